@@ -1,0 +1,157 @@
+// Package strided walks and copies boxes of elements that lie at regular steps in a tensor.
+package strided
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// View places index i at Offset + Σ i[axis]·Strides[axis]. All count elements.
+type View struct {
+	Offset  int
+	Strides []int
+}
+
+// RowMajor is the view of a whole dense tensor.
+func RowMajor(shape []int) View {
+	strides, stride := make([]int, len(shape)), 1
+	for axis, size := range slices.Backward(shape) {
+		strides[axis] = stride
+		stride *= size
+	}
+	return View{Strides: strides}
+}
+
+// At moves the origin of v to an index.
+func (v View) At(index []int) View {
+	for axis, i := range index {
+		v.Offset += i * v.Strides[axis]
+	}
+	return v
+}
+
+// Permute returns the view whose axis i is axis perm[i] of v.
+func (v View) Permute(perm []int) View {
+	strides := make([]int, len(perm))
+	for i, axis := range perm {
+		strides[i] = v.Strides[axis]
+	}
+	return View{v.Offset, strides}
+}
+
+// Spread returns a view with rank axes, in which axis i of v is axis axes[i], unless that is
+// negative. The other axes repeat the same elements.
+func (v View) Spread(axes []int, rank int) View {
+	strides := make([]int, rank)
+	for i, axis := range axes {
+		if axis >= 0 {
+			strides[axis] = v.Strides[i]
+		}
+	}
+	return View{v.Offset, strides}
+}
+
+// Coalesce describes the same walk with the fewest axes, and at least one.
+func Coalesce(shape []int, views ...View) ([]int, []View) {
+	short, merged := make([]int, 0, len(shape)+1), make([]View, len(views))
+	for i, v := range views {
+		merged[i] = View{v.Offset, make([]int, 0, len(shape)+1)}
+	}
+	for axis, size := range shape {
+		if size == 1 {
+			continue
+		}
+		last := len(short) - 1
+		joins := last >= 0
+		for i, v := range views {
+			joins = joins && merged[i].Strides[last] == size*v.Strides[axis]
+		}
+		if joins {
+			short[last] *= size
+		} else {
+			short, last = append(short, size), last+1
+		}
+		for i, v := range views {
+			merged[i].Strides = append(merged[i].Strides[:last], v.Strides[axis])
+		}
+	}
+	if len(short) == 0 {
+		short = append(short, 1)
+		for i := range merged {
+			merged[i].Strides = append(merged[i].Strides, 1)
+		}
+	}
+	return short, merged
+}
+
+// Each visits every index of shape in row-major order, with its position in each view. Axes of
+// the views beyond those of shape stay at 0. The slice is reused between visits.
+func Each(shape []int, views []View, visit func(at []int)) {
+	if slices.Contains(shape, 0) {
+		return
+	}
+	state := make([]int, len(shape)+len(views))
+	index, at := state[:len(shape)], state[len(shape):]
+	for i, v := range views {
+		at[i] = v.Offset
+	}
+	for {
+		visit(at)
+		axis := len(shape) - 1
+		for ; axis >= 0 && index[axis] == shape[axis]-1; axis-- {
+			for i, v := range views {
+				at[i] -= index[axis] * v.Strides[axis]
+			}
+			index[axis] = 0
+		}
+		if axis < 0 {
+			return
+		}
+		index[axis]++
+		for i, v := range views {
+			at[i] += v.Strides[axis]
+		}
+	}
+}
+
+// Copy copies a box of the given shape between tensors of one element size.
+func Copy(dst *tensor.Tensor, to View, src *tensor.Tensor, from View, shape []int) {
+	if slices.Contains(shape, 0) {
+		return
+	}
+	shape, views := Coalesce(shape, to, from)
+	switch dst.DType().Size() {
+	case 1:
+		copyRows(tensor.Data[uint8](dst), tensor.Data[uint8](src), shape, views)
+	case 2:
+		copyRows(tensor.Data[uint16](dst), tensor.Data[uint16](src), shape, views)
+	case 4:
+		copyRows(tensor.Data[uint32](dst), tensor.Data[uint32](src), shape, views)
+	default:
+		copyRows(tensor.Data[uint64](dst), tensor.Data[uint64](src), shape, views)
+	}
+}
+
+// Fill sets every element of dst to the one element of scalar.
+func Fill(dst, scalar *tensor.Tensor) {
+	data := tensor.Data[byte](dst)
+	for done := copy(data, tensor.Data[byte](scalar)); done < len(data); done *= 2 {
+		copy(data[done:], data[:done])
+	}
+}
+
+func copyRows[T any](dst, src []T, shape []int, views []View) {
+	last := len(shape) - 1
+	length, dstStep, srcStep := shape[last], views[0].Strides[last], views[1].Strides[last]
+	Each(shape[:last], views, func(at []int) {
+		to, from := at[0], at[1]
+		if dstStep == 1 && srcStep == 1 {
+			copy(dst[to:to+length], src[from:])
+			return
+		}
+		for i := range length {
+			dst[to+i*dstStep] = src[from+i*srcStep]
+		}
+	})
+}

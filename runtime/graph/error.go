@@ -1,0 +1,60 @@
+package graph
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// Origin is the call in a script that a node came from. It survives every pass.
+type Origin struct {
+	File string
+	Line int
+	// Op is the name that the script called.
+	Op string
+	// Backward marks a node that computes the gradient of that call.
+	Backward bool
+}
+
+// Where returns "file:line", or "" when the call came from no script.
+func (o Origin) Where() string {
+	if o.File == "" {
+		return ""
+	}
+	return o.File + ":" + strconv.Itoa(o.Line)
+}
+
+// Error is a fault in a program or its input.
+type Error struct {
+	Origin Origin
+	Err    error
+}
+
+func (e *Error) Error() string {
+	text := e.Err.Error()
+	if e.Origin.Op != "" {
+		text = e.Origin.Op + ": " + text
+	}
+	if e.Origin.File != "" {
+		text = e.Origin.Where() + ": " + text
+	}
+	return text
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Fail abandons the graph being built, blaming the current call.
+func (b *Builder) Fail(format string, args ...any) {
+	panic(&Error{b.Origin, fmt.Errorf(format, args...)})
+}
+
+// Catch is deferred by a function that builds graphs, to return a failure as its error.
+// Other panics go on, among them the errors of a Lua function that is being traced.
+func Catch(err *error) {
+	switch failure := recover().(type) {
+	case nil:
+	case *Error:
+		*err = failure
+	default:
+		panic(failure)
+	}
+}

@@ -1,0 +1,105 @@
+// Package graph is the form that every tlua program takes: a list of nodes in running order, each
+// applying an [Op] to earlier values. It names no concrete op; passes ask an op what it can do
+// through the small interfaces in op.go.
+//
+// Building a graph panics with an [*Error] on bad input, so that formulas nest. [Catch] turns the
+// panic into an error, and package client does so around all that it calls.
+package graph
+
+import (
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Graph is a closed function: its nodes use only its parameters and each other's results.
+type Graph struct {
+	Params  []*Value
+	Nodes   []*Node
+	Results []*Value
+	// Draws says that the first parameter and the first result are the random stream.
+	Draws bool
+}
+
+// Node is one use of an op.
+type Node struct {
+	Op      Op
+	Args    []*Value
+	Results []*Value
+	Origin  Origin
+}
+
+// Value is a parameter or a result of a node.
+type Value struct {
+	tensor.Type
+	// Attr is the layout of a sharded parameter and, after partitioning, of every sharded value.
+	Attr *mesh.Attr
+	// Device names where a value that is on no mesh lives, once that is known.
+	Device string
+	// Node computes the value, as its result number Index. It is nil for a parameter.
+	Node  *Node
+	Index int
+
+	frame *frame
+}
+
+// Builder returns the builder that made v.
+func (v *Value) Builder() *Builder { return v.frame.builder }
+
+// Block returns the type of the part of v that the device at a position of its mesh holds.
+func (v *Value) Block(position int) tensor.Type {
+	if v.Attr == nil {
+		return v.Type
+	}
+	return tensor.Type{DType: v.DType, Shape: v.Attr.Block(v.Shape, position).Shape}
+}
+
+// Types returns the type of each value.
+func Types(values []*Value) []tensor.Type {
+	return list.Map(values, func(v *Value) tensor.Type { return v.Type })
+}
+
+// Needed returns, in order, the nodes that the results depend on.
+func (g *Graph) Needed() []*Node {
+	needed := map[*Node]bool{}
+	for _, v := range g.Results {
+		needed[v.Node] = true
+	}
+	for i := len(g.Nodes) - 1; i >= 0; i-- {
+		if n := g.Nodes[i]; needed[n] {
+			for _, arg := range n.Args {
+				needed[arg.Node] = true
+			}
+		}
+	}
+	return list.Filter(g.Nodes, func(n *Node) bool { return needed[n] })
+}
+
+// Uses counts how often each value is an argument or a result.
+func (g *Graph) Uses() map[*Value]int {
+	uses := make(map[*Value]int, len(g.Nodes))
+	for _, n := range g.Nodes {
+		for _, arg := range n.Args {
+			uses[arg]++
+		}
+	}
+	for _, v := range g.Results {
+		uses[v]++
+	}
+	return uses
+}
+
+// Walk interprets g over values of any kind: visit maps a node's arguments to its results.
+func Walk[T any](g *Graph, params []T, visit func(n *Node, args []T) []T) []T {
+	known := make(map[*Value]T, len(g.Params)+len(g.Nodes))
+	lookup := func(v *Value) T { return known[v] }
+	for i, p := range g.Params {
+		known[p] = params[i]
+	}
+	for _, n := range g.Nodes {
+		for i, result := range visit(n, list.Map(n.Args, lookup)) {
+			known[n.Results[i]] = result
+		}
+	}
+	return list.Map(g.Results, lookup)
+}

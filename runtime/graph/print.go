@@ -1,0 +1,74 @@
+package graph
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/tlua/tlua/internal/list"
+)
+
+// String lists the program, a node on each line. A sharded value shows the type of its largest
+// block, and its layout. The text is for people, and may change.
+func (g *Graph) String() string {
+	p := printer{names: map[*Value]string{}}
+	p.graph(g, "")
+	return p.text.String()
+}
+
+type printer struct {
+	text  strings.Builder
+	names map[*Value]string
+}
+
+func (p *printer) graph(g *Graph, indent string) {
+	fmt.Fprintf(&p.text, "%sfunction(%s)\n", indent, p.define(g.Params))
+	for _, n := range g.Nodes {
+		fmt.Fprintf(&p.text, "%s  %s = %s%s(%s)", indent, p.define(n.Results), n.Op.Name(), settings(n.Op), p.refer(n.Args))
+		if where := n.Origin.Where(); where != "" {
+			p.text.WriteString("  -- " + where)
+		}
+		p.text.WriteString("\n")
+		if nested, ok := n.Op.(Nested); ok {
+			for _, region := range nested.Regions() {
+				p.graph(region, indent+"    ")
+				p.text.WriteString("\n")
+			}
+		}
+	}
+	fmt.Fprintf(&p.text, "%s  return %s\n%send", indent, p.refer(g.Results), indent)
+}
+
+func (p *printer) define(values []*Value) string {
+	return strings.Join(list.Map(values, func(v *Value) string {
+		p.names[v] = "%" + strconv.Itoa(len(p.names))
+		text := p.names[v] + ": " + v.Block(0).String()
+		if v.Attr != nil {
+			text += " of " + v.Shape.String() + " as " + v.Attr.Spec()
+		}
+		return text
+	}), ", ")
+}
+
+func (p *printer) refer(values []*Value) string {
+	return strings.Join(list.Map(values, func(v *Value) string { return p.names[v] }), ", ")
+}
+
+// settings shows an op's own text, or else its exported fields that are set.
+func settings(op Op) string {
+	var fields []string
+	if s, ok := op.(fmt.Stringer); ok {
+		fields = append(fields, s.String())
+	} else if v := reflect.ValueOf(op); v.Kind() == reflect.Struct {
+		for field, value := range v.Fields() {
+			if field.IsExported() && !value.IsZero() && field.Type != reflect.TypeFor[*Graph]() {
+				fields = append(fields, fmt.Sprintf("%s=%v", strings.ToLower(field.Name), value))
+			}
+		}
+	}
+	if len(fields) == 0 {
+		return ""
+	}
+	return "{" + strings.Join(fields, ", ") + "}"
+}

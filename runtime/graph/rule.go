@@ -1,0 +1,48 @@
+package graph
+
+import "github.com/tlua/tlua/runtime/mesh"
+
+// Rule says how an op may be sharded, in the manner of an einsum. Each axis of each argument and
+// result belongs to a factor, and axes of one factor are split alike.
+//
+// A matrix product is "m k, k n -> m n", where m and n are [Free] and k is [Reduced].
+type Rule struct {
+	Factors []Factor
+	// Args and Results give the factor of each axis, or [Whole].
+	Args, Results [][]int
+}
+
+// Whole stands in a rule for an axis that every device needs all of.
+const Whole = -1
+
+// Factor is one loop of an op.
+type Factor struct {
+	Kind     FactorKind
+	Combiner mesh.Combiner
+	// Divides, unless 0, is a number that the count of blocks must divide. It keeps blocks aligned
+	// where axes of different sizes share the factor, as in a reshape.
+	Divides int
+}
+
+// FactorKind says what splitting a factor takes.
+type FactorKind uint8
+
+// The kinds of factor.
+const (
+	// Free needs nothing: each device computes its own block.
+	Free FactorKind = iota
+	// Reduced leaves a reduction pending on each result that lacks the factor.
+	Reduced
+	// Exchanged makes devices talk: a [Mover] fetches its pieces, and a [Composite] is decomposed.
+	Exchanged
+)
+
+// Add appends n copies of a factor, and returns their numbers.
+func (r *Rule) Add(n int, f Factor) []int {
+	numbers := make([]int, n)
+	for i := range numbers {
+		numbers[i] = len(r.Factors)
+		r.Factors = append(r.Factors, f)
+	}
+	return numbers
+}

@@ -1,0 +1,156 @@
+package fused
+
+import (
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
+	"github.com/tlua/tlua/internal/workers"
+)
+
+// Scores are computed a block at a time, with a row for each key and a column
+// for each query. That way the softmax needs no sums across a vector's lanes,
+// and the keys and values are used where they lie.
+const (
+	queryBlock = 64
+	keyBlock   = 96
+)
+
+// Heads is a [batch, head, sequence, feature] tensor whose last axis is contiguous.
+type Heads struct {
+	Data                               []float32
+	BatchStride, HeadStride, SeqStride int
+}
+
+// from returns one head as a matrix that starts at a position of the sequence.
+func (h Heads) from(batch, head, position int) kernel.Matrix {
+	// A tensor with no features may have strides but no data.
+	start := min(len(h.Data), batch*h.BatchStride+head*h.HeadStride+position*h.SeqStride)
+	return kernel.Matrix{Data: h.Data[start:], RowStride: h.SeqStride, ColStride: 1}
+}
+
+// Attention is softmax(Scale·q·kᵀ)·v over the keys that each query sees, in
+// memory that is linear in the sequence. A query that sees no key gives zeros.
+// Query head h uses key and value head h/(Heads/KVHeads).
+type Attention struct {
+	Batch, Heads, KVHeads int
+	Queries, Keys         int
+	Dim, ValueDim         int
+	Scale                 float32
+	// With Causal, query i sees key j only if j <= i+Diagonal.
+	Causal   bool
+	Diagonal int
+	Mask     Mask
+}
+
+// A span is up to queryBlock consecutive queries of one head.
+type span struct{ batch, head, first, count int }
+
+func (p *Attention) kvHead(s span) int { return s.head / (p.Heads / p.KVHeads) }
+
+// lseOf returns the part of a [Batch, Heads, Queries] tensor that belongs to s.
+func (p *Attention) lseOf(lse []float32, s span) []float32 {
+	return lse[(s.batch*p.Heads+s.head)*p.Queries+s.first:][:s.count]
+}
+
+// Forward computes the attention into out. It sets lse, a contiguous
+// [Batch, Heads, Queries] tensor, to the log-sum-exp of each query's scores.
+func (p Attention) Forward(t workers.Threads, out Heads, lse []float32, q, k, v Heads) {
+	blocks := ceilDiv(p.Queries, queryBlock)
+	perTask := rowsPerTask(p.Keys * (p.Dim + p.ValueDim))
+	forRanges(t, p.Batch*p.Heads*blocks, perTask, func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			head, first := i/blocks, i%blocks*queryBlock
+			s := span{head / p.Heads, head % p.Heads, first, min(queryBlock, p.Queries-first)}
+			p.forwardSpan(s, out, lse, q, k, v)
+		}
+	})
+}
+
+func (p *Attention) forwardSpan(s span, out Heads, lse []float32, q, k, v Heads) {
+	memory := scratch.Get((p.Dim + p.ValueDim + keyBlock + 3) * queryBlock)
+	defer memory.Release()
+	queries := p.scaledQueries(memory, q, s)
+	sums, scores := takeBlock(memory, p.ValueDim), takeBlock(memory, keyBlock)
+	peak, total, rescale := memory.Take(s.count), memory.Take(s.count), memory.Take(s.count)
+	kernel.Fill(peak, -infinity)
+	clear(total)
+	clear(sums.Data)
+
+	for b := range p.visibleBlocks(s, 0, p.Keys) {
+		p.score(scores, queries, k, b)
+		kernel.SoftmaxStep(peak[b.skip:], total[b.skip:], rescale[b.skip:], scores.Data, queryBlock, b.keys)
+		if p.ValueDim > 0 {
+			sums := sums.From(0, b.skip)
+			kernel.ScaleColumns(rescale[b.skip:], sums.Data, queryBlock, p.ValueDim)
+			addProduct(sums, v.from(s.batch, p.kvHead(s), b.key).T(), scores, p.ValueDim, b.keys, b.queries.count)
+		}
+	}
+
+	lse = p.lseOf(lse, s)
+	kernel.Log(lse, total)
+	kernel.Add(lse, lse, peak)
+	if p.ValueDim == 0 {
+		return
+	}
+	kernel.Fill(rescale, 1)
+	kernel.Div(rescale, rescale, total)
+	kernel.ScaleColumns(rescale, sums.Data, queryBlock, p.ValueDim)
+	result := out.from(s.batch, s.head, s.first)
+	kernel.Transpose(result.Data, result.RowStride, sums.Data, queryBlock, p.ValueDim, s.count)
+	clearBlindRows(result, lse, p.ValueDim)
+}
+
+// score fills scores for the block b, with -Inf where a query does not see a key.
+func (p *Attention) score(scores, queries kernel.Matrix, k Heads, b block) {
+	keys := k.from(b.queries.batch, p.kvHead(b.queries), b.key)
+	setProduct(scores, keys, queries, b, p.Dim)
+	p.hide(scores.Data, b)
+}
+
+func (p *Attention) scaledQueries(memory *scratch.Buffer, q Heads, s span) kernel.Matrix {
+	queries := takeTransposed(memory, q, s, p.Dim)
+	kernel.Affine(queries.Data, queries.Data, 0, p.Scale, 0)
+	return queries
+}
+
+// takeBlock takes a matrix with a column for each query of a span.
+func takeBlock(memory *scratch.Buffer, rows int) kernel.Matrix {
+	return kernel.Matrix{Data: memory.Take(rows * queryBlock), RowStride: queryBlock, ColStride: 1}
+}
+
+// takeTransposed copies the positions s of h into the columns of a new block.
+func takeTransposed(memory *scratch.Buffer, h Heads, s span, features int) kernel.Matrix {
+	dst, src := takeBlock(memory, features), h.from(s.batch, s.head, s.first)
+	kernel.Transpose(dst.Data, queryBlock, src.Data, src.RowStride, s.count, features)
+	return dst
+}
+
+// setProduct sets dst to the products of b's rows, which start at byKey, with
+// b's columns of byQuery, which holds the whole span.
+func setProduct(dst, byKey, byQuery kernel.Matrix, b block, features int) {
+	if features == 0 {
+		clear(dst.Data)
+		return
+	}
+	product := kernel.Product{C: dst, A: byKey, B: byQuery.From(0, b.skip), M: b.keys, K: features, N: b.queries.count}
+	product.ByRows()
+}
+
+func addProduct(c, a, b kernel.Matrix, m, k, n int) {
+	product := kernel.Product{C: c, A: a, B: b, M: m, K: k, N: n, Accumulate: true}
+	product.ByRows()
+}
+
+// clearBlindRows zeroes the rows of the queries that see no key.
+func clearBlindRows(m kernel.Matrix, lse []float32, features int) {
+	for i, v := range lse {
+		if v == -infinity {
+			clearRows(m.From(i, 0), 1, features)
+		}
+	}
+}
+
+func clearRows(m kernel.Matrix, rows, features int) {
+	for i := 0; i < rows && features > 0; i++ {
+		clear(m.Data[i*m.RowStride:][:features])
+	}
+}

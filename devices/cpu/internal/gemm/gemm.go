@@ -1,0 +1,82 @@
+// Package gemm multiplies float32 matrices on several threads.
+//
+// The shapes and strides alone settle the order in which an element's terms
+// are added, so results are bit-identical for any number of threads.
+package gemm
+
+import (
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/internal/workers"
+)
+
+// A Matrix has its element (i, j) at Data[i*RowStride + j*ColStride]. Strides
+// are not negative.
+type Matrix = kernel.Matrix
+
+// Work is counted in multiply-adds.
+const (
+	minTaskWork = 1 << 18 // less than this is not worth another thread
+	maxTaskWork = 1 << 28 // a few milliseconds
+)
+
+// Multiply sets the m×n matrix c to the product of the m×k matrix a and the
+// k×n matrix b. The rows of c must be contiguous and overlap neither operand.
+func Multiply(t workers.Threads, c, a, b Matrix, m, k, n int) {
+	if m == 0 || n == 0 {
+		return
+	}
+	if k == 0 {
+		for i := range m {
+			clear(c.Data[i*c.RowStride:][:n])
+		}
+		return
+	}
+	c.ColStride = 1
+	p := kernel.Product{C: c, A: a, B: b, M: m, K: k, N: n}
+	switch {
+	case m <= fewRows && m <= n && k >= minDotLength && b.RowStride == 1:
+		dots.run(t, p)
+	case n <= fewRows && k >= minDotLength && a.ColStride == 1:
+		dots.run(t, transposed(p))
+	case m <= maxStreamingRows && b.ColStride == 1 && n > fewRows:
+		streaming.run(t, p)
+	case n <= fewRows && m > n && a.RowStride == 1:
+		streaming.run(t, transposed(p))
+	default:
+		packed.run(t, p)
+	}
+}
+
+// Batch does count multiplications of one shape. It may call at from several
+// goroutines at once.
+func Batch(t workers.Threads, count int, at func(i int) (c, a, b Matrix), m, k, n int) {
+	work, threads := workOf(m, k, n), t.Count()
+	evenlyShared := count%threads == 0 || count >= 8*threads
+	if work >= 8*minTaskWork && (work > maxTaskWork || !evenlyShared) {
+		for i := range count {
+			c, a, b := at(i)
+			Multiply(t, c, a, b, m, k, n)
+		}
+		return
+	}
+	perTask := int(max(1, minTaskWork/work))
+	t.For(ceilDiv(count, perTask), func(task int) {
+		for i := task * perTask; i < min(count, (task+1)*perTask); i++ {
+			c, a, b := at(i)
+			Multiply(workers.Serial, c, a, b, m, k, n)
+		}
+	})
+}
+
+// workOf estimates the time of a product. A thin one is bound by memory, so
+// each size counts for a little more than it is.
+func workOf(m, k, n int) int64 { return int64(m+16) * int64(k+8) * int64(n+16) }
+
+// transposed returns the same product as Cᵀ = Bᵀ·Aᵀ.
+func transposed(p kernel.Product) kernel.Product {
+	return kernel.Product{C: p.C.T(), A: p.B.T(), B: p.A.T(), M: p.N, K: p.K, N: p.M}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+func roundUp(a, multiple int) int { return ceilDiv(a, multiple) * multiple }

@@ -1,0 +1,63 @@
+package kernel
+
+// Add sets dst to x + y.
+func Add(dst, x, y []float32) { active.add(dst, like(dst, x), like(dst, y)) }
+
+// Sub sets dst to x - y.
+func Sub(dst, x, y []float32) { active.sub(dst, like(dst, x), like(dst, y)) }
+
+// Mul sets dst to x * y.
+func Mul(dst, x, y []float32) { active.mul(dst, like(dst, x), like(dst, y)) }
+
+// Div sets dst to x / y.
+func Div(dst, x, y []float32) { active.div(dst, like(dst, x), like(dst, y)) }
+
+// Max sets dst to the greater of x and y, or NaN if either is NaN.
+func Max(dst, x, y []float32) { active.max(dst, like(dst, x), like(dst, y)) }
+
+// Min sets dst to the lesser of x and y, or NaN if either is NaN.
+func Min(dst, x, y []float32) { active.min(dst, like(dst, x), like(dst, y)) }
+
+// Eq sets dst to 1 where x == y, and 0 elsewhere.
+func Eq(dst, x, y []float32) { active.eq(dst, like(dst, x), like(dst, y)) }
+
+// Ne sets dst to 1 where x != y, and 0 elsewhere.
+func Ne(dst, x, y []float32) { active.ne(dst, like(dst, x), like(dst, y)) }
+
+// Lt sets dst to 1 where x < y, and 0 elsewhere.
+func Lt(dst, x, y []float32) { active.lt(dst, like(dst, x), like(dst, y)) }
+
+// Le sets dst to 1 where x <= y, and 0 elsewhere.
+func Le(dst, x, y []float32) { active.le(dst, like(dst, x), like(dst, y)) }
+
+// Select sets dst to x where cond != 0, and to y elsewhere.
+func Select(dst, cond, x, y []float32) {
+	active.choose(dst, like(dst, cond), like(dst, x), like(dst, y))
+}
+
+// MulAdd sets dst to x*y + z. Whether the product is rounded depends on the level.
+func MulAdd(dst, x, y, z []float32) { active.mulAdd(dst, like(dst, x), like(dst, y), like(dst, z)) }
+
+// Fill sets every element of dst to v.
+func Fill(dst []float32, v float32) { active.fill(dst, v) }
+
+// Neg sets dst to -x.
+func Neg(dst, x []float32) { active.neg(dst, like(dst, x)) }
+
+// Abs sets dst to |x|.
+func Abs(dst, x []float32) { active.abs(dst, like(dst, x)) }
+
+// Sqrt sets dst to √x, correctly rounded.
+func Sqrt(dst, x []float32) { active.sqrt(dst, like(dst, x)) }
+
+// Floor sets dst to x rounded down.
+func Floor(dst, x []float32) { active.floor(dst, like(dst, x)) }
+
+// Ceil sets dst to x rounded up.
+func Ceil(dst, x []float32) { active.ceil(dst, like(dst, x)) }
+
+// Round sets dst to the integer nearest x, ties to even.
+func Round(dst, x []float32) { active.round(dst, like(dst, x)) }
+
+// Relu sets dst to Max(x, 0).
+func Relu(dst, x []float32) { active.relu(dst, like(dst, x)) }

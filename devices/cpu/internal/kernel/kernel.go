@@ -1,0 +1,118 @@
+// Package kernel holds the single-threaded float32 loops of the CPU device.
+//
+// Each kernel exists at several levels: in AVX-512 and AVX2 assembly, both
+// generated from one description in _asm, and in portable Go. The best level
+// that the processor has is used, unless the environment variable TLUA_SIMD
+// caps it at avx512, avx2 or portable. Levels may round differently.
+//
+// An elementwise kernel writes len(dst) elements and panics if an input has
+// fewer. Its dst may be one of its inputs, but must not overlap them otherwise.
+// An element's result does not depend on where in the slice it is.
+package kernel
+
+//go:generate go run -C _asm . -dir ..
+
+import (
+	"fmt"
+	"os"
+	"slices"
+)
+
+type (
+	unaryFunc   = func(dst, x []float32)
+	binaryFunc  = func(dst, x, y []float32)
+	ternaryFunc = func(dst, x, y, z []float32)
+	reduceFunc  = func(x []float32) float32
+	widenFunc   = func(dst []float32, x []uint16)
+	narrowFunc  = func(dst []uint16, x []float32)
+	moveFunc    = func(dst []float32, dstStride int, src []float32, srcStride, rows, cols int)
+	stripFunc   = func(c, a, b []float32, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, accumulate bool)
+	dotsFunc    = func(c, a, b []float32, cRow, cCol, aStride, bStride, k, n int, accumulate bool)
+)
+
+// A level implements every kernel for one instruction set. Its functions trust
+// their arguments; the exported wrappers check them.
+type level struct {
+	name       string
+	lanes      int // float32s in a vector
+	panelWidth int
+
+	add, sub, mul, div, max, min, eq, ne, lt, le binaryFunc
+	neg, abs, sqrt, rsqrt, floor, ceil, round    unaryFunc
+	exp, log, tanh, sigmoid, erf                 unaryFunc
+	relu, silu, gelu, geluTanh                   unaryFunc
+	choose, mulAdd                               ternaryFunc
+	fill                                         func(dst []float32, v float32)
+
+	sum, maxOf, minOf reduceFunc
+	dot               func(x, y []float32) float32
+	sumSquares        func(x []float32, center float32) float32
+	expSum            func(dst, x []float32, shift float32) float32
+
+	affine        func(dst, x []float32, shift, factor, offset float32)
+	normalize     func(dst, x, scale []float32, mean, factor float32)
+	normalizeBias func(dst, x, scale, bias []float32, mean, factor float32)
+	normGrad      func(dst, grad, unit []float32, mean, projection, factor float32)
+
+	softmaxStep  func(peak, total, rescale, scores []float32, stride, rows int)
+	softmaxGrad  func(lse, delta, scores, grads []float32, stride, rows int, scale float32)
+	scaleColumns func(factors, block []float32, stride, rows int)
+
+	// These take whole vectors only.
+	widenBF16, widenF16   widenFunc
+	narrowBF16, narrowF16 narrowFunc
+	transpose             moveFunc
+
+	copyRows moveFunc
+
+	// Element i of these computes i+1 rows of a product.
+	strips [MaxStripRows]stripFunc
+	dots   [MaxStripRows]dotsFunc
+}
+
+var (
+	supported = append(simdLevels(), &portable) // best first
+
+	active, errEnvironment = capped(os.Getenv("TLUA_SIMD"))
+)
+
+// capped returns the best supported level that is no better than the named one.
+func capped(name string) (*level, error) {
+	if name != "" && !slices.Contains([]string{"avx512", "avx2", "portable"}, name) {
+		return supported[0], fmt.Errorf("TLUA_SIMD is %q, want avx512, avx2 or portable", name)
+	}
+	// A processor that lacks the named level has only lesser ones.
+	return supported[max(0, slices.Index(Levels(), name))], nil
+}
+
+// Level names the level in use. If TLUA_SIMD names no level, that is the best
+// one and the error says so.
+func Level() (string, error) { return active.name, errEnvironment }
+
+// Levels names the levels that this processor can run, best first.
+func Levels() []string {
+	names := make([]string, len(supported))
+	for i, l := range supported {
+		names[i] = l.name
+	}
+	return names
+}
+
+// Use switches to one of Levels until restore is called. It is for tests: no
+// kernel may be running.
+func Use(name string) (restore func()) {
+	previous := active
+	active = supported[slices.Index(Levels(), name)]
+	return func() { active = previous }
+}
+
+// like returns as much of x as dst has elements, and panics if x is shorter.
+func like[D, X any](dst []D, x []X) []X { return x[:len(dst):len(x)] }
+
+// checkBlock panics unless data holds a strided block that is not empty.
+func checkBlock(data []float32, rows, rowStride, cols, colStride int) {
+	_ = data[0]
+	_ = data[(rows-1)*rowStride]
+	_ = data[(cols-1)*colStride]
+	_ = data[(rows-1)*rowStride+(cols-1)*colStride]
+}

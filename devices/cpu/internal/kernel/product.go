@@ -1,0 +1,85 @@
+package kernel
+
+const (
+	// StripRows is how many rows of a product are computed at once.
+	StripRows = 6
+	// MaxStripRows is the most rows of a product that take one pass over a plain B.
+	MaxStripRows = 8
+)
+
+// A Matrix has its element (i, j) at Data[i*RowStride + j*ColStride].
+type Matrix struct {
+	Data                 []float32
+	RowStride, ColStride int
+}
+
+// From returns the part of m that starts at element (i, j).
+func (m Matrix) From(i, j int) Matrix {
+	return Matrix{m.Data[i*m.RowStride+j*m.ColStride:], m.RowStride, m.ColStride}
+}
+
+// T returns the transpose of m, which shares its data.
+func (m Matrix) T() Matrix { return Matrix{m.Data, m.ColStride, m.RowStride} }
+
+// PanelWidth is the number of columns in a panel of a packed matrix.
+func PanelWidth() int { return active.panelWidth }
+
+// A Product is C = A·B, or with Accumulate C += A·B, for an M×K A and a K×N B.
+// No size is zero. The value of an element depends on its row of A, its column
+// of B and the method, but not on M, N or the layout.
+type Product struct {
+	C, A, B    Matrix
+	M, K, N    int
+	Accumulate bool
+}
+
+// ByRows computes p by adding up multiples of the rows of B. The rows of B and
+// C must be contiguous.
+func (p *Product) ByRows() {
+	checkBlock(p.B.Data, p.K, p.B.RowStride, p.N, 1)
+	p.byStrips(MaxStripRows, p.B.RowStride, 0, 0)
+}
+
+// ByStreaming is ByRows for a B of a few long rows that are not in the cache.
+func (p *Product) ByStreaming() {
+	checkBlock(p.B.Data, p.K, p.B.RowStride, p.N, 1)
+	p.byStrips(MaxStripRows, p.B.RowStride, 0, 192)
+}
+
+// ByPanels is ByRows for a packed B, whose strides it ignores: the data is a
+// series of row-major panels of K rows and PanelWidth columns, the last padded.
+func (p *Product) ByPanels() {
+	width := active.panelWidth
+	_ = p.B.Data[(p.N+width-1)/width*width*p.K-1]
+	p.byStrips(StripRows, width, (p.K-1)*width, 8*width)
+}
+
+// byStrips runs the strip kernels, which skip panelGap elements of B after
+// each panel and prefetch the element that is ahead of the one they load.
+func (p *Product) byStrips(maxRows, bStride, panelGap, ahead int) {
+	c, a := &p.C, &p.A
+	checkBlock(a.Data, p.M, a.RowStride, p.K, a.ColStride)
+	checkBlock(c.Data, p.M, c.RowStride, p.N, 1)
+	for i, rows := 0, 0; i < p.M; i += rows {
+		switch left := p.M - i; {
+		case left <= StripRows || p.M <= maxRows:
+			rows = left
+		case left <= MaxStripRows:
+			rows = left / 2 // A strip of one or two rows would leave the FMA units idle.
+		default:
+			rows = StripRows
+		}
+		active.strips[rows-1](c.Data[i*c.RowStride:], a.Data[i*a.RowStride:], p.B.Data,
+			c.RowStride, a.RowStride, a.ColStride, bStride, panelGap, ahead, p.K, p.N, p.Accumulate)
+	}
+}
+
+// ByDots computes p as dot products, in one pass over B. The rows of A and the
+// columns of B must be contiguous, and M at most MaxStripRows.
+func (p *Product) ByDots() {
+	c, a, b := &p.C, &p.A, &p.B
+	checkBlock(a.Data, p.M, a.RowStride, p.K, 1)
+	checkBlock(b.Data, p.K, 1, p.N, b.ColStride)
+	checkBlock(c.Data, p.M, c.RowStride, p.N, c.ColStride)
+	active.dots[p.M-1](c.Data, a.Data, b.Data, c.RowStride, c.ColStride, a.RowStride, b.ColStride, p.K, p.N, p.Accumulate)
+}

@@ -1,0 +1,3 @@
+package kernel
+
+func simdLevels() []*level { return nil }

@@ -1,0 +1,121 @@
+// Package bytecode encodes gopher-lua's instructions and finds the names behind their operands.
+package bytecode
+
+import lua "github.com/yuin/gopher-lua"
+
+// Ranges of the operands.
+const (
+	Constant = 1 << 8 // added to a constant's index in B or C, where a register is also allowed
+	MaxB     = 1<<9 - 1
+	MaxBx    = 1<<18 - 1
+	MaxJump  = MaxBx >> 1
+	// NoRegister is the A of the entries that list a closure's upvalues, which write nothing.
+	NoRegister = 1<<8 - 1
+)
+
+// Instruction is an opcode and its operands: A and either B and C, or Bx.
+type Instruction uint32
+
+// ABC encodes an instruction with three operands.
+func ABC(op, a, b, c int) Instruction { return ABx(op, a, c<<9|b) }
+
+// ABx encodes an instruction with one wide operand.
+func ABx(op, a, bx int) Instruction { return Instruction(op)<<26 | Instruction(a<<18|bx) }
+
+// Op returns the opcode, one of lua.OP_*.
+func (i Instruction) Op() int { return int(i >> 26) }
+
+// A returns the first operand.
+func (i Instruction) A() int { return int(i >> 18 & 0xff) }
+
+// B returns the second operand.
+func (i Instruction) B() int { return int(i & MaxB) }
+
+// C returns the third operand.
+func (i Instruction) C() int { return int(i >> 9 & MaxB) }
+
+// Bx returns the wide operand.
+func (i Instruction) Bx() int { return int(i & MaxBx) }
+
+// IsCall reports whether i is a call written in the source or made to a helper.
+func (i Instruction) IsCall() bool { return i.Op() == lua.OP_CALL || i.Op() == lua.OP_TAILCALL }
+
+func (i Instruction) writes(register int) bool {
+	switch i.Op() {
+	case lua.OP_SETGLOBAL, lua.OP_SETUPVAL, lua.OP_SETTABLE, lua.OP_SETTABLEKS, lua.OP_SETLIST,
+		lua.OP_JMP, lua.OP_EQ, lua.OP_LT, lua.OP_LE, lua.OP_TEST, lua.OP_CLOSE:
+		return false
+	case lua.OP_CALL, lua.OP_VARARG:
+		return register >= i.A()
+	case lua.OP_LOADNIL:
+		return i.A() <= register && register <= i.B()
+	}
+	return register == i.A()
+}
+
+// LocalName returns the name of the local that a register holds at pc, or "".
+func LocalName(proto *lua.FunctionProto, pc, register int) string {
+	for _, local := range proto.DbgLocals {
+		if local.StartPc <= pc && pc < local.EndPc {
+			if register == 0 {
+				return local.Name
+			}
+			register--
+		}
+	}
+	return ""
+}
+
+// Origin tells where the value in an operand at pc came from. The kind is
+// local, upvalue, global, field or method, or "" for a value with no name.
+func Origin(proto *lua.FunctionProto, pc, operand int) (kind, name string) {
+	if operand >= Constant {
+		return "", ""
+	}
+	if name := LocalName(proto, pc, operand); name != "" {
+		return "local", name
+	}
+	writer := pc - 1
+	for writer >= 0 && !Instruction(proto.Code[writer]).writes(operand) {
+		writer--
+	}
+	if writer < 0 || mayBeSkipped(proto.Code, writer, pc) {
+		return "", ""
+	}
+	switch i := Instruction(proto.Code[writer]); i.Op() {
+	case lua.OP_MOVE, lua.OP_MOVEN:
+		if i.B() < i.A() {
+			return Origin(proto, writer, i.B())
+		}
+	case lua.OP_GETUPVAL:
+		return "upvalue", proto.DbgUpvalues[i.B()]
+	case lua.OP_GETGLOBAL:
+		return "global", proto.Constants[i.Bx()].String()
+	case lua.OP_GETTABLE, lua.OP_GETTABLEKS:
+		return "field", keyName(proto, i.C())
+	case lua.OP_SELF:
+		return "method", keyName(proto, i.C())
+	}
+	return "", ""
+}
+
+// mayBeSkipped reports whether a jump passes over writer on the way to pc, as `and` and `or` do.
+func mayBeSkipped(code []uint32, writer, pc int) bool {
+	for from, word := range code[:writer] {
+		if i := Instruction(word); i.Op() == lua.OP_JMP {
+			if to := from + 1 + i.Bx() - MaxJump; writer < to && to <= pc {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func keyName(proto *lua.FunctionProto, operand int) string {
+	if operand >= Constant {
+		if name, ok := proto.Constants[operand-Constant].(lua.LString); ok {
+			return string(name)
+		}
+	}
+	return "?"
+}

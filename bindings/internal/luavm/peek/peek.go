@@ -1,0 +1,132 @@
+// Package peek reaches the few unexported fields of gopher-lua that a correct
+// Lua needs. It is the only user of unsafe in luavm. Fields are found by name
+// and their types are checked at start-up, so a gopher-lua that has changed
+// them is refused instead of corrupted.
+package peek
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// Frame is gopher-lua's record of one running call.
+type Frame struct {
+	Idx        int // depth in its thread, from 0
+	Fn         *lua.LFunction
+	Parent     *Frame
+	Pc         int // of the next instruction
+	Base       int
+	LocalBase  int
+	ReturnBase int
+	NArgs      int
+	NRet       int
+	TailCall   int // how many calls this one has replaced
+}
+
+var (
+	currentFrame    = find[lua.LState]("currentFrame", "*lua.callFrame")
+	frameStack      = find[lua.LState]("stack", "lua.callFrameStack")
+	openUpvalues    = find[lua.LState]("uvcache", "*lua.Upvalue")
+	hasErrorFunc    = find[lua.LState]("hasErrorFunc", "bool")
+	mainLoop        = find[lua.LState]("mainLoop", "func(*lua.LState, *lua.callFrame)")
+	upvalueNext     = find[lua.Upvalue]("next", "*lua.Upvalue")
+	upvalueIndex    = find[lua.Upvalue]("index", "int")
+	tableArray      = find[lua.LTable]("array", "[]lua.LValue")
+	stringConstants = find[lua.FunctionProto]("stringConstants", "[]string")
+)
+
+func init() {
+	ours, theirs := reflect.TypeFor[Frame](), currentFrame.Type.Elem()
+	for field := range ours.Fields() {
+		twin, ok := theirs.FieldByName(field.Name)
+		if !ok || twin.Offset != field.Offset || twin.Type.Kind() != field.Type.Kind() {
+			unsupported(theirs, field.Name)
+		}
+	}
+}
+
+func find[Owner any](name, typeName string) reflect.StructField {
+	owner := reflect.TypeFor[Owner]()
+	field, ok := owner.FieldByName(name)
+	if !ok || field.Type.String() != typeName {
+		unsupported(owner, name)
+	}
+	return field
+}
+
+func unsupported(owner reflect.Type, field string) {
+	panic(fmt.Sprintf("tlua needs gopher-lua v1.1.2: this version has changed %s.%s", owner, field))
+}
+
+func at[Field, Owner any](owner *Owner, offset uintptr) *Field {
+	return (*Field)(unsafe.Add(unsafe.Pointer(owner), offset))
+}
+
+// Top returns the innermost frame of L, or nil when it runs nothing.
+func Top(L *lua.LState) *Frame {
+	return *at[*Frame](L, currentFrame.Offset)
+}
+
+// KeepUpvalues stops an error from closing every upvalue of L, those of the
+// functions that survive it included. LState.PCall undoes this.
+func KeepUpvalues(L *lua.LState) {
+	*at[bool](L, hasErrorFunc.Offset) = true
+}
+
+// CloseUpvalues detaches closures from the stack slots at and above base.
+func CloseUpvalues(L *lua.LState, base int) {
+	// The list is sorted by slot.
+	link := at[*lua.Upvalue](L, openUpvalues.Offset)
+	for *link != nil && *at[int](*link, upvalueIndex.Offset) < base {
+		link = at[*lua.Upvalue](*link, upvalueNext.Offset)
+	}
+	for up := *link; up != nil; up = *at[*lua.Upvalue](up, upvalueNext.Offset) {
+		up.Close()
+	}
+	*link = nil
+}
+
+// Unwind abandons the calls above frame (all, if it is nil) and leaves frame
+// with its first keep values.
+func Unwind(L *lua.LState, frame *Frame, keep int) {
+	base, depth := 0, 0
+	if frame != nil {
+		base, depth = frame.LocalBase, frame.Idx+1
+	}
+	CloseUpvalues(L, base+keep)
+	stack := reflect.NewAt(frameStack.Type, unsafe.Add(unsafe.Pointer(L), frameStack.Offset)).Elem().Interface().(interface {
+		Sp() int
+		SetSp(int)
+	})
+	// SetSp(Sp()) loses a whole segment when the last one is exactly full.
+	if stack.Sp() > depth {
+		stack.SetSp(depth)
+	}
+	*at[*Frame](L, currentFrame.Offset) = frame
+	L.SetTop(keep)
+}
+
+// Continue runs a suspended thread until it yields or returns.
+func Continue(thread *lua.LState) {
+	(*at[func(*lua.LState, *Frame)](thread, mainLoop.Offset))(thread, nil)
+}
+
+// Array returns the slice that holds t[1], t[2] and so on, with LNil in the gaps.
+func Array(t *lua.LTable) *[]lua.LValue {
+	return at[[]lua.LValue](t, tableArray.Offset)
+}
+
+// IndexStrings fills in the copy of proto's string constants that the
+// interpreter reads names from.
+func IndexStrings(proto *lua.FunctionProto) {
+	names := make([]string, len(proto.Constants))
+	for i, constant := range proto.Constants {
+		if s, ok := constant.(lua.LString); ok {
+			names[i] = string(s)
+		}
+	}
+	*at[[]string](proto, stringConstants.Offset) = names
+}

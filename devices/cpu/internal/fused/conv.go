@@ -9,10 +9,9 @@ import (
 )
 
 const (
-	tilePixels   = 256     // output pixels in a task
-	tileWork     = 1 << 27 // multiply-adds in a task, at most
-	patchSize    = 1 << 16 // elements of gathered input that stay in the L2 cache
-	minTileDepth = 64      // filters in a task, at least
+	tilePixels  = 256     // output pixels in a task
+	tileFilters = 192     // the most filters in a task
+	patchSize   = 1 << 16 // elements of gathered input that stay in the L2 cache
 )
 
 // Conv is a two-dimensional cross-correlation. The pairs are (height, width).
@@ -68,7 +67,7 @@ func (p Conv) Forward(t workers.Threads, y, x, w []float32) {
 	perGroup := p.Filters / p.Groups
 	cols := min(p.OutWidth, 2*tilePixels)
 	rows := ceilDiv(p.OutHeight, ceilDiv(p.OutHeight, max(1, tilePixels/cols)))
-	filters := min(perGroup, max(minTileDepth, tileWork/(rows*cols)/depth))
+	filters := ceilDiv(perGroup, ceilDiv(perGroup, tileFilters))
 	across, down, deep := ceilDiv(p.OutWidth, cols), ceilDiv(p.OutHeight, rows), ceilDiv(perGroup, filters)
 	bands := p.bands(rows)
 	forRanges(t, p.Batch*p.Groups*deep*down*across, rowsPerTask(rows*cols*depth), func(lo, hi int) {

@@ -1,3 +1,5 @@
+//go:build !amd64
+
 package kernel
 
 func simdLevels() []*level { return nil }

@@ -1,0 +1,64 @@
+package main
+
+import "github.com/mmcloughlin/avo/operand"
+
+const halfBytes = 2
+
+func (m *machine) conversions() {
+	m.widening("widenF16", func(from operand.Mem) value {
+		v := m.newValue(1)
+		m.VCVTPH2PS(from, v[0])
+		return v
+	})
+	m.widening("widenBF16", func(from operand.Mem) value {
+		v := m.newValue(1)
+		m.VPMOVZXWD(from, v[0])
+		return m.shiftLeft(v, 16)
+	})
+	m.narrowing("narrowF16", func(to operand.Mem, x value) {
+		const nearestEven = 0
+		m.VCVTPS2PH(operand.U8(nearestEven), x[0], to)
+	})
+	m.narrowing("narrowBF16", func(to operand.Mem, x value) {
+		const justUnderHalf, quiet = 0x7fff, 1 << 22
+		odd := m.and(m.shiftRight(x, 16), m.bits(1))
+		rounded := m.addBits(m.addBits(x, m.bits(justUnderHalf)), odd)
+		m.storeHalves(to, m.shiftRight(m.choose(x, unordered, x, m.or(x, m.bits(quiet)), rounded), 16))
+	})
+}
+
+func (m *machine) widening(name string, load func(from operand.Mem) value) {
+	m.conversion(name, "(dst []float32, x []uint16)", floatBytes, halfBytes, func(dst, x operand.Mem) {
+		m.store(dst, extent{vectors: 1}, load(x))
+	})
+}
+
+func (m *machine) narrowing(name string, store func(to operand.Mem, x value)) {
+	m.conversion(name, "(dst []uint16, x []float32)", halfBytes, floatBytes, func(dst, x operand.Mem) {
+		store(dst, m.load(x, extent{vectors: 1}))
+	})
+}
+
+// conversion emits a kernel that converts whole vectors between element sizes.
+func (m *machine) conversion(name, signature string, dstBytes, xBytes int, convert func(dst, x operand.Mem)) {
+	m.kernel(name, signature, func() {
+		dst, x := m.pointer("dst"), m.pointer("x")
+		m.whileAtLeast(m.length("dst"), m.lanes, m.lanes, func() {
+			convert(at(dst), at(x))
+			m.advance(operand.U32(m.lanes*dstBytes), dst)
+			m.advance(operand.U32(m.lanes*xBytes), x)
+		})
+	})
+}
+
+// storeHalves stores lanes that hold signed 16-bit integers in 16 bits each.
+func (m *machine) storeHalves(to operand.Mem, x value) {
+	if m.wide() {
+		m.VPMOVDW(x[0], to)
+		return
+	}
+	packed := m.XMM()
+	m.VEXTRACTI128(operand.U8(1), x[0], packed)
+	m.VPACKSSDW(packed, x[0].AsX(), packed)
+	m.VMOVDQU(packed, to)
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// A formula computes a value from a kernel's slice and scalar arguments, in order.
+type formula = func(args []value) value
+
+func unary(f func(x value) value) formula { return func(v []value) value { return f(v[0]) } }
+
+func binary(f func(x, y value) value) formula { return func(v []value) value { return f(v[0], v[1]) } }
+
+func (m *machine) elementwise() {
+	indicator := func(is relation) formula {
+		return func(v []value) value { return m.choose(v[0], is, v[1], m.number(1), m.zeros(1)) }
+	}
+	rounded := func(mode rounding) formula { return func(v []value) value { return m.round(v[0], mode) } }
+	standardize := func(x, mean, factor value) value { return m.mul(m.sub(x, mean), factor) }
+
+	m.mapping("add", "x y", "", binary(m.add))
+	m.mapping("sub", "x y", "", binary(m.sub))
+	m.mapping("mul", "x y", "", binary(m.mul))
+	m.mapping("div", "x y", "", binary(m.div))
+	m.mapping("max", "x y", "", binary(m.maximum))
+	m.mapping("min", "x y", "", binary(m.minimum))
+	m.mapping("eq", "x y", "", indicator(equal))
+	m.mapping("ne", "x y", "", indicator(notEqual))
+	m.mapping("lt", "x y", "", indicator(less))
+	m.mapping("le", "x y", "", indicator(lessEqual))
+
+	m.mapping("neg", "x", "", unary(m.neg))
+	m.mapping("abs", "x", "", unary(m.abs))
+	m.mapping("sqrt", "x", "", unary(m.sqrt))
+	m.mapping("rsqrt", "x", "", unary(m.rsqrt))
+	m.mapping("floor", "x", "", rounded(down))
+	m.mapping("ceil", "x", "", rounded(up))
+	m.mapping("round", "x", "", rounded(toEven))
+	m.mapping("exp", "x", "", unary(m.exp))
+	m.mapping("log", "x", "", unary(m.log))
+	m.mapping("tanh", "x", "", unary(m.tanh))
+	m.mapping("sigmoid", "x", "", unary(m.sigmoid))
+	m.mapping("erf", "x", "", unary(m.erf))
+	m.mapping("relu", "x", "", unary(m.relu))
+	m.mapping("silu", "x", "", unary(m.silu))
+	m.mapping("gelu", "x", "", unary(m.gelu))
+	m.mapping("geluTanh", "x", "", unary(m.geluTanh))
+
+	m.mapping("fill", "", "v", func(v []value) value { return v[0] })
+	m.mapping("choose", "cond x y", "", func(v []value) value { return m.choose(v[0], notEqual, m.zeros(1), v[1], v[2]) })
+	m.mapping("mulAdd", "x y z", "", func(v []value) value { return m.fma(v[0], v[1], v[2]) })
+
+	m.mapping("affine", "x", "shift factor offset", func(v []value) value {
+		x, shift, factor, offset := v[0], v[1], v[2], v[3]
+		return m.fma(m.sub(x, shift), factor, offset)
+	})
+	m.mapping("normalize", "x scale", "mean factor", func(v []value) value {
+		x, scale, mean, factor := v[0], v[1], v[2], v[3]
+		return m.mul(standardize(x, mean, factor), scale)
+	})
+	m.mapping("normalizeBias", "x scale bias", "mean factor", func(v []value) value {
+		x, scale, bias, mean, factor := v[0], v[1], v[2], v[3], v[4]
+		return m.fma(standardize(x, mean, factor), scale, bias)
+	})
+	m.mapping("normGrad", "grad unit", "mean projection factor", func(v []value) value {
+		grad, unit, mean, projection, factor := v[0], v[1], v[2], v[3], v[4]
+		return m.mul(m.fnma(unit, projection, m.sub(grad, mean)), factor)
+	})
+}
+
+// mapping emits a kernel that sets dst to f of the named slices and scalars.
+func (m *machine) mapping(name, slices, scalars string, f formula) {
+	m.kernel(name, signature("dst "+slices, scalars), func() {
+		dst, read := m.pointer("dst"), m.reader(slices, scalars)
+		m.sweep(m.length("dst"), func(s step) { m.store(s.of(dst), s.extent, f(read(s))) })
+	})
+}
+
+func signature(slices, scalars string) string {
+	parameters := strings.Join(strings.Fields(slices), ", ") + " []float32"
+	if scalars != "" {
+		parameters += fmt.Sprintf(", %s float32", strings.Join(strings.Fields(scalars), ", "))
+	}
+	return "(" + parameters + ")"
+}
+
+// reader returns a function that loads the named arguments at a step.
+func (m *machine) reader(slices, scalars string) func(step) []value {
+	var pointers []reg.Register
+	for name := range strings.FieldsSeq(slices) {
+		pointers = append(pointers, m.pointer(name))
+	}
+	var broadcasts []value
+	for name := range strings.FieldsSeq(scalars) {
+		broadcasts = append(broadcasts, m.scalar(name))
+	}
+	return func(s step) (args []value) {
+		for _, p := range pointers {
+			args = append(args, m.load(s.of(p), s.extent))
+		}
+		return append(args, broadcasts...)
+	}
+}

@@ -1,0 +1,77 @@
+// Command asm writes the assembly kernels and their Go declarations.
+//
+// A kernel is described once, as calls on a machine. The machine hides the
+// width of its vectors and the few places where the instruction sets differ.
+package main
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"go/format"
+	"log"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/pass"
+	"github.com/mmcloughlin/avo/printer"
+)
+
+var targets = []target{
+	{name: "avx512", lanes: 16, registers: 32, unroll: 4},
+	{name: "avx2", lanes: 8, registers: 16, unroll: 2},
+}
+
+func main() {
+	dir := flag.String("dir", ".", "where to write the files")
+	flag.Parse()
+	for _, t := range targets {
+		files, err := generate(t)
+		for name, text := range files {
+			err = errors.Join(err, os.WriteFile(filepath.Join(*dir, name), text, 0o644))
+		}
+		if err != nil {
+			log.Fatalf("%s: %v", t.name, err)
+		}
+	}
+}
+
+// upperRegister matches the registers that only AVX-512 has. Avo would hand
+// them to an AVX2 kernel that ran out, and that would pass tests on a new processor.
+var upperRegister = regexp.MustCompile(`\b[XY](1[6-9]|[23]\d)\b`)
+
+// generate returns the contents of a target's files by name.
+func generate(t target) (map[string][]byte, error) {
+	m := &machine{Context: build.NewContext(), target: t}
+	m.elementwise()
+	m.reductions()
+	m.columnKernels()
+	m.conversions()
+	m.moves()
+	m.products()
+	m.emitConstants()
+
+	file, err := m.Result()
+	if err != nil {
+		return nil, err
+	}
+	if err := pass.Compile.Execute(file); err != nil {
+		return nil, err
+	}
+	config := printer.Config{Name: "the program in _asm", Pkg: "kernel"}
+	assembly, assemblyErr := printer.NewGoAsm(config).Print(file)
+	stubs, stubsErr := printer.NewStubs(config).Print(file)
+	table := fmt.Sprintf("var %s = level{\nname: %[1]q,\nlanes: %d,\npanelWidth: %d,\n%s}\n",
+		t.name, t.lanes, t.lanes*t.tileWidth(stripRows), m.fields.String())
+	source, sourceErr := format.Source(bytes.Join([][]byte{stubs, []byte(table)}, []byte("\n")))
+	if err := errors.Join(assemblyErr, stubsErr, sourceErr); err != nil {
+		return nil, err
+	}
+	if !t.wide() && upperRegister.Match(assembly) {
+		return nil, fmt.Errorf("a kernel needs more than %d vector registers", t.registers)
+	}
+	return map[string][]byte{t.name + "_amd64.s": assembly, t.name + "_amd64.go": source}, nil
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"math"
+	"slices"
+
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// A mask picks lanes. It is a mask register in AVX-512 and a vector in AVX2.
+type mask = reg.Register
+
+func (m *machine) newMask() mask {
+	if m.wide() {
+		return m.K()
+	}
+	return m.YMM()
+}
+
+// firstLanes returns a mask of the first n lanes, or of all if there are fewer.
+// N is positive and less than an unrolled step.
+func (m *machine) firstLanes(n reg.Register) mask {
+	result, scratch := m.newMask(), m.GP64()
+	if m.wide() {
+		m.MOVQ(operand.I32(-1), scratch)
+		m.BZHIQ(n, scratch, scratch)
+		m.KMOVW(scratch.As32(), result)
+		return result
+	}
+	// Slide a window over a run of ones that is followed by zeros.
+	ones := m.unroll * m.lanes
+	window := m.GP64()
+	m.LEAQ(m.table(append(slices.Repeat([]uint32{math.MaxUint32}, ones), make([]uint32, m.lanes)...)...), window)
+	m.MOVQ(n, scratch)
+	m.NEGQ(scratch)
+	m.VMOVUPS(at(window).Idx(scratch, floatBytes).Offset(ones*floatBytes), result)
+	return result
+}
+
+func (m *machine) blend(where mask, yes, no reg.VecVirtual) value {
+	result := m.newValue(1)
+	if m.wide() {
+		m.VMOVAPS(no, result[0])
+		m.VMOVAPS(yes, where, result[0])
+	} else {
+		m.VBLENDVPS(where, yes, no, result[0])
+	}
+	return result
+}
+
+// An extent is a number of consecutive vectors. If it has a mask, only those
+// lanes of the last vector exist: the others read as zero and are not written.
+type extent struct {
+	vectors int
+	last    mask
+}
+
+func (e extent) masked(i int) bool { return e.last != nil && i == e.vectors-1 }
+
+func (m *machine) load(from operand.Mem, e extent) value {
+	v := m.newValue(e.vectors)
+	for i := range v {
+		switch address := from.Offset(i * m.vectorBytes()); {
+		case !e.masked(i):
+			m.VMOVUPS(address, v[i])
+		case m.wide():
+			m.VMOVUPS_Z(address, e.last, v[i])
+		default:
+			m.VMASKMOVPS(address, e.last, v[i])
+		}
+	}
+	return v
+}
+
+func (m *machine) store(to operand.Mem, e extent, v value) {
+	for i := range e.vectors {
+		switch address := to.Offset(i * m.vectorBytes()); {
+		case !e.masked(i):
+			m.VMOVUPS(v.vector(i), address)
+		case m.wide():
+			m.VMOVUPS(v.vector(i), e.last, address)
+		default:
+			m.VMASKMOVPS(v.vector(i), e.last, address)
+		}
+	}
+}
+
+func (m *machine) prefetch(from operand.Mem, e extent) {
+	for offset := 0; offset < e.vectors*m.vectorBytes(); offset += lineBytes {
+		m.PREFETCHT0(from.Offset(offset))
+	}
+}
+
+// A step is the part of some parallel slices that one turn of a sweep covers.
+type step struct {
+	extent
+	index reg.Register
+}
+
+// of returns the address of the step in the slice that starts at pointer.
+func (s step) of(pointer reg.Register) operand.Mem { return at(pointer).Idx(s.index, floatBytes) }
+
+// sweep covers n elements with unrolled steps and then with masked single
+// vectors, so that the tail gets the same arithmetic as the rest. It uses n up.
+func (m *machine) sweep(n reg.Register, body func(s step)) {
+	index := m.GP64()
+	m.XORQ(index, index)
+	turn := func(e extent) {
+		body(step{e, index})
+		m.ADDQ(operand.U32(e.vectors*m.lanes), index)
+	}
+	m.whileAtLeast(n, m.unroll*m.lanes, m.unroll*m.lanes, func() { turn(extent{vectors: m.unroll}) })
+	m.whileAtLeast(n, 1, m.lanes, func() { turn(extent{1, m.firstLanes(n)}) })
+}

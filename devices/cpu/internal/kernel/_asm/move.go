@@ -1,0 +1,79 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/mmcloughlin/avo/operand"
+)
+
+func (m *machine) moves() {
+	const signature = "(dst []float32, dstStride int, src []float32, srcStride, rows, cols int)"
+	m.kernel("copyRows", signature, m.copyRows)
+	m.kernel("transpose", signature, m.transpose)
+}
+
+func (m *machine) copyRows() {
+	dst, dstStride, src, srcStride := m.pointer("dst"), m.stride("dstStride"), m.pointer("src"), m.stride("srcStride")
+	m.repeat(m.integer("rows"), func() {
+		m.sweep(m.integer("cols"), func(s step) { m.store(s.of(dst), s.extent, m.load(s.of(src), s.extent)) })
+		m.advance(dstStride, dst)
+		m.advance(srcStride, src)
+	})
+}
+
+// transpose moves one square of whole vectors at a time.
+func (m *machine) transpose() {
+	dst, dstStride, src, srcStride := m.pointer("dst"), m.stride("dstStride"), m.pointer("src"), m.stride("srcStride")
+	one, vectorBytes := extent{vectors: 1}, operand.U32(m.vectorBytes())
+	m.whileAtLeast(m.integer("rows"), m.lanes, m.lanes, func() {
+		to, corner := m.clone(dst), m.clone(src)
+		m.whileAtLeast(m.integer("cols"), m.lanes, m.lanes, func() {
+			from, square := m.clone(corner), make([]value, m.lanes)
+			for i := range square {
+				square[i] = m.load(at(from), one)
+				m.advance(srcStride, from)
+			}
+			for _, row := range m.transposed(square) {
+				m.store(at(to), one, row)
+				m.advance(dstStride, to)
+			}
+			m.advance(vectorBytes, corner)
+		})
+		m.advance(vectorBytes, dst)
+		for range m.lanes / 8 {
+			m.LEAQ(at(src).Idx(srcStride, 8), src)
+		}
+	})
+}
+
+// transposed transposes a square of vectors: first each of its 4×4 squares,
+// then the arrangement of those.
+func (m *machine) transposed(square []value) []value {
+	for group := range slices.Chunk(square, 4) {
+		copy(group, unzipAll(group, m.unzipLanes))
+	}
+	for offset := range 4 {
+		var group []value
+		for i := offset; i < len(square); i += 4 {
+			group = append(group, square[i])
+		}
+		for i, row := range unzipAll(group, m.unzipQuads) {
+			square[offset+4*i] = row
+		}
+	}
+	return square
+}
+
+// unzipAll transposes n rows of n parts: dealing all the parts out into evens
+// and odds log₂(n) times exchanges their row and column numbers.
+func unzipAll(rows []value, unzip func(x, y value) (even, odd value)) []value {
+	for n := len(rows); n > 1; n /= 2 {
+		var evens, odds []value
+		for pair := range slices.Chunk(rows, 2) {
+			even, odd := unzip(pair[0], pair[1])
+			evens, odds = append(evens, even), append(odds, odd)
+		}
+		rows = append(evens, odds...)
+	}
+	return rows
+}

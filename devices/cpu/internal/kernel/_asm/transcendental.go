@@ -1,0 +1,134 @@
+package main
+
+import "math"
+
+const (
+	// ln2High has so few bits that its product with an exponent is exact.
+	ln2High = 0x1.62ep-1
+	ln2Low  = math.Ln2 - ln2High
+	// Beyond ±expLimit, eˣ is far outside the range of float32.
+	expLimit = 150
+)
+
+// expRemainder is (eʳ - 1 - r)/r² for |r| <= ln(2)/2.
+var expRemainder = fit(func(r float64) float64 {
+	sum, term := 0.0, 0.5
+	for i := 3.0; i < 20; i++ { // The closed form would cancel near zero.
+		sum, term = sum+term, term*r/i
+	}
+	return sum
+}, -math.Ln2/2, math.Ln2/2, 4)
+
+// reduceExponent returns a whole n and a small r for which eˣ = eʳ·2ⁿ.
+func (m *machine) reduceExponent(x value) (r, n value) {
+	n = m.round(m.mul(x, m.number(math.Log2E)), toEven)
+	r = m.fnma(n, m.number(ln2High), x)
+	return m.into(r, m.VFNMADD231PS, n, m.number(ln2Low)), n
+}
+
+// expParts returns a fraction near 1 and a whole n for which eˣ = fraction·2ⁿ.
+// Scaling last keeps a product accurate even if eˣ alone would be subnormal.
+func (m *machine) expParts(x value) (fraction, n value) {
+	r, n := m.reduceExponent(x)
+	return m.polynomial(r, append([]float64{1, 1}, expRemainder...)), n
+}
+
+func (m *machine) expOfNegative(x value) value { return m.ldexp(m.expParts(m.atLeast(x, -expLimit))) }
+
+func (m *machine) exp(x value) value { return m.expOfNegative(m.atMost(x, expLimit)) }
+
+func (m *machine) rsqrt(x value) value { return m.div(m.number(1), m.sqrt(x)) }
+
+func (m *machine) log(x value) value {
+	// Split x into (1+f)·2ⁿ with 1+f in [√½, √2), making a subnormal normal first.
+	const smallestNormal = 0x1p-126
+	normal := m.choose(x, less, m.number(smallestNormal), m.mul(x, m.number(1<<mantissaBits)), x)
+	exponent := m.shiftRight(m.subBits(normal, m.number(math.Sqrt2/2)), mantissaBits)
+	f := m.sub(m.subBits(normal, m.shiftLeft(exponent, mantissaBits)), m.number(1))
+	n := m.apply(m.VCVTDQ2PS, exponent)
+	n = m.choose(x, less, m.number(smallestNormal), m.sub(n, m.number(mantissaBits)), n)
+
+	remainder := fit(func(f float64) float64 { return (math.Log1p(f) - f) / (f * f) }, math.Sqrt2/2-1, math.Sqrt2-1, 9)
+	small := m.fma(n, m.number(ln2Low), m.mul(m.mul(f, f), m.polynomial(f, remainder)))
+	result := m.fma(n, m.number(ln2High), m.add(f, small))
+
+	result = m.choose(x, less, m.number(math.Inf(1)), result, x)
+	result = m.choose(x, less, m.zeros(1), m.number(math.NaN()), result)
+	return m.choose(x, equal, m.zeros(1), m.number(math.Inf(-1)), result)
+}
+
+// tanh is t/(t + 2) for t = e²ˣ - 1, which is found without cancellation.
+func (m *machine) tanh(x value) value {
+	const saturated = 10
+	a := m.atMost(m.abs(x), saturated)
+	r, n := m.reduceExponent(m.add(a, a))
+	expm1 := m.fma(m.mul(r, r), m.polynomial(r, expRemainder), r)
+	power := m.ldexp(m.number(1), n)
+	t := m.fma(power, expm1, m.sub(power, m.number(1)))
+	return m.or(m.div(t, m.add(t, m.number(2))), m.sign(x))
+}
+
+// sigmoid uses only e^-|x|, which cannot overflow.
+func (m *machine) sigmoid(x value) value {
+	e := m.expOfNegative(m.or(x, m.bits(signBit)))
+	return m.div(m.choose(x, less, m.zeros(1), e, m.number(1)), m.add(e, m.number(1)))
+}
+
+// gate is x·sigmoid(z) for an x >= -expLimit that has the sign of z.
+func (m *machine) gate(x, z value) value {
+	fraction, n := m.expParts(m.atLeast(m.or(z, m.bits(signBit)), -expLimit))
+	quotient := m.div(x, m.add(m.ldexp(fraction, n), m.number(1)))
+	return m.choose(x, less, m.zeros(1), m.ldexp(m.mul(quotient, fraction), n), quotient)
+}
+
+func (m *machine) silu(x value) value {
+	x = m.atLeast(x, -expLimit)
+	return m.gate(x, x)
+}
+
+// geluTanh uses (1 + tanh u)/2 = sigmoid(2u), which does not cancel.
+func (m *machine) geluTanh(x value) value {
+	const linear = 2 * math.Sqrt2 / math.SqrtPi
+	x = m.atLeast(x, -expLimit)
+	return m.gate(x, m.mul(x, m.polynomial(m.mul(x, x), []float64{linear, linear * 0.044715})))
+}
+
+func (m *machine) relu(x value) value {
+	zero := m.zeros(1)
+	return m.choose(x, lessEqual, zero, zero, x)
+}
+
+// erf is an odd polynomial near zero, and 1 - e^polynomial further out.
+func (m *machine) erf(x value) value {
+	const boundary, saturated = 1, 4
+	a := m.atMost(m.abs(x), saturated)
+	logTail := fit(func(d float64) float64 { return math.Log(math.Erfc(boundary + d)) }, 0, saturated-boundary, 8)
+	far := m.sub(m.number(1), m.ldexp(m.expParts(m.polynomial(m.sub(a, m.number(boundary)), logTail))))
+	excess := fit(func(s float64) float64 { return math.Erf(math.Sqrt(s))/math.Sqrt(s) - 1 }, 0, boundary*boundary, 6)
+	near := m.fma(a, m.polynomial(m.mul(a, a), excess), a)
+	return m.or(m.choose(m.number(boundary), less, a, far, near), m.sign(x))
+}
+
+// gelu works from the normal tail Φ(-a) = e^(-a²/2)·t·polynomial(t), where a is
+// |x| and t is 1/(a + knee), so that it stays accurate for negative x.
+func (m *machine) gelu(x value) value {
+	const knee, vanished = 4.0, 15.0
+	const lo, hi, middle = 1 / (knee + vanished), 1 / knee, 0.125
+	shape := fit(func(d float64) float64 {
+		t := middle + d
+		a := 1/t - knee
+		return math.Erfc(a/math.Sqrt2) / 2 * math.Exp(a*a/2) / t
+	}, lo-middle, hi-middle, 9)
+
+	a := m.atMost(m.abs(x), vanished)
+	t := m.div(m.number(1), m.add(a, m.number(knee)))
+	tail := m.mul(m.mul(a, t), m.polynomial(m.sub(t, m.number(middle)), shape))
+
+	// The exponential would magnify the rounding error of a²/2, so that is put back.
+	half := m.mul(a, m.number(-0.5))
+	exponent := m.mul(a, half)
+	tail = m.fnma(tail, m.fnma(a, half, exponent), tail)
+	fraction, n := m.expParts(exponent)
+	tail = m.ldexp(m.mul(tail, fraction), n)
+	return m.or(m.sub(m.atLeast(x, 0), tail), m.sign(x))
+}

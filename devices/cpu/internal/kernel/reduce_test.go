@@ -1,0 +1,56 @@
+package kernel_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
+	"github.com/tlua/tlua/internal/workers"
+)
+
+func TestReductions(t *testing.T) {
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		for _, n := range append(lengths, 5001) {
+			for _, planted := range []float32{0.25, 9, -9, inf, -inf, nan} {
+				x, y := c.Normal(n), c.Normal(n)
+				if n > 0 {
+					x[c.Pick(0, n-1, c.IntN(n))] = planted
+				}
+				var sum, dot, squares, powers float64
+				greatest, least := -inf, inf
+				wantPowers, gotPowers := make([]float64, n), c.Poisoned(n)
+				for i, v := range kerneltest.Float64s(x) {
+					wantPowers[i] = math.Exp(v - 2)
+					sum, dot, squares, powers = sum+v, dot+v*float64(y[i]), squares+(v-3)*(v-3), powers+wantPowers[i]
+					greatest, least = max(greatest, x[i]), min(least, x[i])
+				}
+				c.Near(n, []float32{kernel.Sum(x), kernel.Dot(x, y), kernel.SumSquares(x, 3), kernel.ExpSum(gotPowers, x, 2)},
+					[]float64{sum, dot, squares, powers}, 1e-5)
+				c.Near(n, gotPowers, wantPowers, 1e-6)
+				c.Same(n, []float32{kernel.MaxOf(x), kernel.MinOf(x)}, []float32{greatest, least})
+			}
+			if n > 0 { // The lanes beyond a tail must not count as zeros.
+				c.Same(n, []float32{kernel.MaxOf(slices.Repeat([]float32{-2}, n)), kernel.MinOf(slices.Repeat([]float32{2}, n))},
+					[]float32{-2, 2})
+			}
+		}
+	})
+}
+
+func TestLongSumStaysAccurate(t *testing.T) {
+	x := slices.Repeat([]float32{0.1}, 1<<23)
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		c.Near("Sum", []float32{kernel.Sum(x)}, []float64{float64(x[0]) * float64(len(x))}, 2e-6)
+	})
+}
+
+func BenchmarkReductions(b *testing.B) {
+	x := kerneltest.Random(1 << 16)
+	for name, reduce := range map[string]func([]float32) float32{"Sum": kernel.Sum, "MaxOf": kernel.MaxOf} {
+		b.Run(name, func(b *testing.B) {
+			kerneltest.Measure(b, 4*len(x), "GB/s", func(workers.Threads) { reduce(x) })
+		})
+	}
+}

@@ -5,11 +5,11 @@ import (
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
 )
 
-var (
+const (
 	maxDepth  = 512       // the most rows in a block of B
 	blockSize = 128 << 10 // elements in a block of B, which stays in the L2 cache
 	l1Size    = 8 << 10   // elements that stay in the L1 cache
-	bandRows  = 48        // rows of A packed at once: whole strips and whole cache lines
+	bandRows  = 96        // rows of A packed at once: whole strips and whole cache lines
 )
 
 // packed is the method for products that are bound by arithmetic. Each task
@@ -23,7 +23,7 @@ var packed = method{
 func blockDepth(k int) int { return ceilDiv(k, ceilDiv(k, maxDepth)) }
 
 func multiplyPacked(p kernel.Product) {
-	if p.K <= maxDepth && p.B.ColStride == 1 && p.K*p.B.RowStride <= l1Size && p.K*p.A.ColStride <= l1Size {
+	if p.K <= maxDepth && p.B.ColStride == 1 && p.K*p.B.RowStride <= l1Size && p.K*p.A.ColStride <= blockSize {
 		p.ByRows()
 		return
 	}
@@ -38,7 +38,7 @@ func multiplyPacked(p kernel.Product) {
 		block := terms(p, l, depth)
 		packPanels(panels, block.B, block.K, block.N)
 		block.B = Matrix{Data: panels}
-		if block.K*block.A.ColStride <= l1Size {
+		if block.K*block.A.ColStride <= blockSize {
 			block.ByPanels()
 			continue
 		}

@@ -8,9 +8,9 @@ import (
 // With few rows in A, the time goes on fetching B. These methods read it once,
 // in the order it is stored, and copy none of it.
 
-var (
+const (
 	fewRows          = kernel.MaxStripRows
-	maxStreamingRows = fewRows
+	maxStreamingRows = 32
 	streamCount      = 16   // rows of B read side by side
 	minDotLength     = 64   // a shorter dot product is mostly the sum of its lanes
 	dotDepth         = 1024 // this much of each row of A stays in the L1 cache

@@ -6071,7 +6071,7 @@ done5:
 	RET
 
 // func dots1AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dots1AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -6083,45 +6083,53 @@ TEXT ·dots1AVX2(SB), NOSPLIT, $0-121
 
 loop1:
 	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000008
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000008
 	JL     done4
 
 loop3:
 	VMOVUPS     (SI), Y2
+	PREFETCHT0  (SI)(DX*2)
 	VMOVUPS     (SI)(DX*1), Y3
-	VMOVUPS     (DI), Y4
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y4
 	VFMADD231PS Y2, Y4, Y0
 	VFMADD231PS Y3, Y4, Y1
-	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R8
-	CMPQ        R8, $0x00000008
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
 	JGE         loop3
 
 done4:
-	CMPQ R8, $0x00000001
+	CMPQ R9, $0x00000001
 	JL   done6
 
 loop5:
-	LEAQ        constants<>+0(SB), R10
-	MOVQ        R8, R9
-	NEGQ        R9
-	VMOVUPS     64(R10)(R9*4), Y2
+	LEAQ        constants<>+0(SB), R11
+	MOVQ        R9, R10
+	NEGQ        R10
+	VMOVUPS     64(R11)(R10*4), Y2
 	VMASKMOVPS  (SI), Y2, Y3
+	PREFETCHT0  (SI)(DX*2)
 	VMASKMOVPS  (SI)(DX*1), Y2, Y4
-	VMASKMOVPS  (DI), Y2, Y2
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y2, Y2
 	VFMADD231PS Y3, Y2, Y0
 	VFMADD231PS Y4, Y2, Y1
-	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R8
-	CMPQ        R8, $0x00000001
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000001
 	JGE         loop5
 
 done6:
@@ -6191,6 +6199,7 @@ loop9:
 
 loop11:
 	VMOVUPS     (SI), Y1
+	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $0x00000020, DI
@@ -6209,6 +6218,7 @@ loop13:
 	NEGQ        R9
 	VMOVUPS     64(R10)(R9*4), Y1
 	VMASKMOVPS  (SI), Y1, Y2
+	PREFETCHT0  (SI)(DX*1)
 	VMASKMOVPS  (DI), Y1, Y1
 	VFMADD231PS Y2, Y1, Y0
 	ADDQ        $0x00000020, DI
@@ -6250,7 +6260,7 @@ done10:
 	RET
 
 // func dots2AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dots2AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -6262,53 +6272,61 @@ TEXT ·dots2AVX2(SB), NOSPLIT, $0-121
 
 loop1:
 	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
 	JL     done4
 
 loop3:
 	VMOVUPS     (SI), Y4
+	PREFETCHT0  (SI)(DX*2)
 	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (DI), Y6
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (DI)(R8*1), Y6
+	VMOVUPS     (R8)(R9*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
-	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
 	JGE         loop3
 
 done4:
-	CMPQ R9, $0x00000001
+	CMPQ R10, $0x00000001
 	JL   done6
 
 loop5:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y4
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y4
 	VMASKMOVPS  (SI), Y4, Y5
+	PREFETCHT0  (SI)(DX*2)
 	VMASKMOVPS  (SI)(DX*1), Y4, Y6
-	VMASKMOVPS  (DI), Y4, Y7
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y4, Y7
 	VFMADD231PS Y5, Y7, Y0
 	VFMADD231PS Y6, Y7, Y1
-	VMASKMOVPS  (DI)(R8*1), Y4, Y4
+	VMASKMOVPS  (R8)(R9*1), Y4, Y4
 	VFMADD231PS Y5, Y4, Y2
 	VFMADD231PS Y6, Y4, Y3
-	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
 	JGE         loop5
 
 done6:
@@ -6411,6 +6429,7 @@ loop11:
 
 loop13:
 	VMOVUPS     (SI), Y2
+	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y3
 	VFMADD231PS Y2, Y3, Y0
 	VMOVUPS     (DI)(R8*1), Y3
@@ -6431,6 +6450,7 @@ loop15:
 	NEGQ        R10
 	VMOVUPS     64(R11)(R10*4), Y2
 	VMASKMOVPS  (SI), Y2, Y3
+	PREFETCHT0  (SI)(DX*1)
 	VMASKMOVPS  (DI), Y2, Y4
 	VFMADD231PS Y3, Y4, Y0
 	VMASKMOVPS  (DI)(R8*1), Y2, Y2
@@ -6490,7 +6510,7 @@ done12:
 	RET
 
 // func dots3AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dots3AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -6502,61 +6522,69 @@ TEXT ·dots3AVX2(SB), NOSPLIT, $0-121
 
 loop1:
 	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
 	JL     done4
 
 loop3:
 	VMOVUPS     (SI), Y6
+	PREFETCHT0  (SI)(DX*2)
 	VMOVUPS     (SI)(DX*1), Y7
-	VMOVUPS     (DI), Y8
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y8
 	VFMADD231PS Y6, Y8, Y0
 	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R8*1), Y8
+	VMOVUPS     (R8)(R9*1), Y8
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	VMOVUPS     (DI)(R8*2), Y8
+	VMOVUPS     (R8)(R9*2), Y8
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
-	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
 	JGE         loop3
 
 done4:
-	CMPQ R9, $0x00000001
+	CMPQ R10, $0x00000001
 	JL   done6
 
 loop5:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y6
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y6
 	VMASKMOVPS  (SI), Y6, Y7
+	PREFETCHT0  (SI)(DX*2)
 	VMASKMOVPS  (SI)(DX*1), Y6, Y8
-	VMASKMOVPS  (DI), Y6, Y9
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y6, Y9
 	VFMADD231PS Y7, Y9, Y0
 	VFMADD231PS Y8, Y9, Y1
-	VMASKMOVPS  (DI)(R8*1), Y6, Y9
+	VMASKMOVPS  (R8)(R9*1), Y6, Y9
 	VFMADD231PS Y7, Y9, Y2
 	VFMADD231PS Y8, Y9, Y3
-	VMASKMOVPS  (DI)(R8*2), Y6, Y6
+	VMASKMOVPS  (R8)(R9*2), Y6, Y6
 	VFMADD231PS Y7, Y6, Y4
 	VFMADD231PS Y8, Y6, Y5
-	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
 	JGE         loop5
 
 done6:
@@ -6692,6 +6720,7 @@ loop13:
 
 loop15:
 	VMOVUPS     (SI), Y3
+	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y4
 	VFMADD231PS Y3, Y4, Y0
 	VMOVUPS     (DI)(R8*1), Y4
@@ -6714,6 +6743,7 @@ loop17:
 	NEGQ        R10
 	VMOVUPS     64(R11)(R10*4), Y3
 	VMASKMOVPS  (SI), Y3, Y4
+	PREFETCHT0  (SI)(DX*1)
 	VMASKMOVPS  (DI), Y3, Y5
 	VFMADD231PS Y4, Y5, Y0
 	VMASKMOVPS  (DI)(R8*1), Y3, Y5
@@ -6791,7 +6821,7 @@ done14:
 	RET
 
 // func dots4AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dots4AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -6803,6 +6833,8 @@ TEXT ·dots4AVX2(SB), NOSPLIT, $0-121
 
 loop1:
 	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6811,65 +6843,71 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
 	JL     done4
 
 loop3:
 	VMOVUPS     (SI), Y8
+	PREFETCHT0  (SI)(DX*2)
 	VMOVUPS     (SI)(DX*1), Y9
-	VMOVUPS     (DI), Y10
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y1
-	VMOVUPS     (DI)(R8*1), Y10
+	VMOVUPS     (R8)(R9*1), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y3
-	VMOVUPS     (DI)(R8*2), Y10
+	VMOVUPS     (R8)(R9*2), Y10
 	VFMADD231PS Y8, Y10, Y4
 	VFMADD231PS Y9, Y10, Y5
-	VMOVUPS     (R9), Y10
+	VMOVUPS     (R10), Y10
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
 	JGE         loop3
 
 done4:
-	CMPQ R10, $0x00000001
+	CMPQ R11, $0x00000001
 	JL   done6
 
 loop5:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y8
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R11, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y8
 	VMASKMOVPS  (SI), Y8, Y9
+	PREFETCHT0  (SI)(DX*2)
 	VMASKMOVPS  (SI)(DX*1), Y8, Y10
-	VMASKMOVPS  (DI), Y8, Y11
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y8, Y11
 	VFMADD231PS Y9, Y11, Y0
 	VFMADD231PS Y10, Y11, Y1
-	VMASKMOVPS  (DI)(R8*1), Y8, Y11
+	VMASKMOVPS  (R8)(R9*1), Y8, Y11
 	VFMADD231PS Y9, Y11, Y2
 	VFMADD231PS Y10, Y11, Y3
-	VMASKMOVPS  (DI)(R8*2), Y8, Y11
+	VMASKMOVPS  (R8)(R9*2), Y8, Y11
 	VFMADD231PS Y9, Y11, Y4
 	VFMADD231PS Y10, Y11, Y5
-	VMASKMOVPS  (R9), Y8, Y8
+	VMASKMOVPS  (R10), Y8, Y8
 	VFMADD231PS Y9, Y8, Y6
 	VFMADD231PS Y10, Y8, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
 	JGE         loop5
 
 done6:
@@ -7040,6 +7078,7 @@ loop15:
 
 loop17:
 	VMOVUPS     (SI), Y4
+	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y5
 	VFMADD231PS Y4, Y5, Y0
 	VMOVUPS     (DI)(R8*1), Y5
@@ -7065,6 +7104,7 @@ loop19:
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y4
 	VMASKMOVPS  (SI), Y4, Y5
+	PREFETCHT0  (SI)(DX*1)
 	VMASKMOVPS  (DI), Y4, Y6
 	VFMADD231PS Y5, Y6, Y0
 	VMASKMOVPS  (DI)(R8*1), Y4, Y6
@@ -7161,7 +7201,7 @@ done16:
 	RET
 
 // func dots5AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dots5AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -7173,6 +7213,8 @@ TEXT ·dots5AVX2(SB), NOSPLIT, $0-121
 
 loop1:
 	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -7183,71 +7225,77 @@ loop1:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
 	JL     done4
 
 loop3:
 	VMOVUPS     (SI), Y10
+	PREFETCHT0  (SI)(DX*2)
 	VMOVUPS     (SI)(DX*1), Y11
-	VMOVUPS     (DI), Y12
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y12
 	VFMADD231PS Y10, Y12, Y0
 	VFMADD231PS Y11, Y12, Y1
-	VMOVUPS     (DI)(R8*1), Y12
+	VMOVUPS     (R8)(R9*1), Y12
 	VFMADD231PS Y10, Y12, Y2
 	VFMADD231PS Y11, Y12, Y3
-	VMOVUPS     (DI)(R8*2), Y12
+	VMOVUPS     (R8)(R9*2), Y12
 	VFMADD231PS Y10, Y12, Y4
 	VFMADD231PS Y11, Y12, Y5
-	VMOVUPS     (R9), Y12
+	VMOVUPS     (R10), Y12
 	VFMADD231PS Y10, Y12, Y6
 	VFMADD231PS Y11, Y12, Y7
-	VMOVUPS     (R9)(R8*1), Y12
+	VMOVUPS     (R10)(R9*1), Y12
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
 	JGE         loop3
 
 done4:
-	CMPQ R10, $0x00000001
+	CMPQ R11, $0x00000001
 	JL   done6
 
 loop5:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y10
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R11, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y10
 	VMASKMOVPS  (SI), Y10, Y11
+	PREFETCHT0  (SI)(DX*2)
 	VMASKMOVPS  (SI)(DX*1), Y10, Y12
-	VMASKMOVPS  (DI), Y10, Y13
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y10, Y13
 	VFMADD231PS Y11, Y13, Y0
 	VFMADD231PS Y12, Y13, Y1
-	VMASKMOVPS  (DI)(R8*1), Y10, Y13
+	VMASKMOVPS  (R8)(R9*1), Y10, Y13
 	VFMADD231PS Y11, Y13, Y2
 	VFMADD231PS Y12, Y13, Y3
-	VMASKMOVPS  (DI)(R8*2), Y10, Y13
+	VMASKMOVPS  (R8)(R9*2), Y10, Y13
 	VFMADD231PS Y11, Y13, Y4
 	VFMADD231PS Y12, Y13, Y5
-	VMASKMOVPS  (R9), Y10, Y13
+	VMASKMOVPS  (R10), Y10, Y13
 	VFMADD231PS Y11, Y13, Y6
 	VFMADD231PS Y12, Y13, Y7
-	VMASKMOVPS  (R9)(R8*1), Y10, Y10
+	VMASKMOVPS  (R10)(R9*1), Y10, Y10
 	VFMADD231PS Y11, Y10, Y8
 	VFMADD231PS Y12, Y10, Y9
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
 	JGE         loop5
 
 done6:
@@ -7451,6 +7499,7 @@ loop17:
 
 loop19:
 	VMOVUPS     (SI), Y5
+	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y6
 	VFMADD231PS Y5, Y6, Y0
 	VMOVUPS     (DI)(R8*1), Y6
@@ -7478,6 +7527,7 @@ loop21:
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y5
 	VMASKMOVPS  (SI), Y5, Y6
+	PREFETCHT0  (SI)(DX*1)
 	VMASKMOVPS  (DI), Y5, Y7
 	VFMADD231PS Y6, Y7, Y0
 	VMASKMOVPS  (DI)(R8*1), Y5, Y7
@@ -7592,7 +7642,7 @@ done18:
 	RET
 
 // func dots6AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dots6AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -7604,6 +7654,8 @@ TEXT ·dots6AVX2(SB), NOSPLIT, $0-121
 
 loop1:
 	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -7616,77 +7668,83 @@ loop1:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
 	JL     done4
 
 loop3:
 	VMOVUPS     (SI), Y12
+	PREFETCHT0  (SI)(DX*2)
 	VMOVUPS     (SI)(DX*1), Y13
-	VMOVUPS     (DI), Y14
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y14
 	VFMADD231PS Y12, Y14, Y0
 	VFMADD231PS Y13, Y14, Y1
-	VMOVUPS     (DI)(R8*1), Y14
+	VMOVUPS     (R8)(R9*1), Y14
 	VFMADD231PS Y12, Y14, Y2
 	VFMADD231PS Y13, Y14, Y3
-	VMOVUPS     (DI)(R8*2), Y14
+	VMOVUPS     (R8)(R9*2), Y14
 	VFMADD231PS Y12, Y14, Y4
 	VFMADD231PS Y13, Y14, Y5
-	VMOVUPS     (R9), Y14
+	VMOVUPS     (R10), Y14
 	VFMADD231PS Y12, Y14, Y6
 	VFMADD231PS Y13, Y14, Y7
-	VMOVUPS     (R9)(R8*1), Y14
+	VMOVUPS     (R10)(R9*1), Y14
 	VFMADD231PS Y12, Y14, Y8
 	VFMADD231PS Y13, Y14, Y9
-	VMOVUPS     (R9)(R8*2), Y14
+	VMOVUPS     (R10)(R9*2), Y14
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
 	JGE         loop3
 
 done4:
-	CMPQ R10, $0x00000001
+	CMPQ R11, $0x00000001
 	JL   done6
 
 loop5:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y12
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R11, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y12
 	VMASKMOVPS  (SI), Y12, Y13
+	PREFETCHT0  (SI)(DX*2)
 	VMASKMOVPS  (SI)(DX*1), Y12, Y14
-	VMASKMOVPS  (DI), Y12, Y15
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y12, Y15
 	VFMADD231PS Y13, Y15, Y0
 	VFMADD231PS Y14, Y15, Y1
-	VMASKMOVPS  (DI)(R8*1), Y12, Y15
+	VMASKMOVPS  (R8)(R9*1), Y12, Y15
 	VFMADD231PS Y13, Y15, Y2
 	VFMADD231PS Y14, Y15, Y3
-	VMASKMOVPS  (DI)(R8*2), Y12, Y15
+	VMASKMOVPS  (R8)(R9*2), Y12, Y15
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y5
-	VMASKMOVPS  (R9), Y12, Y15
+	VMASKMOVPS  (R10), Y12, Y15
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y7
-	VMASKMOVPS  (R9)(R8*1), Y12, Y15
+	VMASKMOVPS  (R10)(R9*1), Y12, Y15
 	VFMADD231PS Y13, Y15, Y8
 	VFMADD231PS Y14, Y15, Y9
-	VMASKMOVPS  (R9)(R8*2), Y12, Y12
+	VMASKMOVPS  (R10)(R9*2), Y12, Y12
 	VFMADD231PS Y13, Y12, Y10
 	VFMADD231PS Y14, Y12, Y11
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
 	JGE         loop5
 
 done6:
@@ -7923,6 +7981,7 @@ loop19:
 
 loop21:
 	VMOVUPS     (SI), Y6
+	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y7
 	VFMADD231PS Y6, Y7, Y0
 	VMOVUPS     (DI)(R8*1), Y7
@@ -7952,6 +8011,7 @@ loop23:
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y6
 	VMASKMOVPS  (SI), Y6, Y7
+	PREFETCHT0  (SI)(DX*1)
 	VMASKMOVPS  (DI), Y6, Y8
 	VFMADD231PS Y7, Y8, Y0
 	VMASKMOVPS  (DI)(R8*1), Y6, Y8
@@ -8084,7 +8144,7 @@ done20:
 	RET
 
 // func dots7AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dots7AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -8116,6 +8176,7 @@ loop1:
 
 loop3:
 	VMOVUPS     (SI), Y7
+	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y8
 	VFMADD231PS Y7, Y8, Y0
 	VMOVUPS     (DI)(R8*1), Y8
@@ -8148,6 +8209,7 @@ loop5:
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y7
 	VMASKMOVPS  (SI), Y7, Y8
+	PREFETCHT0  (SI)(DX*1)
 	VMASKMOVPS  (DI), Y7, Y9
 	VFMADD231PS Y8, Y9, Y0
 	VMASKMOVPS  (DI)(R8*1), Y7, Y9
@@ -8299,7 +8361,7 @@ done2:
 	RET
 
 // func dots8AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·dots8AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -8332,6 +8394,7 @@ loop1:
 
 loop3:
 	VMOVUPS     (SI), Y8
+	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y9
 	VFMADD231PS Y8, Y9, Y0
 	VMOVUPS     (DI)(R8*1), Y9
@@ -8366,6 +8429,7 @@ loop5:
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y8
 	VMASKMOVPS  (SI), Y8, Y9
+	PREFETCHT0  (SI)(DX*1)
 	VMASKMOVPS  (DI), Y8, Y10
 	VFMADD231PS Y9, Y10, Y0
 	VMASKMOVPS  (DI)(R8*1), Y8, Y10

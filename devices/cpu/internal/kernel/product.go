@@ -5,6 +5,8 @@ const (
 	StripRows = 6
 	// MaxStripRows is the most rows of a product that take one pass over a plain B.
 	MaxStripRows = 8
+	// streamAhead is how many elements ahead a prefetch hides the latency of memory.
+	streamAhead = 192
 )
 
 // A Matrix has its element (i, j) at Data[i*RowStride + j*ColStride].
@@ -43,7 +45,7 @@ func (p *Product) ByRows() {
 // ByStreaming is ByRows for a B of a few long rows that are not in the cache.
 func (p *Product) ByStreaming() {
 	checkBlock(p.B.Data, p.K, p.B.RowStride, p.N, 1)
-	p.byStrips(MaxStripRows, p.B.RowStride, 0, 192)
+	p.byStrips(MaxStripRows, p.B.RowStride, 0, streamAhead)
 }
 
 // ByPanels is ByRows for a packed B, whose strides it ignores: the data is a

@@ -105,7 +105,7 @@ func (m *machine) dots(rows int) {
 	c, b, bStride, n := m.pointer("c"), m.pointer("b"), m.stride("bStride"), m.integer("n")
 	group := func(columns int) {
 		m.whileAtLeast(n, columns, columns, func() {
-			sums := m.dotSums(m.rowsAt(b, bStride, columns), rows, columns)
+			sums := m.dotSums(m.rowsAt(b, bStride, 2*columns), rows, columns)
 			for j := range columns {
 				m.storeDots(c, sums, j)
 				m.advance(m.stride("cCol"), c)
@@ -120,7 +120,7 @@ func (m *machine) dots(rows int) {
 }
 
 // dotSums returns, for each row of A and column of B, a vector whose lanes add
-// up to their dot product.
+// up to their dot product. It prefetches as many columns again.
 func (m *machine) dotSums(b rows, rows, columns int) []value {
 	sums := m.newSums(rows, columns)
 	a, k := m.rowsAt(m.pointer("a"), m.stride("aStride"), rows), m.integer("k")
@@ -128,6 +128,7 @@ func (m *machine) dotSums(b rows, rows, columns int) []value {
 		var ofB value
 		for j := range columns {
 			ofB = append(ofB, m.load(b.row(j), e)...)
+			m.prefetch(b.row(columns+j), e)
 		}
 		for i := range sums {
 			m.into(sums[i], m.VFMADD231PS, m.load(a.row(i), e), ofB)

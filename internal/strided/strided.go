@@ -31,6 +31,13 @@ func (v View) At(index []int) View {
 	return v
 }
 
+// Step returns the view whose index i along one axis is index start + i·step of v.
+func (v View) Step(axis, start, step int) View {
+	strides := slices.Clone(v.Strides)
+	strides[axis] *= step
+	return View{v.Offset + start*v.Strides[axis], strides}
+}
+
 // Permute returns the view whose axis i is axis perm[i] of v.
 func (v View) Permute(perm []int) View {
 	strides := make([]int, len(perm))

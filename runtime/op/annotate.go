@@ -1,0 +1,70 @@
+package op
+
+import (
+	"fmt"
+
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// The ops of this file change no value. They speak to a pass, and none of them reaches a device.
+func annotations() []Def {
+	return []Def{{
+		Name: "stop_gradient", Signature: "x", Doc: "x, as a constant for every gradient.",
+		one: func(c *call) *value { return apply(stopGradient{}, c.tensor("x")) },
+	}, {
+		Name: "shard", Signature: "x, attr", Doc: "x laid out over a mesh. Under tracing it is a constraint on the layout.",
+		one: func(c *call) *value { return shard(c.tensor("x"), c.attr("attr")) },
+	}, {
+		Name: "unshard", Signature: "x", Doc: "x as a plain tensor, on no mesh.",
+		one: func(c *call) *value { return shard(c.tensor("x"), nil) },
+	}}
+}
+
+func shard(x *value, attr *mesh.Attr) *value {
+	y := apply(Shard{attr}, x)
+	y.Attr = attr
+	return y
+}
+
+// Shard demands a layout of its argument. A nil Attr demands a plain tensor.
+type Shard struct{ Attr *mesh.Attr }
+
+func (Shard) Name() string { return "shard" }
+
+func (o Shard) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	if o.Attr != nil && len(o.Attr.Dims()) != args[0].Rank() {
+		return nil, fmt.Errorf("the dist-attr %v has %d axes, but the tensor is %v", o.Attr, len(o.Attr.Dims()), args[0])
+	}
+	return one(args[0])
+}
+
+// Gradient puts the same constraint on the gradient.
+func (o Shard) Gradient(_ *graph.Node, dy []*value) []*value {
+	return []*value{shard(dy[0], o.Attr.Reduced())}
+}
+
+// ShardLike demands of its first argument the layout of its second, less any pending reduction.
+type ShardLike struct{}
+
+// ShardedLike returns x, laid out as like is.
+func ShardedLike(x, like *graph.Value) *graph.Value { return apply(ShardLike{}, x, like) }
+
+func (ShardLike) Name() string                                    { return "shard_like" }
+func (ShardLike) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (ShardLike) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
+
+type stopGradient struct{}
+
+func (stopGradient) Name() string                                      { return "stop_gradient" }
+func (stopGradient) Infer(args []tensor.Type) ([]tensor.Type, error)   { return one(args[0]) }
+func (stopGradient) Gradient(*graph.Node, []*value) []*value           { return nil }
+func (stopGradient) Simplify(_ *graph.Builder, args []*value) []*value { return args }
+
+// Barrier returns its arguments. No pass shares work between what uses them and what uses its results.
+type Barrier struct{}
+
+func (Barrier) Name() string                                    { return "barrier" }
+func (Barrier) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
+func (Barrier) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }

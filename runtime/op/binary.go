@@ -1,0 +1,194 @@
+package op
+
+import (
+	"math"
+
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func binaryRows() []scalar {
+	comparison := func(name Pointwise, doc string, holds func(x, y float64) bool) scalar {
+		return scalar{
+			name: name, doc: "True where " + doc + ".", test: true, bools: boolsStay,
+			float:   func(x, y float64) float64 { return truth[float64](holds(x, y)) },
+			integer: func(x, y int64, d tensor.DType) int64 { return truth[int64](holds(float64(compare(x, y, d)), 0)) },
+		}
+	}
+	and := func(x, y int64, _ tensor.DType) int64 { return x & y }
+	or := func(x, y int64, _ tensor.DType) int64 { return x | y }
+	xor := func(x, y int64, _ tensor.DType) int64 { return x ^ y }
+	divisible := []any{floats(5, 4), positives(4)}
+	return []scalar{{
+		name: "add", doc: "x + y.", bools: boolsStay,
+		float:   func(x, y float64) float64 { return x + y },
+		integer: func(x, y int64, _ tensor.DType) int64 { return x + y },
+		grad:    func(_, _, _, dr *value) (*value, *value) { return dr, dr },
+	}, {
+		name: "sub", doc: "x - y.", bools: boolsRefused,
+		float:   func(x, y float64) float64 { return x - y },
+		integer: func(x, y int64, _ tensor.DType) int64 { return x - y },
+		grad:    func(_, _, _, dr *value) (*value, *value) { return dr, neg(dr) },
+	}, {
+		name: "mul", doc: "x * y.", bools: boolsStay,
+		float:   func(x, y float64) float64 { return x * y },
+		integer: func(x, y int64, _ tensor.DType) int64 { return x * y },
+		grad:    func(x, y, _, dr *value) (*value, *value) { return mul(dr, y), mul(dr, x) },
+	}, {
+		name: "div", doc: "x / y as in XLA: integers truncate, and x / 0 is -1.", sample: divisible,
+		float: func(x, y float64) float64 { return x / y }, integer: quotient,
+		grad: func(_, y, r, dr *value) (*value, *value) {
+			dx := div(dr, y)
+			return dx, neg(mul(dx, r))
+		},
+	}, {
+		name: "rem", doc: "The remainder of div, with the sign of x. For integers, x rem 0 is x.", sample: divisible,
+		float: math.Mod, integer: remainder, grad: remainderGradient,
+	}, {
+		name: "floor_div", doc: "x / y rounded down.", sample: divisible,
+		float: func(x, y float64) float64 { return math.Round((x - modulo(x, y)) / y) },
+		integer: func(x, y int64, d tensor.DType) int64 {
+			return quotient(x, y, d) - truth[int64](remainder(x, y, d) != 0 && compare(x, 0, d) != compare(y, 0, d))
+		},
+	}, {
+		name: "mod", doc: "x % y, with the sign of y. For integers, x % 0 is 0.", sample: divisible,
+		float: modulo, grad: remainderGradient,
+		integer: func(x, y int64, d tensor.DType) int64 {
+			if r := remainder(x, y, d); y != 0 {
+				return r + y*truth[int64](r != 0 && compare(r, 0, d) != compare(y, 0, d))
+			}
+			return 0
+		},
+	}, {
+		name: "pow", float: math.Pow, integer: power,
+		grad: func(x, y, r, dr *value) (*value, *value) {
+			byBase := mul(y, pointwise("pow", x, where(pointwise("eq", y, 0), 1, sub(y, 1))))
+			byExponent := mul(r, log(where(pointwise("eq", x, 0), 1, x)))
+			return mul(dr, byBase), mul(dr, byExponent)
+		},
+	}, {
+		name: "maximum", doc: "The larger of x and y, or NaN if either is.", bools: boolsStay,
+		float:   func(x, y float64) float64 { return max(x, y) },
+		integer: func(x, y int64, d tensor.DType) int64 { return y + (x-y)*truth[int64](compare(x, y, d) > 0) },
+		grad:    extremumGradient,
+	}, {
+		name: "minimum", doc: "The smaller of x and y, or NaN if either is.", bools: boolsStay,
+		float:   func(x, y float64) float64 { return min(x, y) },
+		integer: func(x, y int64, d tensor.DType) int64 { return y + (x-y)*truth[int64](compare(x, y, d) < 0) },
+		grad:    extremumGradient,
+	}, {
+		name: "atan2", doc: "The angle of the point (y, x), in radians.", float: math.Atan2, sample: divisible,
+		grad: func(x, y, _, dr *value) (*value, *value) {
+			scale := div(dr, add(mul(x, x), mul(y, y)))
+			return mul(scale, y), neg(mul(scale, x))
+		},
+	},
+		comparison("eq", "x equals y", func(x, y float64) bool { return x == y }),
+		comparison("ne", "x differs from y", func(x, y float64) bool { return x != y }),
+		comparison("lt", "x < y", func(x, y float64) bool { return x < y }),
+		comparison("le", "x <= y", func(x, y float64) bool { return x <= y }),
+		comparison("gt", "x > y", func(x, y float64) bool { return x > y }),
+		comparison("ge", "x >= y", func(x, y float64) bool { return x >= y }),
+		{name: "logical_and", doc: "True where both are.", bools: boolsOnly, integer: and},
+		{name: "logical_or", doc: "True where either is.", bools: boolsOnly, integer: or},
+		{name: "logical_xor", doc: "True where exactly one is.", bools: boolsOnly, integer: xor},
+		{name: "bitwise_and", doc: "The bits set in both.", bools: boolsStay, integer: and},
+		{name: "bitwise_or", doc: "The bits set in either.", bools: boolsStay, integer: or},
+		{name: "bitwise_xor", doc: "The bits set in exactly one.", bools: boolsStay, integer: xor},
+		{
+			name: "left_shift", doc: "x shifted left by y bits.",
+			integer: func(x, y int64, _ tensor.DType) int64 { return x << uint64(y) },
+		}, {
+			name: "right_shift", doc: "x shifted right by y bits. Signed dtypes keep their sign.",
+			integer: func(x, y int64, d tensor.DType) int64 {
+				if d.IsUnsigned() {
+					return int64(uint64(x) >> uint64(y))
+				}
+				return x >> uint64(y)
+			},
+		}}
+}
+
+// scalarFormulas are the elementwise ops whose front does more than name one scalar function.
+func scalarFormulas() []Def {
+	return []Def{{
+		Name: "true_div", Signature: "x, y", Doc: "x / y. Integers give f32.",
+		Samples: samples{{floats(5, 4), positives(4)}, {ints(-9, 9, 5, 4), 4}},
+		one: func(c *call) *value {
+			x, y := c.operands()
+			d := floatDType(commonDType([]any{x, y}))
+			return div(literal(c.Builder, x, d), literal(c.Builder, y, d))
+		},
+	}, {
+		Name: "pow", Signature: "x, y", Doc: "x ^ y.",
+		Samples: samples{{positives(5, 4), floats(4)}, {floats(5, 4), 2}, {floats(5), 3}, {ints(-3, 4, 5), ints(0, 4, 5)}},
+		one: func(c *call) *value {
+			x, y := c.operands()
+			d := wholeDType(commonDType([]any{x, y}))
+			switch n, _ := asNumber(y); {
+			case n < 0 && !d.IsFloat():
+				c.Fail("an integer tensor has no negative powers; cast it to a float first")
+			case n == 2:
+				return mul(literal(c.Builder, x, d), x)
+			case n == 3:
+				return mul(mul(literal(c.Builder, x, d), x), x)
+			}
+			return pointwise("pow", x, y)
+		},
+	}, {
+		Name: "gelu", Signature: "x, {approximate}", Doc: "The Gaussian error linear unit: exact, or with approximate its tanh form.",
+		Samples: samples{{floats(5, 4)}, {floats(5, 4), options{"approximate": true}}},
+		one: func(c *call) *value {
+			if c.flag("approximate") {
+				return pointwise("gelu_tanh", c.tensor("x"))
+			}
+			return pointwise("gelu", c.tensor("x"))
+		},
+	}}
+}
+
+func quotient(x, y int64, d tensor.DType) int64 {
+	switch {
+	case y == 0:
+		return -1
+	case d == tensor.U64:
+		return int64(uint64(x) / uint64(y))
+	default:
+		return x / y
+	}
+}
+
+func remainder(x, y int64, d tensor.DType) int64 { return x - y*quotient(x, y, d) }
+
+func modulo(x, y float64) float64 {
+	r := math.Mod(x, y)
+	if r != 0 && (r < 0) != (y < 0) {
+		r += y
+	}
+	return r
+}
+
+// remainderGradient serves both remainders: r is x less a whole number of y.
+func remainderGradient(x, y, r, dr *value) (*value, *value) {
+	return dr, mul(dr, pointwise("round", div(sub(r, x), y)))
+}
+
+// extremumGradient shares the gradient between x and y where they tie.
+func extremumGradient(x, y, r, dr *value) (*value, *value) {
+	share := where(pointwise("eq", x, y), mul(dr, 0.5), dr)
+	return where(pointwise("eq", x, r), share, 0), where(pointwise("eq", y, r), share, 0)
+}
+
+// power wraps around on overflow. A negative exponent gives the truncated reciprocal.
+func power(x, y int64, d tensor.DType) int64 {
+	if compare(y, 0, d) < 0 && x != 1 && x != -1 {
+		return 0
+	}
+	result := int64(1)
+	for bits := uint64(y); bits != 0; bits >>= 1 {
+		if bits&1 == 1 {
+			result *= x
+		}
+		x *= x
+	}
+	return result
+}

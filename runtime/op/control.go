@@ -1,0 +1,173 @@
+package op
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Branch adds a choice between two functions, which must return the same types.
+func Branch(b *graph.Builder, predicate *graph.Value, then, otherwise func() []*graph.Value) []*graph.Value {
+	if predicate.Rank() != 0 {
+		b.Fail("the condition must be 0-d, got %v", predicate.Type)
+	}
+	predicate = cast(b.Use(predicate), tensor.Bool)
+	yes := b.Region(nil, func([]*value) []*value { return then() })
+	no := b.Region(nil, func([]*value) []*value { return otherwise() })
+	if !yes.Draws && !no.Draws {
+		return b.Apply(Cond{yes.Graph, no.Graph}, slices.Concat([]*value{predicate}, yes.Captured, no.Captured)...)
+	}
+	yes, no = drawing(b, yes), drawing(b, no)
+	stream := []*value{b.Stream()}
+	results := b.Apply(Cond{yes.Graph, no.Graph}, slices.Concat([]*value{predicate}, stream, yes.Captured, stream, no.Captured)...)
+	b.SetStream(results[0])
+	return results[1:]
+}
+
+// drawing makes a region with no parameters of its own pass the random stream on.
+func drawing(b *graph.Builder, r graph.Region) graph.Region {
+	return b.Region(nil, func([]*value) []*value {
+		b.Stream()
+		return inline(b, r, nil)
+	})
+}
+
+func inline(b *graph.Builder, r graph.Region, args []*value) []*value {
+	return b.Call(r, args, func(operands []*value) []*value { return b.Inline(r.Graph, operands) })
+}
+
+// Cond runs one of two graphs. Its arguments are a 0-d bool, those of Then, and those of Else.
+type Cond struct{ Then, Else *graph.Graph }
+
+func (Cond) Name() string                          { return "cond" }
+func (o Cond) Regions() []*graph.Graph             { return []*graph.Graph{o.Then, o.Else} }
+func (Cond) WithRegions(r []*graph.Graph) graph.Op { return Cond{r[0], r[1]} }
+
+func (o Cond) Infer([]tensor.Type) ([]tensor.Type, error) {
+	yes, no := graph.Types(o.Then.Results), graph.Types(o.Else.Results)
+	if !slices.EqualFunc(yes, no, tensor.Type.Equal) {
+		return nil, fmt.Errorf("the branches return different types: %v and %v", visible(o.Then, yes), visible(o.Else, no))
+	}
+	return yes, nil
+}
+
+// visible leaves the random stream out of the leading types of a region.
+func visible(g *graph.Graph, types []tensor.Type) []tensor.Type {
+	if g.Draws {
+		return types[1:]
+	}
+	return types
+}
+
+// Linearize runs the chosen branch again in the backward pass, so that neither branch has to
+// return what only the other would need.
+func (o Cond) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
+	return b.Apply(o, args...), func(dy []*value) []*value {
+		gradients := func(g *graph.Graph, start int) func() []*value {
+			return func() []*value {
+				end, all := start+len(g.Params), make([]*value, len(args))
+				_, back := pull(b, g, args[start:end], wanted[start:end])
+				copy(all[start:], back(dy))
+				return selected(b, all, args, wanted)
+			}
+		}
+		return scattered(Branch(b, args[0], gradients(o.Then, 1), gradients(o.Else, 1+len(o.Then.Params))), wanted)
+	}
+}
+
+// selected returns the chosen gradients of some values, with zeros in place of nil.
+func selected(b *graph.Builder, gradients, values []*value, chosen []bool) []*value {
+	var some []*value
+	for i, v := range values {
+		if chosen[i] && gradients[i] == nil {
+			some = append(some, Zeros(b, v.Type))
+		} else if chosen[i] {
+			some = append(some, gradients[i])
+		}
+	}
+	return some
+}
+
+// scattered is the inverse of selected.
+func scattered(some []*value, chosen []bool) []*value {
+	return list.Map(chosen, func(taken bool) (v *value) {
+		if taken {
+			v, some = some[0], some[1:]
+		}
+		return v
+	})
+}
+
+// Loop adds a loop that applies body to a state for as long as test gives true.
+func Loop(b *graph.Builder, state []*graph.Value, test func([]*graph.Value) *graph.Value, body func([]*graph.Value) []*graph.Value) []*graph.Value {
+	step := b.Region(graph.Types(state), body)
+	carried := len(step.Params) - len(step.Captured)
+	check := b.Region(graph.Types(step.Params[:carried]), func(params []*value) []*value {
+		going := test(params[carried-len(state):])
+		if going.Rank() != 0 {
+			b.Fail("the condition must be 0-d, got %v", going.Type)
+		}
+		return []*value{cast(going, tensor.Bool)}
+	})
+	if check.Draws {
+		b.Fail("the condition must not draw random values; draw them in the body")
+	}
+	return b.Call(step, state, func(operands []*value) []*value {
+		return b.Apply(While{check.Graph, step.Graph, carried}, append(operands, check.Captured...)...)
+	})
+}
+
+// While repeats Body for as long as Test gives true. Its arguments are the Carried values, which
+// both graphs take first, then the rest of Body's, then the rest of Test's.
+type While struct {
+	Test, Body *graph.Graph
+	Carried    int
+}
+
+func (While) Name() string                            { return "while" }
+func (o While) Regions() []*graph.Graph               { return []*graph.Graph{o.Test, o.Body} }
+func (o While) WithRegions(r []*graph.Graph) graph.Op { return While{r[0], r[1], o.Carried} }
+
+func (o While) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return args[:o.Carried], sameState(o.Body, args[:o.Carried], graph.Types(o.Body.Results))
+}
+
+func sameState(body *graph.Graph, before, after []tensor.Type) error {
+	if !slices.EqualFunc(before, after, tensor.Type.Equal) {
+		return fmt.Errorf("the body changes the types of its state from %v to %v", visible(body, before), visible(body, after))
+	}
+	return nil
+}
+
+func (While) Gradient(_ *graph.Node, dy []*value) []*value {
+	list.Filter(dy, func(v *value) bool { return v != nil })[0].Builder().Fail("it has no gradient; use tl.scan, or tl.stop_gradient on its result")
+	return nil
+}
+
+// Checkpoint adds body, whose inner values its gradient computes again instead of keeping.
+func Checkpoint(b *graph.Builder, body func() []*graph.Value) []*graph.Value {
+	r := b.Region(nil, func([]*value) []*value { return body() })
+	return b.Call(r, nil, func(operands []*value) []*value { return b.Apply(checkpoint{r.Graph}, operands...) })
+}
+
+type checkpoint struct{ body *graph.Graph }
+
+func (checkpoint) Name() string                          { return "checkpoint" }
+func (o checkpoint) Regions() []*graph.Graph             { return []*graph.Graph{o.body} }
+func (checkpoint) WithRegions(r []*graph.Graph) graph.Op { return checkpoint{r[0]} }
+
+func (o checkpoint) Infer([]tensor.Type) ([]tensor.Type, error) {
+	return graph.Types(o.body.Results), nil
+}
+
+func (o checkpoint) Simplify(b *graph.Builder, args []*value) []*value { return b.Inline(o.body, args) }
+
+func (o checkpoint) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
+	return b.Apply(o, args...), func(dy []*value) []*value {
+		_, back := pull(b, o.body, b.Apply(Barrier{}, args...), wanted)
+		return back(dy)
+	}
+}

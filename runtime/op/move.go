@@ -1,0 +1,196 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func moves() []Def {
+	return []Def{{
+		Name: "slice", Signature: "x, axis, start?, stop?, step?",
+		Doc:     "The indices from start up to but not including stop along an axis, clamped as in NumPy.",
+		Samples: samples{{floats(5, 4), 0, 1, 4}, {floats(3, 7), 1, -6, 99, 2}, {floats(7, 2), 0, 5, nil, -2}},
+		one: func(c *call) *value {
+			x := c.tensor("x")
+			return c.sliceRange(x, c.axis(x, 0), c.args["start"], c.args["stop"], c.args["step"])
+		},
+	}, {
+		Name: "split", Signature: "x, parts, axis?", List: true, many: split,
+		Doc:     "A list of pieces of x along an axis: parts is a count of equal pieces, or a list of sizes.",
+		Samples: samples{{floats(5, 6), 3, 1}, {floats(5, 4), []int{1, 4}}},
+	}, {
+		Name: "concat", Signature: "xs, axis?", Doc: "A list of tensors joined along an axis, by default the first.",
+		Samples: samples{{[]any{floats(5, 4), floats(2, 4), floats(0, 4)}}, {[]any{floats(3, 4), floats(3, 3)}, -1}},
+		one: func(c *call) *value {
+			xs := c.tensors("xs")
+			return concat(xs, c.axis(xs[0], 0))
+		},
+	}, {
+		Name: "stack", Signature: "xs, axis?", Doc: "A list of tensors of one shape joined along a new axis, by default the first.",
+		Samples: samples{{[]any{floats(5, 4), floats(5, 4)}, 1}},
+		one: func(c *call) *value {
+			xs := c.tensors("xs")
+			axis := c.resolve(c.int("axis", 0), xs[0].Rank()+1, xs[0])
+			return concat(list.Map(xs, func(x *value) *value {
+				if !slices.Equal(x.Shape, xs[0].Shape) {
+					c.Fail("the shapes differ: %v and %v", xs[0].Type, x.Type)
+				}
+				return unsqueeze(x, []int{axis})
+			}), axis)
+		},
+	}, {
+		Name: "pad", Signature: "x, widths, value?", one: pad,
+		Doc:     "x with {before, after} elements added to each axis, which hold value or 0.",
+		Samples: samples{{floats(5, 4), []any{[]int{1, 2}, []int{0, 3}}}, {floats(3, 4), []any{[]int{0, 0}, []int{2, 1}}, floats()}},
+	}, {
+		Name: "flip", Signature: "x, axis?", Doc: "x reversed along an axis, a list of axes, or all.",
+		Samples: samples{{floats(5, 4), 0}, {floats(3, 7)}},
+		one: func(c *call) *value {
+			x := c.tensor("x")
+			return reverse(x, c.axesOrAll(x))
+		},
+	}, {
+		Name: "roll", Signature: "x, shift, axis?", Doc: "x rotated toward the end of an axis, or of the flattened tensor.",
+		Samples: samples{{floats(5, 4), 2, 0}, {floats(3, 7), -9, 1}, {floats(3, 2), 1}},
+		one: func(c *call) *value {
+			x, axis := c.axisOrFlat()
+			size := max(x.Shape[axis], 1)
+			return reshape(apply(Roll{axis, (c.int("shift", 0)%size + size) % size}, x), c.tensor("x").Shape)
+		},
+	}}
+}
+
+// sliceRange slices an axis with NumPy's bounds, any of which may be nil.
+func (c *call) sliceRange(x *value, axis int, start, stop, step any) *value {
+	size, by := x.Shape[axis], 1
+	if step != nil {
+		if by = c.asInt("step", step); by == 0 {
+			c.Fail("step must not be 0")
+		}
+	}
+	// A backward range is a forward range of the reversed axis.
+	bound := func(name string, arg any, otherwise int) int {
+		if arg == nil {
+			return otherwise
+		}
+		if n, ok := asNumber(arg); ok {
+			arg = min(max(n, -1<<53), 1<<53) // math.huge is a fine bound.
+		}
+		i := c.asInt(name, arg)
+		if i < 0 {
+			i += size
+		}
+		if by < 0 {
+			i = size - 1 - i
+		}
+		return min(max(i, 0), size)
+	}
+	first, limit := bound("start", start, 0), bound("stop", stop, size)
+	stride := max(by, -by)
+	count := (max(limit-first, 0) + stride - 1) / stride
+	if by > 0 || count == 0 {
+		return slice(x, axis, first, count, stride)
+	}
+	return reverse(slice(x, axis, size-1-first-(count-1)*stride, count, stride), []int{axis})
+}
+
+// slice takes count indices of one axis.
+func slice(x *value, axis, start, count, step int) *value {
+	if count == x.Shape[axis] {
+		return x
+	}
+	return apply(Slice{
+		Start: list.With(make([]int, x.Rank()), axis, start),
+		Step:  list.With(ones(x.Rank()), axis, step),
+		Shape: list.With(x.Shape, axis, count),
+	}, x)
+}
+
+func ones(n int) []int { return slices.Repeat([]int{1}, n) }
+
+// maxPieces bounds the list that split makes.
+const maxPieces = 1 << 16
+
+func split(c *call) []*value {
+	x := c.tensor("x")
+	axis := c.axis(x, 0)
+	sizes, size := c.ints("parts"), x.Shape[axis]
+	if _, isCount := asNumber(c.args["parts"]); isCount {
+		count := c.atLeast(1, "parts", 0)
+		if size%count != 0 || count > maxPieces {
+			c.Fail("axis %d of %v does not split into %d equal pieces (at most %d)", axis, x.Type, count, maxPieces)
+		}
+		sizes = slices.Repeat([]int{size / count}, count)
+	}
+	end := 0
+	for _, n := range sizes {
+		if n < 0 || n > size {
+			n = size + 1
+		}
+		end += n
+	}
+	if end != size {
+		c.Fail("sizes %v do not add up to axis %d of %v", tensor.Shape(sizes), axis, x.Type)
+	}
+	return pieces(x, axis, sizes)
+}
+
+func pieces(x *value, axis int, sizes []int) []*value {
+	start := 0
+	return list.Map(sizes, func(size int) *value {
+		start += size
+		return slice(x, axis, start-size, size, 1)
+	})
+}
+
+func concat(xs []*value, axis int) *value {
+	if len(xs) == 1 {
+		return xs[0]
+	}
+	return apply(Concat{axis}, xs...)
+}
+
+func reverse(x *value, axes []int) *value { return apply(Reverse{axes}, x) }
+
+func pad(c *call) *value {
+	x, widths := c.tensor("x"), c.list("widths")
+	if len(widths) != x.Rank() {
+		c.Fail("widths needs a pair {before, after} for each axis of %v, got %d", x.Type, len(widths))
+	}
+	before, shape := make([]int, x.Rank()), slices.Clone(x.Shape)
+	for axis, width := range widths {
+		pair := c.asInts("widths", width)
+		if len(pair) != 2 || slices.Min(pair) < 0 {
+			c.Fail("each of widths is a pair {before, after} of sizes, got %v", tensor.Shape(pair))
+		}
+		before[axis] = pair[0]
+		shape[axis] += pair[0] + pair[1]
+	}
+	if !c.has("value") {
+		return padWith(x, before, shape, 0)
+	}
+	return padWith(x, before, shape, c.operand("value"))
+}
+
+// padWith puts x at an index of a tensor of the given shape, and fills the rest.
+func padWith(x *value, before []int, shape tensor.Shape, fill any) *value {
+	padded := apply(Pad{before, ones(x.Rank()), shape}, x)
+	if n, ok := asNumber(fill); ok && n == 0 {
+		return padded
+	}
+	b := x.Builder()
+	filler := literal(b, fill, x.DType)
+	if filler.Rank() > 0 {
+		b.Fail("value must be a number or a 0-d tensor, got %v", filler.Type)
+	}
+	for axis, size := range x.Shape {
+		if size < shape[axis] {
+			index := positions(b, shape[axis:axis+1], 0)
+			inside := pointwise("logical_and", pointwise("ge", index, before[axis]), pointwise("lt", index, before[axis]+size))
+			padded = where(broadcast(inside, shape, []int{axis}), padded, filler)
+		}
+	}
+	return padded
+}

@@ -1,0 +1,46 @@
+package op
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Sample stands for a tensor among the sample arguments of an op.
+type Sample struct {
+	typ  tensor.Type
+	draw func(r *rand.Rand, values []float64)
+}
+
+// Tensor draws values on which the op is defined. A floating sample takes the given dtype.
+func (s Sample) Tensor(r *rand.Rand, float tensor.DType) *tensor.Tensor {
+	t := s.typ
+	if t.DType.IsFloat() {
+		t.DType = float
+	}
+	x, values := tensor.New(t), make([]float64, t.Shape.Size())
+	s.draw(r, values)
+	x.SetFloats(values)
+	return x
+}
+
+// samples is shorthand for the argument lists of a row.
+type samples = [][]any
+
+func between(d tensor.DType, low, high float64, shape []int) Sample {
+	return Sample{tensor.Type{DType: d, Shape: shape}, func(r *rand.Rand, values []float64) {
+		for i := range values {
+			if values[i] = low + (high-low)*r.Float64(); !d.IsFloat() {
+				values[i] = math.Floor(values[i])
+			}
+		}
+	}}
+}
+
+func floats(shape ...int) Sample    { return between(tensor.F32, -1.4, 1.4, shape) }
+func positives(shape ...int) Sample { return between(tensor.F32, 0.4, 2, shape) }
+func bools(shape ...int) Sample     { return between(tensor.Bool, 0, 2, shape) }
+func ints(low, high int, shape ...int) Sample {
+	return between(tensor.I32, float64(low), float64(high), shape)
+}

@@ -1,0 +1,150 @@
+package op
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// The tanh form of GELU is x·sigmoid(geluScale·(x + geluCubic·x³)).
+const (
+	geluScale = 2 * math.Sqrt2 / math.SqrtPi
+	geluCubic = 0.044715
+)
+
+func unaryRows() []scalar {
+	of := func(f func(float64) float64) func(x, _ float64) float64 {
+		return func(x, _ float64) float64 { return f(x) }
+	}
+	// slope makes a gradient of the derivative at x, where the result is r.
+	slope := func(f func(x, r *value) *value) func(x, _, r, dr *value) (*value, *value) {
+		return func(x, _, r, dr *value) (*value, *value) { return mul(dr, f(x, r)), nil }
+	}
+	same := func(x, _ int64, _ tensor.DType) int64 { return x }
+	positive := []any{positives(5, 4)}
+	return []scalar{{
+		name: "neg", doc: "-x.", bools: boolsRefused,
+		float:   func(x, _ float64) float64 { return -x },
+		integer: func(x, _ int64, _ tensor.DType) int64 { return -x },
+		grad:    func(_, _, _, dr *value) (*value, *value) { return neg(dr), nil },
+	}, {
+		name: "abs", doc: "The magnitude of x.", bools: boolsStay, float: of(math.Abs),
+		integer: func(x, _ int64, d tensor.DType) int64 { return x * int64(compare(x, 0, d)) },
+		grad:    func(x, _, _, dr *value) (*value, *value) { return where(pointwise("ge", x, 0), dr, neg(dr)), nil },
+	}, {
+		name: "sign", doc: "-1, 0 or 1, or NaN for NaN.", bools: boolsRefused, float: of(sign),
+		integer: func(x, _ int64, d tensor.DType) int64 { return int64(compare(x, 0, d)) },
+	}, {
+		name: "exp", doc: "e to the power x.", float: of(math.Exp),
+		grad: slope(func(_, r *value) *value { return r }),
+	}, {
+		name: "expm1", doc: "exp(x) - 1, accurate near 0.", float: of(math.Expm1),
+		grad: slope(func(_, r *value) *value { return add(r, 1) }),
+	}, {
+		name: "log", doc: "The natural logarithm.", float: of(math.Log), sample: positive,
+		grad: func(x, _, _, dr *value) (*value, *value) { return div(dr, x), nil },
+	}, {
+		name: "log1p", doc: "log(1 + x), accurate near 0.", float: of(math.Log1p), sample: positive,
+		grad: func(x, _, _, dr *value) (*value, *value) { return div(dr, add(x, 1)), nil },
+	}, {
+		name: "sqrt", doc: "The square root.", float: of(math.Sqrt), sample: positive,
+		grad: slope(func(_, r *value) *value { return div(0.5, r) }),
+	}, {
+		name: "rsqrt", doc: "1 / sqrt(x).", float: of(func(x float64) float64 { return 1 / math.Sqrt(x) }), sample: positive,
+		grad: slope(func(x, r *value) *value { return mul(div(r, x), -0.5) }),
+	}, {
+		name: "sin", doc: "The sine of x radians.", float: of(math.Sin),
+		grad: slope(func(x, _ *value) *value { return pointwise("cos", x) }),
+	}, {
+		name: "cos", doc: "The cosine of x radians.", float: of(math.Cos),
+		grad: slope(func(x, _ *value) *value { return neg(pointwise("sin", x)) }),
+	}, {
+		name: "tan", doc: "The tangent of x radians.", float: of(math.Tan),
+		grad: slope(func(_, r *value) *value { return add(mul(r, r), 1) }),
+	}, {
+		name: "tanh", doc: "The hyperbolic tangent.", float: of(math.Tanh),
+		grad: slope(func(_, r *value) *value { return mul(add(1, r), sub(1, r)) }),
+	}, {
+		name: "erf", doc: "The error function.", float: of(math.Erf),
+		grad: slope(func(x, _ *value) *value { return mul(exp(neg(mul(x, x))), 2/math.SqrtPi) }),
+	}, {
+		name: "sigmoid", doc: "1 / (1 + exp(-x)).", float: of(sigmoid),
+		grad: slope(func(_, r *value) *value { return mul(r, sub(1, r)) }),
+	}, {
+		name: "floor", doc: "x rounded down.", bools: boolsStay, float: of(math.Floor), integer: same,
+	}, {
+		name: "ceil", doc: "x rounded up.", bools: boolsStay, float: of(math.Ceil), integer: same,
+	}, {
+		name: "round", doc: "x rounded to the nearest whole number, and ties to the even one.",
+		bools: boolsStay, float: of(math.RoundToEven), integer: same,
+	}, {
+		name: "isnan", doc: "True where x is NaN.", test: true,
+		float: func(x, _ float64) float64 { return truth[float64](x != x) },
+	}, {
+		name: "isfinite", doc: "True where x is neither infinite nor NaN.", test: true,
+		float: func(x, _ float64) float64 { return truth[float64](math.Abs(x) <= math.MaxFloat64) },
+	}, {
+		name: "logical_not", doc: "True where x is false or 0.", bools: boolsOnly,
+		integer: func(x, _ int64, _ tensor.DType) int64 { return 1 - x },
+	}, {
+		name: "bitwise_not", doc: "x with each bit flipped.", bools: boolsStay,
+		integer: func(x, _ int64, d tensor.DType) int64 {
+			if d == tensor.Bool {
+				return 1 - x
+			}
+			return ^x
+		},
+	}, {
+		name: "relu", doc: "max(x, 0).",
+		float:   func(x, _ float64) float64 { return max(x, 0) },
+		integer: func(x, _ int64, d tensor.DType) int64 { return x * truth[int64](compare(x, 0, d) > 0) },
+		grad:    func(x, _, _, dr *value) (*value, *value) { return where(pointwise("gt", x, 0), dr, 0), nil },
+	}, {
+		name: "silu", doc: "x * sigmoid(x).", float: of(func(x float64) float64 { return x * sigmoid(x) }),
+		grad: slope(func(x, r *value) *value {
+			s := pointwise("sigmoid", x)
+			return add(s, mul(mul(x, s), sub(1, s)))
+		}),
+	}, {
+		name: "gelu", float: of(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
+		grad: slope(func(x, _ *value) *value {
+			cumulative := mul(add(pointwise("erf", mul(x, 1/math.Sqrt2)), 1), 0.5)
+			density := mul(exp(mul(mul(x, x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))
+			return add(cumulative, mul(x, density))
+		}),
+	}, {
+		name: "gelu_tanh", float: of(func(x float64) float64 { return x * sigmoid(geluScale*(x+geluCubic*x*x*x)) }),
+		grad: slope(func(x, _ *value) *value {
+			wide := widened(x) // x² overflows f16 from 256.
+			square := mul(wide, wide)
+			s := pointwise("sigmoid", mul(wide, add(mul(square, geluScale*geluCubic), geluScale)))
+			inner := add(mul(square, 3*geluScale*geluCubic), geluScale)
+			return cast(add(s, mul(mul(mul(wide, s), sub(1, s)), inner)), x.DType)
+		}),
+	}}
+}
+
+func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+func sign(x float64) float64 {
+	if x == 0 || x != x {
+		return x
+	}
+	return math.Copysign(1, x)
+}
+
+func truth[T int64 | float64](holds bool) T {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+// compare orders two integers of dtype d.
+func compare(x, y int64, d tensor.DType) int {
+	if d == tensor.U64 {
+		return cmp.Compare(uint64(x), uint64(y))
+	}
+	return cmp.Compare(x, y)
+}

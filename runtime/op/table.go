@@ -39,7 +39,7 @@ var table = sync.OnceValue(func() map[string]*Def {
 	for _, def := range slices.Concat(
 		makers(), scalarDefs(), choices(), reductions(), cumulatives(), orderings(), reshapings(),
 		moves(), indexings(), windows(), products(), convolutions(), poolings(), softmaxes(),
-		norms(), attentions(), randoms(), annotations(),
+		norms(), attentions(), randoms(), annotations(), linearAlgebra(),
 	) {
 		defs[def.Name] = &def
 	}

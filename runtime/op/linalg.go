@@ -1,0 +1,3 @@
+package op
+
+func linearAlgebra() []Def { return nil }

@@ -3,7 +3,6 @@ package fused
 import (
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
-	"github.com/tlua/tlua/internal/workers"
 )
 
 // Scores are computed a block at a time, with a row for each key and a column
@@ -44,59 +43,15 @@ type Attention struct {
 // A span is up to queryBlock consecutive queries of one head.
 type span struct{ batch, head, first, count int }
 
+// narrow reports whether s, like a step of decoding, would leave most of a
+// vector empty. Its products then put features in the lanes, not queries.
+func (s span) narrow() bool { return s.count <= 4 }
+
 func (p *Attention) kvHead(s span) int { return s.head / (p.Heads / p.KVHeads) }
 
 // lseOf returns the part of a [Batch, Heads, Queries] tensor that belongs to s.
 func (p *Attention) lseOf(lse []float32, s span) []float32 {
 	return lse[(s.batch*p.Heads+s.head)*p.Queries+s.first:][:s.count]
-}
-
-// Forward computes the attention into out. It sets lse, a contiguous
-// [Batch, Heads, Queries] tensor, to the log-sum-exp of each query's scores.
-func (p Attention) Forward(t workers.Threads, out Heads, lse []float32, q, k, v Heads) {
-	blocks := ceilDiv(p.Queries, queryBlock)
-	perTask := rowsPerTask(p.Keys * (p.Dim + p.ValueDim))
-	forRanges(t, p.Batch*p.Heads*blocks, perTask, func(lo, hi int) {
-		for i := lo; i < hi; i++ {
-			head, first := i/blocks, i%blocks*queryBlock
-			s := span{head / p.Heads, head % p.Heads, first, min(queryBlock, p.Queries-first)}
-			p.forwardSpan(s, out, lse, q, k, v)
-		}
-	})
-}
-
-func (p *Attention) forwardSpan(s span, out Heads, lse []float32, q, k, v Heads) {
-	memory := scratch.Get((p.Dim + p.ValueDim + keyBlock + 3) * queryBlock)
-	defer memory.Release()
-	queries := p.scaledQueries(memory, q, s)
-	sums, scores := takeBlock(memory, p.ValueDim), takeBlock(memory, keyBlock)
-	peak, total, rescale := memory.Take(s.count), memory.Take(s.count), memory.Take(s.count)
-	kernel.Fill(peak, -infinity)
-	clear(total)
-	clear(sums.Data)
-
-	for b := range p.visibleBlocks(s, 0, p.Keys) {
-		p.score(scores, queries, k, b)
-		kernel.SoftmaxStep(peak[b.skip:], total[b.skip:], rescale[b.skip:], scores.Data, queryBlock, b.keys)
-		if p.ValueDim > 0 {
-			sums := sums.From(0, b.skip)
-			kernel.ScaleColumns(rescale[b.skip:], sums.Data, queryBlock, p.ValueDim)
-			addProduct(sums, v.from(s.batch, p.kvHead(s), b.key).T(), scores, p.ValueDim, b.keys, b.queries.count)
-		}
-	}
-
-	lse = p.lseOf(lse, s)
-	kernel.Log(lse, total)
-	kernel.Add(lse, lse, peak)
-	if p.ValueDim == 0 {
-		return
-	}
-	kernel.Fill(rescale, 1)
-	kernel.Div(rescale, rescale, total)
-	kernel.ScaleColumns(rescale, sums.Data, queryBlock, p.ValueDim)
-	result := out.from(s.batch, s.head, s.first)
-	kernel.Transpose(result.Data, result.RowStride, sums.Data, queryBlock, p.ValueDim, s.count)
-	clearBlindRows(result, lse, p.ValueDim)
 }
 
 // score fills scores for the block b, with -Inf where a query does not see a key.
@@ -117,9 +72,14 @@ func takeBlock(memory *scratch.Buffer, rows int) kernel.Matrix {
 	return kernel.Matrix{Data: memory.Take(rows * queryBlock), RowStride: queryBlock, ColStride: 1}
 }
 
-// takeTransposed copies the positions s of h into the columns of a new block.
+// takeTransposed copies the positions s of h into the columns of a new matrix.
+// They are contiguous if s is narrow; otherwise the matrix is a block.
 func takeTransposed(memory *scratch.Buffer, h Heads, s span, features int) kernel.Matrix {
 	dst, src := takeBlock(memory, features), h.from(s.batch, s.head, s.first)
+	if s.narrow() {
+		kernel.Copy(dst.Data, features, src.Data, src.RowStride, s.count, features)
+		return kernel.Matrix{Data: dst.Data[:s.count*features], RowStride: 1, ColStride: features}
+	}
 	kernel.Transpose(dst.Data, queryBlock, src.Data, src.RowStride, s.count, features)
 	return dst
 }
@@ -127,12 +87,16 @@ func takeTransposed(memory *scratch.Buffer, h Heads, s span, features int) kerne
 // setProduct sets dst to the products of b's rows, which start at byKey, with
 // b's columns of byQuery, which holds the whole span.
 func setProduct(dst, byKey, byQuery kernel.Matrix, b block, features int) {
-	if features == 0 {
+	switch {
+	case features == 0:
 		clear(dst.Data)
-		return
+	case byQuery.RowStride == 1:
+		product := kernel.Product{C: dst.T(), A: byQuery.From(0, b.skip).T(), B: byKey.T(), M: b.queries.count, K: features, N: b.keys}
+		product.ByDots()
+	default:
+		product := kernel.Product{C: dst, A: byKey, B: byQuery.From(0, b.skip), M: b.keys, K: features, N: b.queries.count}
+		product.ByRows()
 	}
-	product := kernel.Product{C: dst, A: byKey, B: byQuery.From(0, b.skip), M: b.keys, K: features, N: b.queries.count}
-	product.ByRows()
 }
 
 func addProduct(c, a, b kernel.Matrix, m, k, n int) {

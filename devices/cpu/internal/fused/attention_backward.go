@@ -77,7 +77,7 @@ func (g *attentionGrad) addSpan(s span, lo, hi int) {
 			clear(q.Data[i*q.RowStride:][:g.Dim])
 			clear(dout.Data[i*dout.RowStride:][:g.ValueDim])
 			for j := range g.ValueDim {
-				doutColumns.Data[j*queryBlock+i] = 0
+				doutColumns.From(j, i).Data[0] = 0
 			}
 		}
 		lse[i], delta[i] = v, kernel.Dot(out.Data[i*out.RowStride:][:g.ValueDim], dout.Data[i*dout.RowStride:])

@@ -166,7 +166,7 @@ func TestHiddenScoresAndBlindQueriesMayBeNaN(t *testing.T) {
 // BenchmarkAttention counts only the arithmetic that causality leaves.
 func BenchmarkAttention(b *testing.B) {
 	for _, s := range [][5]int{
-		{4, 8, 512, 512, 64}, {8, 4, 128, 128, 64}, {3, 5, 500, 500, 80}, {1, 2, 4096, 4096, 128}, {4, 8, 1, 2048, 64},
+		{4, 8, 512, 512, 64}, {8, 4, 128, 128, 64}, {3, 5, 500, 500, 80}, {1, 2, 4096, 4096, 128}, {4, 8, 1, 2048, 64}, {4, 8, 4, 2048, 64},
 	} {
 		p := Attention{
 			Batch: s[0], Heads: s[1], KVHeads: s[1], Queries: s[2], Keys: s[3], Dim: s[4], ValueDim: s[4],

@@ -17,7 +17,7 @@ const (
 // Conv is a two-dimensional cross-correlation. The pairs are (height, width).
 // The input is first dilated by InputDilation and then padded with zeros:
 // PadBefore at the start, which crops if negative, and at the end as far as
-// the output needs.
+// the output needs. Strides and dilations are at least 1.
 type Conv struct {
 	Batch, Channels, Height, Width             int
 	Filters, KernelHeight, KernelWidth         int
@@ -25,11 +25,13 @@ type Conv struct {
 	Stride, PadBefore, Dilation, InputDilation [2]int
 }
 
+// A band is gathered input that some rows of the kernel share.
+//
 // A convolution is a sum of matrix products, one for each row of the kernel.
 // The right-hand matrix has a row for each channel and kernel column, holding
 // the input pixel that this tap meets at each output pixel. Going down the
 // kernel mostly moves those pixels along by whole output rows, so the products
-// share one gathered band of the input and start at different places in it.
+// can read one matrix and start at different places in it.
 type band struct {
 	top  int // the row of the padded input that its first row holds, for output row 0
 	taps []tap

@@ -38,7 +38,7 @@ func Multiply(t workers.Threads, c, a, b Matrix, m, k, n int) {
 		dots.run(t, p)
 	case n <= fewRows && k >= minDotLength && a.ColStride == 1:
 		dots.run(t, transposed(p))
-	case m <= maxStreamingRows && b.ColStride == 1 && n > fewRows:
+	case m <= maxStreamingRows && b.ColStride == 1 && n > fewRows && k*b.RowStride > l1Size:
 		streaming.run(t, p)
 	case n <= fewRows && m > n && a.RowStride == 1:
 		streaming.run(t, transposed(p))

@@ -1774,9 +1774,17 @@ TEXT ·siluAVX2(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (CX)(BX*4), Y0
 	VMOVUPS      32(CX)(BX*4), Y1
-	VBROADCASTSS constants<>+116(SB), Y2
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y0, Y2, Y3
+	VMINPS       Y1, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS constants<>+116(SB), Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMOVAPS      Y0, Y0
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y4, Y3, Y0
+	VFMADD231PS  Y4, Y2, Y1
 	VBROADCASTSS constants<>+104(SB), Y2
 	VORPS        Y2, Y0, Y3
 	VORPS        Y2, Y1, Y2
@@ -1880,8 +1888,13 @@ loop3:
 	NEGQ         SI
 	VMOVUPS      64(DI)(SI*4), Y0
 	VMASKMOVPS   (CX)(BX*4), Y0, Y1
-	VBROADCASTSS constants<>+116(SB), Y2
-	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y1, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VMAXPS       Y1, Y4, Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
 	VBROADCASTSS constants<>+104(SB), Y2
 	VORPS        Y2, Y1, Y2
 	VBROADCASTSS constants<>+116(SB), Y3
@@ -1956,6 +1969,17 @@ TEXT ·geluAVX2(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (CX)(BX*4), Y0
 	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y0, Y2, Y3
+	VMINPS       Y1, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS constants<>+116(SB), Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMOVAPS      Y0, Y0
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y4, Y3, Y0
+	VFMADD231PS  Y4, Y2, Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VANDPS       Y2, Y0, Y3
 	VANDPS       Y2, Y1, Y2
@@ -2098,6 +2122,13 @@ loop3:
 	NEGQ         SI
 	VMOVUPS      64(DI)(SI*4), Y0
 	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y1, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VMAXPS       Y1, Y4, Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VANDPS       Y2, Y1, Y2
 	VBROADCASTSS constants<>+296(SB), Y3
@@ -2198,9 +2229,17 @@ TEXT ·geluTanhAVX2(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (CX)(BX*4), Y0
 	VMOVUPS      32(CX)(BX*4), Y1
-	VBROADCASTSS constants<>+116(SB), Y2
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y0, Y2, Y3
+	VMINPS       Y1, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS constants<>+116(SB), Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMOVAPS      Y0, Y0
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y4, Y3, Y0
+	VFMADD231PS  Y4, Y2, Y1
 	VMULPS       Y0, Y0, Y2
 	VMULPS       Y1, Y1, Y3
 	VBROADCASTSS constants<>+344(SB), Y5
@@ -2314,8 +2353,13 @@ loop3:
 	NEGQ         SI
 	VMOVUPS      64(DI)(SI*4), Y0
 	VMASKMOVPS   (CX)(BX*4), Y0, Y1
-	VBROADCASTSS constants<>+116(SB), Y2
-	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y1, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VMAXPS       Y1, Y4, Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
 	VMULPS       Y1, Y1, Y2
 	VBROADCASTSS constants<>+344(SB), Y3
 	VMOVAPS      Y3, Y3
@@ -3111,7 +3155,7 @@ done4:
 	RET
 
 // func expSumAVX2(dst []float32, x []float32, shift float32) float32
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
@@ -3125,6 +3169,8 @@ TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	JL           done2
 
 loop1:
+	MOVQ         x_base+24(FP), SI
+	PREFETCHT0   4096(SI)(BX*4)
 	VMOVUPS      (CX)(BX*4), Y3
 	VMOVUPS      32(CX)(BX*4), Y4
 	VSUBPS       Y0, Y3, Y3
@@ -3206,6 +3252,8 @@ loop3:
 	MOVQ         DX, SI
 	NEGQ         SI
 	VMOVUPS      64(DI)(SI*4), Y3
+	MOVQ         x_base+24(FP), SI
+	PREFETCHT0   4096(SI)(BX*4)
 	VMASKMOVPS   (CX)(BX*4), Y3, Y4
 	VSUBPS       Y0, Y4, Y4
 	VBROADCASTSS constants<>+112(SB), Y5

@@ -2164,11 +2164,25 @@ loop1:
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
 	VMOVUPS      192(CX)(BX*4), Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VMINPS       Z0, Z4, Z5
+	VMINPS       Z1, Z4, Z6
+	VMINPS       Z2, Z4, Z7
+	VMINPS       Z3, Z4, Z4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, Z1
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z8, Z5, Z0
+	VFMADD231PS  Z8, Z6, Z1
+	VFMADD231PS  Z8, Z7, Z2
+	VFMADD231PS  Z8, Z4, Z3
 	VBROADCASTSS constants<>+8(SB), Z4
 	VORPS        Z4, Z0, Z5
 	VORPS        Z4, Z1, Z6
@@ -2289,8 +2303,13 @@ loop3:
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
 	VMOVUPS.Z    (CX)(BX*4), K1, Z0
-	VBROADCASTSS constants<>+20(SB), Z1
-	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VMINPS       Z0, Z1, Z1
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS constants<>+20(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
 	VBROADCASTSS constants<>+8(SB), Z1
 	VORPS        Z1, Z0, Z1
 	VBROADCASTSS constants<>+20(SB), Z2
@@ -2352,12 +2371,31 @@ loop1:
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
 	VMOVUPS      192(CX)(BX*4), Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VMINPS       Z0, Z4, Z5
+	VMINPS       Z1, Z4, Z6
+	VMINPS       Z2, Z4, Z7
+	VMINPS       Z3, Z4, Z4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, Z1
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z8, Z5, Z0
+	VFMADD231PS  Z8, Z6, Z1
+	VFMADD231PS  Z8, Z7, Z2
+	VFMADD231PS  Z8, Z4, Z3
 	VBROADCASTSS constants<>+12(SB), Z4
 	VANDPS       Z4, Z0, Z5
 	VANDPS       Z4, Z1, Z6
 	VANDPS       Z4, Z2, Z7
 	VANDPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+196(SB), Z8
+	VBROADCASTSS constants<>+200(SB), Z8
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
@@ -2376,21 +2414,16 @@ loop1:
 	VMULPS       Z11, Z6, Z13
 	VMULPS       Z12, Z7, Z14
 	VMULPS       Z8, Z4, Z15
-	VBROADCASTSS constants<>+200(SB), Z16
+	VBROADCASTSS constants<>+204(SB), Z16
 	VSUBPS       Z16, Z10, Z10
 	VSUBPS       Z16, Z11, Z11
 	VSUBPS       Z16, Z12, Z12
 	VSUBPS       Z16, Z8, Z8
-	VBROADCASTSS constants<>+204(SB), Z19
+	VBROADCASTSS constants<>+208(SB), Z19
 	VMOVAPS      Z19, Z16
 	VMOVAPS      Z19, Z17
 	VMOVAPS      Z19, Z18
 	VMOVAPS      Z19, Z19
-	VBROADCASTSS constants<>+208(SB), Z20
-	VFMADD213PS  Z20, Z10, Z16
-	VFMADD213PS  Z20, Z11, Z17
-	VFMADD213PS  Z20, Z12, Z18
-	VFMADD213PS  Z20, Z8, Z19
 	VBROADCASTSS constants<>+212(SB), Z20
 	VFMADD213PS  Z20, Z10, Z16
 	VFMADD213PS  Z20, Z11, Z17
@@ -2427,6 +2460,11 @@ loop1:
 	VFMADD213PS  Z20, Z12, Z18
 	VFMADD213PS  Z20, Z8, Z19
 	VBROADCASTSS constants<>+240(SB), Z20
+	VFMADD213PS  Z20, Z10, Z16
+	VFMADD213PS  Z20, Z11, Z17
+	VFMADD213PS  Z20, Z12, Z18
+	VFMADD213PS  Z20, Z8, Z19
+	VBROADCASTSS constants<>+244(SB), Z20
 	VFMADD213PS  Z20, Z10, Z16
 	VFMADD213PS  Z20, Z11, Z17
 	VFMADD213PS  Z20, Z12, Z18
@@ -2526,7 +2564,7 @@ loop1:
 	VSCALEFPS    Z10, Z5, Z5
 	VSCALEFPS    Z11, Z6, Z6
 	VSCALEFPS    Z8, Z7, Z7
-	VBROADCASTSS constants<>+244(SB), Z8
+	VBROADCASTSS constants<>+196(SB), Z8
 	VMAXPS       Z0, Z8, Z9
 	VMAXPS       Z1, Z8, Z10
 	VMAXPS       Z2, Z8, Z11
@@ -2562,21 +2600,26 @@ loop3:
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
 	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VMINPS       Z0, Z1, Z1
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS constants<>+20(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
 	VBROADCASTSS constants<>+12(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+200(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+4(SB), Z2
 	VBROADCASTSS constants<>+128(SB), Z3
 	VADDPS       Z3, Z1, Z3
 	VDIVPS       Z3, Z2, Z2
 	VMULPS       Z2, Z1, Z3
-	VBROADCASTSS constants<>+200(SB), Z4
-	VSUBPS       Z4, Z2, Z2
 	VBROADCASTSS constants<>+204(SB), Z4
+	VSUBPS       Z4, Z2, Z2
+	VBROADCASTSS constants<>+208(SB), Z4
 	VMOVAPS      Z4, Z4
-	VBROADCASTSS constants<>+208(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS constants<>+212(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS constants<>+216(SB), Z5
@@ -2592,6 +2635,8 @@ loop3:
 	VBROADCASTSS constants<>+236(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS constants<>+240(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+244(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
 	VMULPS       Z4, Z3, Z2
 	VBROADCASTSS constants<>+108(SB), Z3
@@ -2625,7 +2670,7 @@ loop3:
 	VFMADD213PS  Z5, Z4, Z3
 	VMULPS       Z3, Z1, Z1
 	VSCALEFPS    Z2, Z1, Z1
-	VBROADCASTSS constants<>+244(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z2
 	VMAXPS       Z0, Z2, Z2
 	VSUBPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+8(SB), Z2
@@ -2656,11 +2701,25 @@ loop1:
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
 	VMOVUPS      192(CX)(BX*4), Z3
-	VBROADCASTSS constants<>+20(SB), Z4
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VMINPS       Z0, Z4, Z5
+	VMINPS       Z1, Z4, Z6
+	VMINPS       Z2, Z4, Z7
+	VMINPS       Z3, Z4, Z4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMOVAPS      Z0, Z0
+	VMOVAPS      Z1, Z1
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z8, Z5, Z0
+	VFMADD231PS  Z8, Z6, Z1
+	VFMADD231PS  Z8, Z7, Z2
+	VFMADD231PS  Z8, Z4, Z3
 	VMULPS       Z0, Z0, Z4
 	VMULPS       Z1, Z1, Z5
 	VMULPS       Z2, Z2, Z6
@@ -2799,8 +2858,13 @@ loop3:
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
 	VMOVUPS.Z    (CX)(BX*4), K1, Z0
-	VBROADCASTSS constants<>+20(SB), Z1
-	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VMINPS       Z0, Z1, Z1
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS constants<>+20(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
 	VMULPS       Z0, Z0, Z1
 	VBROADCASTSS constants<>+248(SB), Z2
 	VMOVAPS      Z2, Z2
@@ -3309,7 +3373,7 @@ done4:
 TEXT ·sumAVX512(SB), NOSPLIT, $0-28
 	MOVQ         x_base+0(FP), AX
 	MOVQ         x_len+8(FP), CX
-	VBROADCASTSS constants<>+244(SB), Z3
+	VBROADCASTSS constants<>+196(SB), Z3
 	VMOVAPS      Z3, Z0
 	VMOVAPS      Z3, Z1
 	VMOVAPS      Z3, Z2
@@ -3345,7 +3409,7 @@ loop3:
 	BZHIQ        CX, BX, BX
 	KMOVW        BX, K1
 	VMOVUPS.Z    (AX)(DX*4), K1, Z4
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+196(SB), Z5
 	VMOVAPS      Z5, Z5
 	VMOVAPS      Z4, K1, Z5
 	VADDPS       Z5, Z0, Z0
@@ -3615,7 +3679,7 @@ TEXT ·dotAVX512(SB), NOSPLIT, $0-52
 	MOVQ         x_base+0(FP), AX
 	MOVQ         y_base+24(FP), CX
 	MOVQ         x_len+8(FP), DX
-	VBROADCASTSS constants<>+244(SB), Z3
+	VBROADCASTSS constants<>+196(SB), Z3
 	VMOVAPS      Z3, Z0
 	VMOVAPS      Z3, Z1
 	VMOVAPS      Z3, Z2
@@ -3661,7 +3725,7 @@ loop3:
 	VMOVUPS.Z    (AX)(BX*4), K1, Z4
 	VMOVUPS.Z    (CX)(BX*4), K1, Z5
 	VMULPS       Z5, Z4, Z4
-	VBROADCASTSS constants<>+244(SB), Z5
+	VBROADCASTSS constants<>+196(SB), Z5
 	VMOVAPS      Z5, Z5
 	VMOVAPS      Z4, K1, Z5
 	VADDPS       Z5, Z0, Z0
@@ -3697,7 +3761,7 @@ TEXT ·sumSquaresAVX512(SB), NOSPLIT, $0-36
 	MOVQ         x_base+0(FP), AX
 	VBROADCASTSS center+24(FP), Z0
 	MOVQ         x_len+8(FP), CX
-	VBROADCASTSS constants<>+244(SB), Z4
+	VBROADCASTSS constants<>+196(SB), Z4
 	VMOVAPS      Z4, Z1
 	VMOVAPS      Z4, Z2
 	VMOVAPS      Z4, Z3
@@ -3743,7 +3807,7 @@ loop3:
 	VMOVUPS.Z    (AX)(DX*4), K1, Z5
 	VSUBPS       Z0, Z5, Z5
 	VMULPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+196(SB), Z6
 	VMOVAPS      Z6, Z6
 	VMOVAPS      Z5, K1, Z6
 	VADDPS       Z6, Z1, Z1
@@ -3774,13 +3838,13 @@ done4:
 	RET
 
 // func expSumAVX512(dst []float32, x []float32, shift float32) float32
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·expSumAVX512(SB), NOSPLIT, $0-60
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS shift+48(FP), Z0
 	MOVQ         x_len+32(FP), DX
-	VBROADCASTSS constants<>+244(SB), Z4
+	VBROADCASTSS constants<>+196(SB), Z4
 	VMOVAPS      Z4, Z1
 	VMOVAPS      Z4, Z2
 	VMOVAPS      Z4, Z3
@@ -3790,6 +3854,11 @@ TEXT ·expSumAVX512(SB), NOSPLIT, $0-60
 	JL           done2
 
 loop1:
+	MOVQ         x_base+24(FP), SI
+	PREFETCHT0   4096(SI)(BX*4)
+	PREFETCHT0   4160(SI)(BX*4)
+	PREFETCHT0   4224(SI)(BX*4)
+	PREFETCHT0   4288(SI)(BX*4)
 	VMOVUPS      (CX)(BX*4), Z5
 	VMOVUPS      64(CX)(BX*4), Z6
 	VMOVUPS      128(CX)(BX*4), Z7
@@ -3895,6 +3964,8 @@ loop3:
 	MOVQ         $-1, SI
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
+	MOVQ         x_base+24(FP), SI
+	PREFETCHT0   4096(SI)(BX*4)
 	VMOVUPS.Z    (CX)(BX*4), K1, Z5
 	VSUBPS       Z0, Z5, Z5
 	VBROADCASTSS constants<>+16(SB), Z6
@@ -3925,7 +3996,7 @@ loop3:
 	VFMADD213PS  Z8, Z5, Z7
 	VSCALEFPS    Z6, Z7, Z5
 	VMOVUPS      Z5, K1, (AX)(BX*4)
-	VBROADCASTSS constants<>+244(SB), Z6
+	VBROADCASTSS constants<>+196(SB), Z6
 	VMOVAPS      Z6, Z6
 	VMOVAPS      Z5, K1, Z6
 	VADDPS       Z6, Z1, Z1
@@ -14726,19 +14797,19 @@ DATA constants<>+180(SB)/4, $0xbcdbfd5d
 DATA constants<>+184(SB)/4, $0x3de71688
 DATA constants<>+188(SB)/4, $0xbec0939f
 DATA constants<>+192(SB)/4, $0x3e0375d4
-DATA constants<>+196(SB)/4, $0x41700000
-DATA constants<>+200(SB)/4, $0x3e000000
-DATA constants<>+204(SB)/4, $0x4683a852
-DATA constants<>+208(SB)/4, $0x45462d5e
-DATA constants<>+212(SB)/4, $0xc54d5fd3
-DATA constants<>+216(SB)/4, $0xc466c01f
-DATA constants<>+220(SB)/4, $0x437697a7
-DATA constants<>+224(SB)/4, $0x43776c7a
-DATA constants<>+228(SB)/4, $0x42befff7
-DATA constants<>+232(SB)/4, $0x41c636c8
-DATA constants<>+236(SB)/4, $0x409b9f1c
-DATA constants<>+240(SB)/4, $0x3f415a5e
-DATA constants<>+244(SB)/4, $0x00000000
+DATA constants<>+196(SB)/4, $0x00000000
+DATA constants<>+200(SB)/4, $0x41700000
+DATA constants<>+204(SB)/4, $0x3e000000
+DATA constants<>+208(SB)/4, $0x4683a852
+DATA constants<>+212(SB)/4, $0x45462d5e
+DATA constants<>+216(SB)/4, $0xc54d5fd3
+DATA constants<>+220(SB)/4, $0xc466c01f
+DATA constants<>+224(SB)/4, $0x437697a7
+DATA constants<>+228(SB)/4, $0x43776c7a
+DATA constants<>+232(SB)/4, $0x42befff7
+DATA constants<>+236(SB)/4, $0x41c636c8
+DATA constants<>+240(SB)/4, $0x409b9f1c
+DATA constants<>+244(SB)/4, $0x3f415a5e
 DATA constants<>+248(SB)/4, $0x3d922279
 DATA constants<>+252(SB)/4, $0x3fcc422a
 DATA constants<>+256(SB)/4, $0x00000001

@@ -137,16 +137,13 @@ func exp32(x float32) float32 { return float32(math.Exp(float64(x))) }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
-func silu(x float64) float64 { return gated(x, sigmoid(x)) }
+func silu(x float64) float64 { return x * sigmoid(x) }
 
-func gelu(x float64) float64 { return gated(x, math.Erfc(-x/math.Sqrt2)/2) }
+func gelu(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }
 
 func geluTanh(x float64) float64 {
-	return gated(x, sigmoid(2*math.Sqrt2/math.SqrtPi*(x+0.044715*x*x*x)))
+	return x * sigmoid(2*math.Sqrt2/math.SqrtPi*(x+0.044715*x*x*x))
 }
-
-// gated is x*gate, where a closed gate shuts out even -Inf.
-func gated(x, gate float64) float64 { return max(x, -math.MaxFloat64) * gate }
 
 func bfloat16(x float32) uint16 {
 	const quiet = 0x40

@@ -1,8 +1,8 @@
 package kernel
 
 // The bounds below are in units in the last place (ULP) of the exact result,
-// and are tested at every level on a sample that spans all float32s. At an
-// infinity the result is the function's limit.
+// and are tested at every level on a sample that spans all float32s. Special
+// values follow the formula, so Silu, Gelu and GeluTanh of -Inf are NaN.
 
 // Rsqrt sets dst to 1/√x, within 1.5 ULP.
 func Rsqrt(dst, x []float32) { active.rsqrt(dst, like(dst, x)) }

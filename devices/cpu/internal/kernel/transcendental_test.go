@@ -14,12 +14,11 @@ var ulpStep = flag.Uint64("ulp-step", 40009, "measure errors on every nth float3
 
 func logistic(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
-// vanishing is x·gate(x), with its limit at -Inf.
-func vanishing(gate func(float64) float64) func(float64) float64 {
-	return func(x float64) float64 { return max(x, -1e300) * gate(x) }
+func gated(gate func(float64) float64) func(float64) float64 {
+	return func(x float64) float64 { return x * gate(x) }
 }
 
-var geluTanh = vanishing(func(x float64) float64 { return logistic(math.Sqrt(8/math.Pi) * (x + 0.044715*x*x*x)) })
+var geluTanh = gated(func(x float64) float64 { return logistic(math.Sqrt(8/math.Pi) * (x + 0.044715*x*x*x)) })
 
 // The bounds are those in the doc comments. Each holds for all x from its start.
 var transcendentals = []struct {
@@ -34,8 +33,8 @@ var transcendentals = []struct {
 	{"Tanh", kernel.Tanh, math.Tanh, 3, math.Inf(-1)},
 	{"Sigmoid", kernel.Sigmoid, logistic, 3, math.Inf(-1)},
 	{"Erf", kernel.Erf, math.Erf, 1.5, math.Inf(-1)},
-	{"Silu", kernel.Silu, vanishing(logistic), 4, math.Inf(-1)},
-	{"Gelu", kernel.Gelu, vanishing(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }), 8, math.Inf(-1)},
+	{"Silu", kernel.Silu, gated(logistic), 4, math.Inf(-1)},
+	{"Gelu", kernel.Gelu, gated(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }), 8, math.Inf(-1)},
 	{"GeluTanh", kernel.GeluTanh, geluTanh, 6, -1},
 	{"GeluTanhTail", kernel.GeluTanh, geluTanh, 256, math.Inf(-1)},
 }

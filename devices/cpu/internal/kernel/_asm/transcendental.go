@@ -74,6 +74,12 @@ func (m *machine) sigmoid(x value) value {
 	return m.div(m.choose(x, less, m.zeros(1), e, m.number(1)), m.add(e, m.number(1)))
 }
 
+// clampGated raises x to -expLimit, below which its product with any of the
+// gates is zero. -Inf becomes NaN, as that product would.
+func (m *machine) clampGated(x value) value {
+	return m.fma(m.atMost(x, 0), m.zeros(1), m.atLeast(x, -expLimit))
+}
+
 // gate is x·sigmoid(z) for an x >= -expLimit that has the sign of z.
 func (m *machine) gate(x, z value) value {
 	fraction, n := m.expParts(m.atLeast(m.or(z, m.bits(signBit)), -expLimit))
@@ -82,14 +88,14 @@ func (m *machine) gate(x, z value) value {
 }
 
 func (m *machine) silu(x value) value {
-	x = m.atLeast(x, -expLimit)
+	x = m.clampGated(x)
 	return m.gate(x, x)
 }
 
 // geluTanh uses (1 + tanh u)/2 = sigmoid(2u), which does not cancel.
 func (m *machine) geluTanh(x value) value {
 	const linear = 2 * math.Sqrt2 / math.SqrtPi
-	x = m.atLeast(x, -expLimit)
+	x = m.clampGated(x)
 	return m.gate(x, m.mul(x, m.polynomial(m.mul(x, x), []float64{linear, linear * 0.044715})))
 }
 
@@ -120,6 +126,7 @@ func (m *machine) gelu(x value) value {
 		return math.Erfc(a/math.Sqrt2) / 2 * math.Exp(a*a/2) / t
 	}, lo-middle, hi-middle, 9)
 
+	x = m.clampGated(x)
 	a := m.atMost(m.abs(x), vanished)
 	t := m.div(m.number(1), m.add(a, m.number(knee)))
 	tail := m.mul(m.mul(a, t), m.polynomial(m.sub(t, m.number(middle)), shape))

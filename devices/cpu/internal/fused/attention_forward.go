@@ -1,0 +1,96 @@
+package fused
+
+import (
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
+	"github.com/tlua/tlua/internal/workers"
+)
+
+// Forward computes the attention into out. It sets lse, a contiguous
+// [Batch, Heads, Queries] tensor, to the log-sum-exp of each query's scores.
+func (p Attention) Forward(t workers.Threads, out Heads, lse []float32, q, k, v Heads) {
+	blocks := ceilDiv(p.Queries, queryBlock)
+	perTask := rowsPerTask(p.Keys * (p.Dim + p.ValueDim))
+	forRanges(t, p.Batch*p.Heads*blocks, perTask, func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			head, first := i/blocks, i%blocks*queryBlock
+			s := span{head / p.Heads, head % p.Heads, first, min(queryBlock, p.Queries-first)}
+			p.forwardSpan(s, out, lse, q, k, v)
+		}
+	})
+}
+
+func (p *Attention) forwardSpan(s span, out Heads, lse []float32, q, k, v Heads) {
+	memory := scratch.Get((p.Dim + p.ValueDim + keyBlock + 3) * queryBlock)
+	defer memory.Release()
+	queries, scores, sums := p.scaledQueries(memory, q, s), takeBlock(memory, keyBlock), takeSums(memory, s, p.ValueDim)
+	peak, total, rescale := memory.Take(s.count), memory.Take(s.count), memory.Take(s.count)
+	kernel.Fill(peak, -infinity)
+	clear(total)
+
+	for b := range p.visibleBlocks(s, 0, p.Keys) {
+		p.score(scores, queries, k, b)
+		kernel.SoftmaxStep(peak[b.skip:], total[b.skip:], rescale[b.skip:], scores.Data, queryBlock, b.keys)
+		sums.scale(rescale, b.skip)
+		sums.add(v.from(s.batch, p.kvHead(s), b.key), scores, b)
+	}
+
+	lse = p.lseOf(lse, s)
+	kernel.Log(lse, total)
+	kernel.Add(lse, lse, peak)
+	kernel.Fill(rescale, 1)
+	kernel.Div(rescale, rescale, total)
+	sums.scale(rescale, 0)
+	result := out.from(s.batch, s.head, s.first)
+	sums.copyTo(result)
+	clearBlindRows(result, lse, p.ValueDim)
+}
+
+// valueSums holds each query's weighted sum of values: in a column of a block,
+// or for a narrow span in a row.
+type valueSums struct {
+	kernel.Matrix
+	span     span
+	features int
+}
+
+func takeSums(memory *scratch.Buffer, s span, features int) valueSums {
+	m := takeBlock(memory, features)
+	if s.narrow() {
+		m.Data, m.RowStride = m.Data[:s.count*features], features
+	}
+	clear(m.Data)
+	return valueSums{m, s, features}
+}
+
+// scale multiplies each query's sum by its factor, but for the first skip.
+func (v *valueSums) scale(factors []float32, skip int) {
+	switch {
+	case v.features == 0:
+	case v.span.narrow():
+		for i := skip; i < len(factors); i++ {
+			sum := row(v.Data, i, v.features)
+			kernel.Affine(sum, sum, 0, factors[i], 0)
+		}
+	default:
+		kernel.ScaleColumns(factors[skip:], v.Data[skip:], queryBlock, v.features)
+	}
+}
+
+func (v *valueSums) add(values, weights kernel.Matrix, b block) {
+	switch {
+	case v.features == 0:
+	case v.span.narrow():
+		addProduct(v.From(b.skip, 0), weights.T(), values, b.queries.count, b.keys, v.features)
+	default:
+		addProduct(v.From(0, b.skip), values.T(), weights, v.features, b.keys, b.queries.count)
+	}
+}
+
+func (v *valueSums) copyTo(out kernel.Matrix) {
+	if v.span.narrow() {
+		kernel.Copy(out.Data, out.RowStride, v.Data, v.RowStride, v.span.count, v.features)
+	} else {
+		kernel.Transpose(out.Data, out.RowStride, v.Data, v.RowStride, v.features, v.span.count)
+	}
+}

@@ -27,7 +27,6 @@ func (f *function) arithmetic(e *syntax.Binary, dest int) int {
 	case e.Operator == "^" && exponent != 2: // the interpreter's square is exact
 		return f.arithmeticCall(f.helpers.Pow, e)
 	}
-	const lookahead = 4
 	checked := !f.isSignless(e, nil, lookahead)
 	// The fix needs both operands after the result is written. Keeping them
 	// off dest saves a move, but costs a register for each link of a chain.
@@ -63,6 +62,8 @@ func (f *function) arithmeticCall(helper *lua.LFunction, e *syntax.Binary) int {
 	f.move(left, local)
 	return f.finishCall(lua.OP_CALL, base, 2, 1)
 }
+
+const lookahead = 4
 
 // isSignless reports whether e is surely never -0, looking depth operators
 // deep and assuming that the variable self is not.
@@ -100,13 +101,13 @@ func (f *function) isSignlessVariable(v *syntax.Variable) bool {
 	signless, known := f.signless[v]
 	if !known {
 		f.signless[v] = false // for a cycle through other variables
-		signless = !slices.ContainsFunc(v.Values, func(e syntax.Expr) bool { return !f.isSignless(e, v, 4) })
+		signless = !slices.ContainsFunc(v.Values, func(e syntax.Expr) bool { return !f.isSignless(e, v, lookahead) })
 		f.signless[v] = signless
 	}
 	return signless
 }
 
-// keepZeroFixesInReach, called between statements, emits the fixes of a long function early.
+// keepZeroFixesInReach, called between statements and fields, emits the fixes of a long function early.
 func (f *function) keepZeroFixesInReach() {
 	const reach = 10_000
 	if len(f.zeroFixes) > 0 && f.pc()-f.zeroFixes[0].jump > reach {

@@ -203,6 +203,7 @@ func (f *function) table(e *syntax.Table) int {
 		f.free = table + 1
 	}
 	for _, field := range fields {
+		f.keepZeroFixesInReach()
 		if field.Key == nil {
 			f.push(field.Value)
 			if count++; count%batch == 0 {

@@ -84,7 +84,7 @@ func (l *Library) Close() {
 // add stores functions in sorted order, which is the order that pairs then gives.
 func (l *Library) add(table *lua.LTable, fns functions) *lua.LTable {
 	for _, name := range slices.Sorted(maps.Keys(fns)) {
-		table.RawSetString(name, l.machine.Main.NewFunction(fns[name]))
+		table.RawSetString(name, l.machine.Main.NewFunction(l.machine.Watched(fns[name])))
 	}
 	return table
 }

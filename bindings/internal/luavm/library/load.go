@@ -14,8 +14,8 @@ import (
 const stepsPerSourceByte = 8
 
 // displayName turns the name given to load into the one that messages show.
-func displayName(name string) string {
-	const longest = 63
+// Source text is cut to the longest length.
+func displayName(name string, longest int) string {
 	if strings.HasPrefix(name, "=") || strings.HasPrefix(name, "@") {
 		return name[1:]
 	}
@@ -29,17 +29,14 @@ func displayName(name string) string {
 	return `[string "` + shown + `"]`
 }
 
-func giveChunk(L *lua.LState, chunk *lua.LFunction, err error) int {
-	if err != nil {
-		return give(L, lua.LNil, lua.LString(err.Error()))
-	}
-	return give(L, chunk)
-}
-
 func (l *Library) giveCompiled(L *lua.LState, name, source string) int {
 	l.machine.Spend(L, stepsPerSourceByte*min(len(source), int(l.machine.Limits().SourceBytes)))
-	chunk, err := l.machine.Load(L, displayName(name), source)
-	return giveChunk(L, chunk, err)
+	shown := displayName(name, 43)
+	chunk, err := l.machine.Load(L, shown, source)
+	if err != nil { // PUC shows more of the source in a syntax error
+		return give(L, lua.LNil, lua.LString(displayName(name, 63)+strings.TrimPrefix(err.Error(), shown)))
+	}
+	return give(L, chunk)
 }
 
 func (l *Library) loadString(L *lua.LState) int {
@@ -94,7 +91,10 @@ func (l *Library) compileArgument(L *lua.LState) (*lua.LFunction, error) {
 
 func (l *Library) loadFile(L *lua.LState) int {
 	chunk, err := l.compileArgument(L)
-	return giveChunk(L, chunk, err)
+	if err != nil {
+		return give(L, lua.LNil, lua.LString(err.Error()))
+	}
+	return give(L, chunk)
 }
 
 func (l *Library) doFile(L *lua.LState) int {

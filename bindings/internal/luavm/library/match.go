@@ -45,8 +45,11 @@ func (s *search) capture(i int) lua.LValue {
 	} else if i > 0 {
 		s.Fail("invalid capture index")
 	}
-	if part.End == pattern.Position {
+	switch part.End {
+	case pattern.Position:
 		return lua.LNumber(part.Start + 1)
+	case pattern.Unfinished:
+		s.Fail("unfinished capture")
 	}
 	return lua.LString(s.Subject[part.Start:part.End])
 }

@@ -24,12 +24,12 @@ func (l *Library) openMath() {
 		"cos":   unary(likeC(math.Cos)),
 		"cosh":  unary(math.Cosh),
 		"deg":   unary(func(x float64) float64 { return x / radiansPerDegree }),
-		"exp":   unary(math.Exp),
+		"exp":   unary(exp),
 		"floor": unary(math.Floor),
 		"fmod":  binary(fmod),
 		"frexp": frexp,
 		"ldexp": func(L *lua.LState) int { return give(L, lua.LNumber(math.Ldexp(checkNumber(L, 1), checkInt(L, 2)))) },
-		"log":   unary(likeC(math.Log)),
+		"log":   unary(likeC(number.Log)),
 		"log10": unary(log10),
 		"max":   extreme(func(x, best float64) bool { return x > best }),
 		"min":   extreme(func(x, best float64) bool { return x < best }),
@@ -74,13 +74,21 @@ func likeC(f func(float64) float64) func(float64) float64 {
 	}
 }
 
+// exp goes as far as the largest number; math.Exp overflows early on amd64.
+func exp(x float64) float64 {
+	if x > 709 {
+		return math.Exp(x-1) * math.E
+	}
+	return math.Exp(x)
+}
+
 func fmod(x, y float64) float64 {
 	return likeC(func(x float64) float64 { return math.Mod(x, y) })(x)
 }
 
 // log10 is exact at powers of ten, where counting digits depends on it.
 func log10(x float64) float64 {
-	y := math.Log10(x)
+	y := number.Log(x) * math.Log10E
 	if whole := math.Round(y); number.Pow(10, whole) == x {
 		return whole
 	}

@@ -50,7 +50,11 @@ func (l *Library) insert(L *lua.LState) int {
 	end := machine.Length(t) + 1
 	position := end
 	if L.GetTop() == 3 {
-		position = checkInt(L, 2)
+		// Every key above the position is shifted, present or not.
+		const lowest = -1_000_000
+		if position = checkInt(L, 2); position < lowest {
+			badArgument(L, 2, "position out of bounds")
+		}
 		l.machine.ReserveKey(L, t, lua.LNumber(position))
 	} else if L.GetTop() != 2 {
 		machine.Errorf(L, "wrong number of arguments to 'insert'")

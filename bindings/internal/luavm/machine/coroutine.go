@@ -13,7 +13,7 @@ const framesPerResume = 100
 // NewCoroutine returns a suspended thread that will run fn.
 func (m *Machine) NewCoroutine(L *lua.LState, fn *lua.LFunction) *lua.LState {
 	const approximateBytes = 32 << 10
-	m.SpendBytes(L, approximateBytes)
+	m.spendBytes(L, approximateBytes)
 	thread := newState(256)
 	thread.G, thread.Env = L.G, L.Env
 	thread.Push(fn)

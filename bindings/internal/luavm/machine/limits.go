@@ -28,7 +28,7 @@ func Trusted() Limits { return Limits{SourceBytes: 64 << 20, StringBytes: 1 << 3
 func (m *Machine) Limits() Limits { return m.limits }
 
 const (
-	pollInterval = 1 << 12 // steps between looks at the context and the heap
+	pollInterval = 1 << 11 // steps between looks at the context and the heap
 	bytesPerStep = 256     // copied or scanned for the price of one instruction
 	largeBytes   = 64 << 10
 	maxArrayGap  = 1 << 22
@@ -53,7 +53,7 @@ func (t *meter) Err() error                { return t.machine.haltCause() }
 
 func (t *meter) Done() <-chan struct{} {
 	if t.spend(1) {
-		return nil
+		return t.machine.ctx.Done()
 	}
 	if t.stopped == nil {
 		t.stopped = make(chan struct{})
@@ -113,24 +113,36 @@ func (m *Machine) Spend(L *lua.LState, steps int) {
 	}
 }
 
-// SpendBytes is Spend for copying or scanning so many bytes.
-func (m *Machine) SpendBytes(L *lua.LState, bytes int) { m.Spend(L, bytes/bytesPerStep) }
+// spendBytes is Spend for copying or scanning so many bytes.
+func (m *Machine) spendBytes(L *lua.LState, bytes int) { m.Spend(L, bytes/bytesPerStep) }
 
-// CheckString raises an error if a string may not be so long.
-func (m *Machine) CheckString(L *lua.LState, bytes int64) {
-	if bytes > m.limits.StringBytes {
-		Errorf(L, "not enough memory: string is longer than the limit of %d bytes", m.limits.StringBytes)
+// Watched returns fn, made to look at the heap whenever it gives a sandboxed
+// script a large string, which it may have copied without asking.
+func (m *Machine) Watched(fn lua.LGFunction) lua.LGFunction {
+	if m.limits.Steps == 0 {
+		return fn
+	}
+	return func(L *lua.LState) int {
+		results := fn(L)
+		for i := 1; i <= results; i++ {
+			if text, ok := L.Get(-i).(lua.LString); ok && len(text) >= largeBytes {
+				m.meter.nextPoll = m.meter.steps
+			}
+		}
+		return results
 	}
 }
 
 // ReserveString raises an error unless a string of this length may be built now.
 func (m *Machine) ReserveString(L *lua.LState, bytes int64) {
-	m.CheckString(L, bytes)
+	if bytes > m.limits.StringBytes {
+		Errorf(L, "not enough memory: string is longer than the limit of %d bytes", m.limits.StringBytes)
+	}
 	m.reserve(L, bytes)
 }
 
 func (m *Machine) reserve(L *lua.LState, bytes int64) {
-	m.SpendBytes(L, int(bytes))
+	m.spendBytes(L, int(bytes))
 	if bytes >= largeBytes && m.limits.Reserve != nil {
 		if err := m.limits.Reserve(bytes); err != nil {
 			Errorf(L, "%v", err)

@@ -148,7 +148,10 @@ func (m *Machine) Call(ctx context.Context, fn lua.LValue, args []lua.LValue) ([
 		for _, arg := range args {
 			L.Push(arg)
 		}
-		L.Call(len(args), lua.MultRet)
+		call(L, len(args), lua.MultRet)
+		if m.halt != nil { // a Go function ignored the error of an inner Call
+			m.RaiseIfHalted(L)
+		}
 	})
 	if thrown != nil {
 		return nil, m.failure(L, thrown, frame, keep)

@@ -154,7 +154,7 @@ func forBounds(L *lua.LState) int {
 func (m *Machine) spread(L *lua.LState) int {
 	array := peek.Array(L.Get(1).(*lua.LTable))
 	count, extra := int(L.Get(2).(lua.LNumber)), L.GetTop()-2
-	m.SpendBytes(L, extra*valueBytes)
+	m.spendBytes(L, extra*valueBytes)
 	if count+extra > len(*array) {
 		grown := make([]lua.LValue, count+extra)
 		copy(grown, *array)

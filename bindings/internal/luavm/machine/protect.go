@@ -68,7 +68,7 @@ func errorValue(L *lua.LState, caught any) lua.LValue {
 // as changed by handler unless that is nil.
 func (m *Machine) PCall(L *lua.LState, nargs int, handler lua.LValue) lua.LValue {
 	frame, keep := peek.Top(L), L.GetTop()-nargs-1
-	thrown := try(L, func() { L.Call(nargs, lua.MultRet) })
+	thrown := try(L, func() { call(L, nargs, lua.MultRet) })
 	if thrown == nil {
 		return nil
 	}
@@ -98,13 +98,21 @@ func (m *Machine) handle(L *lua.LState, handler, thrown lua.LValue, unwind func(
 	return lua.LString("error in error handling")
 }
 
+// call is LState.Call with PUC's error for a value that cannot be called.
+func call(L *lua.LState, nargs, results int) {
+	if fn := L.Get(-nargs - 1); fn.Type() != lua.LTFunction && L.GetMetaField(fn, "__call").Type() != lua.LTFunction {
+		Raise(L, typeError("call", fn.Type().String(), nil, unnamed))
+	}
+	L.Call(nargs, results)
+}
+
 // Call1 calls fn, unprotected, and returns its first result.
 func Call1(L *lua.LState, fn lua.LValue, args ...lua.LValue) lua.LValue {
 	L.Push(fn)
 	for _, arg := range args {
 		L.Push(arg)
 	}
-	L.Call(len(args), 1)
+	call(L, len(args), 1)
 	result := L.Get(-1)
 	L.Pop(1)
 	return result

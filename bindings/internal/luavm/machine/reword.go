@@ -21,8 +21,6 @@ func reword(L *lua.LState, top *peek.Frame, message string) string {
 	switch {
 	case text == "registry overflow":
 		text = stackOverflow
-	case top.Fn.IsG && text == notCallable && top.Fn.Env != nil:
-		text = "attempt to call a non-function value"
 	case !top.Fn.IsG && top.Pc > 0:
 		text = rewordInstruction(L, top, text)
 	}

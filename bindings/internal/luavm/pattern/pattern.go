@@ -11,8 +11,10 @@ const (
 
 	// Position is the End of a capture that records a position: ().
 	Position = -1
-	open     = -2
-	noMatch  = -1
+	// Unfinished is the End of a capture that was never closed.
+	Unfinished = -2
+
+	noMatch = -1
 )
 
 // Capture is a part of the subject.
@@ -41,11 +43,6 @@ func (m *Matcher) Find(from int, anchored bool) (whole Capture, found bool) {
 		}
 	}
 	m.report()
-	for _, capture := range m.Captures {
-		if found && capture.End == open {
-			m.Fail("unfinished capture")
-		}
-	}
 	return whole, found
 }
 
@@ -77,7 +74,7 @@ func (m *Matcher) sequence(s, p int) int {
 		case strings.HasPrefix(rest, "()"):
 			return m.openCapture(Capture{s, Position}, p+2)
 		case rest[0] == '(':
-			return m.openCapture(Capture{s, open}, p+1)
+			return m.openCapture(Capture{s, Unfinished}, p+1)
 		case rest[0] == ')':
 			return m.closeCapture(s, p+1)
 		case rest == "$":
@@ -143,7 +140,7 @@ func (m *Matcher) openCapture(capture Capture, next int) int {
 
 func (m *Matcher) closeCapture(s, next int) int {
 	i := len(m.Captures) - 1
-	for i >= 0 && m.Captures[i].End != open {
+	for i >= 0 && m.Captures[i].End != Unfinished {
 		i--
 	}
 	if i < 0 {
@@ -152,13 +149,13 @@ func (m *Matcher) closeCapture(s, next int) int {
 	m.Captures[i].End = s
 	end := m.match(s, next)
 	if end == noMatch {
-		m.Captures[i].End = open
+		m.Captures[i].End = Unfinished
 	}
 	return end
 }
 
 func (m *Matcher) sameAsCapture(s, i int) int {
-	if i < 0 || i >= len(m.Captures) || m.Captures[i].End == open {
+	if i < 0 || i >= len(m.Captures) || m.Captures[i].End == Unfinished {
 		m.Fail("invalid capture index")
 	}
 	capture := m.Captures[i]

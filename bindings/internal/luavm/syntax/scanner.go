@@ -67,6 +67,9 @@ func (s *scanner) scan() token {
 		t.kind, t.value = stringToken, s.quoted()
 	case s.bracketLevel() >= 0:
 		t.kind, t.value = stringToken, s.bracketed("string")
+	case c == '[' && s.at(1) == '=':
+		rest := strings.TrimLeft(s.source[start+1:], "=")
+		panic(near(s.line, "invalid long string delimiter", s.source[start:len(s.source)-len(rest)]))
 	default:
 		t.kind = s.symbol()
 	}

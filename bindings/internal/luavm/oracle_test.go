@@ -85,16 +85,16 @@ func TestRandomLibraryCallsAgreeWithPUC(t *testing.T) {
 
 func TestDamagedProgramsGetPUCsSyntaxErrors(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	var source strings.Builder
 	for seed := range *programs {
 		program := randomProgram(seed)
+		var source strings.Builder
 		for range 4 {
 			cut := random.IntN(len(program) - 8)
 			fmt.Fprintf(&source, "print((select(2, loadstring([==[%s%s]==], '=s'))))\n", program[:cut], program[cut+1+random.IntN(8):])
 		}
-	}
-	if diff := cmp.Diff(pucOutput(t, source.String()), output(t, luavm.Options{}, source.String())); diff != "" {
-		t.Errorf("-PUC +ours:\n%s", diff)
+		if diff := cmp.Diff(pucOutput(t, source.String()), output(t, luavm.Options{}, source.String())); diff != "" {
+			t.Errorf("seed %d (-PUC +ours):\n%s", seed, diff)
+		}
 	}
 }
 

@@ -30,10 +30,6 @@ type scanner struct {
 
 // near builds an error that quotes the text at which it was noticed.
 func near(line int, message, text string) *Error {
-	const longest = 200
-	if len(text) > longest {
-		text = text[:longest] + "..."
-	}
 	return &Error{Line: line, Message: fmt.Sprintf("%s near '%s'", message, text), Incomplete: text == endToken}
 }
 

@@ -1,0 +1,153 @@
+package op
+
+import (
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+// matrixProduct multiplies, from the left, matrices that have the same leading axes.
+func matrixProduct(x *value, others ...*value) *value {
+	batch, last := list.Range(0, x.Rank()-2), x.Rank()-1
+	dot := Dot{Batch: [2][]int{batch, batch}, Contract: [2][]int{{last}, {last - 1}}, DType: x.DType}
+	for _, y := range others {
+		x = apply(dot, x, y)
+	}
+	return x
+}
+
+// flipped transposes each matrix.
+func flipped(a *value) *value {
+	return transpose(a, append(list.Range(0, a.Rank()-2), a.Rank()-1, a.Rank()-2))
+}
+
+func symmetrised(a *value) *value { return add(mul(a, 0.5), mul(flipped(a), 0.5)) }
+
+func solved(a, b *value) *value { return apply(matrixOp("solve"), a, b) }
+
+func inverted(a *value) *value {
+	return solved(a, broadcastTo(cast(rowsAgainstColumns("eq", a), a.DType), a.Shape))
+}
+
+// rowsAgainstColumns compares the row of each element of a matrix with its column.
+func rowsAgainstColumns(comparison Pointwise, a *value) *value {
+	shape := a.Shape[a.Rank()-2:]
+	return pointwise(comparison, positions(a.Builder(), shape, 0), positions(a.Builder(), shape, 1))
+}
+
+// asRow and asColumn make matrices of vectors, and asMatrix of numbers, to broadcast.
+func asRow(v *value) *value    { return unsqueeze(v, []int{v.Rank() - 1}) }
+func asColumn(v *value) *value { return unsqueeze(v, []int{v.Rank()}) }
+func asMatrix(x *value) *value { return unsqueeze(x, []int{x.Rank(), x.Rank() + 1}) }
+
+// overGaps divides element i, j of x by gaps, and clears the diagonal, where the gaps are zero.
+func overGaps(x, gaps *value) *value {
+	diagonal := rowsAgainstColumns("eq", x)
+	return where(diagonal, 0, div(x, where(diagonal, 1, gaps)))
+}
+
+// plus adds gradients, of which the first may be nil.
+func plus(total, x *value) *value {
+	if total == nil {
+		return x
+	}
+	return add(total, x)
+}
+
+func solveGradient(args, results, dy []*value) []*value {
+	db := solved(flipped(args[0]), dy[0])
+	return []*value{neg(matrixProduct(db, flipped(results[0]))), db}
+}
+
+func detGradient(args, _, dy []*value) []*value {
+	return []*value{mul(asMatrix(dy[0]), apply(matrixOp("cofactors"), args[0]))}
+}
+
+// cofactorsGradient is (⟨c, dc⟩ - c·dcᵀ)·a⁻ᵀ.
+func cofactorsGradient(args, results, dy []*value) []*value {
+	c, dc, inverse := results[0], dy[0], flipped(inverted(args[0]))
+	inner := reduce(mesh.Sum, mul(c, dc), []int{c.Rank() - 2, c.Rank() - 1})
+	return []*value{sub(mul(asMatrix(inner), inverse), matrixProduct(c, flipped(dc), inverse))}
+}
+
+// mirrored copies the lower triangle of each matrix over the upper.
+func mirrored(a *value) *value { return where(rowsAgainstColumns("ge", a), a, flipped(a)) }
+
+// choleskyGradient is l⁻ᵀ·mirrored(lᵀ·dl)·l⁻¹/2, among symmetric matrices.
+func choleskyGradient(_, results, dy []*value) []*value {
+	upper := flipped(results[0])
+	half := solved(upper, mirrored(matrixProduct(upper, dy[0])))
+	return []*value{mul(solved(upper, flipped(half)), 0.5)}
+}
+
+// qrGradient is (dq + q·mirrored(r·drᵀ - dqᵀ·q))·r⁻ᵀ for the leading square of r. The columns y of
+// a wide matrix beyond that square play no part in q, and give r the columns qᵀ·y.
+func qrGradient(args, results, dy []*value) []*value {
+	dy = list.Map([]int{0, 1}, func(i int) *value {
+		if dy[i] != nil {
+			return dy[i]
+		}
+		return Zeros(args[0].Builder(), results[i].Type)
+	})
+	q, r, dq, dr := results[0], results[1], dy[0], dy[1]
+	side, columns := matrixSides(r.Type)
+	last := r.Rank() - 1
+	var beyond []*value
+	if columns > side {
+		y, drest := slice(args[0], last, side, columns-side, 1), slice(dr, last, side, columns-side, 1)
+		dq, beyond = add(dq, matrixProduct(y, flipped(drest))), []*value{matrixProduct(q, drest)}
+		r, dr = slice(r, last, 0, side, 1), slice(dr, last, 0, side, 1)
+	}
+	inner := mirrored(sub(matrixProduct(r, flipped(dr)), matrixProduct(flipped(dq), q)))
+	leading := flipped(solved(r, flipped(add(dq, matrixProduct(q, inner)))))
+	return []*value{concat(append([]*value{leading}, beyond...), last)}
+}
+
+// eighGradient is v·(diag(dw) + vᵀ·dv / (wⱼ - wᵢ))·vᵀ, among symmetric matrices.
+func eighGradient(_, results, dy []*value) []*value {
+	w, v := results[0], results[1]
+	var left *value
+	if dy[0] != nil {
+		left = mul(v, asRow(dy[0]))
+	}
+	if dy[1] != nil {
+		left = plus(left, matrixProduct(v, overGaps(matrixProduct(flipped(v), dy[1]), sub(asRow(w), asColumn(w)))))
+	}
+	return []*value{symmetrised(matrixProduct(left, flipped(v)))}
+}
+
+// svdGradient adds a term for each factor that has a gradient. That of vt is that of u for aᵀ.
+func svdGradient(_, results, dy []*value) []*value {
+	u, s, vt := results[0], results[1], results[2]
+	var da *value
+	if dy[0] != nil {
+		da = matrixProduct(singularVectorGradient(u, s, dy[0]), vt)
+	}
+	if dy[1] != nil {
+		da = plus(da, matrixProduct(mul(u, asRow(dy[1])), vt))
+	}
+	if dy[2] != nil {
+		da = plus(da, matrixProduct(u, flipped(singularVectorGradient(flipped(vt), s, flipped(dy[2])))))
+	}
+	return []*value{da}
+}
+
+// singularVectorGradient is u·((uᵀ·du - duᵀ·u) / (sⱼ² - sᵢ²))·s, plus (du - u·uᵀ·du)/s where u does
+// not span the whole space.
+func singularVectorGradient(u, s, du *value) *value {
+	within, row, column := matrixProduct(flipped(u), du), asRow(s), asColumn(s)
+	turn := overGaps(mul(sub(within, flipped(within)), row), mul(sub(row, column), add(row, column)))
+	gradient := matrixProduct(u, turn)
+	if rows, columns := matrixSides(u.Type); rows > columns {
+		gradient = add(gradient, div(sub(du, matrixProduct(u, within)), row))
+	}
+	return gradient
+}
+
+// tallPseudoInverseGradient is -pᵀ·dp·pᵀ + (1 - a·p)·dpᵀ·p·pᵀ + pᵀ·p·dpᵀ·(1 - p·a), which holds
+// while the rank stays the same. It is grouped so that no square of the long side is made.
+func tallPseudoInverseGradient(a, p, dp *value) *value {
+	g := matrixProduct(p, flipped(dp))
+	outside := matrixProduct(sub(flipped(dp), matrixProduct(a, g)), matrixProduct(p, flipped(p)))
+	inside := sub(sub(g, flipped(g)), matrixProduct(g, matrixProduct(p, a)))
+	return add(outside, matrixProduct(flipped(p), inside))
+}

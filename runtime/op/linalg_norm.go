@@ -1,0 +1,88 @@
+package op
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+func linalgNorm() Def {
+	x, matrices := floats(3, 4, 5), dominant(3, 4, 2)
+	return Def{
+		Name: "linalg.norm", Signature: "x, axis?, {ord, keepdims}",
+		Doc: "The norm of vectors along one axis or of matrices along two; by default the root of the sum of all squares. " +
+			`For vectors ord is any number. For matrices it is "fro", "nuc", ±1, ±2 or ±math.huge; "nuc" and ±2 have the limit of svd.`,
+		Samples: samples{
+			{x}, {x, -1, options{"keepdims": true}}, {x, 0, options{"ord": 1}}, {x, 1, options{"ord": 3}},
+			{floats(5), options{"ord": math.Inf(1)}}, {x, []int{2, 0}, options{"ord": 1, "keepdims": true}},
+			{floats(5, 4), options{"ord": math.Inf(-1)}}, {matrices, []int{1, 2}, options{"ord": "nuc"}},
+			{matrices, []int{2, 1}, options{"ord": 2}}, {floats(0, 3)},
+		},
+		one: func(c *call) *value {
+			x := c.tensor("x")
+			axes := allAxes(x)
+			if c.has("axis") {
+				axes = c.axes("axis", x.Rank(), x)
+			}
+			var length *value
+			switch {
+			case len(axes) == 1:
+				length = c.vectorNorm(widened(x), axes, c.number("ord", 2))
+			case !c.has("ord") || len(axes) == 2 && c.args["ord"] == "fro":
+				length = c.vectorNorm(widened(x), slices.Sorted(slices.Values(axes)), 2)
+			case len(axes) == 2:
+				length = c.matrixNorm(widened(x), axes)
+			default:
+				c.Fail("ord needs one axis or two, got %d of %v", len(axes), x.Type)
+			}
+			return c.keepDims(cast(length, floatDType(x.DType)), axes)
+		},
+	}
+}
+
+func (c *call) vectorNorm(x *value, axes []int, ord float64) *value {
+	total := func(terms *value) *value { return reduce(mesh.Sum, terms, axes) }
+	switch ord {
+	case 2:
+		return pointwise("sqrt", total(mul(x, x)))
+	case 1:
+		return total(pointwise("abs", x))
+	case 0:
+		return total(cast(pointwise("ne", x, 0), x.DType))
+	case math.Inf(1):
+		if list.Pick(x.Shape, axes).Size() == 0 {
+			return total(x)
+		}
+		return reduce(mesh.Max, pointwise("abs", x), axes)
+	case math.Inf(-1):
+		c.needElements(x, axes)
+		return reduce(mesh.Min, pointwise("abs", x), axes)
+	default:
+		return pointwise("pow", total(pointwise("pow", pointwise("abs", x), ord)), 1/ord)
+	}
+}
+
+// matrixNorm is a norm of the column sums, the row sums or the singular values.
+func (c *call) matrixNorm(x *value, axes []int) *value {
+	x = transpose(x, append(list.Without(allAxes(x), axes), axes...))
+	first, second := []int{x.Rank() - 2}, []int{x.Rank() - 1}
+	singularValues := func() *value { return c.Apply(matrixOp("svd"), x)[1] }
+	if c.args["ord"] == "nuc" {
+		return reduce(mesh.Sum, singularValues(), first)
+	}
+	var lengths *value
+	ord, _ := asNumber(c.args["ord"])
+	switch math.Abs(ord) {
+	case 1:
+		lengths = c.vectorNorm(x, first, 1)
+	case math.Inf(1):
+		lengths = c.vectorNorm(x, second, 1)
+	case 2:
+		lengths = singularValues()
+	default:
+		c.wrong("ord", `"fro", "nuc", ±1, ±2 or ±math.huge for matrices`, c.args["ord"])
+	}
+	return c.vectorNorm(lengths, first, math.Copysign(math.Inf(1), ord))
+}

@@ -1,0 +1,139 @@
+package tensorfile
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Entry is a tensor in a file.
+type Entry struct {
+	// Name is "" in a .npy file.
+	Name string
+	Type tensor.Type
+
+	file string
+	// open returns a new stream, in which the elements start at offset.
+	open               func() (io.Reader, error)
+	offset             int64
+	bigEndian, fortran bool
+}
+
+// streamsOf opens a stretch of a file any number of times.
+func streamsOf(section *io.SectionReader) func() (io.Reader, error) {
+	return func() (io.Reader, error) { return io.NewSectionReader(section.Outer()), nil }
+}
+
+// Read returns one block of the tensor, and takes memory for that block only. Several goroutines
+// may call it at once.
+func (e Entry) Read(box mesh.Box) (_ *tensor.Tensor, err error) {
+	defer blameFile(e.file, &err)
+	x, err := e.read(box)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("the data is truncated")
+	}
+	if err != nil {
+		return nil, blameTensor(e.Name, err)
+	}
+	return x, nil
+}
+
+func (e Entry) read(box mesh.Box) (*tensor.Tensor, error) {
+	if !fits(box, e.Type.Shape) {
+		return nil, fmt.Errorf("a block %v at %v does not fit in %v", box.Shape, tensor.Shape(box.Start), e.Type)
+	}
+	stream, err := e.open()
+	if err != nil {
+		return nil, err
+	}
+	// A tensor in Fortran order is its transpose in row-major order.
+	axes := list.Range(0, e.Type.Rank())
+	if e.fortran {
+		slices.Reverse(axes)
+	}
+	x := tensor.New(tensor.Type{DType: e.Type.DType, Shape: list.Pick(box.Shape, axes)})
+	from := strided.RowMajor(list.Pick(e.Type.Shape, axes)).At(list.Pick(box.Start, axes))
+	if err := gather(x, &cursor{stream, bufio.NewReader(stream), -e.offset}, from); err != nil {
+		return nil, err
+	}
+	e.normalise(tensor.Data[byte](x))
+	if !e.fortran {
+		return x, nil
+	}
+	y := tensor.New(tensor.Type{DType: x.DType(), Shape: slices.Clone(box.Shape)})
+	strided.Copy(y, strided.RowMajor(box.Shape), x, strided.RowMajor(x.Shape()).Permute(axes), box.Shape)
+	return y, nil
+}
+
+func fits(box mesh.Box, shape tensor.Shape) bool {
+	if len(box.Start) != len(shape) || len(box.Shape) != len(shape) {
+		return false
+	}
+	for axis, size := range shape {
+		if box.Start[axis] < 0 || box.Shape[axis] < 0 || box.Shape[axis] > size-box.Start[axis] {
+			return false
+		}
+	}
+	return true
+}
+
+// gather fills x with the elements that a view picks, one contiguous run at a time.
+func gather(x *tensor.Tensor, c *cursor, from strided.View) (err error) {
+	shape, views := strided.Coalesce(x.Shape(), from)
+	data, size := tensor.Data[byte](x), x.DType().Size()
+	if len(data) == 0 {
+		return nil
+	}
+	run := size
+	if last := len(shape) - 1; views[0].Strides[last] == 1 {
+		shape, run = shape[:last], size*shape[last]
+	}
+	strided.Each(shape, views, func(at []int) {
+		if err == nil {
+			err, data = c.readAt(data[:run], int64(at[0]*size)), data[run:]
+		}
+	})
+	return err
+}
+
+// normalise brings elements to the form that tensors hold: little-endian, and bools 0 or 1.
+func (e Entry) normalise(data []byte) {
+	if e.Type.DType == tensor.Bool {
+		for i, b := range data {
+			data[i] = min(b, 1)
+		}
+	} else if e.bigEndian {
+		for element := range slices.Chunk(data, e.Type.DType.Size()) {
+			slices.Reverse(element)
+		}
+	}
+}
+
+// cursor reads a stream at ascending offsets, which is all that a compressed one allows.
+type cursor struct {
+	stream   io.Reader
+	buffer   *bufio.Reader
+	position int64
+}
+
+func (c *cursor) readAt(p []byte, offset int64) (err error) {
+	gap, buffered := offset-c.position, int64(c.buffer.Buffered())
+	if seeker, ok := c.stream.(io.Seeker); ok && gap > buffered {
+		_, err = seeker.Seek(gap-buffered, io.SeekCurrent)
+		c.buffer.Reset(c.stream)
+	} else {
+		_, err = c.buffer.Discard(int(gap))
+	}
+	if err == nil {
+		_, err = io.ReadFull(c.buffer, p)
+	}
+	c.position = offset + int64(len(p))
+	return err
+}

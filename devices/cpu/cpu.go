@@ -1,7 +1,14 @@
 // Package cpu is the device that computes on this machine's processor.
+//
+// Compiling turns a graph into a list of steps on numbered buffers. A value is a strided view of a
+// buffer, so that reindexing moves no data, and neighbouring elementwise ops share one step.
+// Results are the same, bit for bit, for any number of threads.
 package cpu
 
 import (
+	"slices"
+
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/eval"
 	"github.com/tlua/tlua/runtime/graph"
@@ -10,5 +17,19 @@ import (
 // Device is the processor as a [device.Device].
 type Device struct{}
 
-// Compile prepares g to run.
-func (Device) Compile(g *graph.Graph) (device.Program, error) { return eval.Device{}.Compile(g) }
+// Compile prepares g to run, in time that is linear in its size.
+func (Device) Compile(g *graph.Graph) (p device.Program, err error) {
+	if _, err := kernel.Level(); err != nil {
+		return nil, err
+	}
+	defer graph.Catch(&err)
+	if slices.ContainsFunc(g.Nodes, mustDecompose) {
+		g = eval.Expand(g, func(n *graph.Node) bool { return !mustDecompose(n) })
+	}
+	return lower(g), nil
+}
+
+func mustDecompose(n *graph.Node) bool {
+	_, composite := n.Op.(graph.Composite)
+	return composite && lowererOf(n) == nil
+}

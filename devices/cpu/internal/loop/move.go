@@ -1,0 +1,91 @@
+package loop
+
+import (
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// A place says where in a tensor the elements of a tile are: (i, j) is at + i·row + j·col.
+type place struct{ at, row, col int }
+
+// An extent is the size of a tile.
+type extent struct{ rows, cols int }
+
+func (e extent) size() int { return e.rows * e.cols }
+
+// A width holds the routines that only move bits, for elements of one size.
+type width struct {
+	load, store func(t tile, x *tensor.Tensor, p place, e extent)
+	choose      routine
+}
+
+var widths = [...]width{1: widthOf[uint8](), 2: widthOf[uint16](), 4: {load32, store32, choose[uint32]}, 8: widthOf[uint64]()}
+
+func widthOf[T integer]() width { return width{load[T], store[T], choose[T]} }
+
+// shortRow is the length below which a Go loop beats a call for each row.
+const shortRow = 8
+
+func load[T tensor.Element](t tile, x *tensor.Tensor, p place, e extent) {
+	dst, src := elements[T](t, e.size()), tensor.Data[T](x)
+	for i := range e.rows {
+		row, at := dst[i*e.cols:][:e.cols], p.at+i*p.row
+		if p.col == 1 && e.cols >= shortRow {
+			copy(row, src[at:])
+			continue
+		}
+		for j := range row {
+			row[j] = src[at+j*p.col]
+		}
+	}
+}
+
+func store[T tensor.Element](t tile, x *tensor.Tensor, p place, e extent) {
+	dst, src := tensor.Data[T](x), elements[T](t, e.size())
+	for i := range e.rows {
+		row, at := src[i*e.cols:][:e.cols], p.at+i*p.row
+		if p.col == 1 && e.cols >= shortRow {
+			copy(dst[at:], row)
+			continue
+		}
+		for j, v := range row {
+			dst[at+j*p.col] = v
+		}
+	}
+}
+
+func load32(t tile, x *tensor.Tensor, p place, e extent) {
+	dst, src := elements[float32](t, e.size()), tensor.Data[float32](x)[p.at:]
+	switch {
+	case p.col == 0 && p.row == 0:
+		kernel.Fill(dst, src[0])
+	case p.col == 0 && p.row > 0 && e.cols >= shortRow:
+		for i := range e.rows {
+			kernel.Fill(dst[i*e.cols:][:e.cols], src[i*p.row])
+		}
+	case p.col == 1 && p.row >= 0:
+		kernel.Copy(dst, e.cols, src, p.row, e.rows, e.cols)
+	case p.row == 1 && p.col > 0:
+		kernel.Transpose(dst, e.cols, src, p.col, e.cols, e.rows)
+	default:
+		load[uint32](t, x, p, e)
+	}
+}
+
+func store32(t tile, x *tensor.Tensor, p place, e extent) {
+	dst, src := tensor.Data[float32](x)[p.at:], elements[float32](t, e.size())
+	switch {
+	case p.col == 1:
+		kernel.Copy(dst, p.row, src, e.cols, e.rows, e.cols)
+	case p.row == 1:
+		kernel.Transpose(dst, p.col, src, e.cols, e.rows, e.cols)
+	default:
+		store[uint32](t, x, p, e)
+	}
+}
+
+// choose does not branch, since conditions are often unpredictable.
+func choose[T integer](n int, dst, condition, x, y tile) {
+	holds, yes, no := elements[uint8](condition, n), elements[T](x, n), elements[T](y, n)
+	each(elements[T](dst, n), func(i int) T { return no[i] ^ (yes[i]^no[i])&-T(holds[i]) })
+}

@@ -1,0 +1,149 @@
+package loop
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/devices/cpu/internal/split"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// partTiles is the most tiles that are combined one after another, which bounds both the rounding
+// error and the time of one unit of work.
+const partTiles = 64
+
+// A reduction combines tiles element by element, and then folds the rows or columns of that.
+type reduction struct {
+	combine      routine
+	foldRows     func(dst, x tile, e extent)
+	identity     *tensor.Tensor
+	sums, folded term
+
+	results int // how many elements the whole reduction gives
+	tiles   int // how many tiles go into each of them
+	parts   int
+}
+
+// Reduce stores the reduction of v in a slot, as a row-major tensor for each of [Loop.Parts]. It
+// must come last. V is F32, F64 or an integer, and a product is not F32.
+func (b *Builder) Reduce(v *Value, o op.Reduce, slot int) {
+	l, size := b.loop, v.dtype.Size()
+	kept := list.Without(list.Range(0, len(b.shape)), o.Axes)
+	shape := list.Pick(b.shape, kept)
+	to := Operand{slot, strided.RowMajor(shape).Spread(kept, len(b.shape))}
+	l.accesses = append(l.accesses, access{Operand: to, term: v.stored, size: size, total: true})
+	l.reduction = &reduction{
+		combine: routines[v.dtype][op.Combining(o.Combiner)], foldRows: rowFolds[v.dtype][o.Combiner],
+		identity: op.Identity(o.Combiner, v.dtype), sums: b.newTerm(size), folded: b.newTerm(size), results: shape.Size(),
+	}
+	if l.cost += split.Vector; v.dtype != tensor.F32 {
+		l.cost += split.Scalar
+	}
+}
+
+// Parts returns how many partial results the loop's reduction leaves. They are yet to be combined.
+func (l *Loop) Parts() int { return l.reduction.parts }
+
+// groupTiles numbers consecutively the tiles that go into the same results.
+func (l *Loop) groupTiles() {
+	r := l.reduction
+	reduced := list.Filter(l.grid, func(g gridAxis) bool { return g.reduced })
+	l.grid = append(slices.DeleteFunc(l.grid, func(g gridAxis) bool { return g.reduced }), reduced...)
+	r.tiles = 1
+	for _, g := range reduced {
+		r.tiles *= g.tiles
+	}
+	r.parts = ceilDiv(r.tiles, partTiles)
+}
+
+// reduce computes one part of one tile of the results.
+func (l *Loop) reduce(m *machine, unit int) {
+	r, last := l.reduction, len(l.accesses)-1
+	a, part := &l.accesses[last], unit%r.parts
+	first, count := unit/r.parts*r.tiles+part*partTiles, min(partTiles, r.tiles-part*partTiles)
+	downRows, acrossCols := a.row == 0 && l.tile.rows > 1, a.col == 0
+
+	e := l.compute(m, first)
+	sums := m.terms[a.term]
+	if count > 1 || downRows || !acrossCols {
+		next := e
+		if downRows {
+			e.rows = l.tile.rows
+		}
+		if acrossCols {
+			e.cols = l.tile.cols
+		}
+		sums = m.terms[r.sums]
+		widths[a.size].load(sums, r.identity, place{}, e)
+		r.add(sums, e, m.terms[a.term], next, a.size)
+		for i := 1; i < count; i++ {
+			next = l.compute(m, first+i)
+			r.add(sums, e, m.terms[a.term], next, a.size)
+		}
+	}
+	for ; downRows && e.rows > 1; e.rows = ceilDiv(e.rows, 2) {
+		upper := unsafe.Add(sums, ceilDiv(e.rows, 2)*e.cols*a.size)
+		r.combine(e.rows/2*e.cols, sums, sums, upper, nil)
+	}
+	to := place{part*r.results + m.starts[last], a.row, a.col}
+	if acrossCols {
+		r.foldRows(m.terms[r.folded], sums, e)
+		sums, e, to.row, to.col = m.terms[r.folded], extent{1, e.rows}, 0, a.row
+	}
+	widths[a.size].store(sums, m.slots[a.Slot], to, e)
+}
+
+// add combines x with the top left corner of sums.
+func (r *reduction) add(sums tile, whole extent, x tile, e extent, size int) {
+	if e.cols == whole.cols {
+		e = extent{1, e.size()}
+	}
+	for i := range e.rows {
+		row := unsafe.Add(sums, i*whole.cols*size)
+		r.combine(e.cols, row, row, unsafe.Add(x, i*e.cols*size), nil)
+	}
+}
+
+// folds holds, for each combiner, the function that reduces each row of a tile to one element.
+type folds = [4]func(dst, x tile, e extent)
+
+var rowFolds = [...]folds{
+	tensor.I8: foldsOf[int8](), tensor.U8: foldsOf[uint8](),
+	tensor.I16: foldsOf[int16](), tensor.U16: foldsOf[uint16](),
+	tensor.I32: foldsOf[int32](), tensor.U32: foldsOf[uint32](),
+	tensor.I64: foldsOf[int64](), tensor.U64: foldsOf[uint64](),
+	tensor.F32: {mesh.Sum: byRow(kernel.Sum), mesh.Max: byRow(kernel.MaxOf), mesh.Min: byRow(kernel.MinOf)},
+	tensor.F64: foldsOf[float64](),
+}
+
+func foldsOf[T number]() folds {
+	return folds{
+		mesh.Sum: byRow(func(row []T) (sum T) {
+			for _, v := range row {
+				sum += v
+			}
+			return sum
+		}),
+		mesh.Prod: byRow(func(row []T) T {
+			product := T(1)
+			for _, v := range row {
+				product *= v
+			}
+			return product
+		}),
+		mesh.Max: byRow(slices.Max[[]T]),
+		mesh.Min: byRow(slices.Min[[]T]),
+	}
+}
+
+func byRow[T number](fold func(row []T) T) func(dst, x tile, e extent) {
+	return func(dst, x tile, e extent) {
+		rows := elements[T](x, e.size())
+		each(elements[T](dst, e.rows), func(i int) T { return fold(rows[i*e.cols:][:e.cols]) })
+	}
+}

@@ -1,0 +1,79 @@
+package loop
+
+import "slices"
+
+// termInfo says when a term is needed, in instructions, and where its elements are.
+type termInfo struct {
+	size           int // of one element
+	made, lastRead int
+	// register numbers a tile of scratch memory. It is -1 if the term lies in an operand.
+	register int
+	// inOperand says that an access points the term at its operand, and nothing is copied.
+	inOperand bool
+	// kept says that the register holds the term for as long as the loop runs.
+	kept bool
+}
+
+// allocate gives each term a register, unless it can lie in an operand.
+func (l *Loop) allocate() {
+	for i := range l.accesses {
+		a := &l.accesses[i]
+		t := &l.terms[a.term]
+		a.direct = a.direct && !t.inOperand && !a.total
+		t.inOperand = t.inOperand || a.direct
+		if a.write && !a.direct || a.total {
+			t.lastRead = len(l.code)
+		}
+	}
+	var free []int
+	take := func(t *termInfo) {
+		if last := len(free) - 1; last >= 0 {
+			t.register, free = free[last], free[:last]
+		} else {
+			t.register = l.registers
+			l.registers++
+		}
+		l.registerSize = max(l.registerSize, ceilDiv(l.tile.size(), 4*lanes)*4*lanes*t.size)
+	}
+	// A load is skipped when it would repeat the last, so its register is not shared.
+	for _, a := range l.accesses {
+		if t := &l.terms[a.term]; !a.write && !a.total && !t.inOperand {
+			t.kept = true
+			take(t)
+		}
+	}
+	if r := l.reduction; r != nil {
+		take(&l.terms[r.sums])
+		take(&l.terms[r.folded])
+	}
+	for at, in := range l.code {
+		dst := &l.terms[in.dst]
+		release := func(sameSize bool) {
+			for i, arg := range in.args {
+				t := &l.terms[arg]
+				if t.lastRead == at && t.register >= 0 && !t.kept && (t.size == dst.size) == sameSize && slices.Index(in.args[:], arg) == i {
+					free = append(free, t.register)
+				}
+			}
+		}
+		release(true) // A routine can work in place only on elements of one size.
+		if !dst.inOperand {
+			take(dst)
+		}
+		release(false)
+	}
+}
+
+// Overwritable returns the slots that the loop has finished reading, element for element, by the
+// time it stores to the given one. The two may be the same memory.
+func (l *Loop) Overwritable(slot int) []int {
+	out := l.accesses[slices.IndexFunc(l.accesses, func(a access) bool { return a.Slot == slot })]
+	var slots []int
+	for _, in := range l.accesses {
+		same := in.size == out.size && in.Offset == out.Offset && slices.Equal(in.Strides, out.Strides)
+		if same && !in.write && !in.total && l.terms[in.term].lastRead <= l.terms[out.term].made {
+			slots = append(slots, in.Slot)
+		}
+	}
+	return slots
+}

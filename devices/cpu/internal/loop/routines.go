@@ -1,0 +1,127 @@
+package loop
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// A tile points at contiguous elements, whose number and type its user knows.
+type tile = unsafe.Pointer
+
+// A routine computes n elements of dst, which may be an argument with elements of the same size.
+// It ignores the arguments that it does not need.
+type routine = func(n int, dst, x, y, z tile)
+
+type table = map[op.Pointwise]routine
+
+type (
+	integer interface {
+		int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
+	}
+	number interface{ integer | float32 | float64 }
+)
+
+func elements[T any](t tile, n int) []T { return unsafe.Slice((*T)(t), n) }
+
+func asTensor(d tensor.DType, t tile, n int) *tensor.Tensor {
+	bytes, _ := tensor.FromSlice(elements[byte](t, n*d.Size())) // Without a shape it cannot fail.
+	return bytes.View(tensor.Type{DType: d, Shape: tensor.Shape{n}}, 0)
+}
+
+// routines holds the scalar functions that are faster here than in their reference kernels.
+var routines = [...]table{
+	tensor.Bool: maskRoutines,
+	tensor.I8:   integerRoutines[int8](), tensor.U8: integerRoutines[uint8](),
+	tensor.I16: integerRoutines[int16](), tensor.U16: integerRoutines[uint16](),
+	tensor.I32: integerRoutines[int32](), tensor.U32: integerRoutines[uint32](),
+	tensor.I64: integerRoutines[int64](), tensor.U64: integerRoutines[uint64](),
+	tensor.F16: floatRoutines, tensor.BF16: floatRoutines, tensor.F32: floatRoutines,
+	tensor.F64: doubleRoutines(),
+}
+
+var floatRoutines = table{
+	"add": binary(kernel.Add), "sub": binary(kernel.Sub), "mul": binary(kernel.Mul), "div": binary(kernel.Div),
+	"maximum": binary(kernel.Max), "minimum": binary(kernel.Min),
+	"eq": binary(kernel.Eq), "ne": binary(kernel.Ne), "lt": binary(kernel.Lt), "le": binary(kernel.Le),
+	"neg": unary(kernel.Neg), "abs": unary(kernel.Abs), "sqrt": unary(kernel.Sqrt), "rsqrt": unary(kernel.Rsqrt),
+	"floor": unary(kernel.Floor), "ceil": unary(kernel.Ceil), "round": unary(kernel.Round),
+	"exp": unary(kernel.Exp), "log": unary(kernel.Log), "tanh": unary(kernel.Tanh), "erf": unary(kernel.Erf),
+	"sigmoid": unary(kernel.Sigmoid), "relu": unary(kernel.Relu), "silu": unary(kernel.Silu),
+	"gelu": unary(kernel.Gelu), "gelu_tanh": unary(kernel.GeluTanh),
+	"isnan": unary(func(dst, x []float32) { kernel.Ne(dst, x, x) }),
+	"isfinite": unary(func(dst, x []float32) {
+		kernel.Sub(dst, x, x)
+		kernel.Eq(dst, dst, dst)
+	}),
+}
+
+// maskRoutines take bools as the float32s 0 and 1.
+var maskRoutines = table{
+	"logical_and": binary(kernel.Mul), "logical_or": binary(kernel.Max), "logical_xor": binary(kernel.Ne),
+	"bitwise_and": binary(kernel.Mul), "bitwise_or": binary(kernel.Max), "bitwise_xor": binary(kernel.Ne),
+	"logical_not": unary(isZero), "bitwise_not": unary(isZero), "eq": binary(kernel.Eq), "ne": binary(kernel.Ne),
+}
+
+var zeros [maxTile]float32
+
+func isZero(dst, x []float32) { kernel.Eq(dst, x, zeros[:]) }
+
+var nonzeroWide = unary(func(dst, x []float32) { kernel.Ne(dst, x, zeros[:]) })
+
+func chooseWide(n int, dst, condition, x, y tile) {
+	kernel.Select(elements[float32](dst, n), elements[float32](condition, n), elements[float32](x, n), elements[float32](y, n))
+}
+
+func unary[D, X any](f func(dst []D, x []X)) routine {
+	return func(n int, dst, x, _, _ tile) { f(elements[D](dst, n), elements[X](x, n)) }
+}
+
+func binary[D, X any](f func(dst []D, x, y []X)) routine {
+	return func(n int, dst, x, y, _ tile) { f(elements[D](dst, n), elements[X](x, n), elements[X](y, n)) }
+}
+
+// each is inlined together with the function that it is given.
+func each[T any](dst []T, element func(i int) T) {
+	for i := range dst {
+		dst[i] = element(i)
+	}
+}
+
+func numberRoutines[T number]() table {
+	return table{
+		"add":     binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] + y[i] }) }),
+		"sub":     binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] - y[i] }) }),
+		"mul":     binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] * y[i] }) }),
+		"maximum": binary(func(dst, x, y []T) { each(dst, func(i int) T { return max(x[i], y[i]) }) }),
+		"minimum": binary(func(dst, x, y []T) { each(dst, func(i int) T { return min(x[i], y[i]) }) }),
+		"neg":     unary(func(dst, x []T) { each(dst, func(i int) T { return -x[i] }) }),
+		"relu":    unary(func(dst, x []T) { each(dst, func(i int) T { return max(x[i], 0) }) }),
+		"eq":      binary(func(dst []bool, x, y []T) { each(dst, func(i int) bool { return x[i] == y[i] }) }),
+		"ne":      binary(func(dst []bool, x, y []T) { each(dst, func(i int) bool { return x[i] != y[i] }) }),
+		"lt":      binary(func(dst []bool, x, y []T) { each(dst, func(i int) bool { return x[i] < y[i] }) }),
+		"le":      binary(func(dst []bool, x, y []T) { each(dst, func(i int) bool { return x[i] <= y[i] }) }),
+	}
+}
+
+func integerRoutines[T integer]() table {
+	t := numberRoutines[T]()
+	t["bitwise_and"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] & y[i] }) })
+	t["bitwise_or"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] | y[i] }) })
+	t["bitwise_xor"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] ^ y[i] }) })
+	return t
+}
+
+func doubleRoutines() table {
+	t := numberRoutines[float64]()
+	t["div"] = binary(func(dst, x, y []float64) { each(dst, func(i int) float64 { return x[i] / y[i] }) })
+	t["abs"] = unary(func(dst, x []float64) { each(dst, func(i int) float64 { return math.Abs(x[i]) }) })
+	t["sqrt"] = unary(func(dst, x []float64) { each(dst, func(i int) float64 { return math.Sqrt(x[i]) }) })
+	for name, f := range map[op.Pointwise]func(float64) float64{"exp": math.Exp, "log": math.Log, "tanh": math.Tanh} {
+		t[name] = unary(func(dst, x []float64) { each(dst, func(i int) float64 { return f(x[i]) }) })
+	}
+	return t
+}

@@ -1,0 +1,135 @@
+package loop
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+const (
+	// tileSize lets about ten float32 terms stay in the L1 cache.
+	tileSize = 1024
+	// A tile that is transposed on its way is a square with this side, to use whole cache lines.
+	squareSide = 64
+	maxTile    = squareSide * squareSide
+	lanes      = 16 // float32s in a cache line
+)
+
+// A gridAxis is an axis along which there are several tiles.
+type gridAxis struct {
+	tiles int
+	// last is the extent of the last tiles along this axis.
+	last extent
+	// steps holds, for each access, the distance from one tile to the next.
+	steps []int
+	// reduced says that the tiles along it are combined.
+	reduced bool
+}
+
+// cut chooses the tiles: rows along one axis, columns along another, and one index of the rest.
+func (l *Loop) cut(shape tensor.Shape) {
+	sizes, views := l.walk(shape)
+	colAxis := len(sizes) - 1
+	rowAxis, transposed := chooseRows(sizes, views)
+	whole := extent{1, sizes[colAxis]}
+	if rowAxis >= 0 {
+		whole.rows = sizes[rowAxis]
+	}
+	room, longest := tileSize, tileSize
+	if transposed {
+		room, longest = maxTile, maxTile/min(whole.rows, squareSide)&^(lanes-1)
+	}
+	cols := min(whole.cols, ceilDiv(ceilDiv(whole.cols, ceilDiv(whole.cols, longest)), lanes)*lanes)
+	l.tile = extent{min(whole.rows, room/cols), cols}
+
+	for i := range l.accesses {
+		a := &l.accesses[i]
+		if a.col = views[i].Strides[colAxis]; l.tile.rows > 1 {
+			a.row = views[i].Strides[rowAxis]
+		}
+		a.direct = a.col == 1 && (l.tile.rows == 1 || a.row == cols && cols == whole.cols)
+	}
+	l.tiles = 1
+	for axis, size := range sizes {
+		step, last := 1, l.tile
+		switch axis {
+		case rowAxis:
+			step, last.rows = l.tile.rows, (size-1)%l.tile.rows+1
+		case colAxis:
+			step, last.cols = cols, (size-1)%cols+1
+		}
+		if tiles := ceilDiv(size, step); tiles > 1 {
+			steps := list.Map(views, func(v strided.View) int { return step * v.Strides[axis] })
+			l.grid = append(l.grid, gridAxis{tiles, last, steps, l.reduction != nil && steps[len(steps)-1] == 0})
+			l.tiles *= tiles
+		}
+	}
+	if l.reduction != nil {
+		l.groupTiles()
+	}
+}
+
+// walk returns the fewest axes that describe the loop, and each access as a view along them. They
+// are in the storage order of the first store, or else of the first load that repeats nothing.
+func (l *Loop) walk(shape tensor.Shape) ([]int, []strided.View) {
+	views := list.Map(l.accesses, func(a access) strided.View { return a.View })
+	leader := slices.IndexFunc(l.accesses, func(a access) bool { return a.write })
+	if leader < 0 {
+		leader = slices.IndexFunc(views, func(v strided.View) bool { return !slices.Contains(v.Strides, 0) })
+	}
+	if leader >= 0 && len(shape) > 1 {
+		order := StorageOrder(views[leader])
+		shape = list.Pick(shape, order)
+		for i, v := range views {
+			views[i] = v.Permute(order)
+		}
+	}
+	return strided.Coalesce(shape, views...)
+}
+
+// StorageOrder lists the axes of a view from the longest stride to the shortest.
+func StorageOrder(v strided.View) []int {
+	order := list.Range(0, len(v.Strides))
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(v.Strides[b], v.Strides[a]) })
+	return order
+}
+
+// chooseRows returns the axis that the rows of a tile go down, or -1, and whether some view is
+// contiguous along it instead of along the columns.
+func chooseRows(sizes []int, views []strided.View) (axis int, transposed bool) {
+	last := len(sizes) - 1
+	for _, v := range views {
+		if axis := slices.Index(v.Strides[:last], 1); axis >= 0 && v.Strides[last] > 1 {
+			return axis, true
+		}
+	}
+	if last > 0 && sizes[last-1]*sizes[last] < tileSize/8 {
+		return slices.Index(sizes, slices.Max(sizes[:last])), false
+	}
+	return last - 1, false
+}
+
+// locate sets where a tile starts for each access, and returns its extent.
+func (l *Loop) locate(starts []int, index int) extent {
+	for i := range starts {
+		starts[i] = l.accesses[i].Offset
+	}
+	e := l.tile
+	for axis := len(l.grid) - 1; axis >= 0; axis-- {
+		g := &l.grid[axis]
+		i := index % g.tiles
+		index /= g.tiles
+		for k, step := range g.steps {
+			starts[k] += i * step
+		}
+		if i == g.tiles-1 {
+			e = extent{min(e.rows, g.last.rows), min(e.cols, g.last.cols)}
+		}
+	}
+	return e
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

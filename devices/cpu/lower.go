@@ -1,0 +1,115 @@
+package cpu
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// A lowerer adds the steps that compute a node, and returns its results.
+type lowerer func(c *compiler, n *graph.Node, args []*value) []*value
+
+// A fastPath lowers the nodes of one op that it accepts. None of their arguments is empty.
+type fastPath struct {
+	accepts func(n *graph.Node) bool
+	lower   lowerer
+}
+
+var fastPaths = map[reflect.Type]fastPath{
+	reflect.TypeFor[op.Constant]():  {always, lowerConstant},
+	reflect.TypeFor[op.Iota]():      {always, lowerIota},
+	reflect.TypeFor[op.Reshape]():   {always, lowerReshape},
+	reflect.TypeFor[op.Transpose](): {always, lowerTranspose},
+	reflect.TypeFor[op.Broadcast](): {always, lowerBroadcast},
+	reflect.TypeFor[op.Slice]():     {always, lowerSlice},
+	reflect.TypeFor[op.Pad]():       {always, lowerMover},
+	reflect.TypeFor[op.Reverse]():   {always, lowerMover},
+	reflect.TypeFor[op.Roll]():      {always, lowerMover},
+	reflect.TypeFor[op.Concat]():    {always, lowerMover},
+
+	reflect.TypeFor[op.Pointwise](): {always, lowerElementwise},
+	reflect.TypeFor[op.Select]():    {always, lowerElementwise},
+	reflect.TypeFor[op.Convert]():   {always, lowerElementwise},
+	reflect.TypeFor[op.Reduce]():    {always, lowerReduce},
+
+	reflect.TypeFor[op.Gather]():     {always, lowerGather},
+	reflect.TypeFor[op.ScatterAdd](): {fitsF32, lowerScatterAdd},
+	reflect.TypeFor[op.Dot]():        {always, lowerDot},
+	reflect.TypeFor[op.Conv]():       {isPlanar, lowerConv},
+
+	reflect.TypeFor[op.Softmax]():          {isAlongRows, lowerSoftmax},
+	reflect.TypeFor[op.CrossEntropy]():     {fitsF32, lowerCrossEntropy},
+	reflect.TypeFor[op.CrossEntropyGrad](): {fitsF32, lowerCrossEntropyGrad},
+	reflect.TypeFor[op.Norm]():             {fitsF32, lowerNorm},
+	reflect.TypeFor[op.NormGrad]():         {fitsF32, lowerNormGrad},
+	reflect.TypeFor[op.Attention]():        {fitsF32, lowerAttention},
+	reflect.TypeFor[op.AttentionGrad]():    {fitsF32, lowerAttentionGrad},
+}
+
+func always(*graph.Node) bool { return true }
+
+// fitsF32 reports whether the first argument is F16, BF16 or F32.
+func fitsF32(n *graph.Node) bool { return n.Args[0].DType.IsFloat() && n.Args[0].DType != tensor.F64 }
+
+func isEmpty(v *graph.Value) bool { return v.Shape.Size() == 0 }
+
+// lowererOf returns nil for a node that has no fast path.
+func lowererOf(n *graph.Node) lowerer {
+	path, ok := fastPaths[reflect.TypeOf(n.Op)]
+	if !ok || slices.ContainsFunc(n.Args, isEmpty) || slices.ContainsFunc(n.Results, isEmpty) || !path.accepts(n) {
+		return nil
+	}
+	return path.lower
+}
+
+// compiler holds a program while it is made.
+type compiler struct {
+	buffers []buffer
+	steps   []step
+	// open lists the groups of elementwise ops that are not yet steps.
+	open []*group
+	// orders holds, for a value that is transposed next, the order of axes that makes that free.
+	orders map[*graph.Value][]int
+}
+
+func lower(g *graph.Graph) *program {
+	c, uses := &compiler{orders: transposedOrders(g)}, g.Uses()
+	params := list.Map(g.Params, func(p *graph.Value) *value { return c.newValue(p.Type, buffer{borrowed: true}, nil) })
+	results := graph.Walk(g, params, func(n *graph.Node, args []*value) []*value {
+		lower := lowererOf(n)
+		if lower == nil {
+			lower = lowerReference
+		}
+		results := lower(c, n, args)
+		for i, v := range results {
+			v.uses += uses[n.Results[i]] - 1
+		}
+		return results
+	})
+	c.closeAll()
+	return c.plan(list.Map(results, c.whole))
+}
+
+func transposedOrders(g *graph.Graph) map[*graph.Value][]int {
+	var orders map[*graph.Value][]int
+	for _, n := range slices.Backward(g.Nodes) {
+		if o, ok := n.Op.(op.Transpose); ok {
+			if orders == nil {
+				orders = map[*graph.Value][]int{}
+			}
+			orders[n.Args[0]] = o.Perm
+		}
+	}
+	return orders
+}
+
+// emit adds a step that is not a loop. The open groups go first: left open, they would keep their
+// inputs alive while this step takes more memory.
+func (c *compiler) emit(s step) {
+	c.closeAll()
+	c.steps = append(c.steps, s)
+}

@@ -1,0 +1,41 @@
+package cpu
+
+import (
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/devices/cpu/internal/split"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// longRun is the length from which adding a run costs more than finding it.
+const longRun = 64
+
+// lowerScatterAdd gives each task a part of the table. Every task walks all the updates and adds
+// the runs that start in its part, so each sum is taken in the order of the updates.
+func lowerScatterAdd(c *compiler, n *graph.Node, args []*value) []*value {
+	o, updates, indices := n.Op.(op.ScatterAdd), c.denseF32(args[0]), c.dense(args[1])
+	out, count := c.result(tensor.F32, o.Shape, nil), updates.Shape.Size()
+	cost := 2 * split.Memory * float64(count)
+	if count < longRun*indices.Shape.Size() {
+		cost = 0 // Several tasks would only repeat the walk.
+	}
+	c.emit(step{reads: slots(updates, indices), writes: slots(out), run: func(env device.Env, f frame) error {
+		zero(env, f[out.Slot])
+		table, terms := floats(f, out.Operand), floats(f, updates.Operand)
+		split.Ranges(env, len(table), min(split.Tasks(env, cost), env.Count()), func(lo, hi int) {
+			o.Runs(o.Shape, asTensor(f, indices), func(from, to, n int) {
+				switch sums := table[to:][:n]; {
+				case to < lo || to >= hi:
+				case n == 1:
+					sums[0] += terms[from]
+				default:
+					kernel.Add(sums, sums, terms[from:])
+				}
+			})
+		})
+		return nil
+	}})
+	return []*value{c.cast(out, n.Results[0].DType)}
+}

@@ -1,0 +1,111 @@
+package devicetest
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/eval"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// tolerances holds the error allowed in arithmetic of each dtype, relative to the largest element
+// of a result, or to 1 if that is more.
+var tolerances = map[tensor.DType]float64{tensor.F16: 2e-3, tensor.BF16: 1.6e-2, tensor.F32: 1e-5, tensor.F64: 1e-12}
+
+// check runs a graph on d and on the reference evaluator. Each result has its own tolerance.
+func check(t *testing.T, d device.Device, g *graph.Graph, args []*tensor.Tensor, tolerance func(result int) float64) {
+	t.Helper()
+	want := run(t, compile(t, eval.Device{}, g), g, args, 1)
+	program := compile(t, d, g)
+	got, threaded := run(t, program, g, args, 1), run(t, program, g, args, 3)
+	for i := range want {
+		if difference := compare(got[i], want[i], tolerance(i)); difference != "" {
+			t.Fatalf("result %d: %s, in\n%v", i, difference, g)
+		}
+		if !sameBits(got[i], threaded[i]) {
+			t.Fatalf("result %d depends on the number of threads, in\n%v", i, g)
+		}
+	}
+}
+
+func compile(t *testing.T, d device.Device, g *graph.Graph) device.Program {
+	t.Helper()
+	before := g.String()
+	program, err := d.Compile(g)
+	if err != nil || g.String() != before {
+		t.Fatalf("Compile gave error %v, or changed\n%s", err, before)
+	}
+	return program
+}
+
+// run checks all but the values of a program's results.
+func run(t *testing.T, program device.Program, g *graph.Graph, args []*tensor.Tensor, threads int) []*tensor.Tensor {
+	t.Helper()
+	borrowed := slices.Clone(args)
+	for _, n := range g.Nodes {
+		if constant, ok := n.Op.(op.Constant); ok {
+			borrowed = append(borrowed, constant.Value)
+		}
+	}
+	before := list.Map(borrowed, func(x *tensor.Tensor) []byte { return bytes.Clone(tensor.Data[byte](x)) })
+	env := newEnv(t, t.Context(), threads)
+	results, err := program.Run(t.Context(), env, args)
+	if err != nil || len(results) != len(g.Results) {
+		t.Fatalf("got %d results and error %v from\n%v", len(results), err, g)
+	}
+	for i, x := range borrowed {
+		if !bytes.Equal(tensor.Data[byte](x), before[i]) {
+			t.Fatalf("an argument or a constant, %v, was changed by\n%v", x.Type(), g)
+		}
+	}
+	owners := slices.AppendSeq(borrowed, maps.Keys(env.live))
+	for i, x := range results {
+		if !x.Type().Equal(g.Results[i].Type) {
+			t.Fatalf("result %d is %v, in\n%v", i, x.Type(), g)
+		}
+		if !slices.ContainsFunc(owners, func(owner *tensor.Tensor) bool { return sameMemory(x, owner) }) {
+			t.Fatalf("result %d is not the whole of a live tensor from New, an argument or a constant, in\n%v", i, g)
+		}
+	}
+	return results
+}
+
+func sameBits(x, y *tensor.Tensor) bool {
+	return bytes.Equal(tensor.Data[byte](x), tensor.Data[byte](y))
+}
+
+// compare describes the first element that differs. Infinities and NaNs must be in the same places.
+func compare(got, want *tensor.Tensor, tolerance float64) string {
+	if sameBits(got, want) {
+		return ""
+	}
+	if !want.DType().IsFloat() {
+		return firstDifference(got.Ints(), want.Ints(), func(x, y int64) bool { return x == y })
+	}
+	wanted, scale := want.Floats(), 1.0
+	for _, v := range wanted {
+		if math.Abs(v) > scale && !math.IsInf(v, 0) {
+			scale = math.Abs(v)
+		}
+	}
+	return firstDifference(got.Floats(), wanted, func(x, y float64) bool {
+		return x == y || math.Abs(x-y) <= tolerance*scale || math.IsNaN(x) && math.IsNaN(y)
+	})
+}
+
+func firstDifference[T any](got, want []T, agree func(x, y T) bool) string {
+	for i := range want {
+		if !agree(got[i], want[i]) {
+			return fmt.Sprintf("element %d is %v, want %v", i, got[i], want[i])
+		}
+	}
+	return ""
+}

@@ -1,0 +1,174 @@
+package devicetest
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// exactMoves lists the ways to grow the pool. One that is listed twice is twice as likely.
+var exactMoves = []func(g *generator, x *value) *value{
+	arithmetic, arithmetic, arithmetic, arithmetic, logic, unary, where, cast,
+	transpose, reshape, slice, rearrange, reduce, reduce, product, product, convolve, index,
+}
+
+var inexactMoves = []func(g *generator, x *value) []*value{transcendental, normalise, normalise, attend}
+
+func arithmetic(g *generator, x *value) *value {
+	return g.call(choose(g, "add", "sub", "mul", "div", "maximum", "minimum"), x, g.partner(x))
+}
+
+func logic(g *generator, x *value) *value {
+	name := choose(g, "eq", "ne", "lt", "le", "gt", "ge", "logical_and", "logical_or", "logical_xor",
+		"bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "mod")
+	return g.call(name, x, g.partner(x))
+}
+
+func unary(g *generator, x *value) *value {
+	return g.call(choose(g, "neg", "abs", "sign", "sqrt", "floor", "ceil", "round", "relu", "isnan", "isfinite", "logical_not", "tril"), x)
+}
+
+func where(g *generator, x *value) *value {
+	return g.call("where", g.call("lt", x, g.partner(x)), g.partner(x), x)
+}
+
+func cast(g *generator, x *value) *value { return g.call("cast", x, g.dtype().String()) }
+
+func transpose(g *generator, x *value) *value { return g.call("transpose", x, g.Perm(x.Rank())) }
+
+func reshape(g *generator, x *value) *value {
+	axis, shape := g.axis(x), []int(x.Shape)
+	return g.call("reshape", x, choose(g,
+		slices.Concat(shape[:axis], []int{-1}, shape[min(axis+2, len(shape)):]),
+		slices.Concat(shape[:axis], []int{1 + g.IntN(4), -1}, shape[axis+1:]),
+		list.Pick(shape, g.Perm(len(shape))),
+	))
+}
+
+func slice(g *generator, x *value) *value {
+	axis := g.axis(x)
+	return g.call("slice", x, axis, g.IntN(1+x.Shape[axis]/3), x.Shape[axis]-g.IntN(2), choose(g, 1, 1, 2, 3))
+}
+
+func rearrange(g *generator, x *value) *value {
+	switch axis := g.axis(x); g.IntN(6) {
+	case 0:
+		return g.call("concat", []any{x, g.fresh(x.DType, list.With(x.Shape, axis, g.IntN(3))), x}, axis)
+	case 1:
+		return g.call("pad", x, list.Map(x.Shape, func(int) any { return []int{g.IntN(2), g.IntN(2)} }), g.IntN(2))
+	case 2:
+		return g.call("flip", x, g.axes(x))
+	case 3:
+		return g.call("roll", x, g.IntN(100), axis)
+	case 4:
+		return g.call("tile", x, list.With(slices.Repeat([]int{1}, x.Rank()), axis, 2))
+	default:
+		return g.call(choose(g, "argmax", "argmin", "argsort"), x, axis)
+	}
+}
+
+func reduce(g *generator, x *value) *value {
+	switch name := choose(g, "sum", "sum", "sum", "prod", "max", "min", "any", "all", "cumsum"); name {
+	case "cumsum":
+		return g.call(name, g.whole(x, 1), g.axis(x))
+	case "sum", "prod":
+		x = g.whole(x, 1)
+		fallthrough
+	default:
+		return g.call(name, x, g.axes(x), options{"keepdims": g.IntN(2) == 0})
+	}
+}
+
+// product gives each axis of x a role: free, batched or contracted. Adding 0 settles the sign of zeros.
+func product(g *generator, x *value) *value {
+	letters := func(axes []int) string {
+		return string(list.Map(axes, func(axis int) byte { return byte('a' + axis) }))
+	}
+	shuffled := func(axes []int) []int { return list.Pick(axes, g.Perm(len(axes))) }
+	sizes := append(slices.Clone(x.Shape), 1+g.IntN(choose(g, 3, 20, 100)))
+	shared, all := g.axes(x), list.Range(0, len(sizes))
+	right, out := shuffled(append(shared, x.Rank())), list.Without(all, shared[g.IntN(2)*g.IntN(len(shared)+1):])
+	if sizes.Size() > 10*maxElements || max(list.Pick(sizes, right).Size(), list.Pick(sizes, out).Size()) > maxElements {
+		g.Fail("too big")
+	}
+	spec := letters(all[:x.Rank()]) + "," + letters(right) + "->" + letters(choose(g, out, shuffled(out)))
+	// Both operands reach the product as views, so that their strides vary.
+	perm := g.Perm(len(right))
+	y := g.call("transpose", g.whole(g.fresh(x.DType, list.Pick(list.Pick(sizes, right), list.Invert(perm))), 2), perm)
+	perm = g.Perm(x.Rank())
+	x = g.call("transpose", g.whole(g.call("transpose", x, perm), 2), list.Invert(perm))
+	return g.call("add", g.call("einsum", spec, x, y), 0)
+}
+
+// convolve has no NaN in its kernel: a device may skip the padding, or multiply by it.
+func convolve(g *generator, x *value) *value {
+	if x.Rank() != 4 || x.Shape.Size() > maxElements/10 {
+		g.Fail("not small images")
+	}
+	groups := choose(g, 1, 1, 2)
+	kernel := g.normal(x.DType, groups*(1+g.IntN(4)), x.Shape[1]/groups, 1+g.IntN(3), 1+g.IntN(3))
+	settings := options{"groups": groups, "padding": g.IntN(3), "stride": []int{1 + g.IntN(2), 1 + g.IntN(3)}, "dilation": 1 + g.IntN(2)}
+	return g.call("add", g.call("conv2d", g.whole(x, 2), g.whole(kernel, 2), settings), 0)
+}
+
+func index(g *generator, x *value) *value {
+	axis := g.axis(x)
+	size := x.Shape[axis]
+	picked := list.With(x.Shape, axis, g.IntN(2*size+1))
+	switch g.IntN(4) {
+	case 0:
+		return g.call("take", x, g.indices(size, picked[axis]), axis)
+	case 1:
+		return g.call("take_along", x, g.indices(size, picked...), axis)
+	case 2:
+		return g.call("put_along", x, g.indices(size, picked...), g.fresh(x.DType, picked), axis)
+	default:
+		return g.call("index_add", x, g.indices(size, picked[axis]), g.whole(g.fresh(x.DType, picked), 2), axis)
+	}
+}
+
+func transcendental(g *generator, x *value) []*value {
+	return g.callMany(choose(g, "exp", "log", "tanh", "sigmoid", "erf", "rsqrt", "gelu", "silu", "sin"), x)
+}
+
+// moderate returns x as floats that are small, or NaN.
+func (g *generator) moderate(x *value) *value {
+	return g.call("clip", g.call("cast", x, max(x.DType, choose(g, tensor.F16, tensor.F32)).String()), -3, 3)
+}
+
+// withGradients returns the result of one node, and its gradients.
+func (g *generator) withGradients(y *value) []*value { return append(g.gradients(y.Node), y) }
+
+func normalise(g *generator, x *value) []*value {
+	axis := g.axis(x)
+	x, last := g.moderate(x), x.Rank()-1
+	vector := func() *value { return g.normal(x.DType, x.Shape[last]) }
+	switch g.IntN(4) {
+	case 0:
+		return g.callMany(choose(g, "softmax", "log_softmax"), x, choose(g, axis, last))
+	case 1:
+		return g.withGradients(g.call("cross_entropy", x, g.indices(x.Shape[last], x.Shape[:last]...)))
+	case 2:
+		return g.withGradients(g.call("rms_norm", x, vector(), options{"eps": 0.1}))
+	default:
+		return g.withGradients(g.call("layer_norm", x, vector(), vector(), options{"eps": 0.1}))
+	}
+}
+
+// attend has no NaN in its inputs: a kernel need not read what the mask hides.
+func attend(g *generator, x *value) []*value {
+	d, batch, kvHeads, dim := max(x.DType, tensor.F16), 1+g.IntN(2), 1+g.IntN(2), 1+g.IntN(20)
+	length := func() int { return g.IntN(choose(g, 4, 20, 100)) }
+	heads := func(shape ...int) *value {
+		perm := choose(g, []int{0, 1, 2, 3}, []int{0, 2, 1, 3}, g.Perm(4))
+		return g.call("transpose", g.normal(d, list.Pick(shape, list.Invert(perm))...), perm)
+	}
+	q, keys := heads(batch, kvHeads*(1+g.IntN(2)), length(), dim), length()
+	settings := options{"causal": g.IntN(2) == 0}
+	if g.IntN(3) == 0 {
+		settings["mask"] = g.fresh(tensor.Bool, list.Map(list.With(q.Shape, 3, keys), func(size int) int { return choose(g, 1, size) }))
+	}
+	out := g.call("attention", q, heads(batch, kvHeads, keys, dim), heads(batch, kvHeads, keys, 1+g.IntN(20)), settings)
+	return list.Map(g.withGradients(out), func(y *value) *value { return transpose(g, y) })
+}

@@ -1,0 +1,143 @@
+package devicetest
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+const (
+	programCount = 400
+	maxElements  = 200_000
+)
+
+// A generator grows a random program. The values in its pool are exact: every device computes the
+// same, so any op can follow, however sensitive. An op that may round differently ends its chain.
+type generator struct {
+	*example
+	pool, inexact []*value
+}
+
+func testPrograms(t *testing.T, d device.Device) {
+	for seed := range programCount {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			g := &generator{example: newExample(seed)}
+			g.pool = []*value{g.fresh(g.dtype(), g.shape())}
+			for range 4 + g.IntN(16) {
+				g.grow()
+			}
+			exact := append(list.Filter(g.pool, func(*value) bool { return g.IntN(4) == 0 }), g.pool[len(g.pool)-1])
+			program, args := g.build(slices.Concat(exact, g.inexact)...)
+			check(t, d, program, args, func(i int) float64 {
+				if i < len(exact) {
+					return 0
+				}
+				return tolerances[g.inexact[i-len(exact)].DType]
+			})
+		})
+	}
+}
+
+// grow makes one move. It tries others while the front of an op refuses what it is given.
+func (g *generator) grow() {
+	try := func() (err error) {
+		defer graph.Catch(&err)
+		x := g.pool[max(g.IntN(len(g.pool)), len(g.pool)-1-g.IntN(2)*g.IntN(len(g.pool)))]
+		if g.IntN(6) == 0 {
+			g.inexact = append(g.inexact, choose(g, inexactMoves...)(g, x)...)
+		} else if y := choose(g, exactMoves...)(g, x); y.Shape.Size() <= maxElements {
+			g.pool = append(g.pool, y)
+		}
+		return nil
+	}
+	for try() != nil {
+	}
+}
+
+func choose[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
+
+func (g *generator) dtype() tensor.DType {
+	return choose(g, tensor.F32, tensor.F32, choose(g, floatDTypes...), tensor.DType(g.IntN(int(tensor.F64)+1)))
+}
+
+// shape is mostly small, and now and then large enough for many tiles and tasks.
+func (g *generator) shape() tensor.Shape {
+	room := choose(g, 30, 100, 500, 500, 3000, 3000, 3000, 10_000, 20_000, choose(g, 1, 300, maxElements))
+	shape := make(tensor.Shape, choose(g, 1, 2, 2, 2, 3, 3, 4, 4, g.IntN(6)))
+	for i, axis := range g.Perm(len(shape)) {
+		shape[axis] = max(room-g.IntN(1+room/4), 1)
+		if i < len(shape)-1 {
+			shape[axis] = int(math.Pow(float64(room), 0.7*g.Float64()))
+		}
+		if room /= shape[axis]; g.IntN(80) == 0 {
+			shape[axis] = 0
+		}
+	}
+	return shape
+}
+
+// fresh adds a parameter, and half the time hands it over transposed. Some hold NaN and infinities.
+func (g *generator) fresh(d tensor.DType, shape tensor.Shape) *value {
+	perm := list.Range(0, len(shape))
+	if g.IntN(2) == 0 {
+		perm = g.Perm(len(shape))
+	}
+	special := g.IntN(5) == 0
+	x := g.drawn(d, list.Pick(shape, list.Invert(perm)), func() float64 {
+		if special && g.IntN(shape.Size()) < 2 {
+			return choose(g, math.NaN(), math.Inf(1), math.Inf(-1))
+		}
+		if d == tensor.Bool {
+			return float64(g.IntN(2))
+		}
+		return 6*g.Float64() - 3
+	})
+	return g.call("transpose", x, perm)
+}
+
+// partner returns an operand that broadcasts against x.
+func (g *generator) partner(x *value) any {
+	switch g.IntN(6) {
+	case 0:
+		return g.IntN(4)
+	case 1:
+		shape := list.Map(x.Shape[g.IntN(x.Rank()+1):], func(size int) int { return choose(g, 1, size) })
+		return g.fresh(x.DType, shape)
+	case 2:
+		return g.fresh(x.DType, x.Shape)
+	default:
+		alike := list.Filter(g.pool, func(y *value) bool { return slices.Equal(x.Shape, y.Shape) })
+		return choose(g, append(alike, x)...)
+	}
+}
+
+func (g *generator) axis(x *value) int {
+	if x.Rank() == 0 {
+		g.Fail("no axis")
+	}
+	return g.IntN(x.Rank())
+}
+
+func (g *generator) axes(x *value) []int { return g.Perm(x.Rank())[:g.axis(x)+1] }
+
+// whole returns x as whole numbers up to limit, or NaN, whose sums are exact in any order.
+func (g *generator) whole(x *value, limit int) *value {
+	if !x.DType.IsFloat() {
+		return x
+	}
+	return g.call("round", g.call("clip", x, -limit, limit))
+}
+
+// indices adds a parameter of indices into an axis of the given size.
+func (g *generator) indices(size int, shape ...int) *value {
+	if size == 0 {
+		g.Fail("no index")
+	}
+	return g.drawn(choose(g, tensor.I32, tensor.I64), shape, func() float64 { return float64(g.IntN(size)) })
+}

@@ -1,12 +1,114 @@
 package cpu
 
 import (
+	"context"
+	"errors"
+	"math"
+	"slices"
 	"testing"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
 	"github.com/tlua/tlua/devices/devicetest"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 func TestConformance(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) { devicetest.Run(c.T, Device{}) })
+}
+
+func TestSteps(t *testing.T) {
+	for name, test := range map[string]struct {
+		steps int
+		formula
+	}{
+		"reshape": {0, func(s *script) *graph.Value { return s.call("reshape", s.f32(6, 4), []int{3, 8}) }},
+		"chain with broadcasts": {1, func(s *script) *graph.Value {
+			x := s.call("add", s.call("mul", s.call("transpose", s.f32(9, 7)), s.f32(7, 1)), s.f32(9))
+			return s.call("cast", s.call("where", s.call("gt", x, 0), s.call("exp", x), 2), "bf16")
+		}},
+		"reduced chain": {1, func(s *script) *graph.Value { return s.call("sum", s.call("mul", s.f32(9, 7), s.f32(9, 7)), 0) }},
+		"product of views": {1, func(s *script) *graph.Value {
+			return s.call("matmul", s.call("transpose", s.f32(9, 7)), s.call("slice", s.f32(9, 8), 1, 2, 6))
+		}},
+		"transposed product": {1, func(s *script) *graph.Value { return s.call("transpose", s.call("matmul", s.f32(9, 7), s.f32(7, 5))) }},
+		"attention between reshapes": {1, func(s *script) *graph.Value {
+			swap := []int{0, 2, 1, 3}
+			heads := func() any { return s.call("transpose", s.call("reshape", s.f32(2, 5, 12), []int{2, 5, 3, 4}), swap) }
+			return s.call("reshape", s.call("transpose", s.call("attention", heads(), heads(), heads()), swap), []int{2, 5, 12})
+		}},
+	} {
+		if p, _ := test.compile(t); len(p.steps) != test.steps {
+			t.Errorf("%s takes %d steps, want %d", name, len(p.steps), test.steps)
+		}
+	}
+}
+
+func TestPeakMemory(t *testing.T) {
+	const n, matrix = 32, 32 * 32 * 4
+	for name, test := range map[string]struct {
+		matrices int
+		formula
+	}{
+		"in place": {1, func(s *script) *graph.Value {
+			x := s.call("matmul", s.f32(n, n), s.f32(n, n))
+			return s.call("exp", s.call("rms_norm", s.call("softmax", s.call("tanh", x)), s.f32(n)))
+		}},
+		"sum of products": {2, func(s *script) *graph.Value {
+			total := s.f32(n, n)
+			for range 20 {
+				total = s.call("add", total, s.call("matmul", s.f32(n, n), s.f32(n, n)))
+			}
+			return total
+		}},
+	} {
+		env := newHeap()
+		test.run(t, env)
+		if env.peak != test.matrices*matrix || env.live != matrix {
+			t.Errorf("%s took %d bytes and kept %d, want %d and %d", name, env.peak, env.live, test.matrices*matrix, matrix)
+		}
+	}
+}
+
+func TestFailedRunFreesEverything(t *testing.T) {
+	p, args := formula(func(s *script) *graph.Value {
+		x := s.call("matmul", s.f32(4, 4), s.f32(4, 4))
+		return s.call("take", x, s.call("add", s.input(tensor.I32, 3), 100))
+	}).compile(t)
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, ctx := range []context.Context{t.Context(), cancelled} {
+		env := newHeap()
+		_, err := p.Run(ctx, env, args)
+		if err == nil || errors.Is(err, context.Canceled) != (ctx == cancelled) || env.peak == 0 || env.live != 0 {
+			t.Errorf("got error %v, with %d of %d bytes not freed", err, env.live, env.peak)
+		}
+	}
+}
+
+// Adding this many tenths one after another in float32 is wrong by more than a percent.
+func TestLongSumsAreAccurate(t *testing.T) {
+	const count = 1 << 22
+	for _, test := range []struct{ shape, axes []int }{{[]int{count}, []int{0}}, {[]int{2, count}, []int{1}}, {[]int{count, 3}, []int{0}}} {
+		sums := formula(func(s *script) *graph.Value { return s.call("sum", s.call("full", test.shape, 0.1), test.axes) }).run(t, newHeap())
+		for _, sum := range sums.Floats() {
+			if math.Abs(sum/(count*0.1)-1) > 2e-6 {
+				t.Errorf("axes %v of %v sum to %v, want %v", test.axes, test.shape, sum, count*0.1)
+			}
+		}
+	}
+}
+
+func TestChainOfManyGroups(t *testing.T) {
+	const links = 50_000
+	_, args := chain(0).build()
+	want, y := slices.Clone(args[0].Floats()), args[1].Floats()
+	for i := range links * len(want) {
+		want[i%len(want)] = math.Tanh(want[i%len(want)] + y[i%len(want)])
+	}
+	env := newHeap()
+	kerneltest.Case{T: t}.Near("chain", tensor.Data[float32](chain(links).run(t, env)), want, 1e-6)
+	if env.peak != args[0].Type().Bytes() {
+		t.Errorf("the chain took %d bytes, want one vector", env.peak)
+	}
 }

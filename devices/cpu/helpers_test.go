@@ -1,0 +1,99 @@
+package cpu
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/tlua/tlua/internal/workers"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+type options = map[string]any
+
+// A script builds a graph and its arguments.
+type script struct {
+	*graph.Builder
+	args []*tensor.Tensor
+}
+
+// input adds a parameter of small random numbers.
+func (s *script) input(d tensor.DType, shape ...int) *graph.Value {
+	x, values := tensor.New(tensor.Type{DType: d, Shape: shape}), make([]float64, tensor.Shape(shape).Size())
+	r := rand.New(rand.NewPCG(1, uint64(len(s.args))))
+	for i := range values {
+		values[i] = 4*r.Float64() - 2
+	}
+	x.SetFloats(values)
+	s.args = append(s.args, x)
+	return s.Param(x.Type(), nil, "")
+}
+
+func (s *script) f32(shape ...int) *graph.Value { return s.input(tensor.F32, shape...) }
+
+func (s *script) call(name string, args ...any) *graph.Value {
+	def, err := op.Lookup(name)
+	if err != nil {
+		panic(err)
+	}
+	return def.Call(s.Builder, args...)[0]
+}
+
+type formula func(s *script) *graph.Value
+
+func (f formula) build() (*graph.Graph, []*tensor.Tensor) {
+	s := &script{Builder: graph.NewBuilder()}
+	g := s.Build(f(s))
+	if g.Draws {
+		g.Results, s.args = g.Results[1:], slices.Insert(s.args, 0, op.Seed(1))
+	}
+	g.Nodes = g.Needed()
+	return g, s.args
+}
+
+func (f formula) compile(t testing.TB) (*program, []*tensor.Tensor) {
+	g, args := f.build()
+	p, err := Device{}.Compile(g)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p.(*program), args
+}
+
+func (f formula) run(t *testing.T, env *heap) *tensor.Tensor {
+	p, args := f.compile(t)
+	results, err := p.Run(context.Background(), env, args)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return results[0]
+}
+
+// heap is a [device.Env] that recycles tensors and counts bytes.
+type heap struct {
+	workers.Threads
+	free       []*tensor.Tensor
+	live, peak int
+}
+
+func newHeap() *heap { return &heap{Threads: workers.Serial} }
+
+func (h *heap) New(t tensor.Type) *tensor.Tensor {
+	h.live += t.Bytes()
+	h.peak = max(h.peak, h.live)
+	for i, x := range slices.Backward(h.free) {
+		if x.Type().Equal(t) {
+			h.free = slices.Delete(h.free, i, i+1)
+			return x
+		}
+	}
+	return tensor.New(t)
+}
+
+func (h *heap) Free(x *tensor.Tensor) {
+	h.live -= x.Type().Bytes()
+	h.free = append(h.free, x)
+}

@@ -9,12 +9,34 @@ import (
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
 	"github.com/tlua/tlua/devices/devicetest"
+	"github.com/tlua/tlua/runtime/eval"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 func TestConformance(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) { devicetest.Run(c.T, Device{}) })
+}
+
+// These layouts are too rare for the random programs of the conformance suite.
+func TestRareLayouts(t *testing.T) {
+	for name, f := range map[string]formula{
+		"a dying buffer that is read in two orders": func(s *script) *graph.Value {
+			x := s.call("neg", s.f32(150, 150))
+			return s.call("add", x, s.call("transpose", x))
+		},
+		"a reduction over square tiles with ragged edges": func(s *script) *graph.Value {
+			return s.call("sum", s.call("round", s.call("add", s.f32(70, 150), s.call("transpose", s.f32(150, 70)))), 1)
+		},
+	} {
+		g, args := f.build()
+		reference, _ := eval.Device{}.Compile(g)
+		want, err := reference.Run(t.Context(), newHeap(), args)
+		if err != nil {
+			t.Fatal(err)
+		}
+		kerneltest.Case{T: t}.Near(name, tensor.Data[float32](f.run(t, newHeap())), want[0].Floats(), 0)
+	}
 }
 
 func TestSteps(t *testing.T) {

@@ -84,10 +84,8 @@ func (b *Builder) Use(v *Value) *Value {
 	case v.frame.builder != b:
 		b.Fail("a value (%v) of one builder or trace is used in another", v.Type)
 	}
-	if v.Node != nil && b.top.inner[v] == nil {
-		if _, cheap := v.Node.Op.(Cheap); cheap {
-			b.top.inner[v] = b.Apply(v.Node.Op, v.Node.Args...)[v.Index]
-		}
+	if v.IsCheap() && b.top.inner[v] == nil {
+		b.top.inner[v] = b.Apply(v.Node.Op, v.Node.Args...)[v.Index]
 	}
 	return b.top.capture(v)
 }

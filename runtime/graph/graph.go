@@ -59,6 +59,31 @@ func Types(values []*Value) []tensor.Type {
 	return list.Map(values, func(v *Value) tensor.Type { return v.Type })
 }
 
+// Attrs returns the layout of each value.
+func Attrs(values []*Value) []*mesh.Attr {
+	return list.Map(values, func(v *Value) *mesh.Attr { return v.Attr })
+}
+
+// Local returns the op that the device at a position runs for a node of a partitioned graph, and
+// the types of its blocks of the arguments.
+func (n *Node) Local(position int) (Op, []tensor.Type) {
+	o := n.Op
+	if positional, ok := o.(Positional); ok && n.Results[0].Attr != nil {
+		box := func(v *Value) mesh.Box { return v.Attr.Block(v.Shape, position) }
+		o = positional.Local(list.Map(n.Args, box), list.Map(n.Results, box))
+	}
+	return o, list.Map(n.Args, func(v *Value) tensor.Type { return v.Block(position) })
+}
+
+// IsCheap reports whether v is the result of a [Cheap] op.
+func (v *Value) IsCheap() bool {
+	if v.Node == nil {
+		return false
+	}
+	_, cheap := v.Node.Op.(Cheap)
+	return cheap
+}
+
 // Needed returns, in order, the nodes that the results depend on.
 func (g *Graph) Needed() []*Node {
 	needed := map[*Node]bool{}

@@ -85,17 +85,6 @@ type Mover interface {
 	Pieces(args []tensor.Type) []Piece
 }
 
-// Piece is a strided box of one argument, with a span for each axis.
-type Piece struct {
-	Arg   int
-	Spans []Span
-}
-
-// Span copies index From + i·FromStep to index To + i·ToStep, for i below Count. ToStep is positive.
-type Span struct {
-	Count, From, FromStep, To, ToStep int
-}
-
 // Costed is an op that knows its cost. Any other is a [Streaming] op with no arithmetic.
 type Costed interface {
 	Cost(args, results []tensor.Type) Cost

@@ -1,6 +1,12 @@
 package graph
 
-import "github.com/tlua/tlua/runtime/mesh"
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
 
 // Rule says how an op may be sharded, in the manner of an einsum. Each axis of each argument and
 // result belongs to a factor, and axes of one factor are split alike.
@@ -45,4 +51,10 @@ func (r *Rule) Add(n int, f Factor) []int {
 		r.Factors = append(r.Factors, f)
 	}
 	return numbers
+}
+
+// WholeRule is the rule of an op that can split nothing.
+func WholeRule(args, results []tensor.Type) Rule {
+	whole := func(t tensor.Type) []int { return slices.Repeat([]int{Whole}, t.Rank()) }
+	return Rule{Args: list.Map(args, whole), Results: list.Map(results, whole)}
 }

@@ -23,6 +23,7 @@ func moves() []Def {
 	}, {
 		Name: "concat", Signature: "xs, axis?", Doc: "A list of tensors joined along an axis, by default the first.",
 		Samples: samples{{[]any{floats(5, 4), floats(2, 4), floats(0, 4)}}, {[]any{floats(3, 4), floats(3, 3)}, -1}},
+		joined:  func(c *call, first *value) []int { return []int{c.axis(first, 0)} },
 		one: func(c *call) *value {
 			xs := c.tensors("xs")
 			return concat(xs, c.axis(xs[0], 0))
@@ -30,6 +31,7 @@ func moves() []Def {
 	}, {
 		Name: "stack", Signature: "xs, axis?", Doc: "A list of tensors of one shape joined along a new axis, by default the first.",
 		Samples: samples{{[]any{floats(5, 4), floats(5, 4)}, 1}},
+		joined:  func(*call, *value) []int { return nil },
 		one: func(c *call) *value {
 			xs := c.tensors("xs")
 			axis := c.resolve(c.int("axis", 0), xs[0].Rank()+1, xs[0])

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -21,28 +20,20 @@ type mover interface {
 
 // everything is the piece that copies an argument to the start of the result.
 func everything(arg int, shape tensor.Shape) graph.Piece {
-	return graph.Piece{Arg: arg, Spans: list.Map(shape, func(size int) graph.Span {
-		return graph.Span{Count: size, FromStep: 1, ToStep: 1}
-	})}
+	return graph.Piece{Arg: arg, Spans: list.Map(shape, graph.WholeSpan)}
 }
 
 func evalMover(o mover, results, args []*tensor.Tensor) error {
 	out, covered := results[0], 0
 	pieces := o.Pieces(list.Map(args, (*tensor.Tensor).Type))
-	counts := list.Map(pieces, func(p graph.Piece) tensor.Shape {
-		shape := tensor.Shape(list.Map(p.Spans, func(s graph.Span) int { return s.Count }))
-		covered += shape.Size()
-		return shape
-	})
+	for _, p := range pieces {
+		covered += p.Shape().Size()
+	}
 	if covered < out.Shape().Size() {
 		clear(tensor.Data[byte](out))
 	}
-	for i, p := range pieces {
-		to, from := strided.RowMajor(out.Shape()), strided.RowMajor(args[p.Arg].Shape())
-		for axis, s := range p.Spans {
-			to, from = to.Step(axis, s.To, s.ToStep), from.Step(axis, s.From, s.FromStep)
-		}
-		strided.Copy(out, to, args[p.Arg], from, counts[i])
+	for _, p := range pieces {
+		p.Copy(out, args[p.Arg])
 	}
 	return nil
 }
@@ -54,7 +45,7 @@ func moverRule(o mover, args []tensor.Type) graph.Rule {
 	for _, p := range o.Pieces(args) {
 		for axis, s := range p.Spans {
 			size := results[0].Shape[axis]
-			if s != (graph.Span{Count: size, FromStep: 1, ToStep: 1}) || args[p.Arg].Shape[axis] != size {
+			if s != graph.WholeSpan(size) || args[p.Arg].Shape[axis] != size {
 				r.Factors[axis].Kind = graph.Exchanged
 			}
 		}

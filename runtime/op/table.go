@@ -32,6 +32,8 @@ type Def struct {
 
 	one  func(c *call) *value
 	many func(c *call) []*value
+	// joined marks an op that joins a list of tensors, and returns their axes that it runs along.
+	joined func(c *call, first *value) []int
 }
 
 var table = sync.OnceValue(func() map[string]*Def {
@@ -39,7 +41,7 @@ var table = sync.OnceValue(func() map[string]*Def {
 	for _, def := range slices.Concat(
 		makers(), scalarDefs(), choices(), reductions(), cumulatives(), orderings(), reshapings(),
 		moves(), indexings(), windows(), products(), convolutions(), poolings(), softmaxes(),
-		norms(), attentions(), randoms(), annotations(), linearAlgebra(),
+		norms(), attentions(), randoms(), annotations(), transfers(), linearAlgebra(),
 	) {
 		defs[def.Name] = &def
 	}

@@ -1,0 +1,159 @@
+// Package client is the pipeline from a call to its result: it traces, differentiates, simplifies,
+// places, partitions and compiles programs, and then runs or simulates them.
+//
+// A [Client] and its arrays are for one goroutine at a time. An [Executable] may run on many.
+package client
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/pbnjay/memory"
+
+	"github.com/tlua/tlua/internal/workers"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/exec"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Options configure a [Client]. The zero value is ready for use.
+type Options struct {
+	// Threads is how many compute at once. Zero is GOMAXPROCS. Results do not depend on it.
+	Threads int
+	// MemoryLimit, unless zero, bounds the bytes of the client's tensors, on all devices together.
+	MemoryLimit int64
+	// Where returns the script position to which a call is attributed.
+	Where func() (file string, line int)
+	// Warn receives advice, such as that a jitted function is traced again and again.
+	Warn func(message string)
+}
+
+// Client owns all the state of one runtime: its threads, caches, random stream and custom ops.
+type Client struct {
+	options Options
+	backend *device.Backend
+	pool    *workers.Pool
+	machine *exec.Machine
+	ledger  ledger
+
+	// active is the trace that calls are staged in, or nil when they run at once.
+	active  *trace
+	eager   *simplelru.LRU[string, *Executable]
+	scratch []byte
+	customs map[string]*CustomOp
+
+	streamMutex sync.Mutex
+	stream      *tensor.Tensor
+}
+
+// eagerPrograms is how many compiled single ops a client keeps.
+const eagerPrograms = 4096
+
+// New returns a client whose new arrays go on a backend. Its random stream starts from seed 0.
+func New(backend *device.Backend, options Options) *Client {
+	c := &Client{options: options, backend: backend, customs: map[string]*CustomOp{}, stream: op.Seed(0)}
+	c.pool = workers.New(cmp.Or(options.Threads, runtime.GOMAXPROCS(0)))
+	c.machine = &exec.Machine{Heap: exec.Heap{Capacity: int64(memory.TotalMemory())}, Threads: c.pool}
+	c.eager, _ = simplelru.NewLRU[string, *Executable](eagerPrograms, nil) // The size is valid.
+	return c
+}
+
+// Close stops the client's threads.
+func (c *Client) Close() { c.pool.Close() }
+
+// Backend returns the backend on which new arrays go.
+func (c *Client) Backend() *device.Backend { return c.backend }
+
+// UseBackend changes where new arrays go. Existing ones stay where they are.
+func (c *Client) UseBackend(backend *device.Backend) { c.backend = backend }
+
+// Tracing reports whether calls are being staged.
+func (c *Client) Tracing() bool { return c.active != nil }
+
+// Seed restarts the random stream.
+func (c *Client) Seed(seed int64) error { return c.SetRandomState(op.Seed(seed)) }
+
+var errStreamTraced = errors.New("the random stream cannot be read or set under tracing; do it before the call")
+
+// RandomState returns the state of the random stream, a 0-d U64.
+func (c *Client) RandomState() (*tensor.Tensor, error) {
+	if c.Tracing() {
+		return nil, errStreamTraced
+	}
+	c.streamMutex.Lock()
+	defer c.streamMutex.Unlock()
+	return c.stream, nil
+}
+
+// SetRandomState goes back to a state from [Client.RandomState].
+func (c *Client) SetRandomState(state *tensor.Tensor) error {
+	if c.Tracing() {
+		return errStreamTraced
+	}
+	if !state.Type().Equal(tensor.Type{DType: tensor.U64}) {
+		return fmt.Errorf("a state of the random stream is u64[], got %v", state.Type())
+	}
+	c.streamMutex.Lock()
+	defer c.streamMutex.Unlock()
+	c.stream = state
+	return nil
+}
+
+func (c *Client) origin(name string) graph.Origin {
+	origin := graph.Origin{Op: name}
+	if c.options.Where != nil {
+		origin.File, origin.Line = c.options.Where()
+	}
+	return origin
+}
+
+// recovered turns a failure of graph building into an error. A panic that is not ours, such as an
+// error in a traced Lua function, goes on.
+func recovered(failure any, err *error) {
+	switch failure := failure.(type) {
+	case nil:
+	case *graph.Error:
+		*err = failure
+	case runtime.Error:
+		*err = fmt.Errorf("internal error: %w", failure)
+	default:
+		panic(failure)
+	}
+}
+
+// catch is deferred by an entry point that has no op to blame.
+func catch(err *error) { recovered(recover(), err) }
+
+// finish is deferred by an entry point, and blames the current call for an error that names no
+// script line.
+func (c *Client) finish(name string, err *error) {
+	if recovered(recover(), err); *err == nil {
+		return
+	}
+	located, ok := (*err).(*graph.Error)
+	switch {
+	case !ok:
+		*err = &graph.Error{Origin: c.origin(name), Err: *err}
+	case located.Origin.File == "":
+		*err = &graph.Error{Origin: c.origin(cmp.Or(located.Origin.Op, name)), Err: located.Err}
+	}
+}
+
+// must fails the graph being built with the error of a callback or a pass.
+func must(err error) {
+	if err == nil {
+		return
+	}
+	if located, ok := err.(*graph.Error); ok {
+		panic(located)
+	}
+	panic(&graph.Error{Err: err})
+}
+
+func fail(format string, args ...any) { must(fmt.Errorf(format, args...)) }

@@ -1,0 +1,193 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/exec"
+	"github.com/tlua/tlua/runtime/internal/simulate"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/place"
+)
+
+// Executable is a computation compiled for a backend. It may run on many goroutines at once.
+type Executable struct {
+	client   *Client
+	source   *Computation
+	captured []*Array
+	// current is the client's backend at the time of compiling, which chose this one if no argument did.
+	backend, current *device.Backend
+	// graph is placed and partitioned. Its parameters are the random stream if it draws, then the
+	// arguments, then the captured arrays.
+	graph *graph.Graph
+	// donated marks the arguments whose memory a run takes.
+	donated []bool
+
+	// The rest is made for the first real run, which abstract arguments never ask for.
+	mutex   sync.Mutex
+	ready   atomic.Bool
+	program *exec.Program
+	demand  demand
+	forms   []*form
+}
+
+// visible leaves the random stream out of the parameters or results of a graph.
+func visible[T any](g *graph.Graph, items []T) []T {
+	if g.Draws {
+		return items[1:]
+	}
+	return items
+}
+
+func (e *Executable) checkMeshes(g *graph.Graph) error {
+	var checked *mesh.Mesh
+	check := func(values []*graph.Value) error {
+		for _, v := range values {
+			if m := v.Attr.Mesh(); m != nil && m != checked {
+				if err := checkMesh(v.Attr, e.backend); err != nil {
+					return err
+				}
+				checked = m
+			}
+		}
+		return nil
+	}
+	if err := check(g.Params); err != nil {
+		return err
+	}
+	for _, n := range g.Nodes {
+		err := check(n.Results)
+		if err != nil {
+			return &graph.Error{Origin: n.Origin, Err: err}
+		}
+		if nested, ok := n.Op.(graph.Nested); ok {
+			if err := cmp.Or(list.Map(nested.Regions(), e.checkMeshes)...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// prepare compiles for the devices. It may trace custom ops, and so call back into a script.
+func (e *Executable) prepare() error {
+	if e.ready.Load() {
+		return nil
+	}
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if err := e.checkMeshes(e.graph); err != nil || e.ready.Load() {
+		return err
+	}
+	donated := e.donated
+	if e.graph.Draws {
+		donated = append([]bool{false}, donated...)
+	}
+	e.demand = demand{backend: e.backend, peak: simulate.Peak(e.graph, e.backend, donated)}
+	if e.client.options.MemoryLimit > 0 {
+		e.demand.host = simulate.HostPeak(e.graph)
+	}
+	e.forms = list.Map(visible(e.graph, e.graph.Results), func(v *graph.Value) *form { return newForm(v.Type, v.Attr, v.Device, e.backend) })
+	if err := e.admit(); err != nil { // Before a device plans for it.
+		return err
+	}
+	e.program = exec.Compile(e.graph, e.backend)
+	e.ready.Store(true)
+	return nil
+}
+
+func (e *Executable) admit() error {
+	if err := e.client.admit(e.demand); err != nil {
+		return &graph.Error{Origin: e.demand.peak.Origin, Err: err}
+	}
+	return nil
+}
+
+// Run computes the results for arguments of the types, layouts and devices that e was compiled for.
+// It never calls a script, and never moves an argument.
+func (e *Executable) Run(ctx context.Context, args ...*Array) (results []*Array, err error) {
+	defer catch(&err)
+	e.source.checkTypes(args)
+	for i, p := range visible(e.graph, e.graph.Params)[:len(args)] {
+		switch a := args[i]; {
+		case a.Traced() != nil:
+			fail("argument %d is %v, which has no values", i, a)
+		case !a.attr.Equal(p.Attr):
+			fail("argument %d is laid out as %v, but the executable takes %v", i, a.attr, p.Attr)
+		case a.attr == nil && a.Concrete() && a.device != p.Device:
+			must(place.Mismatch(i, a.device, p.Device))
+		case a.Concrete() && a.backend != e.backend && (a.attr != nil || a.device != device.HostName):
+			fail("argument %d is on backend %s but computation will be executed on backend %s", i, a.backend.Name, e.backend.Name)
+		}
+	}
+	return e.run(ctx, args), nil
+}
+
+func (e *Executable) run(ctx context.Context, args []*Array) []*Array {
+	c, inputs := e.client, make([]exec.Blocks, 0, len(e.graph.Params))
+	if e.graph.Draws {
+		inputs = append(inputs, nil)
+	}
+	for _, arrays := range [][]*Array{args, e.captured} {
+		for _, a := range arrays {
+			a.checkUsable()
+			inputs = append(inputs, a.rowMajor())
+		}
+	}
+	if slices.ContainsFunc(visible(e.graph, inputs), func(b exec.Blocks) bool { return b == nil }) {
+		return list.Map(visible(e.graph, e.graph.Results), func(v *graph.Value) *Array { return &Array{form: newForm(v.Type, v.Attr, "", nil)} })
+	}
+	must(e.prepare())
+	must(e.admit())
+	if e.graph.Draws { // Runs that draw take turns, so that no two draw the same.
+		c.streamMutex.Lock()
+		defer c.streamMutex.Unlock()
+		inputs[0] = exec.Blocks{c.stream}
+	}
+	outcome, err := e.program.Run(ctx, c.machine, inputs)
+	must(err)
+	if e.graph.Draws {
+		c.stream = outcome.Results[0][0]
+	}
+	if outcome.Borrowed != nil {
+		for i, borrowed := range visible(e.graph, outcome.Borrowed)[:len(args)] {
+			if borrowed {
+				args[i].exclusive.Store(false)
+			}
+		}
+	}
+	results, skipped := make([]*Array, len(e.forms)), len(outcome.Results)-len(e.forms)
+	for i, f := range e.forms {
+		results[i] = &Array{form: f, blocks: outcome.Results[skipped+i]}
+		if outcome.Exclusive != nil && outcome.Exclusive[skipped+i] {
+			results[i].exclusive.Store(true)
+		}
+		c.record(results[i])
+	}
+	e.consume(args)
+	return results
+}
+
+// consume takes the memory of the donated arguments. It waits until the run has succeeded, so that
+// an error or an interrupt loses nothing.
+func (e *Executable) consume(args []*Array) {
+	var spent *rare
+	for i, donated := range e.donated {
+		if a := args[i]; donated && a.Concrete() {
+			if a.exclusive.Swap(false) {
+				e.client.machine.Discard(a.blocks)
+			}
+			if spent == nil {
+				origin := e.client.origin("jit")
+				spent = &rare{donated: &origin}
+			}
+			a.blocks, a.rare = nil, spent
+		}
+	}
+}

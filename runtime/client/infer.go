@@ -1,0 +1,69 @@
+package client
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/simplify"
+	"github.com/tlua/tlua/runtime/internal/spmd"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/op"
+)
+
+// Infer returns the layout in which an op would take each array among its arguments, in order, and
+// the layout of each result. It computes nothing.
+func (c *Client) Infer(name string, args ...any) (needed, results []*mesh.Attr, err error) {
+	defer c.finish(name, &err)
+	needed, results = c.infer(name, args, spmd.Options{LeavePending: true})
+	return needed, results, nil
+}
+
+// InferBackward is [Client.Infer] from the other end: it starts from the layouts that the results
+// should have, and ignores those of the arguments.
+func (c *Client) InferBackward(name string, wanted []*mesh.Attr, args ...any) (needed, results []*mesh.Attr, err error) {
+	defer c.finish(name, &err)
+	needed, results = c.infer(name, args, spmd.Options{LeavePending: true, Results: append([]*mesh.Attr{}, wanted...)})
+	return needed, results, nil
+}
+
+func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results []*mesh.Attr) {
+	arrays := appendArrays(nil, args)
+	known := slices.Concat(o.Results, list.Map(arrays, (*Array).Attr))
+	m := cmp.Or(list.Map(known, (*mesh.Attr).Mesh)...)
+	if m == nil {
+		fail("no argument has a dist-attr, so there is no mesh to infer on")
+	}
+	t := c.newTrace(c.origin(name))
+	var aligned *mesh.Attr
+	comp := t.record(arrays, func(params []*graph.Value) []*graph.Value {
+		results := t.apply(name, args, params)
+		if def, err := op.Lookup(name); err == nil && o.Results == nil {
+			aligned = def.Align(t.Builder, substitute(args, params)...)
+		}
+		return results
+	})
+	g := simplify.Graph(comp.graph)
+	params, outputs := visible(g, g.Params)[:len(arrays)], visible(g, g.Results)
+	for _, p := range params {
+		if p.Attr = cmp.Or(aligned, p.Attr); o.Results != nil {
+			p.Attr = nil
+		}
+	}
+	if o.Results != nil && len(o.Results) != len(outputs) {
+		fail("it has %d results, but %d dist-attrs are given", len(outputs), len(o.Results))
+	}
+	for i, attr := range o.Results {
+		must(checkLayout(outputs[i].Type, attr))
+		o.Results[i] = attr.Reduced()
+	}
+	if o.Results != nil && g.Draws {
+		o.Results = slices.Insert(o.Results, 0, nil)
+	}
+	needed, results = spmd.Infer(spmd.Partition(g, o))
+	onMesh := func(attrs []*mesh.Attr, values []*graph.Value) []*mesh.Attr {
+		return list.Map(list.Range(0, len(values)), func(i int) *mesh.Attr { return cmp.Or(attrs[i], m.Replicated(values[i].Rank())) })
+	}
+	return onMesh(visible(g, needed), params), onMesh(visible(g, results), outputs)
+}

@@ -1,0 +1,33 @@
+package graph
+
+import (
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Piece is a strided box of one argument, with a span for each axis.
+type Piece struct {
+	Arg   int
+	Spans []Span
+}
+
+// Span copies index From + i·FromStep to index To + i·ToStep, for i below Count. ToStep is positive.
+type Span struct {
+	Count, From, FromStep, To, ToStep int
+}
+
+// WholeSpan copies all of an axis to the same place.
+func WholeSpan(size int) Span { return Span{Count: size, FromStep: 1, ToStep: 1} }
+
+// Shape is the size of the piece.
+func (p Piece) Shape() tensor.Shape { return list.Map(p.Spans, func(s Span) int { return s.Count }) }
+
+// Copy copies the piece from its argument to a result.
+func (p Piece) Copy(result, arg *tensor.Tensor) {
+	to, from := strided.RowMajor(result.Shape()), strided.RowMajor(arg.Shape())
+	for axis, s := range p.Spans {
+		to, from = to.Step(axis, s.To, s.ToStep), from.Step(axis, s.From, s.FromStep)
+	}
+	strided.Copy(result, to, arg, from, p.Shape())
+}

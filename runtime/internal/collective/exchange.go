@@ -1,0 +1,215 @@
+package collective
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Exchange has each device fetch exactly the parts of its result block that it lacks. Gathers,
+// all-to-alls, permutes and halos are all this one op, so none moves a byte that it need not.
+//
+// Where the arguments have a reduction pending that the result does not, a device fetches every
+// term and combines them: a reduce-scatter. Where only the result has, the first device along those
+// axes gets the value and the others the identity.
+type Exchange struct {
+	Args   []tensor.Type
+	From   []*mesh.Attr
+	Result tensor.Type
+	To     *mesh.Attr
+	// Pieces says where each part of the result comes from. Nil is a change of layout alone.
+	Pieces []graph.Piece
+}
+
+func (o Exchange) String() string                             { return axisNames(o) }
+func (o Exchange) Infer([]tensor.Type) ([]tensor.Type, error) { return []tensor.Type{o.Result}, nil }
+
+func (o Exchange) Layouts() (from, to *mesh.Attr) {
+	return o.From[max(slices.IndexFunc(o.From, func(a *mesh.Attr) bool { return a != nil }), 0)], o.To
+}
+
+// Name is the name of the usual collective that comes closest.
+func (o Exchange) Name() string {
+	from, to := o.Layouts()
+	everyAxis := func(holds func(from, to []int) bool) bool { return slices.EqualFunc(from.Dims(), to.Dims(), holds) }
+	switch {
+	case Worst(o) == 0:
+		return "local_copy"
+	case len(o.Reduced()) > 0:
+		return "reduce_scatter"
+	case o.Pieces != nil || !from.Mesh().Equal(to.Mesh()):
+		return "permute"
+	case everyAxis(func(from, to []int) bool { return isPrefix(to, from) }):
+		return "all_gather"
+	case everyAxis(func(a, b []int) bool { return from.Mesh().Parts(a) == to.Mesh().Parts(b) }):
+		return "permute"
+	default:
+		return "all_to_all"
+	}
+}
+
+func isPrefix(short, long []int) bool {
+	return len(short) <= len(long) && slices.Equal(short, long[:len(short)])
+}
+
+// Reduced returns the mesh axes whose pending reduction the exchange finishes.
+func (o Exchange) Reduced() []int { return list.Without(o.From[0].Partial(), o.To.Partial()) }
+
+// Blank reports whether a position gets only the identity of a newly pending reduction.
+func (o Exchange) Blank(position int) bool {
+	return o.To != nil && o.To.Mesh().Index(position, list.Without(o.To.Partial(), o.From[0].Partial())) != 0
+}
+
+func (o Exchange) Axes() []int {
+	from, to := o.Layouts()
+	axes, aligned := o.Reduced(), from.Mesh().Equal(to.Mesh()) && splitsEvenly(o.Args[0].Shape, from) && splitsEvenly(o.Result.Shape, to)
+	for axis, split := range from.Dims() {
+		moves := slices.ContainsFunc(o.Pieces, func(p graph.Piece) bool { return p.Spans[axis] != graph.WholeSpan(o.Result.Shape[axis]) })
+		kept := 0
+		for !moves && from.Mesh().Equal(to.Mesh()) && (aligned || slices.Equal(split, to.Dim(axis))) &&
+			kept < len(split) && isPrefix(split[:kept+1], to.Dim(axis)) {
+			kept++
+		}
+		axes = append(axes, split[kept:]...)
+	}
+	return slices.Sorted(slices.Values(axes))
+}
+
+func (o Exchange) pieces() []graph.Piece {
+	if o.Pieces != nil {
+		return o.Pieces
+	}
+	return []graph.Piece{{Spans: list.Map(o.Result.Shape, graph.WholeSpan)}}
+}
+
+// symmetric reports whether every device is sure to receive as much as the first.
+func (o Exchange) symmetric() bool {
+	from, to := o.Layouts()
+	if from == nil || to == nil {
+		return true
+	}
+	nested := func(a, b []int) bool { return isPrefix(a, b) || isPrefix(b, a) }
+	return o.Pieces == nil && from.Mesh().Equal(to.Mesh()) && len(list.Without(to.Partial(), from.Partial())) == 0 &&
+		slices.EqualFunc(from.Dims(), to.Dims(), nested) && splitsEvenly(o.Result.Shape, from) && splitsEvenly(o.Result.Shape, to)
+}
+
+// Received counts nothing from a plain tensor, which every device is taken to have.
+func (o Exchange) Received() []float64 {
+	received, terms := make([]float64, o.To.Blocks()), 1
+	if o.symmetric() {
+		received = received[:1]
+	}
+	if reduced := o.Reduced(); len(reduced) > 0 {
+		terms = o.From[0].Mesh().Parts(reduced)
+	}
+	for _, p := range o.pieces() {
+		from := o.From[p.Arg]
+		if from == nil {
+			continue
+		}
+		homes := o.homes(from)
+		for position := range received {
+			if o.Blank(position) {
+				continue
+			}
+			home, member := homes(position)
+			needed, held := float64(terms), 0.0
+			if member {
+				held = 1
+			}
+			for axis, s := range p.Spans {
+				s = o.arriving(s, axis, position)
+				start, length := from.Span(axis, o.Args[p.Arg].Shape[axis], home)
+				needed *= float64(s.Count)
+				held *= float64(clip(s, s.From, s.FromStep, start, length).Count)
+			}
+			received[position] += (needed - held) * float64(o.Result.DType.Size())
+		}
+	}
+	return received
+}
+
+// homes returns a function that finds the device at a position of the result in an argument's mesh.
+// A device that is not there is given some position to fetch replicas from.
+func (o Exchange) homes(from *mesh.Attr) func(position int) (home int, member bool) {
+	if from == nil || o.To == nil || from.Mesh().Equal(o.To.Mesh()) {
+		return func(position int) (int, bool) { return position % from.Blocks(), true }
+	}
+	positions := make(map[int]int, from.Blocks())
+	for position, id := range from.Mesh().IDs() {
+		positions[id] = position
+	}
+	return func(position int) (int, bool) {
+		if home, ok := positions[o.To.Mesh().IDs()[position]]; ok {
+			return home, true
+		}
+		return position % from.Blocks(), false
+	}
+}
+
+// arriving cuts a span down to the result block at a position, and counts To from that block.
+func (o Exchange) arriving(s graph.Span, axis, position int) graph.Span {
+	start, length := o.To.Span(axis, o.Result.Shape[axis], position)
+	s = clip(s, s.To, s.ToStep, start, length)
+	s.To -= start
+	return s
+}
+
+// clip keeps the items i of a span for which first + i·step lies in a range.
+func clip(s graph.Span, first, step, start, length int) graph.Span {
+	low, high := start-first, start+length-first
+	if step < 0 {
+		low, high, step = 1-high, 1-low, -step
+	}
+	skip, end := (max(low, 0)+step-1)/step, min((max(high, 0)+step-1)/step, s.Count)
+	s.Count, s.From, s.To = max(end-skip, 0), s.From+skip*s.FromStep, s.To+skip*s.ToStep
+	return s
+}
+
+// Transfer is a piece of the block that one position holds of an argument. Its spans count from the
+// starts of that block and of the result block.
+type Transfer struct {
+	graph.Piece
+	Source int
+}
+
+// Transfers returns, for each position of the result, the copies that fill its block with the first
+// term of the reduction. The other terms lie alike on the other devices along [Exchange.Reduced].
+func (o Exchange) Transfers(positions []int) [][]Transfer {
+	all := make([][]Transfer, len(positions))
+	for _, p := range o.pieces() {
+		homes := o.homes(o.From[p.Arg])
+		for i, position := range positions {
+			home, _ := homes(position)
+			transfers := []Transfer{{graph.Piece{Arg: p.Arg}, home}}
+			for axis, s := range p.Spans {
+				transfers = o.extend(transfers, axis, o.arriving(s, axis, position))
+			}
+			all[i] = append(all[i], transfers...)
+		}
+	}
+	return all
+}
+
+// extend gives each transfer one more axis, with a copy for each source block that a span touches.
+func (o Exchange) extend(transfers []Transfer, axis int, s graph.Span) []Transfer {
+	var longer []Transfer
+	for _, t := range transfers {
+		from, size := o.From[t.Arg], o.Args[t.Arg].Shape[axis]
+		_, block := from.Span(axis, size, 0)
+		for rest := s; rest.Count > 0; {
+			part, source := rest.From/block, t.Source
+			if from != nil {
+				source = from.Mesh().Move(source, from.Dim(axis), part)
+			}
+			taken := clip(rest, rest.From, rest.FromStep, part*block, block)
+			rest.Count, rest.From, rest.To = rest.Count-taken.Count, rest.From+taken.Count*s.FromStep, rest.To+taken.Count*s.ToStep
+			taken.From -= part * block
+			longer = append(longer, Transfer{graph.Piece{Arg: t.Arg, Spans: append(slices.Clip(t.Spans), taken)}, source})
+		}
+	}
+	return longer
+}

@@ -1,0 +1,95 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func compileControl(n *graph.Node, backend *device.Backend) *step {
+	regions := list.Map(n.Op.(graph.Nested).Regions(), func(g *graph.Graph) *Program { return Compile(g, backend) })
+	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
+		switch o := n.Op.(type) {
+		case op.Cond:
+			split := 1 + len(o.Then.Params)
+			if isTrue(args[0]) {
+				return regions[0].call(r, args[1:split])
+			}
+			return regions[1].call(r, args[split:])
+		case op.While:
+			return r.while(o, regions[0], regions[1], args)
+		default:
+			return r.scan(n, regions[0], args)
+		}
+	})
+}
+
+func isTrue(predicate Blocks) bool { return tensor.Data[bool](predicate[0])[0] }
+
+func (r *run) while(o op.While, test, body *Program, args []Blocks) ([]Blocks, error) {
+	own := len(o.Body.Params)
+	state := args[:o.Carried]
+	r.hold(state...)
+	for r.ctx.Err() == nil {
+		going, err := test.call(r, slices.Concat(state, args[own:]))
+		if err != nil || !isTrue(going[0]) {
+			return state, err
+		}
+		next, err := body.call(r, slices.Concat(state, args[o.Carried:own]))
+		if err != nil {
+			return nil, err
+		}
+		r.release(state...)
+		state = next
+	}
+	return nil, r.ctx.Err()
+}
+
+func (r *run) scan(n *graph.Node, body *Program, args []Blocks) ([]Blocks, error) {
+	o := n.Op.(op.Scan)
+	carry, xs, fixed := args[:o.Carried], args[o.Carried:o.Carried+o.Sliced], args[o.Carried+o.Sliced:]
+	ys := list.Map(n.Results[o.Carried:], r.allocate)
+	r.hold(carry...)
+	for turn := 0; turn < o.Length && r.ctx.Err() == nil; turn++ {
+		index := turn
+		if o.Reverse {
+			index = o.Length - 1 - turn
+		}
+		// The slices are copies, because the body may hand one on after the stack has died.
+		slice := list.Map(o.Body.Params[o.Carried:][:o.Sliced], r.allocate)
+		for i, x := range xs {
+			copyRows(slice[i], x, func(row, stack []byte) { copy(row, stack[index*len(row):]) })
+		}
+		results, err := body.call(r, slices.Concat(carry, slice, fixed))
+		if err != nil {
+			return nil, err
+		}
+		for i, y := range ys {
+			copyRows(results[o.Carried+i], y, func(row, stack []byte) { copy(stack[index*len(row):], row) })
+		}
+		r.release(slices.Concat(carry, slice, results[o.Carried:])...)
+		carry = results[:o.Carried]
+	}
+	return slices.Concat(carry, ys), r.ctx.Err()
+}
+
+// allocate returns blocks for a value, with arbitrary contents and one reference.
+func (r *run) allocate(v *graph.Value) Blocks {
+	positions, followed := teamOf(v).leaders()
+	blocks := list.Pick(list.Map(positions, func(position int) *tensor.Tensor { return r.New(v.Block(position)) }), followed)
+	r.hold(blocks)
+	return blocks
+}
+
+// copyRows pairs each device's block of a slice with its block of the stack.
+func copyRows(rows, stacks Blocks, transfer func(row, stack []byte)) {
+	for position, row := range rows {
+		if position == 0 || row != rows[position-1] || stacks[position] != stacks[position-1] {
+			transfer(tensor.Data[byte](row), tensor.Data[byte](stacks[position]))
+		}
+	}
+}

@@ -1,0 +1,127 @@
+// Package exec runs a partitioned graph on per-device buffers. It cuts the graph into stretches
+// that devices compute alone, and does the collectives and the control flow between them itself.
+// A device is handed its own blocks and nothing else.
+package exec
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/collective"
+	"github.com/tlua/tlua/runtime/op"
+)
+
+// Program is a compiled graph. It is safe for concurrent use.
+type Program struct {
+	steps []*step
+	// Values live in numbered slots, the parameters first.
+	slots   int
+	results []int
+}
+
+// step is a stretch of local nodes, a collective, or a loop or branch.
+type step struct {
+	// run returns results that it has added a reference to.
+	run    func(r *run, args []Blocks) ([]Blocks, error)
+	origin graph.Origin
+
+	in, out []*graph.Value
+	// args, results and dead are slots. The dead ones are not read after this step.
+	args, results, dead []int
+}
+
+// Compile prepares a partitioned and placed graph. It fails as [graph.Builder.Fail] does.
+func Compile(g *graph.Graph, backend *device.Backend) *Program {
+	p := &Program{}
+	for _, group := range cut(g) {
+		var s *step
+		switch o := group.nodes[0].Op.(type) {
+		case collective.Op:
+			s = compileCollective(group.nodes[0], o, backend)
+		case op.Cond, op.While, op.Scan:
+			s = compileControl(group.nodes[0], backend)
+		default:
+			s = compileStretch(group, backend)
+		}
+		p.steps = append(p.steps, s)
+	}
+	p.assignSlots(g)
+	return p
+}
+
+func nodeStep(n *graph.Node, run func(r *run, args []Blocks) ([]Blocks, error)) *step {
+	return &step{run: run, origin: n.Origin, in: n.Args, out: n.Results}
+}
+
+func (p *Program) assignSlots(g *graph.Graph) {
+	slots, lastUse := map[*graph.Value]int{}, []*step(nil)
+	define := func(v *graph.Value) int {
+		slots[v], lastUse = len(lastUse), append(lastUse, nil)
+		return slots[v]
+	}
+	slotOf := func(v *graph.Value) int { return slots[v] }
+	list.Map(g.Params, define)
+	for _, s := range p.steps {
+		s.args, s.results = list.Map(s.in, slotOf), list.Map(s.out, define)
+		for _, slot := range slices.Concat(s.args, s.results) {
+			lastUse[slot] = s
+		}
+	}
+	p.slots, p.results = len(lastUse), list.Map(g.Results, slotOf)
+	for _, slot := range p.results {
+		lastUse[slot] = nil
+	}
+	for slot := len(g.Params); slot < p.slots; slot++ {
+		if s := lastUse[slot]; s != nil {
+			s.dead = append(s.dead, slot)
+		}
+	}
+}
+
+// Outcome is what a run gives.
+type Outcome struct {
+	Results []Blocks
+	// Exclusive, unless nil, marks each result whose memory nothing else refers to, so that it can be donated.
+	Exclusive []bool
+	// Borrowed, unless nil, marks each argument whose memory a result now shares.
+	Borrowed []bool
+}
+
+// Run computes the results. It leaves the arguments as they were.
+func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks) (Outcome, error) {
+	r := &run{ctx: ctx, machine: m}
+	results, err := p.call(r, args)
+	outcome := Outcome{Results: results, Borrowed: r.borrowed(args, results)}
+	if r.references != nil {
+		outcome.Exclusive = list.Map(results, r.exclusive)
+	}
+	return outcome, err
+}
+
+// call runs the steps on arguments that the caller holds, and returns results that it must release.
+func (p *Program) call(r *run, args []Blocks) ([]Blocks, error) {
+	slots := append(make([]Blocks, 0, p.slots), args...)[:p.slots]
+	for _, s := range p.steps {
+		results, err := r.guard(s, list.Pick(slots, s.args))
+		if err == nil {
+			err = r.ctx.Err()
+		}
+		if err != nil {
+			return nil, err
+		}
+		for i, slot := range s.results {
+			slots[slot] = results[i]
+		}
+		for _, slot := range s.dead {
+			r.release(slots[slot])
+			slots[slot] = nil
+		}
+	}
+	results := list.Pick(slots, p.results)
+	r.hold(results...)
+	r.release(slots[len(args):]...)
+	return results, nil
+}

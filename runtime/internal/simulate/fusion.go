@@ -1,0 +1,79 @@
+package simulate
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func costOf(o graph.Op, args, results []tensor.Type) graph.Cost {
+	if costed, ok := o.(graph.Costed); ok {
+		return costed.Cost(args, results)
+	}
+	return graph.Cost{}
+}
+
+// localCost is the cost of a node on the first device.
+func localCost(n *graph.Node) graph.Cost {
+	o, args := n.Local(0)
+	return costOf(o, args, list.Map(n.Results, func(v *graph.Value) tensor.Type { return v.Block(0) }))
+}
+
+// fusion says which values a compiler would never store: views, and elementwise results whose one
+// user can compute them on the fly.
+type fusion struct {
+	inlined map[*graph.Value]bool
+	// stored holds, for each inlined value, the stored ones that it is computed from.
+	stored map[*graph.Value][]*graph.Value
+}
+
+// maxFusedInputs is how many stored values one kernel reads, at most.
+const maxFusedInputs = 16
+
+func fuse(g *graph.Graph) fusion {
+	f := fusion{make(map[*graph.Value]bool, len(g.Nodes)), map[*graph.Value][]*graph.Value{}}
+	classes := list.Map(g.Nodes, func(n *graph.Node) graph.Class {
+		return costOf(n.Op, graph.Types(n.Args), graph.Types(n.Results)).Class
+	})
+	uses, kept := g.Uses(), map[*graph.Value]bool{}
+	for i, n := range g.Nodes {
+		_, costed := n.Op.(graph.Costed)
+		for _, arg := range n.Args {
+			kept[arg] = kept[arg] || !costed || classes[i] > graph.Elementwise
+		}
+	}
+	for i, n := range g.Nodes {
+		v := n.Results[0]
+		if classes[i] == graph.Reindexing || v.IsCheap() && (v.Rank() == 0 || !kept[v]) || classes[i] == graph.Elementwise && uses[v] == 1 && !kept[v] {
+			f.inlined[v] = true
+		}
+	}
+	for _, v := range g.Results {
+		f.inlined[v] = false
+	}
+	for _, n := range g.Nodes {
+		if v := n.Results[0]; f.inlined[v] {
+			f.stored[v] = f.reads(n.Args)
+			f.inlined[v] = len(f.stored[v]) <= maxFusedInputs
+		}
+	}
+	return f
+}
+
+// reads returns the stored values that a kernel reads to get some arguments.
+func (f fusion) reads(args []*graph.Value) (values []*graph.Value) {
+	for _, arg := range args {
+		sources := []*graph.Value{arg}
+		if f.inlined[arg] {
+			sources = f.stored[arg]
+		}
+		for _, v := range sources {
+			if len(values) > maxFusedInputs || !slices.Contains(values, v) {
+				values = append(values, v)
+			}
+		}
+	}
+	return values
+}

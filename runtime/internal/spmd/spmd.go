@@ -1,0 +1,165 @@
+// Package spmd gives every value of a graph a layout, and inserts the collectives that make each
+// other node computable from a device's own blocks.
+//
+// It sweeps the graph three times. Going forward, each node takes the layout that its arguments
+// suggest. Going backward, each node says what it would like of its arguments, given what its users
+// would like of it. Going forward again, each node chooses with both in view, and is emitted.
+// Bytes moved settle a choice only where the arguments' own layouts disagree.
+package spmd
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/simplify"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Options say what may be assumed and left undone.
+type Options struct {
+	// LeavePending lets results keep a pending reduction, as those of an eager op do.
+	LeavePending bool
+	// NoExchanges keeps whole each axis that an op could split only by an exchange of its own.
+	NoExchanges bool
+	// Results, unless nil, fixes the layouts of the results.
+	Results []*mesh.Attr
+}
+
+// Partition returns the distributed form of a simplified graph, whose parameters carry their
+// layouts. It fails as [graph.Builder.Fail] does.
+func Partition(g *graph.Graph, o Options) *graph.Graph {
+	return newCosts().partition(g, graph.Attrs(g.Params), o)
+}
+
+// Plain returns the formula of a composite, ready to run on one device.
+func Plain(o graph.Composite, args []tensor.Type, origin graph.Origin) *graph.Graph {
+	return Partition(simplify.Graph(graph.Decomposition(o, args, origin)), Options{})
+}
+
+// partitioner holds what the sweeps know about one graph.
+type partitioner struct {
+	*costs
+	Options
+	graph *graph.Graph
+	uses  map[*graph.Value]int
+	// wishes lists the layouts in which the users of a value would like it.
+	wishes map[*graph.Value][]*mesh.Attr
+	// copies lists the layouts in which a value exists so far. The first is the one it was made in.
+	copies  map[*graph.Value][]replica
+	regions map[*graph.Node]regionChoice
+
+	// phase counts the turns between forward and backward code.
+	phase    int
+	backward bool
+	// out is nil until the last sweep.
+	out *graph.Builder
+}
+
+func (c *costs) partition(g *graph.Graph, params []*mesh.Attr, o Options) *graph.Graph {
+	p := &partitioner{costs: c, Options: o, graph: g, uses: g.Uses(), wishes: map[*graph.Value][]*mesh.Attr{}, regions: map[*graph.Node]regionChoice{}}
+	params, results := list.Map(params, c.intern), slices.Clone(o.Results)
+	for i, attr := range results {
+		results[i] = c.intern(attr)
+		p.wish(g.Results[i], results[i])
+	}
+	if len(g.Nodes) > 1 && (slices.ContainsFunc(slices.Concat(params, results), sharded) || constrains(g)) {
+		p.sweepForward(params)
+		p.sweepBackward()
+	}
+	p.out = graph.NewBuilder()
+	p.sweepForward(params)
+	out := p.out.Build(list.Map(list.Range(0, len(g.Results)), func(i int) *graph.Value { return p.result(i, results) })...)
+	out.Nodes, out.Draws = hoistShrinking(out.Needed()), g.Draws
+	return out
+}
+
+func sharded(attr *mesh.Attr) bool { return attr != nil }
+
+// constrains reports whether a node of g, or of a graph inside it, names a layout.
+func constrains(g *graph.Graph) bool {
+	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
+		if nested, ok := n.Op.(graph.Nested); ok {
+			return slices.ContainsFunc(nested.Regions(), constrains)
+		}
+		_, ok := n.Op.(op.Shard)
+		return ok
+	})
+}
+
+func (p *partitioner) sweepForward(params []*mesh.Attr) {
+	p.copies, p.phase, p.backward = make(map[*graph.Value][]replica, len(p.uses)), 0, false
+	for i, param := range p.graph.Params {
+		first := replica{attr: params[i]}
+		if p.out != nil {
+			first.value = p.out.Param(param.Type, params[i], param.Device)
+		}
+		p.copies[param] = []replica{first}
+	}
+	for _, n := range p.graph.Nodes {
+		if n.Origin.Backward != p.backward {
+			p.phase, p.backward = p.phase+1, n.Origin.Backward
+		}
+		c := p.choose(n, forward)
+		if isCheap(n) { // It is made when a user asks, in the layout that the user wants.
+			p.copies[n.Results[0]] = []replica{{attr: c.results[0]}}
+			continue
+		}
+		for i, v := range p.emit(n, c) {
+			p.copies[n.Results[i]] = []replica{{attr: c.results[i], value: v}}
+		}
+	}
+}
+
+func (p *partitioner) sweepBackward() {
+	for v, copies := range p.copies {
+		p.copies[v] = copies[:1]
+	}
+	for _, n := range slices.Backward(p.graph.Nodes) {
+		if isCheap(n) {
+			for _, wish := range p.wishes[n.Results[0]] {
+				for i, attr := range p.remake(n, wish).args {
+					p.wish(n.Args[i], attr)
+				}
+			}
+			continue
+		}
+		for i, attr := range p.choose(n, backward).args {
+			p.wish(n.Args[i], attr)
+		}
+	}
+}
+
+func (p *partitioner) wish(v *graph.Value, attr *mesh.Attr) {
+	if !slices.Contains(p.wishes[v], attr) {
+		p.wishes[v] = append(p.wishes[v], attr)
+	}
+}
+
+// result returns a result of the graph in its final layout.
+func (p *partitioner) result(i int, fixed []*mesh.Attr) *graph.Value {
+	v := p.graph.Results[i]
+	attr := p.layout(v)
+	if v.Node != nil {
+		p.out.Origin = v.Node.Origin
+		if _, asked := v.Node.Op.(op.Shard); !asked && !p.LeavePending {
+			attr = p.intern(attr.Reduced())
+		}
+	}
+	if fixed != nil {
+		attr = fixed[i]
+	}
+	return p.fetch(v, attr)
+}
+
+// layout is the layout that a value was made in.
+func (p *partitioner) layout(v *graph.Value) *mesh.Attr { return p.copies[v][0].attr }
+
+func isCheap(n *graph.Node) bool { return n != nil && n.Results[0].IsCheap() }
+
+func fail(n *graph.Node, format string, args ...any) {
+	panic(&graph.Error{Origin: n.Origin, Err: fmt.Errorf(format, args...)})
+}

@@ -1,0 +1,234 @@
+package codegen
+
+import (
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/bytecode"
+	"github.com/tlua/tlua/internal/luavm/syntax"
+)
+
+func luaValue(c *syntax.Constant) lua.LValue {
+	switch value := c.Value.(type) {
+	case bool:
+		return lua.LBool(value)
+	case float64:
+		return lua.LNumber(value)
+	case string:
+		return lua.LString(value)
+	}
+	return lua.LNil
+}
+
+func isString(e syntax.Expr) bool {
+	if constant, ok := e.(*syntax.Constant); ok {
+		_, ok = constant.Value.(string)
+		return ok
+	}
+	return false
+}
+
+func (f *function) localRegister(e syntax.Expr) (int, bool) {
+	if v, ok := e.(*syntax.Variable); ok && v.Owner == f.tree {
+		return f.registers[v], true
+	}
+	return 0, false
+}
+
+// push evaluates e into a new register.
+func (f *function) push(e syntax.Expr) int {
+	dest := f.reserve(1)
+	f.into(e, dest)
+	return dest
+}
+
+func (f *function) pushConstant(value lua.LValue) int {
+	dest := f.reserve(1)
+	f.emitWide(lua.OP_LOADK, dest, f.constant(value))
+	return dest
+}
+
+// register is push, except that a local stays where it is.
+func (f *function) register(e syntax.Expr) int {
+	if register, ok := f.localRegister(e); ok {
+		return register
+	}
+	return f.push(e)
+}
+
+// operand is register, except that a constant stays a constant if its index fits.
+func (f *function) operand(e syntax.Expr) int {
+	if constant, ok := e.(*syntax.Constant); ok {
+		return f.constantOperand(luaValue(constant))
+	}
+	return f.register(e)
+}
+
+func (f *function) constantOperand(value lua.LValue) int {
+	if index := f.constant(value); index < bytecode.Constant {
+		return bytecode.Constant + index
+	}
+	return f.pushConstant(value)
+}
+
+func (f *function) move(dest, operand int) {
+	if operand >= bytecode.Constant {
+		f.emitWide(lua.OP_LOADK, dest, operand-bytecode.Constant)
+	} else if operand != dest {
+		f.emit(lua.OP_MOVE, dest, operand, 0)
+	}
+}
+
+func (f *function) variable(v *syntax.Variable, dest int) {
+	if register, ok := f.localRegister(v); ok {
+		f.move(dest, register)
+	} else {
+		f.emit(lua.OP_GETUPVAL, dest, f.upvalue(v), 0)
+	}
+}
+
+func (f *function) descend() {
+	if f.depth++; f.depth > maxDepth {
+		f.fail("expression has more than %d operators in a chain", maxDepth)
+	}
+}
+
+// into evaluates e into dest, which is either a local or the last register
+// reserved. A local is written only once the rest of e has been evaluated.
+func (f *function) into(e syntax.Expr, dest int) {
+	f.descend()
+	free := f.free
+	if dest >= len(f.locals) {
+		f.free = dest // so that a chain such as a.b.c.d needs one register
+	}
+	f.move(dest, f.evaluate(e, dest))
+	f.free = free
+	f.depth--
+}
+
+// evaluate returns the register that holds e: dest where it can be used, or else a free one.
+func (f *function) evaluate(e syntax.Expr, dest int) int {
+	switch e := e.(type) {
+	case *syntax.Constant:
+		f.emitWide(lua.OP_LOADK, dest, f.constant(luaValue(e)))
+	case *syntax.Variable:
+		f.variable(e, dest)
+	case *syntax.Global:
+		f.line = e.Line
+		f.emitWide(lua.OP_GETGLOBAL, dest, f.constant(lua.LString(e.Name)))
+	case *syntax.Index:
+		table, key := f.register(e.Table), f.operand(e.Key)
+		op := lua.OP_GETTABLE
+		if isString(e.Key) {
+			op = lua.OP_GETTABLEKS
+		}
+		f.line = e.Line
+		f.emit(op, dest, table, key)
+	case *syntax.Function:
+		f.closure(e, dest)
+	case *syntax.Single:
+		return f.pushMultiple(e.Inner, 1)
+	case *syntax.Call, *syntax.Vararg:
+		return f.pushMultiple(e, 1)
+	case *syntax.Table:
+		return f.table(e)
+	case *syntax.Unary:
+		return f.unary(e, dest)
+	case *syntax.Binary:
+		return f.binary(e, dest)
+	}
+	return dest
+}
+
+func (f *function) unary(e *syntax.Unary, dest int) int {
+	if e.Operator == "#" {
+		return f.operatorCall(f.helpers.Length, e.Line, e.Operand)
+	}
+	op, operand := lua.OP_NOT, f.register(e.Operand)
+	if e.Operator == "-" {
+		op = lua.OP_UNM
+	}
+	f.line = e.Line
+	f.emit(op, dest, operand, 0)
+	return dest
+}
+
+func (f *function) binary(e *syntax.Binary, dest int) int {
+	switch {
+	case e.IsArithmetic():
+		return f.arithmetic(e, dest)
+	case e.Operator == "..":
+		operands := []syntax.Expr{e.Left, e.Right}
+		for next := as(e.Right, ".."); next != nil; next = as(next.Right, "..") {
+			operands = append(operands[:len(operands)-1], next.Left, next.Right)
+		}
+		return f.operatorCall(f.helpers.Concat, e.Line, operands...)
+	case e.Operator == "and" || e.Operator == "or":
+		return f.shortCircuit(e)
+	}
+	whenTrue := f.compare(e, true)
+	f.emit(lua.OP_LOADBOOL, dest, 0, 1)
+	f.land(whenTrue)
+	f.emit(lua.OP_LOADBOOL, dest, 1, 0)
+	return dest
+}
+
+// as returns e if it is a use of the binary operator, or else nil.
+func as(e syntax.Expr, operator string) *syntax.Binary {
+	if binary, ok := e.(*syntax.Binary); ok && binary.Operator == operator {
+		return binary
+	}
+	return nil
+}
+
+func (f *function) table(e *syntax.Table) int {
+	const batch = 50 // the unit in which OP_SETLIST counts
+	fields := e.Fields
+	var spread syntax.Expr
+	if last := len(fields) - 1; last >= 0 && fields[last].Key == nil && syntax.IsMultiple(fields[last].Value) {
+		fields, spread = fields[:last], fields[last].Value
+	}
+	table := f.reserve(1)
+	create := f.emit(lua.OP_NEWTABLE, table, 0, 0)
+	count := 0
+	flush := func() {
+		pending, ordinal := f.free-table-1, (count-1)/batch+1
+		switch {
+		case pending == 0:
+		case ordinal <= bytecode.MaxB:
+			f.emit(lua.OP_SETLIST, table, pending, ordinal)
+		default:
+			f.emit(lua.OP_SETLIST, table, pending, 0)
+			f.add(bytecode.Instruction(ordinal))
+		}
+		f.free = table + 1
+	}
+	for _, field := range fields {
+		f.keepZeroFixesInReach()
+		if field.Key == nil {
+			f.push(field.Value)
+			if count++; count%batch == 0 {
+				flush()
+			}
+			continue
+		}
+		free := f.free
+		key, value := f.operand(field.Key), f.operand(field.Value)
+		f.line = field.Line
+		f.setTable(table, field.Key, key, value)
+		f.free = free
+	}
+	flush()
+	if spread != nil {
+		base := f.pushConstant(f.helpers.Spread)
+		f.move(f.reserve(1), table)
+		f.pushConstant(lua.LNumber(count))
+		f.pushMultiple(spread, all)
+		f.finishCall(lua.OP_CALL, base, all, 0)
+	}
+	keyed := len(fields) - count
+	if len(e.Fields) == 0 {
+		keyed = 1 // with no hint, the first string key allocates room for 32
+	}
+	f.proto.Code[create] = uint32(bytecode.ABC(lua.OP_NEWTABLE, table, min(count, bytecode.MaxB), min(keyed, bytecode.MaxB)))
+	return table
+}

@@ -1,0 +1,112 @@
+package library
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/machine"
+)
+
+// epochSeconds is os.time.
+func epochSeconds(L *lua.LState) int {
+	if L.Get(1) == lua.LNil {
+		return give(L, lua.LNumber(time.Now().Unix()))
+	}
+	const required = -1
+	t := check[*lua.LTable](L, 1)
+	field := func(name string, fallback int) int {
+		if x, ok := machine.AsNumber(L.GetField(t, name)); ok {
+			return int(x)
+		}
+		if fallback == required {
+			machine.Errorf(L, "field '%s' missing in date table", name)
+		}
+		return fallback
+	}
+	day, month, year := field("day", required), field("month", required), field("year", required)
+	moment := time.Date(year, time.Month(month), day, field("hour", 12), field("min", 0), field("sec", 0), 0, time.Local)
+	return give(L, lua.LNumber(moment.Unix()))
+}
+
+func (l *Library) date(L *lua.LState) int {
+	format, universal := strings.CutPrefix(optional(L, 1, checkString, "%c"), "!")
+	moment := time.Unix(int64(optional(L, 2, checkNumber, float64(time.Now().Unix()))), 0)
+	if universal {
+		moment = moment.In(time.FixedZone("GMT", 0))
+	}
+	if format == "*t" {
+		return give(L, dateTable(L, moment))
+	}
+	out := l.newBuilder(L)
+	for {
+		plain, rest, _ := strings.Cut(format, "%")
+		if rest == "" {
+			out.add(format)
+			return give(L, out.value())
+		}
+		l.machine.Spend(L, 10)
+		out.add(plain)
+		out.add(dateField(moment, rest[0]))
+		format = rest[1:]
+	}
+}
+
+func dateTable(L *lua.LState, moment time.Time) *lua.LTable {
+	names := []string{"year", "month", "day", "hour", "min", "sec", "wday", "yday"}
+	values := []int{
+		moment.Year(), int(moment.Month()), moment.Day(), moment.Hour(), moment.Minute(), moment.Second(),
+		int(moment.Weekday()) + 1, moment.YearDay(),
+	}
+	t := L.CreateTable(0, len(names)+1)
+	for i, name := range names {
+		t.RawSetString(name, lua.LNumber(values[i]))
+	}
+	t.RawSetString("isdst", lua.LBool(moment.IsDST()))
+	return t
+}
+
+// dateLayouts holds the conversions of strftime that package time can write.
+var dateLayouts = map[byte]string{
+	'a': "Mon", 'A': "Monday", 'b': "Jan", 'B': "January", 'c': time.ANSIC, 'd': "02", 'D': "01/02/06",
+	'e': "_2", 'F': time.DateOnly, 'h': "Jan", 'H': "15", 'I': "03", 'j': "002", 'm': "01", 'M': "04",
+	'n': "\n", 'p': "PM", 'P': "pm", 'r': "03:04:05 PM", 'R': "15:04", 'S': "05", 't': "\t", 'T': time.TimeOnly,
+	'x': "01/02/06", 'X': time.TimeOnly, 'y': "06", 'Y': "2006", 'z': "-0700", 'Z': "MST", '%': "%",
+}
+
+func dateField(moment time.Time, conversion byte) string {
+	if layout, ok := dateLayouts[conversion]; ok {
+		return moment.Format(layout)
+	}
+	sinceSunday := int(moment.Weekday())
+	sinceMonday := (sinceSunday + 6) % 7
+	isoYear, isoWeek := moment.ISOWeek()
+	switch conversion {
+	case 'C':
+		return fmt.Sprintf("%02d", moment.Year()/100)
+	case 'g':
+		return fmt.Sprintf("%02d", isoYear%100)
+	case 'G':
+		return strconv.Itoa(isoYear)
+	case 'k':
+		return fmt.Sprintf("%2d", moment.Hour())
+	case 'l':
+		return fmt.Sprintf("%2d", (moment.Hour()+11)%12+1)
+	case 's':
+		return strconv.FormatInt(moment.Unix(), 10)
+	case 'u':
+		return strconv.Itoa(sinceMonday + 1)
+	case 'U':
+		return fmt.Sprintf("%02d", (moment.YearDay()+6-sinceSunday)/7)
+	case 'V':
+		return fmt.Sprintf("%02d", isoWeek)
+	case 'w':
+		return strconv.Itoa(sinceSunday)
+	case 'W':
+		return fmt.Sprintf("%02d", (moment.YearDay()+6-sinceMonday)/7)
+	}
+	return string([]byte{'%', conversion})
+}

@@ -1,0 +1,106 @@
+package library
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/machine"
+)
+
+func (l *Library) openString() {
+	module := l.module("string", functions{
+		"byte":    l.byteCodes,
+		"char":    fromCodes,
+		"dump":    func(L *lua.LState) int { machine.Errorf(L, "unable to dump given function"); return 0 },
+		"find":    l.find,
+		"format":  l.format,
+		"gfind":   l.gmatch,
+		"gmatch":  l.gmatch,
+		"gsub":    l.gsub,
+		"len":     func(L *lua.LState) int { return give(L, lua.LNumber(len(checkString(L, 1)))) },
+		"lower":   l.editBytes(func(text []byte) { switchCase(text, 'A', 'Z') }),
+		"match":   l.match,
+		"rep":     l.repeat,
+		"reverse": l.editBytes(slices.Reverse),
+		"sub":     substring,
+		"upper":   l.editBytes(func(text []byte) { switchCase(text, 'a', 'z') }),
+	})
+	metatable := l.machine.Main.CreateTable(0, 8)
+	metatable.RawSetString("__index", module)
+	machine.AddStringArithmetic(metatable)
+	l.machine.Main.SetMetatable(lua.LString(""), metatable)
+}
+
+// fromEnd resolves a position that counts from the end when it is negative.
+func fromEnd(position int, text string) int {
+	if position < 0 {
+		return max(position+len(text)+1, 0)
+	}
+	return position
+}
+
+// between returns the bytes from first to last, counted from 1 and clipped to text.
+func between(text string, first, last int) string {
+	first, last = max(fromEnd(first, text), 1), min(fromEnd(last, text), len(text))
+	if first > last {
+		return ""
+	}
+	return text[first-1 : last]
+}
+
+func substring(L *lua.LState) int {
+	return give(L, lua.LString(between(checkString(L, 1), checkInt(L, 2), optional(L, 3, checkInt, -1))))
+}
+
+func (l *Library) byteCodes(L *lua.LState) int {
+	text, first := checkString(L, 1), optional(L, 2, checkInt, 1)
+	text = between(text, first, optional(L, 3, checkInt, first))
+	if len(text) > maxResults {
+		machine.Errorf(L, "stack overflow (string slice too long)")
+	}
+	l.machine.Spend(L, len(text))
+	for i := range len(text) {
+		L.Push(lua.LNumber(text[i]))
+	}
+	return len(text)
+}
+
+func fromCodes(L *lua.LState) int {
+	text := make([]byte, L.GetTop())
+	for i := range text {
+		code := checkInt(L, i+1)
+		if code < 0 || code > math.MaxUint8 {
+			badArgument(L, i+1, "invalid value")
+		}
+		text[i] = byte(code)
+	}
+	return give(L, lua.LString(text))
+}
+
+func (l *Library) editBytes(edit func([]byte)) lua.LGFunction {
+	return func(L *lua.LState) int {
+		text := checkString(L, 1)
+		l.machine.ReserveString(L, int64(len(text)))
+		l.machine.Spend(L, len(text)/16)
+		edited := []byte(text)
+		edit(edited)
+		return give(L, lua.LString(edited))
+	}
+}
+
+func switchCase(text []byte, first, last byte) {
+	for i, c := range text {
+		if first <= c && c <= last {
+			text[i] ^= 'a' - 'A'
+		}
+	}
+}
+
+func (l *Library) repeat(L *lua.LState) int {
+	text, count := checkString(L, 1), max(checkInt(L, 2), 0)
+	l.machine.ReserveString(L, int64(min(float64(len(text))*float64(count), 1<<62)))
+	return give(L, lua.LString(strings.Repeat(text, count)))
+}

@@ -1,0 +1,121 @@
+// Package luavm is a correct and safe Lua 5.1 on gopher-lua's interpreter and
+// values. It brings its own compiler, error handling and standard library.
+//
+// A Go function may call back into Lua with LState.Call and let errors unwind
+// through it. To catch one it calls VM.Call, never LState.PCall, which detaches
+// the upvalues of functions that are still running. LState.Load, DoString and
+// their like use the stock compiler: use Load instead.
+package luavm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/library"
+	"github.com/tlua/tlua/internal/luavm/machine"
+	"github.com/tlua/tlua/internal/luavm/syntax"
+)
+
+// Options connect a VM to its host.
+type Options struct {
+	Stdin          io.Reader                   // nil is empty
+	Stdout, Stderr io.Writer                   // nil discards
+	Getenv         func(string) (string, bool) // backs os.getenv; nil, or a Sandbox, means no variables
+	Sandbox        *Sandbox                    // nil for a trusted script
+}
+
+// Sandbox confines a script. A limit of zero takes the default beside it.
+type Sandbox struct {
+	Files       fs.FS // all that the script can read; nil for nothing
+	Steps       int64 // instructions in one Call: 500 million
+	SourceBytes int64 // length of a chunk: 8 MiB
+	StringBytes int64 // length of a string: 128 MiB
+	HeapBytes   int64 // growth of the whole process's heap during one Call: 1 GiB
+	// Reserve, if set, is asked before a string or array of 64 KiB or more is
+	// built in one step. It is not told when the memory is free again.
+	Reserve func(bytes int64) error
+}
+
+// VM is one Lua state. It is for one goroutine at a time, and shares nothing with other VMs.
+type VM struct {
+	machine *machine.Machine
+	library *library.Library
+}
+
+// New returns a VM with the standard library loaded.
+func New(options Options) *VM {
+	host := library.Host{Stdin: options.Stdin, Stdout: options.Stdout, Stderr: options.Stderr, Getenv: options.Getenv}
+	limits := machine.Trusted()
+	if sandbox := options.Sandbox; sandbox != nil {
+		host.Sandboxed, host.Files, host.Getenv = true, sandbox.Files, nil
+		limits = machine.Limits{
+			Steps:       cmp.Or(max(sandbox.Steps, 0), 500_000_000),
+			SourceBytes: cmp.Or(max(sandbox.SourceBytes, 0), 8<<20),
+			StringBytes: cmp.Or(max(sandbox.StringBytes, 0), 128<<20),
+			HeapBytes:   cmp.Or(max(sandbox.HeapBytes, 0), 1<<30),
+			Reserve:     sandbox.Reserve,
+		}
+	}
+	m := machine.New(limits)
+	return &VM{m, library.Open(m, host)}
+}
+
+// State returns the main thread.
+func (vm *VM) State() *lua.LState { return vm.machine.Main }
+
+// Close closes the files that scripts left open. A closed VM refuses calls.
+func (vm *VM) Close() {
+	if !vm.State().IsClosed() {
+		vm.library.Close()
+		vm.State().Close()
+	}
+}
+
+// SetScriptDir has require look in dir before package.path. In a sandbox, dir is a path in Files.
+func (vm *VM) SetScriptDir(dir string) { vm.library.ScriptDir = dir }
+
+// Call runs fn and returns its results. An error is an *Error or an *Exit, and
+// leaves the VM usable. A Go function that Lua called may use Call too.
+func (vm *VM) Call(ctx context.Context, fn lua.LValue, args ...lua.LValue) ([]lua.LValue, error) {
+	if vm.State().IsClosed() {
+		const message = "the Lua state is closed"
+		return nil, &Error{Value: lua.LString(message), Message: message}
+	}
+	results, err := vm.machine.Call(ctx, fn, args)
+	return results, publish(err)
+}
+
+// Load compiles a chunk, to be called name in messages. L may be a host's own
+// state. An error is an *Error.
+func Load(L *lua.LState, name, source string) (*lua.LFunction, error) {
+	fn, err := machine.Of(L).LoadFile(L, name, source)
+	return fn, publish(err)
+}
+
+// Incomplete reports whether Load failed only because the chunk ended too early.
+func Incomplete(err error) bool {
+	fault, ok := errors.AsType[*syntax.Error](err)
+	return ok && fault.Incomplete
+}
+
+// Context returns the context of the running Call. On a host's own state it is
+// that state's context, or else context.Background.
+func Context(L *lua.LState) context.Context { return machine.Context(L) }
+
+// Caller returns the position of the innermost Lua frame whose chunk name skip
+// does not reject; failing that, of the innermost one rejected; failing that,
+// "" and 0. It looks through coroutines to their resumers. Skip may be nil.
+func Caller(L *lua.LState, skip func(source string) bool) (file string, line int) {
+	return machine.Caller(L, skip)
+}
+
+// Raise raises message as a Lua error, with no position added.
+func Raise(L *lua.LState, message string) { machine.Raise(L, message) }
+
+// ToString is Lua's tostring. It may run a __tostring method, and so raise an error.
+func ToString(L *lua.LState, v lua.LValue) string { return machine.ToString(L, v) }

@@ -1,0 +1,100 @@
+package machine
+
+import (
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/peek"
+)
+
+// framesPerResume is what a waiting thread counts for besides its calls. Every
+// waiting call may hold Go stack, so their total has the limit of one thread.
+const framesPerResume = 100
+
+// NewCoroutine returns a suspended thread that will run fn.
+func (m *Machine) NewCoroutine(L *lua.LState, fn *lua.LFunction) *lua.LState {
+	const approximateBytes = 32 << 10
+	m.spendBytes(L, approximateBytes)
+	thread := newState(256)
+	thread.G, thread.Env = L.G, L.Env
+	thread.Push(fn)
+	return thread
+}
+
+// Status returns what coroutine.status does.
+func Status(L, thread *lua.LState) string {
+	switch {
+	case thread == L:
+		return "running"
+	case thread.Dead:
+		return "dead"
+	case thread.Parent != nil || thread == L.G.MainThread:
+		return "normal"
+	}
+	return "suspended"
+}
+
+// Resume hands the top nargs values of L to thread and runs it. In their place
+// it leaves true and what the thread yielded or returned, or false and an error.
+func (m *Machine) Resume(L, thread *lua.LState, nargs int) {
+	frame, keep := peek.Top(L), L.GetTop()-nargs
+	weight := frame.Idx + framesPerResume
+	var thrown lua.LValue
+	if status := Status(L, thread); status != "suspended" {
+		thrown = lua.LString("cannot resume " + status + " coroutine")
+	} else if m.frames+weight > 2*maxFrames {
+		thrown = lua.LString(stackOverflow)
+	} else {
+		m.watch(thread)
+		m.frames += weight
+		thread.Parent, L.G.CurrentThread = L, thread
+		thrown = try(thread, func() { run(L, thread, nargs) })
+		thread.Parent, L.G.CurrentThread = nil, L
+		m.frames -= weight
+		if thrown == nil {
+			return
+		}
+		thread.Dead = true
+		peek.CloseUpvalues(thread, 0)
+		m.RaiseIfHalted(L)
+	}
+	peek.Unwind(L, frame, keep)
+	L.Push(lua.LFalse)
+	L.Push(thrown)
+}
+
+func run(L, thread *lua.LState, nargs int) {
+	waiting := peek.Top(thread)
+	isNew := waiting == nil && thread.GetTop() > 0
+	base := thread.GetTop()
+	L.XMoveTo(thread, nargs)
+	switch {
+	case isNew:
+		thread.Call(nargs, lua.MultRet)
+	case waiting != nil:
+		// The interpreter does not fit the values to what the yielding call wants.
+		if want := running(waiting).C() - 1; want >= 0 {
+			thread.SetTop(base + want)
+		}
+		peek.Continue(thread)
+	}
+	// The interpreter hands back by itself, except when the body is a Go
+	// function or has already left by `return coroutine.yield()`.
+	if thread.Parent != nil {
+		thread.Dead = true
+		L.Push(lua.LTrue)
+		thread.XMoveTo(L, thread.GetTop())
+	}
+}
+
+// Yield is coroutine.yield.
+func Yield(L *lua.LState) int {
+	// Go's stack cannot be suspended, so only plain calls may be waiting.
+	suspendable := L.Parent != nil
+	for frame := peek.Top(L).Parent; suspendable && frame != nil; frame = frame.Parent {
+		suspendable = !frame.Fn.IsG && running(frame).IsCall()
+	}
+	if !suspendable {
+		Raise(L, "attempt to yield across metamethod/C-call boundary")
+	}
+	return -1
+}

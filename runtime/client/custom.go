@@ -112,7 +112,7 @@ func (o *CustomOp) tracer(caller *trace, args []any) func([]tensor.Type) *graph.
 			return traced[key]
 		}
 		t := caller.client.newTrace(origin)
-		t.embeds = true
+		t.embeds, t.OnBlocks = true, len(traced) > 0 || caller.OnBlocks // The whole is traced first.
 		blocks := list.Map(types, func(typ tensor.Type) *Array { return &Array{form: &form{typ: typ}} })
 		comp := t.record(blocks, func(params []*graph.Value) []*graph.Value {
 			return t.call(func(arrays []*Array) ([]*Array, error) { return o.forward(substitute(args, arrays)) }, params)

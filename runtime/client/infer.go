@@ -61,7 +61,7 @@ func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results
 	if o.Results != nil && g.Draws {
 		o.Results = slices.Insert(o.Results, 0, nil)
 	}
-	needed, results = spmd.Infer(spmd.Partition(g, o))
+	needed, results = spmd.Infer(g, o)
 	onMesh := func(attrs []*mesh.Attr, values []*graph.Value) []*mesh.Attr {
 		return list.Map(list.Range(0, len(values)), func(i int) *mesh.Attr { return cmp.Or(attrs[i], m.Replicated(values[i].Rank())) })
 	}

@@ -144,6 +144,9 @@ func (c *Client) admitLoad(a *Array, block tensor.Type) error {
 
 // Reserve reports whether the memory limit leaves room for something else of a size, such as a string.
 func (c *Client) Reserve(bytes int64) error {
+	if c.options.MemoryLimit == 0 {
+		return nil
+	}
 	return c.admit(demand{c.backend, simulate.HighWater{Capacity: math.MaxInt64}, bytes})
 }
 

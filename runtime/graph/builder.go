@@ -19,6 +19,9 @@ const (
 type Builder struct {
 	// Origin is given to each new node and to each failure.
 	Origin Origin
+	// OnBlocks says that the values are one device's blocks. One of those may be empty where the whole
+	// is not, so the largest of no elements is then no error.
+	OnBlocks bool
 
 	root, top *frame
 	nodes     int

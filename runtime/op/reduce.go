@@ -66,7 +66,7 @@ func (c *call) keepDims(x *value, axes []int) *value {
 }
 
 func (c *call) needElements(x *value, axes []int) {
-	if list.Pick(x.Shape, axes).Size() == 0 {
+	if list.Pick(x.Shape, axes).Size() == 0 && !c.OnBlocks {
 		c.Fail("%v has no elements to choose from along axes %v", x.Type, axes)
 	}
 }

@@ -80,6 +80,9 @@ func (d *Domain) result() *Domain {
 // Device returns what is known of the device of a value, or of a function's result.
 func (d *Domain) Device() Device { return d.result().device }
 
+// Same reports whether two domains have been unified.
+func (d *Domain) Same(other *Domain) bool { return d.root() == other.root() }
+
 // Domains unifies domains, and remembers those of values and calls. It is for one goroutine.
 type Domains struct {
 	values  map[*graph.Value]*Domain

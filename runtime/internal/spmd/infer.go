@@ -9,9 +9,10 @@ import (
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// Infer reads off the partitioned graph of one op the layouts in which it works on its arguments,
+// Infer partitions the graph of one op, and reads off the layouts in which it works on its arguments,
 // and those in which its results come out.
-func Infer(g *graph.Graph) (args, results []*mesh.Attr) {
+func Infer(g *graph.Graph, o Options) (args, results []*mesh.Attr) {
+	g = Partition(g, o)
 	firstUser := map[*graph.Value]*graph.Node{}
 	for _, n := range slices.Backward(g.Nodes) {
 		for _, arg := range n.Args {
@@ -19,7 +20,7 @@ func Infer(g *graph.Graph) (args, results []*mesh.Attr) {
 		}
 	}
 	outputs := list.Map(g.Results, func(v *graph.Value) *graph.Value {
-		for v.Node != nil && isReshard(v.Node) {
+		for o.Results != nil && v.Node != nil && isReshard(v.Node) {
 			v = v.Node.Args[0]
 		}
 		return v

@@ -1,0 +1,90 @@
+package bindings
+
+import (
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/devices/sim"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+)
+
+func (m *Module) openBackends() {
+	m.define(functions{
+		"backend": func(c call) int { return c.push(or(c.arg(1, "backend"), input.backend, c.client.Backend())) },
+		"use_backend": func(c call) int {
+			c.client.UseBackend(c.arg(1, "backend").backend())
+			return 0
+		},
+		"cluster": func(c call) int {
+			var spec devices.Cluster
+			c.arg(1, "the argument").overlay(&spec)
+			return c.result(c.catalog.OpenCluster(spec))
+		},
+		"define_chip": defineChip,
+	})
+	defineClass(m, "backend", methods[*device.Backend]{
+		"name": func(c call, b *device.Backend) int { return c.push(b.Name) },
+		"devices": func(c call, b *device.Backend) int {
+			return c.push(list.Map(list.Range(0, max(b.Count, 1)), b.DeviceName))
+		},
+		"__tostring": func(c call, b *device.Backend) int { return c.push(b.Inventory()) },
+		"__eq":       func(c call, b *device.Backend) int { return c.push(b == as[*device.Backend](c.arg(2, "other"))) },
+	})
+}
+
+func (in input) backend() *device.Backend {
+	if b, ok := is[*device.Backend](in.value); ok {
+		return b
+	}
+	if in.value.Type() != lua.LTString {
+		in.wrong(`a name such as "h100_8", or the result of tl.cluster`)
+	}
+	b, err := in.c.catalog.Open(in.text())
+	in.c.check(err)
+	return b
+}
+
+func defineChip(c call) int {
+	name, figures := c.arg(1, "name").text(), c.arg(2, "figures")
+	var chip struct {
+		sim.Chip
+		Like string `json:"like"`
+	}
+	if figures.overlay(&chip); chip.Like != "" {
+		var err error
+		chip.Chip, err = c.catalog.Chip(chip.Like)
+		c.check(err)
+		chip.Source = "like " + chip.Like
+		figures.overlay(&chip)
+	}
+	c.check(c.catalog.DefineChip(name, chip.Chip))
+	return 0
+}
+
+// overlay sets the fields of a struct that a table of options names by their JSON keys.
+func (in input) overlay(target any) {
+	var keys []string
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(target).Elem()) {
+		if key := field.Tag.Get("json"); key != "" {
+			keys = append(keys, key)
+		}
+	}
+	option, given := in.options(keys...), map[string]any{}
+	for _, key := range keys {
+		given[key] = in.c.plainData(in.c.toGo(option(key).value))
+	}
+	text, err := json.Marshal(given)
+	in.c.check(err)
+	err = json.Unmarshal(text, target)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		key := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
+		option(key).wrong(map[reflect.Kind]string{reflect.Int: "a whole number", reflect.Float64: "a number", reflect.String: "a string"}[mismatch.Type.Kind()])
+	}
+	in.c.check(err)
+}

@@ -1,0 +1,148 @@
+// Package bindings adds the tl module to a Lua state. Its ops are made by looping over the op table,
+// and all of it goes through package client, as a Go host's calls would.
+package bindings
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/report"
+)
+
+// Options configure [Open]. The zero value is ready for use.
+type Options struct {
+	// Catalog holds the backends. Nil is a new one with the built-in backends.
+	Catalog *devices.Catalog
+	// Backend names the one that new tensors go on at first. Empty is "cpu".
+	Backend string
+	// Threads and MemoryLimit are those of [client.Options].
+	Threads     int
+	MemoryLimit int64
+	// Stderr receives warnings. Nil discards them.
+	Stderr io.Writer
+	// Terminal says that the script's standard error is a terminal, so that progress bars redraw.
+	Terminal bool
+	// Confined lets tl read only from Files, which may be nil, and write nowhere.
+	Confined bool
+	Files    fs.FS
+}
+
+// Module is tl in one Lua state.
+type Module struct {
+	options Options
+	client  *client.Client
+	catalog *devices.Catalog
+	// thread is that of the call in progress.
+	thread  *lua.LState
+	tl      *lua.LTable
+	classes map[reflect.Type]*lua.LTable
+	tensors *lua.LTable
+	started time.Time
+	customs map[string]*customOp
+	report  *report.Report
+}
+
+// Open makes tl a global of L, and a module that require finds. Close the result when done with L.
+func Open(L *lua.LState, options Options) (*Module, error) {
+	m := &Module{options: options, catalog: options.Catalog, thread: L, tl: L.NewTable(), started: time.Now()}
+	m.classes, m.customs = map[reflect.Type]*lua.LTable{}, map[string]*customOp{}
+	if m.catalog == nil {
+		m.catalog = devices.NewCatalog(nil)
+	}
+	backend, err := m.catalog.Open(cmp.Or(options.Backend, "cpu"))
+	if err != nil {
+		return nil, err
+	}
+	m.client = client.New(backend, client.Options{Threads: options.Threads, MemoryLimit: options.MemoryLimit, Where: m.where, Warn: m.warn})
+	for _, open := range []func(){
+		m.openTensors, m.openTrees, m.openTransforms, m.openControl, m.openMeshes, m.openBackends, m.openReports,
+		m.openBuilders, m.openCustomOps, m.openRules, m.openDomains, m.openPartition, m.openFiles, m.openJSON, m.openLibrary,
+	} {
+		open()
+	}
+	L.SetGlobal("tl", m.tl)
+	return m, nil
+}
+
+// Close stops the module's threads.
+func (m *Module) Close() error {
+	m.client.Close()
+	return nil
+}
+
+// Client returns the client behind the module, with which a host can define ops and make arrays.
+func (m *Module) Client() *client.Client { return m.client }
+
+// LastReport returns the report of the latest tl.simulate, or nil.
+func (m *Module) LastReport() *report.Report { return m.report }
+
+// Load compiles a chunk correctly, which L.LoadString and L.DoString do not always do.
+func Load(L *lua.LState, name, source string) (*lua.LFunction, error) {
+	return luavm.Load(L, name, source)
+}
+
+// libraryPrefix starts the chunk name of each file of stdlib.
+const libraryPrefix = "[tl]/"
+
+// where skips the frames of stdlib, so that a line of the user's own is blamed.
+func (m *Module) where() (file string, line int) {
+	return luavm.Caller(m.thread, func(source string) bool { return strings.HasPrefix(source, libraryPrefix) })
+}
+
+func (m *Module) warn(message string) {
+	if m.options.Stderr != nil {
+		_, _ = fmt.Fprintln(m.options.Stderr, "warning:", message) // A warning is not worth failing for.
+	}
+}
+
+// functions maps names to the Go functions behind them, each of which returns how many results it pushed.
+type functions = map[string]func(c call) int
+
+// define puts functions in tl. A name like "random.seed" goes in a table of its own.
+func (m *Module) define(fs functions) {
+	for _, name := range slices.Sorted(maps.Keys(fs)) {
+		m.set(name, m.function(name, fs[name]))
+	}
+}
+
+func (m *Module) set(name string, value lua.LValue) {
+	table := m.tl
+	if group, member, ok := strings.Cut(name, "."); ok {
+		if table, ok = m.tl.RawGetString(group).(*lua.LTable); !ok {
+			table = m.thread.CreateTable(0, 16)
+			m.strict(table, "tl."+group)
+			m.tl.RawSetString(group, table)
+		}
+		name = member
+	}
+	table.RawSetString(name, value)
+}
+
+// strict makes it an error to read a name that a table lacks.
+func (m *Module) strict(table *lua.LTable, what string) {
+	meta := m.thread.CreateTable(0, 1)
+	meta.RawSetString("__index", m.function("", func(c call) int { return c.unknown("name in "+what, c.Get(2), table) }))
+	table.Metatable = meta
+}
+
+func (m *Module) function(name string, f func(c call) int) *lua.LFunction {
+	return m.thread.NewFunction(func(L *lua.LState) int {
+		if caller := m.thread; caller != L {
+			defer func() { m.thread = caller }()
+			m.thread = L
+		}
+		return f(call{m, L, name})
+	})
+}

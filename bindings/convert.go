@@ -1,0 +1,145 @@
+package bindings
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/runtime/client"
+)
+
+// Limits on a table that is taken apart. The first also catches one that contains itself, and the
+// second one that contains the same table again and again.
+const (
+	maxDepth   = 100
+	maxEntries = 1 << 26
+)
+
+// opaque carries through Go a Lua value that has no counterpart there, such as a function.
+type opaque struct{ lua.LValue }
+
+func (o opaque) String() string { return "a " + o.Type().String() }
+
+// toGo converts a Lua value to what [client.Client.Call] takes. An empty table is a list.
+func (c call) toGo(v lua.LValue) any {
+	budget := maxEntries
+	return c.toGoWithin(v, 0, &budget)
+}
+
+func (c call) toGoWithin(v lua.LValue, depth int, budget *int) any {
+	switch v := v.(type) {
+	case *lua.LNilType:
+		return nil
+	case lua.LBool:
+		return bool(v)
+	case lua.LNumber:
+		return float64(v)
+	case lua.LString:
+		return string(v)
+	case *lua.LUserData:
+		if _, ok := v.Value.(*client.Array); ok || c.classes[reflect.TypeOf(v.Value)] != nil {
+			return v.Value
+		}
+	case *lua.LTable:
+		return c.tableToGo(v, depth+1, budget)
+	}
+	return opaque{v}
+}
+
+func (c call) checkSize(depth int, budget *int, entries int) {
+	if depth > maxDepth {
+		c.fail("a table is nested more than %d deep, or contains itself", maxDepth)
+	}
+	if *budget -= entries + 1; *budget < 0 {
+		c.fail("a table has more than %d entries in all", maxEntries)
+	}
+}
+
+func (c call) tableToGo(table *lua.LTable, depth int, budget *int) any {
+	length := table.Len()
+	c.checkSize(depth, budget, length)
+	var last lua.LValue = lua.LNil
+	if length > 0 {
+		last = lua.LNumber(length)
+	}
+	key, value := table.Next(last)
+	if key == lua.LNil {
+		items := make([]any, length)
+		for i := range items {
+			items[i] = c.toGoWithin(table.RawGetInt(i+1), depth, budget)
+		}
+		return items
+	}
+	fields := map[string]any{}
+	for ; key != lua.LNil; key, value = table.Next(key) {
+		name, ok := key.(lua.LString)
+		if !ok || length > 0 {
+			c.fail("a table must be either a list or have only string keys, but has the key %s", c.describe(key))
+		}
+		fields[string(name)] = c.toGoWithin(value, depth, budget)
+	}
+	return fields
+}
+
+// toLua converts a Go value: one of a class to userdata, and slices, maps and structs to tables.
+func (m *Module) toLua(value any) lua.LValue {
+	switch value := value.(type) {
+	case nil:
+		return lua.LNil
+	case *client.Array:
+		return &lua.LUserData{Value: value, Metatable: m.tensors}
+	case opaque:
+		return value.LValue
+	case lua.LValue:
+		return value
+	}
+	v := reflect.ValueOf(value)
+	switch meta := m.classes[v.Type()]; {
+	case v.Kind() == reflect.Pointer && v.IsNil():
+		return lua.LNil
+	case meta != nil:
+		return &lua.LUserData{Value: value, Metatable: meta}
+	case v.CanInt():
+		return lua.LNumber(v.Int())
+	case v.CanUint():
+		return lua.LNumber(v.Uint())
+	case v.CanFloat():
+		return lua.LNumber(v.Float())
+	case v.Kind() == reflect.Bool:
+		return lua.LBool(v.Bool())
+	case v.Kind() == reflect.String:
+		return lua.LString(v.String())
+	default:
+		return m.tableOf(v)
+	}
+}
+
+func (m *Module) tableOf(v reflect.Value) *lua.LTable {
+	switch v.Kind() {
+	case reflect.Slice:
+		table := m.thread.CreateTable(v.Len(), 0)
+		for i := range v.Len() {
+			table.RawSetInt(i+1, m.toLua(v.Index(i).Interface()))
+		}
+		return table
+	case reflect.Map:
+		table, keys := m.thread.CreateTable(0, v.Len()+1), v.MapKeys()
+		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+		for _, key := range keys {
+			table.RawSetString(key.String(), m.toLua(v.MapIndex(key).Interface()))
+		}
+		return table
+	case reflect.Struct:
+		table := m.thread.CreateTable(0, v.NumField())
+		for field, value := range v.Fields() {
+			table.RawSetString(cmp.Or(field.Tag.Get("json"), strings.ToLower(field.Name)), m.toLua(value.Interface()))
+		}
+		return table
+	default:
+		panic(fmt.Sprintf("a %v has no form in Lua", v.Type()))
+	}
+}

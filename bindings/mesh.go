@@ -1,0 +1,132 @@
+package bindings
+
+import (
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+func (m *Module) openMeshes() {
+	m.define(functions{"mesh": newMesh, "dist_attr": newAttr})
+	defineClass(m, "mesh", methods[*mesh.Mesh]{
+		"shape": func(c call, m *mesh.Mesh) int { return c.push(m.Shape()) },
+		"names": func(c call, m *mesh.Mesh) int { return c.push(m.Names()) },
+		"ids":   func(c call, m *mesh.Mesh) int { return c.push(m.IDs()) },
+		"size": func(c call, m *mesh.Mesh) int {
+			if axis := c.arg(2, "axis"); axis.given() {
+				return c.push(m.Shape()[meshAxis(m)(axis)])
+			}
+			return c.push(m.Size())
+		},
+		"sub": func(c call, m *mesh.Mesh) int {
+			axis, index := meshAxis(m)(c.arg(2, "axis")), c.arg(3, "index").int()
+			if index < 0 && index >= -m.Shape()[axis] {
+				index += m.Shape()[axis]
+			}
+			return c.result(m.Sub(axis, index))
+		},
+		"spec": func(c call, m *mesh.Mesh) int {
+			attr, err := m.Spec(c.arg(2, "spec").text())
+			c.check(err)
+			return c.pushAttr(m, attr.Dims(), c.arg(3, "options").options("partial", "reduce"))
+		},
+		"__eq": func(c call, m *mesh.Mesh) int { return c.push(m.Equal(as[*mesh.Mesh](c.arg(2, "other")))) },
+	})
+	defineClass(m, "dist-attr", methods[*mesh.Attr]{
+		"mesh":         func(c call, a *mesh.Attr) int { return c.push(a.Mesh()) },
+		"partial":      func(c call, a *mesh.Attr) int { return c.push(a.Partial()) },
+		"dims_mapping": func(c call, a *mesh.Attr) int { return c.push(list.Map(a.Dims(), mappingEntry)) },
+		"local_shape":  localShape,
+		"__eq":         func(c call, a *mesh.Attr) int { return c.push(a.Equal(as[*mesh.Attr](c.arg(2, "other")))) },
+	})
+}
+
+func newMesh(c call) int {
+	in := c.arg(1, "the mesh")
+	if in.value.Type() != lua.LTTable {
+		return c.result(mesh.Parse(in.text()))
+	}
+	option := in.options("shape", "names", "ids")
+	return c.result(mesh.New(option("shape").shape(), items(option("names"), input.text), option("ids").ints()))
+}
+
+// meshAxis reads an axis given by name or by number.
+func meshAxis(m *mesh.Mesh) func(input) int {
+	return func(in input) int {
+		if in.value.Type() == lua.LTString {
+			axis, err := m.Axis(in.text())
+			in.c.check(err)
+			return axis
+		}
+		axis, rank := in.int(), len(m.Shape())
+		if axis < -rank || axis >= rank {
+			in.c.fail("mesh %v has no axis %d", m, axis)
+		}
+		return (axis + rank) % rank
+	}
+}
+
+func newAttr(c call) int {
+	option := c.arg(1, "the argument").options("mesh", "dims_mapping", "partial", "reduce", "dynamic_dims")
+	m := as[*mesh.Mesh](option("mesh"))
+	if !option("dims_mapping").given() {
+		option("dims_mapping").wrong("a list")
+	}
+	dims := items(option("dims_mapping"), func(entry input) []int {
+		axes := []input{entry}
+		if entry.value.Type() == lua.LTTable {
+			axes = items(entry, func(in input) input { return in })
+		} else if entry.value == lua.LNumber(-1) {
+			return nil
+		}
+		return list.Map(axes, func(axis input) int {
+			if axis.value.Type() == lua.LTNumber {
+				return axis.int() // Not from the end, as -1 is taken.
+			}
+			return meshAxis(m)(axis)
+		})
+	})
+	// Paddle's dynamic_dims is bookkeeping that changes no layout, and shapes are static here.
+	if dynamic := items(option("dynamic_dims"), input.flag); len(dynamic) != 0 && len(dynamic) != len(dims) {
+		c.fail("dynamic_dims has %d entries and dims_mapping %d", len(dynamic), len(dims))
+	}
+	return c.pushAttr(m, dims, option)
+}
+
+func (c call) pushAttr(m *mesh.Mesh, dims [][]int, option func(string) input) int {
+	return c.result(m.Attr(dims, items(option("partial"), meshAxis(m)), option("reduce").combiner()))
+}
+
+// combiner is a sum unless given.
+func (in input) combiner() mesh.Combiner {
+	combiner, err := mesh.ParseCombiner(or(in, input.text, "sum"))
+	in.c.check(err)
+	return combiner
+}
+
+func mappingEntry(axes []int) any {
+	switch len(axes) {
+	case 0:
+		return -1
+	case 1:
+		return axes[0]
+	default:
+		return axes
+	}
+}
+
+func localShape(c call, a *mesh.Attr) int {
+	shape, id := c.arg(2, "shape").shape(), or(c.arg(3, "id"), input.int, a.Mesh().IDs()[0])
+	c.check(shape.Check())
+	position := slices.Index(a.Mesh().IDs(), id)
+	if position < 0 {
+		c.fail("device %d is not in mesh %v", id, a.Mesh())
+	}
+	if len(shape) != len(a.Dims()) {
+		c.fail("the dist-attr %v has %d axes, but the shape is %v", a, len(a.Dims()), shape)
+	}
+	return c.push(a.Block(shape, position).Shape)
+}

@@ -1,0 +1,121 @@
+package bindings
+
+import (
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/client"
+)
+
+func (m *Module) openTransforms() {
+	m.define(functions{
+		"jit":            jit,
+		"grad":           func(c call) int { return c.gradient(false) },
+		"value_and_grad": func(c call) int { return c.gradient(true) },
+		"checkpoint": func(c call) int {
+			f := c.arg(1, "f").callable()
+			return c.push(m.function(c.name, func(c call) int {
+				var out forest
+				in := c.gather(c.from(1)...)
+				results, err := c.client.Checkpoint(c.context(), c.lift(f, in, &out), in.arrays...)
+				return c.deliver(out, results, err)
+			}))
+		},
+		"trace": func(c call) int {
+			traced, in := &computation{}, c.gather(c.from(2)...)
+			comp, err := c.client.Trace(c.lift(c.arg(1, "f").callable(), in, &traced.results), in.arrays...)
+			traced.Computation = comp
+			return c.result(traced, err)
+		},
+		"simulate": func(c call) int {
+			in := c.gather(c.from(2)...)
+			r, err := c.client.Simulate(c.lift(c.arg(1, "f").callable(), in, &forest{}), in.arrays...)
+			c.check(err)
+			c.report = r
+			return c.push(r)
+		},
+	})
+}
+
+// lift makes a traceable function of a Lua one, which is given values like in. It leaves the
+// structure of its results in out.
+func (c call) lift(f lua.LValue, in forest, out *forest) client.Func {
+	return func(arrays []*client.Array) ([]*client.Array, error) {
+		*out = c.gather(c.invoke(f, c.with(in, arrays)...)...)
+		return out.arrays, nil
+	}
+}
+
+// deliver pushes values like out, with the given tensors, after raising any error.
+func (c call) deliver(out forest, results []*client.Array, err error) int {
+	c.check(err)
+	return pushAll(c, c.with(out, results), nil)
+}
+
+// signature is what a jitted function remembers of one trace.
+type signature struct {
+	results forest
+	// pinned keeps alive the arguments that the key knows by address, so that no others get it.
+	pinned []lua.LValue
+}
+
+func jit(c call) int {
+	f, donate := c.arg(1, "f").callable(), c.arg(2, "options").options("donate")("donate").ints()
+	if len(donate) > 0 && slices.Min(donate) < 0 {
+		c.fail("donate lists arguments by number, from 0; got %v", donate)
+	}
+	cache := client.NewJit[signature](c.client, donate...)
+	return c.push(c.function("jit", func(c call) int {
+		in := c.gather(c.from(1)...)
+		if len(donate) > 0 && slices.Max(donate) >= len(in.trees) {
+			c.fail("argument %d is donated, but the call has only %d (they count from 0)", slices.Max(donate), len(in.trees))
+		}
+		args := list.Map(in.trees, func(t tree) client.Argument {
+			return client.Argument{Arrays: t.appendArrays(nil), Static: string(t.appendKey(nil))}
+		})
+		results, s, err := cache.Call(c.context(), args, func(arrays []*client.Array) ([]*client.Array, signature, error) {
+			s := signature{pinned: c.with(in, arrays)}
+			s.results = c.gather(c.invoke(f, c.with(in, arrays)...)...)
+			return s.results.arrays, s, nil
+		})
+		return c.deliver(s.results, results, err)
+	}))
+}
+
+// gradient returns a function that gives the gradient of f by its first argument, after the value
+// if that is wanted, and before f's further results.
+func (c call) gradient(withValue bool) int {
+	f := c.arg(1, "f").callable()
+	return c.push(c.function(c.name, func(c call) int {
+		params, rest := c.gather(c.tensorOrSelf(c.Get(1))), c.from(2)
+		if t := params.trees[0]; len(t.leaves) != len(params.arrays) {
+			i := slices.IndexFunc(t.leaves, func(v lua.LValue) bool { _, ok := is[*client.Array](v); return !ok })
+			c.fail("the first argument must be a tensor or a tree of them, but has %s at %q", c.describe(t.leaves[i]), t.paths()[i])
+		}
+		var out forest
+		results, gradients, err := c.client.Grad(c.context(), func(arrays []*client.Array) ([]*client.Array, error) {
+			values := c.invoke(f, append(c.with(params, arrays), rest...)...)
+			as[*client.Array](input{c, "the function's first result", append(values, lua.LNil)[0]})
+			out = c.gather(values...)
+			return out.arrays, nil
+		}, params.arrays...)
+		c.check(err)
+		values := slices.Insert(c.with(out, results), 1, c.with(params, gradients)...)
+		if !withValue {
+			values = values[1:]
+		}
+		return pushAll(c, values, nil)
+	}))
+}
+
+// tensorOrSelf makes a 0-d tensor of a number or a boolean.
+func (c call) tensorOrSelf(v lua.LValue) lua.LValue {
+	if v.Type() != lua.LTNumber && v.Type() != lua.LTBool {
+		return v
+	}
+	made, err := c.client.Call(c.context(), "tensor", c.toGo(v))
+	c.check(err)
+	return c.toLua(made[0])
+}

@@ -1,0 +1,191 @@
+package bindings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+// tree is nested tables taken apart. Whatever is not a table is a leaf.
+type tree struct {
+	// root is nil for a lone leaf.
+	root   *branch
+	leaves []lua.LValue
+}
+
+// branch is a table: its list part and then its other keys, sorted. A nil child is a leaf.
+type branch struct {
+	keys     []lua.LValue
+	children []*branch
+	meta     lua.LValue
+}
+
+func (c call) flatten(v lua.LValue) tree {
+	var t tree
+	budget := maxEntries
+	t.root = c.takeApart(v, &t.leaves, 0, &budget)
+	return t
+}
+
+func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *int) *branch {
+	table, ok := v.(*lua.LTable)
+	if !ok {
+		*leaves = append(*leaves, v)
+		return nil
+	}
+	b := &branch{meta: table.Metatable}
+	for key, _ := table.Next(lua.LNil); key != lua.LNil; key, _ = table.Next(key) {
+		if key.Type() != lua.LTNumber && key.Type() != lua.LTString {
+			c.fail("the keys of a tree are numbers and strings, but one is %s", c.describe(key))
+		}
+		b.keys = append(b.keys, key)
+	}
+	c.checkSize(depth, budget, len(b.keys))
+	slices.SortFunc(b.keys, func(x, y lua.LValue) int {
+		m, _ := x.(lua.LNumber)
+		n, _ := y.(lua.LNumber)
+		s, _ := x.(lua.LString)
+		t, _ := y.(lua.LString)
+		return cmp.Or(int(x.Type()-y.Type()), cmp.Compare(m, n), cmp.Compare(s, t))
+	})
+	b.children = list.Map(b.keys, func(key lua.LValue) *branch { return c.takeApart(table.RawGet(key), leaves, depth+1, budget) })
+	return b
+}
+
+// rebuild returns new tables like those of t, with each leaf replaced.
+func (t tree) rebuild(L *lua.LState, replace func(i int, leaf lua.LValue) lua.LValue) lua.LValue {
+	i := -1
+	var build func(b *branch) lua.LValue
+	build = func(b *branch) lua.LValue {
+		if b == nil {
+			i++
+			return replace(i, t.leaves[i])
+		}
+		listed := 0
+		for listed < len(b.keys) && b.keys[listed].Type() == lua.LTNumber {
+			listed++
+		}
+		table := L.CreateTable(listed, len(b.keys)-listed)
+		table.Metatable = b.meta
+		for k, key := range b.keys {
+			table.RawSet(key, build(b.children[k]))
+		}
+		return table
+	}
+	return build(t.root)
+}
+
+// paths names each leaf, like "blocks.0.q". Lists count from 0 there, as in other frameworks' files.
+func (t tree) paths() (paths []string) {
+	var walk func(b *branch, path []string)
+	walk = func(b *branch, path []string) {
+		if b == nil {
+			paths = append(paths, strings.Join(path, "."))
+			return
+		}
+		for k, key := range b.keys {
+			if n, ok := key.(lua.LNumber); ok {
+				key = n - 1
+			}
+			walk(b.children[k], append(path, key.String()))
+		}
+	}
+	walk(t.root, nil)
+	return paths
+}
+
+// appendKey describes the structure, and the leaves that are not tensors.
+func (t tree) appendKey(key []byte) []byte {
+	key = t.root.appendKey(key)
+	for _, leaf := range t.leaves {
+		key = appendValue(key, leaf)
+	}
+	return key
+}
+
+func (b *branch) appendKey(key []byte) []byte {
+	if b == nil {
+		return append(key, '.')
+	}
+	key = appendValue(append(key, '{'), b.meta)
+	for k, child := range b.children {
+		key = child.appendKey(appendValue(key, b.keys[k]))
+	}
+	return append(key, '}')
+}
+
+func appendValue(key []byte, v lua.LValue) []byte {
+	switch v := v.(type) {
+	case lua.LString:
+		return append(append(strconv.AppendInt(key, int64(len(v)), 10), '"'), v...)
+	case lua.LNumber:
+		return append(strconv.AppendFloat(append(key, '#'), float64(v), 'b', -1, 64), ';')
+	case *lua.LUserData:
+		switch value := v.Value.(type) {
+		case *client.Array:
+			return append(key, 'T')
+		case *mesh.Attr, *mesh.Mesh:
+			return fmt.Appendf(key, "%T %v;", value, value)
+		}
+	}
+	return append(append(key, v.String()...), ';') // The others show their address.
+}
+
+// forest is a list of values, such as the arguments of a call, with its tensors listed apart.
+type forest struct {
+	trees  []tree
+	arrays []*client.Array
+}
+
+func (c call) gather(values ...lua.LValue) forest {
+	f := forest{trees: list.Map(values, c.flatten)}
+	for _, t := range f.trees {
+		f.arrays = t.appendArrays(f.arrays)
+	}
+	return f
+}
+
+func (t tree) appendArrays(arrays []*client.Array) []*client.Array {
+	for _, leaf := range t.leaves {
+		if a, ok := is[*client.Array](leaf); ok {
+			arrays = append(arrays, a)
+		}
+	}
+	return arrays
+}
+
+// with returns the values again, with other tensors in place of their own.
+func (m *Module) with(f forest, arrays []*client.Array) []lua.LValue {
+	return list.Map(f.trees, func(t tree) lua.LValue {
+		return t.rebuild(m.thread, func(_ int, leaf lua.LValue) lua.LValue {
+			if _, ok := is[*client.Array](leaf); ok {
+				leaf, arrays = m.toLua(arrays[0]), arrays[1:]
+			}
+			return leaf
+		})
+	})
+}
+
+// difference says how the structure of t differs from that of like, or returns "".
+func (t tree) difference(like tree) string {
+	own, other := t.paths(), like.paths()
+	name := func(path string) string { return cmp.Or(path, "(the root)") }
+	if slices.Equal(own, other) {
+		return ""
+	}
+	if missing := list.Without(other, own); len(missing) > 0 {
+		return "it lacks the leaf " + name(missing[0])
+	}
+	if extra := list.Without(own, other); len(extra) > 0 {
+		return "it has an extra leaf " + name(extra[0])
+	}
+	return "its keys are of other types"
+}

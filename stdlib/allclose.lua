@@ -1,0 +1,16 @@
+local tl, host = ...
+
+---Whether each element of `a` is within `atol + rtol * abs(b)` of `b`, after broadcasting. NaN is close to nothing.
+---@param a Tensor|number|table
+---@param b Tensor|number|table
+---@param options? { rtol: number?, atol: number? } 1e-5 and 1e-8 by default
+---@return boolean
+local function allclose(a, b, options)
+  options = host.options("allclose", options, { rtol = 1e-5, atol = 1e-8 })
+  local function on_host(x) return tl.tensor(x, "f64"):to("cpu:0") end
+  a, b = on_host(a), on_host(b)
+  local near = (a - b):abs():le(options.atol + options.rtol * b:abs()):logical_and(b:isfinite())
+  return near:logical_or(a:eq(b)):all():item()
+end
+
+return allclose

@@ -1,0 +1,201 @@
+-- Layers as plain functions. Each layer has a function that makes its parameters, a tree of tensors,
+-- and one that applies them: `local p = nn.linear_params(4, 8)`, then `nn.linear(p, x)`.
+local tl, host = ...
+local nn = { init = {} }
+
+---@alias Initialiser fun(shape: integer[], options?: { dtype: string?, attr: DistAttr? }): Tensor
+
+local function drawing(name, draw)
+  return function(shape, options)
+    options = host.options(name, options, { dtype = "f32", attr = false })
+    return draw(shape, options.dtype, options.attr or nil)
+  end
+end
+
+---Every element is `value`.
+---@param value number
+---@return Initialiser
+function nn.init.constant(value)
+  return drawing("nn.init.constant", function(shape, dtype, attr) return tl.full(shape, value, dtype, { attr = attr }) end)
+end
+
+---Normal with mean 0.
+---@param std number
+---@return Initialiser
+function nn.init.normal(std)
+  return drawing("nn.init.normal", function(shape, dtype, attr)
+    return tl.random.normal(shape, { std = std, dtype = dtype, attr = attr })
+  end)
+end
+
+---Uniform from `-limit` to `limit`.
+---@param limit number
+---@return Initialiser
+function nn.init.uniform(limit)
+  return drawing("nn.init.uniform", function(shape, dtype, attr)
+    return tl.random.uniform(shape, { low = -limit, high = limit, dtype = dtype, attr = attr })
+  end)
+end
+
+-- The inputs and outputs of a weight whose last two axes are those, as a linear layer's are.
+local function fans(shape) return shape[#shape - 1] or shape[1] or 1, shape[#shape] or 1 end
+
+---Normal with variance 1 / inputs.
+---@type Initialiser
+function nn.init.lecun(shape, options) return nn.init.normal(fans(shape) ^ -0.5)(shape, options) end
+
+---Normal with variance 2 / inputs, for layers before a ReLU.
+---@type Initialiser
+function nn.init.he(shape, options) return nn.init.normal((fans(shape) / 2) ^ -0.5)(shape, options) end
+
+---Uniform with variance 2 / (inputs + outputs).
+---@type Initialiser
+function nn.init.xavier(shape, options)
+  local inputs, outputs = fans(shape)
+  return nn.init.uniform(math.sqrt(6 / (inputs + outputs)))(shape, options)
+end
+
+---@class LayerOptions
+---@field bias? boolean true by default
+---@field init? Initialiser for weights; `nn.init.lecun` by default
+---@field dtype? string "f32" by default
+
+local function layer_options(name, options, extra)
+  local defaults = extra or {}
+  defaults.bias, defaults.init, defaults.dtype = true, nn.init.lecun, "f32"
+  return host.options(name, options, defaults)
+end
+
+local function linear_params(inputs, outputs, o)
+  return { w = o.init({ inputs, outputs }, { dtype = o.dtype }), b = o.bias and tl.zeros({ outputs }, o.dtype) or nil }
+end
+
+---@param inputs integer
+---@param outputs integer
+---@param options? LayerOptions
+---@return { w: Tensor, b: Tensor? }
+function nn.linear_params(inputs, outputs, options)
+  return linear_params(inputs, outputs, layer_options("nn.linear_params", options))
+end
+
+---`x` times the weight, plus the bias if there is one.
+---@param p { w: Tensor, b: Tensor? }
+---@param x Tensor [..., inputs]
+---@return Tensor
+function nn.linear(p, x)
+  local y = tl.matmul(x, p.w)
+  return p.b and y + p.b or y
+end
+
+---@param count integer
+---@param width integer
+---@param options? { init: Initialiser?, dtype: string? } normal with std 0.02 by default
+---@return { w: Tensor }
+function nn.embedding_params(count, width, options)
+  options = host.options("nn.embedding_params", options, { init = nn.init.normal(0.02), dtype = "f32" })
+  return { w = options.init({ count, width }, { dtype = options.dtype }) }
+end
+
+---The row of the table for each id.
+---@param p { w: Tensor }
+---@param ids Tensor
+---@return Tensor
+function nn.embedding(p, ids) return tl.take(p.w, ids, 0) end
+
+---@param width integer
+---@param options? { bias: boolean?, dtype: string? }
+---@return { scale: Tensor, bias: Tensor? }
+function nn.layer_norm_params(width, options)
+  options = host.options("nn.layer_norm_params", options, { bias = true, dtype = "f32" })
+  return { scale = tl.ones({ width }, options.dtype), bias = options.bias and tl.zeros({ width }, options.dtype) or nil }
+end
+
+---@param p { scale: Tensor, bias: Tensor? }
+---@param x Tensor
+---@param options? { eps: number? }
+---@return Tensor
+function nn.layer_norm(p, x, options) return tl.layer_norm(x, p.scale, p.bias, options) end
+
+---@param width integer
+---@param options? { dtype: string? }
+---@return { scale: Tensor }
+function nn.rms_norm_params(width, options)
+  return { scale = tl.ones({ width }, host.options("nn.rms_norm_params", options, { dtype = "f32" }).dtype) }
+end
+
+---@param p { scale: Tensor }
+---@param x Tensor
+---@param options? { eps: number? }
+---@return Tensor
+function nn.rms_norm(p, x, options) return tl.rms_norm(x, p.scale, options) end
+
+---The weights of q, k and v are [width, heads, head_dim], and that of o is [heads, head_dim, width].
+---So heads have an axis of their own, which any number of devices can split.
+---@param width integer
+---@param heads integer
+---@param options? LayerOptions|{ kv_heads: integer?, head_dim: integer? } as many as `heads`, and `width / heads`
+---@return table
+function nn.attention_params(width, heads, options)
+  local o = layer_options("nn.attention_params", options, { kv_heads = heads, head_dim = width / heads })
+  if o.head_dim % 1 ~= 0 or heads % o.kv_heads ~= 0 then
+    local problem = "%s heads need a width that they divide or a head_dim, and kv_heads that divide them; got %s and %s"
+    host.fail("nn.attention_params", problem:format(heads, width, o.kv_heads))
+  end
+  local function into(count)
+    local p = linear_params(width, count * o.head_dim, o)
+    return { w = p.w:reshape { width, count, o.head_dim }, b = p.b and p.b:reshape { count, o.head_dim } }
+  end
+  local p = { q = into(heads), k = into(o.kv_heads), v = into(o.kv_heads), o = linear_params(heads * o.head_dim, width, o) }
+  p.o.w = p.o.w:reshape { heads, o.head_dim, width }
+  return p
+end
+
+---Multi-head self-attention.
+---@param p table from `nn.attention_params`
+---@param x Tensor [batch, seq, width]
+---@param options? { causal: boolean?, scale: number?, mask: Tensor? } as for `tl.attention`
+---@return Tensor
+function nn.attention(p, x, options)
+  local function heads(projection)
+    local y = tl.einsum("bsw,whd->bshd", x, projection.w)
+    return (projection.b and y + projection.b or y):transpose { 0, 2, 1, 3 }
+  end
+  local mixed = tl.attention(heads(p.q), heads(p.k), heads(p.v), options):transpose { 0, 2, 1, 3 }
+  local y = tl.einsum("bshd,hdw->bsw", mixed, p.o.w)
+  return p.o.b and y + p.o.b or y
+end
+
+---@param width integer
+---@param hidden integer
+---@param options? LayerOptions|{ gated: boolean? } a gated MLP has a third matrix, as Llama's does
+---@return table
+function nn.mlp_params(width, hidden, options)
+  local o = layer_options("nn.mlp_params", options, { gated = false })
+  local p = { up = linear_params(width, hidden, o), down = linear_params(hidden, width, o) }
+  p.gate = o.gated and linear_params(width, hidden, o) or nil
+  return p
+end
+
+local function gelu(x) return tl.gelu(x, { approximate = true }) end
+
+---@param p table from `nn.mlp_params`
+---@param x Tensor [..., width]
+---@param options? { activation: (fun(x: Tensor): Tensor)? } by default SiLU if gated, and else the tanh form of GELU
+---@return Tensor
+function nn.mlp(p, x, options)
+  local activation = host.options("nn.mlp", options, { activation = p.gate and tl.silu or gelu }).activation
+  local hidden = nn.linear(p.up, x)
+  hidden = p.gate and activation(nn.linear(p.gate, x)) * hidden or activation(hidden)
+  return nn.linear(p.down, hidden)
+end
+
+---The number of elements in a tree of tensors.
+---@param params table|Tensor
+---@return integer
+function nn.count(params)
+  local count = 0
+  for _, leaf in ipairs(tl.tree.leaves(params)) do count = count + leaf:size() end
+  return count
+end
+
+return nn

@@ -1,0 +1,3 @@
+std = "lua51"
+read_globals = { "tl", "arg", "help" }
+max_line_length = 120

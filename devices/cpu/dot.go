@@ -5,6 +5,7 @@ import (
 
 	"github.com/tlua/tlua/devices/cpu/internal/gemm"
 	"github.com/tlua/tlua/devices/cpu/internal/gemm64"
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
@@ -58,9 +59,9 @@ func lowerDot(c *compiler, n *graph.Node, args []*value) []*value {
 	var product *value
 	switch {
 	case !args[0].DType.IsFloat():
-		product = wideDot[int64](c, n, args, tensor.I64)
+		product = wideDot(c, n, args, tensor.I64, kernel.DotsInt64)
 	case args[0].DType == tensor.F64 || o.DType == tensor.F64:
-		product = wideDot[float64](c, n, args, tensor.F64)
+		product = wideDot(c, n, args, tensor.F64, kernel.DotsFloat64)
 	default:
 		product = c.dot(n, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
 	}
@@ -97,7 +98,7 @@ func (c *compiler) dot(n *graph.Node, x, y *value) *value {
 }
 
 // wideDot computes in d, which T stores.
-func wideDot[T int64 | float64](c *compiler, n *graph.Node, args []*value, d tensor.DType) *value {
+func wideDot[T int64 | float64](c *compiler, n *graph.Node, args []*value, d tensor.DType, dots func(*kernel.Block[T])) *value {
 	o := n.Op.(op.Dot)
 	rowsOf := func(side int) (*value, int) {
 		x, free := c.stored(c.cast(args[side], d)), o.Free(side, args[side].Rank())
@@ -106,9 +107,9 @@ func wideDot[T int64 | float64](c *compiler, n *graph.Node, args []*value, d ten
 	a, rows := rowsOf(0)
 	b, cols := rowsOf(1)
 	out := c.result(d, n.Results[0].Shape, nil)
-	count, depth := out.Shape[:len(o.Batch[0])].Size(), list.Pick(args[0].Shape, o.Contract[0]).Size()
+	product := gemm64.Product[T]{Count: out.Shape[:len(o.Batch[0])].Size(), M: rows, K: list.Pick(args[0].Shape, o.Contract[0]).Size(), N: cols, Dots: dots}
 	c.emit(step{reads: slots(a, b), writes: slots(out), run: func(env device.Env, f frame) error {
-		gemm64.Batch(env, data[T](f, out.Operand), data[T](f, a.Operand), data[T](f, b.Operand), count, rows, depth, cols)
+		product.Run(env, data[T](f, out.Operand), data[T](f, a.Operand), data[T](f, b.Operand))
 		return nil
 	}})
 	return out

@@ -1,59 +1,64 @@
-// Package gemm64 multiplies matrices of float64s or int64s on several threads, in plain Go. Each
-// element's terms are added in order, so results are the same for any number of threads.
+// Package gemm64 multiplies matrices of float64s or int64s on several threads. The shapes alone
+// settle the order of the additions, so results are the same for any number of threads.
 package gemm64
 
 import (
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/workers"
 )
 
-// A block of C has this many rows and columns, and takes this many terms at a time. Its rows of A
+// A tile of C has this many rows and columns, and takes this many terms at a time. Its rows of A
 // and B then stay in the L2 cache.
 const (
-	side  = 64
+	side  = 72
 	depth = 512
 )
 
-// Batch sets each of count m×n matrices in c to a·bᵀ, for the m×k matrices in a and the n×k
-// matrices in b. All are row-major, and none is empty.
-func Batch[T int64 | float64](t workers.Threads, c, a, b []T, count, m, k, n int) {
-	down, across := (m+side-1)/side, (n+side-1)/side
-	cost := split.Memory * float64(count*m*n) * float64(k)
-	split.Ranges(t, count*down*across, split.Tasks(t, cost), func(lo, hi int) {
-		for block := lo; block < hi; block++ {
-			matrix, i, j := block/(down*across), block/across%down*side, block%across*side
-			multiply(c[(matrix*m+i)*n+j:], a[(matrix*m+i)*k:], b[(matrix*n+j)*k:], min(side, m-i), min(side, n-j), k, n)
+// A Product is Count matrices C = A·Bᵀ, for an M×K A and an N×K B. No size is zero.
+type Product[T int64 | float64] struct {
+	Count, M, K, N int
+	// Dots is the kernel for T.
+	Dots func(*kernel.Block[T])
+}
+
+// Run fills c. All three are row-major.
+func (p Product[T]) Run(t workers.Threads, c, a, b []T) {
+	down, across := (p.M+side-1)/side, (p.N+side-1)/side
+	cost := split.Vector * float64(p.Count*p.M*p.N) * float64(p.K)
+	split.Ranges(t, p.Count*down*across, split.Tasks(t, cost), func(lo, hi int) {
+		block := &kernel.Block[T]{}
+		for tile := lo; tile < hi; tile++ {
+			matrix, i, j := tile/(down*across), tile/across%down*side, tile%across*side
+			row := matrix*p.M + i
+			p.tile(block, c[row*p.N+j:], a[row*p.K:], b[(matrix*p.N+j)*p.K:], min(side, p.M-i), min(side, p.N-j))
 		}
 	})
 }
 
-// multiply computes a block, two rows by three columns at a time. At an edge it repeats the last
-// row or column.
-func multiply[T int64 | float64](c, a, b []T, rows, cols, k, n int) {
+func (p *Product[T]) tile(block *kernel.Block[T], c, a, b []T, rows, cols int) {
 	for i := range rows {
-		clear(c[i*n:][:cols])
+		clear(c[i*p.N:][:cols])
 	}
-	for l := 0; l < k; l += depth {
-		terms := min(depth, k-l)
-		for i0 := 0; i0 < rows; i0 += 2 {
-			i1 := min(i0+1, rows-1)
-			c0, c1 := c[i0*n:], c[i1*n:]
-			for j0 := 0; j0 < cols; j0 += 3 {
-				j1, j2 := min(j0+1, cols-1), min(j0+2, cols-1)
-				sums := [6]T{c0[j0], c0[j1], c0[j2], c1[j0], c1[j1], c1[j2]}
-				addProducts(&sums, a[i0*k+l:][:terms], a[i1*k+l:], b[j0*k+l:], b[j1*k+l:], b[j2*k+l:])
-				c0[j0], c0[j1], c0[j2], c1[j0], c1[j1], c1[j2] = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+	for l := 0; l < p.K; l += depth {
+		// point repeats the last row where a block reaches over the edge.
+		point := func(to [][]T, matrix []T, first, end int) {
+			for i := range to {
+				to[i] = matrix[min(first+i, end-1)*p.K+l:][:min(depth, p.K-l)]
+			}
+		}
+		for j0 := 0; j0 < cols; j0 += len(block.B) {
+			point(block.B[:], b, j0, cols)
+			for i0 := 0; i0 < rows; i0 += len(block.A) {
+				point(block.A[:], a, i0, rows)
+				p.Dots(block)
+				for i := range min(len(block.A), rows-i0) {
+					sums := c[(i0+i)*p.N+j0:][:min(len(block.B), cols-j0)]
+					for j := range sums {
+						sums[j] += block.Dot(i, j)
+					}
+				}
 			}
 		}
 	}
-}
-
-func addProducts[T int64 | float64](sums *[6]T, a0, a1, b0, b1, b2 []T) {
-	a1, b0, b1, b2 = a1[:len(a0)], b0[:len(a0)], b1[:len(a0)], b2[:len(a0)]
-	s0, s1, s2, s3, s4, s5 := sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
-	for l, x := range a0 {
-		s0, s1, s2 = s0+x*b0[l], s1+x*b1[l], s2+x*b2[l]
-		s3, s4, s5 = s3+a1[l]*b0[l], s4+a1[l]*b1[l], s5+a1[l]*b2[l]
-	}
-	*sums = [6]T{s0, s1, s2, s3, s4, s5}
 }

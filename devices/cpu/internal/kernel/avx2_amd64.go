@@ -129,6 +129,12 @@ func softmaxGradAVX2(lse []float32, delta []float32, scores []float32, grads []f
 func scaleColumnsAVX2(factors []float32, block []float32, stride int, rows int)
 
 //go:noescape
+func widenBoolAVX2(dst []float32, x []bool)
+
+//go:noescape
+func narrowBoolAVX2(dst []bool, x []float32)
+
+//go:noescape
 func widenF16AVX2(dst []float32, x []uint16)
 
 //go:noescape
@@ -145,6 +151,9 @@ func copyRowsAVX2(dst []float32, dstStride int, src []float32, srcStride int, ro
 
 //go:noescape
 func transposeAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+
+//go:noescape
+func prefetchAVX2(x []byte)
 
 //go:noescape
 func strips1AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
@@ -194,6 +203,9 @@ func dots7AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStrid
 //go:noescape
 func dots8AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
+//go:noescape
+func dots64AVX2(dots []float64, a0 []float64, a1 []float64, a2 []float64, b0 []float64, b1 []float64, b2 []float64, b3 []float64)
+
 var avx2 = level{
 	name:          "avx2",
 	lanes:         8,
@@ -240,12 +252,16 @@ var avx2 = level{
 	softmaxStep:   softmaxStepAVX2,
 	softmaxGrad:   softmaxGradAVX2,
 	scaleColumns:  scaleColumnsAVX2,
+	widenBool:     widenBoolAVX2,
+	narrowBool:    narrowBoolAVX2,
 	widenF16:      widenF16AVX2,
 	widenBF16:     widenBF16AVX2,
 	narrowF16:     narrowF16AVX2,
 	narrowBF16:    narrowBF16AVX2,
 	copyRows:      copyRowsAVX2,
 	transpose:     transposeAVX2,
+	prefetch:      prefetchAVX2,
 	strips:        [...]stripFunc{strips1AVX2, strips2AVX2, strips3AVX2, strips4AVX2, strips5AVX2, strips6AVX2, strips7AVX2, strips8AVX2},
 	dots:          [...]dotsFunc{dots1AVX2, dots2AVX2, dots3AVX2, dots4AVX2, dots5AVX2, dots6AVX2, dots7AVX2, dots8AVX2},
+	dots64:        dots64AVX2,
 }

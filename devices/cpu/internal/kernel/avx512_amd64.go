@@ -129,6 +129,12 @@ func softmaxGradAVX512(lse []float32, delta []float32, scores []float32, grads [
 func scaleColumnsAVX512(factors []float32, block []float32, stride int, rows int)
 
 //go:noescape
+func widenBoolAVX512(dst []float32, x []bool)
+
+//go:noescape
+func narrowBoolAVX512(dst []bool, x []float32)
+
+//go:noescape
 func widenF16AVX512(dst []float32, x []uint16)
 
 //go:noescape
@@ -145,6 +151,9 @@ func copyRowsAVX512(dst []float32, dstStride int, src []float32, srcStride int, 
 
 //go:noescape
 func transposeAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+
+//go:noescape
+func prefetchAVX512(x []byte)
 
 //go:noescape
 func strips1AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
@@ -194,6 +203,9 @@ func dots7AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStr
 //go:noescape
 func dots8AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
+//go:noescape
+func dots64AVX512(dots []float64, a0 []float64, a1 []float64, a2 []float64, b0 []float64, b1 []float64, b2 []float64, b3 []float64)
+
 var avx512 = level{
 	name:          "avx512",
 	lanes:         16,
@@ -240,12 +252,16 @@ var avx512 = level{
 	softmaxStep:   softmaxStepAVX512,
 	softmaxGrad:   softmaxGradAVX512,
 	scaleColumns:  scaleColumnsAVX512,
+	widenBool:     widenBoolAVX512,
+	narrowBool:    narrowBoolAVX512,
 	widenF16:      widenF16AVX512,
 	widenBF16:     widenBF16AVX512,
 	narrowF16:     narrowF16AVX512,
 	narrowBF16:    narrowBF16AVX512,
 	copyRows:      copyRowsAVX512,
 	transpose:     transposeAVX512,
+	prefetch:      prefetchAVX512,
 	strips:        [...]stripFunc{strips1AVX512, strips2AVX512, strips3AVX512, strips4AVX512, strips5AVX512, strips6AVX512, strips7AVX512, strips8AVX512},
 	dots:          [...]dotsFunc{dots1AVX512, dots2AVX512, dots3AVX512, dots4AVX512, dots5AVX512, dots6AVX512, dots7AVX512, dots8AVX512},
+	dots64:        dots64AVX512,
 }

@@ -77,3 +77,21 @@ func TestNarrowAroundEveryTie(t *testing.T) {
 		}
 	})
 }
+
+func TestBools(t *testing.T) {
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		for n := range 70 {
+			x, want := make([]bool, n), make([]float32, n)
+			for i := range x {
+				x[i] = c.IntN(2) == 0
+				want[i] = either(x[i], 1, 0)
+			}
+			wide, back := c.Poisoned(n), slices.Repeat([]bool{true}, n+16)
+			kernel.WidenBool(wide, x)
+			c.Same(n, wide, want)
+			if kernel.NarrowBool(back[:n], wide); !slices.Equal(back[:n], x) || slices.Contains(back[n:], false) {
+				c.Fatalf("narrowing %v gave %v", wide, back)
+			}
+		}
+	})
+}

@@ -1,4 +1,4 @@
-// Package kernel holds the single-threaded float32 loops of the CPU device.
+// Package kernel holds the single-threaded loops of the CPU device.
 //
 // Each kernel exists at several levels: in AVX-512 and AVX2 assembly, both
 // generated from one description in _asm, and in portable Go. The best level
@@ -61,9 +61,13 @@ type level struct {
 	// These take whole vectors only.
 	widenBF16, widenF16   widenFunc
 	narrowBF16, narrowF16 narrowFunc
+	widenBool             func(dst []float32, x []bool)
+	narrowBool            func(dst []bool, x []float32)
 	transpose             moveFunc
 
 	copyRows moveFunc
+	prefetch func(x []byte)
+	dots64   func(dots, a0, a1, a2, b0, b1, b2, b3 []float64)
 
 	// Element i of these computes i+1 rows of a product.
 	strips [MaxStripRows]stripFunc

@@ -44,3 +44,6 @@ func wholeVectors(from, end, limit, lanes int) (start, length int) {
 	}
 	return from, min(end-from, limit) &^ (lanes - 1)
 }
+
+// Prefetch starts to bring x into the L2 cache.
+func Prefetch(x []byte) { active.prefetch(x) }

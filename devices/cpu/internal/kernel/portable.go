@@ -93,6 +93,8 @@ var portable = level{
 	widenF16: func(dst []float32, x []uint16) {
 		fillWith(dst, func(i int) float32 { return float16.Frombits(x[i]).Float32() })
 	},
+	widenBool:  func(dst []float32, x []bool) { fillWith(dst, func(i int) float32 { return pick(x[i], 1, 0) }) },
+	narrowBool: func(dst []bool, x []float32) { fillWith(dst, func(i int) bool { return x[i] != 0 }) },
 	narrowBF16: func(dst []uint16, x []float32) { fillWith(dst, func(i int) uint16 { return bfloat16(x[i]) }) },
 	narrowF16: func(dst []uint16, x []float32) {
 		fillWith(dst, func(i int) uint16 { return float16.Fromfloat32(x[i]).Bits() })
@@ -102,6 +104,8 @@ var portable = level{
 	softmaxGrad:  softmaxGradPortable,
 	scaleColumns: scaleColumnsPortable,
 	transpose:    transposePortable,
+	prefetch:     func([]byte) {},
+	dots64:       dots64Portable[float64],
 	copyRows:     copyRowsPortable,
 	strips:       byRowCount(stripPortable),
 	dots:         byRowCount(dotsPortable),

@@ -155,14 +155,14 @@ func (b *Builder) rounded(d tensor.DType, t term) *Value {
 
 func (b *Builder) stored(v *Value) term {
 	if v.stored == none {
-		v.stored = b.emit(forms[v.dtype].narrow, forms[v.dtype].cost, v.dtype.Size(), v.wide)
+		v.stored = b.emit(forms[v.dtype].narrow, split.Vector, v.dtype.Size(), v.wide)
 	}
 	return v.stored
 }
 
 func (b *Builder) wide(v *Value) term {
 	if v.wide == none {
-		v.wide = b.emit(forms[v.dtype].widen, forms[v.dtype].cost, 4, v.stored)
+		v.wide = b.emit(forms[v.dtype].widen, split.Vector, 4, v.stored)
 	}
 	return v.wide
 }
@@ -190,5 +190,6 @@ func (b *Builder) Build() *Loop {
 	l.cost *= float64(b.shape.Size())
 	l.cut(b.shape)
 	l.allocate()
+	l.planPrefetch(b.shape.Size())
 	return l
 }

@@ -4,29 +4,14 @@ import (
 	"math"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
-	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // forms converts the narrow dtypes to float32 and back.
-var forms = [...]struct {
-	widen, narrow routine
-	cost          float64
-}{
-	tensor.Bool: {unary(widenBool), unary(narrowBool), split.Scalar},
-	tensor.F16:  {unary(kernel.WidenF16), unary(kernel.NarrowF16), split.Vector},
-	tensor.BF16: {unary(kernel.WidenBF16), unary(kernel.NarrowBF16), split.Vector},
-}
-
-// oneBits is the float32 1. Of 0 and 1, it alone has bit oneBit set.
-const oneBits, oneBit = 0x3f800000, 29
-
-func widenBool(dst []uint32, x []uint8) {
-	each(dst, func(i int) uint32 { return uint32(x[i]) * oneBits })
-}
-
-func narrowBool(dst []uint8, x []uint32) {
-	each(dst, func(i int) uint8 { return uint8(x[i] >> oneBit & 1) })
+var forms = [...]struct{ widen, narrow routine }{
+	tensor.Bool: {unary(kernel.WidenBool), unary(kernel.NarrowBool)},
+	tensor.F16:  {unary(kernel.WidenF16), unary(kernel.NarrowF16)},
+	tensor.BF16: {unary(kernel.WidenBF16), unary(kernel.NarrowBF16)},
 }
 
 type conversionRow = [tensor.F64 + 1]routine

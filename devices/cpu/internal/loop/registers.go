@@ -33,7 +33,7 @@ func (l *Loop) allocate() {
 			t.register = l.registers
 			l.registers++
 		}
-		l.registerSize = max(l.registerSize, ceilDiv(l.tile.size(), 4*lanes)*4*lanes*t.size)
+		l.registerSize = max(l.registerSize, ceilDiv(l.tile.size(), lineBytes)*lineBytes*t.size)
 	}
 	// A load is skipped when it would repeat the last, so its register is not shared.
 	for _, a := range l.accesses {

@@ -24,6 +24,7 @@ type Loop struct {
 	tiles int
 
 	registers, registerSize int
+	prefetchBytes           int // for each instruction
 }
 
 type instruction struct {
@@ -49,6 +50,7 @@ type machine struct {
 	terms  []tile
 	starts []int     // of the current tile, for each access
 	loaded []fetched // what each load last fetched
+	ahead  [][]byte  // what is yet to be prefetched of the next tile
 	slots  []*tensor.Tensor
 }
 
@@ -114,6 +116,9 @@ func (l *Loop) compute(m *machine, index int) extent {
 		if a := &l.accesses[i]; a.direct {
 			data := tensor.Data[byte](m.slots[a.Slot])[m.starts[i]*a.size:][:n*a.size]
 			terms[a.term] = tile(unsafe.SliceData(data))
+			if l.prefetchBytes > 0 && 2*len(data) <= cap(data) {
+				m.ahead = append(m.ahead, data[len(data):2*len(data)])
+			}
 		}
 	}
 	for i := range l.accesses {
@@ -123,6 +128,7 @@ func (l *Loop) compute(m *machine, index int) extent {
 	}
 	for i := range l.code {
 		in := &l.code[i]
+		m.prefetch(l.prefetchBytes)
 		in.run(n, terms[in.dst], terms[in.args[0]], terms[in.args[1]], terms[in.args[2]])
 	}
 	for i := range l.accesses {

@@ -15,7 +15,8 @@ const (
 	// A tile that is transposed on its way is a square with this side, to use whole cache lines.
 	squareSide = 64
 	maxTile    = squareSide * squareSide
-	lanes      = 16 // float32s in a cache line
+	lineBytes  = 64
+	lanes      = lineBytes / 4 // float32s in a cache line
 )
 
 // A gridAxis is an axis along which there are several tiles.

@@ -1,10 +1,21 @@
 package main
 
-import "github.com/mmcloughlin/avo/operand"
+import (
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
 
 const halfBytes = 2
 
 func (m *machine) conversions() {
+	m.conversion("widenBool", "(dst []float32, x []bool)", floatBytes, 1, func(dst, x operand.Mem) {
+		v := m.newValue(1)
+		m.VPMOVZXBD(x, v[0])
+		m.store(dst, extent{vectors: 1}, m.apply(m.VCVTDQ2PS, v))
+	})
+	m.conversion("narrowBool", "(dst []bool, x []float32)", 1, floatBytes, func(dst, x operand.Mem) {
+		m.storeBytes(dst, m.apply(m.VCVTPS2DQ, m.load(x, extent{vectors: 1})))
+	})
 	m.widening("widenF16", func(from operand.Mem) value {
 		v := m.newValue(1)
 		m.VCVTPH2PS(from, v[0])
@@ -57,8 +68,23 @@ func (m *machine) storeHalves(to operand.Mem, x value) {
 		m.VPMOVDW(x[0], to)
 		return
 	}
+	m.VMOVDQU(m.packHalves(x), to)
+}
+
+// storeBytes stores lanes that hold signed 8-bit integers in a byte each.
+func (m *machine) storeBytes(to operand.Mem, x value) {
+	if m.wide() {
+		m.VPMOVDB(x[0], to)
+		return
+	}
+	packed := m.packHalves(x)
+	m.VPACKSSWB(packed, packed, packed)
+	m.VMOVQ(packed, to)
+}
+
+func (m *machine) packHalves(x value) reg.VecVirtual {
 	packed := m.XMM()
 	m.VEXTRACTI128(operand.U8(1), x[0], packed)
 	m.VPACKSSDW(packed, x[0].AsX(), packed)
-	m.VMOVDQU(packed, to)
+	return packed
 }

@@ -52,6 +52,7 @@ func generate(t target) (map[string][]byte, error) {
 	m.conversions()
 	m.moves()
 	m.products()
+	m.kernel("dots64", "(dots, a0, a1, a2, b0, b1, b2, b3 []float64)", m.dots64)
 	m.emitConstants()
 
 	file, err := m.Result()

@@ -10,6 +10,13 @@ func (m *machine) moves() {
 	const signature = "(dst []float32, dstStride int, src []float32, srcStride, rows, cols int)"
 	m.kernel("copyRows", signature, m.copyRows)
 	m.kernel("transpose", signature, m.transpose)
+	m.kernel("prefetch", "(x []byte)", func() {
+		x := m.pointer("x")
+		m.whileAtLeast(m.length("x"), 1, lineBytes, func() {
+			m.PREFETCHT1(at(x))
+			m.advance(operand.U32(lineBytes), x)
+		})
+	})
 }
 
 func (m *machine) copyRows() {

@@ -79,6 +79,7 @@ func rootCommand() *cobra.Command {
 	flags.SetInterspersed(false) // What follows the script is the script's.
 	flags.StringVar(&backend, "backend", "cpu", "where new tensors go, such as h100_8 or tpu_v5p_4x4x8")
 	flags.StringArrayVarP(&statements, "execute", "e", nil, "run `CODE` before any script")
+	command.AddCommand(testCommand())
 	return command
 }
 

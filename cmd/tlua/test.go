@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/internal/testrun"
+)
+
+type testFlags struct {
+	backends, tags []string
+	run, junit     string
+	list, json     bool
+}
+
+func testCommand() *cobra.Command {
+	var f testFlags
+	command := &cobra.Command{
+		Use:   "test [PATH...]",
+		Short: "Run each *_test.lua on every backend",
+		RunE: func(command *cobra.Command, paths []string) error {
+			if len(paths) == 0 {
+				paths = []string{"."}
+			}
+			return f.test(command.Context(), command.OutOrStdout(), paths)
+		},
+	}
+	flags := command.Flags()
+	flags.StringSliceVar(&f.backends, "backend", nil, "keep only the targets on these backends")
+	flags.StringSliceVar(&f.tags, "tags", nil, "keep the targets with any of these tags, and drop those with a -tag")
+	flags.StringVar(&f.run, "run", "", "run only where `REGEXP` matches TARGET, CASE or TARGET/CASE")
+	flags.BoolVar(&f.list, "list", false, "list the targets, and run nothing")
+	flags.BoolVar(&f.json, "json", false, "print JSON")
+	flags.StringVar(&f.junit, "junit", "", "also write JUnit XML to `FILE`")
+	return command
+}
+
+func (f testFlags) test(ctx context.Context, out io.Writer, paths []string) error {
+	match, err := regexp.Compile(f.run)
+	if err != nil {
+		return usageError{fmt.Errorf("--run: %w", err)}
+	}
+	for _, name := range f.backends {
+		if _, err := devices.NewCatalog(nil).Open(name); err != nil {
+			return usageError{err}
+		}
+	}
+	targets, err := testrun.Find(ctx, paths)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil:
+		return usageError{err}
+	case len(targets) == 0:
+		return usageError{fmt.Errorf("there is no *_test.lua in %s", strings.Join(paths, " or "))}
+	}
+	if targets = testrun.Select(targets, f.backends, f.tags); f.list {
+		return f.listTargets(out, targets, match)
+	}
+	return f.runTargets(ctx, out, targets, match)
+}
+
+func (f testFlags) listTargets(out io.Writer, targets []testrun.Target, match *regexp.Regexp) error {
+	targets = slices.DeleteFunc(targets, func(t testrun.Target) bool { return t.Err == nil && !match.MatchString(t.Name) })
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, t := range targets {
+		if t.Err != nil {
+			return t.Err
+		}
+		if !f.json {
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", t.Name, t.File, strings.Join(t.Tags, ",")) // Flush reports an error.
+		}
+	}
+	if f.json {
+		return printTestJSON(out, targets)
+	}
+	return table.Flush()
+}
+
+func (f testFlags) runTargets(ctx context.Context, out io.Writer, targets []testrun.Target, match *regexp.Regexp) (err error) {
+	var junit *os.File
+	if f.junit != "" { // A bad path shows before the run, not after it.
+		if junit, err = os.Create(f.junit); err != nil {
+			return usageError{err}
+		}
+	}
+	options := testrun.Options{Match: match, Manual: slices.Contains(f.tags, "manual") || slices.Contains(f.tags, "disabled")}
+	if !f.json {
+		options.Done = func(r testrun.Result) { _, _ = fmt.Fprintln(out, r) } // The last line reports an error.
+	}
+	results := testrun.Run(ctx, targets, options)
+	tally := testrun.Count(results...)
+	if f.json {
+		err = printTestJSON(out, results)
+	} else {
+		_, err = fmt.Fprintln(out, tally)
+	}
+	if junit != nil {
+		err = errors.Join(err, testrun.WriteJUnit(junit, results), junit.Close())
+	}
+	switch {
+	case err != nil || ctx.Err() != nil:
+		return errors.Join(ctx.Err(), err)
+	case len(results) == 0:
+		return usageError{errors.New("--backend, --tags and --run leave nothing to run")}
+	case tally[testrun.Failed] > 0:
+		return fmt.Errorf("%d of the cases failed", tally[testrun.Failed])
+	}
+	return nil
+}
+
+func printTestJSON[T any](out io.Writer, items []T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(append([]T{}, items...))
+}

@@ -1,0 +1,347 @@
+-- Suites that `tlua test` runs on every backend. This file declares targets and compares values; the
+-- runner, in Go, gives each target a runtime and reports on it.
+local tl, host = ...
+local test = {}
+
+-- Run as a plain script, a suite has no runner, and each case runs where it is declared.
+local runner = package.loaded["tlua.testrun"] or {
+  declare = function() end,
+  add = function(_, run) run() end,
+  data = function(name) return (arg and arg[0] or ""):gsub("[^/\\]*$", "") .. name end,
+  output = function() host.fail("t:output", "only tlua test keeps a case's output") end,
+}
+
+local BACKENDS = { "cpu", "gpu", "tpu" }
+local BUILT_IN_TAGS = { gpu = { "requires-gpu", "gpu" }, ["2gpus"] = { "requires-gpu:2", "gpu" } }
+local SECONDS = { small = 60, medium = 300, large = 900, enormous = 3600 }
+local MAX_SHARDS = 50
+
+local function joined(...)
+  local all = {}
+  for i = 1, select("#", ...) do
+    for _, item in ipairs(select(i, ...) or {}) do all[#all + 1] = item end
+  end
+  return all
+end
+
+local function contains(list, wanted)
+  for _, item in ipairs(list) do
+    if item == wanted then return true end
+  end
+  return false
+end
+
+local function demand(holds, key, wanted)
+  if not holds then host.fail("test.suite", key .. " must be " .. wanted) end
+end
+
+local function check_strings(key, list)
+  demand(type(list) == "table", key, "a list of strings")
+  for i, item in pairs(list) do demand(type(i) == "number" and type(item) == "string", key, "a list of strings") end
+end
+
+local function check_backend(key, name)
+  demand(type(name) == "string", key, "a table by the name of a backend")
+  tl.backend(name) -- It fails, with the nearest spelling, for a name that is none.
+end
+
+local function check_suite(o)
+  demand(o.name:find("^[^%s/]+$"), "name", "a word with no slash")
+  if not SECONDS[o.size] then
+    host.fail("test.suite", host.unknown("size", o.size, { "small", "medium", "large", "enormous" }))
+  end
+  for _, key in ipairs { "tags", "deps", "data", "args" } do check_strings(key, o[key]) end
+  for _, key in ipairs { "additional_backends", "enable", "disable", "disable_ref" } do
+    check_strings(key, o[key])
+    for _, name in ipairs(o[key]) do check_backend(key, name) end
+  end
+  for _, key in ipairs { "backend_tags", "backend_deps" } do
+    for name, list in pairs(o[key]) do
+      check_backend(key, name)
+      check_strings(key .. "." .. name, list)
+    end
+  end
+  for name, count in pairs(o.shard_count) do
+    check_backend("shard_count", name)
+    local fits = type(count) == "number" and count % 1 == 0 and count >= 1 and count <= MAX_SHARDS
+    demand(fits, "shard_count." .. name, "a whole number from 1 to " .. MAX_SHARDS)
+  end
+  for name, value in pairs(o.env) do
+    demand(type(name) == "string" and type(value) == "string", "env", "a table of strings by name")
+  end
+end
+
+local function target(o, backend, reference)
+  local off = contains(o.disable, backend) and not contains(o.enable, backend)
+    or reference and contains(o.disable_ref, backend)
+  local env = { TLUA_TEST_BACKEND = backend, DTENSOR_TEST_UTIL_BACKEND = backend }
+  for name, value in pairs(o.env) do env[name] = value end
+  return {
+    name = o.name .. "_" .. backend .. (reference and "_ref" or ""),
+    backend = backend,
+    reference = reference,
+    tags = joined(BUILT_IN_TAGS[backend], o.backend_tags[backend], off and { "manual", "disabled" }, o.tags),
+    deps = joined(o.backend_deps[backend], o.deps),
+    env = env, args = o.args, data = o.data,
+    shard_count = o.shard_count[backend],
+    limit_seconds = SECONDS[o.size],
+  }
+end
+
+local declared, case_names = false, {}
+
+---@class SuiteOptions
+---@field name? string By default the file's, less "_test.lua".
+---@field additional_backends? string[] Besides cpu, gpu and tpu.
+---@field disable? string[] Backends whose targets are tagged manual and disabled, and so left out.
+---@field enable? string[] Backends that run even if `disable` lists them.
+---@field disable_ref? string[] Backends whose `_ref` twin is left out.
+---@field tags? string[]
+---@field backend_tags? table<string, string[]>
+---@field deps? string[] Modules that are required before the file runs.
+---@field backend_deps? table<string, string[]>
+---@field data? string[] Files that `test.data` finds, relative to the suite's.
+---@field args? string[] What a target sees in `arg`.
+---@field env? table<string, string> What a target sees in `os.getenv`.
+---@field shard_count? table<string, integer> By backend: how many runtimes share the cases.
+---@field size? "small"|"medium"|"large"|"enormous" A time limit of 1, 5, 15 or 60 minutes.
+
+---Declares the targets of this file. It comes once, before any case.
+---@param options? SuiteOptions
+function test.suite(options)
+  if declared then host.fail("test.suite", "a file has one suite, declared before its first case") end
+  local file = (arg and arg[0] or "suite"):match("[^/\\]*$")
+  local o = host.options("test.suite", options, {
+    name = file:gsub("%.lua$", ""):gsub("_test$", ""):gsub("%s", "_"), size = "small",
+    additional_backends = {}, enable = {}, disable = {}, disable_ref = {}, tags = {}, backend_tags = {},
+    deps = {}, backend_deps = {}, data = {}, args = {}, env = {}, shard_count = {},
+  })
+  check_suite(o)
+  local targets, seen = {}, {}
+  for _, backend in ipairs(joined(BACKENDS, o.additional_backends)) do
+    if not seen[backend] then targets = joined(targets, { target(o, backend, false), target(o, backend, true) }) end
+    seen[backend] = true
+  end
+  declared = true
+  runner.declare(tl.json.encode(targets))
+end
+
+---The path of a file that the suite lists in `data`.
+---@param name string
+---@return string
+function test.data(name) return runner.data(name) end
+
+local function is_tensor(value) return getmetatable(value) == "tensor" end
+
+local function show(value, depth)
+  if type(value) == "string" then return (("%q"):format(value):gsub("\n", "n")) end
+  if type(value) == "number" and tonumber(tostring(value)) ~= value then return ("%.17g"):format(value) end
+  if is_tensor(value) then return value:dtype() .. "[" .. table.concat(value:shape(), ",") .. "]" end
+  if type(value) ~= "table" then return tostring(value) end
+  if depth == 3 or next(value) and #value == 0 then return "{...}" end
+  local parts = {}
+  for i = 1, math.min(#value, 8) do parts[i] = show(value[i], (depth or 0) + 1) end
+  return "{" .. table.concat(parts, ", ") .. (#value > 8 and ", ...}" or "}")
+end
+
+-- One comparison of two trees. It walks all of both, to count the differences, and describes the first.
+local function comparison(near, strict)
+  local count, first, open = 0, nil, {}
+  local function differ(path, got, want, note)
+    count = count + 1
+    first = first or ("%sgot %s, want %s%s"):format(path == "" and "" or "at " .. path .. ": ", got, want, note or "")
+  end
+
+  -- Elements are indexed from 0, as the tensor's are.
+  local function elements(got, want, path, index, axes)
+    if axes > 0 and type(got) == "table" and type(want) == "table" and #got == #want then
+      for i = 1, #got do
+        index[#index + 1] = i - 1
+        elements(got[i], want[i], path, index, axes - 1)
+        index[#index] = nil
+      end
+      return
+    end
+    local numbers = type(got) == "number" and type(want) == "number"
+    if rawequal(got, want) or numbers and (got ~= got and want ~= want or near(got, want)) then return end
+    local where = #index == 0 and "" or (path == "" and "" or " ") .. "element " .. table.concat(index, ",")
+    differ(path .. where, show(got), show(want), numbers and (" (off by %.3g)"):format(math.abs(got - want)) or nil)
+  end
+
+  local function tensors(got, want, path)
+    local x = is_tensor(got) and got or want
+    if is_tensor(got) and is_tensor(want) then
+      local alike = table.concat(got:shape(), ",") == table.concat(want:shape(), ",")
+      if not alike or strict and got:dtype() ~= want:dtype() then return differ(path, show(got), show(want)) end
+    end
+    local function values(value)
+      if is_tensor(value) then return value:totable() end
+      if not (strict and x:dtype():find("f")) then return value end
+      -- A literal such as 0.1 stands for the nearest value of the tensor's dtype.
+      local function round(n) return type(n) == "number" and tl.tensor(n, x:dtype()):item() or n end
+      return tl.tree.map(round, value)
+    end
+    local before = count
+    elements(values(got), values(want), path, {}, x:rank())
+    local wide = strict and is_tensor(got) and is_tensor(want) and x:dtype():find("^[iu]64")
+    if wide and count == before and got:bytes() ~= want:bytes() then
+      differ(path, tostring(got), tostring(want)) -- A Lua number cannot tell them apart.
+    end
+  end
+
+  local function trees(got, want, path)
+    if is_tensor(got) or is_tensor(want) then return tensors(got, want, path) end
+    if type(got) ~= "table" or type(want) ~= "table" then
+      if type(got) ~= "userdata" or got ~= want then elements(got, want, path, {}, 0) end
+      return
+    end
+    if #got ~= #want then return differ(path, show(got), show(want), (" (%d entries, not %d)"):format(#got, #want)) end
+    if open[got] == want then return end -- The tables contain themselves.
+    open[got] = want
+    local keys = {}
+    for key in pairs(want) do keys[#keys + 1] = key end
+    for key in pairs(got) do keys[#keys + 1] = rawequal(want[key], nil) and key or nil end
+    for _, key in ipairs(keys) do
+      trees(got[key], want[key], path .. (type(key) == "string" and "." .. key or "[" .. show(key) .. "]"))
+    end
+  end
+
+  return function(name, got, want)
+    trees(got, want, "")
+    if first then host.fail(name, first .. (count > 1 and ("; %d differences in all"):format(count) or "")) end
+  end
+end
+
+local function never() return false end
+
+---@class Checks
+local checks = {}
+
+---Fails unless two values or trees are the same. Two tensors must also have one shape and dtype; a tensor
+---and nested lists are compared by their elements. NaN equals NaN.
+---@param got any
+---@param want any
+function checks.equal(_, got, want) comparison(never, true)("t:equal", got, want) end
+
+---As `equal`, but a number may be off by `atol + rtol * abs(want)`, and dtypes may differ.
+---@param got any
+---@param want any
+---@param options? { rtol: number?, atol: number? } 1e-5 each by default
+function checks.close(_, got, want, options)
+  local o = host.options("t:close", options, { rtol = 1e-5, atol = 1e-5 })
+  local function near(a, b) return math.abs(b) < math.huge and math.abs(a - b) <= o.atol + o.rtol * math.abs(b) end
+  comparison(near, false)("t:close", got, want)
+end
+
+local Skip = { __tostring = function(skip) return "skipped: " .. skip.skipped end }
+
+---Fails unless `f(...)` raises an error that contains a text, or each of a list of them.
+---@param text string|string[] Plain text, not a pattern.
+---@param f function
+---@return string message
+function checks.fails(_, text, f, ...)
+  local texts = type(text) == "table" and text or { text }
+  if type(texts[1]) ~= "string" or (type(f) ~= "function" and type(f) ~= "userdata" and type(f) ~= "table") then
+    host.fail("t:fails", "call it as t:fails(text, f, ...)")
+  end
+  local ok, problem = pcall(f, ...)
+  if ok then host.fail("t:fails", "got no error, want one with " .. show(text)) end
+  if getmetatable(problem) == Skip then error(problem) end
+  problem = tostring(problem)
+  for _, part in ipairs(texts) do
+    if not problem:find(part, 1, true) then host.fail("t:fails", "the error lacks " .. show(part) .. ": " .. problem) end
+  end
+  return problem
+end
+
+-- The position in the mesh of the first device that holds the same block as another.
+local function first_replica(attr, position)
+  local used, first, stride, shape = {}, 0, 1, attr:mesh():shape()
+  for _, axis in ipairs(tl.tree.leaves { attr:dims_mapping(), attr:partial() }) do used[axis + 1] = true end
+  for axis = #shape, 1, -1 do
+    if used[axis] then first = first + math.floor(position / stride) % shape[axis] * stride end
+    stride = stride * shape[axis]
+  end
+  return first
+end
+
+---Fails unless a tensor has a dist-attr, and its replicas hold the same values.
+---@param x Tensor
+---@param attr DistAttr|string A spec such as "x,-" is read on the tensor's own mesh.
+---@param want? any If given, the whole value must be close to it.
+function checks.sharded(self, x, attr, want)
+  local got = is_tensor(x) and x:dist_attr()
+  if not got then host.fail("t:sharded", "got " .. show(x) .. " on no mesh, want " .. tostring(attr)) end
+  attr = type(attr) == "string" and got:mesh():spec(attr) or attr
+  if got ~= attr then host.fail("t:sharded", "got " .. tostring(got) .. ", want " .. tostring(attr)) end
+  local shards, ids = x:shards(), attr:mesh():ids()
+  for i, block in ipairs(shards) do
+    local first = first_replica(attr, i - 1) + 1
+    if block:bytes() ~= shards[first]:bytes() then
+      comparison(never, true)(("t:sharded: device %d against its replica %d"):format(ids[i], ids[first]), block, shards[first])
+    end
+  end
+  if not rawequal(want, nil) then self:close(x, want) end
+end
+
+---Fails if a simulation of `f(...)` has any device receive more than a number of bytes.
+---@param budget number
+---@param f function
+---@return Report
+function checks.traffic(_, budget, f, ...)
+  if type(budget) ~= "number" then host.fail("t:traffic", "call it as t:traffic(budget_bytes, f, ...)") end
+  local report = tl.simulate(f, ...)
+  if report.comm_bytes <= budget then return report end
+  local lines = { ("the busiest device receives %.0f bytes, over the budget of %.0f"):format(report.comm_bytes, budget) }
+  for _, c in ipairs(report.collectives) do
+    local over = #c.axes > 0 and " over " .. table.concat(c.axes, ",") or ""
+    lines[#lines + 1] = ("  %d x %s%s, %.0f bytes, at %s: %s"):format(c.count, c.kind, over, c.bytes, c.where, c.why)
+  end
+  host.fail("t:traffic", table.concat(lines, "\n"))
+end
+
+---Ends the case as neither passed nor failed.
+---@param reason? string
+function checks.skip(_, reason) error(setmetatable({ skipped = tostring(reason or "") }, Skip)) end
+
+---Skips the case unless the backend has a number of devices. Backend cpu has any number.
+---@param count integer
+function checks.need_devices(self, count)
+  if type(count) ~= "number" then host.fail("t:need_devices", "count must be a number") end
+  local name, has = tl.backend():name(), #tl.backend():devices()
+  if name ~= "cpu" and has < count then self:skip(("needs %d devices, and %s has %d"):format(count, name, has)) end
+end
+
+---What the case has written so far to standard output and standard error, warnings included.
+---@return string
+function checks.output(_) return runner.output() end
+
+-- With a dot for the colon, t.equal(x) would compare nil with nil, and pass.
+local t, check_names = {}, {}
+for name, check in pairs(checks) do
+  check_names[#check_names + 1] = name
+  t[name] = function(self, ...)
+    if not rawequal(self, t) then host.fail("t." .. name, "call it with a colon, as in t:" .. name .. "(...)") end
+    if (name == "equal" or name == "close") and select("#", ...) < 2 then host.fail("t:" .. name, "give got and want") end
+    return check(t, ...)
+  end
+end
+setmetatable(t, { __index = function(_, name) host.fail("t", host.unknown("check", tostring(name), check_names)) end })
+
+---Declares a case. It starts with the backend and the random state that hold here, whatever other cases do.
+---@param name string
+---@param body fun(t: Checks)
+function test.case(name, body)
+  if type(name) ~= "string" or type(body) ~= "function" then host.fail("test.case", "give a name and a function") end
+  if case_names[name] then host.fail("test.case", "there is already a case " .. show(name)) end
+  if not declared then test.suite() end
+  case_names[name] = true
+  local backend, stream = tl.backend(), tl.random.state()
+  runner.add(name, function()
+    tl.use_backend(backend)
+    tl.random.set_state(stream)
+    body(t)
+  end)
+end
+
+return test

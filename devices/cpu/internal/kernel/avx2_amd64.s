@@ -2627,7 +2627,7 @@ done4:
 	RET
 
 // func normalizeAVX2(dst []float32, x []float32, scale []float32, mean float32, factor float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·normalizeAVX2(SB), NOSPLIT, $0-80
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
@@ -2640,22 +2640,26 @@ TEXT ·normalizeAVX2(SB), NOSPLIT, $0-80
 	JL           done2
 
 loop1:
-	VMOVUPS (CX)(SI*4), Y2
-	VMOVUPS 32(CX)(SI*4), Y3
-	VMOVUPS (DX)(SI*4), Y4
-	VMOVUPS 32(DX)(SI*4), Y5
-	VSUBPS  Y0, Y2, Y2
-	VSUBPS  Y0, Y3, Y3
-	VMULPS  Y1, Y2, Y2
-	VMULPS  Y1, Y3, Y3
-	VMULPS  Y4, Y2, Y2
-	VMULPS  Y5, Y3, Y3
-	VMOVUPS Y2, (AX)(SI*4)
-	VMOVUPS Y3, 32(AX)(SI*4)
-	ADDQ    $0x00000010, SI
-	SUBQ    $0x00000010, BX
-	CMPQ    BX, $0x00000010
-	JGE     loop1
+	MOVQ       x_base+24(FP), DI
+	PREFETCHT0 4096(DI)(SI*4)
+	MOVQ       dst_base+0(FP), DI
+	PREFETCHT0 4096(DI)(SI*4)
+	VMOVUPS    (CX)(SI*4), Y2
+	VMOVUPS    32(CX)(SI*4), Y3
+	VMOVUPS    (DX)(SI*4), Y4
+	VMOVUPS    32(DX)(SI*4), Y5
+	VSUBPS     Y0, Y2, Y2
+	VSUBPS     Y0, Y3, Y3
+	VMULPS     Y1, Y2, Y2
+	VMULPS     Y1, Y3, Y3
+	VMULPS     Y4, Y2, Y2
+	VMULPS     Y5, Y3, Y3
+	VMOVUPS    Y2, (AX)(SI*4)
+	VMOVUPS    Y3, 32(AX)(SI*4)
+	ADDQ       $0x00000010, SI
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        loop1
 
 done2:
 	CMPQ BX, $0x00000001
@@ -2666,6 +2670,10 @@ loop3:
 	MOVQ       BX, DI
 	NEGQ       DI
 	VMOVUPS    64(R8)(DI*4), Y2
+	MOVQ       x_base+24(FP), DI
+	PREFETCHT0 4096(DI)(SI*4)
+	MOVQ       dst_base+0(FP), DI
+	PREFETCHT0 4096(DI)(SI*4)
 	VMASKMOVPS (CX)(SI*4), Y2, Y3
 	VMASKMOVPS (DX)(SI*4), Y2, Y4
 	VSUBPS     Y0, Y3, Y3
@@ -2682,7 +2690,7 @@ done4:
 	RET
 
 // func normalizeBiasAVX2(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·normalizeBiasAVX2(SB), NOSPLIT, $0-104
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
@@ -2696,6 +2704,10 @@ TEXT ·normalizeBiasAVX2(SB), NOSPLIT, $0-104
 	JL           done2
 
 loop1:
+	MOVQ        x_base+24(FP), R8
+	PREFETCHT0  4096(R8)(DI*4)
+	MOVQ        dst_base+0(FP), R8
+	PREFETCHT0  4096(R8)(DI*4)
 	VMOVUPS     (CX)(DI*4), Y2
 	VMOVUPS     32(CX)(DI*4), Y3
 	VMOVUPS     (DX)(DI*4), Y4
@@ -2726,6 +2738,10 @@ loop3:
 	MOVQ        SI, R8
 	NEGQ        R8
 	VMOVUPS     64(R9)(R8*4), Y2
+	MOVQ        x_base+24(FP), R8
+	PREFETCHT0  4096(R8)(DI*4)
+	MOVQ        dst_base+0(FP), R8
+	PREFETCHT0  4096(R8)(DI*4)
 	VMASKMOVPS  (CX)(DI*4), Y2, Y3
 	VMASKMOVPS  (DX)(DI*4), Y2, Y4
 	VMASKMOVPS  (BX)(DI*4), Y2, Y5
@@ -3171,6 +3187,8 @@ TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 loop1:
 	MOVQ         x_base+24(FP), SI
 	PREFETCHT0   4096(SI)(BX*4)
+	MOVQ         dst_base+0(FP), SI
+	PREFETCHT0   4096(SI)(BX*4)
 	VMOVUPS      (CX)(BX*4), Y3
 	VMOVUPS      32(CX)(BX*4), Y4
 	VSUBPS       Y0, Y3, Y3
@@ -3253,6 +3271,8 @@ loop3:
 	NEGQ         SI
 	VMOVUPS      64(DI)(SI*4), Y3
 	MOVQ         x_base+24(FP), SI
+	PREFETCHT0   4096(SI)(BX*4)
+	MOVQ         dst_base+0(FP), SI
 	PREFETCHT0   4096(SI)(BX*4)
 	VMASKMOVPS   (CX)(BX*4), Y3, Y4
 	VSUBPS       Y0, Y4, Y4

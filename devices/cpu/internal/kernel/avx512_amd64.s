@@ -3154,7 +3154,7 @@ done4:
 	RET
 
 // func normalizeAVX512(dst []float32, x []float32, scale []float32, mean float32, factor float32)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·normalizeAVX512(SB), NOSPLIT, $0-80
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
@@ -3167,60 +3167,74 @@ TEXT ·normalizeAVX512(SB), NOSPLIT, $0-80
 	JL           done2
 
 loop1:
-	VMOVUPS (CX)(SI*4), Z2
-	VMOVUPS 64(CX)(SI*4), Z3
-	VMOVUPS 128(CX)(SI*4), Z4
-	VMOVUPS 192(CX)(SI*4), Z5
-	VMOVUPS (DX)(SI*4), Z6
-	VMOVUPS 64(DX)(SI*4), Z7
-	VMOVUPS 128(DX)(SI*4), Z8
-	VMOVUPS 192(DX)(SI*4), Z9
-	VSUBPS  Z0, Z2, Z2
-	VSUBPS  Z0, Z3, Z3
-	VSUBPS  Z0, Z4, Z4
-	VSUBPS  Z0, Z5, Z5
-	VMULPS  Z1, Z2, Z2
-	VMULPS  Z1, Z3, Z3
-	VMULPS  Z1, Z4, Z4
-	VMULPS  Z1, Z5, Z5
-	VMULPS  Z6, Z2, Z2
-	VMULPS  Z7, Z3, Z3
-	VMULPS  Z8, Z4, Z4
-	VMULPS  Z9, Z5, Z5
-	VMOVUPS Z2, (AX)(SI*4)
-	VMOVUPS Z3, 64(AX)(SI*4)
-	VMOVUPS Z4, 128(AX)(SI*4)
-	VMOVUPS Z5, 192(AX)(SI*4)
-	ADDQ    $0x00000040, SI
-	SUBQ    $0x00000040, BX
-	CMPQ    BX, $0x00000040
-	JGE     loop1
+	MOVQ       x_base+24(FP), DI
+	PREFETCHT0 4096(DI)(SI*4)
+	PREFETCHT0 4160(DI)(SI*4)
+	PREFETCHT0 4224(DI)(SI*4)
+	PREFETCHT0 4288(DI)(SI*4)
+	MOVQ       dst_base+0(FP), DI
+	PREFETCHT0 4096(DI)(SI*4)
+	PREFETCHT0 4160(DI)(SI*4)
+	PREFETCHT0 4224(DI)(SI*4)
+	PREFETCHT0 4288(DI)(SI*4)
+	VMOVUPS    (CX)(SI*4), Z2
+	VMOVUPS    64(CX)(SI*4), Z3
+	VMOVUPS    128(CX)(SI*4), Z4
+	VMOVUPS    192(CX)(SI*4), Z5
+	VMOVUPS    (DX)(SI*4), Z6
+	VMOVUPS    64(DX)(SI*4), Z7
+	VMOVUPS    128(DX)(SI*4), Z8
+	VMOVUPS    192(DX)(SI*4), Z9
+	VSUBPS     Z0, Z2, Z2
+	VSUBPS     Z0, Z3, Z3
+	VSUBPS     Z0, Z4, Z4
+	VSUBPS     Z0, Z5, Z5
+	VMULPS     Z1, Z2, Z2
+	VMULPS     Z1, Z3, Z3
+	VMULPS     Z1, Z4, Z4
+	VMULPS     Z1, Z5, Z5
+	VMULPS     Z6, Z2, Z2
+	VMULPS     Z7, Z3, Z3
+	VMULPS     Z8, Z4, Z4
+	VMULPS     Z9, Z5, Z5
+	VMOVUPS    Z2, (AX)(SI*4)
+	VMOVUPS    Z3, 64(AX)(SI*4)
+	VMOVUPS    Z4, 128(AX)(SI*4)
+	VMOVUPS    Z5, 192(AX)(SI*4)
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000040, BX
+	CMPQ       BX, $0x00000040
+	JGE        loop1
 
 done2:
 	CMPQ BX, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ      $-1, DI
-	BZHIQ     BX, DI, DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z2
-	VMOVUPS.Z (DX)(SI*4), K1, Z3
-	VSUBPS    Z0, Z2, Z2
-	VMULPS    Z1, Z2, Z2
-	VMULPS    Z3, Z2, Z2
-	VMOVUPS   Z2, K1, (AX)(SI*4)
-	ADDQ      $0x00000010, SI
-	SUBQ      $0x00000010, BX
-	CMPQ      BX, $0x00000001
-	JGE       loop3
+	MOVQ       $-1, DI
+	BZHIQ      BX, DI, DI
+	KMOVW      DI, K1
+	MOVQ       x_base+24(FP), DI
+	PREFETCHT0 4096(DI)(SI*4)
+	MOVQ       dst_base+0(FP), DI
+	PREFETCHT0 4096(DI)(SI*4)
+	VMOVUPS.Z  (CX)(SI*4), K1, Z2
+	VMOVUPS.Z  (DX)(SI*4), K1, Z3
+	VSUBPS     Z0, Z2, Z2
+	VMULPS     Z1, Z2, Z2
+	VMULPS     Z3, Z2, Z2
+	VMOVUPS    Z2, K1, (AX)(SI*4)
+	ADDQ       $0x00000010, SI
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
 
 done4:
 	VZEROUPPER
 	RET
 
 // func normalizeBiasAVX512(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·normalizeBiasAVX512(SB), NOSPLIT, $0-104
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
@@ -3234,6 +3248,16 @@ TEXT ·normalizeBiasAVX512(SB), NOSPLIT, $0-104
 	JL           done2
 
 loop1:
+	MOVQ        x_base+24(FP), R8
+	PREFETCHT0  4096(R8)(DI*4)
+	PREFETCHT0  4160(R8)(DI*4)
+	PREFETCHT0  4224(R8)(DI*4)
+	PREFETCHT0  4288(R8)(DI*4)
+	MOVQ        dst_base+0(FP), R8
+	PREFETCHT0  4096(R8)(DI*4)
+	PREFETCHT0  4160(R8)(DI*4)
+	PREFETCHT0  4224(R8)(DI*4)
+	PREFETCHT0  4288(R8)(DI*4)
 	VMOVUPS     (CX)(DI*4), Z2
 	VMOVUPS     64(CX)(DI*4), Z3
 	VMOVUPS     128(CX)(DI*4), Z4
@@ -3279,6 +3303,10 @@ loop3:
 	MOVQ        $-1, R8
 	BZHIQ       SI, R8, R8
 	KMOVW       R8, K1
+	MOVQ        x_base+24(FP), R8
+	PREFETCHT0  4096(R8)(DI*4)
+	MOVQ        dst_base+0(FP), R8
+	PREFETCHT0  4096(R8)(DI*4)
 	VMOVUPS.Z   (CX)(DI*4), K1, Z2
 	VMOVUPS.Z   (DX)(DI*4), K1, Z3
 	VMOVUPS.Z   (BX)(DI*4), K1, Z4
@@ -3859,6 +3887,11 @@ loop1:
 	PREFETCHT0   4160(SI)(BX*4)
 	PREFETCHT0   4224(SI)(BX*4)
 	PREFETCHT0   4288(SI)(BX*4)
+	MOVQ         dst_base+0(FP), SI
+	PREFETCHT0   4096(SI)(BX*4)
+	PREFETCHT0   4160(SI)(BX*4)
+	PREFETCHT0   4224(SI)(BX*4)
+	PREFETCHT0   4288(SI)(BX*4)
 	VMOVUPS      (CX)(BX*4), Z5
 	VMOVUPS      64(CX)(BX*4), Z6
 	VMOVUPS      128(CX)(BX*4), Z7
@@ -3965,6 +3998,8 @@ loop3:
 	BZHIQ        DX, SI, SI
 	KMOVW        SI, K1
 	MOVQ         x_base+24(FP), SI
+	PREFETCHT0   4096(SI)(BX*4)
+	MOVQ         dst_base+0(FP), SI
 	PREFETCHT0   4096(SI)(BX*4)
 	VMOVUPS.Z    (CX)(BX*4), K1, Z5
 	VSUBPS       Z0, Z5, Z5

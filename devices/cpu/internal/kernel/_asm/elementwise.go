@@ -57,11 +57,11 @@ func (m *machine) elementwise() {
 		x, shift, factor, offset := v[0], v[1], v[2], v[3]
 		return m.fma(m.sub(x, shift), factor, offset)
 	})
-	m.mapping("normalize", "x scale", "mean factor", func(v []value) value {
+	m.rowMapping("normalize", "x scale", "mean factor", func(v []value) value {
 		x, scale, mean, factor := v[0], v[1], v[2], v[3]
 		return m.mul(standardize(x, mean, factor), scale)
 	})
-	m.mapping("normalizeBias", "x scale bias", "mean factor", func(v []value) value {
+	m.rowMapping("normalizeBias", "x scale bias", "mean factor", func(v []value) value {
 		x, scale, bias, mean, factor := v[0], v[1], v[2], v[3], v[4]
 		return m.fma(standardize(x, mean, factor), scale, bias)
 	})
@@ -72,11 +72,28 @@ func (m *machine) elementwise() {
 }
 
 // mapping emits a kernel that sets dst to f of the named slices and scalars.
-func (m *machine) mapping(name, slices, scalars string, f formula) {
+func (m *machine) mapping(name, slices, scalars string, f formula, prefetched ...string) {
 	m.kernel(name, signature("dst "+slices, scalars), func() {
 		dst, read := m.pointer("dst"), m.reader(slices, scalars)
-		m.sweep(m.length("dst"), func(s step) { m.store(s.of(dst), s.extent, f(read(s))) })
+		m.sweep(m.length("dst"), func(s step) {
+			m.prefetchAhead(s, prefetched...)
+			m.store(s.of(dst), s.extent, f(read(s)))
+		})
 	})
+}
+
+// rowMapping is a mapping for the last of several passes over a row. It fetches
+// what follows, since memory is idle while the next row's statistics are taken.
+func (m *machine) rowMapping(name, slices, scalars string, f formula) {
+	m.mapping(name, slices, scalars, f, "x", "dst")
+}
+
+// prefetchAhead prefetches the named slices well beyond a step.
+func (m *machine) prefetchAhead(s step, slices ...string) {
+	const ahead = 4096
+	for _, name := range slices {
+		m.prefetch(s.of(m.pointer(name)).Offset(ahead), s.extent)
+	}
 }
 
 func signature(slices, scalars string) string {

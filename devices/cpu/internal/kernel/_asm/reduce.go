@@ -26,8 +26,7 @@ func (m *machine) reductions() {
 	m.kernel("expSum", signature("dst x", "shift")+" float32", func() {
 		dst, read := m.pointer("dst"), m.reader("x", "shift")
 		m.reduce(m.length("x"), sum, func(s step) value {
-			const ahead = 4096 // Memory would be idle during this much arithmetic.
-			m.prefetch(s.of(m.pointer("x")).Offset(ahead), s.extent)
+			m.prefetchAhead(s, "x", "dst") // Memory would be idle during this much arithmetic.
 			power := m.exp(binary(m.sub)(read(s)))
 			m.store(s.of(dst), s.extent, power)
 			return power

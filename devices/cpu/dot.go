@@ -62,10 +62,24 @@ func lowerDot(c *compiler, n *graph.Node, args []*value) []*value {
 		product = wideDot(c, n, args, tensor.I64, kernel.DotsInt64)
 	case args[0].DType == tensor.F64 || o.DType == tensor.F64:
 		product = wideDot(c, n, args, tensor.F64, kernel.DotsFloat64)
+	case len(o.Contract[0]) == 0:
+		product = c.outer(o, n.Results[0].Shape, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
 	default:
 		product = c.dot(n, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
 	}
 	return []*value{c.cast(product, o.DType)}
+}
+
+// outer computes a product that sums nothing as the elementwise op that it is.
+func (c *compiler) outer(o op.Dot, shape tensor.Shape, factors ...*value) *value {
+	next := len(o.Batch[0])
+	for side, x := range factors {
+		x, free := c.stored(x), o.Free(side, x.Rank())
+		axes := slices.Concat(list.Range(0, len(o.Batch[side])), list.Range(next, next+len(free)))
+		factors[side] = x.viewed(shape, x.Permute(slices.Concat(o.Batch[side], free)).Spread(axes, len(shape)))
+		next += len(free)
+	}
+	return c.elementwise(op.Pointwise("mul"), tensor.Type{DType: tensor.F32, Shape: shape}, factors...)
 }
 
 func (c *compiler) dot(n *graph.Node, x, y *value) *value {

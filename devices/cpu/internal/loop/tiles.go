@@ -35,6 +35,10 @@ func (l *Loop) cut(shape tensor.Shape) {
 	sizes, views := l.walk(shape)
 	colAxis := len(sizes) - 1
 	rowAxis, transposed := chooseRows(sizes, views)
+	// Folding a short row costs more than transposing it, after which whole rows are combined.
+	if l.reduction != nil && views[len(views)-1].Strides[colAxis] == 0 && sizes[colAxis] < shortRow && rowAxis >= 0 && sizes[rowAxis] >= squareSide {
+		rowAxis, colAxis, transposed = colAxis, rowAxis, true
+	}
 	whole := extent{1, sizes[colAxis]}
 	if rowAxis >= 0 {
 		whole.rows = sizes[rowAxis]

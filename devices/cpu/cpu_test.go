@@ -25,6 +25,10 @@ func TestRareLayouts(t *testing.T) {
 			x := s.call("neg", s.f32(150, 150))
 			return s.call("add", x, s.call("transpose", x))
 		},
+		"a sum of two sums of products": func(s *script) *graph.Value {
+			product := func() any { return s.call("matmul", s.call("round", s.f32(9, 7)), s.call("round", s.f32(7, 5))) }
+			return s.call("add", s.call("add", product(), product()), s.call("add", product(), product()))
+		},
 		"a reduction over square tiles with ragged edges": func(s *script) *graph.Value {
 			return s.call("sum", s.call("round", s.call("add", s.f32(70, 150), s.call("transpose", s.f32(150, 70)))), 1)
 		},
@@ -76,7 +80,11 @@ func TestPeakMemory(t *testing.T) {
 			x := s.call("matmul", s.f32(n, n), s.f32(n, n))
 			return s.call("exp", s.call("rms_norm", s.call("softmax", s.call("tanh", x)), s.f32(n)))
 		}},
-		"sum of products": {2, func(s *script) *graph.Value {
+		"sum of products": {1, func(s *script) *graph.Value {
+			product := func() *graph.Value { return s.call("matmul", s.f32(n, n), s.f32(n, n)) }
+			return s.call("add", s.call("add", product(), product()), product())
+		}},
+		"running total": {2, func(s *script) *graph.Value {
 			total := s.f32(n, n)
 			for range 20 {
 				total = s.call("add", total, s.call("matmul", s.f32(n, n), s.f32(n, n)))

@@ -13,61 +13,20 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// matrices is a view as a batch of matrices.
-type matrices struct {
-	*value
-	batch                []int // its axes
-	rows, cols           int
-	rowStride, colStride int
-}
-
-// asMatrices fails unless one stride walks the rows, one walks the columns, and either is 1.
-func asMatrices(v *value, batch, rows, cols []int) (matrices, bool) {
-	m := matrices{value: v, batch: batch, rows: list.Pick(v.Shape, rows).Size(), cols: list.Pick(v.Shape, cols).Size()}
-	rowStride, rowsFit := v.stride(rows)
-	colStride, colsFit := v.stride(cols)
-	m.rowStride, m.colStride = rowStride, colStride
-	return m, rowsFit && colsFit && (rowStride == 1 || colStride == 1)
-}
-
-// matrices copies v if it is no batch of matrices as it lies.
-func (c *compiler) matrices(v *value, batch, rows, cols []int) matrices {
-	m, ok := asMatrices(c.stored(v), batch, rows, cols)
-	if !ok {
-		order := slices.Concat(batch, rows, cols)
-		m, _ = asMatrices(c.copied(v.permuted(order)).permuted(list.Invert(order)), batch, rows, cols)
-	}
-	return m
-}
-
-func (m matrices) transposed() matrices {
-	return matrices{m.value, m.batch, m.cols, m.rows, m.colStride, m.rowStride}
-}
-
-// at returns matrix i of the batch.
-func (m *matrices) at(f frame, i int) gemm.Matrix {
-	start := 0
-	for _, axis := range slices.Backward(m.batch) {
-		start += i % m.Shape[axis] * m.Strides[axis]
-		i /= m.Shape[axis]
-	}
-	return gemm.Matrix{Data: floats(f, m.Operand)[start:], RowStride: m.rowStride, ColStride: m.colStride}
-}
-
 func lowerDot(c *compiler, n *graph.Node, args []*value) []*value {
 	o := n.Op.(op.Dot)
-	var product *value
+	var result *value
 	switch {
 	case !args[0].DType.IsFloat():
-		product = wideDot(c, n, args, tensor.I64, kernel.DotsInt64)
+		result = wideDot(c, n, args, tensor.I64, kernel.DotsInt64)
 	case args[0].DType == tensor.F64 || o.DType == tensor.F64:
-		product = wideDot(c, n, args, tensor.F64, kernel.DotsFloat64)
+		result = wideDot(c, n, args, tensor.F64, kernel.DotsFloat64)
 	case len(o.Contract[0]) == 0:
-		product = c.outer(o, n.Results[0].Shape, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
+		result = c.outer(o, n.Results[0].Shape, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
 	default:
-		product = c.dot(n, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
+		result = c.dot(n, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
 	}
-	return []*value{c.cast(product, o.DType)}
+	return []*value{c.cast(result, o.DType)}
 }
 
 // outer computes a product that sums nothing as the elementwise op that it is.
@@ -98,17 +57,56 @@ func (c *compiler) dot(n *graph.Node, x, y *value) *value {
 	if out.colStride != 1 {
 		out, a, b = out.transposed(), b.transposed(), a.transposed()
 	}
-	count := shape[:len(batch)].Size()
+	count, p := shape[:len(batch)].Size(), &product{value: result}
 	c.emit(step{reads: slots(a.value, b.value), writes: slots(result), run: func(env device.Env, f frame) error {
-		if count == 1 {
+		switch {
+		case p.adds:
+			gemm.MultiplyAdd(env, out.at(f, 0), a.at(f, 0), b.at(f, 0), a.rows, a.cols, b.cols)
+		case count == 1:
 			gemm.Multiply(env, out.at(f, 0), a.at(f, 0), b.at(f, 0), a.rows, a.cols, b.cols)
-			return nil
+		default:
+			at := func(i int) (_, _, _ gemm.Matrix) { return out.at(f, i), a.at(f, i), b.at(f, i) }
+			gemm.Batch(env, count, at, a.rows, a.cols, b.cols)
 		}
-		at := func(i int) (_, _, _ gemm.Matrix) { return out.at(f, i), a.at(f, i), b.at(f, i) }
-		gemm.Batch(env, count, at, a.rows, a.cols, b.cols)
 		return nil
 	}})
+	if p.step = len(c.steps) - 1; count == 1 && o.DType == tensor.F32 {
+		c.noteProduct(n.Results[0], p)
+	}
 	return result
+}
+
+// A product is the float32 result of one matrix multiplication, or of a sum that ends in one.
+type product struct {
+	*value
+	step int
+	adds bool // the step adds to its result, which an earlier product has left there
+}
+
+func (c *compiler) noteProduct(v *graph.Value, p *product) {
+	if c.uses[v] == 1 {
+		c.products[v] = p
+	}
+}
+
+// sumOfProducts makes the later of two products add to the earlier, if the node is their sum and
+// their only reader. The gradient of any value that feeds several products is such a sum.
+func (c *compiler) sumOfProducts(n *graph.Node) *value {
+	first, second := c.products[n.Args[0]], c.products[n.Args[len(n.Args)-1]]
+	if n.Op != op.Pointwise("add") || first == nil || second == nil {
+		return nil
+	}
+	if first.step > second.step {
+		first, second = second, first
+	}
+	if second.adds || !slices.Equal(first.Strides, second.Strides) {
+		return nil
+	}
+	s := &c.steps[second.step]
+	s.reads, s.writes = append(s.reads, first.Slot), nil
+	second.Slot, second.adds = first.Slot, true
+	c.noteProduct(n.Results[0], second)
+	return second.value
 }
 
 // wideDot computes in d, which T stores.
@@ -121,9 +119,9 @@ func wideDot[T int64 | float64](c *compiler, n *graph.Node, args []*value, d ten
 	a, rows := rowsOf(0)
 	b, cols := rowsOf(1)
 	out := c.result(d, n.Results[0].Shape, nil)
-	product := gemm64.Product[T]{Count: out.Shape[:len(o.Batch[0])].Size(), M: rows, K: list.Pick(args[0].Shape, o.Contract[0]).Size(), N: cols, Dots: dots}
+	multiplication := gemm64.Product[T]{Count: out.Shape[:len(o.Batch[0])].Size(), M: rows, K: list.Pick(args[0].Shape, o.Contract[0]).Size(), N: cols, Dots: dots}
 	c.emit(step{reads: slots(a, b), writes: slots(out), run: func(env device.Env, f frame) error {
-		product.Run(env, data[T](f, out.Operand), data[T](f, a.Operand), data[T](f, b.Operand))
+		multiplication.Run(env, data[T](f, out.Operand), data[T](f, a.Operand), data[T](f, b.Operand))
 		return nil
 	}})
 	return out

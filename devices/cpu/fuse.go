@@ -21,6 +21,9 @@ const maxGroup = 64
 type group struct{ members []*value }
 
 func lowerElementwise(c *compiler, n *graph.Node, args []*value) []*value {
+	if sum := c.sumOfProducts(n); sum != nil {
+		return []*value{sum}
+	}
 	return []*value{c.elementwise(n.Op, n.Results[0].Type, args...)}
 }
 

@@ -74,10 +74,13 @@ type compiler struct {
 	open []*group
 	// orders holds, for a value that is transposed next, the order of axes that makes that free.
 	orders map[*graph.Value][]int
+	// products holds those that have one reader.
+	products map[*graph.Value]*product
+	uses     map[*graph.Value]int
 }
 
 func lower(g *graph.Graph) *program {
-	c, uses := &compiler{orders: transposedOrders(g)}, g.Uses()
+	c := &compiler{orders: transposedOrders(g), products: map[*graph.Value]*product{}, uses: g.Uses()}
 	params := list.Map(g.Params, func(p *graph.Value) *value { return c.newValue(p.Type, buffer{borrowed: true}, nil) })
 	results := graph.Walk(g, params, func(n *graph.Node, args []*value) []*value {
 		lower := lowererOf(n)
@@ -86,7 +89,7 @@ func lower(g *graph.Graph) *program {
 		}
 		results := lower(c, n, args)
 		for i, v := range results {
-			v.uses += uses[n.Results[i]] - 1
+			v.uses += c.uses[n.Results[i]] - 1
 		}
 		return results
 	})

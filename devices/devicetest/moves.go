@@ -80,7 +80,8 @@ func reduce(g *generator, x *value) *value {
 	}
 }
 
-// product gives each axis of x a role: free, batched or contracted. Adding 0 settles the sign of zeros.
+// product gives each axis of x a role: free, batched or contracted. It may sum several such
+// products. Adding 0 settles the sign of zeros.
 func product(g *generator, x *value) *value {
 	letters := func(axes []int) string {
 		return string(list.Map(axes, func(axis int) byte { return byte('a' + axis) }))
@@ -98,7 +99,12 @@ func product(g *generator, x *value) *value {
 	y := g.call("transpose", g.whole(g.fresh(x.DType, list.Pick(list.Pick(sizes, right), list.Invert(perm))), 2), perm)
 	perm = g.Perm(x.Rank())
 	x = g.call("transpose", g.whole(g.call("transpose", x, perm), 2), list.Invert(perm))
-	return g.call("add", g.call("einsum", spec, x, y), 0)
+	sum := g.call("einsum", spec, x, y)
+	for g.IntN(3) == 0 {
+		term := g.call("einsum", spec, x, g.whole(g.fresh(y.DType, y.Shape), 2))
+		sum = choose(g, g.call("add", sum, term), g.call("add", term, sum), g.call("add", term, g.call("add", term, sum)))
+	}
+	return g.call("add", sum, 0)
 }
 
 // convolve has no NaN in its kernel: a device may skip the padding, or multiply by it.

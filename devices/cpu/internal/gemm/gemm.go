@@ -22,18 +22,23 @@ const (
 // Multiply sets the m×n matrix c to the product of the m×k matrix a and the
 // k×n matrix b. The rows of c must be contiguous and overlap neither operand.
 func Multiply(t workers.Threads, c, a, b Matrix, m, k, n int) {
-	if m == 0 || n == 0 {
-		return
+	for i := 0; k == 0 && n > 0 && i < m; i++ {
+		clear(c.Data[i*c.RowStride:][:n])
 	}
-	if k == 0 {
-		for i := range m {
-			clear(c.Data[i*c.RowStride:][:n])
-		}
-		return
-	}
-	c.ColStride = 1
-	p := kernel.Product{C: c, A: a, B: b, M: m, K: k, N: n}
+	dispatch(t, kernel.Product{C: c, A: a, B: b, M: m, K: k, N: n})
+}
+
+// MultiplyAdd is Multiply that adds the product to c.
+func MultiplyAdd(t workers.Threads, c, a, b Matrix, m, k, n int) {
+	dispatch(t, kernel.Product{C: c, A: a, B: b, M: m, K: k, N: n, Accumulate: true})
+}
+
+// dispatch runs p by the method that suits its shape and layout.
+func dispatch(t workers.Threads, p kernel.Product) {
+	a, b, m, k, n := p.A, p.B, p.M, p.K, p.N
+	p.C.ColStride = 1
 	switch {
+	case m == 0 || k == 0 || n == 0:
 	case m <= fewRows && m <= n && k >= minDotLength && b.RowStride == 1:
 		dots.run(t, p)
 	case n <= fewRows && k >= minDotLength && a.ColStride == 1:
@@ -74,7 +79,7 @@ func workOf(m, k, n int) int64 { return int64(m+16) * int64(k+8) * int64(n+16) }
 
 // transposed returns the same product as Cᵀ = Bᵀ·Aᵀ.
 func transposed(p kernel.Product) kernel.Product {
-	return kernel.Product{C: p.C.T(), A: p.B.T(), B: p.A.T(), M: p.N, K: p.K, N: p.M}
+	return kernel.Product{C: p.C.T(), A: p.B.T(), B: p.A.T(), M: p.N, K: p.K, N: p.M, Accumulate: p.Accumulate}
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

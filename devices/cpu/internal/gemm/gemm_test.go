@@ -64,6 +64,13 @@ func check(c kerneltest.Case, m, k, n, aLayout, bLayout int) {
 	}
 	what := fmt.Sprintf("%d×%d×%d in layouts %d and %d", m, k, n, aLayout, bLayout)
 	c.Near(what, multiply(c, what, a, b, m, k, n), want, 3e-6*math.Sqrt(float64(k)))
+
+	sums := c.Normal(m * n)
+	for i, v := range sums {
+		want[i] += float64(v)
+	}
+	MultiplyAdd(workers.Serial, Matrix{Data: sums, RowStride: n, ColStride: 1}, a, b, m, k, n)
+	c.Near("adding "+what, sums, want, 3e-6*math.Sqrt(float64(k)))
 }
 
 func TestSmallShapes(t *testing.T) {

@@ -14,9 +14,8 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-func TestConformance(t *testing.T) {
-	kerneltest.EachLevel(t, func(c kerneltest.Case) { devicetest.Run(c.T, Device{}) })
-}
+// TLUA_SIMD chooses the level that this runs at.
+func TestConformance(t *testing.T) { devicetest.Run(t, Device{}) }
 
 // These layouts are too rare for the random programs of the conformance suite.
 func TestRareLayouts(t *testing.T) {

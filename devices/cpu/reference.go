@@ -35,8 +35,17 @@ func (c *compiler) reference(n *graph.Node, args []*value, costEach float64) []*
 func referenceStep(n *graph.Node, results, args []*value, costEach float64) step {
 	operands := slices.Concat(args, results)
 	b := bandsOf(n.Op, operands, len(args), costEach)
+	widened := 0
+	for _, v := range operands {
+		if costEach == split.Reference { // The cheaper kernels only copy.
+			widened += v.Shape.Size()
+		}
+	}
 	return step{reads: slots(args...), writes: slots(results...), run: func(env device.Env, f frame) error {
 		tensors := list.Map(operands, func(v *value) *tensor.Tensor { return asTensor(f, v) })
+		if err := eval.Admit(env, n, b.atOnce(env, widened)); err != nil {
+			return err
+		}
 		if b == nil {
 			return eval.Node(n, tensors[len(args):], tensors[:len(args)])
 		}
@@ -93,10 +102,22 @@ func outermost(shape tensor.Shape) int {
 	return slices.IndexFunc(shape, func(size int) bool { return size > 1 })
 }
 
+func (b *bands) count(env device.Env) int {
+	return min(split.Tasks(env, b.cost), max(b.most, env.Count()))
+}
+
+// atOnce returns how many of some elements the threads work on at one time. b may be nil.
+func (b *bands) atOnce(env device.Env, elements int) int {
+	if b == nil {
+		return elements
+	}
+	return min(elements, elements/min(b.count(env), b.length)*env.Count())
+}
+
 // run returns the error of the first band that has one.
 func (b *bands) run(env device.Env, n *graph.Node, whole []*tensor.Tensor) error {
 	var failure firstError
-	split.Ranges(env, b.length, min(split.Tasks(env, b.cost), max(b.most, env.Count())), func(lo, hi int) {
+	split.Ranges(env, b.length, b.count(env), func(lo, hi int) {
 		tensors, boxes := slices.Clone(whole), make([]mesh.Box, len(whole))
 		for i, x := range whole {
 			boxes[i] = mesh.Box{Start: make([]int, len(x.Shape())), Shape: x.Shape()}

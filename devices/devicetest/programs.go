@@ -27,6 +27,7 @@ type generator struct {
 func testPrograms(t *testing.T, d device.Device) {
 	for seed := range programCount {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
 			g := &generator{example: newExample(seed)}
 			g.pool = []*value{g.fresh(g.dtype(), g.shape())}
 			for range 4 + g.IntN(16) {

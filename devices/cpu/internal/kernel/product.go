@@ -62,7 +62,8 @@ func (p *Product) byStrips(maxRows, bStride, panelGap, ahead int) {
 	c, a := &p.C, &p.A
 	checkBlock(a.Data, p.M, a.RowStride, p.K, a.ColStride)
 	checkBlock(c.Data, p.M, c.RowStride, p.N, 1)
-	for i, rows := 0, 0; i < p.M; i += rows {
+	var rows int
+	for i := 0; i < p.M; i += rows {
 		switch left := p.M - i; {
 		case left <= StripRows || p.M <= maxRows:
 			rows = left

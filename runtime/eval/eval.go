@@ -49,6 +49,23 @@ func Node(n *graph.Node, results, args []*tensor.Tensor) error {
 	return nil
 }
 
+// Limited is a [device.Env] that can refuse memory which a kernel would take from Go's heap.
+type Limited interface {
+	Scratch(bytes int) error
+}
+
+// Admit reports whether env has room for the reference kernel of n to work on so many elements at
+// once. It widens them to 64 bits, and may keep an index beside each.
+func Admit(env device.Env, n *graph.Node, elements int) error {
+	const bytesEach, negligible = 16, 1 << 16
+	if limited, ok := env.(Limited); ok && elements > negligible {
+		if err := limited.Scratch(elements * bytesEach); err != nil {
+			return &graph.Error{Origin: n.Origin, Err: err}
+		}
+	}
+	return nil
+}
+
 type program struct{ graph *graph.Graph }
 
 func (p program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor) ([]*tensor.Tensor, error) {

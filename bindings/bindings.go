@@ -4,6 +4,7 @@ package bindings
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -27,21 +28,26 @@ type Options struct {
 	Catalog *devices.Catalog
 	// Backend names the one that new tensors go on at first. Empty is "cpu".
 	Backend string
-	// Threads and MemoryLimit are those of [client.Options].
+	// Threads, MemoryLimit and MaxOps are those of [client.Options]. Lua's values count against MemoryLimit too.
 	Threads     int
 	MemoryLimit int64
+	MaxOps      int
 	// Stderr receives warnings. Nil discards them.
 	Stderr io.Writer
 	// Terminal says that the script's standard error is a terminal, so that progress bars redraw.
 	Terminal bool
 	// Confined lets tl read only from Files, which may be nil, and write nowhere.
+	// It also gives MemoryLimit and MaxOps defaults: 1 GiB and 250,000.
 	Confined bool
 	Files    fs.FS
+	// Plotter draws for tl.plot, which is an error without one. Package bindings/plot has it.
+	Plotter Plotter
 }
 
 // Module is tl in one Lua state.
 type Module struct {
 	options Options
+	machine *luavm.Machine
 	client  *client.Client
 	catalog *devices.Catalog
 	// thread is that of the call in progress.
@@ -56,7 +62,13 @@ type Module struct {
 
 // Open makes tl a global of L, and a module that require finds. Close the result when done with L.
 func Open(L *lua.LState, options Options) (*Module, error) {
-	m := &Module{options: options, catalog: options.Catalog, thread: L, tl: L.NewTable(), started: time.Now()}
+	if err := luavm.Check(); err != nil {
+		return nil, err
+	}
+	if L == nil || L.IsClosed() {
+		return nil, errors.New("the Lua state is nil or closed")
+	}
+	m := &Module{options: options, machine: luavm.Of(L), catalog: options.Catalog, thread: L, tl: L.NewTable(), started: time.Now()}
 	m.classes, m.customs = map[reflect.Type]*lua.LTable{}, map[string]*customOp{}
 	if m.catalog == nil {
 		m.catalog = devices.NewCatalog(nil)
@@ -65,10 +77,11 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.client = client.New(backend, client.Options{Threads: options.Threads, MemoryLimit: options.MemoryLimit, Where: m.where, Warn: m.warn})
+	m.client = client.New(backend, m.limit(client.Options{Threads: options.Threads, Where: m.where, Warn: m.warn}))
 	for _, open := range []func(){
-		m.openTensors, m.openTrees, m.openTransforms, m.openControl, m.openMeshes, m.openBackends, m.openReports,
+		m.openTensors, m.openTrees, m.openTransforms, m.openControl, m.openMeshes, m.openManual, m.openBackends, m.openReports,
 		m.openBuilders, m.openCustomOps, m.openRules, m.openDomains, m.openPartition, m.openFiles, m.openJSON, m.openLibrary,
+		m.openPlots, m.openHelp,
 	} {
 		open()
 	}
@@ -89,8 +102,11 @@ func (m *Module) Client() *client.Client { return m.client }
 func (m *Module) LastReport() *report.Report { return m.report }
 
 // Load compiles a chunk correctly, which L.LoadString and L.DoString do not always do.
+// A syntax error is an [*Error].
 func Load(L *lua.LState, name, source string) (*lua.LFunction, error) {
-	return luavm.Load(L, name, source)
+	f, err := luavm.Load(L, name, source)
+	_, err = publish(err)
+	return f, err
 }
 
 // libraryPrefix starts the chunk name of each file of stdlib.
@@ -143,6 +159,7 @@ func (m *Module) function(name string, f func(c call) int) *lua.LFunction {
 			defer func() { m.thread = caller }()
 			m.thread = L
 		}
+		m.machine.Spend(L, stepsPerCall)
 		return f(call{m, L, name})
 	})
 }

@@ -22,7 +22,7 @@ func (c *Client) Grad(ctx context.Context, f Func, params ...*Array) (results, g
 		if i := slices.IndexFunc(values, func(v *graph.Value) bool { return !v.DType.IsFloat() }); i >= 0 {
 			t.Fail("the first argument must hold only floats, but has %v", values[i].Type)
 		}
-		r := t.Region(graph.Types(values), func(inner []*graph.Value) []*graph.Value {
+		r := t.Region(values, func(inner []*graph.Value) []*graph.Value {
 			for i, v := range inner {
 				v.Attr = params[i].attr
 			}

@@ -22,6 +22,10 @@ type Builder struct {
 	// OnBlocks says that the values are one device's blocks. One of those may be empty where the whole
 	// is not, so the largest of no elements is then no error.
 	OnBlocks bool
+	// Admit, unless nil, may refuse each node before it is added.
+	Admit func(n *Node) error
+	// Manual is nil except inside shard_map.
+	Manual *Manual
 
 	root, top *frame
 	nodes     int
@@ -66,12 +70,21 @@ func (b *Builder) Apply(op Op, args ...*Value) []*Value {
 	if b.nodes++; b.nodes > maxNodes {
 		b.Fail("the program has more than %d ops; use tl.scan for long loops", maxNodes)
 	}
+	varying := func(int) mesh.AxisSet { return 0 }
+	if b.Manual != nil {
+		varying = b.Manual.align(op, n.Args)
+	}
+	if b.Admit != nil {
+		if err := b.Admit(n); err != nil {
+			b.Fail("%w", err)
+		}
+	}
 	n.Results = make([]*Value, len(types))
 	for i, t := range types {
 		if err := t.Shape.Check(); err != nil {
 			b.Fail("%w", err)
 		}
-		n.Results[i] = &Value{Type: t, Node: n, Index: i, frame: b.top}
+		n.Results[i] = &Value{Type: t, Node: n, Index: i, Varying: varying(i), frame: b.top}
 	}
 	b.top.nodes = append(b.top.nodes, n)
 	return slices.Clone(n.Results)
@@ -99,13 +112,19 @@ func (f *frame) param(t tensor.Type) *Value {
 	return v
 }
 
+func (f *frame) paramLike(like *Value) *Value {
+	v := f.param(like.Type)
+	v.Varying = like.Varying
+	return v
+}
+
 func (f *frame) capture(v *Value) *Value {
 	if v.frame == f {
 		return v
 	}
 	if f.inner[v] == nil {
 		f.captured = append(f.captured, f.parent.capture(v))
-		f.inner[v] = f.param(v.Type)
+		f.inner[v] = f.paramLike(v)
 	}
 	return f.inner[v]
 }
@@ -160,15 +179,15 @@ type Region struct {
 	Captured []*Value
 }
 
-// Region traces body as a graph of its own, with parameters of the given types.
-func (b *Builder) Region(params []tensor.Type, body func(params []*Value) []*Value) Region {
+// Region traces body as a graph of its own, with parameters like the given values.
+func (b *Builder) Region(params []*Value, body func(params []*Value) []*Value) Region {
 	if b.top.depth == maxNesting {
 		b.Fail("transforms and control flow are nested more than %d deep", maxNesting)
 	}
 	f := &frame{builder: b, parent: b.top, depth: b.top.depth + 1, inner: map[*Value]*Value{}}
 	defer func(origin Origin) { f.closed, b.top, b.Origin = true, f.parent, origin }(b.Origin)
 	b.top = f
-	g := b.Build(body(list.Map(params, f.param))...)
+	g := b.Build(body(list.Map(params, f.paramLike))...)
 	return Region{g, f.captured}
 }
 

@@ -39,6 +39,8 @@ type Value struct {
 	// Node computes the value, as its result number Index. It is nil for a parameter.
 	Node  *Node
 	Index int
+	// Varying holds, while a [Manual] region is traced, the mesh axes along which devices may differ.
+	Varying mesh.AxisSet
 
 	frame *frame
 }
@@ -57,6 +59,14 @@ func (v *Value) Block(position int) tensor.Type {
 // Types returns the type of each value.
 func Types(values []*Value) []tensor.Type {
 	return list.Map(values, func(v *Value) tensor.Type { return v.Type })
+}
+
+// Visible leaves the random stream out of a list that matches the parameters or the results of g.
+func Visible[T any](g *Graph, items []T) []T {
+	if g.Draws {
+		return items[1:]
+	}
+	return items
 }
 
 // Attrs returns the layout of each value.

@@ -85,6 +85,22 @@ type Mover interface {
 	Pieces(args []tensor.Type) []Piece
 }
 
+// Blockwise is an op with a formula of its own for when an [Exchanged] factor is split.
+type Blockwise interface {
+	// InBlocks returns the formula for an axis that is cut into the given number of blocks.
+	InBlocks(parts int) Composite
+}
+
+// Windowed is an op that reads its first argument through a sliding window. Where a factor with a
+// halo is split, each device first fetches the window that its block of that factor covers.
+type Windowed interface {
+	// Window returns the size of that window along an axis of the first argument, and the part of it
+	// that the argument fills. The rest is zero.
+	Window(args []tensor.Type, axis, start, length int) (size int, filled Span)
+	// OnWindows returns the op for a first argument that holds each device's window along some axes.
+	OnWindows(args []tensor.Type, axes []int) Op
+}
+
 // Costed is an op that knows its cost. Any other is a [Streaming] op with no arithmetic.
 type Costed interface {
 	Cost(args, results []tensor.Type) Cost

@@ -20,6 +20,17 @@ type Span struct {
 // WholeSpan copies all of an axis to the same place.
 func WholeSpan(size int) Span { return Span{Count: size, FromStep: 1, ToStep: 1} }
 
+// Clip keeps the items i of the span for which first + i·step lies in a range.
+func (s Span) Clip(first, step, start, length int) Span {
+	low, high := start-first, start+length-first
+	if step < 0 {
+		low, high, step = 1-high, 1-low, -step
+	}
+	skip, end := (max(low, 0)+step-1)/step, min((max(high, 0)+step-1)/step, s.Count)
+	s.Count, s.From, s.To = max(end-skip, 0), s.From+skip*s.FromStep, s.To+skip*s.ToStep
+	return s
+}
+
 // Shape is the size of the piece.
 func (p Piece) Shape() tensor.Shape { return list.Map(p.Spans, func(s Span) int { return s.Count }) }
 

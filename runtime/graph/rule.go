@@ -28,6 +28,8 @@ type Factor struct {
 	// Divides, unless 0, is a number that the count of blocks must divide. It keeps blocks aligned
 	// where axes of different sizes share the factor, as in a reshape.
 	Divides int
+	// Halo says that the axis of the first argument is read through the windows of a [Windowed] op.
+	Halo bool
 }
 
 // FactorKind says what splitting a factor takes.
@@ -39,7 +41,8 @@ const (
 	Free FactorKind = iota
 	// Reduced leaves a reduction pending on each result that lacks the factor.
 	Reduced
-	// Exchanged makes devices talk: a [Mover] fetches its pieces, and a [Composite] is decomposed.
+	// Exchanged makes devices talk: a [Mover] fetches its pieces, and a [Composite] or a [Blockwise]
+	// op is replaced by its formula.
 	Exchanged
 )
 

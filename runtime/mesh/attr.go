@@ -19,16 +19,19 @@ const (
 	Max
 	Min
 	Prod
+	// Apart is no reduction. It marks the axes along which devices hold unrelated values, as they do
+	// inside shard_map.
+	Apart
 )
 
-var combinerNames = []string{"sum", "max", "min", "prod"}
+var combinerNames = []string{"sum", "max", "min", "prod", "apart"}
 
 // ParseCombiner is the inverse of [Combiner.String].
 func ParseCombiner(name string) (Combiner, error) {
-	if i := slices.Index(combinerNames, name); i >= 0 {
+	if i := slices.Index(combinerNames[:Apart], name); i >= 0 {
 		return Combiner(i), nil
 	}
-	return 0, spell.Unknown("reduction", name, combinerNames)
+	return 0, spell.Unknown("reduction", name, combinerNames[:Apart])
 }
 
 func (c Combiner) String() string { return combinerNames[c] }
@@ -131,7 +134,7 @@ func (a *Attr) Combiner() Combiner {
 
 // Reduced returns the same layout with no reduction pending.
 func (a *Attr) Reduced() *Attr {
-	if len(a.Partial()) == 0 {
+	if len(a.Partial()) == 0 || a.combiner == Apart {
 		return a
 	}
 	return &Attr{mesh: a.mesh, dims: a.dims}
@@ -202,8 +205,11 @@ func (a *Attr) Spec() string {
 		return strings.Join(list.Pick(a.mesh.names, axes), "*")
 	})
 	text := "[" + strings.Join(entries, ",") + "]"
-	if len(a.partial) > 0 {
-		text += " pending " + a.combiner.String() + " over " + strings.Join(list.Pick(a.mesh.names, a.partial), ",")
+	switch over := strings.Join(list.Pick(a.mesh.names, a.partial), ","); {
+	case a.combiner == Apart:
+		text += " varying over " + over
+	case over != "":
+		text += " pending " + a.combiner.String() + " over " + over
 	}
 	return text
 }

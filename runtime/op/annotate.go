@@ -23,6 +23,9 @@ func annotations() []Def {
 }
 
 func shard(x *value, attr *mesh.Attr) *value {
+	if x.Builder().Manual != nil {
+		x.Builder().Fail("inside shard_map a tensor is one device's block, and has no layout; use tl.comm")
+	}
 	y := apply(Shard{attr}, x)
 	y.Attr = attr
 	return y
@@ -40,9 +43,10 @@ func (o Shard) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(args[0])
 }
 
-// Gradient puts the same constraint on the gradient.
-func (o Shard) Gradient(_ *graph.Node, dy []*value) []*value {
-	return []*value{shard(dy[0], o.Attr.Reduced())}
+// Gradient takes the gradient back to the layout that the value came from, so that a gather turns
+// into a reduce-scatter and a reduce-scatter into a gather.
+func (Shard) Gradient(n *graph.Node, dy []*value) []*value {
+	return []*value{ShardedLike(dy[0], n.Args[0])}
 }
 
 // ShardLike demands of its first argument the layout of its second, less any pending reduction.
@@ -53,6 +57,7 @@ func ShardedLike(x, like *graph.Value) *graph.Value { return apply(ShardLike{}, 
 
 func (ShardLike) Name() string                                    { return "shard_like" }
 func (ShardLike) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (ShardLike) Varying(args []*value, _ int) mesh.AxisSet       { return args[0].Varying }
 func (ShardLike) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
 
 type stopGradient struct{}
@@ -67,4 +72,5 @@ type Barrier struct{}
 
 func (Barrier) Name() string                                    { return "barrier" }
 func (Barrier) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
+func (Barrier) Varying(args []*value, result int) mesh.AxisSet  { return args[result].Varying }
 func (Barrier) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }

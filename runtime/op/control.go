@@ -6,37 +6,59 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Branch adds a choice between two functions, which must return the same types.
 func Branch(b *graph.Builder, predicate *graph.Value, then, otherwise func() []*graph.Value) []*graph.Value {
-	if predicate.Rank() != 0 {
-		b.Fail("the condition must be 0-d, got %v", predicate.Type)
-	}
-	predicate = cast(b.Use(predicate), tensor.Bool)
+	predicate = condition(b, predicate)
 	yes := b.Region(nil, func([]*value) []*value { return then() })
 	no := b.Region(nil, func([]*value) []*value { return otherwise() })
-	if !yes.Draws && !no.Draws {
+	if b.Manual != nil || yes.Draws != no.Draws {
+		yes, no = matching(b, yes, no), matching(b, no, yes)
+	}
+	if !yes.Draws {
 		return b.Apply(Cond{yes.Graph, no.Graph}, slices.Concat([]*value{predicate}, yes.Captured, no.Captured)...)
 	}
-	yes, no = drawing(b, yes), drawing(b, no)
 	stream := []*value{b.Stream()}
 	results := b.Apply(Cond{yes.Graph, no.Graph}, slices.Concat([]*value{predicate}, stream, yes.Captured, stream, no.Captured)...)
 	b.SetStream(results[0])
 	return results[1:]
 }
 
-// drawing makes a region with no parameters of its own pass the random stream on.
-func drawing(b *graph.Builder, r graph.Region) graph.Region {
+func condition(b *graph.Builder, x *value) *value {
+	if x.Rank() != 0 {
+		b.Fail("the condition must be 0-d, got %v", x.Type)
+	}
+	if x.Varying != 0 {
+		b.Fail("the condition must be the same on every device; use tl.where, or all_reduce it")
+	}
+	return cast(b.Use(x), tensor.Bool)
+}
+
+// matching makes a branch pass the random stream on if the other does, and its results vary as the other's do.
+func matching(b *graph.Builder, r, other graph.Region) graph.Region {
 	return b.Region(nil, func([]*value) []*value {
-		b.Stream()
-		return inline(b, r, nil)
+		if other.Draws {
+			b.Stream()
+		}
+		results := b.Call(r, nil, func(operands []*value) []*value { return b.Inline(r.Graph, operands) })
+		return varyLike(results, graph.Visible(other.Graph, other.Results))
 	})
 }
 
-func inline(b *graph.Builder, r graph.Region, args []*value) []*value {
-	return b.Call(r, args, func(operands []*value) []*value { return b.Inline(r.Graph, operands) })
+// loopBody traces a body whose first results come round again as its first parameters. Inside
+// shard_map it traces again until they vary alike, and returns the state to start from.
+func loopBody(b *graph.Builder, state, rest []*value, body func([]*value) []*value) (graph.Region, []*value) {
+	for {
+		r := b.Region(slices.Concat(state, rest), func(params []*value) []*value { return varyLike(body(params), state) })
+		next := varyLike(state, graph.Visible(r.Graph, r.Results))
+		if slices.Equal(next, state) {
+			return r, state
+		}
+		state = next
+	}
 }
 
 // Cond runs one of two graphs. Its arguments are a 0-d bool, those of Then, and those of Else.
@@ -49,18 +71,12 @@ func (Cond) WithRegions(r []*graph.Graph) graph.Op { return Cond{r[0], r[1]} }
 func (o Cond) Infer([]tensor.Type) ([]tensor.Type, error) {
 	yes, no := graph.Types(o.Then.Results), graph.Types(o.Else.Results)
 	if !slices.EqualFunc(yes, no, tensor.Type.Equal) {
-		return nil, fmt.Errorf("the branches return different types: %v and %v", visible(o.Then, yes), visible(o.Else, no))
+		return nil, fmt.Errorf("the branches return different types: %v and %v", graph.Visible(o.Then, yes), graph.Visible(o.Else, no))
 	}
 	return yes, nil
 }
 
-// visible leaves the random stream out of the leading types of a region.
-func visible(g *graph.Graph, types []tensor.Type) []tensor.Type {
-	if g.Draws {
-		return types[1:]
-	}
-	return types
-}
+func (o Cond) Varying(_ []*value, result int) mesh.AxisSet { return o.Then.Results[result].Varying }
 
 // Linearize runs the chosen branch again in the backward pass, so that neither branch has to
 // return what only the other would need.
@@ -103,14 +119,10 @@ func scattered(some []*value, chosen []bool) []*value {
 
 // Loop adds a loop that applies body to a state for as long as test gives true.
 func Loop(b *graph.Builder, state []*graph.Value, test func([]*graph.Value) *graph.Value, body func([]*graph.Value) []*graph.Value) []*graph.Value {
-	step := b.Region(graph.Types(state), body)
+	step, state := loopBody(b, state, nil, body)
 	carried := len(step.Params) - len(step.Captured)
-	check := b.Region(graph.Types(step.Params[:carried]), func(params []*value) []*value {
-		going := test(params[carried-len(state):])
-		if going.Rank() != 0 {
-			b.Fail("the condition must be 0-d, got %v", going.Type)
-		}
-		return []*value{cast(going, tensor.Bool)}
+	check := b.Region(step.Params[:carried], func(params []*value) []*value {
+		return []*value{condition(b, test(params[carried-len(state):]))}
 	})
 	if check.Draws {
 		b.Fail("the condition must not draw random values; draw them in the body")
@@ -135,9 +147,11 @@ func (o While) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return args[:o.Carried], sameState(o.Body, args[:o.Carried], graph.Types(o.Body.Results))
 }
 
+func (o While) Varying(_ []*value, result int) mesh.AxisSet { return o.Body.Results[result].Varying }
+
 func sameState(body *graph.Graph, before, after []tensor.Type) error {
 	if !slices.EqualFunc(before, after, tensor.Type.Equal) {
-		return fmt.Errorf("the body changes the types of its state from %v to %v", visible(body, before), visible(body, after))
+		return fmt.Errorf("the body changes the types of its state from %v to %v", graph.Visible(body, before), graph.Visible(body, after))
 	}
 	return nil
 }
@@ -161,6 +175,10 @@ func (checkpoint) WithRegions(r []*graph.Graph) graph.Op { return checkpoint{r[0
 
 func (o checkpoint) Infer([]tensor.Type) ([]tensor.Type, error) {
 	return graph.Types(o.body.Results), nil
+}
+
+func (o checkpoint) Varying(_ []*value, result int) mesh.AxisSet {
+	return o.body.Results[result].Varying
 }
 
 func (o checkpoint) Simplify(b *graph.Builder, args []*value) []*value { return b.Inline(o.body, args) }

@@ -156,8 +156,17 @@ func (o Conv) Rule(args []tensor.Type) graph.Rule {
 	if o.Groups == 1 {
 		filter, channel = r.Add(1, graph.Factor{})[0], r.Add(1, graph.Factor{Kind: graph.Reduced})[0]
 	}
-	axes := func(first, second int) []int { return append([]int{first, second}, wholeAxes(len(o.Stride))...) }
-	r.Args, r.Results = [][]int{axes(batch, channel), axes(filter, channel)}, [][]int{axes(batch, filter)}
+	x, w, y := []int{batch, channel}, []int{filter, channel}, []int{batch, filter}
+	for i := range o.Stride {
+		if o.splitsKernel(args, 2+i) {
+			factor := r.Add(1, graph.Factor{Kind: graph.Reduced, Halo: true})[0]
+			x, w, y = append(x, factor), append(w, factor), append(y, graph.Whole)
+		} else {
+			factor := r.Add(1, graph.Factor{Halo: true})[0]
+			x, w, y = append(x, factor), append(w, graph.Whole), append(y, factor)
+		}
+	}
+	r.Args, r.Results = [][]int{x, w}, [][]int{y}
 	return r
 }
 

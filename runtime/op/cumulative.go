@@ -1,6 +1,8 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/graph"
@@ -58,17 +60,56 @@ func shifted(x *value, axis, by int, fill any) *value {
 type CumSum struct {
 	Axis    int
 	Reverse bool
+	// whole keeps the axis from being split.
+	whole bool
 }
 
 func (CumSum) Name() string                                    { return "cumsum" }
 func (CumSum) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
-func (o CumSum) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.Axis) }
+func (o CumSum) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.Axis, o.whole) }
 func (CumSum) Cost(args, _ []tensor.Type) graph.Cost           { return streamingCost(args[0], 1) }
 
 func (CumSum) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool { return c == mesh.Sum }
 
 func (o CumSum) Gradient(_ *graph.Node, dy []*value) []*value {
-	return []*value{apply(CumSum{o.Axis, !o.Reverse}, dy[0])}
+	return []*value{apply(CumSum{o.Axis, !o.Reverse, o.whole}, dy[0])}
+}
+
+// InBlocks sums each block on its own, and adds to it the totals of the blocks before.
+func (o CumSum) InBlocks(parts int) graph.Composite {
+	return formula(func(x *value) *value {
+		wide, axes := x, []int{o.Axis + 1}
+		if x.DType.IsFloat() {
+			wide = widened(x)
+		}
+		blocks := cutIntoBlocks(wide, o.Axis, parts, 0)
+		totals := apply(CumSum{o.Axis, o.Reverse, true}, reduce(mesh.Sum, blocks, axes))
+		start, at := 0, 1
+		if o.Reverse {
+			start, at = 1, 0
+		}
+		before := padWith(slice(totals, o.Axis, start, parts-1, 1), list.With(make([]int, x.Rank()), o.Axis, at), totals.Shape, 0)
+		sums := add(apply(CumSum{o.Axis + 1, o.Reverse, true}, blocks), spread(before, blocks, axes))
+		return cast(slice(joinBlocks(sums, o.Axis), o.Axis, 0, x.Shape[o.Axis], 1), x.DType)
+	})
+}
+
+// formula is a [graph.Composite] of one argument and one result.
+type formula func(x *value) *value
+
+func (f formula) Decompose(_ *graph.Builder, args []*value) []*value { return []*value{f(args[0])} }
+
+// cutIntoBlocks makes two axes of one: the block, and the place in it. The blocks are those of the
+// devices, so no data moves.
+func cutIntoBlocks(x *value, axis, parts int, fill any) *value {
+	length := (x.Shape[axis] + parts - 1) / parts
+	x = padWith(x, make([]int, x.Rank()), list.With(x.Shape, axis, parts*length), fill)
+	return reshape(x, slices.Concat(x.Shape[:axis], []int{parts, length}, x.Shape[axis+1:]))
+}
+
+// joinBlocks makes one axis of an axis and the next.
+func joinBlocks(x *value, axis int) *value {
+	return reshape(x, slices.Concat(x.Shape[:axis], []int{x.Shape[axis] * x.Shape[axis+1]}, x.Shape[axis+2:]))
 }
 
 func (o CumSum) Eval(results, args []*tensor.Tensor) error {
@@ -101,10 +142,12 @@ func eachLine(shape tensor.Shape, axis, resultSize int, visit func(start, step, 
 	strided.Each(list.With(shape, axis, 1), views, func(at []int) { visit(at[0], view.Strides[axis], at[1]) })
 }
 
-// lineRule is the rule of an op that needs whole lines along one axis.
-func lineRule(x tensor.Type, axis int) graph.Rule {
-	var r graph.Rule
-	axes := list.With(r.Add(x.Rank(), graph.Factor{}), axis, graph.Whole)
+// lineRule is the rule of an op on lines along one axis, which is whole or else takes an exchange.
+func lineRule(x tensor.Type, axis int, whole bool) graph.Rule {
+	r, axes := rowRule(x, axis)
+	if whole {
+		axes[axis] = graph.Whole
+	}
 	r.Args, r.Results = [][]int{axes}, [][]int{axes}
 	return r
 }

@@ -178,6 +178,9 @@ func pad(c *call) *value {
 
 // padWith puts x at an index of a tensor of the given shape, and fills the rest.
 func padWith(x *value, before []int, shape tensor.Shape, fill any) *value {
+	if slices.Equal(x.Shape, shape) {
+		return x
+	}
 	padded := apply(Pad{before, ones(x.Rank()), shape}, x)
 	if n, ok := asNumber(fill); ok && n == 0 {
 		return padded

@@ -31,7 +31,7 @@ func orderings() []Def {
 	order := func(c *call) (x, indices *value, axis int) {
 		x = c.tensor("x")
 		axis = c.axis(x, -1)
-		return x, apply(ArgSort{axis, x.Shape[axis], c.flag("descending")}, x), axis
+		return x, apply(ArgSort{Axis: axis, Count: x.Shape[axis], Descending: c.flag("descending")}, x), axis
 	}
 	sorts := samples{{floats(5, 4), 0}, {ints(0, 3, 3, 7), -1, options{"descending": true}}}
 	return []Def{extreme("argmax", "largest", mesh.Max), extreme("argmin", "smallest", mesh.Min), {
@@ -54,7 +54,7 @@ func orderings() []Def {
 			if k > x.Shape[axis] {
 				c.Fail("k is %d, but the last axis of %v is shorter", k, x.Type)
 			}
-			indices := apply(ArgSort{axis, k, true}, x)
+			indices := apply(ArgSort{Axis: axis, Count: k, Descending: true, top: true}, x)
 			return []*value{takeAlong(x, indices, axis), indices}
 		},
 	}}
@@ -74,10 +74,30 @@ func ordering(x *tensor.Tensor) func(i, j int) int {
 type ArgSort struct {
 	Axis, Count int
 	Descending  bool
+	// top marks a top-k, whose axis may be split.
+	top bool
 }
 
-func (ArgSort) Name() string                         { return "argsort" }
-func (o ArgSort) Rule(args []tensor.Type) graph.Rule { return lineRule(args[0], o.Axis) }
+func (ArgSort) Name() string { return "argsort" }
+
+func (o ArgSort) Rule(args []tensor.Type) graph.Rule {
+	r := lineRule(args[0], o.Axis, !o.top)
+	r.Results[0] = list.With(r.Results[0], o.Axis, graph.Whole)
+	return r
+}
+
+// InBlocks takes the top of each block, and then the top of those. Padding comes last among equals.
+func (o ArgSort) InBlocks(parts int) graph.Composite {
+	return formula(func(x *value) *value {
+		b, inner := x.Builder(), o.Axis+1
+		blocks := cutIntoBlocks(x, o.Axis, parts, b.Apply(Constant{Identity(mesh.Max, x.DType)})[0])
+		length := blocks.Shape[inner]
+		local := apply(ArgSort{Axis: inner, Count: min(o.Count, length), Descending: true}, blocks)
+		starts := mul(cast(positions(b, local.Shape, o.Axis), indexDType(x.Shape[o.Axis])), length)
+		best := apply(ArgSort{Axis: o.Axis, Count: o.Count, Descending: true}, joinBlocks(takeAlong(blocks, local, inner), o.Axis))
+		return takeAlong(joinBlocks(add(local, starts), o.Axis), best, o.Axis)
+	})
+}
 
 func (o ArgSort) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	shape := args[0].Shape

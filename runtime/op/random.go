@@ -116,6 +116,11 @@ func Seed(seed int64) *tensor.Tensor {
 func draw(b *graph.Builder, kind distribution, shape tensor.Shape, d tensor.DType) *value {
 	state := b.Stream()
 	b.SetStream(add(state, 1))
+	if b.Manual != nil {
+		return onEachDevice(b, shape, func(all tensor.Shape) *value {
+			return apply(random{kind, tensor.Type{DType: d, Shape: all}, strided.RowMajor(all)}, state)
+		})
+	}
 	return apply(random{kind, tensor.Type{DType: d, Shape: shape}, strided.RowMajor(shape)}, state)
 }
 

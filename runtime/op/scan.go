@@ -5,20 +5,20 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Sweep adds a loop over the first axis of xs. Body maps the carry and one slice of each of xs to
 // the next carry and some ys. Sweep returns the last carry and the stacked ys, in one list.
 func Sweep(b *graph.Builder, carry, xs []*graph.Value, length int, reverse bool, body func(carry, x []*graph.Value) []*graph.Value) []*graph.Value {
-	params := graph.Types(carry)
-	for _, x := range xs {
+	sliced := list.Map(xs, func(x *value) *value {
 		if x.Rank() == 0 || x.Shape[0] != length {
 			b.Fail("each of xs needs a first axis of size %d, got %v", length, x.Type)
 		}
-		params = append(params, shaped(x.Type, x.Shape[1:]))
-	}
-	r := b.Region(params, func(p []*value) []*value { return body(p[:len(carry):len(carry)], p[len(carry):]) })
+		return &value{Type: shaped(x.Type, x.Shape[1:]), Varying: x.Varying}
+	})
+	r, carry := loopBody(b, carry, sliced, func(p []*value) []*value { return body(p[:len(carry):len(carry)], p[len(carry):]) })
 	scan := Scan{r.Graph, len(r.Params) - len(r.Captured) - len(xs), len(xs), length, reverse}
 	return b.Call(r, slices.Concat(carry, xs), func(operands []*value) []*value { return b.Apply(scan, operands...) })
 }
@@ -48,6 +48,8 @@ func (o Scan) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return results, sameState(o.Body, args[:o.Carried], results[:o.Carried])
 }
 
+func (o Scan) Varying(_ []*value, result int) mesh.AxisSet { return o.Body.Results[result].Varying }
+
 // Linearize splits the body in two. The forward scan also stacks what the gradient needs from each
 // turn, and the backward scan runs the other way over those stacks.
 func (o Scan) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
@@ -58,9 +60,9 @@ func (o Scan) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wa
 
 	var back graph.Region
 	var sources []int // For each value that back captured, its place among args and the forward results.
-	forward := b.Region(graph.Types(o.Body.Params), func(params []*value) []*value {
+	forward := b.Region(o.Body.Params, func(params []*value) []*value {
 		results, turn := pull(b, o.Body, params, inputs)
-		back = b.Region(graph.Types(list.Filter(results, isFloat)), func(dy []*value) []*value {
+		back = b.Region(list.Filter(results, isFloat), func(dy []*value) []*value {
 			return selected(b, turn(scattered(dy, outputs)), params, inputs)
 		})
 		back = pruned(back)

@@ -41,7 +41,7 @@ var table = sync.OnceValue(func() map[string]*Def {
 	for _, def := range slices.Concat(
 		makers(), scalarDefs(), choices(), reductions(), cumulatives(), orderings(), reshapings(),
 		moves(), indexings(), windows(), products(), convolutions(), poolings(), softmaxes(),
-		norms(), attentions(), randoms(), annotations(), transfers(), linearAlgebra(),
+		norms(), attentions(), randoms(), annotations(), communications(), transfers(), linearAlgebra(),
 	) {
 		defs[def.Name] = &def
 	}

@@ -60,7 +60,7 @@ func (o Exchange) Reduced() []int { return list.Without(o.From[0].Partial(), o.T
 
 // Blank reports whether a position gets only the identity of a newly pending reduction.
 func (o Exchange) Blank(position int) bool {
-	return o.To != nil && o.To.Mesh().Index(position, list.Without(o.To.Partial(), o.From[0].Partial())) != 0
+	return o.To != nil && o.To.Combiner() != mesh.Apart && o.To.Mesh().Index(position, list.Without(o.To.Partial(), o.From[0].Partial())) != 0
 }
 
 func (o Exchange) Axes() []int {
@@ -124,7 +124,7 @@ func (o Exchange) Received() []float64 {
 				s = o.arriving(s, axis, position)
 				start, length := from.Span(axis, o.Args[p.Arg].Shape[axis], home)
 				needed *= float64(s.Count)
-				held *= float64(clip(s, s.From, s.FromStep, start, length).Count)
+				held *= float64(s.Clip(s.From, s.FromStep, start, length).Count)
 			}
 			received[position] += (needed - held) * float64(o.Result.DType.Size())
 		}
@@ -153,19 +153,8 @@ func (o Exchange) homes(from *mesh.Attr) func(position int) (home int, member bo
 // arriving cuts a span down to the result block at a position, and counts To from that block.
 func (o Exchange) arriving(s graph.Span, axis, position int) graph.Span {
 	start, length := o.To.Span(axis, o.Result.Shape[axis], position)
-	s = clip(s, s.To, s.ToStep, start, length)
+	s = s.Clip(s.To, s.ToStep, start, length)
 	s.To -= start
-	return s
-}
-
-// clip keeps the items i of a span for which first + i·step lies in a range.
-func clip(s graph.Span, first, step, start, length int) graph.Span {
-	low, high := start-first, start+length-first
-	if step < 0 {
-		low, high, step = 1-high, 1-low, -step
-	}
-	skip, end := (max(low, 0)+step-1)/step, min((max(high, 0)+step-1)/step, s.Count)
-	s.Count, s.From, s.To = max(end-skip, 0), s.From+skip*s.FromStep, s.To+skip*s.ToStep
 	return s
 }
 
@@ -205,7 +194,7 @@ func (o Exchange) extend(transfers []Transfer, axis int, s graph.Span) []Transfe
 			if from != nil {
 				source = from.Mesh().Move(source, from.Dim(axis), part)
 			}
-			taken := clip(rest, rest.From, rest.FromStep, part*block, block)
+			taken := rest.Clip(rest.From, rest.FromStep, part*block, block)
 			rest.Count, rest.From, rest.To = rest.Count-taken.Count, rest.From+taken.Count*s.FromStep, rest.To+taken.Count*s.ToStep
 			taken.From -= part * block
 			longer = append(longer, Transfer{graph.Piece{Arg: t.Arg, Spans: append(slices.Clip(t.Spans), taken)}, source})

@@ -31,10 +31,11 @@ func Reshard(t tensor.Type, from, to *mesh.Attr) Route {
 		return start.exchange(to)
 	case !from.Mesh().Equal(to.Mesh()):
 		return Reshard(t, from, from.Reduced()).exchange(to)
-	case len(to.Partial()) > 0 && (from.Combiner() != to.Combiner() || !slices.Equal(from.Partial(), to.Partial())):
-		return Reshard(t, from, to.Reduced()).exchange(to)
-	case len(to.Partial()) > 0:
+	case from.Combiner() == to.Combiner() && len(list.Without(from.Partial(), to.Partial())) == 0:
 		return start.exchange(to)
+	case len(to.Partial()) > 0:
+		whole, _ := to.Mesh().Attr(to.Dims(), nil, mesh.Sum) // It uses fewer axes than to.
+		return Reshard(t, from, whole).exchange(to)
 	}
 	return slices.MinFunc(start.reductions(to), func(a, b Route) int { return cmp.Compare(a.Bytes, b.Bytes) })
 }

@@ -36,22 +36,10 @@ func (f factoring) project(attr *mesh.Attr, factors []int) (a assignment, displa
 }
 
 func (f factoring) allows(factor int, axes []int) bool {
-	if f.noExchanges && f.Factors[factor].Kind == graph.Exchanged {
+	if own := f.Factors[factor]; f.noExchanges && (own.Kind == graph.Exchanged || own.Halo) {
 		return len(axes) == 0
 	}
 	return f.Factors[factor].Divides%f.mesh.Parts(axes) == 0
-}
-
-// axisSet has a bit for each mesh axis.
-type axisSet uint32
-
-func setOf(lists ...[]int) (set axisSet) {
-	for _, axes := range lists {
-		for _, axis := range axes {
-			set |= 1 << axis
-		}
-	}
-	return set
 }
 
 func isPrefix(short, long []int) bool {
@@ -61,14 +49,14 @@ func isPrefix(short, long []int) bool {
 // refine adds to a what it can of b, without moving any axis of a. It reports whether that was all.
 func refine(a, b assignment) (refined assignment, agree bool) {
 	refined, agree = slices.Clone(a), true
-	used := setOf(a...)
+	used := mesh.SetOf(a...)
 	for factor, axes := range b {
 		have := len(a[factor])
 		if isPrefix(axes, a[factor]) {
 			continue
 		}
 		if isPrefix(a[factor], axes) {
-			for ; have < len(axes) && used&setOf(axes[have:have+1]) == 0; have++ {
+			for ; have < len(axes) && used&mesh.SetOf(axes[have:have+1]) == 0; have++ {
 				refined[factor] = axes[:have+1]
 			}
 		}
@@ -107,7 +95,7 @@ func (f factoring) alternatives(base assignment, sources []assignment, displaced
 		var longer []assignment
 		for _, a := range all {
 			for _, axes := range options {
-				if (setOf(a...)|setOf(base[factor+1:]...))&setOf(axes) == 0 && len(longer) < maxAssignments {
+				if (mesh.SetOf(a...)|mesh.SetOf(base[factor+1:]...))&mesh.SetOf(axes) == 0 && len(longer) < maxAssignments {
 					longer = append(longer, append(slices.Clip(a), axes))
 				}
 			}
@@ -117,21 +105,33 @@ func (f factoring) alternatives(base assignment, sources []assignment, displaced
 	return all
 }
 
-// undisputed keeps the splits that no other source contradicts.
-func undisputed(sources []assignment, factors int) assignment {
-	base := make(assignment, factors)
+// refines reports whether a keeps every split of b.
+func (a assignment) refines(b assignment) bool {
+	return slices.EqualFunc(b, a, isPrefix)
+}
+
+// undisputed returns the splits that no choice may undo, given the arguments' own and those that
+// constraints demand of the results. A split is disputed if an argument contradicts it or a demand
+// lacks it. Even so, as much of it stands as several arguments have in common.
+func (f factoring) undisputed(given, demanded []assignment) assignment {
+	base := make(assignment, len(f.Factors))
 	for factor := range base {
-		for _, source := range sources {
-			if len(source[factor]) > len(base[factor]) {
-				base[factor] = source[factor]
+		var owners [][]int
+		for i, a := range given {
+			if slices.Contains(f.Args[i], factor) {
+				owners = append(owners, a[factor])
 			}
 		}
-		claim := make(assignment, factors)
-		claim[factor] = base[factor]
-		for _, source := range sources {
-			if _, agree := refine(claim, source); !agree {
-				base[factor] = nil
-			}
+		claim := make(assignment, len(base))
+		claim[factor] = slices.MaxFunc(append(owners, nil), func(a, b []int) int { return len(a) - len(b) })
+		contradicted := func(a assignment) bool { _, agree := refine(claim, a); return !agree }
+		lacks := func(a assignment) bool { return !a.refines(claim) }
+		switch {
+		case slices.ContainsFunc(given, contradicted):
+		case !slices.ContainsFunc(demanded, lacks):
+			base[factor] = claim[factor]
+		case len(owners) > 1:
+			base[factor] = slices.MinFunc(owners, func(a, b []int) int { return len(a) - len(b) })
 		}
 	}
 	return base

@@ -24,8 +24,10 @@ type choice struct {
 	args, results []*mesh.Attr
 	// op is what computes the results from there. Nil says that they are the arguments.
 	op graph.Op
-	// decompose says that the formula of a composite op is partitioned in its place.
-	decompose bool
+	// formula, unless nil, is partitioned in place of the op.
+	formula graph.Composite
+	// halo, unless nil, first replaces the first argument by each device's window of it.
+	halo *collective.Exchange
 
 	// bytes is what the choice moves, and devices is how many share its work.
 	bytes   float64
@@ -37,7 +39,14 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 	case op.Shard:
 		return passThrough(p.intern(o.Attr))
 	case op.ShardLike:
-		return passThrough(p.intern(p.layout(n.Args[1]).Reduced()))
+		if p.varies(n.Args[0]) || p.varies(n.Args[1]) {
+			return passThrough(p.settled(n.Args[:1])...)
+		}
+		return passThrough(p.settled(n.Args[1:])...)
+	case op.ToBlocks:
+		return choice{args: []*mesh.Attr{p.intern(o.Attr)}, results: []*mesh.Attr{p.ownValues(o.Attr, n.Results[0])}, op: o}
+	case op.FromBlocks:
+		return choice{args: []*mesh.Attr{p.ownValues(o.Attr, n.Args[0])}, results: []*mesh.Attr{p.intern(o.Attr)}, op: o}
 	case op.Barrier:
 		c := passThrough(p.settled(n.Args)...)
 		if d == backward { // What is recomputed has no say in how the forward pass keeps things.
@@ -45,6 +54,9 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 		}
 		return c
 	case op.Transfer:
+		if p.varies(n.Args[0]) {
+			fail(n, "inside shard_map a tensor stays on its device; use tl.comm")
+		}
 		if o.From == o.To && !n.Args[0].IsCheap() {
 			return passThrough(nil)
 		}
@@ -55,6 +67,9 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 	m := p.meshOf(n)
 	if m == nil {
 		return plain(n)
+	}
+	if slices.ContainsFunc(n.Args, p.varies) {
+		return p.chooseManual(n, m)
 	}
 	if custom, ok := n.Op.(op.Custom); ok {
 		if needed, results, ok := custom.Layouts(p.onMesh(m, n.Args)); ok {
@@ -69,21 +84,24 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 		}
 	}
 	assignments := p.candidates(n, f, d)
-	if pending := p.passable(n); pending != nil && d == forward {
+	if pending := p.passable(n); pending.attr != nil && d == forward {
 		for _, a := range assignments {
 			consider(p.price(n, f, a, pending))
 		}
 	}
 	for _, a := range assignments {
-		consider(p.price(n, f, a, nil))
+		consider(p.price(n, f, a, passing{}))
 	}
 	return best
 }
 
 // plain computes a node once, on no mesh.
 func plain(n *graph.Node) choice {
-	_, custom := n.Op.(op.Custom)
-	return choice{args: make([]*mesh.Attr, len(n.Args)), results: make([]*mesh.Attr, len(n.Results)), op: n.Op, decompose: custom}
+	c := choice{args: make([]*mesh.Attr, len(n.Args)), results: make([]*mesh.Attr, len(n.Results)), op: n.Op}
+	if custom, ok := n.Op.(op.Custom); ok {
+		c.formula = custom
+	}
+	return c
 }
 
 // onMesh returns the layouts of some values, with plain ones as replicated.
@@ -116,7 +134,7 @@ func (p *partitioner) meshOf(n *graph.Node) (m *mesh.Mesh) {
 	return m
 }
 
-func splits(attr *mesh.Attr) bool { return setOf(attr.Dims()...) != 0 }
+func splits(attr *mesh.Attr) bool { return mesh.SetOf(attr.Dims()...) != 0 }
 
 func ruleOf(n *graph.Node) graph.Rule {
 	if shardable, ok := n.Op.(graph.Shardable); ok {
@@ -126,30 +144,29 @@ func ruleOf(n *graph.Node) graph.Rule {
 }
 
 // candidates lists the assignments worth pricing, in order of preference. Going forward, they keep
-// every split on which the arguments agree: the layout that the user asked for is the one that runs.
+// every split that nothing disputes: the layout that the user asked for is the one that runs.
 func (p *partitioner) candidates(n *graph.Node, f factoring, d direction) []assignment {
-	var given, wished []assignment
+	var given, wished, demanded []assignment
 	var displaced []int
 	joint, agree := make(assignment, len(f.Factors)), true
 	for i, arg := range n.Args {
-		if attr := p.layout(arg); splits(attr) {
-			a, left := f.project(attr, f.Args[i])
-			refined, fits := refine(joint, a)
-			given, joint, agree = append(given, a), refined, agree && fits
-			displaced = append(displaced, list.Without(left, displaced)...)
-		}
+		a, left := f.project(p.layout(arg), f.Args[i])
+		refined, fits := refine(joint, a)
+		given, joint, agree = append(given, a), refined, agree && fits
+		displaced = append(displaced, list.Without(left, displaced)...)
 	}
 	for i, v := range n.Results {
 		for _, wish := range p.wishes[v] {
 			if wish.Mesh() == f.mesh && !isCheap(n) {
 				a, _ := f.project(wish, f.Results[i])
-				wished = append(wished, a)
+				if wished = append(wished, a); p.constrained[v] {
+					demanded, agree = append(demanded, a), agree && a.refines(joint)
+				}
 			}
 		}
 	}
 	var all []assignment
-	_, mover := n.Op.(graph.Mover)
-	if d == backward || mover {
+	if _, mover := n.Op.(graph.Mover); d == backward || mover {
 		all = slices.Clone(wished)
 	}
 	all = append(all, joint)
@@ -158,7 +175,7 @@ func (p *partitioner) candidates(n *graph.Node, f factoring, d direction) []assi
 		all = append(all, refined)
 	}
 	if !agree || len(displaced) > 0 {
-		all = append(all, f.alternatives(undisputed(given, len(f.Factors)), slices.Concat(given, wished), displaced)...)
+		all = append(all, f.alternatives(f.undisputed(given, demanded), slices.Concat(given, wished), displaced)...)
 	}
 	return distinct(all)
 }
@@ -170,127 +187,4 @@ func distinct(all []assignment) (kept []assignment) {
 		}
 	}
 	return kept
-}
-
-// passable returns the layout of an argument whose pending reduction may stay pending through n.
-// One that has other users does not: it would then be reduced twice.
-func (p *partitioner) passable(n *graph.Node) (pending *mesh.Attr) {
-	linear, ok := n.Op.(graph.Linear)
-	if !ok {
-		return nil
-	}
-	which := make([]bool, len(n.Args))
-	for i, arg := range n.Args {
-		attr := p.layout(arg)
-		if which[i] = len(attr.Partial()) > 0; !which[i] {
-			continue
-		}
-		pending = cmp.Or(pending, attr)
-		if p.uses[arg] > 1 || attr.Combiner() != pending.Combiner() || !slices.Equal(attr.Partial(), pending.Partial()) {
-			return nil
-		}
-	}
-	if pending == nil || !linear.Commutes(n, which, pending.Combiner()) {
-		return nil
-	}
-	return pending
-}
-
-// price makes a choice of an assignment. Pending, unless nil, names a reduction to leave undone.
-func (p *partitioner) price(n *graph.Node, f factoring, a assignment, pending *mesh.Attr) (c choice, ok bool) {
-	if c, ok = p.layOut(n, f, a, pending); !ok {
-		return c, false
-	}
-	if mover, ok := n.Op.(graph.Mover); ok && p.crossesBlocks(n, f, a) {
-		if c.args = p.settled(n.Args); pending != nil {
-			c.args = list.Map(n.Args, p.layout)
-		}
-		types := graph.Types(n.Args)
-		exchange := collective.Exchange{Args: types, From: c.args, Result: n.Results[0].Type, To: c.results[0], Pieces: mover.Pieces(types)}
-		c.op, c.bytes = exchange, collective.Worst(exchange)
-	} else if factor := f.exchanged(a); factor >= 0 {
-		c.decompose, c.bytes = true, p.statisticsBytes(n, f, a, factor)
-	}
-	for i, arg := range n.Args {
-		if first := slices.Index(n.Args, arg); first == i || c.args[first] != c.args[i] {
-			c.bytes += p.fetchBytes(arg, c.args[i])
-		}
-	}
-	for i, v := range n.Results {
-		c.bytes += p.deliverBytes(v, c.results[i])
-	}
-	return c, true
-}
-
-// layOut gives the layouts that follow from an assignment, unless they would mix two reductions.
-func (p *partitioner) layOut(n *graph.Node, f factoring, a assignment, pending *mesh.Attr) (c choice, ok bool) {
-	c = choice{op: n.Op, devices: f.mesh.Parts(slices.Concat(a...))}
-	if setOf(a...) == 0 && !slices.ContainsFunc(n.Args, func(v *graph.Value) bool { return sharded(p.layout(v)) }) {
-		return plain(n), true
-	}
-	if setOf(a...)&setOf(pending.Partial()) != 0 {
-		return c, false
-	}
-	for i, arg := range n.Args {
-		var partial []int
-		if len(p.layout(arg).Partial()) > 0 {
-			partial = pending.Partial()
-		}
-		attr := p.attr(f.mesh, a.dims(f.Args[i]), partial, pending.Combiner())
-		if p.layout(arg) == nil && !splits(attr) { // A plain tensor counts as replicated.
-			attr = nil
-		}
-		c.args = append(c.args, attr)
-	}
-	for _, factors := range f.Results {
-		partial, combiner := pending.Partial(), pending.Combiner()
-		for factor, axes := range a {
-			if own := f.Factors[factor]; own.Kind == graph.Reduced && len(axes) > 0 && !slices.Contains(factors, factor) {
-				if len(partial) > 0 && own.Combiner != combiner {
-					return c, false
-				}
-				partial, combiner = slices.Concat(partial, axes), own.Combiner
-			}
-		}
-		c.results = append(c.results, p.attr(f.mesh, a.dims(factors), partial, combiner))
-	}
-	return c, true
-}
-
-// exchanged returns a factor whose split makes devices talk, or -1.
-func (f factoring) exchanged(a assignment) int {
-	return slices.IndexFunc(list.Range(0, len(a)), func(factor int) bool {
-		return f.Factors[factor].Kind == graph.Exchanged && f.mesh.Parts(a[factor]) > 1
-	})
-}
-
-// crossesBlocks reports whether a mover shifts data along an axis that is split on either side.
-func (p *partitioner) crossesBlocks(n *graph.Node, f factoring, a assignment) bool {
-	return f.exchanged(a) >= 0 || slices.ContainsFunc(list.Range(0, len(n.Args)), func(i int) bool {
-		own, _ := f.project(p.layout(n.Args[i]), f.Args[i])
-		return f.exchanged(own) >= 0
-	})
-}
-
-// statisticsBytes guesses what a composite moves when its rows are split: two all-reduces of a
-// float for each row.
-func (p *partitioner) statisticsBytes(n *graph.Node, f factoring, a assignment, factor int) float64 {
-	rows := p.attr(f.mesh, a.dims(f.Args[0]), nil, mesh.Sum).Block(n.Args[0].Shape, 0).Shape
-	rows[slices.Index(f.Args[0], factor)] = 1
-	parts := float64(f.mesh.Parts(a[factor]))
-	return 2 * 2 * (parts - 1) / parts * 4 * float64(rows.Size())
-}
-
-// deliverBytes is what it takes to give the users of v what they would like, starting from a layout.
-func (p *partitioner) deliverBytes(v *graph.Value, attr *mesh.Attr) (bytes float64) {
-	wishes := p.wishes[v]
-	if len(wishes) == 0 && !p.LeavePending {
-		wishes = []*mesh.Attr{p.intern(attr.Reduced())}
-	}
-	have := []*mesh.Attr{attr}
-	for _, wish := range wishes {
-		bytes += slices.Min(list.Map(have, func(from *mesh.Attr) float64 { return p.route(v.Type, from, wish).Bytes }))
-		have = append(have, wish)
-	}
-	return bytes
 }

@@ -1,6 +1,7 @@
 package spmd
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
@@ -36,13 +37,32 @@ func (p *partitioner) emit(n *graph.Node, c choice) []*graph.Value {
 		return make([]*graph.Value, len(n.Results))
 	case c.op == nil:
 		return args
-	case c.decompose:
-		formula := simplify.Graph(graph.Decomposition(n.Op.(graph.Composite), graph.Types(n.Args), n.Origin))
+	case c.halo != nil:
+		args[0] = p.apply(*c.halo, args[:1], []*mesh.Attr{c.halo.To}, n.Results)[0]
+		return p.apply(c.op, args, c.results, n.Results)
+	case c.formula != nil:
+		formula := simplify.Graph(graph.Decomposition(c.formula, graph.Types(n.Args), n.Origin))
 		return graph.Walk(p.partition(formula, c.args, Options{Results: c.results}), args, func(inner *graph.Node, args []*graph.Value) []*graph.Value {
 			return p.apply(inner.Op, args, graph.Attrs(inner.Results), slices.Repeat(n.Results[:1], len(inner.Results)))
 		})
 	default:
 		return p.apply(c.op, args, c.results, n.Results)
+	}
+}
+
+// made records the results of a node. One that is its argument in another layout keeps that argument's
+// copies, so that after a constraint that gathers, the backward pass can gather again.
+func (p *partitioner) made(n *graph.Node, c choice, values []*graph.Value) {
+	for i, v := range values {
+		copies := []replica{{attr: c.results[i], value: v}}
+		if _, constraint := n.Op.(op.Shard); constraint && !isCheap(n.Args[i].Node) {
+			copies[0], _ = p.nearest(n.Args[i], c.results[i])
+			copies = append(copies, list.Filter(p.copies[n.Args[i]], func(r replica) bool {
+				return r != copies[0] && len(r.attr.Partial()) == 0 && r.attr.Mesh() == c.results[i].Mesh()
+			})...)
+			copies[0].gathered = copies[0].gathered && slices.ContainsFunc(copies, func(r replica) bool { return !r.gathered })
+		}
+		p.copies[n.Results[i]] = copies
 	}
 }
 
@@ -57,14 +77,15 @@ func (p *partitioner) apply(o graph.Op, args []*graph.Value, attrs []*mesh.Attr,
 
 // nearest returns the copy of v from which a layout is cheapest to reach, and the way there.
 func (p *partitioner) nearest(v *graph.Value, to *mesh.Attr) (source replica, route collective.Route) {
-	for i, r := range p.copies[v] {
+	route.Bytes = math.Inf(1)
+	for _, r := range p.copies[v] {
 		if r.gathered && r.phase != p.phase {
 			continue
 		}
 		if r.attr == to {
 			return r, collective.Route{}
 		}
-		if other := p.route(v.Type, r.attr, to); i == 0 || other.Bytes < route.Bytes {
+		if other := p.route(v.Type, r.attr, to); other.Bytes < route.Bytes {
 			source, route = r, other
 		}
 	}
@@ -74,12 +95,12 @@ func (p *partitioner) nearest(v *graph.Value, to *mesh.Attr) (source replica, ro
 // remake returns the way to compute a cheap node straight into a layout, or as close as it can be.
 func (p *partitioner) remake(n *graph.Node, to *mesh.Attr) choice {
 	m := p.layout(n.Results[0]).Mesh()
-	if _, shardable := n.Op.(graph.Shardable); !shardable || to == nil || m != nil && m != to.Mesh() {
+	if _, shardable := n.Op.(graph.Shardable); !shardable || to == nil || m != nil && m != to.Mesh() || p.varies(n.Results[0]) {
 		return p.choose(n, forward)
 	}
 	f := factoring{Rule: ruleOf(n), mesh: to.Mesh()}
 	a, _ := f.project(to, f.Results[0])
-	c, _ := p.layOut(n, f, a, nil)
+	c, _ := p.layOut(n, f, a, passing{})
 	return c
 }
 
@@ -142,31 +163,4 @@ func (p *partitioner) travel(v *graph.Value, source replica, route collective.Ro
 		at = p.apply(step, []*graph.Value{at}, []*mesh.Attr{to}, []*graph.Value{v})[0]
 	}
 	return at
-}
-
-// hoistShrinking moves each reduction that leaves blocks no larger up to the node that it reduces.
-// Otherwise every unreduced gradient would live until the end of the backward pass.
-func hoistShrinking(nodes []*graph.Node) []*graph.Node {
-	followers := map[*graph.Node][]*graph.Node{}
-	anchored := list.Filter(nodes, func(n *graph.Node) bool {
-		if _, ok := n.Op.(collective.Op); !ok || len(n.Args) > 1 {
-			return true
-		}
-		arg := n.Args[0]
-		if arg.Node == nil || len(arg.Attr.Partial()) == 0 || n.Results[0].Block(0).Bytes() > arg.Block(0).Bytes() {
-			return true
-		}
-		followers[arg.Node] = append(followers[arg.Node], n)
-		return false
-	})
-	ordered := make([]*graph.Node, 0, len(nodes))
-	var place func(nodes []*graph.Node)
-	place = func(nodes []*graph.Node) {
-		for _, n := range nodes {
-			ordered = append(ordered, n)
-			place(followers[n])
-		}
-	}
-	place(anchored)
-	return ordered
 }

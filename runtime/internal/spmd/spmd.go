@@ -48,6 +48,8 @@ type partitioner struct {
 	uses  map[*graph.Value]int
 	// wishes lists the layouts in which the users of a value would like it.
 	wishes map[*graph.Value][]*mesh.Attr
+	// constrained marks the values whose wishes include a user's own constraint.
+	constrained map[*graph.Value]bool
 	// copies lists the layouts in which a value exists so far. The first is the one it was made in.
 	copies  map[*graph.Value][]replica
 	regions map[*graph.Node]regionChoice
@@ -61,6 +63,7 @@ type partitioner struct {
 
 func (c *costs) partition(g *graph.Graph, params []*mesh.Attr, o Options) *graph.Graph {
 	p := &partitioner{costs: c, Options: o, graph: g, uses: g.Uses(), wishes: map[*graph.Value][]*mesh.Attr{}, regions: map[*graph.Node]regionChoice{}}
+	p.constrained = map[*graph.Value]bool{}
 	params, results := list.Map(params, c.intern), slices.Clone(o.Results)
 	for i, attr := range results {
 		results[i] = c.intern(attr)
@@ -73,7 +76,7 @@ func (c *costs) partition(g *graph.Graph, params []*mesh.Attr, o Options) *graph
 	p.out = graph.NewBuilder()
 	p.sweepForward(params)
 	out := p.out.Build(list.Map(list.Range(0, len(g.Results)), func(i int) *graph.Value { return p.result(i, results) })...)
-	out.Nodes, out.Draws = hoistShrinking(out.Needed()), g.Draws
+	out.Nodes, out.Draws = schedule(dropUnusedStacks(out)), g.Draws
 	return out
 }
 
@@ -85,8 +88,11 @@ func constrains(g *graph.Graph) bool {
 		if nested, ok := n.Op.(graph.Nested); ok {
 			return slices.ContainsFunc(nested.Regions(), constrains)
 		}
-		_, ok := n.Op.(op.Shard)
-		return ok
+		switch n.Op.(type) {
+		case op.Shard, op.ToBlocks, op.FromBlocks:
+			return true
+		}
+		return false
 	})
 }
 
@@ -108,15 +114,13 @@ func (p *partitioner) sweepForward(params []*mesh.Attr) {
 			p.copies[n.Results[0]] = []replica{{attr: c.results[0]}}
 			continue
 		}
-		for i, v := range p.emit(n, c) {
-			p.copies[n.Results[i]] = []replica{{attr: c.results[i], value: v}}
-		}
+		p.made(n, c, p.emit(n, c))
 	}
 }
 
 func (p *partitioner) sweepBackward() {
 	for v, copies := range p.copies {
-		p.copies[v] = copies[:1]
+		p.copies[v] = []replica{{attr: copies[0].attr}}
 	}
 	for _, n := range slices.Backward(p.graph.Nodes) {
 		if isCheap(n) {
@@ -127,8 +131,10 @@ func (p *partitioner) sweepBackward() {
 			}
 			continue
 		}
+		_, constraint := n.Op.(op.Shard)
 		for i, attr := range p.choose(n, backward).args {
 			p.wish(n.Args[i], attr)
+			p.constrained[n.Args[i]] = p.constrained[n.Args[i]] || constraint
 		}
 	}
 }
@@ -145,7 +151,7 @@ func (p *partitioner) result(i int, fixed []*mesh.Attr) *graph.Value {
 	attr := p.layout(v)
 	if v.Node != nil {
 		p.out.Origin = v.Node.Origin
-		if _, asked := v.Node.Op.(op.Shard); !asked && !p.LeavePending {
+		if !asked(v) && !p.LeavePending {
 			attr = p.intern(attr.Reduced())
 		}
 	}
@@ -153,6 +159,15 @@ func (p *partitioner) result(i int, fixed []*mesh.Attr) *graph.Value {
 		attr = fixed[i]
 	}
 	return p.fetch(v, attr)
+}
+
+// asked reports whether the user has named the layout of a value.
+func asked(v *graph.Value) bool {
+	switch v.Node.Op.(type) {
+	case op.Shard, op.FromBlocks:
+		return true
+	}
+	return false
 }
 
 // layout is the layout that a value was made in.

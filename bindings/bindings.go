@@ -153,13 +153,15 @@ func (m *Module) strict(table *lua.LTable, what string) {
 	table.Metatable = meta
 }
 
-func (m *Module) function(name string, f func(c call) int) *lua.LFunction {
-	return m.thread.NewFunction(func(L *lua.LState) int {
+// function makes a Lua function of f. Kept lists the Lua values that f refers to, so that they count
+// against a memory limit.
+func (m *Module) function(name string, f func(c call) int, kept ...lua.LValue) *lua.LFunction {
+	return m.thread.NewClosure(func(L *lua.LState) int {
 		if caller := m.thread; caller != L {
 			defer func() { m.thread = caller }()
 			m.thread = L
 		}
 		m.machine.Spend(L, stepsPerCall)
 		return f(call{m, L, name})
-	})
+	}, kept...)
 }

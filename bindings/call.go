@@ -3,7 +3,6 @@ package bindings
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -25,20 +24,22 @@ type call struct {
 	name string
 }
 
-func (c call) context() context.Context { return luavm.Context(c.LState) }
+func (c call) context() context.Context { return c.machine.Context(c.LState) }
 
 // check raises an error that starts with the script's position and the name of the function.
 func (c call) check(err error) {
 	if err == nil {
 		return
 	}
-	located := &graph.Error{Err: err}
-	if errors.As(err, &located) && located.Origin.File != "" {
-		luavm.Raise(c.LState, err.Error())
+	located, ok := err.(*graph.Error)
+	if !ok {
+		located = &graph.Error{Err: err}
 	}
-	origin := graph.Origin{Op: cmp.Or(located.Origin.Op, c.name)}
-	origin.File, origin.Line = c.where()
-	luavm.Raise(c.LState, (&graph.Error{Origin: origin, Err: located.Err}).Error())
+	if located.Origin.File == "" {
+		located = &graph.Error{Origin: graph.Origin{Op: cmp.Or(located.Origin.Op, c.name)}, Err: located.Err}
+		located.Origin.File, located.Origin.Line = c.where()
+	}
+	c.machine.Fail(c.LState, located)
 }
 
 func (c call) fail(format string, args ...any) int {

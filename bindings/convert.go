@@ -9,6 +9,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/runtime/client"
 )
 
@@ -39,6 +40,7 @@ func (c call) toGoWithin(v lua.LValue, depth int, budget *int) any {
 	case lua.LNumber:
 		return float64(v)
 	case lua.LString:
+		c.checkText(v, depth, budget)
 		return string(v)
 	case *lua.LUserData:
 		if _, ok := v.Value.(*client.Array); ok || c.classes[reflect.TypeOf(v.Value)] != nil {
@@ -55,7 +57,21 @@ func (c call) checkSize(depth int, budget *int, entries int) {
 		c.fail("a table is nested more than %d deep, or contains itself", maxDepth)
 	}
 	if *budget -= entries + 1; *budget < 0 {
-		c.fail("a table has more than %d entries in all", maxEntries)
+		c.check(limit.Errorf(limit.ErrExceeded, "a table has more than %d entries in all", maxEntries))
+	}
+	// A table that holds another many times takes far more room in Go than in Lua.
+	const bytesPerEntry, checkEvery = 48, 1 << 14
+	if used := maxEntries - *budget; used%checkEvery <= entries && used >= checkEvery {
+		c.check(c.client.Reserve(int64(used) * bytesPerEntry))
+	}
+	c.machine.Spend(c.LState, entries)
+}
+
+// checkText counts a long string inside a table as many entries, since whoever reads it may copy it.
+func (c call) checkText(v lua.LValue, depth int, budget *int) {
+	const bytesPerEntry = 32
+	if text, ok := v.(lua.LString); ok && depth > 0 && len(text) > bytesPerEntry {
+		c.checkSize(depth, budget, len(text)/bytesPerEntry)
 	}
 }
 
@@ -80,6 +96,8 @@ func (c call) tableToGo(table *lua.LTable, depth int, budget *int) any {
 		if !ok || length > 0 {
 			c.fail("a table must be either a list or have only string keys, but has the key %s", c.describe(key))
 		}
+		c.checkSize(depth, budget, 0)
+		c.checkText(name, depth, budget)
 		fields[string(name)] = c.toGoWithin(value, depth, budget)
 	}
 	return fields
@@ -102,6 +120,8 @@ func (m *Module) toLua(value any) lua.LValue {
 	case v.Kind() == reflect.Pointer && v.IsNil():
 		return lua.LNil
 	case meta != nil:
+		_, bytes := weigh(value)
+		m.machine.Spend(m.thread, int(bytes/256))
 		return &lua.LUserData{Value: value, Metatable: meta}
 	case v.CanInt():
 		return lua.LNumber(v.Int())
@@ -112,6 +132,7 @@ func (m *Module) toLua(value any) lua.LValue {
 	case v.Kind() == reflect.Bool:
 		return lua.LBool(v.Bool())
 	case v.Kind() == reflect.String:
+		m.machine.ReserveString(m.thread, int64(v.Len()))
 		return lua.LString(v.String())
 	default:
 		return m.tableOf(v)
@@ -121,6 +142,7 @@ func (m *Module) toLua(value any) lua.LValue {
 func (m *Module) tableOf(v reflect.Value) *lua.LTable {
 	switch v.Kind() {
 	case reflect.Slice:
+		m.machine.Spend(m.thread, v.Len())
 		table := m.thread.CreateTable(v.Len(), 0)
 		for i := range v.Len() {
 			table.RawSetInt(i+1, m.toLua(v.Index(i).Interface()))

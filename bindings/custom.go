@@ -76,6 +76,7 @@ func (m *Module) custom(name string) *customOp {
 func (m *Module) current(name string) call { return call{m, m.thread, name} }
 
 func (m *Module) setForward(o *customOp, f lua.LValue) {
+	m.keep("the forward function of "+o.Name(), f)
 	if o.results = nil; f == nil {
 		o.SetForward(nil)
 		return
@@ -89,6 +90,7 @@ func (m *Module) setForward(o *customOp, f lua.LValue) {
 
 // setGradient hands f the one result and its gradient or, if there are several, a list of each.
 func (m *Module) setGradient(o *customOp, f lua.LValue) {
+	m.keep("the gradient of "+o.Name(), f)
 	if f == nil {
 		o.SetGradient(nil)
 		return

@@ -2,11 +2,11 @@ package bindings
 
 import (
 	"reflect"
-	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/reference"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/op"
@@ -15,9 +15,6 @@ import (
 
 // operators maps each arithmetic metamethod to its op.
 var operators = map[string]string{"__add": "add", "__sub": "sub", "__mul": "mul", "__div": "true_div", "__mod": "mod", "__pow": "pow", "__unm": "neg"}
-
-// notTensors lists the first arguments that keep an op from being a method too.
-var notTensors = []string{"data", "text", "shape", "start", "rows", "spec", "xs"}
 
 func (m *Module) openTensors() {
 	refuse := func(advice string) func(call, *client.Array) int {
@@ -30,8 +27,12 @@ func (m *Module) openTensors() {
 		"layout": func(c call, a *client.Array) int { return c.push(a.Layout()) },
 		"size":   size, "device": deviceOf, "item": item,
 
-		"totable":   func(c call, a *client.Array) int { return c.push(c.nested(c.fetch(a))) },
-		"bytes":     func(c call, a *client.Array) int { return c.push(string(tensor.Data[byte](c.fetch(a)))) },
+		"totable": func(c call, a *client.Array) int { return c.push(c.nested(c.fetch(a))) },
+		"bytes": func(c call, a *client.Array) int {
+			data := tensor.Data[byte](c.fetch(a))
+			c.machine.ReserveString(c.LState, int64(len(data)))
+			return c.push(lua.LString(data))
+		},
 		"dist_attr": func(c call, a *client.Array) int { return c.push(a.Attr()) },
 		"shards":    func(c call, a *client.Array) int { return c.result(c.client.Shards(a)) },
 		"storage": func(c call, a *client.Array) int {
@@ -50,7 +51,7 @@ func (m *Module) openTensors() {
 		def, _ := op.Lookup(name)
 		f := m.function(name, func(c call) int { return c.apply(def, c.GetTop()) })
 		m.set(name, f)
-		if first, _, _ := strings.Cut(def.Signature, ","); !strings.Contains(name, ".") && !slices.Contains(notTensors, first) {
+		if reference.IsMethod(def) {
 			table.RawSetString(name, f)
 		}
 	}
@@ -66,6 +67,7 @@ func (m *Module) openTensors() {
 		}
 		return c.apply(index, 2)
 	}))
+	m.tensors.RawSetString("__unordered", lua.LString("<, <=, > and >= cannot compare a tensor; use x:lt(y) and its like, or x:item() for a number"))
 	m.tensors.RawSetString("__concat", m.function("", func(c call) int {
 		return c.fail(".. cannot join a tensor; use tostring(x) or x:item() for text, or tl.concat for tensors")
 	}))
@@ -88,9 +90,9 @@ func (m *Module) openTensors() {
 
 // apply calls an op on the first arguments.
 func (c call) apply(def *op.Def, count int) int {
-	args := make([]any, count)
-	for i := range args {
-		args[i] = c.toGo(c.Get(i + 1))
+	args := make([]any, 0, 4) // On the stack, for most ops.
+	for i := range count {
+		args = append(args, c.toGo(c.Get(i+1)))
 	}
 	results, err := c.client.Call(c.context(), def.Name, args...)
 	if def.List {
@@ -150,6 +152,7 @@ func (c call) nested(x *tensor.Tensor) lua.LValue {
 	}
 	const bytesPerEntry = 24
 	c.check(c.client.Reserve(int64(entries) * bytesPerEntry))
+	c.machine.Spend(c.LState, entries)
 	values := x.Floats()
 	var build func(shape tensor.Shape) lua.LValue
 	build = func(shape tensor.Shape) lua.LValue {

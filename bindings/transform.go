@@ -21,7 +21,7 @@ func (m *Module) openTransforms() {
 				in := c.gather(c.from(1)...)
 				results, err := c.client.Checkpoint(c.context(), c.lift(f, in, &out), in.arrays...)
 				return c.deliver(out, results, err)
-			}))
+			}, f))
 		},
 		"trace": func(c call) int {
 			traced, in := &computation{}, c.gather(c.from(2)...)
@@ -33,6 +33,7 @@ func (m *Module) openTransforms() {
 			in := c.gather(c.from(2)...)
 			r, err := c.client.Simulate(c.lift(c.arg(1, "f").callable(), in, &forest{}), in.arrays...)
 			c.check(err)
+			in.nameRemedies(r)
 			c.report = r
 			return c.push(r)
 		},
@@ -81,7 +82,7 @@ func jit(c call) int {
 			return s.results.arrays, s, nil
 		})
 		return c.deliver(s.results, results, err)
-	}))
+	}, f))
 }
 
 // gradient returns a function that gives the gradient of f by its first argument, after the value
@@ -107,7 +108,7 @@ func (c call) gradient(withValue bool) int {
 			values = values[1:]
 		}
 		return pushAll(c, values, nil)
-	}))
+	}, f))
 }
 
 // tensorOrSelf makes a 0-d tensor of a number or a boolean.

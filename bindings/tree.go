@@ -38,6 +38,7 @@ func (c call) flatten(v lua.LValue) tree {
 func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *int) *branch {
 	table, ok := v.(*lua.LTable)
 	if !ok {
+		c.checkText(v, depth, budget)
 		*leaves = append(*leaves, v)
 		return nil
 	}
@@ -56,7 +57,14 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 		t, _ := y.(lua.LString)
 		return cmp.Or(int(x.Type()-y.Type()), cmp.Compare(m, n), cmp.Compare(s, t))
 	})
-	b.children = list.Map(b.keys, func(key lua.LValue) *branch { return c.takeApart(table.RawGet(key), leaves, depth+1, budget) })
+	b.children = list.Map(b.keys, func(key lua.LValue) *branch {
+		before := len(*leaves)
+		child := c.takeApart(table.RawGet(key), leaves, depth+1, budget)
+		for range max(len(*leaves)-before, 1) { // The path of each leaf repeats the key.
+			c.checkText(key, depth+1, budget)
+		}
+		return child
+	})
 	return b
 }
 

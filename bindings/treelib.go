@@ -65,6 +65,7 @@ func unflatten(c call) int {
 		return c.push(flat.RawGetString(""))
 	}
 	root := c.CreateTable(0, 0)
+	c.Push(root) // On the stack it counts against a memory limit as it grows.
 	made := map[lua.LValue]bool{}
 	for _, path := range paths {
 		table, steps := root, strings.Split(path, ".")
@@ -73,6 +74,8 @@ func unflatten(c call) int {
 			if n, err := strconv.Atoi(step); err == nil && n >= 0 && n < maxListed && strconv.Itoa(n) == step {
 				key = lua.LNumber(n + 1)
 			}
+			c.machine.ReserveKey(c.LState, table, key)
+			c.machine.Spend(c.LState, stepsPerCall)
 			switch child := table.RawGet(key); {
 			case child != lua.LNil && (!made[child] || i == len(steps)-1):
 				c.fail("%q is both a leaf and a table", strings.Join(steps[:i+1], "."))
@@ -88,5 +91,5 @@ func unflatten(c call) int {
 			}
 		}
 	}
-	return c.push(root)
+	return 1
 }

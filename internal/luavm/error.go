@@ -21,7 +21,7 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// Unwrap returns the context's error after a cancellation.
+// Unwrap returns the Go error behind it, if any, such as the context's after a cancellation.
 func (e *Error) Unwrap() error { return e.cause }
 
 // Exit is the error of a Call that os.exit ended. The process goes on.

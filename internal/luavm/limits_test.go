@@ -103,15 +103,25 @@ func TestSandboxAllowsOrdinaryWork(t *testing.T) {
 	}
 }
 
-func TestSandboxAsksBeforeALargeString(t *testing.T) {
-	reserve := func(bytes int64) error {
-		if bytes > 1e6 {
-			return errors.New("over budget")
-		}
-		return nil
+func TestAccountCountsWhatIsReachable(t *testing.T) {
+	const most = 4 << 20
+	for source, want := range map[string]string{
+		"local s = ('x'):rep(3e6) return (pcall(function() return s .. 'y' end))":                                            "[false]",
+		"local s, t = ('x'):rep(3e6), {} for i = 1, 100 do t[i] = s end return #('y'):rep(5e5)":                              "[500000]",
+		"local t = {} for i = 1, 20 do t[i] = ('x'):rep(1e6):sub(1, 100) end return #t":                                      "[20]",
+		"local f = ('x'):rep(3e6):gmatch 'x' return (pcall(string.rep, 'y', 3e6))":                                           "[false]",
+		"local f = coroutine.wrap(function(s) coroutine.yield() end) f(('x'):rep(3e6)) return (pcall(string.rep, 'y', 3e6))": "[false]",
+	} {
+		vm := newVM(t, luavm.Options{})
+		m := luavm.Of(vm.State())
+		m.LimitMemory(luavm.Account{Limit: most, Weigh: func(any) (any, int64) { return nil, 0 }, Reserve: func(bytes int64) error {
+			if m.Size(true)+bytes > most {
+				return errors.New("over budget")
+			}
+			return nil
+		}})
+		wantResults(t, vm, source, want)
 	}
-	vm := newVM(t, luavm.Options{Sandbox: &luavm.Sandbox{Reserve: reserve}})
-	wantResults(t, vm, "local s = ('x'):rep(6e5) return #s, pcall(function() return s .. s end)", "[600000 false case:1: over budget]")
 }
 
 func TestSandboxReachesOnlyItsFiles(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tlua/tlua/internal/luavm/library"
 	"github.com/tlua/tlua/internal/luavm/machine"
+	"github.com/tlua/tlua/internal/luavm/peek"
 	"github.com/tlua/tlua/internal/luavm/syntax"
 )
 
@@ -35,10 +36,7 @@ type Sandbox struct {
 	Steps       int64 // instructions in one Call: 500 million
 	SourceBytes int64 // length of a chunk: 8 MiB
 	StringBytes int64 // length of a string: 128 MiB
-	HeapBytes   int64 // growth of the whole process's heap during one Call: 1 GiB
-	// Reserve, if set, is asked before a string or array of 64 KiB or more is
-	// built in one step. It is not told when the memory is free again.
-	Reserve func(bytes int64) error
+	HeapBytes   int64 // growth of the whole process's heap during one Call, beyond any Account: 1 GiB
 }
 
 // VM is one Lua state. It is for one goroutine at a time, and shares nothing with other VMs.
@@ -47,7 +45,10 @@ type VM struct {
 	library *library.Library
 }
 
-// New returns a VM with the standard library loaded.
+// Check reports whether the gopher-lua in this program is one that luavm can work with.
+func Check() error { return peek.Check() }
+
+// New returns a VM with the standard library loaded. [Check] must pass.
 func New(options Options) *VM {
 	host := library.Host{Stdin: options.Stdin, Stdout: options.Stdout, Stderr: options.Stderr, Getenv: options.Getenv}
 	limits := machine.Trusted()
@@ -58,7 +59,6 @@ func New(options Options) *VM {
 			SourceBytes: cmp.Or(max(sandbox.SourceBytes, 0), 8<<20),
 			StringBytes: cmp.Or(max(sandbox.StringBytes, 0), 128<<20),
 			HeapBytes:   cmp.Or(max(sandbox.HeapBytes, 0), 1<<30),
-			Reserve:     sandbox.Reserve,
 		}
 	}
 	m := machine.New(limits)
@@ -86,13 +86,21 @@ func (vm *VM) Call(ctx context.Context, fn lua.LValue, args ...lua.LValue) ([]lu
 		const message = "the Lua state is closed"
 		return nil, &Error{Value: lua.LString(message), Message: message}
 	}
-	results, err := vm.machine.Call(ctx, fn, args)
+	return Call(ctx, vm.machine, fn, args...)
+}
+
+// Call is [VM.Call] for any machine.
+func Call(ctx context.Context, m *Machine, fn lua.LValue, args ...lua.LValue) ([]lua.LValue, error) {
+	results, err := m.Call(ctx, fn, args)
 	return results, publish(err)
 }
 
 // Load compiles a chunk, to be called name in messages. L may be a host's own
 // state. An error is an *Error.
 func Load(L *lua.LState, name, source string) (*lua.LFunction, error) {
+	if err := Check(); err != nil {
+		return nil, err
+	}
 	fn, err := machine.Of(L).LoadFile(L, name, source)
 	return fn, publish(err)
 }
@@ -105,7 +113,16 @@ func Incomplete(err error) bool {
 
 // Context returns the context of the running Call. On a host's own state it is
 // that state's context, or else context.Background.
-func Context(L *lua.LState) context.Context { return machine.Context(L) }
+func Context(L *lua.LState) context.Context { return Of(L).Context(L) }
+
+// Machine is what a Go function needs of the state that runs it: its context, limits and errors.
+type Machine = machine.Machine
+
+// Account is a memory limit, for [Machine.LimitMemory].
+type Account = machine.Account
+
+// Of returns the machine of L, which may be a host's own state.
+func Of(L *lua.LState) *Machine { return machine.Of(L) }
 
 // Caller returns the position of the innermost Lua frame whose chunk name skip
 // does not reject; failing that, of the innermost one rejected; failing that,

@@ -182,7 +182,10 @@ func TestCancellationCannotBeCaught(t *testing.T) {
 func TestContextIsTheCallers(t *testing.T) {
 	for _, sandbox := range []*luavm.Sandbox{nil, {}} {
 		vm := newVM(t, luavm.Options{Sandbox: sandbox})
-		vm.State().Register("same", func(L *lua.LState) int { L.Push(lua.LBool(luavm.Context(L) == t.Context())); return 1 })
+		vm.State().Register("same", func(L *lua.LState) int {
+			L.Push(lua.LBool(luavm.Context(L).Done() == t.Context().Done()))
+			return 1
+		})
 		wantResults(t, vm, "return same(), coroutine.wrap(same)()", "[true true]")
 	}
 }

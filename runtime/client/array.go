@@ -1,7 +1,9 @@
 package client
 
 import (
+	"encoding/binary"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -52,7 +54,15 @@ func newForm(t tensor.Type, attr *mesh.Attr, name string, backend *device.Backen
 			f.device = backend.DeviceName(attr.Mesh().IDs()[0])
 		}
 	}
-	f.key = fmt.Sprintf("%v %v %s %p;", t, attr, f.device, backend)
+	key := append(make([]byte, 0, 64), byte(t.DType), byte(t.Rank()))
+	for _, size := range t.Shape {
+		key = binary.AppendUvarint(key, uint64(size))
+	}
+	if attr != nil {
+		key = append(key, attr.String()...)
+	}
+	key = binary.AppendUvarint(append(key, 0), uint64(reflect.ValueOf(backend).Pointer()))
+	f.key = string(append(append(key, f.device...), ';'))
 	return f
 }
 
@@ -126,6 +136,15 @@ func (a *Array) String() string {
 		text += ", " + a.attr.String()
 	}
 	return text
+}
+
+// checkGiven refuses the nil arrays that a host may pass.
+func checkGiven(arrays ...*Array) {
+	for i, a := range arrays {
+		if a == nil || a.form == nil {
+			fail("array %d is nil", i)
+		}
+	}
 }
 
 func (a *Array) checkUsable() {

@@ -23,22 +23,37 @@ func (c *Client) Call(ctx context.Context, name string, args ...any) (results []
 	defer c.finish(name, &err)
 	var few [4]*Array
 	arrays := appendArrays(few[:0], args)
-	eagerly := spmd.Options{LeavePending: true}
 	if c.traceFor(arrays) != nil || c.customs[name] != nil {
-		return c.stage(ctx, name, arrays, eagerly, func(t *trace) []*graph.Value { return t.apply(name, args, t.values(arrays)) }), nil
+		return c.stageCall(ctx, name, slices.Clone(args)), nil
 	}
-	key := appendKey(append(append(c.scratch[:0], name...), 0), args)
-	c.scratch = key
-	e, ok := c.eager.Get(string(key))
-	if !ok || e.current != c.backend {
-		text := string(key)
-		t := c.newTrace(graph.Origin{Op: name}) // With no position, since other lines will share it.
-		e = t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.apply(name, args, params) }).compileFor(arrays, eagerly)
-		if len(text) <= maxKey {
-			c.eager.Add(text, e)
-		}
+	c.scratch = appendKey(append(append(c.scratch[:0], name...), 0), args)
+	e := c.eager[string(c.scratch)]
+	if e == nil || e.current != c.backend {
+		e = c.compileCall(string(c.scratch), name, slices.Clone(args))
 	}
 	return e.run(ctx, arrays), nil
+}
+
+var eagerly = spmd.Options{LeavePending: true}
+
+// stageCall and compileCall stand apart, and take a copy of args, so that a call whose program is
+// known allocates little.
+func (c *Client) stageCall(ctx context.Context, name string, args []any) []*Array {
+	arrays := appendArrays(nil, args)
+	return c.stage(ctx, name, arrays, eagerly, func(t *trace) []*graph.Value { return t.apply(name, args, t.values(arrays)) })
+}
+
+func (c *Client) compileCall(key, name string, args []any) *Executable {
+	arrays := appendArrays(nil, args)
+	t := c.newTrace(graph.Origin{Op: name}) // With no position, since other lines will share it.
+	e := t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.apply(name, args, params) }).compileFor(arrays, eagerly)
+	if len(c.eager) >= eagerPrograms { // Those in use are soon compiled again.
+		clear(c.eager)
+	}
+	if len(key) <= maxKey {
+		c.eager[key] = e
+	}
+	return e
 }
 
 // apply adds a call to the trace, with the given values in place of the arrays among args.

@@ -2,6 +2,7 @@
 // places, partitions and compiles programs, and then runs or simulates them.
 //
 // A [Client] and its arrays are for one goroutine at a time. An [Executable] may run on many.
+// Bad input is an error, never a panic; but a panic in the caller's own [Func] reaches the caller.
 package client
 
 import (
@@ -11,9 +12,9 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/pbnjay/memory"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/workers"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
@@ -22,12 +23,21 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
+// ErrOutOfMemory is the kind of error that comes from a full device, a full machine or [Options.MemoryLimit].
+var ErrOutOfMemory = limit.ErrMemory
+
 // Options configure a [Client]. The zero value is ready for use.
 type Options struct {
 	// Threads is how many compute at once. Zero is GOMAXPROCS. Results do not depend on it.
 	Threads int
-	// MemoryLimit, unless zero, bounds the bytes of the client's tensors, on all devices together.
+	// MemoryLimit, unless zero, bounds the bytes of the client's tensors, on all devices together,
+	// and of its programs.
 	MemoryLimit int64
+	// Besides returns the bytes that count against MemoryLimit besides those, such as a script's strings.
+	// Any goroutine may ask for a quick upper bound; only the client's own asks for a recount.
+	Besides func(recount bool) int64
+	// MaxOps, unless zero, bounds the ops of one program.
+	MaxOps int
 	// Where returns the script position to which a call is attributed.
 	Where func() (file string, line int)
 	// Warn receives advice, such as that a jitted function is traced again and again.
@@ -41,10 +51,12 @@ type Client struct {
 	pool    *workers.Pool
 	machine *exec.Machine
 	ledger  ledger
+	budget  budget
 
 	// active is the trace that calls are staged in, or nil when they run at once.
 	active  *trace
-	eager   *simplelru.LRU[string, *Executable]
+	depth   int // how many traced functions are running
+	eager   map[string]*Executable
 	scratch []byte
 	customs map[string]*CustomOp
 
@@ -57,10 +69,12 @@ const eagerPrograms = 4096
 
 // New returns a client whose new arrays go on a backend. Its random stream starts from seed 0.
 func New(backend *device.Backend, options Options) *Client {
-	c := &Client{options: options, backend: backend, customs: map[string]*CustomOp{}, stream: op.Seed(0)}
+	c := &Client{options: options, backend: backend, eager: map[string]*Executable{}, customs: map[string]*CustomOp{}, stream: op.Seed(0)}
 	c.pool = workers.New(cmp.Or(options.Threads, runtime.GOMAXPROCS(0)))
 	c.machine = &exec.Machine{Heap: exec.Heap{Capacity: int64(memory.TotalMemory())}, Threads: c.pool}
-	c.eager, _ = simplelru.NewLRU[string, *Executable](eagerPrograms, nil) // The size is valid.
+	if c.limited() {
+		c.machine.Reserve = func(bytes int64) error { return c.check(bytes, anyone) }
+	}
 	return c
 }
 
@@ -96,6 +110,9 @@ func (c *Client) SetRandomState(state *tensor.Tensor) error {
 	if c.Tracing() {
 		return errStreamTraced
 	}
+	if state == nil {
+		return errors.New("the state of the random stream is nil")
+	}
 	if !state.Type().Equal(tensor.Type{DType: tensor.U64}) {
 		return fmt.Errorf("a state of the random stream is u64[], got %v", state.Type())
 	}
@@ -129,6 +146,16 @@ func recovered(failure any, err *error) {
 
 // catch is deferred by an entry point that has no op to blame.
 func catch(err *error) { recovered(recover(), err) }
+
+// catchAll is deferred by an entry point that calls no script, so that any panic is a device's.
+func catchAll(err *error) {
+	switch failure := recover().(type) {
+	case nil, *graph.Error, runtime.Error:
+		recovered(failure, err)
+	default:
+		*err = fmt.Errorf("the device panicked: %v", failure)
+	}
+}
 
 // finish is deferred by an entry point, and blames the current call for an error that names no
 // script line.

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
@@ -52,9 +53,17 @@ func (comp *Computation) compile(backend *device.Backend, args []*Array, o spmd.
 	if err := place.Plan(g, backend); err != nil {
 		return nil, err
 	}
-	c := comp.client
-	return &Executable{client: c, source: comp, captured: comp.captured, backend: backend, current: c.backend, graph: spmd.Partition(g, o)}, nil
+	c, distributed := comp.client, spmd.Partition(g, o)
+	if checkPasses {
+		if err := errors.Join(g.Check(), distributed.Check()); err != nil {
+			return nil, err
+		}
+	}
+	return &Executable{client: c, source: comp, captured: comp.captured, backend: backend, current: c.backend, graph: distributed}, nil
 }
+
+// checkPasses has the checker look at what each pass makes. The package's tests set it.
+var checkPasses bool
 
 // compileFor compiles for the backend of the arguments that the program was traced on.
 func (comp *Computation) compileFor(args []*Array, o spmd.Options) *Executable {
@@ -74,10 +83,11 @@ func (comp *Computation) Compile(backend *device.Backend) (e *Executable, err er
 	if e, err = comp.compile(backend, nil, spmd.Options{}); err != nil {
 		return nil, err
 	}
-	return e, e.prepare()
+	return e, e.prepare(context.Background(), owner)
 }
 
 func (comp *Computation) checkTypes(args []*Array) {
+	checkGiven(args...)
 	params := comp.params()
 	if len(args) != len(params) {
 		fail("the computation takes %d arguments, got %d", len(params), len(args))
@@ -116,7 +126,8 @@ func (comp *Computation) Call(ctx context.Context, backend *device.Backend, args
 		must(err)
 		comp.compiled, comp.key = e, key
 	}
-	return comp.compiled.Run(ctx, args...)
+	comp.compiled.checkArguments(args)
+	return comp.compiled.run(ctx, args), nil
 }
 
 func appendForms(key []byte, arrays []*Array) []byte {

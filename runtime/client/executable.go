@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
@@ -14,6 +15,7 @@ import (
 	"github.com/tlua/tlua/runtime/internal/simulate"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/place"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Executable is a computation compiled for a backend. It may run on many goroutines at once.
@@ -33,8 +35,10 @@ type Executable struct {
 	mutex   sync.Mutex
 	ready   atomic.Bool
 	program *exec.Program
-	demand  demand
-	forms   []*form
+	peak    simulate.HighWater
+	// hostPeak is the most that a run holds on all devices together, under a memory limit.
+	hostPeak int64
+	forms    []*form
 }
 
 // visible leaves the random stream out of the parameters or results of a graph.
@@ -76,7 +80,7 @@ func (e *Executable) checkMeshes(g *graph.Graph) error {
 }
 
 // prepare compiles for the devices. It may trace custom ops, and so call back into a script.
-func (e *Executable) prepare() error {
+func (e *Executable) prepare(ctx context.Context, by caller) error {
 	if e.ready.Load() {
 		return nil
 	}
@@ -89,30 +93,73 @@ func (e *Executable) prepare() error {
 	if e.graph.Draws {
 		donated = append([]bool{false}, donated...)
 	}
-	e.demand = demand{backend: e.backend, peak: simulate.Peak(e.graph, e.backend, donated)}
-	if e.client.options.MemoryLimit > 0 {
-		e.demand.host = simulate.HostPeak(e.graph)
+	e.peak = simulate.Peak(e.graph, e.backend, donated)
+	if e.client.limited() {
+		e.hostPeak = simulate.HostPeak(e.graph)
 	}
 	e.forms = list.Map(visible(e.graph, e.graph.Results), func(v *graph.Value) *form { return newForm(v.Type, v.Attr, v.Device, e.backend) })
-	if err := e.admit(); err != nil { // Before a device plans for it.
+	bytes, steps := compileCost(e.graph)
+	if err := cmp.Or(limit.StepsOf(ctx).Spend(steps), e.client.check(bytes, by)); err != nil {
 		return err
 	}
+	if err := e.admit(by); err != nil { // Before a device plans for it.
+		return err
+	}
+	e.dismiss()
 	e.program = exec.Compile(e.graph, e.backend)
 	e.ready.Store(true)
 	return nil
 }
 
-func (e *Executable) admit() error {
-	if err := e.client.admit(e.demand); err != nil {
-		return &graph.Error{Origin: e.demand.peak.Origin, Err: err}
+// admit finds room for one run, which lasts until dismiss.
+func (e *Executable) admit(by caller) error {
+	c := e.client
+	err := c.ledger.admit(e.backend, &e.peak)
+	if err == nil && c.limited() {
+		err = c.setAside(e.hostPeak, by, &e.peak)
+	}
+	if err != nil {
+		return &graph.Error{Origin: e.peak.Origin, Err: err}
 	}
 	return nil
+}
+
+func (e *Executable) dismiss() {
+	if e.client.limited() {
+		e.client.budget.release(e.hostPeak)
+	}
 }
 
 // Run computes the results for arguments of the types, layouts and devices that e was compiled for.
 // It never calls a script, and never moves an argument.
 func (e *Executable) Run(ctx context.Context, args ...*Array) (results []*Array, err error) {
-	defer catch(&err)
+	defer catchAll(&err)
+	e.checkArguments(args)
+	return e.runFor(ctx, anyone, args), nil
+}
+
+// Call is [Executable.Run] on tensors, for a program with no sharded parameter or result. Each
+// argument is taken to be on the device of its parameter. Nothing is copied.
+func (e *Executable) Call(ctx context.Context, args ...*tensor.Tensor) (results []*tensor.Tensor, err error) {
+	defer catchAll(&err)
+	params, arrays := visible(e.graph, e.graph.Params), make([]*Array, len(args))
+	for i, x := range args {
+		name := device.HostName
+		if i < len(params) {
+			name = params[i].Device
+		}
+		arrays[i] = e.client.put(x, name, e.backend)
+	}
+	e.checkArguments(arrays)
+	return list.Map(e.runFor(ctx, anyone, arrays), func(a *Array) *tensor.Tensor {
+		if a.attr != nil {
+			fail("a result is sharded (%v); unshard it in the program, or use Run", a)
+		}
+		return alias(a.shared()[0])
+	}), nil
+}
+
+func (e *Executable) checkArguments(args []*Array) {
 	e.source.checkTypes(args)
 	for i, p := range visible(e.graph, e.graph.Params)[:len(args)] {
 		switch a := args[i]; {
@@ -126,11 +173,15 @@ func (e *Executable) Run(ctx context.Context, args ...*Array) (results []*Array,
 			fail("argument %d is on backend %s but computation will be executed on backend %s", i, a.backend.Name, e.backend.Name)
 		}
 	}
-	return e.run(ctx, args), nil
 }
 
 func (e *Executable) run(ctx context.Context, args []*Array) []*Array {
-	c, inputs := e.client, make([]exec.Blocks, 0, len(e.graph.Params))
+	return e.runFor(ctx, owner, args)
+}
+
+func (e *Executable) runFor(ctx context.Context, by caller, args []*Array) []*Array {
+	var few [4]exec.Blocks
+	c, inputs := e.client, slices.Grow(few[:0], len(e.graph.Params))
 	if e.graph.Draws {
 		inputs = append(inputs, nil)
 	}
@@ -143,14 +194,20 @@ func (e *Executable) run(ctx context.Context, args []*Array) []*Array {
 	if slices.ContainsFunc(visible(e.graph, inputs), func(b exec.Blocks) bool { return b == nil }) {
 		return list.Map(visible(e.graph, e.graph.Results), func(v *graph.Value) *Array { return &Array{form: newForm(v.Type, v.Attr, "", nil)} })
 	}
-	must(e.prepare())
-	must(e.admit())
+	must(e.prepare(ctx, by))
+	must(e.admit(by))
+	defer e.dismiss()
 	if e.graph.Draws { // Runs that draw take turns, so that no two draw the same.
 		c.streamMutex.Lock()
 		defer c.streamMutex.Unlock()
 		inputs[0] = exec.Blocks{c.stream}
 	}
 	outcome, err := e.program.Run(ctx, c.machine, inputs)
+	if err != nil && ctx.Err() != nil { // An abandoned kernel may still read the arguments, so none may be recycled.
+		for _, a := range slices.Concat(args, e.captured) {
+			a.exclusive.Store(false)
+		}
+	}
 	must(err)
 	if e.graph.Draws {
 		c.stream = outcome.Results[0][0]

@@ -14,11 +14,21 @@ import (
 )
 
 // Put makes an array of a tensor, without a copy, on the current backend's first device.
-func (c *Client) Put(x *tensor.Tensor) *Array {
-	a := &Array{form: newForm(x.Type(), nil, c.backend.DeviceName(0), c.backend), blocks: exec.Blocks{x}}
+// It returns nil for a tensor that is nil or was not made by package tensor.
+func (c *Client) Put(x *tensor.Tensor) *Array { return c.put(x, c.backend.DeviceName(0), c.backend) }
+
+func (c *Client) put(x *tensor.Tensor, name string, backend *device.Backend) *Array {
+	if x == nil || len(tensor.Data[byte](x)) != x.Type().Bytes() {
+		return nil
+	}
+	a := &Array{form: newForm(x.Type(), nil, name, backend), blocks: exec.Blocks{alias(x)}}
 	c.record(a)
 	return a
 }
+
+// alias returns another tensor on the same memory. Tensors cross to and from the host as aliases, so
+// that one that only the host keeps counts against no limit.
+func alias(x *tensor.Tensor) *tensor.Tensor { return x.View(x.Type(), 0) }
 
 // Assemble makes an array on the current backend from its blocks, which it asks for one at a time,
 // and once for each set of replicas. Attr may be nil, but must have no reduction pending.
@@ -70,13 +80,14 @@ func checkMesh(attr *mesh.Attr, backend *device.Backend) error {
 // Fetch returns the whole value of a concrete array. It copies only what is sharded.
 func (c *Client) Fetch(ctx context.Context, a *Array) (x *tensor.Tensor, err error) {
 	defer catch(&err)
+	checkGiven(a)
 	if a.Concrete() && a.attr != nil {
 		defer c.suspend()()
 		whole, err := c.Call(ctx, "unshard", a)
 		must(err)
 		a = whole[0]
 	}
-	return a.shared()[0], nil
+	return alias(a.shared()[0]), nil
 }
 
 // suspend stops tracing until the function that it returns is called.
@@ -101,6 +112,7 @@ func (c *Client) Storage(ctx context.Context, a *Array) (*tensor.Tensor, error) 
 // Shards returns each device's block of a concrete array, in mesh order.
 func (c *Client) Shards(a *Array) (shards []*Array, err error) {
 	defer catch(&err)
+	checkGiven(a)
 	for position, block := range a.shared() {
 		name := a.device
 		if a.attr != nil {

@@ -58,6 +58,7 @@ func (j *Jit[T]) Call(ctx context.Context, args []Argument, f func(arrays []*Arr
 	var arrays []*Array
 	key := c.scratch[:0]
 	for _, arg := range args {
+		checkGiven(arg.Arrays...)
 		arrays, key = append(arrays, arg.Arrays...), arg.appendKey(key)
 	}
 	c.scratch = key

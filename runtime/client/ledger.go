@@ -2,15 +2,15 @@ package client
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"weak"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/units"
 	"github.com/tlua/tlua/runtime/device"
@@ -19,8 +19,7 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// trackedBytes is the size from which an array counts against its device's memory. Under a memory
-// limit, every array counts.
+// trackedBytes is the size from which an array counts against its device's memory.
 const trackedBytes = 64 << 10
 
 // ledger knows which arrays are alive. Lua frees nothing itself, so an array holds its memory until
@@ -28,9 +27,9 @@ const trackedBytes = 64 << 10
 type ledger struct {
 	mutex   sync.Mutex
 	entries []entry
-	// device bounds what any one device holds, and host is what all hold together.
-	device, host int64
-	sweepAt      int
+	// bound is at least what any one device holds.
+	bound   atomic.Int64
+	sweepAt int
 }
 
 type entry struct {
@@ -43,16 +42,11 @@ func (f *form) blockBytes(position int) int64 {
 	return int64(f.attr.Block(f.typ.Shape, position).Shape.Size() * f.typ.DType.Size())
 }
 
-// hostBytes is the memory behind all the blocks, of which replicas share one.
-func (f *form) hostBytes() int64 {
-	if partial := f.attr.Partial(); len(partial) > 0 {
-		return int64(f.typ.Bytes() * f.attr.Mesh().Parts(partial))
-	}
-	return int64(f.typ.Bytes())
-}
-
 func (c *Client) record(a *Array) {
-	if c.options.MemoryLimit == 0 && (a.backend.Kind == "cpu" || a.typ.Bytes() < trackedBytes) {
+	if c.limited() {
+		c.budget.charge(a.blocks...)
+	}
+	if a.backend.Kind == "cpu" || a.typ.Bytes() < trackedBytes {
 		return
 	}
 	l := &c.ledger
@@ -65,13 +59,15 @@ func (c *Client) record(a *Array) {
 }
 
 func (l *ledger) add(e entry) {
-	l.entries, l.device, l.host = append(l.entries, e), l.device+e.blockBytes(0), l.host+e.hostBytes()
+	l.entries = append(l.entries, e)
+	l.bound.Add(e.blockBytes(0))
 }
 
 // sweep forgets the dead, and counts once the arrays that are the same buffer.
 func (l *ledger) sweep() {
 	entries, seen := l.entries, map[weak.Pointer[tensor.Tensor]]bool{}
-	l.entries, l.device, l.host = nil, 0, 0
+	l.entries = nil
+	l.bound.Store(0)
 	for _, e := range entries {
 		if e.alive.Value() != nil && !seen[e.alive] {
 			seen[e.alive] = true
@@ -104,55 +100,39 @@ func (l *ledger) fullest(backend *device.Backend) (name string, bytes int64, val
 	return name, totals[name], held[name]
 }
 
-// demand is the memory that a run needs beyond its arguments.
-type demand struct {
-	backend *device.Backend
-	peak    simulate.HighWater
-	// host is the most that it holds on all devices together.
-	host int64
-}
-
-// admit reports whether a run fits its devices and the memory limit, beside the live arrays.
-func (c *Client) admit(d demand) error {
-	l, limit := &c.ledger, c.options.MemoryLimit
-	extra := d.peak.Bytes - d.peak.Memory.Arguments
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	overLimit := func() bool { return limit > 0 && l.host+d.host > limit }
-	if max(l.device, d.peak.Memory.Arguments)+extra <= d.peak.Capacity && !overLimit() {
+// admit reports whether a run, of which peak is the fullest moment, fits its devices beside the live arrays.
+func (l *ledger) admit(backend *device.Backend, peak *simulate.HighWater) error {
+	extra := peak.Bytes - peak.Memory.Arguments
+	if max(l.bound.Load(), peak.Memory.Arguments)+extra <= peak.Capacity {
 		return nil
 	}
 	runtime.GC()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
 	l.sweep()
-	name, resident, values := l.fullest(d.backend)
-	values = append(values, list.Filter(d.peak.Largest, func(v report.Value) bool { return !strings.HasPrefix(v.What, "an argument") })...)
-	switch needed := max(resident, d.peak.Memory.Arguments) + extra; {
-	case needed > d.peak.Capacity:
-		return outOfMemory(fmt.Sprintf("%s needs %s and has %s", name, size(needed), size(d.peak.Capacity)), values)
-	case overLimit():
-		return outOfMemory(fmt.Sprintf("tensors would take %s, and the limit is %s", size(l.host+d.host), size(limit)), values)
+	name, resident, values := l.fullest(backend)
+	if needed := max(resident, peak.Memory.Arguments) + extra; needed > peak.Capacity {
+		return outOfMemory(fmt.Sprintf("%s needs %s and has %s", name, size(needed), size(peak.Capacity)), append(values, made(peak)...))
 	}
 	return nil
+}
+
+// made lists the largest values of a run that are not live already.
+func made(peak *simulate.HighWater) []report.Value {
+	return list.Filter(peak.Largest, func(v report.Value) bool { return !strings.HasPrefix(v.What, "an argument") })
 }
 
 // admitLoad reports whether an array that is about to be filled fits.
 func (c *Client) admitLoad(a *Array, block tensor.Type) error {
 	bytes := int64(block.Bytes())
 	peak := simulate.HighWater{Bytes: bytes, Capacity: a.backend.Model.Memory(), Largest: []report.Value{{What: block.String(), Bytes: bytes}}}
-	return c.admit(demand{a.backend, peak, a.hostBytes()})
-}
-
-// Reserve reports whether the memory limit leaves room for something else of a size, such as a string.
-func (c *Client) Reserve(bytes int64) error {
-	if c.options.MemoryLimit == 0 {
-		return nil
-	}
-	return c.admit(demand{c.backend, simulate.HighWater{Capacity: math.MaxInt64}, bytes})
+	return cmp.Or(c.Reserve(int64(a.typ.Bytes())), c.ledger.admit(a.backend, &peak))
 }
 
 func size(bytes int64) string { return units.Bytes(float64(bytes)) }
 
 func outOfMemory(problem string, values []report.Value) error {
+	values = slices.DeleteFunc(values, func(v report.Value) bool { return v.Bytes == 0 })
 	slices.SortStableFunc(values, func(a, b report.Value) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	text := "out of memory: " + problem
 	for i, v := range values[:min(len(values), 5)] {
@@ -161,5 +141,5 @@ func outOfMemory(problem string, values []report.Value) error {
 		}
 		text += strings.TrimRight(fmt.Sprintf("\n  %9s  %s  %s", size(v.Bytes), v.What, v.Where), " ")
 	}
-	return errors.New(text)
+	return limit.Errorf(limit.ErrMemory, "%s", text)
 }

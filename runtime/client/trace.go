@@ -35,6 +35,7 @@ type trace struct {
 func (c *Client) newTrace(origin graph.Origin) *trace {
 	t := &trace{Builder: graph.NewBuilder(), client: c}
 	t.Origin = origin
+	c.supervise(t.Builder)
 	return t
 }
 
@@ -81,10 +82,21 @@ func (t *trace) value(a *Array) *graph.Value {
 	return t.Use(t.hidden[a])
 }
 
-func (t *trace) values(arrays []*Array) []*graph.Value { return list.Map(arrays, t.value) }
+func (t *trace) values(arrays []*Array) []*graph.Value {
+	checkGiven(arrays...)
+	return list.Map(arrays, t.value)
+}
+
+// maxDepth ends a runaway recursion while an error can still unwind it quickly.
+const maxDepth = 200
 
 // call runs a function on values of the trace.
 func (t *trace) call(f Func, args []*graph.Value) []*graph.Value {
+	if t.client.depth == maxDepth {
+		t.Fail("traced functions are nested more than %d deep", maxDepth)
+	}
+	t.client.depth++
+	defer func() { t.client.depth-- }()
 	origin := t.Origin
 	results, err := f(t.arrays(args))
 	must(err)
@@ -101,6 +113,7 @@ func (t *trace) enter() (leave func()) {
 
 // record traces a whole program, with parameters like the given arrays.
 func (t *trace) record(args []*Array, body func(params []*graph.Value) []*graph.Value) *Computation {
+	checkGiven(args...)
 	params := list.Map(args, t.param)
 	defer t.Close()
 	defer t.enter()()
@@ -110,6 +123,7 @@ func (t *trace) record(args []*Array, body func(params []*graph.Value) []*graph.
 
 // traceFor returns the trace that a call on some arrays belongs to, or nil if it runs at once.
 func (c *Client) traceFor(args []*Array) *trace {
+	checkGiven(args...)
 	if i := slices.IndexFunc(args, func(a *Array) bool { return a.Traced() != nil }); c.active == nil && i >= 0 {
 		return args[i].rare.trace
 	}

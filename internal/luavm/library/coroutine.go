@@ -47,7 +47,7 @@ func runningCoroutine(L *lua.LState) int {
 
 func (l *Library) wrap(L *lua.LState) int {
 	thread := l.newCoroutine(L)
-	return give(L, L.NewFunction(func(L *lua.LState) int {
+	return give(L, L.NewClosure(func(L *lua.LState) int {
 		l.machine.Resume(L, thread, L.GetTop())
 		if L.Get(1) == lua.LFalse {
 			if message, ok := machine.AsString(L.Get(2)); ok {
@@ -56,5 +56,5 @@ func (l *Library) wrap(L *lua.LState) int {
 			L.Error(L.Get(2), 0)
 		}
 		return L.GetTop() - 1
-	}))
+	}, thread)) // An upvalue counts against a memory limit.
 }

@@ -12,13 +12,14 @@ import (
 // search is the first two arguments of find, match, gmatch or gsub, and the last match.
 type search struct {
 	pattern.Matcher
+	library  *Library
 	state    *lua.LState
 	anchored bool
 	whole    pattern.Capture
 }
 
 func (l *Library) newSearch(L *lua.LState) *search {
-	s := &search{state: L}
+	s := &search{library: l, state: L}
 	s.Subject, s.Pattern = checkString(L, 1), checkString(L, 2)
 	s.Fail = func(message string) { machine.Errorf(s.state, "%s", message) }
 	s.Spend = func(steps int) { l.machine.Spend(s.state, steps) }
@@ -51,7 +52,7 @@ func (s *search) capture(i int) lua.LValue {
 	case pattern.Unfinished:
 		s.Fail("unfinished capture")
 	}
-	return lua.LString(s.Subject[part.Start:part.End])
+	return s.library.part(s.state, s.Subject[part.Start:part.End])
 }
 
 func (s *search) pushCaptures(atLeast int) int {
@@ -93,13 +94,13 @@ func (s *search) resumeAt() int { return max(s.whole.End, s.whole.Start+1) }
 
 func (l *Library) gmatch(L *lua.LState) int {
 	s, from := l.newSearch(L), 0
-	return give(L, L.NewFunction(func(L *lua.LState) int {
+	return give(L, L.NewClosure(func(L *lua.LState) int {
 		if s.state = L; !s.next(from) {
 			return 0
 		}
 		from = s.resumeAt()
 		return s.pushCaptures(1)
-	}))
+	}, L.Get(1), L.Get(2))) // An upvalue counts against a memory limit.
 }
 
 func (l *Library) gsub(L *lua.LState) int {

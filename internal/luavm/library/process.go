@@ -11,8 +11,6 @@ import (
 	"syscall"
 
 	lua "github.com/yuin/gopher-lua"
-
-	"github.com/tlua/tlua/internal/luavm/machine"
 )
 
 // shell prepares a command line. Finish waits for it, and then passes on what
@@ -51,7 +49,7 @@ func (l *Library) execute(L *lua.LState) int {
 	if L.Get(1) == lua.LNil {
 		return give(L, lua.LNumber(1))
 	}
-	command, finish := l.shell(machine.Context(L), checkString(L, 1))
+	command, finish := l.shell(l.machine.Context(L), checkString(L, 1))
 	failed := command.Start() != nil || finish() != nil
 	l.machine.RaiseIfHalted(L)
 	if failed {

@@ -25,7 +25,7 @@ func (l *Library) openString() {
 		"match":   l.match,
 		"rep":     l.repeat,
 		"reverse": l.editBytes(slices.Reverse),
-		"sub":     substring,
+		"sub":     l.substring,
 		"upper":   l.editBytes(func(text []byte) { switchCase(text, 'a', 'z') }),
 	})
 	metatable := l.machine.Main.CreateTable(0, 8)
@@ -51,8 +51,14 @@ func between(text string, first, last int) string {
 	return text[first-1 : last]
 }
 
-func substring(L *lua.LState) int {
-	return give(L, lua.LString(between(checkString(L, 1), checkInt(L, 2), optional(L, 3, checkInt, -1))))
+func (l *Library) substring(L *lua.LState) int {
+	return give(L, l.part(L, between(checkString(L, 1), checkInt(L, 2), optional(L, 3, checkInt, -1))))
+}
+
+// part copies a piece of a string, which would otherwise keep all of it in memory.
+func (l *Library) part(L *lua.LState, piece string) lua.LString {
+	l.machine.ReserveString(L, int64(len(piece)))
+	return lua.LString(strings.Clone(piece))
 }
 
 func (l *Library) byteCodes(L *lua.LState) int {

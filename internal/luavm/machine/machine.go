@@ -10,6 +10,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/luavm/codegen"
 	"github.com/tlua/tlua/internal/luavm/peek"
 	"github.com/tlua/tlua/internal/luavm/syntax"
@@ -24,19 +25,23 @@ const (
 
 // Machine is one Lua state with its threads.
 type Machine struct {
-	Main    *lua.LState
+	Main *lua.LState
+	// Lend, unless nil, is called before a host's function, which may use the machine until takeBack.
+	Lend func(ctx context.Context) (lent context.Context, takeBack func())
+
 	limits  Limits
 	helpers *codegen.Helpers
 	ctx     context.Context // of the running call, or nil
 	meter   meter
 	halt    error // ends the running call, whatever pcall does
-	frames  int   // in the threads that wait for the running one
+	account *account
+	raised  []error // the latest Go errors that became Lua errors
+	frames  int     // in the threads that wait for the running one
 }
 
 // New returns a machine with empty globals.
 func New(limits Limits) *Machine {
 	L := newState(1024)
-	L.G.MainThread, L.G.CurrentThread = L, L
 	m := adopt(L, limits)
 	handle := L.NewUserData()
 	handle.Value = m
@@ -45,6 +50,9 @@ func New(limits Limits) *Machine {
 }
 
 func adopt(L *lua.LState, limits Limits) *Machine {
+	if L.G.MainThread == nil {
+		L.G.MainThread, L.G.CurrentThread = L, L
+	}
 	m := &Machine{Main: L, limits: limits}
 	m.helpers = m.newHelpers()
 	return m
@@ -71,7 +79,7 @@ func lookUp(L *lua.LState) *Machine {
 	return nil
 }
 
-// Of returns the machine of L. For a host's own state it makes one that serves only to load chunks.
+// Of returns the machine of L. For a host's own state it makes one that enforces no steps.
 func Of(L *lua.LState) *Machine {
 	if m := lookUp(L); m != nil {
 		return m
@@ -79,9 +87,10 @@ func Of(L *lua.LState) *Machine {
 	return adopt(L, Trusted())
 }
 
-// Context returns the context of the call that L is running.
-func Context(L *lua.LState) context.Context {
-	if m := lookUp(L); m != nil && m.ctx != nil {
+// Context returns the context of the call that L is running. On a host's own
+// state it is that state's context, or else context.Background.
+func (m *Machine) Context(L *lua.LState) context.Context {
+	if m.ctx != nil {
 		return m.ctx
 	}
 	if ctx := L.Context(); ctx != nil {
@@ -112,7 +121,7 @@ func (m *Machine) Load(L *lua.LState, name, source string) (*lua.LFunction, erro
 
 func (m *Machine) compile(name, source string) (*lua.FunctionProto, error) {
 	if int64(len(source)) > m.limits.SourceBytes {
-		return nil, &syntax.Error{Line: 1, Message: fmt.Sprintf("chunk is longer than the limit of %d bytes", m.limits.SourceBytes)}
+		return nil, &syntax.Error{Line: 1, Message: fmt.Sprintf("chunk is longer than the limit of %d bytes", m.limits.SourceBytes), Cause: limit.ErrExceeded}
 	}
 	tree, err := syntax.Parse(strings.TrimPrefix(source, byteOrderMark))
 	if err != nil {
@@ -127,9 +136,9 @@ func (m *Machine) Call(ctx context.Context, fn lua.LValue, args []lua.LValue) ([
 	L := m.Main.G.CurrentThread
 	outerContext, outerWatch := m.ctx, L.Context()
 	if outerContext == nil {
-		m.halt, m.meter = nil, meter{machine: m}
-	} else if ctx != outerContext && outerContext.Done() != nil {
-		inner, cancel := context.WithCancel(ctx)
+		ctx = m.begin(ctx)
+	} else if ctx != outerContext {
+		inner, cancel := context.WithCancel(m.meter.budget.In(ctx))
 		defer cancel()
 		defer context.AfterFunc(outerContext, cancel)()
 		ctx = inner
@@ -164,10 +173,21 @@ func (m *Machine) Call(ctx context.Context, fn lua.LValue, args []lua.LValue) ([
 	return results, nil
 }
 
+// begin starts an outermost call. Steps that the last one left unpolled carry
+// over, so that many short calls cannot fill the memory unseen.
+func (m *Machine) begin(ctx context.Context) context.Context {
+	m.halt, m.raised, m.meter = nil, nil, meter{machine: m, unpolled: m.meter.unpolled % pollInterval}
+	if m.limits.Steps > 0 {
+		m.meter.budget = limit.NewSteps(m.limits.Steps, m.meter.unpolled)
+	}
+	m.meter.schedule()
+	return m.meter.budget.In(ctx)
+}
+
 // watch has the interpreter check the running call's context and budget before each instruction of L.
 func (m *Machine) watch(L *lua.LState) {
 	switch {
-	case m.ctx != nil && m.limits.Steps > 0:
+	case m.ctx != nil && m.metered():
 		L.SetContext(&m.meter)
 	case m.ctx != nil && m.ctx.Done() != nil:
 		L.SetContext(m.ctx)

@@ -26,7 +26,7 @@ func (m *Machine) newHelpers() *codegen.Helpers {
 		ForBounds: helper(forBounds),
 		Spread:    helper(m.spread),
 	}
-	if m.limits.Steps > 0 {
+	if m.metered() {
 		helpers.CheckStore = helper(m.checkStore)
 	}
 	return helpers

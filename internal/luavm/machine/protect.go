@@ -2,6 +2,7 @@ package machine
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,7 +17,7 @@ type Failure struct {
 	Message, File string
 	Line          int
 	Traceback     string
-	Cause         error // a *syntax.Error, or what halted the call, or nil
+	Cause         error // a *syntax.Error, what halted the call, the error given to Fail, or nil
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -26,11 +27,36 @@ func Raise(L *lua.LState, message string) { L.Error(lua.LString(message), 0) }
 
 // Errorf raises a message that starts with the position of the running Go function's caller.
 func Errorf(L *lua.LState, format string, args ...any) {
+	Raise(L, callerPosition(L)+fmt.Sprintf(format, args...))
+}
+
+func callerPosition(L *lua.LState) string {
 	level := 1
 	if top := peek.Top(L); top != nil && isHelper(top) {
 		level = 0
 	}
-	Raise(L, Where(L, level)+fmt.Sprintf(format, args...))
+	return Where(L, level)
+}
+
+// Fail raises the text of err. Scripts expect a string, so err itself waits aside, and becomes the
+// cause of the call's failure if that holds the same text.
+func (m *Machine) Fail(L *lua.LState, err error) {
+	const remembered = 8 // A script may catch others before it raises one again.
+	m.raised = append(m.raised[max(len(m.raised)-remembered+1, 0):], err)
+	Raise(L, err.Error())
+}
+
+func (m *Machine) failHere(L *lua.LState, err error) {
+	m.Fail(L, fmt.Errorf("%s%w", callerPosition(L), err))
+}
+
+func (m *Machine) causeOf(message string) error {
+	for _, err := range slices.Backward(m.raised) {
+		if strings.Contains(message, err.Error()) {
+			return err
+		}
+	}
+	return nil
 }
 
 // try returns the error value that run raised, or nil. It leaves the Lua frames
@@ -126,6 +152,7 @@ func (m *Machine) failure(L *lua.LState, thrown lua.LValue, frame *peek.Frame, k
 		f.Value = lua.LString(innermostPosition(L) + f.Cause.Error())
 	} else if message, ok := thrown.(lua.LString); ok {
 		f.adoptPosition(L, string(message))
+		f.Cause = m.causeOf(string(message))
 	}
 	peek.Unwind(L, frame, keep)
 

@@ -90,7 +90,16 @@ func typeError(verb, typeName string, frame *peek.Frame, operand int) string {
 	return fmt.Sprintf("attempt to %s a %s value", verb, typeName)
 }
 
+// compareError gives the __unordered of a userdata if it has one, since Lua calls no __lt for
+// operands of different types.
 func compareError(a, b lua.LValue) string {
+	for _, v := range []lua.LValue{a, b} {
+		if userdata, ok := v.(*lua.LUserData); ok {
+			if meta, ok := userdata.Metatable.(*lua.LTable); ok && meta.RawGetString("__unordered") != lua.LNil {
+				return meta.RawGetString("__unordered").String()
+			}
+		}
+	}
 	if a.Type() == b.Type() {
 		return fmt.Sprintf("attempt to compare two %s values", a.Type())
 	}

@@ -86,6 +86,12 @@ func CalledAs(frame *peek.Frame) (kind, name string) {
 	return "", ""
 }
 
+// CalledAs returns the name by which the running function was called, or "".
+func (*Machine) CalledAs(L *lua.LState) string {
+	_, name := CalledAs(peek.Top(L))
+	return name
+}
+
 // Traceback lists the calls of L from a level outward. It leaves out the middle of a deep stack.
 func Traceback(L *lua.LState, level int) string {
 	const atEachEnd = 11

@@ -1,12 +1,13 @@
 // Package peek reaches the few unexported fields of gopher-lua that a correct
-// Lua needs. It is the only user of unsafe in luavm. Fields are found by name
-// and their types are checked at start-up, so a gopher-lua that has changed
-// them is refused instead of corrupted.
+// Lua needs. Fields are found by name and their types are checked, so a
+// gopher-lua that has changed them is refused instead of corrupted.
 package peek
 
 import (
 	"fmt"
 	"reflect"
+	"strings"
+	"sync"
 	"unsafe"
 
 	lua "github.com/yuin/gopher-lua"
@@ -26,7 +27,15 @@ type Frame struct {
 	TailCall   int // how many calls this one has replaced
 }
 
+// registry is the start of gopher-lua's stack of values.
+type registry struct {
+	array []lua.LValue
+	top   int
+}
+
 var (
+	valueStack      = find[lua.LState]("reg", "*lua.registry")
+	tableKeys       = find[lua.LTable]("keys", "[]lua.LValue")
 	currentFrame    = find[lua.LState]("currentFrame", "*lua.callFrame")
 	frameStack      = find[lua.LState]("stack", "lua.callFrameStack")
 	openUpvalues    = find[lua.LState]("uvcache", "*lua.Upvalue")
@@ -38,27 +47,42 @@ var (
 	stringConstants = find[lua.FunctionProto]("stringConstants", "[]string")
 )
 
-func init() {
-	ours, theirs := reflect.TypeFor[Frame](), currentFrame.Type.Elem()
+// Check reports whether gopher-lua has the fields that this package expects. If not, nothing else
+// here may be called.
+func Check() error { return check() }
+
+var check = sync.OnceValue(func() error {
+	if len(missing) == 0 {
+		missing = differences(reflect.TypeFor[Frame](), currentFrame.Type.Elem())
+		missing = append(missing, differences(reflect.TypeFor[registry](), valueStack.Type.Elem())...)
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("tlua needs the internals of github.com/yuin/gopher-lua v1.1.2, and the version in this program has changed %s; "+
+			"select v1.1.2 with a replace directive in go.mod", strings.Join(missing, ", "))
+	}
+	return nil
+})
+
+// differences names the fields of ours that theirs does not have in the same place.
+func differences(ours, theirs reflect.Type) (names []string) {
 	for field := range ours.Fields() {
 		twin, ok := theirs.FieldByName(field.Name)
 		if !ok || twin.Offset != field.Offset || twin.Type.Kind() != field.Type.Kind() {
-			unsupported(theirs, field.Name)
+			names = append(names, theirs.String()+"."+field.Name)
 		}
 	}
+	return names
 }
+
+var missing []string
 
 func find[Owner any](name, typeName string) reflect.StructField {
 	owner := reflect.TypeFor[Owner]()
 	field, ok := owner.FieldByName(name)
 	if !ok || field.Type.String() != typeName {
-		unsupported(owner, name)
+		missing = append(missing, owner.String()+"."+name)
 	}
 	return field
-}
-
-func unsupported(owner reflect.Type, field string) {
-	panic(fmt.Sprintf("tlua needs gopher-lua v1.1.2: this version has changed %s.%s", owner, field))
 }
 
 func at[Field, Owner any](owner *Owner, offset uintptr) *Field {
@@ -117,6 +141,19 @@ func Continue(thread *lua.LState) {
 // Array returns the slice that holds t[1], t[2] and so on, with LNil in the gaps.
 func Array(t *lua.LTable) *[]lua.LValue {
 	return at[[]lua.LValue](t, tableArray.Offset)
+}
+
+// Keys returns the other keys that t has ever had, which it never lets go of.
+func Keys(t *lua.LTable) []lua.LValue { return *at[[]lua.LValue](t, tableKeys.Offset) }
+
+// Stack returns the values of all the calls of L. Some may be nil.
+func Stack(L *lua.LState) []lua.LValue {
+	values := *at[*registry](L, valueStack.Offset)
+	top := values.top
+	if frame := Top(L); frame != nil && !frame.Fn.IsG { // A call's results leave top below its caller's registers.
+		top = max(top, frame.LocalBase+int(frame.Fn.Proto.NumUsedRegisters))
+	}
+	return values.array[:min(top, len(values.array))]
 }
 
 // IndexStrings fills in the copy of proto's string constants that the

@@ -8,10 +8,13 @@ import "fmt"
 type Error struct {
 	Line       int
 	Message    string
-	Incomplete bool // more text could make the chunk valid
+	Incomplete bool  // more text could make the chunk valid
+	Cause      error // nil, or the kind of limit that the chunk passes
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%d: %s", e.Line, e.Message) }
+
+func (e *Error) Unwrap() error { return e.Cause }
 
 // Catch, when deferred, turns a panic with an *Error into an error result.
 func Catch(err *error) {

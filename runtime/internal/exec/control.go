@@ -3,12 +3,16 @@ package exec
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
+
+// stepsPerTurn is what a turn of a loop counts for against a script's limit on steps.
+const stepsPerTurn = 100
 
 func compileControl(n *graph.Node, backend *device.Backend) *step {
 	regions := list.Map(n.Op.(graph.Nested).Regions(), func(g *graph.Graph) *Program { return Compile(g, backend) })
@@ -34,7 +38,10 @@ func (r *run) while(o op.While, test, body *Program, args []Blocks) ([]Blocks, e
 	own := len(o.Body.Params)
 	state := args[:o.Carried]
 	r.hold(state...)
-	for r.ctx.Err() == nil {
+	for steps := limit.StepsOf(r.ctx); r.ctx.Err() == nil; {
+		if err := steps.Spend(stepsPerTurn); err != nil {
+			return nil, err
+		}
 		going, err := test.call(r, slices.Concat(state, args[own:]))
 		if err != nil || !isTrue(going[0]) {
 			return state, err
@@ -52,6 +59,9 @@ func (r *run) while(o op.While, test, body *Program, args []Blocks) ([]Blocks, e
 func (r *run) scan(n *graph.Node, body *Program, args []Blocks) ([]Blocks, error) {
 	o := n.Op.(op.Scan)
 	carry, xs, fixed := args[:o.Carried], args[o.Carried:o.Carried+o.Sliced], args[o.Carried+o.Sliced:]
+	if err := limit.StepsOf(r.ctx).Spend(min(int64(o.Length), 1<<50) * stepsPerTurn); err != nil {
+		return nil, err
+	}
 	ys := list.Map(n.Results[o.Carried:], r.allocate)
 	r.hold(carry...)
 	for turn := 0; turn < o.Length && r.ctx.Err() == nil; turn++ {

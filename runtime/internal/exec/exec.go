@@ -4,6 +4,7 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Program is a compiled graph. It is safe for concurrent use.
@@ -20,6 +22,8 @@ type Program struct {
 	// Values live in numbered slots, the parameters first.
 	slots   int
 	results []int
+	// simple says that the whole program is one step on one device, as most eager calls are.
+	simple bool
 }
 
 // step is a stretch of local nodes, a collective, or a loop or branch.
@@ -27,6 +31,8 @@ type step struct {
 	// run returns results that it has added a reference to.
 	run    func(r *run, args []Blocks) ([]Blocks, error)
 	origin graph.Origin
+	// plain, unless nil, is the one program of a stretch that is on no mesh.
+	plain device.Program
 
 	in, out []*graph.Value
 	// args, results and dead are slots. The dead ones are not read after this step.
@@ -49,6 +55,7 @@ func Compile(g *graph.Graph, backend *device.Backend) *Program {
 		p.steps = append(p.steps, s)
 	}
 	p.assignSlots(g)
+	p.simple = len(p.steps) == 1 && p.steps[0].plain != nil && slices.Equal(p.steps[0].results, p.results)
 	return p
 }
 
@@ -93,12 +100,34 @@ type Outcome struct {
 // Run computes the results. It leaves the arguments as they were.
 func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks) (Outcome, error) {
 	r := &run{ctx: ctx, machine: m}
-	results, err := p.call(r, args)
+	var results []Blocks
+	var err error
+	if p.simple {
+		results, err = p.steps[0].runPlain(r, args)
+	} else {
+		results, err = p.call(r, args)
+	}
 	outcome := Outcome{Results: results, Borrowed: r.borrowed(args, results)}
 	if r.references != nil {
 		outcome.Exclusive = list.Map(results, r.exclusive)
 	}
 	return outcome, err
+}
+
+// runPlain is call for a simple program, without the slots.
+func (s *step) runPlain(r *run, args []Blocks) (results []Blocks, err error) {
+	defer s.blame(&err)
+	computed, err := s.plain.Run(r.ctx, r, list.Map(s.args, func(slot int) *tensor.Tensor { return args[slot][0] }))
+	if err = cmp.Or(err, r.ctx.Err()); err != nil {
+		return nil, err
+	}
+	if len(computed) == 1 { // Several must not share a slice, or each would keep the others alive.
+		results = []Blocks{computed}
+	} else {
+		results = list.Map(computed, func(x *tensor.Tensor) Blocks { return Blocks{x} })
+	}
+	r.hold(results...)
+	return results, nil
 }
 
 // call runs the steps on arguments that the caller holds, and returns results that it must release.

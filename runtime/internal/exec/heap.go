@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"fmt"
 	"math/bits"
 	"runtime"
 	"runtime/metrics"
@@ -9,6 +8,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/units"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -66,7 +66,7 @@ func (h *Heap) Admit(t tensor.Type) error {
 	runtime.GC()
 	runtime.GC() // The pools let go only at the second.
 	if used := heapInUse(); used+size > h.Capacity {
-		return fmt.Errorf("out of memory: %v takes %s, and %s of this machine's %s are in use",
+		return limit.Errorf(limit.ErrMemory, "out of memory: %v takes %s, and %s of this machine's %s are in use",
 			t, units.Bytes(float64(size)), units.Bytes(float64(used)), units.Bytes(float64(h.Capacity)))
 	}
 	return nil

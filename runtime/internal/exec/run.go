@@ -23,6 +23,11 @@ func (b Blocks) at(position int) *tensor.Tensor { return b[min(position, len(b)-
 type Machine struct {
 	Heap
 	Threads workers.Threads
+	// Reserve, unless nil, reports whether a memory limit leaves room for some more bytes.
+	Reserve func(bytes int64) error
+	// Meter, unless nil, is told of the bytes that reach each device of a mesh from another. It is
+	// called from many goroutines.
+	Meter func(id, bytes int)
 }
 
 // run is one execution, and the [device.Env] of its programs. It counts the references to each large
@@ -61,6 +66,16 @@ func (r *run) Free(x *tensor.Tensor) {
 		r.mutex.Unlock()
 		r.machine.Recycle(x)
 	}
+}
+
+// Scratch implements [eval.Limited].
+func (r *run) Scratch(bytes int) error {
+	if reserve := r.machine.Reserve; reserve != nil {
+		if err := reserve(int64(bytes)); err != nil {
+			return err
+		}
+	}
+	return r.machine.Admit(bytesType(bytes))
 }
 
 func (r *run) Count() int { return r.machine.Threads.Count() }
@@ -129,16 +144,18 @@ func (r *run) exclusive(blocks Blocks) bool {
 
 // guard runs a step, and blames an origin if the machine's memory runs out.
 func (r *run) guard(s *step, args []Blocks) (results []Blocks, err error) {
-	defer func() {
-		switch failure := recover().(type) {
-		case nil:
-		case outOfMemory:
-			err = &graph.Error{Origin: s.origin, Err: failure.error}
-		default:
-			panic(failure)
-		}
-	}()
+	defer s.blame(&err)
 	return s.run(r, args)
+}
+
+func (s *step) blame(err *error) {
+	switch failure := recover().(type) {
+	case nil:
+	case outOfMemory:
+		*err = &graph.Error{Origin: s.origin, Err: failure.error}
+	default:
+		panic(failure)
+	}
 }
 
 // borrowed reports, for each argument, whether a result lies on one of its large buffers.

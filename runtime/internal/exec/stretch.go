@@ -170,7 +170,11 @@ func compileStretch(g *group, backend *device.Backend) *step {
 		}
 	}
 	largest := slices.MaxFunc(g.nodes, func(a, b *graph.Node) int { return cmp.Compare(a.Results[0].Bytes(), b.Results[0].Bytes()) })
-	return &step{origin: largest.Origin, in: g.in, out: g.out, run: func(r *run, args []Blocks) ([]Blocks, error) {
+	var plain device.Program
+	if g.team.mesh == nil {
+		plain = programs[0]
+	}
+	return &step{origin: largest.Origin, plain: plain, in: g.in, out: g.out, run: func(r *run, args []Blocks) ([]Blocks, error) {
 		computed := make([][]*tensor.Tensor, len(positions))
 		err := r.eachDevice(len(positions), func(i int) (err error) {
 			computed[i], err = programs[i].Run(r.ctx, r, list.Map(args, func(b Blocks) *tensor.Tensor { return b.at(positions[i]) }))

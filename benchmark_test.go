@@ -1,0 +1,47 @@
+package tlua_test
+
+import (
+	"testing"
+
+	"github.com/tlua/tlua"
+)
+
+func BenchmarkNew(b *testing.B) {
+	for b.Loop() {
+		rt, err := tlua.New()
+		must(b, err)
+		must(b, rt.Close())
+	}
+}
+
+func BenchmarkCall(b *testing.B) {
+	x := vector(make([]float32, 16)...)
+	for name, option := range map[string]tlua.Option{"trusted": nil, "sandbox": tlua.WithSandbox()} {
+		b.Run(name, func(b *testing.B) {
+			rt := open(b, option)
+			run(b, rt, "f = tl.jit(function(x) return (x * x + 1):sum() end)")
+			for b.Loop() {
+				if _, err := rt.Call(b.Context(), "f", x); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
+func BenchmarkExecutable(b *testing.B) {
+	rt, x := open(b), vector(make([]float32, 16)...)
+	run(b, rt, "function f(x) return (x * x + 1):sum() end")
+	e, err := rt.Compile(b.Context(), "f", x)
+	must(b, err)
+	for b.Loop() {
+		if _, err := e.Call(b.Context(), x); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+// BenchmarkEager times two ops on 16 floats, called from Lua.
+func BenchmarkEager(b *testing.B) {
+	run(b, open(b), "local x, y = tl.ones { 16 }, tl.full({ 16 }, 0.5) for _ = 1, ... do x = x * y + y end", b.N)
+}

@@ -1,0 +1,47 @@
+package bindings
+
+import (
+	"errors"
+	"fmt"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm"
+)
+
+// Error is a chunk that did not compile, or a Lua error that the script did not catch.
+type Error struct {
+	// Message starts with the position, unless the script raised it without one.
+	Message string
+	// File and Line are zero if no Lua code was running.
+	File string
+	Line int
+	// Traceback is empty for a syntax error.
+	Traceback string
+	// Value is what the script raised, converted like a result, or nil if it cannot be.
+	Value any
+
+	cause error
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Unwrap returns the Go error behind the failure, if there is one: that of a host's function, of the
+// context, or of a limit.
+func (e *Error) Unwrap() error { return e.cause }
+
+// ExitError is the error of a script that called os.exit. The process goes on.
+type ExitError struct{ Code int }
+
+func (e *ExitError) Error() string { return fmt.Sprintf("the script exited with status %d", e.Code) }
+
+// publish turns an error of package luavm into one that a host can name, and returns the value raised.
+func publish(err error) (raised lua.LValue, _ error) {
+	switch err := err.(type) {
+	case *luavm.Exit:
+		return nil, &ExitError{err.Code}
+	case *luavm.Error:
+		return err.Value, &Error{err.Message, err.File, err.Line, err.Traceback, err.Message, errors.Unwrap(err)}
+	}
+	return nil, err
+}

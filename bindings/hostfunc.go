@@ -1,0 +1,85 @@
+package bindings
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strconv"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// hostFunction wraps a Go function, which may take a context first and return an error last.
+func (c call) hostFunction(f reflect.Value) *lua.LFunction {
+	t := f.Type()
+	params := slices.Collect(t.Ins())
+	takesContext := len(params) > 0 && params[0] == reflect.TypeFor[context.Context]()
+	if takesContext {
+		params = params[1:]
+	}
+	for _, param := range params {
+		if wanted(param, 0) == "" {
+			c.fail("Lua cannot pass a %v to a Go %v", param, t)
+		}
+	}
+	var rest reflect.Type
+	if t.IsVariadic() {
+		params, rest = params[:len(params)-1], params[len(params)-1].Elem()
+	}
+	canFail := t.NumOut() > 0 && t.Out(t.NumOut()-1) == reflect.TypeFor[error]()
+	return c.function("", func(c call) int {
+		c.name = c.machine.CalledAs(c.LState)
+		results := c.callHost(f, takesContext, c.hostArguments(params, rest))
+		if last := len(results) - 1; canFail {
+			err, _ := results[last].Interface().(error)
+			c.check(err)
+			results = results[:last]
+		}
+		for _, result := range results {
+			c.Push(c.fromHost(result.Interface()))
+		}
+		return len(results)
+	})
+}
+
+// hostArguments converts the arguments. Those beyond params are of type rest, unless that is nil.
+func (c call) hostArguments(params []reflect.Type, rest reflect.Type) []reflect.Value {
+	if rest == nil && c.GetTop() > len(params) {
+		c.fail("got %d arguments, but the function takes %d", c.GetTop(), len(params))
+	}
+	args := make([]reflect.Value, max(len(params), c.GetTop()))
+	for i := range args {
+		t := rest
+		if i < len(params) {
+			t = params[i]
+		}
+		args[i] = reflect.New(t).Elem()
+		c.assign(args[i], c.toGo(c.Get(i+1)), "argument #"+strconv.Itoa(i+1))
+	}
+	return args
+}
+
+// callHost calls f, and raises any panic in it as an error.
+func (c call) callHost(f reflect.Value, takesContext bool, args []reflect.Value) []reflect.Value {
+	defer func() {
+		switch failure := recover().(type) {
+		case nil:
+		case *lua.ApiError: // The host has called a custom op that is written in Lua.
+			panic(failure)
+		case error:
+			c.fail("panic: %w", failure)
+		default:
+			c.fail("panic: %v", failure)
+		}
+	}()
+	ctx := c.context()
+	if c.machine.Lend != nil {
+		var takeBack func()
+		ctx, takeBack = c.machine.Lend(ctx)
+		defer takeBack()
+	}
+	if takesContext {
+		args = slices.Insert(args, 0, reflect.ValueOf(ctx))
+	}
+	return f.Call(args)
+}

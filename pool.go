@@ -1,0 +1,96 @@
+package tlua
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+// Pool is some runtimes that were set up alike, for calls in parallel. It is safe for concurrent use.
+type Pool struct {
+	runtimes []*Runtime
+	idle     chan *Runtime
+	closed   chan struct{}
+	close    func() error
+}
+
+// NewPool makes size runtimes and calls setup, which may be nil, on each in turn. The runtimes keep
+// their own globals and random streams, so what one call leaves behind the next may not find.
+func NewPool(size int, setup func(rt *Runtime) error, options ...Option) (*Pool, error) {
+	if size < 1 {
+		return nil, fmt.Errorf("a pool needs at least 1 runtime, got %d", size)
+	}
+	p := &Pool{idle: make(chan *Runtime, size), closed: make(chan struct{})}
+	p.close = sync.OnceValue(p.drain)
+	options = append([]Option{WithThreads(max(runtime.GOMAXPROCS(0)/size, 1))}, options...)
+	for range size {
+		rt, err := New(options...)
+		if err == nil {
+			p.runtimes = append(p.runtimes, rt)
+			p.idle <- rt
+		}
+		if err == nil && setup != nil {
+			err = guarded(func() error { return setup(rt) })
+		}
+		if err != nil {
+			return nil, errors.Join(err, p.Close())
+		}
+	}
+	return p, nil
+}
+
+// Call is [Runtime.Call] on a runtime that is idle. It waits for one until the context ends.
+func (p *Pool) Call(ctx context.Context, name string, args ...any) (results []any, err error) {
+	err = p.Do(ctx, func(rt *Runtime) (err error) {
+		results, err = rt.Call(ctx, name, args...)
+		return err
+	})
+	return results, err
+}
+
+// Do gives f an idle runtime to itself, which it must neither keep nor close. A Go function that a
+// script of the pool has called gets the runtime of that script.
+func (p *Pool) Do(ctx context.Context, f func(rt *Runtime) error) error {
+	if ctx == nil {
+		return errNoContext
+	}
+	rt := p.lentTo(ctx)
+	if rt == nil {
+		select {
+		case rt = <-p.idle:
+			defer func() { p.idle <- rt }()
+		case <-p.closed:
+			return ErrClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return guarded(func() error { return f(rt) })
+}
+
+func (p *Pool) lentTo(ctx context.Context) *Runtime {
+	caller := sync.OnceValue(goroutine)
+	if i := slices.IndexFunc(p.runtimes, func(rt *Runtime) bool { return rt.turns.isLent(ctx, caller) }); i >= 0 {
+		return p.runtimes[i]
+	}
+	return nil
+}
+
+// Close waits for the calls in progress, and closes every runtime. Calls that still wait get [ErrClosed].
+func (p *Pool) Close() error {
+	if p.lentTo(context.Background()) != nil {
+		return errCloseFromInside
+	}
+	return p.close()
+}
+
+func (p *Pool) drain() (err error) {
+	close(p.closed)
+	for range p.runtimes {
+		err = errors.Join(err, (<-p.idle).Close())
+	}
+	return err
+}

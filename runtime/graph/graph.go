@@ -85,13 +85,35 @@ func (n *Node) Local(position int) (Op, []tensor.Type) {
 	return o, list.Map(n.Args, func(v *Value) tensor.Type { return v.Block(position) })
 }
 
+// Cost is the cost of the whole node.
+func (n *Node) Cost() Cost {
+	if costed, ok := n.Op.(Costed); ok {
+		return costed.Cost(Types(n.Args), Types(n.Results))
+	}
+	return Cost{}
+}
+
+// LocalCost is the cost of a node of a partitioned graph on the first device, which has the largest blocks.
+func (n *Node) LocalCost() Cost {
+	o, args := n.Local(0)
+	if costed, ok := o.(Costed); ok {
+		return costed.Cost(args, list.Map(n.Results, func(v *Value) tensor.Type { return v.Block(0) }))
+	}
+	return Cost{}
+}
+
 // IsCheap reports whether v is the result of a [Cheap] op.
 func (v *Value) IsCheap() bool {
-	if v.Node == nil {
-		return false
-	}
-	_, cheap := v.Node.Op.(Cheap)
+	_, cheap := v.Producer().(Cheap)
 	return cheap
+}
+
+// Producer returns the op that computes v, or nil for a parameter.
+func (v *Value) Producer() Op {
+	if v.Node == nil {
+		return nil
+	}
+	return v.Node.Op
 }
 
 // Needed returns, in order, the nodes that the results depend on.

@@ -77,7 +77,9 @@ func (c *call) indices(name string, size int, fromEnd bool) *value {
 
 func (c *call) checked(check checkIndex, i int) int {
 	index, err := check.resolve(int64(i), tensor.I64)
-	if err != nil {
+	if x, ok := c.args["x"].(*value); ok && err != nil {
+		c.Fail("%w, in %v", err, x.Type)
+	} else if err != nil {
 		c.Fail("%w", err)
 	}
 	return int(index)

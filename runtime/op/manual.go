@@ -131,7 +131,7 @@ func (o FromBlocks) Infer(args []tensor.Type) ([]tensor.Type, error) {
 
 // Simplify undoes a round trip, so that a reduction before it and a split after it can be one reduce-scatter.
 func (o FromBlocks) Simplify(_ *graph.Builder, args []*value) []*value {
-	if inner, ok := producer[ToBlocks](args[0]); ok && inner.Attr.Equal(o.Attr) && args[0].Node.Origin.Backward {
+	if inner, ok := args[0].Producer().(ToBlocks); ok && inner.Attr.Equal(o.Attr) && args[0].Node.Origin.Backward {
 		return args[0].Node.Args
 	}
 	return nil

@@ -164,7 +164,7 @@ var significands = map[tensor.DType]int{tensor.F16: 11, tensor.BF16: 8, tensor.F
 func (o random) Eval(results, args []*tensor.Tensor) error {
 	out, state := results[0], tensor.Data[uint64](args[0])[0]
 	inner := mix(state)
-	outer := mix(inner + golden)
+	outer := mix(^inner) // Not a word of the sequence below, which it would cancel to 0.
 	words := make([]uint64, 0, o.typ.Shape.Size())
 	strided.Each(o.typ.Shape, []strided.View{o.places}, func(at []int) {
 		words = append(words, mix(mix(uint64(at[0])*golden+inner)^outer))

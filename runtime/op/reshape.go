@@ -158,7 +158,7 @@ func (Reshape) Gradient(n *graph.Node, dy []*value) []*value {
 }
 
 func (o Reshape) Simplify(_ *graph.Builder, args []*value) []*value {
-	if _, ok := producer[Reshape](args[0]); ok {
+	if _, ok := args[0].Producer().(Reshape); ok {
 		return []*value{reshape(args[0].Node.Args[0], o.Shape)}
 	}
 	return nil
@@ -211,14 +211,6 @@ func gcd(a, b int) int {
 
 func wholeAxes(rank int) []int { return slices.Repeat([]int{graph.Whole}, rank) }
 
-// producer returns the op that computes x, if it is a T.
-func producer[T graph.Op](x *value) (op T, ok bool) {
-	if x.Node != nil {
-		op, ok = x.Node.Op.(T)
-	}
-	return op, ok
-}
-
 // Transpose takes axis i of its result from axis Perm[i] of its argument.
 type Transpose struct{ Perm []int }
 
@@ -241,7 +233,7 @@ func (o Transpose) Gradient(_ *graph.Node, dy []*value) []*value {
 }
 
 func (o Transpose) Simplify(_ *graph.Builder, args []*value) []*value {
-	if inner, ok := producer[Transpose](args[0]); ok {
+	if inner, ok := args[0].Producer().(Transpose); ok {
 		return []*value{transpose(args[0].Node.Args[0], list.Pick(inner.Perm, o.Perm))}
 	}
 	return nil
@@ -283,7 +275,7 @@ func (o Broadcast) Gradient(_ *graph.Node, dy []*value) []*value {
 }
 
 func (o Broadcast) Simplify(_ *graph.Builder, args []*value) []*value {
-	if inner, ok := producer[Broadcast](args[0]); ok {
+	if inner, ok := args[0].Producer().(Broadcast); ok {
 		return []*value{broadcast(args[0].Node.Args[0], o.Shape, list.Pick(o.Axes, inner.Axes))}
 	}
 	return nil

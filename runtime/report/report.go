@@ -65,6 +65,34 @@ type Collective struct {
 	Seconds float64 `json:"seconds"`
 	Where   string  `json:"where"`
 	Why     string  `json:"why"`
+	// From and To are the two layouts that disagreed, or the two devices of a copy.
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Remedies lists layouts of the arguments that together would remove it, where some are known.
+	Remedies []Remedy `json:"remedies"`
+}
+
+// Remedy is a layout for an argument.
+type Remedy struct {
+	// Tensor counts from 0 among the tensors of all the arguments, and Name is how a script would put it.
+	Tensor int    `json:"tensor"`
+	Name   string `json:"name"`
+	// Spec is as mesh:spec takes it.
+	Spec string `json:"spec"`
+}
+
+// shownRemedies is how many arguments one line of advice names.
+const shownRemedies = 3
+
+func (c Collective) advice() string {
+	var changes []string
+	for _, r := range c.Remedies[:min(len(c.Remedies), shownRemedies)] {
+		changes = append(changes, fmt.Sprintf("%s as %q", r.Name, r.Spec))
+	}
+	if more := len(c.Remedies) - shownRemedies; more > 0 {
+		changes = append(changes, fmt.Sprintf("%d more", more))
+	}
+	return "it would go away with " + strings.Join(changes, " and ")
 }
 
 // shownCollectives is how many rows the summary has room for.
@@ -91,6 +119,9 @@ func (r *Report) String() string {
 	}
 	for _, c := range r.Collectives[:min(len(r.Collectives), shownCollectives)] {
 		row("  %s\t%s\t%d\t%s\t%s\t%s\t%s", c.Kind, strings.Join(c.Axes, ","), c.Count, units.Bytes(c.Bytes), units.Seconds(c.Seconds), c.Where, c.Why)
+		if len(c.Remedies) > 0 {
+			row("  \t\t\t\t\t\t%s", c.advice())
+		}
 	}
 	if more := len(r.Collectives) - shownCollectives; more > 0 {
 		row("  and %d more, in the report's collectives", more)

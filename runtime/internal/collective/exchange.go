@@ -165,6 +165,16 @@ type Transfer struct {
 	Source int
 }
 
+// Holds reports whether the device at a position of the result has the source of a transfer itself.
+func (o Exchange) Holds(position int, t Transfer) bool {
+	from := o.From[t.Arg]
+	if from == nil || o.To == nil {
+		return true
+	}
+	home, member := o.homes(from)(position)
+	return member && from.Mesh().Move(home, from.Replicas(), 0) == from.Mesh().Move(t.Source, from.Replicas(), 0)
+}
+
 // Transfers returns, for each position of the result, the copies that fill its block with the first
 // term of the reduction. The other terms lie alike on the other devices along [Exchange.Reduced].
 func (o Exchange) Transfers(positions []int) [][]Transfer {

@@ -23,14 +23,16 @@ type delivery struct {
 	fill *tensor.Tensor
 }
 
-// compileCollective treats an all-reduce as an exchange in which each device fetches every term of
-// its block. Its replicas share the one result.
 func compileCollective(n *graph.Node, o collective.Op, backend *device.Backend) *step {
-	result := n.Results[0]
-	exchange, ok := o.(collective.Exchange)
-	if !ok {
-		exchange = collective.Exchange{Args: graph.Types(n.Args), From: graph.Attrs(n.Args), Result: result.Type, To: result.Attr}
+	if exchange, ok := o.(collective.Exchange); ok {
+		return compileExchange(n, exchange, backend)
 	}
+	return compileAllReduce(n, o.Axes(), backend)
+}
+
+// compileExchange makes each block once, for all the replicas that are to hold it.
+func compileExchange(n *graph.Node, exchange collective.Exchange, backend *device.Backend) *step {
+	result := n.Results[0]
 	from, reduced, terms := exchange.From[0], exchange.Reduced(), 1
 	if len(reduced) > 0 {
 		terms = from.Mesh().Parts(reduced)
@@ -55,10 +57,15 @@ func compileCollective(n *graph.Node, o collective.Op, backend *device.Backend) 
 		made := make(Blocks, len(positions))
 		err := r.eachDevice(len(positions), func(i int) (err error) {
 			made[i], err = deliveries[i].run(r, terms, func(t collective.Transfer, term int) *tensor.Tensor {
-				if len(reduced) == 0 {
-					return args[t.Arg][t.Source]
+				if len(reduced) > 0 {
+					t.Source = from.Mesh().Move(t.Source, reduced, term)
 				}
-				return args[t.Arg][from.Mesh().Move(t.Source, reduced, term)]
+				for position := 0; r.machine.Meter != nil && position < len(followed); position++ {
+					if followed[position] == i && !exchange.Holds(position, t) {
+						r.machine.Meter(result.Attr.Mesh().IDs()[position], t.Shape().Size()*result.DType.Size())
+					}
+				}
+				return args[t.Arg][t.Source]
 			})
 			return err
 		})
@@ -97,15 +104,16 @@ func combination(t tensor.Type, terms int, c mesh.Combiner) *graph.Graph {
 func (d delivery) run(r *run, terms int, source func(t collective.Transfer, term int) *tensor.Tensor) (*tensor.Tensor, error) {
 	var copies []*tensor.Tensor
 	fetch := func(term int) *tensor.Tensor {
-		if len(d.transfers) == 1 && d.fill == nil && isWhole(d.transfers[0], source(d.transfers[0], term)) {
-			return source(d.transfers[0], term)
+		sources := list.Map(d.transfers, func(t collective.Transfer) *tensor.Tensor { return source(t, term) })
+		if len(sources) == 1 && d.fill == nil && isWhole(d.transfers[0], sources[0]) {
+			return sources[0]
 		}
 		block := r.New(d.block)
 		if d.fill != nil {
 			strided.Fill(block, d.fill)
 		}
-		for _, t := range d.transfers {
-			t.Copy(block, source(t, term))
+		for i, t := range d.transfers {
+			t.Copy(block, sources[i])
 		}
 		copies = append(copies, block)
 		return block

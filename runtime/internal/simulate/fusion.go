@@ -5,21 +5,7 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/tensor"
 )
-
-func costOf(o graph.Op, args, results []tensor.Type) graph.Cost {
-	if costed, ok := o.(graph.Costed); ok {
-		return costed.Cost(args, results)
-	}
-	return graph.Cost{}
-}
-
-// localCost is the cost of a node on the first device.
-func localCost(n *graph.Node) graph.Cost {
-	o, args := n.Local(0)
-	return costOf(o, args, list.Map(n.Results, func(v *graph.Value) tensor.Type { return v.Block(0) }))
-}
 
 // fusion says which values a compiler would never store: views, and elementwise results whose one
 // user can compute them on the fly.
@@ -34,9 +20,7 @@ const maxFusedInputs = 16
 
 func fuse(g *graph.Graph) fusion {
 	f := fusion{make(map[*graph.Value]bool, len(g.Nodes)), map[*graph.Value][]*graph.Value{}}
-	classes := list.Map(g.Nodes, func(n *graph.Node) graph.Class {
-		return costOf(n.Op, graph.Types(n.Args), graph.Types(n.Results)).Class
-	})
+	classes := list.Map(g.Nodes, func(n *graph.Node) graph.Class { return n.Cost().Class })
 	uses, kept := g.Uses(), map[*graph.Value]bool{}
 	for i, n := range g.Nodes {
 		_, costed := n.Op.(graph.Costed)

@@ -143,7 +143,7 @@ func lifetimes(g *graph.Graph, donated []bool, m *report.Memory) []*life {
 		}
 	}
 	for i, n := range g.Nodes { // An elementwise result overwrites an argument that dies there.
-		if v := n.Results[0]; !f.inlined[v] && costOf(n.Op, graph.Types(n.Args), graph.Types(n.Results)).Class == graph.Elementwise {
+		if v := n.Results[0]; !f.inlined[v] && n.Cost().Class == graph.Elementwise {
 			reads := f.reads(n.Args)
 			if k := slices.IndexFunc(reads, func(r *graph.Value) bool { return byValue[r].last == i && r.Block(0).Equal(v.Block(0)) }); k >= 0 {
 				byValue[v].first++

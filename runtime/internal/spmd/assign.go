@@ -112,8 +112,8 @@ func (a assignment) refines(b assignment) bool {
 
 // undisputed returns the splits that no choice may undo, given the arguments' own and those that
 // constraints demand of the results. A split is disputed if an argument contradicts it or a demand
-// lacks it. Even so, as much of it stands as several arguments have in common.
-func (f factoring) undisputed(given, demanded []assignment) assignment {
+// lacks it. Even so it stands if several arguments have just that split, as in a row-parallel product.
+func (f factoring) undisputed(given, demands []assignment) assignment {
 	base := make(assignment, len(f.Factors))
 	for factor := range base {
 		var owners [][]int
@@ -128,10 +128,10 @@ func (f factoring) undisputed(given, demanded []assignment) assignment {
 		lacks := func(a assignment) bool { return !a.refines(claim) }
 		switch {
 		case slices.ContainsFunc(given, contradicted):
-		case !slices.ContainsFunc(demanded, lacks):
+		case !slices.ContainsFunc(demands, lacks):
 			base[factor] = claim[factor]
-		case len(owners) > 1:
-			base[factor] = slices.MinFunc(owners, func(a, b []int) int { return len(a) - len(b) })
+		case len(owners) > 1 && !slices.ContainsFunc(owners, func(axes []int) bool { return !slices.Equal(axes, claim[factor]) }):
+			base[factor] = claim[factor]
 		}
 	}
 	return base

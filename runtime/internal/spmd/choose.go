@@ -117,7 +117,8 @@ func (p *partitioner) settled(values []*graph.Value) []*mesh.Attr {
 }
 
 // meshOf returns the mesh of a node's sharded arguments or, if there are none, of a user that
-// wants its result split. Nil leaves the node plain.
+// wants its result split. Nil leaves the node plain. In a program with several meshes a plain value
+// stays so, since it can then meet a value on any of them.
 func (p *partitioner) meshOf(n *graph.Node) (m *mesh.Mesh) {
 	for _, arg := range n.Args {
 		own := p.layout(arg).Mesh()
@@ -127,7 +128,7 @@ func (p *partitioner) meshOf(n *graph.Node) (m *mesh.Mesh) {
 		m = cmp.Or(m, own)
 	}
 	for _, v := range n.Results {
-		if i := slices.IndexFunc(p.wishes[v], splits); m == nil && i >= 0 && !isCheap(n) {
+		if i := slices.IndexFunc(p.wishes[v], splits); m == nil && i >= 0 && !isCheap(n) && len(p.meshes) == 1 {
 			m = p.wishes[v][i].Mesh()
 		}
 	}
@@ -146,7 +147,7 @@ func ruleOf(n *graph.Node) graph.Rule {
 // candidates lists the assignments worth pricing, in order of preference. Going forward, they keep
 // every split that nothing disputes: the layout that the user asked for is the one that runs.
 func (p *partitioner) candidates(n *graph.Node, f factoring, d direction) []assignment {
-	var given, wished, demanded []assignment
+	var given, wishes, demands []assignment
 	var displaced []int
 	joint, agree := make(assignment, len(f.Factors)), true
 	for i, arg := range n.Args {
@@ -155,27 +156,34 @@ func (p *partitioner) candidates(n *graph.Node, f factoring, d direction) []assi
 		given, joint, agree = append(given, a), refined, agree && fits
 		displaced = append(displaced, list.Without(left, displaced)...)
 	}
+	p.contested = p.contested || !agree
 	for i, v := range n.Results {
 		for _, wish := range p.wishes[v] {
 			if wish.Mesh() == f.mesh && !isCheap(n) {
 				a, _ := f.project(wish, f.Results[i])
-				if wished = append(wished, a); p.constrained[v] {
-					demanded, agree = append(demanded, a), agree && a.refines(joint)
+				if wishes = append(wishes, a); p.urgency[v] == leading {
+					a, _ = refine(a, joint)
+				}
+				if p.urgency[v] > wished {
+					demands, agree = append(demands, a), agree && a.refines(joint)
 				}
 			}
 		}
 	}
+	if len(demands) > 0 && d == backward && p.constraintsLead {
+		return demands[:1]
+	}
 	var all []assignment
 	if _, mover := n.Op.(graph.Mover); d == backward || mover {
-		all = slices.Clone(wished)
+		all = slices.Clone(wishes)
 	}
 	all = append(all, joint)
-	for _, wish := range wished {
+	for _, wish := range wishes {
 		refined, _ := refine(joint, wish)
 		all = append(all, refined)
 	}
 	if !agree || len(displaced) > 0 {
-		all = append(all, f.alternatives(f.undisputed(given, demanded), slices.Concat(given, wished), displaced)...)
+		all = append(all, f.alternatives(f.undisputed(given, demands), slices.Concat(given, wishes), displaced)...)
 	}
 	return distinct(all)
 }

@@ -21,7 +21,7 @@ func (p *partitioner) chooseControl(n *graph.Node) choice {
 	args := p.settled(n.Args)
 	// What the users of each result would like, where they agree.
 	wishes := list.Map(n.Results, func(v *graph.Value) *mesh.Attr {
-		if all := p.wishes[v]; len(all) == 1 && splits(all[0]) {
+		if all := p.wishes[v]; len(all) == 1 && splits(all[0]) && len(p.meshes) == 1 {
 			return p.intern(all[0].Reduced())
 		}
 		return nil

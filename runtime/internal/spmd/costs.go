@@ -4,8 +4,11 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -80,4 +83,19 @@ func (c *costs) route(t tensor.Type, from, to *mesh.Attr) collective.Route {
 		c.routes[ends][string(c.key)] = route
 	}
 	return route
+}
+
+// traffic adds up what the busiest device receives in each collective of a distributed graph.
+func traffic(g *graph.Graph) (bytes float64) {
+	for _, n := range g.Nodes {
+		switch o := n.Op.(type) {
+		case collective.Op:
+			bytes += collective.Worst(o)
+		case op.Scan:
+			bytes += float64(o.Length) * traffic(o.Body)
+		case graph.Nested:
+			bytes += slices.Max(list.Map(o.Regions(), traffic))
+		}
+	}
+	return bytes
 }

@@ -36,6 +36,11 @@ func (p *partitioner) emit(n *graph.Node, c choice) []*graph.Value {
 	case p.out == nil:
 		return make([]*graph.Value, len(n.Results))
 	case c.op == nil:
+		for i, arg := range args { // A constant is on no device until it is made on that of the result.
+			if to := n.Results[i].Device; arg.Attr == nil && arg.IsCheap() && arg.Device != to {
+				args[i] = p.apply(op.Transfer{From: to, To: to}, args[i:i+1], c.results[i:], n.Results[i:])[0]
+			}
+		}
 		return args
 	case c.halo != nil:
 		args[0] = p.apply(*c.halo, args[:1], []*mesh.Attr{c.halo.To}, n.Results)[0]

@@ -33,7 +33,7 @@ func Infer(g *graph.Graph, o Options) (args, results []*mesh.Attr) {
 			return v.Attr
 		case isReshard(n):
 			return needed(n.Results[0])
-		case len(n.Args) > 1 || !isPreparation(n):
+		case len(n.Args) > 1 || !isLight(n):
 			return v.Attr
 		}
 		later := needed(n.Results[0])
@@ -54,12 +54,8 @@ func isReshard(n *graph.Node) bool {
 	return reduces || ok && exchange.Pieces == nil
 }
 
-// isPreparation reports whether a node only casts, checks or broadcasts an argument for the op proper.
-func isPreparation(n *graph.Node) bool {
-	costed, ok := n.Op.(graph.Costed)
-	if !ok {
-		return false
-	}
-	class := costed.Cost(graph.Types(n.Args), graph.Types(n.Results)).Class
+// isLight reports whether a node works element by element, or only rearranges its argument.
+func isLight(n *graph.Node) bool {
+	class := n.Cost().Class
 	return class == graph.Elementwise || class == graph.Reindexing
 }

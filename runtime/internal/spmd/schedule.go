@@ -17,7 +17,7 @@ func schedule(g *graph.Graph) []*graph.Node {
 			continue
 		}
 		switch arg := n.Args[0]; {
-		case grows(n):
+		case grows(n) || waiting[arg.Node]:
 			waiting[n] = true
 		case arg.Node != nil && len(arg.Attr.Partial()) > 0:
 			followers[arg.Node] = append(followers[arg.Node], n)

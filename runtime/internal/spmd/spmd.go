@@ -4,7 +4,10 @@
 // It sweeps the graph three times. Going forward, each node takes the layout that its arguments
 // suggest. Going backward, each node says what it would like of its arguments, given what its users
 // would like of it. Going forward again, each node chooses with both in view, and is emitted.
-// Bytes moved settle a choice only where the arguments' own layouts disagree.
+// Bytes moved settle a choice only where the layouts of the arguments and the constraints disagree.
+//
+// Each such choice sees only its neighbours. So if any arguments disagree, the sweeps run a second
+// time with the constraints leading the way back, and the program that moves less is kept.
 package spmd
 
 import (
@@ -32,7 +35,11 @@ type Options struct {
 // Partition returns the distributed form of a simplified graph, whose parameters carry their
 // layouts. It fails as [graph.Builder.Fail] does.
 func Partition(g *graph.Graph, o Options) *graph.Graph {
-	return newCosts().partition(g, graph.Attrs(g.Params), o)
+	c := newCosts()
+	for _, attr := range slices.Concat(graph.Attrs(g.Params), o.Results, constraints(g)) {
+		c.intern(attr)
+	}
+	return c.partition(g, graph.Attrs(g.Params), o)
 }
 
 // Plain returns the formula of a composite, ready to run on one device.
@@ -48,11 +55,15 @@ type partitioner struct {
 	uses  map[*graph.Value]int
 	// wishes lists the layouts in which the users of a value would like it.
 	wishes map[*graph.Value][]*mesh.Attr
-	// constrained marks the values whose wishes include a user's own constraint.
-	constrained map[*graph.Value]bool
+	// urgency says how directly the wishes for a value come from a user's own constraint.
+	urgency map[*graph.Value]urgency
 	// copies lists the layouts in which a value exists so far. The first is the one it was made in.
 	copies  map[*graph.Value][]replica
 	regions map[*graph.Node]regionChoice
+
+	// constraintsLead has the backward sweep take a constraint's layout upstream whatever that costs.
+	// contested says that the arguments of some node have disagreed, which is the only licence for that.
+	constraintsLead, contested bool
 
 	// phase counts the turns between forward and backward code.
 	phase    int
@@ -61,39 +72,67 @@ type partitioner struct {
 	out *graph.Builder
 }
 
+type urgency uint8
+
+const (
+	// wished can only add splits to those of a node's arguments.
+	wished urgency = iota
+	// leading can also move one.
+	leading
+	// demanded can also undo one, and so have devices repeat the work of the last heavy op before a constraint.
+	demanded
+)
+
 func (c *costs) partition(g *graph.Graph, params []*mesh.Attr, o Options) *graph.Graph {
-	p := &partitioner{costs: c, Options: o, graph: g, uses: g.Uses(), wishes: map[*graph.Value][]*mesh.Attr{}, regions: map[*graph.Node]regionChoice{}}
-	p.constrained = map[*graph.Value]bool{}
-	params, results := list.Map(params, c.intern), slices.Clone(o.Results)
-	for i, attr := range results {
-		results[i] = c.intern(attr)
-		p.wish(g.Results[i], results[i])
+	params, o.Results = list.Map(params, c.intern), slices.Clone(o.Results)
+	for i, attr := range o.Results {
+		o.Results[i] = c.intern(attr)
 	}
-	if len(g.Nodes) > 1 && (slices.ContainsFunc(slices.Concat(params, results), sharded) || constrains(g)) {
+	first := &partitioner{costs: c, Options: o, graph: g, uses: g.Uses()}
+	best := first.run(params)
+	if first.contested && constraints(g) != nil {
+		second := &partitioner{costs: c, Options: o, graph: g, uses: first.uses, constraintsLead: true}
+		if other := second.run(params); traffic(other) < traffic(best) {
+			best = other
+		}
+	}
+	return best
+}
+
+func (p *partitioner) run(params []*mesh.Attr) *graph.Graph {
+	g := p.graph
+	p.wishes, p.urgency, p.regions = map[*graph.Value][]*mesh.Attr{}, map[*graph.Value]urgency{}, map[*graph.Node]regionChoice{}
+	for i, attr := range p.Results {
+		p.wish(g.Results[i], attr)
+	}
+	if len(g.Nodes) > 1 && len(p.meshes) > 0 {
 		p.sweepForward(params)
 		p.sweepBackward()
 	}
 	p.out = graph.NewBuilder()
 	p.sweepForward(params)
-	out := p.out.Build(list.Map(list.Range(0, len(g.Results)), func(i int) *graph.Value { return p.result(i, results) })...)
+	out := p.out.Build(list.Map(list.Range(0, len(g.Results)), p.result)...)
 	out.Nodes, out.Draws = schedule(dropUnusedStacks(out)), g.Draws
 	return out
 }
 
 func sharded(attr *mesh.Attr) bool { return attr != nil }
 
-// constrains reports whether a node of g, or of a graph inside it, names a layout.
-func constrains(g *graph.Graph) bool {
-	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
-		if nested, ok := n.Op.(graph.Nested); ok {
-			return slices.ContainsFunc(nested.Regions(), constrains)
+// constraints returns the layouts that the nodes of g, or of a graph inside it, name.
+func constraints(g *graph.Graph) (attrs []*mesh.Attr) {
+	for _, n := range g.Nodes {
+		switch o := n.Op.(type) {
+		case op.Shard:
+			attrs = append(attrs, o.Attr)
+		case op.ToBlocks:
+			attrs = append(attrs, o.Attr)
+		case op.FromBlocks:
+			attrs = append(attrs, o.Attr)
+		case graph.Nested:
+			attrs = append(attrs, slices.Concat(list.Map(o.Regions(), constraints)...)...)
 		}
-		switch n.Op.(type) {
-		case op.Shard, op.ToBlocks, op.FromBlocks:
-			return true
-		}
-		return false
-	})
+	}
+	return attrs
 }
 
 func (p *partitioner) sweepForward(params []*mesh.Attr) {
@@ -131,10 +170,17 @@ func (p *partitioner) sweepBackward() {
 			}
 			continue
 		}
-		_, constraint := n.Op.(op.Shard)
+		passed := p.urgency[n.Results[0]]
+		if _, constraint := n.Op.(op.Shard); constraint {
+			passed = demanded
+		} else if !isLight(n) && p.constraintsLead {
+			passed = min(passed, leading)
+		} else if !isLight(n) {
+			passed = wished
+		}
 		for i, attr := range p.choose(n, backward).args {
 			p.wish(n.Args[i], attr)
-			p.constrained[n.Args[i]] = p.constrained[n.Args[i]] || constraint
+			p.urgency[n.Args[i]] = max(p.urgency[n.Args[i]], passed)
 		}
 	}
 }
@@ -146,7 +192,7 @@ func (p *partitioner) wish(v *graph.Value, attr *mesh.Attr) {
 }
 
 // result returns a result of the graph in its final layout.
-func (p *partitioner) result(i int, fixed []*mesh.Attr) *graph.Value {
+func (p *partitioner) result(i int) *graph.Value {
 	v := p.graph.Results[i]
 	attr := p.layout(v)
 	if v.Node != nil {
@@ -155,8 +201,8 @@ func (p *partitioner) result(i int, fixed []*mesh.Attr) *graph.Value {
 			attr = p.intern(attr.Reduced())
 		}
 	}
-	if fixed != nil {
-		attr = fixed[i]
+	if p.Results != nil {
+		attr = p.Results[i]
 	}
 	return p.fetch(v, attr)
 }

@@ -1,0 +1,94 @@
+package spmd
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/collective"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+// remedyDepth is how many ops may lie between a parameter and a collective that it is blamed for.
+const remedyDepth = 6
+
+// Remedy is a layout for a parameter.
+type Remedy struct {
+	Param int
+	Attr  *mesh.Attr
+}
+
+// Adviser finds layouts of the parameters of a partitioned graph that would make a collective needless.
+type Adviser struct {
+	graph *graph.Graph
+	users map[*graph.Value][]*graph.Node
+}
+
+// NewAdviser indexes a partitioned graph.
+func NewAdviser(g *graph.Graph) *Adviser {
+	a := &Adviser{g, map[*graph.Value][]*graph.Node{}}
+	for _, n := range g.Nodes {
+		for _, arg := range n.Args {
+			a.users[arg] = append(a.users[arg], n)
+		}
+	}
+	return a
+}
+
+// Remedies returns layouts that together remove a collective and add no other, or nil if it knows none.
+func (a *Adviser) Remedies(n *graph.Node) []Remedy {
+	if !isReshard(n) {
+		return nil
+	}
+	end := n.Results[0]
+	for len(a.users[end]) == 1 && isReshard(a.users[end][0]) && a.users[end][0].Results[0].Attr != nil {
+		end = a.users[end][0].Results[0]
+	}
+	var remedies []Remedy
+	if !a.arrange(n.Args[0], end.Attr, n, remedyDepth, &remedies) {
+		return nil
+	}
+	return remedies
+}
+
+// arrange reports whether v can come out in a layout with no traffic, for the sake of one user.
+func (a *Adviser) arrange(v *graph.Value, want *mesh.Attr, user *graph.Node, depth int, remedies *[]Remedy) bool {
+	n := v.Node
+	switch {
+	case collective.Reshard(v.Type, v.Attr, want).Bytes == 0:
+		return true
+	case len(want.Partial()) > 0 || depth == 0 || a.disturbs(v, want, user):
+		return false
+	case n == nil:
+		remedy := Remedy{slices.Index(a.graph.Params, v), want}
+		if i := slices.IndexFunc(*remedies, func(r Remedy) bool { return r.Param == remedy.Param }); i >= 0 {
+			return (*remedies)[i].Attr.Equal(want)
+		}
+		*remedies = append(*remedies, remedy)
+		return true
+	case isReshard(n):
+		return a.arrange(n.Args[0], want, n, depth, remedies)
+	}
+	if _, shardable := n.Op.(graph.Shardable); !shardable || len(n.Results) > 1 {
+		return false
+	}
+	f := factoring{ruleOf(n), want.Mesh(), true}
+	assigned, displaced := f.project(want, f.Results[0])
+	for i, arg := range n.Args {
+		needed, err := f.mesh.Attr(assigned.dims(f.Args[i]), nil, mesh.Sum)
+		if err != nil || len(displaced) > 0 || !a.arrange(arg, needed, n, depth-1, remedies) {
+			return false
+		}
+	}
+	return true
+}
+
+// disturbs reports whether another user of v would need data moved if v had a new layout.
+func (a *Adviser) disturbs(v *graph.Value, layout *mesh.Attr, user *graph.Node) bool {
+	return slices.ContainsFunc(a.users[v], func(other *graph.Node) bool {
+		needed := v.Attr
+		if isReshard(other) {
+			needed = other.Results[0].Attr
+		}
+		return other != user && collective.Reshard(v.Type, layout, needed).Bytes > 0
+	})
+}

@@ -20,9 +20,6 @@ import (
 // naming both of its sides, which may turn out to be the same.
 func Plan(g *graph.Graph, backend *device.Backend) error {
 	p := planner{NewDomains(), map[*graph.Value]bool{}}
-	if g.Draws {
-		p.anywhere[g.Params[0]] = true
-	}
 	if err := p.constrain(g); err != nil {
 		return err
 	}
@@ -48,16 +45,17 @@ type planner struct {
 }
 
 func (p planner) constrain(g *graph.Graph) error {
+	if g.Draws {
+		p.anywhere[g.Params[0]] = true
+	}
 	for _, n := range g.Nodes {
+		if nested, ok := n.Op.(graph.Nested); ok {
+			if err := cmp.Or(list.Map(nested.Regions(), p.constrain)...); err != nil {
+				return err
+			}
+		}
 		if err := p.constrainNode(n); err != nil {
 			return &graph.Error{Origin: n.Origin, Err: err}
-		}
-		if nested, ok := n.Op.(graph.Nested); ok {
-			for _, region := range nested.Regions() {
-				if err := p.constrainRegion(n, region); err != nil {
-					return err
-				}
-			}
 		}
 	}
 	return nil
@@ -70,8 +68,14 @@ func (p planner) constrainNode(n *graph.Node) error {
 		p.anywhere[first] = true
 		return nil
 	}
-	if _, ok := n.Op.(op.Shard); ok {
+	switch o := n.Op.(type) {
+	case op.Shard:
 		return nil
+	case op.Barrier:
+		return p.pair(n.Args, n.Results)
+	case graph.Nested:
+		p.anywhere[first] = o.Regions()[len(o.Regions())-1].Draws
+		return p.constrainControl(n)
 	}
 	callee, err := p.ForCallee(n)
 	if err != nil {
@@ -85,17 +89,36 @@ func (p planner) constrainNode(n *graph.Node) error {
 	return nil
 }
 
-// constrainRegion keeps the edge of a region on the device of its node, the condition included.
-func (p planner) constrainRegion(n *graph.Node, region *graph.Graph) error {
-	if region.Draws {
-		p.anywhere[region.Params[0]] = true
+// constrainControl keeps each value on its device as it enters a region, comes round again, or leaves.
+// Different values may be on different devices, so a region can copy between them.
+func (p planner) constrainControl(n *graph.Node) error {
+	switch o := n.Op.(type) {
+	case op.Cond:
+		var steered []*graph.Value
+		if !n.Origin.Backward { // A gradient has a result for each value that a branch took, wherever that is.
+			steered = n.Results
+		}
+		return cmp.Or(
+			p.pair(n.Args[1:], slices.Concat(o.Then.Params, o.Else.Params)), p.pair(n.Results, o.Then.Results),
+			p.pair(n.Results, o.Else.Results), p.pair(steered, slices.Repeat(n.Args[:1], len(steered))))
+	case op.While:
+		tested := slices.Concat(n.Args[:o.Carried], n.Args[len(o.Body.Params):])
+		return cmp.Or(p.pair(o.Test.Params, tested), p.constrainLoop(n, o.Body, o.Carried))
+	case op.Scan:
+		return p.constrainLoop(n, o.Body, o.Carried)
 	}
-	if err := p.constrain(region); err != nil {
-		return err
-	}
-	for _, v := range slices.Concat(region.Params, region.Results) {
-		if p.Unify(p.ForValue(n.Results[0]), p.use(v)) == nil {
-			return &graph.Error{Origin: n.Origin, Err: p.conflict()}
+	return fmt.Errorf("%s cannot be placed", n.Op.Name())
+}
+
+func (p planner) constrainLoop(n *graph.Node, body *graph.Graph, carried int) error {
+	return cmp.Or(p.pair(body.Params, n.Args), p.pair(n.Results, body.Results), p.pair(n.Results[:carried], body.Params))
+}
+
+// pair puts each of some values on the device of its counterpart.
+func (p planner) pair(values, counterparts []*graph.Value) error {
+	for i, v := range values {
+		if p.Unify(p.use(v), p.use(counterparts[i])) == nil {
+			return p.conflict()
 		}
 	}
 	return nil

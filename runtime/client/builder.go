@@ -113,13 +113,7 @@ func (b *Builder) ComputeConstant(ctx context.Context, a *Array, layout []int) (
 	g := b.trace.Build(b.trace.value(a))
 	g = &graph.Graph{Nodes: g.Nodes, Results: visible(g, g.Results)}
 	g.Nodes = g.Needed()
-	g = graph.Rebuild(g, func(into *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
-		switch n.Op.(type) {
-		case op.Transfer, op.Shard: // Where it would be computed does not change a value.
-			return args
-		}
-		return into.Apply(n.Op, args...)
-	})
+	g = unplaced(g)
 	c := b.trace.client
 	host := &device.Backend{Name: "cpu", Kind: "cpu", Device: b.backend.Host, Host: b.backend.Host, Model: b.backend.HostModel, HostModel: b.backend.HostModel}
 	e, err := (&Computation{client: c, graph: g}).compile(host, nil, spmd.Options{})
@@ -131,6 +125,19 @@ func (b *Builder) ComputeConstant(ctx context.Context, a *Array, layout []int) (
 		result.blocks[0], result.rare = transposed(x, reversed(layout)), &rare{layout: slices.Clone(layout)}
 	}
 	return result, nil
+}
+
+// unplaced drops what says where the values of g are computed, which does not change them.
+func unplaced(g *graph.Graph) *graph.Graph {
+	return graph.Rebuild(g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
+		switch o := n.Op.(type) {
+		case op.Transfer, op.Shard:
+			return args
+		case graph.Nested:
+			return b.Apply(o.WithRegions(list.Map(o.Regions(), unplaced)), args...)
+		}
+		return b.Apply(n.Op, args...)
+	})
 }
 
 // Build returns the computation of some results, and leaves the builder usable. The parameters must

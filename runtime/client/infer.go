@@ -10,6 +10,7 @@ import (
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Infer returns the layout in which an op would take each array among its arguments, in order, and
@@ -24,8 +25,56 @@ func (c *Client) Infer(name string, args ...any) (needed, results []*mesh.Attr, 
 // should have, and ignores those of the arguments.
 func (c *Client) InferBackward(name string, wanted []*mesh.Attr, args ...any) (needed, results []*mesh.Attr, err error) {
 	defer c.finish(name, &err)
+	if custom := c.customs[name]; custom != nil && custom.rule != nil && custom.rule.function != nil && len(wanted) > 0 {
+		needed, results = c.invert(name, wanted, args)
+		return needed, results, nil
+	}
 	needed, results = c.infer(name, args, spmd.Options{LeavePending: true, Results: append([]*mesh.Attr{}, wanted...)})
 	return needed, results, nil
+}
+
+// invert runs backward a rule that only runs forward. It tries each wanted split on each axis of each
+// argument, and keeps it where it comes out as wanted.
+func (c *Client) invert(name string, wanted []*mesh.Attr, args []any) (needed, results []*mesh.Attr) {
+	m, types := wanted[0].Mesh(), list.Map(appendArrays(nil, args), (*Array).Type)
+	forward := func(attrs []*mesh.Attr) (needed, results []*mesh.Attr) {
+		return c.infer(name, substitute(args, abstracts(types, attrs)), spmd.Options{LeavePending: true})
+	}
+	needed, results = forward(list.Map(types, func(t tensor.Type) *mesh.Attr { return m.Replicated(t.Rank()) }))
+	checkWanted(len(results), wanted)
+	matches := func(results []*mesh.Attr) (count int) {
+		for i, attr := range results {
+			if len(attr.Dims()) != len(wanted[i].Dims()) {
+				fail("result %d has %d axes, but the dist-attr %v has %d", i, len(attr.Dims()), wanted[i], len(wanted[i].Dims()))
+			}
+			for axis, axes := range attr.Dims() {
+				if slices.Equal(axes, wanted[i].Dims()[axis]) && len(attr.Partial()) == 0 {
+					count++
+				}
+			}
+		}
+		return count
+	}
+	for _, axes := range slices.Concat(list.Map(wanted, (*mesh.Attr).Dims)...) {
+		for i, t := range types {
+			for axis := range t.Rank() {
+				split, err := m.Attr(list.With(needed[i].Dims(), axis, axes), nil, mesh.Sum)
+				if err != nil || len(axes) == 0 { // The argument uses one of the axes already.
+					continue
+				}
+				if taken, made := forward(list.With(needed, i, split)); matches(made) > matches(results) {
+					needed, results = taken, made
+				}
+			}
+		}
+	}
+	return needed, results
+}
+
+func checkWanted(results int, wanted []*mesh.Attr) {
+	if len(wanted) != results {
+		fail("it has %d results, but %d dist-attrs are given", results, len(wanted))
+	}
 }
 
 func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results []*mesh.Attr) {
@@ -51,8 +100,8 @@ func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results
 			p.Attr = nil
 		}
 	}
-	if o.Results != nil && len(o.Results) != len(outputs) {
-		fail("it has %d results, but %d dist-attrs are given", len(outputs), len(o.Results))
+	if o.Results != nil {
+		checkWanted(len(outputs), o.Results)
 	}
 	for i, attr := range o.Results {
 		must(checkLayout(outputs[i].Type, attr))

@@ -9,9 +9,7 @@ import (
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -31,24 +29,9 @@ func (r *Rule) String() string { return r.text }
 // FuncRule makes a rule of a function.
 func FuncRule(f RuleFunc) *Rule { return &Rule{text: "a function", function: f} }
 
-// BuiltinRule returns the rule of a built-in op, for a custom op with the same arguments. Axes that
-// the built-in splits by an exchange of its own are kept whole.
-func (c *Client) BuiltinRule(name string) (*Rule, error) {
-	_, err := op.Lookup(name)
-	return &Rule{text: "the rule of " + name, function: func(args []any) (needed, results []*mesh.Attr, err error) {
-		defer catch(&err)
-		needed, results = c.infer(name, args, spmd.Options{LeavePending: true, NoExchanges: true})
-		return needed, results, nil
-	}}, err
-}
-
 // layouts asks a function rule, and checks its answer.
 func (r *Rule) layouts(args []any, types, resultTypes []tensor.Type, attrs []*mesh.Attr) (needed, results []*mesh.Attr, err error) {
-	abstracts := make([]*Array, len(types))
-	for i, t := range types {
-		abstracts[i] = &Array{form: newForm(t, attrs[i], "", nil)}
-	}
-	if needed, results, err = r.function(substitute(args, abstracts)); err != nil {
+	if needed, results, err = r.function(substitute(args, abstracts(types, attrs))); err != nil {
 		return nil, nil, err
 	}
 	if len(needed) != len(types) || len(results) != len(resultTypes) {
@@ -64,6 +47,10 @@ func (r *Rule) layouts(args []any, types, resultTypes []tensor.Type, attrs []*me
 		}
 	}
 	return needed, results, nil
+}
+
+func abstracts(types []tensor.Type, attrs []*mesh.Attr) []*Array {
+	return list.Map(list.Range(0, len(types)), func(i int) *Array { return &Array{form: newForm(types[i], attrs[i], "", nil)} })
 }
 
 type factorSpec struct {

@@ -1,0 +1,98 @@
+package reference
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm/syntax"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func TestGeneratedFilesAreCurrent(t *testing.T) {
+	for path, want := range Files() {
+		if got, err := os.ReadFile(filepath.Join("../..", path)); string(got) != want {
+			t.Errorf("%s is stale (%v); run go generate ./...", path, err)
+		}
+	}
+}
+
+func TestAnnotationsAreLua(t *testing.T) {
+	if _, err := syntax.Parse(Annotations()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestOpsHaveTheirAnnotatedTypes(t *testing.T) {
+	for _, name := range op.Names() {
+		def, _ := op.Lookup(name)
+		positional, _, _ := strings.Cut(def.Signature, "{")
+		check := func(argument string, value any) {
+			types := typeOf(strings.TrimRight(argument, "?."))
+			if _, ok := value.(string); ok && !strings.Contains(types, "string") && types != "DType" {
+				t.Errorf("%s takes the string %q for %s, which argumentsByType makes a %s", name, value, argument, types)
+			}
+		}
+		for _, sample := range def.Samples {
+			for i, value := range sample {
+				if options, ok := value.(map[string]any); ok {
+					for key, value := range options {
+						check(key, value)
+					}
+				} else if i < len(words(positional)) {
+					check(words(positional)[i], value)
+				}
+			}
+			b := graph.NewBuilder()
+			got := len(def.Call(b, withParameters(b, sample).([]any)...))
+			if want := len(fromOp(def).tagged("return")); got != want && !def.List {
+				t.Errorf("%s has %d results, and %d in resultNames", name, got, want)
+			}
+		}
+	}
+}
+
+func withParameters(b *graph.Builder, arg any) any {
+	switch arg := arg.(type) {
+	case op.Sample:
+		return b.Param(arg.Tensor(rand.New(rand.NewPCG(1, 1)), tensor.F32).Type(), nil, "")
+	case []any:
+		return list.Map(arg, func(item any) any { return withParameters(b, item) })
+	case map[string]any:
+		filled := map[string]any{}
+		for key, item := range arg {
+			filled[key] = withParameters(b, item)
+		}
+		return filled
+	}
+	return arg
+}
+
+func TestParseFindsWhatAModulePublishes(t *testing.T) {
+	const source = `local m = {}
+---Private.
+local function helper(x) end
+---Public.
+---@param b? number
+function m.inner.f(a, b) end
+---@class Thing
+local things = {}
+---A method.
+function things.grow(_, by) end
+---Another.
+function things:shrink(...) end
+---A value.
+m.limit = 3
+return m
+`
+	got := list.Map(parse(source, returned(source), "tl.m"), entry.signature)
+	if want := []string{"tl.m.inner.f(a, b?)", "Thing", "Thing:grow(by)", "Thing:shrink(...)", "tl.m.limit"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

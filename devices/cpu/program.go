@@ -17,6 +17,8 @@ type step struct {
 	// overwrites[i], where present, lists the reads whose memory writes[i] may share.
 	overwrites [][]int
 	run        func(env device.Env, f frame) error
+	// runUntil replaces run for a kernel that is not cut into short tasks, and so needs the context to stop.
+	runUntil func(ctx context.Context, env device.Env, f frame) error
 
 	// The plan fills these in. inherits[i] is the slot whose memory writes[i] takes over, or -1.
 	inherits, frees []int
@@ -38,7 +40,9 @@ func (p *program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor
 	}
 	for i := range p.steps {
 		if err := p.runStep(ctx, env, &p.steps[i], f); err != nil {
-			p.abandon(env, f)
+			if p.steps[i].runUntil == nil || ctx.Err() == nil { // Or else its kernel may still be using the buffers.
+				p.abandon(env, f)
+			}
 			return nil, err
 		}
 	}
@@ -57,7 +61,12 @@ func (p *program) runStep(ctx context.Context, env device.Env, s *step, f frame)
 			f[slot] = env.New(p.buffers[slot].Type)
 		}
 	}
-	err := s.run(env, f)
+	var err error
+	if s.runUntil == nil {
+		err = s.run(env, f)
+	} else if err = s.runUntil(ctx, env, f); ctx.Err() != nil {
+		return ctx.Err()
+	}
 	for _, slot := range s.inherits {
 		if slot >= 0 {
 			f[slot] = nil

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -41,15 +42,15 @@ func referenceStep(n *graph.Node, results, args []*value, costEach float64) step
 			widened += v.Shape.Size()
 		}
 	}
-	return step{reads: slots(args...), writes: slots(results...), run: func(env device.Env, f frame) error {
+	return step{reads: slots(args...), writes: slots(results...), runUntil: func(ctx context.Context, env device.Env, f frame) error {
 		tensors := list.Map(operands, func(v *value) *tensor.Tensor { return asTensor(f, v) })
 		if err := eval.Admit(env, n, b.atOnce(env, widened)); err != nil {
 			return err
 		}
 		if b == nil {
-			return eval.Node(n, tensors[len(args):], tensors[:len(args)])
+			return eval.NodeUntil(ctx, n, tensors[len(args):], tensors[:len(args)])
 		}
-		return b.run(env, n, tensors)
+		return b.run(ctx, env, n, tensors)
 	}}
 }
 
@@ -115,7 +116,7 @@ func (b *bands) atOnce(env device.Env, elements int) int {
 }
 
 // run returns the error of the first band that has one.
-func (b *bands) run(env device.Env, n *graph.Node, whole []*tensor.Tensor) error {
+func (b *bands) run(ctx context.Context, env device.Env, n *graph.Node, whole []*tensor.Tensor) error {
 	var failure firstError
 	split.Ranges(env, b.length, b.count(env), func(lo, hi int) {
 		tensors, boxes := slices.Clone(whole), make([]mesh.Box, len(whole))
@@ -130,7 +131,7 @@ func (b *bands) run(env device.Env, n *graph.Node, whole []*tensor.Tensor) error
 		if positional, ok := n.Op.(graph.Positional); ok {
 			band.Op = positional.Local(boxes[:b.arity], boxes[b.arity:])
 		}
-		failure.note(lo, eval.Node(band, tensors[b.arity:], tensors[:b.arity]))
+		failure.note(lo, eval.NodeUntil(ctx, band, tensors[b.arity:], tensors[:b.arity]))
 	})
 	return failure.err
 }

@@ -79,7 +79,9 @@ func (p program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor)
 			return nil
 		}
 		results := list.Map(graph.Types(n.Results), env.New)
-		err = Node(n, results, args)
+		if err = NodeUntil(ctx, n, results, args); err != nil {
+			return nil
+		}
 		for i, arg := range n.Args {
 			if uses[arg]--; uses[arg] == 0 && arg.Node != nil {
 				env.Free(args[i])

@@ -7,7 +7,11 @@ local flags = tl.flags {
   { "steps", "how many updates to make", default = 400, min = 1, whole = true },
   { "mesh", "the degrees of data and tensor parallelism", default = "dp=2,tp=4" },
   { "json", "print only an object with the list of losses", default = false },
+  { "save", "write a checkpoint to this .safetensors file, every 100 steps and after the last" },
+  { "resume", "go on from this checkpoint, on any mesh" },
+  { "stop", "pause after this step of --steps; 0 does not", default = 0, min = 0, whole = true },
 }
+if flags.save and not flags.save:lower():find("%.safetensors$") then error("--save takes a .safetensors file", 0) end
 
 local VOCAB, WIDTH, HEADS, LAYERS, SEQ, BATCH = 256, 128, 4, 2, 64, 24
 
@@ -37,7 +41,8 @@ local function spec(layout) return mesh:spec((layout:gsub("%a+", function(name) 
 
 -- Tensor parallelism splits the heads of attention and the hidden units of the MLP. All else is replicated.
 local LAYOUTS = {
-  ["q.w"] = "-,tp,-", ["k.w"] = "-,tp,-", ["v.w"] = "-,tp,-", ["o.w"] = "tp,-,-", ["up.w"] = "-,tp", ["down.w"] = "tp,-",
+  ["q.w"] = "-,tp,-", ["k.w"] = "-,tp,-", ["v.w"] = "-,tp,-", ["o.w"] = "tp,-,-",
+  ["up.w"] = "-,tp", ["down.w"] = "tp,-",
 }
 local function place(path, p)
   return p:shard(spec(LAYOUTS[path:match("%a+%.w$")] or ("-,"):rep(p:rank()):sub(1, -2)))
@@ -104,19 +109,60 @@ local function sample(params, count)
   return (bytes:cast("u8"):bytes():gsub("[^\n -~]", "?")) -- A terminal would obey control bytes.
 end
 
+-- A checkpoint holds whole tensors, so that it fits any mesh. Changing what it holds takes a new version.
+local CHECKPOINT_VERSION, SAVE_EVERY = 1, 100
+
+local function checkpoint(params, state, losses)
+  return {
+    version = tl.tensor(CHECKPOINT_VERSION, "i32"),
+    params = params,
+    state = state,
+    random = tl.random.state(),
+    losses = tl.tensor(losses),
+    text_size = tl.tensor(#text, "i64"),
+  }
+end
+
+-- Returns the checkpoint in a file, checked against a fresh one and laid out as that is.
+local function restore(path, fresh)
+  local function refuse(problem, ...) error("cannot resume from " .. path .. ": " .. problem:format(...), 0) end
+  local function form(x) return x and x:dtype() .. "[" .. table.concat(x:shape(), ",") .. "]" or "missing" end
+  local saved = tl.load(path)
+  if type(saved) ~= "table" or form(saved.version) ~= "i32[]" then refuse("it is not a checkpoint of this script") end
+  if saved.version:item() ~= CHECKPOINT_VERSION then
+    refuse("its version is %d, and this script reads version %d", saved.version:item(), CHECKPOINT_VERSION)
+  end
+  fresh.losses = tl.zeros { saved.losses and saved.losses:size() or 0 }
+  return tl.tree.map_with_path(function(name, like)
+    local x = saved[name]
+    if form(x) ~= form(like) then refuse("%s is %s, and the model needs %s", name, form(x), form(like)) end
+    return like:dist_attr() and x:shard(like:dist_attr()) or x
+  end, fresh)
+end
+
 tl.random.seed(1)
 local params = initial_params()
-local state = opt:init(params)
+local state, losses = opt:init(params), {}
+if flags.resume then
+  local saved = restore(flags.resume, checkpoint(params, state, losses))
+  params, state, losses = saved.params, saved.state, saved.losses:totable()
+  tl.random.set_state(saved.random)
+  if saved.text_size:item() ~= #text then io.stderr:write("warning: the checkpoint was trained on another text\n") end
+end
+local done, last = #losses, flags.stop > 0 and math.min(flags.stop, flags.steps) or flags.steps
+if done > last then error(("the checkpoint is at step %d, past the last step, %d"):format(done, last), 0) end
 
 if not flags.json then
-  print(("Training %d parameters on %d bytes, over mesh %s of %s"):format(nn.count(params), #text, mesh, tl.backend():name()))
+  local summary = "Training %d parameters on %d bytes, over mesh %s of %s"
+  print(summary:format(nn.count(params), #text, mesh, tl.backend():name()))
 end
-local losses, bar = {}, tl.progress(flags.steps, { quiet = flags.json })
-for i = 1, flags.steps do
+local bar = tl.progress(last - done, { quiet = flags.json })
+for i = done + 1, last do
   local value
   params, state, value = step(params, state, next_batch())
   losses[i] = value:item()
-  bar:update(i, ("loss %.3f"):format(losses[i]))
+  bar:update(i - done, ("loss %.3f"):format(losses[i]))
+  if flags.save and (i % SAVE_EVERY == 0 or i == last) then tl.save(flags.save, checkpoint(params, state, losses)) end
 end
 
 if flags.json then

@@ -5,16 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
-	lua "github.com/yuin/gopher-lua"
-	"golang.org/x/term"
 
-	"github.com/tlua/tlua/bindings"
+	"github.com/tlua/tlua/cmd/tlua/internal/session"
 	"github.com/tlua/tlua/internal/luavm"
 )
 
@@ -33,6 +30,8 @@ func main() { os.Exit(run()) }
 func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	context.AfterFunc(ctx, stop) // A second Ctrl-C ends even a script that waits for the system.
+	cobra.MousetrapHelpText = "" // On Windows, a double click opens the REPL.
 	return exitStatus(rootCommand().ExecuteContext(ctx))
 }
 
@@ -52,80 +51,47 @@ func exitStatus(err error) int {
 		return statusUsage
 	}
 	fmt.Fprintln(os.Stderr, "tlua:", err)
-	if failure, ok := errors.AsType[*luavm.Error](err); ok && failure.Traceback != "" {
-		fmt.Fprintln(os.Stderr, failure.Traceback)
+	if failure, ok := errors.AsType[*session.Failure](err); ok {
+		for _, detail := range []string{failure.Excerpt, failure.Lua.Traceback} {
+			if detail != "" {
+				fmt.Fprintln(os.Stderr, detail)
+			}
+		}
 	}
 	return statusFailed
 }
 
+const examples = `  tlua                                       the REPL
+  tlua --backend h100_8 train.lua --steps 5  flags after the script are the script's
+  tlua -e 'print(tl.ones{2}:sum())'
+  tlua -i setup.lua                          run a script, and then the REPL
+  tlua - < script.lua                        read the script from standard input`
+
 func rootCommand() *cobra.Command {
-	var backend string
-	var statements []string
+	var v invocation
 	command := &cobra.Command{
-		Use:           "tlua [flags] [FILE [ARG...]]",
-		Short:         "Build, shard, run and simulate tensor programs in Lua",
-		Args:          cobra.ArbitraryArgs,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Use:               "tlua [flags] [FILE [ARG...]]",
+		Short:             "Build, shard, run and simulate tensor programs in Lua",
+		Example:           examples,
+		Version:           version(),
+		Args:              cobra.ArbitraryArgs,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		SilenceErrors:     true,
+		SilenceUsage:      true,
 		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 && len(statements) == 0 {
-				return usageError{errors.New("give a script, or code with -e")}
-			}
-			return runScript(command.Context(), backend, statements, args)
+			v.args = args
+			return v.run(command.Context())
 		},
 	}
 	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	flags := command.Flags()
 	flags.SetInterspersed(false) // What follows the script is the script's.
-	flags.StringVar(&backend, "backend", "cpu", "where new tensors go, such as h100_8 or tpu_v5p_4x4x8")
-	flags.StringArrayVarP(&statements, "execute", "e", nil, "run `CODE` before any script")
-	command.AddCommand(testCommand())
+	flags.StringVar(&v.backend, "backend", "cpu", "put new tensors on `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
+	flags.StringArrayVarP(&v.statements, "execute", "e", nil, "run `CODE` before any script")
+	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL after the code and the script")
+	flags.StringVar(&v.report, "report", "", "write the report of the script's last tl.simulate to `FILE`, as JSON")
+	flags.BoolVar(&v.sandbox, "sandbox", false, "limit the script's memory and steps, and let it read only its own folder")
+	command.AddCommand(testCommand(), backendsCommand(), annotationsCommand())
+	command.TraverseChildren = slices.Contains(os.Args, "-") // Or cobra takes the word after it for a subcommand.
 	return command
-}
-
-func runScript(ctx context.Context, backend string, statements, args []string) error {
-	vm := luavm.New(luavm.Options{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.LookupEnv})
-	defer vm.Close()
-	L := vm.State()
-	module, err := bindings.Open(L, bindings.Options{Backend: backend, Stderr: os.Stderr, Terminal: term.IsTerminal(int(os.Stderr.Fd()))})
-	if err != nil {
-		return usageError{err}
-	}
-	defer module.Close() //nolint:errcheck // It cannot fail.
-	execute := func(name, source string, args ...lua.LValue) error {
-		chunk, err := luavm.Load(L, name, source)
-		if err == nil {
-			_, err = vm.Call(ctx, chunk, args...)
-		}
-		return err
-	}
-	words, table := make([]lua.LValue, len(args)), L.NewTable()
-	for i, word := range args {
-		words[i] = lua.LString(word)
-		table.RawSetInt(i, words[i])
-	}
-	L.SetGlobal("arg", table)
-	for _, statement := range statements {
-		if err := execute("(command line)", statement); err != nil {
-			return err
-		}
-	}
-	if len(args) == 0 {
-		return nil
-	}
-	name, source, err := readScript(args[0])
-	if err != nil {
-		return err
-	}
-	vm.SetScriptDir(filepath.Dir(name))
-	return execute(name, string(source), words[1:]...)
-}
-
-func readScript(path string) (name string, source []byte, err error) {
-	if path == "-" {
-		source, err = io.ReadAll(os.Stdin)
-		return "stdin", source, err
-	}
-	source, err = os.ReadFile(path)
-	return path, source, err
 }

@@ -98,9 +98,9 @@ func (o Exchange) symmetric() bool {
 
 // Received counts nothing from a plain tensor, which every device is taken to have.
 func (o Exchange) Received() []float64 {
-	received, terms := make([]float64, o.To.Blocks()), 1
-	if o.symmetric() {
-		received = received[:1]
+	received, terms := make([]float64, 1), 1
+	if !o.symmetric() {
+		received = make([]float64, o.To.Blocks())
 	}
 	if reduced := o.Reduced(); len(reduced) > 0 {
 		terms = o.From[0].Mesh().Parts(reduced)

@@ -76,23 +76,24 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 			return choice{args: list.Map(needed, p.intern), results: list.Map(results, p.intern), op: custom}
 		}
 	}
-	f := factoring{ruleOf(n), m, p.NoExchanges}
-	var best choice
-	consider := func(c choice, ok bool) {
-		if ok && (best.results == nil || cmp.Or(cmp.Compare(c.bytes, best.bytes), best.devices-c.devices) < 0) {
-			best = c
-		}
-	}
-	assignments := p.candidates(n, f, d)
+	f := factoring{p.rule(n), m, p.NoExchanges}
+	passings := []passing{{}}
 	if pending := p.passable(n); pending.attr != nil && d == forward {
+		passings = []passing{pending, {}}
+	}
+	var choices []choice
+	assignments := p.candidates(n, f, d)
+	for _, pending := range passings {
 		for _, a := range assignments {
-			consider(p.price(n, f, a, pending))
+			if c, ok := p.realise(n, f, a, pending); ok {
+				choices = append(choices, c)
+			}
 		}
 	}
-	for _, a := range assignments {
-		consider(p.price(n, f, a, passing{}))
+	for i := 0; len(choices) > 1 && i < len(choices); i++ {
+		choices[i].bytes += p.edgeBytes(n, choices[i])
 	}
-	return best
+	return slices.MinFunc(choices, func(a, b choice) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), b.devices-a.devices) })
 }
 
 // plain computes a node once, on no mesh.

@@ -18,13 +18,14 @@ type costs struct {
 	attrs  map[*mesh.Mesh]map[string]*mesh.Attr
 	meshes map[string]*mesh.Mesh
 	routes map[[2]*mesh.Attr]map[string]collective.Route
+	rules  map[*graph.Node]graph.Rule
 	key    []byte
 }
 
 func newCosts() *costs {
 	return &costs{
 		attrs: map[*mesh.Mesh]map[string]*mesh.Attr{}, meshes: map[string]*mesh.Mesh{},
-		routes: map[[2]*mesh.Attr]map[string]collective.Route{},
+		routes: map[[2]*mesh.Attr]map[string]collective.Route{}, rules: map[*graph.Node]graph.Rule{},
 	}
 }
 
@@ -51,8 +52,8 @@ func (c *costs) attr(m *mesh.Mesh, dims [][]int, partial []int, combiner mesh.Co
 		}
 		c.key = append(c.key, ',')
 	}
-	for _, axis := range slices.Sorted(slices.Values(partial)) {
-		c.key = append(c.key, byte(axis), byte(combiner))
+	if len(partial) > 0 {
+		c.key = append(binary.BigEndian.AppendUint16(c.key, uint16(mesh.SetOf(partial))), byte(combiner), '!')
 	}
 	attr := c.attrs[m][string(c.key)]
 	if attr == nil {
@@ -63,6 +64,15 @@ func (c *costs) attr(m *mesh.Mesh, dims [][]int, partial []int, combiner mesh.Co
 		c.attrs[m][string(c.key)] = attr
 	}
 	return attr
+}
+
+func (c *costs) rule(n *graph.Node) graph.Rule {
+	rule, ok := c.rules[n]
+	if !ok {
+		rule = ruleOf(n)
+		c.rules[n] = rule
+	}
+	return rule
 }
 
 func (c *costs) route(t tensor.Type, from, to *mesh.Attr) collective.Route {

@@ -103,7 +103,7 @@ func (p *partitioner) remake(n *graph.Node, to *mesh.Attr) choice {
 	if _, shardable := n.Op.(graph.Shardable); !shardable || to == nil || m != nil && m != to.Mesh() || p.varies(n.Results[0]) {
 		return p.choose(n, forward)
 	}
-	f := factoring{Rule: ruleOf(n), mesh: to.Mesh()}
+	f := factoring{Rule: p.rule(n), mesh: to.Mesh()}
 	a, _ := f.project(to, f.Results[0])
 	c, _ := p.layOut(n, f, a, passing{})
 	return c

@@ -45,8 +45,9 @@ func (p *partitioner) passable(n *graph.Node) passing {
 	return passing{}
 }
 
-// price makes a choice of an assignment, unless that is impossible.
-func (p *partitioner) price(n *graph.Node, f factoring, a assignment, pending passing) (c choice, ok bool) {
+// realise makes a choice of an assignment, unless that is impossible. It counts the bytes of the op's
+// own exchange.
+func (p *partitioner) realise(n *graph.Node, f factoring, a assignment, pending passing) (c choice, ok bool) {
 	if c, ok = p.layOut(n, f, a, pending); !ok {
 		return c, false
 	}
@@ -68,15 +69,20 @@ func (p *partitioner) price(n *graph.Node, f factoring, a assignment, pending pa
 	case slides:
 		p.addHalo(&c, n, windowed, f)
 	}
+	return c, true
+}
+
+// edgeBytes is what it takes to bring the arguments to a choice, and its results to their users.
+func (p *partitioner) edgeBytes(n *graph.Node, c choice) (bytes float64) {
 	for i, arg := range n.Args {
 		if first := slices.Index(n.Args, arg); first == i || c.args[first] != c.args[i] {
-			c.bytes += p.fetchBytes(arg, c.args[i])
+			bytes += p.fetchBytes(arg, c.args[i])
 		}
 	}
 	for i, v := range n.Results {
-		c.bytes += p.deliverBytes(v, c.results[i])
+		bytes += p.deliverBytes(v, c.results[i])
 	}
-	return c, true
+	return bytes
 }
 
 // layOut gives the layouts that follow from an assignment, unless they would mix two reductions.

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
@@ -19,13 +18,14 @@ type Remedy struct {
 
 // Adviser finds layouts of the parameters of a partitioned graph that would make a collective needless.
 type Adviser struct {
+	costs *costs
 	graph *graph.Graph
 	users map[*graph.Value][]*graph.Node
 }
 
 // NewAdviser indexes a partitioned graph.
 func NewAdviser(g *graph.Graph) *Adviser {
-	a := &Adviser{g, map[*graph.Value][]*graph.Node{}}
+	a := &Adviser{newCosts(), g, map[*graph.Value][]*graph.Node{}}
 	for _, n := range g.Nodes {
 		for _, arg := range n.Args {
 			a.users[arg] = append(a.users[arg], n)
@@ -54,7 +54,7 @@ func (a *Adviser) Remedies(n *graph.Node) []Remedy {
 func (a *Adviser) arrange(v *graph.Value, want *mesh.Attr, user *graph.Node, depth int, remedies *[]Remedy) bool {
 	n := v.Node
 	switch {
-	case collective.Reshard(v.Type, v.Attr, want).Bytes == 0:
+	case !a.moves(v, v.Attr, want):
 		return true
 	case len(want.Partial()) > 0 || depth == 0 || a.disturbs(v, want, user):
 		return false
@@ -82,6 +82,10 @@ func (a *Adviser) arrange(v *graph.Value, want *mesh.Attr, user *graph.Node, dep
 	return true
 }
 
+func (a *Adviser) moves(v *graph.Value, from, to *mesh.Attr) bool {
+	return a.costs.route(v.Type, a.costs.intern(from), a.costs.intern(to)).Bytes > 0
+}
+
 // disturbs reports whether another user of v would need data moved if v had a new layout.
 func (a *Adviser) disturbs(v *graph.Value, layout *mesh.Attr, user *graph.Node) bool {
 	return slices.ContainsFunc(a.users[v], func(other *graph.Node) bool {
@@ -89,6 +93,6 @@ func (a *Adviser) disturbs(v *graph.Value, layout *mesh.Attr, user *graph.Node) 
 		if isReshard(other) {
 			needed = other.Results[0].Attr
 		}
-		return other != user && collective.Reshard(v.Type, layout, needed).Bytes > 0
+		return other != user && a.moves(v, layout, needed)
 	})
 }

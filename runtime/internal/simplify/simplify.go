@@ -17,6 +17,7 @@ func Graph(g *graph.Graph) *graph.Graph {
 	needed := *g
 	needed.Nodes = g.Needed()
 	seen, folder := nodeSet{}, newFolder(&needed)
+	placed := slices.ContainsFunc(needed.Nodes, func(n *graph.Node) bool { _, ok := n.Op.(op.Transfer); return ok })
 	return graph.Rebuild(&needed, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
 		o := n.Op
 		if values := folder.fold(n); values != nil {
@@ -29,6 +30,9 @@ func Graph(g *graph.Graph) *graph.Graph {
 			if simpler := s.Simplify(b, args); simpler != nil {
 				return simpler
 			}
+		}
+		if placed && folder.causes[n.Results[0]] == nil && !n.Results[0].IsCheap() {
+			return b.Apply(o, args...) // Merging two equal constants would tie their users to one device.
 		}
 		return seen.apply(b, o, args)
 	})

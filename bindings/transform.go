@@ -111,12 +111,18 @@ func (c call) gradient(withValue bool) int {
 	}, f))
 }
 
-// tensorOrSelf makes a 0-d tensor of a number or a boolean.
+// tensorOrSelf makes a 0-d tensor of a number or a boolean, on the device of the call's first tensor.
 func (c call) tensorOrSelf(v lua.LValue) lua.LValue {
 	if v.Type() != lua.LTNumber && v.Type() != lua.LTBool {
 		return v
 	}
 	made, err := c.client.Call(c.context(), "tensor", c.toGo(v))
-	c.check(err)
+	if c.check(err); !made[0].Concrete() {
+		return c.toLua(made[0])
+	}
+	if others := c.gather(c.from(1)...).arrays; len(others) > 0 && others[0].Concrete() && others[0].Attr() == nil && others[0].Device() != made[0].Device() {
+		made, err = c.client.Call(c.context(), "to", made[0], others[0].Device())
+		c.check(err)
+	}
 	return c.toLua(made[0])
 }

@@ -121,11 +121,20 @@ func (m *Module) openBuilderClass() {
 	random := func(name, first, second string) func(c call, b *builder) int {
 		return func(c call, b *builder) int {
 			options := map[string]any{first: c.toGo(c.Get(2)), second: c.toGo(c.Get(3))}
-			if a, ok := is[*client.Array](c.Get(2)); ok {
-				options["dtype"] = a.Type().DType.String()
+			step := func(name string, args ...any) *client.Array {
+				results, err := b.Call(name, args...)
+				c.check(err)
+				return results[0]
 			}
-			results, err := b.Call(name, []int(c.arg(4, "shape").shape()), options)
-			return pushAll(c, results, err)
+			dtype, shape := tensor.F32, []int(c.arg(4, "shape").shape())
+			if a, ok := is[*client.Array](c.Get(2)); ok {
+				dtype = a.Type().DType
+			}
+			if options["dtype"] = dtype.String(); name != "random.uniform" || !dtype.IsInteger() {
+				return c.push(step(name, shape, options))
+			}
+			options["dtype"] = "f64" // The bounds may be traced, which those of randint may not.
+			return c.push(step("cast", step("floor", step(name, shape, options)), dtype.String()))
 		}
 	}
 	defineClass(m, "builder", methods[*builder]{

@@ -120,6 +120,9 @@ func (o *CustomOp) tracer(caller *trace, args []any) func([]tensor.Type) *graph.
 		if comp.graph.Draws {
 			t.Fail("forward must not draw random values, which would differ with the sharding; pass them as arguments")
 		}
+		if len(copies(comp.graph)) > 0 {
+			t.Fail("forward runs where its arguments are, and cannot name a device; put tl.on_device around the call")
+		}
 		caller.use(comp.customs)
 		traced[key] = comp.graph
 		return comp.graph

@@ -57,7 +57,9 @@ local function optimiser(name, o, moments, directions)
 
   function self.init(_, params)
     if params == nil then host.fail(name, "call it with a colon and the parameters: opt:init(params)") end
-    local state = { step = tl.zeros({}, "i32") }
+    local first = tl.tree.leaves(params)[1]
+    local placed = getmetatable(first) == "tensor" and first:device() and not first:dist_attr()
+    local state = { step = placed and tl.zeros_like(first:sum(), "i32") or tl.zeros({}, "i32") } -- On their device.
     for _, moment in ipairs(moments) do state[moment] = zeros(params) end
     return state
   end
@@ -66,6 +68,12 @@ local function optimiser(name, o, moments, directions)
     if type(state) ~= "table" or not state.step then
       host.fail(name, "call it as opt:update(params, grads, state), with a state from opt:init(params)")
     end
+    tl.tree.map_with_path(function(path, p, g)
+      local own, given = table.concat(p:shape(), ","), table.concat(g:shape(), ",")
+      if own ~= given then
+        host.fail(name, ("the parameter %q is [%s], but its gradient [%s]"):format(path, own, given))
+      end
+    end, params, grads)
     local lr = type(o.lr) == "function" and o.lr(state.step) or o.lr
     local after = { step = state.step + 1 }
     for _, moment in ipairs(moments) do after[moment] = state[moment] end

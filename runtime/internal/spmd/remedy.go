@@ -34,7 +34,8 @@ func NewAdviser(g *graph.Graph) *Adviser {
 	return a
 }
 
-// Remedies returns layouts that together remove a collective and add no other, or nil if it knows none.
+// Remedies returns layouts that together remove a collective, or nil if it knows none. They add no
+// other, as long as the ops around keep their present choices.
 func (a *Adviser) Remedies(n *graph.Node) []Remedy {
 	if !isReshard(n) {
 		return nil
@@ -73,6 +74,11 @@ func (a *Adviser) arrange(v *graph.Value, want *mesh.Attr, user *graph.Node, dep
 	}
 	f := factoring{ruleOf(n), want.Mesh(), true}
 	assigned, displaced := f.project(want, f.Results[0])
+	// Undoing the split of a whole layer would remove its all-reduce, but is no advice, and changes what
+	// is best for the ops before it.
+	if mesh.SetOf(v.Attr.Partial())&^mesh.SetOf(assigned...) != 0 && slices.ContainsFunc(n.Args, isComputed) {
+		return false
+	}
 	for i, arg := range n.Args {
 		needed, err := f.mesh.Attr(assigned.dims(f.Args[i]), nil, mesh.Sum)
 		if err != nil || len(displaced) > 0 || !a.arrange(arg, needed, n, depth-1, remedies) {
@@ -80,6 +86,13 @@ func (a *Adviser) arrange(v *graph.Value, want *mesh.Attr, user *graph.Node, dep
 		}
 	}
 	return true
+}
+
+func isComputed(v *graph.Value) bool {
+	for v.Node != nil && isReshard(v.Node) {
+		v = v.Node.Args[0]
+	}
+	return v.Node != nil
 }
 
 func (a *Adviser) moves(v *graph.Value, from, to *mesh.Attr) bool {

@@ -1,0 +1,83 @@
+package devices
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func open(t *testing.T, name string) *device.Backend {
+	backend, err := NewCatalog(nil).Open(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return backend
+}
+
+func TestDeviceCounts(t *testing.T) {
+	for name, want := range map[string]int{
+		"gpu": 1, "2gpus": 2, "tpu": 2, "tpu_v3_2x2": 8, "tpu_v4_2x2": 8, "tpu_v4_2x2_megacore": 4,
+		"a100_40gb_16": 16, "h100_512": 512, "tpu_v5p_4x4x8": 128, "tpu_v6e_256": 256,
+	} {
+		if got := open(t, name).Count; got != want {
+			t.Errorf("%s has %d devices, want %d", name, got, want)
+		}
+	}
+	if half, whole := open(t, "tpu_v4_2x2").Model.Memory(), open(t, "tpu_v4_2x2_megacore").Model.Memory(); 2*half != whole {
+		t.Errorf("a core has %d bytes of a chip's %d", half, whole)
+	}
+}
+
+func TestEveryChipIsSoundAndSourced(t *testing.T) {
+	for name, chip := range NewCatalog(nil).Chips() {
+		if err := chip.Check(); err != nil || chip.Source == "" {
+			t.Errorf("%s: %v, source %q", name, err, chip.Source)
+		}
+	}
+}
+
+func TestBadNames(t *testing.T) {
+	for name, want := range map[string]string{
+		"h10_64": `"h100_64"`, "h100": `"h100_8"`, "h100_0": "1 to", "h100_2x4": "at most 1 axes", "h100_99999999999": "1 to",
+	} {
+		if _, err := NewCatalog(nil).Open(name); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %s", name, err, want)
+		}
+	}
+}
+
+func within(got, want float64) bool { return got > 0.99*want && got < 1.01*want }
+
+func TestKernelsFollowTheRoofline(t *testing.T) {
+	model := open(t, "h100_8").Model
+	if got := model.Compute(device.Kernel{Cost: graph.Cost{Class: graph.Matrix, Flops: 989e12}, DType: tensor.BF16, Bytes: 1e9}); !within(got, 1/0.8) {
+		t.Errorf("a second of products at the peak takes %v s", got)
+	}
+	if got := model.Compute(device.Kernel{Bytes: 3.35e12}); !within(got, 1/0.8) {
+		t.Errorf("a second of memory traffic at the peak takes %v s", got)
+	}
+}
+
+func TestCollectivesPayForTheLinksTheyCross(t *testing.T) {
+	for _, c := range []struct {
+		backend   string
+		group     []int
+		bandwidth float64
+	}{
+		{"h100_16", list.Range(0, 8), 0.8 * 450e9},
+		{"h100_16", []int{0, 8}, 50e9},
+		{"a100_16", list.Range(0, 16), 8 * 25e9},
+		{"tpu_v5e_4x4", list.Range(0, 4), 45e9},
+		{"tpu_v5e_16x16", list.Range(0, 16), 2 * 45e9},
+		{"tpu_v5p_4x4x4", list.Range(0, 64), 6 * 90e9},
+		{"h100_8", nil, 64e9},
+	} {
+		if got := open(t, c.backend).Model.Communicate(device.Traffic{Kind: "all_gather", Bytes: c.bandwidth, Group: c.group}); !within(got, 1) {
+			t.Errorf("on %s, %g bytes over %v take %v s, want 1", c.backend, c.bandwidth, c.group, got)
+		}
+	}
+}

@@ -62,7 +62,6 @@ tl.tree = {}
 ---@operator mod(TensorLike): Tensor
 ---@operator pow(TensorLike): Tensor
 ---@operator unm: Tensor
----@field [table] Tensor
 local Tensor = {}
 
 ---Devices arranged along named axes.
@@ -1544,7 +1543,7 @@ function Computation:parameters() end
 function Computation:partitioned() end
 
 ---The devices of the parameters and results, and the copies between devices.
----@return { parameters: string[], results: string[], copies: { from: string, to: string }[] }
+---@return { parameters: string[], results: string[], copies: { from: string, to: string, where: string }[] }
 function Computation:placement() end
 
 ---A builder for the current backend.

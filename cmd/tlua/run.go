@@ -112,7 +112,9 @@ func (v *invocation) execute(ctx context.Context, s *session.Session, script scr
 	// What a script leaves when it fails or is interrupted is what there is most reason to look at.
 	status := exitStatus(err)
 	banner := fmt.Sprintf("tlua %s on backend %s. Try help(); Ctrl-D leaves.", version(), s.Module.Client().Backend().Name)
-	if err := repl.Run(ctx, s, banner); err != nil || status == 0 {
+	err = repl.Run(ctx, s, banner)
+	reported := status == statusInterrupted && errors.Is(err, context.Canceled)
+	if status == 0 || err != nil && !reported {
 		return err
 	}
 	return &luavm.Exit{Code: status}

@@ -68,6 +68,9 @@ func (t *terminal) expect(pattern string) {
 		}
 		select {
 		case chunk, open := <-t.chunks:
+			for len(t.chunks) > 0 { // A search after each small piece would be slow.
+				chunk += <-t.chunks
+			}
 			if t.screen += chunk; open {
 				continue
 			}
@@ -99,9 +102,11 @@ func TestTerminalTakesLinesAndPastes(t *testing.T) {
 	term.expect(">> ")
 	term.answers("return 2 * x end\rtwice(50)\r", "100")
 	term.answers("local\tsum = 0\nfor i = 1, 4 do\n\t\tsum = sum + i\nend\nsum\n", "10")
+	term.answers("x\t= 'a\tb'\nx:byte(2) + 100\n", "109")
+	term.answers(strings.Repeat("\tsum = sum + 1 -- a line of a long paste\n", 300)+"sum - 5\n", "305")
 	term.send("if sum then\r")
 	term.expect(">> ")
-	term.answers("half typed"+ctrlC+"sum + 1\r", "11")
+	term.answers("half typed"+ctrlC+"sum + 1\r", "311")
 	term.send("error('not' .. 'fatal')\r")
 	term.expect(`(?s)\x1b\[31mstdin:\d+: notfatal.*> `)
 	term.leave(0)
@@ -109,10 +114,20 @@ func TestTerminalTakesLinesAndPastes(t *testing.T) {
 
 func TestTerminalCompletes(t *testing.T) {
 	term := openTerminal(t, t.TempDir(), nil)
-	term.answers("local vector = tl.aran\t(5)\rvect\t:cums\t():ma\tx():ite\t()\r", "10")
+	complete := func(typed, completed string) {
+		term.send(typed + "\t")
+		term.expect(regexp.QuoteMeta(completed))
+	}
+	complete("local vector = tl.aran", "tl.arange")
+	term.answers("(5) print(6 * 7)\r", "42")
+	complete("vect", "vector")
+	complete(":cums", ":cumsum")
+	complete("():max():ite", ":item")
+	term.answers("()\r", "10")
 	term.send("tl.linalg.\t")
 	term.expect(`cholesky +det`)
-	term.answers(ctrlC+ctrlC+"tl.nn.cou\t({ vector })\r", "5")
+	complete(ctrlC+ctrlC+"tl.nn.cou", "tl.nn.count")
+	term.answers("({ vector })\r", "5")
 	term.leave(0)
 }
 

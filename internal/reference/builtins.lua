@@ -21,7 +21,6 @@
 ---@operator mod(TensorLike): Tensor
 ---@operator pow(TensorLike): Tensor
 ---@operator unm: Tensor
----@field [table] Tensor
 local Tensor = {}
 
 ---The size of each axis of the whole tensor.
@@ -365,7 +364,7 @@ function Computation:parameters() end
 function Computation:partitioned() end
 
 ---The devices of the parameters and results, and the copies between devices.
----@return { parameters: string[], results: string[], copies: { from: string, to: string }[] }
+---@return { parameters: string[], results: string[], copies: { from: string, to: string, where: string }[] }
 function Computation:placement() end
 
 ---Builds a computation from parameters and constants, to which ops apply as to any tensor.

@@ -118,8 +118,11 @@ func (r *repl) evaluate(ctx context.Context, chunk lua.LGFunction) error {
 		if strings.Contains(strings.Join(texts, ""), "\n") {
 			separator = "\n"
 		}
-		if count > 0 {
-			fmt.Println(strings.Join(texts, separator))
+		if count == 0 {
+			return 0
+		}
+		if _, err := fmt.Println(strings.Join(texts, separator)); err != nil {
+			luavm.Raise(L, err.Error())
 		}
 		return 0
 	}))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -50,8 +49,9 @@ func (r *repl) converse(ctx context.Context, banner string) error {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "warning: history will not be saved:", err)
 	}
+	keys := r.newKeys()
 	editor, err := readline.NewEx(&readline.Config{
-		Stdin: r.keys(), Stdout: os.Stderr, AutoComplete: completer{r.VM.State(), r.locals},
+		Stdin: keys, Stdout: os.Stderr, AutoComplete: keys,
 		HistoryFile: history, HistoryLimit: historyLines, HistorySearchFold: true, EOFPrompt: "\n",
 	})
 	if err != nil {
@@ -62,14 +62,6 @@ func (r *repl) converse(ctx context.Context, banner string) error {
 		editor.SetPrompt(r.style.paint(bold, prompt))
 		return editor.Readline()
 	})
-}
-
-// keys is what the editor reads. On Windows that is the library's own reader of console events.
-func (r *repl) keys() io.ReadCloser {
-	if readline.Stdin != io.ReadCloser(os.Stdin) {
-		return readline.Stdin
-	}
-	return io.NopCloser(r.Stdin)
 }
 
 // promptPlainly leaves editing to the terminal, on which Ctrl-C is then a signal.

@@ -7,10 +7,8 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/internal/simulate"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/op"
-	"github.com/tlua/tlua/runtime/report"
 )
 
 // Func is a function that can be traced. It is called on the caller's goroutine.
@@ -150,16 +148,4 @@ func (c *Client) Trace(f Func, args ...*Array) (comp *Computation, err error) {
 	backend, _ := backendOf(slices.Concat(args, comp.captured))
 	comp.backend = cmp.Or(backend, c.backend)
 	return comp, nil
-}
-
-// Simulate predicts the cost of f on arguments like the given ones, on their backend or, if all are
-// abstract, on the current one. It computes nothing and draws nothing.
-func (c *Client) Simulate(f Func, args ...*Array) (r *report.Report, err error) {
-	defer c.finish("simulate", &err)
-	t := c.newTrace(c.origin("simulate"))
-	t.donated = map[*graph.Value]bool{}
-	comp := t.record(args, func(params []*graph.Value) []*graph.Value { return t.call(f, params) })
-	e := comp.compileFor(args, spmd.Options{})
-	must(e.checkMeshes(e.graph))
-	return simulate.Run(e.graph, e.backend, list.Map(comp.graph.Params, func(p *graph.Value) bool { return t.donated[p] })), nil
 }

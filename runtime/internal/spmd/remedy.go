@@ -57,7 +57,7 @@ func (a *Adviser) arrange(v *graph.Value, want *mesh.Attr, user *graph.Node, dep
 	switch {
 	case !a.moves(v, v.Attr, want):
 		return true
-	case len(want.Partial()) > 0 || depth == 0 || a.disturbs(v, want, user):
+	case len(want.Partial()) > 0 || !want.Mesh().Equal(v.Attr.Mesh()) || depth == 0 || a.disturbs(v, want, user):
 		return false
 	case n == nil:
 		remedy := Remedy{slices.Index(a.graph.Params, v), want}

@@ -1,0 +1,54 @@
+package client
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/simplify"
+	"github.com/tlua/tlua/runtime/internal/simulate"
+	"github.com/tlua/tlua/runtime/internal/spmd"
+	"github.com/tlua/tlua/runtime/place"
+	"github.com/tlua/tlua/runtime/report"
+)
+
+// triedRemedies is how many rows of a report get advice. Each costs another simulation.
+const triedRemedies = 6
+
+// Simulate predicts the cost of f on arguments like the given ones, on their backend or, if all are
+// abstract, on the current one. It computes nothing and draws nothing.
+func (c *Client) Simulate(f Func, args ...*Array) (r *report.Report, err error) {
+	defer c.finish("simulate", &err)
+	t := c.newTrace(c.origin("simulate"))
+	t.donated = map[*graph.Value]bool{}
+	comp := t.record(args, func(params []*graph.Value) []*graph.Value { return t.call(f, params) })
+	e := comp.compileFor(args, spmd.Options{})
+	must(e.checkMeshes(e.graph))
+	r = simulate.Run(e.graph, e.backend, list.Map(comp.graph.Params, func(p *graph.Value) bool { return t.donated[p] }))
+	tried := 0
+	for i, row := range r.Collectives {
+		if row.Remedies != nil {
+			if tried++; tried > triedRemedies || !e.cures(row, r.CommBytes) {
+				r.Collectives[i].Remedies = nil
+			}
+		}
+	}
+	return r, nil
+}
+
+// cures reports whether the remedies of a row really remove it, and lower the traffic. New layouts can
+// change the choices of other ops.
+func (e *Executable) cures(row report.Collective, before float64) bool {
+	g := simplify.Graph(e.source.graph)
+	for _, remedy := range row.Remedies {
+		p := graph.Visible(g, g.Params)[remedy.Tensor]
+		attr, err := p.Attr.Mesh().Spec(remedy.Spec)
+		must(err)
+		p.Attr = attr
+	}
+	must(place.Plan(g, e.backend))
+	after := simulate.Run(spmd.Partition(g, spmd.Options{}), e.backend, nil)
+	return after.CommBytes < before && !slices.ContainsFunc(after.Collectives, func(c report.Collective) bool {
+		return c.Where == row.Where && c.Why == row.Why
+	})
+}

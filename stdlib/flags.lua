@@ -26,8 +26,10 @@ local function convert(flag, text)
     return text, "a value"
   end
   local number = tonumber(text or "")
-  local fits = number and math.abs(number) < math.huge and number >= (flag.min or -math.huge) and (not flag.whole or number % 1 == 0)
-  return fits and number or nil, (flag.whole and "a whole number" or "a number") .. (flag.min and " from " .. flag.min or "")
+  local fits = number and math.abs(number) < math.huge and number >= (flag.min or -math.huge)
+    and (not flag.whole or number % 1 == 0)
+  local wanted = (flag.whole and "a whole number" or "a number") .. (flag.min and " from " .. flag.min or "")
+  return fits and number or nil, wanted
 end
 
 ---Reads a script's flags, written `--name value` or `--name=value`, or `--name` alone for a boolean.

@@ -16,7 +16,9 @@ end
 ---@param value number
 ---@return Initialiser
 function nn.init.constant(value)
-  return drawing("nn.init.constant", function(shape, dtype, attr) return tl.full(shape, value, dtype, { attr = attr }) end)
+  return drawing("nn.init.constant", function(shape, dtype, attr)
+    return tl.full(shape, value, dtype, { attr = attr })
+  end)
 end
 
 ---Normal with mean 0.
@@ -107,7 +109,8 @@ function nn.embedding(p, ids) return tl.take(p.w, ids, 0) end
 ---@return { scale: Tensor, bias: Tensor? }
 function nn.layer_norm_params(width, options)
   options = host.options("nn.layer_norm_params", options, { bias = true, dtype = "f32" })
-  return { scale = tl.ones({ width }, options.dtype), bias = options.bias and tl.zeros({ width }, options.dtype) or nil }
+  local bias = options.bias and tl.zeros({ width }, options.dtype) or nil
+  return { scale = tl.ones({ width }, options.dtype), bias = bias }
 end
 
 ---@param p { scale: Tensor, bias: Tensor? }
@@ -145,7 +148,8 @@ function nn.attention_params(width, heads, options)
     local p = linear_params(width, count * o.head_dim, o)
     return { w = p.w:reshape { width, count, o.head_dim }, b = p.b and p.b:reshape { count, o.head_dim } }
   end
-  local p = { q = into(heads), k = into(o.kv_heads), v = into(o.kv_heads), o = linear_params(heads * o.head_dim, width, o) }
+  local p = { q = into(heads), k = into(o.kv_heads), v = into(o.kv_heads) }
+  p.o = linear_params(heads * o.head_dim, width, o)
   p.o.w = p.o.w:reshape { heads, o.head_dim, width }
   return p
 end

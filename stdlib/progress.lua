@@ -3,7 +3,7 @@ local tl, host = ...
 local WIDTH, REDRAW_SECONDS, LOG_LINES = 24, 0.1, 10
 
 ---@class ProgressBar
----@field update fun(self: ProgressBar, done: integer, note?: string) The bar ends its line when `done` reaches the total.
+---@field update fun(self: ProgressBar, done: integer, note?: string) It ends its line when `done` is the total.
 
 ---A progress bar on standard error. It redraws one line on a terminal, and elsewhere writes ten lines in all.
 ---@param total integer
@@ -26,7 +26,8 @@ local function progress(total, options)
       or ("%.0f s left"):format(elapsed / share - elapsed)
     local text = ("%s [%s%s] %d/%d  %s  %s"):format(options.label, ("="):rep(filled), (" "):rep(WIDTH - filled),
       done, total, note or "", time)
-    io.stderr:write(host.terminal and "\r\27[K" or "", (text:gsub("^ ", "")), (share == 1 or not host.terminal) and "\n" or "")
+    local ending = (share == 1 or not host.terminal) and "\n" or ""
+    io.stderr:write(host.terminal and "\r\27[K" or "", (text:gsub("^ ", "")), ending)
   end
 
   return bar

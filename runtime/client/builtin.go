@@ -102,8 +102,10 @@ func (b builtinCall) onBlocks(attrs []*mesh.Attr) []*mesh.Attr {
 		if e, ok := v.Node.Op.(collective.Exchange); ok && e.Pieces == nil && v.Node.Args[0].Attr == nil && len(usedAxes([]*mesh.Attr{v.Attr})) == 0 {
 			return same(v.Node.Args[0], w) // It only hands a plain value to every device.
 		}
-		local, _ := v.Node.Local(m.Size() - 1)
-		if w.Node == nil || v.Index != w.Index || !reflect.DeepEqual(local, w.Node.Op) || !slices.EqualFunc(v.Node.Args, w.Node.Args, same) {
+		first, _ := v.Node.Local(0) // A causal mask is aligned at the last position, and most else at the first.
+		last, _ := v.Node.Local(m.Size() - 1)
+		if w.Node == nil || v.Index != w.Index || !reflect.DeepEqual(first, w.Node.Op) || !reflect.DeepEqual(last, w.Node.Op) ||
+			!slices.EqualFunc(v.Node.Args, w.Node.Args, same) {
 			return false
 		}
 		matched[v] = w

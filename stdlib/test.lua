@@ -6,7 +6,10 @@ local test = {}
 -- Run as a plain script, a suite has no runner, and each case runs where it is declared.
 local runner = package.loaded["tlua.testrun"] or {
   declare = function() end,
-  add = function(_, run) run() end,
+  add = function(_, run)
+    local ok, problem = pcall(run)
+    if not ok and not (type(problem) == "table" and problem.skipped) then error(problem, 0) end
+  end,
   data = function(name) return (arg and arg[0] or ""):gsub("[^/\\]*$", "") .. name end,
   output = function() host.fail("t:output", "only tlua test keeps a case's output") end,
 }
@@ -129,7 +132,10 @@ end
 ---The path of a file that the suite lists in `data`.
 ---@param name string
 ---@return string
-function test.data(name) return runner.data(name) end
+function test.data(name)
+  local path, problem = runner.data(tostring(name))
+  return path or host.fail("test.data", problem)
+end
 
 local function is_tensor(value) return getmetatable(value) == "tensor" end
 
@@ -249,7 +255,9 @@ function checks.fails(_, text, f, ...)
   if getmetatable(problem) == Skip then error(problem) end
   problem = tostring(problem)
   for _, part in ipairs(texts) do
-    if not problem:find(part, 1, true) then host.fail("t:fails", "the error lacks " .. show(part) .. ": " .. problem) end
+    if not problem:find(part, 1, true) then
+      host.fail("t:fails", "the error lacks " .. show(part) .. ": " .. problem)
+    end
   end
   return problem
 end
@@ -278,7 +286,8 @@ function checks.sharded(self, x, attr, want)
   for i, block in ipairs(shards) do
     local first = first_replica(attr, i - 1) + 1
     if block:bytes() ~= shards[first]:bytes() then
-      comparison(never, true)(("t:sharded: device %d against its replica %d"):format(ids[i], ids[first]), block, shards[first])
+      local name = ("t:sharded: device %d against its replica %d"):format(ids[i], ids[first])
+      comparison(never, true)(name, block, shards[first])
     end
   end
   if not rawequal(want, nil) then self:close(x, want) end
@@ -292,7 +301,8 @@ function checks.traffic(_, budget, f, ...)
   if type(budget) ~= "number" then host.fail("t:traffic", "call it as t:traffic(budget_bytes, f, ...)") end
   local report = tl.simulate(f, ...)
   if report.comm_bytes <= budget then return report end
-  local lines = { ("the busiest device receives %.0f bytes, over the budget of %.0f"):format(report.comm_bytes, budget) }
+  local problem = "the busiest device receives %.0f bytes, over the budget of %.0f"
+  local lines = { problem:format(report.comm_bytes, budget) }
   for _, c in ipairs(report.collectives) do
     local over = #c.axes > 0 and " over " .. table.concat(c.axes, ",") or ""
     lines[#lines + 1] = ("  %d x %s%s, %.0f bytes, at %s: %s"):format(c.count, c.kind, over, c.bytes, c.where, c.why)
@@ -322,7 +332,9 @@ for name, check in pairs(checks) do
   check_names[#check_names + 1] = name
   t[name] = function(self, ...)
     if not rawequal(self, t) then host.fail("t." .. name, "call it with a colon, as in t:" .. name .. "(...)") end
-    if (name == "equal" or name == "close") and select("#", ...) < 2 then host.fail("t:" .. name, "give got and want") end
+    if (name == "equal" or name == "close") and select("#", ...) < 2 then
+      host.fail("t:" .. name, "give got and want")
+    end
     return check(t, ...)
   end
 end
@@ -337,11 +349,12 @@ function test.case(name, body)
   if not declared then test.suite() end
   case_names[name] = true
   local backend, stream = tl.backend(), tl.random.state()
-  runner.add(name, function()
+  local _, problem = runner.add(name, function()
     tl.use_backend(backend)
     tl.random.set_state(stream)
     body(t)
   end)
+  if problem then host.fail("test.case", problem) end
 end
 
 return test

@@ -10,6 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/bindings"
+	"github.com/tlua/tlua/bindings/plot"
 	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/spell"
@@ -27,6 +28,7 @@ type session struct {
 	declared   string
 	onDeclared func()
 	cases      []testCase
+	loaded     bool
 }
 
 type testCase struct {
@@ -36,7 +38,7 @@ type testCase struct {
 
 func newSession(target Target) (s *session, err error) {
 	s = &session{Target: target}
-	options := bindings.Options{Backend: target.Backend, Stderr: &s.output}
+	options := bindings.Options{Backend: target.Backend, Stderr: &s.output, Plotter: plot.New()}
 	if target.Reference {
 		options.Catalog = devices.NewCatalog(eval.Device{})
 	}
@@ -79,7 +81,17 @@ func (s *session) declare(L *lua.LState) int {
 	return 0
 }
 
+// refuse returns nil and a problem, which tl.test raises at the script's line.
+func refuse(L *lua.LState, problem string) int {
+	L.Push(lua.LNil)
+	L.Push(lua.LString(problem))
+	return 2
+}
+
 func (s *session) add(L *lua.LState) int {
+	if s.loaded {
+		return refuse(L, "a case cannot be declared inside another")
+	}
 	s.cases = append(s.cases, testCase{L.CheckString(1), L.CheckFunction(2)})
 	return 0
 }
@@ -94,7 +106,7 @@ func (s *session) dataPath(name string) string {
 func (s *session) data(L *lua.LState) int {
 	name := L.CheckString(1)
 	if !slices.Contains(s.Data, name) {
-		luavm.Raise(L, "test.data: "+spell.Unknown("file in the suite's data", name, s.Data).Error())
+		return refuse(L, spell.Unknown("file in the suite's data", name, s.Data).Error())
 	}
 	L.Push(lua.LString(s.dataPath(name)))
 	return 1
@@ -126,6 +138,7 @@ func (s *session) load(ctx context.Context) error {
 	if err == nil {
 		_, err = s.vm.Call(ctx, chunk)
 	}
+	s.loaded = true
 	return err
 }
 

@@ -1,0 +1,94 @@
+-- Trees, JSON and tensor files.
+local test, support = require "tl.test", require "support"
+support.suite("data")
+
+local function with_file(extension, use)
+  local reserved = os.tmpname()
+  local ok, problem = pcall(use, reserved .. extension)
+  os.remove(reserved .. extension)
+  os.remove(reserved)
+  if not ok then error(problem, 0) end
+end
+
+test.case("a tree is in the order list part, then sorted keys", function(t)
+  local tree = { 1, { 2 }, b = 4, a = { z = 3 } }
+  t:equal(tl.tree.leaves(tree), { 1, 2, 3, 4 })
+  t:equal(tl.tree.flatten(tree), { ["0"] = 1, ["1.0"] = 2, ["a.z"] = 3, b = 4 })
+  t:equal(tl.tree.unflatten(tl.tree.flatten(tree)), tree)
+  t:equal(tl.tree.map(function(a, b) return a * b end, tree, tree), { 1, { 4 }, b = 16, a = { z = 9 } })
+  t:equal(tl.tree.map_with_path(function(path) return path end, { blocks = { { q = 1 } } }),
+    { blocks = { { q = "blocks.0.q" } } })
+  t:equal(tl.tree.map(tl.neg, tl.tensor(2)), -2)
+end)
+
+test.case("a long list keeps its order through paths", function(t)
+  local list = tl.arange(12):totable()
+  t:equal(tl.tree.unflatten(tl.tree.flatten { w = list }), { w = list })
+end)
+
+test.case("bad trees", function(t)
+  t:fails("lacks the leaf b", tl.tree.map, tl.add, { a = 1, b = 2 }, { a = 1 })
+  t:fails('two leaves have the path "a.b"', tl.tree.flatten, { ["a.b"] = 1, a = { b = 2 } })
+  t:fails('"a" is both a leaf and a table', tl.tree.unflatten, { a = 1, ["a.b"] = 2 })
+  local loop = {}
+  loop[1] = loop
+  t:fails("contains itself", tl.tree.leaves, loop)
+end)
+
+test.case("json", function(t)
+  t:equal(tl.json.decode('{"a": [1, 2.5e1, true], "b": "\\u00e9\\n", "c": null}'), { a = { 1, 25, true }, b = "é\n" })
+  t:equal(tl.json.encode { b = { 1, 0.5 }, a = "<\"x\">" }, '{"a":"<\\"x\\">","b":[1,0.5]}')
+  t:equal(tl.json.encode { x = tl.tensor { { 1, 2 } }, none = {} }, '{"none":[],"x":[[1,2]]}')
+  t:fails("not JSON at line 2", tl.json.decode, '{"a":\n}')
+  t:fails("JSON has no number for NaN", tl.json.encode, { 0 / 0 })
+  t:fails("JSON cannot hold a function", tl.json.encode, { print })
+end)
+
+test.case("a JSON file as Windows saves it", function(t)
+  for _, text in ipairs { '\239\187\191{"n":\r\n1}\r\n', '\255\254{\0"\0n\0"\0:\0001\0}\0' } do
+    with_file(".json", function(path)
+      local file = assert(io.open(path, "wb"))
+      file:write(text)
+      file:close()
+      t:equal(tl.json.load(path), { n = 1 })
+    end)
+  end
+end)
+
+test.case("tensor files keep values, dtypes and paths", function(t)
+  local tree = { blocks = { { q = support.wave { 2, 3 } } }, step = tl.tensor(7, "i64"),
+    none = tl.zeros({ 0, 2 }, "bool") }
+  for _, extension in ipairs { ".npz", ".safetensors" } do
+    with_file(extension, function(path)
+      tl.save(path, tree)
+      t:equal(tl.tree.unflatten(tl.load(path)), tree)
+      t:equal(tl.load(path).step:device(), tl.backend():devices()[1])
+    end)
+  end
+end)
+
+test.case("sharded tensors save whole, and load by blocks", function(t)
+  local attr, x = support.line():spec("-,x"), tl.arange(10):reshape { 2, 5 }
+  with_file(".npy", function(path)
+    tl.save(path, x:shard(attr))
+    t:equal(tl.load(path), x)
+    t:sharded(tl.load(path, { attr = attr }), attr, x)
+  end)
+  with_file(".safetensors", function(path)
+    tl.save(path, { layers = { x }, total = x:shard(attr):sum() })
+    local flat = tl.load(path, { attr = { layers = { attr } } })
+    t:sharded(flat["layers.0"], attr, x)
+    t:equal(flat.total, 45)
+    t:fails({ "layer.0", "layers.0" }, tl.load, path, { attr = { layer = { attr } } })
+  end)
+end)
+
+test.case("a failed save leaves the old file", function(t)
+  with_file(".npz", function(path)
+    tl.save(path, { x = tl.arange(2) })
+    t:fails("has no values", tl.save, path, { x = tl.abstract { 2 } })
+    t:fails("the value x must be a tensor", tl.save, path, { x = 1 })
+    t:equal(tl.load(path), { x = { 0, 1 } })
+  end)
+  t:fails("missing.npy", tl.load, "missing.npy")
+end)

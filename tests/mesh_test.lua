@@ -1,0 +1,95 @@
+-- Meshes, dist-attrs, backends and simulation.
+local test, support = require "tl.test", require "support"
+support.suite("mesh")
+
+local T = tl.tensor
+
+test.case("meshes", function(t)
+  local mesh = tl.mesh { shape = { 2, 3 }, names = { "x", "y" }, ids = { 5, 4, 3, 2, 1, 0 } }
+  t:equal({ mesh:shape(), mesh:names(), mesh:size(), mesh:size("y"), mesh:size(-2) },
+    { { 2, 3 }, { "x", "y" }, 6, 3, 2 })
+  t:equal({ mesh:sub("x", 1):ids(), mesh:sub("y", -1):ids() }, { { 2, 1, 0 }, { 3, 0 } })
+  t:equal(tl.mesh("x=2, y=3"), tl.mesh { shape = { 2, 3 }, names = { "x", "y" } })
+  t:equal(tl.mesh("x=2,y=3") == mesh, false)
+  t:fails("twice", tl.mesh, { shape = { 2 }, names = { "x" }, ids = { 1, 1 } })
+  t:fails("at least 1 on each axis", tl.mesh, "x=0")
+end)
+
+test.case("dist-attrs", function(t)
+  local mesh = tl.mesh("x=2,y=3,z=2")
+  local attr = mesh:spec("-,y*x", { partial = { "z" } })
+  t:equal({ attr:dims_mapping(), attr:partial(), attr:mesh() }, { { -1, { 1, 0 } }, { 2 }, mesh })
+  t:equal(attr, tl.dist_attr { mesh = mesh, dims_mapping = { -1, { 1, 0 } }, partial = { 2 } })
+  t:equal({ attr == mesh:spec("-,y*x"), attr == mesh:spec("-,y*x", { partial = { "z" }, reduce = "max" }) },
+    { false, false })
+  t:equal({ attr:local_shape({ 4, 7 }, 0), attr:local_shape({ 4, 7 }, 8), attr:local_shape({ 4, 7 }, 4) },
+    { { 4, 2 }, { 4, 1 }, { 4, 0 } })
+  t:equal(mesh:spec(""):dims_mapping(), {})
+end)
+
+test.case("each device holds its own block", function(t)
+  local mesh, x = support.square(t), tl.arange(5)
+  t:equal(x:shard(mesh:spec("x*y")):shards(), { { 0, 1 }, { 2, 3 }, { 4 }, {} })
+  t:equal(x:shard(mesh:spec("y*x")):shards(), { { 0, 1 }, { 4 }, { 2, 3 }, {} })
+  local blocks = x:shard(mesh:spec("y")):shards()
+  t:equal(blocks, { { 0, 1, 2 }, { 3, 4 }, { 0, 1, 2 }, { 3, 4 } })
+  t:equal(blocks[4]:device():match(":%d+"), ":3")
+  t:sharded(tl.from_shards(blocks, mesh:spec("y")), "y", x)
+  t:fails("replicas", tl.from_shards, { blocks[1], blocks[2], -blocks[3], blocks[4] }, mesh:spec("y"))
+end)
+
+test.case("a reduction stays pending until it is needed", function(t)
+  t:need_devices(2)
+  local mesh = tl.mesh("x=2")
+  local product = T { { 1, 2 } }:shard(mesh:spec("-,x")):matmul(T { { 10 }, { 100 } })
+  t:sharded(product, mesh:spec("-,-", { partial = { "x" } }), { { 210 } })
+  t:equal(product:shards(), { { { 10 } }, { { 200 } } })
+  t:sharded(product + 1, "-,-", { { 211 } })
+  t:equal(tl.from_shards({ T { 1, 5 }, T { 3, 2 } }, mesh:spec("-", { partial = { "x" }, reduce = "max" })), { 3, 5 })
+end)
+
+test.case("makers and _like keep a sharding", function(t)
+  local attr = support.line():spec("x")
+  local x = tl.arange(0, 4, 1, { attr = attr })
+  t:sharded(x, attr, { 0, 1, 2, 3 })
+  t:sharded(tl.ones_like(x), attr, { 1, 1, 1, 1 })
+  t:equal({ x:unshard(), x:unshard():dist_attr() }, { { 0, 1, 2, 3 } })
+end)
+
+test.case("backends", function(t)
+  local own = tl.ones { 1 }
+  for name, count in pairs { gpu = 1, ["2gpus"] = 2, tpu = 2, tpu_v3_2x2 = 8, tpu_v4_2x2 = 8,
+    tpu_v4_2x2_megacore = 4 } do
+    tl.use_backend(name)
+    t:equal({ tl.backend():name(), #tl.backend():devices() }, { name, count })
+    t:equal(tl.arange(9):shard(tl.mesh("x=" .. count):spec("x")):sum(), 36)
+  end
+  t:equal({ #tl.backend("tpu_v5p_4x4x8"):devices(), tl.backend("h100_512"):devices()[512] }, { 128, "gpu:511" })
+  t:equal((own + own):device(), own:device())
+end)
+
+test.case("simulate counts flops, memory and traffic", function(t)
+  t:need_devices(2)
+  local mesh = tl.mesh("x=2")
+  local a, b = tl.abstract({ 64, 32 }, "f32", mesh:spec("-,x")), tl.abstract({ 32, 16 }, "f32", mesh:spec("x,-"))
+  local line = support.here(1)
+  local r = tl.simulate(function(p, q) return (p:matmul(q):shard(mesh:spec("-,-"))) end, a, b)
+  t:equal({ r.flops, r.comm_bytes, r.memory.arguments, r.fits }, { 2 * 64 * 32 * 16, 4096, 4096 + 1024, true })
+  local c = r.collectives[1]
+  t:equal({ #r.collectives, c.kind, c.axes, c.count, c.where }, { 1, "all_reduce", { "x" }, 1, line })
+  assert(r.step_seconds > c.seconds and c.seconds > 0 and r.mfu > 0 and r.mfu <= 1)
+  t:equal(r:totable().peak_bytes, r.peak_bytes)
+  assert(tostring(r):find("all_reduce", 1, true))
+  t:fails("peak_bytes", function() return r.peek_bytes end)
+end)
+
+test.case("simulate takes any size, and honours donation", function(t)
+  tl.define_chip("small", { like = "h100", memory = 2 ^ 30 })
+  tl.use_backend(tl.cluster { chip = "small", devices = 64 })
+  local function relax(x) return x * 0.5 + 1 end
+  local whole = tl.simulate(relax, tl.abstract { 2 ^ 32 })
+  local split = tl.abstract({ 2 ^ 32 }, "f32", tl.mesh("x=64"):spec("x"))
+  t:equal({ whole.fits, whole.peak_bytes, t:traffic(0, relax, split).fits }, { false, 2 ^ 35, true })
+  t:equal(tl.simulate(relax, split).peak_bytes, 2 ^ 29)
+  t:equal(tl.simulate(tl.jit(relax, { donate = { 0 } }), split).peak_bytes, 2 ^ 28)
+end)

@@ -1,0 +1,26 @@
+// Package tests holds the suites that are written in Lua. `go run ./cmd/tlua test tests` runs them too.
+package tests
+
+import (
+	"testing"
+
+	"github.com/tlua/tlua/internal/testrun"
+)
+
+func TestSuites(t *testing.T) {
+	targets, err := testrun.Find(t.Context(), []string{"."})
+	if err != nil || len(targets) == 0 {
+		t.Fatalf("found %d targets: %v", len(targets), err)
+	}
+	for _, target := range targets {
+		t.Run(target.Name, func(t *testing.T) {
+			t.Parallel()
+			switch result := testrun.Run(t.Context(), []testrun.Target{target}, testrun.Options{})[0]; result.Status {
+			case testrun.Failed:
+				t.Error(result)
+			case testrun.Skipped:
+				t.Skip(result)
+			}
+		})
+	}
+}

@@ -115,6 +115,10 @@ var hazards = map[string]hazard{
 	"huge exchange":     {`local m = tl.mesh("x=2000") tl.ones { 2000, 2000 }:shard(m:spec("x,-")):shard(m:spec("-,x"))`, tlua.ErrOutOfMemory, ""},
 	"huge cluster":      {`tl.use_backend("h100_2000000000")`, nil, "a cluster has 1 to"},
 	"device lists":      {`tl.use_backend("h100_1000000") ` + keep + `tl.backend():devices() end`, tlua.ErrOutOfMemory, ""},
+	"composite's parts": {`local q = tl.ones({ 1, 1, 2e4, 1 }, "f64") tl.attention(q, q, q)`, tlua.ErrOutOfMemory, "the limit is"},
+	"many operands":     {`local x, t = tl.ones {}, {} for i = 1, 1e5 do t[i] = x end tl.einsum((","):rep(1e5 - 1) .. "->", unpack(t))`, nil, "at most"},
+	"partial sums":      {`tl.jit(function() return tl.ones { 2^45 }:sum() end)()`, tlua.ErrOutOfMemory, ""},
+	"empty lines":       {`local function f() return tl.ones { 0, 2^40 }:sort(0):cumsum(0) end f() tl.jit(f)():item()`, nil, "has 0 elements"},
 	"sort's scratch":    {`tl.ones({ 1.5e7 }, "u8"):sort(0)`, tlua.ErrOutOfMemory, ""},
 	"cumsum's scratch":  {`tl.ones({ 7e6 }, "f16"):cumsum(0)`, tlua.ErrOutOfMemory, ""},
 }

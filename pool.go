@@ -51,8 +51,8 @@ func (p *Pool) Call(ctx context.Context, name string, args ...any) (results []an
 	return results, err
 }
 
-// Do gives f an idle runtime to itself, which it must neither keep nor close. A Go function that a
-// script of the pool has called gets the runtime of that script.
+// Do gives f an idle runtime to itself, which it must not keep. It must close neither that nor the
+// pool. A Go function that a script of the pool has called gets the runtime of that script.
 func (p *Pool) Do(ctx context.Context, f func(rt *Runtime) error) error {
 	if ctx == nil {
 		return errNoContext

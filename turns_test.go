@@ -71,6 +71,7 @@ func TestFunctionsMayUseTheirRuntime(t *testing.T) {
 	if results, err := rt.Call(kept, "down", 1); err != nil || results[0] != 1.0 {
 		t.Errorf("a context that outlived its function gave %v and error %v", results, err)
 	}
+	wantError(t, failure(t, rt, "down(-1)"), "nested more than 200 deep")
 	wantError(t, failure(t, rt, "go.close()"), "cannot be closed by a function that it is running")
 	if err := failure(t, rt, "pcall(go.call, 'spin', 0) return 'escaped'"); !errors.Is(err, tlua.ErrLimit) {
 		t.Errorf("an inner call had steps of its own: %v", err)

@@ -78,7 +78,7 @@ func (c call) checkText(v lua.LValue, depth int, budget *int) {
 func (c call) tableToGo(table *lua.LTable, depth int, budget *int) any {
 	length := table.Len()
 	c.checkSize(depth, budget, length)
-	var last lua.LValue = lua.LNil
+	last := lua.LNil
 	if length > 0 {
 		last = lua.LNumber(length)
 	}

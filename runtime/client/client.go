@@ -67,7 +67,7 @@ type Client struct {
 // eagerPrograms is how many compiled single ops a client keeps.
 const eagerPrograms = 4096
 
-// New returns a client whose new arrays go on a backend. Its random stream starts from seed 0.
+// New returns a client whose new arrays go on a backend, which must not be nil. Its random stream starts from seed 0.
 func New(backend *device.Backend, options Options) *Client {
 	c := &Client{options: options, backend: backend, eager: map[string]*Executable{}, customs: map[string]*CustomOp{}, stream: op.Seed(0)}
 	c.pool = workers.New(cmp.Or(options.Threads, runtime.GOMAXPROCS(0)))
@@ -84,8 +84,8 @@ func (c *Client) Close() { c.pool.Close() }
 // Backend returns the backend on which new arrays go.
 func (c *Client) Backend() *device.Backend { return c.backend }
 
-// UseBackend changes where new arrays go. Existing ones stay where they are.
-func (c *Client) UseBackend(backend *device.Backend) { c.backend = backend }
+// UseBackend changes where new arrays go. Existing ones stay where they are. Nil changes nothing.
+func (c *Client) UseBackend(backend *device.Backend) { c.backend = cmp.Or(backend, c.backend) }
 
 // Tracing reports whether calls are being staged.
 func (c *Client) Tracing() bool { return c.active != nil }

@@ -107,6 +107,7 @@ func (e *Executable) prepare(ctx context.Context, by caller) error {
 	}
 	e.dismiss()
 	e.program = exec.Compile(e.graph, e.backend)
+	e.program.SetAside = e.hostPeak
 	e.ready.Store(true)
 	return nil
 }

@@ -5,6 +5,7 @@ package eval
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
@@ -42,6 +43,10 @@ func Node(n *graph.Node, results, args []*tensor.Tensor) error {
 	primitive, ok := n.Op.(graph.Primitive)
 	if !ok {
 		return &graph.Error{Origin: n.Origin, Err: fmt.Errorf("%s has no kernel", n.Op.Name())}
+	}
+	filled := func(x *tensor.Tensor) bool { return x.Shape().Size() > 0 }
+	if !slices.ContainsFunc(results, filled) && !slices.ContainsFunc(args, filled) {
+		return nil // A kernel might visit each of countless empty lines.
 	}
 	if err := primitive.Eval(results, args); err != nil {
 		return &graph.Error{Origin: n.Origin, Err: err}

@@ -76,8 +76,14 @@ func contract(x, y term, keep []int, d tensor.DType) term {
 	return term{apply(dot, x.value, y.value), slices.Concat(batch, onlyX, onlyY)}
 }
 
+// maxTerms bounds the operands of an einsum, since ordering them takes quadratic time.
+const maxTerms = 1000
+
 // sumOfProducts computes an einsum in dtype d. Axes of size 1 broadcast.
 func sumOfProducts(terms []term, output []int, d tensor.DType) *value {
+	if len(terms) > maxTerms {
+		terms[0].Builder().Fail("it takes at most %d tensors, got %d", maxTerms, len(terms))
+	}
 	operands, sizes := list.Map(terms, func(t term) *value { return t.value }), map[int]int{}
 	for _, t := range terms {
 		for axis, label := range t.labels {

@@ -30,7 +30,9 @@ type account struct {
 func (m *Machine) LimitMemory(a Account) {
 	m.account = &account{Account: a}
 	m.account.censusAt = allocated() + a.Limit/2
-	m.limits.HeapBytes += min(m.limits.HeapBytes, 1) * min(a.Limit, 1<<60) // What the account allows is no excess.
+	if m.limits.HeapBytes > 0 { // What the account allows is no excess.
+		m.limits.HeapBytes += min(a.Limit, 1<<60)
+	}
 	m.helpers = m.newHelpers()
 }
 

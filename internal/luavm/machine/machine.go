@@ -18,6 +18,7 @@ import (
 
 const (
 	maxFrames = 20_000
+	maxCalls  = 200 // from Go, one inside another
 	// MaxValues bounds the stack of one thread, and so the results of one call.
 	MaxValues   = 1 << 20
 	registryKey = "tlua.machine"
@@ -36,7 +37,8 @@ type Machine struct {
 	halt    error // ends the running call, whatever pcall does
 	account *account
 	raised  []error // the latest Go errors that became Lua errors
-	frames  int     // in the threads that wait for the running one
+	calls   int
+	frames  int // in the threads that wait for the running one
 }
 
 // New returns a machine with empty globals.
@@ -144,15 +146,19 @@ func (m *Machine) Call(ctx context.Context, fn lua.LValue, args []lua.LValue) ([
 		ctx = inner
 	}
 	m.ctx = ctx
+	m.calls++
 	m.watch(L)
 	defer func() {
+		m.calls--
 		m.ctx = outerContext
 		setContext(L, outerWatch)
 	}()
 
 	frame, keep := peek.Top(L), L.GetTop()
 	thrown := try(L, func() {
-		m.RaiseIfHalted(L)
+		if m.RaiseIfHalted(L); m.calls > maxCalls {
+			Raise(L, fmt.Sprintf("%s: calls from Go are nested more than %d deep", stackOverflow, maxCalls))
+		}
 		L.Push(fn)
 		for _, arg := range args {
 			L.Push(arg)

@@ -51,7 +51,9 @@ var (
 // here may be called.
 func Check() error { return check() }
 
-var check = sync.OnceValue(func() error {
+var check = sync.OnceValue(compare)
+
+func compare() error {
 	if len(missing) == 0 {
 		missing = differences(reflect.TypeFor[Frame](), currentFrame.Type.Elem())
 		missing = append(missing, differences(reflect.TypeFor[registry](), valueStack.Type.Elem())...)
@@ -61,7 +63,7 @@ var check = sync.OnceValue(func() error {
 			"select v1.1.2 with a replace directive in go.mod", strings.Join(missing, ", "))
 	}
 	return nil
-})
+}
 
 // differences names the fields of ours that theirs does not have in the same place.
 func differences(ours, theirs reflect.Type) (names []string) {

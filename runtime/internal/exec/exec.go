@@ -18,6 +18,9 @@ import (
 
 // Program is a compiled graph. It is safe for concurrent use.
 type Program struct {
+	// SetAside is what the caller takes from its memory limit for each run. A run asks for any more.
+	SetAside int64
+
 	steps []*step
 	// Values live in numbered slots, the parameters first.
 	slots   int
@@ -100,6 +103,7 @@ type Outcome struct {
 // Run computes the results. It leaves the arguments as they were.
 func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks) (Outcome, error) {
 	r := &run{ctx: ctx, machine: m}
+	r.excess.Store(-p.SetAside)
 	var results []Blocks
 	var err error
 	if p.simple {

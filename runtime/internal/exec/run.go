@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/workers"
@@ -38,12 +39,19 @@ type run struct {
 
 	mutex      sync.Mutex
 	references map[*byte]int
+	// excess is the bytes of its large buffers, less what was set aside for it beforehand.
+	excess atomic.Int64
 }
 
 // outOfMemory is a panic that the step in progress turns into its error.
 type outOfMemory struct{ error }
 
 func (r *run) New(t tensor.Type) *tensor.Tensor {
+	if bytes := int64(t.Bytes()); bytes >= smallBytes {
+		if err := r.reserve(r.excess.Add(bytes)); err != nil {
+			panic(outOfMemory{err})
+		}
+	}
 	x, err := r.machine.New(t)
 	if err != nil {
 		panic(outOfMemory{err})
@@ -64,16 +72,23 @@ func (r *run) Free(x *tensor.Tensor) {
 		r.mutex.Lock()
 		delete(r.references, at)
 		r.mutex.Unlock()
+		r.excess.Add(-int64(x.Type().Bytes()))
 		r.machine.Recycle(x)
 	}
 }
 
+// reserve holds to the memory limit what the graph did not show, such as the parts of a composite.
+func (r *run) reserve(excess int64) error {
+	if r.machine.Reserve == nil || excess <= 0 {
+		return nil
+	}
+	return r.machine.Reserve(excess)
+}
+
 // Scratch implements [eval.Limited].
 func (r *run) Scratch(bytes int) error {
-	if reserve := r.machine.Reserve; reserve != nil {
-		if err := reserve(int64(bytes)); err != nil {
-			return err
-		}
+	if err := r.reserve(r.excess.Load() + int64(bytes)); err != nil {
+		return err
 	}
 	return r.machine.Admit(bytesType(bytes))
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/eval"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -42,7 +43,7 @@ func newFolder(g *graph.Graph) *folder {
 
 // fold returns the constants that should replace a node, if any.
 func (f *folder) fold(n *graph.Node) []*tensor.Tensor {
-	primitive, ok := n.Op.(graph.Primitive)
+	_, ok := n.Op.(graph.Primitive)
 	if _, placed := n.Op.(op.Transfer); !ok || placed || slices.ContainsFunc(n.Results, func(v *graph.Value) bool { return f.causes[v] != nil || v.Shape.Size() > maxFolded }) {
 		return nil
 	}
@@ -51,7 +52,7 @@ func (f *folder) fold(n *graph.Node) []*tensor.Tensor {
 		return nil
 	}
 	results := list.Map(graph.Types(n.Results), tensor.New)
-	if primitive.Eval(results, args) != nil { // The fault is reported if the node ever runs.
+	if eval.Node(n, results, args) != nil { // The fault is reported if the node ever runs.
 		return nil
 	}
 	for i, v := range n.Results {

@@ -11,10 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pbnjay/memory"
-
 	"github.com/tlua/tlua/devices/cpu"
 	"github.com/tlua/tlua/devices/sim"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/device"
 )
@@ -60,14 +59,14 @@ type Catalog struct {
 // device, or another such as the reference evaluator.
 func NewCatalog(engine device.Device) *Catalog {
 	c := &Catalog{engine: cmp.Or[device.Device](engine, cpu.Device{}), clusters: map[Cluster]*device.Backend{}}
-	c.backends = map[string]*device.Backend{"cpu": c.backend("cpu", "cpu", 0, nominalCPU{int64(memory.TotalMemory())})}
+	c.backends = map[string]*device.Backend{"cpu": c.backend("cpu", "cpu", 0, nominalCPU{limit.MachineMemory()})}
 	return c
 }
 
 func (c *Catalog) backend(name, kind string, count int, model device.Model) *device.Backend {
 	return &device.Backend{
 		Name: name, Kind: kind, Count: count,
-		Device: c.engine, Model: model, Host: c.engine, HostModel: nominalCPU{int64(memory.TotalMemory())},
+		Device: c.engine, Model: model, Host: c.engine, HostModel: nominalCPU{limit.MachineMemory()},
 	}
 }
 

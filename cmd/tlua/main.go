@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tlua/tlua/cmd/tlua/internal/session"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/luavm"
 )
 
@@ -32,6 +34,8 @@ func run() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second Ctrl-C ends even a script that waits for the system.
 	cobra.MousetrapHelpText = "" // On Windows, a double click opens the REPL.
+	// Otherwise Go lets garbage grow as large as the live tensors, even where those fill the machine.
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), limit.MachineMemory()))
 	return exitStatus(rootCommand().ExecuteContext(ctx))
 }
 

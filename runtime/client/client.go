@@ -12,8 +12,6 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/pbnjay/memory"
-
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/workers"
 	"github.com/tlua/tlua/runtime/device"
@@ -71,7 +69,7 @@ const eagerPrograms = 4096
 func New(backend *device.Backend, options Options) *Client {
 	c := &Client{options: options, backend: backend, eager: map[string]*Executable{}, customs: map[string]*CustomOp{}, stream: op.Seed(0)}
 	c.pool = workers.New(cmp.Or(options.Threads, runtime.GOMAXPROCS(0)))
-	c.machine = &exec.Machine{Heap: exec.Heap{Capacity: int64(memory.TotalMemory())}, Threads: c.pool}
+	c.machine = &exec.Machine{Heap: exec.Heap{Capacity: limit.MachineMemory()}, Threads: c.pool}
 	if c.limited() {
 		c.machine.Reserve = func(bytes int64) error { return c.check(bytes, anyone) }
 	}

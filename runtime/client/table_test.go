@@ -130,7 +130,7 @@ func checkGradient(s *session, f func([]*client.Array) *client.Array, at []*clie
 		direction := s.normal(r, at[i].Type())
 		moved := func(by float64) float64 { return value(list.With(at, i, s.one("add", at[i], s.one("mul", direction, by)))) }
 		want, got := (moved(h)-moved(-h))/(2*h), s.floats(s.one("sum", s.one("mul", gradient, direction)))[0]
-		if !(math.Abs(got-want) <= 1e-5*(1+math.Abs(want))) {
+		if off := math.Abs(got - want); off > 1e-5*(1+math.Abs(want)) || math.IsNaN(off) {
 			s.t.Errorf("by input %d the gradient gives %v, and differences %v", i, got, want)
 		}
 	}

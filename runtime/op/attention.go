@@ -31,7 +31,7 @@ func attend(c *call) *value {
 		c.Fail("q, k and v must be [batch, heads, seq, dim], got %s", typeList(args))
 	case q[0] != k[0] || q[3] != k[3] || !slices.Equal(k[:3], v[:3]):
 		c.Fail("q and k must agree in batch and dim, and k and v in all but dim; got %s", typeList(args))
-	case k[1] == 0 || q[1]%k[1] != 0:
+	case q[1] != k[1] && (k[1] == 0 || q[1]%k[1] != 0):
 		c.Fail("the heads of q must be a multiple of those of k and v, got %s", typeList(args))
 	}
 	if c.has("mask") {

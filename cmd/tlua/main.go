@@ -35,7 +35,7 @@ func run() int {
 	context.AfterFunc(ctx, stop) // A second Ctrl-C ends even a script that waits for the system.
 	cobra.MousetrapHelpText = "" // On Windows, a double click opens the REPL.
 	// Otherwise Go lets garbage grow as large as the live tensors, even where those fill the machine.
-	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), limit.MachineMemory()))
+	debug.SetMemoryLimit(limit.MachineMemory())
 	return exitStatus(rootCommand().ExecuteContext(ctx))
 }
 

@@ -1,7 +1,11 @@
 package limit
 
-import "github.com/pbnjay/memory"
+import (
+	"runtime/debug"
 
-// MachineMemory is how many bytes of this machine's memory tensors may take. The rest is left to the
-// system, and to garbage that has yet to be collected.
-func MachineMemory() int64 { return int64(memory.TotalMemory()) / 5 * 4 }
+	"github.com/pbnjay/memory"
+)
+
+// MachineMemory is how many bytes tensors may take: four fifths of the machine's memory, which leaves
+// room for the system and for garbage, or GOMEMLIMIT if that is less.
+func MachineMemory() int64 { return min(int64(memory.TotalMemory())/5*4, debug.SetMemoryLimit(-1)) }

@@ -187,7 +187,7 @@ local PartitionIterator = {}
 local Plan = {}
 
 ---@class ProgressBar
----@field update fun(self: ProgressBar, done: integer, note?: string) The bar ends its line when `done` reaches the total.
+---@field update fun(self: ProgressBar, done: integer, note?: string) It ends its line when `done` is the total.
 
 ---@class SuiteOptions
 ---@field name? string By default the file's, less "_test.lua".

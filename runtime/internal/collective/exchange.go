@@ -22,6 +22,8 @@ type Exchange struct {
 	To     *mesh.Attr
 	// Pieces says where each part of the result comes from. Nil is a change of layout alone.
 	Pieces []graph.Piece
+	// Windows replaces, along some axes, the span of the one piece by one for each block of the result.
+	Windows map[int][]graph.Span
 }
 
 func (o Exchange) String() string                             { return axisNames(o) }
@@ -67,7 +69,7 @@ func (o Exchange) Axes() []int {
 	from, to := o.Layouts()
 	axes, aligned := o.Reduced(), from.Mesh().Equal(to.Mesh()) && splitsEvenly(o.Args[0].Shape, from) && splitsEvenly(o.Result.Shape, to)
 	for axis, split := range from.Dims() {
-		moves := slices.ContainsFunc(o.Pieces, func(p graph.Piece) bool { return p.Spans[axis] != graph.WholeSpan(o.Result.Shape[axis]) })
+		moves := o.Windows[axis] != nil || slices.ContainsFunc(o.Pieces, func(p graph.Piece) bool { return p.Spans[axis] != graph.WholeSpan(o.Result.Shape[axis]) })
 		kept := 0
 		for !moves && from.Mesh().Equal(to.Mesh()) && (aligned || slices.Equal(split, to.Dim(axis))) &&
 			kept < len(split) && isPrefix(split[:kept+1], to.Dim(axis)) {
@@ -152,6 +154,9 @@ func (o Exchange) homes(from *mesh.Attr) func(position int) (home int, member bo
 
 // arriving cuts a span down to the result block at a position, and counts To from that block.
 func (o Exchange) arriving(s graph.Span, axis, position int) graph.Span {
+	if windows := o.Windows[axis]; windows != nil {
+		return windows[o.To.Mesh().Index(position, o.To.Dim(axis))]
+	}
 	start, length := o.To.Span(axis, o.Result.Shape[axis], position)
 	s = s.Clip(s.To, s.ToStep, start, length)
 	s.To -= start

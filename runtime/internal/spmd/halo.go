@@ -20,26 +20,22 @@ func (p *partitioner) addHalo(c *choice, n *graph.Node, o graph.Windowed, f fact
 	if len(axes) == 0 {
 		return
 	}
-	windows := tensor.Type{DType: types[0].DType, Shape: slices.Clone(types[0].Shape)}
-	pieces := []graph.Piece{{Spans: list.Map(windows.Shape, graph.WholeSpan)}}
+	c.args[0] = p.settled(n.Args[:1])[0]
+	c.halo = &collective.Exchange{
+		Args: types[:1], From: c.args[:1], To: layout, Result: tensor.Type{DType: types[0].DType, Shape: slices.Clone(types[0].Shape)},
+		Pieces: []graph.Piece{{Spans: list.Map(types[0].Shape, graph.WholeSpan)}}, Windows: map[int][]graph.Span{},
+	}
 	for _, axis := range axes {
 		parts, size := f.mesh.Parts(layout.Dim(axis)), f.sizeBeside(n, f.Args[0][axis])
 		block := (size + parts - 1) / parts
 		longest, _ := o.Window(types, axis, 0, block)
-		windows.Shape[axis] = parts * longest
-		var finer []graph.Piece
-		for part := range parts {
+		c.halo.Result.Shape[axis] = parts * longest
+		c.halo.Windows[axis] = list.Map(list.Range(0, parts), func(part int) graph.Span {
 			start := min(part*block, size)
 			_, filled := o.Window(types, axis, start, min(block, size-start))
-			filled.To += part * longest
-			for _, piece := range pieces {
-				finer = append(finer, graph.Piece{Spans: list.With(piece.Spans, axis, filled)})
-			}
-		}
-		pieces = finer
+			return filled
+		})
 	}
-	c.args[0] = p.settled(n.Args[:1])[0]
-	c.halo = &collective.Exchange{Args: types[:1], From: c.args[:1], Result: windows, To: layout, Pieces: pieces}
 	c.op, c.bytes = o.OnWindows(types, axes), collective.Worst(*c.halo)
 }
 

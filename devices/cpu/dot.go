@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/devices/cpu/internal/gemm"
-	"github.com/tlua/tlua/devices/cpu/internal/gemm64"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
@@ -18,13 +17,13 @@ func lowerDot(c *compiler, n *graph.Node, args []*value) []*value {
 	var result *value
 	switch {
 	case !args[0].DType.IsFloat():
-		result = wideDot(c, n, args, tensor.I64, kernel.DotsInt64)
+		result = dot[int64](c, n, args, tensor.I64, nil)
 	case args[0].DType == tensor.F64 || o.DType == tensor.F64:
-		result = wideDot(c, n, args, tensor.F64, kernel.DotsFloat64)
+		result = dot[float64](c, n, args, tensor.F64, nil)
 	case len(o.Contract[0]) == 0:
 		result = c.outer(o, n.Results[0].Shape, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
 	default:
-		result = c.dot(n, c.cast(args[0], tensor.F32), c.cast(args[1], tensor.F32))
+		result = dot(c, n, args, tensor.F32, halfWideners)
 	}
 	return []*value{c.cast(result, o.DType)}
 }
@@ -41,14 +40,27 @@ func (c *compiler) outer(o op.Dot, shape tensor.Shape, factors ...*value) *value
 	return c.elementwise(op.Pointwise("mul"), tensor.Type{DType: tensor.F32, Shape: shape}, factors...)
 }
 
-func (c *compiler) dot(n *graph.Node, x, y *value) *value {
+// wideners holds the dtypes that a product takes as they are, and widens a block at a time.
+type wideners[T any] = map[tensor.DType]func(dst []T, x []uint16)
+
+var halfWideners = wideners[float32]{tensor.BF16: kernel.WidenBF16, tensor.F16: kernel.WidenF16}
+
+// dot computes in d, which T stores.
+func dot[T kernel.Element](c *compiler, n *graph.Node, args []*value, d tensor.DType, widen wideners[T]) *value {
+	operand := func(v *value) *value {
+		if widen[v.DType] != nil {
+			return v
+		}
+		return c.cast(v, d)
+	}
+	x, y := operand(args[0]), operand(args[1])
 	o, shape := n.Op.(op.Dot), n.Results[0].Shape
 	free := [2][]int{o.Free(0, x.Rank()), o.Free(1, y.Rank())}
 	a, b := c.matrices(x, o.Batch[0], free[0], o.Contract[0]), c.matrices(y, o.Batch[1], o.Contract[1], free[1])
 
 	axes, firstCol := list.Range(0, len(shape)), len(shape)-len(free[1])
 	batch, rows, cols := axes[:len(o.Batch[0])], axes[len(o.Batch[0]):firstCol], axes[firstCol:]
-	result := c.result(tensor.F32, shape, c.orders[n.Results[0]])
+	result := c.result(d, shape, c.orders[n.Results[0]])
 	out, ok := asMatrices(result, batch, rows, cols)
 	if !ok {
 		result.View = layout(shape, nil)
@@ -58,25 +70,28 @@ func (c *compiler) dot(n *graph.Node, x, y *value) *value {
 		out, a, b = out.transposed(), b.transposed(), a.transposed()
 	}
 	count, p := shape[:len(batch)].Size(), &product{value: result}
+	widenA, widenB := widen[a.DType], widen[b.DType]
+	at := func(f frame, i int) (_, _, _ gemm.Matrix[T]) {
+		return matrixAt[T](f, &out, i, nil), matrixAt(f, &a, i, widenA), matrixAt(f, &b, i, widenB)
+	}
 	c.emit(step{reads: slots(a.value, b.value), writes: slots(result), run: func(env device.Env, f frame) error {
-		switch {
+		switch sums, left, right := at(f, 0); {
 		case p.adds:
-			gemm.MultiplyAdd(env, out.at(f, 0), a.at(f, 0), b.at(f, 0), a.rows, a.cols, b.cols)
+			gemm.MultiplyAdd(env, sums, left, right, a.rows, a.cols, b.cols)
 		case count == 1:
-			gemm.Multiply(env, out.at(f, 0), a.at(f, 0), b.at(f, 0), a.rows, a.cols, b.cols)
+			gemm.Multiply(env, sums, left, right, a.rows, a.cols, b.cols)
 		default:
-			at := func(i int) (_, _, _ gemm.Matrix) { return out.at(f, i), a.at(f, i), b.at(f, i) }
-			gemm.Batch(env, count, at, a.rows, a.cols, b.cols)
+			gemm.Batch(env, count, func(i int) (_, _, _ gemm.Matrix[T]) { return at(f, i) }, a.rows, a.cols, b.cols)
 		}
 		return nil
 	}})
-	if p.step = len(c.steps) - 1; count == 1 && o.DType == tensor.F32 {
+	if p.step = len(c.steps) - 1; count == 1 && o.DType == d {
 		c.noteProduct(n.Results[0], p)
 	}
 	return result
 }
 
-// A product is the float32 result of one matrix multiplication, or of a sum that ends in one.
+// A product is the result of one matrix multiplication, or of a sum that ends in one.
 type product struct {
 	*value
 	step int
@@ -107,22 +122,4 @@ func (c *compiler) sumOfProducts(n *graph.Node) *value {
 	second.Slot, second.adds = first.Slot, true
 	c.noteProduct(n.Results[0], second)
 	return second.value
-}
-
-// wideDot computes in d, which T stores.
-func wideDot[T int64 | float64](c *compiler, n *graph.Node, args []*value, d tensor.DType, dots func(*kernel.Block[T])) *value {
-	o := n.Op.(op.Dot)
-	rowsOf := func(side int) (*value, int) {
-		x, free := c.stored(c.cast(args[side], d)), o.Free(side, args[side].Rank())
-		return c.dense(x.permuted(slices.Concat(o.Batch[side], free, o.Contract[side]))), list.Pick(x.Shape, free).Size()
-	}
-	a, rows := rowsOf(0)
-	b, cols := rowsOf(1)
-	out := c.result(d, n.Results[0].Shape, nil)
-	multiplication := gemm64.Product[T]{Count: out.Shape[:len(o.Batch[0])].Size(), M: rows, K: list.Pick(args[0].Shape, o.Contract[0]).Size(), N: cols, Dots: dots}
-	c.emit(step{reads: slots(a, b), writes: slots(out), run: func(env device.Env, f frame) error {
-		multiplication.Run(env, data[T](f, out.Operand), data[T](f, a.Operand), data[T](f, b.Operand))
-		return nil
-	}})
-	return out
 }

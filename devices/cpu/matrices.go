@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/devices/cpu/internal/gemm"
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/internal/list"
 )
 
@@ -38,12 +39,18 @@ func (m matrices) transposed() matrices {
 	return matrices{m.value, m.batch, m.cols, m.rows, m.colStride, m.rowStride}
 }
 
-// at returns matrix i of the batch.
-func (m *matrices) at(f frame, i int) gemm.Matrix {
+// matrixAt returns matrix i of a batch. Widen is nil if that is stored as Ts.
+func matrixAt[T kernel.Element](f frame, m *matrices, i int, widen func([]T, []uint16)) gemm.Matrix[T] {
 	start := 0
 	for _, axis := range slices.Backward(m.batch) {
 		start += i % m.Shape[axis] * m.Strides[axis]
 		i /= m.Shape[axis]
 	}
-	return gemm.Matrix{Data: floats(f, m.Operand)[start:], RowStride: m.rowStride, ColStride: m.colStride}
+	matrix := gemm.Matrix[T]{RowStride: m.rowStride, ColStride: m.colStride, Widen: widen}
+	if widen == nil {
+		matrix.Data = data[T](f, m.Operand)[start:]
+	} else {
+		matrix.Halves = data[uint16](f, m.Operand)[start:]
+	}
+	return matrix
 }

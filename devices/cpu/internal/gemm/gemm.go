@@ -1,4 +1,4 @@
-// Package gemm multiplies float32 matrices on several threads.
+// Package gemm multiplies matrices on several threads.
 //
 // The shapes and strides alone settle the order in which an element's terms
 // are added, so results are bit-identical for any number of threads.
@@ -9,10 +9,6 @@ import (
 	"github.com/tlua/tlua/internal/workers"
 )
 
-// A Matrix has its element (i, j) at Data[i*RowStride + j*ColStride]. Strides
-// are not negative.
-type Matrix = kernel.Matrix
-
 // Work is counted in multiply-adds.
 const (
 	minTaskWork = 1 << 18 // less than this is not worth another thread
@@ -21,40 +17,42 @@ const (
 
 // Multiply sets the m×n matrix c to the product of the m×k matrix a and the
 // k×n matrix b. The rows of c must be contiguous and overlap neither operand.
-func Multiply(t workers.Threads, c, a, b Matrix, m, k, n int) {
+func Multiply[T kernel.Element](t workers.Threads, c, a, b Matrix[T], m, k, n int) {
 	for i := 0; k == 0 && n > 0 && i < m; i++ {
 		clear(c.Data[i*c.RowStride:][:n])
 	}
-	dispatch(t, kernel.Product{C: c, A: a, B: b, M: m, K: k, N: n})
+	dispatch(t, product[T]{c, a, b, m, k, n, false})
 }
 
 // MultiplyAdd is Multiply that adds the product to c.
-func MultiplyAdd(t workers.Threads, c, a, b Matrix, m, k, n int) {
-	dispatch(t, kernel.Product{C: c, A: a, B: b, M: m, K: k, N: n, Accumulate: true})
+func MultiplyAdd[T kernel.Element](t workers.Threads, c, a, b Matrix[T], m, k, n int) {
+	dispatch(t, product[T]{c, a, b, m, k, n, true})
 }
 
 // dispatch runs p by the method that suits its shape and layout.
-func dispatch(t workers.Threads, p kernel.Product) {
-	a, b, m, k, n := p.A, p.B, p.M, p.K, p.N
-	p.C.ColStride = 1
+func dispatch[T kernel.Element](t workers.Threads, p product[T]) {
+	a, b, m, k, n := &p.a, &p.b, p.m, p.k, p.n
+	p.c.ColStride = 1
 	switch {
 	case m == 0 || k == 0 || n == 0:
+	case k > passDepth && m <= smallSide && n <= smallSide:
+		runPasses(t, p)
 	case m <= fewRows && m <= n && k >= minDotLength && b.RowStride == 1:
-		dots.run(t, p)
+		runTiles(t, dots, p)
 	case n <= fewRows && k >= minDotLength && a.ColStride == 1:
-		dots.run(t, transposed(p))
-	case m <= maxStreamingRows && b.ColStride == 1 && n > fewRows && k*b.RowStride > l1Size:
-		streaming.run(t, p)
+		runTiles(t, dots, p.transposed())
+	case m <= maxStreamingRows && b.ColStride == 1 && n > fewRows && k*b.RowStride > fitting[T](l1Bytes):
+		runTiles(t, streaming, p)
 	case n <= fewRows && m > n && a.RowStride == 1:
-		streaming.run(t, transposed(p))
+		runTiles(t, streaming, p.transposed())
 	default:
-		packed.run(t, p)
+		runTiles(t, packed, p)
 	}
 }
 
 // Batch does count multiplications of one shape. It may call at from several
 // goroutines at once.
-func Batch(t workers.Threads, count int, at func(i int) (c, a, b Matrix), m, k, n int) {
+func Batch[T kernel.Element](t workers.Threads, count int, at func(i int) (c, a, b Matrix[T]), m, k, n int) {
 	work, threads := workOf(m, k, n), t.Count()
 	evenlyShared := count%threads == 0 || count >= 8*threads
 	if work >= 8*minTaskWork && (work > maxTaskWork || !evenlyShared) {
@@ -76,11 +74,6 @@ func Batch(t workers.Threads, count int, at func(i int) (c, a, b Matrix), m, k, 
 // workOf estimates the time of a product. A thin one is bound by memory, so
 // each size counts for a little more than it is.
 func workOf(m, k, n int) int64 { return int64(m+16) * int64(k+8) * int64(n+16) }
-
-// transposed returns the same product as Cᵀ = Bᵀ·Aᵀ.
-func transposed(p kernel.Product) kernel.Product {
-	return kernel.Product{C: p.C.T(), A: p.B.T(), B: p.A.T(), M: p.N, K: p.K, N: p.M, Accumulate: p.Accumulate}
-}
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 

@@ -20,17 +20,17 @@ const (
 	repeatedRow
 )
 
-func randomMatrix(c kerneltest.Case, rows, cols, layout int) Matrix {
+func randomMatrix(c kerneltest.Case, rows, cols, layout int) Matrix[float32] {
 	pad := c.Pick(0, 0, 3)
 	strides := [][2]int{{cols + pad, 1}, {1, rows + pad}, {2*cols + pad, 2}, {0, 1}}[layout]
 	size := 0
 	if rows*cols > 0 {
 		size = (rows-1)*strides[0] + (cols-1)*strides[1] + 1
 	}
-	return Matrix{Data: c.Normal(size), RowStride: strides[0], ColStride: strides[1]}
+	return Matrix[float32]{Data: c.Normal(size), RowStride: strides[0], ColStride: strides[1]}
 }
 
-func dense(m Matrix, rows, cols int) *mat.Dense {
+func dense(m Matrix[float32], rows, cols int) *mat.Dense {
 	data := make([]float64, rows*cols)
 	for i := range data {
 		data[i] = float64(m.Data[i/cols*m.RowStride+i%cols*m.ColStride])
@@ -40,11 +40,11 @@ func dense(m Matrix, rows, cols int) *mat.Dense {
 
 // multiply runs Multiply on a C with gaps between its rows, checks that it
 // leaves them alone and ignores the thread count, and returns C without them.
-func multiply(c kerneltest.Case, what any, a, b Matrix, m, k, n int) (product []float32) {
+func multiply(c kerneltest.Case, what any, a, b Matrix[float32], m, k, n int) (product []float32) {
 	stride := n + c.Pick(0, 0, 2)
 	padded := c.OnAnyThreads(what, func(t workers.Threads) []float32 {
 		data := c.Poisoned(m * stride)
-		Multiply(t, Matrix{Data: data, RowStride: stride, ColStride: 1}, a, b, m, k, n)
+		Multiply(t, Matrix[float32]{Data: data, RowStride: stride, ColStride: 1}, a, b, m, k, n)
 		return data
 	})
 	for i := range m {
@@ -69,7 +69,7 @@ func check(c kerneltest.Case, m, k, n, aLayout, bLayout int) {
 	for i, v := range sums {
 		want[i] += float64(v)
 	}
-	MultiplyAdd(workers.Serial, Matrix{Data: sums, RowStride: n, ColStride: 1}, a, b, m, k, n)
+	MultiplyAdd(workers.Serial, Matrix[float32]{Data: sums, RowStride: n, ColStride: 1}, a, b, m, k, n)
 	c.Near("adding "+what, sums, want, 3e-6*math.Sqrt(float64(k)))
 }
 
@@ -87,6 +87,7 @@ func TestShapesThatNeedBlocks(t *testing.T) {
 		for _, s := range [][3]int{
 			{53, maxDepth + 9, 70}, {25, 33, 1100}, {301, 40, 65}, {7, 70, 4200}, {1100, 70, 3},
 			{1, 1100, 130}, {130, 1100, 1}, {13, 150, 300}, {2, passDepth + 70, 9}, {9, passDepth + 3, 2},
+			{1, 3*passDepth + 1, 1}, {1, passDepth + 5, smallSide + 1},
 		} {
 			for layouts := range 4 {
 				check(c, s[0], s[1], s[2], layouts/2, layouts%2)
@@ -103,7 +104,7 @@ func TestZeroTimesNaNIsNaN(t *testing.T) {
 			a, b := randomMatrix(c, m, k, c.IntN(repeatedRow)), randomMatrix(c, k, n, c.IntN(repeatedRow))
 			clear(a.Data)
 			column, want := c.IntN(n), make([]float64, m*n)
-			b.From(c.IntN(k), column).Data[0] = []float32{float32(math.NaN()), float32(math.Inf(1))}[c.IntN(2)]
+			b.from(c.IntN(k), column).Data[0] = []float32{float32(math.NaN()), float32(math.Inf(1))}[c.IntN(2)]
 			for i := range m {
 				want[i*n+column] = math.NaN()
 			}
@@ -117,15 +118,15 @@ func TestBatchEqualsMultiply(t *testing.T) {
 		for _, s := range [][4]int{{0, 3, 3, 3}, {3, 2, 0, 2}, {3, 0, 2, 2}, {301, 3, 4, 5}, {5, 130, 120, 125}} {
 			count, m, k, n := s[0], s[1], s[2], s[3]
 			as, b := c.Normal(count*m*k), randomMatrix(c, k, n, columnMajor)
-			a := func(i int) Matrix { return Matrix{Data: as[i*m*k:], RowStride: k, ColStride: 1} }
+			a := func(i int) Matrix[float32] { return Matrix[float32]{Data: as[i*m*k:], RowStride: k, ColStride: 1} }
 			var want []float32
 			for i := range count {
 				want = append(want, multiply(c, s, a(i), b, m, k, n)...)
 			}
 			c.Same(s, c.OnAnyThreads(s, func(t workers.Threads) []float32 {
 				got := c.Poisoned(count * m * n)
-				Batch(t, count, func(i int) (Matrix, Matrix, Matrix) {
-					return Matrix{Data: got[i*m*n:], RowStride: n, ColStride: 1}, a(i), b
+				Batch(t, count, func(i int) (_, _, _ Matrix[float32]) {
+					return Matrix[float32]{Data: got[i*m*n:], RowStride: n, ColStride: 1}, a(i), b
 				}, m, k, n)
 				return got
 			}), want)
@@ -135,11 +136,11 @@ func TestBatchEqualsMultiply(t *testing.T) {
 
 // BenchmarkMultiply names each case by which operands are transposed, and m×k×n.
 func BenchmarkMultiply(b *testing.B) {
-	operand := func(rows, cols int, form byte) Matrix {
+	operand := func(rows, cols int, form byte) Matrix[float32] {
 		if form == 'T' {
-			return Matrix{Data: kerneltest.Random(rows * cols), RowStride: 1, ColStride: rows}
+			return Matrix[float32]{Data: kerneltest.Random(rows * cols), RowStride: 1, ColStride: rows}
 		}
-		return Matrix{Data: kerneltest.Random(rows * cols), RowStride: cols, ColStride: 1}
+		return Matrix[float32]{Data: kerneltest.Random(rows * cols), RowStride: cols, ColStride: 1}
 	}
 	for _, s := range [][3]int{
 		{1024, 1024, 1024}, {1000, 1111, 900}, {2048, 2048, 2048},

@@ -6,76 +6,53 @@ import (
 )
 
 const (
-	maxDepth  = 512       // the most rows in a block of B
-	blockSize = 128 << 10 // elements in a block of B, which stays in the L2 cache
-	l1Size    = 8 << 10   // elements that stay in the L1 cache
-	bandRows  = 96        // rows of A packed at once: whole strips and whole cache lines
+	maxDepth   = 512       // the most rows in a block of B
+	blockBytes = 512 << 10 // a block of B, which stays in the L2 cache
+	l1Bytes    = 32 << 10  // what stays in the L1 cache
+	bandRows   = 96        // rows of A packed at once: whole strips and whole cache lines
 )
-
-// packed is the method for products that are bound by arithmetic. Each task
-// copies a block of B into its own core's cache and runs all its rows of A past it.
-var packed = method{
-	compute:    multiplyPacked,
-	maxColumns: func(_, k int) int { return min(1024, blockSize/blockDepth(k)&^63) },
-}
 
 // blockDepth divides k evenly into blocks.
 func blockDepth(k int) int { return ceilDiv(k, ceilDiv(k, maxDepth)) }
 
-func multiplyPacked(p kernel.Product) {
-	if p.K <= maxDepth && p.B.ColStride == 1 && p.K*p.B.RowStride <= l1Size && p.K*p.A.ColStride <= blockSize {
-		p.ByRows()
+// multiplyPacked copies a block of B into its own core's cache and runs all its rows of A past it.
+func (p *product[T]) multiplyPacked() {
+	usableA := func(k int) bool { return !p.a.narrow() && k*p.a.ColStride <= fitting[T](blockBytes) }
+	if p.k <= maxDepth && !p.b.narrow() && p.b.ColStride == 1 && p.k*p.b.RowStride <= fitting[T](l1Bytes) && usableA(p.k) {
+		p.plain().ByRows()
 		return
 	}
-	depth := blockDepth(p.K)
-	panelsSize, bandSize := depth*roundUp(p.N, kernel.PanelWidth()), bandRows*scratch.Stride(depth)
-	memory, bandMemory := scratch.Get(panelsSize), scratch.Get(bandSize)
+	depth := blockDepth(p.k)
+	memory, panels := scratch.Of[T](depth * roundUp(p.n, kernel.PanelWidth[T]()))
 	defer memory.Release()
+	bandMemory, band := scratch.Of[T](bandRows * scratch.Stride(depth))
 	defer bandMemory.Release()
-	panels, band := memory.Take(panelsSize), bandMemory.Take(bandSize)
 
-	for l := 0; l < p.K; l += depth {
-		block := terms(p, l, depth)
-		packPanels(panels, block.B, block.K, block.N)
-		block.B = Matrix{Data: panels}
-		if block.K*block.A.ColStride <= blockSize {
-			block.ByPanels()
+	for l := 0; l < p.k; l += depth {
+		block := p.terms(l, depth)
+		packPanels(panels, block.b, block.k, block.n)
+		block.b = Matrix[T]{Data: panels}
+		if usableA(block.k) {
+			block.plain().ByPanels()
 			continue
 		}
-		for i := 0; i < p.M; i += bandRows {
-			part := tile(block, i, 0, bandRows, p.N)
-			part.A = pack(band, scratch.Stride(depth), part.A, part.M, part.K)
-			part.ByPanels()
+		for i := 0; i < p.m; i += bandRows {
+			part := block.tile(i, 0, bandRows, p.n)
+			part.a = pack(band, scratch.Stride(depth), part.a, part.m, part.k)
+			part.plain().ByPanels()
 		}
 	}
 }
 
-// packPanels lays out b as Product.ByPanels wants it.
-func packPanels(panels []float32, b Matrix, k, n int) {
-	width, height := kernel.PanelWidth(), k
+// packPanels lays out b as ByPanels wants it.
+func packPanels[T kernel.Element](panels []T, b Matrix[T], k, n int) {
+	width, height := kernel.PanelWidth[T](), k
 	if b.ColStride == 1 {
 		height = 16 // Finish a few rows at a time, so that the source is read in order.
 	}
 	for l := 0; l < k; l += height {
 		for j := 0; j < n; j += width {
-			pack(panels[j*k+l*width:], width, b.From(l, j), min(height, k-l), min(width, n-j))
+			pack(panels[j*k+l*width:], width, b.from(l, j), min(height, k-l), min(width, n-j))
 		}
 	}
-}
-
-// pack copies src into dst as a matrix with contiguous rows, stride apart.
-func pack(dst []float32, stride int, src Matrix, rows, cols int) Matrix {
-	switch {
-	case src.ColStride == 1:
-		kernel.Copy(dst, stride, src.Data, src.RowStride, rows, cols)
-	case src.RowStride == 1:
-		kernel.Transpose(dst, stride, src.Data, src.ColStride, cols, rows)
-	default:
-		for i := range rows {
-			for j := range cols {
-				dst[i*stride+j] = src.Data[i*src.RowStride+j*src.ColStride]
-			}
-		}
-	}
-	return Matrix{Data: dst, RowStride: stride, ColStride: 1}
 }

@@ -6,7 +6,7 @@ import (
 )
 
 // With few rows in A, the time goes on fetching B. These methods read it once,
-// in the order it is stored, and copy none of it.
+// in the order it is stored, and copy none of it unless it is narrow.
 
 const (
 	fewRows          = kernel.MaxStripRows
@@ -16,50 +16,67 @@ const (
 	dotDepth         = 1024 // this much of each row of A stays in the L1 cache
 )
 
-// streaming is the method for a B with contiguous rows.
-var streaming = method{
-	compute:    multiplyStreaming,
-	maxColumns: func(_, _ int) int { return 4096 },
-}
-
-// dots is the method for a B with contiguous columns.
-var dots = method{
-	compute:    multiplyDots,
-	maxColumns: func(_, _ int) int { return 1024 },
-}
-
-func multiplyStreaming(p kernel.Product) {
-	if p.K <= streamCount && p.C.ColStride == 1 {
-		p.ByStreaming()
+func (p *product[T]) multiplyStreaming() {
+	if p.k <= streamCount && p.c.ColStride == 1 {
+		p.stream()
 		return
 	}
 	// The sums are revisited often, so they get memory that suits the cache.
-	c, stride := p.C, scratch.Stride(p.N)
-	memory := scratch.Get(p.M * stride)
+	summed, stride := *p, scratch.Stride(p.n)
+	memory, sums := scratch.Of[T](p.m * stride)
 	defer memory.Release()
-	p.C = Matrix{Data: memory.Take(p.M * stride), RowStride: stride, ColStride: 1}
-	if p.Accumulate {
-		pack(p.C.Data, stride, c, p.M, p.N)
+	summed.c = Matrix[T]{Data: sums, RowStride: stride, ColStride: 1}
+	if p.accumulate {
+		pack(sums, stride, p.c, p.m, p.n)
 	}
-	for l := 0; l < p.K; l += streamCount {
-		part := terms(p, l, streamCount)
-		part.ByStreaming()
+	for l := 0; l < p.k; l += streamCount {
+		part := summed.terms(l, streamCount)
+		part.stream()
 	}
-	if c.ColStride == 1 {
-		pack(c.Data, c.RowStride, p.C, p.M, p.N)
+	if p.c.ColStride == 1 {
+		pack(p.c.Data, p.c.RowStride, summed.c, p.m, p.n)
 	} else {
-		pack(c.Data, c.ColStride, p.C.T(), p.N, p.M)
+		pack(p.c.Data, p.c.ColStride, summed.c.transposed(), p.n, p.m)
 	}
 }
 
-func multiplyDots(p kernel.Product) {
-	stride := scratch.Stride(min(p.K, dotDepth))
-	memory := scratch.Get(p.M * stride)
+// stream computes a product of at most streamCount terms.
+func (p *product[T]) stream() {
+	if !p.a.narrow() && !p.b.narrow() {
+		p.plain().ByStreaming()
+		return
+	}
+	stride := scratch.Stride(p.n)
+	memory, wide := scratch.Of[T](p.k*stride + p.m*p.k)
 	defer memory.Release()
-	rows := memory.Take(p.M * stride)
-	for l := 0; l < p.K; l += dotDepth {
-		part := terms(p, l, dotDepth)
-		part.A = pack(rows, stride, part.A, part.M, part.K)
-		part.ByDots()
+	part := *p
+	part.b, part.a = pack(wide, stride, p.b, p.k, p.n), pack(wide[p.k*stride:], p.k, p.a, p.m, p.k)
+	part.plain().ByRows()
+}
+
+func (p *product[T]) multiplyDots() {
+	stride := scratch.Stride(min(p.k, dotDepth))
+	memory, rows := scratch.Of[T](p.m * stride)
+	defer memory.Release()
+	for l := 0; l < p.k; l += dotDepth {
+		part := p.terms(l, dotDepth)
+		part.a = pack(rows, stride, part.a, part.m, part.k)
+		if p.b.narrow() {
+			part.dotNarrowColumns(stride)
+		} else {
+			part.plain().ByDots()
+		}
+	}
+}
+
+// dotNarrowColumns widens as many columns of B at a time as the kernels take.
+func (p *product[T]) dotNarrowColumns(stride int) {
+	const count = 4
+	memory, columns := scratch.Of[T](count * stride)
+	defer memory.Release()
+	for j := 0; j < p.n; j += count {
+		part := p.tile(0, j, p.m, count)
+		part.b = pack(columns, stride, part.b.transposed(), part.n, part.k).transposed()
+		part.plain().ByDots()
 	}
 }

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
 	"github.com/tlua/tlua/internal/workers"
 )
 
@@ -12,41 +13,69 @@ const (
 	minTileRows = 4 * kernel.StripRows
 	// columnGrain keeps tiles to whole vectors and whole cache lines.
 	columnGrain = 32
+	// smallSide is the side of a C whose tiles are too few or too small to share out.
+	smallSide = 64
 )
 
 // A method is a way to compute one tile of C on one thread.
-type method struct {
-	compute func(p kernel.Product)
-	// maxColumns is the width of the widest tile whose data stays in the cache.
-	maxColumns func(m, k int) int
+type method int
+
+const (
+	packed    method = iota // for products that are bound by arithmetic
+	streaming               // for a few rows of A, and a B with contiguous rows
+	dots                    // for a few rows of A, and a B with contiguous columns
+)
+
+func (p *product[T]) compute(how method) {
+	switch how {
+	case packed:
+		p.multiplyPacked()
+	case streaming:
+		p.multiplyStreaming()
+	case dots:
+		p.multiplyDots()
+	}
 }
 
-// run cuts C into tiles and computes each in a task of its own.
-func (how method) run(t workers.Threads, p kernel.Product) {
-	for l := 0; l < p.K; l += passDepth {
-		pass := terms(p, l, passDepth)
-		rows, cols := how.tileSize(pass.M, pass.K, pass.N, t.Count())
-		if rows >= p.M && cols >= p.N && workOf(p.M, p.K, p.N) < 2*minTaskWork {
-			how.compute(pass)
+// maxColumns is the width of the widest tile whose data stays in the cache.
+func (p *product[T]) maxColumns(how method) int {
+	switch how {
+	case packed:
+		return min(1024, fitting[T](blockBytes)/blockDepth(p.k)&^63)
+	case streaming:
+		return 4096
+	default:
+		return 1024
+	}
+}
+
+// runTiles cuts C into tiles and computes each in a task of its own.
+func runTiles[T kernel.Element](t workers.Threads, how method, p product[T]) {
+	for l := 0; l < p.k; l += passDepth {
+		pass := p.terms(l, passDepth)
+		rows, cols := tileSize(pass.m, pass.k, pass.n, pass.maxColumns(how), t.Count())
+		if rows >= p.m && cols >= p.n && workOf(p.m, p.k, p.n) < 2*minTaskWork {
+			pass.compute(how)
 		} else {
-			how.runTiles(t, pass, rows, cols)
+			shareTiles(t, how, pass, rows, cols)
 		}
 	}
 }
 
-func (how method) runTiles(t workers.Threads, p kernel.Product, rows, cols int) {
-	across := ceilDiv(p.N, cols)
-	t.For(ceilDiv(p.M, rows)*across, func(task int) {
-		how.compute(tile(p, task/across*rows, task%across*cols, rows, cols))
+func shareTiles[T kernel.Element](t workers.Threads, how method, p product[T], rows, cols int) {
+	across := ceilDiv(p.n, cols)
+	t.For(ceilDiv(p.m, rows)*across, func(task int) {
+		tile := p.tile(task/across*rows, task%across*cols, rows, cols)
+		tile.compute(how)
 	})
 }
 
 // tileSize returns the largest tile that fits the cache, is short enough for a
 // task, and leaves no thread idle for long. Tiles are as square as they can be,
 // since that reads the least of A and B.
-func (how method) tileSize(m, k, n, threads int) (rows, cols int) {
+func tileSize(m, k, n, maxColumns, threads int) (rows, cols int) {
 	threads = int(max(1, min(int64(threads), workOf(m, k, n)/minTaskWork)))
-	down, across := 1, ceilDiv(n, how.maxColumns(m, k))
+	down, across := 1, ceilDiv(n, maxColumns)
 	for {
 		rows, cols = roundUp(ceilDiv(m, down), kernel.StripRows), roundUp(ceilDiv(n, across), columnGrain)
 		tiles := ceilDiv(m, rows) * ceilDiv(n, cols)
@@ -62,16 +91,26 @@ func (how method) tileSize(m, k, n, threads int) (rows, cols int) {
 	}
 }
 
-// tile returns the part of p that gives up to rows×cols elements from C(i, j) on.
-func tile(p kernel.Product, i, j, rows, cols int) kernel.Product {
-	p.C, p.A, p.B = p.C.From(i, j), p.A.From(i, 0), p.B.From(0, j)
-	p.M, p.N = min(rows, p.M-i), min(cols, p.N-j)
-	return p
-}
-
-// terms returns the part of p that adds up to depth terms from term l on.
-func terms(p kernel.Product, l, depth int) kernel.Product {
-	p.A, p.B = p.A.From(0, l), p.B.From(l, 0)
-	p.K, p.Accumulate = min(depth, p.K-l), p.Accumulate || l > 0
-	return p
+// runPasses shares out the terms of a product that has too few tiles to share. Each pass has sums
+// of its own, which are then added in order.
+func runPasses[T kernel.Element](t workers.Threads, p product[T]) {
+	passes, size := ceilDiv(p.k, passDepth), scratch.Stride(p.m*p.n)
+	memory, sums := scratch.Of[T](passes * size)
+	defer memory.Release()
+	t.For(passes, func(i int) {
+		pass := p.terms(i*passDepth, passDepth)
+		pass.c, pass.accumulate = Matrix[T]{Data: sums[i*size:], RowStride: p.n}, false
+		dispatch(workers.Serial, pass)
+	})
+	for i := range p.m {
+		row := p.c.Data[i*p.c.RowStride:][:p.n]
+		if !p.accumulate {
+			clear(row)
+		}
+		for pass := range passes {
+			for j, sum := range sums[pass*size+i*p.n:][:p.n] {
+				row[j] += sum
+			}
+		}
+	}
 }

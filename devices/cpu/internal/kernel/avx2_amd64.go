@@ -156,60 +156,104 @@ func transposeAVX2(dst []float32, dstStride int, src []float32, srcStride int, r
 func prefetchAVX2(x []byte)
 
 //go:noescape
-func strips1AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips1F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips2AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips2F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips3AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips3F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips4AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips4F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips5AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips5F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips6AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips6F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips7AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips7F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips8AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips8F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots1AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots1F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots2AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots2F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots3AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots3F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots4AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots4F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots5AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots5F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots6AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots6F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots7AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots7F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots8AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots8F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots64AVX2(dots []float64, a0 []float64, a1 []float64, a2 []float64, b0 []float64, b1 []float64, b2 []float64, b3 []float64)
+func strips1F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips2F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips3F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips4F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips5F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips6F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips7F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips8F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots1F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots2F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots3F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots4F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots5F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots6F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots7F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots8F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 var avx2 = level{
 	name:          "avx2",
 	lanes:         8,
-	panelWidth:    16,
 	add:           addAVX2,
 	sub:           subAVX2,
 	mul:           mulAVX2,
@@ -261,7 +305,14 @@ var avx2 = level{
 	copyRows:      copyRowsAVX2,
 	transpose:     transposeAVX2,
 	prefetch:      prefetchAVX2,
-	strips:        [...]stripFunc{strips1AVX2, strips2AVX2, strips3AVX2, strips4AVX2, strips5AVX2, strips6AVX2, strips7AVX2, strips8AVX2},
-	dots:          [...]dotsFunc{dots1AVX2, dots2AVX2, dots3AVX2, dots4AVX2, dots5AVX2, dots6AVX2, dots7AVX2, dots8AVX2},
-	dots64:        dots64AVX2,
+	f32: products[float32]{
+		panelWidth: 16,
+		strips:     [...]stripFunc[float32]{strips1F32AVX2, strips2F32AVX2, strips3F32AVX2, strips4F32AVX2, strips5F32AVX2, strips6F32AVX2, strips7F32AVX2, strips8F32AVX2},
+		dots:       [...]dotsFunc[float32]{dots1F32AVX2, dots2F32AVX2, dots3F32AVX2, dots4F32AVX2, dots5F32AVX2, dots6F32AVX2, dots7F32AVX2, dots8F32AVX2},
+	},
+	f64: products[float64]{
+		panelWidth: 8,
+		strips:     [...]stripFunc[float64]{strips1F64AVX2, strips2F64AVX2, strips3F64AVX2, strips4F64AVX2, strips5F64AVX2, strips6F64AVX2, strips7F64AVX2, strips8F64AVX2},
+		dots:       [...]dotsFunc[float64]{dots1F64AVX2, dots2F64AVX2, dots3F64AVX2, dots4F64AVX2, dots5F64AVX2, dots6F64AVX2, dots7F64AVX2, dots8F64AVX2},
+	},
 }

@@ -4210,9 +4210,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func strips1AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips1F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strips1AVX2(SB), NOSPLIT, $0-137
+TEXT ·strips1F32AVX2(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -4374,9 +4374,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips2AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips2F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strips2AVX2(SB), NOSPLIT, $0-137
+TEXT ·strips2F32AVX2(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -4569,9 +4569,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips3AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips3F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strips3AVX2(SB), NOSPLIT, $0-137
+TEXT ·strips3F32AVX2(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -4795,9 +4795,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips4AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips4F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strips4AVX2(SB), NOSPLIT, $0-137
+TEXT ·strips4F32AVX2(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -5079,9 +5079,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips5AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips5F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strips5AVX2(SB), NOSPLIT, $0-137
+TEXT ·strips5F32AVX2(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -5394,9 +5394,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips6AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips6F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strips6AVX2(SB), NOSPLIT, $0-137
+TEXT ·strips6F32AVX2(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -5740,9 +5740,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips7AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips7F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strips7AVX2(SB), NOSPLIT, $0-137
+TEXT ·strips7F32AVX2(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -5966,9 +5966,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips8AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips8F32AVX2(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strips8AVX2(SB), NOSPLIT, $0-137
+TEXT ·strips8F32AVX2(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -6206,9 +6206,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func dots1AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots1F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dots1AVX2(SB), NOSPLIT, $0-121
+TEXT ·dots1F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -6395,9 +6395,9 @@ done10:
 	VZEROUPPER
 	RET
 
-// func dots2AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots2F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dots2AVX2(SB), NOSPLIT, $0-121
+TEXT ·dots2F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -6645,9 +6645,9 @@ done12:
 	VZEROUPPER
 	RET
 
-// func dots3AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots3F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dots3AVX2(SB), NOSPLIT, $0-121
+TEXT ·dots3F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -6956,9 +6956,9 @@ done14:
 	VZEROUPPER
 	RET
 
-// func dots4AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots4F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dots4AVX2(SB), NOSPLIT, $0-121
+TEXT ·dots4F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -7336,9 +7336,9 @@ done16:
 	VZEROUPPER
 	RET
 
-// func dots5AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots5F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dots5AVX2(SB), NOSPLIT, $0-121
+TEXT ·dots5F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -7777,9 +7777,9 @@ done18:
 	VZEROUPPER
 	RET
 
-// func dots6AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots6F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dots6AVX2(SB), NOSPLIT, $0-121
+TEXT ·dots6F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -8279,9 +8279,9 @@ done20:
 	VZEROUPPER
 	RET
 
-// func dots7AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots7F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dots7AVX2(SB), NOSPLIT, $0-121
+TEXT ·dots7F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -8496,9 +8496,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func dots8AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots8F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dots8AVX2(SB), NOSPLIT, $0-121
+TEXT ·dots8F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -8734,16 +8734,3634 @@ done2:
 	VZEROUPPER
 	RET
 
-// func dots64AVX2(dots []float64, a0 []float64, a1 []float64, a2 []float64, b0 []float64, b1 []float64, b2 []float64, b3 []float64)
-// Requires: AVX, FMA3
-TEXT ·dots64AVX2(SB), NOSPLIT, $0-192
-	MOVQ   a0_base+24(FP), AX
-	MOVQ   a1_base+48(FP), CX
-	MOVQ   a2_base+72(FP), DX
-	MOVQ   b0_base+96(FP), BX
-	MOVQ   b1_base+120(FP), SI
-	MOVQ   b2_base+144(FP), DI
-	MOVQ   b3_base+168(FP), R8
+// func strips1F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·strips1F64AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat3:
+	VMOVUPS      (DI), Y2
+	VMOVUPS      32(DI), Y3
+	PREFETCHT0   (DI)(R9*1)
+	VBROADCASTSD (BX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VADDPD       Y2, Y0, Y0
+	VADDPD       Y3, Y1, Y1
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000008
+	JG         wider6
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat7:
+	VMASKMOVPS   (CX), Y0, Y2
+	PREFETCHT0   (CX)(DI*1)
+	VBROADCASTSD (DX), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMASKMOVPS   (CX), Y0, Y2
+	VADDPD       Y2, Y1, Y1
+
+skip8:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	VMASKMOVPS Y1, Y0, (AX)
+	JMP        done5
+
+wider6:
+	SUBQ       $0x00000008, DX
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat9:
+	VMOVUPS      (CX), Y3
+	VMASKMOVPS   32(CX), Y0, Y4
+	PREFETCHT0   (CX)(DI*1)
+	VBROADCASTSD (DX), Y5
+	VFMADD231PD  Y3, Y5, Y1
+	VFMADD231PD  Y4, Y5, Y2
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMOVUPS      (CX), Y3
+	VMASKMOVPS   32(CX), Y0, Y4
+	VADDPD       Y3, Y1, Y1
+	VADDPD       Y4, Y2, Y2
+
+skip10:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	VMOVUPS    Y1, (AX)
+	VMASKMOVPS Y2, Y0, 32(AX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips2F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·strips2F64AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VMOVUPS      (R8), Y4
+	VMOVUPS      32(R8), Y5
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSD (BX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (BX)(SI*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y4
+	VMOVUPS      32(SI), Y5
+	VADDPD       Y4, Y0, Y0
+	VADDPD       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y4
+	VMOVUPS      32(SI)(BX*1), Y5
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000008
+	JG         wider6
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat7:
+	VMASKMOVPS   (CX), Y0, Y3
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSD (DX), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VBROADCASTSD (DX)(BX*1), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMASKMOVPS   (DX), Y0, Y3
+	VADDPD       Y3, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y3
+	VADDPD       Y3, Y2, Y2
+
+skip8:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	JMP        done5
+
+wider6:
+	SUBQ       $0x00000008, DX
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat9:
+	VMOVUPS      (CX), Y5
+	VMASKMOVPS   32(CX), Y0, Y6
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSD (DX), Y7
+	VFMADD231PD  Y5, Y7, Y1
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD (DX)(BX*1), Y7
+	VFMADD231PD  Y5, Y7, Y3
+	VFMADD231PD  Y6, Y7, Y4
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Y5
+	VMASKMOVPS   32(DX), Y0, Y6
+	VADDPD       Y5, Y1, Y1
+	VADDPD       Y6, Y2, Y2
+	VMOVUPS      (DX)(CX*1), Y5
+	VMASKMOVPS   32(DX)(CX*1), Y0, Y6
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y6, Y4, Y4
+
+skip10:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	VMOVUPS    Y1, (AX)
+	VMASKMOVPS Y2, Y0, 32(AX)
+	VMOVUPS    Y3, (AX)(CX*1)
+	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips3F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·strips3F64AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VMOVUPS      (R8), Y6
+	VMOVUPS      32(R8), Y7
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSD (BX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (BX)(SI*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (BX)(SI*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VADDPD       Y6, Y0, Y0
+	VADDPD       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y6
+	VMOVUPS      32(SI)(BX*1), Y7
+	VADDPD       Y6, Y2, Y2
+	VADDPD       Y7, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y6
+	VMOVUPS      32(SI)(BX*2), Y7
+	VADDPD       Y6, Y4, Y4
+	VADDPD       Y7, Y5, Y5
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000008
+	JG         wider6
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat7:
+	VMASKMOVPS   (CX), Y0, Y4
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSD (DX), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VBROADCASTSD (DX)(BX*1), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD (DX)(BX*2), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMASKMOVPS   (DX), Y0, Y4
+	VADDPD       Y4, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y4
+	VADDPD       Y4, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y4
+	VADDPD       Y4, Y3, Y3
+
+skip8:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	JMP        done5
+
+wider6:
+	SUBQ       $0x00000008, DX
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat9:
+	VMOVUPS      (CX), Y7
+	VMASKMOVPS   32(CX), Y0, Y8
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSD (DX), Y9
+	VFMADD231PD  Y7, Y9, Y1
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD (DX)(BX*1), Y9
+	VFMADD231PD  Y7, Y9, Y3
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD (DX)(BX*2), Y9
+	VFMADD231PD  Y7, Y9, Y5
+	VFMADD231PD  Y8, Y9, Y6
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Y7
+	VMASKMOVPS   32(DX), Y0, Y8
+	VADDPD       Y7, Y1, Y1
+	VADDPD       Y8, Y2, Y2
+	VMOVUPS      (DX)(CX*1), Y7
+	VMASKMOVPS   32(DX)(CX*1), Y0, Y8
+	VADDPD       Y7, Y3, Y3
+	VADDPD       Y8, Y4, Y4
+	VMOVUPS      (DX)(CX*2), Y7
+	VMASKMOVPS   32(DX)(CX*2), Y0, Y8
+	VADDPD       Y7, Y5, Y5
+	VADDPD       Y8, Y6, Y6
+
+skip10:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	VMOVUPS    Y1, (AX)
+	VMASKMOVPS Y2, Y0, 32(AX)
+	VMOVUPS    Y3, (AX)(CX*1)
+	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMOVUPS    Y5, (AX)(CX*2)
+	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips4F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·strips4F64AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSD (BX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (BX)(SI*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (BX)(SI*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DI), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VADDPD       Y8, Y0, Y0
+	VADDPD       Y9, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y8
+	VMOVUPS      32(SI)(BX*1), Y9
+	VADDPD       Y8, Y2, Y2
+	VADDPD       Y9, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y8
+	VMOVUPS      32(SI)(BX*2), Y9
+	VADDPD       Y8, Y4, Y4
+	VADDPD       Y9, Y5, Y5
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000008
+	JG         wider6
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMASKMOVPS   (CX), Y0, Y5
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (DX)(BX*1), Y6
+	VFMADD231PD  Y5, Y6, Y2
+	VBROADCASTSD (DX)(BX*2), Y6
+	VFMADD231PD  Y5, Y6, Y3
+	VBROADCASTSD (SI), Y6
+	VFMADD231PD  Y5, Y6, Y4
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMASKMOVPS   (DX), Y0, Y5
+	VADDPD       Y5, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y5
+	VADDPD       Y5, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y5
+	VADDPD       Y5, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y5
+	VADDPD       Y5, Y4, Y4
+
+skip8:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	JMP        done5
+
+wider6:
+	SUBQ       $0x00000008, DX
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat9:
+	VMOVUPS      (CX), Y9
+	VMASKMOVPS   32(CX), Y0, Y10
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Y11
+	VFMADD231PD  Y9, Y11, Y1
+	VFMADD231PD  Y10, Y11, Y2
+	VBROADCASTSD (DX)(BX*1), Y11
+	VFMADD231PD  Y9, Y11, Y3
+	VFMADD231PD  Y10, Y11, Y4
+	VBROADCASTSD (DX)(BX*2), Y11
+	VFMADD231PD  Y9, Y11, Y5
+	VFMADD231PD  Y10, Y11, Y6
+	VBROADCASTSD (SI), Y11
+	VFMADD231PD  Y9, Y11, Y7
+	VFMADD231PD  Y10, Y11, Y8
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Y9
+	VMASKMOVPS   32(DX), Y0, Y10
+	VADDPD       Y9, Y1, Y1
+	VADDPD       Y10, Y2, Y2
+	VMOVUPS      (DX)(CX*1), Y9
+	VMASKMOVPS   32(DX)(CX*1), Y0, Y10
+	VADDPD       Y9, Y3, Y3
+	VADDPD       Y10, Y4, Y4
+	VMOVUPS      (DX)(CX*2), Y9
+	VMASKMOVPS   32(DX)(CX*2), Y0, Y10
+	VADDPD       Y9, Y5, Y5
+	VADDPD       Y10, Y6, Y6
+	VMOVUPS      (BX), Y9
+	VMASKMOVPS   32(BX), Y0, Y10
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y10, Y8, Y8
+
+skip10:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMOVUPS    Y1, (AX)
+	VMASKMOVPS Y2, Y0, 32(AX)
+	VMOVUPS    Y3, (AX)(CX*1)
+	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMOVUPS    Y5, (AX)(CX*2)
+	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMOVUPS    Y7, (DX)
+	VMASKMOVPS Y8, Y0, 32(DX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips5F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·strips5F64AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSD (BX), Y12
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y1
+	VBROADCASTSD (BX)(SI*1), Y12
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD (BX)(SI*2), Y12
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD (DI), Y12
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	VBROADCASTSD (DI)(SI*1), Y12
+	VFMADD231PD  Y10, Y12, Y8
+	VFMADD231PD  Y11, Y12, Y9
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VADDPD       Y10, Y0, Y0
+	VADDPD       Y11, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y10
+	VMOVUPS      32(SI)(BX*1), Y11
+	VADDPD       Y10, Y2, Y2
+	VADDPD       Y11, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y10
+	VMOVUPS      32(SI)(BX*2), Y11
+	VADDPD       Y10, Y4, Y4
+	VADDPD       Y11, Y5, Y5
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	VADDPD       Y10, Y6, Y6
+	VADDPD       Y11, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y10
+	VMOVUPS      32(DI)(BX*1), Y11
+	VADDPD       Y10, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000008
+	JG         wider6
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMASKMOVPS   (CX), Y0, Y6
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD (DX)(BX*1), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD (DX)(BX*2), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD (SI), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD (SI)(BX*1), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMASKMOVPS   (DX), Y0, Y6
+	VADDPD       Y6, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y6
+	VADDPD       Y6, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y6
+	VADDPD       Y6, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y6
+	VADDPD       Y6, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y6
+	VADDPD       Y6, Y5, Y5
+
+skip8:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	JMP        done5
+
+wider6:
+	SUBQ       $0x00000008, DX
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat9:
+	VMOVUPS      (CX), Y11
+	VMASKMOVPS   32(CX), Y0, Y12
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Y13
+	VFMADD231PD  Y11, Y13, Y1
+	VFMADD231PD  Y12, Y13, Y2
+	VBROADCASTSD (DX)(BX*1), Y13
+	VFMADD231PD  Y11, Y13, Y3
+	VFMADD231PD  Y12, Y13, Y4
+	VBROADCASTSD (DX)(BX*2), Y13
+	VFMADD231PD  Y11, Y13, Y5
+	VFMADD231PD  Y12, Y13, Y6
+	VBROADCASTSD (SI), Y13
+	VFMADD231PD  Y11, Y13, Y7
+	VFMADD231PD  Y12, Y13, Y8
+	VBROADCASTSD (SI)(BX*1), Y13
+	VFMADD231PD  Y11, Y13, Y9
+	VFMADD231PD  Y12, Y13, Y10
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Y11
+	VMASKMOVPS   32(DX), Y0, Y12
+	VADDPD       Y11, Y1, Y1
+	VADDPD       Y12, Y2, Y2
+	VMOVUPS      (DX)(CX*1), Y11
+	VMASKMOVPS   32(DX)(CX*1), Y0, Y12
+	VADDPD       Y11, Y3, Y3
+	VADDPD       Y12, Y4, Y4
+	VMOVUPS      (DX)(CX*2), Y11
+	VMASKMOVPS   32(DX)(CX*2), Y0, Y12
+	VADDPD       Y11, Y5, Y5
+	VADDPD       Y12, Y6, Y6
+	VMOVUPS      (BX), Y11
+	VMASKMOVPS   32(BX), Y0, Y12
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y12, Y8, Y8
+	VMOVUPS      (BX)(CX*1), Y11
+	VMASKMOVPS   32(BX)(CX*1), Y0, Y12
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y12, Y10, Y10
+
+skip10:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMOVUPS    Y1, (AX)
+	VMASKMOVPS Y2, Y0, 32(AX)
+	VMOVUPS    Y3, (AX)(CX*1)
+	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMOVUPS    Y5, (AX)(CX*2)
+	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMOVUPS    Y7, (DX)
+	VMASKMOVPS Y8, Y0, 32(DX)
+	VMOVUPS    Y9, (DX)(CX*1)
+	VMASKMOVPS Y10, Y0, 32(DX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips6F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·strips6F64AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSD (BX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (BX)(SI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (BX)(SI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (DI), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (DI)(SI*1), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (DI)(SI*2), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VADDPD       Y12, Y0, Y0
+	VADDPD       Y13, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y13, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VADDPD       Y12, Y4, Y4
+	VADDPD       Y13, Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VADDPD       Y12, Y6, Y6
+	VADDPD       Y13, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y12
+	VMOVUPS      32(DI)(BX*1), Y13
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y13, Y9, Y9
+	VMOVUPS      (DI)(BX*2), Y12
+	VMOVUPS      32(DI)(BX*2), Y13
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y13, Y11, Y11
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	VMOVUPS Y10, (DI)(BX*2)
+	VMOVUPS Y11, 32(DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000008
+	JG         wider6
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMASKMOVPS   (CX), Y0, Y7
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (DX)(BX*1), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD (DX)(BX*2), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (SI), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD (SI)(BX*1), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD (SI)(BX*2), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMASKMOVPS   (DX), Y0, Y7
+	VADDPD       Y7, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y7
+	VADDPD       Y7, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y7
+	VADDPD       Y7, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y7
+	VADDPD       Y7, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y7
+	VADDPD       Y7, Y5, Y5
+	VMASKMOVPS   (BX)(CX*2), Y0, Y7
+	VADDPD       Y7, Y6, Y6
+
+skip8:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	JMP        done5
+
+wider6:
+	SUBQ       $0x00000008, DX
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	VXORPS     Y12, Y12, Y12
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat9:
+	VMOVUPS      (CX), Y13
+	VMASKMOVPS   32(CX), Y0, Y14
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Y15
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD (DX)(BX*1), Y15
+	VFMADD231PD  Y13, Y15, Y3
+	VFMADD231PD  Y14, Y15, Y4
+	VBROADCASTSD (DX)(BX*2), Y15
+	VFMADD231PD  Y13, Y15, Y5
+	VFMADD231PD  Y14, Y15, Y6
+	VBROADCASTSD (SI), Y15
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD (SI)(BX*1), Y15
+	VFMADD231PD  Y13, Y15, Y9
+	VFMADD231PD  Y14, Y15, Y10
+	VBROADCASTSD (SI)(BX*2), Y15
+	VFMADD231PD  Y13, Y15, Y11
+	VFMADD231PD  Y14, Y15, Y12
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Y13
+	VMASKMOVPS   32(DX), Y0, Y14
+	VADDPD       Y13, Y1, Y1
+	VADDPD       Y14, Y2, Y2
+	VMOVUPS      (DX)(CX*1), Y13
+	VMASKMOVPS   32(DX)(CX*1), Y0, Y14
+	VADDPD       Y13, Y3, Y3
+	VADDPD       Y14, Y4, Y4
+	VMOVUPS      (DX)(CX*2), Y13
+	VMASKMOVPS   32(DX)(CX*2), Y0, Y14
+	VADDPD       Y13, Y5, Y5
+	VADDPD       Y14, Y6, Y6
+	VMOVUPS      (BX), Y13
+	VMASKMOVPS   32(BX), Y0, Y14
+	VADDPD       Y13, Y7, Y7
+	VADDPD       Y14, Y8, Y8
+	VMOVUPS      (BX)(CX*1), Y13
+	VMASKMOVPS   32(BX)(CX*1), Y0, Y14
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y14, Y10, Y10
+	VMOVUPS      (BX)(CX*2), Y13
+	VMASKMOVPS   32(BX)(CX*2), Y0, Y14
+	VADDPD       Y13, Y11, Y11
+	VADDPD       Y14, Y12, Y12
+
+skip10:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMOVUPS    Y1, (AX)
+	VMASKMOVPS Y2, Y0, 32(AX)
+	VMOVUPS    Y3, (AX)(CX*1)
+	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMOVUPS    Y5, (AX)(CX*2)
+	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMOVUPS    Y7, (DX)
+	VMASKMOVPS Y8, Y0, 32(DX)
+	VMOVUPS    Y9, (DX)(CX*1)
+	VMASKMOVPS Y10, Y0, 32(DX)(CX*1)
+	VMOVUPS    Y11, (DX)(CX*2)
+	VMASKMOVPS Y12, Y0, 32(DX)(CX*2)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips7F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·strips7F64AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	SHLQ       $0x02, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VMOVUPS      (R10), Y7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSD (BX), Y8
+	VFMADD231PD  Y7, Y8, Y0
+	VBROADCASTSD (BX)(SI*1), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (BX)(SI*2), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD (DI), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (DI)(SI*1), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD (DI)(SI*2), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD (R8), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y7
+	VADDPD       Y7, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y7
+	VADDPD       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y7
+	VADDPD       Y7, Y2, Y2
+	VMOVUPS      (DI), Y7
+	VADDPD       Y7, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y7
+	VADDPD       Y7, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y7
+	VADDPD       Y7, Y5, Y5
+	VMOVUPS      (R8), Y7
+	VADDPD       Y7, Y6, Y6
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y8
+	PREFETCHT0   (CX)(R10*1)
+	VBROADCASTSD (DX), Y9
+	VFMADD231PD  Y8, Y9, Y1
+	VBROADCASTSD (DX)(BX*1), Y9
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD (DX)(BX*2), Y9
+	VFMADD231PD  Y8, Y9, Y3
+	VBROADCASTSD (SI), Y9
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD (SI)(BX*1), Y9
+	VFMADD231PD  Y8, Y9, Y5
+	VBROADCASTSD (SI)(BX*2), Y9
+	VFMADD231PD  Y8, Y9, Y6
+	VBROADCASTSD (DI), Y9
+	VFMADD231PD  Y8, Y9, Y7
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMASKMOVPS   (DX), Y0, Y8
+	VADDPD       Y8, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y8
+	VADDPD       Y8, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y8
+	VADDPD       Y8, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y8
+	VADDPD       Y8, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y8
+	VADDPD       Y8, Y5, Y5
+	VMASKMOVPS   (BX)(CX*2), Y0, Y8
+	VADDPD       Y8, Y6, Y6
+	VMASKMOVPS   (SI), Y0, Y8
+	VADDPD       Y8, Y7, Y7
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	LEAQ       (DX)(CX*2), BX
+	ADDQ       CX, BX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	VMASKMOVPS Y7, Y0, (BX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips8F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·strips8F64AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	SHLQ       $0x02, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VMOVUPS      (R10), Y8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSD (BX), Y9
+	VFMADD231PD  Y8, Y9, Y0
+	VBROADCASTSD (BX)(SI*1), Y9
+	VFMADD231PD  Y8, Y9, Y1
+	VBROADCASTSD (BX)(SI*2), Y9
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD (DI), Y9
+	VFMADD231PD  Y8, Y9, Y3
+	VBROADCASTSD (DI)(SI*1), Y9
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD (DI)(SI*2), Y9
+	VFMADD231PD  Y8, Y9, Y5
+	VBROADCASTSD (R8), Y9
+	VFMADD231PD  Y8, Y9, Y6
+	VBROADCASTSD (R8)(SI*1), Y9
+	VFMADD231PD  Y8, Y9, Y7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y8
+	VADDPD       Y8, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y8
+	VADDPD       Y8, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y8
+	VADDPD       Y8, Y2, Y2
+	VMOVUPS      (DI), Y8
+	VADDPD       Y8, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y8
+	VADDPD       Y8, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y8
+	VADDPD       Y8, Y5, Y5
+	VMOVUPS      (R8), Y8
+	VADDPD       Y8, Y6, Y6
+	VMOVUPS      (R8)(BX*1), Y8
+	VADDPD       Y8, Y7, Y7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, (R8)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y9
+	PREFETCHT0   (CX)(R10*1)
+	VBROADCASTSD (DX), Y10
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (DX)(BX*1), Y10
+	VFMADD231PD  Y9, Y10, Y2
+	VBROADCASTSD (DX)(BX*2), Y10
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (SI), Y10
+	VFMADD231PD  Y9, Y10, Y4
+	VBROADCASTSD (SI)(BX*1), Y10
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (SI)(BX*2), Y10
+	VFMADD231PD  Y9, Y10, Y6
+	VBROADCASTSD (DI), Y10
+	VFMADD231PD  Y9, Y10, Y7
+	VBROADCASTSD (DI)(BX*1), Y10
+	VFMADD231PD  Y9, Y10, Y8
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMASKMOVPS   (DX), Y0, Y9
+	VADDPD       Y9, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y9
+	VADDPD       Y9, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y9
+	VADDPD       Y9, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y9
+	VADDPD       Y9, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y9
+	VADDPD       Y9, Y5, Y5
+	VMASKMOVPS   (BX)(CX*2), Y0, Y9
+	VADDPD       Y9, Y6, Y6
+	VMASKMOVPS   (SI), Y0, Y9
+	VADDPD       Y9, Y7, Y7
+	VMASKMOVPS   (SI)(CX*1), Y0, Y9
+	VADDPD       Y9, Y8, Y8
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	LEAQ       (DX)(CX*2), BX
+	ADDQ       CX, BX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	VMASKMOVPS Y7, Y0, (BX)
+	VMASKMOVPS Y8, Y0, (BX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func dots1F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots1F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	ADDQ   R9, R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R9
+	ADDQ   R9, R9
+	CMPQ   R9, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Y2
+	PREFETCHT0  (SI)(DX*2)
+	VMOVUPS     (SI)(DX*1), Y3
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y4
+	VFMADD231PD Y2, Y4, Y0
+	VFMADD231PD Y3, Y4, Y1
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R9, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R11
+	MOVQ        R9, R10
+	NEGQ        R10
+	VMOVUPS     64(R11)(R10*4), Y2
+	VMASKMOVPS  (SI), Y2, Y3
+	PREFETCHT0  (SI)(DX*2)
+	VMASKMOVPS  (SI)(DX*1), Y2, Y4
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y2, Y2
+	VFMADD231PD Y3, Y2, Y0
+	VFMADD231PD Y4, Y2, Y1
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y2, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done10
+
+loop9:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R8
+	ADDQ   R8, R8
+	CMPQ   R8, $0x00000008
+	JL     done12
+
+loop11:
+	VMOVUPS     (SI), Y1
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y2
+	VFMADD231PD Y1, Y2, Y0
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000008
+	JGE         loop11
+
+done12:
+	CMPQ R8, $0x00000001
+	JL   done14
+
+loop13:
+	LEAQ        constants<>+0(SB), R10
+	MOVQ        R8, R9
+	NEGQ        R9
+	VMOVUPS     64(R10)(R9*4), Y1
+	VMASKMOVPS  (SI), Y1, Y2
+	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (DI), Y1, Y1
+	VFMADD231PD Y2, Y1, Y0
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000001
+	JGE         loop13
+
+done14:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func dots2F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots2F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	ADDQ   R9, R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Y4
+	PREFETCHT0  (SI)(DX*2)
+	VMOVUPS     (SI)(DX*1), Y5
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y6
+	VFMADD231PD Y4, Y6, Y0
+	VFMADD231PD Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PD Y4, Y6, Y2
+	VFMADD231PD Y5, Y6, Y3
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	PREFETCHT0  (SI)(DX*2)
+	VMASKMOVPS  (SI)(DX*1), Y4, Y6
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y4, Y7
+	VFMADD231PD Y5, Y7, Y0
+	VFMADD231PD Y6, Y7, Y1
+	VMASKMOVPS  (R8)(R9*1), Y4, Y4
+	VFMADD231PD Y5, Y4, Y2
+	VFMADD231PD Y6, Y4, Y3
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y4
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y4, Y0
+	VUNPCKHPD  Y0, Y0, Y4
+	VADDPD     Y4, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done12
+
+loop11:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	ADDQ   R9, R9
+	CMPQ   R9, $0x00000008
+	JL     done14
+
+loop13:
+	VMOVUPS     (SI), Y2
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y3
+	VFMADD231PD Y2, Y3, Y0
+	VMOVUPS     (DI)(R8*1), Y3
+	VFMADD231PD Y2, Y3, Y1
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop13
+
+done14:
+	CMPQ R9, $0x00000001
+	JL   done16
+
+loop15:
+	LEAQ        constants<>+0(SB), R11
+	MOVQ        R9, R10
+	NEGQ        R10
+	VMOVUPS     64(R11)(R10*4), Y2
+	VMASKMOVPS  (SI), Y2, Y3
+	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (DI), Y2, Y4
+	VFMADD231PD Y3, Y4, Y0
+	VMASKMOVPS  (DI)(R8*1), Y2, Y2
+	VFMADD231PD Y3, Y2, Y1
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop15
+
+done16:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y2, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSD     (SI), X0, X0
+
+skip18:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop11
+
+done12:
+	VZEROUPPER
+	RET
+
+// func dots3F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots3F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	ADDQ   R9, R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Y6
+	PREFETCHT0  (SI)(DX*2)
+	VMOVUPS     (SI)(DX*1), Y7
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y8
+	VFMADD231PD Y6, Y8, Y0
+	VFMADD231PD Y7, Y8, Y1
+	VMOVUPS     (R8)(R9*1), Y8
+	VFMADD231PD Y6, Y8, Y2
+	VFMADD231PD Y7, Y8, Y3
+	VMOVUPS     (R8)(R9*2), Y8
+	VFMADD231PD Y6, Y8, Y4
+	VFMADD231PD Y7, Y8, Y5
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y6
+	VMASKMOVPS  (SI), Y6, Y7
+	PREFETCHT0  (SI)(DX*2)
+	VMASKMOVPS  (SI)(DX*1), Y6, Y8
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y6, Y9
+	VFMADD231PD Y7, Y9, Y0
+	VFMADD231PD Y8, Y9, Y1
+	VMASKMOVPS  (R8)(R9*1), Y6, Y9
+	VFMADD231PD Y7, Y9, Y2
+	VFMADD231PD Y8, Y9, Y3
+	VMASKMOVPS  (R8)(R9*2), Y6, Y6
+	VFMADD231PD Y7, Y6, Y4
+	VFMADD231PD Y8, Y6, Y5
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y6
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y6, Y0
+	VUNPCKHPD  Y0, Y0, Y6
+	VADDPD     Y6, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done14
+
+loop13:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	ADDQ   R9, R9
+	CMPQ   R9, $0x00000008
+	JL     done16
+
+loop15:
+	VMOVUPS     (SI), Y3
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y4
+	VFMADD231PD Y3, Y4, Y0
+	VMOVUPS     (DI)(R8*1), Y4
+	VFMADD231PD Y3, Y4, Y1
+	VMOVUPS     (DI)(R8*2), Y4
+	VFMADD231PD Y3, Y4, Y2
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop15
+
+done16:
+	CMPQ R9, $0x00000001
+	JL   done18
+
+loop17:
+	LEAQ        constants<>+0(SB), R11
+	MOVQ        R9, R10
+	NEGQ        R10
+	VMOVUPS     64(R11)(R10*4), Y3
+	VMASKMOVPS  (SI), Y3, Y4
+	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (DI), Y3, Y5
+	VFMADD231PD Y4, Y5, Y0
+	VMASKMOVPS  (DI)(R8*1), Y3, Y5
+	VFMADD231PD Y4, Y5, Y1
+	VMASKMOVPS  (DI)(R8*2), Y3, Y3
+	VFMADD231PD Y4, Y3, Y2
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop17
+
+done18:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y3
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y3, Y0
+	VUNPCKHPD  Y0, Y0, Y3
+	VADDPD     Y3, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSD     (SI), X0, X0
+
+skip19:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSD     (SI), X0, X0
+
+skip20:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSD     (SI), X0, X0
+
+skip21:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func dots4F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots4F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	ADDQ   R9, R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Y8
+	PREFETCHT0  (SI)(DX*2)
+	VMOVUPS     (SI)(DX*1), Y9
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y10
+	VFMADD231PD Y8, Y10, Y0
+	VFMADD231PD Y9, Y10, Y1
+	VMOVUPS     (R8)(R9*1), Y10
+	VFMADD231PD Y8, Y10, Y2
+	VFMADD231PD Y9, Y10, Y3
+	VMOVUPS     (R8)(R9*2), Y10
+	VFMADD231PD Y8, Y10, Y4
+	VFMADD231PD Y9, Y10, Y5
+	VMOVUPS     (R10), Y10
+	VFMADD231PD Y8, Y10, Y6
+	VFMADD231PD Y9, Y10, Y7
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R11, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y8
+	VMASKMOVPS  (SI), Y8, Y9
+	PREFETCHT0  (SI)(DX*2)
+	VMASKMOVPS  (SI)(DX*1), Y8, Y10
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y8, Y11
+	VFMADD231PD Y9, Y11, Y0
+	VFMADD231PD Y10, Y11, Y1
+	VMASKMOVPS  (R8)(R9*1), Y8, Y11
+	VFMADD231PD Y9, Y11, Y2
+	VFMADD231PD Y10, Y11, Y3
+	VMASKMOVPS  (R8)(R9*2), Y8, Y11
+	VFMADD231PD Y9, Y11, Y4
+	VFMADD231PD Y10, Y11, Y5
+	VMASKMOVPS  (R10), Y8, Y8
+	VFMADD231PD Y9, Y8, Y6
+	VFMADD231PD Y10, Y8, Y7
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y8
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y8, Y0
+	VUNPCKHPD  Y0, Y0, Y8
+	VADDPD     Y8, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done16
+
+loop15:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000008
+	JL     done18
+
+loop17:
+	VMOVUPS     (SI), Y4
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y5
+	VFMADD231PD Y4, Y5, Y0
+	VMOVUPS     (DI)(R8*1), Y5
+	VFMADD231PD Y4, Y5, Y1
+	VMOVUPS     (DI)(R8*2), Y5
+	VFMADD231PD Y4, Y5, Y2
+	VMOVUPS     (R9), Y5
+	VFMADD231PD Y4, Y5, Y3
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop17
+
+done18:
+	CMPQ R10, $0x00000001
+	JL   done20
+
+loop19:
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (DI), Y4, Y6
+	VFMADD231PD Y5, Y6, Y0
+	VMASKMOVPS  (DI)(R8*1), Y4, Y6
+	VFMADD231PD Y5, Y6, Y1
+	VMASKMOVPS  (DI)(R8*2), Y4, Y6
+	VFMADD231PD Y5, Y6, Y2
+	VMASKMOVPS  (R9), Y4, Y4
+	VFMADD231PD Y5, Y4, Y3
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop19
+
+done20:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y4
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y4, Y0
+	VUNPCKHPD  Y0, Y0, Y4
+	VADDPD     Y4, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSD     (SI), X0, X0
+
+skip21:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSD     (SI), X0, X0
+
+skip22:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSD     (SI), X0, X0
+
+skip23:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSD     (SI), X0, X0
+
+skip24:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop15
+
+done16:
+	VZEROUPPER
+	RET
+
+// func dots5F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots5F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	ADDQ   R9, R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Y10
+	PREFETCHT0  (SI)(DX*2)
+	VMOVUPS     (SI)(DX*1), Y11
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y12
+	VFMADD231PD Y10, Y12, Y0
+	VFMADD231PD Y11, Y12, Y1
+	VMOVUPS     (R8)(R9*1), Y12
+	VFMADD231PD Y10, Y12, Y2
+	VFMADD231PD Y11, Y12, Y3
+	VMOVUPS     (R8)(R9*2), Y12
+	VFMADD231PD Y10, Y12, Y4
+	VFMADD231PD Y11, Y12, Y5
+	VMOVUPS     (R10), Y12
+	VFMADD231PD Y10, Y12, Y6
+	VFMADD231PD Y11, Y12, Y7
+	VMOVUPS     (R10)(R9*1), Y12
+	VFMADD231PD Y10, Y12, Y8
+	VFMADD231PD Y11, Y12, Y9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R11, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y10
+	VMASKMOVPS  (SI), Y10, Y11
+	PREFETCHT0  (SI)(DX*2)
+	VMASKMOVPS  (SI)(DX*1), Y10, Y12
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y10, Y13
+	VFMADD231PD Y11, Y13, Y0
+	VFMADD231PD Y12, Y13, Y1
+	VMASKMOVPS  (R8)(R9*1), Y10, Y13
+	VFMADD231PD Y11, Y13, Y2
+	VFMADD231PD Y12, Y13, Y3
+	VMASKMOVPS  (R8)(R9*2), Y10, Y13
+	VFMADD231PD Y11, Y13, Y4
+	VFMADD231PD Y12, Y13, Y5
+	VMASKMOVPS  (R10), Y10, Y13
+	VFMADD231PD Y11, Y13, Y6
+	VFMADD231PD Y12, Y13, Y7
+	VMASKMOVPS  (R10)(R9*1), Y10, Y10
+	VFMADD231PD Y11, Y10, Y8
+	VFMADD231PD Y12, Y10, Y9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y10
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y10, Y0
+	VUNPCKHPD  Y0, Y0, Y10
+	VADDPD     Y10, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y8, Y8, Y0
+	VPERM2F128 $0x31, Y8, Y8, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y9, Y9, Y0
+	VPERM2F128 $0x31, Y9, Y9, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSD     (SI), X0, X0
+
+skip16:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000008
+	JL     done20
+
+loop19:
+	VMOVUPS     (SI), Y5
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y6
+	VFMADD231PD Y5, Y6, Y0
+	VMOVUPS     (DI)(R8*1), Y6
+	VFMADD231PD Y5, Y6, Y1
+	VMOVUPS     (DI)(R8*2), Y6
+	VFMADD231PD Y5, Y6, Y2
+	VMOVUPS     (R9), Y6
+	VFMADD231PD Y5, Y6, Y3
+	VMOVUPS     (R9)(R8*1), Y6
+	VFMADD231PD Y5, Y6, Y4
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop19
+
+done20:
+	CMPQ R10, $0x00000001
+	JL   done22
+
+loop21:
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y5
+	VMASKMOVPS  (SI), Y5, Y6
+	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (DI), Y5, Y7
+	VFMADD231PD Y6, Y7, Y0
+	VMASKMOVPS  (DI)(R8*1), Y5, Y7
+	VFMADD231PD Y6, Y7, Y1
+	VMASKMOVPS  (DI)(R8*2), Y5, Y7
+	VFMADD231PD Y6, Y7, Y2
+	VMASKMOVPS  (R9), Y5, Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMASKMOVPS  (R9)(R8*1), Y5, Y5
+	VFMADD231PD Y6, Y5, Y4
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop21
+
+done22:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y5
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y5, Y0
+	VUNPCKHPD  Y0, Y0, Y5
+	VADDPD     Y5, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSD     (SI), X0, X0
+
+skip23:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSD     (SI), X0, X0
+
+skip24:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSD     (SI), X0, X0
+
+skip25:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSD     (SI), X0, X0
+
+skip26:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSD     (SI), X0, X0
+
+skip27:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func dots6F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots6F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -8756,165 +12374,821 @@ TEXT ·dots64AVX2(SB), NOSPLIT, $0-192
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   a0_len+32(FP), R9
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
 	ADDQ   R9, R9
-	CMPQ   R9, $0x00000008
-	JL     done2
-
-loop1:
-	VMOVUPS     (AX), Y12
-	VMOVUPS     (CX), Y13
-	VMOVUPS     (DX), Y14
-	VMOVUPS     (BX), Y15
-	VFMADD231PD Y15, Y12, Y0
-	VFMADD231PD Y15, Y13, Y1
-	VFMADD231PD Y15, Y14, Y2
-	VMOVUPS     (SI), Y15
-	VFMADD231PD Y15, Y12, Y3
-	VFMADD231PD Y15, Y13, Y4
-	VFMADD231PD Y15, Y14, Y5
-	VMOVUPS     (DI), Y15
-	VFMADD231PD Y15, Y12, Y6
-	VFMADD231PD Y15, Y13, Y7
-	VFMADD231PD Y15, Y14, Y8
-	VMOVUPS     (R8), Y15
-	VFMADD231PD Y15, Y12, Y9
-	VFMADD231PD Y15, Y13, Y10
-	VFMADD231PD Y15, Y14, Y11
-	ADDQ        $0x00000020, AX
-	ADDQ        $0x00000020, CX
-	ADDQ        $0x00000020, DX
-	ADDQ        $0x00000020, BX
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
-	JGE         loop1
-
-done2:
-	CMPQ R9, $0x00000001
-	JL   done4
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000008
+	JL     done4
 
 loop3:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y12
-	VMASKMOVPS  (AX), Y12, Y13
-	VMASKMOVPS  (BX), Y12, Y14
-	VFMADD231PD Y14, Y13, Y0
-	VMASKMOVPS  (CX), Y12, Y13
-	VMASKMOVPS  (BX), Y12, Y14
-	VFMADD231PD Y14, Y13, Y1
-	VMASKMOVPS  (DX), Y12, Y13
-	VMASKMOVPS  (BX), Y12, Y14
-	VFMADD231PD Y14, Y13, Y2
-	VMASKMOVPS  (AX), Y12, Y13
-	VMASKMOVPS  (SI), Y12, Y14
-	VFMADD231PD Y14, Y13, Y3
-	VMASKMOVPS  (CX), Y12, Y13
-	VMASKMOVPS  (SI), Y12, Y14
-	VFMADD231PD Y14, Y13, Y4
-	VMASKMOVPS  (DX), Y12, Y13
-	VMASKMOVPS  (SI), Y12, Y14
-	VFMADD231PD Y14, Y13, Y5
-	VMASKMOVPS  (AX), Y12, Y13
-	VMASKMOVPS  (DI), Y12, Y14
-	VFMADD231PD Y14, Y13, Y6
-	VMASKMOVPS  (CX), Y12, Y13
-	VMASKMOVPS  (DI), Y12, Y14
-	VFMADD231PD Y14, Y13, Y7
-	VMASKMOVPS  (DX), Y12, Y13
-	VMASKMOVPS  (DI), Y12, Y14
-	VFMADD231PD Y14, Y13, Y8
-	VMASKMOVPS  (AX), Y12, Y13
-	VMASKMOVPS  (R8), Y12, Y14
-	VFMADD231PD Y14, Y13, Y9
-	VMASKMOVPS  (CX), Y12, Y13
-	VMASKMOVPS  (R8), Y12, Y14
-	VFMADD231PD Y14, Y13, Y10
-	VMASKMOVPS  (DX), Y12, Y13
-	VMASKMOVPS  (R8), Y12, Y12
-	VFMADD231PD Y12, Y13, Y11
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
+	VMOVUPS     (SI), Y12
+	PREFETCHT0  (SI)(DX*2)
+	VMOVUPS     (SI)(DX*1), Y13
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VFMADD231PD Y13, Y14, Y1
+	VMOVUPS     (R8)(R9*1), Y14
+	VFMADD231PD Y12, Y14, Y2
+	VFMADD231PD Y13, Y14, Y3
+	VMOVUPS     (R8)(R9*2), Y14
+	VFMADD231PD Y12, Y14, Y4
+	VFMADD231PD Y13, Y14, Y5
+	VMOVUPS     (R10), Y14
+	VFMADD231PD Y12, Y14, Y6
+	VFMADD231PD Y13, Y14, Y7
+	VMOVUPS     (R10)(R9*1), Y14
+	VFMADD231PD Y12, Y14, Y8
+	VFMADD231PD Y13, Y14, Y9
+	VMOVUPS     (R10)(R9*2), Y14
+	VFMADD231PD Y12, Y14, Y10
+	VFMADD231PD Y13, Y14, Y11
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
 	JGE         loop3
 
 done4:
-	MOVQ       dots_base+0(FP), AX
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R11, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y12
+	VMASKMOVPS  (SI), Y12, Y13
+	PREFETCHT0  (SI)(DX*2)
+	VMASKMOVPS  (SI)(DX*1), Y12, Y14
+	PREFETCHT0  (DI)
+	VMASKMOVPS  (R8), Y12, Y15
+	VFMADD231PD Y13, Y15, Y0
+	VFMADD231PD Y14, Y15, Y1
+	VMASKMOVPS  (R8)(R9*1), Y12, Y15
+	VFMADD231PD Y13, Y15, Y2
+	VFMADD231PD Y14, Y15, Y3
+	VMASKMOVPS  (R8)(R9*2), Y12, Y15
+	VFMADD231PD Y13, Y15, Y4
+	VFMADD231PD Y14, Y15, Y5
+	VMASKMOVPS  (R10), Y12, Y15
+	VFMADD231PD Y13, Y15, Y6
+	VFMADD231PD Y14, Y15, Y7
+	VMASKMOVPS  (R10)(R9*1), Y12, Y15
+	VFMADD231PD Y13, Y15, Y8
+	VFMADD231PD Y14, Y15, Y9
+	VMASKMOVPS  (R10)(R9*2), Y12, Y12
+	VFMADD231PD Y13, Y12, Y10
+	VFMADD231PD Y14, Y12, Y11
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
 	VPERM2F128 $0x20, Y0, Y0, Y12
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y12, Y0
 	VUNPCKHPD  Y0, Y0, Y12
 	VADDPD     Y12, Y0, Y0
-	VMOVSD     X0, (AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y8, Y8, Y0
+	VPERM2F128 $0x31, Y8, Y8, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y10, Y10, Y0
+	VPERM2F128 $0x31, Y10, Y10, Y2
+	VADDPD     Y2, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y2
+	VADDPD     Y2, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
 	VPERM2F128 $0x20, Y1, Y1, Y0
 	VPERM2F128 $0x31, Y1, Y1, Y1
 	VADDPD     Y1, Y0, Y0
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 8(AX)
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 16(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y3, Y3, Y0
 	VPERM2F128 $0x31, Y3, Y3, Y1
 	VADDPD     Y1, Y0, Y0
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 24(AX)
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 32(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y5, Y5, Y0
 	VPERM2F128 $0x31, Y5, Y5, Y1
 	VADDPD     Y1, Y0, Y0
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 40(AX)
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 48(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y7, Y7, Y0
 	VPERM2F128 $0x31, Y7, Y7, Y1
 	VADDPD     Y1, Y0, Y0
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 56(AX)
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 64(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSD     (SI), X0, X0
+
+skip16:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y9, Y9, Y0
 	VPERM2F128 $0x31, Y9, Y9, Y1
 	VADDPD     Y1, Y0, Y0
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 72(AX)
-	VPERM2F128 $0x20, Y10, Y10, Y0
-	VPERM2F128 $0x31, Y10, Y10, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 80(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y11, Y11, Y0
 	VPERM2F128 $0x31, Y11, Y11, Y1
 	VADDPD     Y1, Y0, Y0
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
-	VMOVSD     X0, 88(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSD     (SI), X0, X0
+
+skip18:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done20
+
+loop19:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000008
+	JL     done22
+
+loop21:
+	VMOVUPS     (SI), Y6
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y7
+	VFMADD231PD Y6, Y7, Y0
+	VMOVUPS     (DI)(R8*1), Y7
+	VFMADD231PD Y6, Y7, Y1
+	VMOVUPS     (DI)(R8*2), Y7
+	VFMADD231PD Y6, Y7, Y2
+	VMOVUPS     (R9), Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMOVUPS     (R9)(R8*1), Y7
+	VFMADD231PD Y6, Y7, Y4
+	VMOVUPS     (R9)(R8*2), Y7
+	VFMADD231PD Y6, Y7, Y5
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop21
+
+done22:
+	CMPQ R10, $0x00000001
+	JL   done24
+
+loop23:
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y6
+	VMASKMOVPS  (SI), Y6, Y7
+	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (DI), Y6, Y8
+	VFMADD231PD Y7, Y8, Y0
+	VMASKMOVPS  (DI)(R8*1), Y6, Y8
+	VFMADD231PD Y7, Y8, Y1
+	VMASKMOVPS  (DI)(R8*2), Y6, Y8
+	VFMADD231PD Y7, Y8, Y2
+	VMASKMOVPS  (R9), Y6, Y8
+	VFMADD231PD Y7, Y8, Y3
+	VMASKMOVPS  (R9)(R8*1), Y6, Y8
+	VFMADD231PD Y7, Y8, Y4
+	VMASKMOVPS  (R9)(R8*2), Y6, Y6
+	VFMADD231PD Y7, Y6, Y5
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop23
+
+done24:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y6
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y6, Y0
+	VUNPCKHPD  Y0, Y0, Y6
+	VADDPD     Y6, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSD     (SI), X0, X0
+
+skip25:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSD     (SI), X0, X0
+
+skip26:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSD     (SI), X0, X0
+
+skip27:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSD     (SI), X0, X0
+
+skip28:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VADDSD     (SI), X0, X0
+
+skip29:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VADDSD     (SI), X0, X0
+
+skip30:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop19
+
+done20:
+	VZEROUPPER
+	RET
+
+// func dots7F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots7F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000001
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Y7
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y8
+	VFMADD231PD Y7, Y8, Y0
+	VMOVUPS     (DI)(R8*1), Y8
+	VFMADD231PD Y7, Y8, Y1
+	VMOVUPS     (DI)(R8*2), Y8
+	VFMADD231PD Y7, Y8, Y2
+	VMOVUPS     (R9), Y8
+	VFMADD231PD Y7, Y8, Y3
+	VMOVUPS     (R9)(R8*1), Y8
+	VFMADD231PD Y7, Y8, Y4
+	VMOVUPS     (R9)(R8*2), Y8
+	VFMADD231PD Y7, Y8, Y5
+	VMOVUPS     (R10), Y8
+	VFMADD231PD Y7, Y8, Y6
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R11, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y7
+	VMASKMOVPS  (SI), Y7, Y8
+	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (DI), Y7, Y9
+	VFMADD231PD Y8, Y9, Y0
+	VMASKMOVPS  (DI)(R8*1), Y7, Y9
+	VFMADD231PD Y8, Y9, Y1
+	VMASKMOVPS  (DI)(R8*2), Y7, Y9
+	VFMADD231PD Y8, Y9, Y2
+	VMASKMOVPS  (R9), Y7, Y9
+	VFMADD231PD Y8, Y9, Y3
+	VMASKMOVPS  (R9)(R8*1), Y7, Y9
+	VFMADD231PD Y8, Y9, Y4
+	VMASKMOVPS  (R9)(R8*2), Y7, Y9
+	VFMADD231PD Y8, Y9, Y5
+	VMASKMOVPS  (R10), Y7, Y7
+	VFMADD231PD Y8, Y7, Y6
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y7
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y7, Y0
+	VUNPCKHPD  Y0, Y0, Y7
+	VADDPD     Y7, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots8F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots8F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000001
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Y8
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y9
+	VFMADD231PD Y8, Y9, Y0
+	VMOVUPS     (DI)(R8*1), Y9
+	VFMADD231PD Y8, Y9, Y1
+	VMOVUPS     (DI)(R8*2), Y9
+	VFMADD231PD Y8, Y9, Y2
+	VMOVUPS     (R9), Y9
+	VFMADD231PD Y8, Y9, Y3
+	VMOVUPS     (R9)(R8*1), Y9
+	VFMADD231PD Y8, Y9, Y4
+	VMOVUPS     (R9)(R8*2), Y9
+	VFMADD231PD Y8, Y9, Y5
+	VMOVUPS     (R10), Y9
+	VFMADD231PD Y8, Y9, Y6
+	VMOVUPS     (R10)(R8*1), Y9
+	VFMADD231PD Y8, Y9, Y7
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R11, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y8
+	VMASKMOVPS  (SI), Y8, Y9
+	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (DI), Y8, Y10
+	VFMADD231PD Y9, Y10, Y0
+	VMASKMOVPS  (DI)(R8*1), Y8, Y10
+	VFMADD231PD Y9, Y10, Y1
+	VMASKMOVPS  (DI)(R8*2), Y8, Y10
+	VFMADD231PD Y9, Y10, Y2
+	VMASKMOVPS  (R9), Y8, Y10
+	VFMADD231PD Y9, Y10, Y3
+	VMASKMOVPS  (R9)(R8*1), Y8, Y10
+	VFMADD231PD Y9, Y10, Y4
+	VMASKMOVPS  (R9)(R8*2), Y8, Y10
+	VFMADD231PD Y9, Y10, Y5
+	VMASKMOVPS  (R10), Y8, Y10
+	VFMADD231PD Y9, Y10, Y6
+	VMASKMOVPS  (R10)(R8*1), Y8, Y8
+	VFMADD231PD Y9, Y8, Y7
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y8
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y8, Y0
+	VUNPCKHPD  Y0, Y0, Y8
+	VADDPD     Y8, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop1
+
+done2:
 	VZEROUPPER
 	RET
 

@@ -156,60 +156,104 @@ func transposeAVX512(dst []float32, dstStride int, src []float32, srcStride int,
 func prefetchAVX512(x []byte)
 
 //go:noescape
-func strips1AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips1F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips2AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips2F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips3AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips3F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips4AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips4F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips5AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips5F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips6AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips6F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips7AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips7F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func strips8AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+func strips8F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots1AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots1F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots2AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots2F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots3AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots3F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots4AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots4F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots5AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots5F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots6AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots6F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots7AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots7F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots8AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+func dots8F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
-func dots64AVX512(dots []float64, a0 []float64, a1 []float64, a2 []float64, b0 []float64, b1 []float64, b2 []float64, b3 []float64)
+func strips1F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips2F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips3F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips4F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips5F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips6F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips7F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips8F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots1F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots2F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots3F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots4F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots5F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots6F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots7F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots8F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 var avx512 = level{
 	name:          "avx512",
 	lanes:         16,
-	panelWidth:    64,
 	add:           addAVX512,
 	sub:           subAVX512,
 	mul:           mulAVX512,
@@ -261,7 +305,14 @@ var avx512 = level{
 	copyRows:      copyRowsAVX512,
 	transpose:     transposeAVX512,
 	prefetch:      prefetchAVX512,
-	strips:        [...]stripFunc{strips1AVX512, strips2AVX512, strips3AVX512, strips4AVX512, strips5AVX512, strips6AVX512, strips7AVX512, strips8AVX512},
-	dots:          [...]dotsFunc{dots1AVX512, dots2AVX512, dots3AVX512, dots4AVX512, dots5AVX512, dots6AVX512, dots7AVX512, dots8AVX512},
-	dots64:        dots64AVX512,
+	f32: products[float32]{
+		panelWidth: 64,
+		strips:     [...]stripFunc[float32]{strips1F32AVX512, strips2F32AVX512, strips3F32AVX512, strips4F32AVX512, strips5F32AVX512, strips6F32AVX512, strips7F32AVX512, strips8F32AVX512},
+		dots:       [...]dotsFunc[float32]{dots1F32AVX512, dots2F32AVX512, dots3F32AVX512, dots4F32AVX512, dots5F32AVX512, dots6F32AVX512, dots7F32AVX512, dots8F32AVX512},
+	},
+	f64: products[float64]{
+		panelWidth: 32,
+		strips:     [...]stripFunc[float64]{strips1F64AVX512, strips2F64AVX512, strips3F64AVX512, strips4F64AVX512, strips5F64AVX512, strips6F64AVX512, strips7F64AVX512, strips8F64AVX512},
+		dots:       [...]dotsFunc[float64]{dots1F64AVX512, dots2F64AVX512, dots3F64AVX512, dots4F64AVX512, dots5F64AVX512, dots6F64AVX512, dots7F64AVX512, dots8F64AVX512},
+	},
 }

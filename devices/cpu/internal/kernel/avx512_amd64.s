@@ -5092,9 +5092,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func strips1AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips1F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·strips1AVX512(SB), NOSPLIT, $0-137
+TEXT ·strips1F32AVX512(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -5408,9 +5408,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips2AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips2F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·strips2AVX512(SB), NOSPLIT, $0-137
+TEXT ·strips2F32AVX512(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -5813,9 +5813,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips3AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips3F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·strips3AVX512(SB), NOSPLIT, $0-137
+TEXT ·strips3F32AVX512(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -6307,9 +6307,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips4AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips4F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·strips4AVX512(SB), NOSPLIT, $0-137
+TEXT ·strips4F32AVX512(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -6935,9 +6935,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips5AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips5F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·strips5AVX512(SB), NOSPLIT, $0-137
+TEXT ·strips5F32AVX512(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -7652,9 +7652,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips6AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips6F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·strips6AVX512(SB), NOSPLIT, $0-137
+TEXT ·strips6F32AVX512(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -8458,9 +8458,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips7AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips7F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·strips7AVX512(SB), NOSPLIT, $0-137
+TEXT ·strips7F32AVX512(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -9116,9 +9116,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func strips8AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// func strips8F32AVX512(c []float32, a []float32, b []float32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·strips8AVX512(SB), NOSPLIT, $0-137
+TEXT ·strips8F32AVX512(SB), NOSPLIT, $0-137
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ n+128(FP), DX
@@ -9832,9 +9832,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func dots1AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots1F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·dots1AVX512(SB), NOSPLIT, $0-121
+TEXT ·dots1F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -10098,9 +10098,9 @@ done12:
 	VZEROUPPER
 	RET
 
-// func dots2AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots2F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·dots2AVX512(SB), NOSPLIT, $0-121
+TEXT ·dots2F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -10478,9 +10478,9 @@ done16:
 	VZEROUPPER
 	RET
 
-// func dots3AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots3F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·dots3AVX512(SB), NOSPLIT, $0-121
+TEXT ·dots3F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -10972,9 +10972,9 @@ done20:
 	VZEROUPPER
 	RET
 
-// func dots4AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots4F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·dots4AVX512(SB), NOSPLIT, $0-121
+TEXT ·dots4F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -11588,9 +11588,9 @@ done24:
 	VZEROUPPER
 	RET
 
-// func dots5AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots5F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·dots5AVX512(SB), NOSPLIT, $0-121
+TEXT ·dots5F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -12318,9 +12318,9 @@ done28:
 	VZEROUPPER
 	RET
 
-// func dots6AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots6F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·dots6AVX512(SB), NOSPLIT, $0-121
+TEXT ·dots6F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -13162,9 +13162,9 @@ done32:
 	VZEROUPPER
 	RET
 
-// func dots7AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots7F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·dots7AVX512(SB), NOSPLIT, $0-121
+TEXT ·dots7F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -13959,9 +13959,9 @@ done29:
 	VZEROUPPER
 	RET
 
-// func dots8AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// func dots8F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·dots8AVX512(SB), NOSPLIT, $0-121
+TEXT ·dots8F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
 	MOVQ bStride+96(FP), DX
@@ -14848,16 +14848,5662 @@ done32:
 	VZEROUPPER
 	RET
 
-// func dots64AVX512(dots []float64, a0 []float64, a1 []float64, a2 []float64, b0 []float64, b1 []float64, b2 []float64, b3 []float64)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·dots64AVX512(SB), NOSPLIT, $0-192
-	MOVQ   a0_base+24(FP), AX
-	MOVQ   a1_base+48(FP), CX
-	MOVQ   a2_base+72(FP), DX
-	MOVQ   b0_base+96(FP), BX
-	MOVQ   b1_base+120(FP), SI
-	MOVQ   b2_base+144(FP), DI
-	MOVQ   b3_base+168(FP), R8
+// func strips1F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips1F64AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat3:
+	VMOVUPS      (DI), Z4
+	VMOVUPS      64(DI), Z5
+	VMOVUPS      128(DI), Z6
+	VMOVUPS      192(DI), Z7
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
+	PREFETCHT0   128(DI)(R9*1)
+	PREFETCHT0   192(DI)(R9*1)
+	VBROADCASTSD (BX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z4
+	VMOVUPS      64(BX), Z5
+	VMOVUPS      128(BX), Z6
+	VMOVUPS      192(BX), Z7
+	VADDPD       Z4, Z0, Z0
+	VADDPD       Z5, Z1, Z1
+	VADDPD       Z6, Z2, Z2
+	VADDPD       Z7, Z3, Z3
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z1
+	PREFETCHT0   (CX)(DI*1)
+	VBROADCASTSD (DX), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMOVUPS.Z    (CX), K1, Z1
+	VADDPD       Z1, Z0, Z0
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, K1, (AX)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider9
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat10:
+	VMOVUPS      (CX), Z2
+	VMOVUPS.Z    64(CX), K1, Z3
+	PREFETCHT0   (CX)(DI*1)
+	PREFETCHT0   64(CX)(DI*1)
+	VBROADCASTSD (DX), Z4
+	VFMADD231PD  Z2, Z4, Z0
+	VFMADD231PD  Z3, Z4, Z1
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat10
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip11
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMOVUPS      (CX), Z2
+	VMOVUPS.Z    64(CX), K1, Z3
+	VADDPD       Z2, Z0, Z0
+	VADDPD       Z3, Z1, Z1
+
+skip11:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	JMP     done5
+
+wider9:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider12
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat13:
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z4
+	VMOVUPS.Z    128(CX), K1, Z5
+	PREFETCHT0   (CX)(DI*1)
+	PREFETCHT0   64(CX)(DI*1)
+	PREFETCHT0   128(CX)(DI*1)
+	VBROADCASTSD (DX), Z6
+	VFMADD231PD  Z3, Z6, Z0
+	VFMADD231PD  Z4, Z6, Z1
+	VFMADD231PD  Z5, Z6, Z2
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat13
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip14
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z4
+	VMOVUPS.Z    128(CX), K1, Z5
+	VADDPD       Z3, Z0, Z0
+	VADDPD       Z4, Z1, Z1
+	VADDPD       Z5, Z2, Z2
+
+skip14:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	JMP     done5
+
+wider12:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat15:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VMOVUPS      128(CX), Z6
+	VMOVUPS.Z    192(CX), K1, Z7
+	PREFETCHT0   (CX)(DI*1)
+	PREFETCHT0   64(CX)(DI*1)
+	PREFETCHT0   128(CX)(DI*1)
+	PREFETCHT0   192(CX)(DI*1)
+	VBROADCASTSD (DX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat15
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VMOVUPS      128(CX), Z6
+	VMOVUPS.Z    192(CX), K1, Z7
+	VADDPD       Z4, Z0, Z0
+	VADDPD       Z5, Z1, Z1
+	VADDPD       Z6, Z2, Z2
+	VADDPD       Z7, Z3, Z3
+
+skip16:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips2F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips2F64AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VMOVUPS      (R8), Z8
+	VMOVUPS      64(R8), Z9
+	VMOVUPS      128(R8), Z10
+	VMOVUPS      192(R8), Z11
+	PREFETCHT0   (R8)(R10*1)
+	PREFETCHT0   64(R8)(R10*1)
+	PREFETCHT0   128(R8)(R10*1)
+	PREFETCHT0   192(R8)(R10*1)
+	VBROADCASTSD (BX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (BX)(SI*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VMOVUPS      128(SI), Z10
+	VMOVUPS      192(SI), Z11
+	VADDPD       Z8, Z0, Z0
+	VADDPD       Z9, Z1, Z1
+	VADDPD       Z10, Z2, Z2
+	VADDPD       Z11, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z8
+	VMOVUPS      64(SI)(BX*1), Z9
+	VMOVUPS      128(SI)(BX*1), Z10
+	VMOVUPS      192(SI)(BX*1), Z11
+	VADDPD       Z8, Z4, Z4
+	VADDPD       Z9, Z5, Z5
+	VADDPD       Z10, Z6, Z6
+	VADDPD       Z11, Z7, Z7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z2
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSD (DX), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD (DX)(BX*1), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS.Z    (DX), K1, Z2
+	VADDPD       Z2, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z2
+	VADDPD       Z2, Z1, Z1
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider9
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat10:
+	VMOVUPS      (CX), Z4
+	VMOVUPS.Z    64(CX), K1, Z5
+	PREFETCHT0   (CX)(R8*1)
+	PREFETCHT0   64(CX)(R8*1)
+	VBROADCASTSD (DX), Z6
+	VFMADD231PD  Z4, Z6, Z0
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD (DX)(BX*1), Z6
+	VFMADD231PD  Z4, Z6, Z2
+	VFMADD231PD  Z5, Z6, Z3
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat10
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip11
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Z4
+	VMOVUPS.Z    64(DX), K1, Z5
+	VADDPD       Z4, Z0, Z0
+	VADDPD       Z5, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z4
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z5
+	VADDPD       Z4, Z2, Z2
+	VADDPD       Z5, Z3, Z3
+
+skip11:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	JMP     done5
+
+wider9:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider12
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat13:
+	VMOVUPS      (CX), Z6
+	VMOVUPS      64(CX), Z7
+	VMOVUPS.Z    128(CX), K1, Z8
+	PREFETCHT0   (CX)(R8*1)
+	PREFETCHT0   64(CX)(R8*1)
+	PREFETCHT0   128(CX)(R8*1)
+	VBROADCASTSD (DX), Z9
+	VFMADD231PD  Z6, Z9, Z0
+	VFMADD231PD  Z7, Z9, Z1
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD (DX)(BX*1), Z9
+	VFMADD231PD  Z6, Z9, Z3
+	VFMADD231PD  Z7, Z9, Z4
+	VFMADD231PD  Z8, Z9, Z5
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat13
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip14
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS.Z    128(DX), K1, Z8
+	VADDPD       Z6, Z0, Z0
+	VADDPD       Z7, Z1, Z1
+	VADDPD       Z8, Z2, Z2
+	VMOVUPS      (DX)(CX*1), Z6
+	VMOVUPS      64(DX)(CX*1), Z7
+	VMOVUPS.Z    128(DX)(CX*1), K1, Z8
+	VADDPD       Z6, Z3, Z3
+	VADDPD       Z7, Z4, Z4
+	VADDPD       Z8, Z5, Z5
+
+skip14:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	VMOVUPS Z3, (AX)(CX*1)
+	VMOVUPS Z4, 64(AX)(CX*1)
+	VMOVUPS Z5, K1, 128(AX)(CX*1)
+	JMP     done5
+
+wider12:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 192(BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat15:
+	VMOVUPS      (CX), Z8
+	VMOVUPS      64(CX), Z9
+	VMOVUPS      128(CX), Z10
+	VMOVUPS.Z    192(CX), K1, Z11
+	PREFETCHT0   (CX)(R8*1)
+	PREFETCHT0   64(CX)(R8*1)
+	PREFETCHT0   128(CX)(R8*1)
+	PREFETCHT0   192(CX)(R8*1)
+	VBROADCASTSD (DX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (DX)(BX*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat15
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VMOVUPS      128(DX), Z10
+	VMOVUPS.Z    192(DX), K1, Z11
+	VADDPD       Z8, Z0, Z0
+	VADDPD       Z9, Z1, Z1
+	VADDPD       Z10, Z2, Z2
+	VADDPD       Z11, Z3, Z3
+	VMOVUPS      (DX)(CX*1), Z8
+	VMOVUPS      64(DX)(CX*1), Z9
+	VMOVUPS      128(DX)(CX*1), Z10
+	VMOVUPS.Z    192(DX)(CX*1), K1, Z11
+	VADDPD       Z8, Z4, Z4
+	VADDPD       Z9, Z5, Z5
+	VADDPD       Z10, Z6, Z6
+	VADDPD       Z11, Z7, Z7
+
+skip16:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	VMOVUPS Z4, (AX)(CX*1)
+	VMOVUPS Z5, 64(AX)(CX*1)
+	VMOVUPS Z6, 128(AX)(CX*1)
+	VMOVUPS Z7, K1, 192(AX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips3F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips3F64AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VMOVUPS      (R8), Z12
+	VMOVUPS      64(R8), Z13
+	VMOVUPS      128(R8), Z14
+	VMOVUPS      192(R8), Z15
+	PREFETCHT0   (R8)(R10*1)
+	PREFETCHT0   64(R8)(R10*1)
+	PREFETCHT0   128(R8)(R10*1)
+	PREFETCHT0   192(R8)(R10*1)
+	VBROADCASTSD (BX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (BX)(SI*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (BX)(SI*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VMOVUPS      192(SI), Z15
+	VADDPD       Z12, Z0, Z0
+	VADDPD       Z13, Z1, Z1
+	VADDPD       Z14, Z2, Z2
+	VADDPD       Z15, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VMOVUPS      128(SI)(BX*1), Z14
+	VMOVUPS      192(SI)(BX*1), Z15
+	VADDPD       Z12, Z4, Z4
+	VADDPD       Z13, Z5, Z5
+	VADDPD       Z14, Z6, Z6
+	VADDPD       Z15, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VMOVUPS      128(SI)(BX*2), Z14
+	VMOVUPS      192(SI)(BX*2), Z15
+	VADDPD       Z12, Z8, Z8
+	VADDPD       Z13, Z9, Z9
+	VADDPD       Z14, Z10, Z10
+	VADDPD       Z15, Z11, Z11
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z3
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSD (DX), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VBROADCASTSD (DX)(BX*1), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VBROADCASTSD (DX)(BX*2), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS.Z    (DX), K1, Z3
+	VADDPD       Z3, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z3
+	VADDPD       Z3, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z3
+	VADDPD       Z3, Z2, Z2
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider9
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat10:
+	VMOVUPS      (CX), Z6
+	VMOVUPS.Z    64(CX), K1, Z7
+	PREFETCHT0   (CX)(R8*1)
+	PREFETCHT0   64(CX)(R8*1)
+	VBROADCASTSD (DX), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD (DX)(BX*1), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD (DX)(BX*2), Z8
+	VFMADD231PD  Z6, Z8, Z4
+	VFMADD231PD  Z7, Z8, Z5
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat10
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip11
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Z6
+	VMOVUPS.Z    64(DX), K1, Z7
+	VADDPD       Z6, Z0, Z0
+	VADDPD       Z7, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z6
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z7
+	VADDPD       Z6, Z2, Z2
+	VADDPD       Z7, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z6
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z7
+	VADDPD       Z6, Z4, Z4
+	VADDPD       Z7, Z5, Z5
+
+skip11:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	JMP     done5
+
+wider9:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider12
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat13:
+	VMOVUPS      (CX), Z9
+	VMOVUPS      64(CX), Z10
+	VMOVUPS.Z    128(CX), K1, Z11
+	PREFETCHT0   (CX)(R8*1)
+	PREFETCHT0   64(CX)(R8*1)
+	PREFETCHT0   128(CX)(R8*1)
+	VBROADCASTSD (DX), Z12
+	VFMADD231PD  Z9, Z12, Z0
+	VFMADD231PD  Z10, Z12, Z1
+	VFMADD231PD  Z11, Z12, Z2
+	VBROADCASTSD (DX)(BX*1), Z12
+	VFMADD231PD  Z9, Z12, Z3
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD (DX)(BX*2), Z12
+	VFMADD231PD  Z9, Z12, Z6
+	VFMADD231PD  Z10, Z12, Z7
+	VFMADD231PD  Z11, Z12, Z8
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat13
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip14
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Z9
+	VMOVUPS      64(DX), Z10
+	VMOVUPS.Z    128(DX), K1, Z11
+	VADDPD       Z9, Z0, Z0
+	VADDPD       Z10, Z1, Z1
+	VADDPD       Z11, Z2, Z2
+	VMOVUPS      (DX)(CX*1), Z9
+	VMOVUPS      64(DX)(CX*1), Z10
+	VMOVUPS.Z    128(DX)(CX*1), K1, Z11
+	VADDPD       Z9, Z3, Z3
+	VADDPD       Z10, Z4, Z4
+	VADDPD       Z11, Z5, Z5
+	VMOVUPS      (DX)(CX*2), Z9
+	VMOVUPS      64(DX)(CX*2), Z10
+	VMOVUPS.Z    128(DX)(CX*2), K1, Z11
+	VADDPD       Z9, Z6, Z6
+	VADDPD       Z10, Z7, Z7
+	VADDPD       Z11, Z8, Z8
+
+skip14:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	VMOVUPS Z3, (AX)(CX*1)
+	VMOVUPS Z4, 64(AX)(CX*1)
+	VMOVUPS Z5, K1, 128(AX)(CX*1)
+	VMOVUPS Z6, (AX)(CX*2)
+	VMOVUPS Z7, 64(AX)(CX*2)
+	VMOVUPS Z8, K1, 128(AX)(CX*2)
+	JMP     done5
+
+wider12:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 192(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 192(BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat15:
+	VMOVUPS      (CX), Z12
+	VMOVUPS      64(CX), Z13
+	VMOVUPS      128(CX), Z14
+	VMOVUPS.Z    192(CX), K1, Z15
+	PREFETCHT0   (CX)(R8*1)
+	PREFETCHT0   64(CX)(R8*1)
+	PREFETCHT0   128(CX)(R8*1)
+	PREFETCHT0   192(CX)(R8*1)
+	VBROADCASTSD (DX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (DX)(BX*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (DX)(BX*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat15
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VMOVUPS      128(DX), Z14
+	VMOVUPS.Z    192(DX), K1, Z15
+	VADDPD       Z12, Z0, Z0
+	VADDPD       Z13, Z1, Z1
+	VADDPD       Z14, Z2, Z2
+	VADDPD       Z15, Z3, Z3
+	VMOVUPS      (DX)(CX*1), Z12
+	VMOVUPS      64(DX)(CX*1), Z13
+	VMOVUPS      128(DX)(CX*1), Z14
+	VMOVUPS.Z    192(DX)(CX*1), K1, Z15
+	VADDPD       Z12, Z4, Z4
+	VADDPD       Z13, Z5, Z5
+	VADDPD       Z14, Z6, Z6
+	VADDPD       Z15, Z7, Z7
+	VMOVUPS      (DX)(CX*2), Z12
+	VMOVUPS      64(DX)(CX*2), Z13
+	VMOVUPS      128(DX)(CX*2), Z14
+	VMOVUPS.Z    192(DX)(CX*2), K1, Z15
+	VADDPD       Z12, Z8, Z8
+	VADDPD       Z13, Z9, Z9
+	VADDPD       Z14, Z10, Z10
+	VADDPD       Z15, Z11, Z11
+
+skip16:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	VMOVUPS Z4, (AX)(CX*1)
+	VMOVUPS Z5, 64(AX)(CX*1)
+	VMOVUPS Z6, 128(AX)(CX*1)
+	VMOVUPS Z7, K1, 192(AX)(CX*1)
+	VMOVUPS Z8, (AX)(CX*2)
+	VMOVUPS Z9, 64(AX)(CX*2)
+	VMOVUPS Z10, 128(AX)(CX*2)
+	VMOVUPS Z11, K1, 192(AX)(CX*2)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips4F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips4F64AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	PREFETCHT0   128(R9)(R11*1)
+	PREFETCHT0   192(R9)(R11*1)
+	VBROADCASTSD (BX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (BX)(SI*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (BX)(SI*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DI), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z16
+	VMOVUPS      64(SI), Z17
+	VMOVUPS      128(SI), Z18
+	VMOVUPS      192(SI), Z19
+	VADDPD       Z16, Z0, Z0
+	VADDPD       Z17, Z1, Z1
+	VADDPD       Z18, Z2, Z2
+	VADDPD       Z19, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z16
+	VMOVUPS      64(SI)(BX*1), Z17
+	VMOVUPS      128(SI)(BX*1), Z18
+	VMOVUPS      192(SI)(BX*1), Z19
+	VADDPD       Z16, Z4, Z4
+	VADDPD       Z17, Z5, Z5
+	VADDPD       Z18, Z6, Z6
+	VADDPD       Z19, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z16
+	VMOVUPS      64(SI)(BX*2), Z17
+	VMOVUPS      128(SI)(BX*2), Z18
+	VMOVUPS      192(SI)(BX*2), Z19
+	VADDPD       Z16, Z8, Z8
+	VADDPD       Z17, Z9, Z9
+	VADDPD       Z18, Z10, Z10
+	VADDPD       Z19, Z11, Z11
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      128(DI), Z18
+	VMOVUPS      192(DI), Z19
+	VADDPD       Z16, Z12, Z12
+	VADDPD       Z17, Z13, Z13
+	VADDPD       Z18, Z14, Z14
+	VADDPD       Z19, Z15, Z15
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z4
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD (DX)(BX*1), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD (DX)(BX*2), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD (SI), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS.Z    (DX), K1, Z4
+	VADDPD       Z4, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z4
+	VADDPD       Z4, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z4
+	VADDPD       Z4, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z4
+	VADDPD       Z4, Z3, Z3
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider9
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat10:
+	VMOVUPS      (CX), Z8
+	VMOVUPS.Z    64(CX), K1, Z9
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	VBROADCASTSD (DX), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD (DX)(BX*1), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD (DX)(BX*2), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD (SI), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat10
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip11
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z8
+	VMOVUPS.Z    64(DX), K1, Z9
+	VADDPD       Z8, Z0, Z0
+	VADDPD       Z9, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z8
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z9
+	VADDPD       Z8, Z2, Z2
+	VADDPD       Z9, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z8
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z9
+	VADDPD       Z8, Z4, Z4
+	VADDPD       Z9, Z5, Z5
+	VMOVUPS      (BX), Z8
+	VMOVUPS.Z    64(BX), K1, Z9
+	VADDPD       Z8, Z6, Z6
+	VADDPD       Z9, Z7, Z7
+
+skip11:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+	JMP     done5
+
+wider9:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider12
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat13:
+	VMOVUPS      (CX), Z12
+	VMOVUPS      64(CX), Z13
+	VMOVUPS.Z    128(CX), K1, Z14
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	PREFETCHT0   128(CX)(R9*1)
+	VBROADCASTSD (DX), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z1
+	VFMADD231PD  Z14, Z15, Z2
+	VBROADCASTSD (DX)(BX*1), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z5
+	VBROADCASTSD (DX)(BX*2), Z15
+	VFMADD231PD  Z12, Z15, Z6
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z8
+	VBROADCASTSD (SI), Z15
+	VFMADD231PD  Z12, Z15, Z9
+	VFMADD231PD  Z13, Z15, Z10
+	VFMADD231PD  Z14, Z15, Z11
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat13
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip14
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VMOVUPS.Z    128(DX), K1, Z14
+	VADDPD       Z12, Z0, Z0
+	VADDPD       Z13, Z1, Z1
+	VADDPD       Z14, Z2, Z2
+	VMOVUPS      (DX)(CX*1), Z12
+	VMOVUPS      64(DX)(CX*1), Z13
+	VMOVUPS.Z    128(DX)(CX*1), K1, Z14
+	VADDPD       Z12, Z3, Z3
+	VADDPD       Z13, Z4, Z4
+	VADDPD       Z14, Z5, Z5
+	VMOVUPS      (DX)(CX*2), Z12
+	VMOVUPS      64(DX)(CX*2), Z13
+	VMOVUPS.Z    128(DX)(CX*2), K1, Z14
+	VADDPD       Z12, Z6, Z6
+	VADDPD       Z13, Z7, Z7
+	VADDPD       Z14, Z8, Z8
+	VMOVUPS      (BX), Z12
+	VMOVUPS      64(BX), Z13
+	VMOVUPS.Z    128(BX), K1, Z14
+	VADDPD       Z12, Z9, Z9
+	VADDPD       Z13, Z10, Z10
+	VADDPD       Z14, Z11, Z11
+
+skip14:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	VMOVUPS Z3, (AX)(CX*1)
+	VMOVUPS Z4, 64(AX)(CX*1)
+	VMOVUPS Z5, K1, 128(AX)(CX*1)
+	VMOVUPS Z6, (AX)(CX*2)
+	VMOVUPS Z7, 64(AX)(CX*2)
+	VMOVUPS Z8, K1, 128(AX)(CX*2)
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, K1, 128(DX)
+	JMP     done5
+
+wider12:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 192(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 192(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat15:
+	VMOVUPS      (CX), Z16
+	VMOVUPS      64(CX), Z17
+	VMOVUPS      128(CX), Z18
+	VMOVUPS.Z    192(CX), K1, Z19
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	PREFETCHT0   128(CX)(R9*1)
+	PREFETCHT0   192(CX)(R9*1)
+	VBROADCASTSD (DX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (DX)(BX*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (DX)(BX*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (SI), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat15
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VMOVUPS      128(DX), Z18
+	VMOVUPS.Z    192(DX), K1, Z19
+	VADDPD       Z16, Z0, Z0
+	VADDPD       Z17, Z1, Z1
+	VADDPD       Z18, Z2, Z2
+	VADDPD       Z19, Z3, Z3
+	VMOVUPS      (DX)(CX*1), Z16
+	VMOVUPS      64(DX)(CX*1), Z17
+	VMOVUPS      128(DX)(CX*1), Z18
+	VMOVUPS.Z    192(DX)(CX*1), K1, Z19
+	VADDPD       Z16, Z4, Z4
+	VADDPD       Z17, Z5, Z5
+	VADDPD       Z18, Z6, Z6
+	VADDPD       Z19, Z7, Z7
+	VMOVUPS      (DX)(CX*2), Z16
+	VMOVUPS      64(DX)(CX*2), Z17
+	VMOVUPS      128(DX)(CX*2), Z18
+	VMOVUPS.Z    192(DX)(CX*2), K1, Z19
+	VADDPD       Z16, Z8, Z8
+	VADDPD       Z17, Z9, Z9
+	VADDPD       Z18, Z10, Z10
+	VADDPD       Z19, Z11, Z11
+	VMOVUPS      (BX), Z16
+	VMOVUPS      64(BX), Z17
+	VMOVUPS      128(BX), Z18
+	VMOVUPS.Z    192(BX), K1, Z19
+	VADDPD       Z16, Z12, Z12
+	VADDPD       Z17, Z13, Z13
+	VADDPD       Z18, Z14, Z14
+	VADDPD       Z19, Z15, Z15
+
+skip16:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	VMOVUPS Z4, (AX)(CX*1)
+	VMOVUPS Z5, 64(AX)(CX*1)
+	VMOVUPS Z6, 128(AX)(CX*1)
+	VMOVUPS Z7, K1, 192(AX)(CX*1)
+	VMOVUPS Z8, (AX)(CX*2)
+	VMOVUPS Z9, 64(AX)(CX*2)
+	VMOVUPS Z10, 128(AX)(CX*2)
+	VMOVUPS Z11, K1, 192(AX)(CX*2)
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, K1, 192(DX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips5F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips5F64AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Z20
+	VMOVUPS      64(R9), Z21
+	VMOVUPS      128(R9), Z22
+	VMOVUPS      192(R9), Z23
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	PREFETCHT0   128(R9)(R11*1)
+	PREFETCHT0   192(R9)(R11*1)
+	VBROADCASTSD (BX), Z24
+	VFMADD231PD  Z20, Z24, Z0
+	VFMADD231PD  Z21, Z24, Z1
+	VFMADD231PD  Z22, Z24, Z2
+	VFMADD231PD  Z23, Z24, Z3
+	VBROADCASTSD (BX)(SI*1), Z24
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD (BX)(SI*2), Z24
+	VFMADD231PD  Z20, Z24, Z8
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD (DI), Z24
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	VBROADCASTSD (DI)(SI*1), Z24
+	VFMADD231PD  Z20, Z24, Z16
+	VFMADD231PD  Z21, Z24, Z17
+	VFMADD231PD  Z22, Z24, Z18
+	VFMADD231PD  Z23, Z24, Z19
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z20
+	VMOVUPS      64(SI), Z21
+	VMOVUPS      128(SI), Z22
+	VMOVUPS      192(SI), Z23
+	VADDPD       Z20, Z0, Z0
+	VADDPD       Z21, Z1, Z1
+	VADDPD       Z22, Z2, Z2
+	VADDPD       Z23, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z20
+	VMOVUPS      64(SI)(BX*1), Z21
+	VMOVUPS      128(SI)(BX*1), Z22
+	VMOVUPS      192(SI)(BX*1), Z23
+	VADDPD       Z20, Z4, Z4
+	VADDPD       Z21, Z5, Z5
+	VADDPD       Z22, Z6, Z6
+	VADDPD       Z23, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z20
+	VMOVUPS      64(SI)(BX*2), Z21
+	VMOVUPS      128(SI)(BX*2), Z22
+	VMOVUPS      192(SI)(BX*2), Z23
+	VADDPD       Z20, Z8, Z8
+	VADDPD       Z21, Z9, Z9
+	VADDPD       Z22, Z10, Z10
+	VADDPD       Z23, Z11, Z11
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      128(DI), Z22
+	VMOVUPS      192(DI), Z23
+	VADDPD       Z20, Z12, Z12
+	VADDPD       Z21, Z13, Z13
+	VADDPD       Z22, Z14, Z14
+	VADDPD       Z23, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z20
+	VMOVUPS      64(DI)(BX*1), Z21
+	VMOVUPS      128(DI)(BX*1), Z22
+	VMOVUPS      192(DI)(BX*1), Z23
+	VADDPD       Z20, Z16, Z16
+	VADDPD       Z21, Z17, Z17
+	VADDPD       Z22, Z18, Z18
+	VADDPD       Z23, Z19, Z19
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z5
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Z6
+	VFMADD231PD  Z5, Z6, Z0
+	VBROADCASTSD (DX)(BX*1), Z6
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD (DX)(BX*2), Z6
+	VFMADD231PD  Z5, Z6, Z2
+	VBROADCASTSD (SI), Z6
+	VFMADD231PD  Z5, Z6, Z3
+	VBROADCASTSD (SI)(BX*1), Z6
+	VFMADD231PD  Z5, Z6, Z4
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS.Z    (DX), K1, Z5
+	VADDPD       Z5, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z5
+	VADDPD       Z5, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z5
+	VADDPD       Z5, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z5
+	VADDPD       Z5, Z3, Z3
+	VMOVUPS.Z    (BX)(CX*1), K1, Z5
+	VADDPD       Z5, Z4, Z4
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	VMOVUPS Z4, K1, (DX)(CX*1)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider9
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat10:
+	VMOVUPS      (CX), Z10
+	VMOVUPS.Z    64(CX), K1, Z11
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	VBROADCASTSD (DX), Z12
+	VFMADD231PD  Z10, Z12, Z0
+	VFMADD231PD  Z11, Z12, Z1
+	VBROADCASTSD (DX)(BX*1), Z12
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (DX)(BX*2), Z12
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD (SI), Z12
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	VBROADCASTSD (SI)(BX*1), Z12
+	VFMADD231PD  Z10, Z12, Z8
+	VFMADD231PD  Z11, Z12, Z9
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat10
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip11
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z10
+	VMOVUPS.Z    64(DX), K1, Z11
+	VADDPD       Z10, Z0, Z0
+	VADDPD       Z11, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z10
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z11
+	VADDPD       Z10, Z2, Z2
+	VADDPD       Z11, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z10
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z11
+	VADDPD       Z10, Z4, Z4
+	VADDPD       Z11, Z5, Z5
+	VMOVUPS      (BX), Z10
+	VMOVUPS.Z    64(BX), K1, Z11
+	VADDPD       Z10, Z6, Z6
+	VADDPD       Z11, Z7, Z7
+	VMOVUPS      (BX)(CX*1), Z10
+	VMOVUPS.Z    64(BX)(CX*1), K1, Z11
+	VADDPD       Z10, Z8, Z8
+	VADDPD       Z11, Z9, Z9
+
+skip11:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+	VMOVUPS Z8, (DX)(CX*1)
+	VMOVUPS Z9, K1, 64(DX)(CX*1)
+	JMP     done5
+
+wider9:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider12
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 128(SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat13:
+	VMOVUPS      (CX), Z15
+	VMOVUPS      64(CX), Z16
+	VMOVUPS.Z    128(CX), K1, Z17
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	PREFETCHT0   128(CX)(R9*1)
+	VBROADCASTSD (DX), Z18
+	VFMADD231PD  Z15, Z18, Z0
+	VFMADD231PD  Z16, Z18, Z1
+	VFMADD231PD  Z17, Z18, Z2
+	VBROADCASTSD (DX)(BX*1), Z18
+	VFMADD231PD  Z15, Z18, Z3
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD (DX)(BX*2), Z18
+	VFMADD231PD  Z15, Z18, Z6
+	VFMADD231PD  Z16, Z18, Z7
+	VFMADD231PD  Z17, Z18, Z8
+	VBROADCASTSD (SI), Z18
+	VFMADD231PD  Z15, Z18, Z9
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD (SI)(BX*1), Z18
+	VFMADD231PD  Z15, Z18, Z12
+	VFMADD231PD  Z16, Z18, Z13
+	VFMADD231PD  Z17, Z18, Z14
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat13
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip14
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z15
+	VMOVUPS      64(DX), Z16
+	VMOVUPS.Z    128(DX), K1, Z17
+	VADDPD       Z15, Z0, Z0
+	VADDPD       Z16, Z1, Z1
+	VADDPD       Z17, Z2, Z2
+	VMOVUPS      (DX)(CX*1), Z15
+	VMOVUPS      64(DX)(CX*1), Z16
+	VMOVUPS.Z    128(DX)(CX*1), K1, Z17
+	VADDPD       Z15, Z3, Z3
+	VADDPD       Z16, Z4, Z4
+	VADDPD       Z17, Z5, Z5
+	VMOVUPS      (DX)(CX*2), Z15
+	VMOVUPS      64(DX)(CX*2), Z16
+	VMOVUPS.Z    128(DX)(CX*2), K1, Z17
+	VADDPD       Z15, Z6, Z6
+	VADDPD       Z16, Z7, Z7
+	VADDPD       Z17, Z8, Z8
+	VMOVUPS      (BX), Z15
+	VMOVUPS      64(BX), Z16
+	VMOVUPS.Z    128(BX), K1, Z17
+	VADDPD       Z15, Z9, Z9
+	VADDPD       Z16, Z10, Z10
+	VADDPD       Z17, Z11, Z11
+	VMOVUPS      (BX)(CX*1), Z15
+	VMOVUPS      64(BX)(CX*1), Z16
+	VMOVUPS.Z    128(BX)(CX*1), K1, Z17
+	VADDPD       Z15, Z12, Z12
+	VADDPD       Z16, Z13, Z13
+	VADDPD       Z17, Z14, Z14
+
+skip14:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	VMOVUPS Z3, (AX)(CX*1)
+	VMOVUPS Z4, 64(AX)(CX*1)
+	VMOVUPS Z5, K1, 128(AX)(CX*1)
+	VMOVUPS Z6, (AX)(CX*2)
+	VMOVUPS Z7, 64(AX)(CX*2)
+	VMOVUPS Z8, K1, 128(AX)(CX*2)
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, K1, 128(DX)
+	VMOVUPS Z12, (DX)(CX*1)
+	VMOVUPS Z13, 64(DX)(CX*1)
+	VMOVUPS Z14, K1, 128(DX)(CX*1)
+	JMP     done5
+
+wider12:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 192(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 192(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 128(SI)(DX*1)
+	PREFETCHT0 192(SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat15:
+	VMOVUPS      (CX), Z20
+	VMOVUPS      64(CX), Z21
+	VMOVUPS      128(CX), Z22
+	VMOVUPS.Z    192(CX), K1, Z23
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	PREFETCHT0   128(CX)(R9*1)
+	PREFETCHT0   192(CX)(R9*1)
+	VBROADCASTSD (DX), Z24
+	VFMADD231PD  Z20, Z24, Z0
+	VFMADD231PD  Z21, Z24, Z1
+	VFMADD231PD  Z22, Z24, Z2
+	VFMADD231PD  Z23, Z24, Z3
+	VBROADCASTSD (DX)(BX*1), Z24
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD (DX)(BX*2), Z24
+	VFMADD231PD  Z20, Z24, Z8
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD (SI), Z24
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	VBROADCASTSD (SI)(BX*1), Z24
+	VFMADD231PD  Z20, Z24, Z16
+	VFMADD231PD  Z21, Z24, Z17
+	VFMADD231PD  Z22, Z24, Z18
+	VFMADD231PD  Z23, Z24, Z19
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat15
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z20
+	VMOVUPS      64(DX), Z21
+	VMOVUPS      128(DX), Z22
+	VMOVUPS.Z    192(DX), K1, Z23
+	VADDPD       Z20, Z0, Z0
+	VADDPD       Z21, Z1, Z1
+	VADDPD       Z22, Z2, Z2
+	VADDPD       Z23, Z3, Z3
+	VMOVUPS      (DX)(CX*1), Z20
+	VMOVUPS      64(DX)(CX*1), Z21
+	VMOVUPS      128(DX)(CX*1), Z22
+	VMOVUPS.Z    192(DX)(CX*1), K1, Z23
+	VADDPD       Z20, Z4, Z4
+	VADDPD       Z21, Z5, Z5
+	VADDPD       Z22, Z6, Z6
+	VADDPD       Z23, Z7, Z7
+	VMOVUPS      (DX)(CX*2), Z20
+	VMOVUPS      64(DX)(CX*2), Z21
+	VMOVUPS      128(DX)(CX*2), Z22
+	VMOVUPS.Z    192(DX)(CX*2), K1, Z23
+	VADDPD       Z20, Z8, Z8
+	VADDPD       Z21, Z9, Z9
+	VADDPD       Z22, Z10, Z10
+	VADDPD       Z23, Z11, Z11
+	VMOVUPS      (BX), Z20
+	VMOVUPS      64(BX), Z21
+	VMOVUPS      128(BX), Z22
+	VMOVUPS.Z    192(BX), K1, Z23
+	VADDPD       Z20, Z12, Z12
+	VADDPD       Z21, Z13, Z13
+	VADDPD       Z22, Z14, Z14
+	VADDPD       Z23, Z15, Z15
+	VMOVUPS      (BX)(CX*1), Z20
+	VMOVUPS      64(BX)(CX*1), Z21
+	VMOVUPS      128(BX)(CX*1), Z22
+	VMOVUPS.Z    192(BX)(CX*1), K1, Z23
+	VADDPD       Z20, Z16, Z16
+	VADDPD       Z21, Z17, Z17
+	VADDPD       Z22, Z18, Z18
+	VADDPD       Z23, Z19, Z19
+
+skip16:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	VMOVUPS Z4, (AX)(CX*1)
+	VMOVUPS Z5, 64(AX)(CX*1)
+	VMOVUPS Z6, 128(AX)(CX*1)
+	VMOVUPS Z7, K1, 192(AX)(CX*1)
+	VMOVUPS Z8, (AX)(CX*2)
+	VMOVUPS Z9, 64(AX)(CX*2)
+	VMOVUPS Z10, 128(AX)(CX*2)
+	VMOVUPS Z11, K1, 192(AX)(CX*2)
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, K1, 192(DX)
+	VMOVUPS Z16, (DX)(CX*1)
+	VMOVUPS Z17, 64(DX)(CX*1)
+	VMOVUPS Z18, 128(DX)(CX*1)
+	VMOVUPS Z19, K1, 192(DX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips6F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips6F64AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 192(DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Z24
+	VMOVUPS      64(R9), Z25
+	VMOVUPS      128(R9), Z26
+	VMOVUPS      192(R9), Z27
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	PREFETCHT0   128(R9)(R11*1)
+	PREFETCHT0   192(R9)(R11*1)
+	VBROADCASTSD (BX), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (BX)(SI*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (BX)(SI*2), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (DI), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (DI)(SI*1), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (DI)(SI*2), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VMOVUPS      192(SI), Z27
+	VADDPD       Z24, Z0, Z0
+	VADDPD       Z25, Z1, Z1
+	VADDPD       Z26, Z2, Z2
+	VADDPD       Z27, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VMOVUPS      192(SI)(BX*1), Z27
+	VADDPD       Z24, Z4, Z4
+	VADDPD       Z25, Z5, Z5
+	VADDPD       Z26, Z6, Z6
+	VADDPD       Z27, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VMOVUPS      192(SI)(BX*2), Z27
+	VADDPD       Z24, Z8, Z8
+	VADDPD       Z25, Z9, Z9
+	VADDPD       Z26, Z10, Z10
+	VADDPD       Z27, Z11, Z11
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VMOVUPS      192(DI), Z27
+	VADDPD       Z24, Z12, Z12
+	VADDPD       Z25, Z13, Z13
+	VADDPD       Z26, Z14, Z14
+	VADDPD       Z27, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z24
+	VMOVUPS      64(DI)(BX*1), Z25
+	VMOVUPS      128(DI)(BX*1), Z26
+	VMOVUPS      192(DI)(BX*1), Z27
+	VADDPD       Z24, Z16, Z16
+	VADDPD       Z25, Z17, Z17
+	VADDPD       Z26, Z18, Z18
+	VADDPD       Z27, Z19, Z19
+	VMOVUPS      (DI)(BX*2), Z24
+	VMOVUPS      64(DI)(BX*2), Z25
+	VMOVUPS      128(DI)(BX*2), Z26
+	VMOVUPS      192(DI)(BX*2), Z27
+	VADDPD       Z24, Z20, Z20
+	VADDPD       Z25, Z21, Z21
+	VADDPD       Z26, Z22, Z22
+	VADDPD       Z27, Z23, Z23
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	VMOVUPS Z20, (DI)(BX*2)
+	VMOVUPS Z21, 64(DI)(BX*2)
+	VMOVUPS Z22, 128(DI)(BX*2)
+	VMOVUPS Z23, 192(DI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z6
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Z7
+	VFMADD231PD  Z6, Z7, Z0
+	VBROADCASTSD (DX)(BX*1), Z7
+	VFMADD231PD  Z6, Z7, Z1
+	VBROADCASTSD (DX)(BX*2), Z7
+	VFMADD231PD  Z6, Z7, Z2
+	VBROADCASTSD (SI), Z7
+	VFMADD231PD  Z6, Z7, Z3
+	VBROADCASTSD (SI)(BX*1), Z7
+	VFMADD231PD  Z6, Z7, Z4
+	VBROADCASTSD (SI)(BX*2), Z7
+	VFMADD231PD  Z6, Z7, Z5
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS.Z    (DX), K1, Z6
+	VADDPD       Z6, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z6
+	VADDPD       Z6, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z6
+	VADDPD       Z6, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z6
+	VADDPD       Z6, Z3, Z3
+	VMOVUPS.Z    (BX)(CX*1), K1, Z6
+	VADDPD       Z6, Z4, Z4
+	VMOVUPS.Z    (BX)(CX*2), K1, Z6
+	VADDPD       Z6, Z5, Z5
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	VMOVUPS Z4, K1, (DX)(CX*1)
+	VMOVUPS Z5, K1, (DX)(CX*2)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider9
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 64(SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat10:
+	VMOVUPS      (CX), Z12
+	VMOVUPS.Z    64(CX), K1, Z13
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	VBROADCASTSD (DX), Z14
+	VFMADD231PD  Z12, Z14, Z0
+	VFMADD231PD  Z13, Z14, Z1
+	VBROADCASTSD (DX)(BX*1), Z14
+	VFMADD231PD  Z12, Z14, Z2
+	VFMADD231PD  Z13, Z14, Z3
+	VBROADCASTSD (DX)(BX*2), Z14
+	VFMADD231PD  Z12, Z14, Z4
+	VFMADD231PD  Z13, Z14, Z5
+	VBROADCASTSD (SI), Z14
+	VFMADD231PD  Z12, Z14, Z6
+	VFMADD231PD  Z13, Z14, Z7
+	VBROADCASTSD (SI)(BX*1), Z14
+	VFMADD231PD  Z12, Z14, Z8
+	VFMADD231PD  Z13, Z14, Z9
+	VBROADCASTSD (SI)(BX*2), Z14
+	VFMADD231PD  Z12, Z14, Z10
+	VFMADD231PD  Z13, Z14, Z11
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat10
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip11
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z12
+	VMOVUPS.Z    64(DX), K1, Z13
+	VADDPD       Z12, Z0, Z0
+	VADDPD       Z13, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z12
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z13
+	VADDPD       Z12, Z2, Z2
+	VADDPD       Z13, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z12
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z13
+	VADDPD       Z12, Z4, Z4
+	VADDPD       Z13, Z5, Z5
+	VMOVUPS      (BX), Z12
+	VMOVUPS.Z    64(BX), K1, Z13
+	VADDPD       Z12, Z6, Z6
+	VADDPD       Z13, Z7, Z7
+	VMOVUPS      (BX)(CX*1), Z12
+	VMOVUPS.Z    64(BX)(CX*1), K1, Z13
+	VADDPD       Z12, Z8, Z8
+	VADDPD       Z13, Z9, Z9
+	VMOVUPS      (BX)(CX*2), Z12
+	VMOVUPS.Z    64(BX)(CX*2), K1, Z13
+	VADDPD       Z12, Z10, Z10
+	VADDPD       Z13, Z11, Z11
+
+skip11:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+	VMOVUPS Z8, (DX)(CX*1)
+	VMOVUPS Z9, K1, 64(DX)(CX*1)
+	VMOVUPS Z10, (DX)(CX*2)
+	VMOVUPS Z11, K1, 64(DX)(CX*2)
+	JMP     done5
+
+wider9:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider12
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 128(SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 64(SI)(DX*2)
+	PREFETCHT0 128(SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat13:
+	VMOVUPS      (CX), Z18
+	VMOVUPS      64(CX), Z19
+	VMOVUPS.Z    128(CX), K1, Z20
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	PREFETCHT0   128(CX)(R9*1)
+	VBROADCASTSD (DX), Z21
+	VFMADD231PD  Z18, Z21, Z0
+	VFMADD231PD  Z19, Z21, Z1
+	VFMADD231PD  Z20, Z21, Z2
+	VBROADCASTSD (DX)(BX*1), Z21
+	VFMADD231PD  Z18, Z21, Z3
+	VFMADD231PD  Z19, Z21, Z4
+	VFMADD231PD  Z20, Z21, Z5
+	VBROADCASTSD (DX)(BX*2), Z21
+	VFMADD231PD  Z18, Z21, Z6
+	VFMADD231PD  Z19, Z21, Z7
+	VFMADD231PD  Z20, Z21, Z8
+	VBROADCASTSD (SI), Z21
+	VFMADD231PD  Z18, Z21, Z9
+	VFMADD231PD  Z19, Z21, Z10
+	VFMADD231PD  Z20, Z21, Z11
+	VBROADCASTSD (SI)(BX*1), Z21
+	VFMADD231PD  Z18, Z21, Z12
+	VFMADD231PD  Z19, Z21, Z13
+	VFMADD231PD  Z20, Z21, Z14
+	VBROADCASTSD (SI)(BX*2), Z21
+	VFMADD231PD  Z18, Z21, Z15
+	VFMADD231PD  Z19, Z21, Z16
+	VFMADD231PD  Z20, Z21, Z17
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat13
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip14
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z18
+	VMOVUPS      64(DX), Z19
+	VMOVUPS.Z    128(DX), K1, Z20
+	VADDPD       Z18, Z0, Z0
+	VADDPD       Z19, Z1, Z1
+	VADDPD       Z20, Z2, Z2
+	VMOVUPS      (DX)(CX*1), Z18
+	VMOVUPS      64(DX)(CX*1), Z19
+	VMOVUPS.Z    128(DX)(CX*1), K1, Z20
+	VADDPD       Z18, Z3, Z3
+	VADDPD       Z19, Z4, Z4
+	VADDPD       Z20, Z5, Z5
+	VMOVUPS      (DX)(CX*2), Z18
+	VMOVUPS      64(DX)(CX*2), Z19
+	VMOVUPS.Z    128(DX)(CX*2), K1, Z20
+	VADDPD       Z18, Z6, Z6
+	VADDPD       Z19, Z7, Z7
+	VADDPD       Z20, Z8, Z8
+	VMOVUPS      (BX), Z18
+	VMOVUPS      64(BX), Z19
+	VMOVUPS.Z    128(BX), K1, Z20
+	VADDPD       Z18, Z9, Z9
+	VADDPD       Z19, Z10, Z10
+	VADDPD       Z20, Z11, Z11
+	VMOVUPS      (BX)(CX*1), Z18
+	VMOVUPS      64(BX)(CX*1), Z19
+	VMOVUPS.Z    128(BX)(CX*1), K1, Z20
+	VADDPD       Z18, Z12, Z12
+	VADDPD       Z19, Z13, Z13
+	VADDPD       Z20, Z14, Z14
+	VMOVUPS      (BX)(CX*2), Z18
+	VMOVUPS      64(BX)(CX*2), Z19
+	VMOVUPS.Z    128(BX)(CX*2), K1, Z20
+	VADDPD       Z18, Z15, Z15
+	VADDPD       Z19, Z16, Z16
+	VADDPD       Z20, Z17, Z17
+
+skip14:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	VMOVUPS Z3, (AX)(CX*1)
+	VMOVUPS Z4, 64(AX)(CX*1)
+	VMOVUPS Z5, K1, 128(AX)(CX*1)
+	VMOVUPS Z6, (AX)(CX*2)
+	VMOVUPS Z7, 64(AX)(CX*2)
+	VMOVUPS Z8, K1, 128(AX)(CX*2)
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, K1, 128(DX)
+	VMOVUPS Z12, (DX)(CX*1)
+	VMOVUPS Z13, 64(DX)(CX*1)
+	VMOVUPS Z14, K1, 128(DX)(CX*1)
+	VMOVUPS Z15, (DX)(CX*2)
+	VMOVUPS Z16, 64(DX)(CX*2)
+	VMOVUPS Z17, K1, 128(DX)(CX*2)
+	JMP     done5
+
+wider12:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 192(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 192(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 128(SI)(DX*1)
+	PREFETCHT0 192(SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 64(SI)(DX*2)
+	PREFETCHT0 128(SI)(DX*2)
+	PREFETCHT0 192(SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat15:
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS      128(CX), Z26
+	VMOVUPS.Z    192(CX), K1, Z27
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	PREFETCHT0   128(CX)(R9*1)
+	PREFETCHT0   192(CX)(R9*1)
+	VBROADCASTSD (DX), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (DX)(BX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (DX)(BX*2), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (SI), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (SI)(BX*1), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (SI)(BX*2), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat15
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS      128(DX), Z26
+	VMOVUPS.Z    192(DX), K1, Z27
+	VADDPD       Z24, Z0, Z0
+	VADDPD       Z25, Z1, Z1
+	VADDPD       Z26, Z2, Z2
+	VADDPD       Z27, Z3, Z3
+	VMOVUPS      (DX)(CX*1), Z24
+	VMOVUPS      64(DX)(CX*1), Z25
+	VMOVUPS      128(DX)(CX*1), Z26
+	VMOVUPS.Z    192(DX)(CX*1), K1, Z27
+	VADDPD       Z24, Z4, Z4
+	VADDPD       Z25, Z5, Z5
+	VADDPD       Z26, Z6, Z6
+	VADDPD       Z27, Z7, Z7
+	VMOVUPS      (DX)(CX*2), Z24
+	VMOVUPS      64(DX)(CX*2), Z25
+	VMOVUPS      128(DX)(CX*2), Z26
+	VMOVUPS.Z    192(DX)(CX*2), K1, Z27
+	VADDPD       Z24, Z8, Z8
+	VADDPD       Z25, Z9, Z9
+	VADDPD       Z26, Z10, Z10
+	VADDPD       Z27, Z11, Z11
+	VMOVUPS      (BX), Z24
+	VMOVUPS      64(BX), Z25
+	VMOVUPS      128(BX), Z26
+	VMOVUPS.Z    192(BX), K1, Z27
+	VADDPD       Z24, Z12, Z12
+	VADDPD       Z25, Z13, Z13
+	VADDPD       Z26, Z14, Z14
+	VADDPD       Z27, Z15, Z15
+	VMOVUPS      (BX)(CX*1), Z24
+	VMOVUPS      64(BX)(CX*1), Z25
+	VMOVUPS      128(BX)(CX*1), Z26
+	VMOVUPS.Z    192(BX)(CX*1), K1, Z27
+	VADDPD       Z24, Z16, Z16
+	VADDPD       Z25, Z17, Z17
+	VADDPD       Z26, Z18, Z18
+	VADDPD       Z27, Z19, Z19
+	VMOVUPS      (BX)(CX*2), Z24
+	VMOVUPS      64(BX)(CX*2), Z25
+	VMOVUPS      128(BX)(CX*2), Z26
+	VMOVUPS.Z    192(BX)(CX*2), K1, Z27
+	VADDPD       Z24, Z20, Z20
+	VADDPD       Z25, Z21, Z21
+	VADDPD       Z26, Z22, Z22
+	VADDPD       Z27, Z23, Z23
+
+skip16:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, K1, 192(AX)
+	VMOVUPS Z4, (AX)(CX*1)
+	VMOVUPS Z5, 64(AX)(CX*1)
+	VMOVUPS Z6, 128(AX)(CX*1)
+	VMOVUPS Z7, K1, 192(AX)(CX*1)
+	VMOVUPS Z8, (AX)(CX*2)
+	VMOVUPS Z9, 64(AX)(CX*2)
+	VMOVUPS Z10, 128(AX)(CX*2)
+	VMOVUPS Z11, K1, 192(AX)(CX*2)
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, K1, 192(DX)
+	VMOVUPS Z16, (DX)(CX*1)
+	VMOVUPS Z17, 64(DX)(CX*1)
+	VMOVUPS Z18, 128(DX)(CX*1)
+	VMOVUPS Z19, K1, 192(DX)(CX*1)
+	VMOVUPS Z20, (DX)(CX*2)
+	VMOVUPS Z21, 64(DX)(CX*2)
+	VMOVUPS Z22, 128(DX)(CX*2)
+	VMOVUPS Z23, K1, 192(DX)(CX*2)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips7F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips7F64AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000030
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	SHLQ       $0x02, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VMOVUPS      (R10), Z21
+	VMOVUPS      64(R10), Z22
+	VMOVUPS      128(R10), Z23
+	PREFETCHT0   (R10)(R12*1)
+	PREFETCHT0   64(R10)(R12*1)
+	PREFETCHT0   128(R10)(R12*1)
+	VBROADCASTSD (BX), Z24
+	VFMADD231PD  Z21, Z24, Z0
+	VFMADD231PD  Z22, Z24, Z1
+	VFMADD231PD  Z23, Z24, Z2
+	VBROADCASTSD (BX)(SI*1), Z24
+	VFMADD231PD  Z21, Z24, Z3
+	VFMADD231PD  Z22, Z24, Z4
+	VFMADD231PD  Z23, Z24, Z5
+	VBROADCASTSD (BX)(SI*2), Z24
+	VFMADD231PD  Z21, Z24, Z6
+	VFMADD231PD  Z22, Z24, Z7
+	VFMADD231PD  Z23, Z24, Z8
+	VBROADCASTSD (DI), Z24
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD (DI)(SI*1), Z24
+	VFMADD231PD  Z21, Z24, Z12
+	VFMADD231PD  Z22, Z24, Z13
+	VFMADD231PD  Z23, Z24, Z14
+	VBROADCASTSD (DI)(SI*2), Z24
+	VFMADD231PD  Z21, Z24, Z15
+	VFMADD231PD  Z22, Z24, Z16
+	VFMADD231PD  Z23, Z24, Z17
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z21, Z24, Z18
+	VFMADD231PD  Z22, Z24, Z19
+	VFMADD231PD  Z23, Z24, Z20
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z21
+	VMOVUPS      64(SI), Z22
+	VMOVUPS      128(SI), Z23
+	VADDPD       Z21, Z0, Z0
+	VADDPD       Z22, Z1, Z1
+	VADDPD       Z23, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z21
+	VMOVUPS      64(SI)(BX*1), Z22
+	VMOVUPS      128(SI)(BX*1), Z23
+	VADDPD       Z21, Z3, Z3
+	VADDPD       Z22, Z4, Z4
+	VADDPD       Z23, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z21
+	VMOVUPS      64(SI)(BX*2), Z22
+	VMOVUPS      128(SI)(BX*2), Z23
+	VADDPD       Z21, Z6, Z6
+	VADDPD       Z22, Z7, Z7
+	VADDPD       Z23, Z8, Z8
+	VMOVUPS      (DI), Z21
+	VMOVUPS      64(DI), Z22
+	VMOVUPS      128(DI), Z23
+	VADDPD       Z21, Z9, Z9
+	VADDPD       Z22, Z10, Z10
+	VADDPD       Z23, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z21
+	VMOVUPS      64(DI)(BX*1), Z22
+	VMOVUPS      128(DI)(BX*1), Z23
+	VADDPD       Z21, Z12, Z12
+	VADDPD       Z22, Z13, Z13
+	VADDPD       Z23, Z14, Z14
+	VMOVUPS      (DI)(BX*2), Z21
+	VMOVUPS      64(DI)(BX*2), Z22
+	VMOVUPS      128(DI)(BX*2), Z23
+	VADDPD       Z21, Z15, Z15
+	VADDPD       Z22, Z16, Z16
+	VADDPD       Z23, Z17, Z17
+	VMOVUPS      (R8), Z21
+	VMOVUPS      64(R8), Z22
+	VMOVUPS      128(R8), Z23
+	VADDPD       Z21, Z18, Z18
+	VADDPD       Z22, Z19, Z19
+	VADDPD       Z23, Z20, Z20
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	VMOVUPS Z15, (DI)(BX*2)
+	VMOVUPS Z16, 64(DI)(BX*2)
+	VMOVUPS Z17, 128(DI)(BX*2)
+	VMOVUPS Z18, (R8)
+	VMOVUPS Z19, 64(R8)
+	VMOVUPS Z20, 128(R8)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z7
+	PREFETCHT0   (CX)(R10*1)
+	VBROADCASTSD (DX), Z8
+	VFMADD231PD  Z7, Z8, Z0
+	VBROADCASTSD (DX)(BX*1), Z8
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD (DX)(BX*2), Z8
+	VFMADD231PD  Z7, Z8, Z2
+	VBROADCASTSD (SI), Z8
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD (SI)(BX*1), Z8
+	VFMADD231PD  Z7, Z8, Z4
+	VBROADCASTSD (SI)(BX*2), Z8
+	VFMADD231PD  Z7, Z8, Z5
+	VBROADCASTSD (DI), Z8
+	VFMADD231PD  Z7, Z8, Z6
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMOVUPS.Z    (DX), K1, Z7
+	VADDPD       Z7, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z7
+	VADDPD       Z7, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z7
+	VADDPD       Z7, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z7
+	VADDPD       Z7, Z3, Z3
+	VMOVUPS.Z    (BX)(CX*1), K1, Z7
+	VADDPD       Z7, Z4, Z4
+	VMOVUPS.Z    (BX)(CX*2), K1, Z7
+	VADDPD       Z7, Z5, Z5
+	VMOVUPS.Z    (SI), K1, Z7
+	VADDPD       Z7, Z6, Z6
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	LEAQ    (DX)(CX*2), BX
+	ADDQ    CX, BX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	VMOVUPS Z4, K1, (DX)(CX*1)
+	VMOVUPS Z5, K1, (DX)(CX*2)
+	VMOVUPS Z6, K1, (BX)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider9
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 64(SI)(DX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat10:
+	VMOVUPS      (CX), Z14
+	VMOVUPS.Z    64(CX), K1, Z15
+	PREFETCHT0   (CX)(R10*1)
+	PREFETCHT0   64(CX)(R10*1)
+	VBROADCASTSD (DX), Z16
+	VFMADD231PD  Z14, Z16, Z0
+	VFMADD231PD  Z15, Z16, Z1
+	VBROADCASTSD (DX)(BX*1), Z16
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (DX)(BX*2), Z16
+	VFMADD231PD  Z14, Z16, Z4
+	VFMADD231PD  Z15, Z16, Z5
+	VBROADCASTSD (SI), Z16
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (SI)(BX*1), Z16
+	VFMADD231PD  Z14, Z16, Z8
+	VFMADD231PD  Z15, Z16, Z9
+	VBROADCASTSD (SI)(BX*2), Z16
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	VBROADCASTSD (DI), Z16
+	VFMADD231PD  Z14, Z16, Z12
+	VFMADD231PD  Z15, Z16, Z13
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat10
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip11
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMOVUPS      (DX), Z14
+	VMOVUPS.Z    64(DX), K1, Z15
+	VADDPD       Z14, Z0, Z0
+	VADDPD       Z15, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z14
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z15
+	VADDPD       Z14, Z2, Z2
+	VADDPD       Z15, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z14
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z15
+	VADDPD       Z14, Z4, Z4
+	VADDPD       Z15, Z5, Z5
+	VMOVUPS      (BX), Z14
+	VMOVUPS.Z    64(BX), K1, Z15
+	VADDPD       Z14, Z6, Z6
+	VADDPD       Z15, Z7, Z7
+	VMOVUPS      (BX)(CX*1), Z14
+	VMOVUPS.Z    64(BX)(CX*1), K1, Z15
+	VADDPD       Z14, Z8, Z8
+	VADDPD       Z15, Z9, Z9
+	VMOVUPS      (BX)(CX*2), Z14
+	VMOVUPS.Z    64(BX)(CX*2), K1, Z15
+	VADDPD       Z14, Z10, Z10
+	VADDPD       Z15, Z11, Z11
+	VMOVUPS      (SI), Z14
+	VMOVUPS.Z    64(SI), K1, Z15
+	VADDPD       Z14, Z12, Z12
+	VADDPD       Z15, Z13, Z13
+
+skip11:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	LEAQ    (DX)(CX*2), BX
+	ADDQ    CX, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+	VMOVUPS Z8, (DX)(CX*1)
+	VMOVUPS Z9, K1, 64(DX)(CX*1)
+	VMOVUPS Z10, (DX)(CX*2)
+	VMOVUPS Z11, K1, 64(DX)(CX*2)
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, K1, 64(BX)
+	JMP     done5
+
+wider9:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 128(SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 64(SI)(DX*2)
+	PREFETCHT0 128(SI)(DX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat12:
+	VMOVUPS      (CX), Z21
+	VMOVUPS      64(CX), Z22
+	VMOVUPS.Z    128(CX), K1, Z23
+	PREFETCHT0   (CX)(R10*1)
+	PREFETCHT0   64(CX)(R10*1)
+	PREFETCHT0   128(CX)(R10*1)
+	VBROADCASTSD (DX), Z24
+	VFMADD231PD  Z21, Z24, Z0
+	VFMADD231PD  Z22, Z24, Z1
+	VFMADD231PD  Z23, Z24, Z2
+	VBROADCASTSD (DX)(BX*1), Z24
+	VFMADD231PD  Z21, Z24, Z3
+	VFMADD231PD  Z22, Z24, Z4
+	VFMADD231PD  Z23, Z24, Z5
+	VBROADCASTSD (DX)(BX*2), Z24
+	VFMADD231PD  Z21, Z24, Z6
+	VFMADD231PD  Z22, Z24, Z7
+	VFMADD231PD  Z23, Z24, Z8
+	VBROADCASTSD (SI), Z24
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD (SI)(BX*1), Z24
+	VFMADD231PD  Z21, Z24, Z12
+	VFMADD231PD  Z22, Z24, Z13
+	VFMADD231PD  Z23, Z24, Z14
+	VBROADCASTSD (SI)(BX*2), Z24
+	VFMADD231PD  Z21, Z24, Z15
+	VFMADD231PD  Z22, Z24, Z16
+	VFMADD231PD  Z23, Z24, Z17
+	VBROADCASTSD (DI), Z24
+	VFMADD231PD  Z21, Z24, Z18
+	VFMADD231PD  Z22, Z24, Z19
+	VFMADD231PD  Z23, Z24, Z20
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat12
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip13
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMOVUPS      (DX), Z21
+	VMOVUPS      64(DX), Z22
+	VMOVUPS.Z    128(DX), K1, Z23
+	VADDPD       Z21, Z0, Z0
+	VADDPD       Z22, Z1, Z1
+	VADDPD       Z23, Z2, Z2
+	VMOVUPS      (DX)(CX*1), Z21
+	VMOVUPS      64(DX)(CX*1), Z22
+	VMOVUPS.Z    128(DX)(CX*1), K1, Z23
+	VADDPD       Z21, Z3, Z3
+	VADDPD       Z22, Z4, Z4
+	VADDPD       Z23, Z5, Z5
+	VMOVUPS      (DX)(CX*2), Z21
+	VMOVUPS      64(DX)(CX*2), Z22
+	VMOVUPS.Z    128(DX)(CX*2), K1, Z23
+	VADDPD       Z21, Z6, Z6
+	VADDPD       Z22, Z7, Z7
+	VADDPD       Z23, Z8, Z8
+	VMOVUPS      (BX), Z21
+	VMOVUPS      64(BX), Z22
+	VMOVUPS.Z    128(BX), K1, Z23
+	VADDPD       Z21, Z9, Z9
+	VADDPD       Z22, Z10, Z10
+	VADDPD       Z23, Z11, Z11
+	VMOVUPS      (BX)(CX*1), Z21
+	VMOVUPS      64(BX)(CX*1), Z22
+	VMOVUPS.Z    128(BX)(CX*1), K1, Z23
+	VADDPD       Z21, Z12, Z12
+	VADDPD       Z22, Z13, Z13
+	VADDPD       Z23, Z14, Z14
+	VMOVUPS      (BX)(CX*2), Z21
+	VMOVUPS      64(BX)(CX*2), Z22
+	VMOVUPS.Z    128(BX)(CX*2), K1, Z23
+	VADDPD       Z21, Z15, Z15
+	VADDPD       Z22, Z16, Z16
+	VADDPD       Z23, Z17, Z17
+	VMOVUPS      (SI), Z21
+	VMOVUPS      64(SI), Z22
+	VMOVUPS.Z    128(SI), K1, Z23
+	VADDPD       Z21, Z18, Z18
+	VADDPD       Z22, Z19, Z19
+	VADDPD       Z23, Z20, Z20
+
+skip13:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	LEAQ    (DX)(CX*2), BX
+	ADDQ    CX, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	VMOVUPS Z3, (AX)(CX*1)
+	VMOVUPS Z4, 64(AX)(CX*1)
+	VMOVUPS Z5, K1, 128(AX)(CX*1)
+	VMOVUPS Z6, (AX)(CX*2)
+	VMOVUPS Z7, 64(AX)(CX*2)
+	VMOVUPS Z8, K1, 128(AX)(CX*2)
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, K1, 128(DX)
+	VMOVUPS Z12, (DX)(CX*1)
+	VMOVUPS Z13, 64(DX)(CX*1)
+	VMOVUPS Z14, K1, 128(DX)(CX*1)
+	VMOVUPS Z15, (DX)(CX*2)
+	VMOVUPS Z16, 64(DX)(CX*2)
+	VMOVUPS Z17, K1, 128(DX)(CX*2)
+	VMOVUPS Z18, (BX)
+	VMOVUPS Z19, 64(BX)
+	VMOVUPS Z20, K1, 128(BX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips8F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips8F64AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000030
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       cStride+72(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	SHLQ       $0x02, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	PREFETCHT0   (R10)(R12*1)
+	PREFETCHT0   64(R10)(R12*1)
+	PREFETCHT0   128(R10)(R12*1)
+	VBROADCASTSD (BX), Z27
+	VFMADD231PD  Z24, Z27, Z0
+	VFMADD231PD  Z25, Z27, Z1
+	VFMADD231PD  Z26, Z27, Z2
+	VBROADCASTSD (BX)(SI*1), Z27
+	VFMADD231PD  Z24, Z27, Z3
+	VFMADD231PD  Z25, Z27, Z4
+	VFMADD231PD  Z26, Z27, Z5
+	VBROADCASTSD (BX)(SI*2), Z27
+	VFMADD231PD  Z24, Z27, Z6
+	VFMADD231PD  Z25, Z27, Z7
+	VFMADD231PD  Z26, Z27, Z8
+	VBROADCASTSD (DI), Z27
+	VFMADD231PD  Z24, Z27, Z9
+	VFMADD231PD  Z25, Z27, Z10
+	VFMADD231PD  Z26, Z27, Z11
+	VBROADCASTSD (DI)(SI*1), Z27
+	VFMADD231PD  Z24, Z27, Z12
+	VFMADD231PD  Z25, Z27, Z13
+	VFMADD231PD  Z26, Z27, Z14
+	VBROADCASTSD (DI)(SI*2), Z27
+	VFMADD231PD  Z24, Z27, Z15
+	VFMADD231PD  Z25, Z27, Z16
+	VFMADD231PD  Z26, Z27, Z17
+	VBROADCASTSD (R8), Z27
+	VFMADD231PD  Z24, Z27, Z18
+	VFMADD231PD  Z25, Z27, Z19
+	VFMADD231PD  Z26, Z27, Z20
+	VBROADCASTSD (R8)(SI*1), Z27
+	VFMADD231PD  Z24, Z27, Z21
+	VFMADD231PD  Z25, Z27, Z22
+	VFMADD231PD  Z26, Z27, Z23
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VADDPD       Z24, Z0, Z0
+	VADDPD       Z25, Z1, Z1
+	VADDPD       Z26, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VADDPD       Z24, Z3, Z3
+	VADDPD       Z25, Z4, Z4
+	VADDPD       Z26, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VADDPD       Z24, Z6, Z6
+	VADDPD       Z25, Z7, Z7
+	VADDPD       Z26, Z8, Z8
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VADDPD       Z24, Z9, Z9
+	VADDPD       Z25, Z10, Z10
+	VADDPD       Z26, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z24
+	VMOVUPS      64(DI)(BX*1), Z25
+	VMOVUPS      128(DI)(BX*1), Z26
+	VADDPD       Z24, Z12, Z12
+	VADDPD       Z25, Z13, Z13
+	VADDPD       Z26, Z14, Z14
+	VMOVUPS      (DI)(BX*2), Z24
+	VMOVUPS      64(DI)(BX*2), Z25
+	VMOVUPS      128(DI)(BX*2), Z26
+	VADDPD       Z24, Z15, Z15
+	VADDPD       Z25, Z16, Z16
+	VADDPD       Z26, Z17, Z17
+	VMOVUPS      (R8), Z24
+	VMOVUPS      64(R8), Z25
+	VMOVUPS      128(R8), Z26
+	VADDPD       Z24, Z18, Z18
+	VADDPD       Z25, Z19, Z19
+	VADDPD       Z26, Z20, Z20
+	VMOVUPS      (R8)(BX*1), Z24
+	VMOVUPS      64(R8)(BX*1), Z25
+	VMOVUPS      128(R8)(BX*1), Z26
+	VADDPD       Z24, Z21, Z21
+	VADDPD       Z25, Z22, Z22
+	VADDPD       Z26, Z23, Z23
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	VMOVUPS Z15, (DI)(BX*2)
+	VMOVUPS Z16, 64(DI)(BX*2)
+	VMOVUPS Z17, 128(DI)(BX*2)
+	VMOVUPS Z18, (R8)
+	VMOVUPS Z19, 64(R8)
+	VMOVUPS Z20, 128(R8)
+	VMOVUPS Z21, (R8)(BX*1)
+	VMOVUPS Z22, 64(R8)(BX*1)
+	VMOVUPS Z23, 128(R8)(BX*1)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z8
+	PREFETCHT0   (CX)(R10*1)
+	VBROADCASTSD (DX), Z9
+	VFMADD231PD  Z8, Z9, Z0
+	VBROADCASTSD (DX)(BX*1), Z9
+	VFMADD231PD  Z8, Z9, Z1
+	VBROADCASTSD (DX)(BX*2), Z9
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD (SI), Z9
+	VFMADD231PD  Z8, Z9, Z3
+	VBROADCASTSD (SI)(BX*1), Z9
+	VFMADD231PD  Z8, Z9, Z4
+	VBROADCASTSD (SI)(BX*2), Z9
+	VFMADD231PD  Z8, Z9, Z5
+	VBROADCASTSD (DI), Z9
+	VFMADD231PD  Z8, Z9, Z6
+	VBROADCASTSD (DI)(BX*1), Z9
+	VFMADD231PD  Z8, Z9, Z7
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMOVUPS.Z    (DX), K1, Z8
+	VADDPD       Z8, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z8
+	VADDPD       Z8, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z8
+	VADDPD       Z8, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z8
+	VADDPD       Z8, Z3, Z3
+	VMOVUPS.Z    (BX)(CX*1), K1, Z8
+	VADDPD       Z8, Z4, Z4
+	VMOVUPS.Z    (BX)(CX*2), K1, Z8
+	VADDPD       Z8, Z5, Z5
+	VMOVUPS.Z    (SI), K1, Z8
+	VADDPD       Z8, Z6, Z6
+	VMOVUPS.Z    (SI)(CX*1), K1, Z8
+	VADDPD       Z8, Z7, Z7
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	LEAQ    (DX)(CX*2), BX
+	ADDQ    CX, BX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	VMOVUPS Z4, K1, (DX)(CX*1)
+	VMOVUPS Z5, K1, (DX)(CX*2)
+	VMOVUPS Z6, K1, (BX)
+	VMOVUPS Z7, K1, (BX)(CX*1)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JG         wider9
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 64(SI)(DX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 64(DI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat10:
+	VMOVUPS      (CX), Z16
+	VMOVUPS.Z    64(CX), K1, Z17
+	PREFETCHT0   (CX)(R10*1)
+	PREFETCHT0   64(CX)(R10*1)
+	VBROADCASTSD (DX), Z18
+	VFMADD231PD  Z16, Z18, Z0
+	VFMADD231PD  Z17, Z18, Z1
+	VBROADCASTSD (DX)(BX*1), Z18
+	VFMADD231PD  Z16, Z18, Z2
+	VFMADD231PD  Z17, Z18, Z3
+	VBROADCASTSD (DX)(BX*2), Z18
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD (SI), Z18
+	VFMADD231PD  Z16, Z18, Z6
+	VFMADD231PD  Z17, Z18, Z7
+	VBROADCASTSD (SI)(BX*1), Z18
+	VFMADD231PD  Z16, Z18, Z8
+	VFMADD231PD  Z17, Z18, Z9
+	VBROADCASTSD (SI)(BX*2), Z18
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD (DI), Z18
+	VFMADD231PD  Z16, Z18, Z12
+	VFMADD231PD  Z17, Z18, Z13
+	VBROADCASTSD (DI)(BX*1), Z18
+	VFMADD231PD  Z16, Z18, Z14
+	VFMADD231PD  Z17, Z18, Z15
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat10
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip11
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMOVUPS      (DX), Z16
+	VMOVUPS.Z    64(DX), K1, Z17
+	VADDPD       Z16, Z0, Z0
+	VADDPD       Z17, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z16
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z17
+	VADDPD       Z16, Z2, Z2
+	VADDPD       Z17, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z16
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z17
+	VADDPD       Z16, Z4, Z4
+	VADDPD       Z17, Z5, Z5
+	VMOVUPS      (BX), Z16
+	VMOVUPS.Z    64(BX), K1, Z17
+	VADDPD       Z16, Z6, Z6
+	VADDPD       Z17, Z7, Z7
+	VMOVUPS      (BX)(CX*1), Z16
+	VMOVUPS.Z    64(BX)(CX*1), K1, Z17
+	VADDPD       Z16, Z8, Z8
+	VADDPD       Z17, Z9, Z9
+	VMOVUPS      (BX)(CX*2), Z16
+	VMOVUPS.Z    64(BX)(CX*2), K1, Z17
+	VADDPD       Z16, Z10, Z10
+	VADDPD       Z17, Z11, Z11
+	VMOVUPS      (SI), Z16
+	VMOVUPS.Z    64(SI), K1, Z17
+	VADDPD       Z16, Z12, Z12
+	VADDPD       Z17, Z13, Z13
+	VMOVUPS      (SI)(CX*1), Z16
+	VMOVUPS.Z    64(SI)(CX*1), K1, Z17
+	VADDPD       Z16, Z14, Z14
+	VADDPD       Z17, Z15, Z15
+
+skip11:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	LEAQ    (DX)(CX*2), BX
+	ADDQ    CX, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+	VMOVUPS Z8, (DX)(CX*1)
+	VMOVUPS Z9, K1, 64(DX)(CX*1)
+	VMOVUPS Z10, (DX)(CX*2)
+	VMOVUPS Z11, K1, 64(DX)(CX*2)
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, K1, 64(BX)
+	VMOVUPS Z14, (BX)(CX*1)
+	VMOVUPS Z15, K1, 64(BX)(CX*1)
+	JMP     done5
+
+wider9:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       cStride+72(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 128(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 128(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 128(SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 64(SI)(DX*2)
+	PREFETCHT0 128(SI)(DX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 64(DI)(DX*1)
+	PREFETCHT0 128(DI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat12:
+	VMOVUPS      (CX), Z24
+	VMOVUPS      64(CX), Z25
+	VMOVUPS.Z    128(CX), K1, Z26
+	PREFETCHT0   (CX)(R10*1)
+	PREFETCHT0   64(CX)(R10*1)
+	PREFETCHT0   128(CX)(R10*1)
+	VBROADCASTSD (DX), Z27
+	VFMADD231PD  Z24, Z27, Z0
+	VFMADD231PD  Z25, Z27, Z1
+	VFMADD231PD  Z26, Z27, Z2
+	VBROADCASTSD (DX)(BX*1), Z27
+	VFMADD231PD  Z24, Z27, Z3
+	VFMADD231PD  Z25, Z27, Z4
+	VFMADD231PD  Z26, Z27, Z5
+	VBROADCASTSD (DX)(BX*2), Z27
+	VFMADD231PD  Z24, Z27, Z6
+	VFMADD231PD  Z25, Z27, Z7
+	VFMADD231PD  Z26, Z27, Z8
+	VBROADCASTSD (SI), Z27
+	VFMADD231PD  Z24, Z27, Z9
+	VFMADD231PD  Z25, Z27, Z10
+	VFMADD231PD  Z26, Z27, Z11
+	VBROADCASTSD (SI)(BX*1), Z27
+	VFMADD231PD  Z24, Z27, Z12
+	VFMADD231PD  Z25, Z27, Z13
+	VFMADD231PD  Z26, Z27, Z14
+	VBROADCASTSD (SI)(BX*2), Z27
+	VFMADD231PD  Z24, Z27, Z15
+	VFMADD231PD  Z25, Z27, Z16
+	VFMADD231PD  Z26, Z27, Z17
+	VBROADCASTSD (DI), Z27
+	VFMADD231PD  Z24, Z27, Z18
+	VFMADD231PD  Z25, Z27, Z19
+	VFMADD231PD  Z26, Z27, Z20
+	VBROADCASTSD (DI)(BX*1), Z27
+	VFMADD231PD  Z24, Z27, Z21
+	VFMADD231PD  Z25, Z27, Z22
+	VFMADD231PD  Z26, Z27, Z23
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat12
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip13
+	MOVQ         cStride+72(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMOVUPS      (DX), Z24
+	VMOVUPS      64(DX), Z25
+	VMOVUPS.Z    128(DX), K1, Z26
+	VADDPD       Z24, Z0, Z0
+	VADDPD       Z25, Z1, Z1
+	VADDPD       Z26, Z2, Z2
+	VMOVUPS      (DX)(CX*1), Z24
+	VMOVUPS      64(DX)(CX*1), Z25
+	VMOVUPS.Z    128(DX)(CX*1), K1, Z26
+	VADDPD       Z24, Z3, Z3
+	VADDPD       Z25, Z4, Z4
+	VADDPD       Z26, Z5, Z5
+	VMOVUPS      (DX)(CX*2), Z24
+	VMOVUPS      64(DX)(CX*2), Z25
+	VMOVUPS.Z    128(DX)(CX*2), K1, Z26
+	VADDPD       Z24, Z6, Z6
+	VADDPD       Z25, Z7, Z7
+	VADDPD       Z26, Z8, Z8
+	VMOVUPS      (BX), Z24
+	VMOVUPS      64(BX), Z25
+	VMOVUPS.Z    128(BX), K1, Z26
+	VADDPD       Z24, Z9, Z9
+	VADDPD       Z25, Z10, Z10
+	VADDPD       Z26, Z11, Z11
+	VMOVUPS      (BX)(CX*1), Z24
+	VMOVUPS      64(BX)(CX*1), Z25
+	VMOVUPS.Z    128(BX)(CX*1), K1, Z26
+	VADDPD       Z24, Z12, Z12
+	VADDPD       Z25, Z13, Z13
+	VADDPD       Z26, Z14, Z14
+	VMOVUPS      (BX)(CX*2), Z24
+	VMOVUPS      64(BX)(CX*2), Z25
+	VMOVUPS.Z    128(BX)(CX*2), K1, Z26
+	VADDPD       Z24, Z15, Z15
+	VADDPD       Z25, Z16, Z16
+	VADDPD       Z26, Z17, Z17
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS.Z    128(SI), K1, Z26
+	VADDPD       Z24, Z18, Z18
+	VADDPD       Z25, Z19, Z19
+	VADDPD       Z26, Z20, Z20
+	VMOVUPS      (SI)(CX*1), Z24
+	VMOVUPS      64(SI)(CX*1), Z25
+	VMOVUPS.Z    128(SI)(CX*1), K1, Z26
+	VADDPD       Z24, Z21, Z21
+	VADDPD       Z25, Z22, Z22
+	VADDPD       Z26, Z23, Z23
+
+skip13:
+	MOVQ    cStride+72(FP), CX
+	ADDQ    CX, CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	LEAQ    (DX)(CX*2), BX
+	ADDQ    CX, BX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, K1, 128(AX)
+	VMOVUPS Z3, (AX)(CX*1)
+	VMOVUPS Z4, 64(AX)(CX*1)
+	VMOVUPS Z5, K1, 128(AX)(CX*1)
+	VMOVUPS Z6, (AX)(CX*2)
+	VMOVUPS Z7, 64(AX)(CX*2)
+	VMOVUPS Z8, K1, 128(AX)(CX*2)
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, K1, 128(DX)
+	VMOVUPS Z12, (DX)(CX*1)
+	VMOVUPS Z13, 64(DX)(CX*1)
+	VMOVUPS Z14, K1, 128(DX)(CX*1)
+	VMOVUPS Z15, (DX)(CX*2)
+	VMOVUPS Z16, 64(DX)(CX*2)
+	VMOVUPS Z17, K1, 128(DX)(CX*2)
+	VMOVUPS Z18, (BX)
+	VMOVUPS Z19, 64(BX)
+	VMOVUPS Z20, K1, 128(BX)
+	VMOVUPS Z21, (BX)(CX*1)
+	VMOVUPS Z22, 64(BX)(CX*1)
+	VMOVUPS Z23, K1, 128(BX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func dots1F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots1F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Z4
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS     (SI)(DX*1), Z5
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (SI)(DX*2), Z6
+	PREFETCHT0  (R8)
+	VMOVUPS     (DI), Z7
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z8
+	VFMADD231PD Z4, Z8, Z0
+	VFMADD231PD Z5, Z8, Z1
+	VFMADD231PD Z6, Z8, Z2
+	VFMADD231PD Z7, Z8, Z3
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R11
+	BZHIQ       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS.Z   (SI)(DX*1), K1, Z5
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS.Z   (SI)(DX*2), K1, Z6
+	PREFETCHT0  (R8)
+	VMOVUPS.Z   (DI), K1, Z7
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS.Z   (R9), K1, Z8
+	VFMADD231PD Z4, Z8, Z0
+	VFMADD231PD Z5, Z8, Z1
+	VFMADD231PD Z6, Z8, Z2
+	VFMADD231PD Z7, Z8, Z3
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done12
+
+loop11:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R8
+	ADDQ   R8, R8
+	CMPQ   R8, $0x00000010
+	JL     done14
+
+loop13:
+	VMOVUPS     (SI), Z1
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z2
+	VFMADD231PD Z1, Z2, Z0
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         loop13
+
+done14:
+	CMPQ R8, $0x00000001
+	JL   done16
+
+loop15:
+	MOVQ        $-1, R9
+	BZHIQ       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI), K1, Z1
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS.Z   (DI), K1, Z2
+	VFMADD231PD Z1, Z2, Z0
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000001
+	JGE         loop15
+
+done16:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop11
+
+done12:
+	VZEROUPPER
+	RET
+
+// func dots2F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots2F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Z8
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS     (SI)(DX*1), Z9
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (SI)(DX*2), Z10
+	PREFETCHT0  (R8)
+	VMOVUPS     (DI), Z11
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z12
+	VFMADD231PD Z8, Z12, Z0
+	VFMADD231PD Z9, Z12, Z1
+	VFMADD231PD Z10, Z12, Z2
+	VFMADD231PD Z11, Z12, Z3
+	VMOVUPS     (R9)(R10*1), Z12
+	VFMADD231PD Z8, Z12, Z4
+	VFMADD231PD Z9, Z12, Z5
+	VFMADD231PD Z10, Z12, Z6
+	VFMADD231PD Z11, Z12, Z7
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R12
+	BZHIQ       R11, R12, R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (SI), K1, Z8
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS.Z   (SI)(DX*1), K1, Z9
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS.Z   (SI)(DX*2), K1, Z10
+	PREFETCHT0  (R8)
+	VMOVUPS.Z   (DI), K1, Z11
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS.Z   (R9), K1, Z12
+	VFMADD231PD Z8, Z12, Z0
+	VFMADD231PD Z9, Z12, Z1
+	VFMADD231PD Z10, Z12, Z2
+	VFMADD231PD Z11, Z12, Z3
+	VMOVUPS.Z   (R9)(R10*1), K1, Z12
+	VFMADD231PD Z8, Z12, Z4
+	VFMADD231PD Z9, Z12, Z5
+	VFMADD231PD Z10, Z12, Z6
+	VFMADD231PD Z11, Z12, Z7
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z8, Z0
+	VUNPCKHPD  Z0, Z0, Z8
+	VADDPD     Z8, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done16
+
+loop15:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	ADDQ   R9, R9
+	CMPQ   R9, $0x00000010
+	JL     done18
+
+loop17:
+	VMOVUPS     (SI), Z2
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z3
+	VFMADD231PD Z2, Z3, Z0
+	VMOVUPS     (DI)(R8*1), Z3
+	VFMADD231PD Z2, Z3, Z1
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop17
+
+done18:
+	CMPQ R9, $0x00000001
+	JL   done20
+
+loop19:
+	MOVQ        $-1, R10
+	BZHIQ       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (SI), K1, Z2
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS.Z   (DI), K1, Z3
+	VFMADD231PD Z2, Z3, Z0
+	VMOVUPS.Z   (DI)(R8*1), K1, Z3
+	VFMADD231PD Z2, Z3, Z1
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop19
+
+done20:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z2, Z0
+	VUNPCKHPD  Z0, Z0, Z2
+	VADDPD     Z2, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSD     (SI), X0, X0
+
+skip21:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSD     (SI), X0, X0
+
+skip22:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop15
+
+done16:
+	VZEROUPPER
+	RET
+
+// func dots3F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots3F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14870,92 +20516,91 @@ TEXT ·dots64AVX512(SB), NOSPLIT, $0-192
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   a0_len+32(FP), R9
-	ADDQ   R9, R9
-	CMPQ   R9, $0x00000010
-	JL     done2
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000010
+	JL     done4
 
-loop1:
-	VMOVUPS     (AX), Z12
-	VMOVUPS     (CX), Z13
-	VMOVUPS     (DX), Z14
-	VMOVUPS     (BX), Z15
-	VFMADD231PD Z15, Z12, Z0
-	VFMADD231PD Z15, Z13, Z1
-	VFMADD231PD Z15, Z14, Z2
-	VMOVUPS     (SI), Z15
-	VFMADD231PD Z15, Z12, Z3
-	VFMADD231PD Z15, Z13, Z4
-	VFMADD231PD Z15, Z14, Z5
+loop3:
+	VMOVUPS     (SI), Z12
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS     (SI)(DX*1), Z13
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (SI)(DX*2), Z14
+	PREFETCHT0  (R8)
 	VMOVUPS     (DI), Z15
-	VFMADD231PD Z15, Z12, Z6
-	VFMADD231PD Z15, Z13, Z7
-	VFMADD231PD Z15, Z14, Z8
-	VMOVUPS     (R8), Z15
-	VFMADD231PD Z15, Z12, Z9
-	VFMADD231PD Z15, Z13, Z10
-	VFMADD231PD Z15, Z14, Z11
-	ADDQ        $0x00000040, AX
-	ADDQ        $0x00000040, CX
-	ADDQ        $0x00000040, DX
-	ADDQ        $0x00000040, BX
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z16
+	VFMADD231PD Z12, Z16, Z0
+	VFMADD231PD Z13, Z16, Z1
+	VFMADD231PD Z14, Z16, Z2
+	VFMADD231PD Z15, Z16, Z3
+	VMOVUPS     (R9)(R10*1), Z16
+	VFMADD231PD Z12, Z16, Z4
+	VFMADD231PD Z13, Z16, Z5
+	VFMADD231PD Z14, Z16, Z6
+	VFMADD231PD Z15, Z16, Z7
+	VMOVUPS     (R9)(R10*2), Z16
+	VFMADD231PD Z12, Z16, Z8
+	VFMADD231PD Z13, Z16, Z9
+	VFMADD231PD Z14, Z16, Z10
+	VFMADD231PD Z15, Z16, Z11
+	ADDQ        $0x00000040, R9
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
 	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
-	JGE         loop1
-
-done2:
-	CMPQ R9, $0x00000001
-	JL   done4
-
-loop3:
-	MOVQ        $-1, R10
-	BZHIQ       R9, R10, R10
-	KMOVW       R10, K1
-	VMOVUPS.Z   (AX), K1, Z12
-	VMOVUPS.Z   (BX), K1, Z13
-	VFMADD231PD Z13, Z12, Z0
-	VMOVUPS.Z   (CX), K1, Z12
-	VMOVUPS.Z   (BX), K1, Z13
-	VFMADD231PD Z13, Z12, Z1
-	VMOVUPS.Z   (DX), K1, Z12
-	VMOVUPS.Z   (BX), K1, Z13
-	VFMADD231PD Z13, Z12, Z2
-	VMOVUPS.Z   (AX), K1, Z12
-	VMOVUPS.Z   (SI), K1, Z13
-	VFMADD231PD Z13, Z12, Z3
-	VMOVUPS.Z   (CX), K1, Z12
-	VMOVUPS.Z   (SI), K1, Z13
-	VFMADD231PD Z13, Z12, Z4
-	VMOVUPS.Z   (DX), K1, Z12
-	VMOVUPS.Z   (SI), K1, Z13
-	VFMADD231PD Z13, Z12, Z5
-	VMOVUPS.Z   (AX), K1, Z12
-	VMOVUPS.Z   (DI), K1, Z13
-	VFMADD231PD Z13, Z12, Z6
-	VMOVUPS.Z   (CX), K1, Z12
-	VMOVUPS.Z   (DI), K1, Z13
-	VFMADD231PD Z13, Z12, Z7
-	VMOVUPS.Z   (DX), K1, Z12
-	VMOVUPS.Z   (DI), K1, Z13
-	VFMADD231PD Z13, Z12, Z8
-	VMOVUPS.Z   (AX), K1, Z12
-	VMOVUPS.Z   (R8), K1, Z13
-	VFMADD231PD Z13, Z12, Z9
-	VMOVUPS.Z   (CX), K1, Z12
-	VMOVUPS.Z   (R8), K1, Z13
-	VFMADD231PD Z13, Z12, Z10
-	VMOVUPS.Z   (DX), K1, Z12
-	VMOVUPS.Z   (R8), K1, Z13
-	VFMADD231PD Z13, Z12, Z11
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000001
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop3
 
 done4:
-	MOVQ       dots_base+0(FP), AX
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R12
+	BZHIQ       R11, R12, R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (SI), K1, Z12
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS.Z   (SI)(DX*1), K1, Z13
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS.Z   (SI)(DX*2), K1, Z14
+	PREFETCHT0  (R8)
+	VMOVUPS.Z   (DI), K1, Z15
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS.Z   (R9), K1, Z16
+	VFMADD231PD Z12, Z16, Z0
+	VFMADD231PD Z13, Z16, Z1
+	VFMADD231PD Z14, Z16, Z2
+	VFMADD231PD Z15, Z16, Z3
+	VMOVUPS.Z   (R9)(R10*1), K1, Z16
+	VFMADD231PD Z12, Z16, Z4
+	VFMADD231PD Z13, Z16, Z5
+	VFMADD231PD Z14, Z16, Z6
+	VFMADD231PD Z15, Z16, Z7
+	VMOVUPS.Z   (R9)(R10*2), K1, Z16
+	VFMADD231PD Z12, Z16, Z8
+	VFMADD231PD Z13, Z16, Z9
+	VFMADD231PD Z14, Z16, Z10
+	VFMADD231PD Z15, Z16, Z11
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
 	VSHUFF32X4 $0x88, Z0, Z0, Z12
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z12, Z0
@@ -14964,7 +20609,52 @@ done4:
 	VADDPD     Z0, Z12, Z0
 	VUNPCKHPD  Z0, Z0, Z12
 	VADDPD     Z12, Z0, Z0
-	VMOVSD     X0, (AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
 	VSHUFF32X4 $0x88, Z1, Z1, Z0
 	VSHUFF32X4 $0xdd, Z1, Z1, Z1
 	VADDPD     Z1, Z0, Z0
@@ -14973,34 +20663,13 @@ done4:
 	VADDPD     Z0, Z1, Z0
 	VUNPCKHPD  Z0, Z0, Z1
 	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 8(AX)
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 16(AX)
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 24(AX)
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 32(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VSHUFF32X4 $0x88, Z5, Z5, Z0
 	VSHUFF32X4 $0xdd, Z5, Z5, Z1
 	VADDPD     Z1, Z0, Z0
@@ -15009,34 +20678,13 @@ done4:
 	VADDPD     Z0, Z1, Z0
 	VUNPCKHPD  Z0, Z0, Z1
 	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 40(AX)
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 48(AX)
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 56(AX)
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 64(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VSHUFF32X4 $0x88, Z9, Z9, Z0
 	VSHUFF32X4 $0xdd, Z9, Z9, Z1
 	VADDPD     Z1, Z0, Z0
@@ -15045,7 +20693,52 @@ done4:
 	VADDPD     Z0, Z1, Z0
 	VUNPCKHPD  Z0, Z0, Z1
 	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 72(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VSHUFF32X4 $0x88, Z10, Z10, Z0
 	VSHUFF32X4 $0xdd, Z10, Z10, Z1
 	VADDPD     Z1, Z0, Z0
@@ -15054,7 +20747,52 @@ done4:
 	VADDPD     Z0, Z1, Z0
 	VUNPCKHPD  Z0, Z0, Z1
 	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 80(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSD     (SI), X0, X0
+
+skip16:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
 	VSHUFF32X4 $0x88, Z11, Z11, Z0
 	VSHUFF32X4 $0xdd, Z11, Z11, Z1
 	VADDPD     Z1, Z0, Z0
@@ -15063,7 +20801,3544 @@ done4:
 	VADDPD     Z0, Z1, Z0
 	VUNPCKHPD  Z0, Z0, Z1
 	VADDPD     Z1, Z0, Z0
-	VMOVSD     X0, 88(AX)
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSD     (SI), X0, X0
+
+skip18:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done20
+
+loop19:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	ADDQ   R9, R9
+	CMPQ   R9, $0x00000010
+	JL     done22
+
+loop21:
+	VMOVUPS     (SI), Z3
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z4
+	VFMADD231PD Z3, Z4, Z0
+	VMOVUPS     (DI)(R8*1), Z4
+	VFMADD231PD Z3, Z4, Z1
+	VMOVUPS     (DI)(R8*2), Z4
+	VFMADD231PD Z3, Z4, Z2
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop21
+
+done22:
+	CMPQ R9, $0x00000001
+	JL   done24
+
+loop23:
+	MOVQ        $-1, R10
+	BZHIQ       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (SI), K1, Z3
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS.Z   (DI), K1, Z4
+	VFMADD231PD Z3, Z4, Z0
+	VMOVUPS.Z   (DI)(R8*1), K1, Z4
+	VFMADD231PD Z3, Z4, Z1
+	VMOVUPS.Z   (DI)(R8*2), K1, Z4
+	VFMADD231PD Z3, Z4, Z2
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop23
+
+done24:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSD     (SI), X0, X0
+
+skip25:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSD     (SI), X0, X0
+
+skip26:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSD     (SI), X0, X0
+
+skip27:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop19
+
+done20:
+	VZEROUPPER
+	RET
+
+// func dots4F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots4F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	ADDQ   R12, R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Z16
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS     (SI)(DX*1), Z17
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (SI)(DX*2), Z18
+	PREFETCHT0  (R8)
+	VMOVUPS     (DI), Z19
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z20
+	VFMADD231PD Z16, Z20, Z0
+	VFMADD231PD Z17, Z20, Z1
+	VFMADD231PD Z18, Z20, Z2
+	VFMADD231PD Z19, Z20, Z3
+	VMOVUPS     (R9)(R10*1), Z20
+	VFMADD231PD Z16, Z20, Z4
+	VFMADD231PD Z17, Z20, Z5
+	VFMADD231PD Z18, Z20, Z6
+	VFMADD231PD Z19, Z20, Z7
+	VMOVUPS     (R9)(R10*2), Z20
+	VFMADD231PD Z16, Z20, Z8
+	VFMADD231PD Z17, Z20, Z9
+	VFMADD231PD Z18, Z20, Z10
+	VFMADD231PD Z19, Z20, Z11
+	VMOVUPS     (R11), Z20
+	VFMADD231PD Z16, Z20, Z12
+	VFMADD231PD Z17, Z20, Z13
+	VFMADD231PD Z18, Z20, Z14
+	VFMADD231PD Z19, Z20, Z15
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI), K1, Z16
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS.Z   (SI)(DX*1), K1, Z17
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS.Z   (SI)(DX*2), K1, Z18
+	PREFETCHT0  (R8)
+	VMOVUPS.Z   (DI), K1, Z19
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS.Z   (R9), K1, Z20
+	VFMADD231PD Z16, Z20, Z0
+	VFMADD231PD Z17, Z20, Z1
+	VFMADD231PD Z18, Z20, Z2
+	VFMADD231PD Z19, Z20, Z3
+	VMOVUPS.Z   (R9)(R10*1), K1, Z20
+	VFMADD231PD Z16, Z20, Z4
+	VFMADD231PD Z17, Z20, Z5
+	VFMADD231PD Z18, Z20, Z6
+	VFMADD231PD Z19, Z20, Z7
+	VMOVUPS.Z   (R9)(R10*2), K1, Z20
+	VFMADD231PD Z16, Z20, Z8
+	VFMADD231PD Z17, Z20, Z9
+	VFMADD231PD Z18, Z20, Z10
+	VFMADD231PD Z19, Z20, Z11
+	VMOVUPS.Z   (R11), K1, Z20
+	VFMADD231PD Z16, Z20, Z12
+	VFMADD231PD Z17, Z20, Z13
+	VFMADD231PD Z18, Z20, Z14
+	VFMADD231PD Z19, Z20, Z15
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z16, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z16, Z0
+	VUNPCKHPD  Z0, Z0, Z16
+	VADDPD     Z16, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSD     (SI), X0, X0
+
+skip16:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSD     (SI), X0, X0
+
+skip18:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSD     (SI), X0, X0
+
+skip19:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSD     (SI), X0, X0
+
+skip20:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSD     (SI), X0, X0
+
+skip21:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSD     (SI), X0, X0
+
+skip22:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done24
+
+loop23:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000010
+	JL     done26
+
+loop25:
+	VMOVUPS     (SI), Z4
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z5
+	VFMADD231PD Z4, Z5, Z0
+	VMOVUPS     (DI)(R8*1), Z5
+	VFMADD231PD Z4, Z5, Z1
+	VMOVUPS     (DI)(R8*2), Z5
+	VFMADD231PD Z4, Z5, Z2
+	VMOVUPS     (R9), Z5
+	VFMADD231PD Z4, Z5, Z3
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop25
+
+done26:
+	CMPQ R10, $0x00000001
+	JL   done28
+
+loop27:
+	MOVQ        $-1, R11
+	BZHIQ       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS.Z   (DI), K1, Z5
+	VFMADD231PD Z4, Z5, Z0
+	VMOVUPS.Z   (DI)(R8*1), K1, Z5
+	VFMADD231PD Z4, Z5, Z1
+	VMOVUPS.Z   (DI)(R8*2), K1, Z5
+	VFMADD231PD Z4, Z5, Z2
+	VMOVUPS.Z   (R9), K1, Z5
+	VFMADD231PD Z4, Z5, Z3
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop27
+
+done28:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VADDSD     (SI), X0, X0
+
+skip29:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VADDSD     (SI), X0, X0
+
+skip30:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip31
+	VADDSD     (SI), X0, X0
+
+skip31:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip32
+	VADDSD     (SI), X0, X0
+
+skip32:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop23
+
+done24:
+	VZEROUPPER
+	RET
+
+// func dots5F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots5F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	ADDQ   R12, R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Z20
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS     (SI)(DX*1), Z21
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (SI)(DX*2), Z22
+	PREFETCHT0  (R8)
+	VMOVUPS     (DI), Z23
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z24
+	VFMADD231PD Z20, Z24, Z0
+	VFMADD231PD Z21, Z24, Z1
+	VFMADD231PD Z22, Z24, Z2
+	VFMADD231PD Z23, Z24, Z3
+	VMOVUPS     (R9)(R10*1), Z24
+	VFMADD231PD Z20, Z24, Z4
+	VFMADD231PD Z21, Z24, Z5
+	VFMADD231PD Z22, Z24, Z6
+	VFMADD231PD Z23, Z24, Z7
+	VMOVUPS     (R9)(R10*2), Z24
+	VFMADD231PD Z20, Z24, Z8
+	VFMADD231PD Z21, Z24, Z9
+	VFMADD231PD Z22, Z24, Z10
+	VFMADD231PD Z23, Z24, Z11
+	VMOVUPS     (R11), Z24
+	VFMADD231PD Z20, Z24, Z12
+	VFMADD231PD Z21, Z24, Z13
+	VFMADD231PD Z22, Z24, Z14
+	VFMADD231PD Z23, Z24, Z15
+	VMOVUPS     (R11)(R10*1), Z24
+	VFMADD231PD Z20, Z24, Z16
+	VFMADD231PD Z21, Z24, Z17
+	VFMADD231PD Z22, Z24, Z18
+	VFMADD231PD Z23, Z24, Z19
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI), K1, Z20
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS.Z   (SI)(DX*1), K1, Z21
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS.Z   (SI)(DX*2), K1, Z22
+	PREFETCHT0  (R8)
+	VMOVUPS.Z   (DI), K1, Z23
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS.Z   (R9), K1, Z24
+	VFMADD231PD Z20, Z24, Z0
+	VFMADD231PD Z21, Z24, Z1
+	VFMADD231PD Z22, Z24, Z2
+	VFMADD231PD Z23, Z24, Z3
+	VMOVUPS.Z   (R9)(R10*1), K1, Z24
+	VFMADD231PD Z20, Z24, Z4
+	VFMADD231PD Z21, Z24, Z5
+	VFMADD231PD Z22, Z24, Z6
+	VFMADD231PD Z23, Z24, Z7
+	VMOVUPS.Z   (R9)(R10*2), K1, Z24
+	VFMADD231PD Z20, Z24, Z8
+	VFMADD231PD Z21, Z24, Z9
+	VFMADD231PD Z22, Z24, Z10
+	VFMADD231PD Z23, Z24, Z11
+	VMOVUPS.Z   (R11), K1, Z24
+	VFMADD231PD Z20, Z24, Z12
+	VFMADD231PD Z21, Z24, Z13
+	VFMADD231PD Z22, Z24, Z14
+	VFMADD231PD Z23, Z24, Z15
+	VMOVUPS.Z   (R11)(R10*1), K1, Z24
+	VFMADD231PD Z20, Z24, Z16
+	VFMADD231PD Z21, Z24, Z17
+	VFMADD231PD Z22, Z24, Z18
+	VFMADD231PD Z23, Z24, Z19
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z20, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z20, Z0
+	VUNPCKHPD  Z0, Z0, Z20
+	VADDPD     Z20, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSD     (SI), X0, X0
+
+skip16:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSD     (SI), X0, X0
+
+skip18:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSD     (SI), X0, X0
+
+skip19:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSD     (SI), X0, X0
+
+skip20:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSD     (SI), X0, X0
+
+skip21:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSD     (SI), X0, X0
+
+skip22:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSD     (SI), X0, X0
+
+skip23:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSD     (SI), X0, X0
+
+skip24:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSD     (SI), X0, X0
+
+skip25:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSD     (SI), X0, X0
+
+skip26:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done28
+
+loop27:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000010
+	JL     done30
+
+loop29:
+	VMOVUPS     (SI), Z5
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z6
+	VFMADD231PD Z5, Z6, Z0
+	VMOVUPS     (DI)(R8*1), Z6
+	VFMADD231PD Z5, Z6, Z1
+	VMOVUPS     (DI)(R8*2), Z6
+	VFMADD231PD Z5, Z6, Z2
+	VMOVUPS     (R9), Z6
+	VFMADD231PD Z5, Z6, Z3
+	VMOVUPS     (R9)(R8*1), Z6
+	VFMADD231PD Z5, Z6, Z4
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop29
+
+done30:
+	CMPQ R10, $0x00000001
+	JL   done32
+
+loop31:
+	MOVQ        $-1, R11
+	BZHIQ       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (SI), K1, Z5
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS.Z   (DI), K1, Z6
+	VFMADD231PD Z5, Z6, Z0
+	VMOVUPS.Z   (DI)(R8*1), K1, Z6
+	VFMADD231PD Z5, Z6, Z1
+	VMOVUPS.Z   (DI)(R8*2), K1, Z6
+	VFMADD231PD Z5, Z6, Z2
+	VMOVUPS.Z   (R9), K1, Z6
+	VFMADD231PD Z5, Z6, Z3
+	VMOVUPS.Z   (R9)(R8*1), K1, Z6
+	VFMADD231PD Z5, Z6, Z4
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop31
+
+done32:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z5, Z0
+	VUNPCKHPD  Z0, Z0, Z5
+	VADDPD     Z5, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSD     (SI), X0, X0
+
+skip33:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VADDSD     (SI), X0, X0
+
+skip34:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip35
+	VADDSD     (SI), X0, X0
+
+skip35:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip36
+	VADDSD     (SI), X0, X0
+
+skip36:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VADDSD     (SI), X0, X0
+
+skip37:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop27
+
+done28:
+	VZEROUPPER
+	RET
+
+// func dots6F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots6F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	ADDQ   R12, R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Z24
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS     (SI)(DX*1), Z25
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (SI)(DX*2), Z26
+	PREFETCHT0  (R8)
+	VMOVUPS     (DI), Z27
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z28
+	VFMADD231PD Z24, Z28, Z0
+	VFMADD231PD Z25, Z28, Z1
+	VFMADD231PD Z26, Z28, Z2
+	VFMADD231PD Z27, Z28, Z3
+	VMOVUPS     (R9)(R10*1), Z28
+	VFMADD231PD Z24, Z28, Z4
+	VFMADD231PD Z25, Z28, Z5
+	VFMADD231PD Z26, Z28, Z6
+	VFMADD231PD Z27, Z28, Z7
+	VMOVUPS     (R9)(R10*2), Z28
+	VFMADD231PD Z24, Z28, Z8
+	VFMADD231PD Z25, Z28, Z9
+	VFMADD231PD Z26, Z28, Z10
+	VFMADD231PD Z27, Z28, Z11
+	VMOVUPS     (R11), Z28
+	VFMADD231PD Z24, Z28, Z12
+	VFMADD231PD Z25, Z28, Z13
+	VFMADD231PD Z26, Z28, Z14
+	VFMADD231PD Z27, Z28, Z15
+	VMOVUPS     (R11)(R10*1), Z28
+	VFMADD231PD Z24, Z28, Z16
+	VFMADD231PD Z25, Z28, Z17
+	VFMADD231PD Z26, Z28, Z18
+	VFMADD231PD Z27, Z28, Z19
+	VMOVUPS     (R11)(R10*2), Z28
+	VFMADD231PD Z24, Z28, Z20
+	VFMADD231PD Z25, Z28, Z21
+	VFMADD231PD Z26, Z28, Z22
+	VFMADD231PD Z27, Z28, Z23
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI), K1, Z24
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS.Z   (SI)(DX*1), K1, Z25
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS.Z   (SI)(DX*2), K1, Z26
+	PREFETCHT0  (R8)
+	VMOVUPS.Z   (DI), K1, Z27
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS.Z   (R9), K1, Z28
+	VFMADD231PD Z24, Z28, Z0
+	VFMADD231PD Z25, Z28, Z1
+	VFMADD231PD Z26, Z28, Z2
+	VFMADD231PD Z27, Z28, Z3
+	VMOVUPS.Z   (R9)(R10*1), K1, Z28
+	VFMADD231PD Z24, Z28, Z4
+	VFMADD231PD Z25, Z28, Z5
+	VFMADD231PD Z26, Z28, Z6
+	VFMADD231PD Z27, Z28, Z7
+	VMOVUPS.Z   (R9)(R10*2), K1, Z28
+	VFMADD231PD Z24, Z28, Z8
+	VFMADD231PD Z25, Z28, Z9
+	VFMADD231PD Z26, Z28, Z10
+	VFMADD231PD Z27, Z28, Z11
+	VMOVUPS.Z   (R11), K1, Z28
+	VFMADD231PD Z24, Z28, Z12
+	VFMADD231PD Z25, Z28, Z13
+	VFMADD231PD Z26, Z28, Z14
+	VFMADD231PD Z27, Z28, Z15
+	VMOVUPS.Z   (R11)(R10*1), K1, Z28
+	VFMADD231PD Z24, Z28, Z16
+	VFMADD231PD Z25, Z28, Z17
+	VFMADD231PD Z26, Z28, Z18
+	VFMADD231PD Z27, Z28, Z19
+	VMOVUPS.Z   (R11)(R10*2), K1, Z28
+	VFMADD231PD Z24, Z28, Z20
+	VFMADD231PD Z25, Z28, Z21
+	VFMADD231PD Z26, Z28, Z22
+	VFMADD231PD Z27, Z28, Z23
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z24, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z24, Z0
+	VUNPCKHPD  Z0, Z0, Z24
+	VADDPD     Z24, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z4
+	VADDPD     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VUNPCKHPD  Z0, Z0, Z4
+	VADDPD     Z4, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSD     (SI), X0, X0
+
+skip16:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z21, Z21, Z0
+	VSHUFF32X4 $0xdd, Z21, Z21, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSD     (SI), X0, X0
+
+skip18:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSD     (SI), X0, X0
+
+skip19:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSD     (SI), X0, X0
+
+skip20:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSD     (SI), X0, X0
+
+skip21:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSD     (SI), X0, X0
+
+skip22:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSD     (SI), X0, X0
+
+skip23:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z22, Z22, Z0
+	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSD     (SI), X0, X0
+
+skip24:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSD     (SI), X0, X0
+
+skip25:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSD     (SI), X0, X0
+
+skip26:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSD     (SI), X0, X0
+
+skip27:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSD     (SI), X0, X0
+
+skip28:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VADDSD     (SI), X0, X0
+
+skip29:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z23, Z23, Z0
+	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VADDSD     (SI), X0, X0
+
+skip30:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done32
+
+loop31:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000010
+	JL     done34
+
+loop33:
+	VMOVUPS     (SI), Z6
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z7
+	VFMADD231PD Z6, Z7, Z0
+	VMOVUPS     (DI)(R8*1), Z7
+	VFMADD231PD Z6, Z7, Z1
+	VMOVUPS     (DI)(R8*2), Z7
+	VFMADD231PD Z6, Z7, Z2
+	VMOVUPS     (R9), Z7
+	VFMADD231PD Z6, Z7, Z3
+	VMOVUPS     (R9)(R8*1), Z7
+	VFMADD231PD Z6, Z7, Z4
+	VMOVUPS     (R9)(R8*2), Z7
+	VFMADD231PD Z6, Z7, Z5
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop33
+
+done34:
+	CMPQ R10, $0x00000001
+	JL   done36
+
+loop35:
+	MOVQ        $-1, R11
+	BZHIQ       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (SI), K1, Z6
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS.Z   (DI), K1, Z7
+	VFMADD231PD Z6, Z7, Z0
+	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VFMADD231PD Z6, Z7, Z1
+	VMOVUPS.Z   (DI)(R8*2), K1, Z7
+	VFMADD231PD Z6, Z7, Z2
+	VMOVUPS.Z   (R9), K1, Z7
+	VFMADD231PD Z6, Z7, Z3
+	VMOVUPS.Z   (R9)(R8*1), K1, Z7
+	VFMADD231PD Z6, Z7, Z4
+	VMOVUPS.Z   (R9)(R8*2), K1, Z7
+	VFMADD231PD Z6, Z7, Z5
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop35
+
+done36:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z6, Z0
+	VUNPCKHPD  Z0, Z0, Z6
+	VADDPD     Z6, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VADDSD     (SI), X0, X0
+
+skip37:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VADDSD     (SI), X0, X0
+
+skip38:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VADDSD     (SI), X0, X0
+
+skip39:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip40
+	VADDSD     (SI), X0, X0
+
+skip40:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip41
+	VADDSD     (SI), X0, X0
+
+skip41:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip42
+	VADDSD     (SI), X0, X0
+
+skip42:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop31
+
+done32:
+	VZEROUPPER
+	RET
+
+// func dots7F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots7F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000003
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	ADDQ   R9, R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*2), R11
+	ADDQ   R9, R11
+	MOVQ   k+104(FP), R12
+	ADDQ   R12, R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Z21
+	PREFETCHT0  (DI)
+	VMOVUPS     (SI)(DX*1), Z22
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS     (SI)(DX*2), Z23
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (R8), Z24
+	VFMADD231PD Z21, Z24, Z0
+	VFMADD231PD Z22, Z24, Z1
+	VFMADD231PD Z23, Z24, Z2
+	VMOVUPS     (R8)(R9*1), Z24
+	VFMADD231PD Z21, Z24, Z3
+	VFMADD231PD Z22, Z24, Z4
+	VFMADD231PD Z23, Z24, Z5
+	VMOVUPS     (R8)(R9*2), Z24
+	VFMADD231PD Z21, Z24, Z6
+	VFMADD231PD Z22, Z24, Z7
+	VFMADD231PD Z23, Z24, Z8
+	VMOVUPS     (R10), Z24
+	VFMADD231PD Z21, Z24, Z9
+	VFMADD231PD Z22, Z24, Z10
+	VFMADD231PD Z23, Z24, Z11
+	VMOVUPS     (R10)(R9*1), Z24
+	VFMADD231PD Z21, Z24, Z12
+	VFMADD231PD Z22, Z24, Z13
+	VFMADD231PD Z23, Z24, Z14
+	VMOVUPS     (R10)(R9*2), Z24
+	VFMADD231PD Z21, Z24, Z15
+	VFMADD231PD Z22, Z24, Z16
+	VFMADD231PD Z23, Z24, Z17
+	VMOVUPS     (R11), Z24
+	VFMADD231PD Z21, Z24, Z18
+	VFMADD231PD Z22, Z24, Z19
+	VFMADD231PD Z23, Z24, Z20
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI), K1, Z21
+	PREFETCHT0  (DI)
+	VMOVUPS.Z   (SI)(DX*1), K1, Z22
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS.Z   (SI)(DX*2), K1, Z23
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS.Z   (R8), K1, Z24
+	VFMADD231PD Z21, Z24, Z0
+	VFMADD231PD Z22, Z24, Z1
+	VFMADD231PD Z23, Z24, Z2
+	VMOVUPS.Z   (R8)(R9*1), K1, Z24
+	VFMADD231PD Z21, Z24, Z3
+	VFMADD231PD Z22, Z24, Z4
+	VFMADD231PD Z23, Z24, Z5
+	VMOVUPS.Z   (R8)(R9*2), K1, Z24
+	VFMADD231PD Z21, Z24, Z6
+	VFMADD231PD Z22, Z24, Z7
+	VFMADD231PD Z23, Z24, Z8
+	VMOVUPS.Z   (R10), K1, Z24
+	VFMADD231PD Z21, Z24, Z9
+	VFMADD231PD Z22, Z24, Z10
+	VFMADD231PD Z23, Z24, Z11
+	VMOVUPS.Z   (R10)(R9*1), K1, Z24
+	VFMADD231PD Z21, Z24, Z12
+	VFMADD231PD Z22, Z24, Z13
+	VFMADD231PD Z23, Z24, Z14
+	VMOVUPS.Z   (R10)(R9*2), K1, Z24
+	VFMADD231PD Z21, Z24, Z15
+	VFMADD231PD Z22, Z24, Z16
+	VFMADD231PD Z23, Z24, Z17
+	VMOVUPS.Z   (R11), K1, Z24
+	VFMADD231PD Z21, Z24, Z18
+	VFMADD231PD Z22, Z24, Z19
+	VFMADD231PD Z23, Z24, Z20
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z21, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z21, Z0
+	VUNPCKHPD  Z0, Z0, Z21
+	VADDPD     Z21, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSD     (SI), X0, X0
+
+skip16:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSD     (SI), X0, X0
+
+skip18:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSD     (SI), X0, X0
+
+skip19:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSD     (SI), X0, X0
+
+skip20:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSD     (SI), X0, X0
+
+skip21:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSD     (SI), X0, X0
+
+skip22:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSD     (SI), X0, X0
+
+skip23:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSD     (SI), X0, X0
+
+skip24:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSD     (SI), X0, X0
+
+skip25:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSD     (SI), X0, X0
+
+skip26:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSD     (SI), X0, X0
+
+skip27:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000003, BX
+	CMPQ   BX, $0x00000003
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done29
+
+loop28:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000010
+	JL     done31
+
+loop30:
+	VMOVUPS     (SI), Z7
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z8
+	VFMADD231PD Z7, Z8, Z0
+	VMOVUPS     (DI)(R8*1), Z8
+	VFMADD231PD Z7, Z8, Z1
+	VMOVUPS     (DI)(R8*2), Z8
+	VFMADD231PD Z7, Z8, Z2
+	VMOVUPS     (R9), Z8
+	VFMADD231PD Z7, Z8, Z3
+	VMOVUPS     (R9)(R8*1), Z8
+	VFMADD231PD Z7, Z8, Z4
+	VMOVUPS     (R9)(R8*2), Z8
+	VFMADD231PD Z7, Z8, Z5
+	VMOVUPS     (R10), Z8
+	VFMADD231PD Z7, Z8, Z6
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop30
+
+done31:
+	CMPQ R11, $0x00000001
+	JL   done33
+
+loop32:
+	MOVQ        $-1, R12
+	BZHIQ       R11, R12, R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (SI), K1, Z7
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS.Z   (DI), K1, Z8
+	VFMADD231PD Z7, Z8, Z0
+	VMOVUPS.Z   (DI)(R8*1), K1, Z8
+	VFMADD231PD Z7, Z8, Z1
+	VMOVUPS.Z   (DI)(R8*2), K1, Z8
+	VFMADD231PD Z7, Z8, Z2
+	VMOVUPS.Z   (R9), K1, Z8
+	VFMADD231PD Z7, Z8, Z3
+	VMOVUPS.Z   (R9)(R8*1), K1, Z8
+	VFMADD231PD Z7, Z8, Z4
+	VMOVUPS.Z   (R9)(R8*2), K1, Z8
+	VFMADD231PD Z7, Z8, Z5
+	VMOVUPS.Z   (R10), K1, Z8
+	VFMADD231PD Z7, Z8, Z6
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop32
+
+done33:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z7, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z7, Z0
+	VUNPCKHPD  Z0, Z0, Z7
+	VADDPD     Z7, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VADDSD     (SI), X0, X0
+
+skip34:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip35
+	VADDSD     (SI), X0, X0
+
+skip35:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip36
+	VADDSD     (SI), X0, X0
+
+skip36:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VADDSD     (SI), X0, X0
+
+skip37:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VADDSD     (SI), X0, X0
+
+skip38:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VADDSD     (SI), X0, X0
+
+skip39:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip40
+	VADDSD     (SI), X0, X0
+
+skip40:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop28
+
+done29:
+	VZEROUPPER
+	RET
+
+// func dots8F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots8F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000003
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	ADDQ   R9, R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*2), R11
+	ADDQ   R9, R11
+	MOVQ   k+104(FP), R12
+	ADDQ   R12, R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (SI), Z24
+	PREFETCHT0  (DI)
+	VMOVUPS     (SI)(DX*1), Z25
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS     (SI)(DX*2), Z26
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (R8), Z27
+	VFMADD231PD Z24, Z27, Z0
+	VFMADD231PD Z25, Z27, Z1
+	VFMADD231PD Z26, Z27, Z2
+	VMOVUPS     (R8)(R9*1), Z27
+	VFMADD231PD Z24, Z27, Z3
+	VFMADD231PD Z25, Z27, Z4
+	VFMADD231PD Z26, Z27, Z5
+	VMOVUPS     (R8)(R9*2), Z27
+	VFMADD231PD Z24, Z27, Z6
+	VFMADD231PD Z25, Z27, Z7
+	VFMADD231PD Z26, Z27, Z8
+	VMOVUPS     (R10), Z27
+	VFMADD231PD Z24, Z27, Z9
+	VFMADD231PD Z25, Z27, Z10
+	VFMADD231PD Z26, Z27, Z11
+	VMOVUPS     (R10)(R9*1), Z27
+	VFMADD231PD Z24, Z27, Z12
+	VFMADD231PD Z25, Z27, Z13
+	VFMADD231PD Z26, Z27, Z14
+	VMOVUPS     (R10)(R9*2), Z27
+	VFMADD231PD Z24, Z27, Z15
+	VFMADD231PD Z25, Z27, Z16
+	VFMADD231PD Z26, Z27, Z17
+	VMOVUPS     (R11), Z27
+	VFMADD231PD Z24, Z27, Z18
+	VFMADD231PD Z25, Z27, Z19
+	VFMADD231PD Z26, Z27, Z20
+	VMOVUPS     (R11)(R9*1), Z27
+	VFMADD231PD Z24, Z27, Z21
+	VFMADD231PD Z25, Z27, Z22
+	VFMADD231PD Z26, Z27, Z23
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R12, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI), K1, Z24
+	PREFETCHT0  (DI)
+	VMOVUPS.Z   (SI)(DX*1), K1, Z25
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPS.Z   (SI)(DX*2), K1, Z26
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS.Z   (R8), K1, Z27
+	VFMADD231PD Z24, Z27, Z0
+	VFMADD231PD Z25, Z27, Z1
+	VFMADD231PD Z26, Z27, Z2
+	VMOVUPS.Z   (R8)(R9*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z3
+	VFMADD231PD Z25, Z27, Z4
+	VFMADD231PD Z26, Z27, Z5
+	VMOVUPS.Z   (R8)(R9*2), K1, Z27
+	VFMADD231PD Z24, Z27, Z6
+	VFMADD231PD Z25, Z27, Z7
+	VFMADD231PD Z26, Z27, Z8
+	VMOVUPS.Z   (R10), K1, Z27
+	VFMADD231PD Z24, Z27, Z9
+	VFMADD231PD Z25, Z27, Z10
+	VFMADD231PD Z26, Z27, Z11
+	VMOVUPS.Z   (R10)(R9*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z12
+	VFMADD231PD Z25, Z27, Z13
+	VFMADD231PD Z26, Z27, Z14
+	VMOVUPS.Z   (R10)(R9*2), K1, Z27
+	VFMADD231PD Z24, Z27, Z15
+	VFMADD231PD Z25, Z27, Z16
+	VFMADD231PD Z26, Z27, Z17
+	VMOVUPS.Z   (R11), K1, Z27
+	VFMADD231PD Z24, Z27, Z18
+	VFMADD231PD Z25, Z27, Z19
+	VFMADD231PD Z26, Z27, Z20
+	VMOVUPS.Z   (R11)(R9*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z21
+	VFMADD231PD Z25, Z27, Z22
+	VFMADD231PD Z26, Z27, Z23
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z24, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z24, Z0
+	VUNPCKHPD  Z0, Z0, Z24
+	VADDPD     Z24, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSD     (SI), X0, X0
+
+skip7:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSD     (SI), X0, X0
+
+skip8:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSD     (SI), X0, X0
+
+skip9:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSD     (SI), X0, X0
+
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSD     (SI), X0, X0
+
+skip13:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z21, Z21, Z0
+	VSHUFF32X4 $0xdd, Z21, Z21, Z3
+	VADDPD     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VUNPCKHPD  Z0, Z0, Z3
+	VADDPD     Z3, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSD     (SI), X0, X0
+
+skip14:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSD     (SI), X0, X0
+
+skip15:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSD     (SI), X0, X0
+
+skip16:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSD     (SI), X0, X0
+
+skip17:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSD     (SI), X0, X0
+
+skip18:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSD     (SI), X0, X0
+
+skip19:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSD     (SI), X0, X0
+
+skip20:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSD     (SI), X0, X0
+
+skip21:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z22, Z22, Z0
+	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSD     (SI), X0, X0
+
+skip22:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSD     (SI), X0, X0
+
+skip23:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSD     (SI), X0, X0
+
+skip24:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSD     (SI), X0, X0
+
+skip25:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSD     (SI), X0, X0
+
+skip26:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSD     (SI), X0, X0
+
+skip27:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSD     (SI), X0, X0
+
+skip28:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VADDSD     (SI), X0, X0
+
+skip29:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z23, Z23, Z0
+	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VADDSD     (SI), X0, X0
+
+skip30:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000003, BX
+	CMPQ   BX, $0x00000003
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done32
+
+loop31:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	ADDQ   R8, R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	ADDQ   R11, R11
+	CMPQ   R11, $0x00000010
+	JL     done34
+
+loop33:
+	VMOVUPS     (SI), Z8
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z9
+	VFMADD231PD Z8, Z9, Z0
+	VMOVUPS     (DI)(R8*1), Z9
+	VFMADD231PD Z8, Z9, Z1
+	VMOVUPS     (DI)(R8*2), Z9
+	VFMADD231PD Z8, Z9, Z2
+	VMOVUPS     (R9), Z9
+	VFMADD231PD Z8, Z9, Z3
+	VMOVUPS     (R9)(R8*1), Z9
+	VFMADD231PD Z8, Z9, Z4
+	VMOVUPS     (R9)(R8*2), Z9
+	VFMADD231PD Z8, Z9, Z5
+	VMOVUPS     (R10), Z9
+	VFMADD231PD Z8, Z9, Z6
+	VMOVUPS     (R10)(R8*1), Z9
+	VFMADD231PD Z8, Z9, Z7
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop33
+
+done34:
+	CMPQ R11, $0x00000001
+	JL   done36
+
+loop35:
+	MOVQ        $-1, R12
+	BZHIQ       R11, R12, R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (SI), K1, Z8
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PD Z8, Z9, Z0
+	VMOVUPS.Z   (DI)(R8*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z1
+	VMOVUPS.Z   (DI)(R8*2), K1, Z9
+	VFMADD231PD Z8, Z9, Z2
+	VMOVUPS.Z   (R9), K1, Z9
+	VFMADD231PD Z8, Z9, Z3
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z4
+	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VFMADD231PD Z8, Z9, Z5
+	VMOVUPS.Z   (R10), K1, Z9
+	VFMADD231PD Z8, Z9, Z6
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z7
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop35
+
+done36:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z8, Z0
+	VUNPCKHPD  Z0, Z0, Z8
+	VADDPD     Z8, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VADDSD     (SI), X0, X0
+
+skip37:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VADDSD     (SI), X0, X0
+
+skip38:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VADDSD     (SI), X0, X0
+
+skip39:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip40
+	VADDSD     (SI), X0, X0
+
+skip40:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip41
+	VADDSD     (SI), X0, X0
+
+skip41:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip42
+	VADDSD     (SI), X0, X0
+
+skip42:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip43
+	VADDSD     (SI), X0, X0
+
+skip43:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VUNPCKHPD  Z0, Z0, Z1
+	VADDPD     Z1, Z0, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip44
+	VADDSD     (SI), X0, X0
+
+skip44:
+	VMOVSD X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop31
+
+done32:
 	VZEROUPPER
 	RET
 

@@ -44,7 +44,7 @@ func TestProducts(t *testing.T) {
 			case "dots":
 				p.ByDots()
 			case "panels":
-				width := kernel.PanelWidth()
+				width := kernel.PanelWidth[float32]()
 				panels := c.Poisoned((n + width - 1) / width * width * k)
 				for j := 0; j < n; j += width {
 					kernel.Copy(panels[j*k:], width, p.B.Data[j:], p.B.RowStride, k, min(width, n-j))

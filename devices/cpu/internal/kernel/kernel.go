@@ -1,9 +1,10 @@
 // Package kernel holds the single-threaded loops of the CPU device.
 //
 // Each kernel exists at several levels: in AVX-512 and AVX2 assembly, both
-// generated from one description in _asm, and in portable Go. The best level
-// that the processor has is used, unless the environment variable TLUA_SIMD
-// caps it at avx512, avx2 or portable. Levels may round differently.
+// generated from one description in _asm, and in portable Go. The NEON level is
+// the portable one with a float32 product in assembly. The best level that the
+// processor has is used, unless the environment variable TLUA_SIMD caps it.
+// Levels may round differently.
 //
 // An elementwise kernel writes len(dst) elements and panics if an input has
 // fewer. Its dst may be one of its inputs, but must not overlap them otherwise.
@@ -26,16 +27,13 @@ type (
 	widenFunc   = func(dst []float32, x []uint16)
 	narrowFunc  = func(dst []uint16, x []float32)
 	moveFunc    = func(dst []float32, dstStride int, src []float32, srcStride, rows, cols int)
-	stripFunc   = func(c, a, b []float32, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, accumulate bool)
-	dotsFunc    = func(c, a, b []float32, cRow, cCol, aStride, bStride, k, n int, accumulate bool)
 )
 
 // A level implements every kernel for one instruction set. Its functions trust
 // their arguments; the exported wrappers check them.
 type level struct {
-	name       string
-	lanes      int // float32s in a vector
-	panelWidth int
+	name  string
+	lanes int // float32s in a vector
 
 	add, sub, mul, div, max, min, eq, ne, lt, le binaryFunc
 	neg, abs, sqrt, rsqrt, floor, ceil, round    unaryFunc
@@ -67,11 +65,9 @@ type level struct {
 
 	copyRows moveFunc
 	prefetch func(x []byte)
-	dots64   func(dots, a0, a1, a2, b0, b1, b2, b3 []float64)
 
-	// Element i of these computes i+1 rows of a product.
-	strips [MaxStripRows]stripFunc
-	dots   [MaxStripRows]dotsFunc
+	f32 products[float32]
+	f64 products[float64]
 }
 
 var (
@@ -82,11 +78,12 @@ var (
 
 // capped returns the best supported level that is no better than the named one.
 func capped(name string) (*level, error) {
-	if name != "" && !slices.Contains([]string{"avx512", "avx2", "portable"}, name) {
-		return supported[0], fmt.Errorf("TLUA_SIMD is %q, want avx512, avx2 or portable", name)
+	ranking := []string{"", "avx512", "avx2", "neon", "portable"}
+	rank := slices.Index(ranking, name)
+	if rank < 0 {
+		return supported[0], fmt.Errorf("TLUA_SIMD is %q, want avx512, avx2, neon or portable", name)
 	}
-	// A processor that lacks the named level has only lesser ones.
-	return supported[max(0, slices.Index(Levels(), name))], nil
+	return supported[slices.IndexFunc(supported, func(l *level) bool { return slices.Contains(ranking[rank:], l.name) })], nil
 }
 
 // Level names the level in use. If TLUA_SIMD names no level, that is the best
@@ -114,7 +111,7 @@ func Use(name string) (restore func()) {
 func like[D, X any](dst []D, x []X) []X { return x[:len(dst):len(x)] }
 
 // checkBlock panics unless data holds a strided block that is not empty.
-func checkBlock(data []float32, rows, rowStride, cols, colStride int) {
+func checkBlock[T any](data []T, rows, rowStride, cols, colStride int) {
 	_ = data[0]
 	_ = data[(rows-1)*rowStride]
 	_ = data[(cols-1)*colStride]

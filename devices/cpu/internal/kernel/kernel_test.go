@@ -8,9 +8,10 @@ import (
 
 func TestCapChoosesLevel(t *testing.T) {
 	for name, allowed := range map[string][]string{
-		"":         {"avx512", "avx2", "portable"},
-		"avx512":   {"avx512", "avx2", "portable"},
-		"avx2":     {"avx2", "portable"},
+		"":         {"avx512", "avx2", "neon", "portable"},
+		"avx512":   {"avx512", "avx2", "neon", "portable"},
+		"avx2":     {"avx2", "neon", "portable"},
+		"neon":     {"neon", "portable"},
 		"portable": {"portable"},
 	} {
 		want := allowed[slices.IndexFunc(allowed, func(l string) bool { return slices.Contains(Levels(), l) })]

@@ -1,27 +1,37 @@
 package kernel
 
+import "unsafe"
+
 // Copy sets dst[i*dstStride+j] to src[i*srcStride+j] for i < rows and
 // j < cols. It only moves bits. The two blocks must not overlap.
-func Copy(dst []float32, dstStride int, src []float32, srcStride, rows, cols int) {
+func Copy[T Element](dst []T, dstStride int, src []T, srcStride, rows, cols int) {
 	if rows <= 0 || cols <= 0 {
 		return
 	}
 	checkBlock(src, rows, srcStride, cols, 1)
 	checkBlock(dst, rows, dstStride, cols, 1)
-	active.copyRows(dst, dstStride, src, srcStride, rows, cols)
+	n := lanesOf[T]()
+	active.copyRows(asLanes(dst), n*dstStride, asLanes(src), n*srcStride, rows, n*cols)
+}
+
+// lanesOf is the number of float32s that a T takes.
+func lanesOf[T Element]() int { return int(unsafe.Sizeof(T(0)) / 4) }
+
+func asLanes[T Element](x []T) []float32 {
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x)*lanesOf[T]())
 }
 
 // Transpose sets dst[j*dstStride+i] to src[i*srcStride+j] for i < rows and
 // j < cols. It only moves bits. The two blocks must not overlap.
-func Transpose(dst []float32, dstStride int, src []float32, srcStride, rows, cols int) {
+func Transpose[T Element](dst []T, dstStride int, src []T, srcStride, rows, cols int) {
 	if rows <= 0 || cols <= 0 {
 		return
 	}
 	checkBlock(src, rows, srcStride, cols, 1)
 	checkBlock(dst, cols, dstStride, rows, 1)
 	lanes := active.lanes
-	if rows < lanes || cols < lanes {
-		portable.transpose(dst, dstStride, src, srcStride, rows, cols)
+	if rows < lanes || cols < lanes || lanesOf[T]() > 1 {
+		transposePortable(dst, dstStride, src, srcStride, rows, cols)
 		return
 	}
 	const tile = 64 // The source and destination of a tile fit in the L1 cache.
@@ -29,7 +39,7 @@ func Transpose(dst []float32, dstStride int, src []float32, srcStride, rows, col
 		i0, height := wholeVectors(i, rows, tile, lanes)
 		for j := 0; j < cols; {
 			j0, width := wholeVectors(j, cols, tile, lanes)
-			active.transpose(dst[j0*dstStride+i0:], dstStride, src[i0*srcStride+j0:], srcStride, height, width)
+			active.transpose(asLanes(dst[j0*dstStride+i0:]), dstStride, asLanes(src[i0*srcStride+j0:]), srcStride, height, width)
 			j = j0 + width
 		}
 		i = i0 + height

@@ -6,15 +6,12 @@ import (
 	"github.com/x448/float16"
 )
 
-const portablePanelWidth = 64
-
 var negativeInfinity = float32(math.Inf(-1))
 
 // portable is the plain Go twin of every assembly kernel.
 var portable = level{
-	name:       "portable",
-	lanes:      1,
-	panelWidth: portablePanelWidth,
+	name:  "portable",
+	lanes: 1,
 
 	add: func(dst, x, y []float32) { fillWith(dst, func(i int) float32 { return x[i] + y[i] }) },
 	sub: func(dst, x, y []float32) { fillWith(dst, func(i int) float32 { return x[i] - y[i] }) },
@@ -103,12 +100,12 @@ var portable = level{
 	softmaxStep:  softmaxStepPortable,
 	softmaxGrad:  softmaxGradPortable,
 	scaleColumns: scaleColumnsPortable,
-	transpose:    transposePortable,
+	transpose:    transposePortable[float32],
 	prefetch:     func([]byte) {},
-	dots64:       dots64Portable[float64],
 	copyRows:     copyRowsPortable,
-	strips:       byRowCount(stripPortable),
-	dots:         byRowCount(dotsPortable),
+
+	f32: portableProducts[float32, float64](),
+	f64: portableProducts[float64, float64](),
 }
 
 // fillWith and sumOf are inlined together with the function they are given.

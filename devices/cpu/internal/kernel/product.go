@@ -9,57 +9,88 @@ const (
 	streamAhead = 192
 )
 
-// A Matrix has its element (i, j) at Data[i*RowStride + j*ColStride].
-type Matrix struct {
-	Data                 []float32
+// An Element is a type whose matrices can be multiplied.
+type Element interface{ float32 | float64 | int64 }
+
+type (
+	stripFunc[T any] = func(c, a, b []T, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, accumulate bool)
+	dotsFunc[T any]  = func(c, a, b []T, cRow, cCol, aStride, bStride, k, n int, accumulate bool)
+)
+
+// products holds a level's kernels for one type. Element i of an array computes i+1 rows.
+type products[T any] struct {
+	panelWidth int
+	strips     [MaxStripRows]stripFunc[T]
+	dots       [MaxStripRows]dotsFunc[T]
+}
+
+func productsOf[T Element]() *products[T] {
+	if p, ok := any(&active.f32).(*products[T]); ok {
+		return p
+	}
+	if p, ok := any(&active.f64).(*products[T]); ok {
+		return p
+	}
+	return any(&integerProducts).(*products[T])
+}
+
+// Matrix and Product are of float32s, like all other kernels.
+type (
+	Matrix  = MatrixOf[float32]
+	Product = ProductOf[float32]
+)
+
+// A MatrixOf has its element (i, j) at Data[i*RowStride + j*ColStride].
+type MatrixOf[E Element] struct {
+	Data                 []E
 	RowStride, ColStride int
 }
 
 // From returns the part of m that starts at element (i, j).
-func (m Matrix) From(i, j int) Matrix {
-	return Matrix{m.Data[i*m.RowStride+j*m.ColStride:], m.RowStride, m.ColStride}
+func (m MatrixOf[E]) From(i, j int) MatrixOf[E] {
+	return MatrixOf[E]{m.Data[i*m.RowStride+j*m.ColStride:], m.RowStride, m.ColStride}
 }
 
 // T returns the transpose of m, which shares its data.
-func (m Matrix) T() Matrix { return Matrix{m.Data, m.ColStride, m.RowStride} }
+func (m MatrixOf[E]) T() MatrixOf[E] { return MatrixOf[E]{m.Data, m.ColStride, m.RowStride} }
 
 // PanelWidth is the number of columns in a panel of a packed matrix.
-func PanelWidth() int { return active.panelWidth }
+func PanelWidth[T Element]() int { return productsOf[T]().panelWidth }
 
-// A Product is C = A·B, or with Accumulate C += A·B, for an M×K A and a K×N B.
+// A ProductOf is C = A·B, or with Accumulate C += A·B, for an M×K A and a K×N B.
 // No size is zero. The value of an element depends on its row of A, its column
 // of B and the method, but not on M, N or the layout.
-type Product struct {
-	C, A, B    Matrix
+type ProductOf[T Element] struct {
+	C, A, B    MatrixOf[T]
 	M, K, N    int
 	Accumulate bool
 }
 
 // ByRows computes p by adding up multiples of the rows of B. The rows of B and
 // C must be contiguous.
-func (p *Product) ByRows() {
+func (p *ProductOf[T]) ByRows() {
 	checkBlock(p.B.Data, p.K, p.B.RowStride, p.N, 1)
 	p.byStrips(MaxStripRows, p.B.RowStride, 0, 0)
 }
 
 // ByStreaming is ByRows for a B of a few long rows that are not in the cache.
-func (p *Product) ByStreaming() {
+func (p *ProductOf[T]) ByStreaming() {
 	checkBlock(p.B.Data, p.K, p.B.RowStride, p.N, 1)
 	p.byStrips(MaxStripRows, p.B.RowStride, 0, streamAhead)
 }
 
 // ByPanels is ByRows for a packed B, whose strides it ignores: the data is a
 // series of row-major panels of K rows and PanelWidth columns, the last padded.
-func (p *Product) ByPanels() {
-	width := active.panelWidth
+func (p *ProductOf[T]) ByPanels() {
+	width := PanelWidth[T]()
 	_ = p.B.Data[(p.N+width-1)/width*width*p.K-1]
 	p.byStrips(StripRows, width, (p.K-1)*width, 8*width)
 }
 
 // byStrips runs the strip kernels, which skip panelGap elements of B after
 // each panel and prefetch the element that is ahead of the one they load.
-func (p *Product) byStrips(maxRows, bStride, panelGap, ahead int) {
-	c, a := &p.C, &p.A
+func (p *ProductOf[T]) byStrips(maxRows, bStride, panelGap, ahead int) {
+	c, a, strips := &p.C, &p.A, &productsOf[T]().strips
 	checkBlock(a.Data, p.M, a.RowStride, p.K, a.ColStride)
 	checkBlock(c.Data, p.M, c.RowStride, p.N, 1)
 	var rows int
@@ -72,17 +103,17 @@ func (p *Product) byStrips(maxRows, bStride, panelGap, ahead int) {
 		default:
 			rows = StripRows
 		}
-		active.strips[rows-1](c.Data[i*c.RowStride:], a.Data[i*a.RowStride:], p.B.Data,
+		strips[rows-1](c.Data[i*c.RowStride:], a.Data[i*a.RowStride:], p.B.Data,
 			c.RowStride, a.RowStride, a.ColStride, bStride, panelGap, ahead, p.K, p.N, p.Accumulate)
 	}
 }
 
 // ByDots computes p as dot products, in one pass over B. The rows of A and the
 // columns of B must be contiguous, and M at most MaxStripRows.
-func (p *Product) ByDots() {
+func (p *ProductOf[T]) ByDots() {
 	c, a, b := &p.C, &p.A, &p.B
 	checkBlock(a.Data, p.M, a.RowStride, p.K, 1)
 	checkBlock(b.Data, p.K, 1, p.N, b.ColStride)
 	checkBlock(c.Data, p.M, c.RowStride, p.N, c.ColStride)
-	active.dots[p.M-1](c.Data, a.Data, b.Data, c.RowStride, c.ColStride, a.RowStride, b.ColStride, p.K, p.N, p.Accumulate)
+	productsOf[T]().dots[p.M-1](c.Data, a.Data, b.Data, c.RowStride, c.ColStride, a.RowStride, b.ColStride, p.K, p.N, p.Accumulate)
 }

@@ -35,6 +35,7 @@ type machine struct {
 	target
 	constants []uint32
 	labels    int
+	double    bool            // the elements are float64s, each of which takes two lanes
 	fields    strings.Builder // the Go source of the target's table of kernels
 }
 
@@ -75,9 +76,26 @@ func (m *machine) length(slice string) reg.Register { return m.Load(m.Param(slic
 func (m *machine) integer(name string) reg.Register { return m.Load(m.Param(name), m.GP64()) }
 
 func (m *machine) stride(name string) reg.Register {
-	r := m.integer(name)
+	r := m.laneCount(name)
 	m.SHLQ(operand.U8(2), r)
 	return r
+}
+
+// laneCount loads a number of elements as a number of lanes.
+func (m *machine) laneCount(name string) reg.Register {
+	r := m.integer(name)
+	if m.double {
+		m.ADDQ(r, r)
+	}
+	return r
+}
+
+// byPrecision returns the form of an instruction that suits the elements.
+func (m *machine) byPrecision(single, double instruction) instruction {
+	if m.double {
+		return double
+	}
+	return single
 }
 
 func (m *machine) clone(r reg.Register) reg.Register {

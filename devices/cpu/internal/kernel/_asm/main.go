@@ -52,7 +52,6 @@ func generate(t target) (map[string][]byte, error) {
 	m.conversions()
 	m.moves()
 	m.products()
-	m.kernel("dots64", "(dots, a0, a1, a2, b0, b1, b2, b3 []float64)", m.dots64)
 	m.emitConstants()
 
 	file, err := m.Result()
@@ -65,8 +64,7 @@ func generate(t target) (map[string][]byte, error) {
 	config := printer.Config{Name: "the program in _asm", Pkg: "kernel"}
 	assembly, assemblyErr := printer.NewGoAsm(config).Print(file)
 	stubs, stubsErr := printer.NewStubs(config).Print(file)
-	table := fmt.Sprintf("var %s = level{\nname: %[1]q,\nlanes: %d,\npanelWidth: %d,\n%s}\n",
-		t.name, t.lanes, t.lanes*t.tileWidth(stripRows), m.fields.String())
+	table := fmt.Sprintf("var %s = level{\nname: %[1]q,\nlanes: %d,\n%s}\n", t.name, t.lanes, m.fields.String())
 	source, sourceErr := format.Source(bytes.Join([][]byte{stubs, []byte(table)}, []byte("\n")))
 	if err := errors.Join(assemblyErr, stubsErr, sourceErr); err != nil {
 		return nil, err

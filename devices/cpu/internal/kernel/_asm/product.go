@@ -15,19 +15,34 @@ const (
 )
 
 func (m *machine) products() {
-	m.byRowCount("strips", "stripFunc", m.strip,
-		"(c, a, b []float32, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, accumulate bool)")
-	m.byRowCount("dots", "dotsFunc", m.dots,
-		"(c, a, b []float32, cRow, cCol, aStride, bStride, k, n int, accumulate bool)")
+	m.productsOf(32)
+	m.double = true
+	m.productsOf(64)
+	m.double = false
+}
+
+// productsOf emits the kernels for floats of a number of bits.
+func (m *machine) productsOf(bits int) {
+	width := m.tileWidth(stripRows) * m.vectorBytes() * 8 / bits
+	fmt.Fprintf(&m.fields, "f%d: products[float%[1]d]{\npanelWidth: %d,\n", bits, width)
+	m.byRowCount("strips", "stripFunc", bits, m.strip, "cStride, aRow, aCol, bStride, panelGap, ahead")
+	m.byRowCount("dots", "dotsFunc", bits, m.dots, "cRow, cCol, aStride, bStride")
+	m.fields.WriteString("},\n")
 }
 
 // byRowCount emits a function for each number of rows, as an array in the table.
-func (m *machine) byRowCount(name, goType string, body func(rows int), signature string) {
+func (m *machine) byRowCount(name, goType string, bits int, body func(rows int), strides string) {
+	signature := fmt.Sprintf("(c, a, b []float%d, %s, k, n int, accumulate bool)", bits, strides)
 	var functions []string
 	for rows := 1; rows <= maxStripRows; rows++ {
-		functions = append(functions, m.function(fmt.Sprint(name, rows), signature, func() { body(rows) }))
+		functions = append(functions, m.function(fmt.Sprint(name, rows, "F", bits), signature, func() { body(rows) }))
 	}
-	fmt.Fprintf(&m.fields, "%s: [...]%s{%s},\n", name, goType, strings.Join(functions, ", "))
+	fmt.Fprintf(&m.fields, "%s: [...]%s[float%d]{%s},\n", name, goType, bits, strings.Join(functions, ", "))
+}
+
+// addProducts adds x·y to sums.
+func (m *machine) addProducts(sums, x, y value) {
+	m.into(sums, m.byPrecision(m.VFMADD231PS, m.VFMADD231PD), x, y)
 }
 
 // tileWidth is how many vectors of sums each row can keep in registers, beside
@@ -47,7 +62,7 @@ func (m *machine) newSums(rows, width int) []value {
 // strip computes some rows of C, one tile of registers at a time: full tiles
 // first, then a masked one of just as many vectors as are left.
 func (m *machine) strip(rows int) {
-	c, b, n := m.pointer("c"), m.pointer("b"), m.integer("n")
+	c, b, n := m.pointer("c"), m.pointer("b"), m.laneCount("n")
 	width := m.tileWidth(rows)
 	m.whileAtLeast(n, width*m.lanes, width*m.lanes, func() {
 		m.tile(c, b, rows, extent{vectors: width})
@@ -81,14 +96,15 @@ func (m *machine) tile(c, b reg.Register, rows int, columns extent) {
 		rowOfB := m.load(at(b), columns)
 		m.prefetch(at(b).Idx(ahead, 1), columns)
 		for i := range sums {
-			m.into(sums[i], m.VFMADD231PS, m.broadcast(a.row(i)), rowOfB)
+			m.addProducts(sums[i], m.broadcast(a.row(i)), rowOfB)
 		}
 		m.advance(aCol, a.pointers...)
 		m.advance(bStride, b)
 	})
 
 	m.onlyIf("accumulate", func() {
-		m.eachRowOfC(c, rows, func(i int, row operand.Mem) { m.into(sums[i], m.VADDPS, sums[i], m.load(row, columns)) })
+		add := m.byPrecision(m.VADDPS, m.VADDPD)
+		m.eachRowOfC(c, rows, func(i int, row operand.Mem) { m.into(sums[i], add, sums[i], m.load(row, columns)) })
 	})
 	m.eachRowOfC(c, rows, func(i int, row operand.Mem) { m.store(row, columns, sums[i]) })
 }
@@ -123,7 +139,7 @@ func (m *machine) dots(rows int) {
 // up to their dot product. It prefetches as many columns again.
 func (m *machine) dotSums(b rows, rows, columns int) []value {
 	sums := m.newSums(rows, columns)
-	a, k := m.rowsAt(m.pointer("a"), m.stride("aStride"), rows), m.integer("k")
+	a, k := m.rowsAt(m.pointer("a"), m.stride("aStride"), rows), m.laneCount("k")
 	turn := func(e extent) {
 		var ofB value
 		for j := range columns {
@@ -131,7 +147,7 @@ func (m *machine) dotSums(b rows, rows, columns int) []value {
 			m.prefetch(b.row(columns+j), e)
 		}
 		for i := range sums {
-			m.into(sums[i], m.VFMADD231PS, m.load(a.row(i), e), ofB)
+			m.addProducts(sums[i], m.load(a.row(i), e), ofB)
 		}
 		m.advance(operand.U32(m.vectorBytes()), append(a.pointers, b.pointers...)...)
 	}
@@ -144,9 +160,21 @@ func (m *machine) dotSums(b rows, rows, columns int) []value {
 func (m *machine) storeDots(c reg.Register, sums []value, j int) {
 	c, stride := m.clone(c), m.stride("cRow")
 	for _, row := range sums {
-		dot := m.fold(row[j:j+1], m.add)[0].AsX()
-		m.onlyIf("accumulate", func() { m.VADDSS(at(c), dot, dot) })
-		m.VMOVSS(dot, at(c))
+		dot := m.sumOfLanes(row[j : j+1])[0].AsX()
+		m.onlyIf("accumulate", func() { m.byPrecision(m.VADDSS, m.VADDSD)(at(c), dot, dot) })
+		m.byPrecision(m.VMOVSS, m.VMOVSD)(dot, at(c))
 		m.advance(stride, c)
 	}
+}
+
+// sumOfLanes leaves the sum of the elements of a vector in the first.
+func (m *machine) sumOfLanes(x value) value {
+	if !m.double {
+		return m.fold(x, m.add)
+	}
+	for lanes := m.lanes; lanes > 4; lanes /= 2 {
+		even, odd := m.unzipQuads(x, x)
+		x = m.apply(m.VADDPD, even, odd)
+	}
+	return m.apply(m.VADDPD, x, m.apply(m.VUNPCKHPD, x, x))
 }

@@ -66,7 +66,7 @@ func (m *machine) zeros(vectors int) value {
 
 func (m *machine) broadcast(from operand.Mem) value {
 	v := m.newValue(1)
-	m.VBROADCASTSS(from, v[0])
+	m.byPrecision(m.VBROADCASTSS, m.VBROADCASTSD)(from, v[0])
 	return v
 }
 

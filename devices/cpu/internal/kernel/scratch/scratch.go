@@ -4,6 +4,7 @@ package scratch
 import (
 	"math/bits"
 	"sync"
+	"unsafe"
 )
 
 // Line is the number of float32s in a cache line.
@@ -30,6 +31,13 @@ func Get(lengths ...int) *Buffer {
 		return b
 	}
 	return &Buffer{data: make([]float32, 1<<class)}
+}
+
+// Of borrows a buffer, and takes n elements of a type without pointers from it.
+func Of[T any](n int) (*Buffer, []T) {
+	floats := (n*int(unsafe.Sizeof(*new(T))) + 3) / 4
+	b := Get(floats)
+	return b, unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b.Take(floats)))), n)
 }
 
 // Take returns the next n elements. They start on a cache line.

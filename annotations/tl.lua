@@ -1804,7 +1804,7 @@ function tl.allclose(a, b, options) end
 ---`--help` prints them and exits. Wrong usage exits with status 2.
 ---@param flags Flag[]|{ about: string? }
 ---@param words? string[] `arg` by default
----@return table<string, string|number|boolean>
+---@return table<string, any>
 function tl.flags(flags, words) end
 
 ---Every element is `value`.

@@ -28,12 +28,17 @@ local function dense(p, x)
 end
 
 local normal = tl.random.normal
-local params = { router = normal { WIDTH, EXPERTS }, up = normal { EXPERTS, WIDTH, 16 }, down = normal { EXPERTS, 16, WIDTH } }
+local params = {
+  router = normal { WIDTH, EXPERTS },
+  up = normal { EXPERTS, WIDTH, 16 },
+  down = normal { EXPERTS, 16, WIDTH },
+}
 local x = normal { TOKENS, WIDTH }
 assert(tl.allclose(mixture(params, x), dense(params, x), { atol = 1e-4 }))
 
 local function gradient(f) return tl.grad(function(p) return (f(p, x) ^ 2):mean() end)(params) end
-tl.tree.map(function(a, b) assert(tl.allclose(a, b, { rtol = 1e-4, atol = 1e-3 })) end, gradient(mixture), gradient(dense))
+local function agree(a, b) assert(tl.allclose(a, b, { rtol = 1e-4, atol = 1e-3 })) end
+tl.tree.map(agree, gradient(mixture), gradient(dense))
 
 print("The mixture and its gradients agree with a dense one.")
 print(tl.simulate(mixture, params, x))

@@ -16,7 +16,8 @@ local ring_attention = tl.shard_map(function(q, k, v)
     local scores = tl.where(columns:le(rows), tl.einsum("bhqd,bhkd->bhqk", q, k) / math.sqrt(q:size(3)), -math.huge)
     local new_peak = tl.maximum(peak, scores:max(3, { keepdims = true })):stop_gradient()
     local weights, decay = (scores - new_peak):exp(), (peak - new_peak):exp()
-    peak, total, mixed = new_peak, total * decay + weights:sum(3, { keepdims = true }), mixed * decay + weights:matmul(v)
+    total, mixed = total * decay + weights:sum(3, { keepdims = true }), mixed * decay + weights:matmul(v)
+    peak = new_peak
   end
   return mixed / total
 end, { split, split, split }, split)

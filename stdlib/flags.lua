@@ -36,7 +36,7 @@ end
 ---`--help` prints them and exits. Wrong usage exits with status 2.
 ---@param flags Flag[]|{ about: string? }
 ---@param words? string[] `arg` by default
----@return table<string, string|number|boolean>
+---@return table<string, any>
 local function parse(flags, words)
   words = words or arg or {}
   local program = words[0] or "SCRIPT"

@@ -32,7 +32,9 @@ function parallel.data(axis) return { axis = axis, batch = first } end
 ---@return Recipe
 function parallel.fsdp(axis, options)
   local stage = host.options("parallel.fsdp", options, { stage = 3 }).stage
-  if stage ~= 1 and stage ~= 2 and stage ~= 3 then host.fail("parallel.fsdp", "stage must be 1, 2 or 3, got " .. stage) end
+  if stage ~= 1 and stage ~= 2 and stage ~= 3 then
+    host.fail("parallel.fsdp", "stage must be 1, 2 or 3, got " .. stage)
+  end
   local function longest_free(shape, dims)
     local best
     for i, size in ipairs(shape) do
@@ -120,7 +122,7 @@ local function lay_out(plan, tree, ...)
         local axis = recipe[role] and not used[recipe.axis] and recipe[role](shape, dims, path)
         if axis then
           local split = dims[axis < 0 and #shape + axis + 1 or axis + 1]
-            or host.fail("parallel", ("%s has %d axes, so %s cannot split its axis %d"):format(path, #shape, recipe.axis, axis))
+            or host.fail("parallel", ("%s has no axis %d for %s to split"):format(path, axis, recipe.axis))
           split[#split + 1], used[recipe.axis] = recipe.axis, true
         end
       end

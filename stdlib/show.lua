@@ -38,7 +38,8 @@ end
 
 local function holders(cell, separator)
   local named = table.concat(cell, separator, 1, math.min(#cell, MAX_NAMED))
-  return (#cell > 1 and "devices " or "device ") .. named .. (#cell > MAX_NAMED and " and " .. #cell - MAX_NAMED .. " more" or "")
+  local more = #cell > MAX_NAMED and " and " .. #cell - MAX_NAMED .. " more" or ""
+  return (#cell > 1 and "devices " or "device ") .. named .. more
 end
 
 ---Draws which devices hold which block of a tensor. Replicas are joined by commas, and the terms of a

@@ -4,6 +4,7 @@ package devicetest
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"sync"
 	"testing"
@@ -22,9 +23,26 @@ import (
 func Run(t *testing.T, d device.Device) {
 	t.Run("ops", func(t *testing.T) { testOps(t, d) })
 	t.Run("programs", func(t *testing.T) { testPrograms(t, d) })
+	t.Run("padding", func(t *testing.T) { testPadding(t, d) })
 	t.Run("fault", func(t *testing.T) { testFault(t, d) })
 	t.Run("cancel", func(t *testing.T) { testCancel(t, d) })
 	t.Run("concurrent", func(t *testing.T) { testConcurrent(t, d) })
+}
+
+// testPadding checks that a convolution multiplies the zeros of its padding, as it does any others.
+func testPadding(t *testing.T, d device.Device) {
+	for _, float := range floatDTypes {
+		e := newExample(0)
+		images := e.drawn(float, tensor.Shape{1, 1, 3, 3}, func() float64 { return 1 })
+		weights := e.drawn(float, tensor.Shape{1, 1, 3, 3}, func() float64 { return math.Inf(1) })
+		g, args := e.build(e.call("conv2d", images, weights, options{"padding": 1}))
+		got := run(t, compile(t, d, g), g, args, 1)[0].Floats()
+		for i, v := range got {
+			if inside := i == len(got)/2; inside && !math.IsInf(v, 1) || !inside && !math.IsNaN(v) {
+				t.Fatalf("infinite %v weights gave %v, want NaN around one infinity", float, got)
+			}
+		}
+	}
 }
 
 func testFault(t *testing.T, d device.Device) {

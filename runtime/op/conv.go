@@ -112,11 +112,15 @@ func convolve[T int64 | float64](o Conv, x, w []T, xShape, wShape, yShape tensor
 	for i := range places * taps {
 		place, tap := i/taps, i%taps
 		at := pixel(place, tap)
-		for plane := 0; at >= 0 && plane < xShape[0]*filters; plane++ {
+		for plane := 0; plane < xShape[0]*filters; plane++ {
 			image, filter := plane/filters, plane%filters
 			first := image*xShape[1] + filter/(filters/o.Groups)*channels
 			for channel := range channels {
-				y[plane*places+place] += x[(first+channel)*pixels+at] * w[(filter*channels+channel)*taps+tap]
+				var v T // Padding is multiplied like any zero, so an infinite weight gives NaN.
+				if at >= 0 {
+					v = x[(first+channel)*pixels+at]
+				}
+				y[plane*places+place] += v * w[(filter*channels+channel)*taps+tap]
 			}
 		}
 	}

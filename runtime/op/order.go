@@ -108,19 +108,38 @@ func (o ArgSort) Eval(results, args []*tensor.Tensor) error {
 	shape, order := args[0].Shape(), ordering(args[0])
 	out := make([]int64, results[0].Shape().Size())
 	eachLine(shape, o.Axis, o.Count, func(start, step, into int) {
-		indices := list.Range(0, shape[o.Axis])
-		slices.SortFunc(indices, func(i, j int) int {
+		indices := firstInOrder(o.Count, shape[o.Axis], func(i, j int) int {
 			if o.Descending {
 				return cmp.Or(order(start+j*step, start+i*step), i-j)
 			}
 			return cmp.Or(order(start+i*step, start+j*step), i-j)
 		})
-		for rank, i := range indices[:o.Count] {
+		for rank, i := range indices {
 			out[into+rank*step] = int64(i)
 		}
 	})
 	results[0].SetInts(out)
 	return nil
+}
+
+// firstInOrder returns the first count of the numbers below n in a strict order. It sorts only
+// those that come before the last of the best so far.
+func firstInOrder(count, n int, order func(i, j int) int) []int {
+	if count == 0 {
+		return nil
+	}
+	best := list.Range(0, min(n, 2*count))
+	slices.SortFunc(best, order)
+	next := len(best)
+	for best = best[:count]; next < n; best = best[:count] {
+		for ; next < n && len(best) < 2*count; next++ {
+			if order(next, best[count-1]) < 0 {
+				best = append(best, next)
+			}
+		}
+		slices.SortFunc(best, order)
+	}
+	return best
 }
 
 func (o ArgSort) Cost(args, _ []tensor.Type) graph.Cost {

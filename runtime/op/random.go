@@ -165,20 +165,27 @@ func (o random) Eval(results, args []*tensor.Tensor) error {
 	out, state := results[0], tensor.Data[uint64](args[0])[0]
 	inner := mix(state)
 	outer := mix(^inner) // Not a word of the sequence below, which it would cancel to 0.
-	words := make([]uint64, 0, o.typ.Shape.Size())
-	strided.Each(o.typ.Shape, []strided.View{o.places}, func(at []int) {
-		words = append(words, mix(mix(uint64(at[0])*golden+inner)^outer))
+	sizes, views := strided.Coalesce(o.typ.Shape, o.places)
+	last := len(sizes) - 1
+	words, step := make([]uint64, 0, o.typ.Shape.Size()), views[0].Strides[last]
+	strided.Each(sizes[:last], views, func(at []int) {
+		for i := range sizes[last] {
+			words = append(words, mix(mix(uint64(at[0]+i*step)*golden+inner)^outer))
+		}
 	})
 	if o.kind == bits {
 		copy(tensor.Data[uint64](out), words)
 		return nil
 	}
-	values, precision := make([]float64, len(words)), significands[o.typ.DType]
-	for i, word := range words {
-		if o.kind == uniform {
-			values[i] = float64(word>>(64-precision)) / float64(uint64(1)<<precision)
-		} else {
-			values[i] = math.Sqrt2 * math.Erfinv((float64(word>>12)+0.5)/(1<<51)-1)
+	values := make([]float64, len(words))
+	if precision := significands[o.typ.DType]; o.kind == uniform {
+		unit := math.Ldexp(1, -precision)
+		for i, word := range words {
+			values[i] = float64(int64(word>>(64-precision))) * unit
+		}
+	} else {
+		for i, word := range words {
+			values[i] = math.Sqrt2 * math.Erfinv((float64(int64(word>>12))+0.5)/(1<<51)-1)
 		}
 	}
 	out.SetFloats(values)

@@ -31,10 +31,11 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.Roll]():      {always, lowerMover},
 	reflect.TypeFor[op.Concat]():    {always, lowerMover},
 
-	reflect.TypeFor[op.Pointwise](): {always, lowerElementwise},
-	reflect.TypeFor[op.Select]():    {always, lowerElementwise},
-	reflect.TypeFor[op.Convert]():   {always, lowerElementwise},
-	reflect.TypeFor[op.Reduce]():    {always, lowerReduce},
+	reflect.TypeFor[op.Pointwise]():  {always, lowerElementwise},
+	reflect.TypeFor[op.Select]():     {always, lowerElementwise},
+	reflect.TypeFor[op.Convert]():    {always, lowerElementwise},
+	reflect.TypeFor[op.Reduce]():     {always, lowerReduce},
+	reflect.TypeFor[op.ArgExtreme](): {isExtremeOfRows, lowerArgExtreme},
 
 	reflect.TypeFor[op.Gather]():     {always, lowerGather},
 	reflect.TypeFor[op.ScatterAdd](): {fitsF32, lowerScatterAdd},

@@ -1,7 +1,9 @@
 package fused
 
 import (
+	"bytes"
 	"iter"
+	"unsafe"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
@@ -29,15 +31,43 @@ func (m *Mask) holds(b block, value bool) bool {
 	if m.Strides[2] == 0 {
 		queries = 1
 	}
-	start := m.start(b.queries, b.key)
+	var buffer [keyBlock]bool
 	for i := range queries {
-		for j := range b.keys {
-			if m.Data[start+i*m.Strides[2]+j*m.Strides[3]] == value {
-				return true
-			}
+		seen := m.row(&buffer, b, i)
+		if bytes.IndexByte(unsafe.Slice((*byte)(unsafe.Pointer(&seen[0])), len(seen)), *(*byte)(unsafe.Pointer(&value))) >= 0 {
+			return true
 		}
 	}
 	return false
+}
+
+// row returns what query i of b may see of its keys. It uses buffer if that is not contiguous.
+func (m *Mask) row(buffer *[keyBlock]bool, b block, i int) []bool {
+	data := m.Data[m.start(b.queries, b.key)+i*m.Strides[2]:]
+	if m.Strides[3] == 1 {
+		return data[:b.keys]
+	}
+	for j := range b.keys {
+		buffer[j] = data[j*m.Strides[3]]
+	}
+	return buffer[:b.keys]
+}
+
+// hide sets the scores of b to -Inf where m is false.
+func (m *Mask) hide(scores []float32, b block) {
+	memory := scratch.Get(queryBlock*keyBlock, keyBlock*queryBlock, queryBlock)
+	defer memory.Release()
+	byQuery, byKey, hidden := memory.Take(queryBlock*keyBlock), memory.Take(keyBlock*queryBlock), memory.Take(queryBlock)
+	queries, buffer := b.queries.count, new([keyBlock]bool)
+	for i := range queries {
+		kernel.WidenBool(byQuery[i*keyBlock:][:b.keys], m.row(buffer, b, i))
+	}
+	kernel.Transpose(byKey, queryBlock, byQuery, keyBlock, queries, b.keys)
+	kernel.Fill(hidden, -infinity)
+	for j := range b.keys {
+		row := scores[j*queryBlock:][:queries]
+		kernel.Select(row, byKey[j*queryBlock:], row, hidden)
+	}
 }
 
 // A block pairs consecutive keys with the queries of a span that might see them.
@@ -87,17 +117,7 @@ func (p *Attention) hide(scores []float32, b block) {
 			kernel.Fill(scores[j*queryBlock:][:j-reach], -infinity)
 		}
 	}
-	m := &p.Mask
-	if m.Data == nil || !m.holds(b, false) {
-		return
-	}
-	start, hidden := m.start(b.queries, b.key), -infinity
-	for j := range b.keys {
-		row := scores[j*queryBlock:][:b.queries.count]
-		for i := range row {
-			if !m.Data[start+i*m.Strides[2]+j*m.Strides[3]] {
-				row[i] = hidden
-			}
-		}
+	if p.Mask.Data != nil && p.Mask.holds(b, false) {
+		p.Mask.hide(scores, b)
 	}
 }

@@ -9,9 +9,11 @@ import (
 )
 
 const (
-	tilePixels  = 256     // output pixels in a task
-	tileFilters = 192     // the most filters in a task
-	patchSize   = 1 << 16 // elements of gathered input that stay in the L2 cache
+	tilePixels    = 256     // output pixels in a task
+	maxTilePixels = 2048    // the most, where so few would take less than minTileWork
+	minTileWork   = 1 << 16 // multiply-adds that outweigh setting a tile up
+	tileFilters   = 192     // the most filters in a task
+	patchSize     = 1 << 16 // elements of gathered input that stay in the L2 cache
 )
 
 // Conv is a two-dimensional cross-correlation. The pairs are (height, width).
@@ -67,8 +69,12 @@ func (p Conv) Forward(t workers.Threads, y, x, w []float32) {
 	weights := p.byKernelRow(t, memory.Take(p.Filters*depth), w)
 
 	perGroup := p.Filters / p.Groups
+	pixels := min(max(tilePixels, minTileWork/(depth*perGroup)), maxTilePixels)
 	cols := min(p.OutWidth, 2*tilePixels)
-	rows := ceilDiv(p.OutHeight, ceilDiv(p.OutHeight, max(1, tilePixels/cols)))
+	rows := ceilDiv(p.OutHeight, ceilDiv(p.OutHeight, max(1, pixels/cols)))
+	if cols < p.OutWidth {
+		rows = 1
+	}
 	filters := ceilDiv(perGroup, ceilDiv(perGroup, tileFilters))
 	across, down, deep := ceilDiv(p.OutWidth, cols), ceilDiv(p.OutHeight, rows), ceilDiv(perGroup, filters)
 	bands := p.bands(rows)

@@ -39,12 +39,15 @@ func (p *Conv) gather(patches kernel.Matrix, planes []float32, channels int, til
 			dst := patches.Data[(c*p.KernelWidth+kx)*patches.RowStride+down.first*tile.cols+across.first:]
 			src := planes[(c*p.Height+down.source)*p.Width+across.source:]
 			dstStride, srcStride := down.gap*tile.cols, down.sourceGap*p.Width
-			if across.gap == 1 && across.sourceGap == 1 {
+			switch {
+			case across.gap == 1 && across.sourceGap == 1:
 				kernel.Copy(dst, dstStride, src, srcStride, down.count, across.count)
-				continue
-			}
-			for i := range down.count {
-				copyStrided(dst[i*dstStride:], across.gap, src[i*srcStride:], across.sourceGap, across.count)
+			case across.gap == 1 && across.sourceGap == 2:
+				kernel.CopyEvens(dst, dstStride, src, srcStride, down.count, across.count)
+			default:
+				for i := range down.count {
+					copyStrided(dst[i*dstStride:], across.gap, src[i*srcStride:], across.sourceGap, across.count)
+				}
 			}
 		}
 	}

@@ -21,30 +21,30 @@ func Multiply[T kernel.Element](t workers.Threads, c, a, b Matrix[T], m, k, n in
 	for i := 0; k == 0 && n > 0 && i < m; i++ {
 		clear(c.Data[i*c.RowStride:][:n])
 	}
-	dispatch(t, product[T]{c, a, b, m, k, n, false})
+	dispatch(t, &product[T]{c, a, b, m, k, n, false})
 }
 
 // MultiplyAdd is Multiply that adds the product to c.
 func MultiplyAdd[T kernel.Element](t workers.Threads, c, a, b Matrix[T], m, k, n int) {
-	dispatch(t, product[T]{c, a, b, m, k, n, true})
+	dispatch(t, &product[T]{c, a, b, m, k, n, true})
 }
 
 // dispatch runs p by the method that suits its shape and layout.
-func dispatch[T kernel.Element](t workers.Threads, p product[T]) {
+func dispatch[T kernel.Element](t workers.Threads, p *product[T]) {
 	a, b, m, k, n := &p.a, &p.b, p.m, p.k, p.n
 	p.c.ColStride = 1
 	switch {
 	case m == 0 || k == 0 || n == 0:
 	case k > passDepth && m <= smallSide && n <= smallSide:
-		runPasses(t, p)
+		runPasses(t, *p)
 	case m <= fewRows && m <= n && k >= minDotLength && b.RowStride == 1:
 		runTiles(t, dots, p)
 	case n <= fewRows && k >= minDotLength && a.ColStride == 1:
-		runTiles(t, dots, p.transposed())
+		runTiles(t, dots, new(p.transposed()))
 	case m <= maxStreamingRows && b.ColStride == 1 && n > fewRows && k*b.RowStride > fitting[T](l1Bytes):
 		runTiles(t, streaming, p)
 	case n <= fewRows && m > n && a.RowStride == 1:
-		runTiles(t, streaming, p.transposed())
+		runTiles(t, streaming, new(p.transposed()))
 	default:
 		runTiles(t, packed, p)
 	}

@@ -19,7 +19,7 @@ func blockDepth(k int) int { return ceilDiv(k, ceilDiv(k, maxDepth)) }
 func (p *product[T]) multiplyPacked() {
 	usableA := func(k int) bool { return !p.a.narrow() && k*p.a.ColStride <= fitting[T](blockBytes) }
 	if p.k <= maxDepth && !p.b.narrow() && p.b.ColStride == 1 && p.k*p.b.RowStride <= fitting[T](l1Bytes) && usableA(p.k) {
-		p.plain().ByRows()
+		new(p.plain()).ByRows()
 		return
 	}
 	depth := blockDepth(p.k)
@@ -33,13 +33,13 @@ func (p *product[T]) multiplyPacked() {
 		packPanels(panels, block.b, block.k, block.n)
 		block.b = Matrix[T]{Data: panels}
 		if usableA(block.k) {
-			block.plain().ByPanels()
+			new(block.plain()).ByPanels()
 			continue
 		}
 		for i := 0; i < p.m; i += bandRows {
 			part := block.tile(i, 0, bandRows, p.n)
 			part.a = pack(band, scratch.Stride(depth), part.a, part.m, part.k)
-			part.plain().ByPanels()
+			new(part.plain()).ByPanels()
 		}
 	}
 }

@@ -10,8 +10,8 @@ type product[T kernel.Element] struct {
 }
 
 // plain returns p as the kernels take it. Neither operand may be narrow.
-func (p *product[T]) plain() *kernel.ProductOf[T] {
-	return &kernel.ProductOf[T]{C: p.c.plain(), A: p.a.plain(), B: p.b.plain(), M: p.m, K: p.k, N: p.n, Accumulate: p.accumulate}
+func (p *product[T]) plain() kernel.ProductOf[T] {
+	return kernel.ProductOf[T]{C: p.c.plain(), A: p.a.plain(), B: p.b.plain(), M: p.m, K: p.k, N: p.n, Accumulate: p.accumulate}
 }
 
 // transposed returns the same product as cᵀ = bᵀ·aᵀ.

@@ -43,7 +43,7 @@ func (p *product[T]) multiplyStreaming() {
 // stream computes a product of at most streamCount terms.
 func (p *product[T]) stream() {
 	if !p.a.narrow() && !p.b.narrow() {
-		p.plain().ByStreaming()
+		new(p.plain()).ByStreaming()
 		return
 	}
 	stride := scratch.Stride(p.n)
@@ -51,7 +51,7 @@ func (p *product[T]) stream() {
 	defer memory.Release()
 	part := *p
 	part.b, part.a = pack(wide, stride, p.b, p.k, p.n), pack(wide[p.k*stride:], p.k, p.a, p.m, p.k)
-	part.plain().ByRows()
+	new(part.plain()).ByRows()
 }
 
 func (p *product[T]) multiplyDots() {
@@ -64,7 +64,7 @@ func (p *product[T]) multiplyDots() {
 		if p.b.narrow() {
 			part.dotNarrowColumns(stride)
 		} else {
-			part.plain().ByDots()
+			new(part.plain()).ByDots()
 		}
 	}
 }
@@ -77,6 +77,6 @@ func (p *product[T]) dotNarrowColumns(stride int) {
 	for j := 0; j < p.n; j += count {
 		part := p.tile(0, j, p.m, count)
 		part.b = pack(columns, stride, part.b.transposed(), part.n, part.k).transposed()
-		part.plain().ByDots()
+		new(part.plain()).ByDots()
 	}
 }

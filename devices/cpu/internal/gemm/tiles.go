@@ -50,19 +50,18 @@ func (p *product[T]) maxColumns(how method) int {
 }
 
 // runTiles cuts C into tiles and computes each in a task of its own.
-func runTiles[T kernel.Element](t workers.Threads, how method, p product[T]) {
+func runTiles[T kernel.Element](t workers.Threads, how method, p *product[T]) {
+	if workOf(p.m, p.k, p.n) < 2*minTaskWork {
+		p.compute(how)
+		return
+	}
 	for l := 0; l < p.k; l += passDepth {
-		pass := p.terms(l, passDepth)
-		rows, cols := tileSize(pass.m, pass.k, pass.n, pass.maxColumns(how), t.Count())
-		if rows >= p.m && cols >= p.n && workOf(p.m, p.k, p.n) < 2*minTaskWork {
-			pass.compute(how)
-		} else {
-			shareTiles(t, how, pass, rows, cols)
-		}
+		shareTiles(t, how, p.terms(l, passDepth))
 	}
 }
 
-func shareTiles[T kernel.Element](t workers.Threads, how method, p product[T], rows, cols int) {
+func shareTiles[T kernel.Element](t workers.Threads, how method, p product[T]) {
+	rows, cols := tileSize(p.m, p.k, p.n, p.maxColumns(how), t.Count())
 	across := ceilDiv(p.n, cols)
 	t.For(ceilDiv(p.m, rows)*across, func(task int) {
 		tile := p.tile(task/across*rows, task%across*cols, rows, cols)
@@ -100,7 +99,7 @@ func runPasses[T kernel.Element](t workers.Threads, p product[T]) {
 	t.For(passes, func(i int) {
 		pass := p.terms(i*passDepth, passDepth)
 		pass.c, pass.accumulate = Matrix[T]{Data: sums[i*size:], RowStride: p.n}, false
-		dispatch(workers.Serial, pass)
+		dispatch(workers.Serial, &pass)
 	})
 	for i := range p.m {
 		row := p.c.Data[i*p.c.RowStride:][:p.n]

@@ -62,7 +62,7 @@ func checkExactly[T kernel.Element](c kerneltest.Case, m, k, n, aLayout, bLayout
 			*sum += a.Data[i*a.RowStride+l*a.ColStride] * b.Data[l*b.RowStride+j*b.ColStride]
 		}
 	}
-	dispatch(workers.Serial, product[T]{sums, a, b, m, k, n, adds})
+	dispatch(workers.Serial, &product[T]{sums, a, b, m, k, n, adds})
 	if !slices.EqualFunc(got, want, func(x, y T) bool { return x == y || math.IsNaN(float64(x)) && math.IsNaN(float64(y)) }) {
 		c.Fatalf("%d×%d×%d of %T in layouts %d and %d is wrong", m, k, n, poison, aLayout, bLayout)
 	}

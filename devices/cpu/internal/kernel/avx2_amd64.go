@@ -81,6 +81,15 @@ func geluAVX2(dst []float32, x []float32)
 func geluTanhAVX2(dst []float32, x []float32)
 
 //go:noescape
+func sinAVX2(dst []float32, x []float32)
+
+//go:noescape
+func cosAVX2(dst []float32, x []float32)
+
+//go:noescape
+func powAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
 func fillAVX2(dst []float32, v float32)
 
 //go:noescape
@@ -148,6 +157,9 @@ func narrowBF16AVX2(dst []uint16, x []float32)
 
 //go:noescape
 func copyRowsAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+
+//go:noescape
+func copyEvensAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 
 //go:noescape
 func transposeAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
@@ -280,6 +292,9 @@ var avx2 = level{
 	silu:          siluAVX2,
 	gelu:          geluAVX2,
 	geluTanh:      geluTanhAVX2,
+	sin:           sinAVX2,
+	cos:           cosAVX2,
+	pow:           powAVX2,
 	fill:          fillAVX2,
 	choose:        chooseAVX2,
 	mulAdd:        mulAddAVX2,
@@ -303,6 +318,7 @@ var avx2 = level{
 	narrowF16:     narrowF16AVX2,
 	narrowBF16:    narrowBF16AVX2,
 	copyRows:      copyRowsAVX2,
+	copyEvens:     copyEvensAVX2,
 	transpose:     transposeAVX2,
 	prefetch:      prefetchAVX2,
 	f32: products[float32]{

@@ -81,6 +81,15 @@ func geluAVX512(dst []float32, x []float32)
 func geluTanhAVX512(dst []float32, x []float32)
 
 //go:noescape
+func sinAVX512(dst []float32, x []float32)
+
+//go:noescape
+func cosAVX512(dst []float32, x []float32)
+
+//go:noescape
+func powAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
 func fillAVX512(dst []float32, v float32)
 
 //go:noescape
@@ -148,6 +157,9 @@ func narrowBF16AVX512(dst []uint16, x []float32)
 
 //go:noescape
 func copyRowsAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+
+//go:noescape
+func copyEvensAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 
 //go:noescape
 func transposeAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
@@ -280,6 +292,9 @@ var avx512 = level{
 	silu:          siluAVX512,
 	gelu:          geluAVX512,
 	geluTanh:      geluTanhAVX512,
+	sin:           sinAVX512,
+	cos:           cosAVX512,
+	pow:           powAVX512,
 	fill:          fillAVX512,
 	choose:        chooseAVX512,
 	mulAdd:        mulAddAVX512,
@@ -303,6 +318,7 @@ var avx512 = level{
 	narrowF16:     narrowF16AVX512,
 	narrowBF16:    narrowBF16AVX512,
 	copyRows:      copyRowsAVX512,
+	copyEvens:     copyEvensAVX512,
 	transpose:     transposeAVX512,
 	prefetch:      prefetchAVX512,
 	f32: products[float32]{

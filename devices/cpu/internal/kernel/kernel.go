@@ -42,6 +42,10 @@ type level struct {
 	choose, mulAdd                               ternaryFunc
 	fill                                         func(dst []float32, v float32)
 
+	// These may give NaN for an argument that they cannot handle.
+	sin, cos unaryFunc
+	pow      binaryFunc
+
 	sum, maxOf, minOf reduceFunc
 	dot               func(x, y []float32) float32
 	sumSquares        func(x []float32, center float32) float32
@@ -63,8 +67,8 @@ type level struct {
 	narrowBool            func(dst []bool, x []float32)
 	transpose             moveFunc
 
-	copyRows moveFunc
-	prefetch func(x []byte)
+	copyRows, copyEvens moveFunc
+	prefetch            func(x []byte)
 
 	f32 products[float32]
 	f64 products[float64]

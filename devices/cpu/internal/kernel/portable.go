@@ -46,6 +46,11 @@ var portable = level{
 	silu:     inFloat64(silu),
 	gelu:     inFloat64(gelu),
 	geluTanh: inFloat64(geluTanh),
+	sin:      inFloat64(math.Sin),
+	cos:      inFloat64(math.Cos),
+	pow: func(dst, x, y []float32) {
+		fillWith(dst, func(i int) float32 { return float32(math.Pow(float64(x[i]), float64(y[i]))) })
+	},
 
 	sum: func(x []float32) float32 { return sumOf(len(x), func(i int) float32 { return x[i] }) },
 	dot: func(x, y []float32) float32 { return sumOf(len(x), func(i int) float32 { return x[i] * y[i] }) },
@@ -103,6 +108,7 @@ var portable = level{
 	transpose:    transposePortable[float32],
 	prefetch:     func([]byte) {},
 	copyRows:     copyRowsPortable,
+	copyEvens:    copyEvensPortable,
 
 	f32: portableProducts[float32, float64](),
 	f64: portableProducts[float64, float64](),

@@ -1,5 +1,11 @@
 package kernel
 
+import (
+	"math"
+
+	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
+)
+
 // The bounds below are in units in the last place (ULP) of the exact result,
 // and are tested at every level on a sample that spans all float32s. Special
 // values follow the formula, so Silu, Gelu and GeluTanh of -Inf are NaN.
@@ -33,3 +39,34 @@ func Gelu(dst, x []float32) { active.gelu(dst, like(dst, x)) }
 // 6 ULP for x >= -1. Below that, as the result vanishes, the exponential
 // magnifies the rounding of its argument to at most 256 ULP.
 func GeluTanh(dst, x []float32) { active.geluTanh(dst, like(dst, x)) }
+
+// Sin sets dst to sin x, within 0.51 ULP.
+func Sin(dst, x []float32) {
+	withRepair(dst, func(out []float32) { active.sin(out, like(dst, x)) }, func(i int) float64 { return math.Sin(float64(x[i])) })
+}
+
+// Cos sets dst to cos x, within 0.51 ULP.
+func Cos(dst, x []float32) {
+	withRepair(dst, func(out []float32) { active.cos(out, like(dst, x)) }, func(i int) float64 { return math.Cos(float64(x[i])) })
+}
+
+// Pow sets dst to xʸ, within 0.51 ULP. Special cases are those of [math.Pow].
+func Pow(dst, x, y []float32) {
+	withRepair(dst, func(out []float32) { active.pow(out, like(dst, x), like(dst, y)) },
+		func(i int) float64 { return math.Pow(float64(x[i]), float64(y[i])) })
+}
+
+// withRepair runs a kernel and recomputes its NaNs. Dst may be an input, so it is written last.
+func withRepair(dst []float32, kernel func(out []float32), element func(i int) float64) {
+	memory, out := scratch.Of[float32](len(dst))
+	defer memory.Release()
+	kernel(out)
+	if math.IsNaN(float64(active.sum(out))) {
+		for i, v := range out {
+			if v != v {
+				out[i] = float32(element(i))
+			}
+		}
+	}
+	copy(dst, out)
+}

@@ -33,6 +33,8 @@ var transcendentals = []struct {
 	{"Tanh", kernel.Tanh, math.Tanh, 3, math.Inf(-1)},
 	{"Sigmoid", kernel.Sigmoid, logistic, 3, math.Inf(-1)},
 	{"Erf", kernel.Erf, math.Erf, 1.5, math.Inf(-1)},
+	{"Sin", kernel.Sin, math.Sin, 0.51, math.Inf(-1)},
+	{"Cos", kernel.Cos, math.Cos, 0.51, math.Inf(-1)},
 	{"Silu", kernel.Silu, gated(logistic), 4, math.Inf(-1)},
 	{"Gelu", kernel.Gelu, gated(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }), 8, math.Inf(-1)},
 	{"GeluTanh", kernel.GeluTanh, geluTanh, 6, -1},
@@ -91,5 +93,32 @@ func TestTanhOfTinyValuesIsExact(t *testing.T) {
 		x, got := []float32{1e-8, -1e-8, 1e-30, 1e-45}, c.Poisoned(4)
 		kernel.Tanh(got, x)
 		c.Same("Tanh", got, x)
+	})
+}
+
+func TestPowErrors(t *testing.T) {
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		for _, n := range slices.Repeat(lengths, 20) {
+			x, y := awkward(c, n), awkward(c, n)
+			for i := range x {
+				switch c.IntN(4) {
+				case 0: // These results span all float32s, and some way beyond.
+					x[i] = math.Float32frombits(c.Uint32() >> 1)
+					y[i] = float32((c.Float64()*340 - 170) / math.Log2(float64(x[i])))
+				case 1:
+					y[i] = float32(c.IntN(41) - 20)
+				case 2:
+					x[i], y[i] = 1+float32(c.NormFloat64())/1e4, float32(c.NormFloat64())*3e5
+				}
+			}
+			got := c.Poisoned(n)
+			copy(got, x)
+			kernel.Pow(got, got, y)
+			for i, v := range got {
+				if want := math.Pow(float64(x[i]), float64(y[i])); ulps(v, want) > 0.51 {
+					c.Fatalf("%g to the power %g is %g, want %g", x[i], y[i], v, want)
+				}
+			}
+		}
 	})
 }

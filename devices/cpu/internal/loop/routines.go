@@ -52,6 +52,7 @@ var floatRoutines = table{
 	"exp": unary(kernel.Exp), "log": unary(kernel.Log), "tanh": unary(kernel.Tanh), "erf": unary(kernel.Erf),
 	"sigmoid": unary(kernel.Sigmoid), "relu": unary(kernel.Relu), "silu": unary(kernel.Silu),
 	"gelu": unary(kernel.Gelu), "gelu_tanh": unary(kernel.GeluTanh),
+	"sin": unary(kernel.Sin), "cos": unary(kernel.Cos), "pow": binary(kernel.Pow),
 	"isnan": unary(func(dst, x []float32) { kernel.Ne(dst, x, x) }),
 	"isfinite": unary(func(dst, x []float32) {
 		kernel.Sub(dst, x, x)

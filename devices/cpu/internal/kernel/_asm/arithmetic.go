@@ -10,12 +10,14 @@ const (
 	signBit      = 1 << 31
 	mantissaBits = 23
 	exponentBias = 127
+
+	smallestNormal = 0x1p-126
 )
 
-func (m *machine) add(x, y value) value { return m.apply(m.VADDPS, x, y) }
-func (m *machine) sub(x, y value) value { return m.apply(m.VSUBPS, x, y) }
-func (m *machine) mul(x, y value) value { return m.apply(m.VMULPS, x, y) }
-func (m *machine) div(x, y value) value { return m.apply(m.VDIVPS, x, y) }
+func (m *machine) add(x, y value) value { return m.apply(m.byPrecision(m.VADDPS, m.VADDPD), x, y) }
+func (m *machine) sub(x, y value) value { return m.apply(m.byPrecision(m.VSUBPS, m.VSUBPD), x, y) }
+func (m *machine) mul(x, y value) value { return m.apply(m.byPrecision(m.VMULPS, m.VMULPD), x, y) }
+func (m *machine) div(x, y value) value { return m.apply(m.byPrecision(m.VDIVPS, m.VDIVPD), x, y) }
 func (m *machine) and(x, y value) value { return m.apply(m.VANDPS, x, y) }
 func (m *machine) or(x, y value) value  { return m.apply(m.VORPS, x, y) }
 func (m *machine) sqrt(x value) value   { return m.apply(m.VSQRTPS, x) }
@@ -25,12 +27,12 @@ func (m *machine) sign(x value) value   { return m.and(x, m.bits(signBit)) }
 
 // fma is x*y + z, rounded once.
 func (m *machine) fma(x, y, z value) value {
-	return m.into(m.assign(m.newValue(widest(x, y, z)), z), m.VFMADD231PS, x, y)
+	return m.into(m.assign(m.newValue(widest(x, y, z)), z), m.byPrecision(m.VFMADD231PS, m.VFMADD231PD), x, y)
 }
 
 // fnma is z - x*y, rounded once.
 func (m *machine) fnma(x, y, z value) value {
-	return m.into(m.assign(m.newValue(widest(x, y, z)), z), m.VFNMADD231PS, x, y)
+	return m.into(m.assign(m.newValue(widest(x, y, z)), z), m.byPrecision(m.VFNMADD231PS, m.VFNMADD231PD), x, y)
 }
 
 // atLeast and atMost clamp x, and keep it if it is NaN.

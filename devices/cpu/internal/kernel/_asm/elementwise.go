@@ -48,6 +48,9 @@ func (m *machine) elementwise() {
 	m.mapping("silu", "x", "", unary(m.silu))
 	m.mapping("gelu", "x", "", unary(m.gelu))
 	m.mapping("geluTanh", "x", "", unary(m.geluTanh))
+	m.mapping("sin", "x", "", func(v []value) value { return m.shiftedSine(v[0], 0) })
+	m.mapping("cos", "x", "", func(v []value) value { return m.shiftedSine(v[0], 0.5) })
+	m.mapping("pow", "x y", "", binary(m.pow))
 
 	m.mapping("fill", "", "v", func(v []value) value { return v[0] })
 	m.mapping("choose", "cond x y", "", func(v []value) value { return m.choose(v[0], notEqual, m.zeros(1), v[1], v[2]) })

@@ -9,6 +9,7 @@ import (
 func (m *machine) moves() {
 	const signature = "(dst []float32, dstStride int, src []float32, srcStride, rows, cols int)"
 	m.kernel("copyRows", signature, m.copyRows)
+	m.kernel("copyEvens", signature, m.copyEvens)
 	m.kernel("transpose", signature, m.transpose)
 	m.kernel("prefetch", "(x []byte)", func() {
 		x := m.pointer("x")
@@ -25,6 +26,31 @@ func (m *machine) copyRows() {
 		m.sweep(m.integer("cols"), func(s step) { m.store(s.of(dst), s.extent, m.load(s.of(src), s.extent)) })
 		m.advance(dstStride, dst)
 		m.advance(srcStride, src)
+	})
+}
+
+// copyEvens turns each vector of src into half a vector of dst.
+func (m *machine) copyEvens() {
+	var evens []uint32
+	for i := range m.lanes {
+		evens = append(evens, uint32(2*i%m.lanes))
+	}
+	one := extent{vectors: 1}
+	order := m.load(m.table(evens...), one)
+	dst, src := m.pointer("dst"), m.pointer("src")
+	m.repeat(m.integer("rows"), func() {
+		to, from, left := m.clone(dst), m.clone(src), m.integer("cols")
+		m.whileAtLeast(left, m.lanes/2+1, m.lanes/2, func() {
+			m.VMOVUPS(m.lowHalf(m.apply(m.VPERMPS, order, m.load(at(from), one))), at(to))
+			m.advance(operand.U32(m.vectorBytes()), from)
+			m.advance(operand.U32(m.vectorBytes()/2), to)
+		})
+		span := m.GP64() // Nothing need follow the last even element.
+		m.LEAQ(at(left).Idx(left, 1).Offset(-1), span)
+		last := m.apply(m.VPERMPS, order, m.load(at(from), extent{1, m.firstLanes(span)}))
+		m.store(at(to), extent{1, m.firstLanes(left)}, last)
+		m.advance(m.stride("dstStride"), dst)
+		m.advance(m.stride("srcStride"), src)
 	})
 }
 

@@ -29,7 +29,7 @@ func (m *machine) polynomial(x value, coefficients []float64) value {
 	last := len(coefficients) - 1
 	result := m.assign(m.newValue(len(x)), m.number(coefficients[last]))
 	for i := last - 1; i >= 0; i-- {
-		m.into(result, m.VFMADD213PS, x, m.number(coefficients[i]))
+		m.into(result, m.byPrecision(m.VFMADD213PS, m.VFMADD213PD), x, m.number(coefficients[i]))
 	}
 	return result
 }

@@ -39,13 +39,15 @@ func (m *machine) exp(x value) value { return m.expOfNegative(m.atMost(x, expLim
 
 func (m *machine) rsqrt(x value) value { return m.div(m.number(1), m.sqrt(x)) }
 
+// splitExponent returns a whole n and an f for which a normal x is (1+f)·2ⁿ, with 1+f in [√½, √2).
+func (m *machine) splitExponent(x value) (n, f value) {
+	exponent := m.shiftRight(m.subBits(x, m.number(math.Sqrt2/2)), mantissaBits)
+	f = m.sub(m.subBits(x, m.shiftLeft(exponent, mantissaBits)), m.number(1))
+	return m.apply(m.VCVTDQ2PS, exponent), f
+}
+
 func (m *machine) log(x value) value {
-	// Split x into (1+f)·2ⁿ with 1+f in [√½, √2), making a subnormal normal first.
-	const smallestNormal = 0x1p-126
-	normal := m.choose(x, less, m.number(smallestNormal), m.mul(x, m.number(1<<mantissaBits)), x)
-	exponent := m.shiftRight(m.subBits(normal, m.number(math.Sqrt2/2)), mantissaBits)
-	f := m.sub(m.subBits(normal, m.shiftLeft(exponent, mantissaBits)), m.number(1))
-	n := m.apply(m.VCVTDQ2PS, exponent)
+	n, f := m.splitExponent(m.choose(x, less, m.number(smallestNormal), m.mul(x, m.number(1<<mantissaBits)), x))
 	n = m.choose(x, less, m.number(smallestNormal), m.sub(n, m.number(mantissaBits)), n)
 
 	remainder := fit(func(f float64) float64 { return (math.Log1p(f) - f) / (f * f) }, math.Sqrt2/2-1, math.Sqrt2-1, 9)

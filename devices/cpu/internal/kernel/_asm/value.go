@@ -73,7 +73,13 @@ func (m *machine) broadcast(from operand.Mem) value {
 // scalar broadcasts a float32 argument.
 func (m *machine) scalar(name string) value { return m.broadcast(m.address(m.Param(name))) }
 
-func (m *machine) number(x float64) value { return m.bits(math.Float32bits(float32(x))) }
+func (m *machine) number(x float64) value {
+	if m.double {
+		bits := math.Float64bits(x)
+		return m.broadcast(m.table(uint32(bits), uint32(bits>>32)))
+	}
+	return m.bits(math.Float32bits(float32(x)))
+}
 
 func (m *machine) bits(pattern uint32) value { return m.broadcast(m.table(pattern)) }
 

@@ -53,7 +53,9 @@ func (h *Heap) New(t tensor.Type) (*tensor.Tensor, error) {
 	if err := h.Admit(t); err != nil {
 		return nil, err
 	}
-	buffer, err := tensor.FromSlice(uninitialised(size))
+	memory := uninitialised(size)
+	preferHugePages(memory)
+	buffer, err := tensor.FromSlice(memory)
 	return buffer.View(t, 0), err
 }
 

@@ -35,10 +35,21 @@ func (p *Conv) gather(patches kernel.Matrix, planes []float32, channels int, til
 		if down.count == 0 || across.count == 0 {
 			continue
 		}
+		dst := patches.Data[kx*patches.RowStride+down.first*tile.cols+across.first:]
+		src := planes[down.source*p.Width+across.source:]
+		dstPlane, srcPlane := p.KernelWidth*patches.RowStride, p.Height*p.Width
+		dstStride, srcStride := down.gap*tile.cols, down.sourceGap*p.Width
+		if across.gap == 1 && across.sourceGap == 1 && dstStride == srcStride {
+			// All the rows of a plane move as one run, and what came along between them is put right.
+			length := (down.count-1)*dstStride + across.count
+			kernel.Copy(dst, dstPlane, src, srcPlane, channels, length)
+			for c := range channels {
+				clearBetween(dst[c*dstPlane:][:length], across.count, dstStride)
+			}
+			continue
+		}
 		for c := range channels {
-			dst := patches.Data[(c*p.KernelWidth+kx)*patches.RowStride+down.first*tile.cols+across.first:]
-			src := planes[(c*p.Height+down.source)*p.Width+across.source:]
-			dstStride, srcStride := down.gap*tile.cols, down.sourceGap*p.Width
+			dst, src := dst[c*dstPlane:], src[c*srcPlane:]
 			switch {
 			case across.gap == 1 && across.sourceGap == 1:
 				kernel.Copy(dst, dstStride, src, srcStride, down.count, across.count)
@@ -56,5 +67,14 @@ func (p *Conv) gather(patches kernel.Matrix, planes []float32, channels int, til
 func copyStrided(dst []float32, dstGap int, src []float32, srcGap, count int) {
 	for i := range count {
 		dst[i*dstGap] = src[i*srcGap]
+	}
+}
+
+// clearBetween zeroes what lies between rows of a width that start stride apart.
+func clearBetween(rows []float32, width, stride int) {
+	for col := width; col < stride; col++ {
+		for at := col; at < len(rows); at += stride {
+			rows[at] = 0
+		}
 	}
 }

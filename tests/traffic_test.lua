@@ -23,6 +23,22 @@ test.case("a reshard moves only what a device lacks", function(t)
   t:equal(bytes(into("-", same), on("y", { 5 })), 5 * 4) -- The last device starts with nothing.
 end)
 
+test.case("a reshape carries several mesh axes across the axes that it merges or cuts", function(t)
+  for _, case in ipairs {
+    { { 2, 12 }, "x,y", { 24 }, "x*y" },
+    { { 2, 1, 4, 3 }, "x,-,y,-", { 8, 3 }, "x*y,-" },
+    { { 4, 2, 6 }, "y,x,-", { 16, 3 }, "y*x,-" },
+    { { 3, 2, 8 }, "-,x,y", { 3, 2, 4, 2 }, "-,x,y,-" },
+  } do
+    local from, to = mesh:spec(case[2]), mesh:spec(case[4])
+    local x = support.wave(case[1])
+    local y = x:reshape(case[3])
+    t:sharded(x:shard(from):reshape(case[3]), to, y)
+    t:sharded(y:shard(to):reshape(case[1]), from, x)
+    t:equal({ bytes(tl.reshape, x:shard(from), case[3]), bytes(tl.reshape, y:shard(to), case[1]) }, { 0, 0 })
+  end
+end)
+
 test.case("a reshard onto a sub-mesh or another mesh", function(t)
   local x = tl.arange(24):reshape { 6, 4 }
   local halves = x:shard(mesh:sub("x", 0):spec("y,-"))

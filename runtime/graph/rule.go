@@ -30,6 +30,8 @@ type Factor struct {
 	Divides int
 	// Halo says that the axis of the first argument is read through the windows of a [Windowed] op.
 	Halo bool
+	// Outer is, for an [Inner] factor, the size of the axis before its own.
+	Outer int
 }
 
 // FactorKind says what splitting a factor takes.
@@ -44,6 +46,9 @@ const (
 	// Exchanged makes devices talk: a [Mover] fetches its pieces, and a [Composite] or a [Blockwise]
 	// op is replaced by its formula.
 	Exchanged
+	// Inner marks an axis that continues the one before it, as where a reshape merges them. It has no
+	// split of its own, but takes the mesh axes that are left once that one is cut into single indices.
+	Inner
 )
 
 // Add appends n copies of a factor, and returns their numbers.

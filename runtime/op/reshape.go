@@ -164,12 +164,18 @@ func (o Reshape) Simplify(_ *graph.Builder, args []*value) []*value {
 	return nil
 }
 
-// Rule cuts both shapes into the shortest runs of equal size. A run can be split along its
-// outermost axis, where the blocks of both sides hold the same elements.
+// Rule cuts both shapes into the shortest runs of equal size. A run can be split from its
+// outermost axis inward, where the blocks of both sides hold the same elements.
 func (o Reshape) Rule(args []tensor.Type) graph.Rule {
 	from, to := args[0].Shape, o.Shape
 	in, out := wholeAxes(len(from)), wholeAxes(len(to))
 	r := graph.Rule{Args: [][]int{in}, Results: [][]int{out}}
+	continueRun := func(factors []int, shape tensor.Shape, start, end int) int {
+		for axis := start + 1; axis < end; axis++ {
+			factors[axis] = r.Add(1, graph.Factor{Kind: graph.Inner, Divides: shape[axis], Outer: shape[axis-1]})[0]
+		}
+		return end
+	}
 	for i, j := 0, 0; i < len(from) && j < len(to) && from.Size() > 0; {
 		switch {
 		case from[i] == 1 && to[j] != 1:
@@ -183,7 +189,8 @@ func (o Reshape) Rule(args []tensor.Type) graph.Rule {
 			}
 			in[i] = r.Add(1, factor)[0]
 			out[j] = in[i]
-			i, j = endOfRun(from, to, i, j)
+			fromEnd, toEnd := endOfRun(from, to, i, j)
+			i, j = continueRun(in, from, i, fromEnd), continueRun(out, to, j, toEnd)
 		}
 	}
 	return r

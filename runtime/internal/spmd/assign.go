@@ -22,24 +22,69 @@ type factoring struct {
 // because they split an axis that must be whole or whose blocks would not line up.
 func (f factoring) project(attr *mesh.Attr, factors []int) (a assignment, displaced []int) {
 	a = make(assignment, len(f.Factors))
+	factor := graph.Whole
 	for axis, axes := range attr.Dims() {
-		kept := 0
-		if factor := factors[axis]; factor != graph.Whole {
-			for kept < len(axes) && f.allows(factor, axes[:kept+1]) {
-				kept++
-			}
-			a[factor] = axes[:kept]
+		if !f.isInner(factors, axis) {
+			factor = factors[axis]
+		} else if f.mesh.Parts(attr.Dim(axis-1)) != f.Factors[factors[axis]].Outer {
+			factor = graph.Whole
 		}
-		displaced = append(displaced, axes[kept:]...)
+		for ; len(axes) > 0 && factor != graph.Whole; axes = axes[1:] {
+			longer := append(slices.Clip(a[factor]), axes[0])
+			if !f.allows(factor, longer) {
+				factor = graph.Whole
+				break
+			}
+			a[factor] = longer
+		}
+		displaced = append(displaced, axes...)
 	}
 	return a, displaced
 }
 
 func (f factoring) allows(factor int, axes []int) bool {
-	if own := f.Factors[factor]; f.noExchanges && (own.Kind == graph.Exchanged || own.Halo) {
+	own := f.Factors[factor]
+	if own.Kind == graph.Inner || f.noExchanges && (own.Kind == graph.Exchanged || own.Halo) {
 		return len(axes) == 0
 	}
-	return f.Factors[factor].Divides%f.mesh.Parts(axes) == 0
+	if own.Divides%f.mesh.Parts(axes) == 0 {
+		return true
+	}
+	continued := false
+	for _, factors := range slices.Concat(f.Args, f.Results) {
+		if axis := slices.Index(factors, factor); axis >= 0 && f.isInner(factors, axis+1) {
+			if continued = true; !f.cutsEvenly(factors, axis, axes) {
+				return false
+			}
+		}
+	}
+	return continued
+}
+
+func (f factoring) isInner(factors []int, axis int) bool {
+	return axis < len(factors) && factors[axis] != graph.Whole && f.Factors[factors[axis]].Kind == graph.Inner
+}
+
+// cutsEvenly reports whether mesh axes cut an axis, and the inner ones after it, into equal runs of elements.
+func (f factoring) cutsEvenly(factors []int, axis int, axes []int) bool {
+	for ; f.isInner(factors, axis+1); axis++ {
+		size := f.Factors[factors[axis+1]].Outer
+		own, rest := f.fitting(axes, size)
+		if len(rest) > 0 && f.mesh.Parts(own) < size {
+			return false
+		}
+		axes = rest
+	}
+	return f.Factors[factors[axis]].Divides%f.mesh.Parts(axes) == 0
+}
+
+// fitting returns the leading mesh axes that cut a size evenly, and the rest.
+func (f factoring) fitting(axes []int, size int) (own, rest []int) {
+	n := 0
+	for n < len(axes) && size%f.mesh.Parts(axes[:n+1]) == 0 {
+		n++
+	}
+	return axes[:n], axes[n:]
 }
 
 func isPrefix(short, long []int) bool {
@@ -138,11 +183,14 @@ func (f factoring) undisputed(given, demands []assignment) assignment {
 }
 
 // dims returns the layout of an argument or a result, given the factor of each of its axes.
-func (a assignment) dims(factors []int) [][]int {
-	return list.Map(factors, func(factor int) []int {
-		if factor == graph.Whole {
-			return nil
+func (f factoring) dims(a assignment, factors []int) [][]int {
+	dims := make([][]int, len(factors))
+	for axis, factor := range factors {
+		if f.isInner(factors, axis) {
+			dims[axis-1], dims[axis] = f.fitting(dims[axis-1], f.Factors[factor].Outer)
+		} else if factor != graph.Whole {
+			dims[axis] = a[factor]
 		}
-		return a[factor]
-	})
+	}
+	return dims
 }

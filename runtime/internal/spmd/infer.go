@@ -42,7 +42,7 @@ func Infer(g *graph.Graph, o Options) (args, results []*mesh.Attr) {
 		}
 		f := factoring{Rule: ruleOf(n), mesh: later.Mesh()}
 		a, _ := f.project(later, f.Results[0])
-		attr, _ := f.mesh.Attr(a.dims(f.Args[0]), nil, mesh.Sum) // A projection uses no axis twice.
+		attr, _ := f.mesh.Attr(f.dims(a, f.Args[0]), nil, mesh.Sum) // A projection uses no axis twice.
 		return attr
 	}
 	return list.Map(g.Params, needed), graph.Attrs(outputs)

@@ -99,7 +99,7 @@ func (p *partitioner) layOut(n *graph.Node, f factoring, a assignment, pending p
 		if pending.attr != nil && pending.args[i] {
 			partial = pending.attr.Partial()
 		}
-		attr := p.attr(f.mesh, a.dims(f.Args[i]), partial, pending.attr.Combiner())
+		attr := p.attr(f.mesh, f.dims(a, f.Args[i]), partial, pending.attr.Combiner())
 		if p.layout(arg) == nil && !splits(attr) && partial == nil { // A plain tensor counts as replicated.
 			attr = nil
 		}
@@ -115,7 +115,7 @@ func (p *partitioner) layOut(n *graph.Node, f factoring, a assignment, pending p
 				partial, combiner = slices.Concat(partial, axes), own.Combiner
 			}
 		}
-		c.results = append(c.results, p.attr(f.mesh, a.dims(factors), partial, combiner))
+		c.results = append(c.results, p.attr(f.mesh, f.dims(a, factors), partial, combiner))
 	}
 	return c, true
 }
@@ -138,7 +138,7 @@ func (p *partitioner) crossesBlocks(n *graph.Node, f factoring, a assignment) bo
 // statisticsBytes guesses what a composite moves when its rows are split: two all-reduces of a
 // float for each row.
 func (p *partitioner) statisticsBytes(n *graph.Node, f factoring, a assignment, factor int) float64 {
-	rows := p.attr(f.mesh, a.dims(f.Args[0]), nil, mesh.Sum).Block(n.Args[0].Shape, 0).Shape
+	rows := p.attr(f.mesh, f.dims(a, f.Args[0]), nil, mesh.Sum).Block(n.Args[0].Shape, 0).Shape
 	rows[slices.Index(f.Args[0], factor)] = 1
 	parts := float64(f.mesh.Parts(a[factor]))
 	return 2 * 2 * (parts - 1) / parts * 4 * float64(rows.Size())

@@ -80,7 +80,7 @@ func (a *Adviser) arrange(v *graph.Value, want *mesh.Attr, user *graph.Node, dep
 		return false
 	}
 	for i, arg := range n.Args {
-		needed, err := f.mesh.Attr(assigned.dims(f.Args[i]), nil, mesh.Sum)
+		needed, err := f.mesh.Attr(f.dims(assigned, f.Args[i]), nil, mesh.Sum)
 		if err != nil || len(displaced) > 0 || !a.arrange(arg, needed, n, depth-1, remedies) {
 			return false
 		}

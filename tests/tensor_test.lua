@@ -74,6 +74,8 @@ test.case("division", function(t)
   t:equal({ i32(-2 ^ 31):div(-1), i32(-2 ^ 31):rem(-1) }, { -2 ^ 31, 0 })
   t:equal(T { 1, -1, 0 } / 0, { INF, -INF, NAN })
   t:equal(T { 5.5, -5.5 } % 2, { 1.5, 0.5 })
+  t:equal({ T { 1, -1, 0 }:floor_div(0), T { 1, -1 }:floor_div(INF) }, { { INF, -INF, NAN }, { 0, -1 } })
+  t:equal({ T { 5.5, -5.5 }:floor_div(2), T({ 0, 7 }, "u8"):floor_div(0) }, { { 2, -3 }, { 255, 255 } })
 end)
 
 test.case("edges of floats", function(t)

@@ -45,9 +45,10 @@ func binaryRows() []scalar {
 		float: math.Mod, integer: remainder, grad: remainderGradient,
 	}, {
 		name: "floor_div", doc: "x / y rounded down.", sample: divisible,
-		float: func(x, y float64) float64 { return math.Round((x - modulo(x, y)) / y) },
+		float: floorQuotient,
 		integer: func(x, y int64, d tensor.DType) int64 {
-			return quotient(x, y, d) - truth[int64](remainder(x, y, d) != 0 && compare(x, 0, d) != compare(y, 0, d))
+			roundedUp := !d.IsUnsigned() && remainder(x, y, d) != 0 && compare(x, 0, d) != compare(y, 0, d)
+			return quotient(x, y, d) - truth[int64](roundedUp)
 		},
 	}, {
 		name: "mod", doc: "x % y, with the sign of y. For integers, x % 0 is 0.", sample: divisible,
@@ -165,6 +166,15 @@ func modulo(x, y float64) float64 {
 		r += y
 	}
 	return r
+}
+
+// floorQuotient goes by the remainder, since x / y may round up to a whole number.
+func floorQuotient(x, y float64) float64 {
+	if y == 0 {
+		return x / y
+	}
+	r := math.Mod(x, y)
+	return math.Round((x-r)/y) - truth[float64](r != 0 && (r < 0) != (y < 0))
 }
 
 // remainderGradient serves both remainders: r is x less a whole number of y.

@@ -6,6 +6,12 @@ local T, grad, wave = tl.tensor, tl.grad, support.wave
 
 local function cube(x) return x * x * x end
 
+test.case("a power of 0", function(t)
+  t:equal(grad(function(x) return (x ^ 0):sum() end)(T { 0, 2, math.huge }), { 0, 0, 0 })
+  local function slope(y) return grad(function(x) return x ^ y end)(T(4)) end
+  t:close(grad(slope)(T(0)), 0.25)
+end)
+
 test.case("a gradient is like its parameter", function(t)
   local function f(p, x) return (p.w * x):sum() + p[1] ^ 2, "more", x end
   local params = { T(3, "f64"), w = T({ 1, 2 }, "bf16"), unused = T { 5 } }

@@ -62,7 +62,8 @@ func binaryRows() []scalar {
 	}, {
 		name: "pow", float: math.Pow, integer: power,
 		grad: func(x, y, r, dr *value) (*value, *value) {
-			byBase := mul(y, pointwise("pow", x, where(pointwise("eq", y, 0), 1, sub(y, 1))))
+			flat := pointwise("logical_and", pointwise("eq", y, 0), pointwise("eq", x, 0)) // Else 0 times 1/0.
+			byBase := mul(y, pointwise("pow", where(flat, 1, x), sub(y, 1)))
 			byExponent := mul(r, log(where(pointwise("eq", x, 0), 1, x)))
 			return mul(dr, byBase), mul(dr, byExponent)
 		},

@@ -98,6 +98,7 @@ test.case("reductions", function(t)
   t:equal(x:max({ 0, 1 }, { keepdims = true }), { { 5 } })
   t:equal({ x:argmax(1), x:argmin(0) }, { i32 { 1, 0 }, i32 { 0, 1, 1 } })
   t:close({ x:var(1), x:std(1, { ddof = 1 }) }, { { 32 / 9, 8 / 3 }, { 2.309401, 2 } })
+  t:equal({ x:var(1, { ddof = 3 }), x:std(1, { ddof = 4 }) }, { { NAN, NAN }, { NAN, NAN } })
   t:equal({ x:cumsum(1), x:cumprod(0) }, { { { 1, 6, 11 }, { 4, 6, 6 } }, { { 1, 5, 5 }, { 4, 10, 0 } } })
   t:equal({ x:gt(0):all(1), x:gt(4):any(0) }, { { true, false }, { false, true, true } })
   local empty = tl.zeros { 0 }

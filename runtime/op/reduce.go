@@ -1,6 +1,7 @@
 package op
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
@@ -98,7 +99,10 @@ func mean(x *value, axes []int) *value {
 func variance(c *call, x *value, axes []int) *value {
 	centred := sub(x, spread(mean(x, axes), x, axes))
 	count := float64(list.Pick(x.Shape, axes).Size()) - c.number("ddof", 0)
-	return div(reduce(mesh.Sum, mul(centred, centred), axes), max(count, 0))
+	if count <= 0 {
+		count = math.NaN()
+	}
+	return div(reduce(mesh.Sum, mul(centred, centred), axes), count)
 }
 
 // finitePeak is the shift that keeps exp from overflowing. It cancels out, so it has no gradient.

@@ -24,7 +24,12 @@ func reductions() []Def {
 		}
 	}
 	total := func(by mesh.Combiner) func(*call, *value, []int) *value {
-		return func(_ *call, x *value, axes []int) *value { return reduce(by, cast(x, totalDType(x.DType)), axes) }
+		return func(_ *call, x *value, axes []int) *value {
+			if x.DType.IsFloat() { // Widened first, so that the totals of devices' blocks are not rounded.
+				return cast(reduce(by, widened(x), axes), x.DType)
+			}
+			return reduce(by, cast(x, totalDType(x.DType)), axes)
+		}
 	}
 	extremum := func(by mesh.Combiner) func(*call, *value, []int) *value {
 		return func(c *call, x *value, axes []int) *value {

@@ -115,6 +115,12 @@ test.case("16-bit floats accumulate in f32", function(t)
   t:equal(tl.cross_entropy(tl.zeros({ 1, 2 }, "f16"), i32 { 0 }):dtype(), "f32")
 end)
 
+test.case("a key holds one tensor of indices at most", function(t)
+  local x = tl.arange(6):reshape { 2, 3 }
+  t:equal(x[{ i32(1), i32 { 2, 0 } }], { 5, 3 })
+  t:fails("one tensor of indices", tl.index, x, { i32 { 0, 1 }, i32 { 2, 0 } })
+end)
+
 test.case("order", function(t)
   local x = T { 2, NAN, 1, 2, -INF }
   t:equal({ x:sort(0), x:argsort(0) }, { { -INF, 1, 2, 2, NAN }, { 4, 2, 0, 3, 1 } })

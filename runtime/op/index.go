@@ -124,6 +124,10 @@ func subscript(c *call) *value {
 	if len(keys) > x.Rank() {
 		c.Fail("%v has too few axes for %d indices", x.Type, len(keys))
 	}
+	// NumPy would pair the elements of two such tensors, where one take after another crosses them.
+	if len(list.Filter(keys, func(key any) bool { v, ok := key.(*value); return ok && v.Rank() > 0 })) > 1 {
+		c.Fail("a key holds one tensor of indices at most; use take for each axis, or take_along")
+	}
 	for axis, key := range slices.Backward(keys) {
 		c.args["an index"] = key
 		if bounds, isRange := asList(key); isRange {

@@ -39,6 +39,13 @@ test.case("a reshape carries several mesh axes across the axes that it merges or
   end
 end)
 
+test.case("a running product moves only the total of each block", function(t)
+  t:equal(bytes(tl.cumprod, on("y,-", { 64, 32 }), 0), 2 * 32 * 4 * 3 / 4) -- An all-to-all there, and one back.
+  local x = tl.tensor { 2, 3, 0, 5, 7 }:shard(mesh:spec("y"))
+  t:equal(x:cumprod(0):totable(), { 2, 6, 0, 0, 0 })
+  t:equal(tl.grad(function(v) return v:cumprod(0):sum() end)(x):totable(), { 4, 2, 6 + 30 + 210, 0, 0 })
+end)
+
 test.case("a reshard onto a sub-mesh or another mesh", function(t)
   local x = tl.arange(24):reshape { 6, 4 }
   local halves = x:shard(mesh:sub("x", 0):spec("y,-"))

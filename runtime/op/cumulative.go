@@ -36,17 +36,7 @@ func (c *call) axisOrFlat() (*value, int) {
 	return x, c.axis(x, 0)
 }
 
-// cumprod doubles its reach at each step. Being only products, its gradient is right at zeros.
-func cumprod(x *value, axis int) *value {
-	product := x
-	if x.DType.IsFloat() {
-		product = widened(x)
-	}
-	for reach := 1; reach < x.Shape[axis]; reach *= 2 {
-		product = mul(product, shifted(product, axis, reach, 1))
-	}
-	return cast(product, x.DType)
-}
+func cumprod(x *value, axis int) *value { return apply(cumProd{axis: axis}, x) }
 
 // shifted moves x toward the end of an axis, and fills the gap.
 func shifted(x *value, axis, by int, fill any) *value {
@@ -75,23 +65,62 @@ func (o CumSum) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{apply(CumSum{o.Axis, !o.Reverse, o.whole}, dy[0])}
 }
 
-// InBlocks sums each block on its own, and adds to it the totals of the blocks before.
 func (o CumSum) InBlocks(parts int) graph.Composite {
-	return formula(func(x *value) *value {
-		wide, axes := x, []int{o.Axis + 1}
+	return runningInBlocks(mesh.Sum, o.Axis, parts, o.Reverse, func(axis int) graph.Op { return CumSum{axis, o.Reverse, true} })
+}
+
+func (o CumSum) Eval(results, args []*tensor.Tensor) error {
+	return evalRunning(mesh.Sum, o.Axis, o.Reverse, results[0], args[0])
+}
+
+// cumProd is the running product along an axis, which whole keeps from being split.
+type cumProd struct {
+	axis  int
+	whole bool
+}
+
+func (cumProd) Name() string                                    { return "cumprod" }
+func (cumProd) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (o cumProd) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.axis, o.whole) }
+func (cumProd) Cost(args, _ []tensor.Type) graph.Cost           { return streamingCost(args[0], 1) }
+
+func (o cumProd) InBlocks(parts int) graph.Composite {
+	return runningInBlocks(mesh.Prod, o.axis, parts, false, func(axis int) graph.Op { return cumProd{axis, true} })
+}
+
+func (o cumProd) Eval(results, args []*tensor.Tensor) error {
+	return evalRunning(mesh.Prod, o.axis, false, results[0], args[0])
+}
+
+// Gradient is the product before each element, times later[i] = dy[i] + x[i+1]·later[i+1]. That is
+// solved by doubling its reach at each step. Nothing divides, so zeros are no special case.
+func (o cumProd) Gradient(n *graph.Node, dy []*value) []*value {
+	x, axes := widened(n.Args[0]), []int{o.axis}
+	later, factor := reverse(widened(dy[0]), axes), shifted(reverse(x, axes), o.axis, 1, 0)
+	for reach := 1; reach < x.Shape[o.axis]; reach *= 2 {
+		later = add(later, mul(factor, shifted(later, o.axis, reach, 0)))
+		factor = mul(factor, shifted(factor, o.axis, reach, 0))
+	}
+	return []*value{cast(mul(shifted(cumprod(x, o.axis), o.axis, 1, 1), reverse(later, axes)), dy[0].DType)}
+}
+
+// runningInBlocks runs along each block on its own, and combines that with the totals of the blocks before.
+func runningInBlocks(by mesh.Combiner, axis, parts int, fromEnd bool, running func(axis int) graph.Op) formula {
+	return func(x *value) *value {
+		wide, axes, identity := x, []int{axis + 1}, floatArithmetic(by).identity
 		if x.DType.IsFloat() {
 			wide = widened(x)
 		}
-		blocks := cutIntoBlocks(wide, o.Axis, parts, 0)
-		totals := apply(CumSum{o.Axis, o.Reverse, true}, reduce(mesh.Sum, blocks, axes))
+		blocks := cutIntoBlocks(wide, axis, parts, identity)
+		totals := apply(running(axis), reduce(by, blocks, axes))
 		start, at := 0, 1
-		if o.Reverse {
+		if fromEnd {
 			start, at = 1, 0
 		}
-		before := padWith(slice(totals, o.Axis, start, parts-1, 1), list.With(make([]int, x.Rank()), o.Axis, at), totals.Shape, 0)
-		sums := add(apply(CumSum{o.Axis + 1, o.Reverse, true}, blocks), spread(before, blocks, axes))
-		return cast(slice(joinBlocks(sums, o.Axis), o.Axis, 0, x.Shape[o.Axis], 1), x.DType)
-	})
+		before := padWith(slice(totals, axis, start, parts-1, 1), list.With(make([]int, x.Rank()), axis, at), totals.Shape, identity)
+		all := pointwise(Combining(by), apply(running(axis+1), blocks), spread(before, blocks, axes))
+		return cast(slice(joinBlocks(all, axis), axis, 0, x.Shape[axis], 1), x.DType)
+	}
 }
 
 // formula is a [graph.Composite] of one argument and one result.
@@ -112,23 +141,28 @@ func joinBlocks(x *value, axis int) *value {
 	return reshape(x, slices.Concat(x.Shape[:axis], []int{x.Shape[axis] * x.Shape[axis+1]}, x.Shape[axis+2:]))
 }
 
-func (o CumSum) Eval(results, args []*tensor.Tensor) error {
-	if x := args[0]; x.DType().IsFloat() {
-		results[0].SetFloats(runningSums(o, x.Shape(), x.Floats()))
+func evalRunning(by mesh.Combiner, axis int, fromEnd bool, out, x *tensor.Tensor) error {
+	if x.DType().IsFloat() {
+		out.SetFloats(runAlong(by, axis, fromEnd, x.Shape(), x.Floats()))
 	} else {
-		results[0].SetInts(runningSums(o, x.Shape(), x.Ints()))
+		out.SetInts(runAlong(by, axis, fromEnd, x.Shape(), x.Ints()))
 	}
 	return nil
 }
 
-func runningSums[T int64 | float64](o CumSum, shape tensor.Shape, values []T) []T {
-	length := shape[o.Axis]
-	eachLine(shape, o.Axis, 1, func(start, step, _ int) {
-		if o.Reverse {
+// runAlong turns values into their running sums or products.
+func runAlong[T int64 | float64](by mesh.Combiner, axis int, fromEnd bool, shape tensor.Shape, values []T) []T {
+	length := shape[axis]
+	eachLine(shape, axis, 1, func(start, step, _ int) {
+		if fromEnd {
 			start, step = start+(length-1)*step, -step
 		}
 		for i := 1; i < length; i++ {
-			values[start+i*step] += values[start+(i-1)*step]
+			if before := values[start+(i-1)*step]; by == mesh.Prod {
+				values[start+i*step] *= before
+			} else {
+				values[start+i*step] += before
+			}
 		}
 	})
 	return values

@@ -48,6 +48,17 @@ test.case("permute", function(t)
     function(x) return x:slice(1, 0, 12):pad { { 0, 0 }, { 6, 0 } } end)
 end)
 
+test.case("nothing differs along a mesh axis of size 1", function(t)
+  local flat = tl.mesh("b=1,x=2")
+  local function run(body, from, to) return tl.shard_map(body, { flat:spec(from) }, flat:spec(to)) end
+  local x = tl.tensor { 1, 2 }
+  local square = run(function(a) return tl.cond(comm.axis_index("b"):eq(0), tl.mul, tl.add, a, a) end, "b*x", "x")
+  t:equal({ square(x):totable(), tl.grad(function(a) return square(a):sum() end)(x) }, { { 1, 4 }, { 2, 4 } })
+  local total = run(function(a) return comm.all_reduce(comm.all_gather(a * a, "b"):sum(), "b*x") end, "x*b", "")
+  t:equal({ total(x):item(), tl.grad(total)(x) }, { 5, { 2, 4 } })
+  t:equal(run(function(a) return tl.dropout(a, 1) end, "x", "x")(x):totable(), { 0, 0 })
+end)
+
 test.case("axis_index, and a result left pending", function(t)
   t:equal(tl.shard_map(function() return comm.axis_index("y*x"):unsqueeze(0) end, {}, mesh:spec("x*y"))(),
     { 0, 2, 4, 1, 3, 5 })

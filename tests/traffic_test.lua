@@ -46,6 +46,20 @@ test.case("a running product moves only the total of each block", function(t)
   t:equal(tl.grad(function(v) return v:cumprod(0):sum() end)(x):totable(), { 4, 2, 6 + 30 + 210, 0, 0 })
 end)
 
+test.case("a split becomes a pending reduction where it lies", function(t)
+  local x = support.wave { 3, 5 }
+  for _, reduce in ipairs { "sum", "max", "min", "prod" } do
+    for from, to in pairs {
+      ["x,y"] = mesh:spec("x,-", { partial = { "y" }, reduce = reduce }),
+      ["y*x,-"] = mesh:spec("-,-", { partial = { "x", "y" }, reduce = reduce }),
+      ["-,x"] = mesh:spec("-,-", { partial = { "x", "y" }, reduce = reduce }),
+    } do
+      local split = x:shard(mesh:spec(from))
+      t:equal({ split:shard(to):totable(), bytes(tl.shard, split, to) }, { x:totable(), 0 })
+    end
+  end
+end)
+
 test.case("a reshard onto a sub-mesh or another mesh", function(t)
   local x = tl.arange(24):reshape { 6, 4 }
   local halves = x:shard(mesh:sub("x", 0):spec("y,-"))

@@ -140,6 +140,16 @@ func (a *Attr) Reduced() *Attr {
 	return &Attr{mesh: a.mesh, dims: a.dims}
 }
 
+// Varying returns the mesh axes along which devices hold different things. None has size 1.
+func (a *Attr) Varying() (axes AxisSet) {
+	for _, axis := range slices.Concat(slices.Concat(a.Dims()...), a.Partial()) {
+		if a.mesh.shape[axis] > 1 {
+			axes |= SetOf([]int{axis})
+		}
+	}
+	return axes
+}
+
 // Replicas returns the mesh axes along which devices hold the same block.
 func (a *Attr) Replicas() []int {
 	if a == nil {

@@ -31,7 +31,7 @@ func ShardMap(b *graph.Builder, m *mesh.Mesh, args []*graph.Value, in []*mesh.At
 	}
 	results, out := body(blocks)
 	for i, y := range results {
-		if loose := y.Varying &^ held(onMesh(out[i])); loose != 0 {
+		if loose := y.Varying &^ onMesh(out[i]).Varying(); loose != 0 {
 			b.Fail("result %d may differ along mesh axis %s, but its dist-attr %s says that it does not; split it there, or all_reduce it",
 				i, strings.Join(list.Pick(m.Names(), loose.List()), ","), out[i].Spec())
 		}
@@ -40,14 +40,9 @@ func ShardMap(b *graph.Builder, m *mesh.Mesh, args []*graph.Value, in []*mesh.At
 	return results
 }
 
-// held returns the mesh axes along which devices hold different things.
-func held(attr *mesh.Attr) mesh.AxisSet {
-	return mesh.SetOf(attr.Dims()...) | mesh.SetOf(attr.Partial())
-}
-
 func fromBlocks(x *value, attr *mesh.Attr) *value {
 	if x.Builder().Manual != nil {
-		x = vary(x, held(attr))
+		x = vary(x, attr.Varying())
 	}
 	return apply(FromBlocks{attr}, x)
 }
@@ -87,7 +82,7 @@ func (o varying) Gradient(_ *graph.Node, dy []*value) []*value {
 type ToBlocks struct{ Attr *mesh.Attr }
 
 func (ToBlocks) Name() string                         { return "to_blocks" }
-func (o ToBlocks) Varying([]*value, int) mesh.AxisSet { return held(o.Attr) }
+func (o ToBlocks) Varying([]*value, int) mesh.AxisSet { return o.Attr.Varying() }
 func (ToBlocks) Local(_, results []mesh.Box) graph.Op { return Reshape{results[0].Shape} }
 func (ToBlocks) Cost(_, _ []tensor.Type) graph.Cost   { return graph.Cost{Class: graph.Reindexing} }
 
@@ -138,12 +133,12 @@ func (o FromBlocks) Simplify(_ *graph.Builder, args []*value) []*value {
 }
 
 func (o FromBlocks) Gradient(_ *graph.Node, dy []*value) []*value {
-	dx, pending := apply(ToBlocks{o.Attr.Reduced()}, dy[0]), o.Attr.Partial()
+	dx, split := apply(ToBlocks{o.Attr.Reduced()}, dy[0]), o.Attr.Reduced().Varying()
 	if o.Attr.Combiner() != mesh.Sum {
 		dx.Builder().Fail("a %v over devices has no gradient; put tl.stop_gradient around it, or all_gather and reduce", o.Attr.Combiner())
 	}
-	if len(pending) > 0 {
-		dx = apply(varying{o.Attr.Mesh(), held(o.Attr.Reduced()), mesh.SetOf(pending)}, dx)
+	if pending := o.Attr.Varying() &^ split; pending != 0 {
+		dx = apply(varying{o.Attr.Mesh(), split, pending}, dx)
 	}
 	return []*value{dx}
 }

@@ -14,7 +14,7 @@ import (
 //
 // Where the arguments have a reduction pending that the result does not, a device fetches every
 // term and combines them: a reduce-scatter. Where only the result has, the first device along those
-// axes gets the value and the others the identity.
+// axes gets the value and the others the identity, unless the blocks can stay [Exchange.InPlace].
 type Exchange struct {
 	Args   []tensor.Type
 	From   []*mesh.Attr
@@ -60,8 +60,23 @@ func isPrefix(short, long []int) bool {
 // Reduced returns the mesh axes whose pending reduction the exchange finishes.
 func (o Exchange) Reduced() []int { return list.Without(o.From[0].Partial(), o.To.Partial()) }
 
+// InPlace reports whether the exchange only turns splits into a pending reduction. Each device's term
+// is then its own block, with the identity around it.
+func (o Exchange) InPlace() bool {
+	from, to := o.From[0], o.To
+	if len(to.Partial()) == 0 || len(from.Partial()) > 0 || to.Combiner() == mesh.Apart || o.Pieces != nil || from == nil || !from.Mesh().Equal(to.Mesh()) {
+		return false
+	}
+	return slices.EqualFunc(from.Dims(), to.Dims(), func(before, after []int) bool {
+		return slices.Equal(before, after) || len(after) == 0 && len(list.Without(before, to.Partial())) == 0
+	})
+}
+
 // Blank reports whether a position gets only the identity of a newly pending reduction.
 func (o Exchange) Blank(position int) bool {
+	if o.InPlace() {
+		return o.To.Mesh().Index(position, list.Without(o.To.Partial(), slices.Concat(o.From[0].Dims()...))) != 0
+	}
 	return o.To != nil && o.To.Combiner() != mesh.Apart && o.To.Mesh().Index(position, list.Without(o.To.Partial(), o.From[0].Partial())) != 0
 }
 
@@ -101,6 +116,9 @@ func (o Exchange) symmetric() bool {
 // Received counts nothing from a plain tensor, which every device is taken to have.
 func (o Exchange) Received() []float64 {
 	received, terms := make([]float64, 1), 1
+	if o.InPlace() {
+		return received
+	}
 	if !o.symmetric() {
 		received = make([]float64, o.To.Blocks())
 	}
@@ -191,6 +209,9 @@ func (o Exchange) Transfers(positions []int) [][]Transfer {
 			transfers := []Transfer{{graph.Piece{Arg: p.Arg}, home}}
 			for axis, s := range p.Spans {
 				transfers = o.extend(transfers, axis, o.arriving(s, axis, position))
+			}
+			if o.InPlace() {
+				transfers = list.Filter(transfers, func(t Transfer) bool { return o.Holds(position, t) })
 			}
 			all[i] = append(all[i], transfers...)
 		}

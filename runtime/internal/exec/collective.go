@@ -44,6 +44,8 @@ func compileExchange(n *graph.Node, exchange collective.Exchange, backend *devic
 		switch {
 		case exchange.Blank(positions[i]):
 			d.transfers, d.fill = nil, op.Identity(result.Attr.Combiner(), result.DType)
+		case exchange.InPlace() && covered(transfers) < d.block.Shape.Size():
+			d.fill = op.Identity(result.Attr.Combiner(), result.DType)
 		case covered(transfers) < d.block.Shape.Size():
 			d.fill = tensor.New(tensor.Type{DType: result.DType})
 		case terms > 1 && i > 0 && deliveries[i-1].block.Equal(d.block):

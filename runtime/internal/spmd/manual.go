@@ -19,7 +19,7 @@ func (p *partitioner) apart(m *mesh.Mesh, axes mesh.AxisSet, v *graph.Value) *me
 
 // ownValues is the layout of the blocks of a tensor, seen as each device's own value.
 func (p *partitioner) ownValues(whole *mesh.Attr, v *graph.Value) *mesh.Attr {
-	return p.apart(p.intern(whole).Mesh(), mesh.SetOf(whole.Dims()...)|mesh.SetOf(whole.Partial()), v)
+	return p.apart(p.intern(whole).Mesh(), whole.Varying(), v)
 }
 
 // chooseManual has each device compute a node from its own values, and from the whole of any other.

@@ -72,29 +72,6 @@ local Mesh = {}
 ---@class DistAttr
 local DistAttr = {}
 
----A set of devices: this machine, or a simulated cluster.
----@class Backend
-local Backend = {}
-
----What `tl.simulate` predicts of one run. Sizes are those of the worst device.
----@class Report
----@field backend string
----@field devices integer
----@field step_seconds number
----@field compute_seconds number
----@field comm_seconds number
----@field flops number
----@field mfu number From 0 to 1.
----@field peak_bytes integer
----@field capacity_bytes integer
----@field fits boolean
----@field memory table<string, integer> The peak, by what the bytes are for.
----@field largest { what: string, where: string, bytes: integer }[] The largest values that are alive at the peak.
----@field comm_bytes number What the worst device receives.
----@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
----@field notes string[]
-local Report = {}
-
 ---A backend, and whether programs may run on it.
 ---@class Client
 local Client = {}
@@ -137,6 +114,29 @@ local PartitionIterator = {}
 ---@field ylabel? string
 ---@field width? integer In pixels; 800 by default.
 ---@field height? integer In pixels; 500 by default.
+
+---A set of devices: this machine, or a simulated cluster.
+---@class Backend
+local Backend = {}
+
+---What `tl.simulate` predicts of one run. Sizes are those of the worst device.
+---@class Report
+---@field backend string
+---@field devices integer
+---@field step_seconds number
+---@field compute_seconds number
+---@field comm_seconds number
+---@field flops number
+---@field mfu number From 0 to 1.
+---@field peak_bytes integer
+---@field capacity_bytes integer
+---@field fits boolean
+---@field memory table<string, integer> The peak, by what the bytes are for.
+---@field largest { what: string, where: string, bytes: integer }[] The largest values that are alive at the peak.
+---@field comm_bytes number What the worst device receives.
+---@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
+---@field notes string[]
+local Report = {}
 
 ---@class Flag
 ---@field [1] string The name, like "steps" for `--steps`. A dash becomes an underscore in the result.
@@ -1468,42 +1468,6 @@ function DistAttr:dims_mapping() end
 ---@return integer[]
 function DistAttr:local_shape(shape, id) end
 
----The backend with a name, or the current one.
----@param name? string|Backend
----@return Backend
-function tl.backend(name) end
-
----Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are.
----@param backend string|Backend
-function tl.use_backend(backend) end
-
----A simulated backend. `devices` counts the chips of all slices, and `topology`, like "4x4x8", those of one.
----`network_bandwidth` is in bytes a second for each chip.
----@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network_bandwidth: number? }
----@return Backend
-function tl.cluster(description) end
-
----Adds a chip to simulate, as in `tl.define_chip("mine", { like = "h100", memory = 96e9 })`.
----@param name string
----@param figures table<string, number|string>
-function tl.define_chip(name, figures) end
-
----The name that `tl.use_backend` takes.
----@return string
-function Backend:name() end
-
----The names of the devices, such as "gpu:0".
----@return string[]
-function Backend:devices() end
-
----The fields as a plain table.
----@return table
-function Report:totable() end
-
----Writes the report to a file.
----@param path string
-function Report:save(path) end
-
 ---A client of a backend, by default the current one. A compile-only client refuses to execute.
 ---@param options? { kind: "local"|"compile_only"|nil, backend: string|Backend|nil }
 ---@return Client
@@ -1792,6 +1756,42 @@ function tl.plot.lines(path, curves, options) end
 ---@param matrix Tensor|number[][]
 ---@param options? PlotOptions|{ min: number?, max: number?, rows: string[]?, columns: string[]? }
 function tl.plot.heatmap(path, matrix, options) end
+
+---The backend with a name, or the current one.
+---@param name? string|Backend
+---@return Backend
+function tl.backend(name) end
+
+---Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are.
+---@param backend string|Backend
+function tl.use_backend(backend) end
+
+---A simulated backend. `devices` counts the chips of all slices, and `topology`, like "4x4x8", those of one.
+---`network_bandwidth` is in bytes a second for each chip.
+---@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network_bandwidth: number? }
+---@return Backend
+function tl.cluster(description) end
+
+---Adds a chip to simulate, as in `tl.define_chip("mine", { like = "h100", memory = 96e9 })`.
+---@param name string
+---@param figures table<string, number|string>
+function tl.define_chip(name, figures) end
+
+---The name that `tl.use_backend` takes.
+---@return string
+function Backend:name() end
+
+---The names of the devices, such as "gpu:0".
+---@return string[]
+function Backend:devices() end
+
+---The fields as a plain table.
+---@return table
+function Report:totable() end
+
+---Writes the report to a file.
+---@param path string
+function Report:save(path) end
 
 ---Whether each element of `a` is within `atol + rtol * abs(b)` of `b`, after broadcasting. NaN is close to nothing.
 ---@param a Tensor|number|table

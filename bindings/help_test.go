@@ -58,7 +58,7 @@ func TestEveryNameIsAnnotated(t *testing.T) {
 	described := reference.Names()
 	for _, name := range slices.Concat(real, classes) {
 		if !slices.Contains(described, name) {
-			t.Errorf("%s has no annotation: put a LuaLS comment on it in stdlib, or declare it in internal/reference/builtins.lua", name)
+			t.Errorf("%s has no annotation: put a LuaLS comment on it in stdlib, or declare it in internal/reference/builtins", name)
 		}
 	}
 	for _, name := range described {

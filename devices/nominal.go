@@ -22,4 +22,7 @@ func (nominalCPU) Compute(k device.Kernel) float64 {
 	return cpuLatency + max(k.Flops/cpuFlops, k.Bytes/cpuBandwidth)
 }
 
-func (nominalCPU) Communicate(t device.Traffic) float64 { return cpuLatency + t.Bytes/cpuBandwidth }
+// Communicate takes all of a core's time, since the core does the copying.
+func (nominalCPU) Communicate(t device.Traffic) device.Passage {
+	return device.Passage{Seconds: cpuLatency + t.Bytes/cpuBandwidth, Link: "memory", Drag: 1}
+}

@@ -18,7 +18,11 @@ const (
 )
 
 // Communicate prices a collective by the slowest kind of link that its group crosses.
-func (c *Cluster) Communicate(t device.Traffic) float64 {
+func (c *Cluster) Communicate(t device.Traffic) device.Passage {
+	return device.Passage{Seconds: c.seconds(t), Link: "network"}
+}
+
+func (c *Cluster) seconds(t device.Traffic) float64 {
 	if len(t.Group) == 0 {
 		return startSeconds + t.Bytes/c.chip.HostBandwidth
 	}

@@ -1,12 +1,12 @@
 // Package reference describes every name of tl once, for help, for the LuaLS annotations and for the
-// page docs/ops.md. It reads the op table, the comments of stdlib, and builtins.lua, which declares
+// page docs/ops.md. It reads the op table, the comments of stdlib, and builtins/, which declares
 // the functions and classes that are written in Go.
 package reference
 
 //go:generate go run ./generate ../..
 
 import (
-	_ "embed"
+	"embed"
 	"io/fs"
 	"slices"
 	"strings"
@@ -16,8 +16,17 @@ import (
 	"github.com/tlua/tlua/stdlib"
 )
 
-//go:embed builtins.lua
-var builtins string
+//go:embed builtins
+var builtins embed.FS
+
+// declarations joins the files of builtins, so that one may add methods to a class of an earlier one.
+func declarations() string {
+	files, _ := fs.Glob(builtins, "builtins/*.lua") // The pattern is valid.
+	return strings.Join(list.Map(files, func(file string) string {
+		source, _ := builtins.ReadFile(file) // It is embedded.
+		return string(source)
+	}), "\n")
+}
 
 type kind int
 
@@ -45,7 +54,7 @@ type entry struct {
 
 // entries lists the ops, then the builtins, then stdlib.
 var entries = sync.OnceValue(func() []entry {
-	all := slices.Concat(operations(), parse(builtins, "tl", "tl"))
+	all := slices.Concat(operations(), parse(declarations(), "tl", "tl"))
 	files, _ := fs.Glob(stdlib.Files, "*.lua") // The pattern is valid.
 	for _, file := range files {
 		source, _ := fs.ReadFile(stdlib.Files, file) // It is embedded.

@@ -82,7 +82,7 @@ func (b *Builder) declared() (numbers []int, values []*graph.Value) {
 func (b *Builder) obstacle(a *Array) error {
 	numbers, params := b.declared()
 	g := b.extract([]*Array{a}, params)
-	cause := simplify.Dependencies(g)[visible(g, g.Results)[0]]
+	cause := simplify.Dependencies(g)[graph.Visible(g, g.Results)[0]]
 	i := slices.Index(params, cause)
 	switch {
 	case cause == nil:
@@ -111,7 +111,7 @@ func (b *Builder) ComputeConstant(ctx context.Context, a *Array, layout []int) (
 		fail("layout %v must list each axis of %v once", tensor.Shape(layout), a.typ)
 	}
 	g := b.trace.Build(b.trace.value(a))
-	g = &graph.Graph{Nodes: g.Nodes, Results: visible(g, g.Results)}
+	g = &graph.Graph{Nodes: g.Nodes, Results: graph.Visible(g, g.Results)}
 	g.Nodes = g.Needed()
 	g = unplaced(g)
 	c := b.trace.client

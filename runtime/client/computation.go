@@ -29,7 +29,7 @@ type Computation struct {
 }
 
 func (comp *Computation) params() []*graph.Value {
-	return visible(comp.graph, comp.graph.Params[:len(comp.graph.Params)-len(comp.captured)])
+	return graph.Visible(comp.graph, comp.graph.Params[:len(comp.graph.Params)-len(comp.captured)])
 }
 
 // Backend returns the backend that the computation was made for.
@@ -47,7 +47,7 @@ func (comp *Computation) String() string { return comp.graph.String() }
 func (comp *Computation) compile(backend *device.Backend, args []*Array, o spmd.Options) (*Executable, error) {
 	g := simplify.Graph(comp.graph)
 	for i, a := range args {
-		p := visible(g, g.Params)[i]
+		p := graph.Visible(g, g.Params)[i]
 		p.Attr = cmp.Or(p.Attr, a.attr)
 	}
 	if err := place.Plan(g, backend); err != nil {
@@ -164,8 +164,8 @@ func (comp *Computation) Placement() (p Placement, err error) {
 	g := simplify.Graph(comp.graph)
 	must(place.Plan(g, comp.backend))
 	deviceOf := func(v *graph.Value) string { return newForm(v.Type, v.Attr, v.Device, comp.backend).device }
-	params := visible(g, g.Params)[:len(comp.params())]
-	return Placement{list.Map(params, deviceOf), list.Map(visible(g, g.Results), deviceOf), copies(g)}, nil
+	params := graph.Visible(g, g.Params)[:len(comp.params())]
+	return Placement{list.Map(params, deviceOf), list.Map(graph.Visible(g, g.Results), deviceOf), copies(g)}, nil
 }
 
 func copies(g *graph.Graph) (all []Copy) {

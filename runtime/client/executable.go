@@ -41,14 +41,6 @@ type Executable struct {
 	forms    []*form
 }
 
-// visible leaves the random stream out of the parameters or results of a graph.
-func visible[T any](g *graph.Graph, items []T) []T {
-	if g.Draws {
-		return items[1:]
-	}
-	return items
-}
-
 func (e *Executable) checkMeshes(g *graph.Graph) error {
 	var checked *mesh.Mesh
 	check := func(values []*graph.Value) error {
@@ -97,7 +89,7 @@ func (e *Executable) prepare(ctx context.Context, by caller) error {
 	if e.client.limited() {
 		e.hostPeak = simulate.HostPeak(e.graph)
 	}
-	e.forms = list.Map(visible(e.graph, e.graph.Results), func(v *graph.Value) *form { return newForm(v.Type, v.Attr, v.Device, e.backend) })
+	e.forms = list.Map(graph.Visible(e.graph, e.graph.Results), func(v *graph.Value) *form { return newForm(v.Type, v.Attr, v.Device, e.backend) })
 	bytes, steps := compileCost(e.graph)
 	if err := cmp.Or(limit.StepsOf(ctx).Spend(steps), e.client.check(bytes, by)); err != nil {
 		return err
@@ -143,7 +135,7 @@ func (e *Executable) Run(ctx context.Context, args ...*Array) (results []*Array,
 // argument is taken to be on the device of its parameter. Nothing is copied.
 func (e *Executable) Call(ctx context.Context, args ...*tensor.Tensor) (results []*tensor.Tensor, err error) {
 	defer catchAll(&err)
-	params, arrays := visible(e.graph, e.graph.Params), make([]*Array, len(args))
+	params, arrays := graph.Visible(e.graph, e.graph.Params), make([]*Array, len(args))
 	for i, x := range args {
 		name := device.HostName
 		if i < len(params) {
@@ -162,7 +154,7 @@ func (e *Executable) Call(ctx context.Context, args ...*tensor.Tensor) (results 
 
 func (e *Executable) checkArguments(args []*Array) {
 	e.source.checkTypes(args)
-	for i, p := range visible(e.graph, e.graph.Params)[:len(args)] {
+	for i, p := range graph.Visible(e.graph, e.graph.Params)[:len(args)] {
 		switch a := args[i]; {
 		case a.Traced() != nil:
 			fail("argument %d is %v, which has no values", i, a)
@@ -192,8 +184,8 @@ func (e *Executable) runFor(ctx context.Context, by caller, args []*Array) []*Ar
 			inputs = append(inputs, a.rowMajor())
 		}
 	}
-	if slices.ContainsFunc(visible(e.graph, inputs), func(b exec.Blocks) bool { return b == nil }) {
-		return list.Map(visible(e.graph, e.graph.Results), func(v *graph.Value) *Array { return &Array{form: newForm(v.Type, v.Attr, "", nil)} })
+	if slices.ContainsFunc(graph.Visible(e.graph, inputs), func(b exec.Blocks) bool { return b == nil }) {
+		return list.Map(graph.Visible(e.graph, e.graph.Results), func(v *graph.Value) *Array { return &Array{form: newForm(v.Type, v.Attr, "", nil)} })
 	}
 	must(e.prepare(ctx, by))
 	must(e.admit(by))
@@ -214,7 +206,7 @@ func (e *Executable) runFor(ctx context.Context, by caller, args []*Array) []*Ar
 		c.stream = outcome.Results[0][0]
 	}
 	if outcome.Borrowed != nil {
-		for i, borrowed := range visible(e.graph, outcome.Borrowed)[:len(args)] {
+		for i, borrowed := range graph.Visible(e.graph, outcome.Borrowed)[:len(args)] {
 			if borrowed {
 				args[i].exclusive.Store(false)
 			}

@@ -94,7 +94,7 @@ func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results
 		return results
 	})
 	g := simplify.Graph(comp.graph)
-	params, outputs := visible(g, g.Params)[:len(arrays)], visible(g, g.Results)
+	params, outputs := graph.Visible(g, g.Params)[:len(arrays)], graph.Visible(g, g.Results)
 	for _, p := range params {
 		if p.Attr = cmp.Or(aligned, p.Attr); o.Results != nil {
 			p.Attr = nil
@@ -114,5 +114,5 @@ func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results
 	onMesh := func(attrs []*mesh.Attr, values []*graph.Value) []*mesh.Attr {
 		return list.Map(list.Range(0, len(values)), func(i int) *mesh.Attr { return cmp.Or(attrs[i], m.Replicated(values[i].Rank())) })
 	}
-	return onMesh(visible(g, needed), params), onMesh(visible(g, results), outputs)
+	return onMesh(graph.Visible(g, needed), params), onMesh(graph.Visible(g, results), outputs)
 }

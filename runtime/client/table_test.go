@@ -128,7 +128,9 @@ func checkGradient(s *session, f func([]*client.Array) *client.Array, at []*clie
 			s.t.Fatalf("the gradient of %v is %v", at[i].Type(), gradient.Type())
 		}
 		direction := s.normal(r, at[i].Type())
-		moved := func(by float64) float64 { return value(list.With(at, i, s.one("add", at[i], s.one("mul", direction, by)))) }
+		moved := func(by float64) float64 {
+			return value(list.With(at, i, s.one("add", at[i], s.one("mul", direction, by))))
+		}
 		want, got := (moved(h)-moved(-h))/(2*h), s.floats(s.one("sum", s.one("mul", gradient, direction)))[0]
 		if off := math.Abs(got - want); off > 1e-5*(1+math.Abs(want)) || math.IsNaN(off) {
 			s.t.Errorf("by input %d the gradient gives %v, and differences %v", i, got, want)

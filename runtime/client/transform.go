@@ -28,19 +28,19 @@ func (c *Client) Grad(ctx context.Context, f Func, params ...*Array) (results, g
 			}
 			return t.call(f, inner)
 		})
-		loss := visible(r.Graph, r.Results)
+		loss := graph.Visible(r.Graph, r.Results)
 		if len(loss) == 0 || loss[0].Rank() != 0 || !loss[0].DType.IsFloat() {
 			t.Fail("the function must first return a 0-d float, but returns %v; reduce it with :sum() or :mean()", graph.Types(loss))
 		}
 		wanted, dy := make([]bool, len(r.Params)), make([]*graph.Value, len(r.Results))
-		copy(visible(r.Graph, wanted), slices.Repeat([]bool{true}, len(values)))
+		copy(graph.Visible(r.Graph, wanted), slices.Repeat([]bool{true}, len(values)))
 		var backward graph.Backward
 		outputs := t.Call(r, values, func(operands []*graph.Value) (outputs []*graph.Value) {
 			outputs, backward = autodiff.Pullback(t.Builder, r.Graph, operands, wanted)
 			return outputs
 		})
-		visible(r.Graph, dy)[0] = t.apply("ones", []any{[]int{}, loss[0].DType.String()}, nil)[0]
-		dx := visible(r.Graph, backward(dy))[:len(values)]
+		graph.Visible(r.Graph, dy)[0] = t.apply("ones", []any{[]int{}, loss[0].DType.String()}, nil)[0]
+		dx := graph.Visible(r.Graph, backward(dy))[:len(values)]
 		t.Origin.Backward = true
 		for i, v := range values {
 			if dx[i] == nil {

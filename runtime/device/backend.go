@@ -32,8 +32,8 @@ type Model interface {
 	PeakFlops(d tensor.DType) float64
 	// Compute returns the seconds that one kernel takes.
 	Compute(k Kernel) float64
-	// Communicate returns the seconds that one collective or copy takes.
-	Communicate(t Traffic) float64
+	// Communicate prices one collective or copy.
+	Communicate(t Traffic) Passage
 }
 
 // Kernel is one launch on one device.
@@ -52,6 +52,15 @@ type Traffic struct {
 	Bytes float64
 	// Group lists the ids of the devices. It is empty for a copy to or from the host.
 	Group []int
+}
+
+// Passage is how some traffic gets through.
+type Passage struct {
+	Seconds float64
+	// Link names the slowest links that it crosses, such as "nvlink". Traffic on the same links takes turns.
+	Link string
+	// Drag is the share of its time that kernels lose by running beside it.
+	Drag float64
 }
 
 // DeviceName returns the name of the device with an id, such as "gpu:3".

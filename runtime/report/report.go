@@ -15,10 +15,18 @@ type Report struct {
 	// Devices counts those that the program uses.
 	Devices int `json:"devices"`
 
-	// StepSeconds is the sum of ComputeSeconds and CommSeconds.
+	// Settings and TokensPerSecond are those of an estimate, and otherwise empty.
+	Settings        map[string]any `json:"settings,omitempty"`
+	TokensPerSecond float64        `json:"tokens_per_second,omitempty"`
+
+	// StepSeconds is the sum of the next three, which are those of the device that computes longest.
 	StepSeconds    float64 `json:"step_seconds"`
 	ComputeSeconds float64 `json:"compute_seconds"`
-	CommSeconds    float64 `json:"comm_seconds"`
+	// ExposedSeconds is the time that it waits for its own collectives, and IdleSeconds for other devices.
+	ExposedSeconds float64 `json:"exposed_seconds"`
+	IdleSeconds    float64 `json:"idle_seconds"`
+	// CommSeconds is the time of all its collectives, of which some may hide behind its kernels.
+	CommSeconds float64 `json:"comm_seconds"`
 
 	// Flops counts the arithmetic of the whole program once, however many devices repeat it.
 	Flops float64 `json:"flops"`
@@ -29,17 +37,26 @@ type Report struct {
 	CapacityBytes int64  `json:"capacity_bytes"`
 	Fits          bool   `json:"fits"`
 	Memory        Memory `json:"memory"`
-	// Largest lists the largest values that are alive at the peak.
+	// Largest lists the script lines that own most of the peak.
 	Largest []Value `json:"largest"`
 
 	// CommBytes is what the worst device receives.
 	CommBytes   float64      `json:"comm_bytes"`
 	Collectives []Collective `json:"collectives"`
 	Notes       []string     `json:"notes"`
+
+	// Meshes lists those that the program uses, and Timeline has a lane for each class of device.
+	Meshes   []Mesh `json:"meshes"`
+	Timeline []Lane `json:"timeline"`
 }
 
 // Memory splits the peak by what the bytes are for.
 type Memory struct {
+	// Parameters are the arguments that a gradient is taken by, and Optimizer those that only their update reads.
+	Parameters int64 `json:"parameters"`
+	Gradients  int64 `json:"gradients"`
+	Optimizer  int64 `json:"optimizer"`
+	// Arguments are all the others.
 	Arguments int64 `json:"arguments"`
 	Results   int64 `json:"results"`
 	// Activations are made by a forward pass and kept for its backward pass.
@@ -47,7 +64,7 @@ type Memory struct {
 	Temporaries int64 `json:"temporaries"`
 }
 
-// Value is one device's block of a tensor.
+// Value is what one device holds of the tensors of a script line, or of some arguments.
 type Value struct {
 	What  string `json:"what"`
 	Where string `json:"where"`

@@ -95,7 +95,7 @@ func (s *simulation) record(n *graph.Node, t device.Traffic, c report.Collective
 	}
 	row.Count += times
 	row.Bytes += float64(times) * t.Bytes
-	row.Seconds += float64(times) * s.backend.Model.Communicate(t)
+	row.Seconds += float64(times) * s.backend.Model.Communicate(t).Seconds
 }
 
 // host stands for the host among the ids of devices.

@@ -1,0 +1,33 @@
+-- luacheck: ignore
+
+---A set of devices: this machine, or a simulated cluster.
+---@class Backend
+local Backend = {}
+
+---The backend with a name, or the current one.
+---@param name? string|Backend
+---@return Backend
+function tl.backend(name) end
+
+---Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are.
+---@param backend string|Backend
+function tl.use_backend(backend) end
+
+---A simulated backend. `devices` counts the chips of all slices, and `topology`, like "4x4x8", those of one.
+---`network_bandwidth` is in bytes a second for each chip.
+---@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network_bandwidth: number? }
+---@return Backend
+function tl.cluster(description) end
+
+---Adds a chip to simulate, as in `tl.define_chip("mine", { like = "h100", memory = 96e9 })`.
+---@param name string
+---@param figures table<string, number|string>
+function tl.define_chip(name, figures) end
+
+---The name that `tl.use_backend` takes.
+---@return string
+function Backend:name() end
+
+---The names of the devices, such as "gpu:0".
+---@return string[]
+function Backend:devices() end

@@ -1,0 +1,41 @@
+package report
+
+// Mesh is a grid of devices that a program uses.
+type Mesh struct {
+	Names []string `json:"names"`
+	Shape []int    `json:"shape"`
+	// Links names, for each axis, the slowest links that its groups cross. It is empty for an axis of size 1.
+	Links []string `json:"links"`
+	// First is the name of the device at its first position.
+	First string `json:"first"`
+}
+
+// Lane is what happens on each of a class of devices that all do the same, such as a stage of a pipeline.
+type Lane struct {
+	// Device names the one that stands for them.
+	Device string `json:"device"`
+	// Events are in order of their start on each stream. One that lies within an earlier one of its
+	// stream is a part of it. Only the first turns of a long loop show their parts.
+	Events []Event `json:"events"`
+	// Memory holds the bytes in use from each moment until the next.
+	Memory    []Level `json:"memory"`
+	PeakBytes int64   `json:"peak_bytes"`
+}
+
+// Event is a kernel, a collective, or a loop or a pass of a pipeline that consists of those.
+type Event struct {
+	// Stream is "compute", or the name of some links.
+	Stream string `json:"stream"`
+	Name   string `json:"name"`
+	Where  string `json:"where"`
+	// Backward marks the work of a gradient.
+	Backward bool    `json:"backward"`
+	Start    float64 `json:"start"`
+	Seconds  float64 `json:"seconds"`
+}
+
+// Level is the memory in use at a moment.
+type Level struct {
+	Seconds float64 `json:"seconds"`
+	Bytes   int64   `json:"bytes"`
+}

@@ -22,8 +22,21 @@ func (m *Module) openLibrary() {
 		"clock":  func(c call) int { return c.push(time.Since(c.started).Seconds()) },
 		"manual": manual,
 	})
-	helpers := m.toLua(map[string]any{
+	var helpers lua.LValue
+	loaded := map[string]lua.LValue{}
+	load := func(c call, name string) lua.LValue {
+		if loaded[name] == nil {
+			source, err := fs.ReadFile(stdlib.Files, name+".lua")
+			c.check(err)
+			chunk, err := luavm.Load(c.LState, libraryPrefix+name+".lua", string(source))
+			c.check(err)
+			loaded[name] = c.invoke(chunk, m.tl, helpers)[0]
+		}
+		return loaded[name]
+	}
+	helpers = m.toLua(map[string]any{
 		"terminal": m.options.Terminal,
+		"load":     m.function("", func(c call) int { return c.push(load(c, c.CheckString(1))) }),
 		"fail":     m.function("", func(c call) int { return c.current(c.CheckString(1)).fail("%s", c.CheckString(2)) }),
 		"unknown": m.function("", func(c call) int {
 			return c.push(spell.Unknown(c.CheckString(1), c.CheckString(2), items(c.arg(3, "known"), input.text)).Error())
@@ -33,11 +46,7 @@ func (m *Module) openLibrary() {
 	names := baseNames(stdlib.Files, ".lua")
 	require := func(c call, name string) int {
 		if m.tl.RawGetString(name) == lua.LNil {
-			source, err := fs.ReadFile(stdlib.Files, name+".lua")
-			c.check(err)
-			chunk, err := luavm.Load(c.LState, libraryPrefix+name+".lua", string(source))
-			c.check(err)
-			m.tl.RawSetString(name, c.invoke(chunk, m.tl, helpers)[0])
+			m.tl.RawSetString(name, load(c, name))
 		}
 		return c.push(m.tl.RawGetString(name))
 	}

@@ -3,8 +3,9 @@ package stdlib
 
 import "embed"
 
-// Files holds NAME.lua for each tl.NAME. A file is a chunk that takes tl and the helpers of package
-// bindings, and returns its value.
+// Files holds NAME.lua for each tl.NAME, and in folders the private files that those reach with
+// host.load("FOLDER/FILE"). A file is a chunk that takes tl and the helpers of package bindings, and
+// returns its value. It runs once in a runtime.
 //
-//go:embed *.lua
+//go:embed *.lua */*.lua
 var Files embed.FS

@@ -14,6 +14,9 @@ tl.json = {}
 ---@class tl.linalg
 tl.linalg = {}
 
+---@class tl.models
+tl.models = {}
+
 ---@class tl.nn
 tl.nn = {}
 
@@ -144,6 +147,28 @@ local Report = {}
 ---@field default? string|number|boolean Its type is the flag's. With none, the flag takes a string.
 ---@field min? number For a number: the least that is allowed.
 ---@field whole? boolean For a number: only whole ones are allowed.
+
+---@class ModelConfig
+---@field family "gpt"|"llama"|"mixtral"
+---@field layers integer
+---@field hidden integer
+---@field ffn integer
+---@field heads integer
+---@field kv_heads integer
+---@field head_dim integer
+---@field vocab integer
+---@field positions? integer
+---@field experts? integer
+---@field experts_per_token? integer
+---@field activation string
+---@field tied boolean
+---@field attention_bias boolean
+---@field mlp_bias? boolean
+---@field norm_eps number
+---@field rope? table
+---@field window? integer
+---@field attention_scale? number
+---@field scale_by_layer boolean
 
 ---@alias Initialiser fun(shape: integer[], options?: { dtype: string?, attr: DistAttr? }): Tensor
 
@@ -1807,6 +1832,12 @@ function tl.allclose(a, b, options) end
 ---@return table<string, any>
 function tl.flags(flags, words) end
 
+---The checked and complete description of a model.
+---@param model string|table a preset such as "llama3-8b", a config.json or its folder, or a table
+---@param options? { ignore: string[]? } keys of config.json to pass over
+---@return ModelConfig
+function tl.models.config(model, options) end
+
 ---Every element is `value`.
 ---@param value number
 ---@return Initialiser
@@ -1888,10 +1919,11 @@ function tl.nn.rms_norm(p, x, options) end
 ---@return table
 function tl.nn.attention_params(width, heads, options) end
 
----Multi-head self-attention.
+---Multi-head self-attention. The option `attend(q, k, v, options)` takes the place of `tl.attention`, to
+---add rotary positions or a cache. The other options are passed on.
 ---@param p table from `nn.attention_params`
 ---@param x Tensor [batch, seq, width]
----@param options? { causal: boolean?, scale: number?, mask: Tensor? } as for `tl.attention`
+---@param options? { causal: boolean?, scale: number?, mask: Tensor?, attend: function? }
 ---@return Tensor
 function tl.nn.attention(p, x, options) end
 

@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -20,19 +21,27 @@ import (
 
 func (m *Module) openFiles() { m.define(functions{"load": load, "save": save}) }
 
-// open opens a file that the script may read.
-func (c call) open(name string) (file fs.File) {
-	var err error
+// tryOpen opens a file that the script may read.
+func (c call) tryOpen(name string) (fs.File, error) {
 	switch {
 	case !c.options.Confined:
-		file, err = os.Open(name)
+		return os.Open(name)
 	case c.options.Files != nil:
-		file, err = c.options.Files.Open(path.Clean(name))
-	default:
-		c.fail("cannot read %q: the sandbox has been granted no files", name)
+		return c.options.Files.Open(path.Clean(name))
 	}
+	return nil, fmt.Errorf("cannot read %q: the sandbox has been granted no files", name)
+}
+
+func (c call) open(name string) fs.File {
+	file, err := c.tryOpen(name)
 	c.check(err)
 	return file
+}
+
+// exists tells the Lua library whether the script can open a file.
+func exists(c call) int {
+	file, err := c.tryOpen(c.CheckString(1))
+	return c.push(err == nil && file.Close() == nil)
 }
 
 // writable returns a path that the script may write to.

@@ -154,17 +154,21 @@ function nn.attention_params(width, heads, options)
   return p
 end
 
----Multi-head self-attention.
+---Multi-head self-attention. The option `attend(q, k, v, options)` takes the place of `tl.attention`, to
+---add rotary positions or a cache. The other options are passed on.
 ---@param p table from `nn.attention_params`
 ---@param x Tensor [batch, seq, width]
----@param options? { causal: boolean?, scale: number?, mask: Tensor? } as for `tl.attention`
+---@param options? { causal: boolean?, scale: number?, mask: Tensor?, attend: function? }
 ---@return Tensor
 function nn.attention(p, x, options)
+  local defaults = { causal = false, scale = false, mask = false, attend = tl.attention }
+  local o = host.options("nn.attention", options, defaults)
   local function heads(projection)
     local y = tl.einsum("bsw,whd->bshd", x, projection.w)
     return (projection.b and y + projection.b or y):transpose { 0, 2, 1, 3 }
   end
-  local mixed = tl.attention(heads(p.q), heads(p.k), heads(p.v), options):transpose { 0, 2, 1, 3 }
+  local passed = { causal = o.causal, scale = o.scale or nil, mask = o.mask or nil }
+  local mixed = o.attend(heads(p.q), heads(p.k), heads(p.v), passed):transpose { 0, 2, 1, 3 }
   local y = tl.einsum("bshd,hdw->bsw", mixed, p.o.w)
   return p.o.b and y + p.o.b or y
 end

@@ -1,0 +1,28 @@
+-- The activation functions of an MLP, by the names that Hugging Face gives them.
+local tl = ...
+
+local function gelu_tanh(x) return tl.gelu(x, { approximate = true }) end
+
+return {
+  gelu = tl.gelu,
+  gelu_python = tl.gelu,
+  gelu_10 = function(x) return tl.gelu(x):clip(-10, 10) end,
+  gelu_new = gelu_tanh,
+  gelu_fast = gelu_tanh,
+  gelu_accurate = gelu_tanh,
+  gelu_python_tanh = gelu_tanh,
+  gelu_pytorch_tanh = gelu_tanh,
+  quick_gelu = function(x) return x * tl.sigmoid(1.702 * x) end,
+  silu = tl.silu,
+  swish = tl.silu,
+  hardswish = function(x) return x * (x + 3):clip(0, 6) / 6 end,
+  mish = function(x) return x * tl.tanh(tl.relu(x) + tl.log1p(tl.exp(-tl.abs(x)))) end,
+  relu = tl.relu,
+  relu2 = function(x) return tl.relu(x) * x end,
+  relu6 = function(x) return x:clip(0, 6) end,
+  leaky_relu = function(x) return tl.maximum(x, 0.01 * x) end,
+  laplace = function(x) return 0.5 * (1 + tl.erf((x - 0.707107) / (0.282095 * math.sqrt(2)))) end,
+  sigmoid = tl.sigmoid,
+  tanh = tl.tanh,
+  linear = function(x) return x end,
+}

@@ -170,6 +170,12 @@ local Report = {}
 ---@field attention_scale? number
 ---@field scale_by_layer boolean
 
+---@class Model
+---@field config ModelConfig
+---@field params table `embed`, `layers` and `head`. Each tensor of `layers` has a first axis of layers
+---@field forward fun(params: table, ids: Tensor|table): Tensor The logits, with the axes of `ids` and one more
+---@field generate fun(params: table, ids: Tensor|table, count: integer, options: table?): Tensor `ids` and what follows
+
 ---@alias Initialiser fun(shape: integer[], options?: { dtype: string?, attr: DistAttr? }): Tensor
 
 ---@class LayerOptions
@@ -1837,6 +1843,20 @@ function tl.flags(flags, words) end
 ---@param options? { ignore: string[]? } keys of config.json to pass over
 ---@return ModelConfig
 function tl.models.config(model, options) end
+
+---A model with the weights that Hugging Face transformers saved in a folder: config.json, and
+---model.safetensors or its parts. With a plan, no device holds more than its share.
+---@param folder string
+---@param options? { dtype: string?, plan: Plan?, ignore: string[]? } f32 by default, whatever the files hold
+---@return Model
+function tl.models.load(folder, options) end
+
+---An untrained model. Its weights are normal with std 0.02, or with `abstract` have no values and take no
+---memory, for `tl.simulate`.
+---@param model string|table as for `tl.models.config`
+---@param options? { dtype: string?, plan: Plan?, abstract: boolean? }
+---@return Model
+function tl.models.new(model, options) end
 
 ---Every element is `value`.
 ---@param value number

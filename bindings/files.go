@@ -83,6 +83,41 @@ func load(c call) int {
 	return c.push(arrays)
 }
 
+// eachStored visits the entries of the file of argument 2, for the library function that argument 1 names.
+func eachStored(c call, visit func(c call, entry tensorfile.Entry)) {
+	name := c.CheckString(2)
+	c = c.current(c.CheckString(1))
+	handle := c.open(name)
+	defer handle.Close() //nolint:errcheck // It is only read.
+	file, err := tensorfile.Open(handle, name)
+	c.check(err)
+	for _, entry := range file.Entries() {
+		visit(c, entry)
+	}
+}
+
+// stored gives the Lua library what a file holds, as abstract tensors by name.
+func stored(c call) int {
+	arrays := map[string]*client.Array{}
+	eachStored(c, func(c call, entry tensorfile.Entry) {
+		a, err := client.Abstract(entry.Type, nil)
+		c.check(err)
+		arrays[entry.Name] = a
+	})
+	return c.push(arrays)
+}
+
+// readStored gives the Lua library one tensor of a file, by its name and perhaps a dist-attr.
+func readStored(c call) (results int) {
+	name, attr := c.CheckString(3), or(c.arg(4, "attr"), as[*mesh.Attr], nil)
+	eachStored(c, func(c call, entry tensorfile.Entry) {
+		if entry.Name == name {
+			results = c.result(c.client.Assemble(entry.Type, attr, entry.Read))
+		}
+	})
+	return results
+}
+
 func save(c call) int {
 	name, flat := c.writable(c.arg(1, "path")), c.byPath(c.Get(2))
 	if isTable := c.Get(2).Type() == lua.LTTable; isTable == tensorfile.IsSingle(name) || c.Get(2) == lua.LNil {

@@ -37,6 +37,8 @@ func (m *Module) openLibrary() {
 	helpers = m.toLua(map[string]any{
 		"terminal": m.options.Terminal,
 		"exists":   m.function("", exists),
+		"stored":   m.function("", stored),
+		"read":     m.function("", readStored),
 		"load":     m.function("", func(c call) int { return c.push(load(c, c.CheckString(1))) }),
 		"fail":     m.function("", func(c call) int { return c.current(c.CheckString(1)).fail("%s", c.CheckString(2)) }),
 		"unknown": m.function("", func(c call) int {

@@ -1,6 +1,6 @@
 -- Language models: GPT-2, Llama and Mixtral. The code is in the folder models.
-local _, host = ...
-local config_of = host.load("models/config")
+local tl, host = ...
+local config_of, transformer = host.load("models/config"), host.load("models/transformer")
 local models = {}
 
 ---@class ModelConfig
@@ -31,6 +31,84 @@ local models = {}
 ---@return ModelConfig
 function models.config(model, options)
   return config_of(model, host.options("models.config", options, { ignore = {} }).ignore)
+end
+
+---@class Model
+---@field config ModelConfig
+---@field params table `embed`, `layers` and `head`. Each tensor of `layers` has a first axis of layers
+---@field forward fun(params: table, ids: Tensor|table): Tensor The logits, with the axes of `ids` and one more
+---@field generate fun(params: table, ids: Tensor|table, count: integer, options: table?): Tensor `ids` and what follows
+
+-- Lets a function of ids that are [batch, seq] take lists, and a single sequence.
+local function taking_ids(name, f)
+  return function(params, ids, ...)
+    if type(params) ~= "table" or not params.embed then
+      host.fail(name, ("the first argument must be parameters, as in %s(model.params, ids)"):format(name))
+    end
+    if type(ids) == "table" then ids = tl.tensor(ids, "i32") end
+    local is_tensor = getmetatable(ids) == "tensor"
+    if not (is_tensor and ids:dtype():find("^[iu]") and (ids:rank() == 1 or ids:rank() == 2) and ids:size(-1) > 0) then
+      local got = is_tensor and ("%s[%s]"):format(ids:dtype(), table.concat(ids:shape(), ",")) or type(ids)
+      host.fail(name, "ids must be integers, [batch, seq] or [seq], with at least one token; got " .. got)
+    end
+    if ids:rank() == 2 then return (f(params, ids, ...)) end
+    return f(params, ids:unsqueeze(0), ...):squeeze(0)
+  end
+end
+
+-- `fill` turns abstract parameters into those of the model.
+local function model_of(name, config, options, fill)
+  local plan, dtype = options.plan, options.dtype
+  if not dtype:find("^b?f%d") then host.fail(name, "dtype must be f16, bf16, f32 or f64, got " .. dtype) end
+  if plan and not (type(plan) == "table" and plan.params) then host.fail(name, "plan must be from tl.parallel.plan") end
+
+  local shapes = transformer.shapes(config)
+  local function typed(x) return tl.abstract(x:shape(), dtype) end
+  local function stacked(x) return tl.abstract({ config.layers, unpack(x:shape()) }, dtype) end
+  local params = tl.tree.map(typed, { embed = shapes.embed, head = shapes.head })
+  params.layers = tl.tree.map(stacked, shapes.layer)
+  local hooks = plan and {
+    residual = function(x) return plan:residual(x) end,
+    layer_input = function(x) return plan:layer_input(x) end,
+  }
+  return {
+    config = config,
+    params = fill(plan and plan:params(params) or params),
+    forward = taking_ids("model.forward", function(p, ids) return transformer.forward(p, ids, config, hooks) end),
+    generate = taking_ids("model.generate", host.load("models/generate")(config)),
+  }
+end
+
+---A model with the weights that Hugging Face transformers saved in a folder: config.json, and
+---model.safetensors or its parts. With a plan, no device holds more than its share.
+---@param folder string
+---@param options? { dtype: string?, plan: Plan?, ignore: string[]? } f32 by default, whatever the files hold
+---@return Model
+function models.load(folder, options)
+  options = host.options("models.load", options, { dtype = "f32", plan = false, ignore = {} })
+  if type(folder) ~= "string" then host.fail("models.load", "the folder must be a string, got " .. type(folder)) end
+  local config = config_of(folder .. "/config.json", options.ignore)
+  return model_of("models.load", config, options, function(params)
+    return host.load("models/checkpoint")(folder, config, params)
+  end)
+end
+
+local function initial(path, x)
+  local init = tl.nn.init
+  local fill = path:find("%.w$") and init.normal(0.02) or init.constant(path:find("%.scale$") and 1 or 0)
+  return fill(x:shape(), { dtype = x:dtype(), attr = x:dist_attr() })
+end
+
+---An untrained model. Its weights are normal with std 0.02, or with `abstract` have no values and take no
+---memory, for `tl.simulate`.
+---@param model string|table as for `tl.models.config`
+---@param options? { dtype: string?, plan: Plan?, abstract: boolean? }
+---@return Model
+function models.new(model, options)
+  options = host.options("models.new", options, { dtype = "f32", plan = false, abstract = false })
+  return model_of("models.new", config_of(model), options, function(params)
+    return options.abstract and params or tl.tree.map_with_path(initial, params)
+  end)
 end
 
 return models

@@ -1,0 +1,114 @@
+-- Generation on a cache of keys and values. The prompt fills the cache in one pass, and each further
+-- token is one call of one compiled step.
+local tl, host = ...
+local transformer = host.load("models/transformer")
+
+local function fail(message, ...) host.fail("model.generate", message:format(...)) end
+
+-- Runs the model, and returns the logits of the last position and the new cache. `attend` is given a
+-- layer's cache and the arguments of tl.attention, and returns the result and the layer's new cache.
+local function run(params, ids, config, cache, place, attend)
+  local function layer(x, each)
+    local kept
+    local function attention(...)
+      local mixed
+      mixed, kept = attend(each.cache, ...)
+      return mixed
+    end
+    x = transformer.layer(each.p, x, config, { attention = attention },
+      { layer = each.layer, start = place.start, keys = place.keys })
+    return x, kept
+  end
+  local x, next_cache = tl.scan(layer, transformer.embed(params.embed, ids, config, nil, place),
+    { p = params.layers, cache = cache, layer = tl.arange(config.layers) })
+  return transformer.head(transformer.head_params(params), x:slice(1, -1), config):squeeze(1), next_cache
+end
+
+local function prefill(params, ids, config, length)
+  local room = { { 0, 0 }, { 0, 0 }, { 0, length - ids:size(1) }, { 0, 0 } }
+  return run(params, ids, config, nil, {}, function(_, q, k, v, options)
+    return tl.attention(q, k, v, options), { k = k:pad(room), v = v:pad(room) }
+  end)
+end
+
+local function decode(params, ids, config, cache, start)
+  return run(params, ids, config, cache, { start = start, keys = cache.k:size(3) }, function(past, q, k, v, options)
+    k, v = past.k:update_slice(k, { 0, 0, start, 0 }), past.v:update_slice(v, { 0, 0, start, 0 })
+    return tl.attention(q, k, v, options), { k = k, v = v }
+  end)
+end
+
+-- Draws from the fewest likeliest tokens whose probabilities add up to top_p.
+local function sample(logits, temperature, top_p)
+  logits = logits:cast("f32") / temperature
+  if not top_p then return tl.random.categorical(logits):unsqueeze(1) end
+  local order = logits:argsort(1, { descending = true })
+  logits = logits:take_along(order, 1)
+  local odds = logits:softmax()
+  local nucleus = (odds:cumsum(1) - odds):lt(top_p):where(logits, -math.huge)
+  return order:take_along(tl.random.categorical(nucleus):unsqueeze(1), 1)
+end
+
+-- The next token of each row, [batch, 1], and which rows have ended.
+local function choose(logits, ended, how)
+  local token = how.temperature and sample(logits, how.temperature, how.top_p) or logits:argmax(1, { keepdims = true })
+  if not how.eos then return token, ended end
+  token = ended:where(how.eos[0], token)
+  return token, token:eq(how.eos):any(1, { keepdims = true })
+end
+
+local function is_whole(n) return type(n) == "number" and n >= 0 and n % 1 == 0 end
+
+-- The options as tensors, so that other values do not compile the step again.
+local function choosing(options, config)
+  local nucleus = type(options) == "table" and options.top_p
+  options = host.options("model.generate", options, { temperature = nucleus and 1 or 0, top_p = 1, eos = false })
+  local temperature, top_p = options.temperature, options.top_p
+  local eos = type(options.eos) == "table" and options.eos or { options.eos or nil }
+  if temperature < 0 or temperature ~= temperature then fail("temperature must be 0 or more, got %s", temperature) end
+  if not (top_p > 0 and top_p <= 1) then fail("top_p must be above 0 and at most 1, got %s", top_p) end
+  for _, id in ipairs(eos) do
+    if not is_whole(id) or id >= config.vocab then fail("eos must be an id below %d, got %s", config.vocab, id) end
+  end
+  return {
+    temperature = temperature > 0 and tl.tensor(temperature) or nil,
+    top_p = top_p < 1 and tl.tensor(top_p) or nil,
+    eos = #eos > 0 and tl.tensor(eos, "i32") or nil,
+  }
+end
+
+-- A cache has a power of two of places, so that calls of like lengths share a compiled step.
+local function cache_length(needed, config)
+  local length = 32
+  while length < needed do length = 2 * length end
+  if config.rope then return length end
+  if needed > config.positions then
+    fail("the prompt and the new tokens need %d positions, and the model has %d", needed, config.positions)
+  end
+  return math.min(length, config.positions)
+end
+
+---Returns a model's `generate`, for ids that are [batch, seq].
+---@param config ModelConfig
+---@return fun(params: table, ids: Tensor, count: integer, options: table?): Tensor
+return function(config)
+  local step = tl.jit(function(cache, params, token, start, ended, how)
+    local logits, next_cache = decode(params, token, config, cache, start)
+    return next_cache, choose(logits, ended, how)
+  end, { donate = { 0 } })
+
+  return function(params, ids, count, options)
+    if not is_whole(count) then fail("count must be a whole number of tokens, got %s", count) end
+    local how, batch, seq = choosing(options, config), unpack(ids:shape())
+    if count == 0 then return ids end
+    local logits, cache = prefill(params, ids, config, cache_length(seq + count - 1, config))
+    local token, ended = choose(logits, tl.full({ batch, 1 }, false, "bool"), how)
+    local tokens = { ids, token }
+    for start = seq, seq + count - 2 do
+      if how.eos and ended:all():item() then break end
+      cache, token, ended = step(cache, params, token, tl.tensor(start, "i32"), ended, how)
+      tokens[#tokens + 1] = token
+    end
+    return tl.concat(tokens, 1)
+  end
+end

@@ -61,8 +61,10 @@ func defineChip(c call) int {
 		chip.Chip, err = c.catalog.Chip(chip.Like)
 		c.check(err)
 		chip.Source = "like " + chip.Like
-		figures.overlay(&chip)
+	} else {
+		chip.Chip = sim.Defaults(chip.Kind)
 	}
+	figures.overlay(&chip)
 	c.check(c.catalog.DefineChip(name, chip.Chip))
 	return 0
 }

@@ -26,6 +26,8 @@ type Cluster struct {
 	Topology string `json:"topology"`
 	// Slices is the number of tori, joined by a network. Zero is 1.
 	Slices int `json:"slices"`
+	// Network, unless empty, names the network that replaces the chip's, such as "ethernet".
+	Network string `json:"network"`
 	// NetworkBandwidth, unless zero, replaces the chip's, in bytes a second for each chip.
 	NetworkBandwidth float64 `json:"network_bandwidth"`
 
@@ -151,6 +153,9 @@ func (c *Catalog) OpenCluster(spec Cluster) (*device.Backend, error) {
 	if spec.Slices > 1 {
 		name += fmt.Sprintf(" in %d slices", spec.Slices)
 	}
+	if spec.Network != "" {
+		name += " on " + spec.Network
+	}
 	if spec.NetworkBandwidth != 0 {
 		name += fmt.Sprintf(" with a network of %g GB/s", spec.NetworkBandwidth/1e9)
 	}
@@ -158,6 +163,10 @@ func (c *Catalog) OpenCluster(spec Cluster) (*device.Backend, error) {
 }
 
 func (c *Catalog) open(name string, spec Cluster) (*device.Backend, error) {
+	topology, err := spec.topology()
+	if err != nil {
+		return nil, err
+	}
 	key := spec
 	key.Topology, key.Devices = name, 0
 	if backend := c.clusters[key]; backend != nil {
@@ -168,9 +177,12 @@ func (c *Catalog) open(name string, spec Cluster) (*device.Backend, error) {
 		return nil, err
 	}
 	chip.Cores, chip.NetworkBandwidth = cmp.Or(spec.cores, chip.Cores), cmp.Or(spec.NetworkBandwidth, chip.NetworkBandwidth)
-	topology, err := spec.topology()
-	if err != nil {
-		return nil, err
+	if spec.Network != "" {
+		network, ok := sim.Networks()[spec.Network]
+		if !ok {
+			return nil, spell.Unknown("network", spec.Network, slices.Collect(maps.Keys(sim.Networks())))
+		}
+		chip.Network = network
 	}
 	cluster, err := sim.NewCluster(chip, topology, cmp.Or(spec.Slices, 1))
 	if err != nil {

@@ -62,22 +62,23 @@ func TestKernelsFollowTheRoofline(t *testing.T) {
 	}
 }
 
-func TestCollectivesPayForTheLinksTheyCross(t *testing.T) {
-	for _, c := range []struct {
-		backend   string
-		group     []int
-		bandwidth float64
-	}{
-		{"h100_16", list.Range(0, 8), 0.8 * 450e9},
-		{"h100_16", []int{0, 8}, 50e9},
-		{"a100_16", list.Range(0, 16), 8 * 25e9},
-		{"tpu_v5e_4x4", list.Range(0, 4), 45e9},
-		{"tpu_v5e_16x16", list.Range(0, 16), 2 * 45e9},
-		{"tpu_v5p_4x4x4", list.Range(0, 64), 6 * 90e9},
-		{"h100_8", nil, 64e9},
-	} {
-		if got := open(t, c.backend).Model.Communicate(device.Traffic{Kind: "all_gather", Bytes: c.bandwidth, Group: c.group}); !within(got, 1) {
-			t.Errorf("on %s, %g bytes over %v take %v s, want 1", c.backend, c.bandwidth, c.group, got)
+func TestClustersChooseTheirNetwork(t *testing.T) {
+	catalog := NewCatalog(nil)
+	seconds := func(spec Cluster, bytes float64) float64 {
+		spec.Chip, spec.Devices = "h100", 16
+		backend, err := catalog.OpenCluster(spec)
+		if err != nil {
+			t.Fatal(err)
 		}
+		return backend.Model.Communicate(device.Traffic{Kind: "all_gather", Bytes: bytes, Group: list.Range(0, 16)}).Seconds
+	}
+	if slow, slower := seconds(Cluster{NetworkBandwidth: 2e9}, 1e12), seconds(Cluster{NetworkBandwidth: 1e9}, 1e12); !within(slower, 2*slow) {
+		t.Errorf("half the bandwidth takes %v s after %v s", slower, slow)
+	}
+	if usual, cloud := seconds(Cluster{}, 1), seconds(Cluster{Network: "ethernet"}, 1); cloud < 2*usual {
+		t.Errorf("a byte takes %v s on InfiniBand and %v s on Ethernet", usual, cloud)
+	}
+	if _, err := catalog.OpenCluster(Cluster{Chip: "h100", Devices: 16, Network: "ethernot"}); err == nil || !strings.Contains(err.Error(), `"ethernet"`) {
+		t.Errorf("got %v, want a suggestion", err)
 	}
 }

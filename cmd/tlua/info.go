@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/reference"
 	"github.com/tlua/tlua/internal/units"
 )
@@ -45,7 +46,7 @@ func annotationsCommand() *cobra.Command {
 }
 
 func backendsCommand() *cobra.Command {
-	return printingCommand("backends", "List the backends and chips that can be simulated", listBackends)
+	return printingCommand("backends", "List the backends, chips and networks that can be simulated", listBackends)
 }
 
 func listBackends() (string, error) {
@@ -73,6 +74,12 @@ func listBackends() (string, error) {
 	for _, name := range slices.Sorted(maps.Keys(catalog.Chips())) {
 		c := catalog.Chips()[name]
 		row(name, units.Flops(c.Flops)+"/s", units.Bytes(c.Memory), rate(c.MemoryBandwidth), rate(c.LinkBandwidth), rate(c.NetworkBandwidth))
+	}
+	row()
+	row("NETWORK", "ADDED LATENCY", "EFFICIENCY")
+	networks := sim.Networks()
+	for _, name := range slices.Sorted(maps.Keys(networks)) {
+		row(name, units.Seconds(networks[name].NetworkLatency), fmt.Sprintf("%.0f%%", 100*networks[name].NetworkEfficiency))
 	}
 	err := table.Flush()
 	return text.String(), err

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"sync"
 )
 
 // Chip describes one accelerator. Rates are per second, sizes in bytes, and bandwidths one-way.
@@ -26,6 +27,20 @@ type Chip struct {
 	NetworkBandwidth float64 `json:"network_bandwidth"`
 	HostBandwidth    float64 `json:"host_bandwidth"`
 
+	// CollectiveLatency is the time to start any collective or copy.
+	CollectiveLatency float64 `json:"collective_latency"`
+	// LinkLatency is one hop of a torus, or what a step within a node takes beyond its protocol's time.
+	LinkLatency float64 `json:"link_latency"`
+	// LinkEfficiency is the share of LinkBandwidth at which rings level off.
+	LinkEfficiency float64 `json:"link_efficiency"`
+	// LinkRamp says how slowly they get there: a transfer of t seconds loses sqrt(LinkRamp·t).
+	LinkRamp float64 `json:"link_ramp"`
+	// SwitchEfficiency is the same for a reduction in the node's switch, or 0 if it cannot reduce.
+	SwitchEfficiency float64 `json:"switch_efficiency"`
+	// LinkDrag is the share of a collective's time on these links that the kernels beside it lose.
+	LinkDrag float64 `json:"link_drag"`
+	Network
+
 	// NodeSize is the number of chips behind one switch. A torus has TorusAxes instead, and an axis
 	// wraps around if its length is a multiple of Wrap.
 	NodeSize  int `json:"node_size"`
@@ -41,30 +56,103 @@ type Chip struct {
 //go:embed chips.json
 var chipsJSON []byte
 
+// chipFile keeps its rows as text, since each is laid over the defaults of its kind.
+var chipFile = embedded[struct{ Defaults, Chips map[string]json.RawMessage }](chipsJSON)
+
+// embedded parses a data file on first use.
+func embedded[T any](text []byte) func() T {
+	return sync.OnceValue(func() (file T) {
+		decode(text, &file)
+		return file
+	})
+}
+
+func decode(text []byte, target any) {
+	if err := json.Unmarshal(text, target); err != nil {
+		panic(err) // The files are part of the binary, and tested.
+	}
+}
+
 // Chips returns the built-in chips by name.
 func Chips() map[string]Chip {
-	var file struct{ Chips map[string]Chip }
-	if err := json.Unmarshal(chipsJSON, &file); err != nil {
-		panic(err) // The file is part of the binary, and tested.
+	chips := map[string]Chip{}
+	for name, row := range chipFile().Chips {
+		var chip Chip
+		decode(row, &chip)
+		chip = Defaults(chip.Kind)
+		decode(row, &chip)
+		chips[name] = chip
 	}
-	return file.Chips
+	return chips
+}
+
+// Defaults returns the latencies, efficiencies and network that a chip of some kind has unless it
+// states its own. An unknown kind has none.
+func Defaults(kind string) (chip Chip) {
+	if row, ok := chipFile().Defaults[kind]; ok {
+		var named struct{ Network string }
+		decode(row, &named)
+		decode(row, &chip)
+		chip.Network, chip.Source = Networks()[named.Network], ""
+	}
+	return chip
 }
 
 // Check reports a figure that no chip could have.
 func (c Chip) Check() error {
-	names := []string{"flops", "flops_f32", "matmul_efficiency", "memory", "memory_bandwidth", "link_bandwidth", "network_bandwidth", "host_bandwidth"}
-	for i, figure := range []float64{c.Flops, c.FlopsF32, c.MatmulEfficiency, c.Memory, c.MemoryBandwidth, c.LinkBandwidth, c.NetworkBandwidth, c.HostBandwidth} {
-		if figure <= 0 || figure != figure || math.IsInf(figure, 0) {
-			return fmt.Errorf("%s must be a positive number, got %v", names[i], figure)
+	if c.Kind != "gpu" && c.Kind != "tpu" {
+		return fmt.Errorf(`kind must be "gpu" or "tpu", got %q`, c.Kind)
+	}
+	type bounds struct {
+		low, high float64
+		want      string
+	}
+	var (
+		rate       = bounds{1, math.MaxFloat64, "a positive number, at least 1"}
+		size       = bounds{1, 1 << 62, "a positive number of bytes, at most 2^62"}
+		efficiency = bounds{1e-6, 1, "a positive share of at most 1"}
+		share      = bounds{0, 1, "a share from 0 to 1"}
+		latency    = bounds{0, 1, "a time from 0 to 1 second"}
+	)
+	for _, figure := range []struct {
+		name  string
+		value float64
+		bounds
+	}{
+		{"flops", c.Flops, rate},
+		{"flops_f32", c.FlopsF32, rate},
+		{"matmul_efficiency", c.MatmulEfficiency, efficiency},
+		{"memory", c.Memory, size},
+		{"memory_bandwidth", c.MemoryBandwidth, rate},
+		{"link_bandwidth", c.LinkBandwidth, rate},
+		{"network_bandwidth", c.NetworkBandwidth, rate},
+		{"host_bandwidth", c.HostBandwidth, rate},
+		{"collective_latency", c.CollectiveLatency, latency},
+		{"link_latency", c.LinkLatency, latency},
+		{"link_efficiency", c.LinkEfficiency, efficiency},
+		{"link_ramp", c.LinkRamp, latency},
+		{"switch_efficiency", c.SwitchEfficiency, share},
+		{"link_drag", c.LinkDrag, share},
+		{"network_latency", c.NetworkLatency, latency},
+		{"network_efficiency", c.NetworkEfficiency, efficiency},
+		{"network_ramp", c.NetworkRamp, latency},
+		{"network_drag", c.NetworkDrag, share},
+	} {
+		if !(figure.value >= figure.low && figure.value <= figure.high) { // NaN fails both.
+			return fmt.Errorf("%s must be %s, got %v", figure.name, figure.want, figure.value)
 		}
 	}
 	switch {
-	case c.Kind != "gpu" && c.Kind != "tpu":
-		return fmt.Errorf(`kind must be "gpu" or "tpu", got %q`, c.Kind)
-	case c.MatmulEfficiency > 1 || c.Memory > 1<<62:
-		return fmt.Errorf("matmul_efficiency is at most 1 and memory at most 2^62, got %v and %v", c.MatmulEfficiency, c.Memory)
-	case (c.NodeSize > 0) == (c.TorusAxes > 0) || min(c.NodeSize, c.TorusAxes, c.Wrap, c.Cores) < 0 || max(c.TorusAxes, c.Cores) > 8:
-		return fmt.Errorf("a chip has either a node_size or 1 to 8 torus_axes, and at most 8 cores; got %d, %d and %d", c.NodeSize, c.TorusAxes, c.Cores)
+	case (c.NodeSize != 0) == (c.TorusAxes != 0):
+		return fmt.Errorf("a chip has either a node_size or torus_axes, and 0 for the other; got %d and %d", c.NodeSize, c.TorusAxes)
+	case c.NodeSize < 0 || c.NodeSize > maxDevices:
+		return fmt.Errorf("node_size must be 1 to %d, got %d", maxDevices, c.NodeSize)
+	case c.TorusAxes < 0 || c.TorusAxes > len(axisNames):
+		return fmt.Errorf("torus_axes must be 1 to %d, got %d", len(axisNames), c.TorusAxes)
+	case c.Wrap < 0:
+		return fmt.Errorf("wrap must be a length, or 0 for no wrap-around; got %d", c.Wrap)
+	case c.Cores < 0 || c.Cores > 8:
+		return fmt.Errorf("cores must be 1 to 8, got %d", c.Cores)
 	}
 	return nil
 }

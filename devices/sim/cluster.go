@@ -25,6 +25,7 @@ type Cluster struct {
 	// torus is the shape of one slice, in chips. Devices are numbered row-major within a slice.
 	torus         []int
 	chips, slices int
+	library       library
 }
 
 // NewCluster returns a cluster of some slices, each with chips in the given topology. A topology of
@@ -34,7 +35,7 @@ func NewCluster(chip Chip, topology []int, count int) (*Cluster, error) {
 		return nil, err
 	}
 	chip.Cores = max(chip.Cores, 1)
-	c := &Cluster{chip: chip, torus: slices.Clone(topology), chips: 1, slices: count}
+	c := &Cluster{chip: chip, torus: slices.Clone(topology), chips: 1, slices: count, library: networkFile().Library}
 	for _, size := range append([]int{count}, topology...) {
 		if size < 1 || size > maxDevices/chip.Cores/c.chips {
 			return nil, fmt.Errorf("a cluster has 1 to %d devices, got %d slices of %v chips", maxDevices, count, topology)
@@ -45,25 +46,9 @@ func NewCluster(chip Chip, topology []int, count int) (*Cluster, error) {
 		return nil, fmt.Errorf("a topology of this chip has at most %d axes, got %v", max(chip.TorusAxes, 1), topology)
 	}
 	if len(topology) == 1 && chip.TorusAxes > 0 {
-		c.torus = squarest(topology[0], chip.TorusAxes)
+		c.torus = chip.sliceShape(topology[0])
 	}
 	return c, nil
-}
-
-// squarest deals the prime factors of n, largest first, to the shortest axis.
-func squarest(n, axes int) []int {
-	var primes []int
-	for p := 2; n > 1; p++ {
-		for ; n%p == 0; n /= p {
-			primes = append(primes, p)
-		}
-	}
-	shape := slices.Repeat([]int{1}, axes)
-	for _, p := range slices.Backward(primes) {
-		shape[0] *= p
-		slices.Sort(shape)
-	}
-	return shape
 }
 
 // Kind is the part of a device's name before its id.

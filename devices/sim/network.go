@@ -1,87 +1,121 @@
 package sim
 
 import (
+	_ "embed"
+	"maps"
 	"math"
-	"slices"
 
 	"github.com/tlua/tlua/runtime/device"
 )
 
-// Rings level off near 80% of the NVLink rate (ml-engineering). The latencies are those of NCCL's
-// LL ring (src/graph/tuning.cc), and of one hop of a TPU torus (the scaling book).
+// Network is how the network between nodes or slices behaves, whatever its bandwidth.
+type Network struct {
+	// NetworkLatency is one crossing between slices, or what one between nodes takes beyond its protocol's time.
+	NetworkLatency float64 `json:"network_latency"`
+	// NetworkEfficiency is the share of the bandwidth that large messages reach.
+	NetworkEfficiency float64 `json:"network_efficiency"`
+	// NetworkRamp is like a chip's LinkRamp, and adds to it between nodes.
+	NetworkRamp float64 `json:"network_ramp"`
+	// NetworkDrag is the share of a collective's time on it that the kernels beside it lose.
+	NetworkDrag float64 `json:"network_drag"`
+}
+
+//go:embed networks.json
+var networksJSON []byte
+
+var networkFile = embedded[struct {
+	Networks map[string]Network
+	Library  library
+}](networksJSON)
+
+// Networks returns the built-in networks by name.
+func Networks() map[string]Network { return maps.Clone(networkFile().Networks) }
+
+// Communicate prices a collective by the links that its group crosses. It assumes that every other
+// device does the same at the same time, in a group of its own.
+func (c *Cluster) Communicate(t device.Traffic) device.Passage {
+	switch {
+	case len(t.Group) == 0:
+		return device.Passage{Seconds: c.chip.CollectiveLatency + t.Bytes/c.share(c.chip.HostBandwidth), Link: "host"}
+	case c.chip.TorusAxes > 0:
+		return c.overTorus(t)
+	default:
+		return c.overSwitches(t)
+	}
+}
+
+// networkRate is what one device gets of the network.
+func (c *Cluster) networkRate() float64 {
+	return c.share(c.chip.NetworkBandwidth) * c.chip.NetworkEfficiency
+}
+
+// chunked is the time of a transfer that is cut into chunks. Each chunk has an overhead, and a large one
+// is slow to fill the pipeline; at the best size, the loss grows as the root of the transfer's time.
+func chunked(seconds, ramp float64) float64 { return seconds + math.Sqrt(ramp*seconds) }
+
+// pattern is how a kind of traffic moves.
+type pattern int
+
 const (
-	linkEfficiency = 0.8
-	startSeconds   = 6.6e-6
-	linkSeconds    = 0.6e-6
-	networkSeconds = 2.7e-6
-	hopSeconds     = 1e-6
+	pairwise pattern = iota // Each member hears from one other.
+	exchange                // Each sends another block to every other.
+	gather                  // A gather, or its mirror image, the reduce-scatter.
+	reduce                  // A reduce-scatter and then a gather.
 )
 
-// Communicate prices a collective by the slowest kind of link that its group crosses.
-func (c *Cluster) Communicate(t device.Traffic) device.Passage {
-	return device.Passage{Seconds: c.seconds(t), Link: "network"}
+func patternOf(t device.Traffic) pattern {
+	switch t.Kind {
+	case "all_reduce":
+		return reduce
+	case "all_gather", "reduce_scatter":
+		return gather
+	case "all_to_all":
+		return exchange
+	default:
+		return pairwise
+	}
 }
 
-func (c *Cluster) seconds(t device.Traffic) float64 {
-	if len(t.Group) == 0 {
-		return startSeconds + t.Bytes/c.chip.HostBandwidth
+// passes is how often the data goes round the group.
+func (p pattern) passes() float64 {
+	if p == reduce {
+		return 2
 	}
-	island := c.chip.NodeSize
-	if island == 0 {
-		island = c.Devices() / c.slices
-	}
-	local := slices.DeleteFunc(slices.Clone(t.Group), func(id int) bool { return id/island != t.Group[0]/island })
-	islands := float64(len(t.Group)) / float64(len(local))
-	bandwidth, latency := c.chip.LinkBandwidth*linkEfficiency, float64(len(local)-1)*linkSeconds
-	if c.chip.TorusAxes > 0 {
-		bandwidth, latency = c.torusLinks(local)
-	}
-	if islands > 1 {
-		// In a ring, the members on one island pool their network links. Other traffic is pairwise.
-		network := c.share(c.chip.NetworkBandwidth)
-		if t.Kind == "all_reduce" || t.Kind == "all_gather" || t.Kind == "reduce_scatter" {
-			network *= float64(len(local))
-		}
-		if len(local) == 1 || network < bandwidth {
-			bandwidth = network
-		}
-		latency += min(islands-1, 2*math.Log2(islands)) * networkSeconds // A ring or a tree, whichever is shorter.
-	}
-	if t.Kind == "all_reduce" {
-		latency *= 2
-	}
-	return startSeconds + latency + t.Bytes/bandwidth
+	return 1
 }
 
-// torusLinks returns the bandwidth into one of some devices of a slice, and the time to cross them.
-// Each torus axis that they span adds a link, or two if they close a ring around it.
-func (c *Cluster) torusLinks(group []int) (bandwidth, latency float64) {
-	stride := c.chip.Cores
-	for _, size := range slices.Backward(c.torus) {
-		spanned := map[int]bool{}
-		for _, id := range group {
-			spanned[id/stride%size] = true
-		}
-		links := min(float64(len(spanned)-1), 1)
-		if len(spanned) == size && c.wraps(size) {
-			links *= 2
-		}
-		if links > 0 {
-			bandwidth, latency = bandwidth+links*c.chip.LinkBandwidth, latency+hopSeconds*float64(len(spanned)-1)/links
-		}
-		stride *= size
-	}
-	if bandwidth == 0 { // The cores of one chip talk through its memory.
-		return c.share(c.chip.MemoryBandwidth), 0
-	}
-	return c.share(bandwidth), latency
+// others is the share of a buffer, split among n, that one of them lacks.
+func others(n float64) float64 { return (n - 1) / n }
+
+// spread is how a group lies over islands, which are nodes or slices.
+type spread struct {
+	members, islands float64
+	// most and fewest count its members on one island.
+	most, fewest float64
 }
 
-// wraps reports whether an axis closes into a ring. A 3-D torus does only if it is made of whole cubes.
-func (c *Cluster) wraps(size int) bool {
-	short := func(size int) bool { return c.chip.Wrap == 0 || size%c.chip.Wrap != 0 }
-	if c.chip.TorusAxes == 3 {
-		return len(c.torus) == 3 && !slices.ContainsFunc(c.torus, short)
+// spreadOver looks only at the group's lowest and highest islands. That is exact for a range of
+// ids, and for the groups of a mesh that divides the islands evenly.
+func spreadOver(group []int, islandSize int) spread {
+	low, high := group[0], group[0]
+	for _, id := range group {
+		low, high = min(low, id), max(high, id)
 	}
-	return !short(size)
+	low, high = low/islandSize, high/islandSize
+	first, last := 0, 0
+	for _, id := range group {
+		if id < (low+1)*islandSize {
+			first++
+		}
+		if id >= high*islandSize {
+			last++
+		}
+	}
+	most := max(first, last)
+	islands := min(high-low+1, 2+(len(group)-first-last+most-1)/most)
+	if high == low {
+		islands = 1
+	}
+	most = max(most, (len(group)+islands-1)/islands)
+	return spread{float64(len(group)), float64(islands), float64(most), float64(min(first, last))}
 }

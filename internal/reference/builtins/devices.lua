@@ -14,12 +14,13 @@ function tl.backend(name) end
 function tl.use_backend(backend) end
 
 ---A simulated backend. `devices` counts the chips of all slices, and `topology`, like "4x4x8", those of one.
----`network_bandwidth` is in bytes a second for each chip.
----@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network_bandwidth: number? }
+---`network` is "infiniband", "ethernet" or "dcn", and `network_bandwidth` is in bytes a second for each chip.
+---@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network: string?, network_bandwidth: number? }
 ---@return Backend
 function tl.cluster(description) end
 
 ---Adds a chip to simulate, as in `tl.define_chip("mine", { like = "h100", memory = 96e9 })`.
+---`tl.manual("clusters")` lists the figures, those of its links and network too.
 ---@param name string
 ---@param figures table<string, number|string>
 function tl.define_chip(name, figures) end

@@ -151,7 +151,7 @@ func TestFit(t *testing.T) {
 	loss := func(x []float64) (sum float64) {
 		for i, name := range names {
 			*figures[name] = min(math.Exp(x[i]), 1)
-			sum += 100*max(x[i], 0) + 0.1*math.Pow(x[i]-start[i], 2) // Keeps it off plateaus, where a figure has no effect.
+			sum += 100*max(x[i], 0) + 0.1*(x[i]-start[i])*(x[i]-start[i]) // Keeps it off plateaus, where a figure has no effect.
 		}
 		store()
 		for _, s := range all {

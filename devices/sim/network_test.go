@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"bytes"
+	"encoding/json"
 	"math"
 	"slices"
 	"strings"
@@ -201,5 +203,16 @@ func BenchmarkCommunicate(b *testing.B) {
 				c.Communicate(t)
 			}
 		})
+	}
+}
+
+// A misspelt key would silently leave a figure at its default.
+func TestChipsHaveOnlyKnownFigures(t *testing.T) {
+	for name, row := range chipFile().Chips {
+		decoder := json.NewDecoder(bytes.NewReader(row))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(new(Chip)); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }

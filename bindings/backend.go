@@ -3,6 +3,7 @@ package bindings
 import (
 	"encoding/json"
 	"errors"
+	"math"
 	"reflect"
 	"strings"
 
@@ -79,6 +80,9 @@ func (in input) overlay(target any) {
 	}
 	option, given := in.options(keys...), map[string]any{}
 	for _, key := range keys {
+		if n, ok := option(key).value.(lua.LNumber); ok && (math.IsNaN(float64(n)) || math.IsInf(float64(n), 0)) {
+			option(key).wrong("a finite number")
+		}
 		given[key] = in.c.plainData(in.c.toGo(option(key).value))
 	}
 	text, err := json.Marshal(given)

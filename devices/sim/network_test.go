@@ -70,6 +70,19 @@ func TestLatencyGrowsWithTheGroup(t *testing.T) {
 	}
 }
 
+func TestLargerGroupsNeedLargerMessages(t *testing.T) {
+	c := newCluster(t, Chips()["h100"], 1, 4096)
+	for _, kind := range []string{"all_gather", "all_reduce"} {
+		rate := func(whole float64, members int) float64 {
+			t := traffic(kind, whole, every(1, members))
+			return t.Bytes / c.Communicate(t).Seconds
+		}
+		if middling, huge := rate(256<<20, 4096)/rate(256<<20, 64), rate(1e13, 4096)/rate(1e13, 64); middling > 0.9 || huge < 0.99 {
+			t.Errorf("%s on 4096 GPUs has %.2f of the rate of 64 at 256 MiB, and %.2f at 10 TB", kind, middling, huge)
+		}
+	}
+}
+
 func TestSwitchesSpeedUpOnlyTheAllReduce(t *testing.T) {
 	chip := Chips()["h200"]
 	with := newCluster(t, chip, 1, 8)

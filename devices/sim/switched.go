@@ -34,14 +34,20 @@ type switched struct {
 	spread
 	// link and network are the rates that one device gets.
 	link, network float64
+	// ramp is that of the links and, if the group crosses it, the network.
+	ramp float64
 }
 
 // overSwitches takes the quickest of the algorithms and protocols that apply, as the library does.
 func (c *Cluster) overSwitches(t device.Traffic) device.Passage {
-	s := switched{c, spreadOver(t.Group, c.chip.NodeSize*c.chip.Cores), c.share(c.chip.LinkBandwidth) * c.chip.LinkEfficiency, c.networkRate()}
+	s := switched{
+		Cluster: c, spread: spreadOver(t.Group, c.chip.NodeSize*c.chip.Cores),
+		link: c.share(c.chip.LinkBandwidth) * c.chip.LinkEfficiency, network: c.networkRate(), ramp: c.chip.LinkRamp,
+	}
 	passage := device.Passage{Seconds: c.chip.CollectiveLatency, Link: "nvlink", Drag: c.chip.LinkDrag}
 	if s.islands > 1 {
 		passage.Link, passage.Drag = "network", c.chip.NetworkDrag
+		s.ramp += c.chip.NetworkRamp
 	}
 	if s.members == 1 {
 		return passage
@@ -72,11 +78,7 @@ func (c *Cluster) overSwitches(t device.Traffic) device.Passage {
 
 // transfer is the time of a pipeline with some latency, whose two stages would take these times alone.
 func (s switched) transfer(p protocol, latency, onLinks, onNetwork float64) float64 {
-	ramp := s.chip.LinkRamp
-	if s.islands > 1 {
-		ramp += s.chip.NetworkRamp
-	}
-	return p.Start + latency + chunked(max(onLinks, onNetwork)/p.Share, ramp)
+	return p.Start + latency + chunked(max(onLinks, onNetwork)/p.Share, s.ramp)
 }
 
 // steps is the latency of some steps within nodes and between them.
@@ -120,7 +122,14 @@ func (s switched) ring(p protocol, whole, passes float64) float64 {
 func (s switched) tree(p protocol, whole float64) float64 {
 	latency := 2 * s.steps(p.Tree, s.most-1, math.Log2(s.islands))
 	p.Share *= s.library.TreeShare
-	return s.transfer(p, latency, whole*(2*others(s.most)+s.library.OwnBlock/s.most)/s.link, s.upAndDown(whole))
+	return s.deep().transfer(p, latency, whole*(2*others(s.most)+s.library.OwnBlock/s.most)/s.link, s.upAndDown(whole))
+}
+
+// deep is the group as a tree sees it. Its first chunk must pass every level before the last one
+// has work, so a larger group needs a larger message.
+func (s switched) deep() switched {
+	s.ramp *= max(math.Log2(s.islands), 1)
+	return s
 }
 
 // upAndDown is the network's time in the two trees. Each carries half of the buffer, which a node
@@ -131,7 +140,7 @@ func (s switched) upAndDown(whole float64) float64 { return s.pooled(whole * min
 func (s switched) inSwitch(whole float64) float64 {
 	latency := s.library.SwitchLatency + 2*s.steps(s.bulk().Tree, 0, math.Log2(s.islands))
 	rate := s.share(s.chip.LinkBandwidth) * s.chip.SwitchEfficiency
-	return s.transfer(s.bulk(), latency, whole*(1+1/s.most)/rate, s.upAndDown(whole))
+	return s.deep().transfer(s.bulk(), latency, whole*(1+1/s.most)/rate, s.upAndDown(whole))
 }
 
 // doubling gathers in a logarithmic number of steps. The library has it only for one member a node.

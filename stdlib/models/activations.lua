@@ -3,6 +3,8 @@ local tl = ...
 
 local function gelu_tanh(x) return tl.gelu(x, { approximate = true }) end
 
+local function softplus(x) return tl.relu(x) + tl.log1p(tl.exp(-tl.abs(x))) end
+
 return {
   gelu = tl.gelu,
   gelu_python = tl.gelu,
@@ -16,7 +18,8 @@ return {
   silu = tl.silu,
   swish = tl.silu,
   hardswish = function(x) return x * (x + 3):clip(0, 6) / 6 end,
-  mish = function(x) return x * tl.tanh(tl.relu(x) + tl.log1p(tl.exp(-tl.abs(x)))) end,
+  mish = function(x) return x * tl.tanh(softplus(x)) end,
+  sqrtsoftplus = function(x) return tl.sqrt(softplus(x)) end,
   relu = tl.relu,
   relu2 = function(x) return tl.relu(x) * x end,
   relu6 = function(x) return x:clip(0, 6) end,

@@ -97,10 +97,16 @@ local COMMON = {
   { "scale_by_layer", boolean, default = false },
 }
 
+-- Lua loops run over these, so a slip of the finger must not make them endless.
+local LIMITS = { layers = 4096, experts = 4096, head_dim = 65536 }
+
 local function normalised(given)
   local config = filled(given, "", COMMON, FAMILIES[checked(given, "family", one_of(FAMILIES), "")])
   config.kv_heads, config.head_dim = config.kv_heads or config.heads, config.head_dim or config.hidden / config.heads
   config.rope = config.rope and checked_rope(config.rope)
+  for key, limit in pairs(LIMITS) do
+    if (config[key] or 0) > limit then fail("%s must be at most %d, got %s", key, limit, config[key]) end
+  end
   if config.head_dim % 1 ~= 0 then
     fail("heads (%d) must divide hidden (%d), unless head_dim is given", config.heads, config.hidden)
   elseif config.heads % config.kv_heads ~= 0 then

@@ -136,6 +136,7 @@ return function(path, ignore)
 
   local config = TYPES[model_type](take)
   config.tied = take("tie_word_embeddings")
+  if type(config.rope) == "table" then taking(config.rope)(unpack(ignore)) end
   if file.partial_rotary_factor == 1 then take("partial_rotary_factor") end
   local unsupported = {}
   for key, value in pairs(file) do

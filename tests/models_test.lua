@@ -1,0 +1,265 @@
+-- Configs and checkpoints. The expected logits are those of Hugging Face transformers.
+local test = require "tl.test"
+test.suite { name = "models", data = { "testdata/models.json" }, disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+
+local checkpoints = require "checkpoints"
+local models, parallel, load = tl.models, tl.parallel, checkpoints.load
+local recorded = checkpoints.recorded()
+local ids, near = tl.tensor(recorded.ids, "i32"), { atol = 5e-5 }
+local RECIPES = { parallel.fsdp("dp"), parallel.tensor("tp"), parallel.sequence("tp") }
+
+local function last_logits(model) return model.forward(model.params, ids):slice(1, -1):squeeze(1) end
+
+local function renamed(weights, pattern, replacement)
+  local result = {}
+  for name, x in pairs(weights) do result[name:gsub(pattern, replacement)] = x end
+  return result
+end
+
+local NAMES = {}
+for name in pairs(recorded.checkpoints) do NAMES[#NAMES + 1] = name end
+table.sort(NAMES)
+
+for _, name in ipairs(NAMES) do
+  test.case("logits of " .. name, function(t)
+    local files, _, _, want = checkpoints.files(name)
+    local model = load(files)
+    t:close(last_logits(model), want, near)
+    local split = ids:shard(tl.mesh("dp=2,sp=4"):spec("dp,sp"))
+    t:close(tl.jit(model.forward)(model.params, split), model.forward(model.params, ids), near)
+    t:equal(models.config(model.config), model.config)
+  end)
+end
+
+test.case("every activation", function(t)
+  local files, config = checkpoints.files("gpt2")
+  t:equal(recorded.activations.gelu_new, recorded.checkpoints.gpt2.logits)
+  for name, want in pairs(recorded.activations) do
+    config.activation_function = name
+    t:close(last_logits(load(files)), want, near)
+  end
+end)
+
+-- Each edit gives the files another form that means the same.
+local function same_after(title, name, edit)
+  test.case(title, function(t)
+    local files, config, weights, want = checkpoints.files(name)
+    edit(files, config, weights)
+    t:close(last_logits(load(files)), want, near)
+  end)
+end
+
+same_after("the first GPT-2 files", "gpt2", function(files, config, weights)
+  for _, key in ipairs { "model_type", "dtype", "tie_word_embeddings", "scale_attn_weights" } do config[key] = nil end
+  config.n_ctx, config.task_specific_params = 16, { ["text-generation"] = { do_sample = true } }
+  weights = renamed(weights, "^transformer%.", "")
+  weights["h.0.attn.bias"], weights["h.1.attn.masked_bias"] = tl.ones({ 1, 1, 16, 16 }, "u8"), tl.tensor(-1e4)
+  files["model.safetensors"] = weights
+end)
+
+same_after("the first Llama files", "llama", function(_, config, weights)
+  for _, key in ipairs { "num_key_value_heads", "head_dim", "rope_parameters", "mlp_bias", "rms_norm_eps", "dtype" } do
+    config[key] = nil
+  end
+  config.torch_dtype, config.architectures, config._name_or_path = "float32", { "LLaMAForCausalLM" }, "/x"
+  weights["model.layers.0.self_attn.rotary_emb.inv_freq"] = tl.ones { 1 }
+end)
+
+same_after("rope_scaling with type", "linear", function(_, config)
+  config.rope_parameters, config.rope_theta, config.rope_scaling = nil, 100, { type = "linear", factor = 4 }
+end)
+
+same_after("rope_scaling with rope_type", "llama3", function(_, config)
+  config.rope_scaling, config.rope_theta, config.rope_parameters = config.rope_parameters, 100, nil
+  config.rope_scaling.rope_theta = nil
+end)
+
+same_after("Mixtral's own default of rope_theta", "mixtral", function(_, config) config.rope_parameters = nil end)
+
+same_after("no prefix", "llama with options", function(files, _, weights)
+  files["model.safetensors"] = renamed(weights, "^model%.", "")
+end)
+
+same_after("a tied table stored twice", "gpt2", function(_, _, weights)
+  weights["lm_head.weight"] = weights["transformer.wte.weight"]
+end)
+
+same_after("a tied table stored as the head", "llama with options", function(_, _, weights)
+  weights["lm_head.weight"], weights["model.embed_tokens.weight"] = weights["model.embed_tokens.weight"], nil
+end)
+
+same_after("fused experts", "mixtral", function(files, _, weights)
+  for layer = 0, 1 do
+    local stem = ("model.layers.%d.block_sparse_moe.experts."):format(layer)
+    local function stacked(matrix)
+      local list = {}
+      for i = 1, 3 do
+        local name = ("%s%d.%s.weight"):format(stem, i - 1, matrix)
+        list[i], weights[name] = weights[name], nil
+      end
+      return tl.stack(list)
+    end
+    weights[stem .. "gate_up_proj"] = tl.concat({ stacked("w1"), stacked("w3") }, 1)
+    weights[stem .. "down_proj"] = stacked("w2")
+  end
+  files["model.safetensors"] = renamed(weights, "block_sparse_moe", "mlp")
+end)
+
+local function split(files, _, weights)
+  local map = {}
+  for name, x in pairs(weights) do
+    map[name] = ("model-0000%d-of-00003.safetensors"):format(#name % 3 + 1)
+    files[map[name]] = files[map[name]] or {}
+    files[map[name]][name] = x
+  end
+  files["model.safetensors"], files["model.safetensors.index.json"] = nil, { weight_map = map }
+end
+
+same_after("split files", "mixtral", split)
+
+same_after("a config from Windows", "llama3", function(files, config)
+  files["config.json"] = "\239\187\191" .. tl.json.encode(config):gsub(",", ",\r\n") .. "\r\n"
+end)
+
+test.case("half precision is widened, unless a dtype is asked for", function(t)
+  for _, dtype in ipairs { "bf16", "f16" } do
+    local files, _, weights = checkpoints.files("llama")
+    local exact = load(files)
+    files["model.safetensors"] = tl.tree.map(function(x) return x:cast(dtype) end, weights)
+    local wide, narrow = load(files), load(files, { dtype = dtype })
+    t:equal(narrow.params, tl.tree.map(function(x) return x:cast(dtype) end, exact.params))
+    t:equal(wide.params, tl.tree.map(function(x) return x:cast("f32") end, narrow.params))
+    t:equal(last_logits(narrow):dtype(), dtype)
+    t:close(last_logits(narrow), last_logits(wide), { atol = 0.1 })
+  end
+end)
+
+test.case("a plan lays the weights out as they load", function(t)
+  local plan = parallel.plan(tl.mesh("dp=3,tp=2"), RECIPES)
+  for _, name in ipairs { "gpt2", "llama with options", "mixtral" } do
+    local files, _, _, want = checkpoints.files(name)
+    local model = load(files, { plan = plan })
+    tl.tree.map(function(got, x) t:sharded(got, x:dist_attr(), x) end, model.params, plan:params(load(files).params))
+    t:close(last_logits(model), want, near)
+  end
+end)
+
+test.case("what is not supported is named", function(t)
+  local function refused(text, name, changes)
+    local files, config = checkpoints.files(name)
+    for key, value in pairs(changes) do config[key] = value end
+    t:fails(text, load, files)
+    return files
+  end
+  refused({ "config.json", "qwen2" }, "llama", { model_type = "qwen2" })
+  refused("LlamaForSequenceClassification", "llama", { architectures = { "LlamaForSequenceClassification" } })
+  refused("add_cross_attention = true", "gpt2", { add_cross_attention = true })
+  refused({ "quantization_config", "gptq" }, "llama", { quantization_config = { quant_method = "gptq" } })
+  refused("partial_rotary_factor", "llama", { partial_rotary_factor = 0.5 })
+  refused("partial_rotary_factor", "llama", { rope_parameters = { partial_rotary_factor = 0.5 } })
+  refused("got longrope", "llama", { rope_scaling = { type = "longrope" } })
+  refused("rope.factor", "llama", { rope_scaling = { type = "linear" } })
+  refused("got xielu", "llama", { hidden_act = "xielu" })
+  refused("sliding_window = 4", "llama", { sliding_window = 4 })
+  local files = refused({ 'trained_by = "us"', "ignore" }, "llama", { trained_by = "us" })
+  t:close(last_logits(load(files, { ignore = { "trained_by" } })), recorded.checkpoints.llama.logits, near)
+end)
+
+test.case("wrong weights are named", function(t)
+  local files, _, weights = checkpoints.files("llama")
+  weights["model.norm.weight"], weights["model.layers.1.self_attn.q_norm.weight"] = nil, tl.ones { 2 }
+  weights["lm_head.weight"] = tl.ones { 8, 11 }
+  weights["model.embed_tokens.weight"] = tl.ones({ 11, 8 }, "i8")
+  t:fails({
+    "missing: model.norm.weight", "extra: model.layers.1.self_attn.q_norm.weight",
+    "lm_head.weight is f32[8,11] in place of floats [11,8]", "model.embed_tokens.weight is i8[11,8]",
+  }, load, files)
+
+  local untied, config = checkpoints.files("llama")
+  config.tie_word_embeddings = true
+  t:fails("lm_head.weight differs from model.embed_tokens.weight", load, untied)
+end)
+
+test.case("missing files are named", function(t)
+  local files, config, weights = checkpoints.files("gpt2")
+  t:fails("config.json", load, { ["model.safetensors"] = weights })
+  t:fails("there is no model.safetensors", load, { ["config.json"] = config, ["pytorch_model.bin"] = "" })
+  t:fails("JSON object", load, { ["config.json"] = "[1]" })
+  split(files, config, weights)
+  files["model-00002-of-00003.safetensors"] = nil
+  t:fails("model-00002-of-00003.safetensors", load, files)
+end)
+
+test.case("presets have their published sizes", function(t)
+  local function count(name) return tl.nn.count(models.new(name, { abstract = true }).params) end
+  for name, want in pairs {
+    ["gpt2"] = 124439808, ["gpt2-medium"] = 354823168, ["gpt2-large"] = 774030080, ["gpt2-xl"] = 1557611200,
+    ["llama2-7b"] = 6738415616, ["llama2-13b"] = 13015864320, ["llama2-70b"] = 68976648192,
+    ["llama3-8b"] = 8030261248, ["llama3-70b"] = 70553706496, ["llama3-405b"] = 405853388800,
+    ["mixtral-8x7b"] = 46702792704, ["mixtral-8x22b"] = 140620634112,
+  } do
+    t:equal({ name, count(name) }, { name, want })
+  end
+  t:close(count("gpt3-175b"), 174.6e9, { rtol = 1e-4 }) -- Brown et al. 2020, table D.1.
+end)
+
+local function small(changes)
+  local config = { family = "llama", layers = 2, hidden = 8, ffn = 12, heads = 4, vocab = 11 }
+  for key, value in pairs(changes) do config[key] = value end
+  return config
+end
+
+test.case("a config from a table, a folder or a file", function(t)
+  local config = models.config(small { family = "gpt" })
+  t:equal({ config.kv_heads, config.head_dim, config.tied, config.mlp_bias, config.rope }, { 4, 2, true, true })
+  t:equal(models.config(small { heads = 3, head_dim = 6 }).head_dim, 6)
+  models.config("llama3-8b").rope.theta = 1
+  t:equal(models.config("llama3-8b").rope.theta, 500000)
+  checkpoints.in_folder(checkpoints.files("mixtral"), function(folder)
+    t:equal(models.config(folder .. "/config.json"), models.config(folder))
+    t:equal(models.config(folder).experts, 3)
+  end)
+end)
+
+test.case("a wrong config says what to change", function(t)
+  t:fails({ 'unknown preset "llama3-8B"', '"llama3-8b"' }, models.config, "llama3-8B")
+  t:fails({ 'unknown key "kv_head"', '"kv_heads"' }, models.config, small { kv_head = 2 })
+  t:fails('unknown key "experts"', models.config, small { experts = 4 })
+  t:fails("family must be one of gpt, llama, mixtral, got bert", models.config, small { family = "bert" })
+  t:fails("layers must be a positive whole number, got 1.5", models.config, small { layers = 1.5 })
+  t:fails("layers must be at most 4096", models.config, small { layers = 1e9 })
+  t:fails("layers must be a positive whole number, got nil", models.config, { family = "gpt" })
+  t:fails("heads (3) must divide hidden (8)", models.config, small { heads = 3 })
+  t:fails("kv_heads (3) must divide heads (4)", models.config, small { kv_heads = 3 })
+  t:fails("even head_dim", models.config, small { head_dim = 3 })
+  t:fails("at most experts (1)", models.config, small { family = "mixtral", experts = 1 })
+  t:fails("needs positions", models.new, small { family = "gpt" })
+  t:fails("dtype must be", models.new, small {}, { dtype = "i8" })
+end)
+
+test.case("a new model trains, to the same losses on a mesh", function(t)
+  local function losses(family, mesh, recipes)
+    tl.random.seed(1)
+    local plan, opt = parallel.plan(tl.mesh(mesh), recipes), tl.optim.adamw { lr = 0.03 }
+    local model = models.new(small { family = family, positions = 9 }, { plan = plan })
+    local step = plan:step(function(p, x, y) return tl.cross_entropy(model.forward(p, x), y):mean() end, opt)
+    local params, state, list = model.params, plan:state(opt:init(model.params)), {}
+    for i = 1, 8 do params, state, list[i] = step(params, state, ids, ids:roll(-1, 1)) end
+    return tl.stack(list):totable()
+  end
+  for _, family in ipairs { "gpt", "llama", "mixtral" } do
+    local want = losses(family, "dp=1", {})
+    t:close(want[1], math.log(11), { atol = 0.05 })
+    t:equal(want[8] < want[1] - 0.3, true)
+    t:close(losses(family, "dp=2,tp=2", RECIPES), want, { atol = 1e-3 })
+  end
+end)
+
+test.case("forward takes lists and a single sequence", function(t)
+  local model = load((checkpoints.files("gpt2")))
+  t:close(model.forward(model.params, recorded.ids[2]), model.forward(model.params, ids)[1])
+  t:fails("16 positions, too few for 18 tokens", model.forward, model.params, ids:tile { 1, 2 })
+  t:fails("got f32[2,9]", model.forward, model.params, ids:cast("f32"))
+  t:fails("out of range", model.forward, model.params, { 11 })
+  t:fails("first argument must be parameters", model.forward, ids)
+end)

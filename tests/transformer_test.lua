@@ -1,0 +1,122 @@
+-- The private parts of tl.models that estimates and pipelines build on: hooks, and routed experts.
+local test, support = require "tl.test", require "support"
+test.suite { name = "transformer", disable = { "gpu", "tpu" } }
+
+local function library_helpers()
+  for i = 1, math.huge do
+    local name, value = debug.getupvalue(tl.models.config, i)
+    if assert(name) == "host" then return value end
+  end
+end
+
+local host = library_helpers()
+local transformer, experts = host.load("models/transformer"), host.load("models/experts")
+
+local function config_of(changes)
+  local config = { family = "mixtral", layers = 2, hidden = 8, ffn = 6, heads = 2, vocab = 11, positions = 7 }
+  for key, value in pairs(changes) do config[key] = value end
+  return tl.models.config(config)
+end
+
+local function drawn(shapes)
+  tl.random.seed(4)
+  return tl.tree.map(function(x) return tl.random.normal(x:shape(), { std = 0.5 }) end, shapes)
+end
+
+test.case("each hook is called where it belongs", function(t)
+  local function calls(family, with_experts)
+    local model, log, hooks = tl.models.new(config_of { family = family }), {}, {}
+    local function same(x) return x end
+    for name, f in pairs {
+      residual = same, layer_input = same, dropout = same, attention = tl.attention, experts = with_experts,
+      activation = function(f, ...) return f(...) end,
+    } do
+      hooks[name] = function(...)
+        log[#log + 1] = name
+        return f(...)
+      end
+    end
+    local ids = tl.tensor({ { 1, 2, 3 } }, "i32")
+    t:close(transformer.forward(model.params, ids, model.config, hooks), model.forward(model.params, ids))
+    return table.concat(log, " ")
+  end
+  local order = "residual layer_input attention residual dropout layer_input %s residual dropout layer_input"
+  t:equal(calls("gpt"), order:format("activation"))
+  t:equal(calls("mixtral"), order:format("activation"))
+  t:equal(calls("mixtral", experts.exact), order:format("experts"))
+end)
+
+test.case("a rotary layer needs no traffic beyond that of its layout", function(t)
+  local config, mesh = config_of { family = "llama" }, tl.mesh("x=2")
+  local function traffic(recipe)
+    local plan, kinds = tl.parallel.plan(mesh, { recipe }), {}
+    local hooks = { residual = function(x) return plan:residual(x) end }
+    local report = tl.simulate(function(p, x) return transformer.layer(p, x, config, hooks) end,
+      plan:params(transformer.shapes(config).layer), plan:batch(tl.abstract { 2, 64, 8 }))
+    for _, c in ipairs(report.collectives) do kinds[c.kind] = (kinds[c.kind] or 0) + c.count end
+    return kinds
+  end
+  t:equal(traffic(tl.parallel.tensor("x")), { all_reduce = 2 })
+  t:equal(traffic(tl.parallel.context("x")), { all_gather = 2 }) -- The keys and the values.
+end)
+
+local config = config_of { experts = 4 }
+local x = support.wave { 5, 7, 8 }
+
+local function with_gradients(layer, p, input)
+  return { tl.jit(tl.value_and_grad(function(v)
+    local y = layer(v.p, v.x)
+    return y:sin():sum(), y
+  end)) { p = p, x = input } }
+end
+
+local function exact(p, v) return experts.exact(p, v, config) end
+
+-- The batch and the experts take turns on one mesh axis.
+local function routed_on(mesh, model, capacity_factor)
+  return function(p, v)
+    return experts.routed(p, v, model, {
+      capacity_factor = capacity_factor,
+      to_experts = function(seats) return seats:shard(mesh:spec("ep,-,-,-")):shard(mesh:spec("-,ep,-,-")) end,
+      from_experts = function(seats) return seats:shard(mesh:spec("-,ep,-,-")):shard(mesh:spec("ep,-,-,-")) end,
+    })
+  end
+end
+
+local function by_expert(p, mesh)
+  local function split(w) return w:shard(mesh:spec("ep,-,-")) end
+  return { router = { w = p.router.w:shard(mesh:spec("-,-")) }, experts = tl.tree.map(split, p.experts) }
+end
+
+test.case("with ample seats, routed experts are the exact ones", function(t)
+  local p = drawn(transformer.shapes(config).layer.mlp)
+  local want = with_gradients(exact, p, x)
+  t:close(with_gradients(function(q, v) return experts.routed(q, v, config, { capacity_factor = 2 }) end, p, x), want,
+    { atol = 1e-4 })
+  for _, mesh in ipairs { tl.mesh("ep=2"), tl.mesh("ep=3") } do
+    t:close(with_gradients(routed_on(mesh, config, 2), by_expert(p, mesh), x:shard(mesh:spec("ep,-,-"))), want,
+      { atol = 1e-4 })
+  end
+end)
+
+test.case("a full expert drops the later tokens", function(t)
+  local p, alike = drawn(transformer.shapes(config).layer.mlp), x:slice(1, 0, 1):tile { 1, 8, 1 }
+  local got = experts.routed(p, alike, config) -- 16 choices fall on two experts, with 4 seats each.
+  t:close(got:slice(1, 0, 4), exact(p, alike):slice(1, 0, 4))
+  t:equal(got:slice(1, 4), tl.zeros { 5, 4, 8 })
+end)
+
+test.case("routed experts take their share of the arithmetic, and all-to-alls", function(t)
+  local mixtral, mesh = tl.models.config("mixtral-8x7b"), tl.mesh("ep=8")
+  local p, tokens = transformer.shapes(mixtral).layer.mlp, tl.abstract { 8, 4096, 4096 }
+  t:close(tl.simulate(experts.routed, p, tokens, mixtral).flops / tl.simulate(experts.exact, p, tokens, mixtral).flops,
+    2 / 8, { rtol = 0.01 })
+
+  local layer, counts = routed_on(mesh, mixtral, 1), {}
+  local report = tl.simulate(tl.grad(function(v) return layer(v.p, v.x):sin():sum() end),
+    { p = by_expert(p, mesh), x = tokens:shard(mesh:spec("ep,-,-")) })
+  for _, c in ipairs(report.collectives) do counts[c.kind] = (counts[c.kind] or 0) + c.count end
+  t:equal(counts, { all_to_all = 4, all_reduce = 1 })
+  local seats, router = 2 * 4096 * 4096 * 4, 4096 * 8 * 4
+  t:equal(report.comm_bytes, 7 / 8 * (4 * seats + 2 * router))
+end)

@@ -20,9 +20,10 @@ local function record(v) return type(v) ~= "table" and "a table" end
 local function one_of(t) return function(v) return not t[v] and "one of " .. table.concat(keys_of(t), ", ") end end
 
 local function checked(given, key, kind, prefix)
-  local wanted = kind(given[key])
-  if wanted then fail("%s%s must be %s, got %s", prefix, key, wanted, given[key]) end
-  return given[key]
+  local value = given[key]
+  local wanted, shown = kind(value), type(value) == "string" and ("%q"):format(value) or value
+  if wanted then fail("%s%s must be %s, got %s", prefix, key, wanted, shown) end
+  return value
 end
 
 -- Copies a table by lists of fields. A field is { key, kind }, with a default or marked as optional.

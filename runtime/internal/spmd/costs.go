@@ -20,6 +20,8 @@ type costs struct {
 	routes map[[2]*mesh.Attr]map[string]collective.Route
 	rules  map[*graph.Node]graph.Rule
 	key    []byte
+	// authors, unless nil, holds what made each distributed graph.
+	authors map[*graph.Graph]*partitioner
 }
 
 func newCosts() *costs {

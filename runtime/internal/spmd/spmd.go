@@ -35,7 +35,10 @@ type Options struct {
 // Partition returns the distributed form of a simplified graph, whose parameters carry their
 // layouts. It fails as [graph.Builder.Fail] does.
 func Partition(g *graph.Graph, o Options) *graph.Graph {
-	c := newCosts()
+	return newCosts().partitionProgram(g, o)
+}
+
+func (c *costs) partitionProgram(g *graph.Graph, o Options) *graph.Graph {
 	for _, attr := range slices.Concat(graph.Attrs(g.Params), o.Results, constraints(g)) {
 		c.intern(attr)
 	}
@@ -113,6 +116,9 @@ func (p *partitioner) run(params []*mesh.Attr) *graph.Graph {
 	p.sweepForward(params)
 	out := p.out.Build(list.Map(list.Range(0, len(g.Results)), p.result)...)
 	out.Nodes, out.Draws = schedule(dropUnusedStacks(out)), g.Draws
+	if p.authors != nil {
+		p.authors[out] = p
+	}
 	return out
 }
 

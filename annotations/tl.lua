@@ -1817,6 +1817,10 @@ function Backend:name() end
 ---@return string[]
 function Backend:devices() end
 
+---The program as StableHLO text with Shardy shardings, which XLA compiles. See `help "stablehlo"`.
+---@return string
+function Computation:stablehlo() end
+
 ---The fields as a plain table.
 ---@return table
 function Report:totable() end

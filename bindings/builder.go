@@ -38,6 +38,8 @@ type computation struct {
 	*client.Computation
 	results     forest
 	compileOnly bool
+	// parameters holds the path of each parameter among the arguments that it was traced on, if it was.
+	parameters []string
 }
 
 // executable is a computation compiled by a client.
@@ -83,6 +85,7 @@ func (m *Module) openBuilders() {
 		"parameters":  func(c call, comp *computation) int { return c.push(comp.Parameters()) },
 		"partitioned": func(c call, comp *computation) int { return c.result(comp.Partitioned()) },
 		"placement":   func(c call, comp *computation) int { return c.result(comp.Placement()) },
+		"stablehlo":   export,
 		"__call": func(c call, comp *computation) int {
 			c.checkRunnable(comp.compileOnly && !c.client.Tracing())
 			return comp.run(c, comp.Backend(), c.from(2))
@@ -157,7 +160,7 @@ func (m *Module) openBuilderClass() {
 		"build": func(c call, b *builder) int {
 			results := c.gather(c.from(2)...)
 			comp, err := b.Build(results.arrays...)
-			return c.result(&computation{comp, results, b.compileOnly}, err)
+			return c.result(&computation{Computation: comp, results: results, compileOnly: b.compileOnly}, err)
 		},
 	})
 }

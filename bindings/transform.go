@@ -26,7 +26,7 @@ func (m *Module) openTransforms() {
 		"trace": func(c call) int {
 			traced, in := &computation{}, c.gather(c.from(2)...)
 			comp, err := c.client.Trace(c.lift(c.arg(1, "f").callable(), in, &traced.results), in.arrays...)
-			traced.Computation = comp
+			traced.Computation, traced.parameters = comp, in.arrayPaths()
 			return c.result(traced, err)
 		},
 		"simulate": func(c call) int {

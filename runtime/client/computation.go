@@ -23,6 +23,8 @@ type Computation struct {
 	graph    *graph.Graph
 	captured []*Array
 	customs  map[*CustomOp]int
+	// donated holds the parameters that are passed on to a call that donates them.
+	donated map[*graph.Value]bool
 	// compiled holds the last executable that Call made, and key what it was made for.
 	compiled *Executable
 	key      string

@@ -116,7 +116,7 @@ func (t *trace) record(args []*Array, body func(params []*graph.Value) []*graph.
 	defer t.Close()
 	defer t.enter()()
 	g := t.Build(body(params)...)
-	return &Computation{client: t.client, graph: g, captured: t.captured, customs: t.customs}
+	return &Computation{client: t.client, graph: g, captured: t.captured, customs: t.customs, donated: t.donated}
 }
 
 // traceFor returns the trace that a call on some arrays belongs to, or nil if it runs at once.
@@ -144,6 +144,7 @@ func (c *Client) stage(ctx context.Context, name string, args []*Array, o spmd.O
 func (c *Client) Trace(f Func, args ...*Array) (comp *Computation, err error) {
 	defer c.finish("trace", &err)
 	t := c.newTrace(c.origin("trace"))
+	t.donated = map[*graph.Value]bool{}
 	comp = t.record(args, func(params []*graph.Value) []*graph.Value { return t.call(f, params) })
 	backend, _ := backendOf(slices.Concat(args, comp.captured))
 	comp.backend = cmp.Or(backend, c.backend)

@@ -150,11 +150,15 @@ func (o random) Local(_, results []mesh.Box) graph.Op {
 }
 
 // golden and mix are the increment and the finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
-const golden = 0x9e3779b97f4a7c15
+const (
+	golden      = 0x9e3779b97f4a7c15
+	firstMixer  = 0xbf58476d1ce4e5b9
+	secondMixer = 0x94d049bb133111eb
+)
 
 func mix(z uint64) uint64 {
-	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
-	z = (z ^ z>>27) * 0x94d049bb133111eb
+	z = (z ^ z>>30) * firstMixer
+	z = (z ^ z>>27) * secondMixer
 	return z ^ z>>31
 }
 

@@ -1,0 +1,27 @@
+package bindings
+
+import (
+	"strconv"
+
+	"github.com/tlua/tlua/runtime/client"
+)
+
+func export(c call, comp *computation) int {
+	names := client.Names{Parameters: comp.parameters, Results: comp.results.arrayPaths()}
+	return c.result(comp.StableHLO(c.context(), names))
+}
+
+// arrayPaths names each tensor as tl.save does when it is given the values as one list.
+func (f forest) arrayPaths() (names []string) {
+	for number, t := range f.trees {
+		for i, path := range t.paths() {
+			if t.root != nil {
+				path = "." + path
+			}
+			if _, ok := is[*client.Array](t.leaves[i]); ok {
+				names = append(names, strconv.Itoa(number)+path)
+			}
+		}
+	}
+	return names
+}

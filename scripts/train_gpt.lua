@@ -10,6 +10,7 @@ local flags = tl.flags {
   { "save", "write a checkpoint to this .safetensors file, every 100 steps and after the last" },
   { "resume", "go on from this checkpoint, on any mesh" },
   { "stop", "pause after this step of --steps; 0 does not", default = 0, min = 0, whole = true },
+  { "export", "instead of training, write the step, its state and its batches to files with this prefix, for XLA" },
 }
 if flags.save and not flags.save:lower():find("%.safetensors$") then error("--save takes a .safetensors file", 0) end
 
@@ -151,6 +152,19 @@ if flags.resume then
 end
 local done, last = #losses, flags.stop > 0 and math.min(flags.stop, flags.steps) or flags.steps
 if done > last then error(("the checkpoint is at step %d, past the last step, %d"):format(done, last), 0) end
+
+if flags.export then
+  if done == last then error(("the checkpoint is at the last step, %d; there is nothing to export"):format(last), 0) end
+  local ids, labels = {}, {}
+  for i = 1, last - done do ids[i], labels[i] = next_batch() end
+  local file = assert(io.open(flags.export .. "step.mlir", "wb"))
+  assert(file:write(tl.trace(step, params, state, ids[1], labels[1]):stablehlo()))
+  assert(file:close())
+  -- The module names a tensor by its path in the list of the step's arguments.
+  tl.save(flags.export .. "state.safetensors", { params, state })
+  tl.save(flags.export .. "batches.safetensors", { [3] = tl.stack(ids), [4] = tl.stack(labels) })
+  return
+end
 
 if not flags.json then
   local summary = "Training %d parameters on %d bytes, over mesh %s of %s"

@@ -1,0 +1,143 @@
+"""Runs a step that tlua exported on real devices, and prints a line of JSON with the 0-d results of each step.
+
+Each argument of the step comes from the file that has a tensor of its name. Start the same command in every process.
+"""
+
+import argparse
+import json
+import math
+import os
+import sys
+from pathlib import Path
+
+import jax
+from jax._src import distributed, xla_bridge
+from jax._src.lib import _jax
+from jax.extend.backend import register_backend_factory
+
+from program import InputError, Program
+from tensors import TensorFile, save
+
+
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_flags() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("module", type=Path, help="the text that comp:stablehlo() gave")
+    files = parser.add_argument_group("safetensors files")
+    files.add_argument("--state", type=Path, help="arguments that the results of the same names replace")
+    files.add_argument("--batches", type=Path, help="arguments with a first axis that has an index for each step")
+    files.add_argument("--fixed", type=Path, help="arguments that every step gets")
+    files.add_argument("--save", type=Path, help="where the state goes after the last step")
+    files.add_argument("--results", type=Path, help="where the other results of the last step go")
+    steps = parser.add_argument_group("steps")
+    steps.add_argument("--steps", type=count, help="stop after this step; by default the last batch, or 1")
+    steps.add_argument("--done", type=count, default=0, help="go on after this step, from a saved state")
+    steps.add_argument("--save-every", type=count, default=0, metavar="N", help="also save the state every N steps")
+    cluster = parser.add_argument_group("devices and processes")
+    cluster.add_argument("--cpu-devices", type=count, metavar="N", help="run on N CPU devices in each process")
+    cluster.add_argument("--distributed", action="store_true", help="join the processes of Slurm, MPI or a TPU pod")
+    cluster.add_argument("--coordinator", metavar="HOST:PORT", help="or join those that name this address of process 0")
+    cluster.add_argument("--processes", type=count, help="how many they are")
+    cluster.add_argument("--process", type=count, help="which this one is, from 0")
+    cluster.add_argument("--listen", metavar="HOST", help="the only address that the coordinator and CPUs listen on")
+    flags = parser.parse_args()
+    if len({flag is None for flag in (flags.coordinator, flags.processes, flags.process)}) > 1:
+        parser.error("--coordinator, --processes and --process go together")
+    for flag, needed in ("listen", "coordinator"), ("save_every", "save"), ("save", "state"):
+        if getattr(flags, flag) and not getattr(flags, needed):
+            parser.error(f"--{flag.replace('_', '-')} needs --{needed}")
+    return flags
+
+
+def connect(flags: argparse.Namespace) -> None:
+    if flags.cpu_devices:
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_num_cpu_devices", flags.cpu_devices)
+    if flags.distributed or flags.coordinator:
+        bound = flags.listen and f"{flags.listen}:{flags.coordinator.rpartition(':')[2]}"
+        jax.distributed.initialize(flags.coordinator, flags.processes, flags.process, coordinator_bind_address=bound)
+    if flags.listen:  # JAX has no setting for this: its CPUs listen on the address of the host's name.
+        gloo = _jax.make_gloo_tcp_collectives(distributed.global_state.client, hostname=flags.listen)
+        register_backend_factory("cpu", lambda: xla_bridge.make_cpu_client(gloo), fail_quietly=False)
+
+
+def check_sources(program: Program, files: list[TensorFile]) -> None:
+    for name in program.arguments:
+        holders = [str(file.path) for file in files if name in file.names]
+        if len(holders) != 1:
+            raise InputError(f"the argument {name!r} must be in one file, and is in {' and '.join(holders) or 'none'}")
+    for file in files:
+        for name in file.names:
+            if name not in program.arguments and name != "random":  # A step that draws nothing takes no stream.
+                raise InputError(f"{file.path} has a tensor {name!r}, and the step has no such argument")
+
+
+def load(program: Program, file: TensorFile | None, batches: int | None = None, index: int = 0) -> dict[str, jax.Array]:
+    arrays = {}
+    for name, port in program.arguments.items():
+        if file and name in file.names:
+            file.check(port, () if batches is None else (batches,))
+            arrays[name] = file.load(port, None if batches is None else index)
+    return arrays
+
+
+def check_feedback(program: Program, state: list[str], fixed: list[str]) -> None:
+    for name in state:
+        taken, given = program.arguments[name], program.results.get(name)
+        if not given or (given.dtype, given.shape) != (taken.dtype, taken.shape):
+            raise InputError(f"the state has {name!r}, and no result of that name and type; put it in --fixed")
+        if given.padded != taken.padded or not given.sharding.is_equivalent_to(taken.sharding, len(taken.shape)):
+            raise InputError(f"the step changes the sharding of {name!r}; donate that argument, or shard the result")
+    for name in fixed:
+        if program.arguments[name].donated:
+            raise InputError(f"the step donates {name!r}, so it cannot be in --fixed")
+
+
+def run(flags: argparse.Namespace) -> None:
+    for path in flags.save, flags.results:  # Before the steps whose work would be lost.
+        if path and jax.process_index() == 0 and (path.is_dir() or not os.access(path.resolve().parent, os.W_OK)):
+            raise InputError(f"cannot write {path}: it must be a file in a folder that takes new files")
+    files = [path and TensorFile(path) for path in (flags.state, flags.fixed, flags.batches)]
+    try:
+        program = Program(flags.module.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError, InputError) as error:
+        raise InputError(f"cannot run {flags.module}: {error}") from error
+    check_sources(program, [file for file in files if file])
+    state, fixed, batches = load(program, files[0]), load(program, files[1]), files[2]
+    check_feedback(program, list(state), list(fixed))
+
+    available = (*batches.shape(batches.names[0]), 1)[0] if batches and batches.names else None
+    last = next(steps for steps in (flags.steps, available, 1) if steps is not None)
+    if available is not None and last > available:
+        raise InputError(f"--steps is {last}, and {flags.batches} has only {available} batches")
+    if flags.done >= last:
+        raise InputError(f"there is no step to run after step {flags.done} and up to step {last}")
+
+    batch = load(program, batches, available, flags.done)
+    for step in range(flags.done + 1, last + 1):
+        results = program(state | fixed | batch)
+        if step < last:  # While the devices compute.
+            batch = load(program, batches, available, step)
+        state = {name: results.pop(name) for name in state}
+        numbers = {name: program.results[name].get(x).item() for name, x in results.items() if x.ndim == 0}
+        if jax.process_index() == 0:  # JSON has no NaN or infinity.
+            shown = {name: number if math.isfinite(number) else str(number) for name, number in numbers.items()}
+            print(json.dumps({"step": step} | shown), flush=True)
+        if flags.save and (step == last or flags.save_every and step % flags.save_every == 0):
+            save(flags.save, program.results, state)
+    if flags.results:
+        save(flags.results, program.results, results)
+
+
+if __name__ == "__main__":
+    given = parse_flags()
+    connect(given)
+    try:
+        run(given)
+    except InputError as fault:
+        sys.exit(f"launch.py: {fault}")

@@ -1,0 +1,64 @@
+"""Safetensors files, read a block at a time and replaced in one step."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import jax
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from program import Box, InputError, Port
+
+
+class TensorFile:
+    def __init__(self, path: Path) -> None:
+        try:
+            self.path, self.file = path, safe_open(path, framework="numpy")
+        except (OSError, SafetensorError) as error:
+            raise InputError(f"cannot read {path}: {error}") from error
+        self.names: list[str] = self.file.keys()
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self.file.get_slice(name).get_shape())
+
+    def check(self, port: Port, leading: tuple[int, ...] = ()) -> None:
+        kind = "BF" if port.dtype.name == "bfloat16" else port.dtype.kind.upper()
+        dtype = "BOOL" if port.dtype == bool else f"{kind}{8 * port.dtype.itemsize}"
+        have = self.file.get_slice(port.name).get_dtype(), list(self.shape(port.name))
+        want = dtype, [*leading, *port.shape]
+        if have != want:
+            raise InputError(f"{port.name!r} in {self.path} is {have[0]}{have[1]}, and must be {want[0]}{want[1]}")
+
+    def load(self, port: Port, index: int | None = None) -> jax.Array:
+        """Puts a tensor on the devices, or one index of its first axis."""
+        stored = self.file.get_slice(port.name)
+
+        def read(box: Box) -> np.ndarray:
+            if index is not None:
+                return stored[(slice(index, index + 1), *box)][0]
+            return stored[box] if box else self.file.get_tensor(port.name)
+
+        return port.put(read)
+
+
+def save(path: Path, ports: Mapping[str, Port], arrays: Mapping[str, jax.Array]) -> None:
+    """Every process must call it. The first writes, and a crash leaves the old file whole."""
+    tensors = {}
+    for name, array in arrays.items():
+        whole = ports[name].get(array)
+        if jax.process_index() == 0:
+            tensors[name] = whole
+    if jax.process_index() > 0:
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        save_file(tensors, draft)
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+    except (OSError, SafetensorError) as error:
+        draft.unlink(missing_ok=True)
+        raise InputError(f"cannot write {path}: {error}") from error

@@ -28,6 +28,14 @@ func TestRareLayouts(t *testing.T) {
 			product := func() any { return s.call("matmul", s.call("round", s.f32(9, 7)), s.call("round", s.f32(7, 5))) }
 			return s.call("add", s.call("add", product(), product()), s.call("add", product(), product()))
 		},
+		"a streamed result, with more operands than its slow kernel prefetches": func(s *script) *graph.Value {
+			const n = streamedBytes/4 + 37
+			sign := s.call("round", s.call("tanh", s.call("round", s.f32(n))))
+			return s.call("add", s.call("mul", sign, s.f32(n)), s.f32(n))
+		},
+		"a streamed result that takes over its operand": func(s *script) *graph.Value {
+			return s.call("neg", s.call("reshape", s.call("abs", s.f32(streamedBytes/4/1001+1, 1001)), []int{-1}))
+		},
 		"a reduction over square tiles with ragged edges": func(s *script) *graph.Value {
 			return s.call("sum", s.call("round", s.call("add", s.f32(70, 150), s.call("transpose", s.f32(150, 70)))), 1)
 		},

@@ -24,7 +24,9 @@ func lowerElementwise(c *compiler, n *graph.Node, args []*value) []*value {
 	if sum := c.sumOfProducts(n); sum != nil {
 		return []*value{sum}
 	}
-	return []*value{c.elementwise(n.Op, n.Results[0].Type, args...)}
+	v := c.elementwise(n.Op, n.Results[0].Type, args...)
+	v.streamed = c.streams(n.Results[0])
+	return []*value{v}
 }
 
 // elementwise returns an op on some values. It takes one use of each.
@@ -99,7 +101,11 @@ func (c *compiler) newBody(shape tensor.Shape, g *group) *body {
 		b.known[v] = b.Apply(v.op, v.DType, list.Map(v.args, b.read)...)
 		if v.uses > 0 {
 			v.Operand = c.newBuffer(v.Type, buffer{}, v.order)
-			b.Store(b.known[v], v.Operand)
+			if v.streamed {
+				b.Stream(b.known[v], v.Operand)
+			} else {
+				b.Store(b.known[v], v.Operand)
+			}
 			b.writes = append(b.writes, v.Slot)
 		}
 		v.group, v.op, v.args = nil, nil, nil

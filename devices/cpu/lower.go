@@ -78,10 +78,20 @@ type compiler struct {
 	// products holds those that have one reader.
 	products map[*graph.Value]*product
 	uses     map[*graph.Value]int
+	results  []*graph.Value
+}
+
+// streamedBytes is a size that, with the inputs of its step, is more than a core's share of the last cache.
+const streamedBytes = 8 << 20
+
+// streams reports whether v is best stored past the caches. A large result of the program goes to
+// memory that no cache holds, whereas other values reuse a warm buffer, and are soon read.
+func (c *compiler) streams(v *graph.Value) bool {
+	return v.Bytes() >= streamedBytes && v.DType.Size() == 4 && c.uses[v] == 1 && slices.Contains(c.results, v)
 }
 
 func lower(g *graph.Graph) *program {
-	c := &compiler{orders: transposedOrders(g), products: map[*graph.Value]*product{}, uses: g.Uses()}
+	c := &compiler{orders: transposedOrders(g), products: map[*graph.Value]*product{}, uses: g.Uses(), results: g.Results}
 	params := list.Map(g.Params, func(p *graph.Value) *value { return c.newValue(p.Type, buffer{borrowed: true}, nil) })
 	results := graph.Walk(g, params, func(n *graph.Node, args []*value) []*value {
 		lower := lowererOf(n)

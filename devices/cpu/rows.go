@@ -72,6 +72,7 @@ func lowerNorm(c *compiler, n *graph.Node, args []*value) []*value {
 	args = list.Map(args, c.denseF32)
 	x, scale := args[0], args[1]
 	y, norm := c.result(tensor.F32, x.Shape, nil), normOf(n.Op.(op.Norm), x)
+	norm.Streamed = c.streams(n.Results[0])
 	c.emit(step{reads: slots(args...), writes: slots(y), overwrites: [][]int{slots(x)}, run: func(env device.Env, f frame) error {
 		var bias []float32
 		if len(args) > 2 {

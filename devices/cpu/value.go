@@ -21,6 +21,8 @@ type value struct {
 	args  []*value
 	// order lists the axes as they are to be stored, outermost first. Nil is row-major.
 	order []int
+	// streamed says that its group is to store it past the caches.
+	streamed bool
 	// uses counts the readers that are not in its group. A new value has one: whoever asked for it.
 	uses int
 }

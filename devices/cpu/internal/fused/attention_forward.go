@@ -36,7 +36,7 @@ func (p *Attention) forwardSpan(s span, out Heads, lse []float32, q, k, v Heads)
 	}
 
 	lse = p.lseOf(lse, s)
-	kernel.Log(lse, total)
+	kernel.Log(lse, total, kernel.Ahead{})
 	kernel.Add(lse, lse, peak)
 	kernel.Fill(rescale, 1)
 	kernel.Div(rescale, rescale, total)

@@ -14,16 +14,25 @@ type Norm struct {
 	Rows, N int
 	Eps     float32
 	Center  bool
+	// Streamed has Forward store past the caches.
+	Streamed bool
 }
 
 // Forward sets y to normalised x times scale plus bias, which have N elements.
 // Bias may be nil, and y may be x.
 func (p Norm) Forward(t workers.Threads, y, x, scale, bias []float32) {
+	normalize := kernel.Normalize
+	if p.Streamed {
+		normalize = kernel.NormalizeStreamed
+	}
 	forRanges(t, p.Rows, rowsPerTask(p.N), func(lo, hi int) {
+		if p.Streamed {
+			defer kernel.Fence()
+		}
 		for i := lo; i < hi; i++ {
 			x := row(x, i, p.N)
 			mean, factor := p.statistics(x)
-			kernel.Normalize(row(y, i, p.N), x, scale, bias, mean, factor)
+			normalize(row(y, i, p.N), x, scale, bias, mean, factor)
 		}
 	})
 }

@@ -111,6 +111,7 @@ func TestNorm(t *testing.T) {
 		for _, s := range rowShapes {
 			checkNorm(c, Norm{Rows: s[0], N: s[1], Eps: 0.01})
 			checkNorm(c, Norm{Rows: s[0], N: s[1], Eps: 0.01, Center: true})
+			checkNorm(c, Norm{Rows: s[0], N: s[1], Eps: 0.01, Center: true, Streamed: true})
 		}
 	})
 }
@@ -170,7 +171,7 @@ func BenchmarkRows(b *testing.B) {
 		rows, n := s[0], s[1]
 		x, y, dx := kerneltest.Random(rows*n), kerneltest.Random(rows*n), kerneltest.Random(rows*n)
 		scale, dscale, labels := kerneltest.Random(n), kerneltest.Random(n), make([]int32, rows)
-		layer, rms := Norm{rows, n, 1e-5, true}, Norm{rows, n, 1e-5, false}
+		layer, rms := Norm{Rows: rows, N: n, Eps: 1e-5, Center: true}, Norm{Rows: rows, N: n, Eps: 1e-5}
 		measure := func(op string, run func(t workers.Threads)) {
 			b.Run(op+"/"+name, func(b *testing.B) { kerneltest.Measure(b, 4*rows*n, "GB/s", run) })
 		}

@@ -42,7 +42,7 @@ func absAVX2(dst []float32, x []float32)
 func sqrtAVX2(dst []float32, x []float32)
 
 //go:noescape
-func rsqrtAVX2(dst []float32, x []float32)
+func rsqrtAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
 func floorAVX2(dst []float32, x []float32)
@@ -54,31 +54,31 @@ func ceilAVX2(dst []float32, x []float32)
 func roundAVX2(dst []float32, x []float32)
 
 //go:noescape
-func expAVX2(dst []float32, x []float32)
+func expAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func logAVX2(dst []float32, x []float32)
+func logAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func tanhAVX2(dst []float32, x []float32)
+func tanhAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func sigmoidAVX2(dst []float32, x []float32)
+func sigmoidAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func erfAVX2(dst []float32, x []float32)
+func erfAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
 func reluAVX2(dst []float32, x []float32)
 
 //go:noescape
-func siluAVX2(dst []float32, x []float32)
+func siluAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func geluAVX2(dst []float32, x []float32)
+func geluAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func geluTanhAVX2(dst []float32, x []float32)
+func geluTanhAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
 func sinAVX2(dst []float32, x []float32)
@@ -105,7 +105,13 @@ func affineAVX2(dst []float32, x []float32, shift float32, factor float32, offse
 func normalizeAVX2(dst []float32, x []float32, scale []float32, mean float32, factor float32)
 
 //go:noescape
+func normalizeStreamedAVX2(dst []float32, x []float32, scale []float32, mean float32, factor float32)
+
+//go:noescape
 func normalizeBiasAVX2(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
+
+//go:noescape
+func normalizeBiasStreamedAVX2(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
 
 //go:noescape
 func normGradAVX2(dst []float32, grad []float32, unit []float32, mean float32, projection float32, factor float32)
@@ -163,6 +169,12 @@ func copyEvensAVX2(dst []float32, dstStride int, src []float32, srcStride int, r
 
 //go:noescape
 func transposeAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+
+//go:noescape
+func streamAVX2(dst []float32, x []float32)
+
+//go:noescape
+func fenceAVX2()
 
 //go:noescape
 func prefetchAVX2(x []byte)
@@ -264,63 +276,67 @@ func dots7F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aSt
 func dots8F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 var avx2 = level{
-	name:          "avx2",
-	lanes:         8,
-	add:           addAVX2,
-	sub:           subAVX2,
-	mul:           mulAVX2,
-	div:           divAVX2,
-	max:           maxAVX2,
-	min:           minAVX2,
-	eq:            eqAVX2,
-	ne:            neAVX2,
-	lt:            ltAVX2,
-	le:            leAVX2,
-	neg:           negAVX2,
-	abs:           absAVX2,
-	sqrt:          sqrtAVX2,
-	rsqrt:         rsqrtAVX2,
-	floor:         floorAVX2,
-	ceil:          ceilAVX2,
-	round:         roundAVX2,
-	exp:           expAVX2,
-	log:           logAVX2,
-	tanh:          tanhAVX2,
-	sigmoid:       sigmoidAVX2,
-	erf:           erfAVX2,
-	relu:          reluAVX2,
-	silu:          siluAVX2,
-	gelu:          geluAVX2,
-	geluTanh:      geluTanhAVX2,
-	sin:           sinAVX2,
-	cos:           cosAVX2,
-	pow:           powAVX2,
-	fill:          fillAVX2,
-	choose:        chooseAVX2,
-	mulAdd:        mulAddAVX2,
-	affine:        affineAVX2,
-	normalize:     normalizeAVX2,
-	normalizeBias: normalizeBiasAVX2,
-	normGrad:      normGradAVX2,
-	sum:           sumAVX2,
-	maxOf:         maxOfAVX2,
-	minOf:         minOfAVX2,
-	dot:           dotAVX2,
-	sumSquares:    sumSquaresAVX2,
-	expSum:        expSumAVX2,
-	softmaxStep:   softmaxStepAVX2,
-	softmaxGrad:   softmaxGradAVX2,
-	scaleColumns:  scaleColumnsAVX2,
-	widenBool:     widenBoolAVX2,
-	narrowBool:    narrowBoolAVX2,
-	widenF16:      widenF16AVX2,
-	widenBF16:     widenBF16AVX2,
-	narrowF16:     narrowF16AVX2,
-	narrowBF16:    narrowBF16AVX2,
-	copyRows:      copyRowsAVX2,
-	copyEvens:     copyEvensAVX2,
-	transpose:     transposeAVX2,
-	prefetch:      prefetchAVX2,
+	name:                  "avx2",
+	lanes:                 8,
+	add:                   addAVX2,
+	sub:                   subAVX2,
+	mul:                   mulAVX2,
+	div:                   divAVX2,
+	max:                   maxAVX2,
+	min:                   minAVX2,
+	eq:                    eqAVX2,
+	ne:                    neAVX2,
+	lt:                    ltAVX2,
+	le:                    leAVX2,
+	neg:                   negAVX2,
+	abs:                   absAVX2,
+	sqrt:                  sqrtAVX2,
+	rsqrt:                 rsqrtAVX2,
+	floor:                 floorAVX2,
+	ceil:                  ceilAVX2,
+	round:                 roundAVX2,
+	exp:                   expAVX2,
+	log:                   logAVX2,
+	tanh:                  tanhAVX2,
+	sigmoid:               sigmoidAVX2,
+	erf:                   erfAVX2,
+	relu:                  reluAVX2,
+	silu:                  siluAVX2,
+	gelu:                  geluAVX2,
+	geluTanh:              geluTanhAVX2,
+	sin:                   sinAVX2,
+	cos:                   cosAVX2,
+	pow:                   powAVX2,
+	fill:                  fillAVX2,
+	choose:                chooseAVX2,
+	mulAdd:                mulAddAVX2,
+	affine:                affineAVX2,
+	normalize:             normalizeAVX2,
+	normalizeStreamed:     normalizeStreamedAVX2,
+	normalizeBias:         normalizeBiasAVX2,
+	normalizeBiasStreamed: normalizeBiasStreamedAVX2,
+	normGrad:              normGradAVX2,
+	sum:                   sumAVX2,
+	maxOf:                 maxOfAVX2,
+	minOf:                 minOfAVX2,
+	dot:                   dotAVX2,
+	sumSquares:            sumSquaresAVX2,
+	expSum:                expSumAVX2,
+	softmaxStep:           softmaxStepAVX2,
+	softmaxGrad:           softmaxGradAVX2,
+	scaleColumns:          scaleColumnsAVX2,
+	widenBool:             widenBoolAVX2,
+	narrowBool:            narrowBoolAVX2,
+	widenF16:              widenF16AVX2,
+	widenBF16:             widenBF16AVX2,
+	narrowF16:             narrowF16AVX2,
+	narrowBF16:            narrowBF16AVX2,
+	copyRows:              copyRowsAVX2,
+	copyEvens:             copyEvensAVX2,
+	transpose:             transposeAVX2,
+	stream:                streamAVX2,
+	fence:                 fenceAVX2,
+	prefetch:              prefetchAVX2,
 	f32: products[float32]{
 		panelWidth: 16,
 		strips:     [...]stripFunc[float32]{strips1F32AVX2, strips2F32AVX2, strips3F32AVX2, strips4F32AVX2, strips5F32AVX2, strips6F32AVX2, strips7F32AVX2, strips8F32AVX2},

@@ -653,48 +653,54 @@ done4:
 	VZEROUPPER
 	RET
 
-// func rsqrtAVX2(dst []float32, x []float32)
-// Requires: AVX
-TEXT ·rsqrtAVX2(SB), NOSPLIT, $0-48
+// func rsqrtAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, MMX+
+TEXT ·rsqrtAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+100(SB), Y2
 	VSQRTPS      Y0, Y0
 	VSQRTPS      Y1, Y1
 	VDIVPS       Y0, Y2, Y0
 	VDIVPS       Y1, Y2, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+100(SB), Y2
 	VSQRTPS      Y1, Y1
 	VDIVPS       Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
@@ -830,19 +836,23 @@ done4:
 	VZEROUPPER
 	RET
 
-// func expAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·expAVX2(SB), NOSPLIT, $0-48
+// func expAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·expAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+112(SB), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
@@ -900,23 +910,25 @@ loop1:
 	VPSLLD       $0x17, Y1, Y1
 	VMULPS       Y0, Y4, Y0
 	VMULPS       Y1, Y5, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+112(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS constants<>+116(SB), Y2
@@ -952,29 +964,33 @@ loop3:
 	VPSUBD       Y2, Y1, Y1
 	VPSLLD       $0x17, Y1, Y1
 	VMULPS       Y1, Y3, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func logAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·logAVX2(SB), NOSPLIT, $0-48
+// func logAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·logAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+156(SB), Y2
 	VBROADCASTSS constants<>+160(SB), Y3
 	VMULPS       Y3, Y0, Y4
@@ -1068,23 +1084,25 @@ loop1:
 	VBLENDVPS    Y0, Y5, Y4, Y0
 	VCMPPS       $0x00, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y5, Y2, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+156(SB), Y2
 	VBROADCASTSS constants<>+160(SB), Y3
 	VMULPS       Y3, Y1, Y3
@@ -1143,29 +1161,33 @@ loop3:
 	VBROADCASTSS constants<>+216(SB), Y4
 	VCMPPS       $0x00, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y4, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func tanhAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·tanhAVX2(SB), NOSPLIT, $0-48
+// func tanhAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tanhAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VANDPS       Y2, Y0, Y3
 	VANDPS       Y2, Y1, Y2
@@ -1175,20 +1197,21 @@ loop1:
 	VADDPS       Y3, Y3, Y3
 	VADDPS       Y2, Y2, Y2
 	VBROADCASTSS constants<>+120(SB), Y4
-	VMULPS       Y4, Y3, Y5
-	VMULPS       Y4, Y2, Y4
-	VROUNDPS     $0x08, Y5, Y5
-	VROUNDPS     $0x08, Y4, Y4
-	VBROADCASTSS constants<>+124(SB), Y6
-	VMOVAPS      Y3, Y3
-	VMOVAPS      Y2, Y2
-	VFNMADD231PS Y6, Y5, Y3
-	VFNMADD231PS Y6, Y4, Y2
-	VBROADCASTSS constants<>+128(SB), Y6
-	VFNMADD231PS Y6, Y5, Y3
-	VFNMADD231PS Y6, Y4, Y2
-	VMULPS       Y3, Y3, Y6
-	VMULPS       Y2, Y2, Y7
+	VBROADCASTSS constants<>+224(SB), Y5
+	VMOVAPS      Y5, Y6
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y4, Y3, Y6
+	VFMADD231PS  Y4, Y2, Y5
+	VPSLLD       $0x17, Y6, Y4
+	VPSLLD       $0x17, Y5, Y7
+	VBROADCASTSS constants<>+224(SB), Y8
+	VSUBPS       Y8, Y6, Y6
+	VSUBPS       Y8, Y5, Y5
+	VBROADCASTSS constants<>+228(SB), Y8
+	VFNMADD231PS Y8, Y6, Y3
+	VFNMADD231PS Y8, Y5, Y2
+	VMULPS       Y3, Y3, Y5
+	VMULPS       Y2, Y2, Y6
 	VBROADCASTSS constants<>+132(SB), Y9
 	VMOVAPS      Y9, Y8
 	VMOVAPS      Y9, Y9
@@ -1204,75 +1227,56 @@ loop1:
 	VBROADCASTSS constants<>+148(SB), Y10
 	VFMADD213PS  Y10, Y3, Y8
 	VFMADD213PS  Y10, Y2, Y9
-	VMOVAPS      Y3, Y3
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y8, Y6, Y3
-	VFMADD231PS  Y9, Y7, Y2
-	VBROADCASTSS constants<>+100(SB), Y6
-	VCVTPS2DQ    Y5, Y5
-	VCVTPS2DQ    Y4, Y4
-	VBROADCASTSS constants<>+152(SB), Y7
-	VPADDD       Y7, Y5, Y5
-	VPADDD       Y7, Y4, Y4
-	VPSRAD       $0x01, Y5, Y7
-	VPSRAD       $0x01, Y4, Y8
-	VPSLLD       $0x17, Y7, Y9
-	VPSLLD       $0x17, Y8, Y10
-	VMULPS       Y9, Y6, Y9
-	VMULPS       Y10, Y6, Y6
-	VPSUBD       Y7, Y5, Y5
-	VPSUBD       Y8, Y4, Y4
-	VPSLLD       $0x17, Y5, Y5
-	VPSLLD       $0x17, Y4, Y4
-	VMULPS       Y5, Y9, Y5
-	VMULPS       Y4, Y6, Y4
-	VBROADCASTSS constants<>+100(SB), Y6
-	VSUBPS       Y6, Y5, Y7
-	VSUBPS       Y6, Y4, Y6
-	VMOVAPS      Y7, Y7
-	VMOVAPS      Y6, Y6
-	VFMADD231PS  Y3, Y5, Y7
-	VFMADD231PS  Y2, Y4, Y6
-	VBROADCASTSS constants<>+224(SB), Y2
-	VADDPS       Y2, Y7, Y3
-	VADDPS       Y2, Y6, Y2
-	VDIVPS       Y3, Y7, Y3
-	VDIVPS       Y2, Y6, Y2
+	VFMADD231PS  Y8, Y5, Y3
+	VFMADD231PS  Y9, Y6, Y2
+	VBROADCASTSS constants<>+100(SB), Y5
+	VSUBPS       Y5, Y4, Y6
+	VSUBPS       Y5, Y7, Y5
+	VFMADD231PS  Y3, Y4, Y6
+	VFMADD231PS  Y2, Y7, Y5
+	VBROADCASTSS constants<>+232(SB), Y2
+	VADDPS       Y2, Y6, Y3
+	VADDPS       Y2, Y5, Y2
+	VDIVPS       Y3, Y6, Y3
+	VDIVPS       Y2, Y5, Y2
 	VBROADCASTSS constants<>+104(SB), Y4
 	VANDPS       Y4, Y0, Y0
 	VANDPS       Y4, Y1, Y1
 	VORPS        Y0, Y3, Y0
 	VORPS        Y1, Y2, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VANDPS       Y2, Y1, Y2
 	VBROADCASTSS constants<>+220(SB), Y3
 	VMINPS       Y2, Y3, Y2
 	VADDPS       Y2, Y2, Y2
 	VBROADCASTSS constants<>+120(SB), Y3
-	VMULPS       Y3, Y2, Y3
-	VROUNDPS     $0x08, Y3, Y3
-	VBROADCASTSS constants<>+124(SB), Y4
-	VMOVAPS      Y2, Y2
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+128(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VPSLLD       $0x17, Y4, Y3
+	VBROADCASTSS constants<>+224(SB), Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+228(SB), Y5
+	VFNMADD231PS Y5, Y4, Y2
 	VMULPS       Y2, Y2, Y4
 	VBROADCASTSS constants<>+132(SB), Y5
 	VMOVAPS      Y5, Y5
@@ -1284,51 +1288,43 @@ loop3:
 	VFMADD213PS  Y6, Y2, Y5
 	VBROADCASTSS constants<>+148(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
-	VMOVAPS      Y2, Y2
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS constants<>+100(SB), Y4
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS constants<>+152(SB), Y5
-	VPADDD       Y5, Y3, Y3
-	VPSRAD       $0x01, Y3, Y5
-	VPSLLD       $0x17, Y5, Y6
-	VMULPS       Y6, Y4, Y4
-	VPSUBD       Y5, Y3, Y3
-	VPSLLD       $0x17, Y3, Y3
-	VMULPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+100(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VMOVAPS      Y4, Y4
 	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+232(SB), Y2
 	VADDPS       Y2, Y4, Y2
 	VDIVPS       Y2, Y4, Y2
 	VBROADCASTSS constants<>+104(SB), Y3
 	VANDPS       Y3, Y1, Y1
 	VORPS        Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func sigmoidAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-48
+// func sigmoidAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+104(SB), Y2
 	VORPS        Y2, Y0, Y3
 	VORPS        Y2, Y1, Y2
@@ -1397,23 +1393,25 @@ loop1:
 	VADDPS       Y4, Y3, Y3
 	VDIVPS       Y2, Y0, Y0
 	VDIVPS       Y3, Y1, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+104(SB), Y2
 	VORPS        Y2, Y1, Y2
 	VBROADCASTSS constants<>+116(SB), Y3
@@ -1456,48 +1454,46 @@ loop3:
 	VBROADCASTSS constants<>+100(SB), Y3
 	VADDPS       Y3, Y2, Y2
 	VDIVPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func erfAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·erfAVX2(SB), NOSPLIT, $0-48
+// func erfAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·erfAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VANDPS       Y2, Y0, Y3
 	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y4
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y2, Y4, Y2
 	VBROADCASTSS constants<>+100(SB), Y4
 	VBROADCASTSS constants<>+100(SB), Y5
 	VSUBPS       Y5, Y3, Y6
 	VSUBPS       Y5, Y2, Y5
-	VBROADCASTSS constants<>+232(SB), Y8
+	VBROADCASTSS constants<>+240(SB), Y8
 	VMOVAPS      Y8, Y7
 	VMOVAPS      Y8, Y8
-	VBROADCASTSS constants<>+236(SB), Y9
-	VFMADD213PS  Y9, Y6, Y7
-	VFMADD213PS  Y9, Y5, Y8
-	VBROADCASTSS constants<>+240(SB), Y9
-	VFMADD213PS  Y9, Y6, Y7
-	VFMADD213PS  Y9, Y5, Y8
 	VBROADCASTSS constants<>+244(SB), Y9
 	VFMADD213PS  Y9, Y6, Y7
 	VFMADD213PS  Y9, Y5, Y8
@@ -1514,6 +1510,12 @@ loop1:
 	VFMADD213PS  Y9, Y6, Y7
 	VFMADD213PS  Y9, Y5, Y8
 	VBROADCASTSS constants<>+264(SB), Y9
+	VFMADD213PS  Y9, Y6, Y7
+	VFMADD213PS  Y9, Y5, Y8
+	VBROADCASTSS constants<>+268(SB), Y9
+	VFMADD213PS  Y9, Y6, Y7
+	VFMADD213PS  Y9, Y5, Y8
+	VBROADCASTSS constants<>+272(SB), Y9
 	VFMADD213PS  Y9, Y6, Y7
 	VFMADD213PS  Y9, Y5, Y8
 	VBROADCASTSS constants<>+120(SB), Y5
@@ -1571,15 +1573,9 @@ loop1:
 	VSUBPS       Y5, Y4, Y4
 	VMULPS       Y3, Y3, Y5
 	VMULPS       Y2, Y2, Y7
-	VBROADCASTSS constants<>+268(SB), Y9
+	VBROADCASTSS constants<>+276(SB), Y9
 	VMOVAPS      Y9, Y8
 	VMOVAPS      Y9, Y9
-	VBROADCASTSS constants<>+272(SB), Y10
-	VFMADD213PS  Y10, Y5, Y8
-	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+276(SB), Y10
-	VFMADD213PS  Y10, Y5, Y8
-	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+280(SB), Y10
 	VFMADD213PS  Y10, Y5, Y8
 	VFMADD213PS  Y10, Y7, Y9
@@ -1590,6 +1586,12 @@ loop1:
 	VFMADD213PS  Y10, Y5, Y8
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+292(SB), Y10
+	VFMADD213PS  Y10, Y5, Y8
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+296(SB), Y10
+	VFMADD213PS  Y10, Y5, Y8
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+300(SB), Y10
 	VFMADD213PS  Y10, Y5, Y8
 	VFMADD213PS  Y10, Y7, Y9
 	VMOVAPS      Y3, Y5
@@ -1606,36 +1608,34 @@ loop1:
 	VANDPS       Y4, Y1, Y1
 	VORPS        Y0, Y3, Y0
 	VORPS        Y1, Y2, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+228(SB), Y3
+	VBROADCASTSS constants<>+236(SB), Y3
 	VMINPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+100(SB), Y3
 	VBROADCASTSS constants<>+100(SB), Y4
 	VSUBPS       Y4, Y2, Y4
-	VBROADCASTSS constants<>+232(SB), Y5
+	VBROADCASTSS constants<>+240(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSS constants<>+236(SB), Y6
-	VFMADD213PS  Y6, Y4, Y5
-	VBROADCASTSS constants<>+240(SB), Y6
-	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS constants<>+244(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS constants<>+248(SB), Y6
@@ -1647,6 +1647,10 @@ loop3:
 	VBROADCASTSS constants<>+260(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS constants<>+264(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+268(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+272(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS constants<>+120(SB), Y4
 	VMULPS       Y4, Y5, Y4
@@ -1681,12 +1685,8 @@ loop3:
 	VMULPS       Y4, Y6, Y4
 	VSUBPS       Y4, Y3, Y3
 	VMULPS       Y2, Y2, Y4
-	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+276(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSS constants<>+272(SB), Y6
-	VFMADD213PS  Y6, Y4, Y5
-	VBROADCASTSS constants<>+276(SB), Y6
-	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS constants<>+280(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS constants<>+284(SB), Y6
@@ -1694,6 +1694,10 @@ loop3:
 	VBROADCASTSS constants<>+288(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS constants<>+292(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+296(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+300(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
 	VMOVAPS      Y2, Y4
 	VFMADD231PS  Y5, Y2, Y4
@@ -1703,10 +1707,10 @@ loop3:
 	VBROADCASTSS constants<>+104(SB), Y3
 	VANDPS       Y3, Y1, Y1
 	VORPS        Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
@@ -1761,19 +1765,23 @@ done4:
 	VZEROUPPER
 	RET
 
-// func siluAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·siluAVX2(SB), NOSPLIT, $0-48
+// func siluAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·siluAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VMINPS       Y0, Y2, Y3
 	VMINPS       Y1, Y2, Y2
@@ -1871,23 +1879,25 @@ loop1:
 	VBLENDVPS    Y0, Y5, Y2, Y0
 	VCMPPS       $0x11, Y8, Y1, Y1
 	VBLENDVPS    Y1, Y4, Y3, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VMINPS       Y1, Y2, Y2
 	VXORPS       Y3, Y3, Y3
@@ -1946,29 +1956,33 @@ loop3:
 	VMULPS       Y3, Y4, Y3
 	VCMPPS       $0x11, Y5, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func geluAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·geluAVX2(SB), NOSPLIT, $0-48
+// func geluAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·geluAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VMINPS       Y0, Y2, Y3
 	VMINPS       Y1, Y2, Y2
@@ -1983,29 +1997,23 @@ loop1:
 	VBROADCASTSS constants<>+108(SB), Y2
 	VANDPS       Y2, Y0, Y3
 	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+296(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y2, Y4, Y2
 	VBROADCASTSS constants<>+100(SB), Y4
-	VBROADCASTSS constants<>+228(SB), Y5
+	VBROADCASTSS constants<>+236(SB), Y5
 	VADDPS       Y5, Y3, Y6
 	VADDPS       Y5, Y2, Y5
 	VDIVPS       Y6, Y4, Y6
 	VDIVPS       Y5, Y4, Y4
 	VMULPS       Y6, Y3, Y5
 	VMULPS       Y4, Y2, Y7
-	VBROADCASTSS constants<>+300(SB), Y8
+	VBROADCASTSS constants<>+308(SB), Y8
 	VSUBPS       Y8, Y6, Y6
 	VSUBPS       Y8, Y4, Y4
-	VBROADCASTSS constants<>+304(SB), Y9
+	VBROADCASTSS constants<>+312(SB), Y9
 	VMOVAPS      Y9, Y8
 	VMOVAPS      Y9, Y9
-	VBROADCASTSS constants<>+308(SB), Y10
-	VFMADD213PS  Y10, Y6, Y8
-	VFMADD213PS  Y10, Y4, Y9
-	VBROADCASTSS constants<>+312(SB), Y10
-	VFMADD213PS  Y10, Y6, Y8
-	VFMADD213PS  Y10, Y4, Y9
 	VBROADCASTSS constants<>+316(SB), Y10
 	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y4, Y9
@@ -2025,6 +2033,12 @@ loop1:
 	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y4, Y9
 	VBROADCASTSS constants<>+340(SB), Y10
+	VFMADD213PS  Y10, Y6, Y8
+	VFMADD213PS  Y10, Y4, Y9
+	VBROADCASTSS constants<>+344(SB), Y10
+	VFMADD213PS  Y10, Y6, Y8
+	VFMADD213PS  Y10, Y4, Y9
+	VBROADCASTSS constants<>+348(SB), Y10
 	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y4, Y9
 	VMULPS       Y8, Y5, Y4
@@ -2105,23 +2119,25 @@ loop1:
 	VANDPS       Y4, Y1, Y1
 	VORPS        Y0, Y2, Y0
 	VORPS        Y1, Y3, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VMINPS       Y1, Y2, Y2
 	VXORPS       Y3, Y3, Y3
@@ -2131,21 +2147,17 @@ loop3:
 	VFMADD231PS  Y3, Y2, Y1
 	VBROADCASTSS constants<>+108(SB), Y2
 	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+296(SB), Y3
+	VBROADCASTSS constants<>+304(SB), Y3
 	VMINPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+100(SB), Y3
-	VBROADCASTSS constants<>+228(SB), Y4
+	VBROADCASTSS constants<>+236(SB), Y4
 	VADDPS       Y4, Y2, Y4
 	VDIVPS       Y4, Y3, Y3
 	VMULPS       Y3, Y2, Y4
-	VBROADCASTSS constants<>+300(SB), Y5
+	VBROADCASTSS constants<>+308(SB), Y5
 	VSUBPS       Y5, Y3, Y3
-	VBROADCASTSS constants<>+304(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSS constants<>+308(SB), Y6
-	VFMADD213PS  Y6, Y3, Y5
-	VBROADCASTSS constants<>+312(SB), Y6
-	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS constants<>+316(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS constants<>+320(SB), Y6
@@ -2159,6 +2171,10 @@ loop3:
 	VBROADCASTSS constants<>+336(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS constants<>+340(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+344(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+348(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
 	VMULPS       Y5, Y4, Y3
 	VBROADCASTSS constants<>+208(SB), Y4
@@ -2206,29 +2222,33 @@ loop3:
 	VBROADCASTSS constants<>+104(SB), Y3
 	VANDPS       Y3, Y1, Y1
 	VORPS        Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func geluTanhAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·geluTanhAVX2(SB), NOSPLIT, $0-48
+// func geluTanhAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·geluTanhAVX2(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000010
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Y0
-	VMOVUPS      32(CX)(BX*4), Y1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VMINPS       Y0, Y2, Y3
 	VMINPS       Y1, Y2, Y2
@@ -2242,10 +2262,10 @@ loop1:
 	VFMADD231PS  Y4, Y2, Y1
 	VMULPS       Y0, Y0, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+344(SB), Y5
+	VBROADCASTSS constants<>+352(SB), Y5
 	VMOVAPS      Y5, Y4
 	VMOVAPS      Y5, Y5
-	VBROADCASTSS constants<>+348(SB), Y6
+	VBROADCASTSS constants<>+356(SB), Y6
 	VFMADD213PS  Y6, Y2, Y4
 	VFMADD213PS  Y6, Y3, Y5
 	VMULPS       Y4, Y0, Y2
@@ -2336,23 +2356,25 @@ loop1:
 	VBLENDVPS    Y0, Y5, Y2, Y0
 	VCMPPS       $0x11, Y8, Y1, Y1
 	VBLENDVPS    Y1, Y4, Y3, Y1
-	VMOVUPS      Y0, (AX)(BX*4)
-	VMOVUPS      Y1, 32(AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000010
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	LEAQ         constants<>+0(SB), DI
-	MOVQ         DX, SI
-	NEGQ         SI
-	VMOVUPS      64(DI)(SI*4), Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VMINPS       Y1, Y2, Y2
 	VXORPS       Y3, Y3, Y3
@@ -2361,9 +2383,9 @@ loop3:
 	VMOVAPS      Y1, Y1
 	VFMADD231PS  Y3, Y2, Y1
 	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+344(SB), Y3
+	VBROADCASTSS constants<>+352(SB), Y3
 	VMOVAPS      Y3, Y3
-	VBROADCASTSS constants<>+348(SB), Y4
+	VBROADCASTSS constants<>+356(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
 	VMULPS       Y3, Y1, Y2
 	VBROADCASTSS constants<>+104(SB), Y3
@@ -2417,10 +2439,10 @@ loop3:
 	VMULPS       Y3, Y4, Y3
 	VCMPPS       $0x11, Y5, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	SUBQ         $0x00000008, DX
-	CMPQ         DX, $0x00000001
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
@@ -2441,28 +2463,26 @@ loop1:
 	VMOVUPS      (CX)(BX*4), Y0
 	VMOVUPS      32(CX)(BX*4), Y1
 	VCVTPS2PD    X0, Y2
-	VBROADCASTSD constants<>+352(SB), Y3
+	VBROADCASTSD constants<>+360(SB), Y3
 	VBROADCASTSD constants<>+64(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD231PD  Y3, Y2, Y4
-	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+368(SB), Y3
 	VADDPD       Y3, Y4, Y3
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VSUBPD       Y4, Y3, Y4
 	VBROADCASTSD constants<>+64(SB), Y5
 	VSUBPD       Y5, Y4, Y4
-	VBROADCASTSD constants<>+368(SB), Y5
-	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+376(SB), Y5
+	VBROADCASTSD constants<>+384(SB), Y6
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y6, Y4, Y2
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y5, Y4, Y2
 	VPSLLQ       $0x3f, Y3, Y3
 	VMULPD       Y2, Y2, Y4
-	VBROADCASTSD constants<>+384(SB), Y5
+	VBROADCASTSD constants<>+392(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSD constants<>+392(SB), Y6
-	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+400(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+408(SB), Y6
@@ -2473,33 +2493,33 @@ loop1:
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+432(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+440(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
 	VMULPD       Y5, Y2, Y2
 	VXORPS       Y3, Y2, Y2
 	VCVTPD2PSY   Y2, X2
 	VEXTRACTF128 $0x01, Y0, X3
 	VCVTPS2PD    X3, Y3
-	VBROADCASTSD constants<>+352(SB), Y4
+	VBROADCASTSD constants<>+360(SB), Y4
 	VBROADCASTSD constants<>+64(SB), Y5
 	VMOVAPS      Y5, Y5
 	VFMADD231PD  Y4, Y3, Y5
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VADDPD       Y4, Y5, Y4
-	VBROADCASTSD constants<>+360(SB), Y5
+	VBROADCASTSD constants<>+368(SB), Y5
 	VSUBPD       Y5, Y4, Y5
 	VBROADCASTSD constants<>+64(SB), Y6
 	VSUBPD       Y6, Y5, Y5
-	VBROADCASTSD constants<>+368(SB), Y6
-	VBROADCASTSD constants<>+376(SB), Y7
+	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+384(SB), Y7
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y7, Y5, Y3
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y6, Y5, Y3
 	VPSLLQ       $0x3f, Y4, Y4
 	VMULPD       Y3, Y3, Y5
-	VBROADCASTSD constants<>+384(SB), Y6
+	VBROADCASTSD constants<>+392(SB), Y6
 	VMOVAPS      Y6, Y6
-	VBROADCASTSD constants<>+392(SB), Y7
-	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+400(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+408(SB), Y7
@@ -2509,6 +2529,8 @@ loop1:
 	VBROADCASTSD constants<>+424(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+432(SB), Y7
+	VFMADD213PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+440(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VMULPD       Y6, Y3, Y3
 	VXORPS       Y4, Y3, Y3
@@ -2516,33 +2538,31 @@ loop1:
 	VINSERTF128  $0x01, X3, Y2, Y2
 	VBROADCASTSS constants<>+108(SB), Y3
 	VANDPS       Y3, Y0, Y0
-	VBROADCASTSS constants<>+440(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VBROADCASTSS constants<>+96(SB), Y4
 	VCMPPS       $0x11, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y4, Y0
 	VCVTPS2PD    X1, Y2
-	VBROADCASTSD constants<>+352(SB), Y3
+	VBROADCASTSD constants<>+360(SB), Y3
 	VBROADCASTSD constants<>+64(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD231PD  Y3, Y2, Y4
-	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+368(SB), Y3
 	VADDPD       Y3, Y4, Y3
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VSUBPD       Y4, Y3, Y4
 	VBROADCASTSD constants<>+64(SB), Y5
 	VSUBPD       Y5, Y4, Y4
-	VBROADCASTSD constants<>+368(SB), Y5
-	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+376(SB), Y5
+	VBROADCASTSD constants<>+384(SB), Y6
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y6, Y4, Y2
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y5, Y4, Y2
 	VPSLLQ       $0x3f, Y3, Y3
 	VMULPD       Y2, Y2, Y4
-	VBROADCASTSD constants<>+384(SB), Y5
+	VBROADCASTSD constants<>+392(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSD constants<>+392(SB), Y6
-	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+400(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+408(SB), Y6
@@ -2553,33 +2573,33 @@ loop1:
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+432(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+440(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
 	VMULPD       Y5, Y2, Y2
 	VXORPS       Y3, Y2, Y2
 	VCVTPD2PSY   Y2, X2
 	VEXTRACTF128 $0x01, Y1, X3
 	VCVTPS2PD    X3, Y3
-	VBROADCASTSD constants<>+352(SB), Y4
+	VBROADCASTSD constants<>+360(SB), Y4
 	VBROADCASTSD constants<>+64(SB), Y5
 	VMOVAPS      Y5, Y5
 	VFMADD231PD  Y4, Y3, Y5
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VADDPD       Y4, Y5, Y4
-	VBROADCASTSD constants<>+360(SB), Y5
+	VBROADCASTSD constants<>+368(SB), Y5
 	VSUBPD       Y5, Y4, Y5
 	VBROADCASTSD constants<>+64(SB), Y6
 	VSUBPD       Y6, Y5, Y5
-	VBROADCASTSD constants<>+368(SB), Y6
-	VBROADCASTSD constants<>+376(SB), Y7
+	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+384(SB), Y7
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y7, Y5, Y3
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y6, Y5, Y3
 	VPSLLQ       $0x3f, Y4, Y4
 	VMULPD       Y3, Y3, Y5
-	VBROADCASTSD constants<>+384(SB), Y6
+	VBROADCASTSD constants<>+392(SB), Y6
 	VMOVAPS      Y6, Y6
-	VBROADCASTSD constants<>+392(SB), Y7
-	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+400(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+408(SB), Y7
@@ -2590,13 +2610,15 @@ loop1:
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+432(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+440(SB), Y7
+	VFMADD213PD  Y7, Y5, Y6
 	VMULPD       Y6, Y3, Y3
 	VXORPS       Y4, Y3, Y3
 	VCVTPD2PSY   Y3, X3
 	VINSERTF128  $0x01, X3, Y2, Y2
 	VBROADCASTSS constants<>+108(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	VBROADCASTSS constants<>+440(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VBROADCASTSS constants<>+96(SB), Y4
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y2, Y4, Y1
@@ -2618,28 +2640,26 @@ loop3:
 	VMOVUPS      64(DI)(SI*4), Y0
 	VMASKMOVPS   (CX)(BX*4), Y0, Y1
 	VCVTPS2PD    X1, Y2
-	VBROADCASTSD constants<>+352(SB), Y3
+	VBROADCASTSD constants<>+360(SB), Y3
 	VBROADCASTSD constants<>+64(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD231PD  Y3, Y2, Y4
-	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+368(SB), Y3
 	VADDPD       Y3, Y4, Y3
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VSUBPD       Y4, Y3, Y4
 	VBROADCASTSD constants<>+64(SB), Y5
 	VSUBPD       Y5, Y4, Y4
-	VBROADCASTSD constants<>+368(SB), Y5
-	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+376(SB), Y5
+	VBROADCASTSD constants<>+384(SB), Y6
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y6, Y4, Y2
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y5, Y4, Y2
 	VPSLLQ       $0x3f, Y3, Y3
 	VMULPD       Y2, Y2, Y4
-	VBROADCASTSD constants<>+384(SB), Y5
+	VBROADCASTSD constants<>+392(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSD constants<>+392(SB), Y6
-	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+400(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+408(SB), Y6
@@ -2650,33 +2670,33 @@ loop3:
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+432(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+440(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
 	VMULPD       Y5, Y2, Y2
 	VXORPS       Y3, Y2, Y2
 	VCVTPD2PSY   Y2, X2
 	VEXTRACTF128 $0x01, Y1, X3
 	VCVTPS2PD    X3, Y3
-	VBROADCASTSD constants<>+352(SB), Y4
+	VBROADCASTSD constants<>+360(SB), Y4
 	VBROADCASTSD constants<>+64(SB), Y5
 	VMOVAPS      Y5, Y5
 	VFMADD231PD  Y4, Y3, Y5
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VADDPD       Y4, Y5, Y4
-	VBROADCASTSD constants<>+360(SB), Y5
+	VBROADCASTSD constants<>+368(SB), Y5
 	VSUBPD       Y5, Y4, Y5
 	VBROADCASTSD constants<>+64(SB), Y6
 	VSUBPD       Y6, Y5, Y5
-	VBROADCASTSD constants<>+368(SB), Y6
-	VBROADCASTSD constants<>+376(SB), Y7
+	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+384(SB), Y7
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y7, Y5, Y3
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y6, Y5, Y3
 	VPSLLQ       $0x3f, Y4, Y4
 	VMULPD       Y3, Y3, Y5
-	VBROADCASTSD constants<>+384(SB), Y6
+	VBROADCASTSD constants<>+392(SB), Y6
 	VMOVAPS      Y6, Y6
-	VBROADCASTSD constants<>+392(SB), Y7
-	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+400(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+408(SB), Y7
@@ -2687,13 +2707,15 @@ loop3:
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+432(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+440(SB), Y7
+	VFMADD213PD  Y7, Y5, Y6
 	VMULPD       Y6, Y3, Y3
 	VXORPS       Y4, Y3, Y3
 	VCVTPD2PSY   Y3, X3
 	VINSERTF128  $0x01, X3, Y2, Y2
 	VBROADCASTSS constants<>+108(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	VBROADCASTSS constants<>+440(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VBROADCASTSS constants<>+96(SB), Y4
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y2, Y4, Y1
@@ -2721,28 +2743,26 @@ loop1:
 	VMOVUPS      (CX)(BX*4), Y0
 	VMOVUPS      32(CX)(BX*4), Y1
 	VCVTPS2PD    X0, Y2
-	VBROADCASTSD constants<>+352(SB), Y3
-	VBROADCASTSD constants<>+444(SB), Y4
+	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+452(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD231PD  Y3, Y2, Y4
-	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+368(SB), Y3
 	VADDPD       Y3, Y4, Y3
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VSUBPD       Y4, Y3, Y4
-	VBROADCASTSD constants<>+444(SB), Y5
+	VBROADCASTSD constants<>+452(SB), Y5
 	VSUBPD       Y5, Y4, Y4
-	VBROADCASTSD constants<>+368(SB), Y5
-	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+376(SB), Y5
+	VBROADCASTSD constants<>+384(SB), Y6
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y6, Y4, Y2
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y5, Y4, Y2
 	VPSLLQ       $0x3f, Y3, Y3
 	VMULPD       Y2, Y2, Y4
-	VBROADCASTSD constants<>+384(SB), Y5
+	VBROADCASTSD constants<>+392(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSD constants<>+392(SB), Y6
-	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+400(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+408(SB), Y6
@@ -2753,33 +2773,33 @@ loop1:
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+432(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+440(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
 	VMULPD       Y5, Y2, Y2
 	VXORPS       Y3, Y2, Y2
 	VCVTPD2PSY   Y2, X2
 	VEXTRACTF128 $0x01, Y0, X3
 	VCVTPS2PD    X3, Y3
-	VBROADCASTSD constants<>+352(SB), Y4
-	VBROADCASTSD constants<>+444(SB), Y5
+	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+452(SB), Y5
 	VMOVAPS      Y5, Y5
 	VFMADD231PD  Y4, Y3, Y5
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VADDPD       Y4, Y5, Y4
-	VBROADCASTSD constants<>+360(SB), Y5
+	VBROADCASTSD constants<>+368(SB), Y5
 	VSUBPD       Y5, Y4, Y5
-	VBROADCASTSD constants<>+444(SB), Y6
+	VBROADCASTSD constants<>+452(SB), Y6
 	VSUBPD       Y6, Y5, Y5
-	VBROADCASTSD constants<>+368(SB), Y6
-	VBROADCASTSD constants<>+376(SB), Y7
+	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+384(SB), Y7
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y7, Y5, Y3
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y6, Y5, Y3
 	VPSLLQ       $0x3f, Y4, Y4
 	VMULPD       Y3, Y3, Y5
-	VBROADCASTSD constants<>+384(SB), Y6
+	VBROADCASTSD constants<>+392(SB), Y6
 	VMOVAPS      Y6, Y6
-	VBROADCASTSD constants<>+392(SB), Y7
-	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+400(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+408(SB), Y7
@@ -2789,6 +2809,8 @@ loop1:
 	VBROADCASTSD constants<>+424(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+432(SB), Y7
+	VFMADD213PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+440(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VMULPD       Y6, Y3, Y3
 	VXORPS       Y4, Y3, Y3
@@ -2796,33 +2818,31 @@ loop1:
 	VINSERTF128  $0x01, X3, Y2, Y2
 	VBROADCASTSS constants<>+108(SB), Y3
 	VANDPS       Y3, Y0, Y0
-	VBROADCASTSS constants<>+440(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VBROADCASTSS constants<>+96(SB), Y4
 	VCMPPS       $0x11, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y4, Y0
 	VCVTPS2PD    X1, Y2
-	VBROADCASTSD constants<>+352(SB), Y3
-	VBROADCASTSD constants<>+444(SB), Y4
+	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+452(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD231PD  Y3, Y2, Y4
-	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+368(SB), Y3
 	VADDPD       Y3, Y4, Y3
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VSUBPD       Y4, Y3, Y4
-	VBROADCASTSD constants<>+444(SB), Y5
+	VBROADCASTSD constants<>+452(SB), Y5
 	VSUBPD       Y5, Y4, Y4
-	VBROADCASTSD constants<>+368(SB), Y5
-	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+376(SB), Y5
+	VBROADCASTSD constants<>+384(SB), Y6
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y6, Y4, Y2
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y5, Y4, Y2
 	VPSLLQ       $0x3f, Y3, Y3
 	VMULPD       Y2, Y2, Y4
-	VBROADCASTSD constants<>+384(SB), Y5
+	VBROADCASTSD constants<>+392(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSD constants<>+392(SB), Y6
-	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+400(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+408(SB), Y6
@@ -2833,33 +2853,33 @@ loop1:
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+432(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+440(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
 	VMULPD       Y5, Y2, Y2
 	VXORPS       Y3, Y2, Y2
 	VCVTPD2PSY   Y2, X2
 	VEXTRACTF128 $0x01, Y1, X3
 	VCVTPS2PD    X3, Y3
-	VBROADCASTSD constants<>+352(SB), Y4
-	VBROADCASTSD constants<>+444(SB), Y5
+	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+452(SB), Y5
 	VMOVAPS      Y5, Y5
 	VFMADD231PD  Y4, Y3, Y5
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VADDPD       Y4, Y5, Y4
-	VBROADCASTSD constants<>+360(SB), Y5
+	VBROADCASTSD constants<>+368(SB), Y5
 	VSUBPD       Y5, Y4, Y5
-	VBROADCASTSD constants<>+444(SB), Y6
+	VBROADCASTSD constants<>+452(SB), Y6
 	VSUBPD       Y6, Y5, Y5
-	VBROADCASTSD constants<>+368(SB), Y6
-	VBROADCASTSD constants<>+376(SB), Y7
+	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+384(SB), Y7
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y7, Y5, Y3
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y6, Y5, Y3
 	VPSLLQ       $0x3f, Y4, Y4
 	VMULPD       Y3, Y3, Y5
-	VBROADCASTSD constants<>+384(SB), Y6
+	VBROADCASTSD constants<>+392(SB), Y6
 	VMOVAPS      Y6, Y6
-	VBROADCASTSD constants<>+392(SB), Y7
-	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+400(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+408(SB), Y7
@@ -2870,13 +2890,15 @@ loop1:
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+432(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+440(SB), Y7
+	VFMADD213PD  Y7, Y5, Y6
 	VMULPD       Y6, Y3, Y3
 	VXORPS       Y4, Y3, Y3
 	VCVTPD2PSY   Y3, X3
 	VINSERTF128  $0x01, X3, Y2, Y2
 	VBROADCASTSS constants<>+108(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	VBROADCASTSS constants<>+440(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VBROADCASTSS constants<>+96(SB), Y4
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y2, Y4, Y1
@@ -2898,28 +2920,26 @@ loop3:
 	VMOVUPS      64(DI)(SI*4), Y0
 	VMASKMOVPS   (CX)(BX*4), Y0, Y1
 	VCVTPS2PD    X1, Y2
-	VBROADCASTSD constants<>+352(SB), Y3
-	VBROADCASTSD constants<>+444(SB), Y4
+	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+452(SB), Y4
 	VMOVAPS      Y4, Y4
 	VFMADD231PD  Y3, Y2, Y4
-	VBROADCASTSD constants<>+360(SB), Y3
+	VBROADCASTSD constants<>+368(SB), Y3
 	VADDPD       Y3, Y4, Y3
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VSUBPD       Y4, Y3, Y4
-	VBROADCASTSD constants<>+444(SB), Y5
+	VBROADCASTSD constants<>+452(SB), Y5
 	VSUBPD       Y5, Y4, Y4
-	VBROADCASTSD constants<>+368(SB), Y5
-	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+376(SB), Y5
+	VBROADCASTSD constants<>+384(SB), Y6
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y6, Y4, Y2
 	VMOVAPS      Y2, Y2
 	VFNMADD231PD Y5, Y4, Y2
 	VPSLLQ       $0x3f, Y3, Y3
 	VMULPD       Y2, Y2, Y4
-	VBROADCASTSD constants<>+384(SB), Y5
+	VBROADCASTSD constants<>+392(SB), Y5
 	VMOVAPS      Y5, Y5
-	VBROADCASTSD constants<>+392(SB), Y6
-	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+400(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+408(SB), Y6
@@ -2930,33 +2950,33 @@ loop3:
 	VFMADD213PD  Y6, Y4, Y5
 	VBROADCASTSD constants<>+432(SB), Y6
 	VFMADD213PD  Y6, Y4, Y5
+	VBROADCASTSD constants<>+440(SB), Y6
+	VFMADD213PD  Y6, Y4, Y5
 	VMULPD       Y5, Y2, Y2
 	VXORPS       Y3, Y2, Y2
 	VCVTPD2PSY   Y2, X2
 	VEXTRACTF128 $0x01, Y1, X3
 	VCVTPS2PD    X3, Y3
-	VBROADCASTSD constants<>+352(SB), Y4
-	VBROADCASTSD constants<>+444(SB), Y5
+	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+452(SB), Y5
 	VMOVAPS      Y5, Y5
 	VFMADD231PD  Y4, Y3, Y5
-	VBROADCASTSD constants<>+360(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VADDPD       Y4, Y5, Y4
-	VBROADCASTSD constants<>+360(SB), Y5
+	VBROADCASTSD constants<>+368(SB), Y5
 	VSUBPD       Y5, Y4, Y5
-	VBROADCASTSD constants<>+444(SB), Y6
+	VBROADCASTSD constants<>+452(SB), Y6
 	VSUBPD       Y6, Y5, Y5
-	VBROADCASTSD constants<>+368(SB), Y6
-	VBROADCASTSD constants<>+376(SB), Y7
+	VBROADCASTSD constants<>+376(SB), Y6
+	VBROADCASTSD constants<>+384(SB), Y7
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y7, Y5, Y3
 	VMOVAPS      Y3, Y3
 	VFNMADD231PD Y6, Y5, Y3
 	VPSLLQ       $0x3f, Y4, Y4
 	VMULPD       Y3, Y3, Y5
-	VBROADCASTSD constants<>+384(SB), Y6
+	VBROADCASTSD constants<>+392(SB), Y6
 	VMOVAPS      Y6, Y6
-	VBROADCASTSD constants<>+392(SB), Y7
-	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+400(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+408(SB), Y7
@@ -2967,13 +2987,15 @@ loop3:
 	VFMADD213PD  Y7, Y5, Y6
 	VBROADCASTSD constants<>+432(SB), Y7
 	VFMADD213PD  Y7, Y5, Y6
+	VBROADCASTSD constants<>+440(SB), Y7
+	VFMADD213PD  Y7, Y5, Y6
 	VMULPD       Y6, Y3, Y3
 	VXORPS       Y4, Y3, Y3
 	VCVTPD2PSY   Y3, X3
 	VINSERTF128  $0x01, X3, Y2, Y2
 	VBROADCASTSS constants<>+108(SB), Y3
 	VANDPS       Y3, Y1, Y1
-	VBROADCASTSS constants<>+440(SB), Y3
+	VBROADCASTSS constants<>+448(SB), Y3
 	VBROADCASTSS constants<>+96(SB), Y4
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y2, Y4, Y1
@@ -3016,14 +3038,12 @@ loop1:
 	VCVTPS2PD    X5, Y7
 	VCVTPS2PD    X6, Y8
 	VCVTPS2PD    X2, Y9
-	VBROADCASTSD constants<>+452(SB), Y10
+	VBROADCASTSD constants<>+460(SB), Y10
 	VADDPD       Y10, Y8, Y10
 	VDIVPD       Y10, Y8, Y8
 	VMULPD       Y8, Y8, Y10
-	VBROADCASTSD constants<>+460(SB), Y11
+	VBROADCASTSD constants<>+468(SB), Y11
 	VMOVAPS      Y11, Y11
-	VBROADCASTSD constants<>+468(SB), Y12
-	VFMADD213PD  Y12, Y10, Y11
 	VBROADCASTSD constants<>+476(SB), Y12
 	VFMADD213PD  Y12, Y10, Y11
 	VBROADCASTSD constants<>+484(SB), Y12
@@ -3032,22 +3052,22 @@ loop1:
 	VFMADD213PD  Y12, Y10, Y11
 	VBROADCASTSD constants<>+500(SB), Y12
 	VFMADD213PD  Y12, Y10, Y11
+	VBROADCASTSD constants<>+508(SB), Y12
+	VFMADD213PD  Y12, Y10, Y11
 	VMULPD       Y11, Y8, Y8
 	VADDPD       Y8, Y7, Y7
 	VMULPD       Y7, Y9, Y7
-	VBROADCASTSD constants<>+508(SB), Y8
-	VMAXPD       Y8, Y7, Y7
 	VBROADCASTSD constants<>+516(SB), Y8
+	VMAXPD       Y8, Y7, Y7
+	VBROADCASTSD constants<>+524(SB), Y8
 	VMINPD       Y8, Y7, Y7
-	VBROADCASTSD constants<>+360(SB), Y8
+	VBROADCASTSD constants<>+368(SB), Y8
 	VADDPD       Y8, Y7, Y8
-	VBROADCASTSD constants<>+360(SB), Y9
+	VBROADCASTSD constants<>+368(SB), Y9
 	VSUBPD       Y9, Y8, Y9
 	VSUBPD       Y9, Y7, Y7
-	VBROADCASTSD constants<>+524(SB), Y9
+	VBROADCASTSD constants<>+532(SB), Y9
 	VMOVAPS      Y9, Y9
-	VBROADCASTSD constants<>+532(SB), Y10
-	VFMADD213PD  Y10, Y7, Y9
 	VBROADCASTSD constants<>+540(SB), Y10
 	VFMADD213PD  Y10, Y7, Y9
 	VBROADCASTSD constants<>+548(SB), Y10
@@ -3062,6 +3082,8 @@ loop1:
 	VFMADD213PD  Y10, Y7, Y9
 	VBROADCASTSD constants<>+588(SB), Y10
 	VFMADD213PD  Y10, Y7, Y9
+	VBROADCASTSD constants<>+596(SB), Y10
+	VFMADD213PD  Y10, Y7, Y9
 	VPSLLQ       $0x34, Y8, Y7
 	VPADDQ       Y7, Y9, Y7
 	VCVTPD2PSY   Y7, X7
@@ -3071,14 +3093,12 @@ loop1:
 	VCVTPS2PD    X6, Y6
 	VEXTRACTF128 $0x01, Y2, X8
 	VCVTPS2PD    X8, Y8
-	VBROADCASTSD constants<>+452(SB), Y9
+	VBROADCASTSD constants<>+460(SB), Y9
 	VADDPD       Y9, Y6, Y9
 	VDIVPD       Y9, Y6, Y6
 	VMULPD       Y6, Y6, Y9
-	VBROADCASTSD constants<>+460(SB), Y10
+	VBROADCASTSD constants<>+468(SB), Y10
 	VMOVAPS      Y10, Y10
-	VBROADCASTSD constants<>+468(SB), Y11
-	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+476(SB), Y11
 	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+484(SB), Y11
@@ -3087,22 +3107,22 @@ loop1:
 	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+500(SB), Y11
 	VFMADD213PD  Y11, Y9, Y10
+	VBROADCASTSD constants<>+508(SB), Y11
+	VFMADD213PD  Y11, Y9, Y10
 	VMULPD       Y10, Y6, Y6
 	VADDPD       Y6, Y5, Y5
 	VMULPD       Y5, Y8, Y5
-	VBROADCASTSD constants<>+508(SB), Y6
-	VMAXPD       Y6, Y5, Y5
 	VBROADCASTSD constants<>+516(SB), Y6
+	VMAXPD       Y6, Y5, Y5
+	VBROADCASTSD constants<>+524(SB), Y6
 	VMINPD       Y6, Y5, Y5
-	VBROADCASTSD constants<>+360(SB), Y6
+	VBROADCASTSD constants<>+368(SB), Y6
 	VADDPD       Y6, Y5, Y6
-	VBROADCASTSD constants<>+360(SB), Y8
+	VBROADCASTSD constants<>+368(SB), Y8
 	VSUBPD       Y8, Y6, Y8
 	VSUBPD       Y8, Y5, Y5
-	VBROADCASTSD constants<>+524(SB), Y8
+	VBROADCASTSD constants<>+532(SB), Y8
 	VMOVAPS      Y8, Y8
-	VBROADCASTSD constants<>+532(SB), Y9
-	VFMADD213PD  Y9, Y5, Y8
 	VBROADCASTSD constants<>+540(SB), Y9
 	VFMADD213PD  Y9, Y5, Y8
 	VBROADCASTSD constants<>+548(SB), Y9
@@ -3116,6 +3136,8 @@ loop1:
 	VBROADCASTSD constants<>+580(SB), Y9
 	VFMADD213PD  Y9, Y5, Y8
 	VBROADCASTSD constants<>+588(SB), Y9
+	VFMADD213PD  Y9, Y5, Y8
+	VBROADCASTSD constants<>+596(SB), Y9
 	VFMADD213PD  Y9, Y5, Y8
 	VPSLLQ       $0x34, Y6, Y5
 	VPADDQ       Y5, Y8, Y5
@@ -3159,14 +3181,12 @@ loop1:
 	VCVTPS2PD    X4, Y6
 	VCVTPS2PD    X5, Y7
 	VCVTPS2PD    X3, Y8
-	VBROADCASTSD constants<>+452(SB), Y9
+	VBROADCASTSD constants<>+460(SB), Y9
 	VADDPD       Y9, Y7, Y9
 	VDIVPD       Y9, Y7, Y7
 	VMULPD       Y7, Y7, Y9
-	VBROADCASTSD constants<>+460(SB), Y10
+	VBROADCASTSD constants<>+468(SB), Y10
 	VMOVAPS      Y10, Y10
-	VBROADCASTSD constants<>+468(SB), Y11
-	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+476(SB), Y11
 	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+484(SB), Y11
@@ -3175,22 +3195,22 @@ loop1:
 	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+500(SB), Y11
 	VFMADD213PD  Y11, Y9, Y10
+	VBROADCASTSD constants<>+508(SB), Y11
+	VFMADD213PD  Y11, Y9, Y10
 	VMULPD       Y10, Y7, Y7
 	VADDPD       Y7, Y6, Y6
 	VMULPD       Y6, Y8, Y6
-	VBROADCASTSD constants<>+508(SB), Y7
-	VMAXPD       Y7, Y6, Y6
 	VBROADCASTSD constants<>+516(SB), Y7
+	VMAXPD       Y7, Y6, Y6
+	VBROADCASTSD constants<>+524(SB), Y7
 	VMINPD       Y7, Y6, Y6
-	VBROADCASTSD constants<>+360(SB), Y7
+	VBROADCASTSD constants<>+368(SB), Y7
 	VADDPD       Y7, Y6, Y7
-	VBROADCASTSD constants<>+360(SB), Y8
+	VBROADCASTSD constants<>+368(SB), Y8
 	VSUBPD       Y8, Y7, Y8
 	VSUBPD       Y8, Y6, Y6
-	VBROADCASTSD constants<>+524(SB), Y8
+	VBROADCASTSD constants<>+532(SB), Y8
 	VMOVAPS      Y8, Y8
-	VBROADCASTSD constants<>+532(SB), Y9
-	VFMADD213PD  Y9, Y6, Y8
 	VBROADCASTSD constants<>+540(SB), Y9
 	VFMADD213PD  Y9, Y6, Y8
 	VBROADCASTSD constants<>+548(SB), Y9
@@ -3205,6 +3225,8 @@ loop1:
 	VFMADD213PD  Y9, Y6, Y8
 	VBROADCASTSD constants<>+588(SB), Y9
 	VFMADD213PD  Y9, Y6, Y8
+	VBROADCASTSD constants<>+596(SB), Y9
+	VFMADD213PD  Y9, Y6, Y8
 	VPSLLQ       $0x34, Y7, Y6
 	VPADDQ       Y6, Y8, Y6
 	VCVTPD2PSY   Y6, X6
@@ -3214,14 +3236,12 @@ loop1:
 	VCVTPS2PD    X5, Y5
 	VEXTRACTF128 $0x01, Y3, X7
 	VCVTPS2PD    X7, Y7
-	VBROADCASTSD constants<>+452(SB), Y8
+	VBROADCASTSD constants<>+460(SB), Y8
 	VADDPD       Y8, Y5, Y8
 	VDIVPD       Y8, Y5, Y5
 	VMULPD       Y5, Y5, Y8
-	VBROADCASTSD constants<>+460(SB), Y9
+	VBROADCASTSD constants<>+468(SB), Y9
 	VMOVAPS      Y9, Y9
-	VBROADCASTSD constants<>+468(SB), Y10
-	VFMADD213PD  Y10, Y8, Y9
 	VBROADCASTSD constants<>+476(SB), Y10
 	VFMADD213PD  Y10, Y8, Y9
 	VBROADCASTSD constants<>+484(SB), Y10
@@ -3230,22 +3250,22 @@ loop1:
 	VFMADD213PD  Y10, Y8, Y9
 	VBROADCASTSD constants<>+500(SB), Y10
 	VFMADD213PD  Y10, Y8, Y9
+	VBROADCASTSD constants<>+508(SB), Y10
+	VFMADD213PD  Y10, Y8, Y9
 	VMULPD       Y9, Y5, Y5
 	VADDPD       Y5, Y4, Y4
 	VMULPD       Y4, Y7, Y4
-	VBROADCASTSD constants<>+508(SB), Y5
-	VMAXPD       Y5, Y4, Y4
 	VBROADCASTSD constants<>+516(SB), Y5
+	VMAXPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+524(SB), Y5
 	VMINPD       Y5, Y4, Y4
-	VBROADCASTSD constants<>+360(SB), Y5
+	VBROADCASTSD constants<>+368(SB), Y5
 	VADDPD       Y5, Y4, Y5
-	VBROADCASTSD constants<>+360(SB), Y7
+	VBROADCASTSD constants<>+368(SB), Y7
 	VSUBPD       Y7, Y5, Y7
 	VSUBPD       Y7, Y4, Y4
-	VBROADCASTSD constants<>+524(SB), Y7
+	VBROADCASTSD constants<>+532(SB), Y7
 	VMOVAPS      Y7, Y7
-	VBROADCASTSD constants<>+532(SB), Y8
-	VFMADD213PD  Y8, Y4, Y7
 	VBROADCASTSD constants<>+540(SB), Y8
 	VFMADD213PD  Y8, Y4, Y7
 	VBROADCASTSD constants<>+548(SB), Y8
@@ -3259,6 +3279,8 @@ loop1:
 	VBROADCASTSD constants<>+580(SB), Y8
 	VFMADD213PD  Y8, Y4, Y7
 	VBROADCASTSD constants<>+588(SB), Y8
+	VFMADD213PD  Y8, Y4, Y7
+	VBROADCASTSD constants<>+596(SB), Y8
 	VFMADD213PD  Y8, Y4, Y7
 	VPSLLQ       $0x34, Y5, Y4
 	VPADDQ       Y4, Y7, Y4
@@ -3320,14 +3342,12 @@ loop3:
 	VCVTPS2PD    X4, Y6
 	VCVTPS2PD    X5, Y7
 	VCVTPS2PD    X2, Y8
-	VBROADCASTSD constants<>+452(SB), Y9
+	VBROADCASTSD constants<>+460(SB), Y9
 	VADDPD       Y9, Y7, Y9
 	VDIVPD       Y9, Y7, Y7
 	VMULPD       Y7, Y7, Y9
-	VBROADCASTSD constants<>+460(SB), Y10
+	VBROADCASTSD constants<>+468(SB), Y10
 	VMOVAPS      Y10, Y10
-	VBROADCASTSD constants<>+468(SB), Y11
-	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+476(SB), Y11
 	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+484(SB), Y11
@@ -3336,22 +3356,22 @@ loop3:
 	VFMADD213PD  Y11, Y9, Y10
 	VBROADCASTSD constants<>+500(SB), Y11
 	VFMADD213PD  Y11, Y9, Y10
+	VBROADCASTSD constants<>+508(SB), Y11
+	VFMADD213PD  Y11, Y9, Y10
 	VMULPD       Y10, Y7, Y7
 	VADDPD       Y7, Y6, Y6
 	VMULPD       Y6, Y8, Y6
-	VBROADCASTSD constants<>+508(SB), Y7
-	VMAXPD       Y7, Y6, Y6
 	VBROADCASTSD constants<>+516(SB), Y7
+	VMAXPD       Y7, Y6, Y6
+	VBROADCASTSD constants<>+524(SB), Y7
 	VMINPD       Y7, Y6, Y6
-	VBROADCASTSD constants<>+360(SB), Y7
+	VBROADCASTSD constants<>+368(SB), Y7
 	VADDPD       Y7, Y6, Y7
-	VBROADCASTSD constants<>+360(SB), Y8
+	VBROADCASTSD constants<>+368(SB), Y8
 	VSUBPD       Y8, Y7, Y8
 	VSUBPD       Y8, Y6, Y6
-	VBROADCASTSD constants<>+524(SB), Y8
+	VBROADCASTSD constants<>+532(SB), Y8
 	VMOVAPS      Y8, Y8
-	VBROADCASTSD constants<>+532(SB), Y9
-	VFMADD213PD  Y9, Y6, Y8
 	VBROADCASTSD constants<>+540(SB), Y9
 	VFMADD213PD  Y9, Y6, Y8
 	VBROADCASTSD constants<>+548(SB), Y9
@@ -3366,6 +3386,8 @@ loop3:
 	VFMADD213PD  Y9, Y6, Y8
 	VBROADCASTSD constants<>+588(SB), Y9
 	VFMADD213PD  Y9, Y6, Y8
+	VBROADCASTSD constants<>+596(SB), Y9
+	VFMADD213PD  Y9, Y6, Y8
 	VPSLLQ       $0x34, Y7, Y6
 	VPADDQ       Y6, Y8, Y6
 	VCVTPD2PSY   Y6, X6
@@ -3375,14 +3397,12 @@ loop3:
 	VCVTPS2PD    X5, Y5
 	VEXTRACTF128 $0x01, Y2, X7
 	VCVTPS2PD    X7, Y7
-	VBROADCASTSD constants<>+452(SB), Y8
+	VBROADCASTSD constants<>+460(SB), Y8
 	VADDPD       Y8, Y5, Y8
 	VDIVPD       Y8, Y5, Y5
 	VMULPD       Y5, Y5, Y8
-	VBROADCASTSD constants<>+460(SB), Y9
+	VBROADCASTSD constants<>+468(SB), Y9
 	VMOVAPS      Y9, Y9
-	VBROADCASTSD constants<>+468(SB), Y10
-	VFMADD213PD  Y10, Y8, Y9
 	VBROADCASTSD constants<>+476(SB), Y10
 	VFMADD213PD  Y10, Y8, Y9
 	VBROADCASTSD constants<>+484(SB), Y10
@@ -3391,22 +3411,22 @@ loop3:
 	VFMADD213PD  Y10, Y8, Y9
 	VBROADCASTSD constants<>+500(SB), Y10
 	VFMADD213PD  Y10, Y8, Y9
+	VBROADCASTSD constants<>+508(SB), Y10
+	VFMADD213PD  Y10, Y8, Y9
 	VMULPD       Y9, Y5, Y5
 	VADDPD       Y5, Y4, Y4
 	VMULPD       Y4, Y7, Y4
-	VBROADCASTSD constants<>+508(SB), Y5
-	VMAXPD       Y5, Y4, Y4
 	VBROADCASTSD constants<>+516(SB), Y5
+	VMAXPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+524(SB), Y5
 	VMINPD       Y5, Y4, Y4
-	VBROADCASTSD constants<>+360(SB), Y5
+	VBROADCASTSD constants<>+368(SB), Y5
 	VADDPD       Y5, Y4, Y5
-	VBROADCASTSD constants<>+360(SB), Y7
+	VBROADCASTSD constants<>+368(SB), Y7
 	VSUBPD       Y7, Y5, Y7
 	VSUBPD       Y7, Y4, Y4
-	VBROADCASTSD constants<>+524(SB), Y7
+	VBROADCASTSD constants<>+532(SB), Y7
 	VMOVAPS      Y7, Y7
-	VBROADCASTSD constants<>+532(SB), Y8
-	VFMADD213PD  Y8, Y4, Y7
 	VBROADCASTSD constants<>+540(SB), Y8
 	VFMADD213PD  Y8, Y4, Y7
 	VBROADCASTSD constants<>+548(SB), Y8
@@ -3420,6 +3440,8 @@ loop3:
 	VBROADCASTSD constants<>+580(SB), Y8
 	VFMADD213PD  Y8, Y4, Y7
 	VBROADCASTSD constants<>+588(SB), Y8
+	VFMADD213PD  Y8, Y4, Y7
+	VBROADCASTSD constants<>+596(SB), Y8
 	VFMADD213PD  Y8, Y4, Y7
 	VPSLLQ       $0x34, Y5, Y4
 	VPADDQ       Y4, Y7, Y4
@@ -3722,6 +3744,95 @@ done4:
 	VZEROUPPER
 	RET
 
+// func normalizeStreamedAVX2(dst []float32, x []float32, scale []float32, mean float32, factor float32)
+// Requires: AVX, CMOV, MMX+
+TEXT ·normalizeStreamedAVX2(SB), NOSPLIT, $0-80
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         scale_base+48(FP), DX
+	VBROADCASTSS mean+72(FP), Y0
+	VBROADCASTSS factor+76(FP), Y1
+	MOVQ         dst_len+8(FP), BX
+	MOVQ         AX, DI
+	XORQ         SI, SI
+	NEGQ         DI
+	ANDQ         $0x0000003f, DI
+	SHRQ         $0x02, DI
+	CMPQ         DI, BX
+	CMOVQGT      BX, DI
+	SUBQ         DI, BX
+	MOVQ         DI, R8
+	CMPQ         R8, $0x00000001
+	JL           done2
+
+loop1:
+	LEAQ       constants<>+0(SB), R10
+	MOVQ       R8, R9
+	NEGQ       R9
+	VMOVUPS    64(R10)(R9*4), Y2
+	MOVQ       x_base+24(FP), R9
+	PREFETCHT0 4096(R9)(SI*4)
+	VMASKMOVPS (CX)(SI*4), Y2, Y3
+	VMASKMOVPS (DX)(SI*4), Y2, Y4
+	VSUBPS     Y0, Y3, Y3
+	VMULPS     Y1, Y3, Y3
+	VMULPS     Y4, Y3, Y3
+	VMASKMOVPS Y3, Y2, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, R8
+	CMPQ       R8, $0x00000001
+	JGE        loop1
+
+done2:
+	CMPQ BX, $0x00000010
+	JL   done4
+
+loop3:
+	MOVQ       x_base+24(FP), SI
+	PREFETCHT0 4096(SI)(DI*4)
+	VMOVUPS    (CX)(DI*4), Y2
+	VMOVUPS    32(CX)(DI*4), Y3
+	VMOVUPS    (DX)(DI*4), Y4
+	VMOVUPS    32(DX)(DI*4), Y5
+	VSUBPS     Y0, Y2, Y2
+	VSUBPS     Y0, Y3, Y3
+	VMULPS     Y1, Y2, Y2
+	VMULPS     Y1, Y3, Y3
+	VMULPS     Y4, Y2, Y2
+	VMULPS     Y5, Y3, Y3
+	VMOVNTPS   Y2, (AX)(DI*4)
+	VMOVNTPS   Y3, 32(AX)(DI*4)
+	ADDQ       $0x00000010, DI
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        loop3
+
+done4:
+	CMPQ BX, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, SI
+	NEGQ       SI
+	VMOVUPS    64(R8)(SI*4), Y2
+	MOVQ       x_base+24(FP), SI
+	PREFETCHT0 4096(SI)(DI*4)
+	VMASKMOVPS (CX)(DI*4), Y2, Y3
+	VMASKMOVPS (DX)(DI*4), Y2, Y4
+	VSUBPS     Y0, Y3, Y3
+	VMULPS     Y1, Y3, Y3
+	VMULPS     Y4, Y3, Y3
+	VMASKMOVPS Y3, Y2, (AX)(DI*4)
+	ADDQ       $0x00000008, DI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop5
+
+done6:
+	VZEROUPPER
+	RET
+
 // func normalizeBiasAVX2(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
 // Requires: AVX, FMA3, MMX+
 TEXT ·normalizeBiasAVX2(SB), NOSPLIT, $0-104
@@ -3789,6 +3900,104 @@ loop3:
 	JGE         loop3
 
 done4:
+	VZEROUPPER
+	RET
+
+// func normalizeBiasStreamedAVX2(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·normalizeBiasStreamedAVX2(SB), NOSPLIT, $0-104
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         scale_base+48(FP), DX
+	MOVQ         bias_base+72(FP), BX
+	VBROADCASTSS mean+96(FP), Y0
+	VBROADCASTSS factor+100(FP), Y1
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         AX, R8
+	XORQ         DI, DI
+	NEGQ         R8
+	ANDQ         $0x0000003f, R8
+	SHRQ         $0x02, R8
+	CMPQ         R8, SI
+	CMOVQGT      SI, R8
+	SUBQ         R8, SI
+	MOVQ         R8, R9
+	CMPQ         R9, $0x00000001
+	JL           done2
+
+loop1:
+	LEAQ        constants<>+0(SB), R11
+	MOVQ        R9, R10
+	NEGQ        R10
+	VMOVUPS     64(R11)(R10*4), Y2
+	MOVQ        x_base+24(FP), R10
+	PREFETCHT0  4096(R10)(DI*4)
+	VMASKMOVPS  (CX)(DI*4), Y2, Y3
+	VMASKMOVPS  (DX)(DI*4), Y2, Y4
+	VMASKMOVPS  (BX)(DI*4), Y2, Y5
+	VSUBPS      Y0, Y3, Y3
+	VMULPS      Y1, Y3, Y3
+	VMOVAPS     Y5, Y5
+	VFMADD231PS Y4, Y3, Y5
+	VMASKMOVPS  Y5, Y2, (AX)(DI*4)
+	ADDQ        $0x00000008, DI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop1
+
+done2:
+	CMPQ SI, $0x00000010
+	JL   done4
+
+loop3:
+	MOVQ        x_base+24(FP), DI
+	PREFETCHT0  4096(DI)(R8*4)
+	VMOVUPS     (CX)(R8*4), Y2
+	VMOVUPS     32(CX)(R8*4), Y3
+	VMOVUPS     (DX)(R8*4), Y4
+	VMOVUPS     32(DX)(R8*4), Y5
+	VMOVUPS     (BX)(R8*4), Y6
+	VMOVUPS     32(BX)(R8*4), Y7
+	VSUBPS      Y0, Y2, Y2
+	VSUBPS      Y0, Y3, Y3
+	VMULPS      Y1, Y2, Y2
+	VMULPS      Y1, Y3, Y3
+	VMOVAPS     Y6, Y6
+	VMOVAPS     Y7, Y7
+	VFMADD231PS Y4, Y2, Y6
+	VFMADD231PS Y5, Y3, Y7
+	VMOVNTPS    Y6, (AX)(R8*4)
+	VMOVNTPS    Y7, 32(AX)(R8*4)
+	ADDQ        $0x00000010, R8
+	SUBQ        $0x00000010, SI
+	CMPQ        SI, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ SI, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R9
+	MOVQ        SI, DI
+	NEGQ        DI
+	VMOVUPS     64(R9)(DI*4), Y2
+	MOVQ        x_base+24(FP), DI
+	PREFETCHT0  4096(DI)(R8*4)
+	VMASKMOVPS  (CX)(R8*4), Y2, Y3
+	VMASKMOVPS  (DX)(R8*4), Y2, Y4
+	VMASKMOVPS  (BX)(R8*4), Y2, Y5
+	VSUBPS      Y0, Y3, Y3
+	VMULPS      Y1, Y3, Y3
+	VMOVAPS     Y5, Y5
+	VFMADD231PS Y4, Y3, Y5
+	VMASKMOVPS  Y5, Y2, (AX)(R8*4)
+	ADDQ        $0x00000008, R8
+	SUBQ        $0x00000008, SI
+	CMPQ        SI, $0x00000001
+	JGE         loop5
+
+done6:
 	VZEROUPPER
 	RET
 
@@ -5056,12 +5265,12 @@ TEXT ·narrowBF16AVX2(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (CX), Y0
 	VPSRAD       $0x10, Y0, Y1
-	VBROADCASTSS constants<>+596(SB), Y2
+	VBROADCASTSS constants<>+604(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+600(SB), Y2
+	VBROADCASTSS constants<>+608(SB), Y2
 	VPADDD       Y2, Y0, Y2
 	VPADDD       Y1, Y2, Y1
-	VBROADCASTSS constants<>+604(SB), Y2
+	VBROADCASTSS constants<>+612(SB), Y2
 	VORPS        Y2, Y0, Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
@@ -5133,7 +5342,7 @@ done5:
 // func copyEvensAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 // Requires: AVX, AVX2
 TEXT ·copyEvensAVX2(SB), NOSPLIT, $0-80
-	VMOVUPS constants<>+608(SB), Y0
+	VMOVUPS constants<>+616(SB), Y0
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+32(FP), CX
 	MOVQ    rows+64(FP), DX
@@ -5268,6 +5477,77 @@ done4:
 	JGE  loop1
 
 done2:
+	VZEROUPPER
+	RET
+
+// func streamAVX2(dst []float32, x []float32)
+// Requires: AVX, CMOV
+TEXT ·streamAVX2(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	MOVQ    AX, SI
+	XORQ    BX, BX
+	NEGQ    SI
+	ANDQ    $0x0000003f, SI
+	SHRQ    $0x02, SI
+	CMPQ    SI, DX
+	CMOVQGT DX, SI
+	SUBQ    SI, DX
+	MOVQ    SI, DI
+	CMPQ    DI, $0x00000001
+	JL      done2
+
+loop1:
+	LEAQ       constants<>+0(SB), R9
+	MOVQ       DI, R8
+	NEGQ       R8
+	VMOVUPS    64(R9)(R8*4), Y0
+	VMASKMOVPS (CX)(BX*4), Y0, Y1
+	VMASKMOVPS Y1, Y0, (AX)(BX*4)
+	ADDQ       $0x00000008, BX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000001
+	JGE        loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done4
+
+loop3:
+	VMOVUPS  (CX)(SI*4), Y0
+	VMOVUPS  32(CX)(SI*4), Y1
+	VMOVNTPS Y0, (AX)(SI*4)
+	VMOVNTPS Y1, 32(AX)(SI*4)
+	ADDQ     $0x00000010, SI
+	SUBQ     $0x00000010, DX
+	CMPQ     DX, $0x00000010
+	JGE      loop3
+
+done4:
+	CMPQ DX, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       DX, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, DX
+	CMPQ       DX, $0x00000001
+	JGE        loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func fenceAVX2()
+// Requires: AVX, MMX+
+TEXT ·fenceAVX2(SB), NOSPLIT, $0
+	SFENCE
 	VZEROUPPER
 	RET
 
@@ -14328,108 +14608,110 @@ DATA constants<>+208(SB)/4, $0xbf000000
 DATA constants<>+212(SB)/4, $0x7f800000
 DATA constants<>+216(SB)/4, $0xff800000
 DATA constants<>+220(SB)/4, $0x41200000
-DATA constants<>+224(SB)/4, $0x40000000
-DATA constants<>+228(SB)/4, $0x40800000
-DATA constants<>+232(SB)/4, $0x35dbbc18
-DATA constants<>+236(SB)/4, $0xb80a3f6c
-DATA constants<>+240(SB)/4, $0x39a7e5d4
-DATA constants<>+244(SB)/4, $0xbb06a173
-DATA constants<>+248(SB)/4, $0x3c251d64
-DATA constants<>+252(SB)/4, $0xbd2a4b53
-DATA constants<>+256(SB)/4, $0xbf57d5b6
-DATA constants<>+260(SB)/4, $0xc028e4d9
-DATA constants<>+264(SB)/4, $0xbfecbfe0
-DATA constants<>+268(SB)/4, $0x38a52b48
-DATA constants<>+272(SB)/4, $0xba522844
-DATA constants<>+276(SB)/4, $0x3baa0938
-DATA constants<>+280(SB)/4, $0xbcdbfd5d
-DATA constants<>+284(SB)/4, $0x3de71688
-DATA constants<>+288(SB)/4, $0xbec0939f
-DATA constants<>+292(SB)/4, $0x3e0375d4
-DATA constants<>+296(SB)/4, $0x41700000
-DATA constants<>+300(SB)/4, $0x3e000000
-DATA constants<>+304(SB)/4, $0x4683a852
-DATA constants<>+308(SB)/4, $0x45462d5e
-DATA constants<>+312(SB)/4, $0xc54d5fd3
-DATA constants<>+316(SB)/4, $0xc466c01f
-DATA constants<>+320(SB)/4, $0x437697a7
-DATA constants<>+324(SB)/4, $0x43776c7a
-DATA constants<>+328(SB)/4, $0x42befff7
-DATA constants<>+332(SB)/4, $0x41c636c8
-DATA constants<>+336(SB)/4, $0x409b9f1c
-DATA constants<>+340(SB)/4, $0x3f415a5e
-DATA constants<>+344(SB)/4, $0x3d922279
-DATA constants<>+348(SB)/4, $0x3fcc422a
-DATA constants<>+352(SB)/4, $0x6dc9c883
-DATA constants<>+356(SB)/4, $0x3fd45f30
-DATA constants<>+360(SB)/4, $0x00000000
-DATA constants<>+364(SB)/4, $0x43380000
-DATA constants<>+368(SB)/4, $0x33145c07
-DATA constants<>+372(SB)/4, $0x3ca1a626
-DATA constants<>+376(SB)/4, $0x54442d18
-DATA constants<>+380(SB)/4, $0x400921fb
-DATA constants<>+384(SB)/4, $0x2cf0e732
-DATA constants<>+388(SB)/4, $0x3de52e54
-DATA constants<>+392(SB)/4, $0x5b50801f
-DATA constants<>+396(SB)/4, $0xbe5ae044
-DATA constants<>+400(SB)/4, $0x80f627db
-DATA constants<>+404(SB)/4, $0x3ec71dcf
-DATA constants<>+408(SB)/4, $0xd48a0d34
-DATA constants<>+412(SB)/4, $0xbf2a019f
-DATA constants<>+416(SB)/4, $0x109ee766
-DATA constants<>+420(SB)/4, $0x3f811111
-DATA constants<>+424(SB)/4, $0x55543bdc
-DATA constants<>+428(SB)/4, $0xbfc55555
-DATA constants<>+432(SB)/4, $0xfffffe3c
-DATA constants<>+436(SB)/4, $0x3fefffff
-DATA constants<>+440(SB)/4, $0x4b800000
-DATA constants<>+444(SB)/4, $0x00000000
-DATA constants<>+448(SB)/4, $0x3fe00000
+DATA constants<>+224(SB)/4, $0x4b00007f
+DATA constants<>+228(SB)/4, $0x3f317218
+DATA constants<>+232(SB)/4, $0x40000000
+DATA constants<>+236(SB)/4, $0x40800000
+DATA constants<>+240(SB)/4, $0x35dbbc18
+DATA constants<>+244(SB)/4, $0xb80a3f6c
+DATA constants<>+248(SB)/4, $0x39a7e5d4
+DATA constants<>+252(SB)/4, $0xbb06a173
+DATA constants<>+256(SB)/4, $0x3c251d64
+DATA constants<>+260(SB)/4, $0xbd2a4b53
+DATA constants<>+264(SB)/4, $0xbf57d5b6
+DATA constants<>+268(SB)/4, $0xc028e4d9
+DATA constants<>+272(SB)/4, $0xbfecbfe0
+DATA constants<>+276(SB)/4, $0x38a52b48
+DATA constants<>+280(SB)/4, $0xba522844
+DATA constants<>+284(SB)/4, $0x3baa0938
+DATA constants<>+288(SB)/4, $0xbcdbfd5d
+DATA constants<>+292(SB)/4, $0x3de71688
+DATA constants<>+296(SB)/4, $0xbec0939f
+DATA constants<>+300(SB)/4, $0x3e0375d4
+DATA constants<>+304(SB)/4, $0x41700000
+DATA constants<>+308(SB)/4, $0x3e000000
+DATA constants<>+312(SB)/4, $0x4683a852
+DATA constants<>+316(SB)/4, $0x45462d5e
+DATA constants<>+320(SB)/4, $0xc54d5fd3
+DATA constants<>+324(SB)/4, $0xc466c01f
+DATA constants<>+328(SB)/4, $0x437697a7
+DATA constants<>+332(SB)/4, $0x43776c7a
+DATA constants<>+336(SB)/4, $0x42befff7
+DATA constants<>+340(SB)/4, $0x41c636c8
+DATA constants<>+344(SB)/4, $0x409b9f1c
+DATA constants<>+348(SB)/4, $0x3f415a5e
+DATA constants<>+352(SB)/4, $0x3d922279
+DATA constants<>+356(SB)/4, $0x3fcc422a
+DATA constants<>+360(SB)/4, $0x6dc9c883
+DATA constants<>+364(SB)/4, $0x3fd45f30
+DATA constants<>+368(SB)/4, $0x00000000
+DATA constants<>+372(SB)/4, $0x43380000
+DATA constants<>+376(SB)/4, $0x33145c07
+DATA constants<>+380(SB)/4, $0x3ca1a626
+DATA constants<>+384(SB)/4, $0x54442d18
+DATA constants<>+388(SB)/4, $0x400921fb
+DATA constants<>+392(SB)/4, $0x2cf0e732
+DATA constants<>+396(SB)/4, $0x3de52e54
+DATA constants<>+400(SB)/4, $0x5b50801f
+DATA constants<>+404(SB)/4, $0xbe5ae044
+DATA constants<>+408(SB)/4, $0x80f627db
+DATA constants<>+412(SB)/4, $0x3ec71dcf
+DATA constants<>+416(SB)/4, $0xd48a0d34
+DATA constants<>+420(SB)/4, $0xbf2a019f
+DATA constants<>+424(SB)/4, $0x109ee766
+DATA constants<>+428(SB)/4, $0x3f811111
+DATA constants<>+432(SB)/4, $0x55543bdc
+DATA constants<>+436(SB)/4, $0xbfc55555
+DATA constants<>+440(SB)/4, $0xfffffe3c
+DATA constants<>+444(SB)/4, $0x3fefffff
+DATA constants<>+448(SB)/4, $0x4b800000
 DATA constants<>+452(SB)/4, $0x00000000
-DATA constants<>+456(SB)/4, $0x40000000
-DATA constants<>+460(SB)/4, $0x69df9563
-DATA constants<>+464(SB)/4, $0x3fd21adc
-DATA constants<>+468(SB)/4, $0x12c5cfe1
-DATA constants<>+472(SB)/4, $0x3fd47959
-DATA constants<>+476(SB)/4, $0xd4412ad4
-DATA constants<>+480(SB)/4, $0x3fda61a2
-DATA constants<>+484(SB)/4, $0x29552c4e
-DATA constants<>+488(SB)/4, $0x3fe2776c
-DATA constants<>+492(SB)/4, $0xdc53a5eb
-DATA constants<>+496(SB)/4, $0x3feec709
-DATA constants<>+500(SB)/4, $0x652b8252
-DATA constants<>+504(SB)/4, $0x40071547
-DATA constants<>+508(SB)/4, $0x00000000
-DATA constants<>+512(SB)/4, $0xc0690000
+DATA constants<>+456(SB)/4, $0x3fe00000
+DATA constants<>+460(SB)/4, $0x00000000
+DATA constants<>+464(SB)/4, $0x40000000
+DATA constants<>+468(SB)/4, $0x69df9563
+DATA constants<>+472(SB)/4, $0x3fd21adc
+DATA constants<>+476(SB)/4, $0x12c5cfe1
+DATA constants<>+480(SB)/4, $0x3fd47959
+DATA constants<>+484(SB)/4, $0xd4412ad4
+DATA constants<>+488(SB)/4, $0x3fda61a2
+DATA constants<>+492(SB)/4, $0x29552c4e
+DATA constants<>+496(SB)/4, $0x3fe2776c
+DATA constants<>+500(SB)/4, $0xdc53a5eb
+DATA constants<>+504(SB)/4, $0x3feec709
+DATA constants<>+508(SB)/4, $0x652b8252
+DATA constants<>+512(SB)/4, $0x40071547
 DATA constants<>+516(SB)/4, $0x00000000
-DATA constants<>+520(SB)/4, $0x40690000
-DATA constants<>+524(SB)/4, $0x53835acf
-DATA constants<>+528(SB)/4, $0x3eb63d13
-DATA constants<>+532(SB)/4, $0xa212b981
-DATA constants<>+536(SB)/4, $0x3ef00dc4
-DATA constants<>+540(SB)/4, $0xc86489f3
-DATA constants<>+544(SB)/4, $0x3f24308a
-DATA constants<>+548(SB)/4, $0x5a780994
-DATA constants<>+552(SB)/4, $0x3f55d874
-DATA constants<>+556(SB)/4, $0x7181aca7
-DATA constants<>+560(SB)/4, $0x3f83b2ab
-DATA constants<>+564(SB)/4, $0xdd6fcb86
-DATA constants<>+568(SB)/4, $0x3fac6b08
-DATA constants<>+572(SB)/4, $0xff823d10
-DATA constants<>+576(SB)/4, $0x3fcebfbd
-DATA constants<>+580(SB)/4, $0xfef84cf5
-DATA constants<>+584(SB)/4, $0x3fe62e42
-DATA constants<>+588(SB)/4, $0x00000000
-DATA constants<>+592(SB)/4, $0x3ff00000
-DATA constants<>+596(SB)/4, $0x00000001
-DATA constants<>+600(SB)/4, $0x00007fff
-DATA constants<>+604(SB)/4, $0x00400000
-DATA constants<>+608(SB)/4, $0x00000000
-DATA constants<>+612(SB)/4, $0x00000002
-DATA constants<>+616(SB)/4, $0x00000004
-DATA constants<>+620(SB)/4, $0x00000006
-DATA constants<>+624(SB)/4, $0x00000000
-DATA constants<>+628(SB)/4, $0x00000002
-DATA constants<>+632(SB)/4, $0x00000004
-DATA constants<>+636(SB)/4, $0x00000006
-GLOBL constants<>(SB), RODATA|NOPTR, $640
+DATA constants<>+520(SB)/4, $0xc0690000
+DATA constants<>+524(SB)/4, $0x00000000
+DATA constants<>+528(SB)/4, $0x40690000
+DATA constants<>+532(SB)/4, $0x53835acf
+DATA constants<>+536(SB)/4, $0x3eb63d13
+DATA constants<>+540(SB)/4, $0xa212b981
+DATA constants<>+544(SB)/4, $0x3ef00dc4
+DATA constants<>+548(SB)/4, $0xc86489f3
+DATA constants<>+552(SB)/4, $0x3f24308a
+DATA constants<>+556(SB)/4, $0x5a780994
+DATA constants<>+560(SB)/4, $0x3f55d874
+DATA constants<>+564(SB)/4, $0x7181aca7
+DATA constants<>+568(SB)/4, $0x3f83b2ab
+DATA constants<>+572(SB)/4, $0xdd6fcb86
+DATA constants<>+576(SB)/4, $0x3fac6b08
+DATA constants<>+580(SB)/4, $0xff823d10
+DATA constants<>+584(SB)/4, $0x3fcebfbd
+DATA constants<>+588(SB)/4, $0xfef84cf5
+DATA constants<>+592(SB)/4, $0x3fe62e42
+DATA constants<>+596(SB)/4, $0x00000000
+DATA constants<>+600(SB)/4, $0x3ff00000
+DATA constants<>+604(SB)/4, $0x00000001
+DATA constants<>+608(SB)/4, $0x00007fff
+DATA constants<>+612(SB)/4, $0x00400000
+DATA constants<>+616(SB)/4, $0x00000000
+DATA constants<>+620(SB)/4, $0x00000002
+DATA constants<>+624(SB)/4, $0x00000004
+DATA constants<>+628(SB)/4, $0x00000006
+DATA constants<>+632(SB)/4, $0x00000000
+DATA constants<>+636(SB)/4, $0x00000002
+DATA constants<>+640(SB)/4, $0x00000004
+DATA constants<>+644(SB)/4, $0x00000006
+GLOBL constants<>(SB), RODATA|NOPTR, $648

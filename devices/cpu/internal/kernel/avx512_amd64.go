@@ -42,7 +42,7 @@ func absAVX512(dst []float32, x []float32)
 func sqrtAVX512(dst []float32, x []float32)
 
 //go:noescape
-func rsqrtAVX512(dst []float32, x []float32)
+func rsqrtAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
 func floorAVX512(dst []float32, x []float32)
@@ -54,31 +54,31 @@ func ceilAVX512(dst []float32, x []float32)
 func roundAVX512(dst []float32, x []float32)
 
 //go:noescape
-func expAVX512(dst []float32, x []float32)
+func expAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func logAVX512(dst []float32, x []float32)
+func logAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func tanhAVX512(dst []float32, x []float32)
+func tanhAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func sigmoidAVX512(dst []float32, x []float32)
+func sigmoidAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func erfAVX512(dst []float32, x []float32)
+func erfAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
 func reluAVX512(dst []float32, x []float32)
 
 //go:noescape
-func siluAVX512(dst []float32, x []float32)
+func siluAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func geluAVX512(dst []float32, x []float32)
+func geluAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
-func geluTanhAVX512(dst []float32, x []float32)
+func geluTanhAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
 func sinAVX512(dst []float32, x []float32)
@@ -105,7 +105,13 @@ func affineAVX512(dst []float32, x []float32, shift float32, factor float32, off
 func normalizeAVX512(dst []float32, x []float32, scale []float32, mean float32, factor float32)
 
 //go:noescape
+func normalizeStreamedAVX512(dst []float32, x []float32, scale []float32, mean float32, factor float32)
+
+//go:noescape
 func normalizeBiasAVX512(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
+
+//go:noescape
+func normalizeBiasStreamedAVX512(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
 
 //go:noescape
 func normGradAVX512(dst []float32, grad []float32, unit []float32, mean float32, projection float32, factor float32)
@@ -163,6 +169,12 @@ func copyEvensAVX512(dst []float32, dstStride int, src []float32, srcStride int,
 
 //go:noescape
 func transposeAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+
+//go:noescape
+func streamAVX512(dst []float32, x []float32)
+
+//go:noescape
+func fenceAVX512()
 
 //go:noescape
 func prefetchAVX512(x []byte)
@@ -264,63 +276,67 @@ func dots7F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, a
 func dots8F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 var avx512 = level{
-	name:          "avx512",
-	lanes:         16,
-	add:           addAVX512,
-	sub:           subAVX512,
-	mul:           mulAVX512,
-	div:           divAVX512,
-	max:           maxAVX512,
-	min:           minAVX512,
-	eq:            eqAVX512,
-	ne:            neAVX512,
-	lt:            ltAVX512,
-	le:            leAVX512,
-	neg:           negAVX512,
-	abs:           absAVX512,
-	sqrt:          sqrtAVX512,
-	rsqrt:         rsqrtAVX512,
-	floor:         floorAVX512,
-	ceil:          ceilAVX512,
-	round:         roundAVX512,
-	exp:           expAVX512,
-	log:           logAVX512,
-	tanh:          tanhAVX512,
-	sigmoid:       sigmoidAVX512,
-	erf:           erfAVX512,
-	relu:          reluAVX512,
-	silu:          siluAVX512,
-	gelu:          geluAVX512,
-	geluTanh:      geluTanhAVX512,
-	sin:           sinAVX512,
-	cos:           cosAVX512,
-	pow:           powAVX512,
-	fill:          fillAVX512,
-	choose:        chooseAVX512,
-	mulAdd:        mulAddAVX512,
-	affine:        affineAVX512,
-	normalize:     normalizeAVX512,
-	normalizeBias: normalizeBiasAVX512,
-	normGrad:      normGradAVX512,
-	sum:           sumAVX512,
-	maxOf:         maxOfAVX512,
-	minOf:         minOfAVX512,
-	dot:           dotAVX512,
-	sumSquares:    sumSquaresAVX512,
-	expSum:        expSumAVX512,
-	softmaxStep:   softmaxStepAVX512,
-	softmaxGrad:   softmaxGradAVX512,
-	scaleColumns:  scaleColumnsAVX512,
-	widenBool:     widenBoolAVX512,
-	narrowBool:    narrowBoolAVX512,
-	widenF16:      widenF16AVX512,
-	widenBF16:     widenBF16AVX512,
-	narrowF16:     narrowF16AVX512,
-	narrowBF16:    narrowBF16AVX512,
-	copyRows:      copyRowsAVX512,
-	copyEvens:     copyEvensAVX512,
-	transpose:     transposeAVX512,
-	prefetch:      prefetchAVX512,
+	name:                  "avx512",
+	lanes:                 16,
+	add:                   addAVX512,
+	sub:                   subAVX512,
+	mul:                   mulAVX512,
+	div:                   divAVX512,
+	max:                   maxAVX512,
+	min:                   minAVX512,
+	eq:                    eqAVX512,
+	ne:                    neAVX512,
+	lt:                    ltAVX512,
+	le:                    leAVX512,
+	neg:                   negAVX512,
+	abs:                   absAVX512,
+	sqrt:                  sqrtAVX512,
+	rsqrt:                 rsqrtAVX512,
+	floor:                 floorAVX512,
+	ceil:                  ceilAVX512,
+	round:                 roundAVX512,
+	exp:                   expAVX512,
+	log:                   logAVX512,
+	tanh:                  tanhAVX512,
+	sigmoid:               sigmoidAVX512,
+	erf:                   erfAVX512,
+	relu:                  reluAVX512,
+	silu:                  siluAVX512,
+	gelu:                  geluAVX512,
+	geluTanh:              geluTanhAVX512,
+	sin:                   sinAVX512,
+	cos:                   cosAVX512,
+	pow:                   powAVX512,
+	fill:                  fillAVX512,
+	choose:                chooseAVX512,
+	mulAdd:                mulAddAVX512,
+	affine:                affineAVX512,
+	normalize:             normalizeAVX512,
+	normalizeStreamed:     normalizeStreamedAVX512,
+	normalizeBias:         normalizeBiasAVX512,
+	normalizeBiasStreamed: normalizeBiasStreamedAVX512,
+	normGrad:              normGradAVX512,
+	sum:                   sumAVX512,
+	maxOf:                 maxOfAVX512,
+	minOf:                 minOfAVX512,
+	dot:                   dotAVX512,
+	sumSquares:            sumSquaresAVX512,
+	expSum:                expSumAVX512,
+	softmaxStep:           softmaxStepAVX512,
+	softmaxGrad:           softmaxGradAVX512,
+	scaleColumns:          scaleColumnsAVX512,
+	widenBool:             widenBoolAVX512,
+	narrowBool:            narrowBoolAVX512,
+	widenF16:              widenF16AVX512,
+	widenBF16:             widenBF16AVX512,
+	narrowF16:             narrowF16AVX512,
+	narrowBF16:            narrowBF16AVX512,
+	copyRows:              copyRowsAVX512,
+	copyEvens:             copyEvensAVX512,
+	transpose:             transposeAVX512,
+	stream:                streamAVX512,
+	fence:                 fenceAVX512,
+	prefetch:              prefetchAVX512,
 	f32: products[float32]{
 		panelWidth: 64,
 		strips:     [...]stripFunc[float32]{strips1F32AVX512, strips2F32AVX512, strips3F32AVX512, strips4F32AVX512, strips5F32AVX512, strips6F32AVX512, strips7F32AVX512, strips8F32AVX512},

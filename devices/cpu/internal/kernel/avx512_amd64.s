@@ -783,21 +783,31 @@ done4:
 	VZEROUPPER
 	RET
 
-// func rsqrtAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·rsqrtAVX512(SB), NOSPLIT, $0-48
+// func rsqrtAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·rsqrtAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
 	VBROADCASTSS constants<>+4(SB), Z4
 	VSQRTPS      Z0, Z0
 	VSQRTPS      Z1, Z1
@@ -807,31 +817,33 @@ loop1:
 	VDIVPS       Z1, Z4, Z1
 	VDIVPS       Z2, Z4, Z2
 	VDIVPS       Z3, Z4, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
 	VBROADCASTSS constants<>+4(SB), Z1
 	VSQRTPS      Z0, Z0
 	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
@@ -982,21 +994,31 @@ done4:
 	VZEROUPPER
 	RET
 
-// func expAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·expAVX512(SB), NOSPLIT, $0-48
+// func expAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·expAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
 	VBROADCASTSS constants<>+16(SB), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
@@ -1069,24 +1091,26 @@ loop1:
 	VSCALEFPS    Z6, Z9, Z1
 	VSCALEFPS    Z7, Z10, Z2
 	VSCALEFPS    Z4, Z11, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
 	VBROADCASTSS constants<>+16(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VBROADCASTSS constants<>+20(SB), Z1
@@ -1114,31 +1138,41 @@ loop3:
 	VBROADCASTSS constants<>+4(SB), Z3
 	VFMADD213PS  Z3, Z0, Z2
 	VSCALEFPS    Z1, Z2, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func logAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·logAVX512(SB), NOSPLIT, $0-48
+// func logAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·logAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
 	VBROADCASTSS constants<>+56(SB), Z4
 	VBROADCASTSS constants<>+60(SB), Z5
 	VMULPS       Z5, Z0, Z6
@@ -1322,24 +1356,26 @@ loop1:
 	VCMPPS       $0x00, Z5, Z3, K1
 	VMOVAPS      Z4, Z3
 	VMOVAPS      Z7, K1, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
 	VBROADCASTSS constants<>+56(SB), Z1
 	VBROADCASTSS constants<>+60(SB), Z2
 	VMULPS       Z2, Z0, Z2
@@ -1403,31 +1439,41 @@ loop3:
 	VCMPPS       $0x00, Z2, Z0, K2
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z3, K2, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func tanhAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·tanhAVX512(SB), NOSPLIT, $0-48
+// func tanhAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tanhAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
 	VBROADCASTSS constants<>+12(SB), Z4
 	VANDPS       Z4, Z0, Z5
 	VANDPS       Z4, Z1, Z6
@@ -1443,32 +1489,33 @@ loop1:
 	VADDPS       Z7, Z7, Z7
 	VADDPS       Z4, Z4, Z4
 	VBROADCASTSS constants<>+24(SB), Z8
-	VMULPS       Z8, Z5, Z9
-	VMULPS       Z8, Z6, Z10
-	VMULPS       Z8, Z7, Z11
-	VMULPS       Z8, Z4, Z8
-	VRNDSCALEPS  $0x08, Z9, Z9
-	VRNDSCALEPS  $0x08, Z10, Z10
-	VRNDSCALEPS  $0x08, Z11, Z11
-	VRNDSCALEPS  $0x08, Z8, Z8
-	VBROADCASTSS constants<>+28(SB), Z12
-	VMOVAPS      Z5, Z5
-	VMOVAPS      Z6, Z6
-	VMOVAPS      Z7, Z7
-	VMOVAPS      Z4, Z4
-	VFNMADD231PS Z12, Z9, Z5
-	VFNMADD231PS Z12, Z10, Z6
-	VFNMADD231PS Z12, Z11, Z7
-	VFNMADD231PS Z12, Z8, Z4
-	VBROADCASTSS constants<>+32(SB), Z12
-	VFNMADD231PS Z12, Z9, Z5
-	VFNMADD231PS Z12, Z10, Z6
-	VFNMADD231PS Z12, Z11, Z7
-	VFNMADD231PS Z12, Z8, Z4
-	VMULPS       Z5, Z5, Z12
-	VMULPS       Z6, Z6, Z13
-	VMULPS       Z7, Z7, Z14
-	VMULPS       Z4, Z4, Z15
+	VBROADCASTSS constants<>+124(SB), Z9
+	VMOVAPS      Z9, Z10
+	VMOVAPS      Z9, Z11
+	VMOVAPS      Z9, Z12
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z8, Z5, Z10
+	VFMADD231PS  Z8, Z6, Z11
+	VFMADD231PS  Z8, Z7, Z12
+	VFMADD231PS  Z8, Z4, Z9
+	VPSLLD       $0x17, Z10, Z8
+	VPSLLD       $0x17, Z11, Z13
+	VPSLLD       $0x17, Z12, Z14
+	VPSLLD       $0x17, Z9, Z15
+	VBROADCASTSS constants<>+124(SB), Z16
+	VSUBPS       Z16, Z10, Z10
+	VSUBPS       Z16, Z11, Z11
+	VSUBPS       Z16, Z12, Z12
+	VSUBPS       Z16, Z9, Z9
+	VBROADCASTSS constants<>+128(SB), Z16
+	VFNMADD231PS Z16, Z10, Z5
+	VFNMADD231PS Z16, Z11, Z6
+	VFNMADD231PS Z16, Z12, Z7
+	VFNMADD231PS Z16, Z9, Z4
+	VMULPS       Z5, Z5, Z9
+	VMULPS       Z6, Z6, Z10
+	VMULPS       Z7, Z7, Z11
+	VMULPS       Z4, Z4, Z12
 	VBROADCASTSS constants<>+36(SB), Z19
 	VMOVAPS      Z19, Z16
 	VMOVAPS      Z19, Z17
@@ -1494,81 +1541,67 @@ loop1:
 	VFMADD213PS  Z20, Z6, Z17
 	VFMADD213PS  Z20, Z7, Z18
 	VFMADD213PS  Z20, Z4, Z19
-	VMOVAPS      Z5, Z5
-	VMOVAPS      Z6, Z6
-	VMOVAPS      Z7, Z7
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z16, Z12, Z5
-	VFMADD231PS  Z17, Z13, Z6
-	VFMADD231PS  Z18, Z14, Z7
-	VFMADD231PS  Z19, Z15, Z4
-	VBROADCASTSS constants<>+4(SB), Z12
-	VSCALEFPS    Z9, Z12, Z9
-	VSCALEFPS    Z10, Z12, Z10
-	VSCALEFPS    Z11, Z12, Z11
-	VSCALEFPS    Z8, Z12, Z8
-	VBROADCASTSS constants<>+4(SB), Z12
-	VSUBPS       Z12, Z9, Z13
-	VSUBPS       Z12, Z10, Z14
-	VSUBPS       Z12, Z11, Z15
-	VSUBPS       Z12, Z8, Z12
-	VMOVAPS      Z13, Z13
-	VMOVAPS      Z14, Z14
-	VMOVAPS      Z15, Z15
-	VMOVAPS      Z12, Z12
-	VFMADD231PS  Z5, Z9, Z13
-	VFMADD231PS  Z6, Z10, Z14
-	VFMADD231PS  Z7, Z11, Z15
-	VFMADD231PS  Z4, Z8, Z12
-	VBROADCASTSS constants<>+124(SB), Z4
-	VADDPS       Z4, Z13, Z5
-	VADDPS       Z4, Z14, Z6
-	VADDPS       Z4, Z15, Z7
-	VADDPS       Z4, Z12, Z4
-	VDIVPS       Z5, Z13, Z5
-	VDIVPS       Z6, Z14, Z6
-	VDIVPS       Z7, Z15, Z7
-	VDIVPS       Z4, Z12, Z4
+	VFMADD231PS  Z16, Z9, Z5
+	VFMADD231PS  Z17, Z10, Z6
+	VFMADD231PS  Z18, Z11, Z7
+	VFMADD231PS  Z19, Z12, Z4
+	VBROADCASTSS constants<>+4(SB), Z9
+	VSUBPS       Z9, Z8, Z10
+	VSUBPS       Z9, Z13, Z11
+	VSUBPS       Z9, Z14, Z12
+	VSUBPS       Z9, Z15, Z9
+	VFMADD231PS  Z5, Z8, Z10
+	VFMADD231PS  Z6, Z13, Z11
+	VFMADD231PS  Z7, Z14, Z12
+	VFMADD231PS  Z4, Z15, Z9
+	VBROADCASTSS constants<>+132(SB), Z4
+	VADDPS       Z4, Z10, Z5
+	VADDPS       Z4, Z11, Z6
+	VADDPS       Z4, Z12, Z7
+	VADDPS       Z4, Z9, Z4
+	VDIVPS       Z5, Z10, Z5
+	VDIVPS       Z6, Z11, Z6
+	VDIVPS       Z7, Z12, Z7
+	VDIVPS       Z4, Z9, Z4
 	VBROADCASTSS constants<>+8(SB), Z8
-	VANDPS       Z8, Z0, Z0
-	VANDPS       Z8, Z1, Z1
-	VANDPS       Z8, Z2, Z2
-	VANDPS       Z8, Z3, Z3
-	VORPS        Z0, Z5, Z0
-	VORPS        Z1, Z6, Z1
-	VORPS        Z2, Z7, Z2
-	VORPS        Z3, Z4, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VPTERNLOGD   $0xf8, Z8, Z0, Z5
+	VPTERNLOGD   $0xf8, Z8, Z1, Z6
+	VPTERNLOGD   $0xf8, Z8, Z2, Z7
+	VPTERNLOGD   $0xf8, Z8, Z3, Z4
+	VMOVUPS      Z5, (AX)(DI*4)
+	VMOVUPS      Z6, 64(AX)(DI*4)
+	VMOVUPS      Z7, 128(AX)(DI*4)
+	VMOVUPS      Z4, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
 	VBROADCASTSS constants<>+12(SB), Z1
 	VANDPS       Z1, Z0, Z1
 	VBROADCASTSS constants<>+120(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VADDPS       Z1, Z1, Z1
 	VBROADCASTSS constants<>+24(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VRNDSCALEPS  $0x08, Z2, Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VMOVAPS      Z1, Z1
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+32(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+124(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z2, Z1, Z3
+	VPSLLD       $0x17, Z3, Z2
+	VBROADCASTSS constants<>+124(SB), Z4
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	VFNMADD231PS Z4, Z3, Z1
 	VMULPS       Z1, Z1, Z3
 	VBROADCASTSS constants<>+36(SB), Z4
 	VMOVAPS      Z4, Z4
@@ -1580,45 +1613,50 @@ loop3:
 	VFMADD213PS  Z5, Z1, Z4
 	VBROADCASTSS constants<>+52(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
-	VMOVAPS      Z1, Z1
 	VFMADD231PS  Z4, Z3, Z1
 	VBROADCASTSS constants<>+4(SB), Z3
-	VSCALEFPS    Z2, Z3, Z2
-	VBROADCASTSS constants<>+4(SB), Z3
 	VSUBPS       Z3, Z2, Z3
-	VMOVAPS      Z3, Z3
 	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS constants<>+124(SB), Z1
+	VBROADCASTSS constants<>+132(SB), Z1
 	VADDPS       Z1, Z3, Z1
 	VDIVPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+8(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VPTERNLOGD   $0xf8, Z2, Z0, Z1
+	VMOVUPS      Z1, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func sigmoidAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·sigmoidAVX512(SB), NOSPLIT, $0-48
+// func sigmoidAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·sigmoidAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
 	VBROADCASTSS constants<>+8(SB), Z4
 	VORPS        Z4, Z0, Z5
 	VORPS        Z4, Z1, Z6
@@ -1714,24 +1752,26 @@ loop1:
 	VDIVPS       Z5, Z1, Z1
 	VDIVPS       Z6, Z2, Z2
 	VDIVPS       Z7, Z3, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
 	VBROADCASTSS constants<>+8(SB), Z1
 	VORPS        Z1, Z0, Z1
 	VBROADCASTSS constants<>+20(SB), Z2
@@ -1767,37 +1807,47 @@ loop3:
 	VBROADCASTSS constants<>+4(SB), Z2
 	VADDPS       Z2, Z1, Z1
 	VDIVPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func erfAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·erfAVX512(SB), NOSPLIT, $0-48
+// func erfAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·erfAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
 	VBROADCASTSS constants<>+12(SB), Z4
 	VANDPS       Z4, Z0, Z5
 	VANDPS       Z4, Z1, Z6
 	VANDPS       Z4, Z2, Z7
 	VANDPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+128(SB), Z8
+	VBROADCASTSS constants<>+136(SB), Z8
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
@@ -1808,21 +1858,11 @@ loop1:
 	VSUBPS       Z9, Z6, Z11
 	VSUBPS       Z9, Z7, Z12
 	VSUBPS       Z9, Z4, Z9
-	VBROADCASTSS constants<>+132(SB), Z16
+	VBROADCASTSS constants<>+140(SB), Z16
 	VMOVAPS      Z16, Z13
 	VMOVAPS      Z16, Z14
 	VMOVAPS      Z16, Z15
 	VMOVAPS      Z16, Z16
-	VBROADCASTSS constants<>+136(SB), Z17
-	VFMADD213PS  Z17, Z10, Z13
-	VFMADD213PS  Z17, Z11, Z14
-	VFMADD213PS  Z17, Z12, Z15
-	VFMADD213PS  Z17, Z9, Z16
-	VBROADCASTSS constants<>+140(SB), Z17
-	VFMADD213PS  Z17, Z10, Z13
-	VFMADD213PS  Z17, Z11, Z14
-	VFMADD213PS  Z17, Z12, Z15
-	VFMADD213PS  Z17, Z9, Z16
 	VBROADCASTSS constants<>+144(SB), Z17
 	VFMADD213PS  Z17, Z10, Z13
 	VFMADD213PS  Z17, Z11, Z14
@@ -1849,6 +1889,16 @@ loop1:
 	VFMADD213PS  Z17, Z12, Z15
 	VFMADD213PS  Z17, Z9, Z16
 	VBROADCASTSS constants<>+164(SB), Z17
+	VFMADD213PS  Z17, Z10, Z13
+	VFMADD213PS  Z17, Z11, Z14
+	VFMADD213PS  Z17, Z12, Z15
+	VFMADD213PS  Z17, Z9, Z16
+	VBROADCASTSS constants<>+168(SB), Z17
+	VFMADD213PS  Z17, Z10, Z13
+	VFMADD213PS  Z17, Z11, Z14
+	VFMADD213PS  Z17, Z12, Z15
+	VFMADD213PS  Z17, Z9, Z16
+	VBROADCASTSS constants<>+172(SB), Z17
 	VFMADD213PS  Z17, Z10, Z13
 	VFMADD213PS  Z17, Z11, Z14
 	VFMADD213PS  Z17, Z12, Z15
@@ -1923,21 +1973,11 @@ loop1:
 	VMULPS       Z6, Z6, Z13
 	VMULPS       Z7, Z7, Z14
 	VMULPS       Z4, Z4, Z15
-	VBROADCASTSS constants<>+168(SB), Z19
+	VBROADCASTSS constants<>+176(SB), Z19
 	VMOVAPS      Z19, Z16
 	VMOVAPS      Z19, Z17
 	VMOVAPS      Z19, Z18
 	VMOVAPS      Z19, Z19
-	VBROADCASTSS constants<>+172(SB), Z20
-	VFMADD213PS  Z20, Z9, Z16
-	VFMADD213PS  Z20, Z13, Z17
-	VFMADD213PS  Z20, Z14, Z18
-	VFMADD213PS  Z20, Z15, Z19
-	VBROADCASTSS constants<>+176(SB), Z20
-	VFMADD213PS  Z20, Z9, Z16
-	VFMADD213PS  Z20, Z13, Z17
-	VFMADD213PS  Z20, Z14, Z18
-	VFMADD213PS  Z20, Z15, Z19
 	VBROADCASTSS constants<>+180(SB), Z20
 	VFMADD213PS  Z20, Z9, Z16
 	VFMADD213PS  Z20, Z13, Z17
@@ -1954,6 +1994,16 @@ loop1:
 	VFMADD213PS  Z20, Z14, Z18
 	VFMADD213PS  Z20, Z15, Z19
 	VBROADCASTSS constants<>+192(SB), Z20
+	VFMADD213PS  Z20, Z9, Z16
+	VFMADD213PS  Z20, Z13, Z17
+	VFMADD213PS  Z20, Z14, Z18
+	VFMADD213PS  Z20, Z15, Z19
+	VBROADCASTSS constants<>+196(SB), Z20
+	VFMADD213PS  Z20, Z9, Z16
+	VFMADD213PS  Z20, Z13, Z17
+	VFMADD213PS  Z20, Z14, Z18
+	VFMADD213PS  Z20, Z15, Z19
+	VBROADCASTSS constants<>+200(SB), Z20
 	VFMADD213PS  Z20, Z9, Z16
 	VFMADD213PS  Z20, Z13, Z17
 	VFMADD213PS  Z20, Z14, Z18
@@ -1980,45 +2030,39 @@ loop1:
 	VMOVAPS      Z15, Z4
 	VMOVAPS      Z8, K1, Z4
 	VBROADCASTSS constants<>+8(SB), Z8
-	VANDPS       Z8, Z0, Z0
-	VANDPS       Z8, Z1, Z1
-	VANDPS       Z8, Z2, Z2
-	VANDPS       Z8, Z3, Z3
-	VORPS        Z0, Z5, Z0
-	VORPS        Z1, Z6, Z1
-	VORPS        Z2, Z7, Z2
-	VORPS        Z3, Z4, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VPTERNLOGD   $0xf8, Z8, Z0, Z5
+	VPTERNLOGD   $0xf8, Z8, Z1, Z6
+	VPTERNLOGD   $0xf8, Z8, Z2, Z7
+	VPTERNLOGD   $0xf8, Z8, Z3, Z4
+	VMOVUPS      Z5, (AX)(DI*4)
+	VMOVUPS      Z6, 64(AX)(DI*4)
+	VMOVUPS      Z7, 128(AX)(DI*4)
+	VMOVUPS      Z4, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
 	VBROADCASTSS constants<>+12(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+136(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+4(SB), Z2
 	VBROADCASTSS constants<>+4(SB), Z3
 	VSUBPS       Z3, Z1, Z3
-	VBROADCASTSS constants<>+132(SB), Z4
+	VBROADCASTSS constants<>+140(SB), Z4
 	VMOVAPS      Z4, Z4
-	VBROADCASTSS constants<>+136(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+140(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
 	VBROADCASTSS constants<>+148(SB), Z5
@@ -2030,6 +2074,10 @@ loop3:
 	VBROADCASTSS constants<>+160(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
 	VBROADCASTSS constants<>+164(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+168(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+172(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
 	VBROADCASTSS constants<>+24(SB), Z3
 	VMULPS       Z3, Z4, Z3
@@ -2056,12 +2104,8 @@ loop3:
 	VSCALEFPS    Z3, Z5, Z3
 	VSUBPS       Z3, Z2, Z2
 	VMULPS       Z1, Z1, Z3
-	VBROADCASTSS constants<>+168(SB), Z4
+	VBROADCASTSS constants<>+176(SB), Z4
 	VMOVAPS      Z4, Z4
-	VBROADCASTSS constants<>+172(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+176(SB), Z5
-	VFMADD213PS  Z5, Z3, Z4
 	VBROADCASTSS constants<>+180(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
 	VBROADCASTSS constants<>+184(SB), Z5
@@ -2070,6 +2114,10 @@ loop3:
 	VFMADD213PS  Z5, Z3, Z4
 	VBROADCASTSS constants<>+192(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+196(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VFMADD213PS  Z5, Z3, Z4
 	VMOVAPS      Z1, Z3
 	VFMADD231PS  Z4, Z1, Z3
 	VBROADCASTSS constants<>+4(SB), Z4
@@ -2077,12 +2125,11 @@ loop3:
 	VMOVAPS      Z3, Z1
 	VMOVAPS      Z2, K2, Z1
 	VBROADCASTSS constants<>+8(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VPTERNLOGD   $0xf8, Z2, Z0, Z1
+	VMOVUPS      Z1, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
@@ -2149,22 +2196,32 @@ done4:
 	VZEROUPPER
 	RET
 
-// func siluAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·siluAVX512(SB), NOSPLIT, $0-48
+// func siluAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·siluAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
-	VBROADCASTSS constants<>+196(SB), Z4
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS constants<>+204(SB), Z4
 	VMINPS       Z0, Z4, Z5
 	VMINPS       Z1, Z4, Z6
 	VMINPS       Z2, Z4, Z7
@@ -2285,25 +2342,27 @@ loop1:
 	VCMPPS       $0x11, Z16, Z3, K1
 	VMOVAPS      Z7, Z3
 	VMOVAPS      Z8, K1, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
-	VBROADCASTSS constants<>+196(SB), Z1
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VBROADCASTSS constants<>+204(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS constants<>+20(SB), Z3
@@ -2346,32 +2405,42 @@ loop3:
 	VCMPPS       $0x11, Z4, Z0, K2
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, K2, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func geluAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·geluAVX512(SB), NOSPLIT, $0-48
+// func geluAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·geluAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
-	VBROADCASTSS constants<>+196(SB), Z4
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS constants<>+204(SB), Z4
 	VMINPS       Z0, Z4, Z5
 	VMINPS       Z1, Z4, Z6
 	VMINPS       Z2, Z4, Z7
@@ -2395,13 +2464,13 @@ loop1:
 	VANDPS       Z4, Z1, Z6
 	VANDPS       Z4, Z2, Z7
 	VANDPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+200(SB), Z8
+	VBROADCASTSS constants<>+208(SB), Z8
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 	VMINPS       Z4, Z8, Z4
 	VBROADCASTSS constants<>+4(SB), Z8
-	VBROADCASTSS constants<>+128(SB), Z9
+	VBROADCASTSS constants<>+136(SB), Z9
 	VADDPS       Z9, Z5, Z10
 	VADDPS       Z9, Z6, Z11
 	VADDPS       Z9, Z7, Z12
@@ -2414,26 +2483,16 @@ loop1:
 	VMULPS       Z11, Z6, Z13
 	VMULPS       Z12, Z7, Z14
 	VMULPS       Z8, Z4, Z15
-	VBROADCASTSS constants<>+204(SB), Z16
+	VBROADCASTSS constants<>+212(SB), Z16
 	VSUBPS       Z16, Z10, Z10
 	VSUBPS       Z16, Z11, Z11
 	VSUBPS       Z16, Z12, Z12
 	VSUBPS       Z16, Z8, Z8
-	VBROADCASTSS constants<>+208(SB), Z19
+	VBROADCASTSS constants<>+216(SB), Z19
 	VMOVAPS      Z19, Z16
 	VMOVAPS      Z19, Z17
 	VMOVAPS      Z19, Z18
 	VMOVAPS      Z19, Z19
-	VBROADCASTSS constants<>+212(SB), Z20
-	VFMADD213PS  Z20, Z10, Z16
-	VFMADD213PS  Z20, Z11, Z17
-	VFMADD213PS  Z20, Z12, Z18
-	VFMADD213PS  Z20, Z8, Z19
-	VBROADCASTSS constants<>+216(SB), Z20
-	VFMADD213PS  Z20, Z10, Z16
-	VFMADD213PS  Z20, Z11, Z17
-	VFMADD213PS  Z20, Z12, Z18
-	VFMADD213PS  Z20, Z8, Z19
 	VBROADCASTSS constants<>+220(SB), Z20
 	VFMADD213PS  Z20, Z10, Z16
 	VFMADD213PS  Z20, Z11, Z17
@@ -2465,6 +2524,16 @@ loop1:
 	VFMADD213PS  Z20, Z12, Z18
 	VFMADD213PS  Z20, Z8, Z19
 	VBROADCASTSS constants<>+244(SB), Z20
+	VFMADD213PS  Z20, Z10, Z16
+	VFMADD213PS  Z20, Z11, Z17
+	VFMADD213PS  Z20, Z12, Z18
+	VFMADD213PS  Z20, Z8, Z19
+	VBROADCASTSS constants<>+248(SB), Z20
+	VFMADD213PS  Z20, Z10, Z16
+	VFMADD213PS  Z20, Z11, Z17
+	VFMADD213PS  Z20, Z12, Z18
+	VFMADD213PS  Z20, Z8, Z19
+	VBROADCASTSS constants<>+252(SB), Z20
 	VFMADD213PS  Z20, Z10, Z16
 	VFMADD213PS  Z20, Z11, Z17
 	VFMADD213PS  Z20, Z12, Z18
@@ -2564,7 +2633,7 @@ loop1:
 	VSCALEFPS    Z10, Z5, Z5
 	VSCALEFPS    Z11, Z6, Z6
 	VSCALEFPS    Z8, Z7, Z7
-	VBROADCASTSS constants<>+196(SB), Z8
+	VBROADCASTSS constants<>+204(SB), Z8
 	VMAXPS       Z0, Z8, Z9
 	VMAXPS       Z1, Z8, Z10
 	VMAXPS       Z2, Z8, Z11
@@ -2574,33 +2643,31 @@ loop1:
 	VSUBPS       Z6, Z11, Z6
 	VSUBPS       Z7, Z8, Z7
 	VBROADCASTSS constants<>+8(SB), Z8
-	VANDPS       Z8, Z0, Z0
-	VANDPS       Z8, Z1, Z1
-	VANDPS       Z8, Z2, Z2
-	VANDPS       Z8, Z3, Z3
-	VORPS        Z0, Z4, Z0
-	VORPS        Z1, Z5, Z1
-	VORPS        Z2, Z6, Z2
-	VORPS        Z3, Z7, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VPTERNLOGD   $0xf8, Z8, Z0, Z4
+	VPTERNLOGD   $0xf8, Z8, Z1, Z5
+	VPTERNLOGD   $0xf8, Z8, Z2, Z6
+	VPTERNLOGD   $0xf8, Z8, Z3, Z7
+	VMOVUPS      Z4, (AX)(DI*4)
+	VMOVUPS      Z5, 64(AX)(DI*4)
+	VMOVUPS      Z6, 128(AX)(DI*4)
+	VMOVUPS      Z7, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
-	VBROADCASTSS constants<>+196(SB), Z1
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VBROADCASTSS constants<>+204(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS constants<>+20(SB), Z3
@@ -2609,21 +2676,17 @@ loop3:
 	VFMADD231PS  Z2, Z1, Z0
 	VBROADCASTSS constants<>+12(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+208(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+4(SB), Z2
-	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+136(SB), Z3
 	VADDPS       Z3, Z1, Z3
 	VDIVPS       Z3, Z2, Z2
 	VMULPS       Z2, Z1, Z3
-	VBROADCASTSS constants<>+204(SB), Z4
+	VBROADCASTSS constants<>+212(SB), Z4
 	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+216(SB), Z4
 	VMOVAPS      Z4, Z4
-	VBROADCASTSS constants<>+212(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
-	VBROADCASTSS constants<>+216(SB), Z5
-	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS constants<>+220(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS constants<>+224(SB), Z5
@@ -2637,6 +2700,10 @@ loop3:
 	VBROADCASTSS constants<>+240(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS constants<>+244(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+248(SB), Z5
+	VFMADD213PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+252(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
 	VMULPS       Z4, Z3, Z2
 	VBROADCASTSS constants<>+108(SB), Z3
@@ -2670,38 +2737,47 @@ loop3:
 	VFMADD213PS  Z5, Z4, Z3
 	VMULPS       Z3, Z1, Z1
 	VSCALEFPS    Z2, Z1, Z1
-	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+204(SB), Z2
 	VMAXPS       Z0, Z2, Z2
 	VSUBPS       Z1, Z2, Z1
 	VBROADCASTSS constants<>+8(SB), Z2
-	VANDPS       Z2, Z0, Z0
-	VORPS        Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VPTERNLOGD   $0xf8, Z2, Z0, Z1
+	VMOVUPS      Z1, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
 	VZEROUPPER
 	RET
 
-// func geluTanhAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·geluTanhAVX512(SB), NOSPLIT, $0-48
+// func geluTanhAVX512(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·geluTanhAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	CMPQ DX, $0x00000040
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000040
 	JL   done2
 
 loop1:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
-	VBROADCASTSS constants<>+196(SB), Z4
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   64(DX)(DI*4)
+	PREFETCHT1   128(DX)(DI*4)
+	PREFETCHT1   192(DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	PREFETCHT1   64(BX)(DI*4)
+	PREFETCHT1   128(BX)(DI*4)
+	PREFETCHT1   192(BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS constants<>+204(SB), Z4
 	VMINPS       Z0, Z4, Z5
 	VMINPS       Z1, Z4, Z6
 	VMINPS       Z2, Z4, Z7
@@ -2724,12 +2800,12 @@ loop1:
 	VMULPS       Z1, Z1, Z5
 	VMULPS       Z2, Z2, Z6
 	VMULPS       Z3, Z3, Z7
-	VBROADCASTSS constants<>+248(SB), Z11
+	VBROADCASTSS constants<>+256(SB), Z11
 	VMOVAPS      Z11, Z8
 	VMOVAPS      Z11, Z9
 	VMOVAPS      Z11, Z10
 	VMOVAPS      Z11, Z11
-	VBROADCASTSS constants<>+252(SB), Z12
+	VBROADCASTSS constants<>+260(SB), Z12
 	VFMADD213PS  Z12, Z4, Z8
 	VFMADD213PS  Z12, Z5, Z9
 	VFMADD213PS  Z12, Z6, Z10
@@ -2840,25 +2916,27 @@ loop1:
 	VCMPPS       $0x11, Z16, Z3, K1
 	VMOVAPS      Z7, Z3
 	VMOVAPS      Z8, K1, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x00000040, DX
-	CMPQ         DX, $0x00000040
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x00000040, SI
+	CMPQ         SI, $0x00000040
 	JGE          loop1
 
 done2:
-	CMPQ DX, $0x00000001
+	CMPQ SI, $0x00000001
 	JL   done4
 
 loop3:
-	MOVQ         $-1, SI
-	BZHIQ        DX, SI, SI
-	KMOVW        SI, K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z0
-	VBROADCASTSS constants<>+196(SB), Z1
+	MOVQ         $-1, R8
+	BZHIQ        SI, R8, R8
+	KMOVW        R8, K1
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VBROADCASTSS constants<>+204(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS constants<>+20(SB), Z3
@@ -2866,9 +2944,9 @@ loop3:
 	VMOVAPS      Z0, Z0
 	VFMADD231PS  Z2, Z1, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+248(SB), Z2
+	VBROADCASTSS constants<>+256(SB), Z2
 	VMOVAPS      Z2, Z2
-	VBROADCASTSS constants<>+252(SB), Z3
+	VBROADCASTSS constants<>+260(SB), Z3
 	VFMADD213PS  Z3, Z1, Z2
 	VMULPS       Z2, Z0, Z1
 	VBROADCASTSS constants<>+8(SB), Z2
@@ -2907,10 +2985,10 @@ loop3:
 	VCMPPS       $0x11, Z4, Z0, K2
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z2, K2, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	SUBQ         $0x00000010, DX
-	CMPQ         DX, $0x00000001
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000001
 	JGE          loop3
 
 done4:
@@ -2933,28 +3011,26 @@ loop1:
 	VMOVUPS       128(CX)(BX*4), Z2
 	VMOVUPS       192(CX)(BX*4), Z3
 	VCVTPS2PD     Y0, Z4
-	VBROADCASTSD  constants<>+256(SB), Z5
-	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+272(SB), Z6
 	VMOVAPS       Z6, Z6
 	VFMADD231PD   Z5, Z4, Z6
-	VBROADCASTSD  constants<>+272(SB), Z5
+	VBROADCASTSD  constants<>+280(SB), Z5
 	VADDPD        Z5, Z6, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+264(SB), Z7
+	VBROADCASTSD  constants<>+272(SB), Z7
 	VSUBPD        Z7, Z6, Z6
-	VBROADCASTSD  constants<>+280(SB), Z7
-	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+288(SB), Z7
+	VBROADCASTSD  constants<>+296(SB), Z8
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z8, Z6, Z4
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z7, Z6, Z4
 	VPSLLQ        $0x3f, Z5, Z5
 	VMULPD        Z4, Z4, Z6
-	VBROADCASTSD  constants<>+296(SB), Z7
+	VBROADCASTSD  constants<>+304(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+304(SB), Z8
-	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+312(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+320(SB), Z8
@@ -2965,33 +3041,33 @@ loop1:
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+344(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
+	VBROADCASTSD  constants<>+352(SB), Z8
+	VFMADD213PD   Z8, Z6, Z7
 	VMULPD        Z7, Z4, Z4
 	VXORPS        Z5, Z4, Z4
 	VCVTPD2PS     Z4, Y4
 	VEXTRACTF32X8 $0x01, Z0, Y5
 	VCVTPS2PD     Y5, Z5
-	VBROADCASTSD  constants<>+256(SB), Z6
-	VBROADCASTSD  constants<>+264(SB), Z7
+	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+272(SB), Z7
 	VMOVAPS       Z7, Z7
 	VFMADD231PD   Z6, Z5, Z7
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z7, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
-	VBROADCASTSD  constants<>+264(SB), Z8
+	VBROADCASTSD  constants<>+272(SB), Z8
 	VSUBPD        Z8, Z7, Z7
-	VBROADCASTSD  constants<>+280(SB), Z8
-	VBROADCASTSD  constants<>+288(SB), Z9
+	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+296(SB), Z9
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z9, Z7, Z5
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z8, Z7, Z5
 	VPSLLQ        $0x3f, Z6, Z6
 	VMULPD        Z5, Z5, Z7
-	VBROADCASTSD  constants<>+296(SB), Z8
+	VBROADCASTSD  constants<>+304(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+304(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+312(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+320(SB), Z9
@@ -3001,6 +3077,8 @@ loop1:
 	VBROADCASTSD  constants<>+336(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+344(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+352(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z5, Z5
 	VXORPS        Z6, Z5, Z5
@@ -3008,34 +3086,32 @@ loop1:
 	VINSERTF32X8  $0x01, Y5, Z4, Z4
 	VBROADCASTSS  constants<>+12(SB), Z5
 	VANDPS        Z5, Z0, Z0
-	VBROADCASTSS  constants<>+352(SB), Z5
+	VBROADCASTSS  constants<>+360(SB), Z5
 	VBROADCASTSS  constants<>+0(SB), Z6
 	VCMPPS        $0x11, Z5, Z0, K1
 	VMOVAPS       Z6, Z0
 	VMOVAPS       Z4, K1, Z0
 	VCVTPS2PD     Y1, Z4
-	VBROADCASTSD  constants<>+256(SB), Z5
-	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+272(SB), Z6
 	VMOVAPS       Z6, Z6
 	VFMADD231PD   Z5, Z4, Z6
-	VBROADCASTSD  constants<>+272(SB), Z5
+	VBROADCASTSD  constants<>+280(SB), Z5
 	VADDPD        Z5, Z6, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+264(SB), Z7
+	VBROADCASTSD  constants<>+272(SB), Z7
 	VSUBPD        Z7, Z6, Z6
-	VBROADCASTSD  constants<>+280(SB), Z7
-	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+288(SB), Z7
+	VBROADCASTSD  constants<>+296(SB), Z8
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z8, Z6, Z4
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z7, Z6, Z4
 	VPSLLQ        $0x3f, Z5, Z5
 	VMULPD        Z4, Z4, Z6
-	VBROADCASTSD  constants<>+296(SB), Z7
+	VBROADCASTSD  constants<>+304(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+304(SB), Z8
-	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+312(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+320(SB), Z8
@@ -3046,33 +3122,33 @@ loop1:
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+344(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
+	VBROADCASTSD  constants<>+352(SB), Z8
+	VFMADD213PD   Z8, Z6, Z7
 	VMULPD        Z7, Z4, Z4
 	VXORPS        Z5, Z4, Z4
 	VCVTPD2PS     Z4, Y4
 	VEXTRACTF32X8 $0x01, Z1, Y5
 	VCVTPS2PD     Y5, Z5
-	VBROADCASTSD  constants<>+256(SB), Z6
-	VBROADCASTSD  constants<>+264(SB), Z7
+	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+272(SB), Z7
 	VMOVAPS       Z7, Z7
 	VFMADD231PD   Z6, Z5, Z7
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z7, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
-	VBROADCASTSD  constants<>+264(SB), Z8
+	VBROADCASTSD  constants<>+272(SB), Z8
 	VSUBPD        Z8, Z7, Z7
-	VBROADCASTSD  constants<>+280(SB), Z8
-	VBROADCASTSD  constants<>+288(SB), Z9
+	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+296(SB), Z9
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z9, Z7, Z5
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z8, Z7, Z5
 	VPSLLQ        $0x3f, Z6, Z6
 	VMULPD        Z5, Z5, Z7
-	VBROADCASTSD  constants<>+296(SB), Z8
+	VBROADCASTSD  constants<>+304(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+304(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+312(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+320(SB), Z9
@@ -3082,6 +3158,8 @@ loop1:
 	VBROADCASTSD  constants<>+336(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+344(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+352(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z5, Z5
 	VXORPS        Z6, Z5, Z5
@@ -3089,34 +3167,32 @@ loop1:
 	VINSERTF32X8  $0x01, Y5, Z4, Z4
 	VBROADCASTSS  constants<>+12(SB), Z5
 	VANDPS        Z5, Z1, Z1
-	VBROADCASTSS  constants<>+352(SB), Z5
+	VBROADCASTSS  constants<>+360(SB), Z5
 	VBROADCASTSS  constants<>+0(SB), Z6
 	VCMPPS        $0x11, Z5, Z1, K1
 	VMOVAPS       Z6, Z1
 	VMOVAPS       Z4, K1, Z1
 	VCVTPS2PD     Y2, Z4
-	VBROADCASTSD  constants<>+256(SB), Z5
-	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+272(SB), Z6
 	VMOVAPS       Z6, Z6
 	VFMADD231PD   Z5, Z4, Z6
-	VBROADCASTSD  constants<>+272(SB), Z5
+	VBROADCASTSD  constants<>+280(SB), Z5
 	VADDPD        Z5, Z6, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+264(SB), Z7
+	VBROADCASTSD  constants<>+272(SB), Z7
 	VSUBPD        Z7, Z6, Z6
-	VBROADCASTSD  constants<>+280(SB), Z7
-	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+288(SB), Z7
+	VBROADCASTSD  constants<>+296(SB), Z8
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z8, Z6, Z4
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z7, Z6, Z4
 	VPSLLQ        $0x3f, Z5, Z5
 	VMULPD        Z4, Z4, Z6
-	VBROADCASTSD  constants<>+296(SB), Z7
+	VBROADCASTSD  constants<>+304(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+304(SB), Z8
-	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+312(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+320(SB), Z8
@@ -3127,33 +3203,33 @@ loop1:
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+344(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
+	VBROADCASTSD  constants<>+352(SB), Z8
+	VFMADD213PD   Z8, Z6, Z7
 	VMULPD        Z7, Z4, Z4
 	VXORPS        Z5, Z4, Z4
 	VCVTPD2PS     Z4, Y4
 	VEXTRACTF32X8 $0x01, Z2, Y5
 	VCVTPS2PD     Y5, Z5
-	VBROADCASTSD  constants<>+256(SB), Z6
-	VBROADCASTSD  constants<>+264(SB), Z7
+	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+272(SB), Z7
 	VMOVAPS       Z7, Z7
 	VFMADD231PD   Z6, Z5, Z7
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z7, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
-	VBROADCASTSD  constants<>+264(SB), Z8
+	VBROADCASTSD  constants<>+272(SB), Z8
 	VSUBPD        Z8, Z7, Z7
-	VBROADCASTSD  constants<>+280(SB), Z8
-	VBROADCASTSD  constants<>+288(SB), Z9
+	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+296(SB), Z9
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z9, Z7, Z5
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z8, Z7, Z5
 	VPSLLQ        $0x3f, Z6, Z6
 	VMULPD        Z5, Z5, Z7
-	VBROADCASTSD  constants<>+296(SB), Z8
+	VBROADCASTSD  constants<>+304(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+304(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+312(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+320(SB), Z9
@@ -3163,6 +3239,8 @@ loop1:
 	VBROADCASTSD  constants<>+336(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+344(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+352(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z5, Z5
 	VXORPS        Z6, Z5, Z5
@@ -3170,34 +3248,32 @@ loop1:
 	VINSERTF32X8  $0x01, Y5, Z4, Z4
 	VBROADCASTSS  constants<>+12(SB), Z5
 	VANDPS        Z5, Z2, Z2
-	VBROADCASTSS  constants<>+352(SB), Z5
+	VBROADCASTSS  constants<>+360(SB), Z5
 	VBROADCASTSS  constants<>+0(SB), Z6
 	VCMPPS        $0x11, Z5, Z2, K1
 	VMOVAPS       Z6, Z2
 	VMOVAPS       Z4, K1, Z2
 	VCVTPS2PD     Y3, Z4
-	VBROADCASTSD  constants<>+256(SB), Z5
-	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+272(SB), Z6
 	VMOVAPS       Z6, Z6
 	VFMADD231PD   Z5, Z4, Z6
-	VBROADCASTSD  constants<>+272(SB), Z5
+	VBROADCASTSD  constants<>+280(SB), Z5
 	VADDPD        Z5, Z6, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+264(SB), Z7
+	VBROADCASTSD  constants<>+272(SB), Z7
 	VSUBPD        Z7, Z6, Z6
-	VBROADCASTSD  constants<>+280(SB), Z7
-	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+288(SB), Z7
+	VBROADCASTSD  constants<>+296(SB), Z8
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z8, Z6, Z4
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z7, Z6, Z4
 	VPSLLQ        $0x3f, Z5, Z5
 	VMULPD        Z4, Z4, Z6
-	VBROADCASTSD  constants<>+296(SB), Z7
+	VBROADCASTSD  constants<>+304(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+304(SB), Z8
-	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+312(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+320(SB), Z8
@@ -3208,33 +3284,33 @@ loop1:
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+344(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
+	VBROADCASTSD  constants<>+352(SB), Z8
+	VFMADD213PD   Z8, Z6, Z7
 	VMULPD        Z7, Z4, Z4
 	VXORPS        Z5, Z4, Z4
 	VCVTPD2PS     Z4, Y4
 	VEXTRACTF32X8 $0x01, Z3, Y5
 	VCVTPS2PD     Y5, Z5
-	VBROADCASTSD  constants<>+256(SB), Z6
-	VBROADCASTSD  constants<>+264(SB), Z7
+	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+272(SB), Z7
 	VMOVAPS       Z7, Z7
 	VFMADD231PD   Z6, Z5, Z7
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z7, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
-	VBROADCASTSD  constants<>+264(SB), Z8
+	VBROADCASTSD  constants<>+272(SB), Z8
 	VSUBPD        Z8, Z7, Z7
-	VBROADCASTSD  constants<>+280(SB), Z8
-	VBROADCASTSD  constants<>+288(SB), Z9
+	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+296(SB), Z9
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z9, Z7, Z5
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z8, Z7, Z5
 	VPSLLQ        $0x3f, Z6, Z6
 	VMULPD        Z5, Z5, Z7
-	VBROADCASTSD  constants<>+296(SB), Z8
+	VBROADCASTSD  constants<>+304(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+304(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+312(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+320(SB), Z9
@@ -3245,13 +3321,15 @@ loop1:
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+344(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+352(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z5, Z5
 	VXORPS        Z6, Z5, Z5
 	VCVTPD2PS     Z5, Y5
 	VINSERTF32X8  $0x01, Y5, Z4, Z4
 	VBROADCASTSS  constants<>+12(SB), Z5
 	VANDPS        Z5, Z3, Z3
-	VBROADCASTSS  constants<>+352(SB), Z5
+	VBROADCASTSS  constants<>+360(SB), Z5
 	VBROADCASTSS  constants<>+0(SB), Z6
 	VCMPPS        $0x11, Z5, Z3, K1
 	VMOVAPS       Z6, Z3
@@ -3275,28 +3353,26 @@ loop3:
 	KMOVW         SI, K1
 	VMOVUPS.Z     (CX)(BX*4), K1, Z0
 	VCVTPS2PD     Y0, Z1
-	VBROADCASTSD  constants<>+256(SB), Z2
-	VBROADCASTSD  constants<>+264(SB), Z3
+	VBROADCASTSD  constants<>+264(SB), Z2
+	VBROADCASTSD  constants<>+272(SB), Z3
 	VMOVAPS       Z3, Z3
 	VFMADD231PD   Z2, Z1, Z3
-	VBROADCASTSD  constants<>+272(SB), Z2
+	VBROADCASTSD  constants<>+280(SB), Z2
 	VADDPD        Z2, Z3, Z2
-	VBROADCASTSD  constants<>+272(SB), Z3
+	VBROADCASTSD  constants<>+280(SB), Z3
 	VSUBPD        Z3, Z2, Z3
-	VBROADCASTSD  constants<>+264(SB), Z4
+	VBROADCASTSD  constants<>+272(SB), Z4
 	VSUBPD        Z4, Z3, Z3
-	VBROADCASTSD  constants<>+280(SB), Z4
-	VBROADCASTSD  constants<>+288(SB), Z5
+	VBROADCASTSD  constants<>+288(SB), Z4
+	VBROADCASTSD  constants<>+296(SB), Z5
 	VMOVAPS       Z1, Z1
 	VFNMADD231PD  Z5, Z3, Z1
 	VMOVAPS       Z1, Z1
 	VFNMADD231PD  Z4, Z3, Z1
 	VPSLLQ        $0x3f, Z2, Z2
 	VMULPD        Z1, Z1, Z3
-	VBROADCASTSD  constants<>+296(SB), Z4
+	VBROADCASTSD  constants<>+304(SB), Z4
 	VMOVAPS       Z4, Z4
-	VBROADCASTSD  constants<>+304(SB), Z5
-	VFMADD213PD   Z5, Z3, Z4
 	VBROADCASTSD  constants<>+312(SB), Z5
 	VFMADD213PD   Z5, Z3, Z4
 	VBROADCASTSD  constants<>+320(SB), Z5
@@ -3307,33 +3383,33 @@ loop3:
 	VFMADD213PD   Z5, Z3, Z4
 	VBROADCASTSD  constants<>+344(SB), Z5
 	VFMADD213PD   Z5, Z3, Z4
+	VBROADCASTSD  constants<>+352(SB), Z5
+	VFMADD213PD   Z5, Z3, Z4
 	VMULPD        Z4, Z1, Z1
 	VXORPS        Z2, Z1, Z1
 	VCVTPD2PS     Z1, Y1
 	VEXTRACTF32X8 $0x01, Z0, Y2
 	VCVTPS2PD     Y2, Z2
-	VBROADCASTSD  constants<>+256(SB), Z3
-	VBROADCASTSD  constants<>+264(SB), Z4
+	VBROADCASTSD  constants<>+264(SB), Z3
+	VBROADCASTSD  constants<>+272(SB), Z4
 	VMOVAPS       Z4, Z4
 	VFMADD231PD   Z3, Z2, Z4
-	VBROADCASTSD  constants<>+272(SB), Z3
+	VBROADCASTSD  constants<>+280(SB), Z3
 	VADDPD        Z3, Z4, Z3
-	VBROADCASTSD  constants<>+272(SB), Z4
+	VBROADCASTSD  constants<>+280(SB), Z4
 	VSUBPD        Z4, Z3, Z4
-	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+272(SB), Z5
 	VSUBPD        Z5, Z4, Z4
-	VBROADCASTSD  constants<>+280(SB), Z5
-	VBROADCASTSD  constants<>+288(SB), Z6
+	VBROADCASTSD  constants<>+288(SB), Z5
+	VBROADCASTSD  constants<>+296(SB), Z6
 	VMOVAPS       Z2, Z2
 	VFNMADD231PD  Z6, Z4, Z2
 	VMOVAPS       Z2, Z2
 	VFNMADD231PD  Z5, Z4, Z2
 	VPSLLQ        $0x3f, Z3, Z3
 	VMULPD        Z2, Z2, Z4
-	VBROADCASTSD  constants<>+296(SB), Z5
+	VBROADCASTSD  constants<>+304(SB), Z5
 	VMOVAPS       Z5, Z5
-	VBROADCASTSD  constants<>+304(SB), Z6
-	VFMADD213PD   Z6, Z4, Z5
 	VBROADCASTSD  constants<>+312(SB), Z6
 	VFMADD213PD   Z6, Z4, Z5
 	VBROADCASTSD  constants<>+320(SB), Z6
@@ -3344,13 +3420,15 @@ loop3:
 	VFMADD213PD   Z6, Z4, Z5
 	VBROADCASTSD  constants<>+344(SB), Z6
 	VFMADD213PD   Z6, Z4, Z5
+	VBROADCASTSD  constants<>+352(SB), Z6
+	VFMADD213PD   Z6, Z4, Z5
 	VMULPD        Z5, Z2, Z2
 	VXORPS        Z3, Z2, Z2
 	VCVTPD2PS     Z2, Y2
 	VINSERTF32X8  $0x01, Y2, Z1, Z1
 	VBROADCASTSS  constants<>+12(SB), Z2
 	VANDPS        Z2, Z0, Z0
-	VBROADCASTSS  constants<>+352(SB), Z2
+	VBROADCASTSS  constants<>+360(SB), Z2
 	VBROADCASTSS  constants<>+0(SB), Z3
 	VCMPPS        $0x11, Z2, Z0, K2
 	VMOVAPS       Z3, Z0
@@ -3381,28 +3459,26 @@ loop1:
 	VMOVUPS       128(CX)(BX*4), Z2
 	VMOVUPS       192(CX)(BX*4), Z3
 	VCVTPS2PD     Y0, Z4
-	VBROADCASTSD  constants<>+256(SB), Z5
-	VBROADCASTSD  constants<>+356(SB), Z6
+	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+364(SB), Z6
 	VMOVAPS       Z6, Z6
 	VFMADD231PD   Z5, Z4, Z6
-	VBROADCASTSD  constants<>+272(SB), Z5
+	VBROADCASTSD  constants<>+280(SB), Z5
 	VADDPD        Z5, Z6, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+356(SB), Z7
+	VBROADCASTSD  constants<>+364(SB), Z7
 	VSUBPD        Z7, Z6, Z6
-	VBROADCASTSD  constants<>+280(SB), Z7
-	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+288(SB), Z7
+	VBROADCASTSD  constants<>+296(SB), Z8
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z8, Z6, Z4
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z7, Z6, Z4
 	VPSLLQ        $0x3f, Z5, Z5
 	VMULPD        Z4, Z4, Z6
-	VBROADCASTSD  constants<>+296(SB), Z7
+	VBROADCASTSD  constants<>+304(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+304(SB), Z8
-	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+312(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+320(SB), Z8
@@ -3413,33 +3489,33 @@ loop1:
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+344(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
+	VBROADCASTSD  constants<>+352(SB), Z8
+	VFMADD213PD   Z8, Z6, Z7
 	VMULPD        Z7, Z4, Z4
 	VXORPS        Z5, Z4, Z4
 	VCVTPD2PS     Z4, Y4
 	VEXTRACTF32X8 $0x01, Z0, Y5
 	VCVTPS2PD     Y5, Z5
-	VBROADCASTSD  constants<>+256(SB), Z6
-	VBROADCASTSD  constants<>+356(SB), Z7
+	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+364(SB), Z7
 	VMOVAPS       Z7, Z7
 	VFMADD231PD   Z6, Z5, Z7
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z7, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
-	VBROADCASTSD  constants<>+356(SB), Z8
+	VBROADCASTSD  constants<>+364(SB), Z8
 	VSUBPD        Z8, Z7, Z7
-	VBROADCASTSD  constants<>+280(SB), Z8
-	VBROADCASTSD  constants<>+288(SB), Z9
+	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+296(SB), Z9
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z9, Z7, Z5
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z8, Z7, Z5
 	VPSLLQ        $0x3f, Z6, Z6
 	VMULPD        Z5, Z5, Z7
-	VBROADCASTSD  constants<>+296(SB), Z8
+	VBROADCASTSD  constants<>+304(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+304(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+312(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+320(SB), Z9
@@ -3449,6 +3525,8 @@ loop1:
 	VBROADCASTSD  constants<>+336(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+344(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+352(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z5, Z5
 	VXORPS        Z6, Z5, Z5
@@ -3456,34 +3534,32 @@ loop1:
 	VINSERTF32X8  $0x01, Y5, Z4, Z4
 	VBROADCASTSS  constants<>+12(SB), Z5
 	VANDPS        Z5, Z0, Z0
-	VBROADCASTSS  constants<>+352(SB), Z5
+	VBROADCASTSS  constants<>+360(SB), Z5
 	VBROADCASTSS  constants<>+0(SB), Z6
 	VCMPPS        $0x11, Z5, Z0, K1
 	VMOVAPS       Z6, Z0
 	VMOVAPS       Z4, K1, Z0
 	VCVTPS2PD     Y1, Z4
-	VBROADCASTSD  constants<>+256(SB), Z5
-	VBROADCASTSD  constants<>+356(SB), Z6
+	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+364(SB), Z6
 	VMOVAPS       Z6, Z6
 	VFMADD231PD   Z5, Z4, Z6
-	VBROADCASTSD  constants<>+272(SB), Z5
+	VBROADCASTSD  constants<>+280(SB), Z5
 	VADDPD        Z5, Z6, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+356(SB), Z7
+	VBROADCASTSD  constants<>+364(SB), Z7
 	VSUBPD        Z7, Z6, Z6
-	VBROADCASTSD  constants<>+280(SB), Z7
-	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+288(SB), Z7
+	VBROADCASTSD  constants<>+296(SB), Z8
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z8, Z6, Z4
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z7, Z6, Z4
 	VPSLLQ        $0x3f, Z5, Z5
 	VMULPD        Z4, Z4, Z6
-	VBROADCASTSD  constants<>+296(SB), Z7
+	VBROADCASTSD  constants<>+304(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+304(SB), Z8
-	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+312(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+320(SB), Z8
@@ -3494,33 +3570,33 @@ loop1:
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+344(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
+	VBROADCASTSD  constants<>+352(SB), Z8
+	VFMADD213PD   Z8, Z6, Z7
 	VMULPD        Z7, Z4, Z4
 	VXORPS        Z5, Z4, Z4
 	VCVTPD2PS     Z4, Y4
 	VEXTRACTF32X8 $0x01, Z1, Y5
 	VCVTPS2PD     Y5, Z5
-	VBROADCASTSD  constants<>+256(SB), Z6
-	VBROADCASTSD  constants<>+356(SB), Z7
+	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+364(SB), Z7
 	VMOVAPS       Z7, Z7
 	VFMADD231PD   Z6, Z5, Z7
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z7, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
-	VBROADCASTSD  constants<>+356(SB), Z8
+	VBROADCASTSD  constants<>+364(SB), Z8
 	VSUBPD        Z8, Z7, Z7
-	VBROADCASTSD  constants<>+280(SB), Z8
-	VBROADCASTSD  constants<>+288(SB), Z9
+	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+296(SB), Z9
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z9, Z7, Z5
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z8, Z7, Z5
 	VPSLLQ        $0x3f, Z6, Z6
 	VMULPD        Z5, Z5, Z7
-	VBROADCASTSD  constants<>+296(SB), Z8
+	VBROADCASTSD  constants<>+304(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+304(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+312(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+320(SB), Z9
@@ -3530,6 +3606,8 @@ loop1:
 	VBROADCASTSD  constants<>+336(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+344(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+352(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z5, Z5
 	VXORPS        Z6, Z5, Z5
@@ -3537,34 +3615,32 @@ loop1:
 	VINSERTF32X8  $0x01, Y5, Z4, Z4
 	VBROADCASTSS  constants<>+12(SB), Z5
 	VANDPS        Z5, Z1, Z1
-	VBROADCASTSS  constants<>+352(SB), Z5
+	VBROADCASTSS  constants<>+360(SB), Z5
 	VBROADCASTSS  constants<>+0(SB), Z6
 	VCMPPS        $0x11, Z5, Z1, K1
 	VMOVAPS       Z6, Z1
 	VMOVAPS       Z4, K1, Z1
 	VCVTPS2PD     Y2, Z4
-	VBROADCASTSD  constants<>+256(SB), Z5
-	VBROADCASTSD  constants<>+356(SB), Z6
+	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+364(SB), Z6
 	VMOVAPS       Z6, Z6
 	VFMADD231PD   Z5, Z4, Z6
-	VBROADCASTSD  constants<>+272(SB), Z5
+	VBROADCASTSD  constants<>+280(SB), Z5
 	VADDPD        Z5, Z6, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+356(SB), Z7
+	VBROADCASTSD  constants<>+364(SB), Z7
 	VSUBPD        Z7, Z6, Z6
-	VBROADCASTSD  constants<>+280(SB), Z7
-	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+288(SB), Z7
+	VBROADCASTSD  constants<>+296(SB), Z8
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z8, Z6, Z4
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z7, Z6, Z4
 	VPSLLQ        $0x3f, Z5, Z5
 	VMULPD        Z4, Z4, Z6
-	VBROADCASTSD  constants<>+296(SB), Z7
+	VBROADCASTSD  constants<>+304(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+304(SB), Z8
-	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+312(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+320(SB), Z8
@@ -3575,33 +3651,33 @@ loop1:
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+344(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
+	VBROADCASTSD  constants<>+352(SB), Z8
+	VFMADD213PD   Z8, Z6, Z7
 	VMULPD        Z7, Z4, Z4
 	VXORPS        Z5, Z4, Z4
 	VCVTPD2PS     Z4, Y4
 	VEXTRACTF32X8 $0x01, Z2, Y5
 	VCVTPS2PD     Y5, Z5
-	VBROADCASTSD  constants<>+256(SB), Z6
-	VBROADCASTSD  constants<>+356(SB), Z7
+	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+364(SB), Z7
 	VMOVAPS       Z7, Z7
 	VFMADD231PD   Z6, Z5, Z7
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z7, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
-	VBROADCASTSD  constants<>+356(SB), Z8
+	VBROADCASTSD  constants<>+364(SB), Z8
 	VSUBPD        Z8, Z7, Z7
-	VBROADCASTSD  constants<>+280(SB), Z8
-	VBROADCASTSD  constants<>+288(SB), Z9
+	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+296(SB), Z9
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z9, Z7, Z5
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z8, Z7, Z5
 	VPSLLQ        $0x3f, Z6, Z6
 	VMULPD        Z5, Z5, Z7
-	VBROADCASTSD  constants<>+296(SB), Z8
+	VBROADCASTSD  constants<>+304(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+304(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+312(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+320(SB), Z9
@@ -3611,6 +3687,8 @@ loop1:
 	VBROADCASTSD  constants<>+336(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+344(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+352(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z5, Z5
 	VXORPS        Z6, Z5, Z5
@@ -3618,34 +3696,32 @@ loop1:
 	VINSERTF32X8  $0x01, Y5, Z4, Z4
 	VBROADCASTSS  constants<>+12(SB), Z5
 	VANDPS        Z5, Z2, Z2
-	VBROADCASTSS  constants<>+352(SB), Z5
+	VBROADCASTSS  constants<>+360(SB), Z5
 	VBROADCASTSS  constants<>+0(SB), Z6
 	VCMPPS        $0x11, Z5, Z2, K1
 	VMOVAPS       Z6, Z2
 	VMOVAPS       Z4, K1, Z2
 	VCVTPS2PD     Y3, Z4
-	VBROADCASTSD  constants<>+256(SB), Z5
-	VBROADCASTSD  constants<>+356(SB), Z6
+	VBROADCASTSD  constants<>+264(SB), Z5
+	VBROADCASTSD  constants<>+364(SB), Z6
 	VMOVAPS       Z6, Z6
 	VFMADD231PD   Z5, Z4, Z6
-	VBROADCASTSD  constants<>+272(SB), Z5
+	VBROADCASTSD  constants<>+280(SB), Z5
 	VADDPD        Z5, Z6, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+356(SB), Z7
+	VBROADCASTSD  constants<>+364(SB), Z7
 	VSUBPD        Z7, Z6, Z6
-	VBROADCASTSD  constants<>+280(SB), Z7
-	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+288(SB), Z7
+	VBROADCASTSD  constants<>+296(SB), Z8
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z8, Z6, Z4
 	VMOVAPS       Z4, Z4
 	VFNMADD231PD  Z7, Z6, Z4
 	VPSLLQ        $0x3f, Z5, Z5
 	VMULPD        Z4, Z4, Z6
-	VBROADCASTSD  constants<>+296(SB), Z7
+	VBROADCASTSD  constants<>+304(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+304(SB), Z8
-	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+312(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+320(SB), Z8
@@ -3656,33 +3732,33 @@ loop1:
 	VFMADD213PD   Z8, Z6, Z7
 	VBROADCASTSD  constants<>+344(SB), Z8
 	VFMADD213PD   Z8, Z6, Z7
+	VBROADCASTSD  constants<>+352(SB), Z8
+	VFMADD213PD   Z8, Z6, Z7
 	VMULPD        Z7, Z4, Z4
 	VXORPS        Z5, Z4, Z4
 	VCVTPD2PS     Z4, Y4
 	VEXTRACTF32X8 $0x01, Z3, Y5
 	VCVTPS2PD     Y5, Z5
-	VBROADCASTSD  constants<>+256(SB), Z6
-	VBROADCASTSD  constants<>+356(SB), Z7
+	VBROADCASTSD  constants<>+264(SB), Z6
+	VBROADCASTSD  constants<>+364(SB), Z7
 	VMOVAPS       Z7, Z7
 	VFMADD231PD   Z6, Z5, Z7
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z7, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
-	VBROADCASTSD  constants<>+356(SB), Z8
+	VBROADCASTSD  constants<>+364(SB), Z8
 	VSUBPD        Z8, Z7, Z7
-	VBROADCASTSD  constants<>+280(SB), Z8
-	VBROADCASTSD  constants<>+288(SB), Z9
+	VBROADCASTSD  constants<>+288(SB), Z8
+	VBROADCASTSD  constants<>+296(SB), Z9
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z9, Z7, Z5
 	VMOVAPS       Z5, Z5
 	VFNMADD231PD  Z8, Z7, Z5
 	VPSLLQ        $0x3f, Z6, Z6
 	VMULPD        Z5, Z5, Z7
-	VBROADCASTSD  constants<>+296(SB), Z8
+	VBROADCASTSD  constants<>+304(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+304(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+312(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+320(SB), Z9
@@ -3693,13 +3769,15 @@ loop1:
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+344(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+352(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z5, Z5
 	VXORPS        Z6, Z5, Z5
 	VCVTPD2PS     Z5, Y5
 	VINSERTF32X8  $0x01, Y5, Z4, Z4
 	VBROADCASTSS  constants<>+12(SB), Z5
 	VANDPS        Z5, Z3, Z3
-	VBROADCASTSS  constants<>+352(SB), Z5
+	VBROADCASTSS  constants<>+360(SB), Z5
 	VBROADCASTSS  constants<>+0(SB), Z6
 	VCMPPS        $0x11, Z5, Z3, K1
 	VMOVAPS       Z6, Z3
@@ -3723,28 +3801,26 @@ loop3:
 	KMOVW         SI, K1
 	VMOVUPS.Z     (CX)(BX*4), K1, Z0
 	VCVTPS2PD     Y0, Z1
-	VBROADCASTSD  constants<>+256(SB), Z2
-	VBROADCASTSD  constants<>+356(SB), Z3
+	VBROADCASTSD  constants<>+264(SB), Z2
+	VBROADCASTSD  constants<>+364(SB), Z3
 	VMOVAPS       Z3, Z3
 	VFMADD231PD   Z2, Z1, Z3
-	VBROADCASTSD  constants<>+272(SB), Z2
+	VBROADCASTSD  constants<>+280(SB), Z2
 	VADDPD        Z2, Z3, Z2
-	VBROADCASTSD  constants<>+272(SB), Z3
+	VBROADCASTSD  constants<>+280(SB), Z3
 	VSUBPD        Z3, Z2, Z3
-	VBROADCASTSD  constants<>+356(SB), Z4
+	VBROADCASTSD  constants<>+364(SB), Z4
 	VSUBPD        Z4, Z3, Z3
-	VBROADCASTSD  constants<>+280(SB), Z4
-	VBROADCASTSD  constants<>+288(SB), Z5
+	VBROADCASTSD  constants<>+288(SB), Z4
+	VBROADCASTSD  constants<>+296(SB), Z5
 	VMOVAPS       Z1, Z1
 	VFNMADD231PD  Z5, Z3, Z1
 	VMOVAPS       Z1, Z1
 	VFNMADD231PD  Z4, Z3, Z1
 	VPSLLQ        $0x3f, Z2, Z2
 	VMULPD        Z1, Z1, Z3
-	VBROADCASTSD  constants<>+296(SB), Z4
+	VBROADCASTSD  constants<>+304(SB), Z4
 	VMOVAPS       Z4, Z4
-	VBROADCASTSD  constants<>+304(SB), Z5
-	VFMADD213PD   Z5, Z3, Z4
 	VBROADCASTSD  constants<>+312(SB), Z5
 	VFMADD213PD   Z5, Z3, Z4
 	VBROADCASTSD  constants<>+320(SB), Z5
@@ -3755,33 +3831,33 @@ loop3:
 	VFMADD213PD   Z5, Z3, Z4
 	VBROADCASTSD  constants<>+344(SB), Z5
 	VFMADD213PD   Z5, Z3, Z4
+	VBROADCASTSD  constants<>+352(SB), Z5
+	VFMADD213PD   Z5, Z3, Z4
 	VMULPD        Z4, Z1, Z1
 	VXORPS        Z2, Z1, Z1
 	VCVTPD2PS     Z1, Y1
 	VEXTRACTF32X8 $0x01, Z0, Y2
 	VCVTPS2PD     Y2, Z2
-	VBROADCASTSD  constants<>+256(SB), Z3
-	VBROADCASTSD  constants<>+356(SB), Z4
+	VBROADCASTSD  constants<>+264(SB), Z3
+	VBROADCASTSD  constants<>+364(SB), Z4
 	VMOVAPS       Z4, Z4
 	VFMADD231PD   Z3, Z2, Z4
-	VBROADCASTSD  constants<>+272(SB), Z3
+	VBROADCASTSD  constants<>+280(SB), Z3
 	VADDPD        Z3, Z4, Z3
-	VBROADCASTSD  constants<>+272(SB), Z4
+	VBROADCASTSD  constants<>+280(SB), Z4
 	VSUBPD        Z4, Z3, Z4
-	VBROADCASTSD  constants<>+356(SB), Z5
+	VBROADCASTSD  constants<>+364(SB), Z5
 	VSUBPD        Z5, Z4, Z4
-	VBROADCASTSD  constants<>+280(SB), Z5
-	VBROADCASTSD  constants<>+288(SB), Z6
+	VBROADCASTSD  constants<>+288(SB), Z5
+	VBROADCASTSD  constants<>+296(SB), Z6
 	VMOVAPS       Z2, Z2
 	VFNMADD231PD  Z6, Z4, Z2
 	VMOVAPS       Z2, Z2
 	VFNMADD231PD  Z5, Z4, Z2
 	VPSLLQ        $0x3f, Z3, Z3
 	VMULPD        Z2, Z2, Z4
-	VBROADCASTSD  constants<>+296(SB), Z5
+	VBROADCASTSD  constants<>+304(SB), Z5
 	VMOVAPS       Z5, Z5
-	VBROADCASTSD  constants<>+304(SB), Z6
-	VFMADD213PD   Z6, Z4, Z5
 	VBROADCASTSD  constants<>+312(SB), Z6
 	VFMADD213PD   Z6, Z4, Z5
 	VBROADCASTSD  constants<>+320(SB), Z6
@@ -3792,13 +3868,15 @@ loop3:
 	VFMADD213PD   Z6, Z4, Z5
 	VBROADCASTSD  constants<>+344(SB), Z6
 	VFMADD213PD   Z6, Z4, Z5
+	VBROADCASTSD  constants<>+352(SB), Z6
+	VFMADD213PD   Z6, Z4, Z5
 	VMULPD        Z5, Z2, Z2
 	VXORPS        Z3, Z2, Z2
 	VCVTPD2PS     Z2, Y2
 	VINSERTF32X8  $0x01, Y2, Z1, Z1
 	VBROADCASTSS  constants<>+12(SB), Z2
 	VANDPS        Z2, Z0, Z0
-	VBROADCASTSS  constants<>+352(SB), Z2
+	VBROADCASTSS  constants<>+360(SB), Z2
 	VBROADCASTSS  constants<>+0(SB), Z3
 	VCMPPS        $0x11, Z2, Z0, K2
 	VMOVAPS       Z3, Z0
@@ -3846,14 +3924,12 @@ loop1:
 	VCVTPS2PD     Y9, Z11
 	VCVTPS2PD     Y10, Z12
 	VCVTPS2PD     Y4, Z13
-	VBROADCASTSD  constants<>+364(SB), Z14
+	VBROADCASTSD  constants<>+372(SB), Z14
 	VADDPD        Z14, Z12, Z14
 	VDIVPD        Z14, Z12, Z12
 	VMULPD        Z12, Z12, Z14
-	VBROADCASTSD  constants<>+372(SB), Z15
+	VBROADCASTSD  constants<>+380(SB), Z15
 	VMOVAPS       Z15, Z15
-	VBROADCASTSD  constants<>+380(SB), Z16
-	VFMADD213PD   Z16, Z14, Z15
 	VBROADCASTSD  constants<>+388(SB), Z16
 	VFMADD213PD   Z16, Z14, Z15
 	VBROADCASTSD  constants<>+396(SB), Z16
@@ -3862,22 +3938,22 @@ loop1:
 	VFMADD213PD   Z16, Z14, Z15
 	VBROADCASTSD  constants<>+412(SB), Z16
 	VFMADD213PD   Z16, Z14, Z15
+	VBROADCASTSD  constants<>+420(SB), Z16
+	VFMADD213PD   Z16, Z14, Z15
 	VMULPD        Z15, Z12, Z12
 	VADDPD        Z12, Z11, Z11
 	VMULPD        Z11, Z13, Z11
-	VBROADCASTSD  constants<>+420(SB), Z12
-	VMAXPD        Z12, Z11, Z11
 	VBROADCASTSD  constants<>+428(SB), Z12
+	VMAXPD        Z12, Z11, Z11
+	VBROADCASTSD  constants<>+436(SB), Z12
 	VMINPD        Z12, Z11, Z11
-	VBROADCASTSD  constants<>+272(SB), Z12
+	VBROADCASTSD  constants<>+280(SB), Z12
 	VADDPD        Z12, Z11, Z12
-	VBROADCASTSD  constants<>+272(SB), Z13
+	VBROADCASTSD  constants<>+280(SB), Z13
 	VSUBPD        Z13, Z12, Z13
 	VSUBPD        Z13, Z11, Z11
-	VBROADCASTSD  constants<>+436(SB), Z13
+	VBROADCASTSD  constants<>+444(SB), Z13
 	VMOVAPS       Z13, Z13
-	VBROADCASTSD  constants<>+444(SB), Z14
-	VFMADD213PD   Z14, Z11, Z13
 	VBROADCASTSD  constants<>+452(SB), Z14
 	VFMADD213PD   Z14, Z11, Z13
 	VBROADCASTSD  constants<>+460(SB), Z14
@@ -3892,6 +3968,8 @@ loop1:
 	VFMADD213PD   Z14, Z11, Z13
 	VBROADCASTSD  constants<>+500(SB), Z14
 	VFMADD213PD   Z14, Z11, Z13
+	VBROADCASTSD  constants<>+508(SB), Z14
+	VFMADD213PD   Z14, Z11, Z13
 	VPSLLQ        $0x34, Z12, Z11
 	VPADDQ        Z11, Z13, Z11
 	VCVTPD2PS     Z11, Y11
@@ -3901,14 +3979,12 @@ loop1:
 	VCVTPS2PD     Y10, Z10
 	VEXTRACTF32X8 $0x01, Z4, Y12
 	VCVTPS2PD     Y12, Z12
-	VBROADCASTSD  constants<>+364(SB), Z13
+	VBROADCASTSD  constants<>+372(SB), Z13
 	VADDPD        Z13, Z10, Z13
 	VDIVPD        Z13, Z10, Z10
 	VMULPD        Z10, Z10, Z13
-	VBROADCASTSD  constants<>+372(SB), Z14
+	VBROADCASTSD  constants<>+380(SB), Z14
 	VMOVAPS       Z14, Z14
-	VBROADCASTSD  constants<>+380(SB), Z15
-	VFMADD213PD   Z15, Z13, Z14
 	VBROADCASTSD  constants<>+388(SB), Z15
 	VFMADD213PD   Z15, Z13, Z14
 	VBROADCASTSD  constants<>+396(SB), Z15
@@ -3917,22 +3993,22 @@ loop1:
 	VFMADD213PD   Z15, Z13, Z14
 	VBROADCASTSD  constants<>+412(SB), Z15
 	VFMADD213PD   Z15, Z13, Z14
+	VBROADCASTSD  constants<>+420(SB), Z15
+	VFMADD213PD   Z15, Z13, Z14
 	VMULPD        Z14, Z10, Z10
 	VADDPD        Z10, Z9, Z9
 	VMULPD        Z9, Z12, Z9
-	VBROADCASTSD  constants<>+420(SB), Z10
-	VMAXPD        Z10, Z9, Z9
 	VBROADCASTSD  constants<>+428(SB), Z10
+	VMAXPD        Z10, Z9, Z9
+	VBROADCASTSD  constants<>+436(SB), Z10
 	VMINPD        Z10, Z9, Z9
-	VBROADCASTSD  constants<>+272(SB), Z10
+	VBROADCASTSD  constants<>+280(SB), Z10
 	VADDPD        Z10, Z9, Z10
-	VBROADCASTSD  constants<>+272(SB), Z12
+	VBROADCASTSD  constants<>+280(SB), Z12
 	VSUBPD        Z12, Z10, Z12
 	VSUBPD        Z12, Z9, Z9
-	VBROADCASTSD  constants<>+436(SB), Z12
+	VBROADCASTSD  constants<>+444(SB), Z12
 	VMOVAPS       Z12, Z12
-	VBROADCASTSD  constants<>+444(SB), Z13
-	VFMADD213PD   Z13, Z9, Z12
 	VBROADCASTSD  constants<>+452(SB), Z13
 	VFMADD213PD   Z13, Z9, Z12
 	VBROADCASTSD  constants<>+460(SB), Z13
@@ -3946,6 +4022,8 @@ loop1:
 	VBROADCASTSD  constants<>+492(SB), Z13
 	VFMADD213PD   Z13, Z9, Z12
 	VBROADCASTSD  constants<>+500(SB), Z13
+	VFMADD213PD   Z13, Z9, Z12
+	VBROADCASTSD  constants<>+508(SB), Z13
 	VFMADD213PD   Z13, Z9, Z12
 	VPSLLQ        $0x34, Z10, Z9
 	VPADDQ        Z9, Z12, Z9
@@ -3994,14 +4072,12 @@ loop1:
 	VCVTPS2PD     Y8, Z10
 	VCVTPS2PD     Y9, Z11
 	VCVTPS2PD     Y5, Z12
-	VBROADCASTSD  constants<>+364(SB), Z13
+	VBROADCASTSD  constants<>+372(SB), Z13
 	VADDPD        Z13, Z11, Z13
 	VDIVPD        Z13, Z11, Z11
 	VMULPD        Z11, Z11, Z13
-	VBROADCASTSD  constants<>+372(SB), Z14
+	VBROADCASTSD  constants<>+380(SB), Z14
 	VMOVAPS       Z14, Z14
-	VBROADCASTSD  constants<>+380(SB), Z15
-	VFMADD213PD   Z15, Z13, Z14
 	VBROADCASTSD  constants<>+388(SB), Z15
 	VFMADD213PD   Z15, Z13, Z14
 	VBROADCASTSD  constants<>+396(SB), Z15
@@ -4010,22 +4086,22 @@ loop1:
 	VFMADD213PD   Z15, Z13, Z14
 	VBROADCASTSD  constants<>+412(SB), Z15
 	VFMADD213PD   Z15, Z13, Z14
+	VBROADCASTSD  constants<>+420(SB), Z15
+	VFMADD213PD   Z15, Z13, Z14
 	VMULPD        Z14, Z11, Z11
 	VADDPD        Z11, Z10, Z10
 	VMULPD        Z10, Z12, Z10
-	VBROADCASTSD  constants<>+420(SB), Z11
-	VMAXPD        Z11, Z10, Z10
 	VBROADCASTSD  constants<>+428(SB), Z11
+	VMAXPD        Z11, Z10, Z10
+	VBROADCASTSD  constants<>+436(SB), Z11
 	VMINPD        Z11, Z10, Z10
-	VBROADCASTSD  constants<>+272(SB), Z11
+	VBROADCASTSD  constants<>+280(SB), Z11
 	VADDPD        Z11, Z10, Z11
-	VBROADCASTSD  constants<>+272(SB), Z12
+	VBROADCASTSD  constants<>+280(SB), Z12
 	VSUBPD        Z12, Z11, Z12
 	VSUBPD        Z12, Z10, Z10
-	VBROADCASTSD  constants<>+436(SB), Z12
+	VBROADCASTSD  constants<>+444(SB), Z12
 	VMOVAPS       Z12, Z12
-	VBROADCASTSD  constants<>+444(SB), Z13
-	VFMADD213PD   Z13, Z10, Z12
 	VBROADCASTSD  constants<>+452(SB), Z13
 	VFMADD213PD   Z13, Z10, Z12
 	VBROADCASTSD  constants<>+460(SB), Z13
@@ -4040,6 +4116,8 @@ loop1:
 	VFMADD213PD   Z13, Z10, Z12
 	VBROADCASTSD  constants<>+500(SB), Z13
 	VFMADD213PD   Z13, Z10, Z12
+	VBROADCASTSD  constants<>+508(SB), Z13
+	VFMADD213PD   Z13, Z10, Z12
 	VPSLLQ        $0x34, Z11, Z10
 	VPADDQ        Z10, Z12, Z10
 	VCVTPD2PS     Z10, Y10
@@ -4049,14 +4127,12 @@ loop1:
 	VCVTPS2PD     Y9, Z9
 	VEXTRACTF32X8 $0x01, Z5, Y11
 	VCVTPS2PD     Y11, Z11
-	VBROADCASTSD  constants<>+364(SB), Z12
+	VBROADCASTSD  constants<>+372(SB), Z12
 	VADDPD        Z12, Z9, Z12
 	VDIVPD        Z12, Z9, Z9
 	VMULPD        Z9, Z9, Z12
-	VBROADCASTSD  constants<>+372(SB), Z13
+	VBROADCASTSD  constants<>+380(SB), Z13
 	VMOVAPS       Z13, Z13
-	VBROADCASTSD  constants<>+380(SB), Z14
-	VFMADD213PD   Z14, Z12, Z13
 	VBROADCASTSD  constants<>+388(SB), Z14
 	VFMADD213PD   Z14, Z12, Z13
 	VBROADCASTSD  constants<>+396(SB), Z14
@@ -4065,22 +4141,22 @@ loop1:
 	VFMADD213PD   Z14, Z12, Z13
 	VBROADCASTSD  constants<>+412(SB), Z14
 	VFMADD213PD   Z14, Z12, Z13
+	VBROADCASTSD  constants<>+420(SB), Z14
+	VFMADD213PD   Z14, Z12, Z13
 	VMULPD        Z13, Z9, Z9
 	VADDPD        Z9, Z8, Z8
 	VMULPD        Z8, Z11, Z8
-	VBROADCASTSD  constants<>+420(SB), Z9
-	VMAXPD        Z9, Z8, Z8
 	VBROADCASTSD  constants<>+428(SB), Z9
+	VMAXPD        Z9, Z8, Z8
+	VBROADCASTSD  constants<>+436(SB), Z9
 	VMINPD        Z9, Z8, Z8
-	VBROADCASTSD  constants<>+272(SB), Z9
+	VBROADCASTSD  constants<>+280(SB), Z9
 	VADDPD        Z9, Z8, Z9
-	VBROADCASTSD  constants<>+272(SB), Z11
+	VBROADCASTSD  constants<>+280(SB), Z11
 	VSUBPD        Z11, Z9, Z11
 	VSUBPD        Z11, Z8, Z8
-	VBROADCASTSD  constants<>+436(SB), Z11
+	VBROADCASTSD  constants<>+444(SB), Z11
 	VMOVAPS       Z11, Z11
-	VBROADCASTSD  constants<>+444(SB), Z12
-	VFMADD213PD   Z12, Z8, Z11
 	VBROADCASTSD  constants<>+452(SB), Z12
 	VFMADD213PD   Z12, Z8, Z11
 	VBROADCASTSD  constants<>+460(SB), Z12
@@ -4094,6 +4170,8 @@ loop1:
 	VBROADCASTSD  constants<>+492(SB), Z12
 	VFMADD213PD   Z12, Z8, Z11
 	VBROADCASTSD  constants<>+500(SB), Z12
+	VFMADD213PD   Z12, Z8, Z11
+	VBROADCASTSD  constants<>+508(SB), Z12
 	VFMADD213PD   Z12, Z8, Z11
 	VPSLLQ        $0x34, Z9, Z8
 	VPADDQ        Z8, Z11, Z8
@@ -4142,14 +4220,12 @@ loop1:
 	VCVTPS2PD     Y5, Z9
 	VCVTPS2PD     Y8, Z10
 	VCVTPS2PD     Y6, Z11
-	VBROADCASTSD  constants<>+364(SB), Z12
+	VBROADCASTSD  constants<>+372(SB), Z12
 	VADDPD        Z12, Z10, Z12
 	VDIVPD        Z12, Z10, Z10
 	VMULPD        Z10, Z10, Z12
-	VBROADCASTSD  constants<>+372(SB), Z13
+	VBROADCASTSD  constants<>+380(SB), Z13
 	VMOVAPS       Z13, Z13
-	VBROADCASTSD  constants<>+380(SB), Z14
-	VFMADD213PD   Z14, Z12, Z13
 	VBROADCASTSD  constants<>+388(SB), Z14
 	VFMADD213PD   Z14, Z12, Z13
 	VBROADCASTSD  constants<>+396(SB), Z14
@@ -4158,22 +4234,22 @@ loop1:
 	VFMADD213PD   Z14, Z12, Z13
 	VBROADCASTSD  constants<>+412(SB), Z14
 	VFMADD213PD   Z14, Z12, Z13
+	VBROADCASTSD  constants<>+420(SB), Z14
+	VFMADD213PD   Z14, Z12, Z13
 	VMULPD        Z13, Z10, Z10
 	VADDPD        Z10, Z9, Z9
 	VMULPD        Z9, Z11, Z9
-	VBROADCASTSD  constants<>+420(SB), Z10
-	VMAXPD        Z10, Z9, Z9
 	VBROADCASTSD  constants<>+428(SB), Z10
+	VMAXPD        Z10, Z9, Z9
+	VBROADCASTSD  constants<>+436(SB), Z10
 	VMINPD        Z10, Z9, Z9
-	VBROADCASTSD  constants<>+272(SB), Z10
+	VBROADCASTSD  constants<>+280(SB), Z10
 	VADDPD        Z10, Z9, Z10
-	VBROADCASTSD  constants<>+272(SB), Z11
+	VBROADCASTSD  constants<>+280(SB), Z11
 	VSUBPD        Z11, Z10, Z11
 	VSUBPD        Z11, Z9, Z9
-	VBROADCASTSD  constants<>+436(SB), Z11
+	VBROADCASTSD  constants<>+444(SB), Z11
 	VMOVAPS       Z11, Z11
-	VBROADCASTSD  constants<>+444(SB), Z12
-	VFMADD213PD   Z12, Z9, Z11
 	VBROADCASTSD  constants<>+452(SB), Z12
 	VFMADD213PD   Z12, Z9, Z11
 	VBROADCASTSD  constants<>+460(SB), Z12
@@ -4188,6 +4264,8 @@ loop1:
 	VFMADD213PD   Z12, Z9, Z11
 	VBROADCASTSD  constants<>+500(SB), Z12
 	VFMADD213PD   Z12, Z9, Z11
+	VBROADCASTSD  constants<>+508(SB), Z12
+	VFMADD213PD   Z12, Z9, Z11
 	VPSLLQ        $0x34, Z10, Z9
 	VPADDQ        Z9, Z11, Z9
 	VCVTPD2PS     Z9, Y9
@@ -4197,14 +4275,12 @@ loop1:
 	VCVTPS2PD     Y8, Z8
 	VEXTRACTF32X8 $0x01, Z6, Y10
 	VCVTPS2PD     Y10, Z10
-	VBROADCASTSD  constants<>+364(SB), Z11
+	VBROADCASTSD  constants<>+372(SB), Z11
 	VADDPD        Z11, Z8, Z11
 	VDIVPD        Z11, Z8, Z8
 	VMULPD        Z8, Z8, Z11
-	VBROADCASTSD  constants<>+372(SB), Z12
+	VBROADCASTSD  constants<>+380(SB), Z12
 	VMOVAPS       Z12, Z12
-	VBROADCASTSD  constants<>+380(SB), Z13
-	VFMADD213PD   Z13, Z11, Z12
 	VBROADCASTSD  constants<>+388(SB), Z13
 	VFMADD213PD   Z13, Z11, Z12
 	VBROADCASTSD  constants<>+396(SB), Z13
@@ -4213,22 +4289,22 @@ loop1:
 	VFMADD213PD   Z13, Z11, Z12
 	VBROADCASTSD  constants<>+412(SB), Z13
 	VFMADD213PD   Z13, Z11, Z12
+	VBROADCASTSD  constants<>+420(SB), Z13
+	VFMADD213PD   Z13, Z11, Z12
 	VMULPD        Z12, Z8, Z8
 	VADDPD        Z8, Z5, Z5
 	VMULPD        Z5, Z10, Z5
-	VBROADCASTSD  constants<>+420(SB), Z8
-	VMAXPD        Z8, Z5, Z5
 	VBROADCASTSD  constants<>+428(SB), Z8
+	VMAXPD        Z8, Z5, Z5
+	VBROADCASTSD  constants<>+436(SB), Z8
 	VMINPD        Z8, Z5, Z5
-	VBROADCASTSD  constants<>+272(SB), Z8
+	VBROADCASTSD  constants<>+280(SB), Z8
 	VADDPD        Z8, Z5, Z8
-	VBROADCASTSD  constants<>+272(SB), Z10
+	VBROADCASTSD  constants<>+280(SB), Z10
 	VSUBPD        Z10, Z8, Z10
 	VSUBPD        Z10, Z5, Z5
-	VBROADCASTSD  constants<>+436(SB), Z10
+	VBROADCASTSD  constants<>+444(SB), Z10
 	VMOVAPS       Z10, Z10
-	VBROADCASTSD  constants<>+444(SB), Z11
-	VFMADD213PD   Z11, Z5, Z10
 	VBROADCASTSD  constants<>+452(SB), Z11
 	VFMADD213PD   Z11, Z5, Z10
 	VBROADCASTSD  constants<>+460(SB), Z11
@@ -4242,6 +4318,8 @@ loop1:
 	VBROADCASTSD  constants<>+492(SB), Z11
 	VFMADD213PD   Z11, Z5, Z10
 	VBROADCASTSD  constants<>+500(SB), Z11
+	VFMADD213PD   Z11, Z5, Z10
+	VBROADCASTSD  constants<>+508(SB), Z11
 	VFMADD213PD   Z11, Z5, Z10
 	VPSLLQ        $0x34, Z8, Z5
 	VPADDQ        Z5, Z10, Z5
@@ -4290,14 +4368,12 @@ loop1:
 	VCVTPS2PD     Y5, Z8
 	VCVTPS2PD     Y6, Z9
 	VCVTPS2PD     Y7, Z10
-	VBROADCASTSD  constants<>+364(SB), Z11
+	VBROADCASTSD  constants<>+372(SB), Z11
 	VADDPD        Z11, Z9, Z11
 	VDIVPD        Z11, Z9, Z9
 	VMULPD        Z9, Z9, Z11
-	VBROADCASTSD  constants<>+372(SB), Z12
+	VBROADCASTSD  constants<>+380(SB), Z12
 	VMOVAPS       Z12, Z12
-	VBROADCASTSD  constants<>+380(SB), Z13
-	VFMADD213PD   Z13, Z11, Z12
 	VBROADCASTSD  constants<>+388(SB), Z13
 	VFMADD213PD   Z13, Z11, Z12
 	VBROADCASTSD  constants<>+396(SB), Z13
@@ -4306,22 +4382,22 @@ loop1:
 	VFMADD213PD   Z13, Z11, Z12
 	VBROADCASTSD  constants<>+412(SB), Z13
 	VFMADD213PD   Z13, Z11, Z12
+	VBROADCASTSD  constants<>+420(SB), Z13
+	VFMADD213PD   Z13, Z11, Z12
 	VMULPD        Z12, Z9, Z9
 	VADDPD        Z9, Z8, Z8
 	VMULPD        Z8, Z10, Z8
-	VBROADCASTSD  constants<>+420(SB), Z9
-	VMAXPD        Z9, Z8, Z8
 	VBROADCASTSD  constants<>+428(SB), Z9
+	VMAXPD        Z9, Z8, Z8
+	VBROADCASTSD  constants<>+436(SB), Z9
 	VMINPD        Z9, Z8, Z8
-	VBROADCASTSD  constants<>+272(SB), Z9
+	VBROADCASTSD  constants<>+280(SB), Z9
 	VADDPD        Z9, Z8, Z9
-	VBROADCASTSD  constants<>+272(SB), Z10
+	VBROADCASTSD  constants<>+280(SB), Z10
 	VSUBPD        Z10, Z9, Z10
 	VSUBPD        Z10, Z8, Z8
-	VBROADCASTSD  constants<>+436(SB), Z10
+	VBROADCASTSD  constants<>+444(SB), Z10
 	VMOVAPS       Z10, Z10
-	VBROADCASTSD  constants<>+444(SB), Z11
-	VFMADD213PD   Z11, Z8, Z10
 	VBROADCASTSD  constants<>+452(SB), Z11
 	VFMADD213PD   Z11, Z8, Z10
 	VBROADCASTSD  constants<>+460(SB), Z11
@@ -4336,6 +4412,8 @@ loop1:
 	VFMADD213PD   Z11, Z8, Z10
 	VBROADCASTSD  constants<>+500(SB), Z11
 	VFMADD213PD   Z11, Z8, Z10
+	VBROADCASTSD  constants<>+508(SB), Z11
+	VFMADD213PD   Z11, Z8, Z10
 	VPSLLQ        $0x34, Z9, Z8
 	VPADDQ        Z8, Z10, Z8
 	VCVTPD2PS     Z8, Y8
@@ -4345,14 +4423,12 @@ loop1:
 	VCVTPS2PD     Y6, Z6
 	VEXTRACTF32X8 $0x01, Z7, Y9
 	VCVTPS2PD     Y9, Z9
-	VBROADCASTSD  constants<>+364(SB), Z10
+	VBROADCASTSD  constants<>+372(SB), Z10
 	VADDPD        Z10, Z6, Z10
 	VDIVPD        Z10, Z6, Z6
 	VMULPD        Z6, Z6, Z10
-	VBROADCASTSD  constants<>+372(SB), Z11
+	VBROADCASTSD  constants<>+380(SB), Z11
 	VMOVAPS       Z11, Z11
-	VBROADCASTSD  constants<>+380(SB), Z12
-	VFMADD213PD   Z12, Z10, Z11
 	VBROADCASTSD  constants<>+388(SB), Z12
 	VFMADD213PD   Z12, Z10, Z11
 	VBROADCASTSD  constants<>+396(SB), Z12
@@ -4361,22 +4437,22 @@ loop1:
 	VFMADD213PD   Z12, Z10, Z11
 	VBROADCASTSD  constants<>+412(SB), Z12
 	VFMADD213PD   Z12, Z10, Z11
+	VBROADCASTSD  constants<>+420(SB), Z12
+	VFMADD213PD   Z12, Z10, Z11
 	VMULPD        Z11, Z6, Z6
 	VADDPD        Z6, Z5, Z5
 	VMULPD        Z5, Z9, Z5
-	VBROADCASTSD  constants<>+420(SB), Z6
-	VMAXPD        Z6, Z5, Z5
 	VBROADCASTSD  constants<>+428(SB), Z6
+	VMAXPD        Z6, Z5, Z5
+	VBROADCASTSD  constants<>+436(SB), Z6
 	VMINPD        Z6, Z5, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+272(SB), Z9
+	VBROADCASTSD  constants<>+280(SB), Z9
 	VSUBPD        Z9, Z6, Z9
 	VSUBPD        Z9, Z5, Z5
-	VBROADCASTSD  constants<>+436(SB), Z9
+	VBROADCASTSD  constants<>+444(SB), Z9
 	VMOVAPS       Z9, Z9
-	VBROADCASTSD  constants<>+444(SB), Z10
-	VFMADD213PD   Z10, Z5, Z9
 	VBROADCASTSD  constants<>+452(SB), Z10
 	VFMADD213PD   Z10, Z5, Z9
 	VBROADCASTSD  constants<>+460(SB), Z10
@@ -4390,6 +4466,8 @@ loop1:
 	VBROADCASTSD  constants<>+492(SB), Z10
 	VFMADD213PD   Z10, Z5, Z9
 	VBROADCASTSD  constants<>+500(SB), Z10
+	VFMADD213PD   Z10, Z5, Z9
+	VBROADCASTSD  constants<>+508(SB), Z10
 	VFMADD213PD   Z10, Z5, Z9
 	VPSLLQ        $0x34, Z6, Z5
 	VPADDQ        Z5, Z9, Z5
@@ -4457,14 +4535,12 @@ loop3:
 	VCVTPS2PD     Y3, Z5
 	VCVTPS2PD     Y4, Z6
 	VCVTPS2PD     Y1, Z7
-	VBROADCASTSD  constants<>+364(SB), Z8
+	VBROADCASTSD  constants<>+372(SB), Z8
 	VADDPD        Z8, Z6, Z8
 	VDIVPD        Z8, Z6, Z6
 	VMULPD        Z6, Z6, Z8
-	VBROADCASTSD  constants<>+372(SB), Z9
+	VBROADCASTSD  constants<>+380(SB), Z9
 	VMOVAPS       Z9, Z9
-	VBROADCASTSD  constants<>+380(SB), Z10
-	VFMADD213PD   Z10, Z8, Z9
 	VBROADCASTSD  constants<>+388(SB), Z10
 	VFMADD213PD   Z10, Z8, Z9
 	VBROADCASTSD  constants<>+396(SB), Z10
@@ -4473,22 +4549,22 @@ loop3:
 	VFMADD213PD   Z10, Z8, Z9
 	VBROADCASTSD  constants<>+412(SB), Z10
 	VFMADD213PD   Z10, Z8, Z9
+	VBROADCASTSD  constants<>+420(SB), Z10
+	VFMADD213PD   Z10, Z8, Z9
 	VMULPD        Z9, Z6, Z6
 	VADDPD        Z6, Z5, Z5
 	VMULPD        Z5, Z7, Z5
-	VBROADCASTSD  constants<>+420(SB), Z6
-	VMAXPD        Z6, Z5, Z5
 	VBROADCASTSD  constants<>+428(SB), Z6
+	VMAXPD        Z6, Z5, Z5
+	VBROADCASTSD  constants<>+436(SB), Z6
 	VMINPD        Z6, Z5, Z5
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VADDPD        Z6, Z5, Z6
-	VBROADCASTSD  constants<>+272(SB), Z7
+	VBROADCASTSD  constants<>+280(SB), Z7
 	VSUBPD        Z7, Z6, Z7
 	VSUBPD        Z7, Z5, Z5
-	VBROADCASTSD  constants<>+436(SB), Z7
+	VBROADCASTSD  constants<>+444(SB), Z7
 	VMOVAPS       Z7, Z7
-	VBROADCASTSD  constants<>+444(SB), Z8
-	VFMADD213PD   Z8, Z5, Z7
 	VBROADCASTSD  constants<>+452(SB), Z8
 	VFMADD213PD   Z8, Z5, Z7
 	VBROADCASTSD  constants<>+460(SB), Z8
@@ -4503,6 +4579,8 @@ loop3:
 	VFMADD213PD   Z8, Z5, Z7
 	VBROADCASTSD  constants<>+500(SB), Z8
 	VFMADD213PD   Z8, Z5, Z7
+	VBROADCASTSD  constants<>+508(SB), Z8
+	VFMADD213PD   Z8, Z5, Z7
 	VPSLLQ        $0x34, Z6, Z5
 	VPADDQ        Z5, Z7, Z5
 	VCVTPD2PS     Z5, Y5
@@ -4512,14 +4590,12 @@ loop3:
 	VCVTPS2PD     Y4, Z4
 	VEXTRACTF32X8 $0x01, Z1, Y6
 	VCVTPS2PD     Y6, Z6
-	VBROADCASTSD  constants<>+364(SB), Z7
+	VBROADCASTSD  constants<>+372(SB), Z7
 	VADDPD        Z7, Z4, Z7
 	VDIVPD        Z7, Z4, Z4
 	VMULPD        Z4, Z4, Z7
-	VBROADCASTSD  constants<>+372(SB), Z8
+	VBROADCASTSD  constants<>+380(SB), Z8
 	VMOVAPS       Z8, Z8
-	VBROADCASTSD  constants<>+380(SB), Z9
-	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+388(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+396(SB), Z9
@@ -4528,22 +4604,22 @@ loop3:
 	VFMADD213PD   Z9, Z7, Z8
 	VBROADCASTSD  constants<>+412(SB), Z9
 	VFMADD213PD   Z9, Z7, Z8
+	VBROADCASTSD  constants<>+420(SB), Z9
+	VFMADD213PD   Z9, Z7, Z8
 	VMULPD        Z8, Z4, Z4
 	VADDPD        Z4, Z3, Z3
 	VMULPD        Z3, Z6, Z3
-	VBROADCASTSD  constants<>+420(SB), Z4
-	VMAXPD        Z4, Z3, Z3
 	VBROADCASTSD  constants<>+428(SB), Z4
+	VMAXPD        Z4, Z3, Z3
+	VBROADCASTSD  constants<>+436(SB), Z4
 	VMINPD        Z4, Z3, Z3
-	VBROADCASTSD  constants<>+272(SB), Z4
+	VBROADCASTSD  constants<>+280(SB), Z4
 	VADDPD        Z4, Z3, Z4
-	VBROADCASTSD  constants<>+272(SB), Z6
+	VBROADCASTSD  constants<>+280(SB), Z6
 	VSUBPD        Z6, Z4, Z6
 	VSUBPD        Z6, Z3, Z3
-	VBROADCASTSD  constants<>+436(SB), Z6
+	VBROADCASTSD  constants<>+444(SB), Z6
 	VMOVAPS       Z6, Z6
-	VBROADCASTSD  constants<>+444(SB), Z7
-	VFMADD213PD   Z7, Z3, Z6
 	VBROADCASTSD  constants<>+452(SB), Z7
 	VFMADD213PD   Z7, Z3, Z6
 	VBROADCASTSD  constants<>+460(SB), Z7
@@ -4557,6 +4633,8 @@ loop3:
 	VBROADCASTSD  constants<>+492(SB), Z7
 	VFMADD213PD   Z7, Z3, Z6
 	VBROADCASTSD  constants<>+500(SB), Z7
+	VFMADD213PD   Z7, Z3, Z6
+	VBROADCASTSD  constants<>+508(SB), Z7
 	VFMADD213PD   Z7, Z3, Z6
 	VPSLLQ        $0x34, Z4, Z3
 	VPADDQ        Z3, Z6, Z3
@@ -4918,6 +4996,87 @@ done4:
 	VZEROUPPER
 	RET
 
+// func normalizeStreamedAVX512(dst []float32, x []float32, scale []float32, mean float32, factor float32)
+// Requires: AVX, AVX512F, BMI2, CMOV, MMX+
+TEXT ·normalizeStreamedAVX512(SB), NOSPLIT, $0-80
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         scale_base+48(FP), DX
+	VBROADCASTSS mean+72(FP), Z0
+	VBROADCASTSS factor+76(FP), Z1
+	MOVQ         dst_len+8(FP), BX
+	MOVQ         AX, DI
+	XORQ         SI, SI
+	NEGQ         DI
+	ANDQ         $0x0000003f, DI
+	SHRQ         $0x02, DI
+	CMPQ         DI, BX
+	CMOVQGT      BX, DI
+	SUBQ         DI, BX
+	MOVQ         DI, R8
+	CMPQ         R8, $0x00000001
+	JL           done2
+
+loop1:
+	MOVQ       $-1, R9
+	BZHIQ      R8, R9, R9
+	KMOVW      R9, K1
+	MOVQ       x_base+24(FP), R9
+	PREFETCHT0 4096(R9)(SI*4)
+	VMOVUPS.Z  (CX)(SI*4), K1, Z2
+	VMOVUPS.Z  (DX)(SI*4), K1, Z3
+	VSUBPS     Z0, Z2, Z2
+	VMULPS     Z1, Z2, Z2
+	VMULPS     Z3, Z2, Z2
+	VMOVUPS    Z2, K1, (AX)(SI*4)
+	ADDQ       $0x00000010, SI
+	SUBQ       $0x00000010, R8
+	CMPQ       R8, $0x00000001
+	JGE        loop1
+
+done2:
+	CMPQ BX, $0x00000010
+	JL   done4
+
+loop3:
+	MOVQ       x_base+24(FP), SI
+	PREFETCHT0 4096(SI)(DI*4)
+	VMOVUPS    (CX)(DI*4), Z2
+	VMOVUPS    (DX)(DI*4), Z3
+	VSUBPS     Z0, Z2, Z2
+	VMULPS     Z1, Z2, Z2
+	VMULPS     Z3, Z2, Z2
+	VMOVNTPS   Z2, (AX)(DI*4)
+	ADDQ       $0x00000010, DI
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        loop3
+
+done4:
+	CMPQ BX, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ       $-1, SI
+	BZHIQ      BX, SI, SI
+	KMOVW      SI, K1
+	MOVQ       x_base+24(FP), SI
+	PREFETCHT0 4096(SI)(DI*4)
+	VMOVUPS.Z  (CX)(DI*4), K1, Z2
+	VMOVUPS.Z  (DX)(DI*4), K1, Z3
+	VSUBPS     Z0, Z2, Z2
+	VMULPS     Z1, Z2, Z2
+	VMULPS     Z3, Z2, Z2
+	VMOVUPS    Z2, K1, (AX)(DI*4)
+	ADDQ       $0x00000010, DI
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop5
+
+done6:
+	VZEROUPPER
+	RET
+
 // func normalizeBiasAVX512(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·normalizeBiasAVX512(SB), NOSPLIT, $0-104
@@ -5009,6 +5168,94 @@ done4:
 	VZEROUPPER
 	RET
 
+// func normalizeBiasStreamedAVX512(dst []float32, x []float32, scale []float32, bias []float32, mean float32, factor float32)
+// Requires: AVX, AVX512F, BMI2, CMOV, MMX+
+TEXT ·normalizeBiasStreamedAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         scale_base+48(FP), DX
+	MOVQ         bias_base+72(FP), BX
+	VBROADCASTSS mean+96(FP), Z0
+	VBROADCASTSS factor+100(FP), Z1
+	MOVQ         dst_len+8(FP), SI
+	MOVQ         AX, R8
+	XORQ         DI, DI
+	NEGQ         R8
+	ANDQ         $0x0000003f, R8
+	SHRQ         $0x02, R8
+	CMPQ         R8, SI
+	CMOVQGT      SI, R8
+	SUBQ         R8, SI
+	MOVQ         R8, R9
+	CMPQ         R9, $0x00000001
+	JL           done2
+
+loop1:
+	MOVQ        $-1, R10
+	BZHIQ       R9, R10, R10
+	KMOVW       R10, K1
+	MOVQ        x_base+24(FP), R10
+	PREFETCHT0  4096(R10)(DI*4)
+	VMOVUPS.Z   (CX)(DI*4), K1, Z2
+	VMOVUPS.Z   (DX)(DI*4), K1, Z3
+	VMOVUPS.Z   (BX)(DI*4), K1, Z4
+	VSUBPS      Z0, Z2, Z2
+	VMULPS      Z1, Z2, Z2
+	VMOVAPS     Z4, Z4
+	VFMADD231PS Z3, Z2, Z4
+	VMOVUPS     Z4, K1, (AX)(DI*4)
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop1
+
+done2:
+	CMPQ SI, $0x00000010
+	JL   done4
+
+loop3:
+	MOVQ        x_base+24(FP), DI
+	PREFETCHT0  4096(DI)(R8*4)
+	VMOVUPS     (CX)(R8*4), Z2
+	VMOVUPS     (DX)(R8*4), Z3
+	VMOVUPS     (BX)(R8*4), Z4
+	VSUBPS      Z0, Z2, Z2
+	VMULPS      Z1, Z2, Z2
+	VMOVAPS     Z4, Z4
+	VFMADD231PS Z3, Z2, Z4
+	VMOVNTPS    Z4, (AX)(R8*4)
+	ADDQ        $0x00000010, R8
+	SUBQ        $0x00000010, SI
+	CMPQ        SI, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ SI, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, DI
+	BZHIQ       SI, DI, DI
+	KMOVW       DI, K1
+	MOVQ        x_base+24(FP), DI
+	PREFETCHT0  4096(DI)(R8*4)
+	VMOVUPS.Z   (CX)(R8*4), K1, Z2
+	VMOVUPS.Z   (DX)(R8*4), K1, Z3
+	VMOVUPS.Z   (BX)(R8*4), K1, Z4
+	VSUBPS      Z0, Z2, Z2
+	VMULPS      Z1, Z2, Z2
+	VMOVAPS     Z4, Z4
+	VFMADD231PS Z3, Z2, Z4
+	VMOVUPS     Z4, K1, (AX)(R8*4)
+	ADDQ        $0x00000010, R8
+	SUBQ        $0x00000010, SI
+	CMPQ        SI, $0x00000001
+	JGE         loop5
+
+done6:
+	VZEROUPPER
+	RET
+
 // func normGradAVX512(dst []float32, grad []float32, unit []float32, mean float32, projection float32, factor float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·normGradAVX512(SB), NOSPLIT, $0-84
@@ -5086,7 +5333,7 @@ done4:
 TEXT ·sumAVX512(SB), NOSPLIT, $0-28
 	MOVQ         x_base+0(FP), AX
 	MOVQ         x_len+8(FP), CX
-	VBROADCASTSS constants<>+196(SB), Z3
+	VBROADCASTSS constants<>+204(SB), Z3
 	VMOVAPS      Z3, Z0
 	VMOVAPS      Z3, Z1
 	VMOVAPS      Z3, Z2
@@ -5122,7 +5369,7 @@ loop3:
 	BZHIQ        CX, BX, BX
 	KMOVW        BX, K1
 	VMOVUPS.Z    (AX)(DX*4), K1, Z4
-	VBROADCASTSS constants<>+196(SB), Z5
+	VBROADCASTSS constants<>+204(SB), Z5
 	VMOVAPS      Z5, Z5
 	VMOVAPS      Z4, K1, Z5
 	VADDPS       Z5, Z0, Z0
@@ -5392,7 +5639,7 @@ TEXT ·dotAVX512(SB), NOSPLIT, $0-52
 	MOVQ         x_base+0(FP), AX
 	MOVQ         y_base+24(FP), CX
 	MOVQ         x_len+8(FP), DX
-	VBROADCASTSS constants<>+196(SB), Z3
+	VBROADCASTSS constants<>+204(SB), Z3
 	VMOVAPS      Z3, Z0
 	VMOVAPS      Z3, Z1
 	VMOVAPS      Z3, Z2
@@ -5438,7 +5685,7 @@ loop3:
 	VMOVUPS.Z    (AX)(BX*4), K1, Z4
 	VMOVUPS.Z    (CX)(BX*4), K1, Z5
 	VMULPS       Z5, Z4, Z4
-	VBROADCASTSS constants<>+196(SB), Z5
+	VBROADCASTSS constants<>+204(SB), Z5
 	VMOVAPS      Z5, Z5
 	VMOVAPS      Z4, K1, Z5
 	VADDPS       Z5, Z0, Z0
@@ -5474,7 +5721,7 @@ TEXT ·sumSquaresAVX512(SB), NOSPLIT, $0-36
 	MOVQ         x_base+0(FP), AX
 	VBROADCASTSS center+24(FP), Z0
 	MOVQ         x_len+8(FP), CX
-	VBROADCASTSS constants<>+196(SB), Z4
+	VBROADCASTSS constants<>+204(SB), Z4
 	VMOVAPS      Z4, Z1
 	VMOVAPS      Z4, Z2
 	VMOVAPS      Z4, Z3
@@ -5520,7 +5767,7 @@ loop3:
 	VMOVUPS.Z    (AX)(DX*4), K1, Z5
 	VSUBPS       Z0, Z5, Z5
 	VMULPS       Z5, Z5, Z5
-	VBROADCASTSS constants<>+196(SB), Z6
+	VBROADCASTSS constants<>+204(SB), Z6
 	VMOVAPS      Z6, Z6
 	VMOVAPS      Z5, K1, Z6
 	VADDPS       Z6, Z1, Z1
@@ -5557,7 +5804,7 @@ TEXT ·expSumAVX512(SB), NOSPLIT, $0-60
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS shift+48(FP), Z0
 	MOVQ         x_len+32(FP), DX
-	VBROADCASTSS constants<>+196(SB), Z4
+	VBROADCASTSS constants<>+204(SB), Z4
 	VMOVAPS      Z4, Z1
 	VMOVAPS      Z4, Z2
 	VMOVAPS      Z4, Z3
@@ -5716,7 +5963,7 @@ loop3:
 	VFMADD213PS  Z8, Z5, Z7
 	VSCALEFPS    Z6, Z7, Z5
 	VMOVUPS      Z5, K1, (AX)(BX*4)
-	VBROADCASTSS constants<>+196(SB), Z6
+	VBROADCASTSS constants<>+204(SB), Z6
 	VMOVAPS      Z6, Z6
 	VMOVAPS      Z5, K1, Z6
 	VADDPS       Z6, Z1, Z1
@@ -6515,12 +6762,12 @@ TEXT ·narrowBF16AVX512(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (CX), Z0
 	VPSRAD       $0x10, Z0, Z1
-	VBROADCASTSS constants<>+508(SB), Z2
+	VBROADCASTSS constants<>+516(SB), Z2
 	VANDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+512(SB), Z2
+	VBROADCASTSS constants<>+520(SB), Z2
 	VPADDD       Z2, Z0, Z2
 	VPADDD       Z1, Z2, Z1
-	VBROADCASTSS constants<>+516(SB), Z2
+	VBROADCASTSS constants<>+524(SB), Z2
 	VORPS        Z2, Z0, Z2
 	VCMPPS       $0x03, Z0, Z0, K1
 	VMOVAPS      Z1, Z0
@@ -6594,7 +6841,7 @@ done5:
 // func copyEvensAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·copyEvensAVX512(SB), NOSPLIT, $0-80
-	VMOVUPS constants<>+520(SB), Z0
+	VMOVUPS constants<>+528(SB), Z0
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+32(FP), CX
 	MOVQ    rows+64(FP), DX
@@ -6802,6 +7049,73 @@ done4:
 	JGE  loop1
 
 done2:
+	VZEROUPPER
+	RET
+
+// func streamAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512F, BMI2, CMOV
+TEXT ·streamAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	MOVQ    AX, SI
+	XORQ    BX, BX
+	NEGQ    SI
+	ANDQ    $0x0000003f, SI
+	SHRQ    $0x02, SI
+	CMPQ    SI, DX
+	CMOVQGT DX, SI
+	SUBQ    SI, DX
+	MOVQ    SI, DI
+	CMPQ    DI, $0x00000001
+	JL      done2
+
+loop1:
+	MOVQ      $-1, R8
+	BZHIQ     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000010, DI
+	CMPQ      DI, $0x00000001
+	JGE       loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done4
+
+loop3:
+	VMOVUPS  (CX)(SI*4), Z0
+	VMOVNTPS Z0, (AX)(SI*4)
+	ADDQ     $0x00000010, SI
+	SUBQ     $0x00000010, DX
+	CMPQ     DX, $0x00000010
+	JGE      loop3
+
+done4:
+	CMPQ DX, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ      $-1, BX
+	BZHIQ     DX, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+	ADDQ      $0x00000010, SI
+	SUBQ      $0x00000010, DX
+	CMPQ      DX, $0x00000001
+	JGE       loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func fenceAVX512()
+// Requires: AVX, MMX+
+TEXT ·fenceAVX512(SB), NOSPLIT, $0
+	SFENCE
 	VZEROUPPER
 	RET
 
@@ -26105,119 +26419,121 @@ DATA constants<>+108(SB)/4, $0xbf000000
 DATA constants<>+112(SB)/4, $0x7f800000
 DATA constants<>+116(SB)/4, $0xff800000
 DATA constants<>+120(SB)/4, $0x41200000
-DATA constants<>+124(SB)/4, $0x40000000
-DATA constants<>+128(SB)/4, $0x40800000
-DATA constants<>+132(SB)/4, $0x35dbbc18
-DATA constants<>+136(SB)/4, $0xb80a3f6c
-DATA constants<>+140(SB)/4, $0x39a7e5d4
-DATA constants<>+144(SB)/4, $0xbb06a173
-DATA constants<>+148(SB)/4, $0x3c251d64
-DATA constants<>+152(SB)/4, $0xbd2a4b53
-DATA constants<>+156(SB)/4, $0xbf57d5b6
-DATA constants<>+160(SB)/4, $0xc028e4d9
-DATA constants<>+164(SB)/4, $0xbfecbfe0
-DATA constants<>+168(SB)/4, $0x38a52b48
-DATA constants<>+172(SB)/4, $0xba522844
-DATA constants<>+176(SB)/4, $0x3baa0938
-DATA constants<>+180(SB)/4, $0xbcdbfd5d
-DATA constants<>+184(SB)/4, $0x3de71688
-DATA constants<>+188(SB)/4, $0xbec0939f
-DATA constants<>+192(SB)/4, $0x3e0375d4
-DATA constants<>+196(SB)/4, $0x00000000
-DATA constants<>+200(SB)/4, $0x41700000
-DATA constants<>+204(SB)/4, $0x3e000000
-DATA constants<>+208(SB)/4, $0x4683a852
-DATA constants<>+212(SB)/4, $0x45462d5e
-DATA constants<>+216(SB)/4, $0xc54d5fd3
-DATA constants<>+220(SB)/4, $0xc466c01f
-DATA constants<>+224(SB)/4, $0x437697a7
-DATA constants<>+228(SB)/4, $0x43776c7a
-DATA constants<>+232(SB)/4, $0x42befff7
-DATA constants<>+236(SB)/4, $0x41c636c8
-DATA constants<>+240(SB)/4, $0x409b9f1c
-DATA constants<>+244(SB)/4, $0x3f415a5e
-DATA constants<>+248(SB)/4, $0x3d922279
-DATA constants<>+252(SB)/4, $0x3fcc422a
-DATA constants<>+256(SB)/4, $0x6dc9c883
-DATA constants<>+260(SB)/4, $0x3fd45f30
-DATA constants<>+264(SB)/4, $0x00000000
-DATA constants<>+268(SB)/4, $0x00000000
+DATA constants<>+124(SB)/4, $0x4b00007f
+DATA constants<>+128(SB)/4, $0x3f317218
+DATA constants<>+132(SB)/4, $0x40000000
+DATA constants<>+136(SB)/4, $0x40800000
+DATA constants<>+140(SB)/4, $0x35dbbc18
+DATA constants<>+144(SB)/4, $0xb80a3f6c
+DATA constants<>+148(SB)/4, $0x39a7e5d4
+DATA constants<>+152(SB)/4, $0xbb06a173
+DATA constants<>+156(SB)/4, $0x3c251d64
+DATA constants<>+160(SB)/4, $0xbd2a4b53
+DATA constants<>+164(SB)/4, $0xbf57d5b6
+DATA constants<>+168(SB)/4, $0xc028e4d9
+DATA constants<>+172(SB)/4, $0xbfecbfe0
+DATA constants<>+176(SB)/4, $0x38a52b48
+DATA constants<>+180(SB)/4, $0xba522844
+DATA constants<>+184(SB)/4, $0x3baa0938
+DATA constants<>+188(SB)/4, $0xbcdbfd5d
+DATA constants<>+192(SB)/4, $0x3de71688
+DATA constants<>+196(SB)/4, $0xbec0939f
+DATA constants<>+200(SB)/4, $0x3e0375d4
+DATA constants<>+204(SB)/4, $0x00000000
+DATA constants<>+208(SB)/4, $0x41700000
+DATA constants<>+212(SB)/4, $0x3e000000
+DATA constants<>+216(SB)/4, $0x4683a852
+DATA constants<>+220(SB)/4, $0x45462d5e
+DATA constants<>+224(SB)/4, $0xc54d5fd3
+DATA constants<>+228(SB)/4, $0xc466c01f
+DATA constants<>+232(SB)/4, $0x437697a7
+DATA constants<>+236(SB)/4, $0x43776c7a
+DATA constants<>+240(SB)/4, $0x42befff7
+DATA constants<>+244(SB)/4, $0x41c636c8
+DATA constants<>+248(SB)/4, $0x409b9f1c
+DATA constants<>+252(SB)/4, $0x3f415a5e
+DATA constants<>+256(SB)/4, $0x3d922279
+DATA constants<>+260(SB)/4, $0x3fcc422a
+DATA constants<>+264(SB)/4, $0x6dc9c883
+DATA constants<>+268(SB)/4, $0x3fd45f30
 DATA constants<>+272(SB)/4, $0x00000000
-DATA constants<>+276(SB)/4, $0x43380000
-DATA constants<>+280(SB)/4, $0x33145c07
-DATA constants<>+284(SB)/4, $0x3ca1a626
-DATA constants<>+288(SB)/4, $0x54442d18
-DATA constants<>+292(SB)/4, $0x400921fb
-DATA constants<>+296(SB)/4, $0x2cf0e732
-DATA constants<>+300(SB)/4, $0x3de52e54
-DATA constants<>+304(SB)/4, $0x5b50801f
-DATA constants<>+308(SB)/4, $0xbe5ae044
-DATA constants<>+312(SB)/4, $0x80f627db
-DATA constants<>+316(SB)/4, $0x3ec71dcf
-DATA constants<>+320(SB)/4, $0xd48a0d34
-DATA constants<>+324(SB)/4, $0xbf2a019f
-DATA constants<>+328(SB)/4, $0x109ee766
-DATA constants<>+332(SB)/4, $0x3f811111
-DATA constants<>+336(SB)/4, $0x55543bdc
-DATA constants<>+340(SB)/4, $0xbfc55555
-DATA constants<>+344(SB)/4, $0xfffffe3c
-DATA constants<>+348(SB)/4, $0x3fefffff
-DATA constants<>+352(SB)/4, $0x4b800000
-DATA constants<>+356(SB)/4, $0x00000000
-DATA constants<>+360(SB)/4, $0x3fe00000
+DATA constants<>+276(SB)/4, $0x00000000
+DATA constants<>+280(SB)/4, $0x00000000
+DATA constants<>+284(SB)/4, $0x43380000
+DATA constants<>+288(SB)/4, $0x33145c07
+DATA constants<>+292(SB)/4, $0x3ca1a626
+DATA constants<>+296(SB)/4, $0x54442d18
+DATA constants<>+300(SB)/4, $0x400921fb
+DATA constants<>+304(SB)/4, $0x2cf0e732
+DATA constants<>+308(SB)/4, $0x3de52e54
+DATA constants<>+312(SB)/4, $0x5b50801f
+DATA constants<>+316(SB)/4, $0xbe5ae044
+DATA constants<>+320(SB)/4, $0x80f627db
+DATA constants<>+324(SB)/4, $0x3ec71dcf
+DATA constants<>+328(SB)/4, $0xd48a0d34
+DATA constants<>+332(SB)/4, $0xbf2a019f
+DATA constants<>+336(SB)/4, $0x109ee766
+DATA constants<>+340(SB)/4, $0x3f811111
+DATA constants<>+344(SB)/4, $0x55543bdc
+DATA constants<>+348(SB)/4, $0xbfc55555
+DATA constants<>+352(SB)/4, $0xfffffe3c
+DATA constants<>+356(SB)/4, $0x3fefffff
+DATA constants<>+360(SB)/4, $0x4b800000
 DATA constants<>+364(SB)/4, $0x00000000
-DATA constants<>+368(SB)/4, $0x40000000
-DATA constants<>+372(SB)/4, $0x69df9563
-DATA constants<>+376(SB)/4, $0x3fd21adc
-DATA constants<>+380(SB)/4, $0x12c5cfe1
-DATA constants<>+384(SB)/4, $0x3fd47959
-DATA constants<>+388(SB)/4, $0xd4412ad4
-DATA constants<>+392(SB)/4, $0x3fda61a2
-DATA constants<>+396(SB)/4, $0x29552c4e
-DATA constants<>+400(SB)/4, $0x3fe2776c
-DATA constants<>+404(SB)/4, $0xdc53a5eb
-DATA constants<>+408(SB)/4, $0x3feec709
-DATA constants<>+412(SB)/4, $0x652b8252
-DATA constants<>+416(SB)/4, $0x40071547
-DATA constants<>+420(SB)/4, $0x00000000
-DATA constants<>+424(SB)/4, $0xc0690000
+DATA constants<>+368(SB)/4, $0x3fe00000
+DATA constants<>+372(SB)/4, $0x00000000
+DATA constants<>+376(SB)/4, $0x40000000
+DATA constants<>+380(SB)/4, $0x69df9563
+DATA constants<>+384(SB)/4, $0x3fd21adc
+DATA constants<>+388(SB)/4, $0x12c5cfe1
+DATA constants<>+392(SB)/4, $0x3fd47959
+DATA constants<>+396(SB)/4, $0xd4412ad4
+DATA constants<>+400(SB)/4, $0x3fda61a2
+DATA constants<>+404(SB)/4, $0x29552c4e
+DATA constants<>+408(SB)/4, $0x3fe2776c
+DATA constants<>+412(SB)/4, $0xdc53a5eb
+DATA constants<>+416(SB)/4, $0x3feec709
+DATA constants<>+420(SB)/4, $0x652b8252
+DATA constants<>+424(SB)/4, $0x40071547
 DATA constants<>+428(SB)/4, $0x00000000
-DATA constants<>+432(SB)/4, $0x40690000
-DATA constants<>+436(SB)/4, $0x53835acf
-DATA constants<>+440(SB)/4, $0x3eb63d13
-DATA constants<>+444(SB)/4, $0xa212b981
-DATA constants<>+448(SB)/4, $0x3ef00dc4
-DATA constants<>+452(SB)/4, $0xc86489f3
-DATA constants<>+456(SB)/4, $0x3f24308a
-DATA constants<>+460(SB)/4, $0x5a780994
-DATA constants<>+464(SB)/4, $0x3f55d874
-DATA constants<>+468(SB)/4, $0x7181aca7
-DATA constants<>+472(SB)/4, $0x3f83b2ab
-DATA constants<>+476(SB)/4, $0xdd6fcb86
-DATA constants<>+480(SB)/4, $0x3fac6b08
-DATA constants<>+484(SB)/4, $0xff823d10
-DATA constants<>+488(SB)/4, $0x3fcebfbd
-DATA constants<>+492(SB)/4, $0xfef84cf5
-DATA constants<>+496(SB)/4, $0x3fe62e42
-DATA constants<>+500(SB)/4, $0x00000000
-DATA constants<>+504(SB)/4, $0x3ff00000
-DATA constants<>+508(SB)/4, $0x00000001
-DATA constants<>+512(SB)/4, $0x00007fff
-DATA constants<>+516(SB)/4, $0x00400000
-DATA constants<>+520(SB)/4, $0x00000000
-DATA constants<>+524(SB)/4, $0x00000002
-DATA constants<>+528(SB)/4, $0x00000004
-DATA constants<>+532(SB)/4, $0x00000006
-DATA constants<>+536(SB)/4, $0x00000008
-DATA constants<>+540(SB)/4, $0x0000000a
-DATA constants<>+544(SB)/4, $0x0000000c
-DATA constants<>+548(SB)/4, $0x0000000e
-DATA constants<>+552(SB)/4, $0x00000000
-DATA constants<>+556(SB)/4, $0x00000002
-DATA constants<>+560(SB)/4, $0x00000004
-DATA constants<>+564(SB)/4, $0x00000006
-DATA constants<>+568(SB)/4, $0x00000008
-DATA constants<>+572(SB)/4, $0x0000000a
-DATA constants<>+576(SB)/4, $0x0000000c
-DATA constants<>+580(SB)/4, $0x0000000e
-GLOBL constants<>(SB), RODATA|NOPTR, $584
+DATA constants<>+432(SB)/4, $0xc0690000
+DATA constants<>+436(SB)/4, $0x00000000
+DATA constants<>+440(SB)/4, $0x40690000
+DATA constants<>+444(SB)/4, $0x53835acf
+DATA constants<>+448(SB)/4, $0x3eb63d13
+DATA constants<>+452(SB)/4, $0xa212b981
+DATA constants<>+456(SB)/4, $0x3ef00dc4
+DATA constants<>+460(SB)/4, $0xc86489f3
+DATA constants<>+464(SB)/4, $0x3f24308a
+DATA constants<>+468(SB)/4, $0x5a780994
+DATA constants<>+472(SB)/4, $0x3f55d874
+DATA constants<>+476(SB)/4, $0x7181aca7
+DATA constants<>+480(SB)/4, $0x3f83b2ab
+DATA constants<>+484(SB)/4, $0xdd6fcb86
+DATA constants<>+488(SB)/4, $0x3fac6b08
+DATA constants<>+492(SB)/4, $0xff823d10
+DATA constants<>+496(SB)/4, $0x3fcebfbd
+DATA constants<>+500(SB)/4, $0xfef84cf5
+DATA constants<>+504(SB)/4, $0x3fe62e42
+DATA constants<>+508(SB)/4, $0x00000000
+DATA constants<>+512(SB)/4, $0x3ff00000
+DATA constants<>+516(SB)/4, $0x00000001
+DATA constants<>+520(SB)/4, $0x00007fff
+DATA constants<>+524(SB)/4, $0x00400000
+DATA constants<>+528(SB)/4, $0x00000000
+DATA constants<>+532(SB)/4, $0x00000002
+DATA constants<>+536(SB)/4, $0x00000004
+DATA constants<>+540(SB)/4, $0x00000006
+DATA constants<>+544(SB)/4, $0x00000008
+DATA constants<>+548(SB)/4, $0x0000000a
+DATA constants<>+552(SB)/4, $0x0000000c
+DATA constants<>+556(SB)/4, $0x0000000e
+DATA constants<>+560(SB)/4, $0x00000000
+DATA constants<>+564(SB)/4, $0x00000002
+DATA constants<>+568(SB)/4, $0x00000004
+DATA constants<>+572(SB)/4, $0x00000006
+DATA constants<>+576(SB)/4, $0x00000008
+DATA constants<>+580(SB)/4, $0x0000000a
+DATA constants<>+584(SB)/4, $0x0000000c
+DATA constants<>+588(SB)/4, $0x0000000e
+GLOBL constants<>(SB), RODATA|NOPTR, $592

@@ -76,6 +76,7 @@ func mappings() []mapping {
 		unary("Ceil", kernel.Ceil, math.Ceil),
 		unary("Round", kernel.Round, math.RoundToEven),
 		unary("Relu", kernel.Relu, func(x float64) float64 { return max(x, 0) }),
+		unary("Stream", kernel.Stream, func(x float64) float64 { return x }),
 		unary("Fill", func(dst, _ []float32) { kernel.Fill(dst, -3) }, func(float64) float64 { return -3 }),
 		{"Select", kernel.Select, func(cond, x, y float32) float32 { return either(cond != 0, x, y) }},
 		{"MulAdd", kernel.MulAdd, nil},
@@ -140,6 +141,21 @@ func TestFusedArithmetic(t *testing.T) {
 	})
 }
 
+func TestStreamingChangesNoBit(t *testing.T) {
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		for _, n := range slices.Repeat(lengths, 16) { // Each buffer has an alignment of its own.
+			x, scale := awkward(c, n), c.Normal(n)
+			for _, bias := range [][]float32{nil, c.Normal(n)} {
+				got, want := c.Poisoned(n), c.Poisoned(n)
+				kernel.NormalizeStreamed(got, x, scale, bias, 2, 0.3)
+				kernel.Fence()
+				kernel.Normalize(want, x, scale, bias, 2, 0.3)
+				c.Same(n, got, want)
+			}
+		}
+	})
+}
+
 func TestShortBuffersPanic(t *testing.T) {
 	long := make([]float32, 64)
 	short := long[:63]
@@ -150,7 +166,8 @@ func TestShortBuffersPanic(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
 		for i, call := range []func(){
 			func() { kernel.Add(long, long, short) },
-			func() { kernel.Exp(long, short) },
+			func() { kernel.Exp(long, short, kernel.Ahead{}) },
+			func() { kernel.Stream(long, short) },
 			func() { kernel.Dot(long, short) },
 			func() { kernel.WidenF16(long, make([]uint16, 63)) },
 			func() { kernel.Copy(short, 8, long, 8, 8, 8) },

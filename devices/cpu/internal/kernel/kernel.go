@@ -21,6 +21,7 @@ import (
 
 type (
 	unaryFunc   = func(dst, x []float32)
+	slowFunc    = func(dst, x []float32, first, second *byte)
 	binaryFunc  = func(dst, x, y []float32)
 	ternaryFunc = func(dst, x, y, z []float32)
 	reduceFunc  = func(x []float32) float32
@@ -36,9 +37,9 @@ type level struct {
 	lanes int // float32s in a vector
 
 	add, sub, mul, div, max, min, eq, ne, lt, le binaryFunc
-	neg, abs, sqrt, rsqrt, floor, ceil, round    unaryFunc
-	exp, log, tanh, sigmoid, erf                 unaryFunc
-	relu, silu, gelu, geluTanh                   unaryFunc
+	neg, abs, sqrt, floor, ceil, round, relu     unaryFunc
+	rsqrt, exp, log, tanh, sigmoid, erf          slowFunc
+	silu, gelu, geluTanh                         slowFunc
 	choose, mulAdd                               ternaryFunc
 	fill                                         func(dst []float32, v float32)
 
@@ -51,10 +52,10 @@ type level struct {
 	sumSquares        func(x []float32, center float32) float32
 	expSum            func(dst, x []float32, shift float32) float32
 
-	affine        func(dst, x []float32, shift, factor, offset float32)
-	normalize     func(dst, x, scale []float32, mean, factor float32)
-	normalizeBias func(dst, x, scale, bias []float32, mean, factor float32)
-	normGrad      func(dst, grad, unit []float32, mean, projection, factor float32)
+	affine                               func(dst, x []float32, shift, factor, offset float32)
+	normalize, normalizeStreamed         func(dst, x, scale []float32, mean, factor float32)
+	normalizeBias, normalizeBiasStreamed func(dst, x, scale, bias []float32, mean, factor float32)
+	normGrad                             func(dst, grad, unit []float32, mean, projection, factor float32)
 
 	softmaxStep  func(peak, total, rescale, scores []float32, stride, rows int)
 	softmaxGrad  func(lse, delta, scores, grads []float32, stride, rows int, scale float32)
@@ -69,6 +70,8 @@ type level struct {
 
 	copyRows, copyEvens moveFunc
 	prefetch            func(x []byte)
+	stream              unaryFunc
+	fence               func()
 
 	f32 products[float32]
 	f64 products[float64]

@@ -34,18 +34,18 @@ var portable = level{
 
 	abs:      inFloat64(math.Abs),
 	sqrt:     inFloat64(math.Sqrt),
-	rsqrt:    inFloat64(func(x float64) float64 { return 1 / math.Sqrt(x) }),
+	rsqrt:    unhinted(inFloat64(func(x float64) float64 { return 1 / math.Sqrt(x) })),
 	floor:    inFloat64(math.Floor),
 	ceil:     inFloat64(math.Ceil),
 	round:    inFloat64(math.RoundToEven),
-	exp:      inFloat64(math.Exp),
-	log:      inFloat64(math.Log),
-	tanh:     inFloat64(math.Tanh),
-	sigmoid:  inFloat64(sigmoid),
-	erf:      inFloat64(math.Erf),
-	silu:     inFloat64(silu),
-	gelu:     inFloat64(gelu),
-	geluTanh: inFloat64(geluTanh),
+	exp:      unhinted(inFloat64(math.Exp)),
+	log:      unhinted(inFloat64(math.Log)),
+	tanh:     unhinted(inFloat64(math.Tanh)),
+	sigmoid:  unhinted(inFloat64(sigmoid)),
+	erf:      unhinted(inFloat64(math.Erf)),
+	silu:     unhinted(inFloat64(silu)),
+	gelu:     unhinted(inFloat64(gelu)),
+	geluTanh: unhinted(inFloat64(geluTanh)),
 	sin:      inFloat64(math.Sin),
 	cos:      inFloat64(math.Cos),
 	pow: func(dst, x, y []float32) {
@@ -79,12 +79,8 @@ var portable = level{
 	affine: func(dst, x []float32, shift, factor, offset float32) {
 		fillWith(dst, func(i int) float32 { return (x[i]-shift)*factor + offset })
 	},
-	normalize: func(dst, x, scale []float32, mean, factor float32) {
-		fillWith(dst, func(i int) float32 { return (x[i] - mean) * factor * scale[i] })
-	},
-	normalizeBias: func(dst, x, scale, bias []float32, mean, factor float32) {
-		fillWith(dst, func(i int) float32 { return (x[i]-mean)*factor*scale[i] + bias[i] })
-	},
+	normalize: normalizePortable, normalizeStreamed: normalizePortable,
+	normalizeBias: normalizeBiasPortable, normalizeBiasStreamed: normalizeBiasPortable,
 	normGrad: func(dst, grad, unit []float32, mean, projection, factor float32) {
 		fillWith(dst, func(i int) float32 { return (grad[i] - mean - unit[i]*projection) * factor })
 	},
@@ -107,11 +103,21 @@ var portable = level{
 	scaleColumns: scaleColumnsPortable,
 	transpose:    transposePortable[float32],
 	prefetch:     func([]byte) {},
+	stream:       func(dst, x []float32) { copy(dst, x) },
+	fence:        func() {},
 	copyRows:     copyRowsPortable,
 	copyEvens:    copyEvensPortable,
 
 	f32: portableProducts[float32, float64](),
 	f64: portableProducts[float64, float64](),
+}
+
+func normalizePortable(dst, x, scale []float32, mean, factor float32) {
+	fillWith(dst, func(i int) float32 { return (x[i] - mean) * factor * scale[i] })
+}
+
+func normalizeBiasPortable(dst, x, scale, bias []float32, mean, factor float32) {
+	fillWith(dst, func(i int) float32 { return (x[i]-mean)*factor*scale[i] + bias[i] })
 }
 
 // fillWith and sumOf are inlined together with the function they are given.
@@ -131,6 +137,10 @@ func sumOf(n int, term func(i int) float32) float32 {
 
 func inFloat64(f func(float64) float64) unaryFunc {
 	return func(dst, x []float32) { fillWith(dst, func(i int) float32 { return float32(f(float64(x[i]))) }) }
+}
+
+func unhinted(f unaryFunc) slowFunc {
+	return func(dst, x []float32, _, _ *byte) { f(dst, x) }
 }
 
 func pick(cond bool, x, y float32) float32 {

@@ -20,6 +20,12 @@ func gated(gate func(float64) float64) func(float64) float64 {
 
 var geluTanh = gated(func(x float64) float64 { return logistic(math.Sqrt(8/math.Pi) * (x + 0.044715*x*x*x)) })
 
+// withAhead has a kernel prefetch runs that do not exist, which must be harmless.
+func withAhead(run func(dst, x []float32, a kernel.Ahead)) func(dst, x []float32) {
+	short := new(byte)
+	return func(dst, x []float32) { run(dst, x, kernel.Ahead{First: short, Second: short}) }
+}
+
 // The bounds are those in the doc comments. Each holds for all x from its start.
 var transcendentals = []struct {
 	name        string
@@ -27,18 +33,18 @@ var transcendentals = []struct {
 	exact       func(float64) float64
 	bound, from float64
 }{
-	{"Rsqrt", kernel.Rsqrt, func(x float64) float64 { return 1 / math.Sqrt(x) }, 1.5, math.Inf(-1)},
-	{"Exp", kernel.Exp, math.Exp, 1.5, math.Inf(-1)},
-	{"Log", kernel.Log, math.Log, 1.5, math.Inf(-1)},
-	{"Tanh", kernel.Tanh, math.Tanh, 3, math.Inf(-1)},
-	{"Sigmoid", kernel.Sigmoid, logistic, 3, math.Inf(-1)},
-	{"Erf", kernel.Erf, math.Erf, 1.5, math.Inf(-1)},
+	{"Rsqrt", withAhead(kernel.Rsqrt), func(x float64) float64 { return 1 / math.Sqrt(x) }, 1.5, math.Inf(-1)},
+	{"Exp", withAhead(kernel.Exp), math.Exp, 1.5, math.Inf(-1)},
+	{"Log", withAhead(kernel.Log), math.Log, 1.5, math.Inf(-1)},
+	{"Tanh", withAhead(kernel.Tanh), math.Tanh, 3, math.Inf(-1)},
+	{"Sigmoid", withAhead(kernel.Sigmoid), logistic, 3, math.Inf(-1)},
+	{"Erf", withAhead(kernel.Erf), math.Erf, 1.5, math.Inf(-1)},
 	{"Sin", kernel.Sin, math.Sin, 0.51, math.Inf(-1)},
 	{"Cos", kernel.Cos, math.Cos, 0.51, math.Inf(-1)},
-	{"Silu", kernel.Silu, gated(logistic), 4, math.Inf(-1)},
-	{"Gelu", kernel.Gelu, gated(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }), 8, math.Inf(-1)},
-	{"GeluTanh", kernel.GeluTanh, geluTanh, 6, -1},
-	{"GeluTanhTail", kernel.GeluTanh, geluTanh, 256, math.Inf(-1)},
+	{"Silu", withAhead(kernel.Silu), gated(logistic), 4, math.Inf(-1)},
+	{"Gelu", withAhead(kernel.Gelu), gated(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }), 8, math.Inf(-1)},
+	{"GeluTanh", withAhead(kernel.GeluTanh), geluTanh, 6, -1},
+	{"GeluTanhTail", withAhead(kernel.GeluTanh), geluTanh, 256, math.Inf(-1)},
 }
 
 // ulps is the error of got in units of the spacing of float32s at want. A wrong
@@ -91,7 +97,7 @@ func TestTranscendentalErrors(t *testing.T) {
 func TestTanhOfTinyValuesIsExact(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
 		x, got := []float32{1e-8, -1e-8, 1e-30, 1e-45}, c.Poisoned(4)
-		kernel.Tanh(got, x)
+		kernel.Tanh(got, x, kernel.Ahead{})
 		c.Same("Tanh", got, x)
 	})
 }

@@ -23,6 +23,7 @@ type Operand struct {
 type Builder struct {
 	loop  *Loop
 	shape tensor.Shape
+	slow  []int // the instructions that run one of slowRoutines
 }
 
 // Value is the elements of a tile at one point of the chain. The kernels take F16, BF16 and Bool
@@ -38,7 +39,7 @@ type term int
 const none term = -1
 
 // NewBuilder starts a loop over a shape, which must not be empty.
-func NewBuilder(shape tensor.Shape) *Builder { return &Builder{&Loop{}, shape} }
+func NewBuilder(shape tensor.Shape) *Builder { return &Builder{loop: &Loop{}, shape: shape} }
 
 // Load reads a value from memory.
 func (b *Builder) Load(d tensor.DType, from Operand) *Value {
@@ -82,6 +83,10 @@ func (b *Builder) pointwise(name op.Pointwise, d tensor.DType, x, y *Value) *Val
 	}
 	run := routines[x.dtype][name]
 	switch {
+	case slowRoutines[name] != nil && x.dtype.IsFloat() && widens(x.dtype):
+		t := b.emit(slowRoutines[name], split.Vector, 4, b.wide(x))
+		b.slow = append(b.slow, len(b.loop.code)-1)
+		return b.rounded(d, t)
 	case run == nil:
 		return nil
 	case widens(x.dtype):
@@ -189,7 +194,8 @@ func (b *Builder) Build() *Loop {
 	l := b.loop
 	l.cost *= float64(b.shape.Size())
 	l.cut(b.shape)
+	b.emitStreams()
 	l.allocate()
-	l.planPrefetch(b.shape.Size())
+	b.planPrefetch()
 	return l
 }

@@ -47,17 +47,22 @@ var floatRoutines = table{
 	"add": binary(kernel.Add), "sub": binary(kernel.Sub), "mul": binary(kernel.Mul), "div": binary(kernel.Div),
 	"maximum": binary(kernel.Max), "minimum": binary(kernel.Min),
 	"eq": binary(kernel.Eq), "ne": binary(kernel.Ne), "lt": binary(kernel.Lt), "le": binary(kernel.Le),
-	"neg": unary(kernel.Neg), "abs": unary(kernel.Abs), "sqrt": unary(kernel.Sqrt), "rsqrt": unary(kernel.Rsqrt),
+	"neg": unary(kernel.Neg), "abs": unary(kernel.Abs), "sqrt": unary(kernel.Sqrt),
 	"floor": unary(kernel.Floor), "ceil": unary(kernel.Ceil), "round": unary(kernel.Round),
-	"exp": unary(kernel.Exp), "log": unary(kernel.Log), "tanh": unary(kernel.Tanh), "erf": unary(kernel.Erf),
-	"sigmoid": unary(kernel.Sigmoid), "relu": unary(kernel.Relu), "silu": unary(kernel.Silu),
-	"gelu": unary(kernel.Gelu), "gelu_tanh": unary(kernel.GeluTanh),
-	"sin": unary(kernel.Sin), "cos": unary(kernel.Cos), "pow": binary(kernel.Pow),
+	"relu": unary(kernel.Relu),
+	"sin":  unary(kernel.Sin), "cos": unary(kernel.Cos), "pow": binary(kernel.Pow),
 	"isnan": unary(func(dst, x []float32) { kernel.Ne(dst, x, x) }),
 	"isfinite": unary(func(dst, x []float32) {
 		kernel.Sub(dst, x, x)
 		kernel.Eq(dst, dst, dst)
 	}),
+}
+
+// slowRoutines are the rest of those for float32. They have the time to prefetch.
+var slowRoutines = table{
+	"exp": slow(kernel.Exp), "log": slow(kernel.Log), "tanh": slow(kernel.Tanh), "erf": slow(kernel.Erf),
+	"rsqrt": slow(kernel.Rsqrt), "sigmoid": slow(kernel.Sigmoid), "silu": slow(kernel.Silu),
+	"gelu": slow(kernel.Gelu), "gelu_tanh": slow(kernel.GeluTanh),
 }
 
 // maskRoutines take bools as the float32s 0 and 1.
@@ -77,12 +82,23 @@ func chooseWide(n int, dst, condition, x, y tile) {
 	kernel.Select(elements[float32](dst, n), elements[float32](condition, n), elements[float32](x, n), elements[float32](y, n))
 }
 
+// unary and binary spell out [elements], which the compiler does not inline into their closures.
+
 func unary[D, X any](f func(dst []D, x []X)) routine {
-	return func(n int, dst, x, _, _ tile) { f(elements[D](dst, n), elements[X](x, n)) }
+	return func(n int, dst, x, _, _ tile) { f(unsafe.Slice((*D)(dst), n), unsafe.Slice((*X)(x), n)) }
+}
+
+// slow prefetches the tiles that a unary routine ignores.
+func slow(f func(dst, x []float32, a kernel.Ahead)) routine {
+	return func(n int, dst, x, y, z tile) {
+		f(unsafe.Slice((*float32)(dst), n), unsafe.Slice((*float32)(x), n), kernel.Ahead{First: (*byte)(y), Second: (*byte)(z)})
+	}
 }
 
 func binary[D, X any](f func(dst []D, x, y []X)) routine {
-	return func(n int, dst, x, y, _ tile) { f(elements[D](dst, n), elements[X](x, n), elements[X](y, n)) }
+	return func(n int, dst, x, y, _ tile) {
+		f(unsafe.Slice((*D)(dst), n), unsafe.Slice((*X)(x), n), unsafe.Slice((*X)(y), n))
+	}
 }
 
 // each is inlined together with the function that it is given.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/workers"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -24,7 +25,8 @@ type Loop struct {
 	tiles int
 
 	registers, registerSize int
-	prefetchBytes           int // for each instruction
+	prefetchBytes           int  // for each instruction
+	streams                 bool // some instruction stores past the caches
 }
 
 type instruction struct {
@@ -42,6 +44,9 @@ type access struct {
 	write    bool
 	total    bool // the operand takes the reduction of the term
 	direct   bool // the tile is contiguous in the operand, and is used where it lies
+	streamed bool // the store goes past the caches
+	prefetch prefetching
+	next     term // points at the next tile, for a kernel that prefetches it
 }
 
 // A machine is the state of one task.
@@ -84,6 +89,9 @@ func (l *Loop) run(slots []*tensor.Tensor, lo, hi int) {
 			l.compute(m, unit)
 		}
 	}
+	if l.streams {
+		kernel.Fence()
+	}
 	m.slots = nil
 	clear(m.terms)
 	machines.Put(m)
@@ -116,8 +124,8 @@ func (l *Loop) compute(m *machine, index int) extent {
 		if a := &l.accesses[i]; a.direct {
 			data := tensor.Data[byte](m.slots[a.Slot])[m.starts[i]*a.size:][:n*a.size]
 			terms[a.term] = tile(unsafe.SliceData(data))
-			if l.prefetchBytes > 0 && 2*len(data) <= cap(data) {
-				m.ahead = append(m.ahead, data[len(data):2*len(data)])
+			if a.prefetch != never {
+				m.lookAhead(a, data)
 			}
 		}
 	}
@@ -128,7 +136,9 @@ func (l *Loop) compute(m *machine, index int) extent {
 	}
 	for i := range l.code {
 		in := &l.code[i]
-		m.prefetch(l.prefetchBytes)
+		if len(m.ahead) > 0 {
+			m.prefetch(l.prefetchBytes)
+		}
 		in.run(n, terms[in.dst], terms[in.args[0]], terms[in.args[1]], terms[in.args[2]])
 	}
 	for i := range l.accesses {

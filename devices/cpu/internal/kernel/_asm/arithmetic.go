@@ -23,7 +23,15 @@ func (m *machine) or(x, y value) value  { return m.apply(m.VORPS, x, y) }
 func (m *machine) sqrt(x value) value   { return m.apply(m.VSQRTPS, x) }
 func (m *machine) neg(x value) value    { return m.apply(m.VXORPS, x, m.bits(signBit)) }
 func (m *machine) abs(x value) value    { return m.and(x, m.bits(signBit-1)) }
-func (m *machine) sign(x value) value   { return m.and(x, m.bits(signBit)) }
+
+// signed sets the sign bit of y where that of x is set. It uses y up.
+func (m *machine) signed(y, x value) value {
+	if m.wide() {
+		const firstOrBothOthers = 0xf8
+		return m.into(y, withImmediate(m.VPTERNLOGD, firstOrBothOthers), x, m.bits(signBit))
+	}
+	return m.or(y, m.and(x, m.bits(signBit)))
+}
 
 // fma is x*y + z, rounded once.
 func (m *machine) fma(x, y, z value) value {

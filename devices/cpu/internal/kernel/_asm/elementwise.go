@@ -35,19 +35,19 @@ func (m *machine) elementwise() {
 	m.mapping("neg", "x", "", unary(m.neg))
 	m.mapping("abs", "x", "", unary(m.abs))
 	m.mapping("sqrt", "x", "", unary(m.sqrt))
-	m.mapping("rsqrt", "x", "", unary(m.rsqrt))
+	m.slowMapping("rsqrt", m.rsqrt)
 	m.mapping("floor", "x", "", rounded(down))
 	m.mapping("ceil", "x", "", rounded(up))
 	m.mapping("round", "x", "", rounded(toEven))
-	m.mapping("exp", "x", "", unary(m.exp))
-	m.mapping("log", "x", "", unary(m.log))
-	m.mapping("tanh", "x", "", unary(m.tanh))
-	m.mapping("sigmoid", "x", "", unary(m.sigmoid))
-	m.mapping("erf", "x", "", unary(m.erf))
+	m.slowMapping("exp", m.exp)
+	m.slowMapping("log", m.log)
+	m.slowMapping("tanh", m.tanh)
+	m.slowMapping("sigmoid", m.sigmoid)
+	m.slowMapping("erf", m.erf)
 	m.mapping("relu", "x", "", unary(m.relu))
-	m.mapping("silu", "x", "", unary(m.silu))
-	m.mapping("gelu", "x", "", unary(m.gelu))
-	m.mapping("geluTanh", "x", "", unary(m.geluTanh))
+	m.slowMapping("silu", m.silu)
+	m.slowMapping("gelu", m.gelu)
+	m.slowMapping("geluTanh", m.geluTanh)
 	m.mapping("sin", "x", "", func(v []value) value { return m.shiftedSine(v[0], 0) })
 	m.mapping("cos", "x", "", func(v []value) value { return m.shiftedSine(v[0], 0.5) })
 	m.mapping("pow", "x y", "", binary(m.pow))
@@ -85,10 +85,35 @@ func (m *machine) mapping(name, slices, scalars string, f formula, prefetched ..
 	})
 }
 
+// slowMapping is a mapping of so much arithmetic that it hides the prefetching of two other runs.
+func (m *machine) slowMapping(name string, f func(x value) value) {
+	m.kernel(name, "(dst, x []float32, first, second *byte)", func() {
+		dst, x, ahead := m.pointer("dst"), m.pointer("x"), []reg.Register{m.integer("first"), m.integer("second")}
+		m.sweep(m.length("dst"), func(s step) {
+			for _, run := range ahead {
+				eachLine(m.PREFETCHT1, s.of(run), s.vectors*m.vectorBytes()) // The L1 cache has no room for them yet.
+			}
+			m.store(s.of(dst), s.extent, f(m.load(s.of(x), s.extent)))
+		})
+	})
+}
+
 // rowMapping is a mapping for the last of several passes over a row. It fetches
 // what follows, since memory is idle while the next row's statistics are taken.
 func (m *machine) rowMapping(name, slices, scalars string, f formula) {
 	m.mapping(name, slices, scalars, f, "x", "dst")
+	m.streamedMapping(name+"Streamed", slices, scalars, f, "x")
+}
+
+// streamedMapping is a mapping that stores past the caches.
+func (m *machine) streamedMapping(name, slices, scalars string, f formula, prefetched ...string) {
+	m.kernel(name, signature("dst "+slices, scalars), func() {
+		dst, read := m.pointer("dst"), m.reader(slices, scalars)
+		m.sweepStreamed(dst, m.length("dst"), func(s step) {
+			m.prefetchAhead(s, prefetched...)
+			m.store(s.of(dst), s.extent, f(read(s)))
+		})
+	})
 }
 
 // prefetchAhead prefetches the named slices well beyond a step.

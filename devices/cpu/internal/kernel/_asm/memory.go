@@ -54,6 +54,8 @@ func (m *machine) blend(where mask, yes, no reg.VecVirtual) value {
 type extent struct {
 	vectors int
 	last    mask
+	// streamed says that the vectors are aligned, and are stored past the caches.
+	streamed bool
 }
 
 func (e extent) masked(i int) bool { return e.last != nil && i == e.vectors-1 }
@@ -76,6 +78,8 @@ func (m *machine) load(from operand.Mem, e extent) value {
 func (m *machine) store(to operand.Mem, e extent, v value) {
 	for i := range e.vectors {
 		switch address := to.Offset(i * m.vectorBytes()); {
+		case e.streamed:
+			m.VMOVNTPS(v.vector(i), address)
 		case !e.masked(i):
 			m.VMOVUPS(v.vector(i), address)
 		case m.wide():
@@ -87,8 +91,12 @@ func (m *machine) store(to operand.Mem, e extent, v value) {
 }
 
 func (m *machine) prefetch(from operand.Mem, e extent) {
-	for offset := 0; offset < e.vectors*m.vectorBytes(); offset += lineBytes {
-		m.PREFETCHT0(from.Offset(offset))
+	eachLine(m.PREFETCHT0, from, e.vectors*m.vectorBytes())
+}
+
+func eachLine(prefetch func(operand.Op), from operand.Mem, bytes int) {
+	for offset := 0; offset < bytes; offset += lineBytes {
+		prefetch(from.Offset(offset))
 	}
 }
 
@@ -106,10 +114,35 @@ func (s step) of(pointer reg.Register) operand.Mem { return at(pointer).Idx(s.in
 func (m *machine) sweep(n reg.Register, body func(s step)) {
 	index := m.GP64()
 	m.XORQ(index, index)
-	turn := func(e extent) {
-		body(step{e, index})
-		m.ADDQ(operand.U32(e.vectors*m.lanes), index)
-	}
-	m.whileAtLeast(n, m.unroll*m.lanes, m.unroll*m.lanes, func() { turn(extent{vectors: m.unroll}) })
-	m.whileAtLeast(n, 1, m.lanes, func() { turn(extent{1, m.firstLanes(n)}) })
+	m.sweepFrom(index, n, extent{vectors: m.unroll}, body)
+}
+
+// sweepStreamed is a sweep whose steps are streamed wherever they fill a cache line of dst.
+func (m *machine) sweepStreamed(dst, n reg.Register, body func(s step)) {
+	index, head := m.GP64(), m.clone(dst)
+	m.XORQ(index, index)
+	m.NEGQ(head)
+	m.ANDQ(operand.U32(lineBytes-1), head)
+	m.SHRQ(operand.U8(2), head)
+	m.CMPQ(head, n)
+	m.CMOVQGT(n, head)
+	m.SUBQ(head, n)
+	m.sweepMasked(index, m.clone(head), body)
+	m.sweepFrom(head, n, extent{vectors: lineBytes / m.vectorBytes(), streamed: true}, body)
+}
+
+func (m *machine) sweepFrom(index, n reg.Register, whole extent, body func(s step)) {
+	elements := whole.vectors * m.lanes
+	m.whileAtLeast(n, elements, elements, func() {
+		body(step{whole, index})
+		m.ADDQ(operand.U32(elements), index)
+	})
+	m.sweepMasked(index, n, body)
+}
+
+func (m *machine) sweepMasked(index, n reg.Register, body func(s step)) {
+	m.whileAtLeast(n, 1, m.lanes, func() {
+		body(step{extent{vectors: 1, last: m.firstLanes(n)}, index})
+		m.ADDQ(operand.U32(m.lanes), index)
+	})
 }

@@ -11,6 +11,8 @@ func (m *machine) moves() {
 	m.kernel("copyRows", signature, m.copyRows)
 	m.kernel("copyEvens", signature, m.copyEvens)
 	m.kernel("transpose", signature, m.transpose)
+	m.streamedMapping("stream", "x", "", func(v []value) value { return v[0] })
+	m.kernel("fence", "()", func() { m.SFENCE() })
 	m.kernel("prefetch", "(x []byte)", func() {
 		x := m.pointer("x")
 		m.whileAtLeast(m.length("x"), 1, lineBytes, func() {
@@ -47,8 +49,8 @@ func (m *machine) copyEvens() {
 		})
 		span := m.GP64() // Nothing need follow the last even element.
 		m.LEAQ(at(left).Idx(left, 1).Offset(-1), span)
-		last := m.apply(m.VPERMPS, order, m.load(at(from), extent{1, m.firstLanes(span)}))
-		m.store(at(to), extent{1, m.firstLanes(left)}, last)
+		last := m.apply(m.VPERMPS, order, m.load(at(from), extent{vectors: 1, last: m.firstLanes(span)}))
+		m.store(at(to), extent{vectors: 1, last: m.firstLanes(left)}, last)
 		m.advance(m.stride("dstStride"), dst)
 		m.advance(m.stride("srcStride"), src)
 	})

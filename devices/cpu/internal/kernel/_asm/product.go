@@ -76,12 +76,12 @@ func (m *machine) strip(rows int) {
 		wider := m.label("wider")
 		m.CMPQ(n, operand.U32(m.lanes))
 		m.JG(wider)
-		m.tile(c, b, rows, extent{vectors, m.firstLanes(n)})
+		m.tile(c, b, rows, extent{vectors: vectors, last: m.firstLanes(n)})
 		m.JMP(done)
 		m.place(wider)
 		m.SUBQ(operand.U32(m.lanes), n)
 	}
-	m.tile(c, b, rows, extent{width, m.firstLanes(n)})
+	m.tile(c, b, rows, extent{vectors: width, last: m.firstLanes(n)})
 	m.place(done)
 }
 
@@ -152,7 +152,7 @@ func (m *machine) dotSums(b rows, rows, columns int) []value {
 		m.advance(operand.U32(m.vectorBytes()), append(a.pointers, b.pointers...)...)
 	}
 	m.whileAtLeast(k, m.lanes, m.lanes, func() { turn(extent{vectors: 1}) })
-	m.whileAtLeast(k, 1, m.lanes, func() { turn(extent{1, m.firstLanes(k)}) })
+	m.whileAtLeast(k, 1, m.lanes, func() { turn(extent{vectors: 1, last: m.firstLanes(k)}) })
 	return sums
 }
 

@@ -63,11 +63,16 @@ func (m *machine) log(x value) value {
 func (m *machine) tanh(x value) value {
 	const saturated = 10
 	a := m.atMost(m.abs(x), saturated)
-	r, n := m.reduceExponent(m.add(a, a))
-	expm1 := m.fma(m.mul(r, r), m.polynomial(r, expRemainder), r)
-	power := m.ldexp(m.number(1), n)
-	t := m.fma(power, expm1, m.sub(power, m.number(1)))
-	return m.or(m.div(t, m.add(t, m.number(2))), m.sign(x))
+	a = m.add(a, a)
+	// Adding this rounds to a whole n, and leaves the exponent of 2ⁿ in the lowest bits.
+	const shifter = 1<<mantissaBits + exponentBias
+	shifted := m.fma(a, m.number(math.Log2E), m.number(shifter))
+	power := m.shiftLeft(shifted, mantissaBits)
+	// One part of ln 2 will do: its error grows with n, but tanh flattens much faster.
+	r := m.into(a, m.VFNMADD231PS, m.sub(shifted, m.number(shifter)), m.number(math.Ln2))
+	expm1 := m.into(r, m.VFMADD231PS, m.mul(r, r), m.polynomial(r, expRemainder))
+	t := m.into(m.sub(power, m.number(1)), m.VFMADD231PS, power, expm1)
+	return m.signed(m.div(t, m.add(t, m.number(2))), x)
 }
 
 // sigmoid uses only e^-|x|, which cannot overflow.
@@ -114,7 +119,7 @@ func (m *machine) erf(x value) value {
 	far := m.sub(m.number(1), m.ldexp(m.expParts(m.polynomial(m.sub(a, m.number(boundary)), logTail))))
 	excess := fit(func(s float64) float64 { return math.Erf(math.Sqrt(s))/math.Sqrt(s) - 1 }, 0, boundary*boundary, 6)
 	near := m.fma(a, m.polynomial(m.mul(a, a), excess), a)
-	return m.or(m.choose(m.number(boundary), less, a, far, near), m.sign(x))
+	return m.signed(m.choose(m.number(boundary), less, a, far, near), x)
 }
 
 // gelu works from the normal tail Φ(-a) = e^(-a²/2)·t·polynomial(t), where a is
@@ -139,5 +144,5 @@ func (m *machine) gelu(x value) value {
 	tail = m.fnma(tail, m.fnma(a, half, exponent), tail)
 	fraction, n := m.expParts(exponent)
 	tail = m.ldexp(m.mul(tail, fraction), n)
-	return m.or(m.sub(m.atLeast(x, 0), tail), m.sign(x))
+	return m.signed(m.sub(m.atLeast(x, 0), tail), x)
 }

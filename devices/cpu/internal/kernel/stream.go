@@ -1,0 +1,19 @@
+package kernel
+
+// An ordinary store first reads its cache line from memory. A streamed one goes past the caches,
+// which saves that read. Call [Fence] before another goroutine reads what was streamed.
+
+// Stream copies x to dst with streamed stores. It only moves bits.
+func Stream(dst, x []float32) { active.stream(dst, like(dst, x)) }
+
+// NormalizeStreamed is [Normalize] with streamed stores.
+func NormalizeStreamed(dst, x, scale, bias []float32, mean, factor float32) {
+	if bias == nil {
+		active.normalizeStreamed(dst, like(dst, x), like(dst, scale), mean, factor)
+		return
+	}
+	active.normalizeBiasStreamed(dst, like(dst, x), like(dst, scale), like(dst, bias), mean, factor)
+}
+
+// Fence waits for the streamed stores so far.
+func Fence() { active.fence() }

@@ -1,0 +1,22 @@
+package loop
+
+import "github.com/tlua/tlua/devices/cpu/internal/kernel"
+
+var stream = unary(kernel.Stream)
+
+// Stream is [Builder.Store] past the caches, for elements of four bytes.
+func (b *Builder) Stream(v *Value, to Operand) {
+	b.Store(v, to)
+	b.loop.accesses[len(b.loop.accesses)-1].streamed = true
+}
+
+// emitStreams has each streamed term made in a register, and copied from there by a last
+// instruction. Tiles that are not contiguous in their operand are stored as usual.
+func (b *Builder) emitStreams() {
+	l := b.loop
+	for i := range l.accesses {
+		if a := &l.accesses[i]; a.streamed && a.direct {
+			a.term, l.streams = b.emit(stream, 0, a.size, a.term), true
+		}
+	}
+}

@@ -80,7 +80,7 @@ local function model_of(name, config, options, fill)
 end
 
 ---A model with the weights that Hugging Face transformers saved in a folder: config.json, and
----model.safetensors or its parts. With a plan, no device holds more than its share.
+---model.safetensors or its parts. With a plan, each device reads a part of each tensor.
 ---@param folder string
 ---@param options? { dtype: string?, plan: Plan?, ignore: string[]? } f32 by default, whatever the files hold
 ---@return Model

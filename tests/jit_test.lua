@@ -92,3 +92,16 @@ test.case("a trace is a computation", function(t)
   t:equal(tl.grad(function(x) return dot(x).y end)(T { 2, 3 }), { 1, 10 })
   t:fails("argument 0 is f32[3], but the computation takes f32[2]", dot, T { 1, 2, 3 })
 end)
+
+test.case("a slice that a scan hands on outlives its stack", function(t)
+  local x = tl.arange(3 * 8192):cast("f32"):reshape { 3, 8192 }
+  for _, part in ipairs { function(row) return row end, function(row) return row:slice(0, 4096) end } do
+    local function kept(v)
+      local last = tl.scan(function(_, row) return part(row) end, part(v[0]), v + 1)
+      -- These stacks have the size of the first, and so take over its memory.
+      local _, negated = tl.scan(function(carry, row) return carry, -row end, 0, v * last:min())
+      return last, negated
+    end
+    t:equal(tl.jit(kept)(x), part(x[2]) + 1)
+  end
+end)

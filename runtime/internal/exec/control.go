@@ -2,6 +2,7 @@ package exec
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
@@ -69,19 +70,27 @@ func (r *run) scan(n *graph.Node, body *Program, args []Blocks) ([]Blocks, error
 		if o.Reverse {
 			index = o.Length - 1 - turn
 		}
-		// The slices are copies, because the body may hand one on after the stack has died.
-		slice := list.Map(o.Body.Params[o.Carried:][:o.Sliced], r.allocate)
+		slice := make([]Blocks, len(xs))
 		for i, x := range xs {
-			copyRows(slice[i], x, func(row, stack []byte) { copy(row, stack[index*len(row):]) })
+			slice[i] = rowOf(x, o.Body.Params[o.Carried+i], index)
 		}
 		results, err := body.call(r, slices.Concat(carry, slice, fixed))
 		if err != nil {
 			return nil, err
 		}
 		for i, y := range ys {
-			copyRows(results[o.Carried+i], y, func(row, stack []byte) { copy(stack[index*len(row):], row) })
+			copyBlocks(rowOf(y, o.Body.Results[o.Carried+i], index), results[o.Carried+i])
 		}
-		r.release(slices.Concat(carry, slice, results[o.Carried:])...)
+		// A slice that the body hands on is copied, because it may outlive its stack.
+		lent := starts(slice)
+		for i, x := range results[:o.Carried] {
+			if slices.ContainsFunc(x, func(block *tensor.Tensor) bool { return lent[start(block)] }) {
+				results[i] = r.allocate(o.Body.Results[i])
+				copyBlocks(results[i], x)
+				r.release(x)
+			}
+		}
+		r.release(slices.Concat(carry, results[o.Carried:])...)
 		carry = results[:o.Carried]
 	}
 	return slices.Concat(carry, ys), r.ctx.Err()
@@ -95,11 +104,32 @@ func (r *run) allocate(v *graph.Value) Blocks {
 	return blocks
 }
 
-// copyRows pairs each device's block of a slice with its block of the stack.
-func copyRows(rows, stacks Blocks, transfer func(row, stack []byte)) {
-	for position, row := range rows {
-		if position == 0 || row != rows[position-1] || stacks[position] != stacks[position-1] {
-			transfer(tensor.Data[byte](row), tensor.Data[byte](stacks[position]))
+// rowOf returns one index of a stack's first axis, on the stack's own memory.
+func rowOf(stack Blocks, row *graph.Value, index int) Blocks {
+	positions, followed := teamOf(row).leaders()
+	return list.Pick(list.Map(positions, func(position int) *tensor.Tensor {
+		t := row.Block(position)
+		return stack[position].View(t, index*t.Bytes())
+	}), followed)
+}
+
+func copyBlocks(to, from Blocks) {
+	for position, block := range to {
+		if position == 0 || block != to[position-1] {
+			copy(tensor.Data[byte](block), tensor.Data[byte](from[position]))
 		}
 	}
 }
+
+// starts lists where the blocks of some values begin in memory.
+func starts(values []Blocks) map[*byte]bool {
+	set := map[*byte]bool{}
+	for _, blocks := range values {
+		for _, x := range blocks {
+			set[start(x)] = true
+		}
+	}
+	return set
+}
+
+func start(x *tensor.Tensor) *byte { return unsafe.SliceData(tensor.Data[byte](x)) }

@@ -50,6 +50,29 @@ func TestRareLayouts(t *testing.T) {
 	}
 }
 
+func TestArithmeticWithAScalarIsExact(t *testing.T) {
+	values := []float32{0, float32(math.Copysign(0, -1)), 1, -1, 0.1, 1e-45, -1e-30, 3e38, float32(math.Inf(1)), float32(math.NaN())}
+	for name, exact := range map[string]func(x, y float32) float32{
+		"add": func(x, y float32) float32 { return x + y },
+		"sub": func(x, y float32) float32 { return x - y },
+		"mul": func(x, y float32) float32 { return x * y },
+	} {
+		for _, scalar := range values {
+			got := formula(func(s *script) *graph.Value {
+				x, y := s.f32(len(values)), s.f32()
+				copy(tensor.Data[float32](s.args[0]), values)
+				tensor.Data[float32](s.args[1])[0] = scalar
+				return s.call("concat", []any{s.call(name, x, y), s.call(name, y, x)}, 0)
+			}).run(t, newHeap())
+			want := make([]float32, 2*len(values))
+			for i, v := range values {
+				want[i], want[len(values)+i] = exact(v, scalar), exact(scalar, v)
+			}
+			kerneltest.Case{T: t}.Same([]any{name, scalar}, tensor.Data[float32](got), want)
+		}
+	}
+}
+
 func TestSteps(t *testing.T) {
 	for name, test := range map[string]struct {
 		steps int

@@ -6,6 +6,8 @@
 package loop
 
 import (
+	"slices"
+
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/graph"
@@ -31,6 +33,7 @@ type Builder struct {
 type Value struct {
 	dtype        tensor.DType
 	stored, wide term
+	uniform      bool // every element is the same
 }
 
 // term numbers the arrays of elements that a tile goes through.
@@ -47,7 +50,9 @@ func (b *Builder) Load(d tensor.DType, from Operand) *Value {
 	b.loop.terms[t].made = -1 // Loads come before all instructions.
 	b.loop.accesses = append(b.loop.accesses, access{Operand: from, term: t, size: d.Size()})
 	b.loop.cost += split.Memory
-	return storedValue(d, t)
+	v := storedValue(d, t)
+	v.uniform = !slices.ContainsFunc(from.Strides, func(stride int) bool { return stride != 0 })
+	return v
 }
 
 // Store writes a value to memory.
@@ -81,12 +86,13 @@ func (b *Builder) pointwise(name op.Pointwise, d tensor.DType, x, y *Value) *Val
 	if mirror, ok := mirrored[name]; ok {
 		name, x, y = mirror, y, x
 	}
+	if x.dtype.IsFloat() && widens(x.dtype) {
+		if t := b.floatSpecial(name, x, y); t != none {
+			return b.rounded(d, t)
+		}
+	}
 	run := routines[x.dtype][name]
 	switch {
-	case slowRoutines[name] != nil && x.dtype.IsFloat() && widens(x.dtype):
-		t := b.emit(slowRoutines[name], split.Vector, 4, b.wide(x))
-		b.slow = append(b.slow, len(b.loop.code)-1)
-		return b.rounded(d, t)
 	case run == nil:
 		return nil
 	case widens(x.dtype):
@@ -94,6 +100,22 @@ func (b *Builder) pointwise(name op.Pointwise, d tensor.DType, x, y *Value) *Val
 	default:
 		return storedValue(d, b.emit(run, split.Scalar, d.Size(), x.stored, y.stored))
 	}
+}
+
+// floatSpecial emits one of slowRoutines or uniformRoutines, or returns none.
+func (b *Builder) floatSpecial(name op.Pointwise, x, y *Value) term {
+	if run := slowRoutines[name]; run != nil {
+		t := b.emit(run, split.Vector, 4, b.wide(x))
+		b.slow = append(b.slow, len(b.loop.code)-1)
+		return t
+	}
+	switch r, ok := uniformRoutines[name]; {
+	case ok && y.uniform:
+		return b.emit(r.second, split.Vector, 4, b.wide(x), b.wide(y))
+	case ok && x.uniform:
+		return b.emit(r.first, split.Vector, 4, b.wide(y), b.wide(x))
+	}
+	return none
 }
 
 func (b *Builder) choose(condition, x, y *Value) *Value {
@@ -137,17 +159,17 @@ func widens(d tensor.DType) bool { return d == tensor.Bool || d.IsFloat() && d !
 
 func storedValue(d tensor.DType, t term) *Value {
 	if d == tensor.F32 {
-		return &Value{d, t, t}
+		return &Value{dtype: d, stored: t, wide: t}
 	}
-	return &Value{d, t, none}
+	return &Value{dtype: d, stored: t, wide: none}
 }
 
 // wideValue is the value of float32s that d holds exactly.
 func wideValue(d tensor.DType, t term) *Value {
 	if d == tensor.F32 {
-		return &Value{d, t, t}
+		return &Value{dtype: d, stored: t, wide: t}
 	}
-	return &Value{d, none, t}
+	return &Value{dtype: d, stored: none, wide: t}
 }
 
 // rounded is the value of float32s once they are rounded to d.

@@ -65,6 +65,30 @@ var slowRoutines = table{
 	"gelu": slow(kernel.Gelu), "gelu_tanh": slow(kernel.GeluTanh),
 }
 
+// uniformRoutines serve an op whose first or second argument is uniform. They take that one last and
+// read one element of it, so that a formula's constants do not crowd its terms out of the L1 cache.
+// Subtracting 0, multiplying by ±1 and adding -0 change no bit, so each rounds once, as its op does.
+var uniformRoutines = map[op.Pointwise]struct{ first, second routine }{
+	"add": {plusUniform, plusUniform},
+	"mul": {timesUniform, timesUniform},
+	"sub": {
+		withUniform(func(dst, x []float32, u float32) { kernel.Affine(dst, x, 0, -1, u) }),
+		withUniform(func(dst, x []float32, u float32) { kernel.Affine(dst, x, u, 1, negativeZero) }),
+	},
+}
+
+var (
+	negativeZero = float32(math.Copysign(0, -1))
+	plusUniform  = withUniform(func(dst, x []float32, u float32) { kernel.Affine(dst, x, 0, 1, u) })
+	timesUniform = withUniform(func(dst, x []float32, u float32) { kernel.Affine(dst, x, 0, u, negativeZero) })
+)
+
+func withUniform(f func(dst, x []float32, u float32)) routine {
+	return func(n int, dst, x, y, _ tile) {
+		f(unsafe.Slice((*float32)(dst), n), unsafe.Slice((*float32)(x), n), *(*float32)(y))
+	}
+}
+
 // maskRoutines take bools as the float32s 0 and 1.
 var maskRoutines = table{
 	"logical_and": binary(kernel.Mul), "logical_or": binary(kernel.Max), "logical_xor": binary(kernel.Ne),
@@ -82,7 +106,7 @@ func chooseWide(n int, dst, condition, x, y tile) {
 	kernel.Select(elements[float32](dst, n), elements[float32](condition, n), elements[float32](x, n), elements[float32](y, n))
 }
 
-// unary and binary spell out [elements], which the compiler does not inline into their closures.
+// The adapters spell out [elements], which the compiler does not inline into their closures.
 
 func unary[D, X any](f func(dst []D, x []X)) routine {
 	return func(n int, dst, x, _, _ tile) { f(unsafe.Slice((*D)(dst), n), unsafe.Slice((*X)(x), n)) }

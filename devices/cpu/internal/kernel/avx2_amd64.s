@@ -3770,6 +3770,8 @@ loop1:
 	MOVQ       R8, R9
 	NEGQ       R9
 	VMOVUPS    64(R10)(R9*4), Y2
+	MOVQ       dst_len+8(FP), R9
+	PREFETCHT0 (AX)(R9*8)
 	MOVQ       x_base+24(FP), R9
 	PREFETCHT0 4096(R9)(SI*4)
 	VMASKMOVPS (CX)(SI*4), Y2, Y3
@@ -3816,6 +3818,8 @@ loop5:
 	MOVQ       BX, SI
 	NEGQ       SI
 	VMOVUPS    64(R8)(SI*4), Y2
+	MOVQ       dst_len+8(FP), SI
+	PREFETCHT0 (AX)(SI*8)
 	MOVQ       x_base+24(FP), SI
 	PREFETCHT0 4096(SI)(DI*4)
 	VMASKMOVPS (CX)(DI*4), Y2, Y3
@@ -3930,6 +3934,8 @@ loop1:
 	MOVQ        R9, R10
 	NEGQ        R10
 	VMOVUPS     64(R11)(R10*4), Y2
+	MOVQ        dst_len+8(FP), R10
+	PREFETCHT0  (AX)(R10*8)
 	MOVQ        x_base+24(FP), R10
 	PREFETCHT0  4096(R10)(DI*4)
 	VMASKMOVPS  (CX)(DI*4), Y2, Y3
@@ -3982,6 +3988,8 @@ loop5:
 	MOVQ        SI, DI
 	NEGQ        DI
 	VMOVUPS     64(R9)(DI*4), Y2
+	MOVQ        dst_len+8(FP), DI
+	PREFETCHT0  (AX)(DI*8)
 	MOVQ        x_base+24(FP), DI
 	PREFETCHT0  4096(DI)(R8*4)
 	VMASKMOVPS  (CX)(R8*4), Y2, Y3
@@ -5481,7 +5489,7 @@ done2:
 	RET
 
 // func streamAVX2(dst []float32, x []float32)
-// Requires: AVX, CMOV
+// Requires: AVX, CMOV, MMX+
 TEXT ·streamAVX2(SB), NOSPLIT, $0-48
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    x_base+24(FP), CX
@@ -5503,6 +5511,8 @@ loop1:
 	MOVQ       DI, R8
 	NEGQ       R8
 	VMOVUPS    64(R9)(R8*4), Y0
+	MOVQ       dst_len+8(FP), R8
+	PREFETCHT0 (AX)(R8*8)
 	VMASKMOVPS (CX)(BX*4), Y0, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 	ADDQ       $0x00000008, BX
@@ -5533,6 +5543,8 @@ loop5:
 	MOVQ       DX, BX
 	NEGQ       BX
 	VMOVUPS    64(DI)(BX*4), Y0
+	MOVQ       dst_len+8(FP), BX
+	PREFETCHT0 (AX)(BX*8)
 	VMASKMOVPS (CX)(SI*4), Y0, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 	ADDQ       $0x00000008, SI

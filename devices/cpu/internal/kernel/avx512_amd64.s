@@ -5021,6 +5021,8 @@ loop1:
 	MOVQ       $-1, R9
 	BZHIQ      R8, R9, R9
 	KMOVW      R9, K1
+	MOVQ       dst_len+8(FP), R9
+	PREFETCHT0 (AX)(R9*8)
 	MOVQ       x_base+24(FP), R9
 	PREFETCHT0 4096(R9)(SI*4)
 	VMOVUPS.Z  (CX)(SI*4), K1, Z2
@@ -5060,6 +5062,8 @@ loop5:
 	MOVQ       $-1, SI
 	BZHIQ      BX, SI, SI
 	KMOVW      SI, K1
+	MOVQ       dst_len+8(FP), SI
+	PREFETCHT0 (AX)(SI*8)
 	MOVQ       x_base+24(FP), SI
 	PREFETCHT0 4096(SI)(DI*4)
 	VMOVUPS.Z  (CX)(DI*4), K1, Z2
@@ -5194,6 +5198,8 @@ loop1:
 	MOVQ        $-1, R10
 	BZHIQ       R9, R10, R10
 	KMOVW       R10, K1
+	MOVQ        dst_len+8(FP), R10
+	PREFETCHT0  (AX)(R10*8)
 	MOVQ        x_base+24(FP), R10
 	PREFETCHT0  4096(R10)(DI*4)
 	VMOVUPS.Z   (CX)(DI*4), K1, Z2
@@ -5237,6 +5243,8 @@ loop5:
 	MOVQ        $-1, DI
 	BZHIQ       SI, DI, DI
 	KMOVW       DI, K1
+	MOVQ        dst_len+8(FP), DI
+	PREFETCHT0  (AX)(DI*8)
 	MOVQ        x_base+24(FP), DI
 	PREFETCHT0  4096(DI)(R8*4)
 	VMOVUPS.Z   (CX)(R8*4), K1, Z2
@@ -7053,7 +7061,7 @@ done2:
 	RET
 
 // func streamAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512F, BMI2, CMOV
+// Requires: AVX, AVX512F, BMI2, CMOV, MMX+
 TEXT ·streamAVX512(SB), NOSPLIT, $0-48
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    x_base+24(FP), CX
@@ -7071,15 +7079,17 @@ TEXT ·streamAVX512(SB), NOSPLIT, $0-48
 	JL      done2
 
 loop1:
-	MOVQ      $-1, R8
-	BZHIQ     DI, R8, R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-	ADDQ      $0x00000010, BX
-	SUBQ      $0x00000010, DI
-	CMPQ      DI, $0x00000001
-	JGE       loop1
+	MOVQ       $-1, R8
+	BZHIQ      DI, R8, R8
+	KMOVW      R8, K1
+	MOVQ       dst_len+8(FP), R8
+	PREFETCHT0 (AX)(R8*8)
+	VMOVUPS.Z  (CX)(BX*4), K1, Z0
+	VMOVUPS    Z0, K1, (AX)(BX*4)
+	ADDQ       $0x00000010, BX
+	SUBQ       $0x00000010, DI
+	CMPQ       DI, $0x00000001
+	JGE        loop1
 
 done2:
 	CMPQ DX, $0x00000010
@@ -7098,15 +7108,17 @@ done4:
 	JL   done6
 
 loop5:
-	MOVQ      $-1, BX
-	BZHIQ     DX, BX, BX
-	KMOVW     BX, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z0
-	VMOVUPS   Z0, K1, (AX)(SI*4)
-	ADDQ      $0x00000010, SI
-	SUBQ      $0x00000010, DX
-	CMPQ      DX, $0x00000001
-	JGE       loop5
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	MOVQ       dst_len+8(FP), BX
+	PREFETCHT0 (AX)(BX*8)
+	VMOVUPS.Z  (CX)(SI*4), K1, Z0
+	VMOVUPS    Z0, K1, (AX)(SI*4)
+	ADDQ       $0x00000010, SI
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000001
+	JGE        loop5
 
 done6:
 	VZEROUPPER

@@ -110,6 +110,9 @@ func (m *machine) streamedMapping(name, slices, scalars string, f formula, prefe
 	m.kernel(name, signature("dst "+slices, scalars), func() {
 		dst, read := m.pointer("dst"), m.reader(slices, scalars)
 		m.sweepStreamed(dst, m.length("dst"), func(s step) {
+			if !s.streamed { // A part of a line waits for the rest, so fetch the one that ends the next row.
+				m.PREFETCHT0(at(dst).Idx(m.length("dst"), 2*floatBytes))
+			}
 			m.prefetchAhead(s, prefetched...)
 			m.store(s.of(dst), s.extent, f(read(s)))
 		})

@@ -64,7 +64,7 @@ func (b *block) op(n *graph.Node, args []value) []value {
 	if expansion := op.Expansion(n.Op, typesOf(args)); expansion != nil {
 		return b.formula(n, expansion, args)
 	}
-	if result, ok := b.primitive(n.Op, types[0], args); ok {
+	if result, ok := b.primitive(n.Op, types[0], b.guarded(n, args)); ok {
 		return []value{result}
 	}
 	composite, ok := n.Op.(graph.Composite)
@@ -128,7 +128,7 @@ func (b *block) primitive(o graph.Op, t tensor.Type, args []value) (result value
 		return b.gather(o.Indexing, t, args[0], args[1]), true
 	case op.ScatterAdd:
 		return b.scatterAdd(o.Indexing, t, args[1], args[0]), true
-	case interface{ Stores() op.Indexing }:
+	case storer:
 		return b.scatterSet(o.Stores(), args[2], args[1], args[0]), true
 	case graph.Composite:
 		return value{}, false

@@ -79,15 +79,20 @@ func (b *block) dot(o op.Dot, t tensor.Type, x, y value) value {
 
 func (b *block) conv(o op.Conv, t tensor.Type, x, kernel value) value {
 	return b.product(t, x, kernel, func(t tensor.Type, precision string, x, kernel value) value {
+		// XLA's partitioner aborts on negative padding before dilated images, so that is cut off the result.
 		space, padding := "", make([][]int, len(o.Stride))
-		for i := range padding {
-			space, padding[i] = fmt.Sprint(space, ", ", i), []int{o.PadBefore[i], o.PadAfter[i]}
+		extra, longer := make([]int, t.Rank()), shaped(t, slices.Clone(t.Shape))
+		for i, stride := range o.Stride {
+			extra[2+i] = (max(-o.PadBefore[i], 0) + stride - 1) / stride
+			longer.Shape[2+i] += extra[2+i]
+			space, padding[i] = fmt.Sprint(space, ", ", i), []int{o.PadBefore[i] + extra[2+i]*stride, o.PadAfter[i]}
 		}
 		window := fmt.Sprintf("stride = %s, pad = [%s], lhs_dilate = %s, rhs_dilate = %s",
 			numbers(o.Stride), joined(padding, numbers), numbers(o.InputDilation), numbers(o.Dilation))
 		settings := fmt.Sprintf("batch_group_count = 1 : i64, feature_group_count = %d : i64, "+
 			"precision_config = [#stablehlo<precision %s>, #stablehlo<precision %[2]s>]", o.Groups, precision)
-		return b.define(t, "stablehlo.convolution(%s, %s) dim_numbers = [b, f%s]x[o, i%[3]s]->[b, f%[3]s], window = {%s} {%s} : %s",
-			x.name, kernel.name, space, window, settings, signature([]value{x, kernel}, t))
+		y := b.define(longer, "stablehlo.convolution(%s, %s) dim_numbers = [b, f%s]x[o, i%[3]s]->[b, f%[3]s], window = {%s} {%s} : %s",
+			x.name, kernel.name, space, window, settings, signature([]value{x, kernel}, longer))
+		return b.slice(y, extra, ones(t.Rank()), t.Shape)
 	})
 }

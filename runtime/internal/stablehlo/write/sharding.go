@@ -3,6 +3,7 @@ package write
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
@@ -63,7 +64,7 @@ func partitions(m *mesh.Mesh) []int {
 }
 
 func meshText(m *mesh.Mesh) string {
-	axes := list.Map(allAxes(m), func(axis int) string { return fmt.Sprint(quote(m.Names()[axis]), "=", m.Shape()[axis]) })
+	axes := list.Map(allAxes(m), func(axis int) string { return fmt.Sprint(axisName(m.Names()[axis]), "=", m.Shape()[axis]) })
 	text := "<[" + strings.Join(axes, ", ") + "]"
 	if !slices.IsSorted(m.IDs()) {
 		text += ", device_ids=" + numbers(partitions(m))
@@ -71,10 +72,13 @@ func meshText(m *mesh.Mesh) string {
 	return text + ">"
 }
 
+// axisName spells out the letters that are not ASCII, on which XLA aborts.
+func axisName(name string) string { return strings.ReplaceAll(strconv.QuoteToASCII(name), `\`, "_") }
+
 func allAxes(m *mesh.Mesh) []int { return list.Range(0, len(m.Shape())) }
 
 func axisSet(m *mesh.Mesh, axes []int) string {
-	return "{" + strings.Join(list.Map(list.Pick(m.Names(), axes), quote), ", ") + "}"
+	return "{" + strings.Join(list.Map(list.Pick(m.Names(), axes), axisName), ", ") + "}"
 }
 
 // sharding writes the splits of a layout. A plain tensor is replicated, and Shardy splits no empty axis.

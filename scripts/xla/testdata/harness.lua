@@ -1,0 +1,58 @@
+-- Runs the cases of an export: on tlua for the expected results, and then on XLA or read back in.
+local harness, cases = {}, {}
+
+local t -- The assertions. Go runs the cases, and outside a runner this one runs at once.
+require("tl.test").case("assertions", function(given) t = given end)
+
+---Declares a function of some tensors, which returns a list of tensors.
+function harness.case(name, f, args, tolerance)
+  cases[#cases + 1] = { name = name, f = f, args = args, tolerance = tolerance or 1e-4 }
+end
+
+function harness.names()
+  local names = {}
+  for i, case in ipairs(cases) do names[i] = case.name end
+  return names
+end
+
+local function traced(case) return tl.trace(function(...) return unpack(case.f(...)) end, unpack(case.args)) end
+
+-- Returns the results, and the state in which the call leaves the random stream.
+local function outcome(comp, args)
+  tl.random.seed(5)
+  return { comp(unpack(args)) }, tl.random.state()
+end
+
+local function compare(case, got, want)
+  t:equal(#want > 0 and #got, #want)
+  for i, x in ipairs(want) do
+    t:equal({ [i] = got[i]:dtype() }, { [i] = x:dtype() })
+    if x:dtype():find("f") then
+      t:close({ [i] = got[i] }, { [i] = x }, { rtol = case.tolerance, atol = case.tolerance })
+    else
+      t:equal({ [i] = got[i] }, { [i] = x })
+    end
+  end
+end
+
+---Writes a case for run_cases.py.
+function harness.write(number, prefix)
+  local case = cases[number]
+  local text, file = traced(case):stablehlo(), assert(io.open(prefix .. ".mlir", "wb"))
+  assert(file:write(text))
+  assert(file:close())
+  tl.random.seed(5)
+  tl.save(prefix .. ".in.safetensors", { random = tl.random.state(), unpack(case.args) })
+end
+
+---Checks what run_cases.py made of it.
+function harness.check(number, prefix)
+  local case, saved, got = cases[number], tl.load(prefix .. ".out.safetensors"), {}
+  local want, stream = outcome(traced(case), case.args)
+  for i = 1, #want + 1 do got[i] = saved[tostring(i - 1)] end
+  compare(case, got, want)
+  tl.random.seed(5)
+  compare(case, { saved.random or tl.random.state() }, { stream })
+end
+
+return harness

@@ -32,6 +32,9 @@ tl.parallel = {}
 ---@class tl.partition
 tl.partition = {}
 
+---@class tl.pipeline
+tl.pipeline = {}
+
 ---@class tl.plot
 tl.plot = {}
 
@@ -128,7 +131,11 @@ local Backend = {}
 ---@field devices integer
 ---@field step_seconds number
 ---@field compute_seconds number
+---@field exposed_seconds number
+---@field idle_seconds number
 ---@field comm_seconds number
+---@field settings table Those of an estimate.
+---@field tokens_per_second number That of an estimate.
 ---@field flops number
 ---@field mfu number From 0 to 1.
 ---@field peak_bytes integer
@@ -139,7 +146,29 @@ local Backend = {}
 ---@field comm_bytes number What the worst device receives.
 ---@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
 ---@field notes string[]
+---@field meshes table[]
+---@field timeline table[]
 local Report = {}
+
+---@class EstimateSettings
+---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
+---@field backend? string|Backend The current one by default.
+---@field seq integer Tokens in a sequence.
+---@field global_batch integer Sequences in a step.
+---@field micro_batch? integer Sequences that a replica takes at once; 1 by default.
+---@field dp? integer Data parallelism. The degrees are 1 by default, and dp·fsdp·tp·pp·cp is the device count.
+---@field fsdp? integer Data parallelism that splits the parameters too.
+---@field tp? integer Tensor parallelism.
+---@field pp? integer Pipeline stages.
+---@field cp? integer Context parallelism.
+---@field ep? integer Expert parallelism, which divides dp·fsdp.
+---@field interleave? integer Chunks of layers on each stage.
+---@field schedule? "1f1b"|"gpipe"
+---@field sequence_parallel? boolean true by default.
+---@field recompute? "none"|"selective"|"full" "none" by default.
+---@field flash_attention? boolean true by default.
+---@field dtype? "bf16"|"f16"|"f32" "bf16" by default.
+---@field stack? string|table A framework's habits: a name, or switches with `like`. By default that of the chip.
 
 ---@class Flag
 ---@field [1] string The name, like "steps" for `--steps`. A dash becomes an underscore in the result.
@@ -216,6 +245,31 @@ local Report = {}
 
 ---@class Plan
 local Plan = {}
+
+---Takes its parameters, what the part before it returned, and a micro-batch. The first part takes the
+---micro-batch twice, and the last returns its mean loss.
+---@alias Part fun(params: table, x: table|Tensor, batch: table|Tensor): table|Tensor
+
+---@class PipelineOptions
+---@field mesh Mesh
+---@field axis? string The mesh axis of the stages; "pp" by default.
+---@field stages? Part[] A model of unlike parts, whose parameters are a list. They are dealt evenly to the stages.
+---@field first? Part Or else a model of three parts, with the parameters `first`, `layers` and `last`.
+---@field layer? Part It runs for each index of the first axis of `layers`.
+---@field last? Part
+---@field tied? string[] Keys of `first` that `last` is given too.
+---@field micro_batches? integer As many as there are stages by default.
+---@field schedule? "gpipe"|"1f1b"|"interleaved" "1f1b" by default.
+---@field interleave? integer How often the chain goes round the stages: 2 if interleaved, and else 1.
+---@field recipes? Recipe[] Those of `tl.parallel`, for the other mesh axes.
+---@field gather? "layer"|"step" How often FSDP gathers: by default once a step, unless there is one stage.
+---@field dtype? string What the parameters are cast to for the model.
+---@field accumulate? string The narrowest dtype that gradients add up in; "f32" by default.
+
+---@class Pipeline
+---@field mesh Mesh That of the first stage. Inside a part it stands for whichever stage runs.
+---@field plan Plan The recipes on that mesh, for `residual` and `layer_input`.
+local Pipeline = {}
 
 ---@class ProgressBar
 ---@field update fun(self: ProgressBar, done: integer, note?: string) It ends its line when `done` is the total.
@@ -1399,11 +1453,13 @@ function tl.grad(f) end
 ---@return function
 function tl.value_and_grad(f) end
 
----A function like `f` whose backward pass recomputes its activations instead of keeping them.
+---A function like `f` whose backward pass recomputes its activations instead of keeping them. `keep` is asked
+---about each matrix product and attention in turn, with the name of its call and its number from 1, and may spare it.
 ---@generic F: function
 ---@param f F
+---@param options? { keep: fun(name: string, number: integer): boolean }
 ---@return F
-function tl.checkpoint(f) end
+function tl.checkpoint(f, options) end
 
 ---Records `f(...)` as a computation, without running it.
 ---@param f function
@@ -1412,9 +1468,11 @@ function tl.checkpoint(f) end
 function tl.trace(f, ...) end
 
 ---Predicts the time, memory and traffic of `f(...)` on the backend. It computes no values, so arguments may be abstract.
+---A table may come before `f`, with a `backend`, the switches of a `stack`, and `brief` for no remedies or timeline.
 ---@param f function
 ---@param ... any
 ---@return Report
+---@overload fun(options: { backend: string|Backend|nil, stack: table?, brief: boolean? }, f: function, ...): Report
 function tl.simulate(f, ...) end
 
 ---`f(...)` if the condition is true, and otherwise `g(...)`. Both must return alike.
@@ -1817,6 +1875,14 @@ function Backend:name() end
 ---@return string[]
 function Backend:devices() end
 
+---What its devices are called, such as "gpu".
+---@return string
+function Backend:kind() end
+
+---The number of its devices, or 0 for as many as a mesh asks for.
+---@return integer
+function Backend:count() end
+
 ---The program as StableHLO text with Shardy shardings, which XLA compiles. See `help "stablehlo"`.
 ---@return string
 function Computation:stablehlo() end
@@ -1835,6 +1901,11 @@ function Report:save(path) end
 ---@param options? { rtol: number?, atol: number? } 1e-5 and 1e-8 by default
 ---@return boolean
 function tl.allclose(a, b, options) end
+
+---Predicts the time, memory and traffic of a step of training with AdamW.
+---@param settings EstimateSettings
+---@return Report
+function tl.estimate(settings) end
 
 ---Reads a script's flags, written `--name value` or `--name=value`, or `--name` alone for a boolean.
 ---`--help` prints them and exits. Wrong usage exits with status 2.
@@ -2047,8 +2118,9 @@ function tl.parallel.expert(axis, options) end
 ---Combines recipes on a mesh.
 ---@param mesh Mesh
 ---@param recipes Recipe[]
+---@param options? { stacked: string? } a key under which every tensor has a first axis of layers, which stays whole
 ---@return Plan
-function tl.parallel.plan(mesh, recipes) end
+function tl.parallel.plan(mesh, recipes, options) end
 
 ---The parameters, laid out as they are kept between steps.
 ---@param params table
@@ -2087,6 +2159,43 @@ function Plan:gathered(params) end
 ---@param opt Optimiser
 ---@return fun(params: table, state: table, ...): table, table, Tensor
 function Plan:step(loss, opt) end
+
+---Describes a pipeline.
+---@param options PipelineOptions
+---@return Pipeline
+function tl.pipeline.new(options) end
+
+---The parameters as they are kept between steps, each on its stage. `layers` becomes `rounds`.
+---@param params table
+---@return table
+function Pipeline:params(params) end
+
+---The inverse of `params`: plain tensors in the model's own order, to save or to use elsewhere.
+---@param params table
+---@return table
+function Pipeline:whole(params) end
+
+---The state that an optimiser of `tl.optim` has made for `pipe:params(params)`, laid out as it is kept.
+---@param state table
+---@return table
+function Pipeline:state(state) end
+
+---Inputs whose first axes are [batch, seq], laid out for a step.
+---@param inputs table|Tensor
+---@return table|Tensor
+function Pipeline:batch(inputs) end
+
+---The mean loss of a batch, whose rows are dealt in turn to the micro-batches. Its gradient runs the schedule.
+---@param params table
+---@param batch table|Tensor
+---@return Tensor
+function Pipeline:loss(params, batch) end
+
+---Returns a jitted `step(params, state, batch)` that gives the new parameters, the new state and the loss.
+---It donates the old ones.
+---@param opt Optimiser
+---@return fun(params: table, state: table, batch: table|Tensor): table, table, Tensor
+function Pipeline:step(opt) end
 
 ---A progress bar on standard error. It redraws one line on a terminal, and elsewhere writes ten lines in all.
 ---@param total integer

@@ -30,7 +30,9 @@ func (m *Module) openBackends() {
 		"define_chip": defineChip,
 	})
 	defineClass(m, "backend", methods[*device.Backend]{
-		"name": func(c call, b *device.Backend) int { return c.push(b.Name) },
+		"name":  func(c call, b *device.Backend) int { return c.push(b.Name) },
+		"kind":  func(c call, b *device.Backend) int { return c.push(b.Kind) },
+		"count": func(c call, b *device.Backend) int { return c.push(b.Count) },
 		"devices": func(c call, b *device.Backend) int {
 			return c.push(list.Map(list.Range(0, max(b.Count, 1)), b.DeviceName))
 		},
@@ -90,7 +92,8 @@ func (in input) overlay(target any) {
 	err = json.Unmarshal(text, target)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		key := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
-		option(key).wrong(map[reflect.Kind]string{reflect.Int: "a whole number", reflect.Float64: "a number", reflect.String: "a string"}[mismatch.Type.Kind()])
+		option(key).wrong(map[reflect.Kind]string{reflect.Int: "a whole number", reflect.Float64: "a number", reflect.String: "a string",
+			reflect.Bool: "true or false", reflect.Array: "a list of numbers"}[mismatch.Type.Kind()])
 	}
 	in.c.check(err)
 }

@@ -58,6 +58,8 @@ type Module struct {
 	started time.Time
 	customs map[string]*customOp
 	report  *report.Report
+	// blamed names the files of stdlib whose lines count as a script's own for now.
+	blamed []string
 }
 
 // Open makes tl a global of L, and a module that require finds. Close the result when done with L.
@@ -114,7 +116,7 @@ const libraryPrefix = "[tl]/"
 
 // where skips the frames of stdlib, so that a line of the user's own is blamed.
 func (m *Module) where() (file string, line int) {
-	return luavm.Caller(m.thread, func(source string) bool { return strings.HasPrefix(source, libraryPrefix) })
+	return luavm.Caller(m.thread, m.hidden)
 }
 
 func (m *Module) warn(message string) {

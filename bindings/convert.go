@@ -158,7 +158,8 @@ func (m *Module) tableOf(v reflect.Value) *lua.LTable {
 	case reflect.Struct:
 		table := m.thread.CreateTable(0, v.NumField())
 		for field, value := range v.Fields() {
-			table.RawSetString(cmp.Or(field.Tag.Get("json"), strings.ToLower(field.Name)), m.toLua(value.Interface()))
+			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			table.RawSetString(cmp.Or(key, strings.ToLower(field.Name)), m.toLua(value.Interface()))
 		}
 		return table
 	default:

@@ -36,6 +36,8 @@ func (m *Module) openLibrary() {
 	}
 	helpers = m.toLua(map[string]any{
 		"terminal": m.options.Terminal,
+		"pipeline": m.function("pipeline", pipeline),
+		"estimate": m.function("estimate", estimate),
 		"exists":   m.function("", exists),
 		"stored":   m.function("", stored),
 		"read":     m.function("", readStored),

@@ -14,30 +14,28 @@ func (m *Module) openTransforms() {
 		"jit":            jit,
 		"grad":           func(c call) int { return c.gradient(false) },
 		"value_and_grad": func(c call) int { return c.gradient(true) },
-		"checkpoint": func(c call) int {
-			f := c.arg(1, "f").callable()
-			return c.push(m.function(c.name, func(c call) int {
-				var out forest
-				in := c.gather(c.from(1)...)
-				results, err := c.client.Checkpoint(c.context(), c.lift(f, in, &out), in.arrays...)
-				return c.deliver(out, results, err)
-			}, f))
-		},
+		"checkpoint":     checkpoint,
 		"trace": func(c call) int {
 			traced, in := &computation{}, c.gather(c.from(2)...)
 			comp, err := c.client.Trace(c.lift(c.arg(1, "f").callable(), in, &traced.results), in.arrays...)
 			traced.Computation, traced.parameters = comp, in.arrayPaths()
 			return c.result(traced, err)
 		},
-		"simulate": func(c call) int {
-			in := c.gather(c.from(2)...)
-			r, err := c.client.Simulate(c.lift(c.arg(1, "f").callable(), in, &forest{}), in.arrays...)
-			c.check(err)
-			in.nameRemedies(r)
-			c.report = r
-			return c.push(r)
-		},
+		"simulate": simulate,
 	})
+}
+
+func checkpoint(c call) int {
+	f, keep := c.arg(1, "f").callable(), or(c.arg(2, "options").options("keep")("keep"), input.callable, nil)
+	return c.push(c.function(c.name, func(c call) int {
+		var out forest
+		in, count := c.gather(c.from(1)...), 0
+		results, err := c.client.Checkpoint(c.context(), c.lift(f, in, &out), func(name string) bool {
+			count++
+			return keep != nil && slices.ContainsFunc(c.invoke(keep, lua.LString(name), lua.LNumber(count)), lua.LVAsBool)
+		}, in.arrays...)
+		return c.deliver(out, results, err)
+	}, f, c.Get(2)))
 }
 
 // lift makes a traceable function of a Lua one, which is given values like in. It leaves the

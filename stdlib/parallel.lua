@@ -1,6 +1,7 @@
 -- The usual kinds of parallelism, as recipes over a parameter tree. A recipe names one mesh axis, and
 -- says which tensor axis it splits in each role. A plan applies several, so they compose.
 local tl, host = ...
+local layout = host.load("parallel/layout")
 local parallel = {}
 
 ---Each function is given a tensor's shape, the mesh axes that split each of its axes so far, and its
@@ -102,33 +103,21 @@ Plan.__index = Plan
 ---Combines recipes on a mesh.
 ---@param mesh Mesh
 ---@param recipes Recipe[]
+---@param options? { stacked: string? } a key under which every tensor has a first axis of layers, which stays whole
 ---@return Plan
-function parallel.plan(mesh, recipes)
+function parallel.plan(mesh, recipes, options)
   if getmetatable(mesh) ~= "mesh" or type(recipes) ~= "table" or recipes.axis then
     host.fail("parallel.plan", 'it takes a mesh and a list of recipes, such as { tl.parallel.data("dp") }')
   end
   for _, recipe in ipairs(recipes) do mesh:size(tostring(recipe.axis)) end -- It fails on an unknown axis.
-  return setmetatable({ mesh = mesh, recipes = recipes }, Plan)
+  local stacked = host.options("parallel.plan", options, { stacked = false }).stacked
+  return setmetatable({ mesh = mesh, recipes = recipes, stacked = stacked }, Plan)
 end
 
--- Shards each tensor of a tree as the recipes ask in some roles. A mesh axis splits a tensor only once.
 local function lay_out(plan, tree, ...)
-  local roles = { ... }
-  return tl.tree.map_with_path(function(path, x)
-    local shape, dims, used = x:shape(), {}, {}
-    for i = 1, #shape do dims[i] = {} end
-    for _, role in ipairs(#shape > 0 and roles or {}) do
-      for _, recipe in ipairs(plan.recipes) do
-        local axis = recipe[role] and not used[recipe.axis] and recipe[role](shape, dims, path)
-        if axis then
-          local split = dims[axis < 0 and #shape + axis + 1 or axis + 1]
-            or host.fail("parallel", ("%s has no axis %d for %s to split"):format(path, axis, recipe.axis))
-          split[#split + 1], used[recipe.axis] = recipe.axis, true
-        end
-      end
-    end
-    return x:shard(tl.dist_attr { mesh = plan.mesh, dims_mapping = dims })
-  end, tree)
+  return layout(tree, plan.recipes, { ... }, function(path)
+    return plan.mesh, plan.stacked and ("." .. path):find("." .. plan.stacked .. ".", 1, true) and { {} }
+  end)
 end
 
 ---The parameters, laid out as they are kept between steps.

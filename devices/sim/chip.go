@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 )
 
@@ -18,6 +19,16 @@ type Chip struct {
 	FlopsF32 float64 `json:"flops_f32"`
 	// MatmulEfficiency is the share of the peak that a large product reaches.
 	MatmulEfficiency float64 `json:"matmul_efficiency"`
+	// AttentionEfficiency is the same for each generation of FlashAttention, or for kernels of their time.
+	AttentionEfficiency [3]float64 `json:"attention_efficiency"`
+	// Tile is the side of a matrix unit, or of the part of a product that one of a GPU's Multiprocessors takes.
+	Tile            int `json:"tile"`
+	Multiprocessors int `json:"multiprocessors"`
+	// KernelLatency is the time to start a kernel, and MemoryEfficiency the share of MemoryBandwidth that it gets.
+	KernelLatency    float64 `json:"kernel_latency"`
+	MemoryEfficiency float64 `json:"memory_efficiency"`
+	// Unhidden is the share of the shorter of a kernel's arithmetic and memory traffic that adds to the longer.
+	Unhidden float64 `json:"unhidden"`
 
 	Memory          float64 `json:"memory"`
 	MemoryBandwidth float64 `json:"memory_bandwidth"`
@@ -122,6 +133,13 @@ func (c Chip) Check() error {
 		{"flops", c.Flops, rate},
 		{"flops_f32", c.FlopsF32, rate},
 		{"matmul_efficiency", c.MatmulEfficiency, efficiency},
+		{"attention_efficiency", slices.Min(c.AttentionEfficiency[:]), efficiency},
+		{"attention_efficiency", slices.Max(c.AttentionEfficiency[:]), efficiency},
+		{"tile", float64(c.Tile), rate},
+		{"multiprocessors", float64(c.Multiprocessors), bounds{0, math.MaxFloat64, "a count, or 0 for a systolic array"}},
+		{"kernel_latency", c.KernelLatency, latency},
+		{"memory_efficiency", c.MemoryEfficiency, efficiency},
+		{"unhidden", c.Unhidden, share},
 		{"memory", c.Memory, size},
 		{"memory_bandwidth", c.MemoryBandwidth, rate},
 		{"link_bandwidth", c.LinkBandwidth, rate},

@@ -4,22 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
-)
-
-// These are not fitted to any run. The first two are the assumptions of NVIDIA's aiconfigurator, and
-// the third lies within the 50-73% that FlashAttention-2 reports on an A100.
-const (
-	memoryEfficiency    = 0.8
-	launchSeconds       = 3e-6
-	attentionEfficiency = 0.6
 )
 
 const maxDevices = 1 << 20
 
-// Cluster is a number of like chips. It is a [device.Model].
+// Cluster is a number of like chips. It is a device.Model.
 type Cluster struct {
 	chip Chip
 	// torus is the shape of one slice, in chips. Devices are numbered row-major within a slice.
@@ -68,16 +58,4 @@ func (c *Cluster) PeakFlops(d tensor.DType) float64 {
 		return c.share(c.chip.Flops)
 	}
 	return c.share(c.chip.FlopsF32)
-}
-
-// Compute is a roofline: a kernel is bound by its matrix arithmetic or by its memory traffic.
-func (c *Cluster) Compute(k device.Kernel) float64 {
-	seconds := k.Bytes / (c.share(c.chip.MemoryBandwidth) * memoryEfficiency)
-	switch k.Class {
-	case graph.Matrix:
-		seconds = max(seconds, k.Flops/(c.PeakFlops(k.DType)*c.chip.MatmulEfficiency))
-	case graph.Attention:
-		seconds = max(seconds, k.Flops/(c.PeakFlops(k.DType)*min(attentionEfficiency, c.chip.MatmulEfficiency)))
-	}
-	return launchSeconds + seconds
 }

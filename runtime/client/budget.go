@@ -133,7 +133,7 @@ func (c *Client) setAside(bytes int64, by caller, peak *simulate.HighWater) erro
 	}
 	values := []report.Value{{What: "the script's strings and tables", Bytes: besides}, {What: "traced programs", Bytes: programs}}
 	if peak != nil {
-		values = append(values, made(peak)...)
+		values = append(values, peak.Owners(false)...)
 	}
 	for _, x := range live {
 		values = append(values, report.Value{What: "a live tensor, " + x.Type().String(), Bytes: int64(x.Type().Bytes())})

@@ -85,7 +85,7 @@ func (e *Executable) prepare(ctx context.Context, by caller) error {
 	if e.graph.Draws {
 		donated = append([]bool{false}, donated...)
 	}
-	e.peak = simulate.Peak(e.graph, e.backend, donated)
+	e.peak = simulate.Peak(e.graph, e.backend, simulate.Options{Donated: donated})
 	if e.client.limited() {
 		e.hostPeak = simulate.HostPeak(e.graph)
 	}

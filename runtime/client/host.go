@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
@@ -71,7 +70,7 @@ func checkMesh(attr *mesh.Attr, backend *device.Backend) error {
 	if backend.Count > 0 && m.Size() > backend.Count {
 		return fmt.Errorf("mesh %v needs %d devices, but %s", m, m.Size(), backend.Inventory())
 	}
-	if id := slices.Max(m.IDs()); !backend.Has(id) {
+	if id := m.LastID(); !backend.Has(id) {
 		return fmt.Errorf("mesh %v needs device %s, but %s", m, backend.DeviceName(id), backend.Inventory())
 	}
 	return nil

@@ -11,7 +11,6 @@ import (
 	"weak"
 
 	"github.com/tlua/tlua/internal/limit"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/units"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/internal/simulate"
@@ -102,8 +101,8 @@ func (l *ledger) fullest(backend *device.Backend) (name string, bytes int64, val
 
 // admit reports whether a run, of which peak is the fullest moment, fits its devices beside the live arrays.
 func (l *ledger) admit(backend *device.Backend, peak *simulate.HighWater) error {
-	extra := peak.Bytes - peak.Memory.Arguments
-	if max(l.bound.Load(), peak.Memory.Arguments)+extra <= peak.Capacity {
+	extra := peak.Bytes - peak.Given
+	if max(l.bound.Load(), peak.Given)+extra <= peak.Capacity {
 		return nil
 	}
 	runtime.GC()
@@ -111,21 +110,16 @@ func (l *ledger) admit(backend *device.Backend, peak *simulate.HighWater) error 
 	defer l.mutex.Unlock()
 	l.sweep()
 	name, resident, values := l.fullest(backend)
-	if needed := max(resident, peak.Memory.Arguments) + extra; needed > peak.Capacity {
-		return outOfMemory(fmt.Sprintf("%s needs %s and has %s", name, size(needed), size(peak.Capacity)), append(values, made(peak)...))
+	if needed := max(resident, peak.Given) + extra; needed > peak.Capacity {
+		return outOfMemory(fmt.Sprintf("%s needs %s and has %s", name, size(needed), size(peak.Capacity)), append(values, peak.Owners(false)...))
 	}
 	return nil
-}
-
-// made lists the largest values of a run that are not live already.
-func made(peak *simulate.HighWater) []report.Value {
-	return list.Filter(peak.Largest, func(v report.Value) bool { return !strings.HasPrefix(v.What, "an argument") })
 }
 
 // admitLoad reports whether an array that is about to be filled fits.
 func (c *Client) admitLoad(a *Array, block tensor.Type) error {
 	bytes := int64(block.Bytes())
-	peak := simulate.HighWater{Bytes: bytes, Capacity: a.backend.Model.Memory(), Largest: []report.Value{{What: block.String(), Bytes: bytes}}}
+	peak := simulate.HighWater{Bytes: bytes, Capacity: a.backend.Model.Memory()}
 	return cmp.Or(c.Reserve(int64(a.typ.Bytes())), c.ledger.admit(a.backend, &peak))
 }
 

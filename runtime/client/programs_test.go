@@ -185,7 +185,7 @@ func (a *author) control(x, other *client.Array) *client.Array {
 	var err error
 	switch a.r.IntN(3) {
 	case 0:
-		results, err = a.Checkpoint(ctx, plainly(f), x)
+		results, err = a.Checkpoint(ctx, plainly(f), func(name string) bool { return name == "matmul" }, x)
 	case 1:
 		results, err = a.Cond(ctx, a.one("gt", a.one("sum", other), 0.123), first(f), first(g), x)
 	default:

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/simplify"
 	"github.com/tlua/tlua/runtime/internal/simulate"
@@ -17,14 +18,34 @@ const triedRemedies = 6
 
 // Simulate predicts the cost of f on arguments like the given ones, on their backend or, if all are
 // abstract, on the current one. It computes nothing and draws nothing.
-func (c *Client) Simulate(f Func, args ...*Array) (r *report.Report, err error) {
+func (c *Client) Simulate(f Func, args ...*Array) (*report.Report, error) {
+	return c.SimulateWith(Simulation{Stack: device.Compiled()}, f, args...)
+}
+
+// Simulation configures [Client.SimulateWith].
+type Simulation struct {
+	Stack device.Stack
+	// Backend, unless nil, takes the place of the current one.
+	Backend *device.Backend
+	// Brief leaves out the remedies and the timeline, which take most of the time.
+	Brief bool
+}
+
+// SimulateWith is [Client.Simulate] for other software than a compiler.
+func (c *Client) SimulateWith(s Simulation, f Func, args ...*Array) (r *report.Report, err error) {
 	defer c.finish("simulate", &err)
+	must(s.Stack.Check())
+	defer c.UseBackend(c.backend)
+	c.UseBackend(s.Backend)
 	t := c.newTrace(c.origin("simulate"))
-	t.donated = map[*graph.Value]bool{}
+	t.donated, t.trained = map[*graph.Value]bool{}, map[*graph.Value]bool{}
 	comp := t.record(args, func(params []*graph.Value) []*graph.Value { return t.call(f, params) })
 	e := comp.compileFor(args, spmd.Options{})
 	must(e.checkMeshes(e.graph))
-	r = simulate.Run(e.graph, e.backend, list.Map(comp.graph.Params, func(p *graph.Value) bool { return t.donated[p] }))
+	marked := func(set map[*graph.Value]bool) []bool {
+		return list.Map(comp.graph.Params, func(p *graph.Value) bool { return set[p] })
+	}
+	r = simulate.Run(e.graph, e.backend, simulate.Options{Stack: s.Stack, Donated: marked(t.donated), Trained: marked(t.trained), Brief: s.Brief})
 	tried := 0
 	for i, row := range r.Collectives {
 		if row.Remedies != nil {
@@ -34,6 +55,17 @@ func (c *Client) Simulate(f Func, args ...*Array) (r *report.Report, err error) 
 		}
 	}
 	return r, nil
+}
+
+// noteTrained marks some values, and those of which they are copies in other layouts or dtypes.
+func (t *trace) noteTrained(values []*graph.Value) {
+	for _, v := range values {
+		if t.trained != nil {
+			if t.trained[v] = true; v.Node != nil && len(v.Node.Args) == 1 {
+				t.noteTrained(v.Node.Args)
+			}
+		}
+	}
 }
 
 // cures reports whether the remedies of a row really remove it, and lower the traffic. New layouts can
@@ -47,7 +79,7 @@ func (e *Executable) cures(row report.Collective, before float64) bool {
 		p.Attr = attr
 	}
 	must(place.Plan(g, e.backend))
-	after := simulate.Run(spmd.Partition(g, spmd.Options{}), e.backend, nil)
+	after := simulate.Run(spmd.Partition(g, spmd.Options{}), e.backend, simulate.Options{Brief: true})
 	return after.CommBytes < before && !slices.ContainsFunc(after.Collectives, func(c report.Collective) bool {
 		return c.Where == row.Where && c.Why == row.Why
 	})

@@ -24,8 +24,9 @@ type trace struct {
 	hidden   map[*Array]*graph.Value
 	// customs holds the version of each custom op that the program uses.
 	customs map[*CustomOp]int
-	// donated, unless nil, collects the parameters that are passed on to a call that donates them.
-	donated map[*graph.Value]bool
+	// Unless nil, donated collects the parameters that are passed on to a call that donates them, and
+	// trained those that a gradient is taken by.
+	donated, trained map[*graph.Value]bool
 	// backward is set while a custom op's gradient is traced.
 	backward bool
 }

@@ -22,6 +22,7 @@ func (c *Client) Grad(ctx context.Context, f Func, params ...*Array) (results, g
 		if i := slices.IndexFunc(values, func(v *graph.Value) bool { return !v.DType.IsFloat() }); i >= 0 {
 			t.Fail("the first argument must hold only floats, but has %v", values[i].Type)
 		}
+		t.noteTrained(values)
 		r := t.Region(values, func(inner []*graph.Value) []*graph.Value {
 			for i, v := range inner {
 				v.Attr = params[i].attr
@@ -53,11 +54,13 @@ func (c *Client) Grad(ctx context.Context, f Func, params ...*Array) (results, g
 	return all[len(params):], all[:len(params):len(params)], nil
 }
 
-// Checkpoint returns f(args). A gradient computes f again instead of keeping its inner values.
-func (c *Client) Checkpoint(ctx context.Context, f Func, args ...*Array) (results []*Array, err error) {
+// Checkpoint returns f(args). A gradient computes f again instead of keeping its inner values. Keep,
+// unless nil, is given the name of each call in f that makes a matrix product or an attention, in
+// order, and reports whether to keep that after all.
+func (c *Client) Checkpoint(ctx context.Context, f Func, keep func(name string) bool, args ...*Array) (results []*Array, err error) {
 	defer c.finish("checkpoint", &err)
 	return c.stage(ctx, "checkpoint", args, spmd.Options{}, func(t *trace) []*graph.Value {
-		return op.Checkpoint(t.Builder, t.thunk(f, args))
+		return op.Checkpoint(t.Builder, func(n *graph.Node) bool { return keep != nil && keep(n.Origin.Op) }, t.thunk(f, args))
 	}), nil
 }
 

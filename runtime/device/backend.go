@@ -42,6 +42,8 @@ type Kernel struct {
 	DType tensor.DType
 	// Bytes is what it reads and writes of the device's memory.
 	Bytes float64
+	// Flash is that of the [Stack].
+	Flash int
 }
 
 // Traffic is one collective, as one of its groups sees it.

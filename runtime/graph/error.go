@@ -13,6 +13,8 @@ type Origin struct {
 	Op string
 	// Backward marks a node that computes the gradient of that call.
 	Backward bool
+	// Repeated marks one that does the work of the call again, for the gradient of a checkpoint.
+	Repeated bool
 }
 
 // Where returns "file:line", or "" when the call came from no script.

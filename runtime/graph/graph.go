@@ -93,11 +93,11 @@ func (n *Node) Cost() Cost {
 	return Cost{}
 }
 
-// LocalCost is the cost of a node of a partitioned graph on the first device, which has the largest blocks.
-func (n *Node) LocalCost() Cost {
-	o, args := n.Local(0)
+// LocalCost is the cost of a node of a partitioned graph on the device at a position.
+func (n *Node) LocalCost(position int) Cost {
+	o, args := n.Local(position)
 	if costed, ok := o.(Costed); ok {
-		return costed.Cost(args, list.Map(n.Results, func(v *Value) tensor.Type { return v.Block(0) }))
+		return costed.Cost(args, list.Map(n.Results, func(v *Value) tensor.Type { return v.Block(position) }))
 	}
 	return Cost{}
 }

@@ -110,6 +110,16 @@ type Costed interface {
 type Cost struct {
 	Class Class
 	Flops float64
+	// Product is the shape of the work of a [Matrix] op.
+	Product Product
+}
+
+// Product is a batch of products, each of Rows by Depth with Depth by Columns.
+type Product struct{ Batch, Rows, Depth, Columns int }
+
+// Cost is that of a [Matrix] op that is this product.
+func (p Product) Cost() Cost {
+	return Cost{Matrix, 2 * float64(p.Batch) * float64(p.Rows) * float64(p.Depth) * float64(p.Columns), p}
 }
 
 // Class says what limits the speed of a kernel.

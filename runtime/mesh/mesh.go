@@ -3,6 +3,7 @@
 package mesh
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -26,7 +27,9 @@ type Mesh struct {
 	strides []int
 	names   []string
 	ids     []int
-	text    string
+	// byID lists the positions in the order of their ids.
+	byID []int
+	text string
 }
 
 // New returns a mesh. Names default to d0, d1, ... and ids to 0, 1, ...
@@ -53,14 +56,36 @@ func New(shape []int, names []string, ids []int) (*Mesh, error) {
 	for axis, name := range m.names {
 		axes[axis] = name + "=" + strconv.Itoa(shape[axis])
 	}
-	m.ids, m.text = list.Range(0, size), strings.Join(axes, ",")
-	if ids != nil && !slices.Equal(ids, m.ids) {
-		if err := checkIDs(ids, size); err != nil {
-			return nil, err
-		}
-		m.ids, m.text = slices.Clone(ids), fmt.Sprint(m.text, " on ", ids)
+	m.byID, m.text = list.Range(0, size), strings.Join(axes, ",")
+	if m.ids = m.byID; ids == nil || slices.Equal(ids, m.ids) {
+		return m, nil
+	}
+	if len(ids) != size {
+		return nil, fmt.Errorf("a mesh of %d devices needs %d ids, got %d", size, size, len(ids))
+	}
+	m.ids, m.text = slices.Clone(ids), m.text+" on "+abridged(ids)
+	slices.SortFunc(m.byID, func(a, b int) int { return cmp.Compare(ids[a], ids[b]) })
+	if err := checkIDs(list.Pick(ids, m.byID)); err != nil {
+		return nil, err
 	}
 	return m, nil
+}
+
+// abridged writes a list of ids with each long run as its ends, like "[7 16..31]".
+func abridged(ids []int) string {
+	var words []string
+	for len(ids) > 0 {
+		run := 1
+		for run < len(ids) && ids[run] == ids[0]+run {
+			run++
+		}
+		if run > 4 {
+			words, ids = append(words, fmt.Sprintf("%d..%d", ids[0], ids[run-1])), ids[run:]
+		} else {
+			words, ids = append(words, strconv.Itoa(ids[0])), ids[1:]
+		}
+	}
+	return "[" + strings.Join(words, " ") + "]"
 }
 
 func checkNames(names []string, rank int) error {
@@ -78,11 +103,7 @@ func checkNames(names []string, rank int) error {
 	return nil
 }
 
-func checkIDs(ids []int, size int) error {
-	if len(ids) != size {
-		return fmt.Errorf("a mesh of %d devices needs %d ids, got %d", size, size, len(ids))
-	}
-	sorted := slices.Sorted(slices.Values(ids))
+func checkIDs(sorted []int) error {
 	for i, id := range sorted {
 		if id < 0 {
 			return fmt.Errorf("device id %d is negative", id)
@@ -117,6 +138,18 @@ func (m *Mesh) Names() []string { return m.names }
 
 // IDs returns the device at each position. The caller must not change it.
 func (m *Mesh) IDs() []int { return m.ids }
+
+// Position is the inverse of [Mesh.IDs]. It reports false for a device that is not in the mesh.
+func (m *Mesh) Position(id int) (position int, ok bool) {
+	i, ok := slices.BinarySearchFunc(m.byID, id, func(position, id int) int { return cmp.Compare(m.ids[position], id) })
+	if !ok {
+		return 0, false
+	}
+	return m.byID[i], true
+}
+
+// LastID is the largest id.
+func (m *Mesh) LastID() int { return m.ids[m.byID[len(m.byID)-1]] }
 
 // Size is the number of devices.
 func (m *Mesh) Size() int { return len(m.ids) }
@@ -166,9 +199,12 @@ func (m *Mesh) Sub(axis, index int) (*Mesh, error) {
 	if index < 0 || index >= m.shape[axis] {
 		return nil, fmt.Errorf("index %d is out of range for axis %s of mesh %v", index, m.names[axis], m)
 	}
-	positions := list.Filter(list.Range(0, m.Size()), func(p int) bool { return m.Index(p, []int{axis}) == index })
+	var ids []int
+	for run, start := m.strides[axis], index*m.strides[axis]; start < m.Size(); start += run * m.shape[axis] {
+		ids = append(ids, m.ids[start:start+run]...)
+	}
 	rest := list.Without(list.Range(0, len(m.shape)), []int{axis})
-	return New(list.Pick(m.shape, rest), list.Pick(m.names, rest), list.Pick(m.ids, positions))
+	return New(list.Pick(m.shape, rest), list.Pick(m.names, rest), ids)
 }
 
 // Equal reports whether the shapes, names and ids are the same. A nil mesh equals only nil.

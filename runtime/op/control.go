@@ -160,32 +160,3 @@ func (While) Gradient(_ *graph.Node, dy []*value) []*value {
 	list.Filter(dy, func(v *value) bool { return v != nil })[0].Builder().Fail("it has no gradient; use tl.scan, or tl.stop_gradient on its result")
 	return nil
 }
-
-// Checkpoint adds body, whose inner values its gradient computes again instead of keeping.
-func Checkpoint(b *graph.Builder, body func() []*graph.Value) []*graph.Value {
-	r := b.Region(nil, func([]*value) []*value { return body() })
-	return b.Call(r, nil, func(operands []*value) []*value { return b.Apply(checkpoint{r.Graph}, operands...) })
-}
-
-type checkpoint struct{ body *graph.Graph }
-
-func (checkpoint) Name() string                          { return "checkpoint" }
-func (o checkpoint) Regions() []*graph.Graph             { return []*graph.Graph{o.body} }
-func (checkpoint) WithRegions(r []*graph.Graph) graph.Op { return checkpoint{r[0]} }
-
-func (o checkpoint) Infer([]tensor.Type) ([]tensor.Type, error) {
-	return graph.Types(o.body.Results), nil
-}
-
-func (o checkpoint) Varying(_ []*value, result int) mesh.AxisSet {
-	return o.body.Results[result].Varying
-}
-
-func (o checkpoint) Simplify(b *graph.Builder, args []*value) []*value { return b.Inline(o.body, args) }
-
-func (o checkpoint) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
-	return b.Apply(o, args...), func(dy []*value) []*value {
-		_, back := pull(b, o.body, b.Apply(Barrier{}, args...), wanted)
-		return back(dy)
-	}
-}

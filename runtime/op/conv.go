@@ -176,5 +176,7 @@ func (o Conv) Rule(args []tensor.Type) graph.Rule {
 
 func (o Conv) Cost(args, results []tensor.Type) graph.Cost {
 	taps := float64(args[1].Shape[1:].Size()) / float64(tensor.Shape(o.InputDilation).Size())
-	return graph.Cost{Class: graph.Matrix, Flops: 2 * taps * float64(results[0].Shape.Size())}
+	y := results[0].Shape
+	product := graph.Product{Batch: o.Groups, Rows: y[0] * y[2:].Size(), Depth: int(taps), Columns: y[1] / o.Groups}
+	return graph.Cost{Class: graph.Matrix, Flops: 2 * taps * float64(y.Size()), Product: product}
 }

@@ -91,7 +91,10 @@ func (o Dot) Rule(args []tensor.Type) graph.Rule {
 	return r
 }
 
-func (o Dot) Cost(args, results []tensor.Type) graph.Cost {
-	depth := list.Pick(args[0].Shape, o.Contract[0]).Size()
-	return graph.Cost{Class: graph.Matrix, Flops: 2 * float64(depth) * float64(results[0].Shape.Size())}
+func (o Dot) Cost(args, _ []tensor.Type) graph.Cost {
+	x, y := args[0].Shape, args[1].Shape
+	return graph.Product{
+		Batch: list.Pick(x, o.Batch[0]).Size(), Rows: list.Pick(x, o.Free(0, len(x))).Size(),
+		Depth: list.Pick(x, o.Contract[0]).Size(), Columns: list.Pick(y, o.Free(1, len(y))).Size(),
+	}.Cost()
 }

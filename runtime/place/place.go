@@ -106,6 +106,8 @@ func (p planner) constrainControl(n *graph.Node) error {
 		return cmp.Or(p.pair(o.Test.Params, tested), p.constrainLoop(n, o.Body, o.Carried))
 	case op.Scan:
 		return p.constrainLoop(n, o.Body, o.Carried)
+	case op.Pipeline: // All that enters it goes onto its mesh.
+		return nil
 	}
 	return fmt.Errorf("%s cannot be placed", n.Op.Name())
 }

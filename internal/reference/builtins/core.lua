@@ -145,11 +145,13 @@ function tl.grad(f) end
 ---@return function
 function tl.value_and_grad(f) end
 
----A function like `f` whose backward pass recomputes its activations instead of keeping them.
+---A function like `f` whose backward pass recomputes its activations instead of keeping them. `keep` is asked
+---about each matrix product and attention in turn, with the name of its call and its number from 1, and may spare it.
 ---@generic F: function
 ---@param f F
+---@param options? { keep: fun(name: string, number: integer): boolean }
 ---@return F
-function tl.checkpoint(f) end
+function tl.checkpoint(f, options) end
 
 ---Records `f(...)` as a computation, without running it.
 ---@param f function
@@ -158,9 +160,11 @@ function tl.checkpoint(f) end
 function tl.trace(f, ...) end
 
 ---Predicts the time, memory and traffic of `f(...)` on the backend. It computes no values, so arguments may be abstract.
+---A table may come before `f`, with a `backend`, the switches of a `stack`, and `brief` for no remedies or timeline.
 ---@param f function
 ---@param ... any
 ---@return Report
+---@overload fun(options: { backend: string|Backend|nil, stack: table?, brief: boolean? }, f: function, ...): Report
 function tl.simulate(f, ...) end
 
 ---`f(...)` if the condition is true, and otherwise `g(...)`. Both must return alike.

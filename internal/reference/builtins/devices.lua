@@ -32,3 +32,11 @@ function Backend:name() end
 ---The names of the devices, such as "gpu:0".
 ---@return string[]
 function Backend:devices() end
+
+---What its devices are called, such as "gpu".
+---@return string
+function Backend:kind() end
+
+---The number of its devices, or 0 for as many as a mesh asks for.
+---@return integer
+function Backend:count() end

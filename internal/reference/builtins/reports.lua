@@ -6,7 +6,11 @@
 ---@field devices integer
 ---@field step_seconds number
 ---@field compute_seconds number
+---@field exposed_seconds number
+---@field idle_seconds number
 ---@field comm_seconds number
+---@field settings table Those of an estimate.
+---@field tokens_per_second number That of an estimate.
 ---@field flops number
 ---@field mfu number From 0 to 1.
 ---@field peak_bytes integer
@@ -17,6 +21,8 @@
 ---@field comm_bytes number What the worst device receives.
 ---@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
 ---@field notes string[]
+---@field meshes table[]
+---@field timeline table[]
 local Report = {}
 
 ---The fields as a plain table.

@@ -19,14 +19,14 @@ type step struct {
 // Pullback is a [graph.Pullback].
 func Pullback(b *graph.Builder, g *graph.Graph, args []*graph.Value, wanted []bool) ([]*graph.Value, graph.Backward) {
 	defer func(origin graph.Origin) { b.Origin = origin }(b.Origin)
-	active, recomputing := map[*graph.Value]bool{}, b.Origin.Backward
+	active, recomputing, repeating := map[*graph.Value]bool{}, b.Origin.Backward, b.Origin.Repeated
 	for i, p := range g.Params {
 		active[p] = wanted[i] && p.DType.IsFloat()
 	}
 	var tape []step
 	results := graph.Walk(g, args, func(n *graph.Node, args []*graph.Value) []*graph.Value {
 		b.Origin = n.Origin
-		b.Origin.Backward = n.Origin.Backward || recomputing
+		b.Origin.Backward, b.Origin.Repeated = n.Origin.Backward || recomputing, n.Origin.Repeated || repeating
 		reached := list.Map(n.Args, func(v *graph.Value) bool { return active[v] })
 		floats := list.Filter(n.Results, func(v *graph.Value) bool { return v.DType.IsFloat() })
 		if !slices.Contains(reached, true) || len(floats) == 0 {

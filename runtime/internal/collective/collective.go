@@ -19,13 +19,28 @@ type Op interface {
 	Layouts() (from, to *mesh.Attr)
 	// Axes returns the axes of the argument's mesh that data travels along.
 	Axes() []int
-	// Received returns the bytes that arrive from other devices at each position of the result's
-	// mesh, or one number if it is the same for all.
-	Received() []float64
+	// Uneven returns the axes of the result's mesh along which devices may receive different amounts.
+	// Along those that are only tapering, none receives more than the first.
+	Uneven() (irregular, tapering mesh.AxisSet)
+	// Received returns the bytes that arrive from other devices at some positions of the result's mesh.
+	Received(positions []int) []float64
 }
 
 // Worst is the most bytes that any device receives.
-func Worst(o Op) float64 { return slices.Max(o.Received()) }
+func Worst(o Op) float64 {
+	irregular, _ := o.Uneven()
+	_, to := o.Layouts()
+	return slices.Max(o.Received(Along(to.Mesh(), irregular.List())))
+}
+
+// Along returns, in the order of their index, the positions that differ from the first only along some axes.
+func Along(m *mesh.Mesh, axes []int) []int {
+	positions := make([]int, m.Parts(axes))
+	for index := range positions {
+		positions[index] = m.Move(0, axes, index)
+	}
+	return positions
+}
 
 // AllReduce finishes a pending reduction along some axes, and leaves the blocks where they are.
 type AllReduce struct {
@@ -39,25 +54,25 @@ func (AllReduce) Infer(args []tensor.Type) ([]tensor.Type, error) { return args,
 func (o AllReduce) Layouts() (from, to *mesh.Attr)                { return o.From, o.To }
 func (o AllReduce) Axes() []int                                   { return list.Without(o.From.Partial(), o.To.Partial()) }
 
-// Received counts a reduce-scatter and an all-gather of the block.
-func (o AllReduce) Received() []float64 {
-	m := o.From.Mesh()
-	n, positions := float64(m.Parts(o.Axes())), m.Size()
-	if splitsEvenly(o.Type.Shape, o.From) {
-		positions = 1
+func (o AllReduce) Uneven() (irregular, tapering mesh.AxisSet) {
+	for axis, size := range o.Type.Shape {
+		if !splitsEvenly(o.From, axis, size) {
+			tapering |= mesh.SetOf(o.From.Dim(axis))
+		}
 	}
-	return list.Map(list.Range(0, positions), func(position int) float64 {
+	return 0, tapering
+}
+
+// Received counts a reduce-scatter and an all-gather of the block.
+func (o AllReduce) Received(positions []int) []float64 {
+	n := float64(o.From.Mesh().Parts(o.Axes()))
+	return list.Map(positions, func(position int) float64 {
 		return 2 * (n - 1) * float64(o.From.Block(o.Type.Shape, position).Shape.Size()*o.Type.DType.Size()) / n
 	})
 }
 
-func splitsEvenly(shape tensor.Shape, attr *mesh.Attr) bool {
-	for axis, axes := range attr.Dims() {
-		if shape[axis]%attr.Mesh().Parts(axes) != 0 {
-			return false
-		}
-	}
-	return true
+func splitsEvenly(attr *mesh.Attr, axis, size int) bool {
+	return size%attr.Mesh().Parts(attr.Dim(axis)) == 0
 }
 
 // AxisNames returns the names of the axes that a collective's data travels along.

@@ -64,7 +64,7 @@ func (o Exchange) Reduced() []int { return list.Without(o.From[0].Partial(), o.T
 // is then its own block, with the identity around it.
 func (o Exchange) InPlace() bool {
 	from, to := o.From[0], o.To
-	if len(to.Partial()) == 0 || len(from.Partial()) > 0 || to.Combiner() == mesh.Apart || o.Pieces != nil || from == nil || !from.Mesh().Equal(to.Mesh()) {
+	if len(to.Partial()) == 0 || len(from.Partial()) > 0 || to.Combiner() == mesh.Apart || o.Pieces != nil || !from.Mesh().Equal(to.Mesh()) {
 		return false
 	}
 	return slices.EqualFunc(from.Dims(), to.Dims(), func(before, after []int) bool {
@@ -77,22 +77,35 @@ func (o Exchange) Blank(position int) bool {
 	if o.InPlace() {
 		return o.To.Mesh().Index(position, list.Without(o.To.Partial(), slices.Concat(o.From[0].Dims()...))) != 0
 	}
-	return o.To != nil && o.To.Combiner() != mesh.Apart && o.To.Mesh().Index(position, list.Without(o.To.Partial(), o.From[0].Partial())) != 0
+	return len(o.To.Partial()) > 0 && o.To.Combiner() != mesh.Apart && o.To.Mesh().Index(position, list.Without(o.To.Partial(), o.From[0].Partial())) != 0
 }
 
 func (o Exchange) Axes() []int {
 	from, to := o.Layouts()
-	axes, aligned := o.Reduced(), from.Mesh().Equal(to.Mesh()) && splitsEvenly(o.Args[0].Shape, from) && splitsEvenly(o.Result.Shape, to)
+	axes := o.Reduced()
 	for axis, split := range from.Dims() {
-		moves := o.Windows[axis] != nil || slices.ContainsFunc(o.Pieces, func(p graph.Piece) bool { return p.Spans[axis] != graph.WholeSpan(o.Result.Shape[axis]) })
 		kept := 0
-		for !moves && from.Mesh().Equal(to.Mesh()) && (aligned || slices.Equal(split, to.Dim(axis))) &&
-			kept < len(split) && isPrefix(split[:kept+1], to.Dim(axis)) {
-			kept++
+		if from.Mesh().Equal(to.Mesh()) && !o.shifts(axis) && (o.even(axis) || slices.Equal(split, to.Dim(axis))) {
+			for kept < len(split) && isPrefix(split[:kept+1], to.Dim(axis)) {
+				kept++
+			}
 		}
 		axes = append(axes, split[kept:]...)
 	}
 	return slices.Sorted(slices.Values(axes))
+}
+
+// shifts reports whether elements change their index along an axis.
+func (o Exchange) shifts(axis int) bool {
+	return o.Windows[axis] != nil || slices.ContainsFunc(o.Pieces, func(p graph.Piece) bool {
+		return p.Spans[axis] != graph.WholeSpan(o.Result.Shape[axis]) || o.Args[p.Arg].Shape[axis] != o.Result.Shape[axis]
+	})
+}
+
+// even reports whether an axis that does not shift has blocks of one size before, and of one size after.
+func (o Exchange) even(axis int) bool {
+	from, to := o.Layouts()
+	return splitsEvenly(from, axis, o.Result.Shape[axis]) && splitsEvenly(to, axis, o.Result.Shape[axis])
 }
 
 func (o Exchange) pieces() []graph.Piece {
@@ -102,25 +115,34 @@ func (o Exchange) pieces() []graph.Piece {
 	return []graph.Piece{{Spans: list.Map(o.Result.Shape, graph.WholeSpan)}}
 }
 
-// symmetric reports whether every device is sure to receive as much as the first.
-func (o Exchange) symmetric() bool {
+func (o Exchange) Uneven() (irregular, tapering mesh.AxisSet) {
 	from, to := o.Layouts()
-	if from == nil || to == nil {
-		return true
+	switch {
+	case from == nil || to == nil:
+		return 0, 0
+	case !from.Mesh().Equal(to.Mesh()):
+		return mesh.SetOf(list.Range(0, len(to.Mesh().Shape()))), 0
 	}
-	nested := func(a, b []int) bool { return isPrefix(a, b) || isPrefix(b, a) }
-	return o.Pieces == nil && from.Mesh().Equal(to.Mesh()) && len(list.Without(to.Partial(), from.Partial())) == 0 &&
-		slices.EqualFunc(from.Dims(), to.Dims(), nested) && splitsEvenly(o.Result.Shape, from) && splitsEvenly(o.Result.Shape, to)
+	irregular = mesh.SetOf(to.Partial()) &^ mesh.SetOf(from.Partial())
+	for _, from := range o.From {
+		for axis, before := range from.Dims() {
+			switch after := to.Dim(axis); {
+			case !o.shifts(axis) && o.even(axis) && len(o.From) == 1 && (isPrefix(before, after) || isPrefix(after, before)):
+			case !o.shifts(axis) && slices.Equal(before, after):
+				tapering |= mesh.SetOf(after)
+			default:
+				irregular |= mesh.SetOf(before, after)
+			}
+		}
+	}
+	return irregular, tapering
 }
 
 // Received counts nothing from a plain tensor, which every device is taken to have.
-func (o Exchange) Received() []float64 {
-	received, terms := make([]float64, 1), 1
+func (o Exchange) Received(positions []int) []float64 {
+	received, terms := make([]float64, len(positions)), 1
 	if o.InPlace() {
 		return received
-	}
-	if !o.symmetric() {
-		received = make([]float64, o.To.Blocks())
 	}
 	if reduced := o.Reduced(); len(reduced) > 0 {
 		terms = o.From[0].Mesh().Parts(reduced)
@@ -130,12 +152,11 @@ func (o Exchange) Received() []float64 {
 		if from == nil {
 			continue
 		}
-		homes := o.homes(from)
-		for position := range received {
+		for i, position := range positions {
 			if o.Blank(position) {
 				continue
 			}
-			home, member := homes(position)
+			home, member := o.home(from, position)
 			needed, held := float64(terms), 0.0
 			if member {
 				held = 1
@@ -146,28 +167,22 @@ func (o Exchange) Received() []float64 {
 				needed *= float64(s.Count)
 				held *= float64(s.Clip(s.From, s.FromStep, start, length).Count)
 			}
-			received[position] += (needed - held) * float64(o.Result.DType.Size())
+			received[i] += (needed - held) * float64(o.Result.DType.Size())
 		}
 	}
 	return received
 }
 
-// homes returns a function that finds the device at a position of the result in an argument's mesh.
-// A device that is not there is given some position to fetch replicas from.
-func (o Exchange) homes(from *mesh.Attr) func(position int) (home int, member bool) {
+// home finds the device at a position of the result in an argument's mesh. A device that is not there
+// is given some position to fetch replicas from.
+func (o Exchange) home(from *mesh.Attr, position int) (home int, member bool) {
 	if from == nil || o.To == nil || from.Mesh().Equal(o.To.Mesh()) {
-		return func(position int) (int, bool) { return position % from.Blocks(), true }
+		return position % from.Blocks(), true
 	}
-	positions := make(map[int]int, from.Blocks())
-	for position, id := range from.Mesh().IDs() {
-		positions[id] = position
+	if home, ok := from.Mesh().Position(o.To.Mesh().IDs()[position]); ok {
+		return home, true
 	}
-	return func(position int) (int, bool) {
-		if home, ok := positions[o.To.Mesh().IDs()[position]]; ok {
-			return home, true
-		}
-		return position % from.Blocks(), false
-	}
+	return position % from.Blocks(), false
 }
 
 // arriving cuts a span down to the result block at a position, and counts To from that block.
@@ -194,7 +209,7 @@ func (o Exchange) Holds(position int, t Transfer) bool {
 	if from == nil || o.To == nil {
 		return true
 	}
-	home, member := o.homes(from)(position)
+	home, member := o.home(from, position)
 	return member && from.Mesh().Move(home, from.Replicas(), 0) == from.Mesh().Move(t.Source, from.Replicas(), 0)
 }
 
@@ -203,9 +218,8 @@ func (o Exchange) Holds(position int, t Transfer) bool {
 func (o Exchange) Transfers(positions []int) [][]Transfer {
 	all := make([][]Transfer, len(positions))
 	for _, p := range o.pieces() {
-		homes := o.homes(o.From[p.Arg])
 		for i, position := range positions {
-			home, _ := homes(position)
+			home, _ := o.home(o.From[p.Arg], position)
 			transfers := []Transfer{{graph.Piece{Arg: p.Arg}, home}}
 			for axis, s := range p.Spans {
 				transfers = o.extend(transfers, axis, o.arriving(s, axis, position))

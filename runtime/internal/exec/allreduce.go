@@ -52,11 +52,11 @@ func compileAllReduce(n *graph.Node, axes []int, backend *device.Backend) *step 
 			}
 			bytes := copy(tensor.Data[byte](blocks[position])[s.offset:], tensor.Data[byte](reduced[0]))
 			r.Free(reduced[0])
-			for p := 0; r.machine.Meter != nil && p < len(followed); p++ {
+			for p := 0; r.meter != nil && p < len(followed); p++ {
 				if followed[p] == s.leader && m.Index(p, axes) == s.member {
-					r.machine.Meter(m.IDs()[p], (terms-1)*bytes)
+					r.meter(m.IDs()[p], (terms-1)*bytes)
 				} else if followed[p] == s.leader {
-					r.machine.Meter(m.IDs()[p], bytes)
+					r.meter(m.IDs()[p], bytes)
 				}
 			}
 			return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
+	"github.com/tlua/tlua/runtime/internal/pipeline"
 	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -50,6 +51,8 @@ func Compile(g *graph.Graph, backend *device.Backend) *Program {
 		switch o := group.nodes[0].Op.(type) {
 		case collective.Op:
 			s = compileCollective(group.nodes[0], o, backend)
+		case pipeline.Op:
+			s = compilePipeline(group.nodes[0], o, backend)
 		case op.Cond, op.While, op.Scan:
 			s = compileControl(group.nodes[0], backend)
 		default:
@@ -102,7 +105,7 @@ type Outcome struct {
 
 // Run computes the results. It leaves the arguments as they were.
 func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks) (Outcome, error) {
-	r := &run{ctx: ctx, machine: m}
+	r := &run{ctx: ctx, machine: m, meter: m.Meter}
 	r.excess.Store(-p.SetAside)
 	var results []Blocks
 	var err error

@@ -36,6 +36,8 @@ type Machine struct {
 type run struct {
 	ctx     context.Context
 	machine *Machine
+	// meter is the machine's, seen from the devices that stand in for the stage of a pipeline that is running.
+	meter func(id, bytes int)
 
 	mutex      sync.Mutex
 	references map[*byte]int

@@ -5,10 +5,11 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/op"
 )
 
-// fusion says which values a compiler would never store: views, and elementwise results whose one
-// user can compute them on the fly.
+// fusion says which values a compiler would never store: views, widenings, and elementwise results whose
+// one user can compute them on the fly.
 type fusion struct {
 	inlined map[*graph.Value]bool
 	// stored holds, for each inlined value, the stored ones that it is computed from.
@@ -18,21 +19,31 @@ type fusion struct {
 // maxFusedInputs is how many stored values one kernel reads, at most.
 const maxFusedInputs = 16
 
-func fuse(g *graph.Graph) fusion {
+func (s *simulation) fusion(g *graph.Graph) fusion {
+	if _, ok := s.fusions[g]; !ok {
+		s.fusions[g] = fuse(g, s.Stack.Eager)
+	}
+	return s.fusions[g]
+}
+
+// fuse, if eager, does not fuse the ops of different calls.
+func fuse(g *graph.Graph, eager bool) fusion {
 	f := fusion{make(map[*graph.Value]bool, len(g.Nodes)), map[*graph.Value][]*graph.Value{}}
 	classes := list.Map(g.Nodes, func(n *graph.Node) graph.Class { return n.Cost().Class })
 	uses, kept := g.Uses(), map[*graph.Value]bool{}
 	for i, n := range g.Nodes {
 		_, costed := n.Op.(graph.Costed)
 		for _, arg := range n.Args {
-			kept[arg] = kept[arg] || !costed || classes[i] > graph.Elementwise
+			kept[arg] = kept[arg] || !costed || classes[i] > graph.Elementwise ||
+				eager && arg.Node != nil && !arg.IsCheap() && arg.Node.Origin != n.Origin
 		}
 	}
 	for i, n := range g.Nodes {
 		v := n.Results[0]
-		if classes[i] == graph.Reindexing || v.IsCheap() && (v.Rank() == 0 || !kept[v]) || classes[i] == graph.Elementwise && uses[v] == 1 && !kept[v] {
-			f.inlined[v] = true
-		}
+		_, converts := n.Op.(op.Convert)
+		repeatable := v.IsCheap() || converts && v.DType.Size() >= n.Args[0].DType.Size()
+		f.inlined[v] = classes[i] == graph.Reindexing || v.IsCheap() && v.Rank() == 0 ||
+			!kept[v] && (repeatable || classes[i] == graph.Elementwise && uses[v] == 1)
 	}
 	for _, v := range g.Results {
 		f.inlined[v] = false

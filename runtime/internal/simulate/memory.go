@@ -8,75 +8,171 @@ import (
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/pipeline"
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// listed is how many of the largest values a peak names.
-const listed = 5
+// listed is how many owners of a peak are named.
+const listed = 8
 
 // HighWater is the moment at which the fullest device holds most.
 type HighWater struct {
-	Bytes, Capacity int64
-	Memory          report.Memory
-	Largest         []report.Value
+	// Given is the part of Bytes that is in arguments.
+	Bytes, Given, Capacity int64
+	Memory                 report.Memory
 	// Origin is the node that runs at that moment.
 	Origin graph.Origin
+
+	holdings []holding
 }
 
-// life is the nodes between which a stored value exists, both included.
-type life struct {
-	value       *graph.Value
-	bytes       int64
-	first, last int
-	category    *int64
+// holding is the bytes that a device has of a value, or of as many copies as a loop has made.
+type holding struct {
+	value *graph.Value
+	bytes int64
+	role  role
 }
 
-// Peak finds the high-water mark from the lifetimes of the stored values. It counts the host's memory
-// only if the program uses no other device.
-func Peak(g *graph.Graph, backend *device.Backend, donated []bool) HighWater {
-	var h HighWater
-	lives := lifetimes(g, donated, &h.Memory)
-	onHost := func(l *life) bool { return l.value.Attr == nil && l.value.Device == device.HostName }
-	if h.Capacity = backend.HostModel.Memory(); slices.ContainsFunc(lives, func(l *life) bool { return !onHost(l) }) {
-		h.Capacity = backend.Model.Memory()
-		lives = slices.DeleteFunc(lives, func(l *life) bool { return backend.Kind != "cpu" && onHost(l) })
+func total(holdings []holding) (bytes int64) {
+	for _, h := range holdings {
+		bytes += h.bytes
 	}
-	changes := make([]int64, len(g.Nodes)+2)
+	return bytes
+}
+
+// Peak finds the high-water mark from the lifetimes of the stored values.
+func Peak(g *graph.Graph, backend *device.Backend, o Options) HighWater {
+	s := newSimulation(g, backend, o)
+	return s.highWater(s.usages(survey(g, backend).classes))
+}
+
+// usage is what a class of device holds at each node, and at the end: of the graph's own values, and
+// inside the node.
+type usage struct {
+	class
+	lives        []*life
+	held, inside []int64
+	peak         int64
+	moment       int
+}
+
+func (s *simulation) usages(classes []class) []usage {
+	lives := s.lives(s.top, s.Donated)
+	return list.Map(classes, func(c class) usage { return s.usage(s.top, lives, c) })
+}
+
+func (s *simulation) usage(g *graph.Graph, lives []*life, c class) usage {
+	u := usage{class: c, lives: lives, held: make([]int64, len(g.Nodes)+2), inside: make([]int64, len(g.Nodes)+1)}
 	for _, l := range lives {
-		changes[l.first] += l.bytes
-		changes[l.last+1] -= l.bytes
+		bytes := c.bytes(l.value)
+		u.held[l.first] += bytes
+		u.held[l.last+1] -= bytes
 	}
-	var held int64
-	moment := 0
-	for i, change := range changes[:len(g.Nodes)+1] {
-		held += change
-		var inside int64
-		if i < len(g.Nodes) {
-			inside = workingMemory(g.Nodes[i], backend)
+	for i := range u.inside {
+		if u.held[i+1] += u.held[i]; i < len(g.Nodes) {
+			u.inside[i] = total(s.inside(g.Nodes[i], c))
 		}
-		if held+inside > h.Bytes {
-			h.Bytes, h.Memory.Temporaries, moment = held+inside, inside, i
+		if u.held[i]+u.inside[i] > u.peak {
+			u.peak, u.moment = u.held[i]+u.inside[i], i
 		}
 	}
-	if len(g.Nodes) > 0 {
-		h.Origin = g.Nodes[min(moment, len(g.Nodes)-1)].Origin
+	return u
+}
+
+// holdings lists what makes up the peak of a usage.
+func (s *simulation) holdings(g *graph.Graph, u usage) (all []holding) {
+	for _, l := range u.lives {
+		if l.first <= u.moment && u.moment <= l.last {
+			all = append(all, holding{l.value, u.bytes(l.value), l.role})
+		}
 	}
-	lives = slices.DeleteFunc(lives, func(l *life) bool { return moment < l.first || moment > l.last })
-	slices.SortStableFunc(lives, func(a, b *life) int { return cmp.Compare(b.bytes, a.bytes) })
-	for i, l := range lives {
-		if *l.category += l.bytes; i < listed {
-			h.Largest = append(h.Largest, describe(l))
+	if u.moment < len(g.Nodes) {
+		all = append(all, s.inside(g.Nodes[u.moment], u.class)...)
+	}
+	return all
+}
+
+// highWater counts the host's memory only if the program uses no other device.
+func (s *simulation) highWater(usages []usage) HighWater {
+	h := HighWater{Capacity: s.backend.Model.Memory()}
+	if usages[0].id == host && len(usages) == 1 {
+		h.Capacity = s.backend.HostModel.Memory()
+	} else if usages[0].id == host {
+		usages = usages[1:]
+	}
+	u := slices.MaxFunc(usages, func(a, b usage) int { return cmp.Compare(a.peak, b.peak) })
+	if h.Bytes, h.holdings = u.peak, s.holdings(s.top, u); len(s.top.Nodes) > 0 {
+		h.Origin = s.top.Nodes[min(u.moment, len(s.top.Nodes)-1)].Origin
+	}
+	m := &h.Memory
+	shares := []*int64{
+		temporary: &m.Temporaries, result: &m.Results, activation: &m.Activations, gradient: &m.Gradients,
+		argument: &m.Arguments, optimizer: &m.Optimizer, parameter: &m.Parameters,
+	}
+	for _, held := range h.holdings {
+		if *shares[held.role] += held.bytes; held.value.Node == nil && held.role >= argument {
+			h.Given += held.bytes
 		}
 	}
 	return h
 }
 
+// inside is the most that the graphs inside a node hold beyond their parameters.
+func (s *simulation) inside(n *graph.Node, c class) (most []holding) {
+	switch o := n.Op.(type) {
+	case pipeline.Op:
+		if stage, ok := c.stage(o); ok {
+			return s.inFlight(n, o)[stage]
+		}
+	case graph.Nested:
+		for _, region := range o.Regions() {
+			if own := s.working(region); c.takesPart(n) && total(own) > total(most) {
+				most = own
+			}
+		}
+	}
+	return most
+}
+
+// working is the most that a graph inside another holds of what it makes.
+func (s *simulation) working(g *graph.Graph) []holding {
+	if _, ok := s.peaks[g]; !ok {
+		s.peaks[g] = s.holdings(g, s.usage(g, s.lives(g, nil)[len(g.Params):], class{}))
+	}
+	return s.peaks[g]
+}
+
+var roleNames = []string{
+	temporary: "temporaries", result: "results", activation: "activations", gradient: "gradients",
+	argument: "arguments", optimizer: "optimizer state", parameter: "parameters",
+}
+
+// Owners lists the calls whose values take most of the peak and, if asked, the kinds of argument.
+func (h *HighWater) Owners(arguments bool) (owners []report.Value) {
+	places := map[report.Value]int{}
+	for _, held := range h.holdings {
+		owner := report.Value{What: roleNames[held.role]}
+		if n := held.value.Node; n != nil {
+			owner.What, owner.Where = fmt.Sprintf("%s from %s, %v", owner.What, n.Origin.Op, held.value.Block(0)), n.Origin.Where()
+		} else if !arguments {
+			continue
+		}
+		if _, ok := places[owner]; !ok {
+			places[owner], owners = len(owners), append(owners, owner)
+		}
+		owners[places[owner]].Bytes += held.bytes
+	}
+	owners = slices.DeleteFunc(owners, func(v report.Value) bool { return v.Bytes == 0 })
+	slices.SortStableFunc(owners, func(a, b report.Value) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return owners[:min(len(owners), listed)]
+}
+
 // HostPeak bounds the memory that a run takes of the machine that it really runs on, where every
 // device's blocks are and replicas share one. The arguments are not counted.
 func HostPeak(g *graph.Graph) (peak int64) {
-	changes := make([]int64, len(g.Nodes)+2)
-	for _, l := range lifetimes(g, nil, &report.Memory{})[len(g.Params):] {
-		bytes := l.bytes
+	s, changes := newSimulation(nil, nil, Options{}), make([]int64, len(g.Nodes)+2)
+	for _, l := range s.lives(g, nil)[len(g.Params):] {
+		bytes := blockBytes(l.value, 0)
 		if attr := l.value.Attr; attr != nil {
 			bytes *= int64(attr.Blocks() / attr.Mesh().Parts(attr.Replicas()))
 		}
@@ -94,69 +190,4 @@ func HostPeak(g *graph.Graph) (peak int64) {
 		}
 	}
 	return peak
-}
-
-// workingMemory is what the graphs inside a node hold beyond their parameters.
-func workingMemory(n *graph.Node, backend *device.Backend) (bytes int64) {
-	if nested, ok := n.Op.(graph.Nested); ok {
-		for _, region := range nested.Regions() {
-			peak := Peak(region, backend, nil)
-			bytes = max(bytes, peak.Bytes-peak.Memory.Arguments)
-		}
-	}
-	return bytes
-}
-
-func lifetimes(g *graph.Graph, donated []bool, m *report.Memory) []*life {
-	f, end := fuse(g), len(g.Nodes)
-	var lives []*life
-	byValue := make(map[*graph.Value]*life, len(g.Nodes))
-	begin := func(v *graph.Value, at int, category *int64) {
-		byValue[v] = &life{v, int64(v.Block(0).Bytes()), at, at, category}
-		lives = append(lives, byValue[v])
-	}
-	for _, v := range g.Params {
-		begin(v, 0, &m.Arguments)
-	}
-	for i, n := range g.Nodes {
-		if f.inlined[n.Results[0]] {
-			continue
-		}
-		for _, v := range f.reads(n.Args) {
-			l := byValue[v]
-			if l.last = i; n.Origin.Backward && v.Node != nil && !v.Node.Origin.Backward {
-				l.category = &m.Activations
-			}
-		}
-		for _, v := range n.Results {
-			begin(v, i, &m.Temporaries)
-		}
-	}
-	for _, v := range g.Results {
-		if byValue[v].last = end; v.Node != nil {
-			byValue[v].category = &m.Results
-		}
-	}
-	for i, v := range g.Params {
-		if i >= len(donated) || !donated[i] {
-			byValue[v].last = end
-		}
-	}
-	for i, n := range g.Nodes { // An elementwise result overwrites an argument that dies there.
-		if v := n.Results[0]; !f.inlined[v] && n.Cost().Class == graph.Elementwise {
-			reads := f.reads(n.Args)
-			if k := slices.IndexFunc(reads, func(r *graph.Value) bool { return byValue[r].last == i && r.Block(0).Equal(v.Block(0)) }); k >= 0 {
-				byValue[v].first++
-			}
-		}
-	}
-	return lives
-}
-
-func describe(l *life) report.Value {
-	v := l.value
-	if v.Node == nil {
-		return report.Value{What: fmt.Sprintf("an argument, %v", v.Block(0)), Bytes: l.bytes}
-	}
-	return report.Value{What: fmt.Sprintf("%v from %s", v.Block(0), v.Node.Origin.Op), Where: v.Node.Origin.Where(), Bytes: l.bytes}
 }

@@ -1,123 +1,76 @@
 // Package simulate predicts the time, memory and traffic of a partitioned graph without computing
-// a value. It follows the device at position 0, which has the largest block of everything, and so
-// costs what the program costs, whatever the size of the cluster.
+// a value. It follows one device of each class, and prices the body of a loop once. So it costs what
+// the program costs, whatever the size of the cluster.
 package simulate
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/spmd"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// Run simulates a partitioned and placed graph. Donated marks the parameters whose memory may be reused.
-func Run(g *graph.Graph, backend *device.Backend, donated []bool) *report.Report {
-	s := newSimulation(backend)
-	s.top = g
-	s.graph(g, 1)
-	peak := Peak(g, backend, donated)
-	r := &report.Report{
-		Backend: backend.Name, Devices: s.devices, ComputeSeconds: s.compute, Flops: s.flops,
-		PeakBytes: peak.Bytes, CapacityBytes: peak.Capacity, Fits: peak.Bytes <= peak.Capacity, Memory: peak.Memory, Largest: peak.Largest,
-		CommBytes: s.worst(),
-		Notes:     slices.Sorted(maps.Keys(s.notes)),
-	}
-	for _, c := range s.collectives {
-		r.Collectives, r.CommSeconds = append(r.Collectives, *c), r.CommSeconds+c.Seconds
-	}
-	slices.SortStableFunc(r.Collectives, func(a, b report.Collective) int { return cmp.Compare(b.Seconds, a.Seconds) })
-	if r.StepSeconds = r.ComputeSeconds + r.CommSeconds; r.StepSeconds > 0 {
-		r.MFU = s.atPeak / (r.StepSeconds * float64(s.devices))
-	}
-	return r
+// Options say how a graph is run.
+type Options struct {
+	Stack device.Stack
+	// Donated marks the parameters whose memory may be reused, and Trained those that a gradient is taken by.
+	// Either may be short.
+	Donated, Trained []bool
+	// Brief leaves out the remedies and the timeline.
+	Brief bool
 }
 
+// simulation is what the walks of a graph, and of the graphs inside it, have in common.
 type simulation struct {
-	backend *device.Backend
-	devices int
+	Options
+	backend  *device.Backend
+	fusions  map[*graph.Graph]fusion
+	peaks    map[*graph.Graph][]holding
+	flights  map[*graph.Node][][]holding
+	passages map[route]device.Passage
+	notes    map[string]bool
+	priced   int
 	// top is the outermost graph, and adviser knows it once a collective has asked.
 	top     *graph.Graph
 	adviser *spmd.Adviser
-	// atPeak is the seconds that one device would need for all the matrix products at its peak rate.
-	compute, flops, atPeak float64
-
-	// everyone[n] is what each of the first n devices receives alike, and received[id] what one does besides.
-	everyone, received map[int]float64
-	collectives        []*report.Collective
-	rows               map[string]*report.Collective
-	notes              map[string]bool
 }
 
-func newSimulation(backend *device.Backend) *simulation {
-	return &simulation{backend: backend, devices: 1, everyone: map[int]float64{}, received: map[int]float64{}, rows: map[string]*report.Collective{}, notes: map[string]bool{}}
-}
-
-// graph adds the cost of running g a number of times.
-func (s *simulation) graph(g *graph.Graph, times int) {
-	f := fuse(g)
-	for _, v := range g.Params {
-		s.devices = max(s.devices, v.Attr.Blocks())
+func newSimulation(g *graph.Graph, backend *device.Backend, o Options) *simulation {
+	return &simulation{
+		Options: o, backend: backend, top: g, fusions: map[*graph.Graph]fusion{}, peaks: map[*graph.Graph][]holding{},
+		flights: map[*graph.Node][][]holding{}, passages: map[route]device.Passage{}, notes: map[string]bool{},
 	}
-	for _, n := range g.Nodes {
-		s.devices = max(s.devices, n.Results[0].Attr.Blocks())
-		switch o := n.Op.(type) {
-		case collective.Op:
-			s.collective(g, n, o, times)
-		case op.Transfer:
-			s.transfer(n, o, times)
-		case op.Scan:
-			s.graph(o.Body, times*o.Length)
-		case op.While:
-			s.notes[fmt.Sprintf("the while_loop at %s is counted for one turn", n.Origin.Where())] = true
-			s.graph(o.Test, times)
-			s.graph(o.Body, times)
-		case op.Cond:
-			s.graph(slices.MaxFunc(o.Regions(), func(a, b *graph.Graph) int { return cmp.Compare(s.seconds(a), s.seconds(b)) }), times)
-		case op.Custom:
-			s.custom(n, o, times)
-		default:
-			s.kernel(n, f, times)
+}
+
+// Run simulates a partitioned and placed graph.
+func Run(g *graph.Graph, backend *device.Backend, o Options) *report.Report {
+	s, cluster := newSimulation(g, backend, o), survey(g, backend)
+	w := s.walk(g, cluster.classes, flowOf(g, nil, nil))
+	usages := s.usages(cluster.classes)
+	peak := s.highWater(usages)
+	busiest := slices.MaxFunc(w.lanes, func(a, b *lane) int { return cmp.Compare(a.compute, b.compute) })
+	r := &report.Report{
+		Backend: backend.Name, Devices: cluster.devices, StepSeconds: w.end(), Flops: w.flops,
+		ComputeSeconds: busiest.compute, ExposedSeconds: busiest.exposed, CommSeconds: busiest.comm,
+		PeakBytes: peak.Bytes, CapacityBytes: peak.Capacity, Fits: peak.Bytes <= peak.Capacity, Memory: peak.Memory, Largest: peak.Owners(true),
+		CommBytes: w.inflow.worst(), Collectives: rows(w.lanes), Notes: slices.Sorted(maps.Keys(s.notes)),
+	}
+	if r.IdleSeconds = r.StepSeconds - r.ComputeSeconds - r.ExposedSeconds; r.IdleSeconds < 1e-9*r.StepSeconds {
+		r.IdleSeconds = 0 // It is only rounding.
+	}
+	if r.StepSeconds > 0 {
+		r.MFU = w.atPeak / (r.StepSeconds * float64(r.Devices))
+	}
+	if !o.Brief {
+		r.Meshes = list.Map(cluster.meshes, s.describe)
+		for i, l := range w.lanes {
+			r.Timeline = append(r.Timeline, l.report(usages[i]))
 		}
 	}
-}
-
-func (s *simulation) seconds(g *graph.Graph) float64 { return Run(g, s.backend, nil).StepSeconds }
-
-func (s *simulation) kernel(n *graph.Node, f fusion, times int) {
-	_, model := s.backend.Of(n.Results[0])
-	whole := n.Cost()
-	s.flops += float64(times) * whole.Flops
-	k := device.Kernel{Cost: n.LocalCost(), DType: slices.Concat(n.Args, n.Results)[0].DType}
-	if whole.Class == graph.Matrix || whole.Class == graph.Attention {
-		s.atPeak += float64(times) * whole.Flops / model.PeakFlops(k.DType)
-	}
-	if f.inlined[n.Results[0]] {
-		return
-	}
-	for _, v := range slices.Concat(f.reads(n.Args), n.Results) {
-		k.Bytes += float64(v.Block(0).Bytes())
-	}
-	if _, picks := n.Op.(op.Gather); picks || k.Class == graph.Reindexing { // It reads no more than it writes.
-		k.Bytes = min(k.Bytes, 2*float64(n.Results[0].Block(0).Bytes()))
-	}
-	s.compute += float64(times) * model.Compute(k)
-}
-
-// custom prices the forward function of a sharded custom op on the first device's blocks.
-func (s *simulation) custom(n *graph.Node, o op.Custom, times int) {
-	if !o.HasRule() {
-		s.notes[fmt.Sprintf("%s has no sharding rule, so it runs on replicated inputs", o.Name())] = true
-	}
-	_, blocks := n.Local(0)
-	local, whole := newSimulation(s.backend), newSimulation(s.backend)
-	local.graph(spmd.Plain(o, blocks, n.Origin), times)
-	whole.graph(spmd.Plain(o, graph.Types(n.Args), n.Origin), times)
-	s.compute, s.flops, s.atPeak = s.compute+local.compute, s.flops+whole.flops, s.atPeak+whole.atPeak
+	return r
 }

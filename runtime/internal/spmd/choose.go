@@ -61,6 +61,8 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 			return passThrough(nil)
 		}
 		return plain(n)
+	case op.Pipeline:
+		return p.choosePipeline(n, o)
 	case graph.Nested:
 		return p.chooseControl(n)
 	}
@@ -122,11 +124,15 @@ func (p *partitioner) settled(values []*graph.Value) []*mesh.Attr {
 // stays so, since it can then meet a value on any of them.
 func (p *partitioner) meshOf(n *graph.Node) (m *mesh.Mesh) {
 	for _, arg := range n.Args {
-		own := p.layout(arg).Mesh()
-		if m != nil && own != nil && own != m {
-			fail(n, "its arguments are on different meshes, %v and %v; shard one onto the mesh of the other", m, own)
+		if own := p.layout(arg).Mesh(); own != nil && own != m && !p.roams(arg) {
+			if m != nil {
+				fail(n, "its arguments are on different meshes, %v and %v; shard one onto the mesh of the other", m, own)
+			}
+			m = own
 		}
-		m = cmp.Or(m, own)
+	}
+	for _, arg := range n.Args {
+		m = cmp.Or(m, p.layout(arg).Mesh())
 	}
 	for _, v := range n.Results {
 		if i := slices.IndexFunc(p.wishes[v], splits); m == nil && i >= 0 && !isCheap(n) && len(p.meshes) == 1 {
@@ -134,6 +140,15 @@ func (p *partitioner) meshOf(n *graph.Node) (m *mesh.Mesh) {
 		}
 	}
 	return m
+}
+
+// roams reports whether a value is one number, such as a norm over the stages of a pipeline. It may
+// meet values on any mesh, as a plain one does.
+func (p *partitioner) roams(v *graph.Value) bool {
+	if isCheap(v.Node) && len(v.Node.Args) == 1 {
+		return p.roams(v.Node.Args[0])
+	}
+	return v.Rank() == 0 && !p.varies(v)
 }
 
 func splits(attr *mesh.Attr) bool { return mesh.SetOf(attr.Dims()...) != 0 }

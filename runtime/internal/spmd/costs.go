@@ -22,12 +22,14 @@ type costs struct {
 	key    []byte
 	// authors, unless nil, holds what made each distributed graph.
 	authors map[*graph.Graph]*partitioner
+	// pipelines saves partitioning their parts again in each sweep.
+	pipelines map[*graph.Node]regionChoice
 }
 
 func newCosts() *costs {
 	return &costs{
 		attrs: map[*mesh.Mesh]map[string]*mesh.Attr{}, meshes: map[string]*mesh.Mesh{},
-		routes: map[[2]*mesh.Attr]map[string]collective.Route{}, rules: map[*graph.Node]graph.Rule{},
+		routes: map[[2]*mesh.Attr]map[string]collective.Route{}, rules: map[*graph.Node]graph.Rule{}, pipelines: map[*graph.Node]regionChoice{},
 	}
 }
 

@@ -25,6 +25,9 @@ func (p *partitioner) passable(n *graph.Node) passing {
 		return passing{}
 	}
 	first := p.layout(n.Args[slices.Index(carries, true)])
+	if slices.ContainsFunc(n.Args, func(v *graph.Value) bool { return sharded(p.layout(v)) && p.layout(v).Mesh() != first.Mesh() }) {
+		return passing{}
+	}
 	axes, alike := mesh.SetOf(first.Partial()), true
 	for i, arg := range n.Args {
 		if attr := p.layout(arg); carries[i] {
@@ -100,7 +103,7 @@ func (p *partitioner) layOut(n *graph.Node, f factoring, a assignment, pending p
 			partial = pending.attr.Partial()
 		}
 		attr := p.attr(f.mesh, f.dims(a, f.Args[i]), partial, pending.attr.Combiner())
-		if p.layout(arg) == nil && !splits(attr) && partial == nil { // A plain tensor counts as replicated.
+		if p.layout(arg).Mesh() != f.mesh && !splits(attr) && partial == nil { // A plain tensor counts as replicated.
 			attr = nil
 		}
 		c.args = append(c.args, attr)

@@ -30,6 +30,8 @@ type Options struct {
 	NoExchanges bool
 	// Results, unless nil, fixes the layouts of the results.
 	Results []*mesh.Attr
+	// terms numbers the results that are terms of a longer sum, and so may as well stay pending.
+	terms []int
 }
 
 // Partition returns the distributed form of a simplified graph, whose parameters carry their
@@ -209,6 +211,10 @@ func (p *partitioner) result(i int) *graph.Value {
 	}
 	if p.Results != nil {
 		attr = p.Results[i]
+	}
+	if pending := p.layout(v); slices.Contains(p.terms, i) && pending.Combiner() == mesh.Sum &&
+		mesh.SetOf(pending.Partial())&mesh.SetOf(attr.Dims()...) == 0 {
+		attr = p.attr(attr.Mesh(), attr.Dims(), pending.Partial(), mesh.Sum)
 	}
 	return p.fetch(v, attr)
 }

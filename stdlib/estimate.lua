@@ -1,0 +1,33 @@
+-- Predicts a training step by tracing the model of tl.models through the partitioner and the simulator.
+local tl, host = ...
+local complete, step = host.load("estimate/settings"), host.load("estimate/step")
+
+---@class EstimateSettings
+---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
+---@field backend? string|Backend The current one by default.
+---@field seq integer Tokens in a sequence.
+---@field global_batch integer Sequences in a step.
+---@field micro_batch? integer Sequences that a replica takes at once; 1 by default.
+---@field dp? integer Data parallelism. The degrees are 1 by default, and dp·fsdp·tp·pp·cp is the device count.
+---@field fsdp? integer Data parallelism that splits the parameters too.
+---@field tp? integer Tensor parallelism.
+---@field pp? integer Pipeline stages.
+---@field cp? integer Context parallelism.
+---@field ep? integer Expert parallelism, which divides dp·fsdp.
+---@field interleave? integer Chunks of layers on each stage.
+---@field schedule? "1f1b"|"gpipe"
+---@field sequence_parallel? boolean true by default.
+---@field recompute? "none"|"selective"|"full" "none" by default.
+---@field flash_attention? boolean true by default.
+---@field dtype? "bf16"|"f16"|"f32" "bf16" by default.
+---@field stack? string|table A framework's habits: a name, or switches with `like`. By default that of the chip.
+
+---Predicts the time, memory and traffic of a step of training with AdamW.
+---@param settings EstimateSettings
+---@return Report
+local function estimate(settings)
+  local s = complete(settings)
+  return host.estimate(function() return step(s) end, s.shown, s.global_batch * s.seq, s.notes)
+end
+
+return estimate

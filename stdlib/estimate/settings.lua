@@ -1,0 +1,102 @@
+-- Checks the settings of an estimate, and fills in what they leave out. An error says which number to change.
+local tl, host = ...
+local stacks = host.load("estimate/stacks")
+
+local function fail(message, ...) host.fail("estimate", message:format(...)) end
+
+local DEFAULTS = {
+  model = false, backend = false, seq = false, global_batch = false, micro_batch = 1,
+  dp = 1, fsdp = 1, tp = 1, pp = 1, cp = 1, ep = 1, interleave = 1, schedule = "1f1b",
+  sequence_parallel = true, recompute = "none", flash_attention = true, dtype = "bf16", stack = false,
+}
+
+local COUNTS = { "seq", "global_batch", "micro_batch", "dp", "fsdp", "tp", "pp", "cp", "ep", "interleave" }
+
+local CHOICES = {
+  recompute = { "none", "selective", "full" }, dtype = { "bf16", "f16", "f32" }, schedule = { "1f1b", "gpipe" },
+}
+
+local function check_values(s)
+  if not s.model then fail('model is missing: give a preset such as "llama3-8b", a config.json or a table') end
+  for _, key in ipairs(COUNTS) do
+    if type(s[key]) ~= "number" or not (s[key] >= 1 and s[key] <= 2 ^ 30) or s[key] % 1 ~= 0 then
+      fail("%s must be a whole number from 1 to 2^30, got %s", key, s[key] or "none")
+    end
+  end
+  for key, choices in pairs(CHOICES) do
+    if not (" " .. table.concat(choices, " ") .. " "):find(" " .. s[key] .. " ", 1, true) then
+      fail("%s", host.unknown(key, s[key], choices))
+    end
+  end
+end
+
+local function check_devices(s)
+  local used, devices = s.dp * s.fsdp * s.tp * s.pp * s.cp, s.backend:count()
+  if used == devices or devices == 0 then return end
+  local advice = "change them so that their product is that"
+  for _, key in ipairs { "dp", "fsdp", "pp", "tp" } do
+    local wanted = s[key] * devices / used
+    if wanted % 1 == 0 then
+      advice = ("set %s = %d"):format(key, wanted)
+      break
+    end
+  end
+  fail("dp*fsdp*tp*pp*cp is %d*%d*%d*%d*%d = %d, but %s has %d devices; %s", s.dp, s.fsdp, s.tp, s.pp, s.cp, used,
+    s.backend:name(), devices, advice)
+end
+
+local function check_batch(s)
+  local replicas = s.dp * s.fsdp
+  local at_once = replicas * s.micro_batch
+  if s.global_batch % replicas == 0 and s.global_batch % at_once ~= 0 then
+    fail("micro_batch (%d) must divide the %d sequences of each replica; change micro_batch", s.micro_batch,
+      s.global_batch / replicas)
+  elseif s.global_batch % at_once ~= 0 then
+    fail("global_batch (%d) must be a multiple of dp*fsdp*micro_batch = %d; set global_batch = %d, or lower dp or fsdp",
+      s.global_batch, at_once, at_once * math.ceil(s.global_batch / at_once))
+  end
+  s.micro_batches = s.global_batch / at_once
+end
+
+local function check_model(s, config)
+  local layers, heads, kv_heads = config.layers, config.heads, config.kv_heads
+  local rounds = math.ceil(layers / (s.pp * math.ceil(layers / (s.pp * s.interleave))))
+  if s.pp > layers then
+    fail("pp (%d) must be at most the model's %d layers; lower pp", s.pp, layers)
+  elseif rounds ~= s.interleave or s.pp == 1 and s.interleave > 1 then
+    fail("%d layers on %d stages cannot be interleaved %d times; set interleave = %d", layers, s.pp, s.interleave,
+      s.pp == 1 and 1 or rounds)
+  elseif s.tp > heads or kv_heads < heads and (heads % s.tp ~= 0 or kv_heads % s.tp ~= 0 and s.tp % kv_heads ~= 0) then
+    fail("tp (%d) cannot split %d heads with %d of keys and values; set tp to a divisor of %d", s.tp, heads, kv_heads,
+      kv_heads)
+  elseif s.cp * (s.sequence_parallel and s.tp or 1) > s.seq then
+    fail("seq (%d) is too short to split %d ways; lower cp or tp", s.seq, s.cp * (s.sequence_parallel and s.tp or 1))
+  elseif s.ep > 1 and not config.experts then
+    fail("the model has no experts; set ep = 1")
+  elseif s.dp * s.fsdp % s.ep ~= 0 or (config.experts or 1) % s.ep ~= 0 then
+    fail("ep (%d) must divide dp*fsdp = %d and the model's %d experts; change ep", s.ep, s.dp * s.fsdp, config.experts)
+  end
+  if s.tp > kv_heads then
+    config.kv_heads = s.tp
+    s.notes[#s.notes + 1] = ("each head of keys and values is copied to %d devices"):format(s.tp / kv_heads)
+  end
+  if config.experts then s.notes[#s.notes + 1] = "every expert is taken to get an equal share of the tokens" end
+end
+
+---@param settings EstimateSettings
+---@return table settings all of them, and `config`, `switches`, `running`, `micro_batches`, `notes`, and those to be `shown`
+return function(settings)
+  local s = host.options("estimate", settings, DEFAULTS)
+  check_values(s)
+  s.backend = tl.backend(s.backend or nil)
+  s.stack = s.stack or s.backend:kind() == "tpu" and "maxtext" or "megatron"
+  local shown = {}
+  for key, value in pairs(s) do shown[key] = value end
+  shown.backend, s.shown, s.notes = s.backend:name(), shown, {}
+  s.config = tl.models.config(s.model)
+  s.switches, s.running = stacks(s.stack)
+  check_devices(s)
+  check_batch(s)
+  check_model(s, s.config)
+  return s
+end

@@ -1,0 +1,65 @@
+-- The habits of training frameworks. Each switch is one physical fact, and holds for all of a framework's runs.
+local _, host = ...
+
+-- What the simulator is told.
+local RUNNING = {
+  eager = false, dispatch = 0, flash = 0, balance_attention = true, overlap_gathers = true, overlap_gradients = true,
+  overlap_activations = true, overlap_products = false, overlap_sends = true,
+}
+
+-- What changes the program that is traced.
+local TRACING = {
+  -- The rate on the attention weights and on each sublayer's output.
+  dropout = 0,
+  -- Whether gradients add up and are reduced in f32, or in the model's dtype.
+  wide_gradients = true,
+  -- Whether dp splits the f32 weights and the optimiser's state, as ZeRO-1 does.
+  shard_optimizer = false,
+  -- What selective recomputation repeats: "attention", all but the "products", or also "alternate" products.
+  selective = "attention",
+  -- Whether recomputation runs a whole layer, or stops at the last value that the gradient needs.
+  recompute_tail = false,
+}
+
+local STACKS = {
+  megatron = {
+    dispatch = 20e-6, overlap_products = true, shard_optimizer = true, recompute_tail = true,
+  },
+  megatron_2022 = {
+    dispatch = 20e-6, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
+    overlap_gathers = false, overlap_gradients = false, overlap_sends = false,
+  },
+  megatron_deepspeed = {
+    dispatch = 20e-6, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
+    overlap_gathers = false, overlap_gradients = false, overlap_activations = false, overlap_sends = false,
+  },
+  llm_foundry = { eager = true, dispatch = 20e-6, flash = 2, wide_gradients = false, recompute_tail = true },
+  torchtitan = { eager = true, dispatch = 20e-6, flash = 2, selective = "alternate" },
+  torchtitan_compiled = { dispatch = 20e-6, flash = 2, selective = "alternate" },
+  maxtext = { selective = "products" },
+}
+
+local function keys_of(t)
+  local keys = {}
+  for key in pairs(t) do keys[#keys + 1] = key end
+  table.sort(keys)
+  return keys
+end
+
+local function named(name)
+  return STACKS[name] or host.fail("estimate", host.unknown("stack", tostring(name), keys_of(STACKS)))
+end
+
+---@param stack string|table a name, or some switches and the name of a stack that it is `like`
+---@return table switches
+---@return table running those for `tl.simulate`
+return function(stack)
+  local given = type(stack) == "table" and stack or { like = stack }
+  local defaults, running = { like = false }, {}
+  for _, layer in ipairs { RUNNING, TRACING, given.like ~= nil and named(given.like) or {} } do
+    for key, value in pairs(layer) do defaults[key] = value end
+  end
+  local switches = host.options("estimate", given, defaults)
+  for key in pairs(RUNNING) do running[key] = switches[key] end
+  return switches, running
+end

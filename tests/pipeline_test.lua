@@ -1,0 +1,156 @@
+local test = require "tl.test"
+local support = require "support"
+local nn, parallel = tl.nn, tl.parallel
+
+test.suite { name = "pipeline", disable = { "gpu", "tpu" }, additional_backends = { "tpu_v3_2x2" }, size = "medium" }
+
+local WIDTH, VOCAB = 8, 11
+
+local function stacked(count, make)
+  local all = {}
+  for i = 1, count do all[i] = make() end
+  return tl.tree.map(function(...) return tl.stack({ ... }, 0) end, unpack(all))
+end
+
+local function language_model(layers)
+  tl.random.seed(1)
+  return {
+    first = { tokens = nn.embedding_params(VOCAB, WIDTH, { init = nn.init.normal(0.5) }) },
+    layers = stacked(layers, function()
+      return { norm = nn.rms_norm_params(WIDTH), attention = nn.attention_params(WIDTH, 2), mlp = nn.mlp_params(WIDTH, 12) }
+    end),
+    last = { norm = nn.rms_norm_params(WIDTH) },
+  }, { ids = tl.random.randint({ 12, 4 }, 0, VOCAB), next = tl.random.randint({ 12, 4 }, 0, VOCAB) }
+end
+
+local function first(p, batch) return nn.embedding(p.tokens, batch.ids) end
+
+local function layer(p, x)
+  x = x + nn.attention(p.attention, nn.rms_norm(p.norm, x), { causal = true })
+  return x + nn.mlp(p.mlp, x)
+end
+
+local function last(p, x, batch)
+  return tl.cross_entropy(tl.einsum("bsw,vw->bsv", nn.rms_norm(p.norm, x), p.tokens.w), batch.next):mean()
+end
+
+local function whole_loss(p, batch)
+  local x = tl.scan(function(x, each) return layer(each, x) end, first(p.first, batch), p.layers)
+  return last({ norm = p.last.norm, tokens = p.first.tokens }, x, batch)
+end
+
+local function pipe_of(mesh, options)
+  options.mesh, options.first, options.last, options.tied = tl.mesh(mesh), first, last, { "tokens" }
+  options.layer = options.layer or layer
+  return tl.pipeline.new(options)
+end
+
+local function train(step, params, state, batch)
+  local losses = {}
+  for i = 1, 3 do params, state, losses[i] = step(params, state, batch) end
+  return tl.stack(losses, 0):unshard(), params
+end
+
+local LAYOUTS = {
+  ["gpipe"] = { "pp=4", { schedule = "gpipe", micro_batches = 3 } },
+  ["1f1b, with an empty stage"] = { "pp=4", { micro_batches = 6 } },
+  ["interleaved, with a short last round"] = { "pp=2", { schedule = "interleaved", interleave = 3, micro_batches = 3 } },
+  ["one stage"] = { "pp=1,dp=2", { micro_batches = 2, recipes = { parallel.fsdp("dp") } } },
+  ["data and tensor parallel"] = { "pp=2,dp=2,tp=2", { recipes = { parallel.data("dp"), parallel.tensor("tp") } } },
+  ["fsdp once a step, stages innermost"] = { "dp=3,pp=2", { interleave = 2, recipes = { parallel.fsdp("dp") } } },
+  ["fsdp for each layer"] = { "pp=2,dp=3", { gather = "layer", recipes = { parallel.fsdp("dp") } } },
+  ["ZeRO-2"] = { "pp=2,dp=2", { recipes = { parallel.fsdp("dp", { stage = 2 }) } } },
+  ["checkpoints"] = { "pp=3,tp=2", { layer = tl.checkpoint(layer), recipes = { parallel.tensor("tp") } } },
+}
+
+for name, layout in pairs(LAYOUTS) do
+  test.case("trains as one device does: " .. name, function(t)
+    local opt = tl.optim.sgd { lr = 0.1, momentum = 0.9, clip = 0.5 }
+    local params, batch = language_model(5)
+    local want, trained = train(tl.jit(function(p, state)
+      local loss, grads = tl.value_and_grad(whole_loss)(p, batch)
+      p, state = opt:update(p, grads, state)
+      return p, state, loss
+    end), params, opt:init(params))
+    local pipe = pipe_of(unpack(layout))
+    params = pipe:params(params)
+    local got, after = train(pipe:step(opt), params, pipe:state(opt:init(params)), batch)
+    t:close(got, want)
+    t:close(pipe:whole(after), trained)
+  end)
+end
+
+test.case("each stage holds only its own layers", function(t)
+  local params = pipe_of("pp=2,dp=2", { interleave = 2 }):params((language_model(7)))
+  t:equal({ params.first.tokens.w:dist_attr():mesh():ids(), params.last.norm.scale:dist_attr():mesh():ids() },
+    { { 0, 1 }, { 2, 3 } })
+  local held = {}
+  for i, block in ipairs(params.rounds[2].norm.scale:shards()) do held[i] = block:size(1) end
+  t:equal({ params.rounds[1].norm.scale:shape(), held }, { { 1, 4, WIDTH }, { 2, 2, 1, 1 } })
+end)
+
+test.case("unlike stages, a tree between them, and a value that every layer shares", function(t)
+  local x, w = support.wave { 6, 3 }, { support.wave { 3, 5 }, support.wave { 5, 2 }, {} }
+  local stages = {
+    function(p, batch) return { y = batch:matmul(p):tanh(), picked = batch:argmax(1), label = "kept" } end,
+    function(p, h) return { h.y:matmul(p), h.picked, h.label } end,
+    function(_, h, batch) return (h[1]:sum(1) * h[2] + batch:sum(1) * #h[3]):mean() end,
+  }
+  local function chain(p) return stages[3](nil, stages[2](p[2], stages[1](p[1], x)), x) end
+  local pipe = tl.pipeline.new { mesh = tl.mesh("pp=2"), stages = stages, micro_batches = 3 }
+  t:close({ pipe:loss(w, x), tl.value_and_grad(function(p) return 2 * pipe:loss(p, x) end)(w) },
+    { chain(w), tl.value_and_grad(function(p) return 2 * chain(p) end)(w) })
+
+  local function powers(gain)
+    return tl.pipeline.new {
+      mesh = tl.mesh("pp=2"), first = function(_, batch) return batch end, layer = function(p, h) return h * gain + p end,
+      last = function(_, h) return h:mean() end,
+    }:loss({ layers = tl.zeros { 3 } }, tl.ones { 4 })
+  end
+  t:close({ tl.value_and_grad(powers)(2) }, { 8, 12 })
+end)
+
+test.case("what is drawn depends on neither the stages nor the schedule", function(t)
+  local function run(mesh, options)
+    options.micro_batches, options.layer = 4, function(p, x) return tl.dropout(layer(p, x), 0.3) end
+    local pipe, params, batch = pipe_of(mesh, options), language_model(4)
+    local loss, grads = tl.value_and_grad(function(p) return pipe:loss(p, batch) end)(params)
+    return { loss, grads, tl.random.uniform {} }
+  end
+  local want = run("pp=1", {})
+  t:close(run("pp=2,dp=3", { interleave = 2, recipes = { parallel.data("dp") } }), want)
+  t:close(run("pp=4", { schedule = "gpipe" }), want)
+  t:equal(tl.allclose(want[1], whole_loss(language_model(4))), false)
+end)
+
+test.case("the simulator times the schedule that runs", function(t)
+  local function predict(options)
+    options.mesh, options.micro_batches = tl.mesh("pp=4"), options.micro_batches or 16
+    options.first, options.last = function(_, x) return x end, function(_, x) return x:mean() end
+    options.layer = function(w, x) return x:matmul(w) end
+    local pipe = tl.pipeline.new(options)
+    return tl.simulate({ backend = "h100_4" }, tl.grad(function(p, x) return pipe:loss(p, x) end),
+      pipe:params { layers = tl.abstract({ 16, 131072, 131072 }, "bf16") },
+      tl.abstract({ options.micro_batches * 131072, 131072 }, "bf16"))
+  end
+  local gpipe, alternating, interleaved = predict { schedule = "gpipe" }, predict {}, predict { interleave = 4 }
+  for r, bubble in pairs { [gpipe] = 3 / 16, [alternating] = 3 / 16, [interleaved] = 3 / 64 } do
+    t:close(r.idle_seconds / r.compute_seconds, bubble, { rtol = 0.15 })
+  end
+  local activation = 131072 * 131072 * 2
+  t:close({ gpipe.memory.activations / activation, alternating.memory.activations / activation }, { 64, 16 }, { rtol = 0.15 })
+  t:equal({ alternating.comm_bytes, #alternating.timeline }, { 2 * 16 * activation, 4 })
+end)
+
+test.case("bad descriptions name what is wrong", function(t)
+  local params, batch = language_model(4)
+  local function loss(options) return function() pipe_of("pp=2", options):loss(params, batch) end end
+  t:fails("5 micro-batches divide", loss { micro_batches = 5 })
+  t:fails("change interleave", loss { interleave = 3 })
+  t:fails("1f1b", loss { schedule = "1fib" })
+  t:fails("stage", loss { axis = "stage" })
+  t:fails("a layer must return what it takes", loss { layer = function(_, x) return x:sum(1) end })
+  t:fails("use its mesh", loss { layer = function(_, x) return x:shard(tl.mesh("x=2"):spec("x,-,-")) end })
+  t:fails("at least 3 parts", function() tl.pipeline.new { mesh = tl.mesh("pp=3"), stages = { first, last } } end)
+  t:fails("first, layer and last", function() tl.pipeline.new { mesh = tl.mesh("pp=3"), first = first } end)
+end)

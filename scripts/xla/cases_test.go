@@ -17,17 +17,22 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// python returns the command for a script of this folder, or skips the test if no JAX is named.
-func python(t *testing.T, script string, args ...string) *exec.Cmd {
+// needJAX returns the path of a Python that has JAX, or skips the test if none is named.
+func needJAX(t *testing.T) string {
 	t.Helper()
 	path, named := os.LookupEnv("TLUA_JAX_PYTHON")
 	if !named {
 		t.Skip("it needs JAX: export TLUA_JAX_PYTHON=$(scripts/xla/install)")
 	}
+	return path
+}
+
+// python returns the command for a script of this folder.
+func python(t *testing.T, script string, args ...string) *exec.Cmd {
 	for _, source := range must(filepath.Glob("*.py")) { // So that a change ends the life of a cached result.
 		must(os.Stat(source))
 	}
-	return exec.CommandContext(t.Context(), path, append([]string{"-B", must(filepath.Abs(script))}, args...)...)
+	return exec.CommandContext(t.Context(), needJAX(t), append([]string{"-B", must(filepath.Abs(script))}, args...)...)
 }
 
 func must[T any](value T, err error) T {
@@ -96,6 +101,8 @@ func (c cases) call(t *testing.T, function string, args ...any) {
 }
 
 func TestXLAAgreesWithTlua(t *testing.T) {
+	needJAX(t)
+	t.Parallel()
 	folder := t.ArtifactDir()
 	xla, c := python(t, "run_cases.py", folder), loadCases(t)
 	prefix := func(number int) string { return filepath.Join(folder, fmt.Sprint(number)) }

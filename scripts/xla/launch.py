@@ -136,8 +136,11 @@ def run(flags: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     given = parse_flags()
+    sys.stdout = os.fdopen(os.dup(1), "w")  # Gloo logs to standard output, where it would break the JSON.
+    os.dup2(2, 1)
     connect(given)
     try:
         run(given)
     except InputError as fault:
-        sys.exit(f"launch.py: {fault}")
+        print(f"launch.py: {fault}", file=sys.stderr, flush=True)
+        os._exit(1)  # An ordinary exit would wait for the other processes, which wait for this one.

@@ -55,7 +55,10 @@ def save(path: Path, ports: Mapping[str, Port], arrays: Mapping[str, jax.Array])
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        draft.touch()
+        mode = (path if path.exists() else draft).stat().st_mode
         save_file(tensors, draft)
+        draft.chmod(mode)  # The library makes a file that only its owner can read.
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
         draft.replace(path)

@@ -1,0 +1,67 @@
+-- What the text of an export says. The tests of scripts/xla run it.
+local test, support = require "tl.test", require "support"
+test.suite { name = "export", disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+
+local comm, here = tl.comm, support.here
+local mesh = tl.mesh("x=2,y=3")
+local function export(f, ...) return tl.trace(f, ...):stablehlo() end
+local function abstract(shape, layout) return tl.abstract(shape, "f32", layout and mesh:spec(layout)) end
+local function count(text, part) return select(2, text:gsub(part:gsub("%p", "%%%0"), "")) end
+
+test.case("arguments and results keep their shardings, padded where uneven", function(t)
+  local text = export(tl.sin, abstract({ 5, 6 }, "x,y"))
+  t:equal(count(text, 'sdy.mesh @mesh = <["x"=2, "y"=3]>'), 1)
+  t:equal(count(text, 'tensor<6x6xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}, {"y"}]>, tlua.name = "0", '
+    .. "tlua.shape = array<i64: 5, 6>}"), 2)
+  t:equal(count(export(tl.sin, abstract { 5, 6 }), "sdy."), 0)
+end)
+
+test.case("a gradient inside a loop is constrained to its parameter's sharding", function(t)
+  local text = export(function(w)
+    return tl.scan(function(v) return v - tl.grad(function(u) return u:sin():sum() end)(v) end, w, nil, { length = 2 })
+  end, abstract({ 6 }, "y"))
+  t:equal(count(text:match(" do {.*"), '<@mesh, [{"y"}]> : tensor<6xf32>'), 1)
+end)
+
+test.case("donation", function(t)
+  local x = abstract { 2 }
+  local text = export(tl.jit(function(a, b) return { w = a + b.w } end, { donate = { 1 } }), x, { w = x, n = 3 })
+  t:equal({ count(text, "buffer_donor"), count(text, 'jax.buffer_donor = true, tlua.name = "1.w"') }, { 1, 1 })
+end)
+
+test.case("checkpoint keeps XLA from reusing the forward pass", function(t)
+  local function barriers(f) return count(export(tl.grad(f), abstract {}), "optimization_barrier") end
+  t:equal({ barriers(tl.checkpoint(tl.exp)), barriers(tl.exp) }, { 1, 0 })
+end)
+
+test.case("shard_map is one manual computation with the user's collectives", function(t)
+  local text = export(tl.shard_map(function(b)
+    b = comm.all_to_all(comm.permute(b, "y", { { 0, 1 } }), "y", 0, 1)
+    return comm.all_reduce(comm.all_gather(comm.reduce_scatter(b, "x", 1):sin(), "x", 1), "y")
+  end, { mesh:spec("x,y") }, mesh:spec("-,-")), abstract({ 6, 18 }, "x,y"))
+  local found = {}
+  for name in text:gmatch('"stablehlo%.([%w_]+)"') do found[#found + 1] = name end
+  t:equal(found, { "collective_permute", "all_to_all", "reduce_scatter", "all_gather", "all_reduce" })
+  t:equal(count(text, "sdy.manual_computation"), 1)
+end)
+
+test.case("ops say where they came from, and a user's text is escaped", function(t)
+  local f = assert(loadstring("local p = ...\nreturn (next(p) and select(2, next(p)):exp())", '=a"b\\\né.lua'))
+  local text = export(f, { ['"}\n'] = abstract {} })
+  t:equal(count(text, [[loc("exp"("a\22b\5C\0A\C3\A9.lua":2:0))]]), 1)
+  t:equal(count(text, [[tlua.name = "0.\22}\0A"]]), 1)
+end)
+
+test.case("a builder's computation", function(t)
+  local b = tl.builder()
+  local text = b:build(b:parameter(1, { 2 }) - b:parameter(0, { 2 })):stablehlo()
+  t:equal({ count(text, "stablehlo.subtract %arg1, %arg0"), count(text, 'tlua.name = "1"') }, { 1, 1 })
+end)
+
+test.case("what cannot be exported names its line", function(t)
+  local weights, half = abstract { 6 }, mesh:sub("x", 0):spec("y")
+  t:fails(here(1) .. ": mul: a tensor that the function captures (abstract f32[6]) has no values", export,
+    function(x) return x * weights end, weights)
+  t:fails(here(1) .. ": shard: mesh x=2,y=3 and mesh y=3 have different devices", export,
+    function(x) return (x:shard(half)) end, abstract({ 6 }, "y"))
+end)

@@ -49,6 +49,19 @@ func (Shard) Gradient(n *graph.Node, dy []*value) []*value {
 	return []*value{ShardedLike(dy[0], n.Args[0])}
 }
 
+// Constrain demands part of a layout: Attr, to whose Open axes propagation may add any mesh axis but
+// those in Replicated.
+type Constrain struct {
+	Attr       *mesh.Attr
+	Open       []bool
+	Replicated mesh.AxisSet
+}
+
+func (Constrain) Name() string                                       { return "constrain" }
+func (o Constrain) Infer(args []tensor.Type) ([]tensor.Type, error)  { return Shard{o.Attr}.Infer(args) }
+func (Constrain) Decompose(_ *graph.Builder, args []*value) []*value { return args }
+func (Constrain) Gradient(n *graph.Node, dy []*value) []*value       { return Shard{}.Gradient(n, dy) }
+
 // ShardLike demands of its first argument the layout of its second, less any pending reduction.
 type ShardLike struct{}
 

@@ -167,9 +167,6 @@ func (o random) hashed(state *value) *value {
 	}
 }
 
-// Stores returns where the op puts its updates.
-func (o scatterSet) Stores() Indexing { return o.Indexing }
-
 // byLoops keeps the promises of [matrixOp.Eval] around the formula of a routine.
 func (o matrixOp) byLoops(args []*value) []*value {
 	a := args[0]

@@ -157,14 +157,76 @@ func (o ScatterAdd) Local(_, results []mesh.Box) graph.Op {
 	return o
 }
 
-// scatterSet stores updates at indices in a table, its third argument. The indices have one axis
+// ScatterReduce is [ScatterAdd] for any other combiner. The table starts as the combiner's identity.
+type ScatterReduce struct {
+	Indexing
+	Shape    tensor.Shape
+	Combiner mesh.Combiner
+}
+
+func (o ScatterReduce) Name() string { return "scatter_" + o.Combiner.String() }
+func (o ScatterReduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return one(shaped(args[0], o.Shape))
+}
+func (ScatterReduce) Cost(args, _ []tensor.Type) graph.Cost { return streamingCost(args[0], 1) }
+
+func (o ScatterReduce) Eval(results, args []*tensor.Tensor) error {
+	if d := args[0].DType(); d.IsFloat() {
+		evalScatter(o, floatArithmetic(o.Combiner), results[0], args)
+	} else {
+		evalScatter(o, intArithmetic(o.Combiner, d), results[0], args)
+	}
+	return nil
+}
+
+func evalScatter[T int64 | float64](o ScatterReduce, a arithmetic[T], out *tensor.Tensor, args []*tensor.Tensor) {
+	updates, table := a.load(args[0]), slices.Repeat([]T{a.identity}, o.Shape.Size())
+	o.Runs(o.Shape, args[1], func(pickedAt, tableAt, n int) {
+		for i := range n {
+			table[tableAt+i] = a.combine(table[tableAt+i], updates[pickedAt+i])
+		}
+	})
+	a.store(out, table)
+}
+
+func (o ScatterReduce) Gradient(n *graph.Node, dy []*value) []*value {
+	updates, indices := n.Args[0], n.Args[1]
+	at := func(table *value) *value { return apply(Gather{o.Indexing}, table, indices) }
+	// fellows counts, for each update, the marked ones at its index.
+	fellows := func(marked *value) *value {
+		return at(apply(ScatterAdd{o.Indexing, o.Shape}, cast(marked, tensor.I32), indices))
+	}
+	if o.Combiner != mesh.Prod { // Ties share the gradient.
+		chosen := pointwise("eq", updates, at(n.Results[0]))
+		return []*value{where(chosen, div(at(dy[0]), fellows(chosen)), 0)}
+	}
+	zero := pointwise("eq", updates, 0)
+	factors := where(zero, 1, updates)
+	others := div(at(mul(dy[0], apply(o, factors, indices))), factors)
+	return []*value{where(pointwise("eq", fellows(zero), zero), others, 0)}
+}
+
+func (o ScatterReduce) Rule(args []tensor.Type) graph.Rule {
+	r := ScatterAdd{o.Indexing, o.Shape}.Rule(args)
+	for _, axis := range list.Without(o.IndexAxes, o.TableAxes) {
+		r.Factors[axis].Combiner = o.Combiner
+	}
+	return r
+}
+
+func (o ScatterReduce) Local(_, results []mesh.Box) graph.Op {
+	o.Shape, o.Start = results[0].Shape, o.Start+results[0].Start[o.Axis]
+	return o
+}
+
+// ScatterSet stores updates at indices in a table, its third argument. The indices have one axis
 // of their own, along which the last of equal indices wins.
-type scatterSet struct{ Indexing }
+type ScatterSet struct{ Indexing }
 
-func (scatterSet) Name() string                                    { return "scatter_set" }
-func (scatterSet) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[2]) }
+func (ScatterSet) Name() string                                    { return "scatter_set" }
+func (ScatterSet) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[2]) }
 
-func (o scatterSet) Eval(results, args []*tensor.Tensor) error {
+func (o ScatterSet) Eval(results, args []*tensor.Tensor) error {
 	out, updates, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()
 	copy(out, tensor.Data[byte](args[2]))
 	o.Runs(args[2].Shape(), args[1], func(pickedAt, tableAt, n int) {
@@ -173,7 +235,7 @@ func (o scatterSet) Eval(results, args []*tensor.Tensor) error {
 	return nil
 }
 
-func (o scatterSet) Gradient(n *graph.Node, dy []*value) []*value {
+func (o ScatterSet) Gradient(n *graph.Node, dy []*value) []*value {
 	updates, indices, b := n.Args[0], n.Args[1], dy[0].Builder()
 	turns := positions(b, updates.Shape, o.Axis)
 	winners := apply(o, turns, indices, full(b, dy[0].Shape, 0, turns.DType))
@@ -181,14 +243,14 @@ func (o scatterSet) Gradient(n *graph.Node, dy []*value) []*value {
 	return []*value{where(won, apply(Gather(o), dy[0], indices), 0), nil, apply(o, Zeros(b, updates.Type), indices, dy[0])}
 }
 
-func (o scatterSet) Rule([]tensor.Type) graph.Rule {
+func (o ScatterSet) Rule([]tensor.Type) graph.Rule {
 	r, table, picked := o.factors(graph.Free, graph.Free)
 	picked[o.Axis] = graph.Whole
 	r.Args, r.Results = [][]int{picked, list.Pick(picked, o.IndexAxes), table}, [][]int{table}
 	return r
 }
 
-func (o scatterSet) Local(_, results []mesh.Box) graph.Op {
+func (o ScatterSet) Local(_, results []mesh.Box) graph.Op {
 	o.Start += results[0].Start[o.Axis]
 	return o
 }

@@ -29,7 +29,7 @@ func indexings() []Def {
 		one: func(c *call) *value {
 			x, indices, axis := alongPair(target(c))
 			values := broadcastTo(literal(c.Builder, c.operand("values"), x.DType), indices.Shape)
-			return apply(scatterSet{along(x.Rank(), axis)}, values, indices, x)
+			return apply(ScatterSet{along(x.Rank(), axis)}, values, indices, x)
 		},
 	}, {
 		Name: "index_add", Signature: "x, indices, updates, axis?",

@@ -47,7 +47,7 @@ const (
 var scalars = map[Pointwise]*scalar{}
 
 func init() {
-	for _, row := range unaryRows() {
+	for _, row := range slices.Concat(unaryRows(), specialRows()) {
 		scalars[row.name] = &row
 	}
 	for _, row := range binaryRows() {

@@ -67,5 +67,5 @@ func overwrite(x, update *value, sides []side) *value {
 	if len(sides) > 1 {
 		update = overwrite(take(x, s.indices, s.axis), update, sides[1:])
 	}
-	return apply(scatterSet{slicesAt(x.Rank(), 1, s.axis)}, update, s.indices, x)
+	return apply(ScatterSet{slicesAt(x.Rank(), 1, s.axis)}, update, s.indices, x)
 }

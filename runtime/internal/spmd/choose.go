@@ -38,6 +38,8 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 	switch o := n.Op.(type) {
 	case op.Shard:
 		return passThrough(p.intern(o.Attr))
+	case op.Constrain:
+		return passThrough(p.complete(n, o, d))
 	case op.ShardLike:
 		if p.varies(n.Args[0]) || p.varies(n.Args[1]) {
 			return passThrough(p.settled(n.Args[:1])...)
@@ -46,7 +48,11 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 	case op.ToBlocks:
 		return choice{args: []*mesh.Attr{p.intern(o.Attr)}, results: []*mesh.Attr{p.ownValues(o.Attr, n.Results[0])}, op: o}
 	case op.FromBlocks:
-		return choice{args: []*mesh.Attr{p.ownValues(o.Attr, n.Args[0])}, results: []*mesh.Attr{p.intern(o.Attr)}, op: o}
+		blocks := p.ownValues(o.Attr, n.Args[0])
+		if p.varies(n.Args[0]) { // Where the layout has replicas, the first device speaks for them.
+			blocks = p.wider(blocks, p.layout(n.Args[0]))
+		}
+		return choice{args: []*mesh.Attr{blocks}, results: []*mesh.Attr{p.intern(o.Attr)}, op: o}
 	case op.Barrier:
 		c := passThrough(p.settled(n.Args)...)
 		if d == backward { // What is recomputed has no say in how the forward pass keeps things.
@@ -96,6 +102,27 @@ func (p *partitioner) choose(n *graph.Node, d direction) choice {
 		choices[i].bytes += p.edgeBytes(n, choices[i])
 	}
 	return slices.MinFunc(choices, func(a, b choice) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), b.devices-a.devices) })
+}
+
+// complete fills the open axes of a constraint from the layout of its argument and the wishes of its users.
+func (p *partitioner) complete(n *graph.Node, o op.Constrain, d direction) *mesh.Attr {
+	m, dims := p.intern(o.Attr).Mesh(), slices.Clone(o.Attr.Dims())
+	sources := append([]*mesh.Attr{p.layout(n.Args[0])}, p.wishes[n.Results[0]]...)
+	if d == backward {
+		slices.Reverse(sources)
+	}
+	for _, source := range sources {
+		for axis, axes := range source.Dims() {
+			for source.Mesh() == m && o.Open[axis] && len(dims[axis]) < len(axes) && isPrefix(dims[axis], axes) {
+				longer := axes[:len(dims[axis])+1]
+				if (mesh.SetOf(dims...)|o.Replicated)&mesh.SetOf(longer[len(longer)-1:]) != 0 {
+					break
+				}
+				dims[axis] = longer
+			}
+		}
+	}
+	return p.attr(m, dims, nil, mesh.Sum)
 }
 
 // plain computes a node once, on no mesh.

@@ -132,6 +132,8 @@ func constraints(g *graph.Graph) (attrs []*mesh.Attr) {
 		switch o := n.Op.(type) {
 		case op.Shard:
 			attrs = append(attrs, o.Attr)
+		case op.Constrain:
+			attrs = append(attrs, o.Attr)
 		case op.ToBlocks:
 			attrs = append(attrs, o.Attr)
 		case op.FromBlocks:

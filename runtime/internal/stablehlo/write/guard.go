@@ -9,9 +9,6 @@ import (
 	"github.com/tlua/tlua/runtime/op"
 )
 
-// storer is an op that overwrites the elements of a table, its third argument.
-type storer interface{ Stores() op.Indexing }
-
 // guarded keeps the arguments of a node out of the layouts in which XLA's partitioner (as of JAX
 // 0.10.2) silently computes wrong values.
 func (b *block) guarded(n *graph.Node, args []value) []value {
@@ -27,8 +24,10 @@ func (b *block) guarded(n *graph.Node, args []value) []value {
 		return []value{b.resplit(args[0], images, space, nil), b.resplit(args[1], kernel, space, nil)}
 	case op.ScatterAdd: // It scatters the padding of uneven blocks too.
 		return b.guardScatter(n, o.Indexing, args, func(size, parts int) bool { return size%parts == 0 })
-	case storer: // It cannot merge what devices have stored apart.
-		return b.guardScatter(n, o.Stores(), args, func(int, int) bool { return false })
+	case op.ScatterReduce:
+		return b.guardScatter(n, o.Indexing, args, func(size, parts int) bool { return size%parts == 0 })
+	case op.ScatterSet: // It cannot merge what devices have stored apart.
+		return b.guardScatter(n, o.Indexing, args, func(int, int) bool { return false })
 	}
 	return args
 }

@@ -1,6 +1,7 @@
 package write
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -40,7 +41,7 @@ func (b *block) node(n *graph.Node, args []*operand) []*operand {
 		return args
 	case op.Shard:
 		return []*operand{{outside: b.constrain(b.whole(args[0]), o.Attr)}}
-	case op.ShardLike:
+	case op.ShardLike, op.Constrain:
 		if layout := b.layouts[n.Results[0]]; args[0].varying == nil && layout != nil {
 			return []*operand{{outside: b.constrain(b.whole(args[0]), layout)}}
 		}
@@ -128,8 +129,14 @@ func (b *block) primitive(o graph.Op, t tensor.Type, args []value) (result value
 		return b.gather(o.Indexing, t, args[0], args[1]), true
 	case op.ScatterAdd:
 		return b.scatterAdd(o.Indexing, t, args[1], args[0]), true
-	case storer:
-		return b.scatterSet(o.Stores(), args[2], args[1], args[0]), true
+	case op.ScatterSet:
+		return b.scatterSet(o.Indexing, args[2], args[1], args[0]), true
+	case op.ScatterReduce:
+		return b.scatter(o.Indexing, b.spread(b.constant(op.Identity(o.Combiner, t.DType)), t.Shape), args[1], args[0], b.combiner(o.Combiner, t.DType)), true
+	case op.Bitcast:
+		return b.generic("bitcast_convert", []tensor.Type{t}, args, "")[0], true
+	case op.ReducePrecision:
+		return b.generic("reduce_precision", []tensor.Type{t}, args, fmt.Sprintf("exponent_bits = %d : i32, mantissa_bits = %d : i32", o.Exponent, o.Mantissa))[0], true
 	case graph.Composite:
 		return value{}, false
 	}

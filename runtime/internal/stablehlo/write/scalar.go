@@ -18,13 +18,16 @@ var scalarOps = map[string]string{
 	"logical_not": "not", "logical_and": "and", "logical_or": "or", "logical_xor": "xor",
 	"bitwise_not": "not", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
 	"left_shift": "shift_left", "right_shift": "shift_right_arithmetic",
+	"cbrt": "cbrt", "round_nearest_afz": "round_nearest_afz", "popcnt": "popcnt", "count_leading_zeros": "count_leading_zeros",
 }
 
 // boolOps holds what arithmetic is on bools.
 var boolOps = map[string]string{"add": "or", "maximum": "or", "mul": "and", "minimum": "and"}
 
 // chloOps lists the functions that CHLO has under our names.
-var chloOps = []string{"erf", "erfc", "erf_inv"}
+var chloOps = []string{
+	"acos", "acosh", "asin", "asinh", "atan", "atanh", "bessel_i1e", "cosh", "digamma", "erf", "erfc", "erf_inv", "lgamma", "polygamma", "sinh", "zeta",
+}
 
 func scalarOp(name string, d tensor.DType) string {
 	switch {
@@ -45,7 +48,7 @@ func (b *block) scalar(name string, t tensor.Type, args []value) (result value, 
 	case slices.Contains([]string{"floor", "ceil", "round"}, name) && !d.IsFloat(), name == "abs" && (d.IsUnsigned() || d == tensor.Bool):
 		return args[0], true
 	case slices.Contains(chloOps, name):
-		return b.define(t, "chlo.%s %s : %s -> %[3]s", name, args[0].name, typeText(t)), true
+		return b.define(t, "chlo.%s %s : %s -> %s", name, names(args), joined(typesOf(args), typeText), typeText(t)), true
 	case name == "isfinite":
 		return b.apply("is_finite", t, "", args[0]), true
 	case scalarOps[name] != "":

@@ -44,6 +44,9 @@ tl.random = {}
 ---@class tl.spmd
 tl.spmd = {}
 
+---@class tl.stablehlo
+tl.stablehlo = {}
+
 ---@class tl.test
 tl.test = {}
 
@@ -149,6 +152,10 @@ local Backend = {}
 ---@field meshes table[]
 ---@field timeline table[]
 local Report = {}
+
+---@class StableHLOOptions
+---@field entry? string The function. By default it is `main`, or the only public one.
+---@field mesh? string|Mesh New sizes for some axes of the module's mesh, like "dp=8,tp=8".
 
 ---@class EstimateSettings
 ---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
@@ -1894,6 +1901,18 @@ function Report:totable() end
 ---Writes the report to a file.
 ---@param path string
 function Report:save(path) end
+
+---A StableHLO file as a computation, whose `parameters()` have the module's shardings. See `help "stablehlo"`.
+---@param path string
+---@param options? StableHLOOptions
+---@return Computation
+function tl.stablehlo.load(path, options) end
+
+---The text of a StableHLO module as a computation.
+---@param text string
+---@param options? StableHLOOptions
+---@return Computation
+function tl.stablehlo.parse(text, options) end
 
 ---Whether each element of `a` is within `atol + rtol * abs(b)` of `b`, after broadcasting. NaN is close to nothing.
 ---@param a Tensor|number|table

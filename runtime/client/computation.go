@@ -109,6 +109,9 @@ func (comp *Computation) Call(ctx context.Context, backend *device.Backend, args
 	comp.checkTypes(args)
 	args = slices.Clone(args)
 	for i, p := range comp.params() {
+		if v := args[i].Traced(); v != nil && comp.donated[p] && args[i].rare.trace.donated != nil {
+			args[i].rare.trace.donated[v] = true
+		}
 		if p.Attr != nil && !p.Attr.Equal(args[i].attr) {
 			sharded, err := c.Call(ctx, "shard", args[i], p.Attr)
 			must(err)

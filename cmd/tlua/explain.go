@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/report"
+)
+
+// explanation is what "tlua explain" asks for.
+type explanation struct {
+	backend, entry, mesh, report string
+	json                         bool
+}
+
+func explainCommand() *cobra.Command {
+	var e explanation
+	command := &cobra.Command{
+		Use:   "explain [flags] FILE.mlir",
+		Short: "Predict the time, memory and traffic of a StableHLO program",
+		Example: `  tlua explain step.mlir --backend h100_8
+  tlua explain step.mlir --backend h100_64 --mesh dp=8,tp=8    the same program on a larger mesh
+  python dump.py | tlua explain - --backend tpu_v5p_2x2x2 --json`,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usageError{fmt.Errorf("explain takes one file, got %d", len(args))}
+			}
+			return e.run(command.Context(), args[0])
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&e.backend, "backend", "cpu", "simulate `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
+	flags.StringVar(&e.mesh, "mesh", "", "give axes of the module's mesh new `SIZES`, such as dp=8,tp=8")
+	flags.StringVar(&e.entry, "entry", "", "explain `FUNCTION` (default main)")
+	flags.StringVar(&e.report, "report", "", "also write the report to `FILE`")
+	flags.BoolVar(&e.json, "json", false, "print the report as JSON")
+	return command
+}
+
+func (e explanation) run(ctx context.Context, path string) error {
+	if err := (&invocation{report: e.report}).checkReport(); err != nil {
+		return usageError{err}
+	}
+	r, err := e.simulate(ctx, path)
+	if err != nil {
+		return err
+	}
+	if e.json {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(r)
+	} else {
+		_, err = fmt.Println(r)
+	}
+	if err != nil || e.report == "" {
+		return err
+	}
+	return r.Save(e.report)
+}
+
+func (e explanation) simulate(ctx context.Context, path string) (*report.Report, error) {
+	backend, err := devices.NewCatalog(nil).Open(e.backend)
+	options := client.ReadOptions{Entry: e.entry}
+	if err == nil && e.mesh != "" {
+		options.Resize, err = mesh.Parse(e.mesh)
+	}
+	file, name := os.Stdin, "stdin"
+	if err == nil && path != "-" {
+		file, err = os.Open(path)
+		name = path
+	}
+	if err != nil {
+		return nil, usageError{err}
+	}
+	defer file.Close() //nolint:errcheck // It is only read.
+	c := client.New(backend, client.Options{})
+	defer c.Close()
+	comp, names, err := c.ReadStableHLO(ctx, name, file, options)
+	if err != nil {
+		return nil, err
+	}
+	r, err := c.Simulate(func(args []*client.Array) ([]*client.Array, error) { return comp.Call(ctx, backend, args...) }, comp.Parameters()...)
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range r.Collectives {
+		for i, remedy := range row.Remedies {
+			row.Remedies[i].Name = "argument " + names.Parameters[remedy.Tensor]
+		}
+	}
+	return r, nil
+}

@@ -1,0 +1,91 @@
+package mlir
+
+import (
+	"slices"
+	"strings"
+)
+
+// Location is where an op came from in the program that was lowered. Any part may be missing.
+type Location struct {
+	// Name is what that program calls it, like "params['w']" or "jit(step)/dot_general".
+	Name string
+	// File and Line are the innermost frame in the user's own code or, if Library is set, in a library's.
+	File    string
+	Line    int
+	Library bool
+}
+
+var libraryMarks = []string{"site-packages", "dist-packages", "/jax/_src/", `\jax\_src\`, "<frozen "}
+
+// Or fills in from an outer frame what l lacks.
+func (l Location) Or(outer Location) Location {
+	if outer.File != "" && (l.File == "" || l.Library && !outer.Library) {
+		l.File, l.Line, l.Library = outer.File, outer.Line, outer.Library
+	}
+	return l
+}
+
+// unreadLocation is read last, because it may use aliases from the end of the text.
+type unreadLocation struct {
+	at   int
+	into *Location
+}
+
+func (p *parser) deferLocation(into *Location) {
+	p.unread = append(p.unread, unreadLocation{p.here(), into})
+	if p.expect("loc"); !p.sees("(") {
+		p.expected(`"("`)
+	}
+	p.skipBrackets()
+}
+
+func (p *parser) location() Location {
+	p.expect("loc", "(")
+	l := p.frames()
+	p.expect(")")
+	return l
+}
+
+func (p *parser) frames() (l Location) {
+	defer p.nest()()
+	switch {
+	case p.accept("unknown"):
+		return l
+	case p.sees("#"):
+		return p.locations[p.named("#")]
+	case p.accept("callsite"):
+		p.expect("(")
+		l = p.frames()
+		p.expect("at")
+		l = l.Or(p.frames())
+		p.expect(")")
+		return l
+	case p.accept("fused"):
+		if p.sees("<") {
+			p.skipBrackets()
+		}
+		for _, part := range slices.Backward(listOf(p, "[", "]", p.frames)) {
+			l = part.Or(l)
+		}
+		return l
+	}
+	text := p.quoted()
+	if p.accept(":") {
+		isMarked := func(mark string) bool { return strings.Contains(text, mark) }
+		l = Location{File: text, Line: p.integer(), Library: slices.ContainsFunc(libraryMarks, isMarked)}
+		for p.accept("to") || p.accept(":") { // The column, and the end of the range.
+			if isDigit(p.peek()) {
+				p.integer()
+			}
+		}
+		return l
+	}
+	if p.accept("(") {
+		l = p.frames()
+		p.expect(")")
+	}
+	if !strings.HasSuffix(text, ":") { // That is only the kind of the op whose name is inside.
+		l.Name = text
+	}
+	return l
+}

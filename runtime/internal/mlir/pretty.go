@@ -1,0 +1,229 @@
+package mlir
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tlua/tlua/internal/list"
+)
+
+// genericNames maps what the pretty form of an op calls a setting, or the number of a setting that it
+// leaves unnamed, to the name in the generic form.
+var genericNames = map[string]map[string]string{
+	"func.call":                          {"0": "callee"},
+	"stablehlo.broadcast":                {"sizes": "broadcast_sizes"},
+	"stablehlo.broadcast_in_dim":         {"dims": "broadcast_dimensions"},
+	"stablehlo.compare":                  {"0": "comparison_direction", "1": "compare_type"},
+	"stablehlo.composite":                {"0": "name"},
+	"stablehlo.concatenate":              {"dim": "dimension"},
+	"stablehlo.custom_call":              {"0": "call_target_name"},
+	"stablehlo.dynamic_broadcast_in_dim": {"dims": "broadcast_dimensions"},
+	"stablehlo.dynamic_iota":             {"dim": "iota_dimension"},
+	"stablehlo.dynamic_slice":            {"sizes": "slice_sizes"},
+	"stablehlo.einsum":                   {"config": "einsum_config"},
+	"stablehlo.get_dimension_size":       {"dim": "dimension"},
+	"stablehlo.iota":                     {"dim": "iota_dimension"},
+	"stablehlo.pad":                      {"low": "edge_padding_low", "high": "edge_padding_high", "interior": "interior_padding"},
+	"stablehlo.reverse":                  {"dims": "dimensions"},
+	"stablehlo.rng":                      {"distribution": "rng_distribution"},
+	"stablehlo.rng_bit_generator":        {"algorithm": "rng_algorithm"},
+	"stablehlo.transpose":                {"dims": "permutation"},
+	"stablehlo.unary_einsum":             {"config": "einsum_config"},
+}
+
+var windowNames = map[string]string{
+	"stride": "window_strides", "pad": "padding", "lhs_dilate": "lhs_dilation", "rhs_dilate": "rhs_dilation", "reverse": "window_reversal",
+}
+
+// pretty reads what follows the name of an op that is not in generic form, and returns its result types.
+func (p *parser) pretty(o *Op, results int) []*Type {
+	switch o.Name {
+	case "builtin.module":
+		return p.prettyModule(o)
+	case "func.func":
+		return p.prettyFunc(o)
+	case "sdy.mesh":
+		return p.prettyMesh(o)
+	case "stablehlo.while":
+		return p.prettyWhile(o)
+	case "stablehlo.reduce":
+		return p.prettyReduce(o)
+	case "func.return", "stablehlo.return", "sdy.return", "stablehlo.optimization_barrier":
+		if o.Attrs = p.optionalDict(); !p.sees("%") {
+			_ = p.accept("()")
+			return nil
+		}
+		p.settings(o)
+	case "stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant":
+		o.Attrs = p.optionalDict()
+		value := p.dense()
+		o.set("value", value)
+		return []*Type{value.Type}
+	case "stablehlo.slice":
+		p.prettySlice(o)
+	case "stablehlo.get_tuple_element":
+		o.Operands = []*Value{p.operand()}
+		p.expect("[")
+		o.set("index", p.integer())
+		p.expect("]")
+	case "sdy.sharding_constraint", "sdy.reshard":
+		o.Operands = []*Value{p.operand()}
+		o.set("sharding", p.sharding())
+	case "sdy.manual_computation", "sdy.named_computation":
+		p.prettyComputation(o)
+	case "sdy.all_gather", "sdy.all_slice", "sdy.all_to_all", "sdy.all_reduce", "sdy.reduce_scatter",
+		"sdy.sharded_to_unreduced", "sdy.replicated_to_unreduced":
+		if !p.sees("%") { // The axes, which the shardings on both sides imply.
+			p.skipBrackets()
+		}
+		p.settings(o)
+	default:
+		p.settings(o)
+	}
+	return p.ending(o, results)
+}
+
+// settings reads operands and settings in any order, which is all that most ops have before their types.
+func (p *parser) settings(o *Op) {
+	var products Dict
+	for unnamed := 0; !p.sees(":") && !p.sees("{"); {
+		var name string
+		var value any
+		switch c := p.peek(); {
+		case c == ',' || c == '(' || c == ')':
+			p.at++
+			continue
+		case c == '%':
+			o.Operands = append(o.Operands, p.operand())
+			continue
+		case c == '@' || c == '"':
+			value = p.attribute(false)
+		default:
+			if name = p.word(`an operand, a setting or ":"`); !p.accept("=") {
+				name, value = "", name
+			}
+		}
+		switch start := p.here(); name {
+		case "":
+			o.set(genericNames[o.Name][strconv.Itoa(unnamed)], value)
+			unnamed++
+		case "batching_dims", "contracting_dims":
+			kind := strings.TrimSuffix(name, "dims") + "dimensions"
+			products = append(products, Entry{"lhs_" + kind, p.attribute(false)})
+			p.expect("x")
+			products = append(products, Entry{"rhs_" + kind, p.attribute(false)})
+		case "dim_numbers":
+			o.set("dimension_numbers", p.convolutionAxes())
+		case "window":
+			for _, e := range p.dict("{", "}") {
+				o.set(windowNames[e.Name], e.Value)
+			}
+		case "format":
+			var exponent, mantissa int
+			if _, err := fmt.Sscanf(p.word("a format"), "e%dm%d", &exponent, &mantissa); err != nil {
+				p.failAt(start, "a format is written like e5m2")
+			}
+			o.Attrs = append(o.Attrs, Entry{"exponent_bits", exponent}, Entry{"mantissa_bits", mantissa})
+		case "sharding", "out_sharding":
+			o.set(name, p.sharding())
+		default:
+			o.set(cmp.Or(genericNames[o.Name][name], name), p.attribute(false))
+		}
+	}
+	if o.Name == "stablehlo.dot_general" {
+		o.set("dot_dimension_numbers", products)
+	}
+}
+
+func (p *parser) keywordDict(o *Op) {
+	if p.accept("attributes") {
+		o.Attrs = append(o.Attrs, p.dict("{", "}")...)
+	}
+}
+
+func (p *parser) prettySlice(o *Op) {
+	o.Operands = []*Value{p.operand()}
+	var starts, limits, strides []any
+	p.list("[", "]", func() {
+		starts = append(starts, p.integer())
+		p.expect(":")
+		if limits, strides = append(limits, p.integer()), append(strides, 1); p.accept(":") {
+			strides[len(strides)-1] = p.integer()
+		}
+	})
+	o.Attrs = Dict{{"start_indices", starts}, {"limit_indices", limits}, {"strides", strides}}
+}
+
+func (p *parser) prettyWhile(o *Op) (types []*Type) {
+	params := listOf(p, "(", ")", func() param {
+		declared := param{at: p.here(), name: p.named("%")}
+		p.expect("=")
+		v := p.operand()
+		declared.typ, o.Operands = v.Type, append(o.Operands, v)
+		return declared
+	})
+	if start := p.here(); p.accept(":") {
+		p.checkOperands(start, o, p.typeList())
+	}
+	p.keywordDict(o)
+	for _, keyword := range []string{"cond", "do"} {
+		p.expect(keyword)
+		o.Regions = append(o.Regions, p.region(params))
+	}
+	return typesOf(o.Operands)
+}
+
+func (p *parser) prettyReduce(o *Op) []*Type {
+	var initials []*Value
+	for more := true; more; more = p.accept(",") {
+		p.expect("(")
+		o.Operands = append(o.Operands, p.operand())
+		p.expect("init", ":")
+		initials = append(initials, p.operand())
+		p.expect(")")
+	}
+	o.Operands = append(o.Operands, initials...)
+	if p.accept("applies") {
+		t := initials[0].Type
+		only := &Op{At: p.here(), Line: o.Line, Name: p.word("an op"), Operands: []*Value{{Type: t}, {Type: t}}, Results: []*Value{{Type: t}}}
+		o.Regions = []*Region{{only.Operands, []*Op{only}, &Op{At: only.At, Operands: only.Results}}}
+	}
+	p.expect("across", "dimensions", "=")
+	o.set("dimensions", p.attribute(false))
+	types := p.ending(o, 0)
+	if o.Regions == nil {
+		// The parameters are printed in a pair for each operand.
+		p.expect("reducer")
+		var pairs [][]param
+		for p.sees("(") {
+			start := p.at
+			if pairs = append(pairs, p.params()); len(pairs[len(pairs)-1]) != 2 {
+				p.failAt(start, "a reducer has two parameters for each operand")
+			}
+		}
+		side := func(i int) []param { return list.Map(pairs, func(pair []param) param { return pair[i] }) }
+		o.Regions = []*Region{p.region(slices.Concat(side(0), side(1)))}
+	}
+	return types
+}
+
+func (p *parser) prettyComputation(o *Op) {
+	if p.sees("<") {
+		p.skipBrackets()
+	}
+	o.Operands = listOf(p, "(", ")", p.operand)
+	for _, name := range []string{"in_shardings", "out_shardings"} {
+		if p.accept(name) {
+			p.expect("=")
+			o.set(name, p.shardings())
+		}
+	}
+	if p.accept("manual_axes") {
+		p.expect("=")
+		o.set("manual_axes", p.axisNames())
+	}
+	o.Regions = []*Region{p.region(p.params())}
+}

@@ -1,0 +1,103 @@
+package mlir
+
+// Mesh is a grid of devices. IDs is nil where they are in order.
+type Mesh struct {
+	Names []string
+	Sizes []int
+	IDs   []int
+	At    int
+}
+
+// Sharding is a layout in Shardy's terms.
+type Sharding struct {
+	Mesh                  *Mesh
+	Dims                  []Dim
+	Replicated, Unreduced []Axis
+	// AnyRank marks one with no Dims that replicates a tensor of any rank.
+	AnyRank bool
+	At      int
+
+	meshName string
+}
+
+// Dim lists the axes that split one axis of a tensor, the first one major. If it is open, more may.
+type Dim struct {
+	Axes []Axis
+	Open bool
+}
+
+// Axis is an axis of a mesh or, unless Size is 0, the factor of it that comes after a factor of Before.
+type Axis struct {
+	Name         string
+	Before, Size int
+}
+
+func (p *parser) mesh() *Mesh {
+	m := &Mesh{At: p.here()}
+	p.expect("<")
+	p.list("[", "]", func() {
+		m.Names = append(m.Names, p.quoted())
+		p.expect("=")
+		m.Sizes = append(m.Sizes, p.integer())
+	})
+	if p.accept(",") {
+		p.expect("device_ids", "=")
+		m.IDs = listOf(p, "[", "]", p.integer)
+	}
+	p.expect(">")
+	return m
+}
+
+func (p *parser) sharding() *Sharding {
+	s := &Sharding{At: p.here()}
+	if p.expect("<"); p.accept("mesh") {
+		s.Mesh = p.mesh()
+	} else {
+		s.meshName = p.named("@")
+	}
+	p.expect(",")
+	s.Dims = listOf(p, "[", "]", p.dim)
+	for p.accept(",") {
+		axes := &s.Replicated
+		if p.accept("unreduced") {
+			axes = &s.Unreduced
+		} else {
+			p.expect("replicated")
+		}
+		p.expect("=")
+		*axes = listOf(p, "{", "}", p.axis)
+	}
+	p.expect(">")
+	p.Shardings = append(p.Shardings, s)
+	return s
+}
+
+func (p *parser) shardings() []any { return listOf(p, "[", "]", func() any { return p.sharding() }) }
+func (p *parser) axisNames() []any { return listOf(p, "{", "}", func() any { return p.quoted() }) }
+
+func (p *parser) dim() (d Dim) {
+	p.list("{", "}", func() {
+		if p.accept("?") {
+			d.Open = true
+		} else {
+			d.Axes = append(d.Axes, p.axis())
+		}
+	})
+	if p.peek() == 'p' { // A priority orders Shardy's own propagation.
+		p.word("a priority")
+	}
+	return d
+}
+
+func (p *parser) axis() Axis {
+	start, a := p.here(), Axis{Name: p.quoted()}
+	if p.accept(":") {
+		p.expect("(")
+		a.Before = p.integer()
+		p.expect(")")
+		if a.Size = p.integer(); a.Before < 1 || a.Size < 1 {
+			p.failAt(start, "the sizes of a sub-axis are at least 1")
+		}
+	}
+	return a
+}

@@ -1,0 +1,105 @@
+package mlir
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+var dtypes = map[string]tensor.DType{
+	"i1": tensor.Bool, "i8": tensor.I8, "i16": tensor.I16, "i32": tensor.I32, "i64": tensor.I64, "index": tensor.I64,
+	"si8": tensor.I8, "si16": tensor.I16, "si32": tensor.I32, "si64": tensor.I64,
+	"ui8": tensor.U8, "ui16": tensor.U16, "ui32": tensor.U32, "ui64": tensor.U64,
+	"f16": tensor.F16, "bf16": tensor.BF16, "f32": tensor.F32, "f64": tensor.F64,
+}
+
+// signature is the type of a function or of an op.
+type signature struct{ params, results []*Type }
+
+func (t *Type) equal(u *Type) bool {
+	return t == u || slices.EqualFunc(t.Tensors, u.Tensors, tensor.Type.Equal) && len(t.Elements) == len(u.Elements)
+}
+
+func (p *parser) typ() *Type {
+	start := p.here()
+	switch {
+	case p.sees("tensor"):
+		// A module has few types, and repeats them on every line.
+		head := p.text[start:min(start+128, len(p.text))]
+		if t := p.types[head[:strings.IndexByte(head, '>')+1]]; t != nil {
+			p.at += len(t.text)
+			return t
+		}
+		t := &Type{Tensors: []tensor.Type{p.tensorType()}}
+		t.text = p.text[start:p.at]
+		p.types[t.text] = t
+		return t
+	case p.accept("tuple"):
+		defer p.nest()()
+		t := &Type{Elements: append([]*Type{}, listOf(p, "<", ">", p.typ)...)}
+		for _, element := range t.Elements {
+			t.Tensors = append(t.Tensors, element.Tensors...)
+		}
+		t.text = p.text[start:p.at]
+		return t
+	case !p.accept("!stablehlo.token"):
+		p.expected("a tensor, tuple or token type")
+	}
+	return &Type{text: p.text[start:p.at]}
+}
+
+func (p *parser) tensorType() (t tensor.Type) {
+	start := p.at
+	p.expect("tensor", "<")
+	for isDigit(p.peek()) {
+		t.Shape = append(t.Shape, p.integer())
+		if p.peek() != 'x' {
+			p.expected(`"x"`)
+		}
+		p.at++
+	}
+	switch at := p.at; {
+	case p.sees("?"), p.sees("*"):
+		p.failAt(at, "dynamic shapes are not supported; lower the program for fixed sizes")
+	case p.sees("complex"):
+		p.failAt(at, "complex numbers are not supported")
+	case p.sees("!quant"):
+		p.failAt(at, "quantised (quantized) types are not supported")
+	default:
+		name, known := p.word("an element type"), false
+		if t.DType, known = dtypes[name]; !known {
+			p.failAt(at, "the element type %.40s is not supported; there are i1, i8 to i64, ui8 to ui64, f16, bf16, f32 and f64", name)
+		}
+	}
+	if p.accept(",") {
+		p.attribute(true) // An encoding says nothing of the values.
+	}
+	p.expect(">")
+	if err := t.Shape.Check(); err != nil {
+		p.failAt(start, "%w", err)
+	}
+	return t
+}
+
+// typeList reads types with commas between, and no brackets.
+func (p *parser) typeList() []*Type {
+	types := []*Type{p.typ()}
+	for p.accept(",") {
+		types = append(types, p.typ())
+	}
+	return types
+}
+
+func (p *parser) resultTypes() []*Type {
+	if p.sees("(") {
+		return listOf(p, "(", ")", p.typ)
+	}
+	return []*Type{p.typ()}
+}
+
+func (p *parser) signature() signature {
+	params := listOf(p, "(", ")", p.typ)
+	p.expect("->")
+	return signature{params, p.resultTypes()}
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/tlua/tlua/runtime/internal/simplify"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -51,8 +52,14 @@ func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve
 		params, results = append(slices.Clip(params), stream), append(slices.Clip(results), stream)
 		g.Params, g.Results = append(g.Params[1:], g.Params[0]), append(g.Results[1:], g.Results[0])
 	}
-	layouts, resultLayouts := spmd.Layouts(g)
-	m := &module{ctx: ctx, reserve: reserve, layouts: layouts, located: map[graph.Origin]string{}}
+	m := &module{ctx: ctx, reserve: reserve, located: map[graph.Origin]string{}}
+	m.eachNode(g, func(n *graph.Node) { // First, or the meshes of its stages would get the blame.
+		if _, ok := n.Op.(op.Pipeline); ok {
+			m.fail("a pipeline cannot be exported, since XLA runs one program on every device; export the model without its stages")
+		}
+	})
+	var resultLayouts []*mesh.Attr
+	m.layouts, resultLayouts = spmd.Layouts(g)
 	m.declareMeshes(g)
 
 	main := &block{module: m, indent: "    "}
@@ -84,6 +91,20 @@ func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve
 	}
 	fmt.Fprintf(&text, "  func.func public @main(%s) -> (%s) {\n%v  }\n}\n", strings.Join(arguments, ", "), strings.Join(returns, ", "), main)
 	return text.String()
+}
+
+// eachNode visits the nodes of g and of the graphs inside it, each as the origin of any failure.
+func (m *module) eachNode(g *graph.Graph, visit func(n *graph.Node)) {
+	for _, n := range g.Nodes {
+		m.origin = n.Origin
+		visit(n)
+		if nested, ok := n.Op.(graph.Nested); ok {
+			for _, region := range nested.Regions() {
+				m.eachNode(region, visit)
+			}
+		}
+	}
+	m.origin = graph.Origin{}
 }
 
 // padded is the type in which a tensor enters or leaves a module, where XLA refuses uneven blocks.

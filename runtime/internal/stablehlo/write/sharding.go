@@ -23,11 +23,7 @@ func (m *module) declareMeshes(g *graph.Graph) {
 		}
 	}
 	declare(g.Params)
-	for _, n := range g.Nodes {
-		m.origin = n.Origin
-		declare(n.Results)
-	}
-	m.origin = graph.Origin{}
+	m.eachNode(g, func(n *graph.Node) { declare(n.Results) })
 }
 
 // meshName returns the symbol of a mesh, which it declares if it is new.

@@ -67,6 +67,15 @@ func (o Slice) Local(_, results []mesh.Box) graph.Op            { return Slice{o
 func (Slice) Commutes(*graph.Node, []bool, mesh.Combiner) bool  { return true }
 func (Slice) Cost(_, _ []tensor.Type) graph.Cost                { return graph.Cost{Class: graph.Reindexing} }
 
+// Simplify takes off just what a [Pad] has added.
+func (o Slice) Simplify(_ *graph.Builder, args []*value) []*value {
+	pad, ok := args[0].Producer().(Pad)
+	if ok && slices.Equal(pad.Start, o.Start) && slices.Equal(pad.Step, o.Step) && slices.Equal(args[0].Node.Args[0].Shape, o.Shape) {
+		return args[0].Node.Args
+	}
+	return nil
+}
+
 func (o Slice) Pieces([]tensor.Type) []graph.Piece {
 	p := everything(0, o.Shape)
 	for axis := range p.Spans {

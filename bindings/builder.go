@@ -38,8 +38,8 @@ type computation struct {
 	*client.Computation
 	results     forest
 	compileOnly bool
-	// parameters holds the path of each parameter among the arguments that it was traced on, if it was.
-	parameters []string
+	// names is what an export calls the parameters and the results.
+	names client.Names
 }
 
 // executable is a computation compiled by a client.
@@ -160,7 +160,7 @@ func (m *Module) openBuilderClass() {
 		"build": func(c call, b *builder) int {
 			results := c.gather(c.from(2)...)
 			comp, err := b.Build(results.arrays...)
-			return c.result(&computation{Computation: comp, results: results, compileOnly: b.compileOnly}, err)
+			return c.result(&computation{Computation: comp, results: results, compileOnly: b.compileOnly, names: client.Names{Results: results.arrayPaths()}}, err)
 		},
 	})
 }

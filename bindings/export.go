@@ -6,10 +6,7 @@ import (
 	"github.com/tlua/tlua/runtime/client"
 )
 
-func export(c call, comp *computation) int {
-	names := client.Names{Parameters: comp.parameters, Results: comp.results.arrayPaths()}
-	return c.result(comp.StableHLO(c.context(), names))
-}
+func export(c call, comp *computation) int { return c.result(comp.StableHLO(c.context(), comp.names)) }
 
 // arrayPaths names each tensor as tl.save does when it is given the values as one list.
 func (f forest) arrayPaths() (names []string) {

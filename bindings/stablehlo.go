@@ -33,7 +33,7 @@ func (c call) readModule(name string, source io.Reader) int {
 	anyTensor, err := client.Abstract(tensor.Type{}, nil)
 	c.check(err)
 	results := c.gather(slices.Repeat([]lua.LValue{c.toLua(anyTensor)}, len(names.Results))...)
-	return c.push(&computation{Computation: comp, results: results, parameters: names.Parameters})
+	return c.push(&computation{Computation: comp, results: results, names: names})
 }
 
 // meshSizes takes a mesh, or one written like "dp=8,tp=8".

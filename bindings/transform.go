@@ -18,7 +18,7 @@ func (m *Module) openTransforms() {
 		"trace": func(c call) int {
 			traced, in := &computation{}, c.gather(c.from(2)...)
 			comp, err := c.client.Trace(c.lift(c.arg(1, "f").callable(), in, &traced.results), in.arrays...)
-			traced.Computation, traced.parameters = comp, in.arrayPaths()
+			traced.Computation, traced.names = comp, client.Names{Parameters: in.arrayPaths(), Results: traced.results.arrayPaths()}
 			return c.result(traced, err)
 		},
 		"simulate": simulate,

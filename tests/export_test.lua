@@ -65,3 +65,24 @@ test.case("what cannot be exported names its line", function(t)
   t:fails(here(1) .. ": shard: mesh x=2,y=3 and mesh y=3 have different devices", export,
     function(x) return (x:shard(half)) end, abstract({ 6 }, "y"))
 end)
+
+test.case("a pipeline is refused", function(t)
+  local function part(p, x) return x * p.w end
+  local pipe = tl.pipeline.new {
+    mesh = tl.mesh("pp=2"), stages = { function(p, _, batch) return part(p, batch) end, function(p, x) return part(p, x):sum() end },
+  }
+  t:fails("a pipeline cannot be exported", export, function(params, batch) return pipe:loss(params, batch) end,
+    pipe:params { { w = tl.ones { 3 } }, { w = tl.ones { 3 } } }, tl.ones { 2, 3 })
+end)
+
+test.case("a module is read back with its uneven shapes, layouts, names and donations", function(t)
+  local x = abstract({ 5, 7 }, "y,x")
+  local text = export(tl.jit(function(p) return { w = tl.dropout(p.w, 0.5) } end, { donate = { 0 } }), { w = x })
+  local read = tl.stablehlo.parse(text)
+  local y = read(unpack(read:parameters()))
+  t:equal({ #read:parameters(), y:shape(), y:dist_attr() }, { 1, x:shape(), x:dist_attr() })
+  t:equal(read:stablehlo():match("func.func[^\n]*"), text:match("func.func[^\n]*"))
+  local resized = tl.stablehlo.parse(text, { mesh = "x=4,y=2" })
+  t:equal(tl.simulate(resized, unpack(resized:parameters())).comm_bytes, 0)
+  t:fails("tlua.shape must be a shape that fits in f32[6,8]", tl.stablehlo.parse, (text:gsub("5, 7>", "7, 7>")))
+end)

@@ -46,7 +46,7 @@ func (o Pointwise) expansion(d tensor.DType) func(x, y *value) *value {
 	case o == "silu":
 		return wide(func(x, _ *value) *value { return mul(x, pointwise("sigmoid", x)) })
 	case o == "gelu":
-		return wide(func(x, _ *value) *value { return mul(mul(x, 0.5), apply(special("erfc"), mul(x, -1/math.Sqrt2))) })
+		return wide(func(x, _ *value) *value { return mul(mul(x, 0.5), pointwise("erfc", mul(x, -1/math.Sqrt2))) })
 	case o == "gelu_tanh":
 		return wide(func(x, _ *value) *value {
 			return mul(x, pointwise("sigmoid", mul(x, add(mul(mul(x, x), geluScale*geluCubic), geluScale))))
@@ -64,13 +64,6 @@ func (o Pointwise) expansion(d tensor.DType) func(x, y *value) *value {
 	}
 	return nil
 }
-
-// special is a scalar function that only an expansion uses.
-type special string
-
-func (o special) Name() string                                  { return string(o) }
-func (special) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
-func (special) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
 
 // overshoots is true where a division by y that left the remainder r was rounded up.
 func overshoots(r, y *value) *value {
@@ -161,7 +154,7 @@ func (o random) hashed(state *value) *value {
 	case uniform:
 		return cast(mul(top(significands[d], max(d, tensor.F32)), math.Ldexp(1, -significands[d])), d)
 	case normal:
-		return cast(mul(apply(special("erf_inv"), sub(mul(add(top(52, tensor.F64), 0.5), 0x1p-51), 1)), math.Sqrt2), d)
+		return cast(mul(pointwise("erf_inv", sub(mul(add(top(52, tensor.F64), 0.5), 0x1p-51), 1)), math.Sqrt2), d)
 	default:
 		return words
 	}

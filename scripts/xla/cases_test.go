@@ -117,3 +117,9 @@ func TestXLAAgreesWithTlua(t *testing.T) {
 		c.call(t, "check", number, prefix(number))
 	})
 }
+
+func TestExportsReadBack(t *testing.T) {
+	t.Parallel()
+	c := loadCases(t)
+	c.each(t, func(t *testing.T, number int) { c.call(t, "read_back", number) })
+}

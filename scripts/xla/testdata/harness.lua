@@ -35,6 +35,16 @@ local function compare(case, got, want)
   end
 end
 
+-- The shape of a tensor and of each block that differs from it. A plain tensor comes back replicated.
+local function splits(x)
+  local attr, shapes = x:dist_attr(), { table.concat(x:shape(), ",") }
+  for _, id in ipairs(attr and x:size() > 0 and attr:mesh():ids() or {}) do
+    local block = table.concat(attr:local_shape(x:shape(), id), ",")
+    if block ~= shapes[1] then shapes[#shapes + 1] = block end
+  end
+  return table.concat(shapes, " ")
+end
+
 ---Writes a case for run_cases.py.
 function harness.write(number, prefix)
   local case = cases[number]
@@ -53,6 +63,18 @@ function harness.check(number, prefix)
   compare(case, got, want)
   tl.random.seed(5)
   compare(case, { saved.random or tl.random.state() }, { stream })
+end
+
+---Checks that a case is the same computation once it has been written and read.
+function harness.read_back(number)
+  local case = cases[number]
+  local comp = traced(case)
+  local read = tl.stablehlo.parse(comp:stablehlo())
+  local want, stream = outcome(comp, case.args)
+  local got, read_stream = outcome(read, case.args)
+  compare(case, got, want)
+  compare(case, { read_stream }, { stream })
+  t:equal(tl.tree.map(splits, { read:parameters(), got }), tl.tree.map(splits, { comp:parameters(), want }))
 end
 
 return harness

@@ -152,3 +152,34 @@ end
 differentiated("shard_map with a pending result", function(x)
   return tl.shard_map(function(b) return b * x[0][0] end, { mesh:spec("x,y") }, sum)(x):tanh()
 end, wave { 6, 18 })
+
+-- The ops that only a module has.
+local module = tl.stablehlo.parse [[
+  sdy.mesh @mesh = <["x"=2, "y"=3]>
+  func.func @main(%x: tensor<6xf32>, %at: tensor<6x1xi32>)
+      -> (tensor<6x2xui16>, tensor<6xf32>, tensor<4xf32>, tensor<6xf32>, tensor<3xf32>) {
+    %open = sdy.sharding_constraint %x <@mesh, [{"y", ?}]> : tensor<6xf32>
+    %halves = stablehlo.bitcast_convert %open : (tensor<6xf32>) -> tensor<6x2xui16>
+    %ones = stablehlo.popcnt %halves : tensor<6x2xui16>
+    %rounded = stablehlo.reduce_precision %open, format = e5m2 : tensor<6xf32>
+    %table = stablehlo.constant dense<0.5> : tensor<4xf32>
+    %largest = "stablehlo.scatter"(%table, %at, %open) <{scatter_dimension_numbers = #stablehlo.scatter<
+        inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}> ({
+    ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+      %c = stablehlo.maximum %a, %b : tensor<f32>
+      stablehlo.return %c : tensor<f32>
+    }) : (tensor<4xf32>, tensor<6x1xi32>, tensor<6xf32>) -> tensor<4xf32>
+    %cosh = chlo.cosh %open : tensor<6xf32> -> tensor<6xf32>
+    %two = stablehlo.constant dense<2.0> : tensor<6xf32>
+    %zeta = chlo.zeta %two, %cosh : tensor<6xf32>, tensor<6xf32> -> tensor<6xf32>
+    %agreed = sdy.manual_computation(%x) in_shardings=[<@mesh, [{"x"}]>] out_shardings=[<@mesh, [{}]>]
+        manual_axes={"x", "y"} (%block: tensor<3xf32>) {
+      %same = stablehlo.divide %block, %block : tensor<3xf32>
+      sdy.return %same : tensor<3xf32>
+    } : (tensor<6xf32>) -> tensor<3xf32>
+    return %ones, %rounded, %largest, %zeta, %agreed
+      : tensor<6x2xui16>, tensor<6xf32>, tensor<4xf32>, tensor<6xf32>, tensor<3xf32>
+  }
+]]
+case("a module that was read", function(x, at) return { module(x, at) } end,
+  { wave { 6 } + 0.1, tl.tensor({ { 1 }, { 1 }, { 3 }, { 9 }, { 0 }, { -1 } }, "i32") })

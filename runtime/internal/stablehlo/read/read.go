@@ -128,31 +128,41 @@ func (r *reader) program(f *mlir.Func) (p Program) {
 		attrs := f.ParamAttrs[i]
 		result, aliased := attrs.Get("tf.aliasing_output").(int)
 		for _, t := range param.Type.Tensors {
-			v, name := r.Param(t, r.layout(shardingIn(attrs), t).Attr, ""), strconv.Itoa(len(params))
+			if r.isStream(attrs, t) {
+				params = append(params, r.Stream())
+				continue
+			}
+			v, name := r.Param(r.unpadded(attrs, t), r.layout(shardingIn(attrs), t).Attr, ""), strconv.Itoa(len(p.Parameters))
 			if param.Location != nil && len(param.Type.Tensors) == 1 {
 				name = cmp.Or(param.Location.Name, name)
 			}
 			if aliased {
 				aliases[result] = v
 			}
-			params, p.Parameters, p.Donated[v] = append(params, v), append(p.Parameters, name), aliased || attrs.Get("jax.buffer_donor") == true
+			params, p.Parameters = append(params, r.refit(v, t.Shape)), append(p.Parameters, cmp.Or(exportedName(attrs), name))
+			p.Donated[v] = aliased || attrs.Get("jax.buffer_donor") == true
 		}
 	}
 	results := r.block(f.Body, params)
 	r.blame(f.Body.Return)
-	results = r.annotate(results, f.Body.Return.Operands, list.Map(f.ResultAttrs, shardingIn))
+	results = r.annotate(r.unpadResults(f, results), f.Body.Return.Operands, list.Map(f.ResultAttrs, shardingIn))
 	for i, attrs := range f.ResultAttrs {
 		if old := aliases[i]; old != nil && old.Attr != nil && shardingIn(attrs) == nil && i < len(results) && old.Equal(results[i].Type) {
 			results[i] = op.ShardedLike(results[i], old)
 		}
 	}
 	for i, v := range f.Body.Return.Operands {
-		for range v.Type.Tensors {
+		for _, t := range v.Type.Tensors {
+			if at := len(p.Results); r.isStream(f.ResultAttrs[i], t) {
+				r.SetStream(r.apply(op.Shard{}, results[at]))
+				results = slices.Delete(results, at, at+1)
+				continue
+			}
 			name, _ := f.ResultAttrs[i].Get("jax.result_info").(string)
 			if name == "" || len(v.Type.Tensors) > 1 {
 				name = strconv.Itoa(len(p.Results))
 			}
-			p.Results = append(p.Results, name)
+			p.Results = append(p.Results, cmp.Or(exportedName(f.ResultAttrs[i]), name))
 		}
 	}
 	p.Graph = r.Build(results...)

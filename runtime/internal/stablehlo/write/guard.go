@@ -23,14 +23,16 @@ func (b *block) guarded(n *graph.Node, args []value) []value {
 		}
 		return []value{b.resplit(args[0], images, space, nil), b.resplit(args[1], kernel, space, nil)}
 	case op.ScatterAdd: // It scatters the padding of uneven blocks too.
-		return b.guardScatter(n, o.Indexing, args, func(size, parts int) bool { return size%parts == 0 })
+		return b.guardScatter(n, o.Indexing, args, isEven)
 	case op.ScatterReduce:
-		return b.guardScatter(n, o.Indexing, args, func(size, parts int) bool { return size%parts == 0 })
+		return b.guardScatter(n, o.Indexing, args, isEven)
 	case op.ScatterSet: // It cannot merge what devices have stored apart.
 		return b.guardScatter(n, o.Indexing, args, func(int, int) bool { return false })
 	}
 	return args
 }
+
+func isEven(size, parts int) bool { return size%parts == 0 }
 
 func splitsAny(layout *mesh.Attr, axes []int) bool {
 	return slices.ContainsFunc(axes, func(axis int) bool { return len(layout.Dim(axis)) > 0 })

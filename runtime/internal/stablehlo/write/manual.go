@@ -208,7 +208,7 @@ func (b *block) onEachDevice(n *graph.Node, args []*operand) []*operand {
 }
 
 func (b *block) fromBlocks(x *operand, layout *mesh.Attr) *operand {
-	if layout.Varying() == 0 {
+	if layout.Varying() == 0 && x.varying == nil {
 		return &operand{outside: b.whole(x)}
 	}
 	c, own := b.own(layout.Mesh(), x)

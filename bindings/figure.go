@@ -2,13 +2,13 @@ package bindings
 
 import (
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/atomicfile"
 	"github.com/tlua/tlua/internal/figure"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/client"
@@ -93,7 +93,7 @@ func (c call) frame(more ...string) (path string, frame figure.Frame, option fun
 
 func (c call) savePicture(path string, picture []byte, err error) int {
 	c.check(err)
-	c.check(os.WriteFile(path, picture, 0o666))
+	c.check(atomicfile.Write(path, picture))
 	return 0
 }
 

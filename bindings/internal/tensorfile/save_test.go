@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tlua/tlua/internal/atomicfile"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -114,7 +115,7 @@ func TestOldFileStaysWhileSaving(t *testing.T) {
 func TestSaveNeedsAPlaceForAFile(t *testing.T) {
 	directory := filepath.Join(t.TempDir(), "x.npy")
 	must(0, os.Mkdir(directory, 0o700))
-	if err := Save(directory, []Item{itemOf("", small)}); !errors.Is(err, errNotRegular) {
+	if err := Save(directory, []Item{itemOf("", small)}); !errors.Is(err, atomicfile.ErrNotRegular) {
 		t.Errorf("over a directory: got %v", err)
 	}
 	if err := Save(filepath.Join(directory, "missing", "x.npy"), []Item{itemOf("", small)}); !errors.Is(err, fs.ErrNotExist) {

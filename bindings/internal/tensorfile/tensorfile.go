@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tlua/tlua/internal/atomicfile"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -61,7 +62,7 @@ func Open(file fs.File, name string) (_ *File, err error) {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() {
-		return nil, errNotRegular
+		return nil, atomicfile.ErrNotRegular
 	}
 	at, ok := file.(io.ReaderAt)
 	if !ok {
@@ -114,7 +115,7 @@ func Save(path string, items []Item) (err error) {
 			return blameTensor(item.Name, err)
 		}
 	}
-	return replace(path, func(w io.Writer) error { return f.write(w, items) })
+	return atomicfile.Replace(path, func(w io.Writer) error { return f.write(w, items) })
 }
 
 // writeData fetches the tensor and writes its elements.
@@ -129,8 +130,6 @@ func (item Item) writeData(w io.Writer) error {
 	_, err = w.Write(tensor.Data[byte](x))
 	return err
 }
-
-var errNotRegular = errors.New("it is not a regular file")
 
 func blameFile(name string, err *error) {
 	if *err != nil {

@@ -1,4 +1,5 @@
-package tensorfile
+// Package atomicfile writes files so that a failure, or a kill, leaves the old contents.
+package atomicfile
 
 import (
 	"bufio"
@@ -14,8 +15,23 @@ import (
 // maxLinks is how many symbolic links Linux follows.
 const maxLinks = 40
 
-// replace writes a new file beside path, and renames it over path once all of it is on the disk.
-func replace(path string, write func(io.Writer) error) error {
+// ErrNotRegular is the error for a path that names a directory, a pipe or a device.
+var ErrNotRegular = errors.New("it is not a regular file")
+
+// Write is [Replace] for contents that are at hand. Its error names the path.
+func Write(path string, contents []byte) error {
+	err := Replace(path, func(w io.Writer) error {
+		_, err := w.Write(contents)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Replace writes a new file beside path, and renames it over path once all of it is on the disk.
+func Replace(path string, write func(io.Writer) error) error {
 	path, old, err := resolve(path)
 	if err != nil {
 		return err
@@ -59,7 +75,7 @@ func resolve(path string) (_ string, old fs.FileInfo, _ error) {
 		case info.Mode().IsRegular():
 			return path, info, nil
 		case info.Mode()&fs.ModeSymlink == 0:
-			return "", nil, errNotRegular
+			return "", nil, ErrNotRegular
 		}
 		target, err := os.Readlink(path)
 		if err != nil {

@@ -29,9 +29,11 @@ type Event struct {
 	Name   string `json:"name"`
 	Where  string `json:"where"`
 	// Backward marks the work of a gradient.
-	Backward bool    `json:"backward"`
-	Start    float64 `json:"start"`
-	Seconds  float64 `json:"seconds"`
+	Backward bool `json:"backward"`
+	// Merged marks one that stands for many passes of a pipeline, both ways, and the waits between them.
+	Merged  bool    `json:"merged"`
+	Start   float64 `json:"start"`
+	Seconds float64 `json:"seconds"`
 }
 
 // Level is the memory in use at a moment.

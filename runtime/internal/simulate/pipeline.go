@@ -210,6 +210,7 @@ func (f *flight) record(s *stage, l *leg, pass pipeline.Pass, start float64, foo
 	case s.passes == shown+1:
 		s.levels = append(s.levels, report.Level{Seconds: start, Bytes: level})
 		f.show(s.detail, "compute", fmt.Sprintf("%d more passes", passes-2*shown), f.node.Origin, start, s.clock)
+		s.detail.events[last+1].Merged = true
 	default:
 		s.detail.events[last].Seconds = s.clock - s.detail.events[last].Start
 		s.levels[len(s.levels)-1].Bytes = max(s.levels[len(s.levels)-1].Bytes, level)

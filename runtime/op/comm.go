@@ -144,14 +144,16 @@ func allToAll(c *call) *value {
 func permute(c *call) *value {
 	x, g := c.group()
 	var o deal
+	sends, receives := map[int]bool{}, map[int]bool{}
 	for _, item := range c.list("pairs") {
 		pair := c.asInts("each of pairs", item)
 		if len(pair) != 2 || slices.Min(pair) < 0 || slices.Max(pair) >= g.size() {
 			c.Fail("each of pairs is {from, to}, from 0 to %d; got %v", g.size()-1, tensor.Shape(pair))
 		}
-		if slices.Contains(o.From, pair[0]) || slices.Contains(o.To, pair[1]) {
+		if sends[pair[0]] || receives[pair[1]] {
 			c.Fail("a device sends once at most, and receives once at most, but %v repeats one", tensor.Shape(pair))
 		}
+		sends[pair[0]], receives[pair[1]] = true, true
 		o.From, o.To = append(o.From, pair[0]), append(o.To, pair[1])
 	}
 	row := unsqueeze(x, []int{0})

@@ -20,9 +20,24 @@ type devices struct {
 // OverMesh adds g, a graph that was traced on the blocks along some axes of a mesh, as ordinary ops on
 // whole tensors. Each device's own value becomes an index of leading axes. So the partitioner is
 // free to split the blocks along the other axes of the mesh, as it is not in a shard_map.
-func OverMesh(b *graph.Builder, g *graph.Graph, args []*graph.Value, m *mesh.Mesh, manual mesh.AxisSet) []*graph.Value {
-	axes := list.Filter(manual.List(), func(axis int) bool { return m.Shape()[axis] > 1 })
+func OverMesh(b *graph.Builder, g *graph.Graph, args []*graph.Value, m *mesh.Mesh) []*graph.Value {
+	axes := varying(g).List()
 	return devices{batcher{b, len(axes)}, m, axes}.inline(g, args)
+}
+
+// varying returns the mesh axes along which any value of g varies.
+func varying(g *graph.Graph) (axes mesh.AxisSet) {
+	for _, n := range g.Nodes {
+		for _, v := range n.Results {
+			axes |= v.Varying
+		}
+		if nested, ok := n.Op.(graph.Nested); ok {
+			for _, region := range nested.Regions() {
+				axes |= varying(region)
+			}
+		}
+	}
+	return axes
 }
 
 func (t devices) inline(g *graph.Graph, args []*value) []*value {
@@ -69,9 +84,12 @@ func (t devices) constrain(x *value, o op.Constrain) *value {
 	return t.apply(op.Constrain{Attr: attr, Open: slices.Concat(make([]bool, len(leading)), o.Open), Replicated: o.Replicated}, x)
 }
 
-// pin says no more of the blocks of x than that the given mesh axes do not split them.
-func (t devices) pin(x *value, rank int, whole mesh.AxisSet) *value {
-	return t.constrain(x, op.Constrain{Attr: t.mesh.Replicated(rank), Open: slices.Repeat([]bool{true}, rank), Replicated: whole})
+// pin constrains only the leading axes of x, whose blocks have a given rank.
+func (t devices) pin(x *value, rank int) *value {
+	if x.Rank() == rank {
+		return x
+	}
+	return t.constrain(x, op.Constrain{Attr: t.mesh.Replicated(rank), Open: slices.Repeat([]bool{true}, rank)})
 }
 
 // cut returns the shape of a whole tensor with an axis for each mesh axis that splits it, and the
@@ -95,12 +113,12 @@ func (t devices) cut(attr *mesh.Attr, block tensor.Shape) (shape tensor.Shape, p
 func (t devices) toBlocks(whole *value, attr *mesh.Attr, block tensor.Shape) *value {
 	shape, perm := t.cut(attr, block)
 	x := t.reshape(t.transpose(t.reshape(whole, shape), perm), t.sizes(attr.Varying()), block)
-	return t.pin(x, len(block), mesh.SetOf(t.axes))
+	return t.pin(x, len(block))
 }
 
 func (t devices) fromBlocks(x *value, attr *mesh.Attr, n *graph.Node) *value {
 	block, leading := n.Args[0].Shape, t.sizes(attr.Varying()|n.Args[0].Varying)
-	x = t.pin(t.expand(x, leading, block), len(block), 0)
+	x = t.pin(t.expand(x, leading, block), len(block))
 	var pending []int
 	for i, axis := range t.axes[:len(leading)] {
 		if slices.Contains(attr.Partial(), axis) {

@@ -13,6 +13,8 @@ type Location struct {
 	File    string
 	Line    int
 	Library bool
+	// Gradient says that the op, or a call around it, is part of a backward pass.
+	Gradient bool
 }
 
 var libraryMarks = []string{"site-packages", "dist-packages", "/jax/_src/", `\jax\_src\`, "<frozen "}
@@ -22,6 +24,7 @@ func (l Location) Or(outer Location) Location {
 	if outer.File != "" && (l.File == "" || l.Library && !outer.Library) {
 		l.File, l.Line, l.Library = outer.File, outer.Line, outer.Library
 	}
+	l.Gradient = l.Gradient || outer.Gradient
 	return l
 }
 
@@ -85,7 +88,7 @@ func (p *parser) frames() (l Location) {
 		p.expect(")")
 	}
 	if !strings.HasSuffix(text, ":") { // That is only the kind of the op whose name is inside.
-		l.Name = text
+		l.Name, l.Gradient = text, strings.Contains(text, "transpose(")
 	}
 	return l
 }

@@ -1,6 +1,7 @@
 package mlir
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -84,11 +85,14 @@ func (p *parser) declare(ops []*Op) {
 			p.failAt(o.At, "@%.80s does not end with a return", name)
 		}
 	}
+	unnamed := map[string]*Mesh{}
 	for _, s := range p.Shardings {
-		if s.Mesh == nil {
-			if s.Mesh = meshes[s.meshName]; s.Mesh == nil {
-				p.failAt(s.At, "the mesh @%.80s is not defined", s.meshName)
-			}
+		if s.Mesh != nil {
+			key := fmt.Sprintf("%q %v %v", s.Mesh.Names, s.Mesh.Sizes, s.Mesh.IDs)
+			unnamed[key] = cmp.Or(unnamed[key], s.Mesh)
+			s.Mesh = unnamed[key]
+		} else if s.Mesh = meshes[s.meshName]; s.Mesh == nil {
+			p.failAt(s.At, "the mesh @%.80s is not defined", s.meshName)
 		}
 	}
 }

@@ -121,7 +121,7 @@ var hints = []string{"Sharding", "LayoutConstraint", "annotate_device_placement"
 
 func customCall(s step) []*value {
 	target := s.text("call_target_name")
-	s.Origin.Op += " @" + target[:min(len(target), 80)]
+	s.Origin.Op = strings.Replace(s.Origin.Op, "custom_call", "@"+target[:min(len(target), 80)], 1)
 	dialect, name, _ := strings.Cut(target, ".")
 	switch row, known := s.customCalls()[routineOf(target)]; {
 	case known:

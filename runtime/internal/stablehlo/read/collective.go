@@ -26,7 +26,7 @@ func collectiveOps() lowerings {
 		"stablehlo.all_gather":           each(0, groups.allGather),
 		"stablehlo.reduce_scatter":       each(1, groups.reduceScatter),
 		"stablehlo.all_to_all":           each(0, groups.allToAll),
-		"stablehlo.collective_broadcast": each(0, groups.broadcastFirst),
+		"stablehlo.collective_broadcast": single(1, broadcastFirst),
 		"stablehlo.collective_permute":   single(1, permute),
 		"stablehlo.replica_id":           single(0, func(s step) *value { return s.literal(0, tensor.U32) }),
 		"stablehlo.partition_id": single(0, func(s step) *value {
@@ -42,7 +42,7 @@ func collectiveOps() lowerings {
 // communicate adds one of the collectives of shard_map.
 func (r *reader) communicate(kind string, x *value, axes []int, settings ...any) *value {
 	names := list.Map(axes, func(axis int) any { return r.manual.mesh.Names()[axis] })
-	return r.call("comm."+kind, append([]any{x, names}, settings...)...)[0]
+	return r.ownBlock(r.call("comm."+kind, append([]any{x, names}, settings...)...)[0])
 }
 
 // positions returns the rows of an attribute that lists devices, as positions in the mesh.
@@ -51,10 +51,7 @@ func (s step) positions(name string) (rows [][]int) {
 	s.require(len(shape) == 2, "%s must be a matrix, got %v", name, shape)
 	places := map[int]int{0: 0}
 	if s.manual != nil {
-		clear(places)
-		for position, id := range s.manual.written.IDs() {
-			places[id] = position
-		}
+		places = s.manual.positions()
 	}
 	for row := range slices.Chunk(ids, max(shape[1], 1)) {
 		rows = append(rows, list.Map(row, func(id int) int {
@@ -66,6 +63,8 @@ func (s step) positions(name string) (rows [][]int) {
 	}
 	return rows
 }
+
+const maxPairs = 1 << 22
 
 // groups is the sets of devices that take part in a collective, all of one size.
 type groups struct {
@@ -125,6 +124,7 @@ func (g groups) stacked(x *value) *value {
 	if g.axes != nil {
 		return g.communicate("all_gather", g.stack(0, x), g.axes, 0)
 	}
+	g.require(g.size*g.manual.written.Size() <= maxPairs, "groups that follow no axes of the mesh may make at most %d pairs of devices", maxPairs)
 	received := []*value{x}
 	for shift := 1; shift < g.size; shift++ {
 		var pairs [][]int
@@ -200,7 +200,31 @@ func (g groups) allToAll(x *value) *value {
 	return g.joinAlong(g.ownPart(g.stacked(x), split+1), joined)
 }
 
-func (g groups) broadcastFirst(x *value) *value { return g.row(g.stacked(x), 0, 0) }
+// broadcastFirst doubles the members of each group that have the value of its first. A device in no group gets zeros.
+func broadcastFirst(s step) *value {
+	members, x := s.positions("replica_groups"), s.args[0]
+	if s.manual == nil || len(members) == 0 {
+		return x
+	}
+	ranks := slices.Repeat([]int{-1}, s.manual.written.Size())
+	for _, group := range members {
+		for i, position := range group {
+			ranks[position] = i
+		}
+	}
+	rank := s.byPosition(tensor.I32, func(position int) int { return ranks[position] })
+	x = s.where(s.each("eq", rank, 0), x, 0)
+	for have := 1; have < len(members[0]); have *= 2 {
+		var pairs [][]int
+		for _, group := range members {
+			for i := range min(have, len(group)-have) {
+				pairs = append(pairs, []int{group[i], group[have+i]})
+			}
+		}
+		x = s.where(s.each("lt", rank, have), x, s.send(x, pairs))
+	}
+	return x
+}
 
 func permute(s step) *value {
 	pairs := s.positions("source_target_pairs")

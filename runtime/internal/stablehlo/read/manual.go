@@ -14,8 +14,8 @@ import (
 // manual is the state of a manual computation and of those inside it.
 type manual struct {
 	*grid
-	// axes are manual now, and ever holds all that have been.
-	axes, ever mesh.AxisSet
+	// axes are those that are manual now.
+	axes mesh.AxisSet
 	// partial says that the outermost computation leaves some axes to the partitioner.
 	partial bool
 	// tables holds what some 0-d values are at each position of the mesh as it is written.
@@ -35,8 +35,8 @@ func manualComputation(s step) []*value {
 	axes := s.manualAxes(m)
 	run := func() []*value {
 		args := s.eachSharded(s.args, s.op.Operands, in, func(x *value, layout op.Constrain) *value { return s.enter(x, layout, axes) })
-		s.manual.axes, s.manual.ever = s.manual.axes|axes, s.manual.ever|axes
-		results := s.block(body, args)
+		s.manual.axes |= axes
+		results := s.block(body, list.Map(args, s.ownBlock))
 		s.require(len(body.Return.Operands) == len(out), "its body returns %d values for %d results", len(body.Return.Operands), len(out))
 		results = s.eachSharded(results, body.Return.Operands, out, func(x *value, layout op.Constrain) *value { return s.leave(x, layout, axes) })
 		s.manual.axes &^= axes
@@ -61,7 +61,7 @@ func manualComputation(s step) []*value {
 	traced := s.Region(nil, onBlocks)
 	traced.Nodes = traced.Needed()
 	s.require(!traced.Draws, "rng is not supported where only some axes are manual; use jax.random")
-	return batch.OverMesh(s.Builder, traced.Graph, traced.Captured, m.mesh, state.ever)
+	return batch.OverMesh(s.Builder, traced.Graph, traced.Captured, m.mesh)
 }
 
 func (s step) manualAxes(m *placedMesh) mesh.AxisSet {
@@ -108,6 +108,14 @@ func (r *reader) constrainBlock(x *value, o op.Constrain) *value {
 	return r.apply(o, x)
 }
 
+// ownBlock keeps the manual axes from splitting x, so that each device really has all of it.
+func (r *reader) ownBlock(x *value) *value {
+	if x.Rank() == 0 {
+		return x
+	}
+	return r.constrainBlock(x, op.Constrain{Attr: r.manual.mesh.Replicated(x.Rank()), Open: slices.Repeat([]bool{true}, x.Rank()), Replicated: r.manual.axes})
+}
+
 // recut takes the devices' values as the blocks of one layout, and gives them those of another. The
 // axes of the computations around, along which x varies, split a new first axis.
 func (r *reader) recut(x *value, outer []int, from, to [][]int, pending []int) *value {
@@ -147,46 +155,5 @@ func (r *reader) leave(x *value, layout op.Constrain, axes mesh.AxisSet) *value 
 	inside := r.manual.axes
 	r.manual.axes &^= axes
 	x, r.manual.axes = r.constrainBlock(x, layout), inside
-	return x
-}
-
-// known returns what x is, if it is a 0-d constant or depends on nothing but the device.
-func (r *reader) known(x *value) *tensor.Tensor {
-	if r.manual != nil && r.manual.tables[x] != nil {
-		return r.manual.tables[x]
-	}
-	return scalarOf(x)
-}
-
-// byPosition returns a 0-d value that each device works out from its position.
-func (r *reader) byPosition(d tensor.DType, f func(position int) int) *value {
-	table := tensor.New(tensor.Type{DType: d, Shape: tensor.Shape{r.manual.written.Size()}})
-	table.SetInts(list.Map(list.Range(0, table.Shape()[0]), func(position int) int64 { return int64(f(position)) }))
-	return r.perDevice(table)
-}
-
-func (r *reader) isFirst(axes []int) *value {
-	return r.each("eq", r.byPosition(tensor.I32, func(position int) int { return r.manual.written.Index(position, axes) }), 0)
-}
-
-// perDevice gives each device its entry of a table. JAX computes the index along one axis from the
-// number of the device, so this finds the axes along which the entries really differ.
-func (r *reader) perDevice(table *tensor.Tensor) *value {
-	m, width := r.manual.written, table.DType().Size()
-	entry := func(position int) []byte { return tensor.Data[byte](table)[position*width:][:width] }
-	axes := list.Filter(r.manual.axes.List(), func(axis int) bool {
-		for position := range m.Size() {
-			if !slices.Equal(entry(position), entry(m.Move(position, []int{axis}, 0))) {
-				return true
-			}
-		}
-		return false
-	})
-	entries := tensor.New(tensor.Type{DType: table.DType(), Shape: tensor.Shape{m.Parts(axes)}})
-	for i := range m.Parts(axes) {
-		copy(tensor.Data[byte](entries)[i*width:], entry(m.Move(0, axes, i)))
-	}
-	x := r.reshape(r.apply(op.ToBlocks{Attr: r.attr(r.manual.mesh, [][]int{axes}, nil)}, r.constant(entries)))
-	r.manual.tables[x] = table
 	return x
 }

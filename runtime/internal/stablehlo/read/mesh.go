@@ -19,8 +19,8 @@ import (
 // same devices, and name factors of their axes. So the devices are cut into axes wherever any of
 // those begins or ends.
 
-// maxGrids bounds the ways to arrange devices in one module.
-const maxGrids = 16
+// maxMeshes bounds the different meshes of a module.
+const maxMeshes = 256
 
 // span is a factor of the count of devices: that from the product of the axes before it to the product with it.
 type span struct{ from, to int }
@@ -33,6 +33,18 @@ type grid struct {
 	spans []span
 	// written is as the text has it, and mesh as it is after resizing.
 	written, mesh *mesh.Mesh
+	places        map[int]int
+}
+
+// positions maps the number of each device to its position in the mesh as it is written.
+func (g *grid) positions() map[int]int {
+	if g.places == nil {
+		g.places = map[int]int{}
+		for position, id := range g.written.IDs() {
+			g.places[id] = position
+		}
+	}
+	return g.places
 }
 
 // placedMesh is a mesh of the text. Its grid is nil if it has no axes.
@@ -88,7 +100,9 @@ func (r *reader) placeMeshes(resize *mesh.Mesh) error {
 }
 
 func (r *reader) measureMesh(m *mlir.Mesh) *placedMesh {
-	r.at = m.At
+	if r.at = m.At; len(r.meshes) == maxMeshes {
+		r.Fail("a module has at most %d different meshes", maxMeshes)
+	}
 	placed, size := &placedMesh{axes: map[string]span{}}, 1
 	if len(m.Names) > 0 {
 		if _, err := mesh.New(m.Sizes, list.Map(m.Names, axisName), m.IDs); err != nil {
@@ -132,9 +146,6 @@ func (r *reader) join(grids []*grid, m *mlir.Mesh, cuts []int) []*grid {
 			g.cuts, r.meshes[m].grid = merged, g
 			return grids
 		}
-	}
-	if len(grids) == maxGrids {
-		r.Fail("a module may arrange its devices in at most %d ways", maxGrids)
 	}
 	r.meshes[m].grid = &grid{first: m, ids: ids, cuts: cuts}
 	return append(grids, r.meshes[m].grid)

@@ -16,6 +16,7 @@ func productOps() lowerings {
 	return lowerings{
 		"stablehlo.dot_general":  single(2, dotGeneral),
 		"stablehlo.convolution":  single(2, convolution),
+		"chlo.ragged_dot":        single(3, raggedDot),
 		"stablehlo.einsum":       single(2, einsum),
 		"stablehlo.unary_einsum": single(1, einsum),
 		"stablehlo.dot": single(2, func(s step) *value {
@@ -25,14 +26,42 @@ func productOps() lowerings {
 	}
 }
 
-func dotGeneral(s step) *value {
-	var o op.Dot
-	numbers := s.within("dot_dimension_numbers")
+func (s step) dotAxes() (o op.Dot) {
 	for side, name := range []string{"lhs", "rhs"} {
-		o.Batch[side], o.Contract[side] = numbers.ints(name+"_batching_dimensions"), numbers.ints(name+"_contracting_dimensions")
+		o.Batch[side], o.Contract[side] = s.ints(name+"_batching_dimensions"), s.ints(name+"_contracting_dimensions")
 		s.distinct("the batching and contracting dimensions", s.args[side].Rank(), o.Batch[side], o.Contract[side])
 	}
-	return s.dot(o, s.args[0], s.args[1])
+	return o
+}
+
+func dotGeneral(s step) *value {
+	return s.dot(s.within("dot_dimension_numbers").dotAxes(), s.args[0], s.args[1])
+}
+
+// raggedDot gives each group a copy of the first operand, with zeros outside the group's own rows. JAX
+// writes the same for a CPU.
+func raggedDot(s step) *value {
+	numbers, x, y, sizes := s.within("ragged_dot_dimension_numbers"), s.args[0], s.args[1], s.cast(s.args[2], tensor.I64)
+	o, ragged, groups := numbers.dotAxes(), numbers.axes("lhs_ragged_dimensions", x.Rank()), numbers.axes("rhs_group_dimensions", y.Rank())
+	s.require(len(ragged) == 1 && sizes.Rank() == 1, "it needs one ragged dimension and a vector of group sizes")
+	if slices.Contains(o.Batch[0], ragged[0]) {
+		return s.dot(o, x, y)
+	}
+	repeated := func(v *value) *value {
+		return s.broadcast(v, slices.Concat(v.Shape, sizes.Shape), axesOf(v))
+	}
+	x, last := repeated(x), x.Rank()
+	ends, rows := s.apply(op.CumSum{}, sizes), s.iota(tensor.I64, x.Shape, ragged[0])
+	along := func(bounds *value) *value { return s.broadcast(bounds, x.Shape, []int{last}) }
+	x = s.where(s.and(s.each("ge", rows, along(s.sub(ends, sizes))), s.each("lt", rows, along(ends))), x, 0)
+	if slices.Contains(o.Contract[0], ragged[0]) { // The groups are the first axis of the result.
+		o.Batch = [2][]int{append([]int{last}, o.Batch[0]...), append([]int{y.Rank()}, o.Batch[1]...)}
+		return s.dot(o, x, repeated(y))
+	}
+	s.require(len(groups) == 1, "it needs one group dimension")
+	o.Contract = [2][]int{append(o.Contract[0], last), append(o.Contract[1], groups[0])}
+	s.distinct("the batching, contracting and group dimensions", y.Rank(), o.Batch[1], o.Contract[1])
+	return s.dot(o, x, y)
 }
 
 // dot keeps narrow floats narrow, so that they are priced and moved as such.

@@ -70,10 +70,11 @@ type reader struct {
 	// values holds the tensors of each value so far. A tuple has many, and a token none.
 	values map[*mlir.Value][]*value
 	// at is the offset in the text that a failure is blamed on, and location the source of the op there.
-	at       int
-	location mlir.Location
-	lowered  int
-	manual   *manual
+	at         int
+	location   mlir.Location
+	lowered    int
+	manual     *manual
+	tableBytes int
 }
 
 // Module adds a function of m to an empty builder. A fault in the text is an [*mlir.Error].
@@ -175,6 +176,9 @@ func (r *reader) program(f *mlir.Func) (p Program) {
 func (r *reader) blame(o *mlir.Op) {
 	r.at, r.location = o.At, o.Location.Or(r.location)
 	r.Origin = graph.Origin{File: r.location.File, Line: r.location.Line, Op: o.Name[strings.IndexByte(o.Name, '.')+1:]}
+	if r.location.Gradient { // Not Origin.Backward, or the figures would depend on debug information.
+		r.Origin.Op += " in the gradient"
+	}
 	if r.location.File == "" {
 		r.Origin.File, r.Origin.Line = r.module.Name(), o.Line
 	}

@@ -121,8 +121,8 @@ type stacks struct {
 	// reads numbers the nodes as xs does.
 	reads map[*graph.Node]int
 	xs    []*value
-	// written lists parts of the state.
-	written []int
+	// written and carried list the parts of the state that are such stacks, and the others.
+	written, carried []int
 }
 
 func (l loop) stacks(turns int) stacks {
@@ -149,6 +149,8 @@ func (l loop) stacks(turns int) stacks {
 		stack := graph.Visible(g, g.Params)[i]
 		if ok && next.Node.Args[2] == stack && uses[stack]+uses[next]+tested[l.test.Params[i]] == 2 && agrees(t.sweeps(o.Indexing, next.Node.Args[1], stack)) {
 			s.written = append(s.written, i)
+		} else {
+			s.carried = append(s.carried, i)
 		}
 	}
 	return s
@@ -159,8 +161,7 @@ func (l loop) scan(turns int) []*value {
 		return l.state
 	}
 	s, g := l.stacks(turns), *l.body.Graph
-	carried := list.Without(list.Range(0, len(l.state)), s.written)
-	order := slices.Concat(carried, s.written)
+	carried, order := s.carried, slices.Concat(s.carried, s.written)
 	next := list.Pick(graph.Visible(&g, g.Results), order)
 	for i := len(carried); i < len(next); i++ {
 		next[i] = next[i].Node.Args[0]

@@ -20,8 +20,12 @@ type step struct {
 	declared []tensor.Type
 }
 
-// maxSetting keeps sums and products of sizes, strides and paddings from overflowing.
-const maxSetting = 1 << 40
+const (
+	// maxSetting keeps sums and products of sizes, strides and paddings from overflowing.
+	maxSetting = 1 << 40
+	// maxItems bounds a list of numbers, which an alias or a repeated value could make far longer than its text.
+	maxItems = 256
+)
 
 func (s step) run(row lowering) []*value {
 	if row.operands != variadic && len(s.args) != row.operands {
@@ -110,7 +114,11 @@ func (s step) axis(name string, rank int) int { return s.int(name, 0, rank-1) }
 func (s step) ints(name string) []int {
 	var numbers []int
 	var add func(item any)
+	items := 0
 	add = func(item any) {
+		if items++; items > maxItems {
+			s.Fail("%s has more than %d entries", name, maxItems)
+		}
 		switch item := item.(type) {
 		case nil:
 		case bool:
@@ -122,11 +130,10 @@ func (s step) ints(name string) []int {
 				add(inner)
 			}
 		case *mlir.Dense:
-			t := item.Type.Tensors[0]
-			s.require(!t.DType.IsFloat() && t.Shape.Size() <= maxOps, "%s must hold a few whole numbers, got %v", name, item.Type)
-			values := item.Values.Ints()
-			for i := range t.Shape.Size() {
-				add(int(values[i%len(values)]))
+			size, values := item.Type.Tensors[0].Shape.Size(), item.Values.Ints()
+			s.require(!item.Values.DType().IsFloat() && size <= max(len(values), maxItems), "%s must hold a few whole numbers, got %v", name, item.Type)
+			for i := range size {
+				numbers = append(numbers, int(values[i%len(values)]))
 			}
 		default:
 			s.Fail("%s must hold whole numbers", name)

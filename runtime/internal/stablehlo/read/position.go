@@ -1,0 +1,58 @@
+package read
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// A 0-d value that depends on nothing but the device is computed here, as a table with an entry for
+// each position of the mesh.
+
+// maxTableBytes bounds those tables. Beyond it, the devices do such arithmetic themselves.
+const maxTableBytes = 256 << 20
+
+// known returns what x is, if it is a 0-d constant or depends on nothing but the device.
+func (r *reader) known(x *value) *tensor.Tensor {
+	if r.manual != nil && r.manual.tables[x] != nil {
+		return r.manual.tables[x]
+	}
+	return scalarOf(x)
+}
+
+// byPosition returns a 0-d value that each device works out from its position.
+func (r *reader) byPosition(d tensor.DType, f func(position int) int) *value {
+	table := tensor.New(tensor.Type{DType: d, Shape: tensor.Shape{r.manual.written.Size()}})
+	table.SetInts(list.Map(list.Range(0, table.Shape()[0]), func(position int) int64 { return int64(f(position)) }))
+	return r.perDevice(table)
+}
+
+func (r *reader) isFirst(axes []int) *value {
+	return r.each("eq", r.byPosition(tensor.I32, func(position int) int { return r.manual.written.Index(position, axes) }), 0)
+}
+
+// perDevice gives each device its entry of a table. JAX computes the index along one axis from the
+// number of the device, so this finds the axes along which the entries really differ.
+func (r *reader) perDevice(table *tensor.Tensor) *value {
+	m, width := r.manual.written, table.DType().Size()
+	entry := func(position int) []byte { return tensor.Data[byte](table)[position*width:][:width] }
+	axes := list.Filter(r.manual.axes.List(), func(axis int) bool {
+		for position := range m.Size() {
+			if !slices.Equal(entry(position), entry(m.Move(position, []int{axis}, 0))) {
+				return true
+			}
+		}
+		return false
+	})
+	entries := tensor.New(tensor.Type{DType: table.DType(), Shape: tensor.Shape{m.Parts(axes)}})
+	for i := range m.Parts(axes) {
+		copy(tensor.Data[byte](entries)[i*width:], entry(m.Move(0, axes, i)))
+	}
+	x := r.reshape(r.apply(op.ToBlocks{Attr: r.attr(r.manual.mesh, [][]int{axes}, nil)}, r.constant(entries)))
+	if r.tableBytes += table.Type().Bytes(); r.tableBytes <= maxTableBytes {
+		r.manual.tables[x] = table
+	}
+	return x
+}

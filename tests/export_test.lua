@@ -69,7 +69,8 @@ end)
 test.case("a pipeline is refused", function(t)
   local function part(p, x) return x * p.w end
   local pipe = tl.pipeline.new {
-    mesh = tl.mesh("pp=2"), stages = { function(p, _, batch) return part(p, batch) end, function(p, x) return part(p, x):sum() end },
+    mesh = tl.mesh("pp=2"),
+    stages = { function(p, _, batch) return part(p, batch) end, function(p, x) return part(p, x):sum() end },
   }
   t:fails("a pipeline cannot be exported", export, function(params, batch) return pipe:loss(params, batch) end,
     pipe:params { { w = tl.ones { 3 } }, { w = tl.ones { 3 } } }, tl.ones { 2, 3 })

@@ -75,6 +75,11 @@ end, { wave { 5, 4 }:shard(sum), wave({ 5, 4 }, "y,x") })
 case("more devices than elements", function(x, empty) return { x, x * 2, empty + 1, empty:sum(0) } end,
   { wave({ 2, 1 }, "y,x"), tl.zeros({ 0, 5 }, "f32", { attr = mesh:spec("x,y") }) })
 
+case("steps in small slices", function(short, x, dy)
+  local spaced = tl.grad(function(v) return (v:slice(0, 1, nil, 2):unshard() * dy):sum() end)(x)
+  return { short:slice(0, 1, nil, 3), spaced }
+end, { wave({ 3 }, "y"), wave({ 6 }, "x*y"), wave { 3 } })
+
 local shuffled = tl.mesh { shape = { 3, 2 }, names = { "größe", "b" }, ids = { 5, 0, 3, 1, 4, 2 } }
 differentiated("two meshes on the same devices", function(x)
   local gather = tl.shard_map(function(b) return comm.all_gather(b, "größe") * comm.axis_index("b") end,

@@ -9,10 +9,13 @@ import (
 	"github.com/tlua/tlua/runtime/op"
 )
 
+// partitioned reports whether XLA may split the ops of the block.
+func (b *block) partitioned() bool { return !b.local && b.devices() > 1 }
+
 // guarded keeps the arguments of a node out of the layouts in which XLA's partitioner (as of JAX
 // 0.10.2) silently computes wrong values.
 func (b *block) guarded(n *graph.Node, args []value) []value {
-	if b.local || b.devices() == 1 {
+	if !b.partitioned() {
 		return args
 	}
 	switch o := n.Op.(type) {

@@ -48,7 +48,11 @@ func (b *block) slice(x value, start, step []int, shape tensor.Shape) value {
 		return x
 	}
 	ranges := list.Map(list.Range(0, x.Rank()), func(axis int) string {
-		return strings.TrimSuffix(fmt.Sprintf("%d:%d:%d", start[axis], start[axis]+extent(shape[axis], step[axis]), step[axis]), ":1")
+		text := fmt.Sprintf("%d:%d", start[axis], start[axis]+extent(shape[axis], step[axis]))
+		if step[axis] > 1 && shape[axis] > 1 { // XLA's partitioner misplaces a lone index that has a step.
+			text += fmt.Sprint(":", step[axis])
+		}
+		return text
 	})
 	return b.apply("slice", shaped(x.Type, shape), " ["+strings.Join(ranges, ", ")+"]", x)
 }
@@ -65,10 +69,27 @@ func (b *block) pad(x value, start, step []int, shape tensor.Shape) value {
 	} else if x.Equal(t) {
 		return x
 	}
+	for axis, gap := range step {
+		if gap > 1 && b.partitioned() {
+			x, step = b.spaced(x, axis, gap), list.With(step, axis, 1)
+		}
+	}
 	high := list.Map(list.Range(0, x.Rank()), func(axis int) int { return shape[axis] - start[axis] - extent(x.Shape[axis], step[axis]) })
 	gaps := list.Map(step, func(step int) int { return step - 1 })
 	settings := fmt.Sprintf(", low = %s, high = %s, interior = %s", numbers(start), numbers(high), numbers(gaps))
 	return b.apply("pad", t, settings, x, b.fill(tensor.Type{DType: x.DType}, 0))
+}
+
+// spaced puts the indices of an axis a step apart, without the interior padding that XLA's partitioner
+// gets wrong where it splits only the result.
+func (b *block) spaced(x value, axis, step int) value {
+	size, rank := x.Shape[axis], x.Rank()+1
+	if size == 1 {
+		return x
+	}
+	rows := b.reshape(x, slices.Insert(slices.Clone(x.Shape), axis+1, 1))
+	rows = b.pad(rows, make([]int, rank), ones(rank), list.With(rows.Shape, axis+1, step))
+	return b.cut(b.reshape(rows, list.With(x.Shape, axis, size*step)), list.With(x.Shape, axis, extent(size, step)))
 }
 
 // move writes any op that copies pieces: as a concatenation where they lie side by side, and else as a sum.

@@ -17,8 +17,9 @@ func simulate(c call) int {
 	if c.Get(1).Type() == lua.LTTable && c.GetMetaField(c.Get(1), "__call") == lua.LNil {
 		first, options = 2, c.arg(1, "options")
 	}
-	option := options.options("backend", "stack", "brief")
-	s := client.Simulation{Stack: device.Compiled(), Backend: or(option("backend"), input.backend, nil), Brief: option("brief").flag()}
+	option := options.options("backend", "stack", "remedies", "timeline")
+	s := client.Simulation{Stack: device.Compiled(), Backend: or(option("backend"), input.backend, nil)}
+	s.NoRemedies, s.NoTimeline = !or(option("remedies"), input.flag, true), !or(option("timeline"), input.flag, true)
 	option("stack").overlay(&s.Stack)
 	in := c.gather(c.from(first + 1)...)
 	r, err := c.client.SimulateWith(s, c.lift(c.arg(first, "f").callable(), in, &forest{}), in.arrays...)

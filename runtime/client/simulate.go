@@ -27,8 +27,8 @@ type Simulation struct {
 	Stack device.Stack
 	// Backend, unless nil, takes the place of the current one.
 	Backend *device.Backend
-	// Brief leaves out the remedies and the timeline, which take most of the time.
-	Brief bool
+	// These leave out the parts of a report that take most of its time.
+	NoRemedies, NoTimeline bool
 }
 
 // SimulateWith is [Client.Simulate] for other software than a compiler.
@@ -45,7 +45,9 @@ func (c *Client) SimulateWith(s Simulation, f Func, args ...*Array) (r *report.R
 	marked := func(set map[*graph.Value]bool) []bool {
 		return list.Map(comp.graph.Params, func(p *graph.Value) bool { return set[p] })
 	}
-	r = simulate.Run(e.graph, e.backend, simulate.Options{Stack: s.Stack, Donated: marked(t.donated), Trained: marked(t.trained), Brief: s.Brief})
+	r = simulate.Run(e.graph, e.backend, simulate.Options{
+		Stack: s.Stack, Donated: marked(t.donated), Trained: marked(t.trained), Brief: s.NoTimeline, Advise: !s.NoRemedies,
+	})
 	tried := 0
 	for i, row := range r.Collectives {
 		if row.Remedies != nil {

@@ -9,6 +9,8 @@ type Stack struct {
 	Eager bool `json:"eager"`
 	// Dispatch is the seconds that the host needs to launch a kernel. It runs ahead of the device.
 	Dispatch float64 `json:"dispatch"`
+	// Handover is the seconds that it holds a stage of a pipeline up before each pass.
+	Handover float64 `json:"handover"`
 	// Flash is the generation of FlashAttention, from 1 to 3. Zero is the best that the chip has.
 	Flash int `json:"flash"`
 	// BalanceAttention deals a split sequence out so that a causal mask leaves each device the same work.
@@ -21,9 +23,13 @@ type Stack struct {
 	// OverlapActivations lets kernels that do not need the result of any other collective run beside it.
 	OverlapActivations bool `json:"overlap_activations"`
 	// OverlapProducts also runs it piece by piece beside the matrix product that feeds it or that it feeds.
+	// The pieces go by copy engines, which take nothing from the kernels.
 	OverlapProducts bool `json:"overlap_products"`
 	// OverlapSends lets a stage of a pipeline go on while its result travels.
 	OverlapSends bool `json:"overlap_sends"`
+	// Drag is the least share of a collective's time that the kernels beside it lose, for instance to
+	// copies in and out of its buffers.
+	Drag float64 `json:"drag"`
 }
 
 // Compiled returns the stack of a compiler that hides what it can without cutting up kernels.
@@ -33,8 +39,13 @@ func Compiled() Stack {
 
 // Check reports a setting that no software could have.
 func (s Stack) Check() error {
-	if !(s.Dispatch >= 0 && s.Dispatch <= 1) || s.Flash < 0 || s.Flash > 3 {
-		return fmt.Errorf("dispatch is from 0 to 1 second and flash from 0 to 3, got %v and %d", s.Dispatch, s.Flash)
+	for i, figure := range []float64{s.Dispatch, s.Handover, s.Drag} {
+		if !(figure >= 0 && figure <= 1) {
+			return fmt.Errorf("%s must be from 0 to 1, got %v", []string{"dispatch", "handover", "drag"}[i], figure)
+		}
+	}
+	if s.Flash < 0 || s.Flash > 3 {
+		return fmt.Errorf("flash must be from 0 to 3, got %d", s.Flash)
 	}
 	return nil
 }

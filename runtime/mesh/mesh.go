@@ -141,6 +141,12 @@ func (m *Mesh) IDs() []int { return m.ids }
 
 // Position is the inverse of [Mesh.IDs]. It reports false for a device that is not in the mesh.
 func (m *Mesh) Position(id int) (position int, ok bool) {
+	if i := id - m.ids[0]; i >= 0 && i < len(m.ids) && m.ids[i] == id { // Most meshes are one run of ids.
+		return i, true
+	}
+	if id < m.ids[m.byID[0]] || id > m.LastID() {
+		return 0, false
+	}
 	i, ok := slices.BinarySearchFunc(m.byID, id, func(position, id int) int { return cmp.Compare(m.ids[position], id) })
 	if !ok {
 		return 0, false
@@ -189,6 +195,21 @@ func (m *Mesh) Move(position int, axes []int, index int) int {
 		index /= size
 	}
 	return position
+}
+
+// Along returns the positions that differ from one only along some axes, in the order of their index.
+func (m *Mesh) Along(position int, axes []int) []int {
+	positions := []int{m.Move(position, axes, 0)}
+	for _, axis := range axes {
+		longer := make([]int, 0, len(positions)*m.shape[axis])
+		for _, first := range positions {
+			for i := range m.shape[axis] {
+				longer = append(longer, first+i*m.strides[axis])
+			}
+		}
+		positions = longer
+	}
+	return positions
 }
 
 // Sub returns the mesh of the devices at one index of an axis, without that axis.

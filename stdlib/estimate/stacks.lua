@@ -3,8 +3,8 @@ local _, host = ...
 
 -- What the simulator is told.
 local RUNNING = {
-  eager = false, dispatch = 0, flash = 0, balance_attention = true, overlap_gathers = true, overlap_gradients = true,
-  overlap_activations = true, overlap_products = false, overlap_sends = true,
+  eager = false, dispatch = 0, handover = 0, flash = 0, balance_attention = true, overlap_gathers = true, overlap_gradients = true,
+  overlap_activations = true, overlap_products = false, overlap_sends = true, drag = 0,
 }
 
 -- What changes the program that is traced.
@@ -15,6 +15,11 @@ local TRACING = {
   wide_gradients = true,
   -- Whether dp splits the f32 weights and the optimiser's state, as ZeRO-1 does.
   shard_optimizer = false,
+  -- Whether tp always splits the activations between layers, as sequence parallelism does.
+  split_activations = false,
+  -- Whether one product makes queries, keys and values, and whether a norm is one kernel.
+  fused_qkv = true,
+  fused_norms = true,
   -- What selective recomputation repeats: "attention", all but the "products", or also "alternate" products.
   selective = "attention",
   -- Whether recomputation runs a whole layer, or stops at the last value that the gradient needs.
@@ -23,7 +28,7 @@ local TRACING = {
 
 local STACKS = {
   megatron = {
-    dispatch = 20e-6, overlap_products = true, shard_optimizer = true, recompute_tail = true,
+    dispatch = 20e-6, overlap_products = true, wide_gradients = false, shard_optimizer = true, recompute_tail = true,
   },
   megatron_2022 = {
     dispatch = 20e-6, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
@@ -33,10 +38,12 @@ local STACKS = {
     dispatch = 20e-6, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
     overlap_gathers = false, overlap_gradients = false, overlap_activations = false, overlap_sends = false,
   },
-  llm_foundry = { eager = true, dispatch = 20e-6, flash = 2, wide_gradients = false, recompute_tail = true },
-  torchtitan = { eager = true, dispatch = 20e-6, flash = 2, selective = "alternate" },
-  torchtitan_compiled = { dispatch = 20e-6, flash = 2, selective = "alternate" },
-  maxtext = { selective = "products" },
+  llm_foundry = { eager = true, dispatch = 20e-6, flash = 1, drag = 0.4, wide_gradients = false, recompute_tail = true },
+  torchtitan = {
+    eager = true, dispatch = 20e-6, flash = 2, drag = 0.4, fused_qkv = false, fused_norms = false, selective = "alternate",
+  },
+  torchtitan_compiled = { dispatch = 20e-6, flash = 2, drag = 0.4, fused_qkv = false, selective = "alternate" },
+  maxtext = { overlap_products = true, split_activations = true, fused_qkv = false, selective = "products" },
 }
 
 local function keys_of(t)

@@ -1,7 +1,9 @@
 -- The training step that an estimate simulates: a model of tl.models in a pipeline, laid out by recipes.
 local tl, host = ...
 local experts, transformer = host.load("models/experts"), host.load("models/transformer")
-local parallel = tl.parallel
+local kernels, parallel = host.load("estimate/kernels"), tl.parallel
+
+local SPLITS = { ["tokens.w"] = 0, ["output.w"] = 1, ["qkv.w"] = 1, ["qkv.b"] = 0 }
 
 local function gcd(a, b) return b == 0 and a or gcd(b, a % b) end
 
@@ -22,21 +24,9 @@ local function arrangement(s)
   axis("fsdp", s.fsdp / from_fsdp, replicas("fsdp", true))
   axis("ep", s.ep, parallel.expert("ep"), replicas("ep", split or s.fsdp > 1))
   axis("cp", s.cp, context)
-  axis("tp", s.tp, parallel.tensor("tp", { splits = { ["tokens.w"] = 0, ["output.w"] = 1 } }),
-    s.sequence_parallel and parallel.sequence("tp") or nil)
+  axis("tp", s.tp, parallel.tensor("tp", { splits = SPLITS }),
+    (s.sequence_parallel or s.switches.split_activations) and parallel.sequence("tp") or nil)
   return tl.mesh { shape = sizes, names = names }, recipes
-end
-
--- Attention as separate kernels, which store the scores.
-local function plain_attention(rate)
-  return function(q, k, v, options)
-    local batch, heads, seq, dim = unpack(q:shape())
-    q = q:reshape { batch, k:size(1), heads / k:size(1), seq, dim }
-    local scores = tl.einsum("bhgqd,bhkd->bhgqk", q, k) * (options.scale or dim ^ -0.5)
-    local visible = options.mask or tl.arange(seq):unsqueeze(1):ge(tl.arange(seq))
-    local weights = tl.dropout(tl.where(visible, scores, -math.huge):softmax(), rate)
-    return tl.einsum("bhgqk,bhkd->bhgqd", weights, v):reshape { batch, heads, seq, dim }
-  end
 end
 
 -- Sends each expert its tokens, and the results back.
@@ -57,13 +47,15 @@ end
 
 local function hooks_of(s, pipe)
   local rate = s.switches.dropout
-  local attention = s.flash_attention and tl.attention or plain_attention(rate)
+  local attention = s.flash_attention and tl.attention or kernels.plain_attention(rate)
   return {
     residual = function(x) return pipe.plan:residual(x) end,
     layer_input = function(x) return pipe.plan:layer_input(x) end,
     dropout = function(x) return tl.dropout(x, rate) end,
     attention = s.recompute == "selective" and s.switches.selective == "attention" and tl.checkpoint(attention)
       or attention,
+    heads = s.switches.fused_qkv and kernels.fused_heads or nil,
+    norm = not s.switches.fused_norms and kernels.plain_norm or nil,
     experts = routing(s, pipe),
   }
 end
@@ -81,14 +73,14 @@ local function recomputed(s, layer)
   end
   return tl.checkpoint(function(p, x)
     local y = layer(p, x)
-    return s.switches.recompute_tail and y:maximum(-math.huge) or y -- The gradient of that needs all of the layer.
+    return s.switches.recompute_tail and y:relu() or y -- Its gradient needs y, and so all of the layer.
   end)
 end
 
 ---@param s table complete settings
----@param brief? boolean as for `tl.simulate`
+---@param timeline? boolean as for `tl.simulate`
 ---@return Report
-return function(s, brief)
+return function(s, timeline)
   local config, hooks = s.config, nil
   local mesh, recipes = arrangement(s)
   local pipe = tl.pipeline.new {
@@ -102,11 +94,12 @@ return function(s, brief)
   hooks = hooks_of(s, pipe)
 
   local shapes = transformer.shapes(config, s.seq)
+  if s.switches.fused_qkv then kernels.fuse_qkv(shapes.layer.attention) end
   local layers = tl.tree.map(function(x) return tl.abstract { config.layers, unpack(x:shape()) } end, shapes.layer)
   local params = pipe:params { first = shapes.embed, layers = layers, last = shapes.head }
   local tokens = pipe:batch(tl.abstract({ s.global_batch, s.seq }, "i32"))
   local step = pipe:step(tl.optim.adamw { lr = 3e-4, clip = 1 })
   local state = { step = tl.abstract({}, "i32"), m = params, v = params }
-  return tl.simulate({ backend = s.backend, stack = s.running, brief = brief }, step, params, state,
-    { ids = tokens, next = tokens })
+  return tl.simulate({ backend = s.backend, stack = s.running, remedies = false, timeline = timeline },
+    step, params, state, { ids = tokens, next = tokens })
 end

@@ -11,6 +11,8 @@ local transformer = {}
 ---@field dropout? fun(x: Tensor): Tensor On a sublayer's output, after `residual` and before it is added.
 ---@field layer_input? fun(x: Tensor): Tensor After each norm, the last one too.
 ---@field attention? fun(q: Tensor, k: Tensor, v: Tensor, options: table): Tensor In place of `tl.attention`.
+---@field heads? fun(p: table, x: Tensor, options: table): Tensor In place of `nn.attention`, which calls that.
+---@field norm? fun(p: table, x: Tensor, options: table): Tensor In place of the norms of `tl.nn`.
 ---@field activation? fun(f: function, ...): Tensor Calls the elementwise part of the MLP.
 ---@field experts? fun(p: table, x: Tensor, config: ModelConfig): Tensor In place of `experts.exact`.
 
@@ -67,7 +69,7 @@ end
 local function through(hook, x) return hook and hook(x) or x end
 
 local function normed(p, x, config, hooks)
-  local norm = config.family == "gpt" and nn.layer_norm or nn.rms_norm
+  local norm = hooks.norm or config.family == "gpt" and nn.layer_norm or nn.rms_norm
   return through(hooks.layer_input, norm(p, x, { eps = config.norm_eps }))
 end
 
@@ -96,7 +98,7 @@ local function attention(p, x, config, hooks, place)
     options.scale = config.attention_scale
     return (hooks.attention or tl.attention)(q, k, v, options)
   end
-  return nn.attention(p, x, { attend = attend })
+  return (hooks.heads or nn.attention)(p, x, { attend = attend })
 end
 
 local function feed_forward(p, x, config, hooks)
@@ -113,7 +115,7 @@ end
 ---@return Tensor x [batch, seq, hidden]
 function transformer.embed(p, ids, config, hooks, place)
   hooks, place = hooks or {}, place or {}
-  local x = nn.embedding(p.tokens, ids)
+  local x = through(hooks.residual, nn.embedding(p.tokens, ids))
   if not config.rope then
     local seq, learned = ids:size(1), p.positions.w:size(0)
     if (place.keys or seq) > learned then
@@ -121,7 +123,7 @@ function transformer.embed(p, ids, config, hooks, place)
     end
     x = x + (place.start and nn.embedding(p.positions, positions_of(seq, place)) or p.positions.w:slice(0, 0, seq))
   end
-  return through(hooks.residual, x)
+  return x
 end
 
 ---@param p table the parameters of one layer

@@ -3,7 +3,6 @@
 package collective
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
@@ -19,27 +18,9 @@ type Op interface {
 	Layouts() (from, to *mesh.Attr)
 	// Axes returns the axes of the argument's mesh that data travels along.
 	Axes() []int
-	// Uneven returns the axes of the result's mesh along which devices may receive different amounts.
-	// Along those that are only tapering, none receives more than the first.
-	Uneven() (irregular, tapering mesh.AxisSet)
+	Unevenness() Unevenness
 	// Received returns the bytes that arrive from other devices at some positions of the result's mesh.
 	Received(positions []int) []float64
-}
-
-// Worst is the most bytes that any device receives.
-func Worst(o Op) float64 {
-	irregular, _ := o.Uneven()
-	_, to := o.Layouts()
-	return slices.Max(o.Received(Along(to.Mesh(), irregular.List())))
-}
-
-// Along returns, in the order of their index, the positions that differ from the first only along some axes.
-func Along(m *mesh.Mesh, axes []int) []int {
-	positions := make([]int, m.Parts(axes))
-	for index := range positions {
-		positions[index] = m.Move(0, axes, index)
-	}
-	return positions
 }
 
 // AllReduce finishes a pending reduction along some axes, and leaves the blocks where they are.
@@ -54,13 +35,13 @@ func (AllReduce) Infer(args []tensor.Type) ([]tensor.Type, error) { return args,
 func (o AllReduce) Layouts() (from, to *mesh.Attr)                { return o.From, o.To }
 func (o AllReduce) Axes() []int                                   { return list.Without(o.From.Partial(), o.To.Partial()) }
 
-func (o AllReduce) Uneven() (irregular, tapering mesh.AxisSet) {
+func (o AllReduce) Unevenness() (u Unevenness) {
 	for axis, size := range o.Type.Shape {
 		if !splitsEvenly(o.From, axis, size) {
-			tapering |= mesh.SetOf(o.From.Dim(axis))
+			u.Tapers = append(u.Tapers, Taper{o.From.Dim(axis), size})
 		}
 	}
-	return 0, tapering
+	return u
 }
 
 // Received counts a reduce-scatter and an all-gather of the block.

@@ -52,3 +52,21 @@ func TestAReshardMovesTheLeastPossible(t *testing.T) {
 		}
 	})
 }
+
+func TestAFewDevicesStandForAll(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		typ, m := tensor.Type{DType: tensor.I8, Shape: rapid.SliceOfN(rapid.IntRange(0, 7), 0, 3).Draw(t, "shape")}, someMesh(t)
+		from := someAttr(t, m, typ.Rank())
+		if rapid.Bool().Draw(t, "pending") {
+			from, _ = m.Attr(from.Dims(), from.Replicas(), mesh.Sum)
+		}
+		for _, step := range Reshard(typ, from, someAttr(t, m, typ.Rank())).Steps {
+			want := step.Received(list.Range(0, m.Size()))
+			axes, bytes := Table(step)
+			got := list.Map(list.Range(0, m.Size()), func(position int) float64 { return bytes[m.Index(position, axes)] })
+			if !slices.Equal(got, want) || Worst(step) != slices.Max(want) {
+				t.Fatalf("%#v: the table is %v and the worst %v, but devices receive %v", step, got, Worst(step), want)
+			}
+		}
+	})
+}

@@ -115,27 +115,34 @@ func (o Exchange) pieces() []graph.Piece {
 	return []graph.Piece{{Spans: list.Map(o.Result.Shape, graph.WholeSpan)}}
 }
 
-func (o Exchange) Uneven() (irregular, tapering mesh.AxisSet) {
+func (o Exchange) Unevenness() (u Unevenness) {
 	from, to := o.Layouts()
 	switch {
 	case from == nil || to == nil:
-		return 0, 0
+		return u
 	case !from.Mesh().Equal(to.Mesh()):
-		return mesh.SetOf(list.Range(0, len(to.Mesh().Shape()))), 0
+		return Unevenness{Irregular: mesh.SetOf(list.Range(0, len(to.Mesh().Shape())))}
 	}
-	irregular = mesh.SetOf(to.Partial()) &^ mesh.SetOf(from.Partial())
-	for _, from := range o.From {
-		for axis, before := range from.Dims() {
-			switch after := to.Dim(axis); {
-			case !o.shifts(axis) && o.even(axis) && len(o.From) == 1 && (isPrefix(before, after) || isPrefix(after, before)):
-			case !o.shifts(axis) && slices.Equal(before, after):
-				tapering |= mesh.SetOf(after)
-			default:
-				irregular |= mesh.SetOf(before, after)
-			}
+	u.Irregular = mesh.SetOf(to.Partial()) &^ mesh.SetOf(from.Partial())
+	for axis, after := range to.Dims() {
+		before, alike := from.Dim(axis), true
+		for _, other := range o.From {
+			alike = alike && (other == nil || slices.Equal(other.Dim(axis), before))
+		}
+		switch plain := alike && !o.shifts(axis); {
+		case plain && o.even(axis) && (isPrefix(before, after) || isPrefix(after, before)):
+		case plain && (slices.Equal(before, after) || len(before) == 0):
+			u.Tapers = append(u.Tapers, Taper{after, o.Result.Shape[axis]})
+		case plain && len(after) == 0:
+			u.Rising |= mesh.SetOf(before)
+		default:
+			u.Irregular |= mesh.SetOf(after) | mesh.SetOf(list.Map(o.From, func(a *mesh.Attr) []int { return a.Dim(axis) })...)
 		}
 	}
-	return irregular, tapering
+	if tapering := u.tapering(); tapering&u.Rising|(tapering|u.Rising)&u.Irregular != 0 {
+		return Unevenness{Irregular: tapering | u.Rising | u.Irregular}
+	}
+	return u
 }
 
 // Received counts nothing from a plain tensor, which every device is taken to have.

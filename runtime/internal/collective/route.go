@@ -33,6 +33,9 @@ func Reshard(t tensor.Type, from, to *mesh.Attr) Route {
 		return Reshard(t, from, from.Reduced()).exchange(to)
 	case from.Combiner() == to.Combiner() && len(list.Without(from.Partial(), to.Partial())) == 0:
 		return start.exchange(to)
+	case from.Combiner() == to.Combiner() && len(to.Partial()) > 0 && len(list.Without(to.Partial(), from.Partial())) == 0 &&
+		len(list.Without(from.Partial(), slices.Concat(append(slices.Clip(to.Dims()), to.Partial())...))) == 0:
+		return start.exchange(to) // It scatters along some axes, and leaves the others pending.
 	case len(to.Partial()) > 0:
 		whole, _ := to.Mesh().Attr(to.Dims(), nil, mesh.Sum) // It uses fewer axes than to.
 		return Reshard(t, from, whole).exchange(to)

@@ -24,7 +24,7 @@ type route struct {
 // passage prices the first group of a collective. Between meshes, a device fetches from one or a few others.
 func (s *simulation) passage(r route) device.Passage {
 	if _, ok := s.passages[r]; !ok {
-		group := list.Pick(r.from.IDs(), collective.Along(r.from, r.axes.List()))
+		group := list.Pick(r.from.IDs(), r.from.Along(0, r.axes.List()))
 		if !r.from.Equal(r.to) {
 			group = []int{r.from.IDs()[0], r.to.IDs()[0]}
 			if group[0] == group[1] {
@@ -74,7 +74,9 @@ func (w *walk) collective(n *graph.Node, o collective.Op) {
 	from, to := o.Layouts()
 	r := route{o.Name(), bytes, from.Mesh(), to.Mesh(), mesh.SetOf(o.Axes())}
 	c := w.explain(n, o, r)
-	w.inflow.receive(o)
+	if w.inflow.receive(o); w.graph != w.top && w.timing(n, r.kind) >= early {
+		c.passage = w.bucket(r)
+	}
 	lanes, joint := list.Filter(w.lanes, func(l *lane) bool { return l.takesPart(n) }), !r.from.Equal(r.to)
 	for _, l := range lanes {
 		position, _ := l.position(result)
@@ -84,6 +86,21 @@ func (w *walk) collective(n *graph.Node, o collective.Op) {
 	for _, l := range lanes {
 		w.communicate(l, n, c, joint)
 	}
+}
+
+// bucket prices a collective that travels in one message with those like it, as a layer's weights and
+// gradients do.
+func (w *walk) bucket(r route) device.Passage {
+	own := r.bytes
+	r.bytes = 0
+	before := w.buckets[r]
+	w.buckets[r] += own
+	r.bytes = before + own
+	passage := w.passage(r)
+	if r.bytes = before; before > 0 {
+		passage.Seconds = max(passage.Seconds-w.passage(r).Seconds, 0)
+	}
+	return passage
 }
 
 // forward passes on an argument that stays on its device.
@@ -129,8 +146,8 @@ func (w *walk) communicate(l *lane, n *graph.Node, c *priced, joint bool) {
 	}
 	l.counts[c]++
 	l.comm += seconds
-	if when != blocking { // If nothing runs beside it, this falls within the wait for it.
-		defer func(drag float64) { l.clock, l.compute = l.clock+drag, l.compute+drag }(c.passage.Drag * seconds)
+	if when > concurrent || when == concurrent && !w.Stack.OverlapProducts { // If nothing runs beside it, this falls within the wait for it.
+		defer func(drag float64) { l.clock, l.compute = l.clock+drag, l.compute+drag }(max(c.passage.Drag, w.Stack.Drag) * seconds)
 	}
 	if loads := map[timing]load{early: w.ahead, late: w.behind}; w.graph != w.top && loads[when] != nil {
 		start := loads[when][c.passage.Link]
@@ -148,7 +165,9 @@ func (w *walk) communicate(l *lane, n *graph.Node, c *priced, joint bool) {
 		switch m := w.source(l, v); {
 		case joint:
 			from = max(from, w.ready[v])
-		case m.by == byProduct && when == concurrent || m.by == byLoop && when == late:
+		case m.by == byProduct && when == concurrent: // The device's own piece comes last, and need not travel.
+			from, last = m.firstPiece(m.pieces), max(last, m.ready)
+		case m.by == byLoop && when == late:
 			from, last = m.firstPiece(m.pieces), max(last, m.ready+seconds/float64(max(m.pieces, 1)))
 		default:
 			from = max(from, m.ready)

@@ -3,17 +3,17 @@ package simulate
 import (
 	"slices"
 
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/op"
 )
 
-// fusion says which values a compiler would never store: views, widenings, and elementwise results whose
-// one user can compute them on the fly.
+// fusion says which values a compiler would never store: views, widenings, and elementwise results that
+// only one kernel reads, and which it can compute on the fly.
 type fusion struct {
 	inlined map[*graph.Value]bool
 	// stored holds, for each inlined value, the stored ones that it is computed from.
-	stored map[*graph.Value][]*graph.Value
+	stored  map[*graph.Value][]*graph.Value
+	readers map[*graph.Value]readers
 }
 
 // maxFusedInputs is how many stored values one kernel reads, at most.
@@ -26,27 +26,42 @@ func (s *simulation) fusion(g *graph.Graph) fusion {
 	return s.fusions[g]
 }
 
+// readers is the kernels that read a value.
+type readers struct {
+	// only is nil if there are several.
+	only *graph.Node
+	// rigid says that one of them needs it in memory.
+	rigid bool
+}
+
 // fuse, if eager, does not fuse the ops of different calls.
 func fuse(g *graph.Graph, eager bool) fusion {
-	f := fusion{make(map[*graph.Value]bool, len(g.Nodes)), map[*graph.Value][]*graph.Value{}}
-	classes := list.Map(g.Nodes, func(n *graph.Node) graph.Class { return n.Cost().Class })
-	uses, kept := g.Uses(), map[*graph.Value]bool{}
-	for i, n := range g.Nodes {
-		_, costed := n.Op.(graph.Costed)
-		for _, arg := range n.Args {
-			kept[arg] = kept[arg] || !costed || classes[i] > graph.Elementwise ||
-				eager && arg.Node != nil && !arg.IsCheap() && arg.Node.Origin != n.Origin
+	f := fusion{inlined: make(map[*graph.Value]bool, len(g.Nodes)), stored: map[*graph.Value][]*graph.Value{}, readers: map[*graph.Value]readers{}}
+	read := func(v *graph.Value, by readers) {
+		if known, ok := f.readers[v]; ok {
+			if by.rigid = by.rigid || known.rigid; known.only != by.only {
+				by.only = nil
+			}
 		}
+		f.readers[v] = by
 	}
-	for i, n := range g.Nodes {
-		v := n.Results[0]
-		_, converts := n.Op.(op.Convert)
-		repeatable := v.IsCheap() || converts && v.DType.Size() >= n.Args[0].DType.Size()
-		f.inlined[v] = classes[i] == graph.Reindexing || v.IsCheap() && v.Rank() == 0 ||
-			!kept[v] && (repeatable || classes[i] == graph.Elementwise && uses[v] == 1)
-	}
+	results := map[*graph.Value]bool{}
 	for _, v := range g.Results {
-		f.inlined[v] = false
+		results[v], f.readers[v] = true, readers{rigid: true}
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		v, class := n.Results[0], n.Cost().Class
+		by := f.readers[v]
+		_, converts := n.Op.(op.Convert)
+		repeatable := v.IsCheap() || converts && !eager && v.DType.Size() >= n.Args[0].DType.Size()
+		fusible := class == graph.Elementwise && by.only != nil && (!eager || by.only.Origin == n.Origin)
+		if f.inlined[v] = !results[v] && (class == graph.Reindexing || v.IsCheap() && v.Rank() == 0 || !by.rigid && (repeatable || fusible)); !f.inlined[v] {
+			_, costed := n.Op.(graph.Costed)
+			by = readers{n, !costed || class > graph.Reindexing}
+		}
+		for _, arg := range n.Args {
+			read(arg, by)
+		}
 	}
 	for _, n := range g.Nodes {
 		if v := n.Results[0]; f.inlined[v] {
@@ -71,4 +86,20 @@ func (f fusion) reads(args []*graph.Value) (values []*graph.Value) {
 		}
 	}
 	return values
+}
+
+// product returns the result of a matrix product that an elementwise kernel alone reads, and of which it can
+// be the epilogue; or nil. Without a compiler, only a bias is added that way.
+func (f fusion) product(n *graph.Node, reads []*graph.Value, eager bool) *graph.Value {
+	size := n.Results[0].Shape.Size()
+	large := slices.DeleteFunc(slices.Clone(reads), func(v *graph.Value) bool { return v.Shape.Size() < size })
+	if n.Cost().Class != graph.Elementwise || eager && (len(large) > 1 || len(reads) == 1) {
+		return nil
+	}
+	for _, v := range large {
+		if v.Node != nil && f.readers[v].only == n && v.Node.Cost().Class == graph.Matrix {
+			return v
+		}
+	}
+	return nil
 }

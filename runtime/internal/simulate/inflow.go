@@ -23,10 +23,9 @@ type table struct {
 }
 
 func (f *inflow) receive(o collective.Op) {
-	irregular, tapering := o.Uneven()
 	_, to := o.Layouts()
-	axes := (irregular | tapering).List()
-	f.addTable(table{to.Mesh(), axes, o.Received(collective.Along(to.Mesh(), axes))}, 1)
+	axes, bytes := collective.Table(o)
+	f.addTable(table{to.Mesh(), axes, bytes}, 1)
 }
 
 func (f *inflow) copy(id int, bytes float64) {
@@ -76,7 +75,7 @@ func (f *inflow) worst() (most float64) {
 		varying[t.mesh] |= mesh.SetOf(t.axes)
 	}
 	for m, axes := range varying {
-		candidates = append(candidates, list.Pick(m.IDs(), collective.Along(m, axes.List()))...)
+		candidates = append(candidates, list.Pick(m.IDs(), m.Along(0, axes.List()))...)
 	}
 	for id := range f.copies {
 		candidates = append(candidates, id)

@@ -128,7 +128,7 @@ func (w *walk) loop(n *graph.Node, stints ...stint) {
 		if !l.takesPart(n) {
 			continue
 		}
-		start := w.occupy(l, w.fused.reads(n.Args), s.seconds, w.layers(s.turns))
+		start := w.occupy(l, w.fused.reads(n.Args), s.seconds, byLoop, w.layers(s.turns))
 		s.charge(l, 1)
 		w.finish(l, n.Results, making{byKernel, start, l.clock, 1})
 		if scan, ok := n.Op.(op.Scan); ok {

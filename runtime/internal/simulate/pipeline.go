@@ -171,6 +171,9 @@ func (f *flight) fly() {
 		if f.Stack.OverlapSends {
 			start = max(s.clock, sent+l.transit)
 		}
+		if s.exposed += start - begin; f.Stages > 1 {
+			start += f.Stack.Handover
+		}
 		s.clock = start + l.seconds
 		if !pass.Backward && pass.Chunk >= f.Chunks()-f.Stages && s.clock < s.weights {
 			s.exposed, s.clock = s.exposed+s.weights-s.clock, s.weights
@@ -178,7 +181,6 @@ func (f *flight) fly() {
 		if pass.Backward && pass.MicroBatch == f.MicroBatches-1 && pass.Chunk >= f.Chunks()-f.Stages {
 			s.gradients = start
 		}
-		s.exposed += start - begin
 		if l.ends[pass.MicroBatch] = s.clock; !f.Brief {
 			f.record(s, l, pass, start, footprints)
 		}

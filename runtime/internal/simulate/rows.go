@@ -49,7 +49,7 @@ func (w *walk) explain(n *graph.Node, o collective.Op, r route) *priced {
 	}
 	c := w.price(n.Origin, r.kind, r.bytes, why, w.passage(r))
 	c.Axes, c.From, c.To = collective.AxisNames(o), before, after
-	if !manual && w.graph == w.top && !w.Brief {
+	if !manual && w.graph == w.top && w.Advise {
 		c.Remedies = w.remedies(n)
 	}
 	return c

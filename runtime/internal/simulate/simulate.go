@@ -21,8 +21,8 @@ type Options struct {
 	// Donated marks the parameters whose memory may be reused, and Trained those that a gradient is taken by.
 	// Either may be short.
 	Donated, Trained []bool
-	// Brief leaves out the remedies and the timeline.
-	Brief bool
+	// Brief leaves out the timeline, and Advise looks for remedies.
+	Brief, Advise bool
 }
 
 // simulation is what the walks of a graph, and of the graphs inside it, have in common.

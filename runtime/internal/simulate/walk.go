@@ -33,18 +33,27 @@ type walk struct {
 	launches      int
 	// These add up the collectives that run within a turn of a loop, during the one before, and during the next.
 	within, ahead, behind load
+	// buckets holds the bytes of the last two so far, by their route without bytes.
+	buckets map[route]float64
 }
 
 func (s *simulation) walk(g *graph.Graph, classes []class, f flow) *walk {
 	w := &walk{
 		simulation: s, graph: g, flow: f, fused: s.fusion(g), lanes: list.Map(classes, newLane),
-		ready: make(map[*graph.Value]float64, len(g.Nodes)), within: load{}, ahead: load{}, behind: load{},
+		ready: make(map[*graph.Value]float64, len(g.Nodes)), within: load{}, ahead: load{}, behind: load{}, buckets: map[route]float64{},
 	}
-	for _, n := range g.Nodes {
+	issued := map[*graph.Node]bool{}
+	for i, n := range g.Nodes {
 		for _, l := range w.lanes {
 			l.starts = append(l.starts, l.clock)
 		}
-		w.node(n)
+		for _, gather := range w.hoisted(i) {
+			issued[gather] = true
+			w.node(gather)
+		}
+		if !issued[n] {
+			w.node(n)
+		}
 	}
 	for _, l := range w.lanes {
 		for _, v := range g.Results {
@@ -53,6 +62,23 @@ func (s *simulation) walk(g *graph.Graph, classes []class, f flow) *walk {
 		l.wait(float64(w.launches)*s.Stack.Dispatch, byKernel)
 	}
 	return w
+}
+
+// hoisted returns the gathers that can start before the product at node i, though only the next needs them.
+func (w *walk) hoisted(i int) (gathers []*graph.Node) {
+	if !w.Stack.OverlapActivations || w.graph.Nodes[i].Cost().Class < graph.Matrix {
+		return nil
+	}
+	unmade := func(v *graph.Value) bool { _, made := w.ready[v]; return !made && v.Node != nil }
+	for _, n := range w.graph.Nodes[i+1:] {
+		if isHeavy(n) {
+			break
+		}
+		if o, ok := n.Op.(collective.Exchange); ok && !slices.ContainsFunc(w.fused.reads(n.Args), unmade) && w.timing(n, o.Name()) == concurrent {
+			gathers = append(gathers, n)
+		}
+	}
+	return gathers
 }
 
 func (w *walk) end() float64 {
@@ -97,14 +123,19 @@ func (w *walk) finish(l *lane, results []*graph.Value, m making) {
 
 // occupy has a lane's kernels do some work once it can start, and returns when that is. Work in several
 // pieces starts on the first piece of what a collective brings, but cannot end before the last has come.
-func (w *walk) occupy(l *lane, reads []*graph.Value, seconds float64, pieces int) (start float64) {
+// A product has the first piece already.
+func (w *walk) occupy(l *lane, reads []*graph.Value, seconds float64, by maker, pieces int) (start float64) {
 	var last float64
 	for _, v := range reads {
-		if m := w.source(l, v); m.by == byCollective {
+		switch m := w.source(l, v); {
+		case m.by != byCollective:
+			l.wait(m.ready, m.by)
+		case by == byProduct:
+			l.wait(m.from, m.by)
+			last = max(last, m.ready)
+		default:
 			l.wait(m.firstPiece(pieces), m.by)
 			last = max(last, m.ready)
-		} else {
-			l.wait(m.ready, m.by)
 		}
 	}
 	start = l.clock
@@ -123,8 +154,11 @@ func (w *walk) kernel(n *graph.Node) {
 	if w.fused.inlined[first] {
 		return
 	}
-	w.launches++
 	reads, by, pieces := w.fused.reads(n.Args), byKernel, 1
+	product := w.fused.product(n, reads, w.Stack.Eager)
+	if product == nil {
+		w.launches++
+	}
 	if whole.Class == graph.Matrix && w.Stack.OverlapProducts {
 		by, pieces = byProduct, productPieces
 	}
@@ -136,11 +170,17 @@ func (w *walk) kernel(n *graph.Node) {
 		}
 		if bytes := blockBytes(first, position); bytes != priced {
 			k.Cost, k.Bytes = w.arithmetic(n, position), memoryTraffic(n, reads, position)
-			seconds, priced = model.Compute(k), bytes
+			if seconds, priced = model.Compute(k), bytes; product != nil { // It is not launched, and the product not stored.
+				seconds = max(seconds-model.Compute(device.Kernel{Bytes: 2 * float64(blockBytes(product, position))}), 0)
+			}
 		}
-		start := w.occupy(l, reads, seconds, pieces)
+		start := w.occupy(l, reads, seconds, by, pieces)
+		made := making{by, start, l.clock, pieces}
+		if m := l.made[product]; m.by == byProduct {
+			made = making{m.by, m.from, l.clock, m.pieces}
+		}
 		l.compute += seconds
-		w.finish(l, n.Results, making{by, start, l.clock, pieces})
+		w.finish(l, n.Results, made)
 		w.show(l, "compute", n.Origin.Op, n.Origin, start, l.clock)
 	}
 }

@@ -214,9 +214,8 @@ func (p *partitioner) result(i int) *graph.Value {
 	if p.Results != nil {
 		attr = p.Results[i]
 	}
-	if pending := p.layout(v); slices.Contains(p.terms, i) && pending.Combiner() == mesh.Sum &&
-		mesh.SetOf(pending.Partial())&mesh.SetOf(attr.Dims()...) == 0 {
-		attr = p.attr(attr.Mesh(), attr.Dims(), pending.Partial(), mesh.Sum)
+	if pending := p.layout(v); slices.Contains(p.terms, i) && pending.Combiner() == mesh.Sum {
+		attr = p.attr(attr.Mesh(), attr.Dims(), list.Without(pending.Partial(), slices.Concat(attr.Dims()...)), mesh.Sum)
 	}
 	return p.fetch(v, attr)
 }

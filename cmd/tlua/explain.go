@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/internal/source"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/report"
@@ -39,7 +40,7 @@ func explainCommand() *cobra.Command {
 	flags.StringVar(&e.backend, "backend", "cpu", "simulate `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
 	flags.StringVar(&e.mesh, "mesh", "", "give axes of the module's mesh new `SIZES`, such as dp=8,tp=8")
 	flags.StringVar(&e.entry, "entry", "", "explain `FUNCTION` (default main)")
-	flags.StringVar(&e.report, "report", "", "also write the report to `FILE`")
+	flags.StringVar(&e.report, "report", "", "also write the report to `FILE`: .html, .json or .trace.json")
 	flags.BoolVar(&e.json, "json", false, "print the report as JSON")
 	return command
 }
@@ -62,7 +63,7 @@ func (e explanation) run(ctx context.Context, path string) error {
 	if err != nil || e.report == "" {
 		return err
 	}
-	return r.Save(e.report)
+	return r.Save(e.report, source.Anywhere)
 }
 
 func (e explanation) simulate(ctx context.Context, path string) (*report.Report, error) {

@@ -93,7 +93,7 @@ func rootCommand() *cobra.Command {
 	flags.StringVar(&v.backend, "backend", "cpu", "put new tensors on `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
 	flags.StringArrayVarP(&v.statements, "execute", "e", nil, "run `CODE` before any script")
 	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL after the code and the script")
-	flags.StringVar(&v.report, "report", "", "write the report of the script's last tl.simulate to `FILE`, as JSON")
+	flags.StringVar(&v.report, "report", "", "write the script's last report to `FILE`: .html, .json or .trace.json")
 	flags.BoolVar(&v.sandbox, "sandbox", false, "limit the script's memory and steps, and let it read only its own folder")
 	command.AddCommand(testCommand(), explainCommand(), backendsCommand(), annotationsCommand())
 	command.TraverseChildren = slices.Contains(os.Args, "-") // Or cobra takes the word after it for a subcommand.

@@ -8,13 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/cmd/tlua/internal/repl"
 	"github.com/tlua/tlua/cmd/tlua/internal/session"
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 // invocation is what a command line without a subcommand asks for.
@@ -67,9 +67,25 @@ func (v *invocation) run(ctx context.Context) error {
 		return err
 	}
 	if s.Module.LastReport() == nil {
-		return fmt.Errorf("--report has nothing to write to %s: the script did not call tl.simulate", v.report)
+		return fmt.Errorf("--report has nothing to write to %s: the script did not call tl.simulate or tl.estimate", v.report)
 	}
-	return s.Module.LastReport().Save(v.report)
+	return s.Module.LastReport().Save(v.report, v.given(script), s.Module.Source)
+}
+
+// given is the source of the chunks that the command was handed, which need not be in any file.
+func (v *invocation) given(script scriptFile) report.Source {
+	texts := map[string]string{script.name: script.source}
+	for i, statement := range v.statements {
+		texts[statementName(i)] = statement
+	}
+	return func(name string) string { return texts[name] }
+}
+
+func statementName(index int) string {
+	if index == 0 {
+		return "(command line)"
+	}
+	return fmt.Sprintf("(command line %d)", index+1)
 }
 
 // checkReport refuses before the run what could only fail after it.
@@ -77,8 +93,8 @@ func (v *invocation) checkReport() error {
 	if v.report == "" {
 		return nil
 	}
-	if !strings.EqualFold(filepath.Ext(v.report), ".json") {
-		return fmt.Errorf("--report takes a .json file, got %q", v.report)
+	if err := report.CheckPath(v.report); err != nil {
+		return fmt.Errorf("--report: %w", err)
 	}
 	if info, err := os.Stat(filepath.Dir(v.report)); err != nil || !info.IsDir() {
 		return fmt.Errorf("--report: there is no folder %q", filepath.Dir(v.report))
@@ -97,11 +113,7 @@ func (v *invocation) execute(ctx context.Context, s *session.Session, script scr
 	L.SetGlobal("arg", table)
 
 	for i := 0; i < len(v.statements) && err == nil; i++ {
-		name := "(command line)"
-		if i > 0 {
-			name = fmt.Sprintf("(command line %d)", i+1)
-		}
-		err = s.Run(ctx, name, v.statements[i])
+		err = s.Run(ctx, statementName(i), v.statements[i])
 	}
 	if len(v.args) > 0 && err == nil {
 		err = s.Run(ctx, script.name, script.source, words[1:]...)

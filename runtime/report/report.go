@@ -1,13 +1,5 @@
-// Package report holds what a simulation predicts.
+// Package report holds what a simulation predicts, and writes it as text, JSON, a trace or a page.
 package report
-
-import (
-	"fmt"
-	"strings"
-	"text/tabwriter"
-
-	"github.com/tlua/tlua/internal/units"
-)
 
 // Report is the predicted cost of one run of a program. Sizes are those of the worst device.
 type Report struct {
@@ -96,56 +88,4 @@ type Remedy struct {
 	Name   string `json:"name"`
 	// Spec is as mesh:spec takes it.
 	Spec string `json:"spec"`
-}
-
-// shownRemedies is how many arguments one line of advice names.
-const shownRemedies = 3
-
-func (c Collective) advice() string {
-	var changes []string
-	for _, r := range c.Remedies[:min(len(c.Remedies), shownRemedies)] {
-		changes = append(changes, fmt.Sprintf("%s as %q", r.Name, r.Spec))
-	}
-	if more := len(c.Remedies) - shownRemedies; more > 0 {
-		changes = append(changes, fmt.Sprintf("%d more", more))
-	}
-	return "it would go away with " + strings.Join(changes, " and ")
-}
-
-// shownCollectives is how many rows the summary has room for.
-const shownCollectives = 12
-
-// String is a summary for a terminal.
-func (r *Report) String() string {
-	var text strings.Builder
-	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	row := func(format string, args ...any) { _, _ = fmt.Fprintf(w, "\n"+format, args...) } // A Builder takes all.
-	size := func(bytes int64) string { return units.Bytes(float64(bytes)) }
-	verdict := map[bool]string{true: "fits in", false: "DOES NOT FIT in"}[r.Fits]
-	m := r.Memory
-
-	fmt.Fprintf(&text, "Prediction for %s, %d in use", r.Backend, r.Devices)
-	row("  step time\t%s (compute %s, communication %s)", units.Seconds(r.StepSeconds), units.Seconds(r.ComputeSeconds), units.Seconds(r.CommSeconds))
-	row("  arithmetic\t%s, MFU %.1f%%", units.Flops(r.Flops), 100*r.MFU)
-	row("  peak memory\t%s a device, %s %s", size(r.PeakBytes), verdict, size(r.CapacityBytes))
-	row("  \targuments %s, results %s, activations %s, temporaries %s", size(m.Arguments), size(m.Results), size(m.Activations), size(m.Temporaries))
-	row("  traffic\t%s received by the busiest device", units.Bytes(r.CommBytes))
-	if len(r.Collectives) > 0 {
-		row("")
-		row("  collective\taxes\tcount\tbytes\ttime\twhere\twhy")
-	}
-	for _, c := range r.Collectives[:min(len(r.Collectives), shownCollectives)] {
-		row("  %s\t%s\t%d\t%s\t%s\t%s\t%s", c.Kind, strings.Join(c.Axes, ","), c.Count, units.Bytes(c.Bytes), units.Seconds(c.Seconds), c.Where, c.Why)
-		if len(c.Remedies) > 0 {
-			row("  \t\t\t\t\t\t%s", c.advice())
-		}
-	}
-	if more := len(r.Collectives) - shownCollectives; more > 0 {
-		row("  and %d more, in the report's collectives", more)
-	}
-	for _, note := range r.Notes {
-		row("  Note: %s", note)
-	}
-	_ = w.Flush()
-	return text.String()
 }

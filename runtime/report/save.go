@@ -3,26 +3,45 @@ package report
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
+
+	"github.com/tlua/tlua/internal/atomicfile"
 )
 
-// formatVersion is that of the JSON that Save writes.
-const formatVersion = 1
+// Source returns the text of a file that a report names, or "" if it has none.
+type Source func(file string) string
 
-// Save writes the report to a .json file.
-func (r *Report) Save(path string) error {
-	if !strings.EqualFold(filepath.Ext(path), ".json") {
-		return fmt.Errorf("a report is saved as .json, got %q", path)
-	}
-	text, err := json.MarshalIndent(struct {
-		Version int    `json:"version"`
-		Kind    string `json:"kind"`
-		*Report
-	}{formatVersion, "prediction", r}, "", "  ")
+// Save writes the report in the form that the path ends in: .html for a page, .trace.json for Perfetto,
+// or .json. A failure leaves the old file. A page shows the lines that it refers to, from the first of the
+// sources that has their file; nothing else is read.
+func (r *Report) Save(path string, sources ...Source) error {
+	encode, err := encoderOf(path)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, append(text, '\n'), 0o666)
+	contents, err := encode(r, sources)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return atomicfile.Write(path, append(contents, '\n'))
+}
+
+// CheckPath returns the error that [Report.Save] has for a path that names no form of report.
+func CheckPath(path string) error {
+	_, err := encoderOf(path)
+	return err
+}
+
+type encoder func(*Report, []Source) ([]byte, error)
+
+func encoderOf(path string) (encoder, error) {
+	switch name := strings.ToLower(path); {
+	case strings.HasSuffix(name, ".html"):
+		return (*Report).page, nil
+	case strings.HasSuffix(name, ".trace.json"):
+		return func(r *Report, _ []Source) ([]byte, error) { return json.Marshal(r.trace()) }, nil
+	case strings.HasSuffix(name, ".json"):
+		return func(r *Report, _ []Source) ([]byte, error) { return json.MarshalIndent(r, "", "  ") }, nil
+	}
+	return nil, fmt.Errorf("a report is saved as .html, .json or .trace.json, got %q", path)
 }

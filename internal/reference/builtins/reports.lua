@@ -4,31 +4,31 @@
 ---@class Report
 ---@field backend string
 ---@field devices integer
----@field step_seconds number
+---@field step_seconds number The sum of the next three, which are those of the device that computes longest.
 ---@field compute_seconds number
----@field exposed_seconds number
----@field idle_seconds number
----@field comm_seconds number
----@field settings table Those of an estimate.
----@field tokens_per_second number That of an estimate.
+---@field exposed_seconds number Its waits for its own collectives.
+---@field idle_seconds number Its waits for other devices.
+---@field comm_seconds number All its collectives, hidden or not.
+---@field settings table? Those of an estimate, and otherwise nil.
+---@field tokens_per_second number? That of an estimate, and otherwise nil.
 ---@field flops number
 ---@field mfu number From 0 to 1.
 ---@field peak_bytes integer
 ---@field capacity_bytes integer
 ---@field fits boolean
 ---@field memory table<string, integer> The peak, by what the bytes are for.
----@field largest { what: string, where: string, bytes: integer }[] The largest values that are alive at the peak.
+---@field largest { what: string, where: string, bytes: integer }[] The script lines that own most of the peak.
 ---@field comm_bytes number What the worst device receives.
 ---@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
 ---@field notes string[]
----@field meshes table[]
----@field timeline table[]
+---@field meshes { names: string[], shape: integer[], links: string[], first: string }[]
+---@field timeline { device: string, events: table[], memory: table[], peak_bytes: integer }[] A lane for each class of device.
 local Report = {}
 
----The fields as a plain table.
+---All the fields as a plain table, with the same contents as a saved .json file.
 ---@return table
 function Report:totable() end
 
----Writes the report to a file.
+---Writes a page (.html), JSON (.json) or a trace for Perfetto (.trace.json).
 ---@param path string
 function Report:save(path) end

@@ -1,0 +1,92 @@
+// What the charts of the timeline share: a window of time, and a way to paint.
+
+/** The width of the labels on the left of each chart. */
+const gutter = 124;
+const step = Math.max(report.step_seconds * 1e9, 1);
+
+/** The window of time that is shown, in nanoseconds, over a width in pixels. */
+const view = {
+  start: 0,
+  span: step,
+  width: 1,
+  x(time) { return gutter + ((time - this.start) / this.span) * this.width; },
+  time(x) { return this.start + ((x - gutter) / this.width) * this.span; },
+  get end() { return this.start + this.span; },
+  /** Shows a span, with a time at some share of the width. */
+  show(span, time, share) {
+    this.span = clamp(span, Math.min(100, step), step);
+    this.start = clamp(time - share * this.span, 0, step - this.span);
+  },
+  zoom(factor, time) { this.show(this.span * factor, time, (time - this.start) / this.span); },
+  pan(share) { this.show(this.span, this.start, -share); },
+};
+
+/** A cleared canvas, in the colours of the page's style. */
+class Painter {
+  /** @param {HTMLCanvasElement} canvas @param {number} height */
+  constructor(canvas, height) {
+    canvas.style.height = `${height}px`;
+    canvas.width = Math.round((gutter + view.width) * devicePixelRatio);
+    canvas.height = Math.round(height * devicePixelRatio);
+    this.height = height;
+    this.style = getComputedStyle(canvas);
+    this.colours = new Map();
+    this.context = canvas.getContext("2d");
+    this.context.scale(devicePixelRatio, devicePixelRatio);
+    this.context.font = "11px system-ui, sans-serif";
+    this.context.textBaseline = "middle";
+  }
+
+  colour(name) {
+    if (!this.colours.has(name)) this.colours.set(name, this.style.getPropertyValue(`--${name}`));
+    return this.colours.get(name);
+  }
+
+  box(colour, x, y, width, height) {
+    this.context.fillStyle = this.colour(colour);
+    this.context.fillRect(x, y, width, height);
+  }
+
+  outline(colour, x, y, width, height) {
+    Object.assign(this.context, { strokeStyle: this.colour(colour), lineWidth: 1.5 });
+    this.context.strokeRect(x, y, width, height);
+  }
+
+  /** Writes as much of a text as has room. */
+  text(colour, text, x, y, room = Infinity, align = "left") {
+    const width = this.context.measureText(text).width;
+    if (width > room) text = `${text.slice(0, Math.max(Math.floor((text.length * room) / width) - 2, 0))}…`;
+    Object.assign(this.context, { fillStyle: this.colour(colour), textAlign: align });
+    this.context.fillText(text, x, y);
+  }
+
+  label(colour, text, y) { this.text(colour, text, gutter - 8, y, gutter - 8, "right"); }
+
+  /** Keeps what follows out of the labels. */
+  clip() {
+    this.context.rect(gutter, 0, view.width, this.height);
+    this.context.clip();
+  }
+}
+
+/**
+ * Returns the index of the first item that passes a test which, once true, stays so.
+ * @type {(items: Object[], passes: (item: Object) => boolean) => number}
+ */
+function search(items, passes) {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (passes(items[middle])) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+/** Returns the multiples within a range of a round interval, which is at least `least`. */
+function ticks(from, to, least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  const interval = power * [1, 2, 5, 10].find((factor) => factor * power >= least);
+  const first = Math.ceil(from / interval);
+  return Array.from({ length: Math.floor(to / interval) - first + 1 }, (_, i) => (first + i) * interval);
+}

@@ -1,0 +1,47 @@
+// The page's scripts are joined into one module, in the order that page.go gives.
+
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const report = data.report;
+
+/**
+ * Makes an element. Strings become text nodes, and this is the only way that the page makes markup.
+ * @param {string} selector A tag and any classes, like "p.muted".
+ * @param {...(Node|string|false|undefined)} children
+ * @returns {HTMLElement}
+ */
+function el(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+/** @type {(element: HTMLElement, style: Object<string, string>) => HTMLElement} */
+function styled(element, style) {
+  for (const [name, value] of Object.entries(style)) element.style.setProperty(name, value);
+  return element;
+}
+
+const prefixes = ["n", "µ", "m", "", "k", "M", "G", "T", "P", "E", "Z", "Y"];
+const unprefixed = prefixes.indexOf("");
+
+/**
+ * Writes an amount with a decimal prefix, of which the power of 1000 is within some bounds.
+ * @type {(amount: number, unit: string, lowest: number, highest: number, digits?: number) => string}
+ */
+function scaled(amount, unit, lowest, highest, digits = 3) {
+  const rounded = Number(amount.toPrecision(digits));
+  const power = rounded > 0 ? clamp(Math.floor(Math.log10(rounded) / 3), lowest, highest) : 0;
+  return `${Number((rounded / 1000 ** power).toPrecision(digits))} ${prefixes[unprefixed + power]}${unit}`;
+}
+
+const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
+const bytes = (amount) => scaled(amount, "B", 0, 8);
+const flops = (amount) => scaled(amount, "FLOP", 0, 8);
+const seconds = (amount, digits) => scaled(amount, "s", -3, 0, digits);
+const count = (amount) => amount.toLocaleString("en-US", amount < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
+const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}%`;
+const devices = (amount) => `${count(amount)} ${amount === 1 ? "device" : "devices"}`;
+const hue = (index) => `var(--hue-${index % 7})`;

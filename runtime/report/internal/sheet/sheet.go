@@ -1,0 +1,108 @@
+// Package sheet lays text out for a terminal. Whatever it is given stays text: a character that a
+// terminal would obey becomes a space.
+package sheet
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	width      = 110
+	labelWidth = 13
+	// maxCell bounds all the columns of a table but the last, which wraps.
+	maxCell = 40
+)
+
+// Sheet is lines of at most 110 characters. The zero value is empty.
+type Sheet struct{ lines []string }
+
+func (s *Sheet) String() string { return strings.Join(s.lines, "\n") }
+
+// Skip leaves a blank line.
+func (s *Sheet) Skip() { s.lines = append(s.lines, "") }
+
+// Paragraph wraps some words after a prefix.
+func (s *Sheet) Paragraph(prefix, text string) { s.wrap(prefix, "", strings.Fields(text)) }
+
+// Field writes a label and a list, unless the list is empty.
+func (s *Sheet) Field(label string, items ...string) { s.wrap("  "+pad(label, labelWidth), ",", items) }
+
+// Row is a line of a table. Each remark goes below it, and wraps between its phrases.
+type Row struct {
+	Cells   []string
+	Remarks [][]string
+}
+
+// Table aligns rows that have the same number of cells.
+func (s *Sheet) Table(rows []Row) {
+	last := len(rows[0].Cells) - 1
+	widths := make([]int, last)
+	for _, row := range rows {
+		for i := range widths {
+			widths[i] = max(widths[i], min(length(row.Cells[i]), maxCell))
+		}
+	}
+	s.Skip()
+	for _, row := range rows {
+		prefix := "  "
+		for i, columns := range widths {
+			prefix += pad(shorten(row.Cells[i], columns), columns+2)
+		}
+		s.Paragraph(prefix, row.Cells[last])
+		for _, remark := range row.Remarks {
+			s.wrap("      ", "", remark)
+		}
+	}
+}
+
+// wrap fills lines with phrases, each line starting below the first phrase.
+func (s *Sheet) wrap(prefix, separator string, phrases []string) {
+	indent, line := strings.Repeat(" ", length(prefix)), ""
+	flush := func() {
+		s.lines = append(s.lines, printable(prefix+line))
+		prefix, line = indent, ""
+	}
+	room := max(width-len(indent), 1+len(separator))
+	for i, phrase := range phrases {
+		if phrase = shorten(phrase, room-len(separator)); i < len(phrases)-1 {
+			phrase += separator
+		}
+		if line != "" && length(line)+1+length(phrase) > room {
+			flush()
+		}
+		if line != "" {
+			line += " "
+		}
+		line += phrase
+	}
+	if line != "" {
+		flush()
+	}
+}
+
+func length(text string) int { return utf8.RuneCountInString(text) }
+
+func pad(text string, columns int) string {
+	return text + strings.Repeat(" ", max(columns-length(text), 0))
+}
+
+// shorten drops the middle of a text, since a name starts a setting and a line number ends a path.
+func shorten(text string, columns int) string {
+	runes := []rune(text)
+	if len(runes) <= columns {
+		return text
+	}
+	head := columns / 4
+	return string(runes[:head]) + "…" + string(runes[len(runes)-(columns-head-1):])
+}
+
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}

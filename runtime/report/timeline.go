@@ -30,7 +30,7 @@ type Event struct {
 	Where  string `json:"where"`
 	// Backward marks the work of a gradient.
 	Backward bool `json:"backward"`
-	// Merged marks one that stands for many passes of a pipeline, both ways, and the waits between them.
+	// Merged marks one that stands for many turns of a loop or passes of a pipeline, and the waits between them.
 	Merged  bool    `json:"merged"`
 	Start   float64 `json:"start"`
 	Seconds float64 `json:"seconds"`

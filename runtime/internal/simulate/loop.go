@@ -1,10 +1,12 @@
 package simulate
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 // shownTurns is how many turns of a loop the timeline shows kernel by kernel.
@@ -98,11 +100,19 @@ func (s sweep) charge(l *lane, times int) {
 	}
 }
 
-// show adds the first turns of each stint to a lane's events.
+// show adds the first turns of each stint to a lane's events, and one event for the others.
 func (s sweep) show(l *lane, start float64) {
 	for i, own := range s.stints {
 		for turn := range min(own.turns, shownTurns) {
 			l.replay(own.lanes[0].events, start+s.starts[i]+float64(turn)*own.end())
+		}
+		if rest := own.turns - shownTurns; rest > 0 && len(own.lanes[0].events) > 0 {
+			from, to := s.starts[i]+shownTurns*own.end(), s.seconds
+			if i+1 < len(s.starts) {
+				to = s.starts[i+1]
+			}
+			name := fmt.Sprintf("turns %d to %d", shownTurns, own.turns-1)
+			l.events = append(l.events, report.Event{Stream: "compute", Name: name, Merged: true, Start: start + from, Seconds: to - from})
 		}
 	}
 }

@@ -103,8 +103,8 @@ const scenarios = {
     shows("#levels-title", "Memory of gpu:3");
     press("p", "p", "p");
     shows("#levels-title", "Memory of gpu:0");
-    for (let i = 0; i < 200 && !one("#selection").textContent.includes("micro-batch 1"); i++) press("ArrowRight");
-    shows("#selection", "micro-batch 1");
+    for (let i = 0; i < 200 && !one("#selection").textContent.includes("micro-batch 0"); i++) press("ArrowRight");
+    shows("#selection", "micro-batch 0");
     press("ArrowDown");
     shows("#selection .place", "[tl]/");
     equal(one("#selection mark").textContent.trim().length > 0, true);

@@ -26,12 +26,13 @@ class Painter {
   /** @param {HTMLCanvasElement} canvas @param {number} height */
   constructor(canvas, height) {
     canvas.style.height = `${height}px`;
-    canvas.width = Math.round((gutter + view.width) * devicePixelRatio);
-    canvas.height = Math.round(height * devicePixelRatio);
+    const size = { width: Math.round((gutter + view.width) * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+    if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
     this.height = height;
     this.style = getComputedStyle(canvas);
     this.colours = new Map();
     this.context = canvas.getContext("2d");
+    this.context.reset();
     this.context.scale(devicePixelRatio, devicePixelRatio);
     this.context.font = "11px system-ui, sans-serif";
     this.context.textBaseline = "middle";

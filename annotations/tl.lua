@@ -1475,11 +1475,11 @@ function tl.checkpoint(f, options) end
 function tl.trace(f, ...) end
 
 ---Predicts the time, memory and traffic of `f(...)` on the backend. It computes no values, so arguments may be abstract.
----A table may come before `f`, with a `backend`, the switches of a `stack`, and `brief` for no remedies or timeline.
+---A table may come before `f`, with a `backend`, the switches of a `stack`, and false for `remedies` or `timeline`.
 ---@param f function
 ---@param ... any
 ---@return Report
----@overload fun(options: { backend: string|Backend|nil, stack: table?, brief: boolean? }, f: function, ...): Report
+---@overload fun(options: { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }, f: function, ...): Report
 function tl.simulate(f, ...) end
 
 ---`f(...)` if the condition is true, and otherwise `g(...)`. Both must return alike.

@@ -39,12 +39,14 @@ func (comp *Computation) closed(ctx context.Context) *graph.Graph {
 	g, b := comp.graph, graph.NewBuilder()
 	open := len(g.Params) - len(comp.captured)
 	args := list.Map(g.Params[:open], func(p *graph.Value) *graph.Value { return b.Param(p.Type, p.Attr, "") })
-	for i, a := range comp.captured {
-		b.Origin = graph.Origin{}
-		if user := slices.IndexFunc(g.Nodes, func(n *graph.Node) bool { return slices.Contains(n.Args, g.Params[open+i]) }); user >= 0 {
-			b.Origin = g.Nodes[user].Origin
+	firstUses := map[*graph.Value]graph.Origin{}
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, arg := range n.Args {
+			firstUses[arg] = n.Origin
 		}
-		if !a.Concrete() {
+	}
+	for i, a := range comp.captured {
+		if b.Origin = firstUses[g.Params[open+i]]; !a.Concrete() {
 			b.Fail("a tensor that the function captures (%v) has no values to export; pass it as an argument", a)
 		}
 		x, err := comp.client.Fetch(ctx, a)

@@ -80,6 +80,18 @@ case("steps in small slices", function(short, x, dy)
   return { short:slice(0, 1, nil, 3), spaced }
 end, { wave({ 3 }, "y"), wave({ 6 }, "x*y"), wave { 3 } })
 
+case("the start of a concatenation, as updates", function(x, at)
+  return { tl.zeros { 2 }:index_add(at, tl.concat { x, x:cos() }:slice(0, 0, 4), 0) }
+end, { wave({ 3 }, "y"), tl.tensor({ 0, 1, 1, 0 }, "i32"):shard(mesh:spec("y")) })
+
+case("a convolution in clashing layouts", function(images, kernel)
+  return { tl.conv2d(images, kernel, { stride = 2, dilation = 2 }):shard(mesh:spec("-,y,-,x")) }
+end, { wave({ 2, 2, 6, 5 }, "-,x,-,-"), wave({ 3, 2, 1, 2 }, "y,-,-,-") })
+
+case("the gradient of a convolution that skips the edge of images split in space", function(images, kernel)
+  return { tl.grad(function(x) return tl.conv2d(x, kernel, { stride = 2, padding = 2 }):sin():sum() end)(images) }
+end, { wave({ 1, 2, 6, 6 }, "-,-,y,x"), wave { 2, 2, 2, 2 } })
+
 local shuffled = tl.mesh { shape = { 3, 2 }, names = { "größe", "b" }, ids = { 5, 0, 3, 1, 4, 2 } }
 differentiated("two meshes on the same devices", function(x)
   local gather = tl.shard_map(function(b) return comm.all_gather(b, "größe") * comm.axis_index("b") end,

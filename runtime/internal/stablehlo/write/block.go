@@ -134,7 +134,7 @@ func (b *block) end(terminator string, results []value) {
 }
 
 // maxConstantBytes keeps a module well within the 2 GiB of the protocol buffer that XLA holds it in.
-const maxConstantBytes = 1 << 29
+const maxConstantBytes = 500_000_000
 
 func (b *block) constant(x *tensor.Tensor) value {
 	if b.constantBytes += x.Type().Bytes(); b.constantBytes > maxConstantBytes {

@@ -12,27 +12,48 @@ import (
 // partitioned reports whether XLA may split the ops of the block.
 func (b *block) partitioned() bool { return !b.local && b.devices() > 1 }
 
-// guarded keeps the arguments of a node out of the layouts in which XLA's partitioner (as of JAX
-// 0.10.2) silently computes wrong values.
-func (b *block) guarded(n *graph.Node, args []value) []value {
-	if !b.partitioned() {
-		return args
-	}
-	switch o := n.Op.(type) {
-	case op.Conv: // Where images are split in space and the kernel is split too, it also sums over replicas.
-		images, kernel, space := b.layouts[n.Args[0]], b.layouts[n.Args[1]], list.Range(2, args[0].Rank())
-		if splitsAny(images, space) && !splitsAny(kernel, space) {
-			return []value{args[0], b.constrain(args[1], images.Mesh().Replicated(args[1].Rank()))}
+// guarded writes a primitive, and keeps it out of the layouts in which XLA's partitioner (as of JAX
+// 0.10.2) fails, or silently computes wrong values.
+func (b *block) guarded(n *graph.Node, args []value) (result value, ok bool) {
+	if b.partitioned() {
+		switch o := n.Op.(type) {
+		case op.Conv:
+			return b.guardedConv(n, o, args[0], args[1]), true
+		case op.Slice: // It mistakes a slice that leaves the blocks as they are for its argument, unless that is a copy.
+			if !n.Args[0].IsCheap() && slices.Equal(o.Start, make([]int, len(o.Start))) {
+				args = []value{b.constrain(args[0], b.layouts[n.Args[0]])}
+			}
+		case op.ScatterAdd: // It scatters the padding of uneven blocks too.
+			args = b.guardScatter(n, o.Indexing, args, isEven)
+		case op.ScatterReduce:
+			args = b.guardScatter(n, o.Indexing, args, isEven)
+		case op.ScatterSet: // It cannot merge what devices have stored apart.
+			args = b.guardScatter(n, o.Indexing, args, func(int, int) bool { return false })
 		}
-		return []value{b.resplit(args[0], images, space, nil), b.resplit(args[1], kernel, space, nil)}
-	case op.ScatterAdd: // It scatters the padding of uneven blocks too.
-		return b.guardScatter(n, o.Indexing, args, isEven)
-	case op.ScatterReduce:
-		return b.guardScatter(n, o.Indexing, args, isEven)
-	case op.ScatterSet: // It cannot merge what devices have stored apart.
-		return b.guardScatter(n, o.Indexing, args, func(int, int) bool { return false })
 	}
-	return args
+	return b.primitive(n.Op, n.Results[0].Type, args)
+}
+
+// guardedConv makes the layouts of the arguments follow from that of the result, and splits either
+// space or the kernel. In other layouts XLA also sums over replicas.
+func (b *block) guardedConv(n *graph.Node, o op.Conv, images, kernel value) value {
+	layout := b.layouts[n.Results[0]]
+	if layout == nil {
+		layout = b.meshes[0].Replicated(images.Rank())
+	}
+	batch, filters, channels, space := layout.Dim(0), layout.Dim(1), layout.Partial(), layout.Dims()[2:]
+	if own := b.layouts[n.Args[0]].Dim(1); mesh.SetOf(own) == mesh.SetOf(channels) {
+		channels = own
+	}
+	if mesh.SetOf(space...) != 0 || o.Groups > 1 {
+		filters, channels = nil, nil
+	}
+	split := func(x value, first, second []int, rest [][]int) value {
+		attr, _ := layout.Mesh().Attr(append([][]int{first, second}, rest...), nil, mesh.Sum) // The axes are distinct.
+		return b.constrain(x, attr)
+	}
+	images, kernel = split(images, batch, channels, space), split(kernel, filters, channels, make([][]int, len(space)))
+	return split(b.conv(o, n.Results[0].Type, images, kernel), batch, filters, space)
 }
 
 func isEven(size, parts int) bool { return size%parts == 0 }
@@ -71,16 +92,14 @@ func (b *block) guardScatter(n *graph.Node, x op.Indexing, args []value, safe fu
 	}, args[2:])
 }
 
-// resplit demands of x a layout, except that some axes are split as given, or else whole.
+// resplit demands of x a layout, except that some axes are split as given.
 func (b *block) resplit(x value, layout *mesh.Attr, axes []int, splits [][]int) value {
 	if layout == nil {
 		return b.constrain(x, nil)
 	}
 	dims := list.Map(layout.Dims(), func(own []int) []int { return list.Without(own, slices.Concat(splits...)) })
 	for i, axis := range axes {
-		if dims[axis] = nil; splits != nil {
-			dims[axis] = splits[i]
-		}
+		dims[axis] = splits[i]
 	}
 	attr, _ := layout.Mesh().Attr(dims, nil, mesh.Sum) // The axes are distinct.
 	return b.constrain(x, attr)

@@ -65,7 +65,7 @@ func (b *block) op(n *graph.Node, args []value) []value {
 	if expansion := op.Expansion(n.Op, typesOf(args)); expansion != nil {
 		return b.formula(n, expansion, args)
 	}
-	if result, ok := b.primitive(n.Op, types[0], b.guarded(n, args)); ok {
+	if result, ok := b.guarded(n, args); ok {
 		return []value{result}
 	}
 	composite, ok := n.Op.(graph.Composite)

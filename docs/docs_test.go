@@ -22,6 +22,7 @@ func TestExamplesRun(t *testing.T) {
 		}
 		for i, block := range blocks {
 			t.Run(page+"/"+strconv.Itoa(i), func(t *testing.T) {
+				t.Chdir(t.TempDir()) // Some write files.
 				rt, err := tlua.New()
 				if err != nil {
 					t.Fatal(err)

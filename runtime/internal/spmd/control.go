@@ -19,13 +19,7 @@ type regionChoice struct {
 // takes the same turn. No reduction stays pending across the edge of a region.
 func (p *partitioner) chooseControl(n *graph.Node) choice {
 	args := p.settled(n.Args)
-	// What the users of each result would like, where they agree.
-	wishes := list.Map(n.Results, func(v *graph.Value) *mesh.Attr {
-		if all := p.wishes[v]; len(all) == 1 && splits(all[0]) && len(p.meshes) == 1 {
-			return p.intern(all[0].Reduced())
-		}
-		return nil
-	})
+	wishes := list.Map(n.Results, p.finestWish)
 	given := slices.Concat(args, wishes)
 	if known, ok := p.regions[n]; ok && slices.Equal(known.given, given) {
 		return known.choice
@@ -43,6 +37,20 @@ func (p *partitioner) chooseControl(n *graph.Node) choice {
 	}
 	p.regions[n] = regionChoice{given, c}
 	return c
+}
+
+// finestWish returns the layout that the users of v would like, where they agree or some only split it
+// further. A user that takes it as it comes, such as the norm of a gradient, then follows the others.
+func (p *partitioner) finestWish(v *graph.Value) (finest *mesh.Attr) {
+	wishes := list.Filter(p.wishes[v], splits)
+	for _, wish := range wishes {
+		finest = p.finer(finest, wish.Reduced())
+	}
+	disagrees := func(wish *mesh.Attr) bool { return !slices.EqualFunc(wish.Dims(), finest.Dims(), isPrefix) }
+	if len(p.meshes) != 1 || slices.ContainsFunc(wishes, disagrees) {
+		return nil
+	}
+	return p.intern(finest)
 }
 
 func (p *partitioner) resultsOf(g *graph.Graph) []*mesh.Attr {

@@ -5,6 +5,9 @@ import (
 	"io"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/mlir"
 	"github.com/tlua/tlua/runtime/internal/stablehlo/read"
@@ -27,8 +30,10 @@ const treeBytes = 32
 func (c *Client) ReadStableHLO(ctx context.Context, name string, source io.Reader, o ReadOptions) (comp *Computation, names Names, err error) {
 	defer catch(&err)
 	var text strings.Builder
+	source = transform.NewReader(source, unicode.BOMOverride(transform.Nop))
 	for chunk := int64(1 << 16); err == nil && text.Len() <= mlir.MaxBytes; chunk = min(2*chunk, 1<<24) {
 		must(ctx.Err())
+		text.Grow(int(chunk))
 		_, err = io.CopyN(&text, source, chunk)
 		must(c.Reserve(int64(text.Len()) * treeBytes))
 	}

@@ -48,10 +48,8 @@ func (p *parser) attribute(typed bool) any {
 		return p.dialectAttribute()
 	case c == '-' || isDigit(c):
 		return p.number(typed)
-	case p.sees("dense"):
+	case p.sees("dense"), p.sees("dense_resource"):
 		return p.dense()
-	case p.sees("dense_resource"):
-		p.failAt(p.at, "the values of this constant are not in the text; print the module without eliding large constants")
 	case p.accept("array"):
 		return p.array()
 	}

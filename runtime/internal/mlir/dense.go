@@ -17,6 +17,9 @@ type Dense struct {
 }
 
 func (p *parser) dense() *Dense {
+	if p.sees("dense_resource") {
+		p.failAt(p.at, "the values of this constant are not in the text; print the module without eliding large constants")
+	}
 	// The type follows the values, and says how to read them.
 	p.expect("dense", "<")
 	start, length := p.at, strings.IndexByte(p.text[p.at:], '>')

@@ -29,7 +29,7 @@ func Parse(ctx context.Context, name, text string) (m *Module, err error) {
 		}
 	}()
 	p := &parser{
-		Module: &Module{name: name, text: strings.TrimPrefix(text, "\ufeff")}, ctx: ctx, line: 1,
+		Module: &Module{name: name, text: text}, ctx: ctx, line: 1,
 		types: map[string]*Type{}, aliases: map[string]any{}, locations: map[string]Location{},
 	}
 	p.declare(p.file())

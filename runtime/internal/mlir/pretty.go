@@ -92,14 +92,14 @@ func (p *parser) settings(o *Op) {
 	for unnamed := 0; !p.sees(":") && !p.sees("{"); {
 		var name string
 		var value any
-		switch c := p.peek(); {
-		case c == ',' || c == '(' || c == ')':
+		switch p.peek() {
+		case ',', '(', ')':
 			p.at++
 			continue
-		case c == '%':
+		case '%':
 			o.Operands = append(o.Operands, p.operand())
 			continue
-		case c == '@' || c == '"':
+		case '@', '"':
 			value = p.attribute(false)
 		default:
 			if name = p.word(`an operand, a setting or ":"`); !p.accept("=") {

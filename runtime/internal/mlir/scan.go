@@ -71,8 +71,8 @@ func (p *parser) here() int {
 
 // sees reports whether some punctuation, or a whole word, comes next.
 func (p *parser) sees(text string) bool {
-	rest := p.text[p.here():]
-	return strings.HasPrefix(rest, text) && !(isLetter(text[0]) && len(rest) > len(text) && inWord(rest[len(text)]))
+	rest, ok := strings.CutPrefix(p.text[p.here():], text)
+	return ok && (!isLetter(text[0]) || rest == "" || !inWord(rest[0]))
 }
 
 func (p *parser) accept(text string) bool {

@@ -67,8 +67,9 @@ func (p *parser) tensorType() (t tensor.Type) {
 	case p.sees("!quant"):
 		p.failAt(at, "quantised (quantized) types are not supported")
 	default:
-		name, known := p.word("an element type"), false
-		if t.DType, known = dtypes[name]; !known {
+		name := p.word("an element type")
+		d, known := dtypes[name]
+		if t.DType = d; !known {
 			p.failAt(at, "the element type %.40s is not supported; there are i1, i8 to i64, ui8 to ui64, f16, bf16, f32 and f64", name)
 		}
 	}

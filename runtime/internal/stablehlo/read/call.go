@@ -117,7 +117,7 @@ func (r *reader) tooManyOps() {
 }
 
 // hints are the custom calls that return their operands, and only advise a compiler.
-var hints = []string{"Sharding", "LayoutConstraint", "annotate_device_placement", "MoveToHost", "MoveToDevice"}
+var hints = []string{"LayoutConstraint", "annotate_device_placement", "MoveToHost", "MoveToDevice"}
 
 func customCall(s step) []*value {
 	target := s.text("call_target_name")
@@ -135,7 +135,7 @@ func customCall(s step) []*value {
 	case strings.HasPrefix(target, "SPMD"):
 		s.Fail("this is a shard_map for XLA's older partitioner; lower the program with Shardy (jax_use_shardy_partitioner)")
 	}
-	s.Fail("its code is not in the module; lower the program without this kernel or callback")
+	s.Fail("its code is not in the module; lower the program for a CPU, or without this kernel or callback")
 	return nil
 }
 
@@ -144,6 +144,7 @@ func (s step) customCalls() lowerings {
 	maps.Copy(table, lowerings{
 		"mhlo.topk": {1, 0, topK}, "TopK": {1, 0, topK}, "stablehlo.dynamic_top_k": {2, 0, topK},
 		"ApproxTopK":     {variadic, 0, approximateTopK},
+		"Sharding":       single(1, oldConstraint),
 		"AllocateBuffer": single(0, func(s step) *value { return op.Zeros(s.Builder, s.result()) }),
 	})
 	for _, name := range []string{"cu_threefry2x32", "cu_threefry2x32_ffi", "hip_threefry2x32_ffi"} {

@@ -2,7 +2,10 @@ package read
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/mlir"
@@ -76,7 +79,9 @@ func (r *reader) layout(s *mlir.Sharding, t tensor.Type) (o op.Constrain) {
 	}
 	m, written := r.meshes[s.Mesh], s.Dims
 	if s.AnyRank {
-		m, written = r.mainMesh, make([]mlir.Dim, t.Rank())
+		if m = r.mainMesh; written == nil {
+			written = make([]mlir.Dim, t.Rank())
+		}
 	}
 	if m == nil || m.grid == nil {
 		return o
@@ -118,4 +123,20 @@ func (r *reader) constrain(x *value, s *mlir.Sharding) *value {
 
 func saysNothing(o op.Constrain) bool {
 	return !slices.Contains(o.Open, false) && mesh.SetOf(o.Attr.Dims()...)|o.Replicated == 0
+}
+
+var unspecifiedAxes = regexp.MustCompile(`unspecified_dims=\[([\d,]*)\]`)
+
+// oldConstraint opens the axes that @Sharding leaves unspecified. Its sharding is then applied as that of any op is.
+func oldConstraint(s step) *value {
+	config, _ := s.op.Attrs.Get("backend_config").(string)
+	if sharding, listed := shardingIn(s.op.Attrs), unspecifiedAxes.FindStringSubmatch(config); sharding != nil && listed != nil {
+		if sharding.AnyRank {
+			sharding.Dims = make([]mlir.Dim, s.args[0].Rank())
+		}
+		for axis := range sharding.Dims {
+			sharding.Dims[axis].Open = slices.Contains(strings.Split(listed[1], ","), strconv.Itoa(axis))
+		}
+	}
+	return s.args[0]
 }

@@ -60,7 +60,11 @@ func TestAFewDevicesStandForAll(t *testing.T) {
 		if rapid.Bool().Draw(t, "pending") {
 			from, _ = m.Attr(from.Dims(), from.Replicas(), mesh.Sum)
 		}
-		for _, step := range Reshard(typ, from, someAttr(t, m, typ.Rank())).Steps {
+		to := someAttr(t, m, typ.Rank())
+		if rapid.Bool().Draw(t, "left pending") {
+			to, _ = m.Attr(to.Dims(), to.Replicas(), mesh.Sum)
+		}
+		for _, step := range Reshard(typ, from, to).Steps {
 			want := step.Received(list.Range(0, m.Size()))
 			axes, bytes := Table(step)
 			got := list.Map(list.Range(0, m.Size()), func(position int) float64 { return bytes[m.Index(position, axes)] })

@@ -35,6 +35,11 @@ func Worst(o Op) float64 {
 	if m == nil {
 		return 0
 	}
+	if exchange, ok := o.(Exchange); ok && u.Irregular != 0 {
+		if bytes, ok := exchange.worstOfReshard(u); ok {
+			return bytes
+		}
+	}
 	rising := u.Rising.List()
 	return slices.Max(o.Received(m.Along(m.Move(0, rising, m.Parts(rising)-1), u.Irregular.List())))
 }

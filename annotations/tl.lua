@@ -128,6 +128,13 @@ local PartitionIterator = {}
 ---@class Backend
 local Backend = {}
 
+---The layouts of a function's arguments and ops. It prints as a chunk of Lua that returns it.
+---@class ShardingPlan
+---@field mesh Mesh
+---@field attrs table The arguments, with a dist-attr in place of each tensor. A loaded plan has none.
+---@field report Report What `tl.simulate` says of the applied function. A loaded plan has none.
+local ShardingPlan = {}
+
 ---What `tl.simulate` predicts of one run. Sizes are those of the worst device.
 ---@class Report
 ---@field backend string
@@ -1893,6 +1900,23 @@ function Backend:count() end
 ---The program as StableHLO text with Shardy shardings, which XLA compiles. See `help "stablehlo"`.
 ---@return string
 function Computation:stablehlo() end
+
+---The function, sharded and jitted. It takes plain or sharded arguments.
+---@param f? function by default the one that was planned
+---@return function
+function ShardingPlan:apply(f) end
+
+---Chooses the dist-attr of every value of `f`, for the least predicted time within a device's memory.
+---@param f function|Computation
+---@param args table a list of its arguments, which may be abstract
+---@param options? { mesh: Mesh|string?, memory_limit: number? } by default the best mesh over all devices, and their capacity in bytes
+---@return ShardingPlan
+function tl.plan(f, args, options) end
+
+---Makes a plan of the table that one prints.
+---@param layouts { version: integer, mesh: Mesh|string, args: table, ops: table? }
+---@return ShardingPlan
+function tl.load_plan(layouts) end
 
 ---All the fields as a plain table, with the same contents as a saved .json file.
 ---@return table

@@ -83,7 +83,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	for _, open := range []func(){
 		m.openTensors, m.openTrees, m.openTransforms, m.openControl, m.openMeshes, m.openManual, m.openBackends, m.openReports,
 		m.openBuilders, m.openCustomOps, m.openRules, m.openDomains, m.openPartition, m.openFiles, m.openJSON, m.openLibrary,
-		m.openPlots, m.openStableHLO, m.openHelp,
+		m.openPlots, m.openStableHLO, m.openPlans, m.openHelp,
 	} {
 		open()
 	}

@@ -71,16 +71,25 @@ func jit(c call) int {
 		if len(donate) > 0 && slices.Max(donate) >= len(in.trees) {
 			c.fail("argument %d is donated, but the call has only %d (they count from 0)", slices.Max(donate), len(in.trees))
 		}
-		args := list.Map(in.trees, func(t tree) client.Argument {
-			return client.Argument{Arrays: t.appendArrays(nil), Static: string(t.appendKey(nil))}
-		})
-		results, s, err := cache.Call(c.context(), args, func(arrays []*client.Array) ([]*client.Array, signature, error) {
-			s := signature{pinned: c.with(in, arrays)}
-			s.results = c.gather(c.invoke(f, c.with(in, arrays)...)...)
-			return s.results.arrays, s, nil
-		})
+		results, s, err := cache.Call(c.context(), in.arguments(), c.signed(f, in))
 		return c.deliver(s.results, results, err)
 	}, f))
+}
+
+// arguments describes some values to a cache of programs.
+func (f forest) arguments() []client.Argument {
+	return list.Map(f.trees, func(t tree) client.Argument {
+		return client.Argument{Arrays: t.appendArrays(nil), Static: string(t.appendKey(nil))}
+	})
+}
+
+// signed is like lift, for a cache of programs.
+func (c call) signed(f lua.LValue, in forest) func(arrays []*client.Array) ([]*client.Array, signature, error) {
+	return func(arrays []*client.Array) ([]*client.Array, signature, error) {
+		s := signature{pinned: c.with(in, arrays)}
+		s.results = c.gather(c.invoke(f, c.with(in, arrays)...)...)
+		return s.results.arrays, s, nil
+	}
 }
 
 // gradient returns a function that gives the gradient of f by its first argument, after the value

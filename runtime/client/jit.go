@@ -36,6 +36,8 @@ type Jit[T any] struct {
 	// previous holds the key of each argument at the last trace.
 	previous []string
 	traces   int
+	// inherits has it donate what the function itself does.
+	inherits bool
 }
 
 type jitted[T any] struct {
@@ -77,9 +79,15 @@ func (j *Jit[T]) Call(ctx context.Context, args []Argument, f func(arrays []*Arr
 	if !ok || program.stale() {
 		j.noteTrace(args)
 		t := c.newTrace(c.origin("jit"))
+		if j.inherits {
+			t.donated = map[*graph.Value]bool{}
+		}
 		e := t.record(arrays, func(params []*graph.Value) []*graph.Value { return body(t, params) }).compileFor(arrays, spmd.Options{})
 		for i, arg := range args {
 			e.donated = append(e.donated, slices.Repeat([]bool{slices.Contains(j.donate, i)}, len(arg.Arrays))...)
+		}
+		for i, v := range t.inputs {
+			e.donated[i] = e.donated[i] || t.donated[v]
 		}
 		program = jitted[T]{e, note}
 		j.programs.Add(text, program)

@@ -51,7 +51,7 @@ func (c *Client) SimulateWith(s Simulation, f Func, args ...*Array) (r *report.R
 	tried := 0
 	for i, row := range r.Collectives {
 		if row.Remedies != nil {
-			if tried++; tried > triedRemedies || !e.cures(row, r.CommBytes) {
+			if tried++; tried > triedRemedies || t.planned || !e.cures(row, r.CommBytes) {
 				r.Collectives[i].Remedies = nil
 			}
 		}

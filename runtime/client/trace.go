@@ -27,6 +27,10 @@ type trace struct {
 	// Unless nil, donated collects the parameters that are passed on to a call that donates them, and
 	// trained those that a gradient is taken by.
 	donated, trained map[*graph.Value]bool
+	// inputs are the parameters that stand for the arguments.
+	inputs []*graph.Value
+	// planned says that a plan has chosen the layouts, so that advice on them is of no use.
+	planned bool
 	// backward is set while a custom op's gradient is traced.
 	backward bool
 }
@@ -113,10 +117,10 @@ func (t *trace) enter() (leave func()) {
 // record traces a whole program, with parameters like the given arrays.
 func (t *trace) record(args []*Array, body func(params []*graph.Value) []*graph.Value) *Computation {
 	checkGiven(args...)
-	params := list.Map(args, t.param)
+	t.inputs = list.Map(args, t.param)
 	defer t.Close()
 	defer t.enter()()
-	g := t.Build(body(params)...)
+	g := t.Build(body(slices.Clone(t.inputs))...)
 	return &Computation{client: t.client, graph: g, captured: t.captured, customs: t.customs, donated: t.donated}
 }
 

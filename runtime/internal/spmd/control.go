@@ -88,13 +88,13 @@ func (p *partitioner) fixed(g, free *graph.Graph, params, results []*mesh.Attr) 
 	if slices.EqualFunc(graph.Attrs(slices.Concat(free.Params, free.Results)), slices.Concat(params, results), (*mesh.Attr).Equal) {
 		return free
 	}
-	return p.partition(g, params, Options{Results: results})
+	return p.partition(g, params, Options{Results: results, pinned: p.pinned})
 }
 
 func (p *partitioner) chooseCond(o op.Cond, args, wishes []*mesh.Attr) choice {
 	args[0] = nil
 	yesArgs, noArgs := args[1:1+len(o.Then.Params)], args[1+len(o.Then.Params):]
-	yes, no := p.partition(o.Then, yesArgs, Options{}), p.partition(o.Else, noArgs, Options{})
+	yes, no := p.partition(o.Then, yesArgs, Options{pinned: p.pinned}), p.partition(o.Else, noArgs, Options{pinned: p.pinned})
 	results := p.refineAll(p.refineAll(p.resultsOf(yes), p.resultsOf(no)), wishes)
 	return choice{args: args, results: results, op: op.Cond{Then: p.fixed(o.Then, yes, yesArgs, results), Else: p.fixed(o.Else, no, noArgs, results)}}
 }
@@ -106,7 +106,7 @@ func (p *partitioner) chooseCond(o op.Cond, args, wishes []*mesh.Attr) choice {
 func (p *partitioner) loop(body *graph.Graph, params, wishes []*mesh.Attr, carried, fixed int) *graph.Graph {
 	p.refineAll(params[:carried], wishes)
 	for {
-		free := p.partition(body, params, Options{})
+		free := p.partition(body, params, Options{pinned: p.pinned})
 		results, before := p.refineAll(p.resultsOf(free), wishes), slices.Clone(params)
 		copy(results, p.refineAll(params[:carried], results))
 		if !slices.Equal(params, before) {
@@ -128,7 +128,7 @@ func (p *partitioner) loop(body *graph.Graph, params, wishes []*mesh.Attr, carri
 func (p *partitioner) chooseWhile(o op.While, args, wishes []*mesh.Attr) choice {
 	own := len(o.Body.Params)
 	o.Body = p.loop(o.Body, args[:own], wishes, o.Carried, o.Carried)
-	o.Test = p.partition(o.Test, slices.Concat(args[:o.Carried], args[own:]), Options{Results: []*mesh.Attr{nil}})
+	o.Test = p.partition(o.Test, slices.Concat(args[:o.Carried], args[own:]), Options{Results: []*mesh.Attr{nil}, pinned: p.pinned})
 	return choice{args: args, results: args[:o.Carried], op: o}
 }
 

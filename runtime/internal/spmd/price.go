@@ -108,19 +108,25 @@ func (p *partitioner) layOut(n *graph.Node, f factoring, a assignment, pending p
 		}
 		c.args = append(c.args, attr)
 	}
+	c.results, ok = p.outcome(f, a, pending)
+	return c, ok
+}
+
+// outcome gives the layouts of the results, unless they would mix two reductions.
+func (c *costs) outcome(f factoring, a assignment, pending passing) (results []*mesh.Attr, ok bool) {
 	for _, factors := range f.Results {
 		partial, combiner := pending.attr.Partial(), pending.attr.Combiner()
 		for factor, axes := range a {
 			if own := f.Factors[factor]; own.Kind == graph.Reduced && len(axes) > 0 && !slices.Contains(factors, factor) {
 				if len(partial) > 0 && own.Combiner != combiner {
-					return c, false
+					return nil, false
 				}
 				partial, combiner = slices.Concat(partial, axes), own.Combiner
 			}
 		}
-		c.results = append(c.results, p.attr(f.mesh, f.dims(a, factors), partial, combiner))
+		results = append(results, c.attr(f.mesh, f.dims(a, factors), partial, combiner))
 	}
-	return c, true
+	return results, true
 }
 
 // exchanged returns a factor whose split makes devices talk, or -1.

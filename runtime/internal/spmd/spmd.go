@@ -32,6 +32,8 @@ type Options struct {
 	Results []*mesh.Attr
 	// terms numbers the results that are terms of a longer sum, and so may as well stay pending.
 	terms []int
+	// pinned says that constraints leave no node a choice, so that one sweep is enough.
+	pinned bool
 }
 
 // Partition returns the distributed form of a simplified graph, whose parameters carry their
@@ -95,7 +97,7 @@ func (c *costs) partition(g *graph.Graph, params []*mesh.Attr, o Options) *graph
 	}
 	first := &partitioner{costs: c, Options: o, graph: g, uses: g.Uses()}
 	best := first.run(params)
-	if first.contested && constraints(g) != nil {
+	if first.contested && !o.pinned && constraints(g) != nil {
 		second := &partitioner{costs: c, Options: o, graph: g, uses: first.uses, constraintsLead: true}
 		if other := second.run(params); traffic(other) < traffic(best) {
 			best = other
@@ -110,7 +112,9 @@ func (p *partitioner) run(params []*mesh.Attr) *graph.Graph {
 	for i, attr := range p.Results {
 		p.wish(g.Results[i], attr)
 	}
-	if len(g.Nodes) > 1 && len(p.meshes) > 0 {
+	if p.pinned {
+		p.wishAsConstrained()
+	} else if len(g.Nodes) > 1 && len(p.meshes) > 0 {
 		p.sweepForward(params)
 		p.sweepBackward()
 	}

@@ -1,0 +1,328 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/simulate"
+	"github.com/tlua/tlua/runtime/op"
+)
+
+// model is what the search needs of a program on any mesh: a variable for each class of sites, links
+// between those, and when each value is held.
+type model struct {
+	*outline
+	variables []*variable
+	// of gives the variable of each site.
+	of       []*variable
+	links    []*link
+	holdings []holding
+	// moments counts the nodes, those inside others included.
+	moments int
+
+	classes  map[class]*variable
+	known    map[linkKey]*link
+	forms    map[string]*form
+	works    map[workKey]*work
+	sketches map[*graph.Value]*sketch
+	spans    map[*graph.Node]span
+}
+
+// class names a variable: that of some sites or, if shared is set, the layout that the users of one of
+// their results share in one direction.
+type class struct {
+	number, result   int
+	shared, backward bool
+	form             *form
+}
+
+// variable is one choice of a way.
+type variable struct {
+	*kind
+	index int
+	// turns says how often its sites do each kind of work.
+	works []*work
+	turns []float64
+}
+
+// work is a kind of site as a kernel. It reads its stored arguments, and launches unless it is fused into its user.
+type work struct {
+	reads    []int
+	launches bool
+}
+
+type workKey struct {
+	kind *kind
+	text string
+}
+
+// link is some like uses.
+type link struct {
+	linkKey
+	index int
+	turns float64
+}
+
+type linkKey struct {
+	from, to    *variable
+	result, arg int
+	form        *form
+}
+
+// form is all that the price of a link depends on, besides the layouts at its ends.
+type form struct {
+	value                  *graph.Value
+	via                    []*graph.Node
+	fromStacked, toStacked bool
+	// early says that a gather can run ahead, late that a reduction can run behind, and fused that the
+	// value is stored only if it moves.
+	early, late, fused bool
+}
+
+// span is some moments, both ends included.
+type span struct{ first, last int }
+
+// holding is some memory that a link takes for a while.
+type holding struct {
+	link *link
+	part part
+	span
+}
+
+type part uint8
+
+const (
+	// kept is the value itself, terms is it before its reduction, and copied is it in its user's layout.
+	kept part = iota
+	terms
+	copied
+	parts
+)
+
+// sketch is a graph as the simulator sees it.
+type sketch struct {
+	simulate.Sketch
+	graph *graph.Graph
+	turns float64
+	span
+}
+
+func newModel(o *outline, quotes *simulate.Quotes, donated []bool) *model {
+	m := &model{
+		outline: o, classes: map[class]*variable{}, known: map[linkKey]*link{}, forms: map[string]*form{},
+		works: map[workKey]*work{}, sketches: map[*graph.Value]*sketch{}, spans: map[*graph.Node]span{},
+	}
+	m.sketch(quotes, o.graph, quotes.Sketch(o.graph, 0, 0, donated), 1)
+	classes, uses := o.classes(), map[*graph.Value][]*use{}
+	var values []*graph.Value
+	for _, u := range o.uses {
+		if u.from.site != nil && (u.value.Rank() > 0 || u.from.site.pends) {
+			if uses[u.value] == nil {
+				values = append(values, u.value)
+			}
+			uses[u.value] = append(uses[u.value], u)
+		}
+	}
+	// Messages travel best along the program, so a parameter comes just before its first user.
+	m.of = make([]*variable, len(o.sites))
+	var include func(s *site)
+	include = func(s *site) {
+		if m.of[s.index] != nil {
+			return
+		}
+		for _, u := range s.inputs {
+			if u != nil && u.from.site != nil && s.index >= len(o.graph.Params) {
+				include(u.from.site)
+				m.sharer(u, uses[u.value], classes)
+			}
+		}
+		m.of[s.index] = m.variable(class{number: classes[s.index]}, s.kind)
+		m.addWork(s)
+	}
+	for _, s := range slices.Concat(o.sites[len(o.graph.Params):], o.sites[:len(o.graph.Params)]) {
+		include(s)
+	}
+	for _, v := range values {
+		m.connect(uses[v], classes)
+	}
+	for i, p := range o.graph.Params {
+		if uses[p] == nil {
+			u := &use{from: o.sources[p], to: o.sources[p], value: p}
+			m.hold(m.link(m.of[i], m.of[i], u, 0), kept, m.life(p))
+		}
+	}
+	return m
+}
+
+func (m *model) sketch(quotes *simulate.Quotes, g *graph.Graph, own simulate.Sketch, turns float64) {
+	s := &sketch{Sketch: own, graph: g, turns: turns, span: span{first: m.moments}}
+	for _, p := range g.Params {
+		m.sketches[p] = s
+	}
+	for _, n := range g.Nodes {
+		first := m.moments
+		if scan, ok := n.Op.(op.Scan); ok {
+			m.sketch(quotes, scan.Body, quotes.Sketch(scan.Body, scan.Carried, scan.Carried, nil), turns*float64(scan.Length))
+		} else if nested, ok := n.Op.(graph.Nested); ok {
+			for _, region := range nested.Regions() {
+				m.sketch(quotes, region, quotes.Sketch(region, len(region.Params), len(region.Results), nil), turns)
+			}
+		}
+		m.spans[n], m.moments = span{first, m.moments}, m.moments+1
+		for _, v := range n.Results {
+			m.sketches[v] = s
+		}
+	}
+	s.last, m.moments = m.moments, m.moments+1
+}
+
+// during returns the moments of a node of a sketch or, if it is nil, the last one.
+func (m *model) during(s *sketch, n *graph.Node) span {
+	if n == nil {
+		return span{s.last, s.last}
+	}
+	return m.spans[n]
+}
+
+// life returns the moments at which a value is stored. What a graph inside another is given counts outside.
+func (m *model) life(v *graph.Value) span {
+	s := m.sketches[v]
+	life, stored := s.Lives[v]
+	if !stored || v.Node == nil && s.graph != m.graph {
+		return span{0, -1}
+	}
+	at := func(i int) span {
+		if i >= len(s.graph.Nodes) {
+			return m.during(s, nil)
+		}
+		return m.during(s, s.graph.Nodes[i])
+	}
+	return span{at(life[0]).first, at(life[1]).last}
+}
+
+func (m *model) variable(c class, k *kind) *variable {
+	if m.classes[c] == nil {
+		m.classes[c] = &variable{kind: k, index: len(m.variables)}
+		m.variables = append(m.variables, m.classes[c])
+	}
+	return m.classes[c]
+}
+
+// stored reports whether a kernel reads v from memory.
+func (m *model) stored(v *graph.Value) bool {
+	if _, stored := m.sketches[v].Lives[v]; stored {
+		return true
+	}
+	return v.Node.Cost().Class == graph.Reindexing && !v.IsCheap() && m.stored(v.Node.Args[0])
+}
+
+func (m *model) addWork(s *site) {
+	if s.fixed || s.stops() {
+		return
+	}
+	_, launches := m.sketches[s.node.Results[0]].Lives[s.node.Results[0]]
+	if !launches && s.Cost().Class == graph.Reindexing {
+		return
+	}
+	w := work{list.Filter(list.Range(0, len(s.Args)), func(i int) bool {
+		return m.stored(s.node.Args[i]) && slices.Index(s.node.Args, s.node.Args[i]) == i
+	}), launches}
+	key := workKey{s.kind, fmt.Sprint(w)}
+	if m.works[key] == nil {
+		m.works[key] = &w
+	}
+	v := m.of[s.index]
+	if !slices.Contains(v.works, m.works[key]) {
+		v.works, v.turns = append(v.works, m.works[key]), append(v.turns, 0)
+	}
+	v.turns[slices.Index(v.works, m.works[key])] += s.turns
+}
+
+func (u *use) backward() bool {
+	return u.user == nil && u.to.site.node.Origin.Backward || u.user != nil && u.user.Origin.Backward
+}
+
+// company returns the uses of a value that one change of layout can serve together with u. The backward
+// pass gathers again, but nothing is reduced twice.
+func company(u *use, all []*use) []*use {
+	return list.Filter(all, func(other *use) bool { return u.from.site.pends || other.backward() == u.backward() })
+}
+
+// sharer returns the variable for the layout in which several users share a value, or nil if u is alone.
+func (m *model) sharer(u *use, all []*use, classes []int) *variable {
+	if len(all) < 2 || len(company(u, all[:min(len(all), manyUsers)])) < 2 && len(all) <= manyUsers {
+		return nil
+	}
+	c := class{classes[u.from.site.index], u.from.index, true, u.backward() && !u.from.site.pends, m.form(form{value: u.value})}
+	if m.classes[c] == nil {
+		n := stopNode("shared", u.value, graph.Origin{})
+		key := label(n)
+		if m.kinds[key] == nil {
+			m.kinds[key] = &kind{}
+			m.kinds[key].Node = n
+		}
+		return m.variable(c, m.kinds[key])
+	}
+	return m.classes[c]
+}
+
+// connect links a value to its users.
+func (m *model) connect(uses []*use, classes []int) {
+	v := uses[0].value
+	s, made := m.sketches[v], m.of[uses[0].from.site.index]
+	shared := map[*variable]int{} // It holds the place of each sharer's copy among the holdings.
+	for i, u := range uses {
+		var first *link
+		to, during := m.of[u.to.site.index], m.during(s, u.user)
+		if sharer := m.sharer(u, uses, classes); sharer == nil {
+			first = m.link(made, to, u, s.turns)
+			m.hold(first, copied, during)
+		} else {
+			if _, known := shared[sharer]; !known {
+				first, shared[sharer] = m.link(made, sharer, &use{from: u.from, value: v}, s.turns), len(m.holdings)
+				m.hold(first, copied, during)
+			}
+			m.holdings[shared[sharer]].last = during.last
+			if v.Rank() > 0 {
+				m.hold(m.link(sharer, to, &use{to: u.to, value: v, via: u.via}, s.turns), copied, during)
+			}
+		}
+		if i == 0 {
+			m.hold(first, kept, m.life(v))
+			if v.Node != nil {
+				m.hold(first, terms, m.during(s, v.Node))
+			}
+		}
+	}
+}
+
+func (m *model) hold(l *link, p part, s span) {
+	if s.first <= s.last {
+		m.holdings = append(m.holdings, holding{l, p, s})
+	}
+}
+
+func (m *model) form(f form) *form {
+	key := fmt.Sprint(f.value.Type, list.Map(f.via, func(n *graph.Node) graph.Op { return n.Op }), f.fromStacked, f.toStacked, f.early, f.late, f.fused)
+	if m.forms[key] == nil {
+		m.forms[key] = &f
+	}
+	return m.forms[key]
+}
+
+func (m *model) link(from, to *variable, u *use, turns float64) *link {
+	s := m.sketches[u.value]
+	_, stored := s.Lives[u.value]
+	key := linkKey{from, to, u.from.index, u.to.index, m.form(form{
+		u.value, u.via, u.from.stacked, u.to.stacked,
+		!s.Follows[u.value], !s.Precedes[u.value], !stored && u.value.Node.Cost().Class != graph.Reindexing,
+	})}
+	if m.known[key] == nil {
+		m.known[key] = &link{linkKey: key, index: len(m.links)}
+		m.links = append(m.links, m.known[key])
+	}
+	m.known[key].turns += turns
+	return m.known[key]
+}

@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tlua/tlua/internal/list"
+)
+
+// move is some new ways for a few neighbouring variables.
+type move struct {
+	variables []int
+	ways      []*way
+	// outcome is the candidate that it first led to.
+	outcome *candidate
+}
+
+func (m move) from(c choices) choices {
+	c = slices.Clone(c)
+	for i, v := range m.variables {
+		c[v] = m.ways[i]
+	}
+	return c
+}
+
+// polish keeps each move that the simulator likes, until none is left or the work reaches an end.
+func (g *guide) polish(c *candidate, end int) {
+	for improved := true; improved && g.spent < end; {
+		improved = false
+		for _, m := range g.moves(c, g.spent+(end-g.spent)/3) {
+			if g.spent >= end {
+				return
+			}
+			if other := g.note(m.from(c.choices)); g.hopeful(other) {
+				if g.verify(other); g.proven(other, c) < 0 {
+					c, improved = other, true
+				}
+			}
+		}
+	}
+}
+
+// moves forces one variable after another to each of its other ways, and lets the guide settle the rest around
+// it. It starts with the variables that have most at stake, and returns the most promising moves first.
+func (g *guide) moves(c *candidate, end int) (moves []move) {
+	const rounds = 4
+	w := weights{hidden: halfHidden}
+	if g.room(c) < 0.1*c.bytes {
+		w = weights{halfHidden, g.pressure.memory, []int{c.moment}}
+	}
+	type lever struct {
+		*field
+		options  [][]*way
+		variable int
+		stake    float64
+	}
+	var levers []lever
+	shares := g.shares(w)
+	for axis, size := range g.Mesh.Shape() {
+		if size == 1 {
+			continue
+		}
+		f, options := g.field(c.choices, axis, w.hidden, shares)
+		f.minimise(make([]int, len(options)), 2*rounds)
+		for i, v := range g.variables {
+			if len(g.variables) < 100 || v.heavy() || v.stops() || v.pends {
+				levers = append(levers, lever{f, options, i, f.stake(i)})
+			}
+		}
+	}
+	slices.SortStableFunc(levers, func(a, b lever) int { return cmp.Compare(b.stake, a.stake) })
+	seen := map[*candidate]bool{c: true}
+	offer := func(l lever, variables, picked []int) {
+		m := move{variables: variables, ways: list.Map(variables, func(v int) *way { return l.options[v][picked[v]] })}
+		if m.outcome = g.note(m.from(c.choices)); !seen[m.outcome] {
+			seen[m.outcome], moves = true, append(moves, m)
+		}
+	}
+	for _, l := range levers {
+		for option := 1; option < len(l.options[l.variable]) && g.spent < end; option++ {
+			picked := l.force(l.variable, option, rounds)
+			patch, _ := l.patch(l.variable, make([]int, len(picked)), picked, make([]bool, len(picked)))
+			offer(l, patch, picked)
+			offer(l, patch[:1], picked)
+			g.spend(l.size() * rounds / 300)
+		}
+	}
+	slices.SortStableFunc(moves, func(a, b move) int { return g.expected(a.outcome, b.outcome) })
+	return moves
+}
+
+// stake is what a variable and its pairs cost with the first options.
+func (f *field) stake(v int) float64 {
+	stake := f.own[v][0]
+	for _, p := range slices.Concat(f.before[v], f.after[v]) {
+		stake += p.costs[0]
+	}
+	return stake
+}
+
+// force returns the best options that it finds with that of one variable given.
+func (f *field) force(v, option, rounds int) []int {
+	own := f.own[v]
+	defer func() { f.own[v] = own }()
+	forbidden := 0.0
+	for _, p := range slices.Concat(f.before[v], f.after[v]) {
+		forbidden += slices.Max(p.costs)
+	}
+	f.own[v] = list.With(slices.Repeat([]float64{4*forbidden + 1e-9}, len(own)), option, 0)
+	picked := list.With(make([]int, len(f.own)), v, option)
+	f.minimise(picked, rounds)
+	picked[v] = option
+	return picked
+}

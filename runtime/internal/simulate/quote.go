@@ -1,0 +1,54 @@
+package simulate
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/collective"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+// Quotes prices kernels and collectives one by one, for a planner to weigh before it simulates.
+type Quotes struct{ walk }
+
+// NewQuotes returns the prices on a backend.
+func NewQuotes(backend *device.Backend, stack device.Stack) *Quotes {
+	return &Quotes{walk{simulation: newSimulation(nil, backend, Options{Stack: stack})}}
+}
+
+// Kernel returns the seconds of a partitioned node that reads some stored values and stores its results.
+func (q *Quotes) Kernel(n *graph.Node, reads []*graph.Value) float64 {
+	return q.backend.Model.Compute(device.Kernel{
+		Cost: q.arithmetic(n, 0), DType: slices.Concat(n.Args, n.Results)[0].DType, Bytes: memoryTraffic(n, reads, 0), Flash: q.Stack.Flash,
+	})
+}
+
+// Collective returns the kind of a collective and how it gets through. Both are zero if it moves nothing.
+func (q *Quotes) Collective(o collective.Op) (kind string, passage device.Passage) {
+	if bytes := collective.Worst(o); bytes > 0 {
+		from, to := o.Layouts()
+		kind = o.Name()
+		passage = q.passage(route{kind, bytes, from.Mesh(), to.Mesh(), mesh.SetOf(o.Axes())})
+	}
+	return kind, passage
+}
+
+// Sketch is what the simulator makes of a graph whatever its layouts.
+type Sketch struct {
+	// Lives holds the first and the last node at which each stored value exists.
+	Lives map[*graph.Value][2]int
+	// Follows marks the values that come after some heavy work, and Precedes those that come before some.
+	// The others can be gathered early, and reduced late.
+	Follows, Precedes map[*graph.Value]bool
+}
+
+// Sketch looks at a graph in which some first parameters and results pass from turn to turn.
+func (q *Quotes) Sketch(g *graph.Graph, takes, gives int, donated []bool) Sketch {
+	f := flowOf(g, g.Params[:takes], g.Results[:gives])
+	s := Sketch{make(map[*graph.Value][2]int, len(g.Nodes)), f.follows, f.precedes}
+	for _, l := range q.lives(g, donated) {
+		s.Lives[l.value] = [2]int{l.first, l.last}
+	}
+	return s
+}

@@ -14,6 +14,15 @@ local function kinds(f, ...)
   return found
 end
 
+test.case("a reduction is blamed on the op that began it, however long it stays pending", function(t)
+  local where
+  local r = tl.simulate(function(x)
+    x, where = x:sum(0), support.here()
+    return -(x * 2)
+  end, on("x,-", { 8, 8 }))
+  t:equal(r.collectives[1].where, where)
+end)
+
 test.case("a reshard moves only what a device lacks", function(t)
   local x = on("x,y", { 8, 8 })
   t:equal(bytes(into("-,-", same), x), (64 - 8) * 4)

@@ -21,6 +21,8 @@ type replica struct {
 	// that the backward pass gathers again instead of keeping every gathered weight alive.
 	gathered bool
 	phase    int
+	// cause is the node that left a reduction pending, unless a constraint asked for that.
+	cause *graph.Node
 }
 
 // emit computes a node as chosen. Before the last sweep it only notes the copies that this makes.
@@ -59,16 +61,33 @@ func (p *partitioner) emit(n *graph.Node, c choice) []*graph.Value {
 // copies, so that after a constraint that gathers, the backward pass can gather again.
 func (p *partitioner) made(n *graph.Node, c choice, values []*graph.Value) {
 	for i, v := range values {
-		copies := []replica{{attr: c.results[i], value: v}}
+		copies := []replica{{attr: c.results[i], value: v, cause: p.cause(n, c)}}
 		if _, constraint := n.Op.(op.Shard); constraint && !isCheap(n.Args[i].Node) {
 			copies[0], _ = p.nearest(n.Args[i], c.results[i])
 			copies = append(copies, list.Filter(p.copies[n.Args[i]], func(r replica) bool {
 				return r != copies[0] && len(r.attr.Partial()) == 0 && r.attr.Mesh() == c.results[i].Mesh()
 			})...)
+			copies[0].cause = nil
 			copies[0].gathered = copies[0].gathered && slices.ContainsFunc(copies, func(r replica) bool { return !r.gathered })
 		}
 		p.copies[n.Results[i]] = copies
 	}
+}
+
+// cause returns the node that is to blame if the results of n have a reduction pending: n, unless it
+// only lets that of an argument pass.
+func (p *partitioner) cause(n *graph.Node, c choice) *graph.Node {
+	if _, asked := n.Op.(op.Shard); asked {
+		return nil
+	}
+	if _, passes := n.Op.(graph.Linear); passes {
+		for i, attr := range c.args {
+			if earlier := p.copies[n.Args[i]][0]; len(attr.Partial()) > 0 && attr.Combiner() != mesh.Apart && len(earlier.attr.Partial()) > 0 && earlier.cause != nil {
+				return earlier.cause
+			}
+		}
+	}
+	return n
 }
 
 // apply adds a node whose results have the given layouts, and the devices of some other values.
@@ -157,10 +176,8 @@ func (p *partitioner) travel(v *graph.Value, source replica, route collective.Ro
 		return nil
 	}
 	defer p.restoreOrigin()()
-	if v.Node != nil && len(source.attr.Partial()) > 0 {
-		if _, asked := v.Node.Op.(op.Shard); !asked {
-			p.out.Origin = v.Node.Origin
-		}
+	if cause := p.copies[v][0].cause; cause != nil && len(source.attr.Partial()) > 0 {
+		p.out.Origin = cause.Origin
 	}
 	at := source.value
 	for _, step := range route.Steps {

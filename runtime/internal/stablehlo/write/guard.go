@@ -67,7 +67,7 @@ func (b *block) guardScatter(n *graph.Node, x op.Indexing, args []value, safe fu
 	updates, indices := b.layouts[n.Args[0]], b.layouts[n.Args[1]]
 	inUpdates := list.Without(x.IndexAxes, x.TableAxes)
 	inIndices := list.Map(inUpdates, func(axis int) int { return slices.Index(x.IndexAxes, axis) })
-	if slices.Max(append(list.Pick(args[0].Shape, inUpdates), 1)) == 1 {
+	if len(inUpdates) == 0 {
 		return args
 	}
 	leader, axes := updates, inUpdates

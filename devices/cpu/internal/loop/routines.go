@@ -153,6 +153,8 @@ func integerRoutines[T integer]() table {
 	t["bitwise_and"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] & y[i] }) })
 	t["bitwise_or"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] | y[i] }) })
 	t["bitwise_xor"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] ^ y[i] }) })
+	t["left_shift"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] << uint64(y[i]) }) })
+	t["right_shift"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] >> uint64(y[i]) }) })
 	return t
 }
 

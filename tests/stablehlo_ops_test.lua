@@ -141,6 +141,26 @@ test.case("the total order tells zeros and NaNs apart", function(t)
       { true, true, true, false })
 end)
 
+test.case("the upper half of a product", function(t)
+  local function high(type, x, y)
+    local typed = "<2x" .. type:gsub("u", "ui") .. ">"
+    return run("%y = chlo.mulhi %a, %b : " .. typed, { typed }, tl.tensor(x, "i64"):cast(type), tl.tensor(y, type))
+  end
+  t:equal(high("i8", { -128, 100 }, { 3, 100 }), { -2, 39 })
+  t:equal(high("u8", { 255, 16 }, { 255, 16 }), { 254, 1 })
+  t:equal(high("i64", { -1, -2 ^ 40 }, { 5, -3 * 2 ^ 30 }), { -1, 192 })
+  t:equal(high("u64", { -1, 2 ^ 40 }, { 2 ^ 32 + 5, 2 ^ 30 }), { 2 ^ 32 + 4, 64 })
+end)
+
+test.case("a future holds the results of its region", function(t)
+  t:equal(run([[%0 = "stablehlo.async_start"(%a) ({
+    ^bb0(%p: <i32>):
+      %1 = stablehlo.negate %p : <i32>
+      stablehlo.return %1 : <i32>
+    }) : (<i32>) -> !stablehlo.future<<i32>>
+    %y = "stablehlo.async_done"(%0) : (!stablehlo.future<<i32>>) -> <i32>]], { "<i32>" }, ints(3)), -3)
+end)
+
 test.case("rng draws from the stream", function(t)
   local function draw(kind, type, a, b)
     return run(("%%s = stablehlo.constant dense<4000> : <1xi64>\n%%y = stablehlo.rng %%a, %%b, %%s, distribution = %s"

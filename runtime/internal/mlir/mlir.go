@@ -62,7 +62,7 @@ type Value struct {
 	Location *Location
 }
 
-// Type is a tensor, a tuple or a token.
+// Type is a tensor, a tuple or a token. A future is the tuple of what it will hold.
 type Type struct {
 	// Tensors holds the one of a tensor, all those inside a tuple, and none for a token.
 	Tensors []tensor.Type

@@ -35,7 +35,7 @@ func (p *parser) typ() *Type {
 		t.text = p.text[start:p.at]
 		p.types[t.text] = t
 		return t
-	case p.accept("tuple"):
+	case p.accept("tuple"), p.accept("!stablehlo.future"):
 		defer p.nest()()
 		t := &Type{Elements: append([]*Type{}, listOf(p, "<", ">", p.typ)...)}
 		for _, element := range t.Elements {

@@ -30,7 +30,9 @@ func callOps() lowerings {
 			results := s.block(body, s.annotate(s.args, s.op.Operands, shardingsIn(s.op.Attrs, "in_shardings")))
 			return s.annotate(results, body.Return.Operands, shardingsIn(s.op.Attrs, "out_shardings"))
 		}},
-		"stablehlo.tuple": same, "stablehlo.after_all": same, "stablehlo.create_token": same,
+		"stablehlo.async_start": {variadic, 1, func(s step) []*value { return s.block(s.op.Regions[0], s.args) }},
+		"stablehlo.async_done":  same,
+		"stablehlo.tuple":       same, "stablehlo.after_all": same, "stablehlo.create_token": same,
 		"stablehlo.get_tuple_element": {variadic, 0, func(s step) []*value {
 			s.require(len(s.op.Operands) == 1 && len(s.op.Operands[0].Type.Elements) > 0, "it takes one tuple")
 			elements := s.op.Operands[0].Type.Elements

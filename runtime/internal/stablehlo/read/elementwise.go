@@ -100,6 +100,7 @@ func formulas() lowerings {
 		"chlo.is_inf":     function(1, floats, func(s step) *value { return s.each("eq", s.each("abs", s.args[0]), math.Inf(1)) }),
 		"chlo.is_pos_inf": equals(math.Inf(1)),
 		"chlo.is_neg_inf": equals(math.Inf(-1)),
+		"chlo.mulhi":      function(2, integers, highProduct),
 		"chlo.next_after": function(2, floats, nextAfter),
 		"chlo.constant_like": single(1, func(s step) *value {
 			fill := s.op.Attrs.Get("value")
@@ -153,6 +154,22 @@ func (r *reader) totalOrder(x *value) *value {
 	bits := r.bitcast(x, signed(x.DType))
 	magnitude := int(uint64(1)<<(8*x.DType.Size()-1) - 1)
 	return r.where(r.each("lt", bits, 0), r.each("bitwise_xor", bits, magnitude), bits)
+}
+
+// highProduct is the upper half of a product of twice the width.
+func highProduct(s step) *value {
+	x, y, d := s.args[0], s.args[1], s.args[0].DType
+	wide := func(v *value) *value { return s.cast(v, tensor.U64) }
+	high := func(v *value, bits int) *value { return s.each("right_shift", v, bits) }
+	if d.Size() < 8 {
+		return s.cast(high(s.mul(wide(x), wide(y)), 8*d.Size()), d)
+	}
+	a, b := list.Map(s.halves(wide(x)), wide), list.Map(s.halves(wide(y)), wide)
+	middle := s.add(s.mul(a[1], b[0]), high(s.mul(a[0], b[0]), 32))
+	other := s.add(s.mul(a[0], b[1]), s.and(middle, math.MaxUint32))
+	product := s.cast(s.add(s.mul(a[1], b[1]), s.add(high(middle, 32), high(other, 32))), d)
+	// Taken as unsigned, a negative factor is 2^64 too large.
+	return s.sub(s.sub(product, s.where(s.each("lt", x, 0), y, 0)), s.where(s.each("lt", y, 0), x, 0))
 }
 
 // nextAfter steps the bits of x, which count its magnitude.

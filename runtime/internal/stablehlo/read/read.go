@@ -3,21 +3,15 @@
 package read
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/mlir"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -104,71 +98,6 @@ func Module(ctx context.Context, b *graph.Builder, m *mlir.Module, o Options) (p
 		return p, fmt.Errorf("%s: %w", m.Name(), err)
 	}
 	return r.program(entry), nil
-}
-
-func (r *reader) entry(name string) (*mlir.Func, error) {
-	public := list.Filter(r.module.Funcs, func(f *mlir.Func) bool { return f.Public })
-	switch f := r.funcs[cmp.Or(name, "main")]; {
-	case f != nil:
-		return f, nil
-	case len(r.funcs) == 0:
-		return nil, errors.New("the module has no functions")
-	case name == "" && len(public) == 1:
-		return public[0], nil
-	default:
-		return nil, spell.Unknown("function", cmp.Or(name, "main"), slices.Sorted(maps.Keys(r.funcs)))
-	}
-}
-
-func (r *reader) program(f *mlir.Func) (p Program) {
-	r.blame(f.Op)
-	var params []*value
-	aliases := map[int]*value{}
-	p.Donated = map[*value]bool{}
-	for i, param := range f.Body.Params {
-		attrs := f.ParamAttrs[i]
-		result, aliased := attrs.Get("tf.aliasing_output").(int)
-		for _, t := range param.Type.Tensors {
-			if r.isStream(attrs, t) {
-				params = append(params, r.Stream())
-				continue
-			}
-			v, name := r.Param(r.unpadded(attrs, t), r.layout(shardingIn(attrs), t).Attr, ""), strconv.Itoa(len(p.Parameters))
-			if param.Location != nil && len(param.Type.Tensors) == 1 {
-				name = cmp.Or(param.Location.Name, name)
-			}
-			if aliased {
-				aliases[result] = v
-			}
-			params, p.Parameters = append(params, r.refit(v, t.Shape)), append(p.Parameters, cmp.Or(exportedName(attrs), name))
-			p.Donated[v] = aliased || attrs.Get("jax.buffer_donor") == true
-		}
-	}
-	results := r.block(f.Body, params)
-	r.blame(f.Body.Return)
-	results = r.annotate(r.unpadResults(f, results), f.Body.Return.Operands, list.Map(f.ResultAttrs, shardingIn))
-	for i, attrs := range f.ResultAttrs {
-		if old := aliases[i]; old != nil && old.Attr != nil && shardingIn(attrs) == nil && i < len(results) && old.Equal(results[i].Type) {
-			results[i] = op.ShardedLike(results[i], old)
-		}
-	}
-	for i, v := range f.Body.Return.Operands {
-		for _, t := range v.Type.Tensors {
-			if at := len(p.Results); r.isStream(f.ResultAttrs[i], t) {
-				r.SetStream(r.apply(op.Shard{}, results[at]))
-				results = slices.Delete(results, at, at+1)
-				continue
-			}
-			name, _ := f.ResultAttrs[i].Get("jax.result_info").(string)
-			if name == "" || len(v.Type.Tensors) > 1 {
-				name = strconv.Itoa(len(p.Results))
-			}
-			p.Results = append(p.Results, cmp.Or(exportedName(f.ResultAttrs[i]), name))
-		}
-	}
-	p.Graph = r.Build(results...)
-	p.Graph.Nodes = p.Graph.Needed()
-	return p
 }
 
 // blame attributes what comes next to an op: to the user's line if the op or a call around it has

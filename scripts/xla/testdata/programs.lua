@@ -93,8 +93,8 @@ case("the gradient of a convolution that skips the edge of images split in space
 end, { wave({ 1, 2, 6, 6 }, "-,-,y,x"), wave { 2, 2, 2, 2 } })
 
 case("one update, split over three devices", function(at, update)
-  return { tl.zeros { 2, 8 }:index_add(at, update:sin(), 1), tl.ones { 2, 8 }:update_slice(update:sin(), { 0, at[0] }) }
-end, { tl.tensor({ 3 }, "i32"), wave({ 2, 1 }, "-,y") })
+  return { tl.zeros { 2, 8 }:index_add(at, update:cos(), 1):unshard() }
+end, { tl.tensor({ 3 }, "i32"):shard(mesh:spec("y")), wave({ 2, 1 }, "-,y") })
 
 local shuffled = tl.mesh { shape = { 3, 2 }, names = { "größe", "b" }, ids = { 5, 0, 3, 1, 4, 2 } }
 differentiated("two meshes on the same devices", function(x)

@@ -52,6 +52,9 @@ func (c *config) confine() *luavm.Sandbox {
 // WithBackend names where new tensors go, such as "h100_8". The default is "cpu".
 func WithBackend(name string) Option { return func(c *config) { c.module.Backend = name } }
 
+// WithPlotter makes tl.plot work. Package bindings/plot has the plotter, which adds megabytes to a program.
+func WithPlotter(p bindings.Plotter) Option { return func(c *config) { c.module.Plotter = p } }
+
 // WithThreads sets how many threads compute at once. Results do not depend on it. The default is
 // GOMAXPROCS, which a pool divides among its runtimes.
 func WithThreads(n int) Option {

@@ -156,6 +156,7 @@ local ShardingPlan = {}
 ---@field comm_bytes number What the worst device receives.
 ---@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
 ---@field notes string[]
+---@field parts { forward_seconds: number, backward_seconds: number, kept_bytes: integer }[] One layer of each part of a pipeline.
 ---@field meshes { names: string[], shape: integer[], links: string[], first: string }[]
 ---@field timeline { device: string, events: table[], memory: table[], peak_bytes: integer }[] A lane for each class of device.
 local Report = {}
@@ -287,6 +288,16 @@ local Pipeline = {}
 
 ---@class ProgressBar
 ---@field update fun(self: ProgressBar, done: integer, note?: string) It ends its line when `done` is the total.
+
+---@class SearchSettings: EstimateSettings
+---@field count? integer How many results are wanted; 10 by default.
+---@field quiet? boolean Shows no progress.
+
+---@class SearchResult
+---@field settings EstimateSettings
+---@field report Report
+---@field bottleneck string
+---@field command? string It makes the same estimate from a shell.
 
 ---@class SuiteOptions
 ---@field name? string By default the file's, less "_test.lua".
@@ -1946,9 +1957,9 @@ function tl.stablehlo.parse(text, options) end
 function tl.allclose(a, b, options) end
 
 ---Predicts the time, memory and traffic of a step of training with AdamW.
----@param settings EstimateSettings
+---@param given EstimateSettings
 ---@return Report
-function tl.estimate(settings) end
+function tl.estimate(given) end
 
 ---Reads a script's flags, written `--name value` or `--name=value`, or `--name` alone for a boolean.
 ---`--help` prints them and exits. Wrong usage exits with status 2.
@@ -2161,9 +2172,8 @@ function tl.parallel.expert(axis, options) end
 ---Combines recipes on a mesh.
 ---@param mesh Mesh
 ---@param recipes Recipe[]
----@param options? { stacked: string? } a key under which every tensor has a first axis of layers, which stays whole
 ---@return Plan
-function tl.parallel.plan(mesh, recipes, options) end
+function tl.parallel.plan(mesh, recipes) end
 
 ---The parameters, laid out as they are kept between steps.
 ---@param params table
@@ -2245,6 +2255,12 @@ function Pipeline:step(opt) end
 ---@param options? { label: string?, quiet: boolean? }
 ---@return ProgressBar
 function tl.progress(total, options) end
+
+---Searches the degrees of parallelism, micro_batch, interleave, sequence_parallel and recompute, other than
+---those that are given. The list prints as a table. If nothing fits it is empty, and says what would.
+---@param given SearchSettings
+---@return SearchResult[] results the fastest first
+function tl.search(given) end
 
 ---Draws which devices hold which block of a tensor. Replicas are joined by commas, and the terms of a
 ---pending reduction by plus signs.

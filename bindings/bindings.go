@@ -58,6 +58,9 @@ type Module struct {
 	started time.Time
 	customs map[string]*customOp
 	report  *report.Report
+	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
+	helpers lua.LValue
+	loaded  map[string]lua.LValue
 	// blamed names the files of stdlib whose lines count as a script's own for now.
 	blamed []string
 }

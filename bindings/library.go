@@ -22,36 +22,31 @@ func (m *Module) openLibrary() {
 		"clock":  func(c call) int { return c.push(time.Since(c.started).Seconds()) },
 		"manual": manual,
 	})
-	var helpers lua.LValue
-	loaded := map[string]lua.LValue{}
-	load := func(c call, name string) lua.LValue {
-		if loaded[name] == nil {
-			source, err := fs.ReadFile(stdlib.Files, name+".lua")
-			c.check(err)
-			chunk, err := luavm.Load(c.LState, libraryPrefix+name+".lua", string(source))
-			c.check(err)
-			loaded[name] = c.invoke(chunk, m.tl, helpers)[0]
-		}
-		return loaded[name]
-	}
-	helpers = m.toLua(map[string]any{
+	m.loaded = map[string]lua.LValue{}
+	m.helpers = m.toLua(map[string]any{
 		"terminal": m.options.Terminal,
 		"pipeline": m.function("pipeline", pipeline),
 		"estimate": m.function("estimate", estimate),
+		"crew":     m.function("search", crew),
+		"prices":   m.function("search", prices),
 		"exists":   m.function("", exists),
 		"stored":   m.function("", stored),
 		"read":     m.function("", readStored),
-		"load":     m.function("", func(c call) int { return c.push(load(c, c.CheckString(1))) }),
+		"load":     m.function("", func(c call) int { return c.push(c.library(c.CheckString(1))) }),
 		"fail":     m.function("", func(c call) int { return c.current(c.CheckString(1)).fail("%s", c.CheckString(2)) }),
 		"unknown": m.function("", func(c call) int {
-			return c.push(spell.Unknown(c.CheckString(1), c.CheckString(2), items(c.arg(3, "known"), input.text)).Error())
+			known := stringKeys(c.CheckTable(3)) // The names are the table's keys, or else its list.
+			if known == nil {
+				known = items(c.arg(3, "known"), input.text)
+			}
+			return c.push(spell.Unknown(c.CheckString(1), c.CheckString(2), known).Error())
 		}),
 		"options": m.function("", func(c call) int { return c.current(c.CheckString(1)).withDefaults(c.CheckTable(3)) }),
 	})
 	names := baseNames(stdlib.Files, ".lua")
 	require := func(c call, name string) int {
 		if m.tl.RawGetString(name) == lua.LNil {
-			m.tl.RawSetString(name, load(c, name))
+			m.tl.RawSetString(name, c.library(name))
 		}
 		return c.push(m.tl.RawGetString(name))
 	}
@@ -69,6 +64,18 @@ func (m *Module) openLibrary() {
 			m.thread.SetField(preload, "tl."+name, m.function("", func(c call) int { return require(c, name) }))
 		}
 	}
+}
+
+// library returns the value of a file of stdlib, which runs only once.
+func (c call) library(name string) lua.LValue {
+	if c.loaded[name] == nil {
+		source, err := fs.ReadFile(stdlib.Files, name+".lua")
+		c.check(err)
+		chunk, err := luavm.Load(c.LState, libraryPrefix+name+".lua", string(source))
+		c.check(err)
+		c.loaded[name] = c.invoke(chunk, c.tl, c.helpers)[0]
+	}
+	return c.loaded[name]
 }
 
 func baseNames(files fs.FS, extension string) []string {

@@ -1,6 +1,6 @@
 -- Predicts a training step by tracing the model of tl.models through the partitioner and the simulator.
-local tl, host = ...
-local complete, step = host.load("estimate/settings"), host.load("estimate/step")
+local _, host = ...
+local settings, step = host.load("estimate/settings"), host.load("estimate/step")
 
 ---@class EstimateSettings
 ---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
@@ -23,10 +23,10 @@ local complete, step = host.load("estimate/settings"), host.load("estimate/step"
 ---@field stack? string|table A framework's habits: a name, or switches with `like`. By default that of the chip.
 
 ---Predicts the time, memory and traffic of a step of training with AdamW.
----@param settings EstimateSettings
+---@param given EstimateSettings
 ---@return Report
-local function estimate(settings)
-  local s = complete(settings)
+local function estimate(given)
+  local s = settings.complete(given)
   return host.estimate(function() return step(s) end, s.shown, s.global_batch * s.seq, s.notes)
 end
 

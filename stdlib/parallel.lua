@@ -103,21 +103,20 @@ Plan.__index = Plan
 ---Combines recipes on a mesh.
 ---@param mesh Mesh
 ---@param recipes Recipe[]
----@param options? { stacked: string? } a key under which every tensor has a first axis of layers, which stays whole
 ---@return Plan
-function parallel.plan(mesh, recipes, options)
+function parallel.plan(mesh, recipes)
   if getmetatable(mesh) ~= "mesh" or type(recipes) ~= "table" or recipes.axis then
     host.fail("parallel.plan", 'it takes a mesh and a list of recipes, such as { tl.parallel.data("dp") }')
   end
   for _, recipe in ipairs(recipes) do mesh:size(tostring(recipe.axis)) end -- It fails on an unknown axis.
-  local stacked = host.options("parallel.plan", options, { stacked = false }).stacked
-  return setmetatable({ mesh = mesh, recipes = recipes, stacked = stacked }, Plan)
+  return setmetatable({ mesh = mesh, recipes = recipes }, Plan)
 end
 
+-- What has a name under `layers`, and not a number, has a first axis of layers.
+local function is_stack(path) return ("." .. path):find("%.layers%.%a") end
+
 local function lay_out(plan, tree, ...)
-  return layout(tree, plan.recipes, { ... }, function(path)
-    return plan.mesh, plan.stacked and ("." .. path):find("." .. plan.stacked .. ".", 1, true) and { {} }
-  end)
+  return layout(tree, plan.recipes, { ... }, function(path) return plan.mesh, is_stack(path) and { {} } end)
 end
 
 ---The parameters, laid out as they are kept between steps.

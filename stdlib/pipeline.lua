@@ -89,7 +89,7 @@ local function in_rounds(o, layers)
   if getmetatable(first) ~= "tensor" or first:rank() == 0 then fail("layers must be a tree of [layers, ...]") end
   local count = first:size(0)
   local round = o.count * math.ceil(count / (o.count * o.interleave))
-  if not (math.ceil(count / round) == o.interleave) then
+  if math.ceil(count / round) ~= o.interleave then
     fail("%d layers on %d stages cannot fill %d rounds; change interleave", count, o.count, o.interleave)
   end
   local stacks, whole = {}, math.floor(count / round)
@@ -104,7 +104,8 @@ local function in_rounds(o, layers)
 end
 
 local function arranged(o, params)
-  if type(params) ~= "table" or o.stages and #params ~= #o.stages or o.layer and not (params.layers or params.rounds) then
+  if type(params) ~= "table" or o.stages and #params ~= #o.stages or o.layer
+    and not (params.layers or params.rounds) then
     fail(o.stages and "the parameters must be a list with an entry for each part" or "the parameters need layers")
   end
   if o.stages or params.rounds then return params end

@@ -17,7 +17,9 @@ local function language_model(layers)
   return {
     first = { tokens = nn.embedding_params(VOCAB, WIDTH, { init = nn.init.normal(0.5) }) },
     layers = stacked(layers, function()
-      return { norm = nn.rms_norm_params(WIDTH), attention = nn.attention_params(WIDTH, 2), mlp = nn.mlp_params(WIDTH, 12) }
+      return {
+        norm = nn.rms_norm_params(WIDTH), attention = nn.attention_params(WIDTH, 2), mlp = nn.mlp_params(WIDTH, 12),
+      }
     end),
     last = { norm = nn.rms_norm_params(WIDTH) },
   }, { ids = tl.random.randint({ 12, 4 }, 0, VOCAB), next = tl.random.randint({ 12, 4 }, 0, VOCAB) }
@@ -54,7 +56,9 @@ end
 local LAYOUTS = {
   ["gpipe"] = { "pp=4", { schedule = "gpipe", micro_batches = 3 } },
   ["1f1b, with an empty stage"] = { "pp=4", { micro_batches = 6 } },
-  ["interleaved, with a short last round"] = { "pp=2", { schedule = "interleaved", interleave = 3, micro_batches = 3 } },
+  ["interleaved, with a short last round"] = {
+    "pp=2", { schedule = "interleaved", interleave = 3, micro_batches = 3 },
+  },
   ["one stage"] = { "pp=1,dp=2", { micro_batches = 2, recipes = { parallel.fsdp("dp") } } },
   ["data and tensor parallel"] = { "pp=2,dp=2,tp=2", { recipes = { parallel.data("dp"), parallel.tensor("tp") } } },
   ["fsdp once a step, stages innermost"] = { "dp=3,pp=2", { interleave = 2, recipes = { parallel.fsdp("dp") } } },
@@ -103,7 +107,8 @@ test.case("unlike stages, a tree between them, and a value that every layer shar
 
   local function powers(gain)
     return tl.pipeline.new {
-      mesh = tl.mesh("pp=2"), first = function(_, batch) return batch end, layer = function(p, h) return h * gain + p end,
+      mesh = tl.mesh("pp=2"), first = function(_, batch) return batch end,
+      layer = function(p, h) return h * gain + p end,
       last = function(_, h) return h:mean() end,
     }:loss({ layers = tl.zeros { 3 } }, tl.ones { 4 })
   end
@@ -138,7 +143,8 @@ test.case("the simulator times the schedule that runs", function(t)
     t:close(r.idle_seconds / r.compute_seconds, bubble, { rtol = 0.15 })
   end
   local activation = 131072 * 131072 * 2
-  t:close({ gpipe.memory.activations / activation, alternating.memory.activations / activation }, { 64, 16 }, { rtol = 0.15 })
+  t:close({ gpipe.memory.activations / activation, alternating.memory.activations / activation }, { 64, 16 },
+    { rtol = 0.15 })
   t:equal({ alternating.comm_bytes, #alternating.timeline }, { 2 * 16 * activation, 4 })
 end)
 

@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tlua/tlua/devices"
-	"github.com/tlua/tlua/internal/source"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/report"
@@ -17,8 +15,8 @@ import (
 
 // explanation is what "tlua explain" asks for.
 type explanation struct {
-	backend, entry, mesh, report string
-	json                         bool
+	backend, entry, mesh string
+	output
 }
 
 func explainCommand() *cobra.Command {
@@ -46,24 +44,14 @@ func explainCommand() *cobra.Command {
 }
 
 func (e explanation) run(ctx context.Context, path string) error {
-	if err := (&invocation{report: e.report}).checkReport(); err != nil {
-		return usageError{err}
+	if err := e.check(); err != nil {
+		return err
 	}
 	r, err := e.simulate(ctx, path)
 	if err != nil {
 		return err
 	}
-	if e.json {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(r)
-	} else {
-		_, err = fmt.Println(r)
-	}
-	if err != nil || e.report == "" {
-		return err
-	}
-	return r.Save(e.report, source.Anywhere)
+	return e.print(r, r, r)
 }
 
 func (e explanation) simulate(ctx context.Context, path string) (*report.Report, error) {

@@ -95,7 +95,7 @@ func rootCommand() *cobra.Command {
 	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL after the code and the script")
 	flags.StringVar(&v.report, "report", "", "write the script's last report to `FILE`: .html, .json or .trace.json")
 	flags.BoolVar(&v.sandbox, "sandbox", false, "limit the script's memory and steps, and let it read only its own folder")
-	command.AddCommand(testCommand(), explainCommand(), backendsCommand(), annotationsCommand())
+	command.AddCommand(estimateCommand(), searchCommand(), testCommand(), explainCommand(), backendsCommand(), annotationsCommand())
 	command.TraverseChildren = slices.Contains(os.Args, "-") // Or cobra takes the word after it for a subcommand.
 	return command
 }

@@ -27,9 +27,8 @@ type Stack struct {
 	OverlapProducts bool `json:"overlap_products"`
 	// OverlapSends lets a stage of a pipeline go on while its result travels.
 	OverlapSends bool `json:"overlap_sends"`
-	// Drag is the least share of a collective's time that the kernels beside it lose, for instance to
-	// copies in and out of its buffers.
-	Drag float64 `json:"drag"`
+	// Copies is how often a layer's weights or gradients are copied or converted on their way through a collective.
+	Copies float64 `json:"copies"`
 }
 
 // Compiled returns the stack of a compiler that hides what it can without cutting up kernels.
@@ -39,12 +38,12 @@ func Compiled() Stack {
 
 // Check reports a setting that no software could have.
 func (s Stack) Check() error {
-	for i, figure := range []float64{s.Dispatch, s.Handover, s.Drag} {
-		if !(figure >= 0 && figure <= 1) {
-			return fmt.Errorf("%s must be from 0 to 1, got %v", []string{"dispatch", "handover", "drag"}[i], figure)
-		}
-	}
-	if s.Flash < 0 || s.Flash > 3 {
+	switch {
+	case !(min(s.Dispatch, s.Handover) >= 0 && max(s.Dispatch, s.Handover) <= 1):
+		return fmt.Errorf("dispatch and handover must be from 0 to 1 second, got %v and %v", s.Dispatch, s.Handover)
+	case !(s.Copies >= 0 && s.Copies <= 100):
+		return fmt.Errorf("copies must be from 0 to 100, got %v", s.Copies)
+	case s.Flash < 0 || s.Flash > 3:
 		return fmt.Errorf("flash must be from 0 to 3, got %d", s.Flash)
 	}
 	return nil

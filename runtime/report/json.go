@@ -13,7 +13,7 @@ const formatVersion = 1
 func (r *Report) MarshalJSON() ([]byte, error) {
 	type fields Report // It has no methods, so this one is not called again.
 	f := fields(*r)
-	f.Largest, f.Notes = orEmpty(f.Largest), orEmpty(f.Notes)
+	f.Largest, f.Notes, f.Parts = orEmpty(f.Largest), orEmpty(f.Notes), orEmpty(f.Parts)
 	f.Collectives = list.Map(f.Collectives, func(c Collective) Collective {
 		c.Axes, c.Remedies = orEmpty(c.Axes), orEmpty(c.Remedies)
 		return c

@@ -37,6 +37,8 @@ type Report struct {
 	Collectives []Collective `json:"collectives"`
 	Notes       []string     `json:"notes"`
 
+	// Parts lists those of its pipelines.
+	Parts []Part `json:"parts"`
 	// Meshes lists those that the program uses, and Timeline has a lane for each class of device.
 	Meshes   []Mesh `json:"meshes"`
 	Timeline []Lane `json:"timeline"`

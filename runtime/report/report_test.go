@@ -22,7 +22,7 @@ func sample() *Report {
 		StepSeconds: 2, ComputeSeconds: 1.2, ExposedSeconds: 0.3, IdleSeconds: 0.5, CommSeconds: 0.4, Flops: 1.5e18, MFU: 0.375,
 		PeakBytes: 90e9, CapacityBytes: 80e9, Memory: Memory{Parameters: 10e9, Gradients: 20e9, Activations: 60e9},
 		Largest:   []Value{{"activations from matmul, bf16[8,8]", "train.lua:2", 60e9}, {What: "parameters", Bytes: 10e9}},
-		CommBytes: 3e9,
+		CommBytes: 3e9, Parts: []Part{{0.01, 0.02, 1e9}},
 		Collectives: []Collective{
 			{
 				Kind: "all_reduce", Axes: []string{"tp"}, Bytes: 2e9, Count: 1200, Seconds: 0.3, Where: "train.lua:6",

@@ -41,3 +41,11 @@ type Level struct {
 	Seconds float64 `json:"seconds"`
 	Bytes   int64   `json:"bytes"`
 }
+
+// Part is what one layer of a part of a pipeline costs a device for one micro-batch, if nothing holds it up.
+type Part struct {
+	ForwardSeconds  float64 `json:"forward_seconds"`
+	BackwardSeconds float64 `json:"backward_seconds"`
+	// KeptBytes last from the forward pass to the backward one.
+	KeptBytes int64 `json:"kept_bytes"`
+}

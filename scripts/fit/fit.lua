@@ -10,10 +10,10 @@ local flags = tl.flags {
 local A100, GPUS = { "a100", "a100_40gb" }, { "a100", "a100_40gb", "h100" }
 local TPUS = { "tpu_v5e", "tpu_v5p", "tpu_v6e" }
 
--- Each starts from, and is drawn towards, a published figure or a round guess. All are at most 1.
+-- Each starts from, and is drawn towards, a published figure or a round guess. None may pass `most`, or 1.
 local CONSTANTS = {
-  { chips = A100, key = "matmul_efficiency", prior = 0.87 },
-  { chips = { "h100" }, key = "matmul_efficiency", prior = 0.8 },
+  { chips = A100, key = "matmul_efficiency", prior = 0.87, most = 0.87 },
+  { chips = { "h100" }, key = "matmul_efficiency", prior = 0.8, most = 0.8 },
   { chips = { "tpu_v5e" }, key = "matmul_efficiency", prior = 0.82 },
   { chips = { "tpu_v5p" }, key = "matmul_efficiency", prior = 0.82 },
   { chips = { "tpu_v6e" }, key = "matmul_efficiency", prior = 0.82 },
@@ -22,16 +22,18 @@ local CONSTANTS = {
   { chips = TPUS, key = "attention_efficiency", prior = 0.35 },
   { chips = GPUS, key = "unhidden", prior = 0.3 },
   { chips = GPUS, key = "memory_efficiency", prior = 0.8 },
-  { chips = GPUS, key = "network_efficiency", prior = 0.9 },
+  { chips = A100, key = "network_efficiency", prior = 0.9 },
   { chips = TPUS, key = "network_drag", prior = 0.3 },
   { chips = TPUS, key = "network_efficiency", prior = 0.9 },
-  { chips = TPUS, key = "network_latency", prior = 50e-6 },
   { stacks = { "megatron_deepspeed" }, key = "dispatch", prior = 80e-6 },
-  { stacks = { "megatron", "megatron_2022", "megatron_deepspeed" }, key = "handover", prior = 200e-6 },
-  { stacks = { "llm_foundry", "torchtitan" }, key = "drag", prior = 0.3 },
+  { stacks = { "megatron_2022", "megatron_deepspeed" }, key = "handover", prior = 200e-6 },
+  { stacks = { "megatron" }, key = "handover", prior = 1e-3 },
+  { stacks = { "llm_foundry", "torchtitan" }, key = "copies", prior = 2, most = 100 },
 }
 
-local function has(list, item) return (" " .. table.concat(list or {}, " ") .. " "):find(" " .. item .. " ", 1, true) end
+local function has(list, item)
+  return (" " .. table.concat(list or {}, " ") .. " "):find(" " .. item .. " ", 1, true)
+end
 
 local function applies(constant, run)
   return has(constant.chips, run.cluster.chip) or has(constant.stacks, run.settings.stack)
@@ -60,6 +62,7 @@ local function improve(list, values)
   for _, run in ipairs(list) do
     local miss, row = math.log(ratio(run, values)), {}
     local weight = (sizes[run.group] * math.max(math.abs(miss) / NOISE, 1)) ^ -0.5
+    if has(run.assumed, "micro_batch") then weight = weight / 3 end -- Its source does not say what ran.
     for i, value in ipairs(values) do
       values[i] = value * math.exp(-STEP)
       row[i] = applies(CONSTANTS[i], run) and weight * (miss - math.log(ratio(run, values))) / STEP or 0
@@ -71,8 +74,9 @@ local function improve(list, values)
     rows[#rows + 1] = (tl.one_hot(i - 1, #values) * PULL):totable()
     targets[#targets + 1] = PULL * math.log(constant.prior / values[i])
   end
-  for i, change in ipairs(tl.linalg.lstsq(tl.tensor(rows, "f64"), tl.tensor(targets, "f64")):clip(-0.7, 0.7):totable()) do
-    values[i] = math.min(values[i] * math.exp(change), 1)
+  for i, change in ipairs(tl.linalg.lstsq(tl.tensor(rows, "f64"), tl.tensor(targets, "f64")):clip(-0.7,
+    0.7):totable()) do
+    values[i] = math.min(values[i] * math.exp(change), CONSTANTS[i].most or 1)
   end
 end
 
@@ -98,5 +102,11 @@ for i, run in ipairs(all) do
   if flags.each then print(("%-48s %+6.1f%%"):format(run.group .. "/" .. run.name, 100 * (ratios[i] - 1))) end
 end
 local groups, mean = runs.errors(all, ratios)
-for _, g in ipairs(groups) do print(("%-14s %3d runs, mean %4.1f%%, worst %4.1f%%"):format(g.name, g.count, g.mean, g.worst)) end
+for _, g in ipairs(groups) do
+  print(("%-14s %3d runs, mean %4.1f%%, worst %4.1f%%"):format(g.name, g.count, g.mean, g.worst))
+end
 print(("mean over the groups %.1f%%"):format(mean))
+for _, c in ipairs(runs.contests(all, ratios)) do
+  print(("%s: of %d layouts, the one ranked first took %.1f%% longer than the fastest"):format(c.name, c.count,
+    c.regret))
+end

@@ -49,4 +49,23 @@ function runs.errors(list, ratios)
   return groups, mean
 end
 
+---Lists each model, cluster and batch with three or more measured layouts. `regret` is how many percent longer
+---the layout with the best prediction took than the fastest.
+---@param list table[] runs
+---@param ratios number[]
+---@return { name: string, count: integer, regret: number }[]
+function runs.contests(list, ratios)
+  local by_name, contests = {}, {}
+  for i, run in ipairs(list) do
+    local s, measured = run.settings, run.step_seconds
+    local name = ("%s, %d layers of %d, %d %s, batch %d of %d"):format(run.group, s.model.layers, s.model.hidden,
+      run.cluster.devices, run.cluster.chip, s.global_batch, s.seq)
+    local c = by_name[name] or { name = name, count = 0, fastest = math.huge, best = math.huge }
+    by_name[name], c.count, c.fastest = c, c.count + 1, math.min(c.fastest, measured)
+    if ratios[i] * measured < c.best then c.best, c.chosen = ratios[i] * measured, measured end
+    c.regret, contests[#contests + 1] = 100 * (c.chosen / c.fastest - 1), c.count == 3 and c or nil
+  end
+  return contests
+end
+
 return runs

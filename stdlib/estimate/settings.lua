@@ -41,7 +41,8 @@ local function check_devices(s)
       break
     end
   end
-  fail("dp*fsdp*tp*pp*cp is %d*%d*%d*%d*%d = %d, but %s has %d devices; %s", s.dp, s.fsdp, s.tp, s.pp, s.cp, used,
+  fail("dp*fsdp*tp*pp*cp is %d*%d*%d*%d*%d = %d, but %s has %d devices; %s, or let search choose", s.dp, s.fsdp, s.tp,
+    s.pp, s.cp, used,
     s.backend:name(), devices, advice)
 end
 
@@ -58,45 +59,62 @@ local function check_batch(s)
   s.micro_batches = s.global_batch / at_once
 end
 
-local function check_model(s, config)
-  local layers, heads, kv_heads = config.layers, config.heads, config.kv_heads
-  local rounds = math.ceil(layers / (s.pp * math.ceil(layers / (s.pp * s.interleave))))
-  if s.pp > layers then
-    fail("pp (%d) must be at most the model's %d layers; lower pp", s.pp, layers)
-  elseif rounds ~= s.interleave or s.pp == 1 and s.interleave > 1 then
-    fail("%d layers on %d stages cannot be interleaved %d times; set interleave = %d", layers, s.pp, s.interleave,
-      s.pp == 1 and 1 or rounds)
-  elseif s.tp > heads or kv_heads < heads and (heads % s.tp ~= 0 or kv_heads % s.tp ~= 0 and s.tp % kv_heads ~= 0) then
-    fail("tp (%d) cannot split %d heads with %d of keys and values; set tp to a divisor of %d", s.tp, heads, kv_heads,
-      kv_heads)
-  elseif s.cp * (s.sequence_parallel and s.tp or 1) > s.seq then
-    fail("seq (%d) is too short to split %d ways; lower cp or tp", s.seq, s.cp * (s.sequence_parallel and s.tp or 1))
-  elseif s.ep > 1 and not config.experts then
-    fail("the model has no experts; set ep = 1")
-  elseif s.dp * s.fsdp % s.ep ~= 0 or (config.experts or 1) % s.ep ~= 0 then
-    fail("ep (%d) must divide dp*fsdp = %d and the model's %d experts; change ep", s.ep, s.dp * s.fsdp, config.experts)
-  end
-  if s.tp > kv_heads then
-    config.kv_heads = s.tp
-    s.notes[#s.notes + 1] = ("each head of keys and values is copied to %d devices"):format(s.tp / kv_heads)
-  end
-  if config.experts then s.notes[#s.notes + 1] = "every expert is taken to get an equal share of the tokens" end
-end
+local settings = {}
 
----@param settings EstimateSettings
----@return table settings all of them, and `config`, `switches`, `running`, `micro_batches`, `notes`, and those to be `shown`
-return function(settings)
-  local s = host.options("estimate", settings, DEFAULTS)
+---Checks each setting by itself, and adds the `config`, the stack's `switches`, and those for `running`.
+---@param given EstimateSettings
+---@return table
+function settings.read(given)
+  local s = host.options("estimate", given, DEFAULTS)
   check_values(s)
   s.backend = tl.backend(s.backend or nil)
   s.stack = s.stack or s.backend:kind() == "tpu" and "maxtext" or "megatron"
-  local shown = {}
-  for key, value in pairs(s) do shown[key] = value end
-  shown.backend, s.shown, s.notes = s.backend:name(), shown, {}
   s.config = tl.models.config(s.model)
   s.switches, s.running = stacks(s.stack)
-  check_devices(s)
-  check_batch(s)
-  check_model(s, s.config)
   return s
 end
+
+---Says what is wrong with how the settings split the model, if anything is.
+---@param s table
+---@return string?
+function settings.misfit(s)
+  local layers, heads, kv_heads, experts = s.config.layers, s.config.heads, s.config.kv_heads, s.config.experts
+  local rounds = math.ceil(layers / (s.pp * math.ceil(layers / (s.pp * s.interleave))))
+  local pieces, format = s.cp * (s.sequence_parallel and s.tp or 1), string.format
+  if s.pp > layers then
+    return format("pp (%d) must be at most the model's %d layers; lower pp", s.pp, layers)
+  elseif rounds ~= s.interleave or s.pp == 1 and s.interleave > 1 then
+    return format("%d layers on %d stages cannot be interleaved %d times; set interleave = %d",
+      layers, s.pp, s.interleave, s.pp == 1 and 1 or rounds)
+  elseif s.tp > heads or kv_heads < heads and (heads % s.tp ~= 0 or kv_heads % s.tp ~= 0 and s.tp % kv_heads ~= 0) then
+    return format("tp (%d) cannot split %d heads with %d of keys and values; set tp to a divisor of %d",
+      s.tp, heads, kv_heads, kv_heads)
+  elseif pieces > s.seq then
+    return format("seq (%d) is too short to split %d ways; lower cp or tp", s.seq, pieces)
+  elseif s.ep > 1 and not experts then
+    return "the model has no experts; set ep = 1"
+  elseif s.dp * s.fsdp % s.ep ~= 0 or (experts or 1) % s.ep ~= 0 then
+    return format("ep (%d) must divide dp*fsdp = %d and the %d experts; change ep", s.ep, s.dp * s.fsdp, experts)
+  end
+end
+
+---Also checks the settings against each other, and adds `micro_batches`, `gather`, `notes`, and those to be `shown`.
+---@param given EstimateSettings
+---@return table
+function settings.complete(given)
+  local s = settings.read(given)
+  s.shown, s.notes = {}, {}
+  for key in pairs(DEFAULTS) do s.shown[key] = s[key] end
+  s.shown.backend, s.gather = s.backend:name(), s.pp == 1 and s.fsdp > 1 and "layer" or "step"
+  check_devices(s)
+  check_batch(s)
+  if settings.misfit(s) then fail("%s", settings.misfit(s)) end
+  if s.tp > s.config.kv_heads then
+    s.notes[#s.notes + 1] = ("each head of keys and values is copied to %d devices"):format(s.tp / s.config.kv_heads)
+    s.config.kv_heads = s.tp
+  end
+  if s.config.experts then s.notes[#s.notes + 1] = "every expert is taken to get an equal share of the tokens" end
+  return s
+end
+
+return settings

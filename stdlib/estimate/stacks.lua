@@ -3,8 +3,9 @@ local _, host = ...
 
 -- What the simulator is told.
 local RUNNING = {
-  eager = false, dispatch = 0, handover = 0, flash = 0, balance_attention = true, overlap_gathers = true, overlap_gradients = true,
-  overlap_activations = true, overlap_products = false, overlap_sends = true, drag = 0,
+  eager = false, dispatch = 0, handover = 0, flash = 0, balance_attention = true, overlap_gathers = true,
+  overlap_gradients = true,
+  overlap_activations = true, overlap_products = false, overlap_sends = true, copies = 0,
 }
 
 -- What changes the program that is traced.
@@ -26,35 +27,46 @@ local TRACING = {
   recompute_tail = false,
 }
 
+local SELECTIVE = { attention = true, products = true, alternate = true }
+
+-- A round figure for PyTorch, which matters only where kernels are very short.
+local DISPATCH = 20e-6
+
+-- These four are fitted to published runs, by scripts/fit.
+local SLOW_DISPATCH = 115e-6
+local HANDOVER = 290e-6
+local OVERLAPPED_HANDOVER = 700e-6
+local FSDP_COPIES = 5.2
+
 local STACKS = {
   megatron = {
-    dispatch = 20e-6, overlap_products = true, wide_gradients = false, shard_optimizer = true, recompute_tail = true,
+    dispatch = DISPATCH, handover = OVERLAPPED_HANDOVER, overlap_products = true, wide_gradients = false,
+    shard_optimizer = true, recompute_tail = true,
   },
   megatron_2022 = {
-    dispatch = 20e-6, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
+    dispatch = DISPATCH, handover = HANDOVER, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
     overlap_gathers = false, overlap_gradients = false, overlap_sends = false,
   },
   megatron_deepspeed = {
-    dispatch = 20e-6, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
-    overlap_gathers = false, overlap_gradients = false, overlap_activations = false, overlap_sends = false,
+    dispatch = SLOW_DISPATCH, handover = HANDOVER, flash = 1, dropout = 0.1, wide_gradients = false,
+    recompute_tail = true, overlap_gathers = false, overlap_gradients = false, overlap_activations = false,
+    overlap_sends = false,
   },
-  llm_foundry = { eager = true, dispatch = 20e-6, flash = 1, drag = 0.4, wide_gradients = false, recompute_tail = true },
+  llm_foundry = {
+    eager = true, dispatch = DISPATCH, flash = 1, copies = FSDP_COPIES, wide_gradients = false, recompute_tail = true,
+  },
   torchtitan = {
-    eager = true, dispatch = 20e-6, flash = 2, drag = 0.4, fused_qkv = false, fused_norms = false, selective = "alternate",
+    eager = true, dispatch = DISPATCH, flash = 2, copies = FSDP_COPIES, fused_qkv = false, fused_norms = false,
+    selective = "alternate",
   },
-  torchtitan_compiled = { dispatch = 20e-6, flash = 2, drag = 0.4, fused_qkv = false, selective = "alternate" },
+  torchtitan_compiled = {
+    dispatch = DISPATCH, flash = 2, copies = FSDP_COPIES, fused_qkv = false, selective = "alternate",
+  },
   maxtext = { overlap_products = true, split_activations = true, fused_qkv = false, selective = "products" },
 }
 
-local function keys_of(t)
-  local keys = {}
-  for key in pairs(t) do keys[#keys + 1] = key end
-  table.sort(keys)
-  return keys
-end
-
 local function named(name)
-  return STACKS[name] or host.fail("estimate", host.unknown("stack", tostring(name), keys_of(STACKS)))
+  return STACKS[name] or host.fail("estimate", host.unknown("stack", tostring(name), STACKS))
 end
 
 ---@param stack string|table a name, or some switches and the name of a stack that it is `like`
@@ -67,6 +79,9 @@ return function(stack)
     for key, value in pairs(layer) do defaults[key] = value end
   end
   local switches = host.options("estimate", given, defaults)
+  if not SELECTIVE[switches.selective] then
+    host.fail("estimate", host.unknown("kind of selective", switches.selective, SELECTIVE))
+  end
   for key in pairs(RUNNING) do running[key] = switches[key] end
   return switches, running
 end

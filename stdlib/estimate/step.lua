@@ -17,7 +17,7 @@ local function arrangement(s)
     for _, recipe in ipairs { ... } do recipes[#recipes + 1] = recipe end
   end
   local function replicas(name, split) return split and parallel.fsdp(name) or parallel.data(name) end
-  local from_fsdp, split = gcd(s.ep, s.fsdp), s.switches.shard_optimizer
+  local from_fsdp, split = gcd(s.ep, s.fsdp), s.switches.shard_optimizer and s.gather == "step"
   local context = replicas("cp", split or s.fsdp > 1)
   context.batch = parallel.context("cp").batch
   axis("dp", s.dp * from_fsdp / s.ep, replicas("dp", split))
@@ -85,7 +85,7 @@ return function(s, timeline)
   local mesh, recipes = arrangement(s)
   local pipe = tl.pipeline.new {
     mesh = mesh, recipes = recipes, micro_batches = s.micro_batches, schedule = s.schedule, interleave = s.interleave,
-    gather = s.pp == 1 and s.fsdp > 1 and "layer" or "step", tied = { config.tied and "tokens" or nil },
+    gather = s.gather, tied = { config.tied and "tokens" or nil },
     dtype = s.dtype, accumulate = s.switches.wide_gradients and "f32" or s.dtype,
     first = function(p, batch) return transformer.embed(p, batch.ids, config, hooks) end,
     layer = recomputed(s, function(p, x) return transformer.layer(p, x, config, hooks, { layer = 0 }) end),

@@ -33,7 +33,7 @@ local function filled(given, prefix, ...)
     for _, field in ipairs(fields) do known[field[1]] = field end
   end
   for key in pairs(given) do
-    if not known[key] then fail("%s", host.unknown(prefix:gsub("%.", " ") .. "key", tostring(key), keys_of(known))) end
+    if not known[key] then fail("%s", host.unknown(prefix:gsub("%.", " ") .. "key", tostring(key), known)) end
   end
   for _, fields in ipairs { ... } do
     for _, field in ipairs(fields) do
@@ -129,7 +129,7 @@ return function(model, ignore)
   if presets[model] then return normalised(presets[model]) end
   local path = model:lower():find("%.json$") and model or model .. "/config.json"
   if not model:find("[/\\]") and path ~= model and not host.exists(path) then
-    fail("%s; nor is there a file %s", host.unknown("preset", model, keys_of(presets)), path)
+    fail("%s; nor is there a file %s", host.unknown("preset", model, presets), path)
   end
   return normalised(hugging_face(path, ignore or {}))
 end

@@ -66,7 +66,10 @@ function transformer.shapes(config, positions)
   }
 end
 
-local function through(hook, x) return hook and hook(x) or x end
+local function through(hook, x)
+  if hook then return hook(x) end -- As a tail call, it leaves the blame for a collective to the caller's line.
+  return x
+end
 
 local function normed(p, x, config, hooks)
   local norm = hooks.norm or config.family == "gpt" and nn.layer_norm or nn.rms_norm

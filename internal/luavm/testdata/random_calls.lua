@@ -1,4 +1,5 @@
 -- Calls the library with random arguments and prints each call with its results.
+-- luacheck: globals collect operate rounds
 -- The test sets rounds.
 local state = 1
 local function random(n)
@@ -16,7 +17,8 @@ local function report(name, ...)
   local function add(...)
     for i = 1, select("#", ...) do
       local v = select(i, ...)
-      line[#line + 1] = type(v) == "string" and ("%q"):format(v) or v ~= v and "nan" or type(v) == "table" and "{}" or tostring(v)
+      line[#line + 1] = type(v) == "string" and ("%q"):format(v) or v ~= v and "nan" or type(v) == "table" and "{}"
+        or tostring(v)
     end
   end
   add(...)
@@ -26,11 +28,15 @@ end
 
 local letters = { "a", "a", "b", "B", "1", " ", "(", ")", "-", "]", "%", "\n", "\200", "." }
 local items = {
-  "a", "b", ".", "%a", "%d", "%s", "%W", "%p", "%u", "%x", "%c", "%%", "%.", "[ab]", "[^a]", "[a-c1]", "[%s-]", "[]a]", "*", "*", "+", "-",
+  "a", "b", ".", "%a", "%d", "%s", "%W", "%p", "%u", "%x", "%c", "%%", "%.", "[ab]", "[^a]", "[a-c1]", "[%s-]",
+  "[]a]", "*", "*", "+", "-",
   "?", "(", ")", "(a*)", "(.)", "()", "%1", "%b()", "%f[%w]", "%f[^a]", "^", "$", "[", "]", "%",
 }
 local numerals = { "0", "1", "9", "0x", "f", "e", "E", ".", "-", "+", " ", "p", "_" }
-local numbers = { 0, 1, -1, 2, 0.5, -2.5, 255, 1e5, 123456.789, 1e-5, 1 / 3, 99.995, 1e15, 2 ^ 53, -2 ^ 31, 1e100, 5e-324, 1 / 0, -1 / 0 }
+local numbers = {
+  0, 1, -1, 2, 0.5, -2.5, 255, 1e5, 123456.789, 1e-5, 1 / 3, 99.995, 1e15, 2 ^ 53, -2 ^ 31, 1e100, 5e-324, 1 / 0,
+  -1 / 0,
+}
 local function position() return random(13) - 7 end
 
 function collect(subject, pattern)
@@ -49,11 +55,13 @@ for _ = 1, rounds do
   report("gsub", subject, pattern, { a = "A", b = false, [2] = 2 })
   report("sub", subject, position(), position())
   report("byte", subject, position(), position())
-  report("format", "%" .. text({ "-", "+", " ", "#", "0" }, 2) .. pick { "", "1", "9" } .. pick { "", "", ".", ".0", ".3", ".17" }
+  report("format", "%" .. text({ "-", "+", " ", "#", "0" }, 2) .. pick { "", "1", "9" }
+    .. pick { "", "", ".", ".0", ".3", ".17" }
     .. pick { "d", "i", "u", "o", "x", "X", "e", "E", "f", "g", "G", "s" }, pick(numbers))
   report("tonumber", text(numerals, 5), pick { 10, 10, 10, 16, 2, 36 })
   report("operate", pick(numbers), pick(numbers))
-  report(pick { "floor", "ceil", "abs", "sqrt", "modf", "frexp", "fmod", "pow", "log", "log10", "max", "min" }, pick(numbers), pick(numbers))
+  report(pick { "floor", "ceil", "abs", "sqrt", "modf", "frexp", "fmod", "pow", "log", "log10", "max", "min" },
+    pick(numbers), pick(numbers))
   local list = {}
   for i = 1, random(12) - 1 do list[i] = random(9) end
   report("remove", list, random(13) - 1)

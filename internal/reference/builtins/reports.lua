@@ -21,6 +21,7 @@
 ---@field comm_bytes number What the worst device receives.
 ---@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
 ---@field notes string[]
+---@field parts { forward_seconds: number, backward_seconds: number, kept_bytes: integer }[] One layer of each part of a pipeline.
 ---@field meshes { names: string[], shape: integer[], links: string[], first: string }[]
 ---@field timeline { device: string, events: table[], memory: table[], peak_bytes: integer }[] A lane for each class of device.
 local Report = {}

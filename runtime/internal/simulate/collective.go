@@ -147,7 +147,13 @@ func (w *walk) communicate(l *lane, n *graph.Node, c *priced, joint bool) {
 	l.counts[c]++
 	l.comm += seconds
 	if when > concurrent || when == concurrent && !w.Stack.OverlapProducts { // If nothing runs beside it, this falls within the wait for it.
-		defer func(drag float64) { l.clock, l.compute = l.clock+drag, l.compute+drag }(max(c.passage.Drag, w.Stack.Drag) * seconds)
+		defer func(drag float64) { l.clock, l.compute = l.clock+drag, l.compute+drag }(c.passage.Drag * seconds)
+	}
+	if when >= early && w.Stack.Copies > 0 {
+		bytes := 2 * w.Stack.Copies * float64(max(l.bytes(n.Args[0]), l.bytes(n.Results[0])))
+		copying := w.backend.Model.Compute(device.Kernel{Bytes: bytes})
+		w.show(l, "compute", "copy", n.Origin, l.clock, l.clock+copying)
+		l.clock, l.compute = l.clock+copying, l.compute+copying
 	}
 	if loads := map[timing]load{early: w.ahead, late: w.behind}; w.graph != w.top && loads[when] != nil {
 		start := loads[when][c.passage.Link]
@@ -174,8 +180,9 @@ func (w *walk) communicate(l *lane, n *graph.Node, c *priced, joint bool) {
 		}
 	}
 	start := max(from, stream.free)
-	stream.free, stream.issued = max(start+seconds, last), l.clock
-	w.finish(l, n.Results, making{byCollective, from, stream.free, 1})
+	stream.free, stream.issued = start+seconds, l.clock
+	l.starts[len(l.starts)-1] = max(l.starts[len(l.starts)-1], start)
+	w.finish(l, n.Results, making{byCollective, from, max(stream.free, last), 1})
 	w.show(l, c.passage.Link, c.Kind, n.Origin, start, stream.free)
 	if when == blocking {
 		l.wait(from, byKernel)

@@ -11,10 +11,6 @@ import (
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// shownPasses is how many passes of a pipeline the timeline shows, over all stages. Those that it leaves
-// out are from the middle.
-const shownPasses = 8192
-
 // leg is one direction of one chunk.
 type leg struct {
 	sweep
@@ -63,6 +59,7 @@ func (w *walk) pipeline(n *graph.Node, o pipeline.Op) {
 		}
 	}
 	f.fly()
+	w.parts = append(w.parts, list.Map(o.Parts, f.describe)...)
 	for _, g := range f.order {
 		for _, times := range f.uses[g] {
 			w.absorb(f.turns[g], times)
@@ -74,6 +71,17 @@ func (w *walk) pipeline(n *graph.Node, o pipeline.Op) {
 			f.leave(l, index)
 		}
 	}
+}
+
+func (f *flight) describe(p pipeline.Part) report.Part {
+	part := report.Part{ForwardSeconds: f.turns[p.Forward.Graph].end()}
+	if f.Trains {
+		part.BackwardSeconds = f.turns[p.Backward.Graph].end()
+	}
+	for _, v := range p.Forward.Residuals() {
+		part.KeptBytes += blockBytes(v, 0)
+	}
+	return part
 }
 
 func (f *flight) leg(chunk int, backward bool) *leg {
@@ -184,38 +192,6 @@ func (f *flight) fly() {
 		if l.ends[pass.MicroBatch] = s.clock; !f.Brief {
 			f.record(s, l, pass, start, footprints)
 		}
-	}
-}
-
-// record adds a pass to the timeline of its stage.
-func (f *flight) record(s *stage, l *leg, pass pipeline.Pass, start float64, footprints []footprint) {
-	level, passes, shown := footprints[pass.Chunk].pass(&s.kept, pass.Backward), f.MicroBatches*f.Rounds, shownPasses/f.Stages/2+1
-	if f.Trains {
-		passes *= 2
-	}
-	if s.passes++; s.detail == nil {
-		s.detail = &lane{}
-	}
-	origin := f.node.Origin
-	origin.Backward = pass.Backward
-	switch last := len(s.detail.events) - 1; {
-	case s.passes <= shown || s.passes > passes-shown:
-		s.levels = append(s.levels, report.Level{Seconds: start, Bytes: level})
-		name := fmt.Sprintf("micro-batch %d, chunk %d", pass.MicroBatch, pass.Chunk)
-		f.show(s.detail, "compute", name, origin, start, s.clock)
-		if l.transit > 0 {
-			f.show(s.detail, "between stages", "permute", origin, start-l.transit, start)
-		}
-		if pass.MicroBatch == 0 && pass.Chunk < f.Stages {
-			l.show(s.detail, start)
-		}
-	case s.passes == shown+1:
-		s.levels = append(s.levels, report.Level{Seconds: start, Bytes: level})
-		f.show(s.detail, "compute", fmt.Sprintf("%d more passes", passes-2*shown), f.node.Origin, start, s.clock)
-		s.detail.events[last+1].Merged = true
-	default:
-		s.detail.events[last].Seconds = s.clock - s.detail.events[last].Start
-		s.levels[len(s.levels)-1].Bytes = max(s.levels[len(s.levels)-1].Bytes, level)
 	}
 }
 

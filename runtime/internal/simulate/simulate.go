@@ -35,6 +35,7 @@ type simulation struct {
 	passages map[route]device.Passage
 	notes    map[string]bool
 	priced   int
+	parts    []report.Part
 	// top is the outermost graph, and adviser knows it once a collective has asked.
 	top     *graph.Graph
 	adviser *spmd.Adviser
@@ -58,7 +59,7 @@ func Run(g *graph.Graph, backend *device.Backend, o Options) *report.Report {
 		Backend: backend.Name, Devices: cluster.devices, StepSeconds: w.end(), Flops: w.flops,
 		ComputeSeconds: busiest.compute, ExposedSeconds: busiest.exposed, CommSeconds: busiest.comm,
 		PeakBytes: peak.Bytes, CapacityBytes: peak.Capacity, Fits: peak.Bytes <= peak.Capacity, Memory: peak.Memory, Largest: peak.Owners(true),
-		CommBytes: w.inflow.worst(), Collectives: rows(w.lanes), Notes: slices.Sorted(maps.Keys(s.notes)),
+		CommBytes: w.inflow.worst(), Collectives: rows(w.lanes), Parts: s.parts, Notes: slices.Sorted(maps.Keys(s.notes)),
 	}
 	if r.IdleSeconds = r.StepSeconds - r.ComputeSeconds - r.ExposedSeconds; r.IdleSeconds < 1e-9*r.StepSeconds {
 		r.IdleSeconds = 0 // It is only rounding.

@@ -1,0 +1,84 @@
+local test = require "tl.test"
+test.suite { name = "estimate", disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+
+local function estimate(more)
+  local s = { model = "llama3-8b", backend = "h100_8", seq = 4096, global_batch = 16 }
+  for key, value in pairs(more) do s[key] = value end
+  return tl.estimate(s)
+end
+
+local WEIGHTS, LAYER_WEIGHTS = 8030261248, 32 * 218103808
+
+local function bytes_over(r, axis)
+  local bytes = 0
+  for _, c in ipairs(r.collectives) do bytes = bytes + (c.axes[1] == axis and #c.axes == 1 and c.bytes or 0) end
+  return bytes
+end
+
+test.case("arithmetic, state and traffic are those of the textbook", function(t)
+  local r, tokens = estimate { fsdp = 8, stack = "torchtitan" }, 16 * 4096
+  local products = 6 * tokens * (LAYER_WEIGHTS + 4096 * 128256) + 32 * 6 * tokens * 4096 * 4096
+  t:close({ r.mfu, r.tokens_per_second }, { products / 8 / 989e12 / r.step_seconds, tokens / r.step_seconds },
+    { rtol = 1e-3 })
+  t:close({ r.memory.parameters, r.memory.gradients, r.memory.optimizer }, { WEIGHTS / 2, WEIGHTS / 2, WEIGHTS },
+    { rtol = 1e-3 })
+  -- For each of two micro-batches, two gathers and a scatter of all but the embedding, which the gradient does not
+  -- read.
+  t:close(bytes_over(r, "fsdp"), 2 * 7 / 8 * 2 * (3 * WEIGHTS - 4096 * 128256), { rtol = 1e-3 })
+  t:equal({ r.settings.fsdp, r.settings.tp, r.settings.backend, r.fits }, { 8, 1, "h100_8", true })
+
+  local split = estimate { tp = 8, sequence_parallel = false }
+  t:close(bytes_over(split, "tp"), (4 * 32 + 2) * 2 * 7 / 8 * tokens * 4096 * 2, { rtol = 1e-3 })
+end)
+
+test.case("recomputation costs time and saves memory, and is not counted as useful", function(t)
+  local last
+  for _, recompute in ipairs { "none", "selective", "full" } do
+    local r = estimate { fsdp = 8, recompute = recompute, stack = "torchtitan" }
+    if last then
+      t:equal({ r.step_seconds > last.step_seconds, r.memory.activations < last.memory.activations }, { true, true })
+      t:close(r.mfu * r.step_seconds, last.mfu * last.step_seconds)
+    end
+    last = r
+  end
+end)
+
+test.case("each overlap of a stack hides something", function(t)
+  local base = { backend = "h100_64", global_batch = 32, tp = 8, pp = 2, dp = 4 }
+  for _, switch in ipairs {
+    "overlap_gathers", "overlap_gradients", "overlap_activations", "overlap_products", "overlap_sends",
+  } do
+    local seconds = {}
+    for _, on in ipairs { true, false } do
+      base.stack = { like = "megatron", overlap_products = false }
+      base.stack[switch] = on
+      seconds[on] = estimate(base).step_seconds
+    end
+    t:equal({ switch, seconds[true] < seconds[false] }, { switch, true })
+  end
+end)
+
+test.case("experts and long contexts move tokens, not weights", function(t)
+  local experts = estimate { model = "mixtral-8x7b", backend = "h100_64", global_batch = 64, dp = 64, ep = 8 }
+  local sent = 0
+  for _, c in ipairs(experts.collectives) do sent = sent + (c.kind == "all_to_all" and c.bytes or 0) end
+  t:close(sent, 32 * 4 * 7 / 8 * 2 * 4096 * 4096 * 2)
+  local context = estimate { seq = 65536, global_batch = 1, cp = 8, recompute = "full" }
+  t:close(context.memory.activations, (32 * 4096 + 128256) * 8192 * 2, { rtol = 0.1 })
+end)
+
+test.case("an impossible setting says which number to change", function(t)
+  t:fails("set dp = 4", estimate, { tp = 2 })
+  t:fails("set global_batch = 24", estimate, { dp = 8, global_batch = 20 })
+  t:fails("change micro_batch", estimate, { dp = 8, micro_batch = 3 })
+  t:fails("set tp to a divisor of 8", estimate, { backend = "h100_6", tp = 6 })
+  t:fails("lower pp", estimate, { backend = "h100_64", pp = 64 })
+  t:fails("set interleave = 2", estimate, { pp = 8, interleave = 3 })
+  t:fails("set ep = 1", estimate, { dp = 8, ep = 2 })
+  t:fails("change ep", estimate, { model = "mixtral-8x7b", dp = 8, ep = 3 })
+  t:fails("seq must be a whole number", estimate, { seq = 0 / 0 })
+  t:fails('"selective"', estimate, { recompute = "selectiv" })
+  t:fails('"torchtitan"', estimate, { stack = "torch_titan" })
+  t:fails('"overlap_sends"', estimate, { dp = 8, stack = { overlap_send = true } })
+  t:fails("dispatch", estimate, { dp = 8, stack = { dispatch = -1 } })
+end)

@@ -65,7 +65,7 @@ func (o Scan) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wa
 		back = b.Region(list.Filter(results, isFloat), func(dy []*value) []*value {
 			return selected(b, turn(scattered(dy, outputs)), params, inputs)
 		})
-		back = pruned(back)
+		back = remaking(b, pruned(back), params[o.Carried:])
 		for _, v := range back.Captured {
 			if i := slices.Index(params, v); i >= o.Carried {
 				sources = append(sources, i)

@@ -128,6 +128,12 @@ local PartitionIterator = {}
 ---@class Backend
 local Backend = {}
 
+---What the devices counted during one run. The first two figures are those of the worst device.
+---@class Measurement
+---@field peak_bytes integer The most that it held at once.
+---@field comm_bytes integer What it received.
+---@field devices table<string, { peak_bytes: integer, comm_bytes: integer }> Each device that took part, by name.
+
 ---The layouts of a function's arguments and ops. It prints as a chunk of Lua that returns it.
 ---@class ShardingPlan
 ---@field mesh Mesh
@@ -1911,6 +1917,14 @@ function Backend:count() end
 ---The program as StableHLO text with Shardy shardings, which XLA compiles. See `help "stablehlo"`.
 ---@return string
 function Computation:stablehlo() end
+
+---Runs `f(...)` as `tl.jit` would, while each device counts the memory and traffic that `tl.simulate` predicts.
+---The results of `f` follow.
+---@param f function
+---@param ... any
+---@return Measurement
+---@return any ...
+function tl.measure(f, ...) end
 
 ---The function, sharded and jitted. It takes plain or sharded arguments.
 ---@param f? function by default the one that was planned

@@ -22,6 +22,7 @@ func (m *Module) openTransforms() {
 			return c.result(traced, err)
 		},
 		"simulate": simulate,
+		"measure":  measure,
 	})
 }
 

@@ -14,7 +14,7 @@ var luaBlock = regexp.MustCompile("(?s)```lua\n(.*?)```")
 
 // The examples of these pages each stand alone, and assert what they show.
 func TestExamplesRun(t *testing.T) {
-	for _, page := range []string{"clusters.md", "tensors.md", "transforms.md", "sharding.md", "training.md", "models.md", "simulation.md", "stablehlo.md", "planning.md"} {
+	for _, page := range []string{"clusters.md", "tensors.md", "transforms.md", "sharding.md", "training.md", "models.md", "simulation.md", "stablehlo.md", "planning.md", "memory.md"} {
 		text, err := fs.ReadFile(docs.Pages, page)
 		blocks := luaBlock.FindAllSubmatch(text, -1)
 		if err != nil || len(blocks) == 0 {

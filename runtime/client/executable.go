@@ -30,6 +30,8 @@ type Executable struct {
 	graph *graph.Graph
 	// donated marks the arguments whose memory a run takes.
 	donated []bool
+	// measured, unless nil, is where its one run leaves what the devices counted.
+	measured *Measurement
 
 	// The rest is made for the first real run, which abstract arguments never ask for.
 	mutex   sync.Mutex
@@ -81,11 +83,7 @@ func (e *Executable) prepare(ctx context.Context, by caller) error {
 	if err := e.checkMeshes(e.graph); err != nil || e.ready.Load() {
 		return err
 	}
-	donated := e.donated
-	if e.graph.Draws {
-		donated = append([]bool{false}, donated...)
-	}
-	e.peak = simulate.Peak(e.graph, e.backend, simulate.Options{Donated: donated})
+	e.peak = simulate.Peak(e.graph, e.backend, simulate.Options{Donated: e.reusable()})
 	if e.client.limited() {
 		e.hostPeak = simulate.HostPeak(e.graph)
 	}
@@ -98,10 +96,22 @@ func (e *Executable) prepare(ctx context.Context, by caller) error {
 		return err
 	}
 	e.dismiss()
-	e.program = exec.Compile(e.graph, e.backend)
+	if e.measured == nil {
+		e.program = exec.Compile(e.graph, e.backend)
+	} else {
+		e.program = exec.CompileMeasured(e.graph, e.backend, e.reusable())
+	}
 	e.program.SetAside = e.hostPeak
 	e.ready.Store(true)
 	return nil
+}
+
+// reusable marks the parameters of the graph that are donated. It may be short.
+func (e *Executable) reusable() []bool {
+	if e.graph.Draws {
+		return append([]bool{false}, e.donated...)
+	}
+	return e.donated
 }
 
 // admit finds room for one run, which lasts until dismiss.
@@ -202,6 +212,9 @@ func (e *Executable) runFor(ctx context.Context, by caller, args []*Array) []*Ar
 		}
 	}
 	must(err)
+	if e.measured != nil {
+		e.measured.fill(outcome.Counts, e.backend)
+	}
 	if e.graph.Draws {
 		c.stream = outcome.Results[0][0]
 	}
@@ -228,8 +241,8 @@ func (e *Executable) runFor(ctx context.Context, by caller, args []*Array) []*Ar
 // an error or an interrupt loses nothing.
 func (e *Executable) consume(args []*Array) {
 	var spent *rare
-	for i, donated := range e.donated {
-		if a := args[i]; donated && a.Concrete() {
+	for i, a := range args[:min(len(args), len(e.donated))] {
+		if e.donated[i] && a.Concrete() {
 			if a.exclusive.Swap(false) {
 				e.client.machine.Discard(a.blocks)
 			}

@@ -3,12 +3,10 @@ package client_test
 import (
 	"flag"
 	"fmt"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/tlua/tlua/internal/list"
@@ -243,36 +241,36 @@ func checkProgram(s *session, seed uint64) {
 		s.wantClose(program(true)(sharded), want, 1e-8)
 		return
 	}
-	var mutex sync.Mutex
-	received := map[int]int{}
-	s.Meter(func(id, bytes int) {
-		mutex.Lock()
-		defer mutex.Unlock()
-		received[id] += bytes
-	})
-	got := s.jit(program(true), sharded...)
-	s.Meter(nil)
-	s.wantClose(got, want, 1e-8)
-	checkTraffic(s, program(true), sharded, slices.Max(append(slices.Collect(maps.Values(received)), 0)))
+	if seed%4 == 1 {
+		s.wantClose(s.jit(program(true), sharded...), want, 1e-8)
+		return
+	}
+	s.wantClose(s.measured(program(true), sharded), want, 1e-8)
 }
 
-// checkTraffic compares a prediction with the bytes that were moved. They are equal, except that the
-// prediction takes the dearer branch of a cond, and the shares of an all-reduce to be equal even where
+// measured runs f, and compares the prediction with what the devices counted. They are equal, except that
+// the prediction takes the dearer branch of a cond, and the shares of an all-reduce to be equal even where
 // the elements do not divide.
-func checkTraffic(s *session, f func(arrays) arrays, args arrays, moved int) {
-	r, err := s.Simulate(plainly(f), args...)
+func (s *session) measured(f func(arrays) arrays, args arrays) arrays {
+	r, err := s.SimulateWith(client.Simulation{NoRemedies: true, NoTimeline: true}, plainly(f), args...)
 	s.must(err)
 	comp, err := s.Trace(plainly(f), args...)
 	s.must(err)
-	slack := 0.0
+	m, results, err := s.Measure(s.t.Context(), plainly(f), args...)
+	s.must(err)
+	slack, branches := 0.0, strings.Contains(comp.String(), "= cond")
 	for _, c := range r.Collectives {
 		if c.Kind == "all_reduce" {
 			slack += float64(c.Count * 8 * 2 * r.Devices)
 		}
 	}
-	if !strings.Contains(comp.String(), "= cond") && math.Abs(r.CommBytes-float64(moved)) > slack {
-		s.t.Errorf("%v bytes were predicted, and %d moved", r.CommBytes, moved)
+	if !branches && math.Abs(r.CommBytes-float64(m.CommBytes)) > slack {
+		s.t.Errorf("%v bytes were predicted, and %d moved", r.CommBytes, m.CommBytes)
 	}
+	if m.PeakBytes > r.PeakBytes || !branches && m.PeakBytes != r.PeakBytes {
+		s.t.Errorf("a peak of %d bytes was predicted, and the devices held %v", r.PeakBytes, m.Devices)
+	}
+	return results
 }
 
 func TestRandomProgramsShardedAgainstWhole(t *testing.T) {

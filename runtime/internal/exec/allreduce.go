@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"slices"
+
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
@@ -38,8 +40,9 @@ func compileAllReduce(n *graph.Node, axes []int, backend *device.Backend) *step 
 	}
 	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
 		if terms == 1 {
-			r.hold(args...)
-			return args, nil
+			same := slices.Clone(args[0])
+			r.hold(same)
+			return []Blocks{same}, nil
 		}
 		blocks := r.allocate(result)
 		return []Blocks{blocks}, r.eachDevice(len(shares), func(i int) error {
@@ -52,11 +55,11 @@ func compileAllReduce(n *graph.Node, axes []int, backend *device.Backend) *step 
 			}
 			bytes := copy(tensor.Data[byte](blocks[position])[s.offset:], tensor.Data[byte](reduced[0]))
 			r.Free(reduced[0])
-			for p := 0; r.meter != nil && p < len(followed); p++ {
+			for p := 0; r.account != nil && p < len(followed); p++ {
 				if followed[p] == s.leader && m.Index(p, axes) == s.member {
-					r.meter(m.IDs()[p], (terms-1)*bytes)
+					r.account.receive(m.IDs()[p], (terms-1)*bytes)
 				} else if followed[p] == s.leader {
-					r.meter(m.IDs()[p], bytes)
+					r.account.receive(m.IDs()[p], bytes)
 				}
 			}
 			return nil

@@ -62,9 +62,9 @@ func compileExchange(n *graph.Node, exchange collective.Exchange, backend *devic
 				if len(reduced) > 0 {
 					t.Source = from.Mesh().Move(t.Source, reduced, term)
 				}
-				for position := 0; r.meter != nil && position < len(followed); position++ {
+				for position := 0; r.account != nil && position < len(followed); position++ {
 					if followed[position] == i && !exchange.Holds(position, t) {
-						r.meter(result.Attr.Mesh().IDs()[position], t.Shape().Size()*result.DType.Size())
+						r.account.receive(result.Attr.Mesh().IDs()[position], t.Shape().Size()*result.DType.Size())
 					}
 				}
 				return args[t.Arg][t.Source]

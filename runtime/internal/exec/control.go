@@ -6,7 +6,6 @@ import (
 
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -15,8 +14,15 @@ import (
 // stepsPerTurn is what a turn of a loop counts for against a script's limit on steps.
 const stepsPerTurn = 100
 
-func compileControl(n *graph.Node, backend *device.Backend) *step {
-	regions := list.Map(n.Op.(graph.Nested).Regions(), func(g *graph.Graph) *Program { return Compile(g, backend) })
+// control compiles a branch or a loop. Each turn of a loop consumes its state.
+func (c compiler) control(n *graph.Node) *step {
+	body, carried := loopOf(n)
+	regions := list.Map(n.Op.(graph.Nested).Regions(), func(g *graph.Graph) *Program {
+		if g == body {
+			return c.region(g, carried)
+		}
+		return c.region(g, 0)
+	})
 	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
 		switch o := n.Op.(type) {
 		case op.Cond:
@@ -33,6 +39,17 @@ func compileControl(n *graph.Node, backend *device.Backend) *step {
 	})
 }
 
+// loopOf returns the body of a loop, and how many values pass from turn to turn. Other nodes have neither.
+func loopOf(n *graph.Node) (body *graph.Graph, carried int) {
+	switch o := n.Op.(type) {
+	case op.While:
+		return o.Body, o.Carried
+	case op.Scan:
+		return o.Body, o.Carried
+	}
+	return nil, 0
+}
+
 func isTrue(predicate Blocks) bool { return tensor.Data[bool](predicate[0])[0] }
 
 func (r *run) while(o op.While, test, body *Program, args []Blocks) ([]Blocks, error) {
@@ -44,15 +61,16 @@ func (r *run) while(o op.While, test, body *Program, args []Blocks) ([]Blocks, e
 			return nil, err
 		}
 		going, err := test.call(r, slices.Concat(state, args[own:]))
-		if err != nil || !isTrue(going[0]) {
-			return state, err
-		}
-		next, err := body.call(r, slices.Concat(state, args[o.Carried:own]))
 		if err != nil {
 			return nil, err
 		}
-		r.release(state...)
-		state = next
+		again := isTrue(going[0])
+		if r.release(going...); !again {
+			return state, nil
+		}
+		if state, err = body.call(r, slices.Concat(state, args[o.Carried:own])); err != nil {
+			return nil, err
+		}
 	}
 	return nil, r.ctx.Err()
 }
@@ -85,12 +103,13 @@ func (r *run) scan(n *graph.Node, body *Program, args []Blocks) ([]Blocks, error
 		lent := starts(slice)
 		for i, x := range results[:o.Carried] {
 			if slices.ContainsFunc(x, func(block *tensor.Tensor) bool { return lent[start(block)] }) {
+				r.account.close(x)
 				results[i] = r.allocate(o.Body.Results[i])
 				copyBlocks(results[i], x)
 				r.release(x)
 			}
 		}
-		r.release(slices.Concat(carry, results[o.Carried:])...)
+		r.release(results[o.Carried:]...)
 		carry = results[:o.Carried]
 	}
 	return slices.Concat(carry, ys), r.ctx.Err()
@@ -101,6 +120,7 @@ func (r *run) allocate(v *graph.Value) Blocks {
 	positions, followed := teamOf(v).leaders()
 	blocks := list.Pick(list.Map(positions, func(position int) *tensor.Tensor { return r.New(v.Block(position)) }), followed)
 	r.hold(blocks)
+	r.account.open(blocks, v)
 	return blocks
 }
 

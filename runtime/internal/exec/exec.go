@@ -26,6 +26,12 @@ type Program struct {
 	// Values live in numbered slots, the parameters first.
 	slots   int
 	results []int
+	// consumed marks the parameters that it releases.
+	consumed []bool
+	// copied holds those results of a measured region that its caller must get a copy of.
+	copied []*graph.Value
+	// measures is nil, except in the outermost program of a measured run.
+	measures *measures
 	// simple says that the whole program is one step on one device, as most eager calls are.
 	simple bool
 }
@@ -41,28 +47,60 @@ type step struct {
 	in, out []*graph.Value
 	// args, results and dead are slots. The dead ones are not read after this step.
 	args, results, dead []int
+	// inPlace says that a device would write its result over a running total.
+	inPlace bool
 }
 
 // Compile prepares a partitioned and placed graph. It fails as [graph.Builder.Fail] does.
 func Compile(g *graph.Graph, backend *device.Backend) *Program {
-	p := &Program{}
-	for _, group := range cut(g) {
-		var s *step
-		switch o := group.nodes[0].Op.(type) {
-		case collective.Op:
-			s = compileCollective(group.nodes[0], o, backend)
-		case pipeline.Op:
-			s = compilePipeline(group.nodes[0], o, backend)
-		case op.Cond, op.While, op.Scan:
-			s = compileControl(group.nodes[0], backend)
-		default:
-			s = compileStretch(group, backend)
-		}
-		p.steps = append(p.steps, s)
+	return compiler{backend: backend}.compile(g, nil)
+}
+
+// compiler makes the programs of a graph and of those inside it.
+type compiler struct {
+	backend *device.Backend
+	// measured programs run one kernel in each step, and keep an account.
+	measured bool
+}
+
+// compile makes a program that takes over its caller's reference to each parameter that is marked consumed.
+func (c compiler) compile(g *graph.Graph, consumed []bool) *Program {
+	p := &Program{consumed: append(slices.Clone(consumed), make([]bool, len(g.Params)-len(consumed))...)}
+	if c.measured {
+		p.steps = c.kernels(g)
+	} else {
+		p.steps = list.Map(cut(g), c.step)
 	}
 	p.assignSlots(g)
 	p.simple = len(p.steps) == 1 && p.steps[0].plain != nil && slices.Equal(p.steps[0].results, p.results)
 	return p
+}
+
+// region compiles a graph inside another, which consumes some first parameters.
+func (c compiler) region(g *graph.Graph, consumed int) *Program {
+	p := c.compile(g, slices.Repeat([]bool{true}, consumed))
+	if c.measured {
+		p.copied = make([]*graph.Value, len(g.Results))
+		for i, slot := range p.results {
+			if slot >= consumed && slot < len(g.Params) || slices.Contains(p.results[:i], slot) {
+				p.copied[i] = g.Results[i]
+			}
+		}
+	}
+	return p
+}
+
+func (c compiler) step(g *group) *step {
+	switch o := g.nodes[0].Op.(type) {
+	case collective.Op:
+		return compileCollective(g.nodes[0], o, c.backend)
+	case pipeline.Op:
+		return c.pipeline(g.nodes[0], o)
+	case op.Cond, op.While, op.Scan:
+		return c.control(g.nodes[0])
+	default:
+		return compileStretch(g, c.backend)
+	}
 }
 
 func nodeStep(n *graph.Node, run func(r *run, args []Blocks) ([]Blocks, error)) *step {
@@ -87,8 +125,8 @@ func (p *Program) assignSlots(g *graph.Graph) {
 	for _, slot := range p.results {
 		lastUse[slot] = nil
 	}
-	for slot := len(g.Params); slot < p.slots; slot++ {
-		if s := lastUse[slot]; s != nil {
+	for slot, s := range lastUse {
+		if s != nil && (slot >= len(g.Params) || p.consumed[slot]) {
 			s.dead = append(s.dead, slot)
 		}
 	}
@@ -101,11 +139,19 @@ type Outcome struct {
 	Exclusive []bool
 	// Borrowed, unless nil, marks each argument whose memory a result now shares.
 	Borrowed []bool
+	// Counts is what each device counted, by its id, if the program is measured.
+	Counts map[int]*Count
 }
 
 // Run computes the results. It leaves the arguments as they were.
 func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks) (Outcome, error) {
-	r := &run{ctx: ctx, machine: m, meter: m.Meter}
+	if p.measures != nil {
+		return p.measure(&run{ctx: ctx, machine: m, account: newAccount(p.measures.backend)}, args)
+	}
+	return p.run(&run{ctx: ctx, machine: m}, args)
+}
+
+func (p *Program) run(r *run, args []Blocks) (Outcome, error) {
 	r.excess.Store(-p.SetAside)
 	var results []Blocks
 	var err error
@@ -137,7 +183,7 @@ func (s *step) runPlain(r *run, args []Blocks) (results []Blocks, err error) {
 	return results, nil
 }
 
-// call runs the steps on arguments that the caller holds, and returns results that it must release.
+// call runs the steps on arguments that the caller holds or hands over, and returns results that it must release.
 func (p *Program) call(r *run, args []Blocks) ([]Blocks, error) {
 	slots := append(make([]Blocks, 0, p.slots), args...)[:p.slots]
 	for _, s := range p.steps {
@@ -157,7 +203,17 @@ func (p *Program) call(r *run, args []Blocks) ([]Blocks, error) {
 		}
 	}
 	results := list.Pick(slots, p.results)
+	for i, v := range p.copied {
+		if v != nil {
+			results[i] = r.account.copy(results[i], v)
+		}
+	}
 	r.hold(results...)
+	for slot, consumed := range p.consumed {
+		if consumed {
+			r.release(slots[slot])
+		}
+	}
 	r.release(slots[len(args):]...)
 	return results, nil
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/pipeline"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -20,16 +19,16 @@ type stages struct {
 	positions [][]int
 }
 
-func compilePipeline(n *graph.Node, o pipeline.Op, backend *device.Backend) *step {
+func (c compiler) pipeline(n *graph.Node, o pipeline.Op) *step {
 	s := &stages{Op: o, node: n, programs: map[*graph.Graph]*Program{}, positions: make([][]int, o.Stages)}
-	graphs := o.Regions()
 	for _, part := range o.Parts {
-		for _, hop := range part.Hops {
-			graphs = append(graphs, hop.Leave, hop.Arrive)
+		for _, r := range list.Without([]*pipeline.Routine{part.Forward, part.Backward}, []*pipeline.Routine{nil}) {
+			s.programs[r.Graph] = c.region(r.Graph, len(r.Params)-len(r.Totals)-len(part.Operands))
+			s.programs[r.Graph].addsInPlace(len(r.Totals))
 		}
-	}
-	for _, g := range graphs {
-		s.programs[g] = Compile(g, backend)
+		for _, hop := range part.Hops {
+			s.programs[hop.Leave], s.programs[hop.Arrive] = c.region(hop.Leave, 1), c.region(hop.Arrive, 1)
+		}
 	}
 	for position := range o.Source.Mesh.Size() {
 		stage := o.Source.Mesh.Index(position, []int{o.Source.Axis})
@@ -55,13 +54,9 @@ func (f flight) fly() error {
 	for _, block := range slices.Concat(f.totals...) {
 		clear(tensor.Data[byte](block))
 	}
-	meter := f.meter
-	defer func() { f.meter = meter }()
+	defer f.account.enter(nil, 0)
 	for pass := range f.All() {
-		stage := pass.Chunk % f.Stages
-		if meter != nil {
-			f.meter = func(id, bytes int) { meter(f.standsFor(id, stage), bytes) }
-		}
+		f.account.enter(&f.Op, pass.Chunk%f.Stages)
 		if err := f.arrive(pass); err != nil {
 			return err
 		}
@@ -76,34 +71,43 @@ func (f flight) fly() error {
 				}
 			}
 		}
+		if err := f.leave(pass); err != nil {
+			return err
+		}
 	}
 	return f.ctx.Err()
-}
-
-// standsFor returns the device of a stage that does the work of one of the first stage.
-func (s *stages) standsFor(id, stage int) int {
-	m := s.Source.Mesh
-	position, _ := m.Position(id)
-	return m.IDs()[m.Move(position, []int{s.Source.Axis}, stage)]
 }
 
 // arrive brings what a micro-batch carries to the stage of a pass.
 func (f flight) arrive(pass pipeline.Pass) error {
 	carried := f.carried[pass.MicroBatch]
 	for i, hop := range f.Arrivals(pass.Chunk, pass.Backward) {
-		shares, err := f.programs[hop.Leave].call(f.run, carried[i:i+1])
+		share := hop.Arrive.Params[0]
+		for position := 0; f.account != nil && position < len(carried[i]); position++ {
+			f.account.receive(share.Attr.Mesh().IDs()[position], carried[i][position].Type().Bytes())
+		}
+		f.account.open(carried[i], share)
+		arrived, err := f.programs[hop.Arrive].call(f.run, carried[i:i+1])
 		if err != nil {
 			return err
 		}
-		for position := 0; f.meter != nil && position < len(shares[0]); position++ {
-			f.meter(hop.Leave.Results[0].Attr.Mesh().IDs()[position], shares[0][position].Type().Bytes())
-		}
-		arrived, err := f.programs[hop.Arrive].call(f.run, shares)
-		if err != nil {
-			return err
-		}
-		f.release(carried[i], shares[0])
 		carried[i] = arrived[0]
+	}
+	return nil
+}
+
+// leave sends what a micro-batch carries on its way. Until the next pass it is on no device's account.
+func (f flight) leave(pass pipeline.Pass) error {
+	carried, hops := f.carried[pass.MicroBatch], f.Departures(pass.Chunk, pass.Backward)
+	for i := range carried {
+		if i < len(hops) {
+			shares, err := f.programs[hops[i].Leave].call(f.run, carried[i:i+1])
+			if err != nil {
+				return err
+			}
+			carried[i] = shares[0]
+		}
+		f.account.close(carried[i])
 	}
 	return nil
 }
@@ -119,6 +123,9 @@ func (f flight) layer(pass pipeline.Pass, part, layer int) error {
 		taken, f.kept[batch] = slices.Concat(taken, f.kept[batch][last]), slices.Delete(f.kept[batch], last, last+1)
 	}
 	args := slices.Clone(taken)
+	for i, blocks := range taken[:routine.Takes] {
+		f.account.open(blocks, routine.Params[i])
+	}
 	for _, operand := range f.Parts[part].Operands {
 		index := layer
 		if operand < f.Source.Inputs {
@@ -137,7 +144,7 @@ func (f flight) layer(pass pipeline.Pass, part, layer int) error {
 	for i, total := range args[len(args)-len(routine.Totals):] {
 		copyBlocks(total, results[sums+i])
 	}
-	f.release(slices.Concat(taken, results[sums:])...)
+	f.release(results[sums:]...)
 	if f.carried[batch] = slices.Clone(results[:routine.Gives]); f.Trains && !pass.Backward {
 		f.kept[batch] = append(f.kept[batch], slices.Clone(results[routine.Gives:sums]))
 	}

@@ -26,9 +26,6 @@ type Machine struct {
 	Threads workers.Threads
 	// Reserve, unless nil, reports whether a memory limit leaves room for some more bytes.
 	Reserve func(bytes int64) error
-	// Meter, unless nil, is told of the bytes that reach each device of a mesh from another. It is
-	// called from many goroutines.
-	Meter func(id, bytes int)
 }
 
 // run is one execution, and the [device.Env] of its programs. It counts the references to each large
@@ -36,8 +33,8 @@ type Machine struct {
 type run struct {
 	ctx     context.Context
 	machine *Machine
-	// meter is the machine's, seen from the devices that stand in for the stage of a pipeline that is running.
-	meter func(id, bytes int)
+	// account is nil unless the run is measured.
+	account *account
 
 	mutex      sync.Mutex
 	references map[*byte]int
@@ -128,6 +125,7 @@ func (r *run) hold(values ...Blocks) { r.count(values, 1) }
 func (r *run) release(values ...Blocks) { r.count(values, -1) }
 
 func (r *run) count(values []Blocks, change int) {
+	r.account.count(values, change)
 	if r.references == nil {
 		return
 	}

@@ -119,6 +119,14 @@ func (o Op) Arrivals(chunk int, backward bool) (hops []Hop) {
 	return hops
 }
 
+// Departures returns how each value that a pass gives to another stage gets there.
+func (o Op) Departures(chunk int, backward bool) []Hop {
+	if backward {
+		return o.Arrivals(chunk-1, true)
+	}
+	return o.Arrivals(chunk+1, false)
+}
+
 func (Op) Name() string                                      { return "pipeline" }
 func (o Op) String() string                                  { return o.Source.String() }
 func (o Op) Infer(args []tensor.Type) ([]tensor.Type, error) { return o.Source.Infer(args) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
@@ -29,7 +30,8 @@ func (c class) position(v *graph.Value) (position int, ok bool) {
 	case c.name == "":
 		return 0, true
 	case v.Attr == nil:
-		return 0, v.Device == c.name || v.Device == "" && c.id == 0
+		name, _, _ := strings.Cut(v.Device, "/")
+		return 0, name == c.name || v.Device == "" && c.id == 0
 	default:
 		return v.Attr.Mesh().Position(c.id)
 	}

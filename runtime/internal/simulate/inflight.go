@@ -3,6 +3,7 @@ package simulate
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/pipeline"
 )
@@ -17,56 +18,87 @@ type footprint struct {
 }
 
 // residuals is what some layers of a part leave for the backward pass.
-func residuals(r *pipeline.Routine, layers int) (all []holding) {
-	for _, v := range r.Residuals() {
-		all = append(all, holding{v, int64(layers) * blockBytes(v, 0), activation})
+func residuals(o pipeline.Op, part, layers int, c class) []holding {
+	return list.Map(residualOwners(o, part), func(v *graph.Value) holding { return holding{v, int64(layers) * c.bytes(v), activation} })
+}
+
+// taken returns the values that a part takes, as the part before it gives them.
+func taken(o pipeline.Op, part int) []*graph.Value {
+	if part == 0 {
+		return nil
 	}
-	return all
+	if o.Source.Parts[part].Stacked == 0 { // Most layers of a stack follow another.
+		part--
+	}
+	r := o.Routine(part, false)
+	return r.Results[:r.Gives]
+}
+
+// residualOwners returns the residuals of a part, and for those that it was handed, where they were made.
+func residualOwners(o pipeline.Op, part int) []*graph.Value {
+	r := o.Routine(part, false)
+	return list.Map(r.Residuals(), func(v *graph.Value) *graph.Value {
+		if i := slices.Index(r.Params[:r.Takes], v); i >= 0 {
+			return taken(o, part)[i]
+		}
+		return v
+	})
 }
 
 // routine is the most that one layer of a pass holds, besides the residuals of other layers.
-func (s *simulation) routine(o pipeline.Op, part int, backward bool) []holding {
-	r := o.Routine(part, backward)
-	if _, ok := s.peaks[r.Graph]; !ok {
-		taken, totals := len(r.Params)-len(r.Totals)-len(o.Parts[part].Operands), r.Results[len(r.Results)-len(r.Totals):]
-		lives := s.lives(r.Graph, nil)
-		for _, l := range lives[:taken] {
-			l.role = activation
-		}
-		lives = slices.DeleteFunc(slices.Delete(lives, taken, len(r.Params)), func(l *life) bool {
-			if !backward && slices.Contains(r.Residuals(), l.value) {
+func (s *simulation) routine(o pipeline.Op, part int, backward bool, c class) []holding {
+	r, forward, consumed := o.Routine(part, backward), o.Routine(part, false), taken(o, part)
+	if backward {
+		floats := list.Filter(forward.Results[:forward.Gives], func(v *graph.Value) bool { return v.DType.IsFloat() })
+		consumed = slices.Concat(floats, residualOwners(o, part))
+	}
+	return s.workingWith(r.Graph, consumed, c, func(lives []*life) []*life {
+		for i, l := range lives {
+			if i < len(consumed) && (!backward || i >= r.Takes) || !backward && slices.Contains(r.Residuals(), l.value) {
 				l.role = activation
 			}
-			return slices.Contains(totals, l.value) // It is added in place.
-		})
-		s.peaks[r.Graph] = s.holdings(r.Graph, s.usage(r.Graph, lives, class{}))
-	}
-	return s.peaks[r.Graph]
+		}
+		totals := r.Results[len(r.Results)-len(r.Totals):]
+		return slices.DeleteFunc(lives, func(l *life) bool { return slices.Contains(totals, l.value) }) // They are added in place.
+	})
 }
 
-func (s *simulation) footprints(o pipeline.Op) []footprint {
-	all := make([]footprint, o.Chunks())
-	larger := func(a, b []holding) []holding {
-		if total(b) > total(a) {
-			return b
+// crossing is the most that a pass holds while its values arrive or leave, one after the other.
+func (s *simulation) crossing(hops []pipeline.Hop, arriving bool, c class) (most []holding) {
+	whole := s.entire(list.Map(hops, func(hop pipeline.Hop) *graph.Value { return hop.Arrive.Results[0] }), c)
+	for i, hop := range hops {
+		g, others := hop.Leave, whole[i+1:]
+		if arriving {
+			g, others = hop.Arrive, whole[:i]
 		}
-		return a
+		most = larger(most, slices.Concat(others, s.working(g, g.Params, c)))
 	}
+	return most
+}
+
+func (s *simulation) footprints(o pipeline.Op) []footprint { return s.footprintsOn(o, class{}) }
+
+func (s *simulation) footprintsOn(o pipeline.Op, c class) []footprint {
+	all := make([]footprint, o.Chunks())
+	alike := func(a, b pipeline.Run) bool { return a.Part == b.Part && a.Layers == b.Layers }
 	for chunk := range all {
 		f := &all[chunk]
-		if chunk > 0 && len(o.Runs[chunk]) == 1 && len(o.Runs[chunk-1]) == 1 &&
-			o.Runs[chunk][0].Part == o.Runs[chunk-1][0].Part && o.Runs[chunk][0].Layers == o.Runs[chunk-1][0].Layers {
+		if chunk > 1 && chunk < len(all)-1 && len(o.Runs[chunk]) == 1 &&
+			slices.EqualFunc(o.Runs[chunk], o.Runs[chunk-1], alike) && slices.EqualFunc(o.Runs[chunk], o.Runs[chunk-2], alike) {
 			*f = all[chunk-1]
 			continue
 		}
 		for _, run := range o.Runs[chunk] {
-			forward := o.Routine(run.Part, false)
-			others := slices.Concat(f.kept, residuals(forward, run.Layers-1))
-			if f.forward = larger(f.forward, slices.Concat(others, s.routine(o, run.Part, false))); o.Trains {
-				f.backward = larger(f.backward, slices.Concat(others, s.routine(o, run.Part, true)))
+			others := slices.Concat(f.kept, residuals(o, run.Part, run.Layers-1, c))
+			if f.forward = larger(f.forward, slices.Concat(others, s.routine(o, run.Part, false, c))); o.Trains {
+				f.backward = larger(f.backward, slices.Concat(others, s.routine(o, run.Part, true, c)))
 			}
-			f.kept = append(f.kept, residuals(forward, run.Layers)...)
+			f.kept = append(f.kept, residuals(o, run.Part, run.Layers, c)...)
 		}
+		f.forward = larger(f.forward, s.crossing(o.Arrivals(chunk, false), true, c))
+		f.forward = larger(f.forward, slices.Concat(f.kept, s.crossing(o.Departures(chunk, false), false, c)))
+		f.backward = larger(f.backward, slices.Concat(f.kept, s.crossing(o.Arrivals(chunk, true), true, c)))
+		f.backward = larger(f.backward, s.crossing(o.Departures(chunk, true), false, c))
 		f.bytes.kept, f.bytes.forward, f.bytes.backward = total(f.kept), total(f.forward), total(f.backward)
 	}
 	return all
@@ -82,10 +114,22 @@ func (f *footprint) pass(kept *int64, backward bool) (most int64) {
 	return *kept - f.bytes.kept + f.bytes.forward
 }
 
-// inFlight returns, for each stage, the most that it holds for the micro-batches that are under way.
-func (s *simulation) inFlight(n *graph.Node, o pipeline.Op) [][]holding {
-	if s.flights[n] != nil {
-		return s.flights[n]
+// stageSite is a pipeline, and the device of its first stage that stands in for a class.
+type stageSite struct {
+	node    *graph.Node
+	standIn class
+}
+
+// inFlight returns, for each stage, the most that a device in the place of a class holds for the
+// micro-batches that are under way.
+func (s *simulation) inFlight(n *graph.Node, o pipeline.Op, c class) [][]holding {
+	m, key := o.Source.Mesh, stageSite{node: n}
+	position, _ := m.Position(c.id)
+	if position = m.Move(position, []int{o.Source.Axis}, 0); position > 0 && c.name != "" {
+		key.standIn = class{s.backend.DeviceName(m.IDs()[position]), m.IDs()[position]}
+	}
+	if s.flights[key] != nil {
+		return s.flights[key]
 	}
 	type peak struct {
 		kept, most int64
@@ -93,7 +137,7 @@ func (s *simulation) inFlight(n *graph.Node, o pipeline.Op) [][]holding {
 		// waiting counts the micro-batches between the two passes of each round, and then is that at the peak.
 		waiting, then []int
 	}
-	footprints, peaks := s.footprints(o), make([]peak, o.Stages)
+	footprints, peaks := s.footprintsOn(o, key.standIn), make([]peak, o.Stages)
 	for stage := range peaks {
 		peaks[stage] = peak{waiting: make([]int, o.Rounds), then: make([]int, o.Rounds), during: pipeline.Pass{Chunk: stage}}
 	}
@@ -110,7 +154,7 @@ func (s *simulation) inFlight(n *graph.Node, o pipeline.Op) [][]holding {
 			p.waiting[round]++
 		}
 	}
-	s.flights[n] = make([][]holding, o.Stages)
+	s.flights[key] = make([][]holding, o.Stages)
 	for stage, p := range peaks {
 		all := slices.Clone(footprints[p.during.Chunk].forward)
 		if p.during.Backward {
@@ -121,7 +165,7 @@ func (s *simulation) inFlight(n *graph.Node, o pipeline.Op) [][]holding {
 				all = append(all, holding{h.value, int64(count) * h.bytes, h.role})
 			}
 		}
-		s.flights[n][stage] = all
+		s.flights[key][stage] = all
 	}
-	return s.flights[n]
+	return s.flights[key]
 }

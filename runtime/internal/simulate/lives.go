@@ -4,20 +4,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/internal/pipeline"
-)
-
-// role is what a value's bytes are for.
-type role uint8
-
-const (
-	temporary role = iota
-	result
-	activation
-	gradient
-	argument
-	optimizer
-	parameter
+	"github.com/tlua/tlua/runtime/op"
 )
 
 // life is the nodes between which a stored value exists, both included.
@@ -27,17 +14,18 @@ type life struct {
 	role        role
 }
 
-// lives lists the stored values of a graph, its parameters first.
-func (s *simulation) lives(g *graph.Graph, donated []bool) []*life {
+// lives lists the stored values of a graph, its parameters first. A parameter lasts to the end, unless the
+// graph may consume it and reads it.
+func (s *simulation) lives(g *graph.Graph, consumed []bool) []*life {
 	f, end := s.fusion(g), len(g.Nodes)
 	var lives []*life
 	byValue := make(map[*graph.Value]*life, len(g.Nodes))
-	begin := func(v *graph.Value, at int, r role) {
-		byValue[v] = &life{v, at, at, r}
+	begin := func(v *graph.Value, first, last int, r role) {
+		byValue[v] = &life{v, first, last, r}
 		lives = append(lives, byValue[v])
 	}
 	for _, v := range g.Params {
-		begin(v, 0, argument)
+		begin(v, 0, end, argument)
 	}
 	for i, n := range g.Nodes {
 		if f.inlined[n.Results[0]] {
@@ -50,67 +38,73 @@ func (s *simulation) lives(g *graph.Graph, donated []bool) []*life {
 			}
 		}
 		for _, v := range n.Results {
-			begin(v, i, temporary)
-		}
-	}
-	for _, v := range g.Results {
-		if byValue[v].last = end; v.Node != nil && g == s.top {
-			byValue[v].role = result
+			begin(v, i, i, temporary)
 		}
 	}
 	for i, v := range g.Params {
-		if i >= len(donated) || !donated[i] {
+		if i >= len(consumed) || !consumed[i] {
 			byValue[v].last = end
 		}
 	}
-	if g == s.top {
-		s.castRoles(lives)
+	for _, v := range g.Results {
+		if byValue[v].last = end; g == s.top && v.Node != nil {
+			byValue[v].role = result
+		}
 	}
 	for i, n := range g.Nodes { // An elementwise result overwrites an argument that dies there.
-		if v := n.Results[0]; !f.inlined[v] && n.Cost().Class == graph.Elementwise {
-			reads := f.reads(n.Args)
-			if reads = slices.DeleteFunc(reads, func(r *graph.Value) bool { return byValue[r].last != i || !r.Block(0).Equal(v.Block(0)) }); len(reads) > 0 {
-				byValue[v].first++
-			}
-			for _, r := range reads {
-				if byValue[v].role == result && byValue[r].role >= argument { // It is the next value of some state.
-					byValue[v].role = byValue[r].role
-				}
-			}
+		dies := func(v *graph.Value) bool { return byValue[v].last == i }
+		if v := n.Results[0]; !f.inlined[v] && carried(n) == 0 && slices.ContainsFunc(f.reusable(n), dies) {
+			byValue[v].first++
 		}
 	}
 	return lives
 }
 
-// castRoles finds the parameters, gradients and optimizer state among the values of a program that trains.
-// The first include their copies in other dtypes and layouts. The last is the arguments that no gradient needs.
-func (s *simulation) castRoles(lives []*life) {
-	g, f := s.top, flowOf(s.top, nil, nil)
-	weights, needed, gradients := map[*graph.Value]bool{}, map[*graph.Value]bool{}, map[*graph.Value]bool{}
-	for i, trained := range s.Trained {
-		weights[g.Params[i]] = trained
-	}
-	for _, n := range g.Nodes {
-		_, pipelined := n.Op.(pipeline.Op)
-		for _, v := range n.Results {
-			weights[v] = len(n.Args) == 1 && weights[n.Args[0]] && !f.follows[v] && v.Shape.Size() == n.Args[0].Shape.Size()
-			gradients[v] = !f.precedes[v] && (n.Origin.Backward || pipelined && v.Index > 0 || len(n.Args) == 1 && gradients[n.Args[0]])
-		}
-	}
-	for _, n := range slices.Backward(g.Nodes) {
-		if n.Origin.Backward || anyMarked(needed, n.Results) {
-			mark(needed, n.Args)
-		}
-	}
-	trains := slices.Contains(s.Trained, true)
+// outerLives is lives with their roles, less what is counted inside a node: the results of a branch or a
+// custom op as they are made, and the state of a loop.
+func (s *simulation) outerLives(g *graph.Graph, consumed []bool) []*life {
+	lives := s.lives(g, consumed)
 	for _, l := range lives {
-		switch v := l.value; {
-		case weights[v]:
-			l.role = parameter
-		case gradients[v]:
-			l.role = gradient
-		case v.Node == nil && trains && !needed[v]:
-			l.role = optimizer
+		if known, ok := s.roles[l.value]; ok {
+			l.role = known
+		}
+		if l.value.Node != nil && madeInside(l.value) {
+			l.first++
+		}
+		if l.last < len(g.Nodes) && carried(g.Nodes[l.last]) > 0 && slices.Contains(s.fusion(g).reusable(g.Nodes[l.last]), l.value) {
+			l.last--
 		}
 	}
+	return lives
+}
+
+// copies lists the results of a graph inside another that its caller gets a copy of: those that it
+// repeats, and the parameters, after some first ones, that it only borrows.
+func copies(g *graph.Graph, consumed int) (lives []*life) {
+	for i, v := range g.Results {
+		if slices.Contains(g.Params[consumed:], v) || slices.Contains(g.Results[:i], v) {
+			lives = append(lives, &life{v, len(g.Nodes), len(g.Nodes), temporary})
+		}
+	}
+	return lives
+}
+
+// madeInside reports whether a value is counted, while its node runs, as part of a graph inside that.
+func madeInside(v *graph.Value) bool {
+	switch v.Node.Op.(type) {
+	case op.Cond, op.Custom:
+		return true
+	}
+	return v.Index < carried(v.Node)
+}
+
+// carried counts the first arguments and results of a loop, which pass from turn to turn.
+func carried(n *graph.Node) int {
+	switch o := n.Op.(type) {
+	case op.Scan:
+		return o.Carried
+	case op.While:
+		return o.Carried
+	}
+	return 0
 }

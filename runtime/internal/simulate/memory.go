@@ -9,6 +9,8 @@ import (
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/pipeline"
+	"github.com/tlua/tlua/runtime/internal/spmd"
+	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/report"
 )
 
@@ -57,7 +59,8 @@ type usage struct {
 }
 
 func (s *simulation) usages(classes []class) []usage {
-	lives := s.lives(s.top, s.Donated)
+	s.roles = castOf(s.top, s.Options)
+	lives := s.outerLives(s.top, s.Donated)
 	return list.Map(classes, func(c class) usage { return s.usage(s.top, lives, c) })
 }
 
@@ -95,6 +98,10 @@ func (s *simulation) holdings(g *graph.Graph, u usage) (all []holding) {
 // highWater counts the host's memory only if the program uses no other device.
 func (s *simulation) highWater(usages []usage) HighWater {
 	h := HighWater{Capacity: s.backend.Model.Memory()}
+	usages = slices.Clone(usages)
+	for _, c := range s.contenders(list.Map(usages, func(u usage) class { return u.class })) {
+		usages = append(usages, s.usage(s.top, usages[0].lives, c))
+	}
 	if usages[0].id == host && len(usages) == 1 {
 		h.Capacity = s.backend.HostModel.Memory()
 	} else if usages[0].id == host {
@@ -110,41 +117,83 @@ func (s *simulation) highWater(usages []usage) HighWater {
 		argument: &m.Arguments, optimizer: &m.Optimizer, parameter: &m.Parameters,
 	}
 	for _, held := range h.holdings {
-		if *shares[held.role] += held.bytes; held.value.Node == nil && held.role >= argument {
+		if *shares[held.role] += held.bytes; held.value.Node == nil && held.role >= argument && slices.Contains(s.top.Params, held.value) {
 			h.Given += held.bytes
 		}
 	}
 	return h
 }
 
-// inside is the most that the graphs inside a node hold beyond their parameters.
-func (s *simulation) inside(n *graph.Node, c class) (most []holding) {
+// inside is the most that a node holds beyond what the graph around it counts.
+func (s *simulation) inside(n *graph.Node, c class) []holding {
 	switch o := n.Op.(type) {
 	case pipeline.Op:
 		if stage, ok := c.stage(o); ok {
-			return s.inFlight(n, o)[stage]
+			return s.inFlight(n, o, c)[stage]
 		}
-	case graph.Nested:
-		for _, region := range o.Regions() {
-			if own := s.working(region); c.takesPart(n) && total(own) > total(most) {
-				most = own
-			}
+	case op.Cond:
+		return larger(s.working(o.Then, nil, c), s.working(o.Else, nil, c))
+	case op.While:
+		state := n.Results[:o.Carried]
+		return larger(s.working(o.Body, state, c), slices.Concat(s.entire(state, c), s.working(o.Test, nil, c)))
+	case op.Scan:
+		if o.Length == 0 {
+			return s.entire(n.Results[:o.Carried], c)
+		}
+		return s.working(o.Body, n.Results[:o.Carried], c)
+	case op.Custom:
+		if position, ok := c.position(n.Results[0]); ok {
+			_, blocks := n.Local(position)
+			return s.working(spmd.Plain(o, blocks, n.Origin), nil, class{})
 		}
 	}
-	return most
+	return nil
 }
 
-// working is the most that a graph inside another holds of what it makes.
-func (s *simulation) working(g *graph.Graph) []holding {
-	if _, ok := s.peaks[g]; !ok {
-		s.peaks[g] = s.holdings(g, s.usage(g, s.lives(g, nil)[len(g.Params):], class{}))
+func (s *simulation) entire(values []*graph.Value, c class) []holding {
+	return list.Map(values, func(v *graph.Value) holding { return holding{v, c.bytes(v), s.roles[v]} })
+}
+
+func larger(a, b []holding) []holding {
+	if total(b) > total(a) {
+		return b
 	}
-	return s.peaks[g]
+	return a
 }
 
-var roleNames = []string{
-	temporary: "temporaries", result: "results", activation: "activations", gradient: "gradients",
-	argument: "arguments", optimizer: "optimizer state", parameter: "parameters",
+// site is a graph inside another, as a class of device runs it.
+type site struct {
+	graph *graph.Graph
+	class class
+}
+
+// working is the most that a graph inside another holds of what it makes and of its first parameters, which
+// it consumes. Those are blamed on some like values outside.
+func (s *simulation) working(g *graph.Graph, consumed []*graph.Value, c class) []holding {
+	return s.workingWith(g, consumed, c, func(lives []*life) []*life { return lives })
+}
+
+func (s *simulation) workingWith(g *graph.Graph, consumed []*graph.Value, c class, amend func([]*life) []*life) []holding {
+	if _, ok := s.peaks[site{g, c}]; !ok {
+		lives := slices.Delete(s.outerLives(g, slices.Repeat([]bool{true}, len(consumed))), len(consumed), len(g.Params))
+		for i, v := range consumed {
+			lives[i].value, lives[i].role = v, s.roles[v]
+		}
+		s.peaks[site{g, c}] = s.holdings(g, s.usage(g, amend(append(lives, copies(g, len(consumed))...)), c))
+	}
+	return s.peaks[site{g, c}]
+}
+
+// author returns the node that computes v, looking inside a scan; or nil for an argument.
+func author(v *graph.Value) *graph.Node {
+	if o, ok := v.Producer().(op.Scan); ok {
+		inner := o.Body.Results[v.Index]
+		if i := slices.Index(o.Body.Params[:o.Carried], inner); i >= 0 { // The turn before made it.
+			inner = o.Body.Results[i]
+		}
+		return cmp.Or(author(inner), v.Node)
+	}
+	return v.Node
 }
 
 // Owners lists the calls whose values take most of the peak and, if asked, the kinds of argument.
@@ -152,7 +201,7 @@ func (h *HighWater) Owners(arguments bool) (owners []report.Value) {
 	places := map[report.Value]int{}
 	for _, held := range h.holdings {
 		owner := report.Value{What: roleNames[held.role]}
-		if n := held.value.Node; n != nil {
+		if n := author(held.value); n != nil {
 			owner.What, owner.Where = fmt.Sprintf("%s from %s, %v", owner.What, n.Origin.Op, held.value.Block(0)), n.Origin.Where()
 		} else if !arguments {
 			continue
@@ -165,29 +214,4 @@ func (h *HighWater) Owners(arguments bool) (owners []report.Value) {
 	owners = slices.DeleteFunc(owners, func(v report.Value) bool { return v.Bytes == 0 })
 	slices.SortStableFunc(owners, func(a, b report.Value) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return owners[:min(len(owners), listed)]
-}
-
-// HostPeak bounds the memory that a run takes of the machine that it really runs on, where every
-// device's blocks are and replicas share one. The arguments are not counted.
-func HostPeak(g *graph.Graph) (peak int64) {
-	s, changes := newSimulation(nil, nil, Options{}), make([]int64, len(g.Nodes)+2)
-	for _, l := range s.lives(g, nil)[len(g.Params):] {
-		bytes := blockBytes(l.value, 0)
-		if attr := l.value.Attr; attr != nil {
-			bytes *= int64(attr.Blocks() / attr.Mesh().Parts(attr.Replicas()))
-		}
-		changes[l.first] += bytes
-		changes[l.last+1] -= bytes
-	}
-	var held int64
-	for i, change := range changes {
-		held += change
-		if peak = max(peak, held); i >= len(g.Nodes) {
-			continue
-		}
-		if nested, ok := g.Nodes[i].Op.(graph.Nested); ok {
-			peak = max(peak, held+slices.Max(list.Map(nested.Regions(), HostPeak)))
-		}
-	}
-	return peak
 }

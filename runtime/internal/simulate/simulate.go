@@ -30,8 +30,9 @@ type simulation struct {
 	Options
 	backend  *device.Backend
 	fusions  map[*graph.Graph]fusion
-	peaks    map[*graph.Graph][]holding
-	flights  map[*graph.Node][][]holding
+	peaks    map[site][]holding
+	roles    cast
+	flights  map[stageSite][][]holding
 	passages map[route]device.Passage
 	notes    map[string]bool
 	priced   int
@@ -43,8 +44,8 @@ type simulation struct {
 
 func newSimulation(g *graph.Graph, backend *device.Backend, o Options) *simulation {
 	return &simulation{
-		Options: o, backend: backend, top: g, fusions: map[*graph.Graph]fusion{}, peaks: map[*graph.Graph][]holding{},
-		flights: map[*graph.Node][][]holding{}, passages: map[route]device.Passage{}, notes: map[string]bool{},
+		Options: o, backend: backend, top: g, fusions: map[*graph.Graph]fusion{}, peaks: map[site][]holding{},
+		flights: map[stageSite][][]holding{}, passages: map[route]device.Passage{}, notes: map[string]bool{},
 	}
 }
 

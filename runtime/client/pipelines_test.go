@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -17,6 +19,9 @@ func checkPipeline(s *session, seed uint64) {
 	r := rand.New(rand.NewPCG(seed, 2))
 	stages, rounds, layers, microBatches := 1+r.IntN(4), 1+r.IntN(3), 1+r.IntN(6), 1+r.IntN(6)
 	rows, width, hidden, axis := 1+r.IntN(4), 1+r.IntN(6), 1+r.IntN(6), r.IntN(3)
+	if seed%25 == 0 { // Only large buffers are recycled.
+		rows, width = 1500+rows, 4+width
+	}
 	shape, names := []int{1 + r.IntN(3), 1 + r.IntN(2)}, []string{"dp", "tp"}
 	shape, names = slices.Insert(shape, axis, stages), slices.Insert(names, axis, "pp")
 	ids := list.Range(0, shape[0]*shape[1]*shape[2])
@@ -98,5 +103,32 @@ func TestRandomPipelines(t *testing.T) {
 	s := open(t, "cpu")
 	for seed := *firstProgram; seed < *firstProgram+*programCount/4; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { checkPipeline(&session{s.Client, t}, uint64(seed)) })
+	}
+}
+
+func TestMemoryLimitCountsMicroBatchesInFlight(t *testing.T) {
+	const microBatches, layers, rows = 16, 8, 4096 // Each layer keeps 32 KiB of each: 4 MiB in all, or 0.4 at once.
+	run := func(flush bool) error {
+		backend, err := devices.NewCatalog(nil).Open("cpu")
+		s := &session{client.New(backend, client.Options{MemoryLimit: 3 << 20}), t}
+		s.must(err)
+		defer s.Close()
+		m := s.spec("pp=2", "").Mesh()
+		_, _, err = s.Grad(t.Context(), func(p arrays) (arrays, error) {
+			loss, err := s.Pipeline(t.Context(), client.Pipeline{Mesh: m, Axis: "pp", Flush: flush, MicroBatches: microBatches, Accumulator: tensor.F32, Parts: []client.Part{
+				{Body: func(_, batch, _ arrays) (arrays, error) { return batch, nil }},
+				{Stack: p, Body: func(x, _, w arrays) (arrays, error) { return arrays{s.one("mul", x[0], w[0])}, nil }},
+				{Chunk: 1, Body: func(x, _, _ arrays) (arrays, error) { return arrays{s.one("mean", x[0])}, nil }},
+			}}, s.one("ones", []int{microBatches * rows}, "f64"))
+			return arrays{loss}, err
+		}, s.one("ones", []int{1, layers}, "f64"))
+		return err
+	}
+	if err := run(false); err != nil {
+		t.Errorf("1F1B: %v", err)
+	}
+	// Only a refusal before the run can list the owners of the peak.
+	if err := run(true); err == nil || !strings.Contains(err.Error(), "activations from") {
+		t.Errorf("GPipe gave %v, want a refusal that names the activations", err)
 	}
 }

@@ -197,6 +197,27 @@ test.case("a scan stacks a value once, whatever views and widenings of it are ne
   t:close(tl.grad(loss)(x), tl.jit(tl.grad(in_a_row))(x), { rtol = 0.05, atol = 0.05 })
 end)
 
+test.case("gradients that a scan adds up are gradients", function(t)
+  local step = tl.jit(function(p, state, batches)
+    local function add(total, x) return tl.tree.map(tl.add, total, (tl.grad(unrolled(layer))(p, x))) end
+    return opt:update(p, (tl.scan(add, tl.tree.map(tl.zeros_like, p), batches)), state)
+  end, { donate = { 0, 1 } })
+  local m = select(2, measured(t, step, four(), opt:init(four()), wave { 2, ROWS, WIDTH })).memory
+  t:equal({ m.parameters, m.gradients, m.optimizer, m.arguments },
+    { WEIGHTS, WEIGHTS + MATRIX, 2 * WEIGHTS + 4, 2 * 4 * ROWS * WIDTH })
+end)
+
+test.case("a pipeline keeps nothing for a weight that it does not use", function(t)
+  local pipe = tl.pipeline.new {
+    mesh = tl.mesh("pp=2,dp=2"), recipes = { parallel.fsdp("dp") }, schedule = "gpipe", micro_batches = 4,
+    first = function(_, x) return x end, layer = function(_, x) return -x end,
+    last = function(_, x) return x:mean() end,
+  }
+  local function loss(p, x) return pipe:loss(p, x) end
+  local _, r = measured(t, tl.grad(loss), pipe:params { layers = weights(LAYERS) }, pipe:batch(wave { 8, WIDTH }))
+  t:equal(r.memory.activations < MATRIX, true)
+end)
+
 -- What one layer keeps of one of four micro-batches, and how many of those the fullest stage has at once.
 local KEPT = ROWS * (WIDTH + 2 * HIDDEN)
 for schedule, activations in pairs {

@@ -23,6 +23,7 @@ func (c *Client) Grad(ctx context.Context, f Func, params ...*Array) (results, g
 			t.Fail("the first argument must hold only floats, but has %v", values[i].Type)
 		}
 		t.noteTrained(values)
+		t.noteTrained(list.Without(list.Map(params, (*Array).Traced), []*graph.Value{nil})) // As they are called outside a loop.
 		r := t.Region(values, func(inner []*graph.Value) []*graph.Value {
 			for i, v := range inner {
 				v.Attr = params[i].attr

@@ -117,6 +117,7 @@ func (o Pipeline) bothPasses(b *graph.Builder, pull graph.Pullback, part int) *g
 	return b.Region(slices.Concat(p.Body.Params, arriving), func(params []*value) []*value {
 		params, dy := params[:len(wanted)], params[len(wanted):]
 		results, backward := pull(b, p.Body, params, wanted)
+		b.Origin.Backward = true // So are the zeros for what the part does not use, or they would be kept.
 		if last {
 			dy = []*value{literal(b, 1, results[0].DType)}
 		}

@@ -48,7 +48,7 @@ func castOf(g *graph.Graph, o Options) cast {
 		for _, n := range g.Nodes {
 			_, pipelined := n.Op.(pipeline.Op)
 			for _, v := range n.Results {
-				final := n.Origin.Backward && sizes[v.Shape.Size()] && !f.precedes[v] && c[v] != parameter
+				final := sizes[v.Shape.Size()] && !f.precedes[v] && c[v] != parameter && goesBackward(n)
 				if final || pipelined && v.Index > 0 || len(n.Args) == 1 && c[n.Args[0]] == gradient && isCopy(n) {
 					c[v] = gradient
 				}
@@ -59,6 +59,12 @@ func castOf(g *graph.Graph, o Options) cast {
 	}
 	c.successors(g, o.Donated)
 	return c
+}
+
+// goesBackward reports whether a node is part of a backward pass, or has one inside it.
+func goesBackward(n *graph.Node) bool {
+	nested, ok := n.Op.(graph.Nested)
+	return n.Origin.Backward || ok && slices.ContainsFunc(nested.Regions(), func(g *graph.Graph) bool { return slices.ContainsFunc(g.Nodes, goesBackward) })
 }
 
 // isCopy reports whether a node gives its one argument, or some of it, in another dtype or layout.
@@ -144,7 +150,7 @@ func (c cast) state(g *graph.Graph) {
 		}
 	}
 	for _, n := range slices.Backward(g.Nodes) {
-		if _, pipelined := n.Op.(pipeline.Op); pipelined || n.Origin.Backward || anyMarked(needed, n.Results) {
+		if goesBackward(n) || anyMarked(needed, n.Results) {
 			mark(needed, n.Args)
 		}
 		if updates[n.Results[0]] || anyMarked(meets, n.Results) {

@@ -151,19 +151,18 @@ local function simulate(case, sizes, roles)
   local plan = parallel.plan(mesh, recipes, { stacked = case.stacked })
   local params = plan:params(case.params)
   local step = plan:step(function(...) return case.loss(plan, ...) end, opt)
-  return tl.simulate({ brief = true }, step, params, plan:state(opt:init(params)), unpack(plan:batch(case.batch))), mesh
+  return tl.simulate({ remedies = false, timeline = false }, step, params, plan:state(opt:init(params)), unpack(plan:batch(case.batch))), mesh
 end
 
----The report and the mesh of the fastest recipe that fits, on any mesh of all the devices with up to some axes.
-function cases.best_recipe(case, devices, axes, memory_limit)
+---Simulates each recipe on each mesh of all the devices with up to some axes, and lists them, the fastest first.
+function cases.recipes(case, devices, axes)
   local names = { "data", "zero1", "zero2", "zero3", "tensor", "vocab", "sequence", "context" }
   if case.experts then names = { "expert", "expert_data", unpack(names) } end
-  local best, best_mesh
+  local all = {}
   local function extend(sizes, roles, left)
     if left == 1 then
       local report, mesh = simulate(case, sizes, roles)
-      local fits = report.peak_bytes <= (memory_limit or report.capacity_bytes)
-      if fits and (not best or report.step_seconds < best.step_seconds) then best, best_mesh = report, mesh end
+      all[#all + 1] = { seconds = report.step_seconds, bytes = report.peak_bytes, mesh = tostring(mesh) }
       return
     end
     for size = #sizes == axes - 1 and left or 2, left do
@@ -175,7 +174,22 @@ function cases.best_recipe(case, devices, axes, memory_limit)
     end
   end
   extend({}, {}, devices)
-  return best, best_mesh
+  table.sort(all, function(a, b) return a.seconds < b.seconds end)
+  return all
+end
+
+---The fastest of some recipes that fits in a memory limit.
+function cases.fastest(recipes, memory_limit)
+  for _, recipe in ipairs(recipes) do
+    if recipe.bytes <= memory_limit then return recipe end
+  end
+end
+
+---A limit that only the leanest of some recipes meet.
+function cases.tight(recipes)
+  local least = math.huge
+  for _, recipe in ipairs(recipes) do least = math.min(least, recipe.bytes) end
+  return math.floor(1.1 * least)
 end
 
 return cases

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -66,10 +67,8 @@ func (c *Client) Plan(ctx context.Context, o PlanOptions, f Func, args ...*Array
 		program, _ = t.program(p, f, params)
 		return nil
 	})
-	backend, decided := backendOf(slices.Concat(args, comp.captured))
-	if !decided && (backend == nil || backend.Count == 0) { // Host tensors may go to the current backend's devices.
-		backend = c.backend
-	}
+	backend, _ := backendOf(slices.Concat(args, comp.captured))
+	backend = cmp.Or(backend, c.backend)
 	if o.Mesh != nil {
 		must(checkMesh(o.Mesh.Replicated(0), backend))
 	}
@@ -80,11 +79,12 @@ func (c *Client) Plan(ctx context.Context, o PlanOptions, f Func, args ...*Array
 	for i, attr := range found.Args {
 		p.Args[i].Attr = attr
 	}
-	defer c.UseBackend(c.backend)
-	c.UseBackend(backend)
-	r, err = c.Simulate(c.Planned(ctx, p, f), list.Map(args, func(a *Array) *Array { return &Array{form: newForm(a.typ, a.attr, "", nil)} })...)
+	r, err = c.Simulate(c.Planned(ctx, p, f), args...)
 	if must(err); r.PeakBytes > memory {
 		return nil, nil, tooLarge(p, r, memory)
+	}
+	if checkPasses && found.Seconds > 0 && math.Abs(r.StepSeconds/found.Seconds-1) > 1e-9 {
+		fail("the plan takes %g s, but %g s in the search", r.StepSeconds, found.Seconds)
 	}
 	return p, r, nil
 }

@@ -46,12 +46,12 @@ func (c *Client) SimulateWith(s Simulation, f Func, args ...*Array) (r *report.R
 		return list.Map(comp.graph.Params, func(p *graph.Value) bool { return set[p] })
 	}
 	r = simulate.Run(e.graph, e.backend, simulate.Options{
-		Stack: s.Stack, Donated: marked(t.donated), Trained: marked(t.trained), Brief: s.NoTimeline, Advise: !s.NoRemedies,
+		Stack: s.Stack, Donated: marked(t.donated), Trained: marked(t.trained), Brief: s.NoTimeline, Advise: !s.NoRemedies && !t.planned,
 	})
 	tried := 0
 	for i, row := range r.Collectives {
 		if row.Remedies != nil {
-			if tried++; tried > triedRemedies || t.planned || !e.cures(row, r.CommBytes) {
+			if tried++; tried > triedRemedies || !e.cures(row, r.CommBytes) {
 				r.Collectives[i].Remedies = nil
 			}
 		}

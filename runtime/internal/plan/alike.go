@@ -13,6 +13,8 @@ const (
 	fewSites = 400
 	// longestLayer bounds the heavy ops of a layer that is recognised as repeated.
 	longestLayer = 512
+	// fewestRepeats is how many heavy ops must be like earlier ones. Fewer may be the projections of one layer.
+	fewestRepeats = 4
 	// manyUsers is the number of uses from which a value, such as a mask, is taken to serve all layers.
 	manyUsers = 12
 )
@@ -111,7 +113,7 @@ func tie(items []*kind, leaders []int) {
 			}
 		}
 	}
-	if saved == 0 {
+	if saved < fewestRepeats {
 		return
 	}
 	end := start + period + saved

@@ -63,28 +63,31 @@ func (f *field) size() (entries int) {
 
 // minimise improves some options by rounds of sequential tree-reweighted message passing (Kolmogorov,
 // "Convergent tree-reweighted message passing for energy minimization", 2006). That is exact on a tree.
-func (f *field) minimise(options []int, rounds int) {
-	proposal, belief := make([]int, len(f.own)), []float64{}
-	for round := range rounds {
+// It returns how many rounds it took, since it stops once they repeat themselves.
+func (f *field) minimise(options []int, maxRounds int) (rounds int) {
+	proposal, belief := make([]int, len(f.own)), make([]float64, 0, 32)
+	for steady := 0; rounds < maxRounds && (steady < 2 || rounds < maxRounds/3); rounds++ {
 		for v := len(f.own) - 1; v >= 0; v-- {
 			belief = f.belief(v, belief)
 			for _, p := range f.before[v] {
 				p.tellFirst(belief)
 			}
 		}
+		steady++
 		for v := range f.own {
-			if round%2 == 1 {
-				proposal[v] = f.decide(v, proposal, belief)
+			if option := f.decide(v, proposal, belief); option != proposal[v] {
+				proposal[v], steady = option, 0
 			}
 			belief = f.belief(v, belief)
 			for _, p := range f.after[v] {
 				p.tellSecond(belief)
 			}
 		}
-		if round%2 == 1 {
+		if steady == 0 {
 			f.adopt(options, proposal)
 		}
 	}
+	return rounds
 }
 
 // belief is the share of a variable's costs that each chain through it bears.
@@ -171,6 +174,9 @@ func (f *field) decide(v int, options []int, buffer []float64) int {
 func (f *field) adopt(options, proposal []int) {
 	seen := make([]bool, len(options))
 	for v := range options {
+		if options[v] == proposal[v] {
+			continue
+		}
 		if patch, gain := f.patch(v, options, proposal, seen); gain > 0 {
 			for _, member := range patch {
 				options[member] = proposal[member]

@@ -1,14 +1,14 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/simulate"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 // guide prices the choices of a model on one mesh, piece by piece.
@@ -17,6 +17,7 @@ type guide struct {
 	*board
 	kernels map[kernelKey]float64
 	prices  map[*form]map[[2]*mesh.Attr]*price
+	routes  map[routeKey][]quote
 }
 
 type kernelKey struct {
@@ -24,19 +25,35 @@ type kernelKey struct {
 	work *work
 }
 
+type routeKey struct {
+	typ      string
+	from, to *mesh.Attr
+}
+
+// quote is the price of one collective of a route.
+type quote struct {
+	simulate.Quote
+	reduces bool
+}
+
 // choices holds the way of each variable.
 type choices []*way
 
 // price is what one use costs.
 type price struct {
-	// exposed is the seconds that kernels lose for certain, and hidden those of the collectives that can run beside them.
-	exposed, hidden float64
-	passages        []device.Passage
-	bytes           [parts]float64
+	// kernels is the seconds that fusion gains or loses.
+	kernels float64
+	// exposed is the seconds that kernels wait for certain. Early and late are those of the gathers and
+	// the reductions that can run beside them.
+	exposed, early, late float64
+	passages             []device.Passage
+	bytes                [parts]float64
 }
 
 func (s *search) newGuide(m *mesh.Mesh) *guide {
-	return &guide{s, newBoard(m), map[kernelKey]float64{}, map[*form]map[[2]*mesh.Attr]*price{}}
+	b := newBoard(m)
+	b.Lavish = s.tiny() && len(m.Shape()) <= 2
+	return &guide{s, b, map[kernelKey]float64{}, map[*form]map[[2]*mesh.Attr]*price{}, map[routeKey][]quote{}}
 }
 
 // seconds is the time of a variable's kernels.
@@ -84,10 +101,12 @@ func (g *guide) alone(w *way) float64 {
 	for i, v := range results {
 		results[i] = b.Apply(op.Shard{Attr: w.Results[i]}, v)[0]
 	}
-	return g.simulate(g.Partition(b.Build(results...)), nil).StepSeconds
+	partitioned := g.Partition(b.Build(results...))
+	g.spend(50 * len(partitioned.Nodes))
+	return g.simulate(partitioned, nil).StepSeconds
 }
 
-func (g *guide) simulate(partitioned *graph.Graph, donated []bool) *verdict {
+func (g *guide) simulate(partitioned *graph.Graph, donated []bool) *report.Report {
 	return simulate.Run(partitioned, g.backend, simulate.Options{Stack: device.Compiled(), Donated: donated, Brief: true})
 }
 
@@ -115,30 +134,55 @@ func (g *guide) price(f *form, from, to *mesh.Attr) *price {
 	}
 	p := &price{bytes: [parts]float64{kept: bytes(from)}}
 	if from == to {
+		if f.epilogue {
+			p.kernels = -g.stream(2 * bytes(from))
+		}
 		return p
 	}
 	if p.bytes[copied] = bytes(to); len(from.Partial()) > 0 {
 		p.bytes = [parts]float64{kept: bytes(to), terms: bytes(from)}
 	}
 	if f.fused {
-		p.exposed = g.stream(2 * bytes(from))
+		p.kernels = g.stream(2 * bytes(from))
 	}
-	for _, step := range g.Route(f.value.Type, from, to) {
-		kind, passage := g.quotes.Collective(step)
-		if before, _ := step.Layouts(); kind == "all_gather" && f.early || len(before.Partial()) > 0 && f.late {
-			p.exposed, p.hidden = p.exposed+passage.Drag*passage.Seconds, p.hidden+(1-passage.Drag)*passage.Seconds
-		} else {
-			p.exposed += passage.Seconds
+	for _, q := range g.route(f, from, to) {
+		passage, into := q.Alone, &p.exposed
+		if q.Kind == "all_gather" && f.early {
+			into = &p.early
+		} else if q.reduces && f.late {
+			into = &p.late
 		}
+		if f.looped && into != &p.exposed {
+			passage = q.Bucketed
+		}
+		p.exposed += passage.Drag * passage.Seconds
+		*into += (1 - passage.Drag) * passage.Seconds
 		p.passages = append(p.passages, passage)
 	}
 	return p
 }
 
+func (g *guide) route(f *form, from, to *mesh.Attr) []quote {
+	key := routeKey{f.typ, from, to}
+	if g.routes[key] == nil {
+		g.routes[key] = list.Map(collective.Reshard(f.value.Type, from, to).Steps, func(step collective.Op) quote {
+			before, _ := step.Layouts()
+			return quote{g.quotes.Collective(step), len(before.Partial()) > 0}
+		})
+		g.spend(4 + 8*len(g.routes[key]))
+	}
+	return g.routes[key]
+}
+
+// hiding is what a second of each sort of collective counts for.
+type hiding struct{ exposed, early, late float64 }
+
+// losing is the hiding of a run that loses some share of the collectives beside its kernels.
+func losing(share float64) hiding { return hiding{1, share, share} }
+
 // weights turn a price into one number.
 type weights struct {
-	// hidden is the share of a collective beside the kernels that counts as lost.
-	hidden float64
+	hiding
 	// memory is the seconds that a byte is worth, on average over the crowded moments.
 	memory  float64
 	crowded []int
@@ -161,7 +205,7 @@ func (g *guide) shares(w weights) [][parts]float64 {
 }
 
 // field returns the costs of using one mesh axis in any other way. The first option of each variable is its present one.
-func (g *guide) field(c choices, axis int, hidden float64, shares [][parts]float64) (*field, [][]*way) {
+func (g *guide) field(c choices, axis int, h hiding, shares [][parts]float64) (*field, [][]*way) {
 	options := list.Map(c, func(w *way) []*way { return g.alternatives(w, axis) })
 	f := newField(list.Map(g.variables, func(v *variable) []float64 {
 		return list.Map(options[v.index], func(w *way) float64 { return g.seconds(v, w) })
@@ -170,55 +214,8 @@ func (g *guide) field(c choices, axis int, hidden float64, shares [][parts]float
 		price, from, to, share := g.pricer(l), options[l.from.index], options[l.to.index], shares[i]
 		f.add(l.from.index, l.to.index, func(x, y int) float64 {
 			p := price(from[x], to[y])
-			return l.turns*(p.exposed+hidden*p.hidden) + share[kept]*p.bytes[kept] + share[terms]*p.bytes[terms] + share[copied]*p.bytes[copied]
+			return l.turns*(p.kernels+h.exposed*p.exposed+h.early*p.early+h.late*p.late) + share[kept]*p.bytes[kept] + share[terms]*p.bytes[terms] + share[copied]*p.bytes[copied]
 		})
 	}
 	return f, options
-}
-
-// estimate is what the guide expects the simulator to say.
-type estimate struct {
-	seconds, bytes float64
-	// floor is a time that no overlap gets under, and moment is when the memory peaks.
-	floor  float64
-	moment int
-}
-
-func (g *guide) estimate(c choices) (e estimate) {
-	var chain, hidden float64
-	for i, v := range g.variables {
-		chain += g.seconds(v, c[i])
-	}
-	e.floor = chain
-	var names []string
-	var loads []float64
-	prices := list.Map(g.links, func(l *link) *price {
-		p := g.pricer(l)(c[l.from.index], c[l.to.index])
-		chain, hidden = chain+l.turns*p.exposed, hidden+l.turns*p.hidden
-		for _, passage := range p.passages {
-			if !slices.Contains(names, passage.Link) {
-				names, loads = append(names, passage.Link), append(loads, 0)
-			}
-			loads[slices.Index(names, passage.Link)] += l.turns * passage.Seconds
-		}
-		return p
-	})
-	busiest := slices.Max(append(loads, 0))
-	const unhidden = 0.2 // The first gather and the last reduction have nothing to run beside.
-	e.floor, e.seconds = max(e.floor, busiest), max(chain, busiest)+unhidden*min(chain, hidden)
-
-	changes := g.changes
-	clear(changes)
-	for _, h := range g.holdings {
-		bytes := prices[h.link.index].bytes[h.part]
-		changes[h.first] += bytes
-		changes[h.last+1] -= bytes
-	}
-	held := 0.0
-	for moment, change := range changes {
-		if held += change; held > e.bytes {
-			e.bytes, e.moment = held, moment
-		}
-	}
-	return e
 }

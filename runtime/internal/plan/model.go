@@ -28,14 +28,19 @@ type model struct {
 	works    map[workKey]*work
 	sketches map[*graph.Value]*sketch
 	spans    map[*graph.Node]span
+	// phases counts the turns between forward and backward code before each node.
+	phases map[*graph.Node]int
+	// read marks the values whose one kernel has been charged for them.
+	read map[*graph.Value]bool
 }
 
 // class names a variable: that of some sites or, if shared is set, the layout that the users of one of
-// their results share in one direction.
+// their results share in one phase.
 type class struct {
-	number, result   int
-	shared, backward bool
-	form             *form
+	number, result int
+	shared         bool
+	phase          int
+	form           *form
 }
 
 // variable is one choice of a way.
@@ -79,6 +84,12 @@ type form struct {
 	// early says that a gather can run ahead, late that a reduction can run behind, and fused that the
 	// value is stored only if it moves.
 	early, late, fused bool
+	// looped says that it is inside a loop, where such collectives share their messages.
+	looped bool
+	// epilogue says that it is a product which its user finishes in the same kernel, unless it moves.
+	epilogue bool
+	// typ is the text of the value's type.
+	typ string
 }
 
 // span is some moments, both ends included.
@@ -112,7 +123,8 @@ type sketch struct {
 func newModel(o *outline, quotes *simulate.Quotes, donated []bool) *model {
 	m := &model{
 		outline: o, classes: map[class]*variable{}, known: map[linkKey]*link{}, forms: map[string]*form{},
-		works: map[workKey]*work{}, sketches: map[*graph.Value]*sketch{}, spans: map[*graph.Node]span{},
+		works: map[workKey]*work{}, sketches: map[*graph.Value]*sketch{}, spans: map[*graph.Node]span{}, phases: map[*graph.Node]int{},
+		read: map[*graph.Value]bool{},
 	}
 	m.sketch(quotes, o.graph, quotes.Sketch(o.graph, 0, 0, donated), 1)
 	classes, uses := o.classes(), map[*graph.Value][]*use{}
@@ -161,7 +173,11 @@ func (m *model) sketch(quotes *simulate.Quotes, g *graph.Graph, own simulate.Ske
 	for _, p := range g.Params {
 		m.sketches[p] = s
 	}
-	for _, n := range g.Nodes {
+	phase := 0
+	for i, n := range g.Nodes {
+		if i > 0 && n.Origin.Backward != g.Nodes[i-1].Origin.Backward {
+			phase++
+		}
 		first := m.moments
 		if scan, ok := n.Op.(op.Scan); ok {
 			m.sketch(quotes, scan.Body, quotes.Sketch(scan.Body, scan.Carried, scan.Carried, nil), turns*float64(scan.Length))
@@ -170,7 +186,7 @@ func (m *model) sketch(quotes *simulate.Quotes, g *graph.Graph, own simulate.Ske
 				m.sketch(quotes, region, quotes.Sketch(region, len(region.Params), len(region.Results), nil), turns)
 			}
 		}
-		m.spans[n], m.moments = span{first, m.moments}, m.moments+1
+		m.spans[n], m.phases[n], m.moments = span{first, m.moments}, phase, m.moments+1
 		for _, v := range n.Results {
 			m.sketches[v] = s
 		}
@@ -226,9 +242,12 @@ func (m *model) addWork(s *site) {
 	if !launches && s.Cost().Class == graph.Reindexing {
 		return
 	}
-	w := work{list.Filter(list.Range(0, len(s.Args)), func(i int) bool {
-		return m.stored(s.node.Args[i]) && slices.Index(s.node.Args, s.node.Args[i]) == i
-	}), launches}
+	w := work{launches: launches}
+	for i, arg := range s.node.Args {
+		if m.stored(arg) && slices.Index(s.node.Args, arg) == i && !m.read[arg] {
+			w.reads, m.read[arg] = append(w.reads, i), m.sketches[arg].ReadOnce[arg]
+		}
+	}
 	key := workKey{s.kind, fmt.Sprint(w)}
 	if m.works[key] == nil {
 		m.works[key] = &w
@@ -240,22 +259,26 @@ func (m *model) addWork(s *site) {
 	v.turns[slices.Index(v.works, m.works[key])] += s.turns
 }
 
-func (u *use) backward() bool {
-	return u.user == nil && u.to.site.node.Origin.Backward || u.user != nil && u.user.Origin.Backward
-}
-
-// company returns the uses of a value that one change of layout can serve together with u. The backward
-// pass gathers again, but nothing is reduced twice.
-func company(u *use, all []*use) []*use {
-	return list.Filter(all, func(other *use) bool { return u.from.site.pends || other.backward() == u.backward() })
+// phase is the same for the uses of a value that one change of layout can serve. The backward pass
+// gathers again, but nothing is reduced twice.
+func (m *model) phase(u *use) int {
+	nodes := m.sketches[u.value].graph.Nodes
+	switch {
+	case u.from.site.pends || len(nodes) == 0:
+		return 0
+	case u.user == nil:
+		return m.phases[nodes[len(nodes)-1]]
+	default:
+		return m.phases[u.user]
+	}
 }
 
 // sharer returns the variable for the layout in which several users share a value, or nil if u is alone.
 func (m *model) sharer(u *use, all []*use, classes []int) *variable {
-	if len(all) < 2 || len(company(u, all[:min(len(all), manyUsers)])) < 2 && len(all) <= manyUsers {
+	if len(all) < 2 || !slices.ContainsFunc(all, func(other *use) bool { return other != u && m.phase(other) == m.phase(u) }) {
 		return nil
 	}
-	c := class{classes[u.from.site.index], u.from.index, true, u.backward() && !u.from.site.pends, m.form(form{value: u.value})}
+	c := class{classes[u.from.site.index], u.from.index, true, m.phase(u), m.form(form{value: u.value})}
 	if m.classes[c] == nil {
 		n := stopNode("shared", u.value, graph.Origin{})
 		key := label(n)
@@ -305,9 +328,9 @@ func (m *model) hold(l *link, p part, s span) {
 }
 
 func (m *model) form(f form) *form {
-	key := fmt.Sprint(f.value.Type, list.Map(f.via, func(n *graph.Node) graph.Op { return n.Op }), f.fromStacked, f.toStacked, f.early, f.late, f.fused)
+	key := fmt.Sprint(f.value.Type, list.Map(f.via, func(n *graph.Node) graph.Op { return n.Op }), f.fromStacked, f.toStacked, f.early, f.late, f.fused, f.looped, f.epilogue)
 	if m.forms[key] == nil {
-		m.forms[key] = &f
+		f.typ, m.forms[key] = f.value.Type.String(), &f
 	}
 	return m.forms[key]
 }
@@ -316,8 +339,9 @@ func (m *model) link(from, to *variable, u *use, turns float64) *link {
 	s := m.sketches[u.value]
 	_, stored := s.Lives[u.value]
 	key := linkKey{from, to, u.from.index, u.to.index, m.form(form{
-		u.value, u.via, u.from.stacked, u.to.stacked,
-		!s.Follows[u.value], !s.Precedes[u.value], !stored && u.value.Node.Cost().Class != graph.Reindexing,
+		value: u.value, via: u.via, fromStacked: u.from.stacked, toStacked: u.to.stacked,
+		early: !s.Follows[u.value], late: !s.Precedes[u.value], fused: !stored && u.value.Node.Cost().Class != graph.Reindexing,
+		looped: s.graph != m.graph, epilogue: u.from.site != nil && s.Epilogues[u.value],
 	})}
 	if m.known[key] == nil {
 		m.known[key] = &link{linkKey: key, index: len(m.links)}

@@ -52,7 +52,7 @@ func (p *pinning) moves(u *use) bool {
 func (p *pinning) rewrite(g *graph.Graph) *graph.Graph {
 	b := graph.NewBuilder()
 	params := list.Map(g.Params, func(v *graph.Value) *graph.Value {
-		if from := p.sources[v]; g == p.graph && !from.site.fixed {
+		if from := p.sources[v]; g == p.graph && !from.site.plain() {
 			return b.Param(v.Type, p.madeIn(from), v.Device)
 		}
 		return b.Param(v.Type, v.Attr, v.Device)

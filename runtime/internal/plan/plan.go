@@ -23,6 +23,8 @@ type Plan struct {
 	Mesh  *mesh.Mesh
 	Args  []*mesh.Attr
 	Steps []Step
+	// Seconds is the time that the search saw it take, if it came from one.
+	Seconds float64
 }
 
 // Step gives the layouts in which some like ops work.

@@ -25,29 +25,35 @@ func (m move) from(c choices) choices {
 
 // polish keeps each move that the simulator likes, until none is left or the work reaches an end.
 func (g *guide) polish(c *candidate, end int) {
-	for improved := true; improved && g.spent < end; {
+	const worthwhile = 8 // With fewer simulations left, it does not pay to look for moves.
+	for improved := true; improved && !c.polished && g.spent+worthwhile*g.simulationWork() < end; {
 		improved = false
-		for _, m := range g.moves(c, g.spent+(end-g.spent)/3) {
+		moves := g.moves(c, end, weights{hiding: losing(g.lost)})
+		if g.room(c) < 0.1*c.bytes && g.pressure.memory > 0 {
+			moves = append(moves, g.moves(c, end, weights{losing(g.lost), g.pressure.memory, []int{c.moment}})...)
+		}
+		slices.SortStableFunc(moves, func(a, b move) int {
+			return cmp.Or(g.byShortage(a.outcome, b.outcome), cmp.Compare(g.promise(a.outcome, c), g.promise(b.outcome, c)))
+		})
+		for _, m := range moves {
 			if g.spent >= end {
 				return
 			}
-			if other := g.note(m.from(c.choices)); g.hopeful(other) {
+			if other := g.note(m.from(c.choices)); g.hopeful(other, c) {
 				if g.verify(other); g.proven(other, c) < 0 {
 					c, improved = other, true
 				}
 			}
 		}
+		c.polished = !improved
 	}
 }
 
 // moves forces one variable after another to each of its other ways, and lets the guide settle the rest around
-// it. It starts with the variables that have most at stake, and returns the most promising moves first.
-func (g *guide) moves(c *candidate, end int) (moves []move) {
-	const rounds = 4
-	w := weights{hidden: halfHidden}
-	if g.room(c) < 0.1*c.bytes {
-		w = weights{halfHidden, g.pressure.memory, []int{c.moment}}
-	}
+// it. It starts with the variables that have most at stake.
+func (g *guide) moves(c *candidate, end int, w weights) (moves []move) {
+	const rounds = 3
+	end = g.spent + (end-g.spent)/4
 	type lever struct {
 		*field
 		options  [][]*way
@@ -60,10 +66,10 @@ func (g *guide) moves(c *candidate, end int) (moves []move) {
 		if size == 1 {
 			continue
 		}
-		f, options := g.field(c.choices, axis, w.hidden, shares)
+		f, options := g.field(c.choices, axis, w.hiding, shares)
 		f.minimise(make([]int, len(options)), 2*rounds)
 		for i, v := range g.variables {
-			if len(g.variables) < 100 || v.heavy() || v.stops() || v.pends {
+			if g.tiny() || v.heavy() || v.stops() || v.pends {
 				levers = append(levers, lever{f, options, i, f.stake(i)})
 			}
 		}
@@ -82,10 +88,9 @@ func (g *guide) moves(c *candidate, end int) (moves []move) {
 			patch, _ := l.patch(l.variable, make([]int, len(picked)), picked, make([]bool, len(picked)))
 			offer(l, patch, picked)
 			offer(l, patch[:1], picked)
-			g.spend(l.size() * rounds / 300)
+			g.spend(l.size() * rounds / 80)
 		}
 	}
-	slices.SortStableFunc(moves, func(a, b move) int { return g.expected(a.outcome, b.outcome) })
 	return moves
 }
 
@@ -104,7 +109,7 @@ func (f *field) force(v, option, rounds int) []int {
 	defer func() { f.own[v] = own }()
 	forbidden := 0.0
 	for _, p := range slices.Concat(f.before[v], f.after[v]) {
-		forbidden += slices.Max(p.costs)
+		forbidden += slices.Max(p.costs) - slices.Min(p.costs)
 	}
 	f.own[v] = list.With(slices.Repeat([]float64{4*forbidden + 1e-9}, len(own)), option, 0)
 	picked := list.With(make([]int, len(f.own)), v, option)

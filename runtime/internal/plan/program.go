@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
@@ -33,7 +34,17 @@ func freed(g *graph.Graph) *graph.Graph {
 			return b.Apply(n.Op, args...)
 		})
 	}
-	return simplify.Graph(strip(g))
+	// The plan is simplified again when it is compiled, which must change nothing.
+	g = simplify.Graph(strip(g))
+	for before := math.MaxInt; size(g) < before; g = simplify.Graph(g) {
+		before = size(g)
+	}
+	return g
+}
+
+func size(g *graph.Graph) (nodes int) {
+	visit(g, func(*graph.Node) { nodes++ })
+	return nodes
 }
 
 // visit calls f on each node of g and of the graphs inside it.

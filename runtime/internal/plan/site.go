@@ -98,23 +98,28 @@ func newOutline(p Program) *outline {
 		graph: g, sources: map[*graph.Value]end{}, args: map[*graph.Node][]*use{}, exits: map[*graph.Graph][]*use{},
 		kinds: map[string]*kind{}, own: map[*graph.Value]bool{}, counts: map[*graph.Value]int{},
 	}
-	first := len(g.Params) - len(graph.Visible(g, g.Params))
+	first, twins, given := len(g.Params)-len(graph.Visible(g, g.Params)), twins(p.Graph, g, p.Donated), graph.Attrs(g.Params)
+	isArgument := func(param int) bool { return param >= first && param < first+p.Args }
+	for i, v := range g.Results { // State that its author returns in some layout is best kept in that.
+		if param, ok := twins[i]; ok && v.Node != nil && isArgument(param) && given[param] == nil {
+			given[param], _ = demand(v.Node)
+		}
+	}
 	for i, v := range g.Params {
-		free := v.Attr == nil && i >= first && i < first+p.Args
-		o.sources[v] = end{site: o.add(stopNode("argument", v, graph.Origin{}), v.Attr, !free, 1)}
+		o.sources[v] = end{site: o.add(stopNode("argument", v, graph.Origin{}), given[i], given[i] != nil || !isArgument(i), 1)}
 	}
 	o.walk(g, 1)
-	twins := twins(p.Graph, g, p.Donated)
 	for i, v := range g.Results {
-		var to *site
-		if param, ok := twins[i]; ok && !o.sites[param].plain() {
-			to = o.sites[param]
-		} else if from := o.sources[v].site; from != nil && from.fixed {
-			to = o.add(stopNode("result", v, originOf(v)), from.given, true, 1)
-		} else {
-			to = o.add(stopNode("result", v, originOf(v)), nil, g.Draws && i == 0, 1)
+		param, isTwin := twins[i]
+		from := o.sources[v].site
+		switch fixed := from != nil && from.fixed; {
+		case isTwin && !o.sites[param].plain() && (!fixed || p.Donated[param]):
+			o.exit(g, i, o.sites[param])
+		case fixed:
+			o.exit(g, i, o.add(stopNode("result", v, originOf(v)), from.given, true, 1))
+		default:
+			o.exit(g, i, o.add(stopNode("result", v, originOf(v)), nil, g.Draws && i == 0, 1))
 		}
-		o.exit(g, i, to)
 	}
 	return o
 }

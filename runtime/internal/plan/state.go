@@ -22,7 +22,7 @@ func twins(traced, g *graph.Graph, donated []bool) map[int]int {
 	for i, v := range traced.Results {
 		if _, ok := v.Producer().(op.ShardLike); ok {
 			if like := v.Node.Args[1]; like.Node == nil {
-				twins[i], taken[numbers[like]] = numbers[like], slices.Contains(donated, true)
+				twins[i], taken[numbers[like]] = numbers[like], donated[numbers[like]]
 			}
 		}
 	}

@@ -24,14 +24,26 @@ func (q *Quotes) Kernel(n *graph.Node, reads []*graph.Value) float64 {
 	})
 }
 
-// Collective returns the kind of a collective and how it gets through. Both are zero if it moves nothing.
-func (q *Quotes) Collective(o collective.Op) (kind string, passage device.Passage) {
+// Quote is how a collective gets through: alone, and as a part of a larger message.
+type Quote struct {
+	Kind            string
+	Alone, Bucketed device.Passage
+}
+
+// bucketParts is how many collectives are taken to share a message.
+const bucketParts = 8
+
+// Collective prices a collective. The quote is zero if it moves nothing.
+func (q *Quotes) Collective(o collective.Op) (quote Quote) {
 	if bytes := collective.Worst(o); bytes > 0 {
 		from, to := o.Layouts()
-		kind = o.Name()
-		passage = q.passage(route{kind, bytes, from.Mesh(), to.Mesh(), mesh.SetOf(o.Axes())})
+		r := route{o.Name(), bytes, from.Mesh(), to.Mesh(), mesh.SetOf(o.Axes())}
+		quote.Kind, quote.Alone = r.kind, q.passage(r)
+		r.bytes *= bucketParts
+		quote.Bucketed = q.passage(r)
+		quote.Bucketed.Seconds /= bucketParts
 	}
-	return kind, passage
+	return quote
 }
 
 // Sketch is what the simulator makes of a graph whatever its layouts.
@@ -41,14 +53,19 @@ type Sketch struct {
 	// Follows marks the values that come after some heavy work, and Precedes those that come before some.
 	// The others can be gathered early, and reduced late.
 	Follows, Precedes map[*graph.Value]bool
+	// ReadOnce marks the stored values that only one kernel reads, and Epilogues the products that it finishes.
+	ReadOnce, Epilogues map[*graph.Value]bool
 }
 
 // Sketch looks at a graph in which some first parameters and results pass from turn to turn.
 func (q *Quotes) Sketch(g *graph.Graph, takes, gives int, donated []bool) Sketch {
-	f := flowOf(g, g.Params[:takes], g.Results[:gives])
-	s := Sketch{make(map[*graph.Value][2]int, len(g.Nodes)), f.follows, f.precedes}
+	f, fused := flowOf(g, g.Params[:takes], g.Results[:gives]), q.fusion(g)
+	s := Sketch{make(map[*graph.Value][2]int, len(g.Nodes)), f.follows, f.precedes, map[*graph.Value]bool{}, map[*graph.Value]bool{}}
 	for _, l := range q.lives(g, donated) {
-		s.Lives[l.value] = [2]int{l.first, l.last}
+		s.Lives[l.value], s.ReadOnce[l.value] = [2]int{l.first, l.last}, fused.readers[l.value].only != nil
+		if n := l.value.Node; n != nil {
+			s.Epilogues[fused.product(n, fused.reads(n.Args), q.Stack.Eager)] = true
+		}
 	}
 	return s
 }

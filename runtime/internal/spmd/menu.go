@@ -6,10 +6,8 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/op"
-	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Menu lists the ways in which ops can work on one mesh, for a planner to choose from. It has one
@@ -17,6 +15,9 @@ import (
 type Menu struct {
 	costs *costs
 	Mesh  *mesh.Mesh
+	// Lavish also splits what is down to single indices. Such a block is on one device of a group, and
+	// reducing to one is quicker than to all.
+	Lavish bool
 }
 
 // Way is the layouts in which a node takes its arguments, and those in which its results come out.
@@ -36,7 +37,7 @@ type Dish struct {
 // NewMenu returns the menu for a mesh.
 func NewMenu(m *mesh.Mesh) *Menu {
 	c := newCosts()
-	return &Menu{c, c.intern(m.Replicated(0)).Mesh()}
+	return &Menu{costs: c, Mesh: c.intern(m.Replicated(0)).Mesh()}
 }
 
 // Layout returns the menu's own pointer for a layout that uses no axis twice.
@@ -50,11 +51,6 @@ func (m *Menu) Own(v *graph.Value, attr *mesh.Attr) *mesh.Attr {
 		return m.Layout(make([][]int, v.Rank()), nil, mesh.Sum)
 	}
 	return m.Layout(attr.Dims(), attr.Partial(), attr.Combiner())
-}
-
-// Route returns the collectives that change a layout.
-func (m *Menu) Route(t tensor.Type, from, to *mesh.Attr) []collective.Op {
-	return m.costs.route(t, from, to).Steps
 }
 
 // Partition is [Partition] for a graph whose constraints leave no node a choice. It takes one sweep.
@@ -210,7 +206,7 @@ func withoutAxis(splits [][]int, axis int) [][]int {
 // insertions puts a mesh axis at each place among some splits where there is something left to split.
 func (m *Menu) insertions(splits [][]int, sizes []int, axis int) (all [][][]int) {
 	for i, axes := range splits {
-		for place := len(axes); place >= 0 && m.Mesh.Parts(axes) < sizes[i]; place-- {
+		for place := len(axes); place >= 0 && (m.Lavish || m.Mesh.Parts(axes) < sizes[i]); place-- {
 			all = append(all, list.With(splits, i, slices.Insert(slices.Clone(axes), place, axis)))
 		}
 	}

@@ -23,7 +23,7 @@ end
 print(tight)
 
 -- The text of a plan is all that is needed to apply it. Its values are those of one device.
-tl.use_backend(tl.cluster { chip = "h100", devices = 4 })
+tl.use_backend("h100_4")
 local function train(f)
   tl.random.seed(1)
   local params, state, x, y = unpack(arguments(function(shape) return tl.random.normal(shape) / 16 end, 2048, 256))
@@ -31,7 +31,8 @@ local function train(f)
   for _ = 1, 3 do params, state, loss = f(params, state, x, y) end
   return loss:item()
 end
-local text = tostring(tl.plan(step, arguments(tl.abstract, 2048, 256), { memory_limit = 8e6 }))
+local small = arguments(tl.abstract, 2048, 256)
+local text = tostring(tl.plan(step, small, { memory_limit = tl.simulate(step, unpack(small)).peak_bytes / 2 }))
 local sharded, whole = train(loadstring(text)():apply(step)), train(step)
 print(("the loss is %.6f sharded, and %.6f on one device"):format(sharded, whole))
 assert(math.abs(sharded / whole - 1) < 1e-4)

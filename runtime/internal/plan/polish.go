@@ -25,7 +25,11 @@ func (m move) from(c choices) choices {
 
 // polish keeps each move that the simulator likes, until none is left or the work reaches an end.
 func (g *guide) polish(c *candidate, end int) {
-	const worthwhile = 8 // With fewer simulations left, it does not pay to look for moves.
+	const (
+		worthwhile = 8    // With fewer simulations left, it does not pay to look for moves.
+		patience   = 24   // The rest promise less than so many that have failed.
+		slight     = 1e-4 // A smaller gain is kept, but is no reason to go on.
+	)
 	for improved := true; improved && !c.polished && g.spent+worthwhile*g.simulationWork() < end; {
 		improved = false
 		moves := g.moves(c, end, weights{hiding: losing(g.lost)})
@@ -35,13 +39,20 @@ func (g *guide) polish(c *candidate, end int) {
 		slices.SortStableFunc(moves, func(a, b move) int {
 			return cmp.Or(g.byShortage(a.outcome, b.outcome), cmp.Compare(g.promise(a.outcome, c), g.promise(b.outcome, c)))
 		})
+		lucky := len(g.verdicts)
 		for _, m := range moves {
 			if g.spent >= end {
 				return
 			}
+			if len(g.verdicts)-lucky > patience && !g.tiny() {
+				break
+			}
 			if other := g.note(m.from(c.choices)); g.hopeful(other, c) {
 				if g.verify(other); g.proven(other, c) < 0 {
-					c, improved = other, true
+					if g.room(c) < 0 || other.verdict.StepSeconds < (1-slight)*c.verdict.StepSeconds {
+						improved, lucky = true, len(g.verdicts)
+					}
+					c = other
 				}
 			}
 		}

@@ -28,7 +28,7 @@ type Options struct {
 // budgetFor is the work that a search may spend. A small program needs less, and a large one has less left
 // after it has been traced and compiled.
 func budgetFor(sites int) int {
-	const least, most, neededPerSite, takenPerSite = 300_000, 3_000_000, 5000, 100
+	const least, most, neededPerSite, takenPerSite = 800_000, 3_000_000, 5000, 100
 	return min(least+neededPerSite*sites, max(most-takenPerSite*sites, most/2))
 }
 

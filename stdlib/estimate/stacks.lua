@@ -33,10 +33,10 @@ local SELECTIVE = { attention = true, products = true, alternate = true }
 local DISPATCH = 20e-6
 
 -- These four are fitted to published runs, by scripts/fit.
-local SLOW_DISPATCH = 115e-6
-local HANDOVER = 290e-6
-local OVERLAPPED_HANDOVER = 700e-6
-local FSDP_COPIES = 5.2
+local SLOW_DISPATCH = 114e-6
+local HANDOVER = 200e-6
+local OVERLAPPED_HANDOVER = 790e-6
+local FSDP_COPIES = 5.4
 
 local STACKS = {
   megatron = {

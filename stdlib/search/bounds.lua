@@ -57,11 +57,23 @@ local function schedule(c, count, layer, head)
   return seconds
 end
 
--- How many devices split the f32 weights, and whether each layer is gathered when it runs.
-local function sharing(c)
-  local by_layer = c.pp == 1 and (c.fsdp > 1 or not c.fixed.fsdp)
-  if not c.fixed.fsdp or c.switches.shard_optimizer and not by_layer then return c.replicas * c.cp, by_layer end
-  return c.fsdp > 1 and c.fsdp * c.cp or 1, by_layer
+local function by_layer(c) return c.pp == 1 and (c.fsdp > 1 or not c.fixed.fsdp) end
+
+local function gcd(a, b) return b == 0 and a or gcd(b, a % b) end
+
+-- How many devices split the f32 weights, besides tp and pp.
+local function shards_of(c)
+  if not c.fixed.fsdp or c.switches.shard_optimizer and not by_layer(c) then return c.replicas * c.cp end
+  return c.fsdp > 1 and c.fsdp * c.cp * c.ep / gcd(c.ep, c.fsdp) or c.ep
+end
+
+-- The seconds to gather some bytes of weights, and to reduce some of gradients. Experts stay split by ep.
+function Bounds:exchange(c, weights, gradients)
+  local model, group = self.layer, shards_of(c) / c.ep
+  local replicas = c.replicas * c.cp / c.ep / group
+  return model:collective("all_gather", weights, group, c.tp), max(
+    model:collective("reduce_scatter", gradients, group, c.tp),
+    model:collective("all_reduce", gradients / group, replicas, c.tp * group))
 end
 
 ---@param c table a choice
@@ -72,30 +84,29 @@ function Bounds:of(c)
   local count, switches = c.global_batch / c.replicas / c.micro_batch, c.switches
   local model, layer, head, kept = self.layer, self:parts(c)
   local chunk, last, own = stage_layers(c, 0)
-  local shards, by_layer = sharing(c)
-  local weights, gradient_width = model.stored / c.tp, switches.wide_gradients and 4 or model.width
-  local exposed = 0
-  if c.fixed.fsdp and c.ep == 1 and by_layer then
-    layer = max(layer + 6 * switches.copies * weights * model.width * model.prices.byte,
-      3 * model:collective("all_gather", weights * model.width, shards, c.tp))
-  elseif c.fixed.fsdp and c.ep == 1 then
+  local width, gradient_width = model.width, switches.wide_gradients and 4 or model.width
+  local stored = own * model.stored / c.tp / shards_of(c)
+  local used = model.stored / c.tp / (c.fixed.ep and c.ep or c.config.experts or 1)
+  local copying = 2 * switches.copies * model.prices.byte
+
+  local besides = 28 * stored * model.prices.byte -- Adam reads four numbers for a weight, and writes three.
+  if c.fixed.fsdp and by_layer(c) then
+    local gather, reduce = self:exchange(c, used * width, used * width)
+    layer = max(layer + (gather > 0 and 3 * used * width * copying or 0), 2 * gather + reduce)
+  elseif c.fixed.fsdp then
     -- Weights can come in during the first micro-batches, and gradients go out during the last.
-    local window, bytes = min(c.interleave > 1 and 2 * c.pp or 1, count) * own * layer, own * weights
-    local gather = model:collective("all_gather", bytes * model.width, shards, c.tp)
-    local reduce = shards > 1 and model:collective("reduce_scatter", bytes * gradient_width, shards, c.tp)
-      or model:collective("all_reduce", bytes * gradient_width, c.replicas * c.cp, c.tp)
-    exposed = max(gather - (switches.overlap_gathers and window or 0), 0)
+    local window = min(c.interleave > 1 and 2 * c.pp or 1, count) * own * layer
+    local gather, reduce = self:exchange(c, own * used * width, own * used * gradient_width)
+    besides = besides + max(gather - (switches.overlap_gathers and window or 0), 0)
       + max(reduce - (switches.overlap_gradients and window or 0), 0)
+      + (gather > 0 and own * used * width * copying or 0)
   end
 
-  -- Adam has 12 bytes for each weight. The first stage keeps a micro-batch for each stage, and more if interleaved.
-  local local_weights = own * weights / (c.fixed.ep and c.ep or c.config.experts or 1)
-  local state = by_layer and 16 * own * weights / shards or 12 * own * weights / shards
-    + (model.width % 4 + gradient_width) * local_weights
+  -- The first stage keeps a micro-batch for each stage, and more if interleaved.
   local waiting = min(count, c.schedule == "gpipe" and count or c.pp) * own
   if c.interleave > 1 and count >= 2 * c.pp then waiting = waiting + (c.pp - 1) * min(chunk, last) end
-  if c.ep > 1 then state = state / c.ep end
-  return schedule(c, count, layer, head) + exposed, state + waiting * kept
+  local state = by_layer(c) and 16 * stored or 12 * stored + (width % 4 + gradient_width) * own * used
+  return schedule(c, count, layer, head) + besides, state + waiting * kept
 end
 
 ---Names the family of a choice, if an estimate of the choice would tighten the bounds on the rest.
@@ -103,7 +114,7 @@ end
 ---@return string|false
 function Bounds:unknown(c)
   local name = c.fixed.sequence_parallel and family(c, c.sequence_parallel)
-  return name and not self.known[name] and not select(2, sharing(c)) and name
+  return name and not self.known[name] and not by_layer(c) and name
 end
 
 ---@param c table

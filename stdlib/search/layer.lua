@@ -2,6 +2,9 @@
 local _, host = ...
 local ceil, max = math.ceil, math.max
 
+-- The least that a norm moves for each element, forward and backward, as separate kernels in f32.
+local PLAIN_NORM_BYTES = 80
+
 local Layer = {}
 Layer.__index = Layer
 
@@ -34,7 +37,7 @@ end
 function Layer:matrix(tokens, inputs, outputs, count)
   local product = self.prices.product
   if count then -- Several products, which may fill the device better than one would.
-    local seconds = 2 * count * tokens * inputs * outputs * self.prices.product_flop
+    local seconds = inputs * outputs * max(2 * count * tokens * self.prices.product_flop, self.width * self.prices.byte)
     return seconds, 2 * seconds
   end
   return product(tokens, inputs, outputs), product(tokens, outputs, inputs) + product(inputs, tokens, outputs)
@@ -79,11 +82,20 @@ function Layer:least(c, split)
   local layer = mix + mix_back + mlp + mlp_back + 3 * attention + (10 * residual + (2 * ups) * units) * prices.byte
     + gathers + self:collective("reduce_scatter", context, c.cp, c.tp)
 
-  local kept = residual
+  if not switches.fused_norms then layer = layer + 2 * PLAIN_NORM_BYTES * residual / self.width * prices.byte end
+  if picks and not switches.overlap_products then
+    layer = layer + 2 * self:collective("all_to_all", picks * tokens * hidden * self.width / c.tp, c.ep, c.cp * c.tp)
+  end
+
+  local heads = tokens * self.width
+  local kept = ({
+    full = residual,
+    alternate = residual + queries * heads + (not switches.fused_qkv and not picks and units or 0),
+    products = 2 * residual + ups * units + (queries + 2 * keys) * heads,
+  })[c.recompute == "selective" and switches.selective or c.recompute]
+    or 4 * residual + (ups + 1) * units + 2 * (queries + keys) * heads
   if c.recompute == "full" then
     layer = layer + mix + attention + gathers + (switches.recompute_tail and mlp or half)
-  elseif c.recompute == "none" or switches.selective == "attention" then
-    kept = 4 * residual + (ups + 1) * units + 2 * tokens * (queries + keys) * self.width
   end
   if c.recompute == "selective" and switches.selective ~= "alternate" then layer = layer + attention end
   return { layer = layer, head = select(2, self:sketch(c)), kept = kept }

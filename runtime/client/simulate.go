@@ -13,8 +13,11 @@ import (
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// triedRemedies is how many rows of a report get advice. Each costs another simulation.
-const triedRemedies = 6
+// Each row of a report that gets advice costs another simulation. So only some rows do, and fewer in a large program.
+const (
+	triedRemedies = 6
+	triedOps      = 30_000
+)
 
 // Simulate predicts the cost of f on arguments like the given ones, on their backend or, if all are
 // abstract, on the current one. It computes nothing and draws nothing.
@@ -51,7 +54,7 @@ func (c *Client) SimulateWith(s Simulation, f Func, args ...*Array) (r *report.R
 	tried := 0
 	for i, row := range r.Collectives {
 		if row.Remedies != nil {
-			if tried++; tried > triedRemedies || !e.cures(row, r.CommBytes) {
+			if tried++; tried > min(triedRemedies, max(triedOps/len(e.graph.Nodes), 1)) || !e.cures(row, r.CommBytes) {
 				r.Collectives[i].Remedies = nil
 			}
 		}

@@ -72,7 +72,7 @@ func describe(arg any) string {
 	case nil:
 		return "nil"
 	case *value:
-		return "a tensor " + arg.Type.String()
+		return "a tensor " + arg.String()
 	case string:
 		return fmt.Sprintf("the string %.40q", arg)
 	case []any, []int, options:

@@ -135,7 +135,7 @@ func typeList(xs []*value) string {
 		if i > 0 {
 			text += " and "
 		}
-		text += x.Type.String()
+		text += x.String()
 	}
 	return text
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/tlua/tlua"
 	"github.com/tlua/tlua/devices/devicetest"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -20,7 +19,7 @@ func TestExampleDevice(t *testing.T) {
 
 type brokenDevice struct{}
 
-func (d brokenDevice) Compile(*graph.Graph) (device.Program, error) { return d, nil }
+func (d brokenDevice) Compile(device.Graph) (device.Program, error) { return d, nil }
 
 func (brokenDevice) Run(context.Context, device.Env, []*tensor.Tensor) ([]*tensor.Tensor, error) {
 	panic("smoke")

@@ -4,13 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 	"sync/atomic"
 
 	"github.com/tlua/tlua"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/eval"
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -18,40 +16,39 @@ import (
 // It leaves every other op to the reference kernels.
 type multiplier struct{ launches atomic.Int64 }
 
-func (d *multiplier) Compile(g *graph.Graph) (p device.Program, err error) {
-	defer graph.Catch(&err)
-	// A device with a kernel for a composite, such as op.Softmax, would keep it here.
-	return program{d, eval.Expand(g, func(*graph.Node) bool { return false })}, nil
+func (d *multiplier) Compile(g device.Graph) (device.Program, error) {
+	listing, err := g.List() // A device with a kernel for a composite, such as "softmax", would name it here.
+	return program{d, listing}, err
 }
 
 type program struct {
-	device *multiplier
-	graph  *graph.Graph
+	chip *multiplier
+	device.Listing
 }
 
 func (p program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	var err error
-	results := graph.Walk(p.graph, args, func(n *graph.Node, args []*tensor.Tensor) (results []*tensor.Tensor) {
-		if err != nil {
-			return nil
+	values := slices.Clone(args)
+	pick := func(numbers []int) (picked []*tensor.Tensor) {
+		for _, number := range numbers {
+			picked = append(picked, values[number])
 		}
-		for _, v := range n.Results {
-			results = append(results, env.New(v.Type))
-		}
-		if n.Op == op.Pointwise("mul") && args[0].DType() == tensor.F32 && args[0].Type().Equal(args[1].Type()) {
-			p.device.multiply(results[0], args[0], args[1])
-		} else {
-			err = eval.Node(n, results, args)
-		}
-		if err == nil {
-			err = ctx.Err()
-		}
-		return results
-	})
-	if err != nil {
-		return nil, err
+		return picked
 	}
-	return results, nil
+	for _, n := range p.Nodes {
+		for _, t := range n.Results {
+			values = append(values, env.New(t))
+		}
+		args, results := pick(n.Args), values[len(values)-len(n.Results):]
+		if n.Op == "mul" && args[0].DType() == tensor.F32 && args[0].Type().Equal(args[1].Type()) {
+			p.chip.multiply(results[0], args[0], args[1])
+		} else if err := n.Eval(results, args); err != nil {
+			return nil, err
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+	return pick(p.Results), nil
 }
 
 func (d *multiplier) multiply(product, a, b *tensor.Tensor) {

@@ -55,8 +55,8 @@ func (p *shardingPlan) String() string {
 	line("  },\n  ops = {")
 	specs := func(attrs []*mesh.Attr) []string { return list.Map(attrs, (*mesh.Attr).Spec) }
 	for _, o := range p.ops {
-		if o.Origin.Op != "" {
-			line("    -- %s", strings.Trim(quoted(strings.TrimSpace(o.Origin.Where()+" "+o.Origin.Op)), `"`))
+		if o.Source != "" {
+			line("    -- %s", strings.Trim(quoted(o.Source), `"`))
 		}
 		at := ""
 		if o.At != nil {

@@ -11,7 +11,6 @@ import (
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 )
 
 // crew is the helper that lets stdlib use all cores, though a Lua state has one thread. It takes the name of
@@ -54,17 +53,17 @@ func prices(c call) int {
 	price := func(seconds func(c call) float64) lua.LValue {
 		return c.function(c.name, func(c call) int { return c.push(seconds(c)) })
 	}
-	kernel := func(cost graph.Cost, bytes float64) float64 {
+	kernel := func(cost device.Cost, bytes float64) float64 {
 		return model.Compute(device.Kernel{Cost: cost, DType: dtype, Bytes: bytes, Flash: flash})
 	}
 	const many = 1e24
 	return c.push(map[string]any{
 		"capacity":       model.Memory(),
-		"product_flop":   kernel(graph.Cost{Class: graph.Matrix, Flops: many}, 0) / many,
-		"attention_flop": kernel(graph.Cost{Class: graph.Attention, Flops: many}, 0) / many,
-		"byte":           kernel(graph.Cost{}, many) / many,
+		"product_flop":   kernel(device.Cost{Class: device.Matrix, Flops: many}, 0) / many,
+		"attention_flop": kernel(device.Cost{Class: device.Attention, Flops: many}, 0) / many,
+		"byte":           kernel(device.Cost{}, many) / many,
 		"product": price(func(c call) float64 { // Of its rows, depth and columns.
-			p := graph.Product{Batch: 1, Rows: c.CheckInt(1), Depth: c.CheckInt(2), Columns: c.CheckInt(3)}
+			p := device.Product{Batch: 1, Rows: c.CheckInt(1), Depth: c.CheckInt(2), Columns: c.CheckInt(3)}
 			rows, depth, columns := float64(p.Rows), float64(p.Depth), float64(p.Columns)
 			return kernel(p.Cost(), (rows*depth+depth*columns+rows*columns)*float64(dtype.Size()))
 		}),

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -53,11 +53,11 @@ func TestBadNames(t *testing.T) {
 func within(got, want float64) bool { return got > 0.99*want && got < 1.01*want }
 
 func TestKernelsFollowTheRoofline(t *testing.T) {
-	model := open(t, "h100_8").Model
-	if got := model.Compute(device.Kernel{Cost: graph.Cost{Class: graph.Matrix, Flops: 989e12}, DType: tensor.BF16, Bytes: 1e9}); !within(got, 1/0.8) {
+	model, chip := open(t, "h100_8").Model, sim.Chips()["h100"]
+	if got := model.Compute(device.Kernel{Cost: device.Cost{Class: device.Matrix, Flops: 989e12}, DType: tensor.BF16, Bytes: 1e9}); !within(got, 1/chip.MatmulEfficiency) {
 		t.Errorf("a second of products at the peak takes %v s", got)
 	}
-	if got := model.Compute(device.Kernel{Bytes: 3.35e12}); !within(got, 1/0.8) {
+	if got := model.Compute(device.Kernel{Bytes: 3.35e12}); !within(got, 1/chip.MemoryEfficiency) {
 		t.Errorf("a second of memory traffic at the peak takes %v s", got)
 	}
 }

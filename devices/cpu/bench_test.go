@@ -7,8 +7,9 @@ import (
 	"testing"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
+	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/workers"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -31,7 +32,7 @@ func BenchmarkCompile(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := (Device{}).Compile(g); err != nil {
+				if _, err := (Device{}).Compile(eval.Graph{Graph: g}); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -9,20 +9,21 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/eval"
-	"github.com/tlua/tlua/runtime/graph"
 )
 
 // Device is the processor as a [device.Device].
 type Device struct{}
 
-// Compile prepares g to run, in time that is linear in its size.
-func (Device) Compile(g *graph.Graph) (p device.Program, err error) {
+// Compile prepares a graph to run, in time that is linear in its size.
+func (Device) Compile(source device.Graph) (p device.Program, err error) {
 	if _, err := kernel.Level(); err != nil {
 		return nil, err
 	}
 	defer graph.Catch(&err)
+	g := source.(eval.Graph).Graph
 	if slices.ContainsFunc(g.Nodes, mustDecompose) {
 		g = eval.Expand(g, func(n *graph.Node) bool { return !mustDecompose(n) })
 	}

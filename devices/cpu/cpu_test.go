@@ -9,8 +9,8 @@ import (
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
 	"github.com/tlua/tlua/devices/devicetest"
-	"github.com/tlua/tlua/runtime/eval"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -41,7 +41,7 @@ func TestRareLayouts(t *testing.T) {
 		},
 	} {
 		g, args := f.build()
-		reference, _ := eval.Device{}.Compile(g)
+		reference, _ := eval.Device{}.Compile(eval.Graph{Graph: g})
 		want, err := reference.Run(t.Context(), newHeap(), args)
 		if err != nil {
 			t.Fatal(err)

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/workers"
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -56,7 +57,7 @@ func (f formula) build() (*graph.Graph, []*tensor.Tensor) {
 
 func (f formula) compile(t testing.TB) (*program, []*tensor.Tensor) {
 	g, args := f.build()
-	p, err := Device{}.Compile(g)
+	p, err := Device{}.Compile(eval.Graph{Graph: g})
 	if err != nil {
 		t.Fatal(err)
 	}

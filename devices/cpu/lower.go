@@ -4,9 +4,9 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

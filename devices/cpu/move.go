@@ -3,11 +3,11 @@ package cpu
 import (
 	"github.com/tlua/tlua/devices/cpu/internal/loop"
 	"github.com/tlua/tlua/devices/cpu/internal/split"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -6,10 +6,10 @@ import (
 	"sync"
 
 	"github.com/tlua/tlua/devices/cpu/internal/split"
+	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/eval"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )

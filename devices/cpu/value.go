@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/devices/cpu/internal/loop"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

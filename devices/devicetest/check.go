@@ -8,11 +8,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/eval"
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -39,7 +39,7 @@ func check(t *testing.T, d device.Device, g *graph.Graph, args []*tensor.Tensor,
 func compile(t *testing.T, d device.Device, g *graph.Graph) device.Program {
 	t.Helper()
 	before := g.String()
-	program, err := d.Compile(g)
+	program, err := d.Compile(eval.Graph{Graph: g})
 	if err != nil || g.String() != before {
 		t.Fatalf("Compile gave error %v, or changed\n%s", err, before)
 	}

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/tlua/tlua/devices/devicetest"
-	"github.com/tlua/tlua/runtime/eval"
+	"github.com/tlua/tlua/internal/eval"
 )
 
 // The values are trivially right here, but the rules on memory and errors are not.

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 )
 
 // Compute is a roofline with a rounded corner: a kernel is bound by its matrix arithmetic or by its
@@ -13,9 +12,9 @@ import (
 func (c *Cluster) Compute(k device.Kernel) float64 {
 	memory, arithmetic := k.Bytes/(c.share(c.chip.MemoryBandwidth)*c.chip.MemoryEfficiency), 0.0
 	switch peak := c.PeakFlops(k.DType); k.Class {
-	case graph.Matrix:
+	case device.Matrix:
 		arithmetic = k.Flops / (peak * c.chip.MatmulEfficiency * c.occupancy(k.Product))
-	case graph.Attention:
+	case device.Attention:
 		efficiencies := c.chip.AttentionEfficiency
 		arithmetic = k.Flops / (peak * efficiencies[cmp.Or(k.Flash, len(efficiencies))-1])
 	}
@@ -25,7 +24,7 @@ func (c *Cluster) Compute(k device.Kernel) float64 {
 // occupancy is the share of the matrix units' work that a product has a use for. A systolic array pads
 // what it holds, the depth and the columns, to its side. A GPU cuts the result into tiles, and runs
 // them in waves of one for each multiprocessor. Tiles at the edge may be a quarter as wide.
-func (c *Cluster) occupancy(p graph.Product) float64 {
+func (c *Cluster) occupancy(p device.Product) float64 {
 	if p.Batch == 0 || p.Rows == 0 || p.Depth == 0 || p.Columns == 0 {
 		return 1
 	}

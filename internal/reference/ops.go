@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
 )
 
 // notTensors lists the first arguments that keep an op from being a method too.

@@ -12,9 +12,9 @@ import (
 	"github.com/tlua/tlua/bindings"
 	"github.com/tlua/tlua/bindings/plot"
 	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/spell"
-	"github.com/tlua/tlua/runtime/eval"
 )
 
 // session is a fresh runtime for a target, and what its file has declared there.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/exec"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -92,8 +92,8 @@ func (a *Array) Attr() *mesh.Attr { return a.attr }
 // any other array.
 func (a *Array) Device() string { return a.device }
 
-// Traced returns the value that a traced array stands for, or nil.
-func (a *Array) Traced() *graph.Value {
+// value returns the value that a traced array stands for, or nil.
+func (a *Array) value() *graph.Value {
 	if a.rare == nil {
 		return nil
 	}
@@ -121,7 +121,7 @@ func reversed(axes []int) []int {
 func (a *Array) String() string {
 	text := a.typ.String()
 	switch {
-	case a.Traced() != nil:
+	case a.value() != nil:
 		text = "traced " + text
 	case a.rare != nil && a.rare.donated != nil:
 		return "donated " + text
@@ -171,7 +171,7 @@ func transposed(x *tensor.Tensor, perm []int) *tensor.Tensor {
 func (a *Array) shared() exec.Blocks {
 	a.checkUsable()
 	switch {
-	case a.Traced() != nil:
+	case a.value() != nil:
 		fail("%v has no values yet: it stands for any input. Return it from the traced function, or use tl.cond or tl.where to choose by it", a)
 	case !a.Concrete():
 		fail("%v has no values", a)

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"weak"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/simulate"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/report"
 	"github.com/tlua/tlua/runtime/tensor"
 )

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // Call applies an op of the table, or a custom op. The arguments are as for [op.Def.Call], with

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/simplify"
 	"github.com/tlua/tlua/runtime/internal/spmd"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // Check returns f(args), after running it both sharded and whole and comparing the results of each op.

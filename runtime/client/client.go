@@ -12,12 +12,12 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/workers"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/exec"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

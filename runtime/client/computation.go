@@ -6,13 +6,13 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/internal/place"
 	"github.com/tlua/tlua/runtime/internal/simplify"
 	"github.com/tlua/tlua/runtime/internal/spmd"
-	"github.com/tlua/tlua/runtime/op"
-	"github.com/tlua/tlua/runtime/place"
 )
 
 // Computation is a finished program, from [Client.Trace] or [Builder.Build].
@@ -109,7 +109,7 @@ func (comp *Computation) Call(ctx context.Context, backend *device.Backend, args
 	comp.checkTypes(args)
 	args = slices.Clone(args)
 	for i, p := range comp.params() {
-		if v := args[i].Traced(); v != nil && comp.donated[p] && args[i].rare.trace.donated != nil {
+		if v := args[i].value(); v != nil && comp.donated[p] && args[i].rare.trace.donated != nil {
 			args[i].rare.trace.donated[v] = true
 		}
 		if p.Attr != nil && !p.Attr.Equal(args[i].attr) {

@@ -7,14 +7,14 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/exec"
+	"github.com/tlua/tlua/runtime/internal/place"
 	"github.com/tlua/tlua/runtime/internal/simulate"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/place"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -166,7 +166,7 @@ func (e *Executable) checkArguments(args []*Array) {
 	e.source.checkTypes(args)
 	for i, p := range graph.Visible(e.graph, e.graph.Params)[:len(args)] {
 		switch a := args[i]; {
-		case a.Traced() != nil:
+		case a.value() != nil:
 			fail("argument %d is %v, which has no values", i, a)
 		case !a.attr.Equal(p.Attr):
 			fail("argument %d is laid out as %v, but the executable takes %v", i, a.attr, p.Attr)

@@ -3,10 +3,10 @@ package client
 import (
 	"context"
 
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // BlockFunc computes one device's blocks of some results from its blocks of the arguments, and says

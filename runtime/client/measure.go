@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/exec"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 )

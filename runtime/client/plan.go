@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/units"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/plan"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/report"
 )
 
@@ -40,8 +40,8 @@ type PlannedOp struct {
 	// At numbers them among all such ops, in running order. Nil is all.
 	At            []int
 	Args, Results []*mesh.Attr
-	// Origin is that of the first. It is only for a reader.
-	Origin graph.Origin
+	// Source is the script line and the call of the first. It is only for a reader.
+	Source string
 }
 
 // PlanOptions configure [Client.Plan]. The zero value is ready for use.

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/internal/mlir"
 	"github.com/tlua/tlua/runtime/internal/stablehlo/read"
 	"github.com/tlua/tlua/runtime/mesh"

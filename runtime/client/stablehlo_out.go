@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/stablehlo/write"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // Names says what a module calls the parameters and results of a computation. One that a list does

@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/spmd"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // Func is a function that can be traced. It is called on the caller's goroutine.
@@ -45,7 +45,7 @@ func (c *Client) newTrace(origin graph.Origin) *trace {
 // param adds a parameter that is like an array.
 func (t *trace) param(like *Array) *graph.Value {
 	like.checkUsable()
-	if v := like.Traced(); v != nil && like.rare.trace != t.client.active && !like.rare.trace.embeds {
+	if v := like.value(); v != nil && like.rare.trace != t.client.active && !like.rare.trace.embeds {
 		t.Use(v) // It fails, and says why.
 	}
 	return t.Param(like.typ, like.attr, like.device)
@@ -59,7 +59,7 @@ func (t *trace) arrays(values []*graph.Value) []*Array { return list.Map(values,
 
 // value returns an array as the trace knows it.
 func (t *trace) value(a *Array) *graph.Value {
-	if v := a.Traced(); v != nil {
+	if v := a.value(); v != nil {
 		return t.Use(v)
 	}
 	a.checkUsable()
@@ -127,7 +127,7 @@ func (t *trace) record(args []*Array, body func(params []*graph.Value) []*graph.
 // traceFor returns the trace that a call on some arrays belongs to, or nil if it runs at once.
 func (c *Client) traceFor(args []*Array) *trace {
 	checkGiven(args...)
-	if i := slices.IndexFunc(args, func(a *Array) bool { return a.Traced() != nil }); c.active == nil && i >= 0 {
+	if i := slices.IndexFunc(args, func(a *Array) bool { return a.value() != nil }); c.active == nil && i >= 0 {
 		return args[i].rare.trace
 	}
 	return c.active

@@ -4,11 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/autodiff"
 	"github.com/tlua/tlua/runtime/internal/spmd"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // Each transform traces its functions, even outside jit. They may use any other array by closure.
@@ -23,7 +23,7 @@ func (c *Client) Grad(ctx context.Context, f Func, params ...*Array) (results, g
 			t.Fail("the first argument must hold only floats, but has %v", values[i].Type)
 		}
 		t.noteTrained(values)
-		t.noteTrained(list.Without(list.Map(params, (*Array).Traced), []*graph.Value{nil})) // As they are called outside a loop.
+		t.noteTrained(list.Without(list.Map(params, (*Array).value), []*graph.Value{nil})) // As they are called outside a loop.
 		r := t.Region(values, func(inner []*graph.Value) []*graph.Value {
 			for i, v := range inner {
 				v.Attr = params[i].attr

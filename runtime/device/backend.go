@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // HostName is the device that every backend has.
@@ -22,47 +19,6 @@ type Backend struct {
 
 	Device, Host     Device
 	Model, HostModel Model
-}
-
-// Model predicts what work costs on one kind of device.
-type Model interface {
-	// Memory is the capacity of one device, in bytes.
-	Memory() int64
-	// PeakFlops is the rate of its matrix units on a dtype.
-	PeakFlops(d tensor.DType) float64
-	// Compute returns the seconds that one kernel takes.
-	Compute(k Kernel) float64
-	// Communicate prices one collective or copy.
-	Communicate(t Traffic) Passage
-}
-
-// Kernel is one launch on one device.
-type Kernel struct {
-	graph.Cost
-	DType tensor.DType
-	// Bytes is what it reads and writes of the device's memory.
-	Bytes float64
-	// Flash is that of the [Stack].
-	Flash int
-}
-
-// Traffic is one collective, as one of its groups sees it.
-type Traffic struct {
-	// Kind is all_reduce, all_gather, reduce_scatter, all_to_all, permute or copy.
-	Kind string
-	// Bytes is the most that a device receives.
-	Bytes float64
-	// Group lists the ids of the devices. It is empty for a copy to or from the host.
-	Group []int
-}
-
-// Passage is how some traffic gets through.
-type Passage struct {
-	Seconds float64
-	// Link names the slowest links that it crosses, such as "nvlink". Traffic on the same links takes turns.
-	Link string
-	// Drag is the share of its time that kernels lose by running beside it.
-	Drag float64
 }
 
 // DeviceName returns the name of the device with an id, such as "gpu:3".
@@ -90,12 +46,4 @@ func (b *Backend) Inventory() string {
 	default:
 		return fmt.Sprintf("backend %s has %d devices, %s to %s", b.Name, b.Count, b.DeviceName(0), b.DeviceName(b.Count-1))
 	}
-}
-
-// Of returns what runs and what prices a value: on a named device if it is plain, or on a mesh.
-func (b *Backend) Of(v *graph.Value) (Device, Model) {
-	if v.Attr == nil && v.Device == HostName {
-		return b.Host, b.HostModel
-	}
-	return b.Device, b.Model
 }

@@ -5,26 +5,24 @@ package device
 import (
 	"context"
 
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Device compiles graphs. It serves every device of one kind, and must be safe for concurrent use.
 type Device interface {
-	// Compile is given a graph without sharding or control flow, in which every op is a
-	// [graph.Primitive] or a [graph.Composite]. It must not change the graph.
-	Compile(g *graph.Graph) (Program, error)
+	Compile(g Graph) (Program, error)
 }
 
 // Program is a compiled graph. It must be safe for concurrent use.
 type Program interface {
 	// Run computes the results. It must not change the arguments. Each result is a [Env.New]
 	// tensor, or an argument or a constant of the graph, or a view of the whole of one of those.
-	// A fault in the data is a [*graph.Error] with its node's origin.
+	// An error from [Node.Eval] names its script line, and should be returned as it is.
 	Run(ctx context.Context, env Env, args []*tensor.Tensor) ([]*tensor.Tensor, error)
 }
 
-// Env lends a running program memory and threads. It is safe for concurrent use.
+// Env lends a running program memory and threads. It is safe for concurrent use. Only tlua implements it,
+// and a later release may add methods.
 type Env interface {
 	// New returns a tensor with arbitrary contents.
 	New(t tensor.Type) *tensor.Tensor

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tlua/tlua"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

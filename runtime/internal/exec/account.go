@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/pipeline"
 	"github.com/tlua/tlua/runtime/tensor"
 )

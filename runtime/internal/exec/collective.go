@@ -3,13 +3,13 @@ package exec
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

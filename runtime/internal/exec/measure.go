@@ -3,12 +3,12 @@ package exec
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/simulate"
 	"github.com/tlua/tlua/runtime/internal/spmd"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -149,7 +149,7 @@ func accounted(n *graph.Node, s *step, reusable []*graph.Value) *step {
 // custom runs the forward function of a custom op on each device's blocks, with an account of its own.
 func (c compiler) custom(n *graph.Node) *step {
 	positions, followed := teamOf(slices.Concat(n.Results, n.Args)...).leaders()
-	d, _ := c.backend.Of(n.Results[0])
+	d, _ := n.Results[0].On(c.backend)
 	programs := list.Map(positions, func(position int) *Program {
 		(&group{nodes: []*graph.Node{n}, in: n.Args, out: n.Results}).local(position) // It fails if the rule is wrong.
 		_, blocks := n.Local(position)

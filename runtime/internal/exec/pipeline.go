@@ -3,9 +3,9 @@ package exec
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/pipeline"
 	"github.com/tlua/tlua/runtime/tensor"
 )

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/workers"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -7,15 +7,15 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/eval"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/simplify"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -194,12 +194,12 @@ func compileStretch(g *group, backend *device.Backend) *step {
 
 // compileLocal compiles one device's graph for the device that holds v.
 func compileLocal(g *graph.Graph, v *graph.Value, backend *device.Backend) device.Program {
-	d, _ := backend.Of(v)
+	d, _ := v.On(backend)
 	if slices.ContainsFunc(g.Nodes, isCustom) { // Its forward function may hold anything, loops included.
 		inlined := spmd.Partition(simplify.Graph(eval.Expand(g, func(n *graph.Node) bool { return !isCustom(n) })), spmd.Options{})
 		return nested{Compile(inlined, &device.Backend{Device: d, Host: d})}
 	}
-	program, err := d.Compile(g)
+	program, err := d.Compile(eval.Graph{Graph: g})
 	if err != nil {
 		panic(&graph.Error{Err: fmt.Errorf("compiling for %s: %w", backend.Name, err)})
 	}

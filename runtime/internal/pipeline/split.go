@@ -3,9 +3,10 @@ package pipeline
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -53,8 +54,8 @@ func divide(body *graph.Graph, given, own, operands []*graph.Value) (early, late
 			continue
 		}
 		first, class := n.Results[0], n.Cost().Class
-		view := first.IsCheap() || class == graph.Reindexing && first.Shape.Size() >= n.Args[0].Shape.Size()
-		free[first] = (view || class == graph.Elementwise) && all(free, n.Args)
+		view := first.IsCheap() || class == device.Reindexing && first.Shape.Size() >= n.Args[0].Shape.Size()
+		free[first] = (view || class == device.Elementwise) && all(free, n.Args)
 		early, remade[n] = append(early, n), view || free[first]
 		for _, v := range n.Results {
 			known[v] = true

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/device"
 )
 
 const (
@@ -77,7 +77,7 @@ type shade struct {
 
 func (k *kind) heavy() bool {
 	_, custom := k.Op.(op.Custom)
-	return custom || k.Cost().Class >= graph.Matrix
+	return custom || k.Cost().Class >= device.Matrix
 }
 
 // path leads to a neighbour. Its port tells it from the other neighbours of that kind.

@@ -1,13 +1,13 @@
 package plan
 
 import (
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/simulate"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/report"
 )
 

@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/internal/simulate"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // model is what the search needs of a program on any mesh: a variable for each class of sites, links
@@ -231,7 +232,7 @@ func (m *model) stored(v *graph.Value) bool {
 	if _, stored := m.sketches[v].Lives[v]; stored {
 		return true
 	}
-	return v.Node.Cost().Class == graph.Reindexing && !v.IsCheap() && m.stored(v.Node.Args[0])
+	return v.Node.Cost().Class == device.Reindexing && !v.IsCheap() && m.stored(v.Node.Args[0])
 }
 
 func (m *model) addWork(s *site) {
@@ -239,7 +240,7 @@ func (m *model) addWork(s *site) {
 		return
 	}
 	_, launches := m.sketches[s.node.Results[0]].Lives[s.node.Results[0]]
-	if !launches && s.Cost().Class == graph.Reindexing {
+	if !launches && s.Cost().Class == device.Reindexing {
 		return
 	}
 	w := work{launches: launches}
@@ -340,7 +341,7 @@ func (m *model) link(from, to *variable, u *use, turns float64) *link {
 	_, stored := s.Lives[u.value]
 	key := linkKey{from, to, u.from.index, u.to.index, m.form(form{
 		value: u.value, via: u.via, fromStacked: u.from.stacked, toStacked: u.to.stacked,
-		early: !s.Follows[u.value], late: !s.Precedes[u.value], fused: !stored && u.value.Node.Cost().Class != graph.Reindexing,
+		early: !s.Follows[u.value], late: !s.Precedes[u.value], fused: !stored && u.value.Node.Cost().Class != device.Reindexing,
 		looped: s.graph != m.graph, epilogue: u.from.site != nil && s.Epilogues[u.value],
 	})}
 	if m.known[key] == nil {

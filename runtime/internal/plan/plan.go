@@ -11,9 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -34,8 +35,8 @@ type Step struct {
 	// At numbers them among all such ops, in running order. Nil is all.
 	At            []int
 	Args, Results []*mesh.Attr
-	// Origin is that of the first. It is only for a reader.
-	Origin graph.Origin
+	// Source is the script line and the call of the first. It is only for a reader.
+	Source string
 }
 
 // arguments returns the sites of the arguments.
@@ -66,7 +67,8 @@ func (o *outline) describe(p Program, b *board, ways []*way) *Plan {
 			if w := ways[s.index]; w != b.follow(s.kind, b.arriving(s, ways)) {
 				i := slices.IndexFunc(steps, func(step Step) bool { return w.Equal(step.way()) })
 				if i < 0 {
-					i, steps = len(steps), append(steps, Step{label, nil, w.Args, w.Results, s.node.Origin})
+					source := strings.TrimSpace(s.node.Origin.Where() + " " + s.node.Origin.Op)
+					i, steps = len(steps), append(steps, Step{label, nil, w.Args, w.Results, source})
 				}
 				steps[i].At = append(steps[i].At, at)
 			}

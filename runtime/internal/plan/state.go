@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/device"
 )
 
 // twins maps the number of a result to that of the parameter whose layout it must have. Traced is a graph
@@ -77,7 +78,7 @@ func predecessors(v *graph.Value) []*graph.Value {
 	case op.While:
 		carried = o.Carried
 	default:
-		if v.Node.Cost().Class < graph.Matrix {
+		if v.Node.Cost().Class < device.Matrix {
 			return v.Node.Args
 		}
 	}

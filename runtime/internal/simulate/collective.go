@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // route is what the price of a collective depends on.

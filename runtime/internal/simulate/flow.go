@@ -3,8 +3,9 @@ package simulate
 import (
 	"slices"
 
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/device"
 )
 
 // flow says which values lie off the chain of heavy work that runs through a graph: weights on their
@@ -38,7 +39,7 @@ func isHeavy(n *graph.Node) bool {
 	case graph.Nested, op.Custom:
 		return true
 	}
-	return n.Cost().Class >= graph.Matrix
+	return n.Cost().Class >= device.Matrix
 }
 
 func mark(set map[*graph.Value]bool, values []*graph.Value) {

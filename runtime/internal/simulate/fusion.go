@@ -3,8 +3,9 @@ package simulate
 import (
 	"slices"
 
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/device"
 )
 
 // fusion says which values a compiler would never store: views, widenings, and elementwise results that
@@ -54,10 +55,10 @@ func fuse(g *graph.Graph, eager bool) fusion {
 		by := f.readers[v]
 		_, converts := n.Op.(op.Convert)
 		repeatable := v.IsCheap() || converts && !eager && v.DType.Size() >= n.Args[0].DType.Size()
-		fusible := class == graph.Elementwise && by.only != nil && (!eager || by.only.Origin == n.Origin)
-		if f.inlined[v] = !results[v] && (class == graph.Reindexing || v.IsCheap() && v.Rank() == 0 || !by.rigid && (repeatable || fusible)); !f.inlined[v] {
+		fusible := class == device.Elementwise && by.only != nil && (!eager || by.only.Origin == n.Origin)
+		if f.inlined[v] = !results[v] && (class == device.Reindexing || v.IsCheap() && v.Rank() == 0 || !by.rigid && (repeatable || fusible)); !f.inlined[v] {
 			_, costed := n.Op.(graph.Costed)
-			by = readers{n, !costed || class > graph.Reindexing}
+			by = readers{n, !costed || class > device.Reindexing}
 		}
 		for _, arg := range n.Args {
 			read(arg, by)
@@ -93,11 +94,11 @@ func (f fusion) reads(args []*graph.Value) (values []*graph.Value) {
 func (f fusion) product(n *graph.Node, reads []*graph.Value, eager bool) *graph.Value {
 	size := n.Results[0].Shape.Size()
 	large := slices.DeleteFunc(slices.Clone(reads), func(v *graph.Value) bool { return v.Shape.Size() < size })
-	if n.Cost().Class != graph.Elementwise || eager && (len(large) > 1 || len(reads) == 1) {
+	if n.Cost().Class != device.Elementwise || eager && (len(large) > 1 || len(reads) == 1) {
 		return nil
 	}
 	for _, v := range large {
-		if v.Node != nil && f.readers[v].only == n && v.Node.Cost().Class == graph.Matrix {
+		if v.Node != nil && f.readers[v].only == n && v.Node.Cost().Class == device.Matrix {
 			return v
 		}
 	}

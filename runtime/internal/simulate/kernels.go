@@ -3,7 +3,8 @@ package simulate
 import (
 	"slices"
 
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/device"
 )
 
 // Kernels is how a compiler groups the nodes of a graph. It is all that a measured run shares with a prediction.
@@ -26,7 +27,7 @@ func (f fusion) reusable(n *graph.Node) (values []*graph.Value) {
 			values = append(values, v)
 		}
 	}
-	if n.Cost().Class != graph.Elementwise {
+	if n.Cost().Class != device.Elementwise {
 		return values
 	}
 	made := n.Results[0]

@@ -3,8 +3,8 @@ package simulate
 import (
 	"slices"
 
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
 )
 
 // life is the nodes between which a stored value exists, both included.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/report"
 )
 

@@ -3,11 +3,12 @@ package simulate
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/pipeline"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // role is what a value's bytes are for.
@@ -73,7 +74,7 @@ func isCopy(n *graph.Node) bool {
 	case op.Convert, op.Transfer, collective.Op:
 		return len(n.Args) == 1
 	}
-	return n.Cost().Class == graph.Reindexing && !n.Results[0].IsCheap()
+	return n.Cost().Class == device.Reindexing && !n.Results[0].IsCheap()
 }
 
 // copies marks the copies of parameters, in g and in the graphs inside it.

@@ -8,9 +8,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/report"
 )

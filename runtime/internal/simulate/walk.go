@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/pipeline"
 	"github.com/tlua/tlua/runtime/internal/spmd"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // productPieces is how many pieces a collective and a product are cut into, to run side by side.
@@ -66,7 +66,7 @@ func (s *simulation) walk(g *graph.Graph, classes []class, f flow) *walk {
 
 // hoisted returns the gathers that can start before the product at node i, though only the next needs them.
 func (w *walk) hoisted(i int) (gathers []*graph.Node) {
-	if !w.Stack.OverlapActivations || w.graph.Nodes[i].Cost().Class < graph.Matrix {
+	if !w.Stack.OverlapActivations || w.graph.Nodes[i].Cost().Class < device.Matrix {
 		return nil
 	}
 	unmade := func(v *graph.Value) bool { _, made := w.ready[v]; return !made && v.Node != nil }
@@ -145,10 +145,10 @@ func (w *walk) occupy(l *lane, reads []*graph.Value, seconds float64, by maker, 
 }
 
 func (w *walk) kernel(n *graph.Node) {
-	_, model := w.backend.Of(n.Results[0])
+	_, model := n.Results[0].On(w.backend)
 	whole, first := n.Cost(), n.Results[0]
 	k := device.Kernel{DType: slices.Concat(n.Args, n.Results)[0].DType, Flash: w.Stack.Flash}
-	if w.flops += whole.Flops; whole.Class >= graph.Matrix && !n.Origin.Repeated {
+	if w.flops += whole.Flops; whole.Class >= device.Matrix && !n.Origin.Repeated {
 		w.atPeak += whole.Flops / model.PeakFlops(k.DType)
 	}
 	if w.fused.inlined[first] {
@@ -159,7 +159,7 @@ func (w *walk) kernel(n *graph.Node) {
 	if product == nil {
 		w.launches++
 	}
-	if whole.Class == graph.Matrix && w.Stack.OverlapProducts {
+	if whole.Class == device.Matrix && w.Stack.OverlapProducts {
 		by, pieces = byProduct, productPieces
 	}
 	seconds, priced := 0.0, int64(-1)
@@ -187,9 +187,9 @@ func (w *walk) kernel(n *graph.Node) {
 
 // arithmetic is the work of the device at a position. Under a causal mask it is the last device along
 // the sequence that has most, and the others wait for it.
-func (w *walk) arithmetic(n *graph.Node, position int) graph.Cost {
+func (w *walk) arithmetic(n *graph.Node, position int) device.Cost {
 	cost := n.LocalCost(position)
-	if attr := n.Results[0].Attr; cost.Class == graph.Attention && attr != nil {
+	if attr := n.Results[0].Attr; cost.Class == device.Attention && attr != nil {
 		queries := n.Args[0].Attr.Dim(2)
 		last := n.LocalCost(attr.Mesh().Move(position, queries, attr.Mesh().Parts(queries)-1)).Flops
 		if w.Stack.BalanceAttention {
@@ -206,7 +206,7 @@ func memoryTraffic(n *graph.Node, reads []*graph.Value, position int) (bytes flo
 	for _, v := range slices.Concat(reads, n.Results) {
 		bytes += float64(blockBytes(v, position))
 	}
-	if _, picks := n.Op.(op.Gather); picks || n.Cost().Class == graph.Reindexing { // It reads no more than it writes.
+	if _, picks := n.Op.(op.Gather); picks || n.Cost().Class == device.Reindexing { // It reads no more than it writes.
 		return min(bytes, 2*float64(blockBytes(n.Results[0], position)))
 	}
 	return bytes

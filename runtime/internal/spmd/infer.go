@@ -3,8 +3,9 @@ package spmd
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -57,5 +58,5 @@ func isReshard(n *graph.Node) bool {
 // isLight reports whether a node works element by element, or only rearranges its argument.
 func isLight(n *graph.Node) bool {
 	class := n.Cost().Class
-	return class == graph.Elementwise || class == graph.Reindexing
+	return class == device.Elementwise || class == device.Reindexing
 }

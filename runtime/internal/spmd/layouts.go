@@ -1,7 +1,7 @@
 package spmd
 
 import (
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 

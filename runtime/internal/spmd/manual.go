@@ -3,8 +3,8 @@ package spmd
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 

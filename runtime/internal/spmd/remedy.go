@@ -3,7 +3,7 @@ package spmd
 import (
 	"slices"
 
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 

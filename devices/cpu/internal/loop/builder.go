@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/devices/cpu/internal/split"
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/graph"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

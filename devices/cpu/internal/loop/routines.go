@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/internal/mlir"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

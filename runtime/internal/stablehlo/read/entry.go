@@ -8,9 +8,9 @@ import (
 	"strconv"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/internal/mlir"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 func (r *reader) entry(name string) (*mlir.Func, error) {

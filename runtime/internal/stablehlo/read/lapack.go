@@ -3,7 +3,7 @@ package read
 import (
 	"regexp"
 
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

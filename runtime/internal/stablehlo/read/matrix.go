@@ -2,7 +2,7 @@ package read
 
 import (
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

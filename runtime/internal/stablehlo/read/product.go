@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/op"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/internal/mlir"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 )
 
 // scatter leaves out each window that does not fit as a whole, as XLA does.

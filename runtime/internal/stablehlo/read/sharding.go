@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/mlir"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

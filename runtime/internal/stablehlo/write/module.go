@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/simplify"
 	"github.com/tlua/tlua/runtime/internal/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -1,0 +1,89 @@
+package op
+
+import (
+	"fmt"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// The ops of this file change no value. They speak to a pass, and none of them reaches a device.
+func annotations() []Def {
+	return []Def{{
+		Name: "stop_gradient", Signature: "x", Doc: "x, as a constant for every gradient.",
+		one: func(c *call) *value { return apply(stopGradient{}, c.tensor("x")) },
+	}, {
+		Name: "shard", Signature: "x, attr", Doc: "x laid out over a mesh. Under tracing it is a constraint on the layout.",
+		one: func(c *call) *value { return shard(c.tensor("x"), c.attr("attr")) },
+	}, {
+		Name: "unshard", Signature: "x", Doc: "x as a plain tensor, on no mesh.",
+		one: func(c *call) *value { return shard(c.tensor("x"), nil) },
+	}}
+}
+
+func shard(x *value, attr *mesh.Attr) *value {
+	if x.Builder().Manual != nil {
+		x.Builder().Fail("inside shard_map a tensor is one device's block, and has no layout; use tl.comm")
+	}
+	y := apply(Shard{attr}, x)
+	y.Attr = attr
+	return y
+}
+
+// Shard demands a layout of its argument. A nil Attr demands a plain tensor.
+type Shard struct{ Attr *mesh.Attr }
+
+func (Shard) Name() string { return "shard" }
+
+func (o Shard) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	if o.Attr != nil && len(o.Attr.Dims()) != args[0].Rank() {
+		return nil, fmt.Errorf("the dist-attr %v has %d axes, but the tensor is %v", o.Attr, len(o.Attr.Dims()), args[0])
+	}
+	return one(args[0])
+}
+
+// Gradient takes the gradient back to the layout that the value came from, so that a gather turns
+// into a reduce-scatter and a reduce-scatter into a gather.
+func (Shard) Gradient(n *graph.Node, dy []*value) []*value {
+	return []*value{ShardedLike(dy[0], n.Args[0])}
+}
+
+// Constrain demands part of a layout: Attr, to whose Open axes propagation may add any mesh axis but
+// those in Replicated.
+type Constrain struct {
+	Attr       *mesh.Attr
+	Open       []bool
+	Replicated mesh.AxisSet
+}
+
+func (Constrain) Name() string                                       { return "constrain" }
+func (o Constrain) Infer(args []tensor.Type) ([]tensor.Type, error)  { return Shard{o.Attr}.Infer(args) }
+func (Constrain) Decompose(_ *graph.Builder, args []*value) []*value { return args }
+func (Constrain) Gradient(n *graph.Node, dy []*value) []*value       { return Shard{}.Gradient(n, dy) }
+
+// ShardLike demands of its first argument the layout of its second, less any pending reduction.
+type ShardLike struct{}
+
+// ShardedLike returns x, laid out as like is.
+func ShardedLike(x, like *graph.Value) *graph.Value { return apply(ShardLike{}, x, like) }
+
+func (ShardLike) Name() string                                    { return "shard_like" }
+func (ShardLike) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (ShardLike) Varying(args []*value, _ int) mesh.AxisSet       { return args[0].Varying }
+func (ShardLike) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
+
+type stopGradient struct{}
+
+func (stopGradient) Name() string                                      { return "stop_gradient" }
+func (stopGradient) Infer(args []tensor.Type) ([]tensor.Type, error)   { return one(args[0]) }
+func (stopGradient) Gradient(*graph.Node, []*value) []*value           { return nil }
+func (stopGradient) Simplify(_ *graph.Builder, args []*value) []*value { return args }
+
+// Barrier returns its arguments. No pass shares work between what uses them and what uses its results.
+type Barrier struct{}
+
+func (Barrier) Name() string                                    { return "barrier" }
+func (Barrier) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
+func (Barrier) Varying(args []*value, result int) mesh.AxisSet  { return args[result].Varying }
+func (Barrier) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }

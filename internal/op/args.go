@@ -1,0 +1,277 @@
+package op
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/spell"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// options is the last table of a call.
+type options = map[string]any
+
+// call holds the arguments of one call by name. Its methods convert them, or fail with the name.
+type call struct {
+	*graph.Builder
+	args map[string]any
+}
+
+func bind(b *graph.Builder, signature string, args []any) *call {
+	c := &call{b, map[string]any{}}
+	positional, keys, _ := strings.Cut(strings.TrimSuffix(signature, "}"), "{")
+	split := func(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
+	names := split(positional)
+	for len(args) > 0 && args[len(args)-1] == nil {
+		args = args[:len(args)-1]
+	}
+	if last := len(args) - 1; last >= 0 {
+		given, isOptions := args[last].(options)
+		items, isList := args[last].([]any)
+		variadic := strings.Contains(positional, "...") && last >= len(names)-1
+		if isOptions || isList && len(items) == 0 && (last == len(names) || variadic) {
+			args = args[:last]
+			c.bindOptions(given, split(keys))
+		}
+	}
+	for i, name := range names {
+		if rest, ok := strings.CutSuffix(name, "..."); ok {
+			c.args[rest] = args[min(i, len(args)):]
+			return c
+		}
+		name, optional := strings.CutSuffix(name, "?")
+		if i < len(args) && args[i] != nil {
+			c.args[name] = args[i]
+		} else if !optional {
+			c.Fail("%s is missing; the arguments are (%s)", name, signature)
+		}
+	}
+	if len(args) > len(names) {
+		c.Fail("got %d arguments; the arguments are (%s)", len(args), signature)
+	}
+	return c
+}
+
+func (c *call) bindOptions(given options, known []string) {
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		if !slices.Contains(known, key) {
+			c.Fail("%w", spell.Unknown("option", key, known))
+		}
+		c.args[key] = given[key]
+	}
+}
+
+func describe(arg any) string {
+	switch arg := arg.(type) {
+	case nil:
+		return "nil"
+	case *value:
+		return "a tensor " + arg.String()
+	case string:
+		return fmt.Sprintf("the string %.40q", arg)
+	case []any, []int, options:
+		return "a table"
+	case *mesh.Attr:
+		return "a dist-attr"
+	case float64, int, bool, fmt.Stringer:
+		return fmt.Sprint(arg)
+	default:
+		return fmt.Sprintf("a %T", arg)
+	}
+}
+
+func (c *call) wrong(name, want string, got any) {
+	c.Fail("%s must be %s, got %s", name, want, describe(got))
+}
+
+func (c *call) has(name string) bool { return c.args[name] != nil }
+
+func asNumber(arg any) (float64, bool) {
+	if n, ok := arg.(int); ok {
+		return float64(n), true
+	}
+	n, ok := arg.(float64)
+	return n, ok
+}
+
+func asList(arg any) ([]any, bool) {
+	if ints, ok := arg.([]int); ok {
+		return list.Map(ints, func(n int) any { return n }), true
+	}
+	items, ok := arg.([]any)
+	return items, ok
+}
+
+func isWhole(n float64) bool { return n == math.Trunc(n) && !math.IsInf(n, 0) }
+
+// asTensor also takes a number or a boolean, as a 0-d tensor.
+func (c *call) asTensor(name string, arg any) *value {
+	switch arg := arg.(type) {
+	case *value:
+		return c.Use(arg)
+	case float64, int, bool:
+		return literal(c.Builder, arg, literalType(arg))
+	}
+	c.wrong(name, "a tensor", arg)
+	return nil
+}
+
+func (c *call) asInt(name string, arg any) int {
+	n, ok := asNumber(arg)
+	if !ok || !isWhole(n) || math.Abs(n) > 1<<53 {
+		c.wrong(name, "a whole number (up to 2^53)", arg)
+	}
+	return int(n)
+}
+
+func (c *call) asInts(name string, arg any) []int {
+	items, ok := asList(arg)
+	if !ok {
+		if _, ok := asNumber(arg); !ok {
+			c.wrong(name, "a whole number or a list of them", arg)
+		}
+		items = []any{arg}
+	}
+	return list.Map(items, func(item any) int { return c.asInt("each entry of "+name, item) })
+}
+
+func (c *call) tensor(name string) *value { return c.asTensor(name, c.args[name]) }
+
+// float returns a tensor, made f32 unless it is floating already.
+func (c *call) float(name string) *value { return toFloat(c.tensor(name)) }
+
+// operand returns a tensor, or a number or boolean whose dtype is yet to be settled.
+func (c *call) operand(name string) any {
+	switch arg := c.args[name].(type) {
+	case float64, int, bool:
+		return arg
+	}
+	return c.tensor(name)
+}
+
+func (c *call) list(name string) []any {
+	items, ok := asList(c.args[name])
+	if !ok {
+		c.wrong(name, "a list", c.args[name])
+	}
+	return items
+}
+
+// tensors returns a list of at least one tensor, promoted to one dtype.
+func (c *call) tensors(name string) []*value {
+	xs := list.Map(c.list(name), func(item any) *value { return c.asTensor("each entry of "+name, item) })
+	if len(xs) == 0 {
+		c.Fail("%s needs at least one tensor", name)
+	}
+	return promoted(xs...)
+}
+
+func (c *call) number(name string, otherwise float64) float64 {
+	if !c.has(name) {
+		return otherwise
+	}
+	n, ok := asNumber(c.args[name])
+	if !ok || n != n {
+		c.wrong(name, "a number", c.args[name])
+	}
+	return n
+}
+
+func (c *call) int(name string, otherwise int) int {
+	if !c.has(name) {
+		return otherwise
+	}
+	return c.asInt(name, c.args[name])
+}
+
+func (c *call) atLeast(least int, name string, otherwise int) int {
+	n := c.int(name, otherwise)
+	if n < least {
+		c.Fail("%s must be at least %d, got %d", name, least, n)
+	}
+	return n
+}
+
+func (c *call) ints(name string) []int { return c.asInts(name, c.args[name]) }
+
+func (c *call) flag(name string) bool {
+	on, ok := c.args[name].(bool)
+	if !ok && c.has(name) {
+		c.wrong(name, "true or false", c.args[name])
+	}
+	return on
+}
+
+func (c *call) text(name string) string {
+	text, ok := c.args[name].(string)
+	if !ok {
+		c.wrong(name, "a string", c.args[name])
+	}
+	return text
+}
+
+func (c *call) attr(name string) *mesh.Attr {
+	attr, ok := c.args[name].(*mesh.Attr)
+	if !ok {
+		c.wrong(name, `a dist-attr, such as mesh:spec("x,-")`, c.args[name])
+	}
+	return attr
+}
+
+func (c *call) dtype(otherwise tensor.DType) tensor.DType {
+	if !c.has("dtype") {
+		return otherwise
+	}
+	d, err := tensor.ParseDType(c.text("dtype"))
+	if err != nil {
+		c.Fail("%w", err)
+	}
+	return d
+}
+
+func (c *call) shape(name string) tensor.Shape {
+	shape := tensor.Shape(c.ints(name))
+	if err := shape.Check(); err != nil {
+		c.Fail("%w", err)
+	}
+	return shape
+}
+
+// resolve counts a negative axis from the end of rank axes, which x is blamed for.
+func (c *call) resolve(axis, rank int, x *value) int {
+	if axis < -rank || axis >= rank {
+		c.Fail("axis %d is out of range for %v", axis, x.Type)
+	}
+	return (axis + rank) % rank
+}
+
+func (c *call) axis(x *value, otherwise int) int {
+	return c.resolve(c.int("axis", otherwise), x.Rank(), x)
+}
+
+// axes returns distinct axes among rank, in the order given.
+func (c *call) axes(name string, rank int, x *value) []int {
+	axes := list.Map(c.ints(name), func(axis int) int { return c.resolve(axis, rank, x) })
+	for i, axis := range axes {
+		if slices.Contains(axes[:i], axis) {
+			c.Fail("axis %d of %v is given twice", axis, x.Type)
+		}
+	}
+	return axes
+}
+
+// axesOrAll returns the sorted axes of x that the argument "axis" names, or all of them.
+func (c *call) axesOrAll(x *value) []int {
+	if !c.has("axis") {
+		return allAxes(x)
+	}
+	return slices.Sorted(slices.Values(c.axes("axis", x.Rank(), x)))
+}
+
+func allAxes(x *value) []int { return list.Range(0, x.Rank()) }

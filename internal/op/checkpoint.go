@@ -1,0 +1,86 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Checkpoint adds body, whose inner values its gradient computes again instead of keeping. Keep is
+// asked about each of its products and attentions in turn, and may spare it that.
+func Checkpoint(b *graph.Builder, keep func(n *graph.Node) bool, body func() []*graph.Value) []*graph.Value {
+	r := b.Region(nil, func([]*value) []*value { return body() })
+	g := *r.Graph
+	for _, n := range g.Needed() {
+		if _, ok := n.Op.(graph.Differentiable); ok && n.Cost().Class >= device.Matrix && keep(n) {
+			g.Results = append(slices.Clip(g.Results), n.Results...)
+		}
+	}
+	o := checkpoint{&g, len(g.Results) - len(r.Results)}
+	return b.Call(r, nil, func(operands []*value) []*value { return b.Apply(o, operands...)[:len(r.Results)] })
+}
+
+// checkpoint has the results of the nodes that it keeps as its last ones.
+type checkpoint struct {
+	body *graph.Graph
+	kept int
+}
+
+func (checkpoint) Name() string                            { return "checkpoint" }
+func (o checkpoint) Regions() []*graph.Graph               { return []*graph.Graph{o.body} }
+func (o checkpoint) WithRegions(r []*graph.Graph) graph.Op { return checkpoint{r[0], o.kept} }
+
+func (o checkpoint) Infer([]tensor.Type) ([]tensor.Type, error) {
+	return graph.Types(o.body.Results), nil
+}
+
+func (o checkpoint) Varying(_ []*value, result int) mesh.AxisSet {
+	return o.body.Results[result].Varying
+}
+
+func (o checkpoint) Simplify(b *graph.Builder, args []*value) []*value { return b.Inline(o.body, args) }
+
+func (o checkpoint) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
+	results := b.Apply(o, args...)
+	return results, func(dy []*value) []*value {
+		b.Origin.Repeated = true
+		known := b.Apply(Barrier{}, slices.Concat(args, results[len(results)-o.kept:])...)
+		_, back := pull(b, o.recalling(b), known, slices.Concat(wanted, make([]bool, o.kept)))
+		return back(dy)[:len(args)]
+	}
+}
+
+// recalling returns the body with more parameters, which stand for the results of the nodes that it keeps.
+func (o checkpoint) recalling(b *graph.Builder) *graph.Graph {
+	kept := o.body.Results[len(o.body.Results)-o.kept:]
+	if len(kept) == 0 {
+		return o.body
+	}
+	return b.Region(slices.Concat(o.body.Params, kept), func(params []*value) []*value {
+		return graph.Walk(o.body, params, func(n *graph.Node, args []*value) []*value {
+			b.Origin = n.Origin
+			if i := slices.Index(kept, n.Results[0]); i >= 0 {
+				return b.Apply(recalled{n.Op, len(args)}, slices.Concat(args, params[len(o.body.Params)+i:][:len(n.Results)])...)
+			}
+			return b.Apply(n.Op, args...)
+		})
+	}).Graph
+}
+
+// recalled is an op whose results are known: they follow its own arguments.
+type recalled struct {
+	op  graph.Op
+	own int
+}
+
+func (recalled) Name() string                                        { return "recalled" }
+func (o recalled) Infer(args []tensor.Type) ([]tensor.Type, error)   { return args[o.own:], nil }
+func (o recalled) Varying(args []*value, result int) mesh.AxisSet    { return args[o.own+result].Varying }
+func (o recalled) Simplify(_ *graph.Builder, args []*value) []*value { return args[o.own:] }
+
+func (o recalled) Gradient(n *graph.Node, dy []*value) []*value {
+	return o.op.(graph.Differentiable).Gradient(&graph.Node{Op: o.op, Args: n.Args[:o.own], Results: n.Results}, dy)
+}

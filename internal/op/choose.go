@@ -1,0 +1,118 @@
+package op
+
+import (
+	"fmt"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func choices() []Def {
+	triangle := func(keep Pointwise) func(c *call) *value {
+		return func(c *call) *value {
+			x := c.tensor("x")
+			if x.Rank() < 2 {
+				c.Fail("x needs at least 2 axes, got %v", x.Type)
+			}
+			matrix := x.Shape[x.Rank()-2:]
+			offsets := sub(positions(c.Builder, matrix, 1), positions(c.Builder, matrix, 0))
+			k := min(max(c.int("k", 0), -matrix[0]), matrix[1])
+			return where(pointwise(keep, offsets, k), x, literal(c.Builder, 0, x.DType))
+		}
+	}
+	return []Def{{
+		Name: "cast", Signature: "x, dtype",
+		Doc:     "x in another dtype. Floats become integers by truncation, clamped to fit; integers wrap around.",
+		Samples: samples{{floats(5, 4), "f64"}, {floats(5, 4), "i8"}, {ints(-2, 3, 5, 4), "bool"}, {bools(5), "f32"}},
+		one:     func(c *call) *value { return cast(c.tensor("x"), c.dtype(0)) },
+	}, {
+		Name: "where", Signature: "condition, x, y", Doc: "x where the condition is true, and y elsewhere.",
+		Samples: samples{{bools(5, 1), floats(5, 4), floats(4)}, {bools(5, 4), floats(), -1}, {bools(), ints(0, 9, 5), 3}},
+		one:     func(c *call) *value { return where(c.tensor("condition"), c.operand("x"), c.operand("y")) },
+	}, {
+		Name: "clip", Signature: "x, low?, high?", Doc: "x limited to the range from low to high.",
+		Samples: samples{{floats(5, 4), -0.5, 0.5}, {floats(5, 4), nil, floats(4)}},
+		one: func(c *call) *value {
+			x := c.tensor("x")
+			if c.has("low") {
+				x = pointwise("maximum", x, c.operand("low"))
+			}
+			if c.has("high") {
+				x = pointwise("minimum", x, c.operand("high"))
+			}
+			return x
+		},
+	}, {
+		Name: "tril", Signature: "x, k?", one: triangle("le"),
+		Doc: "x with zeros above the k-th diagonal of its last two axes.", Samples: samples{{floats(5, 4)}, {floats(2, 3, 4), -1}},
+	}, {
+		Name: "triu", Signature: "x, k?", one: triangle("ge"),
+		Doc: "x with zeros below the k-th diagonal of its last two axes.", Samples: samples{{floats(5, 4), 1}},
+	}}
+}
+
+func cast(x *value, d tensor.DType) *value {
+	if x.DType == d {
+		return x
+	}
+	return apply(Convert{d}, x)
+}
+
+func where(condition *value, x, y any) *value {
+	b, d := condition.Builder(), commonDType([]any{x, y})
+	return apply(Select{}, aligned(cast(condition, tensor.Bool), literal(b, x, d), literal(b, y, d))...)
+}
+
+// Convert changes the dtype of each element.
+type Convert struct{ To tensor.DType }
+
+func (Convert) Name() string                              { return "convert" }
+func (Convert) Rule(args []tensor.Type) graph.Rule        { return elementwiseRule(0, args) }
+func (Convert) Cost(_, results []tensor.Type) device.Cost { return elementwiseCost(results) }
+
+func (o Convert) Infer(args []tensor.Type) ([]tensor.Type, error) { return elementwiseType(o.To, args) }
+
+func (o Convert) Eval(results, args []*tensor.Tensor) error {
+	if args[0].DType().IsFloat() || o.To.IsFloat() {
+		results[0].SetFloats(args[0].Floats())
+	} else {
+		results[0].SetInts(args[0].Ints())
+	}
+	return nil
+}
+
+func (Convert) Gradient(n *graph.Node, dy []*value) []*value {
+	return []*value{cast(dy[0], n.Args[0].DType)}
+}
+
+// Select takes its second argument where the first is true, and else its third. Any may be 0-d.
+type Select struct{}
+
+func (Select) Name() string                              { return "select" }
+func (Select) Rule(args []tensor.Type) graph.Rule        { return elementwiseRule(0, args) }
+func (Select) Cost(_, results []tensor.Type) device.Cost { return elementwiseCost(results) }
+
+func (Select) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	if args[0].DType != tensor.Bool || args[1].DType != args[2].DType {
+		return nil, fmt.Errorf("select is not defined on %v", args)
+	}
+	return elementwiseType(args[1].DType, args)
+}
+
+func (Select) Eval(results, args []*tensor.Tensor) error {
+	out, size, condition := tensor.Data[byte](results[0]), results[0].DType().Size(), tensor.Data[bool](args[0])
+	x, y := tensor.Data[byte](args[1]), tensor.Data[byte](args[2])
+	for i := range len(out) / size {
+		from := y
+		if condition[min(i, len(condition)-1)] {
+			from = x
+		}
+		copy(out[i*size:(i+1)*size], from[min(i*size, len(from)-size):])
+	}
+	return nil
+}
+
+func (Select) Gradient(n *graph.Node, dy []*value) []*value {
+	return sumOverScalars(n, nil, where(n.Args[0], dy[0], 0), where(n.Args[0], 0, dy[0]))
+}

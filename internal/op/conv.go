@@ -1,0 +1,183 @@
+package op
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func convolutions() []Def {
+	return []Def{{
+		Name: "conv2d", Signature: "x, kernel, {stride, padding, dilation, groups}", one: conv2d,
+		Doc: "The cross-correlation of NCHW images with an OIHW kernel. Stride, padding and dilation are numbers or pairs.",
+		Samples: samples{
+			{floats(2, 3, 4, 5), floats(4, 3, 3, 2), options{"padding": 1}},
+			{floats(2, 4, 7, 6), floats(2, 2, 2, 2), options{"stride": []int{2, 3}, "dilation": 2, "groups": 2}},
+		},
+	}}
+}
+
+// maxWindow keeps sums and products of a window's settings from overflowing.
+const maxWindow = 1 << 24
+
+// pair returns an option that is one number for both sides of an image, or one for each.
+func (c *call) pair(name string, least int, otherwise []int) []int {
+	if !c.has(name) {
+		return otherwise
+	}
+	numbers := c.ints(name)
+	if len(numbers) == 1 {
+		numbers = append(numbers, numbers[0])
+	}
+	if len(numbers) != 2 || slices.Min(numbers) < least || slices.Max(numbers) > maxWindow {
+		c.Fail("%s must be a number or a pair, from %d to %d; got %v", name, least, maxWindow, tensor.Shape(numbers))
+	}
+	return numbers
+}
+
+func conv2d(c *call) *value {
+	xs := promoted(c.tensor("x"), c.tensor("kernel"))
+	if xs[0].Rank() != 4 || xs[1].Rank() != 4 {
+		c.Fail("x must be NCHW and the kernel OIHW, got %s", typeList(xs))
+	}
+	padding := c.pair("padding", 0, []int{0, 0})
+	conv := Conv{
+		Stride: c.pair("stride", 1, ones(2)), PadBefore: padding, PadAfter: padding,
+		Dilation: c.pair("dilation", 1, ones(2)), InputDilation: ones(2), Groups: c.atLeast(1, "groups", 1),
+	}
+	y := apply(conv, xs...)
+	if slices.Contains(y.Shape[2:], 0) || slices.Contains(xs[1].Shape[2:], 0) {
+		c.Fail("the kernel %v does not fit in the padded images %v", xs[1].Type, xs[0].Type)
+	}
+	return y
+}
+
+// Conv is StableHLO's convolution of [batch, channel, space...] with [filter, channel, space...].
+// Each list has an entry for each axis of space. Padding may be negative.
+type Conv struct {
+	Stride, PadBefore, PadAfter []int
+	// Dilation spaces out the kernel, and InputDilation the images.
+	Dilation, InputDilation []int
+	Groups                  int
+}
+
+func (Conv) Name() string { return "conv" }
+
+func dilated(size, dilation int) int { return max((size-1)*dilation+1, 0) }
+
+func (o Conv) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	x, w := args[0].Shape, args[1].Shape
+	if x[1]%o.Groups != 0 || x[1]/o.Groups != w[1] || w[0]%o.Groups != 0 {
+		return nil, fmt.Errorf("the channels of %v do not fit the kernel %v in %d groups", args[0], args[1], o.Groups)
+	}
+	shape := tensor.Shape{x[0], w[0]}
+	for i, stride := range o.Stride {
+		room := o.PadBefore[i] + dilated(x[2+i], o.InputDilation[i]) + o.PadAfter[i] - dilated(w[2+i], o.Dilation[i])
+		shape = append(shape, max(room+stride, 0)/stride)
+	}
+	return one(shaped(args[0], shape))
+}
+
+func (o Conv) Eval(results, args []*tensor.Tensor) error {
+	x, w, y := args[0], args[1], results[0]
+	if x.DType().IsFloat() {
+		y.SetFloats(convolve(o, x.Floats(), w.Floats(), x.Shape(), w.Shape(), y.Shape()))
+	} else {
+		y.SetInts(convolve(o, x.Ints(), w.Ints(), x.Shape(), w.Shape(), y.Shape()))
+	}
+	return nil
+}
+
+func convolve[T int64 | float64](o Conv, x, w []T, xShape, wShape, yShape tensor.Shape) []T {
+	y := make([]T, yShape.Size())
+	pixels, taps, places := xShape[2:].Size(), wShape[2:].Size(), yShape[2:].Size()
+	filters, channels := wShape[0], wShape[1]
+	xStrides, wStrides, yStrides := strided.RowMajor(xShape).Strides, strided.RowMajor(wShape).Strides, strided.RowMajor(yShape).Strides
+	// pixel is where a tap of the kernel falls for one place of the result, or -1 on padding.
+	pixel := func(place, tap int) int {
+		at := 0
+		for i, stride := range o.Stride {
+			spot := place/yStrides[2+i]%yShape[2+i]*stride + tap/wStrides[2+i]%wShape[2+i]*o.Dilation[i] - o.PadBefore[i]
+			if spot < 0 || spot%o.InputDilation[i] != 0 || spot/o.InputDilation[i] >= xShape[2+i] {
+				return -1
+			}
+			at += spot / o.InputDilation[i] * xStrides[2+i]
+		}
+		return at
+	}
+	for i := range places * taps {
+		place, tap := i/taps, i%taps
+		at := pixel(place, tap)
+		for plane := 0; plane < xShape[0]*filters; plane++ {
+			image, filter := plane/filters, plane%filters
+			first := image*xShape[1] + filter/(filters/o.Groups)*channels
+			for channel := range channels {
+				var v T // Padding is multiplied like any zero, so an infinite weight gives NaN.
+				if at >= 0 {
+					v = x[(first+channel)*pixels+at]
+				}
+				y[plane*places+place] += v * w[(filter*channels+channel)*taps+tap]
+			}
+		}
+	}
+	return y
+}
+
+// Gradient is two more convolutions, with the roles of batch, channels and filters exchanged.
+func (o Conv) Gradient(n *graph.Node, dy []*value) []*value {
+	x, w, dz := n.Args[0], n.Args[1], dy[0]
+	space := list.Range(2, x.Rank())
+	byImages := Conv{Stride: o.InputDilation, Dilation: o.Dilation, InputDilation: o.Stride, Groups: o.Groups}
+	byKernel := Conv{Stride: o.Dilation, Dilation: o.Stride, InputDilation: o.InputDilation, PadBefore: o.PadBefore, Groups: o.Groups}
+	for i, axis := range space {
+		image, kernel, result := dilated(x.Shape[axis], o.InputDilation[i]), dilated(w.Shape[axis], o.Dilation[i]), dilated(dz.Shape[axis], o.Stride[i])
+		byImages.PadBefore = append(byImages.PadBefore, kernel-1-o.PadBefore[i])
+		byImages.PadAfter = append(byImages.PadAfter, image-result+o.PadBefore[i])
+		byKernel.PadAfter = append(byKernel.PadAfter, result+kernel-1-image-o.PadBefore[i])
+	}
+	swap := append([]int{1, 0}, space...)
+	// regroup reshapes the first two axes to three, permutes those, and reshapes them to two.
+	regroup := func(x *value, three tensor.Shape, perm []int, two tensor.Shape) *value {
+		if o.Groups == 1 {
+			return transpose(x, swap)
+		}
+		rest := x.Shape[2:]
+		return reshape(transpose(reshape(x, append(three, rest...)), append(perm, list.Range(3, x.Rank()+1)...)), append(two, rest...))
+	}
+	batch, groups, filters, channels := x.Shape[0], o.Groups, w.Shape[0]/o.Groups, w.Shape[1]
+	flipped := regroup(reverse(w, space), []int{groups, filters, channels}, []int{0, 2, 1}, []int{groups * channels, filters})
+	images := regroup(x, []int{batch, groups, channels}, []int{2, 1, 0}, []int{channels, groups * batch})
+	return []*value{apply(byImages, dz, flipped), transpose(apply(byKernel, images, transpose(dz, swap)), swap)}
+}
+
+func (o Conv) Rule(args []tensor.Type) graph.Rule {
+	var r graph.Rule
+	batch, filter, channel := r.Add(1, graph.Factor{})[0], graph.Whole, graph.Whole
+	if o.Groups == 1 {
+		filter, channel = r.Add(1, graph.Factor{})[0], r.Add(1, graph.Factor{Kind: graph.Reduced})[0]
+	}
+	x, w, y := []int{batch, channel}, []int{filter, channel}, []int{batch, filter}
+	for i := range o.Stride {
+		if o.splitsKernel(args, 2+i) {
+			factor := r.Add(1, graph.Factor{Kind: graph.Reduced, Halo: true})[0]
+			x, w, y = append(x, factor), append(w, factor), append(y, graph.Whole)
+		} else {
+			factor := r.Add(1, graph.Factor{Halo: true})[0]
+			x, w, y = append(x, factor), append(w, graph.Whole), append(y, factor)
+		}
+	}
+	r.Args, r.Results = [][]int{x, w}, [][]int{y}
+	return r
+}
+
+func (o Conv) Cost(args, results []tensor.Type) device.Cost {
+	taps := float64(args[1].Shape[1:].Size()) / float64(tensor.Shape(o.InputDilation).Size())
+	y := results[0].Shape
+	product := device.Product{Batch: o.Groups, Rows: y[0] * y[2:].Size(), Depth: int(taps), Columns: y[1] / o.Groups}
+	return device.Cost{Class: device.Matrix, Flops: 2 * taps * float64(y.Size()), Product: product}
+}

@@ -1,0 +1,188 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func cumulatives() []Def {
+	cumulative := func(name, doc string, f func(x *value, axis int) *value) Def {
+		return Def{
+			Name: name, Signature: "x, axis?", Doc: doc + " along an axis, or along the flattened tensor.",
+			Samples: samples{{floats(5, 4), 0}, {floats(2, 3, 5), -1}, {ints(-3, 4, 2, 3)}},
+			one: func(c *call) *value {
+				x, axis := c.axisOrFlat()
+				return f(cast(x, wholeDType(x.DType)), axis)
+			},
+		}
+	}
+	return []Def{
+		cumulative("cumsum", "The running sum", func(x *value, axis int) *value { return apply(CumSum{Axis: axis}, x) }),
+		cumulative("cumprod", "The running product", cumprod),
+	}
+}
+
+// axisOrFlat returns the arguments x and axis. Without an axis, x is flattened.
+func (c *call) axisOrFlat() (*value, int) {
+	x := c.tensor("x")
+	if !c.has("axis") {
+		x = reshape(x, tensor.Shape{x.Shape.Size()})
+	}
+	return x, c.axis(x, 0)
+}
+
+func cumprod(x *value, axis int) *value { return apply(cumProd{axis: axis}, x) }
+
+// shifted moves x toward the end of an axis, and fills the gap.
+func shifted(x *value, axis, by int, fill any) *value {
+	size := x.Shape[axis]
+	by = min(by, size)
+	before := list.With(make([]int, x.Rank()), axis, by)
+	return padWith(slice(x, axis, 0, size-by, 1), before, x.Shape, fill)
+}
+
+// CumSum is the running sum along an axis, from its end if Reverse.
+type CumSum struct {
+	Axis    int
+	Reverse bool
+	// whole keeps the axis from being split.
+	whole bool
+}
+
+func (CumSum) Name() string                                    { return "cumsum" }
+func (CumSum) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (o CumSum) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.Axis, o.whole) }
+func (CumSum) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 1) }
+
+func (CumSum) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool { return c == mesh.Sum }
+
+func (o CumSum) Gradient(_ *graph.Node, dy []*value) []*value {
+	return []*value{apply(CumSum{o.Axis, !o.Reverse, o.whole}, dy[0])}
+}
+
+func (o CumSum) InBlocks(parts int) graph.Composite {
+	return runningInBlocks(mesh.Sum, o.Axis, parts, o.Reverse, func(axis int) graph.Op { return CumSum{axis, o.Reverse, true} })
+}
+
+func (o CumSum) Eval(results, args []*tensor.Tensor) error {
+	return evalRunning(mesh.Sum, o.Axis, o.Reverse, results[0], args[0])
+}
+
+// cumProd is the running product along an axis, which whole keeps from being split.
+type cumProd struct {
+	axis  int
+	whole bool
+}
+
+func (cumProd) Name() string                                    { return "cumprod" }
+func (cumProd) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (o cumProd) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.axis, o.whole) }
+func (cumProd) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 1) }
+
+func (o cumProd) InBlocks(parts int) graph.Composite {
+	return runningInBlocks(mesh.Prod, o.axis, parts, false, func(axis int) graph.Op { return cumProd{axis, true} })
+}
+
+func (o cumProd) Eval(results, args []*tensor.Tensor) error {
+	return evalRunning(mesh.Prod, o.axis, false, results[0], args[0])
+}
+
+// Gradient is the product before each element, times later[i] = dy[i] + x[i+1]·later[i+1]. That is
+// solved by doubling its reach at each step. Nothing divides, so zeros are no special case.
+func (o cumProd) Gradient(n *graph.Node, dy []*value) []*value {
+	x, axes := widened(n.Args[0]), []int{o.axis}
+	later, factor := reverse(widened(dy[0]), axes), shifted(reverse(x, axes), o.axis, 1, 0)
+	for reach := 1; reach < x.Shape[o.axis]; reach *= 2 {
+		later = add(later, mul(factor, shifted(later, o.axis, reach, 0)))
+		factor = mul(factor, shifted(factor, o.axis, reach, 0))
+	}
+	return []*value{cast(mul(shifted(cumprod(x, o.axis), o.axis, 1, 1), reverse(later, axes)), dy[0].DType)}
+}
+
+// runningInBlocks runs along each block on its own, and combines that with the totals of the blocks before.
+func runningInBlocks(by mesh.Combiner, axis, parts int, fromEnd bool, running func(axis int) graph.Op) formula {
+	return func(x *value) *value {
+		wide, axes, identity := x, []int{axis + 1}, floatArithmetic(by).identity
+		if x.DType.IsFloat() {
+			wide = widened(x)
+		}
+		blocks := cutIntoBlocks(wide, axis, parts, identity)
+		totals := apply(running(axis), reduce(by, blocks, axes))
+		start, at := 0, 1
+		if fromEnd {
+			start, at = 1, 0
+		}
+		before := padWith(slice(totals, axis, start, parts-1, 1), list.With(make([]int, x.Rank()), axis, at), totals.Shape, identity)
+		all := pointwise(Combining(by), apply(running(axis+1), blocks), spread(before, blocks, axes))
+		return cast(slice(joinBlocks(all, axis), axis, 0, x.Shape[axis], 1), x.DType)
+	}
+}
+
+// formula is a [graph.Composite] of one argument and one result.
+type formula func(x *value) *value
+
+func (f formula) Decompose(_ *graph.Builder, args []*value) []*value { return []*value{f(args[0])} }
+
+// cutIntoBlocks makes two axes of one: the block, and the place in it. The blocks are those of the
+// devices, so no data moves.
+func cutIntoBlocks(x *value, axis, parts int, fill any) *value {
+	length := (x.Shape[axis] + parts - 1) / parts
+	x = padWith(x, make([]int, x.Rank()), list.With(x.Shape, axis, parts*length), fill)
+	return reshape(x, slices.Concat(x.Shape[:axis], []int{parts, length}, x.Shape[axis+1:]))
+}
+
+// joinBlocks makes one axis of an axis and the next.
+func joinBlocks(x *value, axis int) *value {
+	return reshape(x, slices.Concat(x.Shape[:axis], []int{x.Shape[axis] * x.Shape[axis+1]}, x.Shape[axis+2:]))
+}
+
+func evalRunning(by mesh.Combiner, axis int, fromEnd bool, out, x *tensor.Tensor) error {
+	if x.DType().IsFloat() {
+		out.SetFloats(runAlong(by, axis, fromEnd, x.Shape(), x.Floats()))
+	} else {
+		out.SetInts(runAlong(by, axis, fromEnd, x.Shape(), x.Ints()))
+	}
+	return nil
+}
+
+// runAlong turns values into their running sums or products.
+func runAlong[T int64 | float64](by mesh.Combiner, axis int, fromEnd bool, shape tensor.Shape, values []T) []T {
+	length := shape[axis]
+	eachLine(shape, axis, 1, func(start, step, _ int) {
+		if fromEnd {
+			start, step = start+(length-1)*step, -step
+		}
+		for i := 1; i < length; i++ {
+			if before := values[start+(i-1)*step]; by == mesh.Prod {
+				values[start+i*step] *= before
+			} else {
+				values[start+i*step] += before
+			}
+		}
+	})
+	return values
+}
+
+// eachLine visits each line of a tensor along an axis, with its first position and its step. It
+// also gives the line's first position in a result whose axis has resultSize elements.
+func eachLine(shape tensor.Shape, axis, resultSize int, visit func(start, step, resultStart int)) {
+	view := strided.RowMajor(shape)
+	views := []strided.View{view, strided.RowMajor(list.With(shape, axis, resultSize))}
+	strided.Each(list.With(shape, axis, 1), views, func(at []int) { visit(at[0], view.Strides[axis], at[1]) })
+}
+
+// lineRule is the rule of an op on lines along one axis, which is whole or else takes an exchange.
+func lineRule(x tensor.Type, axis int, whole bool) graph.Rule {
+	r, axes := rowRule(x, axis)
+	if whole {
+		axes[axis] = graph.Whole
+	}
+	r.Args, r.Results = [][]int{axes}, [][]int{axes}
+	return r
+}

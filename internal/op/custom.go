@@ -1,0 +1,74 @@
+package op
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Custom is one call of an op that a user has defined. Its functions fail as
+// [graph.Builder.Fail] does.
+type Custom struct{ call *CustomCall }
+
+// CustomCall is what a [Custom] node knows of its definition.
+type CustomCall struct {
+	Name string
+	// Trace returns the forward function for arguments of the given types: whole tensors, or one
+	// device's blocks.
+	Trace func(args []tensor.Type) *graph.Graph
+	// Gradient may be nil, and then the forward function is differentiated.
+	Gradient func(n *graph.Node, dy []*graph.Value) []*graph.Value
+	// At most one of Rule and Layouts is set. With neither, the op runs on whole arguments.
+	Rule    *graph.Rule
+	Layouts func(args []*mesh.Attr) (needed, results []*mesh.Attr)
+}
+
+// NewCustom returns the op for a call.
+func NewCustom(call CustomCall) Custom { return Custom{&call} }
+
+func (o Custom) Name() string { return o.call.Name }
+
+func (o Custom) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	results := o.call.Trace(args).Results
+	if len(results) == 0 {
+		return nil, errors.New("forward returns no tensor")
+	}
+	return graph.Types(results), nil
+}
+
+func (o Custom) Decompose(b *graph.Builder, args []*value) []*value {
+	return b.Inline(o.call.Trace(graph.Types(args)), args)
+}
+
+func (o Custom) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
+	if o.call.Gradient == nil {
+		return pull(b, o.call.Trace(graph.Types(args)), args, wanted)
+	}
+	results := b.Apply(o, args...)
+	return results, func(dy []*value) []*value {
+		return o.call.Gradient(results[0].Node, selected(b, dy, results, slices.Repeat([]bool{true}, len(dy))))
+	}
+}
+
+// HasRule reports whether the op can run on split arguments.
+func (o Custom) HasRule() bool { return o.call.Rule != nil || o.call.Layouts != nil }
+
+// Rule is the rule of factors, or one that splits nothing.
+func (o Custom) Rule(args []tensor.Type) graph.Rule {
+	if o.call.Rule != nil {
+		return *o.call.Rule
+	}
+	return graph.WholeRule(args, graph.Types(o.call.Trace(args).Results))
+}
+
+// Layouts asks a rule that is a function. It reports false if there is none.
+func (o Custom) Layouts(args []*mesh.Attr) (needed, results []*mesh.Attr, ok bool) {
+	if o.call.Layouts == nil {
+		return nil, nil, false
+	}
+	needed, results = o.call.Layouts(args)
+	return needed, results, true
+}

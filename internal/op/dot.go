@@ -1,0 +1,101 @@
+package op
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Dot is StableHLO's general product of two tensors of one dtype. The result has the batch axes,
+// then the free axes of the first argument, then those of the second. It accumulates in at least
+// F32.
+type Dot struct {
+	Batch, Contract [2][]int
+	DType           tensor.DType
+}
+
+func (Dot) Name() string { return "dot" }
+
+// Free returns the axes of argument side that are neither batched nor contracted.
+func (o Dot) Free(side, rank int) []int {
+	return list.Without(list.Range(0, rank), slices.Concat(o.Batch[side], o.Contract[side]))
+}
+
+func (o Dot) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	x, y := args[0].Shape, args[1].Shape
+	agree := func(axes [2][]int) bool { return slices.Equal(list.Pick(x, axes[0]), list.Pick(y, axes[1])) }
+	if args[0].DType != args[1].DType || !agree(o.Batch) || !agree(o.Contract) {
+		return nil, fmt.Errorf("cannot multiply %v by %v", args[0], args[1])
+	}
+	shape := slices.Concat(list.Pick(x, o.Batch[0]), list.Pick(x, o.Free(0, len(x))), list.Pick(y, o.Free(1, len(y))))
+	return one(tensor.Type{DType: o.DType, Shape: shape})
+}
+
+func (o Dot) Eval(results, args []*tensor.Tensor) error {
+	// rows returns an argument as a batch of rows, each as long as the contraction.
+	rows := func(side int) (*tensor.Tensor, int) {
+		shape := args[side].Shape()
+		free := o.Free(side, len(shape))
+		perm := slices.Concat(o.Batch[side], free, o.Contract[side])
+		x := tensor.New(shaped(args[side].Type(), list.Pick(shape, perm)))
+		strided.Copy(x, strided.RowMajor(x.Shape()), args[side], strided.RowMajor(shape).Permute(perm), x.Shape())
+		return x, list.Pick(shape, free).Size()
+	}
+	x, m := rows(0)
+	y, n := rows(1)
+	count, k := results[0].Shape().Size(), list.Pick(args[0].Shape(), o.Contract[0]).Size()
+	if x.DType().IsFloat() {
+		results[0].SetFloats(rowProducts(x.Floats(), y.Floats(), count, m, k, n))
+	} else {
+		results[0].SetInts(rowProducts(x.Ints(), y.Ints(), count, m, k, n))
+	}
+	return nil
+}
+
+func rowProducts[T int64 | float64](x, y []T, count, m, k, n int) []T {
+	products := make([]T, count)
+	for at := range products {
+		left, right := x[at/n*k:][:k], y[(at/(m*n)*n+at%n)*k:][:k]
+		var sum T
+		for i, v := range left {
+			sum += v * right[i]
+		}
+		products[at] = sum
+	}
+	return products
+}
+
+// Gradient reads the op's own rule as an einsum, and swaps the result with each argument.
+func (o Dot) Gradient(n *graph.Node, dy []*value) []*value {
+	r, d := o.Rule(graph.Types(n.Args)), n.Args[0].DType
+	x, y, dz := term{n.Args[0], r.Args[0]}, term{n.Args[1], r.Args[1]}, term{cast(dy[0], d), r.Results[0]}
+	return []*value{contract(dz, y, x.labels, d).arranged(x.labels), contract(x, dz, y.labels, d).arranged(y.labels)}
+}
+
+func (o Dot) Rule(args []tensor.Type) graph.Rule {
+	var r graph.Rule
+	batch := r.Add(len(o.Batch[0]), graph.Factor{})
+	contracted := r.Add(len(o.Contract[0]), graph.Factor{Kind: graph.Reduced})
+	result := slices.Clone(batch)
+	for side, arg := range args {
+		axes := o.Free(side, arg.Rank())
+		free := r.Add(len(axes), graph.Factor{})
+		order := list.Invert(slices.Concat(o.Batch[side], o.Contract[side], axes))
+		r.Args, result = append(r.Args, list.Pick(slices.Concat(batch, contracted, free), order)), append(result, free...)
+	}
+	r.Results = [][]int{result}
+	return r
+}
+
+func (o Dot) Cost(args, _ []tensor.Type) device.Cost {
+	x, y := args[0].Shape, args[1].Shape
+	return device.Product{
+		Batch: list.Pick(x, o.Batch[0]).Size(), Rows: list.Pick(x, o.Free(0, len(x))).Size(),
+		Depth: list.Pick(x, o.Contract[0]).Size(), Columns: list.Pick(y, o.Free(1, len(y))).Size(),
+	}.Cost()
+}

@@ -1,0 +1,153 @@
+package op
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/blas/blas64"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Nothing can interrupt gonum, so a call may do no more work than one square matrix of these sides
+// takes. The kernel checks that, not Infer, which leaves larger programs free to be simulated.
+const (
+	directSide    = 4096
+	iterativeSide = 1024
+)
+
+// matrixOp applies the routine of its name to each matrix in the last two axes of its arguments,
+// which have one floating dtype and the same leading axes.
+type matrixOp string
+
+// matrixRoutine is a row of the table of matrix routines.
+type matrixRoutine struct {
+	// shapes gives the results for one matrix, from the sides of the last argument and the shorter of them.
+	shapes func(m, n, k int) []tensor.Shape
+	// kernel gets finite, non-empty arguments that it may overwrite, and results that start as zeros.
+	// It reports whether there is an answer.
+	kernel func(results, args []blas64.General) bool
+	// grad is as [graph.Differentiable] says: the gradients of unused results are nil.
+	grad func(args, results, dy []*value) []*value
+
+	flops   float64 // for each unit of matrixWork, by the usual count for a square matrix
+	maxSide int
+}
+
+// matrixRoutines is filled in init, because gradients mention the table.
+var matrixRoutines map[matrixOp]matrixRoutine
+
+func init() {
+	same := func(m, n, _ int) []tensor.Shape { return []tensor.Shape{{m, n}} }
+	number := func(_, _, _ int) []tensor.Shape { return []tensor.Shape{{}} }
+	qr := func(m, n, k int) []tensor.Shape { return []tensor.Shape{{m, k}, {k, n}} }
+	svd := func(m, n, k int) []tensor.Shape { return []tensor.Shape{{m, k}, {k}, {k, n}} }
+	eigh := func(_, n, _ int) []tensor.Shape { return []tensor.Shape{{n}, {n, n}} }
+	matrixRoutines = map[matrixOp]matrixRoutine{
+		"solve":     {same, solveKernel, solveGradient, 2.0 / 3, directSide},
+		"det":       {number, detKernel, detGradient, 2.0 / 3, directSide},
+		"cofactors": {same, cofactorsKernel, cofactorsGradient, 8.0 / 3, iterativeSide},
+		"cholesky":  {same, choleskyKernel, choleskyGradient, 1.0 / 3, directSide},
+		"qr":        {qr, qrKernel, qrGradient, 8.0 / 3, directSide},
+		"svd":       {svd, svdKernel, svdGradient, 21, iterativeSide},
+		"eigh":      {eigh, eighKernel, eighGradient, 9, iterativeSide},
+	}
+}
+
+func (o matrixOp) Name() string { return string(o) }
+
+// shapes returns the shapes of the results for one matrix.
+func (o matrixOp) shapes(args []tensor.Type) []tensor.Shape {
+	rows, columns := matrixSides(args[len(args)-1])
+	return matrixRoutines[o].shapes(rows, columns, min(rows, columns))
+}
+
+func (o matrixOp) results(args []tensor.Type) []tensor.Type {
+	return list.Map(o.shapes(args), func(shape tensor.Shape) tensor.Type {
+		return shaped(args[0], append(matrixBatch(args[0]), shape...))
+	})
+}
+
+func (o matrixOp) Infer(args []tensor.Type) ([]tensor.Type, error) { return o.results(args), nil }
+func (o matrixOp) Rule(args []tensor.Type) graph.Rule              { return matrixRule(args, o.results(args)) }
+
+func (o matrixOp) Gradient(n *graph.Node, dy []*value) []*value {
+	return matrixRoutines[o].grad(n.Args, n.Results, slices.Concat(dy, make([]*value, len(n.Results)-len(dy))))
+}
+
+func (o matrixOp) Cost(args, _ []tensor.Type) device.Cost {
+	flops := matrixRoutines[o].flops * matrixWork(args[:1])
+	for _, rightSides := range args[1:] {
+		rows, _ := matrixSides(rightSides)
+		flops += 2 * float64(rows) * float64(rightSides.Shape.Size())
+	}
+	return device.Cost{Flops: flops}
+}
+
+func (o matrixOp) Eval(results, args []*tensor.Tensor) error {
+	routine, types := matrixRoutines[o], list.Map(args, (*tensor.Tensor).Type)
+	if matrixWork(types) > math.Pow(float64(routine.maxSide), 3) {
+		return fmt.Errorf("%s of %v is too big: the limit is the work of one %d×%[3]d matrix", o, types, routine.maxSide)
+	}
+	if slices.ContainsFunc(types, func(t tensor.Type) bool { return t.Shape.Size() == 0 }) {
+		// Of the results of an empty matrix, only the determinant has an element.
+		results[0].SetFloats(slices.Repeat([]float64{1}, results[0].Shape().Size()))
+		return nil
+	}
+	batch := types[0].Rank() - 2
+	in := list.Map(args, (*tensor.Tensor).Floats)
+	out := list.Map(results, func(x *tensor.Tensor) []float64 { return make([]float64, x.Shape().Size()) })
+	// item returns matrix i of each tensor. A vector is one row, and a number one element.
+	item := func(tensors []*tensor.Tensor, data [][]float64, i int) []blas64.General {
+		matrices := make([]blas64.General, len(tensors))
+		for j, x := range tensors {
+			rows, columns := matrixSides(tensor.Type{Shape: append(tensor.Shape{1, 1}, x.Shape()[batch:]...)})
+			size := rows * columns
+			matrices[j] = blas64.General{Rows: rows, Cols: columns, Stride: columns, Data: data[j][i*size:][:size:size]}
+		}
+		return matrices
+	}
+	for i := range matrixBatch(types[0]).Size() {
+		answers, given := item(results, out, i), item(args, in, i)
+		// gonum may hang or panic on a value that is not finite.
+		if slices.ContainsFunc(given, hasNonFinite) || !routine.kernel(answers, given) {
+			for _, answer := range answers {
+				for j := range answer.Data {
+					answer.Data[j] = math.NaN()
+				}
+			}
+		}
+	}
+	for i, x := range results {
+		x.SetFloats(out[i])
+	}
+	return nil
+}
+
+func hasNonFinite(a blas64.General) bool {
+	return slices.ContainsFunc(a.Data, func(x float64) bool { return x != x || math.IsInf(x, 0) })
+}
+
+func matrixSides(t tensor.Type) (rows, columns int) { return t.Shape[t.Rank()-2], t.Shape[t.Rank()-1] }
+
+func matrixBatch(t tensor.Type) tensor.Shape { return slices.Clone(t.Shape[:t.Rank()-2]) }
+
+// matrixWork is n³ for each n×n matrix. In general it is the elements of the largest argument times
+// the shorter side of the first.
+func matrixWork(args []tensor.Type) float64 {
+	rows, columns := matrixSides(args[0])
+	return float64(max(args[0].Shape.Size(), args[len(args)-1].Shape.Size())) * float64(min(rows, columns))
+}
+
+// matrixRule lets only the leading axes be split.
+func matrixRule(args, results []tensor.Type) graph.Rule {
+	var r graph.Rule
+	batch := r.Add(args[0].Rank()-2, graph.Factor{})
+	axes := func(t tensor.Type) []int { return slices.Concat(batch, wholeAxes(t.Rank()-len(batch))) }
+	r.Args, r.Results = list.Map(args, axes), list.Map(results, axes)
+	return r
+}

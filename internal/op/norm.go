@@ -1,0 +1,122 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func norms() []Def {
+	return []Def{{
+		Name: "layer_norm", Signature: "x, scale?, bias?, {eps}", one: func(c *call) *value { return c.norm(true) },
+		Doc:     "x brought to mean 0 and variance 1 along its last axis, then scaled and shifted. eps is 1e-5.",
+		Samples: samples{{floats(3, 4, 7), floats(7), floats(7)}, {floats(5, 4), options{"eps": 0.1}}},
+	}, {
+		Name: "rms_norm", Signature: "x, scale?, {eps}", one: func(c *call) *value { return c.norm(false) },
+		Doc:     "x divided by its root mean square along its last axis, then scaled. eps is 1e-5.",
+		Samples: samples{{floats(3, 4, 7), floats(7)}, {floats(5), floats(5)}},
+	}}
+}
+
+func (c *call) norm(center bool) *value {
+	x := c.float("x")
+	row := x.Shape[c.resolve(-1, x.Rank(), x):]
+	vector := func(name string) *value {
+		if _, isTensor := c.args[name].(*value); !isTensor {
+			return full(c.Builder, row, c.number(name, 1), x.DType)
+		}
+		v := c.tensor(name)
+		if !slices.Equal(v.Shape, row) {
+			c.Fail("%s must have shape %v to match %v, got %v", name, row, x.Type, v.Type)
+		}
+		return v
+	}
+	args := []*value{x, vector("scale")}
+	if c.has("bias") {
+		args = append(args, vector("bias"))
+	}
+	return apply(Norm{center, c.number("eps", 1e-5)}, promoted(args...)...)
+}
+
+// Norm normalises the last axis of x, given x, a scale and perhaps a bias. With Center it is a
+// layer norm, and without it an RMS norm.
+type Norm struct {
+	Center bool
+	Eps    float64
+}
+
+func (Norm) Name() string                                    { return "norm" }
+func (Norm) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (Norm) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 6) }
+
+func rowMean(x *value) *value { return mean(x, []int{x.Rank() - 1}) }
+
+func alongRows(perRow, x *value) *value { return spread(perRow, x, []int{x.Rank() - 1}) }
+
+func (o Norm) centred(x *value) *value {
+	if o.Center {
+		return sub(x, alongRows(rowMean(x), x))
+	}
+	return x
+}
+
+// normalised returns x before its scale and bias, and the factor that made it so.
+func (o Norm) normalised(x *value) (unit, factor *value) {
+	x = o.centred(widened(x))
+	factor = alongRows(pointwise("rsqrt", add(rowMean(mul(x, x)), o.Eps)), x)
+	return mul(x, factor), factor
+}
+
+func (o Norm) Decompose(_ *graph.Builder, args []*value) []*value {
+	unit, _ := o.normalised(args[0])
+	y := mul(unit, args[1])
+	if len(args) > 2 {
+		y = add(y, args[2])
+	}
+	return []*value{cast(y, args[0].DType)}
+}
+
+func (o Norm) Gradient(n *graph.Node, dy []*value) []*value {
+	gradients := dy[0].Builder().Apply(NormGrad(o), n.Args[0], n.Args[1], dy[0])
+	if len(n.Args) > 2 {
+		gradients = append(gradients, sumOfRows(dy[0]))
+	}
+	return gradients
+}
+
+func sumOfRows(x *value) *value { return reduce(mesh.Sum, x, allAxes(x)[:x.Rank()-1]) }
+
+func (Norm) Rule(args []tensor.Type) graph.Rule {
+	last := args[0].Rank() - 1
+	r, axes := rowRule(args[0], last)
+	r.Args, r.Results = [][]int{axes, {last}, {last}}[:len(args)], [][]int{axes}
+	return r
+}
+
+// NormGrad maps x, the scale and the gradient of a [Norm] to the gradients of x and the scale.
+type NormGrad Norm
+
+func (NormGrad) Name() string                                    { return "norm_grad" }
+func (NormGrad) Infer(args []tensor.Type) ([]tensor.Type, error) { return args[:2], nil }
+func (NormGrad) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 12) }
+
+func (o NormGrad) Decompose(_ *graph.Builder, args []*value) []*value {
+	x, dy := args[0], widened(args[2])
+	unit, factor := Norm(o).normalised(x)
+	scaled := mul(dy, args[1])
+	dx := mul(sub(Norm(o).centred(scaled), mul(unit, alongRows(rowMean(mul(scaled, unit)), x))), factor)
+	return []*value{cast(dx, x.DType), cast(sumOfRows(mul(dy, unit)), x.DType)}
+}
+
+func (NormGrad) Rule(args []tensor.Type) graph.Rule {
+	last := args[0].Rank() - 1
+	r, axes := rowRule(args[0], last)
+	for axis := range last {
+		r.Factors[axis].Kind = graph.Reduced
+	}
+	r.Args, r.Results = [][]int{axes, {last}, axes}, [][]int{axes, {last}}
+	return r
+}

@@ -1,0 +1,178 @@
+package op
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func orderings() []Def {
+	extreme := func(name, which string, by mesh.Combiner) Def {
+		return Def{
+			Name: name, Signature: "x, axis?, {keepdims}",
+			Doc:     "The index of the first " + which + " element, or of the first NaN, along an axis or in the flattened tensor.",
+			Samples: samples{{floats(5, 4), 0}, {ints(0, 3, 3, 7), -1, options{"keepdims": true}}, {floats(3, 4)}},
+			one: func(c *call) *value {
+				x, axis := c.axisOrFlat()
+				c.needElements(x, []int{axis})
+				index := apply(ArgExtreme{by, axis}, x)
+				if !c.has("axis") {
+					return c.keepDims(index, allAxes(c.tensor("x")))
+				}
+				return c.keepDims(index, []int{axis})
+			},
+		}
+	}
+	order := func(c *call) (x, indices *value, axis int) {
+		x = c.tensor("x")
+		axis = c.axis(x, -1)
+		return x, apply(ArgSort{Axis: axis, Count: x.Shape[axis], Descending: c.flag("descending")}, x), axis
+	}
+	sorts := samples{{floats(5, 4), 0}, {ints(0, 3, 3, 7), -1, options{"descending": true}}}
+	return []Def{extreme("argmax", "largest", mesh.Max), extreme("argmin", "smallest", mesh.Min), {
+		Name: "argsort", Signature: "x, axis?, {descending}", Samples: sorts,
+		Doc: "The indices that sort x along an axis, by default the last. The sort is stable, and NaN is largest.",
+		one: func(c *call) *value {
+			_, indices, _ := order(c)
+			return indices
+		},
+	}, {
+		Name: "sort", Signature: "x, axis?, {descending}", Samples: sorts,
+		Doc: "x sorted along an axis, by default the last.",
+		one: func(c *call) *value { return takeAlong(order(c)) },
+	}, {
+		Name: "topk", Signature: "x, k", Samples: samples{{floats(3, 7), 3}, {ints(0, 3, 6), 4}},
+		Doc: "The k largest elements of the last axis, largest first, and their indices.",
+		many: func(c *call) []*value {
+			x, k := c.tensor("x"), c.atLeast(0, "k", 0)
+			axis := c.resolve(-1, x.Rank(), x)
+			if k > x.Shape[axis] {
+				c.Fail("k is %d, but the last axis of %v is shorter", k, x.Type)
+			}
+			indices := apply(ArgSort{Axis: axis, Count: k, Descending: true, top: true}, x)
+			return []*value{takeAlong(x, indices, axis), indices}
+		},
+	}}
+}
+
+// ordering compares the elements of x at two positions. NaN is largest.
+func ordering(x *tensor.Tensor) func(i, j int) int {
+	if d := x.DType(); !d.IsFloat() {
+		values := x.Ints()
+		return func(i, j int) int { return compare(values[i], values[j], d) }
+	}
+	values := x.Floats()
+	return func(i, j int) int { return cmp.Compare(-values[j], -values[i]) }
+}
+
+// ArgSort gives the first Count indices that sort each line along Axis. It is stable.
+type ArgSort struct {
+	Axis, Count int
+	Descending  bool
+	// top marks a top-k, whose axis may be split.
+	top bool
+}
+
+func (ArgSort) Name() string { return "argsort" }
+
+func (o ArgSort) Rule(args []tensor.Type) graph.Rule {
+	r := lineRule(args[0], o.Axis, !o.top)
+	r.Results[0] = list.With(r.Results[0], o.Axis, graph.Whole)
+	return r
+}
+
+// InBlocks takes the top of each block, and then the top of those. Padding comes last among equals.
+func (o ArgSort) InBlocks(parts int) graph.Composite {
+	return formula(func(x *value) *value {
+		b, inner := x.Builder(), o.Axis+1
+		blocks := cutIntoBlocks(x, o.Axis, parts, b.Apply(Constant{Identity(mesh.Max, x.DType)})[0])
+		length := blocks.Shape[inner]
+		local := apply(ArgSort{Axis: inner, Count: min(o.Count, length), Descending: true}, blocks)
+		starts := mul(cast(positions(b, local.Shape, o.Axis), indexDType(x.Shape[o.Axis])), length)
+		best := apply(ArgSort{Axis: o.Axis, Count: o.Count, Descending: true}, joinBlocks(takeAlong(blocks, local, inner), o.Axis))
+		return takeAlong(joinBlocks(add(local, starts), o.Axis), best, o.Axis)
+	})
+}
+
+func (o ArgSort) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	shape := args[0].Shape
+	return one(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: list.With(shape, o.Axis, o.Count)})
+}
+
+func (o ArgSort) Eval(results, args []*tensor.Tensor) error {
+	shape, order := args[0].Shape(), ordering(args[0])
+	out := make([]int64, results[0].Shape().Size())
+	eachLine(shape, o.Axis, o.Count, func(start, step, into int) {
+		indices := firstInOrder(o.Count, shape[o.Axis], func(i, j int) int {
+			if o.Descending {
+				return cmp.Or(order(start+j*step, start+i*step), i-j)
+			}
+			return cmp.Or(order(start+i*step, start+j*step), i-j)
+		})
+		for rank, i := range indices {
+			out[into+rank*step] = int64(i)
+		}
+	})
+	results[0].SetInts(out)
+	return nil
+}
+
+// firstInOrder returns the first count of the numbers below n in a strict order. It sorts only
+// those that come before the last of the best so far.
+func firstInOrder(count, n int, order func(i, j int) int) []int {
+	if count == 0 {
+		return nil
+	}
+	best := list.Range(0, min(n, 2*count))
+	slices.SortFunc(best, order)
+	next := len(best)
+	for best = best[:count]; next < n; best = best[:count] {
+		for ; next < n && len(best) < 2*count; next++ {
+			if order(next, best[count-1]) < 0 {
+				best = append(best, next)
+			}
+		}
+		slices.SortFunc(best, order)
+	}
+	return best
+}
+
+func (o ArgSort) Cost(args, _ []tensor.Type) device.Cost {
+	return streamingCost(args[0], math.Log2(float64(args[0].Shape[o.Axis]+1)))
+}
+
+// ArgExtreme gives the index along Axis of the first NaN, or else of the first Max or Min.
+type ArgExtreme struct {
+	Combiner mesh.Combiner
+	Axis     int
+}
+
+func (o ArgExtreme) Name() string { return "arg" + o.Combiner.String() }
+
+func (ArgExtreme) Cost(args, _ []tensor.Type) device.Cost { return streamingCost(args[0], 1) }
+
+func (o ArgExtreme) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	shape := args[0].Shape
+	return one(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: slices.Concat(shape[:o.Axis], shape[o.Axis+1:])})
+}
+
+func (o ArgExtreme) Rule(args []tensor.Type) graph.Rule {
+	r := Reduce{Axes: []int{o.Axis}}.Rule(args)
+	r.Factors[o.Axis] = graph.Factor{Kind: graph.Exchanged}
+	return r
+}
+
+func (o ArgExtreme) Decompose(b *graph.Builder, args []*value) []*value {
+	x, axes := args[0], []int{o.Axis}
+	best := pointwise("eq", x, spread(reduce(o.Combiner, x, axes), x, axes))
+	if x.DType.IsFloat() {
+		best = pointwise("logical_or", best, pointwise("ne", x, x))
+	}
+	return []*value{reduce(mesh.Min, where(best, positions(b, x.Shape, o.Axis), x.Shape[o.Axis]), axes)}
+}

@@ -1,0 +1,236 @@
+package op
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Pointwise applies the scalar function of its name to each element. Its arguments have one dtype,
+// and one shape unless they are 0-d.
+type Pointwise string
+
+// scalar is a row of the table of scalar functions. Unary ones ignore y.
+type scalar struct {
+	name Pointwise
+	doc  string // A row without one is reached only through other ops.
+
+	float func(x, y float64) float64
+	// integer also serves bools, as 0 and 1. Without it, integers and bools become f32.
+	integer func(x, y int64, d tensor.DType) int64
+	// grad returns the gradients of x and y, given the result r and its gradient.
+	grad func(x, y, r, dr *value) (dx, dy *value)
+
+	binary bool
+	bools  boolPolicy
+	test   bool // the result is a bool
+	// sample replaces the usual inputs of the tests, where the function is not defined on them.
+	sample []any
+}
+
+// boolPolicy says what a function with an integer form does with bool arguments.
+type boolPolicy uint8
+
+const (
+	boolsCount   boolPolicy = iota // they become i32
+	boolsStay                      // the result is true where it is not 0
+	boolsOnly                      // all other arguments become bools
+	boolsRefused                   // as in NumPy
+)
+
+// scalars is filled in init, because gradients mention the table.
+var scalars = map[Pointwise]*scalar{}
+
+func init() {
+	for _, row := range slices.Concat(unaryRows(), specialRows()) {
+		scalars[row.name] = &row
+	}
+	for _, row := range binaryRows() {
+		row.binary = true
+		scalars[row.name] = &row
+	}
+}
+
+func scalarDefs() []Def {
+	var defs []Def
+	for _, row := range scalars {
+		if row.doc != "" {
+			defs = append(defs, row.def())
+		}
+	}
+	return append(defs, scalarFormulas()...)
+}
+
+func (s *scalar) def() Def {
+	def := Def{Name: string(s.name), Doc: s.doc, Signature: "x"}
+	def.one = func(c *call) *value { return pointwise(s.name, c.tensor("x")) }
+	float, integer, arity := []any{floats(5, 4), floats(4)}, []any{ints(-9, 9, 5, 4), ints(0, 6, 5, 1)}, 1
+	if s.binary {
+		def.Signature, arity = "x, y", 2
+		def.one = func(c *call) *value {
+			x, y := c.operands()
+			return pointwise(s.name, x, y)
+		}
+	}
+	if s.sample != nil {
+		float = s.sample
+	}
+	if s.float != nil {
+		def.Samples = append(def.Samples, float[:arity])
+	}
+	if s.integer != nil {
+		def.Samples = append(def.Samples, integer[:arity])
+	}
+	return def
+}
+
+// operands returns the arguments x and y, of which at least one is a tensor.
+func (c *call) operands() (x, y any) {
+	x, y = c.operand("x"), c.operand("y")
+	if _, ok := y.(*value); !ok {
+		x = c.tensor("x")
+	}
+	return x, y
+}
+
+// pointwise applies a scalar function to tensors and literals, promoting and broadcasting them.
+func pointwise(name Pointwise, operands ...any) *value {
+	s, d := scalars[name], commonDType(operands)
+	b := operands[slices.IndexFunc(operands, func(x any) bool { _, ok := x.(*value); return ok })].(*value).Builder()
+	switch {
+	case s.bools == boolsOnly:
+		d = tensor.Bool
+	case s.integer == nil:
+		d = floatDType(d)
+	case s.float == nil && d.IsFloat(), d == tensor.Bool && s.bools == boolsRefused:
+		b.Fail("not defined for %v", d)
+	case s.bools == boolsCount:
+		d = wholeDType(d)
+	}
+	return apply(name, aligned(list.Map(operands, func(x any) *value { return literal(b, x, d) })...)...)
+}
+
+func add(x, y any) *value { return pointwise("add", x, y) }
+func sub(x, y any) *value { return pointwise("sub", x, y) }
+func mul(x, y any) *value { return pointwise("mul", x, y) }
+func div(x, y any) *value { return pointwise("div", x, y) }
+func neg(x *value) *value { return pointwise("neg", x) }
+func exp(x *value) *value { return pointwise("exp", x) }
+func log(x *value) *value { return pointwise("log", x) }
+
+func (o Pointwise) Name() string { return string(o) }
+
+func (o Pointwise) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	s := scalars[o]
+	if s == nil || s.binary != (len(args) == 2) || args[0].DType != args[len(args)-1].DType {
+		return nil, fmt.Errorf("%s is not defined on %v", o, args)
+	}
+	if s.test {
+		return elementwiseType(tensor.Bool, args)
+	}
+	return elementwiseType(args[0].DType, args)
+}
+
+func (o Pointwise) Eval(results, args []*tensor.Tensor) error {
+	s, out, x, y := scalars[o], results[0], args[0], args[len(args)-1]
+	if d := x.DType(); d.IsFloat() {
+		out.SetFloats(zip(out.Shape().Size(), x.Floats(), y.Floats(), s.float))
+	} else {
+		out.SetInts(zip(out.Shape().Size(), x.Ints(), y.Ints(), func(x, y int64) int64 { return s.integer(x, y, d) }))
+	}
+	return nil
+}
+
+// zip applies f to n pairs. A slice of one element is repeated.
+func zip[T any](n int, xs, ys []T, f func(x, y T) T) []T {
+	results := make([]T, n)
+	for i := range results {
+		results[i] = f(xs[min(i, len(xs)-1)], ys[min(i, len(ys)-1)])
+	}
+	return results
+}
+
+func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
+	s := scalars[o]
+	if s.grad == nil {
+		return nil
+	}
+	da, db := s.grad(n.Args[0], n.Args[len(n.Args)-1], n.Results[0], dy[0])
+	return sumOverScalars(n, da, db)
+}
+
+// sumOverScalars totals the gradient of each 0-d argument of an elementwise op.
+func sumOverScalars(n *graph.Node, gradients ...*value) []*value {
+	gradients = gradients[:len(n.Args)]
+	for i, g := range gradients {
+		if g != nil && n.Args[i].Rank() == 0 {
+			gradients[i] = reduce(mesh.Sum, g, allAxes(g))
+		}
+	}
+	return gradients
+}
+
+func (Pointwise) Rule(args []tensor.Type) graph.Rule { return elementwiseRule(0, args) }
+
+func (Pointwise) Cost(_, results []tensor.Type) device.Cost { return elementwiseCost(results) }
+
+// Commutes lets a sum through a product only by a finite constant: any other factor could be
+// infinite, and make NaN of terms whose sum it would not.
+func (o Pointwise) Commutes(n *graph.Node, pending []bool, c mesh.Combiner) bool {
+	scales := func(other int) bool {
+		if pending[other] || n.Args[other].Node == nil {
+			return false
+		}
+		k, ok := n.Args[other].Node.Op.(Constant)
+		return ok && k.Value.Type().Rank() == 0 && k.Value.Floats()[0] != 0 && math.Abs(k.Value.Floats()[0]) <= math.MaxFloat64
+	}
+	switch {
+	case !slices.Contains(pending, false):
+		return o == Combining(c) || c == mesh.Sum && (o == "sub" || o == "neg")
+	case c != mesh.Sum:
+		return false
+	case o == "mul":
+		return scales(0) || scales(1)
+	default:
+		return o == "div" && n.Args[0].DType.IsFloat() && scales(1)
+	}
+}
+
+// Combining returns the op that combines two terms of a reduction.
+func Combining(c mesh.Combiner) Pointwise {
+	return [...]Pointwise{mesh.Sum: "add", mesh.Max: "maximum", mesh.Min: "minimum", mesh.Prod: "mul"}[c]
+}
+
+func elementwiseType(d tensor.DType, args []tensor.Type) ([]tensor.Type, error) {
+	var shape tensor.Shape
+	for _, arg := range args {
+		if len(shape) == 0 {
+			shape = arg.Shape
+		} else if arg.Rank() > 0 && !slices.Equal(shape, arg.Shape) {
+			return nil, fmt.Errorf("the shapes of %v differ", args)
+		}
+	}
+	return one(tensor.Type{DType: d, Shape: shape})
+}
+
+// elementwiseRule makes a free factor of each axis, of which there are at least rank.
+func elementwiseRule(rank int, args []tensor.Type) graph.Rule {
+	for _, arg := range args {
+		rank = max(rank, arg.Rank())
+	}
+	var r graph.Rule
+	axes := r.Add(rank, graph.Factor{})
+	r.Args = list.Map(args, func(arg tensor.Type) []int { return axes[:arg.Rank()] })
+	r.Results = [][]int{axes}
+	return r
+}
+
+func elementwiseCost(results []tensor.Type) device.Cost {
+	return device.Cost{Class: device.Elementwise, Flops: float64(results[0].Shape.Size())}
+}

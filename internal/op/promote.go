@@ -1,0 +1,141 @@
+package op
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// join is the narrowest dtype that both convert to, on the lattice of jax.numpy.
+func join(a, b tensor.DType) tensor.DType {
+	a, b = min(a, b), max(a, b)
+	switch {
+	case a == tensor.F16 && b == tensor.BF16:
+		return tensor.F32
+	case a == tensor.Bool || b.IsFloat() || a.IsUnsigned() == b.IsUnsigned():
+		return b
+	case b == tensor.U64:
+		return tensor.F64
+	default: // The signed type twice as wide as b holds all of b.
+		return max(a, b-tensor.U8+tensor.I16)
+	}
+}
+
+// commonDType is the dtype of an op on tensors and literals. Literals take the tensors' dtype
+// where they are of its kind.
+func commonDType(operands []any) tensor.DType {
+	d, tensors, number, fraction := tensor.Bool, false, false, false
+	for _, operand := range operands {
+		if x, ok := operand.(*value); ok {
+			d, tensors = join(d, x.DType), true
+		} else if n, ok := asNumber(operand); ok {
+			number, fraction = true, fraction || !isWhole(n)
+		}
+	}
+	switch {
+	case d.IsFloat() || !number:
+		return d
+	case fraction || !tensors:
+		return tensor.F32
+	default:
+		return join(d, wholeDType(d))
+	}
+}
+
+func wholeDType(d tensor.DType) tensor.DType {
+	if d == tensor.Bool {
+		return tensor.I32
+	}
+	return d
+}
+
+func floatDType(d tensor.DType) tensor.DType {
+	if d.IsFloat() {
+		return d
+	}
+	return tensor.F32
+}
+
+func toFloat(x *value) *value { return cast(x, floatDType(x.DType)) }
+
+// widened returns x in the dtype that it accumulates in.
+func widened(x *value) *value { return cast(x, max(x.DType, tensor.F32)) }
+
+func promoted(xs ...*value) []*value {
+	d := commonDType(list.Map(xs, func(x *value) any { return x }))
+	return list.Map(xs, func(x *value) *value { return cast(x, d) })
+}
+
+func literalType(arg any) tensor.DType { return commonDType([]any{arg}) }
+
+// literalNumber converts a number or a boolean, and refuses one that an integer dtype cannot hold.
+func literalNumber(b *graph.Builder, arg any, d tensor.DType) float64 {
+	n, _ := asNumber(arg)
+	if arg == true {
+		n = 1
+	}
+	if d.IsInteger() {
+		low, high := -math.Ldexp(1, 8*d.Size()-1), math.Ldexp(1, 8*d.Size()-1)
+		if d.IsUnsigned() {
+			low, high = 0, 2*high
+		}
+		if whole := math.Trunc(n); whole < low || whole >= high || n != n {
+			b.Fail("%v does not fit in %v", arg, d)
+		}
+	}
+	return n
+}
+
+// literal returns an operand as a tensor of dtype d.
+func literal(b *graph.Builder, operand any, d tensor.DType) *value {
+	if x, ok := operand.(*value); ok {
+		return cast(x, d)
+	}
+	scalar := tensor.New(tensor.Type{DType: d})
+	scalar.SetFloats([]float64{literalNumber(b, operand, d)})
+	return b.Apply(Constant{scalar})[0]
+}
+
+// commonShape is the shape that tensors broadcast to.
+func commonShape(xs ...*value) tensor.Shape {
+	var shape tensor.Shape
+	for _, x := range xs {
+		for len(shape) < x.Rank() {
+			shape = slices.Insert(shape, 0, 1)
+		}
+		tail := shape[len(shape)-x.Rank():]
+		for axis, size := range x.Shape {
+			if tail[axis] == 1 {
+				tail[axis] = size
+			} else if size != 1 && size != tail[axis] {
+				x.Builder().Fail("shapes do not broadcast: %s", typeList(xs))
+			}
+		}
+	}
+	return shape
+}
+
+// aligned broadcasts tensors to one shape. It leaves those of rank 0, which elementwise ops take.
+func aligned(xs ...*value) []*value {
+	shape := commonShape(xs...)
+	return list.Map(xs, func(x *value) *value {
+		if x.Rank() == 0 {
+			return x
+		}
+		return broadcastTo(x, shape)
+	})
+}
+
+func typeList(xs []*value) string {
+	text := ""
+	for i, x := range xs {
+		if i > 0 {
+			text += " and "
+		}
+		text += x.String()
+	}
+	return text
+}

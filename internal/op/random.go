@@ -1,0 +1,198 @@
+package op
+
+import (
+	"math"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func randoms() []Def {
+	shape := []int{5, 4}
+	return []Def{{
+		Name: "random.uniform", Signature: "shape, {low, high, dtype, attr}", Doc: "Numbers spread evenly from low (0) up to but not including high (1).",
+		Samples: samples{{shape}, {shape, options{"low": -2, "high": floats(), "dtype": "f64"}}},
+		one: func(c *call) *value {
+			d, low, high := c.randomDType(), c.operandOr("low", 0), c.operandOr("high", 1)
+			from, to := literal(c.Builder, low, d), literal(c.Builder, high, d)
+			x := add(mul(draw(c.Builder, uniform, c.shape("shape"), d), sub(to, from)), from)
+			return where(pointwise("eq", x, to), from, x) // Rounding can reach the open end.
+		},
+	}, {
+		Name: "random.normal", Signature: "shape, {mean, std, dtype, attr}", Doc: "Normally distributed numbers, by default with mean 0 and std 1.",
+		Samples: samples{{shape}, {shape, options{"mean": 3, "std": floats()}}},
+		one: func(c *call) *value {
+			d := c.randomDType()
+			x := draw(c.Builder, normal, c.shape("shape"), d)
+			if c.has("std") {
+				x = mul(x, literal(c.Builder, c.operand("std"), d))
+			}
+			if c.has("mean") {
+				x = add(x, literal(c.Builder, c.operand("mean"), d))
+			}
+			return x
+		},
+	}, {
+		Name: "random.randint", Signature: "shape, low, high, {dtype, attr}", Doc: "Whole numbers from low up to but not including high; i32 where they fit.",
+		Samples: samples{{shape, -3, 9}},
+		one: func(c *call) *value {
+			low, high := c.int("low", 0), c.int("high", 0)
+			if low >= high {
+				c.Fail("low must be below high, got %d and %d", low, high)
+			}
+			d := c.dtype(indexDType(max(-low-1, high-1)))
+			literalNumber(c.Builder, low, d)
+			literalNumber(c.Builder, high-1, d)
+			offsets := pointwise("rem", draw(c.Builder, bits, c.shape("shape"), tensor.U64), high-low)
+			return cast(add(cast(offsets, tensor.I64), low), d)
+		},
+	}, {
+		Name: "random.bernoulli", Signature: "shape, p?, {attr}", Doc: "Bools that are true with probability p, by default 0.5.",
+		Samples: samples{{shape, 0.3}},
+		one: func(c *call) *value {
+			if p, ok := asNumber(c.args["p"]); ok && (p < 0 || p > 1 || p != p) {
+				c.wrong("p", "from 0 to 1", p)
+			}
+			return pointwise("lt", draw(c.Builder, uniform, c.shape("shape"), tensor.F32), c.operandOr("p", 0.5))
+		},
+	}, {
+		Name: "random.categorical", Signature: "logits, {attr}", Doc: "An index into the last axis of logits, with the probabilities of its softmax.",
+		Samples: samples{{floats(5, 7)}},
+		one: func(c *call) *value {
+			logits := widened(c.tensor("logits"))
+			axis := c.resolve(-1, logits.Rank(), logits)
+			c.needElements(logits, []int{axis})
+			u := pointwise("maximum", draw(c.Builder, uniform, logits.Shape, logits.DType), 1e-37)
+			return apply(ArgExtreme{mesh.Max, axis}, sub(logits, log(neg(log(u)))))
+		},
+	}, {
+		Name: "random.permutation", Signature: "n, {attr}", Doc: "The numbers below n in random order.", Samples: samples{{7}},
+		one: func(c *call) *value {
+			n := c.atLeast(0, "n", 0)
+			return apply(ArgSort{Count: n}, draw(c.Builder, bits, tensor.Shape{n}, tensor.U64))
+		},
+	}, {
+		Name: "dropout", Signature: "x, rate", Doc: "x with each element zeroed with probability rate, and the others scaled to keep the mean.",
+		Samples: samples{{floats(5, 4), 0.4}},
+		one: func(c *call) *value {
+			x, rate := c.float("x"), c.number("rate", 0)
+			switch {
+			case rate < 0 || rate > 1:
+				c.wrong("rate", "from 0 to 1", rate)
+			case rate == 0:
+				return x
+			}
+			keep := pointwise("ge", draw(c.Builder, uniform, x.Shape, tensor.F32), rate)
+			return where(keep, div(x, 1-rate+truth[float64](rate == 1)), 0)
+		},
+	}}
+}
+
+func (c *call) operandOr(name string, otherwise float64) any {
+	if c.has(name) {
+		return c.operand(name)
+	}
+	return otherwise
+}
+
+func (c *call) randomDType() tensor.DType {
+	d := c.dtype(tensor.F32)
+	if !d.IsFloat() {
+		c.Fail("dtype must be a floating type, got %v", d)
+	}
+	return d
+}
+
+// Seed returns the state of the random stream that a seed starts.
+func Seed(seed int64) *tensor.Tensor {
+	state := tensor.New(tensor.Type{DType: tensor.U64})
+	tensor.Data[uint64](state)[0] = mix(uint64(seed) + golden)
+	return state
+}
+
+// draw takes one step of the random stream, whatever the shape.
+func draw(b *graph.Builder, kind distribution, shape tensor.Shape, d tensor.DType) *value {
+	state := b.Stream()
+	b.SetStream(add(state, 1))
+	if b.Manual != nil {
+		return onEachDevice(b, shape, func(all tensor.Shape) *value {
+			return apply(random{kind, tensor.Type{DType: d, Shape: all}, strided.RowMajor(all)}, state)
+		})
+	}
+	return apply(random{kind, tensor.Type{DType: d, Shape: shape}, strided.RowMajor(shape)}, state)
+}
+
+type distribution string
+
+const (
+	bits    distribution = "bits"
+	uniform distribution = "uniform"
+	normal  distribution = "normal"
+)
+
+// random hashes the state of the stream, its argument, with each element's place in the whole
+// tensor. So a block has the same values whichever device computes it.
+type random struct {
+	kind   distribution
+	typ    tensor.Type
+	places strided.View
+}
+
+func (o random) Name() string                               { return "random_" + string(o.kind) }
+func (o random) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.typ) }
+func (o random) Rule(args []tensor.Type) graph.Rule         { return elementwiseRule(o.typ.Rank(), args) }
+func (random) Cost(_, results []tensor.Type) device.Cost    { return elementwiseCost(results) }
+
+func (o random) Local(_, results []mesh.Box) graph.Op {
+	return random{o.kind, shaped(o.typ, results[0].Shape), o.places.At(results[0].Start)}
+}
+
+// golden and mix are the increment and the finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
+const (
+	golden      = 0x9e3779b97f4a7c15
+	firstMixer  = 0xbf58476d1ce4e5b9
+	secondMixer = 0x94d049bb133111eb
+)
+
+func mix(z uint64) uint64 {
+	z = (z ^ z>>30) * firstMixer
+	z = (z ^ z>>27) * secondMixer
+	return z ^ z>>31
+}
+
+// significands holds the precision of each floating dtype, in bits.
+var significands = map[tensor.DType]int{tensor.F16: 11, tensor.BF16: 8, tensor.F32: 24, tensor.F64: 53}
+
+func (o random) Eval(results, args []*tensor.Tensor) error {
+	out, state := results[0], tensor.Data[uint64](args[0])[0]
+	inner := mix(state)
+	outer := mix(^inner) // Not a word of the sequence below, which it would cancel to 0.
+	sizes, views := strided.Coalesce(o.typ.Shape, o.places)
+	last := len(sizes) - 1
+	words, step := make([]uint64, 0, o.typ.Shape.Size()), views[0].Strides[last]
+	strided.Each(sizes[:last], views, func(at []int) {
+		for i := range sizes[last] {
+			words = append(words, mix(mix(uint64(at[0]+i*step)*golden+inner)^outer))
+		}
+	})
+	if o.kind == bits {
+		copy(tensor.Data[uint64](out), words)
+		return nil
+	}
+	values := make([]float64, len(words))
+	if precision := significands[o.typ.DType]; o.kind == uniform {
+		unit := math.Ldexp(1, -precision)
+		for i, word := range words {
+			values[i] = float64(int64(word>>(64-precision))) * unit
+		}
+	} else {
+		for i, word := range words {
+			values[i] = math.Sqrt2 * math.Erfinv((float64(int64(word>>12))+0.5)/(1<<51)-1)
+		}
+	}
+	out.SetFloats(values)
+	return nil
+}

@@ -1,0 +1,197 @@
+package op
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func reductions() []Def {
+	reduction := func(name, doc, keys string, x Sample, f func(c *call, x *value, axes []int) *value) Def {
+		return Def{
+			Name: name, Signature: "x, axis?, {" + keys + "}", Doc: doc + " over an axis, a list of axes, or all.",
+			Samples: samples{{x}, {x, 0}, {x, -1}, {x, []int{0, 2}, options{"keepdims": true}}},
+			one: func(c *call) *value {
+				x := c.tensor("x")
+				axes := c.axesOrAll(x)
+				return c.keepDims(f(c, x, axes), axes)
+			},
+		}
+	}
+	total := func(by mesh.Combiner) func(*call, *value, []int) *value {
+		return func(_ *call, x *value, axes []int) *value {
+			if x.DType.IsFloat() { // Widened first, so that the totals of devices' blocks are not rounded.
+				return cast(reduce(by, widened(x), axes), x.DType)
+			}
+			return reduce(by, cast(x, totalDType(x.DType)), axes)
+		}
+	}
+	extremum := func(by mesh.Combiner) func(*call, *value, []int) *value {
+		return func(c *call, x *value, axes []int) *value {
+			c.needElements(x, axes)
+			return reduce(by, x, axes)
+		}
+	}
+	logical := func(by mesh.Combiner) func(*call, *value, []int) *value {
+		return func(_ *call, x *value, axes []int) *value { return reduce(by, cast(x, tensor.Bool), axes) }
+	}
+	// statistic computes in f32 or wider, and returns the floating dtype of x.
+	statistic := func(f func(c *call, x *value, axes []int) *value) func(*call, *value, []int) *value {
+		return func(c *call, x *value, axes []int) *value { return cast(f(c, widened(x), axes), floatDType(x.DType)) }
+	}
+	x := floats(3, 4, 5)
+	return []Def{
+		reduction("sum", "The sum", "keepdims", x, total(mesh.Sum)),
+		reduction("prod", "The product", "keepdims", floats(3, 2, 4), total(mesh.Prod)),
+		reduction("max", "The largest element", "keepdims", x, extremum(mesh.Max)),
+		reduction("min", "The smallest element", "keepdims", x, extremum(mesh.Min)),
+		reduction("any", "Whether any element is true", "keepdims", bools(2, 3, 2), logical(mesh.Max)),
+		reduction("all", "Whether every element is true", "keepdims", bools(2, 3, 2), logical(mesh.Min)),
+		reduction("mean", "The mean", "keepdims", x, statistic(func(_ *call, x *value, axes []int) *value { return mean(x, axes) })),
+		reduction("var", "The variance, with ddof taken off the count,", "keepdims, ddof", x, statistic(variance)),
+		reduction("std", "The square root of var", "keepdims, ddof", x, statistic(func(c *call, x *value, axes []int) *value {
+			return pointwise("sqrt", variance(c, x, axes))
+		})),
+		reduction("logsumexp", "log(sum(exp(x))), without overflow,", "keepdims", x, statistic(func(_ *call, x *value, axes []int) *value {
+			peak := finitePeak(x, axes)
+			return add(log(reduce(mesh.Sum, exp(sub(x, spread(peak, x, axes))), axes)), peak)
+		})),
+	}
+}
+
+func (c *call) keepDims(x *value, axes []int) *value {
+	if c.flag("keepdims") {
+		return unsqueeze(x, axes)
+	}
+	return x
+}
+
+func (c *call) needElements(x *value, axes []int) {
+	if list.Pick(x.Shape, axes).Size() == 0 && !c.OnBlocks {
+		c.Fail("%v has no elements to choose from along axes %v", x.Type, axes)
+	}
+}
+
+// totalDType widens small integers, as jax.numpy does for sums and products.
+func totalDType(d tensor.DType) tensor.DType {
+	if d.IsUnsigned() {
+		return max(d, tensor.U32)
+	}
+	return max(d, tensor.I32)
+}
+
+func reduce(by mesh.Combiner, x *value, axes []int) *value {
+	if len(axes) == 0 {
+		return x
+	}
+	return apply(Reduce{by, axes}, x)
+}
+
+// spread repeats a reduction of x along the axes that it reduced.
+func spread(reduced, x *value, axes []int) *value {
+	return broadcast(reduced, x.Shape, list.Without(allAxes(x), axes))
+}
+
+func mean(x *value, axes []int) *value {
+	return div(reduce(mesh.Sum, x, axes), list.Pick(x.Shape, axes).Size())
+}
+
+func variance(c *call, x *value, axes []int) *value {
+	centred := sub(x, spread(mean(x, axes), x, axes))
+	count := float64(list.Pick(x.Shape, axes).Size()) - c.number("ddof", 0)
+	if count <= 0 {
+		count = math.NaN()
+	}
+	return div(reduce(mesh.Sum, mul(centred, centred), axes), count)
+}
+
+// finitePeak is the shift that keeps exp from overflowing. It cancels out, so it has no gradient.
+func finitePeak(x *value, axes []int) *value {
+	peak := apply(stopGradient{}, reduce(mesh.Max, x, axes))
+	return where(pointwise("isfinite", peak), peak, 0)
+}
+
+// Reduce combines the elements along some axes, given in ascending order. F16 and BF16 accumulate
+// in at least F32.
+type Reduce struct {
+	Combiner mesh.Combiner
+	Axes     []int
+}
+
+func (o Reduce) Name() string   { return "reduce_" + o.Combiner.String() }
+func (o Reduce) String() string { return "axes=" + tensor.Shape(o.Axes).String() }
+
+func (o Reduce) kept(rank int) []int { return list.Without(list.Range(0, rank), o.Axes) }
+
+func (o Reduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return one(shaped(args[0], list.Pick(args[0].Shape, o.kept(args[0].Rank()))))
+}
+
+func (o Reduce) Eval(results, args []*tensor.Tensor) error {
+	if d := args[0].DType(); d.IsFloat() {
+		evalReduce(o, floatArithmetic(o.Combiner), results[0], args[0])
+	} else {
+		evalReduce(o, intArithmetic(o.Combiner, d), results[0], args[0])
+	}
+	return nil
+}
+
+func evalReduce[T int64 | float64](o Reduce, a arithmetic[T], out, x *tensor.Tensor) {
+	shape := x.Shape()
+	terms, totals := a.load(x), slices.Repeat([]T{a.identity}, out.Shape().Size())
+	into := strided.RowMajor(out.Shape()).Spread(o.kept(len(shape)), len(shape))
+	strided.Each(shape, []strided.View{into, strided.RowMajor(shape)}, func(at []int) {
+		totals[at[0]] = a.combine(totals[at[0]], terms[at[1]])
+	})
+	a.store(out, totals)
+}
+
+func (o Reduce) Gradient(n *graph.Node, dy []*value) []*value {
+	x := n.Args[0]
+	switch o.Combiner {
+	case mesh.Sum:
+		return []*value{spread(dy[0], x, o.Axes)}
+	case mesh.Prod:
+		return []*value{mul(spread(dy[0], x, o.Axes), productOfOthers(x, o.Axes))}
+	default: // Ties share the gradient.
+		chosen := pointwise("eq", x, spread(n.Results[0], x, o.Axes))
+		ties := reduce(mesh.Sum, cast(chosen, max(x.DType, tensor.F32)), o.Axes)
+		return []*value{where(chosen, spread(cast(div(dy[0], ties), x.DType), x, o.Axes), 0)}
+	}
+}
+
+// productOfOthers gives each element the product of all the others along some axes. It does not
+// divide, so zeros are no special case.
+func productOfOthers(x *value, axes []int) *value {
+	axis := axes[len(axes)-1]
+	before := func(x *value) *value { return cumprod(shifted(x, axis, 1, 1), axis) }
+	others := mul(before(x), reverse(before(reverse(x, []int{axis})), []int{axis}))
+	if len(axes) == 1 {
+		return others
+	}
+	return mul(others, spread(productOfOthers(reduce(mesh.Prod, x, []int{axis}), axes[:len(axes)-1]), x, []int{axis}))
+}
+
+func (o Reduce) Rule(args []tensor.Type) graph.Rule {
+	r := elementwiseRule(0, args)
+	for _, axis := range o.Axes {
+		r.Factors[axis] = graph.Factor{Kind: graph.Reduced, Combiner: o.Combiner}
+	}
+	r.Results[0] = o.kept(args[0].Rank())
+	return r
+}
+
+func (o Reduce) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool { return c == o.Combiner }
+
+func (Reduce) Cost(args, _ []tensor.Type) device.Cost { return streamingCost(args[0], 1) }
+
+// streamingCost is the cost of a pass over x with some arithmetic on each element.
+func streamingCost(x tensor.Type, flopsEach float64) device.Cost {
+	return device.Cost{Flops: flopsEach * float64(x.Shape.Size())}
+}

@@ -1,0 +1,296 @@
+package op
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func reshapings() []Def {
+	return []Def{{
+		Name: "reshape", Signature: "x, shape", Doc: "The same elements in another shape. One size may be -1.",
+		Samples: samples{{floats(3, 4, 5), -1}, {floats(6, 6), []int{3, 2, 2, 3}}, {floats(12, 4), []int{6, 1, 8}}, {floats(0, 3), []int{3, 0}}},
+		one: func(c *call) *value {
+			x, asked := c.tensor("x"), tensor.Shape(c.ints("shape"))
+			shape, open := asked, slices.Index(asked, -1)
+			if open >= 0 {
+				shape = list.With(asked, open, 1)
+			}
+			fits := shape.Check() == nil
+			if fits && open >= 0 {
+				fits = shape.Size() > 0
+				shape[open] = x.Shape.Size() / max(shape.Size(), 1)
+			}
+			if !fits || shape.Size() != x.Shape.Size() {
+				c.Fail("cannot reshape %v to %v", x.Type, asked)
+			}
+			return reshape(x, shape)
+		},
+	}, {
+		Name: "transpose", Signature: "x, perm?", Doc: "x with axis i taken from axis perm[i]. By default the axes are reversed.",
+		Samples: samples{{floats(5, 4)}, {floats(3, 4, 5), []int{2, 0, 1}}},
+		one: func(c *call) *value {
+			x := c.tensor("x")
+			perm := allAxes(x)
+			if slices.Reverse(perm); c.has("perm") {
+				perm = c.axes("perm", x.Rank(), x)
+			}
+			if len(perm) != x.Rank() {
+				c.Fail("perm %v must list each axis of %v", tensor.Shape(perm), x.Type)
+			}
+			return transpose(x, perm)
+		},
+	}, {
+		Name: "broadcast_to", Signature: "x, shape", Doc: "x repeated along new leading axes, and along its axes of size 1.",
+		Samples: samples{{floats(5, 1), []int{2, 5, 4}}},
+		one:     func(c *call) *value { return broadcastTo(c.tensor("x"), c.shape("shape")) },
+	}, {
+		Name: "squeeze", Signature: "x, axis?", Doc: "x without some axes of size 1, or without all of them.",
+		Samples: samples{{floats(5, 1, 4), 1}, {floats(1, 5, 1)}},
+		one: func(c *call) *value {
+			x := c.tensor("x")
+			axes := c.axesOrAll(x)
+			ones := list.Filter(axes, func(axis int) bool { return x.Shape[axis] == 1 })
+			if c.has("axis") && len(ones) < len(axes) {
+				c.Fail("axis %d of %v does not have size 1", list.Without(axes, ones)[0], x.Type)
+			}
+			return squeeze(x, ones)
+		},
+	}, {
+		Name: "unsqueeze", Signature: "x, axis", Doc: "x with axes of size 1 at the given places in the result.",
+		Samples: samples{{floats(5, 4), -1}, {floats(5, 4), []int{0, 2}}},
+		one: func(c *call) *value {
+			x := c.tensor("x")
+			return unsqueeze(x, c.axes("axis", x.Rank()+len(c.ints("axis")), x))
+		},
+	}, {
+		Name: "tile", Signature: "x, reps", Doc: "x repeated reps[i] times along axis i. The shorter of the two is padded with leading ones.",
+		Samples: samples{{floats(5, 4), []int{2, 3}}, {floats(3), []int{2, 2}}}, one: tile,
+	}}
+}
+
+func reshape(x *value, shape tensor.Shape) *value {
+	if slices.Equal(x.Shape, shape) {
+		return x
+	}
+	return apply(Reshape{shape}, x)
+}
+
+func squeeze(x *value, axes []int) *value {
+	return reshape(x, list.Pick(x.Shape, list.Without(allAxes(x), axes)))
+}
+
+func unsqueeze(x *value, axes []int) *value {
+	shape := slices.Clone(x.Shape)
+	for _, axis := range slices.Sorted(slices.Values(axes)) {
+		shape = slices.Insert(shape, axis, 1)
+	}
+	return reshape(x, shape)
+}
+
+// withRank gives x leading axes of size 1.
+func withRank(x *value, rank int) *value { return unsqueeze(x, list.Range(0, rank-x.Rank())) }
+
+func transpose(x *value, perm []int) *value {
+	if slices.IsSorted(perm) {
+		return x
+	}
+	return apply(Transpose{perm}, x)
+}
+
+// broadcast puts axis i of x at axis axes[i] of shape. The axes ascend.
+func broadcast(x *value, shape tensor.Shape, axes []int) *value {
+	if slices.Equal(x.Shape, shape) {
+		return x
+	}
+	return apply(Broadcast{shape, axes}, x)
+}
+
+func broadcastTo(x *value, shape tensor.Shape) *value {
+	lead := len(shape) - x.Rank()
+	if lead < 0 || slices.ContainsFunc(allAxes(x), func(i int) bool { return x.Shape[i] != 1 && x.Shape[i] != shape[lead+i] }) {
+		x.Builder().Fail("cannot broadcast %v to %v", x.Type, shape)
+	}
+	grown := list.Filter(allAxes(x), func(i int) bool { return x.Shape[i] != shape[lead+i] })
+	axes := list.Map(list.Without(allAxes(x), grown), func(i int) int { return lead + i })
+	return broadcast(squeeze(x, grown), shape, axes)
+}
+
+func tile(c *call) *value {
+	reps := c.shape("reps")
+	x := withRank(c.tensor("x"), len(reps))
+	reps = append(slices.Repeat([]int{1}, x.Rank()-len(reps)), reps...)
+	var pairs, shape tensor.Shape
+	var axes []int
+	for axis, size := range x.Shape {
+		pairs, shape, axes = append(pairs, reps[axis], size), append(shape, reps[axis]*size), append(axes, 2*axis+1)
+	}
+	return reshape(broadcast(x, pairs, axes), shape)
+}
+
+// Reshape gives its argument another shape with as many elements.
+type Reshape struct{ Shape tensor.Shape }
+
+func (Reshape) Name() string                                     { return "reshape" }
+func (Reshape) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
+func (Reshape) Cost(_, _ []tensor.Type) device.Cost              { return device.Cost{Class: device.Reindexing} }
+func (Reshape) Local(_, results []mesh.Box) graph.Op             { return Reshape{results[0].Shape} }
+
+func (o Reshape) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	if o.Shape.Size() != args[0].Shape.Size() {
+		return nil, fmt.Errorf("cannot reshape %v to %v", args[0], o.Shape)
+	}
+	return one(shaped(args[0], o.Shape))
+}
+
+func (Reshape) Eval(results, args []*tensor.Tensor) error {
+	copy(tensor.Data[byte](results[0]), tensor.Data[byte](args[0]))
+	return nil
+}
+
+func (Reshape) Gradient(n *graph.Node, dy []*value) []*value {
+	return []*value{reshape(dy[0], n.Args[0].Shape)}
+}
+
+func (o Reshape) Simplify(_ *graph.Builder, args []*value) []*value {
+	if _, ok := args[0].Producer().(Reshape); ok {
+		return []*value{reshape(args[0].Node.Args[0], o.Shape)}
+	}
+	return nil
+}
+
+// Rule cuts both shapes into the shortest runs of equal size. A run can be split from its
+// outermost axis inward, where the blocks of both sides hold the same elements.
+func (o Reshape) Rule(args []tensor.Type) graph.Rule {
+	from, to := args[0].Shape, o.Shape
+	in, out := wholeAxes(len(from)), wholeAxes(len(to))
+	r := graph.Rule{Args: [][]int{in}, Results: [][]int{out}}
+	continueRun := func(factors []int, shape tensor.Shape, start, end int) int {
+		for axis := start + 1; axis < end; axis++ {
+			factors[axis] = r.Add(1, graph.Factor{Kind: graph.Inner, Divides: shape[axis], Outer: shape[axis-1]})[0]
+		}
+		return end
+	}
+	for i, j := 0, 0; i < len(from) && j < len(to) && from.Size() > 0; {
+		switch {
+		case from[i] == 1 && to[j] != 1:
+			i++
+		case to[j] == 1 && from[i] != 1:
+			j++
+		default:
+			factor := graph.Factor{}
+			if from[i] != to[j] {
+				factor.Divides = gcd(from[i], to[j])
+			}
+			in[i] = r.Add(1, factor)[0]
+			out[j] = in[i]
+			fromEnd, toEnd := endOfRun(from, to, i, j)
+			i, j = continueRun(in, from, i, fromEnd), continueRun(out, to, j, toEnd)
+		}
+	}
+	return r
+}
+
+func endOfRun(from, to tensor.Shape, i, j int) (int, int) {
+	for left, right := from[i], to[j]; left != right; {
+		if left < right {
+			i++
+			left *= from[i]
+		} else {
+			j++
+			right *= to[j]
+		}
+	}
+	return i + 1, j + 1
+}
+
+func gcd(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
+func wholeAxes(rank int) []int { return slices.Repeat([]int{graph.Whole}, rank) }
+
+// Transpose takes axis i of its result from axis Perm[i] of its argument.
+type Transpose struct{ Perm []int }
+
+func (Transpose) Name() string                                     { return "transpose" }
+func (Transpose) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
+func (Transpose) Cost(_, _ []tensor.Type) device.Cost              { return device.Cost{Class: device.Reindexing} }
+
+func (o Transpose) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return one(shaped(args[0], list.Pick(args[0].Shape, o.Perm)))
+}
+
+func (o Transpose) Eval(results, args []*tensor.Tensor) error {
+	shape := results[0].Shape()
+	strided.Copy(results[0], strided.RowMajor(shape), args[0], strided.RowMajor(args[0].Shape()).Permute(o.Perm), shape)
+	return nil
+}
+
+func (o Transpose) Gradient(_ *graph.Node, dy []*value) []*value {
+	return []*value{transpose(dy[0], list.Invert(o.Perm))}
+}
+
+func (o Transpose) Simplify(_ *graph.Builder, args []*value) []*value {
+	if inner, ok := args[0].Producer().(Transpose); ok {
+		return []*value{transpose(args[0].Node.Args[0], list.Pick(inner.Perm, o.Perm))}
+	}
+	return nil
+}
+
+func (o Transpose) Rule(args []tensor.Type) graph.Rule {
+	r := elementwiseRule(0, args)
+	r.Results[0] = o.Perm
+	return r
+}
+
+// Broadcast makes axis i of its argument axis Axes[i] of Shape, and repeats it along the other
+// axes. Axes ascend, and keep their sizes.
+type Broadcast struct {
+	Shape tensor.Shape
+	Axes  []int
+}
+
+func (Broadcast) Name() string                           { return "broadcast" }
+func (Broadcast) Cheap()                                 {}
+func (Broadcast) Cost(_, _ []tensor.Type) device.Cost    { return device.Cost{Class: device.Reindexing} }
+func (o Broadcast) Local(_, results []mesh.Box) graph.Op { return Broadcast{results[0].Shape, o.Axes} }
+
+func (o Broadcast) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	if !slices.Equal(list.Pick(o.Shape, o.Axes), args[0].Shape) {
+		return nil, fmt.Errorf("cannot broadcast %v to axes %v of %v", args[0], o.Axes, o.Shape)
+	}
+	return one(shaped(args[0], o.Shape))
+}
+
+func (o Broadcast) Eval(results, args []*tensor.Tensor) error {
+	from := strided.RowMajor(args[0].Shape()).Spread(o.Axes, len(o.Shape))
+	strided.Copy(results[0], strided.RowMajor(o.Shape), args[0], from, o.Shape)
+	return nil
+}
+
+func (o Broadcast) Gradient(_ *graph.Node, dy []*value) []*value {
+	return []*value{reduce(mesh.Sum, dy[0], list.Without(allAxes(dy[0]), o.Axes))}
+}
+
+func (o Broadcast) Simplify(_ *graph.Builder, args []*value) []*value {
+	if inner, ok := args[0].Producer().(Broadcast); ok {
+		return []*value{broadcast(args[0].Node.Args[0], o.Shape, list.Pick(o.Axes, inner.Axes))}
+	}
+	return nil
+}
+
+func (o Broadcast) Rule([]tensor.Type) graph.Rule {
+	r := elementwiseRule(len(o.Shape), nil)
+	r.Args = [][]int{o.Axes}
+	return r
+}

@@ -1,0 +1,136 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func softmaxes() []Def {
+	softmax := func(name, doc string, log bool) Def {
+		return Def{
+			Name: name, Signature: "x, axis?", Doc: doc + " along an axis, by default the last.",
+			Samples: samples{{floats(5, 7)}, {floats(5, 4), 0}},
+			one: func(c *call) *value {
+				x := c.float("x")
+				return apply(Softmax{c.axis(x, -1), log}, x)
+			},
+		}
+	}
+	return []Def{softmax("softmax", "exp(x) scaled to sum to 1", false), softmax("log_softmax", "The logarithm of softmax", true), {
+		Name: "cross_entropy", Signature: "logits, labels",
+		Doc:     "For each label, minus the log_softmax of the last axis of logits at that label; at least f32.",
+		Samples: samples{{floats(3, 4, 7), ints(0, 7, 3, 4)}, {floats(5), 2}},
+		one: func(c *call) *value {
+			logits := c.float("logits")
+			last := c.resolve(-1, logits.Rank(), logits)
+			labels := c.indices("labels", logits.Shape[last], false)
+			if !slices.Equal(labels.Shape, logits.Shape[:last]) {
+				c.Fail("logits %v need labels of shape %v, got %v", logits.Type, logits.Shape[:last], labels.Shape)
+			}
+			return apply(CrossEntropy{}, logits, labels)
+		},
+	}}
+}
+
+// exponentials returns x less its largest element along an axis, the exp of that, and its sum.
+func exponentials(x *value, axis int) (shifted, terms, total *value) {
+	x, axes := widened(x), []int{axis}
+	shifted = sub(x, spread(apply(stopGradient{}, reduce(mesh.Max, x, axes)), x, axes))
+	terms = exp(shifted)
+	return shifted, terms, reduce(mesh.Sum, terms, axes)
+}
+
+// rowRule gives x a free factor for each axis but one, which takes an exchange to split.
+func rowRule(x tensor.Type, axis int) (r graph.Rule, axes []int) {
+	axes = r.Add(x.Rank(), graph.Factor{})
+	r.Factors[axis].Kind = graph.Exchanged
+	return r, axes
+}
+
+// Softmax is the softmax along an axis or, with Log, its logarithm.
+type Softmax struct {
+	Axis int
+	Log  bool
+}
+
+func (Softmax) Name() string                                    { return "softmax" }
+func (Softmax) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (Softmax) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 5) }
+
+func (o Softmax) Decompose(_ *graph.Builder, args []*value) []*value {
+	x, axes := args[0], []int{o.Axis}
+	shifted, terms, total := exponentials(x, o.Axis)
+	if o.Log {
+		return []*value{cast(sub(shifted, spread(log(total), x, axes)), x.DType)}
+	}
+	return []*value{cast(div(terms, spread(total, x, axes)), x.DType)}
+}
+
+func (o Softmax) Gradient(n *graph.Node, dy []*value) []*value {
+	y, dz, axes := widened(n.Results[0]), widened(dy[0]), []int{o.Axis}
+	total := func(x *value) *value { return spread(reduce(mesh.Sum, x, axes), x, axes) }
+	if o.Log {
+		return []*value{cast(sub(dz, mul(exp(y), total(dz))), dy[0].DType)}
+	}
+	return []*value{cast(mul(y, sub(dz, total(mul(dz, y)))), dy[0].DType)}
+}
+
+func (o Softmax) Rule(args []tensor.Type) graph.Rule {
+	r, axes := rowRule(args[0], o.Axis)
+	r.Args, r.Results = [][]int{axes}, [][]int{axes}
+	return r
+}
+
+// CrossEntropy maps logits, and labels that are in range, to losses of at least F32.
+type CrossEntropy struct{}
+
+func (CrossEntropy) Name() string                           { return "cross_entropy" }
+func (CrossEntropy) Cost(args, _ []tensor.Type) device.Cost { return streamingCost(args[0], 4) }
+
+func (CrossEntropy) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return one(tensor.Type{DType: max(args[0].DType, tensor.F32), Shape: args[1].Shape})
+}
+
+func (CrossEntropy) Decompose(_ *graph.Builder, args []*value) []*value {
+	labels := args[1]
+	last := labels.Rank()
+	shifted, _, total := exponentials(args[0], last)
+	at := Indexing{Axis: last, TableAxes: append(allAxes(labels), -1), IndexAxes: allAxes(labels)}
+	return []*value{sub(log(total), apply(Gather{at}, shifted, labels))}
+}
+
+func (CrossEntropy) Gradient(n *graph.Node, dy []*value) []*value {
+	return []*value{apply(CrossEntropyGrad{}, n.Args[0], n.Args[1], dy[0])}
+}
+
+func (CrossEntropy) Rule(args []tensor.Type) graph.Rule {
+	last := args[1].Rank()
+	r, axes := rowRule(args[0], last)
+	r.Args, r.Results = [][]int{axes, axes[:last]}, [][]int{axes[:last]}
+	return r
+}
+
+// CrossEntropyGrad maps logits, labels and the gradient of the losses to that of the logits.
+type CrossEntropyGrad struct{}
+
+func (CrossEntropyGrad) Name() string                                    { return "cross_entropy_grad" }
+func (CrossEntropyGrad) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (CrossEntropyGrad) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 6) }
+
+func (CrossEntropyGrad) Decompose(_ *graph.Builder, args []*value) []*value {
+	logits, labels, dy := args[0], args[1], args[2]
+	axes := []int{labels.Rank()}
+	_, terms, total := exponentials(logits, axes[0])
+	excess := sub(div(terms, spread(total, logits, axes)), oneHot(labels, logits.Shape[axes[0]]))
+	return []*value{cast(mul(excess, spread(dy, logits, axes)), logits.DType)}
+}
+
+func (CrossEntropyGrad) Rule(args []tensor.Type) graph.Rule {
+	r := CrossEntropy{}.Rule(args)
+	r.Args, r.Results = append(r.Args, r.Results[0]), r.Args[:1]
+	return r
+}

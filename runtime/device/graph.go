@@ -1,0 +1,34 @@
+package device
+
+import "github.com/tlua/tlua/runtime/tensor"
+
+// Graph is a straight-line program on one device's blocks, with no sharding or control flow. Only tlua
+// implements it, and a later release may add methods.
+type Graph interface {
+	// List spells the program out. A composite op, such as "softmax" or "attention", becomes the ops of its
+	// formula unless it is named here.
+	List(composites ...string) (Listing, error)
+	// String is the program as text for people, which may change.
+	String() string
+}
+
+// Listing is a program as plain data. Its values are numbered from 0: the parameters, and then the results
+// of each node in turn.
+type Listing struct {
+	Params  []tensor.Type
+	Nodes   []Node
+	Results []int
+}
+
+// Node is one use of an op.
+type Node struct {
+	// Op is a name such as "mul" or "dot". A name keeps its meaning and its settings, but a later release
+	// may use other ops, so a device must leave those that it does not know to Eval.
+	Op string
+	// Settings holds the op's axes and other constants, such as "perm" for "transpose".
+	Settings map[string]any
+	Args     []int
+	Results  []tensor.Type
+	// Eval is the reference kernel. It writes every element of the results.
+	Eval func(results, args []*tensor.Tensor) error
+}

@@ -1,5 +1,5 @@
--- A product that needs all of a row-split x on every device, without ever gathering it. Each device
--- multiplies the rows that it has while it passes them on, so it holds one block of x and not all.
+-- A product that needs all of a row-split x on every device, without ever gathering it.
+-- Each device multiplies the rows that it has while it passes them on, so it holds one block of x and not all.
 local mesh = tl.mesh("tp=4")
 local devices, rows, columns = mesh:size(), mesh:spec("tp,-"), mesh:spec("-,tp")
 

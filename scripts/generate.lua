@@ -1,3 +1,4 @@
+-- Generates tokens on a KV cache.
 local flags = tl.flags {
   about = "Continues a prompt with a Hugging Face checkpoint, or with a tiny Llama that it first teaches a sentence.",
   { "model", "a folder with config.json and safetensors", default = "" },

@@ -1,5 +1,5 @@
--- A mixture of experts with one expert on each device. Tokens go to their expert in an all-to-all, and
--- come back in another.
+-- A mixture of experts with one expert on each device.
+-- Tokens go to their expert in an all-to-all, and come back in another.
 local mesh = tl.mesh("expert=4")
 local EXPERTS, TOKENS, WIDTH = mesh:size(), 32, 8
 local CAPACITY = TOKENS / EXPERTS -- Room for all of a device's tokens at one expert, so none is dropped.

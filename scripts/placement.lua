@@ -1,4 +1,5 @@
--- Keeps an embedding table on the host and the rest of a model on a GPU. Only the rows in use cross over.
+-- Keeps an embedding table on the host and the rest of a model on a GPU.
+-- Only the rows in use cross over.
 tl.use_backend("gpu")
 
 local function loss(params, ids)

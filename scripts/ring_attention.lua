@@ -1,5 +1,5 @@
--- Causal attention over a sequence that no device holds whole. Keys and values travel round a ring,
--- and each device folds one block at a time into a running softmax.
+-- Causal attention over a sequence that no device holds whole.
+-- Keys and values travel round a ring, and each device folds one block at a time into a running softmax.
 local mesh = tl.mesh("ring=4")
 local devices, split = mesh:size(), mesh:spec("-,-,ring,-")
 

@@ -1,4 +1,3 @@
-// Package scripts holds the examples. Each checks its own results, so running it is its test.
 package scripts
 
 import (
@@ -10,6 +9,7 @@ import (
 	_ "github.com/tlua/tlua" // So that a change to the runtime ends the life of a cached result.
 )
 
+// Each example checks its own results, so running it is its test.
 func TestExamples(t *testing.T) {
 	tlua := filepath.Join(t.TempDir(), "tlua.exe") // Windows needs the extension, and others ignore it.
 	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", tlua, "../cmd/tlua").CombinedOutput(); err != nil {
@@ -29,7 +29,7 @@ func TestExamples(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			command := exec.CommandContext(t.Context(), tlua, path)
+			command := exec.CommandContext(t.Context(), tlua, "example", name)
 			if strings.HasSuffix(name, "_test.lua") {
 				command.Args = []string{tlua, "test", path}
 			}

@@ -66,6 +66,7 @@ func exitStatus(err error) int {
 }
 
 const examples = `  tlua                                       the REPL
+  tlua example train_gpt                     train a small GPT on 8 simulated H100s
   tlua --backend h100_8 train.lua --steps 5  flags after the script are the script's
   tlua -e 'print(tl.ones{2}:sum())'
   tlua -i setup.lua                          run a script, and then the REPL
@@ -88,14 +89,13 @@ func rootCommand() *cobra.Command {
 		},
 	}
 	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	v.defineScriptFlags(command)
 	flags := command.Flags()
-	flags.SetInterspersed(false) // What follows the script is the script's.
-	flags.StringVar(&v.backend, "backend", "cpu", "put new tensors on `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
 	flags.StringArrayVarP(&v.statements, "execute", "e", nil, "run `CODE` before any script")
-	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL after the code and the script")
-	flags.StringVar(&v.report, "report", "", "write the script's last report to `FILE`: .html, .json or .trace.json")
 	flags.BoolVar(&v.sandbox, "sandbox", false, "limit the script's memory and steps, and let it read only its own folder")
-	command.AddCommand(estimateCommand(), searchCommand(), testCommand(), explainCommand(), backendsCommand(), annotationsCommand())
+	command.AddCommand(
+		estimateCommand(), searchCommand(), testCommand(), explainCommand(), exampleCommand(), backendsCommand(), annotationsCommand(),
+	)
 	command.TraverseChildren = slices.Contains(os.Args, "-") // Or cobra takes the word after it for a subcommand.
 	return command
 }

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
+	"compress/gzip"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,7 +25,7 @@ func TestCommandLine(t *testing.T) {
 	}
 	testscript.Run(t, testscript.Params{
 		Dir:  "testdata/script",
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": expectStatus, "resave": resave},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": expectStatus, "resave": resave, "gunzip": gunzip},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("SCRIPTS", scripts)
 			return nil
@@ -39,6 +42,17 @@ func expectStatus(ts *testscript.TestScript, _ bool, args []string) {
 	if ts.Check(err); strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
 	}
+}
+
+// gunzip is "gunzip FILE", which makes FILE of testdata/FILE.gz.
+func gunzip(ts *testscript.TestScript, _ bool, args []string) {
+	packed, err := os.ReadFile(filepath.Join("testdata", args[0]+".gz"))
+	ts.Check(err)
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	ts.Check(err)
+	data, err := io.ReadAll(reader)
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o666))
 }
 
 // resave is "resave FILE FORM...", which writes a file again as an editor might.

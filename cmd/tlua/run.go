@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/spf13/cobra"
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/cmd/tlua/internal/repl"
@@ -17,7 +18,7 @@ import (
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// invocation is what a command line without a subcommand asks for.
+// invocation is what a command line that runs Lua asks for.
 type invocation struct {
 	backend     string
 	statements  []string
@@ -31,20 +32,33 @@ type invocation struct {
 // scriptFile is a script that has been read.
 type scriptFile struct {
 	name, source string
-	// folder is "" for standard input.
+	// folder is "" for standard input and for an example.
 	folder string
 }
 
+// defineScriptFlags defines the flags that a file and an example have in common.
+func (v *invocation) defineScriptFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.SetInterspersed(false) // What follows the script is the script's.
+	flags.StringVar(&v.backend, "backend", "cpu", "put new tensors on `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
+	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL afterwards")
+	flags.StringVar(&v.report, "report", "", "write the script's last report to `FILE`: .html, .json or .trace.json")
+}
+
 func (v *invocation) run(ctx context.Context) error {
+	if len(v.args) == 0 {
+		return v.runScript(ctx, scriptFile{})
+	}
+	script, err := readScript(ctx, v.args[0])
+	if err != nil {
+		return cmp.Or[error](ctx.Err(), usageError{err})
+	}
+	return v.runScript(ctx, script)
+}
+
+func (v *invocation) runScript(ctx context.Context, script scriptFile) error {
 	if err := v.checkReport(); err != nil {
 		return usageError{err}
-	}
-	var script scriptFile
-	var err error
-	if len(v.args) > 0 {
-		if script, err = readScript(ctx, v.args[0]); err != nil {
-			return cmp.Or[error](ctx.Err(), usageError{err})
-		}
 	}
 	options, modules := session.Options{Backend: v.backend, Sandbox: v.sandbox}, script.folder
 	if v.sandbox && script.folder != "" {

@@ -44,8 +44,8 @@ func exampleCommand() *cobra.Command {
 				_, err := io.WriteString(command.OutOrStdout(), source)
 				return err
 			}
-			v.args = append([]string{name + ".lua"}, args[1:]...)
-			return v.runScript(command.Context(), scriptFile{name: v.args[0], source: source})
+			v.args = append([]string{"example " + name}, args[1:]...)
+			return v.runScript(command.Context(), scriptFile{name: name + ".lua", source: source})
 		},
 	}
 	v.defineScriptFlags(command)

@@ -1,11 +1,8 @@
 package devicetest
 
 import (
-	"maps"
-	"slices"
 	"testing"
 
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -20,7 +17,8 @@ func testOps(t *testing.T, d device.Device) {
 			for seed, sample := range def.Samples {
 				for _, float := range floatDTypes {
 					e := newExample(seed)
-					testSample(t, d, e, def.Call(e.Builder, e.filled(sample, float).([]any)...), float)
+					args := op.Fill(sample, func(s op.Sample) *value { return e.param(s.Tensor(e.Rand, float)) })
+					testSample(t, d, e, def.Call(e.Builder, args...), float)
 				}
 			}
 		})
@@ -41,22 +39,4 @@ func testSample(t *testing.T, d device.Device, e *example, results []*value, flo
 	}
 	backward, args := e.build(gradients...)
 	check(t, d, backward, args, tolerance(backward.Results))
-}
-
-// filled returns a sample argument with a parameter in place of each [op.Sample].
-func (e *example) filled(arg any, float tensor.DType) any {
-	switch arg := arg.(type) {
-	case op.Sample:
-		return e.param(arg.Tensor(e.Rand, float))
-	case []any:
-		return list.Map(arg, func(item any) any { return e.filled(item, float) })
-	case options:
-		filled := options{}
-		for _, key := range slices.Sorted(maps.Keys(arg)) {
-			filled[key] = e.filled(arg[key], float)
-		}
-		return filled
-	default:
-		return arg
-	}
 }

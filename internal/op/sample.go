@@ -1,9 +1,12 @@
 package op
 
 import (
+	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -23,6 +26,27 @@ func (s Sample) Tensor(r *rand.Rand, float tensor.DType) *tensor.Tensor {
 	s.draw(r, values)
 	x.SetFloats(values)
 	return x
+}
+
+// Fill returns sample arguments with what next gives in place of each [Sample], always in the same order.
+func Fill[T any](args []any, next func(Sample) T) []any {
+	var fill func(arg any) any
+	fill = func(arg any) any {
+		switch arg := arg.(type) {
+		case Sample:
+			return next(arg)
+		case []any:
+			return list.Map(arg, fill)
+		case map[string]any:
+			options := map[string]any{}
+			for _, key := range slices.Sorted(maps.Keys(arg)) {
+				options[key] = fill(arg[key])
+			}
+			return options
+		}
+		return arg
+	}
+	return list.Map(args, fill)
 }
 
 // samples is shorthand for the argument lists of a row.

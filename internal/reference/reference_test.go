@@ -50,28 +50,15 @@ func TestOpsHaveTheirAnnotatedTypes(t *testing.T) {
 				}
 			}
 			b := graph.NewBuilder()
-			got := len(def.Call(b, withParameters(b, sample).([]any)...))
+			param := func(s op.Sample) *graph.Value {
+				return b.Param(s.Tensor(rand.New(rand.NewPCG(1, 1)), tensor.F32).Type(), nil, "")
+			}
+			got := len(def.Call(b, op.Fill(sample, param)...))
 			if want := len(fromOp(def).tagged("return")); got != want && !def.List {
 				t.Errorf("%s has %d results, and %d in resultNames", name, got, want)
 			}
 		}
 	}
-}
-
-func withParameters(b *graph.Builder, arg any) any {
-	switch arg := arg.(type) {
-	case op.Sample:
-		return b.Param(arg.Tensor(rand.New(rand.NewPCG(1, 1)), tensor.F32).Type(), nil, "")
-	case []any:
-		return list.Map(arg, func(item any) any { return withParameters(b, item) })
-	case map[string]any:
-		filled := map[string]any{}
-		for key, item := range arg {
-			filled[key] = withParameters(b, item)
-		}
-		return filled
-	}
-	return arg
 }
 
 func TestParseFindsWhatAModulePublishes(t *testing.T) {

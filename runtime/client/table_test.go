@@ -2,7 +2,6 @@ package client_test
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -23,28 +22,11 @@ type sample struct {
 	inputs []*client.Array
 }
 
-// fill returns arguments with the next item in place of each op.Sample.
-func fill(arg any, next func(op.Sample) *client.Array) any {
-	switch arg := arg.(type) {
-	case op.Sample:
-		return next(arg)
-	case []any:
-		return list.Map(arg, func(item any) any { return fill(item, next) })
-	case map[string]any:
-		filled := map[string]any{}
-		for _, key := range slices.Sorted(maps.Keys(arg)) {
-			filled[key] = fill(arg[key], next)
-		}
-		return filled
-	}
-	return arg
-}
-
 func (s sample) with(inputs []*client.Array) []any {
-	return fill(s.args, func(op.Sample) (a *client.Array) {
+	return op.Fill(s.args, func(op.Sample) (a *client.Array) {
 		a, inputs = inputs[0], inputs[1:]
 		return a
-	}).([]any)
+	})
 }
 
 func eachSample(t *testing.T, float tensor.DType, check func(t *testing.T, s sample)) {
@@ -54,7 +36,7 @@ func eachSample(t *testing.T, float tensor.DType, check func(t *testing.T, s sam
 			t.Run(fmt.Sprint(name, "/", i), func(t *testing.T) {
 				t.Parallel()
 				s, r := sample{session: open(t, "cpu"), name: name, args: args}, rand.New(rand.NewPCG(7, uint64(i)))
-				fill(args, func(from op.Sample) *client.Array {
+				op.Fill(args, func(from op.Sample) *client.Array {
 					s.inputs = append(s.inputs, s.Put(from.Tensor(r, float)))
 					return nil
 				})

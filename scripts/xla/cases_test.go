@@ -3,12 +3,10 @@ package xla
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/tlua/tlua"
@@ -42,23 +40,6 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// drawn returns arguments with a tensor in place of each sample.
-func drawn(r *rand.Rand, arg any) any {
-	switch arg := arg.(type) {
-	case op.Sample:
-		return arg.Tensor(r, tensor.F32)
-	case []any:
-		return list.Map(arg, func(item any) any { return drawn(r, item) })
-	case map[string]any:
-		options := map[string]any{}
-		for _, key := range slices.Sorted(maps.Keys(arg)) {
-			options[key] = drawn(r, arg[key])
-		}
-		return options
-	}
-	return arg
-}
-
 // cases is a runtime that has the cases of testdata.
 type cases struct {
 	*tlua.Runtime
@@ -70,7 +51,8 @@ func loadCases(t *testing.T) cases {
 	for _, name := range op.Names() {
 		if def := must(op.Lookup(name)); len(def.Samples) > 0 { // programs.lua has the others.
 			r := rand.New(rand.NewPCG(7, 0))
-			samples := list.Map(def.Samples, func(args []any) any { return drawn(r, args) })
+			draw := func(s op.Sample) *tensor.Tensor { return s.Tensor(r, tensor.F32) }
+			samples := list.Map(def.Samples, func(args []any) any { return op.Fill(args, draw) })
 			ops = append(ops, map[string]any{"name": name, "signature": def.Signature, "samples": samples})
 		}
 	}

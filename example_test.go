@@ -100,14 +100,12 @@ func ExampleNewPool() {
 
 func ExampleWithOps() {
 	rt, err := tlua.New(tlua.WithOps(func(c *client.Client) error {
-		snap, err := c.DefineOp("snap")
-		if err != nil {
-			return err
-		}
-		snap.SetForward(func(args []any) ([]*client.Array, error) { return c.Call(context.Background(), "round", args...) })
-		// The gradient passes straight through.
-		snap.SetGradient(func(dy, _ []*client.Array, _ []any) ([]*client.Array, error) { return dy, nil })
-		return nil
+		return c.DefineOp("snap", client.Op{
+			Forward: func(args []any) ([]*client.Array, error) { return c.Call(context.Background(), "round", args...) },
+			// The gradient passes straight through.
+			Gradient: func(dy, _ []*client.Array, _ []any) ([]*client.Array, error) { return dy, nil },
+			Factors:  "... -> ...",
+		})
 	}))
 	check(err)
 	defer func() { check(rt.Close()) }()

@@ -73,7 +73,7 @@ var hazards = map[string]hazard{
 	"debug":             {`debug.getregistry()`, nil, "attempt to call"},
 	"collectgarbage":    {`while true do collectgarbage() end`, tlua.ErrLimit, "steps"},
 
-	"tl.load":          {`tl.json.load "devices/sim/chips.json"`, nil, "granted no files"},
+	"tl.load":          {`tl.json.load "internal/devices/sim/chips.json"`, nil, "granted no files"},
 	"tl.save":          {`tl.save("x.npy", tl.ones { 1 })`, nil, "in a sandbox"},
 	"huge tensor":      {`tl.ones { 2^20, 2^20 }`, tlua.ErrOutOfMemory, ""},
 	"large tensor":     {`tl.ones { 2^28 }`, tlua.ErrOutOfMemory, "the limit is"},

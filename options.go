@@ -18,12 +18,11 @@ import (
 type Option func(*config)
 
 type config struct {
-	module   bindings.Options
-	stdout   io.Writer
-	sandbox  *luavm.Sandbox
-	backends []device.Backend
-	ops      []func(*client.Client) error
-	faults   []error
+	module  bindings.Options
+	stdout  io.Writer
+	sandbox *luavm.Sandbox
+	ops     []func(*client.Client) error
+	faults  []error
 }
 
 func configure(options []Option) (*config, error) {
@@ -53,7 +52,7 @@ func (c *config) confine() *luavm.Sandbox {
 func WithBackend(name string) Option { return func(c *config) { c.module.Backend = name } }
 
 // WithPlotter makes tl.plot work. Package bindings/plot has the plotter, which adds megabytes to a program.
-func WithPlotter(p bindings.Plotter) Option { return func(c *config) { c.module.Plotter = p } }
+func WithPlotter(p *bindings.Plotter) Option { return func(c *config) { c.module.Plotter = p } }
 
 // WithThreads sets how many threads compute at once. Results do not depend on it. The default is
 // GOMAXPROCS, which a pool divides among its runtimes.
@@ -132,9 +131,9 @@ func WithLimits(l Limits) Option {
 }
 
 // WithDevice adds a backend of the host's own devices, which [WithBackend] and tl.use_backend can
-// then name. It needs a Name, a Kind and a Device. Its other parts default to the CPU's.
+// then name. It needs a Name, a Kind and a Device.
 func WithDevice(backend device.Backend) Option {
-	return func(c *config) { c.backends = append(c.backends, backend) }
+	return func(c *config) { c.module.Devices = append(c.module.Devices, backend) }
 }
 
 // WithOps calls define with the client of each new runtime, for [client.Client.DefineOp]. Scripts find

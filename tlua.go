@@ -17,7 +17,6 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/bindings"
-	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/spell"
@@ -60,12 +59,6 @@ func New(options ...Option) (*Runtime, error) {
 	}
 	if err := luavm.Check(); err != nil {
 		return nil, err
-	}
-	c.module.Catalog = devices.NewCatalog(nil)
-	for _, backend := range c.backends {
-		if err := c.module.Catalog.Register(backend); err != nil {
-			return nil, err
-		}
 	}
 	vm := luavm.New(luavm.Options{Stdout: c.stdout, Stderr: c.module.Stderr, Getenv: os.LookupEnv, Sandbox: c.sandbox})
 	rt := &Runtime{vm: vm}

@@ -9,10 +9,10 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/devices"
-	"github.com/tlua/tlua/devices/sim"
+	"github.com/tlua/tlua/internal/devices"
+	"github.com/tlua/tlua/internal/devices/sim"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
 )
 
 func (m *Module) openBackends() {
@@ -29,20 +29,20 @@ func (m *Module) openBackends() {
 		},
 		"define_chip": defineChip,
 	})
-	defineClass(m, "backend", methods[*device.Backend]{
-		"name":  func(c call, b *device.Backend) int { return c.push(b.Name) },
-		"kind":  func(c call, b *device.Backend) int { return c.push(b.Kind) },
-		"count": func(c call, b *device.Backend) int { return c.push(b.Count) },
-		"devices": func(c call, b *device.Backend) int {
+	defineClass(m, "backend", methods[*hardware.Backend]{
+		"name":  func(c call, b *hardware.Backend) int { return c.push(b.Name) },
+		"kind":  func(c call, b *hardware.Backend) int { return c.push(b.Kind) },
+		"count": func(c call, b *hardware.Backend) int { return c.push(b.Count) },
+		"devices": func(c call, b *hardware.Backend) int {
 			return c.push(list.Map(list.Range(0, max(b.Count, 1)), b.DeviceName))
 		},
-		"__tostring": func(c call, b *device.Backend) int { return c.push(b.Inventory()) },
-		"__eq":       func(c call, b *device.Backend) int { return c.push(b == as[*device.Backend](c.arg(2, "other"))) },
+		"__tostring": func(c call, b *hardware.Backend) int { return c.push(b.Inventory()) },
+		"__eq":       func(c call, b *hardware.Backend) int { return c.push(b == as[*hardware.Backend](c.arg(2, "other"))) },
 	})
 }
 
-func (in input) backend() *device.Backend {
-	if b, ok := is[*device.Backend](in.value); ok {
+func (in input) backend() *hardware.Backend {
+	if b, ok := is[*hardware.Backend](in.value); ok {
 		return b
 	}
 	if in.value.Type() != lua.LTString {

@@ -1,5 +1,5 @@
-// Package bindings adds the tl module to a Lua state. Its ops are made by looping over the op table,
-// and all of it goes through package client, as a Go host's calls would.
+// Package bindings adds the tl module to a Lua state. It is for a host that has a gopher-lua state of its
+// own; any other is better served by package tlua.
 package bindings
 
 import (
@@ -16,35 +16,43 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/internal/devices"
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/runtime/client"
-	"github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/internal/report"
+	"github.com/tlua/tlua/internal/runtime/client"
+	hostclient "github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/device"
+	hostreport "github.com/tlua/tlua/runtime/report"
 )
 
 // Options configure [Open]. The zero value is ready for use.
 type Options struct {
-	// Catalog holds the backends. Nil is a new one with the built-in backends.
-	Catalog *devices.Catalog
-	// Backend names the one that new tensors go on at first. Empty is "cpu".
+	// Backend names where new tensors go at first, such as "h100_8" or one of Devices. Empty is "cpu".
 	Backend string
-	// Threads, MemoryLimit and MaxOps are those of [client.Options]. Lua's values count against MemoryLimit too.
-	Threads     int
+	// Devices adds backends of the host's own.
+	Devices []device.Backend
+	// Engine computes the values of the built-in backends, and of "cpu:0" in all. Nil is that of devices/cpu.
+	Engine device.Device
+	// Threads is how many compute at once. Zero is GOMAXPROCS. Results do not depend on it.
+	Threads int
+	// MemoryLimit, unless zero, bounds the bytes of tensors, programs and Lua's values together.
 	MemoryLimit int64
-	MaxOps      int
+	// MaxOps, unless zero, bounds the ops of one traced program.
+	MaxOps int
 	// Stderr receives warnings. Nil discards them.
 	Stderr io.Writer
 	// Terminal says that the script's standard error is a terminal, so that progress bars redraw.
 	Terminal bool
-	// Confined lets tl read only from Files, which may be nil, and write nowhere.
-	// It also gives MemoryLimit and MaxOps defaults: 1 GiB and 250,000.
+	// Confined lets tl read only from Files, and write nowhere. It also gives MemoryLimit and MaxOps
+	// defaults: 1 GiB and 250,000.
 	Confined bool
-	Files    fs.FS
+	// Files is what a confined tl may read. Nil is nothing.
+	Files fs.FS
 	// Plotter draws for tl.plot, which is an error without one. Package bindings/plot has it.
-	Plotter Plotter
+	Plotter *Plotter
 }
 
-// Module is tl in one Lua state.
+// Module is tl in one Lua state. Like the state, it is for one goroutine at a time.
 type Module struct {
 	options Options
 	machine *luavm.Machine
@@ -73,10 +81,10 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	if L == nil || L.IsClosed() {
 		return nil, errors.New("the Lua state is nil or closed")
 	}
-	m := &Module{options: options, machine: luavm.Of(L), catalog: options.Catalog, thread: L, tl: L.NewTable(), started: time.Now()}
+	m := &Module{options: options, machine: luavm.Of(L), catalog: devices.NewCatalog(options.Engine), thread: L, tl: L.NewTable(), started: time.Now()}
 	m.classes, m.customs = map[reflect.Type]*lua.LTable{}, map[string]*customOp{}
-	if m.catalog == nil {
-		m.catalog = devices.NewCatalog(nil)
+	if err := m.catalog.Register(options.Devices...); err != nil {
+		return nil, err
 	}
 	backend, err := m.catalog.Open(cmp.Or(options.Backend, "cpu"))
 	if err != nil {
@@ -101,10 +109,15 @@ func (m *Module) Close() error {
 }
 
 // Client returns the client behind the module, with which a host can define ops and make arrays.
-func (m *Module) Client() *client.Client { return m.client }
+func (m *Module) Client() *hostclient.Client { return (*hostclient.Client)(m.client) }
 
 // LastReport returns the report of the latest tl.simulate, or nil.
-func (m *Module) LastReport() *report.Report { return m.report }
+func (m *Module) LastReport() *hostreport.Report {
+	if m.report == nil {
+		return nil
+	}
+	return (*hostreport.Report)(report.Seal(m.report))
+}
 
 // Load compiles a chunk correctly, which L.LoadString and L.DoString do not always do.
 // A syntax error is an [*Error].

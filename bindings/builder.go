@@ -5,17 +5,17 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/internal/runtime/client"
 	"github.com/tlua/tlua/internal/spell"
-	"github.com/tlua/tlua/runtime/client"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // target is what tl.client returns: a backend, and whether programs may run on it.
 type target struct {
-	backend     *device.Backend
+	backend     *hardware.Backend
 	compileOnly bool
 }
 
@@ -74,7 +74,7 @@ func (m *Module) openBuilders() {
 			return as[*computation](c.arg(2, "computation")).run(c, t.backend, args)
 		},
 		"transfer": func(c call, _ *target) int {
-			results, err := c.client.Call(c.context(), "to", as[*client.Array](c.arg(2, "x")), device.HostName)
+			results, err := c.client.Call(c.context(), "to", as[*client.Array](c.arg(2, "x")), hardware.HostName)
 			return pushAll(c, results, err)
 		},
 	})
@@ -109,7 +109,7 @@ func (c call) checkRunnable(compileOnly bool) {
 	}
 }
 
-func (comp *computation) run(c call, backend *device.Backend, args []lua.LValue) int {
+func (comp *computation) run(c call, backend *hardware.Backend, args []lua.LValue) int {
 	results, err := comp.Call(c.context(), backend, c.gather(args...).arrays...)
 	return c.deliver(comp.results, results, err)
 }

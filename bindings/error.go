@@ -24,6 +24,7 @@ type Error struct {
 	cause error
 }
 
+// Error returns the Message.
 func (e *Error) Error() string { return e.Message }
 
 // Unwrap returns the Go error behind the failure, if there is one: that of a host's function, of the
@@ -31,8 +32,12 @@ func (e *Error) Error() string { return e.Message }
 func (e *Error) Unwrap() error { return e.cause }
 
 // ExitError is the error of a script that called os.exit. The process goes on.
-type ExitError struct{ Code int }
+type ExitError struct {
+	// Code is the status that the script gave.
+	Code int
+}
 
+// Error states the status.
 func (e *ExitError) Error() string { return fmt.Sprintf("the script exited with status %d", e.Code) }
 
 // publish turns an error of package luavm into one that a host can name, and returns the value raised.

@@ -3,7 +3,7 @@ package bindings
 import (
 	"strconv"
 
-	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/internal/runtime/client"
 )
 
 func export(c call, comp *computation) int { return c.result(comp.StableHLO(c.context(), comp.names)) }

@@ -11,12 +11,14 @@ import (
 	"github.com/tlua/tlua/internal/atomicfile"
 	"github.com/tlua/tlua/internal/figure"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/internal/runtime/client"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Plotter draws the pictures of tl.plot. Package bindings/plot has the one implementation.
-type Plotter = figure.Plotter
+// Plotter draws the pictures of tl.plot. It must come from package bindings/plot.
+type Plotter figure.Sealed
+
+func (p *Plotter) open() figure.Plotter { return (*figure.Sealed)(p).Open() }
 
 // Limits on a figure.
 const (
@@ -46,7 +48,7 @@ func plotLines(c call) int {
 	} else {
 		lines.Curves = []figure.Curve{in.curve()}
 	}
-	picture, err := c.options.Plotter.Lines(lines)
+	picture, err := c.options.Plotter.open().Lines(lines)
 	return c.savePicture(path, picture, err)
 }
 
@@ -66,7 +68,7 @@ func plotHeatMap(c call) int {
 		}
 		return or(in, input.number, math.NaN())
 	}
-	picture, err := c.options.Plotter.HeatMap(figure.HeatMap{
+	picture, err := c.options.Plotter.open().HeatMap(figure.HeatMap{
 		Frame: frame, Rows: shape[0], Columns: shape[1], Values: values, Min: end(option("min")), Max: end(option("max")),
 		RowNames: names(option("rows"), shape[0]), ColumnNames: names(option("columns"), shape[1]),
 	})
@@ -76,7 +78,7 @@ func plotHeatMap(c call) int {
 // frame reads the path and the options that all figures share, and allows some more.
 func (c call) frame(more ...string) (path string, frame figure.Frame, option func(string) input) {
 	path = c.writable(c.arg(1, "path"))
-	if c.options.Plotter == nil {
+	if c.options.Plotter == nil || c.options.Plotter.open() == nil {
 		c.fail("this host cannot draw; it must set bindings.Options.Plotter from package bindings/plot")
 	}
 	format := strings.ToLower(filepath.Ext(path))

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/reference"
-	"github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/internal/report"
 	"github.com/tlua/tlua/stdlib"
 )
 

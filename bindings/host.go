@@ -8,7 +8,8 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/internal/runtime/client"
+	hostclient "github.com/tlua/tlua/runtime/client"
 )
 
 // Set makes a global of a Go value: nil, a bool, a number, a string or []byte, a *tensor.Tensor, a
@@ -29,7 +30,7 @@ func (m *Module) Run(ctx context.Context, f lua.LValue, args ...any) (results []
 // Compile traces a Lua function on arguments like the examples, for the backend that they would
 // run on. The executable takes the tensors of the arguments and returns those of the results, each
 // in tree order. All else about the arguments is fixed. Sharded results are gathered.
-func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e *client.Executable, err error) {
+func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e *hostclient.Executable, err error) {
 	err = m.protect(ctx, "compile", func(c call) {
 		in := c.gather(list.Map(examples, c.fromHost)...)
 		comp, err := c.client.Trace(func(arrays []*client.Array) ([]*client.Array, error) {
@@ -46,7 +47,7 @@ func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e 
 		c.check(err)
 		compiled, err := comp.Compile(comp.Backend())
 		c.check(err)
-		e = compiled
+		e = (*hostclient.Executable)(compiled)
 	})
 	return e, err
 }

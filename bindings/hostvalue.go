@@ -9,7 +9,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/internal/runtime/client"
+	hostclient "github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/report"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -29,6 +30,9 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 	if kind := v.Kind(); value == nil || (kind == reflect.Pointer || kind == reflect.Func) && v.IsNil() {
 		return lua.LNil
 	}
+	if own := fromPublic(value); own != nil {
+		return c.toLua(own)
+	}
 	switch value := value.(type) {
 	case *tensor.Tensor:
 		a := c.client.Put(value)
@@ -37,8 +41,6 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 		}
 		c.check(c.client.Reserve(0))
 		return c.toLua(a)
-	case *client.Array, *mesh.Mesh, *mesh.Attr, *report.Report:
-		return c.toLua(value)
 	case []byte:
 		return c.fromHost(string(value))
 	case handle:
@@ -87,7 +89,7 @@ func (c call) toHost(v lua.LValue) any { return c.release(c.toGo(v)) }
 // release replaces what a result of toGo holds of the module's own.
 func (c call) release(value any) any {
 	switch value := value.(type) {
-	case nil, bool, float64, string, *mesh.Mesh, *mesh.Attr, *report.Report:
+	case nil, bool, float64, string:
 		return value
 	case *client.Array:
 		return c.fetch(value)
@@ -98,20 +100,22 @@ func (c call) release(value any) any {
 			value[key] = c.release(field)
 		}
 		return value
-	default:
-		return handle{c.Module, c.toLua(value)}
 	}
+	if public := toPublic(value); public != nil {
+		return public
+	}
+	return handle{c.Module, c.toLua(value)}
 }
 
 // hostTypes names the types that a host's function may take, other than by their kind.
 var hostTypes = map[reflect.Type]string{
-	reflect.TypeFor[*tensor.Tensor](): "a tensor",
-	reflect.TypeFor[*client.Array]():  "a tensor",
-	reflect.TypeFor[*mesh.Mesh]():     "a mesh",
-	reflect.TypeFor[*mesh.Attr]():     "a dist-attr",
-	reflect.TypeFor[*report.Report](): "a report",
-	reflect.TypeFor[[]byte]():         "a string",
-	reflect.TypeFor[any]():            "anything",
+	reflect.TypeFor[*tensor.Tensor]():    "a tensor",
+	reflect.TypeFor[*hostclient.Array](): "a tensor",
+	reflect.TypeFor[*mesh.Mesh]():        "a mesh",
+	reflect.TypeFor[*mesh.Attr]():        "a dist-attr",
+	reflect.TypeFor[*report.Report]():    "a report",
+	reflect.TypeFor[[]byte]():            "a string",
+	reflect.TypeFor[any]():               "anything",
 }
 
 // wanted says what Lua must give for a Go type. It returns "" for a type that nothing converts to.
@@ -148,8 +152,8 @@ func (c call) assign(to reflect.Value, value any, name string) {
 	case value == nil && (kind == reflect.Interface || kind == reflect.Slice || kind == reflect.Map):
 	case kind == reflect.Interface, isArray && t == reflect.TypeFor[*tensor.Tensor]():
 		to.Set(reflect.ValueOf(c.release(value)))
-	case kind == reflect.Pointer && t == reflect.TypeOf(value):
-		to.Set(reflect.ValueOf(value))
+	case kind == reflect.Pointer && t == reflect.TypeOf(toPublic(value)):
+		to.Set(reflect.ValueOf(toPublic(value)))
 	case whole && to.CanInt() && !to.OverflowInt(int64(n)):
 		to.SetInt(int64(n))
 	case whole && to.CanUint() && n >= 0 && !to.OverflowUint(uint64(n)):

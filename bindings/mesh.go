@@ -6,7 +6,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/mesh"
 )
 
 func (m *Module) openMeshes() {

@@ -9,10 +9,10 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/internal/report"
+	"github.com/tlua/tlua/internal/runtime/client"
 	"github.com/tlua/tlua/internal/source"
 	"github.com/tlua/tlua/internal/spell"
-	"github.com/tlua/tlua/runtime/client"
-	"github.com/tlua/tlua/runtime/report"
 	"github.com/tlua/tlua/stdlib"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/internal/report"
 )
 
 func TestReportFields(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/runtime/device"
 )
 
 // crew is the helper that lets stdlib use all cores, though a Lua state has one thread. It takes the name of
@@ -53,24 +53,24 @@ func prices(c call) int {
 	price := func(seconds func(c call) float64) lua.LValue {
 		return c.function(c.name, func(c call) int { return c.push(seconds(c)) })
 	}
-	kernel := func(cost device.Cost, bytes float64) float64 {
-		return model.Compute(device.Kernel{Cost: cost, DType: dtype, Bytes: bytes, Flash: flash})
+	kernel := func(cost hardware.Cost, bytes float64) float64 {
+		return model.Compute(hardware.Kernel{Cost: cost, DType: dtype, Bytes: bytes, Flash: flash})
 	}
 	const many = 1e24
 	return c.push(map[string]any{
 		"capacity":       model.Memory(),
-		"product_flop":   kernel(device.Cost{Class: device.Matrix, Flops: many}, 0) / many,
-		"attention_flop": kernel(device.Cost{Class: device.Attention, Flops: many}, 0) / many,
-		"byte":           kernel(device.Cost{}, many) / many,
+		"product_flop":   kernel(hardware.Cost{Class: hardware.Matrix, Flops: many}, 0) / many,
+		"attention_flop": kernel(hardware.Cost{Class: hardware.Attention, Flops: many}, 0) / many,
+		"byte":           kernel(hardware.Cost{}, many) / many,
 		"product": price(func(c call) float64 { // Of its rows, depth and columns.
-			p := device.Product{Batch: 1, Rows: c.CheckInt(1), Depth: c.CheckInt(2), Columns: c.CheckInt(3)}
+			p := hardware.Product{Batch: 1, Rows: c.CheckInt(1), Depth: c.CheckInt(2), Columns: c.CheckInt(3)}
 			rows, depth, columns := float64(p.Rows), float64(p.Depth), float64(p.Columns)
 			return kernel(p.Cost(), (rows*depth+depth*columns+rows*columns)*float64(dtype.Size()))
 		}),
 		"collective": price(func(c call) float64 { // Of its kind, its bytes, and the size and stride of its group.
 			stride := c.CheckInt(4)
 			group := list.Map(list.Range(0, c.CheckInt(3)), func(member int) int { return member * stride })
-			return model.Communicate(device.Traffic{Kind: c.CheckString(1), Bytes: float64(c.CheckNumber(2)), Group: group}).Seconds
+			return model.Communicate(hardware.Traffic{Kind: c.CheckString(1), Bytes: float64(c.CheckNumber(2)), Group: group}).Seconds
 		}),
 	})
 }

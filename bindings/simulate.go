@@ -6,9 +6,9 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/runtime/client"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/report"
+	"github.com/tlua/tlua/internal/runtime/client"
 )
 
 // simulate takes a table of options before the function, since its arguments come last.
@@ -18,7 +18,7 @@ func simulate(c call) int {
 		first, options = 2, c.arg(1, "options")
 	}
 	option := options.options("backend", "stack", "remedies", "timeline")
-	s := client.Simulation{Stack: device.Compiled(), Backend: or(option("backend"), input.backend, nil)}
+	s := client.Simulation{Stack: hardware.Compiled(), Backend: or(option("backend"), input.backend, nil)}
 	s.NoRemedies, s.NoTimeline = !or(option("remedies"), input.flag, true), !or(option("timeline"), input.flag, true)
 	option("stack").overlay(&s.Stack)
 	in := c.gather(c.from(first + 1)...)

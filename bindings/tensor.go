@@ -6,10 +6,10 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/reference"
-	"github.com/tlua/tlua/runtime/client"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/runtime/client"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -7,5 +7,8 @@ import "embed"
 // host.load("FOLDER/FILE"). A file is a chunk that takes tl and the helpers of package bindings, and
 // returns its value. It runs once in a runtime.
 //
+// It is exported only because Go embeds nothing from outside a package's folder. The files may change in any
+// release, and the variable must not be assigned to.
+//
 //go:embed *.lua */*.lua
 var Files embed.FS

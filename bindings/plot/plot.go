@@ -19,11 +19,12 @@ import (
 	"gonum.org/v1/plot/vg/vgimg"
 	"gonum.org/v1/plot/vg/vgsvg"
 
+	"github.com/tlua/tlua/bindings"
 	"github.com/tlua/tlua/internal/figure"
 )
 
 // New returns a plotter for package bindings. It is safe for concurrent use.
-func New() figure.Plotter { return gonum{} }
+func New() *bindings.Plotter { return (*bindings.Plotter)(figure.Seal(gonum{})) }
 
 type gonum struct{}
 

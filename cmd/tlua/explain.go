@@ -7,10 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tlua/tlua/devices"
-	"github.com/tlua/tlua/runtime/client"
-	"github.com/tlua/tlua/runtime/mesh"
-	"github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/internal/devices"
+	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/internal/report"
+	"github.com/tlua/tlua/internal/runtime/client"
+	hostreport "github.com/tlua/tlua/runtime/report"
 )
 
 // explanation is what "tlua explain" asks for.
@@ -51,7 +52,7 @@ func (e explanation) run(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return e.print(r, r, r)
+	return e.print(r, r, (*hostreport.Report)(report.Seal(r)))
 }
 
 func (e explanation) simulate(ctx context.Context, path string) (*report.Report, error) {

@@ -15,7 +15,8 @@ import (
 	"github.com/tlua/tlua/cmd/tlua/internal/repl"
 	"github.com/tlua/tlua/cmd/tlua/internal/session"
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/internal/report"
+	"github.com/tlua/tlua/internal/runtime/client"
 )
 
 // invocation is what a command line that runs Lua asks for.
@@ -87,7 +88,7 @@ func (v *invocation) runScript(ctx context.Context, script scriptFile) error {
 }
 
 // given is the source of the chunks that the command was handed, which need not be in any file.
-func (v *invocation) given(script scriptFile) report.Source {
+func (v *invocation) given(script scriptFile) func(file string) string {
 	texts := map[string]string{script.name: script.source}
 	for i, statement := range v.statements {
 		texts[statementName(i)] = statement
@@ -137,7 +138,7 @@ func (v *invocation) execute(ctx context.Context, s *session.Session, script scr
 	}
 	// What a script leaves when it fails or is interrupted is what there is most reason to look at.
 	status := exitStatus(err)
-	banner := fmt.Sprintf("tlua %s on backend %s. Try help(); Ctrl-D leaves.", version(), s.Module.Client().Backend().Name)
+	banner := fmt.Sprintf("tlua %s on backend %s. Try help(); Ctrl-D leaves.", version(), (*client.Client)(s.Module.Client()).Backend().Name)
 	err = repl.Run(ctx, s, banner)
 	reported := status == statusInterrupted && errors.Is(err, context.Canceled)
 	if status == 0 || err != nil && !reported {

@@ -8,6 +8,15 @@ type Plotter interface {
 	HeatMap(HeatMap) ([]byte, error)
 }
 
+// Sealed is a plotter that a host can hand on, but neither call nor implement.
+type Sealed struct{ plotter Plotter }
+
+// Seal hides a plotter.
+func Seal(p Plotter) *Sealed { return &Sealed{p} }
+
+// Open returns the plotter inside.
+func (s *Sealed) Open() Plotter { return s.plotter }
+
 // Frame is what every figure has.
 type Frame struct {
 	// SVG chooses that format over PNG.

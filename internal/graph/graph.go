@@ -7,9 +7,10 @@
 package graph
 
 import (
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -58,8 +59,8 @@ func (v *Value) Block(position int) tensor.Type {
 }
 
 // On returns what runs and what prices v on a backend: the host, or its devices.
-func (v *Value) On(b *device.Backend) (device.Device, device.Model) {
-	if v.Attr == nil && v.Device == device.HostName {
+func (v *Value) On(b *hardware.Backend) (device.Device, hardware.Model) {
+	if v.Attr == nil && v.Device == hardware.HostName {
 		return b.Host, b.HostModel
 	}
 	return b.Device, b.Model
@@ -95,20 +96,20 @@ func (n *Node) Local(position int) (Op, []tensor.Type) {
 }
 
 // Cost is the cost of the whole node.
-func (n *Node) Cost() device.Cost {
+func (n *Node) Cost() hardware.Cost {
 	if costed, ok := n.Op.(Costed); ok {
 		return costed.Cost(Types(n.Args), Types(n.Results))
 	}
-	return device.Cost{}
+	return hardware.Cost{}
 }
 
 // LocalCost is the cost of a node of a partitioned graph on the device at a position.
-func (n *Node) LocalCost(position int) device.Cost {
+func (n *Node) LocalCost(position int) hardware.Cost {
 	o, args := n.Local(position)
 	if costed, ok := o.(Costed); ok {
 		return costed.Cost(args, list.Map(n.Results, func(v *Value) tensor.Type { return v.Block(position) }))
 	}
-	return device.Cost{}
+	return hardware.Cost{}
 }
 
 // IsCheap reports whether v is the result of a [Cheap] op.

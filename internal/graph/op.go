@@ -1,8 +1,8 @@
 package graph
 
 import (
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -102,7 +102,7 @@ type Windowed interface {
 	OnWindows(args []tensor.Type, axes []int) Op
 }
 
-// Costed is an op that knows its cost. Any other is a [device.Streaming] op with no arithmetic.
+// Costed is an op that knows its cost. Any other is a [hardware.Streaming] op with no arithmetic.
 type Costed interface {
-	Cost(args, results []tensor.Type) device.Cost
+	Cost(args, results []tensor.Type) hardware.Cost
 }

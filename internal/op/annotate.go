@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

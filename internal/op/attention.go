@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -151,12 +151,12 @@ func (o Attention) Local(args, _ []mesh.Box) graph.Op {
 	return o
 }
 
-func (o Attention) Cost(args, _ []tensor.Type) device.Cost {
+func (o Attention) Cost(args, _ []tensor.Type) hardware.Cost {
 	q, keys := args[0].Shape, float64(args[1].Shape[2])
 	if o.Causal { // The mean over the queries.
 		keys = min(max(float64(o.Diagonal)+float64(q[2]+1)/2, 0), keys)
 	}
-	return device.Cost{Class: device.Attention, Flops: 2 * float64(q[:3].Size()) * keys * float64(q[3]+args[2].Shape[3])}
+	return hardware.Cost{Class: hardware.Attention, Flops: 2 * float64(q[:3].Size()) * keys * float64(q[3]+args[2].Shape[3])}
 }
 
 // AttentionGrad maps q, k, v, both results of an [Attention], the gradient of the first, and
@@ -191,7 +191,7 @@ func (o AttentionGrad) Local(args, results []mesh.Box) graph.Op {
 }
 
 // Cost counts the four products of the gradient, and not the scores that a kernel computes again.
-func (o AttentionGrad) Cost(args, results []tensor.Type) device.Cost {
+func (o AttentionGrad) Cost(args, results []tensor.Type) hardware.Cost {
 	cost := Attention(o).Cost(args, results)
 	cost.Flops *= 2
 	return cost

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -14,8 +14,10 @@ import (
 // wider one takes it away.
 type Bitcast struct{ To tensor.DType }
 
-func (Bitcast) Name() string                            { return "bitcast" }
-func (Bitcast) Cost(_, _ []tensor.Type) device.Cost     { return device.Cost{Class: device.Elementwise} }
+func (Bitcast) Name() string { return "bitcast" }
+func (Bitcast) Cost(_, _ []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Elementwise}
+}
 func (Bitcast) Gradient(*graph.Node, []*value) []*value { return nil }
 
 func (o Bitcast) Infer(args []tensor.Type) ([]tensor.Type, error) {
@@ -50,7 +52,7 @@ type ReducePrecision struct{ Exponent, Mantissa int }
 func (ReducePrecision) Name() string                                    { return "reduce_precision" }
 func (ReducePrecision) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
 func (ReducePrecision) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
-func (ReducePrecision) Cost(_, results []tensor.Type) device.Cost       { return elementwiseCost(results) }
+func (ReducePrecision) Cost(_, results []tensor.Type) hardware.Cost     { return elementwiseCost(results) }
 
 func (o ReducePrecision) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{apply(o, dy[0])}

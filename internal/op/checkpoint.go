@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -15,7 +15,7 @@ func Checkpoint(b *graph.Builder, keep func(n *graph.Node) bool, body func() []*
 	r := b.Region(nil, func([]*value) []*value { return body() })
 	g := *r.Graph
 	for _, n := range g.Needed() {
-		if _, ok := n.Op.(graph.Differentiable); ok && n.Cost().Class >= device.Matrix && keep(n) {
+		if _, ok := n.Op.(graph.Differentiable); ok && n.Cost().Class >= hardware.Matrix && keep(n) {
 			g.Results = append(slices.Clip(g.Results), n.Results...)
 		}
 	}

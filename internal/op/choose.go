@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -67,9 +67,9 @@ func where(condition *value, x, y any) *value {
 // Convert changes the dtype of each element.
 type Convert struct{ To tensor.DType }
 
-func (Convert) Name() string                              { return "convert" }
-func (Convert) Rule(args []tensor.Type) graph.Rule        { return elementwiseRule(0, args) }
-func (Convert) Cost(_, results []tensor.Type) device.Cost { return elementwiseCost(results) }
+func (Convert) Name() string                                { return "convert" }
+func (Convert) Rule(args []tensor.Type) graph.Rule          { return elementwiseRule(0, args) }
+func (Convert) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
 
 func (o Convert) Infer(args []tensor.Type) ([]tensor.Type, error) { return elementwiseType(o.To, args) }
 
@@ -89,9 +89,9 @@ func (Convert) Gradient(n *graph.Node, dy []*value) []*value {
 // Select takes its second argument where the first is true, and else its third. Any may be 0-d.
 type Select struct{}
 
-func (Select) Name() string                              { return "select" }
-func (Select) Rule(args []tensor.Type) graph.Rule        { return elementwiseRule(0, args) }
-func (Select) Cost(_, results []tensor.Type) device.Cost { return elementwiseCost(results) }
+func (Select) Name() string                                { return "select" }
+func (Select) Rule(args []tensor.Type) graph.Rule          { return elementwiseRule(0, args) }
+func (Select) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
 
 func (Select) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if args[0].DType != tensor.Bool || args[1].DType != args[2].DType {

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -175,9 +175,9 @@ func (o Conv) Rule(args []tensor.Type) graph.Rule {
 	return r
 }
 
-func (o Conv) Cost(args, results []tensor.Type) device.Cost {
+func (o Conv) Cost(args, results []tensor.Type) hardware.Cost {
 	taps := float64(args[1].Shape[1:].Size()) / float64(tensor.Shape(o.InputDilation).Size())
 	y := results[0].Shape
-	product := device.Product{Batch: o.Groups, Rows: y[0] * y[2:].Size(), Depth: int(taps), Columns: y[1] / o.Groups}
-	return device.Cost{Class: device.Matrix, Flops: 2 * taps * float64(y.Size()), Product: product}
+	product := hardware.Product{Batch: o.Groups, Rows: y[0] * y[2:].Size(), Depth: int(taps), Columns: y[1] / o.Groups}
+	return hardware.Cost{Class: hardware.Matrix, Flops: 2 * taps * float64(y.Size()), Product: product}
 }

@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -58,7 +58,7 @@ type CumSum struct {
 func (CumSum) Name() string                                    { return "cumsum" }
 func (CumSum) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
 func (o CumSum) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.Axis, o.whole) }
-func (CumSum) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 1) }
+func (CumSum) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 1) }
 
 func (CumSum) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool { return c == mesh.Sum }
 
@@ -83,7 +83,7 @@ type cumProd struct {
 func (cumProd) Name() string                                    { return "cumprod" }
 func (cumProd) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
 func (o cumProd) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.axis, o.whole) }
-func (cumProd) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 1) }
+func (cumProd) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 1) }
 
 func (o cumProd) InBlocks(parts int) graph.Composite {
 	return runningInBlocks(mesh.Prod, o.axis, parts, false, func(axis int) graph.Op { return cumProd{axis, true} })

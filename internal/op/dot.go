@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -92,9 +92,9 @@ func (o Dot) Rule(args []tensor.Type) graph.Rule {
 	return r
 }
 
-func (o Dot) Cost(args, _ []tensor.Type) device.Cost {
+func (o Dot) Cost(args, _ []tensor.Type) hardware.Cost {
 	x, y := args[0].Shape, args[1].Shape
-	return device.Product{
+	return hardware.Product{
 		Batch: list.Pick(x, o.Batch[0]).Size(), Rows: list.Pick(x, o.Free(0, len(x))).Size(),
 		Depth: list.Pick(x, o.Contract[0]).Size(), Columns: list.Pick(y, o.Free(1, len(y))).Size(),
 	}.Cost()

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -122,7 +122,7 @@ func (ScatterAdd) Name() string { return "scatter_add" }
 func (o ScatterAdd) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], o.Shape))
 }
-func (ScatterAdd) Cost(args, _ []tensor.Type) device.Cost { return streamingCost(args[0], 1) }
+func (ScatterAdd) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
 func (o ScatterAdd) Eval(results, args []*tensor.Tensor) error {
 	if args[0].DType().IsFloat() {
@@ -169,7 +169,7 @@ func (o ScatterReduce) Name() string { return "scatter_" + o.Combiner.String() }
 func (o ScatterReduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], o.Shape))
 }
-func (ScatterReduce) Cost(args, _ []tensor.Type) device.Cost { return streamingCost(args[0], 1) }
+func (ScatterReduce) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
 func (o ScatterReduce) Eval(results, args []*tensor.Tensor) error {
 	if d := args[0].DType(); d.IsFloat() {
@@ -262,9 +262,9 @@ type checkIndex struct {
 	FromEnd bool
 }
 
-func (checkIndex) Name() string                              { return "check_index" }
-func (checkIndex) Rule(args []tensor.Type) graph.Rule        { return elementwiseRule(0, args) }
-func (checkIndex) Cost(_, results []tensor.Type) device.Cost { return elementwiseCost(results) }
+func (checkIndex) Name() string                                { return "check_index" }
+func (checkIndex) Rule(args []tensor.Type) graph.Rule          { return elementwiseRule(0, args) }
+func (checkIndex) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
 
 func (o checkIndex) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(indexDType(o.Size), args)

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -52,7 +52,7 @@ type convOnWindows struct {
 
 func (convOnWindows) Name() string                                 { return "conv_on_windows" }
 func (o convOnWindows) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.result) }
-func (o convOnWindows) Cost(args, results []tensor.Type) device.Cost {
+func (o convOnWindows) Cost(args, results []tensor.Type) hardware.Cost {
 	return o.conv.Cost(args, results)
 }
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -176,7 +176,7 @@ func (pseudoInverse) Gradient(n *graph.Node, dy []*value) []*value {
 
 func (pseudoInverse) Rule(args []tensor.Type) graph.Rule { return matrixRule(args, args) }
 
-func (pseudoInverse) Cost(args, results []tensor.Type) device.Cost {
+func (pseudoInverse) Cost(args, results []tensor.Type) hardware.Cost {
 	cost := matrixOp("svd").Cost(args, results)
 	cost.Flops += 2 * matrixWork(args)
 	return cost

@@ -8,8 +8,8 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -79,13 +79,13 @@ func (o matrixOp) Gradient(n *graph.Node, dy []*value) []*value {
 	return matrixRoutines[o].grad(n.Args, n.Results, slices.Concat(dy, make([]*value, len(n.Results)-len(dy))))
 }
 
-func (o matrixOp) Cost(args, _ []tensor.Type) device.Cost {
+func (o matrixOp) Cost(args, _ []tensor.Type) hardware.Cost {
 	flops := matrixRoutines[o].flops * matrixWork(args[:1])
 	for _, rightSides := range args[1:] {
 		rows, _ := matrixSides(rightSides)
 		flops += 2 * float64(rows) * float64(rightSides.Shape.Size())
 	}
-	return device.Cost{Flops: flops}
+	return hardware.Cost{Flops: flops}
 }
 
 func (o matrixOp) Eval(results, args []*tensor.Tensor) error {

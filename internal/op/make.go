@@ -5,9 +5,9 @@ import (
 	"math"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -207,7 +207,9 @@ func (o Constant) Eval(results, _ []*tensor.Tensor) error {
 	return nil
 }
 
-func (Constant) Cost(_, _ []tensor.Type) device.Cost { return device.Cost{Class: device.Elementwise} }
+func (Constant) Cost(_, _ []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Elementwise}
+}
 
 // Iota gives each element its index along Axis, plus Start.
 type Iota struct {
@@ -219,7 +221,7 @@ func (Iota) Name() string                                 { return "iota" }
 func (Iota) Cheap()                                       {}
 func (o Iota) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.Type) }
 func (o Iota) Rule([]tensor.Type) graph.Rule              { return elementwiseRule(o.Type.Rank(), nil) }
-func (Iota) Cost(_, _ []tensor.Type) device.Cost          { return device.Cost{Class: device.Elementwise} }
+func (Iota) Cost(_, _ []tensor.Type) hardware.Cost        { return hardware.Cost{Class: hardware.Elementwise} }
 
 func (o Iota) Local(_, results []mesh.Box) graph.Op {
 	o.Type.Shape, o.Start = results[0].Shape, o.Start+results[0].Start[o.Axis]

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -85,7 +85,9 @@ type ToBlocks struct{ Attr *mesh.Attr }
 func (ToBlocks) Name() string                         { return "to_blocks" }
 func (o ToBlocks) Varying([]*value, int) mesh.AxisSet { return o.Attr.Varying() }
 func (ToBlocks) Local(_, results []mesh.Box) graph.Op { return Reshape{results[0].Shape} }
-func (ToBlocks) Cost(_, _ []tensor.Type) device.Cost  { return device.Cost{Class: device.Reindexing} }
+func (ToBlocks) Cost(_, _ []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Reindexing}
+}
 
 func (o ToBlocks) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if _, err := Shard(o).Infer(args); err != nil {
@@ -112,7 +114,9 @@ type FromBlocks struct{ Attr *mesh.Attr }
 func (FromBlocks) Name() string                         { return "from_blocks" }
 func (FromBlocks) Varying([]*value, int) mesh.AxisSet   { return 0 }
 func (FromBlocks) Local(_, results []mesh.Box) graph.Op { return Reshape{results[0].Shape} }
-func (FromBlocks) Cost(_, _ []tensor.Type) device.Cost  { return device.Cost{Class: device.Reindexing} }
+func (FromBlocks) Cost(_, _ []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Reindexing}
+}
 
 func (o FromBlocks) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if _, err := Shard(o).Infer(args); err != nil {

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -66,7 +66,7 @@ func (o Slice) Eval(results, args []*tensor.Tensor) error       { return evalMov
 func (o Slice) Rule(args []tensor.Type) graph.Rule              { return moverRule(o, args) }
 func (o Slice) Local(_, results []mesh.Box) graph.Op            { return Slice{o.Start, o.Step, results[0].Shape} }
 func (Slice) Commutes(*graph.Node, []bool, mesh.Combiner) bool  { return true }
-func (Slice) Cost(_, _ []tensor.Type) device.Cost               { return device.Cost{Class: device.Reindexing} }
+func (Slice) Cost(_, _ []tensor.Type) hardware.Cost             { return hardware.Cost{Class: hardware.Reindexing} }
 
 // Simplify takes off just what a [Pad] has added.
 func (o Slice) Simplify(_ *graph.Builder, args []*value) []*value {

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -50,7 +50,7 @@ type Norm struct {
 
 func (Norm) Name() string                                    { return "norm" }
 func (Norm) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
-func (Norm) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 6) }
+func (Norm) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 6) }
 
 func rowMean(x *value) *value { return mean(x, []int{x.Rank() - 1}) }
 
@@ -101,7 +101,7 @@ type NormGrad Norm
 
 func (NormGrad) Name() string                                    { return "norm_grad" }
 func (NormGrad) Infer(args []tensor.Type) ([]tensor.Type, error) { return args[:2], nil }
-func (NormGrad) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 12) }
+func (NormGrad) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 12) }
 
 func (o NormGrad) Decompose(_ *graph.Builder, args []*value) []*value {
 	x, dy := args[0], widened(args[2])

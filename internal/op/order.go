@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -143,7 +143,7 @@ func firstInOrder(count, n int, order func(i, j int) int) []int {
 	return best
 }
 
-func (o ArgSort) Cost(args, _ []tensor.Type) device.Cost {
+func (o ArgSort) Cost(args, _ []tensor.Type) hardware.Cost {
 	return streamingCost(args[0], math.Log2(float64(args[0].Shape[o.Axis]+1)))
 }
 
@@ -155,7 +155,7 @@ type ArgExtreme struct {
 
 func (o ArgExtreme) Name() string { return "arg" + o.Combiner.String() }
 
-func (ArgExtreme) Cost(args, _ []tensor.Type) device.Cost { return streamingCost(args[0], 1) }
+func (ArgExtreme) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
 func (o ArgExtreme) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	shape := args[0].Shape

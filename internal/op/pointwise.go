@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -178,7 +178,7 @@ func sumOverScalars(n *graph.Node, gradients ...*value) []*value {
 
 func (Pointwise) Rule(args []tensor.Type) graph.Rule { return elementwiseRule(0, args) }
 
-func (Pointwise) Cost(_, results []tensor.Type) device.Cost { return elementwiseCost(results) }
+func (Pointwise) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
 
 // Commutes lets a sum through a product only by a finite constant: any other factor could be
 // infinite, and make NaN of terms whose sum it would not.
@@ -231,6 +231,6 @@ func elementwiseRule(rank int, args []tensor.Type) graph.Rule {
 	return r
 }
 
-func elementwiseCost(results []tensor.Type) device.Cost {
-	return device.Cost{Class: device.Elementwise, Flops: float64(results[0].Shape.Size())}
+func elementwiseCost(results []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Elementwise, Flops: float64(results[0].Shape.Size())}
 }

@@ -4,9 +4,9 @@ import (
 	"math"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -144,7 +144,7 @@ type random struct {
 func (o random) Name() string                               { return "random_" + string(o.kind) }
 func (o random) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.typ) }
 func (o random) Rule(args []tensor.Type) graph.Rule         { return elementwiseRule(o.typ.Rank(), args) }
-func (random) Cost(_, results []tensor.Type) device.Cost    { return elementwiseCost(results) }
+func (random) Cost(_, results []tensor.Type) hardware.Cost  { return elementwiseCost(results) }
 
 func (o random) Local(_, results []mesh.Box) graph.Op {
 	return random{o.kind, shaped(o.typ, results[0].Shape), o.places.At(results[0].Start)}

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -189,9 +189,9 @@ func (o Reduce) Rule(args []tensor.Type) graph.Rule {
 
 func (o Reduce) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool { return c == o.Combiner }
 
-func (Reduce) Cost(args, _ []tensor.Type) device.Cost { return streamingCost(args[0], 1) }
+func (Reduce) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
 // streamingCost is the cost of a pass over x with some arithmetic on each element.
-func streamingCost(x tensor.Type, flopsEach float64) device.Cost {
-	return device.Cost{Flops: flopsEach * float64(x.Shape.Size())}
+func streamingCost(x tensor.Type, flopsEach float64) hardware.Cost {
+	return hardware.Cost{Flops: flopsEach * float64(x.Shape.Size())}
 }

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/strided"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -139,8 +139,10 @@ type Reshape struct{ Shape tensor.Shape }
 
 func (Reshape) Name() string                                     { return "reshape" }
 func (Reshape) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
-func (Reshape) Cost(_, _ []tensor.Type) device.Cost              { return device.Cost{Class: device.Reindexing} }
-func (Reshape) Local(_, results []mesh.Box) graph.Op             { return Reshape{results[0].Shape} }
+func (Reshape) Cost(_, _ []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Reindexing}
+}
+func (Reshape) Local(_, results []mesh.Box) graph.Op { return Reshape{results[0].Shape} }
 
 func (o Reshape) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if o.Shape.Size() != args[0].Shape.Size() {
@@ -224,7 +226,9 @@ type Transpose struct{ Perm []int }
 
 func (Transpose) Name() string                                     { return "transpose" }
 func (Transpose) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
-func (Transpose) Cost(_, _ []tensor.Type) device.Cost              { return device.Cost{Class: device.Reindexing} }
+func (Transpose) Cost(_, _ []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Reindexing}
+}
 
 func (o Transpose) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], list.Pick(args[0].Shape, o.Perm)))
@@ -260,9 +264,11 @@ type Broadcast struct {
 	Axes  []int
 }
 
-func (Broadcast) Name() string                           { return "broadcast" }
-func (Broadcast) Cheap()                                 {}
-func (Broadcast) Cost(_, _ []tensor.Type) device.Cost    { return device.Cost{Class: device.Reindexing} }
+func (Broadcast) Name() string { return "broadcast" }
+func (Broadcast) Cheap()       {}
+func (Broadcast) Cost(_, _ []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Reindexing}
+}
 func (o Broadcast) Local(_, results []mesh.Box) graph.Op { return Broadcast{results[0].Shape, o.Axes} }
 
 func (o Broadcast) Infer(args []tensor.Type) ([]tensor.Type, error) {

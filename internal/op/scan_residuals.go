@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/device"
 )
 
 // remaking returns the backward pass of a loop's body, changed to make again what is not worth stacking.
@@ -71,10 +71,10 @@ func isLight(n *graph.Node) bool {
 	case Shard, Constrain, graph.Cheap:
 		return true
 	}
-	return n.Cost().Class == device.Elementwise || n.Cost().Class == device.Reindexing
+	return n.Cost().Class == hardware.Elementwise || n.Cost().Class == hardware.Reindexing
 }
 
 func isViewOrWidening(n *graph.Node) bool {
 	_, converts := n.Op.(Convert)
-	return n.Cost().Class == device.Reindexing || converts && n.Results[0].DType.Size() >= n.Args[0].DType.Size()
+	return n.Cost().Class == hardware.Reindexing || converts && n.Results[0].DType.Size() >= n.Args[0].DType.Size()
 }

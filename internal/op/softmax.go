@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -59,7 +59,7 @@ type Softmax struct {
 
 func (Softmax) Name() string                                    { return "softmax" }
 func (Softmax) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
-func (Softmax) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 5) }
+func (Softmax) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 5) }
 
 func (o Softmax) Decompose(_ *graph.Builder, args []*value) []*value {
 	x, axes := args[0], []int{o.Axis}
@@ -88,8 +88,8 @@ func (o Softmax) Rule(args []tensor.Type) graph.Rule {
 // CrossEntropy maps logits, and labels that are in range, to losses of at least F32.
 type CrossEntropy struct{}
 
-func (CrossEntropy) Name() string                           { return "cross_entropy" }
-func (CrossEntropy) Cost(args, _ []tensor.Type) device.Cost { return streamingCost(args[0], 4) }
+func (CrossEntropy) Name() string                             { return "cross_entropy" }
+func (CrossEntropy) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 4) }
 
 func (CrossEntropy) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(tensor.Type{DType: max(args[0].DType, tensor.F32), Shape: args[1].Shape})
@@ -119,7 +119,7 @@ type CrossEntropyGrad struct{}
 
 func (CrossEntropyGrad) Name() string                                    { return "cross_entropy_grad" }
 func (CrossEntropyGrad) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
-func (CrossEntropyGrad) Cost(args, _ []tensor.Type) device.Cost          { return streamingCost(args[0], 6) }
+func (CrossEntropyGrad) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 6) }
 
 func (CrossEntropyGrad) Decompose(_ *graph.Builder, args []*value) []*value {
 	logits, labels, dy := args[0], args[1], args[2]

@@ -11,7 +11,6 @@ import (
 
 	"github.com/tlua/tlua/bindings"
 	"github.com/tlua/tlua/bindings/plot"
-	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/spell"
@@ -40,7 +39,7 @@ func newSession(target Target) (s *session, err error) {
 	s = &session{Target: target}
 	options := bindings.Options{Backend: target.Backend, Stderr: &s.output, Plotter: plot.New()}
 	if target.Reference {
-		options.Catalog = devices.NewCatalog(eval.Device{})
+		options.Engine = eval.Device{}
 	}
 	s.vm = luavm.New(luavm.Options{Stdout: &s.output, Stderr: &s.output, Getenv: s.getenv})
 	L := s.vm.State()

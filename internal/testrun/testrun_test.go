@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/runtime/client"
 )
 
 // find writes a_test.lua, whose source starts on line 2, and other files as name and text, in a new folder.
@@ -133,7 +134,7 @@ func TestTheTwinRunsOnTheReferenceEvaluator(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		engine := fmt.Sprintf("%T", s.module.Client().Backend().Device)
+		engine := fmt.Sprintf("%T", (*client.Client)(s.module.Client()).Backend().Device)
 		expect(t, engine, map[bool]string{false: "cpu.Device", true: "eval.Device"}[strings.HasSuffix(target.Name, "_ref")])
 		s.close()
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -19,15 +18,15 @@ func checked[T any](value T, err error) T {
 }
 
 func ExampleBuilder() {
-	ctx, cpu := context.Background(), checked(devices.NewCatalog(nil).Open("cpu"))
-	c := client.New(cpu, client.Options{})
+	ctx := context.Background()
+	c := checked(client.New(client.Options{}))
 	defer c.Close()
 
-	b := c.NewBuilder("affine", cpu)
+	b := c.NewBuilder("affine")
 	x := checked(b.Parameter(0, tensor.Type{DType: tensor.F32, Shape: tensor.Shape{2}}, "x", nil))
 	scaled := checked(b.Call("mul", x, 10))[0]
 	y := checked(b.Call("add", scaled, checked(b.Call("tensor", []int{1, 2}))[0]))[0]
-	affine := checked(checked(b.Build(y)).Compile(cpu))
+	affine := checked(checked(b.Build(y)).Compile(ctx))
 
 	fmt.Println(affine.Call(ctx, checked(tensor.FromSlice([]float32{3, 4}))))
 	// Output: [{31, 42}] <nil>
@@ -35,7 +34,7 @@ func ExampleBuilder() {
 
 func ExampleClient_Trace() {
 	ctx := context.Background()
-	c := client.New(checked(devices.NewCatalog(nil).Open("h100_8")), client.Options{})
+	c := checked(client.New(client.Options{Backend: "h100_8"}))
 	defer c.Close()
 
 	rows := checked(checked(mesh.Parse("x=8")).Spec("x"))
@@ -43,43 +42,19 @@ func ExampleClient_Trace() {
 	total := checked(c.Trace(func(args []*client.Array) ([]*client.Array, error) { return c.Call(ctx, "sum", args[0]) }, like))
 
 	x := checked(c.Call(ctx, "arange", 100, map[string]any{"attr": rows}))[0]
-	fmt.Println(c.Fetch(ctx, checked(total.Call(ctx, c.Backend(), x))[0]))
+	fmt.Println(c.Fetch(ctx, checked(total.Call(ctx, x))[0]))
 	// Output: 4950 <nil>
 }
 
 func ExampleClient_Grad() {
 	ctx := context.Background()
-	c := client.New(checked(devices.NewCatalog(nil).Open("cpu")), client.Options{})
+	c := checked(client.New(client.Options{}))
 	defer c.Close()
 
 	squares := func(args []*client.Array) ([]*client.Array, error) {
 		return c.Call(ctx, "sum", checked(c.Call(ctx, "mul", args[0], args[0]))[0])
 	}
-	results, gradients, err := c.Grad(ctx, squares, c.Put(checked(tensor.FromSlice([]float32{1, 2}))))
+	results, gradients, err := c.Grad(ctx, squares, checked(c.Put(checked(tensor.FromSlice([]float32{1, 2})))))
 	fmt.Println(checked(c.Fetch(ctx, results[0])), checked(c.Fetch(ctx, gradients[0])), err)
 	// Output: 5 {2, 4} <nil>
-}
-
-func ExampleJit() {
-	ctx := context.Background()
-	c := client.New(checked(devices.NewCatalog(nil).Open("cpu")), client.Options{})
-	defer c.Close()
-
-	cache := client.NewJit[struct{}](c)
-	double := func(args []*client.Array) ([]*client.Array, struct{}, error) {
-		fmt.Println("tracing for", args[0].Type())
-		results, err := c.Call(ctx, "mul", args[0], 2)
-		return results, struct{}{}, err
-	}
-	for _, values := range [][]float32{{1, 2}, {3, 4}, {5}} {
-		x := c.Put(checked(tensor.FromSlice(values)))
-		results, _, err := cache.Call(ctx, []client.Argument{{Arrays: []*client.Array{x}}}, double)
-		fmt.Println(checked(c.Fetch(ctx, checked(results, err)[0])))
-	}
-	// Output:
-	// tracing for f32[2]
-	// {2, 4}
-	// {6, 8}
-	// tracing for f32[1]
-	// {10}
 }

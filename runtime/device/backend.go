@@ -1,49 +1,16 @@
 package device
 
-import (
-	"fmt"
-	"strconv"
-	"strings"
-)
-
-// HostName is the device that every backend has.
-const HostName = "cpu:0"
-
-// Backend is a set of like devices, and the host beside them. It must not change once in use.
+// Backend is a set of a host's own devices, all alike. The CPU is beside them as "cpu:0". A simulation
+// prices each at the nominal speed of one CPU core.
 type Backend struct {
+	// Name is what selects the backend. It must not be that of a built-in one.
 	Name string
-	// Kind is the part of a device's name before its id, such as "gpu".
+	// Kind is the part of a device's name before its id, such as "npu". It is in lower case, and not "cpu".
 	Kind string
 	// Count is the number of devices, or 0 for as many as a mesh asks for.
 	Count int
-
-	Device, Host     Device
-	Model, HostModel Model
-}
-
-// DeviceName returns the name of the device with an id, such as "gpu:3".
-func (b *Backend) DeviceName(id int) string { return b.Kind + ":" + strconv.Itoa(id) }
-
-// ID is the inverse of [Backend.DeviceName]. It ignores a memory scope, as in "gpu:0/texture", and
-// reports false for the host of an accelerator.
-func (b *Backend) ID(name string) (id int, ok bool) {
-	name, _, _ = strings.Cut(name, "/")
-	number, ok := strings.CutPrefix(name, b.Kind+":")
-	id, err := strconv.Atoi(number)
-	return id, ok && err == nil && b.Has(id)
-}
-
-// Has reports whether there is a device with an id.
-func (b *Backend) Has(id int) bool { return id >= 0 && (b.Count == 0 || id < b.Count) }
-
-// Inventory says which devices there are, for an error message.
-func (b *Backend) Inventory() string {
-	switch b.Count {
-	case 0:
-		return fmt.Sprintf("backend %s has only %s devices", b.Name, b.Kind)
-	case 1:
-		return fmt.Sprintf("backend %s has 1 device, %s", b.Name, b.DeviceName(0))
-	default:
-		return fmt.Sprintf("backend %s has %d devices, %s to %s", b.Name, b.Count, b.DeviceName(0), b.DeviceName(b.Count-1))
-	}
+	// Memory is the bytes that each can hold. Zero is the memory of this machine.
+	Memory int64
+	// Device computes for all of them.
+	Device Device
 }

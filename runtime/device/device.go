@@ -1,5 +1,5 @@
-// Package device is what a device implements: running straight-line graphs on blocks of tensors,
-// and pricing work. Sharding, collectives and control flow are done before and around it.
+// Package device is what a device implements: running straight-line graphs on blocks of tensors.
+// Gradients, sharding, collectives and control flow are done before and around it.
 package device
 
 import (
@@ -10,6 +10,7 @@ import (
 
 // Device compiles graphs. It serves every device of one kind, and must be safe for concurrent use.
 type Device interface {
+	// Compile prepares a graph to run, any number of times.
 	Compile(g Graph) (Program, error)
 }
 

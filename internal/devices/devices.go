@@ -127,6 +127,9 @@ func (c *Catalog) Names() []string {
 	return slices.Sorted(slices.Values(append(names, "tpu_v3_2x2")))
 }
 
+// looseCount finds the count in a name such as "H100x256".
+var looseCount = regexp.MustCompile(`^(.*)[-_x:* ](\d+)$`)
+
 // Open returns the backend with a name, the same one each time.
 func (c *Catalog) Open(name string) (*hardware.Backend, error) {
 	if backend := c.backends[name]; backend != nil {
@@ -140,11 +143,14 @@ func (c *Catalog) Open(name string) (*hardware.Backend, error) {
 		if _, ok := c.Chips()[parts[1]]; ok {
 			return c.open(name, Cluster{Chip: parts[1], Topology: parts[2]})
 		}
-	} else {
+	} else if parts = looseCount.FindStringSubmatch(name); parts == nil {
 		parts = []string{2: "8"}
 	}
 	for chip := range c.Chips() {
 		names = append(names, chip+"_"+parts[2])
+	}
+	if _, ok := spell.Near(name, names); !ok {
+		return nil, fmt.Errorf("%w; a name is like h100_8 or tpu_v5p_4x4x8, and `tlua backends` lists them", spell.Unknown("backend", name, nil))
 	}
 	return nil, spell.Unknown("backend", name, names)
 }

@@ -4,21 +4,43 @@ package spell
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/agnivade/levenshtein"
 )
 
-// longest bounds the work that one hint takes.
-const longest = 64
+const (
+	// longest bounds the work that one hint takes.
+	longest = 64
+	// few is the most names that a hint lists.
+	few = 16
+)
 
-// Unknown returns an error like `unknown op "matmull"; did you mean "matmul"?`.
+// Unknown returns an error like `unknown op "matmull"; did you mean "matmul"?`. If no name is near, a guess
+// would mislead, so it lists the names if they are few.
 func Unknown(kind, name string, known []string) error {
-	name = name[:min(len(name), longest)]
-	if len(known) == 0 {
+	name, known = name[:min(len(name), longest)], slices.Compact(slices.Sorted(slices.Values(known)))
+	if nearest, ok := Near(name, known); ok {
+		return fmt.Errorf("unknown %s %q; did you mean %q?", kind, name, nearest)
+	}
+	if len(known) == 0 || len(known) > few {
 		return fmt.Errorf("unknown %s %q", kind, name)
 	}
-	nearest := slices.MinFunc(slices.Sorted(slices.Values(known)), func(a, b string) int {
-		return levenshtein.ComputeDistance(name, a) - levenshtein.ComputeDistance(name, b)
-	})
-	return fmt.Errorf("unknown %s %q; did you mean %q?", kind, name, nearest)
+	return fmt.Errorf("unknown %s %q; choose from %s", kind, name, strings.Join(known, ", "))
+}
+
+// Near returns the first of the names that are closest to one, whatever their case, and whether it is close
+// enough to be what was meant: about a third of its letters differ at most, or one name is part of the other.
+func Near(name string, known []string) (nearest string, ok bool) {
+	name = strings.ToLower(name[:min(len(name), longest)])
+	least := 0
+	for _, candidate := range known {
+		folded := strings.ToLower(candidate)
+		distance := levenshtein.ComputeDistance(name, folded)
+		part := min(len(name), len(folded)) >= 4 && (strings.Contains(name, folded) || strings.Contains(folded, name))
+		if (part || 3*distance <= max(len(name), len(folded))+1) && (!ok || distance < least) {
+			nearest, least, ok = candidate, distance, true
+		}
+	}
+	return nearest, ok
 }

@@ -128,7 +128,7 @@ return function(model, ignore)
   if type(model) ~= "string" then fail("a model is a preset, a path or a table, got %s", type(model)) end
   if presets[model] then return normalised(presets[model]) end
   local path = model:lower():find("%.json$") and model or model .. "/config.json"
-  if not model:find("[/\\]") and path ~= model and not host.exists(path) then
+  if path ~= model and not host.exists(path) then
     fail("%s; nor is there a file %s", host.unknown("preset", model, presets), path)
   end
   return normalised(hugging_face(path, ignore or {}))

@@ -1,0 +1,26 @@
+package spell
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestOnlyANearNameIsSuggested(t *testing.T) {
+	options, letters := []string{"spmd", "forward", "grad", "grad"}, strings.Split("abcdefghijklmnopq", "")
+	for _, c := range []struct {
+		name  string
+		known []string
+		hint  string
+	}{
+		{"forwrad", options, `; did you mean "forward"?`},
+		{"SPMD", options, `; did you mean "spmd"?`},
+		{"gradient", options, `; did you mean "grad"?`},
+		{"backward", options, "; choose from forward, grad, spmd"},
+		{"z", letters, ""},
+		{"z", nil, ""},
+	} {
+		if got := Unknown("key", c.name, c.known).Error(); got != `unknown key "`+c.name+`"`+c.hint {
+			t.Errorf("got %s, want the hint %q", got, c.hint)
+		}
+	}
+}

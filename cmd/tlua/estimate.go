@@ -41,6 +41,12 @@ func searchCommand() *cobra.Command {
 		}
 		return o.print(results[0], results[1:], results[1].(map[string]any)["report"].(*report.Report))
 	})
+	// pflag shows no default that is its type's zero.
+	zeros := map[string]string{"int": "0", "bool": "false", "string": ""}
+	for name := range strings.FieldsSeq("micro-batch dp fsdp tp pp cp ep interleave sequence-parallel recompute") {
+		flag := command.Flags().Lookup(name)
+		flag.DefValue, flag.Usage = zeros[flag.Value.Type()], flag.Usage+" (searched unless given)"
+	}
 	command.Flags().Int("count", 10, "show the best `N`")
 	command.Flags().Bool("quiet", false, "show no progress")
 	return command

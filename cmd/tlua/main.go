@@ -36,7 +36,11 @@ func run() int {
 	cobra.MousetrapHelpText = "" // On Windows, a double click opens the REPL.
 	// Otherwise Go lets garbage grow as large as the live tensors, even where those fill the machine.
 	debug.SetMemoryLimit(limit.MachineMemory())
-	return exitStatus(rootCommand().ExecuteContext(ctx))
+	command, err := rootCommand().ExecuteContextC(ctx)
+	if errors.As(err, &usageError{}) {
+		err = fmt.Errorf("%w\nSee %s --help.", err, command.CommandPath()) //nolint:staticcheck // It is the last thing printed.
+	}
+	return exitStatus(err)
 }
 
 // exitStatus reports an error, and returns the status that goes with it.
@@ -51,7 +55,7 @@ func exitStatus(err error) int {
 		fmt.Fprintln(os.Stderr, "tlua: interrupted")
 		return statusInterrupted
 	case errors.As(err, &usageError{}):
-		fmt.Fprintf(os.Stderr, "tlua: %v\nSee tlua --help.\n", err)
+		fmt.Fprintln(os.Stderr, "tlua:", err)
 		return statusUsage
 	}
 	fmt.Fprintln(os.Stderr, "tlua:", err)
@@ -66,6 +70,7 @@ func exitStatus(err error) int {
 }
 
 const examples = `  tlua                                       the REPL
+  tlua help guide                            a short tour
   tlua example train_gpt                     train a small GPT on 8 simulated H100s
   tlua --backend h100_8 train.lua --steps 5  flags after the script are the script's
   tlua -e 'print(tl.ones{2}:sum())'
@@ -79,7 +84,7 @@ func rootCommand() *cobra.Command {
 		Short:             "Build, shard, run and simulate tensor programs in Lua",
 		Example:           examples,
 		Version:           version(),
-		Args:              cobra.ArbitraryArgs,
+		Args:              mistypedCommand,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -88,7 +93,8 @@ func rootCommand() *cobra.Command {
 			return v.run(command.Context())
 		},
 	}
-	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	command.SetFlagErrorFunc(flagError)
+	command.SetHelpCommand(helpCommand())
 	v.defineScriptFlags(command)
 	flags := command.Flags()
 	flags.StringArrayVarP(&v.statements, "execute", "e", nil, "run `CODE` before any script")

@@ -113,7 +113,7 @@ func (f testFlags) runTargets(ctx context.Context, out io.Writer, targets []test
 	case err != nil || ctx.Err() != nil:
 		return errors.Join(ctx.Err(), err)
 	case len(results) == 0:
-		return usageError{errors.New("--backend, --tags and --run leave nothing to run")}
+		return usageError{errors.New("--backend, --tags and --run leave nothing to run; they choose among the targets that --list shows")}
 	case tally[testrun.Failed] > 0:
 		return fmt.Errorf("%d of the cases failed", tally[testrun.Failed])
 	}

@@ -22,7 +22,7 @@ func Overview() string {
 help(x) or help "Tensor"           a class and its methods
 help(tl), help(tl.nn)              the names in a table
 help "sandbox"                     the sections of the manual with that word in their heading
-help "files"                       a page of the manual:
+help "files"                       a page of the manual; start with "guide":
 
 ` + strings.Join(topics, "\n")
 }
@@ -76,6 +76,9 @@ func Search(topic string) (string, error) {
 		parts = sections
 	} else if len(pointers) > 0 {
 		parts = append(parts, strings.Join(pointers, "\n"))
+	}
+	if hint := Counterpart(topic); len(parts) == 0 && hint != "" {
+		return "There is no " + topic + "; " + hint, nil
 	}
 	if len(parts) == 0 {
 		return "", spell.Unknown("topic", topic, names)

@@ -18,6 +18,13 @@ func (m *Module) openHelp() {
 	}})
 }
 
+// refuseForeign fails for a name that JAX or PyTorch has and the owner lacks, with what to write instead.
+func (c call) refuseForeign(owner, name string) {
+	if hint := reference.Counterpart(name); hint != "" {
+		c.fail("unknown name in %s %q; %s", owner, name, hint)
+	}
+}
+
 func (c call) helpOn(topic lua.LValue) string {
 	if topic == lua.LNil {
 		return reference.Overview()

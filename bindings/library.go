@@ -53,6 +53,10 @@ func (m *Module) openLibrary() {
 	m.tl.Metatable = m.toLua(map[string]any{"__library": names, "__index": m.function("", func(c call) int {
 		name := luavm.ToString(c.LState, c.Get(2))
 		if !slices.Contains(names, name) {
+			if m.custom(name) != nil {
+				c.fail("the custom op %q is not a name in tl; call tl.op(%[1]q), or what tl.define_op returned", name)
+			}
+			c.refuseForeign("tl", name)
 			c.check(spell.Unknown("name in tl", name, append(stringKeys(m.tl), names...)))
 		}
 		return require(c, name)

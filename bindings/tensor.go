@@ -63,9 +63,15 @@ func (m *Module) openTensors() {
 	index, _ := op.Lookup("index")
 	m.tensors.RawSetString("__index", m.function("", func(c call) int {
 		if name, ok := c.Get(2).(lua.LString); ok {
+			if table.RawGetString(string(name)) == lua.LNil {
+				c.refuseForeign("a tensor", string(name))
+			}
 			return c.push(c.GetField(table, string(name)))
 		}
 		return c.apply(index, 2)
+	}))
+	m.tensors.RawSetString("__newindex", m.function("", func(c call) int {
+		return c.fail("a tensor cannot be changed; update_slice, put_along and where make a new one")
 	}))
 	m.tensors.RawSetString("__unordered", lua.LString("<, <=, > and >= cannot compare a tensor; use x:lt(y) and its like, or x:item() for a number"))
 	m.tensors.RawSetString("__concat", m.function("", func(c call) int {

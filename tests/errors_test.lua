@@ -80,3 +80,16 @@ test.case("a failed trace leaves eager calls working", function(t)
     t:equal(tl.ones { 2 }:sum(), 2)
   end
 end)
+
+test.case("habits from JAX and PyTorch get what to write instead", function(t)
+  local x = tl.ones { 2 }
+  t:fails({ 'unknown name in a tensor "astype"', 'x:cast("i32")' }, function() return x:astype("f32") end)
+  t:fails({ 'unknown name in tl "randn"', "tl.random.normal" }, function() return tl.randn { 2 } end)
+  t:fails("update_slice", function() x[0] = 1 end)
+  t:fails("first argument", tl.grad, tl.sum, { argnums = 1 })
+  t:fails("first argument", tl.value_and_grad, tl.sum, 1)
+  t:fails("choose from forward, grad, spmd", tl.define_op, "habit", { backward = tl.neg })
+  local op = tl.define_op("habit", { forward = tl.neg, spmd = "mn->mn" })
+  t:fails("with spaces between", op, tl.ones { 2, 2 })
+  t:fails('tl.op("habit")', function() return tl.habit(x) end)
+end)

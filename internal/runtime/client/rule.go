@@ -100,7 +100,7 @@ func (s *factorSpec) expand(what string, operands [][]string, types []tensor.Typ
 			expanded[i] = append(dots, names[1:]...)
 		}
 		if len(expanded[i]) != types[i].Rank() {
-			return nil, fmt.Errorf("its factors %q do not fit %s %d, which is %v", s.text, what, i, types[i])
+			return nil, fmt.Errorf("its factors %q do not fit %s %d, which is %v; give each axis a name, with spaces between", s.text, what, i, types[i])
 		}
 	}
 	return expanded, nil

@@ -22,6 +22,10 @@ local function planned(t, f, args, options)
       tl.random.set_state(state)
       t:close(whole { applied(unpack(given)) }, want, { rtol = 1e-4, atol = 1e-4 })
       t:equal(summary(tl.simulate(applied, unpack(given))), summary(plan.report))
+      tl.random.set_state(state)
+      local counted = { tl.measure(applied, unpack(given)) }
+      t:equal(table.remove(counted, 1).peak_bytes <= plan.report.peak_bytes, true) -- A branch may take less.
+      t:close(whole(counted), want, { rtol = 1e-4, atol = 1e-4 })
     end
   end
   t:equal(t:output(), "")
@@ -223,6 +227,14 @@ test.case("when nothing fits, the error has the closest", function(t)
   local closest = tonumber(message:match("%((%d+) bytes%)"))
   t:equal(closest < tl.simulate(layer, unpack(args)).peak_bytes / 3, true)
   t:equal(tl.plan(layer, args, { memory_limit = closest }).report.peak_bytes, closest)
+end)
+
+test.case("a function that places its values has a plan with no mesh", function(t)
+  tl.use_backend("2gpus")
+  local x = normal { 8 }
+  local function copied(y) return tl.device_copy(y, "gpu:0", "gpu:1") * 2 end
+  t:close(tl.plan(copied, { x }):apply(tl.neg)(x), -x)
+  t:fails("on the devices that the function names", tl.plan, copied, { x }, { memory_limit = 10 })
 end)
 
 test.case("bad input", function(t)

@@ -107,17 +107,12 @@ func (comp *Computation) Call(ctx context.Context, backend *hardware.Backend, ar
 	c := comp.client
 	defer c.finish("computation", &err)
 	comp.checkTypes(args)
-	args = slices.Clone(args)
 	for i, p := range comp.params() {
 		if v := args[i].value(); v != nil && comp.donated[p] && args[i].rare.trace.donated != nil {
 			args[i].rare.trace.donated[v] = true
 		}
-		if p.Attr != nil && !p.Attr.Equal(args[i].attr) {
-			sharded, err := c.Call(ctx, "shard", args[i], p.Attr)
-			must(err)
-			args[i] = sharded[0]
-		}
 	}
+	args = comp.laidOut(ctx, args)
 	if c.traceFor(args) != nil {
 		return c.stage(ctx, "computation", args, spmd.Options{}, func(t *trace) []*graph.Value {
 			t.use(comp.customs)
@@ -133,6 +128,19 @@ func (comp *Computation) Call(ctx context.Context, backend *hardware.Backend, ar
 	}
 	comp.compiled.checkArguments(args)
 	return comp.compiled.run(ctx, args), nil
+}
+
+// laidOut returns the arguments, each sharded as its parameter declares.
+func (comp *Computation) laidOut(ctx context.Context, args []*Array) []*Array {
+	args = slices.Clone(args)
+	for i, p := range comp.params() {
+		if p.Attr != nil && !p.Attr.Equal(args[i].attr) {
+			sharded, err := comp.client.Call(ctx, "shard", args[i], p.Attr)
+			must(err)
+			args[i] = sharded[0]
+		}
+	}
+	return args
 }
 
 func appendForms(key []byte, arrays []*Array) []byte {

@@ -35,6 +35,7 @@ func (c *Client) Measure(ctx context.Context, f Func, args ...*Array) (m Measure
 	if slices.ContainsFunc(slices.Concat(args, comp.captured), func(a *Array) bool { return !a.Concrete() }) {
 		fail("an abstract tensor has no values to run on; use simulate")
 	}
+	args = comp.laidOut(ctx, args) // A plan chooses the layouts of the arguments too.
 	e := comp.compileFor(args, spmd.Options{})
 	e.measured = &m
 	e.donated = list.Map(graph.Visible(comp.graph, comp.graph.Params), func(p *graph.Value) bool { return t.donated[p] })

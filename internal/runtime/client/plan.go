@@ -34,15 +34,7 @@ type PlannedArg struct {
 }
 
 // PlannedOp is the layouts in which some like ops work.
-type PlannedOp struct {
-	// Op is their name and types, like "dot f32[8,4] f32[4,2] -> f32[8,2]".
-	Op string
-	// At numbers them among all such ops, in running order. Nil is all.
-	At            []int
-	Args, Results []*mesh.Attr
-	// Source is the script line and the call of the first. It is only for a reader.
-	Source string
-}
+type PlannedOp = plan.Step
 
 // PlanOptions configure [Client.Plan]. The zero value is ready for use.
 type PlanOptions struct {
@@ -75,7 +67,7 @@ func (c *Client) Plan(ctx context.Context, o PlanOptions, f Func, args ...*Array
 	must((&Executable{backend: backend}).checkMeshes(program.Graph))
 	memory := cmp.Or(o.MemoryLimit, backend.Model.Memory())
 	found := plan.Search(ctx, program, plan.Options{Backend: backend, Mesh: o.Mesh, MemoryLimit: memory})
-	p.Mesh, p.Ops = found.Mesh, list.Map(found.Steps, func(s plan.Step) PlannedOp { return PlannedOp(s) })
+	p.Mesh, p.Ops = found.Mesh, found.Steps
 	for i, attr := range found.Args {
 		p.Args[i].Attr = attr
 	}
@@ -93,8 +85,12 @@ func tooLarge(p *Plan, r *report.Report, memory int64) error {
 	largest := list.Map(r.Largest[:min(len(r.Largest), 3)], func(v report.Value) string {
 		return strings.TrimSpace(fmt.Sprintf("%s of %s %s", units.Bytes(float64(v.Bytes)), v.What, v.Where))
 	})
-	return limit.Errorf(limit.ErrMemory, "found no plan that fits in %s; the closest needs %s (%d bytes) on mesh %v and takes %s; the largest parts are %s",
-		units.Bytes(float64(memory)), units.Bytes(float64(r.PeakBytes)), r.PeakBytes, p.Mesh, units.Seconds(r.StepSeconds), strings.Join(largest, "; "))
+	where := "on the devices that the function names"
+	if p.Mesh != nil {
+		where = "on mesh " + p.Mesh.String()
+	}
+	return limit.Errorf(limit.ErrMemory, "found no plan that fits in %s; the closest needs %s (%d bytes) %s and takes %s; the largest parts are %s",
+		units.Bytes(float64(memory)), units.Bytes(float64(r.PeakBytes)), r.PeakBytes, where, units.Seconds(r.StepSeconds), strings.Join(largest, "; "))
 }
 
 // program traces f as a graph of its own, and passes on to its arguments what f donates and trains.
@@ -124,7 +120,7 @@ func (t *trace) program(p *Plan, f Func, args []*graph.Value) (plan.Program, gra
 	return plan.Program{Graph: r.Graph, Args: len(args), Donated: list.Map(r.Params, func(v *graph.Value) bool { return t.donated[v] })}, r
 }
 
-// Planned returns f as a plan shards it, to be traced. [CallPlanned] runs it.
+// Planned returns f as a plan shards it, to be traced. [Jit.CallPlanned] runs it.
 func (c *Client) Planned(ctx context.Context, p *Plan, f Func) Func {
 	return func(args []*Array) (results []*Array, err error) {
 		defer c.finish("plan", &err)
@@ -148,7 +144,7 @@ func (t *trace) follow(p *Plan, f Func, args []*graph.Value) []*graph.Value {
 	program, r := t.program(p, f, args)
 	g, unused, err := (&plan.Plan{
 		Mesh: p.Mesh, Args: list.Map(p.Args, func(arg PlannedArg) *mesh.Attr { return arg.Attr }),
-		Steps: list.Map(p.Ops, func(o PlannedOp) plan.Step { return plan.Step(o) }),
+		Steps: p.Ops,
 	}).Apply(program)
 	if must(err); len(unused) > 0 && t.client.options.Warn != nil {
 		warning := fmt.Errorf("the function lacks %d of the ops that the plan lists, such as %q; its values are the same, "+

@@ -70,7 +70,7 @@ func (b *board) follow(k *kind, given []*mesh.Attr) *way {
 	if k.fixed {
 		return b.uniform(k, k.given)
 	}
-	return b.way(k, b.Follow(k.Dish, b.Adopt(k.Node, spmd.Way{Args: given}).Args))
+	return b.way(k, b.Follow(k.Subject, b.Adopt(k.Node, spmd.Way{Args: given}).Args))
 }
 
 // admits reports whether a layout only adds what a constraint leaves open.
@@ -91,12 +91,12 @@ func (b *board) alternatives(w *way, axis int) []*way {
 		if k.fixed {
 			return w.around[axis]
 		}
-		dish := k.Dish
+		subject := k.Subject
 		open, constrained := k.Op.(op.Constrain)
 		if constrained {
-			dish.Node = stopNode("", k.Args[0], graph.Origin{})
+			subject.Node = stopNode("", k.Args[0], graph.Origin{})
 		}
-		for _, other := range b.Around(dish, w.Way, axis) {
+		for _, other := range b.Around(subject, w.Way, axis) {
 			if made := b.way(k, other); !slices.Contains(w.around[axis], made) && (!constrained || admits(open, other.Args[0])) {
 				w.around[axis] = append(w.around[axis], made)
 			}

@@ -52,7 +52,7 @@ type price struct {
 
 func (s *search) newGuide(m *mesh.Mesh) *guide {
 	b := newBoard(m)
-	b.Lavish = s.tiny() && len(m.Shape()) <= 2
+	b.Exhaustive = s.tiny() && len(m.Shape()) <= 2
 	return &guide{s, b, map[kernelKey]float64{}, map[*form]map[[2]*mesh.Attr]*price{}, map[routeKey][]quote{}}
 }
 

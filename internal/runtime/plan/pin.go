@@ -129,7 +129,7 @@ func (b *board) implied(w *way) bool {
 			}
 		}
 		w.followed = &spmd.Way{}
-		*w.followed = b.Follow(w.kind.Dish, given)
+		*w.followed = b.Follow(w.kind.Subject, given)
 	}
 	return w.Equal(*w.followed) && !w.carries()
 }

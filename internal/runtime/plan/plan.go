@@ -21,6 +21,7 @@ import (
 
 // Plan is the layouts of the arguments, and of each op that does not simply follow its own.
 type Plan struct {
+	// Mesh is nil for a program that puts its values on devices itself. Such a plan changes nothing.
 	Mesh  *mesh.Mesh
 	Args  []*mesh.Attr
 	Steps []Step
@@ -87,7 +88,7 @@ func (s Step) way() spmd.Way { return spmd.Way{Args: s.Args, Results: s.Results}
 // It fails as [graph.Builder.Fail] does.
 func (plan *Plan) Apply(p Program) (g *graph.Graph, unused []Step, err error) {
 	meshes, placed := survey(p.Graph)
-	if placed {
+	if placed || plan.Mesh == nil {
 		return p.Graph, plan.Steps, nil
 	}
 	if len(meshes) > 0 && !meshes[0].Equal(plan.Mesh) {

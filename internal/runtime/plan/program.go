@@ -20,8 +20,8 @@ type Program struct {
 	Donated []bool
 }
 
-// freed returns g simplified, and without the layouts that gradients and donations only suggest.
-func freed(g *graph.Graph) *graph.Graph {
+// withoutHints returns g simplified, and without the layouts that gradients and donations only suggest.
+func withoutHints(g *graph.Graph) *graph.Graph {
 	var strip func(g *graph.Graph) *graph.Graph
 	strip = func(g *graph.Graph) *graph.Graph {
 		return graph.Rebuild(g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
@@ -36,13 +36,13 @@ func freed(g *graph.Graph) *graph.Graph {
 	}
 	// The plan is simplified again when it is compiled, which must change nothing.
 	g = simplify.Graph(strip(g))
-	for before := math.MaxInt; size(g) < before; g = simplify.Graph(g) {
-		before = size(g)
+	for before := math.MaxInt; countNodes(g) < before; g = simplify.Graph(g) {
+		before = countNodes(g)
 	}
 	return g
 }
 
-func size(g *graph.Graph) (nodes int) {
+func countNodes(g *graph.Graph) (nodes int) {
 	visit(g, func(*graph.Node) { nodes++ })
 	return nodes
 }

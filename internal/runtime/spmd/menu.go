@@ -15,9 +15,9 @@ import (
 type Menu struct {
 	costs *costs
 	Mesh  *mesh.Mesh
-	// Lavish also splits what is down to single indices. Such a block is on one device of a group, and
+	// Exhaustive also splits what is down to single indices. Such a block is on one device of a group, and
 	// reducing to one is quicker than to all.
-	Lavish bool
+	Exhaustive bool
 }
 
 // Way is the layouts in which a node takes its arguments, and those in which its results come out.
@@ -28,8 +28,8 @@ func (w Way) Equal(other Way) bool {
 	return slices.Equal(w.Args, other.Args) && slices.Equal(w.Results, other.Results)
 }
 
-// Dish is a node, and each set of its arguments whose pending sum may pass through it.
-type Dish struct {
+// Subject is a node, and each set of its arguments whose pending sum may pass through it.
+type Subject struct {
 	*graph.Node
 	Carriers [][]bool
 }
@@ -82,7 +82,7 @@ func (m *Menu) Source(n *graph.Node, to *mesh.Attr) *mesh.Attr {
 
 // Follow returns the way that keeps the splits of the arguments, those of the largest first. A pending
 // sum passes if it can.
-func (m *Menu) Follow(d Dish, given []*mesh.Attr) Way {
+func (m *Menu) Follow(d Subject, given []*mesh.Attr) Way {
 	if w, ok := m.ask(d.Node, given); ok {
 		return w
 	}
@@ -111,7 +111,7 @@ func (f factoring) joint(attrs []*mesh.Attr, factors [][]int) assignment {
 
 // carried returns the sum that can stay pending through a node. Terms of a scalar may be pending over
 // different axes.
-func (m *Menu) carried(d Dish, given []*mesh.Attr) passing {
+func (m *Menu) carried(d Subject, given []*mesh.Attr) passing {
 	axes := mesh.SetOf(list.Map(given, (*mesh.Attr).Partial)...)
 	if axes == 0 || slices.ContainsFunc(given, func(attr *mesh.Attr) bool { return attr.Combiner() != mesh.Sum }) {
 		return passing{}
@@ -170,7 +170,7 @@ func (m *Menu) way(f factoring, a assignment, pending passing) (w Way, ok bool) 
 }
 
 // Around lists the ways that differ from w at most in the use of one mesh axis.
-func (m *Menu) Around(d Dish, w Way, axis int) (ways []Way) {
+func (m *Menu) Around(d Subject, w Way, axis int) (ways []Way) {
 	if _, ok := m.ask(d.Node, w.Args); ok {
 		return m.aroundCustom(d.Node, w, axis)
 	}
@@ -206,7 +206,7 @@ func withoutAxis(splits [][]int, axis int) [][]int {
 // insertions puts a mesh axis at each place among some splits where there is something left to split.
 func (m *Menu) insertions(splits [][]int, sizes []int, axis int) (all [][][]int) {
 	for i, axes := range splits {
-		for place := len(axes); place >= 0 && (m.Lavish || m.Mesh.Parts(axes) < sizes[i]); place-- {
+		for place := len(axes); place >= 0 && (m.Exhaustive || m.Mesh.Parts(axes) < sizes[i]); place-- {
 			all = append(all, list.With(splits, i, slices.Insert(slices.Clone(axes), place, axis)))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // twins maps the number of a result to that of the parameter whose layout it must have. Traced is a graph
-// before [freed], and g the same after.
+// before [withoutHints], and g the same after.
 //
 // A donation or a gradient says so itself. Otherwise a step, which takes a gradient or has several results,
 // is taken to return the next state of each argument that it updates with no matrix product in between.

@@ -50,12 +50,12 @@ func kernelOf(n *graph.Node) func(results, args []*tensor.Tensor) error {
 	if !ok {
 		return func(results, args []*tensor.Tensor) error { return Node(n, results, args) }
 	}
-	formula := graph.Decomposition(composite, graph.Types(n.Args), n.Origin)
+	formula := Expand(graph.Decomposition(composite, graph.Types(n.Args), n.Origin), func(*graph.Node) bool { return false })
 	return func(results, args []*tensor.Tensor) (err error) {
 		defer graph.Catch(&err)
 		computed := graph.Walk(formula, args, func(n *graph.Node, args []*tensor.Tensor) []*tensor.Tensor {
 			results := list.Map(graph.Types(n.Results), tensor.New)
-			if err := kernelOf(n)(results, args); err != nil {
+			if err := Node(n, results, args); err != nil {
 				panic(err)
 			}
 			return results

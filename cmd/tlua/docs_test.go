@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -188,4 +189,28 @@ func tluaColumn(page string) (entries string) {
 		}
 	}
 	return entries
+}
+
+// Each paragraph of a Go block must stand in one of the checkout's Go files, which are compiled and tested.
+func TestDocsQuoteGoThatCompiles(t *testing.T) {
+	var sources []string
+	err := filepath.WalkDir(checkout, func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".go" {
+			sources = append(sources, squeeze(readFile(t, path)))
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	eachPage(t, func(t *testing.T, _, page string) {
+		for _, b := range slices.DeleteFunc(blocksOf(page), func(b block) bool { return b.language != "go" }) {
+			for paragraph := range strings.SplitSeq(b.code, "\n\n") {
+				lines := squeeze(paragraph)
+				if !slices.ContainsFunc(sources, func(source string) bool { return strings.Contains(source, lines) }) {
+					t.Errorf("no Go file has these lines:\n%s", paragraph)
+				}
+			}
+		}
+	})
 }

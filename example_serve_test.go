@@ -1,0 +1,70 @@
+package tlua_test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tlua/tlua"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+const servedModel = `
+	local w = tl.tensor { { 1, 0 }, { 0, 1 }, { 1, 1 } }
+	predict = tl.jit(function(x) return x:matmul(w):relu() end)`
+
+// predictor answers a JSON list of numbers with the model's.
+func predictor(pool *tlua.Pool) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var features []float32
+		unread := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<10)).Decode(&features)
+		x, misshapen := tensor.FromSlice(features, 3) // One shape, so that each runtime traces once.
+		if err := cmp.Or(unread, misshapen); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+		defer cancel()
+		results, err := pool.Call(ctx, "predict", x)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(results[0].(*tensor.Tensor).Floats()) // The client may have left.
+	}
+}
+
+// Four runtimes serve a script's function to sixteen clients at once.
+func ExamplePool_Call() {
+	pool, err := tlua.NewPool(4, func(rt *tlua.Runtime) error {
+		_, err := rt.Run(context.Background(), "model.lua", servedModel)
+		return err
+	}, tlua.WithSandbox())
+	check(err)
+	defer func() { check(pool.Close()) }()
+	server := httptest.NewServer(predictor(pool))
+	defer server.Close()
+
+	answers := make([]string, 16)
+	var clients sync.WaitGroup
+	for i := range answers {
+		clients.Go(func() {
+			response, err := server.Client().Post(server.URL, "application/json", strings.NewReader(fmt.Sprintf("[%d, -9, 1]", i)))
+			check(err)
+			body, err := io.ReadAll(response.Body)
+			check(err)
+			check(response.Body.Close())
+			answers[i] = strings.TrimSpace(string(body))
+		})
+	}
+	clients.Wait()
+	fmt.Println(answers)
+	// Output: [[1,0] [2,0] [3,0] [4,0] [5,0] [6,0] [7,0] [8,0] [9,0] [10,0] [11,0] [12,0] [13,0] [14,0] [15,0] [16,0]]
+}

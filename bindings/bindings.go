@@ -130,6 +130,8 @@ func Load(L *lua.LState, name, source string) (*lua.LFunction, error) {
 // libraryPrefix starts the chunk name of each file of stdlib.
 const libraryPrefix = "[tl]/"
 
+func inLibrary(source string) bool { return strings.HasPrefix(source, libraryPrefix) }
+
 // where skips the frames of stdlib, so that a line of the user's own is blamed.
 func (m *Module) where() (file string, line int) {
 	return luavm.Caller(m.thread, m.hidden)

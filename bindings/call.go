@@ -35,9 +35,9 @@ func (c call) check(err error) {
 	if !ok {
 		located = &graph.Error{Err: err}
 	}
-	if located.Origin.File == "" {
+	if file := located.Origin.File; file == "" || inLibrary(file) {
 		located = &graph.Error{Origin: graph.Origin{Op: cmp.Or(located.Origin.Op, c.name)}, Err: located.Err}
-		located.Origin.File, located.Origin.Line = c.where()
+		located.Origin.File, located.Origin.Line = luavm.Caller(c.thread, inLibrary)
 	}
 	c.machine.Fail(c.LState, located)
 }
@@ -168,8 +168,12 @@ func (in input) flag() bool {
 	return in.value == lua.LTrue
 }
 
+func (c call) isCallable(v lua.LValue) bool {
+	return v.Type() == lua.LTFunction || c.GetMetaField(v, "__call") != lua.LNil
+}
+
 func (in input) callable() lua.LValue {
-	if in.value.Type() != lua.LTFunction && in.c.GetMetaField(in.value, "__call") == lua.LNil {
+	if !in.c.isCallable(in.value) {
 		in.wrong("a function")
 	}
 	return in.value

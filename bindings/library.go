@@ -29,6 +29,8 @@ func (m *Module) openLibrary() {
 		"estimate": m.function("estimate", estimate),
 		"crew":     m.function("search", crew),
 		"prices":   m.function("search", prices),
+		"describe": m.function("", func(c call) int { return c.push(c.describe(c.Get(1))) }),
+		"callable": m.function("", func(c call) int { return c.push(c.isCallable(c.Get(1))) }),
 		"exists":   m.function("", exists),
 		"stored":   m.function("", stored),
 		"read":     m.function("", readStored),

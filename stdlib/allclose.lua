@@ -1,4 +1,5 @@
 local tl, host = ...
+local check = host.load("arguments/check")
 
 ---Whether each element of `a` is within `atol + rtol * abs(b)` of `b`, after broadcasting. NaN is close to nothing.
 ---@param a Tensor|number|table
@@ -6,7 +7,8 @@ local tl, host = ...
 ---@param options? { rtol: number?, atol: number? } 1e-5 and 1e-8 by default
 ---@return boolean
 local function allclose(a, b, options)
-  options = host.options("allclose", options, { rtol = 1e-5, atol = 1e-8 })
+  options = check.options("allclose", options, { rtol = 1e-5, atol = 1e-8 },
+    { rtol = check.amount, atol = check.amount })
   local function on_host(x) return tl.tensor(x, "f64"):to("cpu:0") end
   a, b = on_host(a), on_host(b)
   local near = (a - b):abs():le(options.atol + options.rtol * b:abs()):logical_and(b:isfinite())

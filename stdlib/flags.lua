@@ -1,4 +1,5 @@
 local _, host = ...
+local check = host.load("arguments/check")
 
 ---@class Flag
 ---@field [1] string The name, like "steps" for `--steps`. A dash becomes an underscore in the result.
@@ -6,6 +7,11 @@ local _, host = ...
 ---@field default? string|number|boolean Its type is the flag's. With none, the flag takes a string.
 ---@field min? number For a number: the least that is allowed.
 ---@field whole? boolean For a number: only whole ones are allowed.
+
+local FLAGS = check.list(check.fields {
+  check.text, check.text, min = check.optional(check.number), whole = check.optional(check.boolean),
+  default = check.optional(check.either(check.either(check.text, check.number), check.boolean)),
+})
 
 local function usage(flags, program)
   local lines = { flags.about, flags.about and "" or nil }
@@ -38,7 +44,9 @@ end
 ---@param words? string[] `arg` by default
 ---@return table<string, any>
 local function parse(flags, words)
-  words = words or arg or {}
+  check.argument("flags", "flags", { unpack(check.argument("flags", "flags", flags, check.table)) }, FLAGS)
+  check.argument("flags", "about", flags.about, check.optional(check.text))
+  words = words and check.argument("flags", "words", words, check.list(check.text)) or arg or {}
   local program = words[0] or "SCRIPT"
   local function refuse(problem)
     io.stderr:write(program, ": ", problem, "\n", usage(flags, program))

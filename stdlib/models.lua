@@ -1,7 +1,13 @@
 -- Language models: GPT-2, Llama and Mixtral. The code is in the folder models.
 local tl, host = ...
+local check = host.load("arguments/check")
 local config_of, transformer = host.load("models/config"), host.load("models/transformer")
 local models = {}
+
+local OPTIONS = {
+  ignore = check.list(check.text), abstract = check.boolean,
+  plan = check.kind("from tl.parallel.plan", function(v) return type(v) == "table" and host.callable(v.params) end),
+}
 
 ---@class ModelConfig
 ---@field family "gpt"|"llama"|"mixtral"
@@ -30,7 +36,7 @@ local models = {}
 ---@param options? { ignore: string[]? } keys of config.json to pass over
 ---@return ModelConfig
 function models.config(model, options)
-  return config_of(model, host.options("models.config", options, { ignore = {} }).ignore)
+  return config_of(model, check.options("models.config", options, { ignore = {} }, OPTIONS).ignore)
 end
 
 ---@class Model
@@ -39,12 +45,22 @@ end
 ---@field forward fun(params: table, ids: Tensor|table): Tensor The logits, with the axes of `ids` and one more
 ---@field generate fun(params: table, ids: Tensor|table, count: integer, options: table?): Tensor `ids` and what follows
 
+-- The kind of the trees that have a tensor wherever this one has.
+local function like(tree)
+  if type(tree) ~= "table" then return check.tensor end
+  local kinds = {}
+  for key, part in pairs(tree) do kinds[key] = like(part) end
+  return check.fields(kinds)
+end
+
 -- Lets a function of ids that are [batch, seq] take lists, and a single sequence.
-local function taking_ids(name, f)
+local function taking_ids(name, own_params, f)
+  local kind = like(own_params)
   return function(params, ids, ...)
     if type(params) ~= "table" or not params.embed then
       host.fail(name, ("the first argument must be parameters, as in %s(model.params, ids)"):format(name))
     end
+    check.argument(name, "params", params, kind)
     if type(ids) == "table" then ids = tl.tensor(ids, "i32") end
     local is_tensor = getmetatable(ids) == "tensor"
     if not (is_tensor and ids:dtype():find("^[iu]") and (ids:rank() == 1 or ids:rank() == 2) and ids:size(-1) > 0) then
@@ -60,7 +76,6 @@ end
 local function model_of(name, config, options, fill)
   local plan, dtype = options.plan, options.dtype
   if not dtype:find("^b?f%d") then host.fail(name, "dtype must be f16, bf16, f32 or f64, got " .. dtype) end
-  if plan and not (type(plan) == "table" and plan.params) then host.fail(name, "plan must be from tl.parallel.plan") end
 
   local shapes = transformer.shapes(config)
   local function typed(x) return tl.abstract(x:shape(), dtype) end
@@ -74,8 +89,10 @@ local function model_of(name, config, options, fill)
   return {
     config = config,
     params = fill(plan and plan:params(params) or params),
-    forward = taking_ids("model.forward", function(p, ids) return transformer.forward(p, ids, config, hooks) end),
-    generate = taking_ids("model.generate", host.load("models/generate")(config)),
+    forward = taking_ids("model.forward", params, function(p, ids)
+      return transformer.forward(p, ids, config, hooks)
+    end),
+    generate = taking_ids("model.generate", params, host.load("models/generate")(config)),
   }
 end
 
@@ -85,7 +102,7 @@ end
 ---@param options? { dtype: string?, plan: Plan?, ignore: string[]? } f32 by default, whatever the files hold
 ---@return Model
 function models.load(folder, options)
-  options = host.options("models.load", options, { dtype = "f32", plan = false, ignore = {} })
+  options = check.options("models.load", options, { dtype = "f32", plan = false, ignore = {} }, OPTIONS)
   if type(folder) ~= "string" then host.fail("models.load", "the folder must be a string, got " .. type(folder)) end
   local config = config_of(folder .. "/config.json", options.ignore)
   return model_of("models.load", config, options, function(params)
@@ -105,7 +122,7 @@ end
 ---@param options? { dtype: string?, plan: Plan?, abstract: boolean? }
 ---@return Model
 function models.new(model, options)
-  options = host.options("models.new", options, { dtype = "f32", plan = false, abstract = false })
+  options = check.options("models.new", options, { dtype = "f32", plan = false, abstract = false }, OPTIONS)
   return model_of("models.new", config_of(model), options, function(params)
     return options.abstract and params or tl.tree.map_with_path(initial, params)
   end)

@@ -1,9 +1,12 @@
 -- Layers as plain functions. Each layer has a function that makes its parameters, a tree of tensors,
 -- and one that applies them: `local p = nn.linear_params(4, 8)`, then `nn.linear(p, x)`.
 local tl, host = ...
+local check = host.load("arguments/check")
 local nn = { init = {} }
 
 ---@alias Initialiser fun(shape: integer[], options?: { dtype: string?, attr: DistAttr? }): Tensor
+
+local SHAPE, SCALAR = check.list(check.size), check.either(check.number, check.tensor)
 
 local function drawing(name, draw)
   return function(shape, options)
@@ -16,6 +19,7 @@ end
 ---@param value number
 ---@return Initialiser
 function nn.init.constant(value)
+  check.argument("nn.init.constant", "value", value, SCALAR)
   return drawing("nn.init.constant", function(shape, dtype, attr)
     return tl.full(shape, value, dtype, { attr = attr })
   end)
@@ -25,6 +29,7 @@ end
 ---@param std number
 ---@return Initialiser
 function nn.init.normal(std)
+  check.argument("nn.init.normal", "std", std, check.amount)
   return drawing("nn.init.normal", function(shape, dtype, attr)
     return tl.random.normal(shape, { std = std, dtype = dtype, attr = attr })
   end)
@@ -34,13 +39,17 @@ end
 ---@param limit number
 ---@return Initialiser
 function nn.init.uniform(limit)
+  check.argument("nn.init.uniform", "limit", limit, check.amount)
   return drawing("nn.init.uniform", function(shape, dtype, attr)
     return tl.random.uniform(shape, { low = -limit, high = limit, dtype = dtype, attr = attr })
   end)
 end
 
 -- The inputs and outputs of a weight whose last two axes are those, as a linear layer's are.
-local function fans(shape) return shape[#shape - 1] or shape[1] or 1, shape[#shape] or 1 end
+local function fans(shape)
+  check.argument("nn.init", "shape", shape, SHAPE)
+  return math.max(shape[#shape - 1] or shape[1] or 1, 1), math.max(shape[#shape] or 1, 1)
+end
 
 ---Normal with variance 1 / inputs.
 ---@type Initialiser
@@ -62,14 +71,27 @@ end
 ---@field init? Initialiser for weights; `nn.init.lecun` by default
 ---@field dtype? string "f32" by default
 
+local OPTIONS = { gated = check.boolean, kv_heads = check.count, head_dim = check.count }
+
+local function size(name, what, n) return check.argument(name, what, n, check.size) end
+
+local LINEAR = check.fields { w = check.tensor }
+local NORM = check.fields { scale = check.tensor }
+local ATTENTION = check.fields { q = LINEAR, k = LINEAR, v = LINEAR, o = LINEAR }
+local MLP = check.fields { up = LINEAR, down = LINEAR, gate = check.optional(LINEAR) }
+
 local function layer_options(name, options, extra)
   local defaults = extra or {}
   defaults.bias, defaults.init, defaults.dtype = true, nn.init.lecun, "f32"
-  return host.options(name, options, defaults)
+  return check.options(name, options, defaults, OPTIONS)
+end
+
+local function weight(rows, columns, o)
+  return check.argument("nn", "the result of init", o.init({ rows, columns }, { dtype = o.dtype }), check.tensor)
 end
 
 local function linear_params(inputs, outputs, o)
-  return { w = o.init({ inputs, outputs }, { dtype = o.dtype }), b = o.bias and tl.zeros({ outputs }, o.dtype) or nil }
+  return { w = weight(inputs, outputs, o), b = o.bias and tl.zeros({ outputs }, o.dtype) or nil }
 end
 
 ---@param inputs integer
@@ -77,6 +99,8 @@ end
 ---@param options? LayerOptions
 ---@return { w: Tensor, b: Tensor? }
 function nn.linear_params(inputs, outputs, options)
+  size("nn.linear_params", "inputs", inputs)
+  size("nn.linear_params", "outputs", outputs)
   return linear_params(inputs, outputs, layer_options("nn.linear_params", options))
 end
 
@@ -85,6 +109,7 @@ end
 ---@param x Tensor [..., inputs]
 ---@return Tensor
 function nn.linear(p, x)
+  check.argument("nn.linear", "p", p, LINEAR)
   local y = tl.matmul(x, p.w)
   return p.b and y + p.b or y
 end
@@ -94,20 +119,23 @@ end
 ---@param options? { init: Initialiser?, dtype: string? } normal with std 0.02 by default
 ---@return { w: Tensor }
 function nn.embedding_params(count, width, options)
+  size("nn.embedding_params", "count", count)
+  size("nn.embedding_params", "width", width)
   options = host.options("nn.embedding_params", options, { init = nn.init.normal(0.02), dtype = "f32" })
-  return { w = options.init({ count, width }, { dtype = options.dtype }) }
+  return { w = weight(count, width, options) }
 end
 
 ---The row of the table for each id.
 ---@param p { w: Tensor }
 ---@param ids Tensor
 ---@return Tensor
-function nn.embedding(p, ids) return tl.take(p.w, ids, 0) end
+function nn.embedding(p, ids) return tl.take(check.argument("nn.embedding", "p", p, LINEAR).w, ids, 0) end
 
 ---@param width integer
 ---@param options? { bias: boolean?, dtype: string? }
 ---@return { scale: Tensor, bias: Tensor? }
 function nn.layer_norm_params(width, options)
+  size("nn.layer_norm_params", "width", width)
   options = host.options("nn.layer_norm_params", options, { bias = true, dtype = "f32" })
   local bias = options.bias and tl.zeros({ width }, options.dtype) or nil
   return { scale = tl.ones({ width }, options.dtype), bias = bias }
@@ -117,12 +145,15 @@ end
 ---@param x Tensor
 ---@param options? { eps: number? }
 ---@return Tensor
-function nn.layer_norm(p, x, options) return tl.layer_norm(x, p.scale, p.bias, options) end
+function nn.layer_norm(p, x, options)
+  return tl.layer_norm(x, check.argument("nn.layer_norm", "p", p, NORM).scale, p.bias, options)
+end
 
 ---@param width integer
 ---@param options? { dtype: string? }
 ---@return { scale: Tensor }
 function nn.rms_norm_params(width, options)
+  size("nn.rms_norm_params", "width", width)
   return { scale = tl.ones({ width }, host.options("nn.rms_norm_params", options, { dtype = "f32" }).dtype) }
 end
 
@@ -130,7 +161,9 @@ end
 ---@param x Tensor
 ---@param options? { eps: number? }
 ---@return Tensor
-function nn.rms_norm(p, x, options) return tl.rms_norm(x, p.scale, options) end
+function nn.rms_norm(p, x, options)
+  return tl.rms_norm(x, check.argument("nn.rms_norm", "p", p, NORM).scale, options)
+end
 
 ---The weights of q, k and v are [width, heads, head_dim], and that of o is [heads, head_dim, width].
 ---So heads have an axis of their own, which any number of devices can split.
@@ -139,6 +172,8 @@ function nn.rms_norm(p, x, options) return tl.rms_norm(x, p.scale, options) end
 ---@param options? LayerOptions|{ kv_heads: integer?, head_dim: integer? } as many as `heads`, and `width / heads`
 ---@return table
 function nn.attention_params(width, heads, options)
+  size("nn.attention_params", "width", width)
+  check.argument("nn.attention_params", "heads", heads, check.count)
   local o = layer_options("nn.attention_params", options, { kv_heads = heads, head_dim = width / heads })
   if o.head_dim % 1 ~= 0 or heads % o.kv_heads ~= 0 then
     local problem = "%s heads need a width that they divide or a head_dim, and kv_heads that divide them; got %s and %s"
@@ -161,6 +196,7 @@ end
 ---@param options? { causal: boolean?, scale: number?, mask: Tensor?, attend: function? }
 ---@return Tensor
 function nn.attention(p, x, options)
+  check.argument("nn.attention", "p", p, ATTENTION)
   local defaults = { causal = false, scale = false, mask = false, attend = tl.attention }
   local o = host.options("nn.attention", options, defaults)
   local function heads(projection)
@@ -168,8 +204,9 @@ function nn.attention(p, x, options)
     return (projection.b and y + projection.b or y):transpose { 0, 2, 1, 3 }
   end
   local passed = { causal = o.causal, scale = o.scale or nil, mask = o.mask or nil }
-  local mixed = o.attend(heads(p.q), heads(p.k), heads(p.v), passed):transpose { 0, 2, 1, 3 }
-  local y = tl.einsum("bshd,hdw->bsw", mixed, p.o.w)
+  local mixed = o.attend(heads(p.q), heads(p.k), heads(p.v), passed)
+  check.argument("nn.attention", "the result of attend", mixed, check.tensor)
+  local y = tl.einsum("bshd,hdw->bsw", mixed:transpose { 0, 2, 1, 3 }, p.o.w)
   return p.o.b and y + p.o.b or y
 end
 
@@ -178,6 +215,8 @@ end
 ---@param options? LayerOptions|{ gated: boolean? } a gated MLP has a third matrix, as Llama's does
 ---@return table
 function nn.mlp_params(width, hidden, options)
+  size("nn.mlp_params", "width", width)
+  size("nn.mlp_params", "hidden", hidden)
   local o = layer_options("nn.mlp_params", options, { gated = false })
   local p = { up = linear_params(width, hidden, o), down = linear_params(hidden, width, o) }
   p.gate = o.gated and linear_params(width, hidden, o) or nil
@@ -191,6 +230,7 @@ local function gelu(x) return tl.gelu(x, { approximate = true }) end
 ---@param options? { activation: (fun(x: Tensor): Tensor)? } by default SiLU if gated, and else the tanh form of GELU
 ---@return Tensor
 function nn.mlp(p, x, options)
+  check.argument("nn.mlp", "p", p, MLP)
   local activation = host.options("nn.mlp", options, { activation = p.gate and tl.silu or gelu }).activation
   local hidden = nn.linear(p.up, x)
   hidden = p.gate and activation(nn.linear(p.gate, x)) * hidden or activation(hidden)
@@ -201,6 +241,7 @@ end
 ---@param params table|Tensor
 ---@return integer
 function nn.count(params)
+  check.argument("nn.count", "params", params, check.tensors)
   local count = 0
   for _, leaf in ipairs(tl.tree.leaves(params)) do count = count + leaf:size() end
   return count

@@ -1,6 +1,7 @@
 -- Optimisers over trees of tensors. They keep nothing themselves: the state is a tree that `update`
 -- takes and returns, so it can be jitted, donated, sharded and saved like any other.
 local tl, host = ...
+local check = host.load("arguments/check")
 local optim = {}
 
 ---@alias Schedule fun(step: Tensor): Tensor|number Is given the number of updates made so far, as a 0-d i32.
@@ -8,6 +9,16 @@ local optim = {}
 ---@class Optimiser
 ---@field init fun(self: Optimiser, params: table|Tensor): table Returns the first state.
 ---@field update fun(self: Optimiser, params: table|Tensor, grads: table|Tensor, state: table): table|Tensor, table
+
+-- A tensor may stand for a number, so that one compiled step serves for any value.
+local AMOUNT = check.either(check.amount, check.tensor)
+local RATE = check.either(check.amount,
+  check.kind("a function of the step", function(v) return type(v) == "function" end))
+
+local OPTIONS = {
+  weight_decay = check.amount, decays = check.callable, clip = AMOUNT, momentum = check.amount,
+  nesterov = check.boolean, b1 = check.fraction, b2 = check.fraction, eps = check.amount,
+}
 
 -- Small updates would vanish in a 16-bit float, so moments and arithmetic are at least f32.
 local function wide_dtype(x) return x:dtype() == "f64" and "f64" or "f32" end
@@ -20,6 +31,7 @@ local function zeros(params) return tl.tree.map(function(p) return tl.zeros_like
 ---@param tree table|Tensor
 ---@return Tensor
 function optim.global_norm(tree)
+  check.argument("optim.global_norm", "tree", tree, check.tensors)
   local total
   for _, leaf in ipairs(tl.tree.leaves(tree)) do
     local squares = (widen(leaf) ^ 2):sum()
@@ -34,6 +46,8 @@ end
 ---@return table|Tensor clipped
 ---@return Tensor norm before clipping
 function optim.clip_by_global_norm(grads, limit)
+  check.argument("optim.clip_by_global_norm", "grads", grads, check.tensors)
+  check.argument("optim.clip_by_global_norm", "limit", limit, AMOUNT)
   local norm = optim.global_norm(grads)
   local scale = tl.where(norm:gt(limit), limit / norm, 1)
   return tl.tree.map(function(g) return (g * scale):cast(g:dtype()) end, grads), norm
@@ -44,21 +58,22 @@ end
 ---@param limit number
 ---@return table|Tensor
 function optim.clip_by_value(grads, limit)
+  check.argument("optim.clip_by_value", "grads", grads, check.tensors)
+  check.argument("optim.clip_by_value", "limit", limit, AMOUNT)
   return tl.tree.map(function(g) return g:clip(-limit, limit) end, grads)
 end
 
 -- Makes an optimiser of its moments and of `directions(grads, params, state)`, which updates those in
 -- `state` and returns what the learning rate multiplies.
 local function optimiser(name, o, moments, directions)
-  if type(o.lr) ~= "number" and type(o.lr) ~= "function" then
-    host.fail(name, "lr must be a number or a function of the step, got " .. (o.lr and type(o.lr) or "none"))
-  end
+  check.argument(name, "lr", o.lr or nil, RATE)
   local self = {}
 
   function self.init(_, params)
     if params == nil then host.fail(name, "call it with a colon and the parameters: opt:init(params)") end
+    check.argument(name, "params", params, check.tensors)
     local first = tl.tree.leaves(params)[1]
-    local placed = getmetatable(first) == "tensor" and first:device() and not first:dist_attr()
+    local placed = first and first:device() and not first:dist_attr()
     local state = { step = placed and tl.zeros_like(first:sum(), "i32") or tl.zeros({}, "i32") } -- On their device.
     for _, moment in ipairs(moments) do state[moment] = zeros(params) end
     return state
@@ -68,13 +83,17 @@ local function optimiser(name, o, moments, directions)
     if type(state) ~= "table" or not state.step then
       host.fail(name, "call it as opt:update(params, grads, state), with a state from opt:init(params)")
     end
+    check.argument(name, "params", params, check.tensors)
+    check.argument(name, "grads", grads, check.tensors)
+    check.argument(name, "state.step", state.step, check.tensor)
+    for _, moment in ipairs(moments) do check.argument(name, "state." .. moment, state[moment], check.tensors) end
     tl.tree.map_with_path(function(path, p, g)
       local own, given = table.concat(p:shape(), ","), table.concat(g:shape(), ",")
       if own ~= given then
         host.fail(name, ("the parameter %q is [%s], but its gradient [%s]"):format(path, own, given))
       end
     end, params, grads)
-    local lr = type(o.lr) == "function" and o.lr(state.step) or o.lr
+    local lr = type(o.lr) == "function" and check.argument(name, "the result of lr", o.lr(state.step), AMOUNT) or o.lr
     local after = { step = state.step + 1 }
     for _, moment in ipairs(moments) do after[moment] = state[moment] end
     grads = tl.tree.map(widen, o.clip and optim.clip_by_global_norm(grads, o.clip) or grads)
@@ -103,8 +122,8 @@ end
 ---@param options OptimiserOptions|{ momentum: number?, nesterov: boolean? }
 ---@return Optimiser
 function optim.sgd(options)
-  local o = host.options("optim.sgd", options,
-    { lr = false, momentum = 0, nesterov = false, weight_decay = 0, decays = false, clip = false })
+  local o = check.options("optim.sgd", options,
+    { lr = false, momentum = 0, nesterov = false, weight_decay = 0, decays = false, clip = false }, OPTIONS)
   return optimiser("optim.sgd", o, { o.momentum ~= 0 and "velocity" or nil }, function(grads, params, state)
     grads = add_decay(o, grads, params)
     if o.momentum == 0 then return grads end
@@ -118,8 +137,8 @@ end
 ---@param options OptimiserOptions|{ b1: number?, b2: number?, eps: number? }
 ---@return Optimiser
 function optim.adamw(options)
-  local o = host.options("optim.adamw", options,
-    { lr = false, b1 = 0.9, b2 = 0.999, eps = 1e-8, weight_decay = 0.01, decays = false, clip = false })
+  local o = check.options("optim.adamw", options,
+    { lr = false, b1 = 0.9, b2 = 0.999, eps = 1e-8, weight_decay = 0.01, decays = false, clip = false }, OPTIONS)
   return optimiser("optim.adamw", o, { "m", "v" }, function(grads, params, state)
     state.m = tl.tree.map(function(m, g) return o.b1 * m + (1 - o.b1) * g end, state.m, grads)
     state.v = tl.tree.map(function(v, g) return o.b2 * v + (1 - o.b2) * g ^ 2 end, state.v, grads)
@@ -134,7 +153,9 @@ end
 -- Makes a schedule that rises from 0 over `warmup` steps, and then falls by `shape`, from 1 to 0.
 local function schedule(name, options, shape)
   local o = host.options(name, options, { peak = false, steps = false, warmup = 0, final = 0 })
-  if type(o.peak) ~= "number" or type(o.steps) ~= "number" then host.fail(name, "peak and steps must be numbers") end
+  for _, key in ipairs { "peak", "steps", "warmup", "final" } do
+    check.argument(name, key, o[key] or nil, check.amount)
+  end
   return function(step)
     step = tl.cast(step, "f32")
     local progress = ((step - o.warmup) / math.max(o.steps - o.warmup, 1)):clip(0, 1)

@@ -1,6 +1,7 @@
 -- The usual kinds of parallelism, as recipes over a parameter tree. A recipe names one mesh axis, and
 -- says which tensor axis it splits in each role. A plan applies several, so they compose.
 local tl, host = ...
+local check = host.load("arguments/check")
 local layout = host.load("parallel/layout")
 local parallel = {}
 
@@ -16,6 +17,12 @@ local parallel = {}
 ---@field moment? Splitter The optimiser's state for a parameter, on top of `weight`.
 ---@field batch? Splitter An input, [batch, seq, ...].
 ---@field residual? Splitter An activation between layers, on top of `batch`.
+
+local SPLITTER = check.optional(check.callable)
+local RECIPES = check.list(check.fields({
+  axis = check.text, weight = SPLITTER, stored = SPLITTER, gradient = SPLITTER, moment = SPLITTER, batch = SPLITTER,
+  residual = SPLITTER,
+}, 'a recipe such as tl.parallel.data("dp")'))
 
 local function first() return 0 end
 
@@ -64,7 +71,8 @@ local MEGATRON = {
 ---such as `{ ["head.w"] = 1 }`, besides those of the layers of `tl.nn`.
 ---@return Recipe
 function parallel.tensor(axis, options)
-  local splits = host.options("parallel.tensor", options, { splits = {} }).splits
+  local splits = check.options("parallel.tensor", options, { splits = {} },
+    { splits = check.values(check.whole) }).splits
   local function weight(_, _, path)
     local ending = path
     while ending do
@@ -108,7 +116,8 @@ function parallel.plan(mesh, recipes)
   if getmetatable(mesh) ~= "mesh" or type(recipes) ~= "table" or recipes.axis then
     host.fail("parallel.plan", 'it takes a mesh and a list of recipes, such as { tl.parallel.data("dp") }')
   end
-  for _, recipe in ipairs(recipes) do mesh:size(tostring(recipe.axis)) end -- It fails on an unknown axis.
+  check.argument("parallel.plan", "recipes", recipes, RECIPES)
+  for _, recipe in ipairs(recipes) do mesh:size(recipe.axis) end -- It fails on an unknown axis.
   return setmetatable({ mesh = mesh, recipes = recipes }, Plan)
 end
 
@@ -156,6 +165,8 @@ function Plan:gathered(params) return lay_out(self, params, "weight") end
 ---@param opt Optimiser
 ---@return fun(params: table, state: table, ...): table, table, Tensor
 function Plan:step(loss, opt)
+  check.argument("plan:step", "loss", loss, check.callable)
+  check.argument("plan:step", "opt", opt, check.optimiser)
   return tl.jit(function(params, state, ...)
     local inputs = self:batch { ... }
     local value, grads = tl.value_and_grad(function(p) return loss(self:gathered(p), unpack(inputs)) end)(
@@ -164,5 +175,7 @@ function Plan:step(loss, opt)
     return params, state, value
   end, { donate = { 0, 1 } })
 end
+
+check.methods(Plan, "plan")
 
 return parallel

@@ -1,6 +1,7 @@
 -- Pipeline parallelism. A model is a chain of parts, each index of a mesh axis is a stage that holds some
 -- of them, and micro-batches pass from stage to stage. With one stage it is gradient accumulation.
 local tl, host = ...
+local check = host.load("arguments/check")
 local layout = host.load("parallel/layout")
 local pipeline = {}
 
@@ -32,14 +33,21 @@ local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 local Pipeline = {}
 Pipeline.__index = Pipeline
 
-local function is_count(n) return type(n) == "number" and n >= 1 and n % 1 == 0 end
+local OPTIONS = {
+  stages = check.list(check.callable), first = check.callable, layer = check.callable, last = check.callable,
+  tied = check.list(check.text), micro_batches = check.count, interleave = check.count, gather = check.text,
+  dtype = check.text,
+}
+
+local ARRANGED = check.fields { rounds = check.optional(check.list(check.tensors)) }
+local TIED = check.fields { first = check.table, last = check.optional(check.table) }
 
 local function checked(options)
-  local o = host.options("pipeline", options, {
+  local o = check.options("pipeline", options, {
     mesh = false, axis = "pp", stages = false, first = false, layer = false, last = false, tied = {},
     micro_batches = false, schedule = "1f1b", interleave = false, recipes = {}, gather = false, dtype = false,
     accumulate = "f32",
-  })
+  }, OPTIONS)
   if getmetatable(o.mesh) ~= "mesh" then fail("it needs a mesh, such as tl.mesh(\"pp=4,dp=2\")") end
   o.count = o.mesh:size(o.axis)
   o.micro_batches, o.interleave = o.micro_batches or o.count, o.interleave or o.schedule == "interleaved" and 2 or 1
@@ -48,8 +56,6 @@ local function checked(options)
     fail("%s", host.unknown("schedule", o.schedule, { "gpipe", "1f1b", "interleaved" }))
   elseif o.gather ~= "layer" and o.gather ~= "step" then
     fail('gather must be "layer" or "step", got %s', o.gather)
-  elseif not is_count(o.micro_batches) or not is_count(o.interleave) then
-    fail("micro_batches and interleave must be positive whole numbers, got %s and %s", o.micro_batches, o.interleave)
   elseif (type(o.stages) == "table") == (o.first and o.layer and o.last and true) or o.stages and o.layer then
     fail("give either a list of stages, or the functions first, layer and last")
   elseif o.stages and #o.stages < o.count * o.interleave then
@@ -108,7 +114,7 @@ local function arranged(o, params)
     and not (params.layers or params.rounds) then
     fail(o.stages and "the parameters must be a list with an entry for each part" or "the parameters need layers")
   end
-  if o.stages or params.rounds then return params end
+  if o.stages or params.rounds then return check.argument("pipeline", "params", params, ARRANGED) end
   for key in pairs(params) do
     if key ~= "first" and key ~= "layers" and key ~= "last" then
       fail("%s", host.unknown("parameter", tostring(key), { "first", "layers", "last" }))
@@ -126,6 +132,7 @@ function Pipeline:params(params) return lay_out(self, arranged(self.options, par
 ---@param params table
 ---@return table
 function Pipeline:whole(params)
+  check.argument("pipeline", "params", params, ARRANGED)
   params = tl.tree.map(tl.unshard, params)
   if self.options.stages or not params.rounds then return params end
   local layers = tl.tree.map(function(...)
@@ -138,6 +145,7 @@ end
 ---@param state table
 ---@return table
 function Pipeline:state(state)
+  check.argument("pipeline", "state", state, check.table)
   local laid = {}
   for key, value in pairs(state) do laid[key] = key == "step" and value or lay_out(self, value, "weight", "moment") end
   return laid
@@ -156,9 +164,10 @@ end
 
 local function with_ties(o, params)
   if #o.tied == 0 then return params end
+  check.argument("pipeline", "params", params, TIED)
   local last = {}
   for key, value in pairs(params.last or {}) do last[key] = value end
-  for _, key in ipairs(o.tied) do last[key] = (params.first or {})[key] or fail("first has no %q to tie", key) end
+  for _, key in ipairs(o.tied) do last[key] = params.first[key] or fail("first has no %q to tie", key) end
   return { first = params.first, rounds = params.rounds, last = last }
 end
 
@@ -199,6 +208,7 @@ end
 ---@param opt Optimiser
 ---@return fun(params: table, state: table, batch: table|Tensor): table, table, Tensor
 function Pipeline:step(opt)
+  check.argument("pipe:step", "opt", opt, check.optimiser)
   return tl.jit(function(params, state, batch)
     local loss, grads = tl.value_and_grad(function(p) return self:loss(p, batch) end)(
       self.options.gather == "step" and lay_out(self, params, "weight", "gradient") or params)
@@ -206,5 +216,7 @@ function Pipeline:step(opt)
     return params, state, loss
   end, { donate = { 0, 1 } })
 end
+
+check.methods(Pipeline, "pipe")
 
 return pipeline

@@ -24,7 +24,7 @@ local function read(given)
   pinned.count, pinned.quiet = nil, nil
   local s, count = settings.read(pinned), given.count or 10
   if type(count) ~= "number" or not (count >= 1 and count <= MOST_RESULTS) or count % 1 ~= 0 then
-    fail("count must be a whole number from 1 to %d, got %s", MOST_RESULTS, count)
+    fail("count must be a whole number from 1 to %d, got %s", MOST_RESULTS, host.describe(count))
   elseif s.backend:count() == 0 then
     fail('backend %s has any number of devices; give a cluster, such as backend = "h100_64"', s.backend:name())
   end

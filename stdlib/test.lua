@@ -1,6 +1,7 @@
 -- Suites that `tlua test` runs on every backend. This file declares targets and compares values; the
 -- runner, in Go, gives each target a runtime and reports on it.
 local tl, host = ...
+local check = host.load("arguments/check")
 local test = {}
 
 -- Run as a plain script, a suite has no runner, and each case runs where it is declared.
@@ -234,7 +235,8 @@ function checks.equal(_, got, want) comparison(never, true)("t:equal", got, want
 ---@param want any
 ---@param options? { rtol: number?, atol: number? } 1e-5 each by default
 function checks.close(_, got, want, options)
-  local o = host.options("t:close", options, { rtol = 1e-5, atol = 1e-5 })
+  local o = check.options("t:close", options, { rtol = 1e-5, atol = 1e-5 },
+    { rtol = check.amount, atol = check.amount })
   local function near(a, b) return math.abs(b) < math.huge and math.abs(a - b) <= o.atol + o.rtol * math.abs(b) end
   comparison(near, false)("t:close", got, want)
 end
@@ -247,7 +249,7 @@ local Skip = { __tostring = function(skip) return "skipped: " .. skip.skipped en
 ---@return string message
 function checks.fails(_, text, f, ...)
   local texts = type(text) == "table" and text or { text }
-  if type(texts[1]) ~= "string" or (type(f) ~= "function" and type(f) ~= "userdata" and type(f) ~= "table") then
+  if type(texts[1]) ~= "string" or not host.callable(f) then
     host.fail("t:fails", "call it as t:fails(text, f, ...)")
   end
   local ok, problem = pcall(f, ...)
@@ -278,6 +280,9 @@ end
 ---@param attr DistAttr|string A spec such as "x,-" is read on the tensor's own mesh.
 ---@param want? any If given, the whole value must be close to it.
 function checks.sharded(self, x, attr, want)
+  check.argument("t:sharded", "attr", attr, check.kind("a dist-attr or a spec", function(v)
+    return type(v) == "string" or getmetatable(v) == "dist-attr"
+  end))
   local got = is_tensor(x) and x:dist_attr()
   if not got then host.fail("t:sharded", "got " .. show(x) .. " on no mesh, want " .. tostring(attr)) end
   attr = type(attr) == "string" and got:mesh():spec(attr) or attr
@@ -317,7 +322,7 @@ function checks.skip(_, reason) error(setmetatable({ skipped = tostring(reason o
 ---Skips the case unless the backend has a number of devices. Backend cpu has any number.
 ---@param count integer
 function checks.need_devices(self, count)
-  if type(count) ~= "number" then host.fail("t:need_devices", "count must be a number") end
+  check.argument("t:need_devices", "count", count, check.count)
   local name, has = tl.backend():name(), #tl.backend():devices()
   if name ~= "cpu" and has < count then self:skip(("needs %d devices, and %s has %d"):format(count, name, has)) end
 end
@@ -328,14 +333,14 @@ function checks.output(_) return runner.output() end
 
 -- With a dot for the colon, t.equal(x) would compare nil with nil, and pass.
 local t, check_names = {}, {}
-for name, check in pairs(checks) do
+for name, method in pairs(checks) do
   check_names[#check_names + 1] = name
   t[name] = function(self, ...)
     if not rawequal(self, t) then host.fail("t." .. name, "call it with a colon, as in t:" .. name .. "(...)") end
     if (name == "equal" or name == "close") and select("#", ...) < 2 then
       host.fail("t:" .. name, "give got and want")
     end
-    return check(t, ...)
+    return method(t, ...)
   end
 end
 setmetatable(t, { __index = function(_, name) host.fail("t", host.unknown("check", tostring(name), check_names)) end })

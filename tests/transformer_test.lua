@@ -4,7 +4,7 @@ test.suite { name = "transformer", disable = { "gpu", "tpu" } }
 
 local function library_helpers()
   for i = 1, math.huge do
-    local name, value = debug.getupvalue(tl.models.config, i)
+    local name, value = debug.getupvalue(tl.models.load, i)
     if assert(name) == "host" then return value end
   end
 end

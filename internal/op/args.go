@@ -183,6 +183,22 @@ func (c *call) number(name string, otherwise float64) float64 {
 	return n
 }
 
+func (c *call) finite(name string, otherwise float64) float64 {
+	n := c.number(name, otherwise)
+	if math.IsInf(n, 0) {
+		c.wrong(name, "a finite number", n)
+	}
+	return n
+}
+
+func (c *call) notNegative(name string, otherwise float64) float64 {
+	n := c.finite(name, otherwise)
+	if n < 0 {
+		c.wrong(name, "at least 0", n)
+	}
+	return n
+}
+
 func (c *call) int(name string, otherwise int) int {
 	if !c.has(name) {
 		return otherwise

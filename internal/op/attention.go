@@ -43,7 +43,7 @@ func attend(c *call) *value {
 		broadcastTo(mask, scores) // Only to check it: the op takes the small form.
 		args = append(args, withRank(mask, 4))
 	}
-	attention := Attention{Scale: c.number("scale", 1/math.Sqrt(float64(max(q[3], 1)))), Causal: c.flag("causal"), Diagonal: k[2] - q[2]}
+	attention := Attention{Scale: c.finite("scale", 1/math.Sqrt(float64(max(q[3], 1)))), Causal: c.flag("causal"), Diagonal: k[2] - q[2]}
 	return apply(attention, args...)
 }
 

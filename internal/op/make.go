@@ -168,7 +168,7 @@ func arange(c *call) *value {
 }
 
 func linspace(c *call) *value {
-	start, stop, count := c.number("start", 0), c.number("stop", 0), c.atLeast(0, "count", 50)
+	start, stop, count := c.finite("start", 0), c.finite("stop", 0), c.atLeast(0, "count", 50)
 	x := progression(c.Builder, count, start, (stop-start)/float64(max(count-1, 1)), tensor.F64)
 	if count > 1 {
 		x = where(pointwise("eq", positions(c.Builder, x.Shape, 0), count-1), stop, x)

@@ -38,7 +38,7 @@ func (c *call) norm(center bool) *value {
 	if c.has("bias") {
 		args = append(args, vector("bias"))
 	}
-	return apply(Norm{center, c.number("eps", 1e-5)}, promoted(args...)...)
+	return apply(Norm{center, c.notNegative("eps", 1e-5)}, promoted(args...)...)
 }
 
 // Norm normalises the last axis of x, given x, a scale and perhaps a bias. With Center it is a

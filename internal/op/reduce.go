@@ -104,7 +104,7 @@ func mean(x *value, axes []int) *value {
 
 func variance(c *call, x *value, axes []int) *value {
 	centred := sub(x, spread(mean(x, axes), x, axes))
-	count := float64(list.Pick(x.Shape, axes).Size()) - c.number("ddof", 0)
+	count := float64(list.Pick(x.Shape, axes).Size()) - c.notNegative("ddof", 0)
 	if count <= 0 {
 		count = math.NaN()
 	}

@@ -1,5 +1,6 @@
 -- Checks the settings of an estimate, and fills in what they leave out. An error says which number to change.
 local tl, host = ...
+local check = host.load("arguments/check")
 local stacks = host.load("estimate/stacks")
 
 local function fail(message, ...) host.fail("estimate", message:format(...)) end
@@ -11,6 +12,7 @@ local DEFAULTS = {
 }
 
 local COUNTS = { "seq", "global_batch", "micro_batch", "dp", "fsdp", "tp", "pp", "cp", "ep", "interleave" }
+local COUNT = check.numbers("a whole number from 1 to 2^30", function(n) return not check.count(n) and n <= 2^30 end)
 
 local CHOICES = {
   recompute = { "none", "selective", "full" }, dtype = { "bf16", "f16", "f32" }, schedule = { "1f1b", "gpipe" },
@@ -18,11 +20,7 @@ local CHOICES = {
 
 local function check_values(s)
   if not s.model then fail('model is missing: give a preset such as "llama3-8b", a config.json or a table') end
-  for _, key in ipairs(COUNTS) do
-    if type(s[key]) ~= "number" or not (s[key] >= 1 and s[key] <= 2 ^ 30) or s[key] % 1 ~= 0 then
-      fail("%s must be a whole number from 1 to 2^30, got %s", key, s[key] or "none")
-    end
-  end
+  for _, key in ipairs(COUNTS) do check.argument("estimate", key, s[key] or nil, COUNT) end
   for key, choices in pairs(CHOICES) do
     if not (" " .. table.concat(choices, " ") .. " "):find(" " .. s[key] .. " ", 1, true) then
       fail("%s", host.unknown(key, s[key], choices))

@@ -1,5 +1,6 @@
 -- The habits of training frameworks. Each switch is one physical fact, and holds for all of a framework's runs.
 local _, host = ...
+local check = host.load("arguments/check")
 
 -- What the simulator is told.
 local RUNNING = {
@@ -66,19 +67,21 @@ local STACKS = {
 }
 
 local function named(name)
-  return STACKS[name] or host.fail("estimate", host.unknown("stack", tostring(name), STACKS))
+  return STACKS[check.argument("estimate", "like", name, check.text)]
+    or host.fail("estimate", host.unknown("stack", name, STACKS))
 end
 
 ---@param stack string|table a name, or some switches and the name of a stack that it is `like`
 ---@return table switches
 ---@return table running those for `tl.simulate`
 return function(stack)
+  check.argument("estimate", "stack", stack, check.either(check.text, check.table))
   local given = type(stack) == "table" and stack or { like = stack }
   local defaults, running = { like = false }, {}
   for _, layer in ipairs { RUNNING, TRACING, given.like ~= nil and named(given.like) or {} } do
     for key, value in pairs(layer) do defaults[key] = value end
   end
-  local switches = host.options("estimate", given, defaults)
+  local switches = check.options("estimate", given, defaults, { dropout = check.fraction })
   if not SELECTIVE[switches.selective] then
     host.fail("estimate", host.unknown("kind of selective", switches.selective, SELECTIVE))
   end

@@ -1,5 +1,6 @@
 -- Checks the description of a model, and fills in what it leaves out.
 local _, host = ...
+local check = host.load("arguments/check")
 local activations, presets = host.load("models/activations"), host.load("models/presets")
 local hugging_face = host.load("models/hugging_face")
 
@@ -12,18 +13,12 @@ local function keys_of(t)
   return keys
 end
 
--- A kind of value is a function that returns what was wanted if it is given something else.
-local function positive(v) return not (type(v) == "number" and v > 0 and v < math.huge) and "a positive number" end
-local function count(v) return (positive(v) or v % 1 ~= 0) and "a positive whole number" end
-local function boolean(v) return type(v) ~= "boolean" and "true or false" end
-local function record(v) return type(v) ~= "table" and "a table" end
+local positive, count, boolean, record = check.positive, check.count, check.boolean, check.table
+
 local function one_of(t) return function(v) return not t[v] and "one of " .. table.concat(keys_of(t), ", ") end end
 
 local function checked(given, key, kind, prefix)
-  local value = given[key]
-  local wanted, shown = kind(value), type(value) == "string" and ("%q"):format(value) or value
-  if wanted then fail("%s%s must be %s, got %s", prefix, key, wanted, shown) end
-  return value
+  return check.argument("models.config", prefix .. key, given[key], kind)
 end
 
 -- Copies a table by lists of fields. A field is { key, kind }, with a default or marked as optional.

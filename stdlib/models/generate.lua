@@ -1,6 +1,7 @@
 -- Generation on a cache of keys and values. The prompt fills the cache in one pass, and each further
 -- token is one call of one compiled step.
 local tl, host = ...
+local check = host.load("arguments/check")
 local transformer = host.load("models/transformer")
 
 local function fail(message, ...) host.fail("model.generate", message:format(...)) end
@@ -57,18 +58,18 @@ local function choose(logits, ended, how)
   return token, token:eq(how.eos):any(1, { keepdims = true })
 end
 
-local function is_whole(n) return type(n) == "number" and n >= 0 and n % 1 == 0 end
-
 -- The options as tensors, so that other values do not compile the step again.
 local function choosing(options, config)
   local nucleus = type(options) == "table" and options.top_p
   options = host.options("model.generate", options, { temperature = nucleus and 1 or 0, top_p = 1, eos = false })
   local temperature, top_p = options.temperature, options.top_p
   local eos = type(options.eos) == "table" and options.eos or { options.eos or nil }
-  if temperature < 0 or temperature ~= temperature then fail("temperature must be 0 or more, got %s", temperature) end
+  check.argument("model.generate", "temperature", temperature, check.amount)
   if not (top_p > 0 and top_p <= 1) then fail("top_p must be above 0 and at most 1, got %s", top_p) end
   for _, id in ipairs(eos) do
-    if not is_whole(id) or id >= config.vocab then fail("eos must be an id below %d, got %s", config.vocab, id) end
+    if check.size(id) or id >= config.vocab then
+      fail("eos must be an id below %d, got %s", config.vocab, host.describe(id))
+    end
   end
   return {
     temperature = temperature > 0 and tl.tensor(temperature) or nil,
@@ -98,7 +99,7 @@ return function(config)
   end, { donate = { 0 } })
 
   return function(params, ids, count, options)
-    if not is_whole(count) then fail("count must be a whole number of tokens, got %s", count) end
+    check.argument("model.generate", "count", count, check.size)
     local how, batch, seq = choosing(options, config), unpack(ids:shape())
     if count == 0 then return ids end
     local logits, cache = prefill(params, ids, config, cache_length(seq + count - 1, config))

@@ -129,7 +129,9 @@ return function(path, ignore)
   local class = type(file.architectures) == "table" and file.architectures[1] or nil
   local implied = ARCHITECTURES[tostring(class):lower()]
   local model_type = take("model_type") or implied
-  if not TYPES[model_type] or class and implied ~= model_type then
+  if type(class or "") ~= "string" or type(model_type or "") ~= "string" then
+    fail("model_type must be a string, and architectures a list of them")
+  elseif not TYPES[model_type] or class and implied ~= model_type then
     fail("the architecture %s (model_type %s) is not supported; the language models of gpt2, llama, mistral and " ..
       "mixtral are", class or "that it has", model_type or "missing")
   end

@@ -1,5 +1,6 @@
 -- Lays trees out as recipes ask.
 local tl, host = ...
+local check = host.load("arguments/check")
 
 -- The mesh axes that split each axis of a shape. A mesh axis splits a tensor only once.
 local function splits(shape, path, recipes, roles)
@@ -9,6 +10,7 @@ local function splits(shape, path, recipes, roles)
     for _, recipe in ipairs(recipes) do
       local axis = recipe[role] and not used[recipe.axis] and recipe[role](shape, dims, path)
       if axis then
+        check.argument("parallel", "the axis that a recipe splits", axis, check.whole)
         local split = dims[axis < 0 and #shape + axis + 1 or axis + 1]
           or host.fail("parallel", ("%s has no axis %d for %s to split"):format(path, axis, recipe.axis))
         split[#split + 1], used[recipe.axis] = recipe.axis, true
@@ -24,6 +26,7 @@ end
 ---@param place fun(path: string): Mesh, string[][]? the mesh of a tensor, and the splits of any axes of layers
 ---@return table|Tensor
 return function(tree, recipes, roles, place)
+  check.argument("parallel", roles[1] == "batch" and "inputs" or "params", tree, check.tensors)
   return tl.tree.map_with_path(function(path, x)
     local mesh, leading = place(path)
     leading = leading or {}

@@ -14,6 +14,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/tlua/tlua/internal/figure"
+	"github.com/tlua/tlua/internal/printable"
 )
 
 // ramp rises evenly in lightness, so that it reads the same in grey. No value has the colour of missing.
@@ -132,7 +133,7 @@ func cellTicks(count int, names []string, pixels int, direction float64) (ticks 
 	for i := 0; i < count; i += step {
 		label := fmt.Sprint(i)
 		if names != nil {
-			label = printable(names[i])
+			label = printable.Text(names[i])
 		}
 		ticks = append(ticks, plot.Tick{Value: direction * float64(i), Label: label})
 	}

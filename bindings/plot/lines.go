@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/tlua/tlua/internal/figure"
+	"github.com/tlua/tlua/internal/printable"
 )
 
 // Curves take the colours in turn, and the next kind of dash when those run out.
@@ -62,7 +63,7 @@ func (gonum) Lines(f figure.Lines) ([]byte, error) {
 				p.Add(&plotter.Line{XYs: run, LineStyle: style})
 			}
 		}
-		if name := printable(curve.Name); name != "" {
+		if name := printable.Text(curve.Name); name != "" {
 			legend.Add(name, &plotter.Line{LineStyle: style})
 			legendWidth = max(legendWidth, legend.TextStyle.Width(name)+legend.ThumbnailWidth+2*margin)
 		}

@@ -9,8 +9,6 @@ import (
 	"errors"
 	"image/color"
 	"math"
-	"strings"
-	"unicode"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -21,6 +19,7 @@ import (
 
 	"github.com/tlua/tlua/bindings"
 	"github.com/tlua/tlua/internal/figure"
+	"github.com/tlua/tlua/internal/printable"
 )
 
 // New returns a plotter for package bindings. It is safe for concurrent use.
@@ -36,7 +35,7 @@ const margin = 12 * pixel
 // newPlot returns empty axes with the frame's labels.
 func newPlot(frame figure.Frame) *plot.Plot {
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = printable(frame.Title), printable(frame.XLabel), printable(frame.YLabel)
+	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = printable.Text(frame.Title), printable.Text(frame.XLabel), printable.Text(frame.YLabel)
 	sans := func(size vg.Length) font.Font { return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size} }
 	p.Title.TextStyle.Font, p.Title.Padding, p.Legend.TextStyle.Font = sans(13), margin/2, sans(10)
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
@@ -44,16 +43,6 @@ func newPlot(frame figure.Frame) *plot.Plot {
 		axis.Tick.Marker = plot.TickerFunc(roundTicks)
 	}
 	return p
-}
-
-// printable replaces what XML cannot hold, and what no font draws.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, text)
 }
 
 // render returns the file of what paint draws.

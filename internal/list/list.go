@@ -1,6 +1,8 @@
 // Package list has the few slice helpers that the standard library lacks.
 package list
 
+import "slices"
+
 // Map applies f to each item.
 func Map[A, B any](items []A, f func(A) B) []B {
 	mapped := make([]B, len(items))
@@ -37,14 +39,7 @@ func Range(start, stop int) []int {
 
 // Without returns the items that are not among the unwanted, in their order.
 func Without[T comparable](items, unwanted []T) []T {
-	return Filter(items, func(item T) bool {
-		for _, u := range unwanted {
-			if u == item {
-				return false
-			}
-		}
-		return true
-	})
+	return Filter(items, func(item T) bool { return !slices.Contains(unwanted, item) })
 }
 
 // With returns a copy of items in which item i is replaced.
@@ -61,4 +56,9 @@ func Invert(perm []int) []int {
 		inverse[p] = i
 	}
 	return inverse
+}
+
+// IsPrefix reports whether long starts with short.
+func IsPrefix[T comparable](short, long []T) bool {
+	return len(short) <= len(long) && slices.Equal(short, long[:len(short)])
 }

@@ -75,6 +75,7 @@ func (ShardLike) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
 
 type stopGradient struct{}
 
+func (stopGradient) Batched()                                          {}
 func (stopGradient) Name() string                                      { return "stop_gradient" }
 func (stopGradient) Infer(args []tensor.Type) ([]tensor.Type, error)   { return one(args[0]) }
 func (stopGradient) Gradient(*graph.Node, []*value) []*value           { return nil }

@@ -45,14 +45,14 @@ func binaryRows() []scalar {
 		float: math.Mod, integer: remainder, grad: remainderGradient,
 	}, {
 		name: "floor_div", doc: "x / y rounded down.", sample: divisible,
-		float: floorQuotient,
+		float: floorQuotient, formula: unrounded(flooredQuotient),
 		integer: func(x, y int64, d tensor.DType) int64 {
 			roundedUp := !d.IsUnsigned() && remainder(x, y, d) != 0 && compare(x, 0, d) != compare(y, 0, d)
 			return quotient(x, y, d) - truth[int64](roundedUp)
 		},
 	}, {
 		name: "mod", doc: "x % y, with the sign of y. For integers, x % 0 is 0.", sample: divisible,
-		float: modulo, grad: remainderGradient,
+		float: modulo, grad: remainderGradient, formula: flooredRemainder,
 		integer: func(x, y int64, d tensor.DType) int64 {
 			if r := remainder(x, y, d); y != 0 {
 				return r + y*truth[int64](r != 0 && compare(r, 0, d) != compare(y, 0, d))
@@ -60,7 +60,7 @@ func binaryRows() []scalar {
 			return 0
 		},
 	}, {
-		name: "pow", float: math.Pow, integer: power,
+		name: "pow", float: math.Pow, integer: power, formula: powerBySquaring, native: tensor.DType.IsFloat,
 		grad: func(x, y, r, dr *value) (*value, *value) {
 			flat := pointwise("logical_and", pointwise("eq", y, 0), pointwise("eq", x, 0)) // Else 0 times 1/0.
 			byBase := mul(y, pointwise("pow", where(flat, 1, x), sub(y, 1)))
@@ -202,4 +202,40 @@ func power(x, y int64, d tensor.DType) int64 {
 		x *= x
 	}
 	return result
+}
+
+// overshoots is true where a division by y that left the remainder r was rounded up.
+func overshoots(r, y *value) *value {
+	opposed := pointwise("ne", pointwise("lt", r, 0), pointwise("lt", y, 0))
+	return pointwise("logical_and", pointwise("ne", r, 0), opposed)
+}
+
+func flooredRemainder(x, y *value) *value {
+	r := pointwise("rem", x, y)
+	if r = where(overshoots(r, y), add(r, y), r); x.DType.IsFloat() {
+		return r
+	}
+	return where(pointwise("eq", y, 0), 0, r)
+}
+
+func flooredQuotient(x, y *value) *value {
+	r := pointwise("rem", x, y)
+	if x.DType.IsFloat() {
+		return where(pointwise("eq", y, 0), div(x, y), sub(pointwise("round", div(sub(x, r), y)), overshoots(r, y)))
+	}
+	if x.DType.IsUnsigned() {
+		return div(x, y)
+	}
+	signsDiffer := pointwise("ne", pointwise("sign", x), pointwise("sign", y))
+	return sub(div(x, y), pointwise("logical_and", pointwise("ne", r, 0), signsDiffer))
+}
+
+// powerBySquaring reads every bit of the exponent, of which XLA's own power reads only the lowest.
+func powerBySquaring(x, y *value) *value {
+	result, square := literal(x.Builder(), 1, x.DType), x
+	for bit := range 8 * x.DType.Size() {
+		set := pointwise("bitwise_and", pointwise("right_shift", y, bit), 1)
+		result, square = where(set, mul(result, square), result), mul(square, square)
+	}
+	return where(pointwise("logical_and", pointwise("lt", y, 0), pointwise("ne", pointwise("abs", x), 1)), 0, result)
 }

@@ -93,6 +93,19 @@ func (o cumProd) Eval(results, args []*tensor.Tensor) error {
 	return evalRunning(mesh.Prod, o.axis, false, results[0], args[0])
 }
 
+func (o cumProd) Expansion([]tensor.Type) graph.Composite { return formula(o.byDoubling) }
+
+func (o cumProd) byDoubling(x *value) *value {
+	products := x
+	if x.DType.IsFloat() {
+		products = widened(x)
+	}
+	for reach := 1; reach < x.Shape[o.axis]; reach *= 2 {
+		products = mul(products, shifted(products, o.axis, reach, 1))
+	}
+	return cast(products, x.DType)
+}
+
 // Gradient is the product before each element, times later[i] = dy[i] + x[i+1]·later[i+1]. That is
 // solved by doubling its reach at each step. Nothing divides, so zeros are no special case.
 func (o cumProd) Gradient(n *graph.Node, dy []*value) []*value {
@@ -123,11 +136,6 @@ func runningInBlocks(by mesh.Combiner, axis, parts int, fromEnd bool, running fu
 		return cast(slice(joinBlocks(all, axis), axis, 0, x.Shape[axis], 1), x.DType)
 	}
 }
-
-// formula is a [graph.Composite] of one argument and one result.
-type formula func(x *value) *value
-
-func (f formula) Decompose(_ *graph.Builder, args []*value) []*value { return []*value{f(args[0])} }
 
 // cutIntoBlocks makes two axes of one: the block, and the place in it. The blocks are those of the
 // devices, so no data moves.

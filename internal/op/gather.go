@@ -294,3 +294,23 @@ func (o checkIndex) resolve(index int64, d tensor.DType) (int64, error) {
 		return 0, fmt.Errorf("index %d is out of range for an axis of size %d", index, size)
 	}
 }
+
+func (o checkIndex) Expansion([]tensor.Type) graph.Composite { return formula(o.unchecked) }
+
+// unchecked leaves an index that is out of range to the op that uses it, since StableHLO has no errors.
+func (o checkIndex) unchecked(indices *value) *value {
+	d := indexDType(o.Size)
+	if indices.DType.Size() < d.Size() {
+		indices = cast(indices, d)
+	}
+	if o.FromEnd && !indices.DType.IsUnsigned() {
+		indices = where(pointwise("lt", indices, 0), add(indices, o.Size), indices)
+	}
+	if indices.DType != d { // So that a narrower dtype does not wrap it into range.
+		indices = pointwise("minimum", indices, o.Size)
+		if !indices.DType.IsUnsigned() {
+			indices = pointwise("maximum", indices, -1)
+		}
+	}
+	return cast(indices, d)
+}

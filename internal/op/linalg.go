@@ -49,17 +49,17 @@ func linearAlgebra() []Def {
 		Doc:  "The lower triangular l for which l·lᵀ is (a + aᵀ)/2, or NaN unless that is positive definite." + limit(directSide),
 		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("cholesky"), symmetrised(c.square(a))) }),
 	}, {
-		Name: "linalg.qr", Signature: "a", Samples: oblongs,
+		Name: "linalg.qr", Signature: "a", Results: "q r", Samples: oblongs,
 		Doc: "The reduced factors q, with orthonormal columns, and r, upper triangular, signed as in NumPy. " +
 			"The gradient needs r to have no zero on its diagonal." + limit(directSide),
 		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("qr"), a) }),
 	}, {
-		Name: "linalg.svd", Signature: "a", Samples: oblongs,
+		Name: "linalg.svd", Signature: "a", Results: "u s vt", Samples: oblongs,
 		Doc: "The thin factors u, s (descending) and vt. The largest element by magnitude in each column of u is positive. " +
 			"Gradients of u and vt need distinct, positive s." + limit(iterativeSide),
 		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("svd"), a) }),
 	}, {
-		Name: "linalg.eigh", Signature: "a", Samples: squares,
+		Name: "linalg.eigh", Signature: "a", Results: "w v", Samples: squares,
 		Doc: "The eigenvalues w (ascending) and the eigenvectors v (in columns) of (a + aᵀ)/2. The largest element by magnitude " +
 			"in each vector is positive. The gradient of v needs distinct w." + limit(iterativeSide),
 		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("eigh"), symmetrised(c.square(a))) }),

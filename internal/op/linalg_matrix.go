@@ -59,6 +59,7 @@ func init() {
 }
 
 func (o matrixOp) Name() string { return string(o) }
+func (matrixOp) Batched()       {}
 
 // shapes returns the shapes of the results for one matrix.
 func (o matrixOp) shapes(args []tensor.Type) []tensor.Shape {

@@ -52,7 +52,7 @@ func vary(x *value, axes mesh.AxisSet) *value {
 	if axes&^x.Varying == 0 {
 		return x
 	}
-	return apply(varying{x.Builder().Manual.Mesh, x.Varying, axes &^ x.Varying}, x)
+	return apply(Vary{x.Builder().Manual.Mesh, x.Varying, axes &^ x.Varying}, x)
 }
 
 // varyLike makes each value vary as much as its counterpart, if it has one.
@@ -64,18 +64,19 @@ func varyLike(values, others []*value) []*value {
 	return values
 }
 
-// varying gives each device along some more axes its own copy of a value.
-type varying struct {
+// Vary gives each device along some more axes its own copy of a value.
+type Vary struct {
 	mesh      *mesh.Mesh
 	had, adds mesh.AxisSet
 }
 
-func (varying) Name() string                                      { return "vary" }
-func (varying) Infer(args []tensor.Type) ([]tensor.Type, error)   { return args, nil }
-func (varying) Simplify(_ *graph.Builder, args []*value) []*value { return args }
-func (o varying) Varying([]*value, int) mesh.AxisSet              { return o.had | o.adds }
+func (Vary) Name() string                                      { return "vary" }
+func (Vary) Infer(args []tensor.Type) ([]tensor.Type, error)   { return args, nil }
+func (Vary) Simplify(_ *graph.Builder, args []*value) []*value { return args }
+func (Vary) Batched()                                          {}
+func (o Vary) Varying([]*value, int) mesh.AxisSet              { return o.had | o.adds }
 
-func (o varying) Gradient(_ *graph.Node, dy []*value) []*value {
+func (o Vary) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{group{o.mesh, o.adds.List(), o.had.List()}.allReduce(dy[0], mesh.Sum)}
 }
 
@@ -143,7 +144,7 @@ func (o FromBlocks) Gradient(_ *graph.Node, dy []*value) []*value {
 		dx.Builder().Fail("a %v over devices has no gradient; put tl.stop_gradient around it, or all_gather and reduce", o.Attr.Combiner())
 	}
 	if pending := o.Attr.Varying() &^ split; pending != 0 {
-		dx = apply(varying{o.Attr.Mesh(), split, pending}, dx)
+		dx = apply(Vary{o.Attr.Mesh(), split, pending}, dx)
 	}
 	return []*value{dx}
 }

@@ -47,7 +47,7 @@ func orderings() []Def {
 		Doc: "x sorted along an axis, by default the last.",
 		one: func(c *call) *value { return takeAlong(order(c)) },
 	}, {
-		Name: "topk", Signature: "x, k", Samples: samples{{floats(3, 7), 3}, {ints(0, 3, 6), 4}},
+		Name: "topk", Signature: "x, k", Results: "values indices", Samples: samples{{floats(3, 7), 3}, {ints(0, 3, 6), 4}},
 		Doc: "The k largest elements of the last axis, largest first, and their indices.",
 		many: func(c *call) []*value {
 			x, k := c.tensor("x"), c.atLeast(0, "k", 0)

@@ -26,6 +26,9 @@ type scalar struct {
 	integer func(x, y int64, d tensor.DType) int64
 	// grad returns the gradients of x and y, given the result r and its gradient.
 	grad func(x, y, r, dr *value) (dx, dy *value)
+	// formula is what an export writes for a function that StableHLO lacks, except on the dtypes that native accepts.
+	formula func(x, y *value) *value
+	native  func(d tensor.DType) bool
 
 	binary bool
 	bools  boolPolicy
@@ -48,12 +51,25 @@ const (
 var scalars = map[Pointwise]*scalar{}
 
 func init() {
-	for _, row := range slices.Concat(unaryRows(), specialRows()) {
+	binaries := binaryRows()
+	for i := range binaries {
+		binaries[i].binary = true
+	}
+	for _, row := range slices.Concat(unaryRows(), specialRows(), binaries) {
+		if scalars[row.name] != nil {
+			panic("two scalar functions are named " + row.name)
+		}
 		scalars[row.name] = &row
 	}
-	for _, row := range binaryRows() {
-		row.binary = true
-		scalars[row.name] = &row
+}
+
+// unrounded makes a formula round 16-bit floats only once, at its end.
+func unrounded(f func(x, y *value) *value) func(x, y *value) *value {
+	return func(x, y *value) *value {
+		if !x.DType.IsFloat() {
+			return f(x, y)
+		}
+		return cast(f(widened(x), widened(y)), x.DType)
 	}
 }
 
@@ -163,6 +179,14 @@ func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
 	}
 	da, db := s.grad(n.Args[0], n.Args[len(n.Args)-1], n.Results[0], dy[0])
 	return sumOverScalars(n, da, db)
+}
+
+func (o Pointwise) Expansion(args []tensor.Type) graph.Composite {
+	s := scalars[o]
+	if s.formula == nil || s.native != nil && s.native(args[0].DType) {
+		return nil
+	}
+	return formulas(func(args []*value) []*value { return []*value{s.formula(args[0], args[len(args)-1])} })
 }
 
 // sumOverScalars totals the gradient of each 0-d argument of an elementwise op.

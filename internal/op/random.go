@@ -196,3 +196,35 @@ func (o random) Eval(results, args []*tensor.Tensor) error {
 	out.SetFloats(values)
 	return nil
 }
+
+func (o random) Expansion([]tensor.Type) graph.Composite { return formula(o.hashed) }
+
+// hashed is [random.Eval] in ops.
+func (o random) hashed(state *value) *value {
+	b := state.Builder()
+	word := func(bits uint64) *value {
+		x := tensor.New(tensor.Type{DType: tensor.U64})
+		tensor.Data[uint64](x)[0] = bits
+		return b.Apply(Constant{x})[0]
+	}
+	fold := func(z *value, by int) *value { return pointwise("bitwise_xor", z, pointwise("right_shift", z, by)) }
+	mixed := func(z *value) *value {
+		return fold(mul(fold(mul(fold(z, 30), word(firstMixer)), 27), word(secondMixer)), 31)
+	}
+	inner := mixed(state)
+	counters := inner
+	for axis, stride := range o.places.Strides {
+		indices := b.Apply(Iota{Type: tensor.Type{DType: tensor.U64, Shape: o.typ.Shape}, Axis: axis})[0]
+		counters = add(counters, mul(indices, word(uint64(stride)*golden)))
+	}
+	words := mixed(pointwise("bitwise_xor", mixed(counters), mixed(pointwise("bitwise_not", inner))))
+	top := func(bits int, d tensor.DType) *value { return cast(pointwise("right_shift", words, 64-bits), d) }
+	switch d := o.typ.DType; o.kind {
+	case uniform:
+		return cast(mul(top(significands[d], max(d, tensor.F32)), math.Ldexp(1, -significands[d])), d)
+	case normal:
+		return cast(mul(pointwise("erf_inv", sub(mul(add(top(52, tensor.F64), 0.5), 0x1p-51), 1)), math.Sqrt2), d)
+	default:
+		return words
+	}
+}

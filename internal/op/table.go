@@ -27,6 +27,8 @@ type Def struct {
 	Doc       string
 	// List says that the results come as one list.
 	List bool
+	// Results names the results of an op that has several, like "q r".
+	Results string
 	// Samples are argument lists for tests, with a [Sample] in place of each tensor.
 	Samples [][]any
 
@@ -43,6 +45,9 @@ var table = sync.OnceValue(func() map[string]*Def {
 		moves(), indexings(), windows(), products(), convolutions(), poolings(), softmaxes(),
 		norms(), attentions(), randoms(), annotations(), communications(), transfers(), linearAlgebra(),
 	) {
+		if defs[def.Name] != nil {
+			panic("two ops are named " + def.Name)
+		}
 		defs[def.Name] = &def
 	}
 	return defs
@@ -76,3 +81,13 @@ func (d *Def) Call(b *graph.Builder, args ...any) []*graph.Value {
 
 // apply adds an op that has one result.
 func apply(op graph.Op, args ...*value) *value { return args[0].Builder().Apply(op, args...)[0] }
+
+// formula is a [graph.Composite] of one argument and one result.
+type formula func(x *value) *value
+
+func (f formula) Decompose(_ *graph.Builder, args []*value) []*value { return []*value{f(args[0])} }
+
+// formulas is a [graph.Composite] of at least one argument, and any number of results.
+type formulas func(args []*value) []*value
+
+func (f formulas) Decompose(_ *graph.Builder, args []*value) []*value { return f(args) }

@@ -35,6 +35,8 @@ func unaryRows() []scalar {
 	}, {
 		name: "sign", doc: "-1, 0 or 1, or NaN for NaN.", bools: boolsRefused, float: of(sign),
 		integer: func(x, _ int64, d tensor.DType) int64 { return int64(compare(x, 0, d)) },
+		formula: func(x, _ *value) *value { return pointwise("minimum", x, 1) },
+		native:  func(d tensor.DType) bool { return !d.IsUnsigned() },
 	}, {
 		name: "exp", doc: "e to the power x.", float: of(math.Exp),
 		grad: slope(func(_, r *value) *value { return r }),
@@ -80,7 +82,8 @@ func unaryRows() []scalar {
 		bools: boolsStay, float: of(math.RoundToEven), integer: same,
 	}, {
 		name: "isnan", doc: "True where x is NaN.", test: true,
-		float: func(x, _ float64) float64 { return truth[float64](x != x) },
+		float:   func(x, _ float64) float64 { return truth[float64](x != x) },
+		formula: func(x, _ *value) *value { return pointwise("ne", x, x) },
 	}, {
 		name: "isfinite", doc: "True where x is neither infinite nor NaN.", test: true,
 		float: func(x, _ float64) float64 { return truth[float64](math.Abs(x) <= math.MaxFloat64) },
@@ -100,12 +103,14 @@ func unaryRows() []scalar {
 		float:   func(x, _ float64) float64 { return max(x, 0) },
 		integer: func(x, _ int64, d tensor.DType) int64 { return x * truth[int64](compare(x, 0, d) > 0) },
 		grad:    func(x, _, _, dr *value) (*value, *value) { return where(pointwise("gt", x, 0), dr, 0), nil },
+		formula: func(x, _ *value) *value { return pointwise("maximum", x, 0) },
 	}, {
 		name: "silu", doc: "x * sigmoid(x).", float: of(func(x float64) float64 { return x * sigmoid(x) }),
 		grad: slope(func(x, r *value) *value {
 			s := pointwise("sigmoid", x)
 			return add(s, mul(mul(x, s), sub(1, s)))
 		}),
+		formula: unrounded(func(x, _ *value) *value { return mul(x, pointwise("sigmoid", x)) }),
 	}, {
 		name: "gelu", float: of(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
 		grad: slope(func(x, _ *value) *value {
@@ -113,6 +118,7 @@ func unaryRows() []scalar {
 			density := mul(exp(mul(mul(x, x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))
 			return add(cumulative, mul(x, density))
 		}),
+		formula: unrounded(func(x, _ *value) *value { return mul(mul(x, 0.5), pointwise("erfc", mul(x, -1/math.Sqrt2))) }),
 	}, {
 		name: "gelu_tanh", float: of(func(x float64) float64 { return x * sigmoid(geluScale*(x+geluCubic*x*x*x)) }),
 		grad: slope(func(x, _ *value) *value {
@@ -121,6 +127,9 @@ func unaryRows() []scalar {
 			s := pointwise("sigmoid", mul(wide, add(mul(square, geluScale*geluCubic), geluScale)))
 			inner := add(mul(square, 3*geluScale*geluCubic), geluScale)
 			return cast(add(s, mul(mul(mul(wide, s), sub(1, s)), inner)), x.DType)
+		}),
+		formula: unrounded(func(x, _ *value) *value {
+			return mul(x, pointwise("sigmoid", mul(x, add(mul(mul(x, x), geluScale*geluCubic), geluScale))))
 		}),
 	}}
 }

@@ -2,6 +2,7 @@ package reference
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ func IsMethod(def *op.Def) bool {
 }
 
 // argumentsByType lists the names that ops give to arguments and options of each type. Any other name
-// is that of a TensorLike.
+// is that of a TensorLike, unless a sample gives it a string or a bool.
 var argumentsByType = map[string]string{
 	"boolean":           "keepdims causal approximate descending pin",
 	"DType":             "dtype",
@@ -35,16 +36,45 @@ var argumentsByType = map[string]string{
 	"TensorLike[]":      "xs",
 }
 
-// resultNames is for the ops that have several results.
-var resultNames = map[string]string{"topk": "values indices", "linalg.qr": "q r", "linalg.svd": "u s vt", "linalg.eigh": "w v"}
-
-func typeOf(argument string) string {
+func typeOf(def *op.Def, argument string) string {
 	for name, arguments := range argumentsByType {
 		if slices.Contains(strings.Fields(arguments), argument) {
 			return name
 		}
 	}
+	for name, value := range sampled(def) {
+		if name != argument {
+			continue
+		}
+		switch value.(type) {
+		case string:
+			return "string"
+		case bool:
+			return "boolean"
+		}
+	}
 	return "TensorLike"
+}
+
+// sampled yields each argument and option in the samples of an op, with its name.
+func sampled(def *op.Def) iter.Seq2[string, any] {
+	positional, _, _ := strings.Cut(def.Signature, "{")
+	names := words(positional)
+	return func(yield func(string, any) bool) {
+		for _, sample := range def.Samples {
+			for i, value := range sample {
+				named, isOptions := value.(map[string]any)
+				if !isOptions && i < len(names) {
+					named = map[string]any{strings.TrimRight(names[i], "?."): value}
+				}
+				for name, value := range named {
+					if !yield(name, value) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 func operations() []entry {
@@ -57,14 +87,14 @@ func operations() []entry {
 func fromOp(def *op.Def) entry {
 	e := entry{name: "tl." + def.Name, kind: operation, usage: def.Signature, method: IsMethod(def), comment: wrap(def.Doc, width)}
 	positional, keys, _ := strings.Cut(strings.TrimSuffix(def.Signature, "}"), "{")
-	options := "{ " + strings.Join(list.Map(words(keys), func(key string) string { return key + ": " + optional(typeOf(key)) }), ", ") + " }"
+	options := "{ " + strings.Join(list.Map(words(keys), func(key string) string { return key + ": " + optional(typeOf(def, key)) }), ", ") + " }"
 	// The table of options may stand in for any argument that is left out, or follow the rest.
 	orOptions := ""
 	if keys != "" {
 		orOptions = "|" + options
 	}
 	for _, argument := range words(positional) {
-		name, types := strings.TrimSuffix(argument, "?"), typeOf(strings.TrimRight(argument, "?."))
+		name, types := strings.TrimSuffix(argument, "?"), typeOf(def, strings.TrimRight(argument, "?."))
 		if strings.HasSuffix(name, "...") {
 			name, argument, keys = "...", "...", ""
 		}
@@ -80,7 +110,7 @@ func fromOp(def *op.Def) entry {
 		e.comment = append(e.comment, "@return Tensor[]")
 		return e
 	}
-	for name := range strings.SplitSeq(resultNames[def.Name], " ") {
+	for name := range strings.SplitSeq(def.Results, " ") {
 		e.comment = append(e.comment, strings.TrimSpace("@return Tensor "+name))
 	}
 	return e

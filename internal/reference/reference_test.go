@@ -32,30 +32,20 @@ func TestAnnotationsAreLua(t *testing.T) {
 func TestOpsHaveTheirAnnotatedTypes(t *testing.T) {
 	for _, name := range op.Names() {
 		def, _ := op.Lookup(name)
-		positional, _, _ := strings.Cut(def.Signature, "{")
-		check := func(argument string, value any) {
-			types := typeOf(strings.TrimRight(argument, "?."))
+		for argument, value := range sampled(def) {
+			types := typeOf(def, argument)
 			if _, ok := value.(string); ok && !strings.Contains(types, "string") && types != "DType" {
 				t.Errorf("%s takes the string %q for %s, which argumentsByType makes a %s", name, value, argument, types)
 			}
 		}
 		for _, sample := range def.Samples {
-			for i, value := range sample {
-				if options, ok := value.(map[string]any); ok {
-					for key, value := range options {
-						check(key, value)
-					}
-				} else if i < len(words(positional)) {
-					check(words(positional)[i], value)
-				}
-			}
 			b := graph.NewBuilder()
 			param := func(s op.Sample) *graph.Value {
 				return b.Param(s.Tensor(rand.New(rand.NewPCG(1, 1)), tensor.F32).Type(), nil, "")
 			}
 			got := len(def.Call(b, op.Fill(sample, param)...))
 			if want := len(fromOp(def).tagged("return")); got != want && !def.List {
-				t.Errorf("%s has %d results, and %d in resultNames", name, got, want)
+				t.Errorf("%s has %d results, and %d in its Results", name, got, want)
 			}
 		}
 	}

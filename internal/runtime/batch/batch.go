@@ -148,14 +148,11 @@ func (t batcher) shifted(plain graph.Op, leading tensor.Shape) graph.Op {
 	case op.ScatterReduce:
 		return op.ScatterReduce{Indexing: indexing(o.Indexing), Shape: slices.Concat(leading, o.Shape), Combiner: o.Combiner}
 	}
-	if !slices.Contains(anyRank, plain.Name()) {
+	if _, ok := plain.(graph.Batched); !ok {
 		t.Fail("%s is not supported in a region that is applied to each element or each block", plain.Name())
 	}
 	return plain
 }
-
-// anyRank names the private ops of package op that ignore leading axes.
-var anyRank = []string{"vary", "stop_gradient", "solve", "cholesky", "eigh", "svd", "qr"}
 
 // convolve takes the leading axes as more images or, if the kernel has them too, as more groups.
 func (t batcher) convolve(o op.Conv, n *graph.Node, args []*value, leading tensor.Shape) *value {

@@ -51,11 +51,10 @@ func (t devices) inline(g *graph.Graph, args []*value) []*value {
 			return []*value{t.fromBlocks(args[0], o.Attr, n)}
 		case op.Constrain:
 			return []*value{t.constrain(args[0], o)}
+		case op.Vary: // Broadcasting does its work, in the gradient too.
+			return args
 		case graph.Nested:
 			return t.control(n, args)
-		}
-		if n.Op.Name() == "vary" { // Broadcasting does its work, in the gradient too.
-			return args
 		}
 		return t.node(n, args)
 	})

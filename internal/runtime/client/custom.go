@@ -3,7 +3,6 @@ package client
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
@@ -46,9 +45,6 @@ func (c *Client) DefineOp(name string) (*CustomOp, error) {
 
 // Op returns the custom op with a name, or nil.
 func (c *Client) Op(name string) *CustomOp { return c.customs[name] }
-
-// Ops returns the names of the custom ops, sorted.
-func (c *Client) Ops() []string { return slices.Sorted(maps.Keys(c.customs)) }
 
 // Name returns the name that the op was defined with.
 func (o *CustomOp) Name() string { return o.name }

@@ -44,17 +44,13 @@ func (o Exchange) Name() string {
 		return "reduce_scatter"
 	case o.Pieces != nil || !from.Mesh().Equal(to.Mesh()):
 		return "permute"
-	case everyAxis(func(from, to []int) bool { return isPrefix(to, from) }):
+	case everyAxis(func(from, to []int) bool { return list.IsPrefix(to, from) }):
 		return "all_gather"
 	case everyAxis(func(a, b []int) bool { return from.Mesh().Parts(a) == to.Mesh().Parts(b) }):
 		return "permute"
 	default:
 		return "all_to_all"
 	}
-}
-
-func isPrefix(short, long []int) bool {
-	return len(short) <= len(long) && slices.Equal(short, long[:len(short)])
 }
 
 // Reduced returns the mesh axes whose pending reduction the exchange finishes.
@@ -86,7 +82,7 @@ func (o Exchange) Axes() []int {
 	for axis, split := range from.Dims() {
 		kept := 0
 		if from.Mesh().Equal(to.Mesh()) && !o.shifts(axis) && (o.even(axis) || slices.Equal(split, to.Dim(axis))) {
-			for kept < len(split) && isPrefix(split[:kept+1], to.Dim(axis)) {
+			for kept < len(split) && list.IsPrefix(split[:kept+1], to.Dim(axis)) {
 				kept++
 			}
 		}
@@ -130,7 +126,7 @@ func (o Exchange) Unevenness() (u Unevenness) {
 			alike = alike && (other == nil || slices.Equal(other.Dim(axis), before))
 		}
 		switch plain := alike && !o.shifts(axis); {
-		case plain && o.even(axis) && (isPrefix(before, after) || isPrefix(after, before)):
+		case plain && o.even(axis) && (list.IsPrefix(before, after) || list.IsPrefix(after, before)):
 		case plain && (slices.Equal(before, after) || len(before) == 0):
 			u.Tapers = append(u.Tapers, Taper{after, o.Result.Shape[axis]})
 		case plain && len(after) == 0:

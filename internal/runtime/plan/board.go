@@ -77,7 +77,7 @@ func (b *board) follow(k *kind, given []*mesh.Attr) *way {
 func admits(o op.Constrain, attr *mesh.Attr) bool {
 	for axis, axes := range attr.Dims() {
 		asked := o.Attr.Dim(axis)
-		if len(axes) < len(asked) || !slices.Equal(axes[:len(asked)], asked) || len(axes) > len(asked) && !o.Open[axis] {
+		if !list.IsPrefix(asked, axes) || len(axes) > len(asked) && !o.Open[axis] {
 			return false
 		}
 	}

@@ -87,20 +87,16 @@ func (f factoring) fitting(axes []int, size int) (own, rest []int) {
 	return axes[:n], axes[n:]
 }
 
-func isPrefix(short, long []int) bool {
-	return len(short) <= len(long) && slices.Equal(short, long[:len(short)])
-}
-
 // refine adds to a what it can of b, without moving any axis of a. It reports whether that was all.
 func refine(a, b assignment) (refined assignment, agree bool) {
 	refined, agree = slices.Clone(a), true
 	used := mesh.SetOf(a...)
 	for factor, axes := range b {
 		have := len(a[factor])
-		if isPrefix(axes, a[factor]) {
+		if list.IsPrefix(axes, a[factor]) {
 			continue
 		}
-		if isPrefix(a[factor], axes) {
+		if list.IsPrefix(a[factor], axes) {
 			for ; have < len(axes) && used&mesh.SetOf(axes[have:have+1]) == 0; have++ {
 				refined[factor] = axes[:have+1]
 			}
@@ -122,7 +118,7 @@ func (f factoring) alternatives(base assignment, sources []assignment, displaced
 		var options [][]int
 		offer := func(axes []int) {
 			known := slices.ContainsFunc(options, func(option []int) bool { return slices.Equal(option, axes) })
-			if !known && isPrefix(base[factor], axes) && f.allows(factor, axes) {
+			if !known && list.IsPrefix(base[factor], axes) && f.allows(factor, axes) {
 				options = append(options, axes)
 			}
 		}
@@ -152,7 +148,7 @@ func (f factoring) alternatives(base assignment, sources []assignment, displaced
 
 // refines reports whether a keeps every split of b.
 func (a assignment) refines(b assignment) bool {
-	return slices.EqualFunc(b, a, isPrefix)
+	return slices.EqualFunc(b, a, list.IsPrefix)
 }
 
 // undisputed returns the splits that no choice may undo, given the arguments' own and those that

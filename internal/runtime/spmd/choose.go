@@ -113,7 +113,7 @@ func (p *partitioner) complete(n *graph.Node, o op.Constrain, d direction) *mesh
 	}
 	for _, source := range sources {
 		for axis, axes := range source.Dims() {
-			for source.Mesh() == m && o.Open[axis] && len(dims[axis]) < len(axes) && isPrefix(dims[axis], axes) {
+			for source.Mesh() == m && o.Open[axis] && len(dims[axis]) < len(axes) && list.IsPrefix(dims[axis], axes) {
 				longer := axes[:len(dims[axis])+1]
 				if (mesh.SetOf(dims...)|o.Replicated)&mesh.SetOf(longer[len(longer)-1:]) != 0 {
 					break

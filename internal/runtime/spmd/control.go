@@ -46,7 +46,7 @@ func (p *partitioner) finestWish(v *graph.Value) (finest *mesh.Attr) {
 	for _, wish := range wishes {
 		finest = p.finer(finest, wish.Reduced())
 	}
-	disagrees := func(wish *mesh.Attr) bool { return !slices.EqualFunc(wish.Dims(), finest.Dims(), isPrefix) }
+	disagrees := func(wish *mesh.Attr) bool { return !slices.EqualFunc(wish.Dims(), finest.Dims(), list.IsPrefix) }
 	if len(p.meshes) != 1 || slices.ContainsFunc(wishes, disagrees) {
 		return nil
 	}

@@ -8,12 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode"
 
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/internal/printable"
 )
 
 const (
@@ -57,7 +57,7 @@ func (s *Session) Locate(err error) error {
 	}
 	failure := &Failure{Lua: cause}
 	if lines := s.lines(cause.File); cause.Line >= 1 && cause.Line <= len(lines) {
-		if text := printable(lines[cause.Line-1]); text != "" {
+		if text := excerptOf(lines[cause.Line-1]); text != "" {
 			failure.Excerpt = fmt.Sprintf("%5d | %s", cause.Line, text)
 		}
 	}
@@ -88,14 +88,9 @@ func splitLines(source string) []string {
 	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
 }
 
-// printable shortens a line, and replaces the characters that a terminal would obey.
-func printable(line string) string {
-	line = strings.TrimSpace(strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, line))
+// excerptOf shortens a line, and replaces the characters that a terminal would obey.
+func excerptOf(line string) string {
+	line = strings.TrimSpace(printable.Text(line))
 	if short := fmt.Sprintf("%.*s", maxExcerpt, line); short != line {
 		return short + "..."
 	}

@@ -26,8 +26,8 @@ func (p Attention) Backward(t workers.Threads, dq, dk, dv, q, k, v, out, dout He
 		return
 	}
 	g := &attentionGrad{p, dq, dk, dv, q, k, v, out, dout, lse}
-	group, perHead := p.Heads/p.KVHeads, ceilDiv(p.Queries, chunk)
-	queryChunks, keyChunks := group*perHead, ceilDiv(p.Keys, chunk)
+	group, perHead := p.Heads/p.KVHeads, kernel.CeilDiv(p.Queries, chunk)
+	queryChunks, keyChunks := group*perHead, kernel.CeilDiv(p.Keys, chunk)
 	rounds := max(queryChunks, keyChunks)
 	for round := range rounds {
 		forRanges(t, p.Batch*p.KVHeads*rounds, rowsPerTask(p.Keys*(p.Dim+p.ValueDim)), func(lo, hi int) {

@@ -9,7 +9,7 @@ import (
 // Forward computes the attention into out. It sets lse, a contiguous
 // [Batch, Heads, Queries] tensor, to the log-sum-exp of each query's scores.
 func (p Attention) Forward(t workers.Threads, out Heads, lse []float32, q, k, v Heads) {
-	blocks := ceilDiv(p.Queries, queryBlock)
+	blocks := kernel.CeilDiv(p.Queries, queryBlock)
 	perTask := rowsPerTask(p.Keys * (p.Dim + p.ValueDim))
 	forRanges(t, p.Batch*p.Heads*blocks, perTask, func(lo, hi int) {
 		for i := lo; i < hi; i++ {

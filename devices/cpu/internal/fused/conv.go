@@ -71,12 +71,12 @@ func (p Conv) Forward(t workers.Threads, y, x, w []float32) {
 	perGroup := p.Filters / p.Groups
 	pixels := min(max(tilePixels, minTileWork/(depth*perGroup)), maxTilePixels)
 	cols := min(p.OutWidth, 2*tilePixels)
-	rows := ceilDiv(p.OutHeight, ceilDiv(p.OutHeight, max(1, pixels/cols)))
+	rows := kernel.CeilDiv(p.OutHeight, kernel.CeilDiv(p.OutHeight, max(1, pixels/cols)))
 	if cols < p.OutWidth {
 		rows = 1
 	}
-	filters := ceilDiv(perGroup, ceilDiv(perGroup, tileFilters))
-	across, down, deep := ceilDiv(p.OutWidth, cols), ceilDiv(p.OutHeight, rows), ceilDiv(perGroup, filters)
+	filters := kernel.CeilDiv(perGroup, kernel.CeilDiv(perGroup, tileFilters))
+	across, down, deep := kernel.CeilDiv(p.OutWidth, cols), kernel.CeilDiv(p.OutHeight, rows), kernel.CeilDiv(perGroup, filters)
 	bands := p.bands(rows)
 	forRanges(t, p.Batch*p.Groups*deep*down*across, rowsPerTask(rows*cols*depth), func(lo, hi int) {
 		for i := lo; i < hi; i++ {

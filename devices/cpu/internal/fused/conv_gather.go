@@ -18,7 +18,7 @@ func (p *Conv) walk(axis, start, steps, size int) walk {
 	for ; w.first < steps; w.first++ {
 		if at := start - p.PadBefore[axis] + w.first*stride; at >= 0 && at%dilation == 0 {
 			w.source = at / dilation
-			w.count = max(0, min(ceilDiv(steps-w.first, w.gap), ceilDiv(size-w.source, w.sourceGap)))
+			w.count = max(0, min(kernel.CeilDiv(steps-w.first, w.gap), kernel.CeilDiv(size-w.source, w.sourceGap)))
 			break
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
 	"github.com/tlua/tlua/internal/workers"
 )
@@ -47,7 +48,7 @@ func checkConv(c kerneltest.Case, p Conv) {
 // paddedConv pads a square kernel so that the image keeps its size at stride 1.
 func paddedConv(batch, channels, height, width, filters, size, stride, groups int) Conv {
 	return Conv{
-		batch, channels, height, width, filters, size, size, ceilDiv(height, stride), ceilDiv(width, stride), groups,
+		batch, channels, height, width, filters, size, size, kernel.CeilDiv(height, stride), kernel.CeilDiv(width, stride), groups,
 		[2]int{stride, stride}, [2]int{size / 2, size / 2}, [2]int{1, 1}, [2]int{1, 1},
 	}
 }

@@ -9,6 +9,7 @@ package fused
 import (
 	"math"
 
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/internal/workers"
 )
 
@@ -22,12 +23,10 @@ func rowsPerTask(n int) int { return max(1, taskElements/(n+64)) }
 
 // forRanges covers [0, count) with tasks of size items, the last of fewer.
 func forRanges(t workers.Threads, count, size int, task func(lo, hi int)) {
-	t.For(ceilDiv(count, size), func(i int) { task(i*size, min(count, (i+1)*size)) })
+	t.For(kernel.CeilDiv(count, size), func(i int) { task(i*size, min(count, (i+1)*size)) })
 }
 
 // row returns row i of a matrix with n columns.
 func row(matrix []float32, i, n int) []float32 { return matrix[i*n : (i+1)*n] }
 
 func log32(x float32) float32 { return float32(math.Log(float64(x))) }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -42,7 +42,7 @@ func (p Norm) Forward(t workers.Threads, y, x, scale, bias []float32) {
 func (p Norm) Backward(t workers.Threads, dx, dscale, x, scale, dy []float32) {
 	// Each task adds its rows' part of dscale into a row of partial sums.
 	perTask := max(32, rowsPerTask(p.N))
-	tasks := ceilDiv(p.Rows, perTask)
+	tasks := kernel.CeilDiv(p.Rows, perTask)
 	stride := scratch.Stride(p.N)
 	memory := scratch.Get(tasks * stride)
 	defer memory.Release()
@@ -54,8 +54,8 @@ func (p Norm) Backward(t workers.Threads, dx, dscale, x, scale, dy []float32) {
 		clear(dscale[:p.N])
 		return
 	}
-	for left := tasks; left > 1; left = ceilDiv(left, 2) { // Adding pairwise keeps the error small.
-		lower, upper := partials[:left/2*stride], partials[ceilDiv(left, 2)*stride:]
+	for left := tasks; left > 1; left = kernel.CeilDiv(left, 2) { // Adding pairwise keeps the error small.
+		lower, upper := partials[:left/2*stride], partials[kernel.CeilDiv(left, 2)*stride:]
 		for i := range left / 2 {
 			sums := lower[i*stride:][:p.N]
 			kernel.Add(sums, sums, upper[i*stride:])

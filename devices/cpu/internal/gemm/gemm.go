@@ -63,7 +63,7 @@ func Batch[T kernel.Element](t workers.Threads, count int, at func(i int) (c, a,
 		return
 	}
 	perTask := int(max(1, minTaskWork/work))
-	t.For(ceilDiv(count, perTask), func(task int) {
+	t.For(kernel.CeilDiv(count, perTask), func(task int) {
 		for i := task * perTask; i < min(count, (task+1)*perTask); i++ {
 			c, a, b := at(i)
 			Multiply(workers.Serial, c, a, b, m, k, n)
@@ -75,6 +75,4 @@ func Batch[T kernel.Element](t workers.Threads, count int, at func(i int) (c, a,
 // each size counts for a little more than it is.
 func workOf(m, k, n int) int64 { return int64(m+16) * int64(k+8) * int64(n+16) }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUp(a, multiple int) int { return ceilDiv(a, multiple) * multiple }
+func roundUp(a, multiple int) int { return kernel.CeilDiv(a, multiple) * multiple }

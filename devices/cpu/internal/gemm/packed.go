@@ -13,7 +13,7 @@ const (
 )
 
 // blockDepth divides k evenly into blocks.
-func blockDepth(k int) int { return ceilDiv(k, ceilDiv(k, maxDepth)) }
+func blockDepth(k int) int { return kernel.CeilDiv(k, kernel.CeilDiv(k, maxDepth)) }
 
 // multiplyPacked copies a block of B into its own core's cache and runs all its rows of A past it.
 func (p *product[T]) multiplyPacked() {

@@ -62,8 +62,8 @@ func runTiles[T kernel.Element](t workers.Threads, how method, p *product[T]) {
 
 func shareTiles[T kernel.Element](t workers.Threads, how method, p product[T]) {
 	rows, cols := tileSize(p.m, p.k, p.n, p.maxColumns(how), t.Count())
-	across := ceilDiv(p.n, cols)
-	t.For(ceilDiv(p.m, rows)*across, func(task int) {
+	across := kernel.CeilDiv(p.n, cols)
+	t.For(kernel.CeilDiv(p.m, rows)*across, func(task int) {
 		tile := p.tile(task/across*rows, task%across*cols, rows, cols)
 		tile.compute(how)
 	})
@@ -74,10 +74,10 @@ func shareTiles[T kernel.Element](t workers.Threads, how method, p product[T]) {
 // since that reads the least of A and B.
 func tileSize(m, k, n, maxColumns, threads int) (rows, cols int) {
 	threads = int(max(1, min(int64(threads), workOf(m, k, n)/minTaskWork)))
-	down, across := 1, ceilDiv(n, maxColumns)
+	down, across := 1, kernel.CeilDiv(n, maxColumns)
 	for {
-		rows, cols = roundUp(ceilDiv(m, down), kernel.StripRows), roundUp(ceilDiv(n, across), columnGrain)
-		tiles := ceilDiv(m, rows) * ceilDiv(n, cols)
+		rows, cols = roundUp(kernel.CeilDiv(m, down), kernel.StripRows), roundUp(kernel.CeilDiv(n, across), columnGrain)
+		tiles := kernel.CeilDiv(m, rows) * kernel.CeilDiv(n, cols)
 		done := workOf(rows, k, cols) <= maxTaskWork && (tiles%threads == 0 || tiles >= 8*threads)
 		switch {
 		case done || rows <= minTileRows && cols <= columnGrain:
@@ -93,7 +93,7 @@ func tileSize(m, k, n, maxColumns, threads int) (rows, cols int) {
 // runPasses shares out the terms of a product that has too few tiles to share. Each pass has sums
 // of its own, which are then added in order.
 func runPasses[T kernel.Element](t workers.Threads, p product[T]) {
-	passes, size := ceilDiv(p.k, passDepth), scratch.Stride(p.m*p.n)
+	passes, size := kernel.CeilDiv(p.k, passDepth), scratch.Stride(p.m*p.n)
 	memory, sums := scratch.Of[T](passes * size)
 	defer memory.Release()
 	t.For(passes, func(i int) {

@@ -124,3 +124,6 @@ func checkBlock[T any](data []T, rows, rowStride, cols, colStride int) {
 	_ = data[(cols-1)*colStride]
 	_ = data[(rows-1)*rowStride+(cols-1)*colStride]
 }
+
+// CeilDiv is how many runs of b cover a.
+func CeilDiv(a, b int) int { return (a + b - 1) / b }

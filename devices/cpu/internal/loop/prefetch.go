@@ -33,7 +33,7 @@ func (b *Builder) planPrefetch() {
 			taken++
 		case len(l.code) > 1:
 			a.prefetch = inShares
-			l.prefetchBytes += ceilDiv(l.tile.size()*a.size, len(l.code)*lineBytes) * lineBytes
+			l.prefetchBytes += kernel.CeilDiv(l.tile.size()*a.size, len(l.code)*lineBytes) * lineBytes
 		}
 	}
 }

@@ -58,7 +58,7 @@ func (l *Loop) groupTiles() {
 	for _, g := range reduced {
 		r.tiles *= g.tiles
 	}
-	r.parts = ceilDiv(r.tiles, partTiles)
+	r.parts = kernel.CeilDiv(r.tiles, partTiles)
 }
 
 // reduce computes one part of one tile of the results.
@@ -86,8 +86,8 @@ func (l *Loop) reduce(m *machine, unit int) {
 			r.add(sums, e, m.terms[a.term], next, a.size)
 		}
 	}
-	for ; downRows && e.rows > 1; e.rows = ceilDiv(e.rows, 2) {
-		upper := unsafe.Add(sums, ceilDiv(e.rows, 2)*e.cols*a.size)
+	for ; downRows && e.rows > 1; e.rows = kernel.CeilDiv(e.rows, 2) {
+		upper := unsafe.Add(sums, kernel.CeilDiv(e.rows, 2)*e.cols*a.size)
 		r.combine(e.rows/2*e.cols, sums, sums, upper, nil)
 	}
 	to := place{part*r.results + m.starts[last], a.row, a.col}

@@ -1,6 +1,10 @@
 package loop
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+)
 
 // termInfo says when a term is needed, in instructions, and where its elements are.
 type termInfo struct {
@@ -33,7 +37,7 @@ func (l *Loop) allocate() {
 			t.register = l.registers
 			l.registers++
 		}
-		l.registerSize = max(l.registerSize, ceilDiv(l.tile.size(), lineBytes)*lineBytes*t.size)
+		l.registerSize = max(l.registerSize, kernel.CeilDiv(l.tile.size(), lineBytes)*lineBytes*t.size)
 	}
 	// A load is skipped when it would repeat the last, so its register is not shared.
 	for _, a := range l.accesses {

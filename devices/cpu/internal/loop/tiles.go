@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -47,7 +48,7 @@ func (l *Loop) cut(shape tensor.Shape) {
 	if transposed {
 		room, longest = maxTile, maxTile/min(whole.rows, squareSide)&^(lanes-1)
 	}
-	cols := min(whole.cols, ceilDiv(ceilDiv(whole.cols, ceilDiv(whole.cols, longest)), lanes)*lanes)
+	cols := min(whole.cols, kernel.CeilDiv(kernel.CeilDiv(whole.cols, kernel.CeilDiv(whole.cols, longest)), lanes)*lanes)
 	l.tile = extent{min(whole.rows, room/cols), cols}
 
 	for i := range l.accesses {
@@ -66,7 +67,7 @@ func (l *Loop) cut(shape tensor.Shape) {
 		case colAxis:
 			step, last.cols = cols, (size-1)%cols+1
 		}
-		if tiles := ceilDiv(size, step); tiles > 1 {
+		if tiles := kernel.CeilDiv(size, step); tiles > 1 {
 			steps := list.Map(views, func(v strided.View) int { return step * v.Strides[axis] })
 			l.grid = append(l.grid, gridAxis{tiles, last, steps, l.reduction != nil && steps[len(steps)-1] == 0})
 			l.tiles *= tiles
@@ -136,5 +137,3 @@ func (l *Loop) locate(starts []int, index int) extent {
 	}
 	return e
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

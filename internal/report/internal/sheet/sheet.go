@@ -4,8 +4,9 @@ package sheet
 
 import (
 	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"github.com/tlua/tlua/internal/printable"
 )
 
 const (
@@ -61,7 +62,7 @@ func (s *Sheet) Table(rows []Row) {
 func (s *Sheet) wrap(prefix, separator string, phrases []string) {
 	indent, line := strings.Repeat(" ", length(prefix)), ""
 	flush := func() {
-		s.lines = append(s.lines, printable(prefix+line))
+		s.lines = append(s.lines, printable.Text(prefix+line))
 		prefix, line = indent, ""
 	}
 	room := max(width-len(indent), 1+len(separator))
@@ -96,13 +97,4 @@ func shorten(text string, columns int) string {
 	}
 	head := columns / 4
 	return string(runes[:head]) + "…" + string(runes[len(runes)-(columns-head-1):])
-}
-
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, text)
 }

@@ -62,8 +62,10 @@ func (b *block) op(n *graph.Node, args []value) []value {
 	if !slices.ContainsFunc(types, func(t tensor.Type) bool { return t.Shape.Size() > 0 }) {
 		return list.Map(types, func(t tensor.Type) value { return b.fill(t, 0) })
 	}
-	if expansion := op.Expansion(n.Op, typesOf(args)); expansion != nil {
-		return b.formula(n, expansion, args)
+	if o, ok := n.Op.(graph.Expandable); ok {
+		if expansion := o.Expansion(typesOf(args)); expansion != nil {
+			return b.formula(n, expansion, args)
+		}
 	}
 	if result, ok := b.guarded(n, args); ok {
 		return []value{result}

@@ -1,6 +1,9 @@
 package op
 
 import (
+	"math"
+
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -8,6 +11,29 @@ import (
 
 // The matrix routines as loops of ordinary ops, because XLA's own are calls into a library that
 // differs with the platform. Each returns its results and, unless nil, which matrices have an answer.
+
+func (o matrixOp) Expansion([]tensor.Type) graph.Composite { return formulas(o.byLoops) }
+
+// byLoops keeps the promises of [matrixOp.Eval] around the formula of a routine.
+func (o matrixOp) byLoops(args []*value) []*value {
+	a := args[0]
+	if a.Shape.Size() == 0 {
+		return list.Map(o.results(graph.Types(args)), func(t tensor.Type) *value { return full(a.Builder(), t.Shape, 1, t.DType) })
+	}
+	results, ok := map[matrixOp]func(a, b *value) ([]*value, *value){
+		"solve": solveByLoops, "det": detByLoops, "cofactors": cofactorsByLoops, "cholesky": choleskyByLoops,
+		"qr": qrByLoops, "svd": svdByLoops, "eigh": eighByLoops,
+	}[o](a, args[len(args)-1])
+	for _, arg := range args {
+		finite := reduce(mesh.Min, pointwise("isfinite", arg), []int{a.Rank() - 2, a.Rank() - 1})
+		if ok == nil {
+			ok = finite
+		} else {
+			ok = pointwise("logical_and", ok, finite)
+		}
+	}
+	return list.Map(results, func(x *value) *value { return where(broadcast(ok, x.Shape, allAxes(ok)), x, math.NaN()) })
+}
 
 // eachIndex runs step for each index below n, and returns the last state and then the stacks of
 // whatever else step returns.

@@ -105,8 +105,8 @@ func (rt *Runtime) use(ctx context.Context, f func() error) error {
 var errNoContext = errors.New("the context is nil")
 
 // Set makes a global of a Go value: nil, a bool, a number, a string or []byte, a *tensor.Tensor, a
-// slice, array or map of such, or a function. A tensor's memory is shared, and never written to; all
-// else is copied.
+// slice, array or map of such, a function, or anything that [Runtime.Run] has returned. A tensor's memory
+// is shared, and never written to; all else is copied.
 //
 // A function takes and returns those same types. It may take a context.Context first and return an
 // error last. That error, or a panic, becomes a Lua error.
@@ -115,7 +115,8 @@ func (rt *Runtime) Set(name string, value any) error {
 }
 
 // Run runs a script, which errors will call name, and returns what it returns: nil, bool, float64,
-// string, *tensor.Tensor, and []any or map[string]any for a table. The script gets args as "...".
+// string, *tensor.Tensor, *mesh.Mesh, *mesh.Attr, *report.Report, and []any or map[string]any for a table.
+// Anything else is a handle that only this runtime takes back. The script gets args as "...".
 func (rt *Runtime) Run(ctx context.Context, name, source string, args ...any) (results []any, err error) {
 	err = rt.use(ctx, func() error {
 		chunk, err := bindings.Load(rt.vm.State(), name, source)

@@ -73,14 +73,6 @@ tl.tree = {}
 ---@operator unm: Tensor
 local Tensor = {}
 
----Devices arranged along named axes.
----@class Mesh
-local Mesh = {}
-
----How a tensor is laid out over a mesh.
----@class DistAttr
-local DistAttr = {}
-
 ---A backend, and whether programs may run on it.
 ---@class Client
 local Client = {}
@@ -106,6 +98,10 @@ local CustomOp = {}
 ---How an op's arguments and results may be split over a mesh.
 ---@class ShardingRule
 
+---A set of devices: this machine, or a simulated cluster.
+---@class Backend
+local Backend = {}
+
 ---Values that must share a device.
 ---@class Domain
 
@@ -113,26 +109,23 @@ local CustomOp = {}
 ---@class SetOfDomains
 local SetOfDomains = {}
 
----The partitions of a shape.
----@class PartitionIterator
-local PartitionIterator = {}
-
----@class PlotOptions
----@field title? string
----@field xlabel? string
----@field ylabel? string
----@field width? integer In pixels; 800 by default.
----@field height? integer In pixels; 500 by default.
-
----A set of devices: this machine, or a simulated cluster.
----@class Backend
-local Backend = {}
-
 ---What the devices counted during one run. The first two figures are those of the worst device.
 ---@class Measurement
 ---@field peak_bytes integer The most that it held at once.
 ---@field comm_bytes integer What it received.
 ---@field devices table<string, { peak_bytes: integer, comm_bytes: integer }> Each device that took part, by name.
+
+---Devices arranged along named axes.
+---@class Mesh
+local Mesh = {}
+
+---How a tensor is laid out over a mesh.
+---@class DistAttr
+local DistAttr = {}
+
+---The partitions of a shape.
+---@class PartitionIterator
+local PartitionIterator = {}
 
 ---The layouts of a function's arguments and ops. It prints as a chunk of Lua that returns it.
 ---@class ShardingPlan
@@ -140,6 +133,13 @@ local Backend = {}
 ---@field attrs table The arguments, with a dist-attr in place of each tensor. A loaded plan has none.
 ---@field report Report What `tl.simulate` says of the applied function. A loaded plan has none.
 local ShardingPlan = {}
+
+---@class PlotOptions
+---@field title? string
+---@field xlabel? string
+---@field ylabel? string
+---@field width? integer In pixels; 800 by default.
+---@field height? integer In pixels; 500 by default.
 
 ---What `tl.simulate` predicts of one run. Sizes are those of the worst device.
 ---@class Report
@@ -1437,156 +1437,18 @@ function tl.random.state() end
 ---@param state Tensor
 function tl.random.set_state(state) end
 
----A tree like the first, of `f` applied to the matching leaves of each.
----@param f fun(leaf: any, ...: any): any
----@param tree Tree
----@param ... Tree
----@return any
-function tl.tree.map(f, tree, ...) end
+---Monotonic seconds since the runtime began.
+---@return number
+function tl.clock() end
 
----As `tl.tree.map`, but `f` first gets the leaf's path, such as "blocks.0.q".
----@param f fun(path: string, leaf: any, ...: any): any
----@param tree Tree
----@param ... Tree
----@return any
-function tl.tree.map_with_path(f, tree, ...) end
+---The text of one page of the manual, or of all.
+---@param page? string
+---@return string
+function tl.manual(page) end
 
----The list of a tree's leaves.
----@param tree Tree
----@return any[]
-function tl.tree.leaves(tree) end
-
----A tree's leaves by path, such as "blocks.0.q".
----@param tree Tree
----@return table<string, any>
-function tl.tree.flatten(tree) end
-
----The inverse of `tl.tree.flatten`.
----@param flat table<string, any>
----@return any
-function tl.tree.unflatten(flat) end
-
----Compiles `f`, once for each combination of shapes, dtypes, devices, dist-attrs and non-tensor arguments. Pass a
----changing number as a 0-d tensor. The memory of a donated argument may be reused, and using it again is an error.
----@generic F: function
----@param f F
----@param options? { donate: integer[]? } arguments count from 0
----@return F
-function tl.jit(f, options) end
-
----A function that returns the gradient of `f`'s first result by its first argument, a tree, and then its further results.
----@param f function
----@return function
-function tl.grad(f) end
-
----As `tl.grad`, with the value of `f` before the gradient.
----@param f function
----@return function
-function tl.value_and_grad(f) end
-
----A function like `f` whose backward pass recomputes its activations instead of keeping them. `keep` is asked
----about each matrix product and attention in turn, with the name of its call and its number from 1, and may spare it.
----@generic F: function
----@param f F
----@param options? { keep: fun(name: string, number: integer): boolean }
----@return F
-function tl.checkpoint(f, options) end
-
----Records `f(...)` as a computation, without running it.
----@param f function
----@param ... any
----@return Computation
-function tl.trace(f, ...) end
-
----Predicts the time, memory and traffic of `f(...)` on the backend. It computes no values, so arguments may be abstract.
----A table may come before `f`, with a `backend`, the switches of a `stack`, and false for `remedies` or `timeline`.
----@param f function
----@param ... any
----@return Report
----@overload fun(options: { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }, f: function, ...): Report
-function tl.simulate(f, ...) end
-
----`f(...)` if the condition is true, and otherwise `g(...)`. Both must return alike.
----@param condition Tensor|boolean
----@param f function
----@param g function
----@param ... any
----@return any ...
-function tl.cond(condition, f, g, ...) end
-
----Replaces the state by `body(state)` while `cond(state)` is true. It has no gradient.
----@param cond fun(state: any): Tensor
----@param body fun(state: any): any
----@param state Tree|number
----@return any
-function tl.while_loop(cond, body, state) end
-
----Calls `f(carry, x)` for each slice of `xs` along axis 0. It gives the next carry and a `y`, and those are stacked.
----@param f fun(carry: any, x: any): any, any
----@param carry Tree|number
----@param xs? Tree
----@param options? { length: integer?, reverse: boolean? }
----@return any carry
----@return any ys
-function tl.scan(f, carry, xs, options) end
-
----A mesh from a text such as "dp=2,tp=4", or from its shape, the names of its axes and its device ids.
----@param description string|{ shape: integer[], names: string[]?, ids: integer[]? }
----@return Mesh
-function tl.mesh(description) end
-
----The number of devices along each axis.
----@return integer[]
-function Mesh:shape() end
-
----The names of the axes.
----@return string[]
-function Mesh:names() end
-
----The device ids, in row-major order.
----@return integer[]
-function Mesh:ids() end
-
----The number of devices along an axis, or in all.
----@param axis? string|integer
----@return integer
-function Mesh:size(axis) end
-
----The mesh of the devices at one index of an axis.
----@param axis string|integer
----@param index integer
----@return Mesh
-function Mesh:sub(axis, index) end
-
----A dist-attr from a text such as "-,x,y". It has an entry for each axis of the tensor: "-" is whole, "x" is split
----over that mesh axis, and "x*y" over both. `partial` lists the mesh axes with a reduction pending.
----@param spec string
----@param options? { partial: (string|integer)[]?, reduce: "sum"|"max"|"min"|"prod"|nil }
----@return DistAttr
-function Mesh:spec(spec, options) end
-
----A dist-attr from numbers. `dims_mapping` has for each axis of the tensor -1, a mesh axis or a list of them.
----@param description { mesh: Mesh, dims_mapping: table, partial: table?, reduce: string?, dynamic_dims: boolean[]? }
----@return DistAttr
-function tl.dist_attr(description) end
-
----The mesh.
----@return Mesh
-function DistAttr:mesh() end
-
----The mesh axes with a reduction pending.
----@return integer[]
-function DistAttr:partial() end
-
----For each axis of the tensor: -1, the mesh axis that splits it, or a list of several.
----@return (integer|integer[])[]
-function DistAttr:dims_mapping() end
-
----The shape of one device's block of a tensor.
----@param shape integer[]
----@param id? integer the mesh's first device by default
----@return integer[]
-function DistAttr:local_shape(shape, id) end
+---Prints help on a function, a table of tl, a value or a word. The command also has it as the global `help`.
+---@param topic? any
+function tl.help(topic) end
 
 ---A client of a backend, by default the current one. A compile-only client refuses to execute.
 ---@param options? { kind: "local"|"compile_only"|nil, backend: string|Backend|nil }
@@ -1755,12 +1617,42 @@ function tl.spmd.verify(op, ...) end
 ---@return any ...
 function tl.spmd.check(f, ...) end
 
----A function that runs `body` on each device's blocks of its arguments. The devices exchange data only through `tl.comm`.
----@param body function
----@param inputs DistAttr|table a dist-attr, or a tree of them, for each argument
----@param outputs DistAttr|table the same for each result
----@return function
-function tl.shard_map(body, inputs, outputs) end
+---The backend with a name, or the current one.
+---@param name? string|Backend
+---@return Backend
+function tl.backend(name) end
+
+---Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are.
+---@param backend string|Backend
+function tl.use_backend(backend) end
+
+---A simulated backend. `devices` counts the chips of all slices, and `topology`, like "4x4x8", those of one.
+---`network` is "infiniband", "ethernet" or "dcn", and `network_bandwidth` is in bytes a second for each chip.
+---@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network: string?, network_bandwidth: number? }
+---@return Backend
+function tl.cluster(description) end
+
+---Adds a chip to simulate, as in `tl.define_chip("mine", { like = "h100", memory = 96e9 })`.
+---`tl.manual("clusters")` lists the figures, those of its links and network too.
+---@param name string
+---@param figures table<string, number|string>
+function tl.define_chip(name, figures) end
+
+---The name that `tl.use_backend` takes.
+---@return string
+function Backend:name() end
+
+---The names of the devices, such as "gpu:0".
+---@return string[]
+function Backend:devices() end
+
+---What its devices are called, such as "gpu".
+---@return string
+function Backend:kind() end
+
+---The number of its devices, or 0 for as many as a mesh asks for.
+---@return integer
+function Backend:count() end
 
 ---An empty set of device domains.
 ---@return SetOfDomains
@@ -1802,28 +1694,9 @@ function SetOfDomains:unify(a, b) end
 ---@return string?
 function SetOfDomains:device(domain) end
 
----How many pieces to cut each axis into, outermost first, for at most `target` in all.
----@param shape integer[]
----@param target integer
----@param options? { layout: integer[]? } the axes from minor to major; row-major by default
----@return integer[]
-function tl.partition.assign(shape, target, options) end
-
----The partitions of a shape whose outer axes are cut into `counts` pieces.
----@param shape integer[]
----@param counts integer[]
----@param options? { layout: integer[]? } the axes from minor to major; row-major by default
----@return PartitionIterator
-function tl.partition.iterator(shape, counts, options) end
-
----The number of partitions.
----@return integer
-function PartitionIterator:count() end
-
----The start and size of a partition along each axis that is cut. Partitions count from 0.
----@param index integer
----@return integer[][]
-function PartitionIterator:get(index) end
+---The program as StableHLO text with Shardy shardings, which XLA compiles. See `help "stablehlo"`.
+---@return string
+function Computation:stablehlo() end
 
 ---Reads a tensor from a .npy file, or a flat table of them by path from a .npz or .safetensors file.
 ---@param path string
@@ -1851,73 +1724,6 @@ function tl.json.load(path) end
 ---@return string
 function tl.json.encode(value) end
 
----Monotonic seconds since the runtime began.
----@return number
-function tl.clock() end
-
----The text of one page of the manual, or of all.
----@param page? string
----@return string
-function tl.manual(page) end
-
----Prints help on a function, a table of tl, a value or a word. The command also has it as the global `help`.
----@param topic? any
-function tl.help(topic) end
-
----Draws curves to a .png or .svg file. A curve is a list of numbers, a vector, or `{ x = ..., y = ... }`. Give one
----curve, or a table of them by name.
----@param path string
----@param curves Tensor|table
----@param options? PlotOptions|{ log_y: boolean? }
-function tl.plot.lines(path, curves, options) end
-
----Draws a matrix to a .png or .svg file, with row 0 on top and a colour bar.
----@param path string
----@param matrix Tensor|number[][]
----@param options? PlotOptions|{ min: number?, max: number?, rows: string[]?, columns: string[]? }
-function tl.plot.heatmap(path, matrix, options) end
-
----The backend with a name, or the current one.
----@param name? string|Backend
----@return Backend
-function tl.backend(name) end
-
----Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are.
----@param backend string|Backend
-function tl.use_backend(backend) end
-
----A simulated backend. `devices` counts the chips of all slices, and `topology`, like "4x4x8", those of one.
----`network` is "infiniband", "ethernet" or "dcn", and `network_bandwidth` is in bytes a second for each chip.
----@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network: string?, network_bandwidth: number? }
----@return Backend
-function tl.cluster(description) end
-
----Adds a chip to simulate, as in `tl.define_chip("mine", { like = "h100", memory = 96e9 })`.
----`tl.manual("clusters")` lists the figures, those of its links and network too.
----@param name string
----@param figures table<string, number|string>
-function tl.define_chip(name, figures) end
-
----The name that `tl.use_backend` takes.
----@return string
-function Backend:name() end
-
----The names of the devices, such as "gpu:0".
----@return string[]
-function Backend:devices() end
-
----What its devices are called, such as "gpu".
----@return string
-function Backend:kind() end
-
----The number of its devices, or 0 for as many as a mesh asks for.
----@return integer
-function Backend:count() end
-
----The program as StableHLO text with Shardy shardings, which XLA compiles. See `help "stablehlo"`.
----@return string
-function Computation:stablehlo() end
-
 ---Runs `f(...)` as `tl.jit` would, while each device counts the memory and traffic that `tl.simulate` predicts.
 ---The results of `f` follow.
 ---@param f function
@@ -1925,6 +1731,94 @@ function Computation:stablehlo() end
 ---@return Measurement
 ---@return any ...
 function tl.measure(f, ...) end
+
+---A mesh from a text such as "dp=2,tp=4", or from its shape, the names of its axes and its device ids.
+---@param description string|{ shape: integer[], names: string[]?, ids: integer[]? }
+---@return Mesh
+function tl.mesh(description) end
+
+---The number of devices along each axis.
+---@return integer[]
+function Mesh:shape() end
+
+---The names of the axes.
+---@return string[]
+function Mesh:names() end
+
+---The device ids, in row-major order.
+---@return integer[]
+function Mesh:ids() end
+
+---The number of devices along an axis, or in all.
+---@param axis? string|integer
+---@return integer
+function Mesh:size(axis) end
+
+---The mesh of the devices at one index of an axis.
+---@param axis string|integer
+---@param index integer
+---@return Mesh
+function Mesh:sub(axis, index) end
+
+---A dist-attr from a text such as "-,x,y". It has an entry for each axis of the tensor: "-" is whole, "x" is split
+---over that mesh axis, and "x*y" over both. `partial` lists the mesh axes with a reduction pending.
+---@param spec string
+---@param options? { partial: (string|integer)[]?, reduce: "sum"|"max"|"min"|"prod"|nil }
+---@return DistAttr
+function Mesh:spec(spec, options) end
+
+---A dist-attr from numbers. `dims_mapping` has for each axis of the tensor -1, a mesh axis or a list of them.
+---@param description { mesh: Mesh, dims_mapping: table, partial: table?, reduce: string?, dynamic_dims: boolean[]? }
+---@return DistAttr
+function tl.dist_attr(description) end
+
+---The mesh.
+---@return Mesh
+function DistAttr:mesh() end
+
+---The mesh axes with a reduction pending.
+---@return integer[]
+function DistAttr:partial() end
+
+---For each axis of the tensor: -1, the mesh axis that splits it, or a list of several.
+---@return (integer|integer[])[]
+function DistAttr:dims_mapping() end
+
+---The shape of one device's block of a tensor.
+---@param shape integer[]
+---@param id? integer the mesh's first device by default
+---@return integer[]
+function DistAttr:local_shape(shape, id) end
+
+---A function that runs `body` on each device's blocks of its arguments. The devices exchange data only through `tl.comm`.
+---@param body function
+---@param inputs DistAttr|table a dist-attr, or a tree of them, for each argument
+---@param outputs DistAttr|table the same for each result
+---@return function
+function tl.shard_map(body, inputs, outputs) end
+
+---How many pieces to cut each axis into, outermost first, for at most `target` in all.
+---@param shape integer[]
+---@param target integer
+---@param options? { layout: integer[]? } the axes from minor to major; row-major by default
+---@return integer[]
+function tl.partition.assign(shape, target, options) end
+
+---The partitions of a shape whose outer axes are cut into `counts` pieces.
+---@param shape integer[]
+---@param counts integer[]
+---@param options? { layout: integer[]? } the axes from minor to major; row-major by default
+---@return PartitionIterator
+function tl.partition.iterator(shape, counts, options) end
+
+---The number of partitions.
+---@return integer
+function PartitionIterator:count() end
+
+---The start and size of a partition along each axis that is cut. Partitions count from 0.
+---@param index integer
+---@return integer[][]
+function PartitionIterator:get(index) end
 
 ---The function, sharded and jitted. It takes plain or sharded arguments.
 ---@param f? function by default the one that was planned
@@ -1942,6 +1836,19 @@ function tl.plan(f, args, options) end
 ---@param layouts { version: integer, mesh: Mesh|string, args: table, ops: table? }
 ---@return ShardingPlan
 function tl.load_plan(layouts) end
+
+---Draws curves to a .png or .svg file. A curve is a list of numbers, a vector, or `{ x = ..., y = ... }`. Give one
+---curve, or a table of them by name.
+---@param path string
+---@param curves Tensor|table
+---@param options? PlotOptions|{ log_y: boolean? }
+function tl.plot.lines(path, curves, options) end
+
+---Draws a matrix to a .png or .svg file, with row 0 on top and a colour bar.
+---@param path string
+---@param matrix Tensor|number[][]
+---@param options? PlotOptions|{ min: number?, max: number?, rows: string[]?, columns: string[]? }
+function tl.plot.heatmap(path, matrix, options) end
 
 ---All the fields as a plain table, with the same contents as a saved .json file.
 ---@return table
@@ -1962,6 +1869,99 @@ function tl.stablehlo.load(path, options) end
 ---@param options? StableHLOOptions
 ---@return Computation
 function tl.stablehlo.parse(text, options) end
+
+---Compiles `f`, once for each combination of shapes, dtypes, devices, dist-attrs and non-tensor arguments. Pass a
+---changing number as a 0-d tensor. The memory of a donated argument may be reused, and using it again is an error.
+---@generic F: function
+---@param f F
+---@param options? { donate: integer[]? } arguments count from 0
+---@return F
+function tl.jit(f, options) end
+
+---A function that returns the gradient of `f`'s first result by its first argument, a tree, and then its further results.
+---@param f function
+---@return function
+function tl.grad(f) end
+
+---As `tl.grad`, with the value of `f` before the gradient.
+---@param f function
+---@return function
+function tl.value_and_grad(f) end
+
+---A function like `f` whose backward pass recomputes its activations instead of keeping them. `keep` is asked
+---about each matrix product and attention in turn, with the name of its call and its number from 1, and may spare it.
+---@generic F: function
+---@param f F
+---@param options? { keep: fun(name: string, number: integer): boolean }
+---@return F
+function tl.checkpoint(f, options) end
+
+---Records `f(...)` as a computation, without running it.
+---@param f function
+---@param ... any
+---@return Computation
+function tl.trace(f, ...) end
+
+---Predicts the time, memory and traffic of `f(...)` on the backend. It computes no values, so arguments may be abstract.
+---A table may come before `f`, with a `backend`, the switches of a `stack`, and false for `remedies` or `timeline`.
+---@param f function
+---@param ... any
+---@return Report
+---@overload fun(options: { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }, f: function, ...): Report
+function tl.simulate(f, ...) end
+
+---`f(...)` if the condition is true, and otherwise `g(...)`. Both must return alike.
+---@param condition Tensor|boolean
+---@param f function
+---@param g function
+---@param ... any
+---@return any ...
+function tl.cond(condition, f, g, ...) end
+
+---Replaces the state by `body(state)` while `cond(state)` is true. It has no gradient.
+---@param cond fun(state: any): Tensor
+---@param body fun(state: any): any
+---@param state Tree|number
+---@return any
+function tl.while_loop(cond, body, state) end
+
+---Calls `f(carry, x)` for each slice of `xs` along axis 0. It gives the next carry and a `y`, and those are stacked.
+---@param f fun(carry: any, x: any): any, any
+---@param carry Tree|number
+---@param xs? Tree
+---@param options? { length: integer?, reverse: boolean? }
+---@return any carry
+---@return any ys
+function tl.scan(f, carry, xs, options) end
+
+---A tree like the first, of `f` applied to the matching leaves of each.
+---@param f fun(leaf: any, ...: any): any
+---@param tree Tree
+---@param ... Tree
+---@return any
+function tl.tree.map(f, tree, ...) end
+
+---As `tl.tree.map`, but `f` first gets the leaf's path, such as "blocks.0.q".
+---@param f fun(path: string, leaf: any, ...: any): any
+---@param tree Tree
+---@param ... Tree
+---@return any
+function tl.tree.map_with_path(f, tree, ...) end
+
+---The list of a tree's leaves.
+---@param tree Tree
+---@return any[]
+function tl.tree.leaves(tree) end
+
+---A tree's leaves by path, such as "blocks.0.q".
+---@param tree Tree
+---@return table<string, any>
+function tl.tree.flatten(tree) end
+
+---The inverse of `tl.tree.flatten`.
+---@param flat table<string, any>
+---@return any
+function tl.tree.unflatten(flat) end
 
 ---Whether each element of `a` is within `atol + rtol * abs(b)` of `b`, after broadcasting. NaN is close to nothing.
 ---@param a Tensor|number|table

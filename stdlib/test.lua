@@ -1,7 +1,9 @@
--- Suites that `tlua test` runs on every backend. This file declares targets and compares values; the
+-- Suites that `tlua test` runs on every backend. This file declares suites, cases and their checks; the
 -- runner, in Go, gives each target a runtime and reports on it.
 local tl, host = ...
 local check = host.load("arguments/check")
+local targets_of, compare = host.load("test/targets"), host.load("test/compare")
+local is_tensor, show, comparison = compare.is_tensor, compare.show, compare.comparison
 local test = {}
 
 -- Run as a plain script, a suite has no runner, and each case runs where it is declared.
@@ -14,83 +16,6 @@ local runner = package.loaded["tlua.testrun"] or {
   data = function(name) return (arg and arg[0] or ""):gsub("[^/\\]*$", "") .. name end,
   output = function() host.fail("t:output", "only tlua test keeps a case's output") end,
 }
-
-local BACKENDS = { "cpu", "gpu", "tpu" }
-local BUILT_IN_TAGS = { gpu = { "requires-gpu", "gpu" }, ["2gpus"] = { "requires-gpu:2", "gpu" } }
-local SECONDS = { small = 60, medium = 300, large = 900, enormous = 3600 }
-local MAX_SHARDS = 50
-
-local function joined(...)
-  local all = {}
-  for i = 1, select("#", ...) do
-    for _, item in ipairs(select(i, ...) or {}) do all[#all + 1] = item end
-  end
-  return all
-end
-
-local function contains(list, wanted)
-  for _, item in ipairs(list) do
-    if item == wanted then return true end
-  end
-  return false
-end
-
-local function demand(holds, key, wanted)
-  if not holds then host.fail("test.suite", key .. " must be " .. wanted) end
-end
-
-local function check_strings(key, list)
-  demand(type(list) == "table", key, "a list of strings")
-  for i, item in pairs(list) do demand(type(i) == "number" and type(item) == "string", key, "a list of strings") end
-end
-
-local function check_backend(key, name)
-  demand(type(name) == "string", key, "a table by the name of a backend")
-  tl.backend(name) -- It fails, with the nearest spelling, for a name that is none.
-end
-
-local function check_suite(o)
-  demand(o.name:find("^[^%s/]+$"), "name", "a word with no slash")
-  if not SECONDS[o.size] then
-    host.fail("test.suite", host.unknown("size", o.size, { "small", "medium", "large", "enormous" }))
-  end
-  for _, key in ipairs { "tags", "deps", "data", "args" } do check_strings(key, o[key]) end
-  for _, key in ipairs { "additional_backends", "enable", "disable", "disable_ref" } do
-    check_strings(key, o[key])
-    for _, name in ipairs(o[key]) do check_backend(key, name) end
-  end
-  for _, key in ipairs { "backend_tags", "backend_deps" } do
-    for name, list in pairs(o[key]) do
-      check_backend(key, name)
-      check_strings(key .. "." .. name, list)
-    end
-  end
-  for name, count in pairs(o.shard_count) do
-    check_backend("shard_count", name)
-    local fits = type(count) == "number" and count % 1 == 0 and count >= 1 and count <= MAX_SHARDS
-    demand(fits, "shard_count." .. name, "a whole number from 1 to " .. MAX_SHARDS)
-  end
-  for name, value in pairs(o.env) do
-    demand(type(name) == "string" and type(value) == "string", "env", "a table of strings by name")
-  end
-end
-
-local function target(o, backend, reference)
-  local off = contains(o.disable, backend) and not contains(o.enable, backend)
-    or reference and contains(o.disable_ref, backend)
-  local env = { TLUA_TEST_BACKEND = backend, DTENSOR_TEST_UTIL_BACKEND = backend }
-  for name, value in pairs(o.env) do env[name] = value end
-  return {
-    name = o.name .. "_" .. backend .. (reference and "_ref" or ""),
-    backend = backend,
-    reference = reference,
-    tags = joined(BUILT_IN_TAGS[backend], o.backend_tags[backend], off and { "manual", "disabled" }, o.tags),
-    deps = joined(o.backend_deps[backend], o.deps),
-    env = env, args = o.args, data = o.data,
-    shard_count = o.shard_count[backend],
-    limit_seconds = SECONDS[o.size],
-  }
-end
 
 local declared, case_names = false, {}
 
@@ -120,12 +45,7 @@ function test.suite(options)
     additional_backends = {}, enable = {}, disable = {}, disable_ref = {}, tags = {}, backend_tags = {},
     deps = {}, backend_deps = {}, data = {}, args = {}, env = {}, shard_count = {},
   })
-  check_suite(o)
-  local targets, seen = {}, {}
-  for _, backend in ipairs(joined(BACKENDS, o.additional_backends)) do
-    if not seen[backend] then targets = joined(targets, { target(o, backend, false), target(o, backend, true) }) end
-    seen[backend] = true
-  end
+  local targets = targets_of(o)
   declared = true
   runner.declare(tl.json.encode(targets))
 end
@@ -136,87 +56,6 @@ end
 function test.data(name)
   local path, problem = runner.data(tostring(name))
   return path or host.fail("test.data", problem)
-end
-
-local function is_tensor(value) return getmetatable(value) == "tensor" end
-
-local function show(value, depth)
-  if type(value) == "string" then return (("%q"):format(value):gsub("\n", "n")) end
-  if type(value) == "number" and tonumber(tostring(value)) ~= value then return ("%.17g"):format(value) end
-  if is_tensor(value) then return value:dtype() .. "[" .. table.concat(value:shape(), ",") .. "]" end
-  if type(value) ~= "table" then return tostring(value) end
-  if depth == 3 or next(value) and #value == 0 then return "{...}" end
-  local parts = {}
-  for i = 1, math.min(#value, 8) do parts[i] = show(value[i], (depth or 0) + 1) end
-  return "{" .. table.concat(parts, ", ") .. (#value > 8 and ", ...}" or "}")
-end
-
--- One comparison of two trees. It walks all of both, to count the differences, and describes the first.
-local function comparison(near, strict)
-  local count, first, open = 0, nil, {}
-  local function differ(path, got, want, note)
-    count = count + 1
-    first = first or ("%sgot %s, want %s%s"):format(path == "" and "" or "at " .. path .. ": ", got, want, note or "")
-  end
-
-  -- Elements are indexed from 0, as the tensor's are.
-  local function elements(got, want, path, index, axes)
-    if axes > 0 and type(got) == "table" and type(want) == "table" and #got == #want then
-      for i = 1, #got do
-        index[#index + 1] = i - 1
-        elements(got[i], want[i], path, index, axes - 1)
-        index[#index] = nil
-      end
-      return
-    end
-    local numbers = type(got) == "number" and type(want) == "number"
-    if rawequal(got, want) or numbers and (got ~= got and want ~= want or near(got, want)) then return end
-    local where = #index == 0 and "" or (path == "" and "" or " ") .. "element " .. table.concat(index, ",")
-    differ(path .. where, show(got), show(want), numbers and (" (off by %.3g)"):format(math.abs(got - want)) or nil)
-  end
-
-  local function tensors(got, want, path)
-    local x = is_tensor(got) and got or want
-    if is_tensor(got) and is_tensor(want) then
-      local alike = table.concat(got:shape(), ",") == table.concat(want:shape(), ",")
-      if not alike or strict and got:dtype() ~= want:dtype() then return differ(path, show(got), show(want)) end
-    end
-    local function values(value)
-      if is_tensor(value) then return value:totable() end
-      if not (strict and x:dtype():find("f")) then return value end
-      -- A literal such as 0.1 stands for the nearest value of the tensor's dtype.
-      local function round(n) return type(n) == "number" and tl.tensor(n, x:dtype()):item() or n end
-      return tl.tree.map(round, value)
-    end
-    local before = count
-    elements(values(got), values(want), path, {}, x:rank())
-    local wide = strict and is_tensor(got) and is_tensor(want) and x:dtype():find("^[iu]64")
-    if wide and count == before and got:bytes() ~= want:bytes() then
-      differ(path, tostring(got), tostring(want)) -- A Lua number cannot tell them apart.
-    end
-  end
-
-  local function trees(got, want, path)
-    if is_tensor(got) or is_tensor(want) then return tensors(got, want, path) end
-    if type(got) ~= "table" or type(want) ~= "table" then
-      if type(got) ~= "userdata" or got ~= want then elements(got, want, path, {}, 0) end
-      return
-    end
-    if #got ~= #want then return differ(path, show(got), show(want), (" (%d entries, not %d)"):format(#got, #want)) end
-    if open[got] == want then return end -- The tables contain themselves.
-    open[got] = want
-    local keys = {}
-    for key in pairs(want) do keys[#keys + 1] = key end
-    for key in pairs(got) do keys[#keys + 1] = rawequal(want[key], nil) and key or nil end
-    for _, key in ipairs(keys) do
-      trees(got[key], want[key], path .. (type(key) == "string" and "." .. key or "[" .. show(key) .. "]"))
-    end
-  end
-
-  return function(name, got, want)
-    trees(got, want, "")
-    if first then host.fail(name, first .. (count > 1 and ("; %d differences in all"):format(count) or "")) end
-  end
 end
 
 local function never() return false end

@@ -15,8 +15,11 @@ type Graph interface {
 // Listing is a program as plain data. Its values are numbered from 0: the parameters, and then the results
 // of each node in turn.
 type Listing struct {
-	Params  []tensor.Type
-	Nodes   []Node
+	// Params are the types of the arguments of [Program.Run].
+	Params []tensor.Type
+	// Nodes are in an order in which they can run.
+	Nodes []Node
+	// Results are the numbers of the values that it returns.
 	Results []int
 }
 
@@ -27,8 +30,9 @@ type Node struct {
 	Op string
 	// Settings holds the op's axes and other constants, such as "perm" for "transpose".
 	Settings map[string]any
-	Args     []int
-	Results  []tensor.Type
+	// Args are the numbers of the values that it reads, and Results the types of those that it makes.
+	Args    []int
+	Results []tensor.Type
 	// Eval is the reference kernel. It writes every element of the results.
 	Eval func(results, args []*tensor.Tensor) error
 }

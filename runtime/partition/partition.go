@@ -75,7 +75,7 @@ func root(n, k int) int {
 	return low
 }
 
-// Span is the part of one axis in a piece.
+// Span is the part of one axis in a piece: Size indices from Start, which counts from 0.
 type Span struct{ Start, Size int }
 
 // Iterator lists the pieces of a shape.

@@ -40,6 +40,7 @@ func ParseDType(name string) (DType, error) {
 	return DType(i), nil
 }
 
+// String is the name that scripts use, such as "f32".
 func (d DType) String() string { return dtypeNames[d] }
 
 // Size is the number of bytes in one element.

@@ -53,7 +53,8 @@ func ToSlice[T Element](x *Tensor) ([]T, error) {
 	return Data[T](x), nil
 }
 
-// Data is the tensor's memory seen as values of type T, whatever its dtype. It is for kernels.
+// Data is the tensor's memory seen as values of type T, whatever its dtype. It is for kernels,
+// which may write only to the tensors that they make.
 func Data[T Element](x *Tensor) []T { return reinterpret[T](x.data) }
 
 // Type returns the dtype and the shape.
@@ -65,7 +66,8 @@ func (x *Tensor) DType() DType { return x.typ.DType }
 // Shape returns the sizes of the axes. The caller must not change it.
 func (x *Tensor) Shape() Shape { return x.typ.Shape }
 
-// View returns a tensor of type t on the same memory, starting offset bytes in.
+// View returns a tensor of type t on the same memory, starting offset bytes in. It panics unless that
+// lies within x. It is for kernels.
 func (x *Tensor) View(t Type, offset int) *Tensor {
 	return &Tensor{t, x.data[offset : offset+t.Bytes()]}
 }

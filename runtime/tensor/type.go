@@ -43,6 +43,7 @@ func (s Shape) Check() error {
 	return nil
 }
 
+// String writes the sizes for people.
 func (s Shape) String() string {
 	sizes := make([]string, len(s))
 	for i, n := range s {
@@ -66,4 +67,5 @@ func (t Type) Bytes() int { return t.Shape.Size() * t.DType.Size() }
 // Equal reports whether the dtypes and the shapes are the same.
 func (t Type) Equal(u Type) bool { return t.DType == u.DType && slices.Equal(t.Shape, u.Shape) }
 
+// String writes the type for people, like "f32[2,3]".
 func (t Type) String() string { return t.DType.String() + t.Shape.String() }

@@ -1,0 +1,65 @@
+-- luacheck: ignore
+
+---Compiles `f`, once for each combination of shapes, dtypes, devices, dist-attrs and non-tensor arguments. Pass a
+---changing number as a 0-d tensor. The memory of a donated argument may be reused, and using it again is an error.
+---@generic F: function
+---@param f F
+---@param options? { donate: integer[]? } arguments count from 0
+---@return F
+function tl.jit(f, options) end
+
+---A function that returns the gradient of `f`'s first result by its first argument, a tree, and then its further results.
+---@param f function
+---@return function
+function tl.grad(f) end
+
+---As `tl.grad`, with the value of `f` before the gradient.
+---@param f function
+---@return function
+function tl.value_and_grad(f) end
+
+---A function like `f` whose backward pass recomputes its activations instead of keeping them. `keep` is asked
+---about each matrix product and attention in turn, with the name of its call and its number from 1, and may spare it.
+---@generic F: function
+---@param f F
+---@param options? { keep: fun(name: string, number: integer): boolean }
+---@return F
+function tl.checkpoint(f, options) end
+
+---Records `f(...)` as a computation, without running it.
+---@param f function
+---@param ... any
+---@return Computation
+function tl.trace(f, ...) end
+
+---Predicts the time, memory and traffic of `f(...)` on the backend. It computes no values, so arguments may be abstract.
+---A table may come before `f`, with a `backend`, the switches of a `stack`, and false for `remedies` or `timeline`.
+---@param f function
+---@param ... any
+---@return Report
+---@overload fun(options: { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }, f: function, ...): Report
+function tl.simulate(f, ...) end
+
+---`f(...)` if the condition is true, and otherwise `g(...)`. Both must return alike.
+---@param condition Tensor|boolean
+---@param f function
+---@param g function
+---@param ... any
+---@return any ...
+function tl.cond(condition, f, g, ...) end
+
+---Replaces the state by `body(state)` while `cond(state)` is true. It has no gradient.
+---@param cond fun(state: any): Tensor
+---@param body fun(state: any): any
+---@param state Tree|number
+---@return any
+function tl.while_loop(cond, body, state) end
+
+---Calls `f(carry, x)` for each slice of `xs` along axis 0. It gives the next carry and a `y`, and those are stacked.
+---@param f fun(carry: any, x: any): any, any
+---@param carry Tree|number
+---@param xs? Tree
+---@param options? { length: integer?, reverse: boolean? }
+---@return any carry
+---@return any ys
+function tl.scan(f, carry, xs, options) end

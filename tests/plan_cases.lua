@@ -5,7 +5,8 @@ local cases = {}
 ---Devices so slow that it pays to split the small tensors of a test.
 function cases.slow_cluster(devices)
   tl.define_chip("slow", {
-    like = "h100", flops = 1e6, flops_f32 = 1e6, memory_bandwidth = 1e7, link_bandwidth = 2e6, tile = 4, multiprocessors = 1,
+    like = "h100", flops = 1e6, flops_f32 = 1e6, memory_bandwidth = 1e7, link_bandwidth = 2e6,
+    tile = 4, multiprocessors = 1,
   })
   return tl.cluster { chip = "slow", devices = devices }
 end
@@ -77,7 +78,9 @@ local function language_model(o, feed_params, feed)
 end
 
 function cases.transformer(o)
-  local function feed_params() return nn.mlp_params(o.width, o.hidden, { dtype = "bf16", bias = false, gated = true }) end
+  local function feed_params()
+    return nn.mlp_params(o.width, o.hidden, { dtype = "bf16", bias = false, gated = true })
+  end
   return language_model(o, feed_params, nn.mlp)
 end
 
@@ -151,7 +154,8 @@ local function simulate(case, sizes, roles)
   local plan = parallel.plan(mesh, recipes, { stacked = case.stacked })
   local params = plan:params(case.params)
   local step = plan:step(function(...) return case.loss(plan, ...) end, opt)
-  return tl.simulate({ remedies = false, timeline = false }, step, params, plan:state(opt:init(params)), unpack(plan:batch(case.batch))), mesh
+  local brief = { remedies = false, timeline = false }
+  return tl.simulate(brief, step, params, plan:state(opt:init(params)), unpack(plan:batch(case.batch))), mesh
 end
 
 ---Simulates each recipe on each mesh of all the devices with up to some axes, and lists them, the fastest first.

@@ -2,7 +2,9 @@
 local test, cases = require "tl.test", require "plan_cases"
 test.suite { name = "plan_quality", disable = { "gpu", "tpu" }, disable_ref = { "cpu" }, size = "medium" }
 
-local LANGUAGE = { batch = 64, seq = 512, width = 2048, hidden = 8192, heads = 16, vocab = 32000, layers = 1, experts = 8 }
+local LANGUAGE = {
+  batch = 64, seq = 512, width = 2048, hidden = 8192, heads = 16, vocab = 32000, layers = 1, experts = 8,
+}
 local CASES = {
   { "mlp", "h100_64", { batch = 16384, width = 4096, hidden = 16384, layers = 1 } },
   { "transformer", "h100_8", LANGUAGE },
@@ -28,6 +30,7 @@ test.case("a tight limit makes it split the weights of like layers", function(t)
   local recipes = cases.recipes(case, 8, 1)
   local limit = cases.tight(recipes)
   local plan = tl.plan(step, args, { mesh = "x=8", memory_limit = limit })
-  t:equal({ plan.report.peak_bytes <= limit, plan.report.step_seconds <= cases.fastest(recipes, limit).seconds }, { true, true })
+  t:equal(plan.report.peak_bytes <= limit, true)
+  t:equal(plan.report.step_seconds <= cases.fastest(recipes, limit).seconds, true)
   t:equal(plan.report.memory.parameters < 2 * tl.nn.count(case.params) / 2, true)
 end)

@@ -96,7 +96,8 @@ test.case("a custom op is split as its rule allows", function(t)
     local op = tl.define_op(name, { forward = tl.matmul, spmd = rule })
     return planned(t, function(x, w) return op(x, w) end, args, { mesh = "x=4" })
   end
-  local none, by_columns = time("no_rule"), time("by_columns", tl.spmd.factors("m k, k n -> m n", { whole = { "m", "k" } }))
+  local none = time("no_rule")
+  local by_columns = time("by_columns", tl.spmd.factors("m k, k n -> m n", { whole = { "m", "k" } }))
   local asked = time("asked", function(x, w) return tl.spmd.infer("matmul", x, w) end)
   t:equal(by_columns.attrs[2], by_columns.mesh:spec("-,x"))
   for _, plan in ipairs { by_columns, asked } do
@@ -193,7 +194,8 @@ test.case("a stored plan of version 1 means what it meant", function(t)
   },
 }]]
   local function f(x, layers, scale) return layer(x, layers[1].w, layers[2].w) * scale end
-  local args, plan = { normal { 8, 16 }, { { w = normal { 16, 16 } }, { w = normal { 16, 16 } } }, 3 }, loadstring(text)()
+  local args = { normal { 8, 16 }, { { w = normal { 16, 16 } }, { w = normal { 16, 16 } } }, 3 }
+  local plan = loadstring(text)()
   t:equal(tostring(plan), text)
   t:sharded(plan:apply(f)(unpack(args)), "x,-", f(unpack(args)):shard(square:spec("x,-")))
   local moved = {}

@@ -237,3 +237,15 @@ func TestCompiledFunctionRunsConcurrentlyWithNoLua(t *testing.T) {
 	_, err = e.Call(t.Context(), nil)
 	wantError(t, err, "array 0 is nil")
 }
+
+func TestAPlannedFunctionCompilesForPlainTensors(t *testing.T) {
+	rt, x := open(t), tensor.New(tensor.Type{DType: tensor.F32, Shape: tensor.Shape{4}})
+	run(t, rt, `planned = tl.load_plan { version = 1, mesh = "x=2", args = { "[x]" }, ops = {} }:apply(tl.exp)`)
+	e, err := rt.Compile(t.Context(), "planned", x)
+	must(t, err)
+	results, err := e.Call(t.Context(), x)
+	must(t, err)
+	if got := results[0].String(); got != "{1, 1, 1, 1}" {
+		t.Errorf("got %s", got)
+	}
+}

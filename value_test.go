@@ -2,12 +2,14 @@ package tlua_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -103,5 +105,20 @@ func TestSharedSlicesAreNeitherCopiedNorOverwritten(t *testing.T) {
 		if want := float32(i + 1); slices.Min(values) != want || slices.Max(values) != want {
 			t.Errorf("slice %d was overwritten", i)
 		}
+	}
+}
+
+func TestAHostsMeshLaysOutAScriptsTensor(t *testing.T) {
+	m, err := mesh.New([]int{2, 3}, []string{"x", "y"}, []int{5, 4, 3, 2, 1, 0})
+	must(t, err)
+	attr, err := m.Spec("y*x,-")
+	must(t, err)
+	rt := open(t)
+	must(t, rt.Set("layout", func(a *client.Array) *mesh.Attr { return a.Attr() }))
+	got := run(t, rt, `local x = tl.ones({ 6, 6 }):shard(...) return layout(x:sum(0))`, attr)[0].(*mesh.Attr)
+	got.Mesh().IDs()[0] = 9 // It is a copy.
+	text := fmt.Sprint(got.Dims(), got.Partial(), got.Mesh().Equal(m), m.Shape(), m.Names(), m.IDs())
+	if want := "[[]] [0 1] true [2 3] [x y] [5 4 3 2 1 0]"; text != want {
+		t.Errorf("got %s, want %s", text, want)
 	}
 }

@@ -33,16 +33,18 @@ func (m *Module) Run(ctx context.Context, f lua.LValue, args ...any) (results []
 func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e *hostclient.Executable, err error) {
 	err = m.protect(ctx, "compile", func(c call) {
 		in := c.gather(list.Map(examples, c.fromHost)...)
+		// A host gives and gets plain tensors, even where a plan would lay the arguments out.
+		whole := func(a *client.Array) *client.Array {
+			plain, err := c.client.Call(c.context(), "unshard", a)
+			c.check(err)
+			return plain[0]
+		}
 		comp, err := c.client.Trace(func(arrays []*client.Array) ([]*client.Array, error) {
-			results := c.gather(c.invoke(f, c.with(in, arrays)...)...).arrays
+			results := c.gather(c.invoke(f, c.with(in, list.Map(arrays, whole))...)...).arrays
 			if len(results) == 0 {
 				c.fail("the function returns no tensor")
 			}
-			return list.Map(results, func(a *client.Array) *client.Array {
-				whole, err := c.client.Call(c.context(), "unshard", a)
-				c.check(err)
-				return whole[0]
-			}), nil
+			return list.Map(results, whole), nil
 		}, in.arrays...)
 		c.check(err)
 		compiled, err := comp.Compile(comp.Backend())

@@ -111,10 +111,6 @@ func Incomplete(err error) bool {
 	return ok && fault.Incomplete
 }
 
-// Context returns the context of the running Call. On a host's own state it is
-// that state's context, or else context.Background.
-func Context(L *lua.LState) context.Context { return Of(L).Context(L) }
-
 // Machine is what a Go function needs of the state that runs it: its context, limits and errors.
 type Machine = machine.Machine
 

@@ -102,7 +102,7 @@ func TestLoadOnAHostsOwnState(t *testing.T) {
 	if err := L.CallByParam(lua.P{Fn: chunk, NRet: 1, Protect: true}, lua.LTrue); err != nil || L.ToString(-1) != "1e+15 11" {
 		t.Errorf("got %v, %v", L.Get(-1), err)
 	}
-	if luavm.Context(L) != context.Background() {
+	if luavm.Of(L).Context(L) != context.Background() {
 		t.Error("a state with no context should give Background")
 	}
 }
@@ -132,7 +132,7 @@ func TestErrorsUnwindThroughGoFunctions(t *testing.T) {
 		return 0
 	})
 	vm.State().Register("catch", func(L *lua.LState) int {
-		_, err := vm.Call(luavm.Context(L), L.Get(1))
+		_, err := vm.Call(luavm.Of(L).Context(L), L.Get(1))
 		L.Push(lua.LString(fmt.Sprint(err)))
 		return 1
 	})
@@ -183,7 +183,7 @@ func TestContextIsTheCallers(t *testing.T) {
 	for _, sandbox := range []*luavm.Sandbox{nil, {}} {
 		vm := newVM(t, luavm.Options{Sandbox: sandbox})
 		vm.State().Register("same", func(L *lua.LState) int {
-			L.Push(lua.LBool(luavm.Context(L).Done() == t.Context().Done()))
+			L.Push(lua.LBool(luavm.Of(L).Context(L).Done() == t.Context().Done()))
 			return 1
 		})
 		wantResults(t, vm, "return same(), coroutine.wrap(same)()", "[true true]")

@@ -156,7 +156,7 @@ func (e *Executable) Call(ctx context.Context, args ...*tensor.Tensor) (results 
 	e.checkArguments(arrays)
 	return list.Map(e.runFor(ctx, anyone, arrays), func(a *Array) *tensor.Tensor {
 		if a.attr != nil {
-			fail("a result is sharded (%v); unshard it in the program, or use Run", a)
+			fail("a result is sharded (%v); unshard it in the program", a)
 		}
 		return alias(a.shared()[0])
 	}), nil

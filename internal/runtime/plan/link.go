@@ -126,7 +126,7 @@ func (m *model) hold(l *link, p part, s span) {
 func (m *model) form(f form) *form {
 	key := fmt.Sprint(f.value.Type, list.Map(f.via, func(n *graph.Node) graph.Op { return n.Op }), f.fromStacked, f.toStacked, f.early, f.late, f.fused, f.looped, f.epilogue)
 	if m.forms[key] == nil {
-		f.typ, m.forms[key] = f.value.Type.String(), &f
+		f.typ, m.forms[key] = f.value.String(), &f
 	}
 	return m.forms[key]
 }

@@ -78,6 +78,15 @@ func Names() (names []string) {
 	return names
 }
 
+// Arguments gives the lines that describe each function's arguments, such as "options? { eps: number? }".
+func Arguments() map[string][]string {
+	arguments := map[string][]string{}
+	for _, e := range entries() {
+		arguments[e.name] = e.tagged("param")
+	}
+	return arguments
+}
+
 // ClassName returns what the annotations call a class that errors call, say, "dist-attr": "DistAttr".
 func ClassName(name string) string {
 	words := strings.FieldsFunc(name, func(r rune) bool { return r == ' ' || r == '-' })

@@ -65,8 +65,9 @@ func load(c call) int {
 			attrs[paths[i]] = attr
 		}
 	}
+	slices.Sort(names)
 	for _, path := range slices.Sorted(maps.Keys(attrs)) {
-		if !slices.Contains(names, path) {
+		if _, held := slices.BinarySearch(names, path); !held {
 			c.fail("attr names what %s does not hold: %w", name, spell.Unknown("tensor", path, names))
 		}
 	}
@@ -83,39 +84,26 @@ func load(c call) int {
 	return c.push(arrays)
 }
 
-// eachStored visits the entries of the file of argument 2, for the library function that argument 1 names.
-func eachStored(c call, visit func(c call, entry tensorfile.Entry)) {
-	name := c.CheckString(2)
-	c = c.current(c.CheckString(1))
-	handle := c.open(name)
-	defer handle.Close() //nolint:errcheck // It is only read.
-	file, err := tensorfile.Open(handle, name)
-	c.check(err)
-	for _, entry := range file.Entries() {
-		visit(c, entry)
-	}
-}
-
-// stored gives the Lua library what a file holds, as abstract tensors by name.
+// stored is the helper through which a function of stdlib reads tensors one at a time. It takes that function's name, a
+// list of paths, and a body that runs while the files are open. The body is given a list of all their entries, each with
+// its path, its name, an abstract tensor, and a function that reads it, perhaps with a dist-attr.
 func stored(c call) int {
-	arrays := map[string]*client.Array{}
-	eachStored(c, func(c call, entry tensorfile.Entry) {
-		a, err := client.Abstract(entry.Type, nil)
+	paths, body, entries := items(c.arg(2, "paths"), input.text), c.CheckFunction(3), []any{}
+	c = c.current(c.CheckString(1))
+	for _, path := range paths {
+		handle := c.open(path)
+		defer handle.Close() //nolint:errcheck // It is only read.
+		file, err := tensorfile.Open(handle, path)
 		c.check(err)
-		arrays[entry.Name] = a
-	})
-	return c.push(arrays)
-}
-
-// readStored gives the Lua library one tensor of a file, by its name and perhaps a dist-attr.
-func readStored(c call) (results int) {
-	name, attr := c.CheckString(3), or(c.arg(4, "attr"), as[*mesh.Attr], nil)
-	eachStored(c, func(c call, entry tensorfile.Entry) {
-		if entry.Name == name {
-			results = c.result(c.client.Assemble(entry.Type, attr, entry.Read))
+		for _, entry := range file.Entries() {
+			abstract, err := client.Abstract(entry.Type, nil)
+			c.check(err)
+			entries = append(entries, map[string]any{"path": path, "name": entry.Name, "tensor": abstract, "read": c.function(c.name, func(c call) int {
+				return c.result(c.client.Assemble(entry.Type, or(c.arg(1, "attr"), as[*mesh.Attr], nil), entry.Read))
+			})})
 		}
-	})
-	return results
+	}
+	return pushAll(c, c.invoke(body, c.toLua(entries)), nil)
 }
 
 func save(c call) int {

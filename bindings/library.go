@@ -33,7 +33,6 @@ func (m *Module) openLibrary() {
 		"callable": m.function("", func(c call) int { return c.push(c.isCallable(c.Get(1))) }),
 		"exists":   m.function("", exists),
 		"stored":   m.function("", stored),
-		"read":     m.function("", readStored),
 		"load":     m.function("", func(c call) int { return c.push(c.library(c.CheckString(1))) }),
 		"fail":     m.function("", func(c call) int { return c.current(c.CheckString(1)).fail("%s", c.CheckString(2)) }),
 		"unknown": m.function("", func(c call) int {

@@ -6,27 +6,26 @@ local weight_names = host.load("models/weight_names")
 local function fail(folder, message, ...) host.fail("models.load", folder .. ": " .. message:format(...)) end
 
 local function files_of(folder)
-  if host.exists(folder .. "/model.safetensors") then return { ["model.safetensors"] = true } end
+  if host.exists(folder .. "/model.safetensors") then return { folder .. "/model.safetensors" } end
   local index = "model.safetensors.index.json"
   if not host.exists(folder .. "/" .. index) then
     fail(folder, "there is no model.safetensors or %s; other formats, such as pytorch_model.bin, are not read", index)
   end
-  local contents, files = tl.json.load(folder .. "/" .. index), {}
+  local contents, paths, seen = tl.json.load(folder .. "/" .. index), {}, {}
   local map = type(contents) == "table" and contents.weight_map
   if type(map) ~= "table" then fail(folder, "%s has no weight_map", index) end
-  for _, file in pairs(map) do files[tostring(file)] = true end
-  return files
+  for _, file in pairs(map) do
+    paths[#paths + 1], seen[file] = not seen[file] and folder .. "/" .. tostring(file) or nil, true
+  end
+  return paths
 end
 
--- The path and the abstract tensor of each name.
-local function catalogue(folder)
+local function by_name(folder, entries)
   local stored = {}
-  for file in pairs(files_of(folder)) do
-    local path = folder .. "/" .. file
-    for name, tensor in pairs(host.stored("models.load", path)) do
-      if stored[name] then fail(folder, "%s is in both %s and %s", name, stored[name].path, path) end
-      stored[name] = { path = path, name = name, tensor = tensor }
-    end
+  for _, entry in ipairs(entries) do
+    local twin = stored[entry.name]
+    if twin then fail(folder, "%s is in both %s and %s", entry.name, twin.path, entry.path) end
+    stored[entry.name] = entry
   end
   return stored
 end
@@ -97,21 +96,15 @@ local function assembled(sources, tensors, dtype)
   return tl.stack(parts)
 end
 
----@param folder string
----@param config ModelConfig
----@param params table abstract tensors, with the dtypes and the layouts to load into
----@return table
-return function(folder, config, params)
+local function filled(folder, config, params, stored)
   local layout = params.embed.tokens.w:dist_attr()
   -- On a mesh each device reads some rows, and then they exchange what they need.
   local function read(entry)
     local dims = { layout and layout:mesh():names() }
     for i = 2, entry.tensor:rank() do dims[i] = -1 end
-    return host.read("models.load", entry.path, entry.name,
-      layout and tl.dist_attr { mesh = layout:mesh(), dims_mapping = dims })
+    return entry.read(layout and tl.dist_attr { mesh = layout:mesh(), dims_mapping = dims })
   end
 
-  local stored = catalogue(folder)
   local sources = sources_of(params, weight_names(config, stored))
   if config.tied then merge_tied(folder, stored, sources["embed.tokens.w"].name, read) end
   check(folder, stored, sources)
@@ -121,4 +114,14 @@ return function(folder, config, params)
       return layout and x:shard(wanted:dist_attr()) or x
     end)(map_sources(function(source) return read(stored[source.name]) end, sources[path]))
   end, params)
+end
+
+---@param folder string
+---@param config ModelConfig
+---@param params table abstract tensors, with the dtypes and the layouts to load into
+---@return table
+return function(folder, config, params)
+  return host.stored("models.load", files_of(folder), function(entries)
+    return filled(folder, config, params, by_name(folder, entries))
+  end)
 end

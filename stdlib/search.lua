@@ -7,6 +7,9 @@ local function fail(message, ...) host.fail("search", message:format(...)) end
 
 local MOST_DEVICES, MOST_RESULTS = 2 ^ 20, 1000
 
+-- Where the bounds on memory are loose, it takes thousands of estimates to prove that a cluster is too small.
+local MOST_ESTIMATES = 64
+
 ---@class SearchSettings: EstimateSettings
 ---@field count? integer How many results are wanted; 10 by default.
 ---@field quiet? boolean Shows no progress.
@@ -44,16 +47,18 @@ local function advice(s, quest, pinned)
   end
   local text = ("Nothing fits in %s. The closest is predicted to need %s:\n  %s\n"):format(show.gigabytes(capacity),
     show.gigabytes(closest.trial.bytes), show.command(space.settings(closest)) or show.degrees(closest))
-  s.backend, quest.first = tl.backend("cpu"), true
+  s.backend, quest.first, quest.most = tl.backend("cpu"), true, MOST_ESTIMATES
   quest.score = function(_, bytes) return bytes <= capacity and bytes or nil end
+  local too_few, proven = devices, true
   while 2 * devices <= MOST_DEVICES do
     devices = 2 * devices
     quest.root, quest.bounds = space.root(s, pinned, devices), bounds_of(s)
-    if best_of(quest)[1] then
-      return text .. ("It would fit on %d devices, but not on %d."):format(devices, devices / 2)
-    end
+    local found, sure = best_of(quest)
+    if found[1] then return text .. ("It would fit on %d devices, but not on %d."):format(devices, too_few) end
+    too_few, proven = sure and devices or too_few, proven and sure
   end
-  return text .. "More devices would not help: shorten seq, or give fewer settings."
+  return text .. (proven and "More devices would not help" or "No larger cluster was found that it fits on")
+    .. ": shorten seq, or give fewer settings."
 end
 
 ---Searches the degrees of parallelism, micro_batch, interleave, sequence_parallel and recompute, other than

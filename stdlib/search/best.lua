@@ -18,6 +18,7 @@ end
 ---@field bounds table
 ---@field count integer how many of the best are wanted
 ---@field first? boolean stops at any that scores
+---@field most? integer gives up after about this many estimates
 ---@field score fun(seconds: number, bytes: number): number? less is better, and nil is out
 ---@field try fun(choices: table[]): table[] estimates them
 ---@field cores integer
@@ -25,6 +26,7 @@ end
 
 ---@param quest Quest
 ---@return table[] choices each with its `trial`, the best first
+---@return boolean sure unless it gave up
 return function(quest)
   local open, best, bounds, estimates, lowest = heap(), {}, quest.bounds, 0, nil
   local function bar() return best[quest.count] and best[quest.count].key or math.huge end
@@ -66,6 +68,6 @@ return function(quest)
     for _, c in ipairs(waiting) do offer(c) end
     estimates = estimates + #batch
     quest.progress(open[1] and lowest and math.min((open[1].key - lowest) / (bar() - lowest), 1) or 1, estimates)
-  until #batch == 0 or quest.first and best[1]
-  return { unpack(best, 1, math.min(quest.count, #best)) }
+  until #batch == 0 or quest.first and best[1] or estimates >= (quest.most or math.huge)
+  return { unpack(best, 1, math.min(quest.count, #best)) }, not open[1] or estimates < (quest.most or math.huge)
 end

@@ -106,7 +106,7 @@ function Bounds:of(c)
   local waiting = min(count, c.schedule == "gpipe" and count or c.pp) * own
   if c.interleave > 1 and count >= 2 * c.pp then waiting = waiting + (c.pp - 1) * min(chunk, last) end
   local state = by_layer(c) and 16 * stored or 12 * stored + (width % 4 + gradient_width) * own * used
-  return schedule(c, count, layer, head) + besides, state + waiting * kept
+  return schedule(c, count, layer, head) + besides, max(state + waiting * kept, model:largest(c))
 end
 
 ---Names the family of a choice, if an estimate of the choice would tighten the bounds on the rest.

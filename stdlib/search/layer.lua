@@ -33,6 +33,15 @@ function Layer:sketch(c)
     tokens * config.hidden * self.width / c.tp
 end
 
+---The bytes of the logits, or of the keys and values of whole sequences: no number of stages makes those smaller.
+---@param c table a choice
+---@return number
+function Layer:largest(c)
+  local config = c.config
+  local for_a_token = max(config.vocab / c.cp, 2 * config.kv_heads * config.head_dim)
+  return c.micro_batch * c.seq * for_a_token * self.width / c.tp
+end
+
 -- The seconds of a matrix in the forward pass, and of both of its gradients.
 function Layer:matrix(tokens, inputs, outputs, count)
   local product = self.prices.product

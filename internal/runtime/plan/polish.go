@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/report"
 )
 
 // move is some new ways for a few neighbouring variables.
@@ -32,10 +33,7 @@ func (g *guide) polish(c *candidate, end int) {
 	)
 	for improved := true; improved && !c.polished && g.spent+worthwhile*g.simulationWork() < end; {
 		improved = false
-		moves := g.moves(c, end, weights{hiding: losing(g.lost)})
-		if g.room(c) < 0.1*c.bytes && g.pressure.memory > 0 {
-			moves = append(moves, g.moves(c, end, weights{losing(g.lost), g.pressure.memory, []int{c.moment}})...)
-		}
+		moves := g.neighbours(c, end)
 		slices.SortStableFunc(moves, func(a, b move) int {
 			return cmp.Or(g.byShortage(a.outcome, b.outcome), cmp.Compare(g.promise(a.outcome, c), g.promise(b.outcome, c)))
 		})
@@ -58,6 +56,41 @@ func (g *guide) polish(c *candidate, end int) {
 		}
 		c.polished = !improved
 	}
+}
+
+// widen simulates the neighbours of the fastest candidates and, in turn, of the faster ones that come closest
+// to fitting. Polishing takes the first gain and never a loss, so it misses a plan that is two moves away.
+func (s *search) widen() {
+	const turns, reach = 24, 1.25
+	done := map[*report.Report]bool{}
+	for turn := 0; turn < turns && s.spent < s.budget; turn++ {
+		order, within := bySeconds, reach
+		if turn%2 == 1 {
+			order, within = s.proven, 0.99
+		}
+		open := list.Filter(s.verified, func(c *candidate) bool {
+			return !done[c.verdict] && c.verdict.StepSeconds <= within*s.best.verdict.StepSeconds
+		})
+		if len(open) == 0 {
+			continue
+		}
+		c := slices.MinFunc(open, order)
+		done[c.verdict] = true
+		for _, m := range c.guide.neighbours(c, s.budget) {
+			if s.spent < s.budget && s.hopeful(m.outcome, s.best) {
+				s.verify(m.outcome)
+			}
+		}
+	}
+}
+
+// neighbours lists the moves that save time and, where memory is short, those that save memory.
+func (g *guide) neighbours(c *candidate, end int) []move {
+	moves := g.moves(c, end, weights{hiding: losing(g.lost)})
+	if g.room(c) < 0.1*c.bytes && g.pressure.memory > 0 {
+		moves = append(moves, g.moves(c, end, weights{losing(g.lost), g.pressure.memory, []int{c.moment}})...)
+	}
+	return moves
 }
 
 // moves forces one variable after another to each of its other ways, and lets the guide settle the rest around

@@ -88,6 +88,9 @@ func Search(ctx context.Context, p Program, o Options) *Plan {
 	s.refit()
 	s.verifyFinalists()
 	s.polishWinners()
+	if s.tiny() {
+		s.widen()
+	}
 	plan := s.describe(p, s.best.guide.board, s.best.ways())
 	plan.Seconds = s.best.verdict.StepSeconds
 	return plan

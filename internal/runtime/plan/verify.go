@@ -65,6 +65,8 @@ func (s *search) byShortage(a, b *candidate) int {
 	return cmp.Compare(min(s.room(b), 0), min(s.room(a), 0))
 }
 
+func bySeconds(a, b *candidate) int { return cmp.Compare(a.verdict.StepSeconds, b.verdict.StepSeconds) }
+
 // proven orders simulated candidates. Between equal times it prefers the simpler mesh, and then less memory.
 func (s *search) proven(a, b *candidate) int {
 	const rounding = 1e-12
@@ -144,7 +146,7 @@ func (s *search) polishWinners() {
 	if s.tiny() {
 		most, reach = 8, 1.2
 	}
-	fastest := slices.SortedStableFunc(slices.Values(s.verified), func(a, b *candidate) int { return cmp.Compare(a.verdict.StepSeconds, b.verdict.StepSeconds) })
+	fastest := slices.SortedStableFunc(slices.Values(s.verified), bySeconds)
 	var done []*candidate
 	for _, c := range append([]*candidate{s.best}, fastest...) {
 		near := func(other *candidate) bool { return c.guide == other.guide && c.differences(other) <= len(c.choices)/5 }

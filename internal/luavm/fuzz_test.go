@@ -95,11 +95,13 @@ func FuzzPatterns(f *testing.F) {
 		note(pcall(string.match, subject, pattern, -3))
 		note(pcall(string.gsub, subject, pattern, text))
 		note(pcall(function() for a, b in subject:gmatch(pattern) do note(true, a, b) end end))
-		note(pcall(string.format, text, 65, 0.25, subject))
+		-- What C makes of a number that an int cannot hold is undefined.
+		note(pcall(string.format, text, 65, 0.25, math.abs(tonumber(subject) or 0) < 2 ^ 31 and subject or ""))
 		return table.concat(lines, "\n")`
 	f.Add("key = (a (b)) 12", "^(%w+)%s*=()%s-(%b())", "%2%%%0")
 	f.Add("THE (quick) fox", "%f[%a][^%l-]?(.)%1*$", "%-5d|%+.3e|%10.2s")
 	f.Add("a]-b\n", "[]a-c%]]+", "%c %#g %q")
+	f.Add("2202222222022222", "[0-0]", "%X%X%c")
 	puc, vm := pucFunction(f, chunk), newVM(f, smallSandbox())
 	ours, err := luavm.Load(vm.State(), "case", chunk)
 	if err != nil {

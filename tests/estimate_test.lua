@@ -82,3 +82,18 @@ test.case("an impossible setting says which number to change", function(t)
   t:fails('"overlap_sends"', estimate, { dp = 8, stack = { overlap_send = true } })
   t:fails("dispatch", estimate, { dp = 8, stack = { dispatch = -1 } })
 end)
+
+test.case("an eager stack launches a kernel for each call, wherever the lines break", function(t)
+  local function one_line(x) return x:tanh():tanh():tanh() end
+  local function three_lines(x)
+    local once = x:tanh()
+    local twice = once:tanh()
+    return twice:tanh()
+  end
+  local function seconds(f, eager)
+    return tl.simulate({ backend = "a100_1", stack = { eager = eager } }, f, tl.abstract { 2 ^ 26 }).step_seconds
+  end
+  t:equal(seconds(one_line, true), seconds(three_lines, true))
+  t:close(seconds(one_line, true), 3 * seconds(tl.tanh, true), { rtol = 1e-9, atol = 0 })
+  t:close(seconds(one_line, false), seconds(tl.tanh, false), { rtol = 1e-9, atol = 0 })
+end)

@@ -63,6 +63,14 @@ for name, given in pairs {
   end)
 end
 
+test.case("close results are in the order of their reports", function(t)
+  local results = tl.search {
+    model = with(GPT, { layers = 6, hidden = 1024, ffn = 4096, heads = 16, vocab = 1000 }), backend = "a100_4",
+    stack = "torchtitan", seq = 256, global_batch = 4, micro_batch = 4, recompute = "none", count = 8, quiet = true,
+  }
+  for i = 2, 8 do t:equal(results[i].report.step_seconds >= results[i - 1].report.step_seconds, true) end
+end)
+
 test.case("what is given is kept", function(t)
   local results = tl.search {
     model = GPT, backend = "h100_8", seq = 512, global_batch = 16, dp = 2, tp = 2, count = 2, quiet = true,

@@ -11,6 +11,8 @@ type Origin struct {
 	Line int
 	// Op is the name that the script called.
 	Op string
+	// Call numbers the calls of a program, since a line may make several.
+	Call uint32
 	// Backward marks a node that computes the gradient of that call.
 	Backward bool
 	// Repeated marks one that does the work of the call again, for the gradient of a checkpoint.
@@ -23,6 +25,11 @@ func (o Origin) Where() string {
 		return ""
 	}
 	return o.File + ":" + strconv.Itoa(o.Line)
+}
+
+// SameWork reports whether both are the same pass of one call, wherever that is blamed.
+func (o Origin) SameWork(other Origin) bool {
+	return o.Call == other.Call && o.Backward == other.Backward && o.Repeated == other.Repeated
 }
 
 // Error is a fault in a program or its input.

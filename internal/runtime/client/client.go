@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
@@ -51,6 +52,7 @@ type Client struct {
 	machine *exec.Machine
 	ledger  ledger
 	budget  budget
+	calls   atomic.Uint32
 
 	// active is the trace that calls are staged in, or nil when they run at once.
 	active  *trace
@@ -122,7 +124,7 @@ func (c *Client) SetRandomState(state *tensor.Tensor) error {
 }
 
 func (c *Client) origin(name string) graph.Origin {
-	origin := graph.Origin{Op: name}
+	origin := graph.Origin{Op: name, Call: c.calls.Add(1)}
 	if c.options.Where != nil {
 		origin.File, origin.Line = c.options.Where()
 	}

@@ -55,7 +55,7 @@ func fuse(g *graph.Graph, eager bool) fusion {
 		by := f.readers[v]
 		_, converts := n.Op.(op.Convert)
 		repeatable := v.IsCheap() || converts && !eager && v.DType.Size() >= n.Args[0].DType.Size()
-		fusible := class == hardware.Elementwise && by.only != nil && (!eager || by.only.Origin == n.Origin)
+		fusible := class == hardware.Elementwise && by.only != nil && (!eager || by.only.Origin.SameWork(n.Origin))
 		if f.inlined[v] = !results[v] && (class == hardware.Reindexing || v.IsCheap() && v.Rank() == 0 || !by.rigid && (repeatable || fusible)); !f.inlined[v] {
 			_, costed := n.Op.(graph.Costed)
 			by = readers{n, !costed || class > hardware.Reindexing}

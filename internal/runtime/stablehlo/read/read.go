@@ -56,6 +56,7 @@ type reader struct {
 	ctx    context.Context
 	module *mlir.Module
 	table  lowerings
+	calls  uint32 // how many ops have been read
 	funcs  map[string]*mlir.Func
 	meshes map[*mlir.Mesh]*placedMesh
 	// mainMesh is the first that has axes, or nil.
@@ -103,8 +104,8 @@ func Module(ctx context.Context, b *graph.Builder, m *mlir.Module, o Options) (p
 // blame attributes what comes next to an op: to the user's line if the op or a call around it has
 // one, or else to its line in the module.
 func (r *reader) blame(o *mlir.Op) {
-	r.at, r.location = o.At, o.Location.Or(r.location)
-	r.Origin = graph.Origin{File: r.location.File, Line: r.location.Line, Op: o.Name[strings.IndexByte(o.Name, '.')+1:]}
+	r.at, r.location, r.calls = o.At, o.Location.Or(r.location), r.calls+1
+	r.Origin = graph.Origin{File: r.location.File, Line: r.location.Line, Op: o.Name[strings.IndexByte(o.Name, '.')+1:], Call: r.calls}
 	if r.location.Gradient { // Not Origin.Backward, or the figures would depend on debug information.
 		r.Origin.Op += " in the gradient"
 	}

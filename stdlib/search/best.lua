@@ -40,7 +40,7 @@ return function(quest)
     local batch, learning, waiting = {}, {}, {}
     while open[1] and open[1].key <= bar() and #batch < PER_CORE * quest.cores do
       local c = open:pop()
-      local family = bounds:unknown(c)
+      local family, teaches = bounds:unknown(c)
       if quest.score(bounds:of(c)) ~= c.key then
         offer(c)
       elseif c.depth < #space.KEYS then
@@ -49,7 +49,7 @@ return function(quest)
       elseif learning[family] then
         waiting[#waiting + 1] = c
       else
-        batch[#batch + 1], learning[family or c] = c, true
+        batch[#batch + 1], learning[teaches and family or c] = c, true
       end
     end
     return batch, waiting

@@ -109,18 +109,19 @@ function Bounds:of(c)
   return schedule(c, count, layer, head) + besides, max(state + waiting * kept, model:largest(c))
 end
 
----Names the family of a choice, if an estimate of the choice would tighten the bounds on the rest.
 ---@param c table
----@return string|false
+---@return string|false name of its family, if the layer of that is not known yet
+---@return boolean teaches whether an estimate of the choice would make it known
 function Bounds:unknown(c)
   local name = c.fixed.sequence_parallel and family(c, c.sequence_parallel)
-  return name and not self.known[name] and not by_layer(c) and name
+  return name and not self.known[name] and name, not by_layer(c)
 end
 
 ---@param c table
 ---@param trial table its estimate
 function Bounds:learn(c, trial)
-  if self:unknown(c) then self.known[self:unknown(c)] = trial end
+  local name, teaches = self:unknown(c)
+  if name and teaches then self.known[name] = trial end
 end
 
 ---@param s table from `settings.read`

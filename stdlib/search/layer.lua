@@ -92,8 +92,10 @@ function Layer:least(c, split)
     + gathers + self:collective("reduce_scatter", context, c.cp, c.tp)
 
   if not switches.fused_norms then layer = layer + 2 * PLAIN_NORM_BYTES * residual / self.width * prices.byte end
-  if picks and not switches.overlap_products then
-    layer = layer + 2 * self:collective("all_to_all", picks * tokens * hidden * self.width / c.tp, c.ep, c.cp * c.tp)
+  local routed = (picks or 0) * tokens * hidden * self.width / c.tp
+  if picks then -- Tokens go to their experts and back in each pass, and only the products can hide that.
+    local trips = 2 * self:collective("all_to_all", routed, c.ep, c.cp * c.tp)
+    layer = layer + max(trips - (switches.overlap_products and mlp or 0), 0) + max(trips - mlp_back - mix_back, 0)
   end
 
   local heads = tokens * self.width
@@ -102,7 +104,7 @@ function Layer:least(c, split)
     alternate = residual + queries * heads + (not switches.fused_qkv and not picks and units or 0),
     products = 2 * residual + ups * units + (queries + 2 * keys) * heads,
   })[c.recompute == "selective" and switches.selective or c.recompute]
-    or 4 * residual + (ups + 1) * units + 2 * (queries + keys) * heads
+    or 4 * residual + (ups + 1) * units + 2 * (queries + keys) * heads + 2 * routed
   if c.recompute == "full" then
     layer = layer + mix + attention + gathers + (switches.recompute_tail and mlp or half)
   end

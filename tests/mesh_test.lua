@@ -93,3 +93,15 @@ test.case("simulate takes any size, and honours donation", function(t)
   t:equal(tl.simulate(relax, split).peak_bytes, 2 ^ 29)
   t:equal(tl.simulate(tl.jit(relax, { donate = { 0 } }), split).peak_bytes, 2 ^ 28)
 end)
+
+test.case("the gradient of a scan's operand comes back from another mesh", function(t)
+  t:need_devices(3)
+  local here, there = tl.mesh("x=3"):spec("x"), tl.mesh { shape = { 2 }, names = { "y" } }:spec("y")
+  local function loss(w)
+    local total = tl.scan(function(carry) return (carry * w:shard(there):shard(here)):tanh(), carry end, w, tl.ones { 2 })
+    return total:sum()
+  end
+  local function whole(w) return ((w * w):tanh() * w):tanh():sum() end
+  local w = tl.arange(6) / 6
+  t:close(tl.jit(tl.grad(loss))(w:shard(here)), tl.grad(whole)(w))
+end)

@@ -97,11 +97,11 @@ end)
 test.case("the gradient of a scan's operand comes back from another mesh", function(t)
   t:need_devices(3)
   local here, there = tl.mesh("x=3"):spec("x"), tl.mesh { shape = { 2 }, names = { "y" } }:spec("y")
-  local function loss(w)
-    local total = tl.scan(function(carry) return (carry * w:shard(there):shard(here)):tanh(), carry end, w, tl.ones { 2 })
-    return total:sum()
-  end
+  local function turn(carry, w) return (carry * w:shard(there):shard(here)):tanh() end
   local function whole(w) return ((w * w):tanh() * w):tanh():sum() end
   local w = tl.arange(6) / 6
-  t:close(tl.jit(tl.grad(loss))(w:shard(here)), tl.grad(whole)(w))
+  for _, f in ipairs { turn, tl.checkpoint(turn) } do
+    local function loss(v) return tl.scan(function(carry) return f(carry, v), carry end, v, tl.ones { 2 }):sum() end
+    t:close(tl.jit(tl.grad(loss))(w:shard(here)), tl.grad(whole)(w))
+  end
 end)

@@ -112,14 +112,14 @@ func (p *partitioner) loop(body *graph.Graph, params, wishes []*mesh.Attr, carri
 		if !slices.Equal(params, before) {
 			continue
 		}
-		uses, mentions := free.Uses(), body.Uses()
+		uses := free.Uses()
 		for _, n := range free.Nodes {
 			if !isReshard(n) || n.Args[0].Node != nil || uses[n.Args[0]] > 1 || len(n.Results[0].Attr.Partial()) > 0 {
 				continue
 			}
 			i, brought := slices.Index(free.Params, n.Args[0]), p.intern(n.Results[0].Attr)
 			// A gradient is laid out like its parameter, and must not follow that to another mesh.
-			strays := len(p.meshes) > 1 && brought.Mesh() != params[i].Mesh() && mentions[body.Params[i]] > 1
+			strays := len(p.meshes) > 1 && brought.Mesh() != params[i].Mesh()
 			if !strays && (i >= fixed || i >= carried && !grows(n)) {
 				params[i] = brought
 			}

@@ -38,7 +38,7 @@ type module struct {
 	// origin is the call that the ops being written come from. Locations lists those so far.
 	origin    graph.Origin
 	locations strings.Builder
-	located   map[string]string
+	located   map[graph.Origin]string
 
 	names, channels, constantBytes int
 }
@@ -52,7 +52,7 @@ func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve
 		params, results = append(slices.Clip(params), stream), append(slices.Clip(results), stream)
 		g.Params, g.Results = append(g.Params[1:], g.Params[0]), append(g.Results[1:], g.Results[0])
 	}
-	m := &module{ctx: ctx, reserve: reserve, located: map[string]string{}}
+	m := &module{ctx: ctx, reserve: reserve, located: map[graph.Origin]string{}}
 	m.eachNode(g, func(n *graph.Node) { // First, or the meshes of its stages would get the blame.
 		if _, ok := n.Op.(op.Pipeline); ok {
 			m.fail("a pipeline cannot be exported, since XLA runs one program on every device; export the model without its stages")
@@ -144,14 +144,14 @@ func (m *module) location() string {
 	if m.origin.File == "" {
 		return ""
 	}
-	name := m.origin.Op
-	if m.origin.Backward {
-		name = "transpose(jvp())/" + name // As JAX says it, for the tools that read its profiles.
-	}
-	place := fmt.Sprintf("%s(%s:%d:0)", quote(name), quote(m.origin.File), m.origin.Line)
+	place := m.origin
+	place.Call, place.Repeated = 0, false // A location shows neither.
 	if m.located[place] == "" {
-		alias := fmt.Sprint("#loc", len(m.located))
-		fmt.Fprintf(&m.locations, "%s = loc(%s)\n", alias, place)
+		alias, name := fmt.Sprint("#loc", len(m.located)), m.origin.Op
+		if m.origin.Backward {
+			name = "transpose(jvp())/" + name // As JAX says it, for the tools that read its profiles.
+		}
+		fmt.Fprintf(&m.locations, "%s = loc(%s(%s:%d:0))\n", alias, quote(name), quote(m.origin.File), m.origin.Line)
 		m.located[place] = " loc(" + alias + ")"
 	}
 	return m.located[place]

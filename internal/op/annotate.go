@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -34,7 +35,9 @@ func shard(x *value, attr *mesh.Attr) *value {
 // Shard demands a layout of its argument. A nil Attr demands a plain tensor.
 type Shard struct{ Attr *mesh.Attr }
 
-func (Shard) Name() string { return "shard" }
+func (Shard) Name() string         { return "shard" }
+func (o Shard) Layout() *mesh.Attr { return o.Attr }
+func (Shard) Constrains()          {}
 
 func (o Shard) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if o.Attr != nil && len(o.Attr.Dims()) != args[0].Rank() {
@@ -61,6 +64,22 @@ func (Constrain) Name() string                                       { return "c
 func (o Constrain) Infer(args []tensor.Type) ([]tensor.Type, error)  { return Shard{o.Attr}.Infer(args) }
 func (Constrain) Decompose(_ *graph.Builder, args []*value) []*value { return args }
 func (Constrain) Gradient(n *graph.Node, dy []*value) []*value       { return Shard{}.Gradient(n, dy) }
+func (o Constrain) Layout() *mesh.Attr                               { return o.Attr }
+
+func (o Constrain) MaySplit(axis, meshAxis int) bool {
+	return o.Open[axis] && o.Replicated&mesh.SetOf([]int{meshAxis}) == 0
+}
+
+func (o Constrain) Admits(attr *mesh.Attr) bool {
+	for axis, meshAxes := range attr.Dims() {
+		asked := o.Attr.Dim(axis)
+		splitsFurther := len(meshAxes) > len(asked)
+		if !list.IsPrefix(asked, meshAxes) || splitsFurther && !o.Open[axis] {
+			return false
+		}
+	}
+	return mesh.SetOf(attr.Dims()...)&o.Replicated == 0
+}
 
 // ShardLike demands of its first argument the layout of its second, less any pending reduction.
 type ShardLike struct{}
@@ -69,6 +88,7 @@ type ShardLike struct{}
 func ShardedLike(x, like *graph.Value) *graph.Value { return apply(ShardLike{}, x, like) }
 
 func (ShardLike) Name() string                                    { return "shard_like" }
+func (ShardLike) HintsLayout()                                    {}
 func (ShardLike) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
 func (ShardLike) Varying(args []*value, _ int) mesh.AxisSet       { return args[0].Varying }
 func (ShardLike) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
@@ -85,6 +105,7 @@ func (stopGradient) Simplify(_ *graph.Builder, args []*value) []*value { return 
 type Barrier struct{}
 
 func (Barrier) Name() string                                    { return "barrier" }
+func (Barrier) SeparatesWork()                                  {}
 func (Barrier) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
 func (Barrier) Varying(args []*value, result int) mesh.AxisSet  { return args[result].Varying }
 func (Barrier) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }

@@ -68,6 +68,7 @@ func where(condition *value, x, y any) *value {
 type Convert struct{ To tensor.DType }
 
 func (Convert) Name() string                                { return "convert" }
+func (Convert) Converts()                                   {}
 func (Convert) Rule(args []tensor.Type) graph.Rule          { return elementwiseRule(0, args) }
 func (Convert) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
 

@@ -68,6 +68,16 @@ func (Cond) Name() string                          { return "cond" }
 func (o Cond) Regions() []*graph.Graph             { return []*graph.Graph{o.Then, o.Else} }
 func (Cond) WithRegions(r []*graph.Graph) graph.Op { return Cond{r[0], r[1]} }
 
+func (o Cond) Branches() (then, otherwise *graph.Graph) { return o.Then, o.Else }
+
+func (o Cond) Operands(region int) []int {
+	split := 1 + len(o.Then.Params)
+	if region == 0 {
+		return list.Range(1, split)
+	}
+	return list.Range(split, split+len(o.Else.Params))
+}
+
 func (o Cond) Infer([]tensor.Type) ([]tensor.Type, error) {
 	yes, no := graph.Types(o.Then.Results), graph.Types(o.Else.Results)
 	if !slices.EqualFunc(yes, no, tensor.Type.Equal) {
@@ -142,6 +152,16 @@ type While struct {
 func (While) Name() string                            { return "while" }
 func (o While) Regions() []*graph.Graph               { return []*graph.Graph{o.Test, o.Body} }
 func (o While) WithRegions(r []*graph.Graph) graph.Op { return While{r[0], r[1], o.Carried} }
+
+func (o While) Loop() graph.Loop             { return graph.Loop{Body: o.Body, Test: o.Test, Carried: o.Carried} }
+func (While) WithLoop(l graph.Loop) graph.Op { return While{l.Test, l.Body, l.Carried} }
+
+func (o While) Operands(region int) []int {
+	if region == 0 {
+		return o.Loop().TestOperands()
+	}
+	return o.Loop().BodyOperands()
+}
 
 func (o While) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return args[:o.Carried], sameState(o.Body, args[:o.Carried], graph.Types(o.Body.Results))

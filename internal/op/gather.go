@@ -82,6 +82,7 @@ func (x Indexing) factors(indexed, indexOnly graph.FactorKind) (r graph.Rule, ta
 type Gather struct{ Indexing }
 
 func (Gather) Name() string { return "gather" }
+func (Gather) LooksUp()     {}
 
 func (o Gather) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], o.picked(args[0].Shape, args[1].Shape)))

@@ -190,8 +190,9 @@ func progression(b *graph.Builder, count int, start, step float64, d tensor.DTyp
 // Constant is a tensor that is part of the program.
 type Constant struct{ Value *tensor.Tensor }
 
-func (Constant) Name() string { return "constant" }
-func (Constant) Cheap()       {}
+func (Constant) Name() string              { return "constant" }
+func (Constant) Cheap()                    {}
+func (o Constant) Literal() *tensor.Tensor { return o.Value }
 
 func (o Constant) String() string {
 	if o.Value.Type().Rank() > 1 || o.Value.Shape().Size() > 8 {

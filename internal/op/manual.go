@@ -84,6 +84,8 @@ func (o Vary) Gradient(_ *graph.Node, dy []*value) []*value {
 type ToBlocks struct{ Attr *mesh.Attr }
 
 func (ToBlocks) Name() string                         { return "to_blocks" }
+func (o ToBlocks) Layout() *mesh.Attr                 { return o.Attr }
+func (ToBlocks) Enters() bool                         { return true }
 func (o ToBlocks) Varying([]*value, int) mesh.AxisSet { return o.Attr.Varying() }
 func (ToBlocks) Local(_, results []mesh.Box) graph.Op { return Reshape{results[0].Shape} }
 func (ToBlocks) Cost(_, _ []tensor.Type) hardware.Cost {
@@ -113,6 +115,8 @@ func (o ToBlocks) Gradient(_ *graph.Node, dy []*value) []*value {
 type FromBlocks struct{ Attr *mesh.Attr }
 
 func (FromBlocks) Name() string                         { return "from_blocks" }
+func (o FromBlocks) Layout() *mesh.Attr                 { return o.Attr }
+func (FromBlocks) Enters() bool                         { return false }
 func (FromBlocks) Varying([]*value, int) mesh.AxisSet   { return 0 }
 func (FromBlocks) Local(_, results []mesh.Box) graph.Op { return Reshape{results[0].Shape} }
 func (FromBlocks) Cost(_, _ []tensor.Type) hardware.Cost {

@@ -46,6 +46,8 @@ func (Pipeline) Name() string { return "pipeline" }
 
 func (o Pipeline) String() string { return o.Mesh.Names()[o.Axis] }
 
+func (o Pipeline) StageMesh() *mesh.Mesh { return o.Mesh }
+
 func (o Pipeline) Regions() []*graph.Graph {
 	return list.Map(o.Parts, func(p Part) *graph.Graph { return p.Body })
 }

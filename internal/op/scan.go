@@ -40,6 +40,16 @@ func (o Scan) WithRegions(r []*graph.Graph) graph.Op {
 	return o
 }
 
+func (o Scan) Operands(int) []int { return o.Loop().BodyOperands() }
+
+func (o Scan) Loop() graph.Loop {
+	return graph.Loop{Body: o.Body, Carried: o.Carried, Sliced: o.Sliced, Length: o.Length, Reverse: o.Reverse}
+}
+
+func (Scan) WithLoop(l graph.Loop) graph.Op {
+	return Scan{l.Body, l.Carried, l.Sliced, l.Length, l.Reverse}
+}
+
 func (o Scan) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	results := graph.Types(o.Body.Results)
 	for i, y := range results[o.Carried:] {

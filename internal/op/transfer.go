@@ -37,6 +37,8 @@ func (c *call) device(name string) string {
 type Transfer struct{ From, To string }
 
 func (Transfer) Name() string                                    { return "copy" }
+func (o Transfer) Devices() (from, to string)                    { return o.From, o.To }
+func (Transfer) Between(from, to string) graph.Op                { return Transfer{from, to} }
 func (Transfer) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
 
 func (Transfer) Eval(results, args []*tensor.Tensor) error { return Reshape{}.Eval(results, args) }

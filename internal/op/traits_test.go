@@ -1,0 +1,22 @@
+package op
+
+import "github.com/tlua/tlua/internal/graph"
+
+// A pass finds a trait by a type assertion, which would silently fail if a method's signature drifted.
+var (
+	_ graph.Conditional    = Cond{}
+	_ graph.Looping        = While{}
+	_ graph.Looping        = Scan{}
+	_ graph.Constraint     = Shard{}
+	_ graph.OpenConstraint = Constrain{}
+	_ graph.LayoutHint     = ShardLike{}
+	_ graph.ManualBoundary = ToBlocks{}
+	_ graph.ManualBoundary = FromBlocks{}
+	_ graph.DeviceCopy     = Transfer{}
+	_ graph.Barrier        = Barrier{}
+	_ graph.Staged         = Pipeline{}
+	_ graph.UserDefined    = Custom{}
+	_ graph.Literal        = Constant{}
+	_ graph.Conversion     = Convert{}
+	_ graph.Lookup         = Gather{}
+)

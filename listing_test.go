@@ -92,7 +92,7 @@ func TestKeptCompositesEvaluateAndSettingsStay(t *testing.T) {
 		}
 	}
 	// Hosts' devices rely on each line, so lines may be added, but none may change.
-	want, err := os.ReadFile("testdata/settings.txt")
+	want, err := os.ReadFile("tests/testdata/settings.txt")
 	must(t, err)
 	if diff := cmp.Diff(string(want), strings.Join(slices.Sorted(maps.Keys(lines)), "")); diff != "" {
 		t.Errorf("the settings of ops were (-) and are (+):\n%s", diff)

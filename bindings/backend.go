@@ -9,8 +9,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/devices"
-	"github.com/tlua/tlua/internal/devices/sim"
+	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 )

@@ -3,7 +3,6 @@
 package bindings
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,13 +15,11 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/devices"
+	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/internal/report"
-	"github.com/tlua/tlua/internal/runtime/client"
-	hostclient "github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/device"
-	hostreport "github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 // Options configure [Open]. The zero value is ready for use.
@@ -65,7 +62,7 @@ type Module struct {
 	tensors *lua.LTable
 	started time.Time
 	customs map[string]*customOp
-	report  *report.Report
+	report  *report.Prediction
 	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
 	helpers lua.LValue
 	loaded  map[string]lua.LValue
@@ -81,16 +78,20 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	if L == nil || L.IsClosed() {
 		return nil, errors.New("the Lua state is nil or closed")
 	}
-	m := &Module{options: options, machine: luavm.Of(L), catalog: devices.NewCatalog(options.Engine), thread: L, tl: L.NewTable(), started: time.Now()}
+	m := &Module{options: options, machine: luavm.Of(L), thread: L, tl: L.NewTable(), started: time.Now()}
 	m.classes, m.customs = map[reflect.Type]*lua.LTable{}, map[string]*customOp{}
-	if err := m.catalog.Register(options.Devices...); err != nil {
-		return nil, err
-	}
-	backend, err := m.catalog.Open(cmp.Or(options.Backend, "cpu"))
+	c, err := client.New(m.limit(client.Options{
+		Backend: options.Backend,
+		Devices: options.Devices,
+		Engine:  options.Engine,
+		Threads: options.Threads,
+		Where:   m.where,
+		Warn:    m.warn,
+	}))
 	if err != nil {
 		return nil, err
 	}
-	m.client = client.New(backend, m.limit(client.Options{Threads: options.Threads, Where: m.where, Warn: m.warn}))
+	m.client, m.catalog = c, c.Catalog()
 	for _, open := range []func(){
 		m.openTensors, m.openTrees, m.openTransforms, m.openControl, m.openMeshes, m.openManual, m.openBackends, m.openReports,
 		m.openBuilders, m.openCustomOps, m.openRules, m.openDomains, m.openPartition, m.openFiles, m.openJSON, m.openLibrary,
@@ -109,14 +110,14 @@ func (m *Module) Close() error {
 }
 
 // Client returns the client behind the module, with which a host can define ops and make arrays.
-func (m *Module) Client() *hostclient.Client { return (*hostclient.Client)(m.client) }
+func (m *Module) Client() *client.Client { return m.client }
 
 // LastReport returns the report of the latest tl.simulate, or nil.
-func (m *Module) LastReport() *hostreport.Report {
+func (m *Module) LastReport() *report.Report {
 	if m.report == nil {
 		return nil
 	}
-	return (*hostreport.Report)(report.Seal(m.report))
+	return report.New(m.report)
 }
 
 // Load compiles a chunk correctly, which L.LoadString and L.DoString do not always do.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
-	"github.com/tlua/tlua/internal/runtime/client"
 	"github.com/tlua/tlua/internal/spell"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -51,7 +51,7 @@ type executable struct {
 
 func (m *Module) openBuilders() {
 	newBuilder := func(c call, t *target, name input) int {
-		return c.push(&builder{c.client.NewBuilder(or(name, input.text, "computation"), t.backend), t.compileOnly})
+		return c.push(&builder{c.client.NewBuilderFor(or(name, input.text, "computation"), t.backend), t.compileOnly})
 	}
 	m.define(functions{
 		"client":  newTarget,
@@ -62,7 +62,7 @@ func (m *Module) openBuilders() {
 		"builder": func(c call, t *target) int { return newBuilder(c, t, c.arg(2, "name")) },
 		"compile": func(c call, t *target) int {
 			comp := as[*computation](c.arg(2, "computation"))
-			e, err := comp.Compile(t.backend)
+			e, err := comp.CompileFor(c.context(), t.backend)
 			return c.result(&executable{e, comp, t.compileOnly}, err)
 		},
 		"execute": func(c call, t *target) int {
@@ -110,7 +110,7 @@ func (c call) checkRunnable(compileOnly bool) {
 }
 
 func (comp *computation) run(c call, backend *hardware.Backend, args []lua.LValue) int {
-	results, err := comp.Call(c.context(), backend, c.gather(args...).arrays...)
+	results, err := comp.CallOn(c.context(), backend, c.gather(args...).arrays...)
 	return c.deliver(comp.results, results, err)
 }
 
@@ -155,7 +155,7 @@ func (m *Module) openBuilderClass() {
 		"is_constant": func(c call, b *builder) int { return c.result(b.IsConstant(as[*client.Array](c.arg(2, "value")))) },
 		"compute_constant": func(c call, b *builder) int {
 			layout := c.arg(3, "options").options("layout")("layout").ints()
-			return c.result(b.ComputeConstant(c.context(), as[*client.Array](c.arg(2, "value")), layout))
+			return c.result(b.ComputeConstantAs(c.context(), as[*client.Array](c.arg(2, "value")), layout))
 		},
 		"build": func(c call, b *builder) int {
 			results := c.gather(c.from(2)...)

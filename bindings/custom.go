@@ -6,7 +6,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 )
 
 // customOp is a custom op as Lua sees it.
@@ -31,7 +31,7 @@ func (m *Module) openCustomOps() {
 			name, option := c.arg(1, "name").text(), c.arg(2, "the definition").options("forward", "grad", "spmd")
 			forward, gradient := or(option("forward"), input.callable, nil), or(option("grad"), input.callable, nil)
 			rule := or(option("spmd"), input.rule, nil)
-			_, err := c.client.DefineOp(name)
+			_, err := c.client.DeclareOp(name)
 			c.check(err)
 			o := c.custom(name)
 			c.setForward(o, forward)

@@ -1,6 +1,6 @@
 package bindings
 
-import "github.com/tlua/tlua/internal/runtime/client"
+import "github.com/tlua/tlua/runtime/client"
 
 func (m *Module) openDomains() {
 	m.define(functions{"domains": func(c call) int { return c.push(client.NewDomains()) }})

@@ -3,10 +3,12 @@ package bindings
 import (
 	"strconv"
 
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 )
 
-func export(c call, comp *computation) int { return c.result(comp.StableHLO(c.context(), comp.names)) }
+func export(c call, comp *computation) int {
+	return c.result(comp.StableHLOWith(c.context(), comp.names))
+}
 
 // arrayPaths names each tensor as tl.save does when it is given the values as one list.
 func (f forest) arrayPaths() (names []string) {

@@ -11,7 +11,7 @@ import (
 	"github.com/tlua/tlua/internal/atomicfile"
 	"github.com/tlua/tlua/internal/figure"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/tlua/tlua/bindings/internal/tensorfile"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
-	"github.com/tlua/tlua/internal/runtime/client"
 	"github.com/tlua/tlua/internal/spell"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

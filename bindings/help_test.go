@@ -11,7 +11,7 @@ import (
 
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/reference"
-	"github.com/tlua/tlua/internal/report"
+	"github.com/tlua/tlua/runtime/report"
 	"github.com/tlua/tlua/stdlib"
 )
 
@@ -52,7 +52,7 @@ func TestEveryNameIsAnnotated(t *testing.T) {
 	for _, meta := range m.classes {
 		classes = append(classes, reference.ClassName(meta.RawGetString("__name").String()))
 	}
-	for _, key := range stringKeys(m.tableOf(reflect.ValueOf(report.Report{}))) {
+	for _, key := range stringKeys(m.tableOf(reflect.ValueOf(report.Prediction{}))) {
 		real = append(real, "Report."+key)
 	}
 	described := reference.Names()

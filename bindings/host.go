@@ -8,8 +8,7 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/internal/runtime/client"
-	hostclient "github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 )
 
 // Set makes a global of a Go value: nil, a bool, a number, a string or []byte, a *tensor.Tensor, a
@@ -20,7 +19,7 @@ func (m *Module) Set(name string, value any) error {
 }
 
 // Run calls a Lua function, with arguments as [Module.Set] takes them. Its results are nil, bool,
-// float64, string, *tensor.Tensor, []any, map[string]any, *mesh.Mesh, *mesh.Attr and *report.Report.
+// float64, string, *tensor.Tensor, []any, map[string]any, *mesh.Mesh, *mesh.Attr and *report.Prediction.
 // Anything else is a handle that only this module takes back. An error is an [*Error] or an [*ExitError].
 func (m *Module) Run(ctx context.Context, f lua.LValue, args ...any) (results []any, err error) {
 	err = m.protect(ctx, "", func(c call) { results = list.Map(c.invoke(f, list.Map(args, c.fromHost)...), c.toHost) })
@@ -30,7 +29,7 @@ func (m *Module) Run(ctx context.Context, f lua.LValue, args ...any) (results []
 // Compile traces a Lua function on arguments like the examples, for the backend that they would
 // run on. The executable takes the tensors of the arguments and returns those of the results, each
 // in tree order. All else about the arguments is fixed. Sharded results are gathered.
-func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e *hostclient.Executable, err error) {
+func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e *client.Executable, err error) {
 	err = m.protect(ctx, "compile", func(c call) {
 		in := c.gather(list.Map(examples, c.fromHost)...)
 		// A host gives and gets plain tensors, even where a plan would lay the arguments out.
@@ -47,9 +46,8 @@ func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e 
 			return list.Map(results, whole), nil
 		}, in.arrays...)
 		c.check(err)
-		compiled, err := comp.Compile(comp.Backend())
+		e, err = comp.Compile(c.context())
 		c.check(err)
-		e = (*hostclient.Executable)(compiled)
 	})
 	return e, err
 }

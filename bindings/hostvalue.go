@@ -9,8 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/runtime/client"
-	hostclient "github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/report"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -30,16 +29,14 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 	if kind := v.Kind(); value == nil || (kind == reflect.Pointer || kind == reflect.Func) && v.IsNil() {
 		return lua.LNil
 	}
-	if own := fromPublic(value); own != nil {
-		return c.toLua(own)
-	}
 	switch value := value.(type) {
+	case *client.Array, *mesh.Mesh, *mesh.Attr:
+		return c.toLua(value)
+	case *report.Report:
+		return c.toLua(value.Prediction())
 	case *tensor.Tensor:
-		a := c.client.Put(value)
-		if a == nil {
-			c.fail("a tensor must come from tensor.New or tensor.FromSlice")
-		}
-		c.check(c.client.Reserve(0))
+		a, err := c.client.Put(value)
+		c.check(err)
 		return c.toLua(a)
 	case []byte:
 		return c.fromHost(string(value))
@@ -107,15 +104,26 @@ func (c call) release(value any) any {
 	return handle{c.Module, c.toLua(value)}
 }
 
+// toPublic returns a value of the module's as hosts know it, or nil if they do not.
+func toPublic(value any) any {
+	switch value := value.(type) {
+	case *client.Array, *mesh.Mesh, *mesh.Attr:
+		return value
+	case *report.Prediction:
+		return report.New(value)
+	}
+	return nil
+}
+
 // hostTypes names the types that a host's function may take, other than by their kind.
 var hostTypes = map[reflect.Type]string{
-	reflect.TypeFor[*tensor.Tensor]():    "a tensor",
-	reflect.TypeFor[*hostclient.Array](): "a tensor",
-	reflect.TypeFor[*mesh.Mesh]():        "a mesh",
-	reflect.TypeFor[*mesh.Attr]():        "a dist-attr",
-	reflect.TypeFor[*report.Report]():    "a report",
-	reflect.TypeFor[[]byte]():            "a string",
-	reflect.TypeFor[any]():               "anything",
+	reflect.TypeFor[*tensor.Tensor](): "a tensor",
+	reflect.TypeFor[*client.Array]():  "a tensor",
+	reflect.TypeFor[*mesh.Mesh]():     "a mesh",
+	reflect.TypeFor[*mesh.Attr]():     "a dist-attr",
+	reflect.TypeFor[*report.Report](): "a report",
+	reflect.TypeFor[[]byte]():         "a string",
+	reflect.TypeFor[any]():            "anything",
 }
 
 // wanted says what Lua must give for a Go type. It returns "" for a type that nothing converts to.

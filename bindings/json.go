@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 )
 
 // maxJSON is the longest text that is decoded, in bytes.

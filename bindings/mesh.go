@@ -6,7 +6,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 )
 
 func (m *Module) openMeshes() {
@@ -17,28 +17,28 @@ func (m *Module) openMeshes() {
 		"ids":   func(c call, m *mesh.Mesh) int { return c.push(m.IDs()) },
 		"size": func(c call, m *mesh.Mesh) int {
 			if axis := c.arg(2, "axis"); axis.given() {
-				return c.push(m.Shape()[meshAxis(m)(axis)])
+				return c.push(m.AxisSize(meshAxis(m)(axis)))
 			}
 			return c.push(m.Size())
 		},
 		"sub": func(c call, m *mesh.Mesh) int {
 			axis, index := meshAxis(m)(c.arg(2, "axis")), c.arg(3, "index").int()
-			if index < 0 && index >= -m.Shape()[axis] {
-				index += m.Shape()[axis]
+			if index < 0 && index >= -m.AxisSize(axis) {
+				index += m.AxisSize(axis)
 			}
 			return c.result(m.Sub(axis, index))
 		},
 		"spec": func(c call, m *mesh.Mesh) int {
 			attr, err := m.Spec(c.arg(2, "spec").text())
 			c.check(err)
-			return c.pushAttr(m, attr.Dims(), c.arg(3, "options").options("partial", "reduce"))
+			return c.pushAttr(m, attr.Splits(), c.arg(3, "options").options("partial", "reduce"))
 		},
 		"__eq": func(c call, m *mesh.Mesh) int { return c.push(m.Equal(as[*mesh.Mesh](c.arg(2, "other")))) },
 	})
 	defineClass(m, "dist-attr", methods[*mesh.Attr]{
 		"mesh":         func(c call, a *mesh.Attr) int { return c.push(a.Mesh()) },
 		"partial":      func(c call, a *mesh.Attr) int { return c.push(a.Partial()) },
-		"dims_mapping": func(c call, a *mesh.Attr) int { return c.push(list.Map(a.Dims(), mappingEntry)) },
+		"dims_mapping": func(c call, a *mesh.Attr) int { return c.push(list.Map(a.Splits(), mappingEntry)) },
 		"local_shape":  localShape,
 		"__eq":         func(c call, a *mesh.Attr) int { return c.push(a.Equal(as[*mesh.Attr](c.arg(2, "other")))) },
 	})
@@ -61,7 +61,7 @@ func meshAxis(m *mesh.Mesh) func(input) int {
 			in.c.check(err)
 			return axis
 		}
-		axis, rank := in.int(), len(m.Shape())
+		axis, rank := in.int(), m.Rank()
 		if axis < -rank || axis >= rank {
 			in.c.fail("mesh %v has no axis %d", m, axis)
 		}
@@ -119,14 +119,14 @@ func mappingEntry(axes []int) any {
 }
 
 func localShape(c call, a *mesh.Attr) int {
-	shape, id := c.arg(2, "shape").shape(), or(c.arg(3, "id"), input.int, a.Mesh().IDs()[0])
+	shape, id := c.arg(2, "shape").shape(), or(c.arg(3, "id"), input.int, a.Mesh().ID(0))
 	c.check(shape.Check())
 	position := slices.Index(a.Mesh().IDs(), id)
 	if position < 0 {
 		c.fail("device %d is not in mesh %v", id, a.Mesh())
 	}
-	if len(shape) != len(a.Dims()) {
-		c.fail("the dist-attr %v has %d axes, but the shape is %v", a, len(a.Dims()), shape)
+	if len(shape) != len(a.Splits()) {
+		c.fail("the dist-attr %v has %d axes, but the shape is %v", a, len(a.Splits()), shape)
 	}
 	return c.push(a.Block(shape, position).Shape)
 }

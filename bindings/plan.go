@@ -6,8 +6,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
 )
 
 // shardingPlan is a plan that knows its arguments by their paths, and so fits any trees with those.

@@ -11,8 +11,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
 )
 
 // planVersion is that of the text of a plan. Every release reads all the earlier ones.
@@ -106,7 +106,7 @@ func (p *shardingPlan) argText(arg client.PlannedArg) string {
 }
 
 func meshText(m *mesh.Mesh) string {
-	if len(m.Shape()) > 0 && slices.Equal(m.IDs(), list.Range(0, m.Size())) {
+	if m.Rank() > 0 && slices.Equal(m.IDs(), list.Range(0, m.Size())) {
 		return quoted(m.String())
 	}
 	names := strings.Join(list.Map(m.Names(), quoted), ", ")
@@ -198,7 +198,7 @@ func (in input) specs(m *mesh.Mesh, text string) []*mesh.Attr {
 		attr, err := m.Spec(match[1])
 		if in.c.check(err); match[2] != "" {
 			word := func(text string) input { return input{in.c, in.name, lua.LString(text)} }
-			attr, err = m.Attr(attr.Dims(), list.Map(list.Map(strings.Split(match[3], ","), word), meshAxis(m)), word(match[2]).combiner())
+			attr, err = m.Attr(attr.Splits(), list.Map(list.Map(strings.Split(match[3], ","), word), meshAxis(m)), word(match[2]).combiner())
 			in.c.check(err)
 		}
 		return attr

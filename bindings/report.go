@@ -9,28 +9,28 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/internal/report"
-	"github.com/tlua/tlua/internal/runtime/client"
 	"github.com/tlua/tlua/internal/source"
 	"github.com/tlua/tlua/internal/spell"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/report"
 	"github.com/tlua/tlua/stdlib"
 )
 
 func (m *Module) openReports() {
 	var table *lua.LTable
-	table = defineClass(m, "report", methods[*report.Report]{
-		"totable": func(c call, r *report.Report) int {
+	table = defineClass(m, "report", methods[*report.Prediction]{
+		"totable": func(c call, r *report.Prediction) int {
 			text, err := r.MarshalJSON()
 			c.check(err)
 			var fields any
 			err = json.Unmarshal(text, &fields)
 			return c.result(fields, err)
 		},
-		"save": func(c call, r *report.Report) int {
+		"save": func(c call, r *report.Prediction) int {
 			c.check(r.Save(c.writable(c.arg(2, "path")), c.Source))
 			return 0
 		},
-		"__index": func(c call, r *report.Report) int {
+		"__index": func(c call, r *report.Prediction) int {
 			if method := table.RawGet(c.Get(2)); method != lua.LNil {
 				return c.push(method)
 			}
@@ -40,7 +40,7 @@ func (m *Module) openReports() {
 }
 
 // reportField converts one field alone. One that the JSON would omit is nil.
-func (c call) reportField(r *report.Report, key string, known []string) int {
+func (c call) reportField(r *report.Prediction, key string, known []string) int {
 	for field, value := range reflect.ValueOf(r).Elem().Fields() {
 		name, option, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch {
@@ -69,7 +69,7 @@ func (m *Module) Source(file string) string {
 }
 
 // nameRemedies says which of the arguments, and which leaf of it, each remedy is for.
-func (f forest) nameRemedies(r *report.Report) {
+func (f forest) nameRemedies(r *report.Prediction) {
 	var names []string
 	for i, t := range f.trees {
 		for k, path := range t.paths() {

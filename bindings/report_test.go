@@ -5,7 +5,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/report"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 func TestReportFields(t *testing.T) {
@@ -28,7 +28,7 @@ func TestReportFields(t *testing.T) {
 func TestOneFieldLeavesTheTimelineAlone(t *testing.T) {
 	m, _ := printedBy(t, "")
 	allocations := func(events int) float64 {
-		r := m.toLua(&report.Report{StepSeconds: 2, Timeline: []report.Lane{{Events: make([]report.Event, events)}}})
+		r := m.toLua(&report.Prediction{StepSeconds: 2, Timeline: []report.Lane{{Events: make([]report.Event, events)}}})
 		return testing.AllocsPerRun(3, func() {
 			if got := m.thread.GetField(r, "step_seconds"); got != lua.LNumber(2) {
 				t.Errorf("got %v", got)

@@ -7,8 +7,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/hardware"
-	"github.com/tlua/tlua/internal/report"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 // simulate takes a table of options before the function, since its arguments come last.
@@ -22,7 +22,7 @@ func simulate(c call) int {
 	s.NoRemedies, s.NoTimeline = !or(option("remedies"), input.flag, true), !or(option("timeline"), input.flag, true)
 	option("stack").overlay(&s.Stack)
 	in := c.gather(c.from(first + 1)...)
-	r, err := c.client.SimulateWith(s, c.lift(c.arg(first, "f").callable(), in, &forest{}), in.arrays...)
+	r, err := c.client.SimulateWith(c.context(), s, c.lift(c.arg(first, "f").callable(), in, &forest{}), in.arrays...)
 	c.check(err)
 	in.nameRemedies(r)
 	c.report = r
@@ -34,7 +34,7 @@ func simulate(c call) int {
 func estimate(c call) int {
 	defer func(blamed []string) { c.blamed = blamed }(c.blamed)
 	c.blamed = []string{"models/transformer", "models/experts", "models/mlp", "estimate/step"}
-	r := as[*report.Report](input{c, "the report", c.invoke(c.CheckFunction(1))[0]})
+	r := as[*report.Prediction](input{c, "the report", c.invoke(c.CheckFunction(1))[0]})
 	r.Settings, _ = c.plainData(c.toGo(c.CheckTable(2))).(map[string]any)
 	r.TokensPerSecond, r.Notes = float64(c.CheckNumber(3))/r.StepSeconds, append(r.Notes, items(c.arg(4, "notes"), input.text)...)
 	return c.push(r)

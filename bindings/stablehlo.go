@@ -7,8 +7,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/mesh"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -27,7 +27,7 @@ func (m *Module) openStableHLO() {
 func (c call) readModule(name string, source io.Reader) int {
 	option := c.arg(2, "options").options("entry", "mesh")
 	options := client.ReadOptions{Entry: or(option("entry"), input.text, ""), Resize: or(option("mesh"), meshSizes, nil)}
-	comp, names, err := c.client.ReadStableHLO(c.context(), name, source, options)
+	comp, names, err := c.client.ReadStableHLOWith(c.context(), name, source, options)
 	c.check(err)
 	// Each result is a lone tensor, for which any will stand.
 	anyTensor, err := client.Abstract(tensor.Type{}, nil)

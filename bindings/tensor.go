@@ -6,10 +6,10 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/reference"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -86,7 +86,7 @@ func (m *Module) openTensors() {
 		"random.state": func(c call) int {
 			state, err := c.client.RandomState()
 			c.check(err)
-			return c.push(c.client.Put(state))
+			return c.result(c.client.Put(state))
 		},
 		"random.set_state": func(c call) int {
 			return pushAll[any](c, nil, c.client.SetRandomState(c.fetch(as[*client.Array](c.arg(1, "state")))))

@@ -11,7 +11,7 @@ import (
 )
 
 // open returns a runtime in which case is a model of plan_cases.lua, and step and args are its training step.
-func open(b *testing.B, backend, model string) *tlua.Runtime {
+func openCase(b *testing.B, backend, model string) *tlua.Runtime {
 	rt, err := tlua.New(tlua.WithBackend(backend))
 	if err != nil {
 		b.Fatal(err)
@@ -36,7 +36,7 @@ func numbers(b *testing.B, rt *tlua.Runtime, source string) (all []float64) {
 func BenchmarkPlan(b *testing.B) {
 	for _, scanned := range []bool{false, true} {
 		b.Run(fmt.Sprint("scanned=", scanned), func(b *testing.B) {
-			rt := open(b, "h100_512", fmt.Sprintf(
+			rt := openCase(b, "h100_512", fmt.Sprintf(
 				"transformer { batch = 512, seq = 4096, width = 4096, hidden = 14336, heads = 32, vocab = 32000, layers = 32, scanned = %t }", scanned))
 			for b.Loop() {
 				b.ReportMetric(numbers(b, rt, "return tl.plan(step, args).report.step_seconds")[0], "predicted-s")
@@ -59,7 +59,7 @@ func BenchmarkPlanAgainstRecipes(b *testing.B) {
 			fmt.Sprintf("conv { batch = %d, side = 128, filters = 64, layers = 4, hidden = 4096 }", 64*devices),
 		} {
 			b.Run(fmt.Sprint(strings.Fields(model)[0], "/", devices), func(b *testing.B) {
-				rt := open(b, fmt.Sprint("h100_", devices), model)
+				rt := openCase(b, fmt.Sprint("h100_", devices), model)
 				numbers(b, rt, fmt.Sprintf("recipes = cases.recipes(case, %d, %d)", devices, *recipeAxes))
 				for b.Loop() {
 					ratios := numbers(b, rt, `

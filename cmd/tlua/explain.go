@@ -7,11 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tlua/tlua/internal/devices"
-	"github.com/tlua/tlua/internal/mesh"
-	"github.com/tlua/tlua/internal/report"
-	"github.com/tlua/tlua/internal/runtime/client"
-	hostreport "github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 // explanation is what "tlua explain" asks for.
@@ -52,13 +50,17 @@ func (e explanation) run(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return e.print(r, r, (*hostreport.Report)(report.Seal(r)))
+	return e.print(r, r, report.New(r))
 }
 
-func (e explanation) simulate(ctx context.Context, path string) (*report.Report, error) {
-	backend, err := devices.NewCatalog(nil).Open(e.backend)
+func (e explanation) simulate(ctx context.Context, path string) (*report.Prediction, error) {
+	c, err := client.New(client.Options{Backend: e.backend})
+	if err != nil {
+		return nil, usageError{err}
+	}
+	defer c.Close()
 	options := client.ReadOptions{Entry: e.entry}
-	if err == nil && e.mesh != "" {
+	if e.mesh != "" {
 		options.Resize, err = mesh.Parse(e.mesh)
 	}
 	file, name := os.Stdin, "stdin"
@@ -70,16 +72,16 @@ func (e explanation) simulate(ctx context.Context, path string) (*report.Report,
 		return nil, usageError{err}
 	}
 	defer file.Close() //nolint:errcheck // It is only read.
-	c := client.New(backend, client.Options{})
-	defer c.Close()
-	comp, names, err := c.ReadStableHLO(ctx, name, file, options)
+	comp, names, err := c.ReadStableHLOWith(ctx, name, file, options)
 	if err != nil {
 		return nil, err
 	}
-	r, err := c.Simulate(func(args []*client.Array) ([]*client.Array, error) { return comp.Call(ctx, backend, args...) }, comp.Parameters()...)
+	program := func(args []*client.Array) ([]*client.Array, error) { return comp.Call(ctx, args...) }
+	simulated, err := c.Simulate(ctx, program, comp.Parameters()...)
 	if err != nil {
 		return nil, err
 	}
+	r := simulated.Prediction()
 	for _, row := range r.Collectives {
 		for i, remedy := range row.Remedies {
 			row.Remedies[i].Name = "argument " + names.Parameters[remedy.Tensor]

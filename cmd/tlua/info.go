@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tlua/tlua/internal/devices"
-	"github.com/tlua/tlua/internal/devices/sim"
+	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/reference"
 	"github.com/tlua/tlua/internal/units"
 )

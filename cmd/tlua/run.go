@@ -15,8 +15,8 @@ import (
 	"github.com/tlua/tlua/cmd/tlua/internal/repl"
 	"github.com/tlua/tlua/cmd/tlua/internal/session"
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/internal/report"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 // invocation is what a command line that runs Lua asks for.

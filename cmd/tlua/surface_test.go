@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tlua/tlua/internal/devices"
+	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/surface"
 )

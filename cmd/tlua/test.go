@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tlua/tlua/internal/devices"
+	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/testrun"
 )
 

@@ -3,9 +3,9 @@ package cpu
 import (
 	"github.com/tlua/tlua/devices/cpu/internal/fused"
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

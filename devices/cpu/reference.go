@@ -9,8 +9,8 @@ import (
 	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

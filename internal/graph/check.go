@@ -16,7 +16,7 @@ func (g *Graph) Check() error {
 			if defined[v] {
 				return fmt.Errorf("value %d is defined twice", i)
 			}
-			if v.Attr != nil && len(v.Attr.Dims()) != v.Rank() {
+			if v.Attr != nil && len(v.Attr.Splits()) != v.Rank() {
 				return fmt.Errorf("value %d is %v but laid out as %v", i, v.Type, v.Attr)
 			}
 			defined[v] = true

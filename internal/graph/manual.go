@@ -1,6 +1,6 @@
 package graph
 
-import "github.com/tlua/tlua/internal/mesh"
+import "github.com/tlua/tlua/runtime/mesh"
 
 // Manual is the mode of a builder in which each value is one device's own, as in shard_map.
 //

@@ -2,7 +2,7 @@ package graph
 
 import (
 	"github.com/tlua/tlua/internal/hardware"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

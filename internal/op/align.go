@@ -5,7 +5,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 )
 
 // Align returns the one layout to which Paddle would bring the list argument of concat or stack,
@@ -36,7 +36,7 @@ func alignment(first *mesh.Attr, xs []*value, candidates []int) (*mesh.Attr, err
 		if slices.Contains(x.Attr.Partial(), meshAxis) {
 			return pending - int(x.Attr.Combiner())
 		}
-		return slices.IndexFunc(x.Attr.Dims(), func(axes []int) bool { return slices.Contains(axes, meshAxis) })
+		return slices.IndexFunc(x.Attr.Splits(), func(axes []int) bool { return slices.Contains(axes, meshAxis) })
 	}
 	m, dims := first.Mesh(), make([][]int, xs[0].Rank())
 	var partial, disputed []int
@@ -62,7 +62,7 @@ func alignment(first *mesh.Attr, xs []*value, candidates []int) (*mesh.Attr, err
 	}
 	for _, meshAxis := range disputed {
 		open := list.Filter(candidates, func(axis int) bool {
-			return dims[axis] == nil && !slices.ContainsFunc(xs, func(x *value) bool { return x.Shape[axis] < m.Shape()[meshAxis] })
+			return dims[axis] == nil && !slices.ContainsFunc(xs, func(x *value) bool { return x.Shape[axis] < m.AxisSize(meshAxis) })
 		})
 		if len(open) > 0 {
 			dims[slices.MinFunc(open, func(a, b int) int { return cost(a) - cost(b) })] = []int{meshAxis}

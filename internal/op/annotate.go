@@ -5,7 +5,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -40,8 +40,8 @@ func (o Shard) Layout() *mesh.Attr { return o.Attr }
 func (Shard) Constrains()          {}
 
 func (o Shard) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	if o.Attr != nil && len(o.Attr.Dims()) != args[0].Rank() {
-		return nil, fmt.Errorf("the dist-attr %v has %d axes, but the tensor is %v", o.Attr, len(o.Attr.Dims()), args[0])
+	if o.Attr != nil && len(o.Attr.Splits()) != args[0].Rank() {
+		return nil, fmt.Errorf("the dist-attr %v has %d axes, but the tensor is %v", o.Attr, len(o.Attr.Splits()), args[0])
 	}
 	return one(args[0])
 }

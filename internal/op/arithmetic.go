@@ -3,7 +3,7 @@ package op
 import (
 	"math"
 
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

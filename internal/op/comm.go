@@ -6,7 +6,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -72,7 +72,7 @@ func (c *call) groupAlong() group {
 	if err != nil {
 		c.Fail("%w", err)
 	}
-	if len(attr.Dims()) != 1 || len(attr.Dim(0)) == 0 {
+	if len(attr.Splits()) != 1 || len(attr.Dim(0)) == 0 {
 		c.Fail(`mesh_axis must name axes of mesh %v, like "x" or "x*y"`, c.Manual.Mesh)
 	}
 	return group{mesh: c.Manual.Mesh, axes: attr.Dim(0)}
@@ -105,7 +105,7 @@ func (g group) layout(x *value, pending []int, c mesh.Combiner) *mesh.Attr {
 
 // splitting is the layout in which the group splits one axis of x.
 func (g group) splitting(x *value, axis int) *mesh.Attr {
-	attr, _ := g.mesh.Attr(list.With(g.layout(x, nil, mesh.Sum).Dims(), axis+1, g.axes), nil, mesh.Sum)
+	attr, _ := g.mesh.Attr(list.With(g.layout(x, nil, mesh.Sum).Splits(), axis+1, g.axes), nil, mesh.Sum)
 	return attr
 }
 
@@ -125,7 +125,7 @@ func (g group) allReduce(x *value, c mesh.Combiner) *value {
 // onEachDevice gives every device of a shard_map its own part of a tensor that make builds for them all.
 func onEachDevice(b *graph.Builder, shape tensor.Shape, make func(all tensor.Shape) *value) *value {
 	m := b.Manual.Mesh
-	g := group{mesh: m, others: list.Range(0, len(m.Shape()))}
+	g := group{mesh: m, others: list.Range(0, m.Rank())}
 	return g.own(make(append(tensor.Shape{m.Size()}, shape...)), g.layout(&value{Type: tensor.Type{Shape: shape}}, nil, mesh.Sum))
 }
 

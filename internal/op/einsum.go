@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

@@ -2,7 +2,7 @@ package op
 
 import (
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 )
 
 // matrixProduct multiplies, from the left, matrices that have the same leading axes.

@@ -8,7 +8,7 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -128,7 +128,7 @@ func (o FromBlocks) Infer(args []tensor.Type) ([]tensor.Type, error) {
 		return nil, err
 	}
 	shape := slices.Clone(args[0].Shape)
-	for axis, axes := range o.Attr.Dims() {
+	for axis, axes := range o.Attr.Splits() {
 		shape[axis] *= o.Attr.Mesh().Parts(axes)
 	}
 	return one(shaped(args[0], shape))

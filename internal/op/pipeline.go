@@ -5,7 +5,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -44,7 +44,7 @@ type Part struct {
 
 func (Pipeline) Name() string { return "pipeline" }
 
-func (o Pipeline) String() string { return o.Mesh.Names()[o.Axis] }
+func (o Pipeline) String() string { return o.Mesh.AxisName(o.Axis) }
 
 func (o Pipeline) StageMesh() *mesh.Mesh { return o.Mesh }
 

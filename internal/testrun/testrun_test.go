@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 )
 
 // find writes a_test.lua, whose source starts on line 2, and other files as name and text, in a new folder.

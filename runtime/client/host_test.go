@@ -12,14 +12,8 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-func open(t *testing.T, options client.Options) *client.Client {
-	c := checked(client.New(options))
-	t.Cleanup(c.Close)
-	return c
-}
-
 func TestACustomOpSeesOnlyPublicTypes(t *testing.T) {
-	c, ctx := open(t, client.Options{}), t.Context()
+	c, ctx := newClient(t, client.Options{}), t.Context()
 	rows := checked(checked(mesh.Parse("x=2")).Spec("x"))
 	err := c.DefineOp("join", client.Op{Forward: func(args []any) ([]*client.Array, error) {
 		parts, attr := args[0].([]any), args[1].(map[string]any)["like"].(*mesh.Attr)
@@ -39,7 +33,7 @@ func TestACustomOpSeesOnlyPublicTypes(t *testing.T) {
 }
 
 func TestAnExportedProgramIsPredictedLikeItsSource(t *testing.T) {
-	c, ctx := open(t, client.Options{Backend: "h100_8"}), t.Context()
+	c, ctx := newClient(t, client.Options{Backend: "h100_8"}), t.Context()
 	rows := checked(checked(mesh.Parse("x=8")).Spec("x,-"))
 	x := checked(client.Abstract(tensor.Type{DType: tensor.F32, Shape: tensor.Shape{64, 16}}, rows))
 	source := checked(c.Trace(func(args []*client.Array) ([]*client.Array, error) { return c.Call(ctx, "sum", args[0], 0) }, x))
@@ -55,7 +49,7 @@ func TestAnExportedProgramIsPredictedLikeItsSource(t *testing.T) {
 
 func TestAHostsDeviceHasItsOwnMemory(t *testing.T) {
 	board := device.Backend{Name: "board", Kind: "npu", Count: 1, Memory: 1 << 10, Device: cpu.Device{}}
-	c := open(t, client.Options{Backend: "board", Devices: []device.Backend{board}})
+	c := newClient(t, client.Options{Backend: "board", Devices: []device.Backend{board}})
 	checked(c.Call(t.Context(), "ones", []int{16}))
 	if _, err := c.Call(t.Context(), "ones", []int{1 << 10}); !errors.Is(err, client.ErrOutOfMemory) {
 		t.Errorf("got %v", err)
@@ -63,7 +57,7 @@ func TestAHostsDeviceHasItsOwnMemory(t *testing.T) {
 }
 
 func TestMisuseIsAnError(t *testing.T) {
-	c := open(t, client.Options{})
+	c := newClient(t, client.Options{})
 	second := func(_ any, err error) error { return err }
 	forward := func([]any) ([]*client.Array, error) { return nil, nil }
 	for want, err := range map[string]error{

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/mesh"
 	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

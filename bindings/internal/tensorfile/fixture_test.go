@@ -9,7 +9,7 @@ import (
 	"hash/crc32"
 	"testing/fstest"
 
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

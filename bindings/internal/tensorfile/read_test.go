@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tlua/tlua/internal/mesh"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 

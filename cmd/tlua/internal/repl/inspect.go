@@ -9,7 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm"
-	"github.com/tlua/tlua/internal/runtime/client"
+	"github.com/tlua/tlua/runtime/client"
 )
 
 // Limits that keep the text of any table to a few screens.

@@ -1,0 +1,146 @@
+package client
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/internal/pass/spmd"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+// Call applies a custom op, or one of docs/ops.md by its name in tl, such as "sum" or "random.normal".
+// The arguments are those of Lua: an [*Array] for a tensor, a *mesh.Attr, a number, a string, a bool, nil,
+// an []int, []*Array or []any for a list, and a map[string]any for the options. Under tracing the op is staged.
+// Otherwise Call returns once the results are computed, and leaves a reduction over devices pending.
+func (c *Client) Call(ctx context.Context, name string, args ...any) (results []*Array, err error) {
+	defer c.finish(name, &err)
+	var few [4]*Array
+	arrays := appendArrays(few[:0], args)
+	if c.traceFor(arrays) != nil || c.customs[name] != nil {
+		return c.stageCall(ctx, name, slices.Clone(args)), nil
+	}
+	c.scratch = appendKey(append(append(c.scratch[:0], name...), 0), args)
+	e := c.eager[string(c.scratch)]
+	if e == nil || e.current != c.backend {
+		e = c.compileCall(string(c.scratch), name, slices.Clone(args))
+	}
+	return e.run(ctx, arrays), nil
+}
+
+var eagerly = spmd.Options{LeavePending: true}
+
+// stageCall and compileCall stand apart, and take a copy of args, so that a call whose program is
+// known allocates little.
+func (c *Client) stageCall(ctx context.Context, name string, args []any) []*Array {
+	arrays := appendArrays(nil, args)
+	return c.stage(ctx, name, arrays, eagerly, func(t *trace) []*graph.Value { return t.apply(name, args, t.values(arrays)) })
+}
+
+func (c *Client) compileCall(key, name string, args []any) *Executable {
+	arrays := appendArrays(nil, args)
+	t := c.newTrace(graph.Origin{Op: name}) // With no position, since other lines will share it.
+	e := t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.apply(name, args, params) }).compileFor(arrays, eagerly)
+	if len(c.eager) >= eagerPrograms { // Those in use are soon compiled again.
+		clear(c.eager)
+	}
+	if len(key) <= maxKey {
+		c.eager[key] = e
+	}
+	return e
+}
+
+// apply adds a call to the trace, with the given values in place of the arrays among args.
+func (t *trace) apply(name string, args []any, values []*graph.Value) []*graph.Value {
+	if custom := t.client.customs[name]; custom != nil {
+		return custom.apply(t, args, values)
+	}
+	def, err := op.Lookup(name)
+	must(err)
+	return def.Call(t.Builder, substitute(args, values)...)
+}
+
+// appendArrays lists the arrays among some arguments, in order.
+func appendArrays(arrays []*Array, args []any) []*Array {
+	for _, arg := range args {
+		switch arg := arg.(type) {
+		case *Array:
+			arrays = append(arrays, arg)
+		case []*Array:
+			arrays = append(arrays, arg...)
+		case []any:
+			arrays = appendArrays(arrays, arg)
+		case map[string]any:
+			for _, key := range slices.Sorted(maps.Keys(arg)) {
+				arrays = appendArrays(arrays, []any{arg[key]})
+			}
+		}
+	}
+	return arrays
+}
+
+// substitute returns args with the given items in place of the arrays that [appendArrays] lists.
+func substitute[T any](args []any, items []T) []any {
+	var replace func(arg any) any
+	replace = func(arg any) any {
+		switch arg := arg.(type) {
+		case *Array:
+			item := items[0]
+			items = items[1:]
+			return item
+		case []*Array:
+			return list.Map(arg, func(a *Array) any { return replace(a) })
+		case []any:
+			return list.Map(arg, replace)
+		case map[string]any:
+			replaced := make(map[string]any, len(arg))
+			for _, key := range slices.Sorted(maps.Keys(arg)) {
+				replaced[key] = replace(arg[key])
+			}
+			return replaced
+		default:
+			return arg
+		}
+	}
+	return list.Map(args, replace)
+}
+
+// maxKey bounds the calls that are worth remembering. A longer one carries its data with it.
+const maxKey = 1024
+
+// appendKey describes all that the program for a call depends on. It stops soon after maxKey bytes.
+func appendKey(key []byte, args []any) []byte {
+	for _, arg := range args {
+		if len(key) > maxKey {
+			break
+		}
+		switch arg := arg.(type) {
+		case *Array:
+			key = append(append(key, 'a'), arg.key...)
+		case []*Array:
+			key = append(appendForms(append(key, '['), arg), ']')
+		case float64:
+			key = binary.LittleEndian.AppendUint64(append(key, 'n'), math.Float64bits(arg))
+		case string:
+			key = strconv.AppendQuote(key, arg[:min(len(arg), maxKey)])
+		case []any:
+			key = append(appendKey(append(key, '['), arg), ']')
+		case map[string]any:
+			for _, name := range slices.Sorted(maps.Keys(arg)) {
+				key = appendKey(append(key, '='), []any{name, arg[name]})
+			}
+		case *mesh.Attr:
+			key = append(append(append(key, 'd'), arg.String()...), ';')
+		default:
+			key = fmt.Appendf(key, "%T %v;", arg, arg)
+		}
+	}
+	return key
+}

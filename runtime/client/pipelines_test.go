@@ -1,0 +1,130 @@
+package client_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// checkPipeline runs a random pipeline against the same layers in a row, and against its prediction.
+func checkPipeline(s *session, seed uint64) {
+	r := rand.New(rand.NewPCG(seed, 2))
+	stages, rounds, layers, microBatches := 1+r.IntN(4), 1+r.IntN(3), 1+r.IntN(6), 1+r.IntN(6)
+	rows, width, hidden, axis := 1+r.IntN(4), 1+r.IntN(6), 1+r.IntN(6), r.IntN(3)
+	if seed%25 == 0 { // Only large buffers are recycled.
+		rows, width = 1500+rows, 4+width
+	}
+	shape, names := []int{1 + r.IntN(3), 1 + r.IntN(2)}, []string{"dp", "tp"}
+	shape, names = slices.Insert(shape, axis, stages), slices.Insert(names, axis, "pp")
+	ids := list.Range(0, shape[0]*shape[1]*shape[2])
+	if r.IntN(4) == 0 {
+		ids = r.Perm(len(ids))
+	}
+	m, err := mesh.New(shape, names, ids)
+	s.must(err)
+
+	whole := list.Map([]tensor.Shape{{rows * microBatches, 3}, {3, width}, {rounds, layers, width, hidden}, {rounds, layers, hidden, width}, {width}, {width, 2}},
+		func(shape tensor.Shape) *client.Array {
+			return s.normal(r, tensor.Type{DType: tensor.F64, Shape: shape})
+		})
+	choices := [][]string{{"-,-", "dp,-"}, {"-,-", "-,dp"}, {"-,pp,-,-", "-,pp,-,tp", "-,pp,dp,tp"}, {"-,pp,-,-", "-,pp,tp,-", "-,pp,tp,dp"}, {"-", "dp"}, {"-,-", "tp,-"}}
+	sharded := list.Map(list.Range(0, len(whole)), func(i int) *client.Array {
+		attr, err := m.Spec(choices[i][r.IntN(len(choices[i]))])
+		if s.must(err); r.IntN(8) == 0 {
+			return whole[i]
+		}
+		return s.one("shard", whole[i], attr)
+	})
+
+	// An integer and a float that no layer changes travel beside the activation.
+	first := func(batch, w *client.Array) arrays {
+		return arrays{s.one("matmul", batch, w), s.one("argmax", batch, 1), s.one("sum", batch, 1)}
+	}
+	form, trains := r.IntN(3), r.IntN(5) > 0
+	layer := func(x, w arrays, gain *client.Array) arrays {
+		f := func(v arrays) arrays {
+			return arrays{s.one("tanh", s.one("mul", s.one("matmul", s.one("sin", s.one("matmul", v[0], w[0])), w[1]), gain))}
+		}
+		y := f(x)
+		switch form {
+		case 0:
+			y[0] = s.one("add", y[0], x[0])
+		case 1:
+			y, err = s.Checkpoint(s.t.Context(), plainly(f), func(string) bool { return seed%2 == 0 }, x[0])
+			s.must(err)
+		}
+		return append(y, x[1:]...)
+	}
+	last := func(x arrays, w *client.Array) *client.Array {
+		return s.one("mean", s.one("mul", s.one("logsumexp", s.one("matmul", x[0], w), 1), s.one("add", x[2], x[1])))
+	}
+	inRow := func(batch *client.Array, p arrays) *client.Array {
+		x := first(batch, p[0])
+		for i := range rounds * layers {
+			x = layer(x, list.Map(p[1:3], func(w *client.Array) *client.Array { return s.one("take", s.one("take", w, i/layers, 0), i%layers, 0) }), p[3])
+		}
+		return last(x, p[4])
+	}
+	flush := r.IntN(3) == 0
+	piped := func(batch *client.Array, p arrays) *client.Array {
+		loss, err := s.Pipeline(s.t.Context(), client.Pipeline{Mesh: m, Axis: "pp", Flush: flush, MicroBatches: microBatches, Accumulator: tensor.F32, Parts: []client.Part{
+			{Body: func(_, batch, _ arrays) (arrays, error) { return first(batch[0], p[0]), nil }},
+			{Stack: p[1:3], Body: func(x, _, w arrays) (arrays, error) { return layer(x, w, p[3]), nil }},
+			{Chunk: rounds*stages - 1, Body: func(x, _, _ arrays) (arrays, error) { return arrays{last(x, p[4])}, nil }},
+		}}, batch)
+		s.must(err)
+		return loss
+	}
+	program := func(loss func(*client.Array, arrays) *client.Array) func(arrays) arrays {
+		return func(args arrays) arrays {
+			f := func(p arrays) arrays { return arrays{loss(args[0], p)} }
+			if !trains {
+				return f(args[1:])
+			}
+			value, gradients, err := s.Grad(s.t.Context(), plainly(f), args[1:]...)
+			s.must(err)
+			return append(gradients, value...)
+		}
+	}
+	want := s.jit(program(inRow), whole...)
+	s.wantClose(s.jit(program(piped), sharded...), want, 1e-8)
+	s.wantClose(s.measured(program(piped), sharded), want, 1e-8)
+}
+
+func TestRandomPipelines(t *testing.T) {
+	s := open(t, "cpu")
+	for seed := *firstProgram; seed < *firstProgram+*programCount/4; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { checkPipeline(&session{s.Client, t}, uint64(seed)) })
+	}
+}
+
+func TestMemoryLimitCountsMicroBatchesInFlight(t *testing.T) {
+	const microBatches, layers, rows = 16, 8, 4096 // Each layer keeps 32 KiB of each: 4 MiB in all, or 0.4 at once.
+	run := func(flush bool) error {
+		s := &session{newClient(t, client.Options{MemoryLimit: 3 << 20}), t}
+		m := s.spec("pp=2", "").Mesh()
+		_, _, err := s.Grad(t.Context(), func(p arrays) (arrays, error) {
+			loss, err := s.Pipeline(t.Context(), client.Pipeline{Mesh: m, Axis: "pp", Flush: flush, MicroBatches: microBatches, Accumulator: tensor.F32, Parts: []client.Part{
+				{Body: func(_, batch, _ arrays) (arrays, error) { return batch, nil }},
+				{Stack: p, Body: func(x, _, w arrays) (arrays, error) { return arrays{s.one("mul", x[0], w[0])}, nil }},
+				{Chunk: 1, Body: func(x, _, _ arrays) (arrays, error) { return arrays{s.one("mean", x[0])}, nil }},
+			}}, s.one("ones", []int{microBatches * rows}, "f64"))
+			return arrays{loss}, err
+		}, s.one("ones", []int{1, layers}, "f64"))
+		return err
+	}
+	if err := run(false); err != nil {
+		t.Errorf("1F1B: %v", err)
+	}
+	// Only a refusal before the run can list the owners of the peak.
+	if err := run(true); err == nil || !strings.Contains(err.Error(), "activations from") {
+		t.Errorf("GPipe gave %v, want a refusal that names the activations", err)
+	}
+}

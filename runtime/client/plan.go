@@ -1,0 +1,192 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/internal/units"
+	"github.com/tlua/tlua/runtime/internal/pass/plan"
+	"github.com/tlua/tlua/runtime/internal/pass/spmd"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/report"
+)
+
+// Plan shards a function. An op that it does not list keeps the splits of its arguments, the largest first.
+type Plan struct {
+	Mesh *mesh.Mesh
+	Args []PlannedArg
+	Ops  []PlannedOp
+}
+
+// PlannedArg is the layout of an argument. Nil leaves it plain.
+type PlannedArg struct {
+	Attr *mesh.Attr
+	// Given says that it was the caller's own choice, and so that the function may ask for it.
+	Given bool
+}
+
+// PlannedOp is the layouts in which some like ops work.
+type PlannedOp = plan.Step
+
+// PlanOptions configure [Client.Plan]. The zero value is ready for use.
+type PlanOptions struct {
+	// Mesh is by default that of the function's own constraints, or else the best over all the backend's devices.
+	Mesh *mesh.Mesh
+	// MemoryLimit is the bytes that a device may hold. Zero is its capacity.
+	MemoryLimit int64
+}
+
+// Plan chooses the layouts of f, on arguments like the given ones, for the least simulated time. It also returns
+// what [Client.Simulate] says of the result. If nothing fits, the error is an [ErrOutOfMemory].
+func (c *Client) Plan(ctx context.Context, o PlanOptions, f Func, args ...*Array) (p *Plan, r *report.Prediction, err error) {
+	defer c.finish("plan", &err)
+	if o.MemoryLimit < 0 {
+		fail("the memory limit must be positive, got %d", o.MemoryLimit)
+	}
+	checkGiven(args...)
+	p = &Plan{Args: list.Map(args, func(a *Array) PlannedArg { return PlannedArg{a.attr, a.attr != nil} })}
+	var program plan.Program
+	t := c.newTrace(c.origin("plan"))
+	comp := t.record(args, func(params []*graph.Value) []*graph.Value {
+		program, _ = t.program(p, f, params)
+		return nil
+	})
+	backend, _ := backendOf(slices.Concat(args, comp.captured))
+	backend = cmp.Or(backend, c.backend)
+	if o.Mesh != nil {
+		must(checkMesh(o.Mesh.Replicated(0), backend))
+	}
+	must((&Executable{backend: backend}).checkMeshes(program.Graph))
+	memory := cmp.Or(o.MemoryLimit, backend.Model.Memory())
+	found := plan.Search(ctx, program, plan.Options{Backend: backend, Mesh: o.Mesh, MemoryLimit: memory})
+	p.Mesh, p.Ops = found.Mesh, found.Steps
+	for i, attr := range found.Args {
+		p.Args[i].Attr = attr
+	}
+	r, err = c.SimulateWith(ctx, Simulation{Stack: hardware.Compiled()}, c.Planned(ctx, p, f), args...)
+	if must(err); r.PeakBytes > memory {
+		return nil, nil, tooLarge(p, r, memory)
+	}
+	if checkPasses && found.Seconds > 0 && math.Abs(r.StepSeconds/found.Seconds-1) > 1e-9 {
+		fail("the plan takes %g s, but %g s in the search", r.StepSeconds, found.Seconds)
+	}
+	return p, r, nil
+}
+
+func tooLarge(p *Plan, r *report.Prediction, memory int64) error {
+	largest := list.Map(r.Largest[:min(len(r.Largest), 3)], func(v report.Value) string {
+		return strings.TrimSpace(fmt.Sprintf("%s of %s %s", units.Bytes(float64(v.Bytes)), v.What, v.Where))
+	})
+	where := "on the devices that the function names"
+	if p.Mesh != nil {
+		where = "on mesh " + p.Mesh.String()
+	}
+	return limit.Errorf(limit.ErrMemory, "found no plan that fits in %s; the closest needs %s (%d bytes) %s and takes %s; the largest parts are %s",
+		units.Bytes(float64(memory)), units.Bytes(float64(r.PeakBytes)), r.PeakBytes, where, units.Seconds(r.StepSeconds), strings.Join(largest, "; "))
+}
+
+// program traces f as a graph of its own, and passes on to its arguments what f donates and trains.
+func (t *trace) program(p *Plan, f Func, args []*graph.Value) (plan.Program, graph.Region) {
+	if t.Manual != nil {
+		t.Fail("a plan cannot be used inside shard_map")
+	}
+	if t.donated == nil {
+		t.donated = map[*graph.Value]bool{}
+		defer func() { t.donated = nil }()
+	}
+	r := t.Region(args, func(params []*graph.Value) []*graph.Value {
+		for i, arg := range p.Args {
+			if arg.Given {
+				params[i].Attr = arg.Attr
+			}
+		}
+		return t.call(f, params)
+	})
+	for i, v := range graph.Visible(r.Graph, r.Params) {
+		if i >= len(args) {
+			v.Attr = r.Captured[i-len(args)].Attr
+		} else if t.donated[args[i]] = t.donated[args[i]] || t.donated[v]; t.trained[v] {
+			t.noteTrained(args[i : i+1])
+		}
+	}
+	return plan.Program{Graph: r.Graph, Args: len(args), Donated: list.Map(r.Params, func(v *graph.Value) bool { return t.donated[v] })}, r
+}
+
+// Planned returns f as a plan shards it, to be traced. [Jit.CallPlanned] runs it.
+func (c *Client) Planned(ctx context.Context, p *Plan, f Func) Func {
+	return func(args []*Array) (results []*Array, err error) {
+		defer c.finish("plan", &err)
+		p.check(args)
+		return c.stage(ctx, "plan", args, spmd.Options{}, func(t *trace) []*graph.Value { return t.follow(p, f, t.values(args)) }), nil
+	}
+}
+
+func (p *Plan) check(args []*Array) {
+	if checkGiven(args...); len(args) != len(p.Args) {
+		fail("the plan is for %d tensors, got %d", len(p.Args), len(args))
+	}
+	for i, arg := range p.Args {
+		if _, err := (op.Shard{Attr: arg.Attr}).Infer(list.Map(args[i:i+1], (*Array).Type)); err != nil {
+			fail("tensor %d of the arguments: %w", i, err)
+		}
+	}
+}
+
+func (t *trace) follow(p *Plan, f Func, args []*graph.Value) []*graph.Value {
+	program, r := t.program(p, f, args)
+	g, unused, err := (&plan.Plan{
+		Mesh: p.Mesh, Args: list.Map(p.Args, func(arg PlannedArg) *mesh.Attr { return arg.Attr }),
+		Steps: p.Ops,
+	}).Apply(program)
+	if must(err); len(unused) > 0 && t.client.options.Warn != nil {
+		warning := fmt.Errorf("the function lacks %d of the ops that the plan lists, such as %q; its values are the same, "+
+			"but it may be slower than planned", len(unused), unused[0].Op)
+		t.client.options.Warn((&graph.Error{Origin: t.Origin, Err: warning}).Error())
+	}
+	t.planned = true
+	for i, v := range args {
+		switch attr := p.Args[i].Attr; {
+		case attr == nil:
+		case t.donated != nil && slices.Contains(t.inputs, v) && (v.Attr == nil || v.Attr.Equal(attr)):
+			v.Attr = attr // A call lays its arguments out before the program starts.
+		default:
+			args[i] = t.Apply(op.Shard{Attr: attr}, v)[0]
+		}
+	}
+	return t.Call(r, args, func(operands []*graph.Value) []*graph.Value { return t.Inline(g, operands) })
+}
+
+// CallPlanned is [Jit.Call] for f as a plan shards it. It lays the arguments out first, and donates what f does.
+func (j *Jit[T]) CallPlanned(ctx context.Context, p *Plan, args []Argument, f func(arrays []*Array) ([]*Array, T, error)) (results []*Array, note T, err error) {
+	c := j.client
+	defer c.finish("plan", &err)
+	arrays := slices.Concat(list.Map(args, func(a Argument) []*Array { return a.Arrays })...)
+	p.check(arrays)
+	for i, a := range arrays {
+		if attr := p.Args[i].Attr; attr != nil && !attr.Equal(a.attr) && c.traceFor(arrays[i:i+1]) == nil {
+			sharded, err := c.Call(ctx, "shard", a, attr)
+			must(err)
+			arrays[i] = sharded[0]
+		}
+	}
+	args, j.inherits = slices.Clone(args), true
+	for i, arg := range args {
+		args[i].Arrays, arrays = arrays[:len(arg.Arrays)], arrays[len(arg.Arrays):]
+	}
+	return j.Call(ctx, args, func(arrays []*Array) (results []*Array, note T, err error) {
+		results, err = c.Planned(ctx, p, func(arrays []*Array) (results []*Array, err error) {
+			results, note, err = f(arrays)
+			return results, err
+		})(arrays)
+		return results, note, err
+	})
+}

@@ -1,0 +1,92 @@
+package report
+
+// Prediction is the predicted cost of one run of a program. Sizes are those of the worst device.
+type Prediction struct {
+	Backend string `json:"backend"`
+	// Devices counts those that the program uses.
+	Devices int `json:"devices"`
+
+	// Settings and TokensPerSecond are those of an estimate, and otherwise empty.
+	Settings        map[string]any `json:"settings,omitempty"`
+	TokensPerSecond float64        `json:"tokens_per_second,omitempty"`
+
+	// StepSeconds is the sum of the next three, which are those of the device that computes longest.
+	StepSeconds    float64 `json:"step_seconds"`
+	ComputeSeconds float64 `json:"compute_seconds"`
+	// ExposedSeconds is the time that it waits for its own collectives, and IdleSeconds for other devices.
+	ExposedSeconds float64 `json:"exposed_seconds"`
+	IdleSeconds    float64 `json:"idle_seconds"`
+	// CommSeconds is the time of all its collectives, of which some may hide behind its kernels.
+	CommSeconds float64 `json:"comm_seconds"`
+
+	// Flops counts the arithmetic of the whole program once, however many devices repeat it.
+	Flops float64 `json:"flops"`
+	// MFU is the share of the devices' peak that its matrix products use, from 0 to 1.
+	MFU float64 `json:"mfu"`
+
+	PeakBytes     int64  `json:"peak_bytes"`
+	CapacityBytes int64  `json:"capacity_bytes"`
+	Fits          bool   `json:"fits"`
+	Memory        Memory `json:"memory"`
+	// Largest lists the script lines that own most of the peak.
+	Largest []Value `json:"largest"`
+
+	// CommBytes is what the worst device receives.
+	CommBytes   float64      `json:"comm_bytes"`
+	Collectives []Collective `json:"collectives"`
+	Notes       []string     `json:"notes"`
+
+	// Parts lists those of its pipelines.
+	Parts []Part `json:"parts"`
+	// Meshes lists those that the program uses, and Timeline has a lane for each class of device.
+	Meshes   []Mesh `json:"meshes"`
+	Timeline []Lane `json:"timeline"`
+}
+
+// Memory splits the peak by what the bytes are for.
+type Memory struct {
+	// Parameters are the arguments that a gradient is taken by, and Optimizer those that only their update reads.
+	Parameters int64 `json:"parameters"`
+	Gradients  int64 `json:"gradients"`
+	Optimizer  int64 `json:"optimizer"`
+	// Arguments are all the others.
+	Arguments int64 `json:"arguments"`
+	Results   int64 `json:"results"`
+	// Activations are made by a forward pass and kept for its backward pass.
+	Activations int64 `json:"activations"`
+	Temporaries int64 `json:"temporaries"`
+}
+
+// Value is what one device holds of the tensors of a script line, or of some arguments.
+type Value struct {
+	What  string `json:"what"`
+	Where string `json:"where"`
+	Bytes int64  `json:"bytes"`
+}
+
+// Collective sums up the like collectives, or copies between devices, of one script line.
+type Collective struct {
+	// Kind is all_reduce, all_gather, reduce_scatter, all_to_all, permute or copy.
+	Kind string   `json:"kind"`
+	Axes []string `json:"axes"`
+	// Bytes and Seconds are totals over Count runs.
+	Bytes   float64 `json:"bytes"`
+	Count   int     `json:"count"`
+	Seconds float64 `json:"seconds"`
+	Where   string  `json:"where"`
+	Why     string  `json:"why"`
+	// From and To are the two layouts that disagreed, or the two devices of a copy.
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Remedies lists layouts of the arguments that together would remove it, where some are known.
+	Remedies []Remedy `json:"remedies"`
+}
+
+// Remedy is a layout for an argument.
+type Remedy struct {
+	// Tensor counts from 0 among the tensors of all the arguments, and Name is how a script would put it.
+	Tensor int    `json:"tensor"`
+	Name   string `json:"name"`
+	// Spec is as mesh:spec takes it.
+	Spec string `json:"spec"`
+}

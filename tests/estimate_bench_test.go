@@ -1,0 +1,37 @@
+package tests
+
+import (
+	"testing"
+
+	"github.com/tlua/tlua"
+)
+
+func BenchmarkEstimate(b *testing.B) {
+	for _, c := range []struct{ name, settings string }{
+		{"16384", `backend = "h100_16384", global_batch = 2048, fsdp = 128`},
+		{"163840 by dp", `backend = "h100_163840", global_batch = 20480, fsdp = 128, dp = 10`},
+		{"163840 by fsdp", `backend = "h100_163840", global_batch = 20480, fsdp = 1280`},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			repeatChunk(b, `tl.estimate { model = "llama3-405b", seq = 8192, tp = 8, pp = 16, `+c.settings+` }`)
+		})
+	}
+}
+
+func BenchmarkSearch(b *testing.B) {
+	repeatChunk(b, `tl.search { model = "llama3-405b", backend = "h100_16384", seq = 8192, global_batch = 2048, quiet = true }`)
+}
+
+func repeatChunk(b *testing.B, chunk string) {
+	b.Helper()
+	rt, err := tlua.New()
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _ = rt.Close() }()
+	for b.Loop() {
+		if _, err := rt.Run(b.Context(), "estimate.lua", chunk); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

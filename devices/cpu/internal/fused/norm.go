@@ -30,9 +30,13 @@ func (p Norm) Forward(t workers.Threads, y, x, scale, bias []float32) {
 			defer kernel.Fence()
 		}
 		for i := lo; i < hi; i++ {
-			x := row(x, i, p.N)
-			mean, factor := p.statistics(x)
-			normalize(row(y, i, p.N), x, scale, bias, mean, factor)
+			x, y := row(x, i, p.N), row(y, i, p.N)
+			mean, factor, accurate := p.statistics(x)
+			if !accurate {
+				p.normalizeInFloat64(y, x)
+				x, mean, factor = y, 0, 1
+			}
+			normalize(y, x, scale, bias, mean, factor)
 		}
 	})
 }
@@ -71,20 +75,57 @@ func (p Norm) backwardRows(lo, hi int, dx, dscale, x, scale, dy []float32) {
 	clear(dscale)
 	for i := lo; i < hi; i++ {
 		x, dy := row(x, i, p.N), row(dy, i, p.N)
-		mean, factor := p.statistics(x)
+		mean, factor, accurate := p.statistics(x)
+		if accurate {
+			kernel.Affine(unit, x, mean, factor, 0)
+		} else {
+			factor = p.normalizeInFloat64(unit, x)
+		}
 		kernel.Mul(grad, dy, scale)
-		kernel.Affine(unit, x, mean, factor, 0)
 		projection := kernel.Dot(grad, unit) / float32(p.N)
 		kernel.MulAdd(dscale, dy, unit, dscale)
 		kernel.NormGrad(row(dx, i, p.N), grad, unit, p.center(grad), projection, factor)
 	}
 }
 
-// statistics returns what to subtract from x and what to multiply it by then.
-func (p Norm) statistics(x []float32) (mean, factor float32) {
+const (
+	// maxMeanOverDeviation bounds the mean of a row that float32 can centre. Rounding the mean moves every result
+	// by about this many units in the last place.
+	maxMeanOverDeviation = 16
+	// minVariance is large enough that the squares which underflow are a negligible part of it.
+	minVariance = 0x1p-100
+)
+
+// statistics returns what to subtract from x and what to multiply it by then, and whether float32 is enough for
+// that. It is not for 1e6 + {0, 1, 1}, whose mean it rounds by 0.02, nor for {3e20, 4e20}, whose squares overflow.
+func (p Norm) statistics(x []float32) (mean, factor float32, accurate bool) {
 	mean = p.center(x)
-	variance := kernel.SumSquares(x, mean) / float32(p.N)
-	return mean, float32(1 / math.Sqrt(float64(variance+p.Eps)))
+	variance := kernel.SumSquares(x, mean)/float32(p.N) + p.Eps
+	factor = float32(1 / math.Sqrt(float64(variance)))
+
+	inRange := variance >= minVariance && variance < infinity
+	nearZero := max(mean, -mean)*factor <= maxMeanOverDeviation
+	return mean, factor, inRange && nearZero
+}
+
+// normalizeInFloat64 sets unit, which may be x, to the normalised row. It returns the factor that it applied.
+func (p Norm) normalizeInFloat64(unit, x []float32) float32 {
+	var mean, squares float64
+	if p.Center {
+		for _, v := range x {
+			mean += float64(v)
+		}
+		mean /= float64(p.N)
+	}
+	for _, v := range x {
+		deviation := float64(v) - mean
+		squares += deviation * deviation
+	}
+	factor := 1 / math.Sqrt(squares/float64(p.N)+float64(p.Eps))
+	for i, v := range x {
+		unit[i] = float32((float64(v) - mean) * factor)
+	}
+	return float32(factor)
 }
 
 func (p Norm) center(x []float32) float32 {

@@ -165,6 +165,37 @@ func TestLayerNormSurvivesALargeMean(t *testing.T) {
 	})
 }
 
+func TestNormOfRowsThatFloat32CannotCentreOrSquare(t *testing.T) {
+	const n = 4096
+	rows := map[string]func(i int) float32{
+		"constant":     func(int) float32 { return 101325.3 },
+		"large mean":   func(i int) float32 { return 1e6 + float32(min(i%3, 1)) },
+		"huge squares": func(i int) float32 { return 1e20 * float32(i%7-3) },
+		"huge sum":     func(i int) float32 { return 1e37 * float32(i%7) },
+		"tiny squares": func(i int) float32 { return 1e-25 * float32(i%7-3) },
+	}
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		for name, element := range rows {
+			for _, center := range []bool{false, true} {
+				p := Norm{Rows: 1, N: n, Center: center}
+				if name == "constant" {
+					p.Eps = 1e-5
+				}
+				x, ones := make([]float32, n), make([]float32, n)
+				for i := range x {
+					x[i], ones[i] = element(i), 1
+				}
+				want := normalize64(p, kerneltest.Float64s(x))
+				y, dx, dscale := c.Poisoned(n), c.Poisoned(n), c.Poisoned(n)
+				p.Forward(workers.Serial, y, x, ones, nil)
+				p.Backward(workers.Serial, dx, dscale, x, ones, ones)
+				c.Near(name, y, want, 1e-5)
+				c.Near(name, dscale, want, 1e-5)
+			}
+		}
+	})
+}
+
 // BenchmarkRows reports the bytes of one input.
 func BenchmarkRows(b *testing.B) {
 	for name, s := range map[string][2]int{"large": {4096, 1024}, "small": {1024, 256}} {

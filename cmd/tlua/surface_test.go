@@ -21,7 +21,10 @@ var record = flag.Bool("record", false, "add what is new to api.txt")
 
 const (
 	surfaceFile   = "../../api.txt"
-	surfaceHeader = "# What programs may rely on. go generate ./... adds lines, and a test fails if one stops being true.\n"
+	surfaceHeader = "# What the manual shows. A test fails if a line stops being true.
+" +
+		"# go generate ./... adds the new lines, except those of Go: add one when the manual starts to show it.
+"
 )
 
 func TestTheSurfaceOnlyGrows(t *testing.T) {
@@ -29,31 +32,45 @@ func TestTheSurfaceOnlyGrows(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	promised := strings.FieldsFunc(string(stored), func(r rune) bool { return r == '\n' || r == '\r' })[1:]
-	present := presentSurface(t)
-	if lost := list.Without(promised, present); len(lost) > 0 {
-		t.Fatalf("these were promised, and must come back:\n%s", strings.Join(lost, "\n"))
+	var promised []string
+	for line := range strings.Lines(string(stored)) {
+		if !strings.HasPrefix(line, "#") {
+			promised = append(promised, strings.TrimSpace(line))
+		}
 	}
-	if *record {
-		err = os.WriteFile(surfaceFile, []byte(surfaceHeader+strings.Join(present, "\n")+"\n"), 0o666)
-	} else if added := list.Without(present, promised); len(added) > 0 {
-		t.Errorf("to promise these for good, run go generate ./...:\n%s", strings.Join(added, "\n"))
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func presentSurface(t *testing.T) []string {
 	exports, err := surface.Go(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
+	documented := documentedSurface(t)
+	if lost := list.Without(promised, slices.Concat(exports, documented)); len(lost) > 0 {
+		t.Fatalf("these were promised, and must come back:
+%s", strings.Join(lost, "
+"))
+	}
+	added := list.Without(documented, promised)
+	if *record {
+		all := slices.Sorted(slices.Values(append(promised, added...)))
+		if err := os.WriteFile(surfaceFile, []byte(surfaceHeader+strings.Join(all, "
+")+"
+"), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	} else if len(added) > 0 {
+		t.Errorf("to promise these for good, run go generate ./...:
+%s", strings.Join(added, "
+"))
+	}
+}
+
+// documentedSurface lists all that the manual and the help show by construction: Lua's names, the ops that a
+// device meets, the commands and their flags, the backends and the chips.
+func documentedSurface(t *testing.T) []string {
 	ops, err := surface.Ops()
 	if err != nil {
 		t.Fatal(err)
 	}
-	lines := slices.Concat(exports, ops, surface.Lua(), commandSurface(rootCommand()))
+	lines := slices.Concat(ops, surface.Lua(), commandSurface(rootCommand()))
 	catalog := devices.NewCatalog(nil)
 	for _, name := range catalog.Names() {
 		lines = append(lines, "backend "+name)

@@ -31,7 +31,8 @@ func Go(ctx context.Context) (lines []string, err error) {
 		name, file, _ := strings.Cut(strings.TrimSpace(line), " ")
 		files[name] = file
 	}
-	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(name string) (io.ReadCloser, error) { return os.Open(files[name]) })
+	open := func(name string) (io.ReadCloser, error) { return os.Open(files[name]) }
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", open)
 	for name := range files {
 		if slices.Contains(strings.Split(name, "/"), "internal") {
 			continue
@@ -40,8 +41,9 @@ func Go(ctx context.Context) (lines []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, promise := range exports(p) {
-			lines = append(lines, fmt.Sprintf("go %s %s", path.Join("tlua", strings.TrimPrefix(name, module)), promise))
+		shortName := path.Join("tlua", strings.TrimPrefix(name, module))
+		for _, export := range exports(p) {
+			lines = append(lines, "go "+shortName+" "+export)
 		}
 	}
 	return lines, nil
@@ -55,7 +57,7 @@ func exports(p *types.Package) (lines []string) {
 	for _, name := range list.Filter(p.Scope().Names(), token.IsExported) {
 		switch object := p.Scope().Lookup(name).(type) {
 		case *types.Const:
-			lines = append(lines, fmt.Sprintf("const %s %s = %v", name, s.spell(object.Type()), object.Val()))
+			lines = append(lines, fmt.Sprintf("const %s %s", name, s.spell(object.Type())))
 		case *types.Var:
 			lines = append(lines, fmt.Sprintf("var %s %s", name, s.spell(object.Type())))
 		case *types.Func:
@@ -97,7 +99,7 @@ func (s speller) signature(f *types.Func) string {
 }
 
 // parameterName matches the name before a parameter's type, which may change freely.
-var parameterName = regexp.MustCompile(`(\(|, )\w+ ([^ ])`)
+var parameterName = regexp.MustCompile(`(\(|, )#?\w+ ([^ ])`)
 
 func (s speller) spell(t types.Type) string {
 	text := types.TypeString(t, func(p *types.Package) string {

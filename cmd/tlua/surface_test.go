@@ -21,10 +21,8 @@ var record = flag.Bool("record", false, "add what is new to api.txt")
 
 const (
 	surfaceFile   = "../../api.txt"
-	surfaceHeader = "# What the manual shows. A test fails if a line stops being true.
-" +
-		"# go generate ./... adds the new lines, except those of Go: add one when the manual starts to show it.
-"
+	surfaceHeader = "# What the manual shows. A test fails if a line stops being true.\n" +
+		"# go generate ./... adds the new lines, except those of Go: add one when the manual starts to show it.\n"
 )
 
 func TestTheSurfaceOnlyGrows(t *testing.T) {
@@ -44,22 +42,16 @@ func TestTheSurfaceOnlyGrows(t *testing.T) {
 	}
 	documented := documentedSurface(t)
 	if lost := list.Without(promised, slices.Concat(exports, documented)); len(lost) > 0 {
-		t.Fatalf("these were promised, and must come back:
-%s", strings.Join(lost, "
-"))
+		t.Fatalf("these were promised, and must come back:\n%s", strings.Join(lost, "\n"))
 	}
 	added := list.Without(documented, promised)
 	if *record {
 		all := slices.Sorted(slices.Values(append(promised, added...)))
-		if err := os.WriteFile(surfaceFile, []byte(surfaceHeader+strings.Join(all, "
-")+"
-"), 0o666); err != nil {
+		if err := os.WriteFile(surfaceFile, []byte(surfaceHeader+strings.Join(all, "\n")+"\n"), 0o666); err != nil {
 			t.Fatal(err)
 		}
 	} else if len(added) > 0 {
-		t.Errorf("to promise these for good, run go generate ./...:
-%s", strings.Join(added, "
-"))
+		t.Errorf("to promise these for good, run go generate ./...:\n%s", strings.Join(added, "\n"))
 	}
 }
 

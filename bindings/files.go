@@ -58,7 +58,7 @@ func load(c call) int {
 	defer handle.Close() //nolint:errcheck // It is only read.
 	file, err := tensorfile.Open(handle, name)
 	c.check(err)
-	attrs, names := map[string]*mesh.Attr{}, list.Map(file.Entries(), func(e tensorfile.Entry) string { return e.Name })
+	attrs, names := map[string]*mesh.Attr{}, list.Map(file.Entries, func(e tensorfile.Entry) string { return e.Name })
 	if layouts.given() {
 		paths := c.flatten(layouts.value).paths()
 		for i, attr := range layouts.attrs() {
@@ -72,7 +72,7 @@ func load(c call) int {
 		}
 	}
 	arrays := map[string]*client.Array{}
-	for _, entry := range file.Entries() {
+	for _, entry := range file.Entries {
 		if arrays[entry.Name], err = c.client.Assemble(entry.Type, attrs[entry.Name], entry.Read); err != nil {
 			c.fail("%s: %v", strings.TrimSpace(name+" "+entry.Name), err)
 		}
@@ -81,7 +81,9 @@ func load(c call) int {
 	if tensorfile.IsSingle(name) {
 		return c.push(arrays[""])
 	}
-	return c.push(arrays)
+	flat := c.toLua(arrays).(*lua.LTable)
+	flat.Metatable = flatTag.new(c.LState, file.Structure)
+	return c.push(flat)
 }
 
 // stored is the helper through which a function of stdlib reads tensors one at a time. It takes that function's name, a
@@ -95,7 +97,7 @@ func stored(c call) int {
 		defer handle.Close() //nolint:errcheck // It is only read.
 		file, err := tensorfile.Open(handle, path)
 		c.check(err)
-		for _, entry := range file.Entries() {
+		for _, entry := range file.Entries {
 			abstract, err := client.Abstract(entry.Type, nil)
 			c.check(err)
 			entries = append(entries, map[string]any{"path": path, "name": entry.Name, "tensor": abstract, "read": c.function(c.name, func(c call) int {
@@ -111,7 +113,8 @@ func save(c call) int {
 	if isTable := c.Get(2).Type() == lua.LTTable; isTable == tensorfile.IsSingle(name) || c.Get(2) == lua.LNil {
 		c.fail("a .npy file holds one tensor, and other formats a table of them; got %s for %s", c.describe(c.Get(2)), name)
 	}
-	c.check(tensorfile.Save(name, list.Map(stringKeys(flat), func(path string) tensorfile.Item {
+	structure, _ := flatTag.text(flat.Metatable)
+	c.check(tensorfile.Save(c.context(), name, structure, list.Map(stringKeys(flat), func(path string) tensorfile.Item {
 		a := as[*client.Array](input{c, strings.TrimSpace("the value " + path), flat.RawGetString(path)})
 		return tensorfile.Item{Name: path, Type: a.Type(), Tensor: func() (*tensor.Tensor, error) { return c.client.Fetch(c.context(), a) }}
 	})))

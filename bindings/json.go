@@ -18,6 +18,9 @@ import (
 // maxJSON is the longest text that is decoded, in bytes.
 const maxJSON = 256 << 20
 
+// bytesPerJSONByte is what tables take, at worst, for a byte of text.
+const bytesPerJSONByte = 32
+
 func (m *Module) openJSON() {
 	m.define(functions{
 		"json.decode": func(c call) int { return c.decode("the text", strings.NewReader(c.arg(1, "text").text())) },
@@ -43,8 +46,7 @@ func (c call) decode(name string, r io.Reader) int {
 	if c.check(err); len(text) > maxJSON {
 		c.fail("%s is longer than the limit of %d bytes", name, maxJSON)
 	}
-	const bytesPerByte = 32 // What tables take, at worst, for a byte of text.
-	c.check(c.client.Reserve(int64(len(text)) * bytesPerByte))
+	c.check(c.client.Reserve(int64(len(text)) * bytesPerJSONByte))
 	var value any
 	err = json.Unmarshal(text, &value)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -100,14 +100,19 @@ func (t tree) paths() (paths []string) {
 			return
 		}
 		for k, key := range b.keys {
-			if n, ok := key.(lua.LNumber); ok {
-				key = n - 1
-			}
-			walk(b.children[k], append(path, key.String()))
+			walk(b.children[k], append(path, pathName(key)))
 		}
 	}
 	walk(t.root, nil)
 	return paths
+}
+
+// pathName is how a key appears in a path.
+func pathName(key lua.LValue) string {
+	if index, ok := key.(lua.LNumber); ok {
+		return (index - 1).String()
+	}
+	return key.String()
 }
 
 // appendKey describes the structure, and the leaves that are not tensors.
@@ -123,7 +128,7 @@ func (b *branch) appendKey(key []byte) []byte {
 	if b == nil {
 		return append(key, '.')
 	}
-	key = appendValue(append(key, '{'), b.meta)
+	key = appendMetatable(append(key, '{'), b.meta)
 	for k, child := range b.children {
 		key = child.appendKey(appendValue(key, b.keys[k]))
 	}

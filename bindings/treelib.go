@@ -2,8 +2,6 @@ package bindings
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -38,58 +36,4 @@ func (c call) mapTrees(withPath bool) int {
 		}
 		return append(c.invoke(f, args...), lua.LNil)[0]
 	}))
-}
-
-func (c call) byPath(v lua.LValue) *lua.LTable {
-	t := c.flatten(v)
-	flat := c.CreateTable(0, len(t.leaves))
-	for i, path := range t.paths() {
-		if flat.RawGetString(path) != lua.LNil {
-			c.fail("two leaves have the path %q", path)
-		}
-		flat.RawSetString(path, t.leaves[i])
-	}
-	return flat
-}
-
-// maxListed bounds the list index that one path can ask for, since a table makes room up to it.
-const maxListed = 1 << 20
-
-func unflatten(c call) int {
-	flat, ok := c.Get(1).(*lua.LTable)
-	if !ok {
-		c.arg(1, "the argument").wrong("a table of leaves by path")
-	}
-	paths := slices.Sorted(slices.Values(stringKeys(flat)))
-	if slices.Equal(paths, []string{""}) {
-		return c.push(flat.RawGetString(""))
-	}
-	root := c.CreateTable(0, 0)
-	c.Push(root) // On the stack it counts against a memory limit as it grows.
-	made := map[lua.LValue]bool{}
-	for _, path := range paths {
-		table, steps := root, strings.Split(path, ".")
-		for i, step := range steps {
-			var key lua.LValue = lua.LString(step)
-			if n, err := strconv.Atoi(step); err == nil && n >= 0 && n < maxListed && strconv.Itoa(n) == step {
-				key = lua.LNumber(n + 1)
-			}
-			c.machine.ReserveKey(c.LState, table, key)
-			c.machine.Spend(c.LState, stepsPerCall)
-			switch child := table.RawGet(key); {
-			case child != lua.LNil && (!made[child] || i == len(steps)-1):
-				c.fail("%q is both a leaf and a table", strings.Join(steps[:i+1], "."))
-			case i == len(steps)-1:
-				table.RawSet(key, flat.RawGetString(path))
-			case child == lua.LNil:
-				child = c.CreateTable(0, 0)
-				table.RawSet(key, child)
-				made[child] = true
-				fallthrough
-			default:
-				table = child.(*lua.LTable)
-			}
-		}
-	}
-	return 1
 }

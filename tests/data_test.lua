@@ -2,13 +2,7 @@
 local test, support = require "tl.test", require "support"
 support.suite("data")
 
-local function with_file(extension, use)
-  local reserved = os.tmpname()
-  local ok, problem = pcall(use, reserved .. extension)
-  os.remove(reserved .. extension)
-  os.remove(reserved)
-  if not ok then error(problem, 0) end
-end
+local with_file = support.with_file
 
 test.case("a tree is in the order list part, then sorted keys", function(t)
   local tree = { 1, { 2 }, b = 4, a = { z = 3 } }

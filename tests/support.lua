@@ -23,6 +23,15 @@ function support.wave(shape, phase)
   return (tl.arange(tl.abstract(shape):size()) + (phase or 0)):cast("f32"):sin():reshape(shape)
 end
 
+---Calls `use` with the path of a file that does not exist yet, and removes the file afterwards.
+function support.with_file(extension, use)
+  local reserved = os.tmpname()
+  local ok, problem = pcall(use, reserved .. extension)
+  os.remove(reserved .. extension)
+  os.remove(reserved)
+  if not ok then error(problem, 0) end
+end
+
 ---The caller's position, or that of some lines further on, as errors write it.
 function support.here(offset)
   local caller = debug.getinfo(2, "Sl")

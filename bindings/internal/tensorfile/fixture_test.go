@@ -75,7 +75,7 @@ func load(name, contents string) (map[string]*tensor.Tensor, error) {
 		return nil, err
 	}
 	tensors := map[string]*tensor.Tensor{}
-	for _, e := range f.Entries() {
+	for _, e := range f.Entries {
 		if tensors[e.Name], err = e.Read(whole(e)); err != nil {
 			return nil, err
 		}

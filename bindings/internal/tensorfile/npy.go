@@ -39,10 +39,10 @@ var npyField = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^['"](\w+)['"]\s*:\s*('[^']*'|"[^"]*"|\w+|\([^()]*\)|\[)\s*,?\s*`)
 })
 
-func parseNPY(file *io.SectionReader) ([]Entry, error) {
+func parseNPY(file *io.SectionReader) (*File, error) {
 	e, err := parseArray(file, file.Size())
 	e.open = streamsOf(file)
-	return []Entry{e}, err
+	return &File{Entries: []Entry{e}}, err
 }
 
 // parseArray reads the header of a .npy stream of the given size.
@@ -143,7 +143,7 @@ func checkNPY(item Item) error {
 	return nil
 }
 
-func writeNPY(w io.Writer, items []Item) error { return writeArray(w, items[0]) }
+func writeNPY(w io.Writer, _ string, items []Item) error { return writeArray(w, items[0]) }
 
 // writeArray writes version 1.0, whose header has room for any shape of ours.
 func writeArray(w io.Writer, item Item) error {

@@ -10,17 +10,21 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/tlua/tlua/internal/list"
 )
 
 const (
 	memberSuffix  = ".npy"
 	maxMemberName = math.MaxUint16 - len(memberSuffix)
+	maxComment    = math.MaxUint16
+	commentPrefix = structureKey + "="
 	// Deflate spends at least two bits on a run of 258 bytes.
 	maxDeflateRatio = 1032
 	encryptedFlag   = 1
 )
 
-func parseNPZ(file *io.SectionReader) ([]Entry, error) {
+func parseNPZ(file *io.SectionReader) (*File, error) {
 	archive, err := zip.NewReader(file, file.Size())
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // No name is used as a path.
 		return nil, fmt.Errorf("it is truncated, or not a zip archive: %w", err)
@@ -48,7 +52,38 @@ func parseNPZ(file *io.SectionReader) ([]Entry, error) {
 			return nil, blameTensor(m.name, err)
 		}
 	}
-	return entries, nil
+	return &File{Entries: entries, Structure: structureIn(archive)}, nil
+}
+
+// structureIn joins the comments that [spreadOverComments] made.
+func structureIn(archive *zip.Reader) string {
+	start, ok := strings.CutPrefix(archive.Comment, commentPrefix)
+	if !ok {
+		return ""
+	}
+	rest := list.Map(archive.File, func(f *zip.File) string { return f.Comment })
+	return start + strings.Join(rest, "")
+}
+
+// spreadOverComments cuts a structure into the comment of the archive, and then one for each member. NumPy would list
+// a member of its own as an array, and one comment may be too short.
+func spreadOverComments(structure string, members int) ([]string, error) {
+	comments := make([]string, 1+members)
+	if structure == "" {
+		return comments, nil
+	}
+	rest := commentPrefix + structure
+	for i := range comments {
+		end := min(len(rest), maxComment)
+		for end < len(rest) && !utf8.RuneStart(rest[end]) {
+			end-- // A comment that is not UTF-8 would mark its member's name as not UTF-8 either.
+		}
+		comments[i], rest = rest[:end], rest[end:]
+	}
+	if rest != "" {
+		return nil, errors.New("the tree has too many empty tables for this format; use .safetensors")
+	}
+	return comments, nil
 }
 
 // locate returns the stored bytes of a member, if they could hold its declared size.
@@ -117,10 +152,18 @@ func checkNPZ(item Item) error {
 	return checkNPY(item)
 }
 
-func writeNPZ(w io.Writer, items []Item) error {
+func writeNPZ(w io.Writer, structure string, items []Item) error {
+	comments, err := spreadOverComments(structure, len(items))
+	if err != nil {
+		return err
+	}
 	archive := zip.NewWriter(w)
-	for _, item := range items {
-		file, err := archive.CreateHeader(&zip.FileHeader{Name: item.Name + memberSuffix, Method: zip.Store})
+	if err := archive.SetComment(comments[0]); err != nil {
+		return err
+	}
+	for i, item := range items {
+		header := &zip.FileHeader{Name: item.Name + memberSuffix, Method: zip.Store, Comment: comments[1+i]}
+		file, err := archive.CreateHeader(header)
 		if err != nil {
 			return err
 		}

@@ -155,7 +155,7 @@ func TestFileThatShrinksAfterOpen(t *testing.T) {
 	must(0, os.WriteFile(path, []byte(pair), 0o600))
 	file := must(os.Open(path))
 	defer func() { must(0, file.Close()) }()
-	e := must(Open(file, path)).Entries()[0]
+	e := must(Open(file, path)).Entries[0]
 	must(0, os.Truncate(path, int64(len(pair)-1)))
 	if _, err := e.Read(whole(e)); err == nil || !strings.Contains(err.Error(), "truncated") {
 		t.Errorf("got %v", err)
@@ -183,7 +183,7 @@ func counting(a, b, c int) []fixture {
 func TestBlocks(t *testing.T) {
 	shape, r := []int{4, 3, 700}, rand.New(rand.NewPCG(1, 2))
 	for _, f := range counting(shape[0], shape[1], shape[2]) {
-		e := must(open(f.name, f.contents)).Entries()[0]
+		e := must(open(f.name, f.contents)).Entries[0]
 		for range 200 {
 			var box mesh.Box
 			for _, size := range shape {
@@ -211,7 +211,7 @@ func TestBlocks(t *testing.T) {
 
 func TestABlockTakesOnlyItsOwnMemory(t *testing.T) {
 	for _, f := range counting(64, 64, 256) {
-		e := must(open(f.name, f.contents)).Entries()[0]
+		e := must(open(f.name, f.contents)).Entries[0]
 		box := mesh.Box{Start: []int{0, 60, 0}, Shape: []int{64, 2, 256}}
 		if bytes := allocatedBy(func() { must(e.Read(box)) }); bytes > uint64(e.Type.Bytes()/2) {
 			t.Errorf("%s: a 32nd of %d bytes took %d", f.name, e.Type.Bytes(), bytes)

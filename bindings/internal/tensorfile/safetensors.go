@@ -29,7 +29,7 @@ type description struct {
 	Offsets []int64 `json:"data_offsets"`
 }
 
-func parseSafetensors(file *io.SectionReader) ([]Entry, error) {
+func parseSafetensors(file *io.SectionReader) (*File, error) {
 	prefix, err := readHeader(file, prefixBytes)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func parseSafetensors(file *io.SectionReader) ([]Entry, error) {
 	var entries []Entry
 	var extents []extent
 	unused := data.Size()
-	err = eachDescription(header, func(name string, d description) error {
+	metadata, err := eachDescription(header, func(name string, d description) error {
 		t, err := d.validType(data.Size())
 		if err != nil {
 			return err
@@ -65,38 +65,46 @@ func parseSafetensors(file *io.SectionReader) ([]Entry, error) {
 	if unused != 0 {
 		return nil, fmt.Errorf("%d bytes of the data belong to no tensor", unused)
 	}
-	return entries, nil
+	structure, _ := metadata[structureKey].(string)
+	return &File{Entries: entries, Structure: structure}, nil
 }
 
 // eachDescription walks the header key by key, since a map would hide a name that comes twice.
-func eachDescription(header []byte, visit func(name string, d description) error) error {
+// It returns the metadata.
+func eachDescription(header []byte, visit func(name string, d description) error) (map[string]any, error) {
 	if !utf8.Valid(header) {
-		return errors.New("the header is not UTF-8")
+		return nil, errors.New("the header is not UTF-8")
 	}
 	if err := json.Unmarshal(header, &struct{}{}); err != nil {
-		return fmt.Errorf("the header is not a JSON object: %w", err)
+		return nil, fmt.Errorf("the header is not a JSON object: %w", err)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(header))
 	if token, _ := decoder.Token(); token != json.Delim('{') {
-		return errors.New("the header is not a JSON object")
+		return nil, errors.New("the header is not a JSON object")
 	}
+	var metadata any
 	for decoder.More() {
 		token, err := decoder.Token()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		name, _ := token.(string)
-		var d description
 		if name == metadataKey {
-			err = decoder.Decode(&json.RawMessage{})
-		} else if err = decoder.Decode(&d); err == nil {
-			err = visit(name, d)
+			if err := decoder.Decode(&metadata); err != nil {
+				return nil, err
+			}
+			continue
 		}
-		if err != nil {
-			return blameTensor(name, err)
+		var d description
+		if err := decoder.Decode(&d); err != nil {
+			return nil, blameTensor(name, err)
+		}
+		if err := visit(name, d); err != nil {
+			return nil, blameTensor(name, err)
 		}
 	}
-	return nil
+	fields, _ := metadata.(map[string]any)
+	return fields, nil
 }
 
 func (d description) validType(dataSize int64) (tensor.Type, error) {
@@ -124,10 +132,13 @@ func checkSafetensors(item Item) error {
 	return nil
 }
 
-func writeSafetensors(w io.Writer, items []Item) error {
+func writeSafetensors(w io.Writer, structure string, items []Item) error {
 	// With the widest elements first every tensor is aligned, for readers that map the file.
 	items = slices.SortedStableFunc(slices.Values(items), func(a, b Item) int { return b.Type.DType.Size() - a.Type.DType.Size() })
-	descriptions, start := map[string]description{}, int64(0)
+	descriptions, start := map[string]any{}, int64(0)
+	if structure != "" {
+		descriptions[metadataKey] = map[string]string{structureKey: structure}
+	}
 	for _, item := range items {
 		t := item.Type
 		end := start + int64(t.Bytes())

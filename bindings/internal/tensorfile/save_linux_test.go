@@ -20,7 +20,7 @@ func TestSaveWithoutRoom(t *testing.T) {
 			must(0, os.WriteFile(path, []byte("old"), 0o600))
 			x := must(tensor.FromSlice(make([]uint8, size)))
 			// The limit starts once the file is open, because go test logs each open to a file of its own.
-			err := Save(path, []Item{{"w", x.Type(), func() (*tensor.Tensor, error) {
+			err := Save(t.Context(), path, "", []Item{{"w", x.Type(), func() (*tensor.Tensor, error) {
 				return x, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 150, Max: usual.Max})
 			}}})
 			must(0, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))

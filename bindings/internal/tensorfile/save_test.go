@@ -36,7 +36,7 @@ func TestRoundTrip(t *testing.T) {
 		}
 		path := filepath.Join(t.TempDir(), name)
 		for saved := range slices.Chunk(items, perFile) {
-			must(0, Save(path, saved))
+			must(0, Save(t.Context(), path, "", saved))
 			tensors := must(load(name, contentsOf(path)))
 			for _, item := range saved {
 				if IsSingle(name) {
@@ -60,7 +60,7 @@ func TestSavedBytes(t *testing.T) {
 		{name: "x.safetensors", contents: safetensors(header+"      ", "\xfe\xff\x01\x02")},
 	} {
 		path := filepath.Join(t.TempDir(), f.name)
-		must(0, Save(path, items[:i+1]))
+		must(0, Save(t.Context(), path, "", items[:i+1]))
 		if got := contentsOf(path); got != f.contents {
 			t.Errorf("got %q, want %q", got, f.contents)
 		}
@@ -90,7 +90,7 @@ func TestFailedSaveLeavesTheOldFile(t *testing.T) {
 		directory := t.TempDir()
 		path := filepath.Join(directory, test.name)
 		must(0, os.WriteFile(path, []byte("old"), 0o600))
-		if err := Save(path, test.items); err == nil || !strings.HasPrefix(err.Error(), path) || !strings.Contains(err.Error(), test.want) {
+		if err := Save(t.Context(), path, "", test.items); err == nil || !strings.HasPrefix(err.Error(), path) || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, want an error with the path and %q", err, test.want)
 		}
 		if left := must(os.ReadDir(directory)); contentsOf(path) != "old" || len(left) != 1 {
@@ -103,7 +103,7 @@ func TestFailedSaveLeavesTheOldFile(t *testing.T) {
 func TestOldFileStaysWhileSaving(t *testing.T) {
 	path, during := filepath.Join(t.TempDir(), "x.npz"), ""
 	must(0, os.WriteFile(path, []byte("old"), 0o600))
-	must(0, Save(path, []Item{
+	must(0, Save(t.Context(), path, "", []Item{
 		itemOf("a", must(tensor.FromSlice(make([]float64, 1<<12)))),
 		{"b", small.Type(), func() (*tensor.Tensor, error) { during = contentsOf(path); return small, nil }},
 	}))
@@ -115,10 +115,10 @@ func TestOldFileStaysWhileSaving(t *testing.T) {
 func TestSaveNeedsAPlaceForAFile(t *testing.T) {
 	directory := filepath.Join(t.TempDir(), "x.npy")
 	must(0, os.Mkdir(directory, 0o700))
-	if err := Save(directory, []Item{itemOf("", small)}); !errors.Is(err, atomicfile.ErrNotRegular) {
+	if err := Save(t.Context(), directory, "", []Item{itemOf("", small)}); !errors.Is(err, atomicfile.ErrNotRegular) {
 		t.Errorf("over a directory: got %v", err)
 	}
-	if err := Save(filepath.Join(directory, "missing", "x.npy"), []Item{itemOf("", small)}); !errors.Is(err, fs.ErrNotExist) {
+	if err := Save(t.Context(), filepath.Join(directory, "missing", "x.npy"), "", []Item{itemOf("", small)}); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("in a missing directory: got %v", err)
 	}
 }
@@ -132,17 +132,17 @@ func TestSaveFollowsLinksAndKeepsPermissions(t *testing.T) {
 	must(0, os.MkdirAll("runs/7", 0o700))
 	must(0, os.Symlink("runs/7", "latest"))
 	must(0, os.Symlink("../target", "runs/7/x.npy"))
-	must(0, Save("latest/x.npy", items)) // The link still dangles.
+	must(0, Save(t.Context(), "latest/x.npy", "", items)) // The link still dangles.
 	for _, mode := range []fs.FileMode{0o600, 0o666} {
 		must(0, os.WriteFile("runs/target", []byte("old"), 0))
 		must(0, os.Chmod("runs/target", mode))
-		must(0, Save("latest/x.npy", items))
+		must(0, Save(t.Context(), "latest/x.npy", "", items))
 		if got := must(os.Lstat("runs/target")).Mode(); got != mode || !strings.HasPrefix(contentsOf("runs/target"), npyMagic) {
 			t.Errorf("the target is %v, want %v, and holds %q", got, mode, contentsOf("runs/target"))
 		}
 	}
 	must(0, os.Symlink("loop.npy", "loop.npy"))
-	if err := Save("loop.npy", items); err == nil || !strings.Contains(err.Error(), "symbolic links") {
+	if err := Save(t.Context(), "loop.npy", "", items); err == nil || !strings.Contains(err.Error(), "symbolic links") {
 		t.Errorf("a loop of links: got %v", err)
 	}
 }

@@ -6,6 +6,7 @@ package tensorfile
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,10 +21,10 @@ import (
 
 type format struct {
 	single bool
-	parse  func(file *io.SectionReader) ([]Entry, error)
+	parse  func(file *io.SectionReader) (*File, error)
 	// check refuses an item that the format cannot hold.
 	check func(item Item) error
-	write func(w io.Writer, items []Item) error
+	write func(w io.Writer, structure string, items []Item) error
 }
 
 var formats = map[string]format{
@@ -47,7 +48,15 @@ func IsSingle(name string) bool {
 }
 
 // File is an open file whose headers are valid.
-type File struct{ entries []Entry }
+type File struct {
+	// Entries lists the tensors, in the order in which the file names them.
+	Entries []Entry
+	// Structure is the text that [Save] was given. It is "" in the files of other programs.
+	Structure string
+}
+
+// structureKey names the structure among what else a file says about itself.
+const structureKey = "tlua.structure"
 
 // Open reads the headers of a file, whose name chooses the format. The file must implement
 // [io.ReaderAt]. The caller closes it, after the last [Entry.Read].
@@ -68,22 +77,19 @@ func Open(file fs.File, name string) (_ *File, err error) {
 	if !ok {
 		return nil, errors.New("its file system cannot read at an offset")
 	}
-	entries, err := f.parse(io.NewSectionReader(at, 0, info.Size()))
+	parsed, err := f.parse(io.NewSectionReader(at, 0, info.Size()))
 	if err != nil {
 		return nil, err
 	}
 	seen := nameSet{}
-	for i := range entries {
-		if err := seen.add(entries[i].Name); err != nil {
+	for i, entry := range parsed.Entries {
+		if err := seen.add(entry.Name); err != nil {
 			return nil, err
 		}
-		entries[i].file = name
+		parsed.Entries[i].file = name
 	}
-	return &File{entries}, nil
+	return parsed, nil
 }
-
-// Entries lists the tensors, in the order in which the file names them.
-func (f *File) Entries() []Entry { return slices.Clone(f.entries) }
 
 // Item is a tensor to be saved.
 type Item struct {
@@ -95,9 +101,12 @@ type Item struct {
 }
 
 // Save writes items in the format that the path's extension names. Whatever goes wrong, the path
-// holds either its old contents or all of the new. An existing file keeps its permissions, and a
-// symbolic link is followed.
-func Save(path string, items []Item) (err error) {
+// holds either its old contents or all of the new. An existing file keeps its owner and its
+// permissions, and a symbolic link is followed.
+//
+// The structure is UTF-8 text that says how the items nest, or "". It goes where other programs pass
+// over it.
+func Save(ctx context.Context, path, structure string, items []Item) (err error) {
 	defer blameFile(path, &err)
 	f, err := formatOf(path)
 	if err != nil {
@@ -115,7 +124,7 @@ func Save(path string, items []Item) (err error) {
 			return blameTensor(item.Name, err)
 		}
 	}
-	return atomicfile.Replace(path, func(w io.Writer) error { return f.write(w, items) })
+	return atomicfile.Replace(ctx, path, func(w io.Writer) error { return f.write(w, structure, items) })
 }
 
 // writeData fetches the tensor and writes its elements.

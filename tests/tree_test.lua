@@ -1,6 +1,6 @@
 -- Any tree comes back the same from a flat table, and from a file.
 local test, support = require "tl.test", require "support"
-test.suite { name = "tree", disable = { "gpu", "tpu" } }
+test.suite { name = "tree", data = { "testdata/release" }, disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
 
 local T, flatten, unflatten = tl.tensor, tl.tree.flatten, tl.tree.unflatten
 local x, y = T { 1 }, T { 2, 3 }
@@ -127,9 +127,10 @@ test.case("jit traces once for flat tables of one tree", function(t)
 end)
 
 test.case("files of the last release open whole", function(t)
-  for name, tree in pairs(dofile(test.data("testdata/release/trees.lua"))) do
+  local folder = test.data("testdata/release") .. "/"
+  for name, tree in pairs(dofile(folder .. "trees.lua")) do
     for _, extension in ipairs(EXTENSIONS) do
-      t:equal(unflatten(tl.load(test.data("testdata/release/" .. name .. extension))), tree)
+      t:equal(unflatten(tl.load(folder .. name .. extension)), tree)
     end
   end
 end)

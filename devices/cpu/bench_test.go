@@ -66,12 +66,21 @@ func gated(d tensor.DType) formula {
 
 var streams = map[string]formula{
 	"gated_f32": gated(tensor.F32), "gated_bf16": gated(tensor.BF16), "gated_f64": gated(tensor.F64),
-	"add_f32": applied(tensor.F32, "add", 1), "add_i32": applied(tensor.I32, "add", 1), "add_f64": applied(tensor.F64, "add", 1),
-	"sum_all": applied(tensor.F32, "sum"), "sum_rows": applied(tensor.F32, "sum", 1), "sum_columns": applied(tensor.F32, "sum", 0),
-	"sum_i32": applied(tensor.I32, "sum"), "argmax": applied(tensor.F32, "argmax", 1), "variance": applied(tensor.F32, "var", 1),
-	"transpose_f32": applied(tensor.F32, "transpose"), "transpose_bf16": applied(tensor.BF16, "transpose"),
-	"compare": applied(tensor.F32, "gt", 0), "triangle": applied(tensor.F32, "tril"), "sine": applied(tensor.F32, "sin"),
-	"dropout": applied(tensor.F32, "dropout", 0.1), "cumsum": applied(tensor.F32, "cumsum", 1),
+	"add_f32":        applied(tensor.F32, "add", 1),
+	"add_i32":        applied(tensor.I32, "add", 1),
+	"add_f64":        applied(tensor.F64, "add", 1),
+	"sum_all":        applied(tensor.F32, "sum"),
+	"sum_rows":       applied(tensor.F32, "sum", 1),
+	"sum_columns":    applied(tensor.F32, "sum", 0),
+	"sum_i32":        applied(tensor.I32, "sum"),
+	"argmax":         applied(tensor.F32, "argmax", 1),
+	"variance":       applied(tensor.F32, "var", 1),
+	"transpose_f32":  applied(tensor.F32, "transpose"),
+	"transpose_bf16": applied(tensor.BF16, "transpose"),
+	"compare":        applied(tensor.F32, "gt", 0),
+	"triangle":       applied(tensor.F32, "tril"),
+	"sine":           applied(tensor.F32, "sin"),
+	"dropout":        applied(tensor.F32, "dropout", 0.1), "cumsum": applied(tensor.F32, "cumsum", 1),
 	"bias": func(s *script) *graph.Value { return s.call("add", s.f32(side*side/100, 100), s.f32(100)) },
 	"gelu_gradient": func(s *script) *graph.Value {
 		y := s.call("gelu", s.f32(side, side), options{"approximate": true})

@@ -25,7 +25,9 @@ func TestRareLayouts(t *testing.T) {
 			return s.call("add", x, s.call("transpose", x))
 		},
 		"a sum of two sums of products": func(s *script) *graph.Value {
-			product := func() any { return s.call("matmul", s.call("round", s.f32(9, 7)), s.call("round", s.f32(7, 5))) }
+			product := func() any {
+				return s.call("matmul", s.call("round", s.f32(9, 7)), s.call("round", s.f32(7, 5)))
+			}
 			return s.call("add", s.call("add", product(), product()), s.call("add", product(), product()))
 		},
 		"a streamed result, with more operands than its slow kernel prefetches": func(s *script) *graph.Value {
@@ -51,7 +53,8 @@ func TestRareLayouts(t *testing.T) {
 }
 
 func TestArithmeticWithAScalarIsExact(t *testing.T) {
-	values := []float32{0, float32(math.Copysign(0, -1)), 1, -1, 0.1, 1e-45, -1e-30, 3e38, float32(math.Inf(1)), float32(math.NaN())}
+	values := []float32{0, float32(math.Copysign(0, -1)), 1, -1, 0.1, 1e-45, -1e-30, 3e38, float32(math.Inf(1)),
+		float32(math.NaN())}
 	for name, exact := range map[string]func(x, y float32) float32{
 		"add": func(x, y float32) float32 { return x + y },
 		"sub": func(x, y float32) float32 { return x - y },
@@ -83,15 +86,22 @@ func TestSteps(t *testing.T) {
 			x := s.call("add", s.call("mul", s.call("transpose", s.f32(9, 7)), s.f32(7, 1)), s.f32(9))
 			return s.call("cast", s.call("where", s.call("gt", x, 0), s.call("exp", x), 2), "bf16")
 		}},
-		"reduced chain": {1, func(s *script) *graph.Value { return s.call("sum", s.call("mul", s.f32(9, 7), s.f32(9, 7)), 0) }},
+		"reduced chain": {1, func(s *script) *graph.Value {
+			return s.call("sum", s.call("mul", s.f32(9, 7), s.f32(9, 7)), 0)
+		}},
 		"product of views": {1, func(s *script) *graph.Value {
 			return s.call("matmul", s.call("transpose", s.f32(9, 7)), s.call("slice", s.f32(9, 8), 1, 2, 6))
 		}},
-		"transposed product": {1, func(s *script) *graph.Value { return s.call("transpose", s.call("matmul", s.f32(9, 7), s.f32(7, 5))) }},
+		"transposed product": {1, func(s *script) *graph.Value {
+			return s.call("transpose", s.call("matmul", s.f32(9, 7), s.f32(7, 5)))
+		}},
 		"attention between reshapes": {1, func(s *script) *graph.Value {
 			swap := []int{0, 2, 1, 3}
-			heads := func() any { return s.call("transpose", s.call("reshape", s.f32(2, 5, 12), []int{2, 5, 3, 4}), swap) }
-			return s.call("reshape", s.call("transpose", s.call("attention", heads(), heads(), heads()), swap), []int{2, 5, 12})
+			heads := func() any {
+				return s.call("transpose", s.call("reshape", s.f32(2, 5, 12), []int{2, 5, 3, 4}), swap)
+			}
+			return s.call("reshape", s.call("transpose", s.call("attention", heads(), heads(), heads()), swap),
+				[]int{2, 5, 12})
 		}},
 	} {
 		if p, _ := test.compile(t); len(p.steps) != test.steps {
@@ -125,7 +135,8 @@ func TestPeakMemory(t *testing.T) {
 		env := newHeap()
 		test.run(t, env)
 		if env.peak != test.matrices*matrix || env.live != matrix {
-			t.Errorf("%s took %d bytes and kept %d, want %d and %d", name, env.peak, env.live, test.matrices*matrix, matrix)
+			t.Errorf("%s took %d bytes and kept %d, want %d and %d", name, env.peak, env.live, test.matrices*matrix,
+				matrix)
 		}
 	}
 }
@@ -149,8 +160,11 @@ func TestFailedRunFreesEverything(t *testing.T) {
 // Adding this many tenths one after another in float32 is wrong by more than a percent.
 func TestLongSumsAreAccurate(t *testing.T) {
 	const count = 1 << 22
-	for _, test := range []struct{ shape, axes []int }{{[]int{count}, []int{0}}, {[]int{2, count}, []int{1}}, {[]int{count, 3}, []int{0}}} {
-		sums := formula(func(s *script) *graph.Value { return s.call("sum", s.call("full", test.shape, 0.1), test.axes) }).run(t, newHeap())
+	for _, test := range []struct{ shape, axes []int }{{[]int{count}, []int{0}}, {[]int{2, count}, []int{1}},
+		{[]int{count, 3}, []int{0}}} {
+		sums := formula(func(s *script) *graph.Value {
+			return s.call("sum", s.call("full", test.shape, 0.1), test.axes)
+		}).run(t, newHeap())
 		for _, sum := range sums.Floats() {
 			if math.Abs(sum/(count*0.1)-1) > 2e-6 {
 				t.Errorf("axes %v of %v sum to %v, want %v", test.axes, test.shape, sum, count*0.1)

@@ -91,10 +91,16 @@ func setProduct(dst, byKey, byQuery kernel.Matrix, b block, features int) {
 	case features == 0:
 		clear(dst.Data)
 	case byQuery.RowStride == 1:
-		product := kernel.Product{C: dst.T(), A: byQuery.From(0, b.skip).T(), B: byKey.T(), M: b.queries.count, K: features, N: b.keys}
+		product := kernel.Product{
+			C: dst.T(), A: byQuery.From(0, b.skip).T(), B: byKey.T(),
+			M: b.queries.count, K: features, N: b.keys,
+		}
 		product.ByDots()
 	default:
-		product := kernel.Product{C: dst, A: byKey, B: byQuery.From(0, b.skip), M: b.keys, K: features, N: b.queries.count}
+		product := kernel.Product{
+			C: dst, A: byKey, B: byQuery.From(0, b.skip),
+			M: b.keys, K: features, N: b.queries.count,
+		}
 		product.ByRows()
 	}
 }
@@ -104,8 +110,8 @@ func addProduct(c, a, b kernel.Matrix, m, k, n int) {
 	product.ByRows()
 }
 
-// clearBlindRows zeroes the rows of the queries that see no key.
-func clearBlindRows(m kernel.Matrix, lse []float32, features int) {
+// clearFullyMaskedRows zeroes the rows of the queries that see no key.
+func clearFullyMaskedRows(m kernel.Matrix, lse []float32, features int) {
 	for i, v := range lse {
 		if v == -infinity {
 			clearRows(m.From(i, 0), 1, features)

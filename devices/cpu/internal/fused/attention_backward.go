@@ -20,7 +20,8 @@ type attentionGrad struct {
 //
 // Every pair of a query chunk and a key chunk adds to the gradients of both.
 // The pairs meet in rounds, like a tournament, so that no two tasks of a round
-// write to the same chunk and the order of the additions is fixed.
+// write to the same chunk and the order of the additions is fixed. With two chunks
+// of each, round 0 has the pairs (q0, k0) and (q1, k1), and round 1 (q0, k1) and (q1, k0).
 func (p Attention) Backward(t workers.Threads, dq, dk, dv, q, k, v, out, dout Heads, lse []float32) {
 	if p.KVHeads == 0 {
 		return
@@ -62,7 +63,10 @@ func (g *attentionGrad) addChunk(batch, head, query, key, keys int, firstRound b
 
 // addSpan adds the gradients that come from the queries s and the keys [lo, hi).
 func (g *attentionGrad) addSpan(s span, lo, hi int) {
-	memory := scratch.Get((g.Dim + g.ValueDim + scratch.Stride(g.Dim) + scratch.Stride(g.ValueDim) + 2*keyBlock + 2) * queryBlock)
+	columnFloats := g.Dim + g.ValueDim
+	rowFloats := scratch.Stride(g.Dim) + scratch.Stride(g.ValueDim)
+	floatsPerQuery := columnFloats + rowFloats + 2*keyBlock + 2
+	memory := scratch.Get(floatsPerQuery * queryBlock)
 	defer memory.Release()
 	qColumns, doutColumns := g.scaledQueries(memory, g.q, s), takeTransposed(memory, g.dout, s, g.ValueDim)
 	q, dout := takeRows(memory, g.q, s, g.Dim), takeRows(memory, g.dout, s, g.ValueDim)
@@ -80,7 +84,8 @@ func (g *attentionGrad) addSpan(s span, lo, hi int) {
 				doutColumns.From(j, i).Data[0] = 0
 			}
 		}
-		lse[i], delta[i] = v, kernel.Dot(out.Data[i*out.RowStride:][:g.ValueDim], dout.Data[i*dout.RowStride:])
+		lse[i] = v
+		delta[i] = kernel.Dot(out.Data[i*out.RowStride:][:g.ValueDim], dout.Data[i*dout.RowStride:])
 	}
 
 	kvHead := g.kvHead(s)
@@ -92,11 +97,12 @@ func (g *attentionGrad) addSpan(s span, lo, hi int) {
 		addProduct(g.dv.from(s.batch, kvHead, b.key), probabilities, dout.From(b.skip, 0), b.keys, queries, g.ValueDim)
 		if g.Dim > 0 {
 			addProduct(g.dk.from(s.batch, kvHead, b.key), dscores, q.From(b.skip, 0), b.keys, queries, g.Dim)
-			addProduct(g.dq.from(s.batch, s.head, b.queries.first), dscores.T(), g.k.from(s.batch, kvHead, b.key), queries, b.keys, g.Dim)
+			dq, keys := g.dq.from(s.batch, s.head, b.queries.first), g.k.from(s.batch, kvHead, b.key)
+			addProduct(dq, dscores.T(), keys, queries, b.keys, g.Dim)
 		}
 	}
 	if g.Dim > 0 {
-		clearBlindRows(g.dq.from(s.batch, s.head, s.first), g.lseOf(g.lse, s), g.Dim)
+		clearFullyMaskedRows(g.dq.from(s.batch, s.head, s.first), g.lseOf(g.lse, s), g.Dim)
 	}
 }
 

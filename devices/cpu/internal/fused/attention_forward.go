@@ -23,7 +23,12 @@ func (p Attention) Forward(t workers.Threads, out Heads, lse []float32, q, k, v 
 func (p *Attention) forwardSpan(s span, out Heads, lse []float32, q, k, v Heads) {
 	memory := scratch.Get((p.Dim + p.ValueDim + keyBlock + 3) * queryBlock)
 	defer memory.Release()
-	queries, scores, sums := p.scaledQueries(memory, q, s), takeBlock(memory, keyBlock), takeSums(memory, s, p.ValueDim)
+	queries := p.scaledQueries(memory, q, s)
+	scores := takeBlock(memory, keyBlock)
+	sums := takeSums(memory, s, p.ValueDim)
+
+	// This is the online softmax of FlashAttention. Each query keeps its largest score so far and its total of
+	// exp(score - peak). When a block raises the peak, the earlier sums are rescaled to match.
 	peak, total, rescale := memory.Take(s.count), memory.Take(s.count), memory.Take(s.count)
 	kernel.Fill(peak, -infinity)
 	clear(total)
@@ -43,7 +48,7 @@ func (p *Attention) forwardSpan(s span, out Heads, lse []float32, q, k, v Heads)
 	sums.scale(rescale, 0)
 	result := out.from(s.batch, s.head, s.first)
 	sums.copyTo(result)
-	clearBlindRows(result, lse, p.ValueDim)
+	clearFullyMaskedRows(result, lse, p.ValueDim)
 }
 
 // valueSums holds each query's weighted sum of values: in a column of a block,

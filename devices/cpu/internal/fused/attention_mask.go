@@ -33,12 +33,17 @@ func (m *Mask) holds(b block, value bool) bool {
 	}
 	var buffer [keyBlock]bool
 	for i := range queries {
-		seen := m.row(&buffer, b, i)
-		if bytes.IndexByte(unsafe.Slice((*byte)(unsafe.Pointer(&seen[0])), len(seen)), *(*byte)(unsafe.Pointer(&value))) >= 0 {
+		if contains(m.row(&buffer, b, i), value) {
 			return true
 		}
 	}
 	return false
+}
+
+// contains is [slices.Contains] at the speed of a vectorised search for a byte.
+func contains(bools []bool, value bool) bool {
+	asBytes := unsafe.Slice((*byte)(unsafe.Pointer(&bools[0])), len(bools))
+	return bytes.IndexByte(asBytes, *(*byte)(unsafe.Pointer(&value))) >= 0
 }
 
 // row returns what query i of b may see of its keys. It uses buffer if that is not contiguous.
@@ -57,7 +62,8 @@ func (m *Mask) row(buffer *[keyBlock]bool, b block, i int) []bool {
 func (m *Mask) hide(scores []float32, b block) {
 	memory := scratch.Get(queryBlock*keyBlock, keyBlock*queryBlock, queryBlock)
 	defer memory.Release()
-	byQuery, byKey, hidden := memory.Take(queryBlock*keyBlock), memory.Take(keyBlock*queryBlock), memory.Take(queryBlock)
+	byQuery, byKey := memory.Take(queryBlock*keyBlock), memory.Take(keyBlock*queryBlock)
+	hidden := memory.Take(queryBlock)
 	queries, buffer := b.queries.count, new([keyBlock]bool)
 	for i := range queries {
 		kernel.WidenBool(byQuery[i*keyBlock:][:b.keys], m.row(buffer, b, i))
@@ -97,7 +103,11 @@ func (p *Attention) blockAt(s span, key, end int) block {
 	}
 	// Query i of the span sees the keys of the block up to number reach+i.
 	reach := p.reach(b)
-	b.keys = min(b.keys, reach+s.count, (max(reach, 0)/diagonalBlock+1)*diagonalBlock)
+	seenByLastQuery := reach + s.count
+	upToDiagonal := (max(reach, 0)/diagonalBlock + 1) * diagonalBlock
+	b.keys = min(b.keys, seenByLastQuery, upToDiagonal)
+
+	// The first queries may see none of these keys. Whole vectors of them are left out.
 	b.skip = max(-reach, 0) / scratch.Line * scratch.Line
 	b.queries.first += b.skip
 	b.queries.count -= b.skip

@@ -149,7 +149,8 @@ func TestAttentionAcrossChunks(t *testing.T) {
 func TestHiddenScoresAndBlindQueriesMayBeNaN(t *testing.T) {
 	nan := float32(math.NaN())
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
-		p := Attention{Batch: 1, Heads: 1, KVHeads: 1, Queries: 20, Keys: 20, Dim: 4, ValueDim: 4, Scale: 1, Causal: true, Diagonal: -1}
+		p := Attention{Batch: 1, Heads: 1, KVHeads: 1, Queries: 20, Keys: 20, Dim: 4, ValueDim: 4, Scale: 1,
+			Causal: true, Diagonal: -1}
 		checkAttention(c, p, func(q, _, dout Heads) { q.Data[0], dout.Data[0] = nan, nan })
 
 		q, k, out, lse := heads(c.Normal(80), 1, 20, 4, false), c.Normal(80), c.Poisoned(80), c.Poisoned(20)
@@ -166,7 +167,8 @@ func TestHiddenScoresAndBlindQueriesMayBeNaN(t *testing.T) {
 // BenchmarkAttention counts only the arithmetic that causality leaves.
 func BenchmarkAttention(b *testing.B) {
 	for _, s := range [][5]int{
-		{4, 8, 512, 512, 64}, {8, 4, 128, 128, 64}, {3, 5, 500, 500, 80}, {1, 2, 4096, 4096, 128}, {4, 8, 1, 2048, 64}, {4, 8, 4, 2048, 64},
+		{4, 8, 512, 512, 64}, {8, 4, 128, 128, 64}, {3, 5, 500, 500, 80}, {1, 2, 4096, 4096, 128}, {4, 8, 1, 2048, 64},
+		{4, 8, 4, 2048, 64},
 	} {
 		p := Attention{
 			Batch: s[0], Heads: s[1], KVHeads: s[1], Queries: s[2], Keys: s[3], Dim: s[4], ValueDim: s[4],
@@ -184,7 +186,9 @@ func BenchmarkAttention(b *testing.B) {
 			kerneltest.Measure(b, 2*product, "GFLOP/s", func(t workers.Threads) { p.Forward(t, out, lse, q, k, v) })
 		})
 		b.Run(fmt.Sprint("Backward", s), func(b *testing.B) {
-			kerneltest.Measure(b, 5*product, "GFLOP/s", func(t workers.Threads) { p.Backward(t, dq, dk, dv, q, k, v, out, dout, lse) })
+			kerneltest.Measure(b, 5*product, "GFLOP/s", func(t workers.Threads) {
+				p.Backward(t, dq, dk, dv, q, k, v, out, dout, lse)
+			})
 		})
 	}
 }

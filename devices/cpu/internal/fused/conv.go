@@ -76,14 +76,21 @@ func (p Conv) Forward(t workers.Threads, y, x, w []float32) {
 		rows = 1
 	}
 	filters := kernel.CeilDiv(perGroup, kernel.CeilDiv(perGroup, tileFilters))
-	across, down, deep := kernel.CeilDiv(p.OutWidth, cols), kernel.CeilDiv(p.OutHeight, rows), kernel.CeilDiv(perGroup, filters)
+
+	// These count the tiles along the width, the height and the filters of one group of one image.
+	across := kernel.CeilDiv(p.OutWidth, cols)
+	down := kernel.CeilDiv(p.OutHeight, rows)
+	deep := kernel.CeilDiv(perGroup, filters)
 	bands := p.bands(rows)
 	forRanges(t, p.Batch*p.Groups*deep*down*across, rowsPerTask(rows*cols*depth), func(lo, hi int) {
 		for i := lo; i < hi; i++ {
 			image := i / across / down / deep
 			tile := convTile{
-				batch: image / p.Groups, group: image % p.Groups,
-				filter: i / across / down % deep * filters, row: i / across % down * rows, col: i % across * cols,
+				batch:  image / p.Groups,
+				group:  image % p.Groups,
+				filter: i / across / down % deep * filters,
+				row:    i / across % down * rows,
+				col:    i % across * cols,
 			}
 			tile.filters = min(filters, perGroup-tile.filter)
 			tile.rows, tile.cols = min(rows, p.OutHeight-tile.row), min(cols, p.OutWidth-tile.col)
@@ -110,13 +117,16 @@ func (p *Conv) byKernelRow(t workers.Threads, dst, w []float32) []float32 {
 	return dst
 }
 
-// bands groups the kernel rows whose input overlaps in tiles of the given height.
+// bands groups the kernel rows whose input overlaps in tiles of the given height. A kernel of
+// three rows has one band at stride 1, and two at stride 2: rows 0 and 2, and row 1.
 func (p *Conv) bands(tileRows int) []band {
 	var bands []band
 	for r := range p.KernelHeight {
 		top := r * p.Dilation[0]
 		i := slices.IndexFunc(bands, func(b band) bool {
-			return (top-b.top)%p.Stride[0] == 0 && (top-b.top)/p.Stride[0] <= b.extraRows()+tileRows
+			inPhase := (top-b.top)%p.Stride[0] == 0
+			overlaps := (top-b.top)/p.Stride[0] <= b.extraRows()+tileRows
+			return inPhase && overlaps
 		})
 		if i < 0 {
 			i, bands = len(bands), append(bands, band{top: top})
@@ -130,8 +140,9 @@ func (p *Conv) forwardTile(tile convTile, bands []band, y, x, weights []float32)
 	channels, pixels := p.Channels/p.Groups, p.OutHeight*p.OutWidth
 	filter := tile.group*p.Filters/p.Groups + tile.filter
 	w := kernel.Matrix{Data: weights, RowStride: p.KernelHeight * channels * p.KernelWidth, ColStride: 1}
+	output := kernel.Matrix{Data: y, RowStride: pixels, ColStride: 1}
 	product := kernel.Product{
-		C: kernel.Matrix{Data: y, RowStride: pixels, ColStride: 1}.From(tile.batch*p.Filters+filter, tile.row*p.OutWidth+tile.col),
+		C: output.From(tile.batch*p.Filters+filter, tile.row*p.OutWidth+tile.col),
 		M: tile.filters, N: tile.rows * tile.cols,
 	}
 	for _, b := range bands {

@@ -6,7 +6,8 @@ import "github.com/tlua/tlua/devices/cpu/internal/kernel"
 // for i < count, step first+i*gap lands on position source+i*sourceGap.
 type walk struct{ count, first, gap, source, sourceGap int }
 
-// walk follows the given number of strides from a position of the padded input.
+// walk follows the given number of strides from a position of the padded input. With padding 1, stride 1
+// and size 3, five steps from 0 meet 0 a b c 0: steps 1 to 3 land on positions 0 to 2.
 func (p *Conv) walk(axis, start, steps, size int) walk {
 	stride, dilation := p.Stride[axis], p.InputDilation[axis]
 	w := walk{gap: 1, sourceGap: stride}

@@ -48,7 +48,8 @@ func checkConv(c kerneltest.Case, p Conv) {
 // paddedConv pads a square kernel so that the image keeps its size at stride 1.
 func paddedConv(batch, channels, height, width, filters, size, stride, groups int) Conv {
 	return Conv{
-		batch, channels, height, width, filters, size, size, kernel.CeilDiv(height, stride), kernel.CeilDiv(width, stride), groups,
+		batch, channels, height, width, filters, size, size, kernel.CeilDiv(height, stride),
+		kernel.CeilDiv(width, stride), groups,
 		[2]int{stride, stride}, [2]int{size / 2, size / 2}, [2]int{1, 1}, [2]int{1, 1},
 	}
 }
@@ -59,10 +60,12 @@ func TestConv(t *testing.T) {
 		for range 300 {
 			groups := c.Pick(1, 1, 2, 3)
 			checkConv(c, Conv{
-				Batch: c.Pick(0, 1, 1, 1, 1, 2, 2), Channels: groups * c.Pick(0, 1, 1, 2, 3, 5), Filters: groups * c.Pick(0, 1, 1, 2, 3, 9),
-				Height: c.IntN(20), Width: c.IntN(24), OutHeight: c.IntN(20), OutWidth: c.IntN(24),
+				Batch: c.Pick(0, 1, 1, 1, 1, 2, 2), Channels: groups * c.Pick(0, 1, 1, 2, 3, 5),
+				Filters: groups * c.Pick(0, 1, 1, 2, 3, 9),
+				Height:  c.IntN(20), Width: c.IntN(24), OutHeight: c.IntN(20), OutWidth: c.IntN(24),
 				KernelHeight: 1 + c.IntN(4), KernelWidth: 1 + c.IntN(4), Groups: groups,
-				Stride: pair(1, 1, 2, 3, 4), PadBefore: pair(-2, 0, 1, 5), Dilation: pair(1, 1, 2, 7), InputDilation: pair(1, 1, 1, 2, 3, 4),
+				Stride: pair(1, 1, 2, 3, 4), PadBefore: pair(-2, 0, 1, 5), Dilation: pair(1, 1, 2, 7),
+				InputDilation: pair(1, 1, 1, 2, 3, 4),
 			})
 		}
 	})
@@ -79,13 +82,17 @@ func TestConvAcrossTiles(t *testing.T) {
 
 func BenchmarkConv(b *testing.B) {
 	for _, p := range []Conv{
-		paddedConv(16, 32, 32, 32, 64, 3, 1, 1), paddedConv(15, 30, 35, 35, 70, 3, 1, 1), paddedConv(8, 256, 14, 14, 256, 3, 1, 1),
-		paddedConv(8, 64, 56, 56, 128, 3, 2, 1), paddedConv(8, 256, 28, 28, 128, 1, 1, 1), paddedConv(8, 64, 56, 56, 64, 3, 1, 64),
+		paddedConv(16, 32, 32, 32, 64, 3, 1, 1), paddedConv(15, 30, 35, 35, 70, 3, 1, 1),
+		paddedConv(8, 256, 14, 14, 256, 3, 1, 1),
+		paddedConv(8, 64, 56, 56, 128, 3, 2, 1), paddedConv(8, 256, 28, 28, 128, 1, 1, 1),
+		paddedConv(8, 64, 56, 56, 64, 3, 1, 64),
 	} {
-		b.Run(fmt.Sprint(p.Batch, p.Channels, p.Height, p.Filters, p.KernelHeight, p.Stride[0], p.Groups), func(b *testing.B) {
-			ySize, xSize, wSize := p.sizes()
-			y, x, w := make([]float32, ySize), kerneltest.Random(xSize), kerneltest.Random(wSize)
-			kerneltest.Measure(b, 2*ySize*wSize/p.Filters, "GFLOP/s", func(t workers.Threads) { p.Forward(t, y, x, w) })
-		})
+		b.Run(fmt.Sprint(p.Batch, p.Channels, p.Height, p.Filters, p.KernelHeight, p.Stride[0], p.Groups),
+			func(b *testing.B) {
+				ySize, xSize, wSize := p.sizes()
+				y, x, w := make([]float32, ySize), kerneltest.Random(xSize), kerneltest.Random(wSize)
+				kerneltest.Measure(b, 2*ySize*wSize/p.Filters, "GFLOP/s",
+					func(t workers.Threads) { p.Forward(t, y, x, w) })
+			})
 	}
 }

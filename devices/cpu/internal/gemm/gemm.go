@@ -29,7 +29,8 @@ func MultiplyAdd[T kernel.Element](t workers.Threads, c, a, b Matrix[T], m, k, n
 	dispatch(t, &product[T]{c, a, b, m, k, n, true})
 }
 
-// dispatch runs p by the method that suits its shape and layout.
+// dispatch runs p by the method that suits its shape and layout. Decoding a token, 1×4096 by 4096×4096, takes dot
+// products or streams, as the weights lie by columns or by rows. A training step's 512×512 by 512×512 is packed.
 func dispatch[T kernel.Element](t workers.Threads, p *product[T]) {
 	a, b, m, k, n := &p.a, &p.b, p.m, p.k, p.n
 	p.c.ColStride = 1

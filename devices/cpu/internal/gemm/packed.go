@@ -18,7 +18,9 @@ func blockDepth(k int) int { return kernel.CeilDiv(k, kernel.CeilDiv(k, maxDepth
 // multiplyPacked copies a block of B into its own core's cache and runs all its rows of A past it.
 func (p *product[T]) multiplyPacked() {
 	usableA := func(k int) bool { return !p.a.narrow() && k*p.a.ColStride <= fitting[T](blockBytes) }
-	if p.k <= maxDepth && !p.b.narrow() && p.b.ColStride == 1 && p.k*p.b.RowStride <= fitting[T](l1Bytes) && usableA(p.k) {
+	rowsOfBAreContiguous := !p.b.narrow() && p.b.ColStride == 1
+	bFitsL1 := p.k <= maxDepth && p.k*p.b.RowStride <= fitting[T](l1Bytes)
+	if rowsOfBAreContiguous && bFitsL1 && usableA(p.k) { // Packing would gain nothing.
 		new(p.plain()).ByRows()
 		return
 	}

@@ -11,7 +11,11 @@ type product[T kernel.Element] struct {
 
 // plain returns p as the kernels take it. Neither operand may be narrow.
 func (p *product[T]) plain() kernel.ProductOf[T] {
-	return kernel.ProductOf[T]{C: p.c.plain(), A: p.a.plain(), B: p.b.plain(), M: p.m, K: p.k, N: p.n, Accumulate: p.accumulate}
+	return kernel.ProductOf[T]{
+		C: p.c.plain(), A: p.a.plain(), B: p.b.plain(),
+		M: p.m, K: p.k, N: p.n,
+		Accumulate: p.accumulate,
+	}
 }
 
 // transposed returns the same product as cᵀ = bᵀ·aᵀ.
@@ -21,7 +25,8 @@ func (p *product[T]) transposed() product[T] {
 
 // tile returns the part of p that gives up to rows×cols elements from c(i, j) on.
 func (p *product[T]) tile(i, j, rows, cols int) product[T] {
-	return product[T]{p.c.from(i, j), p.a.from(i, 0), p.b.from(0, j), min(rows, p.m-i), p.k, min(cols, p.n-j), p.accumulate}
+	rows, cols = min(rows, p.m-i), min(cols, p.n-j)
+	return product[T]{p.c.from(i, j), p.a.from(i, 0), p.b.from(0, j), rows, p.k, cols, p.accumulate}
 }
 
 // terms returns the part of p that adds up to depth terms from term l on.

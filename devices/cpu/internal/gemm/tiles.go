@@ -78,11 +78,13 @@ func tileSize(m, k, n, maxColumns, threads int) (rows, cols int) {
 	for {
 		rows, cols = roundUp(kernel.CeilDiv(m, down), kernel.StripRows), roundUp(kernel.CeilDiv(n, across), columnGrain)
 		tiles := kernel.CeilDiv(m, rows) * kernel.CeilDiv(n, cols)
-		done := workOf(rows, k, cols) <= maxTaskWork && (tiles%threads == 0 || tiles >= 8*threads)
+		shortEnough := workOf(rows, k, cols) <= maxTaskWork
+		evenlyShared := tiles%threads == 0 || tiles >= 8*threads
+		canCutRows, canCutCols := rows > minTileRows, cols > columnGrain
 		switch {
-		case done || rows <= minTileRows && cols <= columnGrain:
+		case shortEnough && evenlyShared, !canCutRows && !canCutCols:
 			return rows, cols
-		case rows >= cols && rows > minTileRows || cols <= columnGrain:
+		case canCutRows && (rows >= cols || !canCutCols):
 			down++
 		default:
 			across++

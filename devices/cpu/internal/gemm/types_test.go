@@ -16,7 +16,8 @@ func eachShape(c kerneltest.Case, visit func(m, k, n, aLayout, bLayout int)) {
 	for range 100 {
 		visit(size(), size(), size(), c.IntN(2), c.IntN(2))
 	}
-	for _, s := range [][3]int{{bandRows + 5, maxDepth + 9, 11}, {3, dotDepth + 7, 70}, {70, dotDepth + 7, 3}, {13, 50, 300}, {2, passDepth + 9, 3}} {
+	for _, s := range [][3]int{{bandRows + 5, maxDepth + 9, 11}, {3, dotDepth + 7, 70}, {70, dotDepth + 7, 3},
+		{13, 50, 300}, {2, passDepth + 9, 3}} {
 		for layouts := range 4 {
 			visit(s[0], s[1], s[2], layouts/2, layouts%2)
 		}
@@ -63,7 +64,9 @@ func checkExactly[T kernel.Element](c kerneltest.Case, m, k, n, aLayout, bLayout
 		}
 	}
 	dispatch(workers.Serial, &product[T]{sums, a, b, m, k, n, adds})
-	if !slices.EqualFunc(got, want, func(x, y T) bool { return x == y || math.IsNaN(float64(x)) && math.IsNaN(float64(y)) }) {
+	if !slices.EqualFunc(got, want, func(x, y T) bool {
+		return x == y || math.IsNaN(float64(x)) && math.IsNaN(float64(y))
+	}) {
 		c.Fatalf("%d×%d×%d of %T in layouts %d and %d is wrong", m, k, n, poison, aLayout, bLayout)
 	}
 }
@@ -77,7 +80,8 @@ func TestNarrowOperandsEqualWidenedOnes(t *testing.T) {
 			if c.IntN(4) == 0 {
 				return wide, wide
 			}
-			narrow = Matrix[float32]{nil, wide.RowStride, wide.ColStride, make([]uint16, len(wide.Data)), kernel.WidenBF16}
+			narrow = Matrix[float32]{nil, wide.RowStride, wide.ColStride, make([]uint16, len(wide.Data)),
+				kernel.WidenBF16}
 			kernel.NarrowBF16(narrow.Halves, wide.Data)
 			kernel.WidenBF16(wide.Data, narrow.Halves)
 			return wide, narrow

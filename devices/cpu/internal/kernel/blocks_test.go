@@ -17,7 +17,8 @@ func TestProducts(t *testing.T) {
 		for trial := range 1200 {
 			m, k, n := 1+c.IntN(15), 1+c.IntN(40), 1+c.IntN(140)
 			method := []string{"rows", "streaming", "panels", "dots"}[trial%4]
-			p := kernel.Product{C: matrix(m, n), A: matrix(m, k), B: matrix(k, n), M: m, K: k, N: n, Accumulate: c.IntN(2) == 0}
+			p := kernel.Product{C: matrix(m, n), A: matrix(m, k), B: matrix(k, n), M: m, K: k, N: n,
+				Accumulate: c.IntN(2) == 0}
 			if method == "dots" {
 				p.M, p.B = min(m, kernel.MaxStripRows), matrix(n, k).T()
 			} else if c.IntN(2) == 0 {
@@ -90,7 +91,8 @@ func TestColumnKernels(t *testing.T) {
 			c.Near("SoftmaxGrad gradients", grads, wantGrads, 2e-6)
 
 			peak, total, rescale := first, second, c.Poisoned(cols)
-			want, wantPeak, wantTotal := kerneltest.Float64s(block), kerneltest.Float64s(peak), kerneltest.Float64s(total)
+			want, wantPeak, wantTotal := kerneltest.Float64s(block), kerneltest.Float64s(peak),
+				kerneltest.Float64s(total)
 			wantRescale := make([]float64, cols)
 			eachElement(func(j, at int) { wantPeak[j] = max(wantPeak[j], want[at]) })
 			for j := range cols {

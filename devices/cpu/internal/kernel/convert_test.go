@@ -55,7 +55,9 @@ func TestNarrowAroundEveryTie(t *testing.T) {
 			top := infinityBits(f.mantissaBits)
 			var x []float32
 			var want []uint16
-			expect := func(v float32, bits int) { x, want = append(x, v, -v), append(want, uint16(bits), uint16(bits)|0x8000) }
+			expect := func(v float32, bits int) {
+				x, want = append(x, v, -v), append(want, uint16(bits), uint16(bits)|0x8000)
+			}
 			expect(inf, top)
 			expect(math.MaxFloat32, top)
 			expect(math.Float32frombits(0x7fffffff), 0x7fff)

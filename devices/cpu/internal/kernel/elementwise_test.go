@@ -47,7 +47,8 @@ func unary(name string, run func(dst, x []float32), want func(float64) float64) 
 }
 
 func binary(name string, run func(dst, x, y []float32), want func(x, y float32) float32) mapping {
-	return mapping{name, func(dst, x, y, _ []float32) { run(dst, x, y) }, func(x, y, _ float32) float32 { return want(x, y) }}
+	return mapping{name, func(dst, x, y, _ []float32) { run(dst, x, y) },
+		func(x, y, _ float32) float32 { return want(x, y) }}
 }
 
 func either(cond bool, yes, no float32) float32 {

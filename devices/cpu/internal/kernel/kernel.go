@@ -90,7 +90,8 @@ func capped(name string) (*level, error) {
 	if rank < 0 {
 		return supported[0], fmt.Errorf("TLUA_SIMD is %q, want avx512, avx2, neon or portable", name)
 	}
-	return supported[slices.IndexFunc(supported, func(l *level) bool { return slices.Contains(ranking[rank:], l.name) })], nil
+	allowed := func(l *level) bool { return slices.Contains(ranking[rank:], l.name) }
+	return supported[slices.IndexFunc(supported, allowed)], nil
 }
 
 // Level names the level in use. If TLUA_SIMD names no level, that is the best

@@ -46,7 +46,8 @@ func Transpose[T Element](dst []T, dstStride int, src []T, srcStride, rows, cols
 		i0, height := wholeVectors(i, rows, tile, lanes)
 		for j := 0; j < cols; {
 			j0, width := wholeVectors(j, cols, tile, lanes)
-			active.transpose(asLanes(dst[j0*dstStride+i0:]), dstStride, asLanes(src[i0*srcStride+j0:]), srcStride, height, width)
+			to, from := asLanes(dst[j0*dstStride+i0:]), asLanes(src[i0*srcStride+j0:])
+			active.transpose(to, dstStride, from, srcStride, height, width)
 			j = j0 + width
 		}
 		i = i0 + height

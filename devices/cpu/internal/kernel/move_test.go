@@ -30,7 +30,8 @@ func TestMovesKeepBits(t *testing.T) {
 			}
 			kernel.Copy(copied, dstStride, src, srcStride, rows, cols)
 			kernel.Transpose(transposed, dstStride, src, srcStride, rows, cols)
-			if !slices.EqualFunc(copied, wantCopied, sameBits) || !slices.EqualFunc(transposed, wantTransposed, sameBits) {
+			if !slices.EqualFunc(copied, wantCopied, sameBits) ||
+				!slices.EqualFunc(transposed, wantTransposed, sameBits) {
 				c.Fatalf("moving %d×%d from stride %d to %d went wrong", rows, cols, srcStride, dstStride)
 			}
 		}
@@ -50,7 +51,8 @@ func TestCopyEvens(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
 		for cols := 1; cols < 70; cols++ {
 			rows, dstStride, srcStride := 1+c.IntN(3), cols+c.IntN(3), 2*cols+c.IntN(3)
-			src, got, want := awkward(c, (rows-1)*srcStride+2*cols-1), c.Poisoned(rows*dstStride), c.Poisoned(rows*dstStride)
+			src, got, want := awkward(c, (rows-1)*srcStride+2*cols-1), c.Poisoned(rows*dstStride),
+				c.Poisoned(rows*dstStride)
 			for at := range rows * cols {
 				want[at/cols*dstStride+at%cols] = src[at/cols*srcStride+at%cols*2]
 			}

@@ -115,5 +115,6 @@ func (p *ProductOf[T]) ByDots() {
 	checkBlock(a.Data, p.M, a.RowStride, p.K, 1)
 	checkBlock(b.Data, p.K, 1, p.N, b.ColStride)
 	checkBlock(c.Data, p.M, c.RowStride, p.N, c.ColStride)
-	productsOf[T]().dots[p.M-1](c.Data, a.Data, b.Data, c.RowStride, c.ColStride, a.RowStride, b.ColStride, p.K, p.N, p.Accumulate)
+	dots := productsOf[T]().dots[p.M-1]
+	dots(c.Data, a.Data, b.Data, c.RowStride, c.ColStride, a.RowStride, b.ColStride, p.K, p.N, p.Accumulate)
 }

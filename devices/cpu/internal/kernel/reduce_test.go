@@ -26,13 +26,15 @@ func TestReductions(t *testing.T) {
 					sum, dot, squares, powers = sum+v, dot+v*float64(y[i]), squares+(v-3)*(v-3), powers+wantPowers[i]
 					greatest, least = max(greatest, x[i]), min(least, x[i])
 				}
-				c.Near(n, []float32{kernel.Sum(x), kernel.Dot(x, y), kernel.SumSquares(x, 3), kernel.ExpSum(gotPowers, x, 2)},
+				c.Near(n, []float32{kernel.Sum(x), kernel.Dot(x, y), kernel.SumSquares(x, 3),
+					kernel.ExpSum(gotPowers, x, 2)},
 					[]float64{sum, dot, squares, powers}, 1e-5)
 				c.Near(n, gotPowers, wantPowers, 1e-6)
 				c.Same(n, []float32{kernel.MaxOf(x), kernel.MinOf(x)}, []float32{greatest, least})
 			}
 			if n > 0 { // The lanes beyond a tail must not count as zeros.
-				c.Same(n, []float32{kernel.MaxOf(slices.Repeat([]float32{-2}, n)), kernel.MinOf(slices.Repeat([]float32{2}, n))},
+				c.Same(n, []float32{kernel.MaxOf(slices.Repeat([]float32{-2}, n)),
+					kernel.MinOf(slices.Repeat([]float32{2}, n))},
 					[]float32{-2, 2})
 			}
 		}

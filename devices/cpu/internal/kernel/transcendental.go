@@ -46,12 +46,16 @@ func GeluTanh(dst, x []float32, a Ahead) { active.geluTanh(dst, like(dst, x), a.
 
 // Sin sets dst to sin x, within 0.51 ULP.
 func Sin(dst, x []float32) {
-	withRepair(dst, func(out []float32) { active.sin(out, like(dst, x)) }, func(i int) float64 { return math.Sin(float64(x[i])) })
+	fast := func(out []float32) { active.sin(out, like(dst, x)) }
+	exact := func(i int) float64 { return math.Sin(float64(x[i])) }
+	withRepair(dst, fast, exact)
 }
 
 // Cos sets dst to cos x, within 0.51 ULP.
 func Cos(dst, x []float32) {
-	withRepair(dst, func(out []float32) { active.cos(out, like(dst, x)) }, func(i int) float64 { return math.Cos(float64(x[i])) })
+	fast := func(out []float32) { active.cos(out, like(dst, x)) }
+	exact := func(i int) float64 { return math.Cos(float64(x[i])) }
+	withRepair(dst, fast, exact)
 }
 
 // Pow sets dst to xʸ, within 0.51 ULP. Special cases are those of [math.Pow].

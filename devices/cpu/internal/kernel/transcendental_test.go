@@ -42,7 +42,9 @@ var transcendentals = []struct {
 	{"Sin", kernel.Sin, math.Sin, 0.51, math.Inf(-1)},
 	{"Cos", kernel.Cos, math.Cos, 0.51, math.Inf(-1)},
 	{"Silu", withAhead(kernel.Silu), gated(logistic), 4, math.Inf(-1)},
-	{"Gelu", withAhead(kernel.Gelu), gated(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }), 8, math.Inf(-1)},
+	{"Gelu", withAhead(kernel.Gelu), gated(func(x float64) float64 {
+		return math.Erfc(-x/math.Sqrt2) / 2
+	}), 8, math.Inf(-1)},
 	{"GeluTanh", withAhead(kernel.GeluTanh), geluTanh, 6, -1},
 	{"GeluTanhTail", withAhead(kernel.GeluTanh), geluTanh, 256, math.Inf(-1)},
 }

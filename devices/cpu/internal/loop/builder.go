@@ -123,7 +123,8 @@ func (b *Builder) choose(condition, x, y *Value) *Value {
 	if widens(d) {
 		return wideValue(d, b.emit(chooseWide, split.Vector, 4, b.wide(condition), b.wide(x), b.wide(y)))
 	}
-	return storedValue(d, b.emit(widths[d.Size()].choose, split.Scalar, d.Size(), b.stored(condition), x.stored, y.stored))
+	choose := widths[d.Size()].choose
+	return storedValue(d, b.emit(choose, split.Scalar, d.Size(), b.stored(condition), x.stored, y.stored))
 }
 
 func (b *Builder) convert(x *Value, d tensor.DType) *Value {

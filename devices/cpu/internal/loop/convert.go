@@ -28,8 +28,10 @@ var conversions = [...]conversionRow{
 func fromNumber[X number]() conversionRow {
 	return conversionRow{
 		tensor.Bool: unary(func(dst []bool, x []X) { each(dst, func(i int) bool { return x[i] != 0 }) }),
-		tensor.F32:  unary(func(dst []float32, x []X) { each(dst, func(i int) float32 { return float32(float64(x[i])) }) }),
-		tensor.F64:  unary(cast[float64, X]),
+		tensor.F32: unary(func(dst []float32, x []X) {
+			each(dst, func(i int) float32 { return float32(float64(x[i])) })
+		}),
+		tensor.F64: unary(cast[float64, X]),
 	}
 }
 

@@ -19,7 +19,12 @@ type width struct {
 	choose      routine
 }
 
-var widths = [...]width{1: widthOf[uint8](), 2: widthOf[uint16](), 4: {load32, store32, choose[uint32]}, 8: widthOf[uint64]()}
+var widths = [...]width{
+	1: widthOf[uint8](),
+	2: widthOf[uint16](),
+	4: {load32, store32, choose[uint32]},
+	8: widthOf[uint64](),
+}
 
 func widthOf[T integer]() width { return width{load[T], store[T], choose[T]} }
 

@@ -29,7 +29,8 @@ func (b *Builder) planPrefetch() {
 		case !a.direct || a.streamed:
 		case a.size == 4 && taken < 2*len(b.slow):
 			a.prefetch, a.next = byKernel, b.newTerm(a.size)
-			l.code[b.slow[taken%len(b.slow)]].args[1+taken/len(b.slow)] = a.next
+			slowKernel := &l.code[b.slow[taken%len(b.slow)]]
+			slowKernel.args[1+taken/len(b.slow)] = a.next
 			taken++
 		case len(l.code) > 1:
 			a.prefetch = inShares

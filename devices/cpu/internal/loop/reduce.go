@@ -38,10 +38,15 @@ func (b *Builder) Reduce(v *Value, o op.Reduce, slot int) {
 	to := Operand{slot, strided.RowMajor(shape).Spread(kept, len(b.shape))}
 	l.accesses = append(l.accesses, access{Operand: to, term: v.stored, size: size, total: true})
 	l.reduction = &reduction{
-		combine: routines[v.dtype][op.Combining(o.Combiner)], foldRows: rowFolds[v.dtype][o.Combiner],
-		identity: op.Identity(o.Combiner, v.dtype), sums: b.newTerm(size), folded: b.newTerm(size), results: shape.Size(),
+		combine:  routines[v.dtype][op.Combining(o.Combiner)],
+		foldRows: rowFolds[v.dtype][o.Combiner],
+		identity: op.Identity(o.Combiner, v.dtype),
+		sums:     b.newTerm(size),
+		folded:   b.newTerm(size),
+		results:  shape.Size(),
 	}
-	if l.cost += split.Vector; v.dtype != tensor.F32 {
+	l.cost += split.Vector
+	if v.dtype != tensor.F32 {
 		l.cost += split.Scalar
 	}
 }
@@ -61,12 +66,15 @@ func (l *Loop) groupTiles() {
 	r.parts = kernel.CeilDiv(r.tiles, partTiles)
 }
 
-// reduce computes one part of one tile of the results.
+// reduce computes one part of one tile of the results. It combines that part's tiles element by element, then
+// the rows of that pairwise if the rows are reduced, and then the elements of each row if the columns are.
 func (l *Loop) reduce(m *machine, unit int) {
 	r, last := l.reduction, len(l.accesses)-1
 	a, part := &l.accesses[last], unit%r.parts
-	first, count := unit/r.parts*r.tiles+part*partTiles, min(partTiles, r.tiles-part*partTiles)
-	downRows, acrossCols := a.row == 0 && l.tile.rows > 1, a.col == 0
+	first := unit/r.parts*r.tiles + part*partTiles
+	count := min(partTiles, r.tiles-part*partTiles)
+	downRows := a.row == 0 && l.tile.rows > 1
+	acrossCols := a.col == 0
 
 	e := l.compute(m, first)
 	sums := m.terms[a.term]
@@ -93,7 +101,8 @@ func (l *Loop) reduce(m *machine, unit int) {
 	to := place{part*r.results + m.starts[last], a.row, a.col}
 	if acrossCols {
 		r.foldRows(m.terms[r.folded], sums, e)
-		sums, e, to.row, to.col = m.terms[r.folded], extent{1, e.rows}, 0, a.row
+		sums, e = m.terms[r.folded], extent{1, e.rows}
+		to.row, to.col = 0, a.row
 	}
 	widths[a.size].store(sums, m.slots[a.Slot], to, e)
 }

@@ -18,17 +18,11 @@ type termInfo struct {
 	kept bool
 }
 
-// allocate gives each term a register, unless it can lie in an operand.
+// allocate gives each term a register, unless it can lie in an operand. This is a linear scan: in
+// exp(x * y) + z on contiguous operands, the product takes register 0, exp works in place there, and the
+// sum goes straight to the result.
 func (l *Loop) allocate() {
-	for i := range l.accesses {
-		a := &l.accesses[i]
-		t := &l.terms[a.term]
-		a.direct = a.direct && !t.inOperand && !a.total
-		t.inOperand = t.inOperand || a.direct
-		if a.write && !a.direct || a.total {
-			t.lastRead = len(l.code)
-		}
-	}
+	l.placeInOperands()
 	var free []int
 	take := func(t *termInfo) {
 		if last := len(free) - 1; last >= 0 {
@@ -41,7 +35,8 @@ func (l *Loop) allocate() {
 	}
 	// A load is skipped when it would repeat the last, so its register is not shared.
 	for _, a := range l.accesses {
-		if t := &l.terms[a.term]; !a.write && !a.total && !t.inOperand {
+		t := &l.terms[a.term]
+		if a.isLoad() && !t.inOperand {
 			t.kept = true
 			take(t)
 		}
@@ -55,7 +50,9 @@ func (l *Loop) allocate() {
 		release := func(sameSize bool) {
 			for i, arg := range in.args {
 				t := &l.terms[arg]
-				if t.lastRead == at && t.register >= 0 && !t.kept && (t.size == dst.size) == sameSize && slices.Index(in.args[:], arg) == i {
+				diesHere := t.lastRead == at && t.register >= 0 && !t.kept
+				isRepeat := slices.Contains(in.args[:i], arg)
+				if diesHere && !isRepeat && (t.size == dst.size) == sameSize {
 					free = append(free, t.register)
 				}
 			}
@@ -68,14 +65,29 @@ func (l *Loop) allocate() {
 	}
 }
 
+// placeInOperands lets each term lie in at most one operand, where its tiles are contiguous.
+func (l *Loop) placeInOperands() {
+	for i := range l.accesses {
+		a := &l.accesses[i]
+		t := &l.terms[a.term]
+		a.direct = a.direct && !t.inOperand && !a.total
+		t.inOperand = t.inOperand || a.direct
+		copiedOut := a.write && !a.direct
+		if copiedOut || a.total {
+			t.lastRead = len(l.code)
+		}
+	}
+}
+
 // Overwritable returns the slots that the loop has finished reading, element for element, by the
 // time it stores to the given one. The two may be the same memory.
 func (l *Loop) Overwritable(slot int) []int {
 	out := l.accesses[slices.IndexFunc(l.accesses, func(a access) bool { return a.Slot == slot })]
 	var slots []int
 	for _, in := range l.accesses {
-		same := in.size == out.size && in.Offset == out.Offset && slices.Equal(in.Strides, out.Strides)
-		if same && !in.write && !in.total && l.terms[in.term].lastRead <= l.terms[out.term].made {
+		sameLayout := in.size == out.size && in.Offset == out.Offset && slices.Equal(in.Strides, out.Strides)
+		readBeforeStore := l.terms[in.term].lastRead <= l.terms[out.term].made
+		if in.isLoad() && sameLayout && readBeforeStore {
 			slots = append(slots, in.Slot)
 		}
 	}

@@ -103,7 +103,8 @@ func isZero(dst, x []float32) { kernel.Eq(dst, x, zeros[:]) }
 var nonzeroWide = unary(func(dst, x []float32) { kernel.Ne(dst, x, zeros[:]) })
 
 func chooseWide(n int, dst, condition, x, y tile) {
-	kernel.Select(elements[float32](dst, n), elements[float32](condition, n), elements[float32](x, n), elements[float32](y, n))
+	yes, no := elements[float32](x, n), elements[float32](y, n)
+	kernel.Select(elements[float32](dst, n), elements[float32](condition, n), yes, no)
 }
 
 // The adapters spell out [elements], which the compiler does not inline into their closures.
@@ -115,7 +116,8 @@ func unary[D, X any](f func(dst []D, x []X)) routine {
 // slow prefetches the tiles that a unary routine ignores.
 func slow(f func(dst, x []float32, a kernel.Ahead)) routine {
 	return func(n int, dst, x, y, z tile) {
-		f(unsafe.Slice((*float32)(dst), n), unsafe.Slice((*float32)(x), n), kernel.Ahead{First: (*byte)(y), Second: (*byte)(z)})
+		ahead := kernel.Ahead{First: (*byte)(y), Second: (*byte)(z)}
+		f(unsafe.Slice((*float32)(dst), n), unsafe.Slice((*float32)(x), n), ahead)
 	}
 }
 

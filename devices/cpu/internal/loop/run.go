@@ -49,6 +49,8 @@ type access struct {
 	next     term // points at the next tile, for a kernel that prefetches it
 }
 
+func (a *access) isLoad() bool { return !a.write && !a.total }
+
 // A machine is the state of one task.
 type machine struct {
 	memory []byte
@@ -130,7 +132,7 @@ func (l *Loop) compute(m *machine, index int) extent {
 		}
 	}
 	for i := range l.accesses {
-		if a := &l.accesses[i]; !a.direct && !a.write && !a.total {
+		if a := &l.accesses[i]; a.isLoad() && !a.direct {
 			l.load(m, i, e)
 		}
 	}

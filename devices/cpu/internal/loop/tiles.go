@@ -32,32 +32,54 @@ type gridAxis struct {
 }
 
 // cut chooses the tiles: rows along one axis, columns along another, and one index of the rest.
+// Adding a row of 300 to a 1000×300 matrix takes 334 tiles of 3×300, the last with one row.
 func (l *Loop) cut(shape tensor.Shape) {
 	sizes, views := l.walk(shape)
 	colAxis := len(sizes) - 1
 	rowAxis, transposed := chooseRows(sizes, views)
+
 	// Folding a short row costs more than transposing it, after which whole rows are combined.
-	if l.reduction != nil && views[len(views)-1].Strides[colAxis] == 0 && sizes[colAxis] < shortRow && rowAxis >= 0 && sizes[rowAxis] >= squareSide {
+	reducesRows := l.reduction != nil && views[len(views)-1].Strides[colAxis] == 0
+	hasManyShortRows := rowAxis >= 0 && sizes[rowAxis] >= squareSide && sizes[colAxis] < shortRow
+	if reducesRows && hasManyShortRows {
 		rowAxis, colAxis, transposed = colAxis, rowAxis, true
 	}
 	whole := extent{1, sizes[colAxis]}
 	if rowAxis >= 0 {
 		whole.rows = sizes[rowAxis]
 	}
-	room, longest := tileSize, tileSize
-	if transposed {
-		room, longest = maxTile, maxTile/min(whole.rows, squareSide)&^(lanes-1)
-	}
-	cols := min(whole.cols, kernel.CeilDiv(kernel.CeilDiv(whole.cols, kernel.CeilDiv(whole.cols, longest)), lanes)*lanes)
-	l.tile = extent{min(whole.rows, room/cols), cols}
+	l.tile = tileOf(whole, transposed)
 
 	for i := range l.accesses {
 		a := &l.accesses[i]
-		if a.col = views[i].Strides[colAxis]; l.tile.rows > 1 {
+		a.col = views[i].Strides[colAxis]
+		if l.tile.rows > 1 {
 			a.row = views[i].Strides[rowAxis]
 		}
-		a.direct = a.col == 1 && (l.tile.rows == 1 || a.row == cols && cols == whole.cols)
+		rowsAdjoin := a.row == l.tile.cols && l.tile.cols == whole.cols
+		a.direct = a.col == 1 && (l.tile.rows == 1 || rowsAdjoin)
 	}
+	l.layOutGrid(sizes, views, rowAxis, colAxis)
+	if l.reduction != nil {
+		l.groupTiles()
+	}
+}
+
+// tileOf cuts the rows of a matrix into equal runs of whole cache lines, and takes as many rows as then fit.
+func tileOf(whole extent, transposed bool) extent {
+	room, longestRun := tileSize, tileSize
+	if transposed {
+		room = maxTile
+		longestRun = maxTile / min(whole.rows, squareSide) / lanes * lanes
+	}
+	runs := kernel.CeilDiv(whole.cols, longestRun)
+	linesPerRun := kernel.CeilDiv(kernel.CeilDiv(whole.cols, runs), lanes)
+	cols := min(whole.cols, linesPerRun*lanes)
+	return extent{min(whole.rows, room/cols), cols}
+}
+
+// layOutGrid lists the axes along which there are several tiles, and counts the tiles.
+func (l *Loop) layOutGrid(sizes []int, views []strided.View, rowAxis, colAxis int) {
 	l.tiles = 1
 	for axis, size := range sizes {
 		step, last := 1, l.tile
@@ -65,16 +87,16 @@ func (l *Loop) cut(shape tensor.Shape) {
 		case rowAxis:
 			step, last.rows = l.tile.rows, (size-1)%l.tile.rows+1
 		case colAxis:
-			step, last.cols = cols, (size-1)%cols+1
+			step, last.cols = l.tile.cols, (size-1)%l.tile.cols+1
 		}
-		if tiles := kernel.CeilDiv(size, step); tiles > 1 {
-			steps := list.Map(views, func(v strided.View) int { return step * v.Strides[axis] })
-			l.grid = append(l.grid, gridAxis{tiles, last, steps, l.reduction != nil && steps[len(steps)-1] == 0})
-			l.tiles *= tiles
+		tiles := kernel.CeilDiv(size, step)
+		if tiles == 1 {
+			continue
 		}
-	}
-	if l.reduction != nil {
-		l.groupTiles()
+		steps := list.Map(views, func(v strided.View) int { return step * v.Strides[axis] })
+		reduced := l.reduction != nil && steps[len(steps)-1] == 0 // The reduction's result is the last access.
+		l.grid = append(l.grid, gridAxis{tiles, last, steps, reduced})
+		l.tiles *= tiles
 	}
 }
 

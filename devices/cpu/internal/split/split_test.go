@@ -17,7 +17,8 @@ func TestRangesAreContiguousAndBalanced(t *testing.T) {
 				end, made, shortest, longest = hi, made+1, min(shortest, hi-lo), max(longest, hi-lo)
 			})
 			if end != count || made > tasks || longest > 2*shortest {
-				t.Fatalf("%d in %d tasks: got %d ranges of %d to %d, ending at %d", count, tasks, made, shortest, longest, end)
+				t.Fatalf("%d in %d tasks: got %d ranges of %d to %d, ending at %d", count, tasks, made, shortest,
+					longest, end)
 			}
 		}
 	}

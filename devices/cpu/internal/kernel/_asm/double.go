@@ -98,7 +98,10 @@ func (m *machine) pow(x, y value) value {
 	return each(x, func(i int, x value) value {
 		y, a, nan := y[i:i+1], m.abs(x), math.NaN()
 		n, f := m.splitExponent(a)
-		power := m.inDoubles(func(v []value) value { return m.exp2(m.mul(v[2], m.add(v[0], m.log2OfOnePlus(v[1])))) }, n, f, y)
+		power := m.inDoubles(func(v []value) value {
+			log2 := m.add(v[0], m.log2OfOnePlus(v[1]))
+			return m.exp2(m.mul(v[2], log2))
+		}, n, f, y)
 
 		half := m.mul(y, m.number(0.5))
 		signed := m.choose(half, equal, m.round(half, toEven), power, m.neg(power))
@@ -111,7 +114,8 @@ func (m *machine) pow(x, y value) value {
 // log2OfOnePlus takes the f of splitExponent, and uses log(1+f) = 2·atanh(f/(2+f)).
 func (m *machine) log2OfOnePlus(f value) value {
 	const largest = (math.Sqrt2 - 1) / (math.Sqrt2 + 1)
-	ratio := fit(func(z float64) float64 { return 2 * math.Log2E * math.Atanh(math.Sqrt(z)) / math.Sqrt(z) }, 0, largest*largest, 5)
+	exactRatio := func(z float64) float64 { return 2 * math.Log2E * math.Atanh(math.Sqrt(z)) / math.Sqrt(z) }
+	ratio := fit(exactRatio, 0, largest*largest, 5)
 	s := m.div(f, m.add(f, m.number(2)))
 	return m.mul(s, m.polynomial(m.mul(s, s), ratio))
 }

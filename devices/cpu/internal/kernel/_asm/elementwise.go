@@ -53,7 +53,9 @@ func (m *machine) elementwise() {
 	m.mapping("pow", "x y", "", binary(m.pow))
 
 	m.mapping("fill", "", "v", func(v []value) value { return v[0] })
-	m.mapping("choose", "cond x y", "", func(v []value) value { return m.choose(v[0], notEqual, m.zeros(1), v[1], v[2]) })
+	m.mapping("choose", "cond x y", "", func(v []value) value {
+		return m.choose(v[0], notEqual, m.zeros(1), v[1], v[2])
+	})
 	m.mapping("mulAdd", "x y z", "", func(v []value) value { return m.fma(v[0], v[1], v[2]) })
 
 	m.mapping("affine", "x", "shift factor offset", func(v []value) value {

@@ -1,0 +1,181 @@
+package linalg
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+)
+
+// families are the kinds of matrix on which iterations are known to stall or to lose digits.
+var families = map[string]func(r *rand.Rand, i, j, n int) float64{
+	"random":      func(r *rand.Rand, _, _, _ int) float64 { return r.NormFloat64() },
+	"zero":        func(*rand.Rand, int, int, int) float64 { return 0 },
+	"ones":        func(*rand.Rand, int, int, int) float64 { return 1 },
+	"rank two":    func(_ *rand.Rand, i, j, _ int) float64 { return float64(i + j) },
+	"hilbert":     func(_ *rand.Rand, i, j, _ int) float64 { return 1 / float64(i+j+1) },
+	"sparse":      func(r *rand.Rand, _, _, n int) float64 { return float64(r.IntN(n+1) / n) },
+	"cycle":       func(_ *rand.Rand, i, j, n int) float64 { return truth(j == (i+1)%n) },
+	"shift":       func(_ *rand.Rand, i, j, _ int) float64 { return truth(i == j+1) },
+	"graded down": func(r *rand.Rand, i, j, _ int) float64 { return math.Ldexp(r.NormFloat64(), -9*(i+j)) },
+	"graded up":   func(r *rand.Rand, i, j, n int) float64 { return math.Ldexp(r.NormFloat64(), 9*(i+j-2*n)) },
+	"wild":        func(r *rand.Rand, _, _, _ int) float64 { return math.Ldexp(r.NormFloat64(), -r.IntN(1000)) },
+	"wild band": func(r *rand.Rand, i, j, _ int) float64 {
+		return truth(i == j || i == j+1) * math.Ldexp(r.NormFloat64(), -r.IntN(120))
+	},
+	"clustered": func(r *rand.Rand, i, j, _ int) float64 { return truth(i == j) + 1e-15*r.NormFloat64() },
+	"wilkinson": func(_ *rand.Rand, i, j, n int) float64 {
+		return truth(i == j)*math.Abs(float64(i-n/2)) + truth(i == j+1 || j == i+1)
+	},
+}
+
+func truth(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func eachMatrix(t *testing.T, square bool, check func(t *testing.T, a Matrix)) {
+	shapes := [][2]int{{1, 1}, {2, 2}, {3, 3}, {4, 4}, {7, 7}, {32, 32}, {33, 33}, {70, 70}}
+	if !square {
+		shapes = append(shapes, [][2]int{{1, 5}, {5, 1}, {40, 70}, {70, 40}, {2500, 3}, {3, 2500}}...)
+	}
+	for name, element := range families {
+		for _, shape := range shapes {
+			t.Run(fmt.Sprint(name, shape), func(t *testing.T) {
+				r := rand.New(rand.NewPCG(1, 2))
+				for range 1 + 200/(shape[0]*shape[1]) {
+					a := New(nil, shape[0], shape[1])
+					for at := range a.Data {
+						a.Data[at] = element(r, at/a.Cols, at%a.Cols, max(a.Rows, a.Cols))
+					}
+					check(t, a)
+				}
+			})
+		}
+	}
+}
+
+func dense(a Matrix) *mat.Dense { return mat.NewDense(a.Rows, a.Cols, a.Data) }
+
+func diagonal(values []float64) mat.Matrix { return mat.NewDiagDense(len(values), values) }
+
+// checkProduct allows rounding in proportion to the size and the scale of what is wanted.
+func checkProduct(t *testing.T, what string, want mat.Matrix, factors ...mat.Matrix) {
+	t.Helper()
+	var difference mat.Dense
+	difference.Product(factors...)
+	difference.Sub(&difference, want)
+	if off := mat.Norm(&difference, 1); !(off <= 1e-12*mat.Norm(want, 1)) {
+		t.Fatalf("%s is off by %g in %g", what, off, mat.Norm(want, 1))
+	}
+}
+
+func checkOrthonormalColumns(t *testing.T, what string, q mat.Matrix) {
+	t.Helper()
+	_, columns := q.Dims()
+	checkProduct(t, what+"ᵀ·"+what, diagonal(slices.Repeat([]float64{1}, columns)), q.T(), q)
+}
+
+func TestSVD(t *testing.T) {
+	eachMatrix(t, false, func(t *testing.T, a Matrix) {
+		u, s, vt, converged := SVD(nil, a.Clone(nil))
+		if !converged {
+			t.Fatal("it did not converge")
+		}
+		checkProduct(t, "u·s·vt", dense(a), dense(u), diagonal(s), dense(vt))
+		checkOrthonormalColumns(t, "u", dense(u))
+		checkOrthonormalColumns(t, "v", dense(vt).T())
+		if slices.Reverse(s); !slices.IsSorted(s) || math.Signbit(s[0]) {
+			t.Fatalf("from the last, the singular values are %v", s)
+		}
+	})
+}
+
+func TestATinySingularValueKeepsItsDigits(t *testing.T) {
+	_, s, _, _ := SVD(nil, Matrix{Rows: 2, Cols: 2, Stride: 2, Data: []float64{1, 1, 0, 1e-30}})
+	if want := 1e-30 / math.Sqrt2; math.Abs(s[1]/want-1) > 1e-14 {
+		t.Errorf("got %g, want %g", s[1], want)
+	}
+}
+
+func TestEigh(t *testing.T) {
+	eachMatrix(t, true, func(t *testing.T, a Matrix) {
+		values, vectors, converged := Eigh(nil, a.Clone(nil))
+		if !converged || !slices.IsSorted(values) {
+			t.Fatalf("converged is %v, and the values are %v", converged, values)
+		}
+		symmetric := mat.NewSymDense(a.Rows, a.Transposed(nil).Data)
+		checkProduct(t, "v·w·vᵀ", symmetric, dense(vectors), diagonal(values), dense(vectors).T())
+		checkOrthonormalColumns(t, "v", dense(vectors))
+	})
+}
+
+func TestQR(t *testing.T) {
+	eachMatrix(t, false, func(t *testing.T, a Matrix) {
+		q, r := QR(nil, a)
+		checkProduct(t, "q·r", dense(a), dense(q), dense(r))
+		checkOrthonormalColumns(t, "q", dense(q))
+		for i := range r.Rows {
+			if floats.Norm(r.Row(i)[:i], 1) != 0 {
+				t.Fatalf("row %d of r is %v", i, r.Row(i))
+			}
+		}
+	})
+}
+
+func randomMatrix(rows, cols int) Matrix {
+	a, r := New(nil, rows, cols), rand.New(rand.NewPCG(3, 4))
+	for i := range a.Data {
+		a.Data[i] = r.NormFloat64()
+	}
+	return a
+}
+
+func TestSolveDetAndCholesky(t *testing.T) {
+	for _, n := range []int{1, 2, 31, 32, 33, 64, 70} {
+		a := randomMatrix(n, n)
+		lu, _ := FactorLU(nil, a.Clone(nil))
+		if got, want := lu.Det(), mat.Det(dense(a)); math.Abs(got/want-1) > 1e-11 {
+			t.Errorf("the determinant of %d×%[1]d is %g, want %g", n, got, want)
+		}
+		for _, sides := range []int{1, 5, 1100} {
+			b := randomMatrix(n, sides)
+			x := b.Clone(nil)
+			lu.Solve(nil, x)
+			checkProduct(t, "a·x", dense(b), dense(a), dense(x))
+		}
+
+		definite := New(nil, n, n)
+		dense(definite).Mul(dense(a), dense(a).T())
+		l := definite.Clone(nil)
+		if !Cholesky(nil, l) {
+			t.Fatalf("%d×%[1]d is not found positive definite", n)
+		}
+		checkProduct(t, "l·lᵀ", dense(definite), dense(l), dense(l).T())
+	}
+}
+
+func BenchmarkFactor(b *testing.B) {
+	for name, factor := range map[string]func(a Matrix){
+		"solve": func(a Matrix) {
+			lu, _ := FactorLU(nil, a.Clone(nil))
+			lu.Solve(nil, a)
+		},
+		"qr":   func(a Matrix) { QR(nil, a) },
+		"svd":  func(a Matrix) { SVD(nil, a) },
+		"eigh": func(a Matrix) { Eigh(nil, a) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			a := randomMatrix(256, 256)
+			for b.Loop() {
+				factor(a.Clone(nil))
+			}
+		})
+	}
+}

@@ -41,7 +41,7 @@ func (p program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor)
 		args, results := pick(n.Args), values[len(values)-len(n.Results):]
 		if n.Op == "mul" && args[0].DType() == tensor.F32 && args[0].Type().Equal(args[1].Type()) {
 			p.chip.multiply(results[0], args[0], args[1])
-		} else if err := n.Eval(results, args); err != nil {
+		} else if err := n.Run(ctx, env, results, args); err != nil {
 			return nil, err
 		}
 		if err := ctx.Err(); err != nil {

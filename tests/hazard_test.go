@@ -120,7 +120,7 @@ var hazards = map[string]hazard{
 	"partial sums":      {`tl.jit(function() return tl.ones { 2^45 }:sum() end)()`, tlua.ErrOutOfMemory, ""},
 	"empty lines":       {`local function f() return tl.ones { 0, 2^40 }:sort(0):cumsum(0) end f() tl.jit(f)():item()`, nil, "has 0 elements"},
 	"sort's scratch":    {`tl.ones({ 1.5e7 }, "u8"):sort(0)`, tlua.ErrOutOfMemory, ""},
-	"cumsum's scratch":  {`tl.ones({ 7e6 }, "f16"):cumsum(0)`, tlua.ErrOutOfMemory, ""},
+	"qr's scratch":      {`tl.linalg.qr(tl.ones { 1e6, 2 })`, tlua.ErrOutOfMemory, ""},
 }
 
 func TestHazardsEndInAnError(t *testing.T) {

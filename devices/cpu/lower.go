@@ -35,7 +35,7 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.Select]():     {always, lowerElementwise},
 	reflect.TypeFor[op.Convert]():    {always, lowerElementwise},
 	reflect.TypeFor[op.Reduce]():     {always, lowerReduce},
-	reflect.TypeFor[op.ArgExtreme](): {isExtremeOfRows, lowerArgExtreme},
+	reflect.TypeFor[op.ArgExtreme](): {hasExtremeKernel, lowerArgExtreme},
 
 	reflect.TypeFor[op.Gather]():     {always, lowerGather},
 	reflect.TypeFor[op.ScatterAdd](): {fitsF32, lowerScatterAdd},

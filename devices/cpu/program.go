@@ -40,9 +40,7 @@ func (p *program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor
 	}
 	for i := range p.steps {
 		if err := p.runStep(ctx, env, &p.steps[i], f); err != nil {
-			if p.steps[i].runUntil == nil || ctx.Err() == nil { // Or else its kernel may still be using the buffers.
-				p.abandon(env, f)
-			}
+			p.abandon(env, f)
 			return nil, err
 		}
 	}
@@ -64,8 +62,8 @@ func (p *program) runStep(ctx context.Context, env device.Env, s *step, f frame)
 	var err error
 	if s.runUntil == nil {
 		err = s.run(env, f)
-	} else if err = s.runUntil(ctx, env, f); ctx.Err() != nil {
-		return ctx.Err()
+	} else {
+		err = s.runUntil(ctx, env, f)
 	}
 	for _, slot := range s.inherits {
 		if slot >= 0 {

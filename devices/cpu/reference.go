@@ -18,8 +18,7 @@ func lowerReference(c *compiler, n *graph.Node, args []*value) []*value {
 	return c.reference(n, args, split.Reference)
 }
 
-// lowerGather needs no kernel of its own: the reference kernel copies whole runs and widens only
-// the indices.
+// lowerGather needs no kernel of its own: the reference kernel copies whole runs.
 func lowerGather(c *compiler, n *graph.Node, args []*value) []*value {
 	return c.reference(n, args, 2*split.Memory)
 }
@@ -32,23 +31,14 @@ func (c *compiler) reference(n *graph.Node, args []*value, costEach float64) []*
 }
 
 // referenceStep runs the reference kernel of a node on row-major values. Where the op's sharding
-// rule allows, it does so in bands, which spreads the work and bounds what the kernel widens.
+// rule allows, it does so in bands, which spreads the work over the threads.
 func referenceStep(n *graph.Node, results, args []*value, costEach float64) step {
 	operands := slices.Concat(args, results)
 	b := bandsOf(n.Op, operands, len(args), costEach)
-	widened := 0
-	for _, v := range operands {
-		if costEach == split.Reference { // The cheaper kernels only copy.
-			widened += v.Shape.Size()
-		}
-	}
 	return step{reads: slots(args...), writes: slots(results...), runUntil: func(ctx context.Context, env device.Env, f frame) error {
 		tensors := list.Map(operands, func(v *value) *tensor.Tensor { return asTensor(f, v) })
-		if err := eval.Admit(env, n, b.atOnce(env, widened)); err != nil {
-			return err
-		}
 		if b == nil {
-			return eval.NodeUntil(ctx, n, tensors[len(args):], tensors[:len(args)])
+			return eval.Node(ctx, env, n, tensors[len(args):], tensors[:len(args)])
 		}
 		return b.run(ctx, env, n, tensors)
 	}}
@@ -107,14 +97,6 @@ func (b *bands) count(env device.Env) int {
 	return min(split.Tasks(env, b.cost), max(b.most, env.Count()))
 }
 
-// atOnce returns how many of some elements the threads work on at one time. b may be nil.
-func (b *bands) atOnce(env device.Env, elements int) int {
-	if b == nil {
-		return elements
-	}
-	return min(elements, elements/min(b.count(env), b.length)*env.Count())
-}
-
 // run returns the error of the first band that has one.
 func (b *bands) run(ctx context.Context, env device.Env, n *graph.Node, whole []*tensor.Tensor) error {
 	var failure firstError
@@ -131,7 +113,7 @@ func (b *bands) run(ctx context.Context, env device.Env, n *graph.Node, whole []
 		if positional, ok := n.Op.(graph.Positional); ok {
 			band.Op = positional.Local(boxes[:b.arity], boxes[b.arity:])
 		}
-		failure.note(lo, eval.NodeUntil(ctx, band, tensors[b.arity:], tensors[:b.arity]))
+		failure.note(lo, eval.Node(ctx, env, band, tensors[b.arity:], tensors[:b.arity]))
 	})
 	return failure.err
 }

@@ -1,9 +1,12 @@
 package cpu
 
 import (
+	"context"
+
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -21,21 +24,26 @@ func lowerScatterAdd(c *compiler, n *graph.Node, args []*value) []*value {
 	if count < longRun*indices.Shape.Size() {
 		cost = 0 // Several tasks would only repeat the walk.
 	}
-	c.emit(step{reads: slots(updates, indices), writes: slots(out), run: func(env device.Env, f frame) error {
-		zero(env, f[out.Slot])
+	addPart := func(guard *limit.Guard, f frame, lo, hi int) error {
 		table, terms := floats(f, out.Operand), floats(f, updates.Operand)
-		split.Ranges(env, len(table), min(split.Tasks(env, cost), env.Count()), func(lo, hi int) {
-			o.Runs(o.Shape, asTensor(f, indices), func(from, to, n int) {
-				switch sums := table[to:][:n]; {
-				case to < lo || to >= hi:
-				case n == 1:
-					sums[0] += terms[from]
-				default:
-					kernel.Add(sums, sums, terms[from:])
-				}
-			})
+		o.Runs(guard, o.Shape, asTensor(f, indices), func(from, to, n int) {
+			switch sums := table[to:][:n]; {
+			case to < lo || to >= hi:
+			case n == 1:
+				sums[0] += terms[from]
+			default:
+				kernel.Add(sums, sums, terms[from:])
+			}
 		})
 		return nil
-	}})
+	}
+	run := func(ctx context.Context, env device.Env, f frame) error {
+		zero(env, f[out.Slot])
+		split.Ranges(env, o.Shape.Size(), min(split.Tasks(env, cost), env.Count()), func(lo, hi int) {
+			_ = limit.Run(ctx, nil, func(guard *limit.Guard) error { return addPart(guard, f, lo, hi) })
+		})
+		return ctx.Err() // Only that stops a part.
+	}
+	c.emit(step{reads: slots(updates, indices), writes: slots(out), runUntil: run})
 	return []*value{c.cast(out, n.Results[0].DType)}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -38,8 +39,9 @@ func Expand(g *graph.Graph, keep func(*graph.Node) bool) *graph.Graph {
 	})
 }
 
-// Node runs the reference kernel of one primitive node, into the given results.
-func Node(n *graph.Node, results, args []*tensor.Tensor) error {
+// Node runs the reference kernel of one primitive node, into the given results. The kernel stops when the context
+// ends. Its working memory counts against the limit of env, which may be nil.
+func Node(ctx context.Context, env device.Env, n *graph.Node, results, args []*tensor.Tensor) error {
 	primitive, ok := n.Op.(graph.Primitive)
 	if !ok {
 		return &graph.Error{Origin: n.Origin, Err: fmt.Errorf("%s has no kernel", n.Op.Name())}
@@ -48,25 +50,10 @@ func Node(n *graph.Node, results, args []*tensor.Tensor) error {
 	if !slices.ContainsFunc(results, filled) && !slices.ContainsFunc(args, filled) {
 		return nil // A kernel might visit each of countless empty lines.
 	}
-	if err := primitive.Eval(results, args); err != nil {
+	memory, _ := env.(limit.Memory)
+	err := limit.Run(ctx, memory, func(guard *limit.Guard) error { return primitive.Eval(guard, results, args) })
+	if err != nil {
 		return &graph.Error{Origin: n.Origin, Err: err}
-	}
-	return nil
-}
-
-// Limited is a [device.Env] that can refuse memory which a kernel would take from Go's heap.
-type Limited interface {
-	Scratch(bytes int) error
-}
-
-// Admit reports whether env has room for the reference kernel of n to work on so many elements at
-// once. It widens them to 64 bits, and may keep an index beside each.
-func Admit(env device.Env, n *graph.Node, elements int) error {
-	const bytesEach, negligible = 16, 1 << 16
-	if limited, ok := env.(Limited); ok && elements > negligible {
-		if err := limited.Scratch(elements * bytesEach); err != nil {
-			return &graph.Error{Origin: n.Origin, Err: err}
-		}
 	}
 	return nil
 }
@@ -84,7 +71,7 @@ func (p program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor)
 			return nil
 		}
 		results := list.Map(graph.Types(n.Results), env.New)
-		if err = NodeUntil(ctx, n, results, args); err != nil {
+		if err = Node(ctx, env, n, results, args); err != nil {
 			return nil
 		}
 		for i, arg := range n.Args {

@@ -1,12 +1,14 @@
 package eval
 
 import (
+	"context"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/workers"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -22,8 +24,12 @@ func (g Graph) List(composites ...string) (l device.Listing, err error) {
 	l.Params = graph.Types(flat.Params)
 	count := len(l.Params)
 	l.Results = graph.Walk(flat, list.Range(0, count), func(n *graph.Node, args []int) []int {
+		run := kernelOf(n)
 		l.Nodes = append(l.Nodes, device.Node{
-			Op: n.Op.Name(), Settings: settings(n.Op), Args: args, Results: graph.Types(n.Results), Eval: kernelOf(n),
+			Op: n.Op.Name(), Settings: settings(n.Op), Args: args, Results: graph.Types(n.Results), Run: run,
+			Eval: func(results, args []*tensor.Tensor) error {
+				return run(context.Background(), unlimited{workers.Serial}, results, args)
+			},
 		})
 		count += len(n.Results)
 		return list.Range(count-len(n.Results), count)
@@ -44,25 +50,34 @@ func settings(o graph.Op) map[string]any {
 	return fields
 }
 
+// kernel is [device.Node.Run].
+type kernel = func(ctx context.Context, env device.Env, results, args []*tensor.Tensor) error
+
 // kernelOf returns the reference kernel of a node, which for a composite runs its formula.
-func kernelOf(n *graph.Node) func(results, args []*tensor.Tensor) error {
+func kernelOf(n *graph.Node) kernel {
 	composite, ok := n.Op.(graph.Composite)
 	if !ok {
-		return func(results, args []*tensor.Tensor) error { return Node(n, results, args) }
+		return func(ctx context.Context, env device.Env, results, args []*tensor.Tensor) error {
+			return Node(ctx, env, n, results, args)
+		}
 	}
-	formula := Expand(graph.Decomposition(composite, graph.Types(n.Args), n.Origin), func(*graph.Node) bool { return false })
-	return func(results, args []*tensor.Tensor) (err error) {
-		defer graph.Catch(&err)
-		computed := graph.Walk(formula, args, func(n *graph.Node, args []*tensor.Tensor) []*tensor.Tensor {
-			results := list.Map(graph.Types(n.Results), tensor.New)
-			if err := Node(n, results, args); err != nil {
-				panic(err)
-			}
-			return results
-		})
+	formula := graph.Decomposition(composite, graph.Types(n.Args), n.Origin)
+	flat := program{Expand(formula, func(*graph.Node) bool { return false })}
+	return func(ctx context.Context, env device.Env, results, args []*tensor.Tensor) error {
+		computed, err := flat.Run(ctx, env, args)
 		for i, x := range computed {
 			copy(tensor.Data[byte](results[i]), tensor.Data[byte](x))
+			neededElsewhere := slices.Contains(args, x) || slices.Contains(computed[i+1:], x)
+			if !neededElsewhere {
+				env.Free(x)
+			}
 		}
-		return nil
+		return err
 	}
 }
+
+// unlimited is the [device.Env] of a kernel that is called outside any run.
+type unlimited struct{ workers.Threads }
+
+func (unlimited) New(t tensor.Type) *tensor.Tensor { return tensor.New(t) }
+func (unlimited) Free(*tensor.Tensor)              {}

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -16,8 +17,9 @@ type Op interface {
 
 // Primitive is an op with a reference kernel.
 type Primitive interface {
-	// Eval writes every element of the results, which start with arbitrary contents.
-	Eval(results, args []*tensor.Tensor) error
+	// Eval writes every element of the results, which start with arbitrary contents. It reports its work
+	// to the guard as it goes, and takes from it any memory that grows with the tensors.
+	Eval(guard *limit.Guard, results, args []*tensor.Tensor) error
 }
 
 // Composite is an op that stands for a formula. A device may run it as one kernel; any pass that

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -35,10 +36,10 @@ func (s Span) Clip(first, step, start, length int) Span {
 func (p Piece) Shape() tensor.Shape { return list.Map(p.Spans, func(s Span) int { return s.Count }) }
 
 // Copy copies the piece from its argument to a result.
-func (p Piece) Copy(result, arg *tensor.Tensor) {
+func (p Piece) Copy(guard *limit.Guard, result, arg *tensor.Tensor) {
 	to, from := strided.RowMajor(result.Shape()), strided.RowMajor(arg.Shape())
 	for axis, s := range p.Spans {
 		to, from = to.Step(axis, s.To, s.ToStep), from.Step(axis, s.From, s.FromStep)
 	}
-	strided.Copy(result, to, arg, from, p.Shape())
+	strided.Copy(guard, result, to, arg, from, p.Shape())
 }

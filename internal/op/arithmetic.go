@@ -8,22 +8,20 @@ import (
 )
 
 // arithmetic lets a reference kernel be written once for floats and for integers.
-type arithmetic[T int64 | float64] struct {
-	load     func(*tensor.Tensor) []T
-	store    func(*tensor.Tensor, []T)
+type arithmetic[T tensor.Wide] struct {
 	combine  func(x, y T) T
 	identity T
 }
 
 func floatArithmetic(c mesh.Combiner) arithmetic[float64] {
 	identity := [...]float64{mesh.Sum: 0, mesh.Max: math.Inf(-1), mesh.Min: math.Inf(1), mesh.Prod: 1}[c]
-	return arithmetic[float64]{(*tensor.Tensor).Floats, (*tensor.Tensor).SetFloats, scalars[Combining(c)].float, identity}
+	return arithmetic[float64]{scalars[Combining(c)].float, identity}
 }
 
 func intArithmetic(c mesh.Combiner, d tensor.DType) arithmetic[int64] {
 	integer := scalars[Combining(c)].integer
 	combine := func(x, y int64) int64 { return integer(x, y, d) }
-	return arithmetic[int64]{(*tensor.Tensor).Ints, (*tensor.Tensor).SetInts, combine, Identity(c, d).Ints()[0]}
+	return arithmetic[int64]{combine, Identity(c, d).Ints()[0]}
 }
 
 // Identity returns, as a 0-d tensor, the term that changes no reduction.

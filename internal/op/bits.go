@@ -7,6 +7,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -34,7 +35,9 @@ func (o Bitcast) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return nil, fmt.Errorf("the bytes of %v cannot be read as %v", x, o.To)
 }
 
-func (Bitcast) Eval(results, args []*tensor.Tensor) error { return Reshape{}.Eval(results, args) }
+func (Bitcast) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return Reshape{}.Eval(guard, results, args)
+}
 
 func (o Bitcast) Rule(args []tensor.Type) graph.Rule {
 	results, _ := o.Infer(args) // The node was built from the same types.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -74,13 +75,11 @@ func (Convert) Cost(_, results []tensor.Type) hardware.Cost { return elementwise
 
 func (o Convert) Infer(args []tensor.Type) ([]tensor.Type, error) { return elementwiseType(o.To, args) }
 
-func (o Convert) Eval(results, args []*tensor.Tensor) error {
+func (o Convert) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if args[0].DType().IsFloat() || o.To.IsFloat() {
-		results[0].SetFloats(args[0].Floats())
-	} else {
-		results[0].SetInts(args[0].Ints())
+		return mapChunks[float64](guard, results[0], args[0], nil)
 	}
-	return nil
+	return mapChunks[int64](guard, results[0], args[0], nil)
 }
 
 func (Convert) Gradient(n *graph.Node, dy []*value) []*value {
@@ -101,10 +100,11 @@ func (Select) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(args[1].DType, args)
 }
 
-func (Select) Eval(results, args []*tensor.Tensor) error {
+func (Select) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, size, condition := tensor.Data[byte](results[0]), results[0].DType().Size(), tensor.Data[bool](args[0])
 	x, y := tensor.Data[byte](args[1]), tensor.Data[byte](args[2])
 	for i := range len(out) / size {
+		guard.Work(1)
 		from := y
 		if condition[min(i, len(condition)-1)] {
 			from = x

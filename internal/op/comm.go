@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -166,7 +167,10 @@ type deal struct{ From, To []int }
 
 func (deal) Name() string                                    { return "deal" }
 func (deal) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
-func (o deal) Eval(results, args []*tensor.Tensor) error     { return evalMover(o, results, args) }
+
+func (o deal) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalMover(guard, o, results, args)
+}
 
 func (o deal) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{apply(deal{o.To, o.From}, dy[0])}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -83,21 +84,22 @@ func (o Conv) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], shape))
 }
 
-func (o Conv) Eval(results, args []*tensor.Tensor) error {
-	x, w, y := args[0], args[1], results[0]
-	if x.DType().IsFloat() {
-		y.SetFloats(convolve(o, x.Floats(), w.Floats(), x.Shape(), w.Shape(), y.Shape()))
+func (o Conv) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	if args[0].DType().IsFloat() {
+		convolve[float64](guard, o, results[0], args[0], args[1])
 	} else {
-		y.SetInts(convolve(o, x.Ints(), w.Ints(), x.Shape(), w.Shape(), y.Shape()))
+		convolve[int64](guard, o, results[0], args[0], args[1])
 	}
 	return nil
 }
 
-func convolve[T int64 | float64](o Conv, x, w []T, xShape, wShape, yShape tensor.Shape) []T {
-	y := make([]T, yShape.Size())
+func convolve[T tensor.Wide](guard *limit.Guard, o Conv, out, images, kernel *tensor.Tensor) {
+	xShape, wShape, yShape := images.Shape(), kernel.Shape(), out.Shape()
+	x, w := loadAll[T](guard, images), loadAll[T](guard, kernel)
 	pixels, taps, places := xShape[2:].Size(), wShape[2:].Size(), yShape[2:].Size()
 	filters, channels := wShape[0], wShape[1]
-	xStrides, wStrides, yStrides := strided.RowMajor(xShape).Strides, strided.RowMajor(wShape).Strides, strided.RowMajor(yShape).Strides
+	xStrides, wStrides := strided.RowMajor(xShape).Strides, strided.RowMajor(wShape).Strides
+	yStrides := strided.RowMajor(yShape).Strides
 	// pixel is where a tap of the kernel falls for one place of the result, or -1 on padding.
 	pixel := func(place, tap int) int {
 		at := 0
@@ -110,22 +112,27 @@ func convolve[T int64 | float64](o Conv, x, w []T, xShape, wShape, yShape tensor
 		}
 		return at
 	}
-	for i := range places * taps {
-		place, tap := i/taps, i%taps
-		at := pixel(place, tap)
-		for plane := 0; plane < xShape[0]*filters; plane++ {
-			image, filter := plane/filters, plane%filters
-			first := image*xShape[1] + filter/(filters/o.Groups)*channels
-			for channel := range channels {
-				var v T // Padding is multiplied like any zero, so an infinite weight gives NaN.
-				if at >= 0 {
-					v = x[(first+channel)*pixels+at]
+	sums := limit.Make[T](guard, xShape[0]*filters) // At one place, for each plane of the result.
+	for place := range places {
+		guard.Work(1)
+		clear(sums)
+		for tap := range taps {
+			at := pixel(place, tap)
+			for plane := range sums {
+				guard.Work(1 + channels)
+				image, filter := plane/filters, plane%filters
+				first := image*xShape[1] + filter/(filters/o.Groups)*channels
+				for channel := range channels {
+					var v T // Padding is multiplied like any zero, so an infinite weight gives NaN.
+					if at >= 0 {
+						v = x[(first+channel)*pixels+at]
+					}
+					sums[plane] += v * w[(filter*channels+channel)*taps+tap]
 				}
-				y[plane*places+place] += v * w[(filter*channels+channel)*taps+tap]
 			}
 		}
+		tensor.Store(out, place, places, sums)
 	}
-	return y
 }
 
 // Gradient is two more convolutions, with the roles of batch, channels and filters exchanged.

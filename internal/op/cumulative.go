@@ -5,6 +5,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -70,8 +71,8 @@ func (o CumSum) InBlocks(parts int) graph.Composite {
 	return runningInBlocks(mesh.Sum, o.Axis, parts, o.Reverse, func(axis int) graph.Op { return CumSum{axis, o.Reverse, true} })
 }
 
-func (o CumSum) Eval(results, args []*tensor.Tensor) error {
-	return evalRunning(mesh.Sum, o.Axis, o.Reverse, results[0], args[0])
+func (o CumSum) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalRunning(guard, mesh.Sum, o.Axis, o.Reverse, results[0], args[0])
 }
 
 // cumProd is the running product along an axis, which whole keeps from being split.
@@ -89,8 +90,8 @@ func (o cumProd) InBlocks(parts int) graph.Composite {
 	return runningInBlocks(mesh.Prod, o.axis, parts, false, func(axis int) graph.Op { return cumProd{axis, true} })
 }
 
-func (o cumProd) Eval(results, args []*tensor.Tensor) error {
-	return evalRunning(mesh.Prod, o.axis, false, results[0], args[0])
+func (o cumProd) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalRunning(guard, mesh.Prod, o.axis, false, results[0], args[0])
 }
 
 func (o cumProd) Expansion([]tensor.Type) graph.Composite { return formula(o.byDoubling) }
@@ -150,31 +151,40 @@ func joinBlocks(x *value, axis int) *value {
 	return reshape(x, slices.Concat(x.Shape[:axis], []int{x.Shape[axis] * x.Shape[axis+1]}, x.Shape[axis+2:]))
 }
 
-func evalRunning(by mesh.Combiner, axis int, fromEnd bool, out, x *tensor.Tensor) error {
+func evalRunning(guard *limit.Guard, by mesh.Combiner, axis int, fromEnd bool, out, x *tensor.Tensor) error {
 	if x.DType().IsFloat() {
-		out.SetFloats(runAlong(by, axis, fromEnd, x.Shape(), x.Floats()))
+		runAlong[float64](guard, by, axis, fromEnd, out, x)
 	} else {
-		out.SetInts(runAlong(by, axis, fromEnd, x.Shape(), x.Ints()))
+		runAlong[int64](guard, by, axis, fromEnd, out, x)
 	}
 	return nil
 }
 
-// runAlong turns values into their running sums or products.
-func runAlong[T int64 | float64](by mesh.Combiner, axis int, fromEnd bool, shape tensor.Shape, values []T) []T {
-	length := shape[axis]
-	eachLine(shape, axis, 1, func(start, step, _ int) {
+// runAlong fills out with the running sums or products of x.
+func runAlong[T tensor.Wide](guard *limit.Guard, by mesh.Combiner, axis int, fromEnd bool, out, x *tensor.Tensor) {
+	size := x.Shape()[axis]
+	chunk := newChunk[T](size)
+	eachLine(x.Shape(), axis, 1, func(first, step, _ int) {
 		if fromEnd {
-			start, step = start+(length-1)*step, -step
+			first, step = first+(size-1)*step, -step
 		}
-		for i := 1; i < length; i++ {
-			if before := values[start+(i-1)*step]; by == mesh.Prod {
-				values[start+i*step] *= before
-			} else {
-				values[start+i*step] += before
+		var total T
+		for start, length := range guard.Chunks(size) {
+			tensor.Load(chunk[:length], x, first+start*step, step)
+			for i, term := range chunk[:length] {
+				switch {
+				case start+i == 0:
+					total = term
+				case by == mesh.Prod:
+					total *= term
+				default:
+					total += term
+				}
+				chunk[i] = total
 			}
+			tensor.Store(out, first+start*step, step, chunk[:length])
 		}
 	})
-	return values
 }
 
 // eachLine visits each line of a tensor along an axis, with its first position and its step. It

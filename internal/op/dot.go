@@ -6,6 +6,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -36,38 +37,45 @@ func (o Dot) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(tensor.Type{DType: o.DType, Shape: shape})
 }
 
-func (o Dot) Eval(results, args []*tensor.Tensor) error {
-	// rows returns an argument as a batch of rows, each as long as the contraction.
-	rows := func(side int) (*tensor.Tensor, int) {
-		shape := args[side].Shape()
-		free := o.Free(side, len(shape))
-		perm := slices.Concat(o.Batch[side], free, o.Contract[side])
-		x := tensor.New(shaped(args[side].Type(), list.Pick(shape, perm)))
-		strided.Copy(x, strided.RowMajor(x.Shape()), args[side], strided.RowMajor(shape).Permute(perm), x.Shape())
-		return x, list.Pick(shape, free).Size()
-	}
-	x, m := rows(0)
-	y, n := rows(1)
-	count, k := results[0].Shape().Size(), list.Pick(args[0].Shape(), o.Contract[0]).Size()
-	if x.DType().IsFloat() {
-		results[0].SetFloats(rowProducts(x.Floats(), y.Floats(), count, m, k, n))
+func (o Dot) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	if args[0].DType().IsFloat() {
+		evalDot[float64](guard, o, results[0], args)
 	} else {
-		results[0].SetInts(rowProducts(x.Ints(), y.Ints(), count, m, k, n))
+		evalDot[int64](guard, o, results[0], args)
 	}
 	return nil
 }
 
-func rowProducts[T int64 | float64](x, y []T, count, m, k, n int) []T {
-	products := make([]T, count)
-	for at := range products {
-		left, right := x[at/n*k:][:k], y[(at/(m*n)*n+at%n)*k:][:k]
-		var sum T
-		for i, v := range left {
-			sum += v * right[i]
+func evalDot[T tensor.Wide](guard *limit.Guard, o Dot, out *tensor.Tensor, args []*tensor.Tensor) {
+	x, m := contractedRows[T](guard, o, 0, args[0])
+	y, n := contractedRows[T](guard, o, 1, args[1])
+	count, k := out.Shape().Size(), list.Pick(args[0].Shape(), o.Contract[0]).Size()
+	products := newChunk[T](count)
+	for start, length := range guard.Chunks(count) {
+		for at := start; at < start+length; at++ {
+			guard.Work(k)
+			left, right := x[at/n*k:][:k], y[(at/(m*n)*n+at%n)*k:][:k]
+			var sum T
+			for i, v := range left {
+				sum += v * right[i]
+			}
+			products[at-start] = sum
 		}
-		products[at] = sum
+		tensor.Store(out, start, 1, products[:length])
 	}
-	return products
+}
+
+// contractedRows returns an argument as a batch of matrices whose rows are as long as the contraction, and the number
+// of rows in each.
+func contractedRows[T tensor.Wide](guard *limit.Guard, o Dot, side int, x *tensor.Tensor) (values []T, rows int) {
+	shape := x.Shape()
+	free := o.Free(side, len(shape))
+	perm := slices.Concat(o.Batch[side], free, o.Contract[side])
+	values = limit.Make[T](guard, shape.Size())
+	eachChunk(guard, list.Pick(shape, perm), strided.RowMajor(shape).Permute(perm), func(done, length, start, step int) {
+		tensor.Load(values[done:done+length], x, start, step)
+	})
+	return values, list.Pick(shape, free).Size()
 }
 
 // Gradient reads the op's own rule as an einsum, and swaps the result with each argument.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -50,22 +51,42 @@ func (x Indexing) picked(table, indices tensor.Shape) tensor.Shape {
 }
 
 // Runs visits, in order, each run of n picked elements that is also a run of the table.
-func (x Indexing) Runs(table tensor.Shape, indices *tensor.Tensor, visit func(pickedAt, tableAt, n int)) {
+func (x Indexing) Runs(
+	guard *limit.Guard, table tensor.Shape, indices *tensor.Tensor, visit func(pickedAt, tableAt, n int),
+) {
 	shape, tableView := x.picked(table, indices.Shape()), strided.RowMajor(table)
 	if shape.Size() == 0 {
 		return
 	}
 	walk, views := strided.Coalesce(shape, strided.RowMajor(shape),
 		tableView.Spread(x.TableAxes, len(shape)), strided.RowMajor(indices.Shape()).Spread(x.IndexAxes, len(shape)))
-	run, numbers := 1, indices.Ints()
+	run, indexAt := 1, integersOf(indices)
 	if last := len(walk) - 1; views[1].Strides[last] == 1 && views[2].Strides[last] == 0 {
 		run, walk = walk[last], walk[:last]
 	}
 	strided.Each(walk, views, func(at []int) {
-		if i := int(numbers[at[2]]) - x.Start; i >= 0 && i < table[x.Axis] {
-			visit(at[0], at[1]+i*tableView.Strides[x.Axis], run)
+		guard.Work(1)
+		i := indexAt(at[2]) - x.Start
+		if i < 0 || i >= table[x.Axis] {
+			return
+		}
+		for start, length := range guard.Chunks(run) {
+			visit(at[0]+start, at[1]+i*tableView.Strides[x.Axis]+start, length)
 		}
 	})
+}
+
+// integersOf returns a function that reads any one element of an integer tensor.
+func integersOf(x *tensor.Tensor) func(position int) int {
+	if x.DType() == tensor.I32 { // Nearly all indices are, and this is several times as fast.
+		values := tensor.Data[int32](x)
+		return func(position int) int { return int(values[position]) }
+	}
+	return func(position int) int {
+		var value [1]int64
+		tensor.Load(value[:], x, position, 1)
+		return int(value[0])
+	}
 }
 
 // factors returns a rule with the given kinds of factor for the indexed axis and for the axes
@@ -88,10 +109,10 @@ func (o Gather) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], o.picked(args[0].Shape, args[1].Shape)))
 }
 
-func (o Gather) Eval(results, args []*tensor.Tensor) error {
+func (o Gather) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, table, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()
-	clear(out)
-	o.Runs(args[0].Shape(), args[1], func(pickedAt, tableAt, n int) {
+	strided.Clear(guard, results[0])
+	o.Runs(guard, args[0].Shape(), args[1], func(pickedAt, tableAt, n int) {
 		copy(out[pickedAt*size:][:n*size], table[tableAt*size:])
 	})
 	return nil
@@ -125,23 +146,8 @@ func (o ScatterAdd) Infer(args []tensor.Type) ([]tensor.Type, error) {
 }
 func (ScatterAdd) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
-func (o ScatterAdd) Eval(results, args []*tensor.Tensor) error {
-	if args[0].DType().IsFloat() {
-		results[0].SetFloats(scatterSums(o, args[0].Floats(), args[1]))
-	} else {
-		results[0].SetInts(scatterSums(o, args[0].Ints(), args[1]))
-	}
-	return nil
-}
-
-func scatterSums[T int64 | float64](o ScatterAdd, updates []T, indices *tensor.Tensor) []T {
-	table := make([]T, o.Shape.Size())
-	o.Runs(o.Shape, indices, func(pickedAt, tableAt, n int) {
-		for i := range n {
-			table[tableAt+i] += updates[pickedAt+i]
-		}
-	})
-	return table
+func (o ScatterAdd) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return ScatterReduce{o.Indexing, o.Shape, mesh.Sum}.Eval(guard, results, args)
 }
 
 func (o ScatterAdd) Gradient(n *graph.Node, dy []*value) []*value {
@@ -172,23 +178,33 @@ func (o ScatterReduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
 }
 func (ScatterReduce) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
-func (o ScatterReduce) Eval(results, args []*tensor.Tensor) error {
+func (o ScatterReduce) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if d := args[0].DType(); d.IsFloat() {
-		evalScatter(o, floatArithmetic(o.Combiner), results[0], args)
+		evalScatter(guard, o, floatArithmetic(o.Combiner), results[0], args)
 	} else {
-		evalScatter(o, intArithmetic(o.Combiner, d), results[0], args)
+		evalScatter(guard, o, intArithmetic(o.Combiner, d), results[0], args)
 	}
 	return nil
 }
 
-func evalScatter[T int64 | float64](o ScatterReduce, a arithmetic[T], out *tensor.Tensor, args []*tensor.Tensor) {
-	updates, table := a.load(args[0]), slices.Repeat([]T{a.identity}, o.Shape.Size())
-	o.Runs(o.Shape, args[1], func(pickedAt, tableAt, n int) {
-		for i := range n {
-			table[tableAt+i] = a.combine(table[tableAt+i], updates[pickedAt+i])
-		}
-	})
-	a.store(out, table)
+// evalScatter widens one window of the table at a time, and walks all the updates for each. A window is no smaller
+// than the updates, so that the walks together cost no more than the table.
+func evalScatter[T tensor.Wide](
+	guard *limit.Guard, o ScatterReduce, a arithmetic[T], out *tensor.Tensor, args []*tensor.Tensor,
+) {
+	const shortestWindow = 1 << 16
+	updates, size := newReader[T](guard, args[0]), o.Shape.Size()
+	window := limit.Make[T](guard, min(size, max(args[0].Shape().Size(), shortestWindow)))
+	for start := 0; start < size; start += len(window) {
+		end := min(start+len(window), size)
+		fillAll(guard, window, a.identity)
+		o.Runs(guard, o.Shape, args[1], func(pickedAt, tableAt, n int) {
+			for at := max(tableAt, start); at < min(tableAt+n, end); at++ {
+				window[at-start] = a.combine(window[at-start], updates.at(pickedAt+at-tableAt))
+			}
+		})
+		storeAll(guard, out, start, window[:end-start])
+	}
 }
 
 func (o ScatterReduce) Gradient(n *graph.Node, dy []*value) []*value {
@@ -228,10 +244,10 @@ type ScatterSet struct{ Indexing }
 func (ScatterSet) Name() string                                    { return "scatter_set" }
 func (ScatterSet) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[2]) }
 
-func (o ScatterSet) Eval(results, args []*tensor.Tensor) error {
+func (o ScatterSet) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, updates, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()
-	copy(out, tensor.Data[byte](args[2]))
-	o.Runs(args[2].Shape(), args[1], func(pickedAt, tableAt, n int) {
+	strided.CopyAll(guard, results[0], args[2])
+	o.Runs(guard, args[2].Shape(), args[1], func(pickedAt, tableAt, n int) {
 		copy(out[tableAt*size:][:n*size], updates[pickedAt*size:])
 	})
 	return nil
@@ -271,15 +287,15 @@ func (o checkIndex) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(indexDType(o.Size), args)
 }
 
-func (o checkIndex) Eval(results, args []*tensor.Tensor) (err error) {
-	indices := args[0].Ints()
-	for i, index := range indices {
-		if indices[i], err = o.resolve(index, args[0].DType()); err != nil {
-			return err
+func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return mapChunks(guard, results[0], args[0], func(indices []int64) (err error) {
+		for i, index := range indices {
+			if indices[i], err = o.resolve(index, args[0].DType()); err != nil {
+				return err
+			}
 		}
-	}
-	results[0].SetInts(indices)
-	return nil
+		return nil
+	})
 }
 
 func (o checkIndex) resolve(index int64, d tensor.DType) (int64, error) {

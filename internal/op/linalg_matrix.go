@@ -5,15 +5,15 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/blas/blas64"
-
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op/internal/linalg"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Nothing can interrupt gonum, so a call may do no more work than one square matrix of these sides
+// The kernels are plain loops, so a call may do no more work than one square matrix of these sides
 // takes. The kernel checks that, not Infer, which leaves larger programs free to be simulated.
 const (
 	directSide    = 4096
@@ -28,9 +28,9 @@ type matrixOp string
 type matrixRoutine struct {
 	// shapes gives the results for one matrix, from the sides of the last argument and the shorter of them.
 	shapes func(m, n, k int) []tensor.Shape
-	// kernel gets finite, non-empty arguments that it may overwrite, and results that start as zeros.
-	// It reports whether there is an answer.
-	kernel func(results, args []blas64.General) bool
+	// kernel gets finite, non-empty matrices that it may overwrite. It returns the elements of each result, and
+	// whether there is an answer.
+	kernel func(guard *limit.Guard, args []linalg.Matrix) (results [][]float64, ok bool)
 	// grad is as [graph.Differentiable] says: the gradients of unused results are nil.
 	grad func(args, results, dy []*value) []*value
 
@@ -89,48 +89,50 @@ func (o matrixOp) Cost(args, _ []tensor.Type) hardware.Cost {
 	return hardware.Cost{Flops: flops}
 }
 
-func (o matrixOp) Eval(results, args []*tensor.Tensor) error {
+func (o matrixOp) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	routine, types := matrixRoutines[o], list.Map(args, (*tensor.Tensor).Type)
 	if matrixWork(types) > math.Pow(float64(routine.maxSide), 3) {
 		return fmt.Errorf("%s of %v is too big: the limit is the work of one %d×%[3]d matrix", o, types, routine.maxSide)
 	}
 	if slices.ContainsFunc(types, func(t tensor.Type) bool { return t.Shape.Size() == 0 }) {
 		// Of the results of an empty matrix, only the determinant has an element.
-		results[0].SetFloats(slices.Repeat([]float64{1}, results[0].Shape().Size()))
+		fillItem(guard, results[0], 0, results[0].Shape().Size(), 1)
 		return nil
 	}
-	batch := types[0].Rank() - 2
-	in := list.Map(args, (*tensor.Tensor).Floats)
-	out := list.Map(results, func(x *tensor.Tensor) []float64 { return make([]float64, x.Shape().Size()) })
-	// item returns matrix i of each tensor. A vector is one row, and a number one element.
-	item := func(tensors []*tensor.Tensor, data [][]float64, i int) []blas64.General {
-		matrices := make([]blas64.General, len(tensors))
-		for j, x := range tensors {
-			rows, columns := matrixSides(tensor.Type{Shape: append(tensor.Shape{1, 1}, x.Shape()[batch:]...)})
-			size := rows * columns
-			matrices[j] = blas64.General{Rows: rows, Cols: columns, Stride: columns, Data: data[j][i*size:][:size:size]}
+	count := matrixBatch(types[0]).Size()
+	for item := range count {
+		matrices := list.Map(args, func(x *tensor.Tensor) linalg.Matrix { return loadMatrix(guard, x, item) })
+		var answers [][]float64
+		ok := !slices.ContainsFunc(matrices, func(a linalg.Matrix) bool { return !a.IsFinite(guard) })
+		if ok {
+			answers, ok = routine.kernel(guard, matrices)
 		}
-		return matrices
-	}
-	for i := range matrixBatch(types[0]).Size() {
-		answers, given := item(results, out, i), item(args, in, i)
-		// gonum may hang or panic on a value that is not finite.
-		if slices.ContainsFunc(given, hasNonFinite) || !routine.kernel(answers, given) {
-			for _, answer := range answers {
-				for j := range answer.Data {
-					answer.Data[j] = math.NaN()
-				}
+		for i, result := range results {
+			size := result.Shape().Size() / count
+			if ok {
+				storeAll(guard, result, item*size, answers[i])
+			} else {
+				fillItem(guard, result, item, size, math.NaN())
 			}
 		}
-	}
-	for i, x := range results {
-		x.SetFloats(out[i])
+		guard.Release()
 	}
 	return nil
 }
 
-func hasNonFinite(a blas64.General) bool {
-	return slices.ContainsFunc(a.Data, func(x float64) bool { return x != x || math.IsInf(x, 0) })
+// loadMatrix widens one matrix of a batch.
+func loadMatrix(guard *limit.Guard, x *tensor.Tensor, item int) linalg.Matrix {
+	rows, columns := matrixSides(x.Type())
+	matrix := x.View(shaped(x.Type(), tensor.Shape{rows, columns}), item*rows*columns*x.DType().Size())
+	return linalg.Matrix{Rows: rows, Cols: columns, Stride: columns, Data: loadAll[float64](guard, matrix)}
+}
+
+// fillItem sets all of one item of a batch, which has size elements, to a value.
+func fillItem(guard *limit.Guard, out *tensor.Tensor, item, size int, value float64) {
+	chunk := slices.Repeat([]float64{value}, min(size, limit.ChunkSize))
+	for start, length := range guard.Chunks(size) {
+		tensor.Store(out, item*size+start, 1, chunk[:length])
+	}
 }
 
 func matrixSides(t tensor.Type) (rows, columns int) { return t.Shape[t.Rank()-2], t.Shape[t.Rank()-1] }

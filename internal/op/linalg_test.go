@@ -1,6 +1,7 @@
 package op_test
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -55,7 +56,7 @@ func linalgEval(g *graph.Graph, inputs []*tensor.Tensor) (_ []*tensor.Tensor, er
 	outputs := graph.Walk(g, inputs, func(n *graph.Node, args []*tensor.Tensor) []*tensor.Tensor {
 		results := list.Map(graph.Types(n.Results), tensor.New)
 		if err == nil {
-			err = eval.Node(n, results, args)
+			err = eval.Node(context.Background(), nil, n, results, args)
 		}
 		return results
 	})

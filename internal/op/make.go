@@ -6,6 +6,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -203,8 +204,8 @@ func (o Constant) String() string {
 
 func (o Constant) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.Value.Type()) }
 
-func (o Constant) Eval(results, _ []*tensor.Tensor) error {
-	copy(tensor.Data[byte](results[0]), tensor.Data[byte](o.Value))
+func (o Constant) Eval(guard *limit.Guard, results, _ []*tensor.Tensor) error {
+	strided.CopyAll(guard, results[0], o.Value)
 	return nil
 }
 
@@ -229,15 +230,17 @@ func (o Iota) Local(_, results []mesh.Box) graph.Op {
 	return o
 }
 
-func (o Iota) Eval(results, _ []*tensor.Tensor) error {
+func (o Iota) Eval(guard *limit.Guard, results, _ []*tensor.Tensor) error {
 	shape := o.Type.Shape
-	indices := make([]int64, shape[o.Axis])
-	for i := range indices {
-		indices[i] = int64(o.Start + i)
-	}
-	line := tensor.New(tensor.Type{DType: o.Type.DType, Shape: tensor.Shape{len(indices)}})
-	line.SetInts(indices)
-	strided.Copy(results[0], strided.RowMajor(shape), line, strided.RowMajor(line.Shape()).Spread([]int{o.Axis}, len(shape)), shape)
+	indices := newChunk[int64](shape[o.Axis])
+	eachLine(shape, o.Axis, 1, func(first, step, _ int) {
+		for start, length := range guard.Chunks(shape[o.Axis]) {
+			for i := range length {
+				indices[i] = int64(o.Start + start + i)
+			}
+			tensor.Store(results[0], first+start*step, step, indices[:length])
+		}
+	})
 	return nil
 }
 

@@ -6,7 +6,9 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -24,17 +26,17 @@ func everything(arg int, shape tensor.Shape) graph.Piece {
 	return graph.Piece{Arg: arg, Spans: list.Map(shape, graph.WholeSpan)}
 }
 
-func evalMover(o mover, results, args []*tensor.Tensor) error {
+func evalMover(guard *limit.Guard, o mover, results, args []*tensor.Tensor) error {
 	out, covered := results[0], 0
 	pieces := o.Pieces(list.Map(args, (*tensor.Tensor).Type))
 	for _, p := range pieces {
 		covered += p.Shape().Size()
 	}
 	if covered < out.Shape().Size() {
-		clear(tensor.Data[byte](out))
+		strided.Clear(guard, out)
 	}
 	for _, p := range pieces {
-		p.Copy(out, args[p.Arg])
+		p.Copy(guard, out, args[p.Arg])
 	}
 	return nil
 }
@@ -62,11 +64,15 @@ type Slice struct {
 
 func (Slice) Name() string                                      { return "slice" }
 func (o Slice) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(shaped(args[0], o.Shape)) }
-func (o Slice) Eval(results, args []*tensor.Tensor) error       { return evalMover(o, results, args) }
-func (o Slice) Rule(args []tensor.Type) graph.Rule              { return moverRule(o, args) }
-func (o Slice) Local(_, results []mesh.Box) graph.Op            { return Slice{o.Start, o.Step, results[0].Shape} }
-func (Slice) Commutes(*graph.Node, []bool, mesh.Combiner) bool  { return true }
-func (Slice) Cost(_, _ []tensor.Type) hardware.Cost             { return hardware.Cost{Class: hardware.Reindexing} }
+
+func (o Slice) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalMover(guard, o, results, args)
+}
+
+func (o Slice) Rule(args []tensor.Type) graph.Rule             { return moverRule(o, args) }
+func (o Slice) Local(_, results []mesh.Box) graph.Op           { return Slice{o.Start, o.Step, results[0].Shape} }
+func (Slice) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
+func (Slice) Cost(_, _ []tensor.Type) hardware.Cost            { return hardware.Cost{Class: hardware.Reindexing} }
 
 // Simplify takes off just what a [Pad] has added.
 func (o Slice) Simplify(_ *graph.Builder, args []*value) []*value {
@@ -97,10 +103,14 @@ type Pad struct {
 
 func (Pad) Name() string                                      { return "pad" }
 func (o Pad) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(shaped(args[0], o.Shape)) }
-func (o Pad) Eval(results, args []*tensor.Tensor) error       { return evalMover(o, results, args) }
-func (o Pad) Rule(args []tensor.Type) graph.Rule              { return moverRule(o, args) }
-func (o Pad) Local(_, results []mesh.Box) graph.Op            { return Pad{o.Start, o.Step, results[0].Shape} }
-func (Pad) Commutes(*graph.Node, []bool, mesh.Combiner) bool  { return true }
+
+func (o Pad) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalMover(guard, o, results, args)
+}
+
+func (o Pad) Rule(args []tensor.Type) graph.Rule             { return moverRule(o, args) }
+func (o Pad) Local(_, results []mesh.Box) graph.Op           { return Pad{o.Start, o.Step, results[0].Shape} }
+func (Pad) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
 
 func (o Pad) Pieces(args []tensor.Type) []graph.Piece {
 	p := everything(0, args[0].Shape)
@@ -117,9 +127,13 @@ func (o Pad) Gradient(n *graph.Node, dy []*value) []*value {
 // Reverse reverses some axes.
 type Reverse struct{ Axes []int }
 
-func (Reverse) Name() string                                     { return "reverse" }
-func (Reverse) Infer(args []tensor.Type) ([]tensor.Type, error)  { return one(args[0]) }
-func (o Reverse) Eval(results, args []*tensor.Tensor) error      { return evalMover(o, results, args) }
+func (Reverse) Name() string                                    { return "reverse" }
+func (Reverse) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+
+func (o Reverse) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalMover(guard, o, results, args)
+}
+
 func (o Reverse) Rule(args []tensor.Type) graph.Rule             { return moverRule(o, args) }
 func (Reverse) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
 func (o Reverse) Gradient(_ *graph.Node, dy []*value) []*value   { return []*value{apply(o, dy[0])} }
@@ -135,9 +149,13 @@ func (o Reverse) Pieces(args []tensor.Type) []graph.Piece {
 // Roll rotates an axis toward its end by Shift, which is at most the size of the axis.
 type Roll struct{ Axis, Shift int }
 
-func (Roll) Name() string                                     { return "roll" }
-func (Roll) Infer(args []tensor.Type) ([]tensor.Type, error)  { return one(args[0]) }
-func (o Roll) Eval(results, args []*tensor.Tensor) error      { return evalMover(o, results, args) }
+func (Roll) Name() string                                    { return "roll" }
+func (Roll) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+
+func (o Roll) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalMover(guard, o, results, args)
+}
+
 func (o Roll) Rule(args []tensor.Type) graph.Rule             { return moverRule(o, args) }
 func (Roll) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
 
@@ -156,9 +174,13 @@ func (o Roll) Gradient(_ *graph.Node, dy []*value) []*value {
 // Concat joins its arguments along an axis.
 type Concat struct{ Axis int }
 
-func (Concat) Name() string                                { return "concat" }
-func (o Concat) Eval(results, args []*tensor.Tensor) error { return evalMover(o, results, args) }
-func (o Concat) Rule(args []tensor.Type) graph.Rule        { return moverRule(o, args) }
+func (Concat) Name() string { return "concat" }
+
+func (o Concat) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalMover(guard, o, results, args)
+}
+
+func (o Concat) Rule(args []tensor.Type) graph.Rule { return moverRule(o, args) }
 
 func (Concat) Commutes(_ *graph.Node, pending []bool, _ mesh.Combiner) bool {
 	return !slices.Contains(pending, false)

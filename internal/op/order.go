@@ -1,12 +1,12 @@
 package op
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -61,16 +61,6 @@ func orderings() []Def {
 	}}
 }
 
-// ordering compares the elements of x at two positions. NaN is largest.
-func ordering(x *tensor.Tensor) func(i, j int) int {
-	if d := x.DType(); !d.IsFloat() {
-		values := x.Ints()
-		return func(i, j int) int { return compare(values[i], values[j], d) }
-	}
-	values := x.Floats()
-	return func(i, j int) int { return cmp.Compare(-values[j], -values[i]) }
-}
-
 // ArgSort gives the first Count indices that sort each line along Axis. It is stable.
 type ArgSort struct {
 	Axis, Count int
@@ -105,42 +95,13 @@ func (o ArgSort) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: list.With(shape, o.Axis, o.Count)})
 }
 
-func (o ArgSort) Eval(results, args []*tensor.Tensor) error {
-	shape, order := args[0].Shape(), ordering(args[0])
-	out := make([]int64, results[0].Shape().Size())
-	eachLine(shape, o.Axis, o.Count, func(start, step, into int) {
-		indices := firstInOrder(o.Count, shape[o.Axis], func(i, j int) int {
-			if o.Descending {
-				return cmp.Or(order(start+j*step, start+i*step), i-j)
-			}
-			return cmp.Or(order(start+i*step, start+j*step), i-j)
-		})
-		for rank, i := range indices {
-			out[into+rank*step] = int64(i)
-		}
-	})
-	results[0].SetInts(out)
+func (o ArgSort) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	if x := args[0]; hasShortKeys(x.DType()) && results[0].DType() == tensor.I32 {
+		sortLines[uint32](guard, o, results[0], x)
+	} else {
+		sortLines[uint64](guard, o, results[0], x)
+	}
 	return nil
-}
-
-// firstInOrder returns the first count of the numbers below n in a strict order. It sorts only
-// those that come before the last of the best so far.
-func firstInOrder(count, n int, order func(i, j int) int) []int {
-	if count == 0 {
-		return nil
-	}
-	best := list.Range(0, min(n, 2*count))
-	slices.SortFunc(best, order)
-	next := len(best)
-	for best = best[:count]; next < n; best = best[:count] {
-		for ; next < n && len(best) < 2*count; next++ {
-			if order(next, best[count-1]) < 0 {
-				best = append(best, next)
-			}
-		}
-		slices.SortFunc(best, order)
-	}
-	return best
 }
 
 func (o ArgSort) Cost(args, _ []tensor.Type) hardware.Cost {
@@ -166,6 +127,25 @@ func (o ArgExtreme) Rule(args []tensor.Type) graph.Rule {
 	r := Reduce{Axes: []int{o.Axis}}.Rule(args)
 	r.Factors[o.Axis] = graph.Factor{Kind: graph.Exchanged}
 	return r
+}
+
+// Eval needs no memory. The formula takes an index for each place along the axis.
+func (o ArgExtreme) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	shape := args[0].Shape()
+	keys := newSortKeys(args[0], shape[o.Axis], o.Combiner == mesh.Max)
+	keys.nan = 0
+	eachLine(shape, o.Axis, 1, func(first, step, into int) {
+		least, index := uint64(math.MaxUint64), 0
+		for start, length := range guard.Chunks(shape[o.Axis]) {
+			for i, key := range keys.read(first+start*step, step, length) {
+				if key < least {
+					least, index = key, start+i
+				}
+			}
+		}
+		tensor.Store(results[0], into, 1, []int64{int64(index)})
+	})
+	return nil
 }
 
 func (o ArgExtreme) Decompose(b *graph.Builder, args []*value) []*value {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -153,23 +154,14 @@ func (o Pointwise) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(args[0].DType, args)
 }
 
-func (o Pointwise) Eval(results, args []*tensor.Tensor) error {
+func (o Pointwise) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	s, out, x, y := scalars[o], results[0], args[0], args[len(args)-1]
 	if d := x.DType(); d.IsFloat() {
-		out.SetFloats(zip(out.Shape().Size(), x.Floats(), y.Floats(), s.float))
+		zipChunks(guard, out, x, y, s.float)
 	} else {
-		out.SetInts(zip(out.Shape().Size(), x.Ints(), y.Ints(), func(x, y int64) int64 { return s.integer(x, y, d) }))
+		zipChunks(guard, out, x, y, func(x, y int64) int64 { return s.integer(x, y, d) })
 	}
 	return nil
-}
-
-// zip applies f to n pairs. A slice of one element is repeated.
-func zip[T any](n int, xs, ys []T, f func(x, y T) T) []T {
-	results := make([]T, n)
-	for i := range results {
-		results[i] = f(xs[min(i, len(xs)-1)], ys[min(i, len(ys)-1)])
-	}
-	return results
 }
 
 func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {

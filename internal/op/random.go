@@ -5,6 +5,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -166,35 +167,39 @@ func mix(z uint64) uint64 {
 // significands holds the precision of each floating dtype, in bits.
 var significands = map[tensor.DType]int{tensor.F16: 11, tensor.BF16: 8, tensor.F32: 24, tensor.F64: 53}
 
-func (o random) Eval(results, args []*tensor.Tensor) error {
+func (o random) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, state := results[0], tensor.Data[uint64](args[0])[0]
 	inner := mix(state)
 	outer := mix(^inner) // Not a word of the sequence below, which it would cancel to 0.
-	sizes, views := strided.Coalesce(o.typ.Shape, o.places)
-	last := len(sizes) - 1
-	words, step := make([]uint64, 0, o.typ.Shape.Size()), views[0].Strides[last]
-	strided.Each(sizes[:last], views, func(at []int) {
-		for i := range sizes[last] {
-			words = append(words, mix(mix(uint64(at[0]+i*step)*golden+inner)^outer))
+	size := o.typ.Shape.Size()
+	words, values := newChunk[uint64](size), newChunk[float64](size)
+	eachChunk(guard, o.typ.Shape, o.places, func(done, length, start, step int) {
+		for i := range length {
+			words[i] = mix(mix(uint64(start+i*step)*golden+inner) ^ outer)
 		}
+		if o.kind == bits {
+			copy(tensor.Data[uint64](out)[done:], words[:length])
+			return
+		}
+		o.distribute(values, words[:length])
+		tensor.Store(out, done, 1, values[:length])
 	})
-	if o.kind == bits {
-		copy(tensor.Data[uint64](out), words)
-		return nil
-	}
-	values := make([]float64, len(words))
-	if precision := significands[o.typ.DType]; o.kind == uniform {
-		unit := math.Ldexp(1, -precision)
-		for i, word := range words {
-			values[i] = float64(int64(word>>(64-precision))) * unit
-		}
-	} else {
+	return nil
+}
+
+// distribute turns random words into uniform or normal values.
+func (o random) distribute(values []float64, words []uint64) {
+	if o.kind == normal {
 		for i, word := range words {
 			values[i] = math.Sqrt2 * math.Erfinv((float64(int64(word>>12))+0.5)/(1<<51)-1)
 		}
+		return
 	}
-	out.SetFloats(values)
-	return nil
+	precision := significands[o.typ.DType]
+	unit := math.Ldexp(1, -precision)
+	for i, word := range words {
+		values[i] = float64(int64(word>>(64-precision))) * unit
+	}
 }
 
 func (o random) Expansion([]tensor.Type) graph.Composite { return formula(o.hashed) }

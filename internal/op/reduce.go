@@ -2,10 +2,10 @@ package op
 
 import (
 	"math"
-	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -133,23 +133,24 @@ func (o Reduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], list.Pick(args[0].Shape, o.kept(args[0].Rank()))))
 }
 
-func (o Reduce) Eval(results, args []*tensor.Tensor) error {
+func (o Reduce) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if d := args[0].DType(); d.IsFloat() {
-		evalReduce(o, floatArithmetic(o.Combiner), results[0], args[0])
+		evalReduce(guard, o, floatArithmetic(o.Combiner), results[0], args[0])
 	} else {
-		evalReduce(o, intArithmetic(o.Combiner, d), results[0], args[0])
+		evalReduce(guard, o, intArithmetic(o.Combiner, d), results[0], args[0])
 	}
 	return nil
 }
 
-func evalReduce[T int64 | float64](o Reduce, a arithmetic[T], out, x *tensor.Tensor) {
+func evalReduce[T tensor.Wide](guard *limit.Guard, o Reduce, a arithmetic[T], out, x *tensor.Tensor) {
 	shape := x.Shape()
-	terms, totals := a.load(x), slices.Repeat([]T{a.identity}, out.Shape().Size())
+	terms, totals := newReader[T](guard, x), limit.Make[T](guard, out.Shape().Size())
+	fillAll(guard, totals, a.identity)
 	into := strided.RowMajor(out.Shape()).Spread(o.kept(len(shape)), len(shape))
 	strided.Each(shape, []strided.View{into, strided.RowMajor(shape)}, func(at []int) {
-		totals[at[0]] = a.combine(totals[at[0]], terms[at[1]])
+		totals[at[0]] = a.combine(totals[at[0]], terms.at(at[1]))
 	})
-	a.store(out, totals)
+	storeAll(guard, out, 0, totals)
 }
 
 func (o Reduce) Gradient(n *graph.Node, dy []*value) []*value {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -151,8 +152,8 @@ func (o Reshape) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], o.Shape))
 }
 
-func (Reshape) Eval(results, args []*tensor.Tensor) error {
-	copy(tensor.Data[byte](results[0]), tensor.Data[byte](args[0]))
+func (Reshape) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	strided.CopyAll(guard, results[0], args[0])
 	return nil
 }
 
@@ -234,9 +235,9 @@ func (o Transpose) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], list.Pick(args[0].Shape, o.Perm)))
 }
 
-func (o Transpose) Eval(results, args []*tensor.Tensor) error {
+func (o Transpose) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	shape := results[0].Shape()
-	strided.Copy(results[0], strided.RowMajor(shape), args[0], strided.RowMajor(args[0].Shape()).Permute(o.Perm), shape)
+	strided.Copy(guard, results[0], strided.RowMajor(shape), args[0], strided.RowMajor(args[0].Shape()).Permute(o.Perm), shape)
 	return nil
 }
 
@@ -278,9 +279,9 @@ func (o Broadcast) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return one(shaped(args[0], o.Shape))
 }
 
-func (o Broadcast) Eval(results, args []*tensor.Tensor) error {
+func (o Broadcast) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	from := strided.RowMajor(args[0].Shape()).Spread(o.Axes, len(o.Shape))
-	strided.Copy(results[0], strided.RowMajor(o.Shape), args[0], from, o.Shape)
+	strided.Copy(guard, results[0], strided.RowMajor(o.Shape), args[0], from, o.Shape)
 	return nil
 }
 

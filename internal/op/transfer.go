@@ -2,6 +2,7 @@ package op
 
 import (
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -41,7 +42,9 @@ func (o Transfer) Devices() (from, to string)                    { return o.From
 func (Transfer) Between(from, to string) graph.Op                { return Transfer{from, to} }
 func (Transfer) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
 
-func (Transfer) Eval(results, args []*tensor.Tensor) error { return Reshape{}.Eval(results, args) }
+func (Transfer) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return Reshape{}.Eval(guard, results, args)
+}
 
 func (o Transfer) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{apply(Transfer{o.To, o.From}, dy[0])}

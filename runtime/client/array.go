@@ -163,7 +163,7 @@ func (a *Array) rowMajor() exec.Blocks {
 
 func transposed(x *tensor.Tensor, perm []int) *tensor.Tensor {
 	y := tensor.New(tensor.Type{DType: x.DType(), Shape: list.Pick(x.Shape(), perm)})
-	strided.Copy(y, strided.RowMajor(y.Shape()), x, strided.RowMajor(x.Shape()).Permute(perm), y.Shape())
+	strided.Copy(nil, y, strided.RowMajor(y.Shape()), x, strided.RowMajor(x.Shape()).Permute(perm), y.Shape())
 	return y
 }
 

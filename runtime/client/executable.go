@@ -206,11 +206,6 @@ func (e *Executable) runFor(ctx context.Context, by caller, args []*Array) []*Ar
 		inputs[0] = exec.Blocks{c.stream}
 	}
 	outcome, err := e.program.Run(ctx, c.machine, inputs)
-	if err != nil && ctx.Err() != nil { // An abandoned kernel may still read the arguments, so none may be recycled.
-		for _, a := range slices.Concat(args, e.captured) {
-			a.exclusive.Store(false)
-		}
-	}
 	must(err)
 	if e.measured != nil {
 		e.measured.fill(outcome.Counts, e.backend)

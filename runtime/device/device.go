@@ -18,7 +18,7 @@ type Device interface {
 type Program interface {
 	// Run computes the results. It must not change the arguments. Each result is a [Env.New]
 	// tensor, or an argument or a constant of the graph, or a view of the whole of one of those.
-	// An error from [Node.Eval] names its script line, and should be returned as it is.
+	// An error from [Node.Run] names its script line, and should be returned as it is.
 	Run(ctx context.Context, env Env, args []*tensor.Tensor) ([]*tensor.Tensor, error)
 }
 

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"math"
+	"slices"
 
 	"github.com/x448/float16"
 )
@@ -9,6 +10,9 @@ import (
 type number interface {
 	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64
 }
+
+// Wide is what kernels compute in: int64 for bools and integers, and float64 for floats.
+type Wide interface{ int64 | float64 }
 
 // Floats returns a copy of the elements as float64s. True is 1.
 func (x *Tensor) Floats() []float64 { return widen[float64](x) }
@@ -18,92 +22,115 @@ func (x *Tensor) Ints() []int64 { return widen[int64](x) }
 
 // SetFloats fills a new tensor. Floats round to nearest even. Integers truncate and saturate,
 // and NaN gives 0, as in XLA.
-func (x *Tensor) SetFloats(values []float64) {
-	d := x.typ.DType
-	if !d.IsInteger() {
-		narrow(x, values)
-		return
-	}
-	ints := make([]int64, len(values))
-	for i, v := range values {
-		ints[i] = saturate(v, d)
-	}
-	narrow(x, ints)
-}
+func (x *Tensor) SetFloats(values []float64) { Store(x, 0, 1, values) }
 
 // SetInts fills a new tensor. Values that do not fit an integer dtype wrap around.
-func (x *Tensor) SetInts(values []int64) { narrow(x, values) }
+func (x *Tensor) SetInts(values []int64) { Store(x, 0, 1, values) }
 
-func widen[T int64 | float64](x *Tensor) []T {
+func widen[T Wide](x *Tensor) []T {
 	wide := make([]T, x.typ.Shape.Size())
-	switch x.typ.DType {
-	case Bool, U8:
-		convert(wide, Data[uint8](x))
-	case U16:
-		convert(wide, Data[uint16](x))
-	case U32:
-		convert(wide, Data[uint32](x))
-	case U64:
-		convert(wide, Data[uint64](x))
-	case I8:
-		convert(wide, Data[int8](x))
-	case I16:
-		convert(wide, Data[int16](x))
-	case I32:
-		convert(wide, Data[int32](x))
-	case I64:
-		convert(wide, Data[int64](x))
-	case F16:
-		for i, bits := range Data[uint16](x) {
-			wide[i] = T(float16.Frombits(bits).Float32())
-		}
-	case BF16:
-		for i, bits := range Data[uint16](x) {
-			wide[i] = T(math.Float32frombits(uint32(bits) << 16))
-		}
-	case F32:
-		convert(wide, Data[float32](x))
-	case F64:
-		convert(wide, Data[float64](x))
-	}
+	Load(wide, x, 0, 1)
 	return wide
 }
 
-func narrow[T int64 | float64](x *Tensor, wide []T) {
+// Load fills wide with the elements of x at start, start+step and so on, as [Tensor.Floats] or [Tensor.Ints] gives
+// them. It is for kernels, which need not then copy a whole tensor.
+func Load[T Wide](wide []T, x *Tensor, start, step int) {
+	switch x.typ.DType {
+	case Bool, U8:
+		load(wide, Data[uint8](x), start, step)
+	case U16:
+		load(wide, Data[uint16](x), start, step)
+	case U32:
+		load(wide, Data[uint32](x), start, step)
+	case U64:
+		load(wide, Data[uint64](x), start, step)
+	case I8:
+		load(wide, Data[int8](x), start, step)
+	case I16:
+		load(wide, Data[int16](x), start, step)
+	case I32:
+		load(wide, Data[int32](x), start, step)
+	case I64:
+		load(wide, Data[int64](x), start, step)
+	case F16:
+		data := Data[uint16](x)
+		for i := range wide {
+			wide[i] = T(float16.Frombits(data[start+i*step]).Float32())
+		}
+	case BF16:
+		data := Data[uint16](x)
+		for i := range wide {
+			wide[i] = T(math.Float32frombits(uint32(data[start+i*step]) << 16))
+		}
+	case F32:
+		load(wide, Data[float32](x), start, step)
+	case F64:
+		load(wide, Data[float64](x), start, step)
+	}
+}
+
+// Store is the reverse of [Load]. It converts as [Tensor.SetFloats] or [Tensor.SetInts] does.
+func Store[T Wide](x *Tensor, start, step int, wide []T) {
+	if floats, ok := any(&wide).(*[]float64); ok && x.typ.DType.IsInteger() {
+		storeSaturated(x, start, step, *floats)
+	} else {
+		narrow(x, start, step, wide)
+	}
+}
+
+func storeSaturated(x *Tensor, start, step int, floats []float64) {
+	var ints [64]int64
+	for chunk := range slices.Chunk(floats, len(ints)) {
+		for i, v := range chunk {
+			ints[i] = saturate(v, x.typ.DType)
+		}
+		narrow(x, start, step, ints[:len(chunk)])
+		start += len(chunk) * step
+	}
+}
+
+func narrow[T Wide](x *Tensor, start, step int, wide []T) {
 	switch x.typ.DType {
 	case Bool:
 		data := Data[bool](x)
 		for i, v := range wide {
-			data[i] = v != 0
+			data[start+i*step] = v != 0
 		}
 	case I8, U8:
-		convert(Data[uint8](x), wide)
+		store(Data[uint8](x), start, step, wide)
 	case I16, U16:
-		convert(Data[uint16](x), wide)
+		store(Data[uint16](x), start, step, wide)
 	case I32, U32:
-		convert(Data[uint32](x), wide)
+		store(Data[uint32](x), start, step, wide)
 	case I64, U64:
-		convert(Data[uint64](x), wide)
+		store(Data[uint64](x), start, step, wide)
 	case F16:
 		data := Data[uint16](x)
 		for i, v := range wide {
-			data[i] = float16.Fromfloat32(roundToOdd(float64(v))).Bits()
+			data[start+i*step] = float16.Fromfloat32(roundToOdd(float64(v))).Bits()
 		}
 	case BF16:
 		data := Data[uint16](x)
 		for i, v := range wide {
-			data[i] = bfloat16(roundToOdd(float64(v)))
+			data[start+i*step] = bfloat16(roundToOdd(float64(v)))
 		}
 	case F32:
-		convert(Data[float32](x), wide)
+		store(Data[float32](x), start, step, wide)
 	case F64:
-		convert(Data[float64](x), wide)
+		store(Data[float64](x), start, step, wide)
 	}
 }
 
-func convert[To, From number](dst []To, src []From) {
-	for i, v := range src {
-		dst[i] = To(v)
+func load[T Wide, Stored number](wide []T, data []Stored, start, step int) {
+	for i := range wide {
+		wide[i] = T(data[start+i*step])
+	}
+}
+
+func store[T Wide, Stored number](data []Stored, start, step int, wide []T) {
+	for i, v := range wide {
+		data[start+i*step] = Stored(v)
 	}
 }
 

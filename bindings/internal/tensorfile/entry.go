@@ -68,7 +68,7 @@ func (e Entry) read(box mesh.Box) (*tensor.Tensor, error) {
 		return x, nil
 	}
 	y := tensor.New(tensor.Type{DType: x.DType(), Shape: slices.Clone(box.Shape)})
-	strided.Copy(y, strided.RowMajor(box.Shape), x, strided.RowMajor(x.Shape()).Permute(axes), box.Shape)
+	strided.Copy(nil, y, strided.RowMajor(box.Shape), x, strided.RowMajor(x.Shape()).Permute(axes), box.Shape)
 	return y, nil
 }
 

@@ -113,10 +113,10 @@ func (d delivery) run(r *run, terms int, source func(t collective.Transfer, term
 		}
 		block := r.New(d.block)
 		if d.fill != nil {
-			strided.Fill(block, d.fill)
+			strided.Fill(nil, block, d.fill)
 		}
 		for i, t := range d.transfers {
-			t.Copy(block, sources[i])
+			t.Copy(nil, block, sources[i])
 		}
 		copies = append(copies, block)
 		return block

@@ -84,13 +84,20 @@ func (r *run) reserve(excess int64) error {
 	return r.machine.Reserve(excess)
 }
 
-// Scratch implements [eval.Limited].
-func (r *run) Scratch(bytes int) error {
-	if err := r.reserve(r.excess.Load() + int64(bytes)); err != nil {
-		return err
+// Reserve implements [limit.Memory], for the working memory of kernels.
+func (r *run) Reserve(bytes int) error {
+	err := r.reserve(r.excess.Add(int64(bytes)))
+	if err == nil {
+		err = r.machine.Admit(bytesType(bytes))
 	}
-	return r.machine.Admit(bytesType(bytes))
+	if err != nil {
+		r.Release(bytes)
+	}
+	return err
 }
+
+// Release implements [limit.Memory].
+func (r *run) Release(bytes int) { r.excess.Add(-int64(bytes)) }
 
 func (r *run) Count() int { return r.machine.Threads.Count() }
 

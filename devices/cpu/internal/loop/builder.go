@@ -148,7 +148,7 @@ func (b *Builder) reference(o graph.Primitive, d tensor.DType, args []*Value) *V
 	from, arity := args[0].dtype, len(args)
 	run := func(n int, dst, x, y, _ tile) {
 		operands := []*tensor.Tensor{asTensor(from, x, n), asTensor(from, y, n)}
-		if err := o.Eval([]*tensor.Tensor{asTensor(d, dst, n)}, operands[:arity]); err != nil {
+		if err := o.Eval(nil, []*tensor.Tensor{asTensor(d, dst, n)}, operands[:arity]); err != nil {
 			panic(err) // These ops are defined on every input.
 		}
 	}

@@ -1,6 +1,7 @@
 package simplify
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/eval"
@@ -52,7 +53,7 @@ func (f *folder) fold(n *graph.Node) []*tensor.Tensor {
 		return nil
 	}
 	results := list.Map(graph.Types(n.Results), tensor.New)
-	if eval.Node(n, results, args) != nil { // The fault is reported if the node ever runs.
+	if eval.Node(context.Background(), nil, n, results, args) != nil { // The fault is reported if the node ever runs.
 		return nil
 	}
 	for i, v := range n.Results {

@@ -87,7 +87,7 @@ func evaluate(o graph.Op, args []*tensor.Tensor) *tensor.Tensor {
 		return nil
 	}
 	result := tensor.New(types[0])
-	if o.(graph.Primitive).Eval([]*tensor.Tensor{result}, args) != nil {
+	if o.(graph.Primitive).Eval(nil, []*tensor.Tensor{result}, args) != nil {
 		return nil
 	}
 	return result

@@ -1,0 +1,124 @@
+package op
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// sortKeys reads elements of any dtype as unsigned integers that ascend in the order that is wanted.
+type sortKeys struct {
+	x *tensor.Tensor
+	// flip has every bit of a key set if the order is descending.
+	flip uint64
+	nan  uint64
+
+	floats []float64
+	ints   []int64
+	keys   []uint64
+}
+
+// hasShortKeys reports whether the keys of a dtype fit in 32 bits.
+func hasShortKeys(d tensor.DType) bool { return d.Size() <= 4 }
+
+// newSortKeys prepares to read lines of a length. NaN is the largest element.
+func newSortKeys(x *tensor.Tensor, length int, descending bool) *sortKeys {
+	largest := uint64(math.MaxUint64)
+	if hasShortKeys(x.DType()) {
+		largest = math.MaxUint32
+	}
+	k := &sortKeys{x: x, nan: largest, keys: newChunk[uint64](length)}
+	if descending {
+		k.flip, k.nan = largest, 0
+	}
+	if x.DType().IsFloat() {
+		k.floats = newChunk[float64](length)
+	} else {
+		k.ints = newChunk[int64](length)
+	}
+	return k
+}
+
+// read returns the keys of a chunk. The next call overwrites them.
+func (k *sortKeys) read(start, step, length int) []uint64 {
+	d, keys := k.x.DType(), k.keys[:length]
+	if d.IsFloat() {
+		tensor.Load(k.floats[:length], k.x, start, step)
+		short := hasShortKeys(d)
+		for i, x := range k.floats[:length] {
+			keys[i] = floatKey(x, short) ^ k.flip
+			if math.IsNaN(x) {
+				keys[i] = k.nan
+			}
+		}
+		return keys
+	}
+	var bias uint64 // It takes the least integer to 0.
+	if !d.IsUnsigned() {
+		bias = 1 << (8*d.Size() - 1)
+	}
+	tensor.Load(k.ints[:length], k.x, start, step)
+	for i, x := range k.ints[:length] {
+		keys[i] = (uint64(x) + bias) ^ k.flip
+	}
+	return keys
+}
+
+// floatKey counts up or down from the middle by the bits of the magnitude, which ascend as it does. Short keys of
+// -1, ±0 and 1 are 0x40800000, 0x80000000 and 0xbf800000.
+func floatKey(x float64, short bool) uint64 {
+	middle, bits := uint64(1<<63), math.Float64bits(x)
+	negative := -(bits >> 63) // A mask, since a branch on the sign would be mispredicted half the time.
+	if short {
+		middle, bits = 1<<31, uint64(math.Float32bits(float32(x)))
+	}
+	magnitude := bits &^ middle
+	return middle + (magnitude ^ negative) - negative
+}
+
+// keyed is an element of a line: its key, and its index.
+type keyed[K uint32 | uint64] struct{ key, index K }
+
+// sortLines is the kernel of [ArgSort]. It holds at most twice Count elements of a line. Whenever they fill up it
+// sorts them and drops the worse half, and from then on it passes over those that are no better than the last.
+func sortLines[K uint32 | uint64](guard *limit.Guard, o ArgSort, out, x *tensor.Tensor) {
+	if out.Shape().Size() == 0 {
+		return
+	}
+	size := x.Shape()[o.Axis]
+	keys, indices := newSortKeys(x, size, o.Descending), newChunk[int64](o.Count)
+	room := limit.Make[keyed[K]](guard, min(size, 2*o.Count))
+	keepBest := func(candidates []keyed[K]) []keyed[K] {
+		slices.SortFunc(candidates, func(a, b keyed[K]) int {
+			guard.Work(1)
+			if a.key == b.key {
+				return cmp.Compare(a.index, b.index)
+			}
+			return cmp.Compare(a.key, b.key)
+		})
+		return candidates[:o.Count]
+	}
+	eachLine(x.Shape(), o.Axis, o.Count, func(first, step, into int) {
+		best, dropped := room[:0], false
+		for start, length := range guard.Chunks(size) {
+			for i, key := range keys.read(first+start*step, step, length) {
+				if len(best) == len(room) {
+					best, dropped = keepBest(best), true
+				}
+				if !dropped || K(key) < best[o.Count-1].key {
+					best = append(best, keyed[K]{K(key), K(start + i)})
+				}
+			}
+		}
+		best = keepBest(best)
+		for start, length := range guard.Chunks(o.Count) {
+			for i := range length {
+				indices[i] = int64(best[start+i].index)
+			}
+			tensor.Store(out, into+start*step, step, indices[:length])
+		}
+	})
+}

@@ -40,7 +40,8 @@ func (i Instruction) Bx() int { return int(i & MaxBx) }
 // IsCall reports whether i is a call written in the source or made to a helper.
 func (i Instruction) IsCall() bool { return i.Op() == lua.OP_CALL || i.Op() == lua.OP_TAILCALL }
 
-func (i Instruction) writes(register int) bool {
+// Writes reports whether i may change a register.
+func (i Instruction) Writes(register int) bool {
 	switch i.Op() {
 	case lua.OP_SETGLOBAL, lua.OP_SETUPVAL, lua.OP_SETTABLE, lua.OP_SETTABLEKS, lua.OP_SETLIST,
 		lua.OP_JMP, lua.OP_EQ, lua.OP_LT, lua.OP_LE, lua.OP_TEST, lua.OP_CLOSE:
@@ -76,7 +77,7 @@ func Origin(proto *lua.FunctionProto, pc, operand int) (kind, name string) {
 		return "local", name
 	}
 	writer := pc - 1
-	for writer >= 0 && !Instruction(proto.Code[writer]).writes(operand) {
+	for writer >= 0 && !Instruction(proto.Code[writer]).Writes(operand) {
 		writer--
 	}
 	if writer < 0 || mayBeSkipped(proto.Code, writer, pc) {

@@ -34,6 +34,7 @@ type Machine struct {
 	helpers *codegen.Helpers
 	ctx     context.Context // of the running call, or nil
 	meter   meter
+	hook    func(thread *lua.LState)
 	halt    error // ends the running call, whatever pcall does
 	account *account
 	raised  []error // the latest Go errors that became Lua errors
@@ -95,7 +96,7 @@ func (m *Machine) Context(L *lua.LState) context.Context {
 	if m.ctx != nil {
 		return m.ctx
 	}
-	if ctx := L.Context(); ctx != nil {
+	if ctx := unhooked(L); ctx != nil {
 		return ctx
 	}
 	return context.Background()
@@ -200,6 +201,7 @@ func (m *Machine) watch(L *lua.LState) {
 	default:
 		L.RemoveContext()
 	}
+	m.Hook(L)
 }
 
 func setContext(L *lua.LState, ctx context.Context) {

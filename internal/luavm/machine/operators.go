@@ -18,10 +18,10 @@ func isHelper(frame *peek.Frame) bool { return frame.Fn.Env == nil }
 
 func (m *Machine) newHelpers() *codegen.Helpers {
 	helpers := &codegen.Helpers{
-		Concat:    helper(m.concat),
-		Length:    helper(length),
-		Mod:       arithmetic('%', "__mod"),
-		Pow:       arithmetic('^', "__pow"),
+		Concat:    standsFor("__concat", helper(m.concat)),
+		Length:    standsFor("__len", helper(length)),
+		Mod:       standsFor("__mod", arithmetic('%', "__mod")),
+		Pow:       standsFor("__pow", arithmetic('^', "__pow")),
 		SignZero:  helper(signZero),
 		ForBounds: helper(forBounds),
 		Spread:    helper(m.spread),

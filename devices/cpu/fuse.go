@@ -146,7 +146,7 @@ func lowerReduce(c *compiler, n *graph.Node, args []*value) []*value {
 	case d.IsFloat() && o.Combiner == mesh.Prod:
 		d = tensor.F64 // A part of a product can overflow where the whole does not.
 	case d.IsFloat():
-		d = max(d, tensor.F32)
+		d = d.Accumulator()
 	case d == tensor.Bool:
 		d, o.Combiner = tensor.F32, [...]mesh.Combiner{mesh.Sum: mesh.Max, mesh.Max: mesh.Max, mesh.Min: mesh.Min, mesh.Prod: mesh.Min}[o.Combiner]
 	}

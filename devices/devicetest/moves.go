@@ -140,7 +140,11 @@ func transcendental(g *generator, x *value) []*value {
 
 // moderate returns x as floats that are small, or NaN.
 func (g *generator) moderate(x *value) *value {
-	return g.call("clip", g.call("cast", x, max(x.DType, choose(g, tensor.F16, tensor.F32)).String()), -3, 3)
+	d := choose(g, tensor.F16, tensor.F32)
+	if x.DType.IsFloat() && x.DType.Size() >= d.Size() {
+		d = x.DType
+	}
+	return g.call("clip", g.call("cast", x, d.String()), -3, 3)
 }
 
 // withGradients returns the result of one node, and its gradients.
@@ -164,7 +168,11 @@ func normalise(g *generator, x *value) []*value {
 
 // attend has no NaN in its inputs: a kernel need not read what the mask hides.
 func attend(g *generator, x *value) []*value {
-	d, batch, kvHeads, dim := max(x.DType, tensor.F16), 1+g.IntN(2), 1+g.IntN(2), 1+g.IntN(20)
+	d := x.DType
+	if !d.IsFloat() {
+		d = tensor.F16
+	}
+	batch, kvHeads, dim := 1+g.IntN(2), 1+g.IntN(2), 1+g.IntN(20)
 	length := func() int { return g.IntN(choose(g, 4, 20, 100)) }
 	heads := func(shape ...int) *value {
 		perm := choose(g, []int{0, 1, 2, 3}, []int{0, 2, 1, 3}, g.Perm(4))

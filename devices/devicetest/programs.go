@@ -64,7 +64,7 @@ func (g *generator) grow() {
 func choose[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
 func (g *generator) dtype() tensor.DType {
-	return choose(g, tensor.F32, tensor.F32, choose(g, floatDTypes...), tensor.DType(g.IntN(int(tensor.F64)+1)))
+	return choose(g, tensor.F32, tensor.F32, choose(g, floatDTypes...), choose(g, tensor.DTypes()...))
 }
 
 // shape is mostly small, and now and then large enough for many tiles and tasks.

@@ -76,7 +76,7 @@ func (Attention) Name() string { return "attention" }
 
 func (Attention) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	q := args[0]
-	return []tensor.Type{shaped(q, list.With(q.Shape, 3, args[2].Shape[3])), {DType: max(q.DType, tensor.F32), Shape: q.Shape[:3]}}, nil
+	return []tensor.Type{shaped(q, list.With(q.Shape, 3, args[2].Shape[3])), {DType: q.DType.Accumulator(), Shape: q.Shape[:3]}}, nil
 }
 
 // grouped splits the heads of x among the heads of k.

@@ -63,7 +63,7 @@ func (o ReducePrecision) Gradient(_ *graph.Node, dy []*value) []*value {
 
 // narrows returns how many bits of the mantissa of a dtype are lost, and whether its range shrinks.
 func (o ReducePrecision) narrows(d tensor.DType) (lost int, shrinks bool) {
-	return max(significands[d]-1-o.Mantissa, 0), o.Exponent < 8*d.Size()-significands[d]
+	return max(d.Precision()-1-o.Mantissa, 0), o.Exponent < 8*d.Size()-d.Precision()
 }
 
 func (o ReducePrecision) Simplify(_ *graph.Builder, args []*value) []*value {
@@ -77,7 +77,7 @@ func (o ReducePrecision) Decompose(_ *graph.Builder, args []*value) []*value {
 	x, y := args[0], args[0]
 	lost, shrinks := o.narrows(x.DType)
 	if lost > 0 { // Adding just under a half, and the last bit that stays, rounds ties to even.
-		word := apply(Bitcast{map[int]tensor.DType{2: tensor.U16, 4: tensor.U32, 8: tensor.U64}[x.DType.Size()]}, x)
+		word := apply(Bitcast{x.DType.Unsigned()}, x)
 		odd := pointwise("bitwise_and", pointwise("right_shift", word, lost), 1)
 		kept := pointwise("right_shift", add(add(word, math.Ldexp(1, lost-1)-1), odd), lost)
 		y = apply(Bitcast{x.DType}, pointwise("left_shift", kept, lost))

@@ -98,7 +98,7 @@ func sumOfProducts(terms []term, output []int, d tensor.DType) *value {
 	}
 	// Floats are multiplied as they are, and accumulate in d. Anything else is widened first.
 	from := operands[0].DType
-	wide := join(from, d)
+	wide := tensor.Promote(from, d)
 	for i, t := range terms {
 		if !from.IsFloat() || len(terms) != 2 {
 			t.value = cast(t.value, wide)

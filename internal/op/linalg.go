@@ -124,7 +124,7 @@ func (c *call) linearSystem(solve func(a, b *value) *value) *value {
 	if rows, _ := matrixSides(a.Type); given.Rank() == 0 || given.Shape[max(given.Rank()-2, 0)] != rows {
 		c.Fail("a is %v and b is %v; b must be a vector or matrices with as many rows as a", a.Type, given.Type)
 	}
-	b, d := given, floatDType(join(a.DType, given.DType))
+	b, d := given, floatDType(tensor.Promote(a.DType, given.DType))
 	if given.Rank() == 1 {
 		b = unsqueeze(b, []int{1})
 	}
@@ -138,7 +138,7 @@ func (c *call) linearSystem(solve func(a, b *value) *value) *value {
 		}
 	}
 	batched := func(x *value) *value {
-		return broadcastTo(cast(x, max(d, tensor.F32)), slices.Concat(batch, x.Shape[x.Rank()-2:]))
+		return broadcastTo(cast(x, tensor.Promote(d, tensor.F32)), slices.Concat(batch, x.Shape[x.Rank()-2:]))
 	}
 	x := cast(solve(batched(a), batched(b)), d)
 	if given.Rank() == 1 {

@@ -9,28 +9,13 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// join is the narrowest dtype that both convert to, on the lattice of jax.numpy.
-func join(a, b tensor.DType) tensor.DType {
-	a, b = min(a, b), max(a, b)
-	switch {
-	case a == tensor.F16 && b == tensor.BF16:
-		return tensor.F32
-	case a == tensor.Bool || b.IsFloat() || a.IsUnsigned() == b.IsUnsigned():
-		return b
-	case b == tensor.U64:
-		return tensor.F64
-	default: // The signed type twice as wide as b holds all of b.
-		return max(a, b-tensor.U8+tensor.I16)
-	}
-}
-
 // commonDType is the dtype of an op on tensors and literals. Literals take the tensors' dtype
 // where they are of its kind.
 func commonDType(operands []any) tensor.DType {
 	d, tensors, number, fraction := tensor.Bool, false, false, false
 	for _, operand := range operands {
 		if x, ok := operand.(*value); ok {
-			d, tensors = join(d, x.DType), true
+			d, tensors = tensor.Promote(d, x.DType), true
 		} else if n, ok := asNumber(operand); ok {
 			number, fraction = true, fraction || !isWhole(n)
 		}
@@ -41,7 +26,7 @@ func commonDType(operands []any) tensor.DType {
 	case fraction || !tensors:
 		return tensor.F32
 	default:
-		return join(d, wholeDType(d))
+		return tensor.Promote(d, wholeDType(d))
 	}
 }
 
@@ -62,7 +47,7 @@ func floatDType(d tensor.DType) tensor.DType {
 func toFloat(x *value) *value { return cast(x, floatDType(x.DType)) }
 
 // widened returns x in the dtype that it accumulates in.
-func widened(x *value) *value { return cast(x, max(x.DType, tensor.F32)) }
+func widened(x *value) *value { return cast(x, tensor.Promote(x.DType, tensor.F32)) }
 
 func promoted(xs ...*value) []*value {
 	d := commonDType(list.Map(xs, func(x *value) any { return x }))

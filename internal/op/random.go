@@ -164,9 +164,6 @@ func mix(z uint64) uint64 {
 	return z ^ z>>31
 }
 
-// significands holds the precision of each floating dtype, in bits.
-var significands = map[tensor.DType]int{tensor.F16: 11, tensor.BF16: 8, tensor.F32: 24, tensor.F64: 53}
-
 func (o random) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, state := results[0], tensor.Data[uint64](args[0])[0]
 	inner := mix(state)
@@ -195,7 +192,7 @@ func (o random) distribute(values []float64, words []uint64) {
 		}
 		return
 	}
-	precision := significands[o.typ.DType]
+	precision := o.typ.DType.Precision()
 	unit := math.Ldexp(1, -precision)
 	for i, word := range words {
 		values[i] = float64(int64(word>>(64-precision))) * unit
@@ -226,7 +223,7 @@ func (o random) hashed(state *value) *value {
 	top := func(bits int, d tensor.DType) *value { return cast(pointwise("right_shift", words, 64-bits), d) }
 	switch d := o.typ.DType; o.kind {
 	case uniform:
-		return cast(mul(top(significands[d], max(d, tensor.F32)), math.Ldexp(1, -significands[d])), d)
+		return cast(mul(top(d.Precision(), d.Accumulator()), math.Ldexp(1, -d.Precision())), d)
 	case normal:
 		return cast(mul(pointwise("erf_inv", sub(mul(add(top(52, tensor.F64), 0.5), 0x1p-51), 1)), math.Sqrt2), d)
 	default:

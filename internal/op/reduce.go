@@ -80,10 +80,10 @@ func (c *call) needElements(x *value, axes []int) {
 
 // totalDType widens small integers, as jax.numpy does for sums and products.
 func totalDType(d tensor.DType) tensor.DType {
-	if d.IsUnsigned() {
-		return max(d, tensor.U32)
+	if d.IsFloat() {
+		return d
 	}
-	return max(d, tensor.I32)
+	return d.Accumulator()
 }
 
 func reduce(by mesh.Combiner, x *value, axes []int) *value {
@@ -162,7 +162,7 @@ func (o Reduce) Gradient(n *graph.Node, dy []*value) []*value {
 		return []*value{mul(spread(dy[0], x, o.Axes), productOfOthers(x, o.Axes))}
 	default: // Ties share the gradient.
 		chosen := pointwise("eq", x, spread(n.Results[0], x, o.Axes))
-		ties := reduce(mesh.Sum, cast(chosen, max(x.DType, tensor.F32)), o.Axes)
+		ties := reduce(mesh.Sum, cast(chosen, x.DType.Accumulator()), o.Axes)
 		return []*value{where(chosen, spread(cast(div(dy[0], ties), x.DType), x, o.Axes), 0)}
 	}
 }

@@ -92,7 +92,7 @@ func (CrossEntropy) Name() string                             { return "cross_en
 func (CrossEntropy) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 4) }
 
 func (CrossEntropy) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	return one(tensor.Type{DType: max(args[0].DType, tensor.F32), Shape: args[1].Shape})
+	return one(tensor.Type{DType: args[0].DType.Accumulator(), Shape: args[1].Shape})
 }
 
 func (CrossEntropy) Decompose(_ *graph.Builder, args []*value) []*value {

@@ -94,7 +94,7 @@ func (v verifier) one(name string, args ...any) *Array {
 func allLayouts(m *mesh.Mesh, t tensor.Type) (attrs []*mesh.Attr) {
 	// The roles of a mesh axis are to hold replicas, to split each tensor axis, and to hold terms.
 	roles := t.Rank() + 1
-	if t.DType != tensor.Bool && t.DType != tensor.F16 && t.DType != tensor.BF16 {
+	if t.DType != tensor.Bool && !t.DType.IsNarrowFloat() {
 		roles++
 	}
 	var extend func(lists [][]int, axis int)

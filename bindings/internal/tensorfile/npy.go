@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,13 +19,6 @@ const (
 	npyAlignment = 64
 	maxNPYHeader = 1 << 16
 )
-
-// npyCodes gives NumPy's name for each dtype that it has.
-var npyCodes = []string{
-	tensor.Bool: "b1", tensor.I8: "i1", tensor.I16: "i2", tensor.I32: "i4", tensor.I64: "i8",
-	tensor.U8: "u1", tensor.U16: "u2", tensor.U32: "u4", tensor.U64: "u8",
-	tensor.F16: "f2", tensor.F32: "f4", tensor.F64: "f8",
-}
 
 // npyKinds explains the first letter of codes that have no dtype.
 var npyKinds = map[byte]string{
@@ -112,8 +104,8 @@ func parseDescr(descr string) (tensor.DType, error) {
 	if code == "" {
 		return 0, errors.New("the header gives no dtype")
 	}
-	if d := slices.Index(npyCodes, code); d >= 0 {
-		return tensor.DType(d), nil
+	if d, ok := tensor.NumPy.Lookup(code); ok {
+		return d, nil
 	}
 	if kind, ok := npyKinds[code[0]]; ok {
 		return 0, fmt.Errorf("dtype %.40q is not supported: it holds %s", descr, kind)
@@ -137,7 +129,7 @@ func parseSizes(text string) (tensor.Shape, error) {
 }
 
 func checkNPY(item Item) error {
-	if npyCodes[item.Type.DType] == "" {
+	if tensor.NumPy.Name(item.Type.DType) == "" {
 		return fmt.Errorf("NumPy has no %v; cast to f32, or save as .safetensors", item.Type.DType)
 	}
 	return nil
@@ -156,7 +148,7 @@ func writeArray(w io.Writer, item Item) error {
 	if t.Rank() == 1 {
 		sizes += ","
 	}
-	dict := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }", order, npyCodes[t.DType], sizes)
+	dict := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }", order, tensor.NumPy.Name(t.DType), sizes)
 	dict += padding(len(npyMagic+version)+lengthBytes+len(dict)+len("\n"), npyAlignment) + "\n"
 	header := binary.LittleEndian.AppendUint16([]byte(npyMagic+version), uint16(len(dict)))
 	if _, err := w.Write(append(header, dict...)); err != nil {

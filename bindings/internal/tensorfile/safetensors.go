@@ -111,8 +111,8 @@ func (d description) validType(dataSize int64) (tensor.Type, error) {
 	if d.DType == "" || d.Shape == nil || len(d.Offsets) != 2 {
 		return tensor.Type{}, errors.New("it needs a dtype, a shape and two data_offsets")
 	}
-	dtype, err := tensor.ParseDType(strings.ToLower(d.DType))
-	if err != nil {
+	dtype, ok := tensor.Safetensors.Lookup(strings.ToUpper(d.DType))
+	if !ok {
 		return tensor.Type{}, fmt.Errorf("dtype %.40q is not supported", d.DType)
 	}
 	t, start, end := tensor.Type{DType: dtype, Shape: d.Shape}, d.Offsets[0], d.Offsets[1]
@@ -142,7 +142,7 @@ func writeSafetensors(w io.Writer, structure string, items []Item) error {
 	for _, item := range items {
 		t := item.Type
 		end := start + int64(t.Bytes())
-		descriptions[item.Name] = description{strings.ToUpper(t.DType.String()), append([]int{}, t.Shape...), []int64{start, end}}
+		descriptions[item.Name] = description{tensor.Safetensors.Name(t.DType), append([]int{}, t.Shape...), []int64{start, end}}
 		start = end
 	}
 	header, err := json.Marshal(descriptions)

@@ -21,11 +21,11 @@ func contentsOf(path string) string { return string(must(os.ReadFile(path))) }
 func TestRoundTrip(t *testing.T) {
 	for _, name := range []string{"x.npy", "x.NPZ", "x.safetensors"} {
 		var items []Item
-		for d := tensor.Bool; d <= tensor.F64; d++ {
+		for _, d := range tensor.DTypes() {
 			for _, shape := range []tensor.Shape{nil, {3}, {0, 2}, {2, 1, 3}} {
 				x := tensor.New(tensor.Type{DType: d, Shape: shape})
 				x.SetFloats([]float64{3, 0, -2.5, 100, 7, 1}[:shape.Size()])
-				if d != tensor.BF16 || name == "x.safetensors" {
+				if tensor.NumPy.Name(d) != "" || name == "x.safetensors" {
 					items = append(items, itemOf(`ö/"<.`+x.Type().String(), x))
 				}
 			}

@@ -97,7 +97,7 @@ func combination(t tensor.Type, terms int, c mesh.Combiner) *graph.Graph {
 		}
 		return b.Apply(op.Convert{To: d}, x)[0]
 	}
-	total := convert(b.Param(t, nil, ""), max(t.DType, tensor.F32))
+	total := convert(b.Param(t, nil, ""), t.DType.Accumulator())
 	for range terms - 1 {
 		total = b.Apply(op.Combining(c), total, convert(b.Param(t, nil, ""), total.DType))[0]
 	}

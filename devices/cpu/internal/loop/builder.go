@@ -156,7 +156,7 @@ func (b *Builder) reference(o graph.Primitive, d tensor.DType, args []*Value) *V
 }
 
 // widens reports whether the kernels take elements of dtype d as float32s.
-func widens(d tensor.DType) bool { return d == tensor.Bool || d.IsFloat() && d != tensor.F64 }
+func widens(d tensor.DType) bool { return d == tensor.F32 || forms[d].widen != nil }
 
 func storedValue(d tensor.DType, t term) *Value {
 	if d == tensor.F32 {
@@ -175,7 +175,7 @@ func wideValue(d tensor.DType, t term) *Value {
 
 // rounded is the value of float32s once they are rounded to d.
 func (b *Builder) rounded(d tensor.DType, t term) *Value {
-	if d == tensor.F16 || d == tensor.BF16 {
+	if d.IsNarrowFloat() {
 		return storedValue(d, b.stored(wideValue(d, t)))
 	}
 	return wideValue(d, t)

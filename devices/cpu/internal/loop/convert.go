@@ -8,16 +8,16 @@ import (
 )
 
 // forms converts the narrow dtypes to float32 and back.
-var forms = [...]struct{ widen, narrow routine }{
+var forms = map[tensor.DType]struct{ widen, narrow routine }{
 	tensor.Bool: {unary(kernel.WidenBool), unary(kernel.NarrowBool)},
 	tensor.F16:  {unary(kernel.WidenF16), unary(kernel.NarrowF16)},
 	tensor.BF16: {unary(kernel.WidenBF16), unary(kernel.NarrowBF16)},
 }
 
-type conversionRow = [tensor.F64 + 1]routine
+type conversionRow = map[tensor.DType]routine
 
 // conversions[from][to] changes the dtype of elements, where that needs no reference kernel.
-var conversions = [...]conversionRow{
+var conversions = map[tensor.DType]conversionRow{
 	tensor.I8: fromInteger[int8](), tensor.U8: fromInteger[uint8](),
 	tensor.I16: fromInteger[int16](), tensor.U16: fromInteger[uint16](),
 	tensor.I32: fromInteger[int32](), tensor.U32: fromInteger[uint32](),

@@ -33,7 +33,7 @@ func asTensor(d tensor.DType, t tile, n int) *tensor.Tensor {
 }
 
 // routines holds the scalar functions that are faster here than in their reference kernels.
-var routines = [...]table{
+var routines = map[tensor.DType]table{
 	tensor.Bool: maskRoutines,
 	tensor.I8:   integerRoutines[int8](), tensor.U8: integerRoutines[uint8](),
 	tensor.I16: integerRoutines[int16](), tensor.U16: integerRoutines[uint16](),

@@ -109,9 +109,9 @@ func floatBits(x float64, d tensor.DType) uint64 {
 	case tensor.F32:
 		return uint64(math.Float32bits(float32(x)))
 	}
-	half := tensor.New(tensor.Type{DType: d})
-	half.SetFloats([]float64{x})
-	return uint64(tensor.Data[uint16](half)[0])
+	narrow := tensor.New(tensor.Type{DType: d})
+	narrow.SetFloats([]float64{x})
+	return uint64(narrow.View(tensor.Type{DType: d.Unsigned()}, 0).Ints()[0])
 }
 
 // hexadecimal reads the bytes of all the values, or of one that fills the tensor. Bools come a byte

@@ -7,11 +7,15 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-var dtypes = map[string]tensor.DType{
-	"i1": tensor.Bool, "i8": tensor.I8, "i16": tensor.I16, "i32": tensor.I32, "i64": tensor.I64, "index": tensor.I64,
-	"si8": tensor.I8, "si16": tensor.I16, "si32": tensor.I32, "si64": tensor.I64,
-	"ui8": tensor.U8, "ui16": tensor.U16, "ui32": tensor.U32, "ui64": tensor.U64,
-	"f16": tensor.F16, "bf16": tensor.BF16, "f32": tensor.F32, "f64": tensor.F64,
+// dtypeNamed also takes MLIR's other names for signed integers, "index" and "si32".
+func dtypeNamed(name string) (tensor.DType, bool) {
+	if name == "index" {
+		return tensor.I64, true
+	}
+	if bits, ok := strings.CutPrefix(name, "si"); ok && bits != "1" {
+		name = "i" + bits
+	}
+	return tensor.StableHLO.Lookup(name)
 }
 
 // signature is the type of a function or of an op.
@@ -68,7 +72,7 @@ func (p *parser) tensorType() (t tensor.Type) {
 		p.failAt(at, "quantised (quantized) types are not supported")
 	default:
 		name := p.word("an element type")
-		d, known := dtypes[name]
+		d, known := dtypeNamed(name)
 		if t.DType = d; !known {
 			p.failAt(at, "the element type %.40s is not supported; there are i1, i8 to i64, ui8 to ui64, f16, bf16, f32 and f64", name)
 		}

@@ -81,8 +81,8 @@ func formulas() lowerings {
 	}
 	same := function(1, floats, func(s step) *value { return s.args[0] })
 	return lowerings{
-		"stablehlo.shift_right_arithmetic": shift(signed),
-		"stablehlo.shift_right_logical":    shift(unsigned),
+		"stablehlo.shift_right_arithmetic": shift(tensor.DType.Signed),
+		"stablehlo.shift_right_logical":    shift(tensor.DType.Unsigned),
 
 		"stablehlo.compare":         function(2, anything, compare),
 		"stablehlo.convert":         single(1, func(s step) *value { return s.cast(s.args[0], s.result().DType) }),
@@ -128,12 +128,6 @@ func broadcasting(row lowering) lowering {
 	}}
 }
 
-func signed(d tensor.DType) tensor.DType {
-	return map[int]tensor.DType{1: tensor.I8, 2: tensor.I16, 4: tensor.I32, 8: tensor.I64}[d.Size()]
-}
-
-func unsigned(d tensor.DType) tensor.DType { return signed(d) - tensor.I8 + tensor.U8 }
-
 func (r *reader) clamp(x *value, low, high any) *value {
 	return r.each("minimum", r.each("maximum", x, low), high)
 }
@@ -151,7 +145,7 @@ func compare(s step) *value {
 
 // totalOrder maps floats to integers that are ordered from -NaN, through -0 and 0, to NaN.
 func (r *reader) totalOrder(x *value) *value {
-	bits := r.bitcast(x, signed(x.DType))
+	bits := r.bitcast(x, x.DType.Signed())
 	magnitude := int(uint64(1)<<(8*x.DType.Size()-1) - 1)
 	return r.where(r.each("lt", bits, 0), r.each("bitwise_xor", bits, magnitude), bits)
 }
@@ -174,7 +168,7 @@ func highProduct(s step) *value {
 
 // nextAfter steps the bits of x, which count its magnitude.
 func nextAfter(s step) *value {
-	x, target, d := s.args[0], s.args[1], signed(s.args[0].DType)
+	x, target, d := s.args[0], s.args[1], s.args[0].DType.Signed()
 	bits := s.bitcast(x, d)
 	outward := s.each("eq", s.each("lt", x, target), s.each("gt", x, 0))
 	smallest := s.or(s.and(s.bitcast(target, d), -1<<(8*d.Size()-1)), 1)

@@ -74,7 +74,7 @@ func randomBits(s step) []*value {
 		generate = s.threefryBits
 	}
 	bits := generate(words, t)
-	return []*value{s.stack(0, words...), s.bitcast(s.cast(bits, unsigned(t.DType)), t.DType)}
+	return []*value{s.stack(0, words...), s.bitcast(s.cast(bits, t.DType.Unsigned()), t.DType)}
 }
 
 // counters returns the next so many values of the counter in a state, and moves it past them.

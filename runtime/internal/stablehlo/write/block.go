@@ -176,5 +176,5 @@ func (b *block) widen(x value) value {
 	if !x.DType.IsFloat() {
 		return x
 	}
-	return b.convert(x, max(x.DType, tensor.F32))
+	return b.convert(x, x.DType.Accumulator())
 }

@@ -46,12 +46,12 @@ func (b *block) product(t tensor.Type, x, y value, write func(t tensor.Type, pre
 		return b.fill(t, 0)
 	}
 	factors, sums, precision := x.DType, x.DType, "DEFAULT"
-	switch half := x.DType.IsFloat() && x.DType < tensor.F32; {
+	switch half := x.DType.IsNarrowFloat(); {
 	case half && t.DType != x.DType:
 		sums = tensor.F32
 	case x.DType.IsFloat():
 	case t.DType.IsFloat():
-		factors, sums = max(t.DType, tensor.F32), max(t.DType, tensor.F32)
+		factors, sums = t.DType.Accumulator(), t.DType.Accumulator()
 	case t.DType == tensor.Bool:
 		factors, sums = tensor.I32, tensor.I32
 	default:
@@ -60,7 +60,7 @@ func (b *block) product(t tensor.Type, x, y value, write func(t tensor.Type, pre
 	if t.DType == tensor.F64 {
 		factors, sums = tensor.F64, tensor.F64
 	}
-	if factors >= tensor.F32 {
+	if factors.IsFloat() && !factors.IsNarrowFloat() {
 		precision = "HIGHEST"
 	}
 	return b.convert(write(tensor.Type{DType: sums, Shape: t.Shape}, precision, b.convert(x, factors), b.convert(y, factors)), t.DType)

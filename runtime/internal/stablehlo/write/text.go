@@ -12,18 +12,12 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-var elementTypes = [...]string{
-	tensor.Bool: "i1", tensor.I8: "i8", tensor.I16: "i16", tensor.I32: "i32", tensor.I64: "i64",
-	tensor.U8: "ui8", tensor.U16: "ui16", tensor.U32: "ui32", tensor.U64: "ui64",
-	tensor.F16: "f16", tensor.BF16: "bf16", tensor.F32: "f32", tensor.F64: "f64",
-}
-
 func typeText(t tensor.Type) string {
 	text := []byte("tensor<")
 	for _, size := range t.Shape {
 		text = append(strconv.AppendInt(text, int64(size), 10), 'x')
 	}
-	return string(text) + elementTypes[t.DType] + ">"
+	return string(text) + tensor.StableHLO.Name(t.DType) + ">"
 }
 
 func joined[T any](items []T, text func(T) string) string {

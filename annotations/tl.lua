@@ -109,6 +109,13 @@ local Backend = {}
 ---@class SetOfDomains
 local SetOfDomains = {}
 
+---The class of `tl.json.null`.
+---@class Null
+
+---A whole number that a Lua number would round. It has `==`, `..` and `tostring`, and `tl.tensor` takes it exactly.
+---@class Int64
+local Int64 = {}
+
 ---What the devices counted during one run. The first two figures are those of the worst device.
 ---@class Measurement
 ---@field peak_bytes integer The most that it held at once.
@@ -1387,7 +1394,7 @@ function Tensor:device() end
 ---@return integer[]
 function Tensor:layout() end
 
----The one element, as a Lua number or boolean.
+---The one element, as a Lua number or boolean, or as an int64 where a number would round it.
 ---@return any
 function Tensor:item() end
 
@@ -1433,8 +1440,8 @@ function tl.random.seed(seed) end
 ---@return Tensor
 function tl.random.state() end
 
----Goes back to a state from `tl.random.state`.
----@param state Tensor
+---Goes back to a state from `tl.random.state`, or to the whole number that JSON made of one.
+---@param state Tensor|integer|Int64
 function tl.random.set_state(state) end
 
 ---Monotonic seconds since the runtime began.
@@ -1709,20 +1716,35 @@ function tl.load(path, options) end
 ---@param tree Tree
 function tl.save(path, tree) end
 
----The value of a JSON text.
+---The value of a JSON text. A null is `tl.json.null` in a list, and reads as nil in an object. A whole number that a
+---Lua number would round is an int64.
 ---@param text string
 ---@return any
 function tl.json.decode(text) end
 
----The value of a JSON file.
+---The value of a JSON file, as `tl.json.decode` gives it.
 ---@param path string
 ---@return any
 function tl.json.load(path) end
 
----A value as JSON, with tensors as nested lists.
+---A value as JSON, with tensors as nested lists. An empty table is `[]`, unless it was decoded from `{}`.
 ---@param value any
 ---@return string
 function tl.json.encode(value) end
+
+---Whether a key of a decoded object or list is null, and not merely missing.
+---@param object table
+---@param key string|integer
+---@return boolean
+function tl.json.is_null(object, key) end
+
+---What a null in a JSON list becomes. `tl.json.encode` writes it as null anywhere.
+---@type Null
+tl.json.null = {}
+
+---The nearest Lua number.
+---@return number
+function Int64:tonumber() end
 
 ---Runs `f(...)` as `tl.jit` would, while each device counts the memory and traffic that `tl.simulate` predicts.
 ---The results of `f` follow.

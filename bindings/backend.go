@@ -85,7 +85,7 @@ func (in input) overlay(target any) {
 		if n, ok := option(key).value.(lua.LNumber); ok && (math.IsNaN(float64(n)) || math.IsInf(float64(n), 0)) {
 			option(key).wrong("a finite number")
 		}
-		given[key] = in.c.plainData(in.c.toGo(option(key).value))
+		given[key] = in.c.plainData(option(key).value)
 	}
 	text, err := json.Marshal(given)
 	in.c.check(err)

@@ -56,13 +56,14 @@ type Module struct {
 	client  *client.Client
 	catalog *devices.Catalog
 	// thread is that of the call in progress.
-	thread  *lua.LState
-	tl      *lua.LTable
-	classes map[reflect.Type]*lua.LTable
-	tensors *lua.LTable
-	started time.Time
-	customs map[string]*customOp
-	report  *report.Prediction
+	thread   *lua.LState
+	tl       *lua.LTable
+	classes  map[reflect.Type]*lua.LTable
+	tensors  *lua.LTable
+	integers integerCache
+	started  time.Time
+	customs  map[string]*customOp
+	report   *report.Prediction
 	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
 	helpers lua.LValue
 	loaded  map[string]lua.LValue
@@ -94,7 +95,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	m.client, m.catalog = c, c.Catalog()
 	for _, open := range []func(){
 		m.openTensors, m.openTrees, m.openTransforms, m.openControl, m.openMeshes, m.openManual, m.openBackends, m.openReports,
-		m.openBuilders, m.openCustomOps, m.openRules, m.openDomains, m.openPartition, m.openFiles, m.openJSON, m.openLibrary,
+		m.openBuilders, m.openCustomOps, m.openRules, m.openDomains, m.openPartition, m.openFiles, m.openJSON, m.openIntegers, m.openLibrary,
 		m.openPlots, m.openStableHLO, m.openPlans, m.openHelp,
 	} {
 		open()

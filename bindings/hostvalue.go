@@ -3,6 +3,7 @@ package bindings
 import (
 	"cmp"
 	"fmt"
+	"math/big"
 	"reflect"
 	"slices"
 
@@ -90,6 +91,13 @@ func (c call) release(value any) any {
 		return value
 	case *client.Array:
 		return c.fetch(value)
+	case jsonNull:
+		return nil
+	case *big.Int:
+		if value.IsInt64() {
+			return value.Int64()
+		}
+		return value.Uint64()
 	case []any:
 		return list.Map(value, c.release)
 	case map[string]any:

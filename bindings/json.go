@@ -1,78 +1,59 @@
 package bindings
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
-	"io"
-	"math"
+	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
-	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/client"
+	lua "github.com/yuin/gopher-lua"
 )
 
-// maxJSON is the longest text that is decoded, in bytes.
-const maxJSON = 256 << 20
+// jsonNull is the type of tl.json.null. It stands for null in a list, where nil would leave a hole.
+//
+// In an object a null reads as nil, so that `config.window or 4096` does what it seems to. The object's tag remembers
+// the key.
+type jsonNull struct{}
 
-// bytesPerJSONByte is what tables take, at worst, for a byte of text.
-const bytesPerJSONByte = 32
+func (jsonNull) String() string { return "null" }
 
 func (m *Module) openJSON() {
+	defineClass(m, "null", methods[jsonNull]{})
+	null := m.toLua(jsonNull{})
 	m.define(functions{
-		"json.decode": func(c call) int { return c.decode("the text", strings.NewReader(c.arg(1, "text").text())) },
+		"json.decode": func(c call) int {
+			return c.push(c.decodeJSON("the text", strings.NewReader(c.arg(1, "text").text()), null))
+		},
 		"json.load": func(c call) int {
 			name := c.arg(1, "path").text()
 			file := c.open(name)
 			defer file.Close() //nolint:errcheck // It is only read.
-			return c.decode(name, file)
+			return c.push(c.decodeJSON(name, file, null))
 		},
-		"json.encode": func(c call) int {
-			var text strings.Builder
-			encoder := json.NewEncoder(&text)
-			encoder.SetEscapeHTML(false)
-			err := encoder.Encode(c.plainData(c.toGo(c.Get(1))))
-			return c.result(strings.TrimSuffix(text.String(), "\n"), err)
-		},
+		"json.encode":  func(c call) int { return c.push(c.encodeJSON(c.Get(1))) },
+		"json.is_null": isNull,
 	})
+	m.set("json.null", null)
 }
 
-func (c call) decode(name string, r io.Reader) int {
-	// Editors on Windows start a file with a byte-order mark, and PowerShell writes UTF-16.
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(r, maxJSON+1), unicode.BOMOverride(transform.Nop)))
-	if c.check(err); len(text) > maxJSON {
-		c.fail("%s is longer than the limit of %d bytes", name, maxJSON)
+func isNull(c call) int {
+	table, ok := c.Get(1).(*lua.LTable)
+	if !ok {
+		c.arg(1, "object").wrong("a table")
 	}
-	c.check(c.client.Reserve(int64(len(text)) * bytesPerJSONByte))
-	var value any
-	err = json.Unmarshal(text, &value)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		c.fail("%s is not JSON at line %d: %w", name, 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+	key := c.Get(2)
+	if value := table.RawGet(key); value != lua.LNil {
+		_, isNull := is[jsonNull](value)
+		return c.push(isNull)
 	}
-	return c.result(value, err)
+	name, isName := key.(lua.LString)
+	return c.push(isName && slices.Contains(c.nullKeys(table), string(name)))
 }
 
-// plainData turns the tensors in a converted value into lists, and refuses what JSON cannot hold.
-func (c call) plainData(value any) any {
-	switch value := value.(type) {
-	case nil, bool, string:
-	case float64:
-		if value != value || math.IsInf(value, 0) {
-			c.fail("JSON has no number for %v", value)
-		}
-	case []any:
-		return list.Map(value, c.plainData)
-	case map[string]any:
-		for key, field := range value {
-			value[key] = c.plainData(field)
-		}
-	case *client.Array:
-		return c.plainData(c.toGo(c.nested(c.fetch(value))))
-	default:
-		c.fail("JSON cannot hold %s", c.describe(c.toLua(value)))
+// nullKeys returns the keys that were null when an object was decoded.
+func (c call) nullKeys(object *lua.LTable) (keys []string) {
+	if text, _ := objectTag.text(object.Metatable); text != "" {
+		c.machine.Spend(c.LState, len(text))
+		c.check(json.Unmarshal([]byte(text), &keys))
 	}
-	return value
+	return keys
 }

@@ -35,7 +35,7 @@ func estimate(c call) int {
 	defer func(blamed []string) { c.blamed = blamed }(c.blamed)
 	c.blamed = []string{"models/transformer", "models/experts", "models/mlp", "estimate/step"}
 	r := as[*report.Prediction](input{c, "the report", c.invoke(c.CheckFunction(1))[0]})
-	r.Settings, _ = c.plainData(c.toGo(c.CheckTable(2))).(map[string]any)
+	r.Settings, _ = c.plainData(c.CheckTable(2)).(map[string]any)
 	r.TokensPerSecond, r.Notes = float64(c.CheckNumber(3))/r.StepSeconds, append(r.Notes, items(c.arg(4, "notes"), input.text)...)
 	return c.push(r)
 }

@@ -89,7 +89,7 @@ func (m *Module) openTensors() {
 			return c.result(c.client.Put(state))
 		},
 		"random.set_state": func(c call) int {
-			return pushAll[any](c, nil, c.client.SetRandomState(c.fetch(as[*client.Array](c.arg(1, "state")))))
+			return pushAll[any](c, nil, c.client.SetRandomState(c.arg(1, "state").randomState()))
 		},
 	})
 }
@@ -159,7 +159,7 @@ func (c call) nested(x *tensor.Tensor) lua.LValue {
 	const bytesPerEntry = 24
 	c.check(c.client.Reserve(int64(entries) * bytesPerEntry))
 	c.machine.Spend(c.LState, entries)
-	values := x.Floats()
+	element, taken := c.elementsOf(x), 0
 	var build func(shape tensor.Shape) lua.LValue
 	build = func(shape tensor.Shape) lua.LValue {
 		if len(shape) > 0 {
@@ -169,11 +169,8 @@ func (c call) nested(x *tensor.Tensor) lua.LValue {
 			}
 			return table
 		}
-		value := values[0]
-		if values = values[1:]; x.DType() == tensor.Bool {
-			return lua.LBool(value != 0)
-		}
-		return lua.LNumber(value)
+		taken++
+		return element(taken - 1)
 	}
 	return build(x.Shape())
 }

@@ -3,6 +3,7 @@ package bindings
 import (
 	"cmp"
 	"fmt"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -145,7 +146,7 @@ func appendValue(key []byte, v lua.LValue) []byte {
 		switch value := v.Value.(type) {
 		case *client.Array:
 			return append(key, 'T')
-		case *mesh.Attr, *mesh.Mesh:
+		case *mesh.Attr, *mesh.Mesh, *big.Int:
 			return fmt.Appendf(key, "%T %v;", value, value)
 		}
 	}

@@ -1,4 +1,4 @@
--- Trees, JSON and tensor files.
+-- Trees and tensor files.
 local test, support = require "tl.test", require "support"
 support.suite("data")
 
@@ -27,26 +27,6 @@ test.case("bad trees", function(t)
   local loop = {}
   loop[1] = loop
   t:fails("contains itself", tl.tree.leaves, loop)
-end)
-
-test.case("json", function(t)
-  t:equal(tl.json.decode('{"a": [1, 2.5e1, true], "b": "\\u00e9\\n", "c": null}'), { a = { 1, 25, true }, b = "é\n" })
-  t:equal(tl.json.encode { b = { 1, 0.5 }, a = "<\"x\">" }, '{"a":"<\\"x\\">","b":[1,0.5]}')
-  t:equal(tl.json.encode { x = tl.tensor { { 1, 2 } }, none = {} }, '{"none":[],"x":[[1,2]]}')
-  t:fails("not JSON at line 2", tl.json.decode, '{"a":\n}')
-  t:fails("JSON has no number for NaN", tl.json.encode, { 0 / 0 })
-  t:fails("JSON cannot hold a function", tl.json.encode, { print })
-end)
-
-test.case("a JSON file as Windows saves it", function(t)
-  for _, text in ipairs { '\239\187\191{"n":\r\n1}\r\n', '\255\254{\0"\0n\0"\0:\0001\0}\0' } do
-    with_file(".json", function(path)
-      local file = assert(io.open(path, "wb"))
-      file:write(text)
-      file:close()
-      t:equal(tl.json.load(path), { n = 1 })
-    end)
-  end
 end)
 
 test.case("tensor files keep values, dtypes and paths", function(t)

@@ -74,6 +74,42 @@ same_after("rope_scaling with rope_type", "llama3", function(_, config)
   config.rope_scaling.rope_theta = nil
 end)
 
+same_after("an empty rope_scaling does not hide rope_parameters", "llama3", function(_, config)
+  config.rope_scaling, config.is_causal = tl.json.decode "{}", true
+end)
+
+same_after("a null truncate is off", "yarn with options", function(_, config)
+  config.rope_parameters.truncate = tl.json.null
+end)
+
+same_after("yarn's null factor is the stretch, and a null or zero beta its default", "yarn", function(_, config)
+  local rope = config.rope_parameters
+  rope.factor, rope.beta_fast, rope.beta_slow, rope.attention_factor = tl.json.null, 0, tl.json.null, tl.json.null
+end)
+
+same_after("a null switch is off, even one that is on by default", "gpt2 with options", function(_, config)
+  config.scale_attn_weights, config.tie_word_embeddings = tl.json.null, tl.json.null
+end)
+
+same_after("num_experts wins over num_local_experts", "mixtral", function(_, config)
+  config.num_experts, config.num_local_experts = config.num_local_experts, 8
+end)
+
+test.case("a missing key has transformers' default, and a null one means none", function(t)
+  local function config_of(text) return checkpoints.in_folder({ ["config.json"] = text }, models.config) end
+  for text, want in pairs {
+    ['{"model_type":"mistral"}'] = { kv_heads = 8, window = 4096 },
+    ['{"model_type":"mistral","sliding_window":null,"num_key_value_heads":null}'] = { kv_heads = 32 },
+    ['{"model_type":"mixtral"}'] = { kv_heads = 8 },
+    ['{"model_type":"llama"}'] = { kv_heads = 32 },
+  } do
+    local config = config_of(text)
+    t:equal({ kv_heads = config.kv_heads, window = config.window }, want)
+  end
+  local yarn = '{"model_type":"llama","rope_scaling":{"type":"yarn","factor":40,"mscale":1,"mscale_all_dim":0.5}}'
+  t:close(config_of(yarn).rope.attention_factor, 1.155722)
+end)
+
 same_after("Mixtral's own default of rope_theta", "mixtral", function(_, config) config.rope_parameters = nil end)
 
 same_after("no prefix", "llama with options", function(files, _, weights)
@@ -160,6 +196,10 @@ test.case("what is not supported is named", function(t)
   refused('got the string "longrope"', "llama", { rope_scaling = { type = "longrope" } })
   refused("rope.factor", "llama", { rope_scaling = { type = "linear" } })
   refused('got the string "xielu"', "llama", { hidden_act = "xielu" })
+  refused("is_causal", "llama", { is_causal = false })
+  refused("is_causal", "gpt2", { is_causal = tl.json.null })
+  refused("rms_norm_eps cannot be null", "llama", { rms_norm_eps = tl.json.null })
+  refused("scale_attn_weights must be true or false", "gpt2", { scale_attn_weights = 0 })
   refused("sliding_window = 4", "llama", { sliding_window = 4 })
   local files = refused({ 'trained_by = "us"', "ignore" }, "llama", { trained_by = "us" })
   t:close(last_logits(load(files, { ignore = { "trained_by" } })), recorded.checkpoints.llama.logits, near)

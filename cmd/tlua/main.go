@@ -30,13 +30,16 @@ type usageError struct{ error }
 func main() { os.Exit(run()) }
 
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(cancelOnTerminate(), os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second Ctrl-C ends even a script that waits for the system.
 	cobra.MousetrapHelpText = "" // On Windows, a double click opens the REPL.
 	// Otherwise Go lets garbage grow as large as the live tensors, even where those fill the machine.
 	debug.SetMemoryLimit(limit.MachineMemory())
 	command, err := rootCommand().ExecuteContextC(ctx)
+	if errors.Is(context.Cause(ctx), errTerminated) {
+		return statusTerminated
+	}
 	if errors.As(err, &usageError{}) {
 		err = fmt.Errorf("%w\nSee %s --help.", err, command.CommandPath()) //nolint:staticcheck // It is the last thing printed.
 	}

@@ -3,6 +3,7 @@ package atomicfile
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,9 @@ func Replace(ctx context.Context, path string, write func(io.Writer) error) erro
 		return fmt.Errorf("cannot create a file in its directory: %w", errors.Unwrap(err))
 	}
 	defer file.discard()
+	// The process may be about to end, and not wait for a slow write or sync.
+	stopWatching := context.AfterFunc(ctx, file.removeName)
+	defer stopWatching()
 	if old != nil {
 		if err := inheritAccess(file.File, path, old); err != nil {
 			return err
@@ -60,7 +64,7 @@ func Replace(ctx context.Context, path string, write func(io.Writer) error) erro
 		return err
 	}
 	if err := file.commit(path); err != nil {
-		return err
+		return cmp.Or(ctx.Err(), err)
 	}
 	return syncDirectory(directoryOf(path))
 }

@@ -43,5 +43,7 @@ func (t *temporary) commit(target string) error {
 // discard removes what is left of the file. After commit that is nothing, so its errors say nothing either.
 func (t *temporary) discard() {
 	_ = t.Close()
-	_ = os.Remove(t.path)
+	t.removeName()
 }
+
+func (t *temporary) removeName() { _ = os.Remove(t.path) }

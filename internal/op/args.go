@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/big"
 	"slices"
 	"strings"
 
@@ -95,6 +96,10 @@ func (c *call) has(name string) bool { return c.args[name] != nil }
 func asNumber(arg any) (float64, bool) {
 	if n, ok := arg.(int); ok {
 		return float64(n), true
+	}
+	if n, ok := arg.(*big.Int); ok {
+		nearest, _ := n.Float64()
+		return nearest, true
 	}
 	n, ok := arg.(float64)
 	return n, ok

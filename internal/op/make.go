@@ -104,6 +104,7 @@ func fromData(c *call) *value {
 	_, boolean := first.(bool)
 	d := c.dtype(literalType(first))
 	var values []float64
+	exact := exactIntegers{}
 	var read func(item any, path []int)
 	read = func(item any, path []int) {
 		items, isList := asList(item)
@@ -116,6 +117,8 @@ func fromData(c *call) *value {
 			c.Fail("the table is ragged: its first entries give shape %v, which data%s does not fit", shape, subscripts(path))
 		case !isList && isBool != boolean && !c.has("dtype"):
 			c.Fail("data mixes numbers and booleans at data%s; give a dtype", subscripts(path))
+		case exact.take(c, len(values), item, d):
+			values = append(values, 0)
 		case !isList:
 			values = append(values, literalNumber(c.Builder, item, d))
 		}
@@ -126,6 +129,7 @@ func fromData(c *call) *value {
 	read(c.args["data"], make([]int, 0, len(shape)+1))
 	x := tensor.New(tensor.Type{DType: d, Shape: shape})
 	x.SetFloats(values)
+	exact.store(x)
 	return c.Apply(Constant{x})[0]
 }
 

@@ -83,13 +83,8 @@ func shownIndices(size int, abridge bool) []int {
 func (x *Tensor) element(i int) string {
 	d := x.typ.DType
 	cell := x.View(Type{DType: d}, i*d.Size())
-	switch {
-	case d == Bool:
-		return strconv.FormatBool(cell.Ints()[0] != 0)
-	case d.IsUnsigned():
-		return strconv.FormatUint(uint64(cell.Ints()[0]), 10)
-	case d.IsInteger():
-		return strconv.FormatInt(cell.Ints()[0], 10)
+	if !d.IsFloat() {
+		return string(appendInteger(nil, cell.Ints()[0], d))
 	}
 	v := cell.Floats()[0]
 	text := strconv.FormatFloat(v, 'g', 6, 64)

@@ -1,5 +1,5 @@
--- Translates a config.json of Hugging Face transformers. A key that is left out has the default that it
--- has there.
+-- Translates a config.json as Hugging Face transformers 5.17 reads it. A key that is left out has the default that it
+-- has there, and a null is not the same as a missing key.
 local tl, host = ...
 
 local function set(words)
@@ -23,88 +23,177 @@ local INERT = set [[
   unsloth_version unsloth_fixed transformers.js_config
 ]]
 
+local NULL = tl.json.null
+
+-- What Python's `if` takes as false.
+local function is_falsy(value)
+  if type(value) ~= "table" then return not value or value == NULL or value == 0 or value == "" end
+  local text = tl.json.encode(value) -- Unlike `next`, this sees a key that is null.
+  return text == "{}" or text == "[]"
+end
+
+-- Of the keys that no model here takes, transformers reads some as switches, such as `add_cross_attention`. All those
+-- are off when they are false, null or empty.
 local function is_inert(key, value)
-  local switched_off = value == false or type(value) == "table" and next(value) == nil
+  local switched_off = value == false or type(value) == "table" and is_falsy(value)
   return switched_off or INERT[key] or key:find("^_") or key:find("_token_id$")
 end
 
--- Returns a function that takes the value of a key out of a table, or else of a later key.
-local function taking(t)
-  return function(...)
-    local found
-    for _, key in ipairs { ... } do
-      if found == nil then found = t[key] end
-      t[key] = nil
-    end
-    return found
+-- Takes keys out of a JSON object, so that what is left at the end is what nobody understood.
+local Reader = {}
+Reader.__index = Reader
+
+local function reader_of(object, ignore, fail)
+  local ignored = {}
+  for _, key in ipairs(ignore) do
+    object[key], ignored[key] = nil, true
   end
+  return setmetatable({ left = object, ignored = ignored, ignore = ignore, fail = fail }, Reader)
 end
 
-local function gpt2(take)
-  local hidden = take("hidden_size", "n_embd") or 768
+-- The value of a key: nil if it is missing, and NULL if it is null.
+function Reader:take(key)
+  local value = self.left[key]
+  if tl.json.is_null(self.left, key) and not self.ignored[key] then value = NULL end
+  self.left[key] = nil
+  return value
+end
+
+-- A key that may be missing, but not null.
+function Reader:value(key, default)
+  local value = self:take(key)
+  if value == NULL then self.fail("%s cannot be null", key) end
+  if value == nil then return default end
+  return value
+end
+
+-- A key for which null means "none", whatever its default.
+function Reader:optional(key, default)
+  local value = self:take(key)
+  if value == NULL then return nil end
+  if value == nil then return default end
+  return value
+end
+
+-- A switch. Null is off, even where the default is on.
+function Reader:flag(key, default)
+  local value = self:optional(key, default) or false
+  if type(value) ~= "boolean" then self.fail("%s must be true or false, got %.60s", key, tl.json.encode(value)) end
+  return value
+end
+
+-- Where a file has both names of a key, the general one wins.
+local function gpt2(file)
+  local hidden = file:value("hidden_size", file:value("n_embd", 768))
   return {
     family = "gpt",
-    layers = take("num_hidden_layers", "n_layer") or 12,
+    layers = file:value("num_hidden_layers", file:value("n_layer", 12)),
     hidden = hidden,
-    ffn = take("n_inner") or tonumber(hidden) and 4 * hidden,
-    heads = take("num_attention_heads", "n_head") or 12,
-    vocab = take("vocab_size") or 50257,
-    positions = take("max_position_embeddings", "n_positions") or 1024,
-    activation = take("activation_function"),
-    norm_eps = take("layer_norm_epsilon"),
-    attention_scale = take("scale_attn_weights") == false and 1 or nil,
-    scale_by_layer = take("scale_attn_by_inverse_layer_idx"),
+    ffn = file:optional("n_inner") or tonumber(hidden) and 4 * hidden,
+    heads = file:value("num_attention_heads", file:value("n_head", 12)),
+    vocab = file:value("vocab_size", 50257),
+    positions = file:value("max_position_embeddings", file:value("n_positions", 1024)),
+    activation = file:value("activation_function", "gelu_new"),
+    norm_eps = file:value("layer_norm_epsilon", 1e-5),
+    attention_scale = not file:flag("scale_attn_weights", true) and 1 or nil,
+    scale_by_layer = file:flag("scale_attn_by_inverse_layer_idx", false),
+    tied = file:flag("tie_word_embeddings", true),
   }
 end
 
+local function are_numbers(...)
+  for i = 1, select("#", ...) do
+    if type((select(i, ...))) ~= "number" then return false end
+  end
+  return true
+end
+
+local function read_yarn(given, positions)
+  local rope = given.left
+  if tl.json.is_null(rope, "factor") and are_numbers(positions, rope.original_positions) then
+    rope.factor = positions / rope.original_positions
+  end
+  for _, key in ipairs { "beta_fast", "beta_slow" } do
+    if is_falsy(rope[key]) then rope[key] = nil end
+  end
+  rope.truncate = given:flag("truncate", true)
+
+  local mscale, mscale_all_dim = given:take("mscale"), given:take("mscale_all_dim")
+  if rope.attention_factor ~= nil or is_falsy(mscale) or is_falsy(mscale_all_dim) then return end
+  if not are_numbers(rope.factor, mscale, mscale_all_dim) then
+    given.fail("factor, mscale and mscale_all_dim must be numbers")
+  end
+  local growth = 0.1 * math.max(math.log(rope.factor), 0)
+  rope.attention_factor = (1 + mscale * growth) / (1 + mscale_all_dim * growth)
+end
+
 -- What is left of the file's parameters keeps its name, and is checked with the rest of the config.
-local function rope_of(take, positions, theta)
-  local rope = take("rope_scaling", "rope_parameters") or {}
+local function rope_of(file, positions, default_theta)
+  local scaling, parameters = file:take("rope_scaling"), file:optional("rope_parameters")
+  local rope = not is_falsy(scaling) and scaling or parameters or {}
   if type(rope) ~= "table" then return rope end
-  local own, outer_theta, outer_positions = taking(rope), take("rope_theta"), take("original_max_position_embeddings")
-  rope.type, rope.theta = own("rope_type", "type"), own("rope_theta") or outer_theta or theta
-  if rope.partial_rotary_factor == 1 then rope.partial_rotary_factor = nil end
+  local given = reader_of(rope, file.ignore, file.fail)
+
+  local kind, older_kind = given:value("rope_type"), given:optional("type")
+  rope.type = kind or older_kind
+  -- The theta of the parameters wins over the outer one, but the outer original length wins over theirs.
+  local theta = given:value("rope_theta")
+  if theta == nil then theta = file:value("rope_theta", default_theta) end
+  file:take("rope_theta")
+  rope.theta = theta
   if rope.type == "llama3" or rope.type == "yarn" then
-    local inner_positions = own("original_max_position_embeddings")
-    rope.original_positions = outer_positions or inner_positions or positions
+    local key = "original_max_position_embeddings"
+    rope.original_positions = file:value(key, given:value(key, positions))
+  end
+  file:take("original_max_position_embeddings")
+
+  if rope.partial_rotary_factor == 1 then rope.partial_rotary_factor = nil end
+  if rope.type == "yarn" then read_yarn(given, positions) end
+  if rope.type == "llama3" and are_numbers(rope.low_freq_factor, rope.high_freq_factor) then
+    -- With the two the wrong way round, there is no band between slowed and unchanged frequencies.
+    rope.high_freq_factor = math.max(rope.high_freq_factor, rope.low_freq_factor)
   end
   return rope
 end
 
-local function rotary_model(take, defaults)
-  local positions = take("max_position_embeddings") or defaults.positions
+local function rotary_model(file, defaults)
+  local positions = file:value("max_position_embeddings", defaults.positions)
   return {
     family = "llama",
-    layers = take("num_hidden_layers") or 32,
-    hidden = take("hidden_size") or 4096,
-    ffn = take("intermediate_size") or defaults.ffn,
-    heads = take("num_attention_heads") or 32,
-    kv_heads = take("num_key_value_heads"),
-    head_dim = take("head_dim"),
-    vocab = take("vocab_size") or 32000,
+    layers = file:value("num_hidden_layers", 32),
+    hidden = file:value("hidden_size", 4096),
+    ffn = file:value("intermediate_size", defaults.ffn),
+    heads = file:value("num_attention_heads", 32),
+    kv_heads = file:optional("num_key_value_heads", defaults.kv_heads),
+    head_dim = file:optional("head_dim"),
+    vocab = file:value("vocab_size", 32000),
     positions = positions,
-    activation = take("hidden_act"),
-    norm_eps = take("rms_norm_eps") or defaults.norm_eps,
-    rope = rope_of(take, positions, defaults.theta),
+    activation = file:value("hidden_act", "silu"),
+    norm_eps = file:value("rms_norm_eps", defaults.norm_eps),
+    rope = rope_of(file, positions, defaults.theta),
+    tied = file:flag("tie_word_embeddings", false),
   }
 end
 
-local function llama(take)
-  local config = rotary_model(take, { ffn = 11008, positions = 2048, norm_eps = 1e-6, theta = 1e4 })
-  config.attention_bias, config.mlp_bias = take("attention_bias"), take("mlp_bias")
+local function llama(file)
+  local config = rotary_model(file, { ffn = 11008, positions = 2048, norm_eps = 1e-6, theta = 1e4 })
+  config.attention_bias = file:flag("attention_bias", false)
+  config.mlp_bias = file:flag("mlp_bias", false)
   return config
 end
 
-local function mistral(take)
-  local config = rotary_model(take, { ffn = 14336, positions = 131072, norm_eps = 1e-6, theta = 1e4 })
-  config.window = take("sliding_window")
+local function mistral(file)
+  local config = rotary_model(file, { ffn = 14336, kv_heads = 8, positions = 131072, norm_eps = 1e-6, theta = 1e4 })
+  config.window = file:optional("sliding_window", 4096)
   return config
 end
 
-local function mixtral(take)
-  local config = rotary_model(take, { ffn = 14336, positions = 131072, norm_eps = 1e-5, theta = 1e6 })
-  config.family, config.window = "mixtral", take("sliding_window")
-  config.experts, config.experts_per_token = take("num_local_experts", "num_experts"), take("num_experts_per_tok")
+local function mixtral(file)
+  local config = rotary_model(file, { ffn = 14336, kv_heads = 8, positions = 131072, norm_eps = 1e-5, theta = 1e6 })
+  config.family = "mixtral"
+  config.window = file:optional("sliding_window")
+  config.experts = file:value("num_experts", file:value("num_local_experts", 8))
+  config.experts_per_token = file:value("num_experts_per_tok", 2)
   return config
 end
 
@@ -121,14 +210,13 @@ local ARCHITECTURES = {
 ---@return table config not yet checked
 return function(path, ignore)
   local function fail(message, ...) host.fail("models.config", path .. ": " .. message:format(...)) end
-  local file = tl.json.load(path)
-  if type(file) ~= "table" or #file > 0 then fail("it must hold a JSON object") end
-  local take = taking(file)
-  take(unpack(ignore))
+  local object = tl.json.load(path)
+  if type(object) ~= "table" or #object > 0 then fail("it must hold a JSON object") end
+  local file = reader_of(object, ignore, fail)
 
-  local class = type(file.architectures) == "table" and file.architectures[1] or nil
+  local class = type(object.architectures) == "table" and object.architectures[1] or nil
   local implied = ARCHITECTURES[tostring(class):lower()]
-  local model_type = take("model_type") or implied
+  local model_type = file:optional("model_type") or implied
   if type(class or "") ~= "string" or type(model_type or "") ~= "string" then
     fail("model_type must be a string, and architectures a list of them")
   elseif not TYPES[model_type] or class and implied ~= model_type then
@@ -136,12 +224,13 @@ return function(path, ignore)
       "mixtral are", class or "that it has", model_type or "missing")
   end
 
-  local config = TYPES[model_type](take)
-  config.tied = take("tie_word_embeddings")
-  if type(config.rope) == "table" then taking(config.rope)(unpack(ignore)) end
-  if file.partial_rotary_factor == 1 then take("partial_rotary_factor") end
+  if not file:flag("is_causal", true) then
+    fail("is_causal is false or null, and attention in both directions is not supported")
+  end
+  local config = TYPES[model_type](file)
+  if object.partial_rotary_factor == 1 then file:take("partial_rotary_factor") end
   local unsupported = {}
-  for key, value in pairs(file) do
+  for key, value in pairs(object) do
     if not is_inert(key, value) then table.insert(unsupported, ("%s = %.60s"):format(key, tl.json.encode(value))) end
   end
   if #unsupported > 0 then

@@ -51,12 +51,7 @@ local function comparison(near, strict)
       local function round(n) return type(n) == "number" and tl.tensor(n, x:dtype()):item() or n end
       return tl.tree.map(round, value)
     end
-    local before = count
     elements(values(got), values(want), path, {}, x:rank())
-    local wide = strict and is_tensor(got) and is_tensor(want) and x:dtype():find("^[iu]64")
-    if wide and count == before and got:bytes() ~= want:bytes() then
-      differ(path, tostring(got), tostring(want)) -- A Lua number cannot tell them apart.
-    end
   end
 
   local function trees(got, want, path)

@@ -48,7 +48,7 @@ function Tensor:device() end
 ---@return integer[]
 function Tensor:layout() end
 
----The one element, as a Lua number or boolean.
+---The one element, as a Lua number or boolean, or as an int64 where a number would round it.
 ---@return any
 function Tensor:item() end
 
@@ -94,8 +94,8 @@ function tl.random.seed(seed) end
 ---@return Tensor
 function tl.random.state() end
 
----Goes back to a state from `tl.random.state`.
----@param state Tensor
+---Goes back to a state from `tl.random.state`, or to the whole number that JSON made of one.
+---@param state Tensor|integer|Int64
 function tl.random.set_state(state) end
 
 ---Monotonic seconds since the runtime began.

@@ -11,17 +11,39 @@ function tl.load(path, options) end
 ---@param tree Tree
 function tl.save(path, tree) end
 
----The value of a JSON text.
+---The value of a JSON text. A null is `tl.json.null` in a list, and reads as nil in an object. A whole number that a
+---Lua number would round is an int64.
 ---@param text string
 ---@return any
 function tl.json.decode(text) end
 
----The value of a JSON file.
+---The value of a JSON file, as `tl.json.decode` gives it.
 ---@param path string
 ---@return any
 function tl.json.load(path) end
 
----A value as JSON, with tensors as nested lists.
+---A value as JSON, with tensors as nested lists. An empty table is `[]`, unless it was decoded from `{}`.
 ---@param value any
 ---@return string
 function tl.json.encode(value) end
+
+---Whether a key of a decoded object or list is null, and not merely missing.
+---@param object table
+---@param key string|integer
+---@return boolean
+function tl.json.is_null(object, key) end
+
+---The class of `tl.json.null`.
+---@class Null
+
+---What a null in a JSON list becomes. `tl.json.encode` writes it as null anywhere.
+---@type Null
+tl.json.null = nil
+
+---A whole number that a Lua number would round. It has `==`, `..` and `tostring`, and `tl.tensor` takes it exactly.
+---@class Int64
+local Int64 = {}
+
+---The nearest Lua number.
+---@return number
+function Int64:tonumber() end

@@ -47,6 +47,8 @@ type Options struct {
 	Files fs.FS
 	// Plotter draws for tl.plot, which is an error without one. Package bindings/plot has it.
 	Plotter *Plotter
+	// Debug checks or dumps each program after the passes of the compiler.
+	Debug client.Debug
 }
 
 // Module is tl in one Lua state. Like the state, it is for one goroutine at a time.
@@ -88,6 +90,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 		Threads: options.Threads,
 		Where:   m.where,
 		Warn:    m.warn,
+		Debug:   options.Debug,
 	}))
 	if err != nil {
 		return nil, err

@@ -83,8 +83,8 @@ func (m *Module) openBuilders() {
 	})
 	defineClass(m, "computation", methods[*computation]{
 		"parameters":  func(c call, comp *computation) int { return c.push(comp.Parameters()) },
-		"partitioned": func(c call, comp *computation) int { return c.result(comp.Partitioned()) },
-		"placement":   func(c call, comp *computation) int { return c.result(comp.Placement()) },
+		"partitioned": func(c call, comp *computation) int { return c.result(comp.Partitioned(c.context())) },
+		"placement":   func(c call, comp *computation) int { return c.result(comp.Placement(c.context())) },
 		"stablehlo":   export,
 		"__call": func(c call, comp *computation) int {
 			c.checkRunnable(comp.compileOnly && !c.client.Tracing())

@@ -26,6 +26,7 @@ type invocation struct {
 	interactive bool
 	report      string
 	sandbox     bool
+	dumpIR      []string
 	// args holds the script's path, or "-", and then its arguments. It may be empty.
 	args []string
 }
@@ -42,6 +43,7 @@ func (v *invocation) defineScriptFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.SetInterspersed(false) // What follows the script is the script's.
 	flags.StringVar(&v.backend, "backend", "cpu", "put new tensors on `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
+	flags.StringSliceVar(&v.dumpIR, "dump-ir", nil, "print each program after `PASSES`: trace, simplify, place, spmd or all")
 	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL afterwards")
 	flags.StringVar(&v.report, "report", "", "write the script's last report to `FILE`: .html, .json or .trace.json")
 }
@@ -61,7 +63,7 @@ func (v *invocation) runScript(ctx context.Context, script scriptFile) error {
 	if err := v.checkReport(); err != nil {
 		return usageError{err}
 	}
-	options, modules := session.Options{Backend: v.backend, Sandbox: v.sandbox}, script.folder
+	options, modules := session.Options{Backend: v.backend, Sandbox: v.sandbox, DumpIR: v.dumpIR}, script.folder
 	if v.sandbox && script.folder != "" {
 		root, err := os.OpenRoot(script.folder)
 		if err != nil {

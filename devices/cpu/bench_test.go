@@ -32,7 +32,7 @@ func BenchmarkCompile(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := (Device{}).Compile(eval.Graph{Graph: g}); err != nil {
+				if _, err := (Device{}).Compile(eval.Graph{Graph: g, Context: context.Background()}); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -23,11 +23,11 @@ func (Device) Compile(source device.Graph) (p device.Program, err error) {
 		return nil, err
 	}
 	defer graph.Catch(&err)
-	g := source.(eval.Graph).Graph
+	g, ctx := source.(eval.Graph).Graph, source.(eval.Graph).Context
 	if slices.ContainsFunc(g.Nodes, mustDecompose) {
-		g = eval.Expand(g, func(n *graph.Node) bool { return !mustDecompose(n) })
+		g = eval.Expand(ctx, g, func(n *graph.Node) bool { return !mustDecompose(n) })
 	}
-	return lower(g), nil
+	return lower(ctx, g), nil
 }
 
 func mustDecompose(n *graph.Node) bool {

@@ -43,7 +43,7 @@ func TestRareLayouts(t *testing.T) {
 		},
 	} {
 		g, args := f.build()
-		reference, _ := eval.Device{}.Compile(eval.Graph{Graph: g})
+		reference, _ := eval.Device{}.Compile(eval.Graph{Graph: g, Context: context.Background()})
 		want, err := reference.Run(t.Context(), newHeap(), args)
 		if err != nil {
 			t.Fatal(err)

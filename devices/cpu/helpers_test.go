@@ -51,13 +51,13 @@ func (f formula) build() (*graph.Graph, []*tensor.Tensor) {
 	if g.Draws {
 		g.Results, s.args = g.Results[1:], slices.Insert(s.args, 0, op.Seed(1))
 	}
-	g.Nodes = g.Needed()
+	g.Nodes = g.Needed(context.Background())
 	return g, s.args
 }
 
 func (f formula) compile(t testing.TB) (*program, []*tensor.Tensor) {
 	g, args := f.build()
-	p, err := Device{}.Compile(eval.Graph{Graph: g})
+	p, err := Device{}.Compile(eval.Graph{Graph: g, Context: context.Background()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"context"
 	"reflect"
 	"slices"
 
@@ -90,10 +91,11 @@ func (c *compiler) streams(v *graph.Value) bool {
 	return v.Bytes() >= streamedBytes && v.DType.Size() == 4 && c.uses[v] == 1 && slices.Contains(c.results, v)
 }
 
-func lower(g *graph.Graph) *program {
-	c := &compiler{orders: transposedOrders(g), products: map[*graph.Value]*product{}, uses: g.Uses(), results: g.Results}
+func lower(ctx context.Context, g *graph.Graph) *program {
+	c := &compiler{orders: transposedOrders(g), products: map[*graph.Value]*product{}, uses: g.Uses(ctx), results: g.Results}
 	params := list.Map(g.Params, func(p *graph.Value) *value { return c.newValue(p.Type, buffer{borrowed: true}, nil) })
 	results := graph.Walk(g, params, func(n *graph.Node, args []*value) []*value {
+		graph.CheckContext(ctx)
 		lower := lowererOf(n)
 		if lower == nil {
 			lower = lowerReference

@@ -2,6 +2,7 @@ package devicetest
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -39,7 +40,7 @@ func check(t *testing.T, d device.Device, g *graph.Graph, args []*tensor.Tensor,
 func compile(t *testing.T, d device.Device, g *graph.Graph) device.Program {
 	t.Helper()
 	before := g.String()
-	program, err := d.Compile(eval.Graph{Graph: g})
+	program, err := d.Compile(eval.Graph{Graph: g, Context: context.Background()})
 	if err != nil || g.String() != before {
 		t.Fatalf("Compile gave error %v, or changed\n%s", err, before)
 	}

@@ -1,6 +1,7 @@
 package devicetest
 
 import (
+	"context"
 	"math/rand/v2"
 
 	"github.com/tlua/tlua/internal/eval"
@@ -57,13 +58,13 @@ func (e *example) call(name string, args ...any) *value { return e.callMany(name
 
 // build returns the graph as a device receives it, without annotations, and its arguments.
 func (e *example) build(results ...*value) (*graph.Graph, []*tensor.Tensor) {
-	g := graph.Rebuild(e.Build(results...), func(b *graph.Builder, n *graph.Node, args []*value) []*value {
+	g := graph.Rebuild(context.Background(), e.Build(results...), func(b *graph.Builder, n *graph.Node, args []*value) []*value {
 		if _, ok := n.Op.(op.ShardLike); ok {
 			return args[:1]
 		}
 		return b.Apply(n.Op, args...)
 	})
-	g = eval.Expand(g, func(*graph.Node) bool { return true })
+	g = eval.Expand(context.Background(), g, func(*graph.Node) bool { return true })
 	if g.Draws {
 		return g, append([]*tensor.Tensor{op.Seed(1)}, e.args...)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/rewrite"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -20,23 +21,24 @@ type Device struct{}
 // Compile replaces each composite by its formula.
 func (Device) Compile(g device.Graph) (p device.Program, err error) {
 	defer graph.Catch(&err)
-	return program{Expand(g.(Graph).Graph, func(*graph.Node) bool { return false })}, nil
+	source := g.(Graph)
+	return program{Expand(source.Context, source.Graph, nil)}, nil
 }
 
-// Expand returns g with its composites decomposed, except those that keep accepts. It fails as
+// Expand returns g with its composites decomposed, except those that keep, unless nil, accepts. It fails as
 // [graph.Builder.Fail] does.
-func Expand(g *graph.Graph, keep func(*graph.Node) bool) *graph.Graph {
-	return graph.Rebuild(g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
-		if composite, ok := n.Op.(graph.Composite); ok && !keep(n) {
-			return b.Inline(Expand(graph.Decomposition(composite, graph.Types(args), n.Origin), keep), args)
-		}
-		if s, ok := n.Op.(graph.Simplifier); ok {
-			if simpler := s.Simplify(b, args); simpler != nil {
-				return simpler
+func Expand(ctx context.Context, g *graph.Graph, keep func(*graph.Node) bool) *graph.Graph {
+	decompose := rewrite.Rule{
+		Pattern: rewrite.Pattern{Op: rewrite.Is[graph.Composite]},
+		Replace: func(m *rewrite.Match) []*graph.Value {
+			if keep != nil && keep(m.Node) {
+				return nil
 			}
-		}
-		return b.Apply(n.Op, args...)
-	})
+			formula := graph.Decomposition(m.Node.Op.(graph.Composite), graph.Types(m.Args), m.Node.Origin)
+			return m.Inline(Expand(ctx, formula, keep), m.Args)
+		},
+	}
+	return rewrite.Graph(ctx, g, decompose, rewrite.Simplifiers())
 }
 
 // Node runs the reference kernel of one primitive node, into the given results. The kernel stops when the context
@@ -60,29 +62,21 @@ func Node(ctx context.Context, env device.Env, n *graph.Node, results, args []*t
 
 type program struct{ graph *graph.Graph }
 
-func (p program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	var err error
-	uses := p.graph.Uses()
-	results := graph.Walk(p.graph, args, func(n *graph.Node, args []*tensor.Tensor) []*tensor.Tensor {
-		if err == nil {
-			err = ctx.Err()
-		}
-		if err != nil {
-			return nil
-		}
+func (p program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor) (_ []*tensor.Tensor, err error) {
+	defer graph.Catch(&err)
+	uses := p.graph.Uses(ctx)
+	return graph.Walk(p.graph, args, func(n *graph.Node, args []*tensor.Tensor) []*tensor.Tensor {
+		graph.CheckContext(ctx)
 		results := list.Map(graph.Types(n.Results), env.New)
-		if err = Node(ctx, env, n, results, args); err != nil {
-			return nil
+		if err := Node(ctx, env, n, results, args); err != nil {
+			panic(err) // It is a *graph.Error.
 		}
 		for i, arg := range n.Args {
-			if uses[arg]--; uses[arg] == 0 && arg.Node != nil {
+			uses[arg]--
+			if uses[arg] == 0 && arg.Node != nil {
 				env.Free(args[i])
 			}
 		}
 		return results
-	})
-	if err != nil {
-		return nil, err
-	}
-	return results, nil
+	}), nil
 }

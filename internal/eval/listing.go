@@ -15,16 +15,21 @@ import (
 )
 
 // Graph is what a device is handed. The built-in ones look inside, and a host's own asks for a listing.
-type Graph struct{ *graph.Graph }
+type Graph struct {
+	*graph.Graph
+	// Context is that of the call which compiles. A device must not keep it.
+	Context context.Context
+}
 
 // List implements [device.Graph].
 func (g Graph) List(composites ...string) (l device.Listing, err error) {
 	defer graph.Catch(&err)
-	flat := Expand(g.Graph, func(n *graph.Node) bool { return slices.Contains(composites, n.Op.Name()) })
+	flat := Expand(g.Context, g.Graph, func(n *graph.Node) bool { return slices.Contains(composites, n.Op.Name()) })
 	l.Params = graph.Types(flat.Params)
 	count := len(l.Params)
 	l.Results = graph.Walk(flat, list.Range(0, count), func(n *graph.Node, args []int) []int {
-		run := kernelOf(n)
+		graph.CheckContext(g.Context)
+		run := kernelOf(g.Context, n)
 		l.Nodes = append(l.Nodes, device.Node{
 			Op: n.Op.Name(), Settings: settings(n.Op), Args: args, Results: graph.Types(n.Results), Run: run,
 			Eval: func(results, args []*tensor.Tensor) error {
@@ -54,7 +59,7 @@ func settings(o graph.Op) map[string]any {
 type kernel = func(ctx context.Context, env device.Env, results, args []*tensor.Tensor) error
 
 // kernelOf returns the reference kernel of a node, which for a composite runs its formula.
-func kernelOf(n *graph.Node) kernel {
+func kernelOf(compiling context.Context, n *graph.Node) kernel {
 	composite, ok := n.Op.(graph.Composite)
 	if !ok {
 		return func(ctx context.Context, env device.Env, results, args []*tensor.Tensor) error {
@@ -62,7 +67,7 @@ func kernelOf(n *graph.Node) kernel {
 		}
 	}
 	formula := graph.Decomposition(composite, graph.Types(n.Args), n.Origin)
-	flat := program{Expand(formula, func(*graph.Node) bool { return false })}
+	flat := program{Expand(compiling, formula, nil)}
 	return func(ctx context.Context, env device.Env, results, args []*tensor.Tensor) error {
 		computed, err := flat.Run(ctx, env, args)
 		for i, x := range computed {

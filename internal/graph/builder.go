@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
@@ -17,6 +18,8 @@ const (
 // Builder records nodes. Nodes go to the innermost open region, and values from the regions around
 // it are captured as they are used. A Builder is for one goroutine.
 type Builder struct {
+	// Context is that of the call in progress. Once it is done, adding a node fails.
+	Context context.Context
 	// Origin is given to each new node and to each failure.
 	Origin Origin
 	// OnBlocks says that the values are one device's blocks. One of those may be empty where the whole
@@ -47,10 +50,18 @@ type frame struct {
 
 // NewBuilder returns a builder with an empty graph.
 func NewBuilder() *Builder {
-	b := &Builder{}
+	b := &Builder{Context: context.Background()}
 	b.root = &frame{builder: b}
 	b.top = b.root
 	return b
+}
+
+// Within sets the builder's context until the function that it returns is called. The values of a graph keep its
+// builder alive, and must not keep the context of a call that is over.
+func (b *Builder) Within(ctx context.Context) (leave func()) {
+	outer := b.Context
+	b.Context = ctx
+	return func() { b.Context = outer }
 }
 
 // Param adds a parameter to the outermost graph.
@@ -62,6 +73,7 @@ func (b *Builder) Param(t tensor.Type, attr *mesh.Attr, device string) *Value {
 
 // Apply adds a node and returns its results.
 func (b *Builder) Apply(op Op, args ...*Value) []*Value {
+	CheckContext(b.Context)
 	n := &Node{Op: op, Args: list.Map(args, b.Use), Origin: b.Origin}
 	types, err := op.Infer(Types(args))
 	if err != nil {
@@ -204,14 +216,16 @@ func (b *Builder) Call(r Region, args []*Value, apply func(operands []*Value) []
 
 // Rebuild returns a graph with the parameters of g, in which each node is replaced by what visit
 // adds to the builder, and from which unused nodes are dropped.
-func Rebuild(g *Graph, visit func(b *Builder, n *Node, args []*Value) []*Value) *Graph {
+func Rebuild(ctx context.Context, g *Graph, visit func(b *Builder, n *Node, args []*Value) []*Value) *Graph {
 	b := NewBuilder()
+	defer b.Within(ctx)()
 	params := list.Map(g.Params, func(p *Value) *Value { return b.Param(p.Type, p.Attr, p.Device) })
 	rebuilt := b.Build(Walk(g, params, func(n *Node, args []*Value) []*Value {
+		CheckContext(ctx)
 		b.Origin = n.Origin
 		return visit(b, n, args)
 	})...)
-	rebuilt.Nodes, rebuilt.Draws = rebuilt.Needed(), g.Draws
+	rebuilt.Nodes, rebuilt.Draws = rebuilt.Needed(ctx), g.Draws
 	return rebuilt
 }
 
@@ -220,6 +234,6 @@ func Decomposition(op Composite, args []tensor.Type, origin Origin) *Graph {
 	b := NewBuilder()
 	b.Origin = origin
 	g := b.Build(op.Decompose(b, list.Map(args, b.root.param))...)
-	g.Nodes = g.Needed()
+	g.Nodes = g.Needed(b.Context)
 	return g
 }

@@ -7,6 +7,9 @@
 package graph
 
 import (
+	"context"
+	"slices"
+
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
@@ -95,6 +98,14 @@ func (n *Node) Local(position int) (Op, []tensor.Type) {
 	return o, list.Map(n.Args, func(v *Value) tensor.Type { return v.Block(position) })
 }
 
+// Regions returns the graphs that the node's op holds, if any.
+func (n *Node) Regions() []*Graph {
+	if nested, ok := n.Op.(Nested); ok {
+		return nested.Regions()
+	}
+	return nil
+}
+
 // Cost is the cost of the whole node.
 func (n *Node) Cost() hardware.Cost {
 	if costed, ok := n.Op.(Costed); ok {
@@ -127,25 +138,28 @@ func (v *Value) Producer() Op {
 }
 
 // Needed returns, in order, the nodes that the results depend on.
-func (g *Graph) Needed() []*Node {
-	needed := map[*Node]bool{}
+func (g *Graph) Needed(ctx context.Context) []*Node {
+	needed := make(map[*Node]bool, len(g.Nodes))
 	for _, v := range g.Results {
 		needed[v.Node] = true
 	}
-	for i := len(g.Nodes) - 1; i >= 0; i-- {
-		if n := g.Nodes[i]; needed[n] {
+	var nodes []*Node
+	for _, n := range EachBackward(ctx, g.Nodes) {
+		if needed[n] {
+			nodes = append(nodes, n)
 			for _, arg := range n.Args {
 				needed[arg.Node] = true
 			}
 		}
 	}
-	return list.Filter(g.Nodes, func(n *Node) bool { return needed[n] })
+	slices.Reverse(nodes)
+	return nodes
 }
 
 // Uses counts how often each value is an argument or a result.
-func (g *Graph) Uses() map[*Value]int {
+func (g *Graph) Uses(ctx context.Context) map[*Value]int {
 	uses := make(map[*Value]int, len(g.Nodes))
-	for _, n := range g.Nodes {
+	for _, n := range Each(ctx, g.Nodes) {
 		for _, arg := range n.Args {
 			uses[arg]++
 		}

@@ -1,6 +1,7 @@
 package graph_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ end`
 }
 
 func TestCheck(t *testing.T) {
-	if err := twoSteps().Check(); err != nil {
+	if err := twoSteps().Check(context.Background(), nil); err != nil {
 		t.Fatal(err)
 	}
 	for want, spoil := range map[string]func(g *graph.Graph){
@@ -40,8 +41,8 @@ func TestCheck(t *testing.T) {
 		"but the op gives":        func(g *graph.Graph) { g.Results[0].DType = tensor.I32 },
 	} {
 		g := twoSteps()
-		if spoil(g); g.Check() == nil || !strings.Contains(g.Check().Error(), want) {
-			t.Errorf("got %v, want an error with %q", g.Check(), want)
+		if spoil(g); g.Check(context.Background(), nil) == nil || !strings.Contains(g.Check(context.Background(), nil).Error(), want) {
+			t.Errorf("got %v, want an error with %q", g.Check(context.Background(), nil), want)
 		}
 	}
 }

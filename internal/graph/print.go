@@ -11,15 +11,21 @@ import (
 
 // String lists the program, a node on each line. A sharded value shows the type of its largest
 // block, and its layout. The text is for people, and may change.
-func (g *Graph) String() string {
-	p := printer{names: map[*Value]string{}}
+func (g *Graph) String() string { return g.print(false) }
+
+// WithDevices is [Graph.String] with the device of each value that is on no mesh, where that is known.
+func (g *Graph) WithDevices() string { return g.print(true) }
+
+func (g *Graph) print(showDevices bool) string {
+	p := printer{names: map[*Value]string{}, showDevices: showDevices}
 	p.graph(g, "")
 	return p.text.String()
 }
 
 type printer struct {
-	text  strings.Builder
-	names map[*Value]string
+	text        strings.Builder
+	names       map[*Value]string
+	showDevices bool
 }
 
 func (p *printer) graph(g *Graph, indent string) {
@@ -46,6 +52,8 @@ func (p *printer) define(values []*Value) string {
 		text := p.names[v] + ": " + v.Block(0).String()
 		if v.Attr != nil {
 			text += " of " + v.Shape.String() + " as " + v.Attr.Spec()
+		} else if p.showDevices && v.Device != "" {
+			text += " on " + v.Device
 		}
 		return text
 	}), ", ")

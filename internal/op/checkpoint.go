@@ -14,7 +14,7 @@ import (
 func Checkpoint(b *graph.Builder, keep func(n *graph.Node) bool, body func() []*graph.Value) []*graph.Value {
 	r := b.Region(nil, func([]*value) []*value { return body() })
 	g := *r.Graph
-	for _, n := range g.Needed() {
+	for _, n := range g.Needed(b.Context) {
 		if _, ok := n.Op.(graph.Differentiable); ok && n.Cost().Class >= hardware.Matrix && keep(n) {
 			g.Results = append(slices.Clip(g.Results), n.Results...)
 		}

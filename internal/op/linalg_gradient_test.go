@@ -1,6 +1,7 @@
 package op_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -32,7 +33,7 @@ func linalgLoss(b *graph.Builder, r *rand.Rand, values []*graph.Value) *graph.Va
 func linalgGradients(b *graph.Builder, loss *graph.Value) []*graph.Value {
 	g := b.Build(loss)
 	known := map[*graph.Value]*graph.Value{loss: linalgCall(b, "tensor", 1, "f64")}
-	for _, n := range slices.Backward(g.Needed()) {
+	for _, n := range slices.Backward(g.Needed(context.Background())) {
 		dy := list.Map(n.Results, func(v *graph.Value) *graph.Value { return known[v] })
 		rule, ok := n.Op.(graph.Differentiable)
 		if !ok || !slices.ContainsFunc(dy, func(v *graph.Value) bool { return v != nil }) {

@@ -52,7 +52,7 @@ func linalgTrace(b *graph.Builder, name string, args ...any) (results []*graph.V
 }
 
 func linalgEval(g *graph.Graph, inputs []*tensor.Tensor) (_ []*tensor.Tensor, err error) {
-	g = eval.Expand(g, func(*graph.Node) bool { return false })
+	g = eval.Expand(context.Background(), g, nil)
 	outputs := graph.Walk(g, inputs, func(n *graph.Node, args []*tensor.Tensor) []*tensor.Tensor {
 		results := list.Map(graph.Types(n.Results), tensor.New)
 		if err == nil {

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -75,7 +76,7 @@ func (o Scan) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wa
 		back = b.Region(list.Filter(results, isFloat), func(dy []*value) []*value {
 			return selected(b, turn(scattered(dy, outputs)), params, inputs)
 		})
-		back = remaking(b, pruned(back), params[o.Carried:])
+		back = remaking(b, pruned(b.Context, back), params[o.Carried:])
 		for _, v := range back.Captured {
 			if i := slices.Index(params, v); i >= o.Carried {
 				sources = append(sources, i)
@@ -115,10 +116,10 @@ func (o Scan) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wa
 }
 
 // pruned drops the nodes that a region does not need, and what it captured only for them.
-func pruned(r graph.Region) graph.Region {
+func pruned(ctx context.Context, r graph.Region) graph.Region {
 	g := *r.Graph
-	g.Nodes = g.Needed()
-	own, uses := len(g.Params)-len(r.Captured), g.Uses()
+	g.Nodes = g.Needed(ctx)
+	own, uses := len(g.Params)-len(r.Captured), g.Uses(ctx)
 	used := list.Filter(list.Range(0, len(r.Captured)), func(i int) bool { return uses[g.Params[own+i]] > 0 })
 	g.Params = slices.Concat(g.Params[:own], list.Pick(g.Params[own:], used))
 	return graph.Region{Graph: &g, Captured: list.Pick(r.Captured, used)}

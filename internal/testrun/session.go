@@ -38,6 +38,7 @@ type testCase struct {
 func newSession(target Target) (s *session, err error) {
 	s = &session{Target: target}
 	options := bindings.Options{Backend: target.Backend, Stderr: &s.output, Plotter: plot.New()}
+	options.Debug.Check = true
 	if target.Reference {
 		options.Engine = eval.Device{}
 	}

@@ -72,7 +72,7 @@ func (b *Builder) extract(results []*Array, params []*graph.Value) *graph.Graph 
 	if g.Draws {
 		params = append([]*graph.Value{g.Params[0]}, params...)
 	}
-	g.Params, g.Nodes = params, g.Needed()
+	g.Params, g.Nodes = params, g.Needed(b.trace.Context)
 	return g
 }
 
@@ -85,7 +85,7 @@ func (b *Builder) declared() (numbers []int, values []*graph.Value) {
 func (b *Builder) obstacle(a *Array) error {
 	numbers, params := b.declared()
 	g := b.extract([]*Array{a}, params)
-	cause := simplify.Dependencies(g)[graph.Visible(g, g.Results)[0]]
+	cause := simplify.Dependencies(b.trace.Context, g)[graph.Visible(g, g.Results)[0]]
 	i := slices.Index(params, cause)
 	switch {
 	case cause == nil:
@@ -120,11 +120,11 @@ func (b *Builder) ComputeConstantAs(ctx context.Context, a *Array, layout []int)
 	}
 	g := b.trace.Build(b.trace.value(a))
 	g = &graph.Graph{Nodes: g.Nodes, Results: graph.Visible(g, g.Results)}
-	g.Nodes = g.Needed()
-	g = unplaced(g)
+	g.Nodes = g.Needed(ctx)
+	g = unplaced(ctx, g)
 	c := b.trace.client
 	host := &hardware.Backend{Name: "cpu", Kind: "cpu", Device: b.backend.Host, Host: b.backend.Host, Model: b.backend.HostModel, HostModel: b.backend.HostModel}
-	e, err := (&Computation{client: c, graph: g}).compile(host, nil, spmd.Options{})
+	e, err := (&Computation{client: c, graph: g}).compile(ctx, host, nil, spmd.Options{})
 	must(err)
 	x, err := c.Fetch(ctx, e.run(ctx, nil)[0])
 	must(err)
@@ -136,13 +136,14 @@ func (b *Builder) ComputeConstantAs(ctx context.Context, a *Array, layout []int)
 }
 
 // unplaced drops what says where the values of g are computed, which does not change them.
-func unplaced(g *graph.Graph) *graph.Graph {
-	return graph.Rebuild(g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
+func unplaced(ctx context.Context, g *graph.Graph) *graph.Graph {
+	return graph.Rebuild(ctx, g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
 		switch o := n.Op.(type) {
 		case op.Transfer, op.Shard:
 			return args
 		case graph.Nested:
-			return b.Apply(o.WithRegions(list.Map(o.Regions(), unplaced)), args...)
+			regions := list.Map(o.Regions(), func(g *graph.Graph) *graph.Graph { return unplaced(ctx, g) })
+			return b.Apply(o.WithRegions(regions), args...)
 		}
 		return b.Apply(n.Op, args...)
 	})

@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"reflect"
 	"slices"
 
@@ -69,12 +70,12 @@ type builtinCall struct {
 
 func (b builtinCall) graph(arrays []*Array) *graph.Graph {
 	t := b.client.newTrace(graph.Origin{Op: b.name})
-	return simplify.Graph(t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.apply(b.name, b.args, params) }).graph)
+	return simplify.Graph(context.Background(), t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.apply(b.name, b.args, params) }).graph)
 }
 
 func (b builtinCall) partitioned(arrays []*Array) (g *graph.Graph, err error) {
 	defer graph.Catch(&err)
-	return spmd.Partition(b.graph(arrays), withoutExchanges), nil
+	return spmd.Partition(context.Background(), b.graph(arrays), withoutExchanges), nil
 }
 
 // onBlocks returns the layouts of the results if a device's part of the call is just the same call on

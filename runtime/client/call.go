@@ -30,7 +30,7 @@ func (c *Client) Call(ctx context.Context, name string, args ...any) (results []
 	c.scratch = appendKey(append(append(c.scratch[:0], name...), 0), args)
 	e := c.eager[string(c.scratch)]
 	if e == nil || e.current != c.backend {
-		e = c.compileCall(string(c.scratch), name, slices.Clone(args))
+		e = c.compileCall(ctx, string(c.scratch), name, slices.Clone(args))
 	}
 	return e.run(ctx, arrays), nil
 }
@@ -44,10 +44,10 @@ func (c *Client) stageCall(ctx context.Context, name string, args []any) []*Arra
 	return c.stage(ctx, name, arrays, eagerly, func(t *trace) []*graph.Value { return t.apply(name, args, t.values(arrays)) })
 }
 
-func (c *Client) compileCall(key, name string, args []any) *Executable {
+func (c *Client) compileCall(ctx context.Context, key, name string, args []any) *Executable {
 	arrays := appendArrays(nil, args)
 	t := c.newTrace(graph.Origin{Op: name}) // With no position, since other lines will share it.
-	e := t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.apply(name, args, params) }).compileFor(arrays, eagerly)
+	e := t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.apply(name, args, params) }).compileFor(ctx, arrays, eagerly)
 	if len(c.eager) >= eagerPrograms { // Those in use are soon compiled again.
 		clear(c.eager)
 	}

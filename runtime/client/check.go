@@ -21,16 +21,16 @@ func (c *Client) Check(ctx context.Context, f Func, args ...*Array) (results []*
 	must(err)
 	t := c.newTrace(c.origin("spmd.check"))
 	comp := t.record(args, func(params []*graph.Value) []*graph.Value { return t.call(f, params) })
-	g := simplify.Graph(comp.graph)
+	g := simplify.Graph(ctx, comp.graph)
 	count, watched := len(graph.Visible(g, g.Results)), observable(g)
 	g.Results = slices.Concat(g.Results, watched)
 
 	inputs := slices.Concat(args, comp.captured)
 	run := func(g *graph.Graph, inputs []*Array) []*Array {
 		must(c.SetRandomState(stream))
-		return (&Computation{client: c, graph: g}).compileFor(inputs, spmd.Options{}).run(ctx, inputs)
+		return (&Computation{client: c, graph: g}).compileFor(ctx, inputs, spmd.Options{}).run(ctx, inputs)
 	}
-	whole := run(unconstrained(g), list.Map(inputs, func(a *Array) *Array {
+	whole := run(unconstrained(ctx, g), list.Map(inputs, func(a *Array) *Array {
 		plain, err := c.Call(ctx, "unshard", a)
 		must(err)
 		return plain[0]
@@ -71,13 +71,14 @@ func observable(g *graph.Graph) (values []*graph.Value) {
 }
 
 // unconstrained returns g with plain parameters and no constraints.
-func unconstrained(g *graph.Graph) *graph.Graph {
-	g = graph.Rebuild(g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
+func unconstrained(ctx context.Context, g *graph.Graph) *graph.Graph {
+	g = graph.Rebuild(ctx, g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
 		switch o := n.Op.(type) {
 		case op.Shard:
 			return args
 		case graph.Nested:
-			return b.Apply(o.WithRegions(list.Map(o.Regions(), unconstrained)), args...)
+			regions := list.Map(o.Regions(), func(g *graph.Graph) *graph.Graph { return unconstrained(ctx, g) })
+			return b.Apply(o.WithRegions(regions), args...)
 		}
 		return b.Apply(n.Op, args...)
 	})

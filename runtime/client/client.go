@@ -9,9 +9,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"testing"
 
 	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/graph"
@@ -21,6 +23,7 @@ import (
 	"github.com/tlua/tlua/internal/workers"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/internal/exec"
+	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -49,11 +52,23 @@ type Options struct {
 	Where func() (file string, line int)
 	// Warn receives advice, such as that a jitted function is traced again and again.
 	Warn func(message string)
+	// Debug is for looking into the compiler.
+	Debug Debug
+}
+
+// Debug says what to do with a program after each compiler pass: "trace", "simplify", "place" and "spmd".
+type Debug struct {
+	// Check makes a broken invariant an error that names the pass. It is always on under go test.
+	Check bool
+	// Dump names the passes after which the program is written to Output. "all" is each of them.
+	Dump   []string
+	Output io.Writer
 }
 
 // Client owns all the state of one runtime: its threads, caches, random stream and custom ops.
 type Client struct {
 	options Options
+	debug   pass.Debug
 	catalog *devices.Catalog
 	backend *hardware.Backend
 	pool    *workers.Pool
@@ -82,6 +97,11 @@ func New(options Options) (*Client, error) {
 		return nil, fmt.Errorf("the threads and the memory limit cannot be negative, got %d and %d",
 			options.Threads, options.MemoryLimit)
 	}
+	debug := pass.Debug(options.Debug)
+	debug.Check = debug.Check || testing.Testing()
+	if err := debug.Validate(); err != nil {
+		return nil, err
+	}
 	catalog := devices.NewCatalog(options.Engine)
 	if err := catalog.Register(options.Devices...); err != nil {
 		return nil, err
@@ -92,6 +112,7 @@ func New(options Options) (*Client, error) {
 	}
 	c := &Client{
 		options: options,
+		debug:   debug,
 		catalog: catalog,
 		backend: backend,
 		eager:   map[string]*Executable{},

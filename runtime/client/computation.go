@@ -3,16 +3,15 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
-	"github.com/tlua/tlua/runtime/internal/pass/place"
-	"github.com/tlua/tlua/runtime/internal/pass/simplify"
+	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
+	"github.com/tlua/tlua/runtime/mesh"
 )
 
 // Computation is a finished program, from [Client.Trace] or [Builder.Build].
@@ -46,34 +45,31 @@ func (comp *Computation) Parameters() []*Array {
 func (comp *Computation) String() string { return comp.graph.String() }
 
 // compile runs the passes. Args, unless nil, gives the layouts of parameters that declare none.
-func (comp *Computation) compile(backend *hardware.Backend, args []*Array, o spmd.Options) (*Executable, error) {
-	g := simplify.Graph(comp.graph)
+func (comp *Computation) compile(
+	ctx context.Context, backend *hardware.Backend, args []*Array, o spmd.Options,
+) (e *Executable, err error) {
+	defer graph.Catch(&err)
+	c, layouts := comp.client, make([]*mesh.Attr, len(args))
 	for i, a := range args {
-		p := graph.Visible(g, g.Params)[i]
-		p.Attr = cmp.Or(p.Attr, a.attr)
+		layouts[i] = cmp.Or(comp.params()[i].Attr, a.attr)
 	}
-	if err := place.Plan(g, backend); err != nil {
-		return nil, err
-	}
-	c, distributed := comp.client, spmd.Partition(g, o)
-	if checkPasses {
-		if err := errors.Join(g.Check(), distributed.Check()); err != nil {
-			return nil, err
-		}
-	}
-	return &Executable{client: c, source: comp, captured: comp.captured, backend: backend, current: c.backend, graph: distributed}, nil
+	g := c.runPasses(ctx, comp.graph, pass.Options{Backend: backend, Layouts: layouts, SPMD: o})
+	return &Executable{client: c, source: comp, captured: comp.captured, backend: backend, current: c.backend, graph: g}, nil
 }
 
-// checkPasses has the checker look at what each pass makes. The package's tests set it.
-var checkPasses bool
+// runPasses is [pass.Run] with the client's own checks and dumps.
+func (c *Client) runPasses(ctx context.Context, g *graph.Graph, o pass.Options) *graph.Graph {
+	o.Debug = c.debug
+	return pass.Run(ctx, g, o)
+}
 
 // compileFor compiles for the backend of the arguments that the program was traced on.
-func (comp *Computation) compileFor(args []*Array, o spmd.Options) *Executable {
+func (comp *Computation) compileFor(ctx context.Context, args []*Array, o spmd.Options) *Executable {
 	current := comp.client.backend
 	backend, decided := backendOf(slices.Concat(args, comp.captured))
-	e, err := comp.compile(cmp.Or(backend, current), nil, o)
+	e, err := comp.compile(ctx, cmp.Or(backend, current), nil, o)
 	if err != nil && !decided && backend != current { // Host tensors may go to the current backend's devices.
-		e, err = comp.compile(current, nil, o)
+		e, err = comp.compile(ctx, current, nil, o)
 	}
 	must(err)
 	return e
@@ -88,7 +84,7 @@ func (comp *Computation) Compile(ctx context.Context) (*Executable, error) {
 func (comp *Computation) CompileFor(ctx context.Context, backend *hardware.Backend) (e *Executable, err error) {
 	defer catch(&err)
 	must(ctx.Err())
-	if e, err = comp.compile(backend, nil, spmd.Options{}); err != nil {
+	if e, err = comp.compile(ctx, backend, nil, spmd.Options{}); err != nil {
 		return nil, err
 	}
 	if err := e.prepare(ctx, owner); err != nil {
@@ -136,7 +132,7 @@ func (comp *Computation) CallOn(ctx context.Context, backend *hardware.Backend, 
 	}
 	key := string(appendForms(nil, args))
 	if comp.compiled == nil || comp.key != key || comp.compiled.backend != backend {
-		e, err := comp.compile(backend, args, spmd.Options{})
+		e, err := comp.compile(ctx, backend, args, spmd.Options{})
 		must(err)
 		comp.compiled, comp.key = e, key
 	}
@@ -165,9 +161,9 @@ func appendForms(key []byte, arrays []*Array) []byte {
 }
 
 // Partitioned lists the program of one device, with its collectives.
-func (comp *Computation) Partitioned() (text string, err error) {
+func (comp *Computation) Partitioned(ctx context.Context) (text string, err error) {
 	defer catch(&err)
-	e, err := comp.compile(comp.backend, nil, spmd.Options{})
+	e, err := comp.compile(ctx, comp.backend, nil, spmd.Options{})
 	must(err)
 	return e.graph.String(), nil
 }
@@ -186,10 +182,9 @@ type Copy struct {
 }
 
 // Placement plans the devices of the computation.
-func (comp *Computation) Placement() (p Placement, err error) {
+func (comp *Computation) Placement(ctx context.Context) (p Placement, err error) {
 	defer catch(&err)
-	g := simplify.Graph(comp.graph)
-	must(place.Plan(g, comp.backend))
+	g := comp.client.runPasses(ctx, comp.graph, pass.Options{Backend: comp.backend, Last: pass.Place})
 	deviceOf := func(v *graph.Value) string { return newForm(v.Type, v.Attr, v.Device, comp.backend).device }
 	params := graph.Visible(g, g.Params)[:len(comp.params())]
 	return Placement{list.Map(params, deviceOf), list.Map(graph.Visible(g, g.Results), deviceOf), copies(g)}, nil

@@ -83,9 +83,9 @@ func (e *Executable) prepare(ctx context.Context, by caller) error {
 	if err := e.checkMeshes(e.graph); err != nil || e.ready.Load() {
 		return err
 	}
-	e.peak = predict.Peak(e.graph, e.backend, predict.Options{Donated: e.reusable()})
+	e.peak = predict.Peak(ctx, e.graph, e.backend, predict.Options{Donated: e.reusable()})
 	if e.client.limited() {
-		e.hostPeak = predict.HostPeak(e.graph)
+		e.hostPeak = predict.HostPeak(ctx, e.graph)
 	}
 	e.forms = list.Map(graph.Visible(e.graph, e.graph.Results), func(v *graph.Value) *form { return newForm(v.Type, v.Attr, v.Device, e.backend) })
 	bytes, steps := compileCost(e.graph)
@@ -97,9 +97,9 @@ func (e *Executable) prepare(ctx context.Context, by caller) error {
 	}
 	e.dismiss()
 	if e.measured == nil {
-		e.program = exec.Compile(e.graph, e.backend)
+		e.program = exec.Compile(ctx, e.graph, e.backend)
 	} else {
-		e.program = exec.CompileMeasured(e.graph, e.backend, e.reusable())
+		e.program = exec.CompileMeasured(ctx, e.graph, e.backend, e.reusable())
 	}
 	e.program.SetAside = e.hostPeak
 	e.ready.Store(true)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -93,7 +94,7 @@ func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results
 		}
 		return results
 	})
-	g := simplify.Graph(comp.graph)
+	g := simplify.Graph(context.Background(), comp.graph)
 	params, outputs := graph.Visible(g, g.Params)[:len(arrays)], graph.Visible(g, g.Results)
 	for _, p := range params {
 		if p.Attr = cmp.Or(aligned, p.Attr); o.Results != nil {
@@ -110,7 +111,7 @@ func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results
 	if o.Results != nil && g.Draws {
 		o.Results = slices.Insert(o.Results, 0, nil)
 	}
-	needed, results = spmd.Infer(g, o)
+	needed, results = spmd.Infer(context.Background(), g, o)
 	onMesh := func(attrs []*mesh.Attr, values []*graph.Value) []*mesh.Attr {
 		return list.Map(list.Range(0, len(values)), func(i int) *mesh.Attr { return cmp.Or(attrs[i], m.Replicated(values[i].Rank())) })
 	}

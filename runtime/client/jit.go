@@ -82,7 +82,7 @@ func (j *Jit[T]) Call(ctx context.Context, args []Argument, f func(arrays []*Arr
 		if j.inherits {
 			t.donated = map[*graph.Value]bool{}
 		}
-		e := t.record(arrays, func(params []*graph.Value) []*graph.Value { return body(t, params) }).compileFor(arrays, spmd.Options{})
+		e := t.record(arrays, func(params []*graph.Value) []*graph.Value { return body(t, params) }).compileFor(ctx, arrays, spmd.Options{})
 		for i, arg := range args {
 			e.donated = append(e.donated, slices.Repeat([]bool{slices.Contains(j.donate, i)}, len(arg.Arrays))...)
 		}

@@ -36,7 +36,7 @@ func (c *Client) Measure(ctx context.Context, f Func, args ...*Array) (m Measure
 		fail("an abstract tensor has no values to run on; use simulate")
 	}
 	args = comp.laidOut(ctx, args) // A plan chooses the layouts of the arguments too.
-	e := comp.compileFor(args, spmd.Options{})
+	e := comp.compileFor(ctx, args, spmd.Options{})
 	e.measured = &m
 	e.donated = list.Map(graph.Visible(comp.graph, comp.graph.Params), func(p *graph.Value) bool { return t.donated[p] })
 	results = e.run(ctx, args)

@@ -76,7 +76,7 @@ func (c *Client) Plan(ctx context.Context, o PlanOptions, f Func, args ...*Array
 	if must(err); r.PeakBytes > memory {
 		return nil, nil, tooLarge(p, r, memory)
 	}
-	if checkPasses && found.Seconds > 0 && math.Abs(r.StepSeconds/found.Seconds-1) > 1e-9 {
+	if c.debug.Check && found.Seconds > 0 && math.Abs(r.StepSeconds/found.Seconds-1) > 1e-9 {
 		fail("the plan takes %g s, but %g s in the search", r.StepSeconds, found.Seconds)
 	}
 	return p, r, nil

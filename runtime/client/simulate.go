@@ -7,10 +7,10 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/internal/pass/place"
-	"github.com/tlua/tlua/runtime/internal/pass/simplify"
+	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/internal/predict"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/report"
 )
 
@@ -49,18 +49,18 @@ func (c *Client) SimulateWith(ctx context.Context, s Simulation, f Func, args ..
 	t := c.newTrace(c.origin("simulate"))
 	t.donated, t.trained = map[*graph.Value]bool{}, map[*graph.Value]bool{}
 	comp := t.record(args, func(params []*graph.Value) []*graph.Value { return t.call(f, params) })
-	e := comp.compileFor(args, spmd.Options{})
+	e := comp.compileFor(ctx, args, spmd.Options{})
 	must(e.checkMeshes(e.graph))
 	marked := func(set map[*graph.Value]bool) []bool {
 		return list.Map(comp.graph.Params, func(p *graph.Value) bool { return set[p] })
 	}
-	r = predict.Run(e.graph, e.backend, predict.Options{
+	r = predict.Run(ctx, e.graph, e.backend, predict.Options{
 		Stack: s.Stack, Donated: marked(t.donated), Trained: marked(t.trained), Brief: s.NoTimeline, Advise: !s.NoRemedies && !t.planned,
 	})
 	tried := 0
 	for i, row := range r.Collectives {
 		if row.Remedies != nil {
-			if tried++; tried > min(triedRemedies, max(triedOps/len(e.graph.Nodes), 1)) || !e.cures(row, r.CommBytes) {
+			if tried++; tried > min(triedRemedies, max(triedOps/len(e.graph.Nodes), 1)) || !e.cures(ctx, row, r.CommBytes) {
 				r.Collectives[i].Remedies = nil
 			}
 		}
@@ -81,16 +81,16 @@ func (t *trace) noteTrained(values []*graph.Value) {
 
 // cures reports whether the remedies of a row really remove it, and lower the traffic. New layouts can
 // change the choices of other ops.
-func (e *Executable) cures(row report.Collective, before float64) bool {
-	g := simplify.Graph(e.source.graph)
+func (e *Executable) cures(ctx context.Context, row report.Collective, before float64) bool {
+	params := graph.Visible(e.source.graph, e.source.graph.Params)
+	layouts := make([]*mesh.Attr, len(params))
 	for _, remedy := range row.Remedies {
-		p := graph.Visible(g, g.Params)[remedy.Tensor]
-		attr, err := p.Attr.Mesh().Spec(remedy.Spec)
+		var err error
+		layouts[remedy.Tensor], err = params[remedy.Tensor].Attr.Mesh().Spec(remedy.Spec)
 		must(err)
-		p.Attr = attr
 	}
-	must(place.Plan(g, e.backend))
-	after := predict.Run(spmd.Partition(g, spmd.Options{}), e.backend, predict.Options{Brief: true})
+	g := e.client.runPasses(ctx, e.source.graph, pass.Options{Backend: e.backend, Layouts: layouts})
+	after := predict.Run(ctx, g, e.backend, predict.Options{Brief: true})
 	return after.CommBytes < before && !slices.ContainsFunc(after.Collectives, func(c report.Collective) bool {
 		return c.Where == row.Where && c.Why == row.Why
 	})

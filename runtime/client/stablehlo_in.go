@@ -52,6 +52,7 @@ func (c *Client) ReadStableHLOWith(ctx context.Context, name string, source io.R
 	}
 	t := c.newTrace(graph.Origin{})
 	defer t.Close()
+	defer t.Within(ctx)()
 	p, err := read.Module(ctx, t.Builder, module, read.Options(o))
 	if err != nil {
 		return nil, names, err

@@ -42,6 +42,7 @@ func (comp *Computation) StableHLOWith(ctx context.Context, names Names) (text s
 // closed returns the program with its captured arrays as constants.
 func (comp *Computation) closed(ctx context.Context) *graph.Graph {
 	g, b := comp.graph, graph.NewBuilder()
+	defer b.Within(ctx)()
 	open := len(g.Params) - len(comp.captured)
 	args := list.Map(g.Params[:open], func(p *graph.Value) *graph.Value { return b.Param(p.Type, p.Attr, "") })
 	firstUses := map[*graph.Value]graph.Origin{}

@@ -137,12 +137,14 @@ func (c *Client) traceFor(args []*Array) *trace {
 func (c *Client) stage(ctx context.Context, name string, args []*Array, o spmd.Options, build func(t *trace) []*graph.Value) []*Array {
 	if t := c.traceFor(args); t != nil {
 		defer t.enter()()
+		defer t.Within(ctx)()
 		t.Origin = c.origin(name)
 		t.Origin.Backward = t.backward
 		return t.arrays(build(t))
 	}
 	t := c.newTrace(c.origin(name))
-	return t.record(nil, func([]*graph.Value) []*graph.Value { return build(t) }).compileFor(nil, o).run(ctx, nil)
+	defer t.Within(ctx)()
+	return t.record(nil, func([]*graph.Value) []*graph.Value { return build(t) }).compileFor(ctx, nil, o).run(ctx, nil)
 }
 
 // Trace records f on arguments like the given ones, which may be abstract. It computes nothing.

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -20,7 +21,7 @@ type share struct {
 
 // compileAllReduce has each device reduce its share of the block, and then gathers the shares into
 // the one buffer that the group holds.
-func compileAllReduce(n *graph.Node, axes []int, backend *hardware.Backend) *step {
+func compileAllReduce(ctx context.Context, n *graph.Node, axes []int, backend *hardware.Backend) *step {
 	result, combiner := n.Results[0], n.Args[0].Attr.Combiner()
 	m, size := result.Attr.Mesh(), result.DType.Size()
 	terms := m.Parts(axes)
@@ -34,7 +35,7 @@ func compileAllReduce(n *graph.Node, axes []int, backend *hardware.Backend) *ste
 			length := min(longest, elements-member*longest)
 			t := tensor.Type{DType: result.DType, Shape: tensor.Shape{length}}
 			if programs[length] == nil {
-				programs[length] = compileLocal(combination(t, terms, combiner), result, backend)
+				programs[length] = compileLocal(ctx, combination(t, terms, combiner), result, backend)
 			}
 			shares = append(shares, share{leader, member, t, member * longest * size, programs[length]})
 		}

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -24,15 +25,15 @@ type delivery struct {
 	fill *tensor.Tensor
 }
 
-func compileCollective(n *graph.Node, o collective.Op, backend *hardware.Backend) *step {
+func compileCollective(ctx context.Context, n *graph.Node, o collective.Op, backend *hardware.Backend) *step {
 	if exchange, ok := o.(collective.Exchange); ok {
-		return compileExchange(n, exchange, backend)
+		return compileExchange(ctx, n, exchange, backend)
 	}
-	return compileAllReduce(n, o.Axes(), backend)
+	return compileAllReduce(ctx, n, o.Axes(), backend)
 }
 
 // compileExchange makes each block once, for all the replicas that are to hold it.
-func compileExchange(n *graph.Node, exchange collective.Exchange, backend *hardware.Backend) *step {
+func compileExchange(ctx context.Context, n *graph.Node, exchange collective.Exchange, backend *hardware.Backend) *step {
 	result := n.Results[0]
 	from, reduced, terms := exchange.From[0], exchange.Reduced(), 1
 	if len(reduced) > 0 {
@@ -52,7 +53,7 @@ func compileExchange(n *graph.Node, exchange collective.Exchange, backend *hardw
 		case terms > 1 && i > 0 && deliveries[i-1].block.Equal(d.block):
 			d.combine = deliveries[i-1].combine
 		case terms > 1:
-			d.combine = compileLocal(combination(d.block, terms, from.Combiner()), result, backend)
+			d.combine = compileLocal(ctx, combination(d.block, terms, from.Combiner()), result, backend)
 		}
 		deliveries[i] = d
 	}

@@ -53,12 +53,13 @@ type step struct {
 }
 
 // Compile prepares a partitioned and placed graph. It fails as [graph.Builder.Fail] does.
-func Compile(g *graph.Graph, backend *hardware.Backend) *Program {
-	return compiler{backend: backend}.compile(g, nil)
+func Compile(ctx context.Context, g *graph.Graph, backend *hardware.Backend) *Program {
+	return compiler{ctx: ctx, backend: backend}.compile(g, nil)
 }
 
 // compiler makes the programs of a graph and of those inside it.
 type compiler struct {
+	ctx     context.Context
 	backend *hardware.Backend
 	// measured programs run one kernel in each step, and keep an account.
 	measured bool
@@ -94,13 +95,13 @@ func (c compiler) region(g *graph.Graph, consumed int) *Program {
 func (c compiler) step(g *group) *step {
 	switch o := g.nodes[0].Op.(type) {
 	case collective.Op:
-		return compileCollective(g.nodes[0], o, c.backend)
+		return compileCollective(c.ctx, g.nodes[0], o, c.backend)
 	case pipeline.Op:
 		return c.pipeline(g.nodes[0], o)
 	case op.Cond, op.While, op.Scan:
 		return c.control(g.nodes[0])
 	default:
-		return compileStretch(g, c.backend)
+		return compileStretch(c.ctx, g, c.backend)
 	}
 }
 

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -20,8 +21,8 @@ type measures struct {
 
 // CompileMeasured is [Compile] for runs in which each device counts what it holds and receives. Donated
 // marks the parameters that leave the account after their last use. It may be short.
-func CompileMeasured(g *graph.Graph, backend *hardware.Backend, donated []bool) *Program {
-	p := compiler{backend, true}.compile(g, donated)
+func CompileMeasured(ctx context.Context, g *graph.Graph, backend *hardware.Backend, donated []bool) *Program {
+	p := compiler{ctx, backend, true}.compile(g, donated)
 	p.measures = &measures{backend, g.Params}
 	return p
 }
@@ -45,7 +46,7 @@ func (p *Program) addsInPlace(count int) {
 
 // kernels makes a step of each kernel, so that the stored values are exactly those in slots.
 func (c compiler) kernels(g *graph.Graph) (steps []*step) {
-	k := predict.KernelsOf(g)
+	k := predict.KernelsOf(c.ctx, g)
 	for _, n := range g.Nodes {
 		if k.Stores(n.Results[0]) {
 			steps = append(steps, accounted(n, c.kernel(n, k), k.Reusable(n)))
@@ -89,7 +90,7 @@ func (c compiler) kernel(n *graph.Node, k predict.Kernels) *step {
 	case !isLocal(n):
 		core = c.step(&group{nodes: []*graph.Node{n}})
 	default:
-		core = compileStretch(whole, c.backend)
+		core = compileStretch(c.ctx, whole, c.backend)
 		core.plain = nil
 		return core
 	}
@@ -97,7 +98,7 @@ func (c compiler) kernel(n *graph.Node, k predict.Kernels) *step {
 		if k.Stores(v) {
 			return nil
 		}
-		return compileStretch(fused(v.Node, k), c.backend)
+		return compileStretch(c.ctx, fused(v.Node, k), c.backend)
 	})
 	_, carried := loopOf(n)
 	return &step{origin: n.Origin, in: whole.in, out: n.Results, run: func(r *run, stored []Blocks) ([]Blocks, error) {
@@ -153,7 +154,7 @@ func (c compiler) custom(n *graph.Node) *step {
 	programs := list.Map(positions, func(position int) *Program {
 		(&group{nodes: []*graph.Node{n}, in: n.Args, out: n.Results}).local(position) // It fails if the rule is wrong.
 		_, blocks := n.Local(position)
-		return compiler{&hardware.Backend{Device: d, Host: d}, true}.region(spmd.Plain(n.Op.(op.Custom), blocks, n.Origin), 0)
+		return compiler{c.ctx, &hardware.Backend{Device: d, Host: d}, true}.region(spmd.Plain(c.ctx, n.Op.(op.Custom), blocks, n.Origin), 0)
 	})
 	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
 		runs, computed := make([]*run, len(positions)), make([][]Blocks, len(positions))

@@ -14,8 +14,7 @@ import (
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/internal/collective"
-	"github.com/tlua/tlua/runtime/internal/pass/simplify"
-	"github.com/tlua/tlua/runtime/internal/pass/spmd"
+	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -158,7 +157,7 @@ func sameGraph(a, b *graph.Graph) bool {
 		slices.EqualFunc(a.Nodes, b.Nodes, func(x, y *graph.Node) bool { return reflect.DeepEqual(x.Op, y.Op) })
 }
 
-func compileStretch(g *group, backend *hardware.Backend) *step {
+func compileStretch(ctx context.Context, g *group, backend *hardware.Backend) *step {
 	last := g.nodes[len(g.nodes)-1]
 	positions, followed := g.team.leaders()
 	programs := make([]device.Program, len(positions))
@@ -167,7 +166,7 @@ func compileStretch(g *group, backend *hardware.Backend) *step {
 		if local := g.local(position); i > 0 && sameGraph(local, previous) {
 			programs[i] = programs[i-1]
 		} else {
-			programs[i], previous = compileLocal(local, last.Results[0], backend), local
+			programs[i], previous = compileLocal(ctx, local, last.Results[0], backend), local
 		}
 	}
 	largest := slices.MaxFunc(g.nodes, func(a, b *graph.Node) int { return cmp.Compare(a.Results[0].Bytes(), b.Results[0].Bytes()) })
@@ -194,13 +193,13 @@ func compileStretch(g *group, backend *hardware.Backend) *step {
 }
 
 // compileLocal compiles one device's graph for the device that holds v.
-func compileLocal(g *graph.Graph, v *graph.Value, backend *hardware.Backend) device.Program {
+func compileLocal(ctx context.Context, g *graph.Graph, v *graph.Value, backend *hardware.Backend) device.Program {
 	d, _ := v.On(backend)
 	if slices.ContainsFunc(g.Nodes, isCustom) { // Its forward function may hold anything, loops included.
-		inlined := spmd.Partition(simplify.Graph(eval.Expand(g, func(n *graph.Node) bool { return !isCustom(n) })), spmd.Options{})
-		return nested{Compile(inlined, &hardware.Backend{Device: d, Host: d})}
+		inlined := eval.Expand(ctx, g, func(n *graph.Node) bool { return !isCustom(n) })
+		return nested{Compile(ctx, pass.Run(ctx, inlined, pass.Options{}), &hardware.Backend{Device: d, Host: d})}
 	}
-	program, err := d.Compile(eval.Graph{Graph: g})
+	program, err := d.Compile(eval.Graph{Graph: g, Context: ctx})
 	if err != nil {
 		panic(&graph.Error{Err: fmt.Errorf("compiling for %s: %w", backend.Name, err)})
 	}

@@ -1,6 +1,7 @@
 package predict
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -10,7 +11,7 @@ import (
 
 // HostPeak bounds the memory that a run takes of the machine that it really runs on, where every
 // device's blocks are and replicas share one. The arguments are not counted.
-func HostPeak(g *graph.Graph) (peak int64) {
+func HostPeak(ctx context.Context, g *graph.Graph) (peak int64) {
 	s, changes := newSimulation(g, nil, Options{}), make([]int64, len(g.Nodes)+2)
 	for _, l := range s.lives(g, nil)[len(g.Params):] {
 		changes[l.first] += hostBytes(l.value)
@@ -23,7 +24,7 @@ func HostPeak(g *graph.Graph) (peak int64) {
 			continue
 		}
 		if nested, ok := g.Nodes[i].Op.(graph.Nested); ok {
-			peak = max(peak, held+underWay(g.Nodes[i])+slices.Max(list.Map(nested.Regions(), HostPeak)))
+			peak = max(peak, held+underWay(g.Nodes[i])+slices.Max(list.Map(nested.Regions(), func(g *graph.Graph) int64 { return HostPeak(ctx, g) })))
 		}
 	}
 	return peak

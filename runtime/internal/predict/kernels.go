@@ -1,6 +1,7 @@
 package predict
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -11,7 +12,7 @@ import (
 type Kernels struct{ fusion }
 
 // KernelsOf groups the nodes of a partitioned graph.
-func KernelsOf(g *graph.Graph) Kernels { return Kernels{fuse(g, false)} }
+func KernelsOf(_ context.Context, g *graph.Graph) Kernels { return Kernels{fuse(g, false)} }
 
 // Stores reports whether a value is ever in memory. If not, each kernel that needs it makes it on the fly.
 func (k Kernels) Stores(v *graph.Value) bool { return !k.inlined[v] }

@@ -2,6 +2,7 @@ package predict
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -43,7 +44,7 @@ func total(holdings []holding) (bytes int64) {
 }
 
 // Peak finds the high-water mark from the lifetimes of the stored values.
-func Peak(g *graph.Graph, backend *hardware.Backend, o Options) HighWater {
+func Peak(_ context.Context, g *graph.Graph, backend *hardware.Backend, o Options) HighWater {
 	s := newSimulation(g, backend, o)
 	return s.highWater(s.usages(survey(g, backend).classes))
 }
@@ -144,7 +145,7 @@ func (s *simulation) inside(n *graph.Node, c class) []holding {
 	case op.Custom:
 		if position, ok := c.position(n.Results[0]); ok {
 			_, blocks := n.Local(position)
-			return s.working(spmd.Plain(o, blocks, n.Origin), nil, class{})
+			return s.working(spmd.Plain(context.TODO(), o, blocks, n.Origin), nil, class{})
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ package predict
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
@@ -50,7 +51,7 @@ func newSimulation(g *graph.Graph, backend *hardware.Backend, o Options) *simula
 }
 
 // Run simulates a partitioned and placed graph.
-func Run(g *graph.Graph, backend *hardware.Backend, o Options) *report.Prediction {
+func Run(_ context.Context, g *graph.Graph, backend *hardware.Backend, o Options) *report.Prediction {
 	s, cluster := newSimulation(g, backend, o), survey(g, backend)
 	w := s.walk(g, cluster.classes, flowOf(g, nil, nil))
 	usages := s.usages(cluster.classes)

@@ -2,6 +2,7 @@ package predict
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -224,7 +225,7 @@ func (w *walk) custom(n *graph.Node, o op.Custom) {
 		w.notes[fmt.Sprintf("%s has no sharding rule, so it runs on replicated inputs", o.Name())] = true
 	}
 	_, blocks := n.Local(0)
-	local, whole := w.whole(spmd.Plain(o, blocks, n.Origin)), w.whole(spmd.Plain(o, graph.Types(n.Args), n.Origin))
+	local, whole := w.whole(spmd.Plain(context.TODO(), o, blocks, n.Origin)), w.whole(spmd.Plain(context.TODO(), o, graph.Types(n.Args), n.Origin))
 	local.flops, local.atPeak = whole.flops, whole.atPeak
 	w.loop(n, stint{local, 1})
 }

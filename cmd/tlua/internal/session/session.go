@@ -14,6 +14,7 @@ import (
 	"github.com/tlua/tlua/bindings"
 	"github.com/tlua/tlua/bindings/plot"
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/runtime/client"
 )
 
 // Options configure [Open].
@@ -22,6 +23,8 @@ type Options struct {
 	// Sandbox lets scripts read only Files, which may be nil.
 	Sandbox bool
 	Files   fs.FS
+	// DumpIR names the compiler passes after which each program is written to standard error.
+	DumpIR []string
 }
 
 // Session is a Lua state with tl, on the standard streams.
@@ -41,13 +44,14 @@ type Session struct {
 	sources map[string][]string
 }
 
-// Open fails only for an unknown backend.
+// Open fails only for an unknown backend or pass.
 func Open(options Options) (s *Session, err error) {
 	s = &Session{options: options, input: &input{source: os.Stdin}, sources: map[string][]string{}}
 	s.Stdin = bufio.NewReader(s.input)
 	language := luavm.Options{Stdin: s.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.LookupEnv}
 	tensors := bindings.Options{
 		Backend: options.Backend, Stderr: os.Stderr, Terminal: term.IsTerminal(int(os.Stderr.Fd())), Plotter: plot.New(),
+		Debug: client.Debug{Dump: options.DumpIR, Output: os.Stderr},
 	}
 	if options.Sandbox {
 		language.Sandbox = &luavm.Sandbox{Files: options.Files}

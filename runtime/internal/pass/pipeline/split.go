@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -44,7 +45,7 @@ func Split(source op.Pipeline, part int, body *graph.Graph, results []tensor.Typ
 // divide returns the nodes of each direction, and the values that one leaves for the other. Views, and
 // elementwise functions of the operands alone, are in both, since making them again costs less than keeping them.
 func divide(body *graph.Graph, given, own, operands []*graph.Value) (early, late []*graph.Node, residuals []*graph.Value) {
-	known, free, needed := setOf(own), setOf(operands), setOf((&graph.Graph{Nodes: body.Nodes, Results: given}).Needed())
+	known, free, needed := setOf(own), setOf(operands), setOf((&graph.Graph{Nodes: body.Nodes, Results: given}).Needed(context.TODO()))
 	all := func(set map[*graph.Value]bool, values []*graph.Value) bool {
 		return !slices.ContainsFunc(values, func(v *graph.Value) bool { return !set[v] })
 	}
@@ -110,6 +111,6 @@ func routine(params []*graph.Value, nodes []*graph.Node, results []*graph.Value,
 		copy(term, apply(op.Pointwise("add"), []*graph.Value{b.Param(term[0].Type, term[0].Attr, term[0].Device), term[0]}, term))
 	}
 	g := b.Build(results...)
-	g.Nodes = g.Needed()
+	g.Nodes = g.Needed(context.TODO())
 	return &Routine{Graph: g}
 }

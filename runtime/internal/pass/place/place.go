@@ -5,6 +5,7 @@ package place
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -17,9 +18,18 @@ import (
 
 // Plan sets the device of every value of g and of the graphs inside it. A parameter that has one
 // keeps it. Whatever nothing constrains goes on the backend's first device. Each transfer is left
-// naming both of its sides, which may turn out to be the same.
-func Plan(g *graph.Graph, backend *hardware.Backend) error {
-	p := planner{NewDomains(), map[*graph.Value]bool{}}
+// naming both of its sides, which may turn out to be the same. It fails as [graph.Builder.Fail] does.
+func Plan(ctx context.Context, g *graph.Graph, backend *hardware.Backend) {
+	p := planner{NewDomains(), ctx, map[*graph.Value]bool{}}
+	if err := p.plan(g, backend); err != nil {
+		if located, ok := err.(*graph.Error); ok {
+			panic(located)
+		}
+		panic(&graph.Error{Err: err})
+	}
+}
+
+func (p planner) plan(g *graph.Graph, backend *hardware.Backend) error {
 	if err := p.constrain(g); err != nil {
 		return err
 	}
@@ -39,6 +49,7 @@ func Plan(g *graph.Graph, backend *hardware.Backend) error {
 
 type planner struct {
 	*Domains
+	ctx context.Context
 	// anywhere holds the values that any device can make for itself, and which so tie none together:
 	// constants, and the random stream.
 	anywhere map[*graph.Value]bool
@@ -48,7 +59,7 @@ func (p planner) constrain(g *graph.Graph) error {
 	if g.Draws {
 		p.anywhere[g.Params[0]] = true
 	}
-	for _, n := range g.Nodes {
+	for _, n := range graph.Each(p.ctx, g.Nodes) {
 		if nested, ok := n.Op.(graph.Nested); ok {
 			if err := cmp.Or(list.Map(nested.Regions(), p.constrain)...); err != nil {
 				return err
@@ -186,7 +197,7 @@ func (p planner) assign(g *graph.Graph, backend *hardware.Backend) (err error) {
 			return err
 		}
 	}
-	for _, n := range g.Nodes {
+	for _, n := range graph.Each(p.ctx, g.Nodes) {
 		if err := p.assignNode(n, backend); err != nil {
 			return &graph.Error{Origin: n.Origin, Err: err}
 		}

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"context"
+
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
@@ -107,7 +109,7 @@ func (g *guide) alone(w *way) float64 {
 }
 
 func (g *guide) simulate(partitioned *graph.Graph, donated []bool) *report.Prediction {
-	return predict.Run(partitioned, g.backend, predict.Options{Stack: hardware.Compiled(), Donated: donated, Brief: true})
+	return predict.Run(context.TODO(), partitioned, g.backend, predict.Options{Stack: hardware.Compiled(), Donated: donated, Brief: true})
 }
 
 // pricer returns the price of a link for the ways at its ends.

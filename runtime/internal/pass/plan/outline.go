@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -126,7 +127,7 @@ func (o *outline) enter(name stop, n *graph.Node, arg int, like *graph.Value, tu
 }
 
 func (o *outline) walk(g *graph.Graph, turns float64) {
-	for v, count := range g.Uses() {
+	for v, count := range g.Uses(context.TODO()) {
 		o.counts[v] = count
 	}
 	for _, n := range g.Nodes {

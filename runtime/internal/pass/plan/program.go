@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -24,7 +25,7 @@ type Program struct {
 func withoutHints(g *graph.Graph) *graph.Graph {
 	var strip func(g *graph.Graph) *graph.Graph
 	strip = func(g *graph.Graph) *graph.Graph {
-		return graph.Rebuild(g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
+		return graph.Rebuild(context.TODO(), g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
 			switch o := n.Op.(type) {
 			case op.ShardLike:
 				return args[:1]
@@ -35,8 +36,8 @@ func withoutHints(g *graph.Graph) *graph.Graph {
 		})
 	}
 	// The plan is simplified again when it is compiled, which must change nothing.
-	g = simplify.Graph(strip(g))
-	for before := math.MaxInt; countNodes(g) < before; g = simplify.Graph(g) {
+	g = simplify.Graph(context.TODO(), strip(g))
+	for before := math.MaxInt; countNodes(g) < before; g = simplify.Graph(context.TODO(), g) {
 		before = countNodes(g)
 	}
 	return g

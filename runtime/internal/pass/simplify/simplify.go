@@ -1,76 +1,77 @@
-// Package simplify shrinks a graph whose gradients have all been taken: it drops unused nodes,
-// merges equal ones, lets ops rewrite themselves, and folds small constants.
+// Package simplify shrinks a graph whose gradients have all been taken: it drops unused nodes, folds small constants,
+// lets ops rewrite themselves, and eliminates common subexpressions.
 package simplify
 
 import (
-	"reflect"
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/internal/rewrite"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Graph returns a simpler graph with the same parameters and results.
-func Graph(g *graph.Graph) *graph.Graph {
+// Graph returns a simpler graph with the same parameters and results. It fails as [graph.Builder.Fail] does.
+func Graph(ctx context.Context, g *graph.Graph) *graph.Graph {
 	needed := *g
-	needed.Nodes = g.Needed()
-	seen, folder := nodeSet{}, newFolder(&needed)
-	placed := slices.ContainsFunc(needed.Nodes, func(n *graph.Node) bool { _, ok := n.Op.(op.Transfer); return ok })
-	return graph.Rebuild(&needed, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
-		o := n.Op
-		if values := folder.fold(n); values != nil {
-			return list.Map(values, func(x *tensor.Tensor) *graph.Value { return seen.apply(b, op.Constant{Value: x}, nil)[0] })
-		}
-		if nested, ok := o.(graph.Nested); ok {
-			o = nested.WithRegions(list.Map(nested.Regions(), Graph))
-		}
-		if s, ok := o.(graph.Simplifier); ok {
-			if simpler := s.Simplify(b, args); simpler != nil {
-				return simpler
-			}
-		}
-		if placed && folder.causes[n.Results[0]] == nil && !n.Results[0].IsCheap() {
-			return b.Apply(o, args...) // Merging two equal constants would tie their users to one device.
-		}
-		return seen.apply(b, o, args)
+	needed.Nodes = g.Needed(ctx)
+	s := &simplifier{
+		dependencies: Dependencies(ctx, &needed),
+		constants:    map[*graph.Value]*tensor.Tensor{},
+		earlier:      subexpressions{},
+		hasCopies:    slices.ContainsFunc(needed.Nodes, func(n *graph.Node) bool { return graph.Is[graph.DeviceCopy](n.Op) }),
+	}
+	return rewrite.Graph(ctx, &needed,
+		rewrite.Rule{Pattern: rewrite.Pattern{Op: rewrite.Is[graph.Primitive]}, Replace: s.fold},
+		rewrite.Rule{Pattern: rewrite.Pattern{Op: rewrite.Is[graph.Nested]}, Replace: simplifyRegions},
+		rewrite.Simplifiers(),
+		rewrite.Rule{Replace: s.merge},
+	)
+}
+
+// simplifier holds what is known of one graph, whose nodes it is shown in order.
+type simplifier struct {
+	// These two are about values of the old graph.
+	dependencies map[*graph.Value]*graph.Value
+	constants    map[*graph.Value]*tensor.Tensor
+
+	earlier subexpressions
+	// hasCopies says that the graph copies between devices, so that its values may be on several.
+	hasCopies bool
+}
+
+// fold replaces a node whose results can be computed now by constants.
+func (s *simplifier) fold(m *rewrite.Match) []*graph.Value {
+	results := s.evaluate(m.Context, m.Node)
+	if results == nil || m.Node.Results[0].IsCheap() { // An iota is better made again than stored.
+		return nil
+	}
+	return list.Map(results, func(x *tensor.Tensor) *graph.Value {
+		return s.earlier.apply(m.Builder, op.Constant{Value: x}, nil)[0]
 	})
 }
 
-// nodeSet finds an earlier node with the same op and arguments.
-type nodeSet map[nodeKey][]*graph.Node
-
-type nodeKey struct {
-	name        string
-	first, last *graph.Value
-	contents    string
-}
-
-// maxRivals keeps the search linear where many nodes share a key, as the slices of one tensor do.
-const maxRivals = 16
-
-func (s nodeSet) apply(b *graph.Builder, o graph.Op, args []*graph.Value) []*graph.Value {
-	key := nodeKey{name: o.Name()}
-	if len(args) > 0 {
-		key.first, key.last = args[0], args[len(args)-1]
-	}
-	if constant, ok := o.(op.Constant); ok && constant.Value.Type().Rank() == 0 {
-		key.contents = string(tensor.Data[byte](constant.Value))
-	}
-	switch o.(type) {
-	case graph.Nested, op.Custom, op.Transfer: // Too costly to compare, or free to be placed apart.
-		return b.Apply(o, args...)
-	}
-	rivals := s[key]
-	for _, n := range rivals[max(len(rivals)-maxRivals, 0):] {
-		if slices.Equal(n.Args, args) && reflect.DeepEqual(n.Op, o) {
-			return n.Results
+func simplifyRegions(m *rewrite.Match) []*graph.Value {
+	nested := m.Node.Op.(graph.Nested)
+	o := nested.WithRegions(list.Map(nested.Regions(), func(g *graph.Graph) *graph.Graph { return Graph(m.Context, g) }))
+	if rule, ok := o.(graph.Simplifier); ok {
+		if simpler := rule.Simplify(m.Builder, m.Args); simpler != nil {
+			return simpler
 		}
 	}
-	results := b.Apply(o, args...)
-	if len(results) > 0 {
-		s[key] = append(rivals, results[0].Node)
+	return m.Apply(o, m.Args...)
+}
+
+// merge replaces a node by an earlier one that computes the same.
+func (s *simplifier) merge(m *rewrite.Match) []*graph.Value {
+	o, result := m.Node.Op, m.Node.Results[0]
+	storedConstant := s.dependencies[result] == nil && !result.IsCheap()
+	// To merge these would tie their users to one device.
+	placedApart := graph.Is[graph.DeviceCopy](o) || s.hasCopies && storedConstant
+	if placedApart || graph.Is[graph.UserDefined](o) {
+		return nil
 	}
-	return results
+	return s.earlier.apply(m.Builder, o, m.Args)
 }

@@ -1,6 +1,7 @@
 package spmd
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -112,7 +113,7 @@ func (p *partitioner) loop(body *graph.Graph, params, wishes []*mesh.Attr, carri
 		if !slices.Equal(params, before) {
 			continue
 		}
-		uses := free.Uses()
+		uses := free.Uses(context.TODO())
 		for _, n := range free.Nodes {
 			if !isReshard(n) || n.Args[0].Node != nil || uses[n.Args[0]] > 1 || len(n.Results[0].Attr.Partial()) > 0 {
 				continue
@@ -172,8 +173,8 @@ func dropUnusedStacks(g *graph.Graph) *graph.Graph {
 			body := *o.Body
 			results := list.Filter(list.Range(0, len(n.Results)), func(i int) bool { return i < o.Carried || needed[n.Results[i]] })
 			body.Results, n.Results = list.Pick(body.Results, results), list.Pick(n.Results, results)
-			body.Nodes = body.Needed()
-			uses := body.Uses()
+			body.Nodes = body.Needed(context.TODO())
+			uses := body.Uses(context.TODO())
 			args := list.Filter(list.Range(0, len(n.Args)), func(i int) bool { return i < o.Carried || uses[body.Params[i]] > 0 })
 			body.Params, n.Args = list.Pick(body.Params, args), list.Pick(n.Args, args)
 			o.Body, o.Sliced = &body, len(list.Filter(args, func(i int) bool { return i >= o.Carried && i < o.Carried+o.Sliced }))

@@ -1,6 +1,7 @@
 package spmd
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -48,7 +49,7 @@ func (p *partitioner) emit(n *graph.Node, c choice) []*graph.Value {
 		args[0] = p.apply(*c.halo, args[:1], []*mesh.Attr{c.halo.To}, n.Results)[0]
 		return p.apply(c.op, args, c.results, n.Results)
 	case c.formula != nil:
-		formula := simplify.Graph(graph.Decomposition(c.formula, graph.Types(n.Args), n.Origin))
+		formula := simplify.Graph(context.TODO(), graph.Decomposition(c.formula, graph.Types(n.Args), n.Origin))
 		return graph.Walk(p.partition(formula, c.args, Options{Results: c.results}), args, func(inner *graph.Node, args []*graph.Value) []*graph.Value {
 			return p.apply(inner.Op, args, graph.Attrs(inner.Results), slices.Repeat(n.Results[:1], len(inner.Results)))
 		})

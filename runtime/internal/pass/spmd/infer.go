@@ -1,6 +1,7 @@
 package spmd
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -12,8 +13,8 @@ import (
 
 // Infer partitions the graph of one op, and reads off the layouts in which it works on its arguments,
 // and those in which its results come out.
-func Infer(g *graph.Graph, o Options) (args, results []*mesh.Attr) {
-	g = Partition(g, o)
+func Infer(ctx context.Context, g *graph.Graph, o Options) (args, results []*mesh.Attr) {
+	g = Partition(ctx, g, o)
 	firstUser := map[*graph.Value]*graph.Node{}
 	for _, n := range slices.Backward(g.Nodes) {
 		for _, arg := range n.Args {

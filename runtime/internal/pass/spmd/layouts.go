@@ -1,13 +1,15 @@
 package spmd
 
 import (
+	"context"
+
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
 // Layouts returns the layout in which [Partition] makes each value of g and of the graphs inside it,
 // and those in which it returns the results.
-func Layouts(g *graph.Graph) (values map[*graph.Value]*mesh.Attr, results []*mesh.Attr) {
+func Layouts(_ context.Context, g *graph.Graph) (values map[*graph.Value]*mesh.Attr, results []*mesh.Attr) {
 	c := newCosts()
 	c.authors, values = map[*graph.Graph]*partitioner{}, map[*graph.Value]*mesh.Attr{}
 	var collect func(distributed *graph.Graph)

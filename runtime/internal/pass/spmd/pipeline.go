@@ -1,6 +1,7 @@
 package spmd
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -125,7 +126,7 @@ func (s staging) given(i int, params []*mesh.Attr) []*mesh.Attr {
 		return params[:part.Takes]
 	}
 	forward := &graph.Graph{Params: part.Body.Params[:len(params)], Nodes: part.Body.Nodes, Results: part.Body.Results[:part.Gives]}
-	forward.Nodes = forward.Needed()
+	forward.Nodes = forward.Needed(context.TODO())
 	return list.Map(s.partition(forward, params, Options{}).Results, func(v *graph.Value) *mesh.Attr { return s.onStage(v, v.Attr, 0) })
 }
 

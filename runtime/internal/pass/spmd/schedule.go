@@ -1,6 +1,8 @@
 package spmd
 
 import (
+	"context"
+
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/internal/collective"
 )
@@ -11,7 +13,7 @@ import (
 func schedule(g *graph.Graph) []*graph.Node {
 	followers, waiting := map[*graph.Node][]*graph.Node{}, map[*graph.Node]bool{}
 	var anchored []*graph.Node
-	for _, n := range g.Needed() {
+	for _, n := range g.Needed(context.TODO()) {
 		if _, ok := n.Op.(collective.Op); !ok || len(n.Args) > 1 {
 			anchored = append(anchored, n)
 			continue

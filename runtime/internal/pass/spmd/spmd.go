@@ -11,6 +11,7 @@
 package spmd
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -38,7 +39,7 @@ type Options struct {
 
 // Partition returns the distributed form of a simplified graph, whose parameters carry their
 // layouts. It fails as [graph.Builder.Fail] does.
-func Partition(g *graph.Graph, o Options) *graph.Graph {
+func Partition(_ context.Context, g *graph.Graph, o Options) *graph.Graph {
 	return newCosts().partitionProgram(g, o)
 }
 
@@ -50,8 +51,8 @@ func (c *costs) partitionProgram(g *graph.Graph, o Options) *graph.Graph {
 }
 
 // Plain returns the formula of a composite, ready to run on one device.
-func Plain(o graph.Composite, args []tensor.Type, origin graph.Origin) *graph.Graph {
-	return Partition(simplify.Graph(graph.Decomposition(o, args, origin)), Options{})
+func Plain(ctx context.Context, o graph.Composite, args []tensor.Type, origin graph.Origin) *graph.Graph {
+	return Partition(ctx, simplify.Graph(ctx, graph.Decomposition(o, args, origin)), Options{})
 }
 
 // partitioner holds what the sweeps know about one graph.
@@ -95,7 +96,7 @@ func (c *costs) partition(g *graph.Graph, params []*mesh.Attr, o Options) *graph
 	for i, attr := range o.Results {
 		o.Results[i] = c.intern(attr)
 	}
-	first := &partitioner{costs: c, Options: o, graph: g, uses: g.Uses()}
+	first := &partitioner{costs: c, Options: o, graph: g, uses: g.Uses(context.TODO())}
 	best := first.run(params)
 	if first.contested && !o.pinned && constraints(g) != nil {
 		second := &partitioner{costs: c, Options: o, graph: g, uses: first.uses, constraintsLead: true}

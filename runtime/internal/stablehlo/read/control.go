@@ -86,7 +86,7 @@ func while(s step) []*value {
 			return list.Pick(s.checked("the body must return", body.Params, s.block(body, whole(state))), moving)
 		})
 	}
-	l.test.Nodes, l.body.Nodes = l.test.Needed(), l.body.Needed()
+	l.test.Nodes, l.body.Nodes = l.test.Needed(s.Context), l.body.Needed(s.Context)
 	if turns, ok := l.turns(); ok {
 		return whole(l.scan(turns))
 	}

@@ -35,7 +35,7 @@ func (r *reader) program(f *mlir.Func) Program {
 	r.blame(f.Body.Return)
 	results = r.annotate(r.unpadResults(f, results), f.Body.Return.Operands, list.Map(f.ResultAttrs, shardingIn))
 	p.Graph = r.Build(r.results(f, &p, results, aliases)...)
-	p.Graph.Nodes = p.Graph.Needed()
+	p.Graph.Nodes = p.Graph.Needed(r.Context)
 	return p
 }
 

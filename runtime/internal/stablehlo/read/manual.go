@@ -59,7 +59,7 @@ func manualComputation(s step) []*value {
 		return onBlocks(nil)
 	}
 	traced := s.Region(nil, onBlocks)
-	traced.Nodes = traced.Needed()
+	traced.Nodes = traced.Needed(s.Context)
 	s.require(!traced.Draws, "rng is not supported where only some axes are manual; use jax.random")
 	return batch.OverMesh(s.Builder, traced.Graph, traced.Captured, m.mesh)
 }

@@ -23,7 +23,7 @@ type kernel struct {
 func (r *reader) kernel(region *mlir.Region, params, results int) kernel {
 	like := list.Map(tensorsOf(region.Params), func(t tensor.Type) *value { return &value{Type: t} })
 	traced := r.Region(like, func(params []*value) []*value { return r.block(region, params) })
-	traced.Nodes = traced.Needed()
+	traced.Nodes = traced.Needed(r.Context)
 	hasAxes := func(v *value) bool { return v.Rank() > 0 }
 	if len(like) != params || len(traced.Results) != results || traced.Draws || slices.ContainsFunc(slices.Concat(like, traced.Results), hasAxes) {
 		r.Fail("its region must map %d scalars to %d, got %v to %v", params, results, graph.Types(like), graph.Types(traced.Results))

@@ -143,7 +143,7 @@ func (l loop) stacks(turns int) stacks {
 			s.reads[n], s.xs = len(s.xs), append(s.xs, l.body.Captured[t.params[n.Args[0]]-len(l.state)])
 		}
 	}
-	uses, tested := g.Uses(), l.test.Uses()
+	uses, tested := g.Uses(l.Context), l.test.Uses(l.Context)
 	for i, next := range graph.Visible(g, g.Results) {
 		o, ok := next.Producer().(op.ScatterSet)
 		stack := graph.Visible(g, g.Params)[i]
@@ -167,7 +167,7 @@ func (l loop) scan(turns int) []*value {
 		next[i] = next[i].Node.Args[0]
 	}
 	g.Results = slices.Concat(g.Results[:len(g.Results)-len(next)], next)
-	g.Nodes = g.Needed()
+	g.Nodes = g.Needed(l.Context)
 	results := op.Sweep(l.Builder, list.Pick(l.state, carried), s.xs, turns, s.direction < 0, func(carry, rows []*value) []*value {
 		state := list.Pick(slices.Concat(carry, list.Pick(l.state, s.written)), list.Invert(order))
 		results := l.Call(graph.Region{Graph: &g, Captured: l.body.Captured}, state, func(operands []*value) []*value {

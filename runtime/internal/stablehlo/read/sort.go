@@ -51,7 +51,7 @@ func (s step) sort(xs []*value, axis int, region *mlir.Region) []*value {
 		for _, key := range slices.Backward(keys) { // Each sort is stable, so the first key decides last.
 			only, g := k, *k.Graph
 			g.Results = []*value{key.value}
-			g.Nodes, only.Graph = g.Needed(), &g
+			g.Nodes, only.Graph = g.Needed(s.Context), &g
 			if by := only.on(pairs)[0]; order == nil {
 				order = s.argsort(by, axis, key.descending)
 			} else {

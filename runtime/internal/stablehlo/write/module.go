@@ -46,7 +46,7 @@ type module struct {
 // Module returns the text of a program. The ports leave out the random stream, which goes last.
 // Reserve may refuse the memory that the text takes.
 func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve func(bytes int64) error) string {
-	g = simplify.Graph(g)
+	g = simplify.Graph(ctx, g)
 	if g.Draws {
 		stream := Port{Name: "random", stream: true}
 		params, results = append(slices.Clip(params), stream), append(slices.Clip(results), stream)
@@ -59,7 +59,7 @@ func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve
 		}
 	})
 	var resultLayouts []*mesh.Attr
-	m.layouts, resultLayouts = spmd.Layouts(g)
+	m.layouts, resultLayouts = spmd.Layouts(ctx, g)
 	m.declareMeshes(g)
 
 	main := &block{module: m, indent: "    "}

@@ -79,12 +79,12 @@ func (b *block) op(n *graph.Node, args []value) []value {
 
 // formula writes a formula in place of a node. That of a custom op may hold loops and constraints.
 func (b *block) formula(n *graph.Node, f graph.Composite, args []value) []value {
-	g := simplify.Graph(graph.Decomposition(f, typesOf(args), n.Origin))
+	g := simplify.Graph(b.ctx, graph.Decomposition(f, typesOf(args), n.Origin))
 	if !b.local {
 		for i, p := range g.Params {
 			p.Attr = b.layouts[n.Args[i]].Reduced()
 		}
-		layouts, _ := spmd.Layouts(g)
+		layouts, _ := spmd.Layouts(b.ctx, g)
 		maps.Copy(b.layouts, layouts)
 	}
 	return b.wholes(b.graph(g, operands(args)))

@@ -1,3 +1,0 @@
-package client
-
-func init() { checkPasses = true }

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"context"
+
 	"github.com/tlua/tlua/devices/cpu/internal/fused"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/op"
@@ -28,9 +30,18 @@ func lowerConv(c *compiler, n *graph.Node, args []*value) []*value {
 		Stride: planar(o.Stride, 1), PadBefore: planar(o.PadBefore, 0),
 		Dilation: planar(o.Dilation, 1), InputDilation: planar(o.InputDilation, 1),
 	}
-	c.emit(step{reads: slots(x, w), writes: slots(y), run: func(env device.Env, f frame) error {
-		conv.Forward(env, floats(f, y.Operand), floats(f, x.Operand), floats(f, w.Operand))
-		return nil
-	}})
+	c.emit(&convStep{conv, y, x, w})
 	return c.narrowed(n, y)
+}
+
+type convStep struct {
+	kernel  fused.Conv
+	y, x, w *value
+}
+
+func (s *convStep) buffers() bufferUse { return bufferUse{reads: slots(s.x, s.w), writes: slots(s.y)} }
+
+func (s *convStep) run(_ context.Context, env device.Env, f frame) error {
+	s.kernel.Forward(env, f.floats(s.y), f.floats(s.x), f.floats(s.w))
+	return nil
 }

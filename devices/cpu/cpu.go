@@ -1,7 +1,9 @@
 // Package cpu is the device that computes on this machine's processor.
 //
-// Compiling turns a graph into a list of steps on numbered buffers. A value is a strided view of a
-// buffer, so that reindexing moves no data, and neighbouring elementwise ops share one step.
+// Compiling has three parts. Epilogues are fused into matmuls (epilogue.go). The graph is lowered to a list of
+// steps on numbered buffers (lower.go): a value is a strided view of a buffer, so that reindexing moves no data,
+// and neighbouring elementwise ops share one step (fuse.go). Then memory is planned (memory.go).
+//
 // Results are the same, bit for bit, for any number of threads.
 package cpu
 
@@ -27,7 +29,7 @@ func (Device) Compile(source device.Graph) (p device.Program, err error) {
 	if slices.ContainsFunc(g.Nodes, mustDecompose) {
 		g = eval.Expand(ctx, g, func(n *graph.Node) bool { return !mustDecompose(n) })
 	}
-	return lower(ctx, g), nil
+	return lower(ctx, fuseEpilogues(ctx, g)), nil
 }
 
 func mustDecompose(n *graph.Node) bool {

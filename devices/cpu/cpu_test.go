@@ -110,6 +110,40 @@ func TestSteps(t *testing.T) {
 	}
 }
 
+func TestASumOfMatmulsAccumulates(t *testing.T) {
+	matmul := func(s *script) *graph.Value { return s.call("matmul", s.f32(9, 7), s.f32(7, 5)) }
+	for name, test := range map[string]struct {
+		accumulating int
+		formula
+	}{
+		"three terms": {2, func(s *script) *graph.Value {
+			return s.call("add", s.call("add", matmul(s), matmul(s)), matmul(s))
+		}},
+		"the later term first": {1, func(s *script) *graph.Value {
+			earlier := matmul(s)
+			return s.call("add", matmul(s), earlier)
+		}},
+		"a term with another reader": {0, func(s *script) *graph.Value {
+			shared := matmul(s)
+			return s.call("mul", s.call("add", shared, matmul(s)), shared)
+		}},
+		"a scalar term": {0, func(s *script) *graph.Value {
+			return s.call("add", s.call("matmul", s.f32(7), s.f32(7)), matmul(s))
+		}},
+	} {
+		p, _ := test.compile(t)
+		accumulating := 0
+		for _, planned := range p.steps {
+			if s, ok := planned.step.(*matmulStep); ok && s.accumulate {
+				accumulating++
+			}
+		}
+		if accumulating != test.accumulating {
+			t.Errorf("%s: %d matmuls accumulate, want %d", name, accumulating, test.accumulating)
+		}
+	}
+}
+
 func TestPeakMemory(t *testing.T) {
 	const n, matrix = 32, 32 * 32 * 4
 	for name, test := range map[string]struct {

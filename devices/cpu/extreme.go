@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"context"
+
 	"github.com/tlua/tlua/devices/cpu/internal/fused"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/op"
@@ -26,12 +28,24 @@ func lowerArgExtreme(c *compiler, n *graph.Node, args []*value) []*value {
 	if isExtremeOfLongAxis(n) {
 		return lowerReference(c, n, args)
 	}
-	x, largest := c.denseF32(args[0]), n.Op.(op.ArgExtreme).Combiner == mesh.Max
-	indices := c.result(tensor.I32, n.Results[0].Shape, nil)
-	rows, length := rowsOf(x)
-	c.emit(step{reads: slots(x), writes: slots(indices), run: func(env device.Env, f frame) error {
-		fused.ArgExtreme(env, data[int32](f, indices.Operand), floats(f, x.Operand), rows, length, largest)
-		return nil
-	}})
-	return []*value{indices}
+	s := &argExtremeStep{x: c.denseF32(args[0]), largest: n.Op.(op.ArgExtreme).Combiner == mesh.Max}
+	s.indices = c.result(tensor.I32, n.Results[0].Shape, nil)
+	c.emit(s)
+	return []*value{s.indices}
+}
+
+// argExtremeStep is argmax or argmin along the last axis.
+type argExtremeStep struct {
+	indices, x *value
+	largest    bool
+}
+
+func (s *argExtremeStep) buffers() bufferUse {
+	return bufferUse{reads: slots(s.x), writes: slots(s.indices)}
+}
+
+func (s *argExtremeStep) run(_ context.Context, env device.Env, f frame) error {
+	rows, length := rowsOf(s.x)
+	fused.ArgExtreme(env, elements[int32](f, s.indices), f.floats(s.x), rows, length, s.largest)
+	return nil
 }

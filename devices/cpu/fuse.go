@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/devices/cpu/internal/loop"
@@ -8,7 +9,6 @@ import (
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -20,22 +20,31 @@ const maxGroup = 64
 // read it, until something else needs one of its members.
 type group struct{ members []*value }
 
-func lowerElementwise(c *compiler, n *graph.Node, args []*value) []*value {
-	if sum := c.sumOfProducts(n); sum != nil {
-		return []*value{sum}
+func (g *group) size() int {
+	if g == nil {
+		return 0
 	}
+	return len(g.members)
+}
+
+func lowerElementwise(c *compiler, n *graph.Node, args []*value) []*value {
 	v := c.elementwise(n.Op, n.Results[0].Type, args...)
 	v.streamed = c.streams(n.Results[0])
 	return []*value{v}
 }
 
-// elementwise returns an op on some values. It takes one use of each.
+// elementwise returns an op on some values, in one group with those of them that are still open. It takes one use
+// of each. In exp(x) + tanh(y), the sum merges the groups of the two functions, and one loop computes all three.
 func (c *compiler) elementwise(o graph.Op, t tensor.Type, args ...*value) *value {
 	var joined *group
 	for _, arg := range args {
-		switch g := arg.group; {
-		case g == nil || g == joined:
-		case arg.Rank() != t.Rank() || len(g.members) >= maxGroup || joined != nil && len(joined.members)+len(g.members) >= maxGroup:
+		g := arg.group
+		if g == nil || g == joined {
+			continue
+		}
+		isBroadcastScalar := arg.Rank() != t.Rank()
+		switch {
+		case isBroadcastScalar || joined.size()+g.size() >= maxGroup:
 			c.closeGroup(g)
 		case joined == nil:
 			joined = g
@@ -81,7 +90,8 @@ func (c *compiler) closeGroup(g *group) {
 	if len(g.members) == 0 {
 		return
 	}
-	if b := c.newBody(g.members[0].Shape, g); len(b.writes) > 0 {
+	b := c.newBody(g.members[0].Shape, g)
+	if len(b.writes) > 0 {
 		c.addLoop(b)
 	}
 }
@@ -120,7 +130,8 @@ func (b *body) read(v *value) *loop.Value {
 		if v.Rank() < b.rank {
 			from.View = from.Spread(nil, b.rank)
 		}
-		b.known[v], b.reads = b.Load(v.DType, from), append(b.reads, v.Slot)
+		b.known[v] = b.Load(v.DType, from)
+		b.reads = append(b.reads, v.Slot)
 	}
 	return b.known[v]
 }
@@ -128,45 +139,23 @@ func (b *body) read(v *value) *loop.Value {
 // addLoop finishes a body and makes it a step, which also writes the given totals.
 func (c *compiler) addLoop(b *body, totals ...int) *loop.Loop {
 	l := b.Build()
-	c.steps = append(c.steps, step{reads: b.reads, writes: append(b.writes, totals...), overwrites: list.Map(b.writes, l.Overwritable), run: runLoop(l)})
+	c.steps = append(c.steps, &loopStep{l, bufferUse{
+		reads:      b.reads,
+		writes:     append(b.writes, totals...),
+		overwrites: list.Map(b.writes, l.Overwritable),
+	}})
 	return l
 }
 
-func runLoop(l *loop.Loop) func(device.Env, frame) error {
-	return func(env device.Env, f frame) error {
-		l.Run(env, f)
-		return nil
-	}
+// loopStep runs a fused loop: elementwise ops, a reduction or a copy.
+type loopStep struct {
+	loop *loop.Loop
+	use  bufferUse
 }
 
-func lowerReduce(c *compiler, n *graph.Node, args []*value) []*value {
-	o, t := n.Op.(op.Reduce), n.Results[0].Type
-	d := t.DType
-	switch {
-	case d.IsFloat() && o.Combiner == mesh.Prod:
-		d = tensor.F64 // A part of a product can overflow where the whole does not.
-	case d.IsFloat():
-		d = d.Accumulator()
-	case d == tensor.Bool:
-		d, o.Combiner = tensor.F32, [...]mesh.Combiner{mesh.Sum: mesh.Max, mesh.Max: mesh.Max, mesh.Min: mesh.Min, mesh.Prod: mesh.Min}[o.Combiner]
-	}
-	return []*value{c.cast(c.reduce(o, c.cast(args[0], d), t.Shape), t.DType)}
-}
+func (s *loopStep) buffers() bufferUse { return s.use }
 
-// reduce ends the group of x with a reduction. A long one leaves parts, which are reduced in turn.
-func (c *compiler) reduce(o op.Reduce, x *value, shape tensor.Shape) *value {
-	g := x.group
-	if g == nil {
-		g = &group{}
-	}
-	x.uses--
-	b, total := c.newBody(x.Shape, g), c.result(x.DType, shape, nil)
-	b.Reduce(b.read(x), o, total.Slot)
-	parts := c.addLoop(b, total.Slot).Parts()
-	if parts == 1 {
-		return total
-	}
-	table := tensor.Shape{parts, shape.Size()}
-	c.buffers[total.Slot].Shape = table
-	return c.reduce(op.Reduce{Combiner: o.Combiner, Axes: []int{0}}, total.viewed(table, layout(table, nil)), shape)
+func (s *loopStep) run(_ context.Context, env device.Env, f frame) error {
+	s.loop.Run(env, f)
+	return nil
 }

@@ -41,6 +41,7 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.Gather]():     {always, lowerGather},
 	reflect.TypeFor[op.ScatterAdd](): {fitsF32, lowerScatterAdd},
 	reflect.TypeFor[op.Dot]():        {always, lowerDot},
+	reflect.TypeFor[matmulAdd]():     {always, lowerMatmulAdd},
 	reflect.TypeFor[op.Conv]():       {isPlanar, lowerConv},
 
 	reflect.TypeFor[op.Softmax]():          {isAlongRows, lowerSoftmax},
@@ -62,7 +63,8 @@ func isEmpty(v *graph.Value) bool { return v.Shape.Size() == 0 }
 // lowererOf returns nil for a node that has no fast path.
 func lowererOf(n *graph.Node) lowerer {
 	path, ok := fastPaths[reflect.TypeOf(n.Op)]
-	if !ok || slices.ContainsFunc(n.Args, isEmpty) || slices.ContainsFunc(n.Results, isEmpty) || !path.accepts(n) {
+	hasEmpty := slices.ContainsFunc(n.Args, isEmpty) || slices.ContainsFunc(n.Results, isEmpty)
+	if !ok || hasEmpty || !path.accepts(n) {
 		return nil
 	}
 	return path.lower
@@ -75,11 +77,9 @@ type compiler struct {
 	// open lists the groups of elementwise ops that are not yet steps.
 	open []*group
 	// orders holds, for a value that is transposed next, the order of axes that makes that free.
-	orders map[*graph.Value][]int
-	// products holds those that have one reader.
-	products map[*graph.Value]*product
-	uses     map[*graph.Value]int
-	results  []*graph.Value
+	orders  map[*graph.Value][]int
+	uses    map[*graph.Value]int
+	results []*graph.Value
 }
 
 // streamedBytes is a size that, with the inputs of its step, is more than a core's share of the last cache.
@@ -92,7 +92,7 @@ func (c *compiler) streams(v *graph.Value) bool {
 }
 
 func lower(ctx context.Context, g *graph.Graph) *program {
-	c := &compiler{orders: transposedOrders(g), products: map[*graph.Value]*product{}, uses: g.Uses(ctx), results: g.Results}
+	c := &compiler{orders: transposedOrders(g), uses: g.Uses(ctx), results: g.Results}
 	params := list.Map(g.Params, func(p *graph.Value) *value { return c.newValue(p.Type, buffer{borrowed: true}, nil) })
 	results := graph.Walk(g, params, func(n *graph.Node, args []*value) []*value {
 		graph.CheckContext(ctx)
@@ -102,14 +102,16 @@ func lower(ctx context.Context, g *graph.Graph) *program {
 		}
 		results := lower(c, n, args)
 		for i, v := range results {
-			v.uses += c.uses[n.Results[i]] - 1
+			v.uses += c.uses[n.Results[i]] - 1 // A new value starts with one.
 		}
 		return results
 	})
 	c.closeAll()
-	return c.plan(list.Map(results, c.whole))
+	results = list.Map(results, c.whole)
+	return planMemory(c.buffers, c.steps, results)
 }
 
+// transposedOrders returns the permutation of the first transpose that reads each value.
 func transposedOrders(g *graph.Graph) map[*graph.Value][]int {
 	var orders map[*graph.Value][]int
 	for _, n := range slices.Backward(g.Nodes) {

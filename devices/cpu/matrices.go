@@ -6,6 +6,7 @@ import (
 	"github.com/tlua/tlua/devices/cpu/internal/gemm"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // matrices is a view as a batch of matrices.
@@ -17,11 +18,15 @@ type matrices struct {
 }
 
 // asMatrices fails unless one stride walks the rows, one walks the columns, and either is 1.
+// A row-major [2, 3, 4] is a 6×4 matrix with rows {0, 1} and cols {2}, but none with rows {0, 2} and cols {1}.
 func asMatrices(v *value, batch, rows, cols []int) (matrices, bool) {
-	m := matrices{value: v, batch: batch, rows: list.Pick(v.Shape, rows).Size(), cols: list.Pick(v.Shape, cols).Size()}
 	rowStride, rowsFit := v.stride(rows)
 	colStride, colsFit := v.stride(cols)
-	m.rowStride, m.colStride = rowStride, colStride
+	m := matrices{
+		value: v, batch: batch,
+		rows: list.Pick(v.Shape, rows).Size(), rowStride: rowStride,
+		cols: list.Pick(v.Shape, cols).Size(), colStride: colStride,
+	}
 	return m, rowsFit && colsFit && (rowStride == 1 || colStride == 1)
 }
 
@@ -39,18 +44,31 @@ func (m matrices) transposed() matrices {
 	return matrices{m.value, m.batch, m.cols, m.rows, m.colStride, m.rowStride}
 }
 
-// matrixAt returns matrix i of a batch. Widen is nil if that is stored as Ts.
-func matrixAt[T kernel.Element](f frame, m *matrices, i int, widen func([]T, []uint16)) gemm.Matrix[T] {
+// matrixAt returns matrix i of a batch.
+func matrixAt[T kernel.Element](f frame, m *matrices, i int) gemm.Matrix[T] {
 	start := 0
 	for _, axis := range slices.Backward(m.batch) {
 		start += i % m.Shape[axis] * m.Strides[axis]
 		i /= m.Shape[axis]
 	}
-	matrix := gemm.Matrix[T]{RowStride: m.rowStride, ColStride: m.colStride, Widen: widen}
-	if widen == nil {
-		matrix.Data = data[T](f, m.Operand)[start:]
+	matrix := gemm.Matrix[T]{RowStride: m.rowStride, ColStride: m.colStride, Widen: widener[T](m.DType)}
+	if matrix.Widen == nil {
+		matrix.Data = elements[T](f, m.value)[start:]
 	} else {
-		matrix.Halves = data[uint16](f, m.Operand)[start:]
+		matrix.Halves = elements[uint16](f, m.value)[start:]
 	}
 	return matrix
+}
+
+// widener returns the kernel that turns a 16-bit dtype into Ts, or nil if there is none.
+func widener[T kernel.Element](d tensor.DType) func(dst []T, x []uint16) {
+	var widen any
+	switch d {
+	case tensor.BF16:
+		widen = kernel.WidenBF16
+	case tensor.F16:
+		widen = kernel.WidenF16
+	}
+	typed, _ := widen.(func(dst []T, x []uint16))
+	return typed
 }

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"context"
+
 	"github.com/tlua/tlua/devices/cpu/internal/loop"
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/graph"
@@ -21,8 +23,9 @@ func lowerIota(c *compiler, n *graph.Node, _ []*value) []*value {
 	shape := o.Type.Shape
 	line := op.Iota{Type: tensor.Type{DType: o.Type.DType, Shape: shape[o.Axis:][:1]}, Start: o.Start}
 	x := c.result(line.Type.DType, line.Type.Shape, nil)
+	node := &graph.Node{Op: line, Origin: n.Origin}
 	// It reads nothing and is small, so the open groups can stay open.
-	c.steps = append(c.steps, referenceStep(&graph.Node{Op: line, Origin: n.Origin}, []*value{x}, nil, split.Scalar))
+	c.steps = append(c.steps, newReferenceStep(node, []*value{x}, nil, split.Scalar))
 	return []*value{x.viewed(shape, x.Spread([]int{o.Axis}, len(shape)))}
 }
 
@@ -54,7 +57,7 @@ func lowerReshape(c *compiler, n *graph.Node, args []*value) []*value {
 }
 
 // reshaped returns the view of x in another shape. There is none if an axis of that shape spans
-// axes of x that no single stride walks.
+// axes of x that no single stride walks: a transposed [2, 3] has a view as [3, 2, 1], but none as [6].
 func reshaped(x *value, shape tensor.Shape) (strided.View, bool) {
 	runs, views := strided.Coalesce(x.Shape, x.View)
 	view := strided.View{Offset: x.Offset, Strides: make([]int, len(shape))}
@@ -76,7 +79,7 @@ func reshaped(x *value, shape tensor.Shape) (strided.View, bool) {
 // copied returns a row-major copy of a view.
 func (c *compiler) copied(x *value) *value {
 	y := c.result(x.DType, x.Shape, nil)
-	c.steps = append(c.steps, step{reads: slots(x), writes: slots(y), run: runLoop(copying(y.Operand, x))})
+	c.steps = append(c.steps, &loopStep{copying(y.Operand, x), bufferUse{reads: slots(x), writes: slots(y)}})
 	return y
 }
 
@@ -88,28 +91,47 @@ func copying(to loop.Operand, x *value) *loop.Loop {
 
 func lowerMover(c *compiler, n *graph.Node, args []*value) []*value {
 	c.closeAll()
-	out, covered := c.result(n.Results[0].DType, n.Results[0].Shape, nil), 0
-	var copies []*loop.Loop
+	s := &piecesStep{out: c.result(n.Results[0].DType, n.Results[0].Shape, nil), args: args}
+	covered := 0
 	for _, piece := range n.Op.(graph.Mover).Pieces(graph.Types(n.Args)) {
-		to, from := out.Operand, args[piece.Arg].View
-		for axis, s := range piece.Spans {
-			to.View, from = to.Step(axis, s.To, s.ToStep), from.Step(axis, s.From, s.FromStep)
+		shape := tensor.Shape(list.Map(piece.Spans, func(span graph.Span) int { return span.Count }))
+		if shape.Size() == 0 {
+			continue
 		}
-		if shape := tensor.Shape(list.Map(piece.Spans, func(s graph.Span) int { return s.Count })); shape.Size() > 0 {
-			copies, covered = append(copies, copying(to, args[piece.Arg].viewed(shape, from))), covered+shape.Size()
+		source := args[piece.Arg]
+		to, from := s.out.Operand, source.View
+		for axis, span := range piece.Spans {
+			to.View = to.Step(axis, span.To, span.ToStep)
+			from = from.Step(axis, span.From, span.FromStep)
 		}
+		s.copies = append(s.copies, copying(to, source.viewed(shape, from)))
+		covered += shape.Size()
 	}
-	hasGaps := covered < out.Shape.Size()
-	c.emit(step{reads: slots(args...), writes: slots(out), run: func(env device.Env, f frame) error {
-		if hasGaps {
-			zero(env, f[out.Slot])
-		}
-		for _, l := range copies {
-			l.Run(env, f)
-		}
-		return nil
-	}})
-	return []*value{out}
+	s.hasGaps = covered < s.out.Shape.Size()
+	c.emit(s)
+	return []*value{s.out}
+}
+
+// piecesStep copies pieces of some arguments into out, as a concatenation or a pad does. The gaps are zero.
+type piecesStep struct {
+	out     *value
+	args    []*value
+	copies  []*loop.Loop
+	hasGaps bool
+}
+
+func (s *piecesStep) buffers() bufferUse {
+	return bufferUse{reads: slots(s.args...), writes: slots(s.out)}
+}
+
+func (s *piecesStep) run(_ context.Context, env device.Env, f frame) error {
+	if s.hasGaps {
+		zero(env, f[s.out.Slot])
+	}
+	for _, l := range s.copies {
+		l.Run(env, f)
+	}
+	return nil
 }
 
 func zero(env device.Env, x *tensor.Tensor) {

@@ -15,35 +15,50 @@ import (
 // longRun is the length from which adding a run costs more than finding it.
 const longRun = 64
 
-// lowerScatterAdd gives each task a part of the table. Every task walks all the updates and adds
-// the runs that start in its part, so each sum is taken in the order of the updates.
 func lowerScatterAdd(c *compiler, n *graph.Node, args []*value) []*value {
-	o, updates, indices := n.Op.(op.ScatterAdd), c.denseF32(args[0]), c.dense(args[1])
-	out, count := c.result(tensor.F32, o.Shape, nil), updates.Shape.Size()
-	cost := 2 * split.Memory * float64(count)
-	if count < longRun*indices.Shape.Size() {
-		cost = 0 // Several tasks would only repeat the walk.
+	s := &scatterAddStep{op: n.Op.(op.ScatterAdd), updates: c.denseF32(args[0]), indices: c.dense(args[1])}
+	s.table = c.result(tensor.F32, s.op.Shape, nil)
+	c.emit(s)
+	return c.narrowed(n, s.table)
+}
+
+// scatterAddStep gives each task a part of the table. Every task walks all the updates and adds
+// the runs that start in its part, so each sum is taken in the order of the updates.
+type scatterAddStep struct {
+	op                      op.ScatterAdd
+	table, updates, indices *value
+}
+
+func (s *scatterAddStep) buffers() bufferUse {
+	return bufferUse{reads: slots(s.updates, s.indices), writes: slots(s.table)}
+}
+
+func (s *scatterAddStep) run(ctx context.Context, env device.Env, f frame) error {
+	tasks := 1 // With short runs, several tasks would only repeat the walk.
+	if count := s.updates.Shape.Size(); count >= longRun*s.indices.Shape.Size() {
+		tasks = min(split.Tasks(env, 2*split.Memory*float64(count)), env.Count())
 	}
-	addPart := func(guard *limit.Guard, f frame, lo, hi int) error {
-		table, terms := floats(f, out.Operand), floats(f, updates.Operand)
-		o.Runs(guard, o.Shape, asTensor(f, indices), func(from, to, n int) {
-			switch sums := table[to:][:n]; {
-			case to < lo || to >= hi:
-			case n == 1:
-				sums[0] += terms[from]
-			default:
-				kernel.Add(sums, sums, terms[from:])
-			}
+	zero(env, f[s.table.Slot])
+	split.Ranges(env, s.table.Shape.Size(), tasks, func(lo, hi int) {
+		_ = limit.Run(ctx, nil, func(guard *limit.Guard) error {
+			s.addPart(guard, f, lo, hi)
+			return nil
 		})
-		return nil
-	}
-	run := func(ctx context.Context, env device.Env, f frame) error {
-		zero(env, f[out.Slot])
-		split.Ranges(env, o.Shape.Size(), min(split.Tasks(env, cost), env.Count()), func(lo, hi int) {
-			_ = limit.Run(ctx, nil, func(guard *limit.Guard) error { return addPart(guard, f, lo, hi) })
-		})
-		return ctx.Err() // Only that stops a part.
-	}
-	c.emit(step{reads: slots(updates, indices), writes: slots(out), runUntil: run})
-	return []*value{c.cast(out, n.Results[0].DType)}
+	})
+	return ctx.Err() // Only that stops a part.
+}
+
+func (s *scatterAddStep) addPart(guard *limit.Guard, f frame, lo, hi int) {
+	table, updates := f.floats(s.table), f.floats(s.updates)
+	s.op.Runs(guard, s.op.Shape, f.tensor(s.indices), func(from, to, n int) {
+		if to < lo || to >= hi {
+			return
+		}
+		if n == 1 {
+			table[to] += updates[from]
+			return
+		}
+		sums := table[to:][:n]
+		kernel.Add(sums, sums, updates[from:])
+	})
 }

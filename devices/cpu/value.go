@@ -43,6 +43,7 @@ func (c *compiler) newBuffer(t tensor.Type, b buffer, order []int) loop.Operand 
 	return loop.Operand{Slot: len(c.buffers) - 1, View: layout(t.Shape, order)}
 }
 
+// layout returns the strides of a buffer whose axes are stored in an order: {1, 2} for [2, 3] in the order {1, 0}.
 func layout(shape tensor.Shape, order []int) strided.View {
 	if order == nil {
 		return strided.RowMajor(shape)
@@ -52,7 +53,8 @@ func layout(shape tensor.Shape, order []int) strided.View {
 
 // viewed returns another view of the buffer of v.
 func (v *value) viewed(shape tensor.Shape, view strided.View) *value {
-	return &value{Type: tensor.Type{DType: v.DType, Shape: shape}, Operand: loop.Operand{Slot: v.Slot, View: view}, uses: 1}
+	t := tensor.Type{DType: v.DType, Shape: shape}
+	return &value{Type: t, Operand: loop.Operand{Slot: v.Slot, View: view}, uses: 1}
 }
 
 func (v *value) permuted(perm []int) *value {
@@ -101,18 +103,19 @@ func (c *compiler) whole(v *value) *value {
 	return c.copied(v)
 }
 
-// data returns the elements of a view's buffer, from the view's first on.
-func data[T tensor.Element](f frame, v loop.Operand) []T { return tensor.Data[T](f[v.Slot])[v.Offset:] }
+// denseF32 returns v as most fused kernels take it.
+func (c *compiler) denseF32(v *value) *value { return c.dense(c.cast(v, tensor.F32)) }
 
-func floats(f frame, v loop.Operand) []float32 { return data[float32](f, v) }
-
-// asTensor returns a row-major value as a tensor of its own type.
-func asTensor(f frame, v *value) *tensor.Tensor {
-	x := f[v.Slot]
-	if x.Type().Equal(v.Type) {
-		return x
+// narrowed returns the float32 results of a node in their own dtypes.
+func (c *compiler) narrowed(n *graph.Node, results ...*value) []*value {
+	for i, v := range results {
+		results[i] = c.cast(v, n.Results[i].DType)
 	}
-	return x.View(v.Type, v.Offset*v.DType.Size())
+	return results
 }
 
-func slots(values ...*value) []int { return list.Map(values, func(v *value) int { return v.Slot }) }
+// rowsOf takes the last axis as a row, and all the others as counting rows.
+func rowsOf(x *value) (rows, length int) {
+	last := x.Rank() - 1
+	return x.Shape[:last].Size(), x.Shape[last]
+}

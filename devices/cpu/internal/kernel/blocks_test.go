@@ -32,7 +32,7 @@ func TestProducts(t *testing.T) {
 				for j := range n {
 					sum := float64(either(p.Accumulate, p.C.From(i, j).Data[0], 0))
 					for l := range k {
-						sum += float64(p.A.Data[i*p.A.RowStride+l*p.A.ColStride]) * float64(p.B.Data[l*p.B.RowStride+j*p.B.ColStride])
+						sum += float64(p.A.From(i, l).Data[0]) * float64(p.B.From(l, j).Data[0])
 					}
 					want[i*p.C.RowStride+j] = sum
 				}

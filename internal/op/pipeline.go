@@ -26,13 +26,16 @@ type Pipeline struct {
 	Wanted []bool
 	// Accumulator is the narrowest dtype that gradients add up in.
 	Accumulator tensor.DType
+	// Weighted says that each micro-batch has a weight. Then the loss is a pair, as [weightedPair] makes it,
+	// and each gradient is multiplied by the weight as it is added up.
+	Weighted bool
 }
 
 // Part is a link of a [Pipeline], or a stack of like ones.
 type Part struct {
 	// Body takes what the part before it gives, the inputs of a micro-batch, and its own arguments. If there
 	// is a backward pass, it also takes the gradients of the floats that it gives, other than the loss, and
-	// also returns those of the floats that it takes and of its wanted arguments.
+	// also returns those of the floats that it takes and of its wanted arguments, and last any weight.
 	Body         *graph.Graph
 	Takes, Gives int
 	// Chunk is where it runs. A stack starts at that chunk, and fills whole rounds.
@@ -99,10 +102,14 @@ func (o Pipeline) Linearize(b *graph.Builder, pull graph.Pullback, args []*value
 	o = o.WithRegions(list.Map(list.Range(0, len(o.Parts)), func(part int) *graph.Graph { return o.bothPasses(b, pull, part) })).(Pipeline)
 	results := b.Apply(o, args...)
 	return results[:1], func(dy []*value) []*value {
+		scale := dy[0]
+		if o.Weighted {
+			scale, _ = halves(scale) // The weights are constants.
+		}
 		gradients := scattered(results[1:], wanted)
 		for i, total := range gradients {
-			if total != nil {
-				gradients[i] = mul(cast(total, args[i].DType), cast(dy[0], args[i].DType))
+			if total != nil { // The total may fit the argument's dtype only once it is scaled.
+				gradients[i] = cast(mul(total, cast(scale, total.DType)), args[i].DType)
 			}
 		}
 		return gradients
@@ -120,10 +127,25 @@ func (o Pipeline) bothPasses(b *graph.Builder, pull graph.Pullback, part int) *g
 		params, dy := params[:len(wanted)], params[len(wanted):]
 		results, backward := pull(b, p.Body, params, wanted)
 		b.Origin.Backward = true // So are the zeros for what the part does not use, or they would be kept.
-		if last {
+		var weight *value
+		switch {
+		case last && o.Weighted:
+			var seed *value
+			weight, seed = unweightedSeed(b, results[0])
+			dy = []*value{seed}
+		case last:
 			dy = []*value{literal(b, 1, results[0].DType)}
+		case o.Weighted:
+			weight = dy[0]
 		}
-		return slices.Concat(results, selected(b, backward(scattered(dy, list.Map(results, isFloat))), params, wanted))
+		gradients := selected(b, backward(scattered(dy, list.Map(results, isFloat))), params, wanted)
+		if !o.Weighted {
+			return slices.Concat(results, gradients)
+		}
+		if part > 0 {
+			gradients[0] = weight // See withWeightSlot.
+		}
+		return slices.Concat(results, gradients, []*value{weight})
 	}).Graph
 }
 
@@ -136,7 +158,8 @@ type Link struct {
 	Body func(taken, batch, layer []*graph.Value) []*graph.Value
 }
 
-// Chain adds a pipeline of some links, and returns the mean of its losses. O has all but Inputs and Parts.
+// Chain adds a pipeline of some links, and returns the mean of its losses, by their weights if the last link
+// gives one too. O has all but Inputs, Parts and Weighted.
 func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *graph.Value {
 	inputs := list.Map(batch, func(x *value) *value { return microBatches(x, o.MicroBatches) })
 	var regions []graph.Region
@@ -147,8 +170,10 @@ func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *gr
 			if i < len(links)-1 {
 				return given
 			}
-			if len(given) != 1 || given[0].Rank() != 0 || !given[0].DType.IsFloat() {
-				b.Fail("the last part must return the loss, a 0-d float, but returns %v", graph.Types(given))
+			checkLoss(b, given)
+			o.Weighted = len(given) == 2
+			if o.Weighted {
+				return []*value{weightedPair(widened(given[0]), given[1])}
 			}
 			return []*value{div(widened(given[0]), o.MicroBatches)}
 		})
@@ -166,7 +191,20 @@ func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *gr
 	for i, r := range regions {
 		inputs = slices.Concat(inputs, links[i].Stack, r.Captured)
 	}
-	return b.Apply(o, inputs...)[0]
+	if !o.Weighted {
+		return b.Apply(o, inputs...)[0]
+	}
+	o.Accumulator = o.accumulates(tensor.F32) // A count of tokens times a gradient does not fit in 16 bits.
+	return weightedMean(b.Apply(o.withWeightSlot(b), inputs...)[0])
+}
+
+// checkLoss fails unless the last part has given a loss, and perhaps a weight.
+func checkLoss(b *graph.Builder, given []*value) {
+	allScalars := !slices.ContainsFunc(given, func(v *value) bool { return v.Rank() != 0 })
+	if len(given) < 1 || len(given) > 2 || !allScalars || !given[0].DType.IsFloat() {
+		b.Fail("the last part must return the loss, a 0-d float, and may follow it with a 0-d weight, but returns %v",
+			graph.Types(given))
+	}
 }
 
 // microBatches deals the rows of x round to some micro-batches. Each then has a share of every

@@ -39,7 +39,8 @@ type Part struct {
 	// each layer. It starts on the first stage, and the stages split the layers of each round.
 	Stack []*Array
 	// Body maps what the link before it returned, a micro-batch, and one layer of Stack, to what the next
-	// link takes. The last returns a 0-d loss. Any dist-attr that it names is on the mesh of the first stage.
+	// link takes. The last returns a 0-d loss, and may follow it with the micro-batch's 0-d weight in the
+	// mean. Any dist-attr that it names is on the mesh of the first stage.
 	Body func(taken, batch, layer []*Array) ([]*Array, error)
 }
 

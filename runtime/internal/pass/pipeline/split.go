@@ -25,7 +25,7 @@ func Split(source op.Pipeline, part int, body *graph.Graph, results []tensor.Typ
 	if part == len(source.Parts)-1 {
 		loss = []int{0}
 	}
-	p.Forward = routine(own, early, slices.Concat(given[len(loss):], residuals, given[:len(loss)]), list.Pick(results, loss))
+	p.Forward = routine(own, early, slices.Concat(given[len(loss):], residuals, given[:len(loss)]), list.Pick(results, loss), nil)
 	p.Forward.Takes, p.Forward.Gives, p.Forward.Totals = from.Takes, len(given)-len(loss), loss
 	if source.Wanted == nil {
 		return p
@@ -37,7 +37,11 @@ func Split(source op.Pipeline, part int, body *graph.Graph, results []tensor.Typ
 		}
 	}
 	dy, dx := body.Params[len(own):], body.Results[from.Gives:]
-	p.Backward = routine(slices.Concat(dy, residuals, operands), late, dx, list.Pick(results, totals))
+	var weight *graph.Value
+	if source.Weighted {
+		dx, weight = dx[:len(dx)-1], dx[len(dx)-1]
+	}
+	p.Backward = routine(slices.Concat(dy, residuals, operands), late, dx, list.Pick(results, totals), weight)
 	p.Backward.Takes, p.Backward.Gives, p.Backward.Totals = len(dy), len(dx)-len(totals), totals
 	return p
 }
@@ -85,8 +89,10 @@ func setOf[T comparable](items []T) map[T]bool {
 }
 
 // routine copies some nodes into a graph of their own, which adds its last results to running totals
-// with the dtypes of the given types.
-func routine(params []*graph.Value, nodes []*graph.Node, results []*graph.Value, totals []tensor.Type) *Routine {
+// with the dtypes of the given types. A weight, unless it is nil, multiplies what is added.
+func routine(
+	params []*graph.Value, nodes []*graph.Node, results []*graph.Value, totals []tensor.Type, weight *graph.Value,
+) *Routine {
 	b := graph.NewBuilder()
 	apply := func(o graph.Op, args, like []*graph.Value) []*graph.Value {
 		made := b.Apply(o, args...)
@@ -96,10 +102,15 @@ func routine(params []*graph.Value, nodes []*graph.Node, results []*graph.Value,
 		return made
 	}
 	copies := list.Map(params, func(v *graph.Value) *graph.Value { return b.Param(v.Type, v.Attr, v.Device) })
+	count := len(results)
+	if weight != nil {
+		results = append(slices.Clone(results), weight)
+	}
 	results = graph.Walk(&graph.Graph{Params: params, Nodes: nodes, Results: results}, copies, func(n *graph.Node, args []*graph.Value) []*graph.Value {
 		b.Origin = n.Origin
 		return apply(n.Op, args, n.Results)
 	})
+	results, weights := results[:count], results[count:]
 	for i, total := range totals {
 		term := results[len(results)-len(totals)+i:][:1]
 		if term[0].Node != nil {
@@ -107,6 +118,13 @@ func routine(params []*graph.Value, nodes []*graph.Node, results []*graph.Value,
 		}
 		if term[0].DType != total.DType {
 			copy(term, apply(op.Convert{To: total.DType}, term, term))
+		}
+		if weight != nil {
+			factor := apply(op.Convert{To: total.DType}, weights, weights)[0]
+			counts := apply(op.Convert{To: tensor.Bool}, weights, weights)[0]
+			product := apply(op.Pointwise("mul"), []*graph.Value{term[0], factor}, term)[0]
+			// Where the weight is 0 the term may be NaN, so the factor stands in for the product.
+			copy(term, apply(op.Select{}, []*graph.Value{counts, product, factor}, term))
 		}
 		copy(term, apply(op.Pointwise("add"), []*graph.Value{b.Param(term[0].Type, term[0].Attr, term[0].Device), term[0]}, term))
 	}

@@ -111,6 +111,9 @@ func (s staging) part(i int, params []*mesh.Attr) pipeline.Part {
 	if loss {
 		o.terms = append(o.terms, 0)
 	}
+	if s.Weighted && s.Wanted != nil {
+		o.Results = append(o.Results, s.stage.Replicated(0)) // The micro-batch's weight.
+	}
 	split := pipeline.Split(s.Pipeline, i, s.partition(body, params, o), graph.Types(s.node.Results))
 	split.Hops = list.Map(split.Forward.Results[:split.Forward.Gives], s.hop)
 	return split
@@ -121,7 +124,7 @@ func (s staging) given(i int, params []*mesh.Attr) []*mesh.Attr {
 	part := s.Parts[i]
 	switch {
 	case i == len(s.Parts)-1:
-		return []*mesh.Attr{s.stage.Replicated(0)}
+		return []*mesh.Attr{s.stage.Replicated(part.Body.Results[0].Rank())}
 	case part.Stacked > 0:
 		return params[:part.Takes]
 	}

@@ -154,7 +154,7 @@ type functions = map[string]func(c call) int
 // define puts functions in tl. A name like "random.seed" goes in a table of its own.
 func (m *Module) define(fs functions) {
 	for _, name := range slices.Sorted(maps.Keys(fs)) {
-		m.set(name, m.function(name, fs[name]))
+		m.set(name, m.function(name, withDeclaredArity("tl."+name, fs[name])))
 	}
 }
 

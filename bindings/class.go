@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/reference"
 )
 
 // methods maps names to functions that are handed their receiver. Names that start with "__" are metamethods.
@@ -30,18 +32,19 @@ func defineClass[T any](m *Module, name string, all methods[T]) *lua.LTable {
 		}
 		return c.push(name)
 	}))
+	class := reference.ClassName(name)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		into, called, method := table, key, all[key]
 		if strings.HasPrefix(key, "__") {
 			into, called = meta, name
 		}
-		into.RawSetString(key, m.function(called, func(c call) int {
+		into.RawSetString(key, m.function(called, withDeclaredArity(class+":"+key, func(c call) int {
 			self, ok := is[T](c.Get(1))
 			if !ok {
 				c.fail("call it on a %s with a colon, as in x:%s(); got %s", name, key, c.describe(c.Get(1)))
 			}
 			return method(c, self)
-		}))
+		})))
 	}
 	return table
 }

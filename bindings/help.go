@@ -7,7 +7,6 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/reference"
 )
 
@@ -38,7 +37,7 @@ func (c call) helpOn(topic lua.LValue) string {
 		return text
 	}
 	if f, ok := topic.(*lua.LFunction); ok && !f.IsG {
-		parameters := list.Map(f.Proto.DbgLocals[:f.Proto.NumParameters], func(local *lua.DbgLocalInfo) string { return local.Name })
+		parameters := parameterNames(f)
 		if f.Proto.IsVarArg != 0 {
 			parameters = append(parameters, "...")
 		}

@@ -31,6 +31,8 @@ func (m *Module) openLibrary() {
 		"prices":   m.function("search", prices),
 		"describe": m.function("", func(c call) int { return c.push(c.describe(c.Get(1))) }),
 		"callable": m.function("", func(c call) int { return c.push(c.isCallable(c.Get(1))) }),
+		"strict":   m.function("", func(c call) int { return c.push(c.withOwnArity(c.CheckString(1), c.Get(2))) }),
+		"takes":    m.function("", takes),
 		"exists":   m.function("", exists),
 		"stored":   m.function("", stored),
 		"load":     m.function("", func(c call) int { return c.push(c.library(c.CheckString(1))) }),
@@ -47,7 +49,7 @@ func (m *Module) openLibrary() {
 	names := baseNames(stdlib.Files, ".lua")
 	require := func(c call, name string) int {
 		if m.tl.RawGetString(name) == lua.LNil {
-			m.tl.RawSetString(name, c.library(name))
+			m.tl.RawSetString(name, c.withOwnArity(name, c.library(name)))
 		}
 		return c.push(m.tl.RawGetString(name))
 	}

@@ -155,6 +155,9 @@ func (p *shardingPlan) readArgument(in input) map[string]client.PlannedArg {
 func (p *shardingPlan) readLayout(in input) client.PlannedArg {
 	m := p.mesh
 	if table, ok := in.value.(*lua.LTable); ok {
+		if len(stringKeys(table)) > 1 || table.Len() > 1 {
+			in.wrong(`a layout and its mesh, such as { "[x,-]", mesh = "x=2" }`)
+		}
 		m, in.value = input{in.c, "mesh", table.RawGetString("mesh")}.mesh(), table.RawGetInt(1)
 	} else if in.value == lua.LFalse {
 		return client.PlannedArg{}

@@ -97,9 +97,6 @@ func (c call) signed(f lua.LValue, in forest) func(arrays []*client.Array) ([]*c
 // if that is wanted, and before f's further results.
 func (c call) gradient(withValue bool) int {
 	f := c.arg(1, "f").callable()
-	if c.arg(2, "options").given() {
-		c.fail("it takes only a function, and differentiates by that one's first argument; put several tensors in a table")
-	}
 	return c.push(c.function(c.name, func(c call) int {
 		params, rest := c.gather(c.tensorOrSelf(c.Get(1))), c.from(2)
 		if t := params.trees[0]; len(t.leaves) != len(params.arrays) {

@@ -275,7 +275,7 @@ local Report = {}
 local Plan = {}
 
 ---Takes its parameters, what the part before it returned, and a micro-batch. The first part takes the
----micro-batch twice, and the last returns its mean loss.
+---micro-batch twice. The last returns its mean loss, and may follow that with a weight, such as its count of tokens.
 ---@alias Part fun(params: table, x: table|Tensor, batch: table|Tensor): table|Tensor
 
 ---@class PipelineOptions
@@ -291,7 +291,7 @@ local Plan = {}
 ---@field interleave? integer How often the chain goes round the stages: 2 if interleaved, and else 1.
 ---@field recipes? Recipe[] Those of `tl.parallel`, for the other mesh axes.
 ---@field gather? "layer"|"step" How often FSDP gathers: by default once a step, unless there is one stage.
----@field dtype? string What the parameters are cast to for the model.
+---@field dtype? string What the floating parameters are cast to for the model.
 ---@field accumulate? string The narrowest dtype that gradients add up in; "f32" by default.
 
 ---@class Pipeline
@@ -2242,11 +2242,11 @@ function Plan:layer_input(x) end
 ---@return table
 function Plan:gathered(params) end
 
----Returns a jitted `step(params, state, ...)` that gives the new parameters, the new state and the
----loss. It donates the old ones, and lays its further arguments out as a batch.
----@param loss fun(params: table, ...): Tensor
+---Returns a jitted `step(params, state, ...)` that gives the new parameters, the new state, the loss, and any
+---further results of `loss`. It donates the old ones, and lays its further arguments out as a batch.
+---@param loss fun(params: table, ...): Tensor, ...
 ---@param opt Optimiser
----@return fun(params: table, state: table, ...): table, table, Tensor
+---@return fun(params: table, state: table, ...): table, table, Tensor, ...
 function Plan:step(loss, opt) end
 
 ---Describes a pipeline.
@@ -2259,15 +2259,15 @@ function tl.pipeline.new(options) end
 ---@return table
 function Pipeline:params(params) end
 
----The inverse of `params`: plain tensors in the model's own order, to save or to use elsewhere.
----@param params table
----@return table
-function Pipeline:whole(params) end
-
----The state that an optimiser of `tl.optim` has made for `pipe:params(params)`, laid out as it is kept.
+---An optimiser's state, laid out as it is kept. It may be from `opt:init`, from `pipe:whole`, or of another pipeline.
 ---@param state table
 ---@return table
 function Pipeline:state(state) end
+
+---The inverse of `params` and of `state`: plain tensors in the model's own order, to save or to use elsewhere.
+---@param tree table the parameters, or an optimiser's state
+---@return table
+function Pipeline:whole(tree) end
 
 ---Inputs whose first axes are [batch, seq], laid out for a step.
 ---@param inputs table|Tensor

@@ -9,6 +9,8 @@ local OPTIONS = {
   plan = check.kind("from tl.parallel.plan", function(v) return type(v) == "table" and host.callable(v.params) end),
 }
 
+local DTYPES = { f16 = true, bf16 = true, f32 = true, f64 = true }
+
 ---@class ModelConfig
 ---@field family "gpt"|"llama"|"mixtral"
 ---@field layers integer
@@ -36,7 +38,8 @@ local OPTIONS = {
 ---@param options? { ignore: string[]? } keys of config.json to pass over
 ---@return ModelConfig
 function models.config(model, options)
-  return config_of(model, check.options("models.config", options, { ignore = {} }, OPTIONS).ignore)
+  options = check.options("models.config", options, { ignore = {} }, OPTIONS)
+  return config_of(model, options.ignore)
 end
 
 ---@class Model
@@ -53,46 +56,59 @@ local function like(tree)
   return check.fields(kinds)
 end
 
--- Lets a function of ids that are [batch, seq] take lists, and a single sequence.
-local function taking_ids(name, own_params, f)
-  local kind = like(own_params)
-  return function(params, ids, ...)
-    if type(params) ~= "table" or not params.embed then
-      host.fail(name, ("the first argument must be parameters, as in %s(model.params, ids)"):format(name))
-    end
-    check.argument(name, "params", params, kind)
-    if type(ids) == "table" then ids = tl.tensor(ids, "i32") end
-    local is_tensor = getmetatable(ids) == "tensor"
-    if not (is_tensor and ids:dtype():find("^[iu]") and (ids:rank() == 1 or ids:rank() == 2) and ids:size(-1) > 0) then
-      local got = is_tensor and ("%s[%s]"):format(ids:dtype(), table.concat(ids:shape(), ",")) or type(ids)
-      host.fail(name, "ids must be integers, [batch, seq] or [seq], with at least one token; got " .. got)
-    end
-    if ids:rank() == 2 then return (f(params, ids, ...)) end
-    return f(params, ids:unsqueeze(0), ...):squeeze(0)
+local function are_ids(x)
+  if not check.is_tensor(x) or not x:dtype():find("^[iu]") then return false end
+  return (x:rank() == 1 or x:rank() == 2) and x:size(-1) > 0
+end
+
+-- Calls a function of ids that are [batch, seq], though they may be given as lists, and as a single sequence.
+local function on_batch(name, ids, f)
+  if type(ids) == "table" then ids = tl.tensor(ids, "i32") end
+  if not are_ids(ids) then
+    local got = check.is_tensor(ids) and ("%s[%s]"):format(ids:dtype(), table.concat(ids:shape(), ",")) or type(ids)
+    host.fail(name, "ids must be integers, [batch, seq] or [seq], with at least one token; got " .. got)
   end
+  if ids:rank() == 2 then return f(ids) end
+  return f(ids:unsqueeze(0)):squeeze(0)
+end
+
+local function check_params(name, params, kind)
+  if type(params) ~= "table" or not params.embed then
+    host.fail(name, ("the first argument must be parameters, as in %s(model.params, ids)"):format(name))
+  end
+  check.argument(name, "params", params, kind)
 end
 
 -- `fill` turns abstract parameters into those of the model.
-local function model_of(name, config, options, fill)
-  local plan, dtype = options.plan, options.dtype
-  if not dtype:find("^b?f%d") then host.fail(name, "dtype must be f16, bf16, f32 or f64, got " .. dtype) end
+local function model_of(name, config, plan, dtype, fill)
+  if not DTYPES[dtype] then host.fail(name, "dtype must be f16, bf16, f32 or f64, got " .. dtype) end
 
   local shapes = transformer.shapes(config)
   local function typed(x) return tl.abstract(x:shape(), dtype) end
   local function stacked(x) return tl.abstract({ config.layers, unpack(x:shape()) }, dtype) end
-  local params = tl.tree.map(typed, { embed = shapes.embed, head = shapes.head })
-  params.layers = tl.tree.map(stacked, shapes.layer)
+  local abstract = tl.tree.map(typed, { embed = shapes.embed, head = shapes.head })
+  abstract.layers = tl.tree.map(stacked, shapes.layer)
   local hooks = plan and {
     residual = function(x) return plan:residual(x) end,
     layer_input = function(x) return plan:layer_input(x) end,
   }
+  local PARAMS, generate_batch = like(abstract), host.load("models/generate")(config)
+
+  local function forward(params, ids)
+    check_params("model.forward", params, PARAMS)
+    return on_batch("model.forward", ids, function(batch) return transformer.forward(params, batch, config, hooks) end)
+  end
+
+  local function generate(params, ids, count, options)
+    check_params("model.generate", params, PARAMS)
+    return on_batch("model.generate", ids, function(batch) return generate_batch(params, batch, count, options) end)
+  end
+
   return {
     config = config,
-    params = fill(plan and plan:params(params) or params),
-    forward = taking_ids("model.forward", params, function(p, ids)
-      return transformer.forward(p, ids, config, hooks)
-    end),
-    generate = taking_ids("model.generate", params, host.load("models/generate")(config)),
+    params = fill(plan and plan:params(abstract) or abstract),
+    forward = host.strict("model.forward", forward),
+    generate = host.strict("model.generate", generate),
   }
 end
 
@@ -105,14 +121,15 @@ function models.load(folder, options)
   options = check.options("models.load", options, { dtype = "f32", plan = false, ignore = {} }, OPTIONS)
   if type(folder) ~= "string" then host.fail("models.load", "the folder must be a string, got " .. type(folder)) end
   local config = config_of(folder .. "/config.json", options.ignore)
-  return model_of("models.load", config, options, function(params)
+  return model_of("models.load", config, options.plan, options.dtype, function(params)
     return host.load("models/checkpoint")(folder, config, params)
   end)
 end
 
 local function initial(path, x)
   local init = tl.nn.init
-  local fill = path:find("%.w$") and init.normal(0.02) or init.constant(path:find("%.scale$") and 1 or 0)
+  local is_matrix, is_scale = path:find("%.w$"), path:find("%.scale$")
+  local fill = is_matrix and init.normal(0.02) or init.constant(is_scale and 1 or 0)
   return fill(x:shape(), { dtype = x:dtype(), attr = x:dist_attr() })
 end
 
@@ -123,7 +140,7 @@ end
 ---@return Model
 function models.new(model, options)
   options = check.options("models.new", options, { dtype = "f32", plan = false, abstract = false }, OPTIONS)
-  return model_of("models.new", config_of(model), options, function(params)
+  return model_of("models.new", config_of(model), options.plan, options.dtype, function(params)
     return options.abstract and params or tl.tree.map_with_path(initial, params)
   end)
 end

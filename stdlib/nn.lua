@@ -8,11 +8,11 @@ local nn = { init = {} }
 
 local SHAPE, SCALAR = check.list(check.size), check.either(check.number, check.tensor)
 
-local function drawing(name, draw)
-  return function(shape, options)
+local function initialiser(name, draw)
+  return host.strict(name, function(shape, options)
     options = host.options(name, options, { dtype = "f32", attr = false })
     return draw(shape, options.dtype, options.attr or nil)
-  end
+  end)
 end
 
 ---Every element is `value`.
@@ -20,7 +20,7 @@ end
 ---@return Initialiser
 function nn.init.constant(value)
   check.argument("nn.init.constant", "value", value, SCALAR)
-  return drawing("nn.init.constant", function(shape, dtype, attr)
+  return initialiser("nn.init.constant", function(shape, dtype, attr)
     return tl.full(shape, value, dtype, { attr = attr })
   end)
 end
@@ -29,8 +29,8 @@ end
 ---@param std number
 ---@return Initialiser
 function nn.init.normal(std)
-  check.argument("nn.init.normal", "std", std, check.amount)
-  return drawing("nn.init.normal", function(shape, dtype, attr)
+  check.argument("nn.init.normal", "std", std, check.non_negative)
+  return initialiser("nn.init.normal", function(shape, dtype, attr)
     return tl.random.normal(shape, { std = std, dtype = dtype, attr = attr })
   end)
 end
@@ -39,8 +39,8 @@ end
 ---@param limit number
 ---@return Initialiser
 function nn.init.uniform(limit)
-  check.argument("nn.init.uniform", "limit", limit, check.amount)
-  return drawing("nn.init.uniform", function(shape, dtype, attr)
+  check.argument("nn.init.uniform", "limit", limit, check.non_negative)
+  return initialiser("nn.init.uniform", function(shape, dtype, attr)
     return tl.random.uniform(shape, { low = -limit, high = limit, dtype = dtype, attr = attr })
   end)
 end
@@ -48,7 +48,9 @@ end
 -- The inputs and outputs of a weight whose last two axes are those, as a linear layer's are.
 local function fans(shape)
   check.argument("nn.init", "shape", shape, SHAPE)
-  return math.max(shape[#shape - 1] or shape[1] or 1, 1), math.max(shape[#shape] or 1, 1)
+  local outputs = shape[#shape] or 1
+  local inputs = shape[#shape - 1] or outputs
+  return math.max(inputs, 1), math.max(outputs, 1)
 end
 
 ---Normal with variance 1 / inputs.
@@ -73,25 +75,38 @@ end
 
 local OPTIONS = { gated = check.boolean, kv_heads = check.count, head_dim = check.count }
 
-local function size(name, what, n) return check.argument(name, what, n, check.size) end
+local function check_size(name, what, n) check.argument(name, what, n, check.size) end
 
-local LINEAR = check.fields { w = check.tensor }
-local NORM = check.fields { scale = check.tensor }
+-- Parameters may share their table with others, but a bias under the wrong name would be passed over.
+local LINEAR = check.fields { w = check.tensor, bias = check.absent("the bias is b") }
+local EMBEDDING = check.fields { w = check.tensor }
+local LAYER_NORM = check.fields { scale = check.tensor, b = check.absent("the bias is bias") }
+local RMS_NORM = check.fields { scale = check.tensor, bias = check.absent("only nn.layer_norm has one") }
 local ATTENTION = check.fields { q = LINEAR, k = LINEAR, v = LINEAR, o = LINEAR }
 local MLP = check.fields { up = LINEAR, down = LINEAR, gate = check.optional(LINEAR) }
 
-local function layer_options(name, options, extra)
-  local defaults = extra or {}
-  defaults.bias, defaults.init, defaults.dtype = true, nn.init.lecun, "f32"
+local function layer_options(name, options, own_defaults)
+  local defaults = { bias = true, init = nn.init.lecun, dtype = "f32" }
+  for key, value in pairs(own_defaults) do defaults[key] = value end
   return check.options(name, options, defaults, OPTIONS)
 end
 
-local function weight(rows, columns, o)
-  return check.argument("nn", "the result of init", o.init({ rows, columns }, { dtype = o.dtype }), check.tensor)
+local function weight(rows, columns, options)
+  local w = options.init({ rows, columns }, { dtype = options.dtype })
+  check.argument("nn", "the result of init", w, check.tensor)
+  local dtype_is_chosen = options.dtype ~= "f32"
+  return dtype_is_chosen and w:cast(options.dtype) or w -- A user's init need not look at its options.
 end
 
-local function linear_params(inputs, outputs, o)
-  return { w = weight(inputs, outputs, o), b = o.bias and tl.zeros({ outputs }, o.dtype) or nil }
+local function linear_params(inputs, outputs, options)
+  local p = { w = weight(inputs, outputs, options) }
+  if options.bias then p.b = tl.zeros({ outputs }, options.dtype) end
+  return p
+end
+
+local function plus_bias(y, p)
+  if p.b then return y + p.b end
+  return y
 end
 
 ---@param inputs integer
@@ -99,9 +114,9 @@ end
 ---@param options? LayerOptions
 ---@return { w: Tensor, b: Tensor? }
 function nn.linear_params(inputs, outputs, options)
-  size("nn.linear_params", "inputs", inputs)
-  size("nn.linear_params", "outputs", outputs)
-  return linear_params(inputs, outputs, layer_options("nn.linear_params", options))
+  check_size("nn.linear_params", "inputs", inputs)
+  check_size("nn.linear_params", "outputs", outputs)
+  return linear_params(inputs, outputs, layer_options("nn.linear_params", options, {}))
 end
 
 ---`x` times the weight, plus the bias if there is one.
@@ -110,8 +125,7 @@ end
 ---@return Tensor
 function nn.linear(p, x)
   check.argument("nn.linear", "p", p, LINEAR)
-  local y = tl.matmul(x, p.w)
-  return p.b and y + p.b or y
+  return plus_bias(tl.matmul(x, p.w), p)
 end
 
 ---@param count integer
@@ -119,8 +133,8 @@ end
 ---@param options? { init: Initialiser?, dtype: string? } normal with std 0.02 by default
 ---@return { w: Tensor }
 function nn.embedding_params(count, width, options)
-  size("nn.embedding_params", "count", count)
-  size("nn.embedding_params", "width", width)
+  check_size("nn.embedding_params", "count", count)
+  check_size("nn.embedding_params", "width", width)
   options = host.options("nn.embedding_params", options, { init = nn.init.normal(0.02), dtype = "f32" })
   return { w = weight(count, width, options) }
 end
@@ -129,13 +143,16 @@ end
 ---@param p { w: Tensor }
 ---@param ids Tensor
 ---@return Tensor
-function nn.embedding(p, ids) return tl.take(check.argument("nn.embedding", "p", p, LINEAR).w, ids, 0) end
+function nn.embedding(p, ids)
+  check.argument("nn.embedding", "p", p, EMBEDDING)
+  return tl.take(p.w, ids, 0)
+end
 
 ---@param width integer
 ---@param options? { bias: boolean?, dtype: string? }
 ---@return { scale: Tensor, bias: Tensor? }
 function nn.layer_norm_params(width, options)
-  size("nn.layer_norm_params", "width", width)
+  check_size("nn.layer_norm_params", "width", width)
   options = host.options("nn.layer_norm_params", options, { bias = true, dtype = "f32" })
   local bias = options.bias and tl.zeros({ width }, options.dtype) or nil
   return { scale = tl.ones({ width }, options.dtype), bias = bias }
@@ -146,15 +163,17 @@ end
 ---@param options? { eps: number? }
 ---@return Tensor
 function nn.layer_norm(p, x, options)
-  return tl.layer_norm(x, check.argument("nn.layer_norm", "p", p, NORM).scale, p.bias, options)
+  check.argument("nn.layer_norm", "p", p, LAYER_NORM)
+  return tl.layer_norm(x, p.scale, p.bias, options)
 end
 
 ---@param width integer
 ---@param options? { dtype: string? }
 ---@return { scale: Tensor }
 function nn.rms_norm_params(width, options)
-  size("nn.rms_norm_params", "width", width)
-  return { scale = tl.ones({ width }, host.options("nn.rms_norm_params", options, { dtype = "f32" }).dtype) }
+  check_size("nn.rms_norm_params", "width", width)
+  options = host.options("nn.rms_norm_params", options, { dtype = "f32" })
+  return { scale = tl.ones({ width }, options.dtype) }
 end
 
 ---@param p { scale: Tensor }
@@ -162,7 +181,8 @@ end
 ---@param options? { eps: number? }
 ---@return Tensor
 function nn.rms_norm(p, x, options)
-  return tl.rms_norm(x, check.argument("nn.rms_norm", "p", p, NORM).scale, options)
+  check.argument("nn.rms_norm", "p", p, RMS_NORM)
+  return tl.rms_norm(x, p.scale, options)
 end
 
 ---The weights of q, k and v are [width, heads, head_dim], and that of o is [heads, head_dim, width].
@@ -172,20 +192,21 @@ end
 ---@param options? LayerOptions|{ kv_heads: integer?, head_dim: integer? } as many as `heads`, and `width / heads`
 ---@return table
 function nn.attention_params(width, heads, options)
-  size("nn.attention_params", "width", width)
+  check_size("nn.attention_params", "width", width)
   check.argument("nn.attention_params", "heads", heads, check.count)
-  local o = layer_options("nn.attention_params", options, { kv_heads = heads, head_dim = width / heads })
-  if o.head_dim % 1 ~= 0 or heads % o.kv_heads ~= 0 then
+  options = layer_options("nn.attention_params", options, { kv_heads = heads, head_dim = width / heads })
+  local kv_heads, head_dim = options.kv_heads, options.head_dim
+  if head_dim % 1 ~= 0 or heads % kv_heads ~= 0 then
     local problem = "%s heads need a width that they divide or a head_dim, and kv_heads that divide them; got %s and %s"
-    host.fail("nn.attention_params", problem:format(heads, width, o.kv_heads))
+    host.fail("nn.attention_params", problem:format(heads, width, kv_heads))
   end
-  local function into(count)
-    local p = linear_params(width, count * o.head_dim, o)
-    return { w = p.w:reshape { width, count, o.head_dim }, b = p.b and p.b:reshape { count, o.head_dim } }
+  local function projection(count)
+    local p = linear_params(width, count * head_dim, options)
+    return { w = p.w:reshape { width, count, head_dim }, b = p.b and p.b:reshape { count, head_dim } }
   end
-  local p = { q = into(heads), k = into(o.kv_heads), v = into(o.kv_heads) }
-  p.o = linear_params(heads * o.head_dim, width, o)
-  p.o.w = p.o.w:reshape { heads, o.head_dim, width }
+  local p = { q = projection(heads), k = projection(kv_heads), v = projection(kv_heads) }
+  p.o = linear_params(heads * head_dim, width, options)
+  p.o.w = p.o.w:reshape { heads, head_dim, width }
   return p
 end
 
@@ -198,16 +219,14 @@ end
 function nn.attention(p, x, options)
   check.argument("nn.attention", "p", p, ATTENTION)
   local defaults = { causal = false, scale = false, mask = false, attend = tl.attention }
-  local o = host.options("nn.attention", options, defaults)
+  options = host.options("nn.attention", options, defaults)
   local function heads(projection)
-    local y = tl.einsum("bsw,whd->bshd", x, projection.w)
-    return (projection.b and y + projection.b or y):transpose { 0, 2, 1, 3 }
+    return plus_bias(tl.einsum("bsw,whd->bshd", x, projection.w), projection):transpose { 0, 2, 1, 3 }
   end
-  local passed = { causal = o.causal, scale = o.scale or nil, mask = o.mask or nil }
-  local mixed = o.attend(heads(p.q), heads(p.k), heads(p.v), passed)
-  check.argument("nn.attention", "the result of attend", mixed, check.tensor)
-  local y = tl.einsum("bshd,hdw->bsw", mixed:transpose { 0, 2, 1, 3 }, p.o.w)
-  return p.o.b and y + p.o.b or y
+  local passed_on = { causal = options.causal, scale = options.scale or nil, mask = options.mask or nil }
+  local attended = options.attend(heads(p.q), heads(p.k), heads(p.v), passed_on)
+  check.argument("nn.attention", "the result of attend", attended, check.tensor)
+  return plus_bias(tl.einsum("bshd,hdw->bsw", attended:transpose { 0, 2, 1, 3 }, p.o.w), p.o)
 end
 
 ---@param width integer
@@ -215,11 +234,11 @@ end
 ---@param options? LayerOptions|{ gated: boolean? } a gated MLP has a third matrix, as Llama's does
 ---@return table
 function nn.mlp_params(width, hidden, options)
-  size("nn.mlp_params", "width", width)
-  size("nn.mlp_params", "hidden", hidden)
-  local o = layer_options("nn.mlp_params", options, { gated = false })
-  local p = { up = linear_params(width, hidden, o), down = linear_params(hidden, width, o) }
-  p.gate = o.gated and linear_params(width, hidden, o) or nil
+  check_size("nn.mlp_params", "width", width)
+  check_size("nn.mlp_params", "hidden", hidden)
+  options = layer_options("nn.mlp_params", options, { gated = false })
+  local p = { up = linear_params(width, hidden, options), down = linear_params(hidden, width, options) }
+  if options.gated then p.gate = linear_params(width, hidden, options) end
   return p
 end
 
@@ -231,9 +250,13 @@ local function gelu(x) return tl.gelu(x, { approximate = true }) end
 ---@return Tensor
 function nn.mlp(p, x, options)
   check.argument("nn.mlp", "p", p, MLP)
-  local activation = host.options("nn.mlp", options, { activation = p.gate and tl.silu or gelu }).activation
+  options = host.options("nn.mlp", options, { activation = p.gate and tl.silu or gelu })
   local hidden = nn.linear(p.up, x)
-  hidden = p.gate and activation(nn.linear(p.gate, x)) * hidden or activation(hidden)
+  if p.gate then
+    hidden = options.activation(nn.linear(p.gate, x)) * hidden
+  else
+    hidden = options.activation(hidden)
+  end
   return nn.linear(p.down, hidden)
 end
 

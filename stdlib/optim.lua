@@ -2,6 +2,8 @@
 -- takes and returns, so it can be jitted, donated, sharded and saved like any other.
 local tl, host = ...
 local check = host.load("arguments/check")
+local precision = host.load("optim/precision")
+local widen = precision.widen
 local optim = {}
 
 ---@alias Schedule fun(step: Tensor): Tensor|number Is given the number of updates made so far, as a 0-d i32.
@@ -11,21 +13,20 @@ local optim = {}
 ---@field update fun(self: Optimiser, params: table|Tensor, grads: table|Tensor, state: table): table|Tensor, table
 
 -- A tensor may stand for a number, so that one compiled step serves for any value.
-local AMOUNT = check.either(check.amount, check.tensor)
-local RATE = check.either(check.amount,
-  check.kind("a function of the step", function(v) return type(v) == "function" end))
+local NUMBER_OR_TENSOR = check.either(check.non_negative, check.tensor)
+local SCHEDULE = check.kind("a function of the step", host.callable)
+local LEARNING_RATE = check.either(check.non_negative, SCHEDULE)
 
 local OPTIONS = {
-  weight_decay = check.amount, decays = check.callable, clip = AMOUNT, momentum = check.amount,
-  nesterov = check.boolean, b1 = check.fraction, b2 = check.fraction, eps = check.amount,
+  weight_decay = check.non_negative,
+  decays = check.callable,
+  clip = NUMBER_OR_TENSOR,
+  momentum = check.non_negative,
+  nesterov = check.boolean,
+  b1 = check.fraction,
+  b2 = check.fraction,
+  eps = check.non_negative,
 }
-
--- Small updates would vanish in a 16-bit float, so moments and arithmetic are at least f32.
-local function wide_dtype(x) return x:dtype() == "f64" and "f64" or "f32" end
-
-local function widen(x) return x:cast(wide_dtype(x)) end
-
-local function zeros(params) return tl.tree.map(function(p) return tl.zeros_like(p, wide_dtype(p)) end, params) end
 
 ---The Euclidean norm of all the elements of a tree.
 ---@param tree table|Tensor
@@ -33,9 +34,9 @@ local function zeros(params) return tl.tree.map(function(p) return tl.zeros_like
 function optim.global_norm(tree)
   check.argument("optim.global_norm", "tree", tree, check.tensors)
   local total
-  for _, leaf in ipairs(tl.tree.leaves(tree)) do
+  for i, leaf in ipairs(tl.tree.leaves(tree)) do
     local squares = (widen(leaf) ^ 2):sum()
-    total = total and total + squares or squares
+    total = i == 1 and squares or total + squares
   end
   return tl.sqrt(total or 0)
 end
@@ -47,10 +48,10 @@ end
 ---@return Tensor norm before clipping
 function optim.clip_by_global_norm(grads, limit)
   check.argument("optim.clip_by_global_norm", "grads", grads, check.tensors)
-  check.argument("optim.clip_by_global_norm", "limit", limit, AMOUNT)
+  check.argument("optim.clip_by_global_norm", "limit", limit, NUMBER_OR_TENSOR)
   local norm = optim.global_norm(grads)
   local scale = tl.where(norm:gt(limit), limit / norm, 1)
-  return tl.tree.map(function(g) return (g * scale):cast(g:dtype()) end, grads), norm
+  return tl.tree.map(function(grad) return (grad * scale):cast(grad:dtype()) end, grads), norm
 end
 
 ---Limits each element of a tree to the range from `-limit` to `limit`.
@@ -59,57 +60,98 @@ end
 ---@return table|Tensor
 function optim.clip_by_value(grads, limit)
   check.argument("optim.clip_by_value", "grads", grads, check.tensors)
-  check.argument("optim.clip_by_value", "limit", limit, AMOUNT)
-  return tl.tree.map(function(g) return g:clip(-limit, limit) end, grads)
+  check.argument("optim.clip_by_value", "limit", limit, NUMBER_OR_TENSOR)
+  return tl.tree.map(function(grad) return grad:clip(-limit, limit) end, grads)
 end
 
--- Makes an optimiser of its moments and of `directions(grads, params, state)`, which updates those in
--- `state` and returns what the learning rate multiplies.
-local function optimiser(name, o, moments, directions)
-  check.argument(name, "lr", o.lr or nil, RATE)
-  local self = {}
+-- The count of updates starts on the device of the parameters, unless they are on a mesh.
+local function first_step(params)
+  local first = tl.tree.leaves(params)[1]
+  local on_one_device = first ~= nil and first:device() and not first:dist_attr()
+  if on_one_device then return tl.zeros_like(first:sum(), "i32") end
+  return tl.zeros({}, "i32")
+end
 
-  function self.init(_, params)
+local function zero_moment(param) return tl.zeros_like(param, precision.wide_dtype(param)) end
+
+-- Broadcasting would hide a tensor of the wrong shape.
+local function check_shape(name, path, param, what, other)
+  local own, given = table.concat(param:shape(), ","), table.concat(other:shape(), ",")
+  if own ~= given then
+    host.fail(name, ("the parameter %q is [%s], but its %s [%s]"):format(path, own, what, given))
+  end
+end
+
+local function check_shapes(name, params, grads, moments, state, masters)
+  tl.tree.map_with_path(function(path, param, grad)
+    check_shape(name, path, param, "gradient", grad)
+    if masters[path] ~= nil then check_shape(name, path, param, "master copy", masters[path]) end
+  end, params, grads)
+  for _, moment in ipairs(moments) do
+    tl.tree.map_with_path(function(path, param, value)
+      check_shape(name, path, param, "state." .. moment, value)
+    end, params, state[moment])
+  end
+end
+
+local function state_kind(moments)
+  local kinds = { step = check.tensor, master = check.optional(check.tensors) }
+  for _, moment in ipairs(moments) do kinds[moment] = check.tensors end
+  return check.record(kinds)
+end
+
+-- Makes an optimiser. `moments` names the trees of its state. `directions(grads, state, add_decay)` updates those,
+-- and returns what the learning rate multiplies. `add_decay(tree)` adds the weight decay to a tree.
+local function optimiser(name, options, moments, directions)
+  check.argument(name, "lr", options.lr or nil, LEARNING_RATE)
+  local STATE = state_kind(moments)
+
+  local function learning_rate(step)
+    if not host.callable(options.lr) then return options.lr end
+    return check.argument(name, "the result of lr", options.lr(step), NUMBER_OR_TENSOR)
+  end
+
+  local function init(_, params)
     if params == nil then host.fail(name, "call it with a colon and the parameters: opt:init(params)") end
     check.argument(name, "params", params, check.tensors)
-    local first = tl.tree.leaves(params)[1]
-    local placed = first and first:device() and not first:dist_attr()
-    local state = { step = placed and tl.zeros_like(first:sum(), "i32") or tl.zeros({}, "i32") } -- On their device.
-    for _, moment in ipairs(moments) do state[moment] = zeros(params) end
+    local state = { step = first_step(params) }
+    state.master = precision.master_weights(params, tl.tree.map(widen, params))
+    for _, moment in ipairs(moments) do state[moment] = tl.tree.map(zero_moment, params) end
     return state
   end
 
-  function self.update(_, params, grads, state)
-    if type(state) ~= "table" or not state.step then
+  local function update(_, params, grads, state)
+    if type(state) ~= "table" or state.step == nil then
       host.fail(name, "call it as opt:update(params, grads, state), with a state from opt:init(params)")
     end
     check.argument(name, "params", params, check.tensors)
     check.argument(name, "grads", grads, check.tensors)
-    check.argument(name, "state.step", state.step, check.tensor)
-    for _, moment in ipairs(moments) do check.argument(name, "state." .. moment, state[moment], check.tensors) end
-    tl.tree.map_with_path(function(path, p, g)
-      local own, given = table.concat(p:shape(), ","), table.concat(g:shape(), ",")
-      if own ~= given then
-        host.fail(name, ("the parameter %q is [%s], but its gradient [%s]"):format(path, own, given))
-      end
-    end, params, grads)
-    local lr = type(o.lr) == "function" and check.argument(name, "the result of lr", o.lr(state.step), AMOUNT) or o.lr
-    local after = { step = state.step + 1 }
-    for _, moment in ipairs(moments) do after[moment] = state[moment] end
-    grads = tl.tree.map(widen, o.clip and optim.clip_by_global_norm(grads, o.clip) or grads)
-    local steps = directions(grads, params, after)
-    return tl.tree.map(function(p, step) return (widen(p) - lr * step):cast(p:dtype()) end, params, steps), after
+    check.argument(name, "state", state, STATE)
+    local masters = tl.tree.flatten(state.master or {})
+    check_shapes(name, params, grads, moments, state, masters)
+
+    local weights = precision.full_weights(params, masters)
+    local function add_decay(tree)
+      if options.weight_decay == 0 then return tree end
+      return tl.tree.map_with_path(function(path, x, param, weight)
+        local decays = not options.decays or options.decays(path, param)
+        return decays and x + options.weight_decay * weight or x
+      end, tree, params, weights)
+    end
+
+    local lr = learning_rate(state.step)
+    local next_state = { step = state.step + 1 }
+    for _, moment in ipairs(moments) do next_state[moment] = state[moment] end
+    grads = tl.tree.map(widen, grads)
+    if options.clip ~= false then grads = optim.clip_by_global_norm(grads, options.clip) end
+    local steps = directions(grads, next_state, add_decay)
+
+    local next_weights = tl.tree.map(function(weight, step) return weight - lr * step end, weights, steps)
+    next_state.master = precision.master_weights(params, next_weights)
+    return tl.tree.map(function(param, weight) return weight:cast(param:dtype()) end, params, next_weights), next_state
   end
 
-  return self
-end
-
-local function add_decay(o, steps, params)
-  if o.weight_decay == 0 then return steps end
-  return tl.tree.map_with_path(function(path, step, p)
-    if o.decays and not o.decays(path, p) then return step end
-    return step + o.weight_decay * widen(p)
-  end, steps, params)
+  return { init = host.strict("opt:init", init), update = host.strict("opt:update", update) }
 end
 
 ---@class OptimiserOptions
@@ -122,14 +164,23 @@ end
 ---@param options OptimiserOptions|{ momentum: number?, nesterov: boolean? }
 ---@return Optimiser
 function optim.sgd(options)
-  local o = check.options("optim.sgd", options,
-    { lr = false, momentum = 0, nesterov = false, weight_decay = 0, decays = false, clip = false }, OPTIONS)
-  return optimiser("optim.sgd", o, { o.momentum ~= 0 and "velocity" or nil }, function(grads, params, state)
-    grads = add_decay(o, grads, params)
-    if o.momentum == 0 then return grads end
-    local function push(v, g) return o.momentum * v + g end
-    state.velocity = tl.tree.map(push, state.velocity, grads)
-    return o.nesterov and tl.tree.map(push, state.velocity, grads) or state.velocity
+  local defaults = { lr = false, momentum = 0, nesterov = false, weight_decay = 0, decays = false, clip = false }
+  local sgd = check.options("optim.sgd", options, defaults, OPTIONS)
+  for option, needed in pairs { nesterov = "momentum", decays = "weight_decay" } do
+    if sgd[option] and options[needed] == nil then
+      host.fail("optim.sgd", ("%s does nothing without %s; give that too"):format(option, needed))
+    end
+  end
+
+  if sgd.momentum == 0 then
+    return optimiser("optim.sgd", sgd, {}, function(grads, _, add_decay) return add_decay(grads) end)
+  end
+  local function with_momentum(velocity, grad) return sgd.momentum * velocity + grad end
+  return optimiser("optim.sgd", sgd, { "velocity" }, function(grads, state, add_decay)
+    grads = add_decay(grads)
+    state.velocity = tl.tree.map(with_momentum, state.velocity, grads)
+    if sgd.nesterov then return tl.tree.map(with_momentum, state.velocity, grads) end
+    return state.velocity
   end)
 end
 
@@ -137,31 +188,37 @@ end
 ---@param options OptimiserOptions|{ b1: number?, b2: number?, eps: number? }
 ---@return Optimiser
 function optim.adamw(options)
-  local o = check.options("optim.adamw", options,
-    { lr = false, b1 = 0.9, b2 = 0.999, eps = 1e-8, weight_decay = 0.01, decays = false, clip = false }, OPTIONS)
-  return optimiser("optim.adamw", o, { "m", "v" }, function(grads, params, state)
-    state.m = tl.tree.map(function(m, g) return o.b1 * m + (1 - o.b1) * g end, state.m, grads)
-    state.v = tl.tree.map(function(v, g) return o.b2 * v + (1 - o.b2) * g ^ 2 end, state.v, grads)
+  local defaults = { lr = false, b1 = 0.9, b2 = 0.999, eps = 1e-8, weight_decay = 0.01, decays = false, clip = false }
+  local adam = check.options("optim.adamw", options, defaults, OPTIONS)
+  local b1, b2 = adam.b1, adam.b2
+  return optimiser("optim.adamw", adam, { "m", "v" }, function(grads, state, add_decay)
+    state.m = tl.tree.map(function(m, grad) return b1 * m + (1 - b1) * grad end, state.m, grads)
+    state.v = tl.tree.map(function(v, grad) return b2 * v + (1 - b2) * grad ^ 2 end, state.v, grads)
     local step = state.step:cast("f64") -- In f32, 1 - 0.999 is off by one part in 10^5.
-    local m_scale, v_scale = 1 / (1 - o.b1 ^ step), 1 / (1 - o.b2 ^ step)
-    return add_decay(o, tl.tree.map(function(m, v)
-      return m * m_scale:cast(m:dtype()) / ((v * v_scale:cast(v:dtype())):sqrt() + o.eps)
-    end, state.m, state.v), params)
+    local m_correction, v_correction = 1 / (1 - b1 ^ step), 1 / (1 - b2 ^ step)
+    return add_decay(tl.tree.map(function(m, v)
+      local mean = m * m_correction:cast(m:dtype())
+      local mean_square = v * v_correction:cast(v:dtype())
+      return mean / (mean_square:sqrt() + adam.eps)
+    end, state.m, state.v))
   end)
 end
 
--- Makes a schedule that rises from 0 over `warmup` steps, and then falls by `shape`, from 1 to 0.
-local function schedule(name, options, shape)
-  local o = host.options(name, options, { peak = false, steps = false, warmup = 0, final = 0 })
+-- Makes a schedule that rises to its peak over the warm-up. Then `decay(progress)` takes it from 1 to 0, as the
+-- progress goes from 0 to 1.
+local function schedule(name, options, decay)
+  options = host.options(name, options, { peak = false, steps = false, warmup = 0, final = 0 })
   for _, key in ipairs { "peak", "steps", "warmup", "final" } do
-    check.argument(name, key, o[key] or nil, check.amount)
+    check.argument(name, key, options[key] or nil, check.non_negative)
   end
-  return function(step)
+  local peak, warmup, final = options.peak, options.warmup, options.final
+  local decay_steps = math.max(options.steps - warmup, 1)
+  return host.strict(name, function(step)
     step = tl.cast(step, "f32")
-    local progress = ((step - o.warmup) / math.max(o.steps - o.warmup, 1)):clip(0, 1)
-    local rising = o.peak * (step + 1) / math.max(o.warmup, 1)
-    return tl.where(step:lt(o.warmup), rising, o.final + (o.peak - o.final) * shape(progress))
-  end
+    local progress = ((step - warmup) / decay_steps):clip(0, 1)
+    local rising = peak * (step + 1) / math.max(warmup, 1)
+    return tl.where(step:lt(warmup), rising, final + (peak - final) * decay(progress))
+  end)
 end
 
 ---@class ScheduleOptions

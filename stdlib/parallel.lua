@@ -19,19 +19,35 @@ local parallel = {}
 ---@field residual? Splitter An activation between layers, on top of `batch`.
 
 local SPLITTER = check.optional(check.callable)
-local RECIPES = check.list(check.fields({
-  axis = check.text, weight = SPLITTER, stored = SPLITTER, gradient = SPLITTER, moment = SPLITTER, batch = SPLITTER,
+local RECIPES = check.list(check.record({
+  axis = check.text,
+  weight = SPLITTER,
+  stored = SPLITTER,
+  gradient = SPLITTER,
+  moment = SPLITTER,
+  batch = SPLITTER,
   residual = SPLITTER,
 }, 'a recipe such as tl.parallel.data("dp")'))
 
-local function first() return 0 end
+local function batch_axis() return 0 end
 
-local function second(shape) return #shape > 1 and 1 or nil end
+local function sequence_axis(shape) return #shape > 1 and 1 or nil end
+
+-- The longest of the axes that are split the fewest times so far.
+local function longest_free_axis(shape, dims)
+  local best = 1
+  for i = 2, #shape do
+    local is_freer = #dims[i] < #dims[best]
+    local is_longer = #dims[i] == #dims[best] and shape[i] > shape[best]
+    if is_freer or is_longer then best = i end
+  end
+  return best - 1
+end
 
 ---Data parallelism: each device takes a part of the batch, and the gradients are all-reduced.
 ---@param axis string
 ---@return Recipe
-function parallel.data(axis) return { axis = axis, batch = first } end
+function parallel.data(axis) return { axis = axis, batch = batch_axis } end
 
 ---Data parallelism that also splits what would be replicated, after ZeRO: the optimiser's state at
 ---stage 1, the gradients too at stage 2, and the parameters too at stage 3.
@@ -43,19 +59,12 @@ function parallel.fsdp(axis, options)
   if stage ~= 1 and stage ~= 2 and stage ~= 3 then
     host.fail("parallel.fsdp", "stage must be 1, 2 or 3, got " .. stage)
   end
-  local function longest_free(shape, dims)
-    local best
-    for i, size in ipairs(shape) do
-      if not best or #dims[i] < #dims[best] or #dims[i] == #dims[best] and size > shape[best] then best = i end
-    end
-    return best and best - 1
-  end
   return {
     axis = axis,
-    batch = first,
-    moment = longest_free,
-    gradient = stage >= 2 and longest_free or nil,
-    stored = stage >= 3 and longest_free or nil,
+    batch = batch_axis,
+    moment = longest_free_axis,
+    gradient = stage >= 2 and longest_free_axis or nil,
+    stored = stage >= 3 and longest_free_axis or nil,
   }
 end
 
@@ -71,12 +80,13 @@ local MEGATRON = {
 ---such as `{ ["head.w"] = 1 }`, besides those of the layers of `tl.nn`.
 ---@return Recipe
 function parallel.tensor(axis, options)
-  local splits = check.options("parallel.tensor", options, { splits = {} },
-    { splits = check.values(check.whole) }).splits
+  options = check.options("parallel.tensor", options, { splits = {} }, { splits = check.values(check.whole) })
+  -- For the path "mlp.up.w" it tries "mlp.up.w", "up.w" and "w".
   local function weight(_, _, path)
     local ending = path
     while ending do
-      if splits[ending] or MEGATRON[ending] then return splits[ending] or MEGATRON[ending] end
+      local split = options.splits[ending] or MEGATRON[ending]
+      if split then return split end
       ending = ending:match("%.(.*)")
     end
   end
@@ -88,12 +98,12 @@ end
 ---with `plan:residual(x)` and `plan:layer_input(x)`.
 ---@param axis string
 ---@return Recipe
-function parallel.sequence(axis) return { axis = axis, residual = second } end
+function parallel.sequence(axis) return { axis = axis, residual = sequence_axis } end
 
 ---Context parallelism: each device takes a part of every sequence, through the whole model.
 ---@param axis string
 ---@return Recipe
-function parallel.context(axis) return { axis = axis, batch = second } end
+function parallel.context(axis) return { axis = axis, batch = sequence_axis } end
 
 ---Expert parallelism: the first axis of each parameter under a key `experts` is split.
 ---@param axis string
@@ -101,7 +111,11 @@ function parallel.context(axis) return { axis = axis, batch = second } end
 ---@return Recipe
 function parallel.expert(axis, options)
   local key = "." .. host.options("parallel.expert", options, { key = "experts" }).key .. "."
-  return { axis = axis, weight = function(_, _, path) return ("." .. path .. "."):find(key, 1, true) and 0 or nil end }
+  local function weight(_, _, path)
+    local is_under_key = ("." .. path .. "."):find(key, 1, true)
+    if is_under_key then return 0 end
+  end
+  return { axis = axis, weight = weight }
 end
 
 ---@class Plan
@@ -121,11 +135,14 @@ function parallel.plan(mesh, recipes)
   return setmetatable({ mesh = mesh, recipes = recipes }, Plan)
 end
 
--- What has a name under `layers`, and not a number, has a first axis of layers.
+-- "layers.mlp.up.w" is a stack, whose first axis is the layers. "layers.0.mlp.up.w" is of one layer in a list.
 local function is_stack(path) return ("." .. path):find("%.layers%.%a") end
 
 local function lay_out(plan, tree, ...)
-  return layout(tree, plan.recipes, { ... }, function(path) return plan.mesh, is_stack(path) and { {} } end)
+  return layout(tree, plan.recipes, { ... }, function(path)
+    local unsplit_layers = is_stack(path) and { {} } or nil
+    return plan.mesh, unsplit_layers
+  end)
 end
 
 ---The parameters, laid out as they are kept between steps.
@@ -159,20 +176,24 @@ function Plan:layer_input(x) return lay_out(self, x, "batch") end
 ---@return table
 function Plan:gathered(params) return lay_out(self, params, "weight") end
 
----Returns a jitted `step(params, state, ...)` that gives the new parameters, the new state and the
----loss. It donates the old ones, and lays its further arguments out as a batch.
----@param loss fun(params: table, ...): Tensor
+---Returns a jitted `step(params, state, ...)` that gives the new parameters, the new state, the loss, and any
+---further results of `loss`. It donates the old ones, and lays its further arguments out as a batch.
+---@param loss fun(params: table, ...): Tensor, ...
 ---@param opt Optimiser
----@return fun(params: table, state: table, ...): table, table, Tensor
+---@return fun(params: table, state: table, ...): table, table, Tensor, ...
 function Plan:step(loss, opt)
   check.argument("plan:step", "loss", loss, check.callable)
   check.argument("plan:step", "opt", opt, check.optimiser)
+  local loss_and_grads = tl.value_and_grad(function(params, ...) return loss(self:gathered(params), ...) end)
+  local function update(params, state, value, grads, ...)
+    params, state = opt:update(params, grads, state)
+    return params, state, value, ...
+  end
   return tl.jit(function(params, state, ...)
     local inputs = self:batch { ... }
-    local value, grads = tl.value_and_grad(function(p) return loss(self:gathered(p), unpack(inputs)) end)(
-      lay_out(self, params, "weight", "gradient"))
-    params, state = opt:update(params, grads, state)
-    return params, state, value
+    -- A gradient takes the layout of its parameter, so the parameters are first put in that of the gradients.
+    local as_gradients = lay_out(self, params, "weight", "gradient")
+    return update(params, state, loss_and_grads(as_gradients, unpack(inputs, 1, select("#", ...))))
   end, { donate = { 0, 1 } })
 end
 

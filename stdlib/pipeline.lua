@@ -1,14 +1,17 @@
 -- Pipeline parallelism. A model is a chain of parts, each index of a mesh axis is a stage that holds some
 -- of them, and micro-batches pass from stage to stage. With one stage it is gradient accumulation.
+--
+-- The chain is cut into `stage_count * interleave` chunks, and chunk c runs on stage `c % stage_count`.
 local tl, host = ...
 local check = host.load("arguments/check")
 local layout = host.load("parallel/layout")
+local read_options, rounds = host.load("pipeline/options"), host.load("pipeline/rounds")
 local pipeline = {}
 
 local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 
 ---Takes its parameters, what the part before it returned, and a micro-batch. The first part takes the
----micro-batch twice, and the last returns its mean loss.
+---micro-batch twice. The last returns its mean loss, and may follow that with a weight, such as its count of tokens.
 ---@alias Part fun(params: table, x: table|Tensor, batch: table|Tensor): table|Tensor
 
 ---@class PipelineOptions
@@ -24,7 +27,7 @@ local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 ---@field interleave? integer How often the chain goes round the stages: 2 if interleaved, and else 1.
 ---@field recipes? Recipe[] Those of `tl.parallel`, for the other mesh axes.
 ---@field gather? "layer"|"step" How often FSDP gathers: by default once a step, unless there is one stage.
----@field dtype? string What the parameters are cast to for the model.
+---@field dtype? string What the floating parameters are cast to for the model.
 ---@field accumulate? string The narrowest dtype that gradients add up in; "f32" by default.
 
 ---@class Pipeline
@@ -33,122 +36,122 @@ local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 local Pipeline = {}
 Pipeline.__index = Pipeline
 
-local OPTIONS = {
-  stages = check.list(check.callable), first = check.callable, layer = check.callable, last = check.callable,
-  tied = check.list(check.text), micro_batches = check.count, interleave = check.count, gather = check.text,
-  dtype = check.text,
-}
-
-local ARRANGED = check.fields { rounds = check.optional(check.list(check.tensors)) }
-local TIED = check.fields { first = check.table, last = check.optional(check.table) }
-
-local function checked(options)
-  local o = check.options("pipeline", options, {
-    mesh = false, axis = "pp", stages = false, first = false, layer = false, last = false, tied = {},
-    micro_batches = false, schedule = "1f1b", interleave = false, recipes = {}, gather = false, dtype = false,
-    accumulate = "f32",
-  }, OPTIONS)
-  if getmetatable(o.mesh) ~= "mesh" then fail("it needs a mesh, such as tl.mesh(\"pp=4,dp=2\")") end
-  o.count = o.mesh:size(o.axis)
-  o.micro_batches, o.interleave = o.micro_batches or o.count, o.interleave or o.schedule == "interleaved" and 2 or 1
-  o.gather = o.gather or o.count > 1 and "step" or "layer"
-  if o.schedule ~= "gpipe" and o.schedule ~= "1f1b" and o.schedule ~= "interleaved" then
-    fail("%s", host.unknown("schedule", o.schedule, { "gpipe", "1f1b", "interleaved" }))
-  elseif o.gather ~= "layer" and o.gather ~= "step" then
-    fail('gather must be "layer" or "step", got %s', o.gather)
-  elseif (type(o.stages) == "table") == (o.first and o.layer and o.last and true) or o.stages and o.layer then
-    fail("give either a list of stages, or the functions first, layer and last")
-  elseif o.stages and #o.stages < o.count * o.interleave then
-    fail("%d stages with interleave %d need at least %d parts, got %d", o.count, o.interleave, o.count * o.interleave,
-      #o.stages)
-  end
-  return o
-end
-
 ---Describes a pipeline.
 ---@param options PipelineOptions
 ---@return Pipeline
 function pipeline.new(options)
-  local o = checked(options)
-  local mesh = o.mesh:sub(o.axis, 0)
-  return setmetatable({ options = o, mesh = mesh, plan = tl.parallel.plan(mesh, o.recipes), subs = {} }, Pipeline)
+  options = read_options(options)
+  local mesh = options.mesh:sub(options.axis, 0)
+  local pipe = { options = options, mesh = mesh, plan = tl.parallel.plan(mesh, options.recipes), stage_meshes = {} }
+  return setmetatable(pipe, Pipeline)
 end
 
--- The chunk of part i of a list.
-local function chunk_of(o, i) return math.ceil(i * o.count * o.interleave / #o.stages) - 1 end
+-- The chunk of part i of a list. On 2 stages, parts 1 to 5 are in chunks 0, 0, 1, 1 and 1.
+local function chunk_of(options, i)
+  return math.ceil(i * options.stage_count * options.interleave / #options.stages) - 1
+end
+
+local function stage_mesh(self, stage)
+  self.stage_meshes[stage] = self.stage_meshes[stage] or self.options.mesh:sub(self.options.axis, stage)
+  return self.stage_meshes[stage]
+end
 
 -- Shards a tree of parameters, or one like it, as the recipes ask in some roles, each on its own stage.
-local function lay_out(self, params, ...)
-  local o = self.options
-  return layout(params, o.recipes, { ... }, function(path)
+local function lay_out(self, params, roles)
+  local options = self.options
+  return layout(params, options.recipes, roles, function(path)
     local key = path:match("^[^.]*")
-    if key == "rounds" then return o.mesh, { {}, { o.axis } } end
-    local stage = o.stages and chunk_of(o, key + 1) % o.count or key == "last" and o.count - 1 or 0
-    self.subs[stage] = self.subs[stage] or o.mesh:sub(o.axis, stage)
-    return self.subs[stage]
+    if key == "rounds" then return options.mesh, { {}, { options.axis } } end
+    if options.stages then return stage_mesh(self, chunk_of(options, key + 1) % options.stage_count) end
+    return stage_mesh(self, key == "last" and options.stage_count - 1 or 0)
   end)
 end
 
--- Cuts a stack of layers into the whole rounds, [rounds, layers, ...], and what is left for a last one.
-local function in_rounds(o, layers)
-  local first = tl.tree.leaves(layers)[1]
-  if getmetatable(first) ~= "tensor" or first:rank() == 0 then fail("layers must be a tree of [layers, ...]") end
-  local count = first:size(0)
-  local round = o.count * math.ceil(count / (o.count * o.interleave))
-  if math.ceil(count / round) ~= o.interleave then
-    fail("%d layers on %d stages cannot fill %d rounds; change interleave", count, o.count, o.interleave)
-  end
-  local stacks, whole = {}, math.floor(count / round)
-  for _, piece in ipairs { { 0, whole, round }, { whole * round, 1, count - whole * round } } do
-    local start, rounds, length = unpack(piece)
-    stacks[#stacks + 1] = rounds * length > 0 and tl.tree.map(function(x)
-      if x:size(0) ~= count then fail("the tensors of layers have %d and %d layers", count, x:size(0)) end
-      return x:slice(0, start, start + rounds * length):reshape { rounds, length, unpack(x:shape(), 2) }
-    end, layers) or nil
-  end
-  return stacks
-end
+local function has_tensors(tree) return tree ~= nil and #tl.tree.leaves(tree) > 0 end
 
-local function arranged(o, params)
-  if type(params) ~= "table" or o.stages and #params ~= #o.stages or o.layer
-    and not (params.layers or params.rounds) then
-    fail(o.stages and "the parameters must be a list with an entry for each part" or "the parameters need layers")
-  end
-  if o.stages or params.rounds then return check.argument("pipeline", "params", params, ARRANGED) end
+-- A part with no weights may be missing from the list, as it is from a flat table of tensors.
+local function one_for_each_part(options, params)
   for key in pairs(params) do
-    if key ~= "first" and key ~= "layers" and key ~= "last" then
-      fail("%s", host.unknown("parameter", tostring(key), { "first", "layers", "last" }))
+    if not options.stages[key] then
+      fail("the parameters must be a list with an entry for each of the %d parts, but have the key %s",
+        #options.stages, tostring(key))
     end
   end
-  return { first = params.first, rounds = in_rounds(o, params.layers), last = params.last }
+  local all = {}
+  for i = 1, #options.stages do all[i] = params[i] or {} end
+  return all
+end
+
+local KEYS = { first = true, layers = true, rounds = true, last = true }
+
+local function check_keys(params)
+  for key in pairs(params) do
+    if not KEYS[key] then fail("%s", host.unknown("parameter", tostring(key), { "first", "layers", "last" })) end
+  end
+  if params.layers ~= nil and params.rounds ~= nil then fail("the parameters have both layers and rounds") end
+  check.argument("pipeline", "params.rounds", params.rounds, check.optional(check.list(check.tensors)))
+end
+
+-- Puts a tree like the parameters in the form that this pipeline keeps, from the model's own or another pipeline's.
+local function arranged(options, params)
+  check.argument("pipeline", "params", params, check.table)
+  check.argument("pipeline", "params", params, check.tensors)
+  if options.stages then return one_for_each_part(options, params) end
+  check_keys(params)
+  local result, layers = { first = params.first, last = params.last }, params.layers
+  if has_tensors(params.rounds) then
+    if rounds.suit(params.rounds, options.stage_count, options.interleave) then return params end
+    layers = rounds.join(tl.tree.map(tl.unshard, params.rounds))
+  end
+  if has_tensors(layers) then result.rounds = rounds.cut(layers, options.stage_count, options.interleave) end
+  return result
+end
+
+local function arranged_model(options, params)
+  params = arranged(options, params)
+  if options.layer and not params.rounds then fail("the parameters need layers, a tree of [layers, ...]") end
+  return params
 end
 
 ---The parameters as they are kept between steps, each on its stage. `layers` becomes `rounds`.
 ---@param params table
 ---@return table
-function Pipeline:params(params) return lay_out(self, arranged(self.options, params), "weight", "stored") end
+function Pipeline:params(params) return lay_out(self, arranged_model(self.options, params), { "weight", "stored" }) end
 
----The inverse of `params`: plain tensors in the model's own order, to save or to use elsewhere.
----@param params table
----@return table
-function Pipeline:whole(params)
-  check.argument("pipeline", "params", params, ARRANGED)
-  params = tl.tree.map(tl.unshard, params)
-  if self.options.stages or not params.rounds then return params end
-  local layers = tl.tree.map(function(...)
-    return tl.concat(tl.tree.map(function(x) return x:reshape { -1, unpack(x:shape(), 3) } end, { ... }), 0)
-  end, unpack(params.rounds))
-  return { first = params.first, layers = layers, last = params.last }
+-- Maps each tree of an optimiser's state that is like the parameters, which is all but the count of steps.
+local function map_state(f, state)
+  local mapped = {}
+  for key, value in pairs(state) do
+    mapped[key] = check.is_tensor(value) and value or f(value)
+  end
+  return mapped
 end
 
----The state that an optimiser of `tl.optim` has made for `pipe:params(params)`, laid out as it is kept.
+---An optimiser's state, laid out as it is kept. It may be from `opt:init`, from `pipe:whole`, or of another pipeline.
 ---@param state table
 ---@return table
 function Pipeline:state(state)
   check.argument("pipeline", "state", state, check.table)
-  local laid = {}
-  for key, value in pairs(state) do laid[key] = key == "step" and value or lay_out(self, value, "weight", "moment") end
-  return laid
+  return map_state(function(tree) return lay_out(self, arranged(self.options, tree), { "weight", "moment" }) end, state)
+end
+
+local function in_model_order(options, params)
+  if options.stages then return one_for_each_part(options, params) end
+  check_keys(params)
+  local layers = has_tensors(params.rounds) and rounds.join(params.rounds) or params.layers
+  return { first = params.first, layers = layers, last = params.last }
+end
+
+---The inverse of `params` and of `state`: plain tensors in the model's own order, to save or to use elsewhere.
+---@param tree table the parameters, or an optimiser's state
+---@return table
+function Pipeline:whole(tree)
+  check.argument("pipeline", "tree", tree, check.table)
+  check.argument("pipeline", "tree", tree, check.tensors)
+  tree = tl.tree.map(tl.unshard, tree)
+  local is_state = tree.step ~= nil
+  if not is_state then return in_model_order(self.options, tree) end
+  return map_state(function(moment) return in_model_order(self.options, moment) end, tree)
 end
 
 ---Inputs whose first axes are [batch, seq], laid out for a step.
@@ -158,17 +161,71 @@ function Pipeline:batch(inputs)
   return layout(inputs, self.options.recipes, { "batch" }, function() return self.options.mesh end)
 end
 
-local function cast(o, params)
-  return o.dtype and tl.tree.map(function(x) return x:cast(o.dtype) end, params) or params
+local function in_model_dtype(options, params)
+  if not options.dtype then return params end
+  return tl.tree.map(function(x) return check.is_float_dtype(x:dtype()) and x:cast(options.dtype) or x end, params)
 end
 
-local function with_ties(o, params)
-  if #o.tied == 0 then return params end
+local TIED = check.fields { first = check.table, last = check.optional(check.table) }
+
+local function with_ties(options, params)
+  if #options.tied == 0 then return params end
   check.argument("pipeline", "params", params, TIED)
   local last = {}
   for key, value in pairs(params.last or {}) do last[key] = value end
-  for _, key in ipairs(o.tied) do last[key] = params.first[key] or fail("first has no %q to tie", key) end
+  for _, key in ipairs(options.tied) do
+    if params.first[key] == nil then fail("first has no %q to tie", key) end
+    if has_tensors((params.last or {})[key]) then fail("%q is tied, so last must not have one of its own", key) end
+    last[key] = params.first[key]
+  end
   return { first = params.first, rounds = params.rounds, last = last }
+end
+
+-- The parts of the model in order. Each has its function, its chunk, and its own `params` or a `stack` of layers.
+local function parts_of(options, params)
+  local parts = {}
+  if options.stages then
+    for i, f in ipairs(options.stages) do parts[i] = { f = f, chunk = chunk_of(options, i), params = params[i] } end
+    return parts
+  end
+  local last_round = (options.interleave - 1) * options.stage_count
+  table.insert(parts, { f = options.first, chunk = 0, params = params.first })
+  for i, stack in ipairs(params.rounds) do
+    table.insert(parts, { f = options.layer, chunk = i == 1 and 0 or last_round, stack = stack })
+  end
+  table.insert(parts, { f = options.last, chunk = last_round + options.stage_count - 1, params = params.last })
+  return parts
+end
+
+local function has_surplus(...)
+  return next { ... } ~= nil
+end
+
+local function handed_on(x, ...)
+  if has_surplus(...) then fail("a part hands on one value; put several in a table") end
+  return x
+end
+
+local function loss_and_weight(loss, weight, ...)
+  if has_surplus(...) then fail("the last part returns its loss and perhaps a weight, and nothing more") end
+  check.argument("pipeline", "the loss that the last part returns", loss, check.tensor)
+  if weight == nil then return { loss } end
+  check.argument("pipeline", "the weight after the loss", weight, check.either(check.tensor, check.non_negative))
+  return { loss, check.is_tensor(weight) and weight or tl.tensor(weight) }
+end
+
+-- The function that the runtime traces for a part.
+local function body_of(self, part, is_first, is_last)
+  local options = self.options
+  local finish = is_last and loss_and_weight or handed_on
+  local takes_batch = host.takes(part.f, 3) -- A layer such as tl.nn.linear would refuse it.
+  return function(layer, x, micro_batch)
+    local params = layer or part.params or {}
+    if options.gather == "layer" then params = self.plan:gathered(in_model_dtype(options, params)) end
+    if is_first then x = micro_batch end
+    if takes_batch then return finish(part.f(params, x, micro_batch)) end
+    return finish(part.f(params, x))
+  end
 end
 
 ---The mean loss of a batch, whose rows are dealt in turn to the micro-batches. Its gradient runs the schedule.
@@ -176,30 +233,24 @@ end
 ---@param batch table|Tensor
 ---@return Tensor
 function Pipeline:loss(params, batch)
-  local o, parts = self.options, {}
-  params = with_ties(o, arranged(o, params))
-  if o.gather == "step" then
-    params = lay_out(self, cast(o, params), "weight")
+  local options = self.options
+  params = with_ties(options, arranged_model(options, params))
+  if options.gather == "step" then
+    params = lay_out(self, in_model_dtype(options, params), { "weight" })
   else
-    params = lay_out(self, params, "weight", "stored")
+    params = lay_out(self, params, { "weight", "stored" })
   end
-  local function add(f, chunk, own, stack)
-    local first = #parts == 0
-    parts[#parts + 1] = { chunk = chunk, stack = stack, f = function(layer, x, micro)
-      local p = layer or own or {}
-      return f(o.gather == "layer" and self.plan:gathered(cast(o, p)) or p, first and micro or x, micro)
-    end }
-  end
-  if o.stages then
-    for i, f in ipairs(o.stages) do add(f, chunk_of(o, i), params[i]) end
-  else
-    add(o.first, 0, params.first)
-    for i, stack in ipairs(params.rounds) do add(o.layer, i == 1 and 0 or (o.interleave - 1) * o.count, nil, stack) end
-    add(o.last, o.interleave * o.count - 1, params.last)
+  local parts, traced = parts_of(options, params), {}
+  for i, part in ipairs(parts) do
+    traced[i] = { chunk = part.chunk, stack = part.stack, f = body_of(self, part, i == 1, i == #parts) }
   end
   return host.pipeline({
-    mesh = o.mesh, axis = o.axis, flush = o.schedule == "gpipe", micro_batches = o.micro_batches,
-    accumulate = o.accumulate, parts = parts,
+    mesh = options.mesh,
+    axis = options.axis,
+    flush = options.schedule == "gpipe",
+    micro_batches = options.micro_batches,
+    accumulate = options.accumulate,
+    parts = traced,
   }, self:batch(batch))
 end
 
@@ -209,12 +260,14 @@ end
 ---@return fun(params: table, state: table, batch: table|Tensor): table, table, Tensor
 function Pipeline:step(opt)
   check.argument("pipe:step", "opt", opt, check.optimiser)
-  return tl.jit(function(params, state, batch)
-    local loss, grads = tl.value_and_grad(function(p) return self:loss(p, batch) end)(
-      self.options.gather == "step" and lay_out(self, params, "weight", "gradient") or params)
+  local function step(params, state, batch)
+    -- A gradient takes the layout of its parameter, so the parameters are first put in that of the gradients.
+    local as_gradients = self.options.gather == "step" and lay_out(self, params, { "weight", "gradient" }) or params
+    local loss, grads = tl.value_and_grad(function(p) return self:loss(p, batch) end)(as_gradients)
     params, state = opt:update(params, grads, state)
     return params, state, loss
-  end, { donate = { 0, 1 } })
+  end
+  return tl.jit(host.strict("step", step), { donate = { 0, 1 } })
 end
 
 check.methods(Pipeline, "pipe")

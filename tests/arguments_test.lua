@@ -22,6 +22,38 @@ test.case("a switch takes only a boolean", function(t)
   t:fails("gated must be true or false, got 0", tl.nn.mlp_params, 2, 2, { gated = 0 })
 end)
 
+test.case("an option that would do nothing is refused", function(t)
+  local function part(_, v) return v end
+  local mesh = tl.mesh("pp=1")
+  t:fails("nesterov does nothing without momentum", optim.sgd, { lr = 1, nesterov = true })
+  t:fails("decays does nothing without weight_decay", optim.sgd, { lr = 1, decays = part })
+  t:fails("give either", tl.pipeline.new, { mesh = mesh, stages = { part }, last = part })
+  t:fails("does not apply to a list of stages", tl.pipeline.new, { mesh = mesh, stages = { part }, tied = { "w" } })
+  t:fails("does not apply to a preset", tl.models.config, "gpt2", { ignore = { "key" } })
+  t:fails("needs a number as its default", tl.flags, { { "steps", "", min = 1 } })
+  t:fails('unknown field "max"', tl.flags, { { "steps", "", default = 1, max = 9 } })
+  t:fails("already a flag --a_b", tl.flags, { { "a-b", "" }, { "a_b", "" } })
+  t:fails('did you mean "weight"', tl.parallel.plan, mesh, { { axis = "pp", wieght = part } })
+  t:fails("recipes must be a list", tl.parallel.plan, mesh, { tl.parallel.fsdp("pp"), stage = 1 })
+  t:fails("the bias is b", tl.nn.linear, { w = x, bias = x }, x)
+  t:fails("only nn.layer_norm has one", tl.nn.rms_norm, tl.nn.layer_norm_params(2), x)
+end)
+
+test.case("an argument too many is refused, also by the functions that ours return", function(t)
+  local model = tl.models.new { family = "llama", layers = 1, hidden = 2, ffn = 2, heads = 1, vocab = 2 }
+  local pipe = tl.pipeline.new { mesh = tl.mesh("pp=1"), stages = { function(_, v) return v:sum() end } }
+  local sgd = optim.sgd { lr = 1 }
+  t:fails("model.forward: too many arguments: it takes only (params, ids), and was also given a table",
+    model.forward, model.params, { 0 }, { mask = x })
+  t:fails("too many", model.generate, model.params, { 0 }, 1, {}, 1)
+  t:fails("too many", pipe:step(sgd), { x }, sgd:init { x }, x, x)
+  t:fails("too many", optim.cosine_schedule { peak = 1, steps = 2 }, 0, 1)
+  t:fails("too many", tl.nn.init.normal(1), { 2 }, {}, "bf16")
+  t:fails("shape: too many arguments: it takes no arguments, and was also given 0", x.shape, x, 0)
+  t:fails("call it with a dot", function() model:forward(model.params, { 0 }) end)
+  t:equal(x:size(0, nil, nil), 2)
+end)
+
 test.case("an error leads to the entry at fault", function(t)
   local mlp = tl.nn.mlp_params(2, 2)
   mlp.down.w = nil

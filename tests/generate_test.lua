@@ -66,6 +66,24 @@ test.case("samples follow the temperature and the nucleus", function(t)
   t:equal(frequencies { top_p = 1e-6 }, frequencies { temperature = 0 })
 end)
 
+test.case("a temperature or a top_p near zero is greedy", function(t)
+  for _, dtype in ipairs { "f16", "f32", "f64" } do
+    local model = load("llama", { dtype = dtype })
+    local function tokens(options) return model.generate(model.params, prompt, 4, options) end
+    for _, tiny in ipairs { 1e-7, 1e-42, 1e-300 } do
+      t:equal(tokens { temperature = tiny }, tokens {})
+      t:equal(tokens { top_p = tiny }, tokens {})
+      t:equal(tokens { temperature = tiny, top_p = 0.9 }, tokens {})
+    end
+  end
+end)
+
+test.case("a huge temperature draws every token alike", function(t)
+  local model = load("llama")
+  local ids = model.generate(model.params, prompt[0]:broadcast_to { 4000, 3 }, 1, { temperature = 1e300 })
+  t:close(tl.one_hot(ids[{ {}, 3 }], 11):mean(0), tl.full({ 11 }, 1 / 11), { atol = 0.025 })
+end)
+
 test.case("samples depend on the seed, and each step draws afresh", function(t)
   local model = load("llama")
   local function sampled(seed)

@@ -166,7 +166,7 @@ end)
 
 test.case("a scan of layers under FSDP holds one gathered matrix", function(t)
   for _, devices in ipairs { 2, 8 } do
-    local plan = parallel.plan(tl.mesh("dp=" .. devices), { parallel.fsdp("dp") }, { stacked = "layers" })
+    local plan = parallel.plan(tl.mesh("dp=" .. devices), { parallel.fsdp("dp") })
     local params = plan:params { layers = weights(LAYERS) }
     local step = tl.jit(function(p, state, x)
       return opt:update(p, tl.grad(function(q)

@@ -112,6 +112,17 @@ test.case("sequence parallelism trades all-reduces for scatters and gathers", fu
   t:equal({ split.all_reduce < plain.all_reduce / 20, split.all_to_all }, { true, 0 })
 end)
 
+test.case("a step passes on all that its loss takes and returns", function(t)
+  local plan = parallel.plan(tl.mesh("dp=2"), { data("dp") })
+  local function loss(p, x, no_mask, y)
+    return (x * p.w):sum(), { mean = y:mean() }, no_mask, "label"
+  end
+  local params = plan:params { w = tl.ones { 3 } }
+  local step = plan:step(loss, opt)
+  local results = { step(params, plan:state(opt:init(params)), tl.ones { 4, 3 }, nil, tl.full({ 4 }, 2)) }
+  t:equal({ unpack(results, 3, 6) }, { 12, { mean = 2 }, nil, "label" })
+end)
+
 test.case("bad recipes", function(t)
   t:fails('unknown mesh axis "tp"', parallel.plan, tl.mesh("dp=2"), { tensor("tp") })
   t:fails("stage must be 1, 2 or 3", fsdp, "dp", { stage = 0 })

@@ -128,6 +128,20 @@ test.case("what is drawn depends on neither the stages nor the schedule", functi
   t:equal(tl.allclose(want[1], whole_loss(language_model(4))), false)
 end)
 
+test.case("a part that is one of tl's functions is not offered the batch", function(t)
+  local p, x = { w = support.wave { 3, 3 } }, support.wave { 4, 3 }
+  local stages = { nn.linear, tl.checkpoint(nn.linear), tl.jit(nn.linear), function(_, y) return y:mean() end }
+  local pipe = tl.pipeline.new { mesh = tl.mesh("pp=2"), stages = stages }
+  t:close(pipe:loss({ p, p, p }, x), x:matmul(p.w):matmul(p.w):matmul(p.w):mean())
+end)
+
+test.case("dtype casts only the floating parameters", function(t)
+  local function pick(p, x) return x:take(p.column, 1):mean() * p.gain end
+  local pipe = tl.pipeline.new { mesh = tl.mesh("pp=1"), stages = { pick }, dtype = "bf16" }
+  local params = { { column = tl.tensor(257, "i32"), gain = tl.tensor(1.001) } }
+  t:equal(pipe:loss(params, tl.arange(300):cast("f32"):unsqueeze(0)), 257)
+end)
+
 test.case("the simulator times the schedule that runs", function(t)
   local function predict(options)
     options.mesh, options.micro_batches = tl.mesh("pp=4"), options.micro_batches or 16
@@ -157,6 +171,7 @@ test.case("bad descriptions name what is wrong", function(t)
   t:fails("stage", loss { axis = "stage" })
   t:fails("a layer must return what it takes", loss { layer = function(_, x) return x:sum(1) end })
   t:fails("use its mesh", loss { layer = function(_, x) return x:shard(tl.mesh("x=2"):spec("x,-,-")) end })
+  t:fails("a part hands on one value", loss { layer = function(_, x) return x, x:mean() end })
   t:fails("at least 3 parts", function() tl.pipeline.new { mesh = tl.mesh("pp=3"), stages = { first, last } } end)
   t:fails("first, layer and last", function() tl.pipeline.new { mesh = tl.mesh("pp=3"), first = first } end)
 end)

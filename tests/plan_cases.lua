@@ -51,12 +51,12 @@ local function language_model(o, feed_params, feed)
     return {
       tokens = nn.embedding_params(o.vocab, o.width, { dtype = "bf16" }),
       head = nn.linear_params(o.width, o.vocab, bare),
-      blocks = o.scanned and block_params() or repeated(o.layers, block_params),
+      layers = o.scanned and block_params() or repeated(o.layers, block_params),
     }
   end)
   if o.scanned then
     local function stacked(x) return tl.abstract({ o.layers, unpack(x:shape()) }, x:dtype()) end
-    params.blocks = tl.tree.map(stacked, params.blocks)
+    params.layers = tl.tree.map(stacked, params.layers)
   end
   local ids = tl.abstract({ o.batch, o.seq }, "i32")
   local function loss(marks, p, tokens, labels)
@@ -68,13 +68,13 @@ local function language_model(o, feed_params, feed)
     if o.checkpoint then block = tl.checkpoint(block) end
     local x = marks:residual(nn.embedding(p.tokens, tokens))
     if o.scanned then
-      x = tl.scan(block, x, p.blocks)
+      x = tl.scan(block, x, p.layers)
     else
-      for _, b in ipairs(p.blocks) do x = block(x, b) end
+      for _, b in ipairs(p.layers) do x = block(x, b) end
     end
     return tl.cross_entropy(nn.linear(p.head, marks:layer_input(x)), labels):mean()
   end
-  return { params = params, batch = { ids, ids }, loss = loss, stacked = o.scanned and "blocks" or nil }
+  return { params = params, batch = { ids, ids }, loss = loss }
 end
 
 function cases.transformer(o)
@@ -151,7 +151,7 @@ local function simulate(case, sizes, roles)
   for _, role in ipairs(roles) do
     for _, recipe in ipairs(ROLES[role]) do recipes[#recipes + 1] = recipe(role) end
   end
-  local plan = parallel.plan(mesh, recipes, { stacked = case.stacked })
+  local plan = parallel.plan(mesh, recipes)
   local params = plan:params(case.params)
   local step = plan:step(function(...) return case.loss(plan, ...) end, opt)
   local brief = { remedies = false, timeline = false }

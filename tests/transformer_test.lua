@@ -2,9 +2,11 @@
 local test, support = require "tl.test", require "support"
 test.suite { name = "transformer", disable = { "gpu", "tpu" } }
 
+-- Scripts cannot load the private files, so this borrows the loader from a method of the library.
 local function library_helpers()
+  local method = tl.parallel.plan(tl.mesh("x=1"), {}).params
   for i = 1, math.huge do
-    local name, value = debug.getupvalue(tl.models.load, i)
+    local name, value = debug.getupvalue(method, i)
     if assert(name) == "host" then return value end
   end
 end

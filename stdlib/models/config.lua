@@ -119,6 +119,10 @@ end
 ---@param ignore? string[] keys of config.json to pass over
 ---@return ModelConfig
 return function(model, ignore)
+  ignore = ignore or {}
+  if #ignore > 0 and (type(model) == "table" or presets[model]) then
+    fail("ignore lists keys of a config.json, so it does not apply to a preset or a table")
+  end
   if type(model) == "table" then return normalised(model) end
   if type(model) ~= "string" then fail("a model is a preset, a path or a table, got %s", type(model)) end
   if presets[model] then return normalised(presets[model]) end
@@ -126,5 +130,5 @@ return function(model, ignore)
   if path ~= model and not host.exists(path) then
     fail("%s; nor is there a file %s", host.unknown("preset", model, presets), path)
   end
-  return normalised(hugging_face(path, ignore or {}))
+  return normalised(hugging_face(path, ignore))
 end

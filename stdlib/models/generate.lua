@@ -39,14 +39,22 @@ local function decode(params, ids, config, cache, start)
   end)
 end
 
+-- The logits over the temperature, with the largest at 0. So none overflows, however near 0 the temperature is.
+local function tempered(logits, temperature)
+  if logits:dtype() ~= "f64" then logits = logits:cast("f32") end
+  local largest = logits:max(1, { keepdims = true })
+  return tl.where(logits:eq(largest), 0, (logits - largest) / temperature):cast("f32")
+end
+
 -- Draws from the fewest likeliest tokens whose probabilities add up to top_p.
 local function sample(logits, temperature, top_p)
-  logits = logits:cast("f32") / temperature
+  logits = tempered(logits, temperature)
   if not top_p then return tl.random.categorical(logits):unsqueeze(1) end
   local order = logits:argsort(1, { descending = true })
   logits = logits:take_along(order, 1)
-  local odds = logits:softmax()
-  local nucleus = (odds:cumsum(1) - odds):lt(top_p):where(logits, -math.huge)
+  local probabilities = logits:softmax()
+  local likelier = probabilities:cumsum(1) - probabilities -- The probability of all the tokens before each.
+  local nucleus = tl.where(likelier:lt(top_p), logits, -math.huge)
   return order:take_along(tl.random.categorical(nucleus):unsqueeze(1), 1)
 end
 
@@ -58,22 +66,24 @@ local function choose(logits, ended, how)
   return token, token:eq(how.eos):any(1, { keepdims = true })
 end
 
+-- A positive number, which must not round to 0 or to infinity.
+local function positive_f32(n) return tl.tensor(math.min(math.max(n, 2 ^ -126), 2 ^ 127)) end
+
 -- The options as tensors, so that other values do not compile the step again.
 local function choosing(options, config)
   local nucleus = type(options) == "table" and options.top_p
   options = host.options("model.generate", options, { temperature = nucleus and 1 or 0, top_p = 1, eos = false })
   local temperature, top_p = options.temperature, options.top_p
   local eos = type(options.eos) == "table" and options.eos or { options.eos or nil }
-  check.argument("model.generate", "temperature", temperature, check.amount)
+  check.argument("model.generate", "temperature", temperature, check.non_negative)
   if not (top_p > 0 and top_p <= 1) then fail("top_p must be above 0 and at most 1, got %s", top_p) end
+  check.argument("model.generate", "eos", eos, check.list(check.size))
   for _, id in ipairs(eos) do
-    if check.size(id) or id >= config.vocab then
-      fail("eos must be an id below %d, got %s", config.vocab, host.describe(id))
-    end
+    if id >= config.vocab then fail("eos must be an id below %d, got %d", config.vocab, id) end
   end
   return {
-    temperature = temperature > 0 and tl.tensor(temperature) or nil,
-    top_p = top_p < 1 and tl.tensor(top_p) or nil,
+    temperature = temperature > 0 and positive_f32(temperature) or nil,
+    top_p = top_p < 1 and positive_f32(top_p) or nil,
     eos = #eos > 0 and tl.tensor(eos, "i32") or nil,
   }
 end

@@ -1,80 +1,132 @@
 -- Compares the values of a test, and shows them in its failures.
 local tl, host = ...
+local is_tensor = host.load("arguments/check").is_tensor
+local compare = {}
 
-local function is_tensor(value) return getmetatable(value) == "tensor" end
+local MAX_DEPTH, MAX_ENTRIES = 3, 8
+
+local function shape_text(x) return table.concat(x:shape(), ",") end
 
 local function show(value, depth)
-  if type(value) == "string" then return (("%q"):format(value):gsub("\n", "n")) end
-  if type(value) == "number" and tonumber(tostring(value)) ~= value then return ("%.17g"):format(value) end
-  if is_tensor(value) then return value:dtype() .. "[" .. table.concat(value:shape(), ",") .. "]" end
+  if type(value) == "string" then return (("%q"):format(value):gsub("\n", "n")) end -- %q breaks the line after a \.
+  local needs_all_digits = type(value) == "number" and tonumber(tostring(value)) ~= value
+  if needs_all_digits then return ("%.17g"):format(value) end
+  if is_tensor(value) then return value:dtype() .. "[" .. shape_text(value) .. "]" end
   if type(value) ~= "table" then return tostring(value) end
-  if depth == 3 or next(value) and #value == 0 then return "{...}" end
-  local parts = {}
-  for i = 1, math.min(#value, 8) do parts[i] = show(value[i], (depth or 0) + 1) end
-  return "{" .. table.concat(parts, ", ") .. (#value > 8 and ", ...}" or "}")
+  local has_only_names = next(value) ~= nil and #value == 0
+  if depth == MAX_DEPTH or has_only_names then return "{...}" end
+  local entries = {}
+  for i = 1, math.min(#value, MAX_ENTRIES) do entries[i] = show(value[i], depth + 1) end
+  return "{" .. table.concat(entries, ", ") .. (#value > MAX_ENTRIES and ", ...}" or "}")
 end
+
+---A short text for any value.
+---@param value any
+---@return string
+function compare.show(value) return show(value, 0) end
 
 -- One comparison of two trees. It walks all of both, to count the differences, and describes the first.
-local function comparison(near, strict)
-  local count, first, open = 0, nil, {}
-  local function differ(path, got, want, note)
-    count = count + 1
-    first = first or ("%sgot %s, want %s%s"):format(path == "" and "" or "at " .. path .. ": ", got, want, note or "")
-  end
+-- `near(got, want)` says whether two unequal numbers will do. Without it, dtypes must be equal too.
+local Comparison = {}
+Comparison.__index = Comparison
 
-  -- Elements are indexed from 0, as the tensor's are.
-  local function elements(got, want, path, index, axes)
-    if axes > 0 and type(got) == "table" and type(want) == "table" and #got == #want then
-      for i = 1, #got do
-        index[#index + 1] = i - 1
-        elements(got[i], want[i], path, index, axes - 1)
-        index[#index] = nil
-      end
-      return
-    end
-    local numbers = type(got) == "number" and type(want) == "number"
-    if rawequal(got, want) or numbers and (got ~= got and want ~= want or near(got, want)) then return end
-    local where = #index == 0 and "" or (path == "" and "" or " ") .. "element " .. table.concat(index, ",")
-    differ(path .. where, show(got), show(want), numbers and (" (off by %.3g)"):format(math.abs(got - want)) or nil)
-  end
+function Comparison:differ(path, got, want, note)
+  self.count = self.count + 1
+  if self.first then return end
+  local place = path == "" and "" or "at " .. path .. ": "
+  self.first = ("%sgot %s, want %s%s"):format(place, got, want, note or "")
+end
 
-  local function tensors(got, want, path)
-    local x = is_tensor(got) and got or want
-    if is_tensor(got) and is_tensor(want) then
-      local alike = table.concat(got:shape(), ",") == table.concat(want:shape(), ",")
-      if not alike or strict and got:dtype() ~= want:dtype() then return differ(path, show(got), show(want)) end
-    end
-    local function values(value)
-      if is_tensor(value) then return value:totable() end
-      if not (strict and x:dtype():find("f")) then return value end
-      -- A literal such as 0.1 stands for the nearest value of the tensor's dtype.
-      local function round(n) return type(n) == "number" and tl.tensor(n, x:dtype()):item() or n end
-      return tl.tree.map(round, value)
-    end
-    elements(values(got), values(want), path, {}, x:rank())
+-- `index` is the place of the two values in their tensors, or is empty.
+function Comparison:values(got, want, path, index)
+  if rawequal(got, want) then return end
+  local note
+  if type(got) == "number" and type(want) == "number" then
+    local both_nan = got ~= got and want ~= want
+    if both_nan or self.near and self.near(got, want) then return end
+    note = (" (off by %.3g)"):format(math.abs(got - want))
   end
+  if #index > 0 then path = (path == "" and "" or path .. " ") .. "element " .. table.concat(index, ",") end
+  self:differ(path, compare.show(got), compare.show(want), note)
+end
 
-  local function trees(got, want, path)
-    if is_tensor(got) or is_tensor(want) then return tensors(got, want, path) end
-    if type(got) ~= "table" or type(want) ~= "table" then
-      if type(got) ~= "userdata" or got ~= want then elements(got, want, path, {}, 0) end
-      return
-    end
-    if #got ~= #want then return differ(path, show(got), show(want), (" (%d entries, not %d)"):format(#got, #want)) end
-    if open[got] == want then return end -- The tables contain themselves.
-    open[got] = want
-    local keys = {}
-    for key in pairs(want) do keys[#keys + 1] = key end
-    for key in pairs(got) do keys[#keys + 1] = rawequal(want[key], nil) and key or nil end
-    for _, key in ipairs(keys) do
-      trees(got[key], want[key], path .. (type(key) == "string" and "." .. key or "[" .. show(key) .. "]"))
-    end
-  end
+local function is_list(value)
+  if type(value) ~= "table" then return false end
+  local entries = 0
+  for _ in pairs(value) do entries = entries + 1 end
+  return entries == #value
+end
 
-  return function(name, got, want)
-    trees(got, want, "")
-    if first then host.fail(name, first .. (count > 1 and ("; %d differences in all"):format(count) or "")) end
+-- Compares nested lists that are `rank` deep. Elements are indexed from 0, as a tensor's are.
+function Comparison:elements(got, want, path, index, rank)
+  local alike = rank > 0 and is_list(got) and is_list(want) and #got == #want
+  if not alike then return self:values(got, want, path, index) end
+  for i = 1, #got do
+    table.insert(index, i - 1)
+    self:elements(got[i], want[i], path, index, rank - 1)
+    table.remove(index)
   end
 end
 
-return { is_tensor = is_tensor, show = show, comparison = comparison }
+-- The nested lists of a tensor, or of literals that stand for one.
+function Comparison:lists(value, dtype)
+  if is_tensor(value) then return value:totable() end
+  if self.near or not dtype:find("f") then return value end
+  -- A literal such as 0.1 stands for the nearest value of the tensor's dtype.
+  return tl.tree.map(function(n) return type(n) == "number" and tl.tensor(n, dtype):item() or n end, value)
+end
+
+-- At least one of the two is a tensor.
+function Comparison:tensors(got, want, path)
+  local x = is_tensor(got) and got or want
+  if is_tensor(got) and is_tensor(want) then
+    local dtypes_agree = self.near or got:dtype() == want:dtype()
+    if shape_text(got) ~= shape_text(want) or not dtypes_agree then
+      return self:differ(path, compare.show(got), compare.show(want))
+    end
+  end
+  self:elements(self:lists(got, x:dtype()), self:lists(want, x:dtype()), path, {}, x:rank())
+end
+
+local function keys_of_either(got, want)
+  local keys = {}
+  for key in pairs(want) do table.insert(keys, key) end
+  for key in pairs(got) do
+    if rawequal(want[key], nil) then table.insert(keys, key) end
+  end
+  return keys
+end
+
+function Comparison:tables(got, want, path)
+  if #got ~= #want then
+    return self:differ(path, compare.show(got), compare.show(want), (" (%d entries, not %d)"):format(#got, #want))
+  end
+  if self.visited[got] == want then return end -- The tables contain themselves.
+  self.visited[got] = want
+  for _, key in ipairs(keys_of_either(got, want)) do
+    local step = type(key) == "string" and "." .. key or "[" .. compare.show(key) .. "]"
+    self:trees(got[key], want[key], path .. step)
+  end
+end
+
+function Comparison:trees(got, want, path)
+  if is_tensor(got) or is_tensor(want) then return self:tensors(got, want, path) end
+  if type(got) == "table" and type(want) == "table" then return self:tables(got, want, path) end
+  local are_equal_objects = type(got) == "userdata" and got == want -- Meshes and dist-attrs define ==.
+  if not are_equal_objects then self:values(got, want, path, {}) end
+end
+
+---Fails in the name of a check unless two values or trees agree.
+---@param name string
+---@param got any
+---@param want any
+---@param near? fun(got: number, want: number): boolean which unequal numbers agree. Without it, dtypes count too
+function compare.assert_same(name, got, want, near)
+  local comparison = setmetatable({ near = near, count = 0, visited = {} }, Comparison)
+  comparison:trees(got, want, "")
+  if comparison.count == 0 then return end
+  local others = comparison.count > 1 and ("; %d differences in all"):format(comparison.count) or ""
+  host.fail(name, comparison.first .. others)
+end
+
+return compare

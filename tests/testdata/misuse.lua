@@ -319,7 +319,6 @@ local function trace_model(model) return tl.trace(model.forward, model.params, i
 local model = tl.models.new(tiny "gpt")
 local described = tiny("mixtral", "kv_heads head_dim window norm_eps attention_scale activation tied experts")
 described.rope = absent("theta beta_fast truncate", { type = "yarn", factor = 2, original_positions = 4 })
-plain("tl.models.config", "gpt2", { ignore = { "key" } })
 use("tl.models.new", function(call) trace_model(call(described, absent("dtype plan", { abstract = true }))) end)
 local weights = { ["model.embed_tokens.weight"] = x, ["model.norm.weight"] = x[0] }
 for name in ("q k v o"):gmatch("%S+") do weights["model.layers.0.self_attn." .. name .. "_proj.weight"] = x end
@@ -330,6 +329,7 @@ end
 tl.save(file "model.safetensors", weights)
 write("config.json", [[{ "model_type": "llama", "num_hidden_layers": 1, "hidden_size": 2, "intermediate_size": 2,
   "num_attention_heads": 1, "vocab_size": 2, "tie_word_embeddings": true }]])
+plain("tl.models.config", folder, { ignore = { "key" } })
 plain("tl.models.load", folder, absent("dtype plan", { ignore = { "key" } }))
 use("Model.forward", function(call) tl.trace(model.forward, call(model.params, ids)) end)
 use("Model.generate", function(call) model.generate(call(model.params, { 0 }, 1, absent "temperature top_p eos")) end)
@@ -430,6 +430,41 @@ function misuse(i) -- luacheck: ignore
   local name, f, path, bad = unpack(misuses[i])
   local ok, problem = pcall(run, name, f, function(args) return spoiled(args, "argument", path, BAD[bad]) end)
   return path .. " = " .. bad, not ok and tostring(problem)
+end
+
+local function tables_in(v, here, found)
+  if is_data(v) then
+    found[here] = v
+    for key, entry in pairs(v) do tables_in(entry, here .. "." .. key, found) end
+  end
+  return found
+end
+
+---Lists the places in the uses of a name where a value that means nothing gets no error: the arguments and their
+---entries, and an unknown key in each table among them.
+function ignored_places(name) -- luacheck: ignore
+  local ignored, nonsense = {}, coroutine.create(same)
+  local function try(f, place, change)
+    if pcall(run, name, f, change) then ignored[#ignored + 1] = place end
+  end
+  for _, f in ipairs(uses[name]) do
+    local valid
+    run(name, f, function(args)
+      valid = args
+      return spoiled(args, "argument")
+    end)
+    for _, path in ipairs(paths_in(valid, "argument", {})) do
+      try(f, path, function(args) return spoiled(args, "argument", path, nonsense) end)
+    end
+    for path, original in pairs(tables_in(valid, "argument", {})) do
+      local extended = spoiled(original, "")
+      extended.unknown = nonsense
+      if path ~= "argument" then
+        try(f, path .. ".unknown", function(args) return spoiled(args, "argument", path, extended) end)
+      end
+    end
+  end
+  return ignored
 end
 
 local names = {}

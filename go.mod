@@ -13,6 +13,7 @@ require (
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.9
+	github.com/tidwall/btree v1.8.1
 	github.com/x448/float16 v0.8.4
 	github.com/yuin/gopher-lua v1.1.2
 	golang.org/x/sys v0.50.0

@@ -13,6 +13,7 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -48,9 +49,9 @@ func (c call) fail(format string, args ...any) int {
 }
 
 // unknown fails for a key that none of some tables has.
-func (c call) unknown(what string, key lua.LValue, tables ...*lua.LTable) int {
+func (c call) unknown(what string, key lua.LValue, among ...*lua.LTable) int {
 	var known []string
-	for _, table := range tables {
+	for _, table := range among {
 		known = append(known, stringKeys(table)...)
 	}
 	c.check(spell.Unknown(what, luavm.ToString(c.LState, key), known))
@@ -58,7 +59,7 @@ func (c call) unknown(what string, key lua.LValue, tables ...*lua.LTable) int {
 }
 
 func stringKeys(table *lua.LTable) (keys []string) {
-	for key, _ := table.Next(lua.LNil); key != lua.LNil; key, _ = table.Next(key) {
+	for key := range tables.All(table) {
 		if name, ok := key.(lua.LString); ok {
 			keys = append(keys, string(name))
 		}
@@ -194,7 +195,7 @@ func items[T any](in input, convert func(input) T) []T {
 	if !ok || len(stringKeys(table)) > 0 {
 		in.wrong("a list")
 	}
-	return list.Map(list.Range(1, table.Len()+1), func(i int) T { return convert(input{in.c, "each entry of " + in.name, table.RawGetInt(i)}) })
+	return list.Map(list.Range(1, in.c.listLength(table)+1), func(i int) T { return convert(input{in.c, "each entry of " + in.name, tables.At(table, i)}) })
 }
 
 // ints takes a list, or one number for a list of one. It returns nil only for nil.
@@ -225,7 +226,7 @@ func (in input) options(known ...string) func(key string) input {
 	table, ok := in.value.(*lua.LTable)
 	if !in.given() {
 		table = in.c.CreateTable(0, 0)
-	} else if !ok || table.Len() > 0 {
+	} else if !ok || tables.LastIndex(table) > 0 {
 		in.wrong("a table with the keys " + strings.Join(known, ", "))
 	}
 	for _, key := range stringKeys(table) {

@@ -10,6 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 )
 
@@ -76,22 +77,22 @@ func (c call) checkText(v lua.LValue, depth int, budget *int) {
 }
 
 func (c call) tableToGo(table *lua.LTable, depth int, budget *int) any {
-	length := table.Len()
+	length := c.listLength(table)
 	c.checkSize(depth, budget, length)
 	last := lua.LNil
 	if length > 0 {
 		last = lua.LNumber(length)
 	}
-	key, value := table.Next(last)
+	key, value := tables.Next(table, last)
 	if key == lua.LNil {
 		items := make([]any, length)
 		for i := range items {
-			items[i] = c.toGoWithin(table.RawGetInt(i+1), depth, budget)
+			items[i] = c.toGoWithin(tables.At(table, i+1), depth, budget)
 		}
 		return items
 	}
 	fields := map[string]any{}
-	for ; key != lua.LNil; key, value = table.Next(key) {
+	for ; key != lua.LNil; key, value = tables.Next(table, key) {
 		name, ok := key.(lua.LString)
 		if !ok || length > 0 {
 			c.fail("a table must be either a list or have only string keys, but has the key %s", c.describe(key))
@@ -101,6 +102,23 @@ func (c call) tableToGo(table *lua.LTable, depth int, budget *int) any {
 		fields[string(name)] = c.toGoWithin(value, depth, budget)
 	}
 	return fields
+}
+
+// listLength returns the last integer key of a table that is read as a list, with nil in its holes.
+func (c call) listLength(table *lua.LTable) int {
+	const maxHoles = 1 << 16
+	length := tables.LastIndex(table)
+	if length-tables.Length(table) <= maxHoles {
+		return length
+	}
+	entries := 0
+	for range tables.All(table) {
+		entries++
+	}
+	if length-entries > maxHoles {
+		c.fail("a table with the key %d and %d in all is too sparse for a list; use strings as its keys", length, entries)
+	}
+	return length
 }
 
 // toLua converts a Go value: one of a class to userdata, and slices, maps and structs to tables.

@@ -11,6 +11,7 @@ import (
 	"github.com/tlua/tlua/internal/atomicfile"
 	"github.com/tlua/tlua/internal/figure"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -37,8 +38,8 @@ func plotLines(c call) int {
 	lines, in := figure.Lines{Frame: frame, LogY: option("log_y").flag()}, c.arg(2, "the curve")
 	if table, ok := in.value.(*lua.LTable); ok && len(stringKeys(table)) > 0 && !isPoints(table) {
 		names := stringKeys(table)
-		if len(names) > maxCurves || table.Len() > 0 {
-			c.fail("give one curve, or a table of up to %d by name; got %d with a name and %d without", maxCurves, len(names), table.Len())
+		if len(names) > maxCurves || tables.LastIndex(table) > 0 {
+			c.fail("give one curve, or a table of up to %d by name; got %d with a name and %d without", maxCurves, len(names), tables.LastIndex(table))
 		}
 		lines.Curves = list.Map(names, func(name string) figure.Curve {
 			curve := input{c, "the curve " + name, table.RawGetString(name)}.curve()

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 // jsonNull is the type of tl.json.null. It stands for null in a list, where nil would leave a hole.
@@ -41,7 +43,7 @@ func isNull(c call) int {
 		c.arg(1, "object").wrong("a table")
 	}
 	key := c.Get(2)
-	if value := table.RawGet(key); value != lua.LNil {
+	if value := tables.Get(table, key); value != lua.LNil {
 		_, isNull := is[jsonNull](value)
 		return c.push(isNull)
 	}

@@ -10,6 +10,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 )
 
@@ -82,7 +83,7 @@ func (w *jsonWriter) text(s lua.LString, depth int) string {
 func (w *jsonWriter) table(table *lua.LTable, depth int) any {
 	var names, indices int
 	var lastIndex lua.LNumber
-	for key, _ := table.Next(lua.LNil); key != lua.LNil; key, _ = table.Next(key) {
+	for key := range tables.All(table) {
 		index, _ := key.(lua.LNumber)
 		isIndex := index >= 1 && float64(index) == math.Trunc(float64(index))
 		switch {
@@ -106,7 +107,7 @@ func (w *jsonWriter) table(table *lua.LTable, depth int) any {
 	}
 	w.checkSize(depth, &w.budget, int(lastIndex)-indices)
 	items := make([]any, int(lastIndex))
-	for key, value := table.Next(lua.LNil); key != lua.LNil; key, value = table.Next(key) {
+	for key, value := range tables.All(table) {
 		items[int(key.(lua.LNumber))-1] = w.convert(value, depth)
 	}
 	return items
@@ -118,7 +119,7 @@ func (w *jsonWriter) object(table *lua.LTable, depth int) map[string]any {
 		w.checkSize(depth, &w.budget, 0)
 		fields[w.text(lua.LString(key), depth)] = nil
 	}
-	for key, value := table.Next(lua.LNil); key != lua.LNil; key, value = table.Next(key) {
+	for key, value := range tables.All(table) {
 		fields[w.text(key.(lua.LString), depth)] = w.convert(value, depth)
 	}
 	return fields

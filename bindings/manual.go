@@ -6,6 +6,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -43,8 +44,8 @@ func shardMap(c call) int {
 // value: a tree like it, or one dist-attr for all its tensors. For one value the list may be left out.
 func (c call) layoutsOf(values forest, specs lua.LValue, what string) (attrs []*mesh.Attr) {
 	entries := []lua.LValue{specs}
-	if table, ok := specs.(*lua.LTable); ok && table.Len() > 0 && (len(values.trees) != 1 || table.Len() == 1) {
-		entries = list.Map(list.Range(1, table.Len()+1), table.RawGetInt)
+	if table, ok := specs.(*lua.LTable); ok && tables.LastIndex(table) > 0 && (len(values.trees) != 1 || tables.LastIndex(table) == 1) {
+		entries = list.Map(list.Range(1, tables.LastIndex(table)+1), func(i int) lua.LValue { return tables.At(table, i) })
 	}
 	for i, t := range values.trees {
 		count := len(t.appendArrays(nil))

@@ -6,6 +6,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -28,7 +29,7 @@ func (m *Module) openPlans() {
 		"apply": applyPlan,
 		"__index": func(c call, p *shardingPlan) int {
 			for _, from := range []*lua.LTable{table, p.fields} {
-				if value := from.RawGet(c.Get(2)); value != lua.LNil {
+				if value := tables.Get(from, c.Get(2)); value != lua.LNil {
 					return c.push(value)
 				}
 			}

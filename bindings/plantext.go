@@ -11,6 +11,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -142,7 +143,7 @@ func loadPlan(c call) int {
 
 func (p *shardingPlan) readArgument(in input) map[string]client.PlannedArg {
 	table, ok := in.value.(*lua.LTable)
-	if !ok || table.Len() > 0 {
+	if !ok || tables.LastIndex(table) > 0 {
 		return map[string]client.PlannedArg{"": p.readLayout(in)}
 	}
 	layouts := map[string]client.PlannedArg{}
@@ -155,10 +156,10 @@ func (p *shardingPlan) readArgument(in input) map[string]client.PlannedArg {
 func (p *shardingPlan) readLayout(in input) client.PlannedArg {
 	m := p.mesh
 	if table, ok := in.value.(*lua.LTable); ok {
-		if len(stringKeys(table)) > 1 || table.Len() > 1 {
+		if len(stringKeys(table)) > 1 || tables.LastIndex(table) > 1 {
 			in.wrong(`a layout and its mesh, such as { "[x,-]", mesh = "x=2" }`)
 		}
-		m, in.value = input{in.c, "mesh", table.RawGetString("mesh")}.mesh(), table.RawGetInt(1)
+		m, in.value = input{in.c, "mesh", table.RawGetString("mesh")}.mesh(), tables.At(table, 1)
 	} else if in.value == lua.LFalse {
 		return client.PlannedArg{}
 	}
@@ -172,16 +173,16 @@ func (p *shardingPlan) readLayout(in input) client.PlannedArg {
 
 func (p *shardingPlan) readOp(in input) client.PlannedOp {
 	table, ok := in.value.(*lua.LTable)
-	if !ok || table.Len() != 2 || len(list.Without(stringKeys(table), []string{"at"})) > 0 {
+	if !ok || tables.LastIndex(table) != 2 || len(list.Without(stringKeys(table), []string{"at"})) > 0 {
 		in.wrong("a table like { op, layouts, at = numbers }")
 	}
-	layouts := input{in.c, "the layouts of an op", table.RawGetInt(2)}
+	layouts := input{in.c, "the layouts of an op", tables.At(table, 2)}
 	args, results, ok := strings.Cut(layouts.text(), "->")
 	if !ok {
 		layouts.wrong(`like "[x,-] [-,y] -> [x,y]"`)
 	}
 	return client.PlannedOp{
-		Op: input{in.c, "an op", table.RawGetInt(1)}.text(), At: input{in.c, "at", table.RawGetString("at")}.ints(),
+		Op: input{in.c, "an op", tables.At(table, 1)}.text(), At: input{in.c, "at", table.RawGetString("at")}.ints(),
 		Args: layouts.specs(p.mesh, args), Results: layouts.specs(p.mesh, results),
 	}
 }

@@ -9,6 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/internal/source"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/client"
@@ -31,7 +32,7 @@ func (m *Module) openReports() {
 			return 0
 		},
 		"__index": func(c call, r *report.Prediction) int {
-			if method := table.RawGet(c.Get(2)); method != lua.LNil {
+			if method := tables.Get(table, c.Get(2)); method != lua.LNil {
 				return c.push(method)
 			}
 			return c.reportField(r, luavm.ToString(c.LState, c.Get(2)), stringKeys(table))

@@ -41,12 +41,12 @@ func (m *Module) openTensors() {
 			return c.push(c.nested(x))
 		},
 		"__tostring": show,
-		"__eq":       refuse("== cannot compare tensors; use x:eq(y) for each element, or tl.allclose(x, y)"),
 		"__lt":       refuse("< and > cannot compare tensors; use x:lt(y) or x:gt(y), and :item() for a Lua boolean"),
 		"__le":       refuse("<= and >= cannot compare tensors; use x:le(y) or x:ge(y), and :item() for a Lua boolean"),
 		"__len":      refuse("# has no meaning for a tensor; use x:size(0) or x:size()"),
 	})
 	m.tensors = m.classes[reflect.TypeFor[*client.Array]()]
+	m.openConditions()
 	for _, name := range op.Names() {
 		def, _ := op.Lookup(name)
 		f := m.function(name, func(c call) int { return c.apply(def, c.GetTop()) })
@@ -103,6 +103,9 @@ func (c call) apply(def *op.Def, count int) int {
 	results, err := c.client.Call(c.context(), def.Name, args...)
 	if def.List {
 		return c.result(results, err)
+	}
+	if len(results) == 1 {
+		c.checkCondition(def.Name, results[0])
 	}
 	return pushAll(c, results, err)
 }

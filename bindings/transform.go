@@ -6,6 +6,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/runtime/client"
 )
 
@@ -33,7 +34,8 @@ func checkpoint(c call) int {
 		in, count := c.gather(c.from(1)...), 0
 		results, err := c.client.Checkpoint(c.context(), c.lift(f, in, &out), func(name string) bool {
 			count++
-			return keep != nil && slices.ContainsFunc(c.invoke(keep, lua.LString(name), lua.LNumber(count)), lua.LVAsBool)
+			isYes := func(answer lua.LValue) bool { return luavm.IsTrueAnswer(c.thread, answer) }
+			return keep != nil && slices.ContainsFunc(c.invoke(keep, lua.LString(name), lua.LNumber(count)), isYes)
 		}, in.arrays...)
 		return c.deliver(out, results, err)
 	}, f, c.Get(2)))

@@ -11,6 +11,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -44,7 +46,7 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 		return nil
 	}
 	b := &branch{meta: table.Metatable}
-	for key, _ := table.Next(lua.LNil); key != lua.LNil; key, _ = table.Next(key) {
+	for key := range tables.All(table) {
 		if key.Type() != lua.LTNumber && key.Type() != lua.LTString {
 			c.fail("the keys of a tree are numbers and strings, but one is %s", c.describe(key))
 		}
@@ -60,7 +62,7 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 	})
 	b.children = list.Map(b.keys, func(key lua.LValue) *branch {
 		before := len(*leaves)
-		child := c.takeApart(table.RawGet(key), leaves, depth+1, budget)
+		child := c.takeApart(tables.Get(table, key), leaves, depth+1, budget)
 		for range max(len(*leaves)-before, 1) { // The path of each leaf repeats the key.
 			c.checkText(key, depth+1, budget)
 		}
@@ -71,7 +73,7 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 
 // rebuild returns new tables like those of t, with each leaf replaced.
 func (t tree) rebuild(L *lua.LState, replace func(i int, leaf lua.LValue) lua.LValue) lua.LValue {
-	i := -1
+	machine, i := luavm.Of(L), -1
 	var build func(b *branch) lua.LValue
 	build = func(b *branch) lua.LValue {
 		if b == nil {
@@ -85,7 +87,7 @@ func (t tree) rebuild(L *lua.LState, replace func(i int, leaf lua.LValue) lua.LV
 		table := L.CreateTable(listed, len(b.keys)-listed)
 		table.Metatable = b.meta
 		for k, key := range b.keys {
-			table.RawSet(key, build(b.children[k]))
+			machine.Set(table, key, build(b.children[k]))
 		}
 		return table
 	}

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 // maxGap is the longest run of missing numbers that is taken for layers without weights. In a PyTorch Sequential, four
@@ -45,7 +47,7 @@ func unflatten(c call) int {
 // pathsOf returns the keys of a flat table, sorted.
 func (c call) pathsOf(flat *lua.LTable) []string {
 	var paths []string
-	for key, _ := flat.Next(lua.LNil); key != lua.LNil; key, _ = flat.Next(key) {
+	for key := range tables.All(flat) {
 		paths = append(paths, input{c, "each key of a flat table", key}.text())
 	}
 	slices.Sort(paths)
@@ -69,9 +71,8 @@ func (b *treeBuilder) newBranch() *lua.LTable {
 }
 
 func (b *treeBuilder) put(table *lua.LTable, key, value lua.LValue) {
-	b.machine.ReserveKey(b.LState, table, key)
 	b.machine.Spend(b.LState, stepsPerCall)
-	table.RawSet(key, value)
+	b.machine.Set(table, key, value)
 }
 
 // branchAt follows keys from the root, making the tables that are missing. It stops short at a leaf, and returns the
@@ -79,7 +80,7 @@ func (b *treeBuilder) put(table *lua.LTable, key, value lua.LValue) {
 func (b *treeBuilder) branchAt(keys keyPath) (table *lua.LTable, reached int) {
 	table = b.root
 	for i, key := range keys {
-		child := table.RawGet(key)
+		child := tables.Get(table, key)
 		if child == lua.LNil {
 			child = b.newBranch()
 			b.put(table, key, child)
@@ -94,7 +95,7 @@ func (b *treeBuilder) branchAt(keys keyPath) (table *lua.LTable, reached int) {
 
 func (b *treeBuilder) setLeaf(keys keyPath, leaf lua.LValue) {
 	table, reached := b.branchAt(keys[:len(keys)-1])
-	if table.RawGet(keys[reached]) != lua.LNil {
+	if tables.Get(table, keys[reached]) != lua.LNil {
 		b.fail("%q is both a leaf and a table", keys[:reached+1])
 	}
 	b.put(table, keys[reached], leaf)
@@ -113,7 +114,7 @@ func (b *treeBuilder) fillGaps() {
 // gapsOf returns the numbers that a list of tables skips, or none for a table that does not look like such a list.
 func (b *treeBuilder) gapsOf(table *lua.LTable) (gaps []int) {
 	var indices []int
-	for key, value := table.Next(lua.LNil); key != lua.LNil; key, value = table.Next(key) {
+	for key, value := range tables.All(table) {
 		index, isNumber := key.(lua.LNumber)
 		if !isNumber {
 			continue

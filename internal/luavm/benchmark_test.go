@@ -24,6 +24,11 @@ func BenchmarkLoop(b *testing.B) {
 		{"multiply", "s = s + i * x"},
 		{"modulo", "s = (s + i) % 7"},
 		{"append", "t[#t + 1] = x if i % 1000 == 0 then t = {} end"},
+		{"index", "s = list[2]"},
+		{"store", "list[2] = i"},
+		{"queue", "t[i] = x t[i - 100] = nil"},
+		{"if", "if unknown then s = x end"},
+		{"equal", "if unknown == other then s = x end"},
 		{"concat", "s = 'a' .. i"},
 		{"call", "s = f(s)"},
 		{"pcall", "pcall(f, s)"},
@@ -31,6 +36,7 @@ func BenchmarkLoop(b *testing.B) {
 		{"resume", "step()"},
 	} {
 		source := `local s, x, t, f = 0, 1.5, {}, function(v) return v end
+			local list, unknown, other = { 1, 2, 3 }, f(1), f(2)
 			local step = coroutine.wrap(function() while true do coroutine.yield() end end)
 			for i = 1, ... do ` + loop.body + " end"
 		for name, sandbox := range map[string]*luavm.Sandbox{"trusted": nil, "sandbox": {Steps: 1 << 60}} {

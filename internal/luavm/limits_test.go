@@ -73,7 +73,6 @@ func TestSandboxLimitsSteps(t *testing.T) {
 func TestSandboxLimitsMemory(t *testing.T) {
 	const (
 		long  = "string is longer than the limit of 1048576 bytes"
-		gap   = "past the end of the table"
 		heap  = "the heap grew by more than the limit"
 		large = "local s = ('x'):rep(2^19) "
 	)
@@ -82,17 +81,12 @@ func TestSandboxLimitsMemory(t *testing.T) {
 		large + "string.format('%s%s%s', s, s, s)":                             long,
 		large + "s:gsub('x', s)":                                               long,
 		large + "table.concat({1, 2, 3, 4}, s)":                                long,
-		"local t = {} t[67108863] = 1":                                         gap,
-		"return {[67108863] = 1}":                                              gap,
-		"rawset({}, 67108863, 1)":                                              gap,
-		"table.insert({}, 67108863, 1)":                                        gap,
-		"setmetatable({}, {__newindex = {}})[67108863] = 1":                    gap,
 		"local t while true do t = {t} end":                                    heap,
 		"local f while true do local g = f f = function() return g end end":    heap,
 		"local t = {} while true do t[#t + 1] = coroutine.create(print) end":   heap,
 		large + "local t = {} for i = 1, 100 do t[i] = debug.traceback(s) end": heap,
-		repeat(" ", 1001):                                                      "longer than the limit of 1000 bytes",
-		"assert(load(function() return ' ' end))":                              "longer than the limit of 1000 bytes",
+		repeat(" ", 1001):                         "longer than the limit of 1000 bytes",
+		"assert(load(function() return ' ' end))": "longer than the limit of 1000 bytes",
 	})
 }
 

@@ -132,3 +132,15 @@ func Raise(L *lua.LState, message string) { machine.Raise(L, message) }
 
 // ToString is Lua's tostring. It may run a __tostring method, and so raise an error.
 func ToString(L *lua.LState, v lua.LValue) string { return machine.ToString(L, v) }
+
+// DefineConditions has the userdata with a metatable decide their own truth, and their equality to numbers
+// and booleans. See [machine.DefineConditions].
+func DefineConditions(metatable *lua.LTable, isTrue, equals *lua.LFunction) {
+	machine.DefineConditions(metatable, isTrue, equals)
+}
+
+// IsTrueAnswer reports whether a callback's result means yes. It may raise an error.
+func IsTrueAnswer(L *lua.LState, v lua.LValue) bool { return machine.IsTrueAnswer(L, v) }
+
+// ResultIsCondition reports whether the result of the running Go function goes straight into a condition.
+func ResultIsCondition(L *lua.LState) bool { return machine.ResultIsCondition(L) }

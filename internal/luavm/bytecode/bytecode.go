@@ -16,6 +16,14 @@ const (
 // Instruction is an opcode and its operands: A and either B and C, or Bx.
 type Instruction uint32
 
+// A call whose first result is tested at once is followed by one of these marks, which do nothing.
+const (
+	// OnlyTested follows the calls in `if f() then` and `assert(f())`.
+	OnlyTested = Instruction(lua.OP_NOP) << 26
+	// TestedAndKept follows those in `x = f() or y` and `x = assert(f())`.
+	TestedAndKept = OnlyTested | 1
+)
+
 // ABC encodes an instruction with three operands.
 func ABC(op, a, b, c int) Instruction { return ABx(op, a, c<<9|b) }
 
@@ -44,7 +52,7 @@ func (i Instruction) IsCall() bool { return i.Op() == lua.OP_CALL || i.Op() == l
 func (i Instruction) Writes(register int) bool {
 	switch i.Op() {
 	case lua.OP_SETGLOBAL, lua.OP_SETUPVAL, lua.OP_SETTABLE, lua.OP_SETTABLEKS, lua.OP_SETLIST,
-		lua.OP_JMP, lua.OP_EQ, lua.OP_LT, lua.OP_LE, lua.OP_TEST, lua.OP_CLOSE:
+		lua.OP_JMP, lua.OP_EQ, lua.OP_LT, lua.OP_LE, lua.OP_TEST, lua.OP_CLOSE, lua.OP_NOP:
 		return false
 	case lua.OP_CALL, lua.OP_VARARG:
 		return register >= i.A()

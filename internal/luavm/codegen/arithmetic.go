@@ -60,6 +60,9 @@ func (f *function) arithmeticCall(helper *lua.LFunction, e *syntax.Binary) int {
 	f.push(e.Right)
 	f.line = e.Line
 	f.move(left, local)
+	if helper == f.helpers.Mod {
+		f.offerShortcut()
+	}
 	return f.finishCall(lua.OP_CALL, base, 2, 1)
 }
 

@@ -3,6 +3,7 @@ package codegen
 import (
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/luavm/bytecode"
 	"github.com/tlua/tlua/internal/luavm/syntax"
 )
 
@@ -48,6 +49,13 @@ func (f *function) pushExactly(list []syntax.Expr, want int) {
 }
 
 func (f *function) call(e *syntax.Call, op, want int) int {
+	if calleeName(e) == "assert" && len(e.Args) > 0 {
+		mark := bytecode.TestedAndKept
+		if want == 0 {
+			mark = bytecode.OnlyTested
+		}
+		f.markTested(e.Args[0], mark)
+	}
 	base := f.free
 	if e.Method == "" {
 		f.push(e.Callee)
@@ -62,7 +70,11 @@ func (f *function) call(e *syntax.Call, op, want int) int {
 	}
 	f.line = e.Line
 	f.proto.DbgCalls = append(f.proto.DbgCalls, lua.DbgCall{Name: calleeName(e), Pc: f.pc()})
-	return f.finishCall(op, base, count, want)
+	f.finishCall(op, base, count, want)
+	if mark, ok := f.tested[e]; ok {
+		f.add(mark)
+	}
+	return base
 }
 
 // calleeName is what gopher-lua's own argument errors call the function.
@@ -100,6 +112,9 @@ func (f *function) operatorCall(helper *lua.LFunction, line int, operands ...syn
 		f.push(e)
 	}
 	f.line = line
+	if helper == f.helpers.Length || helper == f.helpers.Mod {
+		f.offerShortcut()
+	}
 	return f.finishCall(lua.OP_CALL, base, len(operands), 1)
 }
 

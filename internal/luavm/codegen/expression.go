@@ -117,12 +117,13 @@ func (f *function) evaluate(e syntax.Expr, dest int) int {
 		f.emitWide(lua.OP_GETGLOBAL, dest, f.constant(lua.LString(e.Name)))
 	case *syntax.Index:
 		table, key := f.register(e.Table), f.operand(e.Key)
-		op := lua.OP_GETTABLE
-		if isString(e.Key) {
-			op = lua.OP_GETTABLEKS
-		}
 		f.line = e.Line
-		f.emit(op, dest, table, key)
+		if isString(e.Key) {
+			f.emit(lua.OP_GETTABLEKS, dest, table, key)
+		} else {
+			f.offerShortcut()
+			f.emit(lua.OP_GETTABLE, dest, table, key)
+		}
 	case *syntax.Function:
 		f.closure(e, dest)
 	case *syntax.Single:
@@ -140,15 +141,15 @@ func (f *function) evaluate(e syntax.Expr, dest int) int {
 }
 
 func (f *function) unary(e *syntax.Unary, dest int) int {
-	if e.Operator == "#" {
+	switch e.Operator {
+	case "#":
 		return f.operatorCall(f.helpers.Length, e.Line, e.Operand)
+	case "not":
+		return f.boolean(e, dest)
 	}
-	op, operand := lua.OP_NOT, f.register(e.Operand)
-	if e.Operator == "-" {
-		op = lua.OP_UNM
-	}
+	operand := f.register(e.Operand)
 	f.line = e.Line
-	f.emit(op, dest, operand, 0)
+	f.emit(lua.OP_UNM, dest, operand, 0)
 	return dest
 }
 
@@ -162,14 +163,12 @@ func (f *function) binary(e *syntax.Binary, dest int) int {
 			operands = append(operands[:len(operands)-1], next.Left, next.Right)
 		}
 		return f.operatorCall(f.helpers.Concat, e.Line, operands...)
-	case e.Operator == "and" || e.Operator == "or":
-		return f.shortCircuit(e)
+	case e.Operator == "and":
+		return f.conjunction(e)
+	case e.Operator == "or":
+		return f.disjunction(e)
 	}
-	whenTrue := f.compare(e, true)
-	f.emit(lua.OP_LOADBOOL, dest, 0, 1)
-	f.land(whenTrue)
-	f.emit(lua.OP_LOADBOOL, dest, 1, 0)
-	return dest
+	return f.boolean(e, dest)
 }
 
 // as returns e if it is a use of the binary operator, or else nil.
@@ -189,7 +188,7 @@ func (f *function) table(e *syntax.Table) int {
 	}
 	table := f.reserve(1)
 	create := f.emit(lua.OP_NEWTABLE, table, 0, 0)
-	count := 0
+	count, hasComputedKeys := 0, false
 	flush := func() {
 		pending, ordinal := f.free-table-1, (count-1)/batch+1
 		switch {
@@ -201,6 +200,11 @@ func (f *function) table(e *syntax.Table) int {
 			f.add(bytecode.Instruction(ordinal))
 		}
 		f.free = table + 1
+		if pending > 0 && hasComputedKeys {
+			// The interpreter does not know that the list may have reached a sparse key. Spread does.
+			f.callHelper(f.helpers.Spread, 0, table, f.constantOperand(lua.LNumber(count)))
+			f.free = table + 1
+		}
 	}
 	for _, field := range fields {
 		f.keepZeroFixesInReach()
@@ -211,6 +215,7 @@ func (f *function) table(e *syntax.Table) int {
 			}
 			continue
 		}
+		hasComputedKeys = hasComputedKeys || !isString(field.Key)
 		free := f.free
 		key, value := f.operand(field.Key), f.operand(field.Value)
 		f.line = field.Line

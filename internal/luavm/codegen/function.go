@@ -36,8 +36,11 @@ type Helpers struct {
 	ForBounds *lua.LFunction
 	// Spread(table, count, values...) stores the values after table[count].
 	Spread *lua.LFunction
-	// CheckStore(table, key), if set, runs before a store that may lengthen an array.
-	CheckStore *lua.LFunction
+	// NewProbe returns the constant that asks a userdata a question.
+	NewProbe func(Probe) lua.LValue
+	// Shortcut, if set, is compared with nil before each GETTABLE and SETTABLE, and each call of Length
+	// or Mod. If they differ, it has done that instruction's work.
+	Shortcut lua.LValue
 }
 
 // chunk is what the functions of one source share.
@@ -46,6 +49,9 @@ type chunk struct {
 	helpers   *Helpers
 	registers map[*syntax.Variable]int
 	signless  map[*syntax.Variable]bool
+	kinds     map[*syntax.Variable]kinds
+	probes    map[Probe]lua.LValue
+	tested    map[*syntax.Call]bytecode.Instruction // the mark that follows a call
 	depth     int
 }
 
@@ -65,7 +71,15 @@ type function struct {
 // Compile returns the code of a parsed chunk, or a *syntax.Error if it passes a limit.
 func Compile(tree *syntax.Function, name string, helpers *Helpers) (proto *lua.FunctionProto, err error) {
 	defer syntax.Catch(&err)
-	c := &chunk{name: name, helpers: helpers, registers: map[*syntax.Variable]int{}, signless: map[*syntax.Variable]bool{}}
+	c := &chunk{
+		name:      name,
+		helpers:   helpers,
+		registers: map[*syntax.Variable]int{},
+		signless:  map[*syntax.Variable]bool{},
+		kinds:     map[*syntax.Variable]kinds{},
+		probes:    map[Probe]lua.LValue{},
+		tested:    map[*syntax.Call]bytecode.Instruction{},
+	}
 	return c.compile(tree).proto, nil
 }
 
@@ -77,6 +91,10 @@ func (c *chunk) compile(tree *syntax.Function) *function {
 		NumParameters:   uint8(len(tree.Params)),
 	}
 	f := &function{chunk: c, tree: tree, proto: proto, constants: map[any]int{}, line: max(tree.Line, 1)}
+	if c.helpers.Shortcut != nil { // Only the first constants can be operands.
+		f.constant(c.helpers.Shortcut)
+		f.constant(lua.LNil)
+	}
 	f.enter()
 	f.reserve(len(tree.Params))
 	f.activate(tree.Params...)
@@ -131,6 +149,13 @@ func (f *function) add(i bytecode.Instruction) int {
 }
 
 func (f *function) emit(op, a, b, c int) int { return f.add(bytecode.ABC(op, a, b, c)) }
+
+// offerShortcut lets [Helpers].Shortcut stand in for the next instruction.
+func (f *function) offerShortcut() {
+	if shortcut := f.helpers.Shortcut; shortcut != nil {
+		f.emit(lua.OP_EQ, 1, f.constantOperand(shortcut), f.constantOperand(lua.LNil))
+	}
+}
 
 func (f *function) emitWide(op, a, bx int) {
 	if bx > bytecode.MaxBx {

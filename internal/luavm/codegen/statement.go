@@ -141,9 +141,7 @@ func (f *function) setTable(table int, key syntax.Expr, keyOperand, source int) 
 		f.emit(lua.OP_SETTABLEKS, table, keyOperand, source)
 		return
 	}
-	if f.helpers.CheckStore != nil {
-		f.callHelper(f.helpers.CheckStore, 0, table, keyOperand)
-	}
+	f.offerShortcut()
 	f.emit(lua.OP_SETTABLE, table, keyOperand, source)
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"runtime"
 	"strconv"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/tlua/tlua/internal/luavm/machine"
 	"github.com/tlua/tlua/internal/luavm/number"
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 func (l *Library) openBase() {
@@ -32,16 +32,16 @@ func (l *Library) openBase() {
 		"load":           l.load,
 		"loadfile":       l.loadFile,
 		"loadstring":     l.loadString,
-		"newproxy":       newProxy,
+		"newproxy":       l.newProxy,
 		"pairs":          func(L *lua.LState) int { return give(L, pairsStep, check[*lua.LTable](L, 1), lua.LNil) },
 		"pcall":          l.pcall,
 		"print":          l.print,
 		"rawequal":       func(L *lua.LState) int { return give(L, lua.LBool(checkAny(L, 1) == checkAny(L, 2))) },
-		"rawget":         func(L *lua.LState) int { return give(L, check[*lua.LTable](L, 1).RawGet(checkAny(L, 2))) },
+		"rawget":         func(L *lua.LState) int { return give(L, tables.Get(check[*lua.LTable](L, 1), checkAny(L, 2))) },
 		"rawset":         l.rawSet,
 		"select":         selectArguments,
 		"setfenv":        setEnvironment,
-		"setmetatable":   setMetatable,
+		"setmetatable":   l.setMetatable,
 		"tonumber":       l.toNumber,
 		"tostring":       func(L *lua.LState) int { return give(L, machine.ToStringValue(L, checkAny(L, 1))) },
 		"type":           func(L *lua.LState) int { return give(L, lua.LString(checkAny(L, 1).Type().String())) },
@@ -51,7 +51,7 @@ func (l *Library) openBase() {
 }
 
 func assert(L *lua.LState) int {
-	if lua.LVAsBool(checkAny(L, 1)) {
+	if machine.IsTrue(L, checkAny(L, 1)) {
 		return L.GetTop()
 	}
 	if message := L.Get(2); message != lua.LNil && !lua.LVCanConvToString(message) {
@@ -109,7 +109,7 @@ func (l *Library) print(L *lua.LState) int {
 }
 
 func next(L *lua.LState) int {
-	key, value := check[*lua.LTable](L, 1).Next(L.Get(2))
+	key, value := tables.Next(check[*lua.LTable](L, 1), L.Get(2))
 	if key == lua.LNil {
 		return give(L, lua.LNil)
 	}
@@ -118,7 +118,7 @@ func next(L *lua.LState) int {
 
 func nextIndex(L *lua.LState) int {
 	i := checkInt(L, 2) + 1
-	if value := element(check[*lua.LTable](L, 1), i); value != lua.LNil {
+	if value := tables.At(check[*lua.LTable](L, 1), i); value != lua.LNil {
 		return give(L, lua.LNumber(i), value)
 	}
 	return 0
@@ -131,8 +131,7 @@ func (l *Library) rawSet(L *lua.LState) int {
 	} else if key == lua.LNil {
 		machine.Raise(L, "table index is nil")
 	}
-	l.machine.ReserveKey(L, t, key)
-	t.RawSet(key, value)
+	l.machine.Set(t, key, value)
 	return give(L, t)
 }
 
@@ -153,14 +152,14 @@ func selectArguments(L *lua.LState) int {
 
 func (l *Library) unpack(L *lua.LState) int {
 	t := check[*lua.LTable](L, 1)
-	first, last := optional(L, 2, checkInt, 1), optional(L, 3, checkInt, machine.Length(t))
+	first, last := optional(L, 2, checkInt, 1), optional(L, 3, checkInt, tables.Length(t))
 	count := max(last-first+1, 0)
 	if count > maxResults {
 		machine.Errorf(L, "too many results to unpack")
 	}
 	l.machine.Spend(L, count)
 	for i := range count {
-		L.Push(element(t, first+i))
+		L.Push(tables.At(t, first+i))
 	}
 	return count
 }
@@ -168,12 +167,16 @@ func (l *Library) unpack(L *lua.LState) int {
 // maxResults leaves room on the stack to pass the results on.
 const maxResults = machine.MaxValues / 4
 
-func setMetatable(L *lua.LState) int {
+func (l *Library) setMetatable(L *lua.LState) int {
 	t, metatable := check[*lua.LTable](L, 1), checkMetatable(L, 2)
 	if L.GetMetaField(t, "__metatable") != lua.LNil {
 		machine.Errorf(L, "cannot change a protected metatable")
 	}
-	t.Metatable = metatable
+	// The interpreter refuses other metamethods that are callable tables, but would pass over this one.
+	if events, ok := metatable.(*lua.LTable); ok && events.RawGetString("__eq").Type() == lua.LTTable {
+		badArgument(L, 2, "__eq must be a function")
+	}
+	l.machine.SetMetatable(t, metatable)
 	return give(L, t)
 }
 
@@ -209,12 +212,11 @@ func (l *Library) collectGarbage(L *lua.LState) int {
 	options := []string{"collect", "count", "step", "setpause", "setstepmul", "stop", "restart"}
 	switch options[checkOption(L, 1, "collect", options...)] {
 	case "collect":
-		if !l.host.Sandboxed { // it costs the whole process
-			runtime.GC()
-		}
+		l.machine.CollectGarbage(L)
 	case "count":
 		return give(L, lua.LNumber(machine.HeapBytes())/1024)
 	case "step":
+		l.machine.CollectWeakIfDue()
 		return give(L, lua.LTrue)
 	case "setpause", "setstepmul":
 		return give(L, lua.LNumber(200))
@@ -222,18 +224,32 @@ func (l *Library) collectGarbage(L *lua.LState) int {
 	return give(L, lua.LNumber(0))
 }
 
-func newProxy(L *lua.LState) int {
+func (l *Library) newProxy(L *lua.LState) int {
 	type proxy struct{}
 	made := L.NewUserData()
 	made.Value = proxy{}
 	if model, ok := L.Get(1).(*lua.LUserData); ok && model.Value == made.Value && model.Metatable != lua.LNil {
 		made.Metatable = model.Metatable
 	} else if L.Get(1) == lua.LTrue {
-		made.Metatable = L.CreateTable(0, 1)
+		made.Metatable = l.newProxyMetatable(L)
 	} else if lua.LVAsBool(L.Get(1)) {
 		badArgument(L, 1, "boolean or proxy expected")
 	}
 	return give(L, made)
+}
+
+// newProxyMetatable returns an empty metatable that refuses a __gc, on which a script may depend to save its work.
+func (l *Library) newProxyMetatable(L *lua.LState) *lua.LTable {
+	guard := L.CreateTable(0, 1)
+	guard.RawSetString("__newindex", L.NewFunction(func(L *lua.LState) int {
+		if L.Get(2) == lua.LString("__gc") {
+			machine.Errorf(L, "__gc is not supported, and would never be called; release the resource explicitly")
+		}
+		return l.rawSet(L)
+	}))
+	metatable := L.CreateTable(0, 1)
+	metatable.Metatable = guard
+	return metatable
 }
 
 // functionOrLevel returns the function that the first argument of getfenv or setfenv means.

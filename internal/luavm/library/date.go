@@ -28,8 +28,30 @@ func epochSeconds(L *lua.LState) int {
 		return fallback
 	}
 	day, month, year := field("day", required), field("month", required), field("year", required)
-	moment := time.Date(year, time.Month(month), day, field("hour", 12), field("min", 0), field("sec", 0), 0, time.Local)
+	hour, minute, second := field("hour", 12), field("min", 0), field("sec", 0)
+	moment := time.Date(year, time.Month(month), day, hour, minute, second, 0, time.Local)
+	if isDST := L.GetField(t, "isdst"); isDST != lua.LNil {
+		zone := time.FixedZone("", zoneOffset(moment, lua.LVAsBool(isDST)))
+		moment = time.Date(year, time.Month(month), day, hour, minute, second, 0, zone)
+	}
 	return give(L, lua.LNumber(moment.Unix()))
+}
+
+// zoneOffset returns the seconds that the clocks near a moment are ahead of UTC, in daylight saving time or out
+// of it. That tells apart the two times at which they show 01:30 on the night that they go back.
+func zoneOffset(moment time.Time, isDST bool) int {
+	const halfYear = 183 * 24 * time.Hour
+	for _, near := range []time.Time{moment, moment.Add(-halfYear / 2), moment.Add(halfYear / 2), moment.Add(halfYear)} {
+		if _, offset := near.Zone(); near.IsDST() == isDST {
+			return offset
+		}
+	}
+	// As in C, daylight saving is an hour in a zone that has none.
+	_, offset := moment.Zone()
+	if isDST {
+		return offset + 3600
+	}
+	return offset - 3600
 }
 
 func (l *Library) date(L *lua.LState) int {

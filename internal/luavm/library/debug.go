@@ -23,9 +23,19 @@ func (l *Library) openDebug() {
 		"getupvalue":   getUpvalue,
 		"setfenv":      func(L *lua.LState) int { L.SetFEnv(L.Get(1), check[*lua.LTable](L, 2)); return give(L, L.Get(1)) },
 		"setlocal":     setLocal,
-		"setmetatable": func(L *lua.LState) int { L.SetMetatable(L.Get(1), checkMetatable(L, 2)); return give(L, lua.LTrue) },
+		"setmetatable": l.setAnyMetatable,
 		"setupvalue":   setUpvalue,
 	})
+}
+
+func (l *Library) setAnyMetatable(L *lua.LState) int {
+	metatable := checkMetatable(L, 2)
+	if t, ok := L.Get(1).(*lua.LTable); ok {
+		l.machine.SetMetatable(t, metatable)
+	} else {
+		L.SetMetatable(L.Get(1), metatable)
+	}
+	return give(L, lua.LTrue)
 }
 
 // optionalThread returns the thread to inspect and the position of the argument after it.

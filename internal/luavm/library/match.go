@@ -160,7 +160,7 @@ func (s *search) lookUp(replacement lua.LValue) string {
 	L := s.state
 	var value lua.LValue
 	if replacement.Type() == lua.LTTable {
-		value = L.GetTable(replacement, s.capture(0))
+		value = machine.Index(L, replacement, s.capture(0))
 	} else {
 		L.Push(replacement)
 		L.Call(s.pushCaptures(1), 1)

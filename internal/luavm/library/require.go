@@ -9,6 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/machine"
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 const defaultPath = "./?.lua;./?/init.lua"
@@ -66,8 +67,8 @@ func (m *modules) require(L *lua.LState) int {
 
 func (m *modules) findLoader(L *lua.LState, name string) *lua.LFunction {
 	loaders, tried := m.table(L, "loaders"), m.newBuilder(L)
-	for i := 1; loaders.RawGetInt(i) != lua.LNil; i++ {
-		switch found := machine.Call1(L, loaders.RawGetInt(i), lua.LString(name)).(type) {
+	for i := 1; tables.At(loaders, i) != lua.LNil; i++ {
+		switch found := machine.Call1(L, tables.At(loaders, i), lua.LString(name)).(type) {
 		case *lua.LFunction:
 			return found
 		case lua.LString:

@@ -4,6 +4,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/machine"
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 // sorter is a median-of-three quicksort. It makes the comparisons that PUC
@@ -21,18 +22,18 @@ func (l *Library) sort(L *lua.LState) int {
 		if compare == nil {
 			return machine.Less(L, a, b)
 		}
-		return lua.LVAsBool(machine.Call1(L, compare, a, b))
+		return machine.IsTrueAnswer(L, machine.Call1(L, compare, a, b))
 	}}
-	s.sort(1, machine.Length(t))
+	s.sort(1, tables.Length(t))
 	return 0
 }
 
-func (s *sorter) at(i int) lua.LValue { return element(s.table, i) }
+func (s *sorter) at(i int) lua.LValue { return tables.At(s.table, i) }
 
 func (s *sorter) swap(i, j int) {
 	a, b := s.at(i), s.at(j)
-	s.table.RawSetInt(i, b)
-	s.table.RawSetInt(j, a)
+	tables.SetAt(s.table, i, b)
+	tables.SetAt(s.table, j, a)
 }
 
 // order swaps two elements if the second is less, and reports whether it did.

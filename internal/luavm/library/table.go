@@ -4,6 +4,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/machine"
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 func (l *Library) openTable() {
@@ -11,7 +12,7 @@ func (l *Library) openTable() {
 		"concat":   l.concat,
 		"foreach":  l.forEach,
 		"foreachi": l.forEachIndex,
-		"getn":     func(L *lua.LState) int { return give(L, lua.LNumber(machine.Length(check[*lua.LTable](L, 1)))) },
+		"getn":     func(L *lua.LState) int { return give(L, lua.LNumber(tables.Length(check[*lua.LTable](L, 1)))) },
 		"insert":   l.insert,
 		"maxn":     l.largestIndex,
 		"remove":   l.remove,
@@ -20,23 +21,15 @@ func (l *Library) openTable() {
 	})
 }
 
-// element is t[i] for any i; RawGetInt sees only the array.
-func element(t *lua.LTable, i int) lua.LValue {
-	if i < 1 || i >= lua.MaxArrayIndex {
-		return t.RawGetH(lua.LNumber(i))
-	}
-	return t.RawGetInt(i)
-}
-
 func (l *Library) concat(L *lua.LState) int {
 	separator, t := optional(L, 2, checkString, ""), check[*lua.LTable](L, 1)
-	first, last := optional(L, 3, checkInt, 1), optional(L, 4, checkInt, machine.Length(t))
+	first, last := optional(L, 3, checkInt, 1), optional(L, 4, checkInt, tables.Length(t))
 	out := l.newBuilder(L)
 	for i := first; i <= last; i++ {
 		l.machine.Spend(L, 1)
-		text, ok := machine.AsString(element(t, i))
+		text, ok := machine.AsString(tables.At(t, i))
 		if !ok {
-			machine.Errorf(L, "invalid value (%s) at index %d in table for 'concat'", element(t, i).Type(), i)
+			machine.Errorf(L, "invalid value (%s) at index %d in table for 'concat'", tables.At(t, i).Type(), i)
 		}
 		if out.add(text); i < last {
 			out.add(separator)
@@ -47,7 +40,7 @@ func (l *Library) concat(L *lua.LState) int {
 
 func (l *Library) insert(L *lua.LState) int {
 	t := check[*lua.LTable](L, 1)
-	end := machine.Length(t) + 1
+	end := tables.Length(t) + 1
 	position := end
 	if L.GetTop() == 3 {
 		// Every key above the position is shifted, present or not.
@@ -55,37 +48,37 @@ func (l *Library) insert(L *lua.LState) int {
 		if position = checkInt(L, 2); position < lowest {
 			badArgument(L, 2, "position out of bounds")
 		}
-		l.machine.ReserveKey(L, t, lua.LNumber(position))
 	} else if L.GetTop() != 2 {
 		machine.Errorf(L, "wrong number of arguments to 'insert'")
 	}
 	for i := end; i > position; i-- {
 		l.machine.Spend(L, 1)
-		t.RawSetInt(i, element(t, i-1))
+		tables.SetAt(t, i, tables.At(t, i-1))
 	}
-	t.RawSetInt(position, L.Get(-1))
+	l.machine.BeforeStore(t)
+	tables.SetAt(t, position, L.Get(-1))
 	return 0
 }
 
 func (l *Library) remove(L *lua.LState) int {
 	t := check[*lua.LTable](L, 1)
-	last := machine.Length(t)
+	last := tables.Length(t)
 	position := optional(L, 2, checkInt, last)
 	if position < 1 || position > last {
 		return 0
 	}
 	l.machine.Spend(L, last-position)
-	removed := element(t, position)
+	removed := tables.At(t, position)
 	for i := position; i < last; i++ {
-		t.RawSetInt(i, element(t, i+1))
+		tables.SetAt(t, i, tables.At(t, i+1))
 	}
-	t.RawSetInt(last, lua.LNil)
+	tables.SetAt(t, last, lua.LNil)
 	return give(L, removed)
 }
 
 func (l *Library) largestIndex(L *lua.LState) int {
 	t, largest := check[*lua.LTable](L, 1), lua.LNumber(0)
-	for key, _ := t.Next(lua.LNil); key != lua.LNil; key, _ = t.Next(key) {
+	for key, _ := tables.Next(t, lua.LNil); key != lua.LNil; key, _ = tables.Next(t, key) {
 		l.machine.Spend(L, 1)
 		if x, ok := key.(lua.LNumber); ok {
 			largest = max(largest, x)
@@ -96,7 +89,7 @@ func (l *Library) largestIndex(L *lua.LState) int {
 
 func (l *Library) forEach(L *lua.LState) int {
 	t, visit := check[*lua.LTable](L, 1), check[*lua.LFunction](L, 2)
-	for key, value := t.Next(lua.LNil); key != lua.LNil; key, value = t.Next(key) {
+	for key, value := tables.Next(t, lua.LNil); key != lua.LNil; key, value = tables.Next(t, key) {
 		l.machine.Spend(L, 1)
 		if result := machine.Call1(L, visit, key, value); result != lua.LNil {
 			return give(L, result)
@@ -107,9 +100,9 @@ func (l *Library) forEach(L *lua.LState) int {
 
 func (l *Library) forEachIndex(L *lua.LState) int {
 	t, visit := check[*lua.LTable](L, 1), check[*lua.LFunction](L, 2)
-	for i := range machine.Length(t) {
+	for i := range tables.Length(t) {
 		l.machine.Spend(L, 1)
-		if result := machine.Call1(L, visit, lua.LNumber(i+1), element(t, i+1)); result != lua.LNil {
+		if result := machine.Call1(L, visit, lua.LNumber(i+1), tables.At(t, i+1)); result != lua.LNil {
 			return give(L, result)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/peek"
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 // Account is a memory limit that a state shares with something else, such as tensors.
@@ -26,14 +27,13 @@ type account struct {
 	censusAt int64
 }
 
-// LimitMemory charges the state's values to an account. It comes before any chunk is loaded.
+// LimitMemory charges the state's values to an account.
 func (m *Machine) LimitMemory(a Account) {
 	m.account = &account{Account: a}
 	m.account.censusAt = allocated() + a.Limit/2
 	if m.limits.HeapBytes > 0 { // What the account allows is no excess.
 		m.limits.HeapBytes += min(a.Limit, 1<<60)
 	}
-	m.helpers = m.newHelpers()
 }
 
 func allocated() int64 { return readMetric("/gc/heap/allocs:bytes") }
@@ -57,6 +57,9 @@ func (m *Machine) audit() error {
 func (m *Machine) Size(recount bool) int64 {
 	a := m.account
 	if recount {
+		if len(m.weak.tables) > 0 {
+			m.collectWeak()
+		}
 		c := census{weigh: a.Weigh, seen: map[any]bool{}}
 		size := c.total(m.Main, m.Main.G.CurrentThread, m.Main.G.Global, m.Main.G.Registry, m.Main.GetMetaField(lua.LString(""), "__index"))
 		a.size.Store(size)
@@ -69,8 +72,6 @@ func (m *Machine) Size(recount bool) int64 {
 const (
 	valueBytes    = 16
 	objectBytes   = 128 // a table, function or userdata
-	hashBytes     = 640 // the maps behind a table's first keys
-	keyBytes      = 128
 	threadBytes   = 32 << 10
 	sharedStrings = 64 // a shorter one is counted wherever it occurs, which costs less than finding out
 )
@@ -149,13 +150,9 @@ func (c *census) open(object lua.LValue) {
 }
 
 func (c *census) openTable(t *lua.LTable) {
-	array, keys := *peek.Array(t), peek.Keys(t)
-	c.bytes += valueBytes*int64(cap(array)) + hashBytes*int64(min(len(keys), 1)) + keyBytes*int64(len(keys))
 	c.add(t.Metatable)
-	c.add(array...)
-	for _, key := range keys {
-		c.add(key, t.RawGetH(key))
-	}
+	tableBytes := tables.Measure(t, func(v lua.LValue) { c.add(v) })
+	c.bytes += tableBytes
 }
 
 func (c *census) addCode(proto *lua.FunctionProto) {

@@ -4,7 +4,6 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/limit"
-	"github.com/tlua/tlua/internal/luavm/peek"
 )
 
 // Limits bound what a script may use. Steps and HeapBytes may be zero, for no limit.
@@ -24,7 +23,6 @@ func (m *Machine) Limits() Limits { return m.limits }
 const (
 	bytesPerStep = 256 // copied or scanned for the price of one instruction
 	largeBytes   = 64 << 10
-	maxArrayGap  = 1 << 22
 )
 
 // metered reports whether steps are counted, which the watch on memory needs too.
@@ -72,20 +70,5 @@ func (m *Machine) reserve(L *lua.LState, bytes int64) {
 			m.failHere(L, err)
 		}
 		m.account.size.Add(bytes)
-	}
-}
-
-// ReserveKey raises an error if a limited script may not store at t[key]:
-// gopher-lua fills the whole gap below an integer key in one step.
-func (m *Machine) ReserveKey(L *lua.LState, t *lua.LTable, key lua.LValue) {
-	if !m.metered() {
-		return
-	}
-	gap := arrayIndex(key) - len(*peek.Array(t))
-	if gap > maxArrayGap {
-		m.failHere(L, limit.Errorf(limit.ErrMemory, "not enough memory: index %v is more than the limit of %d past the end of the table", key, maxArrayGap))
-	}
-	if gap > 1 {
-		m.reserve(L, int64(gap)*valueBytes)
 	}
 }

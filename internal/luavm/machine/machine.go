@@ -30,35 +30,37 @@ type Machine struct {
 	// Lend, unless nil, is called before a host's function, which may use the machine until takeBack.
 	Lend func(ctx context.Context) (lent context.Context, takeBack func())
 
-	limits  Limits
-	helpers *codegen.Helpers
-	ctx     context.Context // of the running call, or nil
-	meter   meter
-	hook    func(thread *lua.LState)
-	halt    error // ends the running call, whatever pcall does
-	account *account
-	raised  []error // the latest Go errors that became Lua errors
-	calls   int
-	frames  int // in the threads that wait for the running one
+	hostsOwn bool // The host made the state, which keeps gopher-lua's library and layout of tables.
+	limits   Limits
+	helpers  *codegen.Helpers
+	ctx      context.Context // of the running call, or nil
+	meter    meter
+	hook     func(thread *lua.LState)
+	halt     error // ends the running call, whatever pcall does
+	account  *account
+	weak     weakTables
+	raised   []error // the latest Go errors that became Lua errors
+	calls    int
+	frames   int // in the threads that wait for the running one
 }
 
 // New returns a machine with empty globals.
 func New(limits Limits) *Machine {
 	L := newState(1024)
-	m := adopt(L, limits)
+	m := &Machine{limits: limits}
+	m.adopt(L)
 	handle := L.NewUserData()
 	handle.Value = m
 	L.G.Registry.RawSetString(registryKey, handle)
 	return m
 }
 
-func adopt(L *lua.LState, limits Limits) *Machine {
+func (m *Machine) adopt(L *lua.LState) {
 	if L.G.MainThread == nil {
 		L.G.MainThread, L.G.CurrentThread = L, L
 	}
-	m := &Machine{Main: L, limits: limits}
+	m.Main = L
 	m.helpers = m.newHelpers()
-	return m
 }
 
 func newState(values int) *lua.LState {
@@ -87,7 +89,9 @@ func Of(L *lua.LState) *Machine {
 	if m := lookUp(L); m != nil {
 		return m
 	}
-	return adopt(L, Trusted())
+	m := &Machine{hostsOwn: true, limits: Trusted()}
+	m.adopt(L)
+	return m
 }
 
 // Context returns the context of the call that L is running. On a host's own

@@ -8,6 +8,7 @@ import (
 	"github.com/tlua/tlua/internal/luavm/codegen"
 	"github.com/tlua/tlua/internal/luavm/number"
 	"github.com/tlua/tlua/internal/luavm/peek"
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 // helper makes a function that stands in for an instruction. Having no
@@ -25,9 +26,10 @@ func (m *Machine) newHelpers() *codegen.Helpers {
 		SignZero:  helper(signZero),
 		ForBounds: helper(forBounds),
 		Spread:    helper(m.spread),
+		NewProbe:  newProbe,
 	}
-	if m.metered() {
-		helpers.CheckStore = helper(m.checkStore)
+	if !m.hostsOwn {
+		helpers.Shortcut = &shortcut{m}
 	}
 	return helpers
 }
@@ -89,7 +91,7 @@ func signZero(L *lua.LState) int {
 func length(L *lua.LState) int {
 	switch v := L.Get(1).(type) {
 	case *lua.LTable:
-		L.Push(lua.LNumber(Length(v)))
+		L.Push(lua.LNumber(tables.Length(v)))
 	case lua.LString:
 		L.Push(lua.LNumber(len(v)))
 	default:
@@ -150,36 +152,11 @@ func forBounds(L *lua.LState) int {
 	return 3
 }
 
-// spread sizes the array exactly, which is how Length knows a constructor's work.
 func (m *Machine) spread(L *lua.LState) int {
-	array := peek.Array(L.Get(1).(*lua.LTable))
-	count, extra := int(L.Get(2).(lua.LNumber)), L.GetTop()-2
-	m.spendBytes(L, extra*valueBytes)
-	if count+extra > len(*array) {
-		grown := make([]lua.LValue, count+extra)
-		copy(grown, *array)
-		*array = grown
-	}
-	for i := range extra {
-		(*array)[count+i] = L.Get(3 + i)
-	}
-	return 0
-}
-
-func (m *Machine) checkStore(L *lua.LState) int {
-	target, key := L.Get(1), L.Get(2)
-	if arrayIndex(key) == 0 {
-		return 0
-	}
-	for range lua.MaxTableGetLoop {
-		next := L.GetMetaField(target, "__newindex")
-		if next == lua.LNil {
-			break
-		}
-		target = next
-	}
-	if t, ok := target.(*lua.LTable); ok {
-		m.ReserveKey(L, t, key)
-	}
+	t, count := L.Get(1).(*lua.LTable), int(L.Get(2).(lua.LNumber))
+	stack := peek.ValuesOf(L)
+	values := stack.Array[peek.Top(L).LocalBase+2 : stack.Top]
+	m.spendBytes(L, len(values)*valueBytes)
+	tables.SetList(t, count, values)
 	return 0
 }

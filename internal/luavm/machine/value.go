@@ -4,7 +4,6 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/number"
-	"github.com/tlua/tlua/internal/luavm/peek"
 )
 
 // AsString returns a string, or the text of a number.
@@ -65,40 +64,5 @@ func Less(L *lua.LState, a, b lua.LValue) bool {
 	if a.Type() != b.Type() || method == lua.LNil || method != L.GetMetaField(b, "__lt") {
 		Raise(L, compareError(a, b))
 	}
-	return lua.LVAsBool(Call1(L, method, a, b))
-}
-
-// arrayIndex returns key if gopher-lua keeps it in a table's array, or else 0.
-func arrayIndex(key lua.LValue) int {
-	if x, ok := key.(lua.LNumber); ok && x >= 1 && x < lua.LNumber(lua.MaxArrayIndex) && x == lua.LNumber(int(x)) {
-		return int(x)
-	}
-	return 0
-}
-
-// Length is #t. Unlike LTable.Len it takes logarithmic time after elements
-// were removed, and among the borders of a table with holes it nearly always
-// picks the one that PUC does.
-func Length(t *lua.LTable) int {
-	array := *peek.Array(t)
-	filled := func(i int) bool { return 0 < i && i <= len(array) && array[i-1] != lua.LNil }
-	n := len(array)
-	constructed := n == cap(array) // a constructor sizes the array exactly
-	if filled(n) && (constructed || filled(1) && filled(n-1)) {
-		return n
-	}
-	low, high := 0, n
-	if !constructed {
-		for high = 1; filled(high); high *= 2 {
-			low = high
-		}
-	}
-	for high-low > 1 {
-		if middle := (low + high) / 2; filled(middle) {
-			low = middle
-		} else {
-			high = middle
-		}
-	}
-	return low
+	return IsTrueAnswer(L, Call1(L, method, a, b))
 }

@@ -27,15 +27,24 @@ type Frame struct {
 	TailCall   int // how many calls this one has replaced
 }
 
-// registry is the start of gopher-lua's stack of values.
-type registry struct {
-	array []lua.LValue
-	top   int
+// Values is the start of gopher-lua's stack of values.
+type Values struct {
+	Array []lua.LValue
+	Top   int
+}
+
+// Table is an LTable, under gopher-lua's names for its fields.
+type Table struct {
+	Metatable lua.LValue
+	Array     []lua.LValue              // t[1], t[2] and so on, with LNil in the holes
+	Dict      map[lua.LValue]lua.LValue // the values of other keys, but for strings
+	Strdict   map[string]lua.LValue
+	Keys      []lua.LValue       // those of the two maps, in order
+	K2i       map[lua.LValue]int // the position of each key in Keys
 }
 
 var (
 	valueStack      = find[lua.LState]("reg", "*lua.registry")
-	tableKeys       = find[lua.LTable]("keys", "[]lua.LValue")
 	currentFrame    = find[lua.LState]("currentFrame", "*lua.callFrame")
 	frameStack      = find[lua.LState]("stack", "lua.callFrameStack")
 	openUpvalues    = find[lua.LState]("uvcache", "*lua.Upvalue")
@@ -43,7 +52,6 @@ var (
 	mainLoop        = find[lua.LState]("mainLoop", "func(*lua.LState, *lua.callFrame)")
 	upvalueNext     = find[lua.Upvalue]("next", "*lua.Upvalue")
 	upvalueIndex    = find[lua.Upvalue]("index", "int")
-	tableArray      = find[lua.LTable]("array", "[]lua.LValue")
 	stringConstants = find[lua.FunctionProto]("stringConstants", "[]string")
 )
 
@@ -56,7 +64,8 @@ var check = sync.OnceValue(compare)
 func compare() error {
 	if len(missing) == 0 {
 		missing = differences(reflect.TypeFor[Frame](), currentFrame.Type.Elem())
-		missing = append(missing, differences(reflect.TypeFor[registry](), valueStack.Type.Elem())...)
+		missing = append(missing, differences(reflect.TypeFor[Values](), valueStack.Type.Elem())...)
+		missing = append(missing, differences(reflect.TypeFor[Table](), reflect.TypeFor[lua.LTable]())...)
 	}
 	if len(missing) > 0 {
 		return fmt.Errorf("tlua needs the internals of github.com/yuin/gopher-lua v1.1.2, and the version in this program has changed %s; "+
@@ -68,7 +77,7 @@ func compare() error {
 // differences names the fields of ours that theirs does not have in the same place.
 func differences(ours, theirs reflect.Type) (names []string) {
 	for field := range ours.Fields() {
-		twin, ok := theirs.FieldByName(field.Name)
+		twin, ok := theirs.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, field.Name) })
 		if !ok || twin.Offset != field.Offset || twin.Type.Kind() != field.Type.Kind() {
 			names = append(names, theirs.String()+"."+field.Name)
 		}
@@ -140,22 +149,20 @@ func Continue(thread *lua.LState) {
 	(*at[func(*lua.LState, *Frame)](thread, mainLoop.Offset))(thread, nil)
 }
 
-// Array returns the slice that holds t[1], t[2] and so on, with LNil in the gaps.
-func Array(t *lua.LTable) *[]lua.LValue {
-	return at[[]lua.LValue](t, tableArray.Offset)
-}
+// TableOf returns the fields of t.
+func TableOf(t *lua.LTable) *Table { return (*Table)(unsafe.Pointer(t)) }
 
-// Keys returns the other keys that t has ever had, which it never lets go of.
-func Keys(t *lua.LTable) []lua.LValue { return *at[[]lua.LValue](t, tableKeys.Offset) }
+// ValuesOf returns the stack of values of L.
+func ValuesOf(L *lua.LState) *Values { return *at[*Values](L, valueStack.Offset) }
 
 // Stack returns the values of all the calls of L. Some may be nil.
 func Stack(L *lua.LState) []lua.LValue {
-	values := *at[*registry](L, valueStack.Offset)
-	top := values.top
+	values := ValuesOf(L)
+	top := values.Top
 	if frame := Top(L); frame != nil && !frame.Fn.IsG { // A call's results leave top below its caller's registers.
 		top = max(top, frame.LocalBase+int(frame.Fn.Proto.NumUsedRegisters))
 	}
-	return values.array[:min(top, len(values.array))]
+	return values.Array[:min(top, len(values.Array))]
 }
 
 // IndexStrings fills in the copy of proto's string constants that the

@@ -9,6 +9,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/internal/reference"
 )
 
@@ -80,8 +81,8 @@ func (c completer) resolve(path string) lua.LValue {
 }
 
 func (c completer) member(value, key lua.LValue) lua.LValue {
-	for _, table := range c.tables(value) {
-		if found := table.RawGet(key); found != lua.LNil {
+	for _, table := range c.fieldTables(value) {
+		if found := tables.Get(table, key); found != lua.LNil {
 			return found
 		}
 	}
@@ -97,14 +98,14 @@ func (c completer) members(value lua.LValue, methods bool) (names []string) {
 			return names
 		}
 	}
-	for _, table := range c.tables(value) {
+	for _, table := range c.fieldTables(value) {
 		names = append(names, fields(table, methods)...)
 	}
 	return append(names, c.library(value)...)
 }
 
-// tables lists those in which Lua would look for a member of a value.
-func (c completer) tables(value lua.LValue) (tables []*lua.LTable) {
+// fieldTables lists those in which Lua would look for a member of a value.
+func (c completer) fieldTables(value lua.LValue) (tables []*lua.LTable) {
 	if methods, ok := c.meta(value, "__methods").(*lua.LTable); ok {
 		return []*lua.LTable{methods}
 	}

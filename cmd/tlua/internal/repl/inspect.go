@@ -9,6 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 )
 
@@ -70,7 +71,7 @@ func (in *inspector) tensor(value lua.LValue, a *client.Array) string {
 }
 
 func (in *inspector) table(table *lua.LTable) string {
-	key, value := table.Next(lua.LNil)
+	key, value := tables.Next(table, lua.LNil)
 	switch {
 	case key == lua.LNil:
 		return "{}"
@@ -84,7 +85,7 @@ func (in *inspector) table(table *lua.LTable) string {
 
 	var entries []string
 	numbers, left := true, 0
-	for position := 1; key != lua.LNil; key, value = table.Next(key) {
+	for position := 1; key != lua.LNil; key, value = tables.Next(table, key) {
 		switch {
 		case len(entries) == maxEntries || in.total >= maxTotal:
 			left++

@@ -159,7 +159,7 @@ test.case("a fault has a line, a column and a cause", function(t)
     ["%y = stablehlo.abs %x : tensor<8xcomplex<f32>>"] = "2:34: complex numbers",
     ["%y = stablehlo.abs %x : tensor<8x!quant.uniform<i8:f32, 0.5>>"] = "2:34: quantised",
     ["%y = stablehlo.abs %x : tensor<?x8xf32>"] = "2:32: dynamic shapes",
-    ["%y = stablehlo.abs %x : tensor<8xf8E5M2>"] = "2:34: the element type f8E5M2",
+    ["%y = stablehlo.abs %x : tensor<8xf8E8M0FNU>"] = "2:34: the element type f8E8M0FNU",
     ["%y = stablehlo.abs %z : T"] = "2:20: %z is not defined",
     ["%x = stablehlo.abs %x : T"] = "2:1: %x is defined twice",
     ["%y = stablehlo.abs %x : tensor<8xf32>"] = "2:25: operand 0 of stablehlo.abs is tensor<8x8xf32>, not",

@@ -17,9 +17,14 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// tolerances holds the error allowed in arithmetic of each dtype, relative to the largest element
-// of a result, or to 1 if that is more.
-var tolerances = map[tensor.DType]float64{tensor.F16: 2e-3, tensor.BF16: 1.6e-2, tensor.F32: 1e-5, tensor.F64: 1e-12}
+// toleranceOf is the error allowed in arithmetic of a dtype, relative to the largest element of a result, or to 1 if
+// that is more.
+func toleranceOf(d tensor.DType) float64 {
+	if d.IsNarrowFloat() {
+		return math.Ldexp(4, -d.Precision())
+	}
+	return map[tensor.DType]float64{tensor.F32: 1e-5, tensor.F64: 1e-12}[d]
+}
 
 // check runs a graph on d and on the reference evaluator. Each result has its own tolerance.
 func check(t *testing.T, d device.Device, g *graph.Graph, args []*tensor.Tensor, tolerance func(result int) float64) {

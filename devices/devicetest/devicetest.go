@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -31,7 +32,7 @@ func Run(t *testing.T, d device.Device) {
 
 // testPadding checks that a convolution multiplies the zeros of its padding, as it does any others.
 func testPadding(t *testing.T, d device.Device) {
-	for _, float := range floatDTypes {
+	for _, float := range list.Filter(floatDTypes, tensor.DType.HasInfinity) {
 		e := newExample(0)
 		images := e.drawn(float, tensor.Shape{1, 1, 3, 3}, func() float64 { return 1 })
 		weights := e.drawn(float, tensor.Shape{1, 1, 3, 3}, func() float64 { return math.Inf(1) })

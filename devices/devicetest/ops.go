@@ -4,12 +4,13 @@ import (
 	"context"
 	"testing"
 
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-var floatDTypes = []tensor.DType{tensor.F32, tensor.F64, tensor.BF16, tensor.F16}
+var floatDTypes = list.Filter(tensor.DTypes(), tensor.DType.IsFloat)
 
 func testOps(t *testing.T, d device.Device) {
 	for _, name := range op.Names() {
@@ -30,7 +31,7 @@ func testOps(t *testing.T, d device.Device) {
 func testSample(t *testing.T, d device.Device, e *example, results []*value, float tensor.DType) {
 	forward, args := e.build(results...)
 	tolerance := func(results []*value) func(int) float64 {
-		return func(i int) float64 { return max(tolerances[float], tolerances[results[i].DType]) }
+		return func(i int) float64 { return max(toleranceOf(float), toleranceOf(results[i].DType)) }
 	}
 	check(t, d, forward, args, tolerance(forward.Results))
 

@@ -39,7 +39,7 @@ func testPrograms(t *testing.T, d device.Device) {
 				if i < len(exact) {
 					return 0
 				}
-				return tolerances[g.inexact[i-len(exact)].DType]
+				return toleranceOf(g.inexact[i-len(exact)].DType)
 			})
 		})
 	}

@@ -30,6 +30,9 @@ func Identity(c mesh.Combiner, d tensor.DType) *tensor.Tensor {
 	if d == tensor.Bool {
 		identity = max(identity, 0)
 	}
+	if d.IsFloat() && !d.HasInfinity() {
+		identity = min(max(identity, -d.MaxFinite()), d.MaxFinite())
+	}
 	x := tensor.New(tensor.Type{DType: d})
 	x.SetFloats([]float64{identity})
 	return x

@@ -210,8 +210,15 @@ func (got observation) compare(want observation) error {
 	return nil
 }
 
-// tolerances allow for rounding in sums, relative to the largest finite element.
-var tolerances = map[tensor.DType]float64{tensor.F16: 1e-2, tensor.BF16: 5e-2, tensor.F32: 1e-4, tensor.F64: 1e-9}
+// tolerance allows for rounding in sums, relative to the largest finite element.
+func tolerance(d tensor.DType) float64 {
+	if d.IsNarrowFloat() {
+		// Twenty roundings, but not over 5%, unless one step of the dtype is more than that.
+		rounding := math.Ldexp(1, -d.Precision())
+		return max(min(20*rounding, 0.05), 2*rounding)
+	}
+	return map[tensor.DType]float64{tensor.F32: 1e-4, tensor.F64: 1e-9}[d]
+}
 
 func differences(got, want *tensor.Tensor) error {
 	if !got.Type().Equal(want.Type()) {
@@ -224,7 +231,7 @@ func differences(got, want *tensor.Tensor) error {
 		}
 	}
 	for i, w := range wanted {
-		if g := values[i]; g != w && !(math.Abs(g-w) <= scale*tolerances[want.DType()]) && (g == g || w == w) {
+		if g := values[i]; g != w && !(math.Abs(g-w) <= scale*tolerance(want.DType())) && (g == g || w == w) {
 			return fmt.Errorf("has %.7g at element %d, where the whole op has %.7g", g, i, w)
 		}
 	}

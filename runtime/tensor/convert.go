@@ -67,6 +67,11 @@ func Load[T Wide](wide []T, x *Tensor, start, step int) {
 		load(wide, Data[float32](x), start, step)
 	case F64:
 		load(wide, Data[float64](x), start, step)
+	default:
+		data, values := Data[uint8](x), float8Values[x.typ.DType]
+		for i := range wide {
+			wide[i] = T(values[data[start+i*step]])
+		}
 	}
 }
 
@@ -119,6 +124,11 @@ func narrow[T Wide](x *Tensor, start, step int, wide []T) {
 		store(Data[float32](x), start, step, wide)
 	case F64:
 		store(Data[float64](x), start, step, wide)
+	default:
+		data, row := Data[uint8](x), &dtypes[x.typ.DType]
+		for i, v := range wide {
+			data[start+i*step] = row.encodeFloat8(float64(v))
+		}
 	}
 }
 

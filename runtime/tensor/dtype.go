@@ -26,6 +26,9 @@ const (
 	BF16
 	F32
 	F64
+	// F8E4M3 has no infinity, and reaches 448. It is float8_e4m3fn in JAX and PyTorch.
+	F8E4M3
+	F8E5M2
 )
 
 // dtypes is all that tlua knows of each dtype. Promotion, limits and rounding follow from a row.
@@ -46,6 +49,12 @@ var dtypes = [...]dtypeRow{
 	BF16: {kind: float, bits: 16, mantissa: 7, accumulator: F32, names: names{"bf16", "", "BF16", "bf16"}},
 	F32:  {kind: float, bits: 32, mantissa: 23, accumulator: F32, names: names{"f32", "f4", "F32", "f32"}},
 	F64:  {kind: float, bits: 64, mantissa: 52, accumulator: F64, names: names{"f64", "f8", "F64", "f64"}},
+
+	F8E4M3: {
+		kind: float, bits: 8, mantissa: 3, noInfinity: true, accumulator: F32,
+		names: names{"f8e4m3", "", "F8_E4M3", "f8E4M3FN"},
+	},
+	F8E5M2: {kind: float, bits: 8, mantissa: 2, accumulator: F32, names: names{"f8e5m2", "", "F8_E5M2", "f8E5M2"}},
 }
 
 type dtypeRow struct {

@@ -49,7 +49,9 @@ func TestEachNameLeadsBackToItsDType(t *testing.T) {
 }
 
 func TestMaxFinite(t *testing.T) {
-	for d, want := range map[DType]float64{F16: 65504, BF16: 0x1.fep127, F32: math.MaxFloat32, F64: math.MaxFloat64} {
+	for d, want := range map[DType]float64{
+		F8E4M3: 448, F8E5M2: 57344, F16: 65504, BF16: 0x1.fep127, F32: math.MaxFloat32, F64: math.MaxFloat64,
+	} {
 		if got := d.MaxFinite(); got != want {
 			t.Errorf("%v: got %v, want %v", d, got, want)
 		}

@@ -17,7 +17,8 @@ type Tensor struct {
 	data []byte
 }
 
-// Element is a Go type that stores the elements of a dtype. F16 and BF16 are stored as uint16.
+// Element is a Go type that stores the elements of a dtype. A float that Go lacks is stored as the
+// unsigned integer of its size.
 type Element interface {
 	bool | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64
 }

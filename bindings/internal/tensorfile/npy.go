@@ -23,7 +23,7 @@ const (
 // npyKinds explains the first letter of codes that have no dtype.
 var npyKinds = map[byte]string{
 	'O': "pickled Python objects", 'c': "complex numbers", 'S': "strings", 'U': "strings", 'M': "dates",
-	'm': "durations", 'f': "extended floats", 'V': "raw bytes, as bfloat16 is saved; use .safetensors for that",
+	'm': "durations", 'f': "extended floats", 'V': "raw bytes, as bfloat16 and float8 are saved; use .safetensors for those",
 }
 
 // npyField matches one entry of the header, a Python dict. It stops at the start of a list.

@@ -95,7 +95,7 @@ func damaged() []fixture {
 		{"x.safetensors", safetensors("{}{}", ""), "not a JSON object"},
 		{"x.safetensors", safetensors("{\"\xff\":1}", ""), "not UTF-8"},
 		{"x.safetensors", one(`"dtype":"U16","data_offsets":[0,2]`), "needs a dtype, a shape"},
-		{"x.safetensors", one(`"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]`), `"F8_E4M3" is not supported`},
+		{"x.safetensors", one(`"dtype":"F8_E8M0","shape":[2],"data_offsets":[0,2]`), `"F8_E8M0" is not supported`},
 		{"x.safetensors", one(`"dtype":"U8","shape":[-1,-2],"data_offsets":[0,2]`), "negative"},
 		{"x.safetensors", one(`"dtype":"U8","shape":[2.5],"data_offsets":[0,2]`), "2.5"},
 		{"x.safetensors", one(`"dtype":"U8","shape":[1000000000],"data_offsets":[0,2]`), "takes 1000000000 bytes"},

@@ -28,7 +28,7 @@ type Builder struct {
 	slow  []int // the instructions that run one of slowRoutines
 }
 
-// Value is the elements of a tile at one point of the chain. The kernels take F16, BF16 and Bool
+// Value is the elements of a tile at one point of the chain. The kernels take narrow floats and Bool
 // widened to float32, so those have two forms, each made when it is first needed.
 type Value struct {
 	dtype        tensor.DType
@@ -92,6 +92,9 @@ func (b *Builder) pointwise(name op.Pointwise, d tensor.DType, x, y *Value) *Val
 		}
 	}
 	run := routines[x.dtype][name]
+	if x.dtype.IsNarrowFloat() && widens(x.dtype) {
+		run = floatRoutines[name]
+	}
 	switch {
 	case run == nil:
 		return nil

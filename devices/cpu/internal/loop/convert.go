@@ -7,11 +7,46 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// forms converts the narrow dtypes to float32 and back.
-var forms = map[tensor.DType]struct{ widen, narrow routine }{
-	tensor.Bool: {unary(kernel.WidenBool), unary(kernel.NarrowBool)},
-	tensor.F16:  {unary(kernel.WidenF16), unary(kernel.NarrowF16)},
-	tensor.BF16: {unary(kernel.WidenBF16), unary(kernel.NarrowBF16)},
+// form converts elements to float32 and back.
+type form struct{ widen, narrow routine }
+
+// forms holds the dtypes that are computed in float32.
+var forms = func() map[tensor.DType]form {
+	forms := map[tensor.DType]form{
+		tensor.Bool: {unary(kernel.WidenBool), unary(kernel.NarrowBool)},
+		tensor.F16:  {unary(kernel.WidenF16), unary(kernel.NarrowF16)},
+		tensor.BF16: {unary(kernel.WidenBF16), unary(kernel.NarrowBF16)},
+	}
+	for _, d := range tensor.DTypes() {
+		if d.IsFloat() && d.Size() == 1 {
+			forms[d] = float8Form(d)
+		}
+	}
+	return forms
+}()
+
+// float8Form widens by a table of all 256 values, and narrows as package tensor does.
+func float8Form(d tensor.DType) form {
+	var everyByte [256]uint8
+	var values [256]float32
+	each(everyByte[:], func(i int) uint8 { return uint8(i) })
+	cast(values[:], asTensor(d, tile(&everyByte), len(everyByte)).Floats())
+
+	widen := func(dst []float32, x []uint8) {
+		for i, bits := range x {
+			dst[i] = values[bits]
+		}
+	}
+	narrow := func(dst []uint8, x []float32) {
+		result := asTensor(d, tile(&dst[0]), len(dst))
+		var wide [256]float64
+		for start := 0; start < len(x); start += len(wide) {
+			chunk := wide[:min(len(wide), len(x)-start)]
+			cast(chunk, x[start:])
+			tensor.Store(result, start, 1, chunk)
+		}
+	}
+	return form{unary(widen), unary(narrow)}
 }
 
 type conversionRow = map[tensor.DType]routine

@@ -39,7 +39,7 @@ var routines = map[tensor.DType]table{
 	tensor.I16: integerRoutines[int16](), tensor.U16: integerRoutines[uint16](),
 	tensor.I32: integerRoutines[int32](), tensor.U32: integerRoutines[uint32](),
 	tensor.I64: integerRoutines[int64](), tensor.U64: integerRoutines[uint64](),
-	tensor.F16: floatRoutines, tensor.BF16: floatRoutines, tensor.F32: floatRoutines,
+	tensor.F32: floatRoutines,
 	tensor.F64: doubleRoutines(),
 }
 

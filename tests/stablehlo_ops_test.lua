@@ -141,6 +141,20 @@ test.case("the total order tells zeros and NaNs apart", function(t)
       { true, true, true, false })
 end)
 
+test.case("top-k goes by the total order, in each of its spellings", function(t)
+  local values = "%0 = stablehlo.constant dense<[0x8000, 0xFE00, 0x0000, 0x7C00, 0x7E00, 0xFC00, 0x0000]> : <7xf16>\n"
+  local function indices(op)
+    local line = "%y:2 = " .. op .. " : (<7xf16>) -> (<6xf16>, <6xi32>)"
+    return (select(2, run(values .. line, { "<6xf16>", "<6xi32>" })))
+  end
+  local wrapped = "stablehlo.custom_call @mhlo.topk(%%0) {mhlo.attributes = {k = 6, largest = %s}, mhlo.version = 1}"
+  for _, op in ipairs { "chlo.top_k(%0, k = 6)", "stablehlo.custom_call @TopK(%0)", wrapped:format "true" } do
+    t:equal(indices(op), { 4, 3, 2, 6, 0, 5 })
+  end
+  t:equal(indices(wrapped:format "false"), { 1, 5, 0, 2, 6, 3 })
+  t:fails("k is [5], but the types say [6]", indices, "chlo.top_k(%0, k = 5)")
+end)
+
 test.case("the upper half of a product", function(t)
   local function high(type, x, y)
     local typed = "<2x" .. type:gsub("u", "ui") .. ">"

@@ -107,6 +107,81 @@ test.case("the shardings of XLA's older partitioner", function(t)
   t:fails("lower the program with Shardy", layout, "{manual}")
 end)
 
+test.case("a tuple has a sharding for each of its tensors and tokens", function(t)
+  local rows, columns = "{devices=[2,1]<=[2]}", "{devices=[1,2]<=[2]}"
+  local function mappings(tensors)
+    return { tensors[1]:dist_attr():dims_mapping(), tensors[2]:dist_attr():dims_mapping() }
+  end
+  local function module(on_argument, on_op)
+    return parse(([[func.func @main(%%t: tuple<T, tuple<!stablehlo.token, T>> {mhlo.sharding = "%s"}) -> (T, T) {
+      %%0 = stablehlo.get_tuple_element %%t[0] : (tuple<T, tuple<!stablehlo.token, T>>) -> T
+      %%1:2 = stablehlo.optimization_barrier {mhlo.sharding = "%s"} %%0, %%0 : T, T
+      return %%1#0, %%1#1 : T, T }]]):format(on_argument, on_op))
+  end
+  local comp = module("{" .. rows .. ", {replicated}, " .. columns .. "}", "{" .. columns .. ", " .. rows .. "}")
+  t:equal(mappings(comp:parameters()), { { 0, -1 }, { -1, 0 } })
+  t:equal(mappings { comp(tl.eye(8), tl.eye(8)) }, { { -1, 0 }, { 0, -1 } })
+  t:equal(mappings { module("", columns)(tl.eye(8), tl.eye(8)) }, { { -1, 0 }, { -1, 0 } })
+  t:fails("there are 2 shardings for 3 values", module, "{" .. rows .. ", " .. columns .. "}", "")
+end)
+
+test.case("Shardy's shardings in a module that has been through HLO", function(t)
+  local function module(axis)
+    return parse([[module attributes {mhlo.frontend_attributes = {
+        xla.sdy.meshes = "{mesh = #sdy.mesh<[\22dp\22=2, \22tp\22=4]>}"}} {
+      func.func @main(%x: T {mhlo.sharding = "{devices=[2,1,4]<=[8] last_tile_dim_replicate}",
+          mhlo.frontend_attributes = {xla.sdy.sharding = "#sdy.sharding<@mesh, [{\22dp\22}, {}]>"}}) -> T {
+        %0 = stablehlo.custom_call @xla.sdy.FuncResultSharding(%x) {mhlo.frontend_attributes = {xla.sdy.sharding =
+          "#sdy.sharding_per_value<[<@mesh, [{}, {]] .. axis .. [[}]>]>"}} : (T) -> T
+        return %0 : T } }]])
+  end
+  local comp = module [[\22tp\22]]
+  t:equal(tostring(comp:parameters()[1]:dist_attr()), "[dp,-] on mesh dp=2,tp=4")
+  t:sharded(comp(tl.eye(8)), "-,tp", tl.eye(8))
+  t:fails('(module):6:11: unknown mesh axis "pp"', module, [[\22pp\22]])
+  t:fails("(module):6:11: expected a string", module, "tp")
+end)
+
+test.case("an attribute that is neither honoured nor known to be harmless is an error", function(t)
+  local text = [[module attributes {$module} {
+    sdy.mesh @m = <["x"=2]> {$mesh}
+    func.func @main(%x: T {$argument}) -> (T {$result}) attributes {$function} {
+      %0 = call @f(%x) {$call} : (T) -> T
+      return {$return} %0 : T
+    }
+    func.func private @f(%x: T {$inner_argument}) -> (T {$inner_result}) attributes {$inner_function} {
+      %0 = stablehlo.negate %x {$op} : T
+      return %0 : T
+    } }]]
+  for place in text:gmatch "%$([%w_]+)" do
+    local function with(attribute)
+      return parse((text:gsub("%$([%w_]+)", function(each) return each == place and attribute or "" end)))
+    end
+    t:fails("the attribute mystery is not supported", with, "mystery = 1")
+    t:fails("the attribute xla.mystery of mhlo.frontend_attributes is not supported", with,
+      'mhlo.frontend_attributes = {xla.mystery = "1"}')
+    local harmless = 'mhlo.layout_mode = "default", mhlo.frontend_attributes = {_xla_compute_type = "host", mine = "1"}'
+    t:equal(with(harmless)(tl.eye(8)), -tl.eye(8))
+  end
+end)
+
+test.case("an attribute counts only on the op that it belongs to, and with a value that fits", function(t)
+  for line, cause in pairs {
+    ["stablehlo.abs %x {is_stable = true} : T"] = "abs: the attribute is_stable is not",
+    ["stablehlo.abs %x, SATURATE : T"] = "the attribute SATURATE is not",
+    ['stablehlo.abs %x {sdy.sharding = "rows"} : T'] = "the attribute sdy.sharding must be shardings",
+    ["stablehlo.reverse %x, dims = [0] {dimensions = [1]} : T"] = "the attribute dimensions is not",
+    ['"stablehlo.dot_general"(%x, %x) {dot_dimension_numbers = #stablehlo.dot<lhs_contracting_dimensions = [0], '
+      .. "rhs_contracting_dimensions = [0], sparse = [1]>} : (T, T) -> T"] = "sparse of dot_dimension_numbers is not",
+    ["stablehlo.compare LT, %x, %x, UNSIGNED : (T, T) -> tensor<8x8xi1>"] = "compare_type must be one of FLOAT",
+    ['stablehlo.cholesky %x {lower = "yes"} : T'] = "the attribute lower must be true or false",
+    ['stablehlo.custom_call @Sharding(%x) {backend_config = "x"} : (T) -> T'] = 'the backend_config "x" is not',
+    ["stablehlo.custom_call @save(%x) {has_side_effect = true} : (T) -> tuple<>"] = "its code is not in the module",
+  } do
+    t:fails(cause, parse, "func.func @main(%x: T) -> T {\n%y = " .. line .. "\nreturn %x : T\n}")
+  end
+end)
+
 -- A body on the blocks %b of [x,y], whose type B is given, and whose last line defines %r.
 local function manual(mesh, axes, block, body, options)
   local sharding = '<@m, [{"x"}, {"y"}]>'
@@ -116,12 +191,14 @@ local function manual(mesh, axes, block, body, options)
     :format(sharding, sharding, axes, body):gsub("%f[%w]B%f[%W]", "tensor<" .. block .. "xf32>")), options)
 end
 
-local function sum(groups, shape)
-  return ([[%%r = "stablehlo.all_reduce"(%%b) <{replica_groups = dense<%s> : tensor<%sxi64>}> ({
+local channel = "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>"
+
+local function sum(groups, shape, ids)
+  return ([[%%r = "stablehlo.all_reduce"(%%b) <{replica_groups = dense<%s> : tensor<%sxi64>%s}> ({
     ^bb0(%%p: tensor<f32>, %%q: tensor<f32>):
       %%0 = stablehlo.add %%p, %%q : tensor<f32>
       stablehlo.return %%0 : tensor<f32>
-    }) : (B) -> B]]):format(groups, shape)
+    }) : (B) -> B]]):format(groups, shape, ids or ", use_global_device_ids, " .. channel)
 end
 
 test.case("collectives name devices by their ids", function(t)
@@ -130,10 +207,91 @@ test.case("collectives name devices by their ids", function(t)
   t:equal(traffic(comp), "all_reduce x 64")
   t:close(comp(x), x + x:roll(4, 0))
   local spread = manual('["x"=1, "y"=4]', both, "8x2",
-    '%r = "stablehlo.collective_broadcast"(%b) {replica_groups = dense<[[2, 0, 3]]> : tensor<1x3xi64>} : (B) -> B')
+    '%r = "stablehlo.collective_broadcast"(%b) {replica_groups = dense<[[2, 0, 3]]> : tensor<1x3xi64>, '
+    .. channel .. "} : (B) -> B")
   local root = x:slice(1, 4, 6)
   t:close(spread(x), tl.concat({ root, root * 0, root, root }, 1))
   t:equal(report(spread).comm_bytes, 64)
+end)
+
+test.case("what the numbers of a group count depends on the channel and on use_global_device_ids", function(t)
+  local x = wave { 8, 8 }
+  local function run(body) return manual('["x"=2, "y"=1]', '"x", "y"', "4x8", body)(x) end
+  local total = x + x:roll(4, 0)
+  t:close(run(sum("[[0, 1]]", "1x2")), total)
+  t:close(run(sum("[[0], [1]]", "2x1")), x)
+  -- Replica 0, with all its partitions.
+  t:close(run(sum("0", "1x1", ", " .. channel)), total)
+  t:close(run(sum("", "0x0", ", " .. channel)), total)
+  t:fails("without use_global_device_ids, replica_groups counts replicas", run, sum("[[0, 1]]", "1x2", ", " .. channel))
+  -- Replica 0, in each partition on its own.
+  t:close(run(sum("0", "1x1", "")), x)
+  t:fails("the module has no replica 1", run, sum("[[0, 1]]", "1x2", ""))
+  t:fails("use_global_device_ids needs a channel_handle", run, sum("[[0, 1]]", "1x2", ", use_global_device_ids"))
+
+  local swap = '%%r = "stablehlo.collective_permute"(%%b) '
+    .. "{source_target_pairs = dense<[[0, 1], [1, 0]]> : tensor<2x2xi64>%s} : (B) -> B"
+  t:close(run(swap:format(", " .. channel)), x:roll(4, 0))
+  t:fails("without a channel_handle, source_target_pairs counts replicas", run, swap:format "")
+end)
+
+test.case("a module has one replica, and its partitions meet only in manual computations", function(t)
+  local function module(attributes, body)
+    return parse(("module attributes {%s} { func.func @main(%%b: T) -> T {\n%s\nreturn %%r : T } }")
+      :format(attributes, (body:gsub("%f[%w]B%f[%W]", "T"))))
+  end
+  local all = sum("", "0x0", ", " .. channel)
+  t:close(module("mhlo.num_replicas = 1 : i32, mhlo.num_partitions = 1 : i32", all)(tl.eye(8)), tl.eye(8))
+  t:fails("mhlo.num_replicas is 2", module, "mhlo.num_replicas = 2 : i32", sum("", "0x0", ""))
+  t:fails("must be inside a manual computation", module, "mhlo.num_partitions = 2 : i32", all)
+  t:fails("only inside a manual computation", module, "mhlo.num_partitions = 2 : i32",
+    "%id = stablehlo.partition_id : tensor<ui32>\n%r = stablehlo.abs %b : T")
+end)
+
+test.case("the blocks of an unreduced operand or result add up to it", function(t)
+  local x = wave { 8, 8 }
+  local function through(axes, from, to, body)
+    return relayout('sdy.mesh @m = <["x"=2, "y"=2]>', "", ([[sdy.manual_computation(%%x)
+      in_shardings=[<@m, [{}, {}]%s>] out_shardings=[<@m, [{}, {}]%s>] manual_axes={%s} (%%b: T) {
+      %s
+      sdy.return %%r : T } : (T) -> T]]):format(from, to, axes, (body:gsub("%f[%w]B%f[%W]", "T"))))
+  end
+  local unreduced, negate = ', unreduced={"x"}', "%r = stablehlo.negate %b : T"
+  for _, axes in ipairs { '"x"', '"x", "y"' } do
+    for factor, comp in pairs {
+      [1] = through(axes, unreduced, "", sum("[[0, 2], [1, 3]]", "2x2")),
+      [-1] = through(axes, unreduced, unreduced, negate),
+      [-2] = through(axes, "", unreduced, negate),
+    } do
+      t:close(comp(x), x * factor)
+      t:close(tl.grad(function(a) return (comp(a) * x):sum() end)(x), x * factor)
+    end
+  end
+end)
+
+test.case("a branch has no effect on a device that does not take it", function(t)
+  -- Only the second device, whose block is positive, takes it.
+  local function second_device(branch)
+    return manual('["x"=2, "y"=1]', '"x", "y"', "4x8", [[%id = stablehlo.partition_id : tensor<ui32>
+      %second = stablehlo.convert %id : (tensor<ui32>) -> tensor<i1>
+      %r = "stablehlo.if"(%second) ({ ]] .. branch .. [[
+
+        stablehlo.return %0 : B }, { stablehlo.return %b : B }) : (tensor<i1>) -> B]])
+  end
+  local function blocks(first, second) return tl.concat { tl.full({ 4, 8 }, first), tl.full({ 4, 8 }, second) } end
+  local root = second_device "%0 = stablehlo.sqrt %b : B"
+  t:close(tl.grad(function(a) return root(a):sum() end)(blocks(-4, 4)), blocks(1, 0.25))
+  local doubled = second_device [[%0 = stablehlo.while(%v = %b) : B cond {
+      %limit = stablehlo.constant dense<100.0> : tensor<f32>
+      %1 = stablehlo.slice %v [0:1, 0:1] : (B) -> tensor<1x1xf32>
+      %2 = stablehlo.reshape %1 : (tensor<1x1xf32>) -> tensor<f32>
+      %3 = stablehlo.compare LT, %2, %limit : (tensor<f32>, tensor<f32>) -> tensor<i1>
+      stablehlo.return %3 : tensor<i1>
+    } do {
+      %1 = stablehlo.add %v, %v : B
+      stablehlo.return %1 : B
+    }]]
+  t:close(doubled(blocks(-4, 4)), blocks(-4, 128))
 end)
 
 test.case("the axes that are not manual stay split, and can be resized", function(t)

@@ -8,6 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental.compute_on import compute_on
+from jax.experimental.layout import Layout, with_layout_constraint
+from jax.experimental.shard_alike import shard_alike
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.scipy import special
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -444,6 +448,66 @@ def explicit() -> Case:
         return jax.reshard(y + y, NamedSharding(mesh, P("dp", "tp")))
 
     return f, (floats(4, 8, spec=P("dp", "tp"), mesh=mesh), floats(8, 4, spec=P("tp"), mesh=mesh))
+
+
+@case
+def unreduced() -> Case:
+    mesh = jax.make_mesh((2, 4), ("dp", "tp"), axis_types=(AxisType.Explicit,) * 2)
+    on = partial(jax.shard_map, mesh=mesh)
+    terms = P("dp", None, unreduced={"tp"})
+    product = on(lambda x, w: lax.pcast(x @ w, "tp", to="unreduced"), out_specs=terms)
+    gather = on(lambda w: lax.all_gather(w, "tp", tiled=True, to="reduced"), out_specs=P(None, None, reduced={"tp"}))
+
+    def f(x: Array, w: Array) -> Any:
+        pending = jnp.dot(x, w, out_sharding=NamedSharding(mesh, terms))
+        return (
+            on(lambda t: lax.psum(t, "tp"), out_specs=P("dp"))(pending),
+            on(lambda t: lax.psum_scatter(t, "tp", scatter_dimension=1, tiled=True), out_specs=P("dp", "tp"))(pending),
+            jax.reshard(on(lambda t: t + t, out_specs=terms)(product(x, w)), NamedSharding(mesh, P())),
+            jax.grad(lambda v: jnp.sin(w @ gather(v)).sum())(w),
+        )
+
+    return f, (floats(4, 8, spec=P("dp", "tp"), mesh=mesh), floats(8, 8, spec=P("tp"), mesh=mesh))
+
+
+@case
+def explicit_scatter() -> Case:
+    """With explicit axes, JAX puts sharding constraints even in the region of a scatter."""
+    mesh = jax.make_mesh((2, 4), ("dp", "tp"), axis_types=(AxisType.Explicit,) * 2)
+
+    def f(x: Array) -> Array:
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            return jax.grad(lambda x: jnp.sin(lax.top_k(x, 2)[0]).sum())(x)
+
+    return f, (floats(4, 8, spec=P("dp"), mesh=mesh),)
+
+
+@case
+def top_k() -> Case:
+    def f(x: Array) -> Any:
+        return lax.top_k(x, 8), lax.top_k(x, 3), lax.approx_max_k(x, 3), jnp.argpartition(x, 3)
+
+    nan, inf = np.nan, np.inf
+    x = np.array([[0.0, -0.0, nan, -nan, 1, -inf, inf, 0.0], [-0.0, 0.0, -0.0, 0.0, -1, -2, -nan, -3]], np.float32)
+    return f, (jax.device_put(x, NamedSharding(MESH, P("dp", "tp"))),)
+
+
+@case
+def hints() -> Case:
+    """Attributes that change no value."""
+
+    def f(x: Array, y: Array) -> Any:
+        with set_xla_metadata(layer="first", _scheduling_group_id=1):
+            product = jnp.dot(x, x, precision="F32_F32_F32")
+        scaled = lax.composite(lambda x, by: jnp.tanh(x) * by, name="mine.scaled", version=2)(x, by=3)
+        return (
+            shard_alike(product, y * 2),
+            with_layout_constraint(scaled, Layout((1, 0))),
+            compute_on("device_host")(jax.jit(jnp.sin))(x),
+            lax.exp(x, accuracy=lax.AccuracyMode.HIGHEST),
+        )
+
+    return f, (floats(8, 8, spec=P("dp", "tp")), floats(8, 8))
 
 
 @case

@@ -26,7 +26,8 @@ def files(name: str) -> Iterator[tuple[str, str | bytes]]:
     lowered = traced.lower(lowering_platforms=("tpu" if name == "ragged" else "cpu",))
     yield ".mlir", lowered.as_text(debug_info=True)
     yield ".generic", lowered.compiler_ir().operation.get_asm(print_generic_op_form=True)
-    whole = args if name == "explicit" else jax.tree.map(np.asarray, args)  # XLA cannot partition them all.
+    has_explicit_axes = name in ("explicit", "explicit_scatter", "unreduced")
+    whole = args if has_explicit_axes else jax.tree.map(np.asarray, args)  # XLA cannot partition them all.
     tensors = numbered("in", args) | numbered("out", jax.jit(f)(*whole))
     if name == "differentiable":  # Op by op, since XLA gets a split select_and_scatter wrong.
         tensors |= numbered("gradient", jax.grad(f, range(len(args)))(*whole))

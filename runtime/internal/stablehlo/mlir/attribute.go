@@ -5,26 +5,6 @@ import (
 	"strings"
 )
 
-// Dict holds named attributes. A value is an int, a float64, a bool, a string (also for a keyword or
-// a symbol), a []any, a Dict, a [*Dense], a [*Sharding], a [*Mesh], or something that no op reads.
-type Dict []Entry
-
-// Entry is one attribute of a [Dict].
-type Entry struct {
-	Name  string
-	Value any
-}
-
-// Get returns an attribute, or nil.
-func (d Dict) Get(name string) any {
-	for _, e := range d {
-		if e.Name == name {
-			return e.Value
-		}
-	}
-	return nil
-}
-
 // opaque is an attribute that has no meaning here.
 type opaque struct{}
 
@@ -54,18 +34,20 @@ func (p *parser) attribute(typed bool) any {
 		return p.array()
 	}
 	word := p.word("an attribute")
-	if p.at < len(p.text) && strings.IndexByte("<(", p.text[p.at]) >= 0 {
+	hasBrackets := p.at < len(p.text) && strings.IndexByte("<(", p.text[p.at]) >= 0
+	switch {
+	case hasBrackets:
 		p.skipBrackets()
 		return opaque{}
-	}
-	if word == "true" || word == "false" {
+	case word == "true" || word == "false":
 		return word == "true"
 	}
 	return word
 }
 
 func (p *parser) number(typed bool) any {
-	start, text := p.here(), p.numeral()
+	start := p.here()
+	text := p.numeral()
 	if typed && p.accept(":") {
 		p.word("the type of the number")
 	}
@@ -82,6 +64,7 @@ func (p *parser) number(typed bool) any {
 	return x
 }
 
+// array reads the "<i64: 1, 2>" or "<i64>" after the word array.
 func (p *parser) array() []any {
 	p.expect("<")
 	p.word("an element type")
@@ -93,21 +76,43 @@ func (p *parser) array() []any {
 
 func (p *parser) dict(open, end string) Dict { return listOf(p, open, end, p.entry) }
 
-func (p *parser) entry() (e Entry) {
+// entry reads "name = value", or a name alone, whose value is true.
+func (p *parser) entry() Entry {
+	var name string
 	if p.peek() == '"' {
-		e.Name = p.quoted()
+		name = p.quoted()
 	} else {
-		e.Name = p.word("the name of an attribute")
+		name = p.word("the name of an attribute")
 	}
-	if e.Value = true; !p.accept("=") {
-		return e
+	if !p.accept("=") {
+		return Entry{Name: name, Value: true}
 	}
 	start := p.here()
-	e.Value = p.attribute(true)
-	if text, ok := e.Value.(string); ok && e.Name == "mhlo.sharding" {
-		e.Value = p.tiling(text, start)
+	value := p.attribute(true)
+	if text, ok := value.(string); ok {
+		switch name { // XLA keeps these in strings.
+		case "mhlo.sharding":
+			value = p.hloSharding(text, start)
+		case "xla.sdy.sharding", "xla.sdy.meshes":
+			value = p.quotedAttribute(text, start)
+		}
 	}
-	return e
+	return Entry{Name: name, Value: value}
+}
+
+// quotedAttribute reads an attribute from the text of the string at an offset, which gets the blame for its faults.
+func (p *parser) quotedAttribute(text string, at int) any {
+	if p.outer != nil {
+		p.failAt(at, "an attribute in a string cannot hold another")
+	}
+	inner := newParser(p.ctx, p.name, strings.ReplaceAll(text, `\"`, `"`)) // Older versions escape it twice.
+	inner.outer, inner.outerAt = p, at
+	value := inner.attribute(true)
+	if inner.here() < len(inner.text) {
+		inner.expected("the end of the string")
+	}
+	p.Shardings = append(p.Shardings, inner.Shardings...)
+	return value
 }
 
 // optionalDict reads the attributes that most ops may have before their types.
@@ -118,8 +123,10 @@ func (p *parser) optionalDict() Dict {
 	return p.dict("{", "}")
 }
 
+// dialectAttribute reads one that starts with "#": an alias, or one whose dialect gives it a syntax of its own.
 func (p *parser) dialectAttribute() any {
-	start, name := p.here(), p.named("#")
+	start := p.here()
+	name := p.named("#")
 	if !p.sees("<") {
 		value, ok := p.aliases[name]
 		if !ok {
@@ -128,16 +135,18 @@ func (p *parser) dialectAttribute() any {
 		return value
 	}
 	switch name {
-	case "stablehlo", "chlo": // A keyword, after the name of its kind.
+	case "stablehlo", "chlo": // As in #stablehlo<precision DEFAULT>.
 		p.expect("<")
 		p.word("a kind of keyword")
 		keyword := p.word("a keyword")
 		p.expect(">")
 		return keyword
-	case "stablehlo.dot", "stablehlo.gather", "stablehlo.scatter", "stablehlo.channel_handle", "chlo.ragged_dot":
+	case "stablehlo.dot", "stablehlo.dot_algorithm", "stablehlo.gather", "stablehlo.scatter",
+		"stablehlo.channel_handle", "chlo.ragged_dot":
 		return p.dict("<", ">")
 	case "stablehlo.conv":
-		if p.expect("<"); p.sees("raw") {
+		p.expect("<")
+		if p.sees("raw") {
 			return p.dict("raw", ">")
 		}
 		numbers := p.convolutionAxes()
@@ -153,32 +162,37 @@ func (p *parser) dialectAttribute() any {
 		p.expect(">")
 		return shardings
 	case "sdy":
-		if p.expect("<"); p.accept("manual_axes") {
+		bracket := p.at
+		p.expect("<")
+		if p.accept("manual_axes") {
 			names := p.axisNames()
 			p.expect(">")
 			return names
 		}
-		p.at = start + len("#sdy")
+		p.at = bracket
 	}
 	p.skipBrackets()
 	return opaque{}
 }
 
-// convolutionAxes reads "[b, 0, f]x[0, i, o]->[b, 0, f]".
+// convolutionAxes reads "[b, 0, f]x[0, i, o]->[b, 0, f]" as {input_batch_dimension = 0, ...}.
 func (p *parser) convolutionAxes() (numbers Dict) {
 	operand := func(prefix string, roles map[string]string) {
-		start, labels := p.here(), listOf(p, "[", "]", p.numeral)
-		space := make([]any, max(len(labels)-2, 0))
+		start := p.here()
+		labels := listOf(p, "[", "]", p.numeral)
+		spatial := make([]any, max(len(labels)-2, 0))
 		for axis, label := range labels {
-			if role := roles[label]; role != "" {
-				numbers = append(numbers, Entry{prefix + role + "_dimension", axis})
-			} else if i, err := strconv.Atoi(label); err == nil && i >= 0 && i < len(space) {
-				space[i] = axis
-			} else {
+			if role, ok := roles[label]; ok {
+				numbers.set(prefix+role+"_dimension", axis)
+				continue
+			}
+			i, err := strconv.Atoi(label)
+			if err != nil || i < 0 || i >= len(spatial) {
 				p.failAt(start, "%.40q labels no axis of a convolution here", label)
 			}
+			spatial[i] = axis
 		}
-		numbers = append(numbers, Entry{prefix + "spatial_dimensions", space})
+		numbers.set(prefix+"spatial_dimensions", spatial)
 	}
 	images := map[string]string{"b": "batch", "f": "feature"}
 	operand("input_", images)

@@ -17,26 +17,29 @@ type Location struct {
 	Gradient bool
 }
 
+// libraryMarks are in the paths of installed Python libraries.
 var libraryMarks = []string{"site-packages", "dist-packages", "/jax/_src/", `\jax\_src\`, "<frozen "}
 
 // Or fills in from an outer frame what l lacks.
 func (l Location) Or(outer Location) Location {
-	if outer.File != "" && (l.File == "" || l.Library && !outer.Library) {
+	outerIsTheUsers := l.Library && !outer.Library
+	if outer.File != "" && (l.File == "" || outerIsTheUsers) {
 		l.File, l.Line, l.Library = outer.File, outer.Line, outer.Library
 	}
 	l.Gradient = l.Gradient || outer.Gradient
 	return l
 }
 
-// unreadLocation is read last, because it may use aliases from the end of the text.
-type unreadLocation struct {
+// deferredLocation is read last, because it may use aliases from the end of the text.
+type deferredLocation struct {
 	at   int
 	into *Location
 }
 
 func (p *parser) deferLocation(into *Location) {
-	p.unread = append(p.unread, unreadLocation{p.here(), into})
-	if p.expect("loc"); !p.sees("(") {
+	p.deferred = append(p.deferred, deferredLocation{p.here(), into})
+	p.expect("loc")
+	if !p.sees("(") {
 		p.expected(`"("`)
 	}
 	p.skipBrackets()
@@ -49,6 +52,7 @@ func (p *parser) location() Location {
 	return l
 }
 
+// frames reads what is inside loc(...), and keeps the innermost frame of the user's own code.
 func (p *parser) frames() (l Location) {
 	defer p.nest()()
 	switch {
@@ -87,7 +91,8 @@ func (p *parser) frames() (l Location) {
 		l = p.frames()
 		p.expect(")")
 	}
-	if !strings.HasSuffix(text, ":") { // That is only the kind of the op whose name is inside.
+	isKindOfOp := strings.HasSuffix(text, ":") // As in "jit:"("jit(f)/sin"), where the name is the inner one.
+	if !isKindOfOp {
 		l.Name, l.Gradient = text, strings.Contains(text, "transpose(")
 	}
 	return l

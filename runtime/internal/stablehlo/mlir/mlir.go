@@ -3,10 +3,13 @@
 package mlir
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -21,6 +24,8 @@ const (
 type Module struct {
 	// Funcs are in the order of the text.
 	Funcs []*Func
+	// Declarations are the ops that are in no function: the module itself, and its meshes.
+	Declarations []*Op
 	// Shardings lists every sharding in the text, each with its mesh resolved.
 	Shardings []*Sharding
 
@@ -55,6 +60,34 @@ type Region struct {
 	Return *Op
 }
 
+// Captured returns the values that a region uses and does not define, each once.
+func (r *Region) Captured() (captured []*Value) {
+	seen := map[*Value]bool{}
+	define := func(values []*Value) {
+		for _, v := range values {
+			seen[v] = true
+		}
+	}
+	var visit func(region *Region)
+	visit = func(region *Region) {
+		define(region.Params)
+		for _, o := range append(slices.Clip(region.Ops), cmp.Or(region.Return, &Op{})) {
+			for _, v := range o.Operands {
+				if !seen[v] {
+					seen[v] = true
+					captured = append(captured, v)
+				}
+			}
+			for _, inner := range o.Regions {
+				visit(inner)
+			}
+			define(o.Results)
+		}
+	}
+	visit(r)
+	return captured
+}
+
 // Value is a parameter of a region or a result of an op.
 type Value struct {
 	Type *Type
@@ -74,6 +107,14 @@ type Type struct {
 
 func (t *Type) String() string { return t.text }
 
+// Leaves returns the tensors, tokens and empty tuples that a type is made of, each of which may have a sharding.
+func (t *Type) Leaves() []*Type {
+	if len(t.Elements) == 0 {
+		return []*Type{t}
+	}
+	return slices.Concat(list.Map(t.Elements, (*Type).Leaves)...)
+}
+
 // Error is a fault at a place in the text.
 type Error struct {
 	Name         string
@@ -90,6 +131,7 @@ func (m *Module) Name() string { return m.name }
 // ErrorAt blames an offset in the text.
 func (m *Module) ErrorAt(at int, err error) *Error {
 	before := m.text[:at]
-	column := utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
-	return &Error{m.name, strings.Count(before, "\n") + 1, column + 1, err}
+	lineStart := strings.LastIndexByte(before, '\n') + 1
+	column := utf8.RuneCountInString(before[lineStart:]) + 1
+	return &Error{Name: m.name, Line: strings.Count(before, "\n") + 1, Column: column, Err: err}
 }

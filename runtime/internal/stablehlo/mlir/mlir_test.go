@@ -26,16 +26,21 @@ func TestPrettyFormsGiveGenericAttributes(t *testing.T) {
 		want any
 	}{
 		{3, "strides", []any{2}},
-		{4, "dot_dimension_numbers", Dict{{"lhs_contracting_dimensions", []any{0}}, {"rhs_contracting_dimensions", []any{0}}}},
+		{4, "dot_dimension_numbers", Dict{
+			{Name: "lhs_contracting_dimensions", Value: []any{0}},
+			{Name: "rhs_contracting_dimensions", Value: []any{0}},
+		}},
 		{5, "padding", []any{[]any{1, 1}}},
 		{8, "manual_axes", []any{"x"}},
 		{9, "mantissa_bits", 2},
 	} {
-		if diff := cmp.Diff(test.want, ops[test.op].Attrs.Get(test.name)); diff != "" {
+		diff := cmp.Diff(test.want, ops[test.op].Attrs.Get(test.name), cmp.AllowUnexported(Entry{}))
+		if diff != "" {
 			t.Errorf("%s of %s: %s", test.name, ops[test.op].Name, diff)
 		}
 	}
-	if got, want := ops[9].Location, (Location{Name: "g", File: "m.py", Line: 1}); got != want || ops[9].Line != 21 {
+	got, want := ops[9].Location, Location{Name: "g", File: "m.py", Line: 1}
+	if got != want || ops[9].Line != 21 {
 		t.Errorf("the op on line %d is from %+v, want %+v", ops[9].Line, got, want)
 	}
 }
@@ -44,7 +49,8 @@ func TestPrettyFormsGiveGenericAttributes(t *testing.T) {
 func parseOrLocate(t *testing.T, text string) bool {
 	_, err := Parse(t.Context(), "text", text)
 	located, ok := errors.AsType[*Error](err)
-	if err != nil && !strings.Contains(err.Error(), "bytecode") && (!ok || located.Line > strings.Count(text, "\n")+1) {
+	isInText := ok && located.Line <= strings.Count(text, "\n")+1
+	if err != nil && !isInText && !strings.Contains(err.Error(), "bytecode") {
 		t.Fatalf("%q: %v", text, err)
 	}
 	return err == nil

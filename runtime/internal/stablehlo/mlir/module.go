@@ -28,30 +28,24 @@ func Parse(ctx context.Context, name, text string) (m *Module, err error) {
 			panic(failure)
 		}
 	}()
-	p := &parser{
-		Module: &Module{name: name, text: text}, ctx: ctx, line: 1,
-		types: map[string]*Type{}, aliases: map[string]any{}, locations: map[string]Location{},
-	}
+	p := newParser(ctx, name, text)
 	p.declare(p.file())
-	for _, l := range p.unread {
+	for _, l := range p.deferred {
 		p.at = l.at
 		*l.into = p.location()
 	}
 	return p.Module, nil
 }
 
-// file returns the ops at the top of the module.
-func (p *parser) file() (ops []*Op) {
-	for p.scope.open(); p.here() < len(p.text); {
+// file returns the module. It makes one for ops that have none around them.
+func (p *parser) file() *Op {
+	var ops []*Op
+	p.scope.open()
+	for p.here() < len(p.text) {
 		switch {
 		case p.sees("#"):
-			name := p.named("#")
-			if p.expect("="); p.sees("loc") {
-				p.locations[name] = p.location()
-			} else {
-				p.aliases[name] = p.attribute(true)
-			}
-		case p.sees("{-#"):
+			p.alias()
+		case p.sees("{-#"): // Resources, which only dense_resource uses.
 			p.skipBrackets()
 		case p.sees("HloModule"):
 			p.failAt(p.at, "this is HLO; save StableHLO, as jax.jit(f).lower(...).as_text() gives it before compile()")
@@ -60,59 +54,103 @@ func (p *parser) file() (ops []*Op) {
 		}
 	}
 	if len(ops) == 1 && ops[0].Name == "builtin.module" && len(ops[0].Regions) == 1 {
-		return ops[0].Regions[0].Ops
+		return ops[0]
 	}
-	return ops
+	return &Op{Name: "builtin.module", Regions: []*Region{{Ops: ops}}}
 }
 
-// declare records the functions, and gives each sharding its mesh.
-func (p *parser) declare(ops []*Op) {
-	meshes, names := map[string]*Mesh{}, map[string]bool{}
-	for _, o := range ops {
+// alias reads "#name = value".
+func (p *parser) alias() {
+	name := p.named("#")
+	p.expect("=")
+	if p.sees("loc") {
+		p.locations[name] = p.location()
+	} else {
+		p.aliases[name] = p.attribute(true)
+	}
+}
+
+// declare records the functions and the meshes of a module.
+func (p *parser) declare(module *Op) {
+	p.Declarations = []*Op{module}
+	meshes := quotedMeshes(module)
+	defined := map[string]bool{}
+	for _, o := range module.Regions[0].Ops {
 		name, _ := o.Attrs.Get("sym_name").(string)
-		if names[name] {
+		if defined[name] {
 			p.failAt(o.At, "@%.80s is defined twice", name)
 		}
-		names[name] = true
-		switch m, isMesh := o.Attrs.Get("mesh").(*Mesh); {
-		case o.Name == "sdy.mesh" && isMesh:
-			meshes[name] = m
-		case o.Name != "func.func":
+		defined[name] = true
+		switch o.Name {
+		case "sdy.mesh":
+			meshes[name], _ = o.Attrs.Get("mesh").(*Mesh)
+			p.Declarations = append(p.Declarations, o)
+		case "func.func":
+			p.function(name, o)
+		default:
 			p.failAt(o.At, "a module holds functions and meshes, got %.80s", o.Name)
-		case len(o.Regions) == 1 && o.Regions[0].Return != nil:
-			p.Funcs = append(p.Funcs, p.function(name, o))
-		case len(o.Regions) > 0 && len(o.Regions[0].Ops) > 0:
-			p.failAt(o.At, "@%.80s does not end with a return", name)
 		}
 	}
-	unnamed := map[string]*Mesh{}
+	p.resolveMeshes(meshes)
+}
+
+// quotedMeshes returns the meshes of a module that has been through HLO, which keeps them in a frontend attribute.
+func quotedMeshes(module *Op) map[string]*Mesh {
+	frontend, _ := module.Attrs.Get("mhlo.frontend_attributes").(Dict)
+	quoted, _ := frontend.Get("xla.sdy.meshes").(Dict)
+	frontend.Ignore("xla.sdy.meshes")
+	meshes := map[string]*Mesh{}
+	for _, e := range quoted {
+		meshes[e.Name], _ = e.Value.(*Mesh)
+	}
+	return meshes
+}
+
+// resolveMeshes gives each sharding its mesh. Equal meshes that are written out in place become one.
+func (p *parser) resolveMeshes(named map[string]*Mesh) {
+	inPlace := map[string]*Mesh{}
 	for _, s := range p.Shardings {
-		if s.Mesh != nil {
+		if s.Mesh == nil {
+			s.Mesh = named[s.meshName]
+		} else {
 			key := fmt.Sprintf("%q %v %v", s.Mesh.Names, s.Mesh.Sizes, s.Mesh.IDs)
-			unnamed[key] = cmp.Or(unnamed[key], s.Mesh)
-			s.Mesh = unnamed[key]
-		} else if s.Mesh = meshes[s.meshName]; s.Mesh == nil {
+			inPlace[key] = cmp.Or(inPlace[key], s.Mesh)
+			s.Mesh = inPlace[key]
+		}
+		if s.Mesh == nil {
 			p.failAt(s.At, "the mesh @%.80s is not defined", s.meshName)
 		}
 	}
 }
 
-func (p *parser) function(name string, o *Op) *Func {
+// function records a function, if it has a body.
+func (p *parser) function(name string, o *Op) {
+	if len(o.Regions) != 1 || o.Regions[0].Return == nil {
+		if len(o.Regions) > 0 && len(o.Regions[0].Ops) > 0 {
+			p.failAt(o.At, "@%.80s does not end with a return", name)
+		}
+		return
+	}
 	f := &Func{Op: o, Name: name, Public: o.Attrs.Get("sym_visibility") != "private", Body: o.Regions[0]}
 	declared, _ := o.Attrs.Get("function_type").(signature)
-	if returned := typesOf(f.Body.Return.Operands); !slices.EqualFunc(declared.results, returned, (*Type).equal) {
+	returned := typesOf(f.Body.Return.Operands)
+	if !slices.EqualFunc(declared.results, returned, (*Type).equal) {
 		p.failAt(f.Body.Return.At, "@%.80s is declared to return %v, but returns %v", name, declared.results, returned)
 	}
-	dicts := func(name string, count int) []Dict {
+	dicts := func(attribute string, count int) []Dict {
+		given, _ := o.Attrs.Get(attribute).([]any)
+		if len(given) > count {
+			p.failAt(o.At, "%s of @%.80s has %d entries, for %d values", attribute, name, len(given), count)
+		}
 		all := make([]Dict, count)
-		given, _ := o.Attrs.Get(name).([]any)
-		for i := range min(count, len(given)) {
-			all[i], _ = given[i].(Dict)
+		for i, item := range given {
+			all[i], _ = item.(Dict)
 		}
 		return all
 	}
-	f.ParamAttrs, f.ResultAttrs = dicts("arg_attrs", len(f.Body.Params)), dicts("res_attrs", len(declared.results))
-	return f
+	f.ParamAttrs = dicts("arg_attrs", len(f.Body.Params))
+	f.ResultAttrs = dicts("res_attrs", len(returned))
+	p.Funcs = append(p.Funcs, f)
 }
 
 func typesOf(values []*Value) []*Type {
@@ -123,18 +161,16 @@ func (p *parser) prettyModule(o *Op) []*Type {
 	if p.sees("@") {
 		p.named("@")
 	}
-	if p.accept("attributes") {
-		o.Attrs = p.dict("{", "}")
-	}
+	p.keywordDict(o)
 	o.Regions = []*Region{p.region(nil)}
 	return nil
 }
 
 func (p *parser) prettyFunc(o *Op) []*Type {
 	if !p.sees("@") {
-		o.set("sym_visibility", p.word("the name of a function"))
+		o.Attrs.set("sym_visibility", p.word("the name of a function"))
 	}
-	o.set("sym_name", p.named("@"))
+	o.Attrs.set("sym_name", p.named("@"))
 	var params []param
 	var declared signature
 	var paramAttrs, resultAttrs []any
@@ -145,7 +181,9 @@ func (p *parser) prettyFunc(o *Op) []*Type {
 		} else { // A function with no body names no parameters.
 			each = param{typ: p.typ(), attrs: p.optionalDict()}
 		}
-		params, paramAttrs = append(params, each), append(paramAttrs, each.attrs)
+		paramAttrs = append(paramAttrs, each.attrs)
+		each.attrs = nil
+		params = append(params, each)
 	})
 	if p.accept("->") {
 		if p.sees("(") {
@@ -157,7 +195,9 @@ func (p *parser) prettyFunc(o *Op) []*Type {
 			declared.results = p.resultTypes()
 		}
 	}
-	o.Attrs = append(o.Attrs, Entry{"function_type", declared}, Entry{"arg_attrs", paramAttrs}, Entry{"res_attrs", resultAttrs})
+	o.Attrs.set("function_type", declared)
+	o.Attrs.set("arg_attrs", paramAttrs)
+	o.Attrs.set("res_attrs", resultAttrs)
 	p.keywordDict(o)
 	if p.sees("{") {
 		o.Regions = []*Region{p.region(params)}
@@ -166,9 +206,9 @@ func (p *parser) prettyFunc(o *Op) []*Type {
 }
 
 func (p *parser) prettyMesh(o *Op) []*Type {
-	o.set("sym_name", p.named("@"))
+	o.Attrs.set("sym_name", p.named("@"))
 	p.expect("=")
-	o.set("mesh", p.mesh())
-	p.optionalDict()
+	o.Attrs.set("mesh", p.mesh())
+	o.Attrs = append(o.Attrs, p.optionalDict()...)
 	return nil
 }

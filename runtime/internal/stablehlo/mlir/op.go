@@ -2,64 +2,6 @@ package mlir
 
 import "strings"
 
-// scope holds the named values of the open regions.
-type scope struct {
-	values map[string]binding
-	// hidden holds, for each open region, what its names meant outside it.
-	hidden [][]hiddenName
-}
-
-// binding is what one name stands for. The results of an op may share one.
-type binding struct {
-	values []*Value
-	depth  int
-}
-
-type hiddenName struct {
-	name string
-	was  binding
-}
-
-func (s *scope) open() {
-	if s.hidden = append(s.hidden, nil); s.values == nil {
-		s.values = map[string]binding{}
-	}
-}
-
-func (s *scope) close() {
-	last := len(s.hidden) - 1
-	for _, h := range s.hidden[last] {
-		if h.was.values == nil {
-			delete(s.values, h.name)
-		} else {
-			s.values[h.name] = h.was
-		}
-	}
-	s.hidden = s.hidden[:last]
-}
-
-func (p *parser) define(name string, at int, values []*Value) {
-	s, was := &p.scope, p.scope.values[name]
-	depth := len(s.hidden)
-	if was.depth == depth {
-		p.failAt(at, "%%%.80s is defined twice", name)
-	}
-	s.values[name], s.hidden[depth-1] = binding{values, depth}, append(s.hidden[depth-1], hiddenName{name, was})
-}
-
-func (p *parser) operand() *Value {
-	start, name, index := p.here(), p.named("%"), 0
-	if strings.HasPrefix(p.text[p.at:], "#") {
-		p.at++
-		index = p.integer()
-	}
-	values := p.scope.values[name].values
-	if index < 0 || index >= len(values) {
-		p.failAt(start, "%.80s is not defined", p.text[start:p.at])
-	}
-	return values[index]
-}
-
 // param declares a parameter of a region or, with no type, count results of an op.
 type param struct {
 	name      string
@@ -72,7 +14,8 @@ type param struct {
 func (p *parser) param() param {
 	declared := param{at: p.here(), name: p.named("%")}
 	p.expect(":")
-	declared.typ, declared.attrs = p.typ(), p.optionalDict()
+	declared.typ = p.typ()
+	declared.attrs = p.optionalDict()
 	if p.sees("loc") {
 		declared.location = &Location{}
 		p.deferLocation(declared.location)
@@ -87,7 +30,8 @@ func (p *parser) region(params []param) *Region {
 	defer p.nest()()
 	p.expect("{")
 	if p.sees("^") {
-		if p.named("^"); p.sees("(") {
+		p.named("^")
+		if p.sees("(") {
 			params = p.params()
 		}
 		p.expect(":")
@@ -95,12 +39,16 @@ func (p *parser) region(params []param) *Region {
 	r := &Region{}
 	p.scope.open()
 	for _, declared := range params {
-		v := &Value{declared.typ, declared.location}
+		if len(declared.attrs) > 0 {
+			p.failAt(declared.at, "only a function's parameters have attributes, got %.80s", declared.attrs[0].Name)
+		}
+		v := &Value{Type: declared.typ, Location: declared.location}
 		r.Params = append(r.Params, v)
 		p.define(declared.name, declared.at, []*Value{v})
 	}
 	for r.Return == nil && !p.sees("}") {
-		if o := p.op(); strings.HasSuffix(o.Name, ".return") {
+		o := p.op()
+		if strings.HasSuffix(o.Name, ".return") {
 			r.Return = o
 		} else {
 			r.Ops = append(r.Ops, o)
@@ -119,20 +67,15 @@ func (p *parser) op() *Op {
 	if err := p.ctx.Err(); err != nil {
 		p.failAt(o.At, "%w", err)
 	}
-	p.line, p.lineAt = p.line+strings.Count(p.text[p.lineAt:o.At], "\n"), o.At
-	o.Line = p.line
+	p.line += strings.Count(p.text[p.lineAt:o.At], "\n")
+	p.lineAt, o.Line = o.At, p.line
 	names, count := p.resultNames()
 	var types []*Type
 	if p.peek() == '"' {
 		o.Name = p.quoted()
 		types = p.generic(o)
 	} else {
-		if o.Name = p.word("an op"); shortNames[o.Name] != "" {
-			o.Name = shortNames[o.Name]
-		} else if !strings.Contains(o.Name, ".") {
-			p.at -= len(o.Name)
-			p.expected("an op")
-		}
+		o.Name = p.opName()
 		types = p.pretty(o, count)
 	}
 	if names != nil && len(types) != count {
@@ -153,16 +96,32 @@ func (p *parser) op() *Op {
 	return o
 }
 
+// opName reads the name of an op in pretty form, and returns it with its dialect.
+func (p *parser) opName() string {
+	start := p.here()
+	name := p.word("an op")
+	if long, ok := shortNames[name]; ok {
+		return long
+	}
+	if !strings.Contains(name, ".") {
+		p.at = start
+		p.expected("an op")
+	}
+	return name
+}
+
 // resultNames reads "%a, %b:2 =", if that comes next.
 func (p *parser) resultNames() (names []param, total int) {
 	for more := p.sees("%"); more; more = p.accept(",") {
 		n := param{at: p.here(), name: p.named("%"), count: 1}
 		if p.accept(":") {
-			if n.count = p.integer(); n.count < 1 || n.count > len(p.text) {
+			n.count = p.integer()
+			if n.count < 1 || n.count > len(p.text) {
 				p.failAt(n.at, "an op cannot have %d results", n.count)
 			}
 		}
-		names, total = append(names, n), total+n.count
+		names = append(names, n)
+		total += n.count
 	}
 	if names != nil {
 		p.expect("=")
@@ -170,6 +129,7 @@ func (p *parser) resultNames() (names []param, total int) {
 	return names, total
 }
 
+// generic reads "(operands) <{properties}> (regions) {attributes} : types", the form that every op has.
 func (p *parser) generic(o *Op) []*Type {
 	o.Operands = listOf(p, "(", ")", p.operand)
 	if p.accept("<") {
@@ -214,5 +174,3 @@ func (p *parser) checkOperands(at int, o *Op, types []*Type) {
 		}
 	}
 }
-
-func (o *Op) set(name string, value any) { o.Attrs = append(o.Attrs, Entry{name, value}) }

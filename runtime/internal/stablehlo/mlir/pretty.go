@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/tlua/tlua/internal/list"
 )
 
 // genericNames maps what the pretty form of an op calls a setting, or the number of a setting that it
@@ -20,22 +18,31 @@ var genericNames = map[string]map[string]string{
 	"stablehlo.composite":                {"0": "name"},
 	"stablehlo.concatenate":              {"dim": "dimension"},
 	"stablehlo.custom_call":              {"0": "call_target_name"},
+	"stablehlo.dot":                      {"precision": "precision_config"},
+	"stablehlo.dot_general":              {"precision": "precision_config"},
 	"stablehlo.dynamic_broadcast_in_dim": {"dims": "broadcast_dimensions"},
 	"stablehlo.dynamic_iota":             {"dim": "iota_dimension"},
 	"stablehlo.dynamic_slice":            {"sizes": "slice_sizes"},
 	"stablehlo.einsum":                   {"config": "einsum_config"},
 	"stablehlo.get_dimension_size":       {"dim": "dimension"},
 	"stablehlo.iota":                     {"dim": "iota_dimension"},
-	"stablehlo.pad":                      {"low": "edge_padding_low", "high": "edge_padding_high", "interior": "interior_padding"},
-	"stablehlo.reverse":                  {"dims": "dimensions"},
-	"stablehlo.rng":                      {"distribution": "rng_distribution"},
-	"stablehlo.rng_bit_generator":        {"algorithm": "rng_algorithm"},
-	"stablehlo.transpose":                {"dims": "permutation"},
-	"stablehlo.unary_einsum":             {"config": "einsum_config"},
+	"stablehlo.pad": {
+		"low": "edge_padding_low", "high": "edge_padding_high", "interior": "interior_padding",
+	},
+	"stablehlo.reverse":           {"dims": "dimensions"},
+	"stablehlo.rng":               {"distribution": "rng_distribution"},
+	"stablehlo.rng_bit_generator": {"algorithm": "rng_algorithm"},
+	"stablehlo.transpose":         {"dims": "permutation"},
+	"stablehlo.unary_einsum":      {"config": "einsum_config"},
 }
 
+// windowNames does the same for the window of a convolution.
 var windowNames = map[string]string{
-	"stride": "window_strides", "pad": "padding", "lhs_dilate": "lhs_dilation", "rhs_dilate": "rhs_dilation", "reverse": "window_reversal",
+	"stride":     "window_strides",
+	"pad":        "padding",
+	"lhs_dilate": "lhs_dilation",
+	"rhs_dilate": "rhs_dilation",
+	"reverse":    "window_reversal",
 }
 
 // pretty reads what follows the name of an op that is not in generic form, and returns its result types.
@@ -52,7 +59,8 @@ func (p *parser) pretty(o *Op, results int) []*Type {
 	case "stablehlo.reduce":
 		return p.prettyReduce(o)
 	case "func.return", "stablehlo.return", "sdy.return", "stablehlo.optimization_barrier":
-		if o.Attrs = p.optionalDict(); !p.sees("%") {
+		o.Attrs = p.optionalDict()
+		if !p.sees("%") {
 			_ = p.accept("()")
 			return nil
 		}
@@ -60,18 +68,18 @@ func (p *parser) pretty(o *Op, results int) []*Type {
 	case "stablehlo.constant", "chlo.constant", "sdy.constant", "arith.constant":
 		o.Attrs = p.optionalDict()
 		value := p.dense()
-		o.set("value", value)
+		o.Attrs.set("value", value)
 		return []*Type{value.Type}
 	case "stablehlo.slice":
 		p.prettySlice(o)
 	case "stablehlo.get_tuple_element":
 		o.Operands = []*Value{p.operand()}
 		p.expect("[")
-		o.set("index", p.integer())
+		o.Attrs.set("index", p.integer())
 		p.expect("]")
 	case "sdy.sharding_constraint", "sdy.reshard":
 		o.Operands = []*Value{p.operand()}
-		o.set("sharding", p.sharding())
+		o.Attrs.set("sharding", p.sharding())
 	case "sdy.manual_computation", "sdy.named_computation":
 		p.prettyComputation(o)
 	case "sdy.all_gather", "sdy.all_slice", "sdy.all_to_all", "sdy.all_reduce", "sdy.reduce_scatter",
@@ -88,7 +96,7 @@ func (p *parser) pretty(o *Op, results int) []*Type {
 
 // settings reads operands and settings in any order, which is all that most ops have before their types.
 func (p *parser) settings(o *Op) {
-	var products Dict
+	var dotAxes Dict
 	for unnamed := 0; !p.sees(":") && !p.sees("{"); {
 		var name string
 		var value any
@@ -102,70 +110,86 @@ func (p *parser) settings(o *Op) {
 		case '@', '"':
 			value = p.attribute(false)
 		default:
-			if name = p.word(`an operand, a setting or ":"`); !p.accept("=") {
+			name = p.word(`an operand, a setting or ":"`)
+			if !p.accept("=") { // A bare keyword.
 				name, value = "", name
 			}
 		}
 		switch start := p.here(); name {
 		case "":
-			o.set(genericNames[o.Name][strconv.Itoa(unnamed)], value)
+			name = genericNames[o.Name][strconv.Itoa(unnamed)]
+			if name == "" { // It goes by its own text, for the error that it will cause.
+				name = fmt.Sprint(value)
+			}
+			o.Attrs.set(name, value)
 			unnamed++
 		case "batching_dims", "contracting_dims":
 			kind := strings.TrimSuffix(name, "dims") + "dimensions"
-			products = append(products, Entry{"lhs_" + kind, p.attribute(false)})
+			dotAxes.set("lhs_"+kind, p.attribute(false))
 			p.expect("x")
-			products = append(products, Entry{"rhs_" + kind, p.attribute(false)})
+			dotAxes.set("rhs_"+kind, p.attribute(false))
 		case "dim_numbers":
-			o.set("dimension_numbers", p.convolutionAxes())
+			o.Attrs.set("dimension_numbers", p.convolutionAxes())
 		case "window":
 			for _, e := range p.dict("{", "}") {
-				o.set(windowNames[e.Name], e.Value)
+				o.Attrs.set(cmp.Or(windowNames[e.Name], e.Name), e.Value)
 			}
 		case "format":
 			var exponent, mantissa int
 			if _, err := fmt.Sscanf(p.word("a format"), "e%dm%d", &exponent, &mantissa); err != nil {
 				p.failAt(start, "a format is written like e5m2")
 			}
-			o.Attrs = append(o.Attrs, Entry{"exponent_bits", exponent}, Entry{"mantissa_bits", mantissa})
+			o.Attrs.set("exponent_bits", exponent)
+			o.Attrs.set("mantissa_bits", mantissa)
 		case "sharding", "out_sharding":
-			o.set(name, p.sharding())
+			o.Attrs.set(name, p.sharding())
 		default:
-			o.set(cmp.Or(genericNames[o.Name][name], name), p.attribute(false))
+			o.Attrs.set(cmp.Or(genericNames[o.Name][name], name), p.attribute(false))
 		}
 	}
-	if o.Name == "stablehlo.dot_general" {
-		o.set("dot_dimension_numbers", products)
+	if o.Name == "stablehlo.dot_general" || dotAxes != nil {
+		o.Attrs.set("dot_dimension_numbers", dotAxes)
 	}
 }
 
+// keywordDict reads "attributes {...}", if that comes next.
 func (p *parser) keywordDict(o *Op) {
 	if p.accept("attributes") {
 		o.Attrs = append(o.Attrs, p.dict("{", "}")...)
 	}
 }
 
+// prettySlice reads "%x [0:4:2, 1:3]".
 func (p *parser) prettySlice(o *Op) {
 	o.Operands = []*Value{p.operand()}
 	var starts, limits, strides []any
 	p.list("[", "]", func() {
 		starts = append(starts, p.integer())
 		p.expect(":")
-		if limits, strides = append(limits, p.integer()), append(strides, 1); p.accept(":") {
-			strides[len(strides)-1] = p.integer()
+		limits = append(limits, p.integer())
+		stride := 1
+		if p.accept(":") {
+			stride = p.integer()
 		}
+		strides = append(strides, stride)
 	})
-	o.Attrs = Dict{{"start_indices", starts}, {"limit_indices", limits}, {"strides", strides}}
+	o.Attrs.set("start_indices", starts)
+	o.Attrs.set("limit_indices", limits)
+	o.Attrs.set("strides", strides)
 }
 
+// prettyWhile reads "(%i = %start, ...) : types cond {...} do {...}".
 func (p *parser) prettyWhile(o *Op) (types []*Type) {
 	params := listOf(p, "(", ")", func() param {
 		declared := param{at: p.here(), name: p.named("%")}
 		p.expect("=")
 		v := p.operand()
-		declared.typ, o.Operands = v.Type, append(o.Operands, v)
+		declared.typ = v.Type
+		o.Operands = append(o.Operands, v)
 		return declared
 	})
-	if start := p.here(); p.accept(":") {
+	start := p.here()
+	if p.accept(":") {
 		p.checkOperands(start, o, p.typeList())
 	}
 	p.keywordDict(o)
@@ -176,6 +200,7 @@ func (p *parser) prettyWhile(o *Op) (types []*Type) {
 	return typesOf(o.Operands)
 }
 
+// prettyReduce reads "(%x init: %c), ... across dimensions = [0] : types", with its region as one op or in full.
 func (p *parser) prettyReduce(o *Op) []*Type {
 	var initials []*Value
 	for more := true; more; more = p.accept(",") {
@@ -187,29 +212,40 @@ func (p *parser) prettyReduce(o *Op) []*Type {
 	}
 	o.Operands = append(o.Operands, initials...)
 	if p.accept("applies") {
-		t := initials[0].Type
-		only := &Op{At: p.here(), Line: o.Line, Name: p.word("an op"), Operands: []*Value{{Type: t}, {Type: t}}, Results: []*Value{{Type: t}}}
-		o.Regions = []*Region{{only.Operands, []*Op{only}, &Op{At: only.At, Operands: only.Results}}}
+		o.Regions = []*Region{p.oneOpRegion(initials[0].Type, o.Line)}
 	}
 	p.expect("across", "dimensions", "=")
-	o.set("dimensions", p.attribute(false))
+	o.Attrs.set("dimensions", p.attribute(false))
 	types := p.ending(o, 0)
 	if o.Regions == nil {
-		// The parameters are printed in a pair for each operand.
-		p.expect("reducer")
-		var pairs [][]param
-		for p.sees("(") {
-			start := p.at
-			if pairs = append(pairs, p.params()); len(pairs[len(pairs)-1]) != 2 {
-				p.failAt(start, "a reducer has two parameters for each operand")
-			}
-		}
-		side := func(i int) []param { return list.Map(pairs, func(pair []param) param { return pair[i] }) }
-		o.Regions = []*Region{p.region(slices.Concat(side(0), side(1)))}
+		o.Regions = []*Region{p.reducer()}
 	}
 	return types
 }
 
+// oneOpRegion reads the name of an op, and returns a region that applies it to two values of a type.
+func (p *parser) oneOpRegion(t *Type, line int) *Region {
+	params, results := []*Value{{Type: t}, {Type: t}}, []*Value{{Type: t}}
+	only := &Op{At: p.here(), Line: line, Name: p.word("an op"), Operands: params, Results: results}
+	return &Region{Params: params, Ops: []*Op{only}, Return: &Op{At: only.At, Operands: results}}
+}
+
+// reducer reads a region whose parameters a0, a1, b0, b1 are printed in pairs, as "(a0, b0) (a1, b1)".
+func (p *parser) reducer() *Region {
+	p.expect("reducer")
+	var firsts, seconds []param
+	for p.sees("(") {
+		start := p.at
+		pair := p.params()
+		if len(pair) != 2 {
+			p.failAt(start, "a reducer has two parameters for each operand")
+		}
+		firsts, seconds = append(firsts, pair[0]), append(seconds, pair[1])
+	}
+	return p.region(slices.Concat(firsts, seconds))
+}
+
+// prettyComputation reads a manual or a named computation of Shardy, up to its types.
 func (p *parser) prettyComputation(o *Op) {
 	if p.sees("<") {
 		p.skipBrackets()
@@ -218,12 +254,12 @@ func (p *parser) prettyComputation(o *Op) {
 	for _, name := range []string{"in_shardings", "out_shardings"} {
 		if p.accept(name) {
 			p.expect("=")
-			o.set(name, p.shardings())
+			o.Attrs.set(name, p.shardings())
 		}
 	}
 	if p.accept("manual_axes") {
 		p.expect("=")
-		o.set("manual_axes", p.axisNames())
+		o.Attrs.set("manual_axes", p.axisNames())
 	}
 	o.Regions = []*Region{p.region(p.params())}
 }

@@ -5,7 +5,10 @@ type Mesh struct {
 	Names []string
 	Sizes []int
 	IDs   []int
-	At    int
+	// FromTiles marks the mesh of an HLO sharding, whose axes have no names in the text.
+	FromTiles bool
+	// At is its offset in the text.
+	At int
 }
 
 // Sharding is a layout in Shardy's terms.
@@ -26,14 +29,16 @@ type Dim struct {
 	Open bool
 }
 
-// Axis is an axis of a mesh or, unless Size is 0, the factor of it that comes after a factor of Before.
+// Axis is an axis of a mesh or, unless Size is 0, a sub-axis: the factor of it that comes after a factor of Before.
+// Of an axis x of 8 devices, "x":(2)4 has Before 2 and Size 4, and is the minor factor in 2 x 4.
 type Axis struct {
 	Name         string
 	Before, Size int
 }
 
+// mesh reads <["x"=2, "y"=4], device_ids=[...]>.
 func (p *parser) mesh() *Mesh {
-	m := &Mesh{At: p.here()}
+	m := &Mesh{At: p.inFile(p.here())}
 	p.expect("<")
 	p.list("[", "]", func() {
 		m.Names = append(m.Names, p.quoted())
@@ -48,9 +53,11 @@ func (p *parser) mesh() *Mesh {
 	return m
 }
 
+// sharding reads <@mesh, [{"x"}, {?}], replicated={...}, unreduced={...}>.
 func (p *parser) sharding() *Sharding {
-	s := &Sharding{At: p.here()}
-	if p.expect("<"); p.accept("mesh") {
+	s := &Sharding{At: p.inFile(p.here())}
+	p.expect("<")
+	if p.accept("mesh") {
 		s.Mesh = p.mesh()
 	} else {
 		s.meshName = p.named("@")
@@ -83,19 +90,21 @@ func (p *parser) dim() (d Dim) {
 			d.Axes = append(d.Axes, p.axis())
 		}
 	})
-	if p.peek() == 'p' { // A priority orders Shardy's own propagation.
+	if p.peek() == 'p' { // A priority orders Shardy's own propagation, and changes no value.
 		p.word("a priority")
 	}
 	return d
 }
 
 func (p *parser) axis() Axis {
-	start, a := p.here(), Axis{Name: p.quoted()}
+	start := p.here()
+	a := Axis{Name: p.quoted()}
 	if p.accept(":") {
 		p.expect("(")
 		a.Before = p.integer()
 		p.expect(")")
-		if a.Size = p.integer(); a.Before < 1 || a.Size < 1 {
+		a.Size = p.integer()
+		if a.Before < 1 || a.Size < 1 {
 			p.failAt(start, "the sizes of a sub-axis are at least 1")
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// The small formulas that lowerings are written in.
+// The small formulas that lowerings are written in. An operand of type any is a *value or a number.
 
 func (r *reader) apply(o graph.Op, args ...*value) *value { return r.Apply(o, args...)[0] }
 
@@ -22,107 +22,35 @@ func (r *reader) call(name string, args ...any) []*value {
 	return def.Call(r.Builder, args...)
 }
 
-func (r *reader) constant(x *tensor.Tensor) *value { return r.apply(op.Constant{Value: x}) }
-
-// literal returns an int or a float64 as a 0-d tensor, and a tensor as it is.
-func (r *reader) literal(operand any, d tensor.DType) *value {
-	if v, ok := operand.(*value); ok {
-		return v
-	}
-	x := tensor.New(tensor.Type{DType: d})
-	if n, ok := operand.(int); ok {
-		x.SetInts([]int64{int64(n)})
-	} else {
-		x.SetFloats([]float64{operand.(float64)})
-	}
-	return r.constant(x)
-}
-
-// literals gives the numbers among some operands the dtype of the first tensor.
-func (r *reader) literals(operands ...any) []*value {
-	first := slices.IndexFunc(operands, func(x any) bool { _, ok := x.(*value); return ok })
-	return list.Map(operands, func(x any) *value { return r.literal(x, operands[first].(*value).DType) })
-}
-
-// filler returns the 0-d value that x repeats, or else x.
-func filler(x *value) *value {
-	if _, ok := x.Producer().(op.Broadcast); ok && x.Node.Args[0].Rank() == 0 {
-		return x.Node.Args[0]
-	}
-	return x
-}
-
-// scalarOf returns the constant that x repeats, or nil.
-func scalarOf(x *value) *tensor.Tensor {
-	if c, ok := filler(x).Producer().(op.Constant); ok && c.Value.Type().Rank() == 0 {
-		return c.Value
-	}
-	return nil
-}
-
-// integerOf returns the whole number that x repeats, if it is known and of a modest size.
-func integerOf(x *value) (n int, ok bool) {
-	c := scalarOf(x)
-	if c == nil || c.DType().IsFloat() {
-		return 0, false
-	}
-	n = int(c.Ints()[0])
-	return n, n <= maxSetting && n >= -maxSetting && (n >= 0 || !c.DType().IsUnsigned())
-}
-
-func holds(x *value, c *tensor.Tensor) bool {
-	own := scalarOf(x)
-	return own != nil && slices.Equal(tensor.Data[byte](own), tensor.Data[byte](c))
-}
-
-func isZero(x *value) bool { return holds(x, tensor.New(tensor.Type{DType: x.DType})) }
-
-// evaluate computes an elementwise op on known tensors, or returns nil if one is not known.
-func evaluate(o graph.Op, args []*tensor.Tensor) *tensor.Tensor {
-	if slices.Contains(args, nil) {
-		return nil
-	}
-	types, err := o.Infer(list.Map(args, (*tensor.Tensor).Type))
-	if err != nil {
-		return nil
-	}
-	result := tensor.New(types[0])
-	if o.(graph.Primitive).Eval(nil, []*tensor.Tensor{result}, args) != nil {
-		return nil
-	}
-	return result
-}
-
-// elementwise applies an op that takes 0-d arguments beside whole ones. StableHLO has to broadcast
-// its scalars; this takes them back, and computes what it can at once, so that constants stay in sight.
-func (r *reader) elementwise(o graph.Op, args ...*value) *value {
-	types, err := o.Infer(graph.Types(args))
-	if err != nil {
-		r.Fail("%w", err)
-	}
-	args = list.Map(args, filler)
-	var y *value
-	if x := evaluate(o, list.Map(args, r.known)); x == nil {
-		y = r.apply(o, args...)
-	} else if x.Type().Rank() == 0 {
-		y = r.constant(x)
-	} else {
-		y = r.perDevice(x)
-	}
-	return r.fill(y, types[0].Shape)
-}
-
-func (r *reader) each(name op.Pointwise, operands ...any) *value {
+func (r *reader) pointwise(name op.Pointwise, operands ...any) *value {
 	return r.elementwise(name, r.literals(operands...)...)
 }
 
-func (r *reader) add(x, y any) *value { return r.each("add", x, y) }
-func (r *reader) sub(x, y any) *value { return r.each("sub", x, y) }
-func (r *reader) mul(x, y any) *value { return r.each("mul", x, y) }
-func (r *reader) div(x, y any) *value { return r.each("div", x, y) }
-func (r *reader) and(x, y any) *value { return r.each("bitwise_and", x, y) }
-func (r *reader) or(x, y any) *value  { return r.each("bitwise_or", x, y) }
-func (r *reader) not(x *value) *value { return r.each("bitwise_not", x) }
+func (r *reader) add(x, y any) *value { return r.pointwise("add", x, y) }
+func (r *reader) sub(x, y any) *value { return r.pointwise("sub", x, y) }
+func (r *reader) mul(x, y any) *value { return r.pointwise("mul", x, y) }
+func (r *reader) div(x, y any) *value { return r.pointwise("div", x, y) }
+func (r *reader) neg(x *value) *value { return r.pointwise("neg", x) }
+
+func (r *reader) eq(x, y any) *value { return r.pointwise("eq", x, y) }
+func (r *reader) lt(x, y any) *value { return r.pointwise("lt", x, y) }
+func (r *reader) gt(x, y any) *value { return r.pointwise("gt", x, y) }
+func (r *reader) ge(x, y any) *value { return r.pointwise("ge", x, y) }
+
+func (r *reader) and(x, y any) *value { return r.pointwise("bitwise_and", x, y) }
+func (r *reader) or(x, y any) *value  { return r.pointwise("bitwise_or", x, y) }
+func (r *reader) xor(x, y any) *value { return r.pointwise("bitwise_xor", x, y) }
+func (r *reader) not(x *value) *value { return r.pointwise("bitwise_not", x) }
+
+func (r *reader) shiftLeft(x, bits any) *value  { return r.pointwise("left_shift", x, bits) }
+func (r *reader) shiftRight(x, bits any) *value { return r.pointwise("right_shift", x, bits) }
+
+// inRange is true where start <= x < end.
+func (r *reader) inRange(x *value, start, end any) *value { return r.and(r.ge(x, start), r.lt(x, end)) }
+
+func (r *reader) clamp(x *value, low, high any) *value {
+	return r.pointwise("minimum", r.pointwise("maximum", x, low), high)
+}
 
 func (r *reader) where(condition *value, x, y any) *value {
 	return r.elementwise(op.Select{}, append([]*value{condition}, r.literals(x, y)...)...)
@@ -130,14 +58,16 @@ func (r *reader) where(condition *value, x, y any) *value {
 
 // whereEach chooses between the counterparts in two lists.
 func (r *reader) whereEach(condition *value, xs, ys []*value) []*value {
-	r.requireTypes("the two sides of a choice", xs, ys)
+	r.requireSameTypes("the two sides of a choice", xs, ys)
 	return list.Map(list.Range(0, len(xs)), func(i int) *value { return r.where(condition, xs[i], ys[i]) })
 }
 
-func (r *reader) requireTypes(what string, xs, ys []*value) {
-	if !slices.EqualFunc(graph.Types(xs), graph.Types(ys), tensor.Type.Equal) {
-		r.Fail("%s differ in type: %v and %v", what, graph.Types(xs), graph.Types(ys))
+// gradientOnlyWhere returns x, whose gradient is dropped where a condition is false.
+func (r *reader) gradientOnlyWhere(condition, x *value) *value {
+	if !x.DType.IsFloat() || scalarOf(x) != nil {
+		return x
 	}
+	return r.where(condition, x, r.call("stop_gradient", x)[0])
 }
 
 func (r *reader) cast(x *value, d tensor.DType) *value {
@@ -148,46 +78,58 @@ func (r *reader) cast(x *value, d tensor.DType) *value {
 }
 
 func (r *reader) bitcast(x *value, d tensor.DType) *value {
-	if x.DType == d || x.DType.IsInteger() && d.IsInteger() && x.DType.Size() == d.Size() {
+	differInSignOnly := x.DType.IsInteger() && d.IsInteger() && x.DType.Size() == d.Size()
+	if x.DType == d || differInSignOnly {
 		return r.cast(x, d)
 	}
 	return r.apply(op.Bitcast{To: d}, x)
 }
 
-// fill repeats x over a shape, unless it has that shape already.
-func (r *reader) fill(x *value, shape tensor.Shape) *value { return r.broadcast(x, shape, nil) }
+// splat repeats a 0-d x over a shape. An x that has that shape already stays as it is.
+func (r *reader) splat(x *value, shape tensor.Shape) *value { return r.broadcast(x, shape, nil) }
 
+// broadcast makes axis i of x axis axes[i] of a shape. The axes ascend.
 func (r *reader) broadcast(x *value, shape tensor.Shape, axes []int) *value {
-	switch {
-	case slices.Equal(x.Shape, shape):
+	if slices.Equal(x.Shape, shape) {
 		return x
-	case filler(x).Rank() == 0:
-		return r.apply(op.Broadcast{Shape: shape}, filler(x))
-	case len(axes) == x.Rank() && x.Shape.Size() == shape.Size() && slices.Equal(list.Pick(shape, axes), x.Shape):
+	}
+	if unsplat(x).Rank() == 0 {
+		return r.apply(op.Broadcast{Shape: shape}, unsplat(x))
+	}
+	keepsAxes := len(axes) == x.Rank() && slices.Equal(list.Pick(shape, axes), x.Shape)
+	if keepsAxes && x.Shape.Size() == shape.Size() { // The new axes all have size 1.
 		return r.reshape(x, shape)
 	}
 	return r.apply(op.Broadcast{Shape: shape, Axes: axes}, x)
 }
 
-func (r *reader) reshape(x *value, shape ...[]int) *value {
-	to := tensor.Shape(slices.Concat(shape...))
+// reshape takes the new shape in any number of parts.
+func (r *reader) reshape(x *value, parts ...[]int) *value {
+	shape := tensor.Shape(slices.Concat(parts...))
 	if _, ok := x.Producer().(op.Reshape); ok {
 		x = x.Node.Args[0]
 	}
 	switch {
-	case slices.Equal(x.Shape, to):
+	case slices.Equal(x.Shape, shape):
 		return x
-	case filler(x).Rank() == 0 && x.Shape.Size() == to.Size():
-		return r.fill(filler(x), to)
+	case unsplat(x).Rank() == 0 && x.Shape.Size() == shape.Size():
+		return r.splat(unsplat(x), shape)
 	}
-	return r.apply(op.Reshape{Shape: to}, x)
+	return r.apply(op.Reshape{Shape: shape}, x)
 }
 
-func (r *reader) transpose(x *value, perm ...[]int) *value {
-	if all := slices.Concat(perm...); !slices.IsSorted(all) {
-		return r.apply(op.Transpose{Perm: all}, x)
+// transpose takes the permutation in any number of parts.
+func (r *reader) transpose(x *value, parts ...[]int) *value {
+	perm := slices.Concat(parts...)
+	if slices.IsSorted(perm) {
+		return x
 	}
-	return x
+	return r.apply(op.Transpose{Perm: perm}, x)
+}
+
+// moveAxis takes an axis out of x, and puts it back at another place.
+func (r *reader) moveAxis(x *value, from, to int) *value {
+	return r.transpose(x, slices.Insert(otherAxes(x.Rank(), []int{from}), to, from))
 }
 
 // slice takes count indices of one axis.
@@ -196,12 +138,19 @@ func (r *reader) slice(x *value, axis, start, count, step int) *value {
 		return x
 	}
 	return r.apply(op.Slice{
-		Start: list.With(make([]int, x.Rank()), axis, start), Step: list.With(ones(x.Rank()), axis, step), Shape: list.With(x.Shape, axis, count),
+		Start: list.With(zeros(x.Rank()), axis, start),
+		Step:  list.With(ones(x.Rank()), axis, step),
+		Shape: list.With(x.Shape, axis, count),
 	}, x)
 }
 
 func (r *reader) sliceEach(xs []*value, axis, start, count, step int) []*value {
 	return list.Map(xs, func(x *value) *value { return r.slice(x, axis, start, count, step) })
+}
+
+// index takes one index of an axis, and drops the axis.
+func (r *reader) index(x *value, axis, index int) *value {
+	return r.reshape(r.slice(x, axis, index, 1, 1), x.Shape[:axis], x.Shape[axis+1:])
 }
 
 func (r *reader) concat(axis int, xs ...*value) *value {
@@ -213,17 +162,15 @@ func (r *reader) concat(axis int, xs ...*value) *value {
 
 // stack joins values along a new axis.
 func (r *reader) stack(axis int, xs ...*value) *value {
-	return r.concat(axis, list.Map(xs, func(x *value) *value { return r.reshape(x, x.Shape[:axis], []int{1}, x.Shape[axis:]) })...)
-}
-
-// row takes one index of an axis, and drops the axis.
-func (r *reader) row(x *value, axis, index int) *value {
-	return r.reshape(r.slice(x, axis, index, 1, 1), x.Shape[:axis], x.Shape[axis+1:])
+	unsqueeze := func(x *value) *value { return r.reshape(x, x.Shape[:axis], []int{1}, x.Shape[axis:]) }
+	return r.concat(axis, list.Map(xs, unsqueeze)...)
 }
 
 func (r *reader) iota(d tensor.DType, shape tensor.Shape, axis int) *value {
 	return r.apply(op.Iota{Type: tensor.Type{DType: d, Shape: shape}, Axis: axis})
 }
+
+func (r *reader) arange(d tensor.DType, count int) *value { return r.iota(d, tensor.Shape{count}, 0) }
 
 // indexType is the dtype of indices into an axis of a size.
 func indexType(size int) tensor.DType {
@@ -233,5 +180,12 @@ func indexType(size int) tensor.DType {
 	return tensor.I64
 }
 
-func axesOf(x *value) []int { return list.Range(0, x.Rank()) }
-func ones(n int) []int      { return slices.Repeat([]int{1}, n) }
+// indexingAlong indexes one axis of x, and leaves the others in their places. The indices have the given axes.
+func indexingAlong(x *value, axis int, indexAxes ...int) op.Indexing {
+	return op.Indexing{Axis: axis, TableAxes: list.With(axesOf(x), axis, -1), IndexAxes: indexAxes}
+}
+
+func axesOf(x *value) []int                { return list.Range(0, x.Rank()) }
+func otherAxes(rank int, axes []int) []int { return list.Without(list.Range(0, rank), axes) }
+func zeros(n int) []int                    { return make([]int, n) }
+func ones(n int) []int                     { return slices.Repeat([]int{1}, n) }

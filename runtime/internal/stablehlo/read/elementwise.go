@@ -3,7 +3,6 @@ package read
 import (
 	"maps"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
@@ -11,21 +10,9 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// domain is the dtypes that a function takes.
-type domain func(tensor.DType) bool
-
-var (
-	floats   domain = tensor.DType.IsFloat
-	integers domain = tensor.DType.IsInteger
-)
-
-func anything(tensor.DType) bool  { return true }
-func numbers(d tensor.DType) bool { return d != tensor.Bool }
-func words(d tensor.DType) bool   { return !d.IsFloat() }
-
-// function is the row of an op on operands of one type.
-func function(operands int, takes domain, lower func(s step) *value) lowering {
-	return single(operands, func(s step) *value {
+// function is the row of an op on operands of one type, whose dtype must be one that it takes.
+func function(operands int, takes func(tensor.DType) bool, lower func(s statement) *value) lowering {
+	return single(operands, func(s statement) *value {
 		for _, x := range s.args {
 			if !x.Equal(s.args[0].Type) {
 				s.Fail("the operands differ in type: %v and %v", s.args[0].Type, x.Type)
@@ -38,14 +25,23 @@ func function(operands int, takes domain, lower func(s step) *value) lowering {
 	})
 }
 
+var (
+	floats   = tensor.DType.IsFloat
+	integers = tensor.DType.IsInteger
+)
+
+func anything(tensor.DType) bool  { return true }
+func numbers(d tensor.DType) bool { return d != tensor.Bool }
+func words(d tensor.DType) bool   { return !d.IsFloat() }
+
 func elementwiseOps() lowerings {
 	table := formulas()
 	// direct adds ops that are one scalar function, each written as its name or as "name=function".
-	direct := func(dialect string, operands int, takes domain, names string) {
+	direct := func(dialect string, operands int, takes func(tensor.DType) bool, names string) {
 		for entry := range strings.FieldsSeq(names) {
 			name, _, _ := strings.Cut(entry, "=")
 			own := op.Pointwise(entry[strings.IndexByte(entry, '=')+1:])
-			table[dialect+name] = function(operands, takes, func(s step) *value { return s.elementwise(own, s.args...) })
+			table[dialect+name] = function(operands, takes, func(s statement) *value { return s.elementwise(own, s.args...) })
 		}
 	}
 	direct("stablehlo.", 1, floats, `cbrt ceil cosine=cos exponential=exp exponential_minus_one=expm1 floor is_finite=isfinite log
@@ -60,119 +56,138 @@ func elementwiseOps() lowerings {
 	direct("stablehlo.", 2, integers, "shift_left=left_shift")
 	direct("chlo.", 1, floats, "acos acosh asin asinh atan atanh bessel_i1e cosh digamma erf erf_inv erfc lgamma sinh tan")
 	direct("chlo.", 2, floats, "polygamma zeta")
-	for _, name := range slices.Collect(maps.Keys(table)) {
-		if row := table[name]; row.operands == 2 {
-			table["chlo.broadcast_"+name[strings.IndexByte(name, '.')+1:]] = broadcasting(row)
+	// CHLO has a form of each binary op, and of select, that broadcasts its operands.
+	for name, row := range maps.Clone(table) {
+		if row.operands == 2 || name == "stablehlo.select" {
+			_, withoutDialect, _ := strings.Cut(name, ".")
+			table["chlo.broadcast_"+withoutDialect] = broadcasting(row)
 		}
 	}
-	table["chlo.broadcast_select"] = broadcasting(table["stablehlo.select"])
 	return table
 }
 
+// formulas are the elementwise ops that are not one scalar function of ours.
 func formulas() lowerings {
-	shift := func(as func(tensor.DType) tensor.DType) lowering {
-		return function(2, integers, func(s step) *value {
+	// shiftRightAs shifts in another signedness, since ours keeps the sign of just the signed dtypes.
+	shiftRightAs := func(as func(tensor.DType) tensor.DType) lowering {
+		return function(2, integers, func(s statement) *value {
 			d := s.args[0].DType
-			return s.cast(s.each("right_shift", s.cast(s.args[0], as(d)), s.cast(s.args[1], as(d))), d)
+			return s.cast(s.shiftRight(s.cast(s.args[0], as(d)), s.cast(s.args[1], as(d))), d)
 		})
 	}
-	equals := func(target float64) lowering {
-		return function(1, floats, func(s step) *value { return s.each("eq", s.args[0], target) })
+	unary := func(takes func(tensor.DType) bool, f func(r *reader, x *value) *value) lowering {
+		return function(1, takes, func(s statement) *value { return f(s.reader, s.args[0]) })
 	}
-	same := function(1, floats, func(s step) *value { return s.args[0] })
+	identity := unary(floats, func(_ *reader, x *value) *value { return x })
+	infinity := math.Inf(1)
 	return lowerings{
-		"stablehlo.shift_right_arithmetic": shift(tensor.DType.Signed),
-		"stablehlo.shift_right_logical":    shift(tensor.DType.Unsigned),
+		"stablehlo.shift_right_arithmetic": shiftRightAs(tensor.DType.Signed),
+		"stablehlo.shift_right_logical":    shiftRightAs(tensor.DType.Unsigned),
 
 		"stablehlo.compare":         function(2, anything, compare),
-		"stablehlo.convert":         single(1, func(s step) *value { return s.cast(s.args[0], s.result().DType) }),
-		"stablehlo.bitcast_convert": single(1, func(s step) *value { return s.bitcast(s.args[0], s.result().DType) }),
-		"stablehlo.select":          single(3, func(s step) *value { return s.where(s.args[0], s.args[1], s.args[2]) }),
-		"stablehlo.clamp":           single(3, func(s step) *value { return s.clamp(s.args[1], s.args[0], s.args[2]) }),
-		"stablehlo.reduce_precision": function(1, floats, func(s step) *value {
+		"stablehlo.convert":         single(1, func(s statement) *value { return s.cast(s.args[0], s.result().DType) }),
+		"stablehlo.bitcast_convert": single(1, func(s statement) *value { return s.bitcast(s.args[0], s.result().DType) }),
+		"stablehlo.select":          single(3, func(s statement) *value { return s.where(s.args[0], s.args[1], s.args[2]) }),
+		"stablehlo.clamp":           single(3, func(s statement) *value { return s.clamp(s.args[1], s.args[0], s.args[2]) }),
+		"stablehlo.reduce_precision": function(1, floats, func(s statement) *value {
 			return s.apply(op.ReducePrecision{Exponent: s.int("exponent_bits", 1, math.MaxInt32), Mantissa: s.int("mantissa_bits", 0, math.MaxInt32)}, s.args[0])
 		}),
-		"stablehlo.real": same,
-		"stablehlo.imag": function(1, floats, func(s step) *value { return op.Zeros(s.Builder, s.args[0].Type) }),
 
-		"chlo.conj":       same,
-		"chlo.square":     function(1, numbers, func(s step) *value { return s.mul(s.args[0], s.args[0]) }),
-		"chlo.is_inf":     function(1, floats, func(s step) *value { return s.each("eq", s.each("abs", s.args[0]), math.Inf(1)) }),
-		"chlo.is_pos_inf": equals(math.Inf(1)),
-		"chlo.is_neg_inf": equals(math.Inf(-1)),
-		"chlo.mulhi":      function(2, integers, highProduct),
-		"chlo.next_after": function(2, floats, nextAfter),
-		"chlo.constant_like": single(1, func(s step) *value {
-			fill := s.op.Attrs.Get("value")
-			switch fill.(type) {
-			case int, float64:
-			default:
-				s.Fail("it needs the attribute value, a finite number")
-			}
-			return s.fill(s.literal(fill, s.result().DType), s.args[0].Shape)
-		}),
+		"stablehlo.real": identity,
+		"stablehlo.imag": unary(floats, func(r *reader, x *value) *value { return op.Zeros(r.Builder, x.Type) }),
+		"chlo.conj":      identity,
+
+		"chlo.tan":        unary(floats, func(r *reader, x *value) *value { return r.pointwise("tan", x) }),
+		"chlo.square":     unary(numbers, func(r *reader, x *value) *value { return r.mul(x, x) }),
+		"chlo.is_inf":     unary(floats, func(r *reader, x *value) *value { return r.eq(r.pointwise("abs", x), infinity) }),
+		"chlo.is_pos_inf": unary(floats, func(r *reader, x *value) *value { return r.eq(x, infinity) }),
+		"chlo.is_neg_inf": unary(floats, func(r *reader, x *value) *value { return r.eq(x, -infinity) }),
+
+		"chlo.mulhi":         function(2, integers, multiplyHigh),
+		"chlo.next_after":    function(2, floats, nextAfter),
+		"chlo.constant_like": single(1, constantLike),
 	}
+}
+
+func constantLike(s statement) *value {
+	number := s.dict.Get("value")
+	switch number.(type) {
+	case int, float64:
+	default:
+		s.Fail("it needs the attribute value, a finite number")
+	}
+	return s.splat(s.literal(number, s.result().DType), s.args[0].Shape)
 }
 
 // broadcasting lets an op take operands of fewer axes, by default the last ones, and axes of size 1.
 func broadcasting(row lowering) lowering {
-	return lowering{row.operands, 0, func(s step) []*value {
-		shape := s.result().Shape
+	return lowering{row.operands, 0, func(s statement) []*value {
+		shape, hasAxes := s.result().Shape, s.has("broadcast_dimensions")
 		s.args = list.Map(s.args, func(x *value) *value {
-			if x.Rank() < len(shape) && s.has("broadcast_dimensions") {
-				return s.spread(x, shape, s.axes("broadcast_dimensions", len(shape)))
+			if hasAxes && x.Rank() < len(shape) {
+				return s.broadcastInDim(x, shape, s.axes("broadcast_dimensions", len(shape)))
 			}
-			return s.spread(x, shape, list.Range(max(len(shape)-x.Rank(), 0), len(shape)))
+			return s.broadcastInDim(x, shape, list.Range(max(len(shape)-x.Rank(), 0), len(shape)))
 		})
 		return row.lower(s)
 	}}
 }
 
-func (r *reader) clamp(x *value, low, high any) *value {
-	return r.each("minimum", r.each("maximum", x, low), high)
-}
-
-func compare(s step) *value {
-	direction := s.text("comparison_direction")
-	if !slices.Contains([]string{"EQ", "NE", "LT", "LE", "GT", "GE"}, direction) {
-		s.Fail("the direction is EQ, NE, LT, LE, GT or GE, got %.40q", direction)
-	}
-	if s.op.Attrs.Get("compare_type") == "TOTALORDER" && s.args[0].DType.IsFloat() {
+func compare(s statement) *value {
+	direction := s.keyword("comparison_direction", "EQ", "NE", "LT", "LE", "GT", "GE")
+	if s.has("compare_type") && s.keyword("compare_type", compareTypes(s.args[0].DType)...) == "TOTALORDER" {
 		s.args = list.Map(s.args, s.totalOrder)
 	}
 	return s.elementwise(op.Pointwise(strings.ToLower(direction)), s.args...)
 }
 
-// totalOrder maps floats to integers that are ordered from -NaN, through -0 and 0, to NaN.
-func (r *reader) totalOrder(x *value) *value {
-	bits := r.bitcast(x, x.DType.Signed())
-	magnitude := int(uint64(1)<<(8*x.DType.Size()-1) - 1)
-	return r.where(r.each("lt", bits, 0), r.each("bitwise_xor", bits, magnitude), bits)
+// compareTypes lists the kinds of comparison that make sense for a dtype.
+func compareTypes(d tensor.DType) []string {
+	switch {
+	case d.IsFloat():
+		return []string{"FLOAT", "TOTALORDER", "NOTYPE"}
+	case d == tensor.Bool || d.IsUnsigned():
+		return []string{"UNSIGNED", "TOTALORDER", "NOTYPE"}
+	}
+	return []string{"SIGNED", "TOTALORDER", "NOTYPE"}
 }
 
-// highProduct is the upper half of a product of twice the width.
-func highProduct(s step) *value {
+// totalOrder maps floats to integers that are ordered from -NaN, through -0 and 0, to NaN. It leaves other dtypes.
+func (r *reader) totalOrder(x *value) *value {
+	if !x.DType.IsFloat() {
+		return x
+	}
+	bits := r.bitcast(x, x.DType.Signed())
+	magnitudeBits := int(uint64(1)<<(8*x.DType.Size()-1) - 1)
+	return r.where(r.lt(bits, 0), r.xor(bits, magnitudeBits), bits)
+}
+
+// multiplyHigh is the upper half of a product of twice the width.
+func multiplyHigh(s statement) *value {
 	x, y, d := s.args[0], s.args[1], s.args[0].DType
 	wide := func(v *value) *value { return s.cast(v, tensor.U64) }
-	high := func(v *value, bits int) *value { return s.each("right_shift", v, bits) }
 	if d.Size() < 8 {
-		return s.cast(high(s.mul(wide(x), wide(y)), 8*d.Size()), d)
+		return s.cast(s.shiftRight(s.mul(wide(x), wide(y)), 8*d.Size()), d)
 	}
+	// Long multiplication, in digits of 32 bits.
+	carry := func(v *value) *value { return s.shiftRight(v, 32) }
 	a, b := list.Map(s.halves(wide(x)), wide), list.Map(s.halves(wide(y)), wide)
-	middle := s.add(s.mul(a[1], b[0]), high(s.mul(a[0], b[0]), 32))
-	other := s.add(s.mul(a[0], b[1]), s.and(middle, math.MaxUint32))
-	product := s.cast(s.add(s.mul(a[1], b[1]), s.add(high(middle, 32), high(other, 32))), d)
+	firstMiddle := s.add(s.mul(a[1], b[0]), carry(s.mul(a[0], b[0])))
+	secondMiddle := s.add(s.mul(a[0], b[1]), s.and(firstMiddle, math.MaxUint32))
+	high := s.cast(s.add(s.mul(a[1], b[1]), s.add(carry(firstMiddle), carry(secondMiddle))), d)
 	// Taken as unsigned, a negative factor is 2^64 too large.
-	return s.sub(s.sub(product, s.where(s.each("lt", x, 0), y, 0)), s.where(s.each("lt", y, 0), x, 0))
+	high = s.sub(high, s.where(s.lt(x, 0), y, 0))
+	return s.sub(high, s.where(s.lt(y, 0), x, 0))
 }
 
 // nextAfter steps the bits of x, which count its magnitude.
-func nextAfter(s step) *value {
+func nextAfter(s statement) *value {
 	x, target, d := s.args[0], s.args[1], s.args[0].DType.Signed()
-	bits := s.bitcast(x, d)
-	outward := s.each("eq", s.each("lt", x, target), s.each("gt", x, 0))
-	smallest := s.or(s.and(s.bitcast(target, d), -1<<(8*d.Size()-1)), 1)
-	stepped := s.where(s.each("eq", x, 0), smallest, s.where(outward, s.add(bits, 1), s.sub(bits, 1)))
-	y := s.where(s.each("eq", x, target), target, s.bitcast(stepped, x.DType))
-	return s.where(s.or(s.each("isnan", x), s.each("isnan", target)), math.NaN(), y)
+	bits, signBit := s.bitcast(x, d), -1<<(8*d.Size()-1)
+	awayFromZero := s.eq(s.lt(x, target), s.gt(x, 0))
+	stepped := s.where(awayFromZero, s.add(bits, 1), s.sub(bits, 1))
+	smallestTowardsTarget := s.or(s.and(s.bitcast(target, d), signBit), 1)
+	next := s.bitcast(s.where(s.eq(x, 0), smallestTowardsTarget, stepped), x.DType)
+	eitherIsNaN := s.or(s.pointwise("isnan", x), s.pointwise("isnan", target))
+	return s.where(eitherIsNaN, math.NaN(), s.where(s.eq(x, target), target, next))
 }

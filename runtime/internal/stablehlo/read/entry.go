@@ -11,7 +11,52 @@ import (
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/internal/stablehlo/mlir"
+	"github.com/tlua/tlua/runtime/tensor"
 )
+
+// port is one tensor of a parameter or of a result of a function.
+type port struct {
+	tensor.Type
+	// value is the parameter or the returned value, which is number index of the function's.
+	value *mlir.Value
+	index int
+	attrs attributes
+	// sharding may be nil.
+	sharding *mlir.Sharding
+}
+
+func (r *reader) ports(values []*mlir.Value, dicts []mlir.Dict) (ports []port) {
+	for i, v := range values {
+		attrs := r.attributes(dicts[i])
+		shardings := r.forEachTensor(values[i:i+1], attrs.shardings())
+		for j, t := range v.Type.Tensors {
+			ports = append(ports, port{Type: t, value: v, index: i, attrs: attrs, sharding: shardings[j]})
+		}
+	}
+	return ports
+}
+
+func (r *reader) constrainEach(tensors []*value, ports []port) []*value {
+	return list.Map(list.Range(0, len(ports)), func(i int) *value { return r.constrain(tensors[i], ports[i].sharding) })
+}
+
+// name returns what tlua's export calls the port, or else what JAX does, or else its number.
+func (p port) name(inJAX string, number int) string {
+	if len(p.value.Type.Tensors) > 1 { // That is the name of the whole tuple.
+		inJAX = ""
+	}
+	return cmp.Or(optional[string](p.attrs, "tlua.name", "a string"), inJAX, strconv.Itoa(number))
+}
+
+// isRandomStream reports whether the port is the one that an export adds for the random stream.
+func (p port) isRandomStream() bool {
+	if !p.attrs.flag("tlua.random_stream") {
+		return false
+	}
+	p.attrs.require(p.Equal(tensor.Type{DType: tensor.U64}), "the random stream must be a 0-d u64, got %v", p.Type)
+	p.attrs.ignore("tlua.name") // The stream is hidden.
+	return true
+}
 
 func (r *reader) entry(name string) (*mlir.Func, error) {
 	public := list.Filter(r.module.Funcs, func(f *mlir.Func) bool { return f.Public })
@@ -30,60 +75,77 @@ func (r *reader) entry(name string) (*mlir.Func, error) {
 func (r *reader) program(f *mlir.Func) Program {
 	p := Program{Donated: map[*value]bool{}}
 	r.blame(f.Op)
-	args, aliases := r.parameters(f, &p)
-	results := r.block(f.Body, args)
+	args, replaced := r.parameters(f, &p)
+	returned := r.block(f.Body, args)
 	r.blame(f.Body.Return)
-	results = r.annotate(r.unpadResults(f, results), f.Body.Return.Operands, list.Map(f.ResultAttrs, shardingIn))
-	p.Graph = r.Build(r.results(f, &p, results, aliases)...)
+	p.Graph = r.Build(r.results(f, &p, returned, replaced)...)
 	p.Graph.Nodes = p.Graph.Needed(r.Context)
+	r.refuseUnreadOf(f)
 	return p
 }
 
 // parameters adds those of the program. It returns the arguments of f, and for some numbers of results
-// the parameter that the result replaces.
-func (r *reader) parameters(f *mlir.Func, p *Program) (args []*value, aliases map[int]*value) {
-	aliases = map[int]*value{}
-	for i, param := range f.Body.Params {
-		attrs := f.ParamAttrs[i]
-		result, aliased := attrs.Get("tf.aliasing_output").(int)
-		for _, t := range param.Type.Tensors {
-			if r.isStream(attrs, t) {
-				args = append(args, r.Stream())
-				continue
-			}
-			v, name := r.Param(r.unpadded(attrs, t), r.layout(shardingIn(attrs), t).Attr, ""), strconv.Itoa(len(p.Parameters))
-			if param.Location != nil && len(param.Type.Tensors) == 1 {
-				name = cmp.Or(param.Location.Name, name)
-			}
-			if aliased {
-				aliases[result] = v
-			}
-			args, p.Parameters = append(args, r.refit(v, t.Shape)), append(p.Parameters, cmp.Or(exportedName(attrs), name))
-			p.Donated[v] = aliased || attrs.Get("jax.buffer_donor") == true
+// the donated parameter that the result replaces.
+func (r *reader) parameters(f *mlir.Func, p *Program) (args []*value, replaced map[int]*value) {
+	replaced = map[int]*value{}
+	for _, port := range r.ports(f.Body.Params, f.ParamAttrs) {
+		if port.isRandomStream() {
+			args = append(args, r.Stream())
+			continue
+		}
+		param := r.Param(port.unpadded(), r.layout(port.sharding, port.Type).Attr, "")
+		args = append(args, r.padOrCut(param, port.Shape))
+
+		location := cmp.Or(port.value.Location, &mlir.Location{})
+		p.Parameters = append(p.Parameters, port.name(location.Name, len(p.Parameters)))
+		p.Donated[param] = port.attrs.flag("jax.buffer_donor")
+		if port.attrs.has("tf.aliasing_output") {
+			replaced[port.attrs.int("tf.aliasing_output", 0, maxSetting)] = param
+			p.Donated[param] = true
 		}
 	}
-	return args, aliases
+	return args, replaced
 }
 
 // results names and returns those of the program, given all that f returns.
-func (r *reader) results(f *mlir.Func, p *Program, returned []*value, aliases map[int]*value) (results []*value) {
-	for i, v := range f.Body.Return.Operands {
-		attrs := f.ResultAttrs[i]
-		for _, t := range v.Type.Tensors {
-			y := returned[0]
-			if returned = returned[1:]; r.isStream(attrs, t) {
-				r.SetStream(r.apply(op.Shard{}, y))
-				continue
-			}
-			if old := aliases[i]; old != nil && old.Attr != nil && shardingIn(attrs) == nil && old.Equal(y.Type) {
-				y = op.ShardedLike(y, old)
-			}
-			name, _ := attrs.Get("jax.result_info").(string)
-			if name == "" || len(v.Type.Tensors) > 1 {
-				name = strconv.Itoa(len(results))
-			}
-			results, p.Results = append(results, y), append(p.Results, cmp.Or(exportedName(attrs), name))
+func (r *reader) results(f *mlir.Func, p *Program, returned []*value, replaced map[int]*value) (results []*value) {
+	for i, port := range r.ports(f.Body.Return.Operands, f.ResultAttrs) {
+		y := r.constrain(r.padOrCut(returned[i], port.unpadded().Shape), port.sharding)
+		if port.isRandomStream() {
+			r.SetStream(r.apply(op.Shard{}, y))
+			continue
 		}
+		donor := replaced[port.index]
+		takesDonorsLayout := port.sharding == nil && donor != nil && donor.Attr != nil && donor.Equal(y.Type)
+		if takesDonorsLayout {
+			y = op.ShardedLike(y, donor)
+		}
+		inJAX := optional[string](port.attrs, "jax.result_info", "a string")
+		p.Results = append(p.Results, port.name(inJAX, len(results)))
+		results = append(results, y)
 	}
 	return results
+}
+
+// unpadded returns the type of a port without the padding that an export adds to make its blocks equal.
+func (p port) unpadded() tensor.Type {
+	if !p.attrs.has("tlua.shape") {
+		return p.Type
+	}
+	shape := p.attrs.ints("tlua.shape")
+	fits := func(size, padded int) bool { return size >= 0 && size <= padded }
+	p.attrs.require(slices.EqualFunc(shape, p.Shape, fits), "tlua.shape must be a shape that fits in %v", p.Type)
+	return tensor.Type{DType: p.DType, Shape: shape}
+}
+
+// padOrCut changes the end of each axis of x, for a shape that is nowhere smaller or nowhere larger.
+func (r *reader) padOrCut(x *value, shape tensor.Shape) *value {
+	start, step := zeros(x.Rank()), ones(x.Rank())
+	switch slices.Compare(x.Shape, shape) {
+	case -1:
+		return r.apply(op.Pad{Start: start, Step: step, Shape: shape}, x)
+	case 1:
+		return r.apply(op.Slice{Start: start, Step: step, Shape: shape}, x)
+	}
+	return x
 }

@@ -9,90 +9,107 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// The factorisations that LAPACK leaves packed in a matrix, which tl.linalg does not show. Each takes one
-// column on each turn of a loop.
+// The factorisations that LAPACK leaves packed in a matrix, which tl.linalg does not show. Each is a loop whose
+// iteration k works on column k, with masks in place of slices, so that all shapes are fixed.
 
-// turn is the work on one column of some matrices. Every value in it has their shape.
-type turn struct {
+// pivotStep is iteration k on some matrices. Every value in it has their shape.
+type pivotStep struct {
 	*reader
-	shape        tensor.Shape
-	down, across int
-	// rows and columns count from the diagonal element of the turn.
-	rows, columns *value
+	shape               tensor.Shape
+	rowAxis, columnAxis int
+	// row and column are the indices of each element, less k.
+	row, column *value
 }
 
-// eachColumn carries a through count turns, and returns it and then the number that each turn gives, in a last axis.
-func (s step) eachColumn(a *value, count int, reverse bool, work func(t turn, a *value) []*value) []*value {
-	s.require(a.Shape.Size() > 0, "the matrices are empty")
-	shape, down, across := a.Shape, a.Rank()-2, a.Rank()-1
-	results := op.Sweep(s.Builder, []*value{a}, []*value{s.iota(tensor.I32, tensor.Shape{count}, 0)}, count, reverse, func(carry, k []*value) []*value {
-		from := func(axis int) *value { return s.sub(s.iota(tensor.I32, shape, axis), k[0]) }
-		return work(turn{s.reader, shape, down, across, from(down), from(across)}, carry[0])
-	})
+// eachColumn carries a through count iterations. It returns it, and then the number that each iteration gives,
+// along a last axis.
+func (r *reader) eachColumn(a *value, count int, reverse bool, work func(k pivotStep, a *value) []*value) []*value {
+	r.require(a.Shape.Size() > 0, "the matrices are empty")
+	iterate := func(carry, index []*value) []*value {
+		k := pivotStep{reader: r, shape: a.Shape, rowAxis: a.Rank() - 2, columnAxis: a.Rank() - 1}
+		k.row = r.sub(r.iota(tensor.I32, a.Shape, k.rowAxis), index[0])
+		k.column = r.sub(r.iota(tensor.I32, a.Shape, k.columnAxis), index[0])
+		return work(k, carry[0])
+	}
+	results := op.Sweep(r.Builder, []*value{a}, []*value{r.arange(tensor.I32, count)}, count, reverse, iterate)
 	for i := 1; i < len(results); i++ {
-		results[i] = s.transpose(results[i], list.Range(1, across), []int{0})
+		results[i] = r.moveAxis(results[i], 0, results[i].Rank()-1)
 	}
 	return results
 }
 
-func (t turn) is(offsets *value, comparison op.Pointwise) *value {
-	return t.each(comparison, offsets, 0)
+func (k pivotStep) inRow() *value    { return k.eq(k.row, 0) }
+func (k pivotStep) inColumn() *value { return k.eq(k.column, 0) }
+func (k pivotStep) belowRow() *value { return k.gt(k.row, 0) }
+
+// sumWhere repeats along an axis the sum of its marked elements.
+func (k pivotStep) sumWhere(marked, x *value, axis int) *value {
+	sum := k.reduce(mesh.Sum, k.where(marked, x, 0), []int{axis})
+	return k.broadcast(sum, k.shape, otherAxes(x.Rank(), []int{axis}))
 }
 
-// total repeats along an axis the sum of its marked elements.
-func (t turn) total(x, marked *value, axis int) *value {
-	return t.broadcast(t.reduce(mesh.Sum, t.where(marked, x, 0), []int{axis}), t.shape, list.Without(axesOf(x), []int{axis}))
+// rowOf and columnOf repeat row k and column k of x.
+func (k pivotStep) rowOf(x *value) *value    { return k.sumWhere(k.inRow(), x, k.rowAxis) }
+func (k pivotStep) columnOf(x *value) *value { return k.sumWhere(k.inColumn(), x, k.columnAxis) }
+
+// divideUnlessZero leaves x as it is where the divisor is 0.
+func (k pivotStep) divideUnlessZero(x, divisor *value) *value {
+	return k.div(x, k.where(k.eq(divisor, 0), 1, divisor))
 }
 
-// row and column repeat that of the turn.
-func (t turn) row(x *value) *value    { return t.total(x, t.is(t.rows, "eq"), t.down) }
-func (t turn) column(x *value) *value { return t.total(x, t.is(t.columns, "eq"), t.across) }
+// factorLU is Gaussian elimination with partial pivoting. It returns the factors and the pivots, which count from 1.
+func (r *reader) factorLU(a *value) []*value {
+	return r.eachColumn(a, slices.Min(a.Shape[a.Rank()-2:]), false, func(k pivotStep, a *value) []*value {
+		magnitudes := k.where(k.ge(k.row, 0), k.pointwise("abs", k.columnOf(a)), -1)
+		pivot := k.apply(op.ArgExtreme{Combiner: mesh.Max, Axis: k.rowAxis}, k.index(magnitudes, k.columnAxis, 0))
+		inPivotRow := k.eq(k.iota(tensor.I32, k.shape, k.rowAxis), k.broadcast(pivot, k.shape, axesOf(pivot)))
+		pivotRow := k.sumWhere(inPivotRow, a, k.rowAxis)
+		swapped := k.where(k.inRow(), pivotRow, k.where(inPivotRow, k.rowOf(a), a))
 
-func (t turn) nonzero(x *value) *value { return t.where(t.each("eq", x, 0), 1, x) }
-
-// factorLU returns the factors and the pivots, which count from 1.
-func (s step) factorLU(a *value) []*value {
-	return s.eachColumn(a, slices.Min(a.Shape[a.Rank()-2:]), false, func(t turn, a *value) []*value {
-		sizes := t.where(t.is(t.rows, "ge"), t.each("abs", t.column(a)), -1)
-		pivot := t.apply(op.ArgExtreme{Combiner: mesh.Max, Axis: t.down}, t.reader.row(sizes, t.across, 0))
-		atPivot := t.each("eq", t.iota(tensor.I32, t.shape, t.down), t.broadcast(pivot, t.shape, axesOf(pivot)))
-		top := t.total(a, atPivot, t.down)
-		a = t.where(t.is(t.rows, "eq"), top, t.where(atPivot, t.row(a), a))
-		factors := t.div(t.column(a), t.nonzero(t.column(top)))
-		rest := t.where(t.is(t.columns, "gt"), t.sub(a, t.mul(factors, top)), a)
-		return []*value{t.where(t.is(t.rows, "gt"), t.where(t.is(t.columns, "eq"), factors, rest), a), t.add(pivot, 1)}
+		multipliers := k.divideUnlessZero(k.columnOf(swapped), k.columnOf(pivotRow))
+		eliminated := k.where(k.gt(k.column, 0), k.sub(swapped, k.mul(multipliers, pivotRow)), swapped)
+		packed := k.where(k.inColumn(), multipliers, eliminated)
+		return []*value{k.where(k.belowRow(), packed, swapped), k.add(pivot, 1)}
 	})
 }
 
-// reflect applies 1 - weight·v·vᵀ to a, where v is 0, then 1 on the diagonal, and then as below says.
-func (t turn) reflect(a, below, weight *value) *value {
-	v := t.where(t.is(t.rows, "gt"), below, t.cast(t.is(t.rows, "eq"), a.DType))
-	return t.sub(a, t.mul(t.mul(weight, v), t.total(t.mul(v, a), t.is(t.rows, "ge"), t.down)))
+// reflect applies Householder's 1 - tau·v·vᵀ to a, where v is 0 above row k, 1 in it, and as given below it.
+func (k pivotStep) reflect(a, below, tau *value) *value {
+	v := k.where(k.belowRow(), below, k.cast(k.inRow(), a.DType))
+	projections := k.sumWhere(k.ge(k.row, 0), k.mul(v, a), k.rowAxis)
+	return k.sub(a, k.mul(k.mul(tau, v), projections))
 }
 
-// factorQR returns r with Householder's vectors below it, and their weights.
-func factorQR(s step) []*value {
+// factorQR returns r with Householder's vectors below it, and the tau of each. The names are those of LAPACK's larfg.
+func factorQR(s statement) []*value {
 	a := s.matrices(s.args[0])
-	return s.eachColumn(a, slices.Min(a.Shape[a.Rank()-2:]), false, func(t turn, a *value) []*value {
-		column := t.column(a)
-		head, rest := t.row(column), t.total(t.mul(column, column), t.is(t.rows, "gt"), t.down)
-		length := t.each("sqrt", t.add(t.mul(head, head), rest))
-		target := t.where(t.each("eq", rest, 0), head, t.where(t.each("lt", head, 0), length, t.each("neg", length)))
-		below, weight := t.div(column, t.nonzero(t.sub(head, target))), t.div(t.sub(target, head), t.nonzero(target))
-		a = t.where(t.is(t.columns, "ge"), t.reflect(a, below, weight), a)
-		return []*value{t.where(t.and(t.is(t.columns, "eq"), t.is(t.rows, "gt")), below, a), t.reader.row(t.reader.row(weight, t.across, 0), t.down, 0)}
+	return s.eachColumn(a, slices.Min(a.Shape[a.Rank()-2:]), false, func(k pivotStep, a *value) []*value {
+		column := k.columnOf(a)
+		alpha := k.rowOf(column)
+		squaresBelow := k.sumWhere(k.belowRow(), k.mul(column, column), k.rowAxis)
+		norm := k.pointwise("sqrt", k.add(k.mul(alpha, alpha), squaresBelow))
+		beta := k.where(k.eq(squaresBelow, 0), alpha, k.where(k.lt(alpha, 0), norm, k.neg(norm)))
+		v := k.divideUnlessZero(column, k.sub(alpha, beta))
+		tau := k.divideUnlessZero(k.sub(beta, alpha), beta)
+
+		reflected := k.where(k.ge(k.column, 0), k.reflect(a, v, tau), a)
+		packed := k.where(k.and(k.inColumn(), k.belowRow()), v, reflected)
+		return []*value{packed, k.index(k.index(tau, k.columnAxis, 0), k.rowAxis, 0)}
 	})
 }
 
-// multiplyReflections makes q of what factorQR returns.
-func multiplyReflections(s step) *value {
-	packed, weights := s.matrices(s.args[0]), s.args[1]
-	batch := packed.Rank() - 2
-	s.require(weights.Rank() == batch+1 && weights.Shape[batch] <= packed.Shape[batch+1], "%v are not the weights of %v", weights.Type, packed.Type)
-	count, none := weights.Shape[batch], make([]int, batch+1)
-	weights = s.pad(weights, s.literal(0, packed.DType), none, list.With(none, batch, packed.Shape[batch+1]-count), ones(batch+1))
-	weights = s.spread(weights, packed.Shape, append(list.Range(0, batch), batch+1))
-	return s.eachColumn(s.cast(s.rowsAgainstColumns("eq", packed.Shape), packed.DType), count, true, func(t turn, q *value) []*value {
-		return []*value{t.reflect(q, t.column(packed), t.column(weights))}
+// householderProduct makes q of what factorQR returns.
+func householderProduct(s statement) *value {
+	packed, taus := s.matrices(s.args[0]), s.args[1]
+	batchRank, columns := packed.Rank()-2, packed.Shape[packed.Rank()-1]
+	s.require(taus.Rank() == batchRank+1 && taus.Shape[batchRank] <= columns,
+		"%v are not the weights of %v", taus.Type, packed.Type)
+	count := taus.Shape[batchRank]
+	// Each tau is repeated down its column.
+	taus = s.padOrCut(taus, list.With(taus.Shape, batchRank, columns))
+	taus = s.broadcastInDim(taus, packed.Shape, otherAxes(packed.Rank(), []int{batchRank}))
+	identity := s.cast(s.diagonalMask("eq", packed.Shape), packed.DType)
+	return s.eachColumn(identity, count, true, func(k pivotStep, q *value) []*value {
+		return []*value{k.reflect(q, k.columnOf(packed), k.columnOf(taus))}
 	})[0]
 }

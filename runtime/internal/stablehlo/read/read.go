@@ -5,7 +5,6 @@ package read
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -34,52 +33,45 @@ type Program struct {
 	Parameters, Results []string
 }
 
-// lowering is a row of the table of ops.
-type lowering struct {
-	// operands counts tensors, and may be variadic.
-	operands, regions int
-	lower             func(s step) []*value
-}
-
-const variadic = -1
-
-type lowerings = map[string]lowering
-
-// single is the row of an op with no regions and one result.
-func single(operands int, lower func(s step) *value) lowering {
-	return lowering{operands, 0, func(s step) []*value { return []*value{lower(s)} }}
-}
-
 // reader adds the ops of a module to a builder, and fails as that does.
 type reader struct {
 	*graph.Builder
 	ctx    context.Context
 	module *mlir.Module
 	table  lowerings
-	calls  uint32 // how many ops have been read
 	funcs  map[string]*mlir.Func
+
 	meshes map[*mlir.Mesh]*placedMesh
 	// mainMesh is the first that has axes, or nil.
 	mainMesh *placedMesh
+	// partitions is the number of devices that the module is for.
+	partitions int
 
 	// values holds the tensors of each value so far. A tuple has many, and a token none.
 	values map[*mlir.Value][]*value
 	// at is the offset in the text that a failure is blamed on, and location the source of the op there.
-	at         int
-	location   mlir.Location
-	lowered    int
-	manual     *manual
-	tableBytes int
+	at       int
+	location mlir.Location
+	// manual is nil except inside a manual computation.
+	manual *manual
+	// inScalarRegion is true inside the region of a reduction, a sort or a scatter.
+	inScalarRegion bool
+
+	// lastCall numbers the origins. The other two counts are held to limits.
+	lastCall               uint32
+	loweredOps, tableBytes int
 }
 
 // Module adds a function of m to an empty builder. A fault in the text is an [*mlir.Error].
 func Module(ctx context.Context, b *graph.Builder, m *mlir.Module, o Options) (p Program, err error) {
-	r := &reader{Builder: b, ctx: ctx, module: m, table: lowerings{}, funcs: map[string]*mlir.Func{}, values: map[*mlir.Value][]*value{}}
-	for _, family := range []lowerings{
-		elementwiseOps(), shapeOps(), indexOps(), reductionOps(), windowOps(), sortOps(), productOps(), matrixOps(),
-		normOps(), randomOps(), controlOps(), callOps(), shardingOps(), collectiveOps(),
-	} {
-		maps.Copy(r.table, family)
+	r := &reader{
+		Builder: b,
+		ctx:     ctx,
+		module:  m,
+		table:   opTable(),
+		funcs:   map[string]*mlir.Func{},
+		meshes:  map[*mlir.Mesh]*placedMesh{},
+		values:  map[*mlir.Value][]*value{},
 	}
 	for _, f := range m.Funcs {
 		r.funcs[f.Name] = f
@@ -94,18 +86,40 @@ func Module(ctx context.Context, b *graph.Builder, m *mlir.Module, o Options) (p
 		}
 	}()
 	defer graph.Catch(&err)
-	r.measure(entry)
+	r.checkInlinedSize(entry)
 	if err := r.placeMeshes(o.Resize); err != nil {
 		return p, fmt.Errorf("%s: %w", m.Name(), err)
 	}
+	r.declarations()
 	return r.program(entry), nil
+}
+
+// declarations reads the attributes of the module and of its meshes.
+func (r *reader) declarations() {
+	module := r.module.Declarations[0]
+	r.blame(module)
+	a := r.attributes(module.Attrs)
+	replicas := a.intOr(1, "mhlo.num_replicas", 1, maxSetting)
+	r.require(replicas == 1, "mhlo.num_replicas is %d, and only 1 is supported; use shard_map for pmap", replicas)
+	r.partitions = a.intOr(1, "mhlo.num_partitions", 1, maxSetting)
+	if r.mainMesh != nil {
+		r.partitions = max(r.partitions, r.mainMesh.written.Size())
+	}
+	for _, o := range r.module.Declarations {
+		r.blame(o)
+		r.refuseUnread(o.Attrs)
+	}
+	r.location = mlir.Location{}
 }
 
 // blame attributes what comes next to an op: to the user's line if the op or a call around it has
 // one, or else to its line in the module.
 func (r *reader) blame(o *mlir.Op) {
-	r.at, r.location, r.calls = o.At, o.Location.Or(r.location), r.calls+1
-	r.Origin = graph.Origin{File: r.location.File, Line: r.location.Line, Op: o.Name[strings.IndexByte(o.Name, '.')+1:], Call: r.calls}
+	r.at = o.At
+	r.location = o.Location.Or(r.location)
+	r.lastCall++
+	withoutDialect := o.Name[strings.IndexByte(o.Name, '.')+1:]
+	r.Origin = graph.Origin{File: r.location.File, Line: r.location.Line, Op: withoutDialect, Call: r.lastCall}
 	if r.location.Gradient { // Not Origin.Backward, or the figures would depend on debug information.
 		r.Origin.Op += " in the gradient"
 	}
@@ -114,37 +128,49 @@ func (r *reader) blame(o *mlir.Op) {
 	}
 }
 
+// blaming blames an op for what work does, and then goes back to what had the blame before.
+func (r *reader) blaming(o *mlir.Op, work func()) {
+	at, location, origin := r.at, r.location, r.Origin
+	r.blame(o)
+	work()
+	r.at, r.location, r.Origin = at, location, origin
+}
+
+func (r *reader) require(holds bool, format string, args ...any) {
+	if !holds {
+		r.Fail(format, args...)
+	}
+}
+
 // block adds the ops of a region, and returns its results.
 func (r *reader) block(region *mlir.Region, args []*value) []*value {
-	if region.Return == nil {
-		r.Fail("a region does not end with a return")
-	}
-	r.bind("the region takes", region.Params, args)
-	at, location, origin := r.at, r.location, r.Origin
+	r.require(region.Return != nil, "a region does not end with a return")
+	r.requireDeclared("the region takes", region.Params, args)
+	r.bind(region.Params, args)
 	for _, o := range region.Ops {
-		r.blame(o)
-		r.lower(o)
-		r.at, r.location, r.Origin = at, location, origin
+		r.blaming(o, func() { r.lower(o) })
 	}
+	r.blaming(region.Return, func() { r.refuseUnread(region.Return.Attrs) })
 	return r.lookup(region.Return.Operands)
 }
 
 func (r *reader) lower(o *mlir.Op) {
-	// A loop on blocks may be read several times, so this can be more than was measured.
-	if r.lowered++; r.lowered > maxOps {
-		r.tooManyOps()
+	r.loweredOps++
+	if r.loweredOps > maxOps { // A loop on blocks may be read several times, which the first count missed.
+		r.failTooManyOps()
 	}
 	if err := r.ctx.Err(); err != nil {
 		r.Fail("%w", err)
 	}
-	s := step{r, o, r.lookup(o.Operands), tensorsOf(o.Results)}
+	s := statement{attributes: r.attributes(o.Attrs), op: o, args: r.lookup(o.Operands), declared: tensorsOf(o.Results)}
 	row, ok := r.table[o.Name]
 	if !ok {
 		s.refuse()
 	}
 	results := s.run(row)
-	results = r.annotate(r.checked("the text declares", o.Results, results), o.Results, resultShardings(o))
-	r.bind("", o.Results, results)
+	r.requireDeclared("the text declares", o.Results, results)
+	r.bind(o.Results, r.constrainAll(results, o.Results, s.shardings()))
+	r.refuseUnread(o.Attrs)
 }
 
 func tensorsOf(values []*mlir.Value) (types []tensor.Type) {
@@ -154,28 +180,29 @@ func tensorsOf(values []*mlir.Value) (types []tensor.Type) {
 	return types
 }
 
-func (r *reader) checked(claim string, declared []*mlir.Value, values []*value) []*value {
-	if want := tensorsOf(declared); !slices.EqualFunc(want, values, func(t tensor.Type, v *value) bool { return t.Equal(v.Type) }) {
-		r.Fail("%s %v, but the values are %v", claim, want, graph.Types(values))
-	}
-	return values
-}
-
-func (r *reader) bind(claim string, names []*mlir.Value, values []*value) {
-	r.checked(claim, names, values)
-	for _, name := range names {
-		count := len(name.Type.Tensors)
-		r.values[name], values = values[:count:count], values[count:]
+// requireDeclared refuses tensors that lack the types of some values of the text. The error starts with the claim.
+func (r *reader) requireDeclared(claim string, declared []*mlir.Value, tensors []*value) {
+	want := tensorsOf(declared)
+	if !slices.EqualFunc(want, tensors, func(t tensor.Type, v *value) bool { return t.Equal(v.Type) }) {
+		r.Fail("%s %v, but the values are %v", claim, want, graph.Types(tensors))
 	}
 }
 
-func (r *reader) lookup(names []*mlir.Value) (values []*value) {
-	for _, name := range names {
-		known, ok := r.values[name]
-		if !ok {
-			r.Fail("an operand is defined outside the function")
-		}
-		values = append(values, known...)
+// bind gives each value of the text its share of some tensors.
+func (r *reader) bind(values []*mlir.Value, tensors []*value) {
+	for _, v := range values {
+		count := len(v.Type.Tensors)
+		r.values[v] = slices.Clip(tensors[:count])
+		tensors = tensors[count:]
 	}
-	return values
+}
+
+// lookup returns the tensors of some values, in one list.
+func (r *reader) lookup(values []*mlir.Value) (tensors []*value) {
+	for _, v := range values {
+		bound, ok := r.values[v]
+		r.require(ok, "an operand is defined outside the function")
+		tensors = append(tensors, bound...)
+	}
+	return tensors
 }

@@ -1,7 +1,6 @@
 package read
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,92 +13,130 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Shardy's own collectives are changes of layout, so the partitioner finds them again.
 func shardingOps() lowerings {
-	to := func(name string) lowering {
-		return single(1, func(s step) *value { return s.constrain(s.args[0], attribute[*mlir.Sharding](s, name, "a sharding")) })
+	constraint := func(name string, ignored ...string) lowering {
+		return single(1, func(s statement) *value {
+			s.ignore(ignored...)
+			return s.constrain(s.args[0], required[*mlir.Sharding](s.attributes, name, "a sharding"))
+		})
 	}
-	table := lowerings{
-		"sdy.sharding_constraint": to("sharding"),
-		"sdy.reshard":             to("sharding"),
-		"sdy.data_flow_edge":      single(1, func(s step) *value { return s.constrain(s.args[0], shardingAt(s.op.Attrs, "sharding")) }),
-		"sdy.propagation_barrier": single(1, func(s step) *value { return s.args[0] }),
-		"sdy.sharding_group":      {1, 0, func(step) []*value { return nil }},
+	// Shardy's own collectives are changes of layout, so the partitioner finds them again. Their axes follow from the
+	// shardings on both sides.
+	collective := func(axes ...string) lowering { return constraint("out_sharding", axes...) }
+	return lowerings{
+		"sdy.sharding_constraint": constraint("sharding"),
+		"sdy.reshard":             constraint("sharding"),
 		"sdy.manual_computation":  {variadic, 1, manualComputation},
+
+		"sdy.all_gather":              collective("gathering_axes"),
+		"sdy.all_slice":               collective("slicing_axes"),
+		"sdy.all_to_all":              collective("params"),
+		"sdy.all_reduce":              collective("reduction_axes"),
+		"sdy.reduce_scatter":          collective("reduce_scatter_axes"),
+		"sdy.collective_permute":      collective(),
+		"sdy.sharded_to_unreduced":    collective("axes"),
+		"sdy.replicated_to_unreduced": collective("axes"),
+
+		"sdy.data_flow_edge": single(1, func(s statement) *value {
+			return s.constrain(s.args[0], optional[*mlir.Sharding](s.attributes, "sharding", "a sharding"))
+		}),
+		"sdy.propagation_barrier": single(1, func(s statement) *value {
+			s.ignore("allowed_direction") // It steers Shardy's own propagation.
+			return s.args[0]
+		}),
+		"sdy.sharding_group": {1, 0, func(s statement) []*value {
+			s.ignore("group_id") // So does this.
+			return nil
+		}},
 	}
-	for _, name := range []string{
-		"all_gather", "all_slice", "all_to_all", "all_reduce", "reduce_scatter", "collective_permute", "sharded_to_unreduced", "replicated_to_unreduced",
-	} {
-		table["sdy."+name] = to("out_sharding")
+}
+
+// shardings returns those of the results of an op, or of a parameter or a result of a function.
+// A module that has been through HLO says the same in two notations, of which Shardy's says more.
+func (a attributes) shardings() []*mlir.Sharding {
+	notations := [][]*mlir.Sharding{
+		a.shardingList("sdy.sharding"),
+		a.within(frontendAttributes).shardingList("xla.sdy.sharding"),
+		a.shardingList("mhlo.sharding"),
 	}
-	return table
+	for _, shardings := range notations {
+		if len(shardings) > 0 {
+			return shardings
+		}
+	}
+	return nil
 }
 
-func shardingAt(attrs mlir.Dict, name string) *mlir.Sharding {
-	s, _ := attrs.Get(name).(*mlir.Sharding)
-	return s
-}
-
-// shardingIn returns that of a parameter or a result, or nil.
-func shardingIn(attrs mlir.Dict) *mlir.Sharding {
-	return cmp.Or(shardingAt(attrs, "sdy.sharding"), shardingAt(attrs, "mhlo.sharding"))
-}
-
-func shardingsIn(attrs mlir.Dict, name string) []*mlir.Sharding {
-	items, _ := attrs.Get(name).([]any)
-	return list.Map(items, func(item any) *mlir.Sharding {
-		s, _ := item.(*mlir.Sharding)
+// shardingList returns an attribute that is one sharding or a list of them.
+func (a attributes) shardingList(name string) []*mlir.Sharding {
+	if only, ok := a.dict.Get(name).(*mlir.Sharding); ok {
+		return []*mlir.Sharding{only}
+	}
+	return list.Map(optional[[]any](a, name, "shardings"), func(item any) *mlir.Sharding {
+		s, ok := item.(*mlir.Sharding)
+		a.require(ok, "the attribute %s must be shardings", name)
 		return s
 	})
 }
 
-func resultShardings(o *mlir.Op) []*mlir.Sharding {
-	if only := shardingIn(o.Attrs); only != nil {
-		return []*mlir.Sharding{only}
+// forEachTensor returns the sharding of each tensor in some values, or nil for each if there are no shardings.
+// The text has one for each leaf of their types, tokens included, or one for them all.
+func (r *reader) forEachTensor(values []*mlir.Value, shardings []*mlir.Sharding) []*mlir.Sharding {
+	count := len(tensorsOf(values))
+	if len(shardings) == 0 || count == 0 {
+		return make([]*mlir.Sharding, count)
 	}
-	return shardingsIn(o.Attrs, "sdy.sharding")
+	if len(shardings) == 1 {
+		return slices.Repeat(shardings, count)
+	}
+	leaves := slices.Concat(list.Map(values, func(v *mlir.Value) []*mlir.Type { return v.Type.Leaves() })...)
+	r.require(len(leaves) == len(shardings), "there are %d shardings for %d values", len(shardings), len(leaves))
+	isTensor := func(i int) bool { return len(leaves[i].Tensors) > 0 }
+	return list.Pick(shardings, list.Filter(list.Range(0, len(leaves)), isTensor))
 }
 
-// annotate constrains the tensors of some values, for each of which there may be a sharding.
-func (r *reader) annotate(tensors []*value, values []*mlir.Value, shardings []*mlir.Sharding) []*value {
-	at := 0
-	for i, v := range values[:min(len(values), len(shardings))] {
-		if len(v.Type.Tensors) == 1 && shardings[i] != nil {
-			tensors[at] = r.constrain(tensors[at], shardings[i])
-		}
-		at += len(v.Type.Tensors)
+// constrainAll constrains the tensors of some values, if they have shardings.
+func (r *reader) constrainAll(tensors []*value, values []*mlir.Value, shardings []*mlir.Sharding) []*value {
+	if len(shardings) == 0 {
+		return tensors
 	}
-	return tensors
+	shardings = r.forEachTensor(values, shardings)
+	return list.Map(list.Range(0, len(tensors)), func(i int) *value { return r.constrain(tensors[i], shardings[i]) })
 }
 
 // layout returns what a sharding asks of a tensor. Its Attr is nil if that is nothing.
-func (r *reader) layout(s *mlir.Sharding, t tensor.Type) (o op.Constrain) {
+func (r *reader) layout(s *mlir.Sharding, t tensor.Type) op.Constrain {
 	if s == nil {
-		return o
+		return op.Constrain{}
 	}
-	m, written := r.meshes[s.Mesh], s.Dims
+	m, dims := r.meshes[s.Mesh], s.Dims
 	if s.AnyRank {
-		if m = r.mainMesh; written == nil {
-			written = make([]mlir.Dim, t.Rank())
+		m = r.mainMesh
+		if dims == nil {
+			dims = make([]mlir.Dim, t.Rank())
 		}
 	}
 	if m == nil || m.grid == nil {
-		return o
+		return op.Constrain{}
 	}
 	at := r.at
-	if r.at = s.At; len(written) != t.Rank() {
-		r.Fail("the sharding has %d axes, but the tensor is %v", len(written), t)
+	r.at = s.At
+	if len(dims) != t.Rank() {
+		r.Fail("the sharding has %d axes, but the tensor is %v", len(dims), t)
 	}
-	dims := list.Map(written, func(d mlir.Dim) []int { return r.axesOn(m, d.Axes) })
-	o.Attr = r.attr(m.mesh, dims, r.axesOn(m, s.Unreduced))
-	o.Open, o.Replicated = list.Map(written, func(d mlir.Dim) bool { return d.Open }), mesh.SetOf(r.axesOn(m, s.Replicated))
+	splits := list.Map(dims, func(d mlir.Dim) []int { return r.axesOn(m, d.Axes) })
+	layout := op.Constrain{
+		Attr:       r.distAttr(m.mesh, splits, r.axesOn(m, s.Unreduced)),
+		Open:       list.Map(dims, func(d mlir.Dim) bool { return d.Open }),
+		Replicated: mesh.SetOf(r.axesOn(m, s.Replicated)),
+	}
 	r.at = at
-	return o
+	return layout
 }
 
-// attr is a layout in which a sum may be pending.
-func (r *reader) attr(m *mesh.Mesh, dims [][]int, pending []int) *mesh.Attr {
-	attr, err := m.Attr(dims, pending, mesh.Sum)
+// distAttr is a layout in which a sum may be pending along the unreduced mesh axes.
+func (r *reader) distAttr(m *mesh.Mesh, splits [][]int, unreduced []int) *mesh.Attr {
+	attr, err := m.Attr(splits, unreduced, mesh.Sum)
 	if err != nil {
 		r.Fail("%w", err)
 	}
@@ -107,36 +144,45 @@ func (r *reader) attr(m *mesh.Mesh, dims [][]int, pending []int) *mesh.Attr {
 }
 
 func (r *reader) constrain(x *value, s *mlir.Sharding) *value {
-	o := r.layout(s, x.Type)
-	switch {
-	case o.Attr == nil:
+	layout := r.layout(s, x.Type)
+	switch isClosed := !slices.Contains(layout.Open, true); {
+	case layout.Attr == nil:
+		return x
+	case r.inScalarRegion: // JAX's explicit axes constrain every value, even one element of a scatter.
 		return x
 	case r.manual != nil:
-		return r.constrainBlock(x, o)
-	case !slices.Contains(o.Open, true) || len(o.Attr.Partial()) > 0:
-		return r.apply(op.Shard{Attr: o.Attr}, x)
-	case saysNothing(o):
+		return r.constrainFreeAxes(x, layout, r.manual.axes)
+	case isClosed || len(layout.Attr.Partial()) > 0:
+		return r.apply(op.Shard{Attr: layout.Attr}, x)
+	case allowsAnything(layout):
 		return x
 	}
-	return r.apply(o, x)
+	return r.apply(layout, x)
 }
 
-func saysNothing(o op.Constrain) bool {
-	return !slices.Contains(o.Open, false) && mesh.SetOf(o.Attr.Splits()...)|o.Replicated == 0
+func allowsAnything(layout op.Constrain) bool {
+	namedAxes := mesh.SetOf(layout.Attr.Splits()...) | layout.Replicated
+	return namedAxes == 0 && !slices.Contains(layout.Open, false)
 }
 
-var unspecifiedAxes = regexp.MustCompile(`unspecified_dims=\[([\d,]*)\]`)
+var unspecifiedAxes = regexp.MustCompile(`^unspecified_dims=\[([\d,]*)\]$`)
 
-// oldConstraint opens the axes that @Sharding leaves unspecified. Its sharding is then applied as that of any op is.
-func oldConstraint(s step) *value {
-	config, _ := s.op.Attrs.Get("backend_config").(string)
-	if sharding, listed := shardingIn(s.op.Attrs), unspecifiedAxes.FindStringSubmatch(config); sharding != nil && listed != nil {
+// shardingCall opens the axes that @Sharding leaves unspecified. Its sharding is then applied as that of any op is.
+func shardingCall(s statement) *value {
+	x := s.args[0]
+	config := optional[string](s.attributes, "backend_config", "a string")
+	if config == "" {
+		return x
+	}
+	listed := unspecifiedAxes.FindStringSubmatch(config)
+	s.require(listed != nil, "the backend_config %.80q is not supported", config)
+	for _, sharding := range s.shardingList("mhlo.sharding") {
 		if sharding.AnyRank {
-			sharding.Dims = make([]mlir.Dim, s.args[0].Rank())
+			sharding.Dims = make([]mlir.Dim, x.Rank())
 		}
 		for axis := range sharding.Dims {
 			sharding.Dims[axis].Open = slices.Contains(strings.Split(listed[1], ","), strconv.Itoa(axis))
 		}
 	}
-	return s.args[0]
+	return x
 }

@@ -1,6 +1,6 @@
 #a = loc("f"("m.py":1:2 to 3:4))
 #dims = array<i64: 0>
-module @m attributes {n = 8 : i32, "e\0A" = -1.5e+00 : f32} {
+module @m attributes {n = 8 : i32, xla.sdy.sharding = "#sdy.sharding<@g, [{\22x\22}]>", mhlo.sharding = "{{replicated}, {maximal device=0}}", "e\0A" = -1.5e+00 : f32} {
   sdy.mesh @g = <["x"=4], device_ids=[3, 2, 1, 0]>
   func.func private @f(%x: tensor<4xf32> {mhlo.sharding = "{devices=[2,2]<=[2,2]T(1,0) last_tile_dim_replicate}"} loc(#a)) -> (tensor<f32> {u}) {
     %c = stablehlo.constant dense<0xFF800000> : tensor<f32> // A comment.

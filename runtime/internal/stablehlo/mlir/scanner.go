@@ -1,6 +1,7 @@
 package mlir
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -19,11 +20,35 @@ type parser struct {
 	types     map[string]*Type
 	aliases   map[string]any
 	locations map[string]Location
-	unread    []unreadLocation
+	deferred  []deferredLocation
+
+	// outer is nil unless the text is that of a string, at the offset outerAt of another text.
+	outer   *parser
+	outerAt int
+}
+
+func newParser(ctx context.Context, name, text string) *parser {
+	return &parser{
+		Module:    &Module{name: name, text: text},
+		ctx:       ctx,
+		line:      1,
+		scope:     scope{values: map[string]binding{}},
+		types:     map[string]*Type{},
+		aliases:   map[string]any{},
+		locations: map[string]Location{},
+	}
+}
+
+// inFile returns where an offset of the text is in the file.
+func (p *parser) inFile(at int) int {
+	if p.outer != nil {
+		return p.outerAt
+	}
+	return at
 }
 
 func (p *parser) failAt(at int, format string, args ...any) {
-	panic(p.ErrorAt(at, fmt.Errorf(format, args...)))
+	panic(cmp.Or(p.outer, p).ErrorAt(p.inFile(at), fmt.Errorf(format, args...)))
 }
 
 func (p *parser) expected(what string) {
@@ -31,7 +56,8 @@ func (p *parser) expected(what string) {
 		p.failAt(p.at, "expected %s, but the text ends", what)
 	}
 	found := p.text[p.at:min(p.at+24, len(p.text))]
-	if end := strings.IndexAny(found, " \r\n"); end > 0 {
+	end := strings.IndexAny(found, " \r\n")
+	if end > 0 {
 		found = found[:end]
 	}
 	p.failAt(p.at, "expected %s, got %q", what, found)
@@ -39,7 +65,8 @@ func (p *parser) expected(what string) {
 
 // nest counts a level of nesting, until the function that it returns is called.
 func (p *parser) nest() (leave func()) {
-	if p.depth++; p.depth > maxNesting {
+	p.depth++
+	if p.depth > maxNesting {
 		p.failAt(p.at, "the text is nested more than %d deep", maxNesting)
 	}
 	return p.leave
@@ -72,7 +99,11 @@ func (p *parser) here() int {
 // sees reports whether some punctuation, or a whole word, comes next.
 func (p *parser) sees(text string) bool {
 	rest, ok := strings.CutPrefix(p.text[p.here():], text)
-	return ok && (!isLetter(text[0]) || rest == "" || !inWord(rest[0]))
+	if !ok {
+		return false
+	}
+	wordGoesOn := isLetter(text[0]) && rest != "" && inWord(rest[0])
+	return !wordGoesOn
 }
 
 func (p *parser) accept(text string) bool {
@@ -108,11 +139,11 @@ func listOf[T any](p *parser, open, end string, item func() T) (items []T) {
 }
 
 func isDigit(c byte) bool  { return c >= '0' && c <= '9' }
-func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' || c == '_' }
+func isLetter(c byte) bool { return c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c == '_' }
 func inWord(c byte) bool   { return isLetter(c) || isDigit(c) || c == '.' || c == '$' }
 
-// run takes the bytes that belong, from exactly where the parser is.
-func (p *parser) run(belongs func(byte) bool) string {
+// takeWhile takes the bytes that belong, without first skipping spaces.
+func (p *parser) takeWhile(belongs func(byte) bool) string {
 	start := p.at
 	for p.at < len(p.text) && belongs(p.text[p.at]) {
 		p.at++
@@ -124,15 +155,16 @@ func (p *parser) word(what string) string {
 	if !isLetter(p.peek()) {
 		p.expected(what)
 	}
-	return p.run(inWord)
+	return p.takeWhile(inWord)
 }
 
 // named reads a name after its sigil, as in %0, @main or #loc3.
 func (p *parser) named(sigil string) string {
-	if p.expect(sigil); sigil == "@" && p.peek() == '"' {
+	p.expect(sigil)
+	if sigil == "@" && p.peek() == '"' {
 		return p.quoted()
 	}
-	name := p.run(func(c byte) bool { return inWord(c) || c == '-' })
+	name := p.takeWhile(func(c byte) bool { return inWord(c) || c == '-' })
 	if name == "" {
 		p.expected("a name after " + sigil)
 	}
@@ -144,34 +176,42 @@ func (p *parser) quoted() string {
 		p.expected("a string")
 	}
 	start := p.at
-	var text []byte
-	for p.at++; ; {
-		plain := p.run(func(c byte) bool { return c != '"' && c != '\\' && c != '\n' })
+	p.at++
+	var unescaped []byte
+	for {
+		plain := p.takeWhile(func(c byte) bool { return c != '"' && c != '\\' && c != '\n' })
 		rest := p.text[p.at:]
-		switch {
-		case strings.HasPrefix(rest, `"`):
-			if p.at++; text == nil {
-				return plain
-			}
-			return string(text) + plain
-		case len(rest) < 3 || rest[0] == '\n':
+		if strings.HasPrefix(rest, `"`) {
+			p.at++
+			return string(unescaped) + plain
+		}
+		if len(rest) < 3 || rest[0] == '\n' {
 			p.failAt(start, "the string does not end on its line")
 		}
-		text = append(text, plain...)
-		if i := strings.IndexByte(`"\nt`, rest[1]); i >= 0 {
-			text, p.at = append(text, "\"\\\n\t"[i]), p.at+2
-		} else if code, err := strconv.ParseUint(rest[1:3], 16, 8); err == nil {
-			text, p.at = append(text, byte(code)), p.at+3
-		} else {
-			p.failAt(p.at, "unknown escape %q in a string", rest[:2])
-		}
+		unescaped = append(append(unescaped, plain...), p.escape())
 	}
+}
+
+// escape takes a backslash and what follows it: one character, or two hexadecimal digits.
+func (p *parser) escape() byte {
+	rest := p.text[p.at:]
+	i := strings.IndexByte(`"\nt`, rest[1])
+	if i >= 0 {
+		p.at += 2
+		return "\"\\\n\t"[i]
+	}
+	code, err := strconv.ParseUint(rest[1:3], 16, 8)
+	if err != nil {
+		p.failAt(p.at, "unknown escape %q in a string", rest[:2])
+	}
+	p.at += 3
+	return byte(code)
 }
 
 // numeral takes the text of a number, or of true or false.
 func (p *parser) numeral() string {
 	p.peek()
-	text := p.run(func(c byte) bool { return inWord(c) || c == '-' || c == '+' })
+	text := p.takeWhile(func(c byte) bool { return inWord(c) || c == '-' || c == '+' })
 	if text == "" {
 		p.expected("a number")
 	}
@@ -180,7 +220,7 @@ func (p *parser) numeral() string {
 
 func (p *parser) integer() int {
 	start := p.here()
-	n, err := strconv.Atoi(p.run(func(c byte) bool { return isDigit(c) || c == '-' }))
+	n, err := strconv.Atoi(p.takeWhile(func(c byte) bool { return isDigit(c) || c == '-' }))
 	if err != nil {
 		p.at = start
 		p.expected("a whole number of at most 63 bits")
@@ -205,7 +245,8 @@ func (p *parser) skipBrackets() {
 		case strings.IndexByte(")]}>", c) >= 0:
 			open--
 		}
-		if p.at++; open == 0 {
+		p.at++
+		if open == 0 {
 			return
 		}
 	}

@@ -1,0 +1,312 @@
+package guard
+
+import (
+	"cmp"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/machine"
+	"github.com/tlua/tlua/internal/luavm/peek"
+)
+
+// call notes what calling a value reads and writes in Go. Lua code is seen as it runs. The site may be nil.
+func (r *Recording) call(s *site, callee lua.LValue, args []lua.LValue) {
+	fn, ok := callee.(*lua.LFunction)
+	if !ok {
+		r.operate("__call", callee)
+		return
+	}
+	if !fn.IsG {
+		return
+	}
+	if event, isHelper := machine.Operator(fn); isHelper {
+		if event == "__len" {
+			r.measure(s, args[0])
+		} else if event != "" {
+			r.operate(lua.LString(event), args...)
+		}
+		return
+	}
+	switch note, isBuiltin := r.builtins[fn]; {
+	case isBuiltin:
+		note(builtinCall{r, s, args})
+	case fn.Env == r.trusted:
+		for index := range fn.Upvalues { // A wrapper keeps there the function that it wraps.
+			r.read(r.variable(fn, index))
+		}
+	case r.isOutside(fn):
+		r.giveUp("it calls " + cmp.Or(r.nameOf(fn), "a Go function") + ", which may answer differently each time")
+	case len(fn.Upvalues) > 0:
+		r.resume(fn.Upvalues[0].Value()) // It may come from coroutine.wrap.
+	}
+}
+
+// resume notes that a value, if it is a coroutine, is about to run.
+func (r *Recording) resume(v lua.LValue) {
+	thread, ok := v.(*lua.LState)
+	if !ok {
+		return
+	}
+	if r.isOutside(thread) {
+		r.giveUp("it uses the coroutine " + r.nameOf(thread) + ", which goes on from where it was")
+	}
+	r.machine.Hook(thread)
+}
+
+// builtin notes what a standard function is about to read and write.
+type builtin func(c builtinCall)
+
+type builtinCall struct {
+	*Recording
+	site *site
+	args []lua.LValue
+}
+
+// findBuiltins returns the standard functions that depend on nothing but their arguments. Those that only write
+// output are among them. Others, such as math.random, os.time and io.read, are not.
+func findBuiltins(L *lua.LState) map[*lua.LFunction]builtin {
+	found := map[*lua.LFunction]builtin{}
+	add := func(note builtin, paths string) {
+		for path := range strings.FieldsSeq(paths) {
+			if fn, ok := lookUp(L.G.Global, path).(*lua.LFunction); ok && fn.IsG {
+				found[fn] = note
+			}
+		}
+	}
+	add(func(builtinCall) {}, `assert error newproxy rawequal select tonumber type debug.getinfo debug.traceback
+		io.flush io.type io.write io.stdout:flush io.stdout:write os.difftime coroutine.running coroutine.yield
+		math.abs math.acos math.asin math.atan math.atan2 math.ceil math.cos math.cosh math.deg math.exp math.floor
+		math.fmod math.frexp math.ldexp math.log math.log10 math.max math.min math.mod math.modf math.pow math.rad
+		math.sin math.sinh math.sqrt math.tan math.tanh string.byte string.char string.find string.gfind
+		string.gmatch string.len string.lower string.match string.rep string.reverse string.sub string.upper`)
+	add(builtinCall.callsFirst, "pcall xpcall coroutine.create coroutine.wrap")
+	add(builtinCall.resumes, "coroutine.resume coroutine.status")
+	add(builtinCall.formats, "print tostring string.format")
+	add(builtinCall.readsEntries, "next pairs table.foreach table.maxn")
+	add(builtinCall.readsSequence, "ipairs")
+	add(builtinCall.readsList, "table.foreachi")
+	add(builtinCall.compiles, "load loadstring")
+	add(builtinCall.concat, "table.concat")
+	add(builtinCall.getMetatable, "getmetatable")
+	add(builtinCall.getn, "table.getn")
+	add(builtinCall.gsub, "string.gsub")
+	add(builtinCall.insert, "table.insert")
+	add(builtinCall.rawGet, "rawget")
+	add(builtinCall.rawSet, "rawset")
+	add(builtinCall.remove, "table.remove")
+	add(builtinCall.require, "require")
+	add(builtinCall.setMetatable, "setmetatable")
+	add(builtinCall.sort, "table.sort")
+	add(builtinCall.unpack, "unpack")
+	return found
+}
+
+// lookUp follows a path such as "io.stdout:write" without running any metamethod.
+func lookUp(v lua.LValue, path string) lua.LValue {
+	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' || r == ':' }) {
+		if file, ok := v.(*lua.LUserData); ok {
+			v = lookUp(file.Metatable, "__index")
+		}
+		table, ok := v.(*lua.LTable)
+		if !ok {
+			return lua.LNil
+		}
+		v = table.RawGetString(name)
+	}
+	return v
+}
+
+// arg returns an argument by its position from 1, as the manual of Lua counts.
+func (c builtinCall) arg(position int) lua.LValue {
+	if position > len(c.args) {
+		return lua.LNil
+	}
+	return c.args[position-1]
+}
+
+// table returns the first argument, if it is a table.
+func (c builtinCall) table() (*lua.LTable, bool) {
+	t, ok := c.arg(1).(*lua.LTable)
+	return t, ok
+}
+
+func (c builtinCall) callsFirst() {
+	if len(c.args) > 0 {
+		c.call(c.site, c.args[0], c.args[1:])
+	}
+}
+
+func (c builtinCall) resumes() { c.resume(c.arg(1)) }
+
+// formats shows each argument by its __tostring, or else by its address.
+func (c builtinCall) formats() {
+	c.operate("__tostring", c.args...)
+	for _, v := range c.args {
+		if v.Type() != lua.LTUserData && c.isOutside(v) && c.metamethod(v, "__tostring") == lua.LNil {
+			c.Pin(v)
+		}
+	}
+}
+
+func (c builtinCall) compiles() { c.hold(c.machine.Main.Env) }
+
+func (c builtinCall) readsEntries() {
+	if t, ok := c.table(); ok {
+		c.readEntries(t)
+	}
+}
+
+// readsSequence reads t[1], t[2] and so on, up to the first nil.
+func (c builtinCall) readsSequence() {
+	t, more := c.table()
+	for i := 1; more && c.isOutside(t); i++ {
+		more = c.read(elementOf(t, i)) != lua.LNil
+	}
+}
+
+func (c builtinCall) readsList() { c.readRange(lua.LNil, lua.LNil) }
+func (c builtinCall) concat()    { c.readRange(c.arg(3), c.arg(4)) }
+func (c builtinCall) unpack()    { c.readRange(c.arg(2), c.arg(3)) }
+
+// readRange reads the first argument between two indexes, which are 1 and its length unless given.
+func (c builtinCall) readRange(from, to lua.LValue) {
+	t, ok := c.table()
+	if !ok || !c.isOutside(t) {
+		return
+	}
+	if to == lua.LNil {
+		to = c.read(partOf(t, length))
+	}
+	first, last := indexOr(from, 1), indexOr(to, 0)
+	if first < 1 || last > machine.Length(t) { // The range may be vast, and the table is not.
+		c.readEntries(t)
+		return
+	}
+	for i := first; i <= last; i++ {
+		c.read(elementOf(t, i))
+	}
+}
+
+func indexOr(v lua.LValue, otherwise int) int {
+	if number, ok := machine.AsNumber(v); ok {
+		return int(number)
+	}
+	return otherwise
+}
+
+func (c builtinCall) getn() {
+	if t, ok := c.table(); ok {
+		c.read(partOf(t, length))
+	}
+}
+
+func (c builtinCall) getMetatable() { c.metamethod(c.arg(1), "__metatable") }
+
+func (c builtinCall) setMetatable() {
+	if t, ok := c.table(); ok {
+		c.write(partOf(t, metatable), nil)
+	}
+}
+
+func (c builtinCall) rawGet() {
+	if t, ok := c.table(); ok {
+		c.read(fieldOf(t, c.arg(2)))
+	}
+}
+
+func (c builtinCall) rawSet() {
+	if t, ok := c.table(); ok && isValidKey(c.arg(2)) {
+		c.write(fieldOf(t, c.arg(2)), nil)
+	}
+}
+
+// gsub may look up any key in a table of replacements, and in those that it inherits from.
+func (c builtinCall) gsub() {
+	replacement := c.arg(3)
+	for range lua.MaxTableGetLoop {
+		t, ok := replacement.(*lua.LTable)
+		if !ok {
+			break
+		}
+		c.readEntries(t)
+		replacement = c.metamethod(t, "__index")
+	}
+	c.call(nil, replacement, nil)
+}
+
+func (c builtinCall) insert() {
+	t, ok := c.table()
+	switch {
+	case !ok:
+	case len(c.args) > 2:
+		c.rewrite(t, indexOr(c.arg(2), 1), machine.Length(t)+1)
+	case c.isOutside(t):
+		c.appendTo(t, nil)
+	default:
+		c.write(elementOf(t, machine.Length(t)+1), nil)
+	}
+}
+
+func (c builtinCall) remove() {
+	if t, ok := c.table(); ok {
+		c.rewrite(t, indexOr(c.arg(2), machine.Length(t)), machine.Length(t))
+	}
+}
+
+func (c builtinCall) sort() {
+	if t, ok := c.table(); ok {
+		c.rewrite(t, 1, machine.Length(t))
+		for i := range machine.Length(t) {
+			c.operate("__lt", elementOf(t, i+1).get())
+		}
+	}
+}
+
+// rewrite notes that some elements of a list are moved about.
+func (c builtinCall) rewrite(t *lua.LTable, first, last int) {
+	if _, isCopy := c.copies[t]; !isCopy && !c.isOutside(t) {
+		return
+	}
+	if first < 1 && last > 0 {
+		c.giveUp("it changes " + c.nameOf(t) + " before its first element")
+	}
+	c.read(partOf(t, length))
+	for i := max(first, 1); i <= max(first, last); i++ {
+		c.read(elementOf(t, i))
+		c.write(elementOf(t, i), nil)
+	}
+}
+
+// loading is a call of require. A module runs only once, so it counts as having been loaded before.
+type loading struct {
+	thread *lua.LState
+	// depth is that of the frame that waits for it.
+	depth  int
+	module place
+}
+
+func (c builtinCall) require() {
+	loaded, ok := c.machine.Main.G.Registry.RawGetString("_LOADED").(*lua.LTable)
+	if !ok || c.site == nil {
+		c.giveUp("it calls require from Go")
+		return
+	}
+	c.hold(loaded)
+	module := fieldOf(loaded, c.arg(1))
+	if module.get() != lua.LNil {
+		c.read(module)
+		return
+	}
+	c.loading = &loading{c.site.thread, c.site.frame.Idx, module}
+	c.paused++
+}
+
+// finishLoading goes on with the recording if a frame shows that require has returned.
+func (r *Recording) finishLoading(thread *lua.LState, frame *peek.Frame) {
+	if l := r.loading; thread == l.thread && frame.Idx <= l.depth {
+		r.loading = nil
+		r.paused--
+		r.read(l.module)
+	}
+}

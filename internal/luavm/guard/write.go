@@ -1,0 +1,188 @@
+package guard
+
+import (
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/luavm/machine"
+)
+
+// journal is what a call has written outside itself.
+type journal struct {
+	writes map[place]*write
+	// order lists the places in the order of their first writes.
+	order  []place
+	tables map[lua.LValue]*changedTable
+}
+
+type write struct {
+	// before is what the place held before the call.
+	before lua.LValue
+	// tally marks a counter that the call has only added to, or a new entry of a list that it has only appended
+	// to. The call does not depend on a tally, so the guard neither checks nor repeats it.
+	tally bool
+	// tallyStore is the instruction that adds to the tally. A write by any other is an ordinary one.
+	tallyStore *uint32
+}
+
+// changedTable is a table outside the call that the call has written to.
+type changedTable struct {
+	lengthBefore int
+	keys         []lua.LValue
+	// isLog says that the call has appended to it, and has not looked at its list.
+	isLog bool
+}
+
+// write notes that an instruction, or a builtin if that is nil, is about to change a place.
+func (r *Recording) write(p place, instruction *uint32) {
+	_, isCopy := r.copies[p.owner]
+	if !isCopy && !r.isOutside(p.owner) {
+		return
+	}
+	w := r.writes[p]
+	if w != nil && instruction != nil && w.tallyStore == instruction {
+		return
+	}
+	if isListRead(p) {
+		r.useList(p.owner)
+	}
+	r.noteWrite(p).tally = false
+}
+
+// tally notes that an instruction, or a builtin if that is nil, is going to add to a counter or a list.
+func (r *Recording) tally(p place, instruction *uint32) {
+	isFirst := r.writes[p] == nil
+	w := r.noteWrite(p)
+	w.tallyStore = instruction
+	if isFirst {
+		w.tally = !r.wasRead(p)
+	}
+}
+
+// appendTo notes that the call is going to add an entry at the end of a list outside itself.
+func (r *Recording) appendTo(list *lua.LTable, instruction *uint32) {
+	end := elementOf(list, machine.Length(list)+1)
+	if r.wasRead(partOf(list, length)) {
+		r.write(end, nil)
+		return
+	}
+	r.tally(end, instruction)
+	r.tables[list].isLog = true
+}
+
+func (r *Recording) noteWrite(p place) *write {
+	if w := r.writes[p]; w != nil {
+		return w
+	}
+	w := &write{before: p.get()}
+	r.writes[p], r.order = w, append(r.order, p)
+	if p.part == field {
+		if r.tables[p.owner] == nil {
+			r.tables[p.owner] = &changedTable{lengthBefore: machine.Length(p.owner.(*lua.LTable))}
+		}
+		r.tables[p.owner].keys = append(r.tables[p.owner].keys, p.key)
+	}
+	return w
+}
+
+// original returns what a place held before the call, and whether its value now depends on that.
+func (r *Recording) original(p place, value lua.LValue) (before lua.LValue, matters bool) {
+	if changes := r.tables[p.owner]; changes != nil && p.part == length {
+		return lua.LNumber(changes.lengthBefore), true
+	}
+	w := r.writes[p]
+	if w == nil {
+		return value, true
+	}
+	wasTally := w.tally
+	w.tally = false
+	return w.before, wasTally
+}
+
+// isListRead reports whether what a place holds depends on where entries were appended to its owner.
+func isListRead(p place) bool {
+	return p.part == length || p.part == field && p.key.Type() == lua.LTNumber
+}
+
+// useList notes that the call looks at the list of a table, so that what it has appended is no mere log.
+func (r *Recording) useList(t lua.LValue) {
+	changes := r.tables[t]
+	if changes == nil || !changes.isLog {
+		return
+	}
+	changes.isLog = false
+	r.read(partOf(t, length))
+	for _, key := range changes.keys {
+		if index, ok := key.(lua.LNumber); ok && int(index) > changes.lengthBefore {
+			r.writes[fieldOf(t, key)].tally = false
+		}
+	}
+}
+
+// useChanges notes that the call goes through all of a table that it has written to.
+func (r *Recording) useChanges(t *lua.LTable, changes *changedTable) {
+	changes.isLog = false
+	for _, key := range changes.keys {
+		w := r.writes[fieldOf(t, key)]
+		w.tally = false
+		if w.before != lua.LNil && fieldOf(t, key).get() == lua.LNil { // Its place in the order is lost.
+			r.giveUp("it removes keys from " + r.nameOf(t) + " and then goes through it")
+		}
+	}
+}
+
+// original is the table of the caller's that a copy stands for, and the way there.
+type original struct {
+	table *lua.LTable
+	// It is a field of the original of parent or, if that is nil, a root.
+	parent, key lua.LValue
+	root        int
+}
+
+// NoteCopy says that the call is handed a copy of a root, a tree whose contents the caller checks by itself.
+// What the call writes to the copy is then to be written to the root.
+func (r *Recording) NoteCopy(index int, duplicate lua.LValue) {
+	if table, ok := r.roots[index].(*lua.LTable); ok {
+		r.noteCopy(duplicate.(*lua.LTable), original{table: table, root: index})
+	}
+}
+
+func (r *Recording) noteCopy(duplicate *lua.LTable, of original) {
+	r.copies[duplicate] = of
+	for key, value := range entriesOf(duplicate) {
+		child, isCopied := value.(*lua.LTable)
+		if source, ok := fieldOf(of.table, key).get().(*lua.LTable); ok && isCopied && child != source {
+			r.noteCopy(child, original{table: source, parent: duplicate, key: key})
+		}
+	}
+}
+
+// reach has the guard find the original of a copy, and returns that.
+func (r *Recording) reach(duplicate lua.LValue) *lua.LTable {
+	of := r.copies[duplicate]
+	switch {
+	case r.seen[partOf(duplicate, itself)]:
+	case of.parent == nil:
+		r.ReadRoot(of.root)
+	default:
+		r.add(r.symbolic(fieldOf(r.reach(of.parent), of.key)), r.expect(of.table))
+	}
+	r.seen[partOf(duplicate, itself)] = true
+	return of.table
+}
+
+// isState reports whether the call has both used and changed what a place held.
+func (r *Recording) isState(p place) bool {
+	_, isCopy := r.copies[p.owner]
+	return isCopy || r.wasRead(p) && !r.writes[p].tally
+}
+
+// Undo puts back what the call has both used and changed, for a call that fails.
+func (r *Recording) Undo() {
+	for _, p := range slices.Backward(r.order) {
+		if r.isState(p) {
+			p.set(r.writes[p].before)
+		}
+	}
+}

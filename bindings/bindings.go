@@ -17,6 +17,7 @@ import (
 
 	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/internal/luavm/guard"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/report"
@@ -56,7 +57,9 @@ type Module struct {
 	options Options
 	machine *luavm.Machine
 	client  *client.Client
-	catalog *devices.Catalog
+	// recorder learns what a jitted function reads.
+	recorder *guard.Recorder
+	catalog  *devices.Catalog
 	// thread is that of the call in progress.
 	thread   *lua.LState
 	tl       *lua.LTable
@@ -82,6 +85,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 		return nil, errors.New("the Lua state is nil or closed")
 	}
 	m := &Module{options: options, machine: luavm.Of(L), thread: L, tl: L.NewTable(), started: time.Now()}
+	m.recorder = guard.NewRecorder(m.machine, L, m.tl, signature)
 	m.classes, m.customs = map[reflect.Type]*lua.LTable{}, map[string]*customOp{}
 	c, err := client.New(m.limit(client.Options{
 		Backend: options.Backend,
@@ -159,6 +163,9 @@ func (m *Module) define(fs functions) {
 }
 
 func (m *Module) set(name string, value lua.LValue) {
+	if slices.Contains(impure, name) {
+		m.distrust(value.(*lua.LFunction))
+	}
 	table := m.tl
 	if group, member, ok := strings.Cut(name, "."); ok {
 		if table, ok = m.tl.RawGetString(group).(*lua.LTable); !ok {
@@ -181,7 +188,7 @@ func (m *Module) strict(table *lua.LTable, what string) {
 // function makes a Lua function of f. Kept lists the Lua values that f refers to, so that they count
 // against a memory limit.
 func (m *Module) function(name string, f func(c call) int, kept ...lua.LValue) *lua.LFunction {
-	return m.thread.NewClosure(func(L *lua.LState) int {
+	fn := m.thread.NewClosure(func(L *lua.LState) int {
 		if caller := m.thread; caller != L {
 			defer func() { m.thread = caller }()
 			m.thread = L
@@ -189,4 +196,18 @@ func (m *Module) function(name string, f func(c call) int, kept ...lua.LValue) *
 		m.machine.Spend(L, stepsPerCall)
 		return f(call{m, L, name})
 	}, kept...)
+	fn.Env = m.tl // The recorder trusts it to say what it reads.
+	return fn
+}
+
+// impure lists the functions of tl that depend on more than their arguments, or change something that is not
+// among them. A jitted function that calls one is traced on every call.
+var impure = []string{
+	"clock", "define_chip", "json.load", "load", "plot.heatmap", "plot.lines", "save", "stablehlo.load", "use_backend",
+}
+
+// distrust marks a function as impure.
+func (m *Module) distrust(fn *lua.LFunction) *lua.LFunction {
+	fn.Env = m.thread.G.Global
+	return fn
 }

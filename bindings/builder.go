@@ -116,6 +116,9 @@ func (comp *computation) run(c call, backend *hardware.Backend, args []lua.LValu
 
 func (e *executable) run(c call, args []lua.LValue) int {
 	c.checkRunnable(e.compileOnly)
+	if c.client.Tracing() {
+		return e.source.run(c, e.source.Backend(), args)
+	}
 	results, err := e.Run(c.context(), c.gather(args...).arrays...)
 	return c.deliver(e.source.results, results, err)
 }

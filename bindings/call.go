@@ -29,9 +29,13 @@ func (c call) context() context.Context { return c.machine.Context(c.LState) }
 
 // check raises an error that starts with the script's position and the name of the function.
 func (c call) check(err error) {
-	if err == nil {
-		return
+	if err != nil {
+		c.machine.Fail(c.LState, c.locate(err))
 	}
+}
+
+// locate starts an error with the script's position and the name of the function, unless it has them.
+func (c call) locate(err error) error {
 	located, ok := err.(*graph.Error)
 	if !ok {
 		located = &graph.Error{Err: err}
@@ -40,7 +44,7 @@ func (c call) check(err error) {
 		located = &graph.Error{Origin: graph.Origin{Op: cmp.Or(located.Origin.Op, c.name)}, Err: located.Err}
 		located.Origin.File, located.Origin.Line = luavm.Caller(c.thread, inLibrary)
 	}
-	c.machine.Fail(c.LState, located)
+	return located
 }
 
 func (c call) fail(format string, args ...any) int {
@@ -56,6 +60,17 @@ func (c call) unknown(what string, key lua.LValue, among ...*lua.LTable) int {
 	}
 	c.check(spell.Unknown(what, luavm.ToString(c.LState, key), known))
 	return 0
+}
+
+// readTable comes before Go looks into a table of the script's, so that a jitted function sees it change.
+func (m *Module) readTable(table *lua.LTable) {
+	if !m.recorder.Recording() {
+		return
+	}
+	m.recorder.ReadTable(table)
+	if isTag(table.Metatable) {
+		m.recorder.ReadTable(table.Metatable.(*lua.LTable))
+	}
 }
 
 func stringKeys(table *lua.LTable) (keys []string) {
@@ -95,6 +110,7 @@ func (c call) from(first int) []lua.LValue { return list.Map(list.Range(first, c
 
 // invoke calls back into Lua. An error there unwinds through the Go code in between.
 func (m *Module) invoke(f lua.LValue, args ...lua.LValue) []lua.LValue {
+	m.recorder.Call(f, args)
 	L := m.thread
 	base := L.GetTop()
 	L.Push(f)
@@ -104,6 +120,12 @@ func (m *Module) invoke(f lua.LValue, args ...lua.LValue) []lua.LValue {
 	L.Call(len(args), lua.MultRet)
 	defer L.SetTop(base)
 	return list.Map(list.Range(base+1, L.GetTop()+1), L.Get)
+}
+
+// invokeKept is invoke for a function that only Go refers to, such as a part of a custom op.
+func (m *Module) invokeKept(f lua.LValue, args ...lua.LValue) []lua.LValue {
+	m.recorder.Hold(f)
+	return m.invoke(f, args...)
 }
 
 // input is an argument or an option, with the name that an error gives it.
@@ -195,6 +217,7 @@ func items[T any](in input, convert func(input) T) []T {
 	if !ok || len(stringKeys(table)) > 0 {
 		in.wrong("a list")
 	}
+	in.c.readTable(table)
 	return list.Map(list.Range(1, in.c.listLength(table)+1), func(i int) T { return convert(input{in.c, "each entry of " + in.name, tables.At(table, i)}) })
 }
 
@@ -229,6 +252,7 @@ func (in input) options(known ...string) func(key string) input {
 	} else if !ok || tables.LastIndex(table) > 0 {
 		in.wrong("a table with the keys " + strings.Join(known, ", "))
 	}
+	in.c.readTable(table)
 	for _, key := range stringKeys(table) {
 		if !slices.Contains(known, key) {
 			in.c.check(spell.Unknown("option", key, known))

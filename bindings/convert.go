@@ -77,6 +77,7 @@ func (c call) checkText(v lua.LValue, depth int, budget *int) {
 }
 
 func (c call) tableToGo(table *lua.LTable, depth int, budget *int) any {
+	c.readTable(table)
 	length := c.listLength(table)
 	c.checkSize(depth, budget, length)
 	last := lua.LNil

@@ -25,6 +25,7 @@ func (m *Module) openCustomOps() {
 			if o := c.custom(c.arg(1, "name").text()); o != nil {
 				return c.push(o.self)
 			}
+			c.recorder.GiveUp("it asks for an op that is not defined yet")
 			return c.push(nil)
 		},
 		"define_op": func(c call) int {
@@ -82,7 +83,7 @@ func (m *Module) setForward(o *customOp, f lua.LValue) {
 		return
 	}
 	o.SetForward(func(args []any) ([]*client.Array, error) {
-		results := m.current(o.Name()).gather(m.invoke(f, list.Map(args, m.toLua)...)...)
+		results := m.current(o.Name()).gather(m.invokeKept(f, list.Map(args, m.toLua)...)...)
 		o.results = &results
 		return results.arrays, nil
 	})
@@ -101,7 +102,7 @@ func (m *Module) setGradient(o *customOp, f lua.LValue) {
 		if len(results) == 1 {
 			first = []lua.LValue{m.toLua(dy[0]), m.toLua(results[0])}
 		}
-		returned := append(m.invoke(f, slices.Concat(first, given)...), slices.Repeat([]lua.LValue{lua.LNil}, len(args))...)
+		returned := append(m.invokeKept(f, slices.Concat(first, given)...), slices.Repeat([]lua.LValue{lua.LNil}, len(args))...)
 		for i, arg := range given {
 			count, own := len(c.gather(arg).arrays), c.gather(returned[i]).arrays
 			if returned[i] == lua.LNil {

@@ -27,7 +27,7 @@ func (c call) hostFunction(f reflect.Value) *lua.LFunction {
 		params, rest = params[:len(params)-1], params[len(params)-1].Elem()
 	}
 	canFail := t.NumOut() > 0 && t.Out(t.NumOut()-1) == reflect.TypeFor[error]()
-	return c.function("", func(c call) int {
+	return c.distrust(c.function("", func(c call) int {
 		c.name = c.machine.CalledAs(c.LState)
 		results := c.callHost(f, takesContext, c.hostArguments(params, rest))
 		if last := len(results) - 1; canFail {
@@ -39,7 +39,7 @@ func (c call) hostFunction(f reflect.Value) *lua.LFunction {
 			c.Push(c.fromHost(result.Interface()))
 		}
 		return len(results)
-	})
+	}))
 }
 
 // hostArguments converts the arguments. Those beyond params are of type rest, unless that is nil.

@@ -42,6 +42,7 @@ func isNull(c call) int {
 	if !ok {
 		c.arg(1, "object").wrong("a table")
 	}
+	c.readTable(table)
 	key := c.Get(2)
 	if value := tables.Get(table, key); value != lua.LNil {
 		_, isNull := is[jsonNull](value)

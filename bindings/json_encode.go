@@ -81,6 +81,7 @@ func (w *jsonWriter) text(s lua.LString, depth int) string {
 
 // table writes an empty table as a list, unless it was decoded from an object.
 func (w *jsonWriter) table(table *lua.LTable, depth int) any {
+	w.readTable(table)
 	var names, indices int
 	var lastIndex lua.LNumber
 	for key := range tables.All(table) {

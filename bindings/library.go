@@ -33,8 +33,8 @@ func (m *Module) openLibrary() {
 		"callable": m.function("", func(c call) int { return c.push(c.isCallable(c.Get(1))) }),
 		"strict":   m.function("", func(c call) int { return c.push(c.withOwnArity(c.CheckString(1), c.Get(2))) }),
 		"takes":    m.function("", takes),
-		"exists":   m.function("", exists),
-		"stored":   m.function("", stored),
+		"exists":   m.distrust(m.function("", exists)),
+		"stored":   m.distrust(m.function("", stored)),
 		"load":     m.function("", func(c call) int { return c.push(c.library(c.CheckString(1))) }),
 		"fail":     m.function("", func(c call) int { return c.current(c.CheckString(1)).fail("%s", c.CheckString(2)) }),
 		"unknown": m.function("", func(c call) int {
@@ -50,6 +50,7 @@ func (m *Module) openLibrary() {
 	require := func(c call, name string) int {
 		if m.tl.RawGetString(name) == lua.LNil {
 			m.tl.RawSetString(name, c.withOwnArity(name, c.library(name)))
+			m.recorder.Filled(m.tl, lua.LString(name))
 		}
 		return c.push(m.tl.RawGetString(name))
 	}
@@ -80,8 +81,9 @@ func (c call) library(name string) lua.LValue {
 		c.check(err)
 		chunk, err := luavm.Load(c.LState, libraryPrefix+name+".lua", string(source))
 		c.check(err)
-		c.loaded[name] = c.invoke(chunk, c.tl, c.helpers)[0]
+		c.recorder.Unobserved(func() { c.loaded[name] = c.invoke(chunk, c.tl, c.helpers)[0] })
 	}
+	c.recorder.Hold(c.loaded[name])
 	return c.loaded[name]
 }
 
@@ -93,6 +95,7 @@ func baseNames(files fs.FS, extension string) []string {
 // withDefaults checks argument 2, a table of options, against a table of defaults, and returns the two
 // merged. An option must have the type of its default, unless that is false, which stands for any.
 func (c call) withDefaults(defaults *lua.LTable) int {
+	c.readTable(defaults)
 	keys := stringKeys(defaults)
 	option, merged := c.arg(2, "the options").options(keys...), c.CreateTable(0, len(keys))
 	for _, key := range keys {

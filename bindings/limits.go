@@ -39,6 +39,8 @@ func (m *Module) keep(name string, value lua.LValue) {
 // weigh finds the mesh in a value, which lists every one of its devices.
 func weigh(value any) (object any, bytes int64) {
 	switch value := value.(type) {
+	case *jitted:
+		return value, value.bytes()
 	case *client.Array:
 		return weigh(value.Attr())
 	case *mesh.Attr:

@@ -37,7 +37,7 @@ func shardMap(c call) int {
 			return results.arrays, c.layoutsOf(results, out.value, "result"), nil
 		}, c.layoutsOf(args, in.value, "argument"), args.arrays...)
 		return c.deliver(results, arrays, err)
-	}))
+	}, body, in.value, out.value))
 }
 
 // layoutsOf gives each tensor of some values its dist-attr. Specs is a list with an entry for each
@@ -45,6 +45,7 @@ func shardMap(c call) int {
 func (c call) layoutsOf(values forest, specs lua.LValue, what string) (attrs []*mesh.Attr) {
 	entries := []lua.LValue{specs}
 	if table, ok := specs.(*lua.LTable); ok && tables.LastIndex(table) > 0 && (len(values.trees) != 1 || tables.LastIndex(table) == 1) {
+		c.readTable(table)
 		entries = list.Map(list.Range(1, tables.LastIndex(table)+1), func(i int) lua.LValue { return tables.At(table, i) })
 	}
 	for i, t := range values.trees {

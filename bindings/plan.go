@@ -93,12 +93,14 @@ func applyPlan(c call, p *shardingPlan) int {
 	if in := c.arg(2, "f"); in.given() || f == nil {
 		f = in.callable()
 	}
-	cache := client.NewJit[signature](c.client)
+	j := &jitted{f: f}
 	return c.push(c.function("plan", func(c call) int {
 		in := c.gather(c.from(1)...)
-		results, s, err := cache.CallPlanned(c.context(), p.bind(c, in), in.arguments(), c.signed(f, in))
-		return c.deliver(s.results, results, err)
-	}, f))
+		plan := p.bind(c, in)
+		arrays, err := c.client.LayOut(c.context(), plan, in.arrays...)
+		c.check(err)
+		return j.call(c, forest{in.trees, arrays}, plan)
+	}, f, j.weight()))
 }
 
 // bind finds the layout of each tensor among some arguments.

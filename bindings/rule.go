@@ -82,7 +82,7 @@ func (in input) rule() *client.Rule {
 	}
 	m, f := in.c.Module, in.callable()
 	return client.FuncRule(func(args []any) (needed, results []*mesh.Attr, err error) {
-		inputs, outputs := firstTwo(m.invoke(f, list.Map(args, m.toLua)...))
+		inputs, outputs := firstTwo(m.invokeKept(f, list.Map(args, m.toLua)...))
 		c := m.current("a sharding rule")
 		return input{c, "its first result", inputs}.attrs(), input{c, "its second result", outputs}.attrs(), nil
 	})

@@ -1,6 +1,10 @@
 package bindings
 
-import lua "github.com/yuin/gopher-lua"
+import (
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+)
 
 // A tag is a metatable that holds one text, and gives a table no behaviour. It carries what the table's own keys
 // cannot show, where pairs does not see it. tl.tree.map and the transforms pass it on with the table.
@@ -29,6 +33,13 @@ func (kind tagKind) text(meta lua.LValue) (string, bool) {
 	}
 	text, ok := table.RawGetString(string(kind)).(lua.LString)
 	return string(text), ok
+}
+
+func isTag(meta lua.LValue) bool {
+	return slices.ContainsFunc(tagKinds, func(kind tagKind) bool {
+		_, ok := kind.text(meta)
+		return ok
+	})
 }
 
 // appendMetatable adds a metatable to the cache key of a jitted function. A tag counts by its text and not by its

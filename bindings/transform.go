@@ -5,7 +5,6 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/runtime/client"
 )
@@ -54,45 +53,6 @@ func (c call) lift(f lua.LValue, in forest, out *forest) client.Func {
 func (c call) deliver(out forest, results []*client.Array, err error) int {
 	c.check(err)
 	return pushAll(c, c.with(out, results), nil)
-}
-
-// signature is what a jitted function remembers of one trace.
-type signature struct {
-	results forest
-	// pinned keeps alive the arguments that the key knows by address, so that no others get it.
-	pinned []lua.LValue
-}
-
-func jit(c call) int {
-	f, donate := c.arg(1, "f").callable(), c.arg(2, "options").options("donate")("donate").ints()
-	if len(donate) > 0 && slices.Min(donate) < 0 {
-		c.fail("donate lists arguments by number, from 0; got %v", donate)
-	}
-	cache := client.NewJit[signature](c.client, donate...)
-	return c.push(c.function("jit", func(c call) int {
-		in := c.gather(c.from(1)...)
-		if len(donate) > 0 && slices.Max(donate) >= len(in.trees) {
-			c.fail("argument %d is donated, but the call has only %d (they count from 0)", slices.Max(donate), len(in.trees))
-		}
-		results, s, err := cache.Call(c.context(), in.arguments(), c.signed(f, in))
-		return c.deliver(s.results, results, err)
-	}, f))
-}
-
-// arguments describes some values to a cache of programs.
-func (f forest) arguments() []client.Argument {
-	return list.Map(f.trees, func(t tree) client.Argument {
-		return client.Argument{Arrays: t.appendArrays(nil), Static: string(t.appendKey(nil))}
-	})
-}
-
-// signed is like lift, for a cache of programs.
-func (c call) signed(f lua.LValue, in forest) func(arrays []*client.Array) ([]*client.Array, signature, error) {
-	return func(arrays []*client.Array) ([]*client.Array, signature, error) {
-		s := signature{pinned: c.with(in, arrays)}
-		s.results = c.gather(c.invoke(f, c.with(in, arrays)...)...)
-		return s.results.arrays, s, nil
-	}
 }
 
 // gradient returns a function that gives the gradient of f by its first argument, after the value

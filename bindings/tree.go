@@ -2,10 +2,7 @@ package bindings
 
 import (
 	"cmp"
-	"fmt"
-	"math/big"
 	"slices"
-	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -14,7 +11,6 @@ import (
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
-	"github.com/tlua/tlua/runtime/mesh"
 )
 
 // tree is nested tables taken apart. Whatever is not a table is a leaf.
@@ -45,6 +41,7 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 		*leaves = append(*leaves, v)
 		return nil
 	}
+	c.readTable(table)
 	b := &branch{meta: table.Metatable}
 	for key := range tables.All(table) {
 		if key.Type() != lua.LTNumber && key.Type() != lua.LTString {
@@ -116,43 +113,6 @@ func pathName(key lua.LValue) string {
 		return (index - 1).String()
 	}
 	return key.String()
-}
-
-// appendKey describes the structure, and the leaves that are not tensors.
-func (t tree) appendKey(key []byte) []byte {
-	key = t.root.appendKey(key)
-	for _, leaf := range t.leaves {
-		key = appendValue(key, leaf)
-	}
-	return key
-}
-
-func (b *branch) appendKey(key []byte) []byte {
-	if b == nil {
-		return append(key, '.')
-	}
-	key = appendMetatable(append(key, '{'), b.meta)
-	for k, child := range b.children {
-		key = child.appendKey(appendValue(key, b.keys[k]))
-	}
-	return append(key, '}')
-}
-
-func appendValue(key []byte, v lua.LValue) []byte {
-	switch v := v.(type) {
-	case lua.LString:
-		return append(append(strconv.AppendInt(key, int64(len(v)), 10), '"'), v...)
-	case lua.LNumber:
-		return append(strconv.AppendFloat(append(key, '#'), float64(v), 'b', -1, 64), ';')
-	case *lua.LUserData:
-		switch value := v.Value.(type) {
-		case *client.Array:
-			return append(key, 'T')
-		case *mesh.Attr, *mesh.Mesh, *big.Int:
-			return fmt.Appendf(key, "%T %v;", value, value)
-		}
-	}
-	return append(append(key, v.String()...), ';') // The others show their address.
 }
 
 // forest is a list of values, such as the arguments of a call, with its tensors listed apart.

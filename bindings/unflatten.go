@@ -17,6 +17,7 @@ func unflatten(c call) int {
 	if !ok {
 		c.arg(1, "the argument").wrong("a table of leaves by path")
 	}
+	c.readTable(flat)
 	s, _ := c.structureOf(flat.Metatable)
 	paths := c.pathsOf(flat)
 	if isLoneLeaf := slices.Equal(paths, []string{""}) && s.Keys[""] == nil; isLoneLeaf {

@@ -118,6 +118,9 @@ func (b *Builder) Use(v *Value) *Value {
 	return b.top.capture(v)
 }
 
+// CanUse reports whether [Builder.Use] would accept a value.
+func (b *Builder) CanUse(v *Value) bool { return !v.frame.closed && v.frame.builder == b }
+
 func (f *frame) param(t tensor.Type) *Value {
 	v := &Value{Type: t, frame: f}
 	f.params = append(f.params, v)

@@ -100,6 +100,18 @@ func (a *Array) value() *graph.Value {
 	return a.rare.traced
 }
 
+// Traced reports whether the array stands for a value of a program being built.
+func (a *Array) Traced() bool { return a != nil && a.value() != nil }
+
+// Signature is the same for two arrays if one compiled program can take either: they have the same type, dist-attr
+// and device. It is "" for an array that no program can take, being traced or donated.
+func (a *Array) Signature() string {
+	if a.Traced() || a.rare != nil && a.rare.donated != nil {
+		return ""
+	}
+	return a.key
+}
+
 // Concrete reports whether the array has values.
 func (a *Array) Concrete() bool { return a.blocks != nil }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -79,7 +80,8 @@ type Client struct {
 
 	// active is the trace that calls are staged in, or nil when they run at once.
 	active  *trace
-	depth   int // how many traced functions are running
+	depth   int          // how many traced functions are running
+	onRead  func(*Array) // of the function being jitted
 	eager   map[string]*Executable
 	scratch []byte
 	customs map[string]*CustomOp
@@ -140,8 +142,15 @@ func (c *Client) Backend() *hardware.Backend { return c.backend }
 // UseBackend changes where new arrays go. Existing ones stay where they are. Nil changes nothing.
 func (c *Client) UseBackend(backend *hardware.Backend) { c.backend = cmp.Or(backend, c.backend) }
 
-// Tracing reports whether calls are being staged.
-func (c *Client) Tracing() bool { return c.active != nil }
+// Tracing reports whether a call on some arrays would be added to a trace, and not run.
+func (c *Client) Tracing(args ...*Array) bool {
+	return c.active != nil || slices.ContainsFunc(args, (*Array).Traced)
+}
+
+// InScope reports whether the function being traced can use or return a traced array.
+func (c *Client) InScope(a *Array) bool {
+	return c.active != nil && a.Traced() && c.active.CanUse(a.value())
+}
 
 // Seed restarts the random stream.
 func (c *Client) Seed(seed int64) error { return c.SetRandomState(op.Seed(seed)) }

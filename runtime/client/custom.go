@@ -67,6 +67,7 @@ func (o *CustomOp) apply(t *trace, args []any, values []*graph.Value) []*graph.V
 	}
 	t.use(map[*CustomOp]int{o: o.version})
 	def, types, origin := *o, graph.Types(values), t.Origin
+	args = substitute(args, abstracts(types, make([]*mesh.Attr, len(types)))) // The program must not keep them alive.
 	call := op.CustomCall{Name: o.name, Trace: def.tracer(t, args)}
 	results := graph.Types(call.Trace(types).Results)
 	if def.gradient != nil {

@@ -179,6 +179,7 @@ func (e *Executable) checkArguments(args []*Array) {
 }
 
 func (e *Executable) run(ctx context.Context, args []*Array) []*Array {
+	e.client.noteRead(args...)
 	return e.runFor(ctx, owner, args)
 }
 

@@ -101,7 +101,22 @@ func (c *Client) Fetch(ctx context.Context, a *Array) (x *tensor.Tensor, err err
 		must(err)
 		a = whole[0]
 	}
-	return alias(a.shared()[0]), nil
+	return alias(c.read(a)[0]), nil
+}
+
+// read returns the blocks of a concrete array, for something else to keep.
+func (c *Client) read(a *Array) exec.Blocks {
+	c.noteRead(a)
+	return a.shared()
+}
+
+// noteRead says that a function being jitted, if there is one, depends on the values of some arrays.
+func (c *Client) noteRead(arrays ...*Array) {
+	if c.onRead != nil {
+		for _, a := range arrays {
+			c.onRead(a)
+		}
+	}
 }
 
 // suspend stops tracing until the function that it returns is called.
@@ -127,7 +142,7 @@ func (c *Client) Storage(ctx context.Context, a *Array) (*tensor.Tensor, error) 
 func (c *Client) Shards(a *Array) (shards []*Array, err error) {
 	defer catch(&err)
 	checkGiven(a)
-	for position, block := range a.shared() {
+	for position, block := range c.read(a) {
 		name := a.device
 		if a.attr != nil {
 			name = a.backend.DeviceName(a.attr.Mesh().ID(position))
@@ -149,7 +164,7 @@ func (c *Client) FromShards(shards []*Array, attr *mesh.Attr) (a *Array, err err
 			fail("each block must be a plain tensor, got %v", shard)
 		}
 		must(checkLayout(shard.typ, attr))
-		return shard.shared()[0]
+		return c.read(shard)[0]
 	})
 	backend, _ := backendOf(shards)
 	must(checkMesh(attr, backend))

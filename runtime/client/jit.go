@@ -2,105 +2,93 @@ package client
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 )
 
-const (
-	// jitPrograms is how many compiled programs a jitted function keeps.
-	jitPrograms = 32
-	// patientTraces is how often a function may be traced before a warning.
-	patientTraces = 8
-)
-
-// Argument is one argument of a jitted function: its arrays, and a text that is the same for two
-// arguments only if all else about them is.
-type Argument struct {
-	Arrays []*Array
-	Static string
+// JitOptions configure [Client.Jit] and [Client.Inline]. The zero value is ready for use.
+type JitOptions struct {
+	// Donate lists, from 0, the arguments whose memory a run may reuse. They cannot be used after it.
+	Donate []int
+	// Plan, unless nil, shards the function. The program then donates what the function itself does.
+	Plan *Plan
+	// OnRead, unless nil, is told of each array whose values are read during tracing, and so are fixed in the program.
+	OnRead func(*Array)
 }
 
-// Jit compiles a function once for each kind of arguments. A note of type T, such as the structure
-// of the results, is kept with each program.
-type Jit[T any] struct {
-	client   *Client
-	donate   []int
-	programs *simplelru.LRU[string, jitted[T]]
-	// previous holds the key of each argument at the last trace.
-	previous []string
-	traces   int
-	// inherits has it donate what the function itself does.
-	inherits bool
-}
+// Program is a function that has been compiled for arrays of certain signatures. Unlike an [Executable] it
+// holds no array: those that the function captured are given anew to each run.
+type Program struct{ executable *Executable }
 
-type jitted[T any] struct {
-	*Executable
-	note T
-}
-
-// NewJit returns an empty cache. The arguments with the numbers in donate cannot be used after a
-// call, and their memory may be reused.
-func NewJit[T any](c *Client, donate ...int) *Jit[T] {
-	programs, _ := simplelru.NewLRU[string, jitted[T]](jitPrograms, nil) // The size is valid.
-	return &Jit[T]{client: c, donate: slices.Clone(donate), programs: programs}
-}
-
-// Call runs the program for the arguments. If there is none, it traces f on the arrays of all the
-// arguments in one list. Under tracing it just calls f.
-func (j *Jit[T]) Call(ctx context.Context, args []Argument, f func(arrays []*Array) ([]*Array, T, error)) (results []*Array, note T, err error) {
-	c := j.client
+// Jit traces and compiles f for some arguments, each of which is a list of arrays. F is given them as one list.
+// Jit also returns the other arrays that f has used.
+func (c *Client) Jit(ctx context.Context, o JitOptions, f Func, args ...[]*Array) (
+	p *Program, captured []*Array, err error,
+) {
 	defer c.finish("jit", &err)
-	var arrays []*Array
-	key := c.scratch[:0]
-	for _, arg := range args {
-		checkGiven(arg.Arrays...)
-		arrays, key = append(arrays, arg.Arrays...), arg.appendKey(key)
+	defer func(outer func(*Array)) { c.onRead = outer }(c.onRead)
+	c.onRead = o.OnRead
+
+	t, arrays := c.newTrace(c.origin("jit")), slices.Concat(args...)
+	t.rebinds = true
+	if o.Plan != nil {
+		t.donated = map[*graph.Value]bool{}
 	}
-	c.scratch = key
-	body := func(t *trace, params []*graph.Value) []*graph.Value {
-		return j.keepLayouts(t, args, params, t.call(func(arrays []*Array) (results []*Array, err error) {
-			results, note, err = f(arrays)
-			return results, err
-		}, params))
-	}
-	if c.traceFor(arrays) != nil {
-		results = c.stage(ctx, "jit", arrays, spmd.Options{}, func(t *trace) []*graph.Value { return body(t, t.values(arrays)) })
-		return results, note, nil
-	}
-	text := string(key)
-	program, ok := j.programs.Get(text)
-	if !ok || program.stale() {
-		j.noteTrace(args)
-		t := c.newTrace(c.origin("jit"))
-		if j.inherits {
-			t.donated = map[*graph.Value]bool{}
+	defer t.releaseCaptured()
+	defer t.Within(ctx)()
+	comp := t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.callJitted(ctx, o, f, args, params) })
+	e := comp.compileFor(ctx, arrays, spmd.Options{})
+	for i, arg := range args {
+		for range arg {
+			isPassedOn := t.donated[t.inputs[len(e.donated)]]
+			e.donated = append(e.donated, isPassedOn || slices.Contains(o.Donate, i))
 		}
-		e := t.record(arrays, func(params []*graph.Value) []*graph.Value { return body(t, params) }).compileFor(ctx, arrays, spmd.Options{})
-		for i, arg := range args {
-			e.donated = append(e.donated, slices.Repeat([]bool{slices.Contains(j.donate, i)}, len(arg.Arrays))...)
-		}
-		for i, v := range t.inputs {
-			e.donated[i] = e.donated[i] || t.donated[v]
-		}
-		program = jitted[T]{e, note}
-		j.programs.Add(text, program)
 	}
-	return program.run(ctx, arrays), program.note, nil
+	e.captured = nil
+	return &Program{e}, slices.Clone(comp.captured), nil
 }
 
-func (a Argument) appendKey(key []byte) []byte {
-	return append(appendForms(append(append(key, a.Static...), 0), a.Arrays), 0)
+// releaseCaptured leaves of each captured array only its signature. Traced arrays may keep the trace alive.
+func (t *trace) releaseCaptured() {
+	for i, a := range t.captured {
+		t.captured[i] = &Array{form: a.form}
+	}
+	t.hidden = nil
 }
 
-// stale reports whether the current backend, or a custom op that the program uses, has changed.
-func (e *Executable) stale() bool {
+// Inline is a jitted call under tracing: it adds f to the trace, and keeps the layouts of what is donated.
+func (c *Client) Inline(ctx context.Context, o JitOptions, f Func, args ...[]*Array) (results []*Array, err error) {
+	defer c.finish("jit", &err)
+	arrays := slices.Concat(args...)
+	return c.stage(ctx, "jit", arrays, spmd.Options{}, func(t *trace) []*graph.Value {
+		return t.callJitted(ctx, o, f, args, t.values(arrays))
+	}), nil
+}
+
+// Run computes the results. The arguments, followed by the captured arrays, must have the signatures that p
+// was compiled for.
+func (p *Program) Run(ctx context.Context, inputs ...*Array) (results []*Array, err error) {
+	e := p.executable
+	defer e.client.finish("jit", &err)
+	checkGiven(inputs...)
+	params := graph.Visible(e.graph, e.graph.Params)
+	if len(inputs) != len(params) {
+		fail("the program takes %d arrays, got %d", len(params), len(inputs))
+	}
+	for i, a := range inputs {
+		if !a.typ.Equal(params[i].Type) {
+			fail("array %d is %v, but the program takes %v", i, a.typ, params[i].Type)
+		}
+	}
+	return e.run(ctx, inputs), nil
+}
+
+// Stale reports whether the current backend, or a custom op that the program uses, has changed.
+func (p *Program) Stale() bool {
+	e := p.executable
 	for custom, version := range e.source.customs {
 		if custom.version != version {
 			return true
@@ -109,57 +97,57 @@ func (e *Executable) stale() bool {
 	return e.current != e.client.backend
 }
 
-func (j *Jit[T]) noteTrace(args []Argument) {
-	keys := list.Map(args, func(a Argument) string { return string(a.appendKey(nil)) })
-	changed := 0
-	for changed < min(len(keys), len(j.previous)) && keys[changed] == j.previous[changed] {
-		changed++
+func (t *trace) callJitted(ctx context.Context, o JitOptions, f Func, args [][]*Array, params []*graph.Value) []*graph.Value {
+	if o.Plan != nil {
+		f = t.client.Planned(ctx, o.Plan, f)
 	}
-	if changed == len(keys) && changed == len(j.previous) && j.traces > 0 {
-		return
+	var donated [][]*graph.Value
+	rest := params
+	for i, arg := range args {
+		if slices.Contains(o.Donate, i) {
+			donated = append(donated, rest[:len(arg)])
+		}
+		rest = rest[len(arg):]
 	}
-	j.previous = keys
-	if j.traces++; j.traces == patientTraces && j.client.options.Warn != nil {
-		warning := fmt.Errorf("the function has been traced %d times, because argument %d keeps changing; "+
-			"keep shapes fixed, and pass a changing number as a 0-d tensor", j.traces, changed)
-		j.client.options.Warn((&graph.Error{Origin: j.client.origin("jit"), Err: warning}).Error())
+	results := t.call(f, params)
+	keepLayouts(donated, results)
+	if t.donated != nil {
+		for _, v := range slices.Concat(donated...) {
+			t.donated[v] = true
+		}
 	}
+	return results
 }
 
-// keepLayouts gives each result that replaces a donated array the layout of that array. An argument
-// is replaced by the first free run of results with the same types, or failing that leaf by leaf.
-func (j *Jit[T]) keepLayouts(t *trace, args []Argument, params, results []*graph.Value) []*graph.Value {
-	var donated [][]*graph.Value
-	for i, arg := range args {
-		if slices.Contains(j.donate, i) {
-			donated = append(donated, params[:len(arg.Arrays)])
-		}
-		params = params[len(arg.Arrays):]
-	}
+// keepLayouts gives each result that replaces a donated array the layout of that array. An argument is replaced by
+// the first free run of results with the same types, or failing that array by array. The longest chooses first.
+//
+// With the arguments {f32[2]} and {f32[2], i32[]} donated, and the results f32[2], f32[2], i32[], the second argument
+// takes the last two results and the first takes the first.
+func keepLayouts(donated [][]*graph.Value, results []*graph.Value) {
 	slices.SortStableFunc(donated, func(a, b []*graph.Value) int { return len(b) - len(a) })
 	taken := make([]bool, len(results))
+	sameType := func(a, b *graph.Value) bool { return a.Equal(b.Type) }
 	replace := func(old []*graph.Value) bool {
 		for start := 0; start+len(old) <= len(results); start++ {
-			run := results[start : start+len(old)]
-			if !slices.Contains(taken[start:][:len(old)], true) && slices.EqualFunc(old, run, func(a, b *graph.Value) bool { return a.Equal(b.Type) }) {
-				for i, v := range old {
-					run[i], taken[start+i] = op.ShardedLike(run[i], v), true
-				}
-				return true
+			end := start + len(old)
+			if slices.Contains(taken[start:end], true) || !slices.EqualFunc(old, results[start:end], sameType) {
+				continue
 			}
+			for i, v := range old {
+				results[start+i] = op.ShardedLike(results[start+i], v)
+				taken[start+i] = true
+			}
+			return true
 		}
 		return false
 	}
 	for _, old := range donated {
-		whole := replace(old)
-		for i, v := range old {
-			if !whole {
-				replace(old[i : i+1])
-			}
-			if t.donated != nil {
-				t.donated[v] = true
-			}
+		if replace(old) {
+			continue
+		}
+		for i := range old {
+			replace(old[i : i+1])
 		}
 	}
-	return results
 }

@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/tlua/tlua/runtime/client"
@@ -14,7 +15,9 @@ func TestNoArgumentMakesAMethodPanic(t *testing.T) {
 	s := open(t, "cpu")
 	b := s.NewBuilder("b")
 	comp := checked(b.Build(checked(b.Parameter(0, tensor.Type{DType: tensor.F32}, "", nil))))
-	for _, receiver := range []any{s.Client, b, comp, checked(comp.Compile(t.Context())), client.NewJit[bool](s.Client)} {
+	program, _, err := s.Jit(t.Context(), client.JitOptions{}, plainly(slices.Clone))
+	s.must(err)
+	for _, receiver := range []any{s.Client, b, comp, checked(comp.Compile(t.Context())), program} {
 		for method, f := range reflect.ValueOf(receiver).Methods() {
 			for length := range 2 {
 				var args []reflect.Value

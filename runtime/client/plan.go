@@ -121,7 +121,7 @@ func (t *trace) program(p *Plan, f Func, args []*graph.Value) (plan.Program, gra
 	return plan.Program{Graph: r.Graph, Args: len(args), Donated: list.Map(r.Params, func(v *graph.Value) bool { return t.donated[v] })}, r
 }
 
-// Planned returns f as a plan shards it, to be traced. [Jit.CallPlanned] runs it.
+// Planned returns f as a plan shards it, to be traced.
 func (c *Client) Planned(ctx context.Context, p *Plan, f Func) Func {
 	return func(args []*Array) (results []*Array, err error) {
 		defer c.finish("plan", &err)
@@ -165,28 +165,17 @@ func (t *trace) follow(p *Plan, f Func, args []*graph.Value) []*graph.Value {
 	return t.Call(r, args, func(operands []*graph.Value) []*graph.Value { return t.Inline(g, operands) })
 }
 
-// CallPlanned is [Jit.Call] for f as a plan shards it. It lays the arguments out first, and donates what f does.
-func (j *Jit[T]) CallPlanned(ctx context.Context, p *Plan, args []Argument, f func(arrays []*Array) ([]*Array, T, error)) (results []*Array, note T, err error) {
-	c := j.client
+// LayOut returns the arguments of a planned function, each sharded as the plan says unless it is being traced.
+func (c *Client) LayOut(ctx context.Context, p *Plan, args ...*Array) (laidOut []*Array, err error) {
 	defer c.finish("plan", &err)
-	arrays := slices.Concat(list.Map(args, func(a Argument) []*Array { return a.Arrays })...)
-	p.check(arrays)
-	for i, a := range arrays {
-		if attr := p.Args[i].Attr; attr != nil && !attr.Equal(a.attr) && c.traceFor(arrays[i:i+1]) == nil {
+	p.check(args)
+	laidOut = slices.Clone(args)
+	for i, a := range args {
+		if attr := p.Args[i].Attr; attr != nil && !attr.Equal(a.attr) && !c.Tracing(a) {
 			sharded, err := c.Call(ctx, "shard", a, attr)
 			must(err)
-			arrays[i] = sharded[0]
+			laidOut[i] = sharded[0]
 		}
 	}
-	args, j.inherits = slices.Clone(args), true
-	for i, arg := range args {
-		args[i].Arrays, arrays = arrays[:len(arg.Arrays)], arrays[len(arg.Arrays):]
-	}
-	return j.Call(ctx, args, func(arrays []*Array) (results []*Array, note T, err error) {
-		results, err = c.Planned(ctx, p, func(arrays []*Array) (results []*Array, err error) {
-			results, note, err = f(arrays)
-			return results, err
-		})(arrays)
-		return results, note, err
-	})
+	return laidOut, nil
 }

@@ -3,6 +3,7 @@ package client_test
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/tlua/tlua/internal/list"
@@ -66,10 +67,9 @@ func plainly(f func([]*client.Array) []*client.Array) client.Func {
 }
 
 func (s *session) jit(f func([]*client.Array) []*client.Array, args ...*client.Array) []*client.Array {
-	results, _, err := client.NewJit[bool](s.Client).Call(s.t.Context(), []client.Argument{{Arrays: args}},
-		func(args []*client.Array) ([]*client.Array, bool, error) { return f(args), false, nil })
+	program, captured, err := s.Jit(s.t.Context(), client.JitOptions{}, plainly(f), args)
 	s.must(err)
-	return results
+	return checked(program.Run(s.t.Context(), slices.Concat(args, captured)...))
 }
 
 func (s *session) grad(f func([]*client.Array) *client.Array, at []*client.Array) []*client.Array {

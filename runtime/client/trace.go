@@ -19,7 +19,9 @@ type trace struct {
 	*graph.Builder
 	client *Client
 	// An array from outside becomes a hidden last parameter or, if embeds is set, a constant.
-	embeds   bool
+	embeds bool
+	// rebinds says that each run is given the captured arrays anew. Otherwise their values are frozen.
+	rebinds  bool
 	captured []*Array
 	hidden   map[*Array]*graph.Value
 	// customs holds the version of each custom op that the program uses.
@@ -73,16 +75,24 @@ func (t *trace) value(a *Array) *graph.Value {
 		return v
 	}
 	if t.hidden[a] == nil {
-		frozen := &Array{form: a.form} // It keeps the values even if the array is later donated.
-		if a.Concrete() {
-			frozen.blocks = a.shared()
-		}
 		if t.hidden == nil {
 			t.hidden = map[*Array]*graph.Value{}
 		}
-		t.hidden[a], t.captured = t.Param(a.typ, a.attr, a.device), append(t.captured, frozen)
+		t.hidden[a], t.captured = t.Param(a.typ, a.attr, a.device), append(t.captured, t.capture(a))
 	}
 	return t.Use(t.hidden[a])
+}
+
+// capture returns what the program keeps of an array from outside.
+func (t *trace) capture(a *Array) *Array {
+	if t.rebinds {
+		return a
+	}
+	frozen := &Array{form: a.form} // It keeps the values even if the array is later donated.
+	if a.Concrete() {
+		frozen.blocks = t.client.read(a)
+	}
+	return frozen
 }
 
 func (t *trace) values(arrays []*Array) []*graph.Value {

@@ -45,6 +45,8 @@ type Recording struct {
 	seen map[place]bool
 	journal
 	copies map[lua.LValue]original
+	// newTables are the tables that the call has made and stored.
+	newTables []lua.LValue
 
 	// loading is the call of require that is in progress, if any, and paused counts such reasons not to look.
 	loading *loading
@@ -56,8 +58,8 @@ type Recording struct {
 // Recording reports whether a recording is in progress.
 func (r *Recorder) Recording() bool { return r.current != nil }
 
-// Start records what L calls until [Recording.Stop]. Roots are the function and its arguments. Each that the
-// call may look into must be given to [Recording.ReadRoot] or [Recording.NoteCopy].
+// Start records what L calls until [Recording.Stop]. Roots are the arguments of the call, followed by its function
+// and any other objects that it is handed.
 func (r *Recorder) Start(L *lua.LState, roots []lua.LValue) *Recording {
 	r.current = &Recording{
 		Recorder: r,
@@ -129,6 +131,13 @@ func (r *Recorder) Hold(v lua.LValue) {
 	}
 }
 
+// GiveUp notes that Go code has done something that no guard can check.
+func (r *Recorder) GiveUp(reason string) {
+	if recording := r.watching(); recording != nil {
+		recording.giveUp(reason)
+	}
+}
+
 // Unobserved runs f, whose work is done once and for all, such as the loading of a module.
 func (r *Recorder) Unobserved(f func()) {
 	if recording := r.current; recording != nil {
@@ -153,8 +162,19 @@ func (r *Recorder) Filled(t *lua.LTable, key lua.LValue) {
 	recording.read(filled)
 }
 
-// ReadRoot puts a root, and all that the call reads from it, under the guard.
-func (r *Recording) ReadRoot(index int) {
+// Enter is called just before the function. Its arguments are copies of the first roots: trees whose contents the
+// caller checks by itself, and whose changes go to the roots. The guard covers the other roots.
+func (r *Recording) Enter(copies []lua.LValue) {
+	for i, root := range r.roots {
+		if i >= len(copies) {
+			r.readRoot(i)
+		} else if table, ok := root.(*lua.LTable); ok {
+			r.noteCopy(copies[i].(*lua.LTable), original{table: table, root: i})
+		}
+	}
+}
+
+func (r *Recording) readRoot(index int) {
 	r.add(partOf(root{numbered{index: index}}, itself), r.expect(r.roots[index]))
 }
 

@@ -30,13 +30,13 @@ const (
 	Lost                     // it would not, and the caller cannot
 )
 
-// Finish is called when the recorded function has returned. It returns the computed values that the function has
-// stored in its state, and the match of this call, whose [Match.Repeat] will replace them.
+// Finish is called when the recorded function has returned. It returns the outputs: the computed values that the
+// function has stored in its state, which [Match.Repeat] will replace.
 //
 // After `w = w - g; last = w`, the output is w, and both variables are given it.
 // A value that is only ever stored where the call reads nothing is no output, since it is most often a scratch
 // value in a global.
-func (r *Recording) Finish(lifetime func(*lua.LUserData) Lifetime) (outputs []lua.LValue, this func() Match) {
+func (r *Recording) Finish(lifetime func(*lua.LUserData) Lifetime) (outputs []lua.LValue) {
 	b := &storeBuilder{Recording: r, lifetime: lifetime, symbols: map[lua.LValue]lua.LValue{}}
 	for _, isState := range []bool{true, false} {
 		for _, p := range r.order {
@@ -48,17 +48,20 @@ func (r *Recording) Finish(lifetime func(*lua.LUserData) Lifetime) (outputs []lu
 	r.guard.newTables = len(b.newTables)
 	r.guard.cost += len(r.guard.stores)
 	r.guard.bytes += readBytes * len(r.guard.stores)
-	return b.outputs, func() Match {
-		return Match{guard: r.guard, roots: r.roots, objects: r.objects, newTables: b.newTables}
-	}
+	return b.outputs
+}
+
+// Match returns the match of the recorded call itself.
+func (r *Recording) Match() Match {
+	return Match{guard: r.guard, roots: r.roots, objects: r.objects, newTables: r.newTables}
 }
 
 // storeBuilder turns the writes of a recording into stores.
 type storeBuilder struct {
 	*Recording
-	lifetime           func(*lua.LUserData) Lifetime
-	symbols            map[lua.LValue]lua.LValue
-	newTables, outputs []lua.LValue
+	lifetime func(*lua.LUserData) Lifetime
+	symbols  map[lua.LValue]lua.LValue
+	outputs  []lua.LValue
 }
 
 func (b *storeBuilder) add(p place, isState bool) {

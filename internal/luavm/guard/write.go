@@ -140,14 +140,6 @@ type original struct {
 	root        int
 }
 
-// NoteCopy says that the call is handed a copy of a root, a tree whose contents the caller checks by itself.
-// What the call writes to the copy is then to be written to the root.
-func (r *Recording) NoteCopy(index int, duplicate lua.LValue) {
-	if table, ok := r.roots[index].(*lua.LTable); ok {
-		r.noteCopy(duplicate.(*lua.LTable), original{table: table, root: index})
-	}
-}
-
 func (r *Recording) noteCopy(duplicate *lua.LTable, of original) {
 	r.copies[duplicate] = of
 	for key, value := range entriesOf(duplicate) {
@@ -164,7 +156,7 @@ func (r *Recording) reach(duplicate lua.LValue) *lua.LTable {
 	switch {
 	case r.seen[partOf(duplicate, itself)]:
 	case of.parent == nil:
-		r.ReadRoot(of.root)
+		r.readRoot(of.root)
 	default:
 		r.add(r.symbolic(fieldOf(r.reach(of.parent), of.key)), r.expect(of.table))
 	}

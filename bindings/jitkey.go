@@ -1,0 +1,192 @@
+package bindings
+
+import (
+	"fmt"
+	"math/big"
+	"strconv"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm/guard"
+	"github.com/tlua/tlua/runtime/client"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+// arguments is what the choice of a jitted function's program depends on.
+type arguments struct {
+	// key describes the structure of the trees, their plain values, and the signatures of their tensors.
+	key []byte
+	// ends holds the end in key of each argument's part.
+	ends []int
+	// roots are for the guard: the arguments, the function, and then the objects in the arguments that no key can
+	// describe, such as functions and metatables.
+	roots []lua.LValue
+	// arrays are the tensors that the key has yet to describe.
+	arrays []*client.Array
+}
+
+func (c call) describeArguments(f lua.LValue, in forest) arguments {
+	args := arguments{
+		key:    make([]byte, 0, 64),
+		roots:  append(c.from(1), f),
+		arrays: in.arrays,
+	}
+	for _, t := range in.trees {
+		args.addBranch(t.root)
+		for _, leaf := range t.leaves {
+			args.addLeaf(leaf)
+		}
+		args.key = append(args.key, 0)
+		args.ends = append(args.ends, len(args.key))
+	}
+	return args
+}
+
+// keys returns the part of the key for each argument.
+func (args *arguments) keys() (keys []string) {
+	start := 0
+	for _, end := range args.ends {
+		keys, start = append(keys, string(args.key[start:end])), end
+	}
+	return keys
+}
+
+func (args *arguments) addBranch(b *branch) {
+	if b == nil {
+		args.key = append(args.key, '.')
+		return
+	}
+	args.key = append(args.key, '{')
+	if isTag(b.meta) {
+		args.key = appendMetatable(args.key, b.meta)
+	} else {
+		args.addValue(b.meta)
+	}
+	for k, child := range b.children {
+		args.addValue(b.keys[k])
+		args.addBranch(child)
+	}
+	args.key = append(args.key, '}')
+}
+
+func (args *arguments) addLeaf(leaf lua.LValue) {
+	if _, isTensor := is[*client.Array](leaf); !isTensor {
+		args.addValue(leaf)
+		return
+	}
+	// A plan may have laid the tensor out, so that the leaf itself is out of date.
+	args.key = append(append(args.key, 'T'), args.arrays[0].Signature()...)
+	args.arrays = args.arrays[1:]
+}
+
+func (args *arguments) addValue(v lua.LValue) {
+	if isPlain(v) {
+		args.key = appendValue(args.key, v)
+		return
+	}
+	args.key = append(args.key, '@')
+	args.roots = append(args.roots, v)
+}
+
+// isPlain reports whether appendValue describes all that matters of a value.
+func isPlain(v lua.LValue) bool {
+	switch v := v.(type) {
+	case *lua.LTable, *lua.LFunction, *lua.LState:
+		return false
+	case *lua.LUserData:
+		_, isTensor := v.Value.(*client.Array)
+		return isTensor || signature(v) != ""
+	}
+	return true
+}
+
+// appendValue describes a leaf. All tensors look the same.
+func appendValue(key []byte, v lua.LValue) []byte {
+	switch v := v.(type) {
+	case lua.LString:
+		return append(append(strconv.AppendInt(key, int64(len(v)), 10), '"'), v...)
+	case lua.LNumber:
+		return append(strconv.AppendFloat(append(key, '#'), float64(v), 'b', -1, 64), ';')
+	case *lua.LUserData:
+		if _, isTensor := v.Value.(*client.Array); isTensor {
+			return append(key, 'T')
+		}
+		if text := signature(v); text != "" {
+			return append(append(key, text...), ';')
+		}
+	}
+	return append(append(key, v.String()...), ';') // The others show their address.
+}
+
+// signature is the [guard.Signature] of the module's values.
+func signature(v *lua.LUserData) string {
+	switch value := v.Value.(type) {
+	case *client.Array:
+		return value.Signature()
+	case *mesh.Attr, *mesh.Mesh, *big.Int:
+		return value.(fmt.Stringer).String()
+	}
+	return ""
+}
+
+// lifetime tells whether a value that a traced function has stored can be an output of its program.
+func (m *Module) lifetime(v *lua.LUserData) guard.Lifetime {
+	a, isTensor := v.Value.(*client.Array)
+	switch {
+	case !isTensor || !a.Traced():
+		return guard.Constant
+	case m.client.InScope(a):
+		return guard.Computed
+	}
+	return guard.Lost
+}
+
+// pinObjects has a guard insist on the functions and metatables among some results, since a program that is used
+// again returns the same ones.
+func pinObjects(recording *guard.Recording, results forest) {
+	var pinMetatables func(b *branch)
+	pinMetatables = func(b *branch) {
+		if b == nil {
+			return
+		}
+		if !isTag(b.meta) {
+			recording.Pin(b.meta)
+		}
+		for _, child := range b.children {
+			pinMetatables(child)
+		}
+	}
+	for _, t := range results.trees {
+		pinMetatables(t.root)
+		for _, leaf := range t.leaves {
+			if !isPlain(leaf) {
+				recording.Pin(leaf)
+			}
+		}
+	}
+}
+
+// withoutValues returns a forest of the same structure that keeps none of the tensors alive.
+func (f forest) withoutValues() forest {
+	blank := &lua.LUserData{Value: (*client.Array)(nil)}
+	trees := list.Map(f.trees, func(t tree) tree {
+		return tree{t.root, list.Map(t.leaves, func(leaf lua.LValue) lua.LValue {
+			if _, isTensor := is[*client.Array](leaf); isTensor {
+				return blank
+			}
+			return leaf
+		})}
+	})
+	return forest{trees, make([]*client.Array, len(f.arrays))}
+}
+
+// arraysByTree returns the tensors of each value.
+func (f forest) arraysByTree() [][]*client.Array {
+	rest := f.arrays
+	return list.Map(f.trees, func(t tree) (own []*client.Array) {
+		count := len(t.appendArrays(nil))
+		own, rest = rest[:count], rest[count:]
+		return own
+	})
+}

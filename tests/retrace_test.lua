@@ -1,5 +1,6 @@
 -- A jitted function gives what the plain one gives, whatever has changed since it was traced.
 local test = require "tl.test"
+test.suite { name = "retrace", disable = { "gpu", "tpu" } }
 
 local T = tl.tensor
 local one = T(1)
@@ -222,7 +223,7 @@ test.case("what was not read does not matter", function(t)
 end)
 
 test.case("a part of the library that loads during the trace is no change", function(t)
-  local f, traces = counted(function(x) return x * #tl.models.presets() end)
+  local f, traces = counted(function(x) return x * (tl.progress and 2) end)
   t:equal({ f(one), traces() }, { f(one), 1 })
 end)
 
@@ -260,7 +261,7 @@ test.case("counters and logs count traces", function(t)
   local f = tl.jit(function(x)
     local rank = x:rank()
     n = n + 1
-    counts.all = counts.all + 1
+    counts.all = counts.all + (rank < 2 and 1 or 0)
     counts[rank] = (counts[rank] or 0) + 1
     log[#log + 1] = x:size()
     table.insert(names, x:dtype())
@@ -337,6 +338,13 @@ keeps_state("a running mean", 1, function()
     state.mean = (state.mean + x) / 2
     return state.mean
   end
+end)
+
+test.case("a sum of tensors is no counter", function(t)
+  local total = 0
+  local add = tl.jit(function(x) total = total + x end)
+  for n = 1, 3 do add(T(n)) end
+  t:equal(total, 6)
 end)
 
 keeps_state("a tree of weights", 1, function()

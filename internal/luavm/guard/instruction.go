@@ -18,6 +18,8 @@ type site struct {
 
 func (s *site) code() []uint32 { return s.frame.Fn.Proto.Code }
 
+func (s *site) at(pc int) bytecode.Instruction { return bytecode.Instruction(s.code()[pc]) }
+
 // operand returns the value of a register or of a constant.
 func (s *site) operand(number int) lua.LValue {
 	if number >= bytecode.Constant {
@@ -44,7 +46,7 @@ func (r *Recording) step(thread *lua.LState) {
 		return
 	}
 	s := &site{thread: thread, frame: frame, pc: frame.Pc - 1, registers: peek.Stack(thread)[frame.LocalBase:]}
-	s.Instruction = bytecode.Instruction(s.code()[s.pc])
+	s.Instruction = s.at(s.pc)
 	fn := frame.Fn
 
 	switch op := s.Op(); op {
@@ -106,6 +108,7 @@ func (r *Recording) load(s *site, p place) lua.LValue {
 	if s != nil && r.isOutside(p.owner) {
 		if store, ok := s.countingStore(p); ok {
 			r.tally(p, store)
+			r.counters = append(r.counters, p)
 			return p.get()
 		}
 	}

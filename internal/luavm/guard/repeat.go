@@ -37,6 +37,7 @@ const (
 // A value that is only ever stored where the call reads nothing is no output, since it is most often a scratch
 // value in a global.
 func (r *Recording) Finish(lifetime func(*lua.LUserData) Lifetime) (outputs []lua.LValue) {
+	r.checkCounters()
 	b := &storeBuilder{Recording: r, lifetime: lifetime, symbols: map[lua.LValue]lua.LValue{}}
 	for _, isState := range []bool{true, false} {
 		for _, p := range r.order {

@@ -9,8 +9,8 @@ import (
 // A function that counts its own calls reads a value that differs each time, and yet does the same. These
 // statements are recognised in the bytecode, for any variable or field n and any list t:
 //
-//	n = n + 1
-//	n = (n or 0) + 1
+//	n = n + amount
+//	n = (n or 0) + amount
 //	t[#t + 1] = entry
 //
 // In each, what is read goes to a temporary register that only the store uses.
@@ -25,7 +25,7 @@ func (s *site) countingStore(n place) (store *uint32, ok bool) {
 	if !ok {
 		return nil, false
 	}
-	fn, i := s.frame.Fn, bytecode.Instruction(s.code()[pc])
+	fn, i := s.frame.Fn, s.at(pc)
 	switch i.Op() {
 	case lua.OP_SETUPVAL:
 		ok = i.A() == sum && n == partOf((*cell)(fn.Upvalues[i.B()]), contents)
@@ -43,35 +43,47 @@ func (s *site) appendingStore(t *lua.LTable) (store *uint32, ok bool) {
 	if !ok {
 		return nil, false
 	}
-	add, i := bytecode.Instruction(s.code()[s.pc+1]), bytecode.Instruction(s.code()[pc])
-	addsOne := add.Op() == lua.OP_ADD && s.operand(add.C()) == lua.LNumber(1)
+	add, i := s.at(s.pc+1), s.at(pc)
+	addsOne := add.Op() == lua.OP_ADD && add.B() == s.A() && s.operand(add.C()) == lua.LNumber(1)
 	return &s.code()[pc], addsOne && i.Op() == lua.OP_SETTABLE && i.B() == sum && s.operand(i.A()) == t
 }
 
-// storeOfSum follows the result of the site's instruction. If a constant is added to it, and the sum is used by a
-// store and by nothing else, it returns the register of the sum and the position of the store.
+// storeOfSum follows the result of the site's instruction. If it is a term of a sum that a store uses, and nothing
+// else does, it returns the register of the sum and the position of the store.
 func (s *site) storeOfSum() (sum, store int, ok bool) {
-	code, read := s.code(), s.A()
-	pc := s.pc + 1
-	for isDefault(bytecode.Instruction(code[pc]), read) {
+	term, pc := s.A(), s.pc+1
+	for isDefault(s.at(pc), term) {
 		pc++
 	}
-	add := bytecode.Instruction(code[pc])
-	addsConstant := (add.Op() == lua.OP_ADD || add.Op() == lua.OP_SUB) && add.B() == read && add.C() >= bytecode.Constant
-	if !addsConstant || s.isLocal(pc, read) || s.isLocal(pc+1, add.A()) {
+	add, ok := s.findUse(pc, term, isSumWith)
+	if !ok {
 		return 0, 0, false
 	}
-	sum = add.A()
-	for pc++; pc < len(code); pc++ {
-		i := bytecode.Instruction(code[pc])
-		if isStoreWith(i, sum) {
-			return sum, pc, true
+	sum = s.at(add).A()
+	store, ok = s.findUse(add+1, sum, isStoreWith)
+	return sum, store, ok
+}
+
+// findUse returns the first instruction from pc on that uses a register in a certain way, if the register is a
+// temporary and is not written before that. A temporary is used only once.
+func (s *site) findUse(pc, register int, uses func(i bytecode.Instruction, register int) bool) (int, bool) {
+	if s.isLocal(pc, register) {
+		return 0, false
+	}
+	for ; pc < len(s.code()); pc++ {
+		if uses(s.at(pc), register) {
+			return pc, !s.isLocal(pc, register)
 		}
-		if i.Writes(sum) {
+		if s.at(pc).Writes(register) {
 			break
 		}
 	}
-	return 0, 0, false
+	return 0, false
+}
+
+func isSumWith(i bytecode.Instruction, register int) bool {
+	isSum := i.Op() == lua.OP_ADD || i.Op() == lua.OP_SUB
+	return isSum && (i.B() == register || i.C() == register)
 }
 
 func (s *site) isLocal(pc, register int) bool {

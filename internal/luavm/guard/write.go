@@ -14,6 +14,8 @@ type journal struct {
 	// order lists the places in the order of their first writes.
 	order  []place
 	tables map[lua.LValue]*changedTable
+	// counters lists the places that the call has added to.
+	counters []place
 }
 
 type write struct {
@@ -164,6 +166,16 @@ func (r *Recording) reach(duplicate lua.LValue) *lua.LTable {
 	return of.table
 }
 
+// checkCounters finds those that have come to hold something else than a number, such as a sum of tensors.
+// They are state like any other.
+func (r *Recording) checkCounters() {
+	for _, p := range r.counters {
+		if p.get().Type() != lua.LTNumber {
+			r.read(p)
+		}
+	}
+}
+
 // isState reports whether the call has both used and changed what a place held.
 func (r *Recording) isState(p place) bool {
 	_, isCopy := r.copies[p.owner]
@@ -172,6 +184,7 @@ func (r *Recording) isState(p place) bool {
 
 // Undo puts back what the call has both used and changed, for a call that fails.
 func (r *Recording) Undo() {
+	r.checkCounters()
 	for _, p := range slices.Backward(r.order) {
 		if r.isState(p) {
 			p.set(r.writes[p].before)

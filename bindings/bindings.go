@@ -85,7 +85,6 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 		return nil, errors.New("the Lua state is nil or closed")
 	}
 	m := &Module{options: options, machine: luavm.Of(L), thread: L, tl: L.NewTable(), started: time.Now()}
-	m.recorder = guard.NewRecorder(m.machine, L, m.tl, signature)
 	m.classes, m.customs = map[reflect.Type]*lua.LTable{}, map[string]*customOp{}
 	c, err := client.New(m.limit(client.Options{
 		Backend: options.Backend,
@@ -107,6 +106,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	} {
 		open()
 	}
+	m.recorder = guard.NewRecorder(m.machine, L, m.tl, signature)
 	L.SetGlobal("tl", m.tl)
 	return m, nil
 }

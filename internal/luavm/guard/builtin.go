@@ -8,6 +8,7 @@ import (
 
 	"github.com/tlua/tlua/internal/luavm/machine"
 	"github.com/tlua/tlua/internal/luavm/peek"
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 // call notes what calling a value reads and writes in Go. Lua code is seen as it runs. The site may be nil.
@@ -179,7 +180,7 @@ func (c builtinCall) readRange(from, to lua.LValue) {
 		to = c.read(partOf(t, length))
 	}
 	first, last := indexOr(from, 1), indexOr(to, 0)
-	if first < 1 || last > machine.Length(t) { // The range may be vast, and the table is not.
+	if first < 1 || last > tables.Length(t) { // The range may be vast, and the table is not.
 		c.readEntries(t)
 		return
 	}
@@ -240,24 +241,24 @@ func (c builtinCall) insert() {
 	switch {
 	case !ok:
 	case len(c.args) > 2:
-		c.rewrite(t, indexOr(c.arg(2), 1), machine.Length(t)+1)
+		c.rewrite(t, indexOr(c.arg(2), 1), tables.Length(t)+1)
 	case c.isOutside(t):
 		c.appendTo(t, nil)
 	default:
-		c.write(elementOf(t, machine.Length(t)+1), nil)
+		c.write(elementOf(t, tables.Length(t)+1), nil)
 	}
 }
 
 func (c builtinCall) remove() {
 	if t, ok := c.table(); ok {
-		c.rewrite(t, indexOr(c.arg(2), machine.Length(t)), machine.Length(t))
+		c.rewrite(t, indexOr(c.arg(2), tables.Length(t)), tables.Length(t))
 	}
 }
 
 func (c builtinCall) sort() {
 	if t, ok := c.table(); ok {
-		c.rewrite(t, 1, machine.Length(t))
-		for i := range machine.Length(t) {
+		c.rewrite(t, 1, tables.Length(t))
+		for i := range tables.Length(t) {
 			c.operate("__lt", elementOf(t, i+1).get())
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/tlua/tlua/internal/luavm/tables"
 	lua "github.com/yuin/gopher-lua"
 )
 
@@ -156,7 +157,7 @@ func (m *Match) hasShape(v lua.LValue, want *shape) bool {
 }
 
 func (m *Match) hasEntries(t *lua.LTable, wants []lua.LValue) bool {
-	for key, value := range entriesOf(t) {
+	for key, value := range tables.All(t) {
 		if len(wants) == 0 || !m.fits(key, wants[0]) || !m.fits(value, wants[1]) {
 			return false
 		}

@@ -4,6 +4,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/bytecode"
+	"github.com/tlua/tlua/internal/luavm/machine"
 	"github.com/tlua/tlua/internal/luavm/peek"
 )
 
@@ -46,7 +47,10 @@ func (r *Recording) step(thread *lua.LState) {
 		return
 	}
 	s := &site{thread: thread, frame: frame, pc: frame.Pc - 1, registers: peek.Stack(thread)[frame.LocalBase:]}
-	s.Instruction = s.at(s.pc)
+	s.Instruction = machine.Upcoming(frame)
+	if s.Instruction != s.at(s.pc) { // A shortcut may do the work of the instruction after it.
+		s.pc++
+	}
 	fn := frame.Fn
 
 	switch op := s.Op(); op {

@@ -1,12 +1,10 @@
 package guard
 
 import (
-	"iter"
 	"weak"
 
+	"github.com/tlua/tlua/internal/luavm/tables"
 	lua "github.com/yuin/gopher-lua"
-
-	"github.com/tlua/tlua/internal/luavm/machine"
 )
 
 // place is somewhere that Lua keeps a value. In a guard, its owner and key may be symbols.
@@ -32,9 +30,9 @@ const (
 func (p place) get() lua.LValue {
 	switch p.part {
 	case field:
-		return p.owner.(*lua.LTable).RawGet(p.key)
+		return tables.Get(p.owner.(*lua.LTable), p.key)
 	case length:
-		return lua.LNumber(machine.Length(p.owner.(*lua.LTable)))
+		return lua.LNumber(tables.Length(p.owner.(*lua.LTable)))
 	case metatable:
 		if t, ok := p.owner.(*lua.LTable); ok {
 			return t.Metatable
@@ -53,7 +51,7 @@ func (p place) get() lua.LValue {
 func (p place) set(value lua.LValue) {
 	switch p.part {
 	case field:
-		p.owner.(*lua.LTable).RawSet(p.key, value)
+		tables.Set(p.owner.(*lua.LTable), p.key, value)
 	case metatable:
 		p.owner.(*lua.LTable).Metatable = value
 	case contents:
@@ -66,15 +64,6 @@ func fieldOf(t lua.LValue, key lua.LValue) place { return place{t, field, key} }
 func elementOf(t lua.LValue, index int) place { return place{t, field, lua.LNumber(index)} }
 
 func partOf(owner lua.LValue, p part) place { return place{owner: owner, part: p} }
-
-func entriesOf(t *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
-	return func(yield func(key, value lua.LValue) bool) {
-		key, value := t.Next(lua.LNil)
-		for key != lua.LNil && yield(key, value) {
-			key, value = t.Next(key)
-		}
-	}
-}
 
 // cell is the variable behind an upvalue, as a value that a guard can find and compare.
 type cell lua.Upvalue

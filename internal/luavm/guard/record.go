@@ -7,6 +7,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/machine"
+	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
 // Recorder makes the recordings of one Lua state, one at a time.
@@ -67,7 +68,7 @@ func (r *Recorder) Start(L *lua.LState, roots []lua.LValue) *Recording {
 		roots:    roots,
 		outside:  map[lua.LValue]int{},
 		seen:     map[place]bool{},
-		journal:  journal{writes: map[place]*write{}, tables: map[lua.LValue]*changedTable{}},
+		journal:  journal{writes: map[place]*write{}, changed: map[lua.LValue]*changedTable{}},
 		copies:   map[lua.LValue]original{},
 	}
 	r.current.removeHook = r.machine.SetHook(L, r.current.step)
@@ -194,7 +195,7 @@ func (r *Recording) Pin(v lua.LValue) {
 		switch v := v.(type) {
 		case *lua.LTable:
 			pending = append(pending, v.Metatable)
-			for key, value := range entriesOf(v) {
+			for key, value := range tables.All(v) {
 				pending = append(pending, key, value)
 			}
 		case *lua.LFunction:
@@ -260,12 +261,12 @@ func (r *Recording) readEntries(t *lua.LTable) {
 		return
 	}
 	r.seen[all] = true
-	changes := r.tables[t]
+	changes := r.changed[t]
 	if changes != nil {
 		r.useChanges(t, changes)
 	}
 	found := &snapshot{}
-	for key, value := range entriesOf(t) {
+	for key, value := range tables.All(t) {
 		if w := r.writes[fieldOf(t, key)]; w != nil {
 			value = w.before
 		}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"github.com/tlua/tlua/internal/luavm/tables"
 	lua "github.com/yuin/gopher-lua"
 )
 
@@ -78,7 +79,7 @@ func (b *storeBuilder) add(p place, isState bool) {
 	for ; filled < len(b.newTables); filled++ {
 		table := b.newTables[filled].(*lua.LTable)
 		b.store(partOf(table, metatable), isState)
-		for key := range entriesOf(table) {
+		for key := range tables.All(table) {
 			b.store(fieldOf(table, key), isState)
 		}
 	}

@@ -95,8 +95,8 @@ func isDefault(i bytecode.Instruction, register int) bool {
 	switch i.Op() {
 	case lua.OP_TEST, lua.OP_LOADK:
 		return i.A() == register
-	case lua.OP_JMP:
-		return i.Bx()-bytecode.MaxJump == 1
+	case lua.OP_EQ, lua.OP_JMP, lua.OP_NOP:
+		return true
 	}
 	return false
 }

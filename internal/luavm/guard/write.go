@@ -3,17 +3,16 @@ package guard
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/luavm/tables"
 	lua "github.com/yuin/gopher-lua"
-
-	"github.com/tlua/tlua/internal/luavm/machine"
 )
 
 // journal is what a call has written outside itself.
 type journal struct {
 	writes map[place]*write
 	// order lists the places in the order of their first writes.
-	order  []place
-	tables map[lua.LValue]*changedTable
+	order   []place
+	changed map[lua.LValue]*changedTable
 	// counters lists the places that the call has added to.
 	counters []place
 }
@@ -64,13 +63,13 @@ func (r *Recording) tally(p place, instruction *uint32) {
 
 // appendTo notes that the call is going to add an entry at the end of a list outside itself.
 func (r *Recording) appendTo(list *lua.LTable, instruction *uint32) {
-	end := elementOf(list, machine.Length(list)+1)
+	end := elementOf(list, tables.Length(list)+1)
 	if r.wasRead(partOf(list, length)) {
 		r.write(end, nil)
 		return
 	}
 	r.tally(end, instruction)
-	r.tables[list].isLog = true
+	r.changed[list].isLog = true
 }
 
 func (r *Recording) noteWrite(p place) *write {
@@ -80,17 +79,17 @@ func (r *Recording) noteWrite(p place) *write {
 	w := &write{before: p.get()}
 	r.writes[p], r.order = w, append(r.order, p)
 	if p.part == field {
-		if r.tables[p.owner] == nil {
-			r.tables[p.owner] = &changedTable{lengthBefore: machine.Length(p.owner.(*lua.LTable))}
+		if r.changed[p.owner] == nil {
+			r.changed[p.owner] = &changedTable{lengthBefore: tables.Length(p.owner.(*lua.LTable))}
 		}
-		r.tables[p.owner].keys = append(r.tables[p.owner].keys, p.key)
+		r.changed[p.owner].keys = append(r.changed[p.owner].keys, p.key)
 	}
 	return w
 }
 
 // original returns what a place held before the call, and whether its value now depends on that.
 func (r *Recording) original(p place, value lua.LValue) (before lua.LValue, matters bool) {
-	if changes := r.tables[p.owner]; changes != nil && p.part == length {
+	if changes := r.changed[p.owner]; changes != nil && p.part == length {
 		return lua.LNumber(changes.lengthBefore), true
 	}
 	w := r.writes[p]
@@ -109,7 +108,7 @@ func isListRead(p place) bool {
 
 // useList notes that the call looks at the list of a table, so that what it has appended is no mere log.
 func (r *Recording) useList(t lua.LValue) {
-	changes := r.tables[t]
+	changes := r.changed[t]
 	if changes == nil || !changes.isLog {
 		return
 	}
@@ -144,7 +143,7 @@ type original struct {
 
 func (r *Recording) noteCopy(duplicate *lua.LTable, of original) {
 	r.copies[duplicate] = of
-	for key, value := range entriesOf(duplicate) {
+	for key, value := range tables.All(duplicate) {
 		child, isCopied := value.(*lua.LTable)
 		if source, ok := fieldOf(of.table, key).get().(*lua.LTable); ok && isCopied && child != source {
 			r.noteCopy(child, original{table: source, parent: duplicate, key: key})

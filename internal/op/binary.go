@@ -19,22 +19,25 @@ func binaryRows() []scalar {
 	xor := func(x, y int64, _ tensor.DType) int64 { return x ^ y }
 	divisible := []any{floats(5, 4), positives(4)}
 	return []scalar{{
-		name: "add", doc: "x + y.", bools: boolsStay,
+		name: "add", doc: "x + y.", bools: boolsStay, growth: grows, piecewiseLinear: true,
 		float:   func(x, y float64) float64 { return x + y },
 		integer: func(x, y int64, _ tensor.DType) int64 { return x + y },
 		grad:    func(_, _, _, dr *value) (*value, *value) { return dr, dr },
 	}, {
-		name: "sub", doc: "x - y.", bools: boolsRefused,
+		name: "sub", doc: "x - y.", bools: boolsRefused, growth: grows, piecewiseLinear: true,
 		float:   func(x, y float64) float64 { return x - y },
 		integer: func(x, y int64, _ tensor.DType) int64 { return x - y },
 		grad:    func(_, _, _, dr *value) (*value, *value) { return dr, neg(dr) },
 	}, {
-		name: "mul", doc: "x * y.", bools: boolsStay,
+		name: "mul", doc: "x * y.", bools: boolsStay, growth: grows, piecewiseLinear: true,
 		float:   func(x, y float64) float64 { return x * y },
 		integer: func(x, y int64, _ tensor.DType) int64 { return x * y },
-		grad:    func(x, y, _, dr *value) (*value, *value) { return mul(dr, y), mul(dr, x) },
+		grad: func(x, y, _, dr *value) (*value, *value) {
+			dr = rangeSafe(dr)
+			return mul(dr, y), mul(dr, x)
+		},
 	}, {
-		name: "div", doc: "x / y as in XLA: integers truncate, and x / 0 is -1.", sample: divisible,
+		name: "div", doc: "x / y as in XLA: integers truncate, and x / 0 is -1.", sample: divisible, growth: negates,
 		float: func(x, y float64) float64 { return x / y }, integer: quotient,
 		grad: func(_, y, r, dr *value) (*value, *value) {
 			dx := div(dr, y)
@@ -44,15 +47,17 @@ func binaryRows() []scalar {
 		name: "rem", doc: "The remainder of div, with the sign of x. For integers, x rem 0 is x.", sample: divisible,
 		float: math.Mod, integer: remainder, grad: remainderGradient,
 	}, {
-		name: "floor_div", doc: "x / y rounded down.", sample: divisible,
+		name: "floor_div", doc: "x / y rounded down. An integer division by 0 is an error.", sample: divisible,
+		growth: negates, needsDivisor: true,
 		float: floorQuotient, formula: unrounded(flooredQuotient),
 		integer: func(x, y int64, d tensor.DType) int64 {
 			roundedUp := !d.IsUnsigned() && remainder(x, y, d) != 0 && compare(x, 0, d) != compare(y, 0, d)
 			return quotient(x, y, d) - truth[int64](roundedUp)
 		},
 	}, {
-		name: "mod", doc: "x % y, with the sign of y. For integers, x % 0 is 0.", sample: divisible,
-		float: modulo, grad: remainderGradient, formula: flooredRemainder,
+		name: "mod", doc: "x % y, with the sign of y. For integers, x % 0 is an error.", sample: divisible,
+		needsDivisor: true,
+		float:        modulo, grad: remainderGradient, formula: flooredRemainder,
 		integer: func(x, y int64, d tensor.DType) int64 {
 			if r := remainder(x, y, d); y != 0 {
 				return r + y*truth[int64](r != 0 && compare(r, 0, d) != compare(y, 0, d))
@@ -61,6 +66,7 @@ func binaryRows() []scalar {
 		},
 	}, {
 		name: "pow", float: math.Pow, integer: power, formula: powerBySquaring, native: tensor.DType.IsFloat,
+		growth: grows, steepAtZero: true,
 		grad: func(x, y, r, dr *value) (*value, *value) {
 			flat := pointwise("logical_and", pointwise("eq", y, 0), pointwise("eq", x, 0)) // Else 0 times 1/0.
 			byBase := mul(y, pointwise("pow", where(flat, 1, x), sub(y, 1)))
@@ -68,21 +74,18 @@ func binaryRows() []scalar {
 			return mul(dr, byBase), mul(dr, byExponent)
 		},
 	}, {
-		name: "maximum", doc: "The larger of x and y, or NaN if either is.", bools: boolsStay,
+		name: "maximum", doc: "The larger of x and y, or NaN if either is.", bools: boolsStay, piecewiseLinear: true,
 		float:   func(x, y float64) float64 { return max(x, y) },
 		integer: func(x, y int64, d tensor.DType) int64 { return y + (x-y)*truth[int64](compare(x, y, d) > 0) },
 		grad:    extremumGradient,
 	}, {
-		name: "minimum", doc: "The smaller of x and y, or NaN if either is.", bools: boolsStay,
+		name: "minimum", doc: "The smaller of x and y, or NaN if either is.", bools: boolsStay, piecewiseLinear: true,
 		float:   func(x, y float64) float64 { return min(x, y) },
 		integer: func(x, y int64, d tensor.DType) int64 { return y + (x-y)*truth[int64](compare(x, y, d) < 0) },
 		grad:    extremumGradient,
 	}, {
 		name: "atan2", doc: "The angle of the point (y, x), in radians.", float: math.Atan2, sample: divisible,
-		grad: func(x, y, _, dr *value) (*value, *value) {
-			scale := div(dr, add(mul(x, x), mul(y, y)))
-			return mul(scale, y), neg(mul(scale, x))
-		},
+		grad: angleGradient,
 	},
 		comparison("eq", "x equals y", func(x, y float64) bool { return x == y }),
 		comparison("ne", "x differs from y", func(x, y float64) bool { return x != y }),
@@ -117,18 +120,20 @@ func scalarFormulas() []Def {
 		Samples: samples{{floats(5, 4), positives(4)}, {ints(-9, 9, 5, 4), 4}},
 		one: func(c *call) *value {
 			x, y := c.operands()
-			d := floatDType(commonDType([]any{x, y}))
-			return div(literal(c.Builder, x, d), literal(c.Builder, y, d))
+			operands := []any{x, y}
+			return scalars["div"].applyAs(c.Builder, floatDType(commonDType(operands)), operands)
 		},
 	}, {
 		Name: "pow", Signature: "x, y", Doc: "x ^ y.",
 		Samples: samples{{positives(5, 4), floats(4)}, {floats(5, 4), 2}, {floats(5), 3}, {ints(-3, 4, 5), ints(0, 4, 5)}},
 		one: func(c *call) *value {
 			x, y := c.operands()
+			if !commonDType([]any{x, y}).IsFloat() {
+				y = c.notBelowZero(y)
+			}
+			x, y = withRoom("pow", x, y)
 			d := wholeDType(commonDType([]any{x, y}))
 			switch n, _ := asNumber(y); {
-			case n < 0 && !d.IsFloat():
-				c.Fail("an integer tensor has no negative powers; cast it to a float first")
 			case n == 2:
 				return mul(literal(c.Builder, x, d), x)
 			case n == 3:
@@ -181,6 +186,15 @@ func floorQuotient(x, y float64) float64 {
 // remainderGradient serves both remainders: r is x less a whole number of y.
 func remainderGradient(x, y, r, dr *value) (*value, *value) {
 	return dr, mul(dr, pointwise("round", div(sub(r, x), y)))
+}
+
+// angleGradient is (y, -x) / (x² + y²), in units that keep the squares in range. At the origin it is 0.
+func angleGradient(x, y, _, dr *value) (*value, *value) {
+	unit := usableUnit(stopGradientOf(pointwise("maximum", pointwise("abs", x), pointwise("abs", y))))
+	x, y = div(x, unit), div(y, unit)
+	squares := add(mul(x, x), mul(y, y))
+	scale := div(dr, where(pointwise("eq", squares, 0), 1, squares))
+	return div(mul(scale, y), unit), neg(div(mul(scale, x), unit))
 }
 
 // extremumGradient shares the gradient between x and y where they tie.

@@ -6,6 +6,7 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -57,7 +58,7 @@ func cast(x *value, d tensor.DType) *value {
 	if x.DType == d {
 		return x
 	}
-	return apply(Convert{d}, x)
+	return apply(Convert{To: d}, x)
 }
 
 func where(condition *value, x, y any) *value {
@@ -66,7 +67,11 @@ func where(condition *value, x, y any) *value {
 }
 
 // Convert changes the dtype of each element.
-type Convert struct{ To tensor.DType }
+type Convert struct {
+	To tensor.DType
+	// ofTerm lets a sum over devices stay pending through the conversion.
+	ofTerm bool
+}
 
 func (Convert) Name() string                                { return "convert" }
 func (Convert) Converts()                                   {}
@@ -82,8 +87,14 @@ func (o Convert) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error 
 	return mapChunks[int64](guard, results[0], args[0], nil)
 }
 
+func (o Convert) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool {
+	return o.ofTerm && c == mesh.Sum
+}
+
+func (Convert) takesWideGradient() {}
+
 func (Convert) Gradient(n *graph.Node, dy []*value) []*value {
-	return []*value{cast(dy[0], n.Args[0].DType)}
+	return []*value{cast(dy[0], rangeSafeDType(n.Args[0].DType))}
 }
 
 // Select takes its second argument where the first is true, and else its third. Any may be 0-d.
@@ -113,6 +124,8 @@ func (Select) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	}
 	return nil
 }
+
+func (Select) takesWideGradient() {}
 
 func (Select) Gradient(n *graph.Node, dy []*value) []*value {
 	return sumOverScalars(n, nil, where(n.Args[0], dy[0], 0), where(n.Args[0], 0, dy[0]))

@@ -117,6 +117,11 @@ func selected(b *graph.Builder, gradients, values []*value, chosen []bool) []*va
 	return some
 }
 
+// marked returns the chosen values.
+func marked(values []*value, chosen []bool) []*value {
+	return list.Pick(values, list.Filter(list.Range(0, len(values)), func(i int) bool { return chosen[i] }))
+}
+
 // scattered is the inverse of selected.
 func scattered(some []*value, chosen []bool) []*value {
 	return list.Map(chosen, func(taken bool) (v *value) {

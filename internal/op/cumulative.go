@@ -19,7 +19,7 @@ func cumulatives() []Def {
 			Samples: samples{{floats(5, 4), 0}, {floats(2, 3, 5), -1}, {ints(-3, 4, 2, 3)}},
 			one: func(c *call) *value {
 				x, axis := c.axisOrFlat()
-				return f(cast(x, wholeDType(x.DType)), axis)
+				return f(cast(x, totalDType(x.DType)), axis)
 			},
 		}
 	}

@@ -81,7 +81,12 @@ func contractedRows[T tensor.Wide](guard *limit.Guard, o Dot, side int, x *tenso
 // Gradient reads the op's own rule as an einsum, and swaps the result with each argument.
 func (o Dot) Gradient(n *graph.Node, dy []*value) []*value {
 	r, d := o.Rule(graph.Types(n.Args)), n.Args[0].DType
-	x, y, dz := term{n.Args[0], r.Args[0]}, term{n.Args[1], r.Args[1]}, term{cast(dy[0], d), r.Results[0]}
+	if o.DType != d { // The gradient of an f32 result may not fit in f16.
+		d = rangeSafeDType(d)
+	}
+	x := term{cast(n.Args[0], d), r.Args[0]}
+	y := term{cast(n.Args[1], d), r.Args[1]}
+	dz := term{cast(dy[0], d), r.Results[0]}
 	return []*value{contract(dz, y, x.labels, d).arranged(x.labels), contract(x, dz, y.labels, d).arranged(y.labels)}
 }
 

@@ -99,8 +99,12 @@ func sumOfProducts(terms []term, output []int, d tensor.DType) *value {
 	// Floats are multiplied as they are, and accumulate in d. Anything else is widened first.
 	from := operands[0].DType
 	wide := tensor.Promote(from, d)
+	oneProduct := isOneProduct(terms, output)
+	if !oneProduct { // What passes between the steps must not overflow.
+		wide = rangeSafeDType(wide)
+	}
 	for i, t := range terms {
-		if !from.IsFloat() || len(terms) != 2 {
+		if !from.IsFloat() || !oneProduct {
 			t.value = cast(t.value, wide)
 		}
 		t = t.diagonal()
@@ -119,6 +123,16 @@ func sumOfProducts(terms []term, output []int, d tensor.DType) *value {
 	return cast(product.without(list.Without(product.labels, output)).arranged(output), d)
 }
 
+// isOneProduct reports whether an einsum has two terms, and sums neither on its own first, as "ij,k->k" does.
+func isOneProduct(terms []term, output []int) bool {
+	if len(terms) != 2 {
+		return false
+	}
+	x, y := terms[0].labels, terms[1].labels
+	unshared := slices.Concat(list.Without(x, y), list.Without(y, x))
+	return len(list.Without(unshared, output)) == 0
+}
+
 func matmul(c *call) *value {
 	const row, inner, column = 0, 1, 2
 	xs := promoted(c.tensor("x"), c.tensor("y"))
@@ -134,7 +148,7 @@ func matmul(c *call) *value {
 	if y.Rank() > 1 {
 		right.labels, output = append(list.Range(2-y.Rank(), 0), inner, column), append(output, column)
 	}
-	return sumOfProducts([]term{left, right}, output, c.dtype(x.DType))
+	return sumOfProducts([]term{left, right}, output, c.dtype(productDType(x.DType)))
 }
 
 var subscriptsPattern = regexp.MustCompile(`^([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)$`)
@@ -177,5 +191,5 @@ func einsum(c *call) *value {
 			c.Fail("in spec %q, output axis %c must be named once, and be an axis of an operand", spec, label)
 		}
 	}
-	return sumOfProducts(terms, output, c.dtype(xs[0].DType))
+	return sumOfProducts(terms, output, c.dtype(productDType(xs[0].DType)))
 }

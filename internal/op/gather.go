@@ -118,6 +118,8 @@ func (o Gather) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return nil
 }
 
+func (Gather) takesWideGradient() {}
+
 func (o Gather) Gradient(n *graph.Node, dy []*value) []*value {
 	return []*value{apply(ScatterAdd{o.Indexing, n.Args[0].Shape}, dy[0], n.Args[1])}
 }

@@ -28,25 +28,21 @@ func indexings() []Def {
 		Samples: samples{{floats(5, 4), ints(0, 4, 5, 3), floats(5, 3), 1}, {floats(5, 4), ints(0, 5, 1, 4), 7, 0}},
 		one: func(c *call) *value {
 			x, indices, axis := alongPair(target(c))
-			values := broadcastTo(literal(c.Builder, c.operand("values"), x.DType), indices.Shape)
+			values := broadcastTo(c.stored("values", x.DType), indices.Shape)
 			return apply(ScatterSet{along(x.Rank(), axis)}, values, indices, x)
 		},
 	}, {
 		Name: "index_add", Signature: "x, indices, updates, axis?",
 		Doc:     "x with updates added to the slices that take reads. Repeated indices add up.",
 		Samples: samples{{floats(5, 4), ints(0, 5, 9), floats(9, 4), 0}, {ints(0, 9, 3, 4), ints(0, 4, 2, 3), 1, 1}},
-		one: func(c *call) *value {
-			x, indices, axis := target(c)
-			at := slicesAt(x.Rank(), indices.Rank(), axis)
-			updates := broadcastTo(literal(c.Builder, c.operand("updates"), x.DType), at.picked(x.Shape, indices.Shape))
-			return add(x, apply(ScatterAdd{at, x.Shape}, updates, indices))
-		},
+		one:     func(c *call) *value { return c.indexAdd(target(c)) },
 	}, {
-		Name: "one_hot", Signature: "indices, n, dtype?", Doc: "A new last axis of size n, with a 1 at each index; f32 by default.",
+		Name: "one_hot", Signature: "indices, n, dtype?",
+		Doc:     "A new last axis of size n, with a 1 at each index, which must be from 0 to n - 1; f32 by default.",
 		Samples: samples{{ints(0, 5, 3, 4), 5}},
 		one: func(c *call) *value {
 			n := c.atLeast(0, "n", 0)
-			return cast(oneHot(c.indices("indices", n, true), n), c.dtype(tensor.F32))
+			return cast(oneHot(c.indices("indices", n, false), n), c.dtype(tensor.F32))
 		},
 	}, {
 		Name: "index", Signature: "x, key", one: subscript,
@@ -83,6 +79,19 @@ func (c *call) checked(check checkIndex, i int) int {
 		c.Fail("%w", err)
 	}
 	return int(index)
+}
+
+// indexAdd sums floats before it rounds them. Integers are promoted as in x + updates.
+func (c *call) indexAdd(x, indices *value, axis int) *value {
+	updates, d := c.operand("updates"), x.DType
+	if !d.IsFloat() {
+		roomy, _ := withRoom("add", x, updates)
+		d = commonDType([]any{roomy, updates})
+	}
+	working := rangeSafeDType(d)
+	at := slicesAt(x.Rank(), indices.Rank(), axis)
+	terms := broadcastTo(literal(c.Builder, updates, working), at.picked(x.Shape, indices.Shape))
+	return cast(add(cast(x, working), apply(ScatterAdd{at, x.Shape}, terms, indices)), d)
 }
 
 func take(x, indices *value, axis int) *value {

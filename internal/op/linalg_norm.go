@@ -42,26 +42,35 @@ func linalgNorm() Def {
 	}
 }
 
+// vectorNorm has the gradient 0 at an element that is 0, where it has a corner.
 func (c *call) vectorNorm(x *value, axes []int, ord float64) *value {
-	total := func(terms *value) *value { return reduce(mesh.Sum, terms, axes) }
+	if ord == 2 {
+		return euclideanNorm(x, axes)
+	}
+	isZero := pointwise("eq", x, 0)
+	sizes := where(isZero, 0, pointwise("abs", x))
 	switch ord {
-	case 2:
-		return pointwise("sqrt", total(mul(x, x)))
 	case 1:
-		return total(pointwise("abs", x))
+		return reduce(mesh.Sum, sizes, axes)
 	case 0:
-		return total(cast(pointwise("ne", x, 0), x.DType))
+		return reduce(mesh.Sum, cast(pointwise("ne", x, 0), x.DType), axes)
 	case math.Inf(1):
-		if list.Pick(x.Shape, axes).Size() == 0 {
-			return total(x)
+		if elementsAlong(x, axes) == 0 {
+			return reduce(mesh.Sum, x, axes)
 		}
-		return reduce(mesh.Max, pointwise("abs", x), axes)
+		return reduce(mesh.Max, sizes, axes)
 	case math.Inf(-1):
 		c.needElements(x, axes)
-		return reduce(mesh.Min, pointwise("abs", x), axes)
-	default:
-		return pointwise("pow", total(pointwise("pow", pointwise("abs", x), ord)), 1/ord)
+		return reduce(mesh.Min, sizes, axes)
 	}
+	// In units of the element that counts most, no power is above 1.
+	dominant := mesh.Max
+	if ord < 0 {
+		dominant = mesh.Min
+	}
+	unit := usableUnit(stopGradientOf(reduce(dominant, sizes, axes)))
+	powers := pointwise("pow", div(sizes, spread(unit, x, axes)), ord)
+	return mul(root(reduce(mesh.Sum, powers, axes), ord), unit)
 }
 
 // matrixNorm is a norm of the column sums, the row sums or the singular values.

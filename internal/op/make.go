@@ -160,7 +160,7 @@ func arange(c *call) *value {
 	if !c.has("stop") {
 		start, stop = 0, start
 	}
-	count := max(math.Ceil((stop-start)/step), 0)
+	count := stepsBefore(start, stop, step)
 	if step == 0 || count != count || count > 1<<53 {
 		c.Fail("cannot count from %v to %v in steps of %v", start, stop, step)
 	}
@@ -169,7 +169,26 @@ func arange(c *call) *value {
 		exact = indexDType(int(min(math.Abs(start)+math.Abs(stop)+math.Abs(step), 1<<53)))
 		d = indexDType(int(min(max(math.Abs(start), math.Abs(stop)), 1<<53)))
 	}
-	return cast(progression(c.Builder, int(count), start, step, exact), c.dtype(d))
+	d = c.dtype(d)
+	if count > 0 {
+		literalNumber(c.Builder, start, d)
+		literalNumber(c.Builder, start+(count-1)*step, d)
+	}
+	return cast(progression(c.Builder, int(count), start, step, exact), d)
+}
+
+// stepsBefore counts the numbers start + i·step that come before stop. One that misses stop only by the rounding
+// of fractions does not count: (1.3 - 1) / 0.1 is 3.0000000000000004, and the answer is 3.
+func stepsBefore(start, stop, step float64) float64 {
+	steps := (stop - start) / step
+	if isWhole(start) && isWhole(stop) && isWhole(step) {
+		return max(math.Ceil(steps), 0)
+	}
+	rounding := 2 * epsilon(tensor.F64) * (math.Abs(start) + math.Abs(stop)) / math.Abs(step)
+	if nearest := math.Round(steps); nearest > 0 && math.Abs(steps-nearest) <= rounding {
+		return nearest
+	}
+	return max(math.Ceil(steps), 0)
 }
 
 func linspace(c *call) *value {
@@ -178,7 +197,10 @@ func linspace(c *call) *value {
 	if count > 1 {
 		x = where(pointwise("eq", positions(c.Builder, x.Shape, 0), count-1), stop, x)
 	}
-	return cast(x, c.dtype(tensor.F32))
+	d := c.dtype(tensor.F32)
+	literalNumber(c.Builder, start, d)
+	literalNumber(c.Builder, stop, d)
+	return cast(x, d)
 }
 
 func progression(b *graph.Builder, count int, start, step float64, d tensor.DType) *value {
@@ -215,6 +237,15 @@ func (o Constant) Eval(guard *limit.Guard, results, _ []*tensor.Tensor) error {
 
 func (Constant) Cost(_, _ []tensor.Type) hardware.Cost {
 	return hardware.Cost{Class: hardware.Elementwise}
+}
+
+// constantNumber returns the value of a 0-d constant.
+func constantNumber(x *value) (n float64, known bool) {
+	constant, ok := x.Producer().(Constant)
+	if !ok || x.Rank() > 0 {
+		return 0, false
+	}
+	return constant.Value.Floats()[0], true
 }
 
 // Iota gives each element its index along Axis, plus Start.

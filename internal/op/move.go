@@ -170,10 +170,10 @@ func pad(c *call) *value {
 		before[axis] = pair[0]
 		shape[axis] += pair[0] + pair[1]
 	}
-	if !c.has("value") {
+	if n, isNumber := asNumber(c.args["value"]); !c.has("value") || isNumber && n == 0 {
 		return padWith(x, before, shape, 0)
 	}
-	return padWith(x, before, shape, c.operand("value"))
+	return padWith(x, before, shape, c.stored("value", x.DType))
 }
 
 // padWith puts x at an index of a tensor of the given shape, and fills the rest.

@@ -91,6 +91,8 @@ func (o Slice) Pieces([]tensor.Type) []graph.Piece {
 	return []graph.Piece{p}
 }
 
+func (Slice) takesWideGradient() {}
+
 func (o Slice) Gradient(n *graph.Node, dy []*value) []*value {
 	return []*value{apply(Pad{o.Start, o.Step, n.Args[0].Shape}, dy[0])}
 }

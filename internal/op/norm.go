@@ -1,6 +1,7 @@
 package op
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -56,17 +57,16 @@ func rowMean(x *value) *value { return mean(x, []int{x.Rank() - 1}) }
 
 func alongRows(perRow, x *value) *value { return spread(perRow, x, []int{x.Rank() - 1}) }
 
-func (o Norm) centred(x *value) *value {
-	if o.Center {
-		return sub(x, alongRows(rowMean(x), x))
-	}
-	return x
-}
-
 // normalised returns x before its scale and bias, and the factor that made it so.
 func (o Norm) normalised(x *value) (unit, factor *value) {
-	x = o.centred(widened(x))
-	factor = alongRows(pointwise("rsqrt", add(rowMean(mul(x, x)), o.Eps)), x)
+	x = widened(x)
+	if o.Center {
+		x = centred(x, []int{lastAxis(x)})
+	}
+	meanSquare := rowMean(mul(x, x))
+	// Squares that overflow would make the row all zeros, with no sign of the fault.
+	perRow := where(pointwise("isfinite", meanSquare), pointwise("rsqrt", add(meanSquare, o.Eps)), math.NaN())
+	factor = alongRows(perRow, x)
 	return mul(x, factor), factor
 }
 
@@ -107,7 +107,11 @@ func (o NormGrad) Decompose(_ *graph.Builder, args []*value) []*value {
 	x, dy := args[0], widened(args[2])
 	unit, factor := Norm(o).normalised(x)
 	scaled := mul(dy, args[1])
-	dx := mul(sub(Norm(o).centred(scaled), mul(unit, alongRows(rowMean(mul(scaled, unit)), x))), factor)
+	alongUnit := mul(unit, alongRows(rowMean(mul(scaled, unit)), x))
+	if o.Center {
+		scaled = sub(scaled, alongRows(rowMean(scaled), x))
+	}
+	dx := mul(sub(scaled, alongUnit), factor)
 	return []*value{cast(dx, x.DType), cast(sumOfRows(mul(dy, unit)), x.DType)}
 }
 

@@ -2,7 +2,6 @@ package op
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -33,7 +32,14 @@ type scalar struct {
 
 	binary bool
 	bools  boolPolicy
+	growth growth
 	test   bool // the result is a bool
+	// piecewiseLinear says that grad rounds once at most, and so needs no wider dtype.
+	piecewiseLinear bool
+	// steepAtZero says that the slope is infinite at 0.
+	steepAtZero bool
+	// needsDivisor refuses an integer division by 0.
+	needsDivisor bool
 	// sample replaces the usual inputs of the tests, where the function is not defined on them.
 	sample []any
 }
@@ -64,16 +70,6 @@ func init() {
 	}
 }
 
-// unrounded makes a formula round 16-bit floats only once, at its end.
-func unrounded(f func(x, y *value) *value) func(x, y *value) *value {
-	return func(x, y *value) *value {
-		if !x.DType.IsFloat() {
-			return f(x, y)
-		}
-		return cast(f(widened(x), widened(y)), x.DType)
-	}
-}
-
 func scalarDefs() []Def {
 	var defs []Def
 	for _, row := range scalars {
@@ -92,6 +88,10 @@ func (s *scalar) def() Def {
 		def.Signature, arity = "x, y", 2
 		def.one = func(c *call) *value {
 			x, y := c.operands()
+			if s.needsDivisor && !commonDType([]any{x, y}).IsFloat() {
+				y = c.nonZero(y)
+			}
+			x, y = withRoom(s.name, x, y)
 			return pointwise(s.name, x, y)
 		}
 	}
@@ -118,19 +118,46 @@ func (c *call) operands() (x, y any) {
 
 // pointwise applies a scalar function to tensors and literals, promoting and broadcasting them.
 func pointwise(name Pointwise, operands ...any) *value {
-	s, d := scalars[name], commonDType(operands)
-	b := operands[slices.IndexFunc(operands, func(x any) bool { _, ok := x.(*value); return ok })].(*value).Builder()
+	b, s := builderOf(operands), scalars[name]
+	return s.applyAs(b, s.dtypeFor(b, commonDType(operands)), operands)
+}
+
+// builderOf returns the builder of the first tensor among some operands.
+func builderOf(operands []any) *graph.Builder {
+	first := slices.IndexFunc(operands, func(operand any) bool {
+		_, isTensor := operand.(*value)
+		return isTensor
+	})
+	return operands[first].(*value).Builder()
+}
+
+// dtypeFor returns the dtype that the function takes, given the one that its operands promote to.
+func (s *scalar) dtypeFor(b *graph.Builder, d tensor.DType) tensor.DType {
 	switch {
 	case s.bools == boolsOnly:
-		d = tensor.Bool
+		return tensor.Bool
 	case s.integer == nil:
-		d = floatDType(d)
+		return floatDType(d)
 	case s.float == nil && d.IsFloat(), d == tensor.Bool && s.bools == boolsRefused:
 		b.Fail("not defined for %v", d)
 	case s.bools == boolsCount:
-		d = wholeDType(d)
+		return wholeDType(d)
 	}
-	return apply(name, aligned(list.Map(operands, func(x any) *value { return literal(b, x, d) })...)...)
+	return d
+}
+
+// applyAs gives the result of the function in dtype d, though it may compute in a wider one.
+func (s *scalar) applyAs(b *graph.Builder, d tensor.DType, operands []any) *value {
+	working := d
+	if d.IsFloat() {
+		working = workingDType(d, operands, s.test)
+	}
+	args := list.Map(operands, func(operand any) *value { return literal(b, operand, working) })
+	result := apply(s.name, aligned(args...)...)
+	if s.test {
+		return result
+	}
+	return cast(result, d)
 }
 
 func add(x, y any) *value { return pointwise("add", x, y) }
@@ -164,32 +191,12 @@ func (o Pointwise) Eval(guard *limit.Guard, results, args []*tensor.Tensor) erro
 	return nil
 }
 
-func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
-	s := scalars[o]
-	if s.grad == nil {
-		return nil
-	}
-	da, db := s.grad(n.Args[0], n.Args[len(n.Args)-1], n.Results[0], dy[0])
-	return sumOverScalars(n, da, db)
-}
-
 func (o Pointwise) Expansion(args []tensor.Type) graph.Composite {
 	s := scalars[o]
 	if s.formula == nil || s.native != nil && s.native(args[0].DType) {
 		return nil
 	}
 	return formulas(func(args []*value) []*value { return []*value{s.formula(args[0], args[len(args)-1])} })
-}
-
-// sumOverScalars totals the gradient of each 0-d argument of an elementwise op.
-func sumOverScalars(n *graph.Node, gradients ...*value) []*value {
-	gradients = gradients[:len(n.Args)]
-	for i, g := range gradients {
-		if g != nil && n.Args[i].Rank() == 0 {
-			gradients[i] = reduce(mesh.Sum, g, allAxes(g))
-		}
-	}
-	return gradients
 }
 
 func (Pointwise) Rule(args []tensor.Type) graph.Rule { return elementwiseRule(0, args) }
@@ -200,11 +207,8 @@ func (Pointwise) Cost(_, results []tensor.Type) hardware.Cost { return elementwi
 // infinite, and make NaN of terms whose sum it would not.
 func (o Pointwise) Commutes(n *graph.Node, pending []bool, c mesh.Combiner) bool {
 	scales := func(other int) bool {
-		if pending[other] || n.Args[other].Node == nil {
-			return false
-		}
-		k, ok := n.Args[other].Node.Op.(Constant)
-		return ok && k.Value.Type().Rank() == 0 && k.Value.Floats()[0] != 0 && math.Abs(k.Value.Floats()[0]) <= math.MaxFloat64
+		factor, known := constantNumber(n.Args[other])
+		return !pending[other] && known && factor != 0 && isFinite(factor)
 	}
 	switch {
 	case !slices.Contains(pending, false):

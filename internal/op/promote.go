@@ -1,7 +1,6 @@
 package op
 
 import (
-	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -46,9 +45,6 @@ func floatDType(d tensor.DType) tensor.DType {
 
 func toFloat(x *value) *value { return cast(x, floatDType(x.DType)) }
 
-// widened returns x in the dtype that it accumulates in.
-func widened(x *value) *value { return cast(x, tensor.Promote(x.DType, tensor.F32)) }
-
 func promoted(xs ...*value) []*value {
 	d := commonDType(list.Map(xs, func(x *value) any { return x }))
 	return list.Map(xs, func(x *value) *value { return cast(x, d) })
@@ -56,20 +52,17 @@ func promoted(xs ...*value) []*value {
 
 func literalType(arg any) tensor.DType { return commonDType([]any{arg}) }
 
-// literalNumber converts a number or a boolean, and refuses one that an integer dtype cannot hold.
+// literalNumber converts a number or a boolean, and refuses one that is too large for the dtype.
 func literalNumber(b *graph.Builder, arg any, d tensor.DType) float64 {
 	n, _ := asNumber(arg)
 	if arg == true {
 		n = 1
 	}
-	if d.IsInteger() {
-		low, high := -math.Ldexp(1, 8*d.Size()-1), math.Ldexp(1, 8*d.Size()-1)
-		if d.IsUnsigned() {
-			low, high = 0, 2*high
-		}
-		if whole := math.Trunc(n); whole < low || whole >= high || n != n {
-			b.Fail("%v does not fit in %v", arg, d)
-		}
+	switch {
+	case d.IsInteger() && !fitsInteger(n, d):
+		b.Fail("%v does not fit in %v", arg, d)
+	case d.IsFloat() && overflows(n, d):
+		b.Fail("%v does not fit in %v; write math.huge for infinity, or use a wider dtype", arg, d)
 	}
 	return n
 }

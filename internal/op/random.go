@@ -19,7 +19,8 @@ func randoms() []Def {
 		one: func(c *call) *value {
 			d, low, high := c.randomDType(), c.operandOr("low", 0), c.operandOr("high", 1)
 			from, to := literal(c.Builder, low, d), literal(c.Builder, high, d)
-			x := add(mul(draw(c.Builder, uniform, c.shape("shape"), d), sub(to, from)), from)
+			width := sub(rangeSafe(to), from)
+			x := cast(add(mul(draw(c.Builder, uniform, c.shape("shape"), d), width), from), d)
 			return where(pointwise("eq", x, to), from, x) // Rounding can reach the open end.
 		},
 	}, {
@@ -29,10 +30,10 @@ func randoms() []Def {
 			d := c.randomDType()
 			x := draw(c.Builder, normal, c.shape("shape"), d)
 			if c.has("std") {
-				x = mul(x, literal(c.Builder, c.operand("std"), d))
+				x = cast(mul(x, c.operand("std")), d)
 			}
 			if c.has("mean") {
-				x = add(x, literal(c.Builder, c.operand("mean"), d))
+				x = cast(add(x, c.operand("mean")), d)
 			}
 			return x
 		},
@@ -62,13 +63,7 @@ func randoms() []Def {
 	}, {
 		Name: "random.categorical", Signature: "logits, {attr}", Doc: "An index into the last axis of logits, with the probabilities of its softmax.",
 		Samples: samples{{floats(5, 7)}},
-		one: func(c *call) *value {
-			logits := widened(c.tensor("logits"))
-			axis := c.resolve(-1, logits.Rank(), logits)
-			c.needElements(logits, []int{axis})
-			u := pointwise("maximum", draw(c.Builder, uniform, logits.Shape, logits.DType), 1e-37)
-			return apply(ArgExtreme{mesh.Max, axis}, sub(logits, log(neg(log(u)))))
-		},
+		one:     categorical,
 	}, {
 		Name: "random.permutation", Signature: "n, {attr}", Doc: "The numbers below n in random order.", Samples: samples{{7}},
 		one: func(c *call) *value {
@@ -90,6 +85,22 @@ func randoms() []Def {
 			return where(keep, div(x, 1-rate+truth[float64](rate == 1)), 0)
 		},
 	}}
+}
+
+// categorical takes the largest logit after adding Gumbel noise to each. It first makes the largest 0, since beside
+// 1e9 the noise would be rounded away.
+func categorical(c *call) *value {
+	logits := widened(c.tensor("logits"))
+	axes := []int{c.resolve(-1, logits.Rank(), logits)}
+	c.needElements(logits, axes)
+	peak := reduce(mesh.Max, logits, axes)
+	peak = asserted(peak, pointwise("gt", peak, math.Inf(-1)), "no class can be drawn where the largest logit is %v")
+	peak = spread(peak, logits, axes)
+	shifted := where(pointwise("eq", logits, peak), 0, sub(logits, peak)) // Else a logit of inf would give NaN.
+
+	const aboveZero = 1e-37
+	u := pointwise("maximum", draw(c.Builder, uniform, logits.Shape, logits.DType), aboveZero)
+	return apply(ArgExtreme{mesh.Max, axes[0]}, sub(shifted, log(neg(log(u)))))
 }
 
 func (c *call) operandOr(name string, otherwise float64) any {

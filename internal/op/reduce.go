@@ -1,8 +1,6 @@
 package op
 
 import (
-	"math"
-
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
@@ -12,8 +10,11 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
+// reducer is the front of a reduction, once its axes are known.
+type reducer func(c *call, x *value, axes []int) *value
+
 func reductions() []Def {
-	reduction := func(name, doc, keys string, x Sample, f func(c *call, x *value, axes []int) *value) Def {
+	reduction := func(name, doc, keys string, x Sample, f reducer) Def {
 		return Def{
 			Name: name, Signature: "x, axis?, {" + keys + "}", Doc: doc + " over an axis, a list of axes, or all.",
 			Samples: samples{{x}, {x, 0}, {x, -1}, {x, []int{0, 2}, options{"keepdims": true}}},
@@ -24,7 +25,7 @@ func reductions() []Def {
 			},
 		}
 	}
-	total := func(by mesh.Combiner) func(*call, *value, []int) *value {
+	total := func(by mesh.Combiner) reducer {
 		return func(_ *call, x *value, axes []int) *value {
 			if x.DType.IsFloat() { // Widened first, so that the totals of devices' blocks are not rounded.
 				return cast(reduce(by, widened(x), axes), x.DType)
@@ -32,18 +33,21 @@ func reductions() []Def {
 			return reduce(by, cast(x, totalDType(x.DType)), axes)
 		}
 	}
-	extremum := func(by mesh.Combiner) func(*call, *value, []int) *value {
+	extremum := func(by mesh.Combiner) reducer {
 		return func(c *call, x *value, axes []int) *value {
 			c.needElements(x, axes)
 			return reduce(by, x, axes)
 		}
 	}
-	logical := func(by mesh.Combiner) func(*call, *value, []int) *value {
+	logical := func(by mesh.Combiner) reducer {
 		return func(_ *call, x *value, axes []int) *value { return reduce(by, cast(x, tensor.Bool), axes) }
 	}
-	// statistic computes in f32 or wider, and returns the floating dtype of x.
-	statistic := func(f func(c *call, x *value, axes []int) *value) func(*call, *value, []int) *value {
-		return func(c *call, x *value, axes []int) *value { return cast(f(c, widened(x), axes), floatDType(x.DType)) }
+	// statistic computes in a wide dtype, and returns the floating dtype of x.
+	statistic := func(widen func(*value) *value, f reducer) reducer {
+		return func(c *call, x *value, axes []int) *value { return cast(f(c, widen(x), axes), floatDType(x.DType)) }
+	}
+	plain := func(f func(x *value, axes []int) *value) reducer {
+		return func(_ *call, x *value, axes []int) *value { return f(x, axes) }
 	}
 	x := floats(3, 4, 5)
 	return []Def{
@@ -53,15 +57,12 @@ func reductions() []Def {
 		reduction("min", "The smallest element", "keepdims", x, extremum(mesh.Min)),
 		reduction("any", "Whether any element is true", "keepdims", bools(2, 3, 2), logical(mesh.Max)),
 		reduction("all", "Whether every element is true", "keepdims", bools(2, 3, 2), logical(mesh.Min)),
-		reduction("mean", "The mean", "keepdims", x, statistic(func(_ *call, x *value, axes []int) *value { return mean(x, axes) })),
-		reduction("var", "The variance, with ddof taken off the count,", "keepdims, ddof", x, statistic(variance)),
-		reduction("std", "The square root of var", "keepdims, ddof", x, statistic(func(c *call, x *value, axes []int) *value {
-			return pointwise("sqrt", variance(c, x, axes))
-		})),
-		reduction("logsumexp", "log(sum(exp(x))), without overflow,", "keepdims", x, statistic(func(_ *call, x *value, axes []int) *value {
-			peak := finitePeak(x, axes)
-			return add(log(reduce(mesh.Sum, exp(sub(x, spread(peak, x, axes))), axes)), peak)
-		})),
+		reduction("mean", "The mean", "keepdims", x, statistic(widened, plain(mean))),
+		reduction("var", "The variance, with ddof taken off the count,", "keepdims, ddof", x,
+			statistic(exactFloat, variance)),
+		reduction("std", "The square root of var", "keepdims, ddof", x, statistic(exactFloat, standardDeviation)),
+		reduction("logsumexp", "log(sum(exp(x))), without overflow,", "keepdims", x,
+			statistic(widened, plain(logSumExp))),
 	}
 }
 
@@ -73,17 +74,9 @@ func (c *call) keepDims(x *value, axes []int) *value {
 }
 
 func (c *call) needElements(x *value, axes []int) {
-	if list.Pick(x.Shape, axes).Size() == 0 && !c.OnBlocks {
+	if elementsAlong(x, axes) == 0 && !c.OnBlocks {
 		c.Fail("%v has no elements to choose from along axes %v", x.Type, axes)
 	}
-}
-
-// totalDType widens small integers, as jax.numpy does for sums and products.
-func totalDType(d tensor.DType) tensor.DType {
-	if d.IsFloat() {
-		return d
-	}
-	return d.Accumulator()
 }
 
 func reduce(by mesh.Combiner, x *value, axes []int) *value {
@@ -96,25 +89,6 @@ func reduce(by mesh.Combiner, x *value, axes []int) *value {
 // spread repeats a reduction of x along the axes that it reduced.
 func spread(reduced, x *value, axes []int) *value {
 	return broadcast(reduced, x.Shape, list.Without(allAxes(x), axes))
-}
-
-func mean(x *value, axes []int) *value {
-	return div(reduce(mesh.Sum, x, axes), list.Pick(x.Shape, axes).Size())
-}
-
-func variance(c *call, x *value, axes []int) *value {
-	centred := sub(x, spread(mean(x, axes), x, axes))
-	count := float64(list.Pick(x.Shape, axes).Size()) - c.notNegative("ddof", 0)
-	if count <= 0 {
-		count = math.NaN()
-	}
-	return div(reduce(mesh.Sum, mul(centred, centred), axes), count)
-}
-
-// finitePeak is the shift that keeps exp from overflowing. It cancels out, so it has no gradient.
-func finitePeak(x *value, axes []int) *value {
-	peak := apply(stopGradient{}, reduce(mesh.Max, x, axes))
-	return where(pointwise("isfinite", peak), peak, 0)
 }
 
 // Reduce combines the elements along some axes, given in ascending order. F16 and BF16 accumulate
@@ -153,17 +127,19 @@ func evalReduce[T tensor.Wide](guard *limit.Guard, o Reduce, a arithmetic[T], ou
 	storeAll(guard, out, 0, totals)
 }
 
+func (Reduce) takesWideGradient() {}
+
 func (o Reduce) Gradient(n *graph.Node, dy []*value) []*value {
 	x := n.Args[0]
 	switch o.Combiner {
 	case mesh.Sum:
 		return []*value{spread(dy[0], x, o.Axes)}
 	case mesh.Prod:
-		return []*value{mul(spread(dy[0], x, o.Axes), productOfOthers(x, o.Axes))}
+		return []*value{mul(spread(dy[0], x, o.Axes), productOfOthers(widened(x), o.Axes))}
 	default: // Ties share the gradient.
 		chosen := pointwise("eq", x, spread(n.Results[0], x, o.Axes))
 		ties := reduce(mesh.Sum, cast(chosen, x.DType.Accumulator()), o.Axes)
-		return []*value{where(chosen, spread(cast(div(dy[0], ties), x.DType), x, o.Axes), 0)}
+		return []*value{where(chosen, spread(cast(div(dy[0], ties), rangeSafeDType(x.DType)), x, o.Axes), 0)}
 	}
 }
 

@@ -157,6 +157,8 @@ func (Reshape) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return nil
 }
 
+func (Reshape) takesWideGradient() {}
+
 func (Reshape) Gradient(n *graph.Node, dy []*value) []*value {
 	return []*value{reshape(dy[0], n.Args[0].Shape)}
 }
@@ -241,6 +243,8 @@ func (o Transpose) Eval(guard *limit.Guard, results, args []*tensor.Tensor) erro
 	return nil
 }
 
+func (Transpose) takesWideGradient() {}
+
 func (o Transpose) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{transpose(dy[0], list.Invert(o.Perm))}
 }
@@ -284,6 +288,8 @@ func (o Broadcast) Eval(guard *limit.Guard, results, args []*tensor.Tensor) erro
 	strided.Copy(guard, results[0], strided.RowMajor(o.Shape), args[0], from, o.Shape)
 	return nil
 }
+
+func (Broadcast) takesWideGradient() {}
 
 func (o Broadcast) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{reduce(mesh.Sum, dy[0], list.Without(allAxes(dy[0]), o.Axes))}

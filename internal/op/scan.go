@@ -1,7 +1,6 @@
 package op
 
 import (
-	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -60,67 +59,3 @@ func (o Scan) Infer(args []tensor.Type) ([]tensor.Type, error) {
 }
 
 func (o Scan) Varying(_ []*value, result int) mesh.AxisSet { return o.Body.Results[result].Varying }
-
-// Linearize splits the body in two. The forward scan also stacks what the gradient needs from each
-// turn, and the backward scan runs the other way over those stacks.
-func (o Scan) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
-	isFloat := func(v *value) bool { return v.DType.IsFloat() }
-	outputs := list.Map(o.Body.Results, isFloat)
-	inputs := slices.Concat(outputs[:o.Carried], wanted[o.Carried:]) // Any float of the carry may come to matter.
-	fixed := o.Carried + o.Sliced
-
-	var back graph.Region
-	var sources []int // For each value that back captured, its place among args and the forward results.
-	forward := b.Region(o.Body.Params, func(params []*value) []*value {
-		results, turn := pull(b, o.Body, params, inputs)
-		back = b.Region(list.Filter(results, isFloat), func(dy []*value) []*value {
-			return selected(b, turn(scattered(dy, outputs)), params, inputs)
-		})
-		back = remaking(b, pruned(b.Context, back), params[o.Carried:])
-		for _, v := range back.Captured {
-			if i := slices.Index(params, v); i >= o.Carried {
-				sources = append(sources, i)
-			} else {
-				sources, results = append(sources, len(args)+len(results)), append(results, v)
-			}
-		}
-		return results
-	})
-	forward.Draws = o.Body.Draws
-	results := b.Apply(o.WithRegions([]*graph.Graph{forward.Graph}), args...)
-	kept := list.Pick(slices.Concat(args, results), sources)
-	perTurn := list.Map(sources, func(i int) bool { return i < fixed || i >= len(args) })
-
-	return results[:len(outputs)], func(dy []*value) []*value {
-		dCarry := selected(b, dy, results[:o.Carried], outputs)
-		dYs := selected(b, dy[o.Carried:], results[o.Carried:len(outputs)], outputs[o.Carried:])
-		totals := selected(b, make([]*value, len(args)), args[fixed:], inputs[fixed:])
-		carried, summed := len(dCarry), len(totals)
-		xs := slices.Concat(dYs, selected(b, kept, kept, perTurn))
-		all := Sweep(b, slices.Concat(dCarry, totals), xs, o.Length, !o.Reverse, func(carry, x []*value) []*value {
-			residuals := scattered(x[len(dYs):], perTurn)
-			for i, v := range residuals {
-				if v == nil {
-					residuals[i] = kept[i]
-				}
-			}
-			dx := b.Inline(back.Graph, slices.Concat(carry[:carried], x[:len(dYs)], residuals))
-			dSliced, dFixed := dx[carried:len(dx)-summed], dx[len(dx)-summed:]
-			for i, total := range carry[carried:] {
-				dFixed[i] = add(total, dFixed[i])
-			}
-			return slices.Concat(dx[:carried], dFixed, dSliced)
-		})
-		return scattered(slices.Concat(all[:carried], all[carried+summed:], all[carried:carried+summed]), inputs)
-	}
-}
-
-// pruned drops the nodes that a region does not need, and what it captured only for them.
-func pruned(ctx context.Context, r graph.Region) graph.Region {
-	g := *r.Graph
-	g.Nodes = g.Needed(ctx)
-	own, uses := len(g.Params)-len(r.Captured), g.Uses(ctx)
-	used := list.Filter(list.Range(0, len(r.Captured)), func(i int) bool { return uses[g.Params[own+i]] > 0 })
-	g.Params = slices.Concat(g.Params[:own], list.Pick(g.Params[own:], used))
-	return graph.Region{Graph: &g, Captured: list.Pick(r.Captured, used)}
-}

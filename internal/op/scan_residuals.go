@@ -8,9 +8,9 @@ import (
 	"github.com/tlua/tlua/internal/list"
 )
 
-// remaking returns the backward pass of a loop's body, changed to make again what is not worth stacking.
+// rematerialising returns the backward pass of a loop's body, changed to make again what is not worth stacking.
 // Operands are the parameters of the body that outlast the loop.
-func remaking(b *graph.Builder, back graph.Region, operands []*value) graph.Region {
+func rematerialising(b *graph.Builder, back graph.Region, operands []*value) graph.Region {
 	again, remade := notWorthKeeping(back.Captured, operands), map[*value]*value{}
 	var supply func(v *value) *value
 	supply = func(v *value) *value {

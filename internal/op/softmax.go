@@ -39,7 +39,7 @@ func softmaxes() []Def {
 // exponentials returns x less its largest element along an axis, the exp of that, and its sum.
 func exponentials(x *value, axis int) (shifted, terms, total *value) {
 	x, axes := widened(x), []int{axis}
-	shifted = sub(x, spread(apply(stopGradient{}, reduce(mesh.Max, x, axes)), x, axes))
+	shifted = sub(x, spread(stopGradientOf(reduce(mesh.Max, x, axes)), x, axes))
 	terms = exp(shifted)
 	return shifted, terms, reduce(mesh.Sum, terms, axes)
 }
@@ -72,11 +72,16 @@ func (o Softmax) Decompose(_ *graph.Builder, args []*value) []*value {
 
 func (o Softmax) Gradient(n *graph.Node, dy []*value) []*value {
 	y, dz, axes := widened(n.Results[0]), widened(dy[0]), []int{o.Axis}
-	total := func(x *value) *value { return spread(reduce(mesh.Sum, x, axes), x, axes) }
 	if o.Log {
-		return []*value{cast(sub(dz, mul(exp(y), total(dz))), dy[0].DType)}
+		total := spread(reduce(mesh.Sum, dz, axes), y, axes)
+		return []*value{cast(sub(dz, mul(exp(y), total)), dy[0].DType)}
 	}
-	return []*value{cast(mul(y, sub(dz, total(mul(dz, y)))), dy[0].DType)}
+	expected := reduce(mesh.Sum, mul(dz, y), axes)
+	if dy[0].DType.IsNarrowFloat() {
+		// Rounded probabilities do not sum to 1: {0.999, 0.001} is {1, 0.001}, which would leave the first no slope.
+		expected = div(expected, reduce(mesh.Sum, y, axes))
+	}
+	return []*value{cast(mul(y, sub(dz, spread(expected, y, axes))), dy[0].DType)}
 }
 
 func (o Softmax) Rule(args []tensor.Type) graph.Rule {

@@ -24,12 +24,12 @@ func unaryRows() []scalar {
 	same := func(x, _ int64, _ tensor.DType) int64 { return x }
 	positive := []any{positives(5, 4)}
 	return []scalar{{
-		name: "neg", doc: "-x.", bools: boolsRefused,
+		name: "neg", doc: "-x.", bools: boolsRefused, piecewiseLinear: true,
 		float:   func(x, _ float64) float64 { return -x },
 		integer: func(x, _ int64, _ tensor.DType) int64 { return -x },
 		grad:    func(_, _, _, dr *value) (*value, *value) { return neg(dr), nil },
 	}, {
-		name: "abs", doc: "The magnitude of x.", bools: boolsStay, float: of(math.Abs),
+		name: "abs", doc: "The magnitude of x.", bools: boolsStay, float: of(math.Abs), piecewiseLinear: true,
 		integer: func(x, _ int64, d tensor.DType) int64 { return x * int64(compare(x, 0, d)) },
 		grad:    func(x, _, _, dr *value) (*value, *value) { return where(pointwise("ge", x, 0), dr, neg(dr)), nil },
 	}, {
@@ -42,19 +42,21 @@ func unaryRows() []scalar {
 		grad: slope(func(_, r *value) *value { return r }),
 	}, {
 		name: "expm1", doc: "exp(x) - 1, accurate near 0.", float: of(math.Expm1),
-		grad: slope(func(_, r *value) *value { return add(r, 1) }),
+		grad: slope(func(x, _ *value) *value { return exp(x) }),
 	}, {
-		name: "log", doc: "The natural logarithm.", float: of(math.Log), sample: positive,
+		name: "log", doc: "The natural logarithm.", float: of(math.Log), sample: positive, steepAtZero: true,
 		grad: func(x, _, _, dr *value) (*value, *value) { return div(dr, x), nil },
 	}, {
 		name: "log1p", doc: "log(1 + x), accurate near 0.", float: of(math.Log1p), sample: positive,
 		grad: func(x, _, _, dr *value) (*value, *value) { return div(dr, add(x, 1)), nil },
 	}, {
-		name: "sqrt", doc: "The square root.", float: of(math.Sqrt), sample: positive,
+		name: "sqrt", doc: "The square root.", float: of(math.Sqrt), sample: positive, steepAtZero: true,
 		grad: slope(func(_, r *value) *value { return div(0.5, r) }),
 	}, {
-		name: "rsqrt", doc: "1 / sqrt(x).", float: of(func(x float64) float64 { return 1 / math.Sqrt(x) }), sample: positive,
-		grad: slope(func(x, r *value) *value { return mul(div(r, x), -0.5) }),
+		name: "rsqrt", doc: "1 / sqrt(x).", float: of(func(x float64) float64 { return 1 / math.Sqrt(x) }),
+		sample: positive, steepAtZero: true,
+		// r/x alone overflows from x = 1e-26.
+		grad: func(x, _, r, dr *value) (*value, *value) { return div(mul(mul(dr, -0.5), r), x), nil },
 	}, {
 		name: "sin", doc: "The sine of x radians.", float: of(math.Sin),
 		grad: slope(func(x, _ *value) *value { return pointwise("cos", x) }),
@@ -99,7 +101,7 @@ func unaryRows() []scalar {
 			return ^x
 		},
 	}, {
-		name: "relu", doc: "max(x, 0).",
+		name: "relu", doc: "max(x, 0).", piecewiseLinear: true,
 		float:   func(x, _ float64) float64 { return max(x, 0) },
 		integer: func(x, _ int64, d tensor.DType) int64 { return x * truth[int64](compare(x, 0, d) > 0) },
 		grad:    func(x, _, _, dr *value) (*value, *value) { return where(pointwise("gt", x, 0), dr, 0), nil },
@@ -122,11 +124,10 @@ func unaryRows() []scalar {
 	}, {
 		name: "gelu_tanh", float: of(func(x float64) float64 { return x * sigmoid(geluScale*(x+geluCubic*x*x*x)) }),
 		grad: slope(func(x, _ *value) *value {
-			wide := widened(x) // x² overflows f16 from 256.
-			square := mul(wide, wide)
-			s := pointwise("sigmoid", mul(wide, add(mul(square, geluScale*geluCubic), geluScale)))
+			square := mul(x, x)
+			s := pointwise("sigmoid", mul(x, add(mul(square, geluScale*geluCubic), geluScale)))
 			inner := add(mul(square, 3*geluScale*geluCubic), geluScale)
-			return cast(add(s, mul(mul(mul(wide, s), sub(1, s)), inner)), x.DType)
+			return add(s, mul(mul(mul(x, s), sub(1, s)), inner))
 		}),
 		formula: unrounded(func(x, _ *value) *value {
 			return mul(x, pointwise("sigmoid", mul(x, add(mul(mul(x, x), geluScale*geluCubic), geluScale))))

@@ -9,7 +9,8 @@ import (
 func windows() []Def {
 	return []Def{{
 		Name: "dynamic_slice", Signature: "x, starts, sizes",
-		Doc:     "The box of x with the given sizes at starts, which are numbers or 0-d tensors, clamped so that it fits.",
+		Doc: "The box of x with the given sizes at starts. A start that is a number must let the box fit; " +
+			"one that is a 0-d tensor is clamped so that it does.",
 		Samples: samples{{floats(5, 4), []any{ints(-6, 7), 1}, []int{2, 3}}},
 		one: func(c *call) *value {
 			x := c.tensor("x")
@@ -23,7 +24,7 @@ func windows() []Def {
 		Samples: samples{{floats(5, 4), floats(2, 3), []any{ints(-6, 7), 1}}, {floats(5, 4), floats(5, 1), []any{0, ints(0, 4)}}},
 		one: func(c *call) *value {
 			x := c.tensor("x")
-			update := cast(c.tensor("update"), x.DType)
+			update := c.stored("update", x.DType)
 			return overwrite(x, update, c.window(x, update.Shape))
 		},
 	}}
@@ -47,7 +48,11 @@ func (c *call) window(x *value, sizes tensor.Shape) []side {
 		}
 		start, isTensor := starts[axis].(*value)
 		if !isTensor {
-			start = literal(c.Builder, c.asInt("each of starts", starts[axis]), tensor.I64)
+			n := c.asInt("each of starts", starts[axis])
+			if from := n + whole*int(truth[int64](n < 0)); from < 0 || from+size > whole {
+				c.Fail("a box of %v from index %d of axis %d is out of range for %v", sizes, n, axis, x.Type)
+			}
+			start = literal(c.Builder, n, tensor.I64)
 		} else if start.Rank() > 0 || !start.DType.IsInteger() {
 			c.wrong("each of starts", "a number or a 0-d integer tensor", start)
 		}

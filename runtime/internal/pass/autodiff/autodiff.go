@@ -63,29 +63,34 @@ func linearize(b *graph.Builder, o graph.Op, args []*graph.Value, wanted []bool)
 func unwind(b *graph.Builder, g *graph.Graph, tape []step, active map[*graph.Value]bool, dy []*graph.Value) []*graph.Value {
 	defer func(origin graph.Origin) { b.Origin = origin }(b.Origin)
 	b.Origin.Backward = true
-	gradients := map[*graph.Value]*graph.Value{}
-	gradientOf := func(v *graph.Value) *graph.Value { return gradients[v] }
+	sums := map[*graph.Value]*op.GradientSum{}
 	accumulate := func(values, terms []*graph.Value) {
 		for i, term := range terms {
 			v := values[i]
 			if term == nil || !active[v] {
 				continue
 			}
-			if !term.Equal(v.Type) {
+			if sums[v] == nil {
+				sums[v] = op.NewGradientSum(v.Type)
+			}
+			if !sums[v].Accepts(term) {
 				b.Fail("the gradient of argument %d is %v, but the argument is %v", i, term.Type, v.Type)
 			}
-			if earlier := gradients[v]; earlier != nil {
-				term = b.Apply(op.Pointwise("add"), earlier, term)[0]
-			}
-			gradients[v] = term
+			sums[v].Add(term)
 		}
+	}
+	gradientOf := func(v *graph.Value) *graph.Value {
+		if sums[v] == nil {
+			return nil
+		}
+		return sums[v].For(v.Producer())
 	}
 	accumulate(g.Results, dy)
 	for _, s := range slices.Backward(tape) {
+		b.Origin = s.node.Origin
+		b.Origin.Backward = true
 		dy := list.Map(s.node.Results, gradientOf)
 		if slices.ContainsFunc(dy, func(v *graph.Value) bool { return v != nil }) {
-			b.Origin = s.node.Origin
-			b.Origin.Backward = true
 			accumulate(s.node.Args, s.backward(dy))
 		}
 	}

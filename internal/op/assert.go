@@ -1,0 +1,43 @@
+package op
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// asserted returns x. When the program runs it fails unless all of ok, which has the shape of x, is true.
+// Problem is a format with one verb, for the first element at fault.
+func asserted(x, ok *value, problem string) *value { return apply(assertion{problem}, x, ok) }
+
+// assertion returns its first argument, and fails where its second is false.
+type assertion struct{ problem string }
+
+func (assertion) Name() string                                    { return "assert" }
+func (assertion) Batched()                                        {}
+func (assertion) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (assertion) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
+func (assertion) Cost(_, results []tensor.Type) hardware.Cost     { return elementwiseCost(results) }
+func (assertion) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
+
+func (o assertion) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	x, ok := args[0], tensor.Data[bool](args[1])
+	for start, length := range guard.Chunks(len(ok)) {
+		if i := slices.Index(ok[start:start+length], false); i >= 0 {
+			element := x.View(tensor.Type{DType: x.DType()}, (start+i)*x.DType().Size())
+			return fmt.Errorf(o.problem, element)
+		}
+	}
+	strided.CopyAll(guard, results[0], x)
+	return nil
+}
+
+// Expansion checks nothing, since StableHLO has no errors.
+func (assertion) Expansion([]tensor.Type) graph.Composite {
+	return formula(func(x *value) *value { return x })
+}

@@ -1,0 +1,74 @@
+package op
+
+import (
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// maxNarrowTerms is how many terms add up in a 16-bit dtype itself, which loses less than two units in the last
+// place. An activation has that few, and its gradient then takes no more memory than it does.
+const maxNarrowTerms = 4
+
+// GradientSum adds up the gradient of a value, which has a term for each of its uses.
+//
+// A long sum runs in f32: in bf16, 256 + 1 is 256. So does one with a term that its op left in f32, because it
+// might not fit in f16.
+type GradientSum struct {
+	of    tensor.Type
+	total *value
+	terms int
+}
+
+// NewGradientSum starts the gradient of a value of some type.
+func NewGradientSum(of tensor.Type) *GradientSum { return &GradientSum{of: of} }
+
+// Accepts reports whether a term has the value's type or, for a narrow float, its shape in f32.
+func (s *GradientSum) Accepts(term *graph.Value) bool {
+	wide := tensor.Type{DType: tensor.F32, Shape: s.of.Shape}
+	return term.Equal(s.of) || s.of.DType.IsNarrowFloat() && term.Equal(wide)
+}
+
+// Add adds a term that the sum accepts.
+func (s *GradientSum) Add(term *graph.Value) {
+	if !hasShortRange(s.of.DType) {
+		term = cast(term, s.of.DType)
+	}
+	s.terms++
+	if s.total == nil {
+		s.total = term
+		return
+	}
+	if s.isLong() {
+		s.total, term = castTerm(s.total, tensor.F32), castTerm(term, tensor.F32)
+	}
+	s.total = add(s.total, term)
+}
+
+func (s *GradientSum) isLong() bool { return s.of.DType.IsNarrowFloat() && s.terms > maxNarrowTerms }
+
+// For returns the sum as the gradient rule of the op that made the value takes it. That is in the value's own dtype
+// for most ops, and for a parameter, whose op is nil.
+func (s *GradientSum) For(producer graph.Op) *graph.Value {
+	switch {
+	case hasShortRange(s.of.DType) && graph.Is[wideGradient](producer):
+		return s.total
+	case s.isLong():
+		return castTerm(s.total, s.of.DType)
+	default:
+		return cast(s.total, s.of.DType)
+	}
+}
+
+// wideGradient is an op whose gradient rule also takes the gradient of an f16 result in f32. Along a chain of such
+// ops nothing underflows: the mean of a million elements passes 1e-6 back, of which f16 keeps 4 bits.
+type wideGradient interface {
+	takesWideGradient()
+}
+
+// castTerm is [cast] for a term of a sum, which devices then reduce once and not term by term.
+func castTerm(x *value, d tensor.DType) *value {
+	if x.DType == d {
+		return x
+	}
+	return apply(Convert{To: d, ofTerm: true}, x)
+}

@@ -1,0 +1,76 @@
+package op
+
+import (
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/mesh"
+)
+
+func (Pointwise) takesWideGradient() {}
+
+func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
+	s := scalars[o]
+	if s.grad == nil {
+		return nil
+	}
+	x, y, r, dr := n.Args[0], n.Args[len(n.Args)-1], n.Results[0], dy[0]
+	if x.DType.IsNarrowFloat() && !s.piecewiseLinear {
+		// The result is computed again: tanh(4) is 1 in bf16, which would make its slope 0.
+		x, y, dr = widened(x), widened(y), widened(dr)
+		r = apply(o, []*value{x, y}[:len(n.Args)]...)
+	}
+	dx, dOther := s.grad(x, y, r, dr)
+	gradients := []*value{dx, dOther}
+	for i, gradient := range gradients {
+		if gradient == nil || gradient == dy[0] {
+			continue
+		}
+		if s.steepAtZero {
+			gradient = zeroTimesAnything(dr, gradient)
+		}
+		gradients[i] = maskedLike(dy[0], gradient)
+	}
+	return sumOverScalars(n, gradients...)
+}
+
+// zeroTimesAnything mends a product of dr and a slope where that is 0 times infinity. So the root of a sum of
+// squares has the gradient 0 where nothing uses it.
+func zeroTimesAnything(dr, product *value) *value {
+	undefined := pointwise("logical_and", pointwise("eq", dr, 0), pointwise("isnan", product))
+	return where(undefined, 0, product)
+}
+
+// maskedLike clears a gradient wherever a where has cleared dr. The branch that a where does not choose may hold NaN
+// or infinity, as where(x > 0, x·log(x), 0) does at 0, and multiplying by dr would not clear those.
+func maskedLike(dr, gradient *value) *value {
+	if graph.Is[graph.Conversion](dr.Producer()) {
+		dr = dr.Node.Args[0]
+	}
+	if !graph.Is[Select](dr.Producer()) {
+		return gradient
+	}
+	condition, chosen, otherwise := dr.Node.Args[0], dr.Node.Args[1], dr.Node.Args[2]
+	switch {
+	case isConstantZero(otherwise):
+		return where(condition, gradient, 0)
+	case isConstantZero(chosen):
+		return where(condition, 0, gradient)
+	default:
+		return gradient
+	}
+}
+
+func isConstantZero(x *value) bool {
+	n, known := constantNumber(x)
+	return known && n == 0
+}
+
+// sumOverScalars totals the gradient of each 0-d argument of an elementwise op.
+func sumOverScalars(n *graph.Node, gradients ...*value) []*value {
+	gradients = gradients[:len(n.Args)]
+	for i, g := range gradients {
+		if g != nil && n.Args[i].Rank() == 0 {
+			gradients[i] = reduce(mesh.Sum, g, allAxes(g))
+		}
+	}
+	return gradients
+}

@@ -71,17 +71,20 @@ func (o Softmax) Decompose(_ *graph.Builder, args []*value) []*value {
 }
 
 func (o Softmax) Gradient(n *graph.Node, dy []*value) []*value {
-	y, dz, axes := widened(n.Results[0]), widened(dy[0]), []int{o.Axis}
+	d, axes := dy[0].DType, []int{o.Axis}
+	y, dz := widened(n.Results[0]), widened(dy[0])
 	if o.Log {
 		total := spread(reduce(mesh.Sum, dz, axes), y, axes)
-		return []*value{cast(sub(dz, mul(exp(y), total)), dy[0].DType)}
+		return []*value{cast(sub(dz, mul(exp(y), total)), d)}
 	}
-	expected := reduce(mesh.Sum, mul(dz, y), axes)
-	if dy[0].DType.IsNarrowFloat() {
+	var expected *value
+	if d.IsNarrowFloat() {
 		// Rounded probabilities do not sum to 1: {0.999, 0.001} is {1, 0.001}, which would leave the first no slope.
-		expected = div(expected, reduce(mesh.Sum, y, axes))
+		expected = apply(weightedMean{o.Axis}, dz, y)
+	} else {
+		expected = reduce(mesh.Sum, mul(dz, y), axes)
 	}
-	return []*value{cast(mul(y, sub(dz, spread(expected, y, axes))), dy[0].DType)}
+	return []*value{cast(mul(y, sub(dz, spread(expected, y, axes))), d)}
 }
 
 func (o Softmax) Rule(args []tensor.Type) graph.Rule {

@@ -3,6 +3,8 @@ package op
 import (
 	"math"
 
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -31,7 +33,7 @@ func centred(x *value, axes []int) *value {
 	for _, axis := range axes {
 		first = slice(first, axis, 0, 1, 1)
 	}
-	first = squeeze(first, axes)
+	first = reduce(mesh.Sum, first, axes) // Of one element. Along a split axis, that hands it to every device.
 	meanOffset := mean(sub(x, spread(first, x, axes)), axes)
 	nearest := stopGradientOf(add(first, meanOffset))
 	rest := add(sub(first, nearest), meanOffset)
@@ -109,4 +111,26 @@ func exactFloat(x *value) *value {
 		return cast(x, tensor.F64)
 	}
 	return widened(x)
+}
+
+// weightedMean is the mean of its first argument along an axis, with the weights of its second. It is one node
+// because its two sums are one pass over memory.
+type weightedMean struct{ axis int }
+
+func (weightedMean) Name() string                             { return "weighted_mean" }
+func (weightedMean) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 3) }
+
+func (o weightedMean) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return Reduce{Axes: []int{o.axis}}.Infer(args)
+}
+
+func (o weightedMean) Decompose(_ *graph.Builder, args []*value) []*value {
+	x, weights, axes := args[0], args[1], []int{o.axis}
+	return []*value{div(reduce(mesh.Sum, mul(x, weights), axes), reduce(mesh.Sum, weights, axes))}
+}
+
+func (o weightedMean) Rule(args []tensor.Type) graph.Rule {
+	r := Reduce{Axes: []int{o.axis}}.Rule(args)
+	r.Factors[o.axis] = graph.Factor{Kind: graph.Exchanged}
+	return r
 }

@@ -22,6 +22,21 @@ func (c call) state(values ...lua.LValue) forest {
 	})...)
 }
 
+// counters returns the numbers in a state, by their places among its tensors.
+func (c call) counters(state lua.LValue) client.Counters {
+	counters, place := client.Counters{}, 0
+	for _, leaf := range c.flatten(state).leaves {
+		if n, ok := leaf.(lua.LNumber); ok {
+			counters[place] = float64(n)
+		}
+		_, isTensor := is[*client.Array](leaf)
+		if isTensor || leaf.Type() == lua.LTNumber || leaf.Type() == lua.LTBool {
+			place++
+		}
+	}
+	return counters
+}
+
 // checkAlike fails unless two forests differ only in their tensors.
 func (c call) checkAlike(got, like forest, problem string) {
 	if len(got.trees) != len(like.trees) {
@@ -74,7 +89,7 @@ func whileLoop(c call) int {
 		next := c.state(value)
 		c.checkAlike(next, state, "the body must return a state like the one it is given")
 		return next.arrays, nil
-	}, state.arrays...)
+	}, state.arrays, c.counters(c.Get(3)))
 	return c.deliver(state, results, err)
 }
 
@@ -82,6 +97,7 @@ func scan(c call) int {
 	f, carry, xs := c.arg(1, "f").callable(), c.state(c.Get(2)), c.gather(c.Get(3))
 	option := c.arg(4, "options").options("length", "reverse")
 	o := client.ScanOptions{Length: or(option("length"), input.int, -1), Reverse: option("reverse").flag()}
+	o.Counters = c.counters(c.Get(2))
 	if option("length").given() && o.Length < 0 {
 		option("length").wrong("at least 0")
 	}

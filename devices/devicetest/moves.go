@@ -21,7 +21,7 @@ func arithmetic(g *generator, x *value) *value {
 
 func logic(g *generator, x *value) *value {
 	name := choose(g, "eq", "ne", "lt", "le", "gt", "ge", "logical_and", "logical_or", "logical_xor",
-		"bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "mod")
+		"bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "rem")
 	return g.call(name, x, g.partner(x))
 }
 

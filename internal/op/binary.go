@@ -116,7 +116,7 @@ func binaryRows() []scalar {
 // scalarFormulas are the elementwise ops whose front does more than name one scalar function.
 func scalarFormulas() []Def {
 	return []Def{{
-		Name: "true_div", Signature: "x, y", Doc: "x / y. Integers give f32.",
+		Name: "true_div", Signature: "x, y", Doc: "x / y. Integers give f32.", counts: true,
 		Samples: samples{{floats(5, 4), positives(4)}, {ints(-9, 9, 5, 4), 4}},
 		one: func(c *call) *value {
 			x, y := c.operands()
@@ -124,7 +124,7 @@ func scalarFormulas() []Def {
 			return scalars["div"].applyAs(c.Builder, floatDType(commonDType(operands)), operands)
 		},
 	}, {
-		Name: "pow", Signature: "x, y", Doc: "x ^ y.",
+		Name: "pow", Signature: "x, y", Doc: "x ^ y.", counts: true,
 		Samples: samples{{positives(5, 4), floats(4)}, {floats(5, 4), 2}, {floats(5), 3}, {ints(-3, 4, 5), ints(0, 4, 5)}},
 		one: func(c *call) *value {
 			x, y := c.operands()

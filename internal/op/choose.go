@@ -27,13 +27,14 @@ func choices() []Def {
 		Name: "cast", Signature: "x, dtype",
 		Doc:     "x in another dtype. Floats become integers by truncation, clamped to fit; integers wrap around.",
 		Samples: samples{{floats(5, 4), "f64"}, {floats(5, 4), "i8"}, {ints(-2, 3, 5, 4), "bool"}, {bools(5), "f32"}},
-		one:     func(c *call) *value { return cast(c.tensor("x"), c.dtype(0)) },
+		one:     func(c *call) *value { return cast(unroundedCount(c.tensor("x")), c.dtype(0)) },
 	}, {
 		Name: "where", Signature: "condition, x, y", Doc: "x where the condition is true, and y elsewhere.",
+		counts:  true,
 		Samples: samples{{bools(5, 1), floats(5, 4), floats(4)}, {bools(5, 4), floats(), -1}, {bools(), ints(0, 9, 5), 3}},
 		one:     func(c *call) *value { return where(c.tensor("condition"), c.operand("x"), c.operand("y")) },
 	}, {
-		Name: "clip", Signature: "x, low?, high?", Doc: "x limited to the range from low to high.",
+		Name: "clip", Signature: "x, low?, high?", Doc: "x limited to the range from low to high.", counts: true,
 		Samples: samples{{floats(5, 4), -0.5, 0.5}, {floats(5, 4), nil, floats(4)}},
 		one: func(c *call) *value {
 			x := c.tensor("x")
@@ -69,8 +70,8 @@ func where(condition *value, x, y any) *value {
 // Convert changes the dtype of each element.
 type Convert struct {
 	To tensor.DType
-	// ofTerm lets a sum over devices stay pending through the conversion.
-	ofTerm bool
+	// ofTotal lets a sum over devices stay pending, so that the devices exchange the narrow dtype.
+	ofTotal bool
 }
 
 func (Convert) Name() string                                { return "convert" }
@@ -88,7 +89,7 @@ func (o Convert) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error 
 }
 
 func (o Convert) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool {
-	return o.ofTerm && c == mesh.Sum
+	return o.ofTotal && c == mesh.Sum
 }
 
 func (Convert) takesWideGradient() {}

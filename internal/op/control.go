@@ -15,16 +15,20 @@ func Branch(b *graph.Builder, predicate *graph.Value, then, otherwise func() []*
 	predicate = condition(b, predicate)
 	yes := b.Region(nil, func([]*value) []*value { return then() })
 	no := b.Region(nil, func([]*value) []*value { return otherwise() })
-	if b.Manual != nil || yes.Draws != no.Draws {
-		yes, no = matching(b, yes, no), matching(b, no, yes)
+	counters := countersOfBranches(yes, no)
+	if b.Manual != nil || yes.Draws != no.Draws || len(counters) > 0 {
+		yes, no = matching(b, yes, no, counters), matching(b, no, yes, counters)
 	}
-	if !yes.Draws {
-		return b.Apply(Cond{yes.Graph, no.Graph}, slices.Concat([]*value{predicate}, yes.Captured, no.Captured)...)
+	var stream []*value
+	if yes.Draws {
+		stream = []*value{b.Stream()}
 	}
-	stream := []*value{b.Stream()}
-	results := b.Apply(Cond{yes.Graph, no.Graph}, slices.Concat([]*value{predicate}, stream, yes.Captured, stream, no.Captured)...)
-	b.SetStream(results[0])
-	return results[1:]
+	args := slices.Concat([]*value{predicate}, stream, yes.Captured, stream, no.Captured)
+	results := b.Apply(Cond{yes.Graph, no.Graph}, args...)
+	if yes.Draws {
+		b.SetStream(results[0])
+	}
+	return showing(graph.Visible(yes.Graph, results), counters)
 }
 
 func condition(b *graph.Builder, x *value) *value {
@@ -37,15 +41,24 @@ func condition(b *graph.Builder, x *value) *value {
 	return cast(b.Use(x), tensor.Bool)
 }
 
-// matching makes a branch pass the random stream on if the other does, and its results vary as the other's do.
-func matching(b *graph.Builder, r, other graph.Region) graph.Region {
+// matching makes a branch like the other: it passes the random stream on if the other does, its results vary as the
+// other's do, and both give their counters in f64.
+func matching(b *graph.Builder, r, other graph.Region, counters []int) graph.Region {
 	return b.Region(nil, func([]*value) []*value {
 		if other.Draws {
 			b.Stream()
 		}
-		results := b.Call(r, nil, func(operands []*value) []*value { return b.Inline(r.Graph, operands) })
+		results := inlined(b, r, nil)
+		for _, i := range counters {
+			results[i] = cast(unroundedCount(results[i]), tensor.F64)
+		}
 		return varyLike(results, graph.Visible(other.Graph, other.Results))
 	})
+}
+
+// inlined adds the nodes of a region that has been traced, and returns its results for some arguments.
+func inlined(b *graph.Builder, r graph.Region, args []*value) []*value {
+	return b.Call(r, args, func(operands []*value) []*value { return b.Inline(r.Graph, operands) })
 }
 
 // loopBody traces a body whose first results come round again as its first parameters. Inside
@@ -133,18 +146,22 @@ func scattered(some []*value, chosen []bool) []*value {
 }
 
 // Loop adds a loop that applies body to a state for as long as test gives true.
-func Loop(b *graph.Builder, state []*graph.Value, test func([]*graph.Value) *graph.Value, body func([]*graph.Value) []*graph.Value) []*graph.Value {
-	step, state := loopBody(b, state, nil, body)
-	carried := len(step.Params) - len(step.Captured)
+func Loop(
+	b *graph.Builder, state []*graph.Value,
+	test func([]*graph.Value) *graph.Value, body func([]*graph.Value) []*graph.Value,
+) []*graph.Value {
+	step, start, counters := countingBody(b, state, nil, body)
+	carried := len(step.Params) - len(step.Captured) // With the random stream, if the body draws.
 	check := b.Region(step.Params[:carried], func(params []*value) []*value {
-		return []*value{condition(b, test(params[carried-len(state):]))}
+		return []*value{condition(b, test(showing(graph.Visible(step.Graph, params), counters)))}
 	})
 	if check.Draws {
 		b.Fail("the condition must not draw random values; draw them in the body")
 	}
-	return b.Call(step, state, func(operands []*value) []*value {
+	results := b.Call(step, start, func(operands []*value) []*value {
 		return b.Apply(While{check.Graph, step.Graph, carried}, append(operands, check.Captured...)...)
 	})
+	return showing(results, counters)
 }
 
 // While repeats Body for as long as Test gives true. Its arguments are the Carried values, which

@@ -1,7 +1,11 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -34,14 +38,14 @@ func (s *GradientSum) Add(term *graph.Value) {
 		term = cast(term, s.of.DType)
 	}
 	s.terms++
-	if s.total == nil {
+	switch {
+	case s.total == nil:
 		s.total = term
-		return
+	case s.isLong():
+		s.total = apply(wideAdd{}, s.total, term)
+	default:
+		s.total = add(s.total, term)
 	}
-	if s.isLong() {
-		s.total, term = castTerm(s.total, tensor.F32), castTerm(term, tensor.F32)
-	}
-	s.total = add(s.total, term)
 }
 
 func (s *GradientSum) isLong() bool { return s.of.DType.IsNarrowFloat() && s.terms > maxNarrowTerms }
@@ -53,7 +57,7 @@ func (s *GradientSum) For(producer graph.Op) *graph.Value {
 	case hasShortRange(s.of.DType) && graph.Is[wideGradient](producer):
 		return s.total
 	case s.isLong():
-		return castTerm(s.total, s.of.DType)
+		return apply(Convert{To: s.of.DType, ofTotal: true}, s.total)
 	default:
 		return cast(s.total, s.of.DType)
 	}
@@ -65,10 +69,22 @@ type wideGradient interface {
 	takesWideGradient()
 }
 
-// castTerm is [cast] for a term of a sum, which devices then reduce once and not term by term.
-func castTerm(x *value, d tensor.DType) *value {
-	if x.DType == d {
-		return x
-	}
-	return apply(Convert{To: d, ofTerm: true}, x)
+// wideAdd adds two floats of one shape in f32. As one node it lets a sum over devices stay pending, so that devices
+// reduce the total once, and not each term.
+type wideAdd struct{}
+
+func (wideAdd) Name() string                                { return "wide_add" }
+func (wideAdd) Rule(args []tensor.Type) graph.Rule          { return elementwiseRule(0, args) }
+func (wideAdd) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
+
+func (wideAdd) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return elementwiseType(tensor.F32, args)
+}
+
+func (wideAdd) Decompose(_ *graph.Builder, args []*value) []*value {
+	return []*value{add(widened(args[0]), widened(args[1]))}
+}
+
+func (wideAdd) Commutes(_ *graph.Node, pending []bool, c mesh.Combiner) bool {
+	return c == mesh.Sum && !slices.Contains(pending, false)
 }

@@ -16,6 +16,7 @@ func linearAlgebra() []Def {
 	limit := func(side int) string {
 		return fmt.Sprintf(" A matrix with a non-finite element gives NaN. The work of a call is limited to that of one %d×%[1]d matrix.", side)
 	}
+	const singular = "A matrix that is singular, or within the rounding of its elements of being so, gives NaN."
 	// ofMatrices computes in f32 or wider, and returns the floating dtype of a.
 	ofMatrices := func(f func(c *call, a *value) []*value) func(*call) []*value {
 		return func(c *call) []*value {
@@ -27,7 +28,7 @@ func linearAlgebra() []Def {
 	oblongs := samples{{dominant(3, 3)}, {dominant(3, 4, 2)}, {dominant(3, 2, 4)}, {dominant(0, 2, 3)}, {dominant(2, 3, 0)}}
 	return []Def{{
 		Name: "linalg.solve", Signature: "a, b",
-		Doc: "The x for which matmul(a, x) is b, a vector or matrices; leading axes broadcast. A singular matrix gives NaN." + limit(directSide),
+		Doc: "The x for which matmul(a, x) is b, a vector or matrices; leading axes broadcast. " + singular + limit(directSide),
 		Samples: samples{
 			{dominant(4, 4), floats(4)}, {dominant(5, 3, 3), floats(5, 3, 2)}, {dominant(2, 1, 3, 3), floats(3, 3, 1)},
 			{dominant(3, 2, 2), floats(2)}, {dominant(0, 0), floats(0, 2)},
@@ -37,7 +38,7 @@ func linearAlgebra() []Def {
 		},
 	}, {
 		Name: "linalg.inv", Signature: "a", Samples: squares,
-		Doc:  "The inverse of each matrix in the last two axes. A singular matrix gives NaN." + limit(directSide),
+		Doc:  "The inverse of each matrix in the last two axes. " + singular + limit(directSide),
 		many: ofMatrices(func(c *call, a *value) []*value { return []*value{inverted(c.square(a))} }),
 	}, {
 		Name: "linalg.det", Signature: "a", Samples: squares,
@@ -73,12 +74,8 @@ func linearAlgebra() []Def {
 		},
 		one: func(c *call) *value {
 			return c.linearSystem(func(a, b *value) *value {
-				epsilon := 0x1p-23
-				if a.DType == tensor.F64 {
-					epsilon = 0x1p-52
-				}
 				rows, columns := matrixSides(a.Type)
-				rcond := c.number("rcond", epsilon*float64(max(rows, columns)))
+				rcond := c.number("rcond", epsilon(a.DType)*float64(max(rows, columns)))
 				if rcond < 0 {
 					c.wrong("rcond", "at least 0", rcond)
 				}

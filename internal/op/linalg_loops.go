@@ -70,7 +70,9 @@ func unitScaled(a *value) (scaled, scale *value) {
 }
 
 // eliminated is Gauss-Jordan elimination of the leading square of m, with the largest pivot of each column.
-func eliminated(m *value) (reduced, det, regular *value) {
+// A pivot counts as 0 unless it is more than tolerance times the largest element that its column started with.
+func eliminated(m *value, tolerance float64) (reduced, det, regular *value) {
+	negligible := mul(reduce(mesh.Max, pointwise("abs", m), []int{m.Rank() - 2}), tolerance)
 	n, _ := matrixSides(m.Type)
 	b, batch := m.Builder(), matrixBatch(m.Type)
 	start := []*value{m, full(b, batch, 1, m.DType), full(b, batch, true, tensor.Bool)}
@@ -82,7 +84,7 @@ func eliminated(m *value) (reduced, det, regular *value) {
 		leading := reduce(mesh.Sum, where(chosen, m, 0), []int{m.Rank() - 2})
 		m = where(chosen, asRow(rowAt(m, k)), m)
 		pivot := atLast(leading, k)
-		usable := pointwise("ne", pivot, 0)
+		usable := pointwise("gt", pointwise("abs", pivot), atLast(negligible, k))
 		leading = div(leading, asColumn(where(usable, pivot, 1)))
 		return []*value{
 			where(asColumn(pointwise("eq", rows, k)), asRow(leading), sub(m, outerProduct(atLast(m, k), leading))),
@@ -95,12 +97,14 @@ func eliminated(m *value) (reduced, det, regular *value) {
 
 func solveByLoops(a, b *value) ([]*value, *value) {
 	n, columns := matrixSides(b.Type)
-	m, _, regular := eliminated(concat([]*value{a, b}, lastAxis(a)))
+	rowUnits := usableUnit(reduce(mesh.Max, pointwise("abs", a), []int{lastAxis(a)}))
+	system := div(concat([]*value{a, b}, lastAxis(a)), asColumn(rowUnits))
+	m, _, regular := eliminated(system, float64(n)*epsilon(a.DType))
 	return []*value{slice(m, lastAxis(m), n, columns, 1)}, regular
 }
 
 func detByLoops(a, _ *value) ([]*value, *value) {
-	_, det, regular := eliminated(a)
+	_, det, regular := eliminated(a, 0)
 	return []*value{where(regular, det, 0)}, nil
 }
 
@@ -108,18 +112,19 @@ func detByLoops(a, _ *value) ([]*value, *value) {
 func cofactorsByLoops(a, _ *value) ([]*value, *value) {
 	factors, _ := svdByLoops(a, nil)
 	u, s, vt := factors[0], factors[1], factors[2]
-	_, orientation, _ := eliminated(matrixProduct(u, vt))
+	_, orientation, _ := eliminated(matrixProduct(u, vt), 0)
 	others := mul(productOfOthers(s, []int{lastAxis(s)}), asColumn(pointwise("sign", orientation)))
 	return []*value{matrixProduct(mul(u, asRow(others)), vt)}, nil
 }
 
 func choleskyByLoops(a, _ *value) ([]*value, *value) {
 	n, _ := matrixSides(a.Type)
+	negligible := mul(pointwise("abs", diagonalOf(a)), epsilon(a.DType))
 	end := eachIndex(n, []*value{a}, func(k *value, state []*value) []*value {
 		column := atLast(state[0], k)
 		pivot := atLast(column, k)
 		column = where(pointwise("ge", indicesBelow(k, n), k), div(column, asColumn(pointwise("sqrt", pivot))), 0)
-		return []*value{sub(state[0], outerProduct(column, column)), column, pointwise("gt", pivot, 0)}
+		return []*value{sub(state[0], outerProduct(column, column)), column, pointwise("gt", pivot, atLast(negligible, k))}
 	})
 	return []*value{transpose(end[1], append(list.Range(1, a.Rank()), 0))}, reduce(mesh.Min, end[2], []int{0})
 }
@@ -156,10 +161,7 @@ const maxSweeps = 30
 // orthogonal or the matrix is diagonal. It also returns the product of the rotations.
 func jacobi(a *value, symmetric bool) (rotated, rotations *value) {
 	_, n := matrixSides(a.Type)
-	b, epsilon := a.Builder(), 0x1p-23
-	if a.DType == tensor.F64 {
-		epsilon = 0x1p-52
-	}
+	b, epsilon := a.Builder(), epsilon(a.DType)
 	// In round k the columns whose indices add up to k, modulo n, are pairs.
 	round := func(k *value, state []*value) []*value {
 		a, own := state[0], indicesBelow(k, n)

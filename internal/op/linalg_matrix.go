@@ -28,9 +28,9 @@ type matrixOp string
 type matrixRoutine struct {
 	// shapes gives the results for one matrix, from the sides of the last argument and the shorter of them.
 	shapes func(m, n, k int) []tensor.Shape
-	// kernel gets finite, non-empty matrices that it may overwrite. It returns the elements of each result, and
-	// whether there is an answer.
-	kernel func(guard *limit.Guard, args []linalg.Matrix) (results [][]float64, ok bool)
+	// kernel gets finite, non-empty matrices that it may overwrite. Roundoff is the relative error that their
+	// dtype leaves in an element. It returns the elements of each result, and whether there is an answer.
+	kernel func(guard *limit.Guard, args []linalg.Matrix, roundoff float64) (results [][]float64, ok bool)
 	// grad is as [graph.Differentiable] says: the gradients of unused results are nil.
 	grad func(args, results, dy []*value) []*value
 
@@ -105,7 +105,7 @@ func (o matrixOp) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error
 		var answers [][]float64
 		ok := !slices.ContainsFunc(matrices, func(a linalg.Matrix) bool { return !a.IsFinite(guard) })
 		if ok {
-			answers, ok = routine.kernel(guard, matrices)
+			answers, ok = routine.kernel(guard, matrices, epsilon(types[0].DType)/2)
 		}
 		for i, result := range results {
 			size := result.Shape().Size() / count

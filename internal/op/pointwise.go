@@ -81,7 +81,7 @@ func scalarDefs() []Def {
 }
 
 func (s *scalar) def() Def {
-	def := Def{Name: string(s.name), Doc: s.doc, Signature: "x"}
+	def := Def{Name: string(s.name), Doc: s.doc, Signature: "x", counts: s.integer != nil && s.float != nil}
 	def.one = func(c *call) *value { return pointwise(s.name, c.tensor("x")) }
 	float, integer, arity := []any{floats(5, 4), floats(4)}, []any{ints(-9, 9, 5, 4), ints(0, 6, 5, 1)}, 1
 	if s.binary {

@@ -11,16 +11,23 @@ import (
 
 // Sweep adds a loop over the first axis of xs. Body maps the carry and one slice of each of xs to
 // the next carry and some ys. Sweep returns the last carry and the stacked ys, in one list.
-func Sweep(b *graph.Builder, carry, xs []*graph.Value, length int, reverse bool, body func(carry, x []*graph.Value) []*graph.Value) []*graph.Value {
+func Sweep(
+	b *graph.Builder, carry, xs []*graph.Value, length int, reverse bool,
+	body func(carry, x []*graph.Value) []*graph.Value,
+) []*graph.Value {
 	sliced := list.Map(xs, func(x *value) *value {
 		if x.Rank() == 0 || x.Shape[0] != length {
 			b.Fail("each of xs needs a first axis of size %d, got %v", length, x.Type)
 		}
 		return &value{Type: shaped(x.Type, x.Shape[1:]), Varying: x.Varying}
 	})
-	r, carry := loopBody(b, carry, sliced, func(p []*value) []*value { return body(p[:len(carry):len(carry)], p[len(carry):]) })
-	scan := Scan{r.Graph, len(r.Params) - len(r.Captured) - len(xs), len(xs), length, reverse}
-	return b.Call(r, slices.Concat(carry, xs), func(operands []*value) []*value { return b.Apply(scan, operands...) })
+	r, start, counters := countingBody(b, carry, sliced, func(params []*value) []*value {
+		return body(slices.Clip(params[:len(carry)]), params[len(carry):])
+	})
+	carried := len(r.Params) - len(r.Captured) - len(xs) // With the random stream, if the body draws.
+	scan := Scan{Body: r.Graph, Carried: carried, Sliced: len(xs), Length: length, Reverse: reverse}
+	results := b.Call(r, slices.Concat(start, xs), func(operands []*value) []*value { return b.Apply(scan, operands...) })
+	return showing(results, counters)
 }
 
 // Scan runs Body Length times. Its arguments are the Carried values, then the Sliced ones, of which

@@ -34,6 +34,8 @@ type Def struct {
 
 	one  func(c *call) *value
 	many func(c *call) []*value
+	// counts marks the arithmetic that keeps the counter of a loop exact.
+	counts bool
 	// joined marks an op that joins a list of tensors, and returns their axes that it runs along.
 	joined func(c *call, first *value) []int
 }
@@ -68,6 +70,11 @@ func Lookup(name string) (*Def, error) {
 // [*graph.Value], a float64, int, bool or string, a []any or []int, a *mesh.Attr, nil, or a
 // map[string]any of options.
 func (d *Def) Call(b *graph.Builder, args ...any) []*graph.Value {
+	if d.counts {
+		if exact, ok := onCounters(args); ok {
+			return []*value{counted(d.one(bind(b, d.Signature, exact)))}
+		}
+	}
 	c := bind(b, d.Signature, args)
 	if d.many != nil {
 		return d.many(c)

@@ -77,8 +77,25 @@ func (c *Client) Cond(ctx context.Context, predicate *Array, then, otherwise Fun
 	}), nil
 }
 
+// Counters gives, by their places in the state of a loop, the numbers that some 0-d f32 arrays were made of.
+// The loop counts with those exactly, where f32 would stop at 2^24.
+type Counters map[int]float64
+
+// start returns the values that a loop starts from.
+func (t *trace) start(state []*Array, counters Counters) []*graph.Value {
+	values := t.values(state)
+	for i := range values {
+		if n, ok := counters[i]; ok {
+			values[i] = op.Counter(t.Builder, n)
+		}
+	}
+	return values
+}
+
 // While applies body to a state for as long as test gives a true 0-d array. It has no gradient.
-func (c *Client) While(ctx context.Context, test, body Func, state ...*Array) (results []*Array, err error) {
+func (c *Client) While(
+	ctx context.Context, test, body Func, state []*Array, counters Counters,
+) (results []*Array, err error) {
 	defer c.finish("while_loop", &err)
 	return c.stage(ctx, "while_loop", state, spmd.Options{}, func(t *trace) []*graph.Value {
 		if len(state) == 0 {
@@ -91,15 +108,16 @@ func (c *Client) While(ctx context.Context, test, body Func, state ...*Array) (r
 			}
 			return verdict[0]
 		}
-		return op.Loop(t.Builder, t.values(state), going, func(state []*graph.Value) []*graph.Value { return t.call(body, state) })
+		return op.Loop(t.Builder, t.start(state, counters), going, func(state []*graph.Value) []*graph.Value { return t.call(body, state) })
 	}), nil
 }
 
 // ScanOptions configure [Client.Scan].
 type ScanOptions struct {
 	// Length is the number of turns. If it is negative, the first axis of the xs gives it.
-	Length  int
-	Reverse bool
+	Length   int
+	Reverse  bool
+	Counters Counters
 }
 
 // Scan loops over the first axis of xs. Body takes the carry followed by a slice of each of xs, and
@@ -112,7 +130,7 @@ func (c *Client) Scan(ctx context.Context, body Func, carry, xs []*Array, o Scan
 		} else if o.Length < 0 {
 			o.Length = xs[0].typ.Shape[0]
 		}
-		return op.Sweep(t.Builder, t.values(carry), t.values(xs), o.Length, o.Reverse, func(carry, x []*graph.Value) []*graph.Value {
+		return op.Sweep(t.Builder, t.start(carry, o.Counters), t.values(xs), o.Length, o.Reverse, func(carry, x []*graph.Value) []*graph.Value {
 			next := t.call(body, slices.Concat(carry, x))
 			if len(next) < len(carry) {
 				t.Fail("the body must return its carry of %d tensors, got %d", len(carry), len(next))

@@ -7,8 +7,8 @@ import (
 )
 
 // Cholesky overwrites a symmetric a, of which it reads the lower half, with the lower triangular l for which
-// l·lᵀ = a. It reports false unless a is positive definite.
-func Cholesky(guard *limit.Guard, a Matrix) bool {
+// l·lᵀ = a. It reports false unless a is positive definite by more than roundoff, the relative error of its elements.
+func Cholesky(guard *limit.Guard, a Matrix, roundoff float64) bool {
 	for first := 0; first < a.Rows; first += panelRows {
 		end := min(first+panelRows, a.Rows)
 		for j := range end {
@@ -17,7 +17,7 @@ func Cholesky(guard *limit.Guard, a Matrix) bool {
 				switch {
 				case i > j:
 					a.Set(i, j, rest/a.At(j, j))
-				case rest > 0:
+				case rest > noise(a.Rows, roundoff)*math.Abs(a.At(i, i)):
 					a.Set(i, i, math.Sqrt(rest))
 					clear(a.Row(i)[i+1:])
 				default:

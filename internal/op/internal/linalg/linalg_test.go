@@ -154,7 +154,7 @@ func TestSolveDetAndCholesky(t *testing.T) {
 		definite := New(nil, n, n)
 		dense(definite).Mul(dense(a), dense(a).T())
 		l := definite.Clone(nil)
-		if !Cholesky(nil, l) {
+		if !Cholesky(nil, l, 0) {
 			t.Fatalf("%d×%[1]d is not found positive definite", n)
 		}
 		checkProduct(t, "l·lᵀ", dense(definite), dense(l), dense(l).T())

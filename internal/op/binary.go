@@ -137,7 +137,8 @@ func scalarFormulas() []Def {
 			case n == 2:
 				return mul(literal(c.Builder, x, d), x)
 			case n == 3:
-				return mul(mul(literal(c.Builder, x, d), x), x)
+				base := literal(c.Builder, x, rangeSafeDType(d))
+				return cast(mul(mul(base, base), base), d)
 			}
 			return pointwise("pow", x, y)
 		},

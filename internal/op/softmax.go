@@ -80,7 +80,7 @@ func (o Softmax) Gradient(n *graph.Node, dy []*value) []*value {
 	var expected *value
 	if d.IsNarrowFloat() {
 		// Rounded probabilities do not sum to 1: {0.999, 0.001} is {1, 0.001}, which would leave the first no slope.
-		expected = apply(weightedMean{o.Axis}, dz, y)
+		expected = apply(expectation{o.Axis}, dz, y)
 	} else {
 		expected = reduce(mesh.Sum, mul(dz, y), axes)
 	}

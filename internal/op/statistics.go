@@ -113,23 +113,23 @@ func exactFloat(x *value) *value {
 	return widened(x)
 }
 
-// weightedMean is the mean of its first argument along an axis, with the weights of its second. It is one node
+// expectation is the mean of its first argument along an axis, with the weights of its second. It is one node
 // because its two sums are one pass over memory.
-type weightedMean struct{ axis int }
+type expectation struct{ axis int }
 
-func (weightedMean) Name() string                             { return "weighted_mean" }
-func (weightedMean) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 3) }
+func (expectation) Name() string                             { return "expectation" }
+func (expectation) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 3) }
 
-func (o weightedMean) Infer(args []tensor.Type) ([]tensor.Type, error) {
+func (o expectation) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return Reduce{Axes: []int{o.axis}}.Infer(args)
 }
 
-func (o weightedMean) Decompose(_ *graph.Builder, args []*value) []*value {
+func (o expectation) Decompose(_ *graph.Builder, args []*value) []*value {
 	x, weights, axes := args[0], args[1], []int{o.axis}
 	return []*value{div(reduce(mesh.Sum, mul(x, weights), axes), reduce(mesh.Sum, weights, axes))}
 }
 
-func (o weightedMean) Rule(args []tensor.Type) graph.Rule {
+func (o expectation) Rule(args []tensor.Type) graph.Rule {
 	r := Reduce{Axes: []int{o.axis}}.Rule(args)
 	r.Factors[o.axis] = graph.Factor{Kind: graph.Exchanged}
 	return r

@@ -43,7 +43,7 @@ func (v *invocation) defineScriptFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.SetInterspersed(false) // What follows the script is the script's.
 	flags.StringVar(&v.backend, "backend", "cpu", "put new tensors on `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
-	flags.StringSliceVar(&v.dumpIR, "dump-ir", nil, "print each program after `PASSES`: trace, simplify, place, spmd or all")
+	flags.StringSliceVar(&v.dumpIR, "dump-ir", nil, "print programs after `PASSES`: trace, simplify, place, spmd, exec or all")
 	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL afterwards")
 	flags.StringVar(&v.report, "report", "", "write the script's last report to `FILE`: .html, .json or .trace.json")
 }

@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"slices"
+
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
@@ -21,25 +23,43 @@ type Span struct {
 // WholeSpan copies all of an axis to the same place.
 func WholeSpan(size int) Span { return Span{Count: size, FromStep: 1, ToStep: 1} }
 
-// Clip keeps the items i of the span for which first + i·step lies in a range.
+// Clip keeps the items i of the span for which first + i·step lies in a range. With a first of 1 and a step of 3 the
+// items lie at 1, 4, 7, 10 and so on, so the range of length 5 from 4 keeps the second and the third.
 func (s Span) Clip(first, step, start, length int) Span {
 	low, high := start-first, start+length-first
 	if step < 0 {
 		low, high, step = 1-high, 1-low, -step
 	}
-	skip, end := (max(low, 0)+step-1)/step, min((max(high, 0)+step-1)/step, s.Count)
-	s.Count, s.From, s.To = max(end-skip, 0), s.From+skip*s.FromStep, s.To+skip*s.ToStep
+	skipped := (max(low, 0) + step - 1) / step
+	end := min((max(high, 0)+step-1)/step, s.Count)
+	s.Count = end
+	return s.Skip(skipped)
+}
+
+// Skip drops the first items of the span.
+func (s Span) Skip(items int) Span {
+	s.Count = max(s.Count-items, 0)
+	s.From += items * s.FromStep
+	s.To += items * s.ToStep
 	return s
 }
 
 // Shape is the size of the piece.
 func (p Piece) Shape() tensor.Shape { return list.Map(p.Spans, func(s Span) int { return s.Count }) }
 
-// Copy copies the piece from its argument to a result.
+// Copy copies the piece from its argument to a result. Like [strided.Copy], it allocates nothing.
 func (p Piece) Copy(guard *limit.Guard, result, arg *tensor.Tensor) {
-	to, from := strided.RowMajor(result.Shape()), strided.RowMajor(arg.Shape())
-	for axis, s := range p.Spans {
-		to, from = to.Step(axis, s.To, s.ToStep), from.Step(axis, s.From, s.FromStep)
+	rank := len(p.Spans)
+	var few [3 * 8]int
+	numbers := slices.Grow(few[:0], 3*rank)[:3*rank]
+	shape, to, from := numbers[:rank], strided.View{Strides: numbers[rank:]}, strided.View{Strides: numbers[2*rank:]}
+	toStride, fromStride := 1, 1
+	for axis, s := range slices.Backward(p.Spans) {
+		shape[axis] = s.Count
+		to.Offset, to.Strides[axis] = to.Offset+s.To*toStride, s.ToStep*toStride
+		from.Offset, from.Strides[axis] = from.Offset+s.From*fromStride, s.FromStep*fromStride
+		toStride *= result.Shape()[axis]
+		fromStride *= arg.Shape()[axis]
 	}
-	strided.Copy(guard, result, to, arg, from, p.Shape())
+	strided.Copy(guard, result, to, arg, from, shape)
 }

@@ -3,9 +3,6 @@ package strided
 
 import (
 	"slices"
-
-	"github.com/tlua/tlua/internal/limit"
-	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // View places index i at Offset + Σ i[axis]·Strides[axis]. All count elements.
@@ -60,7 +57,8 @@ func (v View) Spread(axes []int, rank int) View {
 	return View{v.Offset, strides}
 }
 
-// Coalesce describes the same walk with the fewest axes, and at least one.
+// Coalesce describes the same walk with the fewest axes, and at least one. A shape of {2, 1, 3} with strides
+// {3, 3, 1} becomes {6} with a stride of 1.
 func Coalesce(shape []int, views ...View) ([]int, []View) {
 	short, merged := make([]int, 0, len(shape)+1), make([]View, len(views))
 	for i, v := range views {
@@ -121,71 +119,4 @@ func Each(shape []int, views []View, visit func(at []int)) {
 			at[i] += v.Strides[axis]
 		}
 	}
-}
-
-// Copy copies a box of the given shape between tensors of one element size.
-func Copy(guard *limit.Guard, dst *tensor.Tensor, to View, src *tensor.Tensor, from View, shape []int) {
-	if slices.Contains(shape, 0) {
-		return
-	}
-	shape, views := Coalesce(shape, to, from)
-	switch dst.DType().Size() {
-	case 1:
-		copyRows(guard, tensor.Data[uint8](dst), tensor.Data[uint8](src), shape, views)
-	case 2:
-		copyRows(guard, tensor.Data[uint16](dst), tensor.Data[uint16](src), shape, views)
-	case 4:
-		copyRows(guard, tensor.Data[uint32](dst), tensor.Data[uint32](src), shape, views)
-	default:
-		copyRows(guard, tensor.Data[uint64](dst), tensor.Data[uint64](src), shape, views)
-	}
-}
-
-// CopyAll copies a whole tensor into one of as many bytes.
-func CopyAll(guard *limit.Guard, dst, src *tensor.Tensor) {
-	copyRun(guard, tensor.Data[byte](dst), tensor.Data[byte](src))
-}
-
-// Fill sets every element of dst to the one element of scalar.
-func Fill(guard *limit.Guard, dst, scalar *tensor.Tensor) {
-	data := tensor.Data[byte](dst)
-	for done := copy(data, tensor.Data[byte](scalar)); done < len(data); done *= 2 {
-		copyRun(guard, data[done:], data[:done])
-	}
-}
-
-// Clear sets every element of dst to zero.
-func Clear(guard *limit.Guard, dst *tensor.Tensor) {
-	for chunk := range slices.Chunk(tensor.Data[byte](dst), longRun) {
-		guard.Work(len(chunk))
-		clear(chunk)
-	}
-}
-
-// longRun is as many elements as are copied between two reports to a guard.
-const longRun = 1 << 20
-
-func copyRun[T any](guard *limit.Guard, dst, src []T) {
-	length := min(len(dst), len(src))
-	for start := 0; start < length; start += longRun {
-		end := min(start+longRun, length)
-		guard.Work(copy(dst[start:end], src[start:end]))
-	}
-}
-
-func copyRows[T any](guard *limit.Guard, dst, src []T, shape []int, views []View) {
-	last := len(shape) - 1
-	length, dstStep, srcStep := shape[last], views[0].Strides[last], views[1].Strides[last]
-	Each(shape[:last], views, func(at []int) {
-		to, from := at[0], at[1]
-		if dstStep == 1 && srcStep == 1 {
-			copyRun(guard, dst[to:to+length], src[from:])
-			return
-		}
-		for start, count := range guard.Chunks(length) {
-			for i := start; i < start+count; i++ {
-				dst[to+i*dstStep] = src[from+i*srcStep]
-			}
-		}
-	})
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/op"
-	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/predict"
 	"github.com/tlua/tlua/runtime/report"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -17,10 +16,9 @@ import (
 
 // What programs count for against the limits.
 const (
-	opBytes       = 2 << 10 // an op, as traced and as compiled
-	deviceBytes   = 1 << 10 // compiling an op for one device of a mesh
-	transferBytes = 256     // compiling a collective, for each pair of devices
-	deviceSteps   = 100     // compiling an op for one device
+	opBytes     = 2 << 10 // an op, as traced and as compiled
+	deviceBytes = 1 << 10 // compiling an op for one device of a mesh
+	deviceSteps = 100     // compiling an op for one device
 )
 
 // budget enforces [Options.MemoryLimit]. Like the ledger, it learns from the collector what has
@@ -218,11 +216,8 @@ func compileCost(g *graph.Graph) (bytes, steps int64) {
 			}
 			continue
 		}
-		devices, each := int64(n.Results[0].Attr.Blocks()), int64(deviceBytes)
-		if _, ok := n.Op.(collective.Op); ok && len(n.Args) > 0 {
-			each += int64(n.Args[0].Attr.Blocks()) * transferBytes
-		}
-		bytes, steps = max(bytes, (devices-1)*each), steps+devices*deviceSteps
+		devices := int64(n.Results[0].Attr.Blocks())
+		bytes, steps = max(bytes, (devices-1)*deviceBytes), steps+devices*deviceSteps
 	}
 	return bytes, steps
 }

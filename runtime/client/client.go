@@ -57,7 +57,7 @@ type Options struct {
 	Debug Debug
 }
 
-// Debug says what to do with a program after each compiler pass: "trace", "simplify", "place" and "spmd".
+// Debug says what to do with a program after each compiler pass: "trace", "simplify", "place", "spmd" and "exec".
 type Debug struct {
 	// Check makes a broken invariant an error that names the pass. It is always on under go test.
 	Check bool

@@ -12,6 +12,7 @@ import (
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/exec"
+	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/place"
 	"github.com/tlua/tlua/runtime/internal/predict"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -102,6 +103,7 @@ func (e *Executable) prepare(ctx context.Context, by caller) error {
 		e.program = exec.CompileMeasured(ctx, e.graph, e.backend, e.reusable())
 	}
 	e.program.SetAside = e.hostPeak
+	e.client.debug.Print(pass.Exec, e.program.String)
 	e.ready.Store(true)
 	return nil
 }

@@ -3,6 +3,7 @@
 package collective
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -18,9 +19,19 @@ type Op interface {
 	Layouts() (from, to *mesh.Attr)
 	// Axes returns the axes of the argument's mesh that data travels along.
 	Axes() []int
+	// Unevenness says which devices may receive different amounts.
 	Unevenness() Unevenness
 	// Received returns the bytes that arrive from other devices at some positions of the result's mesh.
 	Received(positions []int) []float64
+}
+
+// AxisNames returns the names of the axes that a collective's data travels along.
+func AxisNames(o Op) []string {
+	from, _ := o.Layouts()
+	if from == nil {
+		return nil
+	}
+	return list.Map(o.Axes(), from.Mesh().AxisName)
 }
 
 // AllReduce finishes a pending reduction along some axes, and leaves the blocks where they are.
@@ -30,10 +41,11 @@ type AllReduce struct {
 }
 
 func (AllReduce) Name() string                                    { return "all_reduce" }
-func (o AllReduce) String() string                                { return axisNames(o) }
+func (o AllReduce) String() string                                { return strings.Join(AxisNames(o), ",") }
 func (AllReduce) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
 func (o AllReduce) Layouts() (from, to *mesh.Attr)                { return o.From, o.To }
-func (o AllReduce) Axes() []int                                   { return list.Without(o.From.Partial(), o.To.Partial()) }
+
+func (o AllReduce) Axes() []int { return list.Without(o.From.Partial(), o.To.Partial()) }
 
 func (o AllReduce) Unevenness() (u Unevenness) {
 	for axis, size := range o.Type.Shape {
@@ -44,11 +56,12 @@ func (o AllReduce) Unevenness() (u Unevenness) {
 	return u
 }
 
-// Received counts a reduce-scatter and an all-gather of the block.
+// Received counts a reduce-scatter and an all-gather of the block: among 4 devices, 2·3/4 of its bytes.
 func (o AllReduce) Received(positions []int) []float64 {
-	n := float64(o.From.Mesh().Parts(o.Axes()))
+	devices := float64(o.From.Mesh().Parts(o.Axes()))
 	return list.Map(positions, func(position int) float64 {
-		return 2 * (n - 1) * float64(o.From.Block(o.Type.Shape, position).Shape.Size()*o.Type.DType.Size()) / n
+		bytes := o.From.Block(o.Type.Shape, position).Shape.Size() * o.Type.DType.Size()
+		return 2 * (devices - 1) * float64(bytes) / devices
 	})
 }
 
@@ -56,13 +69,7 @@ func splitsEvenly(attr *mesh.Attr, axis, size int) bool {
 	return size%attr.Mesh().Parts(attr.Dim(axis)) == 0
 }
 
-// AxisNames returns the names of the axes that a collective's data travels along.
-func AxisNames(o Op) []string {
-	from, _ := o.Layouts()
-	if from == nil {
-		return nil
-	}
-	return list.Pick(from.Mesh().Names(), o.Axes())
-}
+func isSubset(axes, of []int) bool { return len(list.Without(axes, of)) == 0 }
 
-func axisNames(o Op) string { return strings.Join(AxisNames(o), ",") }
+// splitAxes returns the mesh axes that split any axis of a tensor.
+func splitAxes(attr *mesh.Attr) []int { return slices.Concat(attr.Splits()...) }

@@ -33,7 +33,8 @@ func someMesh(t *rapid.T) *mesh.Mesh {
 func elements(shape tensor.Shape, attr *mesh.Attr, id int) (places []int) {
 	if position := slices.Index(attr.Mesh().IDs(), id); position >= 0 {
 		box := attr.Block(shape, position)
-		strided.Each(box.Shape, []strided.View{strided.RowMajor(shape).At(box.Start)}, func(at []int) { places = append(places, at[0]) })
+		view := strided.RowMajor(shape).At(box.Start)
+		strided.Each(box.Shape, []strided.View{view}, func(at []int) { places = append(places, at[0]) })
 	}
 	return places
 }
@@ -46,7 +47,8 @@ func TestAReshardMovesTheLeastPossible(t *testing.T) {
 			m = someMesh(t)
 		}
 		to := someAttr(t, m, len(shape))
-		least := slices.Max(list.Map(m.IDs(), func(id int) int { return len(list.Without(elements(shape, to, id), elements(shape, from, id))) }))
+		lacking := func(id int) int { return len(list.Without(elements(shape, to, id), elements(shape, from, id))) }
+		least := slices.Max(list.Map(m.IDs(), lacking))
 		if got := Reshard(tensor.Type{DType: tensor.I8, Shape: shape}, from, to).Bytes; got != float64(least) {
 			t.Fatalf("%v to %v moves %v bytes, and %d must move", from, to, got, least)
 		}
@@ -55,7 +57,8 @@ func TestAReshardMovesTheLeastPossible(t *testing.T) {
 
 func TestAFewDevicesStandForAll(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		typ, m := tensor.Type{DType: tensor.I8, Shape: rapid.SliceOfN(rapid.IntRange(0, 7), 0, 3).Draw(t, "shape")}, someMesh(t)
+		shape := rapid.SliceOfN(rapid.IntRange(0, 7), 0, 3).Draw(t, "shape")
+		typ, m := tensor.Type{DType: tensor.I8, Shape: shape}, someMesh(t)
 		from := someAttr(t, m, typ.Rank())
 		if rapid.Bool().Draw(t, "pending") {
 			from, _ = m.Attr(from.Splits(), from.Replicas(), mesh.Sum)
@@ -67,9 +70,10 @@ func TestAFewDevicesStandForAll(t *testing.T) {
 		for _, step := range Reshard(typ, from, to).Steps {
 			want := step.Received(list.Range(0, m.Size()))
 			axes, bytes := Table(step)
-			got := list.Map(list.Range(0, m.Size()), func(position int) float64 { return bytes[m.Index(position, axes)] })
+			inTable := func(position int) float64 { return bytes[m.Index(position, axes)] }
+			got := list.Map(list.Range(0, m.Size()), inTable)
 			if !slices.Equal(got, want) || Worst(step) != slices.Max(want) {
-				t.Fatalf("%#v: the table is %v and the worst %v, but devices receive %v", step, got, Worst(step), want)
+				t.Fatalf("%#v: the table is %v and the worst %v, but want %v", step, got, Worst(step), want)
 			}
 		}
 	})

@@ -16,12 +16,13 @@ type Route struct {
 	Bytes float64
 
 	typ tensor.Type
-	at  *mesh.Attr
+	// end is the layout after the last step.
+	end *mesh.Attr
 }
 
 // Reshard returns the cheapest route that it knows between two layouts of a tensor.
 func Reshard(t tensor.Type, from, to *mesh.Attr) Route {
-	start := Route{typ: t, at: from}
+	start := Route{typ: t, end: from}
 	switch {
 	case from.Equal(to):
 		return start
@@ -31,39 +32,48 @@ func Reshard(t tensor.Type, from, to *mesh.Attr) Route {
 		return start.exchange(to)
 	case !from.Mesh().Equal(to.Mesh()):
 		return Reshard(t, from, from.Reduced()).exchange(to)
-	case from.Combiner() == to.Combiner() && len(list.Without(from.Partial(), to.Partial())) == 0:
+	case staysPending(from, to):
 		return start.exchange(to)
-	case from.Combiner() == to.Combiner() && len(to.Partial()) > 0 && len(list.Without(to.Partial(), from.Partial())) == 0 &&
-		len(list.Without(from.Partial(), slices.Concat(append(slices.Clip(to.Splits()), to.Partial())...))) == 0:
-		return start.exchange(to) // It scatters along some axes, and leaves the others pending.
 	case len(to.Partial()) > 0:
-		whole, _ := to.Mesh().Attr(to.Splits(), nil, mesh.Sum) // It uses fewer axes than to.
-		return Reshard(t, from, whole).exchange(to)
+		reduced, _ := to.Mesh().Attr(to.Splits(), nil, mesh.Sum) // It uses fewer axes than to.
+		return Reshard(t, from, reduced).exchange(to)
 	}
 	return slices.MinFunc(start.reductions(to), func(a, b Route) int { return cmp.Compare(a.Bytes, b.Bytes) })
+}
+
+// staysPending reports whether one exchange takes a pending reduction to another of its kind. It can make more axes
+// pending, or reduce-scatter along some and leave the others.
+func staysPending(from, to *mesh.Attr) bool {
+	before, after := from.Partial(), to.Partial()
+	scattersTheRest := len(after) > 0 && isSubset(after, before) && isSubset(list.Without(before, after), splitAxes(to))
+	return from.Combiner() == to.Combiner() && (isSubset(before, after) || scattersTheRest)
 }
 
 // reductions lists ways to finish a pending reduction on the way to a layout on the same mesh.
 // Each first shrinks the blocks, along the axes that the target splits.
 func (r Route) reductions(to *mesh.Attr) []Route {
-	from, m := r.at, r.at.Mesh()
-	taken, unsplit := slices.Concat(from.Splits()...), list.Without(from.Partial(), slices.Concat(to.Splits()...))
-	layout := func(dims [][]int, partial []int) *mesh.Attr {
-		attr, _ := m.Attr(dims, partial, from.Combiner()) // No axis is used twice.
+	from := r.end
+	layout := func(splits [][]int, pending []int) *mesh.Attr {
+		attr, _ := from.Mesh().Attr(splits, pending, from.Combiner()) // No axis is used twice.
 		return attr
 	}
+	// finer has the splits of both layouts, and so the smallest blocks to all-reduce.
 	finer := make([][]int, r.typ.Rank())
 	for axis := range finer {
-		finer[axis] = slices.Concat(from.Dim(axis), list.Without(to.Dim(axis), taken))
+		finer[axis] = slices.Concat(from.Dim(axis), list.Without(to.Dim(axis), splitAxes(from)))
 	}
+	unscattered := list.Without(from.Partial(), splitAxes(to))
 	routes := []Route{
-		r.exchange(layout(finer, unsplit)).allReduce().exchange(to),
-		r.exchange(layout(to.Splits(), unsplit)).allReduce(),
+		r.exchange(layout(finer, unscattered)).allReduce().exchange(to),
+		r.exchange(layout(to.Splits(), unscattered)).allReduce(),
 	}
-	// Where blocks must travel anyway, scattering saves the second half of an all-reduce.
-	if block := layout(finer, nil).Block(r.typ.Shape, 0).Shape; len(unsplit) > 0 && !slices.EqualFunc(finer, to.Splits(), slices.Equal) {
+	// Where blocks must travel anyway, a reduce-scatter saves the second half of an all-reduce.
+	mustTravel := !slices.EqualFunc(finer, to.Splits(), slices.Equal)
+	if mustTravel && len(unscattered) > 0 {
+		block := layout(finer, nil).Block(r.typ.Shape, 0).Shape
 		longest := slices.Index(block, slices.Max(block))
-		routes = append(routes, r.exchange(layout(list.With(finer, longest, slices.Concat(finer[longest], unsplit)), nil)).exchange(to))
+		scattered := list.With(finer, longest, slices.Concat(finer[longest], unscattered))
+		routes = append(routes, r.exchange(layout(scattered, nil)).exchange(to))
 	}
 	return routes
 }
@@ -73,11 +83,11 @@ func (r Route) then(step Op) Route {
 	if from.Equal(to) {
 		return r
 	}
-	return Route{append(slices.Clip(r.Steps), step), r.Bytes + Worst(step), r.typ, to}
+	return Route{Steps: append(slices.Clip(r.Steps), step), Bytes: r.Bytes + Worst(step), typ: r.typ, end: to}
 }
 
 func (r Route) exchange(to *mesh.Attr) Route {
-	return r.then(Exchange{Args: []tensor.Type{r.typ}, From: []*mesh.Attr{r.at}, Result: r.typ, To: to})
+	return r.then(Exchange{Args: []tensor.Type{r.typ}, From: []*mesh.Attr{r.end}, Result: r.typ, To: to})
 }
 
-func (r Route) allReduce() Route { return r.then(AllReduce{r.typ, r.at, r.at.Reduced()}) }
+func (r Route) allReduce() Route { return r.then(AllReduce{r.typ, r.end, r.end.Reduced()}) }

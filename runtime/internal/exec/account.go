@@ -74,10 +74,11 @@ func (a *account) owners(v *graph.Value) []*Count {
 	case a.pipeline != nil:
 		ids = []int{a.pipeline.Source.Mesh.ID(0)}
 	case a.backend != nil && v.Device != "":
-		var ok bool
-		if ids[0], ok = a.backend.ID(v.Device); !ok {
-			ids[0] = Host
+		id, isAccelerator := a.backend.ID(v.Device)
+		if !isAccelerator {
+			id = Host
 		}
+		ids = []int{id}
 	}
 	return list.Map(ids, a.device)
 }
@@ -89,10 +90,10 @@ func (c *Count) charge(bytes int64) {
 
 // open charges for the blocks of a value that has one reference, unless that has been done.
 func (a *account) open(blocks Blocks, v *graph.Value) {
-	if a == nil || a.buffers[&blocks[0]] != nil {
+	if a == nil || a.bufferOf(blocks) != nil {
 		return
 	}
-	b := &buffer{1, a.owners(v)}
+	b := &buffer{references: 1, owners: a.owners(v)}
 	for position, owner := range b.owners {
 		owner.charge(int64(blocks.at(position).Type().Bytes()))
 	}
@@ -101,10 +102,10 @@ func (a *account) open(blocks Blocks, v *graph.Value) {
 
 // close gives a value's memory back.
 func (a *account) close(blocks Blocks) {
-	if a == nil || a.buffers[&blocks[0]] == nil {
+	if a == nil || a.bufferOf(blocks) == nil {
 		return
 	}
-	for position, owner := range a.buffers[&blocks[0]].owners {
+	for position, owner := range a.bufferOf(blocks).owners {
 		owner.charge(-int64(blocks.at(position).Type().Bytes()))
 	}
 	delete(a.buffers, &blocks[0])
@@ -114,25 +115,38 @@ func (a *account) close(blocks Blocks) {
 func (a *account) copy(blocks Blocks, v *graph.Value) Blocks {
 	blocks = slices.Clone(blocks)
 	a.open(blocks, v)
-	a.buffers[&blocks[0]].references = 0
+	a.bufferOf(blocks).references = 0
 	return blocks
 }
 
-// count changes the references to some values, and closes those that are left with none.
-func (a *account) count(values []Blocks, change int) {
-	for i := 0; a != nil && i < len(values); i++ {
-		if blocks := values[i]; blocks != nil && a.buffers[&blocks[0]] != nil {
-			b := a.buffers[&blocks[0]]
-			if b.references += change; b.references == 0 {
-				a.close(blocks)
-			}
+// addReferences changes the references to some values, and closes those that are left with none.
+func (a *account) addReferences(values []Blocks, change int) {
+	if a == nil {
+		return
+	}
+	for _, blocks := range values {
+		b := a.bufferOf(blocks)
+		if b == nil {
+			continue
+		}
+		b.references += change
+		if b.references == 0 {
+			a.close(blocks)
 		}
 	}
 }
 
+// bufferOf returns nil for a value that is on no account.
+func (a *account) bufferOf(blocks Blocks) *buffer {
+	if blocks == nil {
+		return nil
+	}
+	return a.buffers[&blocks[0]]
+}
+
 // sole reports whether a value has one reference.
 func (a *account) sole(blocks Blocks) bool {
-	b := a.buffers[&blocks[0]]
+	b := a.bufferOf(blocks)
 	return b != nil && b.references == 1
 }
 

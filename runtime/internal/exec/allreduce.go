@@ -1,70 +1,110 @@
 package exec
 
 import (
-	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/hardware"
-	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/internal/collective"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// share is the run of a block's elements that one device of a group reduces.
-type share struct {
+// allReduce is a compiled [collective.AllReduce]. Each device of a group reduces one chunk of the block, as in a
+// reduce-scatter, and writes it to the one buffer that the group holds.
+type allReduce struct {
+	result    *graph.Value
+	placement placement
+	// axes are those of a group, which has a device for each term.
+	axes   []int
+	terms  int
+	chunks []chunk
+}
+
+// chunk is the run of a block's elements that one device of a group reduces.
+type chunk struct {
+	// leader is the first position that holds the block, and member the device's index in its group.
 	leader, member int
 	typ            tensor.Type
 	offset         int // in bytes
 	combine        device.Program
 }
 
-// compileAllReduce has each device reduce its share of the block, and then gathers the shares into
-// the one buffer that the group holds.
-func compileAllReduce(ctx context.Context, n *graph.Node, axes []int, backend *hardware.Backend) *step {
-	result, combiner := n.Results[0], n.Args[0].Attr.Combiner()
-	m, size := result.Attr.Mesh(), result.DType.Size()
-	terms := m.Parts(axes)
-	positions, followed := teamOf(result).leaders()
-	var shares []share
-	programs := map[int]device.Program{}
-	for leader, position := range positions {
-		elements := result.Block(position).Shape.Size()
-		longest := (elements + terms - 1) / terms
+func (c compiler) allReduce(n *graph.Node, o collective.AllReduce) *step {
+	result := n.Results[0]
+	a := &allReduce{result: result, placement: placementOf(result), axes: o.Axes()}
+	a.terms = a.placement.mesh.Parts(a.axes)
+	byLength := map[int]device.Program{}
+	for _, leader := range graph.Each(c.ctx, a.placement.replicaSets().leaders) {
+		elements := result.Block(leader).Shape.Size()
+		longest := (elements + a.terms - 1) / a.terms
 		for member := 0; member*longest < elements; member++ {
-			length := min(longest, elements-member*longest)
+			start := member * longest
+			length := min(longest, elements-start)
 			t := tensor.Type{DType: result.DType, Shape: tensor.Shape{length}}
-			if programs[length] == nil {
-				programs[length] = compileLocal(ctx, combination(t, terms, combiner), result, backend)
+			if byLength[length] == nil {
+				byLength[length] = c.onDevice(c.reduction(t, a.terms, o.From.Combiner()), result)
 			}
-			shares = append(shares, share{leader, member, t, member * longest * size, programs[length]})
+			a.chunks = append(a.chunks, chunk{leader, member, t, start * result.DType.Size(), byLength[length]})
 		}
 	}
-	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
-		if terms == 1 {
-			same := slices.Clone(args[0])
-			r.hold(same)
-			return []Blocks{same}, nil
+	return nodeStep(n, a.run)
+}
+
+func (a *allReduce) run(r *run, args []Blocks) ([]Blocks, error) {
+	if a.terms == 1 {
+		same := slices.Clone(args[0])
+		r.hold(same)
+		return []Blocks{same}, nil
+	}
+	result := r.allocate(a.result)
+	err := r.eachDevice(len(a.chunks), func(i int) error { return a.reduceChunk(r, a.chunks[i], args[0], result) })
+	return []Blocks{result}, err
+}
+
+func (a *allReduce) reduceChunk(r *run, c chunk, arg, result Blocks) error {
+	terms := make([]*tensor.Tensor, a.terms)
+	for term := range terms {
+		terms[term] = arg[a.placement.mesh.Move(c.leader, a.axes, term)].View(c.typ, c.offset)
+	}
+	reduced, err := c.combine.Run(r.ctx, r, terms)
+	if err != nil {
+		return err
+	}
+	defer r.Free(reduced[0])
+	if r.account != nil {
+		a.countReceived(r.account, c)
+	}
+	return r.copyBlocks(plain(result[c.leader].View(c.typ, c.offset)), reduced[:1])
+}
+
+// countReceived charges the other terms of a chunk to the device that reduces it, and the total to all the others.
+func (a *allReduce) countReceived(account *account, c chunk) {
+	m := a.placement.mesh
+	for _, position := range a.placement.replicasOf(c.leader) {
+		bytes := c.typ.Bytes()
+		if m.Index(position, a.axes) == c.member {
+			bytes *= a.terms - 1
 		}
-		blocks := r.allocate(result)
-		return []Blocks{blocks}, r.eachDevice(len(shares), func(i int) error {
-			s, position := shares[i], positions[shares[i].leader]
-			reduced, err := s.combine.Run(r.ctx, r, list.Map(list.Range(0, terms), func(term int) *tensor.Tensor {
-				return args[0][m.Move(position, axes, term)].View(s.typ, s.offset)
-			}))
-			if err != nil {
-				return err
-			}
-			bytes := copy(tensor.Data[byte](blocks[position])[s.offset:], tensor.Data[byte](reduced[0]))
-			r.Free(reduced[0])
-			for p := 0; r.account != nil && p < len(followed); p++ {
-				if followed[p] == s.leader && m.Index(p, axes) == s.member {
-					r.account.receive(m.ID(p), (terms-1)*bytes)
-				} else if followed[p] == s.leader {
-					r.account.receive(m.ID(p), bytes)
-				}
-			}
-			return nil
-		})
-	})
+		account.receive(m.ID(position), bytes)
+	}
+}
+
+// reduction is the graph that combines terms of one type. Narrow floats add up in their accumulator.
+func (c compiler) reduction(t tensor.Type, terms int, by mesh.Combiner) *graph.Graph {
+	b := graph.NewBuilder()
+	defer b.Within(c.ctx)()
+	convert := func(x *graph.Value, d tensor.DType) *graph.Value {
+		if x.DType == d || !t.DType.IsFloat() {
+			return x
+		}
+		return b.Apply(op.Convert{To: d}, x)[0]
+	}
+	nextTerm := func() *graph.Value { return convert(b.Param(t, nil, ""), t.DType.Accumulator()) }
+	total := nextTerm()
+	for range terms - 1 {
+		total = b.Apply(op.Combining(by), total, nextTerm())[0]
+	}
+	return b.Build(convert(total, t.DType))
 }

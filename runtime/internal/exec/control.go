@@ -7,149 +7,139 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// stepsPerTurn is what a turn of a loop counts for against a script's limit on steps.
-const stepsPerTurn = 100
+// stepsPerIteration is what an iteration of a loop counts for against a script's limit on steps.
+const stepsPerIteration = 100
 
-// control compiles a branch or a loop. Each turn of a loop consumes its state.
-func (c compiler) control(n *graph.Node) *step {
-	body, carried := loopOf(n)
-	regions := list.Map(n.Op.(graph.Nested).Regions(), func(g *graph.Graph) *Program {
-		if g == body {
-			return c.region(g, carried)
+func (c compiler) conditional(n *graph.Node, o graph.Conditional) *step {
+	then, otherwise := o.Branches()
+	branches := []*Program{c.region(then, 0), c.region(otherwise, 0)}
+	operands := [][]int{o.Operands(0), o.Operands(1)}
+	s := nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
+		taken := 1
+		if isTrue(args[0]) {
+			taken = 0
 		}
-		return c.region(g, 0)
+		return branches[taken].call(r, list.Pick(args, operands[taken]))
 	})
-	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
-		switch o := n.Op.(type) {
-		case op.Cond:
-			split := 1 + len(o.Then.Params)
-			if isTrue(args[0]) {
-				return regions[0].call(r, args[1:split])
-			}
-			return regions[1].call(r, args[split:])
-		case op.While:
-			return r.while(o, regions[0], regions[1], args)
-		default:
-			return r.scan(n, regions[0], args)
-		}
-	})
-}
-
-// loopOf returns the body of a loop, and how many values pass from turn to turn. Other nodes have neither.
-func loopOf(n *graph.Node) (body *graph.Graph, carried int) {
-	switch o := n.Op.(type) {
-	case op.While:
-		return o.Body, o.Carried
-	case op.Scan:
-		return o.Body, o.Carried
-	}
-	return nil, 0
+	s.regions = branches
+	return s
 }
 
 func isTrue(predicate Blocks) bool { return tensor.Data[bool](predicate[0])[0] }
 
-func (r *run) while(o op.While, test, body *Program, args []Blocks) ([]Blocks, error) {
-	own := len(o.Body.Params)
-	state := args[:o.Carried]
+// loop is a compiled scan or while loop. Each iteration consumes what the one before has carried over.
+type loop struct {
+	graph.Loop
+	node       *graph.Node
+	test, body *Program
+}
+
+func (c compiler) loop(n *graph.Node, source graph.Loop) *step {
+	l := &loop{Loop: source, node: n, body: c.region(source.Body, source.Carried)}
+	if source.Counted() {
+		s := nodeStep(n, l.scan)
+		s.regions = []*Program{l.body}
+		return s
+	}
+	l.test = c.region(source.Test, 0)
+	s := nodeStep(n, l.while)
+	s.regions = []*Program{l.test, l.body}
+	return s
+}
+
+func (l *loop) while(r *run, args []Blocks) ([]Blocks, error) {
+	firstOfTest := len(l.Body.Params)
+	state, bodyOperands, testOperands := args[:l.Carried], args[l.Carried:firstOfTest], args[firstOfTest:]
 	r.hold(state...)
 	for steps := limit.StepsOf(r.ctx); r.ctx.Err() == nil; {
-		if err := steps.Spend(stepsPerTurn); err != nil {
+		if err := steps.Spend(stepsPerIteration); err != nil {
 			return nil, err
 		}
-		going, err := test.call(r, slices.Concat(state, args[own:]))
+		verdict, err := l.test.call(r, slices.Concat(state, testOperands))
 		if err != nil {
 			return nil, err
 		}
-		again := isTrue(going[0])
-		if r.release(going...); !again {
+		again := isTrue(verdict[0])
+		r.release(verdict...)
+		if !again {
 			return state, nil
 		}
-		if state, err = body.call(r, slices.Concat(state, args[o.Carried:own])); err != nil {
+		state, err = l.body.call(r, slices.Concat(state, bodyOperands))
+		if err != nil {
 			return nil, err
 		}
 	}
 	return nil, r.ctx.Err()
 }
 
-func (r *run) scan(n *graph.Node, body *Program, args []Blocks) ([]Blocks, error) {
-	o := n.Op.(op.Scan)
-	carry, xs, fixed := args[:o.Carried], args[o.Carried:o.Carried+o.Sliced], args[o.Carried+o.Sliced:]
-	if err := limit.StepsOf(r.ctx).Spend(min(int64(o.Length), 1<<50) * stepsPerTurn); err != nil {
+func (l *loop) scan(r *run, args []Blocks) ([]Blocks, error) {
+	const countless = 1 << 50 // More iterations could overflow the count of steps.
+	if err := limit.StepsOf(r.ctx).Spend(min(int64(l.Length), countless) * stepsPerIteration); err != nil {
 		return nil, err
 	}
-	ys := list.Map(n.Results[o.Carried:], r.allocate)
+	carry, xs, invariant := args[:l.Carried], args[l.Carried:l.Invariant()], args[l.Invariant():]
+	ys := list.Map(l.node.Results[l.Carried:], r.allocate)
 	r.hold(carry...)
-	for turn := 0; turn < o.Length && r.ctx.Err() == nil; turn++ {
-		index := turn
-		if o.Reverse {
-			index = o.Length - 1 - turn
+	for iteration := 0; iteration < l.Length && r.ctx.Err() == nil; iteration++ {
+		index := iteration
+		if l.Reverse {
+			index = l.Length - 1 - iteration
 		}
-		slice := make([]Blocks, len(xs))
+		rows := make([]Blocks, len(xs))
 		for i, x := range xs {
-			slice[i] = rowOf(x, o.Body.Params[o.Carried+i], index)
+			rows[i] = rowOf(x, l.Body.Params[l.Carried+i], index)
 		}
-		results, err := body.call(r, slices.Concat(carry, slice, fixed))
+		results, err := l.body.call(r, slices.Concat(carry, rows, invariant))
 		if err != nil {
 			return nil, err
 		}
+		carry = results[:l.Carried]
 		for i, y := range ys {
-			copyBlocks(rowOf(y, o.Body.Results[o.Carried+i], index), results[o.Carried+i])
-		}
-		// A slice that the body hands on is copied, because it may outlive its stack.
-		lent := starts(slice)
-		for i, x := range results[:o.Carried] {
-			if slices.ContainsFunc(x, func(block *tensor.Tensor) bool { return lent[start(block)] }) {
-				r.account.close(x)
-				results[i] = r.allocate(o.Body.Results[i])
-				copyBlocks(results[i], x)
-				r.release(x)
+			if err := r.copyBlocks(rowOf(y, l.Body.Results[l.Carried+i], index), results[l.Carried+i]); err != nil {
+				return nil, err
 			}
 		}
-		r.release(results[o.Carried:]...)
-		carry = results[:o.Carried]
+		if err := l.copyCarriedRows(r, carry, rows); err != nil {
+			return nil, err
+		}
+		r.release(results[l.Carried:]...)
 	}
 	return slices.Concat(carry, ys), r.ctx.Err()
 }
 
-// allocate returns blocks for a value, with arbitrary contents and one reference.
-func (r *run) allocate(v *graph.Value) Blocks {
-	positions, followed := teamOf(v).leaders()
-	blocks := list.Pick(list.Map(positions, func(position int) *tensor.Tensor { return r.New(v.Block(position)) }), followed)
-	r.hold(blocks)
-	r.account.open(blocks, v)
-	return blocks
+// copyCarriedRows replaces each carried value that is just one of the rows, since it may outlive the row's stack.
+func (l *loop) copyCarriedRows(r *run, carry, rows []Blocks) error {
+	rowStarts := map[*byte]bool{}
+	for _, row := range rows {
+		for _, block := range row {
+			rowStarts[firstByte(block)] = true
+		}
+	}
+	for i, x := range carry {
+		if !slices.ContainsFunc(x, func(block *tensor.Tensor) bool { return rowStarts[firstByte(block)] }) {
+			continue
+		}
+		r.account.close(x)
+		carry[i] = r.allocate(l.Body.Results[i])
+		if err := r.copyBlocks(carry[i], x); err != nil {
+			return err
+		}
+		r.release(x)
+	}
+	return nil
 }
+
+func firstByte(x *tensor.Tensor) *byte { return unsafe.SliceData(tensor.Data[byte](x)) }
 
 // rowOf returns one index of a stack's first axis, on the stack's own memory.
 func rowOf(stack Blocks, row *graph.Value, index int) Blocks {
-	positions, followed := teamOf(row).leaders()
-	return list.Pick(list.Map(positions, func(position int) *tensor.Tensor {
+	sets := placementOf(row).replicaSets()
+	return sets.blocks(func(set int) *tensor.Tensor {
+		position := sets.leaders[set]
 		t := row.Block(position)
 		return stack[position].View(t, index*t.Bytes())
-	}), followed)
+	})
 }
-
-func copyBlocks(to, from Blocks) {
-	for position, block := range to {
-		if position == 0 || block != to[position-1] {
-			copy(tensor.Data[byte](block), tensor.Data[byte](from[position]))
-		}
-	}
-}
-
-// starts lists where the blocks of some values begin in memory.
-func starts(values []Blocks) map[*byte]bool {
-	set := map[*byte]bool{}
-	for _, blocks := range values {
-		for _, x := range blocks {
-			set[start(x)] = true
-		}
-	}
-	return set
-}
-
-func start(x *tensor.Tensor) *byte { return unsafe.SliceData(tensor.Data[byte](x)) }

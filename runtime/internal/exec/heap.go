@@ -32,7 +32,8 @@ type Heap struct {
 	classes [64 << classBits]sync.Pool
 }
 
-// class returns the class of a request, and the size of its buffers.
+// class returns the class of a request, and the size of its buffers. Between 16 and 32 KiB the sizes are 2 KiB apart,
+// so 20,000 bytes get a buffer of 20,480.
 func class(bytes int) (index, size int) {
 	shift := bits.Len(uint(bytes-1)) - 1 - classBits
 	steps := (bytes-1)>>shift + 1

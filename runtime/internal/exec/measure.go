@@ -7,14 +7,13 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/internal/predict"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// measures is what a measured run needs to open its account.
-type measures struct {
+// measured is what a measured run needs to open its account.
+type measured struct {
 	backend *hardware.Backend
 	params  []*graph.Value
 }
@@ -22,14 +21,15 @@ type measures struct {
 // CompileMeasured is [Compile] for runs in which each device counts what it holds and receives. Donated
 // marks the parameters that leave the account after their last use. It may be short.
 func CompileMeasured(ctx context.Context, g *graph.Graph, backend *hardware.Backend, donated []bool) *Program {
-	p := compiler{ctx, backend, true}.compile(g, donated)
-	p.measures = &measures{backend, g.Params}
+	p := compiler{ctx: ctx, backend: backend, measured: true}.compile(g, donated)
+	p.measured = &measured{backend, g.Params}
 	return p
 }
 
 func (p *Program) measure(r *run, args []Blocks) (Outcome, error) {
-	args = list.Map(args, slices.Clone)
-	for i, v := range p.measures.params {
+	r.account = newAccount(p.measured.backend)
+	args = list.Map(args, slices.Clone) // The account knows a value by its slice, and one may be passed twice.
+	for i, v := range p.measured.params {
 		r.account.open(args[i], v)
 	}
 	outcome, err := p.run(r, args)
@@ -37,90 +37,92 @@ func (p *Program) measure(r *run, args []Blocks) (Outcome, error) {
 	return outcome, err
 }
 
-// addsInPlace marks the steps that make some last results.
-func (p *Program) addsInPlace(count int) {
+// markAccumulators marks the steps that make some last results, which are running totals.
+func (p *Program) markAccumulators(count int) {
+	totals := p.results[len(p.results)-count:]
 	for _, s := range p.steps {
-		s.inPlace = slices.ContainsFunc(p.results[len(p.results)-count:], func(slot int) bool { return slices.Contains(s.results, slot) })
+		s.accumulates = slices.ContainsFunc(s.results, func(slot int) bool { return slices.Contains(totals, slot) })
 	}
 }
 
-// kernels makes a step of each kernel, so that the stored values are exactly those in slots.
-func (c compiler) kernels(g *graph.Graph) (steps []*step) {
-	k := predict.KernelsOf(c.ctx, g)
-	for _, n := range g.Nodes {
-		if k.Stores(n.Results[0]) {
-			steps = append(steps, accounted(n, c.kernel(n, k), k.Reusable(n)))
+// measuredSteps makes a step of each kernel that a prediction assumes, so that the values in slots are exactly those
+// that it takes to be stored.
+func (c compiler) measuredSteps(g *graph.Graph) (steps []*step) {
+	kernels := predict.KernelsOf(c.ctx, g)
+	for _, n := range graph.Each(c.ctx, g.Nodes) {
+		if kernels.Stores(n.Results[0]) {
+			steps = append(steps, accounted(n, c.kernel(n, kernels), kernels.Reusable(n)))
 		}
 	}
 	return steps
 }
 
 // fused groups a node with those that make its arguments on the fly.
-func fused(n *graph.Node, k predict.Kernels) *group {
-	g := &group{out: n.Results, made: map[*graph.Value]bool{}}
+func fused(n *graph.Node, kernels predict.Kernels) *segment {
+	s := newSegment(placement{})
 	var values []*graph.Value
 	var add func(n *graph.Node)
 	add = func(n *graph.Node) {
-		values = slices.Concat(values, n.Results, n.Args)
+		values = append(append(values, n.Results...), n.Args...)
 		for _, arg := range n.Args {
-			if g.made[arg] {
-				continue
-			}
-			if g.made[arg] = true; k.Stores(arg) {
-				g.in = append(g.in, arg)
-			} else {
+			switch {
+			case s.has[arg]:
+			case kernels.Stores(arg):
+				s.inputs = append(s.inputs, arg)
+			default:
 				add(arg.Node)
 			}
+			s.has[arg] = true
 		}
-		g.nodes = append(g.nodes, n)
+		s.nodes = append(s.nodes, n)
 	}
 	add(n)
-	g.team = teamOf(values...)
-	return g
+	s.placement, s.outputs = placementOf(values...), n.Results
+	return s
 }
 
 // kernel compiles a node as a step that reads only stored values. One that cannot fuse is handed its
 // views as tensors, which a device would read where they lie, and so are on no account.
-func (c compiler) kernel(n *graph.Node, k predict.Kernels) *step {
-	whole := fused(n, k)
+func (c compiler) kernel(n *graph.Node, kernels predict.Kernels) *step {
+	whole := fused(n, kernels)
 	var core *step
 	switch {
-	case isCustom(n):
-		core = c.custom(n)
-	case !isLocal(n):
-		core = c.step(&group{nodes: []*graph.Node{n}})
+	case isUserDefined(n):
+		core = c.userDefined(n)
+	case isLocal(n):
+		return c.segment(whole)
 	default:
-		core = compileStretch(c.ctx, whole, c.backend)
-		core.plain = nil
-		return core
+		core = c.step(&segment{nodes: []*graph.Node{n}})
 	}
-	views := list.Map(n.Args, func(v *graph.Value) *step {
-		if k.Stores(v) {
-			return nil
+	views := make([]*step, len(n.Args))
+	for i, arg := range n.Args {
+		if !kernels.Stores(arg) {
+			views[i] = c.segment(fused(arg.Node, kernels))
 		}
-		return compileStretch(c.ctx, fused(v.Node, k), c.backend)
-	})
-	_, carried := loopOf(n)
-	return &step{origin: n.Origin, in: whole.in, out: n.Results, run: func(r *run, stored []Blocks) ([]Blocks, error) {
-		lookup := func(v *graph.Value) Blocks { return stored[slices.Index(whole.in, v)] }
+	}
+	loop, _ := graph.LoopOf(n.Op)
+	s := nodeStep(n, func(r *run, stored []Blocks) ([]Blocks, error) {
+		lookup := func(v *graph.Value) Blocks { return stored[slices.Index(whole.inputs, v)] }
 		args := make([]Blocks, len(views))
 		for i, view := range views {
 			if view == nil {
 				args[i] = lookup(n.Args[i])
 				continue
 			}
-			made, err := view.run(r, list.Map(view.in, lookup))
+			made, err := view.run(r, list.Map(view.inputs, lookup))
 			if err != nil {
 				return nil, err
 			}
 			args[i] = made[0]
 			defer r.release(made[0])
 		}
-		for i := range carried { // A loop overwrites its state, so it needs its own.
+		for i := range loop.Carried { // A loop overwrites its state, so it needs its own.
 			args[i] = r.account.copy(args[i], n.Results[i])
 		}
 		return core.run(r, args)
-	}}
+	})
+	s.inputs = whole.inputs
+	return s
 }
 
 // accounted charges for the results of a step, less the arguments whose memory it takes.
@@ -128,18 +130,19 @@ func accounted(n *graph.Node, s *step, reusable []*graph.Value) *step {
 	compute := s.run
 	s.run = func(r *run, args []Blocks) ([]Blocks, error) {
 		for i, slot := range s.args {
-			if slices.Contains(s.dead, slot) && slices.Contains(reusable, s.in[i]) && r.account.sole(args[i]) {
+			overwritten := slices.Contains(s.dead, slot) && slices.Contains(reusable, s.inputs[i])
+			if overwritten && r.account.sole(args[i]) {
 				r.account.close(args[i])
 			}
 		}
 		results, err := compute(r, args)
-		if err != nil || s.inPlace {
+		if err != nil || s.accumulates {
 			return results, err
 		}
-		for i, v := range s.out {
+		for i, v := range s.outputs {
 			r.account.open(results[i], v)
 		}
-		if o, ok := n.Op.(op.Transfer); ok && o.From != o.To {
+		if crossesDevices(n) {
 			r.account.owners(n.Results[0])[0].Received += int64(results[0][0].Type().Bytes())
 		}
 		return results, nil
@@ -147,30 +150,43 @@ func accounted(n *graph.Node, s *step, reusable []*graph.Value) *step {
 	return s
 }
 
-// custom runs the forward function of a custom op on each device's blocks, with an account of its own.
-func (c compiler) custom(n *graph.Node) *step {
-	positions, followed := teamOf(slices.Concat(n.Results, n.Args)...).leaders()
+func crossesDevices(n *graph.Node) bool {
+	o, ok := n.Op.(graph.DeviceCopy)
+	if !ok {
+		return false
+	}
+	from, to := o.Devices()
+	return from != to
+}
+
+// userDefined runs the forward function of a custom op on each device's blocks, with an account of its own.
+func (c compiler) userDefined(n *graph.Node) *step {
+	sets := placementOfNode(n).replicaSets()
 	d, _ := n.Results[0].On(c.backend)
-	programs := list.Map(positions, func(position int) *Program {
-		(&group{nodes: []*graph.Node{n}, in: n.Args, out: n.Results}).local(position) // It fails if the rule is wrong.
+	inner := compiler{ctx: c.ctx, backend: only(d), measured: true}
+	alone := &segment{nodes: []*graph.Node{n}, inputs: n.Args, outputs: n.Results}
+	programs := list.Map(sets.leaders, func(position int) *Program {
+		c.localGraph(alone, position) // It fails if the op's sharding rule is wrong.
 		_, blocks := n.Local(position)
-		return compiler{c.ctx, &hardware.Backend{Device: d, Host: d}, true}.region(spmd.Plain(c.ctx, n.Op.(op.Custom), blocks, n.Origin), 0)
+		return inner.region(spmd.Plain(c.ctx, n.Op.(graph.Composite), blocks, n.Origin), 0)
 	})
 	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
-		runs, computed := make([]*run, len(positions)), make([][]Blocks, len(positions))
-		for i, position := range positions {
-			var err error
-			runs[i] = &run{ctx: r.ctx, machine: r.machine, account: newAccount(nil)}
-			if computed[i], err = programs[i].call(runs[i], list.Map(args, func(b Blocks) Blocks { return Blocks{b.at(position)} })); err != nil {
+		computed, peaks := make([][]Blocks, len(programs)), make([]int64, len(programs))
+		for set, position := range sets.leaders {
+			own := &run{ctx: r.ctx, machine: r.machine, account: newAccount(nil)}
+			results, err := programs[set].call(own, list.Map(args, func(b Blocks) Blocks { return plain(b.at(position)) }))
+			if err != nil {
 				return nil, err
 			}
+			computed[set], peaks[set] = results, own.account.device(0).Peak
 		}
 		for position, owner := range r.account.owners(n.Results[0]) {
-			owner.Peak = max(owner.Peak, owner.held+runs[followed[position]].account.device(0).Peak)
+			owner.Peak = max(owner.Peak, owner.held+peaks[sets.setOf[position]])
 		}
-		results := list.Map(list.Range(0, len(n.Results)), func(k int) Blocks {
-			return list.Map(followed, func(leader int) *tensor.Tensor { return computed[leader][k][0] })
-		})
+		results := make([]Blocks, len(n.Results))
+		for i := range results {
+			results[i] = sets.blocks(func(set int) *tensor.Tensor { return computed[set][i][0] })
+		}
 		r.hold(results...)
 		return results, nil
 	})

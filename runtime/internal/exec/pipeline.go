@@ -1,13 +1,14 @@
 package exec
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/internal/pass/pipeline"
-	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // stages is a compiled pipeline.
@@ -22,12 +23,18 @@ type stages struct {
 func (c compiler) pipeline(n *graph.Node, o pipeline.Op) *step {
 	s := &stages{Op: o, node: n, programs: map[*graph.Graph]*Program{}, positions: make([][]int, o.Stages)}
 	for _, part := range o.Parts {
-		for _, r := range list.Without([]*pipeline.Routine{part.Forward, part.Backward}, []*pipeline.Routine{nil}) {
-			s.programs[r.Graph] = c.region(r.Graph, len(r.Params)-len(r.Totals)-len(part.Operands))
-			s.programs[r.Graph].addsInPlace(len(r.Totals))
+		for _, routine := range []*pipeline.Routine{part.Forward, part.Backward} {
+			if routine == nil {
+				continue
+			}
+			consumed := len(routine.Params) - len(routine.Totals) - len(part.Operands)
+			program := c.region(routine.Graph, consumed)
+			program.markAccumulators(len(routine.Totals))
+			s.programs[routine.Graph] = program
 		}
 		for _, hop := range part.Hops {
-			s.programs[hop.Leave], s.programs[hop.Arrive] = c.region(hop.Leave, 1), c.region(hop.Arrive, 1)
+			s.programs[hop.Leave] = c.region(hop.Leave, 1)
+			s.programs[hop.Arrive] = c.region(hop.Arrive, 1)
 		}
 	}
 	for position := range o.Source.Mesh.Size() {
@@ -35,130 +42,163 @@ func (c compiler) pipeline(n *graph.Node, o pipeline.Op) *step {
 		s.positions[stage] = append(s.positions[stage], position)
 	}
 	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
-		f := flight{s, r, args, list.Map(n.Results, r.allocate), map[int][]Blocks{}, map[int][][]Blocks{}}
-		return f.totals, f.fly()
+		p := pipelineRun{
+			stages: s, run: r, args: args, totals: list.Map(n.Results, r.allocate),
+			activations: map[int][]Blocks{}, residuals: map[int][][]Blocks{},
+		}
+		return p.totals, p.followSchedule()
 	})
 }
 
-// flight is one run of a pipeline.
-type flight struct {
+// pipelineRun is one run of a pipeline.
+type pipelineRun struct {
 	*stages
 	*run
+	// totals are its results, which add up over the micro-batches: the loss and the gradients.
 	args, totals []Blocks
-	// For each micro-batch in flight: what it carries along the chain, and the residuals of each layer so far.
-	carried map[int][]Blocks
-	kept    map[int][][]Blocks
+	// activations holds what each micro-batch in flight passes on to the next layer. Going backward, those are gradients.
+	activations map[int][]Blocks
+	// residuals holds a stack for each micro-batch, of what each layer so far has kept for the backward pass.
+	residuals map[int][][]Blocks
 }
 
-func (f flight) fly() error {
-	for _, block := range slices.Concat(f.totals...) {
-		clear(tensor.Data[byte](block))
+func (p pipelineRun) followSchedule() error {
+	if err := limit.Run(p.ctx, nil, p.clearTotals); err != nil {
+		return err
 	}
-	defer f.account.enter(nil, 0)
-	for pass := range f.All() {
-		f.account.enter(&f.Op, pass.Chunk%f.Stages)
-		if err := f.arrive(pass); err != nil {
+	defer p.account.enter(nil, 0)
+	for pass := range p.All() {
+		p.account.enter(&p.Op, pass.Chunk%p.Stages)
+		if err := cmp.Or(p.ctx.Err(), p.receive(pass)); err != nil {
 			return err
 		}
-		for _, work := range f.Work(pass.Chunk, pass.Backward) {
-			layers := list.Range(work.First, work.First+work.Layers)
-			if pass.Backward {
-				slices.Reverse(layers)
-			}
-			for _, layer := range layers {
-				if err := f.layer(pass, work.Part, layer); err != nil {
-					return err
-				}
-			}
+		if err := p.runLayers(pass); err != nil {
+			return err
 		}
-		if err := f.leave(pass); err != nil {
+		if err := p.send(pass); err != nil {
 			return err
 		}
 	}
-	return f.ctx.Err()
+	return nil
 }
 
-// arrive brings what a micro-batch carries to the stage of a pass.
-func (f flight) arrive(pass pipeline.Pass) error {
-	carried := f.carried[pass.MicroBatch]
-	for i, hop := range f.Arrivals(pass.Chunk, pass.Backward) {
-		share := hop.Arrive.Params[0]
-		for position := 0; f.account != nil && position < len(carried[i]); position++ {
-			f.account.receive(share.Attr.Mesh().ID(position), carried[i][position].Type().Bytes())
+func (p pipelineRun) clearTotals(guard *limit.Guard) error {
+	for _, block := range slices.Concat(p.totals...) {
+		strided.Clear(guard, block)
+	}
+	return nil
+}
+
+// receive brings the activations of a micro-batch to the stage of a pass.
+func (p pipelineRun) receive(pass pipeline.Pass) error {
+	activations := p.activations[pass.MicroBatch]
+	for i, hop := range p.Arrivals(pass.Chunk, pass.Backward) {
+		sent := hop.Arrive.Params[0]
+		if p.account != nil {
+			for position, block := range activations[i] {
+				p.account.receive(sent.Attr.Mesh().ID(position), block.Type().Bytes())
+			}
 		}
-		f.account.open(carried[i], share)
-		arrived, err := f.programs[hop.Arrive].call(f.run, carried[i:i+1])
+		p.account.open(activations[i], sent)
+		gathered, err := p.programs[hop.Arrive].call(p.run, activations[i:i+1])
 		if err != nil {
 			return err
 		}
-		carried[i] = arrived[0]
+		activations[i] = gathered[0]
 	}
 	return nil
 }
 
-// leave sends what a micro-batch carries on its way. Until the next pass it is on no device's account.
-func (f flight) leave(pass pipeline.Pass) error {
-	carried, hops := f.carried[pass.MicroBatch], f.Departures(pass.Chunk, pass.Backward)
-	for i := range carried {
+// send starts the activations of a micro-batch on their way. Until the next pass they are on no device's account.
+func (p pipelineRun) send(pass pipeline.Pass) error {
+	activations, hops := p.activations[pass.MicroBatch], p.Departures(pass.Chunk, pass.Backward)
+	for i := range activations {
 		if i < len(hops) {
-			shares, err := f.programs[hops[i].Leave].call(f.run, carried[i:i+1])
+			scattered, err := p.programs[hops[i].Leave].call(p.run, activations[i:i+1])
 			if err != nil {
 				return err
 			}
-			carried[i] = shares[0]
+			activations[i] = scattered[0]
 		}
-		f.account.close(carried[i])
+		p.account.close(activations[i])
 	}
 	return nil
 }
 
-// layer takes a micro-batch through one layer of a part.
-func (f flight) layer(pass pipeline.Pass, part, layer int) error {
-	if err := limit.StepsOf(f.ctx).Spend(stepsPerTurn); err != nil {
+func (p pipelineRun) runLayers(pass pipeline.Pass) error {
+	for _, work := range p.Work(pass.Chunk, pass.Backward) {
+		layers := list.Range(work.First, work.First+work.Layers)
+		if pass.Backward {
+			slices.Reverse(layers)
+		}
+		for _, layer := range layers {
+			if err := p.runLayer(pass, work.Part, layer); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// runLayer takes a micro-batch through one layer of a part.
+func (p pipelineRun) runLayer(pass pipeline.Pass, part, layer int) error {
+	if err := limit.StepsOf(p.ctx).Spend(stepsPerIteration); err != nil {
 		return err
 	}
-	routine, batch, stage := f.Routine(part, pass.Backward), pass.MicroBatch, pass.Chunk%f.Stages
-	taken := f.carried[batch]
-	if last := len(f.kept[batch]) - 1; pass.Backward {
-		taken, f.kept[batch] = slices.Concat(taken, f.kept[batch][last]), slices.Delete(f.kept[batch], last, last+1)
-	}
-	args := slices.Clone(taken)
-	for i, blocks := range taken[:routine.Takes] {
-		f.account.open(blocks, routine.Params[i])
-	}
-	for _, operand := range f.Parts[part].Operands {
-		index := layer
-		if operand < f.Source.Inputs {
-			index = batch
-		}
-		args = append(args, f.row(f.node.Args[operand], f.args[operand], stage, index, routine.Params[len(args)]))
-	}
-	for _, total := range routine.Totals {
-		args = append(args, f.row(f.node.Results[total], f.totals[total], stage, layer, routine.Params[len(args)]))
-	}
-	results, err := f.programs[routine.Graph].call(f.run, args)
+	routine, batch := p.Routine(part, pass.Backward), pass.MicroBatch
+	args := p.layerArgs(pass, part, layer)
+	results, err := p.programs[routine.Graph].call(p.run, args)
 	if err != nil {
 		return err
 	}
-	sums := len(results) - len(routine.Totals)
+	firstTotal := len(results) - len(routine.Totals)
 	for i, total := range args[len(args)-len(routine.Totals):] {
-		copyBlocks(total, results[sums+i])
+		if err := p.copyBlocks(total, results[firstTotal+i]); err != nil {
+			return err
+		}
 	}
-	f.release(results[sums:]...)
-	if f.carried[batch] = slices.Clone(results[:routine.Gives]); f.Trains && !pass.Backward {
-		f.kept[batch] = append(f.kept[batch], slices.Clone(results[routine.Gives:sums]))
+	p.release(results[firstTotal:]...)
+	p.activations[batch] = slices.Clone(results[:routine.Gives])
+	if p.Trains && !pass.Backward {
+		p.residuals[batch] = append(p.residuals[batch], slices.Clone(results[routine.Gives:firstTotal]))
 	}
 	return nil
 }
 
-// row returns a stage's blocks of v as a parameter like the given one: a view of one row if v is a stack,
-// and else all of them.
-func (s *stages) row(v *graph.Value, blocks Blocks, stage, index int, like *graph.Value) Blocks {
+// layerArgs gathers the arguments of a routine: the activations, the residuals if it runs backward, the operands, and
+// the totals that it adds to.
+func (p pipelineRun) layerArgs(pass pipeline.Pass, part, layer int) []Blocks {
+	routine, batch, stage := p.Routine(part, pass.Backward), pass.MicroBatch, pass.Chunk%p.Stages
+	args := slices.Clone(p.activations[batch])
+	for i, blocks := range args[:routine.Takes] {
+		p.account.open(blocks, routine.Params[i])
+	}
+	if pass.Backward {
+		stack := p.residuals[batch]
+		top := len(stack) - 1
+		args = append(args, stack[top]...)
+		p.residuals[batch] = slices.Delete(stack, top, top+1)
+	}
+	for _, operand := range p.Parts[part].Operands {
+		row := layer
+		if operand < p.Source.Inputs { // An input has a row for each micro-batch, and a weight one for each layer.
+			row = batch
+		}
+		args = append(args, p.onStage(p.node.Args[operand], p.args[operand], stage, row, routine.Params[len(args)]))
+	}
+	for _, total := range routine.Totals {
+		args = append(args, p.onStage(p.node.Results[total], p.totals[total], stage, layer, routine.Params[len(args)]))
+	}
+	return args
+}
+
+// onStage returns a stage's blocks of v, for a parameter: a view of one row if v is a stack, and else all of them.
+func (s *stages) onStage(v *graph.Value, blocks Blocks, stage, row int, param *graph.Value) Blocks {
 	if len(blocks) > len(s.positions[stage]) {
 		blocks = list.Pick(blocks, s.positions[stage])
 	}
-	if v.Rank() == like.Rank() {
+	if v.Rank() == param.Rank() {
 		return blocks
 	}
-	return rowOf(blocks, like, index)
+	return rowOf(blocks, param, row)
 }

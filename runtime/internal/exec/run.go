@@ -3,22 +3,15 @@ package exec
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/internal/workers"
 	"github.com/tlua/tlua/runtime/tensor"
 )
-
-// Blocks is a value at run time: the block at each position of its mesh, or the one tensor of a
-// plain value. Replicas share a tensor.
-type Blocks []*tensor.Tensor
-
-// at returns the block at a position. A plain value is the same at all of them.
-func (b Blocks) at(position int) *tensor.Tensor { return b[min(position, len(b)-1)] }
 
 // Machine is the memory and threads that programs run on. It is safe for concurrent use.
 type Machine struct {
@@ -36,18 +29,16 @@ type run struct {
 	// account is nil unless the run is measured.
 	account *account
 
+	// mutex guards references while devices compute side by side.
 	mutex      sync.Mutex
 	references map[*byte]int
 	// excess is the bytes of its large buffers, less what was set aside for it beforehand.
 	excess atomic.Int64
 }
 
-// outOfMemory is a panic that the step in progress turns into its error.
-type outOfMemory struct{ error }
-
 func (r *run) New(t tensor.Type) *tensor.Tensor {
 	if bytes := int64(t.Bytes()); bytes >= smallBytes {
-		if err := r.reserve(r.excess.Add(bytes)); err != nil {
+		if err := r.checkExcess(r.excess.Add(bytes)); err != nil {
 			panic(outOfMemory{err})
 		}
 	}
@@ -76,8 +67,8 @@ func (r *run) Free(x *tensor.Tensor) {
 	}
 }
 
-// reserve holds to the memory limit what the graph did not show, such as the parts of a composite.
-func (r *run) reserve(excess int64) error {
+// checkExcess holds to the memory limit what the graph did not show, such as the parts of a composite.
+func (r *run) checkExcess(excess int64) error {
 	if r.machine.Reserve == nil || excess <= 0 {
 		return nil
 	}
@@ -86,7 +77,7 @@ func (r *run) reserve(excess int64) error {
 
 // Reserve implements [limit.Memory], for the working memory of kernels.
 func (r *run) Reserve(bytes int) error {
-	err := r.reserve(r.excess.Add(int64(bytes)))
+	err := r.checkExcess(r.excess.Add(int64(bytes)))
 	if err == nil {
 		err = r.machine.Admit(bytesType(bytes))
 	}
@@ -114,7 +105,7 @@ func (r *run) For(n int, task func(i int)) {
 func (r *run) eachDevice(n int, task func(i int) error) error {
 	if n < r.Count() || n == 1 {
 		for i := range n {
-			if err := task(i); err != nil {
+			if err := cmp.Or(task(i), r.ctx.Err()); err != nil {
 				return err
 			}
 		}
@@ -125,89 +116,23 @@ func (r *run) eachDevice(n int, task func(i int) error) error {
 	return cmp.Or(cmp.Or(faults...), r.ctx.Err())
 }
 
-// hold adds a reference to each block. It and release are called between steps only.
-func (r *run) hold(values ...Blocks) { r.count(values, 1) }
+// allocate returns blocks for a value, with arbitrary contents and one reference.
+func (r *run) allocate(v *graph.Value) Blocks {
+	sets := placementOf(v).replicaSets()
+	blocks := sets.blocks(func(set int) *tensor.Tensor { return r.New(v.Block(sets.leaders[set])) })
+	r.hold(blocks)
+	r.account.open(blocks, v)
+	return blocks
+}
 
-// release drops a reference to each block.
-func (r *run) release(values ...Blocks) { r.count(values, -1) }
-
-func (r *run) count(values []Blocks, change int) {
-	r.account.count(values, change)
-	if r.references == nil {
-		return
-	}
-	for _, blocks := range values {
-		for _, x := range blocks {
-			at := address(x)
-			if count, ours := r.references[at]; ours {
-				if r.references[at] = count + change; count+change == 0 {
-					r.Free(x)
-				}
+// copyBlocks fails only if the run is cancelled.
+func (r *run) copyBlocks(to, from Blocks) error {
+	return limit.Run(r.ctx, nil, func(guard *limit.Guard) error {
+		for position, block := range to {
+			if position == 0 || block != to[position-1] {
+				strided.CopyAll(guard, block, from[position])
 			}
 		}
-	}
-}
-
-// exclusive reports whether a value is the only one on its large buffers, and this run made them.
-func (r *run) exclusive(blocks Blocks) bool {
-	own := map[*byte]int{}
-	for _, x := range blocks {
-		if at := address(x); at != nil {
-			own[at]++
-		}
-	}
-	for at, count := range own {
-		if r.references[at] != count {
-			return false
-		}
-	}
-	return true
-}
-
-// guard runs a step, and blames an origin if the machine's memory runs out.
-func (r *run) guard(s *step, args []Blocks) (results []Blocks, err error) {
-	defer s.blame(&err)
-	return s.run(r, args)
-}
-
-func (s *step) blame(err *error) {
-	switch failure := recover().(type) {
-	case nil:
-	case outOfMemory:
-		*err = &graph.Error{Origin: s.origin, Err: failure.error}
-	default:
-		panic(failure)
-	}
-}
-
-// borrowed reports, for each argument, whether a result lies on one of its large buffers.
-func (r *run) borrowed(args, results []Blocks) []bool {
-	var foreign map[*byte]bool
-	for _, blocks := range results {
-		for _, x := range blocks {
-			if at := address(x); at != nil && r.references[at] == 0 {
-				if foreign == nil {
-					foreign = map[*byte]bool{}
-				}
-				foreign[at] = true
-			}
-		}
-	}
-	if foreign == nil {
 		return nil
-	}
-	return list.Map(args, func(blocks Blocks) bool {
-		return slices.ContainsFunc(blocks, func(x *tensor.Tensor) bool { return foreign[address(x)] })
 	})
-}
-
-// Discard takes back the buffers of an exclusive result that nothing will read again.
-func (m *Machine) Discard(blocks Blocks) {
-	seen := map[*byte]bool{}
-	for _, x := range blocks {
-		if at := address(x); !seen[at] {
-			seen[at] = true
-			m.Recycle(x)
-		}
-	}
 }

@@ -21,9 +21,12 @@ type Debug struct {
 
 const all = "all"
 
+// Exec is dumped like a pass, but makes no graph: it is package exec's cutting of the graph into steps.
+const Exec = "exec"
+
 // Validate refuses the name of a pass that does not exist.
 func (d Debug) Validate() error {
-	known := append(Names(), all)
+	known := append(Names(), Exec, all)
 	for _, name := range d.Dump {
 		if !slices.Contains(known, name) {
 			return spell.Unknown("pass", name, known)
@@ -32,13 +35,18 @@ func (d Debug) Validate() error {
 	return nil
 }
 
+// Print writes a program's text if the dump after a pass is wanted.
+func (d Debug) Print(pass string, text func() string) {
+	if d.Output != nil && (slices.Contains(d.Dump, pass) || slices.Contains(d.Dump, all)) {
+		_, _ = fmt.Fprintf(d.Output, "-- after %s\n%s\n\n", pass, text()) // Like a warning, it is not worth failing for.
+	}
+}
+
 func (d Debug) inspect(ctx context.Context, p pass, g *graph.Graph) {
-	if d.Output != nil && (slices.Contains(d.Dump, p.name) || slices.Contains(d.Dump, all)) {
-		text := g.String
-		if p.name == Place {
-			text = g.WithDevices
-		}
-		_, _ = fmt.Fprintf(d.Output, "-- after %s\n%s\n\n", p.name, text()) // Like a warning, it is not worth failing for.
+	if p.name == Place {
+		d.Print(p.name, g.WithDevices)
+	} else {
+		d.Print(p.name, g.String)
 	}
 	if !d.Check {
 		return

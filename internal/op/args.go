@@ -2,71 +2,13 @@ package op
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"math/big"
-	"slices"
-	"strings"
 
-	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
-
-// options is the last table of a call.
-type options = map[string]any
-
-// call holds the arguments of one call by name. Its methods convert them, or fail with the name.
-type call struct {
-	*graph.Builder
-	args map[string]any
-}
-
-func bind(b *graph.Builder, signature string, args []any) *call {
-	c := &call{b, map[string]any{}}
-	positional, keys, _ := strings.Cut(strings.TrimSuffix(signature, "}"), "{")
-	split := func(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
-	names := split(positional)
-	for len(args) > 0 && args[len(args)-1] == nil {
-		args = args[:len(args)-1]
-	}
-	if last := len(args) - 1; last >= 0 {
-		given, isOptions := args[last].(options)
-		items, isList := args[last].([]any)
-		variadic := strings.Contains(positional, "...") && last >= len(names)-1
-		if isOptions || isList && len(items) == 0 && (last == len(names) || variadic) {
-			args = args[:last]
-			c.bindOptions(given, split(keys))
-		}
-	}
-	for i, name := range names {
-		if rest, ok := strings.CutSuffix(name, "..."); ok {
-			c.args[rest] = args[min(i, len(args)):]
-			return c
-		}
-		name, optional := strings.CutSuffix(name, "?")
-		if i < len(args) && args[i] != nil {
-			c.args[name] = args[i]
-		} else if !optional {
-			c.Fail("%s is missing; the arguments are (%s)", name, signature)
-		}
-	}
-	if len(args) > len(names) {
-		c.Fail("got %d arguments; the arguments are (%s)", len(args), signature)
-	}
-	return c
-}
-
-func (c *call) bindOptions(given options, known []string) {
-	for _, key := range slices.Sorted(maps.Keys(given)) {
-		if !slices.Contains(known, key) {
-			c.Fail("%w", spell.Unknown("option", key, known))
-		}
-		c.args[key] = given[key]
-	}
-}
 
 func describe(arg any) string {
 	switch arg := arg.(type) {
@@ -263,36 +205,3 @@ func (c *call) shape(name string) tensor.Shape {
 	}
 	return shape
 }
-
-// resolve counts a negative axis from the end of rank axes, which x is blamed for.
-func (c *call) resolve(axis, rank int, x *value) int {
-	if axis < -rank || axis >= rank {
-		c.Fail("axis %d is out of range for %v", axis, x.Type)
-	}
-	return (axis + rank) % rank
-}
-
-func (c *call) axis(x *value, otherwise int) int {
-	return c.resolve(c.int("axis", otherwise), x.Rank(), x)
-}
-
-// axes returns distinct axes among rank, in the order given.
-func (c *call) axes(name string, rank int, x *value) []int {
-	axes := list.Map(c.ints(name), func(axis int) int { return c.resolve(axis, rank, x) })
-	for i, axis := range axes {
-		if slices.Contains(axes[:i], axis) {
-			c.Fail("axis %d of %v is given twice", axis, x.Type)
-		}
-	}
-	return axes
-}
-
-// axesOrAll returns the sorted axes of x that the argument "axis" names, or all of them.
-func (c *call) axesOrAll(x *value) []int {
-	if !c.has("axis") {
-		return allAxes(x)
-	}
-	return slices.Sorted(slices.Values(c.axes("axis", x.Rank(), x)))
-}
-
-func allAxes(x *value) []int { return list.Range(0, x.Rank()) }

@@ -154,41 +154,6 @@ func scalarFormulas() []Def {
 	}}
 }
 
-func quotient(x, y int64, d tensor.DType) int64 {
-	switch {
-	case y == 0:
-		return -1
-	case d == tensor.U64:
-		return int64(uint64(x) / uint64(y))
-	default:
-		return x / y
-	}
-}
-
-func remainder(x, y int64, d tensor.DType) int64 { return x - y*quotient(x, y, d) }
-
-func modulo(x, y float64) float64 {
-	r := math.Mod(x, y)
-	if r != 0 && (r < 0) != (y < 0) {
-		r += y
-	}
-	return r
-}
-
-// floorQuotient goes by the remainder, since x / y may round up to a whole number.
-func floorQuotient(x, y float64) float64 {
-	if y == 0 {
-		return x / y
-	}
-	r := math.Mod(x, y)
-	return math.Round((x-r)/y) - truth[float64](r != 0 && (r < 0) != (y < 0))
-}
-
-// remainderGradient serves both remainders: r is x less a whole number of y.
-func remainderGradient(x, y, r, dr *value) (*value, *value) {
-	return dr, mul(dr, pointwise("round", div(sub(r, x), y)))
-}
-
 // angleGradient is (y, -x) / (x² + y²), in units that keep the squares in range. At the origin it is 0.
 func angleGradient(x, y, _, dr *value) (*value, *value) {
 	unit := usableUnit(stopGradientOf(pointwise("maximum", pointwise("abs", x), pointwise("abs", y))))
@@ -202,55 +167,4 @@ func angleGradient(x, y, _, dr *value) (*value, *value) {
 func extremumGradient(x, y, r, dr *value) (*value, *value) {
 	share := where(pointwise("eq", x, y), mul(dr, 0.5), dr)
 	return where(pointwise("eq", x, r), share, 0), where(pointwise("eq", y, r), share, 0)
-}
-
-// power wraps around on overflow. A negative exponent gives the truncated reciprocal.
-func power(x, y int64, d tensor.DType) int64 {
-	if compare(y, 0, d) < 0 && x != 1 && x != -1 {
-		return 0
-	}
-	result := int64(1)
-	for bits := uint64(y); bits != 0; bits >>= 1 {
-		if bits&1 == 1 {
-			result *= x
-		}
-		x *= x
-	}
-	return result
-}
-
-// overshoots is true where a division by y that left the remainder r was rounded up.
-func overshoots(r, y *value) *value {
-	opposed := pointwise("ne", pointwise("lt", r, 0), pointwise("lt", y, 0))
-	return pointwise("logical_and", pointwise("ne", r, 0), opposed)
-}
-
-func flooredRemainder(x, y *value) *value {
-	r := pointwise("rem", x, y)
-	if r = where(overshoots(r, y), add(r, y), r); x.DType.IsFloat() {
-		return r
-	}
-	return where(pointwise("eq", y, 0), 0, r)
-}
-
-func flooredQuotient(x, y *value) *value {
-	r := pointwise("rem", x, y)
-	if x.DType.IsFloat() {
-		return where(pointwise("eq", y, 0), div(x, y), sub(pointwise("round", div(sub(x, r), y)), overshoots(r, y)))
-	}
-	if x.DType.IsUnsigned() {
-		return div(x, y)
-	}
-	signsDiffer := pointwise("ne", pointwise("sign", x), pointwise("sign", y))
-	return sub(div(x, y), pointwise("logical_and", pointwise("ne", r, 0), signsDiffer))
-}
-
-// powerBySquaring reads every bit of the exponent, of which XLA's own power reads only the lowest.
-func powerBySquaring(x, y *value) *value {
-	result, square := literal(x.Builder(), 1, x.DType), x
-	for bit := range 8 * x.DType.Size() {
-		set := pointwise("bitwise_and", pointwise("right_shift", y, bit), 1)
-		result, square = where(set, mul(result, square), result), mul(square, square)
-	}
-	return where(pointwise("logical_and", pointwise("lt", y, 0), pointwise("ne", pointwise("abs", x), 1)), 0, result)
 }

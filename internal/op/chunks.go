@@ -2,6 +2,7 @@ package op
 
 import (
 	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -112,4 +113,12 @@ func (r *reader[T]) moveTo(position int) {
 	r.guard.Work(length)
 	r.start, r.chunk = position, r.chunk[:length]
 	tensor.Load(r.chunk, r.x, position, 1)
+}
+
+// eachLine visits each line of a tensor along an axis, with its first position and its step. It
+// also gives the line's first position in a result whose axis has resultSize elements.
+func eachLine(shape tensor.Shape, axis, resultSize int, visit func(start, step, resultStart int)) {
+	view := strided.RowMajor(shape)
+	views := []strided.View{view, strided.RowMajor(list.With(shape, axis, resultSize))}
+	strided.Each(list.With(shape, axis, 1), views, func(at []int) { visit(at[0], view.Strides[axis], at[1]) })
 }

@@ -1,13 +1,10 @@
 package op
 
 import (
-	"slices"
-
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -138,19 +135,6 @@ func runningInBlocks(by mesh.Combiner, axis, parts int, fromEnd bool, running fu
 	}
 }
 
-// cutIntoBlocks makes two axes of one: the block, and the place in it. The blocks are those of the
-// devices, so no data moves.
-func cutIntoBlocks(x *value, axis, parts int, fill any) *value {
-	length := (x.Shape[axis] + parts - 1) / parts
-	x = padWith(x, make([]int, x.Rank()), list.With(x.Shape, axis, parts*length), fill)
-	return reshape(x, slices.Concat(x.Shape[:axis], []int{parts, length}, x.Shape[axis+1:]))
-}
-
-// joinBlocks makes one axis of an axis and the next.
-func joinBlocks(x *value, axis int) *value {
-	return reshape(x, slices.Concat(x.Shape[:axis], []int{x.Shape[axis] * x.Shape[axis+1]}, x.Shape[axis+2:]))
-}
-
 func evalRunning(guard *limit.Guard, by mesh.Combiner, axis int, fromEnd bool, out, x *tensor.Tensor) error {
 	if x.DType().IsFloat() {
 		runAlong[float64](guard, by, axis, fromEnd, out, x)
@@ -185,22 +169,4 @@ func runAlong[T tensor.Wide](guard *limit.Guard, by mesh.Combiner, axis int, fro
 			tensor.Store(out, first+start*step, step, chunk[:length])
 		}
 	})
-}
-
-// eachLine visits each line of a tensor along an axis, with its first position and its step. It
-// also gives the line's first position in a result whose axis has resultSize elements.
-func eachLine(shape tensor.Shape, axis, resultSize int, visit func(start, step, resultStart int)) {
-	view := strided.RowMajor(shape)
-	views := []strided.View{view, strided.RowMajor(list.With(shape, axis, resultSize))}
-	strided.Each(list.With(shape, axis, 1), views, func(at []int) { visit(at[0], view.Strides[axis], at[1]) })
-}
-
-// lineRule is the rule of an op on lines along one axis, which is whole or else takes an exchange.
-func lineRule(x tensor.Type, axis int, whole bool) graph.Rule {
-	r, axes := rowRule(x, axis)
-	if whole {
-		axes[axis] = graph.Whole
-	}
-	r.Args, r.Results = [][]int{axes}, [][]int{axes}
-	return r
 }

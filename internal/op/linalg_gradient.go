@@ -5,40 +5,6 @@ import (
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// matrixProduct multiplies, from the left, matrices that have the same leading axes.
-func matrixProduct(x *value, others ...*value) *value {
-	batch, last := list.Range(0, x.Rank()-2), x.Rank()-1
-	dot := Dot{Batch: [2][]int{batch, batch}, Contract: [2][]int{{last}, {last - 1}}, DType: x.DType}
-	for _, y := range others {
-		x = apply(dot, x, y)
-	}
-	return x
-}
-
-// flipped transposes each matrix.
-func flipped(a *value) *value {
-	return transpose(a, append(list.Range(0, a.Rank()-2), a.Rank()-1, a.Rank()-2))
-}
-
-func symmetrised(a *value) *value { return add(mul(a, 0.5), mul(flipped(a), 0.5)) }
-
-func solved(a, b *value) *value { return apply(matrixOp("solve"), a, b) }
-
-func inverted(a *value) *value {
-	return solved(a, broadcastTo(cast(rowsAgainstColumns("eq", a), a.DType), a.Shape))
-}
-
-// rowsAgainstColumns compares the row of each element of a matrix with its column.
-func rowsAgainstColumns(comparison Pointwise, a *value) *value {
-	shape := a.Shape[a.Rank()-2:]
-	return pointwise(comparison, positions(a.Builder(), shape, 0), positions(a.Builder(), shape, 1))
-}
-
-// asRow and asColumn make matrices of vectors, and asMatrix of numbers, to broadcast.
-func asRow(v *value) *value    { return unsqueeze(v, []int{v.Rank() - 1}) }
-func asColumn(v *value) *value { return unsqueeze(v, []int{v.Rank()}) }
-func asMatrix(x *value) *value { return unsqueeze(x, []int{x.Rank(), x.Rank() + 1}) }
-
 // overGaps divides element i, j of x by gaps, and clears the diagonal, where the gaps are zero.
 func overGaps(x, gaps *value) *value {
 	diagonal := rowsAgainstColumns("eq", x)
@@ -141,13 +107,4 @@ func singularVectorGradient(u, s, du *value) *value {
 		gradient = add(gradient, div(sub(du, matrixProduct(u, within)), row))
 	}
 	return gradient
-}
-
-// tallPseudoInverseGradient is -pᵀ·dp·pᵀ + (1 - a·p)·dpᵀ·p·pᵀ + pᵀ·p·dpᵀ·(1 - p·a), which holds
-// while the rank stays the same. It is grouped so that no square of the long side is made.
-func tallPseudoInverseGradient(a, p, dp *value) *value {
-	g := matrixProduct(p, flipped(dp))
-	outside := matrixProduct(sub(flipped(dp), matrixProduct(a, g)), matrixProduct(p, flipped(p)))
-	inside := sub(sub(g, flipped(g)), matrixProduct(g, matrixProduct(p, a)))
-	return add(outside, matrixProduct(flipped(p), inside))
 }

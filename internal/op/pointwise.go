@@ -226,31 +226,3 @@ func (o Pointwise) Commutes(n *graph.Node, pending []bool, c mesh.Combiner) bool
 func Combining(c mesh.Combiner) Pointwise {
 	return [...]Pointwise{mesh.Sum: "add", mesh.Max: "maximum", mesh.Min: "minimum", mesh.Prod: "mul"}[c]
 }
-
-func elementwiseType(d tensor.DType, args []tensor.Type) ([]tensor.Type, error) {
-	var shape tensor.Shape
-	for _, arg := range args {
-		if len(shape) == 0 {
-			shape = arg.Shape
-		} else if arg.Rank() > 0 && !slices.Equal(shape, arg.Shape) {
-			return nil, fmt.Errorf("the shapes of %v differ", args)
-		}
-	}
-	return one(tensor.Type{DType: d, Shape: shape})
-}
-
-// elementwiseRule makes a free factor of each axis, of which there are at least rank.
-func elementwiseRule(rank int, args []tensor.Type) graph.Rule {
-	for _, arg := range args {
-		rank = max(rank, arg.Rank())
-	}
-	var r graph.Rule
-	axes := r.Add(rank, graph.Factor{})
-	r.Args = list.Map(args, func(arg tensor.Type) []int { return axes[:arg.Rank()] })
-	r.Results = [][]int{axes}
-	return r
-}
-
-func elementwiseCost(results []tensor.Type) hardware.Cost {
-	return hardware.Cost{Class: hardware.Elementwise, Flops: float64(results[0].Shape.Size())}
-}

@@ -86,11 +86,6 @@ func reduce(by mesh.Combiner, x *value, axes []int) *value {
 	return apply(Reduce{by, axes}, x)
 }
 
-// spread repeats a reduction of x along the axes that it reduced.
-func spread(reduced, x *value, axes []int) *value {
-	return broadcast(reduced, x.Shape, list.Without(allAxes(x), axes))
-}
-
 // Reduce combines the elements along some axes, given in ascending order. F16 and BF16 accumulate
 // in at least F32.
 type Reduce struct {
@@ -167,8 +162,3 @@ func (o Reduce) Rule(args []tensor.Type) graph.Rule {
 func (o Reduce) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool { return c == o.Combiner }
 
 func (Reduce) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
-
-// streamingCost is the cost of a pass over x with some arithmetic on each element.
-func streamingCost(x tensor.Type, flopsEach float64) hardware.Cost {
-	return hardware.Cost{Flops: flopsEach * float64(x.Shape.Size())}
-}

@@ -1,0 +1,69 @@
+package op
+
+import (
+	"fmt"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// checkIndex fails on an index that is out of range, and makes the others count from 0.
+type checkIndex struct {
+	Size    int
+	FromEnd bool
+}
+
+func (checkIndex) Name() string                                { return "check_index" }
+func (checkIndex) Rule(args []tensor.Type) graph.Rule          { return elementwiseRule(0, args) }
+func (checkIndex) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
+
+func (o checkIndex) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return elementwiseType(indexDType(o.Size), args)
+}
+
+func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return mapChunks(guard, results[0], args[0], func(indices []int64) (err error) {
+		for i, index := range indices {
+			if indices[i], err = o.resolve(index, args[0].DType()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (o checkIndex) resolve(index int64, d tensor.DType) (int64, error) {
+	size := int64(o.Size)
+	switch {
+	case index >= 0 && index < size:
+		return index, nil
+	case d.IsUnsigned():
+		return 0, fmt.Errorf("index %d is out of range for an axis of size %d", uint64(index), size)
+	case index < 0 && index >= -size && o.FromEnd:
+		return index + size, nil
+	default:
+		return 0, fmt.Errorf("index %d is out of range for an axis of size %d", index, size)
+	}
+}
+
+func (o checkIndex) Expansion([]tensor.Type) graph.Composite { return formula(o.unchecked) }
+
+// unchecked leaves an index that is out of range to the op that uses it, since StableHLO has no errors.
+func (o checkIndex) unchecked(indices *value) *value {
+	d := indexDType(o.Size)
+	if indices.DType.Size() < d.Size() {
+		indices = cast(indices, d)
+	}
+	if o.FromEnd && !indices.DType.IsUnsigned() {
+		indices = where(pointwise("lt", indices, 0), add(indices, o.Size), indices)
+	}
+	if indices.DType != d { // So that a narrower dtype does not wrap it into range.
+		indices = pointwise("minimum", indices, o.Size)
+		if !indices.DType.IsUnsigned() {
+			indices = pointwise("maximum", indices, -1)
+		}
+	}
+	return cast(indices, d)
+}

@@ -1,0 +1,136 @@
+package op
+
+import (
+	"math"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// Seed returns the state of the random stream that a seed starts.
+func Seed(seed int64) *tensor.Tensor {
+	state := tensor.New(tensor.Type{DType: tensor.U64})
+	tensor.Data[uint64](state)[0] = mix(uint64(seed) + golden)
+	return state
+}
+
+// draw takes one step of the random stream, whatever the shape.
+func draw(b *graph.Builder, kind distribution, shape tensor.Shape, d tensor.DType) *value {
+	state := b.Stream()
+	b.SetStream(add(state, 1))
+	if b.Manual != nil {
+		return onEachDevice(b, shape, func(all tensor.Shape) *value {
+			return apply(random{kind, tensor.Type{DType: d, Shape: all}, strided.RowMajor(all)}, state)
+		})
+	}
+	return apply(random{kind, tensor.Type{DType: d, Shape: shape}, strided.RowMajor(shape)}, state)
+}
+
+type distribution string
+
+const (
+	bits    distribution = "bits"
+	uniform distribution = "uniform"
+	normal  distribution = "normal"
+)
+
+// random hashes the state of the stream, its argument, with each element's place in the whole
+// tensor. So a block has the same values whichever device computes it.
+type random struct {
+	kind   distribution
+	typ    tensor.Type
+	places strided.View
+}
+
+func (o random) Name() string                               { return "random_" + string(o.kind) }
+func (o random) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.typ) }
+func (o random) Rule(args []tensor.Type) graph.Rule         { return elementwiseRule(o.typ.Rank(), args) }
+func (random) Cost(_, results []tensor.Type) hardware.Cost  { return elementwiseCost(results) }
+
+func (o random) Local(_, results []mesh.Box) graph.Op {
+	return random{o.kind, shaped(o.typ, results[0].Shape), o.places.At(results[0].Start)}
+}
+
+// golden and mix are the increment and the finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
+const (
+	golden      = 0x9e3779b97f4a7c15
+	firstMixer  = 0xbf58476d1ce4e5b9
+	secondMixer = 0x94d049bb133111eb
+)
+
+func mix(z uint64) uint64 {
+	z = (z ^ z>>30) * firstMixer
+	z = (z ^ z>>27) * secondMixer
+	return z ^ z>>31
+}
+
+func (o random) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	out, state := results[0], tensor.Data[uint64](args[0])[0]
+	inner := mix(state)
+	outer := mix(^inner) // Not a word of the sequence below, which it would cancel to 0.
+	size := o.typ.Shape.Size()
+	words, values := newChunk[uint64](size), newChunk[float64](size)
+	eachChunk(guard, o.typ.Shape, o.places, func(done, length, start, step int) {
+		for i := range length {
+			words[i] = mix(mix(uint64(start+i*step)*golden+inner) ^ outer)
+		}
+		if o.kind == bits {
+			copy(tensor.Data[uint64](out)[done:], words[:length])
+			return
+		}
+		o.distribute(values, words[:length])
+		tensor.Store(out, done, 1, values[:length])
+	})
+	return nil
+}
+
+// distribute turns random words into uniform or normal values.
+func (o random) distribute(values []float64, words []uint64) {
+	if o.kind == normal {
+		for i, word := range words {
+			values[i] = math.Sqrt2 * math.Erfinv((float64(int64(word>>12))+0.5)/(1<<51)-1)
+		}
+		return
+	}
+	precision := o.typ.DType.Precision()
+	unit := math.Ldexp(1, -precision)
+	for i, word := range words {
+		values[i] = float64(int64(word>>(64-precision))) * unit
+	}
+}
+
+func (o random) Expansion([]tensor.Type) graph.Composite { return formula(o.hashed) }
+
+// hashed is [random.Eval] in ops.
+func (o random) hashed(state *value) *value {
+	b := state.Builder()
+	word := func(bits uint64) *value {
+		x := tensor.New(tensor.Type{DType: tensor.U64})
+		tensor.Data[uint64](x)[0] = bits
+		return b.Apply(Constant{x})[0]
+	}
+	fold := func(z *value, by int) *value { return pointwise("bitwise_xor", z, pointwise("right_shift", z, by)) }
+	mixed := func(z *value) *value {
+		return fold(mul(fold(mul(fold(z, 30), word(firstMixer)), 27), word(secondMixer)), 31)
+	}
+	inner := mixed(state)
+	counters := inner
+	for axis, stride := range o.places.Strides {
+		indices := b.Apply(Iota{Type: tensor.Type{DType: tensor.U64, Shape: o.typ.Shape}, Axis: axis})[0]
+		counters = add(counters, mul(indices, word(uint64(stride)*golden)))
+	}
+	words := mixed(pointwise("bitwise_xor", mixed(counters), mixed(pointwise("bitwise_not", inner))))
+	top := func(bits int, d tensor.DType) *value { return cast(pointwise("right_shift", words, 64-bits), d) }
+	switch d := o.typ.DType; o.kind {
+	case uniform:
+		return cast(mul(top(d.Precision(), d.Accumulator()), math.Ldexp(1, -d.Precision())), d)
+	case normal:
+		return cast(mul(pointwise("erf_inv", sub(mul(add(top(52, tensor.F64), 0.5), 0x1p-51), 1)), math.Sqrt2), d)
+	default:
+		return words
+	}
+}

@@ -1,0 +1,58 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+func transpose(x *value, perm []int) *value {
+	if slices.IsSorted(perm) {
+		return x
+	}
+	return apply(Transpose{perm}, x)
+}
+
+// Transpose takes axis i of its result from axis Perm[i] of its argument.
+type Transpose struct{ Perm []int }
+
+func (Transpose) Name() string                                     { return "transpose" }
+func (Transpose) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
+func (Transpose) Cost(_, _ []tensor.Type) hardware.Cost {
+	return hardware.Cost{Class: hardware.Reindexing}
+}
+
+func (o Transpose) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return one(shaped(args[0], list.Pick(args[0].Shape, o.Perm)))
+}
+
+func (o Transpose) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	shape := results[0].Shape()
+	strided.Copy(guard, results[0], strided.RowMajor(shape), args[0], strided.RowMajor(args[0].Shape()).Permute(o.Perm), shape)
+	return nil
+}
+
+func (Transpose) takesWideGradient() {}
+
+func (o Transpose) Gradient(_ *graph.Node, dy []*value) []*value {
+	return []*value{transpose(dy[0], list.Invert(o.Perm))}
+}
+
+func (o Transpose) Simplify(_ *graph.Builder, args []*value) []*value {
+	if inner, ok := args[0].Producer().(Transpose); ok {
+		return []*value{transpose(args[0].Node.Args[0], list.Pick(inner.Perm, o.Perm))}
+	}
+	return nil
+}
+
+func (o Transpose) Rule(args []tensor.Type) graph.Rule {
+	r := elementwiseRule(0, args)
+	r.Results[0] = o.Perm
+	return r
+}

@@ -1,6 +1,6 @@
 -- Predicts a training step by tracing the model of tl.models through the partitioner and the simulator.
 local _, host = ...
-local settings, step = host.load("estimate/settings"), host.load("estimate/step")
+local complete, simulate_step = host.load("estimate/settings").complete, host.load("estimate/step")
 
 ---@class EstimateSettings
 ---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
@@ -20,14 +20,15 @@ local settings, step = host.load("estimate/settings"), host.load("estimate/step"
 ---@field recompute? "none"|"selective"|"full" "none" by default.
 ---@field flash_attention? boolean true by default.
 ---@field dtype? "bf16"|"f16"|"f32" "bf16" by default.
----@field stack? string|table A framework's habits: a name, or switches with `like`. By default that of the chip.
+---@field stack? string|table The training framework: a name, or switches with `like`. By default that of the chip.
 
 ---Predicts the time, memory and traffic of a step of training with AdamW.
----@param given EstimateSettings
+---@param settings EstimateSettings
 ---@return Report
-local function estimate(given)
-  local s = settings.complete(given)
-  return host.estimate(function() return step(s) end, s.shown, s.global_batch * s.seq, s.notes)
+local function estimate(settings)
+  settings = complete(settings)
+  local tokens = settings.global_batch * settings.seq
+  return host.estimate(function() return simulate_step(settings) end, settings.shown, tokens, settings.notes)
 end
 
 return estimate

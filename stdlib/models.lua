@@ -1,6 +1,6 @@
 -- Language models: GPT-2, Llama and Mixtral. The code is in the folder models.
 local tl, host = ...
-local check = host.load("arguments/check")
+local check, type_text = host.load("arguments/check"), host.load("common/helpers").type_text
 local config_of, transformer = host.load("models/config"), host.load("models/transformer")
 local models = {}
 
@@ -65,7 +65,7 @@ end
 local function on_batch(name, ids, f)
   if type(ids) == "table" then ids = tl.tensor(ids, "i32") end
   if not are_ids(ids) then
-    local got = check.is_tensor(ids) and ("%s[%s]"):format(ids:dtype(), table.concat(ids:shape(), ",")) or type(ids)
+    local got = check.is_tensor(ids) and type_text(ids) or type(ids)
     host.fail(name, "ids must be integers, [batch, seq] or [seq], with at least one token; got " .. got)
   end
   if ids:rank() == 2 then return f(ids) end

@@ -1,7 +1,7 @@
 -- Layers as plain functions. Each layer has a function that makes its parameters, a tree of tensors,
 -- and one that applies them: `local p = nn.linear_params(4, 8)`, then `nn.linear(p, x)`.
 local tl, host = ...
-local check = host.load("arguments/check")
+local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
 local nn = { init = {} }
 
 ---@alias Initialiser fun(shape: integer[], options?: { dtype: string?, attr: DistAttr? }): Tensor
@@ -86,8 +86,7 @@ local ATTENTION = check.fields { q = LINEAR, k = LINEAR, v = LINEAR, o = LINEAR 
 local MLP = check.fields { up = LINEAR, down = LINEAR, gate = check.optional(LINEAR) }
 
 local function layer_options(name, options, own_defaults)
-  local defaults = { bias = true, init = nn.init.lecun, dtype = "f32" }
-  for key, value in pairs(own_defaults) do defaults[key] = value end
+  local defaults = merged({ bias = true, init = nn.init.lecun, dtype = "f32" }, own_defaults)
   return check.options(name, options, defaults, OPTIONS)
 end
 
@@ -220,10 +219,11 @@ function nn.attention(p, x, options)
   check.argument("nn.attention", "p", p, ATTENTION)
   local defaults = { causal = false, scale = false, mask = false, attend = tl.attention }
   options = host.options("nn.attention", options, defaults)
+  local passed_on = { causal = options.causal, scale = options.scale or nil }
+  if not rawequal(options.mask, false) then passed_on.mask = options.mask end -- A 0-d mask may be false itself.
   local function heads(projection)
     return plus_bias(tl.einsum("bsw,whd->bshd", x, projection.w), projection):transpose { 0, 2, 1, 3 }
   end
-  local passed_on = { causal = options.causal, scale = options.scale or nil, mask = options.mask or nil }
   local attended = options.attend(heads(p.q), heads(p.k), heads(p.v), passed_on)
   check.argument("nn.attention", "the result of attend", attended, check.tensor)
   return plus_bias(tl.einsum("bshd,hdw->bsw", attended:transpose { 0, 2, 1, 3 }, p.o.w), p.o)

@@ -3,7 +3,7 @@
 --
 -- The chain is cut into `stage_count * interleave` chunks, and chunk c runs on stage `c % stage_count`.
 local tl, host = ...
-local check = host.load("arguments/check")
+local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
 local layout = host.load("parallel/layout")
 local read_options, rounds = host.load("pipeline/options"), host.load("pipeline/rounds")
 local pipeline = {}
@@ -17,7 +17,7 @@ local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 ---@class PipelineOptions
 ---@field mesh Mesh
 ---@field axis? string The mesh axis of the stages; "pp" by default.
----@field stages? Part[] A model of unlike parts, whose parameters are a list. They are dealt evenly to the stages.
+---@field stages? Part[] A model of unlike parts, whose parameters are a list. They are spread evenly over the stages.
 ---@field first? Part Or else a model of three parts, with the parameters `first`, `layers` and `last`.
 ---@field layer? Part It runs for each index of the first axis of `layers`.
 ---@field last? Part
@@ -122,7 +122,7 @@ function Pipeline:params(params) return lay_out(self, arranged_model(self.option
 local function map_state(f, state)
   local mapped = {}
   for key, value in pairs(state) do
-    mapped[key] = check.is_tensor(value) and value or f(value)
+    if check.is_tensor(value) then mapped[key] = value else mapped[key] = f(value) end
   end
   return mapped
 end
@@ -171,11 +171,10 @@ local TIED = check.fields { first = check.table, last = check.optional(check.tab
 local function with_ties(options, params)
   if #options.tied == 0 then return params end
   check.argument("pipeline", "params", params, TIED)
-  local last = {}
-  for key, value in pairs(params.last or {}) do last[key] = value end
+  local last = merged(params.last or {})
   for _, key in ipairs(options.tied) do
     if params.first[key] == nil then fail("first has no %q to tie", key) end
-    if has_tensors((params.last or {})[key]) then fail("%q is tied, so last must not have one of its own", key) end
+    if has_tensors(last[key]) then fail("%q is tied, so last must not have one of its own", key) end
     last[key] = params.first[key]
   end
   return { first = params.first, rounds = params.rounds, last = last }
@@ -211,7 +210,7 @@ local function loss_and_weight(loss, weight, ...)
   check.argument("pipeline", "the loss that the last part returns", loss, check.tensor)
   if weight == nil then return { loss } end
   check.argument("pipeline", "the weight after the loss", weight, check.either(check.tensor, check.non_negative))
-  return { loss, check.is_tensor(weight) and weight or tl.tensor(weight) }
+  return { loss, tl.tensor(weight, loss:dtype() == "f64" and "f64" or "f32") }
 end
 
 -- The function that the runtime traces for a part.
@@ -228,7 +227,7 @@ local function body_of(self, part, is_first, is_last)
   end
 end
 
----The mean loss of a batch, whose rows are dealt in turn to the micro-batches. Its gradient runs the schedule.
+---The mean loss of a batch, whose rows go round-robin to the micro-batches. Its gradient runs the schedule.
 ---@param params table
 ---@param batch table|Tensor
 ---@return Tensor

@@ -20,6 +20,8 @@ end)
 test.case("a switch takes only a boolean", function(t)
   t:fails('nesterov must be true or false, got the string "no"', optim.sgd, { lr = 1, nesterov = "no" })
   t:fails("gated must be true or false, got 0", tl.nn.mlp_params, 2, 2, { gated = 0 })
+  local settings = { model = "gpt2", seq = 8, global_batch = 1, stack = { shard_optimizer = "no" } }
+  t:fails("shard_optimizer must be true or false", tl.estimate, settings)
 end)
 
 test.case("an option that would do nothing is refused", function(t)

@@ -46,6 +46,14 @@ test.case("16-bit parameters have f32 moments", function(t)
   t:fails("opt:update(params, grads, state)", opt.update, w, w, state)
 end)
 
+test.case("a traced tensor may be the limit of clip", function(t)
+  local step = tl.jit(function(w, limit)
+    local opt = optim.sgd { lr = 1, clip = limit }
+    return (opt:update(w, w, opt:init(w)))
+  end)
+  t:equal({ step(T(4), T(1)), step(T(4), T(0)) }, { 3, 4 })
+end)
+
 test.case("clipping and schedules", function(t)
   local grads = { T { 3 }, T { -4 } }
   t:close({ optim.clip_by_global_norm(grads, 1) }, { { { 0.6 }, { -0.8 } }, 5 })

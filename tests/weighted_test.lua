@@ -101,9 +101,10 @@ local function slope(pipe, w, x, scale)
   return tl.grad(function(p) return (scale or 1) * pipe:loss(p, x) end)({ w })[1]
 end
 
-test.case("a weight may be a number, and is a constant for the gradient", function(t)
+test.case("a weight may be a number or a bool, and is a constant for the gradient", function(t)
   local x = T { 1, 3 }
   t:close(slope(one_part(function(w, row) return (w * row):sum(), 7 end, 2), T(1), x), 2)
+  t:close(slope(one_part(function(w, row) return (w * row):sum(), row:gt(2):any() end, 2), T(1), x), 3)
   local by_own_loss = one_part(function(w, row) return (w * row):sum(), (w * row):sum() end, 2)
   t:close(slope(by_own_loss, T(1), x), (1 + 9) / 4)
 end)

@@ -1,7 +1,8 @@
 -- Checks the settings of an estimate, and fills in what they leave out. An error says which number to change.
 local tl, host = ...
-local check = host.load("arguments/check")
-local stacks = host.load("estimate/stacks")
+local check, helpers = host.load("arguments/check"), host.load("common/helpers")
+local read_stack = host.load("estimate/stacks")
+local exports = {}
 
 local function fail(message, ...) host.fail("estimate", message:format(...)) end
 
@@ -12,107 +13,137 @@ local DEFAULTS = {
 }
 
 local COUNTS = { "seq", "global_batch", "micro_batch", "dp", "fsdp", "tp", "pp", "cp", "ep", "interleave" }
-local COUNT = check.numbers("a whole number from 1 to 2^30", function(n) return not check.count(n) and n <= 2^30 end)
+local COUNT = check.numbers("a whole number from 1 to 2^30", function(n) return n % 1 == 0 and n >= 1 and n <= 2^30 end)
 
 local CHOICES = {
-  recompute = { "none", "selective", "full" }, dtype = { "bf16", "f16", "f32" }, schedule = { "1f1b", "gpipe" },
+  recompute = { "none", "selective", "full" },
+  dtype = { "bf16", "f16", "f32" },
+  schedule = { "1f1b", "gpipe" },
 }
 
-local function check_values(s)
-  if not s.model then fail('model is missing: give a preset such as "llama3-8b", a config.json or a table') end
-  for _, key in ipairs(COUNTS) do check.argument("estimate", key, s[key] or nil, COUNT) end
+local function check_values(settings)
+  if not settings.model then fail('model is missing: give a preset such as "llama3-8b", a config.json or a table') end
+  for _, key in ipairs(COUNTS) do check.argument("estimate", key, settings[key] or nil, COUNT) end
   for key, choices in pairs(CHOICES) do
-    if not (" " .. table.concat(choices, " ") .. " "):find(" " .. s[key] .. " ", 1, true) then
-      fail("%s", host.unknown(key, s[key], choices))
-    end
+    if not helpers.contains(choices, settings[key]) then fail("%s", host.unknown(key, settings[key], choices)) end
   end
 end
 
-local function check_devices(s)
-  local used, devices = s.dp * s.fsdp * s.tp * s.pp * s.cp, s.backend:count()
-  if used == devices or devices == 0 then return end
-  local advice = "change them so that their product is that"
+-- Which degree to change, so that they multiply to `devices` and not to `used`.
+local function advice_on_degrees(settings, used, devices)
   for _, key in ipairs { "dp", "fsdp", "pp", "tp" } do
-    local wanted = s[key] * devices / used
-    if wanted % 1 == 0 then
-      advice = ("set %s = %d"):format(key, wanted)
-      break
-    end
+    local wanted = settings[key] * devices / used
+    if wanted % 1 == 0 then return ("set %s = %d"):format(key, wanted) end
   end
-  fail("dp*fsdp*tp*pp*cp is %d*%d*%d*%d*%d = %d, but %s has %d devices; %s, or let search choose", s.dp, s.fsdp, s.tp,
-    s.pp, s.cp, used,
-    s.backend:name(), devices, advice)
+  return "change them so that their product is that"
 end
 
-local function check_batch(s)
-  local replicas = s.dp * s.fsdp
-  local at_once = replicas * s.micro_batch
-  if s.global_batch % replicas == 0 and s.global_batch % at_once ~= 0 then
-    fail("micro_batch (%d) must divide the %d sequences of each replica; change micro_batch", s.micro_batch,
-      s.global_batch / replicas)
-  elseif s.global_batch % at_once ~= 0 then
-    fail("global_batch (%d) must be a multiple of dp*fsdp*micro_batch = %d; set global_batch = %d, or lower dp or fsdp",
-      s.global_batch, at_once, at_once * math.ceil(s.global_batch / at_once))
-  end
-  s.micro_batches = s.global_batch / at_once
+local function check_devices(settings)
+  local dp, fsdp, tp, pp, cp = settings.dp, settings.fsdp, settings.tp, settings.pp, settings.cp
+  local used, devices = dp * fsdp * tp * pp * cp, settings.backend:count()
+  local has_any_number = devices == 0
+  if used == devices or has_any_number then return end
+  fail("dp*fsdp*tp*pp*cp is %d*%d*%d*%d*%d = %d, but %s has %d devices; %s, or let search choose",
+    dp, fsdp, tp, pp, cp, used, settings.backend:name(), devices, advice_on_degrees(settings, used, devices))
 end
 
-local settings = {}
+local function count_micro_batches(settings)
+  local global_batch, replicas = settings.global_batch, settings.dp * settings.fsdp
+  local at_once = replicas * settings.micro_batch
+  if global_batch % at_once == 0 then return global_batch / at_once end
+  if global_batch % replicas == 0 then
+    fail("micro_batch (%d) must divide the %d sequences of each replica; change micro_batch",
+      settings.micro_batch, global_batch / replicas)
+  end
+  fail("global_batch (%d) must be a multiple of dp*fsdp*micro_batch = %d; set global_batch = %d, or lower dp or fsdp",
+    global_batch, at_once, at_once * math.ceil(global_batch / at_once))
+end
 
----Checks each setting by itself, and adds the `config`, the stack's `switches`, and those for `running`.
----@param given EstimateSettings
----@return table
-function settings.read(given)
-  local s = host.options("estimate", given, DEFAULTS)
-  check_values(s)
-  s.backend = tl.backend(s.backend or nil)
-  s.stack = s.stack or s.backend:kind() == "tpu" and "maxtext" or "megatron"
-  s.config = tl.models.config(s.model)
-  s.switches, s.running = stacks(s.stack)
-  return s
+local function pipeline_problem(settings)
+  local layers, pp, interleave = settings.config.layers, settings.pp, settings.interleave
+  if pp > layers then return ("pp (%d) must be at most the model's %d layers; lower pp"):format(pp, layers) end
+  local layers_per_chunk = math.ceil(layers / (pp * interleave))
+  local rounds = pp == 1 and 1 or math.ceil(layers / (pp * layers_per_chunk))
+  if rounds ~= interleave then
+    local problem = "%d layers on %d stages cannot be interleaved %d times; set interleave = %d"
+    return problem:format(layers, pp, interleave, rounds)
+  end
+end
+
+local function heads_problem(settings)
+  local heads, kv_heads, tp = settings.config.heads, settings.config.kv_heads, settings.tp
+  -- With grouped queries, a device has whole groups or an equal part of one.
+  local respects_groups = heads % tp == 0 and (kv_heads % tp == 0 or tp % kv_heads == 0)
+  if tp > heads or kv_heads < heads and not respects_groups then
+    local problem = "tp (%d) cannot split %d heads with %d of keys and values; set tp to a divisor of %d"
+    return problem:format(tp, heads, kv_heads, kv_heads)
+  end
+end
+
+local function sequence_problem(settings)
+  local pieces = settings.cp * (settings.sequence_parallel and settings.tp or 1)
+  if pieces > settings.seq then
+    return ("seq (%d) is too short to split %d ways; lower cp or tp"):format(settings.seq, pieces)
+  end
+end
+
+local function experts_problem(settings)
+  local experts, ep = settings.config.experts, settings.ep
+  if ep == 1 then return nil end
+  if not experts then return "the model has no experts; set ep = 1" end
+  local replicas = settings.dp * settings.fsdp
+  if replicas % ep ~= 0 or experts % ep ~= 0 then
+    return ("ep (%d) must divide dp*fsdp = %d and the %d experts; change ep"):format(ep, replicas, experts)
+  end
 end
 
 ---Says what is wrong with how the settings split the model, if anything is.
----@param s table
+---@param settings table
 ---@return string?
-function settings.misfit(s)
-  local layers, heads, kv_heads, experts = s.config.layers, s.config.heads, s.config.kv_heads, s.config.experts
-  local rounds = math.ceil(layers / (s.pp * math.ceil(layers / (s.pp * s.interleave))))
-  local pieces, format = s.cp * (s.sequence_parallel and s.tp or 1), string.format
-  if s.pp > layers then
-    return format("pp (%d) must be at most the model's %d layers; lower pp", s.pp, layers)
-  elseif rounds ~= s.interleave or s.pp == 1 and s.interleave > 1 then
-    return format("%d layers on %d stages cannot be interleaved %d times; set interleave = %d",
-      layers, s.pp, s.interleave, s.pp == 1 and 1 or rounds)
-  elseif s.tp > heads or kv_heads < heads and (heads % s.tp ~= 0 or kv_heads % s.tp ~= 0 and s.tp % kv_heads ~= 0) then
-    return format("tp (%d) cannot split %d heads with %d of keys and values; set tp to a divisor of %d",
-      s.tp, heads, kv_heads, kv_heads)
-  elseif pieces > s.seq then
-    return format("seq (%d) is too short to split %d ways; lower cp or tp", s.seq, pieces)
-  elseif s.ep > 1 and not experts then
-    return "the model has no experts; set ep = 1"
-  elseif s.dp * s.fsdp % s.ep ~= 0 or (experts or 1) % s.ep ~= 0 then
-    return format("ep (%d) must divide dp*fsdp = %d and the %d experts; change ep", s.ep, s.dp * s.fsdp, experts)
-  end
+function exports.split_problem(settings)
+  return pipeline_problem(settings) or heads_problem(settings) or sequence_problem(settings)
+    or experts_problem(settings)
 end
 
----Also checks the settings against each other, and adds `micro_batches`, `gather`, `notes`, and those to be `shown`.
+---Checks each setting by itself. It adds the model's `config`, all the `switches` of the stack, and those of them that
+---are for the `simulator`.
 ---@param given EstimateSettings
 ---@return table
-function settings.complete(given)
-  local s = settings.read(given)
-  s.shown, s.notes = {}, {}
-  for key in pairs(DEFAULTS) do s.shown[key] = s[key] end
-  s.shown.backend, s.gather = s.backend:name(), s.pp == 1 and s.fsdp > 1 and "layer" or "step"
-  check_devices(s)
-  check_batch(s)
-  if settings.misfit(s) then fail("%s", settings.misfit(s)) end
-  if s.tp > s.config.kv_heads then
-    s.notes[#s.notes + 1] = ("each head of keys and values is copied to %d devices"):format(s.tp / s.config.kv_heads)
-    s.config.kv_heads = s.tp
-  end
-  if s.config.experts then s.notes[#s.notes + 1] = "every expert is taken to get an equal share of the tokens" end
-  return s
+function exports.read(given)
+  local settings = host.options("estimate", given, DEFAULTS)
+  check_values(settings)
+  settings.backend = tl.backend(settings.backend or nil)
+  settings.stack = settings.stack or (settings.backend:kind() == "tpu" and "maxtext" or "megatron")
+  settings.config = tl.models.config(settings.model)
+  settings.switches, settings.simulator = read_stack(settings.stack)
+  return settings
 end
 
-return settings
+---As `read`, and also checks the settings against each other. It adds `micro_batches` and `gather` for the pipeline,
+---and for the report its `notes` and the settings to be `shown`.
+---@param given EstimateSettings
+---@return table
+function exports.complete(given)
+  local settings = exports.read(given)
+  local config = settings.config
+  check_devices(settings)
+  settings.micro_batches = count_micro_batches(settings)
+  local problem = exports.split_problem(settings)
+  if problem then fail("%s", problem) end
+  settings.gather = (settings.pp == 1 and settings.fsdp > 1) and "layer" or "step"
+
+  settings.shown = {}
+  for key in pairs(DEFAULTS) do settings.shown[key] = settings[key] end
+  settings.shown.backend = settings.backend:name()
+
+  settings.notes = {}
+  if settings.tp > config.kv_heads then
+    local copies = settings.tp / config.kv_heads
+    table.insert(settings.notes, ("each head of keys and values is copied to %d devices"):format(copies))
+    config.kv_heads = settings.tp
+  end
+  if config.experts then table.insert(settings.notes, "every expert is taken to get an equal share of the tokens") end
+  return settings
+end
+
+return exports

@@ -1,16 +1,25 @@
--- The habits of training frameworks. Each switch is one physical fact, and holds for all of a framework's runs.
+-- How each training framework, or stack, runs a step. A switch is one physical fact, such as whether all-gathers
+-- overlap with compute, and holds for all of a framework's runs.
 local _, host = ...
-local check = host.load("arguments/check")
+local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
 
--- What the simulator is told.
-local RUNNING = {
-  eager = false, dispatch = 0, handover = 0, flash = 0, balance_attention = true, overlap_gathers = true,
+-- The switches of tl.simulate, which docs/simulation.md describes, with their defaults.
+local SIMULATOR_SWITCHES = {
+  eager = false,
+  dispatch = 0,
+  handover = 0,
+  flash = 0,
+  balance_attention = true,
+  overlap_gathers = true,
   overlap_gradients = true,
-  overlap_activations = true, overlap_products = false, overlap_sends = true, copies = 0,
+  overlap_activations = true,
+  overlap_products = false,
+  overlap_sends = true,
+  copies = 0,
 }
 
--- What changes the program that is traced.
-local TRACING = {
+-- The switches that change the program that is traced.
+local PROGRAM_SWITCHES = {
   -- The rate on the attention weights and on each sublayer's output.
   dropout = 0,
   -- Whether gradients add up and are reduced in f32, or in the model's dtype.
@@ -19,18 +28,24 @@ local TRACING = {
   shard_optimizer = false,
   -- Whether tp always splits the activations between layers, as sequence parallelism does.
   split_activations = false,
-  -- Whether one product makes queries, keys and values, and whether a norm is one kernel.
+  -- Whether one matmul makes queries, keys and values, and whether a norm is one kernel.
   fused_qkv = true,
   fused_norms = true,
-  -- What selective recomputation repeats: "attention", all but the "products", or also "alternate" products.
+  -- What selective recomputation repeats: "attention" alone, all but the matmuls ("products"), or all but the
+  -- attention and every other matmul ("alternate").
   selective = "attention",
   -- Whether recomputation runs a whole layer, or stops at the last value that the gradient needs.
   recompute_tail = false,
 }
 
+local KINDS = { dropout = check.fraction }
+for key, default in pairs(merged(SIMULATOR_SWITCHES, PROGRAM_SWITCHES)) do
+  if type(default) == "boolean" then KINDS[key] = check.boolean end
+end
+
 local SELECTIVE = { attention = true, products = true, alternate = true }
 
--- A round figure for PyTorch, which matters only where kernels are very short.
+-- The seconds to launch a kernel: a round figure for PyTorch, which matters only where kernels are very short.
 local DISPATCH = 20e-6
 
 -- These four are fitted to published runs, by scripts/fit.
@@ -66,25 +81,24 @@ local STACKS = {
   maxtext = { overlap_products = true, split_activations = true, fused_qkv = false, selective = "products" },
 }
 
-local function named(name)
-  return STACKS[check.argument("estimate", "like", name, check.text)]
-    or host.fail("estimate", host.unknown("stack", name, STACKS))
+local function switches_of(name)
+  if name == nil then return {} end
+  check.argument("estimate", "like", name, check.text)
+  return STACKS[name] or host.fail("estimate", host.unknown("stack", name, STACKS))
 end
 
 ---@param stack string|table a name, or some switches and the name of a stack that it is `like`
 ---@return table switches
----@return table running those for `tl.simulate`
+---@return table simulator_switches those for `tl.simulate`
 return function(stack)
   check.argument("estimate", "stack", stack, check.either(check.text, check.table))
   local given = type(stack) == "table" and stack or { like = stack }
-  local defaults, running = { like = false }, {}
-  for _, layer in ipairs { RUNNING, TRACING, given.like ~= nil and named(given.like) or {} } do
-    for key, value in pairs(layer) do defaults[key] = value end
-  end
-  local switches = check.options("estimate", given, defaults, { dropout = check.fraction })
+  local defaults = merged({ like = false }, SIMULATOR_SWITCHES, PROGRAM_SWITCHES, switches_of(given.like))
+  local switches = check.options("estimate", given, defaults, KINDS)
   if not SELECTIVE[switches.selective] then
     host.fail("estimate", host.unknown("kind of selective", switches.selective, SELECTIVE))
   end
-  for key in pairs(RUNNING) do running[key] = switches[key] end
-  return switches, running
+  local simulator_switches = {}
+  for key in pairs(SIMULATOR_SWITCHES) do simulator_switches[key] = switches[key] end
+  return switches, simulator_switches
 end

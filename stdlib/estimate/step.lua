@@ -1,42 +1,59 @@
 -- The training step that an estimate simulates: a model of tl.models in a pipeline, laid out by recipes.
 local tl, host = ...
 local experts, transformer = host.load("models/experts"), host.load("models/transformer")
-local kernels, parallel = host.load("estimate/kernels"), tl.parallel
+local kernels, gcd = host.load("estimate/kernels"), host.load("common/helpers").gcd
+local parallel = tl.parallel
 
-local SPLITS = { ["tokens.w"] = 0, ["output.w"] = 1, ["qkv.w"] = 1, ["qkv.b"] = 0 }
+-- Besides the layers of tl.nn, tp splits the vocabulary and the groups of a fused q, k and v.
+local TENSOR_SPLITS = { ["tokens.w"] = 0, ["output.w"] = 1, ["qkv.w"] = 1, ["qkv.b"] = 0 }
 
-local function gcd(a, b) return b == 0 and a or gcd(b, a % b) end
+local function data_parallel(axis, shards_weights)
+  return shards_weights and parallel.fsdp(axis) or parallel.data(axis)
+end
 
--- The mesh, with the axes that talk most last, where devices are closest; and a recipe for each axis.
--- Experts take their devices from fsdp, and then from dp.
-local function arrangement(s)
-  local sizes, names, recipes = { s.pp }, { "pp" }, {}
-  local function axis(name, size, ...)
-    if size == 1 then return end
-    sizes[#sizes + 1], names[#names + 1] = size, name
-    for _, recipe in ipairs { ... } do recipes[#recipes + 1] = recipe end
-  end
-  local function replicas(name, split) return split and parallel.fsdp(name) or parallel.data(name) end
-  local from_fsdp, split = gcd(s.ep, s.fsdp), s.switches.shard_optimizer and s.gather == "step"
-  local context = replicas("cp", split or s.fsdp > 1)
+-- The mesh axes other than pp, with their recipes. Those that communicate most come last, where devices are closest.
+-- Experts take their devices from fsdp, and then from dp: dp=4, fsdp=2 and ep=4 give the axes dp=2 and ep=4.
+local function mesh_axes(settings)
+  local switches = settings.switches
+  local ep_from_fsdp = gcd(settings.ep, settings.fsdp)
+  local dp_shards = switches.shard_optimizer and settings.gather == "step"
+  local any_shards = dp_shards or settings.fsdp > 1
+
+  local context = data_parallel("cp", any_shards) -- Its devices are replicas too, but split the sequence.
   context.batch = parallel.context("cp").batch
-  axis("dp", s.dp * from_fsdp / s.ep, replicas("dp", split))
-  axis("fsdp", s.fsdp / from_fsdp, replicas("fsdp", true))
-  axis("ep", s.ep, parallel.expert("ep"), replicas("ep", split or s.fsdp > 1))
-  axis("cp", s.cp, context)
-  axis("tp", s.tp, parallel.tensor("tp", { splits = SPLITS }),
-    (s.sequence_parallel or s.switches.split_activations) and parallel.sequence("tp") or nil)
+  local tensor = { parallel.tensor("tp", { splits = TENSOR_SPLITS }) }
+  if settings.sequence_parallel or switches.split_activations then table.insert(tensor, parallel.sequence("tp")) end
+
+  return {
+    { name = "dp", size = settings.dp * ep_from_fsdp / settings.ep, recipes = { data_parallel("dp", dp_shards) } },
+    { name = "fsdp", size = settings.fsdp / ep_from_fsdp, recipes = { parallel.fsdp("fsdp") } },
+    { name = "ep", size = settings.ep, recipes = { parallel.expert("ep"), data_parallel("ep", any_shards) } },
+    { name = "cp", size = settings.cp, recipes = { context } },
+    { name = "tp", size = settings.tp, recipes = tensor },
+  }
+end
+
+local function mesh_and_recipes(settings)
+  local names, sizes, recipes = { "pp" }, { settings.pp }, {}
+  for _, axis in ipairs(mesh_axes(settings)) do
+    if axis.size > 1 then
+      table.insert(names, axis.name)
+      table.insert(sizes, axis.size)
+      for _, recipe in ipairs(axis.recipes) do table.insert(recipes, recipe) end
+    end
+  end
   return tl.mesh { shape = sizes, names = names }, recipes
 end
 
--- Sends each expert its tokens, and the results back.
-local function routing(s, pipe)
-  local function to_experts(x)
-    local rows = {}
-    for _, name in ipairs(pipe.mesh:names()) do rows[#rows + 1] = name:find("dp$") and name or nil end
-    local seats = s.cp > 1 and { "cp" } or {}
-    return x:shard(tl.dist_attr { mesh = pipe.mesh, dims_mapping = { rows, s.ep > 1 and { "ep" } or {}, seats, {} } })
+-- The layer of experts, with the layouts that make an all-to-all of each dispatch and each return. They are of tensors
+-- that are [batch, experts, capacity, hidden].
+local function expert_parallel(settings, pipe)
+  local batch_axes = {}
+  for _, name in ipairs(pipe.mesh:names()) do
+    if name == "dp" or name == "fsdp" then table.insert(batch_axes, name) end
   end
+  local dims = { batch_axes, settings.ep > 1 and { "ep" } or {}, settings.cp > 1 and { "cp" } or {}, {} }
+  local function to_experts(x) return x:shard(tl.dist_attr { mesh = pipe.mesh, dims_mapping = dims }) end
   local function from_experts(x)
     return pipe.plan:layer_input(x:transpose { 0, 2, 1, 3 }):transpose { 0, 2, 1, 3 }
   end
@@ -45,61 +62,91 @@ local function routing(s, pipe)
   end
 end
 
-local function hooks_of(s, pipe)
-  local rate = s.switches.dropout
-  local attention = s.flash_attention and tl.attention or kernels.plain_attention(rate)
+local function transformer_hooks(settings, pipe)
+  local switches = settings.switches
+  local attention = settings.flash_attention and tl.attention or kernels.unfused_attention(switches.dropout)
+  if settings.recompute == "selective" and switches.selective == "attention" then
+    attention = tl.checkpoint(attention)
+  end
   return {
     residual = function(x) return pipe.plan:residual(x) end,
     layer_input = function(x) return pipe.plan:layer_input(x) end,
-    dropout = function(x) return tl.dropout(x, rate) end,
-    attention = s.recompute == "selective" and s.switches.selective == "attention" and tl.checkpoint(attention)
-      or attention,
-    heads = s.switches.fused_qkv and kernels.fused_heads or nil,
-    norm = not s.switches.fused_norms and kernels.plain_norm or nil,
-    experts = routing(s, pipe),
+    dropout = function(x) return tl.dropout(x, switches.dropout) end,
+    attention = attention,
+    heads = switches.fused_qkv and kernels.fused_qkv_attention or nil,
+    norm = not switches.fused_norms and kernels.unfused_norm or nil,
+    experts = expert_parallel(settings, pipe),
   }
 end
 
-local KEEP = {
-  products = function(name) return name ~= "attention" end,
-  alternate = function(name, number) return name == "attention" or (number <= 3) == (number % 2 == 1) end,
-}
+-- tl.checkpoint numbers the matmuls and the attention of a layer in order. Those of Llama are
+--   1 query, 2 key, 3 value, 4 attention, 5 output, 6 up, 7 gate, 8 down.
+local ATTENTION_NUMBER = 4
 
-local function recomputed(s, layer)
-  if s.recompute == "selective" and KEEP[s.switches.selective] then
-    return tl.checkpoint(layer, { keep = KEEP[s.switches.selective] })
-  elseif s.recompute ~= "full" then
-    return layer
-  end
-  return tl.checkpoint(function(p, x)
-    local y = layer(p, x)
-    return s.switches.recompute_tail and y:relu() or y -- Its gradient needs y, and so all of the layer.
-  end)
+-- TorchTitan keeps the attention and every other matmul, which for Llama are query, value, up and down.
+local function keeps_every_other_matmul(name, number)
+  if name == "attention" then return true end
+  local matmul_number = number < ATTENTION_NUMBER and number or number - 1
+  return matmul_number % 2 == 1
 end
 
----@param s table complete settings
+local function keeps_matmuls(name) return name ~= "attention" end
+
+-- What each kind of selective recomputation keeps of a layer. The kind "attention" is one of the hooks instead.
+local KEEPS = { products = keeps_matmuls, alternate = keeps_every_other_matmul }
+
+local function with_recomputation(settings, layer)
+  local keep = KEEPS[settings.switches.selective]
+  if settings.recompute == "selective" and keep then return tl.checkpoint(layer, { keep = keep }) end
+  if settings.recompute ~= "full" then return layer end
+  if not settings.switches.recompute_tail then return tl.checkpoint(layer) end
+  -- The gradient of relu needs the layer's result, so that all of the layer runs again.
+  return tl.checkpoint(function(p, x) return layer(p, x):relu() end)
+end
+
+local function pipeline_of(settings)
+  local config, hooks = settings.config, nil -- The hooks need the pipeline, so they are made after it.
+  local function embed(p, batch) return transformer.embed(p, batch.ids, config, hooks) end
+  local function layer(p, x) return transformer.layer(p, x, config, hooks, { layer = 0 }) end
+  local function loss(p, x, batch)
+    return tl.cross_entropy(transformer.head(p, x, config, hooks), batch.labels):mean()
+  end
+  local mesh, recipes = mesh_and_recipes(settings)
+  local pipe = tl.pipeline.new {
+    first = embed,
+    layer = with_recomputation(settings, layer),
+    last = loss,
+    tied = config.tied and { "tokens" } or {},
+    mesh = mesh,
+    recipes = recipes,
+    micro_batches = settings.micro_batches,
+    schedule = settings.schedule,
+    interleave = settings.interleave,
+    gather = settings.gather,
+    dtype = settings.dtype,
+    accumulate = settings.switches.wide_gradients and "f32" or settings.dtype,
+  }
+  hooks = transformer_hooks(settings, pipe)
+  return pipe
+end
+
+-- They are f32, as a framework's master weights are, so the optimiser keeps no further copy.
+local function abstract_params(settings)
+  local shapes = transformer.shapes(settings.config, settings.seq)
+  if settings.switches.fused_qkv then kernels.fuse_qkv(shapes.layer.attention) end
+  local function stacked(x) return tl.abstract { settings.config.layers, unpack(x:shape()) } end
+  return { first = shapes.embed, layers = tl.tree.map(stacked, shapes.layer), last = shapes.head }
+end
+
+---@param settings table complete ones
 ---@param timeline? boolean as for `tl.simulate`
 ---@return Report
-return function(s, timeline)
-  local config, hooks = s.config, nil
-  local mesh, recipes = arrangement(s)
-  local pipe = tl.pipeline.new {
-    mesh = mesh, recipes = recipes, micro_batches = s.micro_batches, schedule = s.schedule, interleave = s.interleave,
-    gather = s.gather, tied = { config.tied and "tokens" or nil },
-    dtype = s.dtype, accumulate = s.switches.wide_gradients and "f32" or s.dtype,
-    first = function(p, batch) return transformer.embed(p, batch.ids, config, hooks) end,
-    layer = recomputed(s, function(p, x) return transformer.layer(p, x, config, hooks, { layer = 0 }) end),
-    last = function(p, x, batch) return tl.cross_entropy(transformer.head(p, x, config, hooks), batch.next):mean() end,
-  }
-  hooks = hooks_of(s, pipe)
-
-  local shapes = transformer.shapes(config, s.seq)
-  if s.switches.fused_qkv then kernels.fuse_qkv(shapes.layer.attention) end
-  local layers = tl.tree.map(function(x) return tl.abstract { config.layers, unpack(x:shape()) } end, shapes.layer)
-  local params = pipe:params { first = shapes.embed, layers = layers, last = shapes.head }
-  local tokens = pipe:batch(tl.abstract({ s.global_batch, s.seq }, "i32"))
-  local step = pipe:step(tl.optim.adamw { lr = 3e-4, clip = 1 })
+return function(settings, timeline)
+  local pipe = pipeline_of(settings)
+  local params = pipe:params(abstract_params(settings))
   local state = { step = tl.abstract({}, "i32"), m = params, v = params }
-  return tl.simulate({ backend = s.backend, stack = s.running, remedies = false, timeline = timeline },
-    step, params, state, { ids = tokens, next = tokens })
+  local tokens = pipe:batch(tl.abstract({ settings.global_batch, settings.seq }, "i32"))
+  local step = pipe:step(tl.optim.adamw { lr = 3e-4, clip = 1 })
+  local options = { backend = settings.backend, stack = settings.simulator, remedies = false, timeline = timeline }
+  return tl.simulate(options, step, params, state, { ids = tokens, labels = tokens })
 end

@@ -1,132 +1,198 @@
--- Closed forms for the least time and memory that any completion of a choice can take. They only prune:
--- every figure that a search shows comes from an estimate.
+-- Lower bounds, in closed form, on the time and memory of every layout that a candidate can become. They only prune:
+-- every figure that a search shows comes from an estimate. Those of a single layer are in layer.lua.
 local _, host = ...
-local layer_of = host.load("search/layer")
+local layer_model, gcd = host.load("search/layer"), host.load("common/helpers").gcd
 local ceil, floor, max, min = math.ceil, math.floor, math.max, math.min
+
+-- Bytes for each weight. Its state is an f32 master weight and two moments, and Adam's update reads those and the
+-- gradient, and writes them back.
+local F32_BYTES = 4
+local STATE_BYTES = 3 * F32_BYTES
+local UPDATE_BYTES = 7 * F32_BYTES
 
 local Bounds = {}
 Bounds.__index = Bounds
 
--- The choices of a family have the same layer, but for the gathers of FSDP, which only add to it.
-local function family(c, split)
-  return table.concat({ c.tp, c.cp, c.ep, c.micro_batch, c.recompute, split and "split" or "whole" }, " ")
+-- Candidates with one key have the same layer, but for the all-gathers of FSDP, which only add to it.
+local function layer_key(candidate, sequence_parallel)
+  local split = sequence_parallel and "split" or "whole"
+  local parts = { candidate.tp, candidate.cp, candidate.ep, candidate.micro_batch, candidate.recompute, split }
+  return table.concat(parts, " ")
 end
 
-function Bounds:family_parts(c, split)
-  local name = family(c, split)
-  self.guessed[name] = self.guessed[name] or self.layer:least(c, split or c.switches.split_activations)
-  return self.known[name] or self.guessed[name]
-end
-
--- The seconds of both passes of a layer and of the head, and the bytes that a layer keeps between them.
-function Bounds:parts(c)
-  if c.fixed.sequence_parallel then
-    local parts = self:family_parts(c, c.sequence_parallel)
-    return parts.layer, parts.head, parts.kept
+-- The costs of a layer as an estimate has measured them, or else their closed form.
+function Bounds:known_costs(candidate, sequence_parallel)
+  local key = layer_key(candidate, sequence_parallel)
+  if self.measured[key] then return self.measured[key] end
+  if not self.computed[key] then
+    self.computed[key] = self.model:costs(candidate, sequence_parallel or candidate.switches.split_activations)
   end
-  local layer, head, kept = self.layer:sketch(c)
-  if c.fixed.micro_batch then -- Recomputation only adds to the time.
-    local split, whole = self:family_parts(c, true), self:family_parts(c, false)
-    layer, kept = min(split.layer, whole.layer), c.fixed.recompute and min(split.kept, whole.kept) or kept
+  return self.computed[key]
+end
+
+-- The least costs of the layers that a candidate can still have.
+function Bounds:layer_costs(candidate)
+  local fixed = candidate.fixed
+  if fixed.sequence_parallel then return self:known_costs(candidate, candidate.sequence_parallel) end
+  local costs = self.model:arithmetic_costs(candidate)
+  if not fixed.micro_batch then return costs end
+  local split, whole = self:known_costs(candidate, true), self:known_costs(candidate, false)
+  costs.layer_seconds = min(split.layer_seconds, whole.layer_seconds) -- Recomputation only adds to the time.
+  if fixed.recompute then costs.saved_bytes = min(split.saved_bytes, whole.saved_bytes) end
+  return costs
+end
+
+-- How many layers a stage has in each full round, and at most in the last round. 7 layers on 2 stages, interleaved
+-- twice, go 2 + 2 and then 2 + 1.
+local function layers_per_chunk(candidate)
+  local layers, pp = candidate.config.layers, candidate.pp
+  local in_full_round = ceil(layers / (pp * candidate.interleave))
+  local left_over = layers % (in_full_round * pp)
+  return in_full_round, left_over > 0 and ceil(left_over / pp) or in_full_round
+end
+
+local function layers_on_stage(candidate, stage)
+  local layers = candidate.config.layers
+  local in_full_round, in_last_round = layers_per_chunk(candidate)
+  local per_round = in_full_round * candidate.pp
+  local of_left_over = min(max(layers % per_round - stage * in_last_round, 0), in_last_round)
+  return floor(layers / per_round) * in_full_round + of_left_over
+end
+
+-- A stage cannot start until a micro-batch has reached it, nor the step end until the last has gone back. So the step
+-- takes at least one trip to a stage and back, and all the work of that stage.
+local function schedule_seconds(candidate, micro_batches, layer_seconds, head_seconds)
+  local layers, pp, interleave = candidate.config.layers, candidate.pp, candidate.interleave
+  local handover = pp > 1 and 2 * candidate.switches.handover or 0
+  if not candidate.fixed.interleave then -- The mean over the stages, with as little as one layer in a chunk.
+    local layer_passes = micro_batches * layers / pp + (pp - 1) / 2
+    return layer_passes * layer_seconds + micro_batches * (head_seconds / pp + handover)
   end
-  return layer, head, kept
-end
 
--- The layers of a chunk of the first stage, those of its last chunk, and all those of a stage.
-local function stage_layers(c, stage)
-  local layers = c.config.layers
-  local chunk = ceil(layers / (c.pp * c.interleave))
-  local whole = floor(layers / (chunk * c.pp))
-  local rest = layers - whole * chunk * c.pp
-  local last = ceil(rest / c.pp)
-  return chunk, rest > 0 and last or chunk, whole * chunk + min(max(rest - stage * last, 0), last)
-end
-
--- A stage cannot start until a micro-batch has reached it, nor the step end until the last has gone back.
-local function schedule(c, count, layer, head)
-  local layers, handover = c.config.layers, c.pp > 1 and 2 * c.switches.handover or 0
-  if not c.fixed.interleave then
-    return (count * layers / c.pp + (c.pp - 1) / 2) * layer + count * (head / c.pp + handover)
+  local in_full_round, in_last_round = layers_per_chunk(candidate)
+  local function seconds_through(stage)
+    local trip = min(stage * in_full_round, layers) * layer_seconds + stage * handover
+    local head = stage == pp - 1 and head_seconds or 0
+    local own_work = layers_on_stage(candidate, stage) * layer_seconds + interleave * handover + head
+    return trip + micro_batches * own_work
   end
-  local chunk, last = stage_layers(c, 0)
-  local seconds = layers * layer + head
-  for _, stage in ipairs { c.pp - 1, max(floor((layers - (c.interleave - 1) * chunk * c.pp) / last) - 1, 0) } do
-    local own = select(3, stage_layers(c, stage)) * layer + c.interleave * handover + (stage == c.pp - 1 and head or 0)
-    seconds = max(seconds, min(stage * chunk, layers) * layer + stage * handover + count * own)
-  end
-  return seconds
+  local last_round_layers = layers - (interleave - 1) * in_full_round * pp
+  local last_full_stage = max(floor(last_round_layers / in_last_round) - 1, 0)
+  local one_micro_batch = layers * layer_seconds + head_seconds
+  return max(one_micro_batch, seconds_through(pp - 1), seconds_through(last_full_stage))
 end
 
-local function by_layer(c) return c.pp == 1 and (c.fsdp > 1 or not c.fixed.fsdp) end
-
-local function gcd(a, b) return b == 0 and a or gcd(b, a % b) end
-
--- How many devices split the f32 weights, besides tp and pp.
-local function shards_of(c)
-  if not c.fixed.fsdp or c.switches.shard_optimizer and not by_layer(c) then return c.replicas * c.cp end
-  return c.fsdp > 1 and c.fsdp * c.cp * c.ep / gcd(c.ep, c.fsdp) or c.ep
+local function may_gather_each_layer(candidate)
+  return candidate.pp == 1 and (candidate.fsdp > 1 or not candidate.fixed.fsdp)
 end
 
--- The seconds to gather some bytes of weights, and to reduce some of gradients. Experts stay split by ep.
-function Bounds:exchange(c, weights, gradients)
-  local model, group = self.layer, shards_of(c) / c.ep
-  local replicas = c.replicas * c.cp / c.ep / group
-  return model:collective("all_gather", weights, group, c.tp), max(
-    model:collective("reduce_scatter", gradients, group, c.tp),
-    model:collective("all_reduce", gradients / group, replicas, c.tp * group))
+-- The most devices that can split the optimiser's state, besides tp and pp.
+local function state_shards(candidate)
+  local dp_shards = candidate.switches.shard_optimizer and not may_gather_each_layer(candidate)
+  if dp_shards or not candidate.fixed.fsdp then return candidate.replicas * candidate.cp end
+  if candidate.fsdp == 1 then return candidate.ep end
+  return candidate.fsdp * candidate.cp * candidate.ep / gcd(candidate.ep, candidate.fsdp)
 end
 
----@param c table a choice
+-- The seconds to all-gather some bytes of weights, and to reduce some bytes of gradients. Experts stay split by ep.
+function Bounds:data_parallel_seconds(candidate, weight_bytes, gradient_bytes)
+  local model, tp = self.model, candidate.tp
+  local shards = state_shards(candidate) / candidate.ep
+  local copies = candidate.replicas * candidate.cp / candidate.ep / shards
+  local gather = model:collective_seconds("all_gather", weight_bytes, shards, tp)
+  local reduce_scatter = model:collective_seconds("reduce_scatter", gradient_bytes, shards, tp)
+  local all_reduce = model:collective_seconds("all_reduce", gradient_bytes / shards, copies, tp * shards)
+  return gather, max(reduce_scatter, all_reduce)
+end
+
+-- The seconds that the stack spends on copying some bytes into and out of a collective.
+function Bounds:copy_seconds(candidate, bytes) return 2 * candidate.switches.copies * bytes * self.model.rates.byte end
+
+-- FSDP gathers a layer for each of its two passes, and reduces its gradient. That may all overlap with the layer.
+function Bounds:with_gathers(candidate, layer_seconds, weight_bytes)
+  local gather, reduce = self:data_parallel_seconds(candidate, weight_bytes, weight_bytes)
+  local copying = gather > 0 and self:copy_seconds(candidate, 3 * weight_bytes) or 0
+  return max(layer_seconds + copying, 2 * gather + reduce)
+end
+
+-- What is left of a gather and a reduction once a step, when each overlaps with up to `overlap_seconds` of work.
+function Bounds:exposed_seconds(candidate, weight_bytes, gradient_bytes, overlap_seconds)
+  local switches = candidate.switches
+  local gather, reduce = self:data_parallel_seconds(candidate, weight_bytes, gradient_bytes)
+  local copying = gather > 0 and self:copy_seconds(candidate, weight_bytes) or 0
+  if switches.overlap_gathers then gather = max(gather - overlap_seconds, 0) end
+  if switches.overlap_gradients then reduce = max(reduce - overlap_seconds, 0) end
+  return gather + reduce + copying
+end
+
+-- For how many layers the first stage holds activations at once: its own, for each micro-batch in flight.
+local function layers_in_flight(candidate, micro_batches, own_layers)
+  local pp = candidate.pp
+  local in_flight = candidate.schedule == "gpipe" and micro_batches or min(micro_batches, pp)
+  local has_long_warm_up = candidate.interleave > 1 and micro_batches >= 2 * pp
+  local further = has_long_warm_up and (pp - 1) * min(layers_per_chunk(candidate)) or 0
+  return in_flight * own_layers + further
+end
+
+---@param candidate table
 ---@return number seconds
----@return number bytes
-function Bounds:of(c)
-  if not c.replicas then return 0, 0 end
-  local count, switches = c.global_batch / c.replicas / c.micro_batch, c.switches
-  local model, layer, head, kept = self.layer, self:parts(c)
-  local chunk, last, own = stage_layers(c, 0)
-  local width, gradient_width = model.width, switches.wide_gradients and 4 or model.width
-  local stored = own * model.stored / c.tp / shards_of(c)
-  local used = model.stored / c.tp / (c.fixed.ep and c.ep or c.config.experts or 1)
-  local copying = 2 * switches.copies * model.prices.byte
+---@return number bytes on a device of the first stage
+function Bounds:of(candidate)
+  if not candidate.fixed.pp then return 0, 0 end
+  local model, costs = self.model, self:layer_costs(candidate)
+  local micro_batches = candidate.global_batch / candidate.replicas / candidate.micro_batch
+  local own_layers = layers_on_stage(candidate, 0)
+  local gathers_each_layer = may_gather_each_layer(candidate)
 
-  local besides = 28 * stored * model.prices.byte -- Adam reads four numbers for a weight, and writes three.
-  if c.fixed.fsdp and by_layer(c) then
-    local gather, reduce = self:exchange(c, used * width, used * width)
-    layer = max(layer + (gather > 0 and 3 * used * width * copying or 0), 2 * gather + reduce)
-  elseif c.fixed.fsdp then
+  -- Counts of weights on a device: those whose state it keeps, and those that it computes a layer with.
+  local ep = candidate.fixed.ep and candidate.ep or candidate.config.experts or 1
+  local state_weights = own_layers * model.weights / candidate.tp / state_shards(candidate)
+  local layer_weights = model.weights / candidate.tp / ep
+  local stage_weights = own_layers * layer_weights
+  local weight_size = model.element_bytes
+  local gradient_size = candidate.switches.wide_gradients and F32_BYTES or weight_size
+
+  local layer_seconds = costs.layer_seconds
+  local once_a_step = UPDATE_BYTES * state_weights * model.rates.byte
+  if candidate.fixed.fsdp and gathers_each_layer then
+    layer_seconds = self:with_gathers(candidate, layer_seconds, layer_weights * weight_size)
+  elseif candidate.fixed.fsdp then
     -- Weights can come in during the first micro-batches, and gradients go out during the last.
-    local window = min(c.interleave > 1 and 2 * c.pp or 1, count) * own * layer
-    local gather, reduce = self:exchange(c, own * used * width, own * used * gradient_width)
-    besides = besides + max(gather - (switches.overlap_gathers and window or 0), 0)
-      + max(reduce - (switches.overlap_gradients and window or 0), 0)
-      + (gather > 0 and own * used * width * copying or 0)
+    local overlapping = min(candidate.interleave > 1 and 2 * candidate.pp or 1, micro_batches)
+    once_a_step = once_a_step + self:exposed_seconds(
+      candidate, stage_weights * weight_size, stage_weights * gradient_size, overlapping * own_layers * layer_seconds)
   end
+  local seconds = schedule_seconds(candidate, micro_batches, layer_seconds, costs.head_seconds) + once_a_step
 
-  -- The first stage keeps a micro-batch for each stage, and more if interleaved.
-  local waiting = min(count, c.schedule == "gpipe" and count or c.pp) * own
-  if c.interleave > 1 and count >= 2 * c.pp then waiting = waiting + (c.pp - 1) * min(chunk, last) end
-  local state = by_layer(c) and 16 * stored or 12 * stored + (width % 4 + gradient_width) * own * used
-  return schedule(c, count, layer, head) + besides, max(state + waiting * kept, model:largest(c))
+  local bytes = STATE_BYTES * state_weights + layers_in_flight(candidate, micro_batches, own_layers) * costs.saved_bytes
+  if gathers_each_layer then
+    bytes = bytes + F32_BYTES * state_weights -- The gradients are split as the state is.
+  else
+    local cast_size = weight_size < F32_BYTES and weight_size or 0
+    bytes = bytes + (cast_size + gradient_size) * stage_weights
+  end
+  return seconds, max(bytes, model:largest_tensor_bytes(candidate))
 end
 
----@param c table
----@return string|false name of its family, if the layer of that is not known yet
----@return boolean teaches whether an estimate of the choice would make it known
-function Bounds:unknown(c)
-  local name = c.fixed.sequence_parallel and family(c, c.sequence_parallel)
-  return name and not self.known[name] and name, not by_layer(c)
+---@param candidate table
+---@return string|false key of its layer, if that is fixed and no estimate has measured it
+---@return boolean would_measure whether an estimate of the candidate would. With all-gathers in it, it would not
+function Bounds:unmeasured_layer(candidate)
+  local key = candidate.fixed.sequence_parallel and layer_key(candidate, candidate.sequence_parallel) or false
+  return not self.measured[key] and key, not may_gather_each_layer(candidate)
 end
 
----@param c table
----@param trial table its estimate
-function Bounds:learn(c, trial)
-  local name, teaches = self:unknown(c)
-  if name and teaches then self.known[name] = trial end
+---Tightens the bounds by what an estimate has found.
+---@param leaf table
+---@param costs LayerCosts
+function Bounds:record(leaf, costs)
+  local key, would_measure = self:unmeasured_layer(leaf)
+  if key and would_measure then self.measured[key] = costs end
 end
 
----@param s table from `settings.read`
+---@param settings table from `read` in estimate/settings.lua
 ---@return table bounds with the `capacity` of a device
-return function(s)
-  local layer = layer_of(s)
-  return setmetatable({ layer = layer, capacity = layer.prices.capacity, guessed = {}, known = {} }, Bounds)
+return function(settings)
+  local model = layer_model(settings)
+  return setmetatable({ model = model, capacity = model.rates.capacity, computed = {}, measured = {} }, Bounds)
 end

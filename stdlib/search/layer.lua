@@ -1,127 +1,220 @@
--- Closed forms for the least that one micro-batch costs in a layer and in the head.
+-- Lower bounds, in closed form, on what one micro-batch costs in a transformer layer and in the head.
 local _, host = ...
 local ceil, max = math.ceil, math.max
 
+---@class LayerCosts
+---@field layer_seconds number of the forward and the backward pass together
+---@field head_seconds number the same for the logits
+---@field saved_bytes number of the activations that the layer saves for its backward pass
+
+-- A weight takes a multiply and an add for each token, in the forward pass and in each of two gradients.
+local FLOPS_PER_WEIGHT = 6
+
+-- The backward pass of attention has twice the matmuls of the forward pass.
+local ATTENTION_PASSES = 3
+
+-- How often the norms and the residual additions of a layer at least read or write the activations between layers.
+local RESIDUAL_ACCESSES = 10
+
 -- The least that a norm moves for each element, forward and backward, as separate kernels in f32.
-local PLAIN_NORM_BYTES = 80
+local UNFUSED_NORM_BYTES = 80
 
-local Layer = {}
-Layer.__index = Layer
+local Model = {}
+Model.__index = Model
 
----The seconds of a collective on a whole buffer.
 ---@param kind string
----@param bytes number
----@param size integer of its group
----@param stride integer between the members
+---@param bytes number of the whole buffer
+---@param size integer of the group
+---@param stride integer between the ids of its members
 ---@return number
-function Layer:collective(kind, bytes, size, stride)
+function Model:collective_seconds(kind, bytes, size, stride)
   if size == 1 then return 0 end
-  return self.prices.collective(kind, bytes * (size - 1) / size * (kind == "all_reduce" and 2 or 1), size, stride)
+  local phases = kind == "all_reduce" and 2 or 1
+  return self.rates.collective(kind, bytes * (size - 1) / size * phases, size, stride)
 end
 
-local function scores(c, tokens) return 2 * tokens * c.seq * c.config.heads * c.config.head_dim / c.tp end
-
----What is sure before micro_batch is fixed: the arithmetic.
----@param c table a choice
----@return number layer seconds
----@return number head seconds
----@return number kept bytes
-function Layer:sketch(c)
-  local tokens, config, prices = c.micro_batch * c.seq / c.cp, c.config, self.prices
-  local weight = 6 * tokens / c.tp * prices.product_flop
-  return self.active * weight + 3 * scores(c, tokens) * prices.attention_flop, config.hidden * config.vocab * weight,
-    tokens * config.hidden * self.width / c.tp
+-- The forward pass, under a causal mask.
+function Model:attention_seconds(candidate, tokens)
+  local config = candidate.config
+  local flops = 2 * tokens * candidate.seq * config.heads * config.head_dim / candidate.tp
+  return flops * self.rates.attention_flop
 end
 
----The bytes of the logits, or of the keys and values of whole sequences: no number of stages makes those smaller.
----@param c table a choice
+---The costs that are sure before micro_batch is fixed: those of the arithmetic, at the chip's best rate.
+---@param candidate table
+---@return LayerCosts
+function Model:arithmetic_costs(candidate)
+  local config, tp = candidate.config, candidate.tp
+  local tokens = candidate.micro_batch * candidate.seq / candidate.cp
+  local seconds_per_weight = FLOPS_PER_WEIGHT * tokens / tp * self.rates.product_flop
+  local attention = ATTENTION_PASSES * self:attention_seconds(candidate, tokens)
+  return {
+    layer_seconds = self.active_weights * seconds_per_weight + attention,
+    head_seconds = config.hidden * config.vocab * seconds_per_weight,
+    saved_bytes = tokens * config.hidden * self.element_bytes / tp,
+  }
+end
+
+---The logits, or the keys and values of whole sequences: no number of stages makes those smaller.
+---@param candidate table
 ---@return number
-function Layer:largest(c)
-  local config = c.config
-  local for_a_token = max(config.vocab / c.cp, 2 * config.kv_heads * config.head_dim)
-  return c.micro_batch * c.seq * for_a_token * self.width / c.tp
+function Model:largest_tensor_bytes(candidate)
+  local config = candidate.config
+  local per_token = max(config.vocab / candidate.cp, 2 * config.kv_heads * config.head_dim)
+  return candidate.micro_batch * candidate.seq * per_token * self.element_bytes / candidate.tp
 end
 
--- The seconds of a matrix in the forward pass, and of both of its gradients.
-function Layer:matrix(tokens, inputs, outputs, count)
-  local product = self.prices.product
-  if count then -- Several products, which may fill the device better than one would.
-    local seconds = inputs * outputs * max(2 * count * tokens * self.prices.product_flop, self.width * self.prices.byte)
-    return seconds, 2 * seconds
-  end
-  return product(tokens, inputs, outputs), product(tokens, outputs, inputs) + product(inputs, tokens, outputs)
+-- The seconds of a linear layer: of its `forward` matmul, and of the two of its `backward` pass.
+function Model:linear(tokens, inputs, outputs)
+  local matmul = self.rates.product
+  return {
+    forward = matmul(tokens, inputs, outputs),
+    backward = matmul(tokens, outputs, inputs) + matmul(inputs, tokens, outputs),
+  }
 end
 
--- The seconds of each pass through a matrix that tp splits by columns and one that it splits by rows, with
--- the collectives before and after them. The third result is the forward pass up to the second matrix.
-function Layer:pair(c, tokens, split, first, first_gradients, second, second_gradients)
-  local bytes, switches = tokens * c.config.hidden * self.width, c.switches
-  local gather = split and self:collective("all_gather", bytes, c.tp, 1) or 0
-  local reduce = self:collective(split and "reduce_scatter" or "all_reduce", bytes, c.tp, 1)
+-- The same when it is several matmuls, which may fill the device better than one would. So this is only the roofline.
+function Model:grouped_linear(tokens, inputs, outputs)
+  local seconds_per_weight = max(2 * tokens * self.rates.product_flop, self.element_bytes * self.rates.byte)
+  local seconds = inputs * outputs * seconds_per_weight
+  return { forward = seconds, backward = 2 * seconds }
+end
+
+-- The seconds of a column-parallel linear layer and the row-parallel one after it, with the collectives of tp.
+-- `first_half` is the forward pass up to the second layer.
+function Model:tensor_parallel_pair(candidate, sizes, columns, rows)
+  local switches, tp = candidate.switches, candidate.tp
+  local gather = sizes.is_split and self:collective_seconds("all_gather", sizes.activation_bytes, tp, 1) or 0
+  local reduction = sizes.is_split and "reduce_scatter" or "all_reduce"
+  local reduce = self:collective_seconds(reduction, sizes.activation_bytes, tp, 1)
+  local overlapped_backward = max(columns.backward, gather + reduce)
   if switches.overlap_products then
-    local half = max(first, gather)
-    return half + max(second, reduce), max(second_gradients, gather) + max(first_gradients, gather + reduce), half
+    local first_half = max(columns.forward, gather)
+    return {
+      first_half = first_half,
+      forward = first_half + max(rows.forward, reduce),
+      backward = max(rows.backward, gather) + overlapped_backward,
+    }
   end
-  local hidden = switches.overlap_activations and max(first_gradients, gather + reduce)
-  return gather + first + second + reduce, gather + second_gradients + (hidden or gather + first_gradients + reduce),
-    gather + first
+  local columns_backward = switches.overlap_activations and overlapped_backward or gather + columns.backward + reduce
+  return {
+    first_half = gather + columns.forward,
+    forward = gather + columns.forward + rows.forward + reduce,
+    backward = gather + rows.backward + columns_backward,
+  }
 end
 
----@param c table a choice that has fixed micro_batch
----@param split boolean whether tp splits the activations between layers
----@return { layer: number, head: number, kept: number }
-function Layer:least(c, split)
-  local config, switches, prices = c.config, c.switches, self.prices
-  local tokens = c.micro_batch * ceil(c.seq / c.cp)
-  local hidden, ffn, gated, picks = config.hidden, ceil(config.ffn / c.tp), config.family ~= "gpt",
-    config.experts_per_token
-  local queries, keys = ceil(config.heads / c.tp) * config.head_dim, ceil(config.kv_heads / c.tp) * config.head_dim
-
-  local qkv, qkv_gradients = self:matrix(tokens, hidden, queries + 2 * keys, not switches.fused_qkv and 1 or nil)
-  local up, up_gradients = self:matrix(tokens, hidden, ffn, picks)
-  local ups = gated and 2 or 1
-  local mix, mix_back = self:pair(c, tokens, split, qkv, qkv_gradients, self:matrix(tokens, queries, hidden))
-  local mlp, mlp_back, half = self:pair(c, tokens, split, ups * up, ups * up_gradients,
-    self:matrix(tokens, ffn, hidden, picks))
-
-  local context = c.micro_batch * c.seq * keys * self.width
-  local gathers = 2 * self:collective("all_gather", context, c.cp, c.tp)
-  local attention = scores(c, tokens) * prices.attention_flop
-  local residual, units = tokens * hidden * self.width / (split and c.tp or 1), tokens * ffn * (picks or 1) * self.width
-  local layer = mix + mix_back + mlp + mlp_back + 3 * attention + (10 * residual + (2 * ups) * units) * prices.byte
-    + gathers + self:collective("reduce_scatter", context, c.cp, c.tp)
-
-  if not switches.fused_norms then layer = layer + 2 * PLAIN_NORM_BYTES * residual / self.width * prices.byte end
-  local routed = (picks or 0) * tokens * hidden * self.width / c.tp
-  if picks then -- Tokens go to their experts and back in each pass, and only the products can hide that.
-    local trips = 2 * self:collective("all_to_all", routed, c.ep, c.cp * c.tp)
-    layer = layer + max(trips - (switches.overlap_products and mlp or 0), 0) + max(trips - mlp_back - mix_back, 0)
-  end
-
-  local heads = tokens * self.width
-  local kept = ({
-    full = residual,
-    alternate = residual + queries * heads + (not switches.fused_qkv and not picks and units or 0),
-    products = 2 * residual + ups * units + (queries + 2 * keys) * heads,
-  })[c.recompute == "selective" and switches.selective or c.recompute]
-    or 4 * residual + (ups + 1) * units + 2 * (queries + keys) * heads + 2 * routed
-  if c.recompute == "full" then
-    layer = layer + mix + attention + gathers + (switches.recompute_tail and mlp or half)
-  end
-  if c.recompute == "selective" and switches.selective ~= "alternate" then layer = layer + attention end
-  return { layer = layer, head = select(2, self:sketch(c)), kept = kept }
+-- The sizes of a layer on one device.
+function Model:sizes(candidate, is_split)
+  local config, tp = candidate.config, candidate.tp
+  local tokens = candidate.micro_batch * ceil(candidate.seq / candidate.cp)
+  local ffn = ceil(config.ffn / tp)
+  local activation_bytes = tokens * config.hidden * self.element_bytes
+  return {
+    is_split = is_split,
+    tokens = tokens,
+    ffn = ffn,
+    query_width = ceil(config.heads / tp) * config.head_dim,
+    key_width = ceil(config.kv_heads / tp) * config.head_dim,
+    up_matrices = config.family == "gpt" and 1 or 2, -- A gated MLP has two.
+    activation_bytes = activation_bytes,
+    residual_bytes = activation_bytes / (is_split and tp or 1),
+    ffn_bytes = tokens * ffn * (config.experts_per_token or 1) * self.element_bytes,
+    routed_bytes = (config.experts_per_token or 0) * activation_bytes / tp,
+  }
 end
 
----@param s table from `settings.read`
+function Model:attention_projections(candidate, sizes)
+  local hidden, tokens = candidate.config.hidden, sizes.tokens
+  local linear = candidate.switches.fused_qkv and self.linear or self.grouped_linear
+  local qkv = linear(self, tokens, hidden, sizes.query_width + 2 * sizes.key_width)
+  return self:tensor_parallel_pair(candidate, sizes, qkv, self:linear(tokens, sizes.query_width, hidden))
+end
+
+function Model:mlp(candidate, sizes)
+  local config = candidate.config
+  local linear = config.experts and self.grouped_linear or self.linear
+  local tokens = sizes.tokens * (config.experts_per_token or 1)
+  local up = linear(self, tokens, config.hidden, sizes.ffn)
+  local ups = { forward = sizes.up_matrices * up.forward, backward = sizes.up_matrices * up.backward }
+  return self:tensor_parallel_pair(candidate, sizes, ups, linear(self, tokens, sizes.ffn, config.hidden))
+end
+
+-- The seconds of the norms, the residual additions and the activation function, which memory limits.
+function Model:elementwise_seconds(candidate, sizes)
+  local bytes = RESIDUAL_ACCESSES * sizes.residual_bytes + 2 * sizes.up_matrices * sizes.ffn_bytes
+  if not candidate.switches.fused_norms then
+    bytes = bytes + 2 * UNFUSED_NORM_BYTES * sizes.residual_bytes / self.element_bytes
+  end
+  return bytes * self.rates.byte
+end
+
+-- Tokens go to their experts and back in each pass, and only the matmuls can hide that.
+function Model:exposed_all_to_all_seconds(candidate, sizes, projections, mlp)
+  local stride = candidate.cp * candidate.tp
+  local round_trip = 2 * self:collective_seconds("all_to_all", sizes.routed_bytes, candidate.ep, stride)
+  local hides_forward = candidate.switches.overlap_products and mlp.forward or 0
+  return max(round_trip - hides_forward, 0) + max(round_trip - mlp.backward - projections.backward, 0)
+end
+
+function Model:saved_bytes(candidate, sizes)
+  local residual, ffn = sizes.residual_bytes, sizes.ffn_bytes
+  if candidate.recompute == "full" then return residual end
+  local queries = sizes.tokens * sizes.query_width * self.element_bytes
+  local keys = sizes.tokens * sizes.key_width * self.element_bytes
+  local selective = candidate.recompute == "selective" and candidate.switches.selective
+  if selective == "alternate" then
+    local saves_up = not candidate.switches.fused_qkv and not candidate.config.experts
+    return residual + queries + (saves_up and ffn or 0)
+  end
+  if selective == "products" then return 2 * residual + sizes.up_matrices * ffn + queries + 2 * keys end
+  return 4 * residual + (sizes.up_matrices + 1) * ffn + 2 * (queries + keys) + 2 * sizes.routed_bytes
+end
+
+---@param candidate table one that has fixed micro_batch
+---@param is_split boolean whether tp splits the activations between layers
+---@return LayerCosts
+function Model:costs(candidate, is_split)
+  local switches, sizes = candidate.switches, self:sizes(candidate, is_split)
+  local projections, mlp = self:attention_projections(candidate, sizes), self:mlp(candidate, sizes)
+  local attention = self:attention_seconds(candidate, sizes.tokens)
+
+  -- Context parallelism gathers the keys and the values, and scatters their gradients.
+  local all_keys = candidate.micro_batch * candidate.seq * sizes.key_width * self.element_bytes
+  local gather_keys = 2 * self:collective_seconds("all_gather", all_keys, candidate.cp, candidate.tp)
+  local scatter_keys = self:collective_seconds("reduce_scatter", all_keys, candidate.cp, candidate.tp)
+
+  local seconds = projections.forward + projections.backward + mlp.forward + mlp.backward
+  seconds = seconds + ATTENTION_PASSES * attention + gather_keys + scatter_keys
+  seconds = seconds + self:elementwise_seconds(candidate, sizes)
+  if candidate.config.experts then
+    seconds = seconds + self:exposed_all_to_all_seconds(candidate, sizes, projections, mlp)
+  end
+  if candidate.recompute == "full" then
+    local mlp_again = switches.recompute_tail and mlp.forward or mlp.first_half
+    seconds = seconds + projections.forward + attention + gather_keys + mlp_again
+  elseif candidate.recompute == "selective" and switches.selective ~= "alternate" then
+    seconds = seconds + attention
+  end
+  return {
+    layer_seconds = seconds,
+    head_seconds = self:arithmetic_costs(candidate).head_seconds,
+    saved_bytes = self:saved_bytes(candidate, sizes),
+  }
+end
+
+---@param settings table from `read` in estimate/settings.lua
 ---@return table
-return function(s)
-  local config, prices = s.config, host.prices(s.backend, s.dtype, s.running.flash)
-  if not s.flash_attention then prices.attention_flop = 2 * prices.product_flop end -- It does not skip what is masked.
-  local attention = 2 * config.hidden * (config.heads + config.kv_heads) * config.head_dim
-  local mlp = config.hidden * config.ffn * (config.family == "gpt" and 2 or 3)
+return function(settings)
+  local config = settings.config
+  local rates = host.prices(settings.backend, settings.dtype, settings.simulator.flash)
+  if not settings.flash_attention then rates.attention_flop = 2 * rates.product_flop end -- It computes what is masked.
+  local attention_weights = 2 * config.hidden * (config.heads + config.kv_heads) * config.head_dim
+  local mlp_weights = config.hidden * config.ffn * (config.family == "gpt" and 2 or 3)
   return setmetatable({
-    prices = prices, width = s.dtype == "f32" and 4 or 2,
-    -- The weights of a layer that a token meets, and all of them.
-    active = attention + mlp * (config.experts_per_token or 1), stored = attention + mlp * (config.experts or 1),
-  }, Layer)
+    rates = rates,
+    element_bytes = settings.dtype == "f32" and 4 or 2,
+    weights = attention_weights + mlp_weights * (config.experts or 1),
+    active_weights = attention_weights + mlp_weights * (config.experts_per_token or 1), -- Those that one token meets.
+  }, Model)
 end

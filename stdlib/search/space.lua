@@ -1,101 +1,131 @@
--- The settings that a search may try, as a tree: a choice fixes them one after another.
+-- The settings that a search may try, as a tree. Each level of it fixes one key, so the root's children are the
+-- values of tp, theirs add a value of cp, and a leaf is a whole layout.
+--
+-- A node is called a candidate. It reads as settings, in which the keys that are not yet `fixed` split nothing.
 local _, host = ...
-local settings = host.load("estimate/settings")
+local split_problem = host.load("estimate/settings").split_problem
+local merged = host.load("common/helpers").merged
 local space = {}
 
 ---The order in which they are fixed. `dp` is what the others leave.
 space.KEYS = { "tp", "cp", "pp", "ep", "micro_batch", "recompute", "sequence_parallel", "interleave", "fsdp" }
 
+-- In rising order.
 local function divisors(n)
-  local low, high = {}, {}
-  for d = 1, math.floor(math.sqrt(n)) do
-    if n % d == 0 then low[#low + 1], high[#high + 1] = d, d * d < n and n / d or nil end
+  local small, large = {}, {}
+  for divisor = 1, math.floor(math.sqrt(n)) do
+    if n % divisor == 0 then
+      table.insert(small, divisor)
+      if divisor * divisor < n then table.insert(large, n / divisor) end
+    end
   end
-  for i = #high, 1, -1 do low[#low + 1] = high[i] end
-  return low
+  for i = #large, 1, -1 do table.insert(small, large[i]) end
+  return small
 end
 
-local function upto(n)
+local function one_to(n)
   local list = {}
   for i = 1, n do list[i] = i end
   return list
 end
 
 -- The values of each key, given those before it. Those that would repeat another's program are left out.
-local VALUES = {
-  tp = function(c) return divisors(c.devices) end,
-  cp = function(c) return divisors(c.devices / c.tp) end,
-  pp = function(c) return divisors(c.devices / c.tp / c.cp) end,
-  ep = function(c) return divisors(c.config.experts or 1) end,
-  micro_batch = function(c) return divisors(c.global_batch / c.replicas) end,
-  recompute = function() return { "none", "selective", "full" } end,
-  sequence_parallel = function(c)
-    return (c.tp == 1 or c.switches.split_activations) and { false } or { true, false }
-  end,
-  interleave = function(c)
-    return upto(c.pp > 1 and c.schedule ~= "gpipe" and math.ceil(c.config.layers / c.pp) or 1)
-  end,
-  fsdp = function(c)
-    if c.pinned.dp then return { c.replicas / c.pinned.dp } end
-    return c.switches.shard_optimizer and c.pp > 1 and { 1 } or divisors(c.replicas)
-  end,
-}
+local VALUES = {}
 
-local function possible(c, key)
-  if key == "pp" then c.replicas = c.devices / c.tp / c.cp / c.pp end
-  if key == "fsdp" then c.dp = c.replicas / c.fsdp end
-  if c.devices % (c.tp * c.cp * c.pp) ~= 0 then return false end
-  if not c.replicas then return not settings.misfit(c) end
-  if not c.fixed.fsdp then c.dp = c.replicas end
-  return c.dp % 1 == 0 and c.fsdp % 1 == 0 and c.dp == (c.fixed.fsdp and c.pinned.dp or c.dp)
-    and c.global_batch % (c.replicas * c.micro_batch) == 0 and not settings.misfit(c)
+function VALUES.tp(candidate) return divisors(candidate.devices) end
+
+function VALUES.cp(candidate) return divisors(candidate.devices / candidate.tp) end
+
+function VALUES.pp(candidate) return divisors(candidate.devices / candidate.tp / candidate.cp) end
+
+function VALUES.ep(candidate) return divisors(candidate.config.experts or 1) end
+
+function VALUES.micro_batch(candidate) return divisors(candidate.global_batch / candidate.replicas) end
+
+function VALUES.recompute() return { "none", "selective", "full" } end
+
+function VALUES.sequence_parallel(candidate)
+  local has_no_effect = candidate.tp == 1 or candidate.switches.split_activations
+  return has_no_effect and { false } or { true, false }
 end
 
--- The keys that are fixed at each depth.
+function VALUES.interleave(candidate)
+  if candidate.pp == 1 or candidate.schedule == "gpipe" then return { 1 } end
+  return one_to(math.ceil(candidate.config.layers / candidate.pp))
+end
+
+function VALUES.fsdp(candidate)
+  if candidate.given.dp then return { candidate.replicas / candidate.given.dp } end
+  local dp_already_shards = candidate.switches.shard_optimizer and candidate.pp > 1
+  return dp_already_shards and { 1 } or divisors(candidate.replicas)
+end
+
+-- Once pp is fixed, the devices that are left are data-parallel `replicas`. They are all dp until fsdp takes some.
+local function divide_replicas(candidate)
+  if not candidate.fixed.pp then return end
+  candidate.replicas = candidate.devices / candidate.tp / candidate.cp / candidate.pp
+  candidate.dp = candidate.replicas / candidate.fsdp
+end
+
+local function is_valid(candidate)
+  if candidate.devices % (candidate.tp * candidate.cp * candidate.pp) ~= 0 then return false end
+  if candidate.fixed.pp then
+    local degrees_are_whole = candidate.dp % 1 == 0 and candidate.fsdp % 1 == 0
+    local batch_divides = candidate.global_batch % (candidate.replicas * candidate.micro_batch) == 0
+    local given_dp = candidate.fixed.fsdp and candidate.given.dp
+    if not degrees_are_whole or not batch_divides or given_dp and given_dp ~= candidate.dp then return false end
+  end
+  return not split_problem(candidate)
+end
+
+-- The set of keys that are fixed at each depth.
 local FIXED = { [0] = {} }
-for depth, key in ipairs(space.KEYS) do
-  FIXED[depth] = setmetatable({ [key] = true }, { __index = FIXED[depth - 1] })
-end
+for depth, key in ipairs(space.KEYS) do FIXED[depth] = merged(FIXED[depth - 1], { [key] = true }) end
 
-local OPEN = {
-  tp = 1, cp = 1, pp = 1, ep = 1, micro_batch = 1, recompute = "none", sequence_parallel = false, interleave = 1,
-  fsdp = 1,
+local UNSPLIT = {
+  dp = 1, tp = 1, cp = 1, pp = 1, ep = 1, micro_batch = 1, recompute = "none", sequence_parallel = false,
+  interleave = 1, fsdp = 1,
 }
 
----The choice that has fixed nothing. A choice is settings, in which those that are not yet `fixed` split nothing.
----@param s table from `settings.read`
----@param pinned table the settings that the user gave
+---The candidate that has fixed nothing.
+---@param settings table from `read` in estimate/settings.lua
+---@param given table the settings that the user gave, which every candidate keeps
 ---@param devices integer
 ---@return table
-function space.root(s, pinned, devices)
-  local root = { pinned = pinned, devices = devices, depth = 0, fixed = FIXED[0], dp = 1 }
-  for key, value in pairs(OPEN) do root[key] = value end
-  return setmetatable(root, { __index = s })
+function space.root(settings, given, devices)
+  local root = merged(UNSPLIT, { given = given, devices = devices, depth = 0, fixed = FIXED[0] })
+  return setmetatable(root, { __index = settings })
 end
 
----The choices that fix one key more.
----@param c table
+---@param candidate table
+---@return boolean
+function space.is_leaf(candidate) return candidate.depth == #space.KEYS end
+
+---The valid candidates that fix one key more.
+---@param parent table
 ---@return table[]
-function space.children(c)
-  local key, children, inherited = space.KEYS[c.depth + 1], {}, getmetatable(c)
-  local values = c.pinned[key] ~= nil and { c.pinned[key] } or VALUES[key](c)
+function space.children(parent)
+  local depth = parent.depth + 1
+  local key = space.KEYS[depth]
+  local values = parent.given[key] ~= nil and { parent.given[key] } or VALUES[key](parent)
+  local children = {}
   for _, value in ipairs(values) do
-    local child = {}
-    for own, kept in pairs(c) do child[own] = kept end
-    child[key], child.depth, child.fixed = value, c.depth + 1, FIXED[c.depth + 1]
-    children[#children + 1] = possible(setmetatable(child, inherited), key) and child or nil
+    local child = setmetatable(merged(parent), getmetatable(parent))
+    child[key] = value
+    child.depth, child.fixed = depth, FIXED[depth]
+    divide_replicas(child)
+    if is_valid(child) then table.insert(children, child) end
   end
   return children
 end
 
----The settings of a choice that has fixed every key.
----@param c table
+---The settings of a leaf, for `tl.estimate`.
+---@param leaf table
 ---@return EstimateSettings
-function space.settings(c)
-  local all = { dp = c.dp }
-  for key, value in pairs(c.pinned) do all[key] = value end
-  for _, key in ipairs(space.KEYS) do all[key] = c[key] end
-  return all
+function space.settings(leaf)
+  local settings = merged({ dp = leaf.dp }, leaf.given)
+  for _, key in ipairs(space.KEYS) do settings[key] = leaf[key] end
+  return settings
 end
 
 return space

@@ -1,6 +1,7 @@
 -- Compares the values of a test, and shows them in its failures.
 local tl, host = ...
 local is_tensor = host.load("arguments/check").is_tensor
+local type_text = host.load("common/helpers").type_text
 local compare = {}
 
 local MAX_DEPTH, MAX_ENTRIES = 3, 8
@@ -11,7 +12,7 @@ local function show(value, depth)
   if type(value) == "string" then return (("%q"):format(value):gsub("\n", "n")) end -- %q breaks the line after a \.
   local needs_all_digits = type(value) == "number" and tonumber(tostring(value)) ~= value
   if needs_all_digits then return ("%.17g"):format(value) end
-  if is_tensor(value) then return value:dtype() .. "[" .. shape_text(value) .. "]" end
+  if is_tensor(value) then return type_text(value) end
   if type(value) ~= "table" then return tostring(value) end
   local has_only_names = next(value) ~= nil and #value == 0
   if depth == MAX_DEPTH or has_only_names then return "{...}" end
@@ -78,7 +79,8 @@ end
 
 -- At least one of the two is a tensor.
 function Comparison:tensors(got, want, path)
-  local x = is_tensor(got) and got or want
+  local x = got
+  if not is_tensor(x) then x = want end
   if is_tensor(got) and is_tensor(want) then
     local dtypes_agree = self.near or got:dtype() == want:dtype()
     if shape_text(got) ~= shape_text(want) or not dtypes_agree then

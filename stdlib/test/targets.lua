@@ -1,24 +1,20 @@
 -- Checks the options of a suite, and expands them into its targets.
 local tl, host = ...
+local helpers = host.load("common/helpers")
+local contains = helpers.contains
 
 local BACKENDS = { "cpu", "gpu", "tpu" }
 local BUILT_IN_TAGS = { gpu = { "requires-gpu", "gpu" }, ["2gpus"] = { "requires-gpu:2", "gpu" } }
-local SECONDS = { small = 60, medium = 300, large = 900, enormous = 3600 }
+local TIME_LIMITS = { small = 60, medium = 300, large = 900, enormous = 3600 } -- In seconds.
 local MAX_SHARDS = 50
 
+-- Concatenates lists, any of which may be nil.
 local function joined(...)
   local all = {}
   for i = 1, select("#", ...) do
-    for _, item in ipairs(select(i, ...) or {}) do all[#all + 1] = item end
+    for _, item in ipairs(select(i, ...) or {}) do table.insert(all, item) end
   end
   return all
-end
-
-local function contains(list, wanted)
-  for _, item in ipairs(list) do
-    if item == wanted then return true end
-  end
-  return false
 end
 
 local function demand(holds, key, wanted)
@@ -35,54 +31,60 @@ local function check_backend(key, name)
   tl.backend(name) -- It fails, with the nearest spelling, for a name that is none.
 end
 
-local function check_suite(o)
-  demand(o.name:find("^[^%s/]+$"), "name", "a word with no slash")
-  if not SECONDS[o.size] then
-    host.fail("test.suite", host.unknown("size", o.size, { "small", "medium", "large", "enormous" }))
+local function check_suite(suite)
+  demand(suite.name:find("^[^%s/]+$"), "name", "a word with no slash")
+  if not TIME_LIMITS[suite.size] then
+    host.fail("test.suite", host.unknown("size", suite.size, { "small", "medium", "large", "enormous" }))
   end
-  for _, key in ipairs { "tags", "deps", "data", "args" } do check_strings(key, o[key]) end
+  for _, key in ipairs { "tags", "deps", "data", "args" } do check_strings(key, suite[key]) end
   for _, key in ipairs { "additional_backends", "enable", "disable", "disable_ref" } do
-    check_strings(key, o[key])
-    for _, name in ipairs(o[key]) do check_backend(key, name) end
+    check_strings(key, suite[key])
+    for _, name in ipairs(suite[key]) do check_backend(key, name) end
   end
   for _, key in ipairs { "backend_tags", "backend_deps" } do
-    for name, list in pairs(o[key]) do
+    for name, list in pairs(suite[key]) do
       check_backend(key, name)
       check_strings(key .. "." .. name, list)
     end
   end
-  for name, count in pairs(o.shard_count) do
+  for name, count in pairs(suite.shard_count) do
     check_backend("shard_count", name)
     local fits = type(count) == "number" and count % 1 == 0 and count >= 1 and count <= MAX_SHARDS
     demand(fits, "shard_count." .. name, "a whole number from 1 to " .. MAX_SHARDS)
   end
-  for name, value in pairs(o.env) do
+  for name, value in pairs(suite.env) do
     demand(type(name) == "string" and type(value) == "string", "env", "a table of strings by name")
   end
 end
 
-local function target(o, backend, reference)
-  local off = contains(o.disable, backend) and not contains(o.enable, backend)
-    or reference and contains(o.disable_ref, backend)
-  local env = { TLUA_TEST_BACKEND = backend, DTENSOR_TEST_UTIL_BACKEND = backend }
-  for name, value in pairs(o.env) do env[name] = value end
+local function target(suite, backend, reference)
+  local backend_is_off = contains(suite.disable, backend) and not contains(suite.enable, backend)
+  local reference_is_off = reference and contains(suite.disable_ref, backend)
+  local off_tags = (backend_is_off or reference_is_off) and { "manual", "disabled" } or {}
   return {
-    name = o.name .. "_" .. backend .. (reference and "_ref" or ""),
+    name = suite.name .. "_" .. backend .. (reference and "_ref" or ""),
     backend = backend,
     reference = reference,
-    tags = joined(BUILT_IN_TAGS[backend], o.backend_tags[backend], off and { "manual", "disabled" }, o.tags),
-    deps = joined(o.backend_deps[backend], o.deps),
-    env = env, args = o.args, data = o.data,
-    shard_count = o.shard_count[backend],
-    limit_seconds = SECONDS[o.size],
+    tags = joined(BUILT_IN_TAGS[backend], suite.backend_tags[backend], off_tags, suite.tags),
+    deps = joined(suite.backend_deps[backend], suite.deps),
+    env = helpers.merged({ TLUA_TEST_BACKEND = backend, DTENSOR_TEST_UTIL_BACKEND = backend }, suite.env),
+    args = suite.args,
+    data = suite.data,
+    shard_count = suite.shard_count[backend],
+    limit_seconds = TIME_LIMITS[suite.size],
   }
 end
 
-return function(o)
-  check_suite(o)
+---@param suite SuiteOptions with all defaults
+---@return table[] targets two for each backend: one on the fast kernels, and one on the reference kernels
+return function(suite)
+  check_suite(suite)
   local targets, seen = {}, {}
-  for _, backend in ipairs(joined(BACKENDS, o.additional_backends)) do
-    if not seen[backend] then targets = joined(targets, { target(o, backend, false), target(o, backend, true) }) end
+  for _, backend in ipairs(joined(BACKENDS, suite.additional_backends)) do
+    if not seen[backend] then
+      table.insert(targets, target(suite, backend, false))
+      table.insert(targets, target(suite, backend, true))
+    end
     seen[backend] = true
   end
   return targets

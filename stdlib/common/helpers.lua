@@ -1,0 +1,39 @@
+-- Small functions that Lua's own library lacks.
+local helpers = {}
+
+---A new table with the entries of all of these. Later ones win.
+---@param ... table
+---@return table
+function helpers.merged(...)
+  local all = {}
+  for _, each in ipairs { ... } do
+    for key, value in pairs(each) do all[key] = value end
+  end
+  return all
+end
+
+---@param list any[]
+---@param wanted any
+---@return boolean
+function helpers.contains(list, wanted)
+  for _, item in ipairs(list) do
+    if item == wanted then return true end
+  end
+  return false
+end
+
+---The greatest common divisor.
+---@param a integer
+---@param b integer
+---@return integer
+function helpers.gcd(a, b)
+  while b ~= 0 do a, b = b, a % b end
+  return a
+end
+
+---Such as "f32[2,3]".
+---@param x Tensor
+---@return string
+function helpers.type_text(x) return x:dtype() .. "[" .. table.concat(x:shape(), ",") .. "]" end
+
+return helpers

@@ -2,12 +2,9 @@
 package sim
 
 import (
-	_ "embed"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 )
 
 // Chip describes one accelerator. Rates are per second, sizes in bytes, and bandwidths one-way.
@@ -17,11 +14,11 @@ type Chip struct {
 	// Flops is the dense peak on 16-bit floats, and FlopsF32 on f32 at the matrix units' default precision.
 	Flops    float64 `json:"flops"`
 	FlopsF32 float64 `json:"flops_f32"`
-	// MatmulEfficiency is the share of the peak that a large product reaches.
+	// MatmulEfficiency is the share of the peak that a large matmul reaches.
 	MatmulEfficiency float64 `json:"matmul_efficiency"`
 	// AttentionEfficiency is the same for each generation of FlashAttention, or for kernels of their time.
 	AttentionEfficiency [3]float64 `json:"attention_efficiency"`
-	// Tile is the side of a matrix unit, or of the part of a product that one of a GPU's Multiprocessors takes.
+	// Tile is the side of a matrix unit, or of the part of a matmul that one of a GPU's Multiprocessors takes.
 	Tile            int `json:"tile"`
 	Multiprocessors int `json:"multiprocessors"`
 	// KernelLatency is the time to start a kernel, and MemoryEfficiency the share of MemoryBandwidth that it gets.
@@ -42,11 +39,11 @@ type Chip struct {
 	CollectiveLatency float64 `json:"collective_latency"`
 	// LinkLatency is one hop of a torus, or what a step within a node takes beyond its protocol's time.
 	LinkLatency float64 `json:"link_latency"`
-	// LinkEfficiency is the share of LinkBandwidth at which rings level off.
+	// LinkEfficiency is the share of LinkBandwidth that large messages reach in a ring.
 	LinkEfficiency float64 `json:"link_efficiency"`
-	// LinkRamp says how slowly they get there: a transfer of t seconds loses sqrt(LinkRamp·t).
+	// LinkRamp says how large they must be: a transfer of t seconds takes sqrt(LinkRamp·t) longer.
 	LinkRamp float64 `json:"link_ramp"`
-	// SwitchEfficiency is the same for a reduction in the node's switch, or 0 if it cannot reduce.
+	// SwitchEfficiency is like LinkEfficiency for an all-reduce in the node's switch, or 0 if that cannot reduce.
 	SwitchEfficiency float64 `json:"switch_efficiency"`
 	// LinkDrag is the share of a collective's time on these links that the kernels beside it lose.
 	LinkDrag float64 `json:"link_drag"`
@@ -64,49 +61,16 @@ type Chip struct {
 	Source string `json:"source"`
 }
 
-//go:embed chips.json
-var chipsJSON []byte
-
-// chipFile keeps its rows as text, since each is laid over the defaults of its kind.
-var chipFile = embedded[struct{ Defaults, Chips map[string]json.RawMessage }](chipsJSON)
-
-// embedded parses a data file on first use.
-func embedded[T any](text []byte) func() T {
-	return sync.OnceValue(func() (file T) {
-		decode(text, &file)
-		return file
-	})
-}
-
-func decode(text []byte, target any) {
-	if err := json.Unmarshal(text, target); err != nil {
-		panic(err) // The files are part of the binary, and tested.
-	}
-}
-
-// Chips returns the built-in chips by name.
-func Chips() map[string]Chip {
-	chips := map[string]Chip{}
-	for name, row := range chipFile().Chips {
-		var chip Chip
-		decode(row, &chip)
-		chip = Defaults(chip.Kind)
-		decode(row, &chip)
-		chips[name] = chip
-	}
-	return chips
-}
-
-// Defaults returns the latencies, efficiencies and network that a chip of some kind has unless it
-// states its own. An unknown kind has none.
-func Defaults(kind string) (chip Chip) {
-	if row, ok := chipFile().Defaults[kind]; ok {
-		var named struct{ Network string }
-		decode(row, &named)
-		decode(row, &chip)
-		chip.Network, chip.Source = Networks()[named.Network], ""
-	}
-	return chip
+// Network is how the network between nodes or slices behaves, whatever its bandwidth.
+type Network struct {
+	// NetworkLatency is one crossing between slices, or what one between nodes takes beyond its protocol's time.
+	NetworkLatency float64 `json:"network_latency"`
+	// NetworkEfficiency is the share of the bandwidth that large messages reach.
+	NetworkEfficiency float64 `json:"network_efficiency"`
+	// NetworkRamp is like a chip's LinkRamp, and adds to it between nodes.
+	NetworkRamp float64 `json:"network_ramp"`
+	// NetworkDrag is the share of a collective's time on it that the kernels beside it lose.
+	NetworkDrag float64 `json:"network_drag"`
 }
 
 // Check reports a figure that no chip could have.
@@ -124,6 +88,7 @@ func (c Chip) Check() error {
 		efficiency = bounds{1e-6, 1, "a positive share of at most 1"}
 		share      = bounds{0, 1, "a share from 0 to 1"}
 		latency    = bounds{0, 1, "a time from 0 to 1 second"}
+		count      = bounds{0, math.MaxFloat64, "a count, or 0 for a systolic array"}
 	)
 	for _, figure := range []struct {
 		name  string
@@ -136,7 +101,7 @@ func (c Chip) Check() error {
 		{"attention_efficiency", slices.Min(c.AttentionEfficiency[:]), efficiency},
 		{"attention_efficiency", slices.Max(c.AttentionEfficiency[:]), efficiency},
 		{"tile", float64(c.Tile), rate},
-		{"multiprocessors", float64(c.Multiprocessors), bounds{0, math.MaxFloat64, "a count, or 0 for a systolic array"}},
+		{"multiprocessors", float64(c.Multiprocessors), count},
 		{"kernel_latency", c.KernelLatency, latency},
 		{"memory_efficiency", c.MemoryEfficiency, efficiency},
 		{"unhidden", c.Unhidden, share},
@@ -156,13 +121,19 @@ func (c Chip) Check() error {
 		{"network_ramp", c.NetworkRamp, latency},
 		{"network_drag", c.NetworkDrag, share},
 	} {
-		if !(figure.value >= figure.low && figure.value <= figure.high) { // NaN fails both.
+		inBounds := figure.value >= figure.low && figure.value <= figure.high // NaN is not.
+		if !inBounds {
 			return fmt.Errorf("%s must be %s, got %v", figure.name, figure.want, figure.value)
 		}
 	}
+	return c.checkTopology()
+}
+
+func (c Chip) checkTopology() error {
 	switch {
 	case (c.NodeSize != 0) == (c.TorusAxes != 0):
-		return fmt.Errorf("a chip has either a node_size or torus_axes, and 0 for the other; got %d and %d", c.NodeSize, c.TorusAxes)
+		return fmt.Errorf("a chip has either a node_size or torus_axes, and 0 for the other; got %d and %d",
+			c.NodeSize, c.TorusAxes)
 	case c.NodeSize < 0 || c.NodeSize > maxDevices:
 		return fmt.Errorf("node_size must be 1 to %d, got %d", maxDevices, c.NodeSize)
 	case c.TorusAxes < 0 || c.TorusAxes > len(axisNames):

@@ -52,7 +52,7 @@ func measured(t *testing.T) (all []series) {
 type constants struct {
 	chips    map[string]Chip
 	ethernet Network
-	library  library
+	nccl     nccl
 }
 
 func shipped() constants { return constants{Chips(), Networks()["ethernet"], networkFile().Library} }
@@ -67,10 +67,12 @@ func (k constants) ratios(t *testing.T, s series, from float64) (ratios []float6
 		topology = []int{s.Devices}
 	}
 	c := newCluster(t, chip, 1, topology...)
-	c.library = k.library
+	c.nccl = k.nccl
 	for _, point := range s.Points {
-		if point[0] >= from {
-			ratios = append(ratios, c.Communicate(traffic(s.Kind, point[0], list.Range(0, s.Devices))).Seconds/point[1])
+		bytes, seconds := point[0], point[1]
+		if bytes >= from {
+			predicted := c.Communicate(traffic(s.Kind, bytes, list.Range(0, s.Devices)))
+			ratios = append(ratios, predicted.Seconds/seconds)
 		}
 	}
 	return ratios
@@ -79,27 +81,33 @@ func (k constants) ratios(t *testing.T, s series, from float64) (ratios []float6
 // traffic is a collective on a whole buffer of some bytes.
 func traffic(kind string, whole float64, group []int) hardware.Traffic {
 	t := hardware.Traffic{Kind: kind, Bytes: whole, Group: group}
-	if p := patternOf(t); p != pairwise {
-		t.Bytes *= p.passes() * others(float64(len(group)))
+	p := patternOf(t)
+	if p != pointToPoint {
+		t.Bytes *= p.passes() * remoteShare(float64(len(group)))
 	}
 	return t
+}
+
+// tableRows names the rows of the table of errors that a series counts in.
+func (s series) tableRows() []string {
+	rows := []string{"all", "chip " + s.Chip, "kind " + s.Kind}
+	switch severalNodes := s.NetworkBandwidth > 0; {
+	case severalNodes && s.Fit:
+		return append(rows, "several nodes", "in the fit")
+	case severalNodes:
+		return append(rows, "several nodes", "left out of the fit", "several nodes, left out")
+	case s.Fit:
+		return append(rows, "one node or slice", "in the fit")
+	}
+	return append(rows, "one node or slice", "left out of the fit")
 }
 
 // With -v, this prints the table of docs/clusters.md.
 func TestPredictionsMatchMeasuredCollectives(t *testing.T) {
 	k, errors := shipped(), map[string][]float64{}
 	for _, s := range measured(t) {
-		groups := []string{"all", "chip " + s.Chip, "kind " + s.Kind, "one node or slice", "left out of the fit"}
-		if s.NetworkBandwidth > 0 {
-			groups[3] = "several nodes"
-		}
-		if s.Fit {
-			groups[4] = "in the fit"
-		} else if s.NetworkBandwidth > 0 {
-			groups = append(groups, "several nodes, left out")
-		}
 		for _, ratio := range k.ratios(t, s, 1<<20) {
-			for _, group := range groups {
+			for _, group := range s.tableRows() {
 				errors[group] = append(errors[group], math.Abs(ratio-1))
 			}
 		}
@@ -109,7 +117,8 @@ func TestPredictionsMatchMeasuredCollectives(t *testing.T) {
 	}
 	for _, group := range slices.Sorted(maps.Keys(errors)) {
 		sorted := slices.Sorted(slices.Values(errors[group]))
-		median, tail := stat.Quantile(0.5, stat.Empirical, sorted, nil), stat.Quantile(0.9, stat.Empirical, sorted, nil)
+		median := stat.Quantile(0.5, stat.Empirical, sorted, nil)
+		tail := stat.Quantile(0.9, stat.Empirical, sorted, nil)
 		t.Logf("%-24s %3d points, median %4.1f%%, 90th percentile %4.1f%%", group, len(sorted), 100*median, 100*tail)
 		limit := 0.10
 		if strings.HasPrefix(group, "several nodes") { // One profile stands for four clouds' networks.
@@ -124,12 +133,16 @@ func TestPredictionsMatchMeasuredCollectives(t *testing.T) {
 // fitted lists the GPU constants that come from the fit. The function stores the changed chips.
 func (k *constants) fitted() (figures map[string]*float64, store func()) {
 	figures = map[string]*float64{
-		"own_block": &k.library.OwnBlock, "ethernet network_latency": &k.ethernet.NetworkLatency, "ethernet network_ramp": &k.ethernet.NetworkRamp,
+		"own_block":                &k.nccl.OwnBlock,
+		"ethernet network_latency": &k.ethernet.NetworkLatency,
+		"ethernet network_ramp":    &k.ethernet.NetworkRamp,
 	}
 	chips := map[string]*Chip{}
 	for _, name := range []string{"a100", "h100", "b200"} {
 		chip := k.chips[name]
-		chips[name], figures[name+" collective_latency"], figures[name+" link_ramp"] = &chip, &chip.CollectiveLatency, &chip.LinkRamp
+		chips[name] = &chip
+		figures[name+" collective_latency"] = &chip.CollectiveLatency
+		figures[name+" link_ramp"] = &chip.LinkRamp
 	}
 	figures["b200 link_efficiency"] = &chips["b200"].LinkEfficiency
 	return figures, func() {
@@ -151,7 +164,9 @@ func TestFit(t *testing.T) {
 	loss := func(x []float64) (sum float64) {
 		for i, name := range names {
 			*figures[name] = min(math.Exp(x[i]), 1)
-			sum += 100*max(x[i], 0) + 0.1*(x[i]-start[i])*(x[i]-start[i]) // Keeps it off plateaus, where a figure has no effect.
+			// These penalties keep the search off plateaus, where a figure has no effect.
+			aboveOne, moved := max(x[i], 0), x[i]-start[i]
+			sum += 100*aboveOne + 0.1*moved*moved
 		}
 		store()
 		for _, s := range all {
@@ -164,11 +179,13 @@ func TestFit(t *testing.T) {
 		return sum
 	}
 	search := &optimize.CmaEsChol{InitStepSize: 0.05, Population: 60, Src: rand.NewPCG(1, 1)}
-	result, err := optimize.Minimize(optimize.Problem{Func: loss}, start, &optimize.Settings{FuncEvaluations: 8000}, search)
+	budget := &optimize.Settings{FuncEvaluations: 8000}
+	result, err := optimize.Minimize(optimize.Problem{Func: loss}, start, budget, search)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if before := loss(start); result.F < 0.98*before {
+	before := loss(start)
+	if result.F < 0.98*before {
 		t.Errorf("the shipped constants have a loss of %.2f, and these %.2f", before, result.F)
 	}
 	loss(result.X)

@@ -1,42 +1,19 @@
 package sim
 
 import (
-	_ "embed"
-	"maps"
 	"math"
+	"slices"
 
 	"github.com/tlua/tlua/internal/hardware"
 )
-
-// Network is how the network between nodes or slices behaves, whatever its bandwidth.
-type Network struct {
-	// NetworkLatency is one crossing between slices, or what one between nodes takes beyond its protocol's time.
-	NetworkLatency float64 `json:"network_latency"`
-	// NetworkEfficiency is the share of the bandwidth that large messages reach.
-	NetworkEfficiency float64 `json:"network_efficiency"`
-	// NetworkRamp is like a chip's LinkRamp, and adds to it between nodes.
-	NetworkRamp float64 `json:"network_ramp"`
-	// NetworkDrag is the share of a collective's time on it that the kernels beside it lose.
-	NetworkDrag float64 `json:"network_drag"`
-}
-
-//go:embed networks.json
-var networksJSON []byte
-
-var networkFile = embedded[struct {
-	Networks map[string]Network
-	Library  library
-}](networksJSON)
-
-// Networks returns the built-in networks by name.
-func Networks() map[string]Network { return maps.Clone(networkFile().Networks) }
 
 // Communicate prices a collective by the links that its group crosses. It assumes that every other
 // device does the same at the same time, in a group of its own.
 func (c *Cluster) Communicate(t hardware.Traffic) hardware.Passage {
 	switch {
 	case len(t.Group) == 0:
-		return hardware.Passage{Seconds: c.chip.CollectiveLatency + t.Bytes/c.share(c.chip.HostBandwidth), Link: "host"}
+		seconds := c.chip.CollectiveLatency + t.Bytes/c.perDevice(c.chip.HostBandwidth)
+		return hardware.Passage{Seconds: seconds, Link: "host"}
 	case c.chip.TorusAxes > 0:
 		return c.overTorus(t)
 	default:
@@ -46,7 +23,7 @@ func (c *Cluster) Communicate(t hardware.Traffic) hardware.Passage {
 
 // networkRate is what one device gets of the network.
 func (c *Cluster) networkRate() float64 {
-	return c.share(c.chip.NetworkBandwidth) * c.chip.NetworkEfficiency
+	return c.perDevice(c.chip.NetworkBandwidth) * c.chip.NetworkEfficiency
 }
 
 // chunked is the time of a transfer that is cut into chunks. Each chunk has an overhead, and a large one
@@ -57,65 +34,68 @@ func chunked(seconds, ramp float64) float64 { return seconds + math.Sqrt(ramp*se
 type pattern int
 
 const (
-	pairwise pattern = iota // Each member hears from one other.
-	exchange                // Each sends another block to every other.
-	gather                  // A gather, or its mirror image, the reduce-scatter.
-	reduce                  // A reduce-scatter and then a gather.
+	pointToPoint pattern = iota // Each member receives from one other, as in a permute.
+	allToAll                    // Each sends a different block to every other.
+	allGather                   // An all-gather, or its mirror image, the reduce-scatter.
+	allReduce                   // A reduce-scatter and then an all-gather.
 )
 
 func patternOf(t hardware.Traffic) pattern {
 	switch t.Kind {
 	case "all_reduce":
-		return reduce
+		return allReduce
 	case "all_gather", "reduce_scatter":
-		return gather
+		return allGather
 	case "all_to_all":
-		return exchange
+		return allToAll
 	default:
-		return pairwise
+		return pointToPoint
 	}
 }
 
 // passes is how often the data goes round the group.
 func (p pattern) passes() float64 {
-	if p == reduce {
+	if p == allReduce {
 		return 2
 	}
 	return 1
 }
 
-// others is the share of a buffer, split among n, that one of them lacks.
-func others(n float64) float64 { return (n - 1) / n }
+// remoteShare is the share of a buffer, split among n devices, that one of them lacks.
+func remoteShare(n float64) float64 { return (n - 1) / n }
 
-// spread is how a group lies over islands, which are nodes or slices.
-type spread struct {
-	members, islands float64
-	// most and fewest count its members on one island.
+// placement is how a group lies over domains: the nodes of GPUs, or the slices of TPUs.
+type placement struct {
+	members, domains float64
+	// most and fewest count its members in one domain.
 	most, fewest float64
 }
 
-// spreadOver looks only at the group's lowest and highest islands. That is exact for a range of
-// ids, and for the groups of a mesh that divides the islands evenly.
-func spreadOver(group []int, islandSize int) spread {
-	low, high := group[0], group[0]
+// placementOf counts only the members in the group's lowest and highest domains, and takes those between to be as full
+// as the fuller of the two. That is exact for a range of ids, and for the groups of a mesh that divides the domains
+// evenly. In domains of 8, the ids 6 to 17 are 12 members in 3 domains, of which the emptiest has 2.
+func placementOf(group []int, domainSize int) placement {
+	lowest, highest := slices.Min(group)/domainSize, slices.Max(group)/domainSize
+	inLowest, inHighest := 0, 0
 	for _, id := range group {
-		low, high = min(low, id), max(high, id)
-	}
-	low, high = low/islandSize, high/islandSize
-	first, last := 0, 0
-	for _, id := range group {
-		if id < (low+1)*islandSize {
-			first++
+		if id < (lowest+1)*domainSize {
+			inLowest++
 		}
-		if id >= high*islandSize {
-			last++
+		if id >= highest*domainSize {
+			inHighest++
 		}
 	}
-	most := max(first, last)
-	islands := min(high-low+1, 2+(len(group)-first-last+most-1)/most)
-	if high == low {
-		islands = 1
+	most, domains := max(inLowest, inHighest), 1
+	if highest > lowest {
+		between := len(group) - inLowest - inHighest
+		domains = min(highest-lowest+1, 2+divideUp(between, most))
 	}
-	most = max(most, (len(group)+islands-1)/islands)
-	return spread{float64(len(group)), float64(islands), float64(most), float64(min(first, last))}
+	return placement{
+		members: float64(len(group)),
+		domains: float64(domains),
+		most:    float64(max(most, divideUp(len(group), domains))),
+		fewest:  float64(min(inLowest, inHighest)),
+	}
 }
+
+func divideUp(n, divisor int) int { return (n + divisor - 1) / divisor }

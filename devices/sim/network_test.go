@@ -31,7 +31,7 @@ func TestGPUGroupsPayForTheLinksTheyCross(t *testing.T) {
 	const whole = 1e12 // Large enough to hide every latency.
 	chip := Chips()["a100"]
 	c := newCluster(t, chip, 1, 64)
-	link, port, own := 300e9*chip.LinkEfficiency, 25e9*chip.NetworkEfficiency, c.library.OwnBlock
+	link, port, own := 300e9*chip.LinkEfficiency, 25e9*chip.NetworkEfficiency, c.nccl.OwnBlock
 	for name, want := range map[string]struct {
 		kind    string
 		group   []int
@@ -45,7 +45,7 @@ func TestGPUGroupsPayForTheLinksTheyCross(t *testing.T) {
 		"all ports":              {"all_gather", every(1, 64), whole * 63 / 64 / (8 * port), "network"},
 		"in another order":       {"all_gather", []int{0, 8, 1, 9}, whole * 3 / 4 / (2 * port), "network"},
 		"the emptier node":       {"all_gather", every(1, 10), whole * 9 / 10 / (2 * port), "network"},
-		"a tree of two nodes":    {"all_reduce", every(4, 4), whole / (2 * port) / c.library.TreeShare, "network"},
+		"a tree of two nodes":    {"all_reduce", every(4, 4), whole / (2 * port) / c.nccl.TreeShare, "network"},
 		"all-to-all never pools": {"all_to_all", every(1, 64), whole * 7 / 8 / port, "network"},
 		"a send in a node":       {"permute", []int{2, 3}, whole / link, "nvlink"},
 		"a send between nodes":   {"permute", []int{7, 8}, whole / port, "network"},
@@ -63,9 +63,11 @@ func TestGPUGroupsPayForTheLinksTheyCross(t *testing.T) {
 func TestLatencyGrowsWithTheGroup(t *testing.T) {
 	c := newCluster(t, Chips()["h100"], 1, 8192)
 	growth := func(kind string) float64 {
-		return c.Communicate(traffic(kind, 1024, every(1, 8192))).Seconds / c.Communicate(traffic(kind, 1024, every(1, 512))).Seconds
+		seconds := func(members int) float64 { return c.Communicate(traffic(kind, 1024, every(1, members))).Seconds }
+		return seconds(8192) / seconds(512)
 	}
-	if ring, tree := growth("all_gather"), growth("all_reduce"); !near(ring, 16, 0.05) || tree < 1.3 || tree > 10.0/6 {
+	ring, tree := growth("all_gather"), growth("all_reduce")
+	if !near(ring, 16, 0.05) || tree < 1.3 || tree > 10.0/6 {
 		t.Errorf("16 times the GPUs make a ring %.1f times as slow, and a tree %.1f times", ring, tree)
 	}
 }
@@ -77,7 +79,8 @@ func TestLargerGroupsNeedLargerMessages(t *testing.T) {
 			t := traffic(kind, whole, every(1, members))
 			return t.Bytes / c.Communicate(t).Seconds
 		}
-		if middling, huge := rate(256<<20, 4096)/rate(256<<20, 64), rate(1e13, 4096)/rate(1e13, 64); middling > 0.9 || huge < 0.99 {
+		middling, huge := rate(256<<20, 4096)/rate(256<<20, 64), rate(1e13, 4096)/rate(1e13, 64)
+		if middling > 0.9 || huge < 0.99 {
 			t.Errorf("%s on 4096 GPUs has %.2f of the rate of 64 at 256 MiB, and %.2f at 10 TB", kind, middling, huge)
 		}
 	}
@@ -91,7 +94,8 @@ func TestSwitchesSpeedUpOnlyTheAllReduce(t *testing.T) {
 	// The bus bandwidths that ml-engineering measured on 16 GiB.
 	reduction, gather := traffic("all_reduce", 16<<30, every(1, 8)), traffic("all_gather", 16<<30, every(1, 8))
 	for c, want := range map[*Cluster]float64{with: 482e9, without: 367e9} {
-		if got := reduction.Bytes / c.Communicate(reduction).Seconds; !near(got, want, 0.06) {
+		got := reduction.Bytes / c.Communicate(reduction).Seconds
+		if !near(got, want, 0.06) {
 			t.Errorf("got %g bytes a second, want %g", got, want)
 		}
 	}
@@ -101,15 +105,17 @@ func TestSwitchesSpeedUpOnlyTheAllReduce(t *testing.T) {
 }
 
 func TestMoreBytesNeverTakeLess(t *testing.T) {
+	groups := [][]int{{5}, {5, 5}, {70, 3}, every(1, 6), every(3, 40), every(8, 16), every(1, 128)}
 	for name, chip := range Chips() {
 		c := newCluster(t, chip, 2, 64)
 		for _, kind := range []string{"all_reduce", "all_gather", "all_to_all", "permute", "copy"} {
-			for _, group := range [][]int{{5}, {5, 5}, {70, 3}, every(1, 6), every(3, 40), every(8, 16), every(1, 128)} {
+			for _, group := range groups {
 				before := 0.0
 				for bytes := 0.0; bytes < 1e11; bytes = 8*bytes + 1 {
 					seconds := c.Communicate(hardware.Traffic{Kind: kind, Bytes: bytes, Group: group}).Seconds
 					if !(seconds >= before && seconds > 0) || math.IsInf(seconds, 0) {
-						t.Fatalf("%s: %s of %g bytes over %v takes %g s, after %g", name, kind, bytes, group, seconds, before)
+						t.Fatalf("%s: %s of %g bytes over %v takes %g s, after %g",
+							name, kind, bytes, group, seconds, before)
 					}
 					before = seconds
 				}
@@ -121,13 +127,15 @@ func TestMoreBytesNeverTakeLess(t *testing.T) {
 // ideal has the links of the scaling book's formulas, which know no overheads.
 func ideal(name string) Chip {
 	chip := Chips()[name]
-	chip.CollectiveLatency, chip.LinkEfficiency, chip.NetworkEfficiency, chip.NetworkLatency, chip.NetworkRamp = 0, 1, 1, 0, 0
+	chip.CollectiveLatency, chip.NetworkLatency, chip.NetworkRamp = 0, 0, 0
+	chip.LinkEfficiency, chip.NetworkEfficiency = 1, 1
 	return chip
 }
 
 // The formulas are those of jax-ml/scaling-book, with the (n-1)/n that it rounds to 1 on rings.
 func TestTorusRules(t *testing.T) {
 	const s, hop, v5e, v5p = 1e9, 1e-6, 45e9, 90e9
+	const inSlice, acrossSlices = s * 255 / 256 / (4 * v5e), s * 3 / 4 / 256 / 3.125e9
 	pod, small := newCluster(t, ideal("tpu_v5e"), 4, 16, 16), newCluster(t, ideal("tpu_v5e"), 1, 8, 4)
 	cubes, flat := newCluster(t, ideal("tpu_v5p"), 1, 4, 4, 8), newCluster(t, ideal("tpu_v5p"), 1, 2, 4, 4)
 	cores := newCluster(t, ideal("tpu_v3"), 1, 2, 2)
@@ -162,10 +170,11 @@ func TestTorusRules(t *testing.T) {
 		"a core of each chip":  {cores, "all_gather", s, []int{0, 2}, s / 2 / (100e9 / 2), "ici y"},
 		"both cores":           {cores, "all_gather", s, every(1, 4), s / 2 / 100e9, "ici y"},
 		"a chip of each slice": {pod, "all_reduce", s, every(256, 4), 2 * s * 3 / 4 / 3.125e9, "dcn"},
-		"whole slices":         {pod, "all_reduce", s, every(1, 1024), 2 * s * (255.0/256/(4*v5e) + 3.0/4/256/3.125e9), "dcn"},
+		"whole slices":         {pod, "all_reduce", s, every(1, 1024), 2 * (inSlice + acrossSlices), "dcn"},
 		"to the next slice":    {pod, "permute", s, []int{256, 512}, s / 3.125e9, "dcn"},
 	} {
-		if got := want.on.Communicate(traffic(want.kind, want.bytes, want.group)); !near(got.Seconds, want.seconds, 1e-9) || got.Link != want.link {
+		got := want.on.Communicate(traffic(want.kind, want.bytes, want.group))
+		if !near(got.Seconds, want.seconds, 1e-9) || got.Link != want.link {
 			t.Errorf("%s: got %+v, want %g s on %s", name, got, want.seconds, want.link)
 		}
 	}
@@ -173,7 +182,10 @@ func TestTorusRules(t *testing.T) {
 
 func TestCountsBecomeRealSlices(t *testing.T) {
 	for name, shapes := range map[string][][]int{
-		"tpu_v5p": {{2, 2, 2}, {2, 4, 4}, {4, 4, 4}, {4, 4, 8}, {4, 4, 12}, {4, 8, 8}, {8, 8, 8}, {8, 8, 16}, {8, 16, 16}, {16, 16, 24}, {16, 20, 28}},
+		"tpu_v5p": {
+			{2, 2, 2}, {2, 4, 4}, {4, 4, 4}, {4, 4, 8}, {4, 4, 12}, {4, 8, 8},
+			{8, 8, 8}, {8, 8, 16}, {8, 16, 16}, {16, 16, 24}, {16, 20, 28},
+		},
 		"tpu_v6e": {{2, 2}, {2, 4}, {4, 4}, {4, 8}, {8, 8}, {8, 16}, {16, 16}},
 	} {
 		for _, want := range shapes {
@@ -181,7 +193,8 @@ func TestCountsBecomeRealSlices(t *testing.T) {
 			for _, size := range want {
 				chips *= size
 			}
-			if got := newCluster(t, Chips()[name], 1, chips).torus; !slices.Equal(got, want) {
+			got := newCluster(t, Chips()[name], 1, chips).torus
+			if !slices.Equal(got, want) {
 				t.Errorf("%d of %s are %v, want %v", chips, name, got, want)
 			}
 		}

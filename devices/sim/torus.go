@@ -6,14 +6,17 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/list"
 )
 
 var axisNames = [...]string{"x", "y", "z", "w", "v", "u", "t", "s"}
 
 // sliceShape arranges a number of chips as squarely as it allows, in whole cubes if it can.
+// With cubes of 4x4x4, 256 chips are 4x8x8 and 32 are 2x4x4.
 func (c Chip) sliceShape(chips int) []int {
 	side := 1
-	if cube := math.Pow(float64(c.Wrap), float64(c.TorusAxes)); c.Wrap > 0 && math.Mod(float64(chips), cube) == 0 {
+	cube := math.Pow(float64(c.Wrap), float64(c.TorusAxes))
+	if c.Wrap > 0 && math.Mod(float64(chips), cube) == 0 {
 		side, chips = c.Wrap, chips/int(cube)
 	}
 	var primes []int
@@ -23,7 +26,7 @@ func (c Chip) sliceShape(chips int) []int {
 		}
 	}
 	shape := slices.Repeat([]int{side}, c.TorusAxes)
-	for _, p := range slices.Backward(primes) {
+	for _, p := range slices.Backward(primes) { // The largest factor that is left goes to the shortest axis.
 		shape[0] *= p
 		slices.Sort(shape)
 	}
@@ -39,19 +42,19 @@ func (c *Cluster) wraps(size int) bool {
 	return !short(size)
 }
 
-// leg is the part of a group that lies along one axis of the torus.
-type leg struct {
-	name string
-	// stops counts its places on the axis, and hops the links between the two farthest apart.
-	stops, hops float64
-	// links is what it has into each stop: 2 on a ring and 1 on a line, divided among the groups
-	// whose stops lie between its own.
+// extent is how a group lies along one axis of the torus.
+type extent struct {
+	axis string
+	// places counts its coordinates on the axis, and hops the links between the two farthest apart.
+	places, hops float64
+	// links is what it has into each place: 2 on a ring and 1 on a line, divided among the groups
+	// whose places lie between its own.
 	links float64
 }
 
-// footprint is the part of a group that lies in one slice.
+// footprint is the part of a group that lies in one slice. It has an extent for each axis that the group spans.
 type footprint struct {
-	legs    []leg
+	extents []extent
 	members float64
 }
 
@@ -61,84 +64,88 @@ func (c *Cluster) footprintOf(group []int) (f footprint) {
 	for axis, size := range c.torus {
 		used[axis] = make([]bool, size)
 	}
-	devices := c.Devices() / c.slices
-	first := group[0] / devices * devices
+	perSlice := c.Devices() / c.slices
+	first := group[0] / perSlice * perSlice
 	for _, id := range group {
-		if id < first || id >= first+devices {
+		if id < first || id >= first+perSlice {
 			continue
 		}
 		f.members++
 		chip := (id - first) / c.chip.Cores
 		for axis, size := range slices.Backward(c.torus) {
-			used[axis][chip%size], chip = true, chip/size
+			used[axis][chip%size] = true
+			chip /= size
 		}
 	}
 	for axis, size := range c.torus {
-		if l := legAlong(used[axis], c.wraps(size)); l.stops > 1 {
-			l.name = axisNames[axis]
-			f.legs = append(f.legs, l)
+		e := extentOf(used[axis], c.wraps(size))
+		if e.places > 1 {
+			e.axis = axisNames[axis]
+			f.extents = append(f.extents, e)
 		}
 	}
 	return f
 }
 
-func legAlong(used []bool, wraps bool) leg {
+// extentOf takes the coordinates that a group uses. On a ring of 16, coordinates 0, 4, 8 and 12 go evenly round:
+// 8 hops, and 2 links shared by 4 groups. Coordinates 0 to 3 are a line: 3 hops, and 1 link.
+func extentOf(used []bool, wraps bool) extent {
 	first := slices.Index(used, true)
-	stops, last, widestGap := 0, first, 0
-	for place, stop := range used {
-		if stop {
-			stops, last, widestGap = stops+1, place, max(widestGap, place-last)
+	places, last, widestGap := 0, first, 0
+	for place, isUsed := range used {
+		if isUsed {
+			places++
+			widestGap = max(widestGap, place-last)
+			last = place
 		}
 	}
 	size, length := len(used), last-first
 	if wraps {
 		widestGap = max(widestGap, size-length)
-		if widestGap*stops == size {
-			return leg{stops: float64(stops), hops: float64(size / 2), links: 2 / float64(widestGap)}
+		goesEvenlyRound := widestGap*places == size
+		if goesEvenlyRound {
+			return extent{places: float64(places), hops: float64(size / 2), links: 2 / float64(widestGap)}
 		}
 		length = size - widestGap
 	}
-	return leg{stops: float64(stops), hops: float64(length), links: float64(stops-1) / float64(max(length, 1))}
+	return extent{places: float64(places), hops: float64(length), links: float64(places-1) / float64(max(length, 1))}
 }
 
-func (f footprint) link() string {
-	if len(f.legs) == 0 {
+// linkName is like "ici x,y", after the TPUs' inter-chip interconnect.
+func (f footprint) linkName() string {
+	if len(f.extents) == 0 {
 		return "cores"
 	}
-	names := make([]string, len(f.legs))
-	for i, l := range f.legs {
-		names[i] = l.name
-	}
-	return "ici " + strings.Join(names, ",")
+	return "ici " + strings.Join(list.Map(f.extents, func(e extent) string { return e.axis }), ",")
 }
 
-// overTorus prices the part within each slice, and then the part between slices. A gather or a
-// reduction does one after the other, so that only a member's own block crosses the network.
+// overTorus prices the part within each slice, and then the part between slices. An all-gather or an
+// all-reduce does one after the other, so that only a member's own block crosses the network.
 func (c *Cluster) overTorus(t hardware.Traffic) hardware.Passage {
 	pattern, f := patternOf(t), c.footprintOf(t.Group)
-	members := float64(len(t.Group))
-	passage := hardware.Passage{Seconds: c.chip.CollectiveLatency, Link: f.link(), Drag: c.chip.LinkDrag}
-	if members == 1 {
-		return passage
+	cost := hardware.Passage{Seconds: c.chip.CollectiveLatency, Link: f.linkName(), Drag: c.chip.LinkDrag}
+	if len(t.Group) == 1 {
+		return cost
 	}
-	whole := t.Bytes
-	if pattern != pairwise {
-		whole /= others(members) * pattern.passes()
+	buffer := t.Bytes
+	if pattern != pointToPoint {
+		buffer /= remoteShare(float64(len(t.Group))) * pattern.passes()
 	}
-	seconds := c.withinSlice(pattern, f, whole)
-	if count := spreadOver(t.Group, c.Devices()/c.slices).islands; count > 1 {
-		passage.Link, passage.Drag = "dcn", c.chip.NetworkDrag
+	seconds := c.withinSlice(pattern, f, buffer)
+	sliceCount := placementOf(t.Group, c.Devices()/c.slices).domains
+	if sliceCount > 1 {
+		cost.Link, cost.Drag = "dcn", c.chip.NetworkDrag
 		switch pattern {
-		case pairwise:
-			seconds = max(seconds, c.betweenSlices(1, whole))
-		case exchange:
-			seconds = max(seconds, c.betweenSlices(1, whole*others(count)))
-		case gather, reduce:
-			seconds += c.betweenSlices(math.Log2(count), whole/f.members*others(count))
+		case pointToPoint:
+			seconds = max(seconds, c.betweenSlices(1, buffer))
+		case allToAll:
+			seconds = max(seconds, c.betweenSlices(1, buffer*remoteShare(sliceCount)))
+		case allGather, allReduce:
+			seconds += c.betweenSlices(math.Log2(sliceCount), buffer/f.members*remoteShare(sliceCount))
 		}
 	}
-	passage.Seconds += pattern.passes() * seconds
-	return passage
+	cost.Seconds += pattern.passes() * seconds
+	return cost
 }
 
 func (c *Cluster) betweenSlices(steps, bytes float64) float64 {
@@ -147,28 +154,39 @@ func (c *Cluster) betweenSlices(steps, bytes float64) float64 {
 
 // withinSlice is one pass over the axes, all at once. Chunks stream through the links, so it takes
 // the longer of its hops and its transfer.
-func (c *Cluster) withinSlice(p pattern, f footprint, whole float64) float64 {
-	if len(f.legs) == 0 { // The cores of one chip talk through its memory.
-		if p != pairwise {
-			whole *= others(f.members)
+func (c *Cluster) withinSlice(p pattern, f footprint, buffer float64) float64 {
+	if len(f.extents) == 0 { // The cores of one chip talk through its memory.
+		if p != pointToPoint {
+			buffer *= remoteShare(f.members)
 		}
-		return whole / c.share(c.chip.MemoryBandwidth)
+		return buffer / c.perDevice(c.chip.MemoryBandwidth)
 	}
-	// Load is the number of buffers that the busiest link carries, for each core of a chip.
-	hops, links, chips, load := 0.0, 0.0, 1.0, 0.0
-	for _, l := range f.legs {
-		hops, links, chips = hops+l.hops, links+l.links, chips*l.stops
+	hops := 0.0
+	for _, e := range f.extents {
+		hops += e.hops
+	}
+	rate := c.perDevice(c.chip.LinkBandwidth) * c.chip.LinkEfficiency
+	return max(hops*c.chip.LinkLatency, chunked(f.load(p)*buffer/rate, c.chip.LinkRamp))
+}
+
+// load is the number of buffers that the busiest link carries in one pass, for each core of a chip.
+// An all-gather round a ring of 16 brings 15/16 of the buffer over 2 links, so its load is 15/32.
+func (f footprint) load(p pattern) (load float64) {
+	links, chips := 0.0, 1.0
+	for _, e := range f.extents {
+		links += e.links
+		chips *= e.places
 		switch p {
-		case pairwise:
-			load = max(load, max(1/l.links, 1))
-		case exchange: // What one half of the leg has for the other crosses its middle.
-			load = max(load, math.Floor(l.stops/2)*math.Ceil(l.stops/2)/l.stops/l.links)
+		case pointToPoint:
+			load = max(load, 1/e.links, 1)
+		case allToAll: // What one half of the extent has for the other crosses its middle.
+			load = max(load, math.Floor(e.places/2)*math.Ceil(e.places/2)/e.places/e.links)
 		}
 	}
-	if p == gather || p == reduce {
-		// A group has the links of its box in proportion to the devices that it has there. Two cores of
+	if p == allGather || p == allReduce {
+		// A group has the links of the chips that it spans in proportion to the devices that it has there. Two cores of
 		// a chip need what enters it only once.
-		load = others(min(chips, f.members)) / links * chips / f.members
+		return remoteShare(min(chips, f.members)) / links * chips / f.members
 	}
-	return max(hops*c.chip.LinkLatency, chunked(load*whole/(c.share(c.chip.LinkBandwidth)*c.chip.LinkEfficiency), c.chip.LinkRamp))
+	return load
 }

@@ -13,7 +13,7 @@ import (
 // HostName is the device that every backend has.
 const HostName = "cpu:0"
 
-// Backend is a set of like devices, and the host beside them. It must not change once in use.
+// Backend is a set of identical devices, and the host beside them. It must not change once in use.
 type Backend struct {
 	Name string
 	// Kind is the part of a device's name before its id, such as "gpu".
@@ -21,6 +21,7 @@ type Backend struct {
 	// Count is the number of devices, or 0 for as many as a mesh asks for.
 	Count int
 
+	// Device computes the values of all the devices, and Model predicts what that would cost. The host has its own.
 	Device, Host     device.Device
 	Model, HostModel Model
 }
@@ -48,6 +49,7 @@ func (b *Backend) Inventory() string {
 	case 1:
 		return fmt.Sprintf("backend %s has 1 device, %s", b.Name, b.DeviceName(0))
 	default:
-		return fmt.Sprintf("backend %s has %d devices, %s to %s", b.Name, b.Count, b.DeviceName(0), b.DeviceName(b.Count-1))
+		first, last := b.DeviceName(0), b.DeviceName(b.Count-1)
+		return fmt.Sprintf("backend %s has %d devices, %s to %s", b.Name, b.Count, first, last)
 	}
 }

@@ -20,7 +20,7 @@ type Kernel struct {
 	DType tensor.DType
 	// Bytes is what it reads and writes of the device's memory.
 	Bytes float64
-	// Flash is that of the [Stack].
+	// Flash is the generation of FlashAttention, as in [Stack].
 	Flash int
 }
 
@@ -34,10 +34,10 @@ type Traffic struct {
 	Group []int
 }
 
-// Passage is how some traffic gets through.
+// Passage is what some traffic costs.
 type Passage struct {
 	Seconds float64
-	// Link names the slowest links that it crosses, such as "nvlink". Traffic on the same links takes turns.
+	// Link names the slowest links that it crosses, such as "nvlink". Traffic on the same links cannot overlap.
 	Link string
 	// Drag is the share of its time that kernels lose by running beside it.
 	Drag float64
@@ -51,12 +51,13 @@ type Cost struct {
 	Product Product
 }
 
-// Product is a batch of products, each of Rows by Depth with Depth by Columns.
+// Product is the shape of a batched matmul: [Batch, Rows, Depth] by [Batch, Depth, Columns].
 type Product struct{ Batch, Rows, Depth, Columns int }
 
 // Cost is that of a [Matrix] op that is this product.
 func (p Product) Cost() Cost {
-	return Cost{Matrix, 2 * float64(p.Batch) * float64(p.Rows) * float64(p.Depth) * float64(p.Columns), p}
+	multiplyAdds := float64(p.Batch) * float64(p.Rows) * float64(p.Depth) * float64(p.Columns)
+	return Cost{Class: Matrix, Flops: 2 * multiplyAdds, Product: p}
 }
 
 // Class says what limits the speed of a kernel.
@@ -68,5 +69,5 @@ const (
 	Elementwise              // fuses with neighbouring ops
 	Reindexing               // only changes how its one argument is indexed
 	Matrix                   // runs on the matrix units
-	Attention                // runs on the matrix units, with softmax between the products
+	Attention                // runs on the matrix units, with softmax between the matmuls
 )

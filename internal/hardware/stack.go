@@ -2,32 +2,32 @@ package hardware
 
 import "fmt"
 
-// Stack is the habits of the software that drives the devices: what it fuses, what it overlaps, and
-// what a launch costs it. The zero value fuses as a compiler does, and overlaps nothing.
+// Stack describes the framework that drives the devices, such as XLA or PyTorch: what it fuses, what it overlaps,
+// and what a launch costs it. The zero value fuses as a compiler does, and overlaps nothing.
 type Stack struct {
 	// Eager fuses only the ops of one call in the script, or of its gradient.
 	Eager bool `json:"eager"`
 	// Dispatch is the seconds that the host needs to launch a kernel. It runs ahead of the device.
 	Dispatch float64 `json:"dispatch"`
-	// Handover is the seconds that it holds a stage of a pipeline up before each pass.
+	// Handover is the seconds that the host delays a stage of a pipeline before each forward or backward pass.
 	Handover float64 `json:"handover"`
 	// Flash is the generation of FlashAttention, from 1 to 3. Zero is the best that the chip has.
 	Flash int `json:"flash"`
-	// BalanceAttention deals a split sequence out so that a causal mask leaves each device the same work.
+	// BalanceAttention splits a sequence in zigzag order, so that a causal mask leaves each device the same work.
 	BalanceAttention bool `json:"balance_attention"`
 
-	// OverlapGathers fetches weights a layer before they are needed.
+	// OverlapGathers all-gathers weights a layer before they are needed.
 	OverlapGathers bool `json:"overlap_gathers"`
 	// OverlapGradients reduces a layer's gradients while the backward pass goes on.
 	OverlapGradients bool `json:"overlap_gradients"`
 	// OverlapActivations lets kernels that do not need the result of any other collective run beside it.
 	OverlapActivations bool `json:"overlap_activations"`
-	// OverlapProducts also runs it piece by piece beside the matrix product that feeds it or that it feeds.
+	// OverlapProducts also runs such a collective piece by piece beside the matmul that feeds it or that it feeds.
 	// The pieces go by copy engines, which take nothing from the kernels.
 	OverlapProducts bool `json:"overlap_products"`
 	// OverlapSends lets a stage of a pipeline go on while its result travels.
 	OverlapSends bool `json:"overlap_sends"`
-	// Copies is how often a layer's weights or gradients are copied or converted on their way through a collective.
+	// Copies is how often a layer's weights or gradients are copied or cast on their way through a collective.
 	Copies float64 `json:"copies"`
 }
 
@@ -38,10 +38,11 @@ func Compiled() Stack {
 
 // Check reports a setting that no software could have.
 func (s Stack) Check() error {
+	upTo := func(x, most float64) bool { return x >= 0 && x <= most } // NaN is not.
 	switch {
-	case !(min(s.Dispatch, s.Handover) >= 0 && max(s.Dispatch, s.Handover) <= 1):
+	case !upTo(s.Dispatch, 1) || !upTo(s.Handover, 1):
 		return fmt.Errorf("dispatch and handover must be from 0 to 1 second, got %v and %v", s.Dispatch, s.Handover)
-	case !(s.Copies >= 0 && s.Copies <= 100):
+	case !upTo(s.Copies, 100):
 		return fmt.Errorf("copies must be from 0 to 100, got %v", s.Copies)
 	case s.Flash < 0 || s.Flash > 3:
 		return fmt.Errorf("flash must be from 0 to 3, got %d", s.Flash)

@@ -16,11 +16,13 @@ type Dense struct {
 	Values *tensor.Tensor
 }
 
+// dense reads "dense<values> : type".
 func (p *parser) dense() *Dense {
 	if p.sees("dense_resource") {
-		p.failAt(p.at, "the values of this constant are not in the text; print the module without eliding large constants")
+		const advice = "print the module without eliding large constants"
+		p.failAt(p.at, "the values of this constant are not in the text; %s", advice)
 	}
-	// The type follows the values, and says how to read them.
+	// The type follows the values, and says how to read them. So they are skipped at first.
 	p.expect("dense", "<")
 	start, length := p.at, strings.IndexByte(p.text[p.at:], '>')
 	if length < 0 {
@@ -33,39 +35,47 @@ func (p *parser) dense() *Dense {
 	}
 	d := &Dense{Type: p.typ()}
 	t, end := d.Type.Tensors[0], p.at
-	switch p.at = start; {
-	case p.peek() == '"':
+	p.at = start
+	switch next := p.peek(); {
+	case next == '"':
 		d.Values = p.hexadecimal(t)
-	case p.peek() == '[' || p.peek() == '>':
-		if t.Shape.Size() > length {
+	case next == '>' && t.Shape.Size() == 0:
+		d.Values = tensor.New(t)
+	case next == '[' || next == '>':
+		if t.Shape.Size() > length { // Found before the memory is taken.
 			p.failAt(start, "there are too few values for %v", d.Type)
 		}
-		if d.Values = tensor.New(t); p.peek() == '[' || t.Shape.Size() > 0 {
-			p.elements(t.DType, t.Shape, tensor.Data[byte](d.Values))
-		}
+		d.Values = p.elements(t)
 	default:
-		d.Values = tensor.New(tensor.Type{DType: t.DType})
-		p.elements(t.DType, nil, tensor.Data[byte](d.Values))
+		d.Values = p.elements(tensor.Type{DType: t.DType})
 	}
 	p.expect(">")
 	p.at = end
 	return d
 }
 
-// elements reads nested lists of a shape into memory.
-func (p *parser) elements(d tensor.DType, shape tensor.Shape, into []byte) {
+// elements reads a tensor that is written as nested lists.
+func (p *parser) elements(t tensor.Type) *tensor.Tensor {
+	x := tensor.New(t)
+	p.nestedLists(t.DType, t.Shape, tensor.Data[byte](x))
+	return x
+}
+
+func (p *parser) nestedLists(d tensor.DType, shape tensor.Shape, into []byte) {
 	if len(shape) == 0 {
 		var word [8]byte
 		binary.LittleEndian.PutUint64(word[:], p.element(d))
 		copy(into, word[:])
 		return
 	}
-	start, count, each := p.here(), 0, len(into)/max(shape[0], 1)
+	start, count := p.here(), 0
+	entryBytes := len(into) / max(shape[0], 1)
 	p.list("[", "]", func() {
-		if count++; count > shape[0] {
+		if count == shape[0] {
 			p.failAt(start, "this list has more than the %d entries that its type gives", shape[0])
 		}
-		p.elements(d, shape[1:], into[(count-1)*each:][:each])
+		p.nestedLists(d, shape[1:], into[count*entryBytes:][:entryBytes])
+		count++
 	})
 	if count < shape[0] {
 		p.failAt(start, "this list has %d entries, but its type gives %d", count, shape[0])
@@ -74,13 +84,15 @@ func (p *parser) elements(d tensor.DType, shape tensor.Shape, into []byte) {
 
 // element returns the bits of one value.
 func (p *parser) element(d tensor.DType) uint64 {
-	start, text, width := p.here(), p.numeral(), 8*d.Size()
+	start := p.here()
+	text, width := p.numeral(), 8*d.Size()
 	var bits uint64
 	var err error
 	switch digits, isHex := strings.CutPrefix(text, "0x"); {
 	case d == tensor.Bool:
 		var truth bool
-		if truth, err = strconv.ParseBool(text); truth {
+		truth, err = strconv.ParseBool(text)
+		if truth {
 			bits = 1
 		}
 	case isHex:

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -31,7 +32,7 @@ func (p *parser) typ() *Type {
 	case p.sees("tensor"):
 		// A module has few types, and repeats them on every line.
 		head := p.text[start:min(start+128, len(p.text))]
-		if t := p.types[head[:strings.IndexByte(head, '>')+1]]; t != nil {
+		if t, ok := p.types[head[:strings.IndexByte(head, '>')+1]]; ok {
 			p.at += len(t.text)
 			return t
 		}
@@ -73,12 +74,14 @@ func (p *parser) tensorType() (t tensor.Type) {
 	default:
 		name := p.word("an element type")
 		d, known := dtypeNamed(name)
-		if t.DType = d; !known {
-			p.failAt(at, "the element type %.40s is not supported; there are i1, i8 to i64, ui8 to ui64, f16, bf16, f32 and f64", name)
+		if !known {
+			supported := strings.Join(list.Map(tensor.DTypes(), tensor.StableHLO.Name), ", ")
+			p.failAt(at, "the element type %.40s is not supported; there are %s", name, supported)
 		}
+		t.DType = d
 	}
 	if p.accept(",") {
-		p.attribute(true) // An encoding says nothing of the values.
+		p.attribute(true) // An encoding, such as a sparse one, says how the values are stored, and not what they are.
 	}
 	p.expect(">")
 	if err := t.Shape.Check(); err != nil {

@@ -26,7 +26,7 @@ func callOps() lowerings {
 		"stablehlo.composite":            {variadic, 0, composite},
 		"stablehlo.custom_call":          {variadic, 0, customCall},
 		"sdy.named_computation":          {variadic, 1, namedComputation},
-		"stablehlo.async_start":          {variadic, 1, func(s statement) []*value { return s.block(s.op.Regions[0], s.args) }},
+		"stablehlo.async_start":          {variadic, 1, asyncStart},
 		"stablehlo.async_done":           identity,
 		"stablehlo.tuple":                identity,
 		"stablehlo.after_all":            identity,
@@ -40,6 +40,9 @@ func composite(s statement) []*value {
 	s.ignore("name", "version", "composite_attributes") // The decomposition is all that it means.
 	return s.inline("decomposition")
 }
+
+// asyncStart runs its region at once. A future is the tuple of what it holds.
+func asyncStart(s statement) []*value { return s.block(s.op.Regions[0], s.args) }
 
 func namedComputation(s statement) []*value {
 	s.ignore("name") // It is for profiles.

@@ -9,7 +9,8 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// A collective whose groups lie along mesh axes becomes the same collective of shard_map. Any other is made of permutes.
+// A collective whose groups lie along mesh axes becomes the same collective of shard_map.
+// Any other is made of permutes.
 func collectiveOps() lowerings {
 	// variadicOp is the row of a collective that treats each of its operands alike.
 	variadicOp := func(regions int, groupsOf func(statement) groups, lower func(groups, *value) *value) lowering {

@@ -74,7 +74,8 @@ func (a attributes) windows(names dimensionNames, operand, starts *value, picked
 		a.require(i >= 0, "%s has %d, which is no batch axis of the indices %v", names.indexBatch, axis, w.starts.Type)
 		return w.batch[i]
 	})
-	a.require(len(batching) == len(batchingInPicked), "%s and %s differ in length", names.operandBatch, names.indexBatch)
+	a.require(len(batching) == len(batchingInPicked),
+		"%s and %s differ in length", names.operandBatch, names.indexBatch)
 	a.distinct(names.indexMap+" and "+names.operandBatch, operand.Rank(), w.started, batching)
 	a.require(len(w.started) == w.starts.Shape[w.vectorAxis],
 		"%s has %d axes, but each index has %d", names.indexMap, len(w.started), w.starts.Shape[w.vectorAxis])

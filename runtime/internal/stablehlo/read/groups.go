@@ -70,8 +70,9 @@ func (s statement) devices(name string) [][]int {
 // positions turns rows of device ids into positions in the mesh. No rows stand for one row of all devices.
 func (s statement) positions(name string, rows [][]int) [][]int {
 	if s.manual == nil {
-		isAlone := s.partitions == 1 && !slices.ContainsFunc(slices.Concat(rows...), func(id int) bool { return id != 0 })
-		s.require(isAlone, "a collective among several devices must be inside a manual computation, as shard_map makes")
+		namesOthers := slices.ContainsFunc(slices.Concat(rows...), func(id int) bool { return id != 0 })
+		s.require(s.partitions == 1 && !namesOthers,
+			"a collective among several devices must be inside a manual computation, as shard_map makes")
 		return nil
 	}
 	if len(rows) == 0 {

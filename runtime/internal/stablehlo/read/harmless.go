@@ -52,16 +52,19 @@ func isLabel(name string) bool {
 func (r *reader) refuseUnread(dict mlir.Dict) {
 	r.attributes(dict).within(frontendAttributes) // Its entries are judged one by one.
 	for _, path := range dict.Unread() {
-		name := path[len(path)-1]
-		switch {
-		case len(path) == 1 && slices.Contains(harmless, name):
-		case len(path) == 2 && path[0] == frontendAttributes && (isLabel(name) || slices.Contains(harmlessFrontend, name)):
-		default:
+		if !isHarmless(path) {
 			slices.Reverse(path)
 			r.Fail("the attribute %.200s is not supported, and passing over it could change the results",
 				strings.Join(path, " of "))
 		}
 	}
+}
+
+func isHarmless(path []string) bool {
+	if len(path) == 2 && path[0] == frontendAttributes {
+		return isLabel(path[1]) || slices.Contains(harmlessFrontend, path[1])
+	}
+	return len(path) == 1 && slices.Contains(harmless, path[0])
 }
 
 // refuseUnreadOf applies the rule to a function, its parameters and its results.

@@ -19,7 +19,9 @@ func lapackCalls() lowerings {
 		"lapack potrf": {1, 0, func(s statement) []*value {
 			return s.withStatus(s.cholesky(s.squareMatrices(s.args[0]), s.letter("uplo", "LU") == 'L'))
 		}},
-		"lapack getrf": {1, 0, func(s statement) []*value { return s.withStatus(s.factorLU(s.matrices(s.args[0]))...) }},
+		"lapack getrf": {1, 0, func(s statement) []*value {
+			return s.withStatus(s.factorLU(s.matrices(s.args[0]))...)
+		}},
 		"lapack geqrf": {1, 0, factorQR},
 		"lapack orgqr": single(2, householderProduct),
 		"lapack trsm":  single(2, triangularSolve),

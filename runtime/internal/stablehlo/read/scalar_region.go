@@ -107,7 +107,9 @@ func (f scalarRegion) String() string {
 }
 
 var (
-	combiners     = map[string]mesh.Combiner{"add": mesh.Sum, "mul": mesh.Prod, "maximum": mesh.Max, "minimum": mesh.Min}
+	combiners = map[string]mesh.Combiner{
+		"add": mesh.Sum, "mul": mesh.Prod, "maximum": mesh.Max, "minimum": mesh.Min,
+	}
 	boolCombiners = map[string]mesh.Combiner{
 		"bitwise_or": mesh.Max, "add": mesh.Max, "maximum": mesh.Max,
 		"bitwise_and": mesh.Min, "mul": mesh.Min, "minimum": mesh.Min,

@@ -227,7 +227,9 @@ func (l loop) scan(count int) []*value {
 			return l.Apply(n.Op, args...)
 		}
 		state := list.Pick(slices.Concat(carry, list.Pick(l.state, s.written)), inOrderOfState)
-		results := l.Call(body, state, func(operands []*value) []*value { return graph.Walk(body.Graph, operands, replay) })
+		results := l.Call(body, state, func(operands []*value) []*value {
+			return graph.Walk(body.Graph, operands, replay)
+		})
 		for i := len(carry); i < len(results); i++ {
 			results[i] = l.reshape(results[i], results[i].Shape[1:])
 		}

@@ -74,7 +74,9 @@ func (f scalarRegion) scatterInOrder(flat flatIndexing, tables, updates []*value
 	shape := list.With(flat.table, axis, count)
 	updates = list.Map(updates, func(x *value) *value { return r.reshape(r.transpose(x, order), shape) })
 
-	isInIndices := func(other int) bool { return other == axis || slices.Contains(flat.IndexAxes, flat.TableAxes[other]) }
+	isInIndices := func(other int) bool {
+		return other == axis || slices.Contains(flat.IndexAxes, flat.TableAxes[other])
+	}
 	indexing := indexingAlong(tables[0], axis, list.Filter(axesOf(tables[0]), isInIndices)...)
 	fits := r.broadcast(flat.fits, flat.indices.Shape, flat.inIndices(flat.batch))
 	indices := r.where(fits, flat.indices, -1) // Nothing is stored at -1.

@@ -23,11 +23,13 @@ func TestDeviceCounts(t *testing.T) {
 		"gpu": 1, "2gpus": 2, "tpu": 2, "tpu_v3_2x2": 8, "tpu_v4_2x2": 8, "tpu_v4_2x2_megacore": 4,
 		"a100_40gb_16": 16, "h100_512": 512, "tpu_v5p_4x4x8": 128, "tpu_v6e_256": 256,
 	} {
-		if got := open(t, name).Count; got != want {
+		got := open(t, name).Count
+		if got != want {
 			t.Errorf("%s has %d devices, want %d", name, got, want)
 		}
 	}
-	if half, whole := open(t, "tpu_v4_2x2").Model.Memory(), open(t, "tpu_v4_2x2_megacore").Model.Memory(); 2*half != whole {
+	half, whole := open(t, "tpu_v4_2x2").Model.Memory(), open(t, "tpu_v4_2x2_megacore").Model.Memory()
+	if 2*half != whole {
 		t.Errorf("a core has %d bytes of a chip's %d", half, whole)
 	}
 }
@@ -42,7 +44,12 @@ func TestEveryChipIsSoundAndSourced(t *testing.T) {
 
 func TestBadNames(t *testing.T) {
 	for name, want := range map[string]string{
-		"h10_64": `"h100_64"`, "h100": `"h100_8"`, "h100_0": "1 to", "h100_2x4": "at most 1 axes", "h100_99999999999": "1 to",
+		"h10_64":           `"h100_64"`,
+		"h100":             `"h100_8"`,
+		"H100x256":         `"h100_256"`,
+		"h100_0":           "1 to",
+		"h100_2x4":         "at most 1 axes",
+		"h100_99999999999": "1 to",
 	} {
 		if _, err := NewCatalog(nil).Open(name); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %s", name, err, want)
@@ -54,10 +61,14 @@ func within(got, want float64) bool { return got > 0.99*want && got < 1.01*want 
 
 func TestKernelsFollowTheRoofline(t *testing.T) {
 	model, chip := open(t, "h100_8").Model, sim.Chips()["h100"]
-	if got := model.Compute(hardware.Kernel{Cost: hardware.Cost{Class: hardware.Matrix, Flops: 989e12}, DType: tensor.BF16, Bytes: 1e9}); !within(got, 1/chip.MatmulEfficiency) {
+	aSecondOfFlops := hardware.Cost{Class: hardware.Matrix, Flops: 989e12}
+	matmul := hardware.Kernel{Cost: aSecondOfFlops, DType: tensor.BF16, Bytes: 1e9}
+	got := model.Compute(matmul)
+	if !within(got, 1/chip.MatmulEfficiency) {
 		t.Errorf("a second of products at the peak takes %v s", got)
 	}
-	if got := model.Compute(hardware.Kernel{Bytes: 3.35e12}); !within(got, 1/chip.MemoryEfficiency) {
+	got = model.Compute(hardware.Kernel{Bytes: 3.35e12})
+	if !within(got, 1/chip.MemoryEfficiency) {
 		t.Errorf("a second of memory traffic at the peak takes %v s", got)
 	}
 }
@@ -70,15 +81,19 @@ func TestClustersChooseTheirNetwork(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return backend.Model.Communicate(hardware.Traffic{Kind: "all_gather", Bytes: bytes, Group: list.Range(0, 16)}).Seconds
+		gather := hardware.Traffic{Kind: "all_gather", Bytes: bytes, Group: list.Range(0, 16)}
+		return backend.Model.Communicate(gather).Seconds
 	}
-	if slow, slower := seconds(Cluster{NetworkBandwidth: 2e9}, 1e12), seconds(Cluster{NetworkBandwidth: 1e9}, 1e12); !within(slower, 2*slow) {
+	slow, slower := seconds(Cluster{NetworkBandwidth: 2e9}, 1e12), seconds(Cluster{NetworkBandwidth: 1e9}, 1e12)
+	if !within(slower, 2*slow) {
 		t.Errorf("half the bandwidth takes %v s after %v s", slower, slow)
 	}
-	if usual, cloud := seconds(Cluster{}, 1), seconds(Cluster{Network: "ethernet"}, 1); cloud < 2*usual {
+	usual, cloud := seconds(Cluster{}, 1), seconds(Cluster{Network: "ethernet"}, 1)
+	if cloud < 2*usual {
 		t.Errorf("a byte takes %v s on InfiniBand and %v s on Ethernet", usual, cloud)
 	}
-	if _, err := catalog.OpenCluster(Cluster{Chip: "h100", Devices: 16, Network: "ethernot"}); err == nil || !strings.Contains(err.Error(), `"ethernet"`) {
+	_, err := catalog.OpenCluster(Cluster{Chip: "h100", Devices: 16, Network: "ethernot"})
+	if err == nil || !strings.Contains(err.Error(), `"ethernet"`) {
 		t.Errorf("got %v, want a suggestion", err)
 	}
 }

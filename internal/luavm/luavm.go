@@ -79,6 +79,9 @@ func (vm *VM) Close() {
 // SetScriptDir has require look in dir before package.path. In a sandbox, dir is a path in Files.
 func (vm *VM) SetScriptDir(dir string) { vm.library.ScriptDir = dir }
 
+// Random returns the generator of math.random.
+func (vm *VM) Random() *library.Random { return &vm.library.Random }
+
 // Call runs fn and returns its results. An error is an *Error or an *Exit, and
 // leaves the VM usable. A Go function that Lua called may use Call too.
 func (vm *VM) Call(ctx context.Context, fn lua.LValue, args ...lua.LValue) ([]lua.LValue, error) {

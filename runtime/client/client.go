@@ -88,6 +88,7 @@ type Client struct {
 
 	streamMutex sync.Mutex
 	stream      *tensor.Tensor
+	seeded      bool
 }
 
 // eagerPrograms is how many compiled single ops a client keeps.
@@ -180,8 +181,15 @@ func (c *Client) SetRandomState(state *tensor.Tensor) error {
 	}
 	c.streamMutex.Lock()
 	defer c.streamMutex.Unlock()
-	c.stream = state
+	c.stream, c.seeded = state, true
 	return nil
+}
+
+// Seeded reports whether the random stream has ever been seeded, or had its state set.
+func (c *Client) Seeded() bool {
+	c.streamMutex.Lock()
+	defer c.streamMutex.Unlock()
+	return c.seeded
 }
 
 func (c *Client) origin(name string) graph.Origin {

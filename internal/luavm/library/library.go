@@ -32,6 +32,7 @@ func (c ExitCode) Error() string { return fmt.Sprintf("os.exit(%d)", int(c)) }
 // Library is the state behind one machine's standard functions.
 type Library struct {
 	ScriptDir string // where require looks first
+	Random    Random
 
 	machine       *machine.Machine
 	host          Host

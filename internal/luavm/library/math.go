@@ -10,10 +10,27 @@ import (
 	"github.com/tlua/tlua/internal/luavm/number"
 )
 
+// Random is the generator of math.random. It starts from seed 0.
+type Random struct {
+	source rand.PCG
+	seeded bool
+}
+
+// Seed is math.randomseed.
+func (r *Random) Seed(seed int64) {
+	r.source.Seed(uint64(seed), 0)
+	r.seeded = true
+}
+
+// Peek returns the bits of the next draw, and whether the generator has ever been seeded.
+func (r *Random) Peek() (bits uint64, seeded bool) {
+	copied := r.source
+	return copied.Uint64(), r.seeded
+}
+
 func (l *Library) openMath() {
 	const radiansPerDegree = math.Pi / 180
-	source := rand.NewPCG(0, 0)
-	generator := rand.New(source)
+	generator := rand.New(&l.Random.source)
 	module := l.module("math", functions{
 		"abs":   unary(math.Abs),
 		"acos":  unary(math.Acos),
@@ -45,7 +62,7 @@ func (l *Library) openMath() {
 
 		"random": func(L *lua.LState) int { return give(L, lua.LNumber(random(L, generator))) },
 		"randomseed": func(L *lua.LState) int {
-			source.Seed(uint64(checkInt(L, 1)), 0)
+			l.Random.Seed(int64(checkInt(L, 1)))
 			return 0
 		},
 	})

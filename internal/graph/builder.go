@@ -183,7 +183,9 @@ func (b *Builder) Inline(g *Graph, args []*Value) []*Value {
 	return Walk(g, args, func(n *Node, args []*Value) []*Value {
 		b.Origin = n.Origin
 		b.Origin.Backward = n.Origin.Backward || backward
-		return b.Apply(n.Op, args...)
+		results := b.Apply(n.Op, args...)
+		CopyTags(results, n.Results)
+		return results
 	})
 }
 
@@ -226,7 +228,9 @@ func Rebuild(ctx context.Context, g *Graph, visit func(b *Builder, n *Node, args
 	rebuilt := b.Build(Walk(g, params, func(n *Node, args []*Value) []*Value {
 		CheckContext(ctx)
 		b.Origin = n.Origin
-		return visit(b, n, args)
+		results := visit(b, n, args)
+		CopyTags(results, n.Results)
+		return results
 	})...)
 	rebuilt.Nodes, rebuilt.Draws = rebuilt.Needed(ctx), g.Draws
 	return rebuilt

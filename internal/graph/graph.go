@@ -46,6 +46,8 @@ type Value struct {
 	Index int
 	// Varying holds, while a [Manual] region is traced, the mesh axes along which devices may differ.
 	Varying mesh.AxisSet
+	// Gradient is the tag by which autodiff marks a finished gradient. See [CopyTags].
+	Gradient bool
 
 	frame *frame
 }

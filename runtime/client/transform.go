@@ -45,10 +45,7 @@ func (c *Client) Grad(ctx context.Context, f Func, params ...*Array) (results, g
 		dx := graph.Visible(r.Graph, backward(dy))[:len(values)]
 		t.Origin.Backward = true
 		for i, v := range values {
-			if dx[i] == nil {
-				dx[i] = op.Zeros(t.Builder, v.Type)
-			}
-			dx[i] = op.ShardedLike(dx[i], v)
+			dx[i] = autodiff.Finish(t.Builder, dx[i], v)
 		}
 		return slices.Concat(dx, outputs)
 	})

@@ -146,7 +146,7 @@ func (t *trace) follow(p *Plan, f Func, args []*graph.Value) []*graph.Value {
 	g, unused, err := (&plan.Plan{
 		Mesh: p.Mesh, Args: list.Map(p.Args, func(arg PlannedArg) *mesh.Attr { return arg.Attr }),
 		Steps: p.Ops,
-	}).Apply(program)
+	}).Apply(t.Context, program)
 	if must(err); len(unused) > 0 && t.client.options.Warn != nil {
 		warning := fmt.Errorf("the function lacks %d of the ops that the plan lists, such as %q; its values are the same, "+
 			"but it may be slower than planned", len(unused), unused[0].Op)

@@ -8,184 +8,212 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// route is what the price of a collective depends on.
-type route struct {
-	kind     string
+// collectiveKey is all that the time of a collective depends on.
+type collectiveKey struct {
+	kind string
+	// bytes is what the busiest device receives.
 	bytes    float64
 	from, to *mesh.Mesh
 	axes     mesh.AxisSet
 }
 
-// passage prices the first group of a collective. Between meshes, a device fetches from one or a few others.
-func (s *simulation) passage(r route) hardware.Passage {
-	if _, ok := s.passages[r]; !ok {
-		group := list.Map(r.from.Along(0, r.axes.List()), r.from.ID)
-		if !r.from.Equal(r.to) {
-			group = []int{r.from.ID(0), r.to.ID(0)}
-			if group[0] == group[1] {
-				group[1] = cmp.Or(list.Without([]int{r.to.LastID(), r.from.LastID(), r.to.ID(r.to.Size() / 2)}, group)...)
-			}
-		}
-		s.passages[r] = s.backend.Model.Communicate(hardware.Traffic{Kind: r.kind, Bytes: r.bytes, Group: group})
-	}
-	return s.passages[r]
-}
-
-// timing is when a collective runs.
-type timing uint8
-
-const (
-	// blocking holds up the kernels, and concurrent only those that need its result.
-	blocking timing = iota
-	concurrent
-	// early and late collectives may also run beside the layer before or after their own.
-	early
-	late
-)
-
-func (w *walk) timing(n *graph.Node, kind string) timing {
-	allow := func(allowed bool, t timing) timing {
-		if allowed {
-			return t
-		}
-		return blocking
-	}
-	switch {
-	case kind == "all_gather" && !w.flow.follows[n.Args[0]]:
-		return allow(w.Stack.OverlapGathers, early)
-	case len(n.Args[0].Attr.Partial()) > 0 && !w.flow.precedes[n.Results[0]]:
-		return allow(w.Stack.OverlapGradients, late)
-	default:
-		return allow(w.Stack.OverlapActivations || w.Stack.OverlapProducts, concurrent)
-	}
-}
-
-func (w *walk) collective(n *graph.Node, o collective.Op) {
-	bytes, result := collective.Worst(o), n.Results[0]
+// keyOf reports false for a collective that moves nothing between devices.
+func keyOf(o collective.Op) (key collectiveKey, moves bool) {
+	bytes := collective.Worst(o)
 	if bytes == 0 {
-		w.forward(n)
-		return
+		return key, false
 	}
 	from, to := o.Layouts()
-	r := route{o.Name(), bytes, from.Mesh(), to.Mesh(), mesh.SetOf(o.Axes())}
-	c := w.explain(n, o, r)
-	if w.inflow.receive(o); w.graph != w.top && w.timing(n, r.kind) >= early {
-		c.passage = w.bucket(r)
-	}
-	lanes, joint := list.Filter(w.lanes, func(l *lane) bool { return l.takesPart(n) }), !r.from.Equal(r.to)
-	for _, l := range lanes {
-		position, _ := l.position(result)
-		joint = joint || r.to.Index(position, o.Axes()) > 0
-	}
-	w.launches++
-	for _, l := range lanes {
-		w.communicate(l, n, c, joint)
-	}
+	return collectiveKey{o.Name(), bytes, from.Mesh(), to.Mesh(), mesh.SetOf(o.Axes())}, true
 }
 
-// bucket prices a collective that travels in one message with those like it, as a layer's weights and
-// gradients do.
-func (w *walk) bucket(r route) hardware.Passage {
-	own := r.bytes
-	r.bytes = 0
-	before := w.buckets[r]
-	w.buckets[r] += own
-	r.bytes = before + own
-	passage := w.passage(r)
-	if r.bytes = before; before > 0 {
-		passage.Seconds = max(passage.Seconds-w.passage(r).Seconds, 0)
+// group returns the ids of the devices in the first group of a collective. Between two meshes each device fetches from
+// one or a few others, so a pair stands for all.
+func (k collectiveKey) group() []int {
+	if k.from.Equal(k.to) {
+		return list.Map(k.from.Along(0, k.axes.List()), k.from.ID)
 	}
-	return passage
+	sender, receiver := k.from.ID(0), k.to.ID(0)
+	if receiver == sender {
+		others := []int{k.to.LastID(), k.from.LastID(), k.to.ID(k.to.Size() / 2)}
+		receiver = cmp.Or(list.Without(others, []int{sender})...)
+	}
+	return []int{sender, receiver}
 }
 
-// forward passes on an argument that stays on its device.
-func (w *walk) forward(n *graph.Node) {
-	reads := w.fused.reads(n.Args)
-	for _, l := range w.lanes {
-		if l.takesPart(n) && len(reads) > 0 {
-			w.finish(l, n.Results, slices.MaxFunc(list.Map(reads, func(v *graph.Value) making { return w.source(l, v) }),
-				func(a, b making) int { return cmp.Compare(a.ready, b.ready) }))
-		}
+// linkTime asks the hardware model how long a collective takes, and on which links.
+func (s *simulation) linkTime(k collectiveKey) hardware.Passage {
+	time, known := s.linkTimes[k]
+	if !known {
+		graph.CheckContext(s.ctx) // The model visits every device of the group.
+		time = s.backend.Model.Communicate(hardware.Traffic{Kind: k.kind, Bytes: k.bytes, Group: k.group()})
+		s.linkTimes[k] = time
 	}
+	return time
 }
 
-func (w *walk) transfer(n *graph.Node, o op.Transfer) {
-	if o.From == o.To {
-		w.forward(n)
+// bucketedTime is what a collective adds to the time of a bucket: one message for all like it, in which a layer's
+// weights or gradients travel. So only the first pays the latency.
+func (e *execution) bucketedTime(k collectiveKey) hardware.Passage {
+	withBytes := func(bytes float64) collectiveKey { return collectiveKey{k.kind, bytes, k.from, k.to, k.axes} }
+	bucket := withBytes(0)
+	earlier := e.buckets[bucket]
+	e.buckets[bucket] += k.bytes
+	time := e.linkTime(withBytes(earlier + k.bytes))
+	if earlier > 0 {
+		time.Seconds = max(time.Seconds-e.linkTime(withBytes(earlier)).Seconds, 0)
+	}
+	return time
+}
+
+func (e *execution) runCollective(n *graph.Node, o collective.Op) {
+	key, moves := keyOf(o)
+	if !moves {
+		e.runAlias(n)
 		return
 	}
-	t := hardware.Traffic{Kind: "copy", Bytes: float64(n.Results[0].Bytes())}
-	from, fromDevice := w.backend.ID(o.From)
-	to, toDevice := w.backend.ID(o.To)
+	c := e.describeCollective(n, o, key)
+	if !e.isProgram() && e.overlapOf(n, key.kind).crossesLayers() {
+		c.time = e.bucketedTime(key)
+	}
+	e.received.addCollective(o)
+	e.launches++
+
+	// A group of which the simulator follows more than one device starts only when they are all ready.
+	participants := list.Filter(e.timelines, func(t *timeline) bool { return t.runs(n) })
+	isNotFirstOfGroup := func(t *timeline) bool {
+		position, _ := t.position(n.Results[0])
+		return key.to.Index(position, o.Axes()) > 0
+	}
+	waitsForAll := !key.from.Equal(key.to) || slices.ContainsFunc(participants, isNotFirstOfGroup)
+	for _, t := range participants {
+		e.communicate(t, n, c, waitsForAll)
+	}
+}
+
+func (e *execution) runDeviceCopy(n *graph.Node, o graph.DeviceCopy) {
+	from, to := o.Devices()
+	if from == to {
+		e.runAlias(n)
+		return
+	}
+	result := n.Results[0]
+	message := hardware.Traffic{Kind: "copy", Bytes: float64(result.Bytes())}
+	sender, fromDevice := e.backend.ID(from)
+	receiver, toDevice := e.backend.ID(to)
+	if fromDevice && toDevice {
+		message.Group = []int{sender, receiver}
+	}
 	if !toDevice {
-		to = host
-	} else if fromDevice {
-		t.Group = []int{from, to}
+		receiver = hostID
 	}
-	w.inflow.copy(to, t.Bytes)
-	c := w.price(n.Origin, t.Kind, t.Bytes, fmt.Sprintf("%v goes from %s to %s", n.Results[0].Type, o.From, o.To), w.backend.Model.Communicate(t))
-	c.From, c.To = o.From, o.To
-	w.launches++
-	for _, l := range w.lanes {
-		if l.takesPart(n) {
-			w.communicate(l, n, c, true)
+	why := fmt.Sprintf("%v goes from %s to %s", result.Type, from, to)
+	c := e.newCommunication(n.Origin, message.Kind, message.Bytes, why, e.backend.Model.Communicate(message))
+	c.From, c.To = from, to
+	e.received.addDevice(receiver, message.Bytes)
+	e.launches++
+	for _, t := range e.timelines {
+		if t.runs(n) {
+			e.communicate(t, n, c, true)
 		}
 	}
 }
 
-// communicate puts a collective on a lane. A joint one has devices of other lanes in its group.
-func (w *walk) communicate(l *lane, n *graph.Node, c *priced, joint bool) {
-	seconds, when, stream := c.passage.Seconds, w.timing(n, c.Kind), l.link(c.passage.Link)
-	if largest := blockBytes(n.Results[0], 0); largest > 0 {
-		seconds *= float64(l.bytes(n.Results[0])) / float64(largest)
-	}
-	l.counts[c]++
-	l.comm += seconds
-	if when > concurrent || when == concurrent && !w.Stack.OverlapProducts { // If nothing runs beside it, this falls within the wait for it.
-		defer func(drag float64) { l.clock, l.compute = l.clock+drag, l.compute+drag }(c.passage.Drag * seconds)
-	}
-	if when >= early && w.Stack.Copies > 0 {
-		bytes := 2 * w.Stack.Copies * float64(max(l.bytes(n.Args[0]), l.bytes(n.Results[0])))
-		copying := w.backend.Model.Compute(hardware.Kernel{Bytes: bytes})
-		w.show(l, "compute", "copy", n.Origin, l.clock, l.clock+copying)
-		l.clock, l.compute = l.clock+copying, l.compute+copying
-	}
-	if loads := map[timing]load{early: w.ahead, late: w.behind}; w.graph != w.top && loads[when] != nil {
-		start := loads[when][c.passage.Link]
-		loads[when][c.passage.Link] += seconds
-		w.show(l, c.passage.Link+map[timing]string{early: ", ahead", late: ", behind"}[when], c.Kind, n.Origin, start, start+seconds)
+// runAlias runs a node whose data stays on its device. It takes no time: its result is there when its last input is.
+func (e *execution) runAlias(n *graph.Node) {
+	reads := e.fusion.reads(n.Args)
+	if len(reads) == 0 {
 		return
 	}
-	w.within[c.passage.Link] += seconds
-
-	from, last := l.clock, 0.0
-	if when == early {
-		from = stream.issued
-	}
-	for _, v := range w.fused.reads(n.Args) {
-		switch m := w.source(l, v); {
-		case joint:
-			from = max(from, w.ready[v])
-		case m.by == byProduct && when == concurrent: // The device's own piece comes last, and need not travel.
-			from, last = m.firstPiece(m.pieces), max(last, m.ready)
-		case m.by == byLoop && when == late:
-			from, last = m.firstPiece(m.pieces), max(last, m.ready+seconds/float64(max(m.pieces, 1)))
-		default:
-			from = max(from, m.ready)
+	for _, t := range e.timelines {
+		if t.runs(n) {
+			inputs := list.Map(reads, func(v *graph.Value) availability { return e.availability(t, v) })
+			last := slices.MaxFunc(inputs, func(a, b availability) int { return cmp.Compare(a.ready, b.ready) })
+			e.produce(t, n.Results, last)
 		}
 	}
-	start := max(from, stream.free)
-	stream.free, stream.issued = start+seconds, l.clock
-	l.starts[len(l.starts)-1] = max(l.starts[len(l.starts)-1], start)
-	w.finish(l, n.Results, making{byCollective, from, max(stream.free, last), 1})
-	w.show(l, c.passage.Link, c.Kind, n.Origin, start, stream.free)
-	if when == blocking {
-		l.wait(from, byKernel)
-		l.wait(stream.free, byCollective)
+}
+
+// communicate puts a collective or a copy on the timeline of one device.
+func (e *execution) communicate(t *timeline, n *graph.Node, c *communication, waitsForAll bool) {
+	seconds, overlap := c.time.Seconds, e.overlapOf(n, c.Kind)
+	if largest := blockBytes(n.Results[0], 0); largest > 0 {
+		seconds *= float64(t.bytes(n.Results[0])) / float64(largest)
+	}
+	t.counts[c]++
+	t.comm += seconds
+	if overlap.crossesLayers() && e.Stack.Copies > 0 {
+		e.copyThroughBucket(t, n)
+	}
+
+	switch link := c.time.Link; {
+	case overlap == prefetched && !e.isProgram():
+		e.record(t, link+", ahead", c.Kind, n.Origin, e.before[link], e.before[link]+seconds)
+		e.before[link] += seconds
+	case overlap == deferred && !e.isProgram():
+		e.record(t, link+", behind", c.Kind, n.Origin, e.after[link], e.after[link]+seconds)
+		e.after[link] += seconds
+	default:
+		e.during[link] += seconds
+		e.enqueue(t, n, c, seconds, overlap, waitsForAll)
+	}
+
+	// A collective slows the kernels beside it, unless copy engines move its chunks. If no kernel runs beside it, this
+	// time falls within the wait for it.
+	usesCopyEngines := overlap == asynchronous && e.Stack.OverlapProducts
+	if overlap != blocking && !usesCopyEngines {
+		t.addCompute(c.time.Drag * seconds)
+	}
+}
+
+// copyThroughBucket times the copies and casts by which a framework gets weights or gradients in and out of a bucket.
+func (e *execution) copyThroughBucket(t *timeline, n *graph.Node) {
+	size := max(t.bytes(n.Args[0]), t.bytes(n.Results[0]))
+	seconds := e.backend.Model.Compute(hardware.Kernel{Bytes: 2 * e.Stack.Copies * float64(size)})
+	e.record(t, computeStream, "copy", n.Origin, t.clock, t.clock+seconds)
+	t.addCompute(seconds)
+}
+
+// enqueue runs a collective on the stream of its links, once that is free and its inputs are there.
+func (e *execution) enqueue(
+	t *timeline, n *graph.Node, c *communication, seconds float64, overlap overlap, waitsForAll bool,
+) {
+	stream := t.linkStream(c.time.Link)
+	canStart, canEnd := t.clock, 0.0
+	if overlap == prefetched { // It is issued one collective ahead.
+		canStart = stream.lastIssued
+	}
+	for _, v := range e.fusion.reads(n.Args) {
+		input := e.availability(t, v)
+		switch {
+		case waitsForAll:
+			canStart = max(canStart, e.ready[v])
+		case input.producer == byChunkedMatmul && overlap == asynchronous:
+			// The matmul computes the device's own chunk last, and that one need not travel.
+			canStart = input.firstChunk(input.chunks)
+			canEnd = max(canEnd, input.ready)
+		case input.producer == byLoop && overlap == deferred:
+			// Each layer's gradients go as the loop finishes them, so only those of the last are left at its end.
+			canStart = input.firstChunk(input.chunks)
+			canEnd = max(canEnd, input.ready+seconds/float64(max(input.chunks, 1)))
+		default:
+			canStart = max(canStart, input.ready)
+		}
+	}
+	start := max(canStart, stream.free)
+	stream.free = start + seconds
+	stream.lastIssued = t.clock
+
+	node := len(t.nodeStarts) - 1
+	t.nodeStarts[node] = max(t.nodeStarts[node], start)
+	e.produce(t, n.Results, availability{byCollective, canStart, max(stream.free, canEnd), 1})
+	e.record(t, c.time.Link, c.Kind, n.Origin, start, stream.free)
+	if overlap == blocking {
+		t.waitUntil(canStart, byKernel)
+		t.waitUntil(stream.free, byCollective)
 	}
 }

@@ -2,34 +2,70 @@ package predict
 
 import (
 	"context"
-	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/pass/pipeline"
 )
 
-// HostPeak bounds the memory that a run takes of the machine that it really runs on, where every
-// device's blocks are and replicas share one. The arguments are not counted.
-func HostPeak(ctx context.Context, g *graph.Graph) (peak int64) {
-	s, changes := newSimulation(g, nil, Options{}), make([]int64, len(g.Nodes)+2)
-	for _, l := range s.lives(g, nil)[len(g.Params):] {
-		changes[l.first] += hostBytes(l.value)
-		changes[l.last+1] -= hostBytes(l.value)
+// HostPeak bounds the memory that a run takes of the machine that it really runs on. That holds the blocks of every
+// device, but only one copy for all replicas. The arguments are not counted.
+func HostPeak(ctx context.Context, g *graph.Graph) int64 {
+	return newSimulation(ctx, g, nil, Options{}).hostPeak(g)
+}
+
+func (s *simulation) hostPeak(g *graph.Graph) (peak int64) {
+	profile := NewProfile(len(g.Nodes) + 1)
+	for _, b := range graph.Each(s.ctx, s.buffers(g, nil)[len(g.Params):]) {
+		profile.Add(b.Range, hostBytes(b.value))
 	}
-	var held int64
-	for i, change := range changes {
-		held += change
-		if peak = max(peak, held); i >= len(g.Nodes) {
-			continue
+	for step, bytes := range profile.totals() {
+		if step < len(g.Nodes) {
+			bytes += s.hostPeakInside(g.Nodes[step])
 		}
-		if nested, ok := g.Nodes[i].Op.(graph.Nested); ok {
-			peak = max(peak, held+underWay(g.Nodes[i])+slices.Max(list.Map(nested.Regions(), func(g *graph.Graph) int64 { return HostPeak(ctx, g) })))
-		}
+		peak = max(peak, bytes)
 	}
 	return peak
 }
 
+// hostPeakInside is the most that the regions of a node hold.
+func (s *simulation) hostPeakInside(n *graph.Node) (peak int64) {
+	for _, region := range n.Regions() {
+		peak = max(peak, s.hostPeak(region))
+	}
+	if o, ok := n.Op.(pipeline.Op); ok {
+		peak += s.hostPeakInFlight(o)
+	}
+	return peak
+}
+
+// hostPeakInFlight is the most that all the stages of a pipeline together hold for its micro-batches: the activations
+// that each chunk keeps, and for each micro-batch the values that it carries from chunk to chunk.
+func (s *simulation) hostPeakInFlight(o pipeline.Op) (peak int64) {
+	var carried int64
+	perMicroBatch := make([]int64, o.Chunks())
+	for chunk, runs := range graph.Each(s.ctx, o.Runs) {
+		for _, run := range runs {
+			r := o.Routine(run.Part, false)
+			perMicroBatch[chunk] += int64(run.Layers) * hostBytes(r.Residuals()...)
+			carried = max(carried, hostBytes(r.Results[:r.Gives]...))
+		}
+	}
+	perMicroBatch[0] += carried
+
+	var held int64
+	for pass := range o.All() {
+		graph.CheckContext(s.ctx)
+		if pass.Backward {
+			held -= perMicroBatch[pass.Chunk]
+		} else {
+			held += perMicroBatch[pass.Chunk]
+		}
+		peak = max(peak, held)
+	}
+	return peak
+}
+
+// hostBytes bounds the size of all the different blocks of some values.
 func hostBytes(values ...*graph.Value) (bytes int64) {
 	for _, v := range values {
 		blocks := 1
@@ -39,33 +75,4 @@ func hostBytes(values ...*graph.Value) (bytes int64) {
 		bytes += int64(blocks) * blockBytes(v, 0)
 	}
 	return bytes
-}
-
-// underWay is the most that all the stages of a pipeline together keep and carry for its micro-batches.
-func underWay(n *graph.Node) (most int64) {
-	o, ok := n.Op.(pipeline.Op)
-	if !ok {
-		return 0
-	}
-	var carries, held int64
-	kept := make([]int64, o.Chunks())
-	for chunk, runs := range o.Runs {
-		for _, run := range runs {
-			r := o.Routine(run.Part, false)
-			kept[chunk] += int64(run.Layers) * hostBytes(r.Residuals()...)
-			carries = max(carries, hostBytes(r.Results[:r.Gives]...))
-		}
-	}
-	for pass := range o.All() {
-		change := kept[pass.Chunk]
-		if pass.Chunk == 0 {
-			change += carries
-		}
-		if pass.Backward {
-			change = -change
-		}
-		held += change
-		most = max(most, held)
-	}
-	return most
 }

@@ -5,154 +5,170 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// shownTurns is how many turns of a loop the timeline shows kernel by kernel.
-const shownTurns = 2
+// shownIterations is how many iterations of a loop a timeline shows kernel by kernel.
+const shownIterations = 2
 
-// load is the seconds for which collectives occupy each kind of link.
-type load map[string]float64
+// linkSeconds is the time for which collectives occupy each kind of link.
+type linkSeconds map[string]float64
 
-func (l load) longest() (seconds float64) {
+func (l linkSeconds) add(other linkSeconds, times int) {
+	for link, seconds := range other {
+		l[link] += float64(times) * seconds
+	}
+}
+
+// busiest is the time of the links that are occupied longest.
+func (l linkSeconds) busiest() (seconds float64) {
 	for _, own := range l {
 		seconds = max(seconds, own)
 	}
 	return seconds
 }
 
-// turn walks the body of a loop, in which some first parameters and results pass from turn to turn.
-func (s *simulation) turn(g *graph.Graph, takes, gives int) *walk {
-	return s.walk(g, []class{{}}, flowOf(g, g.Params[:takes], g.Results[:gives]))
+// repetition is some iterations of one body, such as the like layers of a model.
+type repetition struct {
+	body  *execution
+	count int
 }
 
-// whole walks a graph of which nothing can run early or late.
-func (s *simulation) whole(g *graph.Graph) *walk { return s.turn(g, len(g.Params), len(g.Results)) }
-
-// stint is some turns of one body.
-type stint struct {
-	*walk
-	turns int
-}
-
-// period is the time of a turn, during which the links also carry the weights of the next and the
-// gradients of the one before. Those may be nil.
-func (w *walk) period(before, after *walk) float64 {
-	links := load{}
-	add := func(l load) {
-		for name, seconds := range l {
-			links[name] += seconds
-		}
+// iterationSeconds is the time of an iteration between two others, either of which may be nil. Meanwhile the links
+// also reduce the gradients of the previous one and gather the weights of the next. The slower of the kernels and the
+// links sets the pace.
+func (e *execution) iterationSeconds(previous, next *execution) float64 {
+	links := linkSeconds{}
+	links.add(e.during, 1)
+	if previous != nil {
+		links.add(previous.after, 1)
 	}
-	if add(w.within); before != nil {
-		add(before.behind)
+	if next != nil {
+		links.add(next.before, 1)
 	}
-	if after != nil {
-		add(after.ahead)
-	}
-	return max(w.end(), links.longest())
+	return max(e.end(), links.busiest())
 }
 
-// sweep is some stints in a row.
-type sweep struct {
-	stints  []stint
-	seconds float64
-	spent
-	turns int
-	// starts holds the time at which the first turn of each stint starts.
-	starts []float64
+// seconds is the time of all the iterations, between two other bodies that may be nil.
+func (r repetition) seconds(previous, next *execution) float64 {
+	body := r.body
+	if r.count == 1 {
+		return body.iterationSeconds(previous, next)
+	}
+	first := body.iterationSeconds(previous, body)
+	middle := float64(r.count-2) * body.iterationSeconds(body, body)
+	last := body.iterationSeconds(body, next)
+	return first + middle + last
 }
 
-func sweepOf(stints ...stint) sweep {
-	stints = slices.DeleteFunc(stints, func(s stint) bool { return s.turns == 0 })
-	s := sweep{stints: stints}
-	var unhindered float64
-	for i, own := range stints {
-		var before, after *walk
+// sequence is some repetitions in a row, timed together.
+type sequence struct {
+	repetitions []repetition
+	// starts holds the time at which the first iteration of each starts.
+	starts     []float64
+	seconds    float64
+	iterations int
+	breakdown
+}
+
+// sequenceOf times some repetitions. The first gathers and the last reductions have nothing to hide behind.
+//
+// Four layers that each compute for 3 ms, and gather their weights in 1 ms, take 1 + 4*3 ms. If the gather takes 5 ms,
+// they take 5 + 3*5 + 3 ms.
+func sequenceOf(repetitions ...repetition) sequence {
+	repetitions = slices.DeleteFunc(repetitions, func(r repetition) bool { return r.count == 0 })
+	s := sequence{repetitions: repetitions}
+	var withoutWaits float64
+	for i, r := range repetitions {
+		var previous, next *execution
 		if i > 0 {
-			before = stints[i-1].walk
+			previous = repetitions[i-1].body
 		} else {
-			s.seconds += own.ahead.longest()
+			s.seconds += r.body.before.busiest()
 		}
-		if s.starts = append(s.starts, s.seconds); i < len(stints)-1 {
-			after = stints[i+1].walk
+		s.starts = append(s.starts, s.seconds)
+		if i+1 < len(repetitions) {
+			next = repetitions[i+1].body
 		} else {
-			s.seconds += own.behind.longest()
+			s.seconds += r.body.after.busiest()
 		}
-		if own.turns == 1 {
-			s.seconds += own.period(before, after)
-		} else {
-			s.seconds += own.period(before, own.walk) + float64(own.turns-2)*own.period(own.walk, own.walk) + own.period(own.walk, after)
-		}
-		s.add(own.lanes[0].spent, own.turns)
-		s.turns, unhindered = s.turns+own.turns, unhindered+float64(own.turns)*own.end()
+		s.seconds += r.seconds(previous, next)
+		s.iterations += r.count
+		s.add(r.body.timelines[0].breakdown, r.count)
+		withoutWaits += float64(r.count) * r.body.end()
 	}
-	s.exposed += s.seconds - unhindered
+	s.exposed += s.seconds - withoutWaits
 	return s
 }
 
-// charge counts some runs of a sweep against a lane.
-func (s sweep) charge(l *lane, times int) {
-	l.add(s.spent, times)
-	for _, own := range s.stints {
-		l.count(own.lanes[0].counts, times*own.turns)
+// addTo counts some runs of the sequence in the totals of a timeline.
+func (s sequence) addTo(t *timeline, times int) {
+	t.add(s.breakdown, times)
+	for _, r := range s.repetitions {
+		t.addCounts(r.body.timelines[0].counts, times*r.count)
 	}
 }
 
-// show adds the first turns of each stint to a lane's events, and one event for the others.
-func (s sweep) show(l *lane, start float64) {
-	for i, own := range s.stints {
-		for turn := range min(own.turns, shownTurns) {
-			l.replay(own.lanes[0].events, start+s.starts[i]+float64(turn)*own.end())
+// showOn adds the events of the first iterations of each repetition to a timeline, and one event for the rest.
+func (s sequence) showOn(t *timeline, start float64) {
+	for i, r := range s.repetitions {
+		events, each := r.body.timelines[0].events, r.body.end()
+		for iteration := range min(r.count, shownIterations) {
+			t.addEvents(events, start+s.starts[i]+float64(iteration)*each)
 		}
-		if rest := own.turns - shownTurns; rest > 0 && len(own.lanes[0].events) > 0 {
-			from, to := s.starts[i]+shownTurns*own.end(), s.seconds
-			if i+1 < len(s.starts) {
-				to = s.starts[i+1]
-			}
-			name := fmt.Sprintf("turns %d to %d", shownTurns, own.turns-1)
-			l.events = append(l.events, report.Event{Stream: "compute", Name: name, Merged: true, Start: start + from, Seconds: to - from})
-		}
-	}
-}
-
-// absorb adds the arithmetic of some turns of a graph inside.
-func (w *walk) absorb(inner *walk, turns int) {
-	w.flops, w.atPeak = w.flops+float64(turns)*inner.flops, w.atPeak+float64(turns)*inner.atPeak
-}
-
-// loop runs some stints on every lane that has a part of the node.
-func (w *walk) loop(n *graph.Node, stints ...stint) {
-	s := sweepOf(stints...)
-	for _, own := range s.stints {
-		w.absorb(own.walk, own.turns)
-		w.inflow.add(own.inflow, own.turns)
-		for _, l := range []load{own.within, own.ahead, own.behind} {
-			for name, seconds := range l {
-				w.within[name] += float64(own.turns) * seconds
-			}
-		}
-	}
-	for _, l := range w.lanes {
-		if !l.takesPart(n) {
+		if r.count <= shownIterations || len(events) == 0 {
 			continue
 		}
-		start := w.occupy(l, w.fused.reads(n.Args), s.seconds, byLoop, w.layers(s.turns))
-		s.charge(l, 1)
-		w.finish(l, n.Results, making{byKernel, start, l.clock, 1})
-		if scan, ok := n.Op.(op.Scan); ok {
-			w.finish(l, n.Results[scan.Carried:], making{byLoop, start, l.clock, scan.Length})
+		from, to := s.starts[i]+shownIterations*each, s.seconds
+		if i+1 < len(s.starts) {
+			to = s.starts[i+1]
 		}
-		w.show(l, "compute", n.Origin.Op, n.Origin, start, l.clock)
-		s.show(l, start)
+		t.events = append(t.events, report.Event{
+			Stream:  computeStream,
+			Name:    fmt.Sprintf("iterations %d to %d", shownIterations, r.count-1),
+			Merged:  true,
+			Start:   start + from,
+			Seconds: to - from,
+		})
 	}
 }
 
-// layers is how many pieces a loop can take the weights of some layers in.
-func (w *walk) layers(count int) int {
-	if w.Stack.OverlapGathers {
-		return count
+// addFlops counts the arithmetic of some runs of a graph inside this one.
+func (e *execution) addFlops(inner *execution, times int) {
+	e.flops += float64(times) * inner.flops
+	e.secondsAtPeak += float64(times) * inner.secondsAtPeak
+}
+
+// runRegions runs a node that consists of some repetitions, on each device that takes part in it.
+func (e *execution) runRegions(n *graph.Node, repetitions ...repetition) {
+	s := sequenceOf(repetitions...)
+	for _, r := range s.repetitions {
+		e.addFlops(r.body, r.count)
+		e.received.add(r.body.received, r.count)
+		e.during.add(r.body.during, r.count)
+		e.during.add(r.body.before, r.count)
+		e.during.add(r.body.after, r.count)
+	}
+	w := work{reads: e.fusion.reads(n.Args), seconds: s.seconds, producer: byLoop, chunks: e.weightChunks(s.iterations)}
+	for _, t := range graph.Each(e.ctx, e.timelines) {
+		if !t.runs(n) {
+			continue
+		}
+		start := e.occupy(t, w)
+		s.addTo(t, 1)
+		e.produce(t, n.Results, availability{byKernel, start, t.clock, 1})
+		if loop, ok := graph.LoopOf(n.Op); ok {
+			e.produce(t, n.Results[loop.Carried:], availability{byLoop, start, t.clock, loop.Length})
+		}
+		e.record(t, computeStream, n.Origin.Op, n.Origin, start, t.clock)
+		s.showOn(t, start)
+	}
+}
+
+// weightChunks is how many chunks the gathered weights of some layers can arrive in.
+func (e *execution) weightChunks(layers int) int {
+	if e.Stack.OverlapGathers {
+		return layers
 	}
 	return 1
 }

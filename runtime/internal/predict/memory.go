@@ -9,210 +9,219 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/pass/pipeline"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// listed is how many owners of a peak are named.
-const listed = 8
+// listedOwners is how many owners of a peak are named.
+const listedOwners = 8
 
-// HighWater is the moment at which the fullest device holds most.
+// HighWater is the high-water mark of memory: the moment at which the fullest device holds most.
 type HighWater struct {
-	// Given is the part of Bytes that is in arguments.
-	Bytes, Given, Capacity int64
-	Memory                 report.Memory
-	// Origin is the node that runs at that moment.
+	Bytes, Capacity int64
+	// Given is the part of Bytes that is in the program's arguments.
+	Given  int64
+	Memory report.Memory
+	// Origin is that of the node which runs at that moment.
 	Origin graph.Origin
 
-	holdings []holding
+	allocations []allocation
 }
 
-// holding is the bytes that a device has of a value, or of as many copies as a loop has made.
-type holding struct {
-	value *graph.Value
-	bytes int64
-	role  role
+// allocation is the bytes that a device holds of a value, or of as many copies of it as are in flight.
+type allocation struct {
+	value    *graph.Value
+	bytes    int64
+	category category
 }
 
-func total(holdings []holding) (bytes int64) {
-	for _, h := range holdings {
-		bytes += h.bytes
+func totalBytes(allocations []allocation) (bytes int64) {
+	for _, a := range allocations {
+		bytes += a.bytes
 	}
 	return bytes
 }
 
-// Peak finds the high-water mark from the lifetimes of the stored values.
-func Peak(_ context.Context, g *graph.Graph, backend *hardware.Backend, o Options) HighWater {
-	s := newSimulation(g, backend, o)
-	return s.highWater(s.usages(survey(g, backend).classes))
-}
-
-// usage is what a class of device holds at each node, and at the end: of the graph's own values, and
-// inside the node.
-type usage struct {
-	class
-	lives        []*life
-	held, inside []int64
-	peak         int64
-	moment       int
-}
-
-func (s *simulation) usages(classes []class) []usage {
-	s.roles = castOf(s.top, s.Options)
-	lives := s.outerLives(s.top, s.Donated)
-	return list.Map(classes, func(c class) usage { return s.usage(s.top, lives, c) })
-}
-
-func (s *simulation) usage(g *graph.Graph, lives []*life, c class) usage {
-	u := usage{class: c, lives: lives, held: make([]int64, len(g.Nodes)+2), inside: make([]int64, len(g.Nodes)+1)}
-	for _, l := range lives {
-		bytes := c.bytes(l.value)
-		u.held[l.first] += bytes
-		u.held[l.last+1] -= bytes
-	}
-	for i := range u.inside {
-		if u.held[i+1] += u.held[i]; i < len(g.Nodes) {
-			u.inside[i] = total(s.inside(g.Nodes[i], c))
-		}
-		if u.held[i]+u.inside[i] > u.peak {
-			u.peak, u.moment = u.held[i]+u.inside[i], i
-		}
-	}
-	return u
-}
-
-// holdings lists what makes up the peak of a usage.
-func (s *simulation) holdings(g *graph.Graph, u usage) (all []holding) {
-	for _, l := range u.lives {
-		if l.first <= u.moment && u.moment <= l.last {
-			all = append(all, holding{l.value, u.bytes(l.value), l.role})
-		}
-	}
-	if u.moment < len(g.Nodes) {
-		all = append(all, s.inside(g.Nodes[u.moment], u.class)...)
-	}
-	return all
-}
-
-// highWater counts the host's memory only if the program uses no other device.
-func (s *simulation) highWater(usages []usage) HighWater {
-	h := HighWater{Capacity: s.backend.Model.Memory()}
-	usages = slices.Clone(usages)
-	for _, c := range s.contenders(list.Map(usages, func(u usage) class { return u.class })) {
-		usages = append(usages, s.usage(s.top, usages[0].lives, c))
-	}
-	if usages[0].id == host && len(usages) == 1 {
-		h.Capacity = s.backend.HostModel.Memory()
-	} else if usages[0].id == host {
-		usages = usages[1:]
-	}
-	u := slices.MaxFunc(usages, func(a, b usage) int { return cmp.Compare(a.peak, b.peak) })
-	if h.Bytes, h.holdings = u.peak, s.holdings(s.top, u); len(s.top.Nodes) > 0 {
-		h.Origin = s.top.Nodes[min(u.moment, len(s.top.Nodes)-1)].Origin
-	}
-	m := &h.Memory
-	shares := []*int64{
-		temporary: &m.Temporaries, result: &m.Results, activation: &m.Activations, gradient: &m.Gradients,
-		argument: &m.Arguments, optimizer: &m.Optimizer, parameter: &m.Parameters,
-	}
-	for _, held := range h.holdings {
-		if *shares[held.role] += held.bytes; held.value.Node == nil && held.role >= argument && slices.Contains(s.top.Params, held.value) {
-			h.Given += held.bytes
-		}
-	}
-	return h
-}
-
-// inside is the most that a node holds beyond what the graph around it counts.
-func (s *simulation) inside(n *graph.Node, c class) []holding {
-	switch o := n.Op.(type) {
-	case pipeline.Op:
-		if stage, ok := c.stage(o); ok {
-			return s.inFlight(n, o, c)[stage]
-		}
-	case op.Cond:
-		return larger(s.working(o.Then, nil, c), s.working(o.Else, nil, c))
-	case op.While:
-		state := n.Results[:o.Carried]
-		return larger(s.working(o.Body, state, c), slices.Concat(s.entire(state, c), s.working(o.Test, nil, c)))
-	case op.Scan:
-		if o.Length == 0 {
-			return s.entire(n.Results[:o.Carried], c)
-		}
-		return s.working(o.Body, n.Results[:o.Carried], c)
-	case op.Custom:
-		if position, ok := c.position(n.Results[0]); ok {
-			_, blocks := n.Local(position)
-			return s.working(spmd.Plain(context.TODO(), o, blocks, n.Origin), nil, class{})
-		}
-	}
-	return nil
-}
-
-func (s *simulation) entire(values []*graph.Value, c class) []holding {
-	return list.Map(values, func(v *graph.Value) holding { return holding{v, c.bytes(v), s.roles[v]} })
-}
-
-func larger(a, b []holding) []holding {
-	if total(b) > total(a) {
+func larger(a, b []allocation) []allocation {
+	if totalBytes(b) > totalBytes(a) {
 		return b
 	}
 	return a
 }
 
-// site is a graph inside another, as a class of device runs it.
-type site struct {
-	graph *graph.Graph
-	class class
+// Peak is the part of [Run] that predicts memory.
+func Peak(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Options) HighWater {
+	s := newSimulation(ctx, g, backend, o)
+	_, devices := s.representatives()
+	return s.highWater(s.memoryUsages(devices))
 }
 
-// working is the most that a graph inside another holds of what it makes and of its first parameters, which
-// it consumes. Those are blamed on some like values outside.
-func (s *simulation) working(g *graph.Graph, consumed []*graph.Value, c class) []holding {
-	return s.workingWith(g, consumed, c, func(lives []*life) []*life { return lives })
+// memoryUsage is what a device holds at each step of a graph.
+type memoryUsage struct {
+	device
+	graph   *graph.Graph
+	buffers []*buffer
+	// outside is the bytes of the graph's own buffers, and inside the most that the regions of the node hold.
+	outside, inside []int64
+	peak            int64
+	peakStep        int
 }
 
-func (s *simulation) workingWith(g *graph.Graph, consumed []*graph.Value, c class, amend func([]*life) []*life) []holding {
-	if _, ok := s.peaks[site{g, c}]; !ok {
-		lives := slices.Delete(s.outerLives(g, slices.Repeat([]bool{true}, len(consumed))), len(consumed), len(g.Params))
-		for i, v := range consumed {
-			lives[i].value, lives[i].role = v, s.roles[v]
-		}
-		s.peaks[site{g, c}] = s.holdings(g, s.usage(g, amend(append(lives, copies(g, len(consumed))...)), c))
+// memoryUsages returns the usage of each device over the whole program.
+func (s *simulation) memoryUsages(devices []device) []memoryUsage {
+	s.categories = categorize(s.ctx, s.program, s.Options)
+	buffers := s.ownBuffers(s.program, s.Donated)
+	return list.Map(devices, func(d device) memoryUsage { return s.memoryUsage(s.program, buffers, d) })
+}
+
+func (s *simulation) memoryUsage(g *graph.Graph, buffers []*buffer, d device) memoryUsage {
+	steps := len(g.Nodes) + 1
+	profile := NewProfile(steps)
+	for _, b := range graph.Each(s.ctx, buffers) {
+		profile.Add(b.Range, d.bytes(b.value))
 	}
-	return s.peaks[site{g, c}]
-}
-
-// author returns the node that computes v, looking inside a scan; or nil for an argument.
-func author(v *graph.Value) *graph.Node {
-	if o, ok := v.Producer().(op.Scan); ok {
-		inner := o.Body.Results[v.Index]
-		if i := slices.Index(o.Body.Params[:o.Carried], inner); i >= 0 { // The turn before made it.
-			inner = o.Body.Results[i]
-		}
-		return cmp.Or(author(inner), v.Node)
+	u := memoryUsage{device: d, graph: g, buffers: buffers, outside: profile.totals(), inside: make([]int64, steps)}
+	for i, n := range graph.Each(s.ctx, g.Nodes) {
+		u.inside[i] = totalBytes(s.peakInside(n, d))
 	}
-	return v.Node
+	for step := range steps {
+		if bytes := u.outside[step] + u.inside[step]; bytes > u.peak {
+			u.peak, u.peakStep = bytes, step
+		}
+	}
+	return u
 }
 
-// Owners lists the calls whose values take most of the peak and, if asked, the kinds of argument.
-func (h *HighWater) Owners(arguments bool) (owners []report.Value) {
-	places := map[report.Value]int{}
-	for _, held := range h.holdings {
-		owner := report.Value{What: roleNames[held.role]}
-		if n := author(held.value); n != nil {
-			owner.What, owner.Where = fmt.Sprintf("%s from %s, %v", owner.What, n.Origin.Op, held.value.Block(0)), n.Origin.Where()
-		} else if !arguments {
+// atPeak lists what makes up the peak of a usage.
+func (s *simulation) atPeak(u memoryUsage) (live []allocation) {
+	for _, b := range graph.Each(s.ctx, u.buffers) {
+		if b.Contains(u.peakStep) {
+			live = append(live, allocation{b.value, u.bytes(b.value), b.category})
+		}
+	}
+	if u.peakStep < len(u.graph.Nodes) {
+		live = append(live, s.peakInside(u.graph.Nodes[u.peakStep], u.device)...)
+	}
+	return live
+}
+
+// highWater finds the fullest device, starting from the usages of those that are followed.
+// The host counts only if the program uses no other device.
+func (s *simulation) highWater(usages []memoryUsage) HighWater {
+	followed := list.Map(usages, func(u memoryUsage) device { return u.device })
+	usages = slices.Clone(usages)
+	for _, d := range s.possiblyFuller(followed) {
+		usages = append(usages, s.memoryUsage(s.program, usages[0].buffers, d))
+	}
+	if usages[0].id == hostID && len(usages) > 1 {
+		usages = usages[1:]
+	}
+	fullest := slices.MaxFunc(usages, func(a, b memoryUsage) int { return cmp.Compare(a.peak, b.peak) })
+
+	h := HighWater{Bytes: fullest.peak, Capacity: s.backend.Model.Memory(), allocations: s.atPeak(fullest)}
+	if fullest.id == hostID {
+		h.Capacity = s.backend.HostModel.Memory()
+	}
+	if nodes := s.program.Nodes; len(nodes) > 0 {
+		h.Origin = nodes[min(fullest.peakStep, len(nodes)-1)].Origin
+	}
+	isArgument := map[*graph.Value]bool{}
+	mark(isArgument, s.program.Params)
+	for _, a := range graph.Each(s.ctx, h.allocations) {
+		*a.category.field(&h.Memory) += a.bytes
+		if isArgument[a.value] {
+			h.Given += a.bytes
+		}
+	}
+	return h
+}
+
+// peakInside is the most that a node holds beyond what the graph around it counts.
+func (s *simulation) peakInside(n *graph.Node, d device) []allocation {
+	switch o := n.Op.(type) {
+	case pipeline.Op:
+		return s.pipelinePeak(n, o, d)
+	case graph.Conditional:
+		then, otherwise := o.Branches()
+		return larger(s.regionPeak(then, nil, d), s.regionPeak(otherwise, nil, d))
+	case graph.Looping:
+		return s.loopPeak(n, o.Loop(), d)
+	case graph.UserDefined:
+		if position, ok := d.position(n.Results[0]); ok {
+			_, blocks := n.Local(position)
+			return s.regionPeak(spmd.Plain(s.ctx, o, blocks, n.Origin), nil, firstOfMesh)
+		}
+	}
+	return nil
+}
+
+// loopPeak is the most that a loop holds, its state included.
+func (s *simulation) loopPeak(n *graph.Node, loop graph.Loop, d device) []allocation {
+	state := n.Results[:loop.Carried]
+	if loop.Iterations() == 0 {
+		return s.allocationsOf(state, d)
+	}
+	inBody := s.regionPeak(loop.Body, state, d)
+	if loop.Counted() {
+		return inBody
+	}
+	inTest := slices.Concat(s.allocationsOf(state, d), s.regionPeak(loop.Test, nil, d))
+	return larger(inBody, inTest)
+}
+
+func (s *simulation) allocationsOf(values []*graph.Value, d device) []allocation {
+	return list.Map(values, func(v *graph.Value) allocation { return allocation{v, d.bytes(v), s.categories[v]} })
+}
+
+// regionKey is a graph inside another, and a device that runs it.
+type regionKey struct {
+	graph  *graph.Graph
+	device device
+}
+
+// regionPeak is the most that a graph inside another holds of its [simulation.regionBuffers].
+func (s *simulation) regionPeak(g *graph.Graph, consumed []*graph.Value, d device) []allocation {
+	key := regionKey{g, d}
+	peak, known := s.regionPeaks[key]
+	if !known {
+		peak = s.atPeak(s.memoryUsage(g, s.regionBuffers(g, consumed), d))
+		s.regionPeaks[key] = peak
+	}
+	return peak
+}
+
+// Owners lists the script lines whose values take most of the peak and, if asked, the categories of argument.
+func (h *HighWater) Owners(withArguments bool) (owners []report.Value) {
+	index := map[report.Value]int{}
+	for _, a := range h.allocations {
+		owner := report.Value{What: a.category.String()}
+		if n := computedBy(a.value); n != nil {
+			owner.What = fmt.Sprintf("%v from %s, %v", a.category, n.Origin.Op, a.value.Block(0))
+			owner.Where = n.Origin.Where()
+		} else if !withArguments {
 			continue
 		}
-		if _, ok := places[owner]; !ok {
-			places[owner], owners = len(owners), append(owners, owner)
+		if _, known := index[owner]; !known {
+			index[owner] = len(owners)
+			owners = append(owners, owner)
 		}
-		owners[places[owner]].Bytes += held.bytes
+		owners[index[owner]].Bytes += a.bytes
 	}
 	owners = slices.DeleteFunc(owners, func(v report.Value) bool { return v.Bytes == 0 })
 	slices.SortStableFunc(owners, func(a, b report.Value) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	return owners[:min(len(owners), listed)]
+	return owners[:min(len(owners), listedOwners)]
+}
+
+// computedBy returns the node that computes v, looking inside a scan. It is nil for a parameter.
+func computedBy(v *graph.Value) *graph.Node {
+	loop, ok := graph.LoopOf(v.Producer())
+	if !ok || !loop.Counted() {
+		return v.Node
+	}
+	inner := loop.Body.Results[v.Index]
+	if i := slices.Index(loop.Body.Params[:loop.Carried], inner); i >= 0 { // The iteration before computed it.
+		inner = loop.Body.Results[i]
+	}
+	return cmp.Or(computedBy(inner), v.Node)
 }

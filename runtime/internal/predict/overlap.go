@@ -1,98 +1,91 @@
 package predict
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/internal/pass/pipeline"
-	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// extent is where the values of a program are, those inside its loops and branches included.
-type extent struct {
-	meshes    []*mesh.Mesh
-	plain     []string
-	pipelines []pipeline.Op
+// overlap says which kernels a collective can run beside.
+type overlap uint8
+
+const (
+	// blocking holds up all kernels.
+	blocking overlap = iota
+	// asynchronous holds up only the kernels that need its result.
+	asynchronous
+	// prefetched is an all-gather of weights, which can also run during the layer before.
+	prefetched
+	// deferred is a reduction of gradients, which can also run during the layer after.
+	deferred
+)
+
+// crossesLayers reports whether the collective can leave its own layer, or its own iteration of a loop.
+func (o overlap) crossesLayers() bool { return o == prefetched || o == deferred }
+
+// overlapOf returns how the software stack runs a collective of some kind.
+func (e *execution) overlapOf(n *graph.Node, kind string) overlap {
+	arg, stack := n.Args[0], e.Stack
+	gathersWeights := kind == "all_gather" && e.path.IsWeight(arg)
+	reducesGradients := len(arg.Attr.Partial()) > 0 && e.path.IsOutput(n.Results[0])
+	possible, enabled := asynchronous, stack.OverlapActivations || stack.OverlapProducts
+	if gathersWeights {
+		possible, enabled = prefetched, stack.OverlapGathers
+	} else if reducesGradients {
+		possible, enabled = deferred, stack.OverlapGradients
+	}
+	if !enabled {
+		return blocking
+	}
+	return possible
 }
 
-func (e *extent) add(g *graph.Graph) {
-	note := func(values []*graph.Value) {
-		for _, v := range values {
-			if m := v.Attr.Mesh(); m != nil && !slices.ContainsFunc(e.meshes, m.Equal) {
-				e.meshes = append(e.meshes, m)
-			} else if m == nil && !slices.Contains(e.plain, v.Device) {
-				e.plain = append(e.plain, v.Device)
-			}
+// CriticalPath is the chain of matmuls that runs through a graph. Weights on their way in and gradients on their way
+// out lie off it, so their collectives can run early or late.
+type CriticalPath struct {
+	// downstream marks the values that depend on some of the chain, and upstream those that some of it depends on.
+	downstream, upstream map[*graph.Value]bool
+}
+
+// criticalPathOf finds the chain in a graph. In the body of a loop it also comes in at some parameters, and goes on
+// from some results.
+func criticalPathOf(ctx context.Context, g *graph.Graph, entries, exits []*graph.Value) CriticalPath {
+	p := CriticalPath{make(map[*graph.Value]bool, len(g.Nodes)), make(map[*graph.Value]bool, len(g.Nodes))}
+	mark(p.downstream, entries)
+	mark(p.upstream, exits)
+	heavy := make([]bool, len(g.Nodes))
+	for i, n := range graph.Each(ctx, g.Nodes) {
+		heavy[i] = IsHeavy(n)
+		if heavy[i] || anyMarked(p.downstream, n.Args) {
+			mark(p.downstream, n.Results)
 		}
 	}
-	note(g.Params)
-	for _, n := range g.Nodes {
-		note(n.Results)
-		switch o := n.Op.(type) {
-		case pipeline.Op:
-			if e.pipelines = append(e.pipelines, o); !slices.ContainsFunc(e.meshes, o.Source.Mesh.Equal) {
-				e.meshes = append(e.meshes, o.Source.Mesh)
-			}
-		case graph.Nested:
-			for _, region := range o.Regions() {
-				e.add(region)
-			}
+	for i, n := range graph.EachBackward(ctx, g.Nodes) {
+		if heavy[i] || anyMarked(p.upstream, n.Results) {
+			mark(p.upstream, n.Args)
 		}
+	}
+	return p
+}
+
+// IsWeight reports whether a value waits for no matmul, and so can be gathered early.
+func (p CriticalPath) IsWeight(v *graph.Value) bool { return !p.downstream[v] }
+
+// IsOutput reports whether no matmul waits for a value, which so can be reduced late.
+func (p CriticalPath) IsOutput(v *graph.Value) bool { return !p.upstream[v] }
+
+// IsHeavy reports whether a node is a matmul or an attention, or may have one inside.
+func IsHeavy(n *graph.Node) bool {
+	return graph.Is[graph.Nested](n.Op) || graph.Is[graph.UserDefined](n.Op) || isMatmulClass(n.Cost().Class)
+}
+
+func mark(set map[*graph.Value]bool, values []*graph.Value) {
+	for _, v := range values {
+		set[v] = true
 	}
 }
 
-// covers reports whether device a has at least as much of every sharded value as device b. Blocks never
-// grow along a mesh axis.
-func (e *extent) covers(a, b int) bool {
-	for _, m := range e.meshes {
-		own, inside := m.Position(b)
-		if !inside {
-			continue
-		}
-		other, inside := m.Position(a)
-		for axis := 0; inside && axis < m.Rank(); axis++ {
-			inside = m.Index(other, []int{axis}) <= m.Index(own, []int{axis})
-		}
-		if !inside {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(e.pipelines, func(o pipeline.Op) bool {
-		own, inside := class{"device", b}.stage(o)
-		other, _ := class{"device", a}.stage(o)
-		return inside && own != other
-	})
-}
-
-// contenders finds the devices that may hold more than any of some classes: those in which meshes overlap,
-// and those that only a loop or a branch uses.
-func (s *simulation) contenders(classes []class) (more []class) {
-	var e extent
-	e.add(s.top)
-	ids := list.Without(list.Map(classes, func(c class) int { return c.id }), []int{host})
-	add := func(id int) { ids, more = append(ids, id), append(more, class{s.backend.DeviceName(id), id}) }
-	for _, name := range e.plain {
-		if id, ok := s.backend.ID(name); ok && !slices.Contains(ids, id) {
-			add(id)
-		}
-	}
-	slices.SortStableFunc(e.meshes, func(a, b *mesh.Mesh) int { return a.Size() - b.Size() })
-	for i, m := range e.meshes {
-		rivals := m.IDs()
-		if i == len(e.meshes)-1 { // Any other that is only in the largest mesh has less than its first.
-			rivals = rivals[:1]
-		}
-		last := 0 // Neighbours are mostly covered by the same device.
-		for _, id := range rivals {
-			if len(ids) > 0 && e.covers(ids[last], id) {
-				continue
-			}
-			if last = slices.IndexFunc(ids, func(other int) bool { return e.covers(other, id) }); last < 0 {
-				last = len(ids)
-				add(id)
-			}
-		}
-	}
-	return more
+func anyMarked(set map[*graph.Value]bool, values []*graph.Value) bool {
+	return slices.ContainsFunc(values, func(v *graph.Value) bool { return set[v] })
 }

@@ -2,7 +2,6 @@ package predict
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
@@ -11,210 +10,267 @@ import (
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// leg is one direction of one chunk.
-type leg struct {
-	sweep
-	// transit is the time that what it takes is under way from the stage before.
+// pipelineRun times one pipeline. Each graph of it is executed once, and the schedule is then played out with a
+// few additions for each pass.
+type pipelineRun struct {
+	*execution
+	pipeline.Op
+	node   *graph.Node
+	stages []stage
+	// chunks has the forward and the backward pass of each chunk of layers.
+	chunks []struct{ forward, backward chunkPass }
+
+	// graphs lists those that the stages run, in the order of their first use.
+	graphs   []*stageGraph
+	executed map[*graph.Graph]*stageGraph
+	// sends has one entry for the like messages between stages, and arrivals counts those of each hop by stage.
+	sends    map[sendKey]*communication
+	arrivals map[pipeline.Hop][]int
+}
+
+// stageGraph is a graph of a pipeline, and how often each stage runs it.
+type stageGraph struct {
+	*execution
+	runs []int
+}
+
+// sendKey is one value that passes between stages, in one direction, over one kind of link.
+type sendKey struct {
+	hop      pipeline.Hop
+	backward bool
+	time     hardware.Passage
+}
+
+// chunkPass is one direction of one chunk.
+type chunkPass struct {
+	sequence
+	// transit is the time for which its inputs are on their way from the neighbouring stage.
 	transit float64
-	sends   map[*priced]int
+	sends   map[*communication]int
 	// ends holds the time at which it finishes each micro-batch.
 	ends []float64
 }
 
-// stage is the progress of one stage of a pipeline.
+// stage is the progress of one stage.
 type stage struct {
-	start, clock float64
-	// weights is when the last of them has been gathered.
-	weights float64
-	// gradients is when the first of them is final.
-	gradients      float64
-	layers, passes int
-	exposed        float64
-	// detail holds its events.
-	detail *lane
-	kept   int64
-	levels []report.Level
+	layers         int
+	clock, exposed float64
+	// weightsReady is when the last of its weights has been gathered, and firstGradient when the first of its
+	// gradients is final.
+	weightsReady, firstGradient float64
+	history                     stageHistory
 }
 
-// flight times one pipeline.
-type flight struct {
-	*walk
-	pipeline.Op
-	node   *graph.Node
-	stages []stage
-	// legs has two entries for each chunk: forward, then backward.
-	legs []leg
-	// turns holds the walk of each graph, and uses how often each stage runs it.
-	turns map[*graph.Graph]*walk
-	uses  map[*graph.Graph][]int
-	order []*graph.Graph
-}
-
-func (w *walk) pipeline(n *graph.Node, o pipeline.Op) {
-	f := &flight{walk: w, Op: o, node: n, stages: make([]stage, o.Stages), turns: map[*graph.Graph]*walk{}, uses: map[*graph.Graph][]int{}}
-	f.prepare()
-	for _, l := range w.lanes {
-		if index, ok := l.stage(o); ok {
-			f.stages[index].enter(w, l, n)
+func (e *execution) runPipeline(n *graph.Node, o pipeline.Op) {
+	p := &pipelineRun{
+		execution: e,
+		Op:        o,
+		node:      n,
+		stages:    make([]stage, o.Stages),
+		chunks:    make([]struct{ forward, backward chunkPass }, o.Chunks()),
+		executed:  map[*graph.Graph]*stageGraph{},
+		sends:     map[sendKey]*communication{},
+		arrivals:  map[pipeline.Hop][]int{},
+	}
+	for chunk := range graph.Each(e.ctx, p.chunks) {
+		p.timeChunk(chunk, false)
+		if o.Trains {
+			p.timeChunk(chunk, true)
 		}
 	}
-	f.fly()
-	w.parts = append(w.parts, list.Map(o.Parts, f.describe)...)
-	for _, g := range f.order {
-		for _, times := range f.uses[g] {
-			w.absorb(f.turns[g], times)
+	reads := e.fusion.reads(n.Args)
+	for _, t := range graph.Each(e.ctx, e.timelines) {
+		if index, ok := t.stage(o); ok {
+			p.startStage(t, &p.stages[index], reads)
 		}
-		w.inflow.addStages(f.turns[g].inflow, o.Source.Mesh, o.Source.Axis, f.uses[g])
 	}
-	for _, l := range w.lanes {
-		if index, ok := l.stage(o); ok {
-			f.leave(l, index)
+	p.playSchedule()
+	p.addTotals()
+	for _, t := range graph.Each(e.ctx, e.timelines) {
+		if index, ok := t.stage(o); ok {
+			p.finishStage(t, index)
 		}
 	}
 }
 
-func (f *flight) describe(p pipeline.Part) report.Part {
-	part := report.Part{ForwardSeconds: f.turns[p.Forward.Graph].end()}
-	if f.Trains {
-		part.BackwardSeconds = f.turns[p.Backward.Graph].end()
-	}
-	for _, v := range p.Forward.Residuals() {
-		part.KeptBytes += blockBytes(v, 0)
-	}
-	return part
-}
-
-func (f *flight) leg(chunk int, backward bool) *leg {
+func (p *pipelineRun) chunkPass(chunk int, backward bool) *chunkPass {
 	if backward {
-		return &f.legs[2*chunk+1]
+		return &p.chunks[chunk].backward
 	}
-	return &f.legs[2*chunk]
+	return &p.chunks[chunk].forward
 }
 
-// use returns some turns of a graph, which a chunk runs for each micro-batch.
-func (f *flight) use(g *graph.Graph, takes, gives, chunk, turns int) stint {
-	if f.turns[g] == nil {
-		f.turns[g], f.uses[g], f.order = f.turn(g, takes, gives), make([]int, f.Stages), append(f.order, g)
+// timeChunk works out how long a pass of one micro-batch through a chunk takes, if nothing holds it up.
+func (p *pipelineRun) timeChunk(chunk int, backward bool) {
+	pass, stage := p.chunkPass(chunk, backward), chunk%p.Stages
+	pass.sends = map[*communication]int{}
+	pass.ends = make([]float64, p.MicroBatches)
+	var repetitions []repetition
+	add := func(g *stageGraph, count int) {
+		g.runs[stage] += count * p.MicroBatches
+		repetitions = append(repetitions, repetition{g.execution, count})
 	}
-	f.uses[g][chunk%f.Stages] += turns * f.MicroBatches
-	return stint{f.turns[g], turns}
+	for _, hop := range p.Arrivals(chunk, backward) {
+		send := p.send(hop, chunk, backward)
+		pass.transit += send.time.Seconds
+		pass.sends[send] = p.MicroBatches
+		add(p.stageGraph(hop.Arrive, 1, 1), 1)
+	}
+	for _, run := range p.Work(chunk, backward) {
+		r := p.Routine(run.Part, backward)
+		add(p.stageGraph(r.Graph, firstOperand(r, p.Parts[run.Part]), r.Gives), run.Layers)
+		if !backward {
+			p.stages[stage].layers += run.Layers
+		}
+	}
+	pass.sequence = sequenceOf(repetitions...)
 }
 
-func (f *flight) prepare() {
-	f.legs = make([]leg, 2*f.Chunks())
-	sends := map[send]*priced{}
-	for i := range f.legs {
-		chunk, backward, l := i/2, i%2 == 1, &f.legs[i]
-		if backward && !f.Trains {
+// firstOperand is the number of the parameter at which a routine of a part starts to take the pipeline's arguments.
+// Those before it are activations, or their gradients.
+func firstOperand(r *pipeline.Routine, part pipeline.Part) int {
+	return len(r.Params) - len(r.Totals) - len(part.Operands)
+}
+
+// stageGraph executes a graph the first time that it is asked for.
+func (p *pipelineRun) stageGraph(g *graph.Graph, takes, gives int) *stageGraph {
+	if p.executed[g] == nil {
+		p.executed[g] = &stageGraph{p.executeBody(g, takes, gives), make([]int, p.Stages)}
+		p.graphs = append(p.graphs, p.executed[g])
+	}
+	return p.executed[g]
+}
+
+// send returns the message by which a value reaches a chunk from the one before it in a pass, and counts it.
+func (p *pipelineRun) send(hop pipeline.Hop, chunk int, backward bool) *communication {
+	m, share := p.Source.Mesh, hop.Leave.Results[0]
+	source, _ := p.Before(pipeline.Pass{Chunk: chunk, Backward: backward})
+	sender, receiver := source.Chunk%p.Stages, chunk%p.Stages
+	if p.arrivals[hop] == nil {
+		p.arrivals[hop] = make([]int, p.Stages)
+	}
+	p.arrivals[hop][receiver] += p.MicroBatches
+
+	message := hardware.Traffic{
+		Kind:  "permute",
+		Bytes: float64(blockBytes(share, 0)),
+		Group: []int{m.ID(p.Position(sender)), m.ID(p.Position(receiver))},
+	}
+	key := sendKey{hop, backward, p.backend.Model.Communicate(message)}
+	if p.sends[key] == nil {
+		origin := p.node.Origin
+		origin.Backward = backward
+		why := fmt.Sprintf("%v passes between stages", share.Type)
+		c := p.newCommunication(origin, message.Kind, message.Bytes, why, key.time)
+		c.Axes = []string{m.AxisName(p.Source.Axis)}
+		c.From, c.To = share.Attr.Spec(), share.Attr.Spec()
+		p.sends[key] = c
+	}
+	return p.sends[key]
+}
+
+// startStage has a stage wait for its inputs. Of weights that are being gathered, it needs only the first layer's.
+func (p *pipelineRun) startStage(t *timeline, s *stage, reads []*graph.Value) {
+	for _, v := range reads {
+		if !t.holds(v) {
 			continue
 		}
-		var stints []stint
-		l.sends, l.ends = map[*priced]int{}, make([]float64, f.MicroBatches)
-		for _, hop := range f.Arrivals(chunk, backward) {
-			c := f.send(sends, hop, chunk, backward)
-			l.transit, l.sends[c] = l.transit+c.passage.Seconds, f.MicroBatches
-			stints = append(stints, f.use(hop.Arrive, 1, 1, chunk, 1))
+		input := p.availability(t, v)
+		t.waitUntil(input.firstChunk(p.weightChunks(s.layers)), input.producer)
+		if input.producer != byCollective {
+			t.waitUntil(input.ready, input.producer)
 		}
-		for _, run := range f.Work(chunk, backward) {
-			r := f.Routine(run.Part, backward)
-			stints = append(stints, f.use(r.Graph, len(r.Params)-len(r.Totals)-len(f.Parts[run.Part].Operands), r.Gives, chunk, run.Layers))
-			if !backward {
-				f.stages[chunk%f.Stages].layers += run.Layers
-			}
-		}
-		l.sweep = sweepOf(stints...)
+		s.weightsReady = max(s.weightsReady, input.ready)
 	}
+	s.clock = max(s.clock, t.clock)
 }
 
-// send is the hops of one value, in one direction, over one kind of link.
-type send struct {
-	hop      pipeline.Hop
-	backward bool
-	passage  hardware.Passage
-}
-
-func (f *flight) send(known map[send]*priced, hop pipeline.Hop, chunk int, backward bool) *priced {
-	m, share, to := f.Source.Mesh, hop.Leave.Results[0], chunk%f.Stages
-	source, _ := f.Before(pipeline.Pass{Chunk: chunk, Backward: backward})
-	t := hardware.Traffic{Kind: "permute", Bytes: float64(blockBytes(share, 0)), Group: list.Map([]int{f.Position(source.Chunk % f.Stages), f.Position(to)}, m.ID)}
-	key := send{hop, backward, f.backend.Model.Communicate(t)}
-	if known[key] == nil {
-		origin := f.node.Origin
-		origin.Backward = backward
-		known[key] = f.price(origin, t.Kind, t.Bytes, fmt.Sprintf("%v passes between stages", share.Type), key.passage)
-		known[key].Axes, known[key].From, known[key].To = []string{m.AxisName(f.Source.Axis)}, share.Attr.Spec(), share.Attr.Spec()
+// playSchedule starts each pass once its stage is free and its inputs have arrived.
+func (p *pipelineRun) playSchedule() {
+	var footprints []footprint
+	if !p.Brief {
+		footprints = p.footprints(p.Op, firstOfMesh)
 	}
-	var received inflow
-	received.addTable(table{share.Attr.Mesh(), nil, []float64{t.Bytes}}, 1)
-	f.inflow.addStages(received, m, f.Source.Axis, list.With(make([]int, f.Stages), to, f.MicroBatches))
-	return known[key]
-}
-
-// enter starts a stage once the first layer of its weights is there.
-func (s *stage) enter(w *walk, l *lane, n *graph.Node) {
-	for _, v := range w.fused.reads(n.Args) {
-		if _, ok := l.position(v); ok {
-			m := w.source(l, v)
-			l.wait(m.firstPiece(w.layers(s.layers)), m.by)
-			if m.by != byCollective {
-				l.wait(m.ready, m.by)
-			}
-			s.weights = max(s.weights, m.ready)
-		}
-	}
-	s.start = max(s.start, l.clock)
-	s.clock = s.start
-}
-
-func (f *flight) fly() {
-	footprints := f.footprints(f.Op)
-	for pass := range f.All() {
-		s, l := &f.stages[pass.Chunk%f.Stages], f.leg(pass.Chunk, pass.Backward)
+	for pass := range p.All() {
+		graph.CheckContext(p.ctx)
+		s, chunk := &p.stages[pass.Chunk%p.Stages], p.chunkPass(pass.Chunk, pass.Backward)
 		var sent float64
-		if source, ok := f.Before(pass); ok {
-			sent = f.leg(source.Chunk, source.Backward).ends[pass.MicroBatch]
+		if source, ok := p.Before(pass); ok {
+			sent = p.chunkPass(source.Chunk, source.Backward).ends[pass.MicroBatch]
 		}
-		begin := max(s.clock, sent)
-		start := begin + l.transit
-		if f.Stack.OverlapSends {
-			start = max(s.clock, sent+l.transit)
+		// The wait for the other stage is the bubble, and counts as idle. That for the message is exposed.
+		bubbleEnd := max(s.clock, sent)
+		start := bubbleEnd + chunk.transit
+		if p.Stack.OverlapSends {
+			start = max(s.clock, sent+chunk.transit)
 		}
-		if s.exposed += start - begin; f.Stages > 1 {
-			start += f.Stack.Handover
+		s.exposed += start - bubbleEnd
+		if p.Stages > 1 {
+			start += p.Stack.Handover
 		}
-		s.clock = start + l.seconds
-		if !pass.Backward && pass.Chunk >= f.Chunks()-f.Stages && s.clock < s.weights {
-			s.exposed, s.clock = s.exposed+s.weights-s.clock, s.weights
+		s.clock = start + chunk.seconds
+
+		isLastChunkOfStage := pass.Chunk >= p.Chunks()-p.Stages
+		if isLastChunkOfStage && !pass.Backward && s.clock < s.weightsReady { // By its end it has used all weights.
+			s.exposed = s.exposed + s.weightsReady - s.clock
+			s.clock = s.weightsReady
 		}
-		if pass.Backward && pass.MicroBatch == f.MicroBatches-1 && pass.Chunk >= f.Chunks()-f.Stages {
-			s.gradients = start
+		if isLastChunkOfStage && pass.Backward && pass.MicroBatch == p.MicroBatches-1 {
+			s.firstGradient = start
 		}
-		if l.ends[pass.MicroBatch] = s.clock; !f.Brief {
-			f.record(s, l, pass, start, footprints)
+		chunk.ends[pass.MicroBatch] = s.clock
+		if !p.Brief {
+			p.recordPass(&s.history, pass, start, s.clock, &footprints[pass.Chunk])
 		}
 	}
 }
 
-// leave puts the work of a stage on a lane.
-func (f *flight) leave(l *lane, index int) {
-	s := f.stages[index]
-	for chunk := index; chunk < f.Chunks(); chunk += f.Stages {
-		for _, leg := range f.legs[2*chunk:][:2] {
-			leg.charge(l, f.MicroBatches)
-			l.count(leg.sends, 1)
-			l.comm += float64(f.MicroBatches) * leg.transit
+// addTotals adds the arithmetic, the traffic and the parts of the pipeline to those of the graph around it.
+func (p *pipelineRun) addTotals() {
+	m, axis := p.Source.Mesh, p.Source.Axis
+	for hop, counts := range p.arrivals {
+		share := hop.Leave.Results[0]
+		each := trafficTable{mesh: share.Attr.Mesh(), bytes: []float64{float64(blockBytes(share, 0))}}
+		p.received.addTable(each.onStages(m, axis, counts), 1)
+	}
+	for _, g := range graph.Each(p.ctx, p.graphs) {
+		for _, times := range g.runs {
+			p.addFlops(g.execution, times)
+		}
+		for _, table := range graph.Each(p.ctx, g.received.tables) {
+			p.received.addTable(table.onStages(m, axis, g.runs), 1)
 		}
 	}
-	l.clock, l.exposed = s.clock, l.exposed+s.exposed
-	if l.name == "" {
-		l.clock = slices.Max(list.Map(f.stages, func(s stage) float64 { return s.clock }))
+	for _, part := range p.Parts {
+		summary := report.Part{ForwardSeconds: p.executed[part.Forward.Graph].end()}
+		if p.Trains {
+			summary.BackwardSeconds = p.executed[part.Backward.Graph].end()
+		}
+		for _, v := range part.Forward.Residuals() {
+			summary.KeptBytes += blockBytes(v, 0)
+		}
+		p.parts = append(p.parts, summary)
 	}
-	for _, v := range f.node.Results {
-		if _, ok := l.position(v); ok {
-			f.finish(l, []*graph.Value{v}, making{byLoop, s.gradients, l.clock, s.layers})
+}
+
+// finishStage puts the work of a stage on the timeline of one of its devices.
+func (p *pipelineRun) finishStage(t *timeline, index int) {
+	s := &p.stages[index]
+	for chunk := index; chunk < p.Chunks(); chunk += p.Stages {
+		for _, pass := range []*chunkPass{&p.chunks[chunk].forward, &p.chunks[chunk].backward} {
+			pass.addTo(t, p.MicroBatches)
+			t.addCounts(pass.sends, 1)
+			t.comm += float64(p.MicroBatches) * pass.transit
 		}
 	}
-	if s.detail != nil {
-		l.events, l.surges[len(l.starts)-1] = append(l.events, s.detail.events...), s.levels
+	t.exposed += s.exposed
+	t.clock = s.clock
+	if t.device == firstOfMesh { // Inside a loop one device stands for all stages.
+		for _, other := range p.stages {
+			t.clock = max(t.clock, other.clock)
+		}
 	}
+	p.produce(t, list.Filter(p.node.Results, t.holds), availability{byLoop, s.firstGradient, t.clock, s.layers})
+	t.events = append(t.events, s.history.events...)
+	t.pipelineMemory[len(t.nodeStarts)-1] = s.history.memory
 }

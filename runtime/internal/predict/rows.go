@@ -2,96 +2,116 @@ package predict
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// priced is one run of one collective.
-type priced struct {
+// communication is a collective, or a copy between devices, at one place in the program.
+type communication struct {
+	// Collective describes one run of it.
 	report.Collective
-	passage hardware.Passage
-	// order is its place in the program.
-	order int
+	time hardware.Passage
+	// index numbers it in the order of the program.
+	index int
 }
 
-func (s *simulation) price(origin graph.Origin, kind string, bytes float64, why string, passage hardware.Passage) *priced {
+func (s *simulation) newCommunication(
+	origin graph.Origin, kind string, bytes float64, why string, time hardware.Passage,
+) *communication {
 	culprit := origin.Op
 	if origin.Backward {
 		culprit = "gradient of " + culprit
 	}
-	s.priced++
-	return &priced{report.Collective{Kind: kind, Bytes: bytes, Where: origin.Where(), Why: culprit + ": " + why}, passage, s.priced}
+	row := report.Collective{Kind: kind, Bytes: bytes, Where: origin.Where(), Why: culprit + ": " + why}
+	s.communications++
+	return &communication{row, time, s.communications - 1}
 }
 
-func (w *walk) explain(n *graph.Node, o collective.Op, r route) *priced {
+// describeCollective says why the program has a collective and, if asked, how to be rid of it.
+func (e *execution) describeCollective(n *graph.Node, o collective.Op, key collectiveKey) *communication {
+	arg := n.Args[0]
 	from, to := o.Layouts()
 	before, after := from.Spec(), to.Spec()
-	if !r.from.Equal(r.to) {
+	if !key.from.Equal(key.to) {
 		before, after = from.String(), to.String()
 	}
-	why := fmt.Sprintf("%v is %s and must become %s", n.Args[0].Type, before, after)
-	if exchange, ok := o.(collective.Exchange); ok && exchange.Pieces != nil {
-		why = fmt.Sprintf("it reaches across the blocks of %v, which is %s", n.Args[0].Type, before)
+	exchange, _ := o.(collective.Exchange)
+	isManual := graph.LeavesManual(arg.Producer())
+	var why string
+	switch {
+	case isManual:
+		why = "inside shard_map, each device gives " + arg.Block(0).String()
+	case exchange.Pieces != nil:
+		why = fmt.Sprintf("it reaches across the blocks of %v, which is %s", arg.Type, before)
+	default:
+		why = fmt.Sprintf("%v is %s and must become %s", arg.Type, before, after)
 	}
-	_, manual := n.Args[0].Producer().(op.FromBlocks)
-	if manual {
-		why = "inside shard_map, each device gives " + n.Args[0].Block(0).String()
-	}
-	c := w.price(n.Origin, r.kind, r.bytes, why, w.passage(r))
+	c := e.newCommunication(n.Origin, key.kind, key.bytes, why, e.linkTime(key))
 	c.Axes, c.From, c.To = collective.AxisNames(o), before, after
-	if !manual && w.graph == w.top && w.Advise {
-		c.Remedies = w.remedies(n)
+	if e.Advise && e.isProgram() && !isManual {
+		c.Remedies = e.suggestions(n)
 	}
 	return c
 }
 
-func (s *simulation) remedies(n *graph.Node) (remedies []report.Remedy) {
-	if s.adviser == nil {
-		s.adviser = spmd.NewAdviser(s.top)
+// suggestions returns layouts of the arguments that would remove a collective of the outermost graph.
+func (s *simulation) suggestions(n *graph.Node) (suggestions []report.Remedy) {
+	if s.advisor == nil {
+		s.advisor = spmd.NewAdvisor(s.ctx, s.program)
 	}
-	hidden := len(s.top.Params) - len(graph.Visible(s.top, s.top.Params))
-	for _, r := range s.adviser.Remedies(n) {
-		tensor := r.Param - hidden
-		remedies = append(remedies, report.Remedy{Tensor: tensor, Name: fmt.Sprint("tensor ", tensor), Spec: strings.Trim(r.Attr.Spec(), "[]")})
+	firstArgument := len(s.program.Params) - len(graph.Visible(s.program, s.program.Params))
+	for _, suggestion := range s.advisor.Suggest(n) {
+		tensor := suggestion.Param - firstArgument
+		spec := strings.Trim(suggestion.Attr.Spec(), "[]")
+		suggestions = append(suggestions, report.Remedy{Tensor: tensor, Name: fmt.Sprint("tensor ", tensor), Spec: spec})
 	}
-	return remedies
+	return suggestions
 }
 
-// rows sums up the like collectives of each line, on the lane that has most of them.
-func rows(lanes []*lane) (all []report.Collective) {
-	counts := map[*priced]int{}
-	for _, l := range lanes {
-		for c, count := range l.counts {
+// collectiveRows sums up the like collectives of each script line, the slowest first. Each is counted on the device
+// that takes part in it most often.
+func collectiveRows(ctx context.Context, timelines []*timeline) (rows []report.Collective) {
+	counts := map[*communication]int{}
+	var all []*communication
+	for _, t := range timelines {
+		for c, count := range t.counts {
+			graph.CheckContext(ctx)
+			if _, known := counts[c]; !known {
+				all = append(all, c)
+			}
 			counts[c] = max(counts[c], count)
 		}
 	}
-	places := map[string]int{}
-	for _, c := range slices.SortedFunc(maps.Keys(counts), func(a, b *priced) int { return a.order - b.order }) {
+	slices.SortFunc(all, func(a, b *communication) int { return cmp.Compare(a.index, b.index) })
+
+	rowOf := map[string]int{}
+	for _, c := range graph.Each(ctx, all) {
 		key := strings.Join(append([]string{c.Kind, c.Where, c.Why}, c.Axes...), "\n")
-		if _, ok := places[key]; !ok {
-			places[key], all = len(all), append(all, c.Collective)
-			all[places[key]].Bytes = 0
+		if _, known := rowOf[key]; !known {
+			rowOf[key] = len(rows)
+			first := c.Collective
+			first.Bytes = 0
+			rows = append(rows, first)
 		}
-		row := &all[places[key]]
+		row := &rows[rowOf[key]]
+		row.Count += counts[c]
+		row.Bytes += float64(counts[c]) * c.Bytes
+		row.Seconds += float64(counts[c]) * c.time.Seconds
 		if row.Remedies == nil || c.Remedies == nil { // Advice must remove the whole row.
 			row.Remedies = nil
 		} else {
 			row.Remedies = append(row.Remedies, list.Without(c.Remedies, row.Remedies)...)
 		}
-		row.Count += counts[c]
-		row.Bytes += float64(counts[c]) * c.Bytes
-		row.Seconds += float64(counts[c]) * c.passage.Seconds
 	}
-	slices.SortStableFunc(all, func(a, b report.Collective) int { return cmp.Compare(b.Seconds, a.Seconds) })
-	return all
+	slices.SortStableFunc(rows, func(a, b report.Collective) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	return rows
 }

@@ -4,61 +4,65 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/graph"
 )
 
-// estimate is the guide's sums for some choices.
+// estimate is what the cost model expects of a whole assignment.
 type estimate struct {
-	// These are seconds: of the kernels, of what holds them up, of the gathers and the reductions that can run
-	// beside them, and of the busiest kind of link.
-	kernels, exposed, early, late, busiest float64
-	// bytes is the peak of the memory, and moment its time.
-	bytes  float64
-	moment int
+	times
+	// busiestLinks is the time of all the collectives on the kind of link that has most.
+	busiestLinks float64
+	peakBytes    float64
+	peakStep     int
 }
 
-// seconds is the time of a run that fails to hide some share of what it could.
-func (e estimate) seconds(lost float64) float64 {
-	const ends = 0.1 // The first gather and the last reduction have nothing to run beside.
-	return max(e.kernels+e.exposed+lost*(e.early+e.late), e.busiest+ends*e.kernels)
+// seconds is the time of a run in which some share of the collectives that could be hidden is exposed after all.
+// It is no less than the links need.
+func (e estimate) seconds(exposedShare float64) float64 {
+	// The first gather and the last reduction have no kernels beside them, and so the links rest during some.
+	const kernelsWithoutTraffic = 0.1
+	computeBound := e.kernels + e.exposed + exposedShare*(e.prefetched+e.deferred)
+	linkBound := e.busiestLinks + kernelsWithoutTraffic*e.kernels
+	return max(computeBound, linkBound)
 }
 
-// distance is how much of the time of two runs is spent differently.
+// distance is the seconds by which the communication of two estimates differs.
 func (e estimate) distance(other estimate) float64 {
-	return math.Abs(e.exposed-other.exposed) + math.Abs(e.early-other.early) + math.Abs(e.late-other.late) + math.Abs(e.busiest-other.busiest)
+	return math.Abs(e.exposed-other.exposed) +
+		math.Abs(e.prefetched-other.prefetched) +
+		math.Abs(e.deferred-other.deferred) +
+		math.Abs(e.busiestLinks-other.busiestLinks)
 }
 
-func (g *guide) estimate(c choices) (e estimate) {
-	for i, v := range g.variables {
-		e.kernels += g.seconds(v, c[i])
+func (m *meshSearch) estimate(a assignment) (total estimate) {
+	for i, v := range graph.Each(m.ctx, m.variables) {
+		total.kernels += m.variableSeconds(v, a[i])
 	}
-	var names []string
-	var loads []float64
-	prices := list.Map(g.links, func(l *link) *price {
-		p := g.pricer(l)(c[l.from.index], c[l.to.index])
-		e.kernels += l.turns * p.kernels
-		e.exposed, e.early, e.late = e.exposed+l.turns*p.exposed, e.early+l.turns*p.early, e.late+l.turns*p.late
-		for _, passage := range p.passages {
-			if !slices.Contains(names, passage.Link) {
-				names, loads = append(names, passage.Link), append(loads, 0)
+	costs := make([]*edgeCost, len(m.edges))
+	var links []string // There are two or three kinds, too few for a map.
+	var linkSeconds []float64
+	for i, e := range graph.Each(m.ctx, m.edges) {
+		cost := m.edgeCoster(e)(a[e.from.index], a[e.to.index])
+		costs[i] = cost
+		total.kernels += e.runs * cost.kernels
+		total.exposed += e.runs * cost.exposed
+		total.prefetched += e.runs * cost.prefetched
+		total.deferred += e.runs * cost.deferred
+		for _, c := range cost.collectives {
+			if !slices.Contains(links, c.Link) {
+				links = append(links, c.Link)
+				linkSeconds = append(linkSeconds, 0)
 			}
-			loads[slices.Index(names, passage.Link)] += l.turns * passage.Seconds
+			linkSeconds[slices.Index(links, c.Link)] += e.runs * c.Seconds
 		}
-		return p
-	})
-	e.busiest = slices.Max(append(loads, 0))
+	}
+	total.busiestLinks = slices.Max(append(linkSeconds, 0))
 
-	clear(g.changes)
-	for _, h := range g.holdings {
-		bytes := prices[h.link.index].bytes[h.part]
-		g.changes[h.first] += bytes
-		g.changes[h.last+1] -= bytes
+	clear(m.profile)
+	for _, b := range m.buffers {
+		m.profile.Add(b.Range, costs[b.edge.index].bytes[b.kind])
 	}
-	held := 0.0
-	for moment, change := range g.changes {
-		if held += change; held > e.bytes {
-			e.bytes, e.moment = held, moment
-		}
-	}
-	return e
+	peak, step := m.profile.Peak()
+	total.peakBytes, total.peakStep = float64(peak), step
+	return total
 }

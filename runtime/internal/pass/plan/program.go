@@ -2,12 +2,10 @@ package plan
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/pass/simplify"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -15,115 +13,120 @@ import (
 // Program is a traced function whose parameters carry the layouts that its author gave them.
 type Program struct {
 	Graph *graph.Graph
-	// Args counts the parameters that are arguments. They follow the random stream, and captured tensors follow them.
+	// Args counts the parameters that are arguments. The random stream is before them, and captured tensors after.
 	Args int
 	// Donated marks the parameters whose memory may be reused.
 	Donated []bool
 }
 
-// withoutHints returns g simplified, and without the layouts that gradients and donations only suggest.
-func withoutHints(g *graph.Graph) *graph.Graph {
-	var strip func(g *graph.Graph) *graph.Graph
-	strip = func(g *graph.Graph) *graph.Graph {
-		return graph.Rebuild(context.TODO(), g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
-			switch o := n.Op.(type) {
-			case op.ShardLike:
-				return args[:1]
-			case graph.Nested:
-				return b.Apply(o.WithRegions(list.Map(o.Regions(), strip)), args...)
-			}
-			return b.Apply(n.Op, args...)
-		})
+// prepare returns g as it is planned: without layout hints, since the plan decides those layouts, and simplified.
+func prepare(ctx context.Context, g *graph.Graph) *graph.Graph {
+	g = simplify.Graph(ctx, withoutHints(ctx, g))
+	// The planned program is simplified again when it is compiled, and that must change nothing.
+	for {
+		before := countNodes(ctx, g)
+		g = simplify.Graph(ctx, g)
+		if countNodes(ctx, g) >= before {
+			return g
+		}
 	}
-	// The plan is simplified again when it is compiled, which must change nothing.
-	g = simplify.Graph(context.TODO(), strip(g))
-	for before := math.MaxInt; countNodes(g) < before; g = simplify.Graph(context.TODO(), g) {
-		before = countNodes(g)
-	}
-	return g
 }
 
-func countNodes(g *graph.Graph) (nodes int) {
-	visit(g, func(*graph.Node) { nodes++ })
+func withoutHints(ctx context.Context, g *graph.Graph) *graph.Graph {
+	return graph.Rebuild(ctx, g, func(b *graph.Builder, n *graph.Node, args []*graph.Value) []*graph.Value {
+		switch o := n.Op.(type) {
+		case graph.LayoutHint:
+			return args[:1]
+		case graph.Nested:
+			regions := list.Map(o.Regions(), func(region *graph.Graph) *graph.Graph { return withoutHints(ctx, region) })
+			return b.Apply(o.WithRegions(regions), args...)
+		}
+		return b.Apply(n.Op, args...)
+	})
+}
+
+func countNodes(ctx context.Context, g *graph.Graph) (nodes int) {
+	visitNodes(ctx, g, func(*graph.Node) { nodes++ })
 	return nodes
 }
 
-// visit calls f on each node of g and of the graphs inside it.
-func visit(g *graph.Graph, f func(n *graph.Node)) {
-	for _, n := range g.Nodes {
-		if nested, ok := n.Op.(graph.Nested); ok {
-			for _, region := range nested.Regions() {
-				visit(region, f)
-			}
+// visitNodes calls visit on each node of g and of the graphs inside it.
+func visitNodes(ctx context.Context, g *graph.Graph, visit func(n *graph.Node)) {
+	for _, n := range graph.Each(ctx, g.Nodes) {
+		for _, region := range n.Regions() {
+			visitNodes(ctx, region, visit)
 		}
-		f(n)
+		visit(n)
 	}
 }
 
-// survey returns the meshes that a graph names. It also says whether the author has put parts of it on
-// devices of their own, as in a pipeline.
-func survey(g *graph.Graph) (meshes []*mesh.Mesh, placed bool) {
-	note := func(attr *mesh.Attr) {
-		if m := attr.Mesh(); m != nil && !slices.ContainsFunc(meshes, m.Equal) {
+// placementOf returns the meshes that a graph names. It also reports whether the author has placed parts of it on
+// devices of their own, as in a pipeline. Such a program is not planned.
+func placementOf(ctx context.Context, g *graph.Graph) (meshes []*mesh.Mesh, placed bool) {
+	add := func(m *mesh.Mesh) {
+		if m != nil && !slices.ContainsFunc(meshes, m.Equal) {
 			meshes = append(meshes, m)
 		}
 	}
-	for _, p := range g.Params {
-		note(p.Attr)
+	for _, param := range g.Params {
+		add(param.Attr.Mesh())
 	}
-	visit(g, func(n *graph.Node) {
+	visitNodes(ctx, g, func(n *graph.Node) {
 		switch o := n.Op.(type) {
-		case op.Pipeline:
-			note(o.Mesh.Replicated(0))
+		case graph.Staged:
+			add(o.StageMesh())
 			placed = true
-		case op.Transfer:
-			placed = placed || o.From != ""
-		case op.Constrain:
-			note(o.Attr)
-		default:
-			attr, _ := demand(n)
-			note(attr)
+		case graph.DeviceCopy:
+			from, _ := o.Devices()
+			placed = placed || from != ""
+		case graph.Annotated:
+			add(o.Layout().Mesh())
 		}
 	})
 	return meshes, placed || len(meshes) > 1
 }
 
-// demand returns the layout that a node's author has fixed, if any. Nil is a plain tensor.
-func demand(n *graph.Node) (attr *mesh.Attr, fixed bool) {
+// fixedLayout returns the layout that the author has fixed for a node, if any. Nil is a plain tensor.
+func fixedLayout(n *graph.Node) (attr *mesh.Attr, fixed bool) {
 	switch o := n.Op.(type) {
-	case op.Shard:
-		return o.Attr, true
-	case op.ToBlocks:
-		return o.Attr, true
-	case op.FromBlocks:
-		return o.Attr, true
-	case op.Transfer:
+	case graph.Constraint:
+		return o.Layout(), true
+	case graph.ManualBoundary:
+		return o.Layout(), true
+	case graph.DeviceCopy:
 		return nil, true
 	}
 	return nil, false
 }
 
-// onBlocks reports whether a node gives each device's own values, given which values are such.
-func onBlocks(n *graph.Node, own map[*graph.Value]bool) bool {
-	isOwn := func(v *graph.Value) bool { return own[v] }
+// manualValues marks the values inside shard_map, which are each device's own and have no layout to choose.
+type manualValues map[*graph.Value]bool
+
+// mark records whether the results of a node are manual, given the nodes before it, and reports that.
+func (m manualValues) mark(ctx context.Context, n *graph.Node) bool {
+	isManual := m.hasManualResults(ctx, n)
+	if isManual {
+		for _, v := range n.Results {
+			m[v] = true
+		}
+	}
+	return isManual
+}
+
+func (m manualValues) hasManualResults(ctx context.Context, n *graph.Node) bool {
+	isManual := func(v *graph.Value) bool { return m[v] }
 	switch o := n.Op.(type) {
-	case op.ToBlocks:
-		return true
-	case op.FromBlocks:
-		return false
+	case graph.ManualBoundary:
+		return o.Enters()
 	case graph.Nested:
 		for _, region := range o.Regions() {
-			for _, inner := range region.Nodes {
-				if onBlocks(inner, own) {
-					for _, v := range inner.Results {
-						own[v] = true
-					}
-				}
+			for _, inner := range graph.Each(ctx, region.Nodes) {
+				m.mark(ctx, inner)
 			}
-			if slices.ContainsFunc(region.Results, isOwn) {
+			if slices.ContainsFunc(region.Results, isManual) {
 				return true
 			}
 		}
 	}
-	return slices.ContainsFunc(n.Args, isOwn)
+	return slices.ContainsFunc(n.Args, isManual)
 }

@@ -1,66 +1,58 @@
 package spmd
 
 import (
-	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// regionChoice saves partitioning a region again in a sweep that gives it the same layouts.
-type regionChoice struct {
-	given  []*mesh.Attr
-	choice choice
-}
-
-// chooseControl partitions the graphs inside a node. Predicates become plain, so that every device
-// takes the same turn. No reduction stays pending across the edge of a region.
-func (p *partitioner) chooseControl(n *graph.Node) choice {
-	args := p.settled(n.Args)
-	wishes := list.Map(n.Results, p.finestWish)
-	given := slices.Concat(args, wishes)
-	if known, ok := p.regions[n]; ok && slices.Equal(known.given, given) {
-		return known.choice
+// lowerControlFlow partitions the regions of a loop or a conditional. Predicates become plain, so that every device
+// takes the same path. No reduction stays pending across the edge of a region.
+func (p *partitioner) lowerControlFlow(n *graph.Node) lowering {
+	args := list.Map(n.Args, p.reducedLayout)
+	requests := list.Map(n.Results, p.finestRequest)
+	given := slices.Concat(args, requests)
+	if saved, ok := p.controlFlow[n]; ok && slices.Equal(saved.given, given) {
+		return saved.lowering
 	}
-	var c choice
+	var l lowering
 	switch o := n.Op.(type) {
-	case op.Cond:
-		c = p.chooseCond(o, args, wishes)
-	case op.While:
-		c = p.chooseWhile(o, args, wishes)
-	case op.Scan:
-		c = p.chooseScan(o, args, wishes)
+	case graph.Conditional:
+		l = p.lowerConditional(o, args, requests)
+	case graph.Looping:
+		l = p.lowerLoop(o, args, requests)
 	default:
 		fail(n, "%s cannot be partitioned", o.Name())
 	}
-	p.regions[n] = regionChoice{given, c}
-	return c
+	p.controlFlow[n] = savedLowering{given, l}
+	return l
 }
 
-// finestWish returns the layout that the users of v would like, where they agree or some only split it
-// further. A user that takes it as it comes, such as the norm of a gradient, then follows the others.
-func (p *partitioner) finestWish(v *graph.Value) (finest *mesh.Attr) {
-	wishes := list.Filter(p.wishes[v], splits)
-	for _, wish := range wishes {
-		finest = p.finer(finest, wish.Reduced())
-	}
-	disagrees := func(wish *mesh.Attr) bool { return !slices.EqualFunc(wish.Splits(), finest.Splits(), list.IsPrefix) }
-	if len(p.meshes) != 1 || slices.ContainsFunc(wishes, disagrees) {
+// finestRequest returns the layout that the users of v would like, if they agree or some only split it further.
+// Requests for [x,-] and [x,y] give [x,y]; those for [x,-] and [-,x] give nil.
+//
+// A user that takes the value as it comes, such as the norm of a gradient, then follows the others.
+func (p *partitioner) finestRequest(v *graph.Value) (finest *mesh.Attr) {
+	if len(p.meshes) != 1 {
 		return nil
+	}
+	requests := list.Filter(p.requests[v], isSplit)
+	for _, attr := range requests {
+		finest = p.finer(finest, attr.Reduced())
+	}
+	for _, attr := range requests {
+		if !slices.EqualFunc(attr.Splits(), finest.Splits(), list.IsPrefix) {
+			return nil
+		}
 	}
 	return p.intern(finest)
 }
 
-func (p *partitioner) resultsOf(g *graph.Graph) []*mesh.Attr {
-	return list.Map(g.Results, func(v *graph.Value) *mesh.Attr { return p.intern(v.Attr.Reduced()) })
-}
-
-// finer returns b if it splits a tensor into more blocks than a does, and else a.
+// finer returns b if it cuts a tensor into more blocks than a does, and else a. A plain tensor is the coarsest.
 func (p *partitioner) finer(a, b *mesh.Attr) *mesh.Attr {
-	parts := func(attr *mesh.Attr) int {
+	blocks := func(attr *mesh.Attr) int {
 		if attr == nil {
 			return 0
 		}
@@ -68,124 +60,134 @@ func (p *partitioner) finer(a, b *mesh.Attr) *mesh.Attr {
 	}
 	switch {
 	case a.Combiner() == mesh.Apart || b.Combiner() == mesh.Apart:
-		return p.wider(a, b)
-	case parts(b) > parts(a):
+		return p.joinManual(a, b)
+	case blocks(b) > blocks(a):
 		return b
 	default:
 		return a
 	}
 }
 
-// refineAll makes each of attrs as fine as its counterpart.
-func (p *partitioner) refineAll(attrs, others []*mesh.Attr) []*mesh.Attr {
+// refine replaces each of attrs by its counterpart among the others, where it has one that is finer.
+func (p *partitioner) refine(attrs, others []*mesh.Attr) {
 	for i := range min(len(attrs), len(others)) {
 		attrs[i] = p.finer(attrs[i], others[i])
 	}
-	return attrs
 }
 
-// fixed returns the distributed form of g with the given results, reusing free if that has them.
-func (p *partitioner) fixed(g, free *graph.Graph, params, results []*mesh.Attr) *graph.Graph {
-	if slices.EqualFunc(graph.Attrs(slices.Concat(free.Params, free.Results)), slices.Concat(params, results), (*mesh.Attr).Equal) {
-		return free
+// partitionRegion returns the distributed form of a region. Nil results leaves their layouts to it.
+func (p *partitioner) partitionRegion(region *graph.Graph, params, results []*mesh.Attr) *graph.Graph {
+	return p.partition(region, params, Options{Results: results, fullyConstrained: p.fullyConstrained})
+}
+
+// conform returns the distributed form of a region with the given layouts: a draft of it, if that has them already.
+func (p *partitioner) conform(region, draft *graph.Graph, params, results []*mesh.Attr) *graph.Graph {
+	drafted := graph.Attrs(slices.Concat(draft.Params, draft.Results))
+	if slices.EqualFunc(drafted, slices.Concat(params, results), (*mesh.Attr).Equal) {
+		return draft
 	}
-	return p.partition(g, params, Options{Results: results, pinned: p.pinned})
+	return p.partitionRegion(region, params, results)
 }
 
-func (p *partitioner) chooseCond(o op.Cond, args, wishes []*mesh.Attr) choice {
+// reducedResults returns the layouts of the results of a distributed graph, with no reduction pending.
+func (p *partitioner) reducedResults(g *graph.Graph) []*mesh.Attr {
+	return list.Map(g.Results, func(v *graph.Value) *mesh.Attr { return p.intern(v.Attr.Reduced()) })
+}
+
+// lowerConditional has both branches return each result in the finest layout that either gives, or a user requests.
+func (p *partitioner) lowerConditional(o graph.Conditional, args, requests []*mesh.Attr) lowering {
 	args[0] = nil
-	yesArgs, noArgs := args[1:1+len(o.Then.Params)], args[1+len(o.Then.Params):]
-	yes, no := p.partition(o.Then, yesArgs, Options{pinned: p.pinned}), p.partition(o.Else, noArgs, Options{pinned: p.pinned})
-	results := p.refineAll(p.refineAll(p.resultsOf(yes), p.resultsOf(no)), wishes)
-	return choice{args: args, results: results, op: op.Cond{Then: p.fixed(o.Then, yes, yesArgs, results), Else: p.fixed(o.Else, no, noArgs, results)}}
+	then, otherwise := o.Branches()
+	thenArgs, otherwiseArgs := list.Pick(args, o.Operands(0)), list.Pick(args, o.Operands(1))
+	thenDraft := p.partitionRegion(then, thenArgs, nil)
+	otherwiseDraft := p.partitionRegion(otherwise, otherwiseArgs, nil)
+
+	results := p.reducedResults(thenDraft)
+	p.refine(results, p.reducedResults(otherwiseDraft))
+	p.refine(results, requests)
+	branches := []*graph.Graph{
+		p.conform(then, thenDraft, thenArgs, results),
+		p.conform(otherwise, otherwiseDraft, otherwiseArgs, results),
+	}
+	return lowering{op: o.WithRegions(branches), args: args, results: results}
 }
 
-// loop partitions a body whose first results come round again as its first parameters. Their layouts
-// in params grow finer until the body asks for no more. Then each other parameter takes the layout
-// that the body always brings it to, so that its data moves once and not on every turn; but a
-// parameter before fixed is one slice of many, and those are not all gathered at once.
-func (p *partitioner) loop(body *graph.Graph, params, wishes []*mesh.Attr, carried, fixed int) *graph.Graph {
-	p.refineAll(params[:carried], wishes)
+// lowerLoop partitions a scan or a while loop. Each iteration needs a whole slice, so the first axis of a stack is
+// never split.
+func (p *partitioner) lowerLoop(o graph.Looping, args, requests []*mesh.Attr) lowering {
+	loop := o.Loop()
+	stacksIn, stacksOut := args[loop.Carried:loop.Invariant()], requests[loop.Carried:]
+	copy(stacksIn, list.Map(stacksIn, p.sliceLayout))
+	copy(stacksOut, list.Map(stacksOut, p.sliceLayout))
+
+	loop.Body = p.partitionBody(loop, args[:len(loop.Body.Params)], requests)
+	if !loop.Counted() {
+		plainPredicate := []*mesh.Attr{nil}
+		loop.Test = p.partitionRegion(loop.Test, list.Pick(args, loop.TestOperands()), plainPredicate)
+	}
+
+	copy(stacksIn, list.Map(stacksIn, p.stackLayout))
+	stacksOut = list.Map(p.reducedResults(loop.Body)[loop.Carried:], p.stackLayout)
+	results := slices.Concat(args[:loop.Carried], stacksOut)
+	return lowering{op: o.WithLoop(loop), args: args, results: results}
+}
+
+// sliceLayout returns the layout of one slice of a stack: [y] for [x,y].
+func (p *partitioner) sliceLayout(stack *mesh.Attr) *mesh.Attr {
+	if stack == nil {
+		return nil
+	}
+	return p.attr(stack.Mesh(), stack.Splits()[1:], stack.Partial(), stack.Combiner())
+}
+
+// stackLayout returns the layout of a stack of slices: [-,y] for [y].
+func (p *partitioner) stackLayout(slice *mesh.Attr) *mesh.Attr {
+	if slice == nil {
+		return nil
+	}
+	return p.attr(slice.Mesh(), append([][]int{nil}, slice.Splits()...), slice.Partial(), slice.Combiner())
+}
+
+// partitionBody returns the distributed body of a loop, and updates params to the layouts that it takes.
+//
+// A carried value must leave the body as it came in. So its layout grows finer until the body splits it no further.
+func (p *partitioner) partitionBody(loop graph.Loop, params, requests []*mesh.Attr) *graph.Graph {
+	carried := params[:loop.Carried]
+	p.refine(carried, requests)
 	for {
-		free := p.partition(body, params, Options{pinned: p.pinned})
-		results, before := p.refineAll(p.resultsOf(free), wishes), slices.Clone(params)
-		copy(results, p.refineAll(params[:carried], results))
-		if !slices.Equal(params, before) {
+		draft := p.partitionRegion(loop.Body, params, nil)
+		results := p.reducedResults(draft)
+		p.refine(results, requests)
+		before := slices.Clone(carried)
+		p.refine(carried, results)
+		if slices.Equal(carried, before) {
+			copy(results, carried)
+			p.hoistReshards(loop, draft, params)
+			return p.conform(loop.Body, draft, params, results)
+		}
+	}
+}
+
+// hoistReshards updates params so that a value which the body only ever reshards is resharded once, before the loop.
+func (p *partitioner) hoistReshards(loop graph.Loop, draft *graph.Graph, params []*mesh.Attr) {
+	uses := draft.Uses(p.ctx)
+	for _, n := range graph.Each(p.ctx, draft.Nodes) {
+		if !isReshard(n) {
 			continue
 		}
-		uses := free.Uses(context.TODO())
-		for _, n := range free.Nodes {
-			if !isReshard(n) || n.Args[0].Node != nil || uses[n.Args[0]] > 1 || len(n.Results[0].Attr.Partial()) > 0 {
-				continue
-			}
-			i, brought := slices.Index(free.Params, n.Args[0]), p.intern(n.Results[0].Attr)
-			// A gradient is laid out like its parameter, and must not follow that to another mesh.
-			strays := len(p.meshes) > 1 && brought.Mesh() != params[i].Mesh()
-			if !strays && (i >= fixed || i >= carried && !grows(n)) {
-				params[i] = brought
-			}
-		}
-		return p.fixed(body, free, params, results)
-	}
-}
-
-func (p *partitioner) chooseWhile(o op.While, args, wishes []*mesh.Attr) choice {
-	own := len(o.Body.Params)
-	o.Body = p.loop(o.Body, args[:own], wishes, o.Carried, o.Carried)
-	o.Test = p.partition(o.Test, slices.Concat(args[:o.Carried], args[own:]), Options{Results: []*mesh.Attr{nil}, pinned: p.pinned})
-	return choice{args: args, results: args[:o.Carried], op: o}
-}
-
-func (p *partitioner) chooseScan(o op.Scan, args, wishes []*mesh.Attr) choice {
-	// Each turn needs a whole slice, so the first axis of a stack is never split.
-	withDims := func(change func(dims [][]int) [][]int, attrs []*mesh.Attr) []*mesh.Attr {
-		return list.Map(attrs, func(attr *mesh.Attr) *mesh.Attr {
-			if attr == nil {
-				return nil
-			}
-			return p.attr(attr.Mesh(), change(attr.Splits()), attr.Partial(), attr.Combiner())
-		})
-	}
-	sliced := func(dims [][]int) [][]int { return dims[1:] }
-	stacked := func(dims [][]int) [][]int { return append([][]int{nil}, dims...) }
-	fixed := o.Carried + o.Sliced
-	params := slices.Concat(args[:o.Carried], withDims(sliced, args[o.Carried:fixed]), args[fixed:])
-	o.Body = p.loop(o.Body, params, slices.Concat(wishes[:o.Carried], withDims(sliced, wishes[o.Carried:])), o.Carried, fixed)
-	return choice{
-		args:    slices.Concat(params[:o.Carried], withDims(stacked, params[o.Carried:fixed]), params[fixed:]),
-		results: slices.Concat(params[:o.Carried], withDims(stacked, p.resultsOf(o.Body)[o.Carried:])),
-		op:      o,
-	}
-}
-
-// dropUnusedStacks takes out of each scan of a distributed graph the stacks that nothing reads. A
-// gradient asks for some of them only to know their layouts.
-func dropUnusedStacks(g *graph.Graph) *graph.Graph {
-	needed := map[*graph.Value]bool{}
-	for _, v := range g.Results {
-		needed[v] = true
-	}
-	for _, n := range slices.Backward(g.Nodes) {
-		if !slices.ContainsFunc(n.Results, func(v *graph.Value) bool { return needed[v] }) {
+		param, needed := n.Args[0], n.Results[0].Attr
+		if param.Node != nil || uses[param] > 1 || isPending(needed) {
 			continue
 		}
-		if o, ok := n.Op.(op.Scan); ok {
-			body := *o.Body
-			results := list.Filter(list.Range(0, len(n.Results)), func(i int) bool { return i < o.Carried || needed[n.Results[i]] })
-			body.Results, n.Results = list.Pick(body.Results, results), list.Pick(n.Results, results)
-			body.Nodes = body.Needed(context.TODO())
-			uses := body.Uses(context.TODO())
-			args := list.Filter(list.Range(0, len(n.Args)), func(i int) bool { return i < o.Carried || uses[body.Params[i]] > 0 })
-			body.Params, n.Args = list.Pick(body.Params, args), list.Pick(n.Args, args)
-			o.Body, o.Sliced = &body, len(list.Filter(args, func(i int) bool { return i >= o.Carried && i < o.Carried+o.Sliced }))
-			for i, v := range n.Results {
-				v.Index = i
-			}
-			n.Op = o
-		}
-		for _, arg := range n.Args {
-			needed[arg] = true
+		i := slices.Index(draft.Params, param)
+		needed = p.intern(needed)
+		isCarried := i < loop.Carried
+		// Gathering a stack would hold the weights of all layers at once.
+		gathersStack := i < loop.Invariant() && gathers(n)
+		// A gradient is laid out like its parameter, and must not follow that to another mesh.
+		changesMesh := len(p.meshes) > 1 && needed.Mesh() != params[i].Mesh()
+		if !isCarried && !gathersStack && !changesMesh {
+			params[i] = needed
 		}
 	}
-	return g
 }

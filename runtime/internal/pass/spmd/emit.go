@@ -1,189 +1,100 @@
 package spmd
 
 import (
-	"context"
-	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
-	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/pass/simplify"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// replica is a value in one layout.
-type replica struct {
-	attr *mesh.Attr
-	// value is its name in the distributed graph, in the last sweep.
-	value *graph.Value
-	// gathered marks a copy with larger blocks than its source. Only its own phase may use it, so
-	// that the backward pass gathers again instead of keeping every gathered weight alive.
-	gathered bool
-	phase    int
-	// cause is the node that left a reduction pending, unless a constraint asked for that.
-	cause *graph.Node
-}
-
-// emit computes a node as chosen. Before the last sweep it only notes the copies that this makes.
-func (p *partitioner) emit(n *graph.Node, c choice) []*graph.Value {
+// emit reshards the arguments of a node and computes it, as a lowering says. Before the last sweep it only records the
+// copies that this would make, and its results are nil.
+func (p *partitioner) emit(n *graph.Node, l lowering) []*graph.Value {
 	if p.out != nil {
 		p.out.Origin = n.Origin
 	}
-	args := make([]*graph.Value, len(c.args))
-	for i, attr := range c.args {
-		args[i] = p.fetch(n.Args[i], attr)
+	args := make([]*graph.Value, len(l.args))
+	for i, attr := range l.args {
+		args[i] = p.reshard(n.Args[i], attr)
 	}
-	switch {
-	case p.out == nil:
+	if p.out == nil {
 		return make([]*graph.Value, len(n.Results))
-	case c.op == nil:
-		for i, arg := range args { // A constant is on no device until it is made on that of the result.
-			if to := n.Results[i].Device; arg.Attr == nil && arg.IsCheap() && arg.Device != to {
-				args[i] = p.apply(op.Transfer{From: to, To: to}, args[i:i+1], c.results[i:], n.Results[i:])[0]
-			}
-		}
-		return args
-	case c.halo != nil:
-		args[0] = p.apply(*c.halo, args[:1], []*mesh.Attr{c.halo.To}, n.Results)[0]
-		return p.apply(c.op, args, c.results, n.Results)
-	case c.formula != nil:
-		formula := simplify.Graph(context.TODO(), graph.Decomposition(c.formula, graph.Types(n.Args), n.Origin))
-		return graph.Walk(p.partition(formula, c.args, Options{Results: c.results}), args, func(inner *graph.Node, args []*graph.Value) []*graph.Value {
-			return p.apply(inner.Op, args, graph.Attrs(inner.Results), slices.Repeat(n.Results[:1], len(inner.Results)))
-		})
+	}
+	var results []*graph.Value
+	switch {
+	case l.op == nil:
+		results = p.emitIdentity(n, l, args)
+	case l.formula != nil:
+		results = p.emitFormula(n, l, args)
 	default:
-		return p.apply(c.op, args, c.results, n.Results)
-	}
-}
-
-// made records the results of a node. One that is its argument in another layout keeps that argument's
-// copies, so that after a constraint that gathers, the backward pass can gather again.
-func (p *partitioner) made(n *graph.Node, c choice, values []*graph.Value) {
-	for i, v := range values {
-		copies := []replica{{attr: c.results[i], value: v, cause: p.cause(n, c)}}
-		if _, constraint := n.Op.(op.Shard); constraint && !isCheap(n.Args[i].Node) {
-			copies[0], _ = p.nearest(n.Args[i], c.results[i])
-			copies = append(copies, list.Filter(p.copies[n.Args[i]], func(r replica) bool {
-				return r != copies[0] && len(r.attr.Partial()) == 0 && r.attr.Mesh() == c.results[i].Mesh()
-			})...)
-			copies[0].cause = nil
-			copies[0].gathered = copies[0].gathered && slices.ContainsFunc(copies, func(r replica) bool { return !r.gathered })
+		if l.halo != nil {
+			args[0] = p.applyOne(*l.halo, args[0], l.halo.To, n.Results[0].Device)
 		}
-		p.copies[n.Results[i]] = copies
-	}
-}
-
-// cause returns the node that is to blame if the results of n have a reduction pending: n, unless it
-// only lets that of an argument pass.
-func (p *partitioner) cause(n *graph.Node, c choice) *graph.Node {
-	if _, asked := n.Op.(op.Shard); asked {
-		return nil
-	}
-	if _, passes := n.Op.(graph.Linear); passes {
-		for i, attr := range c.args {
-			if earlier := p.copies[n.Args[i]][0]; len(attr.Partial()) > 0 && attr.Combiner() != mesh.Apart && len(earlier.attr.Partial()) > 0 && earlier.cause != nil {
-				return earlier.cause
-			}
+		results = p.out.Apply(l.op, args...)
+		for i, v := range results {
+			v.Attr, v.Device = l.results[i], n.Results[i].Device
 		}
 	}
-	return n
-}
-
-// apply adds a node whose results have the given layouts, and the devices of some other values.
-func (p *partitioner) apply(o graph.Op, args []*graph.Value, attrs []*mesh.Attr, placed []*graph.Value) []*graph.Value {
-	results := p.out.Apply(o, args...)
-	for i, v := range results {
-		v.Attr, v.Device = attrs[i], placed[i].Device
-	}
+	graph.CopyTags(results, n.Results)
 	return results
 }
 
-// nearest returns the copy of v from which a layout is cheapest to reach, and the way there.
-func (p *partitioner) nearest(v *graph.Value, to *mesh.Attr) (source replica, route collective.Route) {
-	route.Bytes = math.Inf(1)
-	for _, r := range p.copies[v] {
-		if r.gathered && r.phase != p.phase {
-			continue
+// applyOne adds a node with one argument and one result.
+func (p *partitioner) applyOne(o graph.Op, arg *graph.Value, attr *mesh.Attr, device string) *graph.Value {
+	v := p.out.Apply(o, arg)[0]
+	v.Attr, v.Device = attr, device
+	return v
+}
+
+// emitIdentity returns the arguments. A plain constant is on no device yet, so it is made on that of the result.
+func (p *partitioner) emitIdentity(n *graph.Node, l lowering, args []*graph.Value) []*graph.Value {
+	for i, arg := range args {
+		device := n.Results[i].Device
+		if arg.Attr == nil && arg.IsCheap() && arg.Device != device {
+			args[i] = p.applyOne(op.Transfer{From: device, To: device}, arg, l.results[i], device)
 		}
-		if r.attr == to {
-			return r, collective.Route{}
+	}
+	return args
+}
+
+// emitFormula partitions the formula of a node as a graph of its own, and inlines that.
+func (p *partitioner) emitFormula(n *graph.Node, l lowering, args []*graph.Value) []*graph.Value {
+	formula := simplify.Graph(p.ctx, graph.Decomposition(l.formula, graph.Types(n.Args), n.Origin))
+	distributed := p.partition(formula, l.args, Options{Results: l.results})
+	return graph.Walk(distributed, args, func(inner *graph.Node, args []*graph.Value) []*graph.Value {
+		graph.CheckContext(p.ctx)
+		results := p.out.Apply(inner.Op, args...)
+		for i, v := range results {
+			v.Attr, v.Device = inner.Results[i].Attr, n.Results[0].Device
 		}
-		if other := p.route(v.Type, r.attr, to); other.Bytes < route.Bytes {
-			source, route = r, other
-		}
-	}
-	return source, route
+		return results
+	})
 }
 
-// remake returns the way to compute a cheap node straight into a layout, or as close as it can be.
-func (p *partitioner) remake(n *graph.Node, to *mesh.Attr) choice {
-	m := p.layout(n.Results[0]).Mesh()
-	if _, shardable := n.Op.(graph.Shardable); !shardable || to == nil || m != nil && m != to.Mesh() || p.varies(n.Results[0]) {
-		return p.choose(n, forward)
+// emitResult returns a result of the graph in its final layout.
+func (p *partitioner) emitResult(i int) *graph.Value {
+	v := p.graph.Results[i]
+	computed := p.layout(v)
+	if v.Node != nil {
+		p.out.Origin = v.Node.Origin
 	}
-	f := factoring{Rule: p.rule(n), mesh: to.Mesh()}
-	a, _ := f.project(to, f.Results[0])
-	c, _ := p.layOut(n, f, a, passing{})
-	return c
+	final := computed
+	if p.Results != nil {
+		final = p.Results[i]
+	} else if v.Node != nil && !hasExplicitLayout(v.Node) && !p.LeavePending {
+		final = p.reducedLayout(v)
+	}
+	if slices.Contains(p.accumulated, i) && computed.Combiner() == mesh.Sum {
+		stillPending := list.Without(computed.Partial(), slices.Concat(final.Splits()...))
+		final = p.attr(final.Mesh(), final.Splits(), stillPending, mesh.Sum)
+	}
+	return p.reshard(v, final)
 }
 
-// fetchBytes is what [partitioner.fetch] would move.
-func (p *partitioner) fetchBytes(v *graph.Value, to *mesh.Attr) (bytes float64) {
-	if !isCheap(v.Node) {
-		_, route := p.nearest(v, to)
-		return route.Bytes
-	}
-	c := p.remake(v.Node, to)
-	for i, attr := range c.args {
-		bytes += p.fetchBytes(v.Node.Args[i], attr)
-	}
-	return bytes + p.route(v.Type, c.results[0], to).Bytes
-}
-
-// fetch returns v in a layout.
-func (p *partitioner) fetch(v *graph.Value, to *mesh.Attr) *graph.Value {
-	var source replica
-	var route collective.Route
-	if isCheap(v.Node) {
-		if i := slices.IndexFunc(p.copies[v][1:], func(r replica) bool { return r.attr == to && r.phase == p.phase }); i >= 0 {
-			return p.copies[v][1+i].value
-		}
-		defer p.restoreOrigin()()
-		c := p.remake(v.Node, to)
-		source, route = replica{attr: c.results[0], value: p.emit(v.Node, c)[0]}, p.route(v.Type, c.results[0], to)
-	} else if source, route = p.nearest(v, to); source.attr == to {
-		return source.value
-	}
-	grows := to.Block(v.Shape, 0).Shape.Size() > source.attr.Block(v.Shape, 0).Shape.Size()
-	made := replica{attr: to, value: p.travel(v, source, route), gathered: source.gathered || grows, phase: p.phase}
-	p.copies[v] = append(p.copies[v], made)
-	return made.value
-}
-
-func (p *partitioner) restoreOrigin() func() {
-	if p.out == nil {
-		return func() {}
-	}
-	origin := p.out.Origin
-	return func() { p.out.Origin = origin }
-}
-
-// travel emits a route. A reduction is blamed on the op that left it pending, and any other move on
-// the op that needs it.
-func (p *partitioner) travel(v *graph.Value, source replica, route collective.Route) *graph.Value {
-	if p.out == nil {
-		return nil
-	}
-	defer p.restoreOrigin()()
-	if cause := p.copies[v][0].cause; cause != nil && len(source.attr.Partial()) > 0 {
-		p.out.Origin = cause.Origin
-	}
-	at := source.value
-	for _, step := range route.Steps {
-		_, to := step.Layouts()
-		at = p.apply(step, []*graph.Value{at}, []*mesh.Attr{to}, []*graph.Value{v})[0]
-	}
-	return at
+// hasExplicitLayout reports whether the author has named the layout of a node's result, pending reduction and all.
+func hasExplicitLayout(n *graph.Node) bool {
+	return graph.Is[graph.Constraint](n.Op) || graph.LeavesManual(n.Op)
 }

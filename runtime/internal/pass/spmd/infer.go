@@ -5,59 +5,53 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// Infer partitions the graph of one op, and reads off the layouts in which it works on its arguments,
-// and those in which its results come out.
+// Infer partitions the graph of one op. It returns the layouts in which the op works on its arguments, and those in
+// which its results come out, before any resharding to o.Results.
+//
+// A matmul of [x,y] and [-,-] works on [x,y] and [y,-], and gives [x,-] pending sum over y.
 func Infer(ctx context.Context, g *graph.Graph, o Options) (args, results []*mesh.Attr) {
 	g = Partition(ctx, g, o)
-	firstUser := map[*graph.Value]*graph.Node{}
-	for _, n := range slices.Backward(g.Nodes) {
+	in := inference{firstUser: map[*graph.Value]*graph.Node{}, outputs: g.Results}
+	if o.Results != nil {
+		in.outputs = list.Map(g.Results, beforeReshards)
+	}
+	for _, n := range graph.EachBackward(ctx, g.Nodes) {
 		for _, arg := range n.Args {
-			firstUser[arg] = n
+			in.firstUser[arg] = n
 		}
 	}
-	outputs := list.Map(g.Results, func(v *graph.Value) *graph.Value {
-		for o.Results != nil && v.Node != nil && isReshard(v.Node) {
-			v = v.Node.Args[0]
-		}
-		return v
-	})
-	var needed func(v *graph.Value) *mesh.Attr
-	needed = func(v *graph.Value) *mesh.Attr {
-		n := firstUser[v]
-		switch {
-		case n == nil || v.Node != nil && slices.Contains(outputs, v):
-			return v.Attr
-		case isReshard(n):
-			return needed(n.Results[0])
-		case len(n.Args) > 1 || !isLight(n):
-			return v.Attr
-		}
-		later := needed(n.Results[0])
-		if later == nil || later.Equal(n.Results[0].Attr) {
-			return v.Attr
-		}
-		f := factoring{Rule: ruleOf(n), mesh: later.Mesh()}
-		a, _ := f.project(later, f.Results[0])
-		attr, _ := f.mesh.Attr(f.dims(a, f.Args[0]), nil, mesh.Sum) // A projection uses no axis twice.
-		return attr
+	return list.Map(g.Params, in.workingLayout), graph.Attrs(in.outputs)
+}
+
+// inference is the distributed graph of one op, which may have been traced as several nodes.
+type inference struct {
+	firstUser map[*graph.Value]*graph.Node
+	outputs   []*graph.Value
+}
+
+// workingLayout returns the layout in which the op really needs v. It looks past reshardings, and past the casts and
+// views with which an op prepares an argument.
+func (in inference) workingLayout(v *graph.Value) *mesh.Attr {
+	user := in.firstUser[v]
+	isOutput := v.Node != nil && slices.Contains(in.outputs, v)
+	if user == nil || isOutput {
+		return v.Attr
 	}
-	return list.Map(g.Params, needed), graph.Attrs(outputs)
-}
-
-func isReshard(n *graph.Node) bool {
-	exchange, ok := n.Op.(collective.Exchange)
-	_, reduces := n.Op.(collective.AllReduce)
-	return reduces || ok && exchange.Pieces == nil
-}
-
-// isLight reports whether a node works element by element, or only rearranges its argument.
-func isLight(n *graph.Node) bool {
-	class := n.Cost().Class
-	return class == hardware.Elementwise || class == hardware.Reindexing
+	prepared := user.Results[0]
+	if isReshard(user) {
+		return in.workingLayout(prepared)
+	}
+	if len(user.Args) > 1 || !isElementwiseOrView(user) {
+		return v.Attr
+	}
+	later := in.workingLayout(prepared)
+	if later == nil || later.Equal(prepared.Attr) {
+		return v.Attr
+	}
+	r := meshRule{Rule: ruleOf(user), mesh: later.Mesh()}
+	return mustAttr(r.mesh, r.argSplitsFor(later, 0), nil, mesh.Sum)
 }

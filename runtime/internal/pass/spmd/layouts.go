@@ -7,24 +7,28 @@ import (
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// Layouts returns the layout in which [Partition] makes each value of g and of the graphs inside it,
-// and those in which it returns the results.
-func Layouts(_ context.Context, g *graph.Graph) (values map[*graph.Value]*mesh.Attr, results []*mesh.Attr) {
-	c := newCosts()
-	c.authors, values = map[*graph.Graph]*partitioner{}, map[*graph.Value]*mesh.Attr{}
-	var collect func(distributed *graph.Graph)
-	collect = func(distributed *graph.Graph) {
-		p := c.authors[distributed]
-		for v := range p.copies {
-			values[v] = p.layout(v)
-		}
-		for _, chosen := range p.regions {
-			for _, region := range chosen.choice.op.(graph.Nested).Regions() {
-				collect(region)
-			}
+// Layouts returns the layout in which [Partition] computes each value of g and of the graphs inside it, and those in
+// which it returns the results. An export writes them as shardings.
+func Layouts(ctx context.Context, g *graph.Graph) (values map[*graph.Value]*mesh.Attr, results []*mesh.Attr) {
+	c := newCache(ctx)
+	c.partitioners = map[*graph.Graph]*partitioner{}
+	distributed := c.partitionProgram(g, Options{})
+	values = map[*graph.Value]*mesh.Attr{}
+	c.collectLayouts(distributed, values)
+	return values, graph.Attrs(distributed.Results)
+}
+
+// collectLayouts records the layouts that led to a distributed graph. A region is partitioned several times, and only
+// the attempt that was kept counts.
+func (c *cache) collectLayouts(distributed *graph.Graph, values map[*graph.Value]*mesh.Attr) {
+	p := c.partitioners[distributed]
+	for v := range p.copies {
+		graph.CheckContext(c.ctx)
+		values[v] = p.layout(v)
+	}
+	for _, saved := range p.controlFlow {
+		for _, region := range saved.op.(graph.Nested).Regions() {
+			c.collectLayouts(region, values)
 		}
 	}
-	distributed := c.partitionProgram(g, Options{})
-	collect(distributed)
-	return values, graph.Attrs(distributed.Results)
 }

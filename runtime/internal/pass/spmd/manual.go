@@ -1,44 +1,56 @@
 package spmd
 
 import (
-	"slices"
-
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// Inside shard_map nothing is split. A value has its block's shape, and its layout says only along
-// which mesh axes the devices hold different ones.
+// Inside shard_map, sharding is manual and nothing is split. A value has the shape of one device's block, and its
+// layout says only along which mesh axes the devices hold different values. Such a layout has the combiner Apart.
 
-func (p *partitioner) varies(v *graph.Value) bool { return p.layout(v).Combiner() == mesh.Apart }
+func (p *partitioner) isManual(v *graph.Value) bool { return p.layout(v).Combiner() == mesh.Apart }
 
-func (p *partitioner) apart(m *mesh.Mesh, axes mesh.AxisSet, v *graph.Value) *mesh.Attr {
-	return p.attr(m, make([][]int, v.Rank()), axes.List(), mesh.Apart)
+// manualLayout returns the layout of a value that differs between the devices along some mesh axes.
+func (p *partitioner) manualLayout(m *mesh.Mesh, varying mesh.AxisSet, rank int) *mesh.Attr {
+	return p.attr(m, make([][]int, rank), varying.List(), mesh.Apart)
 }
 
-// ownValues is the layout of the blocks of a tensor, seen as each device's own value.
-func (p *partitioner) ownValues(whole *mesh.Attr, v *graph.Value) *mesh.Attr {
-	return p.apart(p.intern(whole).Mesh(), whole.Varying(), v)
+// lowerManualBoundary reads the blocks of a whole tensor as each device's own value, or the other way round.
+func (p *partitioner) lowerManualBoundary(n *graph.Node, o graph.ManualBoundary) lowering {
+	whole := p.intern(o.Layout())
+	blocksOf := func(v *graph.Value) *mesh.Attr { return p.manualLayout(whole.Mesh(), whole.Varying(), v.Rank()) }
+	if o.Enters() {
+		return lowering{op: n.Op, args: []*mesh.Attr{whole}, results: []*mesh.Attr{blocksOf(n.Results[0])}}
+	}
+	arg := n.Args[0]
+	blocks := blocksOf(arg)
+	if p.isManual(arg) { // It may differ where the whole has replicas. The first device then speaks for them.
+		blocks = p.joinManual(blocks, p.layout(arg))
+	}
+	return lowering{op: n.Op, args: []*mesh.Attr{blocks}, results: []*mesh.Attr{whole}}
 }
 
-// chooseManual has each device compute a node from its own values, and from the whole of any other.
-func (p *partitioner) chooseManual(n *graph.Node, m *mesh.Mesh) choice {
-	c := choice{op: n.Op, args: list.Map(n.Args, p.layout)}
-	var axes mesh.AxisSet
+// lowerManual has each device compute a node from its own values, and from the whole of any other argument.
+func (p *partitioner) lowerManual(n *graph.Node, m *mesh.Mesh) lowering {
+	l := lowering{op: n.Op, args: list.Map(n.Args, p.layout)}
+	var varying mesh.AxisSet
 	for i, arg := range n.Args {
-		if p.varies(arg) {
-			axes |= mesh.SetOf(c.args[i].Partial())
-		} else if c.args[i] != nil {
-			c.args[i] = p.apart(m, 0, arg)
+		if p.isManual(arg) {
+			varying |= mesh.SetOf(l.args[i].Partial())
+		} else if p.isSharded(arg) {
+			l.args[i] = p.manualLayout(m, 0, arg.Rank())
 		}
 	}
-	c.results = list.Map(n.Results, func(v *graph.Value) *mesh.Attr { return p.apart(m, axes, v) })
-	return c
+	l.results = list.Map(n.Results, func(v *graph.Value) *mesh.Attr { return p.manualLayout(m, varying, v.Rank()) })
+	return l
 }
 
-// wider joins two layouts of one value, of which at least one varies.
-func (p *partitioner) wider(a, b *mesh.Attr) *mesh.Attr {
-	m := slices.MaxFunc([]*mesh.Attr{a, b}, func(x, y *mesh.Attr) int { return int(x.Combiner()) - int(y.Combiner()) })
-	return p.attr(m.Mesh(), m.Splits(), mesh.SetOf(a.Partial(), b.Partial()).List(), mesh.Apart)
+// joinManual returns the layout that varies wherever either of two does. At least one of them is manual.
+func (p *partitioner) joinManual(a, b *mesh.Attr) *mesh.Attr {
+	manual := a
+	if a.Combiner() != mesh.Apart {
+		manual = b
+	}
+	return p.attr(manual.Mesh(), manual.Splits(), mesh.SetOf(a.Partial(), b.Partial()).List(), mesh.Apart)
 }

@@ -1,7 +1,6 @@
 package spmd
 
 import (
-	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -11,162 +10,225 @@ import (
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// staging partitions the parts of a pipeline, all on the mesh of its first stage.
-type staging struct {
-	*costs
+// pipelinePartitioner partitions the parts of a pipeline. It does so on the mesh of the first stage, and every other
+// stage runs the same graphs on its own devices.
+type pipelinePartitioner struct {
+	// cache is its own, so that the parts see a program with one mesh.
+	*cache
 	op.Pipeline
-	node  *graph.Node
-	stage *mesh.Mesh
-	subs  map[int]*mesh.Mesh
+	node *graph.Node
+	// firstStage is the interned mesh of stage 0.
+	firstStage  *mesh.Mesh
+	stageMeshes map[int]*mesh.Mesh
 }
 
-// choosePipeline keeps the splits that the arguments have along the other mesh axes, and puts each on
-// the stages that read it.
-func (p *partitioner) choosePipeline(n *graph.Node, o op.Pipeline) choice {
-	given := p.settled(n.Args)
-	if known, ok := p.pipelines[n]; ok && slices.Equal(known.given, given) {
-		return known.choice
+// lowerPipeline keeps the splits that the arguments have along the other mesh axes, and puts each argument on the
+// stages that read it.
+func (p *partitioner) lowerPipeline(n *graph.Node) lowering {
+	given := list.Map(n.Args, p.reducedLayout)
+	if saved, ok := p.pipelines[n]; ok && slices.Equal(saved.given, given) {
+		return saved.lowering
 	}
-	s := staging{costs: newCosts(), Pipeline: o, node: n, subs: map[int]*mesh.Mesh{}}
-	s.stage = s.intern(s.sub(0).Replicated(0)).Mesh()
-	var c choice
-	var inputs, taken []*mesh.Attr
-	for i, x := range n.Args[:o.Inputs] {
-		inputs = append(inputs, s.onStage(x, given[i], 1))
-		c.args = append(c.args, s.lift(inputs[i], o.Mesh, [][]int{nil}, nil))
+	pp := pipelinePartitioner{
+		cache: newCache(p.ctx), Pipeline: n.Op.(op.Pipeline), node: n, stageMeshes: map[int]*mesh.Mesh{},
 	}
-	var parts []pipeline.Part
-	for i, part := range o.Parts {
-		home, leading := o.Mesh, [][]int{nil, {o.Axis}}
-		if part.Stacked == 0 {
-			home = s.sub(part.Chunk % o.Mesh.AxisSize(o.Axis))
-		}
-		var own []*mesh.Attr
-		for k, arg := range o.Own(i) {
-			if k == part.Stacked {
-				leading = nil
+	pp.firstStage = pp.internMesh(pp.stageMesh(0))
+	l := pp.lower(given)
+	l.args, l.results = list.Map(l.args, p.intern), list.Map(l.results, p.intern)
+	p.pipelines[n] = savedLowering{given, l}
+	return l
+}
+
+// lower partitions the parts in order, each for the layouts in which the one before hands on its results.
+func (p pipelinePartitioner) lower(given []*mesh.Attr) (l lowering) {
+	// takeArgument decides where an argument goes, and returns the layout of what a part sees of it: all but its
+	// leading axes.
+	takeArgument := func(arg int, m *mesh.Mesh, leading [][]int) *mesh.Attr {
+		seen := p.toStage(given[arg], len(leading), p.node.Args[arg].Rank())
+		l.args = append(l.args, p.fromStage(seen, m, leading, nil))
+		return seen
+	}
+	var inputs, handedOn []*mesh.Attr
+	for arg := range p.Inputs {
+		inputs = append(inputs, takeArgument(arg, p.Mesh, [][]int{nil})) // Its first axis is the micro-batches.
+	}
+	parts := make([]pipeline.Part, len(p.Parts))
+	for i, part := range p.Parts {
+		var weights []*mesh.Attr
+		for k, arg := range p.Own(i) {
+			var leading [][]int
+			if k < part.Stacked {
+				leading = p.stackSplits()
 			}
-			own = append(own, s.onStage(n.Args[arg], given[arg], len(leading)))
-			c.args = append(c.args, s.lift(own[k], home, leading, nil))
+			weights = append(weights, takeArgument(arg, p.meshOfPart(part), leading))
 		}
-		parts = append(parts, s.part(i, slices.Concat(taken, inputs, own)))
-		taken = graph.Attrs(parts[i].Forward.Results[:parts[i].Forward.Gives])
+		parts[i] = p.partitionPart(i, slices.Concat(handedOn, inputs, weights))
+		handedOn = graph.Attrs(parts[i].Forward.Results[:parts[i].Forward.Gives])
 	}
-	c.op, c.results = pipeline.New(o, parts, graph.Types(n.Args)), s.totals(parts)
-	c.args, c.results = list.Map(c.args, p.intern), list.Map(c.results, p.intern)
-	p.pipelines[n] = regionChoice{given, c}
-	return c
+	l.op = pipeline.New(p.Pipeline, parts, graph.Types(p.node.Args))
+	l.results = p.totalLayouts(parts)
+	return l
 }
 
-func (s staging) sub(stage int) *mesh.Mesh {
-	if s.subs[stage] == nil {
-		s.subs[stage], _ = s.Mesh.Sub(s.Axis, stage) // Both are in range.
+func (p pipelinePartitioner) stages() int { return p.Mesh.AxisSize(p.Axis) }
+
+func (p pipelinePartitioner) stageMesh(stage int) *mesh.Mesh {
+	if p.stageMeshes[stage] == nil {
+		p.stageMeshes[stage], _ = p.Mesh.Sub(p.Axis, stage) // Both are in range.
 	}
-	return s.subs[stage]
+	return p.stageMeshes[stage]
 }
 
-// renamed finds each of some axes of a mesh in another by its name, and drops those that are not there.
-func renamed(axes []int, from, to *mesh.Mesh) []int {
-	return list.Without(list.Map(axes, func(axis int) int { return slices.Index(to.Names(), from.AxisName(axis)) }), []int{-1})
+// meshOfPart is where the weights of a part are: on all stages for a stack of layers, and otherwise on its own.
+func (p pipelinePartitioner) meshOfPart(part op.Part) *mesh.Mesh {
+	if part.Stacked > 0 {
+		return p.Mesh
+	}
+	return p.stageMesh(part.Chunk % p.stages())
 }
 
-// onStage returns the layout of one row of v, less its first axes, on a stage.
-func (s staging) onStage(v *graph.Value, attr *mesh.Attr, leading int) *mesh.Attr {
-	return s.attr(s.stage, list.Map(list.Range(leading, v.Rank()), func(axis int) []int { return renamed(attr.Dim(axis), attr.Mesh(), s.stage) }), nil, mesh.Sum)
+// stackSplits gives the splits of the leading axes of a stack, [rounds, layers]. The stages split the layers.
+func (p pipelinePartitioner) stackSplits() [][]int { return [][]int{nil, {p.Axis}} }
+
+// toStage returns the layout on the first stage of a tensor of some rank, without some leading axes.
+// On pp=2,tp=2, a stack laid out as [-,pp,tp,-] gives [tp,-] for one layer.
+func (p pipelinePartitioner) toStage(attr *mesh.Attr, leading, rank int) *mesh.Attr {
+	splits := list.Map(list.Range(leading, rank), func(axis int) []int {
+		return axesByName(attr.Dim(axis), attr.Mesh(), p.firstStage)
+	})
+	return p.attr(p.firstStage, splits, nil, mesh.Sum)
 }
 
-// lift is the inverse of onStage. It is given the splits of the first axes, and any more that are pending.
-func (s staging) lift(attr *mesh.Attr, to *mesh.Mesh, leading [][]int, pending []int) *mesh.Attr {
-	dims := list.Map(attr.Splits(), func(axes []int) []int { return renamed(axes, s.stage, to) })
-	lifted, _ := to.Attr(slices.Concat(leading, dims), slices.Concat(pending, renamed(attr.Partial(), s.stage, to)), mesh.Sum) // No axis is used twice.
-	return lifted
+// fromStage is the inverse of toStage. It is given the splits of the leading axes, and any more mesh axes over which
+// a sum is pending.
+func (p pipelinePartitioner) fromStage(attr *mesh.Attr, m *mesh.Mesh, leading [][]int, pending []int) *mesh.Attr {
+	onMesh := func(meshAxes []int) []int { return axesByName(meshAxes, p.firstStage, m) }
+	splits := slices.Concat(leading, list.Map(attr.Splits(), onMesh))
+	return mustAttr(m, splits, slices.Concat(pending, onMesh(attr.Partial())), mesh.Sum)
 }
 
-// part partitions a part, given the layouts of what it takes and of its operands. A gradient has the
-// layout of its value, but those that add up over the micro-batches are reduced only once, at the end.
-func (s staging) part(i int, params []*mesh.Attr) pipeline.Part {
-	part, body := s.Parts[i], s.Parts[i].Body
-	for _, attr := range constraints(body) {
-		if attr != nil && !attr.Mesh().Equal(s.stage) {
-			fail(s.node, "a part shards a tensor on mesh %v; inside a pipeline use its mesh, %v, for every stage", attr.Mesh(), s.stage)
+// axesByName finds some axes of one mesh in another, and drops those that it lacks.
+func axesByName(meshAxes []int, from, to *mesh.Mesh) (found []int) {
+	for _, meshAxis := range meshAxes {
+		if i := slices.Index(to.Names(), from.AxisName(meshAxis)); i >= 0 {
+			found = append(found, i)
 		}
 	}
-	o, loss := Options{Results: s.given(i, params)}, i == len(s.Parts)-1
-	ofFloats := func(values []*graph.Value, attrs []*mesh.Attr) []*mesh.Attr {
-		return list.Pick(attrs, list.Filter(list.Range(0, len(values)), func(i int) bool { return values[i].DType.IsFloat() }))
+	return found
+}
+
+// partitionPart partitions both passes of a part as one graph, given the layouts of its forward parameters, and then
+// cuts them apart. Each gradient has the layout of its value. The loss and the gradients of the weights add up over
+// the micro-batches, and are reduced only once, at the end.
+func (p pipelinePartitioner) partitionPart(i int, params []*mesh.Attr) pipeline.Part {
+	part, isLast := p.Parts[i], i == len(p.Parts)-1
+	p.checkMeshes(part.Body)
+	outputs := p.outputLayouts(i, params)
+	o := Options{Results: outputs}
+	if isLast {
+		o.accumulated = []int{0}
 	}
-	if s.Wanted != nil {
-		own := params[part.Takes+s.Inputs:]
-		if !loss {
-			params = slices.Concat(params, ofFloats(body.Results[:part.Gives], o.Results))
-		}
-		o.Results = slices.Concat(o.Results, ofFloats(body.Params[:part.Takes], params))
-		for k, arg := range s.Own(i) {
-			if s.Wanted[arg] {
-				o.Results = append(o.Results, own[k])
+	if p.Wanted != nil {
+		inputGradients := layoutsOfFloats(part.Body.Params[:part.Takes], params)
+		o.Results = slices.Concat(outputs, inputGradients)
+		weights := params[part.Takes+p.Inputs:]
+		for k, arg := range p.Own(i) {
+			if p.Wanted[arg] {
+				o.accumulated = append(o.accumulated, len(o.Results))
+				o.Results = append(o.Results, weights[k])
 			}
 		}
+		if p.Weighted { // The last result is how much the micro-batch counts for.
+			o.Results = append(o.Results, p.firstStage.Replicated(0))
+		}
+		if !isLast {
+			outputGradients := layoutsOfFloats(part.Body.Results[:part.Gives], outputs)
+			params = slices.Concat(params, outputGradients)
+		}
 	}
-	o.terms = list.Range(part.Gives+len(ofFloats(body.Params[:part.Takes], params)), len(o.Results))
-	if loss {
-		o.terms = append(o.terms, 0)
-	}
-	if s.Weighted && s.Wanted != nil {
-		o.Results = append(o.Results, s.stage.Replicated(0)) // The micro-batch's weight.
-	}
-	split := pipeline.Split(s.Pipeline, i, s.partition(body, params, o), graph.Types(s.node.Results))
-	split.Hops = list.Map(split.Forward.Results[:split.Forward.Gives], s.hop)
-	return split
+	passes := pipeline.Split(p.Pipeline, i, p.partition(part.Body, params, o), graph.Types(p.node.Results))
+	passes.Hops = list.Map(passes.Forward.Results[:passes.Forward.Gives], p.hop)
+	return passes
 }
 
-// given returns the layouts in which a part hands on its results.
-func (s staging) given(i int, params []*mesh.Attr) []*mesh.Attr {
-	part := s.Parts[i]
-	switch {
-	case i == len(s.Parts)-1:
-		return []*mesh.Attr{s.stage.Replicated(part.Body.Results[0].Rank())}
-	case part.Stacked > 0:
+// layoutsOfFloats picks the layouts of those values that have gradients.
+func layoutsOfFloats(values []*graph.Value, attrs []*mesh.Attr) (picked []*mesh.Attr) {
+	for i, v := range values {
+		if v.DType.IsFloat() {
+			picked = append(picked, attrs[i])
+		}
+	}
+	return picked
+}
+
+func (p pipelinePartitioner) checkMeshes(body *graph.Graph) {
+	for _, attr := range p.annotations(body) {
+		if attr != nil && !attr.Mesh().Equal(p.firstStage) {
+			fail(p.node, "a part shards a tensor on mesh %v; inside a pipeline use its mesh, %v, for every stage",
+				attr.Mesh(), p.firstStage)
+		}
+	}
+}
+
+// outputLayouts returns the layouts in which a part hands on its results.
+func (p pipelinePartitioner) outputLayouts(i int, params []*mesh.Attr) []*mesh.Attr {
+	part := p.Parts[i]
+	if i == len(p.Parts)-1 {
+		loss := part.Body.Results[0]
+		return []*mesh.Attr{p.firstStage.Replicated(loss.Rank())}
+	}
+	if part.Stacked > 0 { // The next layer is the same graph.
 		return params[:part.Takes]
 	}
-	forward := &graph.Graph{Params: part.Body.Params[:len(params)], Nodes: part.Body.Nodes, Results: part.Body.Results[:part.Gives]}
-	forward.Nodes = forward.Needed(context.TODO())
-	return list.Map(s.partition(forward, params, Options{}).Results, func(v *graph.Value) *mesh.Attr { return s.onStage(v, v.Attr, 0) })
+	forward := &graph.Graph{
+		Params: part.Body.Params[:len(params)], Nodes: part.Body.Nodes, Results: part.Body.Results[:part.Gives],
+	}
+	forward.Nodes = forward.Needed(p.ctx)
+	outputs := p.partition(forward, params, Options{}).Results
+	return list.Map(outputs, func(v *graph.Value) *mesh.Attr { return p.toStage(v.Attr, 0, v.Rank()) })
 }
 
-func (s staging) hop(v *graph.Value) pipeline.Hop {
-	shares, replicas := v.Attr, list.Filter(v.Attr.Replicas(), func(axis int) bool { return s.stage.Shape()[axis] > 1 })
+// hop returns how a value passes to the next stage. If its replicas can split one of its axes evenly, each sends only
+// its share over the slow links between stages, and the next stage gathers the shares.
+func (p pipelinePartitioner) hop(v *graph.Value) pipeline.Hop {
+	replicas := list.Filter(v.Attr.Replicas(), func(meshAxis int) bool { return p.firstStage.AxisSize(meshAxis) > 1 })
+	scattered := v.Attr
 	for axis, size := range v.Shape {
-		if finer := slices.Concat(v.Attr.Dim(axis), replicas); size%s.stage.Parts(finer) == 0 {
-			shares = s.attr(s.stage, list.With(v.Attr.Splits(), axis, finer), nil, mesh.Sum)
+		finer := slices.Concat(v.Attr.Dim(axis), replicas)
+		if size%p.firstStage.Parts(finer) == 0 {
+			scattered = p.attr(p.firstStage, list.With(v.Attr.Splits(), axis, finer), nil, mesh.Sum)
 			break
 		}
 	}
-	move := func(from, to *mesh.Attr) *graph.Graph {
+	reshard := func(from, to *mesh.Attr) *graph.Graph {
 		b := graph.NewBuilder()
-		b.Origin = s.node.Origin
-		return s.partition(b.Build(b.Apply(op.Shard{Attr: to}, b.Param(v.Type, from, v.Device))...), []*mesh.Attr{from}, Options{})
+		b.Origin = p.node.Origin
+		g := b.Build(b.Apply(op.Shard{Attr: to}, b.Param(v.Type, from, v.Device))...)
+		return p.partition(g, []*mesh.Attr{from}, Options{})
 	}
-	return pipeline.Hop{Leave: move(v.Attr, shares), Arrive: move(shares, v.Attr)}
+	return pipeline.Hop{Leave: reshard(v.Attr, scattered), Arrive: reshard(scattered, v.Attr)}
 }
 
-// totals returns the layouts of the results. What every layer of a stack shares has a term on each stage.
-func (s staging) totals(parts []pipeline.Part) []*mesh.Attr {
-	last := parts[len(parts)-1].Forward
-	totals := []*mesh.Attr{s.lift(last.Results[len(last.Results)-1].Attr, s.sub(s.Mesh.AxisSize(s.Axis)-1), nil, nil)}
-	for i, part := range s.Parts {
-		if s.Wanted == nil {
-			break
-		}
+// totalLayouts returns the layouts of the pipeline's results: the loss, and then the gradients.
+func (p pipelinePartitioner) totalLayouts(parts []pipeline.Part) []*mesh.Attr {
+	lastResults := parts[len(parts)-1].Forward.Results
+	loss := lastResults[len(lastResults)-1]
+	totals := []*mesh.Attr{p.fromStage(loss.Attr, p.stageMesh(p.stages()-1), nil, nil)}
+	if p.Wanted == nil {
+		return totals
+	}
+	for i, part := range p.Parts {
 		backward := parts[i].Backward
 		for k, total := range backward.Totals {
-			switch term := backward.Results[backward.Gives+k]; {
-			case part.Stacked == 0:
-				totals = append(totals, s.lift(term.Attr, s.sub(part.Chunk%s.Mesh.AxisSize(s.Axis)), nil, nil))
-			case s.node.Results[total].Rank() > term.Rank():
-				totals = append(totals, s.lift(term.Attr, s.Mesh, [][]int{nil, {s.Axis}}, nil))
-			default:
-				totals = append(totals, s.lift(term.Attr, s.Mesh, nil, []int{s.Axis}))
+			term := backward.Results[backward.Gives+k]
+			var leading [][]int
+			var pending []int
+			if isStack := p.node.Results[total].Rank() > term.Rank(); isStack {
+				leading = p.stackSplits()
+			} else if part.Stacked > 0 { // All layers share this weight, so each stage has a term of its gradient.
+				pending = []int{p.Axis}
 			}
+			totals = append(totals, p.fromStage(term.Attr, p.meshOfPart(part), leading, pending))
 		}
 	}
 	return totals

@@ -7,49 +7,62 @@ import (
 	"github.com/tlua/tlua/runtime/internal/collective"
 )
 
-// schedule orders the collectives so that large blocks live briefly. A reduction runs as soon as its
-// argument is there, or every unreduced gradient would last the whole backward pass. A gather waits
-// until its result is needed, or every gathered weight would be there from the start.
-func schedule(g *graph.Graph) []*graph.Node {
-	followers, waiting := map[*graph.Node][]*graph.Node{}, map[*graph.Node]bool{}
-	var anchored []*graph.Node
-	for _, n := range g.Needed(context.TODO()) {
-		if _, ok := n.Op.(collective.Op); !ok || len(n.Args) > 1 {
-			anchored = append(anchored, n)
-			continue
-		}
-		switch arg := n.Args[0]; {
-		case grows(n) || waiting[arg.Node]:
-			waiting[n] = true
-		case arg.Node != nil && len(arg.Attr.Partial()) > 0:
-			followers[arg.Node] = append(followers[arg.Node], n)
-		default:
-			anchored = append(anchored, n)
-		}
-	}
-	ordered := make([]*graph.Node, 0, len(g.Nodes))
-	var place func(n *graph.Node)
-	supply := func(values []*graph.Value) {
-		for _, v := range values {
-			if waiting[v.Node] {
-				delete(waiting, v.Node)
-				place(v.Node)
-			}
-		}
-	}
-	place = func(n *graph.Node) {
-		supply(n.Args)
-		ordered = append(ordered, n)
-		for _, follower := range followers[n] {
-			place(follower)
-		}
-	}
-	for _, n := range anchored {
-		place(n)
-	}
-	supply(g.Results)
-	return ordered
+// scheduler orders the collectives of a graph so that large blocks live briefly.
+type scheduler struct {
+	// reductions holds those that follow a node at once. Left until their result is needed, every unreduced
+	// gradient would last for the whole backward pass.
+	reductions map[*graph.Node][]*graph.Node
+	// delayed marks the gathers that wait for their first user. Done at once, every gathered weight would be there
+	// from the start.
+	delayed map[*graph.Node]bool
+	order   []*graph.Node
 }
 
-// grows reports whether a collective leaves larger blocks than it found.
-func grows(n *graph.Node) bool { return n.Results[0].Block(0).Bytes() > n.Args[0].Block(0).Bytes() }
+// schedule returns the nodes that a distributed graph needs, in the order in which to run them.
+func schedule(ctx context.Context, g *graph.Graph) []*graph.Node {
+	s := scheduler{
+		reductions: map[*graph.Node][]*graph.Node{},
+		delayed:    map[*graph.Node]bool{},
+		order:      make([]*graph.Node, 0, len(g.Nodes)),
+	}
+	var inPlace []*graph.Node
+	for _, n := range graph.Each(ctx, g.Needed(ctx)) {
+		if !graph.Is[collective.Op](n.Op) || len(n.Args) > 1 {
+			inPlace = append(inPlace, n)
+			continue
+		}
+		arg := n.Args[0]
+		switch {
+		case gathers(n) || s.delayed[arg.Node]:
+			s.delayed[n] = true
+		case arg.Node != nil && isPending(arg.Attr):
+			s.reductions[arg.Node] = append(s.reductions[arg.Node], n)
+		default:
+			inPlace = append(inPlace, n)
+		}
+	}
+	for _, n := range graph.Each(ctx, inPlace) {
+		s.add(n)
+	}
+	s.addDelayed(g.Results)
+	return s.order
+}
+
+// add appends a node, after the gathers that it needs and before the reductions of its results.
+func (s *scheduler) add(n *graph.Node) {
+	s.addDelayed(n.Args)
+	s.order = append(s.order, n)
+	for _, reduction := range s.reductions[n] {
+		s.add(reduction)
+	}
+}
+
+// addDelayed appends the delayed nodes that compute any of some values.
+func (s *scheduler) addDelayed(values []*graph.Value) {
+	for _, v := range values {
+		if s.delayed[v.Node] {
+			delete(s.delayed, v.Node)
+			s.add(v.Node)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+// Package predict is the simulator: it predicts the time, memory and traffic of a partitioned graph without computing
+// a value. It follows one device of each group that does the same work, and times the body of a loop once. So it
+// costs what the program costs, whatever the size of the cluster.
+//
+//	Time     execution.go runs the nodes on a timeline for each device; kernel.go, collective.go, loop.go and
+//	         pipeline.go time each kind of node; fusion.go and overlap.go say what is fused and what overlaps.
+//	Memory   liveness.go gives each stored value a live range, memory.go adds those up, and categories.go says
+//	         what the bytes are for.
+//	Traffic  traffic.go counts what each device receives, and rows.go lists the collectives for a report.
+//
+// The files in testdata show small programs and their predictions.
+package predict
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/internal/pass/spmd"
+	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/report"
+)
+
+// Options say how a graph is run.
+type Options struct {
+	Stack hardware.Stack
+	// Donated marks the parameters whose memory may be reused, and Trained those that a gradient is taken by.
+	// Either may be shorter than the parameters.
+	Donated, Trained []bool
+	// Brief leaves out the timeline.
+	Brief bool
+	// Advise looks for layouts of the arguments that would remove each collective.
+	Advise bool
+}
+
+// simulation is what the executions of a program, and of the graphs inside it, share.
+type simulation struct {
+	Options
+	ctx     context.Context
+	backend *hardware.Backend
+	// program is the outermost graph.
+	program    *graph.Graph
+	categories categories
+
+	// These save working anything out twice.
+	kernels     map[*graph.Graph]Kernels
+	linkTimes   map[collectiveKey]hardware.Passage
+	regionPeaks map[regionKey][]allocation
+	stagePeaks  map[pipelineKey][][]allocation
+	advisor     *spmd.Advisor
+
+	// These collect parts of the report.
+	communications int
+	parts          []report.Part
+	notes          map[string]bool
+}
+
+func newSimulation(ctx context.Context, program *graph.Graph, backend *hardware.Backend, o Options) *simulation {
+	return &simulation{
+		Options:     o,
+		ctx:         ctx,
+		backend:     backend,
+		program:     program,
+		kernels:     map[*graph.Graph]Kernels{},
+		linkTimes:   map[collectiveKey]hardware.Passage{},
+		regionPeaks: map[regionKey][]allocation{},
+		stagePeaks:  map[pipelineKey][][]allocation{},
+		notes:       map[string]bool{},
+	}
+}
+
+// Run simulates a partitioned and placed graph. It fails as [graph.CheckContext] does.
+func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Options) *report.Prediction {
+	s := newSimulation(ctx, g, backend, o)
+	meshes, devices := s.representatives()
+	e := s.execute(g, devices, criticalPathOf(ctx, g, nil, nil))
+	usages := s.memoryUsages(devices)
+	peak := s.highWater(usages)
+	busiest := slices.MaxFunc(e.timelines, func(a, b *timeline) int { return cmp.Compare(a.compute, b.compute) })
+
+	r := &report.Prediction{
+		Backend: backend.Name,
+		Devices: max(countDevices(ctx, meshes), 1),
+
+		StepSeconds:    e.end(),
+		ComputeSeconds: busiest.compute,
+		ExposedSeconds: busiest.exposed,
+		CommSeconds:    busiest.comm,
+		Flops:          e.flops,
+
+		PeakBytes:     peak.Bytes,
+		CapacityBytes: peak.Capacity,
+		Fits:          peak.Bytes <= peak.Capacity,
+		Memory:        peak.Memory,
+		Largest:       peak.Owners(true),
+
+		CommBytes:   e.received.most(ctx),
+		Collectives: collectiveRows(ctx, e.timelines),
+		Parts:       s.parts,
+		Notes:       slices.Sorted(maps.Keys(s.notes)),
+	}
+	const rounding = 1e-9
+	if idle := r.StepSeconds - r.ComputeSeconds - r.ExposedSeconds; idle >= rounding*r.StepSeconds {
+		r.IdleSeconds = idle
+	}
+	if r.StepSeconds > 0 {
+		r.MFU = e.secondsAtPeak / (r.StepSeconds * float64(r.Devices))
+	}
+	if !o.Brief {
+		r.Meshes = list.Map(meshes, s.describeMesh)
+		for i, t := range graph.Each(ctx, e.timelines) {
+			r.Timeline = append(r.Timeline, t.report(ctx, usages[i]))
+		}
+	}
+	return r
+}
+
+// describeMesh names the links that each axis of a mesh crosses.
+func (s *simulation) describeMesh(m *mesh.Mesh) report.Mesh {
+	links := make([]string, m.Rank())
+	for axis := range links {
+		if m.AxisSize(axis) > 1 {
+			probe := collectiveKey{kind: "all_gather", bytes: 1, from: m, to: m, axes: mesh.SetOf([]int{axis})}
+			links[axis] = s.linkTime(probe).Link
+		}
+	}
+	return report.Mesh{Names: m.Names(), Shape: m.Shape(), Links: links, First: s.backend.DeviceName(m.ID(0))}
+}

@@ -21,7 +21,7 @@ func TestOmittedTurnsAreOneEvent(t *testing.T) {
 	r := opened(results[0])
 	merged := list.Filter(r.Timeline[0].Events, func(e report.Event) bool { return e.Merged })
 	near := func(seconds, share float64) bool { return math.Abs(seconds/r.StepSeconds-share) < 0.01 }
-	if len(merged) != 1 || merged[0].Name != "turns 2 to 9" || !near(merged[0].Start, 0.2) || !near(merged[0].Seconds, 0.8) {
+	if len(merged) != 1 || merged[0].Name != "iterations 2 to 9" || !near(merged[0].Start, 0.2) || !near(merged[0].Seconds, 0.8) {
 		t.Errorf("got %+v in a step of %v s", merged, r.StepSeconds)
 	}
 }

@@ -217,6 +217,11 @@ func (s *simulation) record(t *timeline, stream, name string, origin graph.Origi
 		return
 	}
 	t.events = append(t.events, report.Event{
-		Stream: stream, Name: name, Where: origin.Where(), Backward: origin.Backward, Start: start, Seconds: end - start,
+		Stream:   stream,
+		Name:     name,
+		Where:    origin.Where(),
+		Backward: origin.Backward,
+		Start:    start,
+		Seconds:  end - start,
 	})
 }

@@ -71,8 +71,11 @@ func (s *simulation) suggestions(n *graph.Node) (suggestions []report.Remedy) {
 	firstArgument := len(s.program.Params) - len(graph.Visible(s.program, s.program.Params))
 	for _, suggestion := range s.advisor.Suggest(n) {
 		tensor := suggestion.Param - firstArgument
-		spec := strings.Trim(suggestion.Attr.Spec(), "[]")
-		suggestions = append(suggestions, report.Remedy{Tensor: tensor, Name: fmt.Sprint("tensor ", tensor), Spec: spec})
+		suggestions = append(suggestions, report.Remedy{
+			Tensor: tensor,
+			Name:   fmt.Sprint("tensor ", tensor),
+			Spec:   strings.Trim(suggestion.Attr.Spec(), "[]"),
+		})
 	}
 	return suggestions
 }

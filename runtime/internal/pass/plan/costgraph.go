@@ -73,8 +73,9 @@ type kernelKey struct {
 
 func newCostGraph(g *decisionGraph, donated []bool) *costGraph {
 	analysis := predict.Analyze(g.ctx, g.graph, donated)
+	costs := &costGraph{decisionGraph: g, variableOf: make([]*variable, len(g.decisions)), steps: analysis.Steps}
 	b := costGraphBuilder{
-		costGraph:      &costGraph{decisionGraph: g, variableOf: make([]*variable, len(g.decisions)), steps: analysis.Steps},
+		costGraph:      costs,
 		analysis:       analysis,
 		colors:         g.groupRepeats(),
 		usesOf:         map[*graph.Value][]*use{},
@@ -112,7 +113,7 @@ func newCostGraph(g *decisionGraph, donated []bool) *costGraph {
 			b.addUnusedParam(param)
 		}
 	}
-	return b.costGraph
+	return costs
 }
 
 func (b *costGraphBuilder) numberPhases(g *graph.Graph) {

@@ -127,7 +127,7 @@ func (m *meshSearch) descendWithinLimit(start assignment, firstAxis int, w commW
 	if m.headroom(current) >= 0 {
 		return
 	}
-	// It starts just below the penalty that worked last time, or else where all memory is worth a sixteenth of the time.
+	// It starts just below the penalty that worked last time, or else where the peak costs a sixteenth of the time.
 	o := m.lastFitting
 	o.commWeights = w
 	firstGuess := current.seconds(m.exposedShare) / max(current.peakBytes, 1) / (growth * growth)

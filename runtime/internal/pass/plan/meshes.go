@@ -120,7 +120,8 @@ func (m *meshSearch) translate(coarse assignment, f factorization) assignment {
 	}
 	fine := make(assignment, len(coarse))
 	for i, s := range graph.Each(m.ctx, coarse) {
-		fine[i] = m.intern(s.signature, spmd.Strategy{Args: list.Map(s.Args, layout), Results: list.Map(s.Results, layout)})
+		translated := spmd.Strategy{Args: list.Map(s.Args, layout), Results: list.Map(s.Results, layout)}
+		fine[i] = m.intern(s.signature, translated)
 	}
 	return fine
 }

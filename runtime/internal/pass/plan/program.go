@@ -38,8 +38,8 @@ func withoutHints(ctx context.Context, g *graph.Graph) *graph.Graph {
 		case graph.LayoutHint:
 			return args[:1]
 		case graph.Nested:
-			regions := list.Map(o.Regions(), func(region *graph.Graph) *graph.Graph { return withoutHints(ctx, region) })
-			return b.Apply(o.WithRegions(regions), args...)
+			strip := func(region *graph.Graph) *graph.Graph { return withoutHints(ctx, region) }
+			return b.Apply(o.WithRegions(list.Map(o.Regions(), strip)), args...)
 		}
 		return b.Apply(n.Op, args...)
 	})

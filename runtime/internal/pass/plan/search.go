@@ -67,8 +67,8 @@ func Search(ctx context.Context, p Program, o Options) *Plan {
 		return &Plan{Mesh: given, Args: graph.Attrs(arguments)}
 	}
 	if given == nil && o.Backend.Count == 0 {
-		failIf(fmt.Errorf("backend %s has any number of devices; give the option mesh, or use a backend such as h100_8 "+
-			"before making the arguments", o.Backend.Name))
+		failIf(fmt.Errorf("backend %s has any number of devices; give the option mesh, "+
+			"or use a backend such as h100_8 before making the arguments", o.Backend.Name))
 	}
 
 	s := newSearch(ctx, p, o)

@@ -72,8 +72,8 @@ func (p *partitioner) choose(n *graph.Node, d direction) lowering {
 		return p.lowerManual(n, m)
 	}
 	if custom, ok := n.Op.(graph.UserDefined); ok {
-		given := list.Map(n.Args, func(v *graph.Value) *mesh.Attr { return cmp.Or(p.layout(v), m.Replicated(v.Rank())) })
-		if args, results, ok := custom.Layouts(given); ok {
+		onMesh := func(v *graph.Value) *mesh.Attr { return cmp.Or(p.layout(v), m.Replicated(v.Rank())) }
+		if args, results, ok := custom.Layouts(list.Map(n.Args, onMesh)); ok {
 			return lowering{op: custom, args: list.Map(args, p.intern), results: list.Map(results, p.intern)}
 		}
 	}

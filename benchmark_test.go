@@ -29,6 +29,18 @@ func BenchmarkCall(b *testing.B) {
 	}
 }
 
+// BenchmarkCallWithReads is BenchmarkCall for a function that reads a global tensor, a setting and a function of tl.
+func BenchmarkCallWithReads(b *testing.B) {
+	rt, x := open(b), vector(make([]float32, 16)...)
+	run(b, rt, `w, config = tl.ones { 16 }, { bias = 1 }
+		f = tl.jit(function(x) return tl.sum(x * w + config.bias) end)`)
+	for b.Loop() {
+		if _, err := rt.Call(b.Context(), "f", x); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
 func BenchmarkExecutable(b *testing.B) {
 	rt, x := open(b), vector(make([]float32, 16)...)
 	run(b, rt, "function f(x) return (x * x + 1):sum() end")

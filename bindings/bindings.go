@@ -3,6 +3,7 @@
 package bindings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -158,14 +159,15 @@ type functions = map[string]func(c call) int
 // define puts functions in tl. A name like "random.seed" goes in a table of its own.
 func (m *Module) define(fs functions) {
 	for _, name := range slices.Sorted(maps.Keys(fs)) {
-		m.set(name, m.function(name, withDeclaredArity("tl."+name, fs[name])))
+		f := withDeclaredArity("tl."+name, fs[name])
+		if slices.Contains(external, name) {
+			f = unguarded(f)
+		}
+		m.set(name, m.function(name, f))
 	}
 }
 
 func (m *Module) set(name string, value lua.LValue) {
-	if slices.Contains(impure, name) {
-		m.distrust(value.(*lua.LFunction))
-	}
 	table := m.tl
 	if group, member, ok := strings.Cut(name, "."); ok {
 		if table, ok = m.tl.RawGetString(group).(*lua.LTable); !ok {
@@ -200,13 +202,21 @@ func (m *Module) function(name string, f func(c call) int, kept ...lua.LValue) *
 	return fn
 }
 
-// impure lists the functions of tl that depend on more than their arguments, or change something that is not
-// among them. A jitted function that calls one is traced on every call.
-var impure = []string{
-	"clock", "define_chip", "json.load", "load", "plot.heatmap", "plot.lines", "save", "stablehlo.load", "use_backend",
+// external lists the functions of tl that read or change something besides their arguments. A jitted function
+// that calls one is traced on every call.
+var external = []string{
+	"define_chip", "json.load", "load", "plot.heatmap", "plot.lines", "save", "stablehlo.load", "use_backend",
 }
 
-// distrust marks a function as impure.
+// unguarded returns f, but telling the recorder that no guard can check what it does.
+func unguarded(f func(c call) int) func(c call) int {
+	return func(c call) int {
+		c.recorder.GiveUp("it calls " + cmp.Or(c.name, "a function that reads files"))
+		return f(c)
+	}
+}
+
+// distrust marks a function as one that may answer differently each time.
 func (m *Module) distrust(fn *lua.LFunction) *lua.LFunction {
 	fn.Env = m.thread.G.Global
 	return fn

@@ -40,6 +40,8 @@ type computation struct {
 	compileOnly bool
 	// names is what an export calls the parameters and the results.
 	names client.Names
+	// fixed lists the leaves of the arguments that tl.trace was given, other than tensors.
+	fixed []lua.LValue
 }
 
 // executable is a computation compiled by a client.
@@ -109,8 +111,25 @@ func (c call) checkRunnable(compileOnly bool) {
 	}
 }
 
+// tensorsOf returns the tensors among some arguments. Any other leaves may be left out, but if they are given they
+// must be those that are fixed in the computation.
+func (comp *computation) tensorsOf(c call, args []lua.LValue) []*client.Array {
+	in := c.gather(args...)
+	given := in.otherLeaves()
+	for i, leaf := range given {
+		if i >= len(comp.fixed) {
+			c.fail("it takes only tensors, but was also given %s", c.describe(leaf))
+		}
+		if !sameLeaf(leaf, comp.fixed[i]) {
+			c.fail("it was traced with %s, which is fixed in it, but is given %s; trace it with a tensor there",
+				c.describe(comp.fixed[i]), c.describe(leaf))
+		}
+	}
+	return in.arrays
+}
+
 func (comp *computation) run(c call, backend *hardware.Backend, args []lua.LValue) int {
-	results, err := comp.CallOn(c.context(), backend, c.gather(args...).arrays...)
+	results, err := comp.CallOn(c.context(), backend, comp.tensorsOf(c, args)...)
 	return c.deliver(comp.results, results, err)
 }
 
@@ -119,7 +138,7 @@ func (e *executable) run(c call, args []lua.LValue) int {
 	if c.client.Tracing() {
 		return e.source.run(c, e.source.Backend(), args)
 	}
-	results, err := e.Run(c.context(), c.gather(args...).arrays...)
+	results, err := e.Run(c.context(), e.source.tensorsOf(c, args)...)
 	return c.deliver(e.source.results, results, err)
 }
 

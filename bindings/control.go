@@ -1,7 +1,6 @@
 package bindings
 
 import (
-	"bytes"
 	"slices"
 
 	lua "github.com/yuin/gopher-lua"
@@ -47,7 +46,7 @@ func (c call) checkAlike(got, like forest, problem string) {
 			c.fail("%s: %s", problem, difference)
 		}
 		for k, leaf := range t.leaves {
-			if other := like.trees[i].leaves[k]; !bytes.Equal(appendValue(nil, leaf), appendValue(nil, other)) {
+			if other := like.trees[i].leaves[k]; !sameLeaf(leaf, other) {
 				c.fail("%s: %s against %s", problem, c.describe(leaf), c.describe(other))
 			}
 		}
@@ -82,10 +81,10 @@ func cond(c call) int {
 func whileLoop(c call) int {
 	test, body, state := c.arg(1, "cond").callable(), c.arg(2, "body").callable(), c.state(c.Get(3))
 	results, err := c.client.While(c.context(), func(arrays []*client.Array) ([]*client.Array, error) {
-		going, _ := firstTwo(c.invoke(test, c.with(state, arrays)...))
+		going, _ := firstTwo(c.invokeForAll("iterations", test, c.with(state, arrays)...))
 		return []*client.Array{as[*client.Array](input{c, "the result of cond (such as i:lt(10))", going})}, nil
 	}, func(arrays []*client.Array) ([]*client.Array, error) {
-		value, _ := firstTwo(c.invoke(body, c.with(state, arrays)...))
+		value, _ := firstTwo(c.invokeForAll("iterations", body, c.with(state, arrays)...))
 		next := c.state(value)
 		c.checkAlike(next, state, "the body must return a state like the one it is given")
 		return next.arrays, nil
@@ -107,7 +106,7 @@ func scan(c call) int {
 	both := forest{trees: slices.Concat(carry.trees, xs.trees)}
 	var out forest
 	results, err := c.client.Scan(c.context(), func(arrays []*client.Array) ([]*client.Array, error) {
-		out = c.state(firstTwo(c.invoke(f, c.with(both, arrays)...)))
+		out = c.state(firstTwo(c.invokeForAll("iterations", f, c.with(both, arrays)...)))
 		c.checkAlike(forest{trees: out.trees[:1]}, carry, "the function must return a carry like the one it is given")
 		return out.arrays, nil
 	}, carry.arrays, xs.arrays, o)

@@ -39,7 +39,7 @@ func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e 
 			return plain[0]
 		}
 		comp, err := c.client.Trace(func(arrays []*client.Array) ([]*client.Array, error) {
-			results := c.gather(c.invoke(f, c.with(in, list.Map(arrays, whole))...)...).arrays
+			results := c.gather(c.invokeForAll("runs", f, c.with(in, list.Map(arrays, whole))...)...).arrays
 			if len(results) == 0 {
 				c.fail("the function returns no tensor")
 			}

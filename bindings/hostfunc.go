@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tlua/tlua/runtime/client"
 	lua "github.com/yuin/gopher-lua"
 )
 
@@ -27,8 +28,14 @@ func (c call) hostFunction(f reflect.Value) *lua.LFunction {
 		params, rest = params[:len(params)-1], params[len(params)-1].Elem()
 	}
 	canFail := t.NumOut() > 0 && t.Out(t.NumOut()-1) == reflect.TypeFor[error]()
-	return c.distrust(c.function("", func(c call) int {
+	// One that gives no answer is like print: it runs when a function is traced, and no program depends on it.
+	answers := t.NumOut() > 1 || t.NumOut() == 1 && !canFail
+	addsOps := slices.ContainsFunc(slices.AppendSeq(slices.Collect(t.Ins()), t.Outs()), holdsArrays)
+	fn := c.function("", func(c call) int {
 		c.name = c.machine.CalledAs(c.LState)
+		if answers && c.recorder.Recording() {
+			c.recorder.GiveUp("it calls the Go function " + c.name)
+		}
 		results := c.callHost(f, takesContext, c.hostArguments(params, rest))
 		if last := len(results) - 1; canFail {
 			err, _ := results[last].Interface().(error)
@@ -39,7 +46,19 @@ func (c call) hostFunction(f reflect.Value) *lua.LFunction {
 			c.Push(c.fromHost(result.Interface()))
 		}
 		return len(results)
-	}))
+	})
+	if answers && !addsOps {
+		c.distrust(fn)
+	}
+	return fn
+}
+
+// holdsArrays reports whether a type is made for traced tensors.
+func holdsArrays(t reflect.Type) bool {
+	if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
+		t = t.Elem()
+	}
+	return t == reflect.TypeFor[*client.Array]()
 }
 
 // hostArguments converts the arguments. Those beyond params are of type rest, unless that is nil.

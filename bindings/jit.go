@@ -84,7 +84,7 @@ func (j *jitted) call(c call, in forest, plan *client.Plan) int {
 	if c.client.Tracing(in.arrays...) || c.recorder.Recording() {
 		return j.inline(c, in, options)
 	}
-	args := c.describeArguments(j.f, in)
+	args := c.describeArguments(c.from(1), j.f, in)
 	for i, p := range j.programs {
 		if p.key != string(args.key) || p.Stale() {
 			continue

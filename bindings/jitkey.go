@@ -1,8 +1,10 @@
 package bindings
 
 import (
+	"bytes"
 	"fmt"
 	"math/big"
+	"slices"
 	"strconv"
 
 	lua "github.com/yuin/gopher-lua"
@@ -26,10 +28,10 @@ type arguments struct {
 	arrays []*client.Array
 }
 
-func (c call) describeArguments(f lua.LValue, in forest) arguments {
+func (c call) describeArguments(values []lua.LValue, f lua.LValue, in forest) arguments {
 	args := arguments{
 		key:    make([]byte, 0, 64),
-		roots:  append(c.from(1), f),
+		roots:  append(slices.Clip(values), f),
 		arrays: in.arrays,
 	}
 	for _, t := range in.trees {
@@ -100,6 +102,9 @@ func isPlain(v lua.LValue) bool {
 	}
 	return true
 }
+
+// sameLeaf reports whether two leaves are both tensors, or else are the same value.
+func sameLeaf(a, b lua.LValue) bool { return bytes.Equal(appendValue(nil, a), appendValue(nil, b)) }
 
 // appendValue describes a leaf. All tensors look the same.
 func appendValue(key []byte, v lua.LValue) []byte {
@@ -189,4 +194,16 @@ func (f forest) arraysByTree() [][]*client.Array {
 		own, rest = rest[:count], rest[count:]
 		return own
 	})
+}
+
+// otherLeaves returns the leaves that are neither tensors nor nil.
+func (f forest) otherLeaves() (leaves []lua.LValue) {
+	for _, t := range f.trees {
+		for _, leaf := range t.leaves {
+			if _, isTensor := is[*client.Array](leaf); !isTensor && leaf != lua.LNil {
+				leaves = append(leaves, leaf)
+			}
+		}
+	}
+	return leaves
 }

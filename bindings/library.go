@@ -22,6 +22,7 @@ func (m *Module) openLibrary() {
 		"clock":  func(c call) int { return c.push(time.Since(c.started).Seconds()) },
 		"manual": manual,
 	})
+	m.distrust(m.tl.RawGetString("clock").(*lua.LFunction))
 	m.loaded = map[string]lua.LValue{}
 	m.helpers = m.toLua(map[string]any{
 		"terminal": m.options.Terminal,
@@ -33,8 +34,8 @@ func (m *Module) openLibrary() {
 		"callable": m.function("", func(c call) int { return c.push(c.isCallable(c.Get(1))) }),
 		"strict":   m.function("", func(c call) int { return c.push(c.withOwnArity(c.CheckString(1), c.Get(2))) }),
 		"takes":    m.function("", takes),
-		"exists":   m.distrust(m.function("", exists)),
-		"stored":   m.distrust(m.function("", stored)),
+		"exists":   m.function("", unguarded(exists)),
+		"stored":   m.function("", unguarded(stored)),
 		"load":     m.function("", func(c call) int { return c.push(c.library(c.CheckString(1))) }),
 		"fail":     m.function("", func(c call) int { return c.current(c.CheckString(1)).fail("%s", c.CheckString(2)) }),
 		"unknown": m.function("", func(c call) int {

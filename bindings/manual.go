@@ -17,7 +17,7 @@ func (m *Module) openManual() {
 		"spmd.check": func(c call) int {
 			var out forest
 			in := c.gather(c.from(2)...)
-			results, err := c.client.Check(c.context(), c.lift(c.arg(1, "f").callable(), in, &out), in.arrays...)
+			results, err := c.client.Check(c.context(), c.rehearse(c.arg(1, "f").callable(), in, &out), in.arrays...)
 			return c.deliver(out, results, err)
 		},
 	})
@@ -47,6 +47,9 @@ func (c call) layoutsOf(values forest, specs lua.LValue, what string) (attrs []*
 	if table, ok := specs.(*lua.LTable); ok && tables.LastIndex(table) > 0 && (len(values.trees) != 1 || tables.LastIndex(table) == 1) {
 		c.readTable(table)
 		entries = list.Map(list.Range(1, tables.LastIndex(table)+1), func(i int) lua.LValue { return tables.At(table, i) })
+	}
+	if len(entries) > max(len(values.trees), 1) {
+		c.fail("%d dist-attrs are given for %d %ss", len(entries), len(values.trees), what)
 	}
 	for i, t := range values.trees {
 		count := len(t.appendArrays(nil))

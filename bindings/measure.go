@@ -12,7 +12,7 @@ import (
 func measure(c call) int {
 	var out forest
 	in := c.gather(c.from(2)...)
-	m, results, err := c.client.Measure(c.context(), c.lift(c.arg(1, "f").callable(), in, &out), in.arrays...)
+	m, results, err := c.client.Measure(c.context(), c.rehearse(c.arg(1, "f").callable(), in, &out), in.arrays...)
 	c.check(err)
 	figures := func(u client.Usage) *lua.LTable {
 		table := c.NewTable()

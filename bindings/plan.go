@@ -56,7 +56,7 @@ func newPlan(c call) int {
 		}
 		o.MemoryLimit = int64(min(limit.number(), 1<<62))
 	}
-	found, r, err := c.client.Plan(c.context(), o, c.lift(f, in, &forest{}), in.arrays...)
+	found, r, err := c.client.Plan(c.context(), o, c.rehearse(f, in, &forest{}), in.arrays...)
 	c.check(err)
 	c.report = r
 	p, rest := &shardingPlan{mesh: found.Mesh, ops: found.Ops, f: f}, found.Args

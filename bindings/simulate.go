@@ -22,7 +22,7 @@ func simulate(c call) int {
 	s.NoRemedies, s.NoTimeline = !or(option("remedies"), input.flag, true), !or(option("timeline"), input.flag, true)
 	option("stack").overlay(&s.Stack)
 	in := c.gather(c.from(first + 1)...)
-	r, err := c.client.SimulateWith(c.context(), s, c.lift(c.arg(first, "f").callable(), in, &forest{}), in.arrays...)
+	r, err := c.client.SimulateWith(c.context(), s, c.rehearse(c.arg(first, "f").callable(), in, &forest{}), in.arrays...)
 	c.check(err)
 	in.nameRemedies(r)
 	c.report = r

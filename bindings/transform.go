@@ -17,7 +17,8 @@ func (m *Module) openTransforms() {
 		"checkpoint":     checkpoint,
 		"trace": func(c call) int {
 			traced, in := &computation{}, c.gather(c.from(2)...)
-			comp, err := c.client.Trace(c.lift(c.arg(1, "f").callable(), in, &traced.results), in.arrays...)
+			comp, err := c.client.Trace(c.rehearse(c.arg(1, "f").callable(), in, &traced.results), in.arrays...)
+			traced.fixed, traced.results = in.otherLeaves(), traced.results.withoutValues()
 			traced.Computation, traced.names = comp, client.Names{Parameters: in.arrayPaths(), Results: traced.results.arrayPaths()}
 			return c.result(traced, err)
 		},

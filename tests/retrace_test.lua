@@ -442,3 +442,37 @@ test.case("weights that are replaced are let go", function()
   local held = megabytes() - before
   assert(held < 30, ("twelve weights of 4 MB, of which one is in use, hold %.0f MB"):format(held))
 end)
+
+test.case("a loop refuses a body that would differ from one iteration to the next", function(t)
+  local weights, layer = { 2, 3 }, 0
+  local function scan(body) return (tl.scan(body, one, nil, { length = 2 })) end
+  t:fails({ "scan: ", "it calls math.random" }, scan, function(x) return x + math.random() end)
+  t:fails({ "scan: ", "uses and changes layer" }, scan, function(x)
+    layer = layer + 1
+    return x * weights[layer]
+  end)
+  t:fails({ "while_loop: ", "it calls tl.clock" }, tl.while_loop, function(x) return x:lt(tl.clock()) end, tl.neg, one)
+  local cache, traces = {}, 0
+  t:equal({ scan(function(x)
+    traces, cache.scale = traces + 1, cache.scale or 2
+    return x * cache.scale
+  end), traces }, { 4, 1 })
+end)
+
+test.case("looking at a function leaves its state as it was", function(t)
+  local params = { w = T(1) }
+  local step = tl.jit(function(x)
+    params = { w = params.w + x }
+    return params.w
+  end)
+  tl.trace(step, one)
+  tl.simulate(step, one)
+  t:equal({ step(one), params.w }, { 2, 2 })
+end)
+
+test.case("a computation refuses other numbers than it was traced with", function(t)
+  local times = tl.trace(function(x, n) return x * n end, one, 2)
+  t:equal({ times(one), times(one, 2) }, { 2, 2 })
+  t:fails("it was traced with 2", times, one, 3)
+  t:fails("was also given 3", times, one, 2, 3)
+end)

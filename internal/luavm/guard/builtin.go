@@ -7,7 +7,6 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/machine"
-	"github.com/tlua/tlua/internal/luavm/peek"
 	"github.com/tlua/tlua/internal/luavm/tables"
 )
 
@@ -31,13 +30,13 @@ func (r *Recording) call(s *site, callee lua.LValue, args []lua.LValue) {
 	}
 	switch note, isBuiltin := r.builtins[fn]; {
 	case isBuiltin:
-		note(builtinCall{r, s, args})
+		note(builtinCall{r, s, fn, args})
 	case fn.Env == r.trusted:
 		for index := range fn.Upvalues { // A wrapper keeps there the function that it wraps.
 			r.read(r.variable(fn, index))
 		}
 	case r.isOutside(fn):
-		r.giveUp("it calls " + cmp.Or(r.nameOf(fn), "a Go function") + ", which may answer differently each time")
+		r.noteImpure("it calls " + cmp.Or(r.nameOf(fn), "a Go function") + ", which may answer differently each time")
 	case len(fn.Upvalues) > 0:
 		r.resume(fn.Upvalues[0].Value()) // It may come from coroutine.wrap.
 	}
@@ -50,7 +49,7 @@ func (r *Recording) resume(v lua.LValue) {
 		return
 	}
 	if r.isOutside(thread) {
-		r.giveUp("it uses the coroutine " + r.nameOf(thread) + ", which goes on from where it was")
+		r.noteImpure("it uses the coroutine " + r.nameOf(thread) + ", which goes on from where it was")
 	}
 	r.machine.Hook(thread)
 }
@@ -61,11 +60,12 @@ type builtin func(c builtinCall)
 type builtinCall struct {
 	*Recording
 	site *site
+	fn   *lua.LFunction
 	args []lua.LValue
 }
 
-// findBuiltins returns the standard functions that depend on nothing but their arguments. Those that only write
-// output are among them. Others, such as math.random, os.time and io.read, are not.
+// findBuiltins returns the standard functions that answer the same when they are called again. Those that only
+// write output are among them. Others, such as math.random, os.time and io.read, are not.
 func findBuiltins(L *lua.LState) map[*lua.LFunction]builtin {
 	found := map[*lua.LFunction]builtin{}
 	add := func(note builtin, paths string) {
@@ -81,6 +81,8 @@ func findBuiltins(L *lua.LState) map[*lua.LFunction]builtin {
 		math.fmod math.frexp math.ldexp math.log math.log10 math.max math.min math.mod math.modf math.pow math.rad
 		math.sin math.sinh math.sqrt math.tan math.tanh string.byte string.char string.find string.gfind
 		string.gmatch string.len string.lower string.match string.rep string.reverse string.sub string.upper`)
+	add(builtinCall.givesUp, `collectgarbage dofile getfenv loadfile setfenv io.lines io.open os.getenv
+		debug.getlocal debug.getmetatable debug.getupvalue`)
 	add(builtinCall.callsFirst, "pcall xpcall coroutine.create coroutine.wrap")
 	add(builtinCall.resumes, "coroutine.resume coroutine.status")
 	add(builtinCall.formats, "print tostring string.format")
@@ -131,6 +133,9 @@ func (c builtinCall) table() (*lua.LTable, bool) {
 	t, ok := c.arg(1).(*lua.LTable)
 	return t, ok
 }
+
+// givesUp is for a function that reads what no guard can check, though that does not change by itself.
+func (c builtinCall) givesUp() { c.giveUp("it calls " + c.nameOf(c.fn)) }
 
 func (c builtinCall) callsFirst() {
 	if len(c.args) > 0 {
@@ -300,14 +305,15 @@ func (c builtinCall) require() {
 		return
 	}
 	c.loading = &loading{c.site.thread, c.site.frame.Idx, module}
-	c.paused++
 }
 
-// finishLoading goes on with the recording if a frame shows that require has returned.
-func (r *Recording) finishLoading(thread *lua.LState, frame *peek.Frame) {
-	if l := r.loading; thread == l.thread && frame.Idx <= l.depth {
-		r.loading = nil
-		r.paused--
-		r.read(l.module)
+// finishLoading reports whether a site shows that require has returned, and if so goes on with the recording.
+func (r *Recording) finishLoading(s *site) bool {
+	l := r.loading
+	if s.thread != l.thread || s.frame.Idx > l.depth {
+		return false
 	}
+	r.loading = nil
+	r.read(l.module)
+	return true
 }

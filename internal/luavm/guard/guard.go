@@ -17,12 +17,14 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/tlua/tlua/internal/luavm/machine"
 	"github.com/tlua/tlua/internal/luavm/tables"
 	lua "github.com/yuin/gopher-lua"
 )
 
 // Guard is what one call read and wrote.
 type Guard struct {
+	machine   *machine.Machine
 	signature Signature
 	reads     []read
 	// objects counts the tables, functions, upvalues and userdata that the reads find.

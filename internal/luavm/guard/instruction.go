@@ -17,6 +17,13 @@ type site struct {
 	registers []lua.LValue
 }
 
+func (s *site) moveTo(thread *lua.LState, frame *peek.Frame) {
+	*s = site{machine.Upcoming(frame), thread, frame, frame.Pc - 1, peek.ValuesOf(thread).Array[frame.LocalBase:]}
+	if s.Instruction != s.at(s.pc) { // A shortcut may do the work of the instruction after it.
+		s.pc++
+	}
+}
+
 func (s *site) code() []uint32 { return s.frame.Fn.Proto.Code }
 
 func (s *site) at(pc int) bytecode.Instruction { return bytecode.Instruction(s.code()[pc]) }
@@ -34,25 +41,9 @@ var events = map[int]lua.LString{
 	lua.OP_POW: "__pow", lua.OP_EQ: "__eq", lua.OP_LT: "__lt",
 }
 
-// step is the hook. It notes what the next instruction of a thread will read and write.
-func (r *Recording) step(thread *lua.LState) {
-	frame := peek.Top(thread)
-	if frame == nil || frame.Fn.IsG {
-		return
-	}
-	if r.loading != nil {
-		r.finishLoading(thread, frame)
-	}
-	if r.paused > 0 {
-		return
-	}
-	s := &site{thread: thread, frame: frame, pc: frame.Pc - 1, registers: peek.Stack(thread)[frame.LocalBase:]}
-	s.Instruction = machine.Upcoming(frame)
-	if s.Instruction != s.at(s.pc) { // A shortcut may do the work of the instruction after it.
-		s.pc++
-	}
-	fn := frame.Fn
-
+// step notes what an instruction is about to read and write.
+func (r *Recording) step(s *site) {
+	fn := s.frame.Fn
 	switch op := s.Op(); op {
 	case lua.OP_GETUPVAL:
 		r.load(s, r.variable(fn, s.B()))
@@ -71,7 +62,7 @@ func (r *Recording) step(thread *lua.LState) {
 	case lua.OP_CALL, lua.OP_TAILCALL:
 		end := s.A() + s.B()
 		if s.B() == 0 {
-			end = thread.GetTop()
+			end = s.thread.GetTop()
 		}
 		r.call(s, s.operand(s.A()), s.registers[s.A()+1:end])
 	case lua.OP_TFORLOOP:

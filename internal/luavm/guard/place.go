@@ -3,6 +3,7 @@ package guard
 import (
 	"weak"
 
+	"github.com/tlua/tlua/internal/luavm/machine"
 	"github.com/tlua/tlua/internal/luavm/tables"
 	lua "github.com/yuin/gopher-lua"
 )
@@ -48,10 +49,10 @@ func (p place) get() lua.LValue {
 	return p.owner
 }
 
-func (p place) set(value lua.LValue) {
+func (p place) set(m *machine.Machine, value lua.LValue) {
 	switch p.part {
 	case field:
-		tables.Set(p.owner.(*lua.LTable), p.key, value)
+		m.Set(p.owner.(*lua.LTable), p.key, value)
 	case metatable:
 		p.owner.(*lua.LTable).Metatable = value
 	case contents:

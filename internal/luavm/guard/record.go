@@ -1,32 +1,15 @@
 package guard
 
 import (
+	"cmp"
+	"iter"
 	"math"
 	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/luavm/machine"
 	"github.com/tlua/tlua/internal/luavm/tables"
 )
-
-// Recorder makes the recordings of one Lua state, one at a time.
-type Recorder struct {
-	machine   *machine.Machine
-	signature Signature
-	builtins  map[*lua.LFunction]builtin
-	trusted   *lua.LTable
-	// current is nil unless a recording is in progress.
-	current *Recording
-}
-
-// NewRecorder returns a recorder that takes the standard functions of L to be what they now are.
-//
-// Any other Go function may answer differently each time, unless its environment is trusted. Such a function
-// tells the recorder what it reads.
-func NewRecorder(m *machine.Machine, L *lua.LState, trusted *lua.LTable, signature Signature) *Recorder {
-	return &Recorder{machine: m, signature: signature, builtins: findBuiltins(L), trusted: trusted}
-}
 
 // Recording watches one call.
 //
@@ -49,36 +32,19 @@ type Recording struct {
 	// newTables are the tables that the call has made and stored.
 	newTables []lua.LValue
 
-	// loading is the call of require that is in progress, if any, and paused counts such reasons not to look.
+	// loading is the call of require that is in progress, if any.
 	loading *loading
-	paused  int
 	// unrepeatable says why a later call may differ though the guard holds, or is "".
 	unrepeatable string
+	// impure is the reason if even a call that followed at once might differ.
+	impure string
 }
 
-// Recording reports whether a recording is in progress.
-func (r *Recorder) Recording() bool { return r.current != nil }
-
-// Start records what L calls until [Recording.Stop]. Roots are the arguments of the call, followed by its function
-// and any other objects that it is handed.
-func (r *Recorder) Start(L *lua.LState, roots []lua.LValue) *Recording {
-	r.current = &Recording{
-		Recorder: r,
-		guard:    &Guard{signature: r.signature},
-		roots:    roots,
-		outside:  map[lua.LValue]int{},
-		seen:     map[place]bool{},
-		journal:  journal{writes: map[place]*write{}, changed: map[lua.LValue]*changedTable{}},
-		copies:   map[lua.LValue]original{},
-	}
-	r.current.removeHook = r.machine.SetHook(L, r.current.step)
-	return r.current
-}
-
-// Stop ends the recording.
+// Stop ends the recording, which must be the latest to have started.
 func (r *Recording) Stop() {
 	r.removeHook()
-	r.current = nil
+	r.site = site{} // It would keep a stack alive.
+	r.active = slices.Delete(r.active, len(r.active)-1, len(r.active))
 }
 
 // Guard returns the guard, or else why no guard can tell what the next call will do.
@@ -96,72 +62,16 @@ func (r *Recording) Guard() (g *Guard, unrepeatable string) {
 // Objects returns the objects that the call has found outside itself, as [Match.Object] numbers them.
 func (r *Recording) Objects() []lua.LValue { return r.objects }
 
-func (r *Recording) giveUp(reason string) {
-	if r.unrepeatable == "" {
-		r.unrepeatable = reason
-	}
+// Impure says what the call has done that may give another answer each time, such as "it calls math.random", or
+// returns "".
+func (r *Recording) Impure() string { return r.impure }
+
+func (r *Recording) noteImpure(reason string) {
+	r.impure = cmp.Or(r.impure, reason)
+	r.giveUp(reason)
 }
 
-// watching returns the recording that is to be told of a read, or nil.
-func (r *Recorder) watching() *Recording {
-	if r.current == nil || r.current.paused > 0 {
-		return nil
-	}
-	return r.current
-}
-
-// ReadTable notes that Go code looks at all the keys and values of a table, and at its metatable.
-func (r *Recorder) ReadTable(t *lua.LTable) {
-	if recording := r.watching(); recording != nil {
-		recording.read(partOf(t, metatable))
-		recording.readEntries(t)
-	}
-}
-
-// Call notes that Go code calls a value.
-func (r *Recorder) Call(callee lua.LValue, args []lua.LValue) {
-	if recording := r.watching(); recording != nil {
-		recording.call(nil, callee, args)
-	}
-}
-
-// Hold notes that Go code brings out an object that it has kept, and to which no path leads.
-func (r *Recorder) Hold(v lua.LValue) {
-	if recording := r.watching(); recording != nil {
-		recording.hold(v)
-	}
-}
-
-// GiveUp notes that Go code has done something that no guard can check.
-func (r *Recorder) GiveUp(reason string) {
-	if recording := r.watching(); recording != nil {
-		recording.giveUp(reason)
-	}
-}
-
-// Unobserved runs f, whose work is done once and for all, such as the loading of a module.
-func (r *Recorder) Unobserved(f func()) {
-	if recording := r.current; recording != nil {
-		recording.paused++
-		defer func() { recording.paused-- }()
-	}
-	f()
-}
-
-// Filled notes that Go code has filled a field on its first use, which the call has just found to be nil.
-// It counts as having always been there.
-func (r *Recorder) Filled(t *lua.LTable, key lua.LValue) {
-	recording, filled := r.watching(), fieldOf(t, key)
-	if recording == nil {
-		return
-	}
-	if recording.seen[filled] {
-		wasNil := read{recording.symbolic(filled), lua.LNil}
-		recording.guard.reads = slices.DeleteFunc(recording.guard.reads, func(r read) bool { return r == wasNil })
-		delete(recording.seen, filled)
-	}
-	recording.read(filled)
-}
+func (r *Recording) giveUp(reason string) { r.unrepeatable = cmp.Or(r.unrepeatable, reason) }
 
 // Enter is called just before the function. Its arguments are copies of the first roots: trees whose contents the
 // caller checks by itself, and whose changes go to the roots. The guard covers the other roots.
@@ -181,31 +91,48 @@ func (r *Recording) readRoot(index int) {
 
 // Pin has the guard accept only these very objects: v, or those that it holds if it is the call's own.
 func (r *Recording) Pin(v lua.LValue) {
-	visited := map[lua.LValue]bool{}
-	for pending := []lua.LValue{v}; len(pending) > 0; {
-		v, pending = pending[0], pending[1:]
-		if !isObject(v) || visited[v] {
-			continue
-		}
-		visited[v] = true
-		if index, ok := r.outside[v]; ok {
-			r.shapes[index].identity = weakly(v)
-			continue
-		}
-		switch v := v.(type) {
-		case *lua.LTable:
-			pending = append(pending, v.Metatable)
-			for key, value := range tables.All(v) {
-				pending = append(pending, key, value)
-			}
-		case *lua.LFunction:
-			for _, up := range v.Upvalues {
-				pending = append(pending, (*cell)(up))
-			}
-		case *cell:
-			pending = append(pending, partOf(v, contents).get())
+	for held := range r.within(v) {
+		if index, ok := r.outside[held]; ok {
+			r.shapes[index].identity = weakly(held)
 		}
 	}
+}
+
+// within yields v if it is an object, and all that it holds. It does not look into those outside the call.
+func (r *Recording) within(v lua.LValue) iter.Seq[lua.LValue] {
+	return func(yield func(lua.LValue) bool) {
+		visited := map[lua.LValue]bool{}
+		for pending := []lua.LValue{v}; len(pending) > 0; pending = pending[1:] {
+			next := pending[0]
+			if !isObject(next) || visited[next] {
+				continue
+			}
+			visited[next] = true
+			if !yield(next) {
+				return
+			}
+			if !r.isOutside(next) {
+				pending = appendHeld(pending, next)
+			}
+		}
+	}
+}
+
+func appendHeld(values []lua.LValue, holder lua.LValue) []lua.LValue {
+	switch holder := holder.(type) {
+	case *lua.LTable:
+		values = append(values, holder.Metatable)
+		for key, value := range tables.All(holder) {
+			values = append(values, key, value)
+		}
+	case *lua.LFunction:
+		for _, up := range holder.Upvalues {
+			values = append(values, (*cell)(up))
+		}
+	case *cell:
+		values = append(values, partOf(holder, contents).get())
+	}
+	return values
 }
 
 func (r *Recording) isOutside(v lua.LValue) bool {

@@ -18,7 +18,7 @@ func (m *Match) Repeat(L *lua.LState, outputs []lua.LValue) {
 		m.newTables = append(m.newTables, L.CreateTable(0, 1))
 	}
 	for _, s := range m.guard.stores {
-		m.locate(s.to).set(m.resolve(s.value))
+		m.locate(s.to).set(m.guard.machine, m.resolve(s.value))
 	}
 }
 

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/tlua/tlua/internal/luavm/tables"
@@ -181,12 +182,41 @@ func (r *Recording) isState(p place) bool {
 	return isCopy || r.wasRead(p) && !r.writes[p].tally
 }
 
-// Undo puts back what the call has both used and changed, for a call that fails.
-func (r *Recording) Undo() {
+// state yields the places outside the call that it has both used and changed, the latest first.
+func (r *Recording) state() iter.Seq2[place, *write] {
 	r.checkCounters()
-	for _, p := range slices.Backward(r.order) {
-		if r.isState(p) {
-			p.set(r.writes[p].before)
+	return func(yield func(place, *write) bool) {
+		for _, p := range slices.Backward(r.order) {
+			if w := r.writes[p]; r.isState(p) && !same(p.get(), w.before) && !yield(p, w) {
+				return
+			}
+		}
+	}
+}
+
+// ChangedState names a variable that the call has both used and changed, or returns "". One that it found to be nil
+// is passed over, since that is how a cache is filled.
+func (r *Recording) ChangedState() string {
+	for p, w := range r.state() {
+		if w.before != lua.LNil {
+			return r.guard.name(r.symbolic(p))
+		}
+	}
+	return ""
+}
+
+// Undo puts back what the call has both used and changed.
+func (r *Recording) Undo() {
+	for p, w := range r.state() {
+		p.set(r.machine, w.before)
+	}
+}
+
+// UndoWhere is Undo for only those places whose new value is, or holds, an object of some kind.
+func (r *Recording) UndoWhere(holds func(lua.LValue) bool) {
+	for p, w := range r.state() {
+		if slices.ContainsFunc(slices.Collect(r.within(p.get())), holds) {
+			p.set(r.machine, w.before)
 		}
 	}
 }

@@ -1,7 +1,8 @@
 -- luacheck: ignore
 
----Compiles `f`, once for each combination of shapes, dtypes, devices, dist-attrs and non-tensor arguments. Pass a
----changing number as a 0-d tensor. The memory of a donated argument may be reused, and using it again is an error.
+---Compiles `f`, and again whenever the types of its tensors, or any other argument or variable that it reads, have
+---changed. Make a changing number a 0-d tensor. The memory of a donated argument may be reused, and using it again
+---is an error.
 ---@generic F: function
 ---@param f F
 ---@param options? { donate: integer[]? } arguments count from 0

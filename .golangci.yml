@@ -1,11 +1,19 @@
 version: "2"
 linters:
   default: standard
-  enable: [copyloopvar, misspell, unconvert, wastedassign]
+  enable: [copyloopvar, forbidigo, misspell, unconvert, wastedassign]
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: '^lua\.(LTable\.(RawGet|RawGetInt|RawSet|Next|Len|MaxN|ForEach)|LState\.(GetTable|SetTable))$'
+          msg: it does not see sparse integer keys; use internal/luavm/tables, or Machine.Set
     misspell:
       mode: restricted
       ignore-rules: [licence]
+  exclusions:
+    rules:
+      - { linters: [forbidigo], path: internal/luavm/(tables/|machine/index\.go) }
 formatters:
   enable: [gofmt]
 issues:

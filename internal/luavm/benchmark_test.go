@@ -17,7 +17,7 @@ func compile(b *testing.B, vm *luavm.VM, source string) *lua.LFunction {
 	return chunk
 }
 
-// BenchmarkLoop gives the time of one turn of a loop, here and in stock gopher-lua.
+// BenchmarkLoop gives the time of one iteration of a loop, here and in stock gopher-lua.
 func BenchmarkLoop(b *testing.B) {
 	for _, loop := range []struct{ name, body string }{
 		{"sum", "s = s + i"},

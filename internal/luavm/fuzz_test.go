@@ -60,9 +60,11 @@ func FuzzChunk(f *testing.F) {
 	for seed := range uint64(2) {
 		f.Add(randomProgram(seed))
 	}
-	f.Add("local a, b = ... a, b = b, a return a and -1e3 or not #{ [1] = 0x1F, x = '\\65\\n', [==[\n]]]==], ... } --[[ ]]")
+	f.Add("local a, b = ... a, b = b, a " +
+		"return a and -1e3 or not #{ [1] = 0x1F, x = '\\65\\n', [==[\n]]]==], ... } --[[ ]]")
 	f.Add("for i = 1, 3, 2 do repeat local x = function(...) return i, ... end if x then break end until x() end")
-	f.Add("local t = {} function t:f(a) while a < 3 do a = a .. 1 + 2 ^ 3 % 4 end end for k, v in pairs(t) do t:f '1' end")
+	f.Add("local t = {} function t:f(a) while a < 3 do a = a .. 1 + 2 ^ 3 % 4 end end " +
+		"for k, v in pairs(t) do t:f '1' end")
 	puc := pucFunction(f, `return select(2, loadstring(..., "=case")) or ""`)
 	f.Fuzz(func(t *testing.T, source string) {
 		source = " " + source // Else it may start as a binary chunk does, or as only a file may.
@@ -109,8 +111,9 @@ func FuzzPatterns(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, subject, pattern, text string) {
 		got, err := vm.Call(t.Context(), ours, lua.LString(subject), lua.LString(pattern), lua.LString(text))
-		// PUC has no limit on backtracking, and C ends a string at a zero.
-		if errors.Is(err, limit.ErrExceeded) || strings.Contains(fmt.Sprint(subject, pattern, text, got), "\x00") || len(subject)*len(text) > 1<<12 {
+		isTooMuchWork := errors.Is(err, limit.ErrExceeded) || len(subject)*len(text) > 1<<12 // PUC has no limits.
+		endsEarlyInC := strings.Contains(fmt.Sprint(subject, pattern, text, got), "\x00")
+		if isTooMuchWork || endsEarlyInC {
 			return
 		}
 		if want := puc(t, subject, pattern, text); err != nil || got[0].String() != want {

@@ -54,13 +54,15 @@ type generator struct {
 	surroundings
 }
 
+// surroundings are what the code being written may use.
 type surroundings struct {
 	names                       []string
 	inLoop, hasVararg, canYield bool
 }
 
 func randomProgram(seed uint64) string {
-	g := &generator{rand.New(rand.NewPCG(seed, 1)), surroundings{names: strings.Fields("a b p q u w G H"), hasVararg: true}}
+	g := &generator{random: rand.New(rand.NewPCG(seed, 1))}
+	g.names, g.hasVararg = strings.Fields("a b p q u w G H"), true
 	body := g.statements(3, 6)
 	if g.random.IntN(8) == 0 { // push constants out of the range that instructions can hold
 		body = "none{" + g.list(300, 300, func() string { return fmt.Sprint(g.random.Float64()) }) + "}\n" + body
@@ -89,40 +91,41 @@ func (g *generator) fill(depth int, templates ...string) string {
 	return text.String()
 }
 
+// expand returns random text for the letter after a $. A capital is a larger form of the same thing.
 func (g *generator) expand(placeholder byte, depth int) string {
 	switch placeholder {
-	case 'e':
+	case 'e': // expression
 		return g.expression(depth - 1)
 	case 'E':
 		return g.expression(3)
-	case 'n':
+	case 'n': // number
 		return g.number(depth - 1)
-	case 'l':
+	case 'l': // list
 		return g.list(1, 3, func() string { return g.expression(min(depth-1, 1)) })
 	case 'L':
 		return g.list(1, 4, func() string { return g.expression(2) })
-	case 'v':
+	case 'v': // variable
 		return g.pick(g.names...)
-	case 'd':
+	case 'd': // a name to declare
 		return g.pick("a", "b", "p", "u", "w")
-	case 'a':
+	case 'a': // the target of an assignment
 		return g.fill(2, "$v", "$v", "$v", "$v", "t.x", "t.y", "t[1]", "t[$k]", "M[$k]", "id(t).x")
-	case 'k':
-		return g.fill(1, "1", "2", `"x"`, "S($v)", "$v or 3")
-	case 'o':
+	case 'k': // key
+		return g.fill(1, "1", "2", "100", `"x"`, "S($v)", "$v or 3")
+	case 'o': // operator
 		return g.pick("+", "-", "*", "/", "%", "+", "-", "*")
-	case 'c':
+	case 'c': // comparison
 		return g.pick("<", "<=", ">", ">=", "==", "~=")
-	case 't':
+	case 't': // table
 		return g.constructor(depth - 1)
-	case 'b':
+	case 'b': // block
 		return g.block(depth-1, func(*surroundings) {})
-	case 'B':
+	case 'B': // the body of a loop
 		return g.block(depth-1, func(c *surroundings) { c.inLoop, c.names = true, append(c.names, "i", "k") })
-	case 'f':
+	case 'f': // function
 		return g.function(depth-1, false)
 	}
-	return g.function(depth-1, true) // y
+	return g.function(depth-1, true) // y: a function that may yield
 }
 
 func (g *generator) block(depth int, adjust func(*surroundings)) string {
@@ -159,8 +162,8 @@ func (g *generator) statement(depth int) string {
 		templates = append(templates, "if $E then break end")
 	}
 	if g.canYield {
-		templates = append(templates, "$a, $a = coroutine.yield($l)", "out(coroutine.yield())", "local $d = coroutine.yield($v)",
-			"if $e then return coroutine.yield($l) end")
+		templates = append(templates, "$a, $a = coroutine.yield($l)", "out(coroutine.yield())",
+			"local $d = coroutine.yield($v)", "if $e then return coroutine.yield($l) end")
 	}
 	if depth > 0 && g.random.IntN(3) > 0 {
 		templates = []string{
@@ -186,21 +189,24 @@ func (g *generator) number(depth int) string {
 		// PUC gives a literal 0 and a folded -0 the same constant, so zeros come from variables.
 		return g.fill(0, "N($v)", "N($v)", "N(a)", "1", "2", "-1", "0.5", "N(t.x)")
 	}
-	return g.fill(depth, "(N($v) $o $n)", "($n $o N($e))", "(-N($v))", "N($e)", "(N($v) ^ 2)", `("2" $o $n)`, "#show($e)")
+	return g.fill(depth,
+		"(N($v) $o $n)", "($n $o N($e))", "(-N($v))", "N($e)", "(N($v) ^ 2)", `("2" $o $n)`, "#show($e)")
 }
 
 func (g *generator) expression(depth int) string {
 	if depth <= 0 || g.random.IntN(5) == 0 {
-		leaves := []string{"$v", "$v", "$v", "$v", "nil", "true", "false", "7", `"s"`, "t.x", "t.y", "t[1]", "bump()", "none()"}
+		leaves := strings.Fields(`$v $v $v $v nil true false 7 "s" t.x t.y t[1] bump() none()`)
 		if g.hasVararg {
 			leaves = append(leaves, "...", "(...)", `select("#", ...)`)
 		}
 		return g.fill(0, leaves...)
 	}
 	return g.fill(depth, "($e and $e)", "($e or $e)", "($e and $e or $e)", "($e or $e and $e)", "(not $e)",
+		"($e and $e or $e and $e or $e)", "($v and $v or $e == $e)",
 		"($e == $e)", "($e ~= $e)", "($n $c $n)", "$n", "id($l)", "(id($l))", "O:m($l)", "M($l)", "($t)[$k]",
 		"(S($e) .. S($e) .. S($v))", "((S($v) .. S($e)) .. M .. S($v))", "(M $o $e)", "($e $o M)", "(M $c M2)", "M[$e]",
-		"(function(...) return $v, ... end)($l)", "(function() return $v end)()", "(function(...) return arg.n, arg[1] end)($l)")
+		"(function(...) return $v, ... end)($l)", "(function() return $v end)()",
+		"(function(...) return arg.n, arg[1] end)($l)")
 }
 
 func (g *generator) constructor(depth int) string {
@@ -208,5 +214,6 @@ func (g *generator) constructor(depth int) string {
 	if g.random.IntN(6) == 0 {
 		padding = strings.Repeat("1, ", []int{47, 48, 49, 50, 99, 100}[g.random.IntN(6)])
 	}
-	return "{" + padding + g.list(0, 4, func() string { return g.fill(depth+1, "$e", "$e", "x = $e", "[$k] = $e") }) + "}"
+	field := func() string { return g.fill(depth+1, "$e", "$e", "x = $e", "[$k] = $e") }
+	return "{" + padding + g.list(0, 4, field) + "}"
 }

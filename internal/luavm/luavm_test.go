@@ -59,9 +59,10 @@ func TestErrorsKnowTheirPosition(t *testing.T) {
 		"\nraise()":                    "2 100%d",
 		"\ncrash()":                    "2 case:2: internal error: bug",
 		"error{}":                      "1 (error object is a table value)",
-		"local function f() error('e', 2) end\nf()":                                 "2 case:2: e",
-		"error(setmetatable({}, {__tostring = function() return 'described' end}))": "1 described",
-		"error(setmetatable({}, {__tostring = error}))":                             "1 (error object is a table value)",
+
+		"local function f() error('e', 2) end\nf()":                         "2 case:2: e",
+		"error(setmetatable({}, {__tostring = function() return 'e' end}))": "1 e",
+		"error(setmetatable({}, {__tostring = error}))":                     "1 (error object is a table value)",
 	} {
 		if fault := failure(t, vm, source); fault.File != "case" || fmt.Sprint(fault.Line, " ", fault) != want {
 			t.Errorf("%q: got %s:%d %q, want %q", source, fault.File, fault.Line, fault, want)
@@ -71,8 +72,12 @@ func TestErrorsKnowTheirPosition(t *testing.T) {
 
 func TestTraceback(t *testing.T) {
 	vm := newVM(t, luavm.Options{})
-	const want = "stack traceback:\n\tcase:1: in function 'inner'\n\tcase:2: in function 'outer'\n\tcase:3: in main chunk"
-	if got := failure(t, vm, "local function inner() return 1 .. nil end\nfunction outer() inner() end\nouter()").Traceback; got != want {
+	const source = "local function inner() return 1 .. nil end\nfunction outer() inner() end\nouter()"
+	const want = `stack traceback:
+	case:1: in function 'inner'
+	case:2: in function 'outer'
+	case:3: in main chunk`
+	if got := failure(t, vm, source).Traceback; got != want {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 	if got := failure(t, vm, "local function f() f() end f()").Traceback; strings.Count(got, "\n") != 23 {
@@ -95,11 +100,15 @@ func TestIncomplete(t *testing.T) {
 func TestLoadOnAHostsOwnState(t *testing.T) {
 	L := lua.NewState()
 	defer L.Close()
-	chunk, err := luavm.Load(L, "host", "setfenv(1, {}) local a, b = 1, 1e15 a, b = b, a return a .. ' ' .. b % 2 .. #{...}")
+	chunk, err := luavm.Load(L, "host", `setfenv(1, {})
+		local a, b = 1, 1e15
+		a, b = b, a
+		return a .. " " .. b % 2 .. #{...}`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := L.CallByParam(lua.P{Fn: chunk, NRet: 1, Protect: true}, lua.LTrue); err != nil || L.ToString(-1) != "1e+15 11" {
+	err = L.CallByParam(lua.P{Fn: chunk, NRet: 1, Protect: true}, lua.LTrue)
+	if err != nil || L.ToString(-1) != "1e+15 11" {
 		t.Errorf("got %v, %v", L.Get(-1), err)
 	}
 	if luavm.Of(L).Context(L) != context.Background() {
@@ -154,6 +163,7 @@ func TestErrorsUnwindThroughGoFunctions(t *testing.T) {
 
 func TestCancellationCannotBeCaught(t *testing.T) {
 	for _, source := range []string{
+		"cancel()",
 		"cancel() while true do end",
 		"return pcall(function() cancel() while true do end end)",
 		"while true do xpcall(function() cancel() while true do end end, function() while true do end end) end",
@@ -166,9 +176,19 @@ func TestCancellationCannotBeCaught(t *testing.T) {
 		for _, sandbox := range []*luavm.Sandbox{nil, {}} {
 			vm := newVM(t, luavm.Options{Sandbox: sandbox})
 			ctx, cancel := context.WithCancel(t.Context())
-			vm.State().Register("cancel", func(*lua.LState) int { cancel(); return 0 })
-			vm.State().Register("cancelThen", func(L *lua.LState) int { cancel(); L.Call(L.GetTop()-1, 0); return 0 })
-			vm.State().Register("detached", func(L *lua.LState) int { _, _ = vm.Call(context.Background(), L.Get(1)); return 0 })
+			vm.State().Register("cancel", func(*lua.LState) int {
+				cancel()
+				return 0
+			})
+			vm.State().Register("cancelThen", func(L *lua.LState) int {
+				cancel()
+				L.Call(L.GetTop()-1, 0)
+				return 0
+			})
+			vm.State().Register("detached", func(L *lua.LState) int {
+				_, _ = vm.Call(context.Background(), L.Get(1))
+				return 0
+			})
 			wantResults(t, vm, `early = coroutine.create(function() cancel() while true do end end)
 				later = coroutine.wrap(function() coroutine.yield() return "alive" end) later()`, "[]")
 			if _, err := run(ctx, vm, source); !errors.Is(err, context.Canceled) {
@@ -193,7 +213,9 @@ func TestContextIsTheCallers(t *testing.T) {
 func TestExitEndsOnlyTheCall(t *testing.T) {
 	vm, path := newVM(t, luavm.Options{}), filepath.Join(t.TempDir(), "log")
 	vm.State().SetGlobal("path", lua.LString(path))
-	_, err := run(t.Context(), vm, `io.open(path, "w"):write("kept") pcall(coroutine.wrap(function() pcall(os.exit, 7) end)) went_on = true`)
+	_, err := run(t.Context(), vm, `io.open(path, "w"):write("kept")
+		pcall(coroutine.wrap(function() pcall(os.exit, 7) end))
+		went_on = true`)
 	if exit, ok := errors.AsType[*luavm.Exit](err); !ok || exit.Code != 7 {
 		t.Errorf("got %v, want exit status 7", err)
 	}
@@ -206,7 +228,9 @@ func TestRequireLooksBesideTheScript(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{
-		"pkg/init.lua": "\uFEFFreturn require 'pkg.swap'", "pkg/swap.lua": "local a, b = 1, 2 a, b = b, a return a .. b", "bad.lua": "\nx =",
+		"pkg/init.lua": "\uFEFFreturn require 'pkg.swap'",
+		"pkg/swap.lua": "local a, b = 1, 2 a, b = b, a return a .. b",
+		"bad.lua":      "\nx =",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -216,7 +240,8 @@ func TestRequireLooksBesideTheScript(t *testing.T) {
 	vm.SetScriptDir(dir)
 	vm.State().PreloadModule("host", func(L *lua.LState) int { L.Push(lua.LString("preloaded")); return 1 })
 	wantResults(t, vm, "return require 'pkg', (require 'host')", "[21 preloaded]")
-	if fault := failure(t, vm, "require 'bad'"); !strings.HasSuffix(fault.Message, "bad.lua:2: unexpected symbol near '<eof>'") {
+	fault := failure(t, vm, "require 'bad'")
+	if !strings.HasSuffix(fault.Message, "bad.lua:2: unexpected symbol near '<eof>'") {
 		t.Error(fault)
 	}
 }
@@ -228,7 +253,10 @@ func TestStreamsAndEnvironmentBelongToTheVM(t *testing.T) {
 		Stderr: &stderr,
 		Getenv: func(name string) (string, bool) { return "value", name == "SET" },
 	}
-	got := output(t, options, `print(io.read("*n", "*l")) io.stdout:write(os.getenv "SET", "\n") print(os.getenv "PATH") io.stderr:write "e"`)
+	got := output(t, options, `print(io.read("*n", "*l"))
+		io.stdout:write(os.getenv "SET", "\n")
+		print(os.getenv "PATH")
+		io.stderr:write "e"`)
 	if got != "4\t rest\nvalue\nnil\n" || stderr.String() != "e" {
 		t.Errorf("got %q and %q", got, stderr.String())
 	}
@@ -246,7 +274,10 @@ func TestProcesses(t *testing.T) {
 }
 
 func TestVMsShareNothing(t *testing.T) {
-	const source = "math.randomseed(1) string.x = (string.x or 0) + 1 for i = 1, 1000 do math.random() end print(string.x, math.random())"
+	const source = `math.randomseed(1)
+		string.x = (string.x or 0) + 1
+		for i = 1, 1000 do math.random() end
+		print(string.x, math.random())`
 	want := output(t, luavm.Options{}, source)
 	var group sync.WaitGroup
 	for range 16 {

@@ -57,7 +57,7 @@ func TestRandomProgramsAgreeWithPUC(t *testing.T) {
 			t.Fatalf("seed %d gives an invalid program: %s\n%s", seed, want, source)
 		}
 		var options luavm.Options
-		if seed%4 == 0 { // a sandbox compiles stores differently
+		if seed%4 == 0 { // A sandbox counts each instruction.
 			options.Sandbox = &luavm.Sandbox{}
 		}
 		if diff := cmp.Diff(strings.Split(want, " "), strings.Split(output(t, options, source), " ")); diff != "" {
@@ -90,7 +90,8 @@ func TestDamagedProgramsGetPUCsSyntaxErrors(t *testing.T) {
 		var source strings.Builder
 		for range 4 {
 			cut := random.IntN(len(program) - 8)
-			fmt.Fprintf(&source, "print((select(2, loadstring([==[%s%s]==], '=s'))))\n", program[:cut], program[cut+1+random.IntN(8):])
+			damaged := program[:cut] + program[cut+1+random.IntN(8):]
+			fmt.Fprintf(&source, "print((select(2, loadstring([==[%s]==], '=s'))))\n", damaged)
 		}
 		if diff := cmp.Diff(pucOutput(t, source.String()), output(t, luavm.Options{}, source.String())); diff != "" {
 			t.Errorf("seed %d (-PUC +ours):\n%s", seed, diff)

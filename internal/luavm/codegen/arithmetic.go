@@ -10,13 +10,17 @@ import (
 	"github.com/tlua/tlua/internal/luavm/syntax"
 )
 
-// The interpreter turns an arithmetic result of -0 into 0. Where -0 is possible
-// the result is compared with zero, and a zeroFix, kept out of the way of the
-// main path, restores the sign.
+// zeroFix is code that restores the sign of a zero.
+//
+// The interpreter turns an arithmetic result of -0 into 0, so that 1 / (-1 * 0) would be inf. Where -0 is
+// possible the result is compared with zero, and if it is one, jumps to a fix at the end of the function.
 type zeroFix struct {
-	operator           byte
-	a, b, result, free int
-	jump, line         int
+	operator    byte
+	left, right int // the operands
+	result      int // a register
+	free        int // the first register that the fix may use
+	jump        int // the instruction that leads to it
+	line        int
 }
 
 func (f *function) arithmetic(e *syntax.Binary, dest int) int {
@@ -27,24 +31,27 @@ func (f *function) arithmetic(e *syntax.Binary, dest int) int {
 	case e.Operator == "^" && exponent != 2: // the interpreter's square is exact
 		return f.arithmeticCall(f.helpers.Pow, e)
 	}
-	checked := !f.isSignless(e, nil, lookahead)
+	needsFix := f.mayBeNegativeZero(e, nil, lookahead)
 	// The fix needs both operands after the result is written. Keeping them
 	// off dest saves a move, but costs a register for each link of a chain.
-	if checked && f.free == dest && dest < maxRegisters/4 {
+	hasRegistersToSpare := dest < maxRegisters/4
+	if needsFix && f.free == dest && hasRegistersToSpare {
 		f.reserve(1)
 	}
-	a, b := f.operand(e.Left), f.operand(e.Right)
-	if checked && (dest == a || dest == b) {
+	left, right := f.operand(e.Left), f.operand(e.Right)
+	if needsFix && (dest == left || dest == right) {
 		dest = f.reserve(1)
 	}
 	f.line = e.Line
-	f.emit(lua.OP_ADD+strings.Index("+-*/%^", e.Operator), dest, a, b)
-	if checked {
+	f.emit(lua.OP_ADD+strings.Index("+-*/%^", e.Operator), dest, left, right) // The opcodes are in this order.
+	if needsFix {
 		if f.free == dest {
 			f.reserve(1)
 		}
 		f.emit(lua.OP_EQ, 1, dest, f.constantOperand(lua.LNumber(0)))
-		f.zeroFixes = append(f.zeroFixes, zeroFix{e.Operator[0], a, b, dest, f.free, f.jump(), e.Line})
+		f.zeroFixes = append(f.zeroFixes, zeroFix{
+			operator: e.Operator[0], left: left, right: right, result: dest, free: f.free, jump: f.jump(), line: e.Line,
+		})
 	}
 	return dest
 }
@@ -66,48 +73,51 @@ func (f *function) arithmeticCall(helper *lua.LFunction, e *syntax.Binary) int {
 	return f.finishCall(lua.OP_CALL, base, 2, 1)
 }
 
+// lookahead is how many operators deep the compiler looks for what an expression may be.
 const lookahead = 4
 
-// isSignless reports whether e is surely never -0, looking depth operators
-// deep and assuming that the variable self is not.
-func (f *function) isSignless(e syntax.Expr, self *syntax.Variable, depth int) bool {
+// mayBeNegativeZero reports false only if e is surely never -0, as `x + 1` and `x * x` are not. It looks
+// depth operators deep, and assumes that the variable self is not -0.
+func (f *function) mayBeNegativeZero(e syntax.Expr, self *syntax.Variable, depth int) bool {
 	switch e := e.(type) {
 	case *syntax.Constant:
-		x, ok := e.Value.(float64)
-		return ok && (x != 0 || !math.Signbit(x))
+		x, isNumber := e.Value.(float64)
+		return !isNumber || x == 0 && math.Signbit(x)
 	case *syntax.Variable:
-		return e == self || f.isSignlessVariable(e)
+		return e != self && f.mayHoldNegativeZero(e)
 	case *syntax.Unary:
-		return e.Operator == "#"
+		return e.Operator != "#"
 	case *syntax.Binary:
 		if depth == 0 {
-			return false
+			return true
 		}
+		mayBe := func(operand syntax.Expr) bool { return f.mayBeNegativeZero(operand, self, depth-1) }
 		right, _ := syntax.Number(e.Right)
 		switch e.Operator {
 		case "+": // only -0 + -0
-			return f.isSignless(e.Right, self, depth-1) || f.isSignless(e.Left, self, depth-1)
+			return mayBe(e.Right) && mayBe(e.Left)
 		case "-": // only -0 - 0
-			return right != 0 || f.isSignless(e.Left, self, depth-1)
-		case "*":
-			return e.Left == e.Right || right >= 1 && f.isSignless(e.Left, self, depth-1)
+			return right == 0 && mayBe(e.Left)
+		case "*": // A factor below 1 may flip the sign of a zero, or round a tiny number to one.
+			isSquare := e.Left == e.Right
+			return !isSquare && (right < 1 || mayBe(e.Left))
 		case "^":
-			return right == 2
+			return right != 2
 		case "%":
-			return true
+			return false
 		}
 	}
-	return false
+	return true
 }
 
-func (f *function) isSignlessVariable(v *syntax.Variable) bool {
-	signless, known := f.signless[v]
-	if !known {
-		f.signless[v] = false // for a cycle through other variables
-		signless = !slices.ContainsFunc(v.Values, func(e syntax.Expr) bool { return !f.isSignless(e, v, lookahead) })
-		f.signless[v] = signless
+func (f *function) mayHoldNegativeZero(v *syntax.Variable) bool {
+	if may, known := f.negativeZeros[v]; known {
+		return may
 	}
-	return signless
+	f.negativeZeros[v] = true // for a cycle through other variables
+	may := slices.ContainsFunc(v.Values, func(e syntax.Expr) bool { return f.mayBeNegativeZero(e, v, lookahead) })
+	f.negativeZeros[v] = may
+	return may
 }
 
 // keepZeroFixesInReach, called between statements and fields, emits the fixes of a long function early.
@@ -126,8 +136,8 @@ func (f *function) emitZeroFixes() {
 		f.free, f.line = fix.free, fix.line
 		f.land(fix.jump)
 		operator := f.constantOperand(lua.LNumber(fix.operator))
-		f.move(fix.result, f.callHelper(f.helpers.SignZero, 1, operator, fix.a, fix.b, fix.result))
-		f.aim(fix.jump+1, f.jump())
+		f.move(fix.result, f.callHelper(f.helpers.SignZero, 1, operator, fix.left, fix.right, fix.result))
+		f.aim(fix.jump+1, f.jump()) // back to the main path
 	}
 	f.free, f.line, f.zeroFixes = free, line, f.zeroFixes[:0]
 }

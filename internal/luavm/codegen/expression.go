@@ -86,8 +86,10 @@ func (f *function) variable(v *syntax.Variable, dest int) {
 	}
 }
 
+// descend counts one more level of an expression, which the caller takes off again.
 func (f *function) descend() {
-	if f.depth++; f.depth > maxDepth {
+	f.depth++
+	if f.depth > maxDepth {
 		f.fail("expression has more than %d operators in a chain", maxDepth)
 	}
 }
@@ -158,6 +160,7 @@ func (f *function) binary(e *syntax.Binary, dest int) int {
 	case e.IsArithmetic():
 		return f.arithmetic(e, dest)
 	case e.Operator == "..":
+		// a .. (b .. c) is one call, so that it builds no string in between.
 		operands := []syntax.Expr{e.Left, e.Right}
 		for next := as(e.Right, ".."); next != nil; next = as(next.Right, "..") {
 			operands = append(operands[:len(operands)-1], next.Left, next.Right)
@@ -177,63 +180,4 @@ func as(e syntax.Expr, operator string) *syntax.Binary {
 		return binary
 	}
 	return nil
-}
-
-func (f *function) table(e *syntax.Table) int {
-	const batch = 50 // the unit in which OP_SETLIST counts
-	fields := e.Fields
-	var spread syntax.Expr
-	if last := len(fields) - 1; last >= 0 && fields[last].Key == nil && syntax.IsMultiple(fields[last].Value) {
-		fields, spread = fields[:last], fields[last].Value
-	}
-	table := f.reserve(1)
-	create := f.emit(lua.OP_NEWTABLE, table, 0, 0)
-	count, hasComputedKeys := 0, false
-	flush := func() {
-		pending, ordinal := f.free-table-1, (count-1)/batch+1
-		switch {
-		case pending == 0:
-		case ordinal <= bytecode.MaxB:
-			f.emit(lua.OP_SETLIST, table, pending, ordinal)
-		default:
-			f.emit(lua.OP_SETLIST, table, pending, 0)
-			f.add(bytecode.Instruction(ordinal))
-		}
-		f.free = table + 1
-		if pending > 0 && hasComputedKeys {
-			// The interpreter does not know that the list may have reached a sparse key. Spread does.
-			f.callHelper(f.helpers.Spread, 0, table, f.constantOperand(lua.LNumber(count)))
-			f.free = table + 1
-		}
-	}
-	for _, field := range fields {
-		f.keepZeroFixesInReach()
-		if field.Key == nil {
-			f.push(field.Value)
-			if count++; count%batch == 0 {
-				flush()
-			}
-			continue
-		}
-		hasComputedKeys = hasComputedKeys || !isString(field.Key)
-		free := f.free
-		key, value := f.operand(field.Key), f.operand(field.Value)
-		f.line = field.Line
-		f.setTable(table, field.Key, key, value)
-		f.free = free
-	}
-	flush()
-	if spread != nil {
-		base := f.pushConstant(f.helpers.Spread)
-		f.move(f.reserve(1), table)
-		f.pushConstant(lua.LNumber(count))
-		f.pushMultiple(spread, all)
-		f.finishCall(lua.OP_CALL, base, all, 0)
-	}
-	keyed := len(fields) - count
-	if len(e.Fields) == 0 {
-		keyed = 1 // with no hint, the first string key allocates room for 32
-	}
-	f.proto.Code[create] = uint32(bytecode.ABC(lua.OP_NEWTABLE, table, min(count, bytecode.MaxB), min(keyed, bytecode.MaxB)))
-	return table
 }

@@ -45,14 +45,14 @@ type Helpers struct {
 
 // chunk is what the functions of one source share.
 type chunk struct {
-	name      string
-	helpers   *Helpers
-	registers map[*syntax.Variable]int
-	signless  map[*syntax.Variable]bool
-	kinds     map[*syntax.Variable]kinds
-	probes    map[Probe]lua.LValue
-	tested    map[*syntax.Call]bytecode.Instruction // the mark that follows a call
-	depth     int
+	name          string
+	helpers       *Helpers
+	registers     map[*syntax.Variable]int
+	negativeZeros map[*syntax.Variable]bool // whether each may hold -0
+	kinds         map[*syntax.Variable]kinds
+	probes        map[Probe]lua.LValue
+	tested        map[*syntax.Call]bytecode.Instruction // the mark that follows a call
+	depth         int                                   // of the expression being compiled
 }
 
 type function struct {
@@ -72,13 +72,13 @@ type function struct {
 func Compile(tree *syntax.Function, name string, helpers *Helpers) (proto *lua.FunctionProto, err error) {
 	defer syntax.Catch(&err)
 	c := &chunk{
-		name:      name,
-		helpers:   helpers,
-		registers: map[*syntax.Variable]int{},
-		signless:  map[*syntax.Variable]bool{},
-		kinds:     map[*syntax.Variable]kinds{},
-		probes:    map[Probe]lua.LValue{},
-		tested:    map[*syntax.Call]bytecode.Instruction{},
+		name:          name,
+		helpers:       helpers,
+		registers:     map[*syntax.Variable]int{},
+		negativeZeros: map[*syntax.Variable]bool{},
+		kinds:         map[*syntax.Variable]kinds{},
+		probes:        map[Probe]lua.LValue{},
+		tested:        map[*syntax.Call]bytecode.Instruction{},
 	}
 	return c.compile(tree).proto, nil
 }
@@ -167,6 +167,7 @@ func (f *function) emitWide(op, a, bx int) {
 // jump emits a jump for aim or land to complete.
 func (f *function) jump() int { return f.emit(lua.OP_JMP, 0, 0, 0) }
 
+// aim has jumps lead to the instruction at target.
 func (f *function) aim(target int, jumps ...int) {
 	for _, pc := range jumps {
 		distance := target - pc - 1
@@ -222,6 +223,7 @@ func (f *function) upvalue(v *syntax.Variable) int {
 	return len(f.upvalues) - 1
 }
 
+// closure is followed by one entry for each upvalue, which says where the closure finds it.
 func (f *function) closure(tree *syntax.Function, dest int) {
 	inner := f.compile(tree)
 	f.emitWide(lua.OP_CLOSURE, dest, len(f.proto.FunctionPrototypes))

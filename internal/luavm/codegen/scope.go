@@ -8,23 +8,25 @@ import (
 	"github.com/tlua/tlua/internal/luavm/syntax"
 )
 
+// local is a variable that has a register.
 type local struct {
-	captured bool
+	captured bool // An inner function uses it.
 	info     *lua.DbgLocalInfo
 }
 
+// scope is a block that is being compiled.
 type scope struct {
 	outer  *scope
 	base   int // how many locals were in scope before it
 	isLoop bool
-	breaks []int
+	breaks []int // the jumps that leave the loop
 	labels map[string]*label
 }
 
 type label struct {
-	locals  int // how many are in scope at it
-	pc      int // -1 until it is reached
-	waiting []int
+	locals  int   // how many are in scope at it
+	pc      int   // -1 until it is reached
+	waiting []int // the jumps to it from before it
 }
 
 func (f *function) enter() *scope {
@@ -113,6 +115,7 @@ func (f *function) placeLabel(name string) {
 	f.land(target.waiting...)
 }
 
+// goTo jumps to the label of that name in the innermost block that has one.
 func (f *function) goTo(name string) {
 	for s, locals := f.scope, len(f.locals); s != nil; s, locals = s.outer, s.base {
 		target := s.labels[name]

@@ -15,7 +15,8 @@ import (
 func badArgument(L *lua.LState, n int, reason string) {
 	kind, name := machine.CalledAs(peek.Top(L))
 	if kind == "method" {
-		if n--; n == 0 {
+		n-- // The script does not count self.
+		if n == 0 {
 			machine.Errorf(L, "calling '%s' on bad self (%s)", name, reason)
 		}
 	}
@@ -91,7 +92,8 @@ func checkOption(L *lua.LState, n int, fallback string, choices ...string) int {
 }
 
 func checkMetatable(L *lua.LState, n int) lua.LValue {
-	if t := L.Get(n).Type(); n > L.GetTop() || t != lua.LTNil && t != lua.LTTable {
+	isNil := n <= L.GetTop() && L.Get(n) == lua.LNil
+	if !isNil && L.Get(n).Type() != lua.LTTable {
 		badArgument(L, n, "nil or table expected")
 	}
 	return L.Get(n)

@@ -40,8 +40,8 @@ func epochSeconds(L *lua.LState) int {
 // zoneOffset returns the seconds that the clocks near a moment are ahead of UTC, in daylight saving time or out
 // of it. That tells apart the two times at which they show 01:30 on the night that they go back.
 func zoneOffset(moment time.Time, isDST bool) int {
-	const halfYear = 183 * 24 * time.Hour
-	for _, near := range []time.Time{moment, moment.Add(-halfYear / 2), moment.Add(halfYear / 2), moment.Add(halfYear)} {
+	for _, months := range []int{0, -3, 3, 6} {
+		near := moment.AddDate(0, months, 0)
 		if _, offset := near.Zone(); near.IsDST() == isDST {
 			return offset
 		}
@@ -99,6 +99,7 @@ var dateLayouts = map[byte]string{
 	'x': "01/02/06", 'X': time.TimeOnly, 'y': "06", 'Y': "2006", 'z': "-0700", 'Z': "MST", '%': "%",
 }
 
+// dateField is what strftime writes for one conversion, such as "2024" for %Y.
 func dateField(moment time.Time, conversion byte) string {
 	if layout, ok := dateLayouts[conversion]; ok {
 		return moment.Format(layout)

@@ -21,7 +21,7 @@ func (l *Library) openDebug() {
 		"getmetatable": func(L *lua.LState) int { return give(L, rawMetatable(L)) },
 		"getregistry":  func(L *lua.LState) int { return give(L, L.G.Registry) },
 		"getupvalue":   getUpvalue,
-		"setfenv":      func(L *lua.LState) int { L.SetFEnv(L.Get(1), check[*lua.LTable](L, 2)); return give(L, L.Get(1)) },
+		"setfenv":      setAnyEnvironment,
 		"setlocal":     setLocal,
 		"setmetatable": l.setAnyMetatable,
 		"setupvalue":   setUpvalue,
@@ -77,7 +77,8 @@ func (l *Library) getInfo(L *lua.LState) int {
 		}
 		if frame != nil {
 			fn = frame.Fn
-			if kind, name = machine.CalledAs(frame); !fn.IsG {
+			kind, name = machine.CalledAs(frame)
+			if !fn.IsG {
 				line = machine.Line(frame)
 			}
 		}
@@ -96,7 +97,7 @@ func (l *Library) getInfo(L *lua.LState) int {
 
 // describeFunction takes nil for a call that a tail call replaced.
 func describeFunction(info *lua.LTable, fn *lua.LFunction) {
-	what, name, mark := "tail", "(tail call)", "="
+	what, name, mark := "tail", "(tail call)", "=" // The mark of a source is @ for a file.
 	first, last, upvalues := -1, -1, 0
 	if fn != nil && fn.IsG {
 		what, name = "C", "[C]"
@@ -124,7 +125,8 @@ func findLocal(L, thread *lua.LState, n int) *lua.Debug {
 	if !ok {
 		badArgument(L, n, "level out of range")
 	}
-	if frame == nil || frame.Fn.IsG || bytecode.LocalName(frame.Fn.Proto, frame.Pc-1, checkInt(L, n+1)-1) == "" {
+	runsLua := frame != nil && !frame.Fn.IsG
+	if !runsLua || bytecode.LocalName(frame.Fn.Proto, frame.Pc-1, checkInt(L, n+1)-1) == "" {
 		return nil
 	}
 	level := 0 // as gopher-lua counts, with helpers
@@ -173,6 +175,12 @@ func anyEnvironment(L *lua.LState) lua.LValue {
 	return lua.LNil
 }
 
+func setAnyEnvironment(L *lua.LState) int {
+	L.SetFEnv(L.Get(1), check[*lua.LTable](L, 2))
+	return give(L, L.Get(1))
+}
+
+// rawMetatable does not heed __metatable.
 func rawMetatable(L *lua.LState) lua.LValue {
 	switch v := checkAny(L, 1).(type) {
 	case *lua.LTable:

@@ -42,7 +42,8 @@ func newFile(source io.Reader, writer io.Writer, close func() error) *file {
 }
 
 // openPath is the only way from a script to a file.
-func (l *Library) openPath(name string, flags int) (fs.File, error) {
+func (l *Library) openPath(L *lua.LState, name string, flags int) (fs.File, error) {
+	l.makeRoomForFile(L)
 	switch {
 	case !l.host.Sandboxed:
 		return os.OpenFile(name, flags, 0o666)
@@ -58,8 +59,8 @@ func (l *Library) openPath(name string, flags int) (fs.File, error) {
 	return l.host.Files.Open(name)
 }
 
-func (l *Library) openFile(name string, flags int) (*file, error) {
-	stream, err := l.openPath(name, flags)
+func (l *Library) openFile(L *lua.LState, name string, flags int) (*file, error) {
+	stream, err := l.openPath(L, name, flags)
 	if err != nil {
 		return nil, err
 	}
@@ -72,11 +73,34 @@ func (l *Library) openFile(name string, flags int) (*file, error) {
 
 func (l *Library) newHandle(f *file) *lua.LUserData {
 	if f.close != nil {
-		l.openFiles[weak.Make(f)] = true
+		l.openFiles[weak.Make(f)] = f.close
 	}
 	handle := l.machine.Main.NewUserData()
 	handle.Value, handle.Metatable = f, l.fileMetatable
 	return handle
+}
+
+// makeRoomForFile comes before a file is opened. Go's collector does not run for want of descriptors, so it is
+// asked to whenever another batch of files has been left open.
+func (l *Library) makeRoomForFile(L *lua.LState) {
+	isDue := len(l.openFiles) >= l.collectFilesAt
+	if isDue {
+		l.machine.ForceCollection(L)
+	}
+	l.closeDroppedFiles()
+	if isDue && !l.host.Sandboxed {
+		l.collectFilesAt = len(l.openFiles) + maxSandboxFiles
+	}
+}
+
+// closeDroppedFiles closes the files that the script no longer has, as PUC Lua's collector does.
+func (l *Library) closeDroppedFiles() {
+	for pointer, close := range l.openFiles {
+		if pointer.Value() == nil {
+			_ = close() // Writes are unbuffered, so their errors were reported.
+			delete(l.openFiles, pointer)
+		}
+	}
 }
 
 func (l *Library) closeFile(f *file) error {

@@ -28,11 +28,13 @@ func (l *Library) format(L *lua.LState) int {
 			return give(L, out.value())
 		}
 		l.machine.Spend(L, 1)
-		if template, found = strings.CutPrefix(rest, "%"); found {
+		if strings.HasPrefix(rest, "%") {
 			out.add("%")
+			template = rest[1:]
 			continue
 		}
-		if argument++; argument > L.GetTop() {
+		argument++
+		if argument > L.GetTop() {
 			badArgument(L, argument, "no value")
 		}
 		var d directive
@@ -41,18 +43,22 @@ func (l *Library) format(L *lua.LState) int {
 	}
 }
 
+// cutWhile splits text after its longest prefix that is made of some characters.
 func cutWhile(text, characters string) (prefix, rest string) {
 	rest = strings.TrimLeft(text, characters)
 	return text[:len(text)-len(rest)], rest
 }
 
+// parse reads what follows a %: "-8.3f kg" has the flag "-", the width 8, the precision 3 and the verb "f".
 func (d *directive) parse(L *lua.LState, text string) (rest string) {
-	if d.flags, text = cutWhile(text, "-+ #0"); len(d.flags) > 5 {
+	d.flags, text = cutWhile(text, "-+ #0")
+	if len(d.flags) > 5 {
 		machine.Errorf(L, "invalid format (repeated flags)")
 	}
 	count := func() int {
 		var digits string
-		if digits, text = cutWhile(text, "0123456789"); len(digits) > 2 {
+		digits, text = cutWhile(text, "0123456789")
+		if len(digits) > 2 {
 			machine.Errorf(L, "invalid format (width or precision too long)")
 		}
 		n, _ := strconv.Atoi(digits) // no digits means 0
@@ -90,6 +96,7 @@ func (d *directive) write(L *lua.LState, argument int, out *builder) {
 	}
 }
 
+// pad fills the width. Zeros go between a prefix such as "-" or "0x" and the body.
 func (d *directive) pad(prefix, body string, zerosAllowed bool) string {
 	missing := max(d.width-len(prefix)-len(body), 0)
 	switch {
@@ -113,27 +120,34 @@ func (d *directive) sign(negative bool) string {
 	return ""
 }
 
-func (d *directive) integer(x float64) string {
-	signed := d.verb == "d" || d.verb == "i"
-	bits := uint64(1) << 63 // what x86 makes of a number out of range
+// asCInteger casts x to a 64-bit integer as C does on x86, even where it is out of range.
+func asCInteger(x float64, signed bool) uint64 {
 	switch {
 	case math.Abs(x) < 1<<63:
-		bits = uint64(int64(x))
+		return uint64(int64(x))
 	case !signed && x >= 1<<64:
-		bits = 0
+		return 0
 	case !signed && x > 0:
-		bits = uint64(x)
+		return uint64(x)
 	}
+	return 1 << 63
+}
+
+func (d *directive) integer(x float64) string {
+	bits := asCInteger(x, d.verb == "d" || d.verb == "i")
 	prefix, base := "", 10
-	switch negative := int64(bits) < 0; d.verb {
+	switch d.verb {
 	case "d", "i":
-		if prefix = d.sign(negative); negative {
+		negative := int64(bits) < 0
+		prefix = d.sign(negative)
+		if negative {
 			bits = -bits
 		}
 	case "o":
 		base = 8
 	case "x", "X":
-		if base = 16; d.has("#") && bits != 0 {
+		base = 16
+		if d.has("#") && bits != 0 {
 			prefix = "0x"
 		}
 	}
@@ -178,13 +192,15 @@ func keepPoint(x float64, verb string, precision int) string {
 	return fmt.Sprintf("%#.*"+verb, precision, x)
 }
 
+// matchCase gives capitals for %X, %E and %G.
 func (d *directive) matchCase(text string) string {
-	if d.verb < "a" {
+	if d.verb == strings.ToUpper(d.verb) {
 		return strings.ToUpper(text)
 	}
 	return text
 }
 
+// quote is %q: a literal that Lua reads back as text.
 func quote(text string, out *builder) {
 	out.add(`"`)
 	for i := range len(text) {

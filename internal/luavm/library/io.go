@@ -18,11 +18,11 @@ func (l *Library) openIO() {
 	l.fileMetatable = l.add(l.machine.Main.CreateTable(0, 9), functions{
 		"__tostring": describeFile,
 		"close":      func(L *lua.LState) int { return giveStatus(L, "", l.closeFile(checkFile(L))) },
-		"flush":      func(L *lua.LState) int { checkFile(L); return give(L, lua.LTrue) },
+		"flush":      nothingBuffered,
 		"lines":      func(L *lua.LState) int { return l.lineIterator(L, checkFile(L), false) },
 		"read":       func(L *lua.LState) int { return l.read(L, checkFile(L), 2) },
 		"seek":       seek,
-		"setvbuf":    func(L *lua.LState) int { checkFile(L); return give(L, lua.LTrue) },
+		"setvbuf":    nothingBuffered,
 		"write":      func(L *lua.LState) int { return l.write(L, checkFile(L), 2) },
 	})
 	l.fileMetatable.RawSetString("__index", l.fileMetatable)
@@ -47,6 +47,13 @@ func (l *Library) openIO() {
 	module.RawSetString("stderr", l.newHandle(newFile(nil, l.host.Stderr, nil)))
 }
 
+// nothingBuffered is flush and setvbuf.
+func nothingBuffered(L *lua.LState) int {
+	checkFile(L)
+	return give(L, lua.LTrue)
+}
+
+// standard returns the default input or output, which must be open.
 func standard(L *lua.LState, handle *lua.LUserData, role string) *file {
 	f := asFile(handle)
 	if f.closed {
@@ -71,7 +78,7 @@ func (l *Library) open(L *lua.LState) int {
 	if strings.Contains(mode, "+") {
 		flags = flags&^os.O_WRONLY | os.O_RDWR
 	}
-	f, err := l.openFile(name, flags)
+	f, err := l.openFile(L, name, flags)
 	if err != nil {
 		return giveStatus(L, name, err)
 	}
@@ -81,7 +88,7 @@ func (l *Library) open(L *lua.LState) int {
 // mustOpen opens the file that the first argument names.
 func (l *Library) mustOpen(L *lua.LState, flags int) *lua.LUserData {
 	name := checkString(L, 1)
-	f, err := l.openFile(name, flags)
+	f, err := l.openFile(L, name, flags)
 	if err != nil {
 		badArgument(L, 1, name+": "+reason(err))
 	}
@@ -131,6 +138,7 @@ func seek(L *lua.LState) int {
 }
 
 func (l *Library) temporaryFile(L *lua.LState) int {
+	l.makeRoomForFile(L)
 	stream, err := os.CreateTemp("", "lua_")
 	if err != nil {
 		return giveStatus(L, "", err)

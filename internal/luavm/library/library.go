@@ -39,8 +39,10 @@ type Library struct {
 	loaded        *lua.LTable
 	fileMetatable *lua.LTable
 	stdin         *file
-	input, output *lua.LUserData              // the defaults of io.read and io.write
-	openFiles     map[weak.Pointer[file]]bool // weak, so that a dropped file gives back its descriptor
+	input, output *lua.LUserData // the defaults of io.read and io.write
+	// openFiles has the function that closes each. It is weak, so that a file which the script drops is closed.
+	openFiles      map[weak.Pointer[file]]func() error
+	collectFilesAt int // how many open files make it worth looking for dropped ones
 }
 
 type functions map[string]lua.LGFunction
@@ -59,7 +61,13 @@ func Open(m *machine.Machine, host Host) *Library {
 	if host.Getenv == nil {
 		host.Getenv = func(string) (string, bool) { return "", false }
 	}
-	l := &Library{machine: m, host: host, loaded: m.Main.NewTable(), openFiles: map[weak.Pointer[file]]bool{}}
+	l := &Library{
+		machine:        m,
+		host:           host,
+		loaded:         m.Main.NewTable(),
+		openFiles:      map[weak.Pointer[file]]func() error{},
+		collectFilesAt: maxSandboxFiles,
+	}
 	m.Main.G.Registry.RawSetString("_LOADED", l.loaded)
 	l.openBase()
 	l.openPackage()
@@ -75,11 +83,10 @@ func Open(m *machine.Machine, host Host) *Library {
 
 // Close closes the files that are still open.
 func (l *Library) Close() {
-	for pointer := range l.openFiles {
-		if f := pointer.Value(); f != nil {
-			_ = l.closeFile(f) // writes are unbuffered, so their errors were reported
-		}
+	for _, close := range l.openFiles {
+		_ = close() // Writes are unbuffered, so their errors were reported.
 	}
+	clear(l.openFiles)
 }
 
 // add stores functions in sorted order, which is the order that pairs then gives.
@@ -90,6 +97,7 @@ func (l *Library) add(table *lua.LTable, fns functions) *lua.LTable {
 	return table
 }
 
+// publish makes a module a global, and known to require.
 func (l *Library) publish(name string, module *lua.LTable) *lua.LTable {
 	l.machine.Main.Env.RawSetString(name, module)
 	l.loaded.RawSetString(name, module)
@@ -108,23 +116,10 @@ func give(L *lua.LState, values ...lua.LValue) int {
 	return len(values)
 }
 
-// builder makes a string whose length is not known beforehand, within the machine's limits.
-type builder struct {
-	machine  *machine.Machine
-	state    *lua.LState
-	text     strings.Builder
-	reserved int64
-}
-
-func (l *Library) newBuilder(L *lua.LState) *builder { return &builder{machine: l.machine, state: L} }
-
-func (b *builder) add(part string) {
-	if size := int64(b.text.Len()) + int64(len(part)); size > b.reserved {
-		b.reserved = max(size, min(2*b.reserved+64, b.machine.Limits().StringBytes))
-		b.machine.ReserveString(b.state, b.reserved)
-		b.text.Grow(int(b.reserved) - b.text.Len())
+// refuse makes a function that only raises an error.
+func refuse(message string) lua.LGFunction {
+	return func(L *lua.LState) int {
+		machine.Errorf(L, "%s", message)
+		return 0
 	}
-	b.text.WriteString(part)
 }
-
-func (b *builder) value() lua.LString { return lua.LString(b.text.String()) }

@@ -15,6 +15,9 @@ const stepsPerSourceByte = 8
 
 // displayName turns the name given to load into the one that messages show.
 // Source text is cut to the longest length.
+//
+//	@model.lua  ->  model.lua
+//	return 1    ->  [string "return 1"]
 func displayName(name string, longest int) string {
 	if strings.HasPrefix(name, "=") || strings.HasPrefix(name, "@") {
 		return name[1:]
@@ -31,10 +34,12 @@ func displayName(name string, longest int) string {
 
 func (l *Library) giveCompiled(L *lua.LState, name, source string) int {
 	l.machine.Spend(L, stepsPerSourceByte*min(len(source), int(l.machine.Limits().SourceBytes)))
-	shown := displayName(name, 43)
+	const inRuntimeErrors, inSyntaxErrors = 43, 63 // how much of the source PUC shows
+	shown := displayName(name, inRuntimeErrors)
 	chunk, err := l.machine.Load(L, shown, source)
-	if err != nil { // PUC shows more of the source in a syntax error
-		return give(L, lua.LNil, lua.LString(displayName(name, 63)+strings.TrimPrefix(err.Error(), shown)))
+	if err != nil {
+		message := displayName(name, inSyntaxErrors) + strings.TrimPrefix(err.Error(), shown)
+		return give(L, lua.LNil, lua.LString(message))
 	}
 	return give(L, chunk)
 }
@@ -81,7 +86,7 @@ func (l *Library) compileArgument(L *lua.LState) (*lua.LFunction, error) {
 		return l.compileStream(L, "stdin", l.stdin.reader)
 	}
 	name := checkString(L, 1)
-	stream, err := l.openPath(name, readOnly)
+	stream, err := l.openPath(L, name, readOnly)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %s", name, reason(err))
 	}

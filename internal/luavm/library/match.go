@@ -26,6 +26,7 @@ func (l *Library) newSearch(L *lua.LState) *search {
 	return s
 }
 
+// allowAnchor has a leading ^ tie the match to its start. In gmatch it is an ordinary character.
 func (s *search) allowAnchor() { s.Pattern, s.anchored = strings.CutPrefix(s.Pattern, "^") }
 
 func (s *search) next(from int) (found bool) {
@@ -66,7 +67,8 @@ func (s *search) pushCaptures(atLeast int) int {
 func (l *Library) find(L *lua.LState) int {
 	s := l.newSearch(L)
 	start := s.start()
-	if lua.LVAsBool(L.Get(4)) || !strings.ContainsAny(s.Pattern, "^$*+?.([%-") {
+	isPlainText := lua.LVAsBool(L.Get(4)) || !strings.ContainsAny(s.Pattern, "^$*+?.([%-")
+	if isPlainText {
 		before, _, found := strings.Cut(s.Subject[start:], s.Pattern)
 		l.machine.Spend(L, (len(before)+len(s.Pattern))/16)
 		if !found {
@@ -75,7 +77,8 @@ func (l *Library) find(L *lua.LState) int {
 		start += len(before)
 		return give(L, lua.LNumber(start+1), lua.LNumber(start+len(s.Pattern)))
 	}
-	if s.allowAnchor(); !s.next(start) {
+	s.allowAnchor()
+	if !s.next(start) {
 		return give(L, lua.LNil)
 	}
 	return give(L, lua.LNumber(s.whole.Start+1), lua.LNumber(s.whole.End)) + s.pushCaptures(0)
@@ -83,7 +86,8 @@ func (l *Library) find(L *lua.LState) int {
 
 func (l *Library) match(L *lua.LState) int {
 	s := l.newSearch(L)
-	if s.allowAnchor(); !s.next(s.start()) {
+	s.allowAnchor()
+	if !s.next(s.start()) {
 		return give(L, lua.LNil)
 	}
 	return s.pushCaptures(1)
@@ -95,7 +99,8 @@ func (s *search) resumeAt() int { return max(s.whole.End, s.whole.Start+1) }
 func (l *Library) gmatch(L *lua.LState) int {
 	s, from := l.newSearch(L), 0
 	return give(L, L.NewClosure(func(L *lua.LState) int {
-		if s.state = L; !s.next(from) {
+		s.state = L // It may be called in another coroutine.
+		if !s.next(from) {
 			return 0
 		}
 		from = s.resumeAt()
@@ -131,6 +136,7 @@ func (l *Library) gsub(L *lua.LState) int {
 
 func (s *search) matched() string { return s.Subject[s.whole.Start:s.whole.End] }
 
+// expand writes a replacement such as "%2=%1", with the captures of the last match filled in.
 func (s *search) expand(template string, out *builder) {
 	for {
 		plain, rest, escaped := strings.Cut(template, "%")

@@ -45,7 +45,7 @@ func (l *Library) openMath() {
 		"floor": unary(math.Floor),
 		"fmod":  binary(fmod),
 		"frexp": frexp,
-		"ldexp": func(L *lua.LState) int { return give(L, lua.LNumber(math.Ldexp(checkNumber(L, 1), checkInt(L, 2)))) },
+		"ldexp": ldexp,
 		"log":   unary(likeC(number.Log)),
 		"log10": unary(log10),
 		"max":   extreme(func(x, best float64) bool { return x > best }),
@@ -112,6 +112,10 @@ func log10(x float64) float64 {
 	return y
 }
 
+func ldexp(L *lua.LState) int {
+	return give(L, lua.LNumber(math.Ldexp(checkNumber(L, 1), checkInt(L, 2))))
+}
+
 func frexp(L *lua.LState) int {
 	fraction, exponent := math.Frexp(checkNumber(L, 1))
 	return give(L, lua.LNumber(fraction), lua.LNumber(exponent))
@@ -125,6 +129,7 @@ func modf(L *lua.LState) int {
 	return give(L, lua.LNumber(whole), lua.LNumber(fraction))
 }
 
+// extreme makes max or min.
 func extreme(beats func(x, best float64) bool) lua.LGFunction {
 	return func(L *lua.LState) int {
 		best := checkNumber(L, 1)

@@ -14,7 +14,7 @@ func (l *Library) openOS() {
 	module := l.module("os", functions{
 		"clock":     func(L *lua.LState) int { return give(L, lua.LNumber(time.Since(started).Seconds())) },
 		"date":      l.date,
-		"difftime":  func(L *lua.LState) int { return give(L, lua.LNumber(checkInt(L, 1)-optional(L, 2, checkInt, 0))) },
+		"difftime":  secondsBetween,
 		"getenv":    l.getenv,
 		"setlocale": setLocale,
 		"time":      epochSeconds,
@@ -25,7 +25,7 @@ func (l *Library) openOS() {
 	l.add(module, functions{
 		"execute": l.execute,
 		"exit":    l.exit,
-		"remove":  func(L *lua.LState) int { return giveStatus(L, checkString(L, 1), os.Remove(checkString(L, 1))) },
+		"remove":  removeFile,
 		"rename":  rename,
 		"tmpname": temporaryName,
 	})
@@ -48,6 +48,16 @@ func (l *Library) exit(L *lua.LState) int {
 	}
 	l.machine.Halt(L, ExitCode(code))
 	return 0
+}
+
+func secondsBetween(L *lua.LState) int {
+	later, earlier := checkInt(L, 1), optional(L, 2, checkInt, 0)
+	return give(L, lua.LNumber(later-earlier))
+}
+
+func removeFile(L *lua.LState) int {
+	name := checkString(L, 1)
+	return giveStatus(L, name, os.Remove(name))
 }
 
 func rename(L *lua.LState) int {

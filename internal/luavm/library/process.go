@@ -59,8 +59,9 @@ func (l *Library) execute(L *lua.LState) int {
 }
 
 func (l *Library) openProcess(L *lua.LState) int {
-	// The handle may outlive the running call, and so its context.
 	line := checkString(L, 1)
+	l.makeRoomForFile(L)
+	// The handle may outlive the running call, and so its context.
 	command, finish := l.shell(context.Background(), line)
 	var (
 		source io.ReadCloser

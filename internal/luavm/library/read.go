@@ -23,16 +23,20 @@ func (l *Library) read(L *lua.LState, f *file, first int) int {
 		L.Push(lua.LString("*l"))
 	}
 	last := L.GetTop()
-	for n := first; n <= last && (n == first || L.Get(-1) != lua.LNil); n++ {
+	for n := first; n <= last; n++ {
 		value, err := l.readFormat(L, f.reader, n)
 		if err != nil {
 			return giveStatus(L, "", err)
 		}
 		L.Push(value)
+		if value == lua.LNil {
+			break
+		}
 	}
 	return L.GetTop() - last
 }
 
+// readFormat reads what the n-th argument asks for: a count of bytes, "*n", "*l" or "*a".
 func (l *Library) readFormat(L *lua.LState, reader *bufio.Reader, n int) (lua.LValue, error) {
 	if L.Get(n).Type() == lua.LTNumber {
 		if _, err := reader.Peek(1); err != nil {
@@ -62,12 +66,6 @@ func unlessEOF(err error) error {
 	return err
 }
 
-func (b *builder) Write(part []byte) (int, error) {
-	b.machine.Spend(b.state, stepsPerSystemCall)
-	b.add(string(part))
-	return len(part), nil
-}
-
 func (l *Library) readBytes(L *lua.LState, reader io.Reader, count int) (lua.LValue, error) {
 	out := l.newBuilder(L)
 	_, err := io.CopyN(out, reader, int64(count))
@@ -80,7 +78,7 @@ func (l *Library) readLine(L *lua.LState, reader *bufio.Reader) (lua.LValue, err
 		part, err := reader.ReadSlice('\n')
 		line.add(strings.TrimSuffix(string(part), "\n"))
 		switch {
-		case errors.Is(err, bufio.ErrBufferFull):
+		case errors.Is(err, bufio.ErrBufferFull): // The line goes on.
 		case err != nil && line.value() == "":
 			return lua.LNil, unlessEOF(err)
 		default:
@@ -99,7 +97,8 @@ func readNumber(reader *bufio.Reader) (lua.LValue, error) {
 			return lua.LNil, err
 		}
 		longer := strings.TrimLeft(text+string(ahead), number.Space)
-		if _, viable := number.Parse(longer + "0"); err != nil || !viable {
+		_, mayBecomeNumber := number.Parse(longer + "0") // as "-" and "1e" may
+		if err != nil || !mayBecomeNumber {
 			break
 		}
 		text = longer

@@ -17,22 +17,23 @@ const defaultPath = "./?.lua;./?/init.lua"
 // modules is require and the package table.
 type modules struct {
 	*Library
-	settings *lua.LTable
+	settings *lua.LTable // the global package
 	loading  map[string]bool
 }
 
 func (l *Library) openPackage() {
 	L := l.machine.Main
-	m := &modules{l, l.module("package", functions{"seeall": seeAll}), map[string]bool{}}
+	m := &modules{Library: l, settings: l.module("package", functions{"seeall": seeAll}), loading: map[string]bool{}}
 	loaders := L.CreateTable(2, 0)
 	loaders.Append(L.NewFunction(m.findPreloaded))
 	loaders.Append(L.NewFunction(m.findFile))
 	path, _ := l.host.Getenv("LUA_PATH")
+	path = strings.ReplaceAll(cmp.Or(path, defaultPath), ";;", ";"+defaultPath+";")
 	m.settings.RawSetString("config", lua.LString(string(filepath.Separator)+"\n;\n?\n!\n-"))
 	m.settings.RawSetString("cpath", lua.LString(""))
 	m.settings.RawSetString("loaded", l.loaded)
 	m.settings.RawSetString("loaders", loaders)
-	m.settings.RawSetString("path", lua.LString(strings.ReplaceAll(cmp.Or(path, defaultPath), ";;", ";"+defaultPath+";")))
+	m.settings.RawSetString("path", lua.LString(path))
 	m.settings.RawSetString("preload", L.NewTable())
 	l.add(L.Env, functions{"require": m.require, "module": m.declare})
 }
@@ -87,6 +88,8 @@ func (m *modules) findPreloaded(L *lua.LState) int {
 	return give(L, lua.LString(fmt.Sprintf("\n\tno field package.preload['%s']", name)))
 }
 
+// candidates lists the files that may hold a module: for "a.b", a/b.lua and a/b/init.lua beside the script,
+// and then what package.path names.
 func (m *modules) candidates(L *lua.LState, name string) (paths []string) {
 	relative := strings.ReplaceAll(name, ".", string(filepath.Separator))
 	if dir := m.ScriptDir; dir != "" {
@@ -109,7 +112,7 @@ func (m *modules) findFile(L *lua.LState) int {
 	name, tried := checkString(L, 1), m.newBuilder(L)
 	for _, path := range m.candidates(L, name) {
 		m.machine.Spend(L, stepsPerSystemCall)
-		stream, err := m.openPath(path, readOnly)
+		stream, err := m.openPath(L, path, readOnly)
 		if err != nil {
 			tried.add("\n\tno file '" + path + "'")
 			continue
@@ -131,7 +134,8 @@ func (m *modules) declare(L *lua.LState) int {
 	if !ok {
 		const tableBytes = 512
 		m.machine.ReserveString(L, int64(strings.Count(name, "."))*tableBytes)
-		if module, ok = L.FindTable(L.Env, name, 1).(*lua.LTable); !ok {
+		module, ok = L.FindTable(L.Env, name, 1).(*lua.LTable)
+		if !ok {
 			machine.Errorf(L, "name conflict for module '%s'", name)
 		}
 		L.SetField(m.loaded, name, module)

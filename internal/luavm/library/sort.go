@@ -17,13 +17,14 @@ type sorter struct {
 
 func (l *Library) sort(L *lua.LState) int {
 	t, compare := check[*lua.LTable](L, 1), optional(L, 2, check[*lua.LFunction], nil)
-	s := sorter{L, t, func(a, b lua.LValue) bool {
+	less := func(a, b lua.LValue) bool {
 		l.machine.Spend(L, 1)
 		if compare == nil {
 			return machine.Less(L, a, b)
 		}
 		return machine.IsTrueAnswer(L, machine.Call1(L, compare, a, b))
-	}}
+	}
+	s := sorter{state: L, table: t, less: less}
 	s.sort(1, tables.Length(t))
 	return 0
 }
@@ -48,7 +49,9 @@ func (s *sorter) order(i, j int) bool {
 func (s *sorter) sort(low, high int) {
 	for low < high {
 		middle := (low + high) / 2
-		if s.order(low, high); high-low == 1 {
+		// Order the first, middle and last elements, which leaves their median in the middle.
+		s.order(low, high)
+		if high-low == 1 {
 			return
 		}
 		if !s.order(low, middle) {
@@ -58,7 +61,8 @@ func (s *sorter) sort(low, high int) {
 			return
 		}
 		// Recursing into the smaller side bounds the depth.
-		if pivot := s.partition(low, middle, high); pivot-low < high-pivot {
+		pivot := s.partition(low, middle, high)
+		if pivot-low < high-pivot {
 			s.sort(low, pivot-1)
 			low = pivot + 1
 		} else {
@@ -87,6 +91,7 @@ func (s *sorter) partition(low, middle, high int) int {
 	}
 }
 
+// checkInside catches a comparator that contradicts itself, and so lets a scan run off the range.
 func (s *sorter) checkInside(inside bool) {
 	if !inside {
 		machine.Errorf(s.state, "invalid order function for sorting")

@@ -14,7 +14,7 @@ func (l *Library) openString() {
 	module := l.module("string", functions{
 		"byte":    l.byteCodes,
 		"char":    fromCodes,
-		"dump":    func(L *lua.LState) int { machine.Errorf(L, "unable to dump given function"); return 0 },
+		"dump":    refuse("unable to dump given function"),
 		"find":    l.find,
 		"format":  l.format,
 		"gfind":   l.gmatch,
@@ -52,7 +52,8 @@ func between(text string, first, last int) string {
 }
 
 func (l *Library) substring(L *lua.LState) int {
-	return give(L, l.part(L, between(checkString(L, 1), checkInt(L, 2), optional(L, 3, checkInt, -1))))
+	text, first, last := checkString(L, 1), checkInt(L, 2), optional(L, 3, checkInt, -1)
+	return give(L, l.part(L, between(text, first, last)))
 }
 
 // part copies a piece of a string, which would otherwise keep all of it in memory.
@@ -97,6 +98,7 @@ func (l *Library) editBytes(edit func([]byte)) lua.LGFunction {
 	}
 }
 
+// switchCase changes the case of the ASCII letters from first to last.
 func switchCase(text []byte, first, last byte) {
 	for i, c := range text {
 		if first <= c && c <= last {
@@ -107,6 +109,7 @@ func switchCase(text []byte, first, last byte) {
 
 func (l *Library) repeat(L *lua.LState) int {
 	text, count := checkString(L, 1), max(checkInt(L, 2), 0)
-	l.machine.ReserveString(L, int64(min(float64(len(text))*float64(count), 1<<62)))
+	length := min(float64(len(text))*float64(count), 1<<62) // The product of two ints might overflow.
+	l.machine.ReserveString(L, int64(length))
 	return give(L, lua.LString(strings.Repeat(text, count)))
 }

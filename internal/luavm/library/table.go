@@ -12,14 +12,16 @@ func (l *Library) openTable() {
 		"concat":   l.concat,
 		"foreach":  l.forEach,
 		"foreachi": l.forEachIndex,
-		"getn":     func(L *lua.LState) int { return give(L, lua.LNumber(tables.Length(check[*lua.LTable](L, 1)))) },
+		"getn":     length,
 		"insert":   l.insert,
 		"maxn":     l.largestIndex,
 		"remove":   l.remove,
-		"setn":     func(L *lua.LState) int { machine.Errorf(L, "'setn' is obsolete"); return 0 },
+		"setn":     refuse("'setn' is obsolete"),
 		"sort":     l.sort,
 	})
 }
+
+func length(L *lua.LState) int { return give(L, lua.LNumber(tables.Length(check[*lua.LTable](L, 1)))) }
 
 func (l *Library) concat(L *lua.LState) int {
 	separator, t := optional(L, 2, checkString, ""), check[*lua.LTable](L, 1)
@@ -31,7 +33,8 @@ func (l *Library) concat(L *lua.LState) int {
 		if !ok {
 			machine.Errorf(L, "invalid value (%s) at index %d in table for 'concat'", tables.At(t, i).Type(), i)
 		}
-		if out.add(text); i < last {
+		out.add(text)
+		if i < last {
 			out.add(separator)
 		}
 	}
@@ -45,14 +48,15 @@ func (l *Library) insert(L *lua.LState) int {
 	if L.GetTop() == 3 {
 		// Every key above the position is shifted, present or not.
 		const lowest = -1_000_000
-		if position = checkInt(L, 2); position < lowest {
+		position = checkInt(L, 2)
+		if position < lowest {
 			badArgument(L, 2, "position out of bounds")
 		}
 	} else if L.GetTop() != 2 {
 		machine.Errorf(L, "wrong number of arguments to 'insert'")
 	}
+	l.machine.Spend(L, max(end-position, 0))
 	for i := end; i > position; i-- {
-		l.machine.Spend(L, 1)
 		tables.SetAt(t, i, tables.At(t, i-1))
 	}
 	l.machine.BeforeStore(t)
@@ -78,7 +82,7 @@ func (l *Library) remove(L *lua.LState) int {
 
 func (l *Library) largestIndex(L *lua.LState) int {
 	t, largest := check[*lua.LTable](L, 1), lua.LNumber(0)
-	for key, _ := tables.Next(t, lua.LNil); key != lua.LNil; key, _ = tables.Next(t, key) {
+	for key := range tables.All(t) {
 		l.machine.Spend(L, 1)
 		if x, ok := key.(lua.LNumber); ok {
 			largest = max(largest, x)
@@ -89,7 +93,7 @@ func (l *Library) largestIndex(L *lua.LState) int {
 
 func (l *Library) forEach(L *lua.LState) int {
 	t, visit := check[*lua.LTable](L, 1), check[*lua.LFunction](L, 2)
-	for key, value := tables.Next(t, lua.LNil); key != lua.LNil; key, value = tables.Next(t, key) {
+	for key, value := range tables.All(t) {
 		l.machine.Spend(L, 1)
 		if result := machine.Call1(L, visit, key, value); result != lua.LNil {
 			return give(L, result)

@@ -55,8 +55,7 @@ func answer(L *lua.LState, x lua.LValue, probe codegen.Probe) bool {
 	if probe.Question == codegen.IsFalse {
 		return !IsTrue(L, x)
 	}
-	frame := peek.Top(L).Parent
-	other := operandValue(frame.Fn.Proto, peek.ValuesOf(L).Array[frame.LocalBase:], probe.Operand)
+	other := runningOperand(L, peek.Top(L).Parent, probe.Operand)
 	if probe.Question == codegen.IsFalseChoice {
 		if ownTruth(L, other, false) == lua.LTrue && !IsTrue(L, x) {
 			Errorf(L, "`c and x or y` is ambiguous when c is a true %s and x a false one; "+

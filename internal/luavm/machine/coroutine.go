@@ -37,31 +37,39 @@ func Status(L, thread *lua.LState) string {
 // it leaves true and what the thread yielded or returned, or false and an error.
 func (m *Machine) Resume(L, thread *lua.LState, nargs int) {
 	frame, keep := peek.Top(L), L.GetTop()-nargs
-	weight := frame.Idx + framesPerResume
-	var thrown lua.LValue
+	if thrown := m.switchTo(L, thread, nargs); thrown != nil {
+		peek.Unwind(L, frame, keep)
+		L.Push(lua.LFalse)
+		L.Push(thrown)
+	}
+}
+
+// switchTo makes thread the running one until it yields, returns or fails. It returns the error value, or nil.
+func (m *Machine) switchTo(L, thread *lua.LState, nargs int) (thrown lua.LValue) {
 	if status := Status(L, thread); status != "suspended" {
-		thrown = lua.LString("cannot resume " + status + " coroutine")
-	} else if m.frames+weight > 2*maxFrames {
-		thrown = lua.LString(stackOverflow)
-	} else {
-		m.watch(thread)
-		m.frames += weight
-		thread.Parent, L.G.CurrentThread = L, thread
-		thrown = try(thread, func() { run(L, thread, nargs) })
-		thread.Parent, L.G.CurrentThread = nil, L
-		m.frames -= weight
-		if thrown == nil {
-			return
-		}
+		return lua.LString("cannot resume " + status + " coroutine")
+	}
+	frames := peek.Top(L).Idx + framesPerResume
+	if m.waitingFrames+frames > 2*maxFrames {
+		return lua.LString(stackOverflow)
+	}
+
+	m.watch(thread)
+	m.waitingFrames += frames
+	thread.Parent, L.G.CurrentThread = L, thread
+	thrown = try(thread, func() { run(L, thread, nargs) })
+	thread.Parent, L.G.CurrentThread = nil, L
+	m.waitingFrames -= frames
+
+	if thrown != nil {
 		thread.Dead = true
 		peek.CloseUpvalues(thread, 0)
 		m.RaiseIfHalted(L)
 	}
-	peek.Unwind(L, frame, keep)
-	L.Push(lua.LFalse)
-	L.Push(thrown)
+	return thrown
 }
 
+// run starts thread with the top nargs values of L, or has the yield that it waits in return them.
 func run(L, thread *lua.LState, nargs int) {
 	waiting := peek.Top(thread)
 	isNew := waiting == nil && thread.GetTop() > 0

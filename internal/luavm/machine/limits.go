@@ -21,8 +21,8 @@ func Trusted() Limits { return Limits{SourceBytes: 64 << 20, StringBytes: 1 << 3
 func (m *Machine) Limits() Limits { return m.limits }
 
 const (
-	bytesPerStep = 256 // copied or scanned for the price of one instruction
-	largeBytes   = 64 << 10
+	bytesPerStep = 256      // copied or scanned for the price of one instruction
+	largeBytes   = 64 << 10 // A smaller allocation waits for the next census to be counted.
 )
 
 // metered reports whether steps are counted, which the watch on memory needs too.
@@ -30,7 +30,8 @@ func (m *Machine) metered() bool { return m.limits.Steps > 0 || m.account != nil
 
 // Spend counts work done in Go, and raises an error if the running call must end.
 func (m *Machine) Spend(L *lua.LState, steps int) {
-	if m.ctx != nil && !m.meter.spend(int64(steps)) {
+	if m.ctx != nil {
+		m.meter.spend(int64(steps))
 		m.RaiseIfHalted(L)
 	}
 }
@@ -58,11 +59,16 @@ func (m *Machine) Watched(fn lua.LGFunction) lua.LGFunction {
 // ReserveString raises an error unless a string of this length may be built now.
 func (m *Machine) ReserveString(L *lua.LState, bytes int64) {
 	if bytes > m.limits.StringBytes {
-		m.failHere(L, limit.Errorf(limit.ErrMemory, "not enough memory: string is longer than the limit of %d bytes", m.limits.StringBytes))
+		m.failHere(L, outOfMemory("string is longer than the limit of %d bytes", m.limits.StringBytes))
 	}
 	m.reserve(L, bytes)
 }
 
+func outOfMemory(format string, args ...any) error {
+	return limit.Errorf(limit.ErrMemory, "not enough memory: "+format, args...)
+}
+
+// reserve pays for an allocation in steps and, if it is large, from the account.
 func (m *Machine) reserve(L *lua.LState, bytes int64) {
 	m.spendBytes(L, int(bytes))
 	if bytes >= largeBytes && m.account != nil {

@@ -9,17 +9,17 @@ import (
 	"github.com/tlua/tlua/internal/limit"
 )
 
-// pollInterval is the steps between looks at the context, the budget and the memory.
+// pollInterval is the steps between looks at the budget and the memory.
 const pollInterval = 1 << 11
 
-// meter counts the steps of one outermost call. It poses as the context, whose
-// Done the interpreter calls before every instruction.
+// meter counts the steps of one outermost call. It poses as the context, whose Done the interpreter calls
+// before every instruction.
 type meter struct {
-	machine            *Machine
-	budget             *limit.Steps
-	unpolled, nextPoll int64
-	heapBase           int64
-	stopped            chan struct{}
+	machine  *Machine
+	budget   *limit.Steps
+	unpolled int64 // steps since the last poll
+	nextPoll int64 // the value of unpolled at which the next is due
+	heapBase int64 // the least size that the heap has had during the call
 }
 
 var _ context.Context = (*meter)(nil)
@@ -28,15 +28,18 @@ func (*meter) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (*meter) Value(any) any               { return nil }
 func (t *meter) Err() error                { return t.machine.haltCause() }
 
+// Done gives nil for as long as it can, since the interpreter passes over that channel fastest.
 func (t *meter) Done() <-chan struct{} {
-	if t.spend(1) && t.machine.halt == nil {
-		return t.machine.ctx.Done()
+	m := t.machine
+	if !t.spend(1) || m.halt != nil {
+		stopped := make(chan struct{})
+		close(stopped)
+		return stopped
 	}
-	if t.stopped == nil {
-		t.stopped = make(chan struct{})
-		close(t.stopped)
+	if m.mayBeCancelled.Load() {
+		return m.ctx.Done()
 	}
-	return t.stopped
+	return nil
 }
 
 // spend counts steps and reports whether the call may go on.
@@ -45,13 +48,14 @@ func (t *meter) spend(steps int64) bool {
 	return t.unpolled < t.nextPoll || t.poll()
 }
 
+// poll checks every limit, and reports whether the call may go on.
 func (t *meter) poll() bool {
 	m := t.machine
 	if m.halt == nil {
 		m.halt = t.budget.Spend(t.unpolled)
 	}
 	if m.halt == nil && t.outgrewHeap() {
-		m.halt = limit.Errorf(limit.ErrMemory, "not enough memory: the heap grew by more than the limit of %d bytes", m.limits.HeapBytes)
+		m.halt = outOfMemory("the heap grew by more than the limit of %d bytes", m.limits.HeapBytes)
 	}
 	if m.halt == nil && m.account != nil {
 		m.halt = m.audit()
@@ -61,11 +65,12 @@ func (t *meter) poll() bool {
 	return m.haltCause() == nil
 }
 
+// schedule sets the next poll, early enough to stop at the very step that passes the budget.
 func (t *meter) schedule() { t.nextPoll = min(pollInterval-1, t.budget.Left()) + 1 }
 
 func (t *meter) outgrewHeap() bool {
-	most := t.machine.limits.HeapBytes
-	if most == 0 {
+	allowed := t.machine.limits.HeapBytes
+	if allowed == 0 {
 		return false
 	}
 	size := HeapBytes()
@@ -73,11 +78,11 @@ func (t *meter) outgrewHeap() bool {
 		t.heapBase = size
 	}
 	// The slack keeps a script that lives just under the limit from collecting at every poll.
-	if size-t.heapBase <= most+most/4 {
+	if size-t.heapBase <= allowed+allowed/4 {
 		return false
 	}
 	runtime.GC()
-	return HeapBytes()-t.heapBase > most
+	return HeapBytes()-t.heapBase > allowed
 }
 
 // HeapBytes returns the size of the process's heap, garbage included.

@@ -57,11 +57,15 @@ func arithmetic(operator byte, event string) *lua.LFunction {
 		y, rightIsNumber := AsNumber(b)
 		if leftIsNumber && rightIsNumber {
 			L.Push(lua.LNumber(number.Apply(operator, x, y)))
-		} else if method := metamethod(L, event, a, b); method != nil {
+			return 1
+		}
+		method := metamethod(L, event, a, b)
+		switch {
+		case method != nil:
 			L.Push(Call1(L, method, a, b))
-		} else if leftIsNumber {
+		case leftIsNumber:
 			raiseOperandError(L, arithmeticVerb, 2)
-		} else {
+		default:
 			raiseOperandError(L, arithmeticVerb, 1)
 		}
 		return 1
@@ -72,13 +76,16 @@ func arithmetic(operator byte, event string) *lua.LFunction {
 func metamethod(L *lua.LState, event string, operands ...lua.LValue) lua.LValue {
 	for _, operand := range operands {
 		method := L.GetMetaField(operand, event)
-		if fn, ok := method.(*lua.LFunction); method != lua.LNil && (!ok || fn.Env != nil) {
+		fn, isFunction := method.(*lua.LFunction)
+		isOurs := isFunction && fn.Env == nil
+		if method != lua.LNil && !isOurs {
 			return method
 		}
 	}
 	return nil
 }
 
+// signZero computes a result of zero again, to get its sign. See [codegen.Helpers] for this and those below.
 func signZero(L *lua.LState) int {
 	a, leftIsNumber := L.Get(2).(lua.LNumber)
 	b, rightIsNumber := L.Get(3).(lua.LNumber)

@@ -12,6 +12,8 @@ import (
 
 // reword turns an error raised by the interpreter into PUC's, which names the
 // variable at fault. Any other message is returned as it is.
+//
+//	attempt to index a non-table object(nil) with key 'x'  ->  attempt to index local 't' (a nil value)
 func reword(L *lua.LState, top *peek.Frame, message string) string {
 	position := innermostPosition(L)
 	text, ok := strings.CutPrefix(message, position)
@@ -31,12 +33,7 @@ const notCallable = "attempt to call a non-function object"
 
 func rewordInstruction(L *lua.LState, frame *peek.Frame, text string) string {
 	i := running(frame)
-	value := func(operand int) lua.LValue {
-		if operand >= bytecode.Constant {
-			return frame.Fn.Proto.Constants[operand-bytecode.Constant]
-		}
-		return L.Get(operand + 1)
-	}
+	value := func(operand int) lua.LValue { return runningOperand(L, frame, operand) }
 	blame := func(verb string, operand int) string {
 		return typeError(verb, value(operand).Type().String(), frame, operand)
 	}
@@ -46,8 +43,9 @@ func rewordInstruction(L *lua.LState, frame *peek.Frame, text string) string {
 		if i.Op() == lua.OP_SETTABLE || i.Op() == lua.OP_SETTABLEKS {
 			table = i.A()
 		}
-		if i.Op() == lua.OP_GETGLOBAL || i.Op() == lua.OP_SETGLOBAL || value(table).Type().String() != typeName {
-			table = unnamed // the fault is further along a chain of __index
+		isGlobal := i.Op() == lua.OP_GETGLOBAL || i.Op() == lua.OP_SETGLOBAL
+		if isGlobal || value(table).Type().String() != typeName {
+			table = unnamed // The fault is further along a chain of __index.
 		}
 		return typeError("index", typeName, frame, table)
 	}
@@ -70,7 +68,7 @@ func rewordInstruction(L *lua.LState, frame *peek.Frame, text string) string {
 		}
 		return blame(arithmeticVerb, i.B())
 	case strings.HasPrefix(text, "attempt to compare") && (op == lua.OP_LT || op == lua.OP_LE):
-		return compareError(value(i.B()), value(i.C()))
+		return compareError(L, value(i.B()), value(i.C()))
 	}
 	return text
 }
@@ -92,12 +90,10 @@ func typeError(verb, typeName string, frame *peek.Frame, operand int) string {
 
 // compareError gives the __unordered of a userdata if it has one, since Lua calls no __lt for
 // operands of different types.
-func compareError(a, b lua.LValue) string {
+func compareError(L *lua.LState, a, b lua.LValue) string {
 	for _, v := range []lua.LValue{a, b} {
-		if userdata, ok := v.(*lua.LUserData); ok {
-			if meta, ok := userdata.Metatable.(*lua.LTable); ok && meta.RawGetString("__unordered") != lua.LNil {
-				return meta.RawGetString("__unordered").String()
-			}
+		if advice := L.GetMetaField(v, "__unordered"); v.Type() == lua.LTUserData && advice != lua.LNil {
+			return advice.String()
 		}
 	}
 	if a.Type() == b.Type() {

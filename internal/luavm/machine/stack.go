@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -15,6 +16,12 @@ func running(frame *peek.Frame) bytecode.Instruction {
 	return bytecode.Instruction(frame.Fn.Proto.Code[max(frame.Pc-1, 0)])
 }
 
+// runningOperand returns the value of an operand in a Lua frame of L.
+func runningOperand(L *lua.LState, frame *peek.Frame, operand int) lua.LValue {
+	registers := peek.ValuesOf(L).Array[frame.LocalBase:]
+	return cmp.Or(operandValue(frame.Fn.Proto, registers, operand), lua.LNil) // Those above the top are Go's nil.
+}
+
 // Line returns the line that a Lua frame is running.
 func Line(frame *peek.Frame) int {
 	return frame.Fn.Proto.DbgSourcePositions[max(frame.Pc-1, 0)]
@@ -25,7 +32,7 @@ func Line(frame *peek.Frame) int {
 func Level(L *lua.LState, level int) (frame *peek.Frame, ok bool) {
 	for frame = peek.Top(L); frame != nil && level >= 0; frame = frame.Parent {
 		switch {
-		case isHelper(frame):
+		case isHelper(frame): // It stands for an instruction, and is no level.
 		case level == 0:
 			return frame, true
 		case level <= frame.TailCall:
@@ -120,12 +127,14 @@ func Traceback(L *lua.LState, level int) string {
 	return strings.Join(lines, "\n\t")
 }
 
+// describe returns the line of a traceback for one frame.
 func describe(frame *peek.Frame) string {
 	proto, position := frame.Fn.Proto, "[C]"
 	if !frame.Fn.IsG {
 		position = fmt.Sprintf("%s:%d", proto.SourceName, Line(frame))
 	}
-	switch _, name := CalledAs(frame); {
+	_, name := CalledAs(frame)
+	switch {
 	case name != "":
 		return fmt.Sprintf("%s: in function '%s'", position, name)
 	case frame.Fn.IsG:

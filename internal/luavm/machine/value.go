@@ -62,7 +62,7 @@ func Less(L *lua.LState, a, b lua.LValue) bool {
 	}
 	method := L.GetMetaField(a, "__lt")
 	if a.Type() != b.Type() || method == lua.LNil || method != L.GetMetaField(b, "__lt") {
-		Raise(L, compareError(a, b))
+		Raise(L, compareError(L, a, b))
 	}
 	return IsTrueAnswer(L, Call1(L, method, a, b))
 }

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"runtime"
 	"weak"
 
 	lua "github.com/yuin/gopher-lua"
@@ -31,14 +30,17 @@ func (m *Machine) SetMetatable(t *lua.LTable, metatable lua.LValue) {
 }
 
 // CollectGarbage is collectgarbage(). A collection costs the whole process, so a script with a limit on
-// its steps gets one only for the sake of weak tables, and pays for it.
+// its steps gets one only for the sake of weak tables.
 func (m *Machine) CollectGarbage(L *lua.LState) {
-	if len(m.weak.tables) > 0 {
-		m.spendBytes(L, int(liveHeapBytes()))
-		m.collectWeak()
-	} else if m.limits.Steps == 0 {
-		runtime.GC()
+	if len(m.weak.tables) > 0 || m.limits.Steps == 0 {
+		m.ForceCollection(L)
 	}
+}
+
+// ForceCollection runs Go's collector and clears the weak tables. The script pays for it in steps.
+func (m *Machine) ForceCollection(L *lua.LState) {
+	m.spendBytes(L, int(liveHeapBytes()))
+	m.collectWeak()
 }
 
 // BeforeStore keeps a weak table from growing without ever being cleared.

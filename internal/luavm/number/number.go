@@ -34,11 +34,12 @@ const Space = " \t\n\v\f\r"
 func Parse(text string) (float64, bool) {
 	digits, negative := CutSign(strings.Trim(text, Space))
 	// Go allows underscores; C does not.
-	if digits == "" || digits[0] == '+' || digits[0] == '-' || strings.Contains(digits, "_") {
+	hasSecondSign := strings.HasPrefix(digits, "+") || strings.HasPrefix(digits, "-")
+	if hasSecondSign || strings.Contains(digits, "_") {
 		return 0, false
 	}
 	if _, hex := CutHexPrefix(digits); hex && !strings.ContainsAny(digits, "pP") {
-		digits += "p0"
+		digits += "p0" // Go wants an exponent.
 	}
 	x, err := strconv.ParseFloat(digits, 64)
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
@@ -52,7 +53,7 @@ func Parse(text string) (float64, bool) {
 
 // CutSign removes one leading sign and reports whether it was a minus.
 func CutSign(text string) (rest string, negative bool) {
-	if rest, negative = strings.CutPrefix(text, "-"); negative {
+	if rest, ok := strings.CutPrefix(text, "-"); ok {
 		return rest, true
 	}
 	return strings.TrimPrefix(text, "+"), false

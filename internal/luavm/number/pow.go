@@ -14,12 +14,14 @@ func Pow(x, y float64) float64 {
 		return y
 	case math.IsNaN(rough):
 		return Invalid()
-	case y == 0.5 || math.Abs(y) > 1<<53 || size < 1e-290 || math.IsInf(size, 0):
+	case y == 0.5: // A square root is rounded rightly already.
+		return rough
+	case math.Abs(y) > 1<<53 || size < 1e-290 || math.IsInf(size, 0): // The low half would not fit.
 		return rough
 	case y == math.Trunc(y):
 		exact = wholePower(x, y).high
 	default:
-		exact = exp(log(x).times(wide{y, 0})).high
+		exact = exp(log(x).times(doubleDouble{y, 0})).high
 	}
 	if math.IsNaN(exact) || math.IsInf(exact, 0) { // a step on the way left the range
 		return rough
@@ -27,29 +29,34 @@ func Pow(x, y float64) float64 {
 	return exact
 }
 
-// wide is a number of twice the precision, held as an unevaluated sum.
-type wide struct{ high, low float64 }
+// doubleDouble is a number of twice the precision: the sum of high and of low, which is what rounding took from high.
+type doubleDouble struct{ high, low float64 }
 
-func normalized(large, small float64) wide {
+// normalized returns large + small, exactly.
+func normalized(large, small float64) doubleDouble {
 	high := large + small
-	return wide{high, small - (high - large)}
+	return doubleDouble{high, small - (high - large)}
 }
 
-func reciprocal(x float64) wide { return wide{1 / x, math.FMA(-1/x, x, 1) / x} }
+func reciprocal(x float64) doubleDouble { return doubleDouble{1 / x, math.FMA(-1/x, x, 1) / x} }
 
-func (a wide) plus(b wide) wide {
+// plus recovers the error of the sum by Knuth's two-sum.
+func (a doubleDouble) plus(b doubleDouble) doubleDouble {
 	sum := a.high + b.high
 	fromB := sum - a.high
-	return normalized(sum, (a.high-(sum-fromB))+(b.high-fromB)+a.low+b.low)
+	lost := (a.high - (sum - fromB)) + (b.high - fromB)
+	return normalized(sum, lost+a.low+b.low)
 }
 
-func (a wide) times(b wide) wide {
+// times recovers the error of the product by a fused multiply-add.
+func (a doubleDouble) times(b doubleDouble) doubleDouble {
 	product := float64(a.high * b.high)
 	return normalized(product, math.FMA(a.high, b.high, -product)+(a.high*b.low+a.low*b.high))
 }
 
-func wholePower(x, y float64) wide {
-	power, square := wide{1, 0}, wide{x, 0}
+// wholePower is x^y for a whole y, by repeated squaring.
+func wholePower(x, y float64) doubleDouble {
+	power, square := doubleDouble{1, 0}, doubleDouble{x, 0}
 	if y < 0 {
 		square = reciprocal(x)
 	}
@@ -63,28 +70,31 @@ func wholePower(x, y float64) wide {
 }
 
 // exp takes out a power of two, sums the series of a small part of the rest, and squares that back up.
-func exp(x wide) wide {
+func exp(x doubleDouble) doubleDouble {
 	const halvings, terms = 6, 9
 	twos := math.Round(x.high / math.Ln2)
-	rest := x.plus(timesLn2(-twos)).times(wide{1.0 / (1 << halvings), 0})
-	sum := wide{1, 0}
+	rest := x.plus(timesLn2(-twos)).times(doubleDouble{1.0 / (1 << halvings), 0})
+	sum := doubleDouble{1, 0}
 	for n := float64(terms); n > 0; n-- {
-		sum = sum.times(rest.times(reciprocal(n))).plus(wide{1, 0})
+		sum = sum.times(rest.times(reciprocal(n))).plus(doubleDouble{1, 0})
 	}
 	for range halvings {
 		sum = sum.times(sum)
 	}
-	return wide{math.Ldexp(sum.high, int(twos)), math.Ldexp(sum.low, int(twos))}
+	return doubleDouble{math.Ldexp(sum.high, int(twos)), math.Ldexp(sum.low, int(twos))}
 }
 
-func timesLn2(n float64) wide { return wide{math.Ln2, 2.3190468138462996e-17}.times(wide{n, 0}) }
+func timesLn2(n float64) doubleDouble {
+	ln2 := doubleDouble{math.Ln2, 2.3190468138462996e-17}
+	return ln2.times(doubleDouble{n, 0})
+}
 
 // log improves math.Log by a step of Newton's method.
-func log(x float64) wide {
+func log(x float64) doubleDouble {
 	fraction, twos := math.Frexp(x)
 	guess := math.Log(fraction)
-	correction := exp(wide{-guess, 0}).times(wide{fraction, 0}).plus(wide{-1, 0})
-	return timesLn2(float64(twos)).plus(wide{guess, 0}).plus(correction)
+	correction := exp(doubleDouble{-guess, 0}).times(doubleDouble{fraction, 0}).plus(doubleDouble{-1, 0})
+	return timesLn2(float64(twos)).plus(doubleDouble{guess, 0}).plus(correction)
 }
 
 // Log is math.Log, which on amd64 is wrong for subnormal numbers.

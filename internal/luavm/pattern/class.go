@@ -17,7 +17,7 @@ func (m *Matcher) class(p int) string {
 		for i := first; i < len(rest); i++ {
 			if rest[i] == '%' {
 				i++
-			} else if rest[i] == ']' && i > first {
+			} else if rest[i] == ']' && i > first { // The first ] of []x] stands for itself.
 				m.step(i / 8)
 				return rest[:i+1]
 			}
@@ -27,6 +27,7 @@ func (m *Matcher) class(p int) string {
 	return rest[:1]
 }
 
+// accepts reports whether Subject[s] is there, and in a class.
 func (m *Matcher) accepts(class string, s int) bool {
 	m.step(1 + len(class)/8)
 	if s >= len(m.Subject) {
@@ -44,6 +45,7 @@ func (m *Matcher) accepts(class string, s int) bool {
 	}
 }
 
+// inSet tests c against a set with its brackets, such as [^a-z%d_].
 func inSet(set string, c byte) bool {
 	items, wanted := set[1:len(set)-1], true
 	if items[0] == '^' {

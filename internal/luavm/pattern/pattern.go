@@ -52,15 +52,19 @@ func (m *Matcher) report() {
 	m.Spend(steps)
 }
 
+// step counts work, and reports it now and then.
 func (m *Matcher) step(n int) {
-	if m.steps += n; m.steps >= reportEvery {
+	m.steps += n
+	if m.steps >= reportEvery {
 		m.report()
 	}
 }
 
-// match returns where Pattern[p:] ends when it starts at Subject[s:].
+// match returns where in the subject a match of Pattern[p:] ends that starts at Subject[s], or noMatch.
+// In all the functions below, s is an offset in the subject, and p and next are offsets in the pattern.
 func (m *Matcher) match(s, p int) int {
-	if m.depth++; m.depth > maxDepth {
+	m.depth++
+	if m.depth > maxDepth {
 		m.Fail("pattern too complex")
 	}
 	end := m.sequence(s, p)
@@ -68,6 +72,7 @@ func (m *Matcher) match(s, p int) int {
 	return end
 }
 
+// sequence matches item after item, and calls match only where it may have to backtrack.
 func (m *Matcher) sequence(s, p int) int {
 	for m.step(1); s != noMatch && p < len(m.Pattern); m.step(1) {
 		switch rest := m.Pattern[p:]; {
@@ -103,6 +108,8 @@ func (m *Matcher) sequence(s, p int) int {
 	return s
 }
 
+// repeated matches a class under one of the quantifiers ? * + -, and then the rest of the pattern.
+// On "aab", `a*` tries the rest after 2, 1 and 0 letters, and `a-` after 0, 1 and 2.
 func (m *Matcher) repeated(s int, class string, quantifier byte, next int) int {
 	if quantifier == '-' {
 		for ; ; s++ {
@@ -138,6 +145,7 @@ func (m *Matcher) openCapture(capture Capture, next int) int {
 	return end
 }
 
+// closeCapture ends the innermost open capture, and opens it again if the rest does not match.
 func (m *Matcher) closeCapture(s, next int) int {
 	i := len(m.Captures) - 1
 	for i >= 0 && m.Captures[i].End != Unfinished {
@@ -154,6 +162,7 @@ func (m *Matcher) closeCapture(s, next int) int {
 	return end
 }
 
+// sameAsCapture matches a back-reference, %1 to %9.
 func (m *Matcher) sameAsCapture(s, i int) int {
 	if i < 0 || i >= len(m.Captures) || m.Captures[i].End == Unfinished {
 		m.Fail("invalid capture index")
@@ -170,6 +179,7 @@ func (m *Matcher) sameAsCapture(s, i int) int {
 	return s + len(text)
 }
 
+// balanced matches %b and a pair: `%b()` takes "(a(b))" from "(a(b))c)".
 func (m *Matcher) balanced(s int, pair string) int {
 	if len(pair) < 2 {
 		m.Fail("unbalanced pattern")
@@ -181,7 +191,8 @@ func (m *Matcher) balanced(s int, pair string) int {
 		m.step(1)
 		switch m.Subject[i] {
 		case pair[1]:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		case pair[0]:
@@ -191,6 +202,7 @@ func (m *Matcher) balanced(s int, pair string) int {
 	return noMatch
 }
 
+// frontier matches %f[set], the empty text between a character that is not in the set and one that is.
 func (m *Matcher) frontier(s, p int) (end, next int) {
 	if !strings.HasPrefix(m.Pattern[p:], "[") {
 		m.Fail("missing '[' after '%f' in pattern")

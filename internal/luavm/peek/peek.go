@@ -68,7 +68,8 @@ func compare() error {
 		missing = append(missing, differences(reflect.TypeFor[Table](), reflect.TypeFor[lua.LTable]())...)
 	}
 	if len(missing) > 0 {
-		return fmt.Errorf("tlua needs the internals of github.com/yuin/gopher-lua v1.1.2, and the version in this program has changed %s; "+
+		return fmt.Errorf("tlua needs the internals of github.com/yuin/gopher-lua v1.1.2, "+
+			"and the version in this program has changed %s; "+
 			"select v1.1.2 with a replace directive in go.mod", strings.Join(missing, ", "))
 	}
 	return nil
@@ -85,8 +86,10 @@ func differences(ours, theirs reflect.Type) (names []string) {
 	return names
 }
 
+// missing names the fields that gopher-lua lacks.
 var missing []string
 
+// find looks up a field of Owner, and notes it as missing unless it has the given type.
 func find[Owner any](name, typeName string) reflect.StructField {
 	owner := reflect.TypeFor[Owner]()
 	field, ok := owner.FieldByName(name)
@@ -132,16 +135,24 @@ func Unwind(L *lua.LState, frame *Frame, keep int) {
 		base, depth = frame.LocalBase, frame.Idx+1
 	}
 	CloseUpvalues(L, base+keep)
-	stack := reflect.NewAt(frameStack.Type, unsafe.Add(unsafe.Pointer(L), frameStack.Offset)).Elem().Interface().(interface {
-		Sp() int
-		SetSp(int)
-	})
+	stack := frameStackOf(L)
 	// SetSp(Sp()) loses a whole segment when the last one is exactly full.
 	if stack.Sp() > depth {
 		stack.SetSp(depth)
 	}
 	*at[*Frame](L, currentFrame.Offset) = frame
 	L.SetTop(keep)
+}
+
+// callStack is the part of gopher-lua's stack of frames that Unwind needs.
+type callStack interface {
+	Sp() int // the number of frames
+	SetSp(int)
+}
+
+func frameStackOf(L *lua.LState) callStack {
+	field := reflect.NewAt(frameStack.Type, unsafe.Add(unsafe.Pointer(L), frameStack.Offset))
+	return field.Elem().Interface().(callStack)
 }
 
 // Continue runs a suspended thread until it yields or returns.

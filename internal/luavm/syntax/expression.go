@@ -9,6 +9,7 @@ import (
 const unaryPriority = 8
 
 // priority returns how tightly an operator binds on each side, or zeros for other tokens.
+// One that binds less on its right, as .. and ^ do, groups from the right.
 func priority(kind string) (left, right int) {
 	switch kind {
 	case "or":
@@ -32,7 +33,8 @@ func priority(kind string) (left, right int) {
 // IsArithmetic reports whether the operator is one of + - * / % ^.
 func (b *Binary) IsArithmetic() bool {
 	left, _ := priority(b.Operator)
-	return left >= 6
+	addition, _ := priority("+")
+	return left >= addition
 }
 
 func (p *parser) expressions() (list []Expr) {
@@ -44,6 +46,8 @@ func (p *parser) expressions() (list []Expr) {
 
 func (p *parser) expression() Expr { return p.tighterThan(0) }
 
+// tighterThan parses as far as operators have a priority above limit. For the priority of +, it takes
+// `a * b` from `a * b + c`.
 func (p *parser) tighterThan(limit int) Expr {
 	p.nest()
 	e := p.unary()
@@ -60,6 +64,7 @@ func (p *parser) tighterThan(limit int) Expr {
 	}
 }
 
+// fold computes arithmetic on two constants. Like PUC Lua, it leaves a NaN to be made at run time.
 func fold(e *Binary) Expr {
 	a, leftIsNumber := Number(e.Left)
 	b, rightIsNumber := Number(e.Right)
@@ -83,6 +88,7 @@ func (p *parser) unary() Expr {
 	return &Unary{Operator: operator, Operand: operand, Line: p.lastLine}
 }
 
+// simple parses an expression with no operator outside parentheses.
 func (p *parser) simple() Expr {
 	switch t := p.token; t.kind {
 	case numberToken, stringToken, "nil":
@@ -190,7 +196,7 @@ func (p *parser) table() Expr {
 			p.expect("=")
 		}
 		value := p.expression()
-		table.Fields = append(table.Fields, Field{key, value, p.lastLine})
+		table.Fields = append(table.Fields, Field{Key: key, Value: value, Line: p.lastLine})
 	}
 	p.expectClosing("}", "{", line)
 	return table

@@ -18,8 +18,8 @@ type parser struct {
 
 type functionScope struct {
 	tree   *Function
-	locals []*Variable
-	loops  int
+	locals []*Variable // in scope
+	loops  int         // around the statement being parsed
 }
 
 // Parse returns the chunk as a function, or an *Error.
@@ -49,12 +49,13 @@ func (p *parser) nextKind() string {
 
 func (p *parser) fail(format string, args ...any) {
 	text := p.token.text
-	if c := text[0]; c < ' ' || c == 0x7f {
+	if c := text[0]; c < ' ' || c == 0x7f { // a control character
 		text = fmt.Sprintf("char(%d)", c)
 	}
 	panic(near(p.token.line, fmt.Sprintf(format, args...), text))
 }
 
+// accept passes over the next token if it is of a kind, and reports whether it was.
 func (p *parser) accept(kind string) bool {
 	if p.token.kind != kind {
 		return false
@@ -83,8 +84,10 @@ func (p *parser) name() string {
 	return name
 }
 
+// nest counts one more level of blocks and expressions, which the caller takes off again.
 func (p *parser) nest() {
-	if p.nesting++; p.nesting > maxNesting {
+	p.nesting++
+	if p.nesting > maxNesting {
 		panic(&Error{Line: p.token.line, Message: "chunk has too many syntax levels"})
 	}
 }
@@ -113,6 +116,7 @@ func (p *parser) forget(keep int) {
 	p.function.locals = p.function.locals[:keep]
 }
 
+// resolve returns the innermost local of that name, or else the global.
 func (p *parser) resolve(name string) Expr {
 	declarations := p.visible[name]
 	if len(declarations) == 0 {

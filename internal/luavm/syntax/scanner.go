@@ -44,7 +44,7 @@ func (s *scanner) at(ahead int) byte {
 func (s *scanner) done() bool { return s.pos >= len(s.source) }
 
 func isDigit(c byte) bool   { return '0' <= c && c <= '9' }
-func isLetter(c byte) bool  { return 'a' <= c|0x20 && c|0x20 <= 'z' || c == '_' }
+func isLetter(c byte) bool  { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || c == '_' }
 func isNewline(c byte) bool { return c == '\n' || c == '\r' }
 
 func (s *scanner) scan() token {
@@ -139,10 +139,11 @@ func (s *scanner) number() float64 {
 	for isDigit(s.at(0)) || s.at(0) == '.' {
 		s.pos++
 	}
-	if s.at(0)|0x20 == 'e' && (s.at(1) == '+' || s.at(1) == '-') {
+	atExponent := s.at(0) == 'e' || s.at(0) == 'E'
+	if atExponent && (s.at(1) == '+' || s.at(1) == '-') {
 		s.pos += 2
 	}
-	s.skipWord()
+	s.skipWord() // the rest of 1e5 or 0xff, or of a mistake such as 3x
 	x, ok := number.Parse(s.source[start:s.pos])
 	if !ok {
 		panic(near(s.line, "malformed number", s.source[start:s.pos]))
@@ -153,7 +154,8 @@ func (s *scanner) number() float64 {
 func (s *scanner) quoted() string {
 	start, quote := s.pos, s.at(0)
 	var value []byte
-	for s.pos++; s.at(0) != quote; {
+	s.pos++
+	for s.at(0) != quote {
 		switch c := s.at(0); {
 		case s.done():
 			// Only a backslash carries a string on to the next line.
@@ -198,7 +200,7 @@ func (s *scanner) escape() (code int) {
 	return int(c)
 }
 
-// bracketLevel counts the equals signs of an opening long bracket, or is -1.
+// bracketLevel counts the equals signs of an opening long bracket: 2 at [==[, and -1 at any other text.
 func (s *scanner) bracketLevel() int {
 	if s.at(0) != '[' {
 		return -1
@@ -213,6 +215,7 @@ func (s *scanner) bracketLevel() int {
 	return level
 }
 
+// bracketed reads a long string or comment, such as [==[text]==]. Its line ends become \n.
 func (s *scanner) bracketed(what string) string {
 	closing := "]" + strings.Repeat("=", s.bracketLevel()) + "]"
 	s.pos += len(closing)

@@ -19,10 +19,14 @@ func (p *parser) block(variables ...*Variable) Block {
 
 func (p *parser) statements() (block Block) {
 	p.nest()
-	for last := false; !last && !p.atBlockEnd(); p.accept(";") {
+	for !p.atBlockEnd() {
 		line := p.token.line
-		last = p.token.kind == "return" || p.token.kind == "break"
-		block = append(block, Statement{p.action(line), line})
+		mustBeLast := p.token.kind == "return" || p.token.kind == "break"
+		block = append(block, Statement{Action: p.action(line), Line: line})
+		p.accept(";")
+		if mustBeLast {
+			break
+		}
 	}
 	p.nesting--
 	return block

@@ -98,12 +98,10 @@ func (t *table) revive(key lua.LValue) bool {
 
 // positionOf finds a key in the list, or the tombstone that it left there.
 func (t *table) positionOf(key lua.LValue) (position int, listed bool) {
-	if position, listed = t.K2i[key]; listed {
+	if position, ok := t.K2i[key]; ok {
 		return position, true
 	}
-	if stone := tombstone(key); stone != nil {
-		position, listed = t.K2i[stone]
-	}
+	position, listed = t.K2i[tombstone(key)]
 	return position, listed
 }
 

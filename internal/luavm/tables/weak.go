@@ -98,6 +98,7 @@ func weakenEntries(t *lua.LTable, entries []weakEntry) []weakEntry {
 	return entries
 }
 
+// restore makes the entry an ordinary one again, unless its key or value is gone.
 func (e weakEntry) restore() {
 	key, value := resolved(e.key), resolved(e.value)
 	if key != lua.LNil && value != lua.LNil {
@@ -106,8 +107,9 @@ func (e weakEntry) restore() {
 }
 
 func (e weakEntry) removeIfCollected() {
-	stillLoose := Get(e.table, e.key) != lua.LNil && (isWeakReference(e.key) || isWeakReference(Get(e.table, e.key)))
-	if stillLoose {
+	value := Get(e.table, e.key)
+	keyIsStillWeak := isWeakReference(e.key) && value != lua.LNil
+	if keyIsStillWeak || isWeakReference(value) {
 		Set(e.table, e.key, lua.LNil)
 	}
 }

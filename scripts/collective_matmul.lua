@@ -1,17 +1,18 @@
--- A product that needs all of a row-split x on every device, without ever gathering it.
+-- A matmul that needs all of a row-split x on every device, without ever gathering it.
 -- Each device multiplies the rows that it has while it passes them on, so it holds one block of x and not all.
 local mesh = tl.mesh("tp=4")
 local devices, rows, columns = mesh:size(), mesh:spec("tp,-"), mesh:spec("-,tp")
 
-local ring = {}
+local ring = {} -- Pairs of a sender and a receiver.
 for i = 1, devices do ring[i] = { i - 1, i % devices } end
 
 local collective_matmul = tl.shard_map(function(x, w)
-  local height, own = x:size(0), tl.comm.axis_index("tp")
+  local height, rank = x:size(0), tl.comm.axis_index("tp")
   local y = tl.zeros { devices * height, w:size(1) }
-  for turn = 0, devices - 1 do
-    if turn > 0 then x = tl.comm.permute(x, "tp", ring) end
-    y = y:update_slice(x:matmul(w), { (own - turn) % devices * height, 0 })
+  for hop = 0, devices - 1 do
+    if hop > 0 then x = tl.comm.permute(x, "tp", ring) end
+    local source = (rank - hop) % devices -- The device that these rows started on.
+    y = y:update_slice(x:matmul(w), { source * height, 0 })
   end
   return y
 end, { rows, columns }, columns)

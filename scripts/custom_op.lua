@@ -4,7 +4,7 @@ local quantise = tl.define_op("quantise", {
     local step = x:abs():max(-1, { keepdims = true }) / 127
     return (x / step):round() * step
   end,
-  grad = function(dy) return dy end, -- As if nothing were rounded.
+  grad = function(dy) return dy end, -- The straight-through estimator: as if nothing were rounded.
 })
 
 -- Each row has one step, so a device needs the whole of a row.

@@ -5,8 +5,8 @@ local EXPERTS, TOKENS, WIDTH = mesh:size(), 32, 8
 local CAPACITY = TOKENS / EXPERTS -- Room for all of a device's tokens at one expert, so none is dropped.
 
 local function route(p, x)
-  local odds = x:matmul(p.router):softmax()
-  return tl.one_hot(odds:argmax(1), EXPERTS), odds:max(1, { keepdims = true })
+  local probabilities = x:matmul(p.router):softmax()
+  return tl.one_hot(probabilities:argmax(1), EXPERTS), probabilities:max(1, { keepdims = true })
 end
 
 local function expert(up, down, x) return x:matmul(up):gelu():matmul(down) end
@@ -14,8 +14,8 @@ local function expert(up, down, x) return x:matmul(up):gelu():matmul(down) end
 local layouts = { router = mesh:spec("-,-"), up = mesh:spec("expert,-,-"), down = mesh:spec("expert,-,-") }
 local mixture = tl.shard_map(function(p, x)
   local chosen, gate = route(p, x)
-  local seats = ((chosen:cumsum(0) - 1) * chosen):sum(1):cast("i32")
-  local dispatch = tl.einsum("te,tc->tec", chosen, tl.one_hot(seats, CAPACITY))
+  local slots = ((chosen:cumsum(0) - 1) * chosen):sum(1):cast("i32") -- How many earlier tokens chose the same expert.
+  local dispatch = tl.einsum("te,tc->tec", chosen, tl.one_hot(slots, CAPACITY))
   local arrived = tl.comm.all_to_all(tl.einsum("tec,tw->ecw", dispatch, x), "expert", 0, 1)
   local returned = tl.comm.all_to_all(expert(p.up, p.down, arrived), "expert", 1, 0)
   return gate * tl.einsum("tec,ecw->tw", dispatch, returned)

@@ -22,9 +22,10 @@ end
 
 for _, schedule in ipairs { "gpipe", "1f1b", "interleaved" } do
   pipe = pipeline(schedule)
-  local large, rows = pipe:params { layers = { w = tl.abstract({ 32, 8192, 8192 }, "bf16") } },
-    tl.abstract({ 2 ^ 18, 8192 }, "bf16")
-  local r = tl.simulate(pipe:step(opt), large, pipe:state(opt:init(large)), pipe:batch { x = rows, y = rows })
-  print(("%-12s predicted %3.0f ms, %2.0f%% idle, %4.1f GB"):format(schedule, 1e3 * r.step_seconds,
-    100 * r.idle_seconds / r.step_seconds, r.peak_bytes / 1e9))
+  local large = pipe:params { layers = { w = tl.abstract({ 32, 8192, 8192 }, "bf16") } }
+  local rows = tl.abstract({ 2 ^ 18, 8192 }, "bf16")
+  local report = tl.simulate(pipe:step(opt), large, pipe:state(opt:init(large)), pipe:batch { x = rows, y = rows })
+  local milliseconds, gigabytes = 1e3 * report.step_seconds, report.peak_bytes / 1e9
+  local idle_percent = 100 * report.idle_seconds / report.step_seconds
+  print(("%-12s predicted %3.0f ms, %2.0f%% idle, %4.1f GB"):format(schedule, milliseconds, idle_percent, gigabytes))
 end

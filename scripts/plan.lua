@@ -17,8 +17,8 @@ local large = arguments(tl.abstract, 262144, 8192)
 local roomy = tl.plan(step, large)
 local tight = tl.plan(step, large, { memory_limit = 0.8 * roomy.report.peak_bytes })
 for _, plan in ipairs { roomy, tight } do
-  local r = plan.report
-  print(("mesh %s: a predicted %.1f ms, %.2f GB"):format(tostring(plan.mesh), 1e3 * r.step_seconds, r.peak_bytes / 1e9))
+  local milliseconds, gigabytes = 1e3 * plan.report.step_seconds, plan.report.peak_bytes / 1e9
+  print(("mesh %s: a predicted %.1f ms, %.2f GB"):format(tostring(plan.mesh), milliseconds, gigabytes))
 end
 print(tight)
 
@@ -32,7 +32,9 @@ local function train(f)
   return loss:item()
 end
 local small = arguments(tl.abstract, 2048, 256)
-local text = tostring(tl.plan(step, small, { memory_limit = tl.simulate(step, unpack(small)).peak_bytes / 2 }))
-local sharded, whole = train(loadstring(text)():apply(step)), train(step)
+local half_the_memory = tl.simulate(step, unpack(small)).peak_bytes / 2
+local text = tostring(tl.plan(step, small, { memory_limit = half_the_memory }))
+local loaded = assert(loadstring(text))()
+local sharded, whole = train(loaded:apply(step)), train(step)
 print(("the loss is %.6f sharded, and %.6f on one device"):format(sharded, whole))
 assert(math.abs(sharded / whole - 1) < 1e-4)

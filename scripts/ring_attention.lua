@@ -1,25 +1,31 @@
 -- Causal attention over a sequence that no device holds whole.
--- Keys and values travel round a ring, and each device folds one block at a time into a running softmax.
+-- Keys and values travel round a ring, and each device folds one block at a time into an online softmax.
 local mesh = tl.mesh("ring=4")
 local devices, split = mesh:size(), mesh:spec("-,-,ring,-")
 
-local ring = {}
+local ring = {} -- Pairs of a sender and a receiver.
 for i = 1, devices do ring[i] = { i - 1, i % devices } end
 
 local ring_attention = tl.shard_map(function(q, k, v)
-  local length, own = q:size(2), tl.comm.axis_index("ring")
-  local rows = (own * length + tl.arange(length)):unsqueeze(1)
-  local peak, total, mixed = -math.huge, 0, 0
-  for turn = 0, devices - 1 do
-    if turn > 0 then k, v = tl.comm.permute(k, "ring", ring), tl.comm.permute(v, "ring", ring) end
-    local columns = (own - turn) % devices * length + tl.arange(length)
-    local scores = tl.where(columns:le(rows), tl.einsum("bhqd,bhkd->bhqk", q, k) / math.sqrt(q:size(3)), -math.huge)
-    local new_peak = tl.maximum(peak, scores:max(3, { keepdims = true })):stop_gradient()
-    local weights, decay = (scores - new_peak):exp(), (peak - new_peak):exp()
-    total, mixed = total * decay + weights:sum(3, { keepdims = true }), mixed * decay + weights:matmul(v)
-    peak = new_peak
+  local length, rank = q:size(2), tl.comm.axis_index("ring")
+  local query_positions = (rank * length + tl.arange(length)):unsqueeze(1)
+  local running_max, denominator, numerator = -math.huge, 0, 0
+  for hop = 0, devices - 1 do
+    if hop > 0 then k, v = tl.comm.permute(k, "ring", ring), tl.comm.permute(v, "ring", ring) end
+    local source = (rank - hop) % devices -- The device that these keys started on.
+    local key_positions = source * length + tl.arange(length)
+    local scores = tl.einsum("bhqd,bhkd->bhqk", q, k) / math.sqrt(q:size(3))
+    scores = tl.where(key_positions:le(query_positions), scores, -math.huge)
+
+    -- The sums so far are relative to the old maximum, so they are rescaled to the new one.
+    local new_max = tl.maximum(running_max, scores:max(3, { keepdims = true })):stop_gradient()
+    local rescale = (running_max - new_max):exp()
+    local weights = (scores - new_max):exp()
+    denominator = denominator * rescale + weights:sum(3, { keepdims = true })
+    numerator = numerator * rescale + weights:matmul(v)
+    running_max = new_max
   end
-  return mixed / total
+  return numerator / denominator
 end, { split, split, split }, split)
 
 local function whole_attention(q, k, v) return tl.attention(q, k, v, { causal = true }) end

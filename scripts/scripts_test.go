@@ -12,7 +12,8 @@ import (
 // Each example checks its own results, so running it is its test.
 func TestExamples(t *testing.T) {
 	tlua := filepath.Join(t.TempDir(), "tlua.exe") // Windows needs the extension, and others ignore it.
-	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", tlua, "../cmd/tlua").CombinedOutput(); err != nil {
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", tlua, "../cmd/tlua")
+	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	names, err := filepath.Glob("*.lua")

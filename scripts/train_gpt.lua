@@ -15,6 +15,7 @@ local flags = tl.flags {
 if flags.save and not flags.save:lower():find("%.safetensors$") then error("--save takes a .safetensors file", 0) end
 
 local VOCAB, WIDTH, HEADS, LAYERS, SEQ, BATCH = 256, 128, 4, 2, 64, 24
+local TEMPERATURE = 0.7
 
 local function read(path)
   local file, problem = io.open(path, "rb")
@@ -46,7 +47,8 @@ local LAYOUTS = {
   ["up.w"] = "-,tp", ["down.w"] = "tp,-",
 }
 local function place(path, p)
-  return p:shard(spec(LAYOUTS[path:match("%a+%.w$")] or ("-,"):rep(p:rank()):sub(1, -2)))
+  local replicated = ("-,"):rep(p:rank()):sub(1, -2)
+  return p:shard(spec(LAYOUTS[path:match("%a+%.w$")] or replicated))
 end
 
 local function initial_params()
@@ -96,15 +98,16 @@ end, { donate = { 0, 1 } })
 
 local data = tl.from_bytes(text)
 local next_batch = tl.jit(function()
-  local places = tl.random.randint({ BATCH, 1 }, 0, #text - SEQ) + tl.arange(SEQ)
-  local function at(indices) return data:take(indices):cast("i32"):shard(spec("dp,-")) end
-  return at(places), at(places + 1)
+  local offsets = tl.random.randint({ BATCH, 1 }, 0, #text - SEQ) + tl.arange(SEQ)
+  local function bytes_at(indices) return data:take(indices):cast("i32"):shard(spec("dp,-")) end
+  return bytes_at(offsets), bytes_at(offsets + 1)
 end)
 
 -- Continues the first bytes of the text, one byte at a time, through a window of the last SEQ.
 local function sample(params, count)
   local _, bytes = tl.scan(function(window)
-    local byte = tl.random.categorical(logits(params, window:unsqueeze(0))[{ 0, -1 }] / 0.7)
+    local last_logits = logits(params, window:unsqueeze(0))[{ 0, -1 }]
+    local byte = tl.random.categorical(last_logits / TEMPERATURE)
     return tl.concat { window:slice(0, 1), byte:unsqueeze(0) }, byte
   end, data:slice(0, 0, SEQ):cast("i32"), nil, { length = count })
   return (bytes:cast("u8"):bytes():gsub("[^\n -~]", "?")) -- A terminal would obey control bytes.
@@ -127,16 +130,18 @@ end
 -- Returns the checkpoint in a file, checked against a fresh one and laid out as that is.
 local function restore(path, fresh)
   local function refuse(problem, ...) error("cannot resume from " .. path .. ": " .. problem:format(...), 0) end
-  local function form(x) return x and x:dtype() .. "[" .. table.concat(x:shape(), ",") .. "]" or "missing" end
+  local function type_of(x) return x and x:dtype() .. "[" .. table.concat(x:shape(), ",") .. "]" or "missing" end
   local saved = tl.load(path)
-  if type(saved) ~= "table" or form(saved.version) ~= "i32[]" then refuse("it is not a checkpoint of this script") end
+  local has_version = type(saved) == "table" and type_of(saved.version) == "i32[]"
+  if not has_version then refuse("it is not a checkpoint of this script") end
   if saved.version:item() ~= CHECKPOINT_VERSION then
     refuse("its version is %d, and this script reads version %d", saved.version:item(), CHECKPOINT_VERSION)
   end
   fresh.losses = tl.zeros { saved.losses and saved.losses:size() or 0 }
   return tl.tree.map_with_path(function(name, like)
     local x = saved[name]
-    if form(x) ~= form(like) then refuse("%s is %s, and the model needs %s", name, form(x), form(like)) end
+    local found, needed = type_of(x), type_of(like)
+    if found ~= needed then refuse("%s is %s, and the model needs %s", name, found, needed) end
     return like:dist_attr() and x:shard(like:dist_attr()) or x
   end, fresh)
 end
@@ -150,7 +155,8 @@ if flags.resume then
   tl.random.set_state(saved.random)
   if saved.text_size:item() ~= #text then io.stderr:write("warning: the checkpoint was trained on another text\n") end
 end
-local done, last = #losses, flags.stop > 0 and math.min(flags.stop, flags.steps) or flags.steps
+local done = #losses
+local last = flags.stop > 0 and math.min(flags.stop, flags.steps) or flags.steps
 if done > last then error(("the checkpoint is at step %d, past the last step, %d"):format(done, last), 0) end
 
 if flags.export then

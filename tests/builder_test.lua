@@ -2,14 +2,15 @@
 local test, support = require "tl.test", require "support"
 support.suite("builder")
 
-local T, FIRST = tl.tensor, tl.backend():devices()[1]
+local T = tl.tensor
+local FIRST_DEVICE = tl.backend():devices()[1]
 
 for _, kind in ipairs { "local", "compile_only" } do
   test.case("constants, " .. kind, function(t)
     local b = tl.client { kind = kind }:builder("constants")
     local function folds(value, want)
-      t:equal({ b:is_constant(value), b:compute_constant(value), b:compute_constant(value):device() },
-        { true, want, "cpu:0" })
+      local computed = b:compute_constant(value)
+      t:equal({ b:is_constant(value), computed, computed:device() }, { true, want, "cpu:0" })
     end
     local function depends(value, cause)
       t:equal(b:is_constant(value), false)
@@ -33,7 +34,7 @@ for _, kind in ipairs { "local", "compile_only" } do
     folds(four * tl.ones { 2 }:shard(support.line():spec("x")):sum(), 8)
     folds(tl.while_loop(function(x) return x:lt(100) end, function(x) return x * x end, four), 256)
     folds(tl.scan(function(c) return c + nine end, four, nil, { length = 2 }), 22)
-    folds(tl.cond(four:gt(0), function(x) return x:on_device(FIRST) + 1 end, tl.neg, four), 5)
+    folds(tl.cond(four:gt(0), function(x) return x:on_device(FIRST_DEVICE) + 1 end, tl.neg, four), 5)
     folds(tl.grad(function(x) return x * x end)(four), 8)
   end)
 end
@@ -44,7 +45,8 @@ test.case("a layout changes storage order, not values", function(t)
   for layout, storage in pairs { [{ 1, 0 }] = { 11, 22, 33, 44 }, [{ 0, 1 }] = { 11, 33, 22, 44 } } do
     local x = b:compute_constant(sum, { layout = layout })
     t:equal({ x, x:layout(), x:storage() }, { { { 11, 22 }, { 33, 44 } }, layout, storage })
-    t:equal({ x + x, tl.jit(tl.sum)(x, 1), x:to(FIRST)[0] }, { { { 22, 44 }, { 66, 88 } }, { 33, 77 }, { 11, 22 } })
+    t:equal({ x + x, tl.jit(tl.sum)(x, 1), x:to(FIRST_DEVICE)[0] },
+      { { { 22, 44 }, { 66, 88 } }, { 33, 77 }, { 11, 22 } })
   end
   local cube = tl.arange(12):reshape { 2, 3, 2 }
   local x = b:compute_constant(b:constant(cube), { layout = { 1, 0, 2 } })
@@ -109,13 +111,13 @@ test.case("mistakes", function(t)
 end)
 
 test.case("a host constant is not a device argument", function(t)
-  local client = tl.client { backend = FIRST == "cpu:0" and "gpu" or tl.backend() }
+  local client = tl.client { backend = FIRST_DEVICE == "cpu:0" and "gpu" or tl.backend() }
   local device = client:backend():devices()[1]
   local constants, b = client:builder("constants"), client:builder("negate")
   local x = constants:compute_constant(constants:constant(42, "i32"))
   local negate = b:build(-b:parameter(0, {}, "i32"))
-  t:fails("argument 0 is on device cpu:0 but computation will be executed on device " .. device, client.execute, client,
-    negate, { x })
+  local problem = "argument 0 is on device cpu:0 but computation will be executed on device " .. device
+  t:fails(problem, client.execute, client, negate, { x })
   local y = client:execute(negate, { x:to(device) })
   t:equal({ y:device(), client:transfer(y), client:transfer(y):device() }, { device, -42, "cpu:0" })
 end)

@@ -13,8 +13,10 @@ test.case("equal", function(t)
   differs('at .a[2]: got "x\\n", want "y"', { a = { 1, "x\n" } }, { a = { 1, "y" } })
   differs("at .extra: got 1, want nil", { extra = 1 }, {})
   differs("got {1}, want {1, 2} (1 entries, not 2)", { 1 }, { 1, 2 })
-  differs("at element 1,0: got 3, want 5 (off by 2); 2 differences in all", T { { 1, 2 }, { 3, 4 } },
-    { { 1, 2 }, { 5, 6 } })
+  local square = T { { 1, 2 }, { 3, 4 } }
+  differs("at element 1,0: got 3, want 5 (off by 2); 2 differences in all", square, { { 1, 2 }, { 5, 6 } })
+  differs("got {1, 2}, want {1, 2, ...}", T { 1, 2 }, { 1, 2, more = 3 })
+  differs("got false, want true", T(false), true)
   differs("got f32[1], want i32[1]", T { 1 }, T({ 1 }, "i32"))
   differs("got f32[0,2], want f32[0,3]", tl.zeros { 0, 2 }, tl.zeros { 0, 3 })
   differs("got {1, 1}, want 1", T { 1, 1 }, 1)
@@ -31,10 +33,12 @@ end)
 test.case("close", function(t)
   t:close(T { 100, math.huge }, T({ 100.0005, math.huge }, "f64"))
   t:close(1, 1.05, { rtol = 0.1 })
-  for _, pair in ipairs { { T(1), 1.001 }, { 1e300, math.huge }, { math.huge, 1e300 }, { 0 / 0, 1 },
-    { T { 1 }, T(1) } } do
-    t:fails("t:close: got", t.close, t, unpack(pair))
-  end
+  local function differs(got, want) t:fails("t:close: got", t.close, t, got, want) end
+  differs(T(1), 1.001)
+  differs(1e300, math.huge)
+  differs(math.huge, 1e300)
+  differs(0 / 0, 1)
+  differs(T { 1 }, T(1))
 end)
 
 test.case("fails", function(t)
@@ -63,7 +67,8 @@ test.case("replicas must agree", function(t)
   -- No op lets replicas differ, so a faulty device is played by a shards method that lies.
   local methods = debug.getmetatable(x).__methods
   local shards = methods.shards
-  blocks[4], methods.shards = T { 9 }, function() return blocks end
+  blocks[4] = T { 9 }
+  methods.shards = function() return blocks end
   local ok, message = pcall(t.sharded, t, x, "y")
   methods.shards = shards
   t:equal({ ok, message:match("device.*") },
@@ -76,8 +81,8 @@ test.case("traffic", function(t)
   local function gather(x) return (x:shard(mesh:spec("-"))) end
   local x = tl.abstract({ 8 }, "f32", mesh:spec("x"))
   t:equal(t:traffic(16, gather, x).comm_bytes, 16)
-  t:fails({ "receives 16 bytes, over the budget of 15", "1 x all_gather over x, 16 bytes, at " .. line }, t.traffic, t,
-    15, gather, x)
+  local texts = { "receives 16 bytes, over the budget of 15", "1 x all_gather over x, 16 bytes, at " .. line }
+  t:fails(texts, t.traffic, t, 15, gather, x)
 end)
 
 test.case("mistakes", function(t)

@@ -1,3 +1,4 @@
+-- Custom ops: their sharding rules, their gradients, and tl.spmd.verify.
 local test, support = require "tl.test", require "support"
 support.suite("custom")
 
@@ -30,11 +31,13 @@ local RULES = {
 }
 
 for kind, rule in pairs(RULES) do
+  -- A matmul that adds the inner size of each call to a set.
   local function product(seen)
-    return tl.define_op("product", { spmd = rule, forward = function(a, b)
+    local function forward(a, b)
       seen[a:size(1)] = true
       return tl.einsum("mk,kn->mn", a, b)
-    end })
+    end
+    return tl.define_op("product", { forward = forward, spmd = rule })
   end
 
   test.case("with a rule of kind " .. kind .. ", forward sees blocks", function(t)
@@ -53,8 +56,9 @@ for kind, rule in pairs(RULES) do
   test.case("a rule of kind " .. kind .. " is inferred both ways", function(t)
     local mesh, op = tl.mesh("x=2,y=3"), product {}
     local a, b = tl.abstract({ 6, 6 }, "f32", mesh:spec("y,x")), tl.abstract { 6, 6 }
-    t:equal({ spmd.infer(op, a, b) }, { { mesh:spec("y,x"), mesh:spec("x,-") },
-      { mesh:spec("y,-", { partial = { "x" } }) } })
+    local needed, results = spmd.infer(op, a, b)
+    t:equal(needed, { mesh:spec("y,x"), mesh:spec("x,-") })
+    t:equal(results, { mesh:spec("y,-", { partial = { "x" } }) })
     t:equal({ spmd.infer_backward(op, { mesh:spec("x,y") }, a, b) },
       { { mesh:spec("x,-"), mesh:spec("-,y") }, { mesh:spec("x,y") } })
   end)
@@ -78,8 +82,8 @@ test.case("a builtin's rule keeps whole what the builtin exchanges", function(t)
 end)
 
 test.case("a gradient of its own", function(t)
-  local rounded = tl.define_op("rounded", { spmd = "... -> ...",
-    forward = function(x, step) return (x / step):round() * step end })
+  local function round_to(x, step) return (x / step):round() * step end
+  local rounded = tl.define_op("rounded", { forward = round_to, spmd = "... -> ..." })
   local f = tl.jit(tl.grad(function(x) return (rounded(x, 0.5) ^ 2):sum() end))
   local x = T { 0.4, 1.1, 2 }:shard(support.line():spec("x"))
   t:sharded(f(x), "x", { 0, 0, 0 })
@@ -87,8 +91,8 @@ test.case("a gradient of its own", function(t)
   t:sharded(f(x), "x", { 1, 2, 4 })
   local exp = tl.define_op("my_exp", { forward = tl.exp, grad = function(dy, y) return dy * y end })
   t:close({ tl.grad(tl.grad(exp))(1), tl.grad(tl.checkpoint(exp))(1) }, { math.exp(1), math.exp(1) })
-  t:close(tl.grad(function(c) return (tl.scan(function(h) return exp(h) end, c, nil, { length = 2 })) end)(0),
-    math.exp(1))
+  local function twice(start) return (tl.scan(function(h) return exp(h) end, start, nil, { length = 2 })) end
+  t:close(tl.grad(twice)(0), math.exp(1))
 end)
 
 test.case("several results, lists and nil gradients", function(t)
@@ -102,8 +106,8 @@ test.case("several results, lists and nil gradients", function(t)
 end)
 
 test.case("a change of rule retraces", function(t)
-  local op, x = tl.define_op("double", { forward = function(y) return y * 2 end }),
-    tl.arange(3):shard(support.line():spec("x"))
+  local op = tl.define_op("double", { forward = function(y) return y * 2 end })
+  local x = tl.arange(3):shard(support.line():spec("x"))
   local f = tl.jit(op)
   t:sharded(f(x), "-", { 0, 2, 4 })
   op:set_spmd_rule("n -> n")

@@ -30,8 +30,9 @@ test.case("bad trees", function(t)
 end)
 
 test.case("tensor files keep values, dtypes and paths", function(t)
-  local tree = { blocks = { { q = support.wave { 2, 3 } } }, step = tl.tensor(7, "i64"),
-    none = tl.zeros({ 0, 2 }, "bool") }
+  local tree = {
+    blocks = { { q = support.wave { 2, 3 } } }, step = tl.tensor(7, "i64"), none = tl.zeros({ 0, 2 }, "bool"),
+  }
   for _, extension in ipairs { ".npz", ".safetensors" } do
     with_file(extension, function(path)
       tl.save(path, tree)

@@ -14,7 +14,8 @@ local function refuses(t, expression, op, ...)
   end
 end
 
-for _, row in ipairs {
+-- An expression, and then the texts that its error must have.
+local MISTAKES = {
   { "x + tl.ones { 4 }", "add:", "[2,3]", "[4]" },
   { "x:matmul(x)", "matmul:", "f32[2,3]" },
   { "tl.einsum('ij,jk', x, x)", "einsum:", "[2,3]" },
@@ -54,8 +55,10 @@ for _, row in ipairs {
   { "tl.zeros { 2 ^ 20, 2 ^ 20 }", "zeros:", "f32[1048576,1048576]", "memory" },
   { "tl.zeros { 2 ^ 40, 2 ^ 40 }", "zeros:", "1099511627776" },
   { "tl.nn.linear({ w = x }, x)", "matmul:", "f32[2,3]" },
-} do
-  test.case(row[1], function(t) refuses(t, unpack(row)) end)
+}
+
+for _, mistake in ipairs(MISTAKES) do
+  test.case(mistake[1], function(t) refuses(t, unpack(mistake)) end)
 end
 
 test.case("a mesh larger than its backend", function(t)
@@ -76,7 +79,8 @@ end)
 test.case("a failed trace leaves eager calls working", function(t)
   for _, transform in ipairs { tl.jit, tl.grad, tl.checkpoint } do
     local raised = {}
-    t:equal(rawequal(select(2, pcall(transform(function() error(raised) end), tl.ones {})), raised), true)
+    local _, caught = pcall(transform(function() error(raised) end), tl.ones {})
+    t:equal(rawequal(caught, raised), true)
     t:equal(tl.ones { 2 }:sum(), 2)
   end
 end)

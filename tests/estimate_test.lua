@@ -1,3 +1,4 @@
+-- tl.estimate against figures worked out by hand.
 local test = require "tl.test"
 test.suite { name = "estimate", disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
 
@@ -11,19 +12,20 @@ local WEIGHTS, LAYER_WEIGHTS = 8030261248, 32 * 218103808
 
 local function bytes_over(r, axis)
   local bytes = 0
-  for _, c in ipairs(r.collectives) do bytes = bytes + (c.axes[1] == axis and #c.axes == 1 and c.bytes or 0) end
+  for _, collective in ipairs(r.collectives) do
+    if table.concat(collective.axes, ",") == axis then bytes = bytes + collective.bytes end
+  end
   return bytes
 end
 
 test.case("arithmetic, state and traffic are those of the textbook", function(t)
   local r, tokens = estimate { fsdp = 8, stack = "torchtitan" }, 16 * 4096
-  local products = 6 * tokens * (LAYER_WEIGHTS + 4096 * 128256) + 32 * 6 * tokens * 4096 * 4096
-  t:close({ r.mfu, r.tokens_per_second }, { products / 8 / 989e12 / r.step_seconds, tokens / r.step_seconds },
+  local flops = 6 * tokens * (LAYER_WEIGHTS + 4096 * 128256) + 32 * 6 * tokens * 4096 * 4096
+  t:close({ r.mfu, r.tokens_per_second }, { flops / 8 / 989e12 / r.step_seconds, tokens / r.step_seconds },
     { rtol = 1e-3 })
   t:close({ r.memory.parameters, r.memory.gradients, r.memory.optimizer }, { WEIGHTS / 2, WEIGHTS / 2, WEIGHTS },
     { rtol = 1e-3 })
-  -- For each of two micro-batches, two gathers and a scatter of all but the embedding, which the gradient does not
-  -- read.
+  -- Each of two micro-batches has two all-gathers and a reduce-scatter. The backward pass needs no embedding table.
   t:close(bytes_over(r, "fsdp"), 2 * 7 / 8 * 2 * (3 * WEIGHTS - 4096 * 128256), { rtol = 1e-3 })
   t:equal({ r.settings.fsdp, r.settings.tp, r.settings.backend, r.fits }, { 8, 1, "h100_8", true })
 

@@ -6,7 +6,12 @@ local comm, here = tl.comm, support.here
 local mesh = tl.mesh("x=2,y=3")
 local function export(f, ...) return tl.trace(f, ...):stablehlo() end
 local function abstract(shape, layout) return tl.abstract(shape, "f32", layout and mesh:spec(layout)) end
-local function count(text, part) return select(2, text:gsub(part:gsub("%p", "%%%0"), "")) end
+
+-- How often a plain text occurs in another.
+local function count(text, part)
+  local pattern = part:gsub("%p", "%%%0")
+  return select(2, text:gsub(pattern, ""))
+end
 
 test.case("arguments and results keep their shardings, padded where uneven", function(t)
   local text = export(tl.sin, abstract({ 5, 6 }, "x,y"))
@@ -60,10 +65,11 @@ end)
 
 test.case("what cannot be exported names its line", function(t)
   local weights, half = abstract { 6 }, mesh:sub("x", 0):spec("y")
-  t:fails(here(1) .. ": mul: a tensor that the function captures (abstract f32[6]) has no values", export,
-    function(x) return x * weights end, weights)
-  t:fails(here(1) .. ": shard: mesh x=2,y=3 and mesh y=3 have different devices", export,
-    function(x) return (x:shard(half)) end, abstract({ 6 }, "y"))
+  local function captures(x) return x * weights end
+  local no_values = here(-1) .. ": mul: a tensor that the function captures (abstract f32[6]) has no values"
+  t:fails(no_values, export, captures, weights)
+  local function moves(x) return (x:shard(half)) end
+  t:fails(here(-1) .. ": shard: mesh x=2,y=3 and mesh y=3 have different devices", export, moves, abstract({ 6 }, "y"))
 end)
 
 test.case("a pipeline is refused", function(t)
@@ -72,8 +78,9 @@ test.case("a pipeline is refused", function(t)
     mesh = tl.mesh("pp=2"),
     stages = { function(p, _, batch) return part(p, batch) end, function(p, x) return part(p, x):sum() end },
   }
-  t:fails("a pipeline cannot be exported", export, function(params, batch) return pipe:loss(params, batch) end,
-    pipe:params { { w = tl.ones { 3 } }, { w = tl.ones { 3 } } }, tl.ones { 2, 3 })
+  local params = pipe:params { { w = tl.ones { 3 } }, { w = tl.ones { 3 } } }
+  local function loss(p, batch) return pipe:loss(p, batch) end
+  t:fails("a pipeline cannot be exported", export, loss, params, tl.ones { 2, 3 })
 end)
 
 test.case("a module is read back with its uneven shapes, layouts, names and donations", function(t)

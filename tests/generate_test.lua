@@ -58,9 +58,9 @@ test.case("samples follow the temperature and the nucleus", function(t)
   end
   t:close(frequencies { temperature = 2 }, (logits / 2):softmax(), { atol = 0.025 })
 
-  local odds, likeliest = tl.topk(logits:softmax(), 3)
-  local nucleus = tl.zeros { 11 }:index_add(likeliest, odds / odds:sum())
-  local found = frequencies { top_p = (odds:sum() - odds[2] / 2):item() }
+  local top_three, likeliest = tl.topk(logits:softmax(), 3)
+  local nucleus = tl.zeros { 11 }:index_add(likeliest, top_three / top_three:sum())
+  local found = frequencies { top_p = (top_three:sum() - top_three[2] / 2):item() }
   t:close(found, nucleus, { atol = 0.025 })
   t:equal(found:gt(0), nucleus:gt(0))
   t:equal(frequencies { top_p = 1e-6 }, frequencies { temperature = 0 })
@@ -102,13 +102,18 @@ test.case("a row ends at eos, and generation when all have", function(t)
     return model.generate(model.params, prompt, 60, { temperature = 100, eos = eos }):totable()
   end
   for _, eos in ipairs { { 4 }, { 4, 7 } } do
-    local want, ends = sampled(), {}
-    for i, row in ipairs(want) do
-      ends[i] = 4
-      while row[ends[i]] ~= eos[1] and row[ends[i]] ~= eos[2] do ends[i] = assert(ends[i] < #row and ends[i] + 1) end
+    local function end_of(row)
+      for j = prompt:size(1) + 1, #row do
+        if row[j] == eos[1] or row[j] == eos[2] then return j end
+      end
+      error("the row never ends")
     end
-    for i, row in ipairs(want) do
-      for j = #row, ends[i] + 1, -1 do row[j] = j <= math.max(unpack(ends)) and 4 or nil end
+    local unended, length = sampled(), 0
+    for _, row in ipairs(unended) do length = math.max(length, end_of(row)) end
+    local want = {}
+    for i, row in ipairs(unended) do
+      want[i] = { unpack(row, 1, end_of(row)) }
+      for j = end_of(row) + 1, length do want[i][j] = eos[1] end
     end
     t:equal(sampled(eos[2] and eos or eos[1]), want)
   end

@@ -21,8 +21,11 @@ test.case("a gradient is like its parameter", function(t)
 end)
 
 test.case("higher orders", function(t)
-  t:close({ grad(cube)(2), grad(grad(cube))(2), grad(grad(grad(cube)))(2), grad(grad(grad(grad(cube))))(2) },
-    { 12, 12, 6, 0 })
+  local derivative = cube
+  for _, want in ipairs { 12, 12, 6, 0 } do
+    derivative = grad(derivative)
+    t:close(derivative(2), want)
+  end
   t:close(grad(grad(tl.jit(tl.sin)))(1), -math.sin(1))
   -- The inner gradient must not see the outer variable as its own.
   t:close(grad(function(x) return x * grad(function(y) return x + y end)(x) end)(3), 1)
@@ -111,19 +114,21 @@ test.case("sharded gradients through scan, cond and checkpoint", function(t)
   for _, f in ipairs { loss, curvature } do
     local want = grad(f)(params, x)
     assert(want.b:abs():max():item() > 1e-3)
-    for _, specs in ipairs { { "-,-,-", "-", "x,-" }, { "-,-,x", "x", "-,-" }, { "x,-,-", "-", "-,x" } } do
-      local sharded = { w = params.w:shard(mesh:spec(specs[1])), b = params.b:shard(mesh:spec(specs[2])) }
-      local got = tl.jit(grad(f))(sharded, x:shard(mesh:spec(specs[3])))
-      t:sharded(got.w, specs[1], want.w)
-      t:sharded(got.b, specs[2], want.b)
+    for _, specs in ipairs {
+      { w = "-,-,-", b = "-", x = "x,-" }, { w = "-,-,x", b = "x", x = "-,-" }, { w = "x,-,-", b = "-", x = "-,x" },
+    } do
+      local sharded = { w = params.w:shard(mesh:spec(specs.w)), b = params.b:shard(mesh:spec(specs.b)) }
+      local got = tl.jit(grad(f))(sharded, x:shard(mesh:spec(specs.x)))
+      t:sharded(got.w, specs.w, want.w)
+      t:sharded(got.b, specs.b, want.b)
     end
   end
 end)
 
 test.case("a sharded loop", function(t)
   local x = T { 1, 2, 3, 4, 5 }:shard(support.line():spec("x"))
-  t:sharded(tl.while_loop(function(y) return y:sum():lt(100) end, function(y) return y * 2 end, x), "x",
-    { 8, 16, 24, 32, 40 })
+  local doubled = tl.while_loop(function(y) return y:sum():lt(100) end, function(y) return y * 2 end, x)
+  t:sharded(doubled, "x", { 8, 16, 24, 32, 40 })
 end)
 
 test.case("what has no gradient", function(t)

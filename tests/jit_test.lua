@@ -1,3 +1,4 @@
+-- tl.jit: its cache, donation, and traces as computations.
 local test, support = require "tl.test", require "support"
 support.suite("jit")
 
@@ -14,14 +15,20 @@ end
 
 test.case("it traces once for each kind of arguments", function(t)
   local scale, traces = counted(function(x, by) return x * by end)
-  local host = tl.backend():name() == "cpu" and 0 or 1
-  for _, row in ipairs {
-    { T { 1, 2 }, 2, 1 }, { T { 3, 4 }, 2, 1 }, { T { 1, 2 }, 3, 2 }, { T { 1 }, 2, 3 }, { T({ 1 }, "f16"), 2, 4 },
-    { T { 1, 2 }:shard(support.line():spec("x")), 2, 5 }, { T { 5, 6 }:shard(support.line():spec("x")), 2, 5 },
-    { T { 1, 2 }, T(5), 6 }, { T { 1, 2 }, T(6), 6 }, { T { 5, 6 }, 2, 6 }, { T { 1, 2 }:to("cpu:0"), 2, 6 + host },
-  } do
-    t:equal({ scale(row[1], row[2]), traces() }, { row[1] * row[2], row[3] })
-  end
+  local function call(x, by, traces_so_far) t:equal({ scale(x, by), traces() }, { x * by, traces_so_far }) end
+  local split = support.line():spec("x")
+  call(T { 1, 2 }, 2, 1)
+  call(T { 3, 4 }, 2, 1)
+  call(T { 1, 2 }, 3, 2)
+  call(T { 1 }, 2, 3)
+  call(T({ 1 }, "f16"), 2, 4)
+  call(T { 1, 2 }:shard(split), 2, 5)
+  call(T { 5, 6 }:shard(split), 2, 5)
+  call(T { 1, 2 }, T(5), 6)
+  call(T { 1, 2 }, T(6), 6)
+  call(T { 5, 6 }, 2, 6)
+  local host_is_another_device = tl.backend():name() ~= "cpu"
+  call(T { 1, 2 }:to("cpu:0"), 2, host_is_another_device and 7 or 6)
 end)
 
 test.case("trees and plain values pass through", function(t)

@@ -1,7 +1,8 @@
 -- Cases that take long and would be the same on every backend, so that one target is enough.
 local test, support = require "tl.test", require "support"
-test.suite { name = "long", disable = { "cpu", "tpu" }, disable_ref = { "gpu" }, shard_count = { gpu = 2 },
-  size = "medium" }
+test.suite {
+  name = "long", disable = { "cpu", "tpu" }, disable_ref = { "gpu" }, shard_count = { gpu = 2 }, size = "medium",
+}
 
 test.case("a chain of 100,000 ops is placed and runs", function(t)
   local chain = tl.trace(function(x, y)
@@ -19,13 +20,15 @@ test.case("a builtin's rule is sound for the builtin as a custom op", function(t
     { "sum", x, 1 }, { "mean", x, 1 }, { "logsumexp", x, 0 }, { "take", x, { 2, 0 }, 1 }, { "sort", x, 1 },
     { "topk", x, 2 }, { "tril", x }, { "reshape", x, { 3, 2, 2 } },
   } do
-    local op = tl.define_op("like_" .. row[1], { forward = tl[row[1]], spmd = tl.spmd.rule(row[1]) })
+    local name = row[1]
+    local op = tl.define_op("like_" .. name, { forward = tl[name], spmd = tl.spmd.rule(name) })
     t:equal({ tl.spmd.verify(op, unpack(row, 2)) }, { true })
   end
 end)
 
 test.case("a builtin's rule keeps the splits that a block can do", function(t)
   local mesh = tl.mesh("x=2,y=2")
+  -- The name again, and the layout that a custom op with that builtin's rule needs of its first argument.
   local function like(name, ...)
     local needed = tl.spmd.infer(tl.define_op("like", { forward = tl[name], spmd = tl.spmd.rule(name) }), ...)
     return { name, needed[1]:dims_mapping() }

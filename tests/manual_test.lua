@@ -9,7 +9,12 @@ local function map(body, from, to) return tl.shard_map(body, { mesh:spec(from) }
 -- Compares a function of blocks with one of the whole: values, gradients and second gradients.
 local function agree(t, manual, whole, shape)
   local x = wave(shape or { 6, 18 })
-  local function scalar(f) return function(v) local y = f(v) return (y * wave(y:shape(), 3)):sin():sum() end end
+  local function scalar(f)
+    return function(v)
+      local y = f(v)
+      return (y * wave(y:shape(), 3)):sin():sum()
+    end
+  end
   local function second(f) return tl.grad(function(v) return (tl.grad(scalar(f))(v) ^ 2):sum() end) end
   t:close(manual(x), whole(x), { atol = 1e-5 })
   t:close(tl.grad(scalar(manual))(x), tl.grad(scalar(whole))(x), { atol = 1e-4 })
@@ -23,8 +28,8 @@ test.case("all_reduce", function(t)
   agree(t, map(function(b) return comm.all_reduce(b, "y") end, "x,y", "x,-"), sum_of_thirds)
   agree(t, map(function(b) return comm.all_reduce(b:mean(), "x*y") end, "x,y", ""), function(x) return 6 * x:mean() end)
   agree(t, map(function(b) return comm.all_reduce(b, "y") end, "x,-", "x,-"), function(x) return 3 * x end)
-  t:equal(map(function(b) return comm.all_reduce(b, { "y" }, { reduce = "max" }) end, "y", "-")(tl.tensor { 1, 7, 3 }),
-    { 7 })
+  local largest = map(function(b) return comm.all_reduce(b, { "y" }, { reduce = "max" }) end, "y", "-")
+  t:equal(largest(tl.tensor { 1, 7, 3 }), { 7 })
 end)
 
 test.case("all_gather", function(t)
@@ -71,18 +76,16 @@ end)
 test.case("the gradient of a gather is one reduce-scatter", function(t)
   local f = tl.shard_map(function(w, x) return comm.all_reduce(x:matmul(comm.all_gather(w, "y")):sin():sum(), "y") end,
     { mesh:spec("y,-"), mesh:spec("y,-") }, mesh:spec(""))
-  local found = {}
   local w, x = tl.abstract({ 6, 4 }, "f32", mesh:spec("y,-")), tl.abstract({ 9, 6 }, "f32", mesh:spec("y,-"))
-  for _, c in ipairs(tl.simulate(tl.grad(f), w, x).collectives) do found[c.kind] = c.count end
-  t:equal(found, { all_gather = 1, reduce_scatter = 1 })
+  t:equal(support.collective_counts(tl.simulate(tl.grad(f), w, x)), { all_gather = 1, reduce_scatter = 1 })
 end)
 
 test.case("a replicated or captured weight gets each device's gradient once", function(t)
   local w, x = wave { 4 }, wave({ 6, 4 }, 1)
   local function loss(weight, rows) return (rows * weight):sin():sum() end
   local want = tl.grad(loss)(w, x)
-  t:close(tl.grad(function(v) return map(function(b) return comm.all_reduce(loss(v, b), "x") end, "x,-", "")(x) end)(w),
-    want)
+  local function capturing(v) return map(function(b) return comm.all_reduce(loss(v, b), "x") end, "x,-", "")(x) end
+  t:close(tl.grad(capturing)(w), want)
   local inside = tl.shard_map(tl.grad(function(v, b) return comm.all_reduce(loss(v, b), "x*y") end),
     { mesh:spec("-"), mesh:spec("x*y,-") }, mesh:spec("-"))
   t:close(inside(w, x), want)
@@ -120,7 +123,7 @@ test.case("what would be silently wrong is refused", function(t)
   t:fails("must be equal", map(same, "x,y", "x,y"), wave { 5, 6 })
   t:fails("only inside tl.shard_map", comm.all_reduce, x, "x")
   t:fails('unknown mesh axis "z"', map(function(b) return comm.all_reduce(b, "z") end, "x,y", "x,y"), x)
-  t:fails("receives once at most", map(function(b) return comm.permute(b, "y", { { 0, 1 }, { 2, 1 } }) end, "x,y",
-    "x,y"), x)
+  local both_to_1 = { { 0, 1 }, { 2, 1 } }
+  t:fails("receives once at most", map(function(b) return comm.permute(b, "y", both_to_1) end, "x,y", "x,y"), x)
   t:fails("has no layout", map(function(b) return b:shard(mesh:spec("x,-")) end, "x,y", "x,y"), x)
 end)

@@ -1,10 +1,11 @@
+-- Predicted memory against what tl.measure counts in a real run, and how a report splits it.
 local test = require "tl.test"
 local support = require "support"
 local parallel, wave = tl.parallel, support.wave
 
 test.suite { name = "memory", disable = { "gpu", "tpu" }, additional_backends = { "tpu_v3_2x2" }, size = "medium" }
 
--- Runs f, and checks the prediction of its peak against the devices' own mark.
+-- Runs f, and checks the prediction of its peak against the devices' high-water mark.
 local function measured(t, f, ...)
   local r = tl.simulate({ remedies = false }, f, ...)
   local m = tl.measure(f, ...)
@@ -105,12 +106,12 @@ local function layer(p, x)
   return hidden:sin():matmul(p.down.w)
 end
 
-local function weights(...)
-  local function matrix(shape) return { w = wave(shape) / 8 } end
-  local up, down = { ... }, { ... }
-  up[#up + 1], down[#down + 1] = WIDTH, HIDDEN
-  up[#up + 1], down[#down + 1] = HIDDEN, WIDTH
-  return { up = matrix(up), down = matrix(down) }
+-- Those of one layer, or of a stack of some.
+local function weights(layers)
+  local function matrix(rows, columns)
+    return { w = wave(layers and { layers, rows, columns } or { rows, columns }) / 8 }
+  end
+  return { up = matrix(WIDTH, HIDDEN), down = matrix(HIDDEN, WIDTH) }
 end
 
 local function unrolled(each)
@@ -138,7 +139,9 @@ for title, case in pairs {
   test.case("the split of a step: " .. title, function(t)
     local plan = parallel.plan(tl.mesh(case[1]), case[2])
     local few, many = train(t, plan, unrolled(layer), four(), 4).memory, train(t, plan, unrolled(layer), four(), ROWS)
-    local own, state, unreduced = WEIGHTS / case.weights, 2 * WEIGHTS / case.moments + 4, case.rows > 1 and MATRIX or 0
+    local own = WEIGHTS / case.weights
+    local state = 2 * WEIGHTS / case.moments + 4 -- Two moments, and the count of steps.
+    local unreduced = case.rows > 1 and MATRIX or 0
     t:equal({ few.parameters, few.gradients, few.optimizer, few.activations }, { own, own + unreduced, state, 0 })
     local column, m = 4 * ROWS / case.rows, many.memory
     local hidden = LAYERS * column * HIDDEN / case.hidden

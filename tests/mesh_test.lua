@@ -20,8 +20,8 @@ test.case("dist-attrs", function(t)
   local attr = mesh:spec("-,y*x", { partial = { "z" } })
   t:equal({ attr:dims_mapping(), attr:partial(), attr:mesh() }, { { -1, { 1, 0 } }, { 2 }, mesh })
   t:equal(attr, tl.dist_attr { mesh = mesh, dims_mapping = { -1, { 1, 0 } }, partial = { 2 } })
-  t:equal({ attr == mesh:spec("-,y*x"), attr == mesh:spec("-,y*x", { partial = { "z" }, reduce = "max" }) },
-    { false, false })
+  t:equal(attr == mesh:spec("-,y*x"), false)
+  t:equal(attr == mesh:spec("-,y*x", { partial = { "z" }, reduce = "max" }), false)
   t:equal({ attr:local_shape({ 4, 7 }, 0), attr:local_shape({ 4, 7 }, 8), attr:local_shape({ 4, 7 }, 4) },
     { { 4, 2 }, { 4, 1 }, { 4, 0 } })
   t:equal(mesh:spec(""):dims_mapping(), {})
@@ -58,8 +58,8 @@ end)
 
 test.case("backends", function(t)
   local own = tl.ones { 1 }
-  for name, count in pairs { gpu = 1, ["2gpus"] = 2, tpu = 2, tpu_v3_2x2 = 8, tpu_v4_2x2 = 8,
-    tpu_v4_2x2_megacore = 4 } do
+  local device_counts = { gpu = 1, ["2gpus"] = 2, tpu = 2, tpu_v3_2x2 = 8, tpu_v4_2x2 = 8, tpu_v4_2x2_megacore = 4 }
+  for name, count in pairs(device_counts) do
     tl.use_backend(name)
     t:equal({ tl.backend():name(), #tl.backend():devices() }, { name, count })
     t:equal(tl.arange(9):shard(tl.mesh("x=" .. count):spec("x")):sum(), 36)
@@ -97,10 +97,10 @@ end)
 test.case("the gradient of a scan's operand comes back from another mesh", function(t)
   t:need_devices(3)
   local here, there = tl.mesh("x=3"):spec("x"), tl.mesh { shape = { 2 }, names = { "y" } }:spec("y")
-  local function turn(carry, w) return (carry * w:shard(there):shard(here)):tanh() end
+  local function body(carry, w) return (carry * w:shard(there):shard(here)):tanh() end
   local function whole(w) return ((w * w):tanh() * w):tanh():sum() end
   local w = tl.arange(6) / 6
-  for _, f in ipairs { turn, tl.checkpoint(turn) } do
+  for _, f in ipairs { body, tl.checkpoint(body) } do
     local function loss(v) return tl.scan(function(carry) return f(carry, v), carry end, v, tl.ones { 2 }):sum() end
     t:close(tl.jit(tl.grad(loss))(w:shard(here)), tl.grad(whole)(w))
   end

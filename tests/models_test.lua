@@ -51,9 +51,11 @@ end
 
 same_after("the first GPT-2 files", "gpt2", function(files, config, weights)
   for _, key in ipairs { "model_type", "dtype", "tie_word_embeddings", "scale_attn_weights" } do config[key] = nil end
-  config.n_ctx, config.task_specific_params = 16, { ["text-generation"] = { do_sample = true } }
+  config.n_ctx = 16
+  config.task_specific_params = { ["text-generation"] = { do_sample = true } }
   weights = renamed(weights, "^transformer%.", "")
-  weights["h.0.attn.bias"], weights["h.1.attn.masked_bias"] = tl.ones({ 1, 1, 16, 16 }, "u8"), tl.tensor(-1e4)
+  weights["h.0.attn.bias"] = tl.ones({ 1, 1, 16, 16 }, "u8")
+  weights["h.1.attn.masked_bias"] = tl.tensor(-1e4)
   files["model.safetensors"] = weights
 end)
 
@@ -61,16 +63,21 @@ same_after("the first Llama files", "llama", function(_, config, weights)
   for _, key in ipairs { "num_key_value_heads", "head_dim", "rope_parameters", "mlp_bias", "rms_norm_eps", "dtype" } do
     config[key] = nil
   end
-  config.torch_dtype, config.architectures, config._name_or_path = "float32", { "LLaMAForCausalLM" }, "/x"
+  config.torch_dtype = "float32"
+  config.architectures = { "LLaMAForCausalLM" }
+  config._name_or_path = "/x"
   weights["model.layers.0.self_attn.rotary_emb.inv_freq"] = tl.ones { 1 }
 end)
 
 same_after("rope_scaling with type", "linear", function(_, config)
-  config.rope_parameters, config.rope_theta, config.rope_scaling = nil, 100, { type = "linear", factor = 4 }
+  config.rope_parameters = nil
+  config.rope_theta = 100
+  config.rope_scaling = { type = "linear", factor = 4 }
 end)
 
 same_after("rope_scaling with rope_type", "llama3", function(_, config)
-  config.rope_scaling, config.rope_theta, config.rope_parameters = config.rope_parameters, 100, nil
+  config.rope_scaling, config.rope_parameters = config.rope_parameters, nil
+  config.rope_theta = 100
   config.rope_scaling.rope_theta = nil
 end)
 
@@ -148,7 +155,8 @@ local function split(files, _, weights)
     files[map[name]] = files[map[name]] or {}
     files[map[name]][name] = x
   end
-  files["model.safetensors"], files["model.safetensors.index.json"] = nil, { weight_map = map }
+  files["model.safetensors"] = nil
+  files["model.safetensors.index.json"] = { weight_map = map }
 end
 
 same_after("split files", "mixtral", split)
@@ -207,7 +215,8 @@ end)
 
 test.case("wrong weights are named", function(t)
   local files, _, weights = checkpoints.files("llama")
-  weights["model.norm.weight"], weights["model.layers.1.self_attn.q_norm.weight"] = nil, tl.ones { 2 }
+  weights["model.norm.weight"] = nil
+  weights["model.layers.1.self_attn.q_norm.weight"] = tl.ones { 2 }
   weights["lm_head.weight"] = tl.ones { 8, 11 }
   weights["model.embed_tokens.weight"] = tl.ones({ 11, 8 }, "i8")
   t:fails({

@@ -74,11 +74,10 @@ end)
 -- Simulates a step of a larger model, with one sequence for each device.
 local function predict(mesh, recipes)
   mesh = tl.mesh(mesh)
-  local plan, shapes = parallel.plan(mesh, recipes), nil
-  tl.trace(function() shapes = tl.tree.map(function(p) return tl.abstract(p:shape()) end, {
-    tokens = nn.embedding_params(11, 256), head = nn.linear_params(256, 11, { bias = false }),
-    blocks = tl.tree.map(function() return nn.mlp_params(256, 1024, { bias = false }) end, { 1, 2, 3, 4, 5, 6, 7, 8 }),
-  }) end)
+  local plan = parallel.plan(mesh, recipes)
+  local function linear(inputs, outputs) return { w = tl.abstract { inputs, outputs } } end
+  local shapes = { tokens = linear(11, 256), head = linear(256, 11), blocks = {} }
+  for i = 1, 8 do shapes.blocks[i] = { up = linear(256, 1024), down = linear(1024, 256) } end
   local params, ids = plan:params(shapes), tl.abstract({ mesh:size(), 8 }, "i32")
   local report = tl.simulate(plan:step(function(p, batch)
     local x = plan:residual(nn.embedding(p.tokens, batch))

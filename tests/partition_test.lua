@@ -10,6 +10,7 @@ local function pieces(...)
   return all
 end
 
+-- Each row has a shape, a layout, and the counts of pieces for the targets 1, 2, 3 and so on.
 test.case("counts for each target from 1", function(t)
   for _, row in ipairs {
     { { 1, 3 }, { 1, 0 }, "1 1,2" },
@@ -19,11 +20,11 @@ test.case("counts for each target from 1", function(t)
     { { 5, 3, 2 }, { 2, 1, 0 }, "1 2 3 4 5 3,2 3,2 4,2 3,3 3,3 3,3 4,3 4,3 4,3 5,3 4,2,2" },
     { { 5, 3, 2 }, { 2, 0, 1 }, "1 2 3 2,2 2,2 3,2 3,2 3,2 3,3 3,3 3,3 3,4 3,4 3,4 3,5 3,2,2" },
   } do
+    local shape, layout, want = unpack(row)
+    local _, targets = want:gsub("%S+", "")
     local got = {}
-    for _ in row[3]:gmatch("%S+") do
-      got[#got + 1] = table.concat(assign(row[1], #got + 1, { layout = row[2] }), ",")
-    end
-    t:equal(table.concat(got, " "), row[3])
+    for target = 1, targets do got[target] = table.concat(assign(shape, target, { layout = layout }), ",") end
+    t:equal(table.concat(got, " "), want)
   end
 end)
 

@@ -1,3 +1,4 @@
+-- A pipeline trains as one device does, on every schedule and under every recipe.
 local test = require "tl.test"
 local support = require "support"
 local nn, parallel = tl.nn, tl.parallel
@@ -42,8 +43,8 @@ local function whole_loss(p, batch)
 end
 
 local function pipe_of(mesh, options)
-  options.mesh, options.first, options.last, options.tied = tl.mesh(mesh), first, last, { "tokens" }
-  options.layer = options.layer or layer
+  options.mesh, options.tied = tl.mesh(mesh), { "tokens" }
+  options.first, options.layer, options.last = first, options.layer or layer, last
   return tl.pipeline.new(options)
 end
 

@@ -3,7 +3,8 @@ local test, support = require "tl.test", require "support"
 support.suite("placement")
 
 if tl.backend():name() == "cpu" then tl.use_backend("gpu") end -- The scenarios need a device besides the host.
-local C, G, T = "cpu:0", tl.backend():devices()[1], tl.tensor
+local T = tl.tensor
+local C, G = "cpu:0", tl.backend():devices()[1] -- The host's CPU, and a GPU or another device.
 
 local function at(x, device) return tl.on_device(x, device) end
 local function pinned(x, device) return tl.on_device(x, device, { pin = true }) end
@@ -19,6 +20,7 @@ end
 
 local function conv(x, w) return tl.conv2d(x, w, { padding = 1 }) end
 
+-- Each has a name, the placement that it must get, and a function.
 local SCENARIOS = {
   { "plain", "GGGG -> G", function(a, b, c, d) return (a + b) - (c + d) end },
   { "left on the host", "CCGG -> G | C>G", function(a, b, c, d) return at(a + b, C) - (c + d) end },
@@ -65,7 +67,7 @@ local SCENARIOS = {
   { "a loop's state, as a reference", "GC -> G | C>G", function(x, y)
     return x + tl.scan(function() return at(y, C) end, x, nil, { length = 1 })
   end },
-  { "the host in each turn", "G -> G | C>G G>C", function(x)
+  { "the host in each iteration", "G -> G | C>G G>C", function(x)
     return pinned(tl.while_loop(function(s) return s:sum():abs():lt(20) end, function(s)
       return at(at(s, G):abs() * 2, C) + 1
     end, x), G)
@@ -89,7 +91,9 @@ for _, scenario in ipairs(SCENARIOS) do
   local abstracts, args, whole = {}, {}, {}
   for side in want:match("%a+"):gmatch(".") do
     local x = support.wave({ 1, 1, 3, 3 }, #args)
-    abstracts[#args + 1], whole[#args + 1], args[#args + 1] = tl.abstract(x:shape()), x, x:to(side == "C" and C or G)
+    table.insert(whole, x)
+    table.insert(abstracts, tl.abstract(x:shape()))
+    table.insert(args, x:to(side == "C" and C or G))
   end
   -- What f computes with every annotation ignored.
   local function unplaced(g)
@@ -109,7 +113,7 @@ for _, scenario in ipairs(SCENARIOS) do
   end)
 
   test.case(name .. ": gradients are where their parameters are", function(t)
-    if name == "the host in each turn" then t:skip("while_loop has no gradient") end
+    if name == "the host in each iteration" then t:skip("while_loop has no gradient") end
     local function gradients(...) return tl.grad(function(p) return (f(unpack(p)) ^ 2):sum() end) { ... } end
     local got = tl.jit(gradients)(unpack(args))
     t:close(got, unplaced(gradients), { atol = 1e-4 })
@@ -154,8 +158,8 @@ end)
 
 test.case("a tensor is never moved silently", function(t)
   local host, device = T { 1 }:to(C), T { 2 }
-  t:fails({ "add:", "argument 1 is on device " .. G .. " but computation will be executed on device cpu:0" }, tl.add,
-    host, device)
+  local problem = "argument 1 is on device " .. G .. " but computation will be executed on device cpu:0"
+  t:fails({ "add:", problem }, tl.add, host, device)
   t:fails("argument 0 is on device " .. G, tl.jit(function(x) return at(-x, C) end), device)
   t:fails("there is no device npu:0", tl.jit(function(x) return tl.device_copy(x, G, "npu") end), device)
   t:equal({ (host * 2):device(), tl.jit(tl.neg)(host):device() }, { C, C })
@@ -164,8 +168,8 @@ end)
 test.case("equal constants on two devices stay apart", function(t)
   local function wave() return tl.arange(1000):sin() end
   local x = tl.abstract { 1000 }
-  t:equal(written(tl.trace(function(a, b) return at(a * wave(), C) + b * wave() end, x, x):placement()),
-    "CG -> G | C>G")
+  local computation = tl.trace(function(a, b) return at(a * wave(), C) + b * wave() end, x, x)
+  t:equal(written(computation:placement()), "CG -> G | C>G")
 end)
 
 test.case("numbers, constant gradients and optimisers follow a tensor to the host", function(t)

@@ -25,11 +25,11 @@ end
 
 -- Each case has parameters, a batch, and `loss(marks, params, ...)`, where marks is a plan of tl.parallel.
 
-function cases.mlp(o)
-  local batch = tl.abstract({ o.batch, o.width }, "bf16")
+function cases.mlp(sizes)
+  local batch = tl.abstract({ sizes.batch, sizes.width }, "bf16")
   return {
     params = shapes(function()
-      return repeated(o.layers, function() return nn.mlp_params(o.width, o.hidden, { dtype = "bf16" }) end)
+      return repeated(sizes.layers, function() return nn.mlp_params(sizes.width, sizes.hidden, { dtype = "bf16" }) end)
     end),
     batch = { batch, batch },
     loss = function(marks, params, x, y)
@@ -39,35 +39,37 @@ function cases.mlp(o)
   }
 end
 
-local function language_model(o, feed_params, feed)
+local function language_model(sizes, feed_params, feed)
   local bare = { dtype = "bf16", bias = false }
   local function block_params()
     return {
-      first = nn.rms_norm_params(o.width, { dtype = "bf16" }), attention = nn.attention_params(o.width, o.heads, bare),
-      second = nn.rms_norm_params(o.width, { dtype = "bf16" }), feed = feed_params(),
+      first = nn.rms_norm_params(sizes.width, { dtype = "bf16" }),
+      attention = nn.attention_params(sizes.width, sizes.heads, bare),
+      second = nn.rms_norm_params(sizes.width, { dtype = "bf16" }),
+      feed = feed_params(),
     }
   end
   local params = shapes(function()
     return {
-      tokens = nn.embedding_params(o.vocab, o.width, { dtype = "bf16" }),
-      head = nn.linear_params(o.width, o.vocab, bare),
-      layers = o.scanned and block_params() or repeated(o.layers, block_params),
+      tokens = nn.embedding_params(sizes.vocab, sizes.width, { dtype = "bf16" }),
+      head = nn.linear_params(sizes.width, sizes.vocab, bare),
+      layers = sizes.scanned and block_params() or repeated(sizes.layers, block_params),
     }
   end)
-  if o.scanned then
-    local function stacked(x) return tl.abstract({ o.layers, unpack(x:shape()) }, x:dtype()) end
+  if sizes.scanned then
+    local function stacked(x) return tl.abstract({ sizes.layers, unpack(x:shape()) }, x:dtype()) end
     params.layers = tl.tree.map(stacked, params.layers)
   end
-  local ids = tl.abstract({ o.batch, o.seq }, "i32")
+  local ids = tl.abstract({ sizes.batch, sizes.seq }, "i32")
   local function loss(marks, p, tokens, labels)
     local function block(x, b)
       local attended = nn.attention(b.attention, marks:layer_input(nn.rms_norm(b.first, x)), { causal = true })
       x = marks:residual(x + attended)
       return marks:residual(x + feed(b.feed, marks:layer_input(nn.rms_norm(b.second, x))))
     end
-    if o.checkpoint then block = tl.checkpoint(block) end
+    if sizes.checkpoint then block = tl.checkpoint(block) end
     local x = marks:residual(nn.embedding(p.tokens, tokens))
-    if o.scanned then
+    if sizes.scanned then
       x = tl.scan(block, x, p.layers)
     else
       for _, b in ipairs(p.layers) do x = block(x, b) end
@@ -77,26 +79,26 @@ local function language_model(o, feed_params, feed)
   return { params = params, batch = { ids, ids }, loss = loss }
 end
 
-function cases.transformer(o)
+function cases.transformer(sizes)
   local function feed_params()
-    return nn.mlp_params(o.width, o.hidden, { dtype = "bf16", bias = false, gated = true })
+    return nn.mlp_params(sizes.width, sizes.hidden, { dtype = "bf16", bias = false, gated = true })
   end
-  return language_model(o, feed_params, nn.mlp)
+  return language_model(sizes, feed_params, nn.mlp)
 end
 
--- Each expert has an even share of seats for each sequence, and tokens reach them by one-hot products.
-function cases.experts(o)
-  local seats = o.seq / o.experts
+-- Each expert takes an even share of each sequence, and tokens reach it by one-hot matmuls.
+function cases.experts(sizes)
+  local capacity = sizes.seq / sizes.experts
   local function feed_params()
-    local function weight(...) return { w = tl.zeros({ o.experts, ... }, "bf16") } end
-    local router = nn.linear_params(o.width, o.experts, { dtype = "bf16", bias = false })
-    return { router = router, experts = { up = weight(o.width, o.hidden), down = weight(o.hidden, o.width) } }
+    local function weight(...) return { w = tl.zeros({ sizes.experts, ... }, "bf16") } end
+    local router = nn.linear_params(sizes.width, sizes.experts, { dtype = "bf16", bias = false })
+    return { router = router, experts = { up = weight(sizes.width, sizes.hidden), down = weight(sizes.hidden, sizes.width) } }
   end
-  local case = language_model(o, feed_params, function(p, x)
+  local case = language_model(sizes, feed_params, function(p, x)
     local gates = nn.linear(p.router, x):softmax()
-    local chosen = tl.one_hot(gates:argmax(-1), o.experts, "i32")
-    local seat = ((chosen:cumsum(1) * chosen):sum(-1) - 1):minimum(seats - 1)
-    local sent = chosen:cast("bf16"):unsqueeze(-1) * tl.one_hot(seat, seats, "bf16"):unsqueeze(2)
+    local chosen = tl.one_hot(gates:argmax(-1), sizes.experts, "i32")
+    local slot = ((chosen:cumsum(1) * chosen):sum(-1) - 1):minimum(capacity - 1)
+    local sent = chosen:cast("bf16"):unsqueeze(-1) * tl.one_hot(slot, capacity, "bf16"):unsqueeze(2)
     local inner = tl.einsum("becw,ewh->bech", tl.einsum("bsec,bsw->becw", sent, x), p.experts.up.w):relu()
     return tl.einsum("bsec,becw->bsw", sent * gates:unsqueeze(-1), tl.einsum("bech,ehw->becw", inner, p.experts.down.w))
   end)
@@ -104,21 +106,23 @@ function cases.experts(o)
   return case
 end
 
-function cases.conv(o)
+function cases.conv(sizes)
   local params, channels = { convs = {} }, 3
-  for i = 1, o.layers do
-    local filters = o.filters * 2 ^ (i - 1)
-    params.convs[i], channels = tl.abstract({ filters, channels, 3, 3 }, "bf16"), filters
+  for i = 1, sizes.layers do
+    local filters = sizes.filters * 2 ^ (i - 1)
+    params.convs[i] = tl.abstract({ filters, channels, 3, 3 }, "bf16")
+    channels = filters
   end
-  local features = channels * (o.side / 2 ^ o.layers) ^ 2
-  params.up = { w = tl.abstract({ features, o.hidden }, "bf16") }
-  params.down = { w = tl.abstract({ o.hidden, 1000 }, "bf16") }
+  local features = channels * (sizes.side / 2 ^ sizes.layers) ^ 2
+  params.up = { w = tl.abstract({ features, sizes.hidden }, "bf16") }
+  params.down = { w = tl.abstract({ sizes.hidden, 1000 }, "bf16") }
+  local images = tl.abstract({ sizes.batch, 3, sizes.side, sizes.side }, "bf16")
   return {
     params = params,
-    batch = { tl.abstract({ o.batch, 3, o.side, o.side }, "bf16"), tl.abstract({ o.batch }, "i32") },
+    batch = { images, tl.abstract({ sizes.batch }, "i32") },
     loss = function(_, p, x, labels)
       for _, w in ipairs(p.convs) do x = tl.avg_pool2d(tl.conv2d(x, w, { padding = 1 }):relu(), 2) end
-      return tl.cross_entropy(nn.mlp(p, x:reshape { o.batch, features }), labels):mean()
+      return tl.cross_entropy(nn.mlp(p, x:reshape { sizes.batch, features }), labels):mean()
     end,
   }
 end
@@ -128,11 +132,12 @@ local unmarked = { residual = function(_, x) return x end, layer_input = functio
 
 ---A step with no word of sharding in it, and its arguments.
 function cases.step(case)
-  return tl.jit(function(params, state, ...)
+  local step = tl.jit(function(params, state, ...)
     local loss, grads = tl.value_and_grad(function(...) return case.loss(unmarked, ...) end)(params, ...)
     params, state = opt:update(params, grads, state)
     return params, state, loss
-  end, { donate = { 0, 1 } }), { case.params, opt:init(case.params), unpack(case.batch) }
+  end, { donate = { 0, 1 } })
+  return step, { case.params, opt:init(case.params), unpack(case.batch) }
 end
 
 local function tensor(axis) return parallel.tensor(axis, { splits = { ["tokens.w"] = 0, ["head.w"] = 1 } }) end
@@ -163,15 +168,19 @@ function cases.recipes(case, devices, axes)
   local names = { "data", "zero1", "zero2", "zero3", "tensor", "vocab", "sequence", "context" }
   if case.experts then names = { "expert", "expert_data", unpack(names) } end
   local all = {}
+  -- Adds axes to a mesh until no devices are left.
   local function extend(sizes, roles, left)
     if left == 1 then
       local report, mesh = simulate(case, sizes, roles)
       all[#all + 1] = { seconds = report.step_seconds, bytes = report.peak_bytes, mesh = tostring(mesh) }
       return
     end
-    for size = #sizes == axes - 1 and left or 2, left do
-      for _, name in ipairs(left % size == 0 and names or {}) do
-        if not (" " .. table.concat(roles, " ") .. " "):find(" " .. name .. " ") then
+    local taken = {}
+    for _, role in ipairs(roles) do taken[role] = true end
+    local is_last_axis = #sizes == axes - 1
+    for size = is_last_axis and left or 2, left do
+      for _, name in ipairs(names) do
+        if left % size == 0 and not taken[name] then
           extend({ size, unpack(sizes) }, { name, unpack(roles) }, left / size)
         end
       end

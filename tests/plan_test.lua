@@ -1,4 +1,4 @@
--- What a plan is: its function, its text and its errors. How good it is, plan_quality_test.lua asks.
+-- tl.plan: the function that a plan gives, its text and its errors. plan_quality_test.lua tests how good plans are.
 local test, cases = require "tl.test", require "plan_cases"
 test.suite { name = "plan", disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
 
@@ -40,7 +40,7 @@ local function layer_args() return { normal { 6, 16 }, normal { 16, 40 }, normal
 
 local PROGRAMS = {
   layer = function() return layer, layer_args() end,
-  ["uneven sizes, movers and rows"] = function()
+  ["uneven sizes, data movement and ops along rows"] = function()
     return function(x, w)
       local y = tl.concat({ x:matmul(w):softmax():roll(1, 0), x:matmul(w):cumsum(0) }, 1)
       return y:reshape { 7, 2, 13 }, tl.topk(y, 2), (y * tl.arange(26)):max()

@@ -1,3 +1,4 @@
+-- tl.random: one stream, whose values depend on the seed and the order of the calls alone.
 local test, support = require "tl.test", require "support"
 support.suite("random")
 
@@ -20,7 +21,8 @@ end
 local function distinct(x)
   local seen, count = {}, 0
   for _, value in ipairs(tl.tree.leaves(x:totable())) do
-    count, seen[value] = count + (seen[value] and 0 or 1), true
+    if not seen[value] then count = count + 1 end
+    seen[value] = true
   end
   return count
 end
@@ -66,7 +68,7 @@ test.case("the state goes back", function(t)
   t:fails("under tracing", tl.jit(function() random.seed(1) end))
 end)
 
-test.case("each call and each turn draws afresh", function(t)
+test.case("each call and each iteration draws afresh", function(t)
   local function draw() return random.uniform {} end
   local want = seeded(function() return tl.stack({ draw(), draw(), draw(), draw() }, 0) end)
   t:equal(distinct(want), 4)

@@ -76,6 +76,7 @@ local PADDLE = [[
 2x3 argmax(a,1) | [64,32,48]xy- | x-- -> x- | xy- -> x-
 2x3 argmax(a,2,KEEP) | [64,32,48]xy- | xy- -> xy-]]
 
+-- Some dist-attrs in the notation of the rows, such as "yx x-".
 local function written(attrs)
   local names = { [-1] = "-", [0] = "x", "y" }
   local function letters(axes)
@@ -89,6 +90,7 @@ local function written(attrs)
   end, tl.tree.leaves(attrs)), " ")
 end
 
+-- The arguments of a row's call: arguments("2x3", "a, 0", "[4,4]x-") gives an abstract tensor and 0.
 local function arguments(mesh_shape, list, types)
   local mesh, tensors = tl.mesh("x=" .. mesh_shape:gsub("x", ",y=")), {}
   for dtype, shape, layout in types:gmatch("(%w*)(%b[])(%S*)") do
@@ -105,8 +107,10 @@ for row in PADDLE:gmatch("[^\n]+") do
     return written(needed) .. " -> " .. written(results)
   end
   test.case(row, function(t)
-    t:equal(inferred(types), own ~= "" and own or paddle)
-    if own ~= "" then t:equal(inferred(types:match("%b[]") .. paddle:match("%S+")), paddle) end
+    if own == "" then return t:equal(inferred(types), paddle) end
+    t:equal(inferred(types), own)
+    local as_paddle_gathers = types:match("%b[]") .. paddle:match("%S+") -- Given that layout, tlua agrees with it.
+    t:equal(inferred(as_paddle_gathers), paddle)
   end)
 end
 
@@ -131,8 +135,9 @@ test.case("infer_backward", function(t)
     { "concat", "-,y", "{ a, b }, 0", "[4,6]-- [2,6]--", "-y -y" },
     { "take", "x,-,y", "a, b, 0", "[512,768]-- i32[4,8]--", "-y x-" },
   } do
-    local needed, results = tl.spmd.infer_backward(row[1], { mesh:spec(row[2]) }, arguments("2x3", row[3], row[4]))
-    t:equal({ row[1], written(needed), results }, { row[1], row[5], { mesh:spec(row[2]) } })
+    local op, result_spec, list, types, want = unpack(row)
+    local needed, results = tl.spmd.infer_backward(op, { mesh:spec(result_spec) }, arguments("2x3", list, types))
+    t:equal({ op, written(needed), results }, { op, want, { mesh:spec(result_spec) } })
   end
   t:fails("1 results, but 2", tl.spmd.infer_backward, "neg", { mesh:spec("x"), mesh:spec("x") }, tl.abstract { 4 })
 end)

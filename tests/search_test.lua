@@ -1,3 +1,4 @@
+-- tl.search against trying every setting.
 local test = require "tl.test"
 test.suite { name = "search", disable = { "gpu", "tpu" }, disable_ref = { "cpu" }, size = "medium" }
 
@@ -26,7 +27,7 @@ local function enumerate(given)
       for _, value in ipairs(given[key] == nil and values or { given[key] }) do
         local each = with(s, { [key] = value })
         local used = (each.dp or 1) * (each.fsdp or 1) * (each.tp or 1) * (each.pp or 1) * (each.cp or 1)
-        longer[#longer + 1] = used <= devices and each or nil
+        if used <= devices then table.insert(longer, each) end
       end
     end
     all = longer
@@ -35,7 +36,7 @@ local function enumerate(given)
   for _, s in ipairs(all) do
     local ok, r = pcall(tl.estimate, s)
     assert(ok or r:find("estimate: "), r)
-    times[#times + 1] = ok and r.fits and r.step_seconds or nil
+    if ok and r.fits then table.insert(times, r.step_seconds) end
   end
   table.sort(times)
   return times

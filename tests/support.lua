@@ -32,6 +32,15 @@ function support.with_file(extension, use)
   if not ok then error(problem, 0) end
 end
 
+---How many collectives of each kind a report has, such as { all_reduce = 2 }.
+function support.collective_counts(report)
+  local counts = {}
+  for _, collective in ipairs(report.collectives) do
+    counts[collective.kind] = (counts[collective.kind] or 0) + collective.count
+  end
+  return counts
+end
+
 ---The caller's position, or that of some lines further on, as errors write it.
 function support.here(offset)
   local caller = debug.getinfo(2, "Sl")

@@ -8,11 +8,7 @@ local function into(spec, f) return function(...) return f(...):shard(mesh:spec(
 local function bytes(f, ...) return tl.simulate(f, ...).comm_bytes end
 local function same(x) return x end
 
-local function kinds(f, ...)
-  local found = {}
-  for _, c in ipairs(tl.simulate(f, ...).collectives) do found[c.kind] = (found[c.kind] or 0) + c.count end
-  return found
-end
+local function kinds(f, ...) return support.collective_counts(tl.simulate(f, ...)) end
 
 test.case("a reduction is blamed on the op that began it, however long it stays pending", function(t)
   local where
@@ -39,12 +35,13 @@ test.case("a reshape carries several mesh axes across the axes that it merges or
     { { 4, 2, 6 }, "y,x,-", { 16, 3 }, "y*x,-" },
     { { 3, 2, 8 }, "-,x,y", { 3, 2, 4, 2 }, "-,x,y,-" },
   } do
-    local from, to = mesh:spec(case[2]), mesh:spec(case[4])
-    local x = support.wave(case[1])
-    local y = x:reshape(case[3])
-    t:sharded(x:shard(from):reshape(case[3]), to, y)
-    t:sharded(y:shard(to):reshape(case[1]), from, x)
-    t:equal({ bytes(tl.reshape, x:shard(from), case[3]), bytes(tl.reshape, y:shard(to), case[1]) }, { 0, 0 })
+    local shape, spec, new_shape, new_spec = unpack(case)
+    local from, to = mesh:spec(spec), mesh:spec(new_spec)
+    local x = support.wave(shape)
+    local y = x:reshape(new_shape)
+    t:sharded(x:shard(from):reshape(new_shape), to, y)
+    t:sharded(y:shard(to):reshape(shape), from, x)
+    t:equal({ bytes(tl.reshape, x:shard(from), new_shape), bytes(tl.reshape, y:shard(to), shape) }, { 0, 0 })
   end
 end)
 
@@ -174,8 +171,8 @@ end)
 test.case("a collective of the backward pass names the forward line", function(t)
   local where = support.here(1)
   local function layer(w, x) return (x:matmul(w)) end
-  local c = tl.simulate(tl.grad(function(...) return layer(...):sum() end), on("-,-", { 8, 8 }),
-    on("x,-", { 16, 8 })).collectives[1]
+  local gradient = tl.grad(function(...) return layer(...):sum() end)
+  local c = tl.simulate(gradient, on("-,-", { 8, 8 }), on("x,-", { 16, 8 })).collectives[1]
   t:equal({ c.kind, c.where, c.why:match("^[^:]*") }, { "all_reduce", where, "gradient of matmul" })
 end)
 

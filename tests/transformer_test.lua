@@ -48,15 +48,20 @@ test.case("each hook is called where it belongs", function(t)
   t:equal(calls("mixtral", experts.exact), order:format("experts"))
 end)
 
+test.case("an activation has the right gradient at 0, and fits f16 wherever its result does", function(t)
+  local activations = host.load("models/activations")
+  t:close(tl.grad(activations.sqrtsoftplus)(0), 0.25 / math.sqrt(math.log(2)))
+  t:equal(activations.hardswish(tl.tensor(2 ^ 15, "f16")), 2 ^ 15)
+end)
+
 test.case("a rotary layer needs no traffic beyond that of its layout", function(t)
   local config, mesh = config_of { family = "llama" }, tl.mesh("x=2")
   local function traffic(recipe)
-    local plan, kinds = tl.parallel.plan(mesh, { recipe }), {}
+    local plan = tl.parallel.plan(mesh, { recipe })
     local hooks = { residual = function(x) return plan:residual(x) end }
     local report = tl.simulate(function(p, x) return transformer.layer(p, x, config, hooks) end,
       plan:params(transformer.shapes(config).layer), plan:batch(tl.abstract { 2, 64, 8 }))
-    for _, c in ipairs(report.collectives) do kinds[c.kind] = (kinds[c.kind] or 0) + c.count end
-    return kinds
+    return support.collective_counts(report)
   end
   t:equal(traffic(tl.parallel.tensor("x")), { all_reduce = 2 })
   t:equal(traffic(tl.parallel.context("x")), { all_gather = 2 }) -- The keys and the values.
@@ -74,13 +79,13 @@ end
 
 local function exact(p, v) return experts.exact(p, v, config) end
 
--- The batch and the experts take turns on one mesh axis.
+-- One mesh axis splits the batch outside the experts, and the experts inside.
 local function routed_on(mesh, model, capacity_factor)
   return function(p, v)
     return experts.routed(p, v, model, {
       capacity_factor = capacity_factor,
-      to_experts = function(seats) return seats:shard(mesh:spec("ep,-,-,-")):shard(mesh:spec("-,ep,-,-")) end,
-      from_experts = function(seats) return seats:shard(mesh:spec("-,ep,-,-")):shard(mesh:spec("ep,-,-,-")) end,
+      to_experts = function(slots) return slots:shard(mesh:spec("ep,-,-,-")):shard(mesh:spec("-,ep,-,-")) end,
+      from_experts = function(slots) return slots:shard(mesh:spec("-,ep,-,-")):shard(mesh:spec("ep,-,-,-")) end,
     })
   end
 end
@@ -90,20 +95,20 @@ local function by_expert(p, mesh)
   return { router = { w = p.router.w:shard(mesh:spec("-,-")) }, experts = tl.tree.map(split, p.experts) }
 end
 
-test.case("with ample seats, routed experts are the exact ones", function(t)
+test.case("with ample slots, routed experts are the exact ones", function(t)
   local p = drawn(transformer.shapes(config).layer.mlp)
   local want = with_gradients(exact, p, x)
-  t:close(with_gradients(function(q, v) return experts.routed(q, v, config, { capacity_factor = 2 }) end, p, x), want,
-    { atol = 1e-4 })
+  local function routed(q, v) return experts.routed(q, v, config, { capacity_factor = 2 }) end
+  t:close(with_gradients(routed, p, x), want, { atol = 1e-4 })
   for _, mesh in ipairs { tl.mesh("ep=2"), tl.mesh("ep=3") } do
-    t:close(with_gradients(routed_on(mesh, config, 2), by_expert(p, mesh), x:shard(mesh:spec("ep,-,-"))), want,
-      { atol = 1e-4 })
+    local got = with_gradients(routed_on(mesh, config, 2), by_expert(p, mesh), x:shard(mesh:spec("ep,-,-")))
+    t:close(got, want, { atol = 1e-4 })
   end
 end)
 
 test.case("a full expert drops the later tokens", function(t)
   local p, alike = drawn(transformer.shapes(config).layer.mlp), x:slice(1, 0, 1):tile { 1, 8, 1 }
-  local got = experts.routed(p, alike, config) -- 16 choices fall on two experts, with 4 seats each.
+  local got = experts.routed(p, alike, config) -- 16 choices fall on two experts, with 4 slots each.
   t:close(got:slice(1, 0, 4), exact(p, alike):slice(1, 0, 4))
   t:equal(got:slice(1, 4), tl.zeros { 5, 4, 8 })
 end)
@@ -111,14 +116,13 @@ end)
 test.case("routed experts take their share of the arithmetic, and all-to-alls", function(t)
   local mixtral, mesh = tl.models.config("mixtral-8x7b"), tl.mesh("ep=8")
   local p, tokens = transformer.shapes(mixtral).layer.mlp, tl.abstract { 8, 4096, 4096 }
-  t:close(tl.simulate(experts.routed, p, tokens, mixtral).flops / tl.simulate(experts.exact, p, tokens, mixtral).flops,
-    2 / 8, { rtol = 0.01 })
+  local function flops(layer) return tl.simulate(layer, p, tokens, mixtral).flops end
+  t:close(flops(experts.routed) / flops(experts.exact), 2 / 8, { rtol = 0.01 })
 
-  local layer, counts = routed_on(mesh, mixtral, 1), {}
+  local layer = routed_on(mesh, mixtral, 1)
   local report = tl.simulate(tl.grad(function(v) return layer(v.p, v.x):sin():sum() end),
     { p = by_expert(p, mesh), x = tokens:shard(mesh:spec("ep,-,-")) })
-  for _, c in ipairs(report.collectives) do counts[c.kind] = (counts[c.kind] or 0) + c.count end
-  t:equal(counts, { all_to_all = 4, all_reduce = 1 })
-  local seats, router = 2 * 4096 * 4096 * 4, 4096 * 8 * 4
-  t:equal(report.comm_bytes, 7 / 8 * (4 * seats + 2 * router))
+  t:equal(support.collective_counts(report), { all_to_all = 4, all_reduce = 1 })
+  local slots, router = 2 * 4096 * 4096 * 4, 4096 * 8 * 4
+  t:equal(report.comm_bytes, 7 / 8 * (4 * slots + 2 * router))
 end)

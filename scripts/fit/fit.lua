@@ -10,7 +10,8 @@ local flags = tl.flags {
 local A100, GPUS = { "a100", "a100_40gb" }, { "a100", "a100_40gb", "h100" }
 local TPUS = { "tpu_v5e", "tpu_v5p", "tpu_v6e" }
 
--- Each starts from, and is drawn towards, a published figure or a round guess. None may pass `most`, or 1.
+-- Each starts from its `prior`, a published figure or a round guess, and is drawn towards that. None may pass `most`,
+-- which is 1 unless given.
 local CONSTANTS = {
   { chips = A100, key = "matmul_efficiency", prior = 0.87, most = 0.87 },
   { chips = { "h100" }, key = "matmul_efficiency", prior = 0.8, most = 0.8 },
@@ -31,51 +32,85 @@ local CONSTANTS = {
   { stacks = { "llm_foundry", "torchtitan" }, key = "copies", prior = 2, most = 100 },
 }
 
-local function has(list, item)
-  return (" " .. table.concat(list or {}, " ") .. " "):find(" " .. item .. " ", 1, true)
+local function contains(list, wanted)
+  for _, item in ipairs(list or {}) do
+    if item == wanted then return true end
+  end
+  return false
 end
 
 local function applies(constant, run)
-  return has(constant.chips, run.cluster.chip) or has(constant.stacks, run.settings.stack)
+  return contains(constant.chips, run.cluster.chip) or contains(constant.stacks, run.settings.stack)
 end
 
-local defined = 0
+-- A chip has an attention_efficiency for each generation of FlashAttention. Only the first is fitted, where `later`
+-- gives the others.
+local function setting_of(constant, value)
+  if constant.key ~= "attention_efficiency" then return value end
+  return { value, unpack(constant.later or { value, value }) }
+end
 
-local function ratio(run, values)
+local chips_defined = 0
+
+-- The predicted time of a run over the measured one, with a value for each of the constants.
+local function ratio_with(run, values)
   local chip, stack = { like = run.cluster.chip }, { like = run.settings.stack }
   for i, constant in ipairs(CONSTANTS) do
-    local value = values[i]
-    if constant.key == "attention_efficiency" then value = { value, unpack(constant.later or { value, value }) } end
-    if applies(constant, run) then (constant.chips and chip or stack)[constant.key] = value end
+    local owner = constant.chips and chip or stack
+    if applies(constant, run) then owner[constant.key] = setting_of(constant, values[i]) end
   end
-  defined = defined + 1
-  tl.define_chip("fitted" .. defined, chip)
-  return runs.ratio(run, "fitted" .. defined, stack)
+  chips_defined = chips_defined + 1
+  local name = "fitted" .. chips_defined
+  tl.define_chip(name, chip)
+  return runs.ratio(run, name, stack)
 end
 
-local STEP, PULL, NOISE = 0.03, 0.02, 0.03
+-- The fit is by Gauss-Newton, on the logarithms of the constants and of the times.
+local ITERATIONS = 3
+local DIFFERENCE = 0.03 -- The step of the finite differences.
+local MAX_CHANGE = 0.7 -- In one iteration.
+local PRIOR_WEIGHT = 0.02
+local NOISE = 0.03 -- A residual below this counts by its square, and one above by its size, as in Huber's loss.
 
--- One step of Gauss-Newton on logarithms. Weights make it minimise the absolute error, with groups alike.
-local function improve(list, values)
-  local sizes, rows, targets = {}, {}, {}
-  for _, run in ipairs(list) do sizes[run.group] = (sizes[run.group] or 0) + 1 end
-  for _, run in ipairs(list) do
-    local miss, row = math.log(ratio(run, values)), {}
-    local weight = (sizes[run.group] * math.max(math.abs(miss) / NOISE, 1)) ^ -0.5
-    if has(run.assumed, "micro_batch") then weight = weight / 3 end -- Its source does not say what ran.
-    for i, value in ipairs(values) do
-      values[i] = value * math.exp(-STEP)
-      row[i] = applies(CONSTANTS[i], run) and weight * (miss - math.log(ratio(run, values))) / STEP or 0
-      values[i] = value
+-- The derivative of a run's residual by each constant.
+local function jacobian_row(run, values, residual)
+  local row = {}
+  for i, constant in ipairs(CONSTANTS) do
+    row[i] = 0
+    if applies(constant, run) then
+      local nudged = { unpack(values) }
+      nudged[i] = values[i] * math.exp(-DIFFERENCE)
+      row[i] = (residual - math.log(ratio_with(run, nudged))) / DIFFERENCE
     end
-    rows[#rows + 1], targets[#targets + 1] = row, -weight * miss
+  end
+  return row
+end
+
+-- Each group counts alike, however many runs it has.
+local function weight_of(run, group_size, residual)
+  local weight = (group_size * math.max(math.abs(residual) / NOISE, 1)) ^ -0.5
+  if contains(run.assumed, "micro_batch") then return weight / 3 end -- Its source does not say what ran.
+  return weight
+end
+
+local function iterate(list, values)
+  local group_sizes = {}
+  for _, run in ipairs(list) do group_sizes[run.group] = (group_sizes[run.group] or 0) + 1 end
+
+  local rows, targets = {}, {}
+  for _, run in ipairs(list) do
+    local residual = math.log(ratio_with(run, values))
+    local weight = weight_of(run, group_sizes[run.group], residual)
+    table.insert(rows, tl.tree.map(function(slope) return weight * slope end, jacobian_row(run, values, residual)))
+    table.insert(targets, -weight * residual)
   end
   for i, constant in ipairs(CONSTANTS) do
-    rows[#rows + 1] = (tl.one_hot(i - 1, #values) * PULL):totable()
-    targets[#targets + 1] = PULL * math.log(constant.prior / values[i])
+    table.insert(rows, (tl.one_hot(i - 1, #values) * PRIOR_WEIGHT):totable())
+    table.insert(targets, PRIOR_WEIGHT * math.log(constant.prior / values[i]))
   end
-  for i, change in ipairs(tl.linalg.lstsq(tl.tensor(rows, "f64"), tl.tensor(targets, "f64")):clip(-0.7,
-    0.7):totable()) do
+
+  local changes = tl.linalg.lstsq(tl.tensor(rows, "f64"), tl.tensor(targets, "f64"))
+  for i, change in ipairs(changes:clip(-MAX_CHANGE, MAX_CHANGE):totable()) do
     values[i] = math.min(values[i] * math.exp(change), CONSTANTS[i].most or 1)
   end
 end
@@ -83,30 +118,43 @@ end
 local function fit(list)
   local values = {}
   for i, constant in ipairs(CONSTANTS) do values[i] = constant.prior end
-  for _ = 1, 3 do improve(list, values) end
+  for _ = 1, ITERATIONS do iterate(list, values) end
   for i, constant in ipairs(CONSTANTS) do
     print(("%-28s %-22s %.3g"):format(table.concat(constant.chips or constant.stacks, " "), constant.key, values[i]))
   end
   return values
 end
 
-local all, ratios = runs.load(), {}
-local fits = { [0] = flags.fit and fit(all) }
-for half = 0, 1 do
+local all = runs.load()
+
+local function half_of(run) return run.number % 2 end
+
+local function outside(half)
   local others = {}
-  for _, run in ipairs(all) do others[#others + 1] = run.number % 2 ~= half and run or nil end
-  fits[half] = flags.halves and fit(others) or fits[0]
+  for _, run in ipairs(all) do
+    if half_of(run) ~= half then table.insert(others, run) end
+  end
+  return others
 end
+
+-- The values that each half is judged with. With neither flag there are none, and tlua's own constants serve.
+local fitted_to_all = flags.fit and fit(all)
+local values_for = {}
+for half = 0, 1 do values_for[half] = flags.halves and fit(outside(half)) or fitted_to_all end
+
+local ratios = {}
 for i, run in ipairs(all) do
-  ratios[i] = fits[run.number % 2] and ratio(run, fits[run.number % 2]) or runs.ratio(run)
+  local values = values_for[half_of(run)]
+  ratios[i] = values and ratio_with(run, values) or runs.ratio(run)
   if flags.each then print(("%-48s %+6.1f%%"):format(run.group .. "/" .. run.name, 100 * (ratios[i] - 1))) end
 end
+
 local groups, mean = runs.errors(all, ratios)
-for _, g in ipairs(groups) do
-  print(("%-14s %3d runs, mean %4.1f%%, worst %4.1f%%"):format(g.name, g.count, g.mean, g.worst))
+for _, group in ipairs(groups) do
+  print(("%-14s %3d runs, mean %4.1f%%, worst %4.1f%%"):format(group.name, group.count, group.mean, group.worst))
 end
 print(("mean over the groups %.1f%%"):format(mean))
-for _, c in ipairs(runs.contests(all, ratios)) do
-  print(("%s: of %d layouts, the one ranked first took %.1f%% longer than the fastest"):format(c.name, c.count,
-    c.regret))
+for _, ranking in ipairs(runs.rankings(all, ratios)) do
+  local line = "%s: of %d layouts, the one ranked first took %.1f%% longer than the fastest"
+  print(line:format(ranking.name, ranking.count, ranking.regret))
 end

@@ -1,23 +1,27 @@
 -- Compares estimates with the published training runs of runs.json.
 local runs = {}
 
+-- Fewer measured layouts than this say little about a ranking.
+local MIN_LAYOUTS = 3
+
 ---Every run, with its `group` and its `number` in that.
 ---@return table[]
 function runs.load()
+  local path = debug.getinfo(1, "S").source:match("^@?(.*)%.lua$") .. ".json"
   local all = {}
-  for _, group in ipairs(tl.json.load(debug.getinfo(1, "S").source:match("^@?(.*)lua$") .. "json")) do
+  for _, group in ipairs(tl.json.load(path)) do
     for number, run in ipairs(group.runs) do
-      run.group, run.number, all[#all + 1] = group.group, number, run
+      run.group, run.number = group.group, number
+      table.insert(all, run)
     end
   end
   return all
 end
 
-local function with(t, key, value)
-  local copy = {}
-  for own, kept in pairs(t) do copy[own] = kept end
-  copy[key] = value
-  return copy
+local function copy(original)
+  local copied = {}
+  for key, value in pairs(original) do copied[key] = value end
+  return copied
 end
 
 ---The predicted time of a run over the measured one.
@@ -26,8 +30,25 @@ end
 ---@param stack? table in place of its own
 ---@return number
 function runs.ratio(run, chip, stack)
-  local settings = with(run.settings, "backend", tl.cluster(with(run.cluster, "chip", chip or run.cluster.chip)))
-  return tl.estimate(with(settings, "stack", stack or settings.stack)).step_seconds / run.step_seconds
+  local cluster, settings = copy(run.cluster), copy(run.settings)
+  cluster.chip = chip or cluster.chip
+  settings.stack = stack or settings.stack
+  settings.backend = tl.cluster(cluster)
+  return tl.estimate(settings).step_seconds / run.step_seconds
+end
+
+-- Sorts runs into sets by a name. Each set has its `name`, and lists its runs' `measured` times and `ratio`s.
+local function grouped(list, ratios, name_of)
+  local sets, by_name = {}, {}
+  for i, run in ipairs(list) do
+    local name = name_of(run)
+    if not by_name[name] then
+      by_name[name] = { name = name }
+      table.insert(sets, by_name[name])
+    end
+    table.insert(by_name[name], { measured = run.step_seconds, ratio = ratios[i] })
+  end
+  return sets
 end
 
 ---Lists, for each group, its `count` of runs and their `mean` and `worst` error in percent.
@@ -36,36 +57,43 @@ end
 ---@return table[] groups
 ---@return number mean over the groups
 function runs.errors(list, ratios)
-  local groups, mean = {}, 0
-  for i, run in ipairs(list) do
-    if i == 1 or run.group ~= list[i - 1].group then
-      groups[#groups + 1] = { name = run.group, count = 0, mean = 0, worst = 0 }
+  local groups, sum_of_means = {}, 0
+  for i, set in ipairs(grouped(list, ratios, function(run) return run.group end)) do
+    local sum, worst = 0, 0
+    for _, run in ipairs(set) do
+      local percent = 100 * math.abs(run.ratio - 1)
+      sum = sum + percent
+      worst = math.max(worst, percent)
     end
-    local group, percent = groups[#groups], 100 * math.abs(ratios[i] - 1)
-    group.count, group.worst = group.count + 1, math.max(group.worst, percent)
-    group.mean = group.mean + (percent - group.mean) / group.count
+    groups[i] = { name = set.name, count = #set, mean = sum / #set, worst = worst }
+    sum_of_means = sum_of_means + groups[i].mean
   end
-  for _, group in ipairs(groups) do mean = mean + group.mean / #groups end
-  return groups, mean
+  return groups, sum_of_means / #groups
 end
 
----Lists each model, cluster and batch with three or more measured layouts. `regret` is how many percent longer
+local function workload_of(run)
+  local settings, cluster = run.settings, run.cluster
+  return ("%s, %d layers of %d, %d %s, batch %d of %d"):format(run.group, settings.model.layers, settings.model.hidden,
+    cluster.devices, cluster.chip, settings.global_batch, settings.seq)
+end
+
+---Lists each model, cluster and batch that was measured in several layouts. `regret` is how many percent longer
 ---the layout with the best prediction took than the fastest.
 ---@param list table[] runs
 ---@param ratios number[]
 ---@return { name: string, count: integer, regret: number }[]
-function runs.contests(list, ratios)
-  local by_name, contests = {}, {}
-  for i, run in ipairs(list) do
-    local s, measured = run.settings, run.step_seconds
-    local name = ("%s, %d layers of %d, %d %s, batch %d of %d"):format(run.group, s.model.layers, s.model.hidden,
-      run.cluster.devices, run.cluster.chip, s.global_batch, s.seq)
-    local c = by_name[name] or { name = name, count = 0, fastest = math.huge, best = math.huge }
-    by_name[name], c.count, c.fastest = c, c.count + 1, math.min(c.fastest, measured)
-    if ratios[i] * measured < c.best then c.best, c.chosen = ratios[i] * measured, measured end
-    c.regret, contests[#contests + 1] = 100 * (c.chosen / c.fastest - 1), c.count == 3 and c or nil
+function runs.rankings(list, ratios)
+  local rankings = {}
+  for _, set in ipairs(grouped(list, ratios, workload_of)) do
+    local fastest, ranked_first = set[1], set[1]
+    for _, run in ipairs(set) do
+      if run.measured < fastest.measured then fastest = run end
+      if run.ratio * run.measured < ranked_first.ratio * ranked_first.measured then ranked_first = run end
+    end
+    local regret = 100 * (ranked_first.measured / fastest.measured - 1)
+    if #set >= MIN_LAYOUTS then table.insert(rankings, { name = set.name, count = #set, regret = regret }) end
   end
-  return contests
+  return rankings
 end
 
 return runs

@@ -11,7 +11,7 @@ test.case("the errors are those of the manual", function(t)
 
   -- The aim is 10% in each. One misses it, on a run that is slower than its neighbours for no known reason.
   local regrets = {}
-  for i, contest in ipairs(runs.contests(all, ratios)) do regrets[i] = contest.regret end
+  for i, ranking in ipairs(runs.rankings(all, ratios)) do regrets[i] = ranking.regret end
   table.sort(regrets)
   t:equal({ #regrets, regrets[3] <= 10, regrets[4] <= 11.4 }, { 4, true, true })
 end)

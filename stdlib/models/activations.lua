@@ -3,7 +3,11 @@ local tl = ...
 
 local function gelu_tanh(x) return tl.gelu(x, { approximate = true }) end
 
-local function softplus(x) return tl.relu(x) + tl.log1p(tl.exp(-tl.abs(x))) end
+-- log(1 + exp(x)), which neither overflows nor has a kink in its gradient at 0.
+local function softplus(x)
+  local is_positive = x:gt(0)
+  return tl.where(is_positive, x, 0) + tl.log1p(tl.exp(tl.where(is_positive, -x, x)))
+end
 
 return {
   gelu = tl.gelu,
@@ -17,7 +21,7 @@ return {
   quick_gelu = function(x) return x * tl.sigmoid(1.702 * x) end,
   silu = tl.silu,
   swish = tl.silu,
-  hardswish = function(x) return x * (x + 3):clip(0, 6) / 6 end,
+  hardswish = function(x) return x * ((x + 3):clip(0, 6) / 6) end,
   mish = function(x) return x * tl.tanh(softplus(x)) end,
   sqrtsoftplus = function(x) return tl.sqrt(softplus(x)) end,
   relu = tl.relu,

@@ -1,7 +1,7 @@
 -- Reads the safetensors files that Hugging Face transformers saves. All names and shapes are checked
 -- before any data is read.
 local tl, host = ...
-local weight_names = host.load("models/weight_names")
+local weight_names, type_text = host.load("models/weight_names"), host.load("common/helpers").type_text
 
 local function fail(folder, message, ...) host.fail("models.load", folder .. ": " .. message:format(...)) end
 
@@ -15,7 +15,8 @@ local function files_of(folder)
   local map = type(contents) == "table" and contents.weight_map
   if type(map) ~= "table" then fail(folder, "%s has no weight_map", index) end
   for _, file in pairs(map) do
-    paths[#paths + 1], seen[file] = not seen[file] and folder .. "/" .. tostring(file) or nil, true
+    if not seen[file] then table.insert(paths, folder .. "/" .. tostring(file)) end
+    seen[file] = true
   end
   return paths
 end
@@ -38,7 +39,8 @@ end
 -- A tied table may be stored under the name of the embedding, of the head, or both.
 local function merge_tied(folder, stored, embedding, read)
   local head = stored["lm_head.weight"]
-  stored["lm_head.weight"], stored[embedding] = nil, stored[embedding] or head
+  stored["lm_head.weight"] = nil
+  stored[embedding] = stored[embedding] or head
   if not head or head == stored[embedding] then return end
   local a, b = read(head), read(stored[embedding])
   if a:size() ~= b:size() or not a:reshape(b:shape()):eq(b):all():item() then
@@ -64,14 +66,17 @@ end
 
 local function check(folder, stored, sources)
   local missing, misshapen, extra = {}, {}, {}
-  for name in pairs(stored) do extra[name] = not is_buffer(name) and name or nil end
+  for name in pairs(stored) do
+    if not is_buffer(name) then extra[name] = name end
+  end
   local function compare(source)
     local name, wanted = source.name, table.concat(source.shape, ",")
     local found = stored[name] and stored[name].tensor
-    extra[name], missing[name] = nil, not found and name or nil
-    if found and (table.concat(found:shape(), ",") ~= wanted or not found:dtype():find("f")) then
-      misshapen[name] = ("%s is %s[%s] in place of floats [%s]"):format(
-        name, found:dtype(), table.concat(found:shape(), ","), wanted)
+    extra[name] = nil
+    if not found then
+      missing[name] = name
+    elseif table.concat(found:shape(), ",") ~= wanted or not found:dtype():find("f") then
+      misshapen[name] = ("%s is %s in place of floats [%s]"):format(name, type_text(found), wanted)
     end
   end
   for _, each in pairs(sources) do map_sources(compare, each) end
@@ -82,9 +87,13 @@ end
 local function sources_of(params, find)
   local sources = {}
   for path, leaf in pairs(tl.tree.flatten(params)) do
-    local inner, shape = path:match("^layers%.(.*)"), leaf:shape()
-    sources[path] = inner and {} or find(path, shape)
-    for i = 1, inner and shape[1] or 0 do sources[path][i] = find(inner, { unpack(shape, 2) }, i - 1) end
+    local path_in_layer, shape = path:match("^layers%.(.*)"), leaf:shape()
+    if path_in_layer then
+      sources[path] = {}
+      for i = 1, shape[1] do sources[path][i] = find(path_in_layer, { unpack(shape, 2) }, i - 1) end
+    else
+      sources[path] = find(path, shape)
+    end
   end
   return sources
 end
@@ -109,10 +118,11 @@ local function filled(folder, config, params, stored)
   if config.tied then merge_tied(folder, stored, sources["embed.tokens.w"].name, read) end
   check(folder, stored, sources)
   return tl.tree.map_with_path(function(path, wanted)
-    return tl.jit(function(tensors)
+    local assemble = tl.jit(function(tensors)
       local x = assembled(sources[path], tensors, wanted:dtype())
       return layout and x:shard(wanted:dist_attr()) or x
-    end)(map_sources(function(source) return read(stored[source.name]) end, sources[path]))
+    end)
+    return assemble(map_sources(function(source) return read(stored[source.name]) end, sources[path]))
   end, params)
 end
 

@@ -34,7 +34,8 @@ local function filled(given, prefix, ...)
     for _, field in ipairs(fields) do
       local key = field[1]
       result[key] = field.default
-      if given[key] ~= nil or field.default == nil and not field.optional then
+      local is_required = field.default == nil and not field.optional
+      if given[key] ~= nil or is_required then
         result[key] = checked(given, key, field[2], prefix)
       end
     end
@@ -98,7 +99,8 @@ local LIMITS = { layers = 4096, experts = 4096, head_dim = 65536 }
 
 local function normalised(given)
   local config = filled(given, "", COMMON, FAMILIES[checked(given, "family", one_of(FAMILIES), "")])
-  config.kv_heads, config.head_dim = config.kv_heads or config.heads, config.head_dim or config.hidden / config.heads
+  config.kv_heads = config.kv_heads or config.heads
+  config.head_dim = config.head_dim or config.hidden / config.heads
   config.rope = config.rope and checked_rope(config.rope)
   for key, limit in pairs(LIMITS) do
     if (config[key] or 0) > limit then fail("%s must be at most %d, got %s", key, limit, config[key]) end

@@ -12,9 +12,9 @@ local function run(params, ids, config, cache, place, attend)
   local function layer(x, each)
     local kept
     local function attention(...)
-      local mixed
-      mixed, kept = attend(each.cache, ...)
-      return mixed
+      local attended
+      attended, kept = attend(each.cache, ...)
+      return attended
     end
     x = transformer.layer(each.p, x, config, { attention = attention },
       { layer = each.layer, start = place.start, keys = place.keys })
@@ -59,20 +59,25 @@ local function sample(logits, temperature, top_p)
 end
 
 -- The next token of each row, [batch, 1], and which rows have ended.
-local function choose(logits, ended, how)
-  local token = how.temperature and sample(logits, how.temperature, how.top_p) or logits:argmax(1, { keepdims = true })
-  if not how.eos then return token, ended end
-  token = ended:where(how.eos[0], token)
-  return token, token:eq(how.eos):any(1, { keepdims = true })
+local function choose(logits, ended, sampling)
+  local token
+  if sampling.temperature then
+    token = sample(logits, sampling.temperature, sampling.top_p)
+  else
+    token = logits:argmax(1, { keepdims = true })
+  end
+  if not sampling.eos then return token, ended end
+  token = ended:where(sampling.eos[0], token)
+  return token, token:eq(sampling.eos):any(1, { keepdims = true })
 end
 
 -- A positive number, which must not round to 0 or to infinity.
 local function positive_f32(n) return tl.tensor(math.min(math.max(n, 2 ^ -126), 2 ^ 127)) end
 
 -- The options as tensors, so that other values do not compile the step again.
-local function choosing(options, config)
-  local nucleus = type(options) == "table" and options.top_p
-  options = host.options("model.generate", options, { temperature = nucleus and 1 or 0, top_p = 1, eos = false })
+local function read_sampling(options, config)
+  local has_top_p = type(options) == "table" and options.top_p
+  options = host.options("model.generate", options, { temperature = has_top_p and 1 or 0, top_p = 1, eos = false })
   local temperature, top_p = options.temperature, options.top_p
   local eos = type(options.eos) == "table" and options.eos or { options.eos or nil }
   check.argument("model.generate", "temperature", temperature, check.non_negative)
@@ -88,7 +93,7 @@ local function choosing(options, config)
   }
 end
 
--- A cache has a power of two of places, so that calls of like lengths share a compiled step.
+-- A cache has a power of two of positions, so that calls of like lengths share a compiled step.
 local function cache_length(needed, config)
   local length = 32
   while length < needed do length = 2 * length end
@@ -103,21 +108,22 @@ end
 ---@param config ModelConfig
 ---@return fun(params: table, ids: Tensor, count: integer, options: table?): Tensor
 return function(config)
-  local step = tl.jit(function(cache, params, token, start, ended, how)
+  local step = tl.jit(function(cache, params, token, start, ended, sampling)
     local logits, next_cache = decode(params, token, config, cache, start)
-    return next_cache, choose(logits, ended, how)
+    return next_cache, choose(logits, ended, sampling)
   end, { donate = { 0 } })
 
   return function(params, ids, count, options)
     check.argument("model.generate", "count", count, check.size)
-    local how, batch, seq = choosing(options, config), unpack(ids:shape())
+    local sampling = read_sampling(options, config)
+    local batch, seq = unpack(ids:shape())
     if count == 0 then return ids end
     local logits, cache = prefill(params, ids, config, cache_length(seq + count - 1, config))
-    local token, ended = choose(logits, tl.full({ batch, 1 }, false, "bool"), how)
+    local token, ended = choose(logits, tl.full({ batch, 1 }, false, "bool"), sampling)
     local tokens = { ids, token }
     for start = seq, seq + count - 2 do
-      if how.eos and ended:all():item() then break end
-      cache, token, ended = step(cache, params, token, tl.tensor(start, "i32"), ended, how)
+      if sampling.eos and ended:all():item() then break end
+      cache, token, ended = step(cache, params, token, tl.tensor(start, "i32"), ended, sampling)
       tokens[#tokens + 1] = token
     end
     return tl.concat(tokens, 1)

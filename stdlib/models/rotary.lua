@@ -1,4 +1,4 @@
--- Rotary position embeddings. Elements i and i + head_dim / 2 of a head form a pair, which turns by its
+-- Rotary position embeddings. Elements i and i + head_dim / 2 of a head form a pair, which rotates by its
 -- position times a frequency.
 local tl = ...
 local rotary = {}
@@ -11,12 +11,12 @@ local SLOWED = {
   default = function() return 0 end,
   linear = function() return 1 end,
   llama3 = function(rope, frequency)
-    local turns = rope.original_positions * frequency / (2 * math.pi)
-    return 1 - ramp(turns, rope.low_freq_factor, rope.high_freq_factor)
+    local rotations = rope.original_positions * frequency / (2 * math.pi)
+    return 1 - ramp(rotations, rope.low_freq_factor, rope.high_freq_factor)
   end,
   yarn = function(rope, _, i, dim)
-    local function pair_with(turns)
-      return dim * math.log(rope.original_positions / (2 * math.pi * turns)) / (2 * math.log(rope.theta))
+    local function pair_with(rotations)
+      return dim * math.log(rope.original_positions / (2 * math.pi * rotations)) / (2 * math.log(rope.theta))
     end
     local low, high = pair_with(rope.beta_fast), pair_with(rope.beta_slow)
     if rope.truncate then low, high = math.floor(low), math.ceil(high) end

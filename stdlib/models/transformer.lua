@@ -72,7 +72,7 @@ local function through(hook, x)
 end
 
 local function normed(p, x, config, hooks)
-  local norm = hooks.norm or config.family == "gpt" and nn.layer_norm or nn.rms_norm
+  local norm = hooks.norm or (config.family == "gpt" and nn.layer_norm or nn.rms_norm)
   return through(hooks.layer_input, norm(p, x, { eps = config.norm_eps }))
 end
 
@@ -83,8 +83,10 @@ local function visibility(seq, config, place)
   local keys = place.keys or seq
   local windowed = config.window and config.window < keys
   if not windowed and not place.start then return { causal = true } end
-  local behind = positions_of(seq, place):unsqueeze(1) - tl.arange(keys)
-  return { mask = windowed and behind:ge(0):logical_and(behind:lt(config.window)) or behind:ge(0) }
+  local distance = positions_of(seq, place):unsqueeze(1) - tl.arange(keys) -- How far back each key is from each query.
+  local is_past = distance:ge(0)
+  if not windowed then return { mask = is_past } end
+  return { mask = is_past:logical_and(distance:lt(config.window)) }
 end
 
 local function attention(p, x, config, hooks, place)
@@ -95,7 +97,8 @@ local function attention(p, x, config, hooks, place)
       q, k = rotate(q), rotate(k)
     end
     if config.scale_by_layer then
-      q = q / ((place.layer or host.fail("models", "scale_by_layer needs the number of each layer")) + 1)
+      if not place.layer then host.fail("models", "scale_by_layer needs the number of each layer") end
+      q = q / (place.layer + 1)
     end
     local options = visibility(seq, config, place)
     options.scale = config.attention_scale
@@ -165,8 +168,9 @@ end
 ---@param hooks? TransformerHooks
 ---@return Tensor logits
 function transformer.forward(params, ids, config, hooks)
-  local x = tl.scan(function(x, each) return transformer.layer(each.p, x, config, hooks, { layer = each.layer }) end,
-    transformer.embed(params.embed, ids, config, hooks), { p = params.layers, layer = tl.arange(config.layers) })
+  local function layer(x, each) return transformer.layer(each.p, x, config, hooks, { layer = each.layer }) end
+  local embedded = transformer.embed(params.embed, ids, config, hooks)
+  local x = tl.scan(layer, embedded, { p = params.layers, layer = tl.arange(config.layers) })
   return transformer.head(transformer.head_params(params), x, config, hooks)
 end
 

@@ -8,6 +8,13 @@ local MAX_DEPTH, MAX_ENTRIES = 3, 8
 
 local function shape_text(x) return table.concat(x:shape(), ",") end
 
+local function is_list(value)
+  if type(value) ~= "table" then return false end
+  local entries = 0
+  for _ in pairs(value) do entries = entries + 1 end
+  return entries == #value
+end
+
 local function show(value, depth)
   if type(value) == "string" then return (("%q"):format(value):gsub("\n", "n")) end -- %q breaks the line after a \.
   local needs_all_digits = type(value) == "number" and tonumber(tostring(value)) ~= value
@@ -16,9 +23,10 @@ local function show(value, depth)
   if type(value) ~= "table" then return tostring(value) end
   local has_only_names = next(value) ~= nil and #value == 0
   if depth == MAX_DEPTH or has_only_names then return "{...}" end
+  local has_more = #value > MAX_ENTRIES or not is_list(value)
   local entries = {}
   for i = 1, math.min(#value, MAX_ENTRIES) do entries[i] = show(value[i], depth + 1) end
-  return "{" .. table.concat(entries, ", ") .. (#value > MAX_ENTRIES and ", ...}" or "}")
+  return "{" .. table.concat(entries, ", ") .. (has_more and ", ...}" or "}")
 end
 
 ---A short text for any value.
@@ -49,13 +57,6 @@ function Comparison:values(got, want, path, index)
   end
   if #index > 0 then path = (path == "" and "" or path .. " ") .. "element " .. table.concat(index, ",") end
   self:differ(path, compare.show(got), compare.show(want), note)
-end
-
-local function is_list(value)
-  if type(value) ~= "table" then return false end
-  local entries = 0
-  for _ in pairs(value) do entries = entries + 1 end
-  return entries == #value
 end
 
 -- Compares nested lists that are `rank` deep. Elements are indexed from 0, as a tensor's are.

@@ -92,7 +92,8 @@ function cases.experts(sizes)
   local function feed_params()
     local function weight(...) return { w = tl.zeros({ sizes.experts, ... }, "bf16") } end
     local router = nn.linear_params(sizes.width, sizes.experts, { dtype = "bf16", bias = false })
-    return { router = router, experts = { up = weight(sizes.width, sizes.hidden), down = weight(sizes.hidden, sizes.width) } }
+    local experts = { up = weight(sizes.width, sizes.hidden), down = weight(sizes.hidden, sizes.width) }
+    return { router = router, experts = experts }
   end
   local case = language_model(sizes, feed_params, function(p, x)
     local gates = nn.linear(p.router, x):softmax()

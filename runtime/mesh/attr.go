@@ -6,38 +6,12 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/spell"
-	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Combiner is the operation of a reduction. On bools, Sum and Max are "or", Prod and Min "and".
-type Combiner uint8
-
-// The combiners.
-const (
-	Sum Combiner = iota
-	Max
-	Min
-	Prod
-	// Apart is no reduction. It marks the axes along which devices hold unrelated values, as they do
-	// inside shard_map.
-	Apart
-)
-
-var combinerNames = []string{"sum", "max", "min", "prod", "apart"}
-
-// ParseCombiner is the inverse of [Combiner.String].
-func ParseCombiner(name string) (Combiner, error) {
-	if i := slices.Index(combinerNames[:Apart], name); i >= 0 {
-		return Combiner(i), nil
-	}
-	return 0, spell.Unknown("reduction", name, combinerNames[:Apart])
-}
-
-func (c Combiner) String() string { return combinerNames[c] }
-
-// Attr, a dist-attr, says which block of a tensor each device of a mesh holds. A mesh axis either
-// splits one tensor axis, or holds the terms of a pending reduction, or holds replicas.
+// Attr, a dist-attr, is the sharding of a tensor: which block of it each device of a mesh holds. Each mesh axis either
+// splits one tensor axis, or holds replicas, or holds partial results whose reduction is pending. On the mesh
+// "dp=2,tp=4", "[dp,-] pending sum over tp" gives each device half of the rows, and the true rows are the sum over four
+// devices.
 //
 // A nil *Attr stands for a plain tensor, which is whole and on no mesh. Its methods work.
 type Attr struct {
@@ -143,7 +117,8 @@ func (a *Attr) Reduced() *Attr {
 	return &Attr{mesh: a.mesh, dims: a.dims}
 }
 
-// Varying returns the mesh axes along which devices hold different things. None has size 1.
+// Varying returns the mesh axes along which devices hold different things: those that split the tensor or have a
+// reduction pending, unless their size is 1.
 func (a *Attr) Varying() (axes AxisSet) {
 	for _, axis := range slices.Concat(slices.Concat(a.Splits()...), a.Partial()) {
 		if a.mesh.shape[axis] > 1 {
@@ -158,43 +133,8 @@ func (a *Attr) Replicas() []int {
 	if a == nil {
 		return nil
 	}
-	return list.Without(list.Range(0, len(a.mesh.shape)), append(slices.Concat(a.dims...), a.partial...))
-}
-
-// Blocks is the number of positions that hold a block: 1 for a plain tensor.
-func (a *Attr) Blocks() int {
-	if a == nil {
-		return 1
-	}
-	return a.mesh.Size()
-}
-
-// Box is a block of a tensor.
-type Box struct {
-	Start []int
-	Shape tensor.Shape
-}
-
-// Block returns the part of a tensor that the device at a position holds. Blocks are
-// ceil(size/devices) long, so the last ones may be short or empty, and position 0 has the largest.
-func (a *Attr) Block(shape tensor.Shape, position int) Box {
-	box := Box{make([]int, len(shape)), make([]int, len(shape))}
-	for axis, size := range shape {
-		box.Start[axis], box.Shape[axis] = a.Span(axis, size, position)
-	}
-	return box
-}
-
-// Span is one axis of [Attr.Block].
-func (a *Attr) Span(axis, size, position int) (start, length int) {
-	axes := a.Dim(axis)
-	if len(axes) == 0 {
-		return 0, size
-	}
-	parts := a.mesh.Parts(axes)
-	block := (size + parts - 1) / parts
-	start = min(size, block*a.mesh.Index(position, axes))
-	return start, min(block, size-start)
+	used := append(slices.Concat(a.dims...), a.partial...)
+	return list.Without(list.Range(0, a.mesh.Rank()), used)
 }
 
 // Equal reports whether the meshes, the splits and the pending reductions are the same.
@@ -202,8 +142,9 @@ func (a *Attr) Equal(b *Attr) bool {
 	if a == b || a == nil || b == nil {
 		return a == b
 	}
-	return a.mesh.Equal(b.mesh) && slices.EqualFunc(a.dims, b.dims, slices.Equal) &&
-		slices.Equal(a.partial, b.partial) && a.combiner == b.combiner
+	sameSplits := slices.EqualFunc(a.dims, b.dims, slices.Equal)
+	samePending := a.combiner == b.combiner && slices.Equal(a.partial, b.partial)
+	return sameSplits && samePending && a.mesh.Equal(b.mesh)
 }
 
 // Spec writes the layout without its mesh, like "[x*y,-] pending sum over z".
@@ -218,7 +159,8 @@ func (a *Attr) Spec() string {
 		return strings.Join(list.Pick(a.mesh.names, axes), "*")
 	})
 	text := "[" + strings.Join(entries, ",") + "]"
-	switch over := strings.Join(list.Pick(a.mesh.names, a.partial), ","); {
+	over := strings.Join(list.Pick(a.mesh.names, a.partial), ",")
+	switch {
 	case a.combiner == Apart:
 		text += " varying over " + over
 	case over != "":

@@ -29,41 +29,40 @@ type Mesh struct {
 	ids     []int
 	// byID lists the positions in the order of their ids.
 	byID []int
+	// text says all there is to a mesh, so it also serves to compare two.
 	text string
 }
 
 // New returns a mesh. Names default to d0, d1, ... and ids to 0, 1, ...
 func New(shape []int, names []string, ids []int) (*Mesh, error) {
-	if len(shape) > maxAxes {
-		return nil, fmt.Errorf("a mesh has at most %d axes, got %d", maxAxes, len(shape))
-	}
-	m := &Mesh{shape: slices.Clone(shape), strides: make([]int, len(shape)), names: slices.Clone(names)}
-	size := 1
-	for axis, n := range slices.Backward(shape) {
-		if n < 1 || n > maxDevices/size {
-			return nil, fmt.Errorf("a mesh has 1 to %d devices, and at least 1 on each axis; got shape %v", maxDevices, shape)
-		}
-		m.strides[axis] = size
-		size *= n
+	strides, size, err := stridesOf(shape)
+	if err != nil {
+		return nil, err
 	}
 	if names == nil {
-		m.names = list.Map(list.Range(0, len(shape)), func(axis int) string { return "d" + strconv.Itoa(axis) })
+		names = list.Map(list.Range(0, len(shape)), func(axis int) string { return "d" + strconv.Itoa(axis) })
 	}
-	if err := checkNames(m.names, len(shape)); err != nil {
+	if err := checkNames(names, len(shape)); err != nil {
 		return nil, err
 	}
 	axes := make([]string, len(shape))
-	for axis, name := range m.names {
+	for axis, name := range names {
 		axes[axis] = name + "=" + strconv.Itoa(shape[axis])
 	}
-	m.byID, m.text = list.Range(0, size), strings.Join(axes, ",")
-	if m.ids = m.byID; ids == nil || slices.Equal(ids, m.ids) {
+	positions := list.Range(0, size)
+	m := &Mesh{
+		shape: slices.Clone(shape), strides: strides, names: slices.Clone(names),
+		ids: positions, byID: positions, text: strings.Join(axes, ","),
+	}
+	if ids == nil || slices.Equal(ids, positions) {
 		return m, nil
 	}
+
 	if len(ids) != size {
 		return nil, fmt.Errorf("a mesh of %d devices needs %d ids, got %d", size, size, len(ids))
 	}
-	m.ids, m.text = slices.Clone(ids), m.text+" on "+abridged(ids)
+	m.ids = slices.Clone(ids)
+	m.text += " on " + abridged(ids)
 	slices.SortFunc(m.byID, func(a, b int) int { return cmp.Compare(ids[a], ids[b]) })
 	if err := checkIDs(list.Pick(ids, m.byID)); err != nil {
 		return nil, err
@@ -71,19 +70,39 @@ func New(shape []int, names []string, ids []int) (*Mesh, error) {
 	return m, nil
 }
 
+// stridesOf returns how far apart the positions along each axis are, and the number of devices.
+func stridesOf(shape []int) (strides []int, size int, err error) {
+	if len(shape) > maxAxes {
+		return nil, 0, fmt.Errorf("a mesh has at most %d axes, got %d", maxAxes, len(shape))
+	}
+	strides, size = make([]int, len(shape)), 1
+	for axis, n := range slices.Backward(shape) {
+		if n < 1 || n > maxDevices/size {
+			const limits = "a mesh has 1 to %d devices, and at least 1 on each axis; got shape %v"
+			return nil, 0, fmt.Errorf(limits, maxDevices, shape)
+		}
+		strides[axis] = size
+		size *= n
+	}
+	return strides, size, nil
+}
+
 // abridged writes a list of ids with each long run as its ends, like "[7 16..31]".
 func abridged(ids []int) string {
+	const longRun = 5
 	var words []string
 	for len(ids) > 0 {
 		run := 1
 		for run < len(ids) && ids[run] == ids[0]+run {
 			run++
 		}
-		if run > 4 {
-			words, ids = append(words, fmt.Sprintf("%d..%d", ids[0], ids[run-1])), ids[run:]
-		} else {
-			words, ids = append(words, strconv.Itoa(ids[0])), ids[1:]
+		if run < longRun {
+			words = append(words, strconv.Itoa(ids[0]))
+			ids = ids[1:]
+			continue
 		}
+		words = append(words, fmt.Sprintf("%d..%d", ids[0], ids[run-1]))
+		ids = ids[run:]
 	}
 	return "[" + strings.Join(words, " ") + "]"
 }
@@ -125,7 +144,8 @@ func Parse(text string) (*Mesh, error) {
 		if err != nil {
 			return nil, fmt.Errorf(`a mesh is written like "dp=2,tp=4", got %q`, text)
 		}
-		shape, names = append(shape, size), append(names, strings.TrimSpace(name))
+		shape = append(shape, size)
+		names = append(names, strings.TrimSpace(name))
 	}
 	return New(shape, names, nil)
 }
@@ -148,27 +168,6 @@ func (m *Mesh) AxisName(axis int) string { return m.names[axis] }
 // IDs returns the devices in row-major order.
 func (m *Mesh) IDs() []int { return slices.Clone(m.ids) }
 
-// ID returns the device at a position.
-func (m *Mesh) ID(position int) int { return m.ids[position] }
-
-// Position is the inverse of [Mesh.ID]. It reports false for a device that is not in the mesh.
-func (m *Mesh) Position(id int) (position int, ok bool) {
-	if i := id - m.ids[0]; i >= 0 && i < len(m.ids) && m.ids[i] == id { // Most meshes are one run of ids.
-		return i, true
-	}
-	if id < m.ids[m.byID[0]] || id > m.LastID() {
-		return 0, false
-	}
-	i, ok := slices.BinarySearchFunc(m.byID, id, func(position, id int) int { return cmp.Compare(m.ids[position], id) })
-	if !ok {
-		return 0, false
-	}
-	return m.byID[i], true
-}
-
-// LastID is the largest id.
-func (m *Mesh) LastID() int { return m.ids[m.byID[len(m.byID)-1]] }
-
 // Size is the number of devices.
 func (m *Mesh) Size() int { return len(m.ids) }
 
@@ -180,51 +179,8 @@ func (m *Mesh) Axis(name string) (int, error) {
 	return 0, spell.Unknown("mesh axis", name, m.names)
 }
 
-// Parts is the number of devices along the given axes together.
-func (m *Mesh) Parts(axes []int) int {
-	parts := 1
-	for _, axis := range axes {
-		parts *= m.shape[axis]
-	}
-	return parts
-}
-
-// Index is the coordinate of a position along the given axes together, the first one major.
-func (m *Mesh) Index(position int, axes []int) int {
-	index := 0
-	for _, axis := range axes {
-		index = index*m.shape[axis] + position/m.strides[axis]%m.shape[axis]
-	}
-	return index
-}
-
-// Move returns the position whose [Mesh.Index] along axes is index, and which agrees with the
-// given position on every other axis.
-func (m *Mesh) Move(position int, axes []int, index int) int {
-	for _, axis := range slices.Backward(axes) {
-		size, stride := m.shape[axis], m.strides[axis]
-		position += (index%size - position/stride%size) * stride
-		index /= size
-	}
-	return position
-}
-
-// Along returns the positions that differ from one only along some axes, in the order of their index.
-func (m *Mesh) Along(position int, axes []int) []int {
-	positions := []int{m.Move(position, axes, 0)}
-	for _, axis := range axes {
-		longer := make([]int, 0, len(positions)*m.shape[axis])
-		for _, first := range positions {
-			for i := range m.shape[axis] {
-				longer = append(longer, first+i*m.strides[axis])
-			}
-		}
-		positions = longer
-	}
-	return positions
-}
-
-// Sub returns the mesh of the devices at one index of an axis, without that axis.
+// Sub returns the mesh of the devices at one index of an axis, without that axis. Index 1 of dp in
+// "dp=2,tp=4" is "tp=4 on [4 5 6 7]".
 func (m *Mesh) Sub(axis, index int) (*Mesh, error) {
 	if axis < 0 || axis >= len(m.shape) {
 		return nil, fmt.Errorf("mesh %v has no axis %d", m, axis)
@@ -233,7 +189,8 @@ func (m *Mesh) Sub(axis, index int) (*Mesh, error) {
 		return nil, fmt.Errorf("index %d is out of range for axis %s of mesh %v", index, m.names[axis], m)
 	}
 	var ids []int
-	for run, start := m.strides[axis], index*m.strides[axis]; start < m.Size(); start += run * m.shape[axis] {
+	run := m.strides[axis]
+	for start := index * run; start < m.Size(); start += run * m.shape[axis] {
 		ids = append(ids, m.ids[start:start+run]...)
 	}
 	rest := list.Without(list.Range(0, len(m.shape)), []int{axis})
@@ -242,7 +199,10 @@ func (m *Mesh) Sub(axis, index int) (*Mesh, error) {
 
 // Equal reports whether the shapes, names and ids are the same. A nil mesh equals only nil.
 func (m *Mesh) Equal(other *Mesh) bool {
-	return m == other || m != nil && other != nil && m.text == other.text
+	if m == nil || other == nil {
+		return m == other
+	}
+	return m == other || m.text == other.text
 }
 
 func (m *Mesh) String() string { return m.text }

@@ -27,7 +27,8 @@ func outermostFirst(shape tensor.Shape, layout []int) ([]int, error) {
 }
 
 // Assign returns how many pieces to cut each of the outermost axes into. Their product is at most
-// target, and each count is at least 1.
+// target, and each count is at least 1. Shape [5,3,2] with a target of 16 starts at 2 pieces an axis,
+// the cube root rounded down, and then raises the first count as far as the target allows: 4, 2, 2.
 func Assign(shape tensor.Shape, layout []int, target int) ([]int, error) {
 	sizes, err := outermostFirst(shape, layout)
 	if err != nil {
@@ -36,15 +37,17 @@ func Assign(shape tensor.Shape, layout []int, target int) ([]int, error) {
 	if target < 1 {
 		return nil, fmt.Errorf("the target must be at least 1 piece, got %d", target)
 	}
+	// Cut no more axes than it takes to reach the target. An axis has at most a piece for each index.
 	var limits []int
-	room := 1
+	mostPieces := 1
 	for _, size := range sizes {
 		limits = append(limits, max(size, 1))
-		if room *= max(size, 1); room >= target {
+		mostPieces *= max(size, 1)
+		if mostPieces >= target {
 			break
 		}
 	}
-	target = min(target, room)
+	target = min(target, mostPieces)
 	even := root(target, len(limits))
 	counts := list.Map(limits, func(limit int) int { return min(limit, even) })
 	for i, limit := range limits {
@@ -66,7 +69,8 @@ func root(n, k int) int {
 	}
 	low, high := 1, n
 	for low < high {
-		if middle := high - (high-low)/2; fits(middle) {
+		middle := high - (high-low)/2
+		if fits(middle) {
 			low = middle
 		} else {
 			high = middle - 1
@@ -102,14 +106,15 @@ func NewIterator(shape tensor.Shape, layout, counts []int) (*Iterator, error) {
 func (it *Iterator) Count() int { return tensor.Shape(it.counts).Size() }
 
 // Get returns a piece, with a span for each axis that is cut. The last piece of an axis takes the
-// whole remainder.
+// whole remainder: 5 indices in 3 pieces are spans of 1, 1 and 3.
 func (it *Iterator) Get(index int) ([]Span, error) {
 	if index < 0 || index >= it.Count() {
 		return nil, fmt.Errorf("piece %d is out of range: there are %d", index, it.Count())
 	}
 	spans := make([]Span, len(it.counts))
 	for axis, count := range slices.Backward(it.counts) {
-		width, i := it.sizes[axis]/count, index%count
+		width := it.sizes[axis] / count
+		i := index % count
 		spans[axis] = Span{i * width, width}
 		if i == count-1 {
 			spans[axis].Size = it.sizes[axis] - i*width

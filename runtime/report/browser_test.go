@@ -48,8 +48,9 @@ func browse(t testing.TB, page, scenario string, given any) (result any) {
 	defer server.Close()
 
 	flags := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--user-data-dir=" + t.TempDir(), "--window-size=1300,1000", "--enable-logging=stderr", "--dump-dom",
+		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+		"--disable-background-networking", "--disable-component-update", "--disable-sync",
+		"--user-data-dir=" + t.TempDir(), "--window-size=1300,1000", "--enable-logging=stderr", "--dump-dom",
 	}
 	if os.Geteuid() == 0 {
 		flags = append(flags, "--no-sandbox") // Chromium does not start as root with it.
@@ -107,18 +108,21 @@ local function step(x, w)
   local y = tl.matmul(x, w):shard(mesh:spec("dp,-"))
   return y:shard(mesh:spec("-,-"))
 end
-r = tl.simulate(step, tl.abstract({ 4096, 4096 }, "bf16", mesh:spec("dp,tp")), tl.abstract({ 4096, 4096 }, "bf16", mesh:spec("tp,-")))`),
+local function matrix(spec) return tl.abstract({ 4096, 4096 }, "bf16", mesh:spec(spec)) end
+r = tl.simulate(step, matrix("dp,tp"), matrix("tp,-"))`),
 		"collectives", nil)
 }
 
 func TestTimelineFollowsThePointer(t *testing.T) {
 	r := &report.Prediction{StepSeconds: 8, PeakBytes: 4e9, CapacityBytes: 8e9}
 	for stage := range 4 {
+		name := fmt.Sprint("stage ", stage)
 		r.Timeline = append(r.Timeline, report.Lane{
-			Device: fmt.Sprint("gpu:", stage), PeakBytes: 4e9, Memory: []report.Level{{Bytes: 1e9}, {Seconds: 2, Bytes: 4e9}},
+			Device: fmt.Sprint("gpu:", stage), PeakBytes: 4e9,
+			Memory: []report.Level{{Bytes: 1e9}, {Seconds: 2, Bytes: 4e9}},
 			Events: []report.Event{
-				{Stream: "compute", Name: fmt.Sprint("stage ", stage), Start: float64(stage), Seconds: 1},
-				{Stream: "compute", Name: fmt.Sprint("stage ", stage), Start: float64(7 - stage), Seconds: 1, Backward: true},
+				{Stream: "compute", Name: name, Start: float64(stage), Seconds: 1},
+				{Stream: "compute", Name: name, Start: float64(7 - stage), Seconds: 1, Backward: true},
 			},
 		})
 	}
@@ -126,25 +130,35 @@ func TestTimelineFollowsThePointer(t *testing.T) {
 }
 
 func TestKeysLeadToAKernelOfAPipeline(t *testing.T) {
-	browse(t, pageOf(t, `r = tl.estimate { model = "llama3-8b", backend = "h100_4", seq = 1024, global_batch = 4, pp = 4 }`), "keys", nil)
+	const script = `r = tl.estimate { model = "llama3-8b", backend = "h100_4", seq = 1024, global_batch = 4, pp = 4 }`
+	browse(t, pageOf(t, script), "keys", nil)
 }
 
 func TestNamesStayText(t *testing.T) {
-	const hostile = `</script></title></pre></noscript><!--<script>top.pwned=1</script><img src=/x onerror="top.pwned=1">&amp;{{data}}'"` + "`${top.pwned=1}\u2028"
+	const hostile = `</script></title></pre></noscript><!--<script>top.pwned=1</script>` +
+		`<img src=/x onerror="top.pwned=1">&amp;{{data}}'"` + "`${top.pwned=1}\u2028"
 	name := func(role string) string { return role + hostile }
 	where := name("file") + ":1"
 	r := &report.Prediction{
-		Backend: name("backend"), Devices: 2, StepSeconds: 1, PeakBytes: 1, CapacityBytes: 2, Notes: []string{name("note")},
+		Backend: name("backend"), Devices: 2, StepSeconds: 1, PeakBytes: 1, CapacityBytes: 2,
+		Notes:    []string{name("note")},
 		Settings: map[string]any{name("key"): name("value"), "__proto__": 1},
 		Largest:  []report.Value{{What: name("what"), Where: where, Bytes: 1}},
 		Collectives: []report.Collective{{
-			Kind: name("kind"), Axes: []string{name("axis")}, Where: where, Why: name("why"), Remedies: []report.Remedy{{Name: name("remedy")}},
+			Kind: name("kind"), Axes: []string{name("axis")}, Where: where, Why: name("why"),
+			Remedies: []report.Remedy{{Name: name("remedy")}},
 		}},
-		Meshes:   []report.Mesh{{Names: []string{name("mesh")}, Shape: []int{2}, Links: []string{name("link")}, First: name("first")}},
-		Timeline: []report.Lane{{Device: name("device"), Events: []report.Event{{Stream: name("stream"), Name: name("op"), Where: where, Seconds: 1}}}},
+		Meshes: []report.Mesh{{
+			Names: []string{name("mesh")}, Shape: []int{2}, Links: []string{name("link")}, First: name("first"),
+		}},
+		Timeline: []report.Lane{{
+			Device: name("device"),
+			Events: []report.Event{{Stream: name("stream"), Name: name("op"), Where: where, Seconds: 1}},
+		}},
 	}
 	var names []string
-	for role := range strings.FieldsSeq("backend note key value what file kind axis why remedy mesh link first device stream op source") {
+	const roles = "backend note key value what file kind axis why remedy mesh link first device stream op source"
+	for role := range strings.FieldsSeq(roles) {
 		names = append(names, name(role))
 	}
 	browse(t, save(t, r, func(string) string { return name("source") }), "names", names)
@@ -160,6 +174,8 @@ func TestPageOfAnEmptyReport(t *testing.T) {
 
 // BenchmarkRedraw reports the time of one redraw of the whole step, for 64 lanes and some 30,000 events.
 func BenchmarkRedraw(b *testing.B) {
-	page := pageOf(b, `r = tl.estimate { model = "llama3-405b", backend = "h100_1024", seq = 4096, global_batch = 256, tp = 8, pp = 64, dp = 2 }`)
+	page := pageOf(b, `r = tl.estimate {
+		model = "llama3-405b", backend = "h100_1024", seq = 4096, global_batch = 256, tp = 8, pp = 64, dp = 2,
+	}`)
 	b.ReportMetric(browse(b, page, "redraw", b.N).(float64)*1e6/float64(b.N), "ns/op")
 }

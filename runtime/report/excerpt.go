@@ -21,42 +21,55 @@ type excerpt struct {
 	Lines []string `json:"lines"`
 }
 
-// library asks its sources once for each file.
-type library struct {
+// sourceFiles asks its sources once for each file.
+type sourceFiles struct {
 	sources []Source
-	files   map[string][]string
+	lines   map[string][]string
 }
 
-// excerpt returns nil for a place whose text is not known.
-func (l library) excerpt(where string) *excerpt {
+func newSourceFiles(sources []Source) sourceFiles {
+	return sourceFiles{sources: sources, lines: map[string][]string{}}
+}
+
+// excerpt takes a place such as "train.lua:12". It returns nil if the text of that is not known.
+func (f sourceFiles) excerpt(where string) *excerpt {
 	colon := strings.LastIndexByte(where, ':')
 	line, err := strconv.Atoi(where[colon+1:])
 	if colon <= 0 || err != nil || line < 1 {
 		return nil
 	}
-	lines := l.lines(where[:colon])
+	lines := f.linesOf(where[:colon])
 	if line > len(lines) {
 		return nil
 	}
 	first := max(line-excerptMargin, 1)
-	return &excerpt{line, first, list.Map(lines[first-1:min(line+excerptMargin, len(lines))], func(text string) string {
-		if short := fmt.Sprintf("%.*s", excerptWidth, text); short != text {
-			return short + "…"
-		}
-		return text
-	})}
+	last := min(line+excerptMargin, len(lines))
+	return &excerpt{Line: line, First: first, Lines: list.Map(lines[first-1:last], truncated)}
 }
 
-func (l library) lines(file string) []string {
-	if _, asked := l.files[file]; !asked {
-		l.files[file] = nil
-		for _, source := range l.sources {
-			if text := source(file); text != "" {
-				text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-				l.files[file] = strings.Split(strings.TrimSuffix(text, "\n"), "\n")
-				break
-			}
+func truncated(line string) string {
+	short := fmt.Sprintf("%.*s", excerptWidth, line)
+	if short == line {
+		return line
+	}
+	return short + "…"
+}
+
+func (f sourceFiles) linesOf(file string) []string {
+	lines, asked := f.lines[file]
+	if !asked {
+		lines = f.read(file)
+		f.lines[file] = lines
+	}
+	return lines
+}
+
+func (f sourceFiles) read(file string) []string {
+	for _, source := range f.sources {
+		if text := source(file); text != "" {
+			text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+			return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 		}
 	}
-	return l.files[file]
+	return nil
 }

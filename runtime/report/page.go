@@ -3,7 +3,6 @@ package report
 import (
 	"strings"
 
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/report/internal/page"
 )
 
@@ -34,57 +33,90 @@ type pageLane struct {
 	PeakBytes int64     `json:"peak_bytes"`
 }
 
-// pageRow is the events at one depth of a track, so no two overlap. Each is its start and end in
-// nanoseconds, then the indices of its name, category and place.
+// pageRow is the events at one depth of a track, so no two overlap.
 type pageRow struct {
-	Stream string     `json:"stream"`
-	Depth  int        `json:"depth"`
-	Events [][5]int64 `json:"events"`
+	Stream string      `json:"stream"`
+	Depth  int         `json:"depth"`
+	Events []pageEvent `json:"events"`
 }
+
+// pageEvent is a start and an end in nanoseconds, then the indices in Texts of a name, a category and a place.
+type pageEvent [5]int64
 
 func (r *Prediction) page(sources []Source) ([]byte, error) {
 	figures := *r
 	figures.Timeline = nil
-	data := pageData{
-		Report: &figures, Lanes: []pageLane{}, Settings: orEmpty(settings("", r.Settings)), Time: r.timeShares(), Memory: r.Memory.shares(),
-		Advice:   list.Map(r.Collectives, func(c Collective) string { return strings.Join(c.advice(len(c.Remedies)), " ") }),
-		Excerpts: []pagePlace{},
-	}
-	files, seen, indices := library{sources, map[string][]string{}}, map[string]bool{}, map[string]int64{}
-	refer := func(where string) {
-		if seen[where] {
-			return
-		}
-		seen[where] = true
-		if e := files.excerpt(where); e != nil {
-			data.Excerpts = append(data.Excerpts, pagePlace{where, *e})
-		}
-	}
-	index := func(text string) int64 {
-		if _, ok := indices[text]; !ok {
-			indices[text], data.Texts = int64(len(data.Texts)), append(data.Texts, text)
-		}
-		return indices[text]
+	b := pageBuilder{
+		pageData: pageData{
+			Report:   &figures,
+			Lanes:    []pageLane{},
+			Settings: orEmpty(describeSettings("", r.Settings)),
+			Time:     r.timeShares(),
+			Memory:   r.Memory.shares(),
+			Excerpts: []pagePlace{},
+		},
+		files:       newSourceFiles(sources),
+		quoted:      map[string]bool{},
+		textIndices: map[string]int64{},
 	}
 	for _, c := range r.Collectives {
-		refer(c.Where)
+		b.Advice = append(b.Advice, strings.Join(c.advice(len(c.Remedies)), " "))
+		b.quote(c.Where)
 	}
 	for _, v := range r.Largest {
-		refer(v.Where)
+		b.quote(v.Where)
 	}
 	for _, lane := range r.Timeline {
-		rows := []pageRow{}
-		for _, t := range lane.tracks() {
-			first := len(rows)
-			for _, s := range t.spans {
-				if refer(s.Where); first+s.depth == len(rows) {
-					rows = append(rows, pageRow{Stream: t.stream, Depth: s.depth})
-				}
-				row := &rows[first+s.depth]
-				row.Events = append(row.Events, [5]int64{s.start, s.end, index(s.Name), index(s.category()), index(s.Where)})
-			}
-		}
-		data.Lanes = append(data.Lanes, pageLane{lane.Device, rows, orEmpty(lane.Memory), lane.PeakBytes})
+		b.addLane(lane)
 	}
-	return page.Render(r.headline(), r.String(), data)
+	return page.Render(r.headline(), r.String(), b.pageData)
+}
+
+// pageBuilder fills the data of a page, with each text and each excerpt in it once.
+type pageBuilder struct {
+	pageData
+	files       sourceFiles
+	quoted      map[string]bool
+	textIndices map[string]int64
+}
+
+func (b *pageBuilder) addLane(lane Lane) {
+	rows := []pageRow{}
+	for _, t := range lane.tracks() {
+		rows = append(rows, b.rowsOf(t)...)
+	}
+	b.Lanes = append(b.Lanes, pageLane{lane.Device, rows, orEmpty(lane.Memory), lane.PeakBytes})
+}
+
+func (b *pageBuilder) rowsOf(t *track) (rows []pageRow) {
+	for _, s := range t.spans {
+		if s.depth == len(rows) {
+			rows = append(rows, pageRow{Stream: t.stream, Depth: s.depth})
+		}
+		event := pageEvent{s.start, s.end, b.textIndex(s.Name), b.textIndex(s.category()), b.textIndex(s.Where)}
+		rows[s.depth].Events = append(rows[s.depth].Events, event)
+		b.quote(s.Where)
+	}
+	return rows
+}
+
+func (b *pageBuilder) textIndex(text string) int64 {
+	index, known := b.textIndices[text]
+	if !known {
+		index = int64(len(b.Texts))
+		b.textIndices[text] = index
+		b.Texts = append(b.Texts, text)
+	}
+	return index
+}
+
+// quote adds the source around a place such as "train.lua:12", if that is known.
+func (b *pageBuilder) quote(where string) {
+	if b.quoted[where] {
+		return
+	}
+	b.quoted[where] = true
+	if e := b.files.excerpt(where); e != nil {
+		b.Excerpts = append(b.Excerpts, pagePlace{where, *e})
+	}
 }

@@ -36,19 +36,20 @@ type Prediction struct {
 	Collectives []Collective `json:"collectives"`
 	Notes       []string     `json:"notes"`
 
-	// Parts lists those of its pipelines.
+	// Parts has an entry for each part of a pipelined model.
 	Parts []Part `json:"parts"`
-	// Meshes lists those that the program uses, and Timeline has a lane for each class of device.
+	// Meshes lists those that the program uses. Timeline has a lane for each set of devices that do the same.
 	Meshes   []Mesh `json:"meshes"`
 	Timeline []Lane `json:"timeline"`
 }
 
 // Memory splits the peak by what the bytes are for.
 type Memory struct {
-	// Parameters are the arguments that a gradient is taken by, and Optimizer those that only their update reads.
+	// Parameters are the weights: the arguments with respect to which a gradient is taken.
 	Parameters int64 `json:"parameters"`
 	Gradients  int64 `json:"gradients"`
-	Optimizer  int64 `json:"optimizer"`
+	// Optimizer is the state of the optimiser: the arguments that only the update of the weights reads.
+	Optimizer int64 `json:"optimizer"`
 	// Arguments are all the others.
 	Arguments int64 `json:"arguments"`
 	Results   int64 `json:"results"`
@@ -64,7 +65,7 @@ type Value struct {
 	Bytes int64  `json:"bytes"`
 }
 
-// Collective sums up the like collectives, or copies between devices, of one script line.
+// Collective sums up the collectives of one kind, or the copies between devices, that one script line causes.
 type Collective struct {
 	// Kind is all_reduce, all_gather, reduce_scatter, all_to_all, permute or copy.
 	Kind string   `json:"kind"`

@@ -19,16 +19,24 @@ func sample() *Prediction {
 	return &Prediction{
 		Backend: "h100_2048", Devices: 2048, TokensPerSecond: 4096000,
 		Settings:    map[string]any{"model": map[string]any{"layers": 4.0}, "seq": 8192000.0, "stack": "megatron"},
-		StepSeconds: 2, ComputeSeconds: 1.2, ExposedSeconds: 0.3, IdleSeconds: 0.5, CommSeconds: 0.4, Flops: 1.5e18, MFU: 0.375,
+		StepSeconds: 2, ComputeSeconds: 1.2, ExposedSeconds: 0.3, IdleSeconds: 0.5, CommSeconds: 0.4,
+		Flops: 1.5e18, MFU: 0.375,
 		PeakBytes: 90e9, CapacityBytes: 80e9, Memory: Memory{Parameters: 10e9, Gradients: 20e9, Activations: 60e9},
-		Largest:   []Value{{"activations from matmul, bf16[8,8]", "train.lua:2", 60e9}, {What: "parameters", Bytes: 10e9}},
+		Largest: []Value{
+			{"activations from matmul, bf16[8,8]", "train.lua:2", 60e9},
+			{What: "parameters", Bytes: 10e9},
+		},
 		CommBytes: 3e9, Parts: []Part{{0.01, 0.02, 1e9}},
 		Collectives: []Collective{
 			{
 				Kind: "all_reduce", Axes: []string{"tp"}, Bytes: 2e9, Count: 1200, Seconds: 0.3, Where: "train.lua:6",
-				Why: "matmul: its sum is pending", From: "[dp,-] pending sum over tp", To: "[dp,-]", Remedies: []Remedy{{0, "argument 0", "dp,-"}},
+				Why: "matmul: its sum is pending", From: "[dp,-] pending sum over tp", To: "[dp,-]",
+				Remedies: []Remedy{{0, "argument 0", "dp,-"}},
 			},
-			{Kind: "copy", Bytes: 1e9, Count: 1, Seconds: 0.1, Where: "gone.lua:1", Why: "to: it goes to the host", From: "gpu:0", To: "cpu:0"},
+			{
+				Kind: "copy", Bytes: 1e9, Count: 1, Seconds: 0.1, Where: "gone.lua:1",
+				Why: "to: it goes to the host", From: "gpu:0", To: "cpu:0",
+			},
 		},
 		Meshes: []Mesh{{[]string{"dp", "tp"}, []int{256, 8}, []string{"network", "nvlink"}, "gpu:0"}},
 		Timeline: []Lane{
@@ -91,10 +99,15 @@ func TestJSONKeepsVersion1(t *testing.T) {
 func TestEveryFormSaysPredictionAndHasNoNull(t *testing.T) {
 	hollow := &Prediction{Collectives: make([]Collective, 1), Meshes: make([]Mesh, 1), Timeline: make([]Lane, 1)}
 	for _, r := range []*Prediction{{}, hollow, sample()} {
-		for name, text := range map[string]string{
-			"summary": r.String(), "JSON": saved(t, r, "r.json"), "trace": saved(t, r, "r.trace.json"), "page": saved(t, r, "r.html"),
-		} {
-			if !strings.Contains(text, "Times are predictions") || name != "page" && (strings.Contains(text, "null") || strings.Contains(text, "NaN")) {
+		forms := map[string]string{
+			"summary": r.String(),
+			"JSON":    saved(t, r, "r.json"),
+			"trace":   saved(t, r, "r.trace.json"),
+			"page":    saved(t, r, "r.html"),
+		}
+		for name, text := range forms {
+			hasNull := strings.Contains(text, "null") || strings.Contains(text, "NaN")
+			if !strings.Contains(text, "Times are predictions") || hasNull && name != "page" {
 				t.Errorf("the %s is %s", name, text)
 			}
 		}
@@ -114,12 +127,14 @@ func TestSummaryFitsAndStaysText(t *testing.T) {
 	r.Largest[0].What, r.Largest[0].Where = long, long+".lua:77"
 	for range 20 {
 		r.Collectives = append(r.Collectives, Collective{
-			Kind: "reduce_scatter", Axes: []string{long}, Count: 1e9, Where: long + ".lua:88", Why: long, Seconds: 1, Remedies: make([]Remedy, 9),
+			Kind: "reduce_scatter", Axes: []string{long}, Count: 1e9, Where: long + ".lua:88",
+			Why: long, Seconds: 1, Remedies: make([]Remedy, 9),
 		})
 	}
 	text := r.String()
 	for line := range strings.SplitSeq(text, "\n") {
-		if utf8.RuneCountInString(line) > 110 || strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		hasControl := strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsGraphic(r) })
+		if utf8.RuneCountInString(line) > 110 || hasControl {
 			t.Errorf("a line is %q", line)
 		}
 	}
@@ -144,13 +159,16 @@ func TestSaveChoosesByExtension(t *testing.T) {
 func TestFailedSaveLeavesTheOldFile(t *testing.T) {
 	r := sample()
 	r.Settings["f"] = func() {}
-	for name, want := range map[string]string{"r.txt": ".html, .json or .trace.json", "r.json": "unsupported type", "r.html": "unsupported type"} {
+	for name, want := range map[string]string{
+		"r.txt": ".html, .json or .trace.json", "r.json": "unsupported type", "r.html": "unsupported type",
+	} {
 		path := filepath.Join(t.TempDir(), name)
 		if err := os.WriteFile(path, []byte("old"), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if err := r.Save(path); !strings.Contains(fmt.Sprint(err), want) || !strings.Contains(fmt.Sprint(err), name) || read(t, path) != "old" {
-			t.Errorf("%s: got %v, and the file holds %.20q", name, err, read(t, path))
+		message := fmt.Sprint(r.Save(path))
+		if !strings.Contains(message, want) || !strings.Contains(message, name) || read(t, path) != "old" {
+			t.Errorf("%s: got %v, and the file holds %.20q", name, message, read(t, path))
 		}
 	}
 }
@@ -159,7 +177,8 @@ func TestExcerpts(t *testing.T) {
 	files := map[string]string{
 		"a.lua": "1\n2\n3\n4\n5\n6\n7\n8\n9\n", `C:\b.py`: "one\r\ntwo\r\n", "long.lua": strings.Repeat("é", 1000),
 	}
-	l := library{[]Source{func(string) string { return "" }, func(file string) string { return files[file] }}, map[string][]string{}}
+	hasNone := func(string) string { return "" }
+	sources := newSourceFiles([]Source{hasNone, func(file string) string { return files[file] }})
 	for where, want := range map[string]*excerpt{
 		"a.lua:1":    {1, 1, []string{"1", "2", "3", "4"}},
 		"a.lua:5":    {5, 2, []string{"2", "3", "4", "5", "6", "7", "8"}},
@@ -168,7 +187,7 @@ func TestExcerpts(t *testing.T) {
 		"long.lua:1": {1, 1, []string{strings.Repeat("é", excerptWidth) + "…"}},
 		"a.lua:10":   nil, "a.lua:0": nil, "a.lua": nil, "7": nil, "": nil, "gone.lua:1": nil,
 	} {
-		if diff := cmp.Diff(want, l.excerpt(where)); diff != "" {
+		if diff := cmp.Diff(want, sources.excerpt(where)); diff != "" {
 			t.Errorf("%q: %s", where, diff)
 		}
 	}

@@ -15,7 +15,7 @@ type Lane struct {
 	// Device names the one that stands for them.
 	Device string `json:"device"`
 	// Events are in order of their start on each stream. One that lies within an earlier one of its
-	// stream is a part of it. Only the first turns of a long loop show their parts.
+	// stream is a part of it. Only the first iterations of a long loop show their parts.
 	Events []Event `json:"events"`
 	// Memory holds the bytes in use from each moment until the next.
 	Memory    []Level `json:"memory"`
@@ -30,7 +30,7 @@ type Event struct {
 	Where  string `json:"where"`
 	// Backward marks the work of a gradient.
 	Backward bool `json:"backward"`
-	// Merged marks one that stands for many turns of a loop or passes of a pipeline, and the waits between them.
+	// Merged marks one that stands for many iterations of a loop or passes of a pipeline, and the waits between them.
 	Merged  bool    `json:"merged"`
 	Start   float64 `json:"start"`
 	Seconds float64 `json:"seconds"`
@@ -42,10 +42,11 @@ type Level struct {
 	Bytes   int64   `json:"bytes"`
 }
 
-// Part is what one layer of a part of a pipeline costs a device for one micro-batch, if nothing holds it up.
+// Part is the cost of one part of a pipelined model, such as its embedding or one of its layers: what a device
+// spends on it for one micro-batch, if nothing holds the device up.
 type Part struct {
 	ForwardSeconds  float64 `json:"forward_seconds"`
 	BackwardSeconds float64 `json:"backward_seconds"`
-	// KeptBytes last from the forward pass to the backward one.
+	// KeptBytes are the activations that last from the forward pass to the backward one.
 	KeptBytes int64 `json:"kept_bytes"`
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// A gap in a timeline reads as a wait, so the turns that it leaves out need an event too.
-func TestOmittedTurnsAreOneEvent(t *testing.T) {
+// A gap in a timeline reads as a wait, so the iterations that it leaves out need an event too.
+func TestOmittedIterationsAreOneEvent(t *testing.T) {
 	rt, err := tlua.New()
 	check(t, err)
 	defer func() { check(t, rt.Close()) }()
@@ -21,8 +21,12 @@ func TestOmittedTurnsAreOneEvent(t *testing.T) {
 	r := opened(results[0])
 	merged := list.Filter(r.Timeline[0].Events, func(e report.Event) bool { return e.Merged })
 	near := func(seconds, share float64) bool { return math.Abs(seconds/r.StepSeconds-share) < 0.01 }
-	if len(merged) != 1 || merged[0].Name != "iterations 2 to 9" || !near(merged[0].Start, 0.2) || !near(merged[0].Seconds, 0.8) {
-		t.Errorf("got %+v in a step of %v s", merged, r.StepSeconds)
+	if len(merged) != 1 {
+		t.Fatalf("got %+v", merged)
+	}
+	e := merged[0]
+	if e.Name != "iterations 2 to 9" || !near(e.Start, 0.2) || !near(e.Seconds, 0.8) {
+		t.Errorf("got %+v in a step of %v s", e, r.StepSeconds)
 	}
 }
 

@@ -7,7 +7,14 @@ type trace struct {
 	TraceEvents     []traceEvent      `json:"traceEvents"`
 }
 
-// traceEvent is a slice (phase X), a counter's value (C) or a name (M). Times are in microseconds.
+// The phases, or kinds, of the format's events.
+const (
+	phaseSlice    = "X"
+	phaseCounter  = "C"
+	phaseMetadata = "M"
+)
+
+// traceEvent has its times in microseconds.
 type traceEvent struct {
 	Phase    string         `json:"ph"`
 	Name     string         `json:"name"`
@@ -23,30 +30,53 @@ func microseconds(nanoseconds int64) float64 { return float64(nanoseconds) / 1e3
 
 // trace makes a process of each lane, and a thread of each track.
 func (r *Prediction) trace() trace {
-	t := trace{"ns", map[string]string{"summary": r.headline(), "caveat": caveat}, []traceEvent{}}
-	add := func(e traceEvent) { t.TraceEvents = append(t.TraceEvents, e) }
-	// Viewers take a thread that has the id of any process for that one's main thread.
+	t := trace{
+		DisplayTimeUnit: "ns",
+		Metadata:        map[string]string{"summary": r.headline(), "caveat": caveat},
+		TraceEvents:     []traceEvent{},
+	}
+	// Threads are numbered after the processes, since viewers take one with a process's id for its main thread.
 	thread := len(r.Timeline)
 	for i, lane := range r.Timeline {
 		process := i + 1
-		add(traceEvent{Phase: "M", Name: "process_name", Process: process, Args: map[string]any{"name": lane.Device + " (predicted)"}})
-		add(traceEvent{Phase: "M", Name: "process_sort_index", Process: process, Args: map[string]any{"sort_index": process}})
+		t.addMetadata(process, 0, "process_name", "name", lane.Device+" (predicted)")
+		t.addMetadata(process, 0, "process_sort_index", "sort_index", process)
 		for _, track := range lane.tracks() {
 			thread++
-			add(traceEvent{Phase: "M", Name: "thread_name", Process: process, Thread: thread, Args: map[string]any{"name": track.stream}})
-			add(traceEvent{Phase: "M", Name: "thread_sort_index", Process: process, Thread: thread, Args: map[string]any{"sort_index": thread}})
+			t.addMetadata(process, thread, "thread_name", "name", track.stream)
+			t.addMetadata(process, thread, "thread_sort_index", "sort_index", thread)
 			for _, s := range track.spans {
-				add(traceEvent{
-					Phase: "X", Name: s.title(), Category: s.category(), Process: process, Thread: thread,
-					Start: microseconds(s.start), Duration: new(microseconds(s.end - s.start)), Args: map[string]any{"where": s.Where},
-				})
+				t.addSlice(process, thread, s)
 			}
 		}
 		for _, level := range lane.Memory {
-			add(traceEvent{Phase: "C", Name: "memory", Process: process, Start: microseconds(nanoseconds(level.Seconds)), Args: map[string]any{"bytes": level.Bytes}})
+			t.addMemoryLevel(process, level)
 		}
 	}
 	return t
+}
+
+func (t *trace) addMetadata(process, thread int, name, key string, value any) {
+	t.TraceEvents = append(t.TraceEvents, traceEvent{
+		Phase: phaseMetadata, Name: name, Process: process, Thread: thread,
+		Args: map[string]any{key: value},
+	})
+}
+
+func (t *trace) addSlice(process, thread int, s span) {
+	t.TraceEvents = append(t.TraceEvents, traceEvent{
+		Phase: phaseSlice, Name: s.title(), Category: s.category(), Process: process, Thread: thread,
+		Start: microseconds(s.start), Duration: new(microseconds(s.end - s.start)),
+		Args: map[string]any{"where": s.Where},
+	})
+}
+
+func (t *trace) addMemoryLevel(process int, level Level) {
+	t.TraceEvents = append(t.TraceEvents, traceEvent{
+		Phase: phaseCounter, Name: "memory", Process: process,
+		Start: microseconds(nanoseconds(level.Seconds)),
+		Args:  map[string]any{"bytes": level.Bytes},
+	})
 }
 
 // title tells the two directions apart, since Perfetto colours and groups slices by name.

@@ -10,8 +10,10 @@ import (
 
 func TestTrace(t *testing.T) {
 	var got []string
-	for _, e := range decoded[struct{ TraceEvents []map[string]any }](t, saved(t, sample(), "r.trace.json")).TraceEvents {
-		got = append(got, fmt.Sprintf("%v %v/%v %v %.0f %v %v", e["ph"], e["pid"], e["tid"], e["name"], e["ts"], e["dur"], e["args"]))
+	file := decoded[struct{ TraceEvents []map[string]any }](t, saved(t, sample(), "r.trace.json"))
+	for _, e := range file.TraceEvents {
+		place := fmt.Sprintf("%v %v/%v", e["ph"], e["pid"], e["tid"])
+		got = append(got, fmt.Sprintf("%s %v %.0f %v %v", place, e["name"], e["ts"], e["dur"], e["args"]))
 	}
 	want := []string{
 		"M 1/0 process_name 0 <nil> map[name:gpu:0 (predicted)]",
@@ -39,17 +41,21 @@ func TestTracksNestAndLoseNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		times := rapid.Float64Range(0, 30e-9)
 		lane := Lane{Events: rapid.SliceOf(rapid.Custom(func(t *rapid.T) Event {
-			return Event{Stream: rapid.SampledFrom([]string{"a", "compute"}).Draw(t, "stream"), Start: times.Draw(t, "start"), Seconds: times.Draw(t, "seconds")}
+			stream := rapid.SampledFrom([]string{"a", "compute"}).Draw(t, "stream")
+			return Event{Stream: stream, Start: times.Draw(t, "start"), Seconds: times.Draw(t, "seconds")}
 		})).Draw(t, "events")}
 		seen := map[*Event]bool{}
 		for _, track := range lane.tracks() {
 			for i, s := range track.spans {
 				seen[s.Event] = true
-				if moved := max(s.start-nanoseconds(s.Start), nanoseconds(s.Start+s.Seconds)-s.end); s.Stream != track.stream || s.end < s.start || moved > 2 {
+				moved := max(s.start-nanoseconds(s.Start), nanoseconds(s.Start+s.Seconds)-s.end)
+				if s.Stream != track.stream || s.end < s.start || moved > 2 {
 					t.Fatalf("%+v became %+v on %s", *s.Event, s, track.stream)
 				}
 				for _, before := range track.spans[:i] {
-					if apart := before.end <= s.start; before.start > s.start || !apart && (s.end > before.end || s.depth <= before.depth) {
+					apart := before.end <= s.start
+					inside := s.end <= before.end && s.depth > before.depth
+					if before.start > s.start || !apart && !inside {
 						t.Fatalf("%+v follows %+v", s, before)
 					}
 				}
@@ -63,14 +69,18 @@ func TestTracksNestAndLoseNothing(t *testing.T) {
 
 func TestRoundingMakesNoTrack(t *testing.T) {
 	lane := Lane{Events: []Event{
-		{Seconds: 20.49e-9}, {Seconds: 10.51e-9}, {Start: 10.49e-9, Seconds: 10.02e-9}, {Start: 20.49e-9, Seconds: 5e-9},
+		{Seconds: 20.49e-9},
+		{Seconds: 10.51e-9},
+		{Start: 10.49e-9, Seconds: 10.02e-9},
+		{Start: 20.49e-9, Seconds: 5e-9},
 	}}
 	var got [][3]int64
 	tracks := lane.tracks()
 	for _, s := range tracks[0].spans {
 		got = append(got, [3]int64{s.start, s.end, int64(s.depth)})
 	}
-	if diff := cmp.Diff([][3]int64{{0, 20, 0}, {0, 11, 1}, {11, 20, 1}, {20, 25, 0}}, got); diff != "" || len(tracks) != 1 {
+	want := [][3]int64{{0, 20, 0}, {0, 11, 1}, {11, 20, 1}, {20, 25, 0}}
+	if diff := cmp.Diff(want, got); diff != "" || len(tracks) != 1 {
 		t.Errorf("%d tracks: %s", len(tracks), diff)
 	}
 }

@@ -144,13 +144,14 @@ func store[T Wide, Stored number](data []Stored, start, step int, wide []T) {
 	}
 }
 
+// saturate truncates v to an integer dtype, or gives its nearest limit: 300.5 is 127 as an I8.
 func saturate(v float64, d DType) int64 {
 	bits := 8 * d.Size()
 	switch {
-	case v != v:
+	case math.IsNaN(v):
 		return 0
 	case d.IsUnsigned() && v >= math.Ldexp(1, bits):
-		return -1
+		return -1 // Every bit is set, whatever the width.
 	case d.IsUnsigned():
 		return int64(uint64(max(v, 0)))
 	case v >= math.Ldexp(1, bits-1):
@@ -160,11 +161,13 @@ func saturate(v float64, d DType) int64 {
 	}
 }
 
-// roundToOdd narrows v so that rounding the result again is the same as rounding v once.
+// roundToOdd narrows v so that rounding the result again is the same as rounding v once. It truncates, and sets the
+// last bit if anything was lost. Rounding to nearest would turn 1 + 2^-8 + 2^-40 into 1 + 2^-8, which is a tie between
+// two BF16s and goes down to 1. The odd bit keeps it above the tie.
 func roundToOdd(v float64) float32 {
 	nearest := float32(v)
 	bits := math.Float32bits(nearest)
-	if v != v || float64(nearest) == v {
+	if math.IsNaN(v) || float64(nearest) == v {
 		return nearest
 	}
 	if math.Abs(float64(nearest)) > math.Abs(v) {
@@ -173,10 +176,13 @@ func roundToOdd(v float64) float32 {
 	return math.Float32frombits(bits | 1)
 }
 
+// bfloat16 keeps the upper half of a float32, rounded to nearest and ties to even.
 func bfloat16(v float32) uint16 {
+	const quietNaN = 0x40
 	bits := math.Float32bits(v)
 	if v != v {
-		return uint16(bits>>16) | 0x40
+		return uint16(bits>>16) | quietNaN // The upper half alone might be an infinity.
 	}
-	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
+	lastBit := bits >> 16 & 1
+	return uint16((bits + 0x7fff + lastBit) >> 16)
 }

@@ -5,14 +5,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tlua/tlua/internal/list"
 )
 
-// A tensor of more than fullLimit elements shows only edgeItems at both ends of each axis.
 const (
+	// A tensor of more than fullLimit elements shows only edgeItems at both ends of each axis.
 	fullLimit = 200
 	edgeItems = 3
-	maxShown  = 2000
-	gap       = -1
+	// maxShown bounds the elements shown of a tensor with many short axes.
+	maxShown = 2000
+	// gap stands for the indices that are left out.
+	gap = -1
 )
 
 // String shows the elements as nested Lua tables, in aligned columns and abridged.
@@ -29,11 +33,13 @@ func (x *Tensor) String() string {
 }
 
 type formatter struct {
-	x            *Tensor
-	text         strings.Builder
+	x    *Tensor
+	text strings.Builder
+	// width is that of the widest element so far, and shown their number.
 	width, shown int
 }
 
+// write shows the part of the tensor from an axis on. Offset numbers that part among its like, in row-major order.
 func (f *formatter) write(axis, offset int) {
 	shape := f.x.typ.Shape
 	if axis == len(shape) {
@@ -47,8 +53,9 @@ func (f *formatter) write(axis, offset int) {
 		return
 	}
 	separator := ", "
-	if inner := len(shape) - axis - 1; inner > 0 {
-		separator = "," + strings.Repeat("\n", min(inner, 2)) + strings.Repeat(" ", axis+1)
+	innerAxes := len(shape) - axis - 1
+	if innerAxes > 0 { // Rows go on lines of their own, and matrices have a blank line between them.
+		separator = "," + strings.Repeat("\n", min(innerAxes, 2)) + strings.Repeat(" ", axis+1)
 	}
 	f.text.WriteString("{")
 	for n, i := range shownIndices(shape[axis], shape.Size() > fullLimit) {
@@ -68,16 +75,12 @@ func (f *formatter) write(axis, offset int) {
 	f.text.WriteString("}")
 }
 
+// shownIndices gives 0, 1, 2, gap, 7, 8, 9 for an abridged axis of size 10.
 func shownIndices(size int, abridge bool) []int {
-	abridge = abridge && size > 2*edgeItems
-	var indices []int
-	for i := 0; i < size; i++ {
-		if abridge && i == edgeItems {
-			indices, i = append(indices, gap), size-edgeItems
-		}
-		indices = append(indices, i)
+	if !abridge || size <= 2*edgeItems {
+		return list.Range(0, size)
 	}
-	return slices.Clip(indices)
+	return slices.Concat(list.Range(0, edgeItems), []int{gap}, list.Range(size-edgeItems, size))
 }
 
 func (x *Tensor) element(i int) string {
@@ -88,7 +91,7 @@ func (x *Tensor) element(i int) string {
 	}
 	v := cell.Floats()[0]
 	text := strconv.FormatFloat(v, 'g', 6, 64)
-	if v != v || math.IsInf(v, 0) {
+	if math.IsNaN(v) || math.IsInf(v, 0) {
 		return strings.ToLower(strings.TrimPrefix(text, "+"))
 	}
 	return text

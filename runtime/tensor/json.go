@@ -64,12 +64,10 @@ func appendFloat(text []byte, v float64, d DType) []byte {
 	case math.IsInf(v, -1):
 		return append(text, `"-Infinity"`...)
 	default:
-		return strconv.AppendFloat(text, v, 'g', -1, digitBits(d))
+		// A narrow float is written as the float32 that holds it.
+		return strconv.AppendFloat(text, v, 'g', -1, 8*max(d.Size(), F32.Size()))
 	}
 }
-
-// digitBits is the size of the Go float whose shortest digits tell the values of d apart.
-func digitBits(d DType) int { return 8 * d.Accumulator().Size() }
 
 // UnmarshalJSON reads what [Tensor.MarshalJSON] writes. An element that does not fit the dtype is an error.
 func (x *Tensor) UnmarshalJSON(text []byte) error {
@@ -120,8 +118,8 @@ func (x *Tensor) parseElement(i int, text string) bool {
 		Store(x, i, 1, []float64{v})
 		var stored [1]float64
 		Load(stored[:], x, i, 1)
-		overflows := !math.IsNaN(v) && stored[0] != v && !(math.Abs(stored[0]) <= d.MaxFinite())
-		return ok && !overflows
+		isFinite := math.Abs(stored[0]) <= d.MaxFinite()
+		return ok && (isFinite || stored[0] == v || math.IsNaN(v))
 	}
 }
 

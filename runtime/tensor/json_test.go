@@ -22,7 +22,8 @@ func TestJSONRoundTrip(t *testing.T) {
 		for _, shape := range []Shape{{}, {2, 0}, {2, 3}} {
 			x := New(Type{d, shape})
 			if d.IsFloat() {
-				x.SetFloats([]float64{1.0 / 3, math.Copysign(0, -1), math.NaN(), math.Inf(1), d.MaxFinite(), 1e-7}[:shape.Size()])
+				values := []float64{1.0 / 3, math.Copysign(0, -1), math.NaN(), math.Inf(1), d.MaxFinite(), 1e-7}
+				x.SetFloats(values[:shape.Size()])
 			} else {
 				x.SetInts([]int64{-1, 0, 1<<53 + 1, math.MaxInt64, math.MinInt64, 100}[:shape.Size()])
 			}

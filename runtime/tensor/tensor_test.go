@@ -39,11 +39,15 @@ func TestNarrowing(t *testing.T) {
 		{U64, []float64{1 << 63, inf}, []float64{1 << 63, math.MaxUint64}},
 		{Bool, []float64{0, -0.1, math.NaN()}, []float64{0, 1, 1}},
 		// Ties go to even, and what lies just above a tie must not be rounded twice.
-		{BF16, []float64{1 + 0x1p-8, 1 + 0x3p-8, 1 + 0x1p-8 + 0x1p-40, 1e39}, []float64{1, 1 + 0x1p-6, 1 + 0x1p-7, inf}},
-		{F16, []float64{1 + 0x1p-11, 1 + 0x1p-11 + 0x1p-40, 65519, 65520, 0x1p-24}, []float64{1, 1 + 0x1p-10, 65504, inf, 0x1p-24}},
+		{BF16, []float64{1 + 0x1p-8, 1 + 0x3p-8, 1 + 0x1p-8 + 0x1p-40}, []float64{1, 1 + 0x1p-6, 1 + 0x1p-7}},
+		{F16, []float64{1 + 0x1p-11, 1 + 0x1p-11 + 0x1p-40}, []float64{1, 1 + 0x1p-10}},
+		// The ends of the range.
+		{BF16, []float64{1e39}, []float64{inf}},
+		{F16, []float64{65519, 65520, 0x1p-24}, []float64{65504, inf, 0x1p-24}},
 	} {
 		x := New(Type{c.dtype, Shape{len(c.in)}})
-		if x.SetFloats(c.in); !slices.Equal(x.Floats(), c.want) {
+		x.SetFloats(c.in)
+		if !slices.Equal(x.Floats(), c.want) {
 			t.Errorf("%v of %v is %v, want %v", c.dtype, c.in, x.Floats(), c.want)
 		}
 	}

@@ -15,13 +15,16 @@ function shows(selector, text) {
   }
 }
 
-const press = (...keys) => keys.forEach((key) => one("#charts").dispatchEvent(new page.KeyboardEvent("keydown", { key, bubbles: true })));
+function press(...keys) {
+  for (const key of keys) one("#charts").dispatchEvent(new page.KeyboardEvent("keydown", { key, bubbles: true }));
+}
 
 /** Sends an event to a point of a chart, in shares of its size. */
 function point(type, selector, x, y, more) {
   const { left, top, width, height } = one(selector).getBoundingClientRect();
   const Kind = type === "wheel" ? page.WheelEvent : page.PointerEvent;
-  one(selector).dispatchEvent(new Kind(type, { clientX: left + x * width, clientY: top + y * height, bubbles: true, ...more }));
+  const position = { clientX: left + x * width, clientY: top + y * height };
+  one(selector).dispatchEvent(new Kind(type, { ...position, bubbles: true, ...more }));
 }
 
 /** Names the colour of the page's style that a chart has at a point. */
@@ -29,8 +32,10 @@ function colourAt(selector, x, y) {
   const canvas = one(selector);
   const copy = new OffscreenCanvas(1, 1).getContext("2d");
   copy.drawImage(canvas, -Math.floor(x * canvas.width), -Math.floor(y * canvas.height));
-  const hex = "#" + [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
-  return ["forward", "backward", "waiting"].find((name) => page.getComputedStyle(canvas).getPropertyValue(`--${name}`) === hex);
+  const rgb = [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+  const hex = "#" + rgb.map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  const style = page.getComputedStyle(canvas);
+  return ["forward", "backward", "waiting"].find((name) => style.getPropertyValue(`--${name}`) === hex);
 }
 
 const scenarios = {
@@ -62,7 +67,8 @@ const scenarios = {
     const [first, last] = [0.03, 0.78];
     const backgrounds = new Set();
     for (let themes = 0; themes < 2; themes++, one("#theme").click()) {
-      const picture = (y) => [0, 1, 2, 3, 4, 5, 6, 7].map((time) => colourAt("#overview", second(time), y)?.[0]).join("");
+      const times = [0, 1, 2, 3, 4, 5, 6, 7];
+      const picture = (y) => times.map((time) => colourAt("#overview", second(time), y)?.[0]).join("");
       equal(picture(first), "fwwwwwwb");
       equal(picture(last), "wwwfbwww");
       backgrounds.add(page.getComputedStyle(page.document.body).backgroundColor);
@@ -82,7 +88,8 @@ const scenarios = {
 
     const ruler = () => one("#ruler").toDataURL();
     const whole = ruler();
-    const drag = () => [["pointerdown", 0.6], ["pointermove", 0.5], ["pointerup", 0.5]].forEach(([type, x]) => point(type, "#streams", x, 0.1));
+    const dragEvents = [["pointerdown", 0.6], ["pointermove", 0.5], ["pointerup", 0.5]];
+    const drag = () => dragEvents.forEach(([type, x]) => point(type, "#streams", x, 0.1));
     const seen = new Set([whole]);
     for (const change of [
       () => point("wheel", "#streams", 0.5, 0.1, { deltaY: -50, ctrlKey: true }), drag,

@@ -2,6 +2,7 @@
 
 /** The width of the labels on the left of each chart. */
 const gutter = 124;
+/** The length of the whole step, in nanoseconds. */
 const step = Math.max(report.step_seconds * 1e9, 1);
 
 /** The window of time that is shown, in nanoseconds, over a width in pixels. */
@@ -12,7 +13,7 @@ const view = {
   x(time) { return gutter + ((time - this.start) / this.span) * this.width; },
   time(x) { return this.start + ((x - gutter) / this.width) * this.span; },
   get end() { return this.start + this.span; },
-  /** Shows a span, with a time at some share of the width. */
+  /** Shows a span, with a time at some share of the width: 0 is the left edge, and 0.5 the middle. */
   show(span, time, share) {
     this.span = clamp(span, Math.min(100, step), step);
     this.start = clamp(time - share * this.span, 0, step - this.span);
@@ -26,7 +27,8 @@ class Painter {
   /** @param {HTMLCanvasElement} canvas @param {number} height */
   constructor(canvas, height) {
     canvas.style.height = `${height}px`;
-    const size = { width: Math.round((gutter + view.width) * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+    const inPixels = (length) => Math.round(length * devicePixelRatio);
+    const size = { width: inPixels(gutter + view.width), height: inPixels(height) };
     if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
     this.height = height;
     this.style = getComputedStyle(canvas);
@@ -56,7 +58,10 @@ class Painter {
   /** Writes as much of a text as has room. */
   text(colour, text, x, y, room = Infinity, align = "left") {
     const width = this.context.measureText(text).width;
-    if (width > room) text = `${text.slice(0, Math.max(Math.floor((text.length * room) / width) - 2, 0))}…`;
+    if (width > room) {
+      const fitting = Math.floor((text.length * room) / width);
+      text = `${text.slice(0, Math.max(fitting - 2, 0))}…`;
+    }
     Object.assign(this.context, { fillStyle: this.colour(colour), textAlign: align });
     this.context.fillText(text, x, y);
   }
@@ -84,7 +89,7 @@ function search(items, passes) {
   return low;
 }
 
-/** Returns the multiples within a range of a round interval, which is at least `least`. */
+/** Returns round numbers within a range, at least `least` apart: ticks(3, 17, 4) is [5, 10, 15]. */
 function ticks(from, to, least) {
   const power = 10 ** Math.floor(Math.log10(least));
   const interval = power * [1, 2, 5, 10].find((factor) => factor * power >= least);

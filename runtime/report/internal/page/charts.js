@@ -22,8 +22,11 @@ const levelsHeight = 130;
 const overviewStrips = lanes.flatMap((lane, i) => {
   const thin = Math.floor(laneHeight / 6);
   const thick = laneHeight - thin - Math.ceil(laneHeight / 12);
-  return lane.rows.filter((row) => row.depth === 0).map((row) =>
-    row.stream === "compute" ? { lane, row, top: i * laneHeight, height: thick } : { lane, row, top: i * laneHeight + thick, height: thin });
+  const top = i * laneHeight;
+  const computeStrip = { top, height: thick };
+  const communicationStrip = { top: top + thick, height: thin };
+  const outermost = lane.rows.filter((row) => row.depth === 0);
+  return outermost.map((row) => ({ lane, row, ...(row.stream === "compute" ? computeStrip : communicationStrip) }));
 });
 
 /** @type {(lane: Lane) => Strip[]} */
@@ -37,22 +40,37 @@ function drawRuler() {
   }
 }
 
+/** The width in pixels of the thinnest event that is drawn. */
+const thinnest = 0.7;
+
+/** @type {(event: Span) => {left: number, width: number}} The part of an event that is in the view. */
+function extentOf(event) {
+  const left = view.x(Math.max(event.start, view.start));
+  return { left, width: view.x(Math.min(event.end, view.end)) - left };
+}
+
 /**
- * Draws the visible events of a strip. Of those within one pixel it draws the first, so its cost is bounded by the width.
+ * Draws the visible events of a strip. Of those within one pixel it draws the first, so the width bounds its cost.
  * @type {(paint: Painter, strip: Strip, selected?: Span) => void}
  */
 function drawStrip(paint, { row: { events }, top, height }, selected) {
-  const edges = (event) => [view.x(Math.max(event.start, view.start)), view.x(Math.min(event.end, view.end))];
-  for (let i = search(events, (event) => event.end >= view.start); i < events.length && events[i].start <= view.end;) {
-    const [left, right] = edges(events[i]);
-    paint.box(events[i].category, left, top, right - left > 4 ? right - left - 1 : Math.max(right - left, 0.7), height);
-    if (right - left > 36 && height > 12) paint.text("on-event", events[i].name, left + 4, top + height / 2 + 0.5, right - left - 7);
-    const covered = view.time(left + 0.7);
-    i = right - left < 0.7 ? Math.max(i + 1, search(events, (event) => event.end > covered)) : i + 1;
+  let i = search(events, (event) => event.end >= view.start);
+  while (i < events.length && events[i].start <= view.end) {
+    const { left, width } = extentOf(events[i]);
+    const hasRoomForGap = width > 4;
+    const hasRoomForName = width > 36 && height > 12;
+    paint.box(events[i].category, left, top, hasRoomForGap ? width - 1 : Math.max(width, thinnest), height);
+    if (hasRoomForName) paint.text("on-event", events[i].name, left + 4, top + height / 2 + 0.5, width - 7);
+    i++;
+    if (width < thinnest) {
+      const covered = view.time(left + thinnest);
+      i = Math.max(i, search(events, (event) => event.end > covered));
+    }
   }
-  if (selected && selected.end >= view.start && selected.start <= view.end && events.includes(selected)) {
-    const [left, right] = edges(selected);
-    paint.outline("text", left, top + 0.75, Math.max(right - left - 1, 1), height - 1.5);
+  const selectionInView = selected && selected.end >= view.start && selected.start <= view.end;
+  if (selectionInView && events.includes(selected)) {
+    const { left, width } = extentOf(selected);
+    paint.outline("text", left, top + 0.75, Math.max(width - 1, 1), height - 1.5);
   }
 }
 
@@ -63,7 +81,8 @@ function drawOverview(chosen, selected) {
   lanes.forEach((lane, i) => {
     paint.box("waiting", gutter, i * laneHeight, view.width, laneHeight - Math.ceil(laneHeight / 12));
     if (lane === chosen) paint.box("link", gutter - 4, i * laneHeight, 3, laneHeight - 1);
-    if (i % labelEvery === 0) paint.label(lane === chosen ? "text" : "muted", lane.device, Math.max((i + 0.5) * laneHeight, 6));
+    const middle = Math.max((i + 0.5) * laneHeight, 6);
+    if (i % labelEvery === 0) paint.label(lane === chosen ? "text" : "muted", lane.device, middle);
   });
   for (const strip of overviewStrips) drawStrip(paint, strip, selected);
 }
@@ -84,21 +103,34 @@ function drawStreams(lane, selected) {
 const levelAt = (lane, time) => Math.max(search(lane.memory, (level) => level.seconds * 1e9 > time) - 1, 0);
 
 /** A capacity far above the peak is only named, since it would flatten any picture. */
-const roomy = report.peak_bytes > 0 && report.capacity_bytes > 8 * report.peak_bytes;
+const capacityIsFar = report.peak_bytes > 0 && report.capacity_bytes > 8 * report.peak_bytes;
 
 /** @type {(lane: Lane) => void} */
 function drawLevels(lane) {
   const paint = new Painter(byId("levels"), levelsHeight);
   const peak = Math.max(...lanes.map((other) => other.peak_bytes), 1);
   const capacity = report.capacity_bytes;
-  const highest = 1.12 * (roomy ? peak : Math.max(capacity, peak));
+  const highest = 1.12 * (capacityIsFar ? peak : Math.max(capacity, peak));
   const y = (amount) => (levelsHeight - 7) * (1 - amount / highest);
   for (const amount of ticks(0, highest / 1.06, Math.max(highest / 6, 1))) {
     paint.label("muted", bytes(amount), y(amount));
     paint.box("line", gutter, Math.round(y(amount)), view.width, 1);
   }
   paint.clip();
+  drawMemoryCurve(paint, lane, y);
 
+  const colour = lane.peak_bytes > capacity ? "bad" : "muted";
+  const capacityIsShown = capacity < highest;
+  if (capacityIsShown) {
+    const dashY = Math.round(y(capacity));
+    for (let left = gutter; left < gutter + view.width; left += 9) paint.box(colour, left, dashY, 5, 1.5);
+  }
+  const name = `capacity ${bytes(capacity)}${capacityIsShown ? "" : " ↑"}`;
+  paint.text(colour, name, gutter + view.width - 4, Math.max(y(capacity) - 7, 6), Infinity, "right");
+}
+
+/** @type {(paint: Painter, lane: Lane, y: (bytes: number) => number) => void} */
+function drawMemoryCurve(paint, lane, y) {
   const path = new Path2D();
   const x = (level) => view.x(level ? clamp(level.seconds * 1e9, view.start, view.end) : view.end);
   path.moveTo(gutter, y(0));
@@ -106,16 +138,11 @@ function drawLevels(lane) {
     path.lineTo(x(lane.memory[i]), y(lane.memory[i].bytes));
     path.lineTo(x(lane.memory[i + 1]), y(lane.memory[i].bytes));
   }
-  Object.assign(paint.context, { strokeStyle: paint.colour("hue-2"), fillStyle: paint.colour("hue-2"), lineWidth: 1.5 }).stroke(path);
+  const colour = paint.colour("hue-2");
+  Object.assign(paint.context, { strokeStyle: colour, fillStyle: colour, lineWidth: 1.5 });
+  paint.context.stroke(path);
   path.lineTo(view.x(view.end), y(0));
   paint.context.globalAlpha = 0.25;
   paint.context.fill(path);
   paint.context.globalAlpha = 1;
-
-  const colour = lane.peak_bytes > capacity ? "bad" : "muted";
-  if (capacity < highest) {
-    for (let left = gutter; left < gutter + view.width; left += 9) paint.box(colour, left, Math.round(y(capacity)), 5, 1.5);
-  }
-  const name = `capacity ${bytes(capacity)}${capacity < highest ? "" : " ↑"}`;
-  paint.text(colour, name, gutter + view.width - 4, Math.max(y(capacity) - 7, 6), Infinity, "right");
 }

@@ -1,4 +1,4 @@
-// The figures at the top, the tables, and the start of it all.
+// The cards at the top and the tables, and then the code that fills the page.
 
 /** @typedef {{name: string, amount: number, colour: string}} Share */
 
@@ -13,33 +13,44 @@
 function card(title, figure, shares, whole, format) {
   shares = shares.filter((share) => share.amount > 0);
   const total = Math.max(whole, shares.reduce((sum, share) => sum + share.amount, 0));
-  return el("section", el("h2", title), el("p.figure", ...figure),
-    el("div.bar", ...shares.map(({ amount, colour }) => styled(el("span"), { width: percent(amount / total, 3), background: colour })),
-      total > 1.001 * whole && styled(el("span.limit"), { left: percent(whole / total, 3) })),
-    el("ul.legend", ...shares.map(({ name, amount, colour }) => el("li", styled(el("i"), { background: colour }), `${name} `, el("b", format(amount))))));
+  const segments = shares.map(({ amount, colour }) =>
+    styled(el("span"), { width: percent(amount / total, 3), background: colour }));
+  const limit = total > 1.001 * whole && styled(el("span.limit"), { left: percent(whole / total, 3) });
+  const legend = shares.map(({ name, amount, colour }) =>
+    el("li", styled(el("i"), { background: colour }), `${name} `, el("b", format(amount))));
+  const bar = el("div.bar", ...segments, limit);
+  return el("section", el("h2", title), el("p.figure", ...figure), bar, el("ul.legend", ...legend));
 }
 
-function showCards() {
+function timeCard() {
   const colours = ["var(--forward)", "var(--communication)", "var(--merged)"];
-  const time = card("Predicted step time", [el("b", seconds(report.step_seconds))],
-    data.time.map((share, i) => ({ ...share, colour: colours[i] })), report.step_seconds,
-    (amount) => `${seconds(amount)} (${percent(amount / report.step_seconds)})`);
+  const shares = data.time.map((share, i) => ({ ...share, colour: colours[i] }));
+  const format = (amount) => `${seconds(amount)} (${percent(amount / report.step_seconds)})`;
+  return card("Predicted step time", [el("b", seconds(report.step_seconds))], shares, report.step_seconds, format);
+}
 
+function memoryCard() {
+  const { peak_bytes: peak, capacity_bytes: capacity } = report;
   const verdict = report.fits ? el("strong.good", "fits") : el("strong.bad", "does not fit");
-  const times = roomy && ` ${count(Math.floor(report.capacity_bytes / report.peak_bytes))} times`;
-  const memory = card("Peak memory of a device", [el("b", bytes(report.peak_bytes)), verdict, times, ` in ${bytes(report.capacity_bytes)}`],
-    data.memory.map((share, i) => ({ ...share, colour: hue(i) })), roomy ? report.peak_bytes : report.capacity_bytes, bytes);
+  const times = capacityIsFar && ` ${count(Math.floor(capacity / peak))} times`;
+  const figure = [el("b", bytes(peak)), verdict, times, ` in ${bytes(capacity)}`];
+  const shares = data.memory.map((share, i) => ({ ...share, colour: hue(i) }));
+  return card("Peak memory of a device", figure, shares, capacityIsFar ? peak : capacity, bytes);
+}
 
+function throughputCard() {
   const rate = report.tokens_per_second;
-  const throughput = card("Predicted throughput", [el("b", `${percent(report.mfu, 1)} MFU`), rate && `${count(rate)} tokens/s`],
-    [{ name: "", amount: report.mfu, colour: "var(--forward)" }], 1, percent);
-  throughput.querySelector(".legend").replaceChildren(...[
+  const figure = [el("b", `${percent(report.mfu, 1)} MFU`), rate && `${count(rate)} tokens/s`];
+  const shares = [{ name: "", amount: report.mfu, colour: "var(--forward)" }];
+  const section = card("Predicted throughput", figure, shares, 1, percent);
+  const facts = [
     rate && [count(rate / report.devices), "tokens/s a device"],
     [flops(report.flops), "a step"],
     report.comm_bytes && [bytes(report.comm_bytes), "received by the busiest device"],
-  ].filter(Boolean).map(([amount, what]) => el("li", el("b", amount), ` ${what}`)));
-
-  byId("cards").append(time, memory, throughput);
+  ].filter(Boolean);
+  const legend = facts.map(([amount, what]) => el("li", el("b", amount), ` ${what}`));
+  section.querySelector(".legend").replaceChildren(...legend);
+  return section;
 }
 
 function showOwners() {
@@ -48,10 +59,18 @@ function showOwners() {
 }
 
 function showCollectives() {
-  byId("collectives").append(table(["Kind", "Axes", "Count", "Bytes", "Predicted time", "Where", "Why"], report.collectives, (row, i) => [
-    el("td", row.kind), el("td", row.axes.join("*")), el("td.number", count(row.count)), el("td.number", bytes(row.bytes)),
-    el("td.number", seconds(row.seconds)), placeCell(row.where), el("td.prose", row.why, data.advice[i] && el("p.advice", data.advice[i])),
-  ]));
+  const headings = ["Kind", "Axes", "Count", "Bytes", "Predicted time", "Where", "Why"];
+  const cellsOf = (row, i) => [
+    el("td", row.kind),
+    el("td", row.axes.join("*")),
+    el("td.number", count(row.count)),
+    el("td.number", bytes(row.bytes)),
+    el("td.number", seconds(row.seconds)),
+    placeCell(row.where),
+    el("td.prose", row.why, data.advice[i] && el("p.advice", data.advice[i])),
+  ];
+  byId("collectives").append(table(headings, report.collectives, cellsOf));
+  // The first row starts open, which shows that rows can be opened.
   byId("collectives").querySelector("button.place")?.click();
 }
 
@@ -68,7 +87,7 @@ document.querySelector("h1").textContent = `Prediction for ${report.backend}, on
 byId("caveat").textContent = report.caveat;
 byId("settings").append(...data.settings.map((setting) => el("li", setting)));
 byId("notes").append(...report.notes.map((note) => el("li", `Note: ${note}`)));
-showCards();
+byId("cards").append(timeCard(), memoryCard(), throughputCard());
 for (const [id, items, show] of [
   ["owners", report.largest, showOwners], ["meshes", report.meshes, showMeshes],
   ["collectives", report.collectives, showCollectives], ["timeline", lanes, showTimeline],

@@ -21,12 +21,18 @@ func Render(title, summary string, data any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	style, script := read("page.css"), read("text.js", "source.js", "canvas.js", "charts.js", "timeline.js", "mesh.js", "main.js")
-	return []byte(strings.NewReplacer(
-		"{{policy}}", "default-src 'none'; img-src data:; style-src "+hash(style)+"; script-src "+hash(script),
-		"{{title}}", html.EscapeString(title), "{{summary}}", html.EscapeString(summary),
-		"{{style}}", style, "{{script}}", script, "{{data}}", string(encoded),
-	).Replace(read("page.html"))), nil
+	style := read("page.css")
+	script := read("text.js", "source.js", "canvas.js", "charts.js", "timeline.js", "pointer.js", "mesh.js", "main.js")
+	policy := "default-src 'none'; img-src data:; style-src " + hash(style) + "; script-src " + hash(script)
+	filler := strings.NewReplacer(
+		"{{policy}}", policy,
+		"{{title}}", html.EscapeString(title),
+		"{{summary}}", html.EscapeString(summary),
+		"{{style}}", style,
+		"{{script}}", script,
+		"{{data}}", string(encoded),
+	)
+	return []byte(filler.Replace(read("page.html"))), nil
 }
 
 // read joins some files. A browser hashes them without the carriage returns that a checkout may add.

@@ -5,11 +5,14 @@ const excerpts = new Map(data.excerpts.map((excerpt) => [excerpt.where, excerpt]
 /** @type {(where: string) => HTMLElement|undefined} */
 function quote(where) {
   const excerpt = excerpts.get(where);
-  return excerpt && el("pre.source", ...excerpt.lines.map((text, i) => {
-    const line = el(excerpt.first + i === excerpt.line ? "mark" : "span", text);
-    line.dataset.line = excerpt.first + i;
+  if (!excerpt) return undefined;
+  const lines = excerpt.lines.map((text, i) => {
+    const number = excerpt.first + i;
+    const line = el(number === excerpt.line ? "mark" : "span", text);
+    line.dataset.line = number;
     return line;
-  }));
+  });
+  return el("pre.source", ...lines);
 }
 
 /**
@@ -24,8 +27,13 @@ function placeCell(where) {
     const row = button.closest("tr");
     const opening = button.ariaExpanded === "false";
     button.ariaExpanded = String(opening);
-    if (opening) row.after(el("tr.quote", Object.assign(el("td", quote(where)), { colSpan: row.cells.length })));
-    else row.nextElementSibling.remove();
+    if (opening) {
+      const cell = el("td", quote(where));
+      cell.colSpan = row.cells.length;
+      row.after(el("tr.quote", cell));
+    } else {
+      row.nextElementSibling.remove();
+    }
   };
   return el("td", button);
 }
@@ -40,14 +48,17 @@ const shownRows = 12;
  */
 function table(headings, items, cellsOf) {
   const body = el("tbody");
-  const add = (from, to) => items.slice(from, to).forEach((item, i) => body.append(el("tr", ...cellsOf(item, from + i))));
-  add(0, shownRows);
-  const head = headings.map((text, i) => el(body.rows[0].cells[i].matches(".number") ? "th.number" : "th", text));
+  function addRows(from, to) {
+    for (let i = from; i < Math.min(to, items.length); i++) body.append(el("tr", ...cellsOf(items[i], i)));
+  }
+  addRows(0, shownRows);
+  const holdsNumbers = (column) => body.rows[0].cells[column].matches(".number");
+  const head = headings.map((text, column) => el(holdsNumbers(column) ? "th.number" : "th", text));
   const more = items.length > shownRows && el("button.more", `Show all ${count(items.length)}`);
   if (more) {
     more.onclick = () => {
       const last = body.lastElementChild;
-      add(shownRows);
+      addRows(shownRows, items.length);
       more.remove();
       last.nextElementSibling.querySelector("button")?.focus();
     };

@@ -1,3 +1,4 @@
+// The page's data, and how elements and amounts are written.
 // The page's scripts are joined into one module, in the order that page.go gives.
 
 const byId = (id) => document.getElementById(id);
@@ -28,20 +29,27 @@ const prefixes = ["n", "µ", "m", "", "k", "M", "G", "T", "P", "E", "Z", "Y"];
 const unprefixed = prefixes.indexOf("");
 
 /**
- * Writes an amount with a decimal prefix, of which the power of 1000 is within some bounds.
+ * Writes an amount with a decimal prefix, whose power of 1000 is from `lowest` to `highest`.
+ * scaled(0.0123, "s", -3, 0) is "12.3 ms", and scaled(4500, "s", -3, 0) is "4500 s".
  * @type {(amount: number, unit: string, lowest: number, highest: number, digits?: number) => string}
  */
 function scaled(amount, unit, lowest, highest, digits = 3) {
   const rounded = Number(amount.toPrecision(digits));
   const power = rounded > 0 ? clamp(Math.floor(Math.log10(rounded) / 3), lowest, highest) : 0;
-  return `${Number((rounded / 1000 ** power).toPrecision(digits))} ${prefixes[unprefixed + power]}${unit}`;
+  const figure = Number((rounded / 1000 ** power).toPrecision(digits));
+  return `${figure} ${prefixes[unprefixed + power]}${unit}`;
+}
+
+/** Writes a whole number, unless that would lose most of the amount. */
+function count(amount) {
+  const digits = amount < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 };
+  return amount.toLocaleString("en-US", digits);
 }
 
 const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 const bytes = (amount) => scaled(amount, "B", 0, 8);
 const flops = (amount) => scaled(amount, "FLOP", 0, 8);
 const seconds = (amount, digits) => scaled(amount, "s", -3, 0, digits);
-const count = (amount) => amount.toLocaleString("en-US", amount < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}%`;
 const devices = (amount) => `${count(amount)} ${amount === 1 ? "device" : "devices"}`;
 const hue = (index) => `var(--hue-${index % 7})`;

@@ -1,4 +1,4 @@
-// The timeline's state, and the pointer and the keys that change it.
+// The timeline's state, and the keys and buttons that change it.
 
 /** @typedef {{lane: Lane, row: Row, event: Span}} Hit */
 
@@ -26,11 +26,10 @@ function chooseLane(lane) {
 
 /** @type {(hit: Hit) => HTMLElement[]} */
 function describe({ lane, row, event }) {
-  return [
-    el("p", el("b", event.name), `${event.category === "backward" ? " (backward)" : ""}: ${seconds((event.end - event.start) / 1e9)}`,
-      el("span.muted", ` from ${seconds(event.start / 1e9, 5)}, on ${lane.device}, ${row.stream}`)),
-    el("p.place", event.where),
-  ];
+  const direction = event.category === "backward" ? " (backward)" : "";
+  const duration = seconds((event.end - event.start) / 1e9);
+  const start = el("span.muted", ` from ${seconds(event.start / 1e9, 5)}, on ${lane.device}, ${row.stream}`);
+  return [el("p", el("b", event.name), `${direction}: ${duration}`, start), el("p.place", event.where)];
 }
 
 /** @type {(hit?: Hit) => void} */
@@ -44,42 +43,8 @@ function select(hit) {
 function nearest({ events }, time) {
   const next = search(events, (event) => event.end > time);
   const [before, after] = [events[next - 1], events[next]];
-  return !after || (before && time - before.end < after.start - time) ? before : after;
-}
-
-/** @type {(pointer: MouseEvent) => {x: number, y: number, chart?: string}} */
-function locate({ clientX, clientY }) {
-  const canvas = [...charts.querySelectorAll("canvas")].find((each) => {
-    const { top, bottom } = each.getBoundingClientRect();
-    return top <= clientY && clientY < bottom;
-  });
-  const { left, top } = (canvas ?? charts).getBoundingClientRect();
-  return { x: clientX - left, y: clientY - top, chart: canvas?.id };
-}
-
-/** @type {(place: {x: number, y: number, chart?: string}) => Hit|undefined} */
-function hitAt({ x, y, chart }) {
-  const reach = 2; // pixels, for events that are thinner than the pointer is steady
-  const strips = { overview: overviewStrips, streams: streamStrips(chosen) }[chart] ?? [];
-  return strips.filter(({ top, height }) => x >= gutter && top <= y && y < top + height)
-    .map(({ lane, row }) => ({ lane, row, event: nearest(row, view.time(x)) }))
-    .find(({ event }) => view.x(event.start) - reach <= x && x <= view.x(event.end) + reach);
-}
-
-/** @type {(pointer: MouseEvent) => void} */
-function hover(pointer) {
-  const [place, tooltip] = [locate(pointer), byId("tooltip")];
-  const [hit, time] = [hitAt(place), view.time(place.x)];
-  const level = place.chart === "levels" && place.x >= gutter && chosen.memory[levelAt(chosen, time)];
-  tooltip.hidden = !hit && !level;
-  if (tooltip.hidden) return;
-  tooltip.replaceChildren(...(hit ? describe(hit) : [el("b", bytes(level.bytes)), ` in use at ${seconds(time / 1e9, 5)}`]));
-  tooltip.style.left = "0";
-  const below = pointer.clientY + 16 + tooltip.offsetHeight < innerHeight;
-  styled(tooltip, {
-    left: `${clamp(pointer.clientX + 12, 0, document.documentElement.clientWidth - tooltip.offsetWidth - 4)}px`,
-    top: `${pointer.clientY + (below ? 16 : -8 - tooltip.offsetHeight)}px`,
-  });
+  if (!before || !after) return before ?? after;
+  return time - before.end < after.start - time ? before : after;
 }
 
 const middleOf = (event) => (event.start + event.end) / 2;
@@ -99,7 +64,8 @@ function moveSelection(along, down) {
   if (chosen.rows.length === 0) return;
   const at = (items, item, offset) => items[clamp(items.indexOf(item) + offset, 0, items.length - 1)];
   const row = selection ? at(chosen.rows, selection.row, down) : chosen.rows[0];
-  const event = row === selection?.row ? at(row.events, selection.event, along) : nearest(row, selection?.event.start ?? view.start);
+  const time = selection?.event.start ?? view.start;
+  const event = row === selection?.row ? at(row.events, selection.event, along) : nearest(row, time);
   select({ lane: chosen, row, event });
   if (event.end <= view.start || event.start >= view.end) view.show(view.span, event.start, 0.25);
 }
@@ -130,46 +96,10 @@ function on(target, type, change) {
   }, { passive: false });
 }
 
-function followPointer() {
-  /** @type {{x: number, time: number, moved: boolean}|undefined} */
-  let drag;
-  charts.onpointerdown = (pointer) => {
-    const { x } = locate(pointer);
-    if (pointer.button === 0) drag = { x, time: view.time(x), moved: false };
-  };
-  charts.onpointerleave = () => { byId("tooltip").hidden = true; };
-  charts.onpointermove = (pointer) => { if (!drag) hover(pointer); };
-  addEventListener("pointermove", (pointer) => {
-    const x = drag && locate(pointer).x;
-    if (!drag || !(drag.moved ||= Math.abs(x - drag.x) > 3)) return;
-    byId("tooltip").hidden = true;
-    view.show(view.span, drag.time, (x - gutter) / view.width);
-    drawTimeline();
-  });
-  addEventListener("pointercancel", () => { drag = undefined; });
-  addEventListener("pointerup", (pointer) => {
-    if (drag && !drag.moved) {
-      const place = locate(pointer);
-      if (place.chart === "overview") chooseLane(lanes[Math.floor(place.y / laneHeight)] ?? chosen);
-      select(hitAt(place));
-      drawTimeline();
-    }
-    drag = undefined;
-  });
-  on(charts, "dblclick", zoomToSelection);
-  charts.addEventListener("wheel", (wheel) => {
-    const pixels = wheel.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
-    if (wheel.ctrlKey || wheel.metaKey) view.zoom(Math.exp(clamp(wheel.deltaY * pixels, -50, 50) / 100), view.time(Math.max(locate(wheel).x, gutter)));
-    else if (Math.abs(wheel.deltaX) > Math.abs(wheel.deltaY)) view.pan((wheel.deltaX * pixels) / view.width);
-    else return; // It scrolls the page.
-    wheel.preventDefault();
-    drawTimeline();
-  }, { passive: false });
-}
-
 function showTimeline() {
   byId("overview").hidden = byId("lane-choice").hidden = lanes.length === 1;
-  byId("merged").hidden = !lanes.flatMap((lane) => lane.rows).some((row) => row.events.some((event) => event.category === "merged"));
+  const hasMergedEvents = (row) => row.events.some((event) => event.category === "merged");
+  byId("merged").hidden = !lanes.flatMap((lane) => lane.rows).some(hasMergedEvents);
   byId("lane").append(...lanes.map((lane) => el("option", lane.device)));
   on(byId("lane"), "change", ({ target }) => chooseLane(lanes[target.selectedIndex]));
   on(byId("zoom-in"), "click", keys.get("w"));
@@ -184,5 +114,8 @@ function showTimeline() {
   followPointer();
   chooseLane(chosen);
   drawTimeline();
-  new ResizeObserver(() => { if (charts.clientWidth !== gutter + view.width) requestAnimationFrame(drawTimeline); }).observe(charts);
+  const redrawIfResized = () => {
+    if (charts.clientWidth !== gutter + view.width) requestAnimationFrame(drawTimeline);
+  };
+  new ResizeObserver(redrawIfResized).observe(charts);
 }

@@ -28,7 +28,9 @@ func (s *Sheet) Skip() { s.lines = append(s.lines, "") }
 func (s *Sheet) Paragraph(prefix, text string) { s.wrap(prefix, "", strings.Fields(text)) }
 
 // Field writes a label and a list, unless the list is empty.
-func (s *Sheet) Field(label string, items ...string) { s.wrap("  "+pad(label, labelWidth), ",", items) }
+func (s *Sheet) Field(label string, items ...string) {
+	s.wrap("  "+pad(label, labelWidth), ",", items)
+}
 
 // Row is a line of a table. Each remark goes below it, and wraps between its phrases.
 type Row struct {
@@ -58,28 +60,27 @@ func (s *Sheet) Table(rows []Row) {
 	}
 }
 
-// wrap fills lines with phrases, each line starting below the first phrase.
+// wrap joins phrases with a separator and a space, and breaks lines only between them. The first line starts with the
+// prefix, and the others are indented as far.
 func (s *Sheet) wrap(prefix, separator string, phrases []string) {
-	indent, line := strings.Repeat(" ", length(prefix)), ""
-	flush := func() {
-		s.lines = append(s.lines, printable.Text(prefix+line))
-		prefix, line = indent, ""
-	}
+	indent := strings.Repeat(" ", length(prefix))
 	room := max(width-len(indent), 1+len(separator))
+	var lines []string
 	for i, phrase := range phrases {
-		if phrase = shorten(phrase, room-len(separator)); i < len(phrases)-1 {
+		phrase = shorten(phrase, room-len(separator))
+		if i < len(phrases)-1 {
 			phrase += separator
 		}
-		if line != "" && length(line)+1+length(phrase) > room {
-			flush()
+		last := len(lines) - 1
+		if last >= 0 && length(lines[last])+1+length(phrase) <= room {
+			lines[last] += " " + phrase
+		} else {
+			lines = append(lines, phrase)
 		}
-		if line != "" {
-			line += " "
-		}
-		line += phrase
 	}
-	if line != "" {
-		flush()
+	for _, line := range lines {
+		s.lines = append(s.lines, printable.Text(prefix+line))
+		prefix = indent
 	}
 }
 
@@ -89,12 +90,14 @@ func pad(text string, columns int) string {
 	return text + strings.Repeat(" ", max(columns-length(text), 0))
 }
 
-// shorten drops the middle of a text, since a name starts a setting and a line number ends a path.
+// shorten drops the middle of a text, since its ends say most: "models/transformer.lua:42" in 12 columns is
+// "mod…r.lua:42".
 func shorten(text string, columns int) string {
 	runes := []rune(text)
 	if len(runes) <= columns {
 		return text
 	}
 	head := columns / 4
-	return string(runes[:head]) + "…" + string(runes[len(runes)-(columns-head-1):])
+	tail := columns - head - 1
+	return string(runes[:head]) + "…" + string(runes[len(runes)-tail:])
 }

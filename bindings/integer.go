@@ -1,7 +1,7 @@
 package bindings
 
 import (
-	"maps"
+	"math"
 	"math/big"
 	"reflect"
 	"weak"
@@ -60,9 +60,12 @@ func (m *Module) integer(n *big.Int) lua.LValue {
 
 func (cache *integerCache) sweep() {
 	const leastSize = 1024
-	live := make(map[string]weak.Pointer[lua.LUserData], len(cache.byDigits))
-	maps.Copy(live, cache.byDigits)
-	maps.DeleteFunc(live, func(_ string, value weak.Pointer[lua.LUserData]) bool { return value.Value() == nil })
+	live := map[string]weak.Pointer[lua.LUserData]{}
+	for digits, value := range cache.byDigits {
+		if value.Value() != nil {
+			live[digits] = value
+		}
+	}
 	cache.byDigits, cache.sweepAt = live, max(2*len(live), leastSize)
 }
 
@@ -91,7 +94,8 @@ func (c call) elementsOf(x *tensor.Tensor) func(i int) lua.LValue {
 // randomState takes a tensor, or the whole number that JSON or item made of one.
 func (in input) randomState() *tensor.Tensor {
 	n, _ := is[*big.Int](in.value)
-	if number, ok := in.value.(lua.LNumber); ok && number == number && big.NewFloat(float64(number)).IsInt() {
+	number, isNumber := in.value.(lua.LNumber)
+	if isNumber && math.Mod(float64(number), 1) == 0 {
 		n, _ = big.NewFloat(float64(number)).Int(nil)
 	}
 	if n == nil {

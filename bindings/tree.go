@@ -20,13 +20,14 @@ type tree struct {
 	leaves []lua.LValue
 }
 
-// branch is a table: its list part and then its other keys, sorted. A nil child is a leaf.
+// branch is a table, with its keys in the order of [compareKeys]. A nil child is a leaf.
 type branch struct {
 	keys     []lua.LValue
 	children []*branch
 	meta     lua.LValue
 }
 
+// flatten takes { b = x, a = { y, z } } apart into its tables and the leaves y, z and x.
 func (c call) flatten(v lua.LValue) tree {
 	var t tree
 	budget := maxEntries
@@ -34,6 +35,7 @@ func (c call) flatten(v lua.LValue) tree {
 	return t
 }
 
+// takeApart appends the leaves of v. The budget is how many more entries the whole tree may have.
 func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *int) *branch {
 	table, ok := v.(*lua.LTable)
 	if !ok {
@@ -50,17 +52,12 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 		b.keys = append(b.keys, key)
 	}
 	c.checkSize(depth, budget, len(b.keys))
-	slices.SortFunc(b.keys, func(x, y lua.LValue) int {
-		m, _ := x.(lua.LNumber)
-		n, _ := y.(lua.LNumber)
-		s, _ := x.(lua.LString)
-		t, _ := y.(lua.LString)
-		return cmp.Or(int(x.Type()-y.Type()), cmp.Compare(m, n), cmp.Compare(s, t))
-	})
+	slices.SortFunc(b.keys, compareKeys)
 	b.children = list.Map(b.keys, func(key lua.LValue) *branch {
 		before := len(*leaves)
 		child := c.takeApart(tables.Get(table, key), leaves, depth+1, budget)
-		for range max(len(*leaves)-before, 1) { // The path of each leaf repeats the key.
+		pathsWithKey := max(len(*leaves)-before, 1)
+		for range pathsWithKey {
 			c.checkText(key, depth+1, budget)
 		}
 		return child
@@ -68,20 +65,38 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 	return b
 }
 
+// compareKeys puts numbers before strings, and each in ascending order.
+func compareKeys(x, y lua.LValue) int {
+	xNumber, xIsNumber := x.(lua.LNumber)
+	yNumber, yIsNumber := y.(lua.LNumber)
+	switch {
+	case xIsNumber && yIsNumber:
+		return cmp.Compare(xNumber, yNumber)
+	case xIsNumber:
+		return -1
+	case yIsNumber:
+		return 1
+	default:
+		return cmp.Compare(x.(lua.LString), y.(lua.LString))
+	}
+}
+
 // rebuild returns new tables like those of t, with each leaf replaced.
 func (t tree) rebuild(L *lua.LState, replace func(i int, leaf lua.LValue) lua.LValue) lua.LValue {
-	machine, i := luavm.Of(L), -1
+	machine := luavm.Of(L)
+	nextLeaf := 0
 	var build func(b *branch) lua.LValue
 	build = func(b *branch) lua.LValue {
 		if b == nil {
-			i++
+			i := nextLeaf
+			nextLeaf++
 			return replace(i, t.leaves[i])
 		}
-		listed := 0
-		for listed < len(b.keys) && b.keys[listed].Type() == lua.LTNumber {
-			listed++
+		numbers := 0
+		for numbers < len(b.keys) && b.keys[numbers].Type() == lua.LTNumber {
+			numbers++
 		}
-		table := L.CreateTable(listed, len(b.keys)-listed)
+		table := L.CreateTable(numbers, len(b.keys)-numbers)
 		table.Metatable = b.meta
 		for k, key := range b.keys {
 			machine.Set(table, key, build(b.children[k]))
@@ -142,10 +157,12 @@ func (t tree) appendArrays(arrays []*client.Array) []*client.Array {
 func (m *Module) with(f forest, arrays []*client.Array) []lua.LValue {
 	return list.Map(f.trees, func(t tree) lua.LValue {
 		return t.rebuild(m.thread, func(_ int, leaf lua.LValue) lua.LValue {
-			if _, ok := is[*client.Array](leaf); ok {
-				leaf, arrays = m.toLua(arrays[0]), arrays[1:]
+			if _, isTensor := is[*client.Array](leaf); !isTensor {
+				return leaf
 			}
-			return leaf
+			next := arrays[0]
+			arrays = arrays[1:]
+			return m.toLua(next)
 		})
 	})
 }
@@ -157,11 +174,13 @@ func (t tree) difference(like tree) string {
 	if slices.Equal(own, other) {
 		return ""
 	}
-	if missing := list.Without(other, own); len(missing) > 0 {
+	missing, extra := list.Without(other, own), list.Without(own, other)
+	switch {
+	case len(missing) > 0:
 		return "it lacks the leaf " + name(missing[0])
-	}
-	if extra := list.Without(own, other); len(extra) > 0 {
+	case len(extra) > 0:
 		return "it has an extra leaf " + name(extra[0])
+	default:
+		return "its keys are of other types"
 	}
-	return "its keys are of other types"
 }

@@ -19,7 +19,8 @@ func (m *Module) openTrees() {
 }
 
 func (c call) mapTrees(withPath bool) int {
-	f, trees := c.arg(1, "f").callable(), list.Map(c.from(2), c.flatten)
+	f := c.arg(1, "f").callable()
+	trees := list.Map(c.from(2), c.flatten)
 	if len(trees) == 0 {
 		c.fail("a tree must follow the function")
 	}
@@ -34,6 +35,10 @@ func (c call) mapTrees(withPath bool) int {
 		if withPath {
 			args = slices.Insert(args, 0, lua.LValue(lua.LString(paths[i])))
 		}
-		return append(c.invoke(f, args...), lua.LNil)[0]
+		results := c.invoke(f, args...)
+		if len(results) == 0 {
+			return lua.LNil
+		}
+		return results[0]
 	}))
 }

@@ -20,7 +20,8 @@ func unflatten(c call) int {
 	c.readTable(flat)
 	s, _ := c.structureOf(flat.Metatable)
 	paths := c.pathsOf(flat)
-	if isLoneLeaf := slices.Equal(paths, []string{""}) && s.Keys[""] == nil; isLoneLeaf {
+	isLoneLeaf := slices.Equal(paths, []string{""}) && s.Keys[""] == nil
+	if isLoneLeaf {
 		return c.push(flat.RawGetString(""))
 	}
 

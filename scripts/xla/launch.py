@@ -129,7 +129,8 @@ def run(flags: argparse.Namespace) -> None:
             shown = {name: number if math.isfinite(number) else str(number) for name, number in numbers.items()}
             print(json.dumps({"step": step} | shown), flush=True)
         if flags.save and (step == last or flags.save_every and step % flags.save_every == 0):
-            save(flags.save, program.results, state)
+            # The metadata holds the empty tables and odd keys of the state's tree.
+            save(flags.save, program.results, state, files[0] and files[0].metadata)
     if flags.results:
         save(flags.results, program.results, results)
 

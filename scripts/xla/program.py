@@ -22,6 +22,8 @@ DTYPES = {
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
     "i1": "bool",
     "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
 }
 
 Box = tuple[slice, ...]

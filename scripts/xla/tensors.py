@@ -1,15 +1,24 @@
 """Safetensors files, read a block at a time and replaced in one step."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import jax
+import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from program import Box, InputError, Port
+
+# The safetensors library looks for these in NumPy itself.
+np.float8_e4m3fn = ml_dtypes.float8_e4m3fn
+np.float8_e5m2 = ml_dtypes.float8_e5m2
+
+# What safetensors calls the dtypes whose names are not a letter and a number of bits.
+IRREGULAR_NAMES = {"bool": "BOOL", "bfloat16": "BF16", "float8_e4m3fn": "F8_E4M3", "float8_e5m2": "F8_E5M2"}
 
 
 class TensorFile:
@@ -19,13 +28,13 @@ class TensorFile:
         except (OSError, SafetensorError) as error:
             raise InputError(f"cannot read {path}: {error}") from error
         self.names: list[str] = self.file.keys()
+        self.metadata: dict[str, str] | None = self.file.metadata()
 
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.file.get_slice(name).get_shape())
 
     def check(self, port: Port, leading: tuple[int, ...] = ()) -> None:
-        kind = "BF" if port.dtype.name == "bfloat16" else port.dtype.kind.upper()
-        dtype = "BOOL" if port.dtype == bool else f"{kind}{8 * port.dtype.itemsize}"
+        dtype = IRREGULAR_NAMES.get(port.dtype.name, f"{port.dtype.kind.upper()}{8 * port.dtype.itemsize}")
         have = self.file.get_slice(port.name).get_dtype(), list(self.shape(port.name))
         want = dtype, [*leading, *port.shape]
         if have != want:
@@ -43,7 +52,17 @@ class TensorFile:
         return port.put(read)
 
 
-def save(path: Path, ports: Mapping[str, Port], arrays: Mapping[str, jax.Array]) -> None:
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def save(
+    path: Path, ports: Mapping[str, Port], arrays: Mapping[str, jax.Array], metadata: dict[str, str] | None = None
+) -> None:
     """Every process must call it. The first writes, and a crash leaves the old file whole."""
     tensors = {}
     for name, array in arrays.items():
@@ -56,12 +75,15 @@ def save(path: Path, ports: Mapping[str, Port], arrays: Mapping[str, jax.Array])
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.touch()
-        mode = (path if path.exists() else draft).stat().st_mode
-        save_file(tensors, draft)
-        draft.chmod(mode)  # The library makes a file that only its owner can read.
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
+        old = (path if path.exists() else draft).stat()
+        save_file(tensors, draft, metadata)
+        with contextlib.suppress(PermissionError):  # Only root can give a file away.
+            os.chown(draft, -1, old.st_gid)
+            os.chown(draft, old.st_uid, -1)
+        draft.chmod(old.st_mode)  # The library makes a file that only its owner can read.
+        sync(draft)
         draft.replace(path)
+        sync(path.parent)
     except (OSError, SafetensorError) as error:
         draft.unlink(missing_ok=True)
         raise InputError(f"cannot write {path}: {error}") from error

@@ -65,6 +65,8 @@ for _, op in ipairs(ops) do
   if #filter(tensors, is_float) > 0 then
     local halves = tl.tree.map(function(x) return is_float(x) and x:cast("bf16") or x end, tensors)
     harness.case(op.name .. ", bf16", forward(op), halves, 2e-2)
+    local bytes = tl.tree.map(function(x) return is_float(x) and x:cast("f8e4m3") or x end, tensors)
+    harness.case(op.name .. ", f8e4m3", forward(op), bytes, 2 ^ -3)
   end
 end
 
@@ -88,7 +90,9 @@ for _, dtype in ipairs { "f32", "i8", "u32", "bool" } do
         results[#results + 1] = lookup(op.name)(unpack(args))
       end
     end
-    for _, to in ipairs { "bool", "i8", "u16", "i64", "f16", "bf16", "f64" } do results[#results + 1] = x:cast(to) end
+    for _, to in ipairs { "bool", "i8", "u16", "i64", "f8e4m3", "f8e5m2", "f16", "bf16", "f64" } do
+      results[#results + 1] = x:cast(to)
+    end
     local twice = tl.concat { x, x }
     return append(results, {
       twice:argsort(), twice:argsort(0, { descending = true }), twice:argmax(), twice:argmin(), twice:max(), x:min(),

@@ -20,6 +20,7 @@ import (
 )
 
 type format struct {
+	// single marks a format that holds one tensor, with no name.
 	single bool
 	parse  func(file *io.SectionReader) (*File, error)
 	// check refuses an item that the format cannot hold.
@@ -28,9 +29,9 @@ type format struct {
 }
 
 var formats = map[string]format{
-	".npy":         {true, parseNPY, checkNPY, writeNPY},
-	".npz":         {false, parseNPZ, checkNPZ, writeNPZ},
-	".safetensors": {false, parseSafetensors, checkSafetensors, writeSafetensors},
+	".npy":         {parse: parseNPY, check: checkNPY, write: writeNPY, single: true},
+	".npz":         {parse: parseNPZ, check: checkNPZ, write: writeNPZ},
+	".safetensors": {parse: parseSafetensors, check: checkSafetensors, write: writeSafetensors},
 }
 
 func formatOf(name string) (format, error) {
@@ -61,7 +62,7 @@ const structureKey = "tlua.structure"
 // Open reads the headers of a file, whose name chooses the format. The file must implement
 // [io.ReaderAt]. The caller closes it, after the last [Entry.Read].
 func Open(file fs.File, name string) (_ *File, err error) {
-	defer blameFile(name, &err)
+	defer prefixFileName(name, &err)
 	f, err := formatOf(name)
 	if err != nil {
 		return nil, err
@@ -107,7 +108,7 @@ type Item struct {
 // The structure is UTF-8 text that says how the items nest, or "". It goes where other programs pass
 // over it.
 func Save(ctx context.Context, path, structure string, items []Item) (err error) {
-	defer blameFile(path, &err)
+	defer prefixFileName(path, &err)
 	f, err := formatOf(path)
 	if err != nil {
 		return err
@@ -121,7 +122,7 @@ func Save(ctx context.Context, path, structure string, items []Item) (err error)
 			return err
 		}
 		if err := f.check(item); err != nil {
-			return blameTensor(item.Name, err)
+			return withTensorName(item.Name, err)
 		}
 	}
 	return atomicfile.Replace(ctx, path, func(w io.Writer) error { return f.write(w, structure, items) })
@@ -131,22 +132,22 @@ func Save(ctx context.Context, path, structure string, items []Item) (err error)
 func (item Item) writeData(w io.Writer) error {
 	x, err := item.Tensor()
 	if err != nil {
-		return blameTensor(item.Name, err)
+		return withTensorName(item.Name, err)
 	}
 	if !x.Type().Equal(item.Type) {
-		return blameTensor(item.Name, fmt.Errorf("got %v in place of %v", x.Type(), item.Type))
+		return withTensorName(item.Name, fmt.Errorf("got %v in place of %v", x.Type(), item.Type))
 	}
 	_, err = w.Write(tensor.Data[byte](x))
 	return err
 }
 
-func blameFile(name string, err *error) {
+func prefixFileName(name string, err *error) {
 	if *err != nil {
 		*err = fmt.Errorf("%s: %w", name, *err)
 	}
 }
 
-func blameTensor(name string, err error) error {
+func withTensorName(name string, err error) error {
 	if name == "" {
 		return err
 	}
@@ -171,9 +172,12 @@ type extent struct {
 
 // checkDisjoint sorts extents, and reports two that share a byte.
 func checkDisjoint(extents []extent) error {
-	slices.SortFunc(extents, func(a, b extent) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
+	slices.SortFunc(extents, func(a, b extent) int {
+		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end))
+	})
 	for i := 1; i < len(extents); i++ {
-		if before := extents[i-1]; extents[i].start < before.end {
+		before := extents[i-1]
+		if extents[i].start < before.end {
 			return fmt.Errorf("tensors %.200q and %.200q overlap", before.name, extents[i].name)
 		}
 	}
@@ -195,7 +199,8 @@ func checkSize(t tensor.Type, size int64) error {
 		return err
 	}
 	if int64(t.Bytes()) != size {
-		return fmt.Errorf("the data is truncated or the header is wrong: %v takes %d bytes, but there are %d", t, t.Bytes(), size)
+		const problem = "the data is truncated or the header is wrong: %v takes %d bytes, but there are %d"
+		return fmt.Errorf(problem, t, t.Bytes(), size)
 	}
 	return nil
 }

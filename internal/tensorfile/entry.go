@@ -34,13 +34,13 @@ func streamsOf(section *io.SectionReader) func() (io.Reader, error) {
 // Read returns one block of the tensor, and takes memory for that block only. Several goroutines
 // may call it at once.
 func (e Entry) Read(box mesh.Box) (_ *tensor.Tensor, err error) {
-	defer blameFile(e.file, &err)
+	defer prefixFileName(e.file, &err)
 	x, err := e.read(box)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the data is truncated")
 	}
 	if err != nil {
-		return nil, blameTensor(e.Name, err)
+		return nil, withTensorName(e.Name, err)
 	}
 	return x, nil
 }
@@ -60,7 +60,8 @@ func (e Entry) read(box mesh.Box) (*tensor.Tensor, error) {
 	}
 	x := tensor.New(tensor.Type{DType: e.Type.DType, Shape: list.Pick(box.Shape, axes)})
 	from := strided.RowMajor(list.Pick(e.Type.Shape, axes)).At(list.Pick(box.Start, axes))
-	if err := gather(x, &cursor{stream, bufio.NewReader(stream), -e.offset}, from); err != nil {
+	elements := &cursor{stream: stream, buffer: bufio.NewReader(stream), position: -e.offset}
+	if err := gather(x, elements, from); err != nil {
 		return nil, err
 	}
 	e.normalise(tensor.Data[byte](x))
@@ -84,7 +85,8 @@ func fits(box mesh.Box, shape tensor.Shape) bool {
 	return true
 }
 
-// gather fills x with the elements that a view picks, one contiguous run at a time.
+// gather fills x with the elements that a view picks, one contiguous run at a time. Columns 1 and 2 of a stored
+// [3,4] are three runs of two elements, at 1, 5 and 9.
 func gather(x *tensor.Tensor, c *cursor, from strided.View) (err error) {
 	shape, views := strided.Coalesce(x.Shape(), from)
 	data, size := tensor.Data[byte](x), x.DType().Size()
@@ -92,12 +94,15 @@ func gather(x *tensor.Tensor, c *cursor, from strided.View) (err error) {
 		return nil
 	}
 	run := size
-	if last := len(shape) - 1; views[0].Strides[last] == 1 {
-		shape, run = shape[:last], size*shape[last]
+	last := len(shape) - 1
+	if views[0].Strides[last] == 1 {
+		run *= shape[last]
+		shape = shape[:last]
 	}
 	strided.Each(shape, views, func(at []int) {
 		if err == nil {
-			err, data = c.readAt(data[:run], int64(at[0]*size)), data[run:]
+			err = c.readAt(data[:run], int64(at[0]*size))
+			data = data[run:]
 		}
 	})
 	return err
@@ -118,13 +123,15 @@ func (e Entry) normalise(data []byte) {
 
 // cursor reads a stream at ascending offsets, which is all that a compressed one allows.
 type cursor struct {
-	stream   io.Reader
-	buffer   *bufio.Reader
+	stream io.Reader
+	buffer *bufio.Reader
+	// position counts from the first element, so it is negative within a header.
 	position int64
 }
 
 func (c *cursor) readAt(p []byte, offset int64) (err error) {
-	gap, buffered := offset-c.position, int64(c.buffer.Buffered())
+	gap := offset - c.position
+	buffered := int64(c.buffer.Buffered())
 	if seeker, ok := c.stream.(io.Seeker); ok && gap > buffered {
 		_, err = seeker.Seek(gap-buffered, io.SeekCurrent)
 		c.buffer.Reset(c.stream)

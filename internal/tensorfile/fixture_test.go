@@ -33,7 +33,8 @@ func npyVersion(major byte, dict, data string) string {
 }
 
 func npy(descr, order, shape, data string) string {
-	return npyVersion(1, fmt.Sprintf("{'descr': %s, 'fortran_order': %s, 'shape': %s, }  \n", descr, order, shape), data)
+	dict := fmt.Sprintf("{'descr': %s, 'fortran_order': %s, 'shape': %s, }  \n", descr, order, shape)
+	return npyVersion(1, dict, data)
 }
 
 func safetensors(header, data string) string {
@@ -46,7 +47,9 @@ func npz(method uint16, tamper func(*zip.FileHeader), pairs ...string) string {
 	archive := zip.NewWriter(&out)
 	for i := 0; i < len(pairs); i += 2 {
 		data := []byte(pairs[i+1])
-		header := &zip.FileHeader{Name: pairs[i], Method: method, CRC32: crc32.ChecksumIEEE(data), UncompressedSize64: uint64(len(data))}
+		header := &zip.FileHeader{
+			Name: pairs[i], Method: method, CRC32: crc32.ChecksumIEEE(data), UncompressedSize64: uint64(len(data)),
+		}
 		if method == zip.Deflate {
 			var packed bytes.Buffer
 			w := must(flate.NewWriter(&packed, flate.BestSpeed))
@@ -54,7 +57,8 @@ func npz(method uint16, tamper func(*zip.FileHeader), pairs ...string) string {
 			must(0, w.Close())
 			data = packed.Bytes()
 		}
-		if header.CompressedSize64 = uint64(len(data)); tamper != nil {
+		header.CompressedSize64 = uint64(len(data))
+		if tamper != nil {
 			tamper(header)
 		}
 		must(must(archive.CreateRaw(header)).Write(data))

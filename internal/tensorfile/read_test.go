@@ -33,19 +33,30 @@ var valid = []fixture{
 	{"python2.npy", npy("'|u1'", "False", "(1L, 1L)", "\x07"), "=u8[1,1][7]"},
 	{"two.npy", npyVersion(2, `{"shape":(1,),"fortran_order":False,"descr":"u2"}`, "\x01\x01"), "=u16[1][257]"},
 	{"three.npy", npyVersion(3, "{'descr': '|u1', 'fortran_order': False, 'shape': ()}\n", "\x07"), "=u8[][7]"},
-	{"stored.npz", npz(zip.Store, nil, "a/", "", "a/b.npy", pair, "größe.npy", pair), "a/b=u8[2][1 2]größe=u8[2][1 2]"},
+	{
+		"stored.npz", npz(zip.Store, nil, "a/", "", "a/b.npy", pair, "größe.npy", pair),
+		"a/b=u8[2][1 2]größe=u8[2][1 2]",
+	},
 	{"deflated.npz", npz(zip.Deflate, nil, "a.npy", pair), "a=u8[2][1 2]"},
 	{"none.npz", npz(zip.Store, nil), ""},
 	{"none.safetensors", safetensors("{}      ", ""), ""},
-	{"mixed.safetensors", safetensors(`{"__metadata__":{"format":"pt"},"b":{"dtype":"BF16","shape":[],"data_offsets":[1,3]},
-		"a":{"dtype":"BOOL","shape":[1],"data_offsets":[0,1]},"c":{"dtype":"F32","shape":[0,2],"data_offsets":[1,1]}} `, "\x09\xc0\x3f"),
-		"a=bool[1][1]b=bf16[][1.5]c=f32[0,2][]"},
+	{"mixed.safetensors", safetensors(mixedHeader, "\x09\xc0\x3f"), "a=bool[1][1]b=bf16[][1.5]c=f32[0,2][]"},
+	{
+		"float8.safetensors", safetensors(`{"w":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]}}`, "\x38\xfe"),
+		"w=f8e4m3[2][1 -448]",
+	},
 }
+
+const mixedHeader = `{"__metadata__":{"format":"pt"},
+	"b":{"dtype":"BF16","shape":[],"data_offsets":[1,3]},
+	"a":{"dtype":"BOOL","shape":[1],"data_offsets":[0,1]},
+	"c":{"dtype":"F32","shape":[0,2],"data_offsets":[1,1]}} `
 
 func damaged() []fixture {
 	one := func(fields string) string { return safetensors(`{"w":{`+fields+`}}`, "12") }
 	two := func(name, offsets string) string {
-		return safetensors(`{"w":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},"`+name+`":{"dtype":"U8","shape":[2],"data_offsets":`+offsets+`}}`, "1234")
+		const entry = `%q:{"dtype":"U8","shape":[2],"data_offsets":%s}`
+		return safetensors(fmt.Sprintf("{"+entry+","+entry+"}", "w", "[0,2]", name, offsets), "1234")
 	}
 	// claiming holds 64 KiB that do not compress, while both of its headers agree on a larger size.
 	claiming := func(method uint16, size uint64) string {
@@ -57,6 +68,7 @@ func damaged() []fixture {
 	resize := func(by uint64) func(*zip.FileHeader) {
 		return func(h *zip.FileHeader) { h.CompressedSize64 += by; h.UncompressedSize64 += by }
 	}
+	declareLess := func(h *zip.FileHeader) { h.UncompressedSize64-- }
 	return []fixture{
 		{"x.pt", pair, "must end in .npy, .npz or .safetensors"},
 		{"x.npy", "version https://git-lfs", "not a NumPy array"},
@@ -85,7 +97,7 @@ func damaged() []fixture {
 		{"x.npz", npz(zip.Store, func(h *zip.FileHeader) { h.CRC32++ }, "w.npy", pair), "checksum"},
 		{"x.npz", npz(zip.Store, resize(1<<30), "w.npy", pair), "past the end"},
 		{"x.npz", npz(zip.Store, resize(50), "v.npy", pair, "w.npy", pair), "overlap"},
-		{"x.npz", npz(zip.Deflate, func(h *zip.FileHeader) { h.UncompressedSize64-- }, "w.npy", pair+"3"), "that the archive declares"},
+		{"x.npz", npz(zip.Deflate, declareLess, "w.npy", pair+"3"), "that the archive declares"},
 		{"x.npz", claiming(zip.Store, 50<<20), "cannot hold"},
 		{"x.npz", claiming(zip.Deflate, 1<<40), "cannot hold"},
 		{"x.npz", claiming(zip.Deflate, 50<<20), "that the archive declares"},
@@ -131,7 +143,8 @@ func TestValidFiles(t *testing.T) {
 func TestDamagedFiles(t *testing.T) {
 	for i, f := range damaged() {
 		var err error
-		if bytes := allocatedBy(func() { _, err = load(f.name, f.contents) }); bytes > 1<<20 {
+		bytes := allocatedBy(func() { _, err = load(f.name, f.contents) })
+		if bytes > 1<<20 {
 			t.Errorf("file %d (%s) took %d bytes", i, f.want, bytes)
 		}
 		if err == nil || !strings.HasPrefix(err.Error(), f.name+": ") || !strings.Contains(err.Error(), f.want) {
@@ -143,7 +156,8 @@ func TestDamagedFiles(t *testing.T) {
 func TestEveryTruncationIsRefusedAtOpen(t *testing.T) {
 	for _, f := range valid {
 		for length := range len(f.contents) {
-			if _, err := open(f.name, f.contents[:length]); err == nil || !strings.Contains(err.Error(), "truncated") {
+			_, err := open(f.name, f.contents[:length])
+			if err == nil || !strings.Contains(err.Error(), "truncated") {
 				t.Errorf("%s cut to %d bytes: got %v", f.name, length, err)
 			}
 		}
@@ -166,10 +180,13 @@ func TestFileThatShrinksAfterOpen(t *testing.T) {
 func counting(a, b, c int) []fixture {
 	rows, columns := make([]int32, a*b*c), make([]int32, a*b*c)
 	for i := range rows {
-		rows[i], columns[i/(b*c)+i/c%b*a+i%c*a*b] = int32(i), int32(i)
+		x, y, z := i/(b*c), i/c%b, i%c
+		rows[i] = int32(i)
+		columns[(z*b+y)*a+x] = int32(i)
 	}
 	data, shape := encoded(binary.LittleEndian, rows), fmt.Sprintf("%d,%d,%d", a, b, c)
-	plain, fortran := npy("'<i4'", "False", "("+shape+")", data), npy("'>i4'", "True", "("+shape+")", encoded(binary.BigEndian, columns))
+	plain := npy("'<i4'", "False", "("+shape+")", data)
+	fortran := npy("'>i4'", "True", "("+shape+")", encoded(binary.BigEndian, columns))
 	header := fmt.Sprintf(`{"w":{"dtype":"I32","shape":[%s],"data_offsets":[0,%d]}}`, shape, len(data))
 	return []fixture{
 		{name: "plain.npy", contents: plain},
@@ -188,7 +205,9 @@ func TestBlocks(t *testing.T) {
 			var box mesh.Box
 			for _, size := range shape {
 				start := r.IntN(2) * r.IntN(size)
-				box.Start, box.Shape = append(box.Start, start), append(box.Shape, []int{1, size - start, r.IntN(size - start)}[r.IntN(3)])
+				lengths := []int{1, size - start, r.IntN(size - start)}
+				box.Start = append(box.Start, start)
+				box.Shape = append(box.Shape, lengths[r.IntN(len(lengths))])
 			}
 			x := must(e.Read(box))
 			if !slices.Equal(x.Shape(), box.Shape) {
@@ -196,12 +215,14 @@ func TestBlocks(t *testing.T) {
 			}
 			for at, got := range tensor.Data[int32](x) {
 				i, j, k := at/box.Shape[2]/box.Shape[1], at/box.Shape[2]%box.Shape[1], at%box.Shape[2]
-				if want := ((box.Start[0]+i)*shape[1]+box.Start[1]+j)*shape[2] + box.Start[2] + k; int(got) != want {
+				want := ((box.Start[0]+i)*shape[1]+box.Start[1]+j)*shape[2] + box.Start[2] + k
+				if int(got) != want {
 					t.Fatalf("%s: element %d of block %v is %d, want %d", f.name, at, box, got, want)
 				}
 			}
 		}
-		for _, box := range []mesh.Box{{}, {Start: []int{1, 0, 0}, Shape: shape}, {Start: []int{-1, 0, 0}, Shape: shape}} {
+		outside := []mesh.Box{{}, {Start: []int{1, 0, 0}, Shape: shape}, {Start: []int{-1, 0, 0}, Shape: shape}}
+		for _, box := range outside {
 			if _, err := e.Read(box); err == nil {
 				t.Errorf("%s: block %v was read", f.name, box)
 			}
@@ -236,7 +257,8 @@ func fuzz(f *testing.F, name string) {
 			room *= maxDeflateRatio
 		}
 		for _, x := range tensors {
-			if room -= x.Type().Bytes(); room < 0 {
+			room -= x.Type().Bytes()
+			if room < 0 {
 				t.Errorf("%v came from %d bytes", x.Type(), len(contents))
 			}
 		}

@@ -20,10 +20,19 @@ const (
 	maxNPYHeader = 1 << 16
 )
 
+// lengthBytesOf gives the size of the field that holds the length of the header, by the two bytes of the version.
+var lengthBytesOf = map[string]int64{"\x01\x00": 2, "\x02\x00": 4, "\x03\x00": 4}
+
 // npyKinds explains the first letter of codes that have no dtype.
 var npyKinds = map[byte]string{
-	'O': "pickled Python objects", 'c': "complex numbers", 'S': "strings", 'U': "strings", 'M': "dates",
-	'm': "durations", 'f': "extended floats", 'V': "raw bytes, as bfloat16 and float8 are saved; use .safetensors for those",
+	'O': "pickled Python objects",
+	'c': "complex numbers",
+	'S': "strings",
+	'U': "strings",
+	'M': "dates",
+	'm': "durations",
+	'f': "extended floats",
+	'V': "raw bytes, as bfloat16 and float8 are saved; use .safetensors for those",
 }
 
 // npyField matches one entry of the header, a Python dict. It stops at the start of a list.
@@ -37,7 +46,8 @@ func parseNPY(file *io.SectionReader) (*File, error) {
 	return &File{Entries: []Entry{e}}, err
 }
 
-// parseArray reads the header of a .npy stream of the given size.
+// parseArray reads the header of a .npy stream of the given size: a magic string, a version, a length, and a
+// Python dict of that length.
 func parseArray(r io.Reader, size int64) (Entry, error) {
 	start, err := readHeader(r, int64(len(npyMagic))+2)
 	if err != nil {
@@ -47,15 +57,15 @@ func parseArray(r io.Reader, size int64) (Entry, error) {
 	if !ok {
 		return Entry{}, fmt.Errorf("it is not a NumPy array: it starts with %q", start)
 	}
-	width, ok := map[string]int64{"\x01\x00": 2, "\x02\x00": 4, "\x03\x00": 4}[version]
+	lengthBytes, ok := lengthBytesOf[version]
 	if !ok {
 		return Entry{}, fmt.Errorf("version %d.%d of the .npy format is unknown", version[0], version[1])
 	}
-	field, err := readHeader(r, width)
+	field, err := readHeader(r, lengthBytes)
 	if err != nil {
 		return Entry{}, err
 	}
-	length := int64(binary.LittleEndian.Uint32(append(field, 0, 0)))
+	length := int64(binary.LittleEndian.Uint32(append(field, 0, 0))) // Version 1 has only two bytes.
 	if length > maxNPYHeader {
 		return Entry{}, fmt.Errorf("the header claims %d bytes; the limit is %d", length, maxNPYHeader)
 	}
@@ -67,36 +77,56 @@ func parseArray(r io.Reader, size int64) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	e.offset = int64(len(start)) + width + length
+	e.offset = int64(len(start)) + lengthBytes + length
 	return e, checkSize(e.Type, size-e.offset)
 }
 
-func parseDict(header string) (e Entry, err error) {
-	malformed := fmt.Errorf("the header is not a dict of descr, fortran_order and shape: %.200q", header)
-	rest, opened := strings.CutPrefix(header, "{")
+// parseDict reads a header such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
+func parseDict(header string) (Entry, error) {
+	fields, err := dictFields(header)
+	if err != nil {
+		return Entry{}, err
+	}
+	descr := strings.Trim(fields["descr"], `'"`)
+	order := fields["fortran_order"]
+	sizes, isTuple := strings.CutPrefix(fields["shape"], "(")
+	hasOrder := order == "True" || order == "False"
+	if len(fields) != 3 || fields["descr"] == "" || !hasOrder || !isTuple {
+		return Entry{}, malformedDict(header)
+	}
+	dtype, err := parseDescr(descr)
+	if err != nil {
+		return Entry{}, err
+	}
+	shape, err := parseSizes(strings.TrimSuffix(sizes, ")"))
+	t := tensor.Type{DType: dtype, Shape: shape}
+	return Entry{Type: t, fortran: order == "True", bigEndian: strings.HasPrefix(descr, ">")}, err
+}
+
+// dictFields returns the text of each value, by its key.
+func dictFields(header string) (map[string]string, error) {
+	rest, isDict := strings.CutPrefix(header, "{")
+	if !isDict {
+		return nil, malformedDict(header)
+	}
 	fields := map[string]string{}
 	for rest = strings.TrimSpace(rest); rest != "}"; {
 		match := npyField().FindStringSubmatch(rest)
 		if match == nil || fields[match[1]] != "" {
-			return e, malformed
+			return nil, malformedDict(header)
 		}
-		if match[1] == "descr" && match[2] == "[" {
-			return e, errors.New("structured dtypes are not supported; save each field as an array")
+		key, value := match[1], match[2]
+		if key == "descr" && value == "[" {
+			return nil, errors.New("structured dtypes are not supported; save each field as an array")
 		}
-		fields[match[1]], rest = match[2], rest[len(match[0]):]
+		fields[key] = value
+		rest = rest[len(match[0]):]
 	}
-	descr, order := fields["descr"], fields["fortran_order"]
-	sizes, isTuple := strings.CutPrefix(fields["shape"], "(")
-	if !opened || len(fields) != 3 || descr == "" || !isTuple || order != "True" && order != "False" {
-		return e, malformed
-	}
-	descr = strings.Trim(descr, `'"`)
-	e.fortran, e.bigEndian = order == "True", strings.HasPrefix(descr, ">")
-	if e.Type.DType, err = parseDescr(descr); err != nil {
-		return e, err
-	}
-	e.Type.Shape, err = parseSizes(strings.TrimSuffix(sizes, ")"))
-	return e, err
+	return fields, nil
+}
+
+func malformedDict(header string) error {
+	return fmt.Errorf("the header is not a dict of descr, fortran_order and shape: %.200q", header)
 }
 
 func parseDescr(descr string) (tensor.DType, error) {
@@ -140,15 +170,17 @@ func writeNPY(w io.Writer, _ string, items []Item) error { return writeArray(w, 
 // writeArray writes version 1.0, whose header has room for any shape of ours.
 func writeArray(w io.Writer, item Item) error {
 	const version, lengthBytes = "\x01\x00", 2
-	t, order := item.Type, "<"
+	t := item.Type
+	byteOrder := "<"
 	if t.DType.Size() == 1 {
-		order = "|"
+		byteOrder = "|"
 	}
 	sizes := strings.Join(list.Map(t.Shape, strconv.Itoa), ", ")
 	if t.Rank() == 1 {
 		sizes += ","
 	}
-	dict := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }", order, tensor.NumPy.Name(t.DType), sizes)
+	descr := byteOrder + tensor.NumPy.Name(t.DType)
+	dict := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%s), }", descr, sizes)
 	dict += padding(len(npyMagic+version)+lengthBytes+len(dict)+len("\n"), npyAlignment) + "\n"
 	header := binary.LittleEndian.AppendUint16([]byte(npyMagic+version), uint16(len(dict)))
 	if _, err := w.Write(append(header, dict...)); err != nil {

@@ -43,7 +43,8 @@ func TestRoundTrip(t *testing.T) {
 					item.Name = ""
 				}
 				got, want := tensors[item.Name], must(item.Tensor())
-				if len(tensors) != len(saved) || !got.Type().Equal(want.Type()) || !slices.Equal(got.Floats(), want.Floats()) {
+				same := got.Type().Equal(want.Type()) && slices.Equal(got.Floats(), want.Floats())
+				if len(tensors) != len(saved) || !same {
 					t.Errorf("%s: %v came back as %v, among %d", name, want, got, len(tensors))
 				}
 			}
@@ -53,7 +54,8 @@ func TestRoundTrip(t *testing.T) {
 
 func TestSavedBytes(t *testing.T) {
 	const dict = "{'descr': '|u1', 'fortran_order': False, 'shape': (2,), }"
-	const header = `{"a":{"dtype":"U8","shape":[2],"data_offsets":[2,4]},"b":{"dtype":"I16","shape":[1],"data_offsets":[0,2]}}`
+	const header = `{"a":{"dtype":"U8","shape":[2],"data_offsets":[2,4]},` +
+		`"b":{"dtype":"I16","shape":[1],"data_offsets":[0,2]}}`
 	items := []Item{itemOf("a", small), itemOf("b", must(tensor.FromSlice([]int16{-2})))}
 	for i, f := range []fixture{
 		{name: "x.npy", contents: npyVersion(1, dict+strings.Repeat(" ", 60)+"\n", "\x01\x02")},
@@ -90,7 +92,8 @@ func TestFailedSaveLeavesTheOldFile(t *testing.T) {
 		directory := t.TempDir()
 		path := filepath.Join(directory, test.name)
 		must(0, os.WriteFile(path, []byte("old"), 0o600))
-		if err := Save(t.Context(), path, "", test.items); err == nil || !strings.HasPrefix(err.Error(), path) || !strings.Contains(err.Error(), test.want) {
+		err := Save(t.Context(), path, "", test.items)
+		if err == nil || !strings.HasPrefix(err.Error(), path) || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, want an error with the path and %q", err, test.want)
 		}
 		if left := must(os.ReadDir(directory)); contentsOf(path) != "old" || len(left) != 1 {
@@ -115,10 +118,12 @@ func TestOldFileStaysWhileSaving(t *testing.T) {
 func TestSaveNeedsAPlaceForAFile(t *testing.T) {
 	directory := filepath.Join(t.TempDir(), "x.npy")
 	must(0, os.Mkdir(directory, 0o700))
-	if err := Save(t.Context(), directory, "", []Item{itemOf("", small)}); !errors.Is(err, atomicfile.ErrNotRegular) {
+	items := []Item{itemOf("", small)}
+	if err := Save(t.Context(), directory, "", items); !errors.Is(err, atomicfile.ErrNotRegular) {
 		t.Errorf("over a directory: got %v", err)
 	}
-	if err := Save(t.Context(), filepath.Join(directory, "missing", "x.npy"), "", []Item{itemOf("", small)}); !errors.Is(err, fs.ErrNotExist) {
+	missing := filepath.Join(directory, "missing", "x.npy")
+	if err := Save(t.Context(), missing, "", items); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("in a missing directory: got %v", err)
 	}
 }
@@ -137,12 +142,14 @@ func TestSaveFollowsLinksAndKeepsPermissions(t *testing.T) {
 		must(0, os.WriteFile("runs/target", []byte("old"), 0))
 		must(0, os.Chmod("runs/target", mode))
 		must(0, Save(t.Context(), "latest/x.npy", "", items))
-		if got := must(os.Lstat("runs/target")).Mode(); got != mode || !strings.HasPrefix(contentsOf("runs/target"), npyMagic) {
+		got := must(os.Lstat("runs/target")).Mode()
+		if got != mode || !strings.HasPrefix(contentsOf("runs/target"), npyMagic) {
 			t.Errorf("the target is %v, want %v, and holds %q", got, mode, contentsOf("runs/target"))
 		}
 	}
 	must(0, os.Symlink("loop.npy", "loop.npy"))
-	if err := Save(t.Context(), "loop.npy", "", items); err == nil || !strings.Contains(err.Error(), "symbolic links") {
+	err := Save(t.Context(), "loop.npy", "", items)
+	if err == nil || !strings.Contains(err.Error(), "symbolic links") {
 		t.Errorf("a loop of links: got %v", err)
 	}
 }

@@ -36,7 +36,8 @@ func parseSafetensors(file *io.SectionReader) (*File, error) {
 	}
 	length := binary.LittleEndian.Uint64(prefix)
 	if length > maxSafetensorsHeader {
-		return nil, fmt.Errorf("it is not a safetensors file, or its header of %d bytes is past the limit of %d", length, maxSafetensorsHeader)
+		const problem = "it is not a safetensors file, or its header of %d bytes is past the limit of %d"
+		return nil, fmt.Errorf(problem, length, maxSafetensorsHeader)
 	}
 	header, err := readHeader(file, int64(length))
 	if err != nil {
@@ -53,7 +54,8 @@ func parseSafetensors(file *io.SectionReader) (*File, error) {
 			return err
 		}
 		entries = append(entries, Entry{Name: name, Type: t, open: streamsOf(data), offset: d.Offsets[0]})
-		extents, unused = append(extents, extent{name, d.Offsets[0], d.Offsets[1]}), unused-int64(t.Bytes())
+		extents = append(extents, extent{name, d.Offsets[0], d.Offsets[1]})
+		unused -= int64(t.Bytes())
 		return nil
 	})
 	if err != nil {
@@ -97,10 +99,10 @@ func eachDescription(header []byte, visit func(name string, d description) error
 		}
 		var d description
 		if err := decoder.Decode(&d); err != nil {
-			return nil, blameTensor(name, err)
+			return nil, withTensorName(name, err)
 		}
 		if err := visit(name, d); err != nil {
-			return nil, blameTensor(name, err)
+			return nil, withTensorName(name, err)
 		}
 	}
 	fields, _ := metadata.(map[string]any)
@@ -115,12 +117,14 @@ func (d description) validType(dataSize int64) (tensor.Type, error) {
 	if !ok {
 		return tensor.Type{}, fmt.Errorf("dtype %.40q is not supported", d.DType)
 	}
-	t, start, end := tensor.Type{DType: dtype, Shape: d.Shape}, d.Offsets[0], d.Offsets[1]
+	t := tensor.Type{DType: dtype, Shape: d.Shape}
+	start, end := d.Offsets[0], d.Offsets[1]
 	if start < 0 || end < start {
 		return t, fmt.Errorf("the offsets %d to %d are impossible", start, end)
 	}
 	if end > dataSize {
-		return t, fmt.Errorf("the file is truncated or the header is wrong: the offsets %d to %d reach past the %d bytes of data", start, end, dataSize)
+		return t, fmt.Errorf("the file is truncated or the header is wrong: "+
+			"the offsets %d to %d reach past the %d bytes of data", start, end, dataSize)
 	}
 	return t, checkSize(t, end-start)
 }
@@ -134,25 +138,14 @@ func checkSafetensors(item Item) error {
 
 func writeSafetensors(w io.Writer, structure string, items []Item) error {
 	// With the widest elements first every tensor is aligned, for readers that map the file.
-	items = slices.SortedStableFunc(slices.Values(items), func(a, b Item) int { return b.Type.DType.Size() - a.Type.DType.Size() })
-	descriptions, start := map[string]any{}, int64(0)
-	if structure != "" {
-		descriptions[metadataKey] = map[string]string{structureKey: structure}
-	}
-	for _, item := range items {
-		t := item.Type
-		end := start + int64(t.Bytes())
-		descriptions[item.Name] = description{tensor.Safetensors.Name(t.DType), append([]int{}, t.Shape...), []int64{start, end}}
-		start = end
-	}
-	header, err := json.Marshal(descriptions)
+	widestFirst := func(a, b Item) int { return b.Type.DType.Size() - a.Type.DType.Size() }
+	items = slices.SortedStableFunc(slices.Values(items), widestFirst)
+	header, err := safetensorsHeader(structure, items)
 	if err != nil {
 		return err
 	}
-	if header = append(header, padding(len(header), prefixBytes)...); len(header) > maxSafetensorsHeader {
-		return fmt.Errorf("the header takes %d bytes; the limit is %d", len(header), maxSafetensorsHeader)
-	}
-	if _, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)); err != nil {
+	prefix := binary.LittleEndian.AppendUint64(nil, uint64(len(header)))
+	if _, err := w.Write(append(prefix, header...)); err != nil {
 		return err
 	}
 	for _, item := range items {
@@ -161,4 +154,31 @@ func writeSafetensors(w io.Writer, structure string, items []Item) error {
 		}
 	}
 	return nil
+}
+
+// safetensorsHeader describes items that are stored one after another.
+func safetensorsHeader(structure string, items []Item) ([]byte, error) {
+	fields := map[string]any{}
+	if structure != "" {
+		fields[metadataKey] = map[string]string{structureKey: structure}
+	}
+	var start int64
+	for _, item := range items {
+		end := start + int64(item.Type.Bytes())
+		fields[item.Name] = description{
+			DType:   tensor.Safetensors.Name(item.Type.DType),
+			Shape:   append([]int{}, item.Type.Shape...), // A nil shape would be null.
+			Offsets: []int64{start, end},
+		}
+		start = end
+	}
+	header, err := json.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	header = append(header, padding(len(header), prefixBytes)...)
+	if len(header) > maxSafetensorsHeader {
+		return nil, fmt.Errorf("the header takes %d bytes; the limit is %d", len(header), maxSafetensorsHeader)
+	}
+	return header, nil
 }

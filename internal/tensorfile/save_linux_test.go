@@ -24,7 +24,8 @@ func TestSaveWithoutRoom(t *testing.T) {
 				return x, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 150, Max: usual.Max})
 			}}})
 			must(0, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))
-			if left := must(os.ReadDir(filepath.Dir(path))); !errors.Is(err, syscall.EFBIG) || contentsOf(path) != "old" || len(left) != 1 {
+			left := must(os.ReadDir(filepath.Dir(path)))
+			if !errors.Is(err, syscall.EFBIG) || contentsOf(path) != "old" || len(left) != 1 {
 				t.Errorf("%s of %d bytes: got %v, and the directory has %v", name, size, err, left)
 			}
 		}

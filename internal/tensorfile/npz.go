@@ -32,15 +32,18 @@ func parseNPZ(file *io.SectionReader) (*File, error) {
 	var members []member
 	var extents []extent
 	for _, f := range archive.File {
-		if strings.HasSuffix(f.Name, "/") && f.UncompressedSize64 == 0 { // a directory
+		isDirectory := strings.HasSuffix(f.Name, "/") && f.UncompressedSize64 == 0
+		if isDirectory {
 			continue
 		}
 		m := member{File: f, name: strings.TrimSuffix(f.Name, memberSuffix)}
-		if m.stored, err = locate(f, file); err != nil {
-			return nil, blameTensor(m.name, err)
+		m.stored, err = locate(f, file)
+		if err != nil {
+			return nil, withTensorName(m.name, err)
 		}
 		_, start, size := m.stored.Outer()
-		members, extents = append(members, m), append(extents, extent{m.name, start, start + size})
+		members = append(members, m)
+		extents = append(extents, extent{m.name, start, start + size})
 	}
 	// This comes before any member is read, or a small file could have us inflate one stretch many times.
 	if err := checkDisjoint(extents); err != nil {
@@ -48,8 +51,9 @@ func parseNPZ(file *io.SectionReader) (*File, error) {
 	}
 	entries := make([]Entry, len(members))
 	for i, m := range members {
-		if entries[i], err = m.entry(); err != nil {
-			return nil, blameTensor(m.name, err)
+		entries[i], err = m.entry()
+		if err != nil {
+			return nil, withTensorName(m.name, err)
 		}
 	}
 	return &File{Entries: entries, Structure: structureIn(archive)}, nil
@@ -123,7 +127,8 @@ func (m member) stream() io.Reader {
 func (m member) entry() (Entry, error) {
 	e, err := parseArray(m.stream(), int64(m.UncompressedSize64))
 	verify := sync.OnceValue(m.verify)
-	e.Name, e.open = m.name, func() (io.Reader, error) { return m.stream(), verify() }
+	e.Name = m.name
+	e.open = func() (io.Reader, error) { return m.stream(), verify() }
 	return e, err
 }
 
@@ -135,7 +140,8 @@ func (m member) verify() error {
 		return err
 	}
 	_, err = io.Copy(io.Discard, r)
-	switch err = errors.Join(err, r.Close()); {
+	err = errors.Join(err, r.Close())
+	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, zip.ErrFormat):
 		return fmt.Errorf("the data does not have the %d bytes that the archive declares", m.UncompressedSize64)
 	case err != nil:

@@ -13,9 +13,20 @@ type arithmetic[T tensor.Wide] struct {
 	identity T
 }
 
-func floatArithmetic(c mesh.Combiner) arithmetic[float64] {
-	identity := [...]float64{mesh.Sum: 0, mesh.Max: math.Inf(-1), mesh.Min: math.Inf(1), mesh.Prod: 1}[c]
-	return arithmetic[float64]{scalars[Combining(c)].float, identity}
+func floatArithmetic(c mesh.Combiner, d tensor.DType) arithmetic[float64] {
+	return arithmetic[float64]{scalars[Combining(c)].float, identityNumber(c, d)}
+}
+
+// identityNumber is [Identity] before an integer dtype clamps it.
+func identityNumber(c mesh.Combiner, d tensor.DType) float64 {
+	lowest, highest := math.Inf(-1), math.Inf(1)
+	switch {
+	case d == tensor.Bool:
+		lowest = 0
+	case d.IsFloat() && !d.HasInfinity():
+		lowest, highest = -d.MaxFinite(), d.MaxFinite()
+	}
+	return [...]float64{mesh.Sum: 0, mesh.Max: lowest, mesh.Min: highest, mesh.Prod: 1}[c]
 }
 
 func intArithmetic(c mesh.Combiner, d tensor.DType) arithmetic[int64] {
@@ -26,14 +37,7 @@ func intArithmetic(c mesh.Combiner, d tensor.DType) arithmetic[int64] {
 
 // Identity returns, as a 0-d tensor, the term that changes no reduction.
 func Identity(c mesh.Combiner, d tensor.DType) *tensor.Tensor {
-	identity := floatArithmetic(c).identity
-	if d == tensor.Bool {
-		identity = max(identity, 0)
-	}
-	if d.IsFloat() && !d.HasInfinity() {
-		identity = min(max(identity, -d.MaxFinite()), d.MaxFinite())
-	}
 	x := tensor.New(tensor.Type{DType: d})
-	x.SetFloats([]float64{identity})
+	x.SetFloats([]float64{identityNumber(c, d)})
 	return x
 }

@@ -51,7 +51,8 @@ func conv2d(c *call) *value {
 		Dilation: c.pair("dilation", 1, ones(2)), InputDilation: ones(2), Groups: c.atLeast(1, "groups", 1),
 	}
 	d := productDType(xs[0].DType)
-	y := apply(conv, cast(xs[0], d), cast(xs[1], d))
+	working := partialSumDType(d)
+	y := cast(apply(conv, cast(xs[0], working), cast(xs[1], working)), d)
 	if slices.Contains(y.Shape[2:], 0) || slices.Contains(xs[1].Shape[2:], 0) {
 		c.Fail("the kernel %v does not fit in the padded images %v", xs[1].Type, xs[0].Type)
 	}

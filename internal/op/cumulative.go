@@ -119,7 +119,7 @@ func (o cumProd) Gradient(n *graph.Node, dy []*value) []*value {
 // runningInBlocks runs along each block on its own, and combines that with the totals of the blocks before.
 func runningInBlocks(by mesh.Combiner, axis, parts int, fromEnd bool, running func(axis int) graph.Op) formula {
 	return func(x *value) *value {
-		wide, axes, identity := x, []int{axis + 1}, floatArithmetic(by).identity
+		wide, axes, identity := x, []int{axis + 1}, identityNumber(by, tensor.F32)
 		if x.DType.IsFloat() {
 			wide = widened(x)
 		}

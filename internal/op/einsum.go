@@ -71,9 +71,9 @@ func contract(x, y term, keep []int, d tensor.DType) term {
 	dot := Dot{
 		Batch:    [2][]int{list.Map(batch, x.axis), list.Map(batch, y.axis)},
 		Contract: [2][]int{list.Map(summed, x.axis), list.Map(summed, y.axis)},
-		DType:    d,
+		DType:    partialSumDType(d),
 	}
-	return term{apply(dot, x.value, y.value), slices.Concat(batch, onlyX, onlyY)}
+	return term{cast(apply(dot, x.value, y.value), d), slices.Concat(batch, onlyX, onlyY)}
 }
 
 // maxTerms bounds the operands of an einsum, since ordering them takes quadratic time.

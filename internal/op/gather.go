@@ -119,7 +119,8 @@ func (o Gather) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 func (Gather) takesWideGradient() {}
 
 func (o Gather) Gradient(n *graph.Node, dy []*value) []*value {
-	return []*value{apply(ScatterAdd{o.Indexing, n.Args[0].Shape}, dy[0], n.Args[1])}
+	terms := cast(dy[0], partialSumDType(dy[0].DType))
+	return []*value{apply(ScatterAdd{o.Indexing, n.Args[0].Shape}, terms, n.Args[1])}
 }
 
 // Rule lets the table be split along the indexed axis: each device picks what it has.

@@ -29,6 +29,15 @@ func rangeSafeDType(d tensor.DType) tensor.DType {
 
 func rangeSafe(x *value) *value { return cast(x, rangeSafeDType(x.DType)) }
 
+// partialSumDType is the dtype in which devices hold their parts of a sum whose result is d. In eight bits the parts
+// would lose most of their digits, or overflow although their sum fits.
+func partialSumDType(d tensor.DType) tensor.DType {
+	if d.IsFloat() && d.Size() == 1 {
+		return d.Accumulator()
+	}
+	return d
+}
+
 // unrounded makes a formula round narrow floats only once, at its end.
 func unrounded(f func(x, y *value) *value) func(x, y *value) *value {
 	return func(x, y *value) *value {
@@ -78,6 +87,9 @@ func workingDType(d tensor.DType, operands []any, compares bool) tensor.DType {
 
 // dtypeForNumber returns the narrowest of d, f32 and f64 that holds n well enough.
 func dtypeForNumber(n float64, d tensor.DType, compares bool) tensor.DType {
+	if math.IsInf(n, 0) && !d.HasInfinity() {
+		return tensor.F32
+	}
 	if d == tensor.F64 || n == 0 || !isFinite(n) {
 		return d
 	}

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -61,6 +62,8 @@ func literalNumber(b *graph.Builder, arg any, d tensor.DType) float64 {
 	switch {
 	case d.IsInteger() && !fitsInteger(n, d):
 		b.Fail("%v does not fit in %v", arg, d)
+	case d.IsFloat() && !d.HasInfinity() && (math.IsInf(n, 0) || overflows(n, d)):
+		b.Fail("%v does not fit in %v, which ends at %v; use a wider dtype", arg, d, d.MaxFinite())
 	case d.IsFloat() && overflows(n, d):
 		b.Fail("%v does not fit in %v; write math.huge for infinity, or use a wider dtype", arg, d)
 	}

@@ -86,7 +86,7 @@ func reduce(by mesh.Combiner, x *value, axes []int) *value {
 	return apply(Reduce{by, axes}, x)
 }
 
-// Reduce combines the elements along some axes, given in ascending order. F16 and BF16 accumulate
+// Reduce combines the elements along some axes, given in ascending order. Narrow floats accumulate
 // in at least F32.
 type Reduce struct {
 	Combiner mesh.Combiner
@@ -104,7 +104,7 @@ func (o Reduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
 
 func (o Reduce) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if d := args[0].DType(); d.IsFloat() {
-		evalReduce(guard, o, floatArithmetic(o.Combiner), results[0], args[0])
+		evalReduce(guard, o, floatArithmetic(o.Combiner, d), results[0], args[0])
 	} else {
 		evalReduce(guard, o, intArithmetic(o.Combiner, d), results[0], args[0])
 	}

@@ -56,7 +56,7 @@ func (ScatterReduce) Cost(args, _ []tensor.Type) hardware.Cost { return streamin
 
 func (o ScatterReduce) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if d := args[0].DType(); d.IsFloat() {
-		evalScatter(guard, o, floatArithmetic(o.Combiner), results[0], args)
+		evalScatter(guard, o, floatArithmetic(o.Combiner, d), results[0], args)
 	} else {
 		evalScatter(guard, o, intArithmetic(o.Combiner, d), results[0], args)
 	}

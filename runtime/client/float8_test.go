@@ -61,6 +61,7 @@ func TestEveryGradientOnFloat8(t *testing.T) {
 	})
 }
 
+// Verify draws layouts at random, and some leave a device an empty block.
 func TestEveryOpOnShardedFloat8(t *testing.T) {
 	eachFloat8Sample(t, func(s sample, _ tensor.DType) {
 		counterexample, err := s.Verify(s.t.Context(), client.VerifyOptions{Trials: 2}, s.name, s.with(s.inputs)...)

@@ -11,62 +11,83 @@ import (
 // Align returns the one layout to which Paddle would bring the list argument of concat or stack,
 // given the layouts that the values carry. For any other op it returns nil.
 func (d *Def) Align(b *graph.Builder, args ...any) *mesh.Attr {
-	if d.joined == nil {
+	if d.joinedAxes == nil {
 		return nil
 	}
 	c := bind(b, d.Signature, args)
 	xs := list.Map(c.list("xs"), func(item any) *value { return c.asTensor("each entry of xs", item) })
-	full := list.Filter(xs, func(x *value) bool { return x.Shape.Size() > 0 && x.Attr != nil })
-	if len(full) == 0 {
+	xs = list.Filter(xs, func(x *value) bool { return x.Shape.Size() > 0 })
+	sharded := list.Filter(xs, func(x *value) bool { return x.Attr != nil })
+	if len(sharded) == 0 {
 		return nil
 	}
-	xs = list.Filter(xs, func(x *value) bool { return x.Shape.Size() > 0 })
-	attr, err := alignment(full[0].Attr, xs, list.Without(allAxes(xs[0]), d.joined(c, xs[0])))
+	candidates := list.Without(allAxes(xs[0]), d.joinedAxes(c, xs[0]))
+	attr, err := alignment(sharded[0].Attr, xs, candidates)
 	if err != nil {
 		c.Fail("%w", err)
 	}
 	return attr
 }
 
-// alignment keeps each mesh axis on which all the tensors agree. It gives each other one to the
-// candidate axis that the least data lacks a split on.
+// alignment keeps each mesh axis that all the tensors use alike. It gives each other one to the candidate axis on
+// which the fewest elements would have to be split.
+//
+// Joined along axis 0, tensors laid out as "-,x" and "x,-" are both brought to "-,x".
 func alignment(first *mesh.Attr, xs []*value, candidates []int) (*mesh.Attr, error) {
-	const replicated, pending = -1, -2
-	role := func(x *value, meshAxis int) int {
-		if slices.Contains(x.Attr.Partial(), meshAxis) {
-			return pending - int(x.Attr.Combiner())
-		}
-		return slices.IndexFunc(x.Attr.Splits(), func(axes []int) bool { return slices.Contains(axes, meshAxis) })
-	}
-	m, dims := first.Mesh(), make([][]int, xs[0].Rank())
+	m, splits := first.Mesh(), make([][]int, xs[0].Rank())
 	var partial, disputed []int
-	for meshAxis := range m.Shape() {
-		own := role(xs[0], meshAxis)
+	for meshAxis := range m.Rank() {
+		use := useOf(xs[0].Attr, meshAxis)
+		agreed := !slices.ContainsFunc(xs, func(x *value) bool { return useOf(x.Attr, meshAxis) != use })
 		switch {
-		case slices.ContainsFunc(xs, func(x *value) bool { return role(x, meshAxis) != own }):
+		case !agreed:
 			disputed = append(disputed, meshAxis)
-		case own < replicated:
+		case use.pending:
 			partial = append(partial, meshAxis)
-		case slices.Contains(candidates, own):
-			dims[own] = append(dims[own], meshAxis)
-			slices.SortFunc(dims[own], func(a, b int) int { return slices.Index(first.Dim(own), a) - slices.Index(first.Dim(own), b) })
+		case slices.Contains(candidates, use.axis):
+			splits[use.axis] = append(splits[use.axis], meshAxis)
+			order := first.Dim(use.axis)
+			slices.SortFunc(splits[use.axis], func(a, b int) int {
+				return slices.Index(order, a) - slices.Index(order, b)
+			})
 		}
-	}
-	cost := func(axis int) (elements int) {
-		for _, x := range xs {
-			if len(x.Attr.Dim(axis)) == 0 {
-				elements += x.Block(0).Shape.Size()
-			}
-		}
-		return elements
 	}
 	for _, meshAxis := range disputed {
 		open := list.Filter(candidates, func(axis int) bool {
-			return dims[axis] == nil && !slices.ContainsFunc(xs, func(x *value) bool { return x.Shape[axis] < m.AxisSize(meshAxis) })
+			tooShort := slices.ContainsFunc(xs, func(x *value) bool { return x.Shape[axis] < m.AxisSize(meshAxis) })
+			return splits[axis] == nil && !tooShort
 		})
 		if len(open) > 0 {
-			dims[slices.MinFunc(open, func(a, b int) int { return cost(a) - cost(b) })] = []int{meshAxis}
+			cheapest := slices.MinFunc(open, func(a, b int) int { return unsplit(xs, a) - unsplit(xs, b) })
+			splits[cheapest] = []int{meshAxis}
 		}
 	}
-	return m.Attr(dims, partial, first.Combiner())
+	return m.Attr(splits, partial, first.Combiner())
+}
+
+// meshAxisUse is what a layout does with one mesh axis.
+type meshAxisUse struct {
+	// axis is the axis of the tensor that it splits, or -1.
+	axis int
+	// pending says that a reduction by combiner is pending over it.
+	pending  bool
+	combiner mesh.Combiner
+}
+
+func useOf(attr *mesh.Attr, meshAxis int) meshAxisUse {
+	if slices.Contains(attr.Partial(), meshAxis) {
+		return meshAxisUse{axis: -1, pending: true, combiner: attr.Combiner()}
+	}
+	splitsIt := func(meshAxes []int) bool { return slices.Contains(meshAxes, meshAxis) }
+	return meshAxisUse{axis: slices.IndexFunc(attr.Splits(), splitsIt)}
+}
+
+// unsplit counts the elements, on one device, of the tensors that are not split along an axis.
+func unsplit(xs []*value, axis int) (elements int) {
+	for _, x := range xs {
+		if len(x.Attr.Dim(axis)) == 0 {
+			elements += x.Block(0).Shape.Size()
+		}
+	}
+	return elements
 }

@@ -12,14 +12,20 @@ import (
 // The ops of this file change no value. They speak to a pass, and none of them reaches a device.
 func annotations() []Def {
 	return []Def{{
-		Name: "stop_gradient", Signature: "x", Doc: "x, as a constant for every gradient.",
-		one: func(c *call) *value { return apply(stopGradient{}, c.tensor("x")) },
+		Name:      "stop_gradient",
+		Signature: "x",
+		Doc:       "x, as a constant for every gradient.",
+		build:     func(c *call) *value { return stopGradientOf(c.tensor("x")) },
 	}, {
-		Name: "shard", Signature: "x, attr", Doc: "x laid out over a mesh. Under tracing it is a constraint on the layout.",
-		one: func(c *call) *value { return shard(c.tensor("x"), c.attr("attr")) },
+		Name:      "shard",
+		Signature: "x, attr",
+		Doc:       "x laid out over a mesh. Under tracing it is a constraint on the layout.",
+		build:     func(c *call) *value { return shard(c.tensor("x"), c.attr("attr")) },
 	}, {
-		Name: "unshard", Signature: "x", Doc: "x as a plain tensor, on no mesh.",
-		one: func(c *call) *value { return shard(c.tensor("x"), nil) },
+		Name:      "unshard",
+		Signature: "x",
+		Doc:       "x as a plain tensor, on no mesh.",
+		build:     func(c *call) *value { return shard(c.tensor("x"), nil) },
 	}}
 }
 
@@ -41,9 +47,10 @@ func (Shard) Constrains()          {}
 
 func (o Shard) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if o.Attr != nil && len(o.Attr.Splits()) != args[0].Rank() {
-		return nil, fmt.Errorf("the dist-attr %v has %d axes, but the tensor is %v", o.Attr, len(o.Attr.Splits()), args[0])
+		axes := len(o.Attr.Splits())
+		return nil, fmt.Errorf("the dist-attr %v has %d axes, but the tensor is %v", o.Attr, axes, args[0])
 	}
-	return one(args[0])
+	return oneResult(args[0])
 }
 
 // Gradient takes the gradient back to the layout that the value came from, so that a gather turns
@@ -89,15 +96,18 @@ func ShardedLike(x, like *graph.Value) *graph.Value { return apply(ShardLike{}, 
 
 func (ShardLike) Name() string                                    { return "shard_like" }
 func (ShardLike) HintsLayout()                                    {}
-func (ShardLike) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (ShardLike) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (ShardLike) Varying(args []*value, _ int) mesh.AxisSet       { return args[0].Varying }
 func (ShardLike) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
 
+func stopGradientOf(x *value) *value { return apply(stopGradient{}, x) }
+
+// stopGradient returns its argument, and passes no gradient back.
 type stopGradient struct{}
 
 func (stopGradient) Batched()                                          {}
 func (stopGradient) Name() string                                      { return "stop_gradient" }
-func (stopGradient) Infer(args []tensor.Type) ([]tensor.Type, error)   { return one(args[0]) }
+func (stopGradient) Infer(args []tensor.Type) ([]tensor.Type, error)   { return oneResult(args[0]) }
 func (stopGradient) Gradient(*graph.Node, []*value) []*value           { return nil }
 func (stopGradient) Simplify(_ *graph.Builder, args []*value) []*value { return args }
 

@@ -10,6 +10,9 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
+// The methods of this file read one argument of a call, and fail with its name if it is not what they want.
+
+// describe names an argument in an error.
 func describe(arg any) string {
 	switch arg := arg.(type) {
 	case nil:
@@ -77,6 +80,7 @@ func (c *call) asInt(name string, arg any) int {
 	return int(n)
 }
 
+// asInts also takes one number, as a list of one.
 func (c *call) asInts(name string, arg any) []int {
 	items, ok := asList(arg)
 	if !ok {
@@ -124,7 +128,7 @@ func (c *call) number(name string, otherwise float64) float64 {
 		return otherwise
 	}
 	n, ok := asNumber(c.args[name])
-	if !ok || n != n {
+	if !ok || math.IsNaN(n) {
 		c.wrong(name, "a number", c.args[name])
 	}
 	return n

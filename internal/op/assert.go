@@ -20,7 +20,7 @@ type assertion struct{ problem string }
 
 func (assertion) Name() string                                    { return "assert" }
 func (assertion) Batched()                                        {}
-func (assertion) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (assertion) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (assertion) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
 func (assertion) Cost(_, results []tensor.Type) hardware.Cost     { return elementwiseCost(results) }
 func (assertion) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }

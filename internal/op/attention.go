@@ -13,7 +13,9 @@ import (
 
 func attentions() []Def {
 	return []Def{{
-		Name: "attention", Signature: "q, k, v, {causal, scale, mask}", one: attend,
+		Name:      "attention",
+		Signature: "q, k, v, {causal, scale, mask}",
+		build:     attend,
 		Doc: "softmax(scale * q k') v on [batch, heads, seq, dim]; k and v may have fewer heads. The causal mask is " +
 			"aligned at the last position. mask is bool and broadcast, and true attends. A fully masked row gives 0.",
 		Samples: samples{
@@ -43,7 +45,12 @@ func attend(c *call) *value {
 		broadcastTo(mask, scores) // Only to check it: the op takes the small form.
 		args = append(args, withRank(mask, 4))
 	}
-	attention := Attention{Scale: c.finite("scale", 1/math.Sqrt(float64(max(q[3], 1)))), Causal: c.flag("causal"), Diagonal: k[2] - q[2]}
+	queries, keys, depth := q[2], k[2], max(q[3], 1)
+	attention := Attention{
+		Scale:    c.finite("scale", 1/math.Sqrt(float64(depth))),
+		Causal:   c.flag("causal"),
+		Diagonal: keys - queries,
+	}
 	return apply(attention, args...)
 }
 
@@ -76,42 +83,46 @@ func (Attention) Name() string { return "attention" }
 
 func (Attention) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	q := args[0]
-	return []tensor.Type{shaped(q, list.With(q.Shape, 3, args[2].Shape[3])), {DType: q.DType.Accumulator(), Shape: q.Shape[:3]}}, nil
+	attended := withShape(q, list.With(q.Shape, 3, args[2].Shape[3]))
+	logSums := tensor.Type{DType: q.DType.Accumulator(), Shape: q.Shape[:3]}
+	return []tensor.Type{attended, logSums}, nil
 }
 
-// grouped splits the heads of x among the heads of k.
+// grouped splits the heads of x among the heads of k: with 2 of those, [b, 8, s, d] becomes [b, 2, 4, s, d].
 func grouped(x, k *value) *value {
 	heads := k.Shape[1]
 	return reshape(x, tensor.Shape{x.Shape[0], heads, x.Shape[1] / max(heads, 1), x.Shape[2], x.Shape[3]})
 }
 
-func product(x *value, xLabels []int, y *value, yLabels, labels []int) *value {
+// wideProduct is an einsum of two tensors, in f32 or wider.
+func wideProduct(x *value, xLabels []int, y *value, yLabels, labels []int) *value {
 	x, y = widened(x), widened(y)
 	return contract(term{x, xLabels}, term{y, yLabels}, labels, x.DType).arranged(labels)
 }
 
 // weights returns the softmax of the masked scores, and their logsumexp.
 func (o Attention) weights(q, k *value, masks []*value) (weights, logSum *value) {
-	b, axes := q.Builder(), []int{4}
-	scores := mul(product(grouped(q, k), queryLabels, k, keyLabels, scoreLabels), o.Scale)
+	b, axes := q.Builder(), []int{keyAxis}
+	scores := mul(wideProduct(grouped(q, k), queryLabels, k, keyLabels, scoreLabels), o.Scale)
 	shape := list.With(q.Shape, 3, k.Shape[2])
 	for _, mask := range masks {
 		scores = where(grouped(broadcastTo(mask, shape), k), scores, math.Inf(-1))
 	}
 	if o.Causal {
-		ahead := sub(positions(b, shape[2:], 1), positions(b, shape[2:], 0))
+		ahead := sub(indicesAlong(b, shape[2:], 1), indicesAlong(b, shape[2:], 0))
 		scores = where(pointwise("le", ahead, o.Diagonal), scores, math.Inf(-1))
 	}
 	peak := finitePeak(scores, axes)
-	terms := exp(sub(scores, spread(peak, scores, axes)))
+	terms := exp(sub(scores, broadcastBack(peak, scores, axes)))
 	total := reduce(mesh.Sum, terms, axes)
-	return div(terms, spread(where(pointwise("eq", total, 0), 1, total), scores, axes)), add(log(total), peak)
+	divisor := where(pointwise("eq", total, 0), 1, total) // A row that is all masked gets weights of 0.
+	return div(terms, broadcastBack(divisor, scores, axes)), add(log(total), peak)
 }
 
 func (o Attention) Decompose(_ *graph.Builder, args []*value) []*value {
 	q, v := args[0], args[2]
 	weights, logSum := o.weights(q, args[1], args[3:])
-	out := reshape(product(weights, scoreLabels, v, keyLabels, queryLabels), list.With(q.Shape, 3, v.Shape[3]))
+	out := reshape(wideProduct(weights, scoreLabels, v, keyLabels, queryLabels), list.With(q.Shape, 3, v.Shape[3]))
 	return []*value{cast(out, q.DType), reshape(logSum, q.Shape[:3])}
 }
 
@@ -128,10 +139,13 @@ func (Attention) Rule(args []tensor.Type) graph.Rule {
 	const batch, head, query, whole = 0, 1, 2, graph.Whole
 	r := graph.Rule{Factors: []graph.Factor{batch: {}, head: {Kind: graph.Reduced}, query: {Kind: graph.Reduced}}}
 	q, kv := []int{batch, head, query, whole}, []int{batch, head, whole, whole}
-	if heads := args[1].Shape[1]; heads != args[0].Shape[1] && heads == 1 {
+	queryHeads, kvHeads := args[0].Shape[1], args[1].Shape[1]
+	switch kvHeads {
+	case queryHeads:
+	case 1: // Multi-query attention: every device needs the one head.
 		kv[1] = whole
-	} else if heads != args[0].Shape[1] {
-		r.Factors[head].Divides = heads
+	default: // Grouped-query attention: a group stays on the device of its kv head.
+		r.Factors[head].Divides = kvHeads
 	}
 	r.Args, r.Results = [][]int{q, kv, kv}, [][]int{q, q[:3]}
 	for _, mask := range args[3:] {
@@ -146,6 +160,7 @@ func (Attention) Rule(args []tensor.Type) graph.Rule {
 	return r
 }
 
+// Local moves the diagonal of the causal mask to where the device's queries start.
 func (o Attention) Local(args, _ []mesh.Box) graph.Op {
 	o.Diagonal += args[0].Start[2]
 	return o
@@ -156,5 +171,7 @@ func (o Attention) Cost(args, _ []tensor.Type) hardware.Cost {
 	if o.Causal { // The mean over the queries.
 		keys = min(max(float64(o.Diagonal)+float64(q[2]+1)/2, 0), keys)
 	}
-	return hardware.Cost{Class: hardware.Attention, Flops: 2 * float64(q[:3].Size()) * keys * float64(q[3]+args[2].Shape[3])}
+	scores := float64(q[:3].Size()) * keys
+	depths := float64(q[3] + args[2].Shape[3]) // Of q·kᵀ, and of the product with v.
+	return hardware.Cost{Class: hardware.Attention, Flops: 2 * scores * depths}
 }

@@ -18,15 +18,16 @@ func (AttentionGrad) Infer(args []tensor.Type) ([]tensor.Type, error) { return a
 
 // Decompose ignores the results of the forward pass, so that it can be differentiated again.
 func (o AttentionGrad) Decompose(_ *graph.Builder, args []*value) []*value {
-	q, k, v, axes := args[0], args[1], args[2], []int{4}
-	weights, _ := Attention(o).weights(q, k, args[6:])
-	dy := grouped(args[5], k)
-	dWeights := product(dy, queryLabels, v, keyLabels, scoreLabels)
-	dScores := mul(mul(weights, sub(dWeights, spread(reduce(mesh.Sum, mul(dWeights, weights), axes), weights, axes))), o.Scale)
+	q, k, v, masks := args[0], args[1], args[2], args[6:]
+	dy, axes := grouped(args[5], k), []int{keyAxis}
+	weights, _ := Attention(o).weights(q, k, masks)
+	dWeights := wideProduct(dy, queryLabels, v, keyLabels, scoreLabels)
+	expected := broadcastBack(reduce(mesh.Sum, mul(dWeights, weights), axes), weights, axes)
+	dScores := mul(mul(weights, sub(dWeights, expected)), o.Scale)
 	return []*value{
-		cast(reshape(product(dScores, scoreLabels, k, keyLabels, queryLabels), q.Shape), q.DType),
-		cast(product(dScores, scoreLabels, grouped(q, k), queryLabels, keyLabels), q.DType),
-		cast(product(weights, scoreLabels, dy, queryLabels, keyLabels), q.DType),
+		cast(reshape(wideProduct(dScores, scoreLabels, k, keyLabels, queryLabels), q.Shape), q.DType),
+		cast(wideProduct(dScores, scoreLabels, grouped(q, k), queryLabels, keyLabels), q.DType),
+		cast(wideProduct(weights, scoreLabels, dy, queryLabels, keyLabels), q.DType),
 	}
 }
 

@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// resolve counts a negative axis from the end of rank axes, which x is blamed for.
-func (c *call) resolve(axis, rank int, x *value) int {
+// resolveAxis counts a negative axis from the end: -1 of 3 axes is 2. An error names the tensor x.
+func (c *call) resolveAxis(axis, rank int, x *value) int {
 	if axis < -rank || axis >= rank {
 		c.Fail("axis %d is out of range for %v", axis, x.Type)
 	}
@@ -15,12 +16,12 @@ func (c *call) resolve(axis, rank int, x *value) int {
 }
 
 func (c *call) axis(x *value, otherwise int) int {
-	return c.resolve(c.int("axis", otherwise), x.Rank(), x)
+	return c.resolveAxis(c.int("axis", otherwise), x.Rank(), x)
 }
 
 // axes returns distinct axes among rank, in the order given.
 func (c *call) axes(name string, rank int, x *value) []int {
-	axes := list.Map(c.ints(name), func(axis int) int { return c.resolve(axis, rank, x) })
+	axes := list.Map(c.ints(name), func(axis int) int { return c.resolveAxis(axis, rank, x) })
 	for i, axis := range axes {
 		if slices.Contains(axes[:i], axis) {
 			c.Fail("axis %d of %v is given twice", axis, x.Type)
@@ -37,4 +38,15 @@ func (c *call) axesOrAll(x *value) []int {
 	return slices.Sorted(slices.Values(c.axes("axis", x.Rank(), x)))
 }
 
+func lastAxis(x *value) int { return x.Rank() - 1 }
+
 func allAxes(x *value) []int { return list.Range(0, x.Rank()) }
+
+// axisOrFlat returns the arguments x and axis. Without an axis, x is flattened.
+func (c *call) axisOrFlat() (*value, int) {
+	x := c.tensor("x")
+	if !c.has("axis") {
+		x = reshape(x, tensor.Shape{x.Shape.Size()})
+	}
+	return x, c.axis(x, 0)
+}

@@ -9,83 +9,117 @@ import (
 func binaryRows() []scalar {
 	comparison := func(name Pointwise, doc string, holds func(x, y float64) bool) scalar {
 		return scalar{
-			name: name, doc: "True where " + doc + ".", test: true, bools: boolsStay,
-			float:   func(x, y float64) float64 { return truth[float64](holds(x, y)) },
-			integer: func(x, y int64, d tensor.DType) int64 { return truth[int64](holds(float64(compare(x, y, d)), 0)) },
+			name:      name,
+			doc:       "True where " + doc + ".",
+			givesBool: true,
+			bools:     boolsStay,
+			float:     func(x, y float64) float64 { return truth[float64](holds(x, y)) },
+			integer: func(x, y int64, d tensor.DType) int64 {
+				return truth[int64](holds(float64(compare(x, y, d)), 0))
+			},
 		}
 	}
-	and := func(x, y int64, _ tensor.DType) int64 { return x & y }
-	or := func(x, y int64, _ tensor.DType) int64 { return x | y }
+	both := func(x, y int64, _ tensor.DType) int64 { return x & y }
+	either := func(x, y int64, _ tensor.DType) int64 { return x | y }
 	xor := func(x, y int64, _ tensor.DType) int64 { return x ^ y }
 	divisible := []any{floats(5, 4), positives(4)}
 	return []scalar{{
-		name: "add", doc: "x + y.", bools: boolsStay, growth: grows, piecewiseLinear: true,
-		float:   func(x, y float64) float64 { return x + y },
-		integer: func(x, y int64, _ tensor.DType) int64 { return x + y },
-		grad:    func(_, _, _, dr *value) (*value, *value) { return dr, dr },
+		name:            "add",
+		doc:             "x + y.",
+		bools:           boolsStay,
+		growth:          grows,
+		piecewiseLinear: true,
+		float:           func(x, y float64) float64 { return x + y },
+		integer:         func(x, y int64, _ tensor.DType) int64 { return x + y },
+		grad:            func(_, _, _, dr *value) (*value, *value) { return dr, dr },
 	}, {
-		name: "sub", doc: "x - y.", bools: boolsRefused, growth: grows, piecewiseLinear: true,
-		float:   func(x, y float64) float64 { return x - y },
-		integer: func(x, y int64, _ tensor.DType) int64 { return x - y },
-		grad:    func(_, _, _, dr *value) (*value, *value) { return dr, neg(dr) },
+		name:            "sub",
+		doc:             "x - y.",
+		bools:           boolsRefused,
+		growth:          grows,
+		piecewiseLinear: true,
+		float:           func(x, y float64) float64 { return x - y },
+		integer:         func(x, y int64, _ tensor.DType) int64 { return x - y },
+		grad:            func(_, _, _, dr *value) (*value, *value) { return dr, neg(dr) },
 	}, {
-		name: "mul", doc: "x * y.", bools: boolsStay, growth: grows, piecewiseLinear: true,
-		float:   func(x, y float64) float64 { return x * y },
-		integer: func(x, y int64, _ tensor.DType) int64 { return x * y },
+		name:            "mul",
+		doc:             "x * y.",
+		bools:           boolsStay,
+		growth:          grows,
+		piecewiseLinear: true,
+		float:           func(x, y float64) float64 { return x * y },
+		integer:         func(x, y int64, _ tensor.DType) int64 { return x * y },
 		grad: func(x, y, _, dr *value) (*value, *value) {
 			dr = rangeSafe(dr)
 			return mul(dr, y), mul(dr, x)
 		},
 	}, {
-		name: "div", doc: "x / y as in XLA: integers truncate, and x / 0 is -1.", sample: divisible, growth: negates,
-		float: func(x, y float64) float64 { return x / y }, integer: quotient,
+		name:    "div",
+		doc:     "x / y as in XLA: integers truncate, and x / 0 is -1.",
+		sample:  divisible,
+		growth:  negates,
+		float:   func(x, y float64) float64 { return x / y },
+		integer: quotient,
 		grad: func(_, y, r, dr *value) (*value, *value) {
 			dx := div(dr, y)
 			return dx, neg(mul(dx, r))
 		},
 	}, {
-		name: "rem", doc: "The remainder of div, with the sign of x. For integers, x rem 0 is x.", sample: divisible,
-		float: math.Mod, integer: remainder, grad: remainderGradient,
+		name:    "rem",
+		doc:     "The remainder of div, with the sign of x. For integers, x rem 0 is x.",
+		sample:  divisible,
+		float:   math.Mod,
+		integer: remainder,
+		grad:    remainderGradient,
 	}, {
-		name: "floor_div", doc: "x / y rounded down. An integer division by 0 is an error.", sample: divisible,
-		growth: negates, needsDivisor: true,
-		float: floorQuotient, formula: unrounded(flooredQuotient),
-		integer: func(x, y int64, d tensor.DType) int64 {
-			roundedUp := !d.IsUnsigned() && remainder(x, y, d) != 0 && compare(x, 0, d) != compare(y, 0, d)
-			return quotient(x, y, d) - truth[int64](roundedUp)
-		},
-	}, {
-		name: "mod", doc: "x % y, with the sign of y. For integers, x % 0 is an error.", sample: divisible,
+		name:         "floor_div",
+		doc:          "x / y rounded down. An integer division by 0 is an error.",
+		sample:       divisible,
+		growth:       negates,
 		needsDivisor: true,
-		float:        modulo, grad: remainderGradient, formula: flooredRemainder,
-		integer: func(x, y int64, d tensor.DType) int64 {
-			if r := remainder(x, y, d); y != 0 {
-				return r + y*truth[int64](r != 0 && compare(r, 0, d) != compare(y, 0, d))
-			}
-			return 0
-		},
+		float:        floorQuotient,
+		formula:      unrounded(flooredQuotient),
+		integer:      floorQuotientOfIntegers,
 	}, {
-		name: "pow", float: math.Pow, integer: power, formula: powerBySquaring, native: tensor.DType.IsFloat,
-		growth: grows, steepAtZero: true,
-		grad: func(x, y, r, dr *value) (*value, *value) {
-			flat := pointwise("logical_and", pointwise("eq", y, 0), pointwise("eq", x, 0)) // Else 0 times 1/0.
-			byBase := mul(y, pointwise("pow", where(flat, 1, x), sub(y, 1)))
-			byExponent := mul(r, log(where(pointwise("eq", x, 0), 1, x)))
-			return mul(dr, byBase), mul(dr, byExponent)
-		},
+		name:         "mod",
+		doc:          "x % y, with the sign of y. For integers, x % 0 is an error.",
+		sample:       divisible,
+		needsDivisor: true,
+		float:        modulo,
+		grad:         remainderGradient,
+		formula:      flooredRemainder,
+		integer:      moduloOfIntegers,
 	}, {
-		name: "maximum", doc: "The larger of x and y, or NaN if either is.", bools: boolsStay, piecewiseLinear: true,
-		float:   func(x, y float64) float64 { return max(x, y) },
-		integer: func(x, y int64, d tensor.DType) int64 { return y + (x-y)*truth[int64](compare(x, y, d) > 0) },
-		grad:    extremumGradient,
+		name:        "pow",
+		float:       math.Pow,
+		integer:     power,
+		formula:     powerBySquaring,
+		native:      tensor.DType.IsFloat,
+		growth:      grows,
+		steepAtZero: true,
+		grad:        powerGradient,
 	}, {
-		name: "minimum", doc: "The smaller of x and y, or NaN if either is.", bools: boolsStay, piecewiseLinear: true,
-		float:   func(x, y float64) float64 { return min(x, y) },
-		integer: func(x, y int64, d tensor.DType) int64 { return y + (x-y)*truth[int64](compare(x, y, d) < 0) },
-		grad:    extremumGradient,
+		name:            "maximum",
+		doc:             "The larger of x and y, or NaN if either is.",
+		bools:           boolsStay,
+		piecewiseLinear: true,
+		float:           func(x, y float64) float64 { return max(x, y) },
+		integer:         func(x, y int64, d tensor.DType) int64 { return choose(compare(x, y, d) > 0, x, y) },
+		grad:            extremumGradient,
 	}, {
-		name: "atan2", doc: "The angle of the point (y, x), in radians.", float: math.Atan2, sample: divisible,
-		grad: angleGradient,
+		name:            "minimum",
+		doc:             "The smaller of x and y, or NaN if either is.",
+		bools:           boolsStay,
+		piecewiseLinear: true,
+		float:           func(x, y float64) float64 { return min(x, y) },
+		integer:         func(x, y int64, d tensor.DType) int64 { return choose(compare(x, y, d) < 0, x, y) },
+		grad:            extremumGradient,
+	}, {
+		name:   "atan2",
+		doc:    "The angle of the point (y, x), in radians.",
+		float:  math.Atan2,
+		sample: divisible,
+		grad:   angleGradient,
 	},
 		comparison("eq", "x equals y", func(x, y float64) bool { return x == y }),
 		comparison("ne", "x differs from y", func(x, y float64) bool { return x != y }),
@@ -93,17 +127,19 @@ func binaryRows() []scalar {
 		comparison("le", "x <= y", func(x, y float64) bool { return x <= y }),
 		comparison("gt", "x > y", func(x, y float64) bool { return x > y }),
 		comparison("ge", "x >= y", func(x, y float64) bool { return x >= y }),
-		{name: "logical_and", doc: "True where both are.", bools: boolsOnly, integer: and},
-		{name: "logical_or", doc: "True where either is.", bools: boolsOnly, integer: or},
+		{name: "logical_and", doc: "True where both are.", bools: boolsOnly, integer: both},
+		{name: "logical_or", doc: "True where either is.", bools: boolsOnly, integer: either},
 		{name: "logical_xor", doc: "True where exactly one is.", bools: boolsOnly, integer: xor},
-		{name: "bitwise_and", doc: "The bits set in both.", bools: boolsStay, integer: and},
-		{name: "bitwise_or", doc: "The bits set in either.", bools: boolsStay, integer: or},
+		{name: "bitwise_and", doc: "The bits set in both.", bools: boolsStay, integer: both},
+		{name: "bitwise_or", doc: "The bits set in either.", bools: boolsStay, integer: either},
 		{name: "bitwise_xor", doc: "The bits set in exactly one.", bools: boolsStay, integer: xor},
 		{
-			name: "left_shift", doc: "x shifted left by y bits.",
+			name:    "left_shift",
+			doc:     "x shifted left by y bits.",
 			integer: func(x, y int64, _ tensor.DType) int64 { return x << uint64(y) },
 		}, {
-			name: "right_shift", doc: "x shifted right by y bits. Signed dtypes keep their sign.",
+			name: "right_shift",
+			doc:  "x shifted right by y bits. Signed dtypes keep their sign.",
 			integer: func(x, y int64, d tensor.DType) int64 {
 				if d.IsUnsigned() {
 					return int64(uint64(x) >> uint64(y))
@@ -113,39 +149,37 @@ func binaryRows() []scalar {
 		}}
 }
 
-// scalarFormulas are the elementwise ops whose front does more than name one scalar function.
+// scalarFormulas are the elementwise ops whose row does more than name one scalar function.
 func scalarFormulas() []Def {
 	return []Def{{
-		Name: "true_div", Signature: "x, y", Doc: "x / y. Integers give f32.", counts: true,
-		Samples: samples{{floats(5, 4), positives(4)}, {ints(-9, 9, 5, 4), 4}},
-		one: func(c *call) *value {
+		Name:      "true_div",
+		Signature: "x, y",
+		Doc:       "x / y. Integers give f32.",
+		counts:    true,
+		Samples:   samples{{floats(5, 4), positives(4)}, {ints(-9, 9, 5, 4), 4}},
+		build: func(c *call) *value {
 			x, y := c.operands()
 			operands := []any{x, y}
 			return scalars["div"].applyAs(c.Builder, floatDType(commonDType(operands)), operands)
 		},
 	}, {
-		Name: "pow", Signature: "x, y", Doc: "x ^ y.", counts: true,
-		Samples: samples{{positives(5, 4), floats(4)}, {floats(5, 4), 2}, {floats(5), 3}, {ints(-3, 4, 5), ints(0, 4, 5)}},
-		one: func(c *call) *value {
-			x, y := c.operands()
-			if !commonDType([]any{x, y}).IsFloat() {
-				y = c.notBelowZero(y)
-			}
-			x, y = withRoom("pow", x, y)
-			d := wholeDType(commonDType([]any{x, y}))
-			switch n, _ := asNumber(y); {
-			case n == 2:
-				return mul(literal(c.Builder, x, d), x)
-			case n == 3:
-				base := literal(c.Builder, x, rangeSafeDType(d))
-				return cast(mul(mul(base, base), base), d)
-			}
-			return pointwise("pow", x, y)
+		Name:      "pow",
+		Signature: "x, y",
+		Doc:       "x ^ y.",
+		counts:    true,
+		Samples: samples{
+			{positives(5, 4), floats(4)},
+			{floats(5, 4), 2},
+			{floats(5), 3},
+			{ints(-3, 4, 5), ints(0, 4, 5)},
 		},
+		build: raise,
 	}, {
-		Name: "gelu", Signature: "x, {approximate}", Doc: "The Gaussian error linear unit: exact, or with approximate its tanh form.",
-		Samples: samples{{floats(5, 4)}, {floats(5, 4), options{"approximate": true}}},
-		one: func(c *call) *value {
+		Name:      "gelu",
+		Signature: "x, {approximate}",
+		Doc:       "The Gaussian error linear unit: exact, or with approximate its tanh form.",
+		Samples:   samples{{floats(5, 4)}, {floats(5, 4), options{"approximate": true}}},
+		build: func(c *call) *value {
 			if c.flag("approximate") {
 				return pointwise("gelu_tanh", c.tensor("x"))
 			}

@@ -24,13 +24,13 @@ func (Bitcast) Gradient(*graph.Node, []*value) []*value { return nil }
 func (o Bitcast) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	x := args[0]
 	switch from, to := x.DType.Size(), o.To.Size(); {
-	case (x.DType == tensor.Bool) != (o.To == tensor.Bool):
+	case (x.DType == tensor.Bool) != (o.To == tensor.Bool): // Most bytes are no valid bool.
 	case from == to:
-		return one(tensor.Type{DType: o.To, Shape: x.Shape})
+		return oneResult(tensor.Type{DType: o.To, Shape: x.Shape})
 	case from > to:
-		return one(tensor.Type{DType: o.To, Shape: append(slices.Clip(x.Shape), from/to)})
+		return oneResult(tensor.Type{DType: o.To, Shape: append(slices.Clip(x.Shape), from/to)})
 	case x.Rank() > 0 && x.Shape[x.Rank()-1] == to/from:
-		return one(tensor.Type{DType: o.To, Shape: x.Shape[:x.Rank()-1]})
+		return oneResult(tensor.Type{DType: o.To, Shape: x.Shape[:x.Rank()-1]})
 	}
 	return nil, fmt.Errorf("the bytes of %v cannot be read as %v", x, o.To)
 }
@@ -53,7 +53,7 @@ func (o Bitcast) Rule(args []tensor.Type) graph.Rule {
 type ReducePrecision struct{ Exponent, Mantissa int }
 
 func (ReducePrecision) Name() string                                    { return "reduce_precision" }
-func (ReducePrecision) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (ReducePrecision) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (ReducePrecision) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
 func (ReducePrecision) Cost(_, results []tensor.Type) hardware.Cost     { return elementwiseCost(results) }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/tlua/tlua/internal/list"
 )
 
-// cutIntoBlocks makes two axes of one: the block, and the place in it. The blocks are those of the
-// devices, so no data moves.
+// cutIntoBlocks makes two axes of build: the block, and the place in it. The blocks are those of the
+// devices, so no data moves. Five elements in 2 parts become [2, 3], with one of fill at the end.
 func cutIntoBlocks(x *value, axis, parts int, fill any) *value {
 	length := (x.Shape[axis] + parts - 1) / parts
 	x = padWith(x, make([]int, x.Rank()), list.With(x.Shape, axis, parts*length), fill)

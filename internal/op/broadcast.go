@@ -21,18 +21,20 @@ func broadcast(x *value, shape tensor.Shape, axes []int) *value {
 	return apply(Broadcast{shape, axes}, x)
 }
 
+// broadcastTo broadcasts as NumPy does: along new leading axes, and along axes of size 1.
 func broadcastTo(x *value, shape tensor.Shape) *value {
-	lead := len(shape) - x.Rank()
-	if lead < 0 || slices.ContainsFunc(allAxes(x), func(i int) bool { return x.Shape[i] != 1 && x.Shape[i] != shape[lead+i] }) {
+	leading := len(shape) - x.Rank()
+	clashes := func(axis int) bool { return x.Shape[axis] != 1 && x.Shape[axis] != shape[leading+axis] }
+	if leading < 0 || slices.ContainsFunc(allAxes(x), clashes) {
 		x.Builder().Fail("cannot broadcast %v to %v", x.Type, shape)
 	}
-	grown := list.Filter(allAxes(x), func(i int) bool { return x.Shape[i] != shape[lead+i] })
-	axes := list.Map(list.Without(allAxes(x), grown), func(i int) int { return lead + i })
-	return broadcast(squeeze(x, grown), shape, axes)
+	grown := list.Filter(allAxes(x), func(axis int) bool { return x.Shape[axis] != shape[leading+axis] })
+	kept := list.Map(list.Without(allAxes(x), grown), func(axis int) int { return leading + axis })
+	return broadcast(squeeze(x, grown), shape, kept)
 }
 
-// spread repeats a reduction of x along the axes that it reduced.
-func spread(reduced, x *value, axes []int) *value {
+// broadcastBack repeats a reduction of x along the axes that it reduced.
+func broadcastBack(reduced, x *value, axes []int) *value {
 	return broadcast(reduced, x.Shape, list.Without(allAxes(x), axes))
 }
 
@@ -54,7 +56,7 @@ func (o Broadcast) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if !slices.Equal(list.Pick(o.Shape, o.Axes), args[0].Shape) {
 		return nil, fmt.Errorf("cannot broadcast %v to axes %v of %v", args[0], o.Axes, o.Shape)
 	}
-	return one(shaped(args[0], o.Shape))
+	return oneResult(withShape(args[0], o.Shape))
 }
 
 func (o Broadcast) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {

@@ -15,7 +15,8 @@ func Checkpoint(b *graph.Builder, keep func(n *graph.Node) bool, body func() []*
 	r := b.Region(nil, func([]*value) []*value { return body() })
 	g := *r.Graph
 	for _, n := range g.Needed(b.Context) {
-		if _, ok := n.Op.(graph.Differentiable); ok && n.Cost().Class >= hardware.Matrix && keep(n) {
+		isProduct := graph.Is[graph.Differentiable](n.Op) && n.Cost().Class >= hardware.Matrix
+		if isProduct && keep(n) {
 			g.Results = append(slices.Clip(g.Results), n.Results...)
 		}
 	}
@@ -43,18 +44,21 @@ func (o checkpoint) Varying(_ []*value, result int) mesh.AxisSet {
 
 func (o checkpoint) Simplify(b *graph.Builder, args []*value) []*value { return b.Inline(o.body, args) }
 
-func (o checkpoint) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
+// Linearize runs the body again in the backward pass. A barrier keeps that from being merged with the first run.
+func (o checkpoint) Linearize(
+	b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool,
+) ([]*value, graph.Backward) {
 	results := b.Apply(o, args...)
 	return results, func(dy []*value) []*value {
 		b.Origin.Repeated = true
 		known := b.Apply(Barrier{}, slices.Concat(args, results[len(results)-o.kept:])...)
-		_, back := pull(b, o.recalling(b), known, slices.Concat(wanted, make([]bool, o.kept)))
+		_, back := pull(b, o.withSavedResults(b), known, slices.Concat(wanted, make([]bool, o.kept)))
 		return back(dy)[:len(args)]
 	}
 }
 
-// recalling returns the body with more parameters, which stand for the results of the nodes that it keeps.
-func (o checkpoint) recalling(b *graph.Builder) *graph.Graph {
+// withSavedResults returns the body with more parameters, which stand for the results of the nodes that it keeps.
+func (o checkpoint) withSavedResults(b *graph.Builder) *graph.Graph {
 	kept := o.body.Results[len(o.body.Results)-o.kept:]
 	if len(kept) == 0 {
 		return o.body
@@ -63,24 +67,26 @@ func (o checkpoint) recalling(b *graph.Builder) *graph.Graph {
 		return graph.Walk(o.body, params, func(n *graph.Node, args []*value) []*value {
 			b.Origin = n.Origin
 			if i := slices.Index(kept, n.Results[0]); i >= 0 {
-				return b.Apply(recalled{n.Op, len(args)}, slices.Concat(args, params[len(o.body.Params)+i:][:len(n.Results)])...)
+				results := params[len(o.body.Params)+i:][:len(n.Results)]
+				return b.Apply(saved{n.Op, len(args)}, slices.Concat(args, results)...)
 			}
 			return b.Apply(n.Op, args...)
 		})
 	}).Graph
 }
 
-// recalled is an op whose results are known: they follow its own arguments.
-type recalled struct {
+// saved is an op whose results were saved, so that only its gradient is left to compute. Its arguments are the
+// op's own, and then those results.
+type saved struct {
 	op  graph.Op
-	own int
+	own int // how many arguments op takes
 }
 
-func (recalled) Name() string                                        { return "recalled" }
-func (o recalled) Infer(args []tensor.Type) ([]tensor.Type, error)   { return args[o.own:], nil }
-func (o recalled) Varying(args []*value, result int) mesh.AxisSet    { return args[o.own+result].Varying }
-func (o recalled) Simplify(_ *graph.Builder, args []*value) []*value { return args[o.own:] }
+func (saved) Name() string                                        { return "saved" }
+func (o saved) Infer(args []tensor.Type) ([]tensor.Type, error)   { return args[o.own:], nil }
+func (o saved) Varying(args []*value, result int) mesh.AxisSet    { return args[o.own+result].Varying }
+func (o saved) Simplify(_ *graph.Builder, args []*value) []*value { return args[o.own:] }
 
-func (o recalled) Gradient(n *graph.Node, dy []*value) []*value {
+func (o saved) Gradient(n *graph.Node, dy []*value) []*value {
 	return o.op.(graph.Differentiable).Gradient(&graph.Node{Op: o.op, Args: n.Args[:o.own], Results: n.Results}, dy)
 }

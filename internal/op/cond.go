@@ -28,7 +28,7 @@ func Branch(b *graph.Builder, predicate *graph.Value, then, otherwise func() []*
 	if yes.Draws {
 		b.SetStream(results[0])
 	}
-	return showing(graph.Visible(yes.Graph, results), counters)
+	return asCounters(graph.Visible(yes.Graph, results), counters)
 }
 
 // matching makes a branch like the other: it passes the random stream on if the other does, its results vary as the
@@ -66,7 +66,8 @@ func (o Cond) Operands(region int) []int {
 func (o Cond) Infer([]tensor.Type) ([]tensor.Type, error) {
 	yes, no := graph.Types(o.Then.Results), graph.Types(o.Else.Results)
 	if !slices.EqualFunc(yes, no, tensor.Type.Equal) {
-		return nil, fmt.Errorf("the branches return different types: %v and %v", graph.Visible(o.Then, yes), graph.Visible(o.Else, no))
+		yes, no = graph.Visible(o.Then, yes), graph.Visible(o.Else, no)
+		return nil, fmt.Errorf("the branches return different types: %v and %v", yes, no)
 	}
 	return yes, nil
 }
@@ -75,16 +76,21 @@ func (o Cond) Varying(_ []*value, result int) mesh.AxisSet { return o.Then.Resul
 
 // Linearize runs the chosen branch again in the backward pass, so that neither branch has to
 // return what only the other would need.
-func (o Cond) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
+func (o Cond) Linearize(
+	b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool,
+) ([]*value, graph.Backward) {
 	return b.Apply(o, args...), func(dy []*value) []*value {
-		gradients := func(g *graph.Graph, start int) func() []*value {
+		// Both branches return a gradient for every wanted argument, which is zero for those of the other.
+		gradients := func(branch *graph.Graph, start int) func() []*value {
 			return func() []*value {
-				end, all := start+len(g.Params), make([]*value, len(args))
-				_, back := pull(b, g, args[start:end], wanted[start:end])
-				copy(all[start:], back(dy))
-				return selected(b, all, args, wanted)
+				end := start + len(branch.Params)
+				_, backward := pull(b, branch, args[start:end], wanted[start:end])
+				all := make([]*value, len(args))
+				copy(all[start:], backward(dy))
+				return packGradients(b, all, args, wanted)
 			}
 		}
-		return scattered(Branch(b, args[0], gradients(o.Then, 1), gradients(o.Else, 1+len(o.Then.Params))), wanted)
+		then, otherwise := gradients(o.Then, 1), gradients(o.Else, 1+len(o.Then.Params))
+		return unpack(Branch(b, args[0], then, otherwise), wanted)
 	}
 }

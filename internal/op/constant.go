@@ -23,7 +23,7 @@ func (o Constant) String() string {
 	return o.Value.String()
 }
 
-func (o Constant) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.Value.Type()) }
+func (o Constant) Infer([]tensor.Type) ([]tensor.Type, error) { return oneResult(o.Value.Type()) }
 
 func (o Constant) Eval(guard *limit.Guard, results, _ []*tensor.Tensor) error {
 	strided.CopyAll(guard, results[0], o.Value)
@@ -51,7 +51,7 @@ type Iota struct {
 
 func (Iota) Name() string                                 { return "iota" }
 func (Iota) Cheap()                                       {}
-func (o Iota) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.Type) }
+func (o Iota) Infer([]tensor.Type) ([]tensor.Type, error) { return oneResult(o.Type) }
 func (o Iota) Rule([]tensor.Type) graph.Rule              { return elementwiseRule(o.Type.Rank(), nil) }
 func (Iota) Cost(_, _ []tensor.Type) hardware.Cost        { return hardware.Cost{Class: hardware.Elementwise} }
 

@@ -9,6 +9,9 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
+// What branches, loops and the other ops that hold graphs have in common.
+
+// condition returns the 0-d bool that steers a branch or a loop.
 func condition(b *graph.Builder, x *value) *value {
 	if x.Rank() != 0 {
 		b.Fail("the condition must be 0-d, got %v", x.Type)
@@ -24,11 +27,13 @@ func inlined(b *graph.Builder, r graph.Region, args []*value) []*value {
 	return b.Call(r, args, func(operands []*value) []*value { return b.Inline(r.Graph, operands) })
 }
 
-// loopBody traces a body whose first results come round again as its first parameters. Inside
+// loopBody traces a body whose first results are the first parameters of its next iteration. Inside
 // shard_map it traces again until they vary alike, and returns the state to start from.
 func loopBody(b *graph.Builder, state, rest []*value, body func([]*value) []*value) (graph.Region, []*value) {
 	for {
-		r := b.Region(slices.Concat(state, rest), func(params []*value) []*value { return varyLike(body(params), state) })
+		r := b.Region(slices.Concat(state, rest), func(params []*value) []*value {
+			return varyLike(body(params), state)
+		})
 		next := varyLike(state, graph.Visible(r.Graph, r.Results))
 		if slices.Equal(next, state) {
 			return r, state
@@ -37,17 +42,19 @@ func loopBody(b *graph.Builder, state, rest []*value, body func([]*value) []*val
 	}
 }
 
-// selected returns the chosen gradients of some values, with zeros in place of nil.
-func selected(b *graph.Builder, gradients, values []*value, chosen []bool) []*value {
-	var some []*value
+// packGradients returns the gradients of the chosen values, with zeros in place of nil, as a region must return them.
+func packGradients(b *graph.Builder, gradients, values []*value, chosen []bool) []*value {
+	var packed []*value
 	for i, v := range values {
-		if chosen[i] && gradients[i] == nil {
-			some = append(some, Zeros(b, v.Type))
-		} else if chosen[i] {
-			some = append(some, gradients[i])
+		switch {
+		case !chosen[i]:
+		case gradients[i] == nil:
+			packed = append(packed, Zeros(b, v.Type))
+		default:
+			packed = append(packed, gradients[i])
 		}
 	}
-	return some
+	return packed
 }
 
 // marked returns the chosen values.
@@ -55,19 +62,21 @@ func marked(values []*value, chosen []bool) []*value {
 	return list.Pick(values, list.Filter(list.Range(0, len(values)), func(i int) bool { return chosen[i] }))
 }
 
-// scattered is the inverse of selected.
-func scattered(some []*value, chosen []bool) []*value {
-	return list.Map(chosen, func(taken bool) (v *value) {
-		if taken {
-			v, some = some[0], some[1:]
+// unpack puts some values at the chosen places: {a, b} and {true, false, true} give {a, nil, b}.
+func unpack(packed []*value, chosen []bool) []*value {
+	values := make([]*value, len(chosen))
+	for i := range values {
+		if chosen[i] {
+			values[i], packed = packed[0], packed[1:]
 		}
-		return v
-	})
+	}
+	return values
 }
 
 func sameState(body *graph.Graph, before, after []tensor.Type) error {
 	if !slices.EqualFunc(before, after, tensor.Type.Equal) {
-		return fmt.Errorf("the body changes the types of its state from %v to %v", graph.Visible(body, before), graph.Visible(body, after))
+		before, after = graph.Visible(body, before), graph.Visible(body, after)
+		return fmt.Errorf("the body changes the types of its state from %v to %v", before, after)
 	}
 	return nil
 }

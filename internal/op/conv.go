@@ -13,8 +13,11 @@ import (
 
 func convolutions() []Def {
 	return []Def{{
-		Name: "conv2d", Signature: "x, kernel, {stride, padding, dilation, groups}", one: conv2d,
-		Doc: "The cross-correlation of NCHW images with an OIHW kernel. Stride, padding and dilation are numbers or pairs.",
+		Name:      "conv2d",
+		Signature: "x, kernel, {stride, padding, dilation, groups}",
+		build:     conv2d,
+		Doc: "The cross-correlation of NCHW images with an OIHW kernel. " +
+			"Stride, padding and dilation are numbers or pairs.",
 		Samples: samples{
 			{floats(2, 3, 4, 5), floats(4, 3, 3, 2), options{"padding": 1}},
 			{floats(2, 4, 7, 6), floats(2, 2, 2, 2), options{"stride": []int{2, 3}, "dilation": 2, "groups": 2}},
@@ -70,6 +73,7 @@ type Conv struct {
 
 func (Conv) Name() string { return "conv" }
 
+// dilated is the length that some elements span when they are dilation apart: 3 elements, 2 apart, span 5.
 func dilated(size, dilation int) int { return max((size-1)*dilation+1, 0) }
 
 func (o Conv) Infer(args []tensor.Type) ([]tensor.Type, error) {
@@ -79,10 +83,11 @@ func (o Conv) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	}
 	shape := tensor.Shape{x[0], w[0]}
 	for i, stride := range o.Stride {
-		room := o.PadBefore[i] + dilated(x[2+i], o.InputDilation[i]) + o.PadAfter[i] - dilated(w[2+i], o.Dilation[i])
+		padded := o.PadBefore[i] + dilated(x[2+i], o.InputDilation[i]) + o.PadAfter[i]
+		room := padded - dilated(w[2+i], o.Dilation[i])
 		shape = append(shape, max(room+stride, 0)/stride)
 	}
-	return one(shaped(args[0], shape))
+	return oneResult(withShape(args[0], shape))
 }
 
 func (o Conv) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
@@ -105,11 +110,15 @@ func convolve[T tensor.Wide](guard *limit.Guard, o Conv, out, images, kernel *te
 	pixel := func(place, tap int) int {
 		at := 0
 		for i, stride := range o.Stride {
-			spot := place/yStrides[2+i]%yShape[2+i]*stride + tap/wStrides[2+i]%wShape[2+i]*o.Dilation[i] - o.PadBefore[i]
-			if spot < 0 || spot%o.InputDilation[i] != 0 || spot/o.InputDilation[i] >= xShape[2+i] {
+			axis := 2 + i
+			placeIndex := place / yStrides[axis] % yShape[axis]
+			tapIndex := tap / wStrides[axis] % wShape[axis]
+			dilatedIndex := placeIndex*stride + tapIndex*o.Dilation[i] - o.PadBefore[i]
+			index, betweenPixels := dilatedIndex/o.InputDilation[i], dilatedIndex%o.InputDilation[i] != 0
+			if dilatedIndex < 0 || betweenPixels || index >= xShape[axis] {
 				return -1
 			}
-			at += spot / o.InputDilation[i] * xStrides[2+i]
+			at += index * xStrides[axis]
 		}
 		return at
 	}
@@ -136,6 +145,7 @@ func convolve[T tensor.Wide](guard *limit.Guard, o Conv, out, images, kernel *te
 	}
 }
 
+// Rule splits the batch, and without groups the filters or the channels. A split in space needs a halo.
 func (o Conv) Rule(args []tensor.Type) graph.Rule {
 	var r graph.Rule
 	batch, filter, channel := r.Add(1, graph.Factor{})[0], graph.Whole, graph.Whole
@@ -159,6 +169,7 @@ func (o Conv) Rule(args []tensor.Type) graph.Rule {
 func (o Conv) Cost(args, results []tensor.Type) hardware.Cost {
 	taps := float64(args[1].Shape[1:].Size()) / float64(tensor.Shape(o.InputDilation).Size())
 	y := results[0].Shape
-	product := hardware.Product{Batch: o.Groups, Rows: y[0] * y[2:].Size(), Depth: int(taps), Columns: y[1] / o.Groups}
+	pixels := y[0] * y[2:].Size()
+	product := hardware.Product{Batch: o.Groups, Rows: pixels, Depth: int(taps), Columns: y[1] / o.Groups}
 	return hardware.Cost{Class: hardware.Matrix, Flops: 2 * taps * float64(y.Size()), Product: product}
 }

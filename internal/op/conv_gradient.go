@@ -8,27 +8,62 @@ import (
 
 // Gradient is two more convolutions, with the roles of batch, channels and filters exchanged.
 func (o Conv) Gradient(n *graph.Node, dy []*value) []*value {
-	x, w, dz := n.Args[0], n.Args[1], dy[0]
-	space := list.Range(2, x.Rank())
-	byImages := Conv{Stride: o.InputDilation, Dilation: o.Dilation, InputDilation: o.Stride, Groups: o.Groups}
-	byKernel := Conv{Stride: o.Dilation, Dilation: o.Stride, InputDilation: o.InputDilation, PadBefore: o.PadBefore, Groups: o.Groups}
-	for i, axis := range space {
-		image, kernel, result := dilated(x.Shape[axis], o.InputDilation[i]), dilated(w.Shape[axis], o.Dilation[i]), dilated(dz.Shape[axis], o.Stride[i])
-		byImages.PadBefore = append(byImages.PadBefore, kernel-1-o.PadBefore[i])
-		byImages.PadAfter = append(byImages.PadAfter, image-result+o.PadBefore[i])
-		byKernel.PadAfter = append(byKernel.PadAfter, result+kernel-1-image-o.PadBefore[i])
+	x, w := n.Args[0], n.Args[1]
+	return []*value{o.gradientOfImages(x, w, dy[0]), o.gradientOfKernel(x, w, dy[0])}
+}
+
+// gradientOfImages is the transposed convolution: of dy, spaced out by the stride, with the reversed kernel.
+func (o Conv) gradientOfImages(x, w, dy *value) *value {
+	conv := Conv{Stride: o.InputDilation, Dilation: o.Dilation, InputDilation: o.Stride, Groups: o.Groups}
+	for i, before := range o.PadBefore {
+		image, kernel, result := o.spans(i, x, w, dy)
+		conv.PadBefore = append(conv.PadBefore, kernel-1-before)
+		conv.PadAfter = append(conv.PadAfter, image-result+before)
 	}
-	swap := append([]int{1, 0}, space...)
-	// regroup reshapes the first two axes to three, permutes those, and reshapes them to two.
-	regroup := func(x *value, three tensor.Shape, perm []int, two tensor.Shape) *value {
-		if o.Groups == 1 {
-			return transpose(x, swap)
-		}
-		rest := x.Shape[2:]
-		return reshape(transpose(reshape(x, append(three, rest...)), append(perm, list.Range(3, x.Rank()+1)...)), append(two, rest...))
+	reversed := reverse(w, list.Range(2, w.Rank()))
+	if o.Groups == 1 {
+		return apply(conv, dy, swapLeading(reversed))
 	}
-	batch, groups, filters, channels := x.Shape[0], o.Groups, w.Shape[0]/o.Groups, w.Shape[1]
-	flipped := regroup(reverse(w, space), []int{groups, filters, channels}, []int{0, 2, 1}, []int{groups * channels, filters})
-	images := regroup(x, []int{batch, groups, channels}, []int{2, 1, 0}, []int{channels, groups * batch})
-	return []*value{apply(byImages, dz, flipped), transpose(apply(byKernel, images, transpose(dz, swap)), swap)}
+	filters, channels := w.Shape[0]/o.Groups, w.Shape[1]
+	grouped := permuteLeading(reversed, []int{o.Groups, filters, channels}, []int{0, 2, 1})
+	return apply(conv, dy, joinBlocks(grouped, 0))
+}
+
+// gradientOfKernel slides dy over the images as a kernel, and sums over the batch in place of the channels.
+func (o Conv) gradientOfKernel(x, w, dy *value) *value {
+	conv := Conv{
+		Stride: o.Dilation, Dilation: o.Stride, InputDilation: o.InputDilation,
+		PadBefore: o.PadBefore, Groups: o.Groups,
+	}
+	for i, before := range o.PadBefore {
+		image, kernel, result := o.spans(i, x, w, dy)
+		conv.PadAfter = append(conv.PadAfter, result+kernel-1-image-before)
+	}
+	var images *value
+	if o.Groups == 1 {
+		images = swapLeading(x)
+	} else {
+		batch, channels := x.Shape[0], w.Shape[1]
+		images = joinBlocks(permuteLeading(x, []int{batch, o.Groups, channels}, []int{2, 1, 0}), 1)
+	}
+	return swapLeading(apply(conv, images, swapLeading(dy)))
+}
+
+// spans returns the dilated lengths, along axis i of space, of the images, the kernel and the result.
+func (o Conv) spans(i int, x, w, y *value) (image, kernel, result int) {
+	image = dilated(x.Shape[2+i], o.InputDilation[i])
+	kernel = dilated(w.Shape[2+i], o.Dilation[i])
+	result = dilated(y.Shape[2+i], o.Stride[i])
+	return image, kernel, result
+}
+
+// swapLeading exchanges the first two axes.
+func swapLeading(x *value) *value {
+	return transpose(x, append([]int{1, 0}, list.Range(2, x.Rank())...))
+}
+
+// permuteLeading reshapes the first two axes to three of the given sizes, and permutes those.
+func permuteLeading(x *value, sizes tensor.Shape, perm []int) *value {
+	x = reshape(x, append(sizes, x.Shape[2:]...))
+	return transpose(x, append(perm, list.Range(3, x.Rank())...))
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// How a convolution runs when its images are split in space.
+// When images are split in space, each device first fetches its window: its block, and the halo around it that the
+// kernel also reads.
 
 func (o Conv) result(args []tensor.Type) tensor.Type {
 	results, _ := o.Infer(args) // The node was built from the same types.
@@ -44,6 +45,7 @@ func (o Conv) OnWindows(args []tensor.Type, axes []int) graph.Op {
 	return convOnWindows{o, axes, o.result(args)}
 }
 
+// convOnWindows is a [Conv] whose first argument holds each device's window along some axes.
 type convOnWindows struct {
 	conv   Conv
 	Axes   []int
@@ -51,7 +53,7 @@ type convOnWindows struct {
 }
 
 func (convOnWindows) Name() string                                 { return "conv_on_windows" }
-func (o convOnWindows) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.result) }
+func (o convOnWindows) Infer([]tensor.Type) ([]tensor.Type, error) { return oneResult(o.result) }
 func (o convOnWindows) Cost(args, results []tensor.Type) hardware.Cost {
 	return o.conv.Cost(args, results)
 }
@@ -59,7 +61,9 @@ func (o convOnWindows) Cost(args, results []tensor.Type) hardware.Cost {
 // Local needs no padding, since the window holds it, and trims what a short block leaves unused.
 func (o convOnWindows) Local(args, results []mesh.Box) graph.Op {
 	c := o.conv
-	c.PadBefore, c.PadAfter, c.InputDilation = slices.Clone(c.PadBefore), slices.Clone(c.PadAfter), slices.Clone(c.InputDilation)
+	c.PadBefore = slices.Clone(c.PadBefore)
+	c.PadAfter = slices.Clone(c.PadAfter)
+	c.InputDilation = slices.Clone(c.InputDilation)
 	for _, axis := range o.Axes {
 		c.PadBefore[axis-2], c.InputDilation[axis-2] = 0, 1
 		c.PadAfter[axis-2] = c.reach(axis, results[0].Shape[axis], args[1].Shape[axis]) - args[0].Shape[axis]

@@ -92,8 +92,8 @@ func countersOfBranches(yes, no graph.Region) []int {
 	return append(counters, list.Without(countersIn(second), counters)...)
 }
 
-// showing returns a state as a script sees it, with the f64 values at some places as counters.
-func showing(state []*value, counters []int) []*value {
+// asCounters returns a state as a script sees it, with the f64 values at some places as counters.
+func asCounters(state []*value, counters []int) []*value {
 	state = slices.Clone(state)
 	for _, i := range counters {
 		state[i] = asCounter(state[i])
@@ -112,8 +112,9 @@ func countingBody(
 		start[i] = exactCount(state[i])
 	}
 	r, start = loopBody(b, start, rest, func(params []*value) []*value {
-		results := slices.Clone(body(showing(params, candidates)))
-		counters = list.Filter(candidates, func(i int) bool { return i < len(results) && exactCount(results[i]) != nil })
+		results := slices.Clone(body(asCounters(params, candidates)))
+		stillCounts := func(i int) bool { return i < len(results) && exactCount(results[i]) != nil }
+		counters = list.Filter(candidates, stillCounts)
 		for _, i := range counters {
 			results[i] = exactCount(results[i])
 		}

@@ -13,7 +13,7 @@ func (CrossEntropy) Name() string                             { return "cross_en
 func (CrossEntropy) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 4) }
 
 func (CrossEntropy) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	return one(tensor.Type{DType: args[0].DType.Accumulator(), Shape: args[1].Shape})
+	return oneResult(tensor.Type{DType: args[0].DType.Accumulator(), Shape: args[1].Shape})
 }
 
 func (CrossEntropy) Decompose(_ *graph.Builder, args []*value) []*value {
@@ -39,15 +39,15 @@ func (CrossEntropy) Rule(args []tensor.Type) graph.Rule {
 type CrossEntropyGrad struct{}
 
 func (CrossEntropyGrad) Name() string                                    { return "cross_entropy_grad" }
-func (CrossEntropyGrad) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (CrossEntropyGrad) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (CrossEntropyGrad) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 6) }
 
 func (CrossEntropyGrad) Decompose(_ *graph.Builder, args []*value) []*value {
 	logits, labels, dy := args[0], args[1], args[2]
 	axes := []int{labels.Rank()}
 	_, terms, total := exponentials(logits, axes[0])
-	excess := sub(div(terms, spread(total, logits, axes)), oneHot(labels, logits.Shape[axes[0]]))
-	return []*value{cast(mul(excess, spread(dy, logits, axes)), logits.DType)}
+	excess := sub(div(terms, broadcastBack(total, logits, axes)), oneHot(labels, logits.Shape[axes[0]]))
+	return []*value{cast(mul(excess, broadcastBack(dy, logits, axes)), logits.DType)}
 }
 
 func (CrossEntropyGrad) Rule(args []tensor.Type) graph.Rule {

@@ -12,32 +12,26 @@ import (
 func cumulatives() []Def {
 	cumulative := func(name, doc string, f func(x *value, axis int) *value) Def {
 		return Def{
-			Name: name, Signature: "x, axis?", Doc: doc + " along an axis, or along the flattened tensor.",
-			Samples: samples{{floats(5, 4), 0}, {floats(2, 3, 5), -1}, {ints(-3, 4, 2, 3)}},
-			one: func(c *call) *value {
+			Name:      name,
+			Signature: "x, axis?",
+			Doc:       doc + " along an axis, or along the flattened tensor.",
+			Samples:   samples{{floats(5, 4), 0}, {floats(2, 3, 5), -1}, {ints(-3, 4, 2, 3)}},
+			build: func(c *call) *value {
 				x, axis := c.axisOrFlat()
 				return f(cast(x, totalDType(x.DType)), axis)
 			},
 		}
 	}
 	return []Def{
-		cumulative("cumsum", "The running sum", func(x *value, axis int) *value { return apply(CumSum{Axis: axis}, x) }),
+		cumulative("cumsum", "The running sum", cumsum),
 		cumulative("cumprod", "The running product", cumprod),
 	}
 }
 
-// axisOrFlat returns the arguments x and axis. Without an axis, x is flattened.
-func (c *call) axisOrFlat() (*value, int) {
-	x := c.tensor("x")
-	if !c.has("axis") {
-		x = reshape(x, tensor.Shape{x.Shape.Size()})
-	}
-	return x, c.axis(x, 0)
-}
-
+func cumsum(x *value, axis int) *value  { return apply(CumSum{Axis: axis}, x) }
 func cumprod(x *value, axis int) *value { return apply(cumProd{axis: axis}, x) }
 
-// shifted moves x toward the end of an axis, and fills the gap.
+// shifted moves x toward the end of an axis, and fills the gap: {1, 2, 3} by 1 with 0 is {0, 1, 2}.
 func shifted(x *value, axis, by int, fill any) *value {
 	size := x.Shape[axis]
 	by = min(by, size)
@@ -54,7 +48,7 @@ type CumSum struct {
 }
 
 func (CumSum) Name() string                                    { return "cumsum" }
-func (CumSum) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (CumSum) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (o CumSum) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.Axis, o.whole) }
 func (CumSum) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 1) }
 
@@ -65,7 +59,8 @@ func (o CumSum) Gradient(_ *graph.Node, dy []*value) []*value {
 }
 
 func (o CumSum) InBlocks(parts int) graph.Composite {
-	return runningInBlocks(mesh.Sum, o.Axis, parts, o.Reverse, func(axis int) graph.Op { return CumSum{axis, o.Reverse, true} })
+	unsplit := func(axis int) graph.Op { return CumSum{Axis: axis, Reverse: o.Reverse, whole: true} }
+	return runningInBlocks(mesh.Sum, o.Axis, parts, o.Reverse, unsplit)
 }
 
 func (o CumSum) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
@@ -79,12 +74,13 @@ type cumProd struct {
 }
 
 func (cumProd) Name() string                                    { return "cumprod" }
-func (cumProd) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (cumProd) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (o cumProd) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.axis, o.whole) }
 func (cumProd) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 1) }
 
 func (o cumProd) InBlocks(parts int) graph.Composite {
-	return runningInBlocks(mesh.Prod, o.axis, parts, false, func(axis int) graph.Op { return cumProd{axis, true} })
+	unsplit := func(axis int) graph.Op { return cumProd{axis: axis, whole: true} }
+	return runningInBlocks(mesh.Prod, o.axis, parts, false, unsplit)
 }
 
 func (o cumProd) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
@@ -93,6 +89,7 @@ func (o cumProd) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error 
 
 func (o cumProd) Expansion([]tensor.Type) graph.Composite { return formula(o.byDoubling) }
 
+// byDoubling multiplies each element by the one 1, then 2, then 4 places before it: the Hillis-Steele scan.
 func (o cumProd) byDoubling(x *value) *value {
 	products := x
 	if x.DType.IsFloat() {
@@ -113,10 +110,12 @@ func (o cumProd) Gradient(n *graph.Node, dy []*value) []*value {
 		later = add(later, mul(factor, shifted(later, o.axis, reach, 0)))
 		factor = mul(factor, shifted(factor, o.axis, reach, 0))
 	}
-	return []*value{cast(mul(shifted(cumprod(x, o.axis), o.axis, 1, 1), reverse(later, axes)), dy[0].DType)}
+	earlier := shifted(cumprod(x, o.axis), o.axis, 1, 1)
+	return []*value{cast(mul(earlier, reverse(later, axes)), dy[0].DType)}
 }
 
 // runningInBlocks runs along each block on its own, and combines that with the totals of the blocks before.
+// The running sum of {1, 2 | 3, 4} is {1, 3 | 3, 7} plus {0 | 3}.
 func runningInBlocks(by mesh.Combiner, axis, parts int, fromEnd bool, running func(axis int) graph.Op) formula {
 	return func(x *value) *value {
 		wide, axes, identity := x, []int{axis + 1}, identityNumber(by, tensor.F32)
@@ -129,8 +128,9 @@ func runningInBlocks(by mesh.Combiner, axis, parts int, fromEnd bool, running fu
 		if fromEnd {
 			start, at = 1, 0
 		}
-		before := padWith(slice(totals, axis, start, parts-1, 1), list.With(make([]int, x.Rank()), axis, at), totals.Shape, identity)
-		all := pointwise(Combining(by), apply(running(axis+1), blocks), spread(before, blocks, axes))
+		offsets := list.With(make([]int, x.Rank()), axis, at)
+		before := padWith(slice(totals, axis, start, parts-1, 1), offsets, totals.Shape, identity)
+		all := pointwise(Combining(by), apply(running(axis+1), blocks), broadcastBack(before, blocks, axes))
 		return cast(slice(joinBlocks(all, axis), axis, 0, x.Shape[axis], 1), x.DType)
 	}
 }

@@ -43,13 +43,15 @@ func (o Custom) Decompose(b *graph.Builder, args []*value) []*value {
 	return b.Inline(o.call.Trace(graph.Types(args)), args)
 }
 
-func (o Custom) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
+func (o Custom) Linearize(
+	b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool,
+) ([]*value, graph.Backward) {
 	if o.call.Gradient == nil {
 		return pull(b, o.call.Trace(graph.Types(args)), args, wanted)
 	}
 	results := b.Apply(o, args...)
 	return results, func(dy []*value) []*value {
-		return o.call.Gradient(results[0].Node, selected(b, dy, results, slices.Repeat([]bool{true}, len(dy))))
+		return o.call.Gradient(results[0].Node, packGradients(b, dy, results, slices.Repeat([]bool{true}, len(dy))))
 	}
 }
 

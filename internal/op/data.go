@@ -11,13 +11,7 @@ func fromData(c *call) *value {
 	if x, ok := c.args["data"].(*value); ok {
 		return cast(c.Use(x), c.dtype(x.DType))
 	}
-	var shape tensor.Shape
-	first := c.args["data"]
-	for items, ok := asList(first); ok; items, ok = asList(first) {
-		if shape, first = append(shape, len(items)), 0; len(items) > 0 {
-			first = items[0]
-		}
-	}
+	shape, first := shapeOfData(c.args["data"])
 	_, boolean := first.(bool)
 	d := c.dtype(literalType(first))
 	var values []float64
@@ -29,9 +23,11 @@ func fromData(c *call) *value {
 		_, isBool := item.(bool)
 		switch depth := len(path); {
 		case !isList && !isNumber && !isBool:
-			c.Fail("data%s is %s; data holds numbers or booleans (tl.stack joins tensors)", subscripts(path), describe(item))
+			c.Fail("data%s is %s; data holds numbers or booleans (tl.stack joins tensors)",
+				subscripts(path), describe(item))
 		case isList != (depth < len(shape)) || isList && len(items) != shape[depth]:
-			c.Fail("the table is ragged: its first entries give shape %v, which data%s does not fit", shape, subscripts(path))
+			c.Fail("the table is ragged: its first entries give shape %v, which data%s does not fit",
+				shape, subscripts(path))
 		case !isList && isBool != boolean && !c.has("dtype"):
 			c.Fail("data mixes numbers and booleans at data%s; give a dtype", subscripts(path))
 		case exact.take(c, len(values), item, d):
@@ -50,6 +46,22 @@ func fromData(c *call) *value {
 	return c.Apply(Constant{x})[0]
 }
 
+// shapeOfData follows the first entry of each nested list: {{1, 2, 3}, {4, 5, 6}} gives [2, 3] and the element 1.
+func shapeOfData(data any) (shape tensor.Shape, first any) {
+	for {
+		items, isList := asList(data)
+		if !isList {
+			return shape, data
+		}
+		shape = append(shape, len(items))
+		if len(items) == 0 {
+			return shape, 0
+		}
+		data = items[0]
+	}
+}
+
+// subscripts writes a place in nested tables as Lua does, like "[2][1]".
 func subscripts(path []int) string {
 	text := ""
 	for _, i := range path {

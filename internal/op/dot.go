@@ -33,8 +33,10 @@ func (o Dot) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if args[0].DType != args[1].DType || !agree(o.Batch) || !agree(o.Contract) {
 		return nil, fmt.Errorf("cannot multiply %v by %v", args[0], args[1])
 	}
-	shape := slices.Concat(list.Pick(x, o.Batch[0]), list.Pick(x, o.Free(0, len(x))), list.Pick(y, o.Free(1, len(y))))
-	return one(tensor.Type{DType: o.DType, Shape: shape})
+	batch := list.Pick(x, o.Batch[0])
+	rows, columns := list.Pick(x, o.Free(0, len(x))), list.Pick(y, o.Free(1, len(y)))
+	shape := slices.Concat(batch, rows, columns)
+	return oneResult(tensor.Type{DType: o.DType, Shape: shape})
 }
 
 func (o Dot) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
@@ -72,13 +74,15 @@ func contractedRows[T tensor.Wide](guard *limit.Guard, o Dot, side int, x *tenso
 	free := o.Free(side, len(shape))
 	perm := slices.Concat(o.Batch[side], free, o.Contract[side])
 	values = limit.Make[T](guard, shape.Size())
-	eachChunk(guard, list.Pick(shape, perm), strided.RowMajor(shape).Permute(perm), func(done, length, start, step int) {
+	view := strided.RowMajor(shape).Permute(perm)
+	eachChunk(guard, list.Pick(shape, perm), view, func(done, length, start, step int) {
 		tensor.Load(values[done:done+length], x, start, step)
 	})
 	return values, list.Pick(shape, free).Size()
 }
 
-// Gradient reads the op's own rule as an einsum, and swaps the result with each argument.
+// Gradient reads the op's own rule as an einsum, and swaps the result with each argument:
+// "mk,kn->mn" gives "mn,kn->mk" and "mk,mn->kn".
 func (o Dot) Gradient(n *graph.Node, dy []*value) []*value {
 	r, d := o.Rule(graph.Types(n.Args)), n.Args[0].DType
 	if o.DType != d { // The gradient of an f32 result may not fit in f16.
@@ -87,7 +91,10 @@ func (o Dot) Gradient(n *graph.Node, dy []*value) []*value {
 	x := term{cast(n.Args[0], d), r.Args[0]}
 	y := term{cast(n.Args[1], d), r.Args[1]}
 	dz := term{cast(dy[0], d), r.Results[0]}
-	return []*value{contract(dz, y, x.labels, d).arranged(x.labels), contract(x, dz, y.labels, d).arranged(y.labels)}
+	return []*value{
+		contract(dz, y, x.labels, d).arranged(x.labels),
+		contract(x, dz, y.labels, d).arranged(y.labels),
+	}
 }
 
 func (o Dot) Rule(args []tensor.Type) graph.Rule {
@@ -99,7 +106,8 @@ func (o Dot) Rule(args []tensor.Type) graph.Rule {
 		axes := o.Free(side, arg.Rank())
 		free := r.Add(len(axes), graph.Factor{})
 		order := list.Invert(slices.Concat(o.Batch[side], o.Contract[side], axes))
-		r.Args, result = append(r.Args, list.Pick(slices.Concat(batch, contracted, free), order)), append(result, free...)
+		r.Args = append(r.Args, list.Pick(slices.Concat(batch, contracted, free), order))
+		result = append(result, free...)
 	}
 	r.Results = [][]int{result}
 	return r

@@ -12,18 +12,30 @@ import (
 
 func products() []Def {
 	return []Def{{
-		Name: "matmul", Signature: "x, y, {dtype}", one: matmul,
-		Doc: "The matrix product over the last two axes, broadcast over the others. A vector stands for a row on the left or a column on the right.",
+		Name:      "matmul",
+		Signature: "x, y, {dtype}",
+		build:     matmul,
+		Doc: "The matrix product over the last two axes, broadcast over the others. " +
+			"A vector stands for a row on the left or a column on the right.",
 		Samples: samples{
-			{floats(5, 4), floats(4, 7)}, {floats(4), floats(3, 4, 2)}, {floats(2, 1, 5, 4), floats(3, 4, 2)},
-			{floats(3, 0), floats(0, 2)}, {ints(-9, 9, 5, 4), ints(-9, 9, 4)}, {floats(3, 4), floats(4, 3), options{"dtype": "f64"}},
+			{floats(5, 4), floats(4, 7)},
+			{floats(4), floats(3, 4, 2)},
+			{floats(2, 1, 5, 4), floats(3, 4, 2)},
+			{floats(3, 0), floats(0, 2)},
+			{ints(-9, 9, 5, 4), ints(-9, 9, 4)},
+			{floats(3, 4), floats(4, 3), options{"dtype": "f64"}},
 		},
 	}, {
-		Name: "einsum", Signature: "spec, operands..., {dtype}", one: einsum,
-		Doc: "A sum of products in NumPy's notation, contracted from left to right.",
+		Name:      "einsum",
+		Signature: "spec, operands..., {dtype}",
+		build:     einsum,
+		Doc:       "A sum of products in NumPy's notation, contracted from left to right.",
 		Samples: samples{
-			{"bij,bkj->kbi", floats(3, 4, 5), floats(3, 2, 5)}, {"ij,jk,kl", floats(5, 4), floats(4, 3), floats(3, 2)},
-			{"ii->i", floats(5, 5)}, {"...j,...j->...", floats(3, 1, 5), floats(4, 5)}, {"ij,k->k", floats(3, 2), floats(4)},
+			{"bij,bkj->kbi", floats(3, 4, 5), floats(3, 2, 5)},
+			{"ij,jk,kl", floats(5, 4), floats(4, 3), floats(3, 2)},
+			{"ii->i", floats(5, 5)},
+			{"...j,...j->...", floats(3, 1, 5), floats(4, 5)},
+			{"ij,k->k", floats(3, 2), floats(4)},
 		},
 	}}
 }
@@ -49,13 +61,13 @@ func (t term) without(labels []int) term {
 	return term{reduce(mesh.Sum, t.value, axes), rest}
 }
 
-// diagonal leaves one axis for each label.
+// diagonal leaves one axis for each label, as "ii->i" does.
 func (t term) diagonal() term {
 	for axis, label := range slices.Backward(t.labels) {
 		if first := t.axis(label); first < axis {
 			table := slices.Insert(list.Range(0, t.Rank()-1), axis, -1)
 			at := Indexing{Axis: axis, TableAxes: table, IndexAxes: []int{first}}
-			indices := positions(t.Builder(), t.Shape[axis:axis+1], 0)
+			indices := indicesAlong(t.Builder(), t.Shape[axis:axis+1], 0)
 			t = term{apply(Gather{at}, t.value, indices), slices.Concat(t.labels[:axis], t.labels[axis+1:])}
 		}
 	}
@@ -84,20 +96,9 @@ func sumOfProducts(terms []term, output []int, d tensor.DType) *value {
 	if len(terms) > maxTerms {
 		terms[0].Builder().Fail("it takes at most %d tensors, got %d", maxTerms, len(terms))
 	}
-	operands, sizes := list.Map(terms, func(t term) *value { return t.value }), map[int]int{}
-	for _, t := range terms {
-		for axis, label := range t.labels {
-			size, seen := sizes[label]
-			switch own := t.Shape[axis]; {
-			case own != t.Shape[t.axis(label)] || seen && size != own && size != 1 && own != 1:
-				t.Builder().Fail("the sizes %d and %d should match in %s", size, own, typeList(operands))
-			case !seen || size == 1:
-				sizes[label] = own
-			}
-		}
-	}
+	sizes := sizesOfLabels(terms)
 	// Floats are multiplied as they are, and accumulate in d. Anything else is widened first.
-	from := operands[0].DType
+	from := terms[0].DType
 	wide := tensor.Promote(from, d)
 	oneProduct := isOneProduct(terms, output)
 	if !oneProduct { // What passes between the steps must not overflow.
@@ -108,7 +109,8 @@ func sumOfProducts(terms []term, output []int, d tensor.DType) *value {
 			t.value = cast(t.value, wide)
 		}
 		t = t.diagonal()
-		terms[i] = t.without(list.Filter(t.labels, func(label int) bool { return t.Shape[t.axis(label)] != sizes[label] }))
+		broadcasts := func(label int) bool { return t.Shape[t.axis(label)] != sizes[label] }
+		terms[i] = t.without(list.Filter(t.labels, broadcasts))
 	}
 	product := terms[0]
 	for i, next := range terms[1:] {
@@ -121,6 +123,27 @@ func sumOfProducts(terms []term, output []int, d tensor.DType) *value {
 		product = contract(product, next, keep, wide)
 	}
 	return cast(product.without(list.Without(product.labels, output)).arranged(output), d)
+}
+
+// sizesOfLabels returns the size of each label, once axes of size 1 are broadcast.
+func sizesOfLabels(terms []term) map[int]int {
+	sizes := map[int]int{}
+	for _, t := range terms {
+		for axis, label := range t.labels {
+			own := t.Shape[axis]
+			size, seen := sizes[label]
+			unevenDiagonal := own != t.Shape[t.axis(label)]
+			clashes := seen && size != own && size != 1 && own != 1
+			if unevenDiagonal || clashes {
+				operands := list.Map(terms, func(t term) *value { return t.value })
+				t.Builder().Fail("the sizes %d and %d should match in %s", size, own, typeList(operands))
+			}
+			if !seen || size == 1 {
+				sizes[label] = own
+			}
+		}
+	}
+	return sizes
 }
 
 // isOneProduct reports whether an einsum has two terms, and sums neither on its own first, as "ij,k->k" does.
@@ -138,15 +161,19 @@ func matmul(c *call) *value {
 	xs := promoted(c.tensor("x"), c.tensor("y"))
 	x, y := xs[0], xs[1]
 	if x.Rank() == 0 || y.Rank() == 0 || x.Shape[x.Rank()-1] != y.Shape[max(y.Rank()-2, 0)] {
-		c.Fail("cannot multiply %v by %v: the last axis of the first must match the rows of the second", x.Type, y.Type)
+		c.Fail("cannot multiply %v by %v: the last axis of the first must match the rows of the second",
+			x.Type, y.Type)
 	}
-	output := list.Range(2-max(x.Rank(), y.Rank()), 0)
+	batchOf := func(rank int) []int { return list.Range(2-rank, 0) } // The labels of "...".
+	output := batchOf(max(x.Rank(), y.Rank()))
 	left, right := term{x, []int{inner}}, term{y, []int{inner}}
 	if x.Rank() > 1 {
-		left.labels, output = append(list.Range(2-x.Rank(), 0), row, inner), append(output, row)
+		left.labels = append(batchOf(x.Rank()), row, inner)
+		output = append(output, row)
 	}
 	if y.Rank() > 1 {
-		right.labels, output = append(list.Range(2-y.Rank(), 0), inner, column), append(output, column)
+		right.labels = append(batchOf(y.Rank()), inner, column)
+		output = append(output, column)
 	}
 	return sumOfProducts([]term{left, right}, output, c.dtype(productDType(x.DType)))
 }
@@ -156,7 +183,7 @@ var subscriptsPattern = regexp.MustCompile(`^([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)$`)
 func einsum(c *call) *value {
 	spec, xs := c.text("spec"), c.tensors("operands")
 	inputs, outputText, explicit := strings.Cut(strings.Join(strings.Fields(spec), ""), "->")
-	// labels reads one operand's letters. dots says how many axes "..." stands for.
+	// labels reads one operand's letters. Given their number, dots says how many axes "..." stands for.
 	labels := func(text string, dots func(letters int) int) []int {
 		parts := subscriptsPattern.FindStringSubmatch(text)
 		if parts == nil {
@@ -182,7 +209,9 @@ func einsum(c *call) *value {
 			counts[label], dots = counts[label]+1, max(dots, -label)
 		}
 	}
-	output := append(list.Range(-dots, 0), list.Filter(list.Range('A', 'z'+1), func(label int) bool { return counts[label] == 1 })...)
+	// Without "->", the output is "..." and then the letters that appear once, in alphabetical order.
+	appearsOnce := func(label int) bool { return counts[label] == 1 }
+	output := append(list.Range(-dots, 0), list.Filter(list.Range('A', 'z'+1), appearsOnce)...)
 	if explicit {
 		output = labels(outputText, func(int) int { return dots })
 	}

@@ -14,6 +14,9 @@ import (
 // Indexing relates a table, indices into one of its axes, and the elements that they pick.
 // TableAxes and IndexAxes say which axis of the picked elements each of their axes is. An axis in
 // both is one of StableHLO's batching dimensions.
+//
+// An embedding of [batch, seq] ids in a [vocab, width] table picks [batch, seq, width]. Its Axis is 0, its TableAxes
+// are {-1, 2}, and its IndexAxes are {0, 1}.
 type Indexing struct {
 	// Axis is the indexed axis of the table, for which TableAxes holds -1.
 	Axis                 int
@@ -35,8 +38,12 @@ func along(rank, axis int) Indexing {
 	return Indexing{Axis: axis, TableAxes: list.With(list.Range(0, rank), axis, -1), IndexAxes: list.Range(0, rank)}
 }
 
+// pickedRank is the number of axes of the picked elements.
+func (x Indexing) pickedRank() int { return slices.Max(slices.Concat(x.TableAxes, x.IndexAxes)) + 1 }
+
+// picked is the shape of the picked elements.
 func (x Indexing) picked(table, indices tensor.Shape) tensor.Shape {
-	shape := make(tensor.Shape, slices.Max(slices.Concat(x.TableAxes, x.IndexAxes))+1)
+	shape := make(tensor.Shape, x.pickedRank())
 	for i, axis := range x.TableAxes {
 		if axis >= 0 {
 			shape[axis] = table[i]
@@ -56,20 +63,24 @@ func (x Indexing) Runs(
 	if shape.Size() == 0 {
 		return
 	}
-	walk, views := strided.Coalesce(shape, strided.RowMajor(shape),
-		tableView.Spread(x.TableAxes, len(shape)), strided.RowMajor(indices.Shape()).Spread(x.IndexAxes, len(shape)))
-	run, indexAt := 1, integersOf(indices)
-	if last := len(walk) - 1; views[1].Strides[last] == 1 && views[2].Strides[last] == 0 {
+	const inPicked, inTable, inIndices = 0, 1, 2
+	walk, views := strided.Coalesce(shape,
+		strided.RowMajor(shape),
+		tableView.Spread(x.TableAxes, len(shape)),
+		strided.RowMajor(indices.Shape()).Spread(x.IndexAxes, len(shape)))
+	run, last, indexAt := 1, len(walk)-1, integersOf(indices)
+	oneIndexPicksARow := views[inTable].Strides[last] == 1 && views[inIndices].Strides[last] == 0
+	if oneIndexPicksARow {
 		run, walk = walk[last], walk[:last]
 	}
 	strided.Each(walk, views, func(at []int) {
 		guard.Work(1)
-		i := indexAt(at[2]) - x.Start
+		i := indexAt(at[inIndices]) - x.Start
 		if i < 0 || i >= table[x.Axis] {
 			return
 		}
 		for start, length := range guard.Chunks(run) {
-			visit(at[0]+start, at[1]+i*tableView.Strides[x.Axis]+start, length)
+			visit(at[inPicked]+start, at[inTable]+i*tableView.Strides[x.Axis]+start, length)
 		}
 	})
 }
@@ -90,7 +101,7 @@ func integersOf(x *tensor.Tensor) func(position int) int {
 // factors returns a rule with the given kinds of factor for the indexed axis and for the axes
 // that only the indices have, and the factors of the table and of the picked elements.
 func (x Indexing) factors(indexed, indexOnly graph.FactorKind) (r graph.Rule, table, picked []int) {
-	picked = r.Add(slices.Max(slices.Concat(x.TableAxes, x.IndexAxes))+1, graph.Factor{})
+	picked = r.Add(x.pickedRank(), graph.Factor{})
 	for _, axis := range list.Without(x.IndexAxes, x.TableAxes) {
 		r.Factors[axis].Kind = indexOnly
 	}
@@ -104,7 +115,7 @@ func (Gather) Name() string { return "gather" }
 func (Gather) LooksUp()     {}
 
 func (o Gather) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	return one(shaped(args[0], o.picked(args[0].Shape, args[1].Shape)))
+	return oneResult(withShape(args[0], o.picked(args[0].Shape, args[1].Shape)))
 }
 
 func (o Gather) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {

@@ -15,39 +15,57 @@ func indexings() []Def {
 		return x, c.indices("indices", x.Shape[axis], true), axis
 	}
 	return []Def{{
-		Name: "take", Signature: "x, indices, axis?", Doc: "The slices of x at some indices of an axis, by default the first.",
-		Samples: samples{{floats(5, 4), ints(-5, 5, 3, 4), 0}, {floats(3, 7, 2), ints(0, 7, 6), 1}, {ints(0, 9, 5), []int{4, 0}}},
-		one:     func(c *call) *value { return take(target(c)) },
+		Name:      "take",
+		Signature: "x, indices, axis?",
+		Doc:       "The slices of x at some indices of an axis, by default the first.",
+		Samples: samples{
+			{floats(5, 4), ints(-5, 5, 3, 4), 0},
+			{floats(3, 7, 2), ints(0, 7, 6), 1},
+			{ints(0, 9, 5), []int{4, 0}},
+		},
+		build: func(c *call) *value { return take(target(c)) },
 	}, {
-		Name: "take_along", Signature: "x, indices, axis", Doc: "For each line of x along an axis, the elements at that line's indices.",
-		Samples: samples{{floats(5, 4), ints(0, 4, 5, 2), 1}, {floats(5, 4), ints(0, 5, 3, 1), 0}},
-		one:     func(c *call) *value { return takeAlong(alongPair(target(c))) },
+		Name:      "take_along",
+		Signature: "x, indices, axis",
+		Doc:       "For each line of x along an axis, the elements at that line's indices.",
+		Samples:   samples{{floats(5, 4), ints(0, 4, 5, 2), 1}, {floats(5, 4), ints(0, 5, 3, 1), 0}},
+		build:     func(c *call) *value { return takeAlong(alongPair(target(c))) },
 	}, {
-		Name: "put_along", Signature: "x, indices, values, axis",
-		Doc:     "x with values at the places that take_along reads. Of repeated indices the last wins.",
-		Samples: samples{{floats(5, 4), ints(0, 4, 5, 3), floats(5, 3), 1}, {floats(5, 4), ints(0, 5, 1, 4), 7, 0}},
-		one: func(c *call) *value {
+		Name:      "put_along",
+		Signature: "x, indices, values, axis",
+		Doc:       "x with values at the places that take_along reads. Of repeated indices the last wins.",
+		Samples:   samples{{floats(5, 4), ints(0, 4, 5, 3), floats(5, 3), 1}, {floats(5, 4), ints(0, 5, 1, 4), 7, 0}},
+		build: func(c *call) *value {
 			x, indices, axis := alongPair(target(c))
 			values := broadcastTo(c.stored("values", x.DType), indices.Shape)
 			return apply(ScatterSet{along(x.Rank(), axis)}, values, indices, x)
 		},
 	}, {
-		Name: "index_add", Signature: "x, indices, updates, axis?",
-		Doc:     "x with updates added to the slices that take reads. Repeated indices add up.",
-		Samples: samples{{floats(5, 4), ints(0, 5, 9), floats(9, 4), 0}, {ints(0, 9, 3, 4), ints(0, 4, 2, 3), 1, 1}},
-		one:     func(c *call) *value { return c.indexAdd(target(c)) },
+		Name:      "index_add",
+		Signature: "x, indices, updates, axis?",
+		Doc:       "x with updates added to the slices that take reads. Repeated indices add up.",
+		Samples:   samples{{floats(5, 4), ints(0, 5, 9), floats(9, 4), 0}, {ints(0, 9, 3, 4), ints(0, 4, 2, 3), 1, 1}},
+		build:     func(c *call) *value { return c.indexAdd(target(c)) },
 	}, {
-		Name: "one_hot", Signature: "indices, n, dtype?",
-		Doc:     "A new last axis of size n, with a 1 at each index, which must be from 0 to n - 1; f32 by default.",
-		Samples: samples{{ints(0, 5, 3, 4), 5}},
-		one: func(c *call) *value {
+		Name:      "one_hot",
+		Signature: "indices, n, dtype?",
+		Doc:       "A new last axis of size n, with a 1 at each index, which must be from 0 to n - 1; f32 by default.",
+		Samples:   samples{{ints(0, 5, 3, 4), 5}},
+		build: func(c *call) *value {
 			n := c.atLeast(0, "n", 0)
 			return cast(oneHot(c.indices("indices", n, false), n), c.dtype(tensor.F32))
 		},
 	}, {
-		Name: "index", Signature: "x, key", one: subscript,
-		Doc:     "x[key]. The key is an index of axis 0, or a list with an index, a range {start, stop, step?} or {} for each leading axis.",
-		Samples: samples{{floats(3, 4), -1}, {floats(3, 5, 4), []any{1, []int{1, -1}, []any{}}}, {floats(5, 4), ints(0, 5, 3)}},
+		Name:      "index",
+		Signature: "x, key",
+		build:     subscript,
+		Doc: "x[key]. The key is an index of axis 0, or a list with an index, a range {start, stop, step?} or " +
+			"{} for each leading axis.",
+		Samples: samples{
+			{floats(3, 4), -1},
+			{floats(3, 5, 4), []any{1, []int{1, -1}, []any{}}},
+			{floats(5, 4), ints(0, 5, 3)},
+		},
 	}}
 }
 
@@ -73,9 +91,10 @@ func (c *call) indices(name string, size int, fromEnd bool) *value {
 
 func (c *call) checked(check checkIndex, i int) int {
 	index, err := check.resolve(int64(i), tensor.I64)
-	if x, ok := c.args["x"].(*value); ok && err != nil {
-		c.Fail("%w, in %v", err, x.Type)
-	} else if err != nil {
+	if err != nil {
+		if x, ok := c.args["x"].(*value); ok {
+			c.Fail("%w, in %v", err, x.Type)
+		}
 		c.Fail("%w", err)
 	}
 	return int(index)
@@ -116,14 +135,17 @@ func alongPair(x, indices *value, axis int) (*value, *value, int) {
 			shape[i] = size
 		}
 	}
-	return broadcastTo(x, shape), broadcastTo(indices, list.With(shape, axis, indices.Shape[axis])), axis
+	indexShape := list.With(shape, axis, indices.Shape[axis])
+	return broadcastTo(x, shape), broadcastTo(indices, indexShape), axis
 }
 
 func oneHot(indices *value, n int) *value {
 	shape := append(slices.Clone(indices.Shape), n)
-	return pointwise("eq", broadcast(indices, shape, allAxes(indices)), positions(indices.Builder(), tensor.Shape{n}, 0))
+	repeated := broadcast(indices, shape, allAxes(indices))
+	return pointwise("eq", repeated, indicesAlong(indices.Builder(), tensor.Shape{n}, 0))
 }
 
+// subscript is x[key]. It goes from the last axis to the first, so that dropping one does not renumber the others.
 func subscript(c *call) *value {
 	x := c.tensor("x")
 	keys, ok := asList(c.args["key"])
@@ -134,7 +156,11 @@ func subscript(c *call) *value {
 		c.Fail("%v has too few axes for %d indices", x.Type, len(keys))
 	}
 	// NumPy would pair the elements of two such tensors, where one take after another crosses them.
-	if len(list.Filter(keys, func(key any) bool { v, ok := key.(*value); return ok && v.Rank() > 0 })) > 1 {
+	holdsIndices := func(key any) bool {
+		v, isTensor := key.(*value)
+		return isTensor && v.Rank() > 0
+	}
+	if len(list.Filter(keys, holdsIndices)) > 1 {
 		c.Fail("a key holds one tensor of indices at most; use take for each axis, or take_along")
 	}
 	for axis, key := range slices.Backward(keys) {

@@ -11,7 +11,8 @@ import (
 
 func linearAlgebra() []Def {
 	limit := func(side int) string {
-		return fmt.Sprintf(" A matrix with a non-finite element gives NaN. The work of a call is limited to that of one %d×%[1]d matrix.", side)
+		return " A matrix with a non-finite element gives NaN." +
+			fmt.Sprintf(" The work of a call is limited to that of one %d×%[1]d matrix.", side)
 	}
 	const singular = "A matrix that is singular, or within the rounding of its elements of being so, gives NaN."
 	// ofMatrices computes in f32 or wider, and returns the floating dtype of a.
@@ -22,56 +23,98 @@ func linearAlgebra() []Def {
 		}
 	}
 	squares := samples{{dominant(4, 4)}, {dominant(3, 2, 3, 3)}, {dominant(0, 2, 2)}, {dominant(2, 0, 0)}}
-	oblongs := samples{{dominant(3, 3)}, {dominant(3, 4, 2)}, {dominant(3, 2, 4)}, {dominant(0, 2, 3)}, {dominant(2, 3, 0)}}
+	rectangles := samples{
+		{dominant(3, 3)},
+		{dominant(3, 4, 2)},
+		{dominant(3, 2, 4)},
+		{dominant(0, 2, 3)},
+		{dominant(2, 3, 0)},
+	}
 	return []Def{{
-		Name: "linalg.solve", Signature: "a, b",
-		Doc: "The x for which matmul(a, x) is b, a vector or matrices; leading axes broadcast. " + singular + limit(directSide),
+		Name:      "linalg.solve",
+		Signature: "a, b",
+		Doc: "The x for which matmul(a, x) is b, a vector or matrices; leading axes broadcast. " +
+			singular +
+			limit(directSide),
 		Samples: samples{
-			{dominant(4, 4), floats(4)}, {dominant(5, 3, 3), floats(5, 3, 2)}, {dominant(2, 1, 3, 3), floats(3, 3, 1)},
-			{dominant(3, 2, 2), floats(2)}, {dominant(0, 0), floats(0, 2)},
+			{dominant(4, 4), floats(4)},
+			{dominant(5, 3, 3), floats(5, 3, 2)},
+			{dominant(2, 1, 3, 3), floats(3, 3, 1)},
+			{dominant(3, 2, 2), floats(2)},
+			{dominant(0, 0), floats(0, 2)},
 		},
-		one: func(c *call) *value {
+		build: func(c *call) *value {
 			return c.linearSystem(func(a, b *value) *value { return solved(c.square(a), b) })
 		},
 	}, {
-		Name: "linalg.inv", Signature: "a", Samples: squares,
-		Doc:  "The inverse of each matrix in the last two axes. " + singular + limit(directSide),
-		many: ofMatrices(func(c *call, a *value) []*value { return []*value{inverted(c.square(a))} }),
+		Name:      "linalg.inv",
+		Signature: "a",
+		Samples:   squares,
+		Doc:       "The inverse of each matrix in the last two axes. " + singular + limit(directSide),
+		buildAll:  ofMatrices(func(c *call, a *value) []*value { return []*value{inverted(c.square(a))} }),
 	}, {
-		Name: "linalg.det", Signature: "a", Samples: squares,
-		Doc: "The determinant of each matrix in the last two axes." + limit(directSide) +
-			fmt.Sprintf(" The gradient, limited to %d×%[1]d, is right at a singular matrix too; the second gradient is NaN there.", iterativeSide),
-		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("det"), c.square(a)) }),
+		Name:      "linalg.det",
+		Signature: "a",
+		Samples:   squares,
+		Doc: "The determinant of each matrix in the last two axes." +
+			limit(directSide) +
+			fmt.Sprintf(" The gradient, limited to %d×%[1]d,", iterativeSide) +
+			" is right at a singular matrix too; the second gradient is NaN there.",
+		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("det"), c.square(a)) }),
 	}, {
-		Name: "linalg.cholesky", Signature: "a", Samples: squares,
-		Doc:  "The lower triangular l for which l·lᵀ is (a + aᵀ)/2, or NaN unless that is positive definite." + limit(directSide),
-		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("cholesky"), symmetrised(c.square(a))) }),
+		Name:      "linalg.cholesky",
+		Signature: "a",
+		Samples:   squares,
+		Doc: "The lower triangular l for which l·lᵀ is (a + aᵀ)/2, or NaN unless that is positive definite." +
+			limit(directSide),
+		buildAll: ofMatrices(func(c *call, a *value) []*value {
+			return c.Apply(matrixOp("cholesky"), symmetrised(c.square(a)))
+		}),
 	}, {
-		Name: "linalg.qr", Signature: "a", Results: "q r", Samples: oblongs,
+		Name:      "linalg.qr",
+		Signature: "a",
+		Results:   "q r",
+		Samples:   rectangles,
 		Doc: "The reduced factors q, with orthonormal columns, and r, upper triangular, signed as in NumPy. " +
 			"The gradient needs r to have no zero on its diagonal." + limit(directSide),
-		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("qr"), a) }),
+		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("qr"), a) }),
 	}, {
-		Name: "linalg.svd", Signature: "a", Results: "u s vt", Samples: oblongs,
-		Doc: "The thin factors u, s (descending) and vt. The largest element by magnitude in each column of u is positive. " +
-			"Gradients of u and vt need distinct, positive s." + limit(iterativeSide),
-		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("svd"), a) }),
+		Name:      "linalg.svd",
+		Signature: "a",
+		Results:   "u s vt",
+		Samples:   rectangles,
+		Doc: "The thin factors u, s (descending) and vt. " +
+			"The largest element by magnitude in each column of u is positive. " +
+			"Gradients of u and vt need distinct, positive s." +
+			limit(iterativeSide),
+		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("svd"), a) }),
 	}, {
-		Name: "linalg.eigh", Signature: "a", Results: "w v", Samples: squares,
-		Doc: "The eigenvalues w (ascending) and the eigenvectors v (in columns) of (a + aᵀ)/2. The largest element by magnitude " +
-			"in each vector is positive. The gradient of v needs distinct w." + limit(iterativeSide),
-		many: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("eigh"), symmetrised(c.square(a))) }),
+		Name:      "linalg.eigh",
+		Signature: "a",
+		Results:   "w v",
+		Samples:   squares,
+		Doc: "The eigenvalues w (ascending) and the eigenvectors v (in columns) of (a + aᵀ)/2. " +
+			"The largest element by magnitude in each vector is positive. The gradient of v needs distinct w." +
+			limit(iterativeSide),
+		buildAll: ofMatrices(func(c *call, a *value) []*value {
+			return c.Apply(matrixOp("eigh"), symmetrised(c.square(a)))
+		}),
 	}, {
-		Name: "linalg.lstsq", Signature: "a, b, {rcond}",
-		Doc: "The shortest x that brings matmul(a, x) nearest to b, a vector or matrices. Singular values below rcond times the largest " +
-			"count as 0; by default rcond is the dtype's epsilon times the longer side of a." + limit(iterativeSide),
+		Name:      "linalg.lstsq",
+		Signature: "a, b, {rcond}",
+		Doc: "The shortest x that brings matmul(a, x) nearest to b, a vector or matrices. " +
+			"Singular values below rcond times the largest count as 0; by default rcond is the dtype's " +
+			"epsilon times the longer side of a." +
+			limit(iterativeSide),
 		Samples: samples{
-			{dominant(5, 3), floats(5)}, {dominant(3, 2, 4), floats(3, 2, 2)}, {dominant(3, 3), floats(2, 3, 2), options{"rcond": 1e-3}},
+			{dominant(5, 3), floats(5)},
+			{dominant(3, 2, 4), floats(3, 2, 2)},
+			{dominant(3, 3), floats(2, 3, 2), options{"rcond": 1e-3}},
 			{dominant(0, 2), floats(0)},
 		},
-		one: func(c *call) *value {
+		build: func(c *call) *value {
 			return c.linearSystem(func(a, b *value) *value {
-				rows, columns := matrixSides(a.Type)
+				rows, columns := rowsAndColumns(a.Type)
 				rcond := c.number("rcond", epsilon(a.DType)*float64(max(rows, columns)))
 				if rcond < 0 {
 					c.wrong("rcond", "at least 0", rcond)
@@ -86,11 +129,12 @@ func linearAlgebra() []Def {
 // and their eigenvalues and singular values are far apart.
 func dominant(shape ...int) Sample {
 	noise := between(tensor.F32, -0.25, 0.25, shape)
-	rows, columns := matrixSides(noise.typ)
+	rows, columns := rowsAndColumns(noise.typ)
 	return Sample{noise.typ, func(r *rand.Rand, values []float64) {
 		noise.draw(r, values)
 		for i := range values {
-			if row := i / columns % rows; row == i%columns {
+			row, column := i/columns%rows, i%columns
+			if row == column {
 				values[i] += 1.25 + float64(row)
 			}
 		}
@@ -106,7 +150,7 @@ func (c *call) matrices(name string) *value {
 }
 
 func (c *call) square(a *value) *value {
-	if rows, columns := matrixSides(a.Type); rows != columns {
+	if rows, columns := rowsAndColumns(a.Type); rows != columns {
 		c.Fail("the matrices of a must be square, got %d×%d", rows, columns)
 	}
 	return a
@@ -115,7 +159,8 @@ func (c *call) square(a *value) *value {
 // linearSystem hands solve the arguments a and b as matrices of one dtype and one batch.
 func (c *call) linearSystem(solve func(a, b *value) *value) *value {
 	a, given := c.matrices("a"), c.tensor("b")
-	if rows, _ := matrixSides(a.Type); given.Rank() == 0 || given.Shape[max(given.Rank()-2, 0)] != rows {
+	rows, _ := rowsAndColumns(a.Type)
+	if given.Rank() == 0 || given.Shape[max(given.Rank()-2, 0)] != rows {
 		c.Fail("a is %v and b is %v; b must be a vector or matrices with as many rows as a", a.Type, given.Type)
 	}
 	b, d := given, floatDType(tensor.Promote(a.DType, given.DType))

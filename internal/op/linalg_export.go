@@ -10,7 +10,7 @@ import (
 )
 
 // The matrix routines as loops of ordinary ops, because XLA's own are calls into a library that
-// differs with the platform. Each returns its results and, unless nil, which matrices have an answer.
+// differs with the platform.
 
 func (o matrixOp) Expansion([]tensor.Type) graph.Composite { return formulas(o.byLoops) }
 
@@ -18,35 +18,36 @@ func (o matrixOp) Expansion([]tensor.Type) graph.Composite { return formulas(o.b
 func (o matrixOp) byLoops(args []*value) []*value {
 	a := args[0]
 	if a.Shape.Size() == 0 {
-		return list.Map(o.results(graph.Types(args)), func(t tensor.Type) *value { return full(a.Builder(), t.Shape, 1, t.DType) })
+		allOnes := func(t tensor.Type) *value { return full(a.Builder(), t.Shape, 1, t.DType) }
+		return list.Map(o.results(graph.Types(args)), allOnes)
 	}
-	results, ok := map[matrixOp]func(a, b *value) ([]*value, *value){
-		"solve": solveByLoops, "det": detByLoops, "cofactors": cofactorsByLoops, "cholesky": choleskyByLoops,
-		"qr": qrByLoops, "svd": svdByLoops, "eigh": eighByLoops,
-	}[o](a, args[len(args)-1])
+	results, ok := matrixRoutines[o].byLoops(a, args[len(args)-1])
 	for _, arg := range args {
 		finite := reduce(mesh.Min, pointwise("isfinite", arg), []int{a.Rank() - 2, a.Rank() - 1})
 		if ok == nil {
 			ok = finite
 		} else {
-			ok = pointwise("logical_and", ok, finite)
+			ok = and(ok, finite)
 		}
 	}
-	return list.Map(results, func(x *value) *value { return where(broadcast(ok, x.Shape, allAxes(ok)), x, math.NaN()) })
+	return list.Map(results, func(x *value) *value {
+		return where(broadcast(ok, x.Shape, allAxes(ok)), x, math.NaN())
+	})
 }
 
 // eachIndex runs step for each index below n, and returns the last state and then the stacks of
 // whatever else step returns.
 func eachIndex(n int, state []*value, step func(k *value, state []*value) []*value) []*value {
 	b := state[0].Builder()
-	return Sweep(b, state, []*value{indicesBelow(state[0], n)}, n, false, func(state, k []*value) []*value { return step(k[0], state) })
+	indices := []*value{indicesBelow(state[0], n)}
+	return Sweep(b, state, indices, n, false, func(state, k []*value) []*value { return step(k[0], state) })
 }
 
+// indicesBelow is 0 to n - 1, in the builder of another value.
 func indicesBelow(beside *value, n int) *value {
-	return positions(beside.Builder(), tensor.Shape{n}, 0)
+	return indicesAlong(beside.Builder(), tensor.Shape{n}, 0)
 }
 
-func lastAxis(x *value) int             { return x.Rank() - 1 }
 func rowAt(a, k *value) *value          { return take(a, k, a.Rank()-2) }
 func atLast(x, k *value) *value         { return take(x, k, lastAxis(x)) }
 func sumLast(x *value) *value           { return reduce(mesh.Sum, x, []int{lastAxis(x)}) }
@@ -57,7 +58,7 @@ func columnProducts(x, y *value) *value { return reduce(mesh.Sum, mul(x, y), []i
 func identities(a *value, rows, columns int) *value {
 	shape := append(matrixBatch(a.Type), rows, columns)
 	b := a.Builder()
-	return cast(pointwise("eq", positions(b, shape, len(shape)-2), positions(b, shape, len(shape)-1)), a.DType)
+	return cast(pointwise("eq", indicesAlong(b, shape, len(shape)-2), indicesAlong(b, shape, len(shape)-1)), a.DType)
 }
 
 func diagonalOf(a *value) *value { return sumLast(where(rowsAgainstColumns("eq", a), a, 0)) }
@@ -73,30 +74,35 @@ func unitScaled(a *value) (scaled, scale *value) {
 // A pivot counts as 0 unless it is more than tolerance times the largest element that its column started with.
 func eliminated(m *value, tolerance float64) (reduced, det, regular *value) {
 	negligible := mul(reduce(mesh.Max, pointwise("abs", m), []int{m.Rank() - 2}), tolerance)
-	n, _ := matrixSides(m.Type)
+	n, _ := rowsAndColumns(m.Type)
 	b, batch := m.Builder(), matrixBatch(m.Type)
 	start := []*value{m, full(b, batch, 1, m.DType), full(b, batch, true, tensor.Bool)}
 	end := eachIndex(n, start, func(k *value, state []*value) []*value {
-		m, rows := state[0], indicesBelow(k, n)
+		m, det, regular := state[0], state[1], state[2]
+		rows := indicesBelow(k, n)
+
 		sizes := where(pointwise("ge", rows, k), pointwise("abs", atLast(m, k)), -1)
 		best := apply(ArgExtreme{mesh.Max, lastAxis(sizes)}, sizes)
-		chosen := asColumn(pointwise("eq", rows, asColumn(best)))
-		leading := reduce(mesh.Sum, where(chosen, m, 0), []int{m.Rank() - 2})
-		m = where(chosen, asRow(rowAt(m, k)), m)
-		pivot := atLast(leading, k)
+		isBest := asColumn(pointwise("eq", rows, asColumn(best)))
+		pivotRow := reduce(mesh.Sum, where(isBest, m, 0), []int{m.Rank() - 2})
+		m = where(isBest, asRow(rowAt(m, k)), m) // Half of the swap. Row k is written last.
+
+		pivot := atLast(pivotRow, k)
 		usable := pointwise("gt", pointwise("abs", pivot), atLast(negligible, k))
-		leading = div(leading, asColumn(where(usable, pivot, 1)))
+		pivotRow = div(pivotRow, asColumn(where(usable, pivot, 1)))
+		cleared := sub(m, outerProduct(atLast(m, k), pivotRow))
+		signedPivot := where(pointwise("eq", best, k), pivot, neg(pivot))
 		return []*value{
-			where(asColumn(pointwise("eq", rows, k)), asRow(leading), sub(m, outerProduct(atLast(m, k), leading))),
-			mul(state[1], where(pointwise("eq", best, k), pivot, neg(pivot))),
-			pointwise("logical_and", state[2], usable),
+			where(asColumn(pointwise("eq", rows, k)), asRow(pivotRow), cleared),
+			mul(det, signedPivot),
+			and(regular, usable),
 		}
 	})
 	return end[0], end[1], end[2]
 }
 
 func solveByLoops(a, b *value) ([]*value, *value) {
-	n, columns := matrixSides(b.Type)
+	n, columns := rowsAndColumns(b.Type)
 	rowUnits := usableUnit(reduce(mesh.Max, pointwise("abs", a), []int{lastAxis(a)}))
 	system := div(concat([]*value{a, b}, lastAxis(a)), asColumn(rowUnits))
 	m, _, regular := eliminated(system, float64(n)*epsilon(a.DType))
@@ -117,21 +123,26 @@ func cofactorsByLoops(a, _ *value) ([]*value, *value) {
 	return []*value{matrixProduct(mul(u, asRow(others)), vt)}, nil
 }
 
+// choleskyByLoops takes one column at a time, and subtracts its outer product from what is left.
 func choleskyByLoops(a, _ *value) ([]*value, *value) {
-	n, _ := matrixSides(a.Type)
+	n, _ := rowsAndColumns(a.Type)
 	negligible := mul(pointwise("abs", diagonalOf(a)), epsilon(a.DType))
 	end := eachIndex(n, []*value{a}, func(k *value, state []*value) []*value {
 		column := atLast(state[0], k)
 		pivot := atLast(column, k)
-		column = where(pointwise("ge", indicesBelow(k, n), k), div(column, asColumn(pointwise("sqrt", pivot))), 0)
-		return []*value{sub(state[0], outerProduct(column, column)), column, pointwise("gt", pivot, atLast(negligible, k))}
+		inLowerHalf := pointwise("ge", indicesBelow(k, n), k)
+		column = where(inLowerHalf, div(column, asColumn(pointwise("sqrt", pivot))), 0)
+		positive := pointwise("gt", pivot, atLast(negligible, k))
+		return []*value{sub(state[0], outerProduct(column, column)), column, positive}
 	})
-	return []*value{transpose(end[1], append(list.Range(1, a.Rank()), 0))}, reduce(mesh.Min, end[2], []int{0})
+	columns, positive := end[1], end[2]
+	l := transpose(columns, append(list.Range(1, a.Rank()), 0))
+	return []*value{l}, reduce(mesh.Min, positive, []int{0})
 }
 
 // qrByLoops uses Householder reflections, with LAPACK's signs.
 func qrByLoops(a, _ *value) ([]*value, *value) {
-	rows, columns := matrixSides(a.Type)
+	rows, columns := rowsAndColumns(a.Type)
 	n := min(rows, columns)
 	reflected := func(m, v, weight *value) *value {
 		return sub(m, outerProduct(mul(v, asColumn(weight)), columnProducts(asColumn(v), m)))
@@ -147,7 +158,8 @@ func qrByLoops(a, _ *value) ([]*value, *value) {
 		weight := where(done, 0, div(sub(target, head), target))
 		return []*value{reflected(state[0], v, weight), v, weight}
 	})
-	q := Sweep(a.Builder(), []*value{identities(a, rows, n)}, end[1:], n, true, func(q, reflection []*value) []*value {
+	start, reflections := []*value{identities(a, rows, n)}, end[1:]
+	q := Sweep(a.Builder(), start, reflections, n, true, func(q, reflection []*value) []*value {
 		return []*value{reflected(q[0], reflection[0], reflection[1])}
 	})[0]
 	r := slice(end[0], a.Rank()-2, 0, n, 1)

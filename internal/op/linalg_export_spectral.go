@@ -5,49 +5,67 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
+// Eigenvalues and singular values as loops of ordinary ops, for an export.
+
 // maxSweeps is far more than Jacobi's method takes, since it converges quadratically.
 const maxSweeps = 30
 
 // jacobi rotates pairs of columns of a, and if it is symmetric of rows too, until the columns are
 // orthogonal or the matrix is diagonal. It also returns the product of the rotations.
 func jacobi(a *value, symmetric bool) (rotated, rotations *value) {
-	_, n := matrixSides(a.Type)
-	b, epsilon := a.Builder(), epsilon(a.DType)
+	_, n := rowsAndColumns(a.Type)
+	b := a.Builder()
 	// In round k the columns whose indices add up to k, modulo n, are pairs.
 	round := func(k *value, state []*value) []*value {
-		a, own := state[0], indicesBelow(k, n)
-		partners := pointwise("rem", sub(add(k, n), own), n)
-		diagonal, off := columnProducts(a, a), columnProducts(a, atLast(a, partners))
-		if symmetric {
-			diagonal, off = diagonalOf(a), diagonalOf(atLast(a, partners))
-		}
-		// Both columns of a pair must see the very same number.
-		first := pointwise("lt", own, partners)
-		off = where(first, off, atLast(off, partners))
-		other := atLast(diagonal, partners)
-		floor := pointwise("maximum", pointwise("sqrt", pointwise("abs", mul(diagonal, other))), epsilon*epsilon)
-		turns := pointwise("logical_and", pointwise("ne", own, partners), pointwise("gt", pointwise("abs", off), mul(floor, epsilon)))
-		cotangent := div(sub(other, diagonal), mul(off, 2))
-		steepness := add(pointwise("abs", cotangent), pointwise("sqrt", add(mul(cotangent, cotangent), 1)))
-		forward := where(pointwise("eq", cotangent, 0), first, pointwise("gt", cotangent, 0))
-		tangent := where(turns, div(1, where(forward, steepness, neg(steepness))), 0)
+		a, rotations, anyRotated := state[0], state[1], state[2]
+		partners := pointwise("rem", sub(add(k, n), indicesBelow(k, n)), n)
+		tangent, rotates := jacobiTangents(a, partners, symmetric)
 		cosine := div(1, pointwise("sqrt", add(mul(tangent, tangent), 1)))
-		turned := func(m *value) *value {
-			return sub(mul(m, asRow(cosine)), mul(atLast(m, partners), asRow(mul(tangent, cosine))))
+		sine := mul(tangent, cosine)
+		rotate := func(m *value) *value { return sub(mul(m, asRow(cosine)), mul(atLast(m, partners), asRow(sine))) }
+		a = rotate(a)
+		if symmetric {
+			a = rotate(transposed(a))
 		}
-		if a = turned(a); symmetric {
-			a = turned(flipped(a))
-		}
-		return []*value{a, turned(state[1]), pointwise("logical_or", state[2], reduce(mesh.Max, turns, allAxes(turns)))}
+		return []*value{a, rotate(rotations), or(anyRotated, reduce(mesh.Max, rotates, allAxes(rotates)))}
+	}
+	unfinished := func(state []*value) *value {
+		anyRotated, sweeps := state[2], state[3]
+		return and(anyRotated, pointwise("lt", sweeps, maxSweeps))
+	}
+	sweep := func(state []*value) []*value {
+		a, rotations, sweeps := state[0], state[1], state[3]
+		next := eachIndex(n, []*value{a, rotations, literal(b, false, tensor.Bool)}, round)
+		return append(next, add(sweeps, 1))
 	}
 	start := []*value{a, identities(a, n, n), literal(b, true, tensor.Bool), literal(b, 0, tensor.I32)}
-	going := func(state []*value) *value {
-		return pointwise("logical_and", state[2], pointwise("lt", state[3], maxSweeps))
-	}
-	end := Loop(b, start, going, func(state []*value) []*value {
-		return append(eachIndex(n, []*value{state[0], state[1], literal(b, false, tensor.Bool)}, round), add(state[3], 1))
-	})
+	end := Loop(b, start, unfinished, sweep)
 	return end[0], end[1]
+}
+
+// jacobiTangents returns, for each column, the tangent of the angle that makes it orthogonal to its partner, and
+// whether it needs rotating at all. It is the smaller root of t² + 2·t·cot(2θ) = 1 (Golub and Van Loan, section 8.5).
+func jacobiTangents(a, partners *value, symmetric bool) (tangent, rotates *value) {
+	own, tolerance := indicesBelow(a, partners.Shape[0]), epsilon(a.DType)
+	var diagonal, offDiagonal *value
+	if symmetric {
+		diagonal, offDiagonal = diagonalOf(a), diagonalOf(atLast(a, partners))
+	} else {
+		diagonal, offDiagonal = columnProducts(a, a), columnProducts(a, atLast(a, partners))
+	}
+	// Both columns of a pair must see the very same number.
+	isFirst := pointwise("lt", own, partners)
+	offDiagonal = where(isFirst, offDiagonal, atLast(offDiagonal, partners))
+	partnerDiagonal := atLast(diagonal, partners)
+
+	size := pointwise("sqrt", pointwise("abs", mul(diagonal, partnerDiagonal)))
+	negligible := mul(pointwise("maximum", size, tolerance*tolerance), tolerance)
+	rotates = and(pointwise("ne", own, partners), pointwise("gt", pointwise("abs", offDiagonal), negligible))
+
+	cotangent := div(sub(partnerDiagonal, diagonal), mul(offDiagonal, 2))
+	reciprocal := add(pointwise("abs", cotangent), pointwise("sqrt", add(mul(cotangent, cotangent), 1)))
+	isPositive := where(pointwise("eq", cotangent, 0), isFirst, pointwise("gt", cotangent, 0))
+	return where(rotates, div(1, where(isPositive, reciprocal, neg(reciprocal))), 0), rotates
 }
 
 // inOrder puts the columns of each matrix in the order of its indices.
@@ -55,7 +73,7 @@ func inOrder(a, order *value) *value {
 	return takeAlong(a, broadcastTo(asRow(order), a.Shape), lastAxis(a))
 }
 
-// leadingSigns is [leadingSign] of each column, allowing for the rounding of the dtype.
+// leadingSigns is the sign of the largest element of each column. The first of those within rounding of it decides.
 func leadingSigns(a *value) *value {
 	sizes, axis, near := pointwise("abs", a), a.Rank()-2, 1-1e-5
 	if a.DType == tensor.F64 {
@@ -67,7 +85,7 @@ func leadingSigns(a *value) *value {
 }
 
 func eighByLoops(a, _ *value) ([]*value, *value) {
-	n, _ := matrixSides(a.Type)
+	n, _ := rowsAndColumns(a.Type)
 	scaled, scale := unitScaled(a)
 	rotated, v := jacobi(scaled, true)
 	w := mul(diagonalOf(rotated), asColumn(scale))
@@ -77,20 +95,23 @@ func eighByLoops(a, _ *value) ([]*value, *value) {
 }
 
 func svdByLoops(a, _ *value) ([]*value, *value) {
-	rows, columns := matrixSides(a.Type)
+	rows, columns := rowsAndColumns(a.Type)
 	scaled, scale := unitScaled(a)
 	if rows < columns {
-		scaled = flipped(scaled)
+		scaled = transposed(scaled)
 	}
 	rotated, v := jacobi(scaled, false)
 	s := pointwise("sqrt", columnProducts(rotated, rotated))
 	order := apply(ArgSort{Axis: lastAxis(s), Count: min(rows, columns), Descending: true}, s)
 	// The columns are orthogonal already. A QR gives a direction also to those of length 0.
 	factors, _ := qrByLoops(inOrder(rotated, order), nil)
-	u, v := where(asRow(pointwise("lt", diagonalOf(factors[1]), 0)), neg(factors[0]), factors[0]), inOrder(v, order)
+	q, r := factors[0], factors[1]
+	u := where(asRow(pointwise("lt", diagonalOf(r), 0)), neg(q), q)
+	v = inOrder(v, order)
 	if rows < columns {
 		u, v = v, u
 	}
 	signs := leadingSigns(u)
-	return []*value{mul(u, signs), mul(takeAlong(s, order, lastAxis(s)), asColumn(scale)), flipped(mul(v, signs))}, nil
+	s = mul(takeAlong(s, order, lastAxis(s)), asColumn(scale))
+	return []*value{mul(u, signs), s, transposed(mul(v, signs))}, nil
 }

@@ -5,6 +5,8 @@ import (
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
+// The gradient rules of [matrixRoutine]. In their formulas dx is the gradient of x.
+
 // overGaps divides element i, j of x by gaps, and clears the diagonal, where the gaps are zero.
 func overGaps(x, gaps *value) *value {
 	diagonal := rowsAgainstColumns("eq", x)
@@ -19,9 +21,10 @@ func plus(total, x *value) *value {
 	return add(total, x)
 }
 
+// solveGradient is db = a⁻ᵀ·dx, and da = -db·xᵀ.
 func solveGradient(args, results, dy []*value) []*value {
-	db := solved(flipped(args[0]), dy[0])
-	return []*value{neg(matrixProduct(db, flipped(results[0]))), db}
+	db := solved(transposed(args[0]), dy[0])
+	return []*value{neg(matrixProduct(db, transposed(results[0]))), db}
 }
 
 func detGradient(args, _, dy []*value) []*value {
@@ -30,19 +33,19 @@ func detGradient(args, _, dy []*value) []*value {
 
 // cofactorsGradient is (⟨c, dc⟩ - c·dcᵀ)·a⁻ᵀ.
 func cofactorsGradient(args, results, dy []*value) []*value {
-	c, dc, inverse := results[0], dy[0], flipped(inverted(args[0]))
+	c, dc, inverse := results[0], dy[0], transposed(inverted(args[0]))
 	inner := reduce(mesh.Sum, mul(c, dc), []int{c.Rank() - 2, c.Rank() - 1})
-	return []*value{sub(mul(asMatrix(inner), inverse), matrixProduct(c, flipped(dc), inverse))}
+	return []*value{sub(mul(asMatrix(inner), inverse), matrixProduct(c, transposed(dc), inverse))}
 }
 
 // mirrored copies the lower triangle of each matrix over the upper.
-func mirrored(a *value) *value { return where(rowsAgainstColumns("ge", a), a, flipped(a)) }
+func mirrored(a *value) *value { return where(rowsAgainstColumns("ge", a), a, transposed(a)) }
 
 // choleskyGradient is l⁻ᵀ·mirrored(lᵀ·dl)·l⁻¹/2, among symmetric matrices.
 func choleskyGradient(_, results, dy []*value) []*value {
-	upper := flipped(results[0])
+	upper := transposed(results[0])
 	half := solved(upper, mirrored(matrixProduct(upper, dy[0])))
-	return []*value{mul(solved(upper, flipped(half)), 0.5)}
+	return []*value{mul(solved(upper, transposed(half)), 0.5)}
 }
 
 // qrGradient is (dq + q·mirrored(r·drᵀ - dqᵀ·q))·r⁻ᵀ for the leading square of r. The columns y of
@@ -55,16 +58,17 @@ func qrGradient(args, results, dy []*value) []*value {
 		return Zeros(args[0].Builder(), results[i].Type)
 	})
 	q, r, dq, dr := results[0], results[1], dy[0], dy[1]
-	side, columns := matrixSides(r.Type)
+	side, columns := rowsAndColumns(r.Type)
 	last := r.Rank() - 1
 	var beyond []*value
 	if columns > side {
 		y, drest := slice(args[0], last, side, columns-side, 1), slice(dr, last, side, columns-side, 1)
-		dq, beyond = add(dq, matrixProduct(y, flipped(drest))), []*value{matrixProduct(q, drest)}
+		dq = add(dq, matrixProduct(y, transposed(drest)))
+		beyond = []*value{matrixProduct(q, drest)}
 		r, dr = slice(r, last, 0, side, 1), slice(dr, last, 0, side, 1)
 	}
-	inner := mirrored(sub(matrixProduct(r, flipped(dr)), matrixProduct(flipped(dq), q)))
-	leading := flipped(solved(r, flipped(add(dq, matrixProduct(q, inner)))))
+	inner := mirrored(sub(matrixProduct(r, transposed(dr)), matrixProduct(transposed(dq), q)))
+	leading := transposed(solved(r, transposed(add(dq, matrixProduct(q, inner)))))
 	return []*value{concat(append([]*value{leading}, beyond...), last)}
 }
 
@@ -76,9 +80,10 @@ func eighGradient(_, results, dy []*value) []*value {
 		left = mul(v, asRow(dy[0]))
 	}
 	if dy[1] != nil {
-		left = plus(left, matrixProduct(v, overGaps(matrixProduct(flipped(v), dy[1]), sub(asRow(w), asColumn(w)))))
+		gaps := sub(asRow(w), asColumn(w))
+		left = plus(left, matrixProduct(v, overGaps(matrixProduct(transposed(v), dy[1]), gaps)))
 	}
-	return []*value{symmetrised(matrixProduct(left, flipped(v)))}
+	return []*value{symmetrised(matrixProduct(left, transposed(v)))}
 }
 
 // svdGradient adds a term for each factor that has a gradient. That of vt is that of u for aᵀ.
@@ -92,7 +97,8 @@ func svdGradient(_, results, dy []*value) []*value {
 		da = plus(da, matrixProduct(mul(u, asRow(dy[1])), vt))
 	}
 	if dy[2] != nil {
-		da = plus(da, matrixProduct(u, flipped(singularVectorGradient(flipped(vt), s, flipped(dy[2])))))
+		byV := singularVectorGradient(transposed(vt), s, transposed(dy[2]))
+		da = plus(da, matrixProduct(u, transposed(byV)))
 	}
 	return []*value{da}
 }
@@ -100,10 +106,10 @@ func svdGradient(_, results, dy []*value) []*value {
 // singularVectorGradient is u·((uᵀ·du - duᵀ·u) / (sⱼ² - sᵢ²))·s, plus (du - u·uᵀ·du)/s where u does
 // not span the whole space.
 func singularVectorGradient(u, s, du *value) *value {
-	within, row, column := matrixProduct(flipped(u), du), asRow(s), asColumn(s)
-	turn := overGaps(mul(sub(within, flipped(within)), row), mul(sub(row, column), add(row, column)))
-	gradient := matrixProduct(u, turn)
-	if rows, columns := matrixSides(u.Type); rows > columns {
+	within, row, column := matrixProduct(transposed(u), du), asRow(s), asColumn(s)
+	rotation := overGaps(mul(sub(within, transposed(within)), row), mul(sub(row, column), add(row, column)))
+	gradient := matrixProduct(u, rotation)
+	if rows, columns := rowsAndColumns(u.Type); rows > columns {
 		gradient = add(gradient, div(sub(du, matrixProduct(u, within)), row))
 	}
 	return gradient

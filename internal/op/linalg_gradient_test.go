@@ -14,25 +14,25 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-func linalgCall(b *graph.Builder, name string, args ...any) *graph.Value {
-	results, _ := linalgTrace(b, name, args...)
+func addOp(b *graph.Builder, name string, args ...any) *graph.Value {
+	results, _ := trace(b, name, args...)
 	return results[0]
 }
 
-// linalgLoss is a sum of the values, with random weights.
-func linalgLoss(b *graph.Builder, r *rand.Rand, values []*graph.Value) *graph.Value {
+// randomLoss is a sum of the values, with random weights.
+func randomLoss(b *graph.Builder, r *rand.Rand, values []*graph.Value) *graph.Value {
 	loss := op.Zeros(b, tensor.Type{DType: tensor.F64})
 	for _, v := range values {
-		weights := b.Apply(op.Constant{Value: linalgRandom(r, v.Shape...)})[0]
-		loss = linalgCall(b, "add", loss, linalgCall(b, "sum", linalgCall(b, "mul", v, weights)))
+		weights := b.Apply(op.Constant{Value: randomTensor(r, v.Shape...)})[0]
+		loss = addOp(b, "add", loss, addOp(b, "sum", addOp(b, "mul", v, weights)))
 	}
 	return loss
 }
 
-// linalgGradients runs the ops' own rules backward, from a loss to each parameter.
-func linalgGradients(b *graph.Builder, loss *graph.Value) []*graph.Value {
+// gradients runs the ops' own rules backward, from a loss to each parameter.
+func gradients(b *graph.Builder, loss *graph.Value) []*graph.Value {
 	g := b.Build(loss)
-	known := map[*graph.Value]*graph.Value{loss: linalgCall(b, "tensor", 1, "f64")}
+	known := map[*graph.Value]*graph.Value{loss: addOp(b, "tensor", 1, "f64")}
 	for _, n := range slices.Backward(g.Needed(context.Background())) {
 		dy := list.Map(n.Results, func(v *graph.Value) *graph.Value { return known[v] })
 		rule, ok := n.Op.(graph.Differentiable)
@@ -42,7 +42,7 @@ func linalgGradients(b *graph.Builder, loss *graph.Value) []*graph.Value {
 		for i, dx := range rule.Gradient(n, dy) {
 			if arg := n.Args[i]; dx != nil && arg.DType.IsFloat() {
 				if known[arg] != nil {
-					dx = linalgCall(b, "add", known[arg], dx)
+					dx = addOp(b, "add", known[arg], dx)
 				}
 				known[arg] = dx
 			}
@@ -56,14 +56,14 @@ func linalgGradients(b *graph.Builder, loss *graph.Value) []*graph.Value {
 	})
 }
 
-// linalgCheckGradients compares gradients up to an order with central differences, for each result
+// checkGradients compares gradients up to an order with central differences, for each result
 // alone and for all together.
-func linalgCheckGradients(t *testing.T, orders int, name string, args ...any) {
+func checkGradients(t *testing.T, orders int, name string, args ...any) {
 	const step = 1e-6
 	r, b := rand.New(rand.NewPCG(3, 4)), graph.NewBuilder()
-	results, inputs := linalgTrace(b, name, args...)
+	results, inputs := trace(b, name, args...)
 	run := func(values []*graph.Value, inputs []*tensor.Tensor) []*tensor.Tensor {
-		outputs, err := linalgEval(b.Build(values...), inputs)
+		outputs, err := evaluate(b.Build(values...), inputs)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -75,16 +75,17 @@ func linalgCheckGradients(t *testing.T, orders int, name string, args ...any) {
 	}
 	for _, values := range choices {
 		for range orders {
-			loss := linalgLoss(b, r, values)
-			values = linalgGradients(b, loss)
+			loss := randomLoss(b, r, values)
+			values = gradients(b, loss)
 			for i, gradient := range run(values, inputs) {
 				x := inputs[i].Floats()
 				at := func(j int, shift float64) float64 {
-					moved := linalgTensor(list.With(x, j, x[j]+shift), inputs[i].Shape()...)
+					moved := f64Tensor(list.With(x, j, x[j]+shift), inputs[i].Shape()...)
 					return run([]*graph.Value{loss}, list.With(inputs, i, moved))[0].Floats()[0]
 				}
-				slopes := list.Map(list.Range(0, len(x)), func(j int) float64 { return (at(j, step) - at(j, -step)) / (2 * step) })
-				linalgClose(t, gradient.Floats(), slopes, 1e-6)
+				slope := func(j int) float64 { return (at(j, step) - at(j, -step)) / (2 * step) }
+				slopes := list.Map(list.Range(0, len(x)), slope)
+				wantClose(t, gradient.Floats(), slopes, 1e-6)
 			}
 		}
 	}
@@ -104,13 +105,13 @@ func TestLinalgFirstAndSecondGradients(t *testing.T) {
 				}
 				return arg
 			})
-			t.Run(fmt.Sprint(name, i), func(t *testing.T) { linalgCheckGradients(t, 2, name, args...) })
+			t.Run(fmt.Sprint(name, i), func(t *testing.T) { checkGradients(t, 2, name, args...) })
 		}
 	}
 }
 
 func TestLinalgDetGradientAtSingularMatrices(t *testing.T) {
-	linalgCheckGradients(t, 1, "linalg.det", linalgTensor([]float64{
+	checkGradients(t, 1, "linalg.det", f64Tensor([]float64{
 		1, 2, 3, 2, 4, 6, 1, 0, 1, // rank 2
 		1, 0, 1, 2, 4, 6, 1, 2, 3, // the same, of the other orientation
 		1, 2, 3, 4, 5, 6, 7, 8, 9, // rank 2, but for rounding
@@ -118,12 +119,12 @@ func TestLinalgDetGradientAtSingularMatrices(t *testing.T) {
 		0, 1, 0, 0, 0, 1, 0, 0, 0, // no pivot at all
 		0, 0, 0, 0, 0, 0, 0, 0, 0,
 	}, 6, 3, 3))
-	linalgCheckGradients(t, 1, "linalg.det", linalgTensor([]float64{0}, 1, 1))
+	checkGradients(t, 1, "linalg.det", f64Tensor([]float64{0}, 1, 1))
 }
 
 func TestLinalgGradientsAtRepeatedSingularValues(t *testing.T) {
-	identity := linalgTensor([]float64{1, 0, 0, 1}, 2, 2)
-	linalgCheckGradients(t, 3, "linalg.det", identity)
-	linalgCheckGradients(t, 2, "linalg.lstsq", identity, linalgTensor([]float64{1, 2}, 2))
-	linalgCheckGradients(t, 1, "linalg.norm", identity, linalgOptions{"ord": "nuc"})
+	identity := f64Tensor([]float64{1, 0, 0, 1}, 2, 2)
+	checkGradients(t, 3, "linalg.det", identity)
+	checkGradients(t, 2, "linalg.lstsq", identity, f64Tensor([]float64{1, 2}, 2))
+	checkGradients(t, 1, "linalg.norm", identity, options{"ord": "nuc"})
 }

@@ -33,6 +33,8 @@ type matrixRoutine struct {
 	kernel func(guard *limit.Guard, args []linalg.Matrix, roundoff float64) (results [][]float64, ok bool)
 	// grad is as [graph.Differentiable] says: the gradients of unused results are nil.
 	grad func(args, results, dy []*value) []*value
+	// byLoops is the formula for an export. It returns the results and, unless nil, which matrices have an answer.
+	byLoops func(a, b *value) (results []*value, ok *value)
 
 	flops   float64 // for each unit of matrixWork, by the usual count for a square matrix
 	maxSide int
@@ -48,13 +50,13 @@ func init() {
 	svd := func(m, n, k int) []tensor.Shape { return []tensor.Shape{{m, k}, {k}, {k, n}} }
 	eigh := func(_, n, _ int) []tensor.Shape { return []tensor.Shape{{n}, {n, n}} }
 	matrixRoutines = map[matrixOp]matrixRoutine{
-		"solve":     {same, solveKernel, solveGradient, 2.0 / 3, directSide},
-		"det":       {number, detKernel, detGradient, 2.0 / 3, directSide},
-		"cofactors": {same, cofactorsKernel, cofactorsGradient, 8.0 / 3, iterativeSide},
-		"cholesky":  {same, choleskyKernel, choleskyGradient, 1.0 / 3, directSide},
-		"qr":        {qr, qrKernel, qrGradient, 8.0 / 3, directSide},
-		"svd":       {svd, svdKernel, svdGradient, 21, iterativeSide},
-		"eigh":      {eigh, eighKernel, eighGradient, 9, iterativeSide},
+		"solve":     {same, solveKernel, solveGradient, solveByLoops, 2.0 / 3, directSide},
+		"det":       {number, detKernel, detGradient, detByLoops, 2.0 / 3, directSide},
+		"cofactors": {same, cofactorsKernel, cofactorsGradient, cofactorsByLoops, 8.0 / 3, iterativeSide},
+		"cholesky":  {same, choleskyKernel, choleskyGradient, choleskyByLoops, 1.0 / 3, directSide},
+		"qr":        {qr, qrKernel, qrGradient, qrByLoops, 8.0 / 3, directSide},
+		"svd":       {svd, svdKernel, svdGradient, svdByLoops, 21, iterativeSide},
+		"eigh":      {eigh, eighKernel, eighGradient, eighByLoops, 9, iterativeSide},
 	}
 }
 
@@ -63,13 +65,13 @@ func (matrixOp) Batched()       {}
 
 // shapes returns the shapes of the results for one matrix.
 func (o matrixOp) shapes(args []tensor.Type) []tensor.Shape {
-	rows, columns := matrixSides(args[len(args)-1])
+	rows, columns := rowsAndColumns(args[len(args)-1])
 	return matrixRoutines[o].shapes(rows, columns, min(rows, columns))
 }
 
 func (o matrixOp) results(args []tensor.Type) []tensor.Type {
 	return list.Map(o.shapes(args), func(shape tensor.Shape) tensor.Type {
-		return shaped(args[0], append(matrixBatch(args[0]), shape...))
+		return withShape(args[0], append(matrixBatch(args[0]), shape...))
 	})
 }
 
@@ -83,7 +85,7 @@ func (o matrixOp) Gradient(n *graph.Node, dy []*value) []*value {
 func (o matrixOp) Cost(args, _ []tensor.Type) hardware.Cost {
 	flops := matrixRoutines[o].flops * matrixWork(args[:1])
 	for _, rightSides := range args[1:] {
-		rows, _ := matrixSides(rightSides)
+		rows, _ := rowsAndColumns(rightSides)
 		flops += 2 * float64(rows) * float64(rightSides.Shape.Size())
 	}
 	return hardware.Cost{Flops: flops}
@@ -92,7 +94,8 @@ func (o matrixOp) Cost(args, _ []tensor.Type) hardware.Cost {
 func (o matrixOp) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	routine, types := matrixRoutines[o], list.Map(args, (*tensor.Tensor).Type)
 	if matrixWork(types) > math.Pow(float64(routine.maxSide), 3) {
-		return fmt.Errorf("%s of %v is too big: the limit is the work of one %d×%[3]d matrix", o, types, routine.maxSide)
+		return fmt.Errorf("%s of %v is too big: the limit is the work of one %d×%[3]d matrix",
+			o, types, routine.maxSide)
 	}
 	if slices.ContainsFunc(types, func(t tensor.Type) bool { return t.Shape.Size() == 0 }) {
 		// Of the results of an empty matrix, only the determinant has an element.
@@ -122,8 +125,8 @@ func (o matrixOp) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error
 
 // loadMatrix widens one matrix of a batch.
 func loadMatrix(guard *limit.Guard, x *tensor.Tensor, item int) linalg.Matrix {
-	rows, columns := matrixSides(x.Type())
-	matrix := x.View(shaped(x.Type(), tensor.Shape{rows, columns}), item*rows*columns*x.DType().Size())
+	rows, columns := rowsAndColumns(x.Type())
+	matrix := x.View(withShape(x.Type(), tensor.Shape{rows, columns}), item*rows*columns*x.DType().Size())
 	return linalg.Matrix{Rows: rows, Cols: columns, Stride: columns, Data: loadAll[float64](guard, matrix)}
 }
 
@@ -135,14 +138,16 @@ func fillItem(guard *limit.Guard, out *tensor.Tensor, item, size int, value floa
 	}
 }
 
-func matrixSides(t tensor.Type) (rows, columns int) { return t.Shape[t.Rank()-2], t.Shape[t.Rank()-1] }
+func rowsAndColumns(t tensor.Type) (rows, columns int) {
+	return t.Shape[t.Rank()-2], t.Shape[t.Rank()-1]
+}
 
 func matrixBatch(t tensor.Type) tensor.Shape { return slices.Clone(t.Shape[:t.Rank()-2]) }
 
 // matrixWork is n³ for each n×n matrix. In general it is the elements of the largest argument times
 // the shorter side of the first.
 func matrixWork(args []tensor.Type) float64 {
-	rows, columns := matrixSides(args[0])
+	rows, columns := rowsAndColumns(args[0])
 	return float64(max(args[0].Shape.Size(), args[len(args)-1].Shape.Size())) * float64(min(rows, columns))
 }
 

@@ -11,16 +11,24 @@ import (
 func linalgNorm() Def {
 	x, matrices := floats(3, 4, 5), dominant(3, 4, 2)
 	return Def{
-		Name: "linalg.norm", Signature: "x, axis?, {ord, keepdims}",
-		Doc: "The norm of vectors along one axis or of matrices along two; by default the root of the sum of all squares. " +
-			`For vectors ord is any number. For matrices it is "fro", "nuc", ±1, ±2 or ±math.huge; "nuc" and ±2 have the limit of svd.`,
+		Name:      "linalg.norm",
+		Signature: "x, axis?, {ord, keepdims}",
+		Doc: "The norm of vectors along one axis or of matrices along two; by default the root of the sum of " +
+			"all squares. For vectors ord is any number. " +
+			`For matrices it is "fro", "nuc", ±1, ±2 or ±math.huge; "nuc" and ±2 have the limit of svd.`,
 		Samples: samples{
-			{x}, {x, -1, options{"keepdims": true}}, {x, 0, options{"ord": 1}}, {x, 1, options{"ord": 3}},
-			{floats(5), options{"ord": math.Inf(1)}}, {x, []int{2, 0}, options{"ord": 1, "keepdims": true}},
-			{floats(5, 4), options{"ord": math.Inf(-1)}}, {matrices, []int{1, 2}, options{"ord": "nuc"}},
-			{matrices, []int{2, 1}, options{"ord": 2}}, {floats(0, 3)},
+			{x},
+			{x, -1, options{"keepdims": true}},
+			{x, 0, options{"ord": 1}},
+			{x, 1, options{"ord": 3}},
+			{floats(5), options{"ord": math.Inf(1)}},
+			{x, []int{2, 0}, options{"ord": 1, "keepdims": true}},
+			{floats(5, 4), options{"ord": math.Inf(-1)}},
+			{matrices, []int{1, 2}, options{"ord": "nuc"}},
+			{matrices, []int{2, 1}, options{"ord": 2}},
+			{floats(0, 3)},
 		},
-		one: func(c *call) *value {
+		build: func(c *call) *value {
 			x := c.tensor("x")
 			axes := allAxes(x)
 			if c.has("axis") {
@@ -69,7 +77,7 @@ func (c *call) vectorNorm(x *value, axes []int, ord float64) *value {
 		dominant = mesh.Min
 	}
 	unit := usableUnit(stopGradientOf(reduce(dominant, sizes, axes)))
-	powers := pointwise("pow", div(sizes, spread(unit, x, axes)), ord)
+	powers := pointwise("pow", div(sizes, broadcastBack(unit, x, axes)), ord)
 	return mul(root(reduce(mesh.Sum, powers, axes), ord), unit)
 }
 

@@ -9,21 +9,27 @@ import (
 // The expected values are those of jax.numpy.linalg in float64, with each singular vector and
 // eigenvector turned so that its largest element is positive.
 func TestLinalgAgreesWithJAX(t *testing.T) {
-	square := linalgTensor([]float64{2, -1, 3, 4, 1, 0.5, -2, 5, 1}, 3, 3)
-	definite := linalgTensor([]float64{4, 1, -1, 2, 5, 0.5, 0, 1, 3}, 3, 3)
-	deficient := linalgTensor([]float64{1, 2, 3, 2, 4, 6, 1, 0, 1}, 3, 3)
-	tall := linalgTensor([]float64{1, 2, -3, 4, 5, 0.5}, 3, 2)
-	wide := linalgTensor([]float64{1, -3, 5, 2, 4, 0.5}, 2, 3)
-	vector := linalgTensor([]float64{1, -2, 3}, 3)
+	square := f64Tensor([]float64{2, -1, 3, 4, 1, 0.5, -2, 5, 1}, 3, 3)
+	definite := f64Tensor([]float64{4, 1, -1, 2, 5, 0.5, 0, 1, 3}, 3, 3)
+	deficient := f64Tensor([]float64{1, 2, 3, 2, 4, 6, 1, 0, 1}, 3, 3)
+	tall := f64Tensor([]float64{1, 2, -3, 4, 5, 0.5}, 3, 2)
+	wide := f64Tensor([]float64{1, -3, 5, 2, 4, 0.5}, 2, 3)
+	vector := f64Tensor([]float64{1, -2, 3}, 3)
 	for i, test := range []struct {
 		name string
 		args []any
 		want [][]float64
 	}{
 		{"solve", []any{square, vector}, [][]float64{{-0.64705882353, 0.17647058824, 0.82352941176}}},
-		{"solve", []any{square, tall}, [][]float64{{-0.98529411765, 0.87132352941, 0.38235294118, 0.40441176471, 1.1176470588, 0.22058823529}}},
+		{"solve", []any{square, tall}, [][]float64{
+			{-0.98529411765, 0.87132352941, 0.38235294118, 0.40441176471, 1.1176470588, 0.22058823529},
+		}},
 		{"inv", []any{square}, [][]float64{
-			{-0.022058823529, 0.23529411765, -0.051470588235, -0.073529411765, 0.11764705882, 0.16176470588, 0.32352941176, -0.11764705882, 0.088235294118},
+			{
+				-0.022058823529, 0.23529411765, -0.051470588235,
+				-0.073529411765, 0.11764705882, 0.16176470588,
+				0.32352941176, -0.11764705882, 0.088235294118,
+			},
 		}},
 		{"det", []any{square}, [][]float64{{68}}},
 		{"det", []any{deficient}, [][]float64{{0}}},
@@ -50,35 +56,45 @@ func TestLinalgAgreesWithJAX(t *testing.T) {
 		}},
 		{"eigh", []any{square}, [][]float64{
 			{-1.8913689299, 1.3342240036, 4.5571449263},
-			{-0.19580989669, 0.84658717076, 0.4949228694, 0.72725890603, -0.2131963282, 0.65241230004, -0.65783962176, -0.48768584964, 0.57394210866},
+			{
+				-0.19580989669, 0.84658717076, 0.4949228694,
+				0.72725890603, -0.2131963282, 0.65241230004,
+				-0.65783962176, -0.48768584964, 0.57394210866,
+			},
 		}},
 		{"lstsq", []any{tall, vector}, [][]float64{{0.63103448276, 0.011494252874}}},
 		{"lstsq", []any{deficient, vector}, [][]float64{{2.6, -2.2, 0.4}}},
 		{"lstsq", []any{wide, wide}, [][]float64{
-			{0.29157088123, 0.31302681992, 0.32950191571, 0.31302681992, 0.86168582375, -0.14559386973, 0.32950191571, -0.14559386973, 0.84674329502},
+			{
+				0.29157088123, 0.31302681992, 0.32950191571,
+				0.31302681992, 0.86168582375, -0.14559386973,
+				0.32950191571, -0.14559386973, 0.84674329502,
+			},
 		}},
 		{"norm", []any{square}, [][]float64{{7.8262379212}}},
-		{"lstsq", []any{square, vector, linalgOptions{"rcond": 0.7}}, [][]float64{{-0.25174207255, 0.43027971177, 0.011940851291}}},
-		{"norm", []any{deficient, -1, linalgOptions{"ord": 0}}, [][]float64{{3, 3, 2}}},
-		{"norm", []any{deficient, -1, linalgOptions{"ord": 1}}, [][]float64{{6, 12, 2}}},
-		{"norm", []any{deficient, -1, linalgOptions{"ord": 3}}, [][]float64{{3.3019272489, 6.6038544978, 1.2599210499}}},
-		{"norm", []any{deficient, -1, linalgOptions{"ord": -1}}, [][]float64{{0.54545454545, 1.0909090909, 0}}},
-		{"norm", []any{deficient, -1, linalgOptions{"ord": math.Inf(1)}}, [][]float64{{3, 6, 1}}},
-		{"norm", []any{deficient, -1, linalgOptions{"ord": math.Inf(-1)}}, [][]float64{{1, 2, 0}}},
-		{"norm", []any{tall, linalgOptions{"ord": "fro"}}, [][]float64{{7.4330343737}}},
-		{"norm", []any{tall, linalgOptions{"ord": "nuc"}}, [][]float64{{10.312039522}}},
-		{"norm", []any{tall, linalgOptions{"ord": 1}}, [][]float64{{9}}},
-		{"norm", []any{tall, linalgOptions{"ord": -1}}, [][]float64{{6.5}}},
-		{"norm", []any{tall, linalgOptions{"ord": 2}}, [][]float64{{6.1760492828}}},
-		{"norm", []any{tall, linalgOptions{"ord": -2}}, [][]float64{{4.135990239}}},
-		{"norm", []any{tall, linalgOptions{"ord": math.Inf(1)}}, [][]float64{{7}}},
-		{"norm", []any{tall, linalgOptions{"ord": math.Inf(-1)}}, [][]float64{{3}}},
-		{"norm", []any{tall, []int{1, 0}, linalgOptions{"ord": 1}}, [][]float64{{7}}},
+		{"lstsq", []any{square, vector, options{"rcond": 0.7}}, [][]float64{
+			{-0.25174207255, 0.43027971177, 0.011940851291},
+		}},
+		{"norm", []any{deficient, -1, options{"ord": 0}}, [][]float64{{3, 3, 2}}},
+		{"norm", []any{deficient, -1, options{"ord": 1}}, [][]float64{{6, 12, 2}}},
+		{"norm", []any{deficient, -1, options{"ord": 3}}, [][]float64{{3.3019272489, 6.6038544978, 1.2599210499}}},
+		{"norm", []any{deficient, -1, options{"ord": -1}}, [][]float64{{0.54545454545, 1.0909090909, 0}}},
+		{"norm", []any{deficient, -1, options{"ord": math.Inf(1)}}, [][]float64{{3, 6, 1}}},
+		{"norm", []any{deficient, -1, options{"ord": math.Inf(-1)}}, [][]float64{{1, 2, 0}}},
+		{"norm", []any{tall, options{"ord": "fro"}}, [][]float64{{7.4330343737}}},
+		{"norm", []any{tall, options{"ord": "nuc"}}, [][]float64{{10.312039522}}},
+		{"norm", []any{tall, options{"ord": 1}}, [][]float64{{9}}},
+		{"norm", []any{tall, options{"ord": -1}}, [][]float64{{6.5}}},
+		{"norm", []any{tall, options{"ord": 2}}, [][]float64{{6.1760492828}}},
+		{"norm", []any{tall, options{"ord": -2}}, [][]float64{{4.135990239}}},
+		{"norm", []any{tall, options{"ord": math.Inf(1)}}, [][]float64{{7}}},
+		{"norm", []any{tall, options{"ord": math.Inf(-1)}}, [][]float64{{3}}},
+		{"norm", []any{tall, []int{1, 0}, options{"ord": 1}}, [][]float64{{7}}},
 	} {
 		t.Run(fmt.Sprint(test.name, i), func(t *testing.T) {
-			got := linalgRun(t, "linalg."+test.name, test.args...)
+			got := runOp(t, "linalg."+test.name, test.args...)
 			for j, want := range test.want {
-				linalgClose(t, got[j].Floats(), want, 1e-9)
+				wantClose(t, got[j].Floats(), want, 1e-9)
 			}
 		})
 	}

@@ -4,6 +4,8 @@ import (
 	"github.com/tlua/tlua/internal/list"
 )
 
+// The small formulas that those of linear algebra are written in. Each works on the last two axes.
+
 // matrixProduct multiplies, from the left, matrices that have the same leading axes.
 func matrixProduct(x *value, others ...*value) *value {
 	batch, last := list.Range(0, x.Rank()-2), x.Rank()-1
@@ -14,12 +16,12 @@ func matrixProduct(x *value, others ...*value) *value {
 	return x
 }
 
-// flipped transposes each matrix.
-func flipped(a *value) *value {
+// transposed transposes each matrix.
+func transposed(a *value) *value {
 	return transpose(a, append(list.Range(0, a.Rank()-2), a.Rank()-1, a.Rank()-2))
 }
 
-func symmetrised(a *value) *value { return add(mul(a, 0.5), mul(flipped(a), 0.5)) }
+func symmetrised(a *value) *value { return add(mul(a, 0.5), mul(transposed(a), 0.5)) }
 
 func solved(a, b *value) *value { return apply(matrixOp("solve"), a, b) }
 
@@ -30,7 +32,7 @@ func inverted(a *value) *value {
 // rowsAgainstColumns compares the row of each element of a matrix with its column.
 func rowsAgainstColumns(comparison Pointwise, a *value) *value {
 	shape := a.Shape[a.Rank()-2:]
-	return pointwise(comparison, positions(a.Builder(), shape, 0), positions(a.Builder(), shape, 1))
+	return pointwise(comparison, indicesAlong(a.Builder(), shape, 0), indicesAlong(a.Builder(), shape, 1))
 }
 
 // asRow and asColumn make matrices of vectors, and asMatrix of numbers, to broadcast.

@@ -9,32 +9,40 @@ import (
 
 func moves() []Def {
 	return []Def{{
-		Name: "slice", Signature: "x, axis, start?, stop?, step?",
-		Doc:     "The indices from start up to but not including stop along an axis, clamped as in NumPy.",
-		Samples: samples{{floats(5, 4), 0, 1, 4}, {floats(3, 7), 1, -6, 99, 2}, {floats(7, 2), 0, 5, nil, -2}},
-		one: func(c *call) *value {
+		Name:      "slice",
+		Signature: "x, axis, start?, stop?, step?",
+		Doc:       "The indices from start up to but not including stop along an axis, clamped as in NumPy.",
+		Samples:   samples{{floats(5, 4), 0, 1, 4}, {floats(3, 7), 1, -6, 99, 2}, {floats(7, 2), 0, 5, nil, -2}},
+		build: func(c *call) *value {
 			x := c.tensor("x")
 			return c.sliceRange(x, c.axis(x, 0), c.args["start"], c.args["stop"], c.args["step"])
 		},
 	}, {
-		Name: "split", Signature: "x, parts, axis?", List: true, many: split,
-		Doc:     "A list of pieces of x along an axis: parts is a count of equal pieces, or a list of sizes.",
-		Samples: samples{{floats(5, 6), 3, 1}, {floats(5, 4), []int{1, 4}}},
+		Name:      "split",
+		Signature: "x, parts, axis?",
+		List:      true,
+		buildAll:  split,
+		Doc:       "A list of pieces of x along an axis: parts is a count of equal pieces, or a list of sizes.",
+		Samples:   samples{{floats(5, 6), 3, 1}, {floats(5, 4), []int{1, 4}}},
 	}, {
-		Name: "concat", Signature: "xs, axis?", Doc: "A list of tensors joined along an axis, by default the first.",
-		Samples: samples{{[]any{floats(5, 4), floats(2, 4), floats(0, 4)}}, {[]any{floats(3, 4), floats(3, 3)}, -1}},
-		joined:  func(c *call, first *value) []int { return []int{c.axis(first, 0)} },
-		one: func(c *call) *value {
+		Name:       "concat",
+		Signature:  "xs, axis?",
+		Doc:        "A list of tensors joined along an axis, by default the first.",
+		Samples:    samples{{[]any{floats(5, 4), floats(2, 4), floats(0, 4)}}, {[]any{floats(3, 4), floats(3, 3)}, -1}},
+		joinedAxes: func(c *call, first *value) []int { return []int{c.axis(first, 0)} },
+		build: func(c *call) *value {
 			xs := c.tensors("xs")
 			return concat(xs, c.axis(xs[0], 0))
 		},
 	}, {
-		Name: "stack", Signature: "xs, axis?", Doc: "A list of tensors of one shape joined along a new axis, by default the first.",
-		Samples: samples{{[]any{floats(5, 4), floats(5, 4)}, 1}},
-		joined:  func(*call, *value) []int { return nil },
-		one: func(c *call) *value {
+		Name:       "stack",
+		Signature:  "xs, axis?",
+		Doc:        "A list of tensors of one shape joined along a new axis, by default the first.",
+		Samples:    samples{{[]any{floats(5, 4), floats(5, 4)}, 1}},
+		joinedAxes: func(*call, *value) []int { return nil },
+		build: func(c *call) *value {
 			xs := c.tensors("xs")
-			axis := c.resolve(c.int("axis", 0), xs[0].Rank()+1, xs[0])
+			axis := c.resolveAxis(c.int("axis", 0), xs[0].Rank()+1, xs[0])
 			return concat(list.Map(xs, func(x *value) *value {
 				if !slices.Equal(x.Shape, xs[0].Shape) {
 					c.Fail("the shapes differ: %v and %v", xs[0].Type, x.Type)
@@ -43,23 +51,33 @@ func moves() []Def {
 			}), axis)
 		},
 	}, {
-		Name: "pad", Signature: "x, widths, value?", one: pad,
-		Doc:     "x with {before, after} elements added to each axis, which hold value or 0.",
-		Samples: samples{{floats(5, 4), []any{[]int{1, 2}, []int{0, 3}}}, {floats(3, 4), []any{[]int{0, 0}, []int{2, 1}}, floats()}},
+		Name:      "pad",
+		Signature: "x, widths, value?",
+		build:     pad,
+		Doc:       "x with {before, after} elements added to each axis, which hold value or 0.",
+		Samples: samples{
+			{floats(5, 4), []any{[]int{1, 2}, []int{0, 3}}},
+			{floats(3, 4), []any{[]int{0, 0}, []int{2, 1}}, floats()},
+		},
 	}, {
-		Name: "flip", Signature: "x, axis?", Doc: "x reversed along an axis, a list of axes, or all.",
-		Samples: samples{{floats(5, 4), 0}, {floats(3, 7)}},
-		one: func(c *call) *value {
+		Name:      "flip",
+		Signature: "x, axis?",
+		Doc:       "x reversed along an axis, a list of axes, or all.",
+		Samples:   samples{{floats(5, 4), 0}, {floats(3, 7)}},
+		build: func(c *call) *value {
 			x := c.tensor("x")
 			return reverse(x, c.axesOrAll(x))
 		},
 	}, {
-		Name: "roll", Signature: "x, shift, axis?", Doc: "x rotated toward the end of an axis, or of the flattened tensor.",
-		Samples: samples{{floats(5, 4), 2, 0}, {floats(3, 7), -9, 1}, {floats(3, 2), 1}},
-		one: func(c *call) *value {
+		Name:      "roll",
+		Signature: "x, shift, axis?",
+		Doc:       "x rotated toward the end of an axis, or of the flattened tensor.",
+		Samples:   samples{{floats(5, 4), 2, 0}, {floats(3, 7), -9, 1}, {floats(3, 2), 1}},
+		build: func(c *call) *value {
 			x, axis := c.axisOrFlat()
 			size := max(x.Shape[axis], 1)
-			return reshape(apply(Roll{axis, (c.int("shift", 0)%size + size) % size}, x), c.tensor("x").Shape)
+			shift := (c.int("shift", 0)%size + size) % size
+			return reshape(apply(Roll{axis, shift}, x), c.tensor("x").Shape)
 		},
 	}}
 }
@@ -68,9 +86,10 @@ func moves() []Def {
 func (c *call) sliceRange(x *value, axis int, start, stop, step any) *value {
 	size, by := x.Shape[axis], 1
 	if step != nil {
-		if by = c.asInt("step", step); by == 0 {
-			c.Fail("step must not be 0")
-		}
+		by = c.asInt("step", step)
+	}
+	if by == 0 {
+		c.Fail("step must not be 0")
 	}
 	// A backward range is a forward range of the reversed axis.
 	bound := func(name string, arg any, otherwise int) int {
@@ -126,19 +145,23 @@ func split(c *call) []*value {
 		}
 		sizes = slices.Repeat([]int{size / count}, count)
 	}
-	end := 0
-	for _, n := range sizes {
-		if n < 0 || n > size {
-			n = size + 1
-		}
-		end += n
-	}
-	if end != size {
+	if !addUpTo(sizes, size) {
 		c.Fail("sizes %v do not add up to axis %d of %v", tensor.Shape(sizes), axis, x.Type)
 	}
 	return pieces(x, axis, sizes)
 }
 
+func addUpTo(sizes []int, total int) bool {
+	for _, size := range sizes {
+		if size < 0 || size > total {
+			return false
+		}
+		total -= size
+	}
+	return total == 0
+}
+
+// pieces cuts an axis of x into consecutive slices of the given sizes.
 func pieces(x *value, axis int, sizes []int) []*value {
 	start := 0
 	return list.Map(sizes, func(size int) *value {
@@ -192,8 +215,9 @@ func padWith(x *value, before []int, shape tensor.Shape, fill any) *value {
 	}
 	for axis, size := range x.Shape {
 		if size < shape[axis] {
-			index := positions(b, shape[axis:axis+1], 0)
-			inside := pointwise("logical_and", pointwise("ge", index, before[axis]), pointwise("lt", index, before[axis]+size))
+			index := indicesAlong(b, shape[axis:axis+1], 0)
+			start, end := before[axis], before[axis]+size
+			inside := and(pointwise("ge", index, start), pointwise("lt", index, end))
 			padded = where(broadcast(inside, shape, []int{axis}), padded, filler)
 		}
 	}

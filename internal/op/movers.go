@@ -21,8 +21,8 @@ type mover interface {
 	graph.Mover
 }
 
-// everything is the piece that copies an argument to the start of the result.
-func everything(arg int, shape tensor.Shape) graph.Piece {
+// wholePiece is the piece that copies an argument to the start of the result.
+func wholePiece(arg int, shape tensor.Shape) graph.Piece {
 	return graph.Piece{Arg: arg, Spans: list.Map(shape, graph.WholeSpan)}
 }
 
@@ -62,8 +62,10 @@ type Slice struct {
 	Shape       tensor.Shape
 }
 
-func (Slice) Name() string                                      { return "slice" }
-func (o Slice) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(shaped(args[0], o.Shape)) }
+func (Slice) Name() string { return "slice" }
+func (o Slice) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return oneResult(withShape(args[0], o.Shape))
+}
 
 func (o Slice) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalMover(guard, o, results, args)
@@ -77,14 +79,19 @@ func (Slice) Cost(_, _ []tensor.Type) hardware.Cost            { return hardware
 // Simplify takes off just what a [Pad] has added.
 func (o Slice) Simplify(_ *graph.Builder, args []*value) []*value {
 	pad, ok := args[0].Producer().(Pad)
-	if ok && slices.Equal(pad.Start, o.Start) && slices.Equal(pad.Step, o.Step) && slices.Equal(args[0].Node.Args[0].Shape, o.Shape) {
-		return args[0].Node.Args
+	if !ok {
+		return nil
+	}
+	unpadded := args[0].Node.Args[0]
+	samePlaces := slices.Equal(pad.Start, o.Start) && slices.Equal(pad.Step, o.Step)
+	if samePlaces && slices.Equal(unpadded.Shape, o.Shape) {
+		return []*value{unpadded}
 	}
 	return nil
 }
 
 func (o Slice) Pieces([]tensor.Type) []graph.Piece {
-	p := everything(0, o.Shape)
+	p := wholePiece(0, o.Shape)
 	for axis := range p.Spans {
 		p.Spans[axis].From, p.Spans[axis].FromStep = o.Start[axis], o.Step[axis]
 	}
@@ -103,8 +110,10 @@ type Pad struct {
 	Shape       tensor.Shape
 }
 
-func (Pad) Name() string                                      { return "pad" }
-func (o Pad) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(shaped(args[0], o.Shape)) }
+func (Pad) Name() string { return "pad" }
+func (o Pad) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return oneResult(withShape(args[0], o.Shape))
+}
 
 func (o Pad) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalMover(guard, o, results, args)
@@ -115,7 +124,7 @@ func (o Pad) Local(_, results []mesh.Box) graph.Op           { return Pad{o.Star
 func (Pad) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
 
 func (o Pad) Pieces(args []tensor.Type) []graph.Piece {
-	p := everything(0, args[0].Shape)
+	p := wholePiece(0, args[0].Shape)
 	for axis := range p.Spans {
 		p.Spans[axis].To, p.Spans[axis].ToStep = o.Start[axis], o.Step[axis]
 	}
@@ -130,7 +139,7 @@ func (o Pad) Gradient(n *graph.Node, dy []*value) []*value {
 type Reverse struct{ Axes []int }
 
 func (Reverse) Name() string                                    { return "reverse" }
-func (Reverse) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (Reverse) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 
 func (o Reverse) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalMover(guard, o, results, args)
@@ -141,7 +150,7 @@ func (Reverse) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
 func (o Reverse) Gradient(_ *graph.Node, dy []*value) []*value   { return []*value{apply(o, dy[0])} }
 
 func (o Reverse) Pieces(args []tensor.Type) []graph.Piece {
-	p := everything(0, args[0].Shape)
+	p := wholePiece(0, args[0].Shape)
 	for _, axis := range o.Axes {
 		p.Spans[axis].From, p.Spans[axis].FromStep = p.Spans[axis].Count-1, -1
 	}
@@ -152,7 +161,7 @@ func (o Reverse) Pieces(args []tensor.Type) []graph.Piece {
 type Roll struct{ Axis, Shift int }
 
 func (Roll) Name() string                                    { return "roll" }
-func (Roll) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (Roll) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 
 func (o Roll) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalMover(guard, o, results, args)
@@ -164,7 +173,7 @@ func (Roll) Commutes(*graph.Node, []bool, mesh.Combiner) bool { return true }
 func (o Roll) Pieces(args []tensor.Type) []graph.Piece {
 	shape := args[0].Shape
 	rest := shape[o.Axis] - o.Shift
-	head, tail := everything(0, list.With(shape, o.Axis, rest)), everything(0, list.With(shape, o.Axis, o.Shift))
+	head, tail := wholePiece(0, list.With(shape, o.Axis, rest)), wholePiece(0, list.With(shape, o.Axis, o.Shift))
 	head.Spans[o.Axis].To, tail.Spans[o.Axis].From = o.Shift, rest
 	return []graph.Piece{head, tail}
 }
@@ -190,19 +199,20 @@ func (Concat) Commutes(_ *graph.Node, pending []bool, _ mesh.Combiner) bool {
 
 func (o Concat) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	first, total := args[0], 0
+	withLength := func(length int) tensor.Type { return withShape(first, list.With(first.Shape, o.Axis, length)) }
 	for _, arg := range args {
-		if arg.Rank() != first.Rank() || !arg.Equal(shaped(first, list.With(first.Shape, o.Axis, arg.Shape[o.Axis]))) {
+		if arg.Rank() != first.Rank() || !arg.Equal(withLength(arg.Shape[o.Axis])) {
 			return nil, fmt.Errorf("%v and %v differ in more than axis %d", first, arg, o.Axis)
 		}
-		total = min(total+arg.Shape[o.Axis], 1<<62)
+		total = min(total+arg.Shape[o.Axis], 1<<62) // Too long to be valid, but not yet wrapped around.
 	}
-	return one(shaped(first, list.With(first.Shape, o.Axis, total)))
+	return oneResult(withLength(total))
 }
 
 func (o Concat) Pieces(args []tensor.Type) []graph.Piece {
 	pieces, start := make([]graph.Piece, len(args)), 0
 	for i, arg := range args {
-		pieces[i] = everything(i, arg.Shape)
+		pieces[i] = wholePiece(i, arg.Shape)
 		pieces[i].Spans[o.Axis].To = start
 		start += arg.Shape[o.Axis]
 	}

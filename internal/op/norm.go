@@ -12,19 +12,23 @@ import (
 
 func norms() []Def {
 	return []Def{{
-		Name: "layer_norm", Signature: "x, scale?, bias?, {eps}", one: func(c *call) *value { return c.norm(true) },
-		Doc:     "x brought to mean 0 and variance 1 along its last axis, then scaled and shifted. eps is 1e-5.",
-		Samples: samples{{floats(3, 4, 7), floats(7), floats(7)}, {floats(5, 4), options{"eps": 0.1}}},
+		Name:      "layer_norm",
+		Signature: "x, scale?, bias?, {eps}",
+		build:     func(c *call) *value { return c.norm(true) },
+		Doc:       "x brought to mean 0 and variance 1 along its last axis, then scaled and shifted. eps is 1e-5.",
+		Samples:   samples{{floats(3, 4, 7), floats(7), floats(7)}, {floats(5, 4), options{"eps": 0.1}}},
 	}, {
-		Name: "rms_norm", Signature: "x, scale?, {eps}", one: func(c *call) *value { return c.norm(false) },
-		Doc:     "x divided by its root mean square along its last axis, then scaled. eps is 1e-5.",
-		Samples: samples{{floats(3, 4, 7), floats(7)}, {floats(5), floats(5)}},
+		Name:      "rms_norm",
+		Signature: "x, scale?, {eps}",
+		build:     func(c *call) *value { return c.norm(false) },
+		Doc:       "x divided by its root mean square along its last axis, then scaled. eps is 1e-5.",
+		Samples:   samples{{floats(3, 4, 7), floats(7)}, {floats(5), floats(5)}},
 	}}
 }
 
 func (c *call) norm(center bool) *value {
 	x := c.float("x")
-	row := x.Shape[c.resolve(-1, x.Rank(), x):]
+	row := x.Shape[c.resolveAxis(-1, x.Rank(), x):]
 	vector := func(name string) *value {
 		if _, isTensor := c.args[name].(*value); !isTensor {
 			return full(c.Builder, row, c.number(name, 1), x.DType)
@@ -50,12 +54,12 @@ type Norm struct {
 }
 
 func (Norm) Name() string                                    { return "norm" }
-func (Norm) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (Norm) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (Norm) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 6) }
 
 func rowMean(x *value) *value { return mean(x, []int{x.Rank() - 1}) }
 
-func alongRows(perRow, x *value) *value { return spread(perRow, x, []int{x.Rank() - 1}) }
+func alongRows(perRow, x *value) *value { return broadcastBack(perRow, x, []int{x.Rank() - 1}) }
 
 // normalised returns x before its scale and bias, and the factor that made it so.
 func (o Norm) normalised(x *value) (unit, factor *value) {

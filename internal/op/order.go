@@ -15,10 +15,13 @@ import (
 func orderings() []Def {
 	extreme := func(name, which string, by mesh.Combiner) Def {
 		return Def{
-			Name: name, Signature: "x, axis?, {keepdims}",
-			Doc:     "The index of the first " + which + " element, or of the first NaN, along an axis or in the flattened tensor.",
+			Name:      name,
+			Signature: "x, axis?, {keepdims}",
+			Doc: "The index of the first " +
+				which +
+				" element, or of the first NaN, along an axis or in the flattened tensor.",
 			Samples: samples{{floats(5, 4), 0}, {ints(0, 3, 3, 7), -1, options{"keepdims": true}}, {floats(3, 4)}},
-			one: func(c *call) *value {
+			build: func(c *call) *value {
 				x, axis := c.axisOrFlat()
 				c.needElements(x, []int{axis})
 				index := apply(ArgExtreme{by, axis}, x)
@@ -36,22 +39,30 @@ func orderings() []Def {
 	}
 	sorts := samples{{floats(5, 4), 0}, {ints(0, 3, 3, 7), -1, options{"descending": true}}}
 	return []Def{extreme("argmax", "largest", mesh.Max), extreme("argmin", "smallest", mesh.Min), {
-		Name: "argsort", Signature: "x, axis?, {descending}", Samples: sorts,
-		Doc: "The indices that sort x along an axis, by default the last. The sort is stable, and NaN is largest.",
-		one: func(c *call) *value {
+		Name:      "argsort",
+		Signature: "x, axis?, {descending}",
+		Samples:   sorts,
+		Doc: "The indices that sort x along an axis, by default the last. " +
+			"The sort is stable, and NaN is largest.",
+		build: func(c *call) *value {
 			_, indices, _ := order(c)
 			return indices
 		},
 	}, {
-		Name: "sort", Signature: "x, axis?, {descending}", Samples: sorts,
-		Doc: "x sorted along an axis, by default the last.",
-		one: func(c *call) *value { return takeAlong(order(c)) },
+		Name:      "sort",
+		Signature: "x, axis?, {descending}",
+		Samples:   sorts,
+		Doc:       "x sorted along an axis, by default the last.",
+		build:     func(c *call) *value { return takeAlong(order(c)) },
 	}, {
-		Name: "topk", Signature: "x, k", Results: "values indices", Samples: samples{{floats(3, 7), 3}, {ints(0, 3, 6), 4}},
-		Doc: "The k largest elements of the last axis, largest first, and their indices.",
-		many: func(c *call) []*value {
+		Name:      "topk",
+		Signature: "x, k",
+		Results:   "values indices",
+		Samples:   samples{{floats(3, 7), 3}, {ints(0, 3, 6), 4}},
+		Doc:       "The k largest elements of the last axis, largest first, and their indices.",
+		buildAll: func(c *call) []*value {
 			x, k := c.tensor("x"), c.atLeast(0, "k", 0)
-			axis := c.resolve(-1, x.Rank(), x)
+			axis := c.resolveAxis(-1, x.Rank(), x)
 			if k > x.Shape[axis] {
 				c.Fail("k is %d, but the last axis of %v is shorter", k, x.Type)
 			}
@@ -80,19 +91,23 @@ func (o ArgSort) Rule(args []tensor.Type) graph.Rule {
 // InBlocks takes the top of each block, and then the top of those. Padding comes last among equals.
 func (o ArgSort) InBlocks(parts int) graph.Composite {
 	return formula(func(x *value) *value {
-		b, inner := x.Builder(), o.Axis+1
-		blocks := cutIntoBlocks(x, o.Axis, parts, b.Apply(Constant{Identity(mesh.Max, x.DType)})[0])
-		length := blocks.Shape[inner]
-		local := apply(ArgSort{Axis: inner, Count: min(o.Count, length), Descending: true}, blocks)
-		starts := mul(cast(positions(b, local.Shape, o.Axis), indexDType(x.Shape[o.Axis])), length)
-		best := apply(ArgSort{Axis: o.Axis, Count: o.Count, Descending: true}, joinBlocks(takeAlong(blocks, local, inner), o.Axis))
-		return takeAlong(joinBlocks(add(local, starts), o.Axis), best, o.Axis)
+		b, withinBlock := x.Builder(), o.Axis+1
+		least := b.Apply(Constant{Identity(mesh.Max, x.DType)})[0]
+		blocks := cutIntoBlocks(x, o.Axis, parts, least)
+		length := blocks.Shape[withinBlock]
+
+		local := apply(ArgSort{Axis: withinBlock, Count: min(o.Count, length), Descending: true}, blocks)
+		blockStarts := mul(cast(indicesAlong(b, local.Shape, o.Axis), indexDType(x.Shape[o.Axis])), length)
+		candidates := joinBlocks(takeAlong(blocks, local, withinBlock), o.Axis)
+
+		best := apply(ArgSort{Axis: o.Axis, Count: o.Count, Descending: true}, candidates)
+		return takeAlong(joinBlocks(add(local, blockStarts), o.Axis), best, o.Axis)
 	})
 }
 
 func (o ArgSort) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	shape := args[0].Shape
-	return one(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: list.With(shape, o.Axis, o.Count)})
+	return oneResult(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: list.With(shape, o.Axis, o.Count)})
 }
 
 func (o ArgSort) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
@@ -120,7 +135,8 @@ func (ArgExtreme) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCo
 
 func (o ArgExtreme) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	shape := args[0].Shape
-	return one(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: slices.Concat(shape[:o.Axis], shape[o.Axis+1:])})
+	kept := slices.Concat(shape[:o.Axis], shape[o.Axis+1:])
+	return oneResult(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: kept})
 }
 
 func (o ArgExtreme) Rule(args []tensor.Type) graph.Rule {
@@ -133,7 +149,7 @@ func (o ArgExtreme) Rule(args []tensor.Type) graph.Rule {
 func (o ArgExtreme) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	shape := args[0].Shape()
 	keys := newSortKeys(args[0], shape[o.Axis], o.Combiner == mesh.Max)
-	keys.nan = 0
+	keys.nan = 0 // The least key wins, and NaN must in either direction.
 	eachLine(shape, o.Axis, 1, func(first, step, into int) {
 		least, index := uint64(math.MaxUint64), 0
 		for start, length := range guard.Chunks(shape[o.Axis]) {
@@ -150,9 +166,9 @@ func (o ArgExtreme) Eval(guard *limit.Guard, results, args []*tensor.Tensor) err
 
 func (o ArgExtreme) Decompose(b *graph.Builder, args []*value) []*value {
 	x, axes := args[0], []int{o.Axis}
-	best := pointwise("eq", x, spread(reduce(o.Combiner, x, axes), x, axes))
+	best := pointwise("eq", x, broadcastBack(reduce(o.Combiner, x, axes), x, axes))
 	if x.DType.IsFloat() {
-		best = pointwise("logical_or", best, pointwise("ne", x, x))
+		best = or(best, pointwise("ne", x, x))
 	}
-	return []*value{reduce(mesh.Min, where(best, positions(b, x.Shape, o.Axis), x.Shape[o.Axis]), axes)}
+	return []*value{reduce(mesh.Min, where(best, indicesAlong(b, x.Shape, o.Axis), x.Shape[o.Axis]), axes)}
 }

@@ -39,7 +39,8 @@ func TestArgSortEqualsAStableSort(t *testing.T) {
 			slices.SortStableFunc(want, func(i, j int64) int { return direction * cmp.Compare(-values[j], -values[i]) })
 			for _, count := range []int{0, 1, n / 5, n / 2, n - 1, n} {
 				got := tensor.New(tensor.Type{DType: tensor.I32, Shape: tensor.Shape{count}})
-				err := ArgSort{Count: count, Descending: descending}.Eval(nil, []*tensor.Tensor{got}, []*tensor.Tensor{x})
+				sort := ArgSort{Count: count, Descending: descending}
+				err := sort.Eval(nil, []*tensor.Tensor{got}, []*tensor.Tensor{x})
 				if err != nil || !slices.Equal(got.Ints(), want[:count]) {
 					t.Fatalf("the first %d of %v %v are %v, want %v (%v)", count, x.Type(), x, got, want[:count], err)
 				}

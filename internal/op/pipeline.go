@@ -9,9 +9,10 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Pipeline passes micro-batches through a chain of parts, and adds up the losses that the last one
-// gives. Each index of a mesh axis is a stage. The chain is cut into chunks, which are dealt to the
-// stages in rounds.
+// Pipeline passes micro-batches through a chain of parts, and adds up the losses that the last one gives.
+//
+// Each index of a mesh axis is a stage. The chain is cut into chunks, which go to the stages in rounds: with 2 stages,
+// chunks 0 and 2 are on the first, and 1 and 3 on the second. More than one round is an interleaved schedule.
 //
 // Its arguments are the Inputs, with an index of their first axis for each micro-batch, and then those of
 // each part. Its results are the total loss, and then its gradient by each of the Wanted arguments.
@@ -36,7 +37,8 @@ type Part struct {
 	// Body takes what the part before it gives, the inputs of a micro-batch, and its own arguments. If there
 	// is a backward pass, it also takes the gradients of the floats that it gives, other than the loss, and
 	// also returns those of the floats that it takes and of its wanted arguments, and last any weight.
-	Body         *graph.Graph
+	Body *graph.Graph
+	// Takes and Gives count the activations that it receives from the part before, and sends to the next.
 	Takes, Gives int
 	// Chunk is where it runs. A stack starts at that chunk, and fills whole rounds.
 	Chunk int
@@ -82,6 +84,7 @@ func (o Pipeline) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return results, nil
 }
 
+// accumulates returns the dtype in which gradients of dtype d add up.
 func (o Pipeline) accumulates(d tensor.DType) tensor.DType {
 	if d.Size() < o.Accumulator.Size() {
 		return o.Accumulator

@@ -9,7 +9,9 @@ import (
 
 // Linearize takes the gradient at once, since the schedule mixes the two passes. The loss is one
 // number, so all that is left for the backward pass is to scale it.
-func (o Pipeline) Linearize(b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool) ([]*value, graph.Backward) {
+func (o Pipeline) Linearize(
+	b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool,
+) ([]*value, graph.Backward) {
 	if o.Wanted != nil {
 		b.Fail("it has no second gradient")
 	}
@@ -17,14 +19,17 @@ func (o Pipeline) Linearize(b *graph.Builder, pull graph.Pullback, args []*value
 		b.Fail("it has no gradient by its batch; compute what depends on the parameters in the first part")
 	}
 	o.Wanted = wanted
-	o = o.WithRegions(list.Map(list.Range(0, len(o.Parts)), func(part int) *graph.Graph { return o.bothPasses(b, pull, part) })).(Pipeline)
-	results := b.Apply(o, args...)
+	bodies := make([]*graph.Graph, len(o.Parts))
+	for part := range bodies {
+		bodies[part] = o.bothPasses(b, pull, part)
+	}
+	results := b.Apply(o.WithRegions(bodies), args...)
 	return results[:1], func(dy []*value) []*value {
 		scale := dy[0]
 		if o.Weighted {
 			scale, _ = halves(scale) // The weights are constants.
 		}
-		gradients := scattered(results[1:], wanted)
+		gradients := unpack(results[1:], wanted)
 		for i, total := range gradients {
 			if total != nil { // The total may fit the argument's dtype only once it is scaled.
 				gradients[i] = cast(mul(total, cast(scale, total.DType)), args[i].DType)
@@ -34,9 +39,11 @@ func (o Pipeline) Linearize(b *graph.Builder, pull graph.Pullback, args []*value
 	}
 }
 
+// bothPasses returns the body of a part with its backward pass, as [Part] describes it.
 func (o Pipeline) bothPasses(b *graph.Builder, pull graph.Pullback, part int) *graph.Graph {
-	p, isFloat := o.Parts[part], func(v *value) bool { return v.DType.IsFloat() }
-	wanted := slices.Concat(list.Map(p.Body.Params[:p.Takes], isFloat), make([]bool, o.Inputs), list.Pick(o.Wanted, o.Own(part)))
+	p := o.Parts[part]
+	ofActivations, ofBatch := list.Map(p.Body.Params[:p.Takes], isFloat), make([]bool, o.Inputs)
+	wanted := slices.Concat(ofActivations, ofBatch, list.Pick(o.Wanted, o.Own(part)))
 	last, arriving := part == len(o.Parts)-1, list.Filter(p.Body.Results, isFloat)
 	if last {
 		arriving = nil
@@ -44,7 +51,7 @@ func (o Pipeline) bothPasses(b *graph.Builder, pull graph.Pullback, part int) *g
 	return b.Region(slices.Concat(p.Body.Params, arriving), func(params []*value) []*value {
 		params, dy := params[:len(wanted)], params[len(wanted):]
 		results, backward := pull(b, p.Body, params, wanted)
-		b.Origin.Backward = true // So are the zeros for what the part does not use, or they would be kept.
+		b.Origin.Backward = true // Else the zeros for unused arguments would be made early, and kept.
 		var weight *value
 		switch {
 		case last && o.Weighted:
@@ -56,7 +63,7 @@ func (o Pipeline) bothPasses(b *graph.Builder, pull graph.Pullback, part int) *g
 		case o.Weighted:
 			weight = dy[0]
 		}
-		gradients := selected(b, backward(scattered(dy, list.Map(results, isFloat))), params, wanted)
+		gradients := packGradients(b, backward(unpack(dy, list.Map(results, isFloat))), params, wanted)
 		if !o.Weighted {
 			return slices.Concat(results, gradients)
 		}

@@ -24,8 +24,10 @@ func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *gr
 	var regions []graph.Region
 	var taken []*value
 	for i, link := range links {
-		r := b.Region(slices.Concat(taken, rows(inputs, 1), rows(link.Stack, 2)), func(params []*value) []*value {
-			given := link.Body(params[:len(taken)], params[len(taken):][:len(inputs)], params[len(taken)+len(inputs):])
+		params := slices.Concat(taken, rows(inputs, 1), rows(link.Stack, 2))
+		r := b.Region(params, func(params []*value) []*value {
+			activations, rest := params[:len(taken)], params[len(taken):]
+			given := link.Body(activations, rest[:len(inputs)], rest[len(inputs):])
 			if i < len(links)-1 {
 				return given
 			}
@@ -40,10 +42,19 @@ func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *gr
 		if len(link.Stack) > 0 && !slices.EqualFunc(graph.Types(taken), graph.Types(given), tensor.Type.Equal) {
 			b.Fail("a layer must return what it takes, but turns %v into %v", graph.Types(taken), graph.Types(given))
 		}
-		o.Parts = append(o.Parts, Part{Body: r.Graph, Takes: len(taken), Gives: len(given), Chunk: link.Chunk, Stacked: len(link.Stack), Shared: len(r.Captured)})
-		regions, taken = append(regions, r), given
+		o.Parts = append(o.Parts, Part{
+			Body:    r.Graph,
+			Takes:   len(taken),
+			Gives:   len(given),
+			Chunk:   link.Chunk,
+			Stacked: len(link.Stack),
+			Shared:  len(r.Captured),
+		})
+		regions = append(regions, r)
+		taken = given
 	}
-	if o.Inputs = len(inputs); slices.ContainsFunc(regions, func(r graph.Region) bool { return r.Draws }) {
+	o.Inputs = len(inputs)
+	if slices.ContainsFunc(regions, func(r graph.Region) bool { return r.Draws }) {
 		inputs = append([]*value{draw(b, bits, tensor.Shape{o.MicroBatches}, tensor.U64)}, inputs...)
 		o = o.withStreams(b)
 	}
@@ -66,19 +77,19 @@ func checkLoss(b *graph.Builder, given []*value) {
 	}
 }
 
-// microBatches deals the rows of x round to some micro-batches. Each then has a share of every
-// device's rows, so that nothing moves.
+// microBatches gives the rows of x to some micro-batches in turn: the first of 2 gets rows 0, 2, 4 and so on.
+// Each then has a share of every device's rows, so that nothing moves.
 func microBatches(x *value, count int) *value {
 	if x.Rank() == 0 || x.Shape[0]%count != 0 {
-		x.Builder().Fail("each tensor of the batch needs a first axis that %d micro-batches divide, got %v", count, x.Type)
+		x.Builder().Fail("each tensor of the batch needs a first axis that %d micro-batches divide, got %v",
+			count, x.Type)
 	}
-	dealt := reshape(x, slices.Concat(tensor.Shape{x.Shape[0] / count, count}, x.Shape[1:]))
-	return transpose(dealt, slices.Concat([]int{1, 0}, list.Range(2, dealt.Rank())))
+	return swapLeading(reshape(x, slices.Concat(tensor.Shape{x.Shape[0] / count, count}, x.Shape[1:])))
 }
 
 // rows returns values like some stacks without their first axes.
 func rows(stacks []*value, axes int) []*value {
-	return list.Map(stacks, func(x *value) *value { return &value{Type: shaped(x.Type, x.Shape[axes:])} })
+	return list.Map(stacks, func(x *value) *value { return &value{Type: withShape(x.Type, x.Shape[axes:])} })
 }
 
 // withStreams gives each micro-batch a random stream of its own, which starts as a new first input and
@@ -87,21 +98,27 @@ func (o Pipeline) withStreams(b *graph.Builder) Pipeline {
 	stream := []*value{{Type: tensor.Type{DType: tensor.U64}}}
 	o.Inputs++
 	for i, p := range o.Parts {
-		own, carried := graph.Visible(p.Body, p.Body.Params), min(i, 1)
-		o.Parts[i].Body = b.Region(slices.Concat(stream[:carried], own[:p.Takes], stream, own[p.Takes:]), func(params []*value) []*value {
-			args := slices.Concat(params[:1], params[carried:][:p.Takes], params[carried+p.Takes+1:])
+		// The first part finds the stream among its inputs. Each later one gets it from the part before.
+		received := stream[:min(i, 1)]
+		own := graph.Visible(p.Body, p.Body.Params)
+		params := slices.Concat(received, own[:p.Takes], stream, own[p.Takes:])
+		body := b.Region(params, func(params []*value) []*value {
+			state, rest := params[0], params[len(received):]
+			args := slices.Concat(rest[:p.Takes], rest[p.Takes+1:])
 			var results []*value
 			if p.Body.Draws {
-				results = b.Inline(p.Body, args)
+				results = b.Inline(p.Body, slices.Insert(args, 0, state))
 			} else {
-				results = append(args[:1:1], b.Inline(p.Body, args[1:])...)
+				results = slices.Insert(b.Inline(p.Body, args), 0, state)
 			}
 			if i == len(o.Parts)-1 {
 				return results[1:]
 			}
 			return results
-		}).Graph
-		o.Parts[i].Takes, o.Parts[i].Gives = p.Takes+carried, len(o.Parts[i].Body.Results)
+		})
+		o.Parts[i].Body = body.Graph
+		o.Parts[i].Takes = len(received) + p.Takes
+		o.Parts[i].Gives = len(body.Results)
 	}
 	return o
 }

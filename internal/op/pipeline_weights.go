@@ -17,7 +17,7 @@ import (
 
 // weightedPair returns a micro-batch's pair. A weight of 0 hides its loss, which is usually 0/0.
 func weightedPair(loss, weight *value) *value {
-	weight = apply(stopGradient{}, cast(weight, loss.DType))
+	weight = stopGradientOf(cast(weight, loss.DType))
 	product := where(pointwise("eq", weight, 0), 0, mul(weight, loss))
 	return pairOf(product, weight)
 }

@@ -30,10 +30,10 @@ type scalar struct {
 	formula func(x, y *value) *value
 	native  func(d tensor.DType) bool
 
-	binary bool
-	bools  boolPolicy
-	growth growth
-	test   bool // the result is a bool
+	binary    bool
+	bools     boolPolicy
+	growth    growth
+	givesBool bool
 	// piecewiseLinear says that grad rounds once at most, and so needs no wider dtype.
 	piecewiseLinear bool
 	// steepAtZero says that the slope is infinite at 0.
@@ -82,11 +82,11 @@ func scalarDefs() []Def {
 
 func (s *scalar) def() Def {
 	def := Def{Name: string(s.name), Doc: s.doc, Signature: "x", counts: s.integer != nil && s.float != nil}
-	def.one = func(c *call) *value { return pointwise(s.name, c.tensor("x")) }
+	def.build = func(c *call) *value { return pointwise(s.name, c.tensor("x")) }
 	float, integer, arity := []any{floats(5, 4), floats(4)}, []any{ints(-9, 9, 5, 4), ints(0, 6, 5, 1)}, 1
 	if s.binary {
 		def.Signature, arity = "x, y", 2
-		def.one = func(c *call) *value {
+		def.build = func(c *call) *value {
 			x, y := c.operands()
 			if s.needsDivisor && !commonDType([]any{x, y}).IsFloat() {
 				y = c.nonZero(y)
@@ -141,7 +141,7 @@ func (s *scalar) dtypeFor(b *graph.Builder, d tensor.DType) tensor.DType {
 	case s.float == nil && d.IsFloat(), d == tensor.Bool && s.bools == boolsRefused:
 		b.Fail("not defined for %v", d)
 	case s.bools == boolsCount:
-		return wholeDType(d)
+		return countingDType(d)
 	}
 	return d
 }
@@ -150,11 +150,11 @@ func (s *scalar) dtypeFor(b *graph.Builder, d tensor.DType) tensor.DType {
 func (s *scalar) applyAs(b *graph.Builder, d tensor.DType, operands []any) *value {
 	working := d
 	if d.IsFloat() {
-		working = workingDType(d, operands, s.test)
+		working = workingDType(d, operands, s.givesBool)
 	}
 	args := list.Map(operands, func(operand any) *value { return literal(b, operand, working) })
 	result := apply(s.name, aligned(args...)...)
-	if s.test {
+	if s.givesBool {
 		return result
 	}
 	return cast(result, d)
@@ -164,6 +164,8 @@ func add(x, y any) *value { return pointwise("add", x, y) }
 func sub(x, y any) *value { return pointwise("sub", x, y) }
 func mul(x, y any) *value { return pointwise("mul", x, y) }
 func div(x, y any) *value { return pointwise("div", x, y) }
+func and(x, y any) *value { return pointwise("logical_and", x, y) }
+func or(x, y any) *value  { return pointwise("logical_or", x, y) }
 func neg(x *value) *value { return pointwise("neg", x) }
 func exp(x *value) *value { return pointwise("exp", x) }
 func log(x *value) *value { return pointwise("log", x) }
@@ -175,7 +177,7 @@ func (o Pointwise) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if s == nil || s.binary != (len(args) == 2) || args[0].DType != args[len(args)-1].DType {
 		return nil, fmt.Errorf("%s is not defined on %v", o, args)
 	}
-	if s.test {
+	if s.givesBool {
 		return elementwiseType(tensor.Bool, args)
 	}
 	return elementwiseType(args[0].DType, args)
@@ -212,7 +214,8 @@ func (o Pointwise) Commutes(n *graph.Node, pending []bool, c mesh.Combiner) bool
 	}
 	switch {
 	case !slices.Contains(pending, false):
-		return o == Combining(c) || c == mesh.Sum && (o == "sub" || o == "neg")
+		subtracts := o == "sub" || o == "neg"
+		return o == Combining(c) || c == mesh.Sum && subtracts
 	case c != mesh.Sum:
 		return false
 	case o == "mul":

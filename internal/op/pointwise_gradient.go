@@ -35,7 +35,7 @@ func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
 // zeroTimesAnything mends a product of dr and a slope where that is 0 times infinity. So the root of a sum of
 // squares has the gradient 0 where nothing uses it.
 func zeroTimesAnything(dr, product *value) *value {
-	undefined := pointwise("logical_and", pointwise("eq", dr, 0), pointwise("isnan", product))
+	undefined := and(pointwise("eq", dr, 0), pointwise("isnan", product))
 	return where(undefined, 0, product)
 }
 

@@ -3,18 +3,23 @@ package op
 func poolings() []Def {
 	windows := samples{{floats(2, 2, 5, 6), 2}, {floats(1, 2, 5, 6), []int{3, 2}, options{"stride": 1}}}
 	return []Def{{
-		Name: "max_pool2d", Signature: "x, size, {stride}", Samples: windows,
-		Doc: "The largest element of each window over the last two axes. The stride is the size unless given.",
-		one: func(c *call) *value {
+		Name:      "max_pool2d",
+		Signature: "x, size, {stride}",
+		Samples:   windows,
+		Doc:       "The largest element of each window over the last two axes. The stride is the size unless given.",
+		build: func(c *call) *value {
 			return c.pool(c.tensor("x"), func(first, next *value) *value {
 				// Not maximum, which would share the gradient among ties.
-				return where(pointwise("logical_or", pointwise("gt", next, first), pointwise("ne", next, next)), next, first)
+				isNaN := pointwise("ne", next, next)
+				return where(or(pointwise("gt", next, first), isNaN), next, first)
 			})
 		},
 	}, {
-		Name: "avg_pool2d", Signature: "x, size, {stride}", Samples: windows,
-		Doc: "The mean of each window over the last two axes. The stride is the size unless given.",
-		one: func(c *call) *value {
+		Name:      "avg_pool2d",
+		Signature: "x, size, {stride}",
+		Samples:   windows,
+		Doc:       "The mean of each window over the last two axes. The stride is the size unless given.",
+		build: func(c *call) *value {
 			x, size := c.float("x"), c.pair("size", 1, nil)
 			sums := c.pool(widened(x), func(first, next *value) *value { return add(first, next) })
 			return cast(div(sums, size[0]*size[1]), x.DType)

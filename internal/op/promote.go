@@ -3,6 +3,7 @@ package op
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
@@ -10,27 +11,31 @@ import (
 )
 
 // commonDType is the dtype of an op on tensors and literals. Literals take the tensors' dtype
-// where they are of its kind.
+// where they are of its kind: i32 and 2 give i32, but i32 and 0.5 give f32.
 func commonDType(operands []any) tensor.DType {
-	d, tensors, number, fraction := tensor.Bool, false, false, false
+	d := tensor.Bool
+	var hasTensor, hasNumber, hasFraction bool
 	for _, operand := range operands {
 		if x, ok := operand.(*value); ok {
-			d, tensors = tensor.Promote(d, x.DType), true
-		} else if n, ok := asNumber(operand); ok {
-			number, fraction = true, fraction || !isWhole(n)
+			d, hasTensor = tensor.Promote(d, x.DType), true
+		}
+		if n, ok := asNumber(operand); ok {
+			hasNumber = true
+			hasFraction = hasFraction || !isWhole(n)
 		}
 	}
 	switch {
-	case d.IsFloat() || !number:
+	case d.IsFloat() || !hasNumber:
 		return d
-	case fraction || !tensors:
+	case hasFraction || !hasTensor:
 		return tensor.F32
 	default:
-		return tensor.Promote(d, wholeDType(d))
+		return countingDType(d)
 	}
 }
 
-func wholeDType(d tensor.DType) tensor.DType {
+// countingDType is the dtype that d counts in: i32 for bool, and else d.
+func countingDType(d tensor.DType) tensor.DType {
 	if d == tensor.Bool {
 		return tensor.I32
 	}
@@ -111,12 +116,5 @@ func aligned(xs ...*value) []*value {
 }
 
 func typeList(xs []*value) string {
-	text := ""
-	for i, x := range xs {
-		if i > 0 {
-			text += " and "
-		}
-		text += x.String()
-	}
-	return text
+	return strings.Join(list.Map(xs, (*value).String), " and ")
 }

@@ -10,9 +10,11 @@ import (
 func randoms() []Def {
 	shape := []int{5, 4}
 	return []Def{{
-		Name: "random.uniform", Signature: "shape, {low, high, dtype, attr}", Doc: "Numbers spread evenly from low (0) up to but not including high (1).",
-		Samples: samples{{shape}, {shape, options{"low": -2, "high": floats(), "dtype": "f64"}}},
-		one: func(c *call) *value {
+		Name:      "random.uniform",
+		Signature: "shape, {low, high, dtype, attr}",
+		Doc:       "Numbers spread evenly from low (0) up to but not including high (1).",
+		Samples:   samples{{shape}, {shape, options{"low": -2, "high": floats(), "dtype": "f64"}}},
+		build: func(c *call) *value {
 			d, low, high := c.randomDType(), c.operandOr("low", 0), c.operandOr("high", 1)
 			from, to := literal(c.Builder, low, d), literal(c.Builder, high, d)
 			width := sub(rangeSafe(to), from)
@@ -20,9 +22,11 @@ func randoms() []Def {
 			return where(pointwise("eq", x, to), from, x) // Rounding can reach the open end.
 		},
 	}, {
-		Name: "random.normal", Signature: "shape, {mean, std, dtype, attr}", Doc: "Normally distributed numbers, by default with mean 0 and std 1.",
-		Samples: samples{{shape}, {shape, options{"mean": 3, "std": floats()}}},
-		one: func(c *call) *value {
+		Name:      "random.normal",
+		Signature: "shape, {mean, std, dtype, attr}",
+		Doc:       "Normally distributed numbers, by default with mean 0 and std 1.",
+		Samples:   samples{{shape}, {shape, options{"mean": 3, "std": floats()}}},
+		build: func(c *call) *value {
 			d := c.randomDType()
 			x := draw(c.Builder, normal, c.shape("shape"), d)
 			if c.has("std") {
@@ -34,9 +38,11 @@ func randoms() []Def {
 			return x
 		},
 	}, {
-		Name: "random.randint", Signature: "shape, low, high, {dtype, attr}", Doc: "Whole numbers from low up to but not including high; i32 where they fit.",
-		Samples: samples{{shape, -3, 9}},
-		one: func(c *call) *value {
+		Name:      "random.randint",
+		Signature: "shape, low, high, {dtype, attr}",
+		Doc:       "Whole numbers from low up to but not including high; i32 where they fit.",
+		Samples:   samples{{shape, -3, 9}},
+		build: func(c *call) *value {
 			low, high := c.int("low", 0), c.int("high", 0)
 			if low >= high {
 				c.Fail("low must be below high, got %d and %d", low, high)
@@ -48,28 +54,37 @@ func randoms() []Def {
 			return cast(add(cast(offsets, tensor.I64), low), d)
 		},
 	}, {
-		Name: "random.bernoulli", Signature: "shape, p?, {attr}", Doc: "Bools that are true with probability p, by default 0.5.",
-		Samples: samples{{shape, 0.3}},
-		one: func(c *call) *value {
-			if p, ok := asNumber(c.args["p"]); ok && (p < 0 || p > 1 || p != p) {
+		Name:      "random.bernoulli",
+		Signature: "shape, p?, {attr}",
+		Doc:       "Bools that are true with probability p, by default 0.5.",
+		Samples:   samples{{shape, 0.3}},
+		build: func(c *call) *value {
+			if p, ok := asNumber(c.args["p"]); ok && (p < 0 || p > 1 || math.IsNaN(p)) {
 				c.wrong("p", "from 0 to 1", p)
 			}
 			return pointwise("lt", draw(c.Builder, uniform, c.shape("shape"), tensor.F32), c.operandOr("p", 0.5))
 		},
 	}, {
-		Name: "random.categorical", Signature: "logits, {attr}", Doc: "An index into the last axis of logits, with the probabilities of its softmax.",
-		Samples: samples{{floats(5, 7)}},
-		one:     categorical,
+		Name:      "random.categorical",
+		Signature: "logits, {attr}",
+		Doc:       "An index into the last axis of logits, with the probabilities of its softmax.",
+		Samples:   samples{{floats(5, 7)}},
+		build:     categorical,
 	}, {
-		Name: "random.permutation", Signature: "n, {attr}", Doc: "The numbers below n in random order.", Samples: samples{{7}},
-		one: func(c *call) *value {
+		Name:      "random.permutation",
+		Signature: "n, {attr}",
+		Doc:       "The numbers below n in random order.",
+		Samples:   samples{{7}},
+		build: func(c *call) *value {
 			n := c.atLeast(0, "n", 0)
 			return apply(ArgSort{Count: n}, draw(c.Builder, bits, tensor.Shape{n}, tensor.U64))
 		},
 	}, {
-		Name: "dropout", Signature: "x, rate", Doc: "x with each element zeroed with probability rate, and the others scaled to keep the mean.",
-		Samples: samples{{floats(5, 4), 0.4}},
-		one: func(c *call) *value {
+		Name:      "dropout",
+		Signature: "x, rate",
+		Doc:       "x with each element zeroed with probability rate, and the others scaled to keep the mean.",
+		Samples:   samples{{floats(5, 4), 0.4}},
+		build: func(c *call) *value {
 			x, rate := c.float("x"), c.number("rate", 0)
 			switch {
 			case rate < 0 || rate > 1:
@@ -78,7 +93,10 @@ func randoms() []Def {
 				return x
 			}
 			keep := pointwise("ge", draw(c.Builder, uniform, x.Shape, tensor.F32), rate)
-			return where(keep, div(x, 1-rate+truth[float64](rate == 1)), 0)
+			if rate == 1 {
+				return where(keep, x, 0) // Nothing is left to scale.
+			}
+			return where(keep, div(x, 1-rate), 0)
 		},
 	}}
 }
@@ -87,11 +105,11 @@ func randoms() []Def {
 // 1e9 the noise would be rounded away.
 func categorical(c *call) *value {
 	logits := widened(c.tensor("logits"))
-	axes := []int{c.resolve(-1, logits.Rank(), logits)}
+	axes := []int{c.resolveAxis(-1, logits.Rank(), logits)}
 	c.needElements(logits, axes)
 	peak := reduce(mesh.Max, logits, axes)
 	peak = asserted(peak, pointwise("gt", peak, math.Inf(-1)), "no class can be drawn where the largest logit is %v")
-	peak = spread(peak, logits, axes)
+	peak = broadcastBack(peak, logits, axes)
 	shifted := where(pointwise("eq", logits, peak), 0, sub(logits, peak)) // Else a logit of inf would give NaN.
 
 	const aboveZero = 1e-37

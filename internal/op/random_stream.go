@@ -47,12 +47,12 @@ type random struct {
 }
 
 func (o random) Name() string                               { return "random_" + string(o.kind) }
-func (o random) Infer([]tensor.Type) ([]tensor.Type, error) { return one(o.typ) }
+func (o random) Infer([]tensor.Type) ([]tensor.Type, error) { return oneResult(o.typ) }
 func (o random) Rule(args []tensor.Type) graph.Rule         { return elementwiseRule(o.typ.Rank(), args) }
 func (random) Cost(_, results []tensor.Type) hardware.Cost  { return elementwiseCost(results) }
 
 func (o random) Local(_, results []mesh.Box) graph.Op {
-	return random{o.kind, shaped(o.typ, results[0].Shape), o.places.At(results[0].Start)}
+	return random{o.kind, withShape(o.typ, results[0].Shape), o.places.At(results[0].Start)}
 }
 
 // golden and mix are the increment and the finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
@@ -105,7 +105,7 @@ func (o random) distribute(values []float64, words []uint64) {
 
 func (o random) Expansion([]tensor.Type) graph.Composite { return formula(o.hashed) }
 
-// hashed is [random.Eval] in ops.
+// hashed computes in ops what [random.Eval] does, for an export.
 func (o random) hashed(state *value) *value {
 	b := state.Builder()
 	word := func(bits uint64) *value {
@@ -113,9 +113,11 @@ func (o random) hashed(state *value) *value {
 		tensor.Data[uint64](x)[0] = bits
 		return b.Apply(Constant{x})[0]
 	}
-	fold := func(z *value, by int) *value { return pointwise("bitwise_xor", z, pointwise("right_shift", z, by)) }
+	xorShift := func(z *value, by int) *value { return pointwise("bitwise_xor", z, pointwise("right_shift", z, by)) }
 	mixed := func(z *value) *value {
-		return fold(mul(fold(mul(fold(z, 30), word(firstMixer)), 27), word(secondMixer)), 31)
+		z = mul(xorShift(z, 30), word(firstMixer))
+		z = mul(xorShift(z, 27), word(secondMixer))
+		return xorShift(z, 31)
 	}
 	inner := mixed(state)
 	counters := inner
@@ -129,7 +131,8 @@ func (o random) hashed(state *value) *value {
 	case uniform:
 		return cast(mul(top(d.Precision(), d.Accumulator()), math.Ldexp(1, -d.Precision())), d)
 	case normal:
-		return cast(mul(pointwise("erf_inv", sub(mul(add(top(52, tensor.F64), 0.5), 0x1p-51), 1)), math.Sqrt2), d)
+		betweenOnes := sub(mul(add(top(52, tensor.F64), 0.5), 0x1p-51), 1) // Never -1 or 1, which would give infinity.
+		return cast(mul(pointwise("erf_inv", betweenOnes), math.Sqrt2), d)
 	default:
 		return words
 	}

@@ -13,10 +13,10 @@ func arange(c *call) *value {
 		start, stop = 0, start
 	}
 	count := stepsBefore(start, stop, step)
-	if step == 0 || count != count || count > 1<<53 {
+	if step == 0 || math.IsNaN(count) || count > 1<<53 {
 		c.Fail("cannot count from %v to %v in steps of %v", start, stop, step)
 	}
-	exact, d := tensor.F64, tensor.F32
+	exact, d := tensor.F64, tensor.F32 // What it computes in, and what it gives.
 	if isWhole(start) && isWhole(stop) && isWhole(step) {
 		exact = indexDType(int(min(math.Abs(start)+math.Abs(stop)+math.Abs(step), 1<<53)))
 		d = indexDType(int(min(max(math.Abs(start), math.Abs(stop)), 1<<53)))
@@ -47,7 +47,7 @@ func linspace(c *call) *value {
 	start, stop, count := c.finite("start", 0), c.finite("stop", 0), c.atLeast(0, "count", 50)
 	x := progression(c.Builder, count, start, (stop-start)/float64(max(count-1, 1)), tensor.F64)
 	if count > 1 {
-		x = where(pointwise("eq", positions(c.Builder, x.Shape, 0), count-1), stop, x)
+		x = where(pointwise("eq", indicesAlong(c.Builder, x.Shape, 0), count-1), stop, x)
 	}
 	d := c.dtype(tensor.F32)
 	literalNumber(c.Builder, start, d)

@@ -10,15 +10,17 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// reducer is the front of a reduction, once its axes are known.
+// reducer is what builds a reduction, once its axes are known.
 type reducer func(c *call, x *value, axes []int) *value
 
 func reductions() []Def {
 	reduction := func(name, doc, keys string, x Sample, f reducer) Def {
 		return Def{
-			Name: name, Signature: "x, axis?, {" + keys + "}", Doc: doc + " over an axis, a list of axes, or all.",
-			Samples: samples{{x}, {x, 0}, {x, -1}, {x, []int{0, 2}, options{"keepdims": true}}},
-			one: func(c *call) *value {
+			Name:      name,
+			Signature: "x, axis?, {" + keys + "}",
+			Doc:       doc + " over an axis, a list of axes, or all.",
+			Samples:   samples{{x}, {x, 0}, {x, -1}, {x, []int{0, 2}, options{"keepdims": true}}},
+			build: func(c *call) *value {
 				x := c.tensor("x")
 				axes := c.axesOrAll(x)
 				return c.keepDims(f(c, x, axes), axes)
@@ -99,7 +101,7 @@ func (o Reduce) String() string { return "axes=" + tensor.Shape(o.Axes).String()
 func (o Reduce) kept(rank int) []int { return list.Without(list.Range(0, rank), o.Axes) }
 
 func (o Reduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	return one(shaped(args[0], list.Pick(args[0].Shape, o.kept(args[0].Rank()))))
+	return oneResult(withShape(args[0], list.Pick(args[0].Shape, o.kept(args[0].Rank()))))
 }
 
 func (o Reduce) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
@@ -128,18 +130,18 @@ func (o Reduce) Gradient(n *graph.Node, dy []*value) []*value {
 	x := n.Args[0]
 	switch o.Combiner {
 	case mesh.Sum:
-		return []*value{spread(dy[0], x, o.Axes)}
+		return []*value{broadcastBack(dy[0], x, o.Axes)}
 	case mesh.Prod:
-		return []*value{mul(spread(dy[0], x, o.Axes), productOfOthers(widened(x), o.Axes))}
+		return []*value{mul(broadcastBack(dy[0], x, o.Axes), productOfOthers(widened(x), o.Axes))}
 	default: // Ties share the gradient.
-		chosen := pointwise("eq", x, spread(n.Results[0], x, o.Axes))
+		chosen := pointwise("eq", x, broadcastBack(n.Results[0], x, o.Axes))
 		ties := reduce(mesh.Sum, cast(chosen, x.DType.Accumulator()), o.Axes)
-		return []*value{where(chosen, spread(cast(div(dy[0], ties), rangeSafeDType(x.DType)), x, o.Axes), 0)}
+		return []*value{where(chosen, broadcastBack(cast(div(dy[0], ties), rangeSafeDType(x.DType)), x, o.Axes), 0)}
 	}
 }
 
 // productOfOthers gives each element the product of all the others along some axes. It does not
-// divide, so zeros are no special case.
+// divide, so zeros are no special case: {2, 0, 3} gives {0, 6, 0}.
 func productOfOthers(x *value, axes []int) *value {
 	axis := axes[len(axes)-1]
 	before := func(x *value) *value { return cumprod(shifted(x, axis, 1, 1), axis) }
@@ -147,7 +149,8 @@ func productOfOthers(x *value, axes []int) *value {
 	if len(axes) == 1 {
 		return others
 	}
-	return mul(others, spread(productOfOthers(reduce(mesh.Prod, x, []int{axis}), axes[:len(axes)-1]), x, []int{axis}))
+	otherLines := productOfOthers(reduce(mesh.Prod, x, []int{axis}), axes[:len(axes)-1])
+	return mul(others, broadcastBack(otherLines, x, []int{axis}))
 }
 
 func (o Reduce) Rule(args []tensor.Type) graph.Rule {

@@ -15,31 +15,33 @@ import (
 
 func reshapings() []Def {
 	return []Def{{
-		Name: "reshape", Signature: "x, shape", Doc: "The same elements in another shape. One size may be -1.",
-		Samples: samples{{floats(3, 4, 5), -1}, {floats(6, 6), []int{3, 2, 2, 3}}, {floats(12, 4), []int{6, 1, 8}}, {floats(0, 3), []int{3, 0}}},
-		one: func(c *call) *value {
+		Name:      "reshape",
+		Signature: "x, shape",
+		Doc:       "The same elements in another shape. One size may be -1.",
+		Samples: samples{
+			{floats(3, 4, 5), -1},
+			{floats(6, 6), []int{3, 2, 2, 3}},
+			{floats(12, 4), []int{6, 1, 8}},
+			{floats(0, 3), []int{3, 0}},
+		},
+		build: func(c *call) *value {
 			x, asked := c.tensor("x"), tensor.Shape(c.ints("shape"))
-			shape, open := asked, slices.Index(asked, -1)
-			if open >= 0 {
-				shape = list.With(asked, open, 1)
-			}
-			fits := shape.Check() == nil
-			if fits && open >= 0 {
-				fits = shape.Size() > 0
-				shape[open] = x.Shape.Size() / max(shape.Size(), 1)
-			}
-			if !fits || shape.Size() != x.Shape.Size() {
+			shape, fits := resolveShape(asked, x.Shape.Size())
+			if !fits {
 				c.Fail("cannot reshape %v to %v", x.Type, asked)
 			}
 			return reshape(x, shape)
 		},
 	}, {
-		Name: "transpose", Signature: "x, perm?", Doc: "x with axis i taken from axis perm[i]. By default the axes are reversed.",
-		Samples: samples{{floats(5, 4)}, {floats(3, 4, 5), []int{2, 0, 1}}},
-		one: func(c *call) *value {
+		Name:      "transpose",
+		Signature: "x, perm?",
+		Doc:       "x with axis i taken from axis perm[i]. By default the axes are reversed.",
+		Samples:   samples{{floats(5, 4)}, {floats(3, 4, 5), []int{2, 0, 1}}},
+		build: func(c *call) *value {
 			x := c.tensor("x")
 			perm := allAxes(x)
-			if slices.Reverse(perm); c.has("perm") {
+			slices.Reverse(perm)
+			if c.has("perm") {
 				perm = c.axes("perm", x.Rank(), x)
 			}
 			if len(perm) != x.Rank() {
@@ -48,13 +50,17 @@ func reshapings() []Def {
 			return transpose(x, perm)
 		},
 	}, {
-		Name: "broadcast_to", Signature: "x, shape", Doc: "x repeated along new leading axes, and along its axes of size 1.",
-		Samples: samples{{floats(5, 1), []int{2, 5, 4}}},
-		one:     func(c *call) *value { return broadcastTo(c.tensor("x"), c.shape("shape")) },
+		Name:      "broadcast_to",
+		Signature: "x, shape",
+		Doc:       "x repeated along new leading axes, and along its axes of size 1.",
+		Samples:   samples{{floats(5, 1), []int{2, 5, 4}}},
+		build:     func(c *call) *value { return broadcastTo(c.tensor("x"), c.shape("shape")) },
 	}, {
-		Name: "squeeze", Signature: "x, axis?", Doc: "x without some axes of size 1, or without all of them.",
-		Samples: samples{{floats(5, 1, 4), 1}, {floats(1, 5, 1)}},
-		one: func(c *call) *value {
+		Name:      "squeeze",
+		Signature: "x, axis?",
+		Doc:       "x without some axes of size 1, or without all of them.",
+		Samples:   samples{{floats(5, 1, 4), 1}, {floats(1, 5, 1)}},
+		build: func(c *call) *value {
 			x := c.tensor("x")
 			axes := c.axesOrAll(x)
 			ones := list.Filter(axes, func(axis int) bool { return x.Shape[axis] == 1 })
@@ -64,16 +70,35 @@ func reshapings() []Def {
 			return squeeze(x, ones)
 		},
 	}, {
-		Name: "unsqueeze", Signature: "x, axis", Doc: "x with axes of size 1 at the given places in the result.",
-		Samples: samples{{floats(5, 4), -1}, {floats(5, 4), []int{0, 2}}},
-		one: func(c *call) *value {
+		Name:      "unsqueeze",
+		Signature: "x, axis",
+		Doc:       "x with axes of size 1 at the given places in the result.",
+		Samples:   samples{{floats(5, 4), -1}, {floats(5, 4), []int{0, 2}}},
+		build: func(c *call) *value {
 			x := c.tensor("x")
 			return unsqueeze(x, c.axes("axis", x.Rank()+len(c.ints("axis")), x))
 		},
 	}, {
-		Name: "tile", Signature: "x, reps", Doc: "x repeated reps[i] times along axis i. The shorter of the two is padded with leading ones.",
-		Samples: samples{{floats(5, 4), []int{2, 3}}, {floats(3), []int{2, 2}}}, one: tile,
+		Name:      "tile",
+		Signature: "x, reps",
+		Doc:       "x repeated reps[i] times along axis i. The shorter of the two is padded with leading ones.",
+		Samples:   samples{{floats(5, 4), []int{2, 3}}, {floats(3), []int{2, 2}}},
+		build:     tile,
 	}}
+}
+
+// resolveShape fills in a size of -1, and reports whether the shape then has so many elements.
+func resolveShape(asked tensor.Shape, elements int) (shape tensor.Shape, fits bool) {
+	open := slices.Index(asked, -1)
+	if open < 0 {
+		return asked, asked.Check() == nil && asked.Size() == elements
+	}
+	shape = list.With(asked, open, 1)
+	if shape.Check() != nil || shape.Size() == 0 {
+		return nil, false
+	}
+	shape[open] = elements / shape.Size()
+	return shape, shape.Size() == elements
 }
 
 func reshape(x *value, shape tensor.Shape) *value {
@@ -98,6 +123,7 @@ func unsqueeze(x *value, axes []int) *value {
 // withRank gives x leading axes of size 1.
 func withRank(x *value, rank int) *value { return unsqueeze(x, list.Range(0, rank-x.Rank())) }
 
+// tile broadcasts along a new axis before each of its own, and merges the pairs: [3] twice goes through [2, 3] to [6].
 func tile(c *call) *value {
 	reps := c.shape("reps")
 	x := withRank(c.tensor("x"), len(reps))
@@ -105,7 +131,9 @@ func tile(c *call) *value {
 	var pairs, shape tensor.Shape
 	var axes []int
 	for axis, size := range x.Shape {
-		pairs, shape, axes = append(pairs, reps[axis], size), append(shape, reps[axis]*size), append(axes, 2*axis+1)
+		pairs = append(pairs, reps[axis], size)
+		shape = append(shape, reps[axis]*size)
+		axes = append(axes, 2*axis+1)
 	}
 	return reshape(broadcast(x, pairs, axes), shape)
 }
@@ -124,7 +152,7 @@ func (o Reshape) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if o.Shape.Size() != args[0].Shape.Size() {
 		return nil, fmt.Errorf("cannot reshape %v to %v", args[0], o.Shape)
 	}
-	return one(shaped(args[0], o.Shape))
+	return oneResult(withShape(args[0], o.Shape))
 }
 
 func (Reshape) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
@@ -147,13 +175,17 @@ func (o Reshape) Simplify(_ *graph.Builder, args []*value) []*value {
 
 // Rule cuts both shapes into the shortest runs of equal size. A run can be split from its
 // outermost axis inward, where the blocks of both sides hold the same elements.
+//
+// [12, 5] to [4, 3, 5] has the runs 12 = 4·3 and 5 = 5. The 12 and the 4 share a factor, which 2 or 4 devices can
+// split, and the 3 continues it.
 func (o Reshape) Rule(args []tensor.Type) graph.Rule {
 	from, to := args[0].Shape, o.Shape
 	in, out := wholeAxes(len(from)), wholeAxes(len(to))
 	r := graph.Rule{Args: [][]int{in}, Results: [][]int{out}}
 	continueRun := func(factors []int, shape tensor.Shape, start, end int) int {
 		for axis := start + 1; axis < end; axis++ {
-			factors[axis] = r.Add(1, graph.Factor{Kind: graph.Inner, Divides: shape[axis], Outer: shape[axis-1]})[0]
+			inner := graph.Factor{Kind: graph.Inner, Divides: shape[axis], Outer: shape[axis-1]}
+			factors[axis] = r.Add(1, inner)[0]
 		}
 		return end
 	}
@@ -177,7 +209,8 @@ func (o Reshape) Rule(args []tensor.Type) graph.Rule {
 	return r
 }
 
-func endOfRun(from, to tensor.Shape, i, j int) (int, int) {
+// endOfRun returns where the shortest runs of equal size end that start at from[i] and to[j].
+func endOfRun(from, to tensor.Shape, i, j int) (fromEnd, toEnd int) {
 	for left, right := from[i], to[j]; left != right; {
 		if left < right {
 			i++

@@ -10,14 +10,17 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// one is what Infer returns for a single result.
-func one(t tensor.Type) ([]tensor.Type, error) { return []tensor.Type{t}, nil }
+// The shape rules, sharding rules and costs that several ops share.
 
-// shaped returns t with another shape.
-func shaped(t tensor.Type, shape tensor.Shape) tensor.Type {
+// oneResult is what Infer returns for a single result.
+func oneResult(t tensor.Type) ([]tensor.Type, error) { return []tensor.Type{t}, nil }
+
+// withShape returns t with another shape.
+func withShape(t tensor.Type, shape tensor.Shape) tensor.Type {
 	return tensor.Type{DType: t.DType, Shape: shape}
 }
 
+// elementwiseType gives the one shape of the arguments that are not 0-d.
 func elementwiseType(d tensor.DType, args []tensor.Type) ([]tensor.Type, error) {
 	var shape tensor.Shape
 	for _, arg := range args {
@@ -27,7 +30,7 @@ func elementwiseType(d tensor.DType, args []tensor.Type) ([]tensor.Type, error) 
 			return nil, fmt.Errorf("the shapes of %v differ", args)
 		}
 	}
-	return one(tensor.Type{DType: d, Shape: shape})
+	return oneResult(tensor.Type{DType: d, Shape: shape})
 }
 
 // elementwiseRule makes a free factor of each axis, of which there are at least rank.

@@ -55,7 +55,8 @@ type samples = [][]any
 func between(d tensor.DType, low, high float64, shape []int) Sample {
 	return Sample{tensor.Type{DType: d, Shape: shape}, func(r *rand.Rand, values []float64) {
 		for i := range values {
-			if values[i] = low + (high-low)*r.Float64(); !d.IsFloat() {
+			values[i] = low + (high-low)*r.Float64()
+			if !d.IsFloat() {
 				values[i] = math.Floor(values[i])
 			}
 		}

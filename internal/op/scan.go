@@ -19,20 +19,20 @@ func Sweep(
 		if x.Rank() == 0 || x.Shape[0] != length {
 			b.Fail("each of xs needs a first axis of size %d, got %v", length, x.Type)
 		}
-		return &value{Type: shaped(x.Type, x.Shape[1:]), Varying: x.Varying}
+		return &value{Type: withShape(x.Type, x.Shape[1:]), Varying: x.Varying}
 	})
 	r, start, counters := countingBody(b, carry, sliced, func(params []*value) []*value {
 		return body(slices.Clip(params[:len(carry)]), params[len(carry):])
 	})
 	carried := len(r.Params) - len(r.Captured) - len(xs) // With the random stream, if the body draws.
 	scan := Scan{Body: r.Graph, Carried: carried, Sliced: len(xs), Length: length, Reverse: reverse}
-	results := b.Call(r, slices.Concat(start, xs), func(operands []*value) []*value { return b.Apply(scan, operands...) })
-	return showing(results, counters)
+	results := b.Call(r, slices.Concat(start, xs), func(operands []*value) []*value {
+		return b.Apply(scan, operands...)
+	})
+	return asCounters(results, counters)
 }
 
-// Scan runs Body Length times. Its arguments are the Carried values, then the Sliced ones, of which
-// each turn gets one index of the first axis, then ones that every turn gets. Its results are the
-// carried values, then Body's other results, stacked.
+// Scan runs Body Length times, on the arguments that [graph.Loop] describes.
 type Scan struct {
 	Body                    *graph.Graph
 	Carried, Sliced, Length int

@@ -63,7 +63,7 @@ func (g *scanGradient) forward(b *graph.Builder, pull graph.Pullback) {
 	body := b.Region(o.Body.Params, func(params []*value) []*value {
 		results, backward := pull(b, o.Body, params, g.inputs)
 		step := b.Region(list.Filter(results, isFloat), func(dy []*value) []*value {
-			return selected(b, backward(scattered(dy, g.outputs)), params, g.inputs)
+			return packGradients(b, backward(unpack(dy, g.outputs)), params, g.inputs)
 		})
 		g.step = rematerialising(b, pruned(b.Context, step), params[o.Carried:])
 		for _, residual := range g.step.Captured {
@@ -86,14 +86,14 @@ func (g *scanGradient) backward(b *graph.Builder, dy []*value) []*value {
 	residuals := list.Pick(slices.Concat(g.args, g.results), g.sources)
 	isStacked := list.Map(g.sources, func(i int) bool { return i < invariant || i >= len(g.args) })
 
-	dCarry := selected(b, dy, g.results[:o.Carried], g.outputs)
-	dYs := selected(b, dy[o.Carried:], g.results[o.Carried:len(g.outputs)], g.outputs[o.Carried:])
+	dCarry := packGradients(b, dy, g.results[:o.Carried], g.outputs)
+	dYs := packGradients(b, dy[o.Carried:], g.results[o.Carried:len(g.outputs)], g.outputs[o.Carried:])
 	weights := marked(g.args[invariant:], g.inputs[invariant:])
 	totals := list.Map(weights, func(w *value) *value { return full(b, w.Shape, 0, w.DType.Accumulator()) })
 
 	carried, summed := len(dCarry), len(totals)
 	iteration := func(carry, x []*value) []*value {
-		own := scattered(x[len(dYs):], isStacked)
+		own := unpack(x[len(dYs):], isStacked)
 		for i, residual := range residuals {
 			if !isStacked[i] {
 				own[i] = residual
@@ -113,7 +113,7 @@ func (g *scanGradient) backward(b *graph.Builder, dy []*value) []*value {
 	for i, w := range weights {
 		dWeights[i] = cast(dWeights[i], rangeSafeDType(w.DType))
 	}
-	return scattered(slices.Concat(all[:carried], all[carried+summed:], dWeights), g.inputs)
+	return unpack(slices.Concat(all[:carried], all[carried+summed:], dWeights), g.inputs)
 }
 
 // pruned drops the nodes that a region does not need, and what it captured only for them.

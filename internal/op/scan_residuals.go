@@ -8,73 +8,87 @@ import (
 	"github.com/tlua/tlua/internal/list"
 )
 
-// rematerialising returns the backward pass of a loop's body, changed to make again what is not worth stacking.
+// A residual is a value of the forward pass that the backward pass needs. A scan stacks one for each iteration,
+// unless computing it again is cheap and saves memory.
+
+// rematerialising returns the backward pass of a loop's body, changed to compute again what is not worth stacking.
 // Operands are the parameters of the body that outlast the loop.
-func rematerialising(b *graph.Builder, back graph.Region, operands []*value) graph.Region {
-	again, remade := notWorthKeeping(back.Captured, operands), map[*value]*value{}
+func rematerialising(b *graph.Builder, backward graph.Region, operands []*value) graph.Region {
+	recompute := notWorthStacking(backward.Captured, operands)
+	recomputed := map[*value]*value{}
 	var supply func(v *value) *value
 	supply = func(v *value) *value {
-		if !again[v] {
+		if !recompute[v] {
 			return v
 		}
-		if remade[v] == nil {
+		if recomputed[v] == nil {
 			args := list.Map(v.Node.Args, supply)
 			b.Origin = v.Node.Origin
 			b.Origin.Backward = true
-			remade[v] = b.Apply(v.Node.Op, args...)[v.Index]
+			recomputed[v] = b.Apply(v.Node.Op, args...)[v.Index]
 		}
-		return remade[v]
+		return recomputed[v]
 	}
-	return b.Region(back.Params[:len(back.Params)-len(back.Captured)], func(dy []*value) []*value {
-		return list.Map(graph.Walk(back.Graph, slices.Concat(dy, back.Captured), func(n *graph.Node, args []*value) []*value {
-			args = list.Map(args, supply)
-			b.Origin = n.Origin
-			return b.Apply(n.Op, args...)
-		}), supply)
+	copyNode := func(n *graph.Node, args []*value) []*value {
+		args = list.Map(args, supply)
+		b.Origin = n.Origin
+		return b.Apply(n.Op, args...)
+	}
+	ownParams := backward.Params[:len(backward.Params)-len(backward.Captured)]
+	return b.Region(ownParams, func(dy []*value) []*value {
+		results := graph.Walk(backward.Graph, slices.Concat(dy, backward.Captured), copyNode)
+		return list.Map(results, supply)
 	})
 }
 
-// notWorthKeeping marks the values that follow from the operands by light work alone, such as gathered
-// weights; and the views and widenings of a value, where those that are needed would take more than it does.
-func notWorthKeeping(needed, operands []*value) map[*value]bool {
-	again, visited := map[*value]bool{}, map[*value]bool{}
-	var follows func(v *value) bool
-	follows = func(v *value) bool {
+// notWorthStacking marks two kinds of residual, and what lies on the way to them:
+//   - those that follow from the operands by light work alone, such as a gathered weight;
+//   - the views and widenings of one value, where together they take more memory than it does.
+func notWorthStacking(residuals, operands []*value) map[*value]bool {
+	recompute, visited := map[*value]bool{}, map[*value]bool{}
+	var followsLightly func(v *value) bool
+	followsLightly = func(v *value) bool {
 		if v.Node == nil {
 			return slices.Contains(operands, v)
 		}
 		if !visited[v] {
 			visited[v] = true
-			again[v] = isLight(v.Node) && !slices.ContainsFunc(v.Node.Args, func(arg *value) bool { return !follows(arg) })
+			isHeavy := func(arg *value) bool { return !followsLightly(arg) }
+			recompute[v] = isLight(v.Node) && !slices.ContainsFunc(v.Node.Args, isHeavy)
 		}
-		return again[v]
+		return recompute[v]
 	}
-	views, bytes := map[*value][]*value{}, map[*value]int{}
-	for _, v := range list.Filter(needed, func(v *value) bool { return !follows(v) }) {
+	views, viewBytes := map[*value][]*value{}, map[*value]int{}
+	for _, residual := range residuals {
+		if followsLightly(residual) {
+			continue
+		}
 		var chain []*value
-		source := v
-		for ; source.Node != nil && isViewOrWidening(source.Node); source = source.Node.Args[0] {
+		source := residual
+		for source.Node != nil && isViewOrWidening(source.Node) {
 			chain = append(chain, source)
+			source = source.Node.Args[0]
 		}
-		views[source], bytes[source] = append(views[source], chain...), bytes[source]+v.Bytes()
+		views[source] = append(views[source], chain...)
+		viewBytes[source] += residual.Bytes()
 	}
-	for source, all := range views {
-		for _, v := range all {
-			again[v] = bytes[source] > source.Bytes()
+	for source, chain := range views {
+		for _, v := range chain {
+			recompute[v] = viewBytes[source] > source.Bytes()
 		}
 	}
-	return again
+	return recompute
 }
 
 func isLight(n *graph.Node) bool {
 	switch n.Op.(type) {
-	case Shard, Constrain, graph.Cheap:
+	case graph.Constraint, graph.OpenConstraint, graph.Cheap:
 		return true
 	}
 	return n.Cost().Class == hardware.Elementwise || n.Cost().Class == hardware.Reindexing
 }
 
 func isViewOrWidening(n *graph.Node) bool {
-	_, converts := n.Op.(Convert)
-	return n.Cost().Class == hardware.Reindexing || converts && n.Results[0].DType.Size() >= n.Args[0].DType.Size()
+	widens := graph.Is[graph.Conversion](n.Op) && n.Results[0].DType.Size() >= n.Args[0].DType.Size()
+	return widens || n.Cost().Class == hardware.Reindexing
 }

@@ -18,7 +18,7 @@ type ScatterAdd struct {
 
 func (ScatterAdd) Name() string { return "scatter_add" }
 func (o ScatterAdd) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	return one(shaped(args[0], o.Shape))
+	return oneResult(withShape(args[0], o.Shape))
 }
 func (ScatterAdd) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
@@ -50,7 +50,7 @@ type ScatterReduce struct {
 
 func (o ScatterReduce) Name() string { return "scatter_" + o.Combiner.String() }
 func (o ScatterReduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	return one(shaped(args[0], o.Shape))
+	return oneResult(withShape(args[0], o.Shape))
 }
 func (ScatterReduce) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
@@ -86,18 +86,19 @@ func evalScatter[T tensor.Wide](
 func (o ScatterReduce) Gradient(n *graph.Node, dy []*value) []*value {
 	updates, indices := n.Args[0], n.Args[1]
 	at := func(table *value) *value { return apply(Gather{o.Indexing}, table, indices) }
-	// fellows counts, for each update, the marked ones at its index.
-	fellows := func(marked *value) *value {
+	// countAtIndex counts, for each update, the marked ones that have its index.
+	countAtIndex := func(marked *value) *value {
 		return at(apply(ScatterAdd{o.Indexing, o.Shape}, cast(marked, tensor.I32), indices))
 	}
 	if o.Combiner != mesh.Prod { // Ties share the gradient.
 		chosen := pointwise("eq", updates, at(n.Results[0]))
-		return []*value{where(chosen, div(at(dy[0]), fellows(chosen)), 0)}
+		return []*value{where(chosen, div(at(dy[0]), countAtIndex(chosen)), 0)}
 	}
+	// The gradient of a factor is the product of the others, which is 0 if one of those is.
 	zero := pointwise("eq", updates, 0)
 	factors := where(zero, 1, updates)
 	others := div(at(mul(dy[0], apply(o, factors, indices))), factors)
-	return []*value{where(pointwise("eq", fellows(zero), zero), others, 0)}
+	return []*value{where(pointwise("eq", countAtIndex(zero), zero), others, 0)}
 }
 
 func (o ScatterReduce) Rule(args []tensor.Type) graph.Rule {
@@ -118,7 +119,7 @@ func (o ScatterReduce) Local(_, results []mesh.Box) graph.Op {
 type ScatterSet struct{ Indexing }
 
 func (ScatterSet) Name() string                                    { return "scatter_set" }
-func (ScatterSet) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[2]) }
+func (ScatterSet) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[2]) }
 
 func (o ScatterSet) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, updates, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()
@@ -131,10 +132,13 @@ func (o ScatterSet) Eval(guard *limit.Guard, results, args []*tensor.Tensor) err
 
 func (o ScatterSet) Gradient(n *graph.Node, dy []*value) []*value {
 	updates, indices, b := n.Args[0], n.Args[1], dy[0].Builder()
-	turns := positions(b, updates.Shape, o.Axis)
-	winners := apply(o, turns, indices, full(b, dy[0].Shape, 0, turns.DType))
-	won := pointwise("eq", apply(Gather(o), winners, indices), turns)
-	return []*value{where(won, apply(Gather(o), dy[0], indices), 0), nil, apply(o, Zeros(b, updates.Type), indices, dy[0])}
+	// Storing each update's own number shows which of those with equal indices is left.
+	numbers := indicesAlong(b, updates.Shape, o.Axis)
+	winners := apply(o, numbers, indices, full(b, dy[0].Shape, 0, numbers.DType))
+	won := pointwise("eq", apply(Gather(o), winners, indices), numbers)
+	dUpdates := where(won, apply(Gather(o), dy[0], indices), 0)
+	dTable := apply(o, Zeros(b, updates.Type), indices, dy[0])
+	return []*value{dUpdates, nil, dTable}
 }
 
 func (o ScatterSet) Rule([]tensor.Type) graph.Rule {

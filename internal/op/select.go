@@ -17,25 +17,35 @@ func choices() []Def {
 				c.Fail("x needs at least 2 axes, got %v", x.Type)
 			}
 			matrix := x.Shape[x.Rank()-2:]
-			offsets := sub(positions(c.Builder, matrix, 1), positions(c.Builder, matrix, 0))
+			offsets := sub(indicesAlong(c.Builder, matrix, 1), indicesAlong(c.Builder, matrix, 0))
 			k := min(max(c.int("k", 0), -matrix[0]), matrix[1])
 			return where(pointwise(keep, offsets, k), x, literal(c.Builder, 0, x.DType))
 		}
 	}
 	return []Def{{
-		Name: "cast", Signature: "x, dtype",
-		Doc:     "x in another dtype. Floats become integers by truncation, clamped to fit; integers wrap around.",
-		Samples: samples{{floats(5, 4), "f64"}, {floats(5, 4), "i8"}, {ints(-2, 3, 5, 4), "bool"}, {bools(5), "f32"}},
-		one:     func(c *call) *value { return cast(unroundedCount(c.tensor("x")), c.dtype(0)) },
+		Name:      "cast",
+		Signature: "x, dtype",
+		Doc:       "x in another dtype. Floats become integers by truncation, clamped to fit; integers wrap around.",
+		Samples:   samples{{floats(5, 4), "f64"}, {floats(5, 4), "i8"}, {ints(-2, 3, 5, 4), "bool"}, {bools(5), "f32"}},
+		build:     func(c *call) *value { return cast(unroundedCount(c.tensor("x")), c.dtype(0)) },
 	}, {
-		Name: "where", Signature: "condition, x, y", Doc: "x where the condition is true, and y elsewhere.",
-		counts:  true,
-		Samples: samples{{bools(5, 1), floats(5, 4), floats(4)}, {bools(5, 4), floats(), -1}, {bools(), ints(0, 9, 5), 3}},
-		one:     func(c *call) *value { return where(c.tensor("condition"), c.operand("x"), c.operand("y")) },
+		Name:      "where",
+		Signature: "condition, x, y",
+		Doc:       "x where the condition is true, and y elsewhere.",
+		counts:    true,
+		Samples: samples{
+			{bools(5, 1), floats(5, 4), floats(4)},
+			{bools(5, 4), floats(), -1},
+			{bools(), ints(0, 9, 5), 3},
+		},
+		build: func(c *call) *value { return where(c.tensor("condition"), c.operand("x"), c.operand("y")) },
 	}, {
-		Name: "clip", Signature: "x, low?, high?", Doc: "x limited to the range from low to high.", counts: true,
-		Samples: samples{{floats(5, 4), -0.5, 0.5}, {floats(5, 4), nil, floats(4)}},
-		one: func(c *call) *value {
+		Name:      "clip",
+		Signature: "x, low?, high?",
+		Doc:       "x limited to the range from low to high.",
+		counts:    true,
+		Samples:   samples{{floats(5, 4), -0.5, 0.5}, {floats(5, 4), nil, floats(4)}},
+		build: func(c *call) *value {
 			x := c.tensor("x")
 			if c.has("low") {
 				x = pointwise("maximum", x, c.operand("low"))
@@ -46,11 +56,17 @@ func choices() []Def {
 			return x
 		},
 	}, {
-		Name: "tril", Signature: "x, k?", one: triangle("le"),
-		Doc: "x with zeros above the k-th diagonal of its last two axes.", Samples: samples{{floats(5, 4)}, {floats(2, 3, 4), -1}},
+		Name:      "tril",
+		Signature: "x, k?",
+		build:     triangle("le"),
+		Doc:       "x with zeros above the k-th diagonal of its last two axes.",
+		Samples:   samples{{floats(5, 4)}, {floats(2, 3, 4), -1}},
 	}, {
-		Name: "triu", Signature: "x, k?", one: triangle("ge"),
-		Doc: "x with zeros below the k-th diagonal of its last two axes.", Samples: samples{{floats(5, 4), 1}},
+		Name:      "triu",
+		Signature: "x, k?",
+		build:     triangle("ge"),
+		Doc:       "x with zeros below the k-th diagonal of its last two axes.",
+		Samples:   samples{{floats(5, 4), 1}},
 	}}
 }
 

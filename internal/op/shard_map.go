@@ -14,7 +14,10 @@ import (
 
 // ShardMap adds body as a function of each device's blocks. In gives the layout of each argument, on
 // one mesh. Body returns its results and the layout of each.
-func ShardMap(b *graph.Builder, m *mesh.Mesh, args []*graph.Value, in []*mesh.Attr, body func(blocks []*graph.Value) ([]*graph.Value, []*mesh.Attr)) []*graph.Value {
+func ShardMap(
+	b *graph.Builder, m *mesh.Mesh, args []*graph.Value, in []*mesh.Attr,
+	body func(blocks []*graph.Value) ([]*graph.Value, []*mesh.Attr),
+) []*graph.Value {
 	if b.Manual != nil {
 		b.Fail("it cannot be used inside another shard_map")
 	}
@@ -32,9 +35,11 @@ func ShardMap(b *graph.Builder, m *mesh.Mesh, args []*graph.Value, in []*mesh.At
 	}
 	results, out := body(blocks)
 	for i, y := range results {
-		if loose := y.Varying &^ onMesh(out[i]).Varying(); loose != 0 {
-			b.Fail("result %d may differ along mesh axis %s, but its dist-attr %s says that it does not; split it there, or all_reduce it",
-				i, strings.Join(list.Pick(m.Names(), loose.List()), ","), out[i].Spec())
+		undeclared := y.Varying &^ onMesh(out[i]).Varying()
+		if undeclared != 0 {
+			names := strings.Join(list.Pick(m.Names(), undeclared.List()), ",")
+			b.Fail("result %d may differ along mesh axis %s, but its dist-attr %s says that it does not; "+
+				"split it there, or all_reduce it", i, names, out[i].Spec())
 		}
 		results[i] = fromBlocks(y, out[i])
 	}
@@ -64,7 +69,8 @@ func varyLike(values, others []*value) []*value {
 	return values
 }
 
-// Vary gives each device along some more axes its own copy of a value.
+// Vary gives each device along some more mesh axes its own copy of a value, as JAX's pvary does. Its gradient is
+// the all-reduce of theirs.
 type Vary struct {
 	mesh      *mesh.Mesh
 	had, adds mesh.AxisSet
@@ -101,10 +107,11 @@ func (o ToBlocks) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	}
 	for axis, size := range args[0].Shape {
 		if parts := o.Attr.Mesh().Parts(o.Attr.Dim(axis)); size%parts != 0 {
-			return nil, fmt.Errorf("every device runs one program here, so the %d blocks of an axis of size %d must be equal; pad it", parts, size)
+			return nil, fmt.Errorf("every device runs one program here, "+
+				"so the %d blocks of an axis of size %d must be equal; pad it", parts, size)
 		}
 	}
-	return one(shaped(args[0], o.Attr.Block(args[0].Shape, 0).Shape))
+	return oneResult(withShape(args[0], o.Attr.Block(args[0].Shape, 0).Shape))
 }
 
 func (o ToBlocks) Gradient(_ *graph.Node, dy []*value) []*value {
@@ -131,12 +138,13 @@ func (o FromBlocks) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	for axis, axes := range o.Attr.Splits() {
 		shape[axis] *= o.Attr.Mesh().Parts(axes)
 	}
-	return one(shaped(args[0], shape))
+	return oneResult(withShape(args[0], shape))
 }
 
 // Simplify undoes a round trip, so that a reduction before it and a split after it can be one reduce-scatter.
 func (o FromBlocks) Simplify(_ *graph.Builder, args []*value) []*value {
-	if inner, ok := args[0].Producer().(ToBlocks); ok && inner.Attr.Equal(o.Attr) && args[0].Node.Origin.Backward {
+	inner, ok := args[0].Producer().(ToBlocks)
+	if ok && inner.Attr.Equal(o.Attr) && args[0].Node.Origin.Backward {
 		return args[0].Node.Args
 	}
 	return nil
@@ -145,7 +153,8 @@ func (o FromBlocks) Simplify(_ *graph.Builder, args []*value) []*value {
 func (o FromBlocks) Gradient(_ *graph.Node, dy []*value) []*value {
 	dx, split := apply(ToBlocks{o.Attr.Reduced()}, dy[0]), o.Attr.Reduced().Varying()
 	if o.Attr.Combiner() != mesh.Sum {
-		dx.Builder().Fail("a %v over devices has no gradient; put tl.stop_gradient around it, or all_gather and reduce", o.Attr.Combiner())
+		dx.Builder().Fail("a %v over devices has no gradient; "+
+			"put tl.stop_gradient around it, or all_gather and reduce", o.Attr.Combiner())
 	}
 	if pending := o.Attr.Varying() &^ split; pending != 0 {
 		dx = apply(Vary{o.Attr.Mesh(), split, pending}, dx)

@@ -18,22 +18,20 @@ type call struct {
 	args map[string]any
 }
 
+// bind gives each argument its name in a signature.
+//
+// With "x, axis?, {keepdims}", the arguments (t, {keepdims = true}) give x = t and keepdims = true, and no axis.
 func bind(b *graph.Builder, signature string, args []any) *call {
 	c := &call{b, map[string]any{}}
 	positional, keys, _ := strings.Cut(strings.TrimSuffix(signature, "}"), "{")
-	split := func(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
-	names := split(positional)
+	names := commaSeparated(positional)
 	for len(args) > 0 && args[len(args)-1] == nil {
 		args = args[:len(args)-1]
 	}
-	if last := len(args) - 1; last >= 0 {
-		given, isOptions := args[last].(options)
-		items, isList := args[last].([]any)
-		variadic := strings.Contains(positional, "...") && last >= len(names)-1
-		if isOptions || isList && len(items) == 0 && (last == len(names) || variadic) {
-			args = args[:last]
-			c.bindOptions(given, split(keys))
-		}
+	if endsInOptions(args, names) {
+		given, _ := args[len(args)-1].(options)
+		c.bindOptions(given, commaSeparated(keys))
+		args = args[:len(args)-1]
 	}
 	for i, name := range names {
 		if rest, ok := strings.CutSuffix(name, "..."); ok {
@@ -51,6 +49,27 @@ func bind(b *graph.Builder, signature string, args []any) *call {
 		c.Fail("got %d arguments; the arguments are (%s)", len(args), signature)
 	}
 	return c
+}
+
+func commaSeparated(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
+
+// endsInOptions reports whether the last argument is the table of options. An empty Lua table arrives as a list, and
+// counts as the options if no name is left for it.
+func endsInOptions(args []any, names []string) bool {
+	if len(args) == 0 {
+		return false
+	}
+	last := len(args) - 1
+	switch arg := args[last].(type) {
+	case options:
+		return true
+	case []any:
+		variadic := len(names) > 0 && strings.HasSuffix(names[len(names)-1], "...")
+		noNameLeft := last == len(names) || variadic && last >= len(names)-1
+		return len(arg) == 0 && noNameLeft
+	default:
+		return false
+	}
 }
 
 func (c *call) bindOptions(given options, known []string) {

@@ -12,21 +12,26 @@ import (
 func softmaxes() []Def {
 	softmax := func(name, doc string, log bool) Def {
 		return Def{
-			Name: name, Signature: "x, axis?", Doc: doc + " along an axis, by default the last.",
-			Samples: samples{{floats(5, 7)}, {floats(5, 4), 0}},
-			one: func(c *call) *value {
+			Name:      name,
+			Signature: "x, axis?",
+			Doc:       doc + " along an axis, by default the last.",
+			Samples:   samples{{floats(5, 7)}, {floats(5, 4), 0}},
+			build: func(c *call) *value {
 				x := c.float("x")
 				return apply(Softmax{c.axis(x, -1), log}, x)
 			},
 		}
 	}
-	return []Def{softmax("softmax", "exp(x) scaled to sum to 1", false), softmax("log_softmax", "The logarithm of softmax", true), {
-		Name: "cross_entropy", Signature: "logits, labels",
-		Doc:     "For each label, minus the log_softmax of the last axis of logits at that label; at least f32.",
-		Samples: samples{{floats(3, 4, 7), ints(0, 7, 3, 4)}, {floats(5), 2}},
-		one: func(c *call) *value {
+	plain := softmax("softmax", "exp(x) scaled to sum to 1", false)
+	logarithmic := softmax("log_softmax", "The logarithm of softmax", true)
+	return []Def{plain, logarithmic, {
+		Name:      "cross_entropy",
+		Signature: "logits, labels",
+		Doc:       "For each label, minus the log_softmax of the last axis of logits at that label; at least f32.",
+		Samples:   samples{{floats(3, 4, 7), ints(0, 7, 3, 4)}, {floats(5), 2}},
+		build: func(c *call) *value {
 			logits := c.float("logits")
-			last := c.resolve(-1, logits.Rank(), logits)
+			last := c.resolveAxis(-1, logits.Rank(), logits)
 			labels := c.indices("labels", logits.Shape[last], false)
 			if !slices.Equal(labels.Shape, logits.Shape[:last]) {
 				c.Fail("logits %v need labels of shape %v, got %v", logits.Type, logits.Shape[:last], labels.Shape)
@@ -39,7 +44,7 @@ func softmaxes() []Def {
 // exponentials returns x less its largest element along an axis, the exp of that, and its sum.
 func exponentials(x *value, axis int) (shifted, terms, total *value) {
 	x, axes := widened(x), []int{axis}
-	shifted = sub(x, spread(stopGradientOf(reduce(mesh.Max, x, axes)), x, axes))
+	shifted = sub(x, broadcastBack(stopGradientOf(reduce(mesh.Max, x, axes)), x, axes))
 	terms = exp(shifted)
 	return shifted, terms, reduce(mesh.Sum, terms, axes)
 }
@@ -51,23 +56,23 @@ type Softmax struct {
 }
 
 func (Softmax) Name() string                                    { return "softmax" }
-func (Softmax) Infer(args []tensor.Type) ([]tensor.Type, error) { return one(args[0]) }
+func (Softmax) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (Softmax) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 5) }
 
 func (o Softmax) Decompose(_ *graph.Builder, args []*value) []*value {
 	x, axes := args[0], []int{o.Axis}
 	shifted, terms, total := exponentials(x, o.Axis)
 	if o.Log {
-		return []*value{cast(sub(shifted, spread(log(total), x, axes)), x.DType)}
+		return []*value{cast(sub(shifted, broadcastBack(log(total), x, axes)), x.DType)}
 	}
-	return []*value{cast(div(terms, spread(total, x, axes)), x.DType)}
+	return []*value{cast(div(terms, broadcastBack(total, x, axes)), x.DType)}
 }
 
 func (o Softmax) Gradient(n *graph.Node, dy []*value) []*value {
 	d, axes := dy[0].DType, []int{o.Axis}
 	y, dz := widened(n.Results[0]), widened(dy[0])
 	if o.Log {
-		total := spread(reduce(mesh.Sum, dz, axes), y, axes)
+		total := broadcastBack(reduce(mesh.Sum, dz, axes), y, axes)
 		return []*value{cast(sub(dz, mul(exp(y), total)), d)}
 	}
 	var expected *value
@@ -77,7 +82,7 @@ func (o Softmax) Gradient(n *graph.Node, dy []*value) []*value {
 	} else {
 		expected = reduce(mesh.Sum, mul(dz, y), axes)
 	}
-	return []*value{cast(mul(y, sub(dz, spread(expected, y, axes))), d)}
+	return []*value{cast(mul(y, sub(dz, broadcastBack(expected, y, axes))), d)}
 }
 
 func (o Softmax) Rule(args []tensor.Type) graph.Rule {

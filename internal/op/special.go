@@ -16,16 +16,20 @@ func specialRows() []scalar {
 	// row takes the derivative at x, where the result is r.
 	row := func(name Pointwise, f func(float64) float64, slope func(x, r *value) *value) scalar {
 		return scalar{
-			name: name, float: func(x, _ float64) float64 { return f(x) },
-			grad: func(x, _, r, dr *value) (*value, *value) { return mul(dr, slope(x, r)), nil },
+			name:  name,
+			float: func(x, _ float64) float64 { return f(x) },
+			grad:  func(x, _, r, dr *value) (*value, *value) { return mul(dr, slope(x, r)), nil },
 		}
 	}
-	// counting counts among the bits that an integer of its dtype has.
+	// counting counts among the bits that an integer of its dtype has. Spare is how many of 64 it lacks.
 	counting := func(name Pointwise, count func(word uint64, spare int) int) scalar {
-		return scalar{name: name, integer: func(x, _ int64, d tensor.DType) int64 {
-			spare := 64 - 8*d.Size()
-			return int64(count(uint64(x)<<spare>>spare, spare))
-		}}
+		return scalar{
+			name: name,
+			integer: func(x, _ int64, d tensor.DType) int64 {
+				spare := 64 - 8*d.Size()
+				return int64(count(uint64(x)<<spare>>spare, spare))
+			},
+		}
 	}
 	return []scalar{
 		row("cbrt", math.Cbrt, func(_, r *value) *value { return div(1.0/3, square(r)) }),
@@ -47,16 +51,24 @@ func specialRows() []scalar {
 		}),
 		{name: "round_nearest_afz", float: func(x, _ float64) float64 { return math.Round(x) }},
 		{
-			name: "polygamma", binary: true, float: polygamma,
-			grad: func(n, x, _, dr *value) (*value, *value) { return nil, mul(dr, pointwise("polygamma", add(n, 1), x)) },
+			name:   "polygamma",
+			binary: true,
+			float:  polygamma,
+			grad: func(n, x, _, dr *value) (*value, *value) {
+				return nil, mul(dr, pointwise("polygamma", add(n, 1), x))
+			},
 		}, {
-			name: "zeta", binary: true, float: zeta,
+			name:   "zeta",
+			binary: true,
+			float:  zeta,
 			grad: func(x, q, _, dr *value) (*value, *value) {
 				return nil, mul(dr, mul(neg(x), pointwise("zeta", add(x, 1), q)))
 			},
 		},
 		counting("popcnt", func(word uint64, _ int) int { return mathbits.OnesCount64(word) }),
-		counting("count_leading_zeros", func(word uint64, spare int) int { return mathbits.LeadingZeros64(word) - spare }),
+		counting("count_leading_zeros", func(word uint64, spare int) int {
+			return mathbits.LeadingZeros64(word) - spare
+		}),
 	}
 }
 
@@ -91,10 +103,13 @@ func polygamma(n, x float64) float64 {
 // zeta is Hurwitz's. Gonum panics outside its domain, and sums a term for each whole step from q up to 0.
 func zeta(x, q float64) float64 {
 	const farthest = -1 << 20
+	evenPowerOfZero := isPole(q) && x > 1 && math.Mod(x, 2) == 0
+	inDomain := x > 1 && q > farthest && !isPole(q)
+	rootOfNegative := q < 0 && x != math.Floor(x)
 	switch {
-	case x == 1 || isPole(q) && x > 1 && math.Mod(x, 2) == 0:
+	case x == 1 || evenPowerOfZero:
 		return math.Inf(1)
-	case !(x > 1 && q > farthest) || isPole(q) || q < 0 && x != math.Floor(x):
+	case !inDomain || rootOfNegative:
 		return math.NaN()
 	default:
 		return mathext.Zeta(x, q)

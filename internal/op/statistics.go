@@ -19,8 +19,6 @@ func mean(x *value, axes []int) *value {
 	return div(reduce(mesh.Sum, x, axes), elementsAlong(x, axes))
 }
 
-func stopGradientOf(x *value) *value { return apply(stopGradient{}, x) }
-
 // centred returns x less its mean along some axes.
 //
 // A plain mean of numbers near 1e6 is off by more than they differ. So this takes the mean of their offsets from the
@@ -34,10 +32,10 @@ func centred(x *value, axes []int) *value {
 		first = slice(first, axis, 0, 1, 1)
 	}
 	first = reduce(mesh.Sum, first, axes) // Of one element. Along a split axis, that hands it to every device.
-	meanOffset := mean(sub(x, spread(first, x, axes)), axes)
+	meanOffset := mean(sub(x, broadcastBack(first, x, axes)), axes)
 	nearest := stopGradientOf(add(first, meanOffset))
 	rest := add(sub(first, nearest), meanOffset)
-	return sub(sub(x, spread(nearest, x, axes)), spread(rest, x, axes))
+	return sub(sub(x, broadcastBack(nearest, x, axes)), broadcastBack(rest, x, axes))
 }
 
 func sumOfSquares(x *value, axes []int) *value { return reduce(mesh.Sum, mul(x, x), axes) }
@@ -57,14 +55,14 @@ func variance(c *call, x *value, axes []int) *value {
 
 func standardDeviation(c *call, x *value, axes []int) *value {
 	unit := unitForSquares(x, axes)
-	deviations := div(centred(x, axes), spread(unit, x, axes))
+	deviations := div(centred(x, axes), broadcastBack(unit, x, axes))
 	return mul(root(div(sumOfSquares(deviations, axes), c.degreesOfFreedom(x, axes)), 2), unit)
 }
 
 // euclideanNorm is the root of the sum of squares along some axes.
 func euclideanNorm(x *value, axes []int) *value {
 	unit := unitForSquares(x, axes)
-	return mul(root(sumOfSquares(div(x, spread(unit, x, axes)), axes), 2), unit)
+	return mul(root(sumOfSquares(div(x, broadcastBack(unit, x, axes)), axes), 2), unit)
 }
 
 // unitForSquares is what to divide x by along some axes, so that its squares neither overflow nor underflow.
@@ -72,13 +70,13 @@ func euclideanNorm(x *value, axes []int) *value {
 func unitForSquares(x *value, axes []int) *value {
 	const ordinary = 0x1p24
 	peak := stopGradientOf(reduce(mesh.Max, pointwise("abs", x), axes))
-	extreme := pointwise("logical_or", pointwise("gt", peak, ordinary), pointwise("lt", peak, 1/ordinary))
+	extreme := or(pointwise("gt", peak, ordinary), pointwise("lt", peak, 1/ordinary))
 	return where(extreme, usableUnit(peak), 1)
 }
 
 // usableUnit replaces by 1 a unit that nothing can be measured in: 0, infinity or NaN.
 func usableUnit(unit *value) *value {
-	return where(pointwise("logical_and", pointwise("gt", unit, 0), pointwise("isfinite", unit)), unit, 1)
+	return where(and(pointwise("gt", unit, 0), pointwise("isfinite", unit)), unit, 1)
 }
 
 // root is total to the power 1/degree. A norm has a corner where it is 0, and this gives it the gradient 0 there.
@@ -94,7 +92,7 @@ func root(total *value, degree float64) *value {
 // logSumExp gives -inf for a line of -inf, and passes no gradient into it.
 func logSumExp(x *value, axes []int) *value {
 	peak := finitePeak(x, axes)
-	total := reduce(mesh.Sum, exp(sub(x, spread(peak, x, axes))), axes)
+	total := reduce(mesh.Sum, exp(sub(x, broadcastBack(peak, x, axes))), axes)
 	isEmpty := pointwise("eq", total, 0)
 	return where(isEmpty, math.Inf(-1), add(log(where(isEmpty, 1, total)), peak))
 }

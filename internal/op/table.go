@@ -1,9 +1,11 @@
-// Package op holds every operation on tensors, one file to a family.
+// Package op holds every operation on tensors, in a file or two for each family.
 //
-// Each family has two layers. The front, a row of the table, is what scripts call: it validates,
-// promotes and broadcasts as NumPy does. It then adds strict [graph.Op] nodes, which carry their
-// own shape rule, sharding rule, gradient and reference kernel. Those types are exported for
-// devices, which match on them to choose faster kernels.
+// A family has two layers. Its rows of the op table, each a [Def], are what scripts call: they validate, promote and
+// broadcast as NumPy does. They then add strict [graph.Op] nodes, which carry their own shape rule, sharding rule,
+// gradient and reference kernel.
+//
+// Passes ask those nodes through the interfaces of package graph. Their types are exported only for what builds
+// nodes itself, such as the StableHLO reader, and for devices that have faster kernels.
 package op
 
 import (
@@ -32,19 +34,20 @@ type Def struct {
 	// Samples are argument lists for tests, with a [Sample] in place of each tensor.
 	Samples [][]any
 
-	one  func(c *call) *value
-	many func(c *call) []*value
+	// build adds the nodes of a call. An op with several results has buildAll instead.
+	build    func(c *call) *value
+	buildAll func(c *call) []*value
 	// counts marks the arithmetic that keeps the counter of a loop exact.
 	counts bool
-	// joined marks an op that joins a list of tensors, and returns their axes that it runs along.
-	joined func(c *call, first *value) []int
+	// joinedAxes is set for an op that joins a list of tensors. It returns the axes of theirs that it joins along.
+	joinedAxes func(c *call, first *value) []int
 }
 
 var table = sync.OnceValue(func() map[string]*Def {
 	defs := map[string]*Def{}
 	for _, def := range slices.Concat(
 		makers(), scalarDefs(), choices(), reductions(), cumulatives(), orderings(), reshapings(),
-		moves(), indexings(), windows(), products(), convolutions(), poolings(), softmaxes(),
+		moves(), indexings(), dynamicSlices(), products(), convolutions(), poolings(), softmaxes(),
 		norms(), attentions(), randoms(), annotations(), communications(), transfers(), linearAlgebra(),
 	) {
 		if defs[def.Name] != nil {
@@ -72,14 +75,14 @@ func Lookup(name string) (*Def, error) {
 func (d *Def) Call(b *graph.Builder, args ...any) []*graph.Value {
 	if d.counts {
 		if exact, ok := onCounters(args); ok {
-			return []*value{counted(d.one(bind(b, d.Signature, exact)))}
+			return []*value{counted(d.build(bind(b, d.Signature, exact)))}
 		}
 	}
 	c := bind(b, d.Signature, args)
-	if d.many != nil {
-		return d.many(c)
+	if d.buildAll != nil {
+		return d.buildAll(c)
 	}
-	result := d.one(c)
+	result := d.build(c)
 	if c.has("attr") && result.Attr == nil {
 		result = shard(result, c.attr("attr"))
 	}

@@ -8,12 +8,16 @@ import (
 
 func transfers() []Def {
 	return []Def{{
-		Name: "to", Signature: "x, device", Doc: `x as a plain tensor on a device, such as "cpu:0".`,
-		one: func(c *call) *value { return apply(Transfer{To: c.device("device")}, c.tensor("x")) },
+		Name:      "to",
+		Signature: "x, device",
+		Doc:       `x as a plain tensor on a device, such as "cpu:0".`,
+		build:     func(c *call) *value { return apply(Transfer{To: c.device("device")}, c.tensor("x")) },
 	}, {
-		Name: "on_device", Signature: "x, device, {pin}",
-		Doc: "x, which must be computed on a device. It may then be copied to where it is used, unless it is pinned.",
-		one: func(c *call) *value {
+		Name:      "on_device",
+		Signature: "x, device, {pin}",
+		Doc: "x, which must be computed on a device. " +
+			"It may then be copied to where it is used, unless it is pinned.",
+		build: func(c *call) *value {
 			transfer := Transfer{From: c.device("device")}
 			if c.flag("pin") {
 				transfer.To = transfer.From
@@ -21,8 +25,10 @@ func transfers() []Def {
 			return apply(transfer, c.tensor("x"))
 		},
 	}, {
-		Name: "device_copy", Signature: "x, from, to", Doc: "x, which must be on one device, copied to another.",
-		one: func(c *call) *value { return apply(Transfer{c.device("from"), c.device("to")}, c.tensor("x")) },
+		Name:      "device_copy",
+		Signature: "x, from, to",
+		Doc:       "x, which must be on one device, copied to another.",
+		build:     func(c *call) *value { return apply(Transfer{c.device("from"), c.device("to")}, c.tensor("x")) },
 	}}
 }
 

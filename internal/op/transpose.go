@@ -29,12 +29,13 @@ func (Transpose) Cost(_, _ []tensor.Type) hardware.Cost {
 }
 
 func (o Transpose) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	return one(shaped(args[0], list.Pick(args[0].Shape, o.Perm)))
+	return oneResult(withShape(args[0], list.Pick(args[0].Shape, o.Perm)))
 }
 
 func (o Transpose) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	shape := results[0].Shape()
-	strided.Copy(guard, results[0], strided.RowMajor(shape), args[0], strided.RowMajor(args[0].Shape()).Permute(o.Perm), shape)
+	from := strided.RowMajor(args[0].Shape()).Permute(o.Perm)
+	strided.Copy(guard, results[0], strided.RowMajor(shape), args[0], from, shape)
 	return nil
 }
 

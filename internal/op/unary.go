@@ -24,76 +24,137 @@ func unaryRows() []scalar {
 	same := func(x, _ int64, _ tensor.DType) int64 { return x }
 	positive := []any{positives(5, 4)}
 	return []scalar{{
-		name: "neg", doc: "-x.", bools: boolsRefused, piecewiseLinear: true,
-		float:   func(x, _ float64) float64 { return -x },
-		integer: func(x, _ int64, _ tensor.DType) int64 { return -x },
-		grad:    func(_, _, _, dr *value) (*value, *value) { return neg(dr), nil },
+		name:            "neg",
+		doc:             "-x.",
+		bools:           boolsRefused,
+		piecewiseLinear: true,
+		float:           func(x, _ float64) float64 { return -x },
+		integer:         func(x, _ int64, _ tensor.DType) int64 { return -x },
+		grad:            func(_, _, _, dr *value) (*value, *value) { return neg(dr), nil },
 	}, {
-		name: "abs", doc: "The magnitude of x.", bools: boolsStay, float: of(math.Abs), piecewiseLinear: true,
-		integer: func(x, _ int64, d tensor.DType) int64 { return x * int64(compare(x, 0, d)) },
-		grad:    func(x, _, _, dr *value) (*value, *value) { return where(pointwise("ge", x, 0), dr, neg(dr)), nil },
+		name:            "abs",
+		doc:             "The magnitude of x.",
+		bools:           boolsStay,
+		float:           of(math.Abs),
+		piecewiseLinear: true,
+		integer:         func(x, _ int64, d tensor.DType) int64 { return x * int64(compare(x, 0, d)) },
+		grad: func(x, _, _, dr *value) (*value, *value) {
+			return where(pointwise("ge", x, 0), dr, neg(dr)), nil
+		},
 	}, {
-		name: "sign", doc: "-1, 0 or 1, or NaN for NaN.", bools: boolsRefused, float: of(sign),
+		name:    "sign",
+		doc:     "-1, 0 or 1, or NaN for NaN.",
+		bools:   boolsRefused,
+		float:   of(sign),
 		integer: func(x, _ int64, d tensor.DType) int64 { return int64(compare(x, 0, d)) },
 		formula: func(x, _ *value) *value { return pointwise("minimum", x, 1) },
 		native:  func(d tensor.DType) bool { return !d.IsUnsigned() },
 	}, {
-		name: "exp", doc: "e to the power x.", float: of(math.Exp),
-		grad: slope(func(_, r *value) *value { return r }),
+		name:  "exp",
+		doc:   "e to the power x.",
+		float: of(math.Exp),
+		grad:  slope(func(_, r *value) *value { return r }),
 	}, {
-		name: "expm1", doc: "exp(x) - 1, accurate near 0.", float: of(math.Expm1),
-		grad: slope(func(x, _ *value) *value { return exp(x) }),
+		name:  "expm1",
+		doc:   "exp(x) - 1, accurate near 0.",
+		float: of(math.Expm1),
+		grad:  slope(func(x, _ *value) *value { return exp(x) }),
 	}, {
-		name: "log", doc: "The natural logarithm.", float: of(math.Log), sample: positive, steepAtZero: true,
-		grad: func(x, _, _, dr *value) (*value, *value) { return div(dr, x), nil },
+		name:        "log",
+		doc:         "The natural logarithm.",
+		float:       of(math.Log),
+		sample:      positive,
+		steepAtZero: true,
+		grad:        func(x, _, _, dr *value) (*value, *value) { return div(dr, x), nil },
 	}, {
-		name: "log1p", doc: "log(1 + x), accurate near 0.", float: of(math.Log1p), sample: positive,
-		grad: func(x, _, _, dr *value) (*value, *value) { return div(dr, add(x, 1)), nil },
+		name:   "log1p",
+		doc:    "log(1 + x), accurate near 0.",
+		float:  of(math.Log1p),
+		sample: positive,
+		grad:   func(x, _, _, dr *value) (*value, *value) { return div(dr, add(x, 1)), nil },
 	}, {
-		name: "sqrt", doc: "The square root.", float: of(math.Sqrt), sample: positive, steepAtZero: true,
-		grad: slope(func(_, r *value) *value { return div(0.5, r) }),
+		name:        "sqrt",
+		doc:         "The square root.",
+		float:       of(math.Sqrt),
+		sample:      positive,
+		steepAtZero: true,
+		grad:        slope(func(_, r *value) *value { return div(0.5, r) }),
 	}, {
-		name: "rsqrt", doc: "1 / sqrt(x).", float: of(func(x float64) float64 { return 1 / math.Sqrt(x) }),
-		sample: positive, steepAtZero: true,
+		name:        "rsqrt",
+		doc:         "1 / sqrt(x).",
+		float:       of(func(x float64) float64 { return 1 / math.Sqrt(x) }),
+		sample:      positive,
+		steepAtZero: true,
 		// r/x alone overflows from x = 1e-26.
 		grad: func(x, _, r, dr *value) (*value, *value) { return div(mul(mul(dr, -0.5), r), x), nil },
 	}, {
-		name: "sin", doc: "The sine of x radians.", float: of(math.Sin),
-		grad: slope(func(x, _ *value) *value { return pointwise("cos", x) }),
+		name:  "sin",
+		doc:   "The sine of x radians.",
+		float: of(math.Sin),
+		grad:  slope(func(x, _ *value) *value { return pointwise("cos", x) }),
 	}, {
-		name: "cos", doc: "The cosine of x radians.", float: of(math.Cos),
-		grad: slope(func(x, _ *value) *value { return neg(pointwise("sin", x)) }),
+		name:  "cos",
+		doc:   "The cosine of x radians.",
+		float: of(math.Cos),
+		grad:  slope(func(x, _ *value) *value { return neg(pointwise("sin", x)) }),
 	}, {
-		name: "tan", doc: "The tangent of x radians.", float: of(math.Tan),
-		grad: slope(func(_, r *value) *value { return add(mul(r, r), 1) }),
+		name:  "tan",
+		doc:   "The tangent of x radians.",
+		float: of(math.Tan),
+		grad:  slope(func(_, r *value) *value { return add(mul(r, r), 1) }),
 	}, {
-		name: "tanh", doc: "The hyperbolic tangent.", float: of(math.Tanh),
-		grad: slope(func(_, r *value) *value { return mul(add(1, r), sub(1, r)) }),
+		name:  "tanh",
+		doc:   "The hyperbolic tangent.",
+		float: of(math.Tanh),
+		grad:  slope(func(_, r *value) *value { return mul(add(1, r), sub(1, r)) }),
 	}, {
-		name: "erf", doc: "The error function.", float: of(math.Erf),
-		grad: slope(func(x, _ *value) *value { return mul(exp(neg(mul(x, x))), 2/math.SqrtPi) }),
+		name:  "erf",
+		doc:   "The error function.",
+		float: of(math.Erf),
+		grad:  slope(func(x, _ *value) *value { return mul(exp(neg(mul(x, x))), 2/math.SqrtPi) }),
 	}, {
-		name: "sigmoid", doc: "1 / (1 + exp(-x)).", float: of(sigmoid),
-		grad: slope(func(_, r *value) *value { return mul(r, sub(1, r)) }),
+		name:  "sigmoid",
+		doc:   "1 / (1 + exp(-x)).",
+		float: of(sigmoid),
+		grad:  slope(func(_, r *value) *value { return mul(r, sub(1, r)) }),
 	}, {
-		name: "floor", doc: "x rounded down.", bools: boolsStay, float: of(math.Floor), integer: same,
+		name:    "floor",
+		doc:     "x rounded down.",
+		bools:   boolsStay,
+		float:   of(math.Floor),
+		integer: same,
 	}, {
-		name: "ceil", doc: "x rounded up.", bools: boolsStay, float: of(math.Ceil), integer: same,
+		name:    "ceil",
+		doc:     "x rounded up.",
+		bools:   boolsStay,
+		float:   of(math.Ceil),
+		integer: same,
 	}, {
-		name: "round", doc: "x rounded to the nearest whole number, and ties to the even one.",
-		bools: boolsStay, float: of(math.RoundToEven), integer: same,
+		name:    "round",
+		doc:     "x rounded to the nearest whole number, and ties to the even one.",
+		bools:   boolsStay,
+		float:   of(math.RoundToEven),
+		integer: same,
 	}, {
-		name: "isnan", doc: "True where x is NaN.", test: true,
-		float:   func(x, _ float64) float64 { return truth[float64](x != x) },
-		formula: func(x, _ *value) *value { return pointwise("ne", x, x) },
+		name:      "isnan",
+		doc:       "True where x is NaN.",
+		givesBool: true,
+		float:     func(x, _ float64) float64 { return truth[float64](math.IsNaN(x)) },
+		formula:   func(x, _ *value) *value { return pointwise("ne", x, x) },
 	}, {
-		name: "isfinite", doc: "True where x is neither infinite nor NaN.", test: true,
-		float: func(x, _ float64) float64 { return truth[float64](math.Abs(x) <= math.MaxFloat64) },
+		name:      "isfinite",
+		doc:       "True where x is neither infinite nor NaN.",
+		givesBool: true,
+		float:     func(x, _ float64) float64 { return truth[float64](isFinite(x)) },
 	}, {
-		name: "logical_not", doc: "True where x is false or 0.", bools: boolsOnly,
+		name:    "logical_not",
+		doc:     "True where x is false or 0.",
+		bools:   boolsOnly,
 		integer: func(x, _ int64, _ tensor.DType) int64 { return 1 - x },
 	}, {
-		name: "bitwise_not", doc: "x with each bit flipped.", bools: boolsStay,
+		name:  "bitwise_not",
+		doc:   "x with each bit flipped.",
+		bools: boolsStay,
 		integer: func(x, _ int64, d tensor.DType) int64 {
 			if d == tensor.Bool {
 				return 1 - x
@@ -101,28 +162,36 @@ func unaryRows() []scalar {
 			return ^x
 		},
 	}, {
-		name: "relu", doc: "max(x, 0).", piecewiseLinear: true,
-		float:   func(x, _ float64) float64 { return max(x, 0) },
-		integer: func(x, _ int64, d tensor.DType) int64 { return x * truth[int64](compare(x, 0, d) > 0) },
-		grad:    func(x, _, _, dr *value) (*value, *value) { return where(pointwise("gt", x, 0), dr, 0), nil },
-		formula: func(x, _ *value) *value { return pointwise("maximum", x, 0) },
+		name:            "relu",
+		doc:             "max(x, 0).",
+		piecewiseLinear: true,
+		float:           func(x, _ float64) float64 { return max(x, 0) },
+		integer:         func(x, _ int64, d tensor.DType) int64 { return choose(compare(x, 0, d) > 0, x, 0) },
+		grad:            func(x, _, _, dr *value) (*value, *value) { return where(pointwise("gt", x, 0), dr, 0), nil },
+		formula:         func(x, _ *value) *value { return pointwise("maximum", x, 0) },
 	}, {
-		name: "silu", doc: "x * sigmoid(x).", float: of(func(x float64) float64 { return x * sigmoid(x) }),
+		name:  "silu",
+		doc:   "x * sigmoid(x).",
+		float: of(func(x float64) float64 { return x * sigmoid(x) }),
 		grad: slope(func(x, r *value) *value {
 			s := pointwise("sigmoid", x)
 			return add(s, mul(mul(x, s), sub(1, s)))
 		}),
 		formula: unrounded(func(x, _ *value) *value { return mul(x, pointwise("sigmoid", x)) }),
 	}, {
-		name: "gelu", float: of(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
+		name:  "gelu",
+		float: of(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
 		grad: slope(func(x, _ *value) *value {
 			cumulative := mul(add(pointwise("erf", mul(x, 1/math.Sqrt2)), 1), 0.5)
 			density := mul(exp(mul(mul(x, x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))
 			return add(cumulative, mul(x, density))
 		}),
-		formula: unrounded(func(x, _ *value) *value { return mul(mul(x, 0.5), pointwise("erfc", mul(x, -1/math.Sqrt2))) }),
+		formula: unrounded(func(x, _ *value) *value {
+			return mul(mul(x, 0.5), pointwise("erfc", mul(x, -1/math.Sqrt2)))
+		}),
 	}, {
-		name: "gelu_tanh", float: of(func(x float64) float64 { return x * sigmoid(geluScale*(x+geluCubic*x*x*x)) }),
+		name:  "gelu_tanh",
+		float: of(func(x float64) float64 { return x * sigmoid(geluScale*(x+geluCubic*x*x*x)) }),
 		grad: slope(func(x, _ *value) *value {
 			square := mul(x, x)
 			s := pointwise("sigmoid", mul(x, add(mul(square, geluScale*geluCubic), geluScale)))
@@ -138,17 +207,25 @@ func unaryRows() []scalar {
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 func sign(x float64) float64 {
-	if x == 0 || x != x {
+	if x == 0 || math.IsNaN(x) {
 		return x
 	}
 	return math.Copysign(1, x)
 }
 
+// truth is 1 for true and 0 for false.
 func truth[T int64 | float64](holds bool) T {
 	if holds {
 		return 1
 	}
 	return 0
+}
+
+func choose(first bool, x, y int64) int64 {
+	if first {
+		return x
+	}
+	return y
 }
 
 // compare orders two integers of dtype d.

@@ -2,7 +2,6 @@ package op
 
 import (
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -15,7 +14,7 @@ func Loop(
 	step, start, counters := countingBody(b, state, nil, body)
 	carried := len(step.Params) - len(step.Captured) // With the random stream, if the body draws.
 	check := b.Region(step.Params[:carried], func(params []*value) []*value {
-		return []*value{condition(b, test(showing(graph.Visible(step.Graph, params), counters)))}
+		return []*value{condition(b, test(asCounters(graph.Visible(step.Graph, params), counters)))}
 	})
 	if check.Draws {
 		b.Fail("the condition must not draw random values; draw them in the body")
@@ -23,7 +22,7 @@ func Loop(
 	results := b.Call(step, start, func(operands []*value) []*value {
 		return b.Apply(While{check.Graph, step.Graph, carried}, append(operands, check.Captured...)...)
 	})
-	return showing(results, counters)
+	return asCounters(results, counters)
 }
 
 // While repeats Body for as long as Test gives true. Its arguments are the Carried values, which
@@ -53,7 +52,7 @@ func (o While) Infer(args []tensor.Type) ([]tensor.Type, error) {
 
 func (o While) Varying(_ []*value, result int) mesh.AxisSet { return o.Body.Results[result].Varying }
 
-func (While) Gradient(_ *graph.Node, dy []*value) []*value {
-	list.Filter(dy, func(v *value) bool { return v != nil })[0].Builder().Fail("it has no gradient; use tl.scan, or tl.stop_gradient on its result")
+func (While) Gradient(n *graph.Node, _ []*value) []*value {
+	n.Results[0].Builder().Fail("it has no gradient; use tl.scan, or tl.stop_gradient on its result")
 	return nil
 }

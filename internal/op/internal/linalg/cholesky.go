@@ -7,7 +7,8 @@ import (
 )
 
 // Cholesky overwrites a symmetric a, of which it reads the lower half, with the lower triangular l for which
-// l·lᵀ = a. It reports false unless a is positive definite by more than roundoff, the relative error of its elements.
+// l·lᵀ = a. It reports false unless a is positive definite by more than roundoff, the relative error of its
+// elements.
 func Cholesky(guard *limit.Guard, a Matrix, roundoff float64) bool {
 	for first := 0; first < a.Rows; first += panelRows {
 		end := min(first+panelRows, a.Rows)

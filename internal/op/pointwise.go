@@ -80,31 +80,54 @@ func scalarDefs() []Def {
 	return append(defs, scalarFormulas()...)
 }
 
+// def is the function's row of the op table.
 func (s *scalar) def() Def {
-	def := Def{Name: string(s.name), Doc: s.doc, Signature: "x", counts: s.integer != nil && s.float != nil}
-	def.build = func(c *call) *value { return pointwise(s.name, c.tensor("x")) }
-	float, integer, arity := []any{floats(5, 4), floats(4)}, []any{ints(-9, 9, 5, 4), ints(0, 6, 5, 1)}, 1
+	def := Def{
+		Name:      string(s.name),
+		Signature: "x",
+		Doc:       s.doc,
+		Samples:   s.samples(),
+		build:     func(c *call) *value { return pointwise(s.name, c.tensor("x")) },
+		counts:    s.integer != nil && s.float != nil,
+	}
 	if s.binary {
-		def.Signature, arity = "x, y", 2
-		def.build = func(c *call) *value {
-			x, y := c.operands()
-			if s.needsDivisor && !commonDType([]any{x, y}).IsFloat() {
-				y = c.nonZero(y)
-			}
-			x, y = withRoom(s.name, x, y)
-			return pointwise(s.name, x, y)
-		}
-	}
-	if s.sample != nil {
-		float = s.sample
-	}
-	if s.float != nil {
-		def.Samples = append(def.Samples, float[:arity])
-	}
-	if s.integer != nil {
-		def.Samples = append(def.Samples, integer[:arity])
+		def.Signature, def.build = "x, y", s.buildBinary
 	}
 	return def
+}
+
+func (s *scalar) buildBinary(c *call) *value {
+	x, y := c.operands()
+	if s.needsDivisor && !commonDType([]any{x, y}).IsFloat() {
+		y = c.nonZero(y)
+	}
+	x, y = withRoom(s.name, x, y)
+	return pointwise(s.name, x, y)
+}
+
+// samples has one call on floats and one on integers, where the function takes them.
+func (s *scalar) samples() samples {
+	arity, leastY := 1, 0
+	if s.binary {
+		arity = 2
+	}
+	if s.needsDivisor {
+		leastY = 1
+	}
+	onFloats := []any{floats(5, 4), floats(4)}
+	if s.sample != nil {
+		onFloats = s.sample
+	}
+	onIntegers := []any{ints(-9, 9, 5, 4), ints(leastY, 6, 5, 1)}
+
+	var all samples
+	if s.float != nil {
+		all = append(all, onFloats[:arity])
+	}
+	if s.integer != nil {
+		all = append(all, onIntegers[:arity])
+	}
+	return all
 }
 
 // operands returns the arguments x and y, of which at least one is a tensor.

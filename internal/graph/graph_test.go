@@ -1,7 +1,7 @@
 package graph_test
 
 import (
-	"context"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,7 +31,7 @@ end`
 }
 
 func TestCheck(t *testing.T) {
-	if err := twoSteps().Check(context.Background(), nil); err != nil {
+	if err := twoSteps().Check(t.Context(), nil); err != nil {
 		t.Fatal(err)
 	}
 	for want, spoil := range map[string]func(g *graph.Graph){
@@ -41,8 +41,9 @@ func TestCheck(t *testing.T) {
 		"but the op gives":        func(g *graph.Graph) { g.Results[0].DType = tensor.I32 },
 	} {
 		g := twoSteps()
-		if spoil(g); g.Check(context.Background(), nil) == nil || !strings.Contains(g.Check(context.Background(), nil).Error(), want) {
-			t.Errorf("got %v, want an error with %q", g.Check(context.Background(), nil), want)
+		spoil(g)
+		if err := g.Check(t.Context(), nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
 }
@@ -59,7 +60,7 @@ func TestRegionsCaptureThroughEachOther(t *testing.T) {
 		})
 		return nil
 	})
-	if len(outer.Captured) != 1 || outer.Captured[0] != x || len(inner.Captured) != 1 || inner.Captured[0] != outer.Params[0] {
+	if !slices.Equal(outer.Captured, []*graph.Value{x}) || !slices.Equal(inner.Captured, outer.Params[:1]) {
 		t.Errorf("the regions captured %v and %v", outer.Captured, inner.Captured)
 	}
 	err := func() (err error) {

@@ -31,16 +31,15 @@ type printer struct {
 func (p *printer) graph(g *Graph, indent string) {
 	fmt.Fprintf(&p.text, "%sfunction(%s)\n", indent, p.define(g.Params))
 	for _, n := range g.Nodes {
-		fmt.Fprintf(&p.text, "%s  %s = %s%s(%s)", indent, p.define(n.Results), n.Op.Name(), settings(n.Op), p.refer(n.Args))
+		call := n.Op.Name() + settings(n.Op)
+		fmt.Fprintf(&p.text, "%s  %s = %s(%s)", indent, p.define(n.Results), call, p.refer(n.Args))
 		if where := n.Origin.Where(); where != "" {
 			p.text.WriteString("  -- " + where)
 		}
 		p.text.WriteString("\n")
-		if nested, ok := n.Op.(Nested); ok {
-			for _, region := range nested.Regions() {
-				p.graph(region, indent+"    ")
-				p.text.WriteString("\n")
-			}
+		for _, region := range n.Regions() {
+			p.graph(region, indent+"    ")
+			p.text.WriteString("\n")
 		}
 	}
 	fmt.Fprintf(&p.text, "%s  return %s\n%send", indent, p.refer(g.Results), indent)

@@ -42,9 +42,10 @@ func formula(v *graph.Value) string {
 }
 
 func TestRules(t *testing.T) {
-	product := rewrite.Pattern{Op: rewrite.Named("mul"), SoleUse: true, Args: []rewrite.Pattern{{Name: "a"}, {Name: "b"}}}
+	factors := []rewrite.Pattern{{Name: "a"}, {Name: "b"}}
+	terms := []rewrite.Pattern{{Op: rewrite.Named("mul"), SoleUse: true, Args: factors}, {Name: "c"}}
 	fuse := rewrite.Rule{
-		Pattern: rewrite.Pattern{Op: rewrite.Named("add"), Commutes: true, Args: []rewrite.Pattern{product, {Name: "c"}}},
+		Pattern: rewrite.Pattern{Op: rewrite.Named("add"), Commutes: true, Args: terms},
 		Replace: func(m *rewrite.Match) []*graph.Value {
 			return m.Apply(named("fma"), m.Value("a"), m.Value("b"), m.Value("c"))
 		},

@@ -174,7 +174,8 @@ func (c compiler) userDefined(n *graph.Node) *step {
 		computed, peaks := make([][]Blocks, len(programs)), make([]int64, len(programs))
 		for set, position := range sets.leaders {
 			own := &run{ctx: r.ctx, machine: r.machine, account: newAccount(nil)}
-			results, err := programs[set].call(own, list.Map(args, func(b Blocks) Blocks { return plain(b.at(position)) }))
+			blocks := list.Map(args, func(b Blocks) Blocks { return plain(b.at(position)) })
+			results, err := programs[set].call(own, blocks)
 			if err != nil {
 				return nil, err
 			}

@@ -56,7 +56,7 @@ type pipelineRun struct {
 	*run
 	// totals are its results, which add up over the micro-batches: the loss and the gradients.
 	args, totals []Blocks
-	// activations holds what each micro-batch in flight passes on to the next layer. Going backward, those are gradients.
+	// activations holds what each micro-batch passes on to the next layer. Going backward, those are gradients.
 	activations map[int][]Blocks
 	// residuals holds a stack for each micro-batch, of what each layer so far has kept for the backward pass.
 	residuals map[int][][]Blocks

@@ -38,7 +38,8 @@ func (d Debug) Validate() error {
 // Print writes a program's text if the dump after a pass is wanted.
 func (d Debug) Print(pass string, text func() string) {
 	if d.Output != nil && (slices.Contains(d.Dump, pass) || slices.Contains(d.Dump, all)) {
-		_, _ = fmt.Fprintf(d.Output, "-- after %s\n%s\n\n", pass, text()) // Like a warning, it is not worth failing for.
+		// Like a warning, it is not worth failing for.
+		_, _ = fmt.Fprintf(d.Output, "-- after %s\n%s\n\n", pass, text())
 	}
 }
 

@@ -43,7 +43,7 @@ func (s *simulation) hostPeakInside(n *graph.Node) (peak int64) {
 func (s *simulation) hostPeakInFlight(o pipeline.Op) (peak int64) {
 	var carried int64
 	perMicroBatch := make([]int64, o.Chunks())
-	for chunk, runs := range graph.Each(s.ctx, o.Runs) {
+	for chunk, runs := range graph.Each(s.ctx, o.Layers) {
 		for _, run := range runs {
 			r := o.Routine(run.Part, false)
 			perMicroBatch[chunk] += int64(run.Layers) * hostBytes(r.Residuals()...)

@@ -55,11 +55,11 @@ func (s *simulation) footprints(o pipeline.Op, d device) []footprint {
 
 // repeatsPreviousChunk reports whether a chunk has the same layers and the same messages as the one before it.
 func repeatsPreviousChunk(o pipeline.Op, chunk int) bool {
-	if chunk < 2 || chunk == o.Chunks()-1 || len(o.Runs[chunk]) != 1 {
+	if chunk < 2 || chunk == o.Chunks()-1 || len(o.Layers[chunk]) != 1 {
 		return false
 	}
 	sameLayers := func(other int) bool {
-		return slices.EqualFunc(o.Runs[chunk], o.Runs[other], func(a, b pipeline.Run) bool {
+		return slices.EqualFunc(o.Layers[chunk], o.Layers[other], func(a, b pipeline.LayerRange) bool {
 			return a.Part == b.Part && a.Layers == b.Layers
 		})
 	}
@@ -68,7 +68,7 @@ func repeatsPreviousChunk(o pipeline.Op, chunk int) bool {
 
 func (s *simulation) footprint(o pipeline.Op, chunk int, d device) (f footprint) {
 	var kept []allocation
-	for _, run := range o.Runs[chunk] {
+	for _, run := range o.Layers[chunk] {
 		// The last layer of a run holds most, since those before it keep their activations meanwhile.
 		ofEarlierLayers := keptActivations(o, run.Part, run.Layers-1, d)
 		f.forward.raiseTo(kept, ofEarlierLayers, s.layerPeak(o, run.Part, false, d))

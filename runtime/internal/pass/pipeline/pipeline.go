@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -17,26 +18,26 @@ type Op struct {
 	Source op.Pipeline
 	Schedule
 	Parts []Part
-	// Runs lists the work of each chunk, in the order of the forward pass.
-	Runs [][]Run
+	// Layers lists the work of each chunk, in the order of the forward pass.
+	Layers [][]LayerRange
 }
 
-// Part is the passes of an [op.Part].
+// Part is the forward and the backward pass of an [op.Part].
 type Part struct {
-	// Forward maps what is taken, and the operands, to what is given, and the residuals.
-	// Backward maps the gradients of what was given, the residuals, and the operands, to the gradients
-	// of what was taken. It is nil if the pipeline does not train.
+	// Forward maps the activations from the part before, and the operands, to its own activations and its residuals.
+	// Backward maps the gradients of its activations, the residuals, and the operands, to the gradients of the
+	// activations before. It is nil if the pipeline does not train.
 	Forward, Backward *Routine
-	// Operands numbers the arguments of the pipeline that it reads.
+	// Operands numbers the arguments of the pipeline that it reads: the micro-batches and its weights.
 	Operands []int
-	// Hops has an entry for each value that it gives, unless that is the loss.
+	// Hops has an entry for each of its activations. The loss has none.
 	Hops []Hop
 }
 
-// Routine is one direction of a part.
+// Routine is the graph of one direction of a part.
 type Routine struct {
 	*graph.Graph
-	// Takes and Gives count its first parameters and results, which pass along the chain.
+	// Takes and Gives count its first parameters and results, which pass from part to part.
 	Takes, Gives int
 	// Totals numbers the results of the pipeline that it adds to. They are its last parameters and results.
 	Totals []int
@@ -47,36 +48,43 @@ func (r *Routine) Residuals() []*graph.Value {
 	return r.Results[r.Gives : len(r.Results)-len(r.Totals)]
 }
 
-// Hop takes a value, or its gradient, from one stage to another. Each replica sends only a share,
-// since the links between stages are the slower ones, and the next stage gathers the shares.
+// Hop takes an activation, or its gradient, from one stage to another. The links between stages are the slower ones,
+// so Leave scatters it among the replicas, each of which sends its slice, and Arrive all-gathers the slices.
 type Hop struct{ Leave, Arrive *graph.Graph }
 
-// Run is some consecutive layers of a stack in one stage's block of it, or else the one use of a part.
-type Run struct{ Part, First, Layers int }
+// LayerRange is some consecutive layers in one stage's block of a stack, or else the one use of a part.
+type LayerRange struct{ Part, First, Layers int }
 
 // New completes an op from its parts, given the types of its arguments.
 func New(source op.Pipeline, parts []Part, args []tensor.Type) Op {
 	stages := source.Mesh.AxisSize(source.Axis)
 	o := Op{Source: source, Parts: parts}
-	add := func(chunk int, r Run) {
-		o.Runs = append(o.Runs, make([][]Run, max(chunk+1-len(o.Runs), 0))...)
+	add := func(chunk int, r LayerRange) {
+		for len(o.Layers) <= chunk {
+			o.Layers = append(o.Layers, nil)
+		}
 		if r.Layers > 0 {
-			o.Runs[chunk] = append(o.Runs[chunk], r)
+			o.Layers[chunk] = append(o.Layers[chunk], r)
 		}
 	}
+	overStages, _ := source.Mesh.Attr([][]int{{source.Axis}}, nil, mesh.Sum) // The mesh has that axis.
 	for i, p := range source.Parts {
 		if p.Stacked == 0 {
-			add(p.Chunk, Run{i, 0, 1})
+			add(p.Chunk, LayerRange{Part: i, Layers: 1})
 			continue
 		}
 		stack := args[source.Own(i)[0]].Shape
-		split, _ := source.Mesh.Attr([][]int{{source.Axis}}, nil, mesh.Sum) // It has that axis.
-		for chunk := range stack[0] * stages {
-			_, layers := split.Span(0, stack[1], o.Position(chunk%stages))
-			add(p.Chunk+chunk, Run{i, chunk / stages * layers, layers})
+		rounds, layersInRound := stack[0], stack[1]
+		for chunk := range rounds * stages {
+			round, stage := chunk/stages, chunk%stages
+			_, layers := overStages.Span(0, layersInRound, o.Position(stage))
+			add(p.Chunk+chunk, LayerRange{Part: i, First: round * layers, Layers: layers})
 		}
 	}
-	o.Schedule = Schedule{stages, len(o.Runs) / stages, source.MicroBatches, source.Flush, source.Wanted != nil}
+	o.Schedule = Schedule{
+		Stages: stages, Rounds: len(o.Layers) / stages, MicroBatches: source.MicroBatches,
+		Flush: source.Flush, Trains: source.Wanted != nil,
+	}
 	return o
 }
 
@@ -91,32 +99,32 @@ func (o Op) Routine(part int, backward bool) *Routine {
 	return o.Parts[part].Forward
 }
 
-// Work returns the runs of a chunk in the order of a pass.
-func (o Op) Work(chunk int, backward bool) []Run {
-	runs := slices.Clone(o.Runs[chunk])
+// Work returns the layers of a chunk in the order of a pass.
+func (o Op) Work(chunk int, backward bool) []LayerRange {
+	ranges := slices.Clone(o.Layers[chunk])
 	if backward {
-		slices.Reverse(runs)
+		slices.Reverse(ranges)
 	}
-	return runs
+	return ranges
 }
 
 // Arrivals returns how each value that a pass takes from another stage gets there.
-func (o Op) Arrivals(chunk int, backward bool) (hops []Hop) {
-	if !backward {
-		chunk--
+func (o Op) Arrivals(chunk int, backward bool) []Hop {
+	// What crosses is the activations of the chunk before the boundary, or their gradients.
+	before := chunk - 1
+	if backward {
+		before = chunk
 	}
-	if chunk < 0 || chunk == len(o.Runs)-1 || o.Stages == 1 {
+	if before < 0 || before == len(o.Layers)-1 || o.Stages == 1 {
 		return nil
 	}
-	for len(o.Runs[chunk]) == 0 {
-		chunk--
+	for len(o.Layers[before]) == 0 { // A chunk with no layers passes on what it gets.
+		before--
 	}
-	for _, hop := range o.Parts[o.Runs[chunk][len(o.Runs[chunk])-1].Part].Hops {
-		if !backward || hop.Leave.Params[0].DType.IsFloat() {
-			hops = append(hops, hop)
-		}
-	}
-	return hops
+	last := o.Layers[before][len(o.Layers[before])-1]
+	return list.Filter(o.Parts[last.Part].Hops, func(hop Hop) bool {
+		return !backward || hop.Leave.Params[0].DType.IsFloat()
+	})
 }
 
 // Departures returns how each value that a pass gives to another stage gets there.
@@ -133,7 +141,8 @@ func (o Op) Infer(args []tensor.Type) ([]tensor.Type, error) { return o.Source.I
 
 func (o Op) Regions() (regions []*graph.Graph) {
 	for _, p := range o.Parts {
-		if regions = append(regions, p.Forward.Graph); o.Trains {
+		regions = append(regions, p.Forward.Graph)
+		if o.Trains {
 			regions = append(regions, p.Backward.Graph)
 		}
 	}
@@ -147,7 +156,8 @@ func (o Op) WithRegions(regions []*graph.Graph) graph.Op {
 	}
 	o.Parts = slices.Clone(o.Parts)
 	for i, p := range o.Parts {
-		if o.Parts[i].Forward = replace(*p.Forward); o.Trains {
+		o.Parts[i].Forward = replace(*p.Forward)
+		if o.Trains {
 			o.Parts[i].Backward = replace(*p.Backward)
 		}
 	}

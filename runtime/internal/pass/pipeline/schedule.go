@@ -2,10 +2,13 @@ package pipeline
 
 import "iter"
 
-// Schedule is the order in which each stage does its passes.
+// Schedule is the order in which each stage does its passes: GPipe, 1F1B, or with several rounds interleaved 1F1B.
+//
+// With 2 stages and 3 micro-batches, 1F1B has the first stage do F0 F1 B0 F2 B1 B2, and the last F0 B0 F1 B1 F2 B2.
 type Schedule struct {
+	// Rounds is how many chunks each stage has. Chunk c is on stage c mod Stages.
 	Stages, Rounds, MicroBatches int
-	// Flush runs all forward passes first. Trains says that there are backward ones.
+	// Flush runs all forward passes first, as GPipe does. Trains says that there are backward ones.
 	Flush, Trains bool
 }
 
@@ -15,7 +18,7 @@ type Pass struct {
 	Backward          bool
 }
 
-// Chunks is the number of pieces that the chain is cut into.
+// Chunks is the number of pieces that the model is cut into.
 func (s Schedule) Chunks() int { return s.Stages * s.Rounds }
 
 // Before returns the pass whose result p needs. The first forward pass has none.
@@ -31,37 +34,36 @@ func (s Schedule) Before(p Pass) (source Pass, ok bool) {
 	return p, p.Chunk >= 0
 }
 
-// slot is a stage's turn to work on a micro-batch in one of its rounds.
-type slot struct{ round, microBatch int }
-
-// slots lists the forward passes of a stage. The micro-batches go in groups that are long enough to
-// fill the stages, and each group goes through every round before the next starts.
-func (s Schedule) slots() (slots []slot, longest int) {
-	groups := max(s.MicroBatches/s.Stages, 1)
-	for group, start := 0, 0; group < groups; group++ {
-		size := (s.MicroBatches - start + groups - group - 1) / (groups - group)
-		for i := range size * s.Rounds {
-			slots = append(slots, slot{i / size, start + i%size})
+// All yields every pass after its source, and those of each stage in that stage's order.
+func (s Schedule) All() iter.Seq[Pass] {
+	order := s.order()
+	return func(yield func(Pass) bool) {
+		stages, chunks := make([]progress, s.Stages), make([]progress, s.Chunks())
+		isReady := func(p Pass) bool {
+			source, needed := s.Before(p)
+			return !needed || *chunks[source.Chunk].of(source.Backward) > p.MicroBatch
 		}
-		start, longest = start+size, max(longest, size)
+		for moved := true; moved; {
+			moved = false
+			for stage := range stages {
+				for {
+					p, ok := order.next(stage, stages[stage])
+					if !ok || !isReady(p) {
+						break
+					}
+					if !yield(p) {
+						return
+					}
+					*stages[stage].of(p.Backward)++
+					*chunks[p.Chunk].of(p.Backward)++
+					moved = true
+				}
+			}
+		}
 	}
-	return slots, longest
 }
 
-// lead is how many forward passes a stage does before it starts to alternate, after Narayanan et al.,
-// "Efficient Large-Scale Language Model Training on GPU Clusters Using Megatron-LM" (2021).
-func (s Schedule) lead(stage, group int) int {
-	switch later := s.Stages - 1 - stage; {
-	case s.Flush || !s.Trains:
-		return s.MicroBatches * s.Rounds
-	case s.Rounds == 1:
-		return later
-	default:
-		return 2*later + (s.Rounds-1)*group
-	}
-}
-
-// progress counts what has been done in each direction.
+// progress counts the passes that are done in each direction.
 type progress struct{ forward, backward int }
 
 func (p *progress) of(backward bool) *int {
@@ -71,34 +73,58 @@ func (p *progress) of(backward bool) *int {
 	return &p.forward
 }
 
-// All yields every pass after its source, and those of each stage in that stage's order.
-func (s Schedule) All() iter.Seq[Pass] {
-	slots, group := s.slots()
-	next := func(stage int, done progress) (p Pass, ok bool) {
-		if done.forward < len(slots) && done.forward-done.backward <= s.lead(stage, group) {
-			return Pass{slots[done.forward].round*s.Stages + stage, slots[done.forward].microBatch, false}, true
+// order is the sequence of forward passes that every stage follows. Backward passes follow it too, but take the rounds
+// from the last.
+type order struct {
+	Schedule
+	slots        []slot
+	largestGroup int
+}
+
+type slot struct{ round, microBatch int }
+
+// order puts the micro-batches in groups that are long enough to fill the stages, and takes each group through every
+// round before the next starts. With 2 stages, 2 rounds and 4 micro-batches that is 0 1 0 1 2 3 2 3.
+func (s Schedule) order() order {
+	o := order{Schedule: s}
+	groups, first := max(s.MicroBatches/s.Stages, 1), 0
+	for group := range groups {
+		groupsLeft := groups - group
+		size := (s.MicroBatches - first + groupsLeft - 1) / groupsLeft
+		for i := range size * s.Rounds {
+			o.slots = append(o.slots, slot{round: i / size, microBatch: first + i%size})
 		}
-		if s.Trains && done.backward < len(slots) {
-			return Pass{(s.Rounds-1-slots[done.backward].round)*s.Stages + stage, slots[done.backward].microBatch, true}, true
-		}
-		return p, false
+		first += size
+		o.largestGroup = max(o.largestGroup, size)
 	}
-	return func(yield func(Pass) bool) {
-		stages, chunks := make([]progress, s.Stages), make([]progress, s.Chunks())
-		for moved := true; moved; {
-			moved = false
-			for stage := range stages {
-				for p, ok := next(stage, stages[stage]); ok; p, ok = next(stage, stages[stage]) {
-					if source, needed := s.Before(p); needed && *chunks[source.Chunk].of(source.Backward) <= p.MicroBatch {
-						break
-					}
-					if moved = true; !yield(p) {
-						return
-					}
-					*stages[stage].of(p.Backward)++
-					*chunks[p.Chunk].of(p.Backward)++
-				}
-			}
-		}
+	return o
+}
+
+// next returns what a stage does after some passes, or false if it has done them all.
+func (o *order) next(stage int, done progress) (Pass, bool) {
+	inFlight := done.forward - done.backward
+	switch {
+	case done.forward < len(o.slots) && inFlight <= o.warmUp(stage):
+		s := o.slots[done.forward]
+		return Pass{Chunk: s.round*o.Stages + stage, MicroBatch: s.microBatch}, true
+	case o.Trains && done.backward < len(o.slots):
+		s := o.slots[done.backward]
+		return Pass{Chunk: (o.Rounds-1-s.round)*o.Stages + stage, MicroBatch: s.microBatch, Backward: true}, true
+	default:
+		return Pass{}, false
+	}
+}
+
+// warmUp is how many forward passes a stage does before it starts to alternate, after Narayanan et al.,
+// "Efficient Large-Scale Language Model Training on GPU Clusters Using Megatron-LM" (2021).
+func (o *order) warmUp(stage int) int {
+	laterStages := o.Stages - 1 - stage
+	switch {
+	case o.Flush || !o.Trains:
+		return o.MicroBatches * o.Rounds
+	case o.Rounds == 1:
+		return laterStages
+	default:
+		return 2*laterStages + (o.Rounds-1)*o.largestGroup
 	}
 }

@@ -1,55 +1,15 @@
 package place
 
 import (
-	"cmp"
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 )
-
-// Device is a virtual device: a kind, an id and a memory scope, any of which may still be open.
-// The zero Device is open in all three.
-type Device struct{ kind, id, scope string }
-
-var devicePattern = regexp.MustCompile(`^([a-z][a-z0-9_]*)?(?::(\d{1,9}))?(?:/([\w.]+))?$`)
-
-// ParseDevice reads a device written kind[:id][/scope], such as "gpu:0" or "gpu/texture".
-func ParseDevice(text string) (Device, error) {
-	parts := devicePattern.FindStringSubmatch(text)
-	if parts == nil {
-		return Device{}, fmt.Errorf(`a device is written like "gpu", "gpu:0" or "gpu:0/scope", got %q`, text)
-	}
-	if id, err := strconv.Atoi(parts[2]); err == nil {
-		parts[2] = strconv.Itoa(id)
-	}
-	return Device{parts[1], parts[2], parts[3]}, nil
-}
-
-func (d Device) String() string {
-	text := d.kind
-	if d.id != "" {
-		text += ":" + d.id
-	}
-	if d.scope != "" {
-		text += "/" + d.scope
-	}
-	return text
-}
-
-// join merges two devices field by field, unless both set a field differently.
-func join(a, b Device) (Device, bool) {
-	joined := Device{cmp.Or(a.kind, b.kind), cmp.Or(a.id, b.id), cmp.Or(a.scope, b.scope)}
-	return joined, joined == Device{cmp.Or(b.kind, a.kind), cmp.Or(b.id, a.id), cmp.Or(b.scope, a.scope)}
-}
 
 // Domain is what is known of where something lives: a device, for a value, or the domains of the
 // parameters and the result, for a function.
 type Domain struct {
+	// Unified domains form a union-find tree, in which size counts those below.
 	parent *Domain
 	size   int
 
@@ -87,8 +47,8 @@ func (d *Domain) Same(other *Domain) bool { return d.root() == other.root() }
 type Domains struct {
 	values  map[*graph.Value]*Domain
 	callees map[*graph.Node]*Domain
-	// trail records each domain as it was before the current unification changed it.
-	trail []change
+	// undo records each domain as it was before the current unification changed it.
+	undo []change
 	// clash holds the two domains on which the last unification failed.
 	clash [2]Domain
 }
@@ -119,29 +79,37 @@ func (s *Domains) ForValue(v *graph.Value) *Domain {
 	return s.values[v]
 }
 
-// ForCallee returns the one domain of the function that a node calls. A transfer goes from one
+// ForCallee returns the one domain of the function that a node calls. A copy goes from one
 // device to another. Any other op has its arguments and results together, wherever that is.
 func (s *Domains) ForCallee(n *graph.Node) (*Domain, error) {
 	if s.callees[n] != nil {
 		return s.callees[n], nil
 	}
-	from := &Domain{}
-	to := from
-	if transfer, ok := n.Op.(op.Transfer); ok {
-		var err error
-		if from, err = annotated(transfer.From, n); err != nil {
-			return nil, err
-		}
-		if to = from; transfer.To != transfer.From {
-			if to, err = annotated(transfer.To, n); err != nil {
-				return nil, err
-			}
-		}
+	from, to, err := sides(n)
+	if err != nil {
+		return nil, err
 	}
-	s.callees[n] = s.Func(list.Map(n.Args, func(*graph.Value) *Domain { return from }), to)
+	s.callees[n] = s.Func(slices.Repeat([]*Domain{from}, len(n.Args)), to)
 	return s.callees[n], nil
 }
 
+// sides returns new domains for the arguments and for the results of a node. Only a copy has two different ones.
+func sides(n *graph.Node) (from, to *Domain, err error) {
+	deviceCopy, ok := n.Op.(graph.DeviceCopy)
+	if !ok {
+		free := &Domain{}
+		return free, free, nil
+	}
+	fromName, toName := deviceCopy.Devices()
+	from, err = annotated(fromName, n)
+	if err != nil || toName == fromName {
+		return from, from, err
+	}
+	to, err = annotated(toName, n)
+	return from, to, err
+}
+
+// annotated is the domain of a device that a node names.
 func annotated(name string, n *graph.Node) (*Domain, error) {
 	device, err := ParseDevice(name)
 	cause := n.Origin.Op
@@ -153,11 +121,11 @@ func annotated(name string, n *graph.Node) (*Domain, error) {
 
 // Unify makes two domains one and returns it. If they conflict it returns nil, and changes nothing.
 func (s *Domains) Unify(a, b *Domain) *Domain {
-	s.trail = s.trail[:0]
+	s.undo = s.undo[:0]
 	if s.unify(a, b) {
 		return a.root()
 	}
-	for _, c := range slices.Backward(s.trail) {
+	for _, c := range slices.Backward(s.undo) {
 		*c.domain = c.before
 	}
 	return nil
@@ -185,7 +153,9 @@ func (s *Domains) unify(a, b *Domain) bool {
 	if a.size < b.size {
 		a, b = b, a
 	}
-	s.trail = append(s.trail, change{a, *a}, change{b, *b})
-	a.device, a.cause, a.size, b.parent = device, cause, a.size+b.size+1, a
+	s.undo = append(s.undo, change{a, *a}, change{b, *b})
+	a.device, a.cause = device, cause
+	a.size += b.size + 1
+	b.parent = a
 	return true
 }

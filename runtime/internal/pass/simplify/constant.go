@@ -37,7 +37,7 @@ const maxFolded = 256
 // returns nil.
 func (s *simplifier) evaluate(ctx context.Context, n *graph.Node) []*tensor.Tensor {
 	unfoldable := func(v *graph.Value) bool { return s.dependencies[v] != nil || v.Shape.Size() > maxFolded }
-	if graph.Is[graph.DeviceCopy](n.Op) || slices.ContainsFunc(n.Results, unfoldable) {
+	if isCopy(n) || slices.ContainsFunc(n.Results, unfoldable) {
 		return nil
 	}
 	args := list.Map(n.Args, func(v *graph.Value) *tensor.Tensor { return s.constants[v] })

@@ -21,7 +21,7 @@ func Graph(ctx context.Context, g *graph.Graph) *graph.Graph {
 		dependencies: Dependencies(ctx, &needed),
 		constants:    map[*graph.Value]*tensor.Tensor{},
 		earlier:      subexpressions{},
-		hasCopies:    slices.ContainsFunc(needed.Nodes, func(n *graph.Node) bool { return graph.Is[graph.DeviceCopy](n.Op) }),
+		hasCopies:    slices.ContainsFunc(needed.Nodes, isCopy),
 	}
 	return rewrite.Graph(ctx, &needed,
 		rewrite.Rule{Pattern: rewrite.Pattern{Op: rewrite.Is[graph.Primitive]}, Replace: s.fold},
@@ -30,6 +30,8 @@ func Graph(ctx context.Context, g *graph.Graph) *graph.Graph {
 		rewrite.Rule{Replace: s.merge},
 	)
 }
+
+func isCopy(n *graph.Node) bool { return graph.Is[graph.DeviceCopy](n.Op) }
 
 // simplifier holds what is known of one graph, whose nodes it is shown in order.
 type simplifier struct {
@@ -55,7 +57,8 @@ func (s *simplifier) fold(m *rewrite.Match) []*graph.Value {
 
 func simplifyRegions(m *rewrite.Match) []*graph.Value {
 	nested := m.Node.Op.(graph.Nested)
-	o := nested.WithRegions(list.Map(nested.Regions(), func(g *graph.Graph) *graph.Graph { return Graph(m.Context, g) }))
+	regions := list.Map(nested.Regions(), func(g *graph.Graph) *graph.Graph { return Graph(m.Context, g) })
+	o := nested.WithRegions(regions)
 	if rule, ok := o.(graph.Simplifier); ok {
 		if simpler := rule.Simplify(m.Builder, m.Args); simpler != nil {
 			return simpler
@@ -69,7 +72,7 @@ func (s *simplifier) merge(m *rewrite.Match) []*graph.Value {
 	o, result := m.Node.Op, m.Node.Results[0]
 	storedConstant := s.dependencies[result] == nil && !result.IsCheap()
 	// To merge these would tie their users to one device.
-	placedApart := graph.Is[graph.DeviceCopy](o) || s.hasCopies && storedConstant
+	placedApart := isCopy(m.Node) || s.hasCopies && storedConstant
 	if placedApart || graph.Is[graph.UserDefined](o) {
 		return nil
 	}

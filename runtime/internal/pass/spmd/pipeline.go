@@ -146,7 +146,8 @@ func (p pipelinePartitioner) partitionPart(i int, params []*mesh.Attr) pipeline.
 			params = slices.Concat(params, outputGradients)
 		}
 	}
-	passes := pipeline.Split(p.Pipeline, i, p.partition(part.Body, params, o), graph.Types(p.node.Results))
+	body := p.partition(part.Body, params, o)
+	passes := pipeline.Split(p.ctx, p.Pipeline, i, body, graph.Types(p.node.Results))
 	passes.Hops = list.Map(passes.Forward.Results[:passes.Forward.Gives], p.hop)
 	return passes
 }

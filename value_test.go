@@ -3,12 +3,14 @@ package tlua_test
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tlua/tlua"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -33,7 +35,6 @@ func TestValuesThatCannotCross(t *testing.T) {
 		"x: a Go chan int has no form": make(chan int),
 		"a Go struct {} has no form":   []any{struct{}{}},
 		"must be strings":              map[int]int{},
-		"beyond 2^53":                  int64(1<<53 + 1),
 		"contains itself":              cycle,
 		"must come from":               &tensor.Tensor{},
 		"cannot pass a chan int":       func(chan int) {},
@@ -120,5 +121,21 @@ func TestAHostsMeshLaysOutAScriptsTensor(t *testing.T) {
 	text := fmt.Sprint(got.Dims(), got.Partial(), got.Mesh().Equal(m), m.Shape(), m.Names(), m.IDs())
 	if want := "[[]] [0 1] true [2 3] [x y] [5 4 3 2 1 0]"; text != want {
 		t.Errorf("got %s, want %s", text, want)
+	}
+}
+
+func TestLargeIntegersAndNullsCrossWhole(t *testing.T) {
+	rt, err := tlua.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer rt.Close() //nolint:errcheck // Nothing is left to report.
+	next := func(id int64) int64 { return id + 2 }
+	const source = `local next, id, hash = ...
+		return next(id), tl.tensor(hash, "u64"):item(), tl.json.decode "[1, null]"`
+	got, err := rt.Run(t.Context(), "ids", source, next, int64(1<<53+1), uint64(1<<64-1))
+	want := []any{int64(1<<53 + 3), uint64(1<<64 - 1), []any{1.0, nil}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, %v", got, err)
 	}
 }

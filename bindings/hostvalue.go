@@ -48,8 +48,10 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 		return value.value
 	}
 	switch kind := v.Kind(); {
-	case v.CanInt() && (v.Int() > maxExact || v.Int() < -maxExact), v.CanUint() && v.Uint() > maxExact:
-		c.fail("%v is beyond 2^53, which a Lua number cannot hold; pass it as a string or in a tensor", value)
+	case v.CanInt() && (v.Int() > maxExact || v.Int() < -maxExact):
+		return c.integer(big.NewInt(v.Int()))
+	case v.CanUint() && v.Uint() > maxExact:
+		return c.integer(new(big.Int).SetUint64(v.Uint()))
 	case v.CanInt() || v.CanUint() || v.CanFloat() || kind == reflect.Bool || kind == reflect.String:
 		return c.toLua(value)
 	case kind == reflect.Func:
@@ -164,6 +166,7 @@ func (c call) assign(to reflect.Value, value any, name string) {
 	fields, isMap := value.(map[string]any)
 	_, isArray := value.(*client.Array)
 	text, isText := value.(string)
+	large, isLarge := value.(*big.Int)
 	switch kind, whole := t.Kind(), isNumber && n == float64(int64(n)); {
 	case value == nil && (kind == reflect.Interface || kind == reflect.Slice || kind == reflect.Map):
 	case kind == reflect.Interface, isArray && t == reflect.TypeFor[*tensor.Tensor]():
@@ -174,6 +177,10 @@ func (c call) assign(to reflect.Value, value any, name string) {
 		to.SetInt(int64(n))
 	case whole && to.CanUint() && n >= 0 && !to.OverflowUint(uint64(n)):
 		to.SetUint(uint64(n))
+	case isLarge && to.CanInt() && large.IsInt64() && !to.OverflowInt(large.Int64()):
+		to.SetInt(large.Int64())
+	case isLarge && to.CanUint() && large.IsUint64() && !to.OverflowUint(large.Uint64()):
+		to.SetUint(large.Uint64())
 	case isNumber && to.CanFloat():
 		to.SetFloat(n)
 	case isText && kind == reflect.String:

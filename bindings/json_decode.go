@@ -39,26 +39,29 @@ func (c call) decodeJSON(name string, r io.Reader, null lua.LValue) lua.LValue {
 		c.fail("%s is not UTF-8 at line %d", name, first+1)
 	}
 
-	var parsed exactJSON
-	err = json.Unmarshal(text, &parsed)
+	parsed, err := parseJSON(text)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
 		c.fail("%s is not JSON at line %d: %w", name, line, err)
 	}
 	c.check(err)
-	if parsed.value == nil {
+	if parsed == nil {
 		return lua.LNil
 	}
-	return jsonReader{call: c, source: name, null: null, tags: map[string]*lua.LTable{}}.convert(parsed.value)
+	return jsonReader{call: c, source: name, null: null, tags: map[string]*lua.LTable{}}.convert(parsed)
 }
 
-// exactJSON is any JSON value, with its numbers left as text.
-type exactJSON struct{ value any }
-
-func (e *exactJSON) UnmarshalJSON(text []byte) error {
+// parseJSON is json.Unmarshal, but leaves numbers as text.
+func parseJSON(text []byte) (value any, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	return decoder.Decode(&e.value)
+	err = decoder.Decode(&value)
+	rest := bytes.Trim(text[decoder.InputOffset():], " \t\r\n")
+	if err != nil || len(rest) > 0 {
+		// A decoder gives no place for a text that ends early, and does not mind one that goes on.
+		return nil, json.Unmarshal(text, new(json.RawMessage))
+	}
+	return value, nil
 }
 
 // jsonReader turns parsed JSON into Lua values.

@@ -64,7 +64,8 @@ func (w *jsonWriter) number(n float64) any {
 	if math.IsNaN(n) || math.IsInf(n, 0) {
 		w.fail("JSON has no number for %v", n)
 	}
-	if size := math.Abs(n); size > maxExact && size <= math.MaxUint64 {
+	size := math.Abs(n)
+	if size > maxExact && size <= math.MaxUint64 {
 		// Its fewest digits would be another integer: 2^63 would end in 6000, not 5808.
 		return json.Number(strconv.FormatFloat(n, 'f', 0, 64))
 	}

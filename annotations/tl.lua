@@ -196,7 +196,7 @@ local Report = {}
 ---@field recompute? "none"|"selective"|"full" "none" by default.
 ---@field flash_attention? boolean true by default.
 ---@field dtype? "bf16"|"f16"|"f32" "bf16" by default.
----@field stack? string|table A framework's habits: a name, or switches with `like`. By default that of the chip.
+---@field stack? string|table The training framework: a name, or switches with `like`. By default that of the chip.
 
 ---@class Flag
 ---@field [1] string The name, like "steps" for `--steps`. A dash becomes an underscore in the result.
@@ -281,7 +281,7 @@ local Plan = {}
 ---@class PipelineOptions
 ---@field mesh Mesh
 ---@field axis? string The mesh axis of the stages; "pp" by default.
----@field stages? Part[] A model of unlike parts, whose parameters are a list. They are dealt evenly to the stages.
+---@field stages? Part[] A model of unlike parts, whose parameters are a list. They are spread evenly over the stages.
 ---@field first? Part Or else a model of three parts, with the parameters `first`, `layers` and `last`.
 ---@field layer? Part It runs for each index of the first axis of `layers`.
 ---@field last? Part
@@ -468,6 +468,15 @@ Tensor.cast = tl.cast
 function tl.ceil(x) end
 Tensor.ceil = tl.ceil
 
+---x, but an error with the text unless all of the condition holds. The condition broadcasts to the
+---shape of x. Unlike assert it works under jit, where it runs if its result is used.
+---@param x TensorLike
+---@param condition boolean
+---@param text string
+---@return Tensor
+function tl.check(x, condition, text) end
+Tensor.check = tl.check
+
 ---x limited to the range from low to high.
 ---@param x TensorLike
 ---@param low? TensorLike
@@ -585,8 +594,8 @@ Tensor.div = tl.div
 function tl.dropout(x, rate) end
 Tensor.dropout = tl.dropout
 
----The box of x with the given sizes at starts, which are numbers or 0-d tensors, clamped so that it
----fits.
+---The box of x with the given sizes at starts. A start that is a number must let the box fit; one that
+---is a 0-d tensor is clamped so that it does.
 ---@param x TensorLike
 ---@param starts TensorLike
 ---@param sizes integer|integer[]
@@ -599,6 +608,13 @@ Tensor.dynamic_slice = tl.dynamic_slice
 ---@param ... TensorLike|{ dtype: DType? }
 ---@return Tensor
 function tl.einsum(spec, ...) end
+
+---The rows of x at some indices. As take, but a negative index, such as a padding label, is an error.
+---@param x TensorLike
+---@param indices TensorLike
+---@return Tensor
+function tl.embedding(x, indices) end
+Tensor.embedding = tl.embedding
 
 ---True where x equals y.
 ---@param x TensorLike
@@ -646,7 +662,7 @@ Tensor.flip = tl.flip
 function tl.floor(x) end
 Tensor.floor = tl.floor
 
----x / y rounded down.
+---x / y rounded down. An integer division by 0 is an error.
 ---@param x TensorLike
 ---@param y TensorLike
 ---@return Tensor
@@ -763,8 +779,9 @@ function tl.linalg.det(a) end
 ---@return Tensor v
 function tl.linalg.eigh(a) end
 
----The inverse of each matrix in the last two axes. A singular matrix gives NaN. A matrix with a
----non-finite element gives NaN. The work of a call is limited to that of one 4096×4096 matrix.
+---The inverse of each matrix in the last two axes. A matrix that is singular, or within the rounding
+---of its elements of being so, gives NaN. A matrix with a non-finite element gives NaN. The work of a
+---call is limited to that of one 4096×4096 matrix.
 ---@param a TensorLike
 ---@return Tensor
 function tl.linalg.inv(a) end
@@ -796,9 +813,9 @@ function tl.linalg.norm(x, axis, options) end
 ---@return Tensor r
 function tl.linalg.qr(a) end
 
----The x for which matmul(a, x) is b, a vector or matrices; leading axes broadcast. A singular matrix
----gives NaN. A matrix with a non-finite element gives NaN. The work of a call is limited to that of
----one 4096×4096 matrix.
+---The x for which matmul(a, x) is b, a vector or matrices; leading axes broadcast. A matrix that is
+---singular, or within the rounding of its elements of being so, gives NaN. A matrix with a non-finite
+---element gives NaN. The work of a call is limited to that of one 4096×4096 matrix.
 ---@param a TensorLike
 ---@param b TensorLike
 ---@return Tensor
@@ -937,7 +954,7 @@ Tensor.min = tl.min
 function tl.minimum(x, y) end
 Tensor.minimum = tl.minimum
 
----x % y, with the sign of y. For integers, x % 0 is 0.
+---x % y, with the sign of y. For integers, x % 0 is an error.
 ---@param x TensorLike
 ---@param y TensorLike
 ---@return Tensor
@@ -973,7 +990,7 @@ Tensor.neg = tl.neg
 function tl.on_device(x, device, options) end
 Tensor.on_device = tl.on_device
 
----A new last axis of size n, with a 1 at each index; f32 by default.
+---A new last axis of size n, with a 1 at each index, which must be from 0 to n - 1; f32 by default.
 ---@param indices TensorLike
 ---@param n integer
 ---@param dtype? DType
@@ -1892,8 +1909,9 @@ function tl.stablehlo.load(path, options) end
 ---@return Computation
 function tl.stablehlo.parse(text, options) end
 
----Compiles `f`, once for each combination of shapes, dtypes, devices, dist-attrs and non-tensor arguments. Pass a
----changing number as a 0-d tensor. The memory of a donated argument may be reused, and using it again is an error.
+---Compiles `f`, and again whenever the types of its tensors, or any other argument or variable that it reads, have
+---changed. Make a changing number a 0-d tensor. The memory of a donated argument may be reused, and using it again
+---is an error.
 ---@generic F: function
 ---@param f F
 ---@param options? { donate: integer[]? } arguments count from 0
@@ -1993,9 +2011,9 @@ function tl.tree.unflatten(flat) end
 function tl.allclose(a, b, options) end
 
 ---Predicts the time, memory and traffic of a step of training with AdamW.
----@param given EstimateSettings
+---@param settings EstimateSettings
 ---@return Report
-function tl.estimate(given) end
+function tl.estimate(settings) end
 
 ---Reads a script's flags, written `--name value` or `--name=value`, or `--name` alone for a boolean.
 ---`--help` prints them and exits. Wrong usage exits with status 2.
@@ -2069,7 +2087,7 @@ function tl.nn.linear(p, x) end
 ---@return { w: Tensor }
 function tl.nn.embedding_params(count, width, options) end
 
----The row of the table for each id.
+---The row of the table for each id. A negative id, such as a padding label, is an error.
 ---@param p { w: Tensor }
 ---@param ids Tensor
 ---@return Tensor
@@ -2274,7 +2292,7 @@ function Pipeline:whole(tree) end
 ---@return table|Tensor
 function Pipeline:batch(inputs) end
 
----The mean loss of a batch, whose rows are dealt in turn to the micro-batches. Its gradient runs the schedule.
+---The mean loss of a batch, whose rows go round-robin to the micro-batches. Its gradient runs the schedule.
 ---@param params table
 ---@param batch table|Tensor
 ---@return Tensor
@@ -2294,9 +2312,9 @@ function tl.progress(total, options) end
 
 ---Searches the degrees of parallelism, micro_batch, interleave, sequence_parallel and recompute, other than
 ---those that are given. The list prints as a table. If nothing fits it is empty, and says what would.
----@param given SearchSettings
+---@param options SearchSettings
 ---@return SearchResult[] results the fastest first
-function tl.search(given) end
+function tl.search(options) end
 
 ---Draws which devices hold which block of a tensor. Replicas are joined by commas, and the terms of a
 ---pending reduction by plus signs.

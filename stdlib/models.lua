@@ -63,7 +63,12 @@ end
 
 -- Calls a function of ids that are [batch, seq], though they may be given as lists, and as a single sequence.
 local function on_batch(name, ids, f)
-  if type(ids) == "table" then ids = tl.tensor(ids, "i32") end
+  if type(ids) == "table" then
+    for _, id in ipairs(tl.tree.leaves(ids)) do
+      if type(id) == "number" then check.argument(name, "each id", id, check.size) end
+    end
+    ids = tl.tensor(ids, "i32")
+  end
   if not are_ids(ids) then
     local got = check.is_tensor(ids) and type_text(ids) or type(ids)
     host.fail(name, "ids must be integers, [batch, seq] or [seq], with at least one token; got " .. got)
@@ -72,11 +77,14 @@ local function on_batch(name, ids, f)
   return f(ids:unsqueeze(0)):squeeze(0)
 end
 
-local function check_params(name, params, kind)
+local TIED_OUTPUT = check.absent("the config has tied = true")
+
+local function check_params(name, config, params, kind)
   if type(params) ~= "table" or not params.embed then
     host.fail(name, ("the first argument must be parameters, as in %s(model.params, ids)"):format(name))
   end
   check.argument(name, "params", params, kind)
+  if config.tied then check.argument(name, "params.head.output", params.head.output, TIED_OUTPUT) end
 end
 
 -- `fill` turns abstract parameters into those of the model.
@@ -95,12 +103,12 @@ local function model_of(name, config, plan, dtype, fill)
   local PARAMS, generate_batch = like(abstract), host.load("models/generate")(config)
 
   local function forward(params, ids)
-    check_params("model.forward", params, PARAMS)
+    check_params("model.forward", config, params, PARAMS)
     return on_batch("model.forward", ids, function(batch) return transformer.forward(params, batch, config, hooks) end)
   end
 
   local function generate(params, ids, count, options)
-    check_params("model.generate", params, PARAMS)
+    check_params("model.generate", config, params, PARAMS)
     return on_batch("model.generate", ids, function(batch) return generate_batch(params, batch, count, options) end)
   end
 

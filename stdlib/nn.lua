@@ -138,13 +138,13 @@ function nn.embedding_params(count, width, options)
   return { w = weight(count, width, options) }
 end
 
----The row of the table for each id.
+---The row of the table for each id. A negative id, such as a padding label, is an error.
 ---@param p { w: Tensor }
 ---@param ids Tensor
 ---@return Tensor
 function nn.embedding(p, ids)
   check.argument("nn.embedding", "p", p, EMBEDDING)
-  return tl.take(p.w, ids, 0)
+  return tl.embedding(p.w, ids)
 end
 
 ---@param width integer

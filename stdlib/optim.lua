@@ -13,7 +13,7 @@ local optim = {}
 ---@field update fun(self: Optimiser, params: table|Tensor, grads: table|Tensor, state: table): table|Tensor, table
 
 -- A tensor may stand for a number, so that one compiled step serves for any value.
-local NUMBER_OR_TENSOR = check.either(check.non_negative, check.tensor)
+local NUMBER_OR_TENSOR = check.either(check.non_negative, check.scalar)
 local SCHEDULE = check.kind("a function of the step", host.callable)
 local LEARNING_RATE = check.either(check.non_negative, SCHEDULE)
 
@@ -60,7 +60,7 @@ end
 ---@return table|Tensor
 function optim.clip_by_value(grads, limit)
   check.argument("optim.clip_by_value", "grads", grads, check.tensors)
-  check.argument("optim.clip_by_value", "limit", limit, NUMBER_OR_TENSOR)
+  check.argument("optim.clip_by_value", "limit", limit, check.either(check.non_negative, check.tensor))
   return tl.tree.map(function(grad) return grad:clip(-limit, limit) end, grads)
 end
 

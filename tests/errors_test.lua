@@ -36,6 +36,8 @@ local MISTAKES = {
   { "x:take(x, 1)", "take:", "f32[2,3]" },
   { "tl.cross_entropy(x[{ { 0, 1 } }], i)", "cross_entropy:", "3", "out of range" },
   { "tl.one_hot(i, 3)", "one_hot:", "3", "out of range" },
+  { "tl.embedding(x, -i + 2)", "embedding:", "-1", "out of range" },
+  { "tl.check(x, i:lt(3), '100% wrong')", "check: 100% wrong" },
   { "x + nil", "add:", "y is missing" },
   { "x:cast('f33')", "cast:", "f32" },
   { "x:sum(0, { keepdim = true })", "sum:", "keepdims" },
@@ -60,6 +62,12 @@ local MISTAKES = {
 for _, mistake in ipairs(MISTAKES) do
   test.case(mistake[1], function(t) refuses(t, unpack(mistake)) end)
 end
+
+test.case("the error of check is its text, and no more", function(t)
+  local x = tl.ones { 2 }
+  t:equal(t:fails("check:", tl.check, x, tl.tensor { true, false }, "%s of it"):match("check: (.*)"), "%s of it")
+  t:equal(tl.check(x, true, "never"), x)
+end)
 
 test.case("a mesh larger than its backend", function(t)
   if tl.backend():name() == "cpu" then t:skip("cpu has as many devices as a mesh asks for") end

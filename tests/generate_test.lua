@@ -119,6 +119,19 @@ test.case("a row ends at eos, and generation when all have", function(t)
   end
 end)
 
+test.case("logits that have overflowed give an error, and no tokens", function(t)
+  local model = load("llama", { dtype = "f16" })
+  local huge = tl.tree.map(function(x) return x * 6e4 end, model.params)
+  t:fails("the logits hold NaN", model.generate, huge, prompt, 2)
+end)
+
+test.case("ids of any integer dtype give integers", function(t)
+  local model = load("llama")
+  local want = model.generate(model.params, prompt, 2)
+  t:equal(model.generate(model.params, prompt:cast("u8"), 2), want)
+  t:equal(model.generate(model.params, prompt:cast("u64"), 2), want:cast("i64"))
+end)
+
 test.case("wrong arguments", function(t)
   local model = load("gpt2")
   local function refused(text, ...) t:fails(text, model.generate, model.params, ...) end

@@ -3,6 +3,7 @@ package op
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
@@ -10,6 +11,22 @@ import (
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
 )
+
+func assertions() []Def {
+	return []Def{{
+		Name:      "check",
+		Signature: "x, condition, text",
+		Doc: "x, but an error with the text unless all of the condition holds. The condition broadcasts to the shape " +
+			"of x. Unlike assert it works under jit, where it runs if its result is used.",
+		Samples: samples{{floats(5, 4), true, "never"}},
+		build: func(c *call) *value {
+			x := c.tensor("x")
+			holds := broadcastTo(cast(c.tensor("condition"), tensor.Bool), x.Shape)
+			const withoutElement = "%.0s"
+			return asserted(x, holds, strings.ReplaceAll(c.text("text"), "%", "%%")+withoutElement)
+		},
+	}}
+}
 
 // asserted returns x. When the program runs it fails unless all of ok, which has the shape of x, is true.
 // Problem is a format with one verb, for the first element at fault.

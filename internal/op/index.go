@@ -25,6 +25,16 @@ func indexings() []Def {
 		},
 		build: func(c *call) *value { return take(target(c)) },
 	}, {
+		Name:      "embedding",
+		Signature: "x, indices",
+		Doc:       "The rows of x at some indices. As take, but a negative index, such as a padding label, is an error.",
+		Samples:   samples{{floats(5, 4), ints(0, 5, 3, 4)}},
+		build: func(c *call) *value {
+			x := c.tensor("x")
+			rows := c.axis(x, 0)
+			return take(x, c.indices("indices", x.Shape[rows], false), rows)
+		},
+	}, {
 		Name:      "take_along",
 		Signature: "x, indices, axis",
 		Doc:       "For each line of x along an axis, the elements at that line's indices.",

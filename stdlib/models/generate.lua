@@ -39,6 +39,13 @@ local function decode(params, ids, config, cache, start)
   end)
 end
 
+-- Argmax gives a token even for NaN, which a draw refuses.
+local function greedy(logits)
+  local largest = logits:max(1, { keepdims = true })
+  local token = logits:argmax(1, { keepdims = true })
+  return tl.check(token, largest:eq(largest), "the logits hold NaN; if f16 overflows, use bf16 or f32")
+end
+
 -- The logits over the temperature, with the largest at 0. So none overflows, however near 0 the temperature is.
 local function tempered(logits, temperature)
   if logits:dtype() ~= "f64" then logits = logits:cast("f32") end
@@ -64,7 +71,7 @@ local function choose(logits, ended, sampling)
   if sampling.temperature then
     token = sample(logits, sampling.temperature, sampling.top_p)
   else
-    token = logits:argmax(1, { keepdims = true })
+    token = greedy(logits)
   end
   if not sampling.eos then return token, ended end
   token = ended:where(sampling.eos[0], token)
@@ -118,6 +125,7 @@ return function(config)
     local sampling = read_sampling(options, config)
     local batch, seq = unpack(ids:shape())
     if count == 0 then return ids end
+    if ids:dtype() == "u64" then ids = ids:cast("i64") end -- Joined to the i32 tokens, it would become a float.
     local logits, cache = prefill(params, ids, config, cache_length(seq + count - 1, config))
     local token, ended = choose(logits, tl.full({ batch, 1 }, false, "bool"), sampling)
     local tokens = { ids, token }

@@ -17,11 +17,17 @@ import (
 	"github.com/tlua/tlua/internal/printable"
 )
 
-// ramp rises evenly in lightness, so that it reads the same in grey. No value has the colour of missing.
-var (
-	ramp    = []color.Color{color.Gray{10}, color.RGBA{60, 40, 130, 255}, color.RGBA{30, 130, 150, 255}, color.RGBA{110, 200, 100, 255}, color.RGBA{250, 240, 110, 255}}
-	missing = color.RGBA{230, 60, 160, 255}
-)
+// ramp rises evenly in lightness, so that it reads the same in grey.
+var ramp = []color.Color{
+	color.Gray{10},
+	color.RGBA{60, 40, 130, 255},
+	color.RGBA{30, 130, 150, 255},
+	color.RGBA{110, 200, 100, 255},
+	color.RGBA{250, 240, 110, 255},
+}
+
+// nanColour is a pink that is nowhere on the ramp.
+var nanColour = color.RGBA{230, 60, 160, 255}
 
 const (
 	shades   = 256
@@ -43,34 +49,53 @@ func (gonum) HeatMap(f figure.HeatMap) ([]byte, error) {
 	}
 	palette := colourMap.Palette(shades).Colors()
 
-	// Rows go down from 0, so their coordinates are negative.
-	p := newPlot(f.Frame)
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = -0.5, float64(f.Columns)-0.5, 0.5-float64(f.Rows), 0.5
-	p.X.Tick.Marker, p.Y.Tick.Marker = cellTicks(f.Columns, f.ColumnNames, f.Width, 1), cellTicks(f.Rows, f.RowNames, f.Height, -1)
-	room := vg.Length(f.Width) * pixel * cellShare / vg.Length(f.Columns)
-	if slices.ContainsFunc(f.ColumnNames, func(name string) bool { return p.X.Tick.Label.Width(name) > room }) {
-		p.X.Tick.Label.Rotation, p.X.Tick.Label.XAlign, p.X.Tick.Label.YAlign = math.Pi/2, draw.XRight, draw.YCenter
-	}
-	p.X.Padding, p.Y.Padding = 0, 0
-
-	bar, strip := newPlot(figure.Frame{}), image.NewRGBA(image.Rect(0, 0, 1, shades))
-	for i, shade := range palette {
-		strip.Set(0, shades-1-i, shade)
-	}
-	bar.Add(plotter.NewImage(strip, 0, scale.low, 1, scale.high))
-	bar.HideX()
-	bar.X.Padding, bar.Y.Padding = 0, 0
+	p, bar := matrixAxes(f), colourBar(scale, palette)
 
 	return render(f.Frame, func(canvas draw.Canvas) {
-		barRoom := bar.DataCanvas(canvas).Min.X - canvas.Min.X + barWidth
+		barLabelsWidth := bar.DataCanvas(canvas).Min.X - canvas.Min.X
+		barRoom := barLabelsWidth + barWidth
 		axes := draw.Crop(canvas, 0, -barRoom-2*margin, 0, 0)
 		area := p.DataCanvas(axes)
 		width, height := max(int(area.Size().X/pixel), 1), max(int(area.Size().Y/pixel), 1)
 		p.Add(plotter.NewImage(cells(f, scale, palette, width, height), p.X.Min, p.Y.Min, p.X.Max, p.Y.Max))
 		p.Draw(axes)
-		canvas.Min.X, canvas.Min.Y, canvas.Max.Y = canvas.Max.X-barRoom, area.Min.Y, area.Max.Y
+
+		// The bar stands at the right, as high as the cells.
+		canvas.Min.X = canvas.Max.X - barRoom
+		canvas.Min.Y, canvas.Max.Y = area.Min.Y, area.Max.Y
 		bar.Draw(canvas)
 	})
+}
+
+// matrixAxes returns empty axes on which the cell of row r and column c is centred on (c, -r), so that rows go down.
+func matrixAxes(f figure.HeatMap) *plot.Plot {
+	p := newPlot(f.Frame)
+	p.X.Min, p.X.Max = -0.5, float64(f.Columns)-0.5
+	p.Y.Min, p.Y.Max = 0.5-float64(f.Rows), 0.5
+	p.X.Tick.Marker = cellTicks(f.Columns, f.ColumnNames, f.Width, 1)
+	p.Y.Tick.Marker = cellTicks(f.Rows, f.RowNames, f.Height, -1)
+	p.X.Padding, p.Y.Padding = 0, 0
+
+	label := &p.X.Tick.Label
+	columnWidth := vg.Length(f.Width) * pixel * cellShare / vg.Length(f.Columns)
+	isTooWide := func(name string) bool { return label.Width(name) > columnWidth }
+	if slices.ContainsFunc(f.ColumnNames, isTooWide) {
+		label.Rotation, label.XAlign, label.YAlign = math.Pi/2, draw.XRight, draw.YCenter
+	}
+	return p
+}
+
+// colourBar returns the key that shows the colour of each value.
+func colourBar(scale span, palette []color.Color) *plot.Plot {
+	strip := image.NewRGBA(image.Rect(0, 0, 1, shades))
+	for i, shade := range palette {
+		strip.Set(0, shades-1-i, shade)
+	}
+	bar := newPlot(figure.Frame{})
+	bar.Add(plotter.NewImage(strip, 0, scale.low, 1, scale.high))
+	bar.HideX()
+	bar.X.Padding, bar.Y.Padding = 0, 0
+	return bar
 }
 
 // colourScale returns the values that have the first and the last colour.
@@ -100,7 +125,8 @@ func colourScale(f figure.HeatMap) (span, error) {
 // several cells has the colour of their mean, and so shows a NaN among them.
 func cells(f figure.HeatMap, scale span, palette []color.Color, width, height int) image.Image {
 	picture := image.NewRGBA(image.Rect(0, 0, width, height))
-	covered := func(i, pixels, count int) (first, last int) {
+	// Of count cells over so many pixels, pixel i covers those from first up to but not including end.
+	covered := func(i, pixels, count int) (first, end int) {
 		first = i * count / pixels
 		return first, max((i+1)*count/pixels, first+1)
 	}
@@ -111,13 +137,14 @@ func cells(f figure.HeatMap, scale span, palette []color.Color, width, height in
 			sum := 0.0
 			for row := top; row < bottom; row++ {
 				for _, value := range f.Values[row*f.Columns:][left:right] {
-					sum += (min(max(value, scale.low), scale.high) - scale.low) / (scale.high - scale.low)
+					sum += scale.fraction(value)
 				}
 			}
-			if share := sum / float64((bottom-top)*(right-left)); math.IsNaN(share) {
-				picture.Set(x, y, missing)
+			mean := sum / float64((bottom-top)*(right-left))
+			if math.IsNaN(mean) {
+				picture.Set(x, y, nanColour)
 			} else {
-				picture.Set(x, y, palette[min(int(share*shades), shades-1)])
+				picture.Set(x, y, palette[min(int(mean*shades), shades-1)])
 			}
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/tlua/tlua/internal/printable"
 )
 
-// Curves take the colours in turn, and the next kind of dash when those run out.
 var (
 	colours = []color.RGBA{
 		{20, 100, 190, 255}, {230, 120, 0, 255}, {20, 150, 110, 255}, {200, 40, 60, 255},
@@ -27,41 +26,26 @@ var (
 
 func (gonum) Lines(f figure.Lines) ([]byte, error) {
 	shown := func(y float64) bool { return drawable(y) && (!f.LogY || y >= 1/largest) }
-	xs, ys := emptySpan, emptySpan
-	for _, curve := range f.Curves {
-		for i, y := range curve.Y {
-			if xs.add(curve.X[i]); shown(y) {
-				ys.add(y)
-			}
-		}
+	xs, ys, err := bounds(f, shown)
+	if err != nil {
+		return nil, err
 	}
-	switch {
-	case ys == emptySpan && f.LogY:
-		return nil, fmt.Errorf("%w: log_y shows only those above 0", errNothing)
-	case ys == emptySpan:
-		return nil, errNothing
-	case !drawable(xs.low) || !drawable(xs.high):
-		return nil, fmt.Errorf("x must be within ±%g", largest)
-	}
-	xs, ys = xs.widened(), ys.widened()
-
 	p, grid := newPlot(f.Frame), plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{230}, color.Gray{230}
 	p.Add(grid)
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = xs.low, xs.high, ys.low, ys.high
+	p.X.Min, p.X.Max = xs.low, xs.high
+	p.Y.Min, p.Y.Max = ys.low, ys.high
 	if f.LogY {
 		p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.TickerFunc(logTicks)
 	}
+
 	legend, legendWidth := p.Legend, vg.Length(0)
 	legend.Top, legend.Left, legend.Padding = true, true, 3
+	columnWidth := (xs.high - xs.low) / float64(f.Width)
 	for i, curve := range f.Curves {
-		style := draw.LineStyle{Color: colours[i%len(colours)], Width: 1.5 * pixel, Dashes: dashes[i/len(colours)%len(dashes)]}
-		for _, run := range runs(curve, shown, (xs.high-xs.low)/float64(f.Width)) {
-			if len(run) == 1 {
-				p.Add(&plotter.Scatter{XYs: run, GlyphStyle: draw.GlyphStyle{Color: style.Color, Radius: 2 * pixel, Shape: draw.CircleGlyph{}}})
-			} else {
-				p.Add(&plotter.Line{XYs: run, LineStyle: style})
-			}
+		style := curveStyle(i)
+		for _, segment := range segments(curve, shown, columnWidth) {
+			p.Add(lineOrDot(segment, style))
 		}
 		if name := printable.Text(curve.Name); name != "" {
 			legend.Add(name, &plotter.Line{LineStyle: style})
@@ -76,9 +60,50 @@ func (gonum) Lines(f figure.Lines) ([]byte, error) {
 	})
 }
 
-// runs cuts a curve at its gaps. Of the points in one column of the picture it keeps the first, the last
+// bounds returns the ranges of the two axes.
+func bounds(f figure.Lines, shown func(y float64) bool) (xs, ys span, err error) {
+	xs, ys = emptySpan, emptySpan
+	for _, curve := range f.Curves {
+		for i, y := range curve.Y {
+			xs.add(curve.X[i])
+			if shown(y) {
+				ys.add(y)
+			}
+		}
+	}
+	switch {
+	case ys == emptySpan && f.LogY:
+		err = fmt.Errorf("%w: log_y shows only those above 0", errNothing)
+	case ys == emptySpan:
+		err = errNothing
+	case !drawable(xs.low) || !drawable(xs.high):
+		err = fmt.Errorf("x must be within ±%g", largest)
+	}
+	return xs.widened(), ys.widened(), err
+}
+
+// curveStyle gives each curve the next colour, and the next kind of dash when the colours run out.
+func curveStyle(index int) draw.LineStyle {
+	return draw.LineStyle{
+		Color:  colours[index%len(colours)],
+		Dashes: dashes[index/len(colours)%len(dashes)],
+		Width:  1.5 * pixel,
+	}
+}
+
+// lineOrDot joins some points. A lone point has no line, and is drawn as a dot.
+func lineOrDot(points plotter.XYs, style draw.LineStyle) plot.Plotter {
+	if len(points) > 1 {
+		return &plotter.Line{XYs: points, LineStyle: style}
+	}
+	dot := draw.GlyphStyle{Color: style.Color, Radius: 2 * pixel, Shape: draw.CircleGlyph{}}
+	return &plotter.Scatter{XYs: points, GlyphStyle: dot}
+}
+
+// segments cuts a curve at its gaps. Of the points in one column of the picture it keeps the first, the last
 // and the extremes, which look the same as all of them. A column with no value to show is a gap.
-func runs(curve figure.Curve, shown func(y float64) bool, columnWidth float64) []plotter.XYs {
+// The values 1, 2, NaN, 4 in four columns give the segments 1, 2 and 4.
+func segments(curve figure.Curve, shown func(y float64) bool, columnWidth float64) []plotter.XYs {
 	all := []plotter.XYs{nil}
 	column := func(i int) float64 { return math.Floor((curve.X[i] - curve.X[0]) / columnWidth) }
 	for i := 0; i < len(curve.Y); {
@@ -99,5 +124,5 @@ func runs(curve figure.Curve, shown func(y float64) bool, columnWidth float64) [
 			all[len(all)-1] = append(all[len(all)-1], plotter.XY{X: curve.X[k], Y: curve.Y[k]})
 		}
 	}
-	return slices.DeleteFunc(all, func(run plotter.XYs) bool { return run == nil })
+	return slices.DeleteFunc(all, func(segment plotter.XYs) bool { return segment == nil })
 }

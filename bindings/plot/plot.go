@@ -27,7 +27,7 @@ func New() *bindings.Plotter { return (*bindings.Plotter)(figure.Seal(gonum{})) 
 
 type gonum struct{}
 
-// pixel is the length of one at the 96 dots an inch of both formats.
+// pixel is the length of a pixel. Both formats have 96 to the inch.
 const pixel = vg.Inch / vgimg.DefaultDPI
 
 const margin = 12 * pixel
@@ -35,11 +35,15 @@ const margin = 12 * pixel
 // newPlot returns empty axes with the frame's labels.
 func newPlot(frame figure.Frame) *plot.Plot {
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = printable.Text(frame.Title), printable.Text(frame.XLabel), printable.Text(frame.YLabel)
+	p.Title.Text = printable.Text(frame.Title)
+	p.X.Label.Text = printable.Text(frame.XLabel)
+	p.Y.Label.Text = printable.Text(frame.YLabel)
 	sans := func(size vg.Length) font.Font { return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size} }
-	p.Title.TextStyle.Font, p.Title.Padding, p.Legend.TextStyle.Font = sans(13), margin/2, sans(10)
+	p.Title.TextStyle.Font, p.Title.Padding = sans(13), margin/2
+	p.Legend.TextStyle.Font = sans(10)
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Label.Padding = sans(11), sans(10), margin/2
+		axis.Label.TextStyle.Font, axis.Label.Padding = sans(11), margin/2
+		axis.Tick.Label.Font = sans(10)
 		axis.Tick.Marker = plot.TickerFunc(roundTicks)
 	}
 	return p
@@ -76,6 +80,11 @@ var emptySpan = span{math.Inf(1), math.Inf(-1)}
 var errNothing = errors.New("there is no finite value to draw")
 
 func (s *span) add(x float64) { s.low, s.high = min(s.low, x), max(s.high, x) }
+
+// fraction returns how far along s a value is: 0 at or below its low end, and 1 at or above its high one.
+func (s span) fraction(x float64) float64 {
+	return (min(max(x, s.low), s.high) - s.low) / (s.high - s.low)
+}
 
 // widened gives room around values that are too close for ticks to tell apart.
 func (s span) widened() span {

@@ -39,7 +39,8 @@ func run(t *testing.T, options bindings.Options, source string) error {
 func drawn(t *testing.T, function, file, arguments string) []byte {
 	t.Helper()
 	t.Chdir(t.TempDir())
-	if err := run(t, bindings.Options{Plotter: plot.New()}, "tl.plot."+function+"('"+file+"', "+arguments+")"); err != nil {
+	source := "tl.plot." + function + "('" + file + "', " + arguments + ")"
+	if err := run(t, bindings.Options{Plotter: plot.New()}, source); err != nil {
 		t.Fatal(err)
 	}
 	data, err := os.ReadFile(file)
@@ -106,7 +107,8 @@ func TestEveryFormOfACurveDrawsTheSame(t *testing.T) {
 func TestHeatMapHasRowZeroOnTop(t *testing.T) {
 	p := picture(t, "heatmap", "{ { 0, 1 }, { 2, 0/0 } }")
 	grey := func(x, y int) uint8 { return color.GrayModel.Convert(p.At(x, y)).(color.Gray).Y }
-	if low, middle, high := grey(200, 120), grey(550, 120), grey(200, 350); low > 30 || middle < 70 || middle > 160 || high < 200 {
+	low, middle, high := grey(200, 120), grey(550, 120), grey(200, 350)
+	if low > 30 || middle < 70 || middle > 160 || high < 200 {
 		t.Errorf("0, 1 and 2 have the greys %d, %d and %d", low, middle, high)
 	}
 	if r, g, _, _ := p.At(550, 350).RGBA(); r < 2*g {
@@ -139,7 +141,10 @@ func TestLabelsStayTextInSVG(t *testing.T) {
 }
 
 func TestExtremeValuesAreDrawn(t *testing.T) {
-	for _, values := range []string{"{ 5 }", "{ 0, 0 }", "{ 1, 1 + 2^-52 }", "{ -1e300, 1e300 }", "{ 1e-320, 1 }", "{ 1e-300, 1e300 }", "{ 1/0, 2, 1 }"} {
+	for _, values := range []string{
+		"{ 5 }", "{ 0, 0 }", "{ 1, 1 + 2^-52 }", "{ -1e300, 1e300 }",
+		"{ 1e-320, 1 }", "{ 1e-300, 1e300 }", "{ 1/0, 2, 1 }",
+	} {
 		if curveTop(picture(t, "lines", values), 0, 800) < 0 {
 			t.Errorf("%s has no curve", values)
 		}
@@ -178,7 +183,8 @@ func TestBadInputWritesNothing(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", call, err, want)
 		}
 	}
-	if err := run(t, bindings.Options{}, `tl.plot.lines("a.png", { 1 })`); err == nil || !strings.Contains(err.Error(), "Options.Plotter") {
+	err := run(t, bindings.Options{}, `tl.plot.lines("a.png", { 1 })`)
+	if err == nil || !strings.Contains(err.Error(), "Options.Plotter") {
 		t.Errorf("with no plotter: got %v", err)
 	}
 	if files, _ := os.ReadDir("."); len(files) > 0 {

@@ -7,7 +7,8 @@ import (
 	"gonum.org/v1/plot"
 )
 
-// roundStep returns the least of 1, 2 or 5 times a power of ten that cuts a length into at most 8 parts.
+// roundStep returns the least of 1, 2 or 5 times a power of ten that cuts a length into at most 8 parts:
+// 20 for 100, and 0.5 for 3.
 func roundStep(length float64) float64 {
 	power := math.Pow(10, math.Floor(math.Log10(length/8)))
 	for _, factor := range []float64{1, 2, 5} {
@@ -18,6 +19,7 @@ func roundStep(length float64) float64 {
 	return 10 * power
 }
 
+// roundTicks marks the multiples of a round step.
 func roundTicks(low, high float64) (ticks []plot.Tick) {
 	step := roundStep(high - low)
 	for i := math.Ceil(low / step); i*step <= high+step*1e-9; i++ {

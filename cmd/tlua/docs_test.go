@@ -64,7 +64,7 @@ func TestDocsExamplesRun(t *testing.T) {
 			case "sh":
 				f.expect(b, f.run(tluaLines(b.code), "sh", "-e"))
 			case "console":
-				f.converse(b.code)
+				f.typeInREPL(b.code)
 			case "python":
 				if python, ok := os.LookupEnv("TLUA_JAX_PYTHON"); ok {
 					f.run(b.code, python, "-")
@@ -124,14 +124,15 @@ func (f folder) expect(b block, got string) {
 	rest := squeeze(got)
 	for _, comment := range printed.FindAllStringSubmatch(b.code, -1) {
 		_, after, found := strings.Cut(rest, squeeze(comment[1]))
-		if rest = "\n" + after; !found {
+		rest = "\n" + after
+		if !found {
 			f.Fatalf("%s\nis not among:\n%s", comment[0], got)
 		}
 	}
 }
 
-// converse types the entries of a session into the REPL, and expects the other lines.
-func (f folder) converse(session string) {
+// typeInREPL types the entries of a session into the REPL, and expects the other lines.
+func (f folder) typeInREPL(session string) {
 	f.Helper()
 	var b block
 	for line := range strings.Lines(session) {
@@ -181,8 +182,10 @@ var codeSpan = regexp.MustCompile("`([^`\n]+)`")
 func tluaColumn(page string) (entries string) {
 	inside := false
 	for line := range strings.Lines(page) {
-		inside = line == "| JAX | PyTorch | tlua |\n" || inside && strings.HasPrefix(line, "|")
-		if cells := strings.Split(line, "|"); inside {
+		isHeader, isRow := line == "| JAX | PyTorch | tlua |\n", strings.HasPrefix(line, "|")
+		inside = isHeader || inside && isRow
+		if inside {
+			cells := strings.Split(line, "|")
 			for _, span := range codeSpan.FindAllStringSubmatch(cells[len(cells)-2], -1) {
 				entries += span[1] + "\n"
 			}

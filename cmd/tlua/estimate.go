@@ -18,78 +18,96 @@ import (
 )
 
 func estimateCommand() *cobra.Command {
-	return settingsCommand(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "estimate [flags]",
 		Short: "Predict a step of training a model on a cluster",
 		Example: `  tlua estimate --model llama3-8b --backend h100_64 --seq 8192 --global-batch 64 --fsdp 64
-  tlua estimate --model config.json --backend h100_512 --seq 8192 --global-batch 512 --tp 8 --pp 4 --dp 16 --report r.html`,
-	}, "return tl.estimate(...)", func(o *output, results []any) error {
-		return o.print(results[0], results[0], results[0].(*report.Report))
+  tlua estimate --model config.json --backend h100_64 --seq 8192 --global-batch 64 --tp 8 --dp 8 --report r.html`,
+	}
+	runWithSettings(command, "return tl.estimate(...)", func(o *output, results []any) error {
+		estimate := results[0].(*report.Report)
+		return o.print(estimate, estimate, estimate)
 	})
+	return command
 }
 
 func searchCommand() *cobra.Command {
-	command := settingsCommand(&cobra.Command{
+	const purpose = "Find the fastest layouts for training a model on a cluster"
+	command := &cobra.Command{
 		Use:   "search [flags]",
-		Short: "Find the fastest layouts for training a model on a cluster",
-		Long:  "Find the fastest layouts for training a model on a cluster. A degree or a choice that is given is kept, and the rest are searched.",
+		Short: purpose,
+		Long:  purpose + ". A degree or a choice that is given is kept, and the rest are searched.",
 		Example: `  tlua search --model llama3-70b --backend h100_256 --seq 8192 --global-batch 256
   tlua search --model mixtral-8x7b --backend h100_64 --seq 4096 --global-batch 256 --tp 1 --report best.html`,
-	}, "local results = tl.search(...) return tostring(results), unpack(results)", func(o *output, results []any) error {
-		if len(results) == 1 {
-			return fmt.Errorf("%s", results[0])
+	}
+	const chunk = "local results = tl.search(...) return tostring(results), unpack(results)"
+	runWithSettings(command, chunk, func(o *output, results []any) error {
+		text, layouts := results[0], results[1:]
+		if len(layouts) == 0 { // The text says why none fits.
+			return fmt.Errorf("%s", text)
 		}
-		return o.print(results[0], results[1:], results[1].(map[string]any)["report"].(*report.Report))
+		best := layouts[0].(map[string]any)
+		return o.print(text, layouts, best["report"].(*report.Report))
 	})
-	// pflag shows no default that is its type's zero.
+	// These have no default here, and pflag shows none that is its type's zero.
 	zeros := map[string]string{"int": "0", "bool": "false", "string": ""}
 	for name := range strings.FieldsSeq("micro-batch dp fsdp tp pp cp ep interleave sequence-parallel recompute") {
 		flag := command.Flags().Lookup(name)
-		flag.DefValue, flag.Usage = zeros[flag.Value.Type()], flag.Usage+" (searched unless given)"
+		flag.DefValue = zeros[flag.Value.Type()]
+		flag.Usage += " (searched unless given)"
 	}
 	command.Flags().Int("count", 10, "show the best `N`")
 	command.Flags().Bool("quiet", false, "show no progress")
 	return command
 }
 
-// settingsCommand completes a command whose flags are the keys of tl.estimate. It hands them to a chunk of Lua.
-func settingsCommand(command *cobra.Command, chunk string, show func(o *output, results []any) error) *cobra.Command {
-	var o output
-	flags := command.Flags()
+// defineSettings defines a flag for each key of tl.estimate.
+func defineSettings(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.String("model", "", "a preset such as llama3-8b, the path of a config.json, or a table as JSON")
 	flags.String("backend", "", "the cluster, such as h100_512 or tpu_v5p_4x4x8")
 	flags.Int("seq", 0, "tokens in a sequence")
 	flags.Int("global-batch", 0, "sequences in a step")
-	for _, degree := range [][2]string{
-		{"micro-batch", "sequences that a replica takes at once"}, {"dp", "data parallelism"}, {"fsdp", "data parallelism that splits the parameters"},
-		{"tp", "tensor parallelism"}, {"pp", "pipeline stages"}, {"cp", "context parallelism"}, {"ep", "expert parallelism, within dp*fsdp"},
-		{"interleave", "chunks of layers on each stage"},
-	} {
-		flags.Int(degree[0], 1, degree[1])
-	}
+	flags.Int("micro-batch", 1, "sequences that a replica takes at once")
+	flags.Int("dp", 1, "data parallelism")
+	flags.Int("fsdp", 1, "data parallelism that splits the parameters")
+	flags.Int("tp", 1, "tensor parallelism")
+	flags.Int("pp", 1, "pipeline stages")
+	flags.Int("cp", 1, "context parallelism")
+	flags.Int("ep", 1, "expert parallelism, within dp*fsdp")
+	flags.Int("interleave", 1, "chunks of layers on each stage")
 	flags.String("schedule", "1f1b", "1f1b or gpipe")
 	flags.Bool("sequence-parallel", true, "split the sequence over tp between layers")
 	flags.String("recompute", "none", "none, selective or full")
 	flags.Bool("flash-attention", true, "never store the scores of attention")
 	flags.String("dtype", "bf16", "bf16, f16 or f32")
-	flags.String("stack", "", "a framework, such as torchtitan, or switches as JSON (default megatron, or maxtext on TPUs)")
-	o.addFlags(command)
+	flags.String("stack", "",
+		"a framework, such as torchtitan, or switches as JSON (default megatron, or maxtext on TPUs)")
+}
+
+// runWithSettings has a command hand its flags to a chunk of Lua, and the chunk's results to show.
+func runWithSettings(command *cobra.Command, chunk string, show func(o *output, results []any) error) {
+	var o output
+	defineSettings(command.Flags())
+	o.defineFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if len(args) > 0 {
-			return usageError{fmt.Errorf("%s takes only flags, got %q; write a boolean like --sequence-parallel=false", command.Name(), args[0])}
+			const advice = "write a boolean like --sequence-parallel=false"
+			return usageErrorf("%s takes only flags, got %q; %s", command.Name(), args[0], advice)
 		}
-		settings, err := settingsOf(flags)
-		if err = cmp.Or(err, o.check()); err != nil {
+		settings, err := settingsOf(command.Flags())
+		if err != nil {
 			return err
 		}
-		results, err := runSettings(command.Context(), chunk, settings)
+		if err := checkReportPath(o.report); err != nil {
+			return err
+		}
+		results, err := runChunk(command.Context(), chunk, settings)
 		if err != nil {
 			return err
 		}
 		return show(&o, results)
 	}
-	return command
 }
 
 // settingsOf returns the flags that were given, by their keys in Lua.
@@ -97,27 +115,29 @@ func settingsOf(flags *pflag.FlagSet) (settings map[string]any, err error) {
 	settings = map[string]any{}
 	flags.VisitAll(func(flag *pflag.Flag) {
 		key, text := strings.ReplaceAll(flag.Name, "-", "_"), flag.Value.String()
-		switch {
-		case !flag.Changed || key == "json" || key == "report":
-		case flag.Value.Type() == "string" && !strings.HasPrefix(text, "{"):
-			settings[key] = text
-		default:
-			var value any
-			if fault := json.Unmarshal([]byte(text), &value); fault != nil {
-				err = usageError{fmt.Errorf("--%s: %w", flag.Name, fault)}
-			}
-			settings[key] = value
+		isForOutput := key == "json" || key == "report"
+		if !flag.Changed || isForOutput {
+			return
 		}
+		// pflag writes numbers and booleans as JSON does, and a table is given as JSON.
+		isJSON := flag.Value.Type() != "string" || strings.HasPrefix(text, "{")
+		var value any = text
+		if isJSON {
+			if fault := json.Unmarshal([]byte(text), &value); fault != nil {
+				err = usageErrorf("--%s: %w", flag.Name, fault)
+			}
+		}
+		settings[key] = value
 	})
 	for _, required := range []string{"model", "backend", "seq", "global-batch"} {
 		if !flags.Changed(required) {
-			return nil, usageError{fmt.Errorf("--%s is missing: %s", required, flags.Lookup(required).Usage)}
+			return nil, usageErrorf("--%s is missing: %s", required, flags.Lookup(required).Usage)
 		}
 	}
 	return settings, err
 }
 
-func runSettings(ctx context.Context, chunk string, settings map[string]any) ([]any, error) {
+func runChunk(ctx context.Context, chunk string, settings map[string]any) ([]any, error) {
 	debug.SetGCPercent(400) // Tracing makes much garbage, and keeps little.
 	s, err := session.Open(session.Options{})
 	if err != nil {

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -31,7 +29,7 @@ func exampleCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case len(args) == 0 && command.Flags().NFlag() > 0:
-				return usageError{errors.New("example needs a NAME after its flags; tlua example lists them")}
+				return usageErrorf("example needs a NAME after its flags; tlua example lists them")
 			case len(args) == 0:
 				return listExamples(command.OutOrStdout(), sources)
 			}
@@ -55,15 +53,19 @@ func exampleCommand() *cobra.Command {
 
 // exampleSources leaves out the suites, which only tlua test can run.
 func exampleSources() (map[string]string, error) {
-	files, err := fs.Glob(scripts.Examples, "*.lua")
+	files, _ := fs.Glob(scripts.Examples, "*.lua") // The pattern is valid.
 	sources := map[string]string{}
 	for _, file := range files {
-		if !strings.HasSuffix(file, "_test.lua") {
-			text, failure := scripts.Examples.ReadFile(file)
-			sources[strings.TrimSuffix(file, ".lua")], err = string(text), cmp.Or(err, failure)
+		if strings.HasSuffix(file, "_test.lua") {
+			continue
 		}
+		text, err := scripts.Examples.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		sources[strings.TrimSuffix(file, ".lua")] = string(text)
 	}
-	return sources, err
+	return sources, nil
 }
 
 func listExamples(out io.Writer, sources map[string]string) error {

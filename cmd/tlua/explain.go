@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +26,7 @@ func explainCommand() *cobra.Command {
   python dump.py | tlua explain - --backend tpu_v5p_2x2x2 --json`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return usageError{fmt.Errorf("explain takes one file, got %d", len(args))}
+				return usageErrorf("explain takes one file, got %d", len(args))
 			}
 			return e.run(command.Context(), args[0])
 		},
@@ -37,13 +35,12 @@ func explainCommand() *cobra.Command {
 	flags.StringVar(&e.backend, "backend", "cpu", "simulate `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
 	flags.StringVar(&e.mesh, "mesh", "", "give axes of the module's mesh new `SIZES`, such as dp=8,tp=8")
 	flags.StringVar(&e.entry, "entry", "", "explain `FUNCTION` (default main)")
-	flags.StringVar(&e.report, "report", "", "also write the report to `FILE`: .html, .json or .trace.json")
-	flags.BoolVar(&e.json, "json", false, "print the report as JSON")
+	e.defineFlags(command)
 	return command
 }
 
 func (e explanation) run(ctx context.Context, path string) error {
-	if err := e.check(); err != nil {
+	if err := checkReportPath(e.report); err != nil {
 		return err
 	}
 	r, err := e.simulate(ctx, path)
@@ -62,17 +59,16 @@ func (e explanation) simulate(ctx context.Context, path string) (*report.Predict
 	options := client.ReadOptions{Entry: e.entry}
 	if e.mesh != "" {
 		options.Resize, err = mesh.Parse(e.mesh)
+		if err != nil {
+			return nil, usageError{err}
+		}
 	}
-	file, name := os.Stdin, "stdin"
-	if err == nil && path != "-" {
-		file, err = os.Open(path)
-		name = path
-	}
+	file, err := openInput(path)
 	if err != nil {
 		return nil, usageError{err}
 	}
 	defer file.Close() //nolint:errcheck // It is only read.
-	comp, names, err := c.ReadStableHLOWith(ctx, name, file, options)
+	comp, names, err := c.ReadStableHLOWith(ctx, inputName(path), file, options)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +78,7 @@ func (e explanation) simulate(ctx context.Context, path string) (*report.Predict
 		return nil, err
 	}
 	r := simulated.Prediction()
-	for _, row := range r.Collectives {
+	for _, row := range r.Collectives { // A remedy names its tensor as the module does.
 		for i, remedy := range row.Remedies {
 			row.Remedies[i].Name = "argument " + names.Parameters[remedy.Tensor]
 		}

@@ -27,16 +27,17 @@ func version() string {
 
 // printingCommand is a subcommand that takes no arguments and prints a text.
 func printingCommand(name, purpose string, text func() (string, error)) *cobra.Command {
-	return &cobra.Command{Use: name, Short: purpose, RunE: func(_ *cobra.Command, args []string) error {
+	run := func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
-			return usageError{fmt.Errorf("%s takes no arguments, got %q", name, args[0])}
+			return usageErrorf("%s takes no arguments, got %q", name, args[0])
 		}
 		output, err := text()
 		if err == nil {
 			_, err = os.Stdout.WriteString(output)
 		}
 		return err
-	}}
+	}
+	return &cobra.Command{Use: name, Short: purpose, RunE: run}
 }
 
 func annotationsCommand() *cobra.Command {
@@ -73,13 +74,15 @@ func listBackends() (string, error) {
 	rate := func(bytes float64) string { return units.Bytes(bytes) + "/s" }
 	for _, name := range slices.Sorted(maps.Keys(catalog.Chips())) {
 		c := catalog.Chips()[name]
-		row(name, units.Flops(c.Flops)+"/s", units.Bytes(c.Memory), rate(c.MemoryBandwidth), rate(c.LinkBandwidth), rate(c.NetworkBandwidth))
+		row(name, units.Flops(c.Flops)+"/s", units.Bytes(c.Memory),
+			rate(c.MemoryBandwidth), rate(c.LinkBandwidth), rate(c.NetworkBandwidth))
 	}
 	row()
 	row("NETWORK", "ADDED LATENCY", "EFFICIENCY")
 	networks := sim.Networks()
 	for _, name := range slices.Sorted(maps.Keys(networks)) {
-		row(name, units.Seconds(networks[name].NetworkLatency), fmt.Sprintf("%.0f%%", 100*networks[name].NetworkEfficiency))
+		network := networks[name]
+		row(name, units.Seconds(network.NetworkLatency), fmt.Sprintf("%.0f%%", 100*network.NetworkEfficiency))
 	}
 	err := table.Flush()
 	return text.String(), err

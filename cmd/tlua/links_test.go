@@ -16,8 +16,10 @@ var (
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
 	// sourcePath is a path of the checkout, in backquotes or as the argument of a go command.
-	sourcePath = regexp.MustCompile("(?:`| \\./)((?:annotations|bindings|cmd|devices|docs|internal|runtime|scripts|stdlib|tests)/[\\w./-]*)[` \n]")
+	sourcePath = regexp.MustCompile("(?:`| \\./)((?:" + topFolders + ")/[\\w./-]*)[` \n]")
 )
+
+const topFolders = "annotations|bindings|cmd|devices|docs|internal|runtime|scripts|stdlib|tests"
 
 func TestDocsPointAtWhatExists(t *testing.T) {
 	eachPage(t, func(t *testing.T, path, page string) {
@@ -40,9 +42,11 @@ func TestDocsPointAtWhatExists(t *testing.T) {
 	})
 }
 
+// anchors lists the headings as links name them: "## `os`, `io`" is os-io.
 func anchors(page string) (names []string) {
 	for _, match := range heading.FindAllStringSubmatch(page, -1) {
-		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+		words := punctuation.ReplaceAllString(strings.ToLower(match[1]), "")
+		names = append(names, strings.ReplaceAll(words, " ", "-"))
 	}
 	return names
 }

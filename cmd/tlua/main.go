@@ -27,6 +27,8 @@ const (
 // usageError is a command line that makes no sense.
 type usageError struct{ error }
 
+func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
 func main() { os.Exit(run()) }
 
 func run() int {
@@ -41,7 +43,8 @@ func run() int {
 		return statusTerminated
 	}
 	if errors.As(err, &usageError{}) {
-		err = fmt.Errorf("%w\nSee %s --help.", err, command.CommandPath()) //nolint:staticcheck // It is the last thing printed.
+		advice := "See " + command.CommandPath() + " --help."
+		err = fmt.Errorf("%w\n%s", err, advice)
 	}
 	return exitStatus(err)
 }
@@ -101,9 +104,11 @@ func rootCommand() *cobra.Command {
 	v.defineScriptFlags(command)
 	flags := command.Flags()
 	flags.StringArrayVarP(&v.statements, "execute", "e", nil, "run `CODE` before any script")
-	flags.BoolVar(&v.sandbox, "sandbox", false, "limit the script's memory and steps, and let it read only its own folder")
+	flags.BoolVar(&v.sandbox, "sandbox", false,
+		"limit the script's memory and steps, and let it read only its own folder")
 	command.AddCommand(
-		estimateCommand(), searchCommand(), testCommand(), explainCommand(), exampleCommand(), backendsCommand(), annotationsCommand(),
+		estimateCommand(), searchCommand(), testCommand(), explainCommand(),
+		exampleCommand(), backendsCommand(), annotationsCommand(),
 	)
 	command.TraverseChildren = slices.Contains(os.Args, "-") // Or cobra takes the word after it for a subcommand.
 	return command

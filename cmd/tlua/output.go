@@ -3,7 +3,9 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -17,14 +19,22 @@ type output struct {
 	json   bool
 }
 
-func (o *output) addFlags(command *cobra.Command) {
+func (o *output) defineFlags(command *cobra.Command) {
 	command.Flags().StringVar(&o.report, "report", "", "also write the report to `FILE`: .html, .json or .trace.json")
 	command.Flags().BoolVar(&o.json, "json", false, "print JSON")
 }
 
-func (o *output) check() error {
-	if err := (&invocation{report: o.report}).checkReport(); err != nil {
-		return usageError{err}
+// checkReportPath refuses before the run a --report that could only fail after it.
+func checkReportPath(path string) error {
+	if path == "" {
+		return nil
+	}
+	if err := report.CheckPath(path); err != nil {
+		return usageErrorf("--report: %w", err)
+	}
+	folder := filepath.Dir(path)
+	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+		return usageErrorf("--report: there is no folder %q", folder)
 	}
 	return nil
 }
@@ -32,9 +42,7 @@ func (o *output) check() error {
 // print shows the text or the data, and saves the report if that is asked for.
 func (o *output) print(text, data any, r *report.Report) (err error) {
 	if o.json {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(data)
+		err = printJSON(os.Stdout, data)
 	} else {
 		_, err = fmt.Println(text)
 	}
@@ -42,4 +50,10 @@ func (o *output) print(text, data any, r *report.Report) (err error) {
 		return err
 	}
 	return r.Save(o.report, source.Anywhere)
+}
+
+func printJSON(out io.Writer, data any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(data)
 }

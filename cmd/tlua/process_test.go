@@ -39,7 +39,8 @@ func TestInterruptGivesStatus130(t *testing.T) {
 			if err := command.Process.Signal(os.Interrupt); err != nil {
 				t.Fatal(err)
 			}
-			if err := command.Wait(); command.ProcessState.ExitCode() != 130 || stderr.String() != "tlua: interrupted\n" {
+			err := command.Wait()
+			if command.ProcessState.ExitCode() != 130 || stderr.String() != "tlua: interrupted\n" {
 				t.Errorf("got %v and %q", err, stderr)
 			}
 		})

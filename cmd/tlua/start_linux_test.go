@@ -18,7 +18,8 @@ func BenchmarkStart(b *testing.B) {
 		b.Fatal(err, string(output))
 	}
 	for b.Loop() {
-		if output, err := exec.Command(binary, "-e", code).Output(); err != nil || !strings.HasPrefix(string(output), "2 ") {
+		output, err := exec.Command(binary, "-e", code).Output()
+		if err != nil || !strings.HasPrefix(string(output), "2 ") {
 			b.Fatal(err, string(output))
 		}
 	}

@@ -44,7 +44,8 @@ func openTerminal(t *testing.T, home string, env []string, args ...string) *term
 		defer close(term.chunks)
 		for buffer := make([]byte, 4096); ; {
 			n, err := device.Read(buffer)
-			if term.chunks <- string(buffer[:n]); err != nil {
+			term.chunks <- string(buffer[:n])
+			if err != nil {
 				return
 			}
 		}
@@ -71,7 +72,8 @@ func (t *terminal) expect(pattern string) {
 			for len(t.chunks) > 0 { // A search after each small piece would be slow.
 				chunk += <-t.chunks
 			}
-			if t.screen += chunk; open {
+			t.screen += chunk
+			if open {
 				continue
 			}
 		case <-timeout:
@@ -134,7 +136,12 @@ func TestTerminalCompletes(t *testing.T) {
 func TestTerminalInterruptKeepsTheState(t *testing.T) {
 	term := openTerminal(t, t.TempDir(), nil)
 	term.answers("local x = tl.random.normal { 700, 700 }\rx:size()\r", "490000")
-	for _, work := range []string{"while true do end", "while true do x:matmul(x) end", "while true do tl.linalg.svd(x) end", "io.read()"} {
+	for _, work := range []string{
+		"while true do end",
+		"while true do x:matmul(x) end",
+		"while true do tl.linalg.svd(x) end",
+		"io.read()",
+	} {
 		term.send("print(6 * 7) " + work + "\r")
 		term.expect(`42\r\n`)
 		term.send(ctrlC)

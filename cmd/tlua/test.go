@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tlua/tlua/devices"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/testrun"
 )
 
@@ -49,7 +49,7 @@ func testCommand() *cobra.Command {
 func (f testFlags) test(ctx context.Context, out io.Writer, paths []string) error {
 	match, err := regexp.Compile(f.run)
 	if err != nil {
-		return usageError{fmt.Errorf("--run: %w", err)}
+		return usageErrorf("--run: %w", err)
 	}
 	for _, name := range f.backends {
 		if _, err := devices.NewCatalog(nil).Open(name); err != nil {
@@ -63,46 +63,52 @@ func (f testFlags) test(ctx context.Context, out io.Writer, paths []string) erro
 	case err != nil:
 		return usageError{err}
 	case len(targets) == 0:
-		return usageError{fmt.Errorf("there is no *_test.lua in %s", strings.Join(paths, " or "))}
+		return usageErrorf("there is no *_test.lua in %s", strings.Join(paths, " or "))
 	}
-	if targets = testrun.Select(targets, f.backends, f.tags); f.list {
+	targets = testrun.Select(targets, f.backends, f.tags)
+	if f.list {
 		return f.listTargets(out, targets, match)
 	}
 	return f.runTargets(ctx, out, targets, match)
 }
 
 func (f testFlags) listTargets(out io.Writer, targets []testrun.Target, match *regexp.Regexp) error {
-	targets = slices.DeleteFunc(targets, func(t testrun.Target) bool { return t.Err == nil && !match.MatchString(t.Name) })
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, t := range targets {
 		if t.Err != nil {
 			return t.Err
 		}
-		if !f.json {
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", t.Name, t.File, strings.Join(t.Tags, ",")) // Flush reports an error.
-		}
 	}
+	targets = list.Filter(targets, func(t testrun.Target) bool { return match.MatchString(t.Name) })
 	if f.json {
-		return printTestJSON(out, targets)
+		return printJSONList(out, targets)
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, t := range targets {
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", t.Name, t.File, strings.Join(t.Tags, ",")) // Flush reports an error.
 	}
 	return table.Flush()
 }
 
-func (f testFlags) runTargets(ctx context.Context, out io.Writer, targets []testrun.Target, match *regexp.Regexp) (err error) {
+func (f testFlags) runTargets(
+	ctx context.Context, out io.Writer, targets []testrun.Target, match *regexp.Regexp,
+) error {
 	var junit *os.File
+	var err error
 	if f.junit != "" { // A bad path shows before the run, not after it.
-		if junit, err = os.Create(f.junit); err != nil {
+		junit, err = os.Create(f.junit)
+		if err != nil {
 			return usageError{err}
 		}
 	}
-	options := testrun.Options{Match: match, Manual: slices.Contains(f.tags, "manual") || slices.Contains(f.tags, "disabled")}
+	wantsManual := slices.Contains(f.tags, "manual") || slices.Contains(f.tags, "disabled")
+	options := testrun.Options{Match: match, Manual: wantsManual}
 	if !f.json {
 		options.Done = func(r testrun.Result) { _, _ = fmt.Fprintln(out, r) } // The last line reports an error.
 	}
 	results := testrun.Run(ctx, targets, options)
 	tally := testrun.Count(results...)
 	if f.json {
-		err = printTestJSON(out, results)
+		err = printJSONList(out, results)
 	} else {
 		_, err = fmt.Fprintln(out, tally)
 	}
@@ -113,15 +119,15 @@ func (f testFlags) runTargets(ctx context.Context, out io.Writer, targets []test
 	case err != nil || ctx.Err() != nil:
 		return errors.Join(ctx.Err(), err)
 	case len(results) == 0:
-		return usageError{errors.New("--backend, --tags and --run leave nothing to run; they choose among the targets that --list shows")}
+		return usageErrorf("--backend, --tags and --run leave nothing to run; " +
+			"they choose among the targets that --list shows")
 	case tally[testrun.Failed] > 0:
 		return fmt.Errorf("%d of the cases failed", tally[testrun.Failed])
 	}
 	return nil
 }
 
-func printTestJSON[T any](out io.Writer, items []T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(append([]T{}, items...))
+// printJSONList prints [] for no items, and not null.
+func printJSONList[T any](out io.Writer, items []T) error {
+	return printJSON(out, append([]T{}, items...))
 }

@@ -49,7 +49,7 @@ func With[S ~[]T, T any](items S, i int, item T) S {
 	return changed
 }
 
-// Invert returns the inverse of a permutation.
+// Invert returns the inverse of a permutation: {1, 2, 0} for {2, 0, 1}.
 func Invert(perm []int) []int {
 	inverse := make([]int, len(perm))
 	for i, p := range perm {

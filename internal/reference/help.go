@@ -2,12 +2,10 @@ package reference
 
 import (
 	"fmt"
-	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/tlua/tlua/docs"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/spell"
 )
@@ -44,46 +42,72 @@ func Describe(name string) string {
 // Search returns the help on a word: what has that name or, failing that, a name that ends in it, and
 // its page or sections of the manual.
 func Search(topic string) (string, error) {
-	var parts, nested, names []string
-	for _, name := range append(tables(), list.Map(entries(), func(e entry) string { return e.name })...) {
-		short := entry{name: name}.short()
-		switch names = append(names, short); {
-		case name == "tl."+topic:
-			parts = slices.Insert(parts, 0, Describe(name))
-		case strings.EqualFold(name, topic):
-			parts = append(parts, Describe(name))
-		case short == topic:
-			nested = append(nested, Describe(name))
-		}
-	}
-	if len(parts) == 0 {
-		parts = nested
-	}
-	var sections, pointers []string
-	word := regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(strings.ToValidUTF8(topic, "")))
+	parts := describeAll(topic)
 	for _, p := range pages() {
-		if names = append(names, p.name); p.name == topic {
+		if p.name == topic {
 			return strings.Join(append(parts, strings.TrimSpace(p.text)), "\n\n"), nil
 		}
-		for _, section := range p.sections() {
-			if heading, _, _ := strings.Cut(section, "\n"); topic != "" && word.MatchString(heading) && p.name != pageName {
-				sections = append(sections, section)
-				pointers = append(pointers, fmt.Sprintf("See %q in help %q.", strings.TrimLeft(heading, "# "), p.name))
-			}
-		}
 	}
+	sections, pointers := sectionsOn(topic)
 	if len(parts) == 0 {
 		parts = sections
 	} else if len(pointers) > 0 {
 		parts = append(parts, strings.Join(pointers, "\n"))
 	}
-	if hint := Counterpart(topic); len(parts) == 0 && hint != "" {
+	if len(parts) > 0 {
+		return strings.Join(parts, "\n\n"), nil
+	}
+	if hint := Counterpart(topic); hint != "" {
 		return "There is no " + topic + "; " + hint, nil
 	}
-	if len(parts) == 0 {
-		return "", spell.Unknown("topic", topic, names)
+	pageNames := list.Map(pages(), func(p page) string { return p.name })
+	return "", spell.Unknown("topic", topic, append(list.Map(fullNames(), lastPart), pageNames...))
+}
+
+func fullNames() []string {
+	return append(tables(), list.Map(entries(), func(e entry) string { return e.name })...)
+}
+
+// describeAll describes what a word names: for "mesh", the function tl.mesh and the class Mesh. Only if there is
+// no such thing does it look inside tables and classes, where "svd" finds tl.linalg.svd.
+func describeAll(word string) []string {
+	var exact, nested []string
+	for _, name := range fullNames() {
+		switch {
+		case name == "tl."+word:
+			exact = slices.Insert(exact, 0, Describe(name))
+		case strings.EqualFold(name, word):
+			exact = append(exact, Describe(name))
+		case lastPart(name) == word:
+			nested = append(nested, Describe(name))
+		}
 	}
-	return strings.Join(parts, "\n\n"), nil
+	if len(exact) > 0 {
+		return exact
+	}
+	return nested
+}
+
+// sectionsOn returns the sections of the manual with a word in their heading that starts with topic, and
+// a line that points to each.
+func sectionsOn(topic string) (sections, pointers []string) {
+	if topic == "" {
+		return nil, nil
+	}
+	word := regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(strings.ToValidUTF8(topic, "")))
+	for _, p := range pages() {
+		if p.name == pageName { // Describe has the same text.
+			continue
+		}
+		for _, section := range p.sections() {
+			heading, _, _ := strings.Cut(section, "\n")
+			if word.MatchString(heading) {
+				sections = append(sections, section)
+				pointers = append(pointers, fmt.Sprintf("See %q in help %q.", strings.TrimLeft(heading, "# "), p.name))
+			}
+		}
+	}
+	return sections, pointers
 }
 
 func (e entry) help() string {
@@ -92,7 +116,7 @@ func (e entry) help() string {
 		_, rest, _ := strings.Cut(e.usage, ", ")
 		heading += fmt.Sprintf("\n%s:%s(%s)", e.parameters[0], e.short(), rest)
 	}
-	if e.kind != operation { // An op's signature and prose say more than its types.
+	if !e.isOp() { // An op's signature and prose say more than its types.
 		body = append(body, list.Map(e.details(), func(line string) string { return "  " + line })...)
 	}
 	return strings.Join(append([]string{heading}, body...), "\n  ")
@@ -100,30 +124,36 @@ func (e entry) help() string {
 
 // index lists what is in a table or a class: each member with its first sentence or, for tl itself, only the names.
 func index(owner string, inside []entry) string {
-	inner := list.Filter(tables(), func(name string) bool { return entry{name: name}.owner() == owner })
+	innerTables := list.Filter(tables(), func(name string) bool { return ownerOf(name) == owner })
 	if owner == "tl" {
-		isOp := func(e entry) bool { return e.kind == operation }
-		return nameList("Ops", list.Map(list.Filter(inside, isOp), entry.short)) + "\n" +
-			nameList("Functions", list.Map(slices.DeleteFunc(inside, isOp), entry.short)) + "\n" + nameList("Tables", inner)
+		ops := list.Map(list.Filter(inside, entry.isOp), entry.short)
+		functions := list.Map(slices.DeleteFunc(inside, entry.isOp), entry.short)
+		return nameList("Ops", ops) + "\n" + nameList("Functions", functions) + "\n" + nameList("Tables", innerTables)
 	}
-	lines := list.Map(inside, func(e entry) string {
-		sentence, _, _ := strings.Cut(e.prose(), ". ")
-		if short := wrap(sentence, width-35); len(short) > 1 {
-			sentence = short[0] + " ..."
-		}
-		return strings.TrimRight(fmt.Sprintf("%-46s %s", e.signature(), sentence), " .")
-	})
-	if len(inner) > 0 {
-		lines = append(lines, nameList("Tables", inner))
+	lines := list.Map(inside, entry.summary)
+	if len(innerTables) > 0 {
+		lines = append(lines, nameList("Tables", innerTables))
 	}
 	if owner == "Tensor" {
-		lines = append(lines, nameList("Ops that are methods too", list.Map(list.Filter(entries(), func(e entry) bool { return e.method }), entry.short)))
+		methods := list.Filter(entries(), func(e entry) bool { return e.method })
+		lines = append(lines, nameList("Ops that are methods too", list.Map(methods, entry.short)))
 	}
 	return strings.Join(lines, "\n")
 }
 
+// summary is the signature, and as much of the first sentence as fits beside it.
+func (e entry) summary() string {
+	const signatureWidth, sentenceWidth = 46, 65
+	sentence, _, _ := strings.Cut(e.prose(), ". ")
+	if lines := wrap(sentence, sentenceWidth); len(lines) > 1 {
+		sentence = lines[0]
+	}
+	return strings.TrimRight(fmt.Sprintf("%-*s %s", signatureWidth, e.signature(), sentence), " .")
+}
+
 func nameList(title string, names []string) string {
-	return title + ":\n  " + strings.Join(wrap(strings.Join(slices.Sorted(slices.Values(names)), " "), width), "\n  ")
+	text := strings.Join(slices.Sorted(slices.Values(names)), " ")
+	return title + ":\n  " + strings.Join(wrap(text, width), "\n  ")
 }
 
 // wrap breaks text into lines at spaces.
@@ -136,32 +166,4 @@ func wrap(text string, width int) (lines []string) {
 		}
 	}
 	return lines
-}
-
-// page is one of the manual's.
-type page struct{ name, text string }
-
-func pages() []page {
-	files, _ := fs.Glob(docs.Pages, "*.md") // The pattern is valid.
-	return list.Map(files, func(file string) page {
-		text, _ := fs.ReadFile(docs.Pages, file) // It is embedded.
-		return page{strings.TrimSuffix(file, ".md"), string(text)}
-	})
-}
-
-func (p page) title() string {
-	first, _, _ := strings.Cut(p.text, "\n")
-	return strings.TrimSpace(strings.TrimLeft(first, "#"))
-}
-
-// sections cuts the page before each heading that is not in a block of code.
-func (p page) sections() []string {
-	sections, inCode := []string{""}, false
-	for line := range strings.Lines(p.text) {
-		if inCode = inCode != strings.HasPrefix(line, "```"); !inCode && strings.HasPrefix(line, "#") {
-			sections = append(sections, "")
-		}
-		sections[len(sections)-1] += line
-	}
-	return list.Map(sections[1:], strings.TrimSpace)
 }

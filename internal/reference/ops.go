@@ -36,6 +36,7 @@ var argumentsByType = map[string]string{
 	"TensorLike[]":      "xs",
 }
 
+// typeOf returns the LuaLS type of an argument or an option.
 func typeOf(def *op.Def, argument string) string {
 	for name, arguments := range argumentsByType {
 		if slices.Contains(strings.Fields(arguments), argument) {
@@ -84,28 +85,38 @@ func operations() []entry {
 	})
 }
 
+// fromOp writes the comment that an op would have if it were declared in Lua. The signature "x, axis?, {keepdims}"
+// gives the parameters x, axis and options.
 func fromOp(def *op.Def) entry {
-	e := entry{name: "tl." + def.Name, kind: operation, usage: def.Signature, method: IsMethod(def), comment: wrap(def.Doc, width)}
-	positional, keys, _ := strings.Cut(strings.TrimSuffix(def.Signature, "}"), "{")
-	options := "{ " + strings.Join(list.Map(words(keys), func(key string) string { return key + ": " + optional(typeOf(def, key)) }), ", ") + " }"
-	// The table of options may stand in for any argument that is left out, or follow the rest.
-	orOptions := ""
-	if keys != "" {
-		orOptions = "|" + options
+	e := entry{
+		name:    "tl." + def.Name,
+		kind:    operation,
+		usage:   def.Signature,
+		method:  IsMethod(def),
+		comment: wrap(def.Doc, width),
 	}
+	addParameter := func(name, types string) {
+		e.parameters = append(e.parameters, strings.TrimSuffix(name, "?"))
+		e.comment = append(e.comment, fmt.Sprintf("@param %s %s", name, types))
+	}
+	positional, keys, hasOptions := strings.Cut(strings.TrimSuffix(def.Signature, "}"), "{")
+	options := optionsType(def, words(keys))
 	for _, argument := range words(positional) {
-		name, types := strings.TrimSuffix(argument, "?"), typeOf(def, strings.TrimRight(argument, "?."))
-		if strings.HasSuffix(name, "...") {
-			name, argument, keys = "...", "...", ""
+		name := strings.TrimRight(argument, "?.")
+		types := typeOf(def, name)
+		mayBeLeftOut := name != argument
+		if mayBeLeftOut && hasOptions { // The table of options may stand in its place.
+			types += "|" + options
 		}
-		if argument != name || name == "..." {
-			types += orOptions
+		if strings.Contains(argument, "...") {
+			argument = "..."
 		}
-		e.parameters, e.comment = append(e.parameters, name), append(e.comment, fmt.Sprintf("@param %s %s", argument, types))
+		addParameter(argument, types)
 	}
-	if keys != "" {
-		e.parameters, e.comment = append(e.parameters, "options"), append(e.comment, "@param options? "+options)
+	if hasOptions && !slices.Contains(e.parameters, "...") {
+		addParameter("options?", options)
 	}
+
 	if def.List {
 		e.comment = append(e.comment, "@return Tensor[]")
 		return e
@@ -114,6 +125,12 @@ func fromOp(def *op.Def) entry {
 		e.comment = append(e.comment, strings.TrimSpace("@return Tensor "+name))
 	}
 	return e
+}
+
+// optionsType returns a type such as "{ keepdims: boolean? }".
+func optionsType(def *op.Def, keys []string) string {
+	fields := list.Map(keys, func(key string) string { return key + ": " + optional(typeOf(def, key)) })
+	return "{ " + strings.Join(fields, ", ") + " }"
 }
 
 func optional(types string) string {

@@ -25,7 +25,8 @@ func returned(source string) string {
 }
 
 // parse returns the commented classes and aliases of a Lua file, and what it puts in its classes and in
-// the local that scripts know by a public name.
+// the local that scripts know by a public name. With the local "m" and the name "tl.nn", a commented
+// `function m.linear(x)` gives the entry tl.nn.linear.
 func parse(source, local, public string) []entry {
 	p := parser{public: map[string]string{local: public}}
 	var comment []string
@@ -49,18 +50,24 @@ type parser struct {
 
 // add takes a comment and the statement below it.
 func (p *parser) add(e entry, statement string) {
-	if classes := e.tagged("class"); len(classes) > 0 {
+	classes, aliases := e.tagged("class"), e.tagged("alias")
+	assignment := fieldLine.FindStringSubmatch(statement)
+	declaration := functionLine.FindStringSubmatch(statement)
+	switch {
+	case len(classes) > 0:
 		e.kind, e.name = class, strings.TrimSuffix(strings.Fields(classes[0])[0], ":")
-		if match := localLine.FindStringSubmatch(statement); match != nil && p.public[match[1]] == "" {
-			p.public[match[1]] = e.name
+		if local := localLine.FindStringSubmatch(statement); local != nil && p.public[local[1]] == "" {
+			p.public[local[1]] = e.name
 		}
-	} else if aliases := e.tagged("alias"); len(aliases) > 0 {
+	case len(aliases) > 0:
 		e.kind, e.name = alias, strings.Fields(aliases[0])[0]
-	} else if match := fieldLine.FindStringSubmatch(statement); match != nil && p.public[match[1]] != "" {
-		e.kind, e.name = field, p.public[match[1]]+match[2]
-	} else if match := functionLine.FindStringSubmatch(statement); match != nil && p.public[match[1]] != "" {
-		e.declare(p.public[match[1]], match[2], words(match[3]))
-	} else {
+	case assignment != nil && p.public[assignment[1]] != "":
+		local, path := assignment[1], assignment[2]
+		e.kind, e.name = field, p.public[local]+path
+	case declaration != nil && p.public[declaration[1]] != "":
+		local, path, parameters := declaration[1], declaration[2], declaration[3]
+		e.declare(p.public[local], path, words(parameters))
+	default:
 		return
 	}
 	p.entries = append(p.entries, e)
@@ -69,12 +76,14 @@ func (p *parser) add(e entry, statement string) {
 // declare makes the entry a function. In a class, one whose first parameter is self or _ is a method.
 func (e *entry) declare(owner, path string, parameters []string) {
 	inClass := !strings.HasPrefix(owner, "tl") && strings.HasPrefix(path, ".")
-	if inClass && len(parameters) > 0 && (parameters[0] == "self" || parameters[0] == "_") {
+	takesSelf := len(parameters) > 0 && (parameters[0] == "self" || parameters[0] == "_")
+	if inClass && takesSelf {
 		path, parameters = ":"+path[1:], parameters[1:]
 	}
 	e.name, e.parameters = owner+path, parameters
 	e.usage = strings.Join(list.Map(parameters, func(name string) string {
-		if slices.ContainsFunc(e.tagged("param"), func(line string) bool { return strings.HasPrefix(line, name+"? ") }) {
+		marksOptional := func(line string) bool { return strings.HasPrefix(line, name+"? ") }
+		if slices.ContainsFunc(e.tagged("param"), marksOptional) {
 			return name + "?"
 		}
 		return name

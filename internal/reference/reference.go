@@ -6,6 +6,7 @@ package reference
 //go:generate go run ./generate ../..
 
 import (
+	"cmp"
 	"embed"
 	"io/fs"
 	"slices"
@@ -28,37 +29,14 @@ func declarations() string {
 	}), "\n")
 }
 
-type kind int
-
-const (
-	function kind = iota
-	operation
-	class
-	alias
-	// field is a member of tl that is assigned, not declared as a function.
-	field
-)
-
-// entry describes one name, such as "tl.matmul", "Mesh" or "Mesh:size".
-type entry struct {
-	name string
-	kind kind
-	// comment holds the lines of its LuaLS comment, each without its "---".
-	comment    []string
-	parameters []string
-	// usage lists the arguments for people, with "?" after those that may be left out.
-	usage string
-	// method marks an op that tensors also have as a method.
-	method bool
-}
-
 // entries lists the ops, then the builtins, then stdlib.
 var entries = sync.OnceValue(func() []entry {
 	all := slices.Concat(operations(), parse(declarations(), "tl", "tl"))
 	files, _ := fs.Glob(stdlib.Files, "*.lua") // The pattern is valid.
 	for _, file := range files {
 		source, _ := fs.ReadFile(stdlib.Files, file) // It is embedded.
-		all = append(all, parse(string(source), returned(string(source)), "tl."+strings.TrimSuffix(file, ".lua"))...)
+		module := "tl." + strings.TrimSuffix(file, ".lua")
+		all = append(all, parse(string(source), returned(string(source)), module)...)
 	}
 	return all
 })
@@ -79,10 +57,20 @@ func Names() (names []string) {
 }
 
 // Arguments gives the lines that describe each function's arguments, such as "options? { eps: number? }".
+// Where the type is the name of a plain table, its keys are written out in the same way.
 func Arguments() map[string][]string {
+	plainTables := map[string]string{}
+	for _, e := range entries() {
+		if e.kind == class && len(members(e.name)) == 0 {
+			plainTables[e.name] = e.tableType()
+		}
+	}
 	arguments := map[string][]string{}
 	for _, e := range entries() {
-		arguments[e.name] = e.tagged("param")
+		arguments[e.name] = list.Map(e.tagged("param"), func(line string) string {
+			name, typeName, _ := strings.Cut(line, " ")
+			return name + " " + cmp.Or(plainTables[typeName], typeName)
+		})
 	}
 	return arguments
 }
@@ -90,51 +78,8 @@ func Arguments() map[string][]string {
 // ClassName returns what the annotations call a class that errors call, say, "dist-attr": "DistAttr".
 func ClassName(name string) string {
 	words := strings.FieldsFunc(name, func(r rune) bool { return r == ' ' || r == '-' })
-	return strings.Join(list.Map(words, func(word string) string { return strings.ToUpper(word[:1]) + word[1:] }), "")
-}
-
-// owner returns the table or class that the entry is in, or "".
-func (e entry) owner() string { return e.name[:max(strings.LastIndexAny(e.name, ".:"), 0)] }
-
-// short returns the last part of the name.
-func (e entry) short() string { return e.name[strings.LastIndexAny(e.name, ".:")+1:] }
-
-func (e entry) callable() bool { return e.kind == function || e.kind == operation }
-
-func (e entry) signature() string {
-	if e.callable() {
-		return e.name + "(" + e.usage + ")"
-	}
-	return e.name
-}
-
-func (e entry) prose() string {
-	return strings.Join(list.Filter(e.comment, func(line string) bool { return !strings.HasPrefix(line, "@") }), " ")
-}
-
-// tagged returns what follows a tag such as "param" on each line that has it.
-func (e entry) tagged(tag string) (rests []string) {
-	for _, line := range e.comment {
-		if rest, ok := strings.CutPrefix(line, "@"+tag+" "); ok {
-			rests = append(rests, rest)
-		}
-	}
-	return rests
-}
-
-// details lists the types of the arguments, fields and results, a line each.
-func (e entry) details() []string {
-	lines := list.Map(slices.Concat(e.tagged("param"), e.tagged("field")), func(line string) string { return strings.Replace(line, " ", ": ", 1) })
-	for _, line := range e.tagged("return") {
-		lines = append(lines, "returns "+line)
-	}
-	for _, line := range e.tagged("alias") {
-		lines = append(lines, "is"+strings.TrimPrefix(line, e.name))
-	}
-	for _, line := range e.tagged("type") {
-		lines = append(lines, "is "+line)
-	}
-	return lines
+	capitalised := func(word string) string { return strings.ToUpper(word[:1]) + word[1:] }
+	return strings.Join(list.Map(words, capitalised), "")
 }
 
 // members returns the entries directly inside a table or a class.
@@ -145,7 +90,7 @@ func members(owner string) []entry {
 // tables lists tl and the tables inside it, each after the one that holds it.
 func tables() (names []string) {
 	for _, e := range entries() {
-		for owner := e.owner(); strings.HasPrefix(owner, "tl."); owner = (entry{name: owner}).owner() {
+		for owner := e.owner(); strings.HasPrefix(owner, "tl."); owner = ownerOf(owner) {
 			names = append(names, owner)
 		}
 	}

@@ -35,7 +35,7 @@ func TestOpsHaveTheirAnnotatedTypes(t *testing.T) {
 		for argument, value := range sampled(def) {
 			types := typeOf(def, argument)
 			if _, ok := value.(string); ok && !strings.Contains(types, "string") && types != "DType" {
-				t.Errorf("%s takes the string %q for %s, which argumentsByType makes a %s", name, value, argument, types)
+				t.Errorf("%s takes the string %q for %s, which is annotated as %s", name, value, argument, types)
 			}
 		}
 		for _, sample := range def.Samples {
@@ -69,7 +69,8 @@ m.limit = 3
 return m
 `
 	got := list.Map(parse(source, returned(source), "tl.m"), entry.signature)
-	if want := []string{"tl.m.inner.f(a, b?)", "Thing", "Thing:grow(by)", "Thing:shrink(...)", "tl.m.limit"}; !slices.Equal(got, want) {
+	want := []string{"tl.m.inner.f(a, b?)", "Thing", "Thing:grow(by)", "Thing:shrink(...)", "tl.m.limit"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

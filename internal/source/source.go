@@ -20,7 +20,7 @@ const maxBytes = 16 << 20
 var extensions = []string{".lua", ".py", ".mlir"}
 
 // Anywhere returns the text of a program's file on this machine, or "".
-func Anywhere(file string) string { return Within(machine{}, file) }
+func Anywhere(file string) string { return Within(osFiles{}, file) }
 
 // Within is [Anywhere] for the files of a sandbox, which may be nil.
 func Within(files fs.FS, file string) string {
@@ -38,15 +38,16 @@ func Within(files fs.FS, file string) string {
 	}
 	defer handle.Close() //nolint:errcheck // It is only read.
 	// Editors on Windows start a file with a byte-order mark, and PowerShell writes UTF-16.
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(handle, maxBytes), unicode.BOMOverride(transform.Nop)))
+	decoded := transform.NewReader(io.LimitReader(handle, maxBytes), unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(decoded)
 	if err != nil {
 		return ""
 	}
 	return string(text)
 }
 
-// machine takes paths as the operating system does, absolute ones too.
-type machine struct{}
+// osFiles takes paths as the operating system does, absolute ones too.
+type osFiles struct{}
 
-func (machine) Open(name string) (fs.File, error)     { return os.Open(name) }
-func (machine) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
+func (osFiles) Open(name string) (fs.File, error)     { return os.Open(name) }
+func (osFiles) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }

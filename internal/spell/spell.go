@@ -10,20 +10,21 @@ import (
 )
 
 const (
-	// longest bounds the work that one hint takes.
-	longest = 64
-	// few is the most names that a hint lists.
-	few = 16
+	// maxLength bounds the work that one hint takes.
+	maxLength = 64
+	// maxListed is the most names that a hint lists.
+	maxListed = 16
 )
 
 // Unknown returns an error like `unknown op "matmull"; did you mean "matmul"?`. If no name is near, a guess
 // would mislead, so it lists the names if they are few.
 func Unknown(kind, name string, known []string) error {
-	name, known = name[:min(len(name), longest)], slices.Compact(slices.Sorted(slices.Values(known)))
+	name = name[:min(len(name), maxLength)]
+	known = slices.Compact(slices.Sorted(slices.Values(known)))
 	if nearest, ok := Near(name, known); ok {
 		return fmt.Errorf("unknown %s %q; did you mean %q?", kind, name, nearest)
 	}
-	if len(known) == 0 || len(known) > few {
+	if len(known) == 0 || len(known) > maxListed {
 		return fmt.Errorf("unknown %s %q", kind, name)
 	}
 	return fmt.Errorf("unknown %s %q; choose from %s", kind, name, strings.Join(known, ", "))
@@ -31,14 +32,18 @@ func Unknown(kind, name string, known []string) error {
 
 // Near returns the first of the names that are closest to one, whatever their case, and whether it is close
 // enough to be what was meant: about a third of its letters differ at most, or one name is part of the other.
+// So "forwrad" is near "forward", and "gradient" is near "grad".
 func Near(name string, known []string) (nearest string, ok bool) {
-	name = strings.ToLower(name[:min(len(name), longest)])
+	name = strings.ToLower(name[:min(len(name), maxLength)])
 	least := 0
 	for _, candidate := range known {
 		folded := strings.ToLower(candidate)
 		distance := levenshtein.ComputeDistance(name, folded)
-		part := min(len(name), len(folded)) >= 4 && (strings.Contains(name, folded) || strings.Contains(folded, name))
-		if (part || 3*distance <= max(len(name), len(folded))+1) && (!ok || distance < least) {
+		shorter, longer := min(len(name), len(folded)), max(len(name), len(folded))
+		isPart := shorter >= 4 && (strings.Contains(name, folded) || strings.Contains(folded, name))
+		isMisspelt := 3*distance <= longer+1
+		isClosestYet := !ok || distance < least
+		if (isPart || isMisspelt) && isClosestYet {
 			nearest, least, ok = candidate, distance, true
 		}
 	}

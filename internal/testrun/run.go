@@ -16,43 +16,6 @@ import (
 	"github.com/tlua/tlua/internal/luavm"
 )
 
-// Status is how a case or a target ended.
-type Status string
-
-// A target has failed if any case has, and is skipped if all are.
-const (
-	Passed  Status = "passed"
-	Failed  Status = "failed"
-	Skipped Status = "skipped"
-)
-
-// Result is the outcome of a target.
-type Result struct {
-	Name    string `json:"name"`
-	File    string `json:"file"`
-	Backend string `json:"backend"`
-	Status  Status `json:"status"`
-	// Seconds is the sum over the cases, whichever shards ran them.
-	Seconds float64 `json:"seconds"`
-	Cases   []Case  `json:"cases"`
-}
-
-// Case is the outcome of a case, or of what a file does outside its cases.
-type Case struct {
-	Name    string  `json:"name"`
-	Status  Status  `json:"status"`
-	Seconds float64 `json:"seconds"`
-	// Message is the error, which starts with its file and line, or the reason for a skip.
-	Message   string `json:"message,omitempty"`
-	Traceback string `json:"traceback,omitempty"`
-	Output    string `json:"output,omitempty"`
-
-	position int
-}
-
-// wholeFile is the name of the Case for all that is outside a case.
-const wholeFile = "(file)"
-
 // Options configure [Run]. The zero value is ready for use.
 type Options struct {
 	// Match, unless nil, chooses the cases for which it matches TARGET, CASE or TARGET/CASE.
@@ -64,50 +27,72 @@ type Options struct {
 }
 
 func (o Options) chooses(target, name string) bool {
-	return o.Match == nil || slices.ContainsFunc([]string{target, name, target + "/" + name}, o.Match.MatchString)
+	names := []string{target, name, target + "/" + name}
+	return o.Match == nil || slices.ContainsFunc(names, o.Match.MatchString)
 }
 
 // Run runs the shards of all the targets in parallel. It leaves out a target with no chosen case.
 // After a cancellation it returns the results that were complete.
 func Run(ctx context.Context, targets []Target, o Options) (results []Result) {
-	shards, pending := make([][][]Case, len(targets)), make([]sync.WaitGroup, len(targets))
-	var queue []func()
+	runs := make([]targetRun, len(targets))
+	var jobs []func()
 	for i, target := range targets {
-		shards[i] = make([][]Case, *cmp.Or(target.ShardCount, new(1)))
-		pending[i].Add(len(shards[i]))
-		for shard := range shards[i] {
-			queue = append(queue, func() {
-				defer pending[i].Done()
-				shards[i][shard] = o.runShard(ctx, target, shard, len(shards[i]))
+		run, count := &runs[i], *cmp.Or(target.ShardCount, new(1))
+		run.shards = make([][]Case, count)
+		run.pending.Add(count)
+		for shard := range count {
+			jobs = append(jobs, func() {
+				defer run.pending.Done()
+				run.shards[shard] = o.runShard(ctx, target, shard, count)
 			})
 		}
 	}
-	go func() {
-		running := make(chan struct{}, runtime.GOMAXPROCS(0))
-		for _, job := range queue {
-			running <- struct{}{}
-			go func() { job(); <-running }()
-		}
-	}()
+	go startInOrder(jobs)
+
 	for i, target := range targets {
-		pending[i].Wait()
-		if result := merge(target, shards[i]); ctx.Err() == nil && len(result.Cases) > 0 {
-			if results = append(results, result); o.Done != nil {
-				o.Done(result)
-			}
+		runs[i].pending.Wait()
+		result := merge(target, runs[i].shards)
+		if ctx.Err() != nil || len(result.Cases) == 0 {
+			continue
+		}
+		results = append(results, result)
+		if o.Done != nil {
+			o.Done(result)
 		}
 	}
 	return results
 }
 
+// targetRun gathers the cases of each shard of a target.
+type targetRun struct {
+	shards  [][]Case
+	pending sync.WaitGroup
+}
+
+// startInOrder runs as many jobs at once as there are processors.
+func startInOrder(jobs []func()) {
+	running := make(chan struct{}, runtime.GOMAXPROCS(0))
+	for _, job := range jobs {
+		running <- struct{}{}
+		go func() {
+			job()
+			<-running
+		}()
+	}
+}
+
+// merge puts the cases of a target's shards back in the order of the file.
 func merge(target Target, shards [][]Case) Result {
 	cases := slices.Concat(shards...)
 	slices.SortStableFunc(cases, func(a, b Case) int { return a.position - b.position })
-	// Each shard says the same of the file.
-	cases = slices.CompactFunc(cases, func(a, b Case) bool { return a.position == b.position && a.Message == b.Message })
+	// Every shard reports a file that fails to load.
+	isRepeat := func(a, b Case) bool { return a.position == b.position && a.Message == b.Message }
+	cases = slices.CompactFunc(cases, isRepeat)
+
 	r := Result{Name: target.Name, File: target.File, Backend: target.Backend, Status: Skipped, Cases: cases}
 	for _, c := range cases {
-		if r.Seconds += c.Seconds; c.Status != Skipped && r.Status != Failed {
+		r.Seconds += c.Seconds
+		if c.Status != Skipped && r.Status != Failed {
 			r.Status = c.Status
 		}
 	}
@@ -119,44 +104,49 @@ func (o Options) runShard(ctx context.Context, target Target, shard, count int) 
 	ofFile := func(status Status, message string) []Case {
 		return []Case{{Name: wholeFile, Status: status, Message: message, position: -1}}
 	}
+	isHeldBack := !o.Manual && slices.Contains(target.Tags, "manual")
 	switch {
 	case target.Err != nil:
 		return ofFile(Failed, target.Err.Error())
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, isHeldBack && !o.chooses(target.Name, ""):
 		return nil
-	case !o.Manual && slices.Contains(target.Tags, "manual"):
-		if !o.chooses(target.Name, "") {
-			return nil
-		}
+	case isHeldBack:
 		return ofFile(Skipped, "tagged manual")
 	}
+
 	limit := time.Duration(target.LimitSeconds * float64(time.Second))
-	ctx, stop := context.WithTimeoutCause(ctx, limit, fmt.Errorf("over the time limit of %v; give the suite a larger size or more shards", limit))
+	tooSlow := fmt.Errorf("over the time limit of %v; give the suite a larger size or more shards", limit)
+	ctx, stop := context.WithTimeoutCause(ctx, limit, tooSlow)
 	defer stop()
 	s, err := newSession(target)
 	if err != nil {
 		return ofFile(Failed, err.Error())
 	}
 	defer s.close()
-	if loaded := s.observe(ctx, wholeFile, -1, func() error { return s.load(ctx) }); loaded.Status != Passed {
+	loaded := s.observe(ctx, wholeFile, -1, func() error { return s.load(ctx) })
+	if loaded.Status != Passed {
 		return []Case{loaded}
 	}
 	if len(s.cases) == 0 {
 		return ofFile(Failed, target.File+" declares no case")
 	}
-	for i, c := range s.cases {
-		switch {
-		case i%count != shard || !o.chooses(target.Name, c.name):
-		case ctx.Err() != nil:
-			cases = append(cases, Case{Name: c.name, Status: Failed, Message: "not run: " + context.Cause(ctx).Error(), position: i})
-		default:
-			cases = append(cases, s.observe(ctx, c.name, i, func() error {
-				_, err := s.vm.Call(ctx, c.run)
-				return err
-			}))
+	for position, c := range s.cases {
+		if position%count == shard && o.chooses(target.Name, c.name) {
+			cases = append(cases, s.runCase(ctx, position))
 		}
 	}
 	return cases
+}
+
+func (s *session) runCase(ctx context.Context, position int) Case {
+	c := s.cases[position]
+	if ctx.Err() != nil {
+		return Case{Name: c.name, Status: Failed, Message: "not run: " + context.Cause(ctx).Error(), position: position}
+	}
+	return s.observe(ctx, c.name, position, func() error {
+		_, err := s.vm.Call(ctx, c.run)
+		return err
+	})
 }
 
 // observe times a step, and keeps what it writes and how it ends.
@@ -164,7 +154,8 @@ func (s *session) observe(ctx context.Context, name string, position int, step f
 	s.output = transcript{}
 	started := time.Now()
 	err := step()
-	c := Case{Name: name, Status: Passed, Seconds: time.Since(started).Seconds(), Output: s.output.String(), position: position}
+	seconds := time.Since(started).Seconds()
+	c := Case{Name: name, Status: Passed, Seconds: seconds, Output: s.output.String(), position: position}
 	if err == nil {
 		return c
 	}
@@ -180,7 +171,8 @@ func (s *session) observe(ctx context.Context, name string, position int, step f
 		c.Status, c.Message = Skipped, raised.RawGetString("skipped").String()
 		return c
 	}
-	if c.Traceback = failure.Traceback; ctx.Err() != nil {
+	c.Traceback = failure.Traceback
+	if ctx.Err() != nil {
 		c.Message = fmt.Sprintf("%s:%d: %v", failure.File, failure.Line, context.Cause(ctx))
 	}
 	return c

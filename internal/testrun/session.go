@@ -44,7 +44,8 @@ func newSession(target Target) (s *session, err error) {
 	}
 	s.vm = luavm.New(luavm.Options{Stdout: &s.output, Stderr: &s.output, Getenv: s.getenv})
 	L := s.vm.State()
-	if s.module, err = bindings.Open(L, options); err != nil {
+	s.module, err = bindings.Open(L, options)
+	if err != nil {
 		s.vm.Close()
 		return nil, err
 	}
@@ -55,9 +56,10 @@ func newSession(target Target) (s *session, err error) {
 	}
 	L.SetGlobal("arg", words)
 	// This is what stdlib/test.lua calls its runner.
-	L.SetField(L.GetField(L.GetGlobal("package"), "loaded"), "tlua.testrun", L.SetFuncs(L.NewTable(), map[string]lua.LGFunction{
+	runner := L.SetFuncs(L.NewTable(), map[string]lua.LGFunction{
 		"declare": s.declare, "add": s.add, "data": s.data, "output": s.written,
-	}))
+	})
+	L.SetField(L.GetField(L.GetGlobal("package"), "loaded"), "tlua.testrun", runner)
 	return s, nil
 }
 
@@ -73,8 +75,10 @@ func (s *session) getenv(name string) (string, bool) {
 	return os.LookupEnv(name)
 }
 
+// declare takes the targets that test.suite has worked out. When they are all that is wanted, it ends the run.
 func (s *session) declare(L *lua.LState) int {
-	if s.declared = L.CheckString(1); s.onDeclared != nil {
+	s.declared = L.CheckString(1)
+	if s.onDeclared != nil {
 		s.onDeclared()
 		L.RaiseError("the suite is declared")
 	}
@@ -153,7 +157,8 @@ type transcript struct {
 
 func (t *transcript) Write(p []byte) (int, error) {
 	room := min(len(p), maxOutput-len(t.kept))
-	t.kept, t.dropped = append(t.kept, p[:room]...), t.dropped+len(p)-room
+	t.kept = append(t.kept, p[:room]...)
+	t.dropped += len(p) - room
 	return len(p), nil
 }
 

@@ -80,6 +80,7 @@ func suiteFiles(root string) (files []string, err error) {
 	return files, err
 }
 
+// declarations runs a file as far as its call of test.suite.
 func declarations(ctx context.Context, file string) (targets []Target, err error) {
 	ctx, stop := context.WithTimeout(ctx, declareLimit)
 	defer stop()
@@ -89,7 +90,8 @@ func declarations(ctx context.Context, file string) (targets []Target, err error
 	}
 	defer s.close()
 	s.onDeclared = stop
-	if err := s.load(ctx); s.declared == "" {
+	err = s.load(ctx) // It fails on purpose once the suite is declared.
+	if s.declared == "" {
 		return nil, cmp.Or(err, errors.New(file+" calls neither test.suite nor test.case"))
 	}
 	err = json.Unmarshal([]byte(s.declared), &targets)
@@ -103,9 +105,10 @@ func declarations(ctx context.Context, file string) (targets []Target, err error
 // written with a minus. An empty list keeps all.
 func Select(targets []Target, backends, tags []string) []Target {
 	wanted := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return strings.HasPrefix(tag, "-") })
+	isWanted := func(tag string) bool { return slices.Contains(wanted, tag) }
 	return slices.DeleteFunc(slices.Clone(targets), func(t Target) bool {
 		elsewhere := len(backends) > 0 && !slices.Contains(backends, t.Backend)
-		unwanted := len(wanted) > 0 && !slices.ContainsFunc(t.Tags, func(tag string) bool { return slices.Contains(wanted, tag) })
+		unwanted := len(wanted) > 0 && !slices.ContainsFunc(t.Tags, isWanted)
 		excluded := slices.ContainsFunc(t.Tags, func(tag string) bool { return slices.Contains(tags, "-"+tag) })
 		return t.Err == nil && (elsewhere || unwanted || excluded)
 	})

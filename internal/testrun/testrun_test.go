@@ -15,7 +15,6 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/client"
 )
 
 // find writes a_test.lua, whose source starts on line 2, and other files as name and text, in a new folder.
@@ -60,11 +59,13 @@ func outcomes(results []Result) (lines []string) {
 
 func TestExpansion(t *testing.T) {
 	targets := find(t, `test.suite { name = "m", additional_backends = { "2gpus", "gpu" }, disable = { "gpu", "tpu" },
-		enable = { "tpu", "tpu_v3_2x2" }, disable_ref = { "tpu" }, tags = { "mine" }, backend_tags = { gpu = { "big" } },
+		enable = { "tpu", "tpu_v3_2x2" }, disable_ref = { "tpu" }, tags = { "mine" },
+		backend_tags = { gpu = { "big" } },
 		deps = { "all" }, backend_deps = { gpu = { "own" } }, data = { "x.npy" }, args = { "--n" }, size = "large",
 		env = { K = "v", DTENSOR_TEST_UTIL_BACKEND = "pw" }, shard_count = { gpu = 3 } }
 		error("listing must not run this far")`)
-	expect(t, list.Map(targets, func(t Target) string { return fmt.Sprint(t.Name, t.Tags, t.Deps, t.Reference, t.ShardCount != nil) }), []string{
+	summary := func(t Target) string { return fmt.Sprint(t.Name, t.Tags, t.Deps, t.Reference, t.ShardCount != nil) }
+	expect(t, list.Map(targets, summary), []string{
 		"m_cpu[mine] [all] false false", "m_cpu_ref[mine] [all] true false",
 		"m_gpu[requires-gpu gpu big manual disabled mine] [own all] false true",
 		"m_gpu_ref[requires-gpu gpu big manual disabled mine] [own all] true true",
@@ -72,22 +73,26 @@ func TestExpansion(t *testing.T) {
 		"m_2gpus[requires-gpu:2 gpu mine] [all] false false", "m_2gpus_ref[requires-gpu:2 gpu mine] [all] true false",
 	})
 	gpu := targets[2]
-	expect(t, []any{gpu.Env, gpu.Args, gpu.Data, *gpu.ShardCount, gpu.LimitSeconds}, []any{
-		map[string]string{"K": "v", "DTENSOR_TEST_UTIL_BACKEND": "pw", "TLUA_TEST_BACKEND": "gpu"}, []string{"--n"}, []string{"x.npy"}, 3, 900.0,
-	})
+	expect(t, gpu.Env, map[string]string{"K": "v", "DTENSOR_TEST_UTIL_BACKEND": "pw", "TLUA_TEST_BACKEND": "gpu"})
+	expect(t, gpu.Args, []string{"--n"})
+	expect(t, gpu.Data, []string{"x.npy"})
+	expect(t, *gpu.ShardCount, 3)
+	expect(t, gpu.LimitSeconds, 900.0)
 	expect(t, names(Select(targets, []string{"cpu", "2gpus"}, nil)), "m_cpu m_cpu_ref m_2gpus m_2gpus_ref")
 	expect(t, names(Select(targets, nil, []string{"gpu", "-big"})), "m_2gpus m_2gpus_ref")
 }
 
 func TestFindWalksFolders(t *testing.T) {
 	const plain = "\uFEFFtl.test.case('x', print)\r\n"
-	targets := find(t, "test.suite()", "sub dir/b c_test.lua", plain, "helper.lua", "?", ".git/c_test.lua", "?", ".#d_test.lua", "?")
+	targets := find(t, "test.suite()",
+		"sub dir/b c_test.lua", plain, "helper.lua", "?", ".git/c_test.lua", "?", ".#d_test.lua", "?")
 	expect(t, names(Select(targets, []string{"cpu"}, nil)), "a_cpu a_cpu_ref b_c_cpu b_c_cpu_ref")
 }
 
 func TestBadFiles(t *testing.T) {
 	for source, want := range map[string]string{
-		`test.suite { disabled = {} }`:                         `a_test.lua:2: test.suite: unknown option "disabled"; did you mean "disable"?`,
+		`test.suite { disabled = {} }`: `a_test.lua:2: test.suite: unknown option "disabled"; did you mean "disable"?`,
+
 		`test.suite { disable = { "gpus" } }`:                  `unknown backend "gpus"`,
 		`test.suite { backend_tags = { cpu = "x" } }`:          "backend_tags.cpu must be a list of strings",
 		`test.suite { shard_count = { cpu = 51 } }`:            "from 1 to 50",
@@ -124,7 +129,8 @@ func TestEachTargetHasItsOwnWorld(t *testing.T) {
 				os.getenv("TLUA_TEST_BACKEND"), os.getenv("K"), os.getenv("OUTER") }, " "))
 		end)`, "dep.lua", "loaded = 'dep'", "in/x.json", "7")
 	for _, r := range Run(t.Context(), targets, Options{}) {
-		expect(t, []any{r.Status, r.Cases[1].Message}, []any{Passed, fmt.Sprintf("1 dep --n 7 %s %[1]s v o", r.Backend)})
+		expect(t, r.Status, Passed)
+		expect(t, r.Cases[1].Message, fmt.Sprintf("1 dep --n 7 %s %[1]s v o", r.Backend))
 	}
 }
 
@@ -134,8 +140,11 @@ func TestTheTwinRunsOnTheReferenceEvaluator(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		engine := fmt.Sprintf("%T", (*client.Client)(s.module.Client()).Backend().Device)
-		expect(t, engine, map[bool]string{false: "cpu.Device", true: "eval.Device"}[strings.HasSuffix(target.Name, "_ref")])
+		want := "cpu.Device"
+		if strings.HasSuffix(target.Name, "_ref") {
+			want = "eval.Device"
+		}
+		expect(t, fmt.Sprintf("%T", s.module.Client().Backend().Device), want)
 		s.close()
 	}
 }
@@ -144,11 +153,13 @@ func TestShardsShareTheCases(t *testing.T) {
 	targets := find(t, `test.suite { shard_count = { cpu = 2 } }
 		local seen = ""
 		for name in ("abc"):gmatch(".") do test.case(name, function(t) seen = seen .. name t:skip(seen) end) end`)
-	expect(t, outcomes(Run(t.Context(), targets[:1], Options{})), []string{"a_cpu/a skipped a", "a_cpu/b skipped b", "a_cpu/c skipped ac"})
+	results := Run(t.Context(), targets[:1], Options{})
+	expect(t, outcomes(results), []string{"a_cpu/a skipped a", "a_cpu/b skipped b", "a_cpu/c skipped ac"})
 }
 
 func TestChoosingCases(t *testing.T) {
-	targets := Select(find(t, `test.suite { disable_ref = { "cpu" } } test.case("one", print) test.case("two", print)`), []string{"cpu"}, nil)
+	targets := find(t, `test.suite { disable_ref = { "cpu" } } test.case("one", print) test.case("two", print)`)
+	targets = Select(targets, []string{"cpu"}, nil)
 	run := func(pattern string, manual bool) []string {
 		return outcomes(Run(t.Context(), targets, Options{Match: regexp.MustCompile(pattern), Manual: manual}))
 	}
@@ -164,11 +175,15 @@ func TestTimeLimit(t *testing.T) {
 	targets := find(t, endless)[:1]
 	targets[0].LimitSeconds = 1
 	const cause = "over the time limit of 1s; give the suite a larger size or more shards"
-	expect(t, outcomes(Run(t.Context(), targets, Options{})), []string{"a_cpu/spin failed a_test.lua:2: " + cause, "a_cpu/later failed not run: " + cause})
+	expect(t, outcomes(Run(t.Context(), targets, Options{})), []string{
+		"a_cpu/spin failed a_test.lua:2: " + cause,
+		"a_cpu/later failed not run: " + cause,
+	})
 }
 
 func TestCancellingKeepsWhatIsComplete(t *testing.T) {
-	targets := find(t, `test.suite {} if tl.backend():name() == "cpu" then test.case("quick", print) else `+endless+" end")
+	targets := find(t, `test.suite {}
+		if tl.backend():name() == "cpu" then test.case("quick", print) else `+endless+" end")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	expect(t, outcomes(Run(ctx, targets, Options{Done: func(Result) { cancel() }})), []string{"a_cpu/quick passed"})
@@ -201,6 +216,9 @@ func TestReports(t *testing.T) {
 		t.Fatal(err)
 	}
 	failed := read.Cases[0]
-	expect(t, []any{read.junitCounts, failed.Name, failed.Failure.Message, failed.Output, read.Cases[1].Skipped.Message},
-		[]any{junitCounts{2, 1, 1}, text, message, text + "\uFFFD\n", "needs 2 devices, and gpu has 1"})
+	expect(t, read.junitCounts, junitCounts{Tests: 2, Failures: 1, Skipped: 1})
+	expect(t, failed.Name, text)
+	expect(t, failed.Failure.Message, message)
+	expect(t, failed.Output, text+"\uFFFD\n")
+	expect(t, read.Cases[1].Skipped.Message, "needs 2 devices, and gpu has 1")
 }

@@ -13,9 +13,16 @@ function tl.backend(name) end
 ---@param backend string|Backend
 function tl.use_backend(backend) end
 
----A simulated backend. `devices` counts the chips of all slices, and `topology`, like "4x4x8", those of one.
----`network` is "infiniband", "ethernet" or "dcn", and `network_bandwidth` is in bytes a second for each chip.
----@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network: string?, network_bandwidth: number? }
+---@class ClusterDescription
+---@field chip string
+---@field devices? integer The chips of all slices.
+---@field topology? string The chips of one slice, like "4x4x8".
+---@field slices? integer
+---@field network? string "infiniband", "ethernet" or "dcn".
+---@field network_bandwidth? number In bytes a second for each chip.
+
+---A simulated backend.
+---@param description ClusterDescription
 ---@return Backend
 function tl.cluster(description) end
 

@@ -66,7 +66,8 @@ function DistAttr:dims_mapping() end
 ---@return integer[]
 function DistAttr:local_shape(shape, id) end
 
----A function that runs `body` on each device's blocks of its arguments. The devices exchange data only through `tl.comm`.
+---A function that runs `body` on each device's blocks of its arguments.
+---The devices exchange data only through `tl.comm`.
 ---@param body function
 ---@param inputs DistAttr|table a dist-attr, or a tree of them, for each argument
 ---@param outputs DistAttr|table the same for each result

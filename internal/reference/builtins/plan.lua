@@ -13,9 +13,10 @@ local ShardingPlan = {}
 function ShardingPlan:apply(f) end
 
 ---Chooses the dist-attr of every value of `f`, for the least predicted time within a device's memory.
+---By default `mesh` is the best one over all devices, and `memory_limit` their capacity in bytes.
 ---@param f function|Computation
 ---@param args table a list of its arguments, which may be abstract
----@param options? { mesh: Mesh|string?, memory_limit: number? } by default the best mesh over all devices, and their capacity in bytes
+---@param options? { mesh: Mesh|string?, memory_limit: number? }
 ---@return ShardingPlan
 function tl.plan(f, args, options) end
 

@@ -19,11 +19,11 @@
 ---@field memory table<string, integer> The peak, by what the bytes are for.
 ---@field largest { what: string, where: string, bytes: integer }[] The script lines that own most of the peak.
 ---@field comm_bytes number What the worst device receives.
----@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
+---@field collectives Collective[]
 ---@field notes string[]
----@field parts { forward_seconds: number, backward_seconds: number, kept_bytes: integer }[] One layer of each part of a pipeline.
+---@field parts PartCost[] One layer of each part of a pipeline.
 ---@field meshes { names: string[], shape: integer[], links: string[], first: string }[]
----@field timeline { device: string, events: table[], memory: table[], peak_bytes: integer }[] A lane for each class of device.
+---@field timeline Lane[] A lane for each class of device.
 local Report = {}
 
 ---All the fields as a plain table, with the same contents as a saved .json file.
@@ -33,3 +33,16 @@ function Report:totable() end
 ---Writes a page (.html), JSON (.json) or a trace for Perfetto (.trace.json).
 ---@param path string
 function Report:save(path) end
+
+---@class Collective
+---@field kind string
+---@field axes string[]
+---@field bytes number
+---@field count integer
+---@field seconds number
+---@field where string
+---@field why string
+
+---@alias PartCost { forward_seconds: number, backward_seconds: number, kept_bytes: integer }
+
+---@alias Lane { device: string, events: table[], memory: table[], peak_bytes: integer }

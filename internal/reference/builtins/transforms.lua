@@ -9,7 +9,8 @@
 ---@return F
 function tl.jit(f, options) end
 
----A function that returns the gradient of `f`'s first result by its first argument, a tree, and then its further results.
+---A function that returns the gradient of `f`'s first result by its first argument, a tree,
+---and then its further results.
 ---@param f function
 ---@return function
 function tl.grad(f) end
@@ -33,12 +34,15 @@ function tl.checkpoint(f, options) end
 ---@return Computation
 function tl.trace(f, ...) end
 
----Predicts the time, memory and traffic of `f(...)` on the backend. It computes no values, so arguments may be abstract.
+---@alias SimulateOptions { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }
+
+---Predicts the time, memory and traffic of `f(...)` on the backend.
+---It computes no values, so arguments may be abstract.
 ---A table may come before `f`, with a `backend`, the switches of a `stack`, and false for `remedies` or `timeline`.
 ---@param f function
 ---@param ... any
 ---@return Report
----@overload fun(options: { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }, f: function, ...): Report
+---@overload fun(options: SimulateOptions, f: function, ...): Report
 function tl.simulate(f, ...) end
 
 ---`f(...)` if the condition is true, and otherwise `g(...)`. Both must return alike.

@@ -36,17 +36,21 @@ func (c completer) Do(line []rune, cursor int) (suffixes [][]rune, length int) {
 	names, prefix := c.candidates(string(line[:cursor]))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if rest, ok := strings.CutPrefix(name, prefix); ok && wholeName.MatchString(name) && (prefix != "" || name[0] != '_') {
+		rest, matches := strings.CutPrefix(name, prefix)
+		isHidden := prefix == "" && strings.HasPrefix(name, "_")
+		if matches && !isHidden && wholeName.MatchString(name) {
 			suffixes = append(suffixes, []rune(rest))
 		}
 	}
 	// A tab that completes nothing may have been pasted, and must still keep two words apart.
-	if len(suffixes) == 0 || len(suffixes) == 1 && len(suffixes[0]) == 0 {
+	alreadyWhole := len(suffixes) == 1 && len(suffixes[0]) == 0
+	if len(suffixes) == 0 || alreadyWhole {
 		return [][]rune{{' '}}, 0
 	}
 	return suffixes, len(prefix)
 }
 
+// candidates returns the names that may end text, and the part that is typed: for "tl.opt", the names in tl and "opt".
 func (c completer) candidates(text string) (names []string, prefix string) {
 	if match := methodOfResult.FindStringSubmatch(text); match != nil { // The result is most likely a tensor.
 		return described("Tensor:"), match[1]
@@ -62,7 +66,8 @@ func (c completer) candidates(text string) (names []string, prefix string) {
 	case prefix == "" || slices.Contains(keywords, prefix):
 		return nil, ""
 	}
-	return slices.Concat(c.members(c.state.G.Global, false), slices.Collect(maps.Keys(c.locals)), keywords), prefix
+	globals, locals := c.members(c.state.G.Global, false), slices.Collect(maps.Keys(c.locals))
+	return slices.Concat(globals, locals, keywords), prefix
 }
 
 // resolve returns the value at a path such as "a.b[1]", or nil.
@@ -87,15 +92,16 @@ func (c completer) member(value, key lua.LValue) lua.LValue {
 		}
 	}
 	if slices.Contains(c.library(value), key.String()) { // Asking tl for one of its modules loads it.
-		return c.state.GetTable(value, key)
+		return c.state.GetField(value, key.String())
 	}
 	return lua.LNil
 }
 
+// members lists what may follow a dot or, with methods, a colon.
 func (c completer) members(value lua.LValue, methods bool) (names []string) {
 	if class, ok := c.meta(value, "__name").(lua.LString); ok && !methods {
-		if names = described(reference.ClassName(string(class)) + "."); len(names) > 0 {
-			return names
+		if fields := described(reference.ClassName(string(class)) + "."); len(fields) > 0 {
+			return fields
 		}
 	}
 	for _, table := range c.fieldTables(value) {
@@ -105,17 +111,21 @@ func (c completer) members(value lua.LValue, methods bool) (names []string) {
 }
 
 // fieldTables lists those in which Lua would look for a member of a value.
-func (c completer) fieldTables(value lua.LValue) (tables []*lua.LTable) {
+func (c completer) fieldTables(value lua.LValue) (chain []*lua.LTable) {
 	if methods, ok := c.meta(value, "__methods").(*lua.LTable); ok {
 		return []*lua.LTable{methods}
 	}
 	if value.Type() != lua.LTTable {
 		value = c.meta(value, "__index")
 	}
-	for table, ok := value.(*lua.LTable); ok && !slices.Contains(tables, table); table, ok = c.meta(table, "__index").(*lua.LTable) {
-		tables = append(tables, table)
+	for {
+		table, isTable := value.(*lua.LTable)
+		if !isTable || slices.Contains(chain, table) {
+			return chain
+		}
+		chain = append(chain, table)
+		value = c.meta(table, "__index")
 	}
-	return tables
 }
 
 func (c completer) meta(value lua.LValue, name string) lua.LValue {
@@ -125,7 +135,9 @@ func (c completer) meta(value lua.LValue, name string) lua.LValue {
 // library lists the modules of tl, loaded or not.
 func (c completer) library(value lua.LValue) (names []string) {
 	if table, ok := c.meta(value, "__library").(*lua.LTable); ok {
-		table.ForEach(func(_, name lua.LValue) { names = append(names, name.String()) })
+		for _, name := range tables.All(table) {
+			names = append(names, name.String())
+		}
 	}
 	return names
 }
@@ -140,12 +152,12 @@ func described(prefix string) (names []string) {
 	return names
 }
 
-// fields lists the string keys of a table, in no order.
+// fields lists the string keys of a table.
 func fields(table *lua.LTable, onlyFunctions bool) (names []string) {
-	table.ForEach(func(key, value lua.LValue) {
+	for key, value := range tables.All(table) {
 		if key.Type() == lua.LTString && (!onlyFunctions || value.Type() == lua.LTFunction) {
 			names = append(names, key.String())
 		}
-	})
+	}
 	return names
 }

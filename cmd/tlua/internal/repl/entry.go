@@ -22,6 +22,7 @@ type entry struct {
 	before int
 }
 
+// add appends the line that has this number in the session.
 func (e *entry) add(line string, number int) {
 	if e.text == "" {
 		e.before = number - 1
@@ -42,16 +43,23 @@ func (i incomplete) Unwrap() error { return i.error }
 // file: functions share them, a second `local x` makes a new x, and no global is touched.
 type scope map[string]*lua.Upvalue
 
-// An entry calls these. The first is handed a function whose upvalues are the entry's new locals. The
-// second returns its arguments, which keeps `return f()` from being a tail call and losing its line.
-const keepName, passName = "__repl_keep", "__repl_pass"
+// A rewritten entry calls two functions of the REPL's.
+const (
+	// keepName is handed a function whose upvalues are the entry's new locals.
+	keepName = "__repl_keep"
+	// passName returns its arguments, which keeps `return f()` from being a tail call and losing its line.
+	passName = "__repl_pass"
+)
 
 var (
 	identifier = regexp.MustCompile(`[A-Za-z_]\w*`)
 	returnWord = regexp.MustCompile(`\breturn\b`)
 )
 
-// compile returns a function that runs the entry and pushes its values.
+// compile returns a function that runs the entry and pushes its values. After `local x = 1`, the entry `x + 1` is
+// compiled as this, and the inner function is then given the earlier x as its upvalue:
+//
+//	local __repl_keep, __repl_pass, x = ... return function() return __repl_pass(x + 1) end
 func (s scope) compile(L *lua.LState, e entry) (lua.LGFunction, error) {
 	body, tree, err := rewrite(e.text)
 	if err != nil {
@@ -64,7 +72,8 @@ func (s scope) compile(L *lua.LState, e entry) (lua.LGFunction, error) {
 	if tree.UsesVararg {
 		parameters = "..."
 	}
-	outer, err := luavm.Load(L, chunkName, fmt.Sprintf("local %s = ... return function(%s) %s end", strings.Join(names, ","), parameters, body))
+	source := fmt.Sprintf("local %s = ... return function(%s) %s end", strings.Join(names, ","), parameters, body)
+	outer, err := luavm.Load(L, chunkName, source)
 	if err != nil {
 		return nil, e.locate(err)
 	}
@@ -72,7 +81,7 @@ func (s scope) compile(L *lua.LState, e entry) (lua.LGFunction, error) {
 	return func(L *lua.LState) int {
 		L.Push(outer)
 		L.Push(L.NewFunction(s.keep))
-		L.Push(L.NewFunction((*lua.LState).GetTop))
+		L.Push(L.NewFunction(pass))
 		L.Call(2, 1)
 		f, base := L.CheckFunction(-1), L.GetTop()-1
 		for i, name := range f.Proto.DbgUpvalues {
@@ -85,6 +94,8 @@ func (s scope) compile(L *lua.LState, e entry) (lua.LGFunction, error) {
 	}, nil
 }
 
+func pass(L *lua.LState) int { return L.GetTop() }
+
 func (s scope) keep(L *lua.LState) int {
 	f := L.CheckFunction(1)
 	for i, name := range f.Proto.DbgUpvalues {
@@ -94,38 +105,48 @@ func (s scope) keep(L *lua.LState) int {
 }
 
 // rewrite returns the body of a function that gives the value of an expression, or that runs statements
-// and keeps their locals.
+// and keeps their locals:
+//
+//	x + 1        return __repl_pass(x + 1)
+//	local y = 2  local y = 2 __repl_keep(function(...) y = ... end)
 func rewrite(text string) (body string, tree *syntax.Function, err error) {
-	_, asExpression := syntax.Parse("return " + text)
-	if asExpression == nil {
+	_, expressionErr := syntax.Parse("return " + text)
+	if expressionErr == nil {
 		body = "return " + passName + "(" + text + ")"
-		if tree, err = syntax.Parse(body); err == nil { // It fails after a ";", which so hides a value.
+		tree, err = syntax.Parse(body)
+		if err == nil { // It fails for `f();`, which then runs as a statement and prints nothing.
 			return body, tree, nil
 		}
 	}
-	if tree, err = syntax.Parse(text); err != nil {
-		if luavm.Incomplete(asExpression) && !luavm.Incomplete(err) {
-			err = asExpression
+	tree, err = syntax.Parse(text)
+	if err != nil {
+		if luavm.Incomplete(expressionErr) && !luavm.Incomplete(err) {
+			err = expressionErr
 		}
 		return "", nil, err
 	}
 	var declared []string
 	for _, statement := range tree.Body {
 		if local, ok := statement.Action.(*syntax.Local); ok {
-			declared = append(declared, list.Map(local.Variables, func(v *syntax.Variable) string { return v.Name })...)
+			for _, v := range local.Variables {
+				declared = append(declared, v.Name)
+			}
 		}
 	}
 	if len(declared) == 0 {
 		return text, tree, nil
 	}
 	// The assignment tells the compiler that later entries may store anything in them.
-	keep, end := fmt.Sprintf(" %s(function(...) %s = ... end) ", keepName, strings.Join(declared, ",")), finalReturn(text, tree)
+	keep := fmt.Sprintf(" %s(function(...) %s = ... end) ", keepName, strings.Join(declared, ","))
+	end := finalReturn(text, tree)
 	return text[:end] + keep + text[end:], tree, nil
 }
 
 // finalReturn returns the offset of the return statement that ends a chunk, or else the chunk's length.
 func finalReturn(text string, tree *syntax.Function) int {
 	if _, ok := tree.Body[len(tree.Body)-1].Action.(*syntax.Return); ok {
+		// The word may also stand in a string, a comment or an inner function. Only before the statement
+		// itself is the text a whole chunk with one statement fewer.
 		for _, word := range slices.Backward(returnWord.FindAllStringIndex(text, -1)) {
 			if before, err := syntax.Parse(text[:word[0]]); err == nil && len(before.Body) < len(tree.Body) {
 				return word[0]

@@ -38,7 +38,7 @@ type inspector struct {
 	state *lua.LState
 	// open lists the tables that are being written, outermost first.
 	open  []*lua.LTable
-	total int
+	total int // entries written so far
 }
 
 func (in *inspector) text(value lua.LValue) string {
@@ -71,9 +71,9 @@ func (in *inspector) tensor(value lua.LValue, a *client.Array) string {
 }
 
 func (in *inspector) table(table *lua.LTable) string {
-	key, value := tables.Next(table, lua.LNil)
+	first, _ := tables.Next(table, lua.LNil)
 	switch {
-	case key == lua.LNil:
+	case first == lua.LNil:
 		return "{}"
 	case slices.Contains(in.open, table):
 		return "<cycle>"
@@ -84,28 +84,31 @@ func (in *inspector) table(table *lua.LTable) string {
 	defer func() { in.open = in.open[:len(in.open)-1] }()
 
 	var entries []string
-	numbers, left := true, 0
-	for position := 1; key != lua.LNil; key, value = tables.Next(table, key) {
+	onlyNumbers, nextIndex, omitted := true, 1, 0
+	for key, value := range tables.All(table) {
 		switch {
 		case len(entries) == maxEntries || in.total >= maxTotal:
-			left++
+			omitted++
 			continue
-		case key == lua.LNumber(position):
-			entries, position = append(entries, in.text(value)), position+1
-			numbers = numbers && value.Type() == lua.LTNumber
+		case key == lua.LNumber(nextIndex):
+			entries = append(entries, in.text(value))
+			onlyNumbers = onlyNumbers && value.Type() == lua.LTNumber
+			nextIndex++
 		default:
-			entries, numbers = append(entries, in.key(key)+" = "+in.text(value)), false
+			entries = append(entries, in.key(key)+" = "+in.text(value))
+			onlyNumbers = false
 		}
 		in.total++
 	}
-	if left > 0 {
-		entries = append(entries, fmt.Sprintf("... (%d more)", left))
+	if omitted > 0 {
+		entries = append(entries, fmt.Sprintf("... (%d more)", omitted))
 	}
-	return layOut(entries, lineWidth-len(indent)*len(in.open), numbers)
+	return layOut(entries, lineWidth-len(indent)*len(in.open), onlyNumbers)
 }
 
 func (in *inspector) key(key lua.LValue) string {
-	if name, ok := key.(lua.LString); ok && wholeName.MatchString(string(name)) && !slices.Contains(keywords, string(name)) {
+	name, _ := key.(lua.LString)
+	if wholeName.MatchString(string(name)) && !slices.Contains(keywords, string(name)) {
 		return string(name)
 	}
 	return "[" + in.text(key) + "]"
@@ -118,8 +121,9 @@ func layOut(entries []string, width int, fill bool) string {
 	}
 	var lines []string
 	for _, entry := range entries {
-		if last := len(lines) - 1; fill && last >= 0 && len(lines[last])+len(entry)+2 <= width {
-			lines[last] += " " + entry + ","
+		last, addition := len(lines)-1, " "+entry+","
+		if fill && last >= 0 && len(lines[last])+len(addition) <= width {
+			lines[last] += addition
 		} else {
 			lines = append(lines, entry+",")
 		}

@@ -40,7 +40,7 @@ type repl struct {
 func Run(ctx context.Context, s *session.Session, banner string) error {
 	r := &repl{Session: s, locals: scope{}, terminal: term.IsTerminal(int(os.Stdin.Fd()))}
 	if r.terminal {
-		return r.converse(context.WithoutCancel(ctx), banner)
+		return r.runOnTerminal(context.WithoutCancel(ctx), banner)
 	}
 	err := r.loop(ctx, func(string) (string, error) { return r.plainLine(ctx) })
 	if err == nil && r.failed {
@@ -56,9 +56,11 @@ func (r *repl) plainLine(ctx context.Context) (string, error) {
 	err := r.Reading(ctx, func() error {
 		for more := true; more; {
 			part, isPrefix, err := r.Stdin.ReadLine()
-			if line, more = append(line, part...), isPrefix; err != nil && len(line) == 0 {
+			line, more = append(line, part...), isPrefix
+			if err != nil && len(line) == 0 {
 				return err
-			} else if len(line) > maxLine {
+			}
+			if len(line) > maxLine {
 				return fmt.Errorf("a line of the input is longer than the limit of %d bytes", maxLine)
 			}
 		}
@@ -67,32 +69,40 @@ func (r *repl) plainLine(ctx context.Context) (string, error) {
 	return strings.TrimPrefix(string(line), "\uFEFF"), err
 }
 
+// loop gathers lines into entries and runs each, until the input ends or an error ends the session.
 func (r *repl) loop(ctx context.Context, read func(prompt string) (string, error)) error {
 	var pending entry
-	var unfinished error
-	for prompt := firstPrompt; ; {
+	var unfinished error // what is wrong with the pending entry, should no more lines come
+	for {
+		prompt := firstPrompt
+		if unfinished != nil {
+			prompt = morePrompt
+		}
 		line, err := read(prompt)
 		switch {
 		case errors.Is(err, readline.ErrInterrupt):
-			pending, unfinished, prompt = entry{}, nil, firstPrompt
+			pending, unfinished = entry{}, nil
 			continue
 		case errors.Is(err, io.EOF):
 			return r.report(unfinished)
 		case err != nil:
 			return err
 		}
+
 		pending.add(line, r.AddLine(chunkName, line))
 		chunk, err := r.locals.compile(r.VM.State(), pending)
 		if errors.As(err, new(incomplete)) {
-			unfinished, prompt = r.Locate(err), morePrompt
+			unfinished = r.Locate(err)
 			continue
 		}
-		pending, unfinished, prompt = entry{}, nil, firstPrompt
-		if err = r.Locate(err); err == nil {
+		pending, unfinished = entry{}, nil
+		if err != nil {
+			err = r.Locate(err)
+		} else {
 			err = r.evaluate(ctx, chunk)
 		}
-		if err = r.report(err); err != nil {
-			return err
+		if fatal := r.report(err); fatal != nil {
+			return fatal
 		}
 	}
 }
@@ -105,28 +115,31 @@ func (r *repl) evaluate(ctx context.Context, chunk lua.LGFunction) error {
 		defer stop()
 	}
 	_, err := r.Call(ctx, r.VM.State().NewFunction(func(L *lua.LState) int {
-		count := chunk(L)
-		if count == 1 && L.Get(-1) == r.Help { // Someone who types only "help" wants more than its address.
-			L.Call(0, 0)
-			return 0
-		}
-		texts := make([]string, count)
-		for i := range texts {
-			texts[i] = inspect(L, L.Get(i-count))
-		}
-		separator := "\t"
-		if strings.Contains(strings.Join(texts, ""), "\n") {
-			separator = "\n"
-		}
-		if count == 0 {
-			return 0
-		}
-		if _, err := fmt.Println(strings.Join(texts, separator)); err != nil {
-			luavm.Raise(L, err.Error())
-		}
+		r.printValues(L, chunk(L))
 		return 0
 	}))
 	return err
+}
+
+// printValues prints the top count values of L: on one line, unless one of them needs several.
+func (r *repl) printValues(L *lua.LState, count int) {
+	if count == 0 {
+		return
+	}
+	if count == 1 && L.Get(-1) == r.Help { // Someone who types only "help" wants more than its address.
+		L.Call(0, 0)
+		return
+	}
+	texts, separator := make([]string, count), "\t"
+	for i := range texts {
+		texts[i] = inspect(L, L.Get(i-count))
+		if strings.Contains(texts[i], "\n") {
+			separator = "\n"
+		}
+	}
+	if _, err := fmt.Println(strings.Join(texts, separator)); err != nil {
+		luavm.Raise(L, err.Error())
+	}
 }
 
 // report prints an error that the session survives, and returns any other.
@@ -153,7 +166,8 @@ func (r *repl) report(err error) error {
 // traceback drops the REPL's own frame. It returns "" if only the entry itself was running.
 func traceback(whole string) string {
 	frames := strings.TrimSuffix(whole, "\n\t[C]: ?")
-	if strings.Count(frames, "\n\t")-strings.Count(frames, "\n\t[C]") < 2 {
+	luaFrames := strings.Count(frames, "\n\t") - strings.Count(frames, "\n\t[C]")
+	if luaFrames < 2 {
 		return ""
 	}
 	return frames

@@ -31,9 +31,9 @@ func (s style) paint(code int, text string) string {
 	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", code, text)
 }
 
-// converse runs the loop with a line editor. That draws on standard error, so that standard output
+// runOnTerminal runs the loop with a line editor. That draws on standard error, so that standard output
 // holds only values, and may be sent to a file.
-func (r *repl) converse(ctx context.Context, banner string) error {
+func (r *repl) runOnTerminal(ctx context.Context, banner string) error {
 	// Between entries Ctrl-C must not end the process, and the state with it.
 	ignored := make(chan os.Signal, 1)
 	signal.Notify(ignored, os.Interrupt)
@@ -49,7 +49,7 @@ func (r *repl) converse(ctx context.Context, banner string) error {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "warning: history will not be saved:", err)
 	}
-	keys := r.newKeys()
+	keys := r.newKeyboard()
 	editor, err := readline.NewEx(&readline.Config{
 		Stdin: keys, Stdout: os.Stderr, AutoComplete: keys,
 		HistoryFile: history, HistoryLimit: historyLines, HistorySearchFold: true, EOFPrompt: "\n",

@@ -10,7 +10,7 @@ import (
 // gets its bytes.
 type input struct {
 	source    io.Reader
-	interrupt atomic.Pointer[<-chan struct{}]
+	interrupt atomic.Pointer[<-chan struct{}] // nil, or a channel whose closing ends a Read
 
 	// pending, unless nil, is closed when the system's read has set data and err.
 	pending chan struct{}
@@ -42,7 +42,8 @@ func (in *input) Read(p []byte) (int, error) {
 		}
 	}
 	n := copy(p, in.data)
-	if in.data = in.data[n:]; len(in.data) > 0 {
+	in.data = in.data[n:]
+	if len(in.data) > 0 {
 		return n, nil
 	}
 	return n, in.err

@@ -50,8 +50,11 @@ func Open(options Options) (s *Session, err error) {
 	s.Stdin = bufio.NewReader(s.input)
 	language := luavm.Options{Stdin: s.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.LookupEnv}
 	tensors := bindings.Options{
-		Backend: options.Backend, Stderr: os.Stderr, Terminal: term.IsTerminal(int(os.Stderr.Fd())), Plotter: plot.New(),
-		Debug: client.Debug{Dump: options.DumpIR, Output: os.Stderr},
+		Backend:  options.Backend,
+		Stderr:   os.Stderr,
+		Terminal: term.IsTerminal(int(os.Stderr.Fd())),
+		Plotter:  plot.New(),
+		Debug:    client.Debug{Dump: options.DumpIR, Output: os.Stderr},
 	}
 	if options.Sandbox {
 		language.Sandbox = &luavm.Sandbox{Files: options.Files}
@@ -59,7 +62,8 @@ func Open(options Options) (s *Session, err error) {
 	}
 	s.VM = luavm.New(language)
 	L := s.VM.State()
-	if s.Module, err = bindings.Open(L, tensors); err != nil {
+	s.Module, err = bindings.Open(L, tensors)
+	if err != nil {
 		s.VM.Close()
 		return nil, err
 	}

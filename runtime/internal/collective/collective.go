@@ -3,6 +3,7 @@
 package collective
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -15,6 +16,8 @@ import (
 // Op is a collective.
 type Op interface {
 	graph.Op
+	// Kind is all_reduce, all_gather, reduce_scatter, all_to_all or permute.
+	Kind() string
 	// Layouts returns the layout of the first argument and that of the result.
 	Layouts() (from, to *mesh.Attr)
 	// Axes returns the axes of the argument's mesh that data travels along.
@@ -22,7 +25,7 @@ type Op interface {
 	// Unevenness says which devices may receive different amounts.
 	Unevenness() Unevenness
 	// Received returns the bytes that arrive from other devices at some positions of the result's mesh.
-	Received(positions []int) []float64
+	Received(ctx context.Context, positions []int) []float64
 }
 
 // AxisNames returns the names of the axes that a collective's data travels along.
@@ -41,6 +44,7 @@ type AllReduce struct {
 }
 
 func (AllReduce) Name() string                                    { return "all_reduce" }
+func (o AllReduce) Kind() string                                  { return o.Name() }
 func (o AllReduce) String() string                                { return strings.Join(AxisNames(o), ",") }
 func (AllReduce) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
 func (o AllReduce) Layouts() (from, to *mesh.Attr)                { return o.From, o.To }
@@ -57,9 +61,10 @@ func (o AllReduce) Unevenness() (u Unevenness) {
 }
 
 // Received counts a reduce-scatter and an all-gather of the block: among 4 devices, 2·3/4 of its bytes.
-func (o AllReduce) Received(positions []int) []float64 {
+func (o AllReduce) Received(ctx context.Context, positions []int) []float64 {
 	devices := float64(o.From.Mesh().Parts(o.Axes()))
 	return list.Map(positions, func(position int) float64 {
+		graph.CheckContext(ctx)
 		bytes := o.From.Block(o.Type.Shape, position).Shape.Size() * o.Type.DType.Size()
 		return 2 * (devices - 1) * float64(bytes) / devices
 	})

@@ -49,7 +49,8 @@ func TestAReshardMovesTheLeastPossible(t *testing.T) {
 		to := someAttr(t, m, len(shape))
 		lacking := func(id int) int { return len(list.Without(elements(shape, to, id), elements(shape, from, id))) }
 		least := slices.Max(list.Map(m.IDs(), lacking))
-		if got := Reshard(tensor.Type{DType: tensor.I8, Shape: shape}, from, to).Bytes; got != float64(least) {
+		got := Reshard(t.Context(), tensor.Type{DType: tensor.I8, Shape: shape}, from, to).Bytes
+		if got != float64(least) {
 			t.Fatalf("%v to %v moves %v bytes, and %d must move", from, to, got, least)
 		}
 	})
@@ -67,13 +68,14 @@ func TestAFewDevicesStandForAll(t *testing.T) {
 		if rapid.Bool().Draw(t, "left pending") {
 			to, _ = m.Attr(to.Splits(), to.Replicas(), mesh.Sum)
 		}
-		for _, step := range Reshard(typ, from, to).Steps {
-			want := step.Received(list.Range(0, m.Size()))
-			axes, bytes := Table(step)
+		for _, step := range Reshard(t.Context(), typ, from, to).Steps {
+			want := step.Received(t.Context(), list.Range(0, m.Size()))
+			axes, bytes := Table(t.Context(), step)
 			inTable := func(position int) float64 { return bytes[m.Index(position, axes)] }
 			got := list.Map(list.Range(0, m.Size()), inTable)
-			if !slices.Equal(got, want) || Worst(step) != slices.Max(want) {
-				t.Fatalf("%#v: the table is %v and the worst %v, but want %v", step, got, Worst(step), want)
+			worst := Worst(t.Context(), step)
+			if !slices.Equal(got, want) || worst != slices.Max(want) {
+				t.Fatalf("%#v: the table is %v and the worst %v, but want %v", step, got, worst, want)
 			}
 		}
 	})

@@ -2,6 +2,7 @@ package collective
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
@@ -34,14 +35,20 @@ func (o Exchange) Infer([]tensor.Type) ([]tensor.Type, error) { return []tensor.
 // Layouts passes over arguments that are on no mesh.
 func (o Exchange) Layouts() (from, to *mesh.Attr) { return cmp.Or(o.From...), o.To }
 
-// Name is the name of the usual collective that comes closest.
+// Name is the exchange's [Exchange.Kind], if it moves anything between devices.
 func (o Exchange) Name() string {
+	if Worst(context.Background(), o) == 0 {
+		return "local_copy"
+	}
+	return o.Kind()
+}
+
+// Kind is the name of the usual collective that comes closest.
+func (o Exchange) Kind() string {
 	from, to := o.Layouts()
 	coarser := func(before, after []int) bool { return list.IsPrefix(after, before) }
 	asFine := func(before, after []int) bool { return from.Mesh().Parts(before) == to.Mesh().Parts(after) }
 	switch {
-	case Worst(o) == 0:
-		return "local_copy"
 	case len(o.Reduced()) > 0:
 		return "reduce_scatter"
 	case !o.isReshardWithinMesh():

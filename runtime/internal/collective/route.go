@@ -2,6 +2,7 @@ package collective
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
@@ -14,31 +15,40 @@ type Route struct {
 	Steps []Op
 	// Bytes adds up what the busiest device receives in each step.
 	Bytes float64
+}
 
+// partialRoute is a route that is still being extended.
+type partialRoute struct {
+	Route
+	ctx context.Context
 	typ tensor.Type
 	// end is the layout after the last step.
 	end *mesh.Attr
 }
 
 // Reshard returns the cheapest route that it knows between two layouts of a tensor.
-func Reshard(t tensor.Type, from, to *mesh.Attr) Route {
-	start := Route{typ: t, end: from}
+func Reshard(ctx context.Context, t tensor.Type, from, to *mesh.Attr) Route {
+	return partialRoute{ctx: ctx, typ: t, end: from}.reshard(to).Route
+}
+
+func (r partialRoute) reshard(to *mesh.Attr) partialRoute {
+	from := r.end
 	switch {
 	case from.Equal(to):
-		return start
+		return r
 	case to == nil:
-		return Reshard(t, from, from.Mesh().Replicated(t.Rank())).exchange(nil)
+		return r.reshard(from.Mesh().Replicated(r.typ.Rank())).exchange(nil)
 	case len(from.Partial()) == 0:
-		return start.exchange(to)
+		return r.exchange(to)
 	case !from.Mesh().Equal(to.Mesh()):
-		return Reshard(t, from, from.Reduced()).exchange(to)
+		return r.reshard(from.Reduced()).exchange(to)
 	case staysPending(from, to):
-		return start.exchange(to)
+		return r.exchange(to)
 	case len(to.Partial()) > 0:
 		reduced, _ := to.Mesh().Attr(to.Splits(), nil, mesh.Sum) // It uses fewer axes than to.
-		return Reshard(t, from, reduced).exchange(to)
+		return r.reshard(reduced).exchange(to)
 	}
-	return slices.MinFunc(start.reductions(to), func(a, b Route) int { return cmp.Compare(a.Bytes, b.Bytes) })
+	return slices.MinFunc(r.reductions(to), func(a, b partialRoute) int { return cmp.Compare(a.Bytes, b.Bytes) })
 }
 
 // staysPending reports whether one exchange takes a pending reduction to another of its kind. It can make more axes
@@ -51,7 +61,7 @@ func staysPending(from, to *mesh.Attr) bool {
 
 // reductions lists ways to finish a pending reduction on the way to a layout on the same mesh.
 // Each first shrinks the blocks, along the axes that the target splits.
-func (r Route) reductions(to *mesh.Attr) []Route {
+func (r partialRoute) reductions(to *mesh.Attr) []partialRoute {
 	from := r.end
 	layout := func(splits [][]int, pending []int) *mesh.Attr {
 		attr, _ := from.Mesh().Attr(splits, pending, from.Combiner()) // No axis is used twice.
@@ -63,7 +73,7 @@ func (r Route) reductions(to *mesh.Attr) []Route {
 		finer[axis] = slices.Concat(from.Dim(axis), list.Without(to.Dim(axis), splitAxes(from)))
 	}
 	unscattered := list.Without(from.Partial(), splitAxes(to))
-	routes := []Route{
+	routes := []partialRoute{
 		r.exchange(layout(finer, unscattered)).allReduce().exchange(to),
 		r.exchange(layout(to.Splits(), unscattered)).allReduce(),
 	}
@@ -78,16 +88,21 @@ func (r Route) reductions(to *mesh.Attr) []Route {
 	return routes
 }
 
-func (r Route) then(step Op) Route {
+func (r partialRoute) then(step Op) partialRoute {
 	from, to := step.Layouts()
 	if from.Equal(to) {
 		return r
 	}
-	return Route{Steps: append(slices.Clip(r.Steps), step), Bytes: r.Bytes + Worst(step), typ: r.typ, end: to}
+	r.Steps = append(slices.Clip(r.Steps), step)
+	r.Bytes += Worst(r.ctx, step)
+	r.end = to
+	return r
 }
 
-func (r Route) exchange(to *mesh.Attr) Route {
+func (r partialRoute) exchange(to *mesh.Attr) partialRoute {
 	return r.then(Exchange{Args: []tensor.Type{r.typ}, From: []*mesh.Attr{r.end}, Result: r.typ, To: to})
 }
 
-func (r Route) allReduce() Route { return r.then(AllReduce{r.typ, r.end, r.end.Reduced()}) }
+func (r partialRoute) allReduce() partialRoute {
+	return r.then(AllReduce{r.typ, r.end, r.end.Reduced()})
+}

@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -23,27 +24,27 @@ type Taper struct {
 	Size int
 }
 
-// Worst is the most bytes that any device receives.
-func Worst(o Op) float64 {
+// Worst is the most bytes that any device receives. It may visit every device, and fails as [graph.CheckContext] does.
+func Worst(ctx context.Context, o Op) float64 {
 	_, to := o.Layouts()
 	u, m := o.Unevenness(), to.Mesh()
 	if m == nil {
 		return 0
 	}
 	if exchange, ok := o.(Exchange); ok && u.Irregular != 0 && exchange.isReshardWithinMesh() {
-		return exchange.worstOfReshard(u)
+		return exchange.worstOfReshard(ctx, u)
 	}
 	rising := u.Rising.List()
 	lastAlongRising := m.Move(0, rising, m.Parts(rising)-1)
-	return slices.Max(o.Received(m.Along(lastAlongRising, u.Irregular.List())))
+	return slices.Max(o.Received(ctx, m.Along(lastAlongRising, u.Irregular.List())))
 }
 
 // Table returns the bytes that each device receives, by its index along the axes that matter.
-func Table(o Op) (axes []int, bytes []float64) {
+func Table(ctx context.Context, o Op) (axes []int, bytes []float64) {
 	_, to := o.Layouts()
 	u, m := o.Unevenness(), to.Mesh()
 	axes = (u.Rising | u.Irregular).List()
-	bytes = o.Received(m.Along(0, axes))
+	bytes = o.Received(ctx, m.Along(0, axes))
 	for _, t := range u.Tapers {
 		blocks, ofFirstBlock := m.Parts(t.Axes), bytes
 		longest := (t.Size + blocks - 1) / blocks
@@ -96,13 +97,13 @@ func (o Exchange) Unevenness() (u Unevenness) {
 }
 
 // Received counts nothing from a plain tensor, which every device is taken to have.
-func (o Exchange) Received(positions []int) []float64 {
+func (o Exchange) Received(ctx context.Context, positions []int) []float64 {
 	received := make([]float64, len(positions))
 	if o.InPlace() {
 		return received
 	}
 	routing, terms := o.Routing(), float64(o.Terms())
-	for i, position := range positions {
+	for i, position := range graph.Each(ctx, positions) {
 		for _, p := range routing.piecesAt(position) {
 			if o.From[p.Arg] != nil {
 				received[i] += o.lacking(p, position, terms) * float64(o.Result.DType.Size())
@@ -128,7 +129,7 @@ func (o Exchange) lacking(p graph.Piece, position int, terms float64) float64 {
 }
 
 // worstOfReshard is [Worst] for a change of layout within a mesh, which seldom has to visit each device.
-func (o Exchange) worstOfReshard(u Unevenness) (bytes float64) {
+func (o Exchange) worstOfReshard(ctx context.Context, u Unevenness) (bytes float64) {
 	if o.InPlace() {
 		return 0
 	}
@@ -154,6 +155,7 @@ func (o Exchange) worstOfReshard(u Unevenness) (bytes float64) {
 		}
 	}
 	for index := 0; index < m.Parts(axes) && bytes < bound; index++ {
+		graph.CheckContext(ctx)
 		bytes = max(bytes, received(m.Move(0, axes, index)))
 	}
 	return bytes

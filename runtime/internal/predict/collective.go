@@ -22,13 +22,13 @@ type collectiveKey struct {
 }
 
 // keyOf reports false for a collective that moves nothing between devices.
-func keyOf(o collective.Op) (key collectiveKey, moves bool) {
-	bytes := collective.Worst(o)
+func (s *simulation) keyOf(o collective.Op) (key collectiveKey, moves bool) {
+	bytes := collective.Worst(s.ctx, o)
 	if bytes == 0 {
 		return key, false
 	}
 	from, to := o.Layouts()
-	return collectiveKey{o.Name(), bytes, from.Mesh(), to.Mesh(), mesh.SetOf(o.Axes())}, true
+	return collectiveKey{o.Kind(), bytes, from.Mesh(), to.Mesh(), mesh.SetOf(o.Axes())}, true
 }
 
 // group returns the ids of the devices in the first group of a collective. Between two meshes each device fetches from
@@ -71,7 +71,7 @@ func (e *execution) bucketedTime(k collectiveKey) hardware.Passage {
 }
 
 func (e *execution) runCollective(n *graph.Node, o collective.Op) {
-	key, moves := keyOf(o)
+	key, moves := e.keyOf(o)
 	if !moves {
 		e.runAlias(n)
 		return
@@ -80,7 +80,7 @@ func (e *execution) runCollective(n *graph.Node, o collective.Op) {
 	if !e.isProgram() && e.overlapOf(n, key.kind).crossesLayers() {
 		c.time = e.bucketedTime(key)
 	}
-	e.received.addCollective(o)
+	e.received.addCollective(e.ctx, o)
 	e.launches++
 
 	// A group of which the simulator follows more than one device starts only when they are all ready.

@@ -112,7 +112,8 @@ func (e *execution) issuableBefore(i int) (exchanges []*graph.Node) {
 		if !isExchange || slices.ContainsFunc(e.fusion.reads(n.Args), notComputed) {
 			continue
 		}
-		if e.overlapOf(n, o.Name()) == asynchronous {
+		key, _ := e.keyOf(o)
+		if e.overlapOf(n, key.kind) == asynchronous {
 			exchanges = append(exchanges, n)
 		}
 	}

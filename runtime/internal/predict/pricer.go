@@ -38,7 +38,7 @@ type CollectivePrice struct {
 
 // Collective prices a collective. The price is zero if it moves nothing.
 func (p Pricer) Collective(o collective.Op) CollectivePrice {
-	key, moves := keyOf(o)
+	key, moves := p.simulation.keyOf(o)
 	if !moves {
 		return CollectivePrice{}
 	}

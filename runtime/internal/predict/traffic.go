@@ -24,9 +24,9 @@ type trafficTable struct {
 	bytes []float64
 }
 
-func (t *traffic) addCollective(o collective.Op) {
+func (t *traffic) addCollective(ctx context.Context, o collective.Op) {
 	_, to := o.Layouts()
-	axes, bytes := collective.Table(o)
+	axes, bytes := collective.Table(ctx, o)
 	t.addTable(trafficTable{to.Mesh(), axes, bytes}, 1)
 }
 

@@ -198,7 +198,8 @@ func (m *meshSearch) reshardingCost(t *edgeTraits, from, to *mesh.Attr) *edgeCos
 func (m *meshSearch) route(t *edgeTraits, from, to *mesh.Attr) []routeStep {
 	key := routeKey{t.typeText, from, to}
 	if m.routes[key] == nil {
-		m.routes[key] = list.Map(collective.Reshard(t.typ, from, to).Steps, func(step collective.Op) routeStep {
+		steps := collective.Reshard(m.ctx, t.typ, from, to).Steps
+		m.routes[key] = list.Map(steps, func(step collective.Op) routeStep {
 			before, _ := step.Layouts()
 			return routeStep{m.pricer.Collective(step), isPending(before)}
 		})

@@ -112,8 +112,7 @@ func (c *cache) route(t tensor.Type, from, to *mesh.Attr) collective.Route {
 	if route, known := c.routes[layouts][string(c.key)]; known {
 		return route
 	}
-	graph.CheckContext(c.ctx) // Finding a route may visit every device.
-	route := collective.Reshard(t, from, to)
+	route := collective.Reshard(c.ctx, t, from, to)
 	if c.routes[layouts] == nil {
 		c.routes[layouts] = map[string]collective.Route{}
 	}

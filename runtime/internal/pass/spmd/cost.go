@@ -82,7 +82,7 @@ func (c *cache) traffic(g *graph.Graph) (bytes float64) {
 		}
 		switch o := n.Op.(type) {
 		case collective.Op:
-			bytes += collective.Worst(o)
+			bytes += collective.Worst(c.ctx, o)
 		case graph.Nested:
 			bytes += slices.Max(list.Map(o.Regions(), c.traffic))
 		}

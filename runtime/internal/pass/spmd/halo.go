@@ -49,7 +49,7 @@ func (p *partitioner) addHalo(l *lowering, n *graph.Node, o graph.Windowed, r me
 		l.halo.Windows[axis] = windows
 	}
 	l.op = o.OnWindows(types, haloAxes)
-	l.bytes = collective.Worst(*l.halo)
+	l.bytes = collective.Worst(p.ctx, *l.halo)
 }
 
 // windowPositions returns how many positions the window takes along a factor: the size of that factor in any tensor

@@ -93,7 +93,7 @@ func (p *partitioner) lower(n *graph.Node, r meshRule, s factorSharding, deferre
 		exchange := collective.Exchange{
 			Args: types, From: l.args, Result: n.Results[0].Type, To: l.results[0], Pieces: mover.Pieces(types),
 		}
-		l.op, l.bytes = exchange, collective.Worst(exchange)
+		l.op, l.bytes = exchange, collective.Worst(p.ctx, exchange)
 	case exchanged >= 0:
 		if composite, ok := n.Op.(graph.Composite); ok {
 			l.formula = composite

@@ -28,18 +28,6 @@ type Composite interface {
 	Decompose(b *Builder, args []*Value) []*Value
 }
 
-// Expandable is a primitive that StableHLO may lack. Our own devices have kernels for it, so its formula is
-// only for writing a program out, and need have no gradient.
-type Expandable interface {
-	// Expansion returns the formula, or nil if StableHLO has the op for these arguments.
-	Expansion(args []tensor.Type) Composite
-}
-
-// Batched is an op that is the same op when each argument has the same axes put in front.
-type Batched interface {
-	Batched()
-}
-
 // Nested is an op that holds graphs.
 type Nested interface {
 	Regions() []*Graph

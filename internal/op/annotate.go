@@ -100,16 +100,19 @@ func (ShardLike) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneRe
 func (ShardLike) Varying(args []*value, _ int) mesh.AxisSet       { return args[0].Varying }
 func (ShardLike) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
 
+func (o ShardLike) Batched(graph.Batch) graph.Op { return o }
+
 func stopGradientOf(x *value) *value { return apply(stopGradient{}, x) }
 
 // stopGradient returns its argument, and passes no gradient back.
 type stopGradient struct{}
 
-func (stopGradient) Batched()                                          {}
 func (stopGradient) Name() string                                      { return "stop_gradient" }
 func (stopGradient) Infer(args []tensor.Type) ([]tensor.Type, error)   { return oneResult(args[0]) }
 func (stopGradient) Gradient(*graph.Node, []*value) []*value           { return nil }
 func (stopGradient) Simplify(_ *graph.Builder, args []*value) []*value { return args }
+
+func (o stopGradient) Batched(graph.Batch) graph.Op { return o }
 
 // Barrier returns its arguments. No pass shares work between what uses them and what uses its results.
 type Barrier struct{}
@@ -119,3 +122,7 @@ func (Barrier) SeparatesWork()                                  {}
 func (Barrier) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
 func (Barrier) Varying(args []*value, result int) mesh.AxisSet  { return args[result].Varying }
 func (Barrier) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
+
+func (o Barrier) Batch(_ graph.Batch, _ *graph.Node, args []*value) []*value {
+	return args[0].Builder().Apply(o, args...)
+}

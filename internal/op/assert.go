@@ -22,8 +22,7 @@ func assertions() []Def {
 		build: func(c *call) *value {
 			x := c.tensor("x")
 			holds := broadcastTo(cast(c.tensor("condition"), tensor.Bool), x.Shape)
-			const withoutElement = "%.0s"
-			return asserted(x, holds, strings.ReplaceAll(c.text("text"), "%", "%%")+withoutElement)
+			return Assert(x, holds, c.text("text"))
 		},
 	}}
 }
@@ -32,15 +31,22 @@ func assertions() []Def {
 // Problem is a format with one verb, for the first element at fault.
 func asserted(x, ok *value, problem string) *value { return apply(assertion{problem}, x, ok) }
 
+// Assert is [asserted] with a message that shows no element.
+func Assert(x, ok *graph.Value, message string) *graph.Value {
+	const showsNothing = "%.0s"
+	return asserted(x, ok, strings.ReplaceAll(message, "%", "%%")+showsNothing)
+}
+
 // assertion returns its first argument, and fails where its second is false.
 type assertion struct{ problem string }
 
 func (assertion) Name() string                                    { return "assert" }
-func (assertion) Batched()                                        {}
 func (assertion) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (assertion) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
 func (assertion) Cost(_, results []tensor.Type) hardware.Cost     { return elementwiseCost(results) }
 func (assertion) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
+
+func (o assertion) Batched(graph.Batch) graph.Op { return o }
 
 func (o assertion) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	x, ok := args[0], tensor.Data[bool](args[1])
@@ -54,7 +60,10 @@ func (o assertion) Eval(guard *limit.Guard, results, args []*tensor.Tensor) erro
 	return nil
 }
 
-// Expansion checks nothing, since StableHLO has no errors.
 func (assertion) Expansion([]tensor.Type) graph.Composite {
 	return formula(func(x *value) *value { return x })
+}
+
+func (o assertion) Check() (graph.Composite, string) {
+	return formulas(func(args []*value) []*value { return args[1:] }), fmt.Sprintf(o.problem, "<value>")
 }

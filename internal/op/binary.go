@@ -25,6 +25,8 @@ func binaryRows() []scalar {
 	divisible := []any{floats(5, 4), positives(4)}
 	return []scalar{{
 		name:            "add",
+		stablehlo:       "stablehlo.add",
+		onBools:         "bitwise_or",
 		doc:             "x + y.",
 		bools:           boolsStay,
 		growth:          grows,
@@ -34,6 +36,7 @@ func binaryRows() []scalar {
 		grad:            func(_, _, _, dr *value) (*value, *value) { return dr, dr },
 	}, {
 		name:            "sub",
+		stablehlo:       "stablehlo.subtract",
 		doc:             "x - y.",
 		bools:           boolsRefused,
 		growth:          grows,
@@ -43,6 +46,8 @@ func binaryRows() []scalar {
 		grad:            func(_, _, _, dr *value) (*value, *value) { return dr, neg(dr) },
 	}, {
 		name:            "mul",
+		stablehlo:       "stablehlo.multiply",
+		onBools:         "bitwise_and",
 		doc:             "x * y.",
 		bools:           boolsStay,
 		growth:          grows,
@@ -54,23 +59,25 @@ func binaryRows() []scalar {
 			return mul(dr, y), mul(dr, x)
 		},
 	}, {
-		name:    "div",
-		doc:     "x / y as in XLA: integers truncate, and x / 0 is -1.",
-		sample:  divisible,
-		growth:  negates,
-		float:   func(x, y float64) float64 { return x / y },
-		integer: quotient,
+		name:      "div",
+		stablehlo: "stablehlo.divide",
+		doc:       "x / y as in XLA: integers truncate, and x / 0 is -1.",
+		sample:    divisible,
+		growth:    negates,
+		float:     func(x, y float64) float64 { return x / y },
+		integer:   quotient,
 		grad: func(_, y, r, dr *value) (*value, *value) {
 			dx := div(dr, y)
 			return dx, neg(mul(dx, r))
 		},
 	}, {
-		name:    "rem",
-		doc:     "The remainder of div, with the sign of x. For integers, x rem 0 is x.",
-		sample:  divisible,
-		float:   math.Mod,
-		integer: remainder,
-		grad:    remainderGradient,
+		name:      "rem",
+		stablehlo: "stablehlo.remainder",
+		doc:       "The remainder of div, with the sign of x. For integers, x rem 0 is x.",
+		sample:    divisible,
+		float:     math.Mod,
+		integer:   remainder,
+		grad:      remainderGradient,
 	}, {
 		name:         "floor_div",
 		doc:          "x / y rounded down. An integer division by 0 is an error.",
@@ -91,6 +98,7 @@ func binaryRows() []scalar {
 		integer:      moduloOfIntegers,
 	}, {
 		name:        "pow",
+		stablehlo:   "stablehlo.power",
 		float:       math.Pow,
 		integer:     power,
 		formula:     powerBySquaring,
@@ -100,6 +108,8 @@ func binaryRows() []scalar {
 		grad:        powerGradient,
 	}, {
 		name:            "maximum",
+		stablehlo:       "stablehlo.maximum",
+		onBools:         "bitwise_or",
 		doc:             "The larger of x and y, or NaN if either is.",
 		bools:           boolsStay,
 		piecewiseLinear: true,
@@ -108,6 +118,8 @@ func binaryRows() []scalar {
 		grad:            extremumGradient,
 	}, {
 		name:            "minimum",
+		stablehlo:       "stablehlo.minimum",
+		onBools:         "bitwise_and",
 		doc:             "The smaller of x and y, or NaN if either is.",
 		bools:           boolsStay,
 		piecewiseLinear: true,
@@ -115,11 +127,12 @@ func binaryRows() []scalar {
 		integer:         func(x, y int64, d tensor.DType) int64 { return choose(compare(x, y, d) < 0, x, y) },
 		grad:            extremumGradient,
 	}, {
-		name:   "atan2",
-		doc:    "The angle of the point (y, x), in radians.",
-		float:  math.Atan2,
-		sample: divisible,
-		grad:   angleGradient,
+		name:      "atan2",
+		stablehlo: "stablehlo.atan2",
+		doc:       "The angle of the point (y, x), in radians.",
+		float:     math.Atan2,
+		sample:    divisible,
+		grad:      angleGradient,
 	},
 		comparison("eq", "x equals y", func(x, y float64) bool { return x == y }),
 		comparison("ne", "x differs from y", func(x, y float64) bool { return x != y }),
@@ -127,19 +140,34 @@ func binaryRows() []scalar {
 		comparison("le", "x <= y", func(x, y float64) bool { return x <= y }),
 		comparison("gt", "x > y", func(x, y float64) bool { return x > y }),
 		comparison("ge", "x >= y", func(x, y float64) bool { return x >= y }),
-		{name: "logical_and", doc: "True where both are.", bools: boolsOnly, integer: both},
-		{name: "logical_or", doc: "True where either is.", bools: boolsOnly, integer: either},
-		{name: "logical_xor", doc: "True where exactly one is.", bools: boolsOnly, integer: xor},
-		{name: "bitwise_and", doc: "The bits set in both.", bools: boolsStay, integer: both},
-		{name: "bitwise_or", doc: "The bits set in either.", bools: boolsStay, integer: either},
-		{name: "bitwise_xor", doc: "The bits set in exactly one.", bools: boolsStay, integer: xor},
+		{name: "logical_and", doc: "True where both are.", bools: boolsOnly, integer: both, onBools: "bitwise_and"},
+		{name: "logical_or", doc: "True where either is.", bools: boolsOnly, integer: either, onBools: "bitwise_or"},
 		{
-			name:    "left_shift",
-			doc:     "x shifted left by y bits.",
-			integer: func(x, y int64, _ tensor.DType) int64 { return x << uint64(y) },
+			name: "logical_xor", doc: "True where exactly one is.", bools: boolsOnly, integer: xor,
+			onBools: "bitwise_xor",
+		},
+		{
+			name: "bitwise_and", doc: "The bits set in both.", bools: boolsStay, integer: both,
+			stablehlo: "stablehlo.and",
+		},
+		{
+			name: "bitwise_or", doc: "The bits set in either.", bools: boolsStay, integer: either,
+			stablehlo: "stablehlo.or",
+		},
+		{
+			name: "bitwise_xor", doc: "The bits set in exactly one.", bools: boolsStay, integer: xor,
+			stablehlo: "stablehlo.xor",
+		},
+		{
+			name:      "left_shift",
+			stablehlo: "stablehlo.shift_left",
+			doc:       "x shifted left by y bits.",
+			integer:   func(x, y int64, _ tensor.DType) int64 { return x << uint64(y) },
 		}, {
-			name: "right_shift",
-			doc:  "x shifted right by y bits. Signed dtypes keep their sign.",
+			name:              "right_shift",
+			stablehlo:         "stablehlo.shift_right_arithmetic",
+			unsignedStablehlo: "stablehlo.shift_right_logical",
+			doc:               "x shifted right by y bits. Signed dtypes keep their sign.",
 			integer: func(x, y int64, d tensor.DType) int64 {
 				if d.IsUnsigned() {
 					return int64(uint64(x) >> uint64(y))

@@ -35,6 +35,17 @@ func (o Bitcast) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return nil, fmt.Errorf("the bytes of %v cannot be read as %v", x, o.To)
 }
 
+var bitcastInStableHLO = Counterpart{
+	Name: "stablehlo.bitcast_convert", Operands: 1,
+	Read: func(s Statement) graph.Op { return Bitcast{s.Result().DType} },
+}
+
+func (Bitcast) StableHLO([]tensor.Type) (string, []graph.Attribute) {
+	return bitcastInStableHLO.Name, nil
+}
+
+func (o Bitcast) Batched(graph.Batch) graph.Op { return o }
+
 func (Bitcast) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return Reshape{}.Eval(guard, results, args)
 }
@@ -56,6 +67,22 @@ func (ReducePrecision) Name() string                                    { return
 func (ReducePrecision) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (ReducePrecision) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
 func (ReducePrecision) Cost(_, results []tensor.Type) hardware.Cost     { return elementwiseCost(results) }
+
+var reducePrecisionInStableHLO = Counterpart{
+	Name: "stablehlo.reduce_precision", Operands: 1, Takes: tensor.DType.IsFloat,
+	Read: func(s Statement) graph.Op {
+		return ReducePrecision{s.Int("exponent_bits", 1, math.MaxInt32), s.Int("mantissa_bits", 0, math.MaxInt32)}
+	},
+}
+
+func (o ReducePrecision) StableHLO([]tensor.Type) (string, []graph.Attribute) {
+	return reducePrecisionInStableHLO.Name, []graph.Attribute{
+		{Name: "exponent_bits", Value: int32(o.Exponent)},
+		{Name: "mantissa_bits", Value: int32(o.Mantissa)},
+	}
+}
+
+func (o ReducePrecision) Batched(graph.Batch) graph.Op { return o }
 
 func (o ReducePrecision) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{apply(o, dy[0])}

@@ -59,6 +59,20 @@ func (o Broadcast) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], o.Shape))
 }
 
+// In StableHLO the axes need not ascend, and those of size 1 may grow. An import takes such a one apart.
+var broadcastInStableHLO = Counterpart{
+	Name: "stablehlo.broadcast_in_dim", Operands: 1,
+	Read: func(s Statement) graph.Op { return Broadcast{s.Result().Shape, s.Axes("broadcast_dimensions")} },
+}
+
+func (o Broadcast) StableHLO([]tensor.Type) (string, []graph.Attribute) {
+	return broadcastInStableHLO.Name, []graph.Attribute{{Name: "broadcast_dimensions", Value: o.Axes}}
+}
+
+func (o Broadcast) Batched(batch graph.Batch) graph.Op {
+	return Broadcast{batch.Shape(o.Shape), batch.Before(o.Axes)}
+}
+
 func (o Broadcast) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	from := strided.RowMajor(args[0].Shape()).Spread(o.Axes, len(o.Shape))
 	strided.Copy(guard, results[0], strided.RowMajor(o.Shape), args[0], from, o.Shape)

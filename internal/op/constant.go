@@ -55,6 +55,17 @@ func (o Iota) Infer([]tensor.Type) ([]tensor.Type, error) { return oneResult(o.T
 func (o Iota) Rule([]tensor.Type) graph.Rule              { return elementwiseRule(o.Type.Rank(), nil) }
 func (Iota) Cost(_, _ []tensor.Type) hardware.Cost        { return hardware.Cost{Class: hardware.Elementwise} }
 
+var iotaInStableHLO = Counterpart{
+	Name: "stablehlo.iota", Operands: 0,
+	Read: func(s Statement) graph.Op {
+		return Iota{Type: s.Result(), Axis: s.Int("iota_dimension", 0, s.Result().Rank()-1)}
+	},
+}
+
+func (o Iota) StableHLO([]tensor.Type) (string, []graph.Attribute) {
+	return iotaInStableHLO.Name, []graph.Attribute{{Name: "iota_dimension", Value: o.Axis}}
+}
+
 func (o Iota) Local(_, results []mesh.Box) graph.Op {
 	o.Type.Shape, o.Start = results[0].Shape, o.Start+results[0].Start[o.Axis]
 	return o

@@ -7,6 +7,7 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -88,6 +89,26 @@ func (o Conv) Infer(args []tensor.Type) ([]tensor.Type, error) {
 		shape = append(shape, max(room+stride, 0)/stride)
 	}
 	return oneResult(withShape(args[0], shape))
+}
+
+// Batch takes the examples as more images or, if each has its own kernel, as more groups of channels.
+func (o Conv) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	images, kernel, result := n.Args[0].Shape, n.Args[1].Shape, n.Results[0].Shape
+	count := tensor.Shape(batch).Size()
+	x := WithBatchAxes(args[0], batch, images)
+	sharesKernel := args[1].Rank() == len(kernel)
+	if sharesKernel {
+		y := apply(o, reshape(x, list.With(images, 0, count*images[0])), args[1])
+		return []*value{reshape(y, batch.Shape(result))}
+	}
+	// [example, image, channel, ...] becomes [image, example·channel, ...], and the result goes the other way.
+	swapFirstTwo := slices.Concat([]int{1, 0}, list.Range(2, len(images)+1))
+	x = transpose(reshape(x, graph.Batch{count}.Shape(images)), swapFirstTwo)
+	x = reshape(x, list.With(images, 1, count*images[1]))
+	filters := reshape(WithBatchAxes(args[1], batch, kernel), list.With(kernel, 0, count*kernel[0]))
+	o.Groups *= count
+	y := reshape(apply(o, x, filters), slices.Insert(slices.Clone(result), 1, count))
+	return []*value{reshape(transpose(y, swapFirstTwo), batch.Shape(result))}
 }
 
 func (o Conv) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {

@@ -29,6 +29,17 @@ func (Convert) Cost(_, results []tensor.Type) hardware.Cost { return elementwise
 
 func (o Convert) Infer(args []tensor.Type) ([]tensor.Type, error) { return elementwiseType(o.To, args) }
 
+var convertInStableHLO = Counterpart{
+	Name: "stablehlo.convert", Operands: 1,
+	Read: func(s Statement) graph.Op { return Convert{To: s.Result().DType} },
+}
+
+func (Convert) StableHLO([]tensor.Type) (string, []graph.Attribute) {
+	return convertInStableHLO.Name, nil
+}
+
+func (o Convert) Batched(graph.Batch) graph.Op { return o }
+
 func (o Convert) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if args[0].DType().IsFloat() || o.To.IsFloat() {
 		return mapChunks[float64](guard, results[0], args[0], nil)

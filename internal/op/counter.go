@@ -33,7 +33,6 @@ func unroundedCount(x *value) *value { return cmp.Or(exactCount(x), x) }
 type roundedCounter struct{}
 
 func (roundedCounter) Name() string { return "counter" }
-func (roundedCounter) Batched()     {}
 
 // Cheap keeps it a counter inside a region that captures it.
 func (roundedCounter) Cheap() {}
@@ -41,6 +40,8 @@ func (roundedCounter) Cheap() {}
 func (roundedCounter) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(tensor.F32, args)
 }
+
+func (o roundedCounter) Batched(graph.Batch) graph.Op { return o }
 
 func (roundedCounter) Gradient(n *graph.Node, dy []*value) []*value { return Convert{}.Gradient(n, dy) }
 

@@ -16,6 +16,8 @@ func (CrossEntropy) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(tensor.Type{DType: args[0].DType.Accumulator(), Shape: args[1].Shape})
 }
 
+func (o CrossEntropy) Batched(graph.Batch) graph.Op { return o }
+
 func (CrossEntropy) Decompose(_ *graph.Builder, args []*value) []*value {
 	labels := args[1]
 	last := labels.Rank()
@@ -41,6 +43,8 @@ type CrossEntropyGrad struct{}
 func (CrossEntropyGrad) Name() string                                    { return "cross_entropy_grad" }
 func (CrossEntropyGrad) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (CrossEntropyGrad) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 6) }
+
+func (o CrossEntropyGrad) Batched(graph.Batch) graph.Op { return o }
 
 func (CrossEntropyGrad) Decompose(_ *graph.Builder, args []*value) []*value {
 	logits, labels, dy := args[0], args[1], args[2]

@@ -52,6 +52,11 @@ func (CumSum) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResul
 func (o CumSum) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.Axis, o.whole) }
 func (CumSum) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 1) }
 
+func (o CumSum) Batched(batch graph.Batch) graph.Op {
+	o.Axis = batch.Axis(o.Axis)
+	return o
+}
+
 func (CumSum) Commutes(_ *graph.Node, _ []bool, c mesh.Combiner) bool { return c == mesh.Sum }
 
 func (o CumSum) Gradient(_ *graph.Node, dy []*value) []*value {
@@ -77,6 +82,11 @@ func (cumProd) Name() string                                    { return "cumpro
 func (cumProd) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (o cumProd) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.axis, o.whole) }
 func (cumProd) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 1) }
+
+func (o cumProd) Batched(batch graph.Batch) graph.Op {
+	o.axis = batch.Axis(o.axis)
+	return o
+}
 
 func (o cumProd) InBlocks(parts int) graph.Composite {
 	unsplit := func(axis int) graph.Op { return cumProd{axis: axis, whole: true} }

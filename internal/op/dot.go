@@ -39,6 +39,14 @@ func (o Dot) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(tensor.Type{DType: o.DType, Shape: shape})
 }
 
+func (o Dot) Batched(batch graph.Batch) graph.Op {
+	for side := range 2 {
+		o.Batch[side] = batch.Before(o.Batch[side])
+		o.Contract[side] = batch.Axes(o.Contract[side])
+	}
+	return o
+}
+
 func (o Dot) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if args[0].DType().IsFloat() {
 		evalDot[float64](guard, o, results[0], args)

@@ -55,6 +55,14 @@ func (x Indexing) picked(table, indices tensor.Shape) tensor.Shape {
 	return shape
 }
 
+// batched gives the table, the indices and the picked elements the same batch axes.
+func (x Indexing) batched(batch graph.Batch) Indexing {
+	x.Axis = batch.Axis(x.Axis)
+	x.TableAxes = list.With(batch.Before(x.TableAxes), x.Axis, -1)
+	x.IndexAxes = batch.Before(x.IndexAxes)
+	return x
+}
+
 // Runs visits, in order, each run of n picked elements that is also a run of the table.
 func (x Indexing) Runs(
 	guard *limit.Guard, table tensor.Shape, indices *tensor.Tensor, visit func(pickedAt, tableAt, n int),
@@ -117,6 +125,8 @@ func (Gather) LooksUp()     {}
 func (o Gather) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], o.picked(args[0].Shape, args[1].Shape)))
 }
+
+func (o Gather) Batched(batch graph.Batch) graph.Op { return Gather{o.batched(batch)} }
 
 func (o Gather) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, table, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()

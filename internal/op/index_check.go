@@ -23,6 +23,8 @@ func (o checkIndex) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(indexDType(o.Size), args)
 }
 
+func (o checkIndex) Batched(graph.Batch) graph.Op { return o }
+
 func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return mapChunks(guard, results[0], args[0], func(indices []int64) (err error) {
 		for i, index := range indices {
@@ -50,7 +52,15 @@ func (o checkIndex) resolve(index int64, d tensor.DType) (int64, error) {
 
 func (o checkIndex) Expansion([]tensor.Type) graph.Composite { return formula(o.unchecked) }
 
-// unchecked leaves an index that is out of range to the op that uses it, since StableHLO has no errors.
+func (o checkIndex) Check() (graph.Composite, string) {
+	inRange := func(indices *value) *value {
+		indices = o.unchecked(indices)
+		return pointwise("logical_and", pointwise("ge", indices, 0), pointwise("lt", indices, o.Size))
+	}
+	return formula(inRange), fmt.Sprintf("an index is out of range for an axis of size %d", o.Size)
+}
+
+// unchecked leaves an index that is out of range to the op that uses it. An export reports it apart.
 func (o checkIndex) unchecked(indices *value) *value {
 	d := indexDType(o.Size)
 	if indices.DType.Size() < d.Size() {

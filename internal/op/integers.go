@@ -100,7 +100,7 @@ const (
 func (c *call) nonZero(divisor any) any {
 	const problem = "cannot divide an integer by %v"
 	if x, ok := divisor.(*value); ok {
-		return asserted(x, cast(x, tensor.Bool), problem)
+		return Assert(x, cast(x, tensor.Bool), fmt.Sprintf(problem, 0))
 	}
 	if n, _ := asNumber(divisor); n == 0 && divisor != true {
 		c.Fail(problem, divisor)

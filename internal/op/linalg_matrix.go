@@ -61,7 +61,6 @@ func init() {
 }
 
 func (o matrixOp) Name() string { return string(o) }
-func (matrixOp) Batched()       {}
 
 // shapes returns the shapes of the results for one matrix.
 func (o matrixOp) shapes(args []tensor.Type) []tensor.Shape {
@@ -77,6 +76,8 @@ func (o matrixOp) results(args []tensor.Type) []tensor.Type {
 
 func (o matrixOp) Infer(args []tensor.Type) ([]tensor.Type, error) { return o.results(args), nil }
 func (o matrixOp) Rule(args []tensor.Type) graph.Rule              { return matrixRule(args, o.results(args)) }
+
+func (o matrixOp) Batched(graph.Batch) graph.Op { return o }
 
 func (o matrixOp) Gradient(n *graph.Node, dy []*value) []*value {
 	return matrixRoutines[o].grad(n.Args, n.Results, slices.Concat(dy, make([]*value, len(n.Results)-len(dy))))

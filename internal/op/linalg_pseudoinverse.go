@@ -18,6 +18,8 @@ func (pseudoInverse) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], append(matrixBatch(args[0]), columns, rows)))
 }
 
+func (o pseudoInverse) Batched(graph.Batch) graph.Op { return o }
+
 func (o pseudoInverse) Decompose(b *graph.Builder, args []*value) []*value {
 	factors := b.Apply(matrixOp("svd"), args[0])
 	u, s, vt := factors[0], factors[1], factors[2]

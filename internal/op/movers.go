@@ -67,6 +67,14 @@ func (o Slice) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], o.Shape))
 }
 
+func (o Slice) Batched(batch graph.Batch) graph.Op {
+	return Slice{
+		Start: slices.Concat(make([]int, len(batch)), o.Start),
+		Step:  slices.Concat(ones(len(batch)), o.Step),
+		Shape: batch.Shape(o.Shape),
+	}
+}
+
 func (o Slice) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalMover(guard, o, results, args)
 }
@@ -115,6 +123,8 @@ func (o Pad) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], o.Shape))
 }
 
+func (o Pad) Batched(batch graph.Batch) graph.Op { return Pad(Slice(o).Batched(batch).(Slice)) }
+
 func (o Pad) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalMover(guard, o, results, args)
 }
@@ -141,6 +151,8 @@ type Reverse struct{ Axes []int }
 func (Reverse) Name() string                                    { return "reverse" }
 func (Reverse) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 
+func (o Reverse) Batched(batch graph.Batch) graph.Op { return Reverse{batch.Axes(o.Axes)} }
+
 func (o Reverse) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalMover(guard, o, results, args)
 }
@@ -162,6 +174,11 @@ type Roll struct{ Axis, Shift int }
 
 func (Roll) Name() string                                    { return "roll" }
 func (Roll) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
+
+func (o Roll) Batched(batch graph.Batch) graph.Op {
+	o.Axis = batch.Axis(o.Axis)
+	return o
+}
 
 func (o Roll) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalMover(guard, o, results, args)
@@ -207,6 +224,11 @@ func (o Concat) Infer(args []tensor.Type) ([]tensor.Type, error) {
 		total = min(total+arg.Shape[o.Axis], 1<<62) // Too long to be valid, but not yet wrapped around.
 	}
 	return oneResult(withLength(total))
+}
+
+func (o Concat) Batched(batch graph.Batch) graph.Op {
+	o.Axis = batch.Axis(o.Axis)
+	return o
 }
 
 func (o Concat) Pieces(args []tensor.Type) []graph.Piece {

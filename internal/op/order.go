@@ -110,6 +110,11 @@ func (o ArgSort) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: list.With(shape, o.Axis, o.Count)})
 }
 
+func (o ArgSort) Batched(batch graph.Batch) graph.Op {
+	o.Axis = batch.Axis(o.Axis)
+	return o
+}
+
 func (o ArgSort) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if x := args[0]; hasShortKeys(x.DType()) && results[0].DType() == tensor.I32 {
 		sortLines[uint32](guard, o, results[0], x)
@@ -137,6 +142,11 @@ func (o ArgExtreme) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	shape := args[0].Shape
 	kept := slices.Concat(shape[:o.Axis], shape[o.Axis+1:])
 	return oneResult(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: kept})
+}
+
+func (o ArgExtreme) Batched(batch graph.Batch) graph.Op {
+	o.Axis = batch.Axis(o.Axis)
+	return o
 }
 
 func (o ArgExtreme) Rule(args []tensor.Type) graph.Rule {

@@ -26,6 +26,11 @@ type scalar struct {
 	integer func(x, y int64, d tensor.DType) int64
 	// grad returns the gradients of x and y, given the result r and its gradient.
 	grad func(x, y, r, dr *value) (dx, dy *value)
+
+	// stablehlo is the op of StableHLO or CHLO that is this function, for imports and exports alike.
+	// unsignedStablehlo replaces it on unsigned integers, and onBools names the function that this one is on bools.
+	stablehlo, unsignedStablehlo string
+	onBools                      Pointwise
 	// formula is what an export writes for a function that StableHLO lacks, except on the dtypes that native accepts.
 	formula func(x, y *value) *value
 	native  func(d tensor.DType) bool
@@ -204,6 +209,10 @@ func (o Pointwise) Infer(args []tensor.Type) ([]tensor.Type, error) {
 		return elementwiseType(tensor.Bool, args)
 	}
 	return elementwiseType(args[0].DType, args)
+}
+
+func (Pointwise) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	return batchElementwise(batch, n, args)
 }
 
 func (o Pointwise) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {

@@ -104,6 +104,11 @@ func (o Reduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], list.Pick(args[0].Shape, o.kept(args[0].Rank()))))
 }
 
+func (o Reduce) Batched(batch graph.Batch) graph.Op {
+	o.Axes = batch.Axes(o.Axes)
+	return o
+}
+
 func (o Reduce) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if d := args[0].DType(); d.IsFloat() {
 		evalReduce(guard, o, floatArithmetic(o.Combiner, d), results[0], args[0])

@@ -155,6 +155,17 @@ func (o Reshape) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], o.Shape))
 }
 
+var reshapeInStableHLO = Counterpart{
+	Name: "stablehlo.reshape", Operands: 1,
+	Read: func(s Statement) graph.Op { return Reshape{s.Result().Shape} },
+}
+
+func (Reshape) StableHLO([]tensor.Type) (string, []graph.Attribute) {
+	return reshapeInStableHLO.Name, nil
+}
+
+func (o Reshape) Batched(batch graph.Batch) graph.Op { return Reshape{batch.Shape(o.Shape)} }
+
 func (Reshape) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	strided.CopyAll(guard, results[0], args[0])
 	return nil

@@ -22,6 +22,10 @@ func (o ScatterAdd) Infer(args []tensor.Type) ([]tensor.Type, error) {
 }
 func (ScatterAdd) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
 
+func (o ScatterAdd) Batched(batch graph.Batch) graph.Op {
+	return ScatterAdd{o.batched(batch), batch.Shape(o.Shape)}
+}
+
 func (o ScatterAdd) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return ScatterReduce{o.Indexing, o.Shape, mesh.Sum}.Eval(guard, results, args)
 }
@@ -53,6 +57,10 @@ func (o ScatterReduce) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], o.Shape))
 }
 func (ScatterReduce) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 1) }
+
+func (o ScatterReduce) Batched(batch graph.Batch) graph.Op {
+	return ScatterReduce{o.batched(batch), batch.Shape(o.Shape), o.Combiner}
+}
 
 func (o ScatterReduce) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if d := args[0].DType(); d.IsFloat() {
@@ -120,6 +128,8 @@ type ScatterSet struct{ Indexing }
 
 func (ScatterSet) Name() string                                    { return "scatter_set" }
 func (ScatterSet) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[2]) }
+
+func (o ScatterSet) Batched(batch graph.Batch) graph.Op { return ScatterSet{o.batched(batch)} }
 
 func (o ScatterSet) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, updates, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()

@@ -89,6 +89,19 @@ func (Select) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(args[1].DType, args)
 }
 
+var selectInStableHLO = Counterpart{
+	Name: "stablehlo.select", Operands: 3,
+	Read: func(Statement) graph.Op { return Select{} },
+}
+
+func (Select) StableHLO([]tensor.Type) (string, []graph.Attribute) {
+	return selectInStableHLO.Name, nil
+}
+
+func (Select) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	return batchElementwise(batch, n, args)
+}
+
 func (Select) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, size, condition := tensor.Data[byte](results[0]), results[0].DType().Size(), tensor.Data[bool](args[0])
 	x, y := tensor.Data[byte](args[1]), tensor.Data[byte](args[2])
@@ -107,4 +120,13 @@ func (Select) takesWideGradient() {}
 
 func (Select) Gradient(n *graph.Node, dy []*value) []*value {
 	return sumOverScalars(n, nil, where(n.Args[0], dy[0], 0), where(n.Args[0], 0, dy[0]))
+}
+
+// Simplify drops a choice between a value and itself, which is all that is left of one that only steered a gradient.
+func (Select) Simplify(_ *graph.Builder, args []*value) []*value {
+	condition, x, y := args[0], args[1], args[2]
+	if x != y || condition.Rank() > x.Rank() {
+		return nil
+	}
+	return []*value{x}
 }

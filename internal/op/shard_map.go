@@ -79,8 +79,9 @@ type Vary struct {
 func (Vary) Name() string                                      { return "vary" }
 func (Vary) Infer(args []tensor.Type) ([]tensor.Type, error)   { return args, nil }
 func (Vary) Simplify(_ *graph.Builder, args []*value) []*value { return args }
-func (Vary) Batched()                                          {}
 func (o Vary) Varying([]*value, int) mesh.AxisSet              { return o.had | o.adds }
+
+func (o Vary) Batched(graph.Batch) graph.Op { return o }
 
 func (o Vary) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{group{o.mesh, o.adds.List(), o.had.List()}.allReduce(dy[0], mesh.Sum)}

@@ -59,6 +59,11 @@ func (Softmax) Name() string                                    { return "softma
 func (Softmax) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
 func (Softmax) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 5) }
 
+func (o Softmax) Batched(batch graph.Batch) graph.Op {
+	o.Axis = batch.Axis(o.Axis)
+	return o
+}
+
 func (o Softmax) Decompose(_ *graph.Builder, args []*value) []*value {
 	x, axes := args[0], []int{o.Axis}
 	shifted, terms, total := exponentials(x, o.Axis)

@@ -3,6 +3,7 @@ package op
 import (
 	"math"
 	mathbits "math/bits"
+	"strings"
 
 	"gonum.org/v1/gonum/mathext"
 
@@ -14,17 +15,19 @@ func specialRows() []scalar {
 	square := func(x *value) *value { return mul(x, x) }
 	rsqrt := func(x *value) *value { return pointwise("rsqrt", x) }
 	// row takes the derivative at x, where the result is r.
-	row := func(name Pointwise, f func(float64) float64, slope func(x, r *value) *value) scalar {
+	row := func(stablehlo string, f func(float64) float64, slope func(x, r *value) *value) scalar {
 		return scalar{
-			name:  name,
-			float: func(x, _ float64) float64 { return f(x) },
-			grad:  func(x, _, r, dr *value) (*value, *value) { return mul(dr, slope(x, r)), nil },
+			name:      withoutDialect(stablehlo),
+			stablehlo: stablehlo,
+			float:     func(x, _ float64) float64 { return f(x) },
+			grad:      func(x, _, r, dr *value) (*value, *value) { return mul(dr, slope(x, r)), nil },
 		}
 	}
 	// counting counts among the bits that an integer of its dtype has. Spare is how many of 64 it lacks.
-	counting := func(name Pointwise, count func(word uint64, spare int) int) scalar {
+	counting := func(stablehlo string, count func(word uint64, spare int) int) scalar {
 		return scalar{
-			name: name,
+			name:      withoutDialect(stablehlo),
+			stablehlo: stablehlo,
 			integer: func(x, _ int64, d tensor.DType) int64 {
 				spare := 64 - 8*d.Size()
 				return int64(count(uint64(x)<<spare>>spare, spare))
@@ -32,44 +35,54 @@ func specialRows() []scalar {
 		}
 	}
 	return []scalar{
-		row("cbrt", math.Cbrt, func(_, r *value) *value { return div(1.0/3, square(r)) }),
-		row("asin", math.Asin, func(x, _ *value) *value { return rsqrt(sub(1, square(x))) }),
-		row("acos", math.Acos, func(x, _ *value) *value { return neg(rsqrt(sub(1, square(x)))) }),
-		row("atan", math.Atan, func(x, _ *value) *value { return div(1, add(square(x), 1)) }),
-		row("sinh", math.Sinh, func(x, _ *value) *value { return pointwise("cosh", x) }),
-		row("cosh", math.Cosh, func(x, _ *value) *value { return pointwise("sinh", x) }),
-		row("asinh", math.Asinh, func(x, _ *value) *value { return rsqrt(add(square(x), 1)) }),
-		row("acosh", math.Acosh, func(x, _ *value) *value { return rsqrt(sub(square(x), 1)) }),
-		row("atanh", math.Atanh, func(x, _ *value) *value { return div(1, sub(1, square(x))) }),
-		row("erfc", math.Erfc, func(x, _ *value) *value { return mul(exp(neg(square(x))), -2/math.SqrtPi) }),
-		row("erf_inv", math.Erfinv, func(_, r *value) *value { return mul(exp(square(r)), math.SqrtPi/2) }),
-		row("lgamma", logGamma, func(x, _ *value) *value { return pointwise("digamma", x) }),
-		row("digamma", digamma, func(x, _ *value) *value { return pointwise("polygamma", 1, x) }),
-		row("bessel_i1e", scaledBesselI1, func(x, _ *value) *value {
+		row("stablehlo.cbrt", math.Cbrt, func(_, r *value) *value { return div(1.0/3, square(r)) }),
+		row("chlo.asin", math.Asin, func(x, _ *value) *value { return rsqrt(sub(1, square(x))) }),
+		row("chlo.acos", math.Acos, func(x, _ *value) *value { return neg(rsqrt(sub(1, square(x)))) }),
+		row("chlo.atan", math.Atan, func(x, _ *value) *value { return div(1, add(square(x), 1)) }),
+		row("chlo.sinh", math.Sinh, func(x, _ *value) *value { return pointwise("cosh", x) }),
+		row("chlo.cosh", math.Cosh, func(x, _ *value) *value { return pointwise("sinh", x) }),
+		row("chlo.asinh", math.Asinh, func(x, _ *value) *value { return rsqrt(add(square(x), 1)) }),
+		row("chlo.acosh", math.Acosh, func(x, _ *value) *value { return rsqrt(sub(square(x), 1)) }),
+		row("chlo.atanh", math.Atanh, func(x, _ *value) *value { return div(1, sub(1, square(x))) }),
+		row("chlo.erfc", math.Erfc, func(x, _ *value) *value { return mul(exp(neg(square(x))), -2/math.SqrtPi) }),
+		row("chlo.erf_inv", math.Erfinv, func(_, r *value) *value { return mul(exp(square(r)), math.SqrtPi/2) }),
+		row("chlo.lgamma", logGamma, func(x, _ *value) *value { return pointwise("digamma", x) }),
+		row("chlo.digamma", digamma, func(x, _ *value) *value { return pointwise("polygamma", 1, x) }),
+		row("chlo.bessel_i1e", scaledBesselI1, func(x, _ *value) *value {
 			x.Builder().Fail("it has no gradient")
 			return nil
 		}),
-		{name: "round_nearest_afz", float: func(x, _ float64) float64 { return math.Round(x) }},
 		{
-			name:   "polygamma",
-			binary: true,
-			float:  polygamma,
+			name: "round_nearest_afz", float: func(x, _ float64) float64 { return math.Round(x) },
+			stablehlo: "stablehlo.round_nearest_afz",
+		},
+		{
+			name:      "polygamma",
+			stablehlo: "chlo.polygamma",
+			binary:    true,
+			float:     polygamma,
 			grad: func(n, x, _, dr *value) (*value, *value) {
 				return nil, mul(dr, pointwise("polygamma", add(n, 1), x))
 			},
 		}, {
-			name:   "zeta",
-			binary: true,
-			float:  zeta,
+			name:      "zeta",
+			stablehlo: "chlo.zeta",
+			binary:    true,
+			float:     zeta,
 			grad: func(x, q, _, dr *value) (*value, *value) {
 				return nil, mul(dr, mul(neg(x), pointwise("zeta", add(x, 1), q)))
 			},
 		},
-		counting("popcnt", func(word uint64, _ int) int { return mathbits.OnesCount64(word) }),
-		counting("count_leading_zeros", func(word uint64, spare int) int {
+		counting("stablehlo.popcnt", func(word uint64, _ int) int { return mathbits.OnesCount64(word) }),
+		counting("stablehlo.count_leading_zeros", func(word uint64, spare int) int {
 			return mathbits.LeadingZeros64(word) - spare
 		}),
 	}
+}
+
+func withoutDialect(stablehlo string) Pointwise {
+	_, name, _ := strings.Cut(stablehlo, ".")
+	return Pointwise(name)
 }
 
 func logGamma(x float64) float64 {

@@ -18,5 +18,11 @@ var (
 	_ graph.UserDefined    = Custom{}
 	_ graph.Literal        = Constant{}
 	_ graph.Conversion     = Convert{}
+	_ graph.Batcher        = Pointwise("")
+	_ graph.Batcher        = Select{}
+	_ graph.Batcher        = Conv{}
+	_ graph.Batcher        = Barrier{}
+	_ graph.Checking       = checkIndex{}
+	_ graph.Checking       = assertion{}
 	_ graph.Lookup         = Gather{}
 )

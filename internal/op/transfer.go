@@ -48,6 +48,8 @@ func (o Transfer) Devices() (from, to string)                    { return o.From
 func (Transfer) Between(from, to string) graph.Op                { return Transfer{from, to} }
 func (Transfer) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
 
+func (o Transfer) Batched(graph.Batch) graph.Op { return o }
+
 func (Transfer) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return Reshape{}.Eval(guard, results, args)
 }

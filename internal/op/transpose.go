@@ -32,6 +32,17 @@ func (o Transpose) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], list.Pick(args[0].Shape, o.Perm)))
 }
 
+var transposeInStableHLO = Counterpart{
+	Name: "stablehlo.transpose", Operands: 1,
+	Read: func(s Statement) graph.Op { return Transpose{s.Axes("permutation")} },
+}
+
+func (o Transpose) StableHLO([]tensor.Type) (string, []graph.Attribute) {
+	return transposeInStableHLO.Name, []graph.Attribute{{Name: "permutation", Value: o.Perm}}
+}
+
+func (o Transpose) Batched(batch graph.Batch) graph.Op { return Transpose{batch.Before(o.Perm)} }
+
 func (o Transpose) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	shape := results[0].Shape()
 	from := strided.RowMajor(args[0].Shape()).Permute(o.Perm)

@@ -49,7 +49,8 @@ type cases struct {
 func loadCases(t *testing.T) cases {
 	var ops []any
 	for _, name := range op.Names() {
-		if def := must(op.Lookup(name)); len(def.Samples) > 0 { // programs.lua has the others.
+		def := must(op.Lookup(name))
+		if len(def.Samples) > 0 { // programs.lua has the others.
 			r := rand.New(rand.NewPCG(7, 0))
 			draw := func(s op.Sample) *tensor.Tensor { return s.Tensor(r, tensor.F32) }
 			samples := list.Map(def.Samples, func(args []any) any { return op.Fill(args, draw) })
@@ -62,6 +63,7 @@ func loadCases(t *testing.T) cases {
 		harness = dofile "testdata/harness.lua"
 		assert(loadfile "testdata/ops.lua")(harness, ...)
 		assert(loadfile "testdata/programs.lua")(harness)
+		assert(loadfile "testdata/failures.lua")(harness)
 		return harness.names()`, ops)
 	if err != nil {
 		t.Fatal(err)
@@ -93,10 +95,8 @@ func TestXLAAgreesWithTlua(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	c.each(t, func(t *testing.T, number int) {
-		if refusal, err := os.ReadFile(prefix(number) + ".error"); err == nil {
-			t.Fatalf("%s", refusal)
-		}
-		c.call(t, "check", number, prefix(number))
+		failure, _ := os.ReadFile(prefix(number) + ".error") // Most cases leave none.
+		c.call(t, "check", number, prefix(number), string(failure))
 	})
 }
 

@@ -4,6 +4,7 @@ Each argument of the step comes from the file that has a tensor of its name. Sta
 """
 
 import argparse
+import ipaddress
 import json
 import math
 import os
@@ -44,7 +45,7 @@ def parse_flags() -> argparse.Namespace:
     cluster.add_argument("--coordinator", metavar="HOST:PORT", help="or join those that name this address of process 0")
     cluster.add_argument("--processes", type=count, help="how many they are")
     cluster.add_argument("--process", type=count, help="which this one is, from 0")
-    cluster.add_argument("--listen", metavar="HOST", help="the only address that the coordinator and CPUs listen on")
+    cluster.add_argument("--listen", metavar="HOST", help="the only address to listen on; by default the coordinator's")
     flags = parser.parse_args()
     if len({flag is None for flag in (flags.coordinator, flags.processes, flags.process)}) > 1:
         parser.error("--coordinator, --processes and --process go together")
@@ -54,15 +55,31 @@ def parse_flags() -> argparse.Namespace:
     return flags
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def connect(flags: argparse.Namespace) -> None:
     if flags.cpu_devices:
         jax.config.update("jax_platforms", "cpu")
         jax.config.update("jax_num_cpu_devices", flags.cpu_devices)
-    if flags.distributed or flags.coordinator:
-        bound = flags.listen and f"{flags.listen}:{flags.coordinator.rpartition(':')[2]}"
-        jax.distributed.initialize(flags.coordinator, flags.processes, flags.process, coordinator_bind_address=bound)
-    if flags.listen:  # JAX has no setting for this: its CPUs listen on the address of the host's name.
-        gloo = _jax.make_gloo_tcp_collectives(distributed.global_state.client, hostname=flags.listen)
+    if flags.coordinator:
+        join(flags)
+    elif flags.distributed:
+        jax.distributed.initialize()
+
+
+def join(flags: argparse.Namespace) -> None:
+    """Listens on no more addresses than the others need, since anyone who reaches them can take part."""
+    host, _, port = flags.coordinator.rpartition(":")
+    bound = f"{flags.listen or host}:{port}"  # JAX would take every address of the machine.
+    jax.distributed.initialize(flags.coordinator, flags.processes, flags.process, coordinator_bind_address=bound)
+    if flags.listen or is_loopback(host):  # JAX has no setting for this: its CPUs listen where the machine's name is.
+        own_address = (flags.listen or host).strip("[]")
+        gloo = _jax.make_gloo_tcp_collectives(distributed.global_state.client, hostname=own_address)
         register_backend_factory("cpu", lambda: xla_bridge.make_cpu_client(gloo), fail_quietly=False)
 
 
@@ -98,39 +115,67 @@ def check_feedback(program: Program, state: list[str], fixed: list[str]) -> None
             raise InputError(f"the step donates {name!r}, so it cannot be in --fixed")
 
 
-def run(flags: argparse.Namespace) -> None:
-    for path in flags.save, flags.results:  # Before the steps whose work would be lost.
-        if path and jax.process_index() == 0 and (path.is_dir() or not os.access(path.resolve().parent, os.W_OK)):
-            raise InputError(f"cannot write {path}: it must be a file in a folder that takes new files")
-    files = [path and TensorFile(path) for path in (flags.state, flags.fixed, flags.batches)]
-    try:
-        program = Program(flags.module.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError, InputError) as error:
-        raise InputError(f"cannot run {flags.module}: {error}") from error
-    check_sources(program, [file for file in files if file])
-    state, fixed, batches = load(program, files[0]), load(program, files[1]), files[2]
-    check_feedback(program, list(state), list(fixed))
+def check_writable(path: Path | None) -> None:
+    if not path or jax.process_index() > 0:
+        return
+    if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
+        raise InputError(f"cannot write {path}: it must be a file in a folder that takes new files")
 
-    available = (*batches.shape(batches.names[0]), 1)[0] if batches and batches.names else None
-    last = next(steps for steps in (flags.steps, available, 1) if steps is not None)
+
+def count_batches(batches: TensorFile | None) -> int | None:
+    """The length of the first axis. A 0-d tensor counts as 1 here, and is refused when it is loaded."""
+    if not batches or not batches.names:
+        return None
+    shape = batches.shape(batches.names[0])
+    return shape[0] if shape else 1
+
+
+def last_step(flags: argparse.Namespace, available: int | None) -> int:
+    last: int = next(steps for steps in (flags.steps, available, 1) if steps is not None)
     if available is not None and last > available:
         raise InputError(f"--steps is {last}, and {flags.batches} has only {available} batches")
     if flags.done >= last:
         raise InputError(f"there is no step to run after step {flags.done} and up to step {last}")
+    return last
+
+
+def show(step: int, program: Program, results: dict[str, jax.Array]) -> None:
+    """Prints the 0-d results. Every process must call it."""
+    numbers = {name: program.results[name].get(x).item() for name, x in results.items() if x.ndim == 0}
+    if jax.process_index() == 0:  # JSON has no NaN or infinity.
+        shown = {name: number if math.isfinite(number) else str(number) for name, number in numbers.items()}
+        print(json.dumps({"step": step} | shown), flush=True)
+
+
+def run(flags: argparse.Namespace) -> None:
+    check_writable(flags.save)  # Before the steps whose work would be lost.
+    check_writable(flags.results)
+    state_file, fixed_file, batches = (path and TensorFile(path) for path in (flags.state, flags.fixed, flags.batches))
+    try:
+        program = Program(flags.module.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError, InputError) as error:
+        raise InputError(f"cannot run {flags.module}: {error}") from error
+    check_sources(program, [file for file in (state_file, fixed_file, batches) if file])
+    state, fixed = load(program, state_file), load(program, fixed_file)
+    check_feedback(program, list(state), list(fixed))
+    available = count_batches(batches)
+    last = last_step(flags, available)
 
     batch = load(program, batches, available, flags.done)
     for step in range(flags.done + 1, last + 1):
         results = program(state | fixed | batch)
         if step < last:  # While the devices compute.
             batch = load(program, batches, available, step)
+        try:
+            program.raise_failure(results)
+        except InputError as error:
+            raise InputError(f"step {step} failed, and its results are not saved: {error}") from error
         state = {name: results.pop(name) for name in state}
-        numbers = {name: program.results[name].get(x).item() for name, x in results.items() if x.ndim == 0}
-        if jax.process_index() == 0:  # JSON has no NaN or infinity.
-            shown = {name: number if math.isfinite(number) else str(number) for name, number in numbers.items()}
-            print(json.dumps({"step": step} | shown), flush=True)
-        if flags.save and (step == last or flags.save_every and step % flags.save_every == 0):
+        show(step, program, results)
+        is_due = step == last or flags.save_every and step % flags.save_every == 0
+        if flags.save and is_due:
             # The metadata holds the empty tables and odd keys of the state's tree.
-            save(flags.save, program.results, state, files[0] and files[0].metadata)
+            save(flags.save, program.results, state, state_file.metadata)
     if flags.results:
         save(flags.results, program.results, results)
 

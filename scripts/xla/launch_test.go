@@ -43,7 +43,8 @@ func launchTwo(t *testing.T, folder, flags, name string) (results []float64) {
 	var printed, logs [2]bytes.Buffer
 	ended := make(chan error, len(printed))
 	for i := range printed {
-		command := launcher(t, folder, fmt.Sprintf("%s --coordinator %v --listen 127.0.0.1 --processes 2 --process %d", flags, free.Addr(), i))
+		joining := fmt.Sprintf(" --coordinator %v --processes 2 --process %d", free.Addr(), i)
+		command := launcher(t, folder, flags+joining)
 		command.Stdout, command.Stderr = &printed[i], &logs[i]
 		go func() {
 			if err := command.Run(); err != nil {
@@ -74,7 +75,8 @@ func TestTwoProcessesTrainAsTluaDoes(t *testing.T) {
 	const train = `arg = { [0] = "train_gpt.lua", "--steps", "5", ... } dofile "../train_gpt.lua"`
 	folder := t.TempDir()
 	lua(t, train, "--export", filepath.Join(folder, "gpt."))
-	got := launchTwo(t, folder, "gpt.step.mlir --state gpt.state.safetensors --batches gpt.batches.safetensors --cpu-devices 4", "2")
+	const flags = "gpt.step.mlir --state gpt.state.safetensors --batches gpt.batches.safetensors --cpu-devices 4"
+	got := launchTwo(t, folder, flags, "2")
 	var want struct{ Losses []float64 }
 	if err := json.Unmarshal(lua(t, train, "--json"), &want); err != nil || len(want.Losses) != 5 {
 		t.Fatal(want, err)
@@ -100,7 +102,29 @@ func TestStateIsSavedAndResumed(t *testing.T) {
 	t.Parallel()
 	folder, check := exportWalk(t)
 	const flags = walkFlags + "--cpu-devices 3 --save state.safetensors --results last.safetensors "
-	check(append(launchTwo(t, folder, flags+"--steps 2", "1.total"), launchTwo(t, folder, flags+"--done 2", "1.total")...))
+	first := launchTwo(t, folder, flags+"--steps 2", "1.total")
+	rest := launchTwo(t, folder, flags+"--done 2 --listen 127.0.0.1", "1.total")
+	check(append(first, rest...))
+}
+
+func TestAFailedStepIsNotSaved(t *testing.T) {
+	needJAX(t)
+	t.Parallel()
+	folder := t.TempDir()
+	lua(t, `local folder = ...
+		local function step(w, at) return w + w:take(at) end
+		local file = assert(io.open(folder .. "/step.mlir", "wb"))
+		assert(file:write(tl.trace(step, tl.ones { 3 }, tl.tensor(0, "i32")):stablehlo()))
+		assert(file:close())
+		tl.save(folder .. "/state.safetensors", { tl.ones { 3 } })
+		tl.save(folder .. "/batches.safetensors", { [2] = tl.tensor({ 2, 3, 0 }, "i32") })`, folder)
+	const flags = "step.mlir --state state.safetensors --batches batches.safetensors --cpu-devices 1"
+	output, err := launcher(t, folder, flags+" --save state.safetensors --save-every 1").CombinedOutput()
+	const want = "step 2 failed, and its results are not saved: test:2: take: an index is out of range"
+	if err == nil || !strings.Contains(string(output), want) {
+		t.Errorf("got %v and %s, want %s", err, output, want)
+	}
+	lua(t, `assert(tl.load(... .. "/state.safetensors")["0"]:sum():item() == 6)`, folder)
 }
 
 func TestWrongInputIsRefused(t *testing.T) {
@@ -116,7 +140,8 @@ func TestWrongInputIsRefused(t *testing.T) {
 		"--steps 5":                     "--steps is 5, and batches.safetensors has only 4 batches",
 		"--results no/such.safetensors": "cannot write no/such.safetensors",
 	} {
-		output, err := launcher(t, folder, walkFlags+"--cpu-devices 6 --save state.safetensors "+flags).CombinedOutput()
+		command := launcher(t, folder, walkFlags+"--cpu-devices 6 --save state.safetensors "+flags)
+		output, err := command.CombinedOutput()
 		if err == nil || !strings.Contains(string(output), want) || strings.Contains(string(output), "Traceback") {
 			t.Errorf("%s: got %v and %s, want %s", flags, err, output, want)
 		}

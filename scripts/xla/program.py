@@ -77,6 +77,7 @@ class Program:
             self.executable = get_backend().compile_and_load(text, self.devices, options)
             self.arguments = self.ports(main, "arg_attrs", main.type.inputs, self.executable.get_parameter_shardings())
             self.results = self.ports(main, "res_attrs", main.type.results, self.executable.get_output_shardings())
+            self.problems = problems_of(main)
 
     def ports(self, main: ir.OpView, key: str, types: list[ir.Type], shardings: list[object] | None) -> dict[str, Port]:
         ports: dict[str, Port] = {}
@@ -100,6 +101,21 @@ class Program:
         join = jax.make_array_from_single_device_arrays
         arrays = outcome.consume_with_handlers([partial(join, p.padded, p.sharding) for p in self.results.values()])
         return dict(zip(self.results, arrays, strict=True))
+
+    def raise_failure(self, results: dict[str, jax.Array]) -> None:
+        """Takes out the result that says whether a check has failed, such as that of an index, and raises its error."""
+        if self.problems:
+            code = self.results["failure"].get(results.pop("failure")).item()
+            if code:
+                raise InputError(self.problems[code - 1])
+
+
+def problems_of(main: ir.OpView) -> list[str]:
+    """The errors that tlua could stop the program with. Its failure code counts them from 1."""
+    for attributes in main.attributes["res_attrs"] if "res_attrs" in main.attributes else []:
+        if "tlua.problems" in attributes:
+            return [problem.value_bytes.decode(errors="replace") for problem in attributes["tlua.problems"]]
+    return []
 
 
 def devices_for(count: int) -> tuple[jax.Device, ...]:

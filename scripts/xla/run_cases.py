@@ -22,6 +22,7 @@ if __name__ == "__main__":
             for port in program.arguments.values():
                 inputs.check(port)
             results = program({name: inputs.load(port) for name, port in program.arguments.items()})
+            program.raise_failure(results)
             save(path.with_suffix(".out.safetensors"), program.results, results)
         except Exception as error:
             path.with_suffix(".error").write_text(repr(error))

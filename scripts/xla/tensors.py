@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+import signal
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import jax
@@ -60,6 +61,21 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Holds back Ctrl-C and SIGTERM, which a scheduler sends before it kills, so that no half-written file is left."""
+    caught: list[int] = []
+    stops = signal.SIGINT, signal.SIGTERM
+    handlers = {stop: signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops}
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        for number in caught:
+            signal.raise_signal(number)
+
+
 def save(
     path: Path, ports: Mapping[str, Port], arrays: Mapping[str, jax.Array], metadata: dict[str, str] | None = None
 ) -> None:
@@ -69,9 +85,12 @@ def save(
         whole = ports[name].get(array)
         if jax.process_index() == 0:
             tensors[name] = whole
-    if jax.process_index() > 0:
-        return
-    path = path.resolve()
+    if jax.process_index() == 0:
+        with uninterrupted():
+            replace(path.resolve(), tensors, metadata)
+
+
+def replace(path: Path, tensors: dict[str, np.ndarray], metadata: dict[str, str] | None) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.touch()

@@ -9,6 +9,11 @@ function harness.case(name, f, args, tolerance)
   cases[#cases + 1] = { name = name, f = f, args = args, tolerance = tolerance or 1e-4 }
 end
 
+---Declares a function that stops with an error, whose message has some text in it.
+function harness.failure(name, f, args, problem)
+  cases[#cases + 1] = { name = name, f = f, args = args, problem = problem }
+end
+
 function harness.names()
   local names = {}
   for i, case in ipairs(cases) do names[i] = case.name end
@@ -55,9 +60,15 @@ function harness.write(number, prefix)
   tl.save(prefix .. ".in.safetensors", { random = tl.random.state(), unpack(case.args) })
 end
 
----Checks what run_cases.py made of it.
-function harness.check(number, prefix)
-  local case, saved, got = cases[number], tl.load(prefix .. ".out.safetensors"), {}
+---Checks what run_cases.py made of it. Failure is the error that it met, or "".
+function harness.check(number, prefix, failure)
+  local case = cases[number]
+  if case.problem then
+    assert(failure:find(case.problem, 1, true), "XLA gave no error about " .. case.problem .. ", but: " .. failure)
+    return
+  end
+  assert(failure == "", failure)
+  local saved, got = tl.load(prefix .. ".out.safetensors"), {}
   local want, stream = outcome(traced(case), case.args)
   for i = 1, #want + 1 do got[i] = saved[tostring(i - 1)] end
   compare(case, got, want)
@@ -70,6 +81,11 @@ function harness.read_back(number)
   local case = cases[number]
   local comp = traced(case)
   local read = tl.stablehlo.parse(comp:stablehlo())
+  if case.problem then
+    t:fails(case.problem, comp, unpack(case.args))
+    t:fails(case.problem, read, unpack(case.args))
+    return
+  end
   local want, stream = outcome(comp, case.args)
   local got, read_stream = outcome(read, case.args)
   compare(case, got, want)

@@ -78,6 +78,12 @@ local EDGES = {
 }
 -- No two libraries agree on where a multiple of π or of a divisor falls among such large numbers.
 local NEED_SMALL_FLOATS = { sin = true, cos = true, tan = true, floor_div = true }
+-- An integer division by 0, and a negative power, are errors.
+local REFUSED = {
+  floor_div = function(y) return y:eq(0) end,
+  mod = function(y) return y:eq(0) end,
+  pow = function(y) return y:lt(0) end,
+}
 
 for _, dtype in ipairs { "f32", "i8", "u32", "bool" } do
   local edges = tl.tensor(EDGES[dtype], dtype)
@@ -85,7 +91,9 @@ for _, dtype in ipairs { "f32", "i8", "u32", "bool" } do
     local results = {}
     for _, op in ipairs(ops) do
       local line = dtype == "f32" and NEED_SMALL_FLOATS[op.name] and x:slice(0, 0, 9) or x
-      local args = ({ ["x"] = { line }, ["x, y"] = { line:unsqueeze(1), line } })[op.signature]
+      local refused = dtype ~= "f32" and REFUSED[op.name]
+      local second = refused and tl.where(refused(line), tl.ones_like(line), line) or line
+      local args = ({ ["x"] = { line }, ["x, y"] = { line:unsqueeze(1), second } })[op.signature]
       if args and pcall(lookup(op.name), edges, #args > 1 and edges or nil) then -- Some refuse a dtype.
         results[#results + 1] = lookup(op.name)(unpack(args))
       end

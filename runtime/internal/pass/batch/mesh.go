@@ -10,168 +10,161 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// devices is a batcher with a leading axis for each of some axes of a mesh, which splits it.
-type devices struct {
+// meshBatcher is a batcher with a batch axis for each of some axes of a mesh, which splits it.
+type meshBatcher struct {
 	batcher
 	mesh *mesh.Mesh
 	axes []int
 }
 
 // OverMesh adds g, a graph that was traced on the blocks along some axes of a mesh, as ordinary ops on
-// whole tensors. Each device's own value becomes an index of leading axes. So the partitioner is
+// whole tensors. Each device's own value becomes an index of the batch axes. So the partitioner is
 // free to split the blocks along the other axes of the mesh, as it is not in a shard_map.
 func OverMesh(b *graph.Builder, g *graph.Graph, args []*graph.Value, m *mesh.Mesh) []*graph.Value {
-	axes := varying(g).List()
-	return devices{batcher{b, len(axes)}, m, axes}.inline(g, args)
+	axes := varyingAxes(g).List()
+	return meshBatcher{batcher{b, len(axes)}, m, axes}.inline(g, args)
 }
 
-// varying returns the mesh axes along which any value of g varies.
-func varying(g *graph.Graph) (axes mesh.AxisSet) {
+// varyingAxes returns the mesh axes along which any value of g varies.
+func varyingAxes(g *graph.Graph) (axes mesh.AxisSet) {
 	for _, n := range g.Nodes {
 		for _, v := range n.Results {
 			axes |= v.Varying
 		}
 		if nested, ok := n.Op.(graph.Nested); ok {
 			for _, region := range nested.Regions() {
-				axes |= varying(region)
+				axes |= varyingAxes(region)
 			}
 		}
 	}
 	return axes
 }
 
-func (t devices) inline(g *graph.Graph, args []*value) []*value {
-	defer func(origin graph.Origin) { t.Origin = origin }(t.Origin)
+func (b meshBatcher) inline(g *graph.Graph, args []*value) []*value {
+	defer func(origin graph.Origin) { b.Origin = origin }(b.Origin)
 	return graph.Walk(g, args, func(n *graph.Node, args []*value) []*value {
-		t.Origin = n.Origin
+		b.Origin = n.Origin
 		switch o := n.Op.(type) {
-		case op.ToBlocks:
-			return []*value{t.toBlocks(args[0], o.Attr, n.Results[0].Shape)}
-		case op.FromBlocks:
-			return []*value{t.fromBlocks(args[0], o.Attr, n)}
+		case graph.ManualBoundary:
+			if o.Enters() {
+				return []*value{b.toBlocks(args[0], o.Layout(), n.Results[0].Shape)}
+			}
+			return []*value{b.fromBlocks(args[0], o.Layout(), n)}
 		case op.Constrain:
-			return []*value{t.constrain(args[0], o)}
+			return []*value{b.constrain(args[0], o)}
 		case op.Vary: // Broadcasting does its work, in the gradient too.
 			return args
-		case graph.Nested:
-			return t.control(n, args)
+		case graph.Conditional:
+			return b.conditional(o, args)
+		case graph.Looping:
+			return b.loop(o, n, args)
 		}
-		return t.node(n, args)
+		return b.node(n, args)
 	})
 }
 
-// sizes returns the leading axes of a value that varies along some mesh axes: none if it does not.
-func (t devices) sizes(varying mesh.AxisSet) tensor.Shape {
-	if varying&mesh.SetOf(t.axes) == 0 {
+// batchAlong returns the batch axes of a value that varies along some mesh axes: none if it does not.
+// If x=2 and y=4 both have batch axes, one that varies along y has [1,4].
+func (b meshBatcher) batchAlong(varying mesh.AxisSet) graph.Batch {
+	if varying&mesh.SetOf(b.axes) == 0 {
 		return nil
 	}
-	return list.Map(t.axes, func(axis int) int { return t.mesh.Parts((varying & mesh.SetOf([]int{axis})).List()) })
+	return list.Map(b.axes, func(axis int) int {
+		if !slices.Contains(varying.List(), axis) {
+			return 1
+		}
+		return b.mesh.AxisSize(axis)
+	})
 }
 
-// constrain puts a constraint on the blocks of x, and has its leading axes split by their mesh axes.
-func (t devices) constrain(x *value, o op.Constrain) *value {
-	leading := make([][]int, x.Rank()-len(o.Open))
-	for i := range leading {
+func (b meshBatcher) apply(o graph.Op, x *value) *value { return b.Apply(o, x)[0] }
+
+func (b meshBatcher) reshape(x *value, shape tensor.Shape) *value {
+	if slices.Equal(x.Shape, shape) {
+		return x
+	}
+	return b.apply(op.Reshape{Shape: shape}, x)
+}
+
+func (b meshBatcher) transpose(x *value, perm []int) *value {
+	if slices.IsSorted(perm) {
+		return x
+	}
+	return b.apply(op.Transpose{Perm: perm}, x)
+}
+
+// constrain puts a constraint on the blocks of x, and has its batch axes split by their mesh axes.
+func (b meshBatcher) constrain(x *value, o op.Constrain) *value {
+	batchSplits := make([][]int, x.Rank()-len(o.Open))
+	for i := range batchSplits {
 		if x.Shape[i] > 1 {
-			leading[i] = t.axes[i : i+1]
+			batchSplits[i] = []int{b.axes[i]}
 		}
 	}
-	attr, err := t.mesh.Attr(slices.Concat(leading, o.Attr.Splits()), nil, mesh.Sum)
+	attr, err := b.mesh.Attr(slices.Concat(batchSplits, o.Attr.Splits()), nil, mesh.Sum)
 	if err != nil {
-		t.Fail("%w", err)
+		b.Fail("%w", err)
 	}
-	return t.apply(op.Constrain{Attr: attr, Open: slices.Concat(make([]bool, len(leading)), o.Open), Replicated: o.Replicated}, x)
+	o.Attr = attr
+	o.Open = slices.Concat(make([]bool, len(batchSplits)), o.Open)
+	return b.apply(o, x)
 }
 
-// pin constrains only the leading axes of x, whose blocks have a given rank.
-func (t devices) pin(x *value, rank int) *value {
+// splitBatchAxes constrains only the batch axes of x, whose blocks have a given rank.
+func (b meshBatcher) splitBatchAxes(x *value, rank int) *value {
 	if x.Rank() == rank {
 		return x
 	}
-	return t.constrain(x, op.Constrain{Attr: t.mesh.Replicated(rank), Open: slices.Repeat([]bool{true}, rank)})
+	return b.constrain(x, op.Constrain{Attr: b.mesh.Replicated(rank), Open: slices.Repeat([]bool{true}, rank)})
 }
 
-// cut returns the shape of a whole tensor with an axis for each mesh axis that splits it, and the
-// permutation that brings those to the front.
-func (t devices) cut(attr *mesh.Attr, block tensor.Shape) (shape tensor.Shape, perm []int) {
-	places := map[int]int{}
-	for i, axes := range attr.Splits() {
-		for _, axis := range list.Filter(axes, func(axis int) bool { return slices.Contains(t.axes, axis) }) {
-			places[axis], shape = len(shape), append(shape, t.mesh.AxisSize(axis))
+// tiling returns the shape of a whole tensor with an axis for each mesh axis that splits it, and the permutation that
+// brings those to the front. For blocks of [3,5] in the layout [y,x] on x=2,y=4, that is [4,3,2,5] and [2 0 1 3].
+func (b meshBatcher) tiling(attr *mesh.Attr, block tensor.Shape) (shape tensor.Shape, perm []int) {
+	placeOf := map[int]int{}
+	var blockAxes []int
+	for i, meshAxes := range attr.Splits() {
+		for _, axis := range meshAxes {
+			if slices.Contains(b.axes, axis) {
+				placeOf[axis] = len(shape)
+				shape = append(shape, b.mesh.AxisSize(axis))
+			}
 		}
-		perm, shape = append(perm, len(shape)), append(shape, block[i])
+		blockAxes = append(blockAxes, len(shape))
+		shape = append(shape, block[i])
 	}
-	for _, axis := range slices.Backward(t.axes) {
-		if place, ok := places[axis]; ok {
-			perm = slices.Insert(perm, 0, place)
+	for _, axis := range b.axes {
+		if place, ok := placeOf[axis]; ok {
+			perm = append(perm, place)
 		}
 	}
-	return shape, perm
+	return shape, append(perm, blockAxes...)
 }
 
-func (t devices) toBlocks(whole *value, attr *mesh.Attr, block tensor.Shape) *value {
-	shape, perm := t.cut(attr, block)
-	x := t.reshape(t.transpose(t.reshape(whole, shape), perm), t.sizes(attr.Varying()), block)
-	return t.pin(x, len(block))
+func (b meshBatcher) toBlocks(whole *value, attr *mesh.Attr, block tensor.Shape) *value {
+	shape, perm := b.tiling(attr, block)
+	tiles := b.transpose(b.reshape(whole, shape), perm)
+	return b.splitBatchAxes(b.reshape(tiles, b.batchAlong(attr.Varying()).Shape(block)), len(block))
 }
 
-func (t devices) fromBlocks(x *value, attr *mesh.Attr, n *graph.Node) *value {
-	block, leading := n.Args[0].Shape, t.sizes(attr.Varying()|n.Args[0].Varying)
-	x = t.pin(t.expand(x, leading, block), len(block))
+func (b meshBatcher) fromBlocks(x *value, attr *mesh.Attr, n *graph.Node) *value {
+	block, batch := n.Args[0].Shape, b.batchAlong(attr.Varying()|n.Args[0].Varying)
+	x = b.splitBatchAxes(op.WithBatchAxes(x, batch, block), len(block))
 	var pending []int
-	for i, axis := range t.axes[:len(leading)] {
-		if slices.Contains(attr.Partial(), axis) {
+	for i, size := range batch {
+		holdsReplicas := size > 1 && !slices.Contains(attr.Varying().List(), b.axes[i])
+		if holdsReplicas { // The first speaks for them all.
+			start, step := make([]int, x.Rank()), slices.Repeat([]int{1}, x.Rank())
+			x = b.apply(op.Slice{Start: start, Step: step, Shape: list.With(x.Shape, i, 1)}, x)
+		}
+		if slices.Contains(attr.Partial(), b.axes[i]) {
 			pending = append(pending, i)
-		} else if leading[i] > 1 && attr.Varying()&mesh.SetOf([]int{axis}) == 0 { // The first device speaks for replicas.
-			x = t.apply(op.Slice{Start: make([]int, x.Rank()), Step: slices.Repeat([]int{1}, x.Rank()), Shape: list.With(x.Shape, i, 1)}, x)
 		}
 	}
 	if pending != nil {
-		x = t.apply(op.Reduce{Combiner: attr.Combiner(), Axes: pending}, x)
+		x = b.apply(op.Reduce{Combiner: attr.Combiner(), Axes: pending}, x)
 	}
-	shape, perm := t.cut(attr, block)
-	return t.reshape(t.transpose(t.reshape(x, list.Pick(shape, perm)), list.Invert(perm)), n.Results[0].Shape)
-}
-
-// conform gives each value the leading axes along which its counterpart in the traced graph varies.
-func (t devices) conform(values, traced []*value) []*value {
-	values = slices.Clone(values)
-	for i, like := range traced {
-		values[i] = t.expand(values[i], t.sizes(like.Varying), like.Shape)
-	}
-	return values
-}
-
-// region is g for arguments like the given ones.
-func (t devices) region(g *graph.Graph, like []*value) *graph.Graph {
-	return t.Region(like, func(params []*value) []*value { return t.conform(t.inline(g, params), g.Results) }).Graph
-}
-
-// control needs no predicate to vary, which the builder has seen to.
-func (t devices) control(n *graph.Node, args []*value) []*value {
-	switch o := n.Op.(type) {
-	case op.Cond:
-		split := 1 + len(o.Then.Params)
-		return t.Apply(op.Cond{Then: t.region(o.Then, args[1:split]), Else: t.region(o.Else, args[split:])}, args...)
-	case op.While:
-		args = t.conform(args, o.Body.Params[:o.Carried])
-		own := len(o.Body.Params)
-		o.Body, o.Test = t.region(o.Body, args[:own]), t.region(o.Test, slices.Concat(args[:o.Carried], args[own:]))
-		return t.Apply(o, args...)
-	}
-	o := n.Op.(op.Scan)
-	args = t.conform(args, o.Body.Params[:o.Carried])
-	like := slices.Clone(args)
-	for i := o.Carried; i < o.Carried+o.Sliced; i++ { // The axis of the turns comes before the leading ones.
-		leading := args[i].Rank() - n.Args[i].Rank()
-		args[i] = t.transpose(args[i], []int{leading}, list.Range(0, leading), list.Range(leading+1, args[i].Rank()))
-		like[i] = &value{Type: tensor.Type{DType: args[i].DType, Shape: args[i].Shape[1:]}}
-	}
-	o.Body = t.region(o.Body, like)
-	results := t.Apply(o, args...)
-	for i := o.Carried; i < len(results); i++ {
-		leading := results[i].Rank() - n.Results[i].Rank()
-		results[i] = t.transpose(results[i], list.Range(1, leading+1), []int{0}, list.Range(leading+1, results[i].Rank()))
-	}
-	return results
+	shape, perm := b.tiling(attr, block)
+	tiles := b.reshape(x, list.Pick(shape, perm))
+	return b.reshape(b.transpose(tiles, list.Invert(perm)), n.Results[0].Shape)
 }

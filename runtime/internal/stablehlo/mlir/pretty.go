@@ -36,6 +36,16 @@ var genericNames = map[string]map[string]string{
 	"stablehlo.unary_einsum":      {"config": "einsum_config"},
 }
 
+// PrettyName returns what the pretty form of an op calls an attribute, if it writes it as "name = value".
+func PrettyName(op, attribute string) (name string, ok bool) {
+	for pretty, generic := range genericNames[op] {
+		if generic == attribute && !isDigit(pretty[0]) {
+			return pretty, true
+		}
+	}
+	return "", false
+}
+
 // windowNames does the same for the window of a convolution.
 var windowNames = map[string]string{
 	"stride":     "window_strides",

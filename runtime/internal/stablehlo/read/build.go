@@ -30,6 +30,7 @@ func (r *reader) add(x, y any) *value { return r.pointwise("add", x, y) }
 func (r *reader) sub(x, y any) *value { return r.pointwise("sub", x, y) }
 func (r *reader) mul(x, y any) *value { return r.pointwise("mul", x, y) }
 func (r *reader) div(x, y any) *value { return r.pointwise("div", x, y) }
+func (r *reader) abs(x *value) *value { return r.pointwise("abs", x) }
 func (r *reader) neg(x *value) *value { return r.pointwise("neg", x) }
 
 func (r *reader) eq(x, y any) *value { return r.pointwise("eq", x, y) }

@@ -32,66 +32,27 @@ var (
 
 func anything(tensor.DType) bool  { return true }
 func numbers(d tensor.DType) bool { return d != tensor.Bool }
-func words(d tensor.DType) bool   { return !d.IsFloat() }
 
-func elementwiseOps() lowerings {
-	table := formulas()
-	// direct adds ops that are one scalar function, each written as its name or as "name=function".
-	direct := func(dialect string, operands int, takes func(tensor.DType) bool, names string) {
-		for entry := range strings.FieldsSeq(names) {
-			name, _, _ := strings.Cut(entry, "=")
-			own := op.Pointwise(entry[strings.IndexByte(entry, '=')+1:])
-			table[dialect+name] = function(operands, takes, func(s statement) *value { return s.elementwise(own, s.args...) })
-		}
-	}
-	direct("stablehlo.", 1, floats, `cbrt ceil cosine=cos exponential=exp exponential_minus_one=expm1 floor is_finite=isfinite log
-		log_plus_one=log1p logistic=sigmoid round_nearest_afz round_nearest_even=round rsqrt sine=sin sqrt tan tanh`)
-	direct("stablehlo.", 1, numbers, "abs negate=neg sign")
-	direct("stablehlo.", 1, integers, "count_leading_zeros popcnt")
-	direct("stablehlo.", 1, words, "not=bitwise_not")
-	direct("stablehlo.", 2, anything, "add maximum minimum multiply=mul")
-	direct("stablehlo.", 2, numbers, "divide=div power=pow remainder=rem subtract=sub")
-	direct("stablehlo.", 2, floats, "atan2")
-	direct("stablehlo.", 2, words, "and=bitwise_and or=bitwise_or xor=bitwise_xor")
-	direct("stablehlo.", 2, integers, "shift_left=left_shift")
-	direct("chlo.", 1, floats, "acos acosh asin asinh atan atanh bessel_i1e cosh digamma erf erf_inv erfc lgamma sinh tan")
-	direct("chlo.", 2, floats, "polygamma zeta")
-	// CHLO has a form of each binary op, and of select, that broadcasts its operands.
+// addBroadcastingForms adds the form that CHLO has of each binary elementwise op, and of select.
+func addBroadcastingForms(table lowerings) {
 	for name, row := range maps.Clone(table) {
-		if row.operands == 2 || name == "stablehlo.select" {
-			_, withoutDialect, _ := strings.Cut(name, ".")
+		_, withoutDialect, _ := strings.Cut(name, ".")
+		if row.operands == 2 || withoutDialect == "select" {
 			table["chlo.broadcast_"+withoutDialect] = broadcasting(row)
 		}
 	}
-	return table
 }
 
-// formulas are the elementwise ops that are not one scalar function of ours.
-func formulas() lowerings {
-	// shiftRightAs shifts in another signedness, since ours keeps the sign of just the signed dtypes.
-	shiftRightAs := func(as func(tensor.DType) tensor.DType) lowering {
-		return function(2, integers, func(s statement) *value {
-			d := s.args[0].DType
-			return s.cast(s.shiftRight(s.cast(s.args[0], as(d)), s.cast(s.args[1], as(d))), d)
-		})
-	}
+// elementwiseOps are those that are no counterpart of one op of ours.
+func elementwiseOps() lowerings {
 	unary := func(takes func(tensor.DType) bool, f func(r *reader, x *value) *value) lowering {
 		return function(1, takes, func(s statement) *value { return f(s.reader, s.args[0]) })
 	}
 	identity := unary(floats, func(_ *reader, x *value) *value { return x })
 	infinity := math.Inf(1)
 	return lowerings{
-		"stablehlo.shift_right_arithmetic": shiftRightAs(tensor.DType.Signed),
-		"stablehlo.shift_right_logical":    shiftRightAs(tensor.DType.Unsigned),
-
-		"stablehlo.compare":         function(2, anything, compare),
-		"stablehlo.convert":         single(1, func(s statement) *value { return s.cast(s.args[0], s.result().DType) }),
-		"stablehlo.bitcast_convert": single(1, func(s statement) *value { return s.bitcast(s.args[0], s.result().DType) }),
-		"stablehlo.select":          single(3, func(s statement) *value { return s.where(s.args[0], s.args[1], s.args[2]) }),
-		"stablehlo.clamp":           single(3, func(s statement) *value { return s.clamp(s.args[1], s.args[0], s.args[2]) }),
-		"stablehlo.reduce_precision": function(1, floats, func(s statement) *value {
-			return s.apply(op.ReducePrecision{Exponent: s.int("exponent_bits", 1, math.MaxInt32), Mantissa: s.int("mantissa_bits", 0, math.MaxInt32)}, s.args[0])
-		}),
+		"stablehlo.compare": function(2, anything, compare),
+		"stablehlo.clamp":   single(3, func(s statement) *value { return s.clamp(s.args[1], s.args[0], s.args[2]) }),
 
 		"stablehlo.real": identity,
 		"stablehlo.imag": unary(floats, func(r *reader, x *value) *value { return op.Zeros(r.Builder, x.Type) }),
@@ -99,7 +60,7 @@ func formulas() lowerings {
 
 		"chlo.tan":        unary(floats, func(r *reader, x *value) *value { return r.pointwise("tan", x) }),
 		"chlo.square":     unary(numbers, func(r *reader, x *value) *value { return r.mul(x, x) }),
-		"chlo.is_inf":     unary(floats, func(r *reader, x *value) *value { return r.eq(r.pointwise("abs", x), infinity) }),
+		"chlo.is_inf":     unary(floats, func(r *reader, x *value) *value { return r.eq(r.abs(x), infinity) }),
 		"chlo.is_pos_inf": unary(floats, func(r *reader, x *value) *value { return r.eq(x, infinity) }),
 		"chlo.is_neg_inf": unary(floats, func(r *reader, x *value) *value { return r.eq(x, -infinity) }),
 

@@ -48,16 +48,6 @@ func (p port) name(inJAX string, number int) string {
 	return cmp.Or(optional[string](p.attrs, "tlua.name", "a string"), inJAX, strconv.Itoa(number))
 }
 
-// isRandomStream reports whether the port is the one that an export adds for the random stream.
-func (p port) isRandomStream() bool {
-	if !p.attrs.flag("tlua.random_stream") {
-		return false
-	}
-	p.attrs.require(p.Equal(tensor.Type{DType: tensor.U64}), "the random stream must be a 0-d u64, got %v", p.Type)
-	p.attrs.ignore("tlua.name") // The stream is hidden.
-	return true
-}
-
 func (r *reader) entry(name string) (*mlir.Func, error) {
 	public := list.Filter(r.module.Funcs, func(f *mlir.Func) bool { return f.Public })
 	switch f := r.funcs[cmp.Or(name, "main")]; {
@@ -109,8 +99,13 @@ func (r *reader) parameters(f *mlir.Func, p *Program) (args []*value, replaced m
 
 // results names and returns those of the program, given all that f returns.
 func (r *reader) results(f *mlir.Func, p *Program, returned []*value, replaced map[int]*value) (results []*value) {
-	for i, port := range r.ports(f.Body.Return.Operands, f.ResultAttrs) {
-		y := r.constrain(r.padOrCut(returned[i], port.unpadded().Shape), port.sharding)
+	ports := r.ports(f.Body.Return.Operands, f.ResultAttrs)
+	for i, port := range ports {
+		returned[i] = r.padOrCut(returned[i], port.unpadded().Shape)
+	}
+	ports, returned = r.raiseFailure(ports, returned)
+	for i, port := range ports {
+		y := r.constrain(returned[i], port.sharding)
 		if port.isRandomStream() {
 			r.SetStream(r.apply(op.Shard{}, y))
 			continue
@@ -125,27 +120,4 @@ func (r *reader) results(f *mlir.Func, p *Program, returned []*value, replaced m
 		results = append(results, y)
 	}
 	return results
-}
-
-// unpadded returns the type of a port without the padding that an export adds to make its blocks equal.
-func (p port) unpadded() tensor.Type {
-	if !p.attrs.has("tlua.shape") {
-		return p.Type
-	}
-	shape := p.attrs.ints("tlua.shape")
-	fits := func(size, padded int) bool { return size >= 0 && size <= padded }
-	p.attrs.require(slices.EqualFunc(shape, p.Shape, fits), "tlua.shape must be a shape that fits in %v", p.Type)
-	return tensor.Type{DType: p.DType, Shape: shape}
-}
-
-// padOrCut changes the end of each axis of x, for a shape that is nowhere smaller or nowhere larger.
-func (r *reader) padOrCut(x *value, shape tensor.Shape) *value {
-	start, step := zeros(x.Rank()), ones(x.Rank())
-	switch slices.Compare(x.Shape, shape) {
-	case -1:
-		return r.apply(op.Pad{Start: start, Step: step, Shape: shape}, x)
-	case 1:
-		return r.apply(op.Slice{Start: start, Step: step, Shape: shape}, x)
-	}
-	return x
 }

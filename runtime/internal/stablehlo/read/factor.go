@@ -60,7 +60,7 @@ func (k pivotStep) divideUnlessZero(x, divisor *value) *value {
 // factorLU is Gaussian elimination with partial pivoting. It returns the factors and the pivots, which count from 1.
 func (r *reader) factorLU(a *value) []*value {
 	return r.eachColumn(a, slices.Min(a.Shape[a.Rank()-2:]), false, func(k pivotStep, a *value) []*value {
-		magnitudes := k.where(k.ge(k.row, 0), k.pointwise("abs", k.columnOf(a)), -1)
+		magnitudes := k.where(k.ge(k.row, 0), k.abs(k.columnOf(a)), -1)
 		pivot := k.apply(op.ArgExtreme{Combiner: mesh.Max, Axis: k.rowAxis}, k.index(magnitudes, k.columnAxis, 0))
 		inPivotRow := k.eq(k.iota(tensor.I32, k.shape, k.rowAxis), k.broadcast(pivot, k.shape, axesOf(pivot)))
 		pivotRow := k.sumWhere(inPivotRow, a, k.rowAxis)

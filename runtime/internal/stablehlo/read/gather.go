@@ -5,6 +5,7 @@ import (
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/internal/stablehlo/mlir"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -22,23 +23,12 @@ func gather(s statement) *value {
 	// The type of the result has the sizes, and we do not rely on the order of the indices.
 	s.ignore("slice_sizes", "indices_are_sorted")
 	x, result := s.args[0], s.result()
-	w := s.within("dimension_numbers").windows(gatherNames, x, s.args[1], result.Shape)
+	w := s.within("dimension_numbers").windows(mlir.GatherNames, x, s.args[1], result.Shape)
 	flat := s.flatten(w)
 	if x.Shape.Size() == 0 || result.Shape.Size() == 0 {
 		return s.splat(s.literal(0, x.DType), result.Shape)
 	}
 	return s.apply(op.Gather{Indexing: flat.Indexing}, s.tableOf(x, flat), flat.indices)
-}
-
-// dimensionNames are what gather or scatter calls each part of its dimension numbers.
-type dimensionNames struct{ window, collapsed, operandBatch, indexBatch, indexMap string }
-
-var gatherNames = dimensionNames{
-	window:       "offset_dims",
-	collapsed:    "collapsed_slice_dims",
-	operandBatch: "operand_batching_dims",
-	indexBatch:   "start_indices_batching_dims",
-	indexMap:     "start_index_map",
 }
 
 // indexWindows is a gather or a scatter as StableHLO has it: a window of the operand at each vector of starts.
@@ -56,36 +46,36 @@ type indexWindows struct {
 }
 
 // windows checks the dimension numbers of a gather or a scatter.
-func (a attributes) windows(names dimensionNames, operand, starts *value, picked tensor.Shape) indexWindows {
-	w := indexWindows{operand: operand.Shape, picked: picked, starts: starts, started: a.ints(names.indexMap)}
+func (a attributes) windows(names mlir.DimensionNames, operand, starts *value, picked tensor.Shape) indexWindows {
+	w := indexWindows{operand: operand.Shape, picked: picked, starts: starts, started: a.ints(names.IndexMap)}
 	w.vectorAxis = a.intOr(0, "index_vector_dim", 0, starts.Rank())
 	if w.vectorAxis == starts.Rank() {
 		w.starts = a.reshape(starts, starts.Shape, []int{1})
 	}
-	window, startAxes := a.axes(names.window, len(picked)), otherAxes(w.starts.Rank(), []int{w.vectorAxis})
+	window, startAxes := a.axes(names.Window, len(picked)), otherAxes(w.starts.Rank(), []int{w.vectorAxis})
 	w.batch = otherAxes(len(picked), window)
 	a.require(slices.Equal(list.Pick(picked, w.batch), list.Pick(w.starts.Shape, startAxes)),
 		"the indices %v do not match axes %v of %v", w.starts.Type, w.batch, picked)
 
 	// A batching axis is in both the operand and the starts, and each index of it has its own windows.
-	batching := a.ints(names.operandBatch)
-	batchingInPicked := list.Map(a.ints(names.indexBatch), func(axis int) int {
+	batching := a.ints(names.OperandBatch)
+	batchingInPicked := list.Map(a.ints(names.IndexBatch), func(axis int) int {
 		i := slices.Index(startAxes, axis)
-		a.require(i >= 0, "%s has %d, which is no batch axis of the indices %v", names.indexBatch, axis, w.starts.Type)
+		a.require(i >= 0, "%s has %d, which is no batch axis of the indices %v", names.IndexBatch, axis, w.starts.Type)
 		return w.batch[i]
 	})
 	a.require(len(batching) == len(batchingInPicked),
-		"%s and %s differ in length", names.operandBatch, names.indexBatch)
-	a.distinct(names.indexMap+" and "+names.operandBatch, operand.Rank(), w.started, batching)
+		"%s and %s differ in length", names.OperandBatch, names.IndexBatch)
+	a.distinct(names.IndexMap+" and "+names.OperandBatch, operand.Rank(), w.started, batching)
 	a.require(len(w.started) == w.starts.Shape[w.vectorAxis],
-		"%s has %d axes, but each index has %d", names.indexMap, len(w.started), w.starts.Shape[w.vectorAxis])
-	dropped := a.distinct(names.collapsed+" and "+names.operandBatch, operand.Rank(), a.ints(names.collapsed), batching)
+		"%s has %d axes, but each index has %d", names.IndexMap, len(w.started), w.starts.Shape[w.vectorAxis])
+	dropped := a.distinct(names.Collapsed+" and "+names.OperandBatch, operand.Rank(), a.ints(names.Collapsed), batching)
 	inWindow := otherAxes(operand.Rank(), dropped)
 	a.require(len(inWindow) == len(window),
-		"%s needs %d axes for %v, got %v", names.window, len(inWindow), operand.Type, window)
+		"%s needs %d axes for %v, got %v", names.Window, len(inWindow), operand.Type, window)
 
 	w.becomes, w.sizes = slices.Repeat([]int{-1}, operand.Rank()), ones(operand.Rank())
-	targets := a.distinct(names.indexBatch, len(picked), window, batchingInPicked)
+	targets := a.distinct(names.IndexBatch, len(picked), window, batchingInPicked)
 	for i, axis := range slices.Concat(inWindow, batching) {
 		size, whole := picked[targets[i]], operand.Shape[axis]
 		mayBeShorter := i < len(inWindow)

@@ -49,7 +49,7 @@ func (r *reader) reducer(region *mlir.Region, count int) scalarRegion {
 func (f scalarRegion) on(lists ...[]*value) []*value {
 	args := f.promote(slices.Concat(lists...))
 	shape := slices.MaxFunc(args, func(x, y *value) int { return x.Rank() - y.Rank() }).Shape
-	return batch.Inline(f.reader.Builder, f.Graph, slices.Concat(args, f.Captured), shape)
+	return batch.Inline(f.reader.Builder, f.Graph, slices.Concat(args, f.Captured), graph.Batch(shape))
 }
 
 // promote casts values to the dtypes of the first parameters, which StableHLO lets be wider.

@@ -6,17 +6,10 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/internal/stablehlo/mlir"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
-
-var scatterNames = dimensionNames{
-	window:       "update_window_dims",
-	collapsed:    "inserted_window_dims",
-	operandBatch: "input_batching_dims",
-	indexBatch:   "scatter_indices_batching_dims",
-	indexMap:     "scatter_dims_to_operand_dims",
-}
 
 // scatter leaves out each window that does not fit as a whole, as XLA does.
 func scatter(s statement) []*value {
@@ -29,7 +22,8 @@ func scatter(s statement) []*value {
 	s.requireOneShape(updates)
 	f := s.reducer(s.op.Regions[0], count)
 	inputs, updates = f.promote(inputs), f.promote(updates)
-	flat := s.flatten(s.within("scatter_dimension_numbers").windows(scatterNames, inputs[0], starts, updates[0].Shape))
+	numbers := s.within("scatter_dimension_numbers")
+	flat := s.flatten(numbers.windows(mlir.ScatterNames, inputs[0], starts, updates[0].Shape))
 	if inputs[0].Shape.Size() == 0 || updates[0].Shape.Size() == 0 {
 		return inputs
 	}

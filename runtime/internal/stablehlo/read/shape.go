@@ -9,7 +9,6 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// An op with "dynamic" in its name has a shape as an operand. The type of its result says the same.
 func shapeOps() lowerings {
 	return lowerings{
 		"stablehlo.constant": single(0, constant),
@@ -17,19 +16,10 @@ func shapeOps() lowerings {
 		"sdy.constant":       single(0, constant),
 		"arith.constant":     single(0, constant),
 
-		"stablehlo.iota":                     single(0, iotaOp),
-		"stablehlo.dynamic_iota":             single(1, iotaOp),
-		"stablehlo.reshape":                  single(1, reshape),
-		"stablehlo.dynamic_reshape":          single(2, reshape),
-		"stablehlo.broadcast_in_dim":         single(1, broadcastInDim),
-		"stablehlo.dynamic_broadcast_in_dim": single(2, broadcastInDim),
-		"stablehlo.broadcast":                single(1, broadcastLeading),
-		"stablehlo.slice":                    single(1, slice),
-		"stablehlo.pad":                      single(2, pad),
+		"stablehlo.broadcast": single(1, broadcastLeading),
+		"stablehlo.slice":     single(1, slice),
+		"stablehlo.pad":       single(2, pad),
 
-		"stablehlo.transpose": single(1, func(s statement) *value {
-			return s.transpose(s.args[0], s.permutation("permutation", s.args[0].Rank(), s.ints("permutation")))
-		}),
 		"stablehlo.reverse": single(1, func(s statement) *value {
 			return s.reverse(s.args[0], s.axes("dimensions", s.args[0].Rank()))
 		}),
@@ -42,6 +32,18 @@ func shapeOps() lowerings {
 	}
 }
 
+// addDynamicForms adds the ops that have the shape of their result as a last operand. Its type says the same.
+func addDynamicForms(table lowerings) {
+	for _, name := range []string{"iota", "reshape", "broadcast_in_dim"} {
+		static := table["stablehlo."+name]
+		table["stablehlo.dynamic_"+name] = lowering{static.operands + 1, 0, func(s statement) []*value {
+			s.ignore("known_expanding_dimensions", "known_nonexpanding_dimensions") // The types say which grow.
+			s.args = s.args[:static.operands]
+			return static.lower(s)
+		}}
+	}
+}
+
 func constant(s statement) *value {
 	dense := required[*mlir.Dense](s.attributes, "value", "a tensor")
 	x := dense.Values
@@ -50,13 +52,6 @@ func constant(s statement) *value {
 	}
 	return s.splat(s.constant(x), dense.Type.Tensors[0].Shape)
 }
-
-func iotaOp(s statement) *value {
-	t := s.result()
-	return s.iota(t.DType, t.Shape, s.axis("iota_dimension", t.Rank()))
-}
-
-func reshape(s statement) *value { return s.reshape(s.args[0], s.result().Shape) }
 
 func (r *reader) reverse(x *value, axes []int) *value {
 	if len(axes) == 0 {
@@ -69,11 +64,6 @@ func broadcastLeading(s statement) *value {
 	x, leading := s.args[0], s.ints("broadcast_sizes")
 	shape := slices.Concat(leading, x.Shape)
 	return s.broadcast(x, shape, list.Range(len(leading), len(shape)))
-}
-
-func broadcastInDim(s statement) *value {
-	s.ignore("known_expanding_dimensions", "known_nonexpanding_dimensions") // The types say which grow.
-	return s.broadcastInDim(s.args[0], s.result().Shape, s.axes("broadcast_dimensions", s.result().Rank()))
 }
 
 // broadcastInDim makes axis i of x axis axes[i] of a shape. Unlike in our broadcast, the axes may be in any

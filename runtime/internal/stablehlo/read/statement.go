@@ -23,9 +23,12 @@ const variadic = -1
 type lowerings = map[string]lowering
 
 func opTable() lowerings {
-	table := lowerings{}
+	table := counterpartOps()
+	maps.Copy(table, elementwiseOps())
+	addBroadcastingForms(table)
+	addDynamicForms(table)
 	for _, family := range []lowerings{
-		elementwiseOps(), shapeOps(), indexOps(), reductionOps(), windowOps(), sortOps(), productOps(), matrixOps(),
+		shapeOps(), indexOps(), reductionOps(), windowOps(), sortOps(), productOps(), matrixOps(),
 		normOps(), randomOps(), controlOps(), callOps(), shardingOps(), collectiveOps(),
 	} {
 		maps.Copy(table, family)

@@ -1,11 +1,11 @@
 package write
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -13,103 +13,154 @@ import (
 // Control flow is written outside manual computations, so that its regions can hold anything. The
 // devices' own values pass through it as stacks.
 
-// crossing holds, for each value that enters or leaves a region, how it varies, or nil if it is whole.
-type crossing []*mesh.Attr
+// boundary holds, for each value that enters or leaves a region, its [operand.varying].
+type boundary []*mesh.Attr
 
-func (b *block) crossingOf(values []*graph.Value) crossing {
+func (b *block) boundaryOf(values []*graph.Value) boundary {
 	return list.Map(values, func(v *graph.Value) *mesh.Attr {
-		if layout := b.layouts[v]; layout.Combiner() == mesh.Apart {
-			return layout
+		if b.layouts[v].Combiner() != mesh.Apart {
+			return nil
 		}
-		return nil
+		return b.layouts[v]
 	})
 }
 
-func (c crossing) pack(b *block, args []*operand) []value {
+// pack returns what stands for the first operands at the boundary, and unpack is its inverse.
+func (c boundary) pack(b *block, args []*operand) []value {
 	return list.Map(list.Range(0, len(c)), func(i int) value { return b.stack(args[i], c[i]) })
 }
 
-func (c crossing) unpack(values []value) []*operand {
-	return list.Map(list.Range(0, len(c)), func(i int) *operand { return stacked(values[i], c[i]) })
+func (c boundary) unpack(values []value) []*operand {
+	return list.Map(list.Range(0, len(c)), func(i int) *operand { return &operand{outside: values[i], varying: c[i]} })
 }
 
 func (b *block) barrier(n *graph.Node, args []*operand) []*operand {
-	c := b.crossingOf(n.Results)
+	c := b.boundaryOf(n.Results)
 	values := c.pack(b, args)
-	return c.unpack(b.defineAll(typesOf(values), "stablehlo.optimization_barrier %s : %s", names(values), joined(typesOf(values), typeText)))
+	const format = "stablehlo.optimization_barrier %s : %s"
+	return c.unpack(b.defineAll(typesOf(values), format, names(values), typesText(values)))
 }
 
-func (b *block) cond(n *graph.Node, o op.Cond, args []*operand) []*operand {
-	c, predicate := b.crossingOf(n.Results), b.whole(args[0])
-	var types []tensor.Type
-	branch := func(g *graph.Graph, args []*operand) string {
-		return b.braced("", func(b *block) []value {
-			results := c.pack(b, b.graph(g, args))
-			types = typesOf(results)
-			return results
-		})
+func (b *block) conditional(n *graph.Node, o graph.Conditional, args []*operand) []*operand {
+	c, predicate := b.boundaryOf(n.Results), b.whole(args[0])
+	branches, results := []*block{b.inner(), b.inner()}, make([][]value, 2)
+	for i, g := range o.Regions() {
+		results[i] = c.pack(branches[i], branches[i].graph(g, list.Pick(args, o.Operands(i))))
 	}
-	then, otherwise := branch(o.Then, args[1:]), branch(o.Else, args[1+len(o.Then.Params):])
-	return c.unpack(b.generic("if", types, []value{predicate}, "", then, otherwise))
+	canFail := slices.ContainsFunc(branches, (*block).canFail)
+	var regions []string
+	for i, branch := range branches {
+		if canFail {
+			results[i] = append(results[i], branch.failure())
+		}
+		regions = append(regions, b.enclose(branch, results[i]))
+	}
+	outputs := b.generic("stablehlo.if", typesOf(results[0]), []value{predicate}, "", regions...)
+	if canFail {
+		b.addFailure(outputs[len(c)])
+	}
+	return c.unpack(outputs)
 }
 
-func (b *block) loop(start []value, test func(b *block, state []value) value, body func(b *block, state []value) []value) []value {
-	types := typesOf(start)
-	state := list.Map(types, b.fresh)
+// while writes a loop. If it holds checks, it carries their failure code too.
+func (b *block) while(start []value, test func(*block, []value) value, body func(*block, []value) []value) []value {
+	count, state := len(start), list.Map(typesOf(start), b.fresh)
+	testBlock, bodyBlock := b.inner(), b.inner()
+	goesOn := test(testBlock, state)
+	if testBlock.canFail() { // Nothing leaves the test, so its checks are made again in the body and after the loop.
+		test(bodyBlock, state)
+	}
+	next := body(bodyBlock, state)
+	if bodyBlock.canFail() {
+		start = append(start, b.full(failureType, 0))
+		state = append(state, b.fresh(failureType))
+		bodyBlock.addFailure(state[count])
+		next = append(next, bodyBlock.failure())
+	}
 	bindings := joined(list.Range(0, len(start)), func(i int) string { return state[i].name + " = " + start[i].name })
-	return b.defineAll(types, "stablehlo.while(%s) : %s\n%scond %s do %s", bindings, joined(types, typeText), b.indent,
-		b.braced("", func(b *block) []value { return []value{test(b, state)} }),
-		b.braced("", func(b *block) []value { return body(b, state) }))
+	final := b.defineAll(typesOf(start), "stablehlo.while(%s) : %s\n%scond %s do %s",
+		bindings, typesText(start), b.indent, b.enclose(testBlock, []value{goesOn}), b.enclose(bodyBlock, next))
+	if bodyBlock.canFail() {
+		b.addFailure(final[count])
+	}
+	if testBlock.canFail() {
+		test(b, final)
+	}
+	return final[:count]
 }
 
-func (b *block) while(n *graph.Node, o op.While, args []*operand) []*operand {
-	c, own := b.crossingOf(n.Results), len(o.Body.Params)
-	return c.unpack(b.loop(c.pack(b, args), func(b *block, state []value) value {
-		return b.whole(b.graph(o.Test, slices.Concat(c.unpack(state), args[own:]))[0])
-	}, func(b *block, state []value) []value {
-		return c.pack(b, b.graph(o.Body, slices.Concat(c.unpack(state), args[o.Carried:own])))
-	}))
+func (b *block) loop(n *graph.Node, l graph.Loop, args []*operand) []*operand {
+	if l.Counted() {
+		return b.scan(n, l, args)
+	}
+	c := b.boundaryOf(n.Results)
+	withState := func(state []value) []*operand { return slices.Concat(c.unpack(state), args[l.Carried:]) }
+	test := func(b *block, state []value) value {
+		return b.whole(b.graph(l.Test, list.Pick(withState(state), l.TestOperands()))[0])
+	}
+	body := func(b *block, state []value) []value {
+		return c.pack(b, b.graph(l.Body, list.Pick(withState(state), l.BodyOperands())))
+	}
+	return c.unpack(b.while(c.pack(b, args), test, body))
 }
 
-// scan is a loop whose state is the carry, the stacks of ys so far, and the count of turns.
-func (b *block) scan(n *graph.Node, o op.Scan, args []*operand) []*operand {
-	fixed := o.Carried + o.Sliced
-	c, sliced := b.crossingOf(n.Results), b.crossingOf(o.Body.Params[o.Carried:fixed])
-	start := c[:o.Carried].pack(b, args)
-	for i := o.Carried; i < len(c); i++ {
-		start = append(start, b.fill(stackType(n.Results[i].Type, c[i]), 0))
+// scan is a while loop whose state is the carry, the stacks of ys so far, and a counter.
+func (b *block) scan(n *graph.Node, l graph.Loop, args []*operand) []*operand {
+	results, sliced := b.boundaryOf(n.Results), b.boundaryOf(l.Body.Params[l.Carried:l.Invariant()])
+	carried := results[:l.Carried]
+	start := carried.pack(b, args)
+	for i := l.Carried; i < len(results); i++ {
+		start = append(start, b.full(stackType(n.Results[i].Type, results[i]), 0))
 	}
-	if o.Length == 0 {
-		return c.unpack(start)
+	if l.Length == 0 {
+		return results.unpack(start)
 	}
-	xs, counter := sliced.pack(b, args[o.Carried:]), tensor.Type{DType: tensor.I32}
-	if o.Length != int(int32(o.Length)) {
-		counter.DType = tensor.I64
+	xs := sliced.pack(b, args[l.Carried:])
+	counter, counterType := len(results), tensor.Type{DType: tensor.I32}
+	if l.Length > math.MaxInt32 {
+		counterType.DType = tensor.I64
 	}
-	return c.unpack(b.loop(append(start, b.fill(counter, 0)), func(b *block, state []value) value {
-		return b.compare("LT", state[len(c)], b.fill(counter, float64(o.Length)))
-	}, func(b *block, state []value) []value {
-		turn, zero := state[len(c)], b.fill(counter, 0)
-		if o.Reverse {
-			turn = b.same("subtract", b.fill(counter, float64(o.Length-1)), turn)
+	number := func(b *block, n int) value { return b.full(counterType, float64(n)) }
+
+	test := func(b *block, state []value) value { return b.pointwise("lt", state[counter], number(b, l.Length)) }
+	body := func(b *block, state []value) []value {
+		at := row{index: state[counter], zero: number(b, 0)}
+		if l.Reverse {
+			at.index = b.pointwise("sub", number(b, l.Length-1), at.index)
 		}
-		// window returns the starts and the shape of this turn's part of a stack, and the axis of the turns.
-		window := func(stack value, varying *mesh.Attr) (starts []value, shape tensor.Shape, axis int) {
-			axis = stackType(tensor.Type{}, varying).Rank()
-			return list.With(slices.Repeat([]value{zero}, stack.Rank()), axis, turn), list.With(stack.Shape, axis, 1), axis
+		rows := list.Map(list.Range(0, len(xs)), func(i int) value { return b.readRow(xs[i], sliced[i], at) })
+		inputs := slices.Concat(carried.unpack(state), sliced.unpack(rows), args[l.Invariant():])
+		next := results.pack(b, b.graph(l.Body, inputs))
+		for i := l.Carried; i < len(results); i++ {
+			next[i] = b.writeRow(state[i], results[i], at, next[i])
 		}
-		parts := make([]value, len(xs))
-		for i, x := range xs {
-			starts, shape, axis := window(x, sliced[i])
-			part := b.apply("dynamic_slice", shaped(x.Type, shape), ", sizes = "+numbers(shape), append([]value{x}, starts...)...)
-			parts[i] = b.reshape(part, slices.Concat(shape[:axis], shape[axis+1:]))
-		}
-		next := c.pack(b, b.graph(o.Body, slices.Concat(c[:o.Carried].unpack(state), sliced.unpack(parts), args[fixed:])))
-		b.origin = n.Origin
-		for i := o.Carried; i < len(c); i++ {
-			starts, shape, _ := window(state[i], c[i])
-			next[i] = b.apply("dynamic_update_slice", state[i].Type, "", append([]value{state[i], b.reshape(next[i], shape)}, starts...)...)
-		}
-		return append(next, b.same("add", state[len(c)], b.fill(counter, 1)))
-	}))
+		return append(next, b.pointwise("add", state[counter], number(b, 1)))
+	}
+	return results.unpack(b.while(append(start, number(b, 0)), test, body))
+}
+
+// row is the place of one iteration in the xs and the ys of a scan.
+type row struct{ index, zero value }
+
+// in returns the starts and the shape of the row in xs or ys, and the axis of the iterations. That comes after the
+// axis of the devices, if there is one.
+func (r row) in(all value, varying *mesh.Attr) (starts []value, shape tensor.Shape, axis int) {
+	if varying != nil {
+		axis = 1
+	}
+	starts = list.With(slices.Repeat([]value{r.zero}, all.Rank()), axis, r.index)
+	return starts, list.With(all.Shape, axis, 1), axis
+}
+
+func (b *block) readRow(xs value, varying *mesh.Attr, at row) value {
+	starts, shape, axis := at.in(xs, varying)
+	args := append([]value{xs}, starts...)
+	x := b.pretty("stablehlo.dynamic_slice", withShape(xs.Type, shape), ", sizes = "+intList(shape), args...)
+	return b.reshape(x, slices.Concat(shape[:axis], shape[axis+1:]))
+}
+
+func (b *block) writeRow(ys value, varying *mesh.Attr, at row, y value) value {
+	starts, shape, _ := at.in(ys, varying)
+	args := append([]value{ys, b.reshape(y, shape)}, starts...)
+	return b.pretty("stablehlo.dynamic_update_slice", ys.Type, "", args...)
 }

@@ -2,12 +2,12 @@ package write
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/internal/stablehlo/mlir"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -22,43 +22,50 @@ type axisRoles struct {
 
 func rolesOf(x op.Indexing) (r axisRoles) {
 	for axis, picked := range x.TableAxes {
-		if shared := slices.Index(x.IndexAxes, picked); shared >= 0 {
-			r.tableBatch, r.indexBatch = append(r.tableBatch, axis), append(r.indexBatch, shared)
-		} else if picked >= 0 {
+		switch inIndices := slices.Index(x.IndexAxes, picked); {
+		case inIndices >= 0:
+			r.tableBatch = append(r.tableBatch, axis)
+			r.indexBatch = append(r.indexBatch, inIndices)
+		case axis != x.Axis:
 			r.window = append(r.window, picked)
 		}
 	}
 	return r
 }
 
-// dimensionNumbers writes the attribute of a gather or a scatter, which differ only in their words.
-func dimensionNumbers(x op.Indexing, words ...string) string {
-	r := rolesOf(x)
+// dimensionNumbers writes the attribute of a gather or a scatter, which differ only in their names for its parts.
+func dimensionNumbers(x op.Indexing, names mlir.DimensionNames) string {
 	var fields []string
-	for i, axes := range [][]int{r.window, {x.Axis}, r.tableBatch, r.indexBatch, {x.Axis}} {
+	add := func(name string, axes ...int) {
 		if len(axes) > 0 {
-			fields = append(fields, words[i]+" = "+numbers(axes))
+			fields = append(fields, name+" = "+intList(axes))
 		}
 	}
+	roles := rolesOf(x)
+	add(names.Window, roles.window...)
+	add(names.Collapsed, x.Axis)
+	add(names.OperandBatch, roles.tableBatch...)
+	add(names.IndexBatch, roles.indexBatch...)
+	add(names.IndexMap, x.Axis)
 	return fmt.Sprintf("<%s, index_vector_dim = %d>", strings.Join(fields, ", "), len(x.IndexAxes))
 }
 
-// vectors makes each index a list of one.
-func (b *block) vectors(indices value) value {
+// indexVectors makes each index a vector of one.
+func (b *block) indexVectors(indices value) value {
 	return b.reshape(indices, append(slices.Clone(indices.Shape), 1))
 }
 
 func (b *block) gather(x op.Indexing, t tensor.Type, table, indices value) value {
 	if table.Shape.Size() == 0 {
-		return b.fill(t, 0)
+		return b.full(t, 0)
 	}
 	sizes := list.With(table.Shape, x.Axis, 1)
 	for _, axis := range rolesOf(x).tableBatch {
 		sizes[axis] = 1
 	}
-	settings := fmt.Sprintf("dimension_numbers = #stablehlo.gather%s, indices_are_sorted = false, slice_sizes = %s",
-		dimensionNumbers(x, "offset_dims", "collapsed_slice_dims", "operand_batching_dims", "start_indices_batching_dims", "start_index_map"), array(sizes))
-	return b.generic("gather", []tensor.Type{t}, []value{table, b.vectors(indices)}, settings)[0]
+	const format = "dimension_numbers = #stablehlo.gather%s, slice_sizes = %s"
+	settings := fmt.Sprintf(format, dimensionNumbers(x, mlir.GatherNames), array(sizes))
+	return b.generic("stablehlo.gather", []tensor.Type{t}, []value{table, b.indexVectors(indices)}, settings)[0]
 }
 
 // scatter combines updates with a table by a region, and drops those whose index is out of range.
@@ -66,51 +73,35 @@ func (b *block) scatter(x op.Indexing, table, indices, updates value, region str
 	if updates.Shape.Size() == 0 {
 		return table
 	}
-	settings := fmt.Sprintf("indices_are_sorted = false, scatter_dimension_numbers = #stablehlo.scatter%s, unique_indices = false",
-		dimensionNumbers(x, "update_window_dims", "inserted_window_dims", "input_batching_dims", "scatter_indices_batching_dims", "scatter_dims_to_operand_dims"))
-	return b.generic("scatter", []tensor.Type{table.Type}, []value{table, b.vectors(indices), updates}, settings, region)[0]
+	settings := "scatter_dimension_numbers = #stablehlo.scatter" + dimensionNumbers(x, mlir.ScatterNames)
+	args := []value{table, b.indexVectors(indices), updates}
+	return b.generic("stablehlo.scatter", []tensor.Type{table.Type}, args, settings, region)[0]
 }
 
-func (b *block) scatterAdd(x op.Indexing, t tensor.Type, indices, updates value) value {
-	updates = b.widen(updates)
-	return b.convert(b.scatter(x, b.fill(shaped(updates.Type, t.Shape), 0), indices, updates, b.combiner(mesh.Sum, updates.DType)), t.DType)
+// scatterReduce combines in the dtype of the updates, which may be wider than that of the result.
+func (b *block) scatterReduce(x op.Indexing, by mesh.Combiner, t tensor.Type, indices, updates value) value {
+	identities := b.splat(b.constant(op.Identity(by, updates.DType)), t.Shape)
+	return b.convert(b.scatter(x, identities, indices, updates, b.combiner(by, updates.DType)), t.DType)
 }
 
-// scatterSet first moves all but the last of equal indices out of range, since XLA may store them in any order.
 func (b *block) scatterSet(x op.Indexing, table, indices, updates value) value {
-	if own := slices.Index(x.IndexAxes, x.Axis); own >= 0 && indices.Shape[own] > 1 {
-		axes := list.Range(0, indices.Rank())
-		line := op.Indexing{Axis: own, TableAxes: list.With(axes, own, -1), IndexAxes: axes}
-		turns := b.iota(indices.Type, own)
-		none := b.fill(shaped(turns.Type, list.With(indices.Shape, own, table.Shape[x.Axis])), 0)
-		last := b.gather(line, turns.Type, b.scatter(line, none, indices, turns, b.combiner(mesh.Max, turns.DType)), indices)
-		indices = b.choose(b.compare("EQ", last, turns), indices, b.fill(indices.Type, float64(table.Shape[x.Axis])))
+	along := slices.Index(x.IndexAxes, x.Axis)
+	if along >= 0 && indices.Shape[along] > 1 {
+		indices = b.lastOfEqual(indices, along, table.Shape[x.Axis])
 	}
 	element := tensor.Type{DType: table.DType}
-	return b.scatter(x, table, indices, updates, b.region([]tensor.Type{element, element}, func(_ *block, both []value) []value { return both[1:] }))
+	takeUpdate := b.region([]tensor.Type{element, element}, func(_ *block, both []value) []value { return both[1:] })
+	return b.scatter(x, table, indices, updates, takeUpdate)
 }
 
-func (b *block) argSort(o op.ArgSort, t tensor.Type, keys value) value {
-	if keys.DType.IsFloat() { // XLA's total order tells -0 from 0, and puts a NaN first if its sign is set.
-		zeros := b.fill(keys.Type, 0)
-		keys = b.choose(b.compare("EQ", keys, zeros), zeros, keys)
-		keys = b.choose(b.compare("NE", keys, keys), b.fill(keys.Type, math.NaN()), keys)
-	}
-	if o.Descending && o.Axis == keys.Rank()-1 && o.Count < keys.Shape[o.Axis] && t.DType == tensor.I32 && keys.DType != tensor.Bool {
-		results := []tensor.Type{shaped(keys.Type, t.Shape), t}
-		return b.defineAll(results, "chlo.top_k(%s, k = %d) : %s -> (%s)", keys.name, o.Count, typeText(keys.Type), joined(results, typeText))[1]
-	}
-	key, index := tensor.Type{DType: keys.DType}, tensor.Type{DType: t.DType}
-	comparator := b.region([]tensor.Type{key, key, index, index}, func(b *block, pairs []value) []value {
-		direction := "LT"
-		if o.Descending {
-			direction = "GT"
-		}
-		if keys.DType.IsFloat() {
-			return []value{b.compareAs(direction, "TOTALORDER", pairs[0], pairs[1])}
-		}
-		return []value{b.compare(direction, pairs[0], pairs[1])}
-	})
-	args := []value{keys, b.iota(shaped(t, keys.Shape), o.Axis)}
-	return b.cut(b.generic("sort", typesOf(args), args, fmt.Sprintf("dimension = %d : i64, is_stable = true", o.Axis), comparator)[1], t.Shape)
+// lastOfEqual moves all but the last of equal indices along an axis out of range, since XLA may store them in any
+// order. Into 4 rows, [1 3 1] becomes [4 3 1].
+func (b *block) lastOfEqual(indices value, axis, rows int) value {
+	axes := list.Range(0, indices.Rank())
+	along := op.Indexing{Axis: axis, TableAxes: list.With(axes, axis, -1), IndexAxes: axes}
+	positions := b.iota(indices.Type, axis)
+	table := b.full(withShape(indices.Type, list.With(indices.Shape, axis, rows)), 0)
+	lastForRow := b.scatter(along, table, indices, positions, b.combiner(mesh.Max, indices.DType))
+	isLast := b.pointwise("eq", b.gather(along, indices.Type, lastForRow, indices), positions)
+	return b.where(isLast, indices, b.full(indices.Type, float64(rows)))
 }

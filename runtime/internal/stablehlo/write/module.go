@@ -12,7 +12,6 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/pass/simplify"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -25,7 +24,8 @@ type Port struct {
 	// Donated lets XLA reuse the memory of a parameter.
 	Donated bool
 
-	stream bool
+	// mark, unless empty, is the attribute that tells a port that the export adds from the user's.
+	mark string
 }
 
 // module is what all the blocks of a module share.
@@ -35,62 +35,63 @@ type module struct {
 
 	layouts map[*graph.Value]*mesh.Attr
 	meshes  []*mesh.Mesh
-	// origin is the call that the ops being written come from. Locations lists those so far.
-	origin    graph.Origin
-	locations strings.Builder
-	located   map[graph.Origin]string
+	// origin is the call that the ops being written come from.
+	origin graph.Origin
+	// locationAliases is the text that defines the locations so far, and locations what refers to each.
+	locationAliases strings.Builder
+	locations       map[graph.Origin]string
+	// problems lists the errors that the program can end in, and problemCodes numbers them from 1.
+	problems     []string
+	problemCodes map[string]int
 
-	names, channels, constantBytes int
+	lastName, lastChannel, constantBytes int
 }
 
-// Module returns the text of a program. The ports leave out the random stream, which goes last.
-// Reserve may refuse the memory that the text takes.
+// Module returns the text of a program. The ports leave out those that it adds after them: a result that says whether
+// a check has failed, and the random stream. Reserve may refuse the memory that the text takes.
 func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve func(bytes int64) error) string {
 	g = simplify.Graph(ctx, g)
+	visibleResults := len(results)
 	if g.Draws {
-		stream := Port{Name: "random", stream: true}
+		stream := Port{Name: "random", mark: "tlua.random_stream = true"}
 		params, results = append(slices.Clip(params), stream), append(slices.Clip(results), stream)
 		g.Params, g.Results = append(g.Params[1:], g.Params[0]), append(g.Results[1:], g.Results[0])
 	}
-	m := &module{ctx: ctx, reserve: reserve, located: map[graph.Origin]string{}}
-	m.eachNode(g, func(n *graph.Node) { // First, or the meshes of its stages would get the blame.
-		if _, ok := n.Op.(op.Pipeline); ok {
-			m.fail("a pipeline cannot be exported, since XLA runs one program on every device; export the model without its stages")
-		}
-	})
-	var resultLayouts []*mesh.Attr
-	m.layouts, resultLayouts = spmd.Layouts(ctx, g)
+	m := &module{ctx: ctx, reserve: reserve, locations: map[graph.Origin]string{}, problemCodes: map[string]int{}}
+	m.refusePipelines(g) // First, or the meshes of the stages would get the blame.
+	var layouts []*mesh.Attr
+	m.layouts, layouts = spmd.Layouts(ctx, g)
 	m.declareMeshes(g)
 
 	main := &block{module: m, indent: "    "}
-	var arguments, returns []string
-	var inputs []*operand
-	for i, p := range g.Params {
-		arg := value{fmt.Sprint("%arg", i), padded(p.Type, p.Attr)}
-		arguments = append(arguments, arg.name+": "+m.port(params[i], p.Type, p.Attr))
-		if !arg.Equal(p.Type) {
-			arg = main.constrain(main.cut(arg, p.Shape), p.Attr)
-		}
-		inputs = append(inputs, &operand{outside: arg})
-	}
+	inputs, arguments := main.parameters(g.Params, params)
 	outputs := main.wholes(main.graph(g, inputs))
 	m.origin = graph.Origin{}
-	for i, y := range outputs {
-		returns = append(returns, m.port(results[i], y.Type, resultLayouts[i]))
-		if even := padded(y.Type, resultLayouts[i]); !even.Equal(y.Type) {
-			outputs[i] = main.pad(main.constrain(y, resultLayouts[i]), make([]int, y.Rank()), ones(y.Rank()), even.Shape)
-		}
+	if main.canFail() {
+		outputs = slices.Insert(outputs, visibleResults, main.failure())
+		results = slices.Insert(slices.Clone(results), visibleResults, m.failurePort())
+		layouts = slices.Insert(layouts, visibleResults, nil)
 	}
-	main.end("return", outputs)
+	returns := main.returnPadded(outputs, results, layouts)
 
 	var text strings.Builder
-	text.WriteString(m.locations.String())
-	fmt.Fprintf(&text, "module @tlua attributes {mhlo.num_partitions = %d : i32, mhlo.num_replicas = 1 : i32} {\n", m.devices())
+	text.WriteString(m.locationAliases.String())
+	const header = "module @tlua attributes {mhlo.num_partitions = %d : i32, mhlo.num_replicas = 1 : i32} {\n"
+	fmt.Fprintf(&text, header, m.devices())
 	for _, own := range m.meshes {
 		fmt.Fprintf(&text, "  sdy.mesh %s = %s\n", m.meshName(own), meshText(own))
 	}
-	fmt.Fprintf(&text, "  func.func public @main(%s) -> (%s) {\n%v  }\n}\n", strings.Join(arguments, ", "), strings.Join(returns, ", "), main)
+	fmt.Fprintf(&text, "  func.func public @main(%s) -> (%s) {\n%v  }\n}\n", arguments, returns, main)
 	return text.String()
+}
+
+func (m *module) refusePipelines(g *graph.Graph) {
+	m.eachNode(g, func(n *graph.Node) {
+		if graph.Is[graph.Staged](n.Op) {
+			m.fail("a pipeline cannot be exported, since XLA runs one program on every device; " +
+				"export the model without its stages")
+		}
+	})
 }
 
 // eachNode visits the nodes of g and of the graphs inside it, each as the origin of any failure.
@@ -107,13 +108,41 @@ func (m *module) eachNode(g *graph.Graph, visit func(n *graph.Node)) {
 	m.origin = graph.Origin{}
 }
 
+// parameters returns the arguments of main without their padding, and the text that declares them.
+func (b *block) parameters(params []*graph.Value, ports []Port) (inputs []*operand, text string) {
+	var declarations []string
+	for i, p := range params {
+		arg := value{fmt.Sprint("%arg", i), padded(p.Type, p.Attr)}
+		declarations = append(declarations, arg.name+": "+b.port(ports[i], p.Type, p.Attr))
+		if !arg.Equal(p.Type) {
+			arg = b.constrain(b.truncate(arg, p.Shape), p.Attr)
+		}
+		inputs = append(inputs, &operand{outside: arg})
+	}
+	return inputs, strings.Join(declarations, ", ")
+}
+
+// returnPadded ends main, and returns the text that declares its results.
+func (b *block) returnPadded(outputs []value, ports []Port, layouts []*mesh.Attr) string {
+	var declarations []string
+	for i, y := range outputs {
+		declarations = append(declarations, b.port(ports[i], y.Type, layouts[i]))
+		even := padded(y.Type, layouts[i])
+		if !even.Equal(y.Type) {
+			outputs[i] = b.pad(b.constrain(y, layouts[i]), zeros(y.Rank()), ones(y.Rank()), even.Shape)
+		}
+	}
+	b.end("return", outputs)
+	return strings.Join(declarations, ", ")
+}
+
 // padded is the type in which a tensor enters or leaves a module, where XLA refuses uneven blocks.
-// Every block is as long as the first, so each element is on the device that holds it in tlua.
+// Every block is as long as the first, so each element is on the device that holds it in tlua: 5 on 3 devices is 6.
 func padded(t tensor.Type, attr *mesh.Attr) tensor.Type {
 	if attr == nil {
 		return t
 	}
-	return shaped(t, list.Map(list.Range(0, t.Rank()), func(axis int) int {
+	return withShape(t, list.Map(list.Range(0, t.Rank()), func(axis int) int {
 		_, length := attr.Span(axis, t.Shape[axis], 0)
 		return length * attr.Mesh().Parts(attr.Dim(axis))
 	}))
@@ -129,8 +158,8 @@ func (m *module) port(p Port, t tensor.Type, attr *mesh.Attr) string {
 		attributes = append(attributes, "sdy.sharding = #sdy.sharding"+m.sharding(t, attr))
 	}
 	attributes = append(attributes, "tlua.name = "+quote(p.Name))
-	if p.stream {
-		attributes = append(attributes, "tlua.random_stream = true")
+	if p.mark != "" {
+		attributes = append(attributes, p.mark)
 	}
 	even := padded(t, attr)
 	if !even.Equal(t) {
@@ -146,15 +175,15 @@ func (m *module) location() string {
 	}
 	place := m.origin
 	place.Call, place.Repeated = 0, false // A location shows neither.
-	if m.located[place] == "" {
-		alias, name := fmt.Sprint("#loc", len(m.located)), m.origin.Op
-		if m.origin.Backward {
+	if m.locations[place] == "" {
+		alias, name := fmt.Sprint("#loc", len(m.locations)), place.Op
+		if place.Backward {
 			name = "transpose(jvp())/" + name // As JAX says it, for the tools that read its profiles.
 		}
-		fmt.Fprintf(&m.locations, "%s = loc(%s(%s:%d:0))\n", alias, quote(name), quote(m.origin.File), m.origin.Line)
-		m.located[place] = " loc(" + alias + ")"
+		fmt.Fprintf(&m.locationAliases, "%s = loc(%s(%s:%d:0))\n", alias, quote(name), quote(place.File), place.Line)
+		m.locations[place] = " loc(" + alias + ")"
 	}
-	return m.located[place]
+	return m.locations[place]
 }
 
 func (m *module) fail(format string, args ...any) {

@@ -17,7 +17,8 @@ import (
 func (m *module) declareMeshes(g *graph.Graph) {
 	declare := func(values []*graph.Value) {
 		for _, v := range values {
-			if own := m.layouts[v].Mesh(); own != nil {
+			own := m.layouts[v].Mesh()
+			if own != nil {
 				m.meshName(own)
 			}
 		}
@@ -30,10 +31,12 @@ func (m *module) declareMeshes(g *graph.Graph) {
 func (m *module) meshName(own *mesh.Mesh) string {
 	i := slices.IndexFunc(m.meshes, own.Equal)
 	if i < 0 {
-		if i = len(m.meshes); i > 0 && !slices.Equal(sortedIDs(own), sortedIDs(m.meshes[0])) {
-			m.fail("mesh %v and mesh %v have different devices, and XLA runs a whole module on the same ones; export each part on its own", m.meshes[0], own)
-		}
+		i = len(m.meshes)
 		m.meshes = append(m.meshes, own)
+		if !slices.Equal(sortedIDs(own), sortedIDs(m.meshes[0])) {
+			m.fail("mesh %v and mesh %v have different devices, and XLA runs a whole module on the same ones; "+
+				"export each part on its own", m.meshes[0], own)
+		}
 	}
 	if i == 0 {
 		return "@mesh"
@@ -50,8 +53,9 @@ func (m *module) devices() int {
 
 func sortedIDs(m *mesh.Mesh) []int { return slices.Sorted(slices.Values(m.IDs())) }
 
-// partitions returns XLA's number for the device at each position. It counts only those of the mesh.
-func partitions(m *mesh.Mesh) []int {
+// partitionIDs returns XLA's number for the device at each position. It counts only those of the mesh, so the devices
+// [7 3] are [1 0].
+func partitionIDs(m *mesh.Mesh) []int {
 	sorted := sortedIDs(m)
 	return list.Map(m.IDs(), func(id int) int {
 		rank, _ := slices.BinarySearch(sorted, id)
@@ -60,10 +64,10 @@ func partitions(m *mesh.Mesh) []int {
 }
 
 func meshText(m *mesh.Mesh) string {
-	axes := list.Map(allAxes(m), func(axis int) string { return fmt.Sprint(axisName(m.AxisName(axis)), "=", m.AxisSize(axis)) })
-	text := "<[" + strings.Join(axes, ", ") + "]"
+	axisText := func(axis int) string { return fmt.Sprint(axisName(m.AxisName(axis)), "=", m.AxisSize(axis)) }
+	text := "<[" + joined(allAxes(m), axisText) + "]"
 	if !slices.IsSorted(m.IDs()) {
-		text += ", device_ids=" + numbers(partitions(m))
+		text += ", device_ids=" + intList(partitionIDs(m))
 	}
 	return text + ">"
 }
@@ -71,10 +75,19 @@ func meshText(m *mesh.Mesh) string {
 // axisName spells out the letters that are not ASCII, on which XLA aborts.
 func axisName(name string) string { return strings.ReplaceAll(strconv.QuoteToASCII(name), `\`, "_") }
 
+// mustAttr makes a layout of mesh axes that are known to be distinct.
+func mustAttr(m *mesh.Mesh, splits [][]int, pending []int, c mesh.Combiner) *mesh.Attr {
+	attr, err := m.Attr(splits, pending, c)
+	if err != nil {
+		panic(err)
+	}
+	return attr
+}
+
 func allAxes(m *mesh.Mesh) []int { return list.Range(0, m.Rank()) }
 
 func axisSet(m *mesh.Mesh, axes []int) string {
-	return "{" + strings.Join(list.Map(list.Pick(m.Names(), axes), axisName), ", ") + "}"
+	return "{" + joined(list.Pick(m.Names(), axes), axisName) + "}"
 }
 
 // sharding writes the splits of a layout. A plain tensor is replicated, and Shardy splits no empty axis.
@@ -94,7 +107,8 @@ func (m *module) sharding(t tensor.Type, attr *mesh.Attr) string {
 // constrain demands a layout of x. Where a reduction is to stay pending it demands none, which leaves
 // XLA free to finish it in the layout that it is next needed in.
 func (b *block) constrain(x value, attr *mesh.Attr) value {
-	if b.local || len(attr.Partial()) > 0 || attr == nil && len(b.meshes) == 0 {
+	hasNoMesh := attr == nil && len(b.meshes) == 0
+	if b.inManual || hasNoMesh || len(attr.Partial()) > 0 {
 		return x
 	}
 	return b.define(x.Type, "sdy.sharding_constraint %s %s : %s", x.name, b.sharding(x.Type, attr), typeText(x.Type))

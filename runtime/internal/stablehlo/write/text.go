@@ -24,7 +24,7 @@ func joined[T any](items []T, text func(T) string) string {
 	return strings.Join(list.Map(items, text), ", ")
 }
 
-func numbers(ns []int) string { return "[" + joined(ns, strconv.Itoa) + "]" }
+func intList(ns []int) string { return "[" + joined(ns, strconv.Itoa) + "]" }
 
 func array(ns []int) string {
 	if len(ns) == 0 {
@@ -33,9 +33,9 @@ func array(ns []int) string {
 	return "array<i64: " + joined(ns, strconv.Itoa) + ">"
 }
 
-// table writes rows of one length as a dense attribute.
-func table(rows [][]int) string {
-	return fmt.Sprintf("dense<[%s]> : tensor<%dx%dxi64>", joined(rows, numbers), len(rows), len(rows[0]))
+// matrix writes rows of one length as a dense attribute.
+func matrix(rows [][]int) string {
+	return fmt.Sprintf("dense<[%s]> : tensor<%dx%dxi64>", joined(rows, intList), len(rows), len(rows[0]))
 }
 
 // quote writes any bytes as a string of MLIR.
@@ -81,13 +81,13 @@ func scalarText(x *tensor.Tensor) string {
 		return strconv.FormatUint(uint64(x.Ints()[0]), 10)
 	case d.IsInteger():
 		return strconv.FormatInt(x.Ints()[0], 10)
-	case math.Abs(x.Floats()[0]) <= math.MaxFloat64:
+	case math.Abs(x.Floats()[0]) <= math.MaxFloat64: // MLIR needs a point in a float.
 		mantissa, exponent, _ := strings.Cut(strconv.FormatFloat(x.Floats()[0], 'e', -1, 64), "e")
 		if !strings.Contains(mantissa, ".") {
 			mantissa += ".0"
 		}
 		return mantissa + "e" + exponent
-	default:
+	default: // It has no words for NaN and the infinities, so they are written as their bits.
 		var bits [8]byte
 		copy(bits[:], tensor.Data[byte](x))
 		return fmt.Sprintf("0x%X", binary.LittleEndian.Uint64(bits[:]))

@@ -198,6 +198,8 @@ test.case("a large mean does not change the spread", function(t)
   for _, x in ipairs(whole_and_split(tl.full({ 3, 4096 }, 101325.3))) do
     t:equal({ x:layer_norm():abs():max(), x:var(), x:std(1), x:var(0):max() }, { 0, 0, { 0, 0, 0 }, 0 })
   end
+  local empty = tl.zeros { 0 }
+  t:equal({ empty:var(), empty:std(), T(3):std(), linalg.norm(empty), linalg.norm(T(-3)) }, { NAN, NAN, 0, 0, 3 })
   t:equal(T({ 1700000000, 1700000001 }, "i32"):var(), T(0.25))
 end)
 
@@ -210,6 +212,10 @@ test.case("a norm fits wherever its result does", function(t)
       near(t, slope(linalg.norm, x), { 0.6, 0.8, 0 })
     end
   end
+  local sizes = T { { 1, 1e30, 0 }, { 1e-30, 2, 1e25 } }
+  local lines = sizes:unsqueeze(1) * T { { 3 }, { 4 } } -- Along the middle axis, and only some are extreme.
+  near(t, { linalg.norm(lines, 1), lines:std(1) }, { sizes * 5, sizes / 2 })
+  near(t, tl.jit(function(x) return linalg.norm(x:transpose(), 1) end)(lines), sizes:transpose() * 5)
   near(t, linalg.norm(T({ 3e200, 4e200 }, "f64")), 5e200)
   t:equal({ linalg.norm(T { INF, 1 }), linalg.norm(T { NAN, 1 }), linalg.norm(T { 5, 12 }) }, { INF, NAN, 13 })
   t:equal(linalg.norm(T { 0, 2 }, 0, { ord = -2 }), 0)
@@ -307,8 +313,7 @@ test.case("a singular matrix has no inverse", function(t)
       table.insert(singular, factor:matmul(factor:transpose()))
     end
     for i, a in ipairs(singular) do
-      local message = ("matrix %d in %s"):format(i, dtype)
-      assert(all_nan(linalg.inv(a)) and all_nan(linalg.solve(a, a[0])), message)
+      t:equal({ dtype, i, all_nan(linalg.inv(a)), all_nan(linalg.solve(a, a[0])) }, { dtype, i, true, true })
     end
     assert(all_nan(linalg.cholesky(T({ { 2, 2, 2 }, { 2, 5, 8 }, { 2, 8, 14 } }, dtype))))
   end

@@ -75,6 +75,8 @@ var streams = map[string]formula{
 	"sum_i32":        applied(tensor.I32, "sum"),
 	"argmax":         applied(tensor.F32, "argmax", 1),
 	"variance":       applied(tensor.F32, "var", 1),
+	"deviation":      applied(tensor.F32, "std", 1),
+	"norm":           applied(tensor.F32, "linalg.norm", 1),
 	"transpose_f32":  applied(tensor.F32, "transpose"),
 	"transpose_bf16": applied(tensor.BF16, "transpose"),
 	"compare":        applied(tensor.F32, "gt", 0),

@@ -47,6 +47,7 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.Softmax]():          {isAlongRows, lowerSoftmax},
 	reflect.TypeFor[op.CrossEntropy]():     {fitsF32, lowerCrossEntropy},
 	reflect.TypeFor[op.CrossEntropyGrad](): {fitsF32, lowerCrossEntropyGrad},
+	reflect.TypeFor[op.EuclideanNorm]():    {isF32, lowerEuclideanNorm},
 	reflect.TypeFor[op.Norm]():             {fitsF32, lowerNorm},
 	reflect.TypeFor[op.NormGrad]():         {fitsF32, lowerNormGrad},
 	reflect.TypeFor[op.Attention]():        {fitsF32, lowerAttention},

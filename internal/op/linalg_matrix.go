@@ -127,8 +127,11 @@ func (o matrixOp) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error
 // loadMatrix widens one matrix of a batch.
 func loadMatrix(guard *limit.Guard, x *tensor.Tensor, item int) linalg.Matrix {
 	rows, columns := rowsAndColumns(x.Type())
-	matrix := x.View(withShape(x.Type(), tensor.Shape{rows, columns}), item*rows*columns*x.DType().Size())
-	return linalg.Matrix{Rows: rows, Cols: columns, Stride: columns, Data: loadAll[float64](guard, matrix)}
+	data := limit.Make[float64](guard, rows*columns)
+	for start, length := range guard.Chunks(len(data)) {
+		tensor.Load(data[start:start+length], x, item*len(data)+start, 1)
+	}
+	return linalg.Matrix{Rows: rows, Cols: columns, Stride: columns, Data: data}
 }
 
 // fillItem sets all of one item of a batch, which has size elements, to a value.

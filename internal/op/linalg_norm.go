@@ -4,8 +4,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 func linalgNorm() Def {
@@ -53,10 +55,9 @@ func linalgNorm() Def {
 // vectorNorm has the gradient 0 at an element that is 0, where it has a corner.
 func (c *call) vectorNorm(x *value, axes []int, ord float64) *value {
 	if ord == 2 {
-		return euclideanNorm(x, axes)
+		return euclideanNorm(axes, x)
 	}
-	isZero := pointwise("eq", x, 0)
-	sizes := where(isZero, 0, pointwise("abs", x))
+	sizes := apply(magnitude{}, x)
 	switch ord {
 	case 1:
 		return reduce(mesh.Sum, sizes, axes)
@@ -79,6 +80,28 @@ func (c *call) vectorNorm(x *value, axes []int, ord float64) *value {
 	unit := usableUnit(stopGradientOf(reduce(dominant, sizes, axes)))
 	powers := pointwise("pow", div(sizes, broadcastBack(unit, x, axes)), ord)
 	return mul(root(reduce(mesh.Sum, powers, axes), ord), unit)
+}
+
+// root is total to the power 1/degree, with the gradient 0 where total is 0.
+func root(total *value, degree float64) *value {
+	isZero := pointwise("eq", total, 0)
+	return where(isZero, math.Pow(0, 1/degree), pointwise("pow", where(isZero, 1, total), 1/degree))
+}
+
+// magnitude is abs with the gradient 0 at 0, where that of abs is 1.
+type magnitude struct{}
+
+func (magnitude) Name() string                                    { return "magnitude" }
+func (magnitude) Batched()                                        {}
+func (magnitude) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
+
+func (magnitude) Simplify(_ *graph.Builder, args []*value) []*value {
+	return []*value{pointwise("abs", args[0])}
+}
+
+func (magnitude) Gradient(n *graph.Node, dy []*value) []*value {
+	x := n.Args[0]
+	return []*value{where(pointwise("eq", x, 0), 0, where(pointwise("gt", x, 0), dy[0], neg(dy[0])))}
 }
 
 // matrixNorm is a norm of the column sums, the row sums or the singular values.

@@ -150,9 +150,7 @@ func (o ArgExtreme) Batched(batch graph.Batch) graph.Op {
 }
 
 func (o ArgExtreme) Rule(args []tensor.Type) graph.Rule {
-	r := Reduce{Axes: []int{o.Axis}}.Rule(args)
-	r.Factors[o.Axis] = graph.Factor{Kind: graph.Exchanged}
-	return r
+	return formulaReductionRule(args, []int{o.Axis})
 }
 
 // Eval needs no memory. The formula takes an index for each place along the axis.

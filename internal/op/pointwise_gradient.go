@@ -24,7 +24,7 @@ func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
 		if gradient == nil || gradient == dy[0] {
 			continue
 		}
-		if s.steepAtZero {
+		if s.steepAtZero && isTotal(n.Args[0]) {
 			gradient = zeroTimesAnything(dr, gradient)
 		}
 		gradients[i] = maskedLike(dy[0], gradient)
@@ -32,8 +32,28 @@ func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
 	return sumOverScalars(n, gradients...)
 }
 
-// zeroTimesAnything mends a product of dr and a slope where that is 0 times infinity. So the root of a sum of
-// squares has the gradient 0 where nothing uses it.
+// isTotal reports whether x is the result of a reduction, perhaps reshaped, cast or scaled by a number.
+func isTotal(x *value) bool {
+	const maxSteps = 4 // As in a mean with keepdims, and bounded since a chain of such ops may be long.
+	for range maxSteps {
+		switch x.Producer().(type) {
+		case Reduce:
+			return true
+		case Reshape, Convert:
+		case Pointwise:
+			if _, byNumber := constantNumber(x.Node.Args[len(x.Node.Args)-1]); !byNumber {
+				return false
+			}
+		default:
+			return false
+		}
+		x = x.Node.Args[0]
+	}
+	return false
+}
+
+// zeroTimesAnything mends a product of dr and a slope where that is 0 times infinity. So a norm or a logsumexp that
+// a script writes out for itself passes no NaN from a line of zeros that nothing uses.
 func zeroTimesAnything(dr, product *value) *value {
 	undefined := and(pointwise("eq", dr, 0), pointwise("isnan", product))
 	return where(undefined, 0, product)

@@ -72,3 +72,12 @@ func lineRule(x tensor.Type, axis int, whole bool) graph.Rule {
 }
 
 func wholeAxes(rank int) []int { return slices.Repeat([]int{graph.Whole}, rank) }
+
+// formulaReductionRule is the rule of a composite that reduces some axes. Its formula runs where those are split.
+func formulaReductionRule(args []tensor.Type, axes []int) graph.Rule {
+	r := Reduce{Axes: axes}.Rule(args)
+	for _, axis := range axes {
+		r.Factors[axis] = graph.Factor{Kind: graph.Exchanged}
+	}
+	return r
+}

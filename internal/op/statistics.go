@@ -19,22 +19,24 @@ func mean(x *value, axes []int) *value {
 	return div(reduce(mesh.Sum, x, axes), elementsAlong(x, axes))
 }
 
-// centred returns x less its mean along some axes.
+// preciseMean returns the mean along some axes in two parts: the nearest float, and the rest.
 //
 // A plain mean of numbers near 1e6 is off by more than they differ. So this takes the mean of their offsets from the
-// first element, and subtracts it in two parts: the nearest float, and what that leaves.
-func centred(x *value, axes []int) *value {
-	if x.Shape.Size() == 0 {
-		return x
-	}
+// first element. In f32, the mean of {1e7, 1e7 + 1} is 1e7 and 0.5.
+func preciseMean(x *value, axes []int) (nearest, rest *value) {
 	first := stopGradientOf(x)
 	for _, axis := range axes {
-		first = slice(first, axis, 0, 1, 1)
+		first = slice(first, axis, 0, min(1, x.Shape[axis]), 1)
 	}
 	first = reduce(mesh.Sum, first, axes) // Of one element. Along a split axis, that hands it to every device.
 	meanOffset := mean(sub(x, broadcastBack(first, x, axes)), axes)
-	nearest := stopGradientOf(add(first, meanOffset))
-	rest := add(sub(first, nearest), meanOffset)
+	nearest = stopGradientOf(add(first, meanOffset))
+	return nearest, add(sub(first, nearest), meanOffset)
+}
+
+// centred returns x less its mean along some axes.
+func centred(x *value, axes []int) *value {
+	nearest, rest := preciseMean(x, axes)
 	return sub(sub(x, broadcastBack(nearest, x, axes)), broadcastBack(rest, x, axes))
 }
 
@@ -49,44 +51,27 @@ func (c *call) degreesOfFreedom(x *value, axes []int) float64 {
 	return count
 }
 
+// variance takes the squares about the float that is nearest to the mean, which are larger by rest² each.
+// No element is nearer to the mean than that float, so the difference loses at most one bit.
 func variance(c *call, x *value, axes []int) *value {
-	return div(sumOfSquares(centred(x, axes), axes), c.degreesOfFreedom(x, axes))
+	nearest, rest := preciseMean(x, axes)
+	squares := sumOfSquares(sub(x, broadcastBack(nearest, x, axes)), axes)
+	excess := mul(mul(rest, rest), elementsAlong(x, axes))
+	return div(sub(squares, excess), c.degreesOfFreedom(x, axes))
 }
 
+// standardDeviation is the root of [variance], with the norm taken out of the root so that no square overflows.
 func standardDeviation(c *call, x *value, axes []int) *value {
-	unit := unitForSquares(x, axes)
-	deviations := div(centred(x, axes), broadcastBack(unit, x, axes))
-	return mul(root(div(sumOfSquares(deviations, axes), c.degreesOfFreedom(x, axes)), 2), unit)
-}
-
-// euclideanNorm is the root of the sum of squares along some axes.
-func euclideanNorm(x *value, axes []int) *value {
-	unit := unitForSquares(x, axes)
-	return mul(root(sumOfSquares(div(x, broadcastBack(unit, x, axes)), axes), 2), unit)
-}
-
-// unitForSquares is what to divide x by along some axes, so that its squares neither overflow nor underflow.
-// It is 1 for numbers of ordinary size, which are then not rounded again, and else their largest magnitude.
-func unitForSquares(x *value, axes []int) *value {
-	const ordinary = 0x1p24
-	peak := stopGradientOf(reduce(mesh.Max, pointwise("abs", x), axes))
-	extreme := or(pointwise("gt", peak, ordinary), pointwise("lt", peak, 1/ordinary))
-	return where(extreme, usableUnit(peak), 1)
+	nearest, rest := preciseMean(x, axes)
+	norm := euclideanNorm(axes, x, nearest)
+	share := div(rest, usableUnit(norm))
+	excess := mul(mul(share, share), elementsAlong(x, axes))
+	return mul(norm, pointwise("sqrt", div(sub(1, excess), c.degreesOfFreedom(x, axes))))
 }
 
 // usableUnit replaces by 1 a unit that nothing can be measured in: 0, infinity or NaN.
 func usableUnit(unit *value) *value {
 	return where(and(pointwise("gt", unit, 0), pointwise("isfinite", unit)), unit, 1)
-}
-
-// root is total to the power 1/degree. A norm has a corner where it is 0, and this gives it the gradient 0 there.
-func root(total *value, degree float64) *value {
-	isZero := pointwise("eq", total, 0)
-	safe := where(isZero, 1, total)
-	if degree == 2 {
-		return where(isZero, 0, pointwise("sqrt", safe))
-	}
-	return where(isZero, math.Pow(0, 1/degree), pointwise("pow", safe, 1/degree))
 }
 
 // logSumExp gives -inf for a line of -inf, and passes no gradient into it.
@@ -128,7 +113,5 @@ func (o expectation) Decompose(_ *graph.Builder, args []*value) []*value {
 }
 
 func (o expectation) Rule(args []tensor.Type) graph.Rule {
-	r := Reduce{Axes: []int{o.axis}}.Rule(args)
-	r.Factors[o.axis] = graph.Factor{Kind: graph.Exchanged}
-	return r
+	return formulaReductionRule(args, []int{o.axis})
 }

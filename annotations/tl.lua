@@ -102,6 +102,14 @@ local CustomOp = {}
 ---@class Backend
 local Backend = {}
 
+---@class ClusterDescription
+---@field chip string
+---@field devices? integer The chips of all slices.
+---@field topology? string The chips of one slice, like "4x4x8".
+---@field slices? integer
+---@field network? string "infiniband", "ethernet" or "dcn".
+---@field network_bandwidth? number In bytes a second for each chip.
+
 ---Values that must share a device.
 ---@class Domain
 
@@ -167,16 +175,31 @@ local ShardingPlan = {}
 ---@field memory table<string, integer> The peak, by what the bytes are for.
 ---@field largest { what: string, where: string, bytes: integer }[] The script lines that own most of the peak.
 ---@field comm_bytes number What the worst device receives.
----@field collectives { kind: string, axes: string[], bytes: number, count: integer, seconds: number, where: string, why: string }[]
+---@field collectives Collective[]
 ---@field notes string[]
----@field parts { forward_seconds: number, backward_seconds: number, kept_bytes: integer }[] One layer of each part of a pipeline.
+---@field parts PartCost[] One layer of each part of a pipeline.
 ---@field meshes { names: string[], shape: integer[], links: string[], first: string }[]
----@field timeline { device: string, events: table[], memory: table[], peak_bytes: integer }[] A lane for each class of device.
+---@field timeline Lane[] A lane for each class of device.
 local Report = {}
+
+---@class Collective
+---@field kind string
+---@field axes string[]
+---@field bytes number
+---@field count integer
+---@field seconds number
+---@field where string
+---@field why string
+
+---@alias PartCost { forward_seconds: number, backward_seconds: number, kept_bytes: integer }
+
+---@alias Lane { device: string, events: table[], memory: table[], peak_bytes: integer }
 
 ---@class StableHLOOptions
 ---@field entry? string The function. By default it is `main`, or the only public one.
 ---@field mesh? string|Mesh New sizes for some axes of the module's mesh, like "dp=8,tp=8".
+
+---@alias SimulateOptions { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }
 
 ---@class EstimateSettings
 ---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
@@ -1650,9 +1673,8 @@ function tl.backend(name) end
 ---@param backend string|Backend
 function tl.use_backend(backend) end
 
----A simulated backend. `devices` counts the chips of all slices, and `topology`, like "4x4x8", those of one.
----`network` is "infiniband", "ethernet" or "dcn", and `network_bandwidth` is in bytes a second for each chip.
----@param description { chip: string, devices: integer?, topology: string?, slices: integer?, network: string?, network_bandwidth: number? }
+---A simulated backend.
+---@param description ClusterDescription
 ---@return Backend
 function tl.cluster(description) end
 
@@ -1829,7 +1851,8 @@ function DistAttr:dims_mapping() end
 ---@return integer[]
 function DistAttr:local_shape(shape, id) end
 
----A function that runs `body` on each device's blocks of its arguments. The devices exchange data only through `tl.comm`.
+---A function that runs `body` on each device's blocks of its arguments.
+---The devices exchange data only through `tl.comm`.
 ---@param body function
 ---@param inputs DistAttr|table a dist-attr, or a tree of them, for each argument
 ---@param outputs DistAttr|table the same for each result
@@ -1865,9 +1888,10 @@ function PartitionIterator:get(index) end
 function ShardingPlan:apply(f) end
 
 ---Chooses the dist-attr of every value of `f`, for the least predicted time within a device's memory.
+---By default `mesh` is the best one over all devices, and `memory_limit` their capacity in bytes.
 ---@param f function|Computation
 ---@param args table a list of its arguments, which may be abstract
----@param options? { mesh: Mesh|string?, memory_limit: number? } by default the best mesh over all devices, and their capacity in bytes
+---@param options? { mesh: Mesh|string?, memory_limit: number? }
 ---@return ShardingPlan
 function tl.plan(f, args, options) end
 
@@ -1918,7 +1942,8 @@ function tl.stablehlo.parse(text, options) end
 ---@return F
 function tl.jit(f, options) end
 
----A function that returns the gradient of `f`'s first result by its first argument, a tree, and then its further results.
+---A function that returns the gradient of `f`'s first result by its first argument, a tree,
+---and then its further results.
 ---@param f function
 ---@return function
 function tl.grad(f) end
@@ -1942,12 +1967,13 @@ function tl.checkpoint(f, options) end
 ---@return Computation
 function tl.trace(f, ...) end
 
----Predicts the time, memory and traffic of `f(...)` on the backend. It computes no values, so arguments may be abstract.
+---Predicts the time, memory and traffic of `f(...)` on the backend.
+---It computes no values, so arguments may be abstract.
 ---A table may come before `f`, with a `backend`, the switches of a `stack`, and false for `remedies` or `timeline`.
 ---@param f function
 ---@param ... any
 ---@return Report
----@overload fun(options: { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }, f: function, ...): Report
+---@overload fun(options: SimulateOptions, f: function, ...): Report
 function tl.simulate(f, ...) end
 
 ---`f(...)` if the condition is true, and otherwise `g(...)`. Both must return alike.

@@ -74,24 +74,25 @@ end
 
 local function zero_moment(param) return tl.zeros_like(param, precision.wide_dtype(param)) end
 
--- Broadcasting would hide a tensor of the wrong shape.
-local function check_shape(name, path, param, what, other)
-  local own, given = table.concat(param:shape(), ","), table.concat(other:shape(), ",")
-  if own ~= given then
-    host.fail(name, ("the parameter %q is [%s], but its %s [%s]"):format(path, own, what, given))
-  end
-end
+local function shape_text(x) return table.concat(x:shape(), ",") end
 
+-- Broadcasting would hide a tensor of the wrong shape.
 local function check_shapes(name, params, grads, moments, state, masters)
-  tl.tree.map_with_path(function(path, param, grad)
-    check_shape(name, path, param, "gradient", grad)
-    if masters[path] ~= nil then check_shape(name, path, param, "master copy", masters[path]) end
-  end, params, grads)
+  local trees, labels = { grads }, { "gradient" }
   for _, moment in ipairs(moments) do
-    tl.tree.map_with_path(function(path, param, value)
-      check_shape(name, path, param, "state." .. moment, value)
-    end, params, state[moment])
+    table.insert(trees, state[moment])
+    table.insert(labels, "state." .. moment)
   end
+  table.insert(labels, "master copy")
+  tl.tree.map_with_path(function(path, param, ...)
+    local others, own = { ... }, shape_text(param)
+    others[#others + 1] = masters[path]
+    for i, other in ipairs(others) do
+      if shape_text(other) ~= own then
+        host.fail(name, ("the parameter %q is [%s], but its %s [%s]"):format(path, own, labels[i], shape_text(other)))
+      end
+    end
+  end, params, unpack(trees))
 end
 
 local function state_kind(moments)

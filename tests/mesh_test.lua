@@ -48,7 +48,7 @@ test.case("a reduction stays pending until it is needed", function(t)
   t:equal(tl.from_shards({ T { 1, 5 }, T { 3, 2 } }, mesh:spec("-", { partial = { "x" }, reduce = "max" })), { 3, 5 })
 end)
 
-test.case("makers and _like keep a sharding", function(t)
+test.case("constructors and _like keep a sharding", function(t)
   local attr = support.line():spec("x")
   local x = tl.arange(0, 4, 1, { attr = attr })
   t:sharded(x, attr, { 0, 1, 2, 3 })

@@ -163,6 +163,17 @@ test.case("the simulator times the schedule that runs", function(t)
   t:equal({ alternating.comm_bytes, #alternating.timeline }, { 2 * 16 * activation, 4 })
 end)
 
+test.case("a part is traced once, so it may neither step a Lua variable nor call math.random", function(t)
+  local params, batch = language_model(4)
+  local function loss(each) return pipe_of("pp=2", { layer = each }):loss(params, batch) end
+  local depth = 0
+  t:fails("both uses and changes", loss, function(_, x)
+    depth = depth + 1
+    return x / depth
+  end)
+  t:fails("math.random", loss, function(_, x) return x * math.random() end)
+end)
+
 test.case("bad descriptions name what is wrong", function(t)
   local params, batch = language_model(4)
   local function loss(options) return function() pipe_of("pp=2", options):loss(params, batch) end end

@@ -54,8 +54,8 @@ end)
 
 test.case("a donated argument gives up its memory", function(t)
   local function peak(attribute)
-    return report(parse("func.func @main(%x: T " .. attribute
-      .. ") -> T {\n%0 = stablehlo.sine %x : T\nreturn %0 : T}")).peak_bytes
+    local text = "func.func @main(%x: T " .. attribute .. ") -> T {\n%0 = stablehlo.sine %x : T\nreturn %0 : T}"
+    return report(parse(text)).peak_bytes
   end
   t:equal({ peak "", peak "{jax.buffer_donor = true}", peak "{tf.aliasing_output = 0 : i32}" }, { 512, 256, 256 })
 end)
@@ -71,15 +71,15 @@ end)
 
 -- The identity, from one sharding to another.
 local function relayout(meshes, from, line, options)
-  return parse(meshes .. "\nfunc.func @main(%x: T {" .. from .. "}) -> T {\n%y = " .. line .. "\nreturn %y : T}",
-    options)
+  local main = "func.func @main(%x: T {" .. from .. "}) -> T {\n%y = " .. line .. "\nreturn %y : T}"
+  return parse(meshes .. "\n" .. main, options)
 end
 
 test.case("shardings", function(t)
   local x, square = wave { 8, 8 }, 'sdy.mesh @m = <["x"=2, "y"=4]>'
   local function layout(meshes, from, to)
-    local y = relayout(meshes, "sdy.sharding = #sdy.sharding<@m, " .. from .. ">", "sdy.reshard %x <" .. to
-      .. "> : T")(x)
+    local reshard = "sdy.reshard %x <" .. to .. "> : T"
+    local y = relayout(meshes, "sdy.sharding = #sdy.sharding<@m, " .. from .. ">", reshard)(x)
     t:close(y, x)
     return tostring(y:dist_attr())
   end
@@ -185,10 +185,10 @@ end)
 -- A body on the blocks %b of [x,y], whose type B is given, and whose last line defines %r.
 local function manual(mesh, axes, block, body, options)
   local sharding = '<@m, [{"x"}, {"y"}]>'
-  return relayout("sdy.mesh @m = <" .. mesh .. ">", "sdy.sharding = #sdy.sharding" .. sharding,
-    (("sdy.manual_computation(%%x) "
-    .. "in_shardings=[%s] out_shardings=[%s] manual_axes={%s} (%%b: B) {\n%s\nsdy.return %%r : B\n} : (T) -> T")
-    :format(sharding, sharding, axes, body):gsub("%f[%w]B%f[%W]", "tensor<" .. block .. "xf32>")), options)
+  local template = "sdy.manual_computation(%%x) in_shardings=[%s] out_shardings=[%s] manual_axes={%s} "
+    .. "(%%b: B) {\n%s\nsdy.return %%r : B\n} : (T) -> T"
+  local op = template:format(sharding, sharding, axes, body):gsub("%f[%w]B%f[%W]", "tensor<" .. block .. "xf32>")
+  return relayout("sdy.mesh @m = <" .. mesh .. ">", "sdy.sharding = #sdy.sharding" .. sharding, op, options)
 end
 
 local channel = "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>"

@@ -5,9 +5,9 @@ support.suite("tensor")
 local T, INF, NAN = tl.tensor, math.huge, 0 / 0
 local function i32(data) return T(data, "i32") end
 
-test.case("makers", function(t)
-  t:equal({ T(1):dtype(), T { true }:dtype(), T({}):shape(), T({ {}, {} }):shape() },
-    { "f32", "bool", { 0 }, { 2, 0 } })
+test.case("constructors", function(t)
+  t:equal({ T(1):dtype(), T { true }:dtype() }, { "f32", "bool" })
+  t:equal({ T({}):shape(), T({ {}, {} }):shape() }, { { 0 }, { 2, 0 } })
   t:equal(tl.zeros({ 2 }, "u8"), T({ 0, 0 }, "u8"))
   t:equal(tl.full({ 1, 2 }, 2.5), T { { 2.5, 2.5 } })
   t:equal(tl.ones_like(i32 { 4, 5 }), i32 { 1, 1 })
@@ -22,7 +22,7 @@ test.case("makers", function(t)
   t:equal(tl.from_bytes(T({ 1.5, -2 }, "bf16"):bytes(), "bf16"), { 1.5, -2 })
 end)
 
-test.case("questions", function(t)
+test.case("properties", function(t)
   local x = tl.ones({ 2, 3 }, "f16")
   t:equal({ x:shape(), x:rank(), x:size(), x:size(-1), x:layout(), #x:bytes() }, { { 2, 3 }, 2, 6, 3, { 1, 0 }, 12 })
   t:equal({ T(7):totable(), T({ { true } }):item(), x:device() }, { 7, true, tl.backend():devices()[1] })
@@ -42,8 +42,10 @@ test.case("every dtype holds its extremes", function(t)
 end)
 
 test.case("promotion", function(t)
-  for a, b, want in ([[bool+i8=i8 i8+u8=i16 u8+u16=u16 i16+u16=i32 i32+u32=i64 i64+f16=f16 i32+bf16=bf16 f16+bf16=f32
-    f32+f64=f64 i32+f32=f32 bool+f16=f16 bool+bool=bool]]):gmatch("(%w+)%+(%w+)=(%w+)") do
+  local sums = [[
+    bool+i8=i8 i8+u8=i16 u8+u16=u16 i16+u16=i32 i32+u32=i64 i64+f16=f16 i32+bf16=bf16 f16+bf16=f32
+    f32+f64=f64 i32+f32=f32 bool+f16=f16 bool+bool=bool]]
+  for a, b, want in sums:gmatch("(%w+)%+(%w+)=(%w+)") do
     t:equal({ a, b, (tl.ones({}, a) + tl.ones({ 1 }, b)):dtype() }, { a, b, want })
   end
   t:equal(T({ 1 }, "bf16") * 2.5, T({ 2.5 }, "bf16"))
@@ -153,7 +155,7 @@ test.case("indexing counts from 0, and ranges are clamped", function(t)
   t:equal(x[0]:update_slice(i32 { 7, 7 }, { i32(3) }), { 0, 1, 7, 7 })
 end)
 
-test.case("products", function(t)
+test.case("matmuls, convolutions and pooling", function(t)
   local a, v = T { { 1, 2 }, { 3, 4 } }, T { 1, 10 }
   t:equal({ a:matmul(v), v:matmul(a), v:matmul(v) }, { { 21, 43 }, { 31, 42 }, 101 })
   t:equal({ tl.einsum("ii", a), tl.einsum("i,j->ji", v, a[0]) }, { 5, { { 1, 10 }, { 2, 20 } } })

@@ -10,11 +10,17 @@ local precision = {}
 ---@return string
 function precision.wide_dtype(x) return x:dtype() == "f64" and "f64" or "f32" end
 
+local function is_narrow(x)
+  local dtype = x:dtype()
+  return dtype ~= "f32" and dtype ~= "f64"
+end
+
 ---@param x Tensor
 ---@return Tensor
-function precision.widen(x) return x:cast(precision.wide_dtype(x)) end
-
-local function is_narrow(x) return x:dtype() ~= precision.wide_dtype(x) end
+function precision.widen(x)
+  if is_narrow(x) then return x:cast("f32") end
+  return x
+end
 
 ---The master weights to keep: those of `weights` whose parameter is narrow. It is nil if none is.
 ---@param params table|Tensor

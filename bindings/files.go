@@ -108,7 +108,7 @@ func stored(c call) int {
 	for _, path := range paths {
 		handle := c.open(path)
 		defer handle.Close() //nolint:errcheck // It is only read.
-		file, err := tensorfile.Open(handle, path)
+		file, err := tensorfile.Open(c.context(), handle, path)
 		c.check(err)
 		for _, entry := range file.Entries {
 			entries = append(entries, c.storedEntry(path, entry))

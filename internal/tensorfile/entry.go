@@ -2,11 +2,13 @@ package tensorfile
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -19,6 +21,7 @@ type Entry struct {
 	Name string
 	Type tensor.Type
 
+	ctx  context.Context
 	file string
 	// open returns a new stream, in which the elements start at offset.
 	open               func() (io.Reader, error)
@@ -69,8 +72,10 @@ func (e Entry) read(box mesh.Box) (*tensor.Tensor, error) {
 		return x, nil
 	}
 	y := tensor.New(tensor.Type{DType: x.DType(), Shape: slices.Clone(box.Shape)})
-	strided.Copy(nil, y, strided.RowMajor(box.Shape), x, strided.RowMajor(x.Shape()).Permute(axes), box.Shape)
-	return y, nil
+	return y, limit.Run(e.ctx, nil, func(guard *limit.Guard) error {
+		strided.Copy(guard, y, strided.RowMajor(box.Shape), x, strided.RowMajor(x.Shape()).Permute(axes), box.Shape)
+		return nil
+	})
 }
 
 func fits(box mesh.Box, shape tensor.Shape) bool {

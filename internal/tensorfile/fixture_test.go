@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/flate"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -68,7 +69,7 @@ func npz(method uint16, tamper func(*zip.FileHeader), pairs ...string) string {
 }
 
 func open(name, contents string) (*File, error) {
-	return Open(must(fstest.MapFS{name: {Data: []byte(contents)}}.Open(name)), name)
+	return Open(context.Background(), must(fstest.MapFS{name: {Data: []byte(contents)}}.Open(name)), name)
 }
 
 func whole(e Entry) mesh.Box { return mesh.Box{Start: make([]int, e.Type.Rank()), Shape: e.Type.Shape} }

@@ -2,7 +2,9 @@ package tensorfile
 
 import (
 	"archive/zip"
+	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -12,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -169,10 +172,22 @@ func TestFileThatShrinksAfterOpen(t *testing.T) {
 	must(0, os.WriteFile(path, []byte(pair), 0o600))
 	file := must(os.Open(path))
 	defer func() { must(0, file.Close()) }()
-	e := must(Open(file, path)).Entries[0]
+	e := must(Open(t.Context(), file, path)).Entries[0]
 	must(0, os.Truncate(path, int64(len(pair)-1)))
 	if _, err := e.Read(whole(e)); err == nil || !strings.Contains(err.Error(), "truncated") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestReadsStopWithTheContext(t *testing.T) {
+	for _, f := range counting(2, 3, 4) {
+		ctx, cancel := context.WithCancel(t.Context())
+		file := must(fstest.MapFS{f.name: {Data: []byte(f.contents)}}.Open(f.name))
+		e := must(Open(ctx, file, f.name)).Entries[0]
+		cancel()
+		if _, err := e.Read(whole(e)); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s: got %v", f.name, err)
+		}
 	}
 }
 

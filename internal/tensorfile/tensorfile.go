@@ -60,8 +60,8 @@ type File struct {
 const structureKey = "tlua.structure"
 
 // Open reads the headers of a file, whose name chooses the format. The file must implement
-// [io.ReaderAt]. The caller closes it, after the last [Entry.Read].
-func Open(file fs.File, name string) (_ *File, err error) {
+// [io.ReaderAt]. The caller closes it, after the last [Entry.Read]. The context stops those reads too.
+func Open(ctx context.Context, file fs.File, name string) (_ *File, err error) {
 	defer prefixFileName(name, &err)
 	f, err := formatOf(name)
 	if err != nil {
@@ -78,7 +78,7 @@ func Open(file fs.File, name string) (_ *File, err error) {
 	if !ok {
 		return nil, errors.New("its file system cannot read at an offset")
 	}
-	parsed, err := f.parse(io.NewSectionReader(at, 0, info.Size()))
+	parsed, err := f.parse(io.NewSectionReader(cancellable{ctx, at}, 0, info.Size()))
 	if err != nil {
 		return nil, err
 	}
@@ -88,8 +88,30 @@ func Open(file fs.File, name string) (_ *File, err error) {
 			return nil, err
 		}
 		parsed.Entries[i].file = name
+		parsed.Entries[i].ctx = ctx
 	}
 	return parsed, nil
+}
+
+// cancellable reads in pieces, so that even one large tensor stops soon after its context is done.
+type cancellable struct {
+	ctx  context.Context
+	file io.ReaderAt
+}
+
+func (c cancellable) ReadAt(data []byte, offset int64) (read int, err error) {
+	const pieceBytes = 4 << 20
+	for piece := range slices.Chunk(data, pieceBytes) {
+		if err := c.ctx.Err(); err != nil {
+			return read, err
+		}
+		n, err := c.file.ReadAt(piece, offset+int64(read))
+		read += n
+		if err != nil {
+			return read, err
+		}
+	}
+	return read, nil
 }
 
 // Item is a tensor to be saved.

@@ -50,7 +50,7 @@ func (c *Client) Load(ctx context.Context, files fs.FS, name string, attrs map[s
 		return TensorFile{}, err
 	}
 	defer handle.Close() //nolint:errcheck // It is only read.
-	file, err := tensorfile.Open(handle, name)
+	file, err := tensorfile.Open(ctx, handle, name)
 	if err != nil {
 		return TensorFile{}, err
 	}
@@ -60,9 +60,6 @@ func (c *Client) Load(ctx context.Context, files fs.FS, name string, attrs map[s
 
 	loaded := TensorFile{Structure: file.Structure}
 	for _, entry := range file.Entries {
-		if err := ctx.Err(); err != nil {
-			return TensorFile{}, err
-		}
 		array, err := c.Assemble(entry.Type, attrs[entry.Name], entry.Read)
 		if err != nil {
 			return TensorFile{}, fmt.Errorf("%s: %w", strings.TrimSpace(name+" "+entry.Name), err)

@@ -10,7 +10,8 @@ import (
 )
 
 func eachFloat8Sample(t *testing.T, check func(s sample, d tensor.DType)) {
-	for _, d := range []tensor.DType{tensor.F8E4M3, tensor.F8E5M2} {
+	isFloat8 := func(d tensor.DType) bool { return d.IsFloat() && d.Size() == 1 }
+	for _, d := range list.Filter(tensor.DTypes(), isFloat8) {
 		t.Run(d.String(), func(t *testing.T) {
 			eachSample(t, d, func(_ *testing.T, s sample) { check(s, d) })
 		})

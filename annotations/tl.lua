@@ -53,7 +53,7 @@ tl.test = {}
 ---@class tl.tree
 tl.tree = {}
 
----@alias DType "bool"|"i8"|"i16"|"i32"|"i64"|"u8"|"u16"|"u32"|"u64"|"f8e4m3"|"f8e5m2"|"f16"|"bf16"|"f32"|"f64"
+---@alias DType "bool"|"i8"|"i16"|"i32"|"i64"|"u8"|"u16"|"u32"|"u64"|"f16"|"bf16"|"f32"|"f64"|"f8e4m3"|"f8e5m2"
 
 ---A tensor, or what `tl.tensor` makes one of.
 ---@alias TensorLike Tensor|number|boolean|table

@@ -9,7 +9,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 )
 
 // started runs tlua with standard input held open, and returns once it has printed a line.
@@ -57,23 +59,31 @@ func TestBrokenPipeIsQuiet(t *testing.T) {
 	}
 }
 
-func TestKillDuringSaveLeavesAWholeFile(t *testing.T) {
-	for _, name := range []string{"x.npz", "x.safetensors"} {
-		path := filepath.Join(t.TempDir(), name)
-		define := "path = [[" + path + "]]"
-		command, _, _ := started(t, "-e", define, "-e", `
-			local tree = { x = tl.ones { 1000, 1000 } }
-			tl.save(path, tree)
-			print()
-			while true do tl.save(path, tree) end`)
-		for writing := false; !writing; {
-			files, _ := filepath.Glob(filepath.Join(filepath.Dir(path), ".tlua-*"))
-			writing = len(files) > 0
-		}
-		_, _ = command.Process.Kill(), command.Wait()
-		output, err := exec.Command("tlua", "-e", define, "-e", "print(tl.load(path).x:sum():item())").CombinedOutput()
-		if string(output) != "1000000\n" {
-			t.Errorf("%s: got %v and %s", name, err, output)
+func TestSignalDuringSaveLeavesAWholeFile(t *testing.T) {
+	statuses := map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 143, syscall.SIGKILL: -1}
+	for signal, wantStatus := range statuses {
+		for _, name := range []string{"x.npz", "x.safetensors"} {
+			folder := t.TempDir()
+			define := "path = [[" + filepath.Join(folder, name) + "]]"
+			// After its first line it does nothing but save.
+			command, _, _ := started(t, "-e", define, "-e", `
+				local tree = { x = tl.ones { 1000, 1000 } }
+				tl.save(path, tree)
+				print()
+				while true do tl.save(path, tree) end`)
+			time.Sleep(10 * time.Millisecond)
+			_, _ = command.Process.Signal(signal), command.Wait()
+
+			left, _ := os.ReadDir(folder)
+			status := command.ProcessState.ExitCode()
+			if status != wantStatus || len(left) != 1 && signal != syscall.SIGKILL {
+				t.Errorf("%s, %v: the status is %d, and the folder has %v", name, signal, status, left)
+			}
+			const printSum = "print(tl.load(path).x:sum():item())"
+			output, err := exec.Command("tlua", "-e", define, "-e", printSum).CombinedOutput()
+			if string(output) != "1000000\n" {
+				t.Errorf("%s, %v: got %v and %s", name, signal, err, output)
+			}
 		}
 	}
 }

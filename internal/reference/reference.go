@@ -10,10 +10,12 @@ import (
 	"embed"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/tensor"
 	"github.com/tlua/tlua/stdlib"
 )
 
@@ -23,10 +25,16 @@ var builtins embed.FS
 // declarations joins the files of builtins, so that one may add methods to a class of an earlier one.
 func declarations() string {
 	files, _ := fs.Glob(builtins, "builtins/*.lua") // The pattern is valid.
-	return strings.Join(list.Map(files, func(file string) string {
+	return dtypeAlias() + strings.Join(list.Map(files, func(file string) string {
 		source, _ := builtins.ReadFile(file) // It is embedded.
 		return string(source)
 	}), "\n")
+}
+
+// dtypeAlias declares the names in the table of dtypes.
+func dtypeAlias() string {
+	names := list.Map(tensor.DTypes(), func(d tensor.DType) string { return strconv.Quote(d.String()) })
+	return "---@alias DType " + strings.Join(names, "|") + "\n\n"
 }
 
 // entries lists the ops, then the builtins, then stdlib.

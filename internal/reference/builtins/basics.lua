@@ -3,8 +3,6 @@
 -- the table. To add one, write its comment and an empty function, and run `go generate ./...`. They are never run.
 -- luacheck: ignore
 
----@alias DType "bool"|"i8"|"i16"|"i32"|"i64"|"u8"|"u16"|"u32"|"u64"|"f8e4m3"|"f8e5m2"|"f16"|"bf16"|"f32"|"f64"
-
 ---A tensor, or what `tl.tensor` makes one of.
 ---@alias TensorLike Tensor|number|boolean|table
 

@@ -11,11 +11,9 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// longAxis is a length at which the formula's index for each place takes much memory, and one row much time.
-const longAxis = 1 << 22
-
 func hasExtremeKernel(n *graph.Node) bool { return isExtremeOfLongAxis(n) || isExtremeOfRows(n) }
 
+// isExtremeOfLongAxis goes to the reference kernel, since the formula takes an index for each place along the axis.
 func isExtremeOfLongAxis(n *graph.Node) bool {
 	return n.Args[0].Shape[n.Op.(op.ArgExtreme).Axis] > longAxis
 }

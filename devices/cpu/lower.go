@@ -45,11 +45,11 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.Conv]():       {isPlanar, lowerConv},
 
 	reflect.TypeFor[op.Softmax]():          {isAlongRows, lowerSoftmax},
-	reflect.TypeFor[op.CrossEntropy]():     {fitsF32, lowerCrossEntropy},
-	reflect.TypeFor[op.CrossEntropyGrad](): {fitsF32, lowerCrossEntropyGrad},
+	reflect.TypeFor[op.CrossEntropy]():     {hasShortRows, lowerCrossEntropy},
+	reflect.TypeFor[op.CrossEntropyGrad](): {hasShortRows, lowerCrossEntropyGrad},
 	reflect.TypeFor[op.EuclideanNorm]():    {isF32, lowerEuclideanNorm},
-	reflect.TypeFor[op.Norm]():             {fitsF32, lowerNorm},
-	reflect.TypeFor[op.NormGrad]():         {fitsF32, lowerNormGrad},
+	reflect.TypeFor[op.Norm]():             {hasShortRows, lowerNorm},
+	reflect.TypeFor[op.NormGrad]():         {hasShortRows, lowerNormGrad},
 	reflect.TypeFor[op.Attention]():        {fitsF32, lowerAttention},
 	reflect.TypeFor[op.AttentionGrad]():    {fitsF32, lowerAttentionGrad},
 }
@@ -58,6 +58,15 @@ func always(*graph.Node) bool { return true }
 
 // fitsF32 reports whether the first argument is F16, BF16 or F32.
 func fitsF32(n *graph.Node) bool { return n.Args[0].DType.IsFloat() && n.Args[0].DType != tensor.F64 }
+
+// longAxis is a length from which one row is too much for one task: it could neither be shared nor stopped.
+const longAxis = 1 << 22
+
+// hasShortRows reports whether a kernel that takes a row at a time suits the first argument.
+func hasShortRows(n *graph.Node) bool {
+	x := n.Args[0]
+	return fitsF32(n) && x.Shape[x.Rank()-1] <= longAxis
+}
 
 func isEmpty(v *graph.Value) bool { return v.Shape.Size() == 0 }
 
@@ -94,7 +103,10 @@ func (c *compiler) streams(v *graph.Value) bool {
 
 func lower(ctx context.Context, g *graph.Graph) *program {
 	c := &compiler{orders: transposedOrders(g), uses: g.Uses(ctx), results: g.Results}
-	params := list.Map(g.Params, func(p *graph.Value) *value { return c.newValue(p.Type, buffer{borrowed: true}, nil) })
+	params := make([]*value, len(g.Params))
+	for i, p := range graph.Each(ctx, g.Params) {
+		params[i] = c.newValue(p.Type, buffer{borrowed: true}, nil)
+	}
 	results := graph.Walk(g, params, func(n *graph.Node, args []*value) []*value {
 		graph.CheckContext(ctx)
 		lower := lowererOf(n)

@@ -172,6 +172,23 @@ func (o ArgExtreme) Eval(guard *limit.Guard, results, args []*tensor.Tensor) err
 	return nil
 }
 
+// InBlocks has each device search its own block of a long axis, and then picks among what they find.
+func (o ArgExtreme) InBlocks(parts int) graph.Composite {
+	return formula(func(x *value) *value {
+		b, size, inner := x.Builder(), x.Shape[o.Axis], o.Axis+1
+		const longBlock = 1 << 22 // In a shorter one, the formula's index for each place takes little memory.
+		if size/parts <= longBlock {
+			return o.Decompose(b, []*value{x})[0]
+		}
+		blocks := cutIntoBlocks(x, o.Axis, parts, b.Apply(Constant{Identity(o.Combiner, x.DType)})[0])
+		inBlock := apply(ArgExtreme{o.Combiner, inner}, blocks)
+		starts := mul(cast(indicesAlong(b, inBlock.Shape, o.Axis), indexDType(size)), blocks.Shape[inner])
+		bestBlock := apply(o, reduce(o.Combiner, blocks, []int{inner}))
+		index := takeAlong(add(inBlock, starts), unsqueeze(bestBlock, []int{o.Axis}), o.Axis)
+		return squeeze(index, []int{o.Axis})
+	})
+}
+
 func (o ArgExtreme) Decompose(b *graph.Builder, args []*value) []*value {
 	x, axes := args[0], []int{o.Axis}
 	best := pointwise("eq", x, broadcastBack(reduce(o.Combiner, x, axes), x, axes))

@@ -95,10 +95,10 @@ func (p *partitioner) lower(n *graph.Node, r meshRule, s factorSharding, deferre
 		}
 		l.op, l.bytes = exchange, collective.Worst(p.ctx, exchange)
 	case exchanged >= 0:
-		if composite, ok := n.Op.(graph.Composite); ok {
-			l.formula = composite
+		if blockwise, ok := n.Op.(graph.Blockwise); ok {
+			l.formula = blockwise.InBlocks(r.mesh.Parts(s[exchanged]))
 		} else {
-			l.formula = n.Op.(graph.Blockwise).InBlocks(r.mesh.Parts(s[exchanged]))
+			l.formula = n.Op.(graph.Composite)
 		}
 		l.bytes = p.rowStatisticsBytes(n, r, s, exchanged)
 	case isWindowed:

@@ -22,6 +22,7 @@ var longCalls = map[string]string{
 	"simulate": `tl.use_backend("h100_8")
 		local f = tl.grad(function(x) for _ = 1, 10000 do x = (x * x:sum()):sin() end return x:sum() end)
 		tl.simulate(f, tl.abstract { 64 }:shard(tl.mesh("x=8"):spec("x")))`,
+	"search": `tl.search { model = "llama3-70b", backend = "h100_4096", seq = 8192, global_batch = 4096 }`,
 	"estimate": `local model = { family = "llama", layers = 2048, hidden = 1024, ffn = 4096, heads = 8, vocab = 32000 }
 		tl.estimate { model = model, backend = "h100_2048", seq = 512, global_batch = 2048, pp = 2048 }`,
 }
@@ -42,7 +43,7 @@ func BenchmarkCancel(b *testing.B) {
 }
 
 func overrun(b *testing.B, source string, timeout time.Duration) time.Duration {
-	rt, err := tlua.New()
+	rt, err := tlua.New(tlua.WithStderr(nil))
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -84,7 +84,12 @@ func evalScatter[T tensor.Wide](
 		fillAll(guard, window, a.identity)
 		o.Runs(guard, o.Shape, args[1], func(pickedAt, tableAt, n int) {
 			for at := max(tableAt, start); at < min(tableAt+n, end); at++ {
-				window[at-start] = a.combine(window[at-start], updates.at(pickedAt+at-tableAt))
+				total, update := &window[at-start], updates.at(pickedAt+at-tableAt)
+				if o.Combiner == mesh.Sum { // It is by far the most common, and faster without the call.
+					*total += update
+				} else {
+					*total = a.combine(*total, update)
+				}
 			}
 		})
 		storeAll(guard, out, start, window[:end-start])

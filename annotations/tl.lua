@@ -1954,7 +1954,7 @@ function tl.grad(f) end
 function tl.value_and_grad(f) end
 
 ---A function like `f` whose backward pass recomputes its activations instead of keeping them. `keep` is asked
----about each matrix product and attention in turn, with the name of its call and its number from 1, and may spare it.
+---about each matmul and attention in order, with the name of its call and its number from 1, and may spare it.
 ---@generic F: function
 ---@param f F
 ---@param options? { keep: fun(name: string, number: integer): boolean }

@@ -23,7 +23,8 @@ const (
 // can be solved once. It reads no script lines, which a loaded module may not have.
 //
 // It first finds the repeats in the sequence of matmuls. Colours then spread outwards from those, breadth first, as in
-// colour refinement: a decision is known by its signature, and by the colours that reach it and the way that they come.
+// colour refinement: a decision is known by its signature, and by the colours and the slots of the neighbours that
+// reach it.
 func (g *decisionGraph) groupRepeats() (colors []int) {
 	if len(g.decisions) <= maxUngrouped {
 		return list.Range(0, len(g.decisions))
@@ -51,7 +52,7 @@ func (g *decisionGraph) groupRepeats() (colors []int) {
 				if arrivals[to] == nil {
 					reached = append(reached, to)
 				}
-				arrivals[to] = append(arrivals[to], p.color(colorKey{to.signature, colors[from.index], n.way}))
+				arrivals[to] = append(arrivals[to], p.color(colorKey{to.signature, colors[from.index], n.slot}))
 			}
 		}
 		for _, d := range graph.Each(g.ctx, reached) { // Its colour stands for the set of those that arrive.
@@ -89,8 +90,8 @@ func (p palette) color(key colorKey) int {
 // neighbor is a decision next to another.
 type neighbor struct {
 	decision *decision
-	// way tells it from the other neighbours with its signature. It is negative for one that computes an argument.
-	way int
+	// slot tells it from the other neighbours with its signature. It is negative for one that computes an argument.
+	slot int
 }
 
 // neighbors lists those of each decision. Values that serve all layers join none, or they would mix the layers up.
@@ -103,7 +104,7 @@ func (g *decisionGraph) neighbors() [][]neighbor {
 		}
 		likeUsers := 0
 		for _, n := range all[from.index] {
-			if n.way >= 0 && n.decision.signature == to.signature {
+			if n.slot >= 0 && n.decision.signature == to.signature {
 				likeUsers++
 			}
 		}

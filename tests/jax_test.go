@@ -31,7 +31,8 @@ func TestModulesFromJAX(t *testing.T) {
 				t.Fatal(err)
 			}
 			t.Cleanup(func() { _ = rt.Close() })
-			if _, err := rt.Run(t.Context(), name, `assert(loadfile "testdata/jax/check.lua")(...)`, filepath.Join(folder, name)); err != nil {
+			const check = `assert(loadfile "testdata/jax/check.lua")(...)`
+			if _, err := rt.Run(t.Context(), name, check, filepath.Join(folder, name)); err != nil {
 				t.Error(err)
 			}
 		})

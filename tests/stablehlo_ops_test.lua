@@ -186,8 +186,8 @@ test.case("rng draws from the stream", function(t)
   t:close({ normal:mean(), normal:std() }, { 5, 2 }, { atol = 0.15 })
 end)
 
-test.case("a loop that counts has as many turns as it would take", function(t)
-  local function turns(start, comparison, limit, step)
+test.case("a loop that counts has as many iterations as it would take", function(t)
+  local function iterations(start, comparison, limit, step)
     return run(([[%%0 = stablehlo.constant dense<%d> : <i8>
       %%1:2 = stablehlo.while(%%i = %%0, %%n = %%a) : <i8>, <i32> cond {
         %%limit = stablehlo.constant dense<%d> : <i8>
@@ -202,10 +202,10 @@ test.case("a loop that counts has as many turns as it would take", function(t)
       }
       %%y = stablehlo.convert %%1#1 : <i32>]]):format(start, limit, comparison, step), { "<i32>" }, ints(0)):item()
   end
-  t:equal(turns(1, "LT, %i, %limit", 10, 3), 3)
-  t:equal(turns(1, "LE, %i, %limit", 10, 3), 4)
-  t:equal(turns(9, "LT, %limit, %i", 0, -2), 5)
-  t:equal(turns(9, "GE, %i, %limit", -1, -2), 6)
-  t:equal(turns(9, "LT, %i, %limit", 2, 1), 0)
-  t:equal(turns(100, "LT, %i, %limit", 126, 22), 71) -- It wraps around until it lands on 126.
+  t:equal(iterations(1, "LT, %i, %limit", 10, 3), 3)
+  t:equal(iterations(1, "LE, %i, %limit", 10, 3), 4)
+  t:equal(iterations(9, "LT, %limit, %i", 0, -2), 5)
+  t:equal(iterations(9, "GE, %i, %limit", -1, -2), 6)
+  t:equal(iterations(9, "LT, %i, %limit", 2, 1), 0)
+  t:equal(iterations(100, "LT, %i, %limit", 126, 22), 71) -- It wraps around until it lands on 126.
 end)

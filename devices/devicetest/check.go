@@ -2,7 +2,6 @@ package devicetest
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -12,7 +11,6 @@ import (
 	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -33,7 +31,8 @@ func check(t *testing.T, d device.Device, g *graph.Graph, args []*tensor.Tensor,
 	program := compile(t, d, g)
 	got, threaded := run(t, program, g, args, 1), run(t, program, g, args, 3)
 	for i := range want {
-		if difference := compare(got[i], want[i], tolerance(i)); difference != "" {
+		difference := compare(got[i], want[i], tolerance(i))
+		if difference != "" {
 			t.Fatalf("result %d: %s, in\n%v", i, difference, g)
 		}
 		if !sameBits(got[i], threaded[i]) {
@@ -45,20 +44,20 @@ func check(t *testing.T, d device.Device, g *graph.Graph, args []*tensor.Tensor,
 func compile(t *testing.T, d device.Device, g *graph.Graph) device.Program {
 	t.Helper()
 	before := g.String()
-	program, err := d.Compile(eval.Graph{Graph: g, Context: context.Background()})
+	program, err := d.Compile(eval.Graph{Graph: g, Context: t.Context()})
 	if err != nil || g.String() != before {
 		t.Fatalf("Compile gave error %v, or changed\n%s", err, before)
 	}
 	return program
 }
 
-// run checks all but the values of a program's results.
+// run returns the results of a program, after checking their types and that it kept the rules on memory.
 func run(t *testing.T, program device.Program, g *graph.Graph, args []*tensor.Tensor, threads int) []*tensor.Tensor {
 	t.Helper()
 	borrowed := slices.Clone(args)
 	for _, n := range g.Nodes {
-		if constant, ok := n.Op.(op.Constant); ok {
-			borrowed = append(borrowed, constant.Value)
+		if constant, ok := n.Op.(graph.Literal); ok {
+			borrowed = append(borrowed, constant.Literal())
 		}
 	}
 	before := list.Map(borrowed, func(x *tensor.Tensor) []byte { return bytes.Clone(tensor.Data[byte](x)) })

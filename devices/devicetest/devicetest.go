@@ -39,13 +39,15 @@ func testPadding(t *testing.T, d device.Device) {
 		g, args := e.build(e.call("conv2d", images, weights, options{"padding": 1}))
 		got := run(t, compile(t, d, g), g, args, 1)[0].Floats()
 		for i, v := range got {
-			if inside := i == len(got)/2; inside && !math.IsInf(v, 1) || !inside && !math.IsNaN(v) {
+			touchesPadding := i != len(got)/2
+			if touchesPadding && !math.IsNaN(v) || !touchesPadding && !math.IsInf(v, 1) {
 				t.Fatalf("infinite %v weights gave %v, want NaN around one infinity", float, got)
 			}
 		}
 	}
 }
 
+// testFault checks that an error names its line, and the first bad element whichever thread meets one first.
 func testFault(t *testing.T, d device.Device) {
 	const count = 50_000
 	indices := make([]int32, count)
@@ -56,7 +58,8 @@ func testFault(t *testing.T, d device.Device) {
 	bad, _ := tensor.FromSlice(indices)
 	g, args := e.build(e.call("take", e.normal(tensor.F32, 5), e.param(bad)))
 	_, err := compile(t, d, g).Run(t.Context(), newEnv(t, t.Context(), 3), args)
-	if fault, ok := errors.AsType[*graph.Error](err); !ok || fault.Origin != origin || !strings.Contains(err.Error(), "index 77 ") {
+	fault, ok := errors.AsType[*graph.Error](err)
+	if !ok || fault.Origin != origin || !strings.Contains(err.Error(), "index 77 ") {
 		t.Errorf("got error %v, want a graph.Error from %s about index 77", err, origin.Where())
 	}
 }

@@ -17,7 +17,8 @@ type env struct {
 	t       *testing.T
 	ctx     context.Context
 	threads int
-	onNew   func()
+	// onNew is called before each allocation.
+	onNew func()
 
 	lock sync.Mutex
 	live map[*tensor.Tensor]bool
@@ -30,7 +31,7 @@ func newEnv(t *testing.T, ctx context.Context, threads int) *env {
 func (e *env) New(t tensor.Type) *tensor.Tensor {
 	e.onNew()
 	x := tensor.New(t)
-	spoil(x)
+	fillWithPoison(x)
 	e.lock.Lock()
 	defer e.lock.Unlock()
 	e.live[x] = true
@@ -45,10 +46,10 @@ func (e *env) Free(x *tensor.Tensor) {
 		return
 	}
 	delete(e.live, x)
-	spoil(x)
+	fillWithPoison(x)
 }
 
-func spoil(x *tensor.Tensor) {
+func fillWithPoison(x *tensor.Tensor) {
 	data := tensor.Data[byte](x)
 	for done := copy(data, []byte{poison}); done < len(data); done *= 2 {
 		copy(data[done:], data[:done])
@@ -63,8 +64,12 @@ func (e *env) For(n int, task func(i int)) {
 	var threads sync.WaitGroup
 	for range min(n, e.threads) {
 		threads.Go(func() {
-			for i := int(started.Add(1)); i <= n && e.ctx.Err() == nil; i = int(started.Add(1)) {
-				task(n - i)
+			for e.ctx.Err() == nil {
+				i := n - int(started.Add(1))
+				if i < 0 {
+					return
+				}
+				task(i)
 			}
 		})
 	}

@@ -1,8 +1,8 @@
 package devicetest
 
 import (
-	"context"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/graph"
@@ -58,13 +58,14 @@ func (e *example) call(name string, args ...any) *value { return e.callMany(name
 
 // build returns the graph as a device receives it, without annotations, and its arguments.
 func (e *example) build(results ...*value) (*graph.Graph, []*tensor.Tensor) {
-	g := graph.Rebuild(context.Background(), e.Build(results...), func(b *graph.Builder, n *graph.Node, args []*value) []*value {
-		if _, ok := n.Op.(op.ShardLike); ok {
+	dropHints := func(b *graph.Builder, n *graph.Node, args []*value) []*value {
+		if graph.Is[graph.LayoutHint](n.Op) {
 			return args[:1]
 		}
 		return b.Apply(n.Op, args...)
-	})
-	g = eval.Expand(context.Background(), g, func(*graph.Node) bool { return true })
+	}
+	keepComposite := func(*graph.Node) bool { return true }
+	g := eval.Expand(e.Context, graph.Rebuild(e.Context, e.Build(results...), dropHints), keepComposite)
 	if g.Draws {
 		return g, append([]*tensor.Tensor{op.Seed(1)}, e.args...)
 	}
@@ -74,7 +75,8 @@ func (e *example) build(results ...*value) (*graph.Graph, []*tensor.Tensor) {
 // gradients applies the gradient rule of a node, if it has one, to random gradients of its results.
 func (e *example) gradients(n *graph.Node) []*value {
 	rule, ok := n.Op.(graph.Differentiable)
-	if !ok || !n.Results[0].DType.IsFloat() || !n.Args[0].DType.IsFloat() && !n.Args[len(n.Args)-1].DType.IsFloat() {
+	isFloat := func(v *value) bool { return v.DType.IsFloat() }
+	if !ok || !isFloat(n.Results[0]) || !slices.ContainsFunc(n.Args, isFloat) {
 		return nil
 	}
 	dy := list.Map(n.Results, func(v *value) *value { return e.normal(v.DType, v.Shape...) })

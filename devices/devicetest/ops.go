@@ -1,7 +1,6 @@
 package devicetest
 
 import (
-	"context"
 	"testing"
 
 	"github.com/tlua/tlua/internal/list"
@@ -36,7 +35,7 @@ func testSample(t *testing.T, d device.Device, e *example, results []*value, flo
 	check(t, d, forward, args, tolerance(forward.Results))
 
 	var gradients []*value
-	for _, n := range e.Build(results...).Needed(context.Background()) {
+	for _, n := range e.Build(results...).Needed(t.Context()) {
 		gradients = append(gradients, e.gradients(n)...)
 	}
 	backward, args := e.build(gradients...)

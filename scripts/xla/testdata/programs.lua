@@ -26,8 +26,8 @@ end, wave({ 5, 4 }, "y,x"))
 
 case("while_loop", function(x, limit)
   local last = tl.while_loop(function(s) return s.v:abs():sum():lt(limit) end,
-    function(s) return { turns = s.turns + 1, v = s.v * 2 + x + tl.random.uniform { 5 } } end, { turns = 0, v = x })
-  return { last.turns, last.v }
+    function(s) return { count = s.count + 1, v = s.v * 2 + x + tl.random.uniform { 5 } } end, { count = 0, v = x })
+  return { last.count, last.v }
 end, { wave({ 5 }, "y"), tl.tensor(100) })
 
 differentiated("nested scans, one reversed", function(x)
@@ -38,7 +38,7 @@ differentiated("nested scans, one reversed", function(x)
   return rows + total
 end, wave({ 3, 5 }, "-,y"))
 
-case("a scan of no turns", function(x, xs) return { tl.scan(function(c, v) return c + v, c end, x, xs) } end,
+case("a scan of no iterations", function(x, xs) return { tl.scan(function(c, v) return c + v, c end, x, xs) } end,
   { wave { 2 }, tl.zeros { 0, 2 } })
 
 differentiated("checkpoint", tl.checkpoint(function(x) return tl.dropout(x:matmul(x:transpose()):tanh(), 0.5) end),
@@ -116,7 +116,7 @@ case("placement", function(x) return { tl.on_device(x:sin(), "cpu:0"):to("cpu:0"
 case("the last of equal indices wins", function(x, at, values) return { x:put_along(at, values, 1) } end,
   { wave { 2, 4 }, tl.tensor({ { 1, 1, 3, 1 }, { -1, 0, 3, 0 } }, "i64"), tl.arange(8):cast("f32"):reshape { 2, 4 } })
 
-case("sums of many halves", function(x, at)
+case("sums of many bf16 values", function(x, at)
   return { x:sum(), x:cumsum()[-1], tl.zeros({ 2 }, "bf16"):index_add(at, x, 0), x:matmul(x, { dtype = "f32" }) }
 end, { tl.ones({ 1024 }, "bf16"), tl.zeros({ 1024 }, "i32") })
 

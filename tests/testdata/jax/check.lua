@@ -8,15 +8,24 @@ local function numbered(prefix)
   return found
 end
 
+local function type_of(x) return x:dtype() .. "[" .. table.concat(x:shape(), ",") .. "]" end
+
+local function tolerance_of(x)
+  if stem:find "bf16$" then return 5e-2 end
+  return x:dtype() == "f32" and 2e-4 or 0
+end
+
+local function agree(got, want, tolerance)
+  local near = (got - want):abs():le(tolerance * (1 + want:abs()))
+  local both_nan = got:isnan():logical_and(want:isnan())
+  return near:logical_or(got:eq(want)):logical_or(both_nan):all():item()
+end
+
 local function compare(what, results, wanted)
   assert(#results == #wanted, what .. ": " .. #results .. " results, want " .. #wanted)
   for i, want in ipairs(wanted) do
     local got = results[i]:unshard()
-    assert(tostring(tl.abstract(got:shape(), got:dtype())) == tostring(tl.abstract(want:shape(), want:dtype())))
-    local tolerance = stem:find "bf16$" and 5e-2 or want:dtype() == "f32" and 2e-4 or 0
-    got, want = got:cast "f64", want:cast "f64"
-    local near = (got - want):abs():le(tolerance * (1 + want:abs()))
-    if not near:logical_or(got:eq(want)):logical_or(got:isnan():logical_and(want:isnan())):all():item() then
+    if type_of(got) ~= type_of(want) or not agree(got:cast "f64", want:cast "f64", tolerance_of(want)) then
       error(("%s: result %d is\n%s\nbut JAX gives\n%s"):format(what, i - 1, tostring(got), tostring(want)))
     end
   end
@@ -31,8 +40,8 @@ if tensors.gradient0 then
   compare("gradient", tl.grad(function(all) return pretty(unpack(all)) end)(inputs), numbered "gradient")
 end
 
-local located, bare = tl.simulate(pretty, unpack(pretty:parameters())),
-  tl.simulate(generic, unpack(generic:parameters()))
+local located = tl.simulate(pretty, unpack(pretty:parameters()))
+local bare = tl.simulate(generic, unpack(generic:parameters()))
 assert(located.comm_bytes == bare.comm_bytes and located.peak_bytes == bare.peak_bytes, "locations change the figures")
 for _, collective in ipairs(located.collectives) do
   assert(collective.where:find "^%a+%.py:%d+$", collective.where .. " is no line of the program")

@@ -7,13 +7,14 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// exactMoves lists the ways to grow the pool. One that is listed twice is twice as likely.
-var exactMoves = []func(g *generator, x *value) *value{
+// exactOps lists the kinds of op that every device computes alike. One that is listed twice is twice as likely.
+var exactOps = []func(g *generator, x *value) *value{
 	arithmetic, arithmetic, arithmetic, arithmetic, logic, unary, where, cast,
 	transpose, reshape, slice, rearrange, reduce, reduce, product, product, convolve, index,
 }
 
-var inexactMoves = []func(g *generator, x *value) []*value{transcendental, normalise, normalise, attend}
+// inexactOps lists those that may round differently.
+var inexactOps = []func(g *generator, x *value) []*value{transcendental, normalise, normalise, attend}
 
 func arithmetic(g *generator, x *value) *value {
 	return g.call(choose(g, "add", "sub", "mul", "div", "maximum", "minimum"), x, g.partner(x))
@@ -26,7 +27,9 @@ func logic(g *generator, x *value) *value {
 }
 
 func unary(g *generator, x *value) *value {
-	return g.call(choose(g, "neg", "abs", "sign", "sqrt", "floor", "ceil", "round", "relu", "isnan", "isfinite", "logical_not", "tril"), x)
+	name := choose(g, "neg", "abs", "sign", "sqrt", "floor", "ceil", "round", "relu", "isnan", "isfinite",
+		"logical_not", "tril")
+	return g.call(name, x)
 }
 
 func where(g *generator, x *value) *value {
@@ -39,11 +42,10 @@ func transpose(g *generator, x *value) *value { return g.call("transpose", x, g.
 
 func reshape(g *generator, x *value) *value {
 	axis, shape := g.axis(x), []int(x.Shape)
-	return g.call("reshape", x, choose(g,
-		slices.Concat(shape[:axis], []int{-1}, shape[min(axis+2, len(shape)):]),
-		slices.Concat(shape[:axis], []int{1 + g.IntN(4), -1}, shape[axis+1:]),
-		list.Pick(shape, g.Perm(len(shape))),
-	))
+	merged := slices.Concat(shape[:axis], []int{-1}, shape[min(axis+2, len(shape)):])
+	split := slices.Concat(shape[:axis], []int{g.between(1, 4), -1}, shape[axis+1:])
+	shuffled := list.Pick(shape, g.Perm(len(shape)))
+	return g.call("reshape", x, choose(g, merged, split, shuffled))
 }
 
 func slice(g *generator, x *value) *value {
@@ -69,40 +71,50 @@ func rearrange(g *generator, x *value) *value {
 }
 
 func reduce(g *generator, x *value) *value {
-	switch name := choose(g, "sum", "sum", "sum", "prod", "max", "min", "any", "all", "cumsum"); name {
-	case "cumsum":
-		return g.call(name, g.whole(x, 1), g.axis(x))
-	case "sum", "prod":
-		x = g.whole(x, 1)
-		fallthrough
-	default:
-		return g.call(name, x, g.axes(x), options{"keepdims": g.IntN(2) == 0})
+	name := choose(g, "sum", "sum", "sum", "prod", "max", "min", "any", "all", "cumsum")
+	if name == "sum" || name == "prod" || name == "cumsum" {
+		x = g.wholeNumbers(x, 1)
 	}
+	if name == "cumsum" {
+		return g.call(name, x, g.axis(x))
+	}
+	return g.call(name, x, g.axes(x), options{"keepdims": g.oneIn(2)})
 }
 
-// product gives each axis of x a role: free, batched or contracted. It may sum several such
-// products. Adding 0 settles the sign of zeros.
-func product(g *generator, x *value) *value {
+// einsumOf returns an einsum such as "abc,cbd->abd" for x and a second operand, and the shape of that. Each axis of x
+// is free, batched or contracted, and the second operand has one free axis.
+func (g *generator) einsumOf(x *value) (spec string, second tensor.Shape) {
 	letters := func(axes []int) string {
 		return string(list.Map(axes, func(axis int) byte { return byte('a' + axis) }))
 	}
 	shuffled := func(axes []int) []int { return list.Pick(axes, g.Perm(len(axes))) }
-	sizes := append(slices.Clone(x.Shape), 1+g.IntN(choose(g, 3, 20, 100)))
+	sizes := append(slices.Clone(x.Shape), g.between(1, choose(g, 3, 20, 100)))
 	shared, all := g.axes(x), list.Range(0, len(sizes))
-	right, out := shuffled(append(shared, x.Rank())), list.Without(all, shared[g.IntN(2)*g.IntN(len(shared)+1):])
-	if sizes.Size() > 10*maxElements || max(list.Pick(sizes, right).Size(), list.Pick(sizes, out).Size()) > maxElements {
+	right := shuffled(append(shared, x.Rank()))
+	batched := g.IntN(2) * g.IntN(len(shared)+1)
+	result := list.Without(all, shared[batched:])
+	second = list.Pick(sizes, right)
+	if sizes.Size() > 10*maxElements || max(second.Size(), list.Pick(sizes, result).Size()) > maxElements {
 		g.Fail("too big")
 	}
-	spec := letters(all[:x.Rank()]) + "," + letters(right) + "->" + letters(choose(g, out, shuffled(out)))
+	result = choose(g, result, shuffled(result))
+	return letters(all[:x.Rank()]) + "," + letters(right) + "->" + letters(result), second
+}
+
+// product is an einsum, or a sum of several, which a device may fuse. Adding 0 settles the sign of zeros.
+func product(g *generator, x *value) *value {
+	spec, shape := g.einsumOf(x)
 	// Both operands reach the product as views, so that their strides vary.
-	perm := g.Perm(len(right))
-	y := g.call("transpose", g.whole(g.fresh(x.DType, list.Pick(list.Pick(sizes, right), list.Invert(perm))), 2), perm)
+	perm := g.Perm(len(shape))
+	y := g.call("transpose", g.wholeNumbers(g.fresh(x.DType, list.Pick(shape, list.Invert(perm))), 2), perm)
 	perm = g.Perm(x.Rank())
-	x = g.call("transpose", g.whole(g.call("transpose", x, perm), 2), list.Invert(perm))
+	x = g.call("transpose", g.wholeNumbers(g.call("transpose", x, perm), 2), list.Invert(perm))
+
+	add := func(a, b *value) *value { return g.call("add", a, b) }
 	sum := g.call("einsum", spec, x, y)
-	for g.IntN(3) == 0 {
-		term := g.call("einsum", spec, x, g.whole(g.fresh(y.DType, y.Shape), 2))
-		sum = choose(g, g.call("add", sum, term), g.call("add", term, sum), g.call("add", term, g.call("add", term, sum)))
+	for g.oneIn(3) {
+		term := g.call("einsum", spec, x, g.wholeNumbers(g.fresh(y.DType, y.Shape), 2))
+		sum = choose(g, add(sum, term), add(term, sum), add(term, add(term, sum)))
 	}
 	return g.call("add", sum, 0)
 }
@@ -113,9 +125,14 @@ func convolve(g *generator, x *value) *value {
 		g.Fail("not small images")
 	}
 	groups := choose(g, 1, 1, 2)
-	kernel := g.normal(x.DType, groups*(1+g.IntN(4)), x.Shape[1]/groups, 1+g.IntN(3), 1+g.IntN(3))
-	settings := options{"groups": groups, "padding": g.IntN(3), "stride": []int{1 + g.IntN(2), 1 + g.IntN(3)}, "dilation": 1 + g.IntN(2)}
-	return g.call("add", g.call("conv2d", g.whole(x, 2), g.whole(kernel, 2), settings), 0)
+	kernel := g.normal(x.DType, groups*g.between(1, 4), x.Shape[1]/groups, g.between(1, 3), g.between(1, 3))
+	settings := options{
+		"groups":   groups,
+		"padding":  g.IntN(3),
+		"stride":   []int{g.between(1, 2), g.between(1, 3)},
+		"dilation": g.between(1, 2),
+	}
+	return g.call("add", g.call("conv2d", g.wholeNumbers(x, 2), g.wholeNumbers(kernel, 2), settings), 0)
 }
 
 func index(g *generator, x *value) *value {
@@ -130,7 +147,7 @@ func index(g *generator, x *value) *value {
 	case 2:
 		return g.call("put_along", x, g.indices(size, picked...), g.fresh(x.DType, picked), axis)
 	default:
-		return g.call("index_add", x, g.indices(size, picked[axis]), g.whole(g.fresh(x.DType, picked), 2), axis)
+		return g.call("index_add", x, g.indices(size, picked[axis]), g.wholeNumbers(g.fresh(x.DType, picked), 2), axis)
 	}
 }
 
@@ -172,17 +189,22 @@ func attend(g *generator, x *value) []*value {
 	if !d.IsFloat() {
 		d = tensor.F16
 	}
-	batch, kvHeads, dim := 1+g.IntN(2), 1+g.IntN(2), 1+g.IntN(20)
+	batch, kvHeads, dim := g.between(1, 2), g.between(1, 2), g.between(1, 20)
 	length := func() int { return g.IntN(choose(g, 4, 20, 100)) }
+	// heads returns a view, with any strides.
 	heads := func(shape ...int) *value {
 		perm := choose(g, []int{0, 1, 2, 3}, []int{0, 2, 1, 3}, g.Perm(4))
 		return g.call("transpose", g.normal(d, list.Pick(shape, list.Invert(perm))...), perm)
 	}
-	q, keys := heads(batch, kvHeads*(1+g.IntN(2)), length(), dim), length()
-	settings := options{"causal": g.IntN(2) == 0}
-	if g.IntN(3) == 0 {
-		settings["mask"] = g.fresh(tensor.Bool, list.Map(list.With(q.Shape, 3, keys), func(size int) int { return choose(g, 1, size) }))
+	q := heads(batch, kvHeads*g.between(1, 2), length(), dim)
+	keys := length()
+	settings := options{"causal": g.oneIn(2)}
+	if g.oneIn(3) {
+		scores := list.With(q.Shape, 3, keys)
+		settings["mask"] = g.fresh(tensor.Bool, list.Map(scores, func(size int) int { return choose(g, 1, size) }))
 	}
-	out := g.call("attention", q, heads(batch, kvHeads, keys, dim), heads(batch, kvHeads, keys, 1+g.IntN(20)), settings)
+	k := heads(batch, kvHeads, keys, dim)
+	v := heads(batch, kvHeads, keys, g.between(1, 20))
+	out := g.call("attention", q, k, v, settings)
 	return list.Map(g.withGradients(out), func(y *value) *value { return transpose(g, y) })
 }

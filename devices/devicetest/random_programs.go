@@ -33,7 +33,8 @@ func testPrograms(t *testing.T, d device.Device) {
 			for range 4 + g.IntN(16) {
 				g.grow()
 			}
-			exact := append(list.Filter(g.pool, func(*value) bool { return g.IntN(4) == 0 }), g.pool[len(g.pool)-1])
+			some := list.Filter(g.pool, func(*value) bool { return g.oneIn(4) })
+			exact := append(some, g.pool[len(g.pool)-1])
 			program, args := g.build(slices.Concat(exact, g.inexact)...)
 			check(t, d, program, args, func(i int) float64 {
 				if i < len(exact) {
@@ -45,21 +46,33 @@ func testPrograms(t *testing.T, d device.Device) {
 	}
 }
 
-// grow makes one move. It tries others while the front of an op refuses what it is given.
+// grow adds one op. It tries others while an op refuses what it is given.
 func (g *generator) grow() {
-	try := func() (err error) {
-		defer graph.Catch(&err)
-		x := g.pool[max(g.IntN(len(g.pool)), len(g.pool)-1-g.IntN(2)*g.IntN(len(g.pool)))]
-		if g.IntN(6) == 0 {
-			g.inexact = append(g.inexact, choose(g, inexactMoves...)(g, x)...)
-		} else if y := choose(g, exactMoves...)(g, x); y.Shape.Size() <= maxElements {
-			g.pool = append(g.pool, y)
-		}
-		return nil
-	}
-	for try() != nil {
+	for g.tryToGrow() != nil {
 	}
 }
+
+func (g *generator) tryToGrow() (err error) {
+	defer graph.Catch(&err)
+	// Later values are the likelier, so that chains get long.
+	anywhere := g.IntN(len(g.pool))
+	oftenLast := len(g.pool) - 1 - g.IntN(2)*g.IntN(len(g.pool))
+	x := g.pool[max(anywhere, oftenLast)]
+	if g.oneIn(6) {
+		g.inexact = append(g.inexact, choose(g, inexactOps...)(g, x)...)
+		return nil
+	}
+	y := choose(g, exactOps...)(g, x)
+	if y.Shape.Size() <= maxElements {
+		g.pool = append(g.pool, y)
+	}
+	return nil
+}
+
+func (g *generator) oneIn(n int) bool { return g.IntN(n) == 0 }
+
+// between returns a number from low to high, both included.
+func (g *generator) between(low, high int) int { return low + g.IntN(high-low+1) }
 
 func choose[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
@@ -69,6 +82,7 @@ func (g *generator) dtype() tensor.DType {
 
 // shape is mostly small, and now and then large enough for many tiles and tasks.
 func (g *generator) shape() tensor.Shape {
+	// Room is how many elements the axes that have no size yet may have between them. The last takes nearly all.
 	room := choose(g, 30, 100, 500, 500, 3000, 3000, 3000, 10_000, 20_000, choose(g, 1, 300, maxElements))
 	shape := make(tensor.Shape, choose(g, 1, 2, 2, 2, 3, 3, 4, 4, g.IntN(6)))
 	for i, axis := range g.Perm(len(shape)) {
@@ -76,7 +90,8 @@ func (g *generator) shape() tensor.Shape {
 		if i < len(shape)-1 {
 			shape[axis] = int(math.Pow(float64(room), 0.7*g.Float64()))
 		}
-		if room /= shape[axis]; g.IntN(80) == 0 {
+		room /= shape[axis]
+		if g.oneIn(80) {
 			shape[axis] = 0
 		}
 	}
@@ -86,12 +101,12 @@ func (g *generator) shape() tensor.Shape {
 // fresh adds a parameter, and half the time hands it over transposed. Some hold NaN and infinities.
 func (g *generator) fresh(d tensor.DType, shape tensor.Shape) *value {
 	perm := list.Range(0, len(shape))
-	if g.IntN(2) == 0 {
+	if g.oneIn(2) {
 		perm = g.Perm(len(shape))
 	}
-	special := g.IntN(5) == 0
+	hasNonFinite := g.oneIn(5)
 	x := g.drawn(d, list.Pick(shape, list.Invert(perm)), func() float64 {
-		if special && g.IntN(shape.Size()) < 2 {
+		if hasNonFinite && g.IntN(shape.Size()) < 2 {
 			return choose(g, math.NaN(), math.Inf(1), math.Inf(-1))
 		}
 		if d == tensor.Bool {
@@ -125,10 +140,11 @@ func (g *generator) axis(x *value) int {
 	return g.IntN(x.Rank())
 }
 
+// axes returns at least one axis of x, in any order.
 func (g *generator) axes(x *value) []int { return g.Perm(x.Rank())[:g.axis(x)+1] }
 
-// whole returns x as whole numbers up to limit, or NaN, whose sums are exact in any order.
-func (g *generator) whole(x *value, limit int) *value {
+// wholeNumbers returns x as whole numbers up to limit, or NaN, whose sums are exact in any order.
+func (g *generator) wholeNumbers(x *value, limit int) *value {
 	if !x.DType.IsFloat() {
 		return x
 	}

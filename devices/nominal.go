@@ -23,6 +23,6 @@ func (nominalCPU) Compute(k hardware.Kernel) float64 {
 }
 
 // Communicate takes all of a core's time, since the core does the copying.
-func (nominalCPU) Communicate(t hardware.Traffic) hardware.Passage {
-	return hardware.Passage{Seconds: cpuLatency + t.Bytes/cpuBandwidth, Link: "memory", Drag: 1}
+func (nominalCPU) Communicate(t hardware.Traffic) hardware.TrafficCost {
+	return hardware.TrafficCost{Seconds: cpuLatency + t.Bytes/cpuBandwidth, Link: "memory", Drag: 1}
 }

@@ -44,7 +44,7 @@ type gpuGroup struct {
 }
 
 // overSwitches prices traffic between GPUs.
-func (c *Cluster) overSwitches(t hardware.Traffic) hardware.Passage {
+func (c *Cluster) overSwitches(t hardware.Traffic) hardware.TrafficCost {
 	g := gpuGroup{
 		Cluster:   c,
 		placement: placementOf(t.Group, c.chip.NodeSize*c.chip.Cores),
@@ -52,7 +52,7 @@ func (c *Cluster) overSwitches(t hardware.Traffic) hardware.Passage {
 		network:   c.networkRate(),
 		ramp:      c.chip.LinkRamp,
 	}
-	cost := hardware.Passage{Seconds: c.chip.CollectiveLatency, Link: "nvlink", Drag: c.chip.LinkDrag}
+	cost := hardware.TrafficCost{Seconds: c.chip.CollectiveLatency, Link: "nvlink", Drag: c.chip.LinkDrag}
 	if g.domains > 1 {
 		cost.Link, cost.Drag = "network", c.chip.NetworkDrag
 		g.ramp += c.chip.NetworkRamp

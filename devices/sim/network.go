@@ -9,11 +9,11 @@ import (
 
 // Communicate prices a collective by the links that its group crosses. It assumes that every other
 // device does the same at the same time, in a group of its own.
-func (c *Cluster) Communicate(t hardware.Traffic) hardware.Passage {
+func (c *Cluster) Communicate(t hardware.Traffic) hardware.TrafficCost {
 	switch {
 	case len(t.Group) == 0:
 		seconds := c.chip.CollectiveLatency + t.Bytes/c.perDevice(c.chip.HostBandwidth)
-		return hardware.Passage{Seconds: seconds, Link: "host"}
+		return hardware.TrafficCost{Seconds: seconds, Link: "host"}
 	case c.chip.TorusAxes > 0:
 		return c.overTorus(t)
 	default:

@@ -121,9 +121,9 @@ func (f footprint) linkName() string {
 
 // overTorus prices the part within each slice, and then the part between slices. An all-gather or an
 // all-reduce does one after the other, so that only a member's own block crosses the network.
-func (c *Cluster) overTorus(t hardware.Traffic) hardware.Passage {
+func (c *Cluster) overTorus(t hardware.Traffic) hardware.TrafficCost {
 	pattern, f := patternOf(t), c.footprintOf(t.Group)
-	cost := hardware.Passage{Seconds: c.chip.CollectiveLatency, Link: f.linkName(), Drag: c.chip.LinkDrag}
+	cost := hardware.TrafficCost{Seconds: c.chip.CollectiveLatency, Link: f.linkName(), Drag: c.chip.LinkDrag}
 	if len(t.Group) == 1 {
 		return cost
 	}

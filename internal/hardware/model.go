@@ -11,7 +11,7 @@ type Model interface {
 	// Compute returns the seconds that one kernel takes.
 	Compute(k Kernel) float64
 	// Communicate prices one collective or copy.
-	Communicate(t Traffic) Passage
+	Communicate(t Traffic) TrafficCost
 }
 
 // Kernel is one launch on one device.
@@ -34,8 +34,8 @@ type Traffic struct {
 	Group []int
 }
 
-// Passage is what some traffic costs.
-type Passage struct {
+// TrafficCost is what some traffic costs.
+type TrafficCost struct {
 	Seconds float64
 	// Link names the slowest links that it crosses, such as "nvlink". Traffic on the same links cannot overlap.
 	Link string

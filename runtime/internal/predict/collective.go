@@ -46,7 +46,7 @@ func (k collectiveKey) group() []int {
 }
 
 // linkTime asks the hardware model how long a collective takes, and on which links.
-func (s *simulation) linkTime(k collectiveKey) hardware.Passage {
+func (s *simulation) linkTime(k collectiveKey) hardware.TrafficCost {
 	time, known := s.linkTimes[k]
 	if !known {
 		graph.CheckContext(s.ctx) // The model visits every device of the group.
@@ -58,7 +58,7 @@ func (s *simulation) linkTime(k collectiveKey) hardware.Passage {
 
 // bucketedTime is what a collective adds to the time of a bucket: one message for all like it, in which a layer's
 // weights or gradients travel. So only the first pays the latency.
-func (e *execution) bucketedTime(k collectiveKey) hardware.Passage {
+func (e *execution) bucketedTime(k collectiveKey) hardware.TrafficCost {
 	withBytes := func(bytes float64) collectiveKey { return collectiveKey{k.kind, bytes, k.from, k.to, k.axes} }
 	bucket := withBytes(0)
 	earlier := e.buckets[bucket]

@@ -38,7 +38,7 @@ type stageGraph struct {
 type sendKey struct {
 	hop      pipeline.Hop
 	backward bool
-	time     hardware.Passage
+	time     hardware.TrafficCost
 }
 
 // chunkPass is one direction of one chunk.

@@ -48,7 +48,7 @@ type simulation struct {
 
 	// These save working anything out twice.
 	kernels     map[*graph.Graph]Kernels
-	linkTimes   map[collectiveKey]hardware.Passage
+	linkTimes   map[collectiveKey]hardware.TrafficCost
 	regionPeaks map[regionKey][]allocation
 	stagePeaks  map[pipelineKey][][]allocation
 	advisor     *spmd.Advisor
@@ -66,7 +66,7 @@ func newSimulation(ctx context.Context, program *graph.Graph, backend *hardware.
 		backend:     backend,
 		program:     program,
 		kernels:     map[*graph.Graph]Kernels{},
-		linkTimes:   map[collectiveKey]hardware.Passage{},
+		linkTimes:   map[collectiveKey]hardware.TrafficCost{},
 		regionPeaks: map[regionKey][]allocation{},
 		stagePeaks:  map[pipelineKey][][]allocation{},
 		notes:       map[string]bool{},

@@ -33,7 +33,7 @@ func (p Pricer) MemoryBound(bytes float64) float64 {
 // CollectivePrice is the time of a collective: alone, and as its share of a bucket.
 type CollectivePrice struct {
 	Kind            string
-	Alone, Bucketed hardware.Passage
+	Alone, Bucketed hardware.TrafficCost
 }
 
 // Collective prices a collective. The price is zero if it moves nothing.

@@ -19,13 +19,13 @@ import (
 type communication struct {
 	// Collective describes one run of it.
 	report.Collective
-	time hardware.Passage
+	time hardware.TrafficCost
 	// index numbers it in the order of the program.
 	index int
 }
 
 func (s *simulation) newCommunication(
-	origin graph.Origin, kind string, bytes float64, why string, time hardware.Passage,
+	origin graph.Origin, kind string, bytes float64, why string, time hardware.TrafficCost,
 ) *communication {
 	culprit := origin.Op
 	if origin.Backward {

@@ -54,7 +54,7 @@ type times struct {
 // edgeCost is the cost of one run of an edge. Its kernels are what fusion gains or loses.
 type edgeCost struct {
 	times
-	collectives []hardware.Passage
+	collectives []hardware.TrafficCost
 	bytes       [bufferKinds]int64
 }
 

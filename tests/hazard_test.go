@@ -86,7 +86,7 @@ var hazards = map[string]hazard{
 	"repeated result":  {`local t = { 1, 1 } for i = 1, 30 do t = { t, t } end return t`, tlua.ErrOutOfMemory, ""},
 	"cyclic result":    {`local t = {} t[1] = t return t`, nil, "contains itself"},
 	"json.encode":      {`local s, t = ("x"):rep(1e6), {} for i = 1, 1e4 do t[i] = s end tl.json.encode(t)`, tlua.ErrOutOfMemory, ""},
-	"unflatten":        {`local t = {} for i = 1, 1e3 do t["k" .. i .. ".1000000"] = 1 end tl.tree.unflatten(t)`, tlua.ErrOutOfMemory, ""},
+	"unflatten":        {`local t = {} for i = 1, 1e3 do t[i .. (".a"):rep(1e4)] = 1 end tl.tree.unflatten(t)`, tlua.ErrOutOfMemory, ""},
 	"totable":          {`tl.ones({ 2e7 }, "u8"):totable()`, tlua.ErrOutOfMemory, ""},
 	"bytes":            {`local x = tl.ones { 1e6 } ` + keep + `x:bytes() end`, tlua.ErrOutOfMemory, ""},
 	"one shard each":   {`local attr = tl.mesh("x=2"):spec("x") ` + keep + `tl.ones({ 1e6 }, { attr = attr }):shards()[2] end`, tlua.ErrOutOfMemory, ""},

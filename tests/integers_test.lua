@@ -11,7 +11,7 @@ test.case("arithmetic with a Lua number widens a small integer", function(t)
   local formulas = {
     function(x) return x + 200 end, function(x) return x - 128 end, function(x) return 1 - x end,
     function(x) return x * 65535 end, function(x) return -3 * x end, function(x) return x ^ 2 end,
-    function(x) return x ^ 3 end, function(x) return x + 2 ^ 40 end,
+    function(x) return x ^ 3 end, function(x) return x + 2 ^ 40 end, function(x) return -x + 255 end,
   }
   for dtype, values in pairs(extremes) do
     for _, f in ipairs(formulas) do
@@ -29,10 +29,24 @@ test.case("what cannot overflow keeps its dtype", function(t)
   t:equal({ x % 16, x:floor_div(16), x:clip(0, 100), x:right_shift(4) }, { u8(8), u8(12), u8(100), u8(12) })
 end)
 
+test.case("arithmetic between small integers keeps their dtype, or fails", function(t)
+  local three, five = u8 { 3, 200 }, u8 { 5, 200 }
+  t:equal({ five - three, u8(15) * u8(17), u8(2) ^ u8(7) }, { u8 { 2, 0 }, u8(255), u8(128) })
+  t:equal(T(-127, "i8"):abs(), T(127, "i8"))
+  t:fails("would wrap around to 254", tl.sub, three, five)
+  for _, f in ipairs { tl.add, tl.mul, tl.pow, tl.jit(tl.add) } do t:fails("does not fit in u8", f, three, five) end
+  t:fails("does not fit in i8", tl.abs, T(-128, "i8"))
+  t:fails("does not fit in u8", tl.index_add, three, { 1, 1 }, u8(50))
+  t:equal(T(2 ^ 32 - 1, "u32") * T(3, "u32") + 4, T(1, "u32")) -- Hashes rely on this.
+end)
+
 test.case("sums and products of small integers are wide", function(t)
   local x = u8 { 200, 200 }
   t:equal({ x:cumsum(), x:cumprod() }, { T({ 200, 400 }, "u32"), T({ 200, 40000 }, "u32") })
   t:equal({ x:matmul(x), tl.einsum("i->", x) }, { T(80000, "u32"), T(400, "u32") })
+  t:equal(tl.full({ 2 ^ 17 }, 65535, "u16"):sum(), T(2 ^ 17 * 65535, "u64"))
+  local least = tl.full({ 4 }, -2 ^ 15, "i16")
+  t:equal(least:matmul(least), T(2 ^ 32, "i64"))
   local image = T({ { { { -100, 100 } } } }, "i8")
   t:equal(image:conv2d(image), i32 { { { { 20000 } } } })
   t:equal(tl.zeros({ 1 }, "u8"):index_add(tl.zeros({ 300 }, "i32"), 1), i32 { 300 })

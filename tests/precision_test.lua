@@ -7,6 +7,7 @@ local NARROW = { "f16", "bf16" }
 
 local function slope(f, x) return (tl.grad(function(v) return f(v):cast("f32"):sum() end)(x)) end
 local function near(t, got, want, rtol) t:close(got, want, { rtol = rtol or 1e-5, atol = 0 }) end
+local function exported(f, ...) return tl.stablehlo.parse(tl.trace(f, ...):stablehlo())(...) end
 
 -- Sweeps
 
@@ -216,6 +217,7 @@ test.case("a norm fits wherever its result does", function(t)
   local lines = sizes:unsqueeze(1) * T { { 3 }, { 4 } } -- Along the middle axis, and only some are extreme.
   near(t, { linalg.norm(lines, 1), lines:std(1) }, { sizes * 5, sizes / 2 })
   near(t, tl.jit(function(x) return linalg.norm(x:transpose(), 1) end)(lines), sizes:transpose() * 5)
+  near(t, { exported(linalg.norm, T { 3e30, 4e30 }), exported(tl.std, T { 3e30, 4e30 }) }, { 5e30, 5e29 })
   near(t, linalg.norm(T({ 3e200, 4e200 }, "f64")), 5e200)
   t:equal({ linalg.norm(T { INF, 1 }), linalg.norm(T { NAN, 1 }), linalg.norm(T { 5, 12 }) }, { INF, NAN, 13 })
   t:equal(linalg.norm(T { 0, 2 }, 0, { ord = -2 }), 0)
@@ -279,6 +281,14 @@ test.case("a Lua number counts past 2^24 in a loop", function(t)
   t:equal(seen, tl.arange(start, start + 4))
 end)
 
+test.case("a counter survives an export", function(t)
+  local function steps(x)
+    local function going(s) return s.i:lt(2 ^ 24 + 4):logical_and(s.x:lt(100)) end
+    return tl.while_loop(going, function(s) return { i = s.i + 1, x = s.x + 1 } end, { i = 2 ^ 24 - 2, x = x }).x
+  end
+  t:equal(exported(steps, T(0)), 6)
+end)
+
 test.case("a Lua number in a loop is an f32 beside tensors", function(t)
   local traces = 0
   local last = tl.scan(function(s, x)
@@ -315,6 +325,7 @@ test.case("a singular matrix has no inverse", function(t)
     for i, a in ipairs(singular) do
       t:equal({ dtype, i, all_nan(linalg.inv(a)), all_nan(linalg.solve(a, a[0])) }, { dtype, i, true, true })
     end
+    assert(all_nan(exported(linalg.inv, counting)))
     assert(all_nan(linalg.cholesky(T({ { 2, 2, 2 }, { 2, 5, 8 }, { 2, 8, 14 } }, dtype))))
   end
 end)

@@ -54,7 +54,7 @@ func conv2d(c *call) *value {
 		Stride: c.pair("stride", 1, ones(2)), PadBefore: padding, PadAfter: padding,
 		Dilation: c.pair("dilation", 1, ones(2)), InputDilation: ones(2), Groups: c.atLeast(1, "groups", 1),
 	}
-	d := productDType(xs[0].DType)
+	d := sumDType(xs[0].DType, float64(xs[1].Shape[1:].Size()), 2)
 	working := partialSumDType(d)
 	y := cast(apply(conv, cast(xs[0], working), cast(xs[1], working)), d)
 	if slices.Contains(y.Shape[2:], 0) || slices.Contains(xs[1].Shape[2:], 0) {

@@ -10,7 +10,7 @@ import (
 )
 
 func cumulatives() []Def {
-	cumulative := func(name, doc string, f func(x *value, axis int) *value) Def {
+	cumulative := func(name, doc string, by mesh.Combiner, f func(x *value, axis int) *value) Def {
 		return Def{
 			Name:      name,
 			Signature: "x, axis?",
@@ -18,13 +18,13 @@ func cumulatives() []Def {
 			Samples:   samples{{floats(5, 4), 0}, {floats(2, 3, 5), -1}, {ints(-3, 4, 2, 3)}},
 			build: func(c *call) *value {
 				x, axis := c.axisOrFlat()
-				return f(cast(x, totalDType(x.DType)), axis)
+				return f(forTotal(by, x, x.Shape[axis]), axis)
 			},
 		}
 	}
 	return []Def{
-		cumulative("cumsum", "The running sum", cumsum),
-		cumulative("cumprod", "The running product", cumprod),
+		cumulative("cumsum", "The running sum", mesh.Sum, cumsum),
+		cumulative("cumprod", "The running product", mesh.Prod, cumprod),
 	}
 }
 

@@ -91,12 +91,18 @@ func contract(x, y term, keep []int, d tensor.DType) term {
 // maxTerms bounds the operands of an einsum, since ordering them takes quadratic time.
 const maxTerms = 1000
 
-// sumOfProducts computes an einsum in dtype d. Axes of size 1 broadcast.
-func sumOfProducts(terms []term, output []int, d tensor.DType) *value {
+// sumOfProducts computes an einsum in the dtype that the call asks for. Axes of size 1 broadcast.
+func (c *call) sumOfProducts(terms []term, output []int) *value {
 	if len(terms) > maxTerms {
-		terms[0].Builder().Fail("it takes at most %d tensors, got %d", maxTerms, len(terms))
+		c.Fail("it takes at most %d tensors, got %d", maxTerms, len(terms))
 	}
-	sizes := sizesOfLabels(terms)
+	sizes, summands := sizesOfLabels(terms), 1.0
+	for label, size := range sizes {
+		if !slices.Contains(output, label) {
+			summands *= float64(size)
+		}
+	}
+	d := c.dtype(sumDType(terms[0].DType, summands, len(terms)))
 	// Floats are multiplied as they are, and accumulate in d. Anything else is widened first.
 	from := terms[0].DType
 	wide := tensor.Promote(from, d)
@@ -175,7 +181,7 @@ func matmul(c *call) *value {
 		right.labels = append(batchOf(y.Rank()), inner, column)
 		output = append(output, column)
 	}
-	return sumOfProducts([]term{left, right}, output, c.dtype(productDType(x.DType)))
+	return c.sumOfProducts([]term{left, right}, output)
 }
 
 var subscriptsPattern = regexp.MustCompile(`^([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)$`)
@@ -220,5 +226,5 @@ func einsum(c *call) *value {
 			c.Fail("in spec %q, output axis %c must be named once, and be an axis of an operand", spec, label)
 		}
 	}
-	return sumOfProducts(terms, output, c.dtype(productDType(xs[0].DType)))
+	return c.sumOfProducts(terms, output)
 }

@@ -117,10 +117,16 @@ func (c *call) indexAdd(x, indices *value, axis int) *value {
 		roomy, _ := withRoom("add", x, updates)
 		d = commonDType([]any{roomy, updates})
 	}
-	working := rangeSafeDType(d)
 	at := slicesAt(x.Rank(), indices.Rank(), axis)
-	terms := broadcastTo(literal(c.Builder, updates, working), at.picked(x.Shape, indices.Shape))
-	return cast(add(cast(x, working), apply(ScatterAdd{at, x.Shape}, terms, indices)), d)
+	addedAs := func(working tensor.DType) *value {
+		terms := broadcastTo(literal(c.Builder, updates, working), at.picked(x.Shape, indices.Shape))
+		return add(cast(x, working), apply(ScatterAdd{at, x.Shape}, terms, indices))
+	}
+	if isSmallInteger(d) {
+		exact := addedAs(tensor.I64)
+		return unwrapped(cast(exact, d), exact)
+	}
+	return cast(addedAs(rangeSafeDType(d)), d)
 }
 
 func take(x, indices *value, axis int) *value {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -33,12 +35,49 @@ func totalDType(d tensor.DType) tensor.DType {
 	return d.Accumulator()
 }
 
-// productDType is the dtype of a matmul or a convolution of tensors of dtype d.
-func productDType(d tensor.DType) tensor.DType {
-	if isSmallInteger(d) {
-		return totalDType(d)
+// sumDType is the dtype of a sum of some terms, each the product of some factors of dtype d. For small integers it
+// holds every possible sum: u32 for a million u8 pixels, and u64 for a hundred million.
+func sumDType(d tensor.DType, terms float64, factors int) tensor.DType {
+	if !isSmallInteger(d) {
+		return d
 	}
-	return d
+	low, beyond := integerRange(d)
+	largest := terms * math.Pow(max(-low, beyond-1), float64(factors))
+	switch {
+	case fitsInteger(largest, d.Accumulator()):
+		return d.Accumulator()
+	case d.IsUnsigned():
+		return tensor.U64
+	default:
+		return tensor.I64
+	}
+}
+
+// forTotal returns x in the dtype in which so many of its elements are added up or multiplied.
+func forTotal(by mesh.Combiner, x *value, count int) *value {
+	d := totalDType(x.DType)
+	if by == mesh.Sum {
+		d = tensor.Promote(d, sumDType(x.DType, float64(count), 1))
+	}
+	return cast(x, d)
+}
+
+// unwrapped returns a result of small integers, which fails when the program runs unless it equals the exact one.
+func unwrapped(result, exact *value) *value {
+	problem := fmt.Sprintf("a result does not fit in %v, and would wrap around to %%v; cast to a wider dtype first",
+		result.DType)
+	return asserted(result, pointwise("eq", result, exact), problem)
+}
+
+// checkedPointwise is [pointwise] for a script's call, in which small integers must not wrap around.
+func checkedPointwise(name Pointwise, operands ...any) *value {
+	result := pointwise(name, operands...)
+	if !isSmallInteger(result.DType) || scalars[name].growth != grows {
+		return result
+	}
+	b := result.Builder()
+	inF64 := list.Map(operands, func(operand any) any { return literal(b, operand, tensor.F64) })
+	return unwrapped(result, pointwise(name, inF64...))
 }
 
 // withRoom widens an 8- or 16-bit integer tensor beside a whole number, so that an op on the two cannot wrap around.
@@ -92,7 +131,7 @@ type growth uint8
 
 const (
 	staysInRange growth = iota // or works on bits, which are meant to fall off the end
-	negates                    // only as in -128 / -1
+	negates                    // only by a change of sign, as in -128 / -1
 	grows
 )
 

@@ -92,7 +92,7 @@ func (s *scalar) def() Def {
 		Signature: "x",
 		Doc:       s.doc,
 		Samples:   s.samples(),
-		build:     func(c *call) *value { return pointwise(s.name, c.tensor("x")) },
+		build:     s.buildUnary,
 		counts:    s.integer != nil && s.float != nil,
 	}
 	if s.binary {
@@ -101,13 +101,21 @@ func (s *scalar) def() Def {
 	return def
 }
 
+func (s *scalar) buildUnary(c *call) *value {
+	x := c.tensor("x")
+	if s.growth == negates && isSmallInteger(x.DType) {
+		x = cast(x, tensor.I32) // As in 0 - x.
+	}
+	return checkedPointwise(s.name, x)
+}
+
 func (s *scalar) buildBinary(c *call) *value {
 	x, y := c.operands()
 	if s.needsDivisor && !commonDType([]any{x, y}).IsFloat() {
 		y = c.nonZero(y)
 	}
 	x, y = withRoom(s.name, x, y)
-	return pointwise(s.name, x, y)
+	return checkedPointwise(s.name, x, y)
 }
 
 // samples has one call on floats and one on integers, where the function takes them.

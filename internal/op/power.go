@@ -19,7 +19,7 @@ func raise(c *call) *value {
 		base := literal(c.Builder, x, rangeSafeDType(d))
 		return cast(mul(mul(base, base), base), d)
 	}
-	return pointwise("pow", x, y)
+	return checkedPointwise("pow", x, y)
 }
 
 func powerGradient(x, y, r, dr *value) (dx, dy *value) {

@@ -27,6 +27,7 @@ func unaryRows() []scalar {
 		name:            "neg",
 		stablehlo:       "stablehlo.negate",
 		doc:             "-x.",
+		growth:          negates,
 		bools:           boolsRefused,
 		piecewiseLinear: true,
 		float:           func(x, _ float64) float64 { return -x },
@@ -38,6 +39,7 @@ func unaryRows() []scalar {
 		formula:         itself,
 		native:          canBeNegative,
 		doc:             "The magnitude of x.",
+		growth:          grows, // By one, for -128.
 		bools:           boolsStay,
 		float:           of(math.Abs),
 		piecewiseLinear: true,

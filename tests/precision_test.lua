@@ -145,6 +145,14 @@ test.case("devices reduce a long sum once", function(t)
   t:equal(traffic(20), traffic(1))
 end)
 
+test.case("scaling by a Lua number keeps nothing wide for the backward pass", function(t)
+  local function peak(scale)
+    local function loss(x) return (x:softmax() * scale):matmul(x):cast("f32"):sum() end
+    return tl.simulate({ stack = "pytorch" }, tl.grad(loss), tl.abstract({ 1024, 1024 }, "bf16")).peak_bytes
+  end
+  t:equal(peak(0.9), peak(0.5)) -- Only 0.5 is a bf16.
+end)
+
 test.case("f16 gradients do not underflow or overflow on the way", function(t)
   local x = tl.full({ 2 ^ 16 }, 1000, "f16")
   near(t, slope(function(w) return (x * w):mean() * 2 ^ -10 end, T(1, "f16")), 1000 * 2 ^ -10, 1e-3)

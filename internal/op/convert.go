@@ -20,6 +20,9 @@ type Convert struct {
 	To tensor.DType
 	// ofTotal lets a sum over devices stay pending, so that the devices exchange the narrow dtype.
 	ofTotal bool
+	// brief marks a widening for one op. It then differs from the widening of the same value in a gradient, with
+	// which it would be merged, and so kept in memory until the backward pass.
+	brief bool
 }
 
 func (Convert) Name() string                                { return "convert" }

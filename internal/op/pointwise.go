@@ -188,7 +188,12 @@ func (s *scalar) applyAs(b *graph.Builder, d tensor.DType, operands []any) *valu
 	if d.IsFloat() {
 		working = workingDType(d, operands, s.givesBool)
 	}
-	args := list.Map(operands, func(operand any) *value { return literal(b, operand, working) })
+	args := list.Map(operands, func(operand any) *value {
+		if x, ok := operand.(*value); ok && x.DType == d && d != working {
+			return apply(Convert{To: working, brief: true}, x)
+		}
+		return literal(b, operand, working)
+	})
 	result := apply(s.name, aligned(args...)...)
 	if s.givesBool {
 		return result

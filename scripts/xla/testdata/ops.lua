@@ -94,7 +94,8 @@ for _, dtype in ipairs { "f32", "i8", "u32", "bool" } do
       local refused = dtype ~= "f32" and REFUSED[op.name]
       local second = refused and tl.where(refused(line), tl.ones_like(line), line) or line
       local args = ({ ["x"] = { line }, ["x, y"] = { line:unsqueeze(1), second } })[op.signature]
-      if args and pcall(lookup(op.name), edges, #args > 1 and edges or nil) then -- Some refuse a dtype.
+      local wraps = dtype == "i8" and op.name == "sub" -- An error. The pcall finds the other such ops.
+      if args and not wraps and pcall(lookup(op.name), edges, #args > 1 and edges or nil) then -- Some refuse a dtype.
         results[#results + 1] = lookup(op.name)(unpack(args))
       end
     end

@@ -148,7 +148,7 @@ end)
 test.case("scaling by a Lua number keeps nothing wide for the backward pass", function(t)
   local function peak(scale)
     local function loss(x) return (x:softmax() * scale):matmul(x):cast("f32"):sum() end
-    return tl.simulate({ stack = "pytorch" }, tl.grad(loss), tl.abstract({ 1024, 1024 }, "bf16")).peak_bytes
+    return tl.simulate({ stack = { eager = true } }, tl.grad(loss), tl.abstract({ 1024, 1024 }, "bf16")).peak_bytes
   end
   t:equal(peak(0.9), peak(0.5)) -- Only 0.5 is a bf16.
 end)

@@ -158,3 +158,12 @@ func (g *generator) indices(size int, shape ...int) *value {
 	}
 	return g.drawn(choose(g, tensor.I32, tensor.I64), shape, func() float64 { return float64(g.IntN(size)) })
 }
+
+// call adds an op without the check that refuses small integers that wrap around, since a device must wrap them.
+func (g *generator) call(name string, args ...any) *value {
+	y := g.example.call(name, args...)
+	if graph.Is[graph.Checking](y.Producer()) {
+		return y.Node.Args[0]
+	}
+	return y
+}

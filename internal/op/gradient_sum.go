@@ -50,17 +50,28 @@ func (s *GradientSum) Add(term *graph.Value) {
 
 func (s *GradientSum) isLong() bool { return s.of.DType.IsNarrowFloat() && s.terms > maxNarrowTerms }
 
-// For returns the sum as the gradient rule of the op that made the value takes it. That is in the value's own dtype
-// for most ops, and for a parameter, whose op is nil.
-func (s *GradientSum) For(producer graph.Op) *graph.Value {
+// For returns the sum as the gradient rule of the node that made the value takes it. That is in the value's own dtype
+// for most ops, and for a parameter, whose node is nil. Active marks the values that need a gradient.
+func (s *GradientSum) For(producer *graph.Node, active map[*graph.Value]bool) *graph.Value {
 	switch {
-	case hasShortRange(s.of.DType) && graph.Is[wideGradient](producer):
+	case hasShortRange(s.of.DType) && staysWide(producer, active):
 		return s.total
 	case s.isLong():
 		return apply(Convert{To: s.of.DType, ofTotal: true}, s.total)
 	default:
 		return cast(s.total, s.of.DType)
 	}
+}
+
+// staysWide reports whether a node is given the gradient of its f16 result in f32. A bias or a residual connection is
+// not: it hands the same numbers on to an op that rounds them, and would only have them stored twice.
+func staysWide(n *graph.Node, active map[*graph.Value]bool) bool {
+	if n == nil || !graph.Is[wideGradient](n.Op) {
+		return false
+	}
+	rounds := func(arg *value) bool { return active[arg] && arg.Node != nil && !graph.Is[wideGradient](arg.Node.Op) }
+	name, _ := n.Op.(Pointwise)
+	return name != "add" || !slices.ContainsFunc(n.Args, rounds)
 }
 
 // wideGradient is an op whose gradient rule also takes the gradient of an f16 result in f32. Along a chain of such

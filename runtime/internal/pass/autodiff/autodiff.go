@@ -103,7 +103,7 @@ func (t *tape) backward(dy []*graph.Value) []*graph.Value {
 		if sums[v] == nil {
 			return nil
 		}
-		return sums[v].For(v.Producer())
+		return sums[v].For(v.Node, t.active)
 	}
 	accumulate(g.Results, dy)
 	for _, s := range graph.EachBackward(b.Context, t.steps) {

@@ -37,7 +37,8 @@ func run() int {
 	context.AfterFunc(ctx, stop) // A second Ctrl-C ends even a script that waits for the system.
 	cobra.MousetrapHelpText = "" // On Windows, a double click opens the REPL.
 	// Otherwise Go lets garbage grow as large as the live tensors, even where those fill the machine.
-	debug.SetMemoryLimit(limit.MachineMemory())
+	// Reading a container's limit takes several files, so start-up goes on meanwhile.
+	go func() { debug.SetMemoryLimit(limit.MachineMemory()) }()
 	command, err := rootCommand().ExecuteContextC(ctx)
 	if errors.Is(context.Cause(ctx), errTerminated) {
 		return statusTerminated

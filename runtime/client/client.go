@@ -1,35 +1,23 @@
-// Package client builds, differentiates, runs and simulates tensor programs with no Lua.
-//
-// A [Client] with its arrays, builders and computations is for one goroutine at a time. An [Executable]
-// may run on many. Values of those types must come from this package or from a runtime. Bad arguments
-// are an error, but a panic in a function of the caller's own reaches the caller.
 package client
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"runtime"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/tlua/tlua/devices"
-	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/workers"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/internal/exec"
+	"github.com/tlua/tlua/runtime/internal/memory"
 	"github.com/tlua/tlua/runtime/internal/pass"
-	"github.com/tlua/tlua/runtime/tensor"
 )
-
-// ErrOutOfMemory is the kind of error that comes from a full device, a full machine or [Options.MemoryLimit].
-var ErrOutOfMemory = limit.ErrMemory
 
 // Options configure a [Client]. The zero value is ready for use.
 type Options struct {
@@ -44,17 +32,23 @@ type Options struct {
 	// MemoryLimit, unless zero, bounds the bytes of the client's tensors, on all devices together,
 	// and of its programs.
 	MemoryLimit int64
-	// Besides returns the bytes that count against MemoryLimit besides those, such as a script's strings.
-	// Any goroutine may ask for a quick upper bound; only the client's own asks for a recount.
-	Besides func(recount bool) int64
 	// MaxOps, unless zero, bounds the ops of one program.
 	MaxOps int
-	// Where returns the script position to which a call is attributed.
-	Where func() (file string, line int)
-	// Warn receives advice, such as that a jitted function is traced again and again.
-	Warn func(message string)
+	// Frontend is for a language that is built on the client.
+	Frontend Frontend
 	// Debug is for looking into the compiler.
 	Debug Debug
+}
+
+// Frontend ties a client to the script that calls it. Any field may be nil.
+type Frontend struct {
+	// Where returns the position in the script to which a call is attributed.
+	Where func() (file string, line int)
+	// Warn receives advice, such as that a plan does not fit its function.
+	Warn func(message string)
+	// Bytes returns the size of the script's own values, which count against [Options.MemoryLimit].
+	// Any goroutine may ask for a quick upper bound; only the client's own asks for a recount.
+	Bytes func(recount bool) int64
 }
 
 // Debug says what to do with a program after each compiler pass: "trace", "simplify", "place", "spmd" and "exec".
@@ -66,33 +60,36 @@ type Debug struct {
 	Output io.Writer
 }
 
+// Backend is a set of devices, such as a cluster of simulated GPUs. [Client.Catalog] opens one by name.
+type Backend = hardware.Backend
+
 // Client owns all the state of one runtime: its threads, caches, random stream and custom ops.
 type Client struct {
-	options Options
-	debug   pass.Debug
-	catalog *devices.Catalog
-	backend *hardware.Backend
-	pool    *workers.Pool
-	machine *exec.Machine
-	ledger  ledger
-	budget  budget
-	calls   atomic.Uint32
+	frontend Frontend
+	maxOps   int
+	debug    pass.Debug
+	catalog  *devices.Catalog
+	backend  *Backend
+	threads  *workers.Pool
+	machine  *exec.Machine
+	random   randomStream
+	customs  map[string]*customOp
 
-	// active is the trace that calls are staged in, or nil when they run at once.
-	active  *trace
-	depth   int          // how many traced functions are running
-	onRead  func(*Array) // of the function being jitted
-	eager   map[string]*Executable
-	scratch []byte
-	customs map[string]*CustomOp
+	memoryLimit  memory.Limit
+	deviceMemory memory.Devices
 
-	streamMutex sync.Mutex
-	stream      *tensor.Tensor
-	seeded      bool
+	// calls numbers the calls, so that the ops that one of them adds can be told from another's.
+	calls atomic.Uint32
+	// active is the trace that calls are added to, or nil when they run at once.
+	active *trace
+	// depth counts the traced functions that are running.
+	depth int
+	// onRead is the [JitOptions.OnRead] of the function being jitted.
+	onRead func(*Array)
+	// eager holds the programs of single ops, and key is the buffer in which to look one up.
+	eager map[string]*Executable
+	key   []byte
 }
-
-// eagerPrograms is how many compiled single ops a client keeps.
-const eagerPrograms = 4096
 
 // New returns a client whose random stream starts from seed 0. Close it when done.
 func New(options Options) (*Client, error) {
@@ -114,143 +111,46 @@ func New(options Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		options: options,
-		debug:   debug,
-		catalog: catalog,
-		backend: backend,
-		eager:   map[string]*Executable{},
-		customs: map[string]*CustomOp{},
-		stream:  op.Seed(0),
+		frontend: options.Frontend,
+		maxOps:   options.MaxOps,
+		debug:    debug,
+		catalog:  catalog,
+		backend:  backend,
+		threads:  workers.New(cmp.Or(options.Threads, runtime.GOMAXPROCS(0))),
+		random:   randomStream{state: op.Seed(0)},
+		customs:  map[string]*customOp{},
+		eager:    map[string]*Executable{},
 	}
-	c.pool = workers.New(cmp.Or(options.Threads, runtime.GOMAXPROCS(0)))
-	c.machine = &exec.Machine{Heap: exec.Heap{Capacity: limit.MachineMemory()}, Threads: c.pool}
-	if c.limited() {
-		c.machine.Reserve = func(bytes int64) error { return c.check(bytes, anyone) }
+	c.machine = &exec.Machine{Heap: exec.Heap{Capacity: limit.MachineMemory()}, Threads: c.threads}
+	c.memoryLimit = memory.Limit{
+		Bytes:      options.MemoryLimit,
+		Besides:    options.Frontend.Bytes,
+		DropCaches: func() { clear(c.eager) },
+	}
+	if c.memoryLimit.Enabled() {
+		c.machine.Reserve = func(bytes int64) error { return c.memoryLimit.Check(bytes, memory.Anyone) }
 	}
 	return c, nil
 }
 
+// Close stops the client's threads. Its tensors stay valid, and its executables then run on one thread.
+// The client of a runtime or a module is closed by that.
+func (c *Client) Close() { c.threads.Close() }
+
 // Catalog returns the backends and chips that the client knows by name.
 func (c *Client) Catalog() *devices.Catalog { return c.catalog }
 
-// Close stops the client's threads. Its tensors stay valid, and its executables then run on one thread.
-// The client of a runtime or a module is closed by that.
-func (c *Client) Close() { c.pool.Close() }
-
 // Backend returns the backend on which new arrays go.
-func (c *Client) Backend() *hardware.Backend { return c.backend }
+func (c *Client) Backend() *Backend { return c.backend }
 
 // UseBackend changes where new arrays go. Existing ones stay where they are. Nil changes nothing.
-func (c *Client) UseBackend(backend *hardware.Backend) { c.backend = cmp.Or(backend, c.backend) }
+func (c *Client) UseBackend(backend *Backend) { c.backend = cmp.Or(backend, c.backend) }
 
-// Tracing reports whether a call on some arrays would be added to a trace, and not run.
-func (c *Client) Tracing(args ...*Array) bool {
-	return c.active != nil || slices.ContainsFunc(args, (*Array).Traced)
+// Reserve returns an error unless the memory limit leaves room for something else of a size, such as a string.
+func (c *Client) Reserve(bytes int64) error { return c.memoryLimit.Check(max(bytes, 0), memory.Owner) }
+
+// track counts a new concrete array against the memory limit and against its devices.
+func (c *Client) track(a *Array) {
+	c.memoryLimit.Track(a.blocks...)
+	c.deviceMemory.Track(memory.Array{Type: a.typ, Attr: a.attr, Backend: a.backend, Device: a.device}, a.blocks[0])
 }
-
-// InScope reports whether the function being traced can use or return a traced array.
-func (c *Client) InScope(a *Array) bool {
-	return c.active != nil && a.Traced() && c.active.CanUse(a.value())
-}
-
-// Seed restarts the random stream.
-func (c *Client) Seed(seed int64) error { return c.SetRandomState(op.Seed(seed)) }
-
-var errStreamTraced = errors.New("the random stream cannot be read or set under tracing; do it before the call")
-
-// RandomState returns the state of the random stream, a 0-d U64.
-func (c *Client) RandomState() (*tensor.Tensor, error) {
-	if c.Tracing() {
-		return nil, errStreamTraced
-	}
-	c.streamMutex.Lock()
-	defer c.streamMutex.Unlock()
-	return c.stream, nil
-}
-
-// SetRandomState goes back to a state from [Client.RandomState].
-func (c *Client) SetRandomState(state *tensor.Tensor) error {
-	if c.Tracing() {
-		return errStreamTraced
-	}
-	if state == nil {
-		return errors.New("the state of the random stream is nil")
-	}
-	if !state.Type().Equal(tensor.Type{DType: tensor.U64}) {
-		return fmt.Errorf("a state of the random stream is u64[], got %v", state.Type())
-	}
-	c.streamMutex.Lock()
-	defer c.streamMutex.Unlock()
-	c.stream, c.seeded = state, true
-	return nil
-}
-
-// Seeded reports whether the random stream has ever been seeded, or had its state set.
-func (c *Client) Seeded() bool {
-	c.streamMutex.Lock()
-	defer c.streamMutex.Unlock()
-	return c.seeded
-}
-
-func (c *Client) origin(name string) graph.Origin {
-	origin := graph.Origin{Op: name, Call: c.calls.Add(1)}
-	if c.options.Where != nil {
-		origin.File, origin.Line = c.options.Where()
-	}
-	return origin
-}
-
-// recovered turns a failure of graph building into an error. A panic that is not ours, such as an
-// error in a traced Lua function, goes on.
-func recovered(failure any, err *error) {
-	switch failure := failure.(type) {
-	case nil:
-	case *graph.Error:
-		*err = failure
-	case runtime.Error:
-		*err = fmt.Errorf("internal error: %w", failure)
-	default:
-		panic(failure)
-	}
-}
-
-// catch is deferred by an entry point that has no op to blame.
-func catch(err *error) { recovered(recover(), err) }
-
-// catchAll is deferred by an entry point that calls no script, so that any panic is a device's.
-func catchAll(err *error) {
-	switch failure := recover().(type) {
-	case nil, *graph.Error, runtime.Error:
-		recovered(failure, err)
-	default:
-		*err = fmt.Errorf("the device panicked: %v", failure)
-	}
-}
-
-// finish is deferred by an entry point, and blames the current call for an error that names no
-// script line.
-func (c *Client) finish(name string, err *error) {
-	if recovered(recover(), err); *err == nil {
-		return
-	}
-	located, ok := (*err).(*graph.Error)
-	switch {
-	case !ok:
-		*err = &graph.Error{Origin: c.origin(name), Err: *err}
-	case located.Origin.File == "":
-		*err = &graph.Error{Origin: c.origin(cmp.Or(located.Origin.Op, name)), Err: located.Err}
-	}
-}
-
-// must fails the graph being built with the error of a callback or a pass.
-func must(err error) {
-	if err == nil {
-		return
-	}
-	if located, ok := err.(*graph.Error); ok {
-		panic(located)
-	}
-	panic(&graph.Error{Err: err})
-}
-
-func fail(format string, args ...any) { must(fmt.Errorf(format, args...)) }

@@ -1,6 +1,8 @@
 package client
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -11,135 +13,176 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Forward computes a custom op from other ops. Its arguments are those of [Client.Call]. With a
-// sharding rule it sees one device's blocks, and is traced once for each shape of block.
-type Forward func(args []any) ([]*Array, error)
-
-// Gradient maps the gradients of a custom op's results to one for each array among its arguments,
-// in order. Nil is zero. It sees whole arrays.
-type Gradient func(dy, results []*Array, args []any) ([]*Array, error)
-
-// CustomOp is an op that a user has defined. [Client.Call] takes its name. Each of its parts can be
-// set at any time, and jitted functions that use it are then traced again.
-type CustomOp struct {
-	name     string
-	forward  Forward
-	gradient Gradient
-	rule     *Rule
-	version  int
+// Op is a custom op, which is made of other ops. Its functions get the arguments of [Client.Call], and must do the
+// same whenever they get the same, since a program keeps what they once did.
+type Op struct {
+	// Forward computes the results. With a sharding rule it sees one device's blocks, and is traced once for each
+	// shape of block. Without one, the op runs on replicated arguments.
+	Forward func(args []any) ([]*Array, error)
+	// Gradient maps the gradients of the results to one for each array among the arguments, in order, with
+	// nil for zero. It sees whole arrays. Without it, Forward is differentiated.
+	Gradient func(dy, results []*Array, args []any) ([]*Array, error)
+	// Factors is the sharding rule, like "m k, k n -> m n". It names the axes of each array argument and each
+	// result, with "..." for any leading ones, and axes of one name are split alike.
+	Factors string
+	// Whole lists the factors that must not be split.
+	Whole []string
+	// Reduce is what is pending on a result that lacks a factor which is split: "sum", "max", "min" or
+	// "prod". Empty is "sum".
+	Reduce string
+	// Rule is a sharding rule of any kind, in place of those three.
+	Rule *Rule
 }
 
-// DeclareOp registers a name. If the name was defined before, that op is reset and returned.
-func (c *Client) DeclareOp(name string) (*CustomOp, error) {
+// customOp is the latest definition of a name.
+type customOp struct {
+	Op
+	name string
+	// version counts the definitions, so that a program can tell that it has an old one.
+	version int
+}
+
+// DefineOp adds an op, or replaces the custom one of that name. [Client.Call] then takes the name, and
+// a script finds it with tl.op(name).
+func (c *Client) DefineOp(name string, o Op) error {
 	if _, err := op.Lookup(name); err == nil || name == "" {
-		return nil, fmt.Errorf("%q cannot name a custom op: it must be a new name, not a built-in op's", name)
+		return fmt.Errorf("%q cannot name a custom op: it must be a new name, not a built-in op's", name)
+	}
+	if o.Forward == nil {
+		return fmt.Errorf("op %q needs a Forward function", name)
+	}
+	sharding, err := o.rule()
+	if err != nil {
+		return fmt.Errorf("op %q: %w", name, err)
+	}
+	if c.customs[name] == nil {
+		c.customs[name] = &customOp{name: name}
 	}
 	custom := c.customs[name]
-	if custom == nil {
-		custom = &CustomOp{}
-		c.customs[name] = custom
-	}
-	*custom = CustomOp{name: name, version: custom.version + 1}
-	return custom, nil
+	custom.Op = Op{Forward: o.Forward, Gradient: o.Gradient, Rule: sharding}
+	custom.version++
+	return nil
 }
 
-// Op returns the custom op with a name, or nil.
-func (c *Client) Op(name string) *CustomOp { return c.customs[name] }
-
-// Name returns the name that the op was defined with.
-func (o *CustomOp) Name() string { return o.name }
-
-// Rule returns the op's sharding rule, or nil.
-func (o *CustomOp) Rule() *Rule { return o.rule }
-
-// SetForward says what the op computes.
-func (o *CustomOp) SetForward(f Forward) { o.forward, o.version = f, o.version+1 }
-
-// SetGradient gives the op a gradient of its own. Without one, its forward function is differentiated.
-func (o *CustomOp) SetGradient(g Gradient) { o.gradient, o.version = g, o.version+1 }
-
-// SetRule says how the op is sharded. Without a rule it runs on replicated arguments.
-func (o *CustomOp) SetRule(r *Rule) { o.rule, o.version = r, o.version+1 }
-
-func (o *CustomOp) apply(t *trace, args []any, values []*graph.Value) []*graph.Value {
-	if o.forward == nil {
-		t.Fail("the op has no forward function yet")
+// LookupOp returns the definition of a custom op, with any sharding rule in Rule.
+func (c *Client) LookupOp(name string) (o Op, defined bool) {
+	if custom := c.customs[name]; custom != nil {
+		return custom.Op, true
 	}
-	t.use(map[*CustomOp]int{o: o.version})
-	def, types, origin := *o, graph.Types(values), t.Origin
-	args = substitute(args, abstracts(types, make([]*mesh.Attr, len(types)))) // The program must not keep them alive.
-	call := op.CustomCall{Name: o.name, Trace: def.tracer(t, args)}
-	results := graph.Types(call.Trace(types).Results)
-	if def.gradient != nil {
-		call.Gradient = func(n *graph.Node, dy []*graph.Value) []*graph.Value { return def.differentiate(t.client, n, dy, args) }
-	}
-	if def.rule != nil && def.rule.factors != nil {
-		rule, err := def.rule.factors.rule(types, results)
-		if err != nil {
-			t.Fail("%w", err)
-		}
-		call.Rule = &rule
-	} else if def.rule != nil {
-		call.Layouts = func(attrs []*mesh.Attr) (needed, made []*mesh.Attr) {
-			defer t.client.suspend()()
-			needed, made, err := def.rule.layouts(args, types, results, attrs)
-			if err != nil {
-				panic(&graph.Error{Origin: origin, Err: err})
-			}
-			return needed, made
-		}
-	}
-	return t.Apply(op.NewCustom(call), values...)
+	return Op{}, false
 }
 
-// use notes that the program depends on some versions of custom ops.
-func (t *trace) use(versions map[*CustomOp]int) {
+func (o Op) rule() (*Rule, error) {
+	if o.Factors == "" && o.Whole == nil && o.Reduce == "" {
+		return o.Rule, nil
+	}
+	if o.Rule != nil {
+		return nil, errors.New("give either a Rule or Factors")
+	}
+	combiner, err := mesh.ParseCombiner(cmp.Or(o.Reduce, "sum"))
+	if err != nil {
+		return nil, err
+	}
+	return FactorRule(o.Factors, o.Whole, combiner)
+}
+
+// dependOn notes that the program depends on some versions of custom ops.
+func (t *trace) dependOn(versions map[*customOp]int) {
 	if t.customs == nil {
-		t.customs = map[*CustomOp]int{}
+		t.customs = map[*customOp]int{}
 	}
 	maps.Copy(t.customs, versions)
 }
 
-// tracer returns a function that traces the forward function of one call, once for each list of types.
-func (o *CustomOp) tracer(caller *trace, args []any) func([]tensor.Type) *graph.Graph {
-	traced, origin := map[string]*graph.Graph{}, caller.Origin
-	return func(types []tensor.Type) *graph.Graph {
-		key := fmt.Sprint(types)
-		if traced[key] != nil {
-			return traced[key]
-		}
-		t := caller.client.newTrace(origin)
-		t.embeds, t.OnBlocks = true, len(traced) > 0 || caller.OnBlocks // The whole is traced first.
-		blocks := list.Map(types, func(typ tensor.Type) *Array { return &Array{form: &form{typ: typ}} })
-		comp := t.record(blocks, func(params []*graph.Value) []*graph.Value {
-			return t.call(func(arrays []*Array) ([]*Array, error) { return o.forward(substitute(args, arrays)) }, params)
-		})
-		if comp.graph.Draws {
-			t.Fail("forward must not draw random values, which would differ with the sharding; pass them as arguments")
-		}
-		if len(copies(comp.graph)) > 0 {
-			t.Fail("forward runs where its arguments are, and cannot name a device; put tl.on_device around the call")
-		}
-		caller.use(comp.customs)
-		traced[key] = comp.graph
-		return comp.graph
-	}
+// customCall is one call of a custom op. The passes ask it for more long after it was traced.
+type customCall struct {
+	Op
+	caller *trace
+	origin graph.Origin
+	// args has abstract arrays in place of the caller's, which a program must not keep alive.
+	args []any
+	// traced holds the graph of Forward for each list of types.
+	traced map[string]*graph.Graph
 }
 
-func (o *CustomOp) differentiate(c *Client, n *graph.Node, dy []*graph.Value, args []any) []*graph.Value {
-	t, origin := c.active, n.Origin
-	defer func(backward bool) { t.backward = backward }(t.backward)
+// apply adds a call to a trace, with the given values in place of the arrays among args.
+func (o *customOp) apply(t *trace, args []any, values []*graph.Value) []*graph.Value {
+	t.dependOn(map[*customOp]int{o: o.version})
+	types := graph.Types(values)
+	call := &customCall{o.Op, t, t.Origin, substitute(args, abstracts(types, nil)), map[string]*graph.Graph{}}
+	resultTypes := graph.Types(call.forward(types).Results)
+
+	node := op.CustomCall{Name: o.name, Trace: call.forward}
+	if call.Gradient != nil {
+		node.Gradient = call.backward
+	}
+	switch {
+	case call.Rule == nil:
+	case call.Rule.factors != nil:
+		factors, err := call.Rule.factors.For(types, resultTypes)
+		if err != nil {
+			t.Fail("%w", err)
+		}
+		node.Rule = &factors
+	default:
+		node.Layouts = func(attrs []*mesh.Attr) (needed, results []*mesh.Attr) {
+			return call.layouts(abstracts(types, attrs), resultTypes)
+		}
+	}
+	return t.Apply(op.NewCustom(node), values...)
+}
+
+// forward returns the graph of the op for arguments of some types: first the whole ones, and then any blocks.
+func (call *customCall) forward(types []tensor.Type) *graph.Graph {
+	key := fmt.Sprint(types)
+	if g := call.traced[key]; g != nil {
+		return g
+	}
+	t := call.caller.client.newTrace(call.origin)
+	t.captures = asConstant
+	t.OnBlocks = len(call.traced) > 0 || call.caller.OnBlocks
+	f := func(arrays []*Array) ([]*Array, error) { return call.Forward(substitute(call.args, arrays)) }
+	comp := t.recordFunc(f, abstracts(types, nil))
+	if comp.graph.Draws {
+		t.Fail("forward must not draw random values, which would differ with the sharding; pass them as arguments")
+	}
+	if len(copiesIn(comp.graph)) > 0 {
+		t.Fail("forward runs where its arguments are, and cannot name a device; put tl.on_device around the call")
+	}
+	call.caller.dependOn(comp.customs)
+	call.traced[key] = comp.graph
+	return comp.graph
+}
+
+// backward adds the gradient of a node to the trace that is taking it.
+func (call *customCall) backward(n *graph.Node, dy []*graph.Value) []*graph.Value {
+	t := call.caller.client.active
+	defer func(outer bool) { t.backward = outer }(t.backward)
 	t.backward = true
-	gradients, err := o.gradient(t.arrays(dy), t.arrays(n.Results), substitute(args, t.arrays(n.Args)))
+	gradients, err := call.Gradient(t.arrays(dy), t.arrays(n.Results), substitute(call.args, t.arrays(n.Args)))
 	must(err)
-	t.Origin, t.Origin.Backward = origin, true
+	t.Origin = n.Origin
+	t.Origin.Backward = true
 	if len(gradients) > len(n.Args) {
 		t.Fail("grad returns %d gradients for %d tensor arguments", len(gradients), len(n.Args))
 	}
-	return list.Map(gradients, func(g *Array) *graph.Value {
-		if g == nil {
+	return list.Map(gradients, func(gradient *Array) *graph.Value {
+		if gradient == nil {
 			return nil
 		}
-		return t.value(g)
+		return t.value(gradient)
 	})
+}
+
+// layouts asks a rule that is a function, and checks its answer.
+func (call *customCall) layouts(arrays []*Array, resultTypes []tensor.Type) (needed, results []*mesh.Attr) {
+	defer call.caller.client.suspend()()
+	needed, results, err := call.Rule.function(substitute(call.args, arrays))
+	if err == nil {
+		err = checkRule(arrays, resultTypes, needed, results)
+	}
+	if err != nil {
+		panic(&graph.Error{Origin: call.origin, Err: err})
+	}
+	return needed, results
 }

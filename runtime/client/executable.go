@@ -12,6 +12,7 @@ import (
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/exec"
+	"github.com/tlua/tlua/runtime/internal/memory"
 	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/place"
 	"github.com/tlua/tlua/runtime/internal/predict"
@@ -24,115 +25,47 @@ type Executable struct {
 	client   *Client
 	source   *Computation
 	captured []*Array
-	// current is the client's backend at the time of compiling, which chose this one if no argument did.
-	backend, current *hardware.Backend
+	backend  *Backend
+	// defaultBackend was the client's at the time of compiling, and chose the backend if no argument did.
+	defaultBackend *Backend
 	// graph is placed and partitioned. Its parameters are the random stream if it draws, then the
 	// arguments, then the captured arrays.
 	graph *graph.Graph
-	// donated marks the arguments whose memory a run takes.
+	// donated marks the arguments whose memory a run takes. It may be short.
 	donated []bool
-	// measured, unless nil, is where its one run leaves what the devices counted.
-	measured *Measurement
+	// measurement, unless nil, is where its one run leaves what the devices counted.
+	measurement *Measurement
 
 	// The rest is made for the first real run, which abstract arguments never ask for.
-	mutex   sync.Mutex
-	ready   atomic.Bool
-	program *exec.Program
-	peak    predict.HighWater
-	// hostPeak is the most that a run holds on all devices together, under a memory limit.
-	hostPeak int64
-	forms    []*form
+	preparing sync.Mutex
+	prepared  atomic.Bool
+	program   *exec.Program
+	// peak is the fullest moment of one device.
+	peak predict.HighWater
+	// totalPeak is the most that a run holds on all devices together. It is known only under a memory limit.
+	totalPeak        int64
+	resultSignatures []*signature
 }
 
-func (e *Executable) checkMeshes(g *graph.Graph) error {
-	var checked *mesh.Mesh
-	check := func(values []*graph.Value) error {
-		for _, v := range values {
-			if m := v.Attr.Mesh(); m != nil && m != checked {
-				if err := checkMesh(v.Attr, e.backend); err != nil {
-					return err
-				}
-				checked = m
-			}
+// Call is [Executable.Run] on tensors, for a program with no sharded parameter or result. Each
+// argument is taken to be on the device of its parameter. Nothing is copied.
+func (e *Executable) Call(ctx context.Context, args ...*tensor.Tensor) (results []*tensor.Tensor, err error) {
+	defer catchAll(&err)
+	params, arrays := e.params(), make([]*Array, len(args))
+	for i, x := range args {
+		device := hardware.HostName
+		if i < len(params) {
+			device = params[i].Device
 		}
-		return nil
+		arrays[i] = e.client.put(x, device, e.backend)
 	}
-	if err := check(g.Params); err != nil {
-		return err
-	}
-	for _, n := range g.Nodes {
-		err := check(n.Results)
-		if err != nil {
-			return &graph.Error{Origin: n.Origin, Err: err}
+	e.checkArguments(arrays)
+	return list.Map(e.runAs(ctx, memory.Anyone, arrays), func(a *Array) *tensor.Tensor {
+		if a.attr != nil {
+			fail("a result is sharded (%v); unshard it in the program", a)
 		}
-		if nested, ok := n.Op.(graph.Nested); ok {
-			if err := cmp.Or(list.Map(nested.Regions(), e.checkMeshes)...); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// prepare compiles for the devices. It may trace custom ops, and so call back into a script.
-func (e *Executable) prepare(ctx context.Context, by caller) error {
-	if e.ready.Load() {
-		return nil
-	}
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	if err := e.checkMeshes(e.graph); err != nil || e.ready.Load() {
-		return err
-	}
-	e.peak = predict.Peak(ctx, e.graph, e.backend, predict.Options{Donated: e.reusable()})
-	if e.client.limited() {
-		e.hostPeak = predict.HostPeak(ctx, e.graph)
-	}
-	e.forms = list.Map(graph.Visible(e.graph, e.graph.Results), func(v *graph.Value) *form { return newForm(v.Type, v.Attr, v.Device, e.backend) })
-	bytes, steps := compileCost(e.graph)
-	if err := cmp.Or(limit.StepsOf(ctx).Spend(steps), e.client.check(bytes, by)); err != nil {
-		return err
-	}
-	if err := e.admit(by); err != nil { // Before a device plans for it.
-		return err
-	}
-	e.dismiss()
-	if e.measured == nil {
-		e.program = exec.Compile(ctx, e.graph, e.backend)
-	} else {
-		e.program = exec.CompileMeasured(ctx, e.graph, e.backend, e.reusable())
-	}
-	e.program.SetAside = e.hostPeak
-	e.client.debug.Print(pass.Exec, e.program.String)
-	e.ready.Store(true)
-	return nil
-}
-
-// reusable marks the parameters of the graph that are donated. It may be short.
-func (e *Executable) reusable() []bool {
-	if e.graph.Draws {
-		return append([]bool{false}, e.donated...)
-	}
-	return e.donated
-}
-
-// admit finds room for one run, which lasts until dismiss.
-func (e *Executable) admit(by caller) error {
-	c := e.client
-	err := c.ledger.admit(e.backend, &e.peak)
-	if err == nil && c.limited() {
-		err = c.setAside(e.hostPeak, by, &e.peak)
-	}
-	if err != nil {
-		return &graph.Error{Origin: e.peak.Origin, Err: err}
-	}
-	return nil
-}
-
-func (e *Executable) dismiss() {
-	if e.client.limited() {
-		e.client.budget.release(e.hostPeak)
-	}
+		return alias(a.share()[0])
+	}), nil
 }
 
 // Run computes the results for arguments of the types, layouts and devices that e was compiled for.
@@ -140,115 +73,200 @@ func (e *Executable) dismiss() {
 func (e *Executable) Run(ctx context.Context, args ...*Array) (results []*Array, err error) {
 	defer catchAll(&err)
 	e.checkArguments(args)
-	return e.runFor(ctx, anyone, args), nil
+	return e.runAs(ctx, memory.Anyone, args), nil
 }
 
-// Call is [Executable.Run] on tensors, for a program with no sharded parameter or result. Each
-// argument is taken to be on the device of its parameter. Nothing is copied.
-func (e *Executable) Call(ctx context.Context, args ...*tensor.Tensor) (results []*tensor.Tensor, err error) {
-	defer catchAll(&err)
-	params, arrays := graph.Visible(e.graph, e.graph.Params), make([]*Array, len(args))
-	for i, x := range args {
-		name := hardware.HostName
-		if i < len(params) {
-			name = params[i].Device
-		}
-		arrays[i] = e.client.put(x, name, e.backend)
-	}
-	e.checkArguments(arrays)
-	return list.Map(e.runFor(ctx, anyone, arrays), func(a *Array) *tensor.Tensor {
-		if a.attr != nil {
-			fail("a result is sharded (%v); unshard it in the program", a)
-		}
-		return alias(a.shared()[0])
-	}), nil
-}
+func (e *Executable) params() []*graph.Value  { return graph.Visible(e.graph, e.graph.Params) }
+func (e *Executable) results() []*graph.Value { return graph.Visible(e.graph, e.graph.Results) }
 
 func (e *Executable) checkArguments(args []*Array) {
 	e.source.checkTypes(args)
-	for i, p := range graph.Visible(e.graph, e.graph.Params)[:len(args)] {
-		switch a := args[i]; {
-		case a.value() != nil:
+	for i, a := range args {
+		switch p := e.params()[i]; {
+		case a.Traced():
 			fail("argument %d is %v, which has no values", i, a)
 		case !a.attr.Equal(p.Attr):
 			fail("argument %d is laid out as %v, but the executable takes %v", i, a.attr, p.Attr)
-		case a.attr == nil && a.Concrete() && a.device != p.Device:
+		case !a.Concrete():
+		case a.attr == nil && a.device != p.Device:
 			must(place.Mismatch(i, a.device, p.Device))
-		case a.Concrete() && a.backend != e.backend && (a.attr != nil || a.device != hardware.HostName):
-			fail("argument %d is on backend %s but computation will be executed on backend %s", i, a.backend.Name, e.backend.Name)
+		case a.backend != e.backend && !a.onHost():
+			fail("argument %d is on backend %s but computation will be executed on backend %s",
+				i, a.backend.Name, e.backend.Name)
 		}
 	}
 }
 
+// run is runAs on the client's own goroutine.
 func (e *Executable) run(ctx context.Context, args []*Array) []*Array {
 	e.client.noteRead(args...)
-	return e.runFor(ctx, owner, args)
+	return e.runAs(ctx, memory.Owner, args)
 }
 
-func (e *Executable) runFor(ctx context.Context, by caller, args []*Array) []*Array {
+// runAs computes the results. If any input is abstract, so are they.
+func (e *Executable) runAs(ctx context.Context, caller memory.Caller, args []*Array) []*Array {
 	var few [4]exec.Blocks
-	c, inputs := e.client, slices.Grow(few[:0], len(e.graph.Params))
+	inputs := slices.Grow(few[:0], len(e.graph.Params))
 	if e.graph.Draws {
 		inputs = append(inputs, nil)
 	}
+	allConcrete := true
 	for _, arrays := range [][]*Array{args, e.captured} {
 		for _, a := range arrays {
-			a.checkUsable()
+			a.checkNotDonated()
 			inputs = append(inputs, a.rowMajor())
+			allConcrete = allConcrete && a.Concrete()
 		}
 	}
-	if slices.ContainsFunc(graph.Visible(e.graph, inputs), func(b exec.Blocks) bool { return b == nil }) {
-		return list.Map(graph.Visible(e.graph, e.graph.Results), func(v *graph.Value) *Array { return &Array{form: newForm(v.Type, v.Attr, "", nil)} })
+	if !allConcrete {
+		return list.Map(e.results(), abstractLike)
 	}
-	must(e.prepare(ctx, by))
-	must(e.admit(by))
-	defer e.dismiss()
-	if e.graph.Draws { // Runs that draw take turns, so that no two draw the same.
-		c.streamMutex.Lock()
-		defer c.streamMutex.Unlock()
-		inputs[0] = exec.Blocks{c.stream}
+
+	c := e.client
+	must(e.prepare(ctx, caller))
+	must(e.admit(caller))
+	defer c.memoryLimit.Release(e.totalPeak)
+	if e.graph.Draws { // Such runs go one at a time, so that no two draw the same.
+		c.random.Lock()
+		defer c.random.Unlock()
+		inputs[0] = exec.Blocks{c.random.state}
 	}
 	outcome, err := e.program.Run(ctx, c.machine, inputs)
 	must(err)
-	if e.measured != nil {
-		e.measured.fill(outcome.Counts, e.backend)
-	}
 	if e.graph.Draws {
-		c.stream = outcome.Results[0][0]
+		c.random.state = outcome.Results[0][0]
 	}
-	if outcome.Borrowed != nil {
-		for i, borrowed := range graph.Visible(e.graph, outcome.Borrowed)[:len(args)] {
-			if borrowed {
-				args[i].exclusive.Store(false)
-			}
-		}
+	if e.measurement != nil {
+		e.measurement.fill(outcome.Counts, e.backend)
 	}
-	results, skipped := make([]*Array, len(e.forms)), len(outcome.Results)-len(e.forms)
-	for i, f := range e.forms {
-		results[i] = &Array{form: f, blocks: outcome.Results[skipped+i]}
-		if outcome.Exclusive != nil && outcome.Exclusive[skipped+i] {
+
+	results := make([]*Array, len(e.resultSignatures))
+	for i, blocks := range graph.Visible(e.graph, outcome.Results) {
+		results[i] = &Array{signature: e.resultSignatures[i], blocks: blocks}
+		if outcome.Exclusive != nil && graph.Visible(e.graph, outcome.Exclusive)[i] {
 			results[i].exclusive.Store(true)
 		}
-		c.record(results[i])
+		c.track(results[i])
 	}
-	e.consume(args)
+	for i, a := range args {
+		if outcome.Borrowed != nil && graph.Visible(e.graph, outcome.Borrowed)[i] { // A result is a view of it.
+			a.exclusive.Store(false)
+		}
+	}
+	e.takeDonations(args)
 	return results
 }
 
-// consume takes the memory of the donated arguments. It waits until the run has succeeded, so that
-// an error or an interrupt loses nothing.
-func (e *Executable) consume(args []*Array) {
-	var spent *rare
+// takeDonations frees the donated arguments. It waits until the run has succeeded, so that an error or an interrupt
+// loses nothing.
+func (e *Executable) takeDonations(args []*Array) {
+	var donated *extra
 	for i, a := range args[:min(len(args), len(e.donated))] {
-		if e.donated[i] && a.Concrete() {
-			if a.exclusive.Swap(false) {
-				e.client.machine.Discard(a.blocks)
+		if !e.donated[i] || !a.Concrete() {
+			continue
+		}
+		if a.exclusive.Swap(false) {
+			e.client.machine.Discard(a.blocks)
+		}
+		if donated == nil {
+			origin := e.client.origin("jit")
+			donated = &extra{donatedTo: &origin}
+		}
+		a.blocks, a.extra = nil, donated
+	}
+}
+
+// prepare compiles for the devices, once. It may trace custom ops, and so call back into a script.
+func (e *Executable) prepare(ctx context.Context, caller memory.Caller) error {
+	if e.prepared.Load() {
+		return nil
+	}
+	e.preparing.Lock()
+	defer e.preparing.Unlock()
+	if e.prepared.Load() {
+		return nil
+	}
+	if err := checkMeshes(e.graph, e.backend); err != nil {
+		return err
+	}
+	c, donated := e.client, e.donated
+	if e.graph.Draws {
+		donated = append([]bool{false}, donated...)
+	}
+	e.peak = predict.Peak(ctx, e.graph, e.backend, predict.Options{Donated: donated})
+	if c.memoryLimit.Enabled() {
+		e.totalPeak = predict.HostPeak(ctx, e.graph)
+	}
+	bytes, steps := memory.CompileCost(e.graph)
+	if err := cmp.Or(limit.StepsOf(ctx).Spend(steps), c.memoryLimit.Check(bytes, caller)); err != nil {
+		return err
+	}
+	if err := e.admit(caller); err != nil { // A device must not plan for a run that cannot fit.
+		return err
+	}
+	c.memoryLimit.Release(e.totalPeak)
+
+	if e.measurement == nil {
+		e.program = exec.Compile(ctx, e.graph, e.backend)
+	} else {
+		e.program = exec.CompileMeasured(ctx, e.graph, e.backend, donated)
+	}
+	e.program.SetAside = e.totalPeak
+	e.resultSignatures = list.Map(e.results(), func(v *graph.Value) *signature {
+		return newSignature(v.Type, v.Attr, v.Device, e.backend)
+	})
+	c.debug.Print(pass.Exec, e.program.String)
+	e.prepared.Store(true)
+	return nil
+}
+
+// admit finds room for one run, and sets totalPeak aside for it.
+func (e *Executable) admit(caller memory.Caller) error {
+	err := e.client.deviceMemory.Admit(e.backend, &e.peak)
+	if err == nil {
+		err = e.client.memoryLimit.SetAside(e.totalPeak, caller, &e.peak)
+	}
+	if err != nil {
+		return &graph.Error{Origin: e.peak.Origin, Err: err}
+	}
+	return nil
+}
+
+// checkMeshes returns an error unless a backend has the devices of every mesh in a graph.
+func checkMeshes(g *graph.Graph, backend *Backend) error {
+	var checked *mesh.Mesh
+	check := func(values []*graph.Value) error {
+		for _, v := range values {
+			m := v.Attr.Mesh()
+			if m == nil || m == checked {
+				continue
 			}
-			if spent == nil {
-				origin := e.client.origin("jit")
-				spent = &rare{donated: &origin}
+			if err := checkMesh(m, backend); err != nil {
+				return err
 			}
-			a.blocks, a.rare = nil, spent
+			checked = m
+		}
+		return nil
+	}
+	if err := check(g.Params); err != nil {
+		return err
+	}
+	for _, n := range g.Nodes {
+		if err := check(n.Results); err != nil {
+			return &graph.Error{Origin: n.Origin, Err: err}
+		}
+		for _, region := range regionsOf(n) {
+			if err := checkMeshes(region, backend); err != nil {
+				return err
+			}
 		}
 	}
+	return nil
+}
+
+func regionsOf(n *graph.Node) []*graph.Graph {
+	if nested, ok := n.Op.(graph.Nested); ok {
+		return nested.Regions()
+	}
+	return nil
 }

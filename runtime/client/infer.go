@@ -16,55 +16,100 @@ import (
 
 // Infer returns the layout in which an op would take each array among its arguments, in order, and
 // the layout of each result. It computes nothing.
-func (c *Client) Infer(name string, args ...any) (needed, results []*mesh.Attr, err error) {
+func (c *Client) Infer(ctx context.Context, name string, args ...any) (needed, results []*mesh.Attr, err error) {
 	defer c.finish(name, &err)
-	needed, results = c.infer(name, args, spmd.Options{LeavePending: true})
+	needed, results = c.infer(ctx, name, args, eagerly)
 	return needed, results, nil
 }
 
 // InferBackward is [Client.Infer] from the other end: it starts from the layouts that the results
 // should have, and ignores those of the arguments.
-func (c *Client) InferBackward(name string, wanted []*mesh.Attr, args ...any) (needed, results []*mesh.Attr, err error) {
+func (c *Client) InferBackward(
+	ctx context.Context, name string, wanted []*mesh.Attr, args ...any,
+) (needed, results []*mesh.Attr, err error) {
 	defer c.finish(name, &err)
-	if custom := c.customs[name]; custom != nil && custom.rule != nil && custom.rule.function != nil && len(wanted) > 0 {
-		needed, results = c.invert(name, wanted, args)
+	custom, _ := c.LookupOp(name)
+	if onlyForward := custom.Rule != nil && custom.Rule.function != nil; onlyForward && len(wanted) > 0 {
+		needed, results = c.searchBackward(ctx, name, wanted, args)
 		return needed, results, nil
 	}
-	needed, results = c.infer(name, args, spmd.Options{LeavePending: true, Results: append([]*mesh.Attr{}, wanted...)})
+	backward := eagerly
+	backward.Results = append([]*mesh.Attr{}, wanted...) // Not nil, which would mean forward.
+	needed, results = c.infer(ctx, name, args, backward)
 	return needed, results, nil
 }
 
-// invert runs backward a rule that only runs forward. It tries each wanted split on each axis of each
-// argument, and keeps it where it comes out as wanted.
-func (c *Client) invert(name string, wanted []*mesh.Attr, args []any) (needed, results []*mesh.Attr) {
+// infer partitions a program of one op. It goes backward if o has Results, which it changes.
+func (c *Client) infer(ctx context.Context, name string, args []any, o spmd.Options) (needed, results []*mesh.Attr) {
+	arrays, isBackward := appendArrays(nil, args), o.Results != nil
+	known := slices.Concat(o.Results, list.Map(arrays, (*Array).Attr))
+	m := cmp.Or(list.Map(known, (*mesh.Attr).Mesh)...)
+	if m == nil {
+		fail("no argument has a dist-attr, so there is no mesh to infer on")
+	}
+
+	t := c.newTrace(c.origin(name))
+	var common *mesh.Attr // The layout to which an op such as concat brings all its arguments.
+	comp := t.record(arrays, func(params []*graph.Value) []*graph.Value {
+		results := t.apply(name, args, params)
+		if def, err := op.Lookup(name); err == nil && !isBackward {
+			common = def.Align(t.Builder, substitute(args, params)...)
+		}
+		return results
+	})
+	g := simplify.Graph(ctx, comp.graph)
+	params, outputs := graph.Visible(g, g.Params)[:len(arrays)], graph.Visible(g, g.Results)
+	for _, p := range params {
+		if isBackward || common != nil {
+			p.Attr = common
+		}
+	}
+	if isBackward {
+		checkResultCount(len(outputs), o.Results)
+		for i, attr := range o.Results {
+			must(checkLayout(outputs[i].Type, attr))
+			o.Results[i] = attr.Reduced()
+		}
+		if g.Draws {
+			o.Results = slices.Insert(o.Results, 0, nil)
+		}
+	}
+
+	needed, results = spmd.Infer(ctx, g, o)
+	replicatedIfPlain := func(attrs []*mesh.Attr, values []*graph.Value) (onMesh []*mesh.Attr) {
+		for i, v := range values {
+			onMesh = append(onMesh, cmp.Or(graph.Visible(g, attrs)[i], m.Replicated(v.Rank())))
+		}
+		return onMesh
+	}
+	return replicatedIfPlain(needed, params), replicatedIfPlain(results, outputs)
+}
+
+// searchBackward inverts a rule that only runs forward. From replicated arguments, it tries each wanted split on each
+// axis of each argument, and keeps it if more of the results come out as wanted.
+//
+// For a matmul whose result is wanted as [x,y], it keeps x on the rows of the first argument and y on the columns of
+// the second.
+func (c *Client) searchBackward(
+	ctx context.Context, name string, wanted []*mesh.Attr, args []any,
+) (needed, results []*mesh.Attr) {
 	m, types := wanted[0].Mesh(), list.Map(appendArrays(nil, args), (*Array).Type)
 	forward := func(attrs []*mesh.Attr) (needed, results []*mesh.Attr) {
-		return c.infer(name, substitute(args, abstracts(types, attrs)), spmd.Options{LeavePending: true})
+		return c.infer(ctx, name, substitute(args, abstracts(types, attrs)), eagerly)
 	}
 	needed, results = forward(list.Map(types, func(t tensor.Type) *mesh.Attr { return m.Replicated(t.Rank()) }))
-	checkWanted(len(results), wanted)
-	matches := func(results []*mesh.Attr) (count int) {
-		for i, attr := range results {
-			if len(attr.Splits()) != len(wanted[i].Splits()) {
-				fail("result %d has %d axes, but the dist-attr %v has %d", i, len(attr.Splits()), wanted[i], len(wanted[i].Splits()))
-			}
-			for axis, axes := range attr.Splits() {
-				if slices.Equal(axes, wanted[i].Splits()[axis]) && len(attr.Partial()) == 0 {
-					count++
-				}
-			}
-		}
-		return count
-	}
-	for _, axes := range slices.Concat(list.Map(wanted, (*mesh.Attr).Dims)...) {
+	checkResultCount(len(results), wanted)
+	splits := slices.Concat(list.Map(wanted, (*mesh.Attr).Splits)...)
+	for _, meshAxes := range list.Filter(splits, func(meshAxes []int) bool { return len(meshAxes) > 0 }) {
 		for i, t := range types {
 			for axis := range t.Rank() {
-				split, err := m.Attr(list.With(needed[i].Splits(), axis, axes), nil, mesh.Sum)
-				if err != nil || len(axes) == 0 { // The argument uses one of the axes already.
+				split, err := m.Attr(list.With(needed[i].Splits(), axis, meshAxes), nil, mesh.Sum)
+				if err != nil { // The argument uses one of the mesh axes already.
 					continue
 				}
-				if taken, made := forward(list.With(needed, i, split)); matches(made) > matches(results) {
-					needed, results = taken, made
+				trialNeeded, trialResults := forward(list.With(needed, i, split))
+				if matchingAxes(trialResults, wanted) > matchingAxes(results, wanted) {
+					needed, results = trialNeeded, trialResults
 				}
 			}
 		}
@@ -72,48 +117,24 @@ func (c *Client) invert(name string, wanted []*mesh.Attr, args []any) (needed, r
 	return needed, results
 }
 
-func checkWanted(results int, wanted []*mesh.Attr) {
+// matchingAxes counts the axes that are split as wanted, in those results that have no reduction pending.
+func matchingAxes(results, wanted []*mesh.Attr) (count int) {
+	for i, attr := range results {
+		got, want := attr.Splits(), wanted[i].Splits()
+		if len(got) != len(want) {
+			fail("result %d has %d axes, but the dist-attr %v has %d", i, len(got), wanted[i], len(want))
+		}
+		for axis := range got {
+			if slices.Equal(got[axis], want[axis]) && len(attr.Partial()) == 0 {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func checkResultCount(results int, wanted []*mesh.Attr) {
 	if len(wanted) != results {
 		fail("it has %d results, but %d dist-attrs are given", results, len(wanted))
 	}
-}
-
-func (c *Client) infer(name string, args []any, o spmd.Options) (needed, results []*mesh.Attr) {
-	arrays := appendArrays(nil, args)
-	known := slices.Concat(o.Results, list.Map(arrays, (*Array).Attr))
-	m := cmp.Or(list.Map(known, (*mesh.Attr).Mesh)...)
-	if m == nil {
-		fail("no argument has a dist-attr, so there is no mesh to infer on")
-	}
-	t := c.newTrace(c.origin(name))
-	var aligned *mesh.Attr
-	comp := t.record(arrays, func(params []*graph.Value) []*graph.Value {
-		results := t.apply(name, args, params)
-		if def, err := op.Lookup(name); err == nil && o.Results == nil {
-			aligned = def.Align(t.Builder, substitute(args, params)...)
-		}
-		return results
-	})
-	g := simplify.Graph(context.Background(), comp.graph)
-	params, outputs := graph.Visible(g, g.Params)[:len(arrays)], graph.Visible(g, g.Results)
-	for _, p := range params {
-		if p.Attr = cmp.Or(aligned, p.Attr); o.Results != nil {
-			p.Attr = nil
-		}
-	}
-	if o.Results != nil {
-		checkWanted(len(outputs), o.Results)
-	}
-	for i, attr := range o.Results {
-		must(checkLayout(outputs[i].Type, attr))
-		o.Results[i] = attr.Reduced()
-	}
-	if o.Results != nil && g.Draws {
-		o.Results = slices.Insert(o.Results, 0, nil)
-	}
-	needed, results = spmd.Infer(context.Background(), g, o)
-	onMesh := func(attrs []*mesh.Attr, values []*graph.Value) []*mesh.Attr {
-		return list.Map(list.Range(0, len(values)), func(i int) *mesh.Attr { return cmp.Or(attrs[i], m.Replicated(values[i].Rank())) })
-	}
-	return onMesh(graph.Visible(g, needed), params), onMesh(graph.Visible(g, results), outputs)
 }

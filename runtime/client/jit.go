@@ -15,7 +15,7 @@ type JitOptions struct {
 	Donate []int
 	// Plan, unless nil, shards the function. The program then donates what the function itself does.
 	Plan *Plan
-	// OnRead, unless nil, is told of each array whose values are read during tracing, and so are fixed in the program.
+	// OnRead, unless nil, is told of each array whose values are read in tracing, and so are fixed in the program.
 	OnRead func(*Array)
 }
 
@@ -25,21 +25,22 @@ type Program struct{ executable *Executable }
 
 // Jit traces and compiles f for some arguments, each of which is a list of arrays. F is given them as one list.
 // Jit also returns the other arrays that f has used.
-func (c *Client) Jit(ctx context.Context, o JitOptions, f Func, args ...[]*Array) (
-	p *Program, captured []*Array, err error,
-) {
+func (c *Client) Jit(
+	ctx context.Context, o JitOptions, f Func, args ...[]*Array,
+) (p *Program, captured []*Array, err error) {
 	defer c.finish("jit", &err)
 	defer func(outer func(*Array)) { c.onRead = outer }(c.onRead)
 	c.onRead = o.OnRead
 
 	t, arrays := c.newTrace(c.origin("jit")), slices.Concat(args...)
-	t.rebinds = true
+	t.captures = asParameter
 	if o.Plan != nil {
-		t.donated = map[*graph.Value]bool{}
+		t.donated = valueSet{}
 	}
 	defer t.releaseCaptured()
 	defer t.Within(ctx)()
-	comp := t.record(arrays, func(params []*graph.Value) []*graph.Value { return t.callJitted(ctx, o, f, args, params) })
+	body := func(params []*graph.Value) []*graph.Value { return t.callJitted(ctx, o, f, args, params) }
+	comp := t.record(arrays, body)
 	e := comp.compileFor(ctx, arrays, spmd.Options{})
 	for i, arg := range args {
 		for range arg {
@@ -54,16 +55,16 @@ func (c *Client) Jit(ctx context.Context, o JitOptions, f Func, args ...[]*Array
 // releaseCaptured leaves of each captured array only its signature. Traced arrays may keep the trace alive.
 func (t *trace) releaseCaptured() {
 	for i, a := range t.captured {
-		t.captured[i] = &Array{form: a.form}
+		t.captured[i] = &Array{signature: a.signature}
 	}
-	t.hidden = nil
+	t.parameterOf = nil
 }
 
 // Inline is a jitted call under tracing: it adds f to the trace, and keeps the layouts of what is donated.
 func (c *Client) Inline(ctx context.Context, o JitOptions, f Func, args ...[]*Array) (results []*Array, err error) {
 	defer c.finish("jit", &err)
 	arrays := slices.Concat(args...)
-	return c.stage(ctx, "jit", arrays, spmd.Options{}, func(t *trace) []*graph.Value {
+	return c.stage(ctx, "jit", arrays, func(t *trace) []*graph.Value {
 		return t.callJitted(ctx, o, f, args, t.values(arrays))
 	}), nil
 }
@@ -74,7 +75,7 @@ func (p *Program) Run(ctx context.Context, inputs ...*Array) (results []*Array, 
 	e := p.executable
 	defer e.client.finish("jit", &err)
 	checkGiven(inputs...)
-	params := graph.Visible(e.graph, e.graph.Params)
+	params := e.params()
 	if len(inputs) != len(params) {
 		fail("the program takes %d arrays, got %d", len(params), len(inputs))
 	}
@@ -94,10 +95,13 @@ func (p *Program) Stale() bool {
 			return true
 		}
 	}
-	return e.current != e.client.backend
+	return e.defaultBackend != e.client.backend
 }
 
-func (t *trace) callJitted(ctx context.Context, o JitOptions, f Func, args [][]*Array, params []*graph.Value) []*graph.Value {
+// callJitted calls f on params, which stand for all the arrays of args.
+func (t *trace) callJitted(
+	ctx context.Context, o JitOptions, f Func, args [][]*Array, params []*graph.Value,
+) []*graph.Value {
 	if o.Plan != nil {
 		f = t.client.Planned(ctx, o.Plan, f)
 	}

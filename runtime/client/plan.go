@@ -9,15 +9,14 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/units"
 	"github.com/tlua/tlua/runtime/internal/pass/plan"
-	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Plan shards a function. An op that it does not list keeps the splits of its arguments, the largest first.
@@ -47,7 +46,9 @@ type PlanOptions struct {
 
 // Plan chooses the layouts of f, on arguments like the given ones, for the least simulated time. It also returns
 // what [Client.Simulate] says of the result. If nothing fits, the error is an [ErrOutOfMemory].
-func (c *Client) Plan(ctx context.Context, o PlanOptions, f Func, args ...*Array) (p *Plan, r *report.Prediction, err error) {
+func (c *Client) Plan(
+	ctx context.Context, o PlanOptions, f Func, args ...*Array,
+) (p *Plan, r *report.Prediction, err error) {
 	defer c.finish("plan", &err)
 	if o.MemoryLimit < 0 {
 		fail("the memory limit must be positive, got %d", o.MemoryLimit)
@@ -57,24 +58,23 @@ func (c *Client) Plan(ctx context.Context, o PlanOptions, f Func, args ...*Array
 	var program plan.Program
 	t := c.newTrace(c.origin("plan"))
 	comp := t.record(args, func(params []*graph.Value) []*graph.Value {
-		program, _ = t.program(p, f, params)
+		program, _ = t.plannable(p, f, params)
 		return nil
 	})
-	backend, _ := backendOf(slices.Concat(args, comp.captured))
-	backend = cmp.Or(backend, c.backend)
-	if o.Mesh != nil {
-		must(checkMesh(o.Mesh.Replicated(0), backend))
-	}
-	must((&Executable{backend: backend}).checkMeshes(program.Graph))
-	memory := cmp.Or(o.MemoryLimit, backend.Model.Memory())
-	found := plan.Search(ctx, program, plan.Options{Backend: backend, Mesh: o.Mesh, MemoryLimit: memory})
+	backend := comp.backendFor(args)
+	must(checkMesh(o.Mesh, backend))
+	must(checkMeshes(program.Graph, backend))
+
+	capacity := cmp.Or(o.MemoryLimit, backend.Model.Memory())
+	found := plan.Search(ctx, program, plan.Options{Backend: backend, Mesh: o.Mesh, MemoryLimit: capacity})
 	p.Mesh, p.Ops = found.Mesh, found.Steps
 	for i, attr := range found.Args {
 		p.Args[i].Attr = attr
 	}
-	r, err = c.SimulateWith(ctx, Simulation{Stack: hardware.Compiled()}, c.Planned(ctx, p, f), args...)
-	if must(err); r.PeakBytes > memory {
-		return nil, nil, tooLarge(p, r, memory)
+	r, err = c.SimulateWith(ctx, DefaultSimulation(), c.Planned(ctx, p, f), args...)
+	must(err)
+	if r.PeakBytes > capacity {
+		return nil, nil, noPlanFits(p, r, capacity)
 	}
 	if c.debug.Check && found.Seconds > 0 && math.Abs(r.StepSeconds/found.Seconds-1) > 1e-9 {
 		fail("the plan takes %g s, but %g s in the search", r.StepSeconds, found.Seconds)
@@ -82,43 +82,19 @@ func (c *Client) Plan(ctx context.Context, o PlanOptions, f Func, args ...*Array
 	return p, r, nil
 }
 
-func tooLarge(p *Plan, r *report.Prediction, memory int64) error {
+func noPlanFits(closest *Plan, r *report.Prediction, capacity int64) error {
+	size := func(bytes int64) string { return units.Bytes(float64(bytes)) }
 	largest := list.Map(r.Largest[:min(len(r.Largest), 3)], func(v report.Value) string {
-		return strings.TrimSpace(fmt.Sprintf("%s of %s %s", units.Bytes(float64(v.Bytes)), v.What, v.Where))
+		return strings.TrimSpace(fmt.Sprintf("%s of %s %s", size(v.Bytes), v.What, v.Where))
 	})
 	where := "on the devices that the function names"
-	if p.Mesh != nil {
-		where = "on mesh " + p.Mesh.String()
+	if closest.Mesh != nil {
+		where = "on mesh " + closest.Mesh.String()
 	}
-	return limit.Errorf(limit.ErrMemory, "found no plan that fits in %s; the closest needs %s (%d bytes) %s and takes %s; the largest parts are %s",
-		units.Bytes(float64(memory)), units.Bytes(float64(r.PeakBytes)), r.PeakBytes, where, units.Seconds(r.StepSeconds), strings.Join(largest, "; "))
-}
-
-// program traces f as a graph of its own, and passes on to its arguments what f donates and trains.
-func (t *trace) program(p *Plan, f Func, args []*graph.Value) (plan.Program, graph.Region) {
-	if t.Manual != nil {
-		t.Fail("a plan cannot be used inside shard_map")
-	}
-	if t.donated == nil {
-		t.donated = map[*graph.Value]bool{}
-		defer func() { t.donated = nil }()
-	}
-	r := t.Region(args, func(params []*graph.Value) []*graph.Value {
-		for i, arg := range p.Args {
-			if arg.Given {
-				params[i].Attr = arg.Attr
-			}
-		}
-		return t.call(f, params)
-	})
-	for i, v := range graph.Visible(r.Graph, r.Params) {
-		if i >= len(args) {
-			v.Attr = r.Captured[i-len(args)].Attr
-		} else if t.donated[args[i]] = t.donated[args[i]] || t.donated[v]; t.trained[v] {
-			t.noteTrained(args[i : i+1])
-		}
-	}
-	return plan.Program{Graph: r.Graph, Args: len(args), Donated: list.Map(r.Params, func(v *graph.Value) bool { return t.donated[v] })}, r
+	return limit.Errorf(limit.ErrMemory,
+		"found no plan that fits in %s; the closest needs %s (%d bytes) %s and takes %s; the largest parts are %s",
+		size(capacity), size(r.PeakBytes), r.PeakBytes, where, units.Seconds(r.StepSeconds),
+		strings.Join(largest, "; "))
 }
 
 // Planned returns f as a plan shards it, to be traced.
@@ -126,43 +102,8 @@ func (c *Client) Planned(ctx context.Context, p *Plan, f Func) Func {
 	return func(args []*Array) (results []*Array, err error) {
 		defer c.finish("plan", &err)
 		p.check(args)
-		return c.stage(ctx, "plan", args, spmd.Options{}, func(t *trace) []*graph.Value { return t.follow(p, f, t.values(args)) }), nil
+		return c.stage(ctx, "plan", args, func(t *trace) []*graph.Value { return t.follow(p, f, t.values(args)) }), nil
 	}
-}
-
-func (p *Plan) check(args []*Array) {
-	if checkGiven(args...); len(args) != len(p.Args) {
-		fail("the plan is for %d tensors, got %d", len(p.Args), len(args))
-	}
-	for i, arg := range p.Args {
-		if _, err := (op.Shard{Attr: arg.Attr}).Infer(list.Map(args[i:i+1], (*Array).Type)); err != nil {
-			fail("tensor %d of the arguments: %w", i, err)
-		}
-	}
-}
-
-func (t *trace) follow(p *Plan, f Func, args []*graph.Value) []*graph.Value {
-	program, r := t.program(p, f, args)
-	g, unused, err := (&plan.Plan{
-		Mesh: p.Mesh, Args: list.Map(p.Args, func(arg PlannedArg) *mesh.Attr { return arg.Attr }),
-		Steps: p.Ops,
-	}).Apply(t.Context, program)
-	if must(err); len(unused) > 0 && t.client.options.Warn != nil {
-		warning := fmt.Errorf("the function lacks %d of the ops that the plan lists, such as %q; its values are the same, "+
-			"but it may be slower than planned", len(unused), unused[0].Op)
-		t.client.options.Warn((&graph.Error{Origin: t.Origin, Err: warning}).Error())
-	}
-	t.planned = true
-	for i, v := range args {
-		switch attr := p.Args[i].Attr; {
-		case attr == nil:
-		case t.donated != nil && slices.Contains(t.inputs, v) && (v.Attr == nil || v.Attr.Equal(attr)):
-			v.Attr = attr // A call lays its arguments out before the program starts.
-		default:
-			args[i] = t.Apply(op.Shard{Attr: attr}, v)[0]
-		}
-	}
-	return t.Call(r, args, func(operands []*graph.Value) []*graph.Value { return t.Inline(g, operands) })
 }
 
 // LayOut returns the arguments of a planned function, each sharded as the plan says unless it is being traced.
@@ -172,10 +113,79 @@ func (c *Client) LayOut(ctx context.Context, p *Plan, args ...*Array) (laidOut [
 	laidOut = slices.Clone(args)
 	for i, a := range args {
 		if attr := p.Args[i].Attr; attr != nil && !attr.Equal(a.attr) && !c.Tracing(a) {
-			sharded, err := c.Call(ctx, "shard", a, attr)
-			must(err)
-			laidOut[i] = sharded[0]
+			laidOut[i] = c.mustCall(ctx, "shard", a, attr)
 		}
 	}
 	return laidOut, nil
+}
+
+func (p *Plan) check(args []*Array) {
+	checkGiven(args...)
+	if len(args) != len(p.Args) {
+		fail("the plan is for %d tensors, got %d", len(p.Args), len(args))
+	}
+	for i, arg := range p.Args {
+		if _, err := (op.Shard{Attr: arg.Attr}).Infer([]tensor.Type{args[i].typ}); err != nil {
+			fail("tensor %d of the arguments: %w", i, err)
+		}
+	}
+}
+
+// plannable traces f as a region of its own, and passes on to its arguments what f donates and trains.
+func (t *trace) plannable(p *Plan, f Func, args []*graph.Value) (plan.Program, graph.Region) {
+	if t.Manual != nil {
+		t.Fail("a plan cannot be used inside shard_map")
+	}
+	if t.donated == nil {
+		t.donated = valueSet{}
+		defer func() { t.donated = nil }()
+	}
+	region := t.Region(args, func(params []*graph.Value) []*graph.Value {
+		for i, arg := range p.Args {
+			if arg.Given {
+				params[i].Attr = arg.Attr
+			}
+		}
+		return t.call(f, params)
+	})
+	params := graph.Visible(region.Graph, region.Params)
+	for i, arg := range args {
+		if t.donated[params[i]] {
+			t.donated[arg] = true
+		}
+		if t.trained[params[i]] {
+			t.noteTrained(arg)
+		}
+	}
+	for i, captured := range region.Captured {
+		params[len(args)+i].Attr = captured.Attr
+	}
+	return plan.Program{Graph: region.Graph, Args: len(args), Donated: t.donated.marks(region.Params)}, region
+}
+
+// follow adds f to the trace, with the constraints of a plan.
+func (t *trace) follow(p *Plan, f Func, args []*graph.Value) []*graph.Value {
+	program, region := t.plannable(p, f, args)
+	layouts := list.Map(p.Args, func(arg PlannedArg) *mesh.Attr { return arg.Attr })
+	constrained, unused, err := (&plan.Plan{Mesh: p.Mesh, Args: layouts, Steps: p.Ops}).Apply(t.Context, program)
+	must(err)
+	if warn := t.client.frontend.Warn; len(unused) > 0 && warn != nil {
+		warning := fmt.Errorf("the function lacks %d of the ops that the plan lists, such as %q; "+
+			"its values are the same, but it may be slower than planned", len(unused), unused[0].Op)
+		warn((&graph.Error{Origin: t.Origin, Err: warning}).Error())
+	}
+	t.planned = true
+	for i, v := range args {
+		attr := layouts[i]
+		// A program that tracks donations is one whose caller lays the arguments out before it starts.
+		callerLaysOut := t.donated != nil && slices.Contains(t.inputs, v)
+		switch {
+		case attr == nil:
+		case callerLaysOut && (v.Attr == nil || v.Attr.Equal(attr)):
+			v.Attr = attr
+		default:
+			args[i] = t.Apply(op.Shard{Attr: attr}, v)[0]
+		}
+	}
+	return t.Call(region, args, func(operands []*graph.Value) []*graph.Value { return t.Inline(constrained, operands) })
 }

@@ -1,22 +1,25 @@
 package client
 
 import (
+	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/internal/spell"
+	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/internal/pass/simplify"
+	"github.com/tlua/tlua/runtime/internal/pass/spmd"
+	"github.com/tlua/tlua/runtime/internal/rule"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Rule is the sharding rule of a custom op.
 type Rule struct {
-	text     string
-	factors  *factorSpec
+	text string
+	// One of these is set.
+	factors  *rule.Factors
 	function RuleFunc
 }
 
@@ -24,126 +27,60 @@ type Rule struct {
 // arrays, and returns the layout that each array must be brought to and that of each result.
 type RuleFunc func(args []any) (needed, results []*mesh.Attr, err error)
 
+// String says what kind of rule it is.
 func (r *Rule) String() string { return r.text }
 
 // FuncRule makes a rule of a function.
 func FuncRule(f RuleFunc) *Rule { return &Rule{text: "a function", function: f} }
 
-// layouts asks a function rule, and checks its answer.
-func (r *Rule) layouts(args []any, types, resultTypes []tensor.Type, attrs []*mesh.Attr) (needed, results []*mesh.Attr, err error) {
-	if needed, results, err = r.function(substitute(args, abstracts(types, attrs))); err != nil {
-		return nil, nil, err
-	}
-	if len(needed) != len(types) || len(results) != len(resultTypes) {
-		return nil, nil, fmt.Errorf("its rule gives %d and %d dist-attrs for %d tensor arguments and %d results", len(needed), len(results), len(types), len(resultTypes))
-	}
-	all := slices.Concat(types, resultTypes)
-	for i, attr := range slices.Concat(needed, results) {
-		if !attr.Mesh().Equal(attrs[0].Mesh()) {
-			return nil, nil, fmt.Errorf("its rule gives %v, which is not on the arguments' mesh %v", attr, attrs[0].Mesh())
-		}
-		if err := checkLayout(all[i], attr); err != nil {
-			return nil, nil, fmt.Errorf("in its rule, %w", err)
-		}
-	}
-	return needed, results, nil
-}
-
-func abstracts(types []tensor.Type, attrs []*mesh.Attr) []*Array {
-	return list.Map(list.Range(0, len(types)), func(i int) *Array { return &Array{form: newForm(types[i], attrs[i], "", nil)} })
-}
-
-type factorSpec struct {
-	text          string
-	args, results [][]string
-	whole         []string
-	combiner      mesh.Combiner
-}
-
-const leading = "..."
-
-// FactorRule reads a rule like "m k, k n -> m n", which names the axes of each array argument and each
-// result; "..." is any leading axes. Axes of one name are split alike, unless the name is in whole.
-// Splitting a name that a result lacks leaves the combiner's reduction pending on it.
+// FactorRule makes a rule of what [Op] takes as Factors, Whole and Reduce.
 func FactorRule(text string, whole []string, combiner mesh.Combiner) (*Rule, error) {
-	sides := strings.Split(text, "->")
-	if len(sides) != 2 {
-		return nil, fmt.Errorf(`factors are written like "m k, k n -> m n", got %q`, text)
+	factors, err := rule.Parse(text, whole, combiner)
+	if err != nil {
+		return nil, err
 	}
-	read := func(side string) [][]string { return list.Map(strings.Split(side, ","), strings.Fields) }
-	spec := &factorSpec{text, read(sides[0]), read(sides[1]), slices.Clone(whole), combiner}
-	operands := slices.Concat(spec.args, spec.results)
-	for _, names := range operands {
-		for i, name := range names {
-			if slices.Contains(names[:i], name) || name == leading && i > 0 {
-				return nil, fmt.Errorf("in factors %q, a name stands once in an operand, and ... only at its start", text)
-			}
-		}
-	}
-	for _, name := range whole {
-		if known := slices.Concat(operands...); !slices.Contains(known, name) {
-			return nil, spell.Unknown("factor", name, known)
-		}
-	}
-	return &Rule{text: fmt.Sprintf("factors %q", text), factors: spec}, nil
+	return &Rule{text: fmt.Sprintf("factors %q", text), factors: factors}, nil
 }
 
-// expand names each axis of some operands.
-func (s *factorSpec) expand(what string, operands [][]string, types []tensor.Type) ([][]string, error) {
-	if len(operands) != len(types) {
-		return nil, fmt.Errorf("its factors %q have %d %ss, but the op has %d", s.text, len(operands), what, len(types))
+// BuiltinRule returns the rule of a built-in op, for a custom op with the same arguments. A forward
+// function sees only a block, so an axis is kept whole where the built-in would need more: an exchange,
+// the whole size, as mean does, or the block's position, as tril does.
+func (c *Client) BuiltinRule(name string) (*Rule, error) {
+	if _, err := op.Lookup(name); err != nil {
+		return nil, err
 	}
-	expanded := slices.Clone(operands)
-	for i, names := range operands {
-		if len(names) > 0 && names[0] == leading {
-			dots := list.Map(list.Range(len(names)-1-types[i].Rank(), 0), func(n int) string { return fmt.Sprint(leading, " ", n) })
-			expanded[i] = append(dots, names[1:]...)
+	ctx := context.Background() // A program of one op is soon compiled.
+	layouts := func(args []any) (needed, results []*mesh.Attr, err error) {
+		defer catch(&err)
+		arrays := appendArrays(nil, args)
+		builtin := rule.Builtin{Types: list.Map(arrays, (*Array).Type)}
+		builtin.Trace = func(types []tensor.Type, attrs []*mesh.Attr) *graph.Graph {
+			comp := c.newTrace(graph.Origin{Op: name}).recordCall(name, args, abstracts(types, attrs))
+			return simplify.Graph(ctx, comp.graph)
 		}
-		if len(expanded[i]) != types[i].Rank() {
-			return nil, fmt.Errorf("its factors %q do not fit %s %d, which is %v; give each axis a name, with spaces between", s.text, what, i, types[i])
+		builtin.Infer = func(attrs []*mesh.Attr, o spmd.Options) (needed, results []*mesh.Attr) {
+			return c.infer(ctx, name, substitute(args, abstracts(builtin.Types, attrs)), o)
 		}
+		needed, results = builtin.Layouts(ctx, list.Map(arrays, (*Array).Attr))
+		return needed, results, nil
 	}
-	return expanded, nil
+	return &Rule{text: "the rule of " + name, function: layouts}, nil
 }
 
-func (s *factorSpec) rule(argTypes, resultTypes []tensor.Type) (r graph.Rule, err error) {
-	args, err := s.expand("argument", s.args, argTypes)
-	if err != nil {
-		return r, err
+// checkRule returns an error unless the answer of a [RuleFunc] fits the op's arguments and results.
+func checkRule(args []*Array, resultTypes []tensor.Type, needed, results []*mesh.Attr) error {
+	if len(needed) != len(args) || len(results) != len(resultTypes) {
+		return fmt.Errorf("its rule gives %d and %d dist-attrs for %d tensor arguments and %d results",
+			len(needed), len(results), len(args), len(resultTypes))
 	}
-	results, err := s.expand("result", s.results, resultTypes)
-	if err != nil {
-		return r, err
-	}
-	// Only a factor of the arguments can be split: forward has no other way to learn of its block.
-	sizes, factors := map[string]int{}, map[string]int{}
-	for i, names := range args {
-		for axis, name := range names {
-			if size, seen := sizes[name]; !seen || size == 1 {
-				sizes[name] = argTypes[i].Shape[axis]
-			}
+	types := slices.Concat(list.Map(args, (*Array).Type), resultTypes)
+	for i, attr := range slices.Concat(needed, results) {
+		if m := args[0].attr.Mesh(); !attr.Mesh().Equal(m) {
+			return fmt.Errorf("its rule gives %v, which is not on the arguments' mesh %v", attr, m)
+		}
+		if err := checkLayout(types[i], attr); err != nil {
+			return fmt.Errorf("in its rule, %w", err)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(sizes)) {
-		if !slices.Contains(s.whole, strings.Fields(name)[0]) {
-			factors[name] = r.Add(1, graph.Factor{Kind: graph.Reduced, Combiner: s.combiner})[0]
-		}
-	}
-	types := slices.Concat(argTypes, resultTypes)
-	for i, names := range slices.Concat(args, results) {
-		axes := slices.Repeat([]int{graph.Whole}, len(names))
-		for axis, name := range names {
-			factor, free := factors[name]
-			switch size := types[i].Shape[axis]; {
-			case !free || size == 1 && sizes[name] != 1 && i < len(args): // It broadcasts.
-			case size != sizes[name]:
-				return r, fmt.Errorf("in its factors %q, %s is both %d and %d; rename one, or keep it whole", s.text, name, sizes[name], size)
-			default:
-				axes[axis] = factor
-			}
-		}
-		r.Args = append(r.Args, axes)
-	}
-	r.Args, r.Results = r.Args[:len(args)], r.Args[len(args):]
-	return r, nil
+	return nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/internal/predict"
@@ -14,84 +13,90 @@ import (
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// Each row of a report that gets advice costs another simulation. So only some rows do, and fewer in a large program.
-const (
-	triedRemedies = 6
-	triedOps      = 30_000
-)
+// Stack describes the software that would run a program: what it fuses, what it overlaps and what it costs.
+type Stack = hardware.Stack
+
+// Simulation configures [Client.SimulateWith].
+type Simulation struct {
+	Stack Stack
+	// Backend, unless nil, takes the place of the current one.
+	Backend *Backend
+	// These leave out the parts of a report that take most of its time.
+	NoRemedies, NoTimeline bool
+}
+
+// DefaultSimulation is that of [Client.Simulate], in which a compiler such as XLA runs the program.
+func DefaultSimulation() Simulation { return Simulation{Stack: hardware.Compiled()} }
 
 // Simulate predicts the cost of f on arguments like the given ones, on their backend or, if all are
 // abstract, on the current one. It computes nothing and draws nothing.
 func (c *Client) Simulate(ctx context.Context, f Func, args ...*Array) (*report.Report, error) {
-	prediction, err := c.SimulateWith(ctx, Simulation{Stack: hardware.Compiled()}, f, args...)
+	prediction, err := c.SimulateWith(ctx, DefaultSimulation(), f, args...)
 	if err != nil {
 		return nil, err
 	}
 	return report.New(prediction), nil
 }
 
-// Simulation configures [Client.SimulateWith].
-type Simulation struct {
-	Stack hardware.Stack
-	// Backend, unless nil, takes the place of the current one.
-	Backend *hardware.Backend
-	// These leave out the parts of a report that take most of its time.
-	NoRemedies, NoTimeline bool
-}
-
-// SimulateWith is [Client.Simulate] for other software than a compiler.
-func (c *Client) SimulateWith(ctx context.Context, s Simulation, f Func, args ...*Array) (r *report.Prediction, err error) {
+// SimulateWith is [Client.Simulate] with settings, and returns the report's data.
+func (c *Client) SimulateWith(
+	ctx context.Context, s Simulation, f Func, args ...*Array,
+) (r *report.Prediction, err error) {
 	defer c.finish("simulate", &err)
 	must(ctx.Err())
 	must(s.Stack.Check())
 	defer c.UseBackend(c.backend)
 	c.UseBackend(s.Backend)
+
 	t := c.newTrace(c.origin("simulate"))
-	t.donated, t.trained = map[*graph.Value]bool{}, map[*graph.Value]bool{}
-	comp := t.record(args, func(params []*graph.Value) []*graph.Value { return t.call(f, params) })
+	t.donated, t.trained = valueSet{}, valueSet{}
+	comp := t.recordFunc(f, args)
 	e := comp.compileFor(ctx, args, spmd.Options{})
-	must(e.checkMeshes(e.graph))
-	marked := func(set map[*graph.Value]bool) []bool {
-		return list.Map(comp.graph.Params, func(p *graph.Value) bool { return set[p] })
-	}
+	must(checkMeshes(e.graph, e.backend))
 	r = predict.Run(ctx, e.graph, e.backend, predict.Options{
-		Stack: s.Stack, Donated: marked(t.donated), Trained: marked(t.trained), Brief: s.NoTimeline, Advise: !s.NoRemedies && !t.planned,
+		Stack:   s.Stack,
+		Donated: t.donated.marks(comp.graph.Params),
+		Trained: t.trained.marks(comp.graph.Params),
+		Brief:   s.NoTimeline,
+		Advise:  !s.NoRemedies && !t.planned,
 	})
-	tried := 0
-	for i, row := range r.Collectives {
-		if row.Remedies != nil {
-			if tried++; tried > min(triedRemedies, max(triedOps/len(e.graph.Nodes), 1)) || !e.cures(ctx, row, r.CommBytes) {
-				r.Collectives[i].Remedies = nil
-			}
-		}
-	}
+	e.keepProvenRemedies(ctx, r)
 	return r, nil
 }
 
-// noteTrained marks some values, and those of which they are copies in other layouts or dtypes.
-func (t *trace) noteTrained(values []*graph.Value) {
-	for _, v := range values {
-		if t.trained != nil {
-			if t.trained[v] = true; v.Node != nil && len(v.Node.Args) == 1 {
-				t.noteTrained(v.Node.Args)
-			}
+// A remedy is advice to lay an argument out in another way. Proving one costs a simulation. So only the first rows of
+// a report get any, and fewer of them in a large program.
+const (
+	maxRemedies  = 6
+	maxRemedyOps = 30_000 // in all those simulations together
+)
+
+func (e *Executable) keepProvenRemedies(ctx context.Context, r *report.Prediction) {
+	trialsLeft := min(maxRemedies, max(maxRemedyOps/max(len(e.graph.Nodes), 1), 1))
+	for i, row := range r.Collectives {
+		if row.Remedies == nil {
+			continue
 		}
+		if trialsLeft <= 0 || !e.remediesWork(ctx, row, r.CommBytes) {
+			r.Collectives[i].Remedies = nil
+		}
+		trialsLeft--
 	}
 }
 
-// cures reports whether the remedies of a row really remove it, and lower the traffic. New layouts can
+// remediesWork reports whether the remedies of a row really remove it, and lower the traffic. New layouts can
 // change the choices of other ops.
-func (e *Executable) cures(ctx context.Context, row report.Collective, before float64) bool {
-	params := graph.Visible(e.source.graph, e.source.graph.Params)
+func (e *Executable) remediesWork(ctx context.Context, row report.Collective, commBytes float64) bool {
+	traced := e.source.graph
+	params := graph.Visible(traced, traced.Params)
 	layouts := make([]*mesh.Attr, len(params))
 	for _, remedy := range row.Remedies {
-		var err error
-		layouts[remedy.Tensor], err = params[remedy.Tensor].Attr.Mesh().Spec(remedy.Spec)
+		attr, err := params[remedy.Tensor].Attr.Mesh().Spec(remedy.Spec)
 		must(err)
+		layouts[remedy.Tensor] = attr
 	}
-	g := e.client.runPasses(ctx, e.source.graph, pass.Options{Backend: e.backend, Layouts: layouts})
+	g := e.client.runPasses(ctx, traced, pass.Options{Backend: e.backend, Layouts: layouts})
 	after := predict.Run(ctx, g, e.backend, predict.Options{Brief: true})
-	return after.CommBytes < before && !slices.ContainsFunc(after.Collectives, func(c report.Collective) bool {
-		return c.Where == row.Where && c.Why == row.Why
-	})
+	isSameRow := func(other report.Collective) bool { return other.Where == row.Where && other.Why == row.Why }
+	return after.CommBytes < commBytes && !slices.ContainsFunc(after.Collectives, isSameRow)
 }

@@ -1,11 +1,53 @@
 package client
 
 import (
+	"context"
 	"errors"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/place"
 )
+
+// Placement says where a computation's plain values are, and what is copied between devices.
+type Placement struct {
+	Parameters, Results []string
+	Copies              []Copy
+}
+
+// Copy is a value crossing from one device to another.
+type Copy struct {
+	From, To string
+	// Where is the script line that allows it.
+	Where string
+}
+
+// Placement plans the devices of the computation.
+func (comp *Computation) Placement(ctx context.Context) (p Placement, err error) {
+	defer catch(&err)
+	g := comp.client.runPasses(ctx, comp.graph, pass.Options{Backend: comp.backend, Last: pass.Place})
+	deviceOf := func(v *graph.Value) string { return newSignature(v.Type, v.Attr, v.Device, comp.backend).device }
+	return Placement{
+		Parameters: list.Map(graph.Visible(g, g.Params)[:len(comp.params())], deviceOf),
+		Results:    list.Map(graph.Visible(g, g.Results), deviceOf),
+		Copies:     copiesIn(g),
+	}, nil
+}
+
+func copiesIn(g *graph.Graph) (copies []Copy) {
+	for _, n := range g.Nodes {
+		if transfer, ok := n.Op.(graph.DeviceCopy); ok {
+			if from, to := transfer.Devices(); from != to {
+				copies = append(copies, Copy{from, to, n.Origin.Where()})
+			}
+		}
+		for _, region := range regionsOf(n) {
+			copies = append(copies, copiesIn(region)...)
+		}
+	}
+	return copies
+}
 
 // Domains is the unification by which the device planner decides where values live.
 type Domains struct{ set *place.Domains }
@@ -32,7 +74,7 @@ func (s *Domains) ForDevice(name string) (*Domain, error) {
 
 // ForValue returns the one domain of a traced array, which is free at first.
 func (s *Domains) ForValue(a *Array) (*Domain, error) {
-	if a == nil || a.value() == nil {
+	if !a.Traced() {
 		return nil, errNotTraced
 	}
 	return &Domain{s.set.ForValue(a.value())}, nil
@@ -40,7 +82,7 @@ func (s *Domains) ForValue(a *Array) (*Domain, error) {
 
 // ForCallee returns the one domain of the op that made a traced array.
 func (s *Domains) ForCallee(a *Array) (*Domain, error) {
-	if a == nil || a.value() == nil {
+	if !a.Traced() {
 		return nil, errNotTraced
 	}
 	if a.value().Node == nil {

@@ -22,7 +22,7 @@ type config struct {
 	stdout  io.Writer
 	sandbox *luavm.Sandbox
 	ops     []func(*client.Client) error
-	faults  []error
+	errs    []error
 }
 
 func configure(options []Option) (*config, error) {
@@ -32,18 +32,19 @@ func configure(options []Option) (*config, error) {
 			option(c)
 		}
 	}
-	return c, errors.Join(c.faults...)
+	return c, errors.Join(c.errs...)
 }
 
 func (c *config) refuseNegative(what string, n int64) {
 	if n < 0 {
-		c.faults = append(c.faults, fmt.Errorf("%s cannot be negative, got %d", what, n))
+		c.errs = append(c.errs, fmt.Errorf("%s cannot be negative, got %d", what, n))
 	}
 }
 
 func (c *config) confine() *luavm.Sandbox {
 	if c.sandbox == nil {
-		c.sandbox, c.module.Confined = &luavm.Sandbox{}, true
+		c.sandbox = &luavm.Sandbox{}
+		c.module.Confined = true
 	}
 	return c.sandbox
 }
@@ -64,7 +65,7 @@ func WithThreads(n int) Option {
 }
 
 // WithStdout receives what scripts print, in place of os.Stdout. Nil discards it. The runtimes that
-// share one such option take turns to write.
+// share one such option write one at a time.
 func WithStdout(w io.Writer) Option {
 	w = serialise(w)
 	return func(c *config) { c.stdout = w }
@@ -110,7 +111,10 @@ func WithSandbox() Option { return func(c *config) { c.confine() } }
 
 // WithFiles lets scripts read files, and nothing else. It implies [WithSandbox].
 func WithFiles(files fs.FS) Option {
-	return func(c *config) { c.confine().Files, c.module.Files = files, files }
+	return func(c *config) {
+		c.confine().Files = files
+		c.module.Files = files
+	}
 }
 
 // Limits are those of a sandbox. A zero takes the default beside it.
@@ -125,8 +129,11 @@ type Limits struct {
 func WithLimits(l Limits) Option {
 	return func(c *config) {
 		c.refuseNegative("a limit", min(l.Steps, l.SourceBytes, l.StringBytes, int64(l.Ops)))
-		s := c.confine()
-		s.Steps, s.SourceBytes, s.StringBytes, c.module.MaxOps = l.Steps, l.SourceBytes, l.StringBytes, l.Ops
+		sandbox := c.confine()
+		sandbox.Steps = l.Steps
+		sandbox.SourceBytes = l.SourceBytes
+		sandbox.StringBytes = l.StringBytes
+		c.module.MaxOps = l.Ops
 	}
 }
 

@@ -119,7 +119,7 @@ func (p *Pool) Do(ctx context.Context, f func(rt *Runtime) error) error {
 
 func (p *Pool) lentTo(ctx context.Context) *Runtime {
 	caller := sync.OnceValue(goroutine)
-	if i := slices.IndexFunc(p.runtimes, func(rt *Runtime) bool { return rt.turns.isLent(ctx, caller) }); i >= 0 {
+	if i := slices.IndexFunc(p.runtimes, func(rt *Runtime) bool { return rt.lock.isLent(ctx, caller) }); i >= 0 {
 		return p.runtimes[i]
 	}
 	return nil

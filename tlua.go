@@ -45,8 +45,8 @@ var (
 // contexts allow. A Go function that the script calls may use the runtime again. An error or a
 // cancellation ends one call, and leaves the runtime usable.
 type Runtime struct {
-	turns turns
-	// These belong to whoever has the turn. vm is nil once the runtime is closed.
+	lock *lock
+	// These belong to whoever holds the lock. vm is nil once the runtime is closed.
 	vm     *luavm.VM
 	module *bindings.Module
 }
@@ -61,10 +61,10 @@ func New(options ...Option) (*Runtime, error) {
 		return nil, err
 	}
 	vm := luavm.New(luavm.Options{Stdout: c.stdout, Stderr: c.module.Stderr, Getenv: os.LookupEnv, Sandbox: c.sandbox})
-	rt := &Runtime{vm: vm}
-	rt.turns.init()
-	luavm.Of(vm.State()).Lend = rt.turns.lend
-	if rt.module, err = bindings.Open(vm.State(), c.module); err != nil {
+	rt := &Runtime{lock: newLock(), vm: vm}
+	luavm.Of(vm.State()).Lend = rt.lock.lend
+	rt.module, err = bindings.Open(vm.State(), c.module)
+	if err != nil {
 		vm.Close()
 		return nil, err
 	}
@@ -86,16 +86,16 @@ func guarded(f func() error) (err error) {
 	return f()
 }
 
-// use runs f when it is the caller's turn.
+// use runs f under the lock.
 func (rt *Runtime) use(ctx context.Context, f func() error) error {
 	if ctx == nil {
 		return errNoContext
 	}
-	turn, err := rt.turns.take(ctx)
+	held, err := rt.lock.acquire(ctx)
 	if err != nil {
 		return err
 	}
-	defer turn.release()
+	defer held.release()
 	if rt.vm == nil {
 		return ErrClosed
 	}
@@ -131,7 +131,7 @@ func (rt *Runtime) Run(ctx context.Context, name, source string, args ...any) (r
 // Call calls a global function. Arguments are as for [Runtime.Set], and results as for [Runtime.Run].
 func (rt *Runtime) Call(ctx context.Context, name string, args ...any) (results []any, err error) {
 	err = rt.use(ctx, func() error {
-		f, err := rt.function(name)
+		f, err := rt.globalFunction(name)
 		if err == nil {
 			results, err = rt.module.Run(ctx, f, args...)
 		}
@@ -145,10 +145,11 @@ func (rt *Runtime) Call(ctx context.Context, name string, args ...any) (results 
 //
 // The executable takes the tensors of the arguments and returns those of the results, with a table's
 // in the order list part, then sorted keys. All else about the arguments, and every tensor that the
-// function reaches by itself, is fixed as it is now.
+// function reaches by itself, is fixed as it is now. A function that calls math.random, or that uses and changes
+// a variable, is an error, since one trace cannot stand for all its runs.
 func (rt *Runtime) Compile(ctx context.Context, name string, examples ...any) (e *client.Executable, err error) {
 	err = rt.use(ctx, func() error {
-		f, err := rt.function(name)
+		f, err := rt.globalFunction(name)
 		if err == nil {
 			e, err = rt.module.Compile(ctx, f, examples...)
 		}
@@ -157,9 +158,11 @@ func (rt *Runtime) Compile(ctx context.Context, name string, examples ...any) (e
 	return e, err
 }
 
-func (rt *Runtime) function(name string) (lua.LValue, error) {
+func (rt *Runtime) globalFunction(name string) (lua.LValue, error) {
 	L := rt.vm.State()
-	callable := func(v lua.LValue) bool { return v.Type() == lua.LTFunction || L.GetMetaField(v, "__call") != lua.LNil }
+	callable := func(v lua.LValue) bool {
+		return v.Type() == lua.LTFunction || L.GetMetaField(v, "__call") != lua.LNil
+	}
 	switch f := L.G.Global.RawGetString(name); {
 	case callable(f):
 		return f, nil
@@ -178,7 +181,7 @@ func (rt *Runtime) function(name string) (lua.LValue, error) {
 // Close waits for the call in progress, and then stops the runtime's threads and closes the files
 // that scripts left open. Tensors that it has returned stay valid. Closing again does nothing.
 func (rt *Runtime) Close() error {
-	if rt.turns.isLent(context.Background(), goroutine) {
+	if rt.lock.isLent(context.Background(), goroutine) {
 		return errCloseFromInside
 	}
 	err := rt.use(context.Background(), func() error {

@@ -3,7 +3,6 @@ package bindings
 import (
 	"encoding/json"
 	"errors"
-	"math"
 	"reflect"
 	"strings"
 
@@ -11,8 +10,8 @@ import (
 
 	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/devices/sim"
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/client"
 )
 
 func (m *Module) openBackends() {
@@ -25,30 +24,30 @@ func (m *Module) openBackends() {
 		"cluster": func(c call) int {
 			var spec devices.Cluster
 			c.arg(1, "the argument").overlay(&spec)
-			return c.result(c.catalog.OpenCluster(spec))
+			return c.result(c.client.Catalog().OpenCluster(spec))
 		},
 		"define_chip": defineChip,
 	})
-	defineClass(m, "backend", methods[*hardware.Backend]{
-		"name":  func(c call, b *hardware.Backend) int { return c.push(b.Name) },
-		"kind":  func(c call, b *hardware.Backend) int { return c.push(b.Kind) },
-		"count": func(c call, b *hardware.Backend) int { return c.push(b.Count) },
-		"devices": func(c call, b *hardware.Backend) int {
+	defineClass(m, "backend", methods[*client.Backend]{
+		"name":  func(c call, b *client.Backend) int { return c.push(b.Name) },
+		"kind":  func(c call, b *client.Backend) int { return c.push(b.Kind) },
+		"count": func(c call, b *client.Backend) int { return c.push(b.Count) },
+		"devices": func(c call, b *client.Backend) int {
 			return c.push(list.Map(list.Range(0, max(b.Count, 1)), b.DeviceName))
 		},
-		"__tostring": func(c call, b *hardware.Backend) int { return c.push(b.Inventory()) },
-		"__eq":       func(c call, b *hardware.Backend) int { return c.push(b == as[*hardware.Backend](c.arg(2, "other"))) },
+		"__tostring": func(c call, b *client.Backend) int { return c.push(b.Inventory()) },
+		"__eq":       func(c call, b *client.Backend) int { return c.push(b == as[*client.Backend](c.arg(2, "other"))) },
 	})
 }
 
-func (in input) backend() *hardware.Backend {
-	if b, ok := is[*hardware.Backend](in.value); ok {
+func (in input) backend() *client.Backend {
+	if b, ok := is[*client.Backend](in.value); ok {
 		return b
 	}
 	if in.value.Type() != lua.LTString {
 		in.wrong(`a name such as "h100_8", or the result of tl.cluster`)
 	}
-	b, err := in.c.catalog.Open(in.text())
+	b, err := in.c.client.Catalog().Open(in.text())
 	in.c.check(err)
 	return b
 }
@@ -59,20 +58,29 @@ func defineChip(c call) int {
 		sim.Chip
 		Like string `json:"like"`
 	}
-	if figures.overlay(&chip); chip.Like != "" {
-		var err error
-		chip.Chip, err = c.catalog.Chip(chip.Like)
-		c.check(err)
-		chip.Source = "like " + chip.Like
-	} else {
+	figures.overlay(&chip) // This first reading only finds which chip the figures change.
+	if chip.Like == "" {
 		chip.Chip = sim.Defaults(chip.Kind)
+	} else {
+		base, err := c.client.Catalog().Chip(chip.Like)
+		c.check(err)
+		chip.Chip = base
+		chip.Source = "like " + chip.Like
 	}
 	figures.overlay(&chip)
-	c.check(c.catalog.DefineChip(name, chip.Chip))
-	return 0
+	return c.done(c.client.Catalog().DefineChip(name, chip.Chip))
 }
 
-// overlay sets the fields of a struct that a table of options names by their JSON keys.
+// kindNames says what Lua must give for a field of each kind.
+var kindNames = map[reflect.Kind]string{
+	reflect.Int:     "a whole number",
+	reflect.Float64: "a number",
+	reflect.String:  "a string",
+	reflect.Bool:    "true or false",
+	reflect.Array:   "a list of numbers",
+}
+
+// overlay sets the fields of a struct that a table of options names by their JSON keys. Others stay as they are.
 func (in input) overlay(target any) {
 	var keys []string
 	for _, field := range reflect.VisibleFields(reflect.TypeOf(target).Elem()) {
@@ -82,7 +90,7 @@ func (in input) overlay(target any) {
 	}
 	option, given := in.options(keys...), map[string]any{}
 	for _, key := range keys {
-		if n, ok := option(key).value.(lua.LNumber); ok && (math.IsNaN(float64(n)) || math.IsInf(float64(n), 0)) {
+		if n, ok := option(key).value.(lua.LNumber); ok && !isFinite(float64(n)) {
 			option(key).wrong("a finite number")
 		}
 		given[key] = in.c.plainData(option(key).value)
@@ -92,8 +100,7 @@ func (in input) overlay(target any) {
 	err = json.Unmarshal(text, target)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		key := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
-		option(key).wrong(map[reflect.Kind]string{reflect.Int: "a whole number", reflect.Float64: "a number", reflect.String: "a string",
-			reflect.Bool: "true or false", reflect.Array: "a list of numbers"}[mismatch.Type.Kind()])
+		option(key).wrong(kindNames[mismatch.Type.Kind()])
 	}
 	in.c.check(err)
 }

@@ -3,20 +3,14 @@
 package bindings
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"reflect"
-	"slices"
-	"strings"
-	"time"
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/luavm/guard"
 	"github.com/tlua/tlua/runtime/client"
@@ -58,18 +52,19 @@ type Module struct {
 	options Options
 	machine *luavm.Machine
 	client  *client.Client
-	// recorder learns what a jitted function reads.
+	// recorder learns what a traced function reads and writes.
 	recorder *guard.Recorder
-	catalog  *devices.Catalog
 	// thread is that of the call in progress.
-	thread   *lua.LState
-	tl       *lua.LTable
+	thread *lua.LState
+	tl     *lua.LTable
+	// classes holds the metatable of each Go type that crosses into Lua as userdata. Tensors is one of them.
 	classes  map[reflect.Type]*lua.LTable
 	tensors  *lua.LTable
 	integers integerCache
-	started  time.Time
 	customs  map[string]*customOp
-	report   *report.Prediction
+	// lastReport is that of the latest simulation.
+	lastReport *report.Prediction
+
 	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
 	helpers lua.LValue
 	loaded  map[string]lua.LValue
@@ -85,24 +80,23 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	if L == nil || L.IsClosed() {
 		return nil, errors.New("the Lua state is nil or closed")
 	}
-	m := &Module{options: options, machine: luavm.Of(L), thread: L, tl: L.NewTable(), started: time.Now()}
-	m.classes, m.customs = map[reflect.Type]*lua.LTable{}, map[string]*customOp{}
-	c, err := client.New(m.limit(client.Options{
-		Backend: options.Backend,
-		Devices: options.Devices,
-		Engine:  options.Engine,
-		Threads: options.Threads,
-		Where:   m.where,
-		Warn:    m.warn,
-		Debug:   options.Debug,
-	}))
-	if err != nil {
+	m := &Module{
+		options: options.withLimits(),
+		machine: luavm.Of(L),
+		thread:  L,
+		tl:      L.NewTable(),
+		classes: map[reflect.Type]*lua.LTable{},
+		customs: map[string]*customOp{},
+		loaded:  map[string]lua.LValue{},
+	}
+	if err := m.openClient(); err != nil {
 		return nil, err
 	}
-	m.client, m.catalog = c, c.Catalog()
 	for _, open := range []func(){
-		m.openTensors, m.openTrees, m.openTransforms, m.openControl, m.openMeshes, m.openManual, m.openBackends, m.openReports,
-		m.openBuilders, m.openCustomOps, m.openRules, m.openDomains, m.openPartition, m.openFiles, m.openJSON, m.openIntegers, m.openLibrary,
+		m.openTensors, m.openTrees, m.openTransforms, m.openControl,
+		m.openMeshes, m.openShardMap, m.openBackends, m.openReports,
+		m.openBuilders, m.openComputations, m.openCustomOps, m.openRules, m.openDomains, m.openPartition,
+		m.openFiles, m.openJSON, m.openIntegers, m.openLibrary,
 		m.openPlots, m.openStableHLO, m.openPlans, m.openHelp,
 	} {
 		open()
@@ -110,6 +104,24 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	m.recorder = guard.NewRecorder(m.machine, L, m.tl, signature)
 	L.SetGlobal("tl", m.tl)
 	return m, nil
+}
+
+func (m *Module) openClient() (err error) {
+	o := m.options
+	m.client, err = client.New(client.Options{
+		Backend:     o.Backend,
+		Devices:     o.Devices,
+		Engine:      o.Engine,
+		Threads:     o.Threads,
+		MemoryLimit: o.MemoryLimit,
+		MaxOps:      o.MaxOps,
+		Frontend:    client.Frontend{Where: m.where, Warn: m.warn, Bytes: m.machine.Size},
+		Debug:       o.Debug,
+	})
+	if err == nil && o.MemoryLimit > 0 { // Lua's values and the tensors share one limit.
+		m.machine.LimitMemory(luavm.Account{Limit: o.MemoryLimit, Weigh: weigh, Reserve: m.client.Reserve})
+	}
+	return err
 }
 
 // Close stops the module's threads.
@@ -123,101 +135,24 @@ func (m *Module) Client() *client.Client { return m.client }
 
 // LastReport returns the report of the latest tl.simulate, or nil.
 func (m *Module) LastReport() *report.Report {
-	if m.report == nil {
+	if m.lastReport == nil {
 		return nil
 	}
-	return report.New(m.report)
+	return report.New(m.lastReport)
 }
 
 // Load compiles a chunk correctly, which L.LoadString and L.DoString do not always do.
 // A syntax error is an [*Error].
 func Load(L *lua.LState, name, source string) (*lua.LFunction, error) {
 	f, err := luavm.Load(L, name, source)
-	_, err = publish(err)
-	return f, err
+	return f, forHost(err)
 }
-
-// libraryPrefix starts the chunk name of each file of stdlib.
-const libraryPrefix = "[tl]/"
-
-func inLibrary(source string) bool { return strings.HasPrefix(source, libraryPrefix) }
 
 // where skips the frames of stdlib, so that a line of the user's own is blamed.
-func (m *Module) where() (file string, line int) {
-	return luavm.Caller(m.thread, m.hidden)
-}
+func (m *Module) where() (file string, line int) { return luavm.Caller(m.thread, m.passesBlame) }
 
 func (m *Module) warn(message string) {
 	if m.options.Stderr != nil {
 		_, _ = fmt.Fprintln(m.options.Stderr, "warning:", message) // A warning is not worth failing for.
 	}
-}
-
-// functions maps names to the Go functions behind them, each of which returns how many results it pushed.
-type functions = map[string]func(c call) int
-
-// define puts functions in tl. A name like "random.seed" goes in a table of its own.
-func (m *Module) define(fs functions) {
-	for _, name := range slices.Sorted(maps.Keys(fs)) {
-		f := withDeclaredArity("tl."+name, fs[name])
-		if slices.Contains(external, name) {
-			f = unguarded(f)
-		}
-		m.set(name, m.function(name, f))
-	}
-}
-
-func (m *Module) set(name string, value lua.LValue) {
-	table := m.tl
-	if group, member, ok := strings.Cut(name, "."); ok {
-		if table, ok = m.tl.RawGetString(group).(*lua.LTable); !ok {
-			table = m.thread.CreateTable(0, 16)
-			m.strict(table, "tl."+group)
-			m.tl.RawSetString(group, table)
-		}
-		name = member
-	}
-	table.RawSetString(name, value)
-}
-
-// strict makes it an error to read a name that a table lacks.
-func (m *Module) strict(table *lua.LTable, what string) {
-	meta := m.thread.CreateTable(0, 1)
-	meta.RawSetString("__index", m.function("", func(c call) int { return c.unknown("name in "+what, c.Get(2), table) }))
-	table.Metatable = meta
-}
-
-// function makes a Lua function of f. Kept lists the Lua values that f refers to, so that they count
-// against a memory limit.
-func (m *Module) function(name string, f func(c call) int, kept ...lua.LValue) *lua.LFunction {
-	fn := m.thread.NewClosure(func(L *lua.LState) int {
-		if caller := m.thread; caller != L {
-			defer func() { m.thread = caller }()
-			m.thread = L
-		}
-		m.machine.Spend(L, stepsPerCall)
-		return f(call{m, L, name})
-	}, kept...)
-	fn.Env = m.tl // The recorder trusts it to say what it reads.
-	return fn
-}
-
-// external lists the functions of tl that read or change something besides their arguments. A jitted function
-// that calls one is traced on every call.
-var external = []string{
-	"define_chip", "json.load", "load", "plot.heatmap", "plot.lines", "save", "stablehlo.load", "use_backend",
-}
-
-// unguarded returns f, but telling the recorder that no guard can check what it does.
-func unguarded(f func(c call) int) func(c call) int {
-	return func(c call) int {
-		c.recorder.GiveUp("it calls " + cmp.Or(c.name, "a function that reads files"))
-		return f(c)
-	}
-}
-
-// distrust marks a function as one that may answer differently each time.
-func (m *Module) distrust(fn *lua.LFunction) *lua.LFunction {
-	fn.Env = m.thread.G.Global
-	return fn
 }

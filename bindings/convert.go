@@ -10,6 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 )
@@ -32,6 +33,9 @@ func (c call) toGo(v lua.LValue) any {
 	return c.toGoWithin(v, 0, &budget)
 }
 
+// goArgs converts the arguments from a position on.
+func (c call) goArgs(first int) []any { return list.Map(c.from(first), c.toGo) }
+
 func (c call) toGoWithin(v lua.LValue, depth int, budget *int) any {
 	switch v := v.(type) {
 	case *lua.LNilType:
@@ -44,7 +48,7 @@ func (c call) toGoWithin(v lua.LValue, depth int, budget *int) any {
 		c.checkText(v, depth, budget)
 		return string(v)
 	case *lua.LUserData:
-		if _, ok := v.Value.(*client.Array); ok || c.classes[reflect.TypeOf(v.Value)] != nil {
+		if isTensor(v) || c.classes[reflect.TypeOf(v.Value)] != nil { // The first is only quicker.
 			return v.Value
 		}
 	case *lua.LTable:
@@ -53,16 +57,19 @@ func (c call) toGoWithin(v lua.LValue, depth int, budget *int) any {
 	return opaque{v}
 }
 
+// checkSize counts a table of some entries against the budget, which is how many more the whole value may have.
 func (c call) checkSize(depth int, budget *int, entries int) {
 	if depth > maxDepth {
 		c.fail("a table is nested more than %d deep, or contains itself", maxDepth)
 	}
-	if *budget -= entries + 1; *budget < 0 {
+	*budget -= entries + 1
+	if *budget < 0 {
 		c.check(limit.Errorf(limit.ErrExceeded, "a table has more than %d entries in all", maxEntries))
 	}
 	// A table that holds another many times takes far more room in Go than in Lua.
 	const bytesPerEntry, checkEvery = 48, 1 << 14
-	if used := maxEntries - *budget; used%checkEvery <= entries && used >= checkEvery {
+	used := maxEntries - *budget
+	if passedAMultiple := used >= checkEvery && used%checkEvery <= entries; passedAMultiple {
 		c.check(c.client.Reserve(int64(used) * bytesPerEntry))
 	}
 	c.machine.Spend(c.LState, entries)
@@ -85,7 +92,7 @@ func (c call) tableToGo(table *lua.LTable, depth int, budget *int) any {
 		last = lua.LNumber(length)
 	}
 	key, value := tables.Next(table, last)
-	if key == lua.LNil {
+	if isList := key == lua.LNil; isList {
 		items := make([]any, length)
 		for i := range items {
 			items[i] = c.toGoWithin(tables.At(table, i+1), depth, budget)
@@ -117,7 +124,8 @@ func (c call) listLength(table *lua.LTable) int {
 		entries++
 	}
 	if length-entries > maxHoles {
-		c.fail("a table with the key %d and %d in all is too sparse for a list; use strings as its keys", length, entries)
+		c.fail("a table with the key %d and %d in all is too sparse for a list; use strings as its keys",
+			length, entries)
 	}
 	return length
 }
@@ -139,8 +147,9 @@ func (m *Module) toLua(value any) lua.LValue {
 	case v.Kind() == reflect.Pointer && v.IsNil():
 		return lua.LNil
 	case meta != nil:
+		const bytesPerStep = 256
 		_, bytes := weigh(value)
-		m.machine.Spend(m.thread, int(bytes/256))
+		m.machine.Spend(m.thread, int(bytes/bytesPerStep))
 		return &lua.LUserData{Value: value, Metatable: meta}
 	case v.CanInt():
 		return lua.LNumber(v.Int())
@@ -162,18 +171,9 @@ func (m *Module) tableOf(v reflect.Value) *lua.LTable {
 	switch v.Kind() {
 	case reflect.Slice:
 		m.machine.Spend(m.thread, v.Len())
-		table := m.thread.CreateTable(v.Len(), 0)
-		for i := range v.Len() {
-			table.RawSetInt(i+1, m.toLua(v.Index(i).Interface()))
-		}
-		return table
+		return m.listOf(v, m.toLua)
 	case reflect.Map:
-		table, keys := m.thread.CreateTable(0, v.Len()+1), v.MapKeys()
-		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
-		for _, key := range keys {
-			table.RawSetString(key.String(), m.toLua(v.MapIndex(key).Interface()))
-		}
-		return table
+		return m.mapOf(v, m.toLua)
 	case reflect.Struct:
 		table := m.thread.CreateTable(0, v.NumField())
 		for field, value := range v.Fields() {
@@ -184,4 +184,23 @@ func (m *Module) tableOf(v reflect.Value) *lua.LTable {
 	default:
 		panic(fmt.Sprintf("a %v has no form in Lua", v.Type()))
 	}
+}
+
+// listOf converts a slice or an array.
+func (m *Module) listOf(v reflect.Value, convert func(any) lua.LValue) *lua.LTable {
+	table := m.thread.CreateTable(v.Len(), 0)
+	for i := range v.Len() {
+		table.RawSetInt(i+1, convert(v.Index(i).Interface()))
+	}
+	return table
+}
+
+// mapOf converts a map with string keys. They go in sorted, which is the order that pairs then gives.
+func (m *Module) mapOf(v reflect.Value, convert func(any) lua.LValue) *lua.LTable {
+	table, keys := m.thread.CreateTable(0, v.Len()+1), v.MapKeys()
+	slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+	for _, key := range keys {
+		table.RawSetString(key.String(), convert(v.MapIndex(key).Interface()))
+	}
+	return table
 }

@@ -1,7 +1,7 @@
 package bindings
 
 import (
-	"slices"
+	"errors"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -9,109 +9,134 @@ import (
 	"github.com/tlua/tlua/runtime/client"
 )
 
-// customOp is a custom op as Lua sees it.
+// customOp is a custom op as Lua sees it. The client holds its definition.
 type customOp struct {
-	*client.CustomOp
+	name string
+	// self is the one userdata that stands for it.
 	self lua.LValue
-	// results is the structure of what a Lua forward function last returned.
+	// results is the structure of what a Lua forward function last returned, or nil.
 	results *forest
 }
 
-func (o *customOp) String() string { return "op " + o.Name() }
+func (o *customOp) String() string { return "op " + o.name }
 
 func (m *Module) openCustomOps() {
-	m.define(functions{
-		"op": func(c call) int {
-			if o := c.custom(c.arg(1, "name").text()); o != nil {
-				return c.push(o.self)
-			}
-			c.recorder.GiveUp("it asks for an op that is not defined yet")
-			return c.push(nil)
-		},
-		"define_op": func(c call) int {
-			name, option := c.arg(1, "name").text(), c.arg(2, "the definition").options("forward", "grad", "spmd")
-			forward, gradient := or(option("forward"), input.callable, nil), or(option("grad"), input.callable, nil)
-			rule := or(option("spmd"), input.rule, nil)
-			_, err := c.client.DeclareOp(name)
-			c.check(err)
-			o := c.custom(name)
-			c.setForward(o, forward)
-			c.setGradient(o, gradient)
-			o.SetRule(rule)
-			return c.push(o.self)
-		},
-	})
-	setter := func(set func(c call, o *customOp)) func(call, *customOp) int {
+	m.define(functions{"op": findOp, "define_op": defineOp})
+	// setter makes a method that replaces one part of the definition by its argument.
+	setter := func(name string, set func(o *customOp, def *client.Op, part input)) func(call, *customOp) int {
 		return func(c call, o *customOp) int {
-			set(c, o)
-			return c.push(o.self)
+			def, _ := c.client.LookupOp(o.name)
+			set(o, &def, c.arg(2, name))
+			return c.result(o.self, c.client.DefineOp(o.name, def))
 		}
 	}
 	defineClass(m, "custom op", methods[*customOp]{
-		"name":          func(c call, o *customOp) int { return c.push(o.Name()) },
-		"spmd_rule":     func(c call, o *customOp) int { return c.push(o.Rule()) },
-		"set_spmd_rule": setter(func(c call, o *customOp) { o.SetRule(or(c.arg(2, "rule"), input.rule, nil)) }),
-		"set_forward":   setter(func(c call, o *customOp) { c.setForward(o, or(c.arg(2, "forward"), input.callable, nil)) }),
-		"set_grad":      setter(func(c call, o *customOp) { c.setGradient(o, or(c.arg(2, "grad"), input.callable, nil)) }),
-		"__call": func(c call, o *customOp) int {
-			results, err := c.client.Call(c.context(), o.Name(), list.Map(c.from(2), c.toGo)...)
-			if o.results == nil {
-				return pushAll(c, results, err)
-			}
-			return c.deliver(*o.results, results, err)
+		"name": func(c call, o *customOp) int { return c.push(o.name) },
+		"spmd_rule": func(c call, o *customOp) int {
+			def, _ := c.client.LookupOp(o.name)
+			return c.push(def.Rule)
 		},
+		"set_forward":   setter("forward", (*customOp).setForward),
+		"set_grad":      setter("grad", (*customOp).setGradient),
+		"set_spmd_rule": setter("rule", (*customOp).setRule),
+		"__call":        callCustomOp,
 	})
+}
+
+func findOp(c call) int {
+	if o := c.custom(c.arg(1, "name").text()); o != nil {
+		return c.push(o.self)
+	}
+	c.recorder.GiveUp("it asks for an op that is not defined yet")
+	return c.push(nil)
 }
 
 // custom returns the op with a name, whether Lua or the host defined it, or nil.
 func (m *Module) custom(name string) *customOp {
-	if defined := m.client.Op(name); defined != nil && m.customs[name] == nil {
-		o := &customOp{CustomOp: defined}
-		o.self, m.customs[name] = m.toLua(o), o
+	if _, defined := m.client.LookupOp(name); defined && m.customs[name] == nil {
+		o := &customOp{name: name}
+		o.self = m.toLua(o)
+		m.customs[name] = o
 	}
 	return m.customs[name]
 }
 
-// current returns a call on the thread that is running now. A callback runs long after the call that
-// set it has returned.
-func (m *Module) current(name string) call { return call{m, m.thread, name} }
+func defineOp(c call) int {
+	name := c.arg(1, "name").text()
+	option := c.arg(2, "the definition").options("forward", "grad", "spmd")
+	// All the parts are checked first, so that a mistake leaves any earlier op of the name as it is.
+	or(option("forward"), input.callable, nil)
+	or(option("grad"), input.callable, nil)
+	def := client.Op{Forward: noForward, Rule: or(option("spmd"), input.rule, nil)}
+	c.check(c.client.DefineOp(name, def))
 
-func (m *Module) setForward(o *customOp, f lua.LValue) {
-	m.keep("the forward function of "+o.Name(), f)
-	if o.results = nil; f == nil {
-		o.SetForward(nil)
-		return
-	}
-	o.SetForward(func(args []any) ([]*client.Array, error) {
-		results := m.current(o.Name()).gather(m.invokeKept(f, list.Map(args, m.toLua)...)...)
-		o.results = &results
-		return results.arrays, nil
-	})
+	o := c.custom(name)
+	o.setForward(&def, option("forward"))
+	o.setGradient(&def, option("grad"))
+	return c.result(o.self, c.client.DefineOp(name, def))
 }
 
-// setGradient hands f the one result and its gradient or, if there are several, a list of each.
-func (m *Module) setGradient(o *customOp, f lua.LValue) {
-	m.keep("the gradient of "+o.Name(), f)
+func noForward([]any) ([]*client.Array, error) {
+	return nil, errors.New("the op has no forward function yet")
+}
+
+func callCustomOp(c call, o *customOp) int {
+	results, err := c.client.Call(c.context(), o.name, c.goArgs(2)...)
+	if o.results == nil {
+		return pushAll(c, results, err)
+	}
+	return c.deliver(*o.results, results, err)
+}
+
+func (*customOp) setRule(def *client.Op, part input) { def.Rule = or(part, input.rule, nil) }
+
+func (o *customOp) setForward(def *client.Op, part input) {
+	m, f := part.c.Module, or(part, input.callable, nil)
+	m.keep("the forward function of "+o.name, f)
+	def.Forward, o.results = noForward, nil
 	if f == nil {
-		o.SetGradient(nil)
 		return
 	}
-	o.SetGradient(func(dy, results []*client.Array, args []any) (gradients []*client.Array, err error) {
-		c, given := m.current(o.Name()), list.Map(args, m.toLua)
-		first := []lua.LValue{m.toLua(dy), m.toLua(results)}
-		if len(results) == 1 {
-			first = []lua.LValue{m.toLua(dy[0]), m.toLua(results[0])}
+	def.Forward = func(args []any) ([]*client.Array, error) {
+		results := m.current(o.name).gather(m.invokeKept(f, list.Map(args, m.toLua)...)...)
+		o.results = &results
+		return results.arrays, nil
+	}
+}
+
+// setGradient hands the function the one result and its gradient or, if there are several, a list of each.
+func (o *customOp) setGradient(def *client.Op, part input) {
+	m, f := part.c.Module, or(part, input.callable, nil)
+	m.keep("the gradient of "+o.name, f)
+	def.Gradient = nil
+	if f == nil {
+		return
+	}
+	oneOrList := func(arrays []*client.Array) lua.LValue {
+		if len(arrays) == 1 {
+			return m.toLua(arrays[0])
 		}
-		returned := append(m.invokeKept(f, slices.Concat(first, given)...), slices.Repeat([]lua.LValue{lua.LNil}, len(args))...)
-		for i, arg := range given {
-			count, own := len(c.gather(arg).arrays), c.gather(returned[i]).arrays
-			if returned[i] == lua.LNil {
-				own = make([]*client.Array, count)
-			} else if len(own) != count || count == 0 {
-				c.fail("grad must return nil for argument %d, or a gradient for each of its %d tensors; got %s", i, count, c.describe(returned[i]))
-			}
-			gradients = append(gradients, own...)
+		return m.toLua(arrays)
+	}
+	def.Gradient = func(dy, results []*client.Array, args []any) ([]*client.Array, error) {
+		given := list.Map(args, m.toLua)
+		returned := m.invokeKept(f, append([]lua.LValue{oneOrList(dy), oneOrList(results)}, given...)...)
+		return m.current(o.name).gradientsOf(given, returned), nil
+	}
+}
+
+// gradientsOf returns a gradient, or nil, for each tensor among an op's arguments, from a value for each argument.
+func (c call) gradientsOf(args, returned []lua.LValue) (gradients []*client.Array) {
+	for i, arg := range args {
+		count, gradient := len(c.gather(arg).arrays), nth(returned, i)
+		own := c.gather(gradient).arrays
+		if gradient == lua.LNil {
+			own = make([]*client.Array, count)
+		} else if len(own) != count || count == 0 {
+			c.fail("grad must return nil for argument %d, or a gradient for each of its %d tensors; got %s",
+				i, count, c.describe(gradient))
 		}
-		return gradients, nil
-	})
+		gradients = append(gradients, own...)
+	}
+	return gradients
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	lua "github.com/yuin/gopher-lua"
-
 	"github.com/tlua/tlua/internal/luavm"
 )
 
@@ -40,13 +38,16 @@ type ExitError struct {
 // Error states the status.
 func (e *ExitError) Error() string { return fmt.Sprintf("the script exited with status %d", e.Code) }
 
-// publish turns an error of package luavm into one that a host can name, and returns the value raised.
-func publish(err error) (raised lua.LValue, _ error) {
+// forHost turns an error of package luavm into one that a host can name.
+func forHost(err error) error {
 	switch err := err.(type) {
 	case *luavm.Exit:
-		return nil, &ExitError{err.Code}
+		return &ExitError{err.Code}
 	case *luavm.Error:
-		return err.Value, &Error{err.Message, err.File, err.Line, err.Traceback, err.Message, errors.Unwrap(err)}
+		return &Error{
+			Message: err.Message, File: err.File, Line: err.Line, Traceback: err.Traceback,
+			Value: err.Message, cause: errors.Unwrap(err),
+		}
 	}
-	return nil, err
+	return err
 }

@@ -35,22 +35,27 @@ func (m *Module) openPlots() {
 
 func plotLines(c call) int {
 	path, frame, option := c.frame("log_y")
-	lines, in := figure.Lines{Frame: frame, LogY: option("log_y").flag()}, c.arg(2, "the curve")
-	if table, ok := in.value.(*lua.LTable); ok && len(stringKeys(table)) > 0 && !isPoints(table) {
-		names := stringKeys(table)
-		if len(names) > maxCurves || tables.LastIndex(table) > 0 {
-			c.fail("give one curve, or a table of up to %d by name; got %d with a name and %d without", maxCurves, len(names), tables.LastIndex(table))
-		}
-		lines.Curves = list.Map(names, func(name string) figure.Curve {
-			curve := input{c, "the curve " + name, table.RawGetString(name)}.curve()
-			curve.Name = input{c, "a curve's name", lua.LString(name)}.label()
-			return curve
-		})
-	} else {
-		lines.Curves = []figure.Curve{in.curve()}
-	}
+	lines := figure.Lines{Frame: frame, LogY: option("log_y").flag(), Curves: c.arg(2, "the curve").curves()}
 	picture, err := c.options.Plotter.open().Lines(lines)
 	return c.savePicture(path, picture, err)
+}
+
+// curves takes one curve, or a table of them by name.
+func (in input) curves() []figure.Curve {
+	table, isTable := in.value.(*lua.LTable)
+	if !isTable || len(stringKeys(table)) == 0 || isPoints(table) {
+		return []figure.Curve{in.curve()}
+	}
+	names, unnamed := stringKeys(table), tables.LastIndex(table)
+	if len(names) > maxCurves || unnamed > 0 {
+		in.c.fail("give one curve, or a table of up to %d by name; got %d with a name and %d without",
+			maxCurves, len(names), unnamed)
+	}
+	return list.Map(names, func(name string) figure.Curve {
+		curve := in.part("the curve "+name, table.RawGetString(name)).curve()
+		curve.Name = in.part("a curve's name", lua.LString(name)).label()
+		return curve
+	})
 }
 
 func plotHeatMap(c call) int {
@@ -63,15 +68,21 @@ func plotHeatMap(c call) int {
 		}
 		return names
 	}
-	end := func(in input) float64 {
+	bound := func(in input) float64 {
 		if in.given() && !isFinite(in.number()) {
 			in.wrong("finite")
 		}
 		return or(in, input.number, math.NaN())
 	}
 	picture, err := c.options.Plotter.open().HeatMap(figure.HeatMap{
-		Frame: frame, Rows: shape[0], Columns: shape[1], Values: values, Min: end(option("min")), Max: end(option("max")),
-		RowNames: names(option("rows"), shape[0]), ColumnNames: names(option("columns"), shape[1]),
+		Frame:       frame,
+		Rows:        shape[0],
+		Columns:     shape[1],
+		Values:      values,
+		Min:         bound(option("min")),
+		Max:         bound(option("max")),
+		RowNames:    names(option("rows"), shape[0]),
+		ColumnNames: names(option("columns"), shape[1]),
 	})
 	return c.savePicture(path, picture, err)
 }
@@ -89,15 +100,18 @@ func (c call) frame(more ...string) (path string, frame figure.Frame, option fun
 	option = c.arg(3, "options").options(append(more, "title", "xlabel", "ylabel", "width", "height")...)
 	label := func(key string) string { return or(option(key), input.label, "") }
 	return path, figure.Frame{
-		SVG: format == ".svg", Width: or(option("width"), input.pixels, 800), Height: or(option("height"), input.pixels, 500),
-		Title: label("title"), XLabel: label("xlabel"), YLabel: label("ylabel"),
+		SVG:    format == ".svg",
+		Width:  or(option("width"), input.pixels, 800),
+		Height: or(option("height"), input.pixels, 500),
+		Title:  label("title"),
+		XLabel: label("xlabel"),
+		YLabel: label("ylabel"),
 	}, option
 }
 
 func (c call) savePicture(path string, picture []byte, err error) int {
 	c.check(err)
-	c.check(atomicfile.Write(path, picture))
-	return 0
+	return c.done(atomicfile.Write(path, picture))
 }
 
 func (in input) pixels() int {
@@ -123,10 +137,11 @@ func (in input) curve() figure.Curve {
 	table, ok := in.value.(*lua.LTable)
 	if !ok || !isPoints(table) {
 		_, y := in.plotted(1)
-		return figure.Curve{X: list.Map(list.Range(1, len(y)+1), func(i int) float64 { return float64(i) }), Y: y}
+		x := list.Map(list.Range(1, len(y)+1), func(i int) float64 { return float64(i) })
+		return figure.Curve{X: x, Y: y}
 	}
-	_, x := input{in.c, "x of " + in.name, table.RawGetString("x")}.plotted(1)
-	_, y := input{in.c, "y of " + in.name, table.RawGetString("y")}.plotted(1)
+	_, x := in.part("x of "+in.name, table.RawGetString("x")).plotted(1)
+	_, y := in.part("y of "+in.name, table.RawGetString("y")).plotted(1)
 	if len(x) != len(y) {
 		in.c.fail("%s has %d values of x and %d of y", in.name, len(x), len(y))
 	}
@@ -154,7 +169,7 @@ func (in input) plotted(rank int) (shape tensor.Shape, values []float64) {
 	if in.value.Type() != lua.LTTable || rank == 0 {
 		in.wrong(want)
 	}
-	entries := items(in, func(entry input) input { return entry })
+	entries := in.entries()
 	shape = make(tensor.Shape, rank)
 	for i, entry := range entries {
 		inner, more := entry.plotted(rank - 1)

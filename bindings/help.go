@@ -2,19 +2,43 @@ package bindings
 
 import (
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/docs"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/reference"
+	"github.com/tlua/tlua/internal/spell"
 )
 
 func (m *Module) openHelp() {
-	m.define(functions{"help": func(c call) int {
-		c.invoke(c.GetGlobal("print"), lua.LString(c.helpOn(c.Get(1))))
-		return 0
-	}})
+	m.define(functions{
+		"help": func(c call) int {
+			c.invoke(c.GetGlobal("print"), lua.LString(c.helpOn(c.Get(1))))
+			return 0
+		},
+		"manual": manual,
+	})
+}
+
+// manual returns the text of one page of the manual, or of all.
+func manual(c call) int {
+	pages := baseNames(docs.Pages, ".md")
+	if page := c.arg(1, "page"); page.given() {
+		if !slices.Contains(pages, page.text()) {
+			c.check(spell.Unknown("page", page.text(), pages))
+		}
+		pages = []string{page.text()}
+	}
+	texts := list.Map(pages, func(page string) string {
+		text, err := fs.ReadFile(docs.Pages, page+".md")
+		c.check(err)
+		return string(text)
+	})
+	return c.push(strings.Join(texts, "\n"))
 }
 
 // refuseForeign fails for a name that JAX or PyTorch has and the owner lacks, with what to write instead.
@@ -41,7 +65,8 @@ func (c call) helpOn(topic lua.LValue) string {
 		if f.Proto.IsVarArg != 0 {
 			parameters = append(parameters, "...")
 		}
-		return fmt.Sprintf("function(%s), defined at %s:%d", strings.Join(parameters, ", "), f.Proto.SourceName, f.Proto.LineDefined)
+		return fmt.Sprintf("function(%s), defined at %s:%d",
+			strings.Join(parameters, ", "), f.Proto.SourceName, f.Proto.LineDefined)
 	}
 	return fmt.Sprintf("There is no help on %s that is not part of tl. Try help().", c.describe(topic))
 }
@@ -67,11 +92,13 @@ type named struct {
 func (m *Module) names() []named {
 	names, seen := []named{{"tl", m.tl}}, map[lua.LValue]bool{}
 	add := func(prefix string, members lua.LValue) {
-		if table, ok := members.(*lua.LTable); ok && !seen[table] {
-			seen[table] = true
-			for _, key := range stringKeys(table) {
-				names = append(names, named{prefix + key, table.RawGetString(key)})
-			}
+		table, ok := members.(*lua.LTable)
+		if !ok || seen[table] {
+			return
+		}
+		seen[table] = true
+		for _, key := range stringKeys(table) {
+			names = append(names, named{prefix + key, table.RawGetString(key)})
 		}
 	}
 	const deepest = 4 // A script may have put tables of its own in tl.

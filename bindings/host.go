@@ -15,14 +15,18 @@ import (
 // slice, array or map of such, a function of such, or anything that [Module.Run] has returned.
 // A tensor's memory is shared, and all else is copied.
 func (m *Module) Set(name string, value any) error {
-	return m.protect(context.Background(), name, func(c call) { c.G.Global.RawSetString(name, c.fromHost(value)) })
+	set := func(c call) { c.G.Global.RawSetString(name, c.fromHost(value)) }
+	return m.protect(context.Background(), name, set)
 }
 
 // Run calls a Lua function, with arguments as [Module.Set] takes them. Its results are nil, bool,
-// float64, string, *tensor.Tensor, []any, map[string]any, *mesh.Mesh, *mesh.Attr and *report.Prediction.
+// float64, string, *tensor.Tensor, []any, map[string]any, *mesh.Mesh, *mesh.Attr and *report.Report.
 // Anything else is a handle that only this module takes back. An error is an [*Error] or an [*ExitError].
 func (m *Module) Run(ctx context.Context, f lua.LValue, args ...any) (results []any, err error) {
-	err = m.protect(ctx, "", func(c call) { results = list.Map(c.invoke(f, list.Map(args, c.fromHost)...), c.toHost) })
+	err = m.protect(ctx, "", func(c call) {
+		returned := c.invoke(f, list.Map(args, c.fromHost)...)
+		results = list.Map(returned, c.toHost)
+	})
 	return results, err
 }
 
@@ -33,18 +37,16 @@ func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e 
 	err = m.protect(ctx, "compile", func(c call) {
 		in := c.gather(list.Map(examples, c.fromHost)...)
 		// A host gives and gets plain tensors, even where a plan would lay the arguments out.
-		whole := func(a *client.Array) *client.Array {
-			plain, err := c.client.Call(c.context(), "unshard", a)
-			c.check(err)
-			return plain[0]
-		}
-		comp, err := c.client.Trace(func(arrays []*client.Array) ([]*client.Array, error) {
-			results := c.gather(c.invokeForAll("runs", f, c.with(in, list.Map(arrays, whole))...)...).arrays
+		whole := func(a *client.Array) *client.Array { return c.callOp("unshard", a) }
+		onPlainTensors := func(arrays []*client.Array) ([]*client.Array, error) {
+			args := c.with(in, list.Map(arrays, whole))
+			results := c.gather(c.invokeForAll("runs", f, args...)...).arrays
 			if len(results) == 0 {
 				c.fail("the function returns no tensor")
 			}
 			return list.Map(results, whole), nil
-		}, in.arrays...)
+		}
+		comp, err := c.client.Trace(onPlainTensors, in.arrays...)
 		c.check(err)
 		e, err = comp.Compile(c.context())
 		c.check(err)
@@ -54,12 +56,15 @@ func (m *Module) Compile(ctx context.Context, f lua.LValue, examples ...any) (e 
 
 // protect runs Go code that may raise Lua errors.
 func (m *Module) protect(ctx context.Context, name string, body func(c call)) error {
-	raised, err := publish(m.try(ctx, name, body))
-	if failure, ok := err.(*Error); ok && raised.Type() != lua.LTString {
-		failure.Value = nil
-		_ = m.try(ctx, name, func(c call) { failure.Value = c.toHost(raised) }) // The first error matters more.
+	err := m.try(ctx, name, body)
+	raised, isLuaError := err.(*luavm.Error)
+	if !isLuaError || raised.Value.Type() == lua.LTString {
+		return forHost(err)
 	}
-	return err
+	failure := forHost(err).(*Error)
+	failure.Value = nil
+	_ = m.try(ctx, name, func(c call) { failure.Value = c.toHost(raised.Value) }) // The first error matters more.
+	return failure
 }
 
 func (m *Module) try(ctx context.Context, name string, body func(c call)) error {

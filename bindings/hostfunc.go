@@ -10,47 +10,68 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
+// hostFunc is a host's Go function, with its signature taken apart.
+type hostFunc struct {
+	f reflect.Value
+	// params leaves out a context at the start. Rest is the type of any further arguments, or nil.
+	params []reflect.Type
+	rest   reflect.Type
+
+	takesContext, returnsError bool
+}
+
 // hostFunction wraps a Go function, which may take a context first and return an error last.
 func (c call) hostFunction(f reflect.Value) *lua.LFunction {
 	t := f.Type()
-	params := slices.Collect(t.Ins())
-	takesContext := len(params) > 0 && params[0] == reflect.TypeFor[context.Context]()
-	if takesContext {
-		params = params[1:]
+	h := &hostFunc{f: f, params: slices.Collect(t.Ins())}
+	h.takesContext = t.NumIn() > 0 && t.In(0) == reflect.TypeFor[context.Context]()
+	h.returnsError = t.NumOut() > 0 && t.Out(t.NumOut()-1) == reflect.TypeFor[error]()
+	if h.takesContext {
+		h.params = h.params[1:]
 	}
-	for _, param := range params {
+	for _, param := range h.params {
 		if wanted(param, 0) == "" {
 			c.fail("Lua cannot pass a %v to a Go %v", param, t)
 		}
 	}
-	var rest reflect.Type
 	if t.IsVariadic() {
-		params, rest = params[:len(params)-1], params[len(params)-1].Elem()
+		last := len(h.params) - 1
+		h.params, h.rest = h.params[:last], h.params[last].Elem()
 	}
-	canFail := t.NumOut() > 0 && t.Out(t.NumOut()-1) == reflect.TypeFor[error]()
-	// One that gives no answer is like print: it runs when a function is traced, and no program depends on it.
-	answers := t.NumOut() > 1 || t.NumOut() == 1 && !canFail
+	fn := c.function("", h.call)
+	// One that works on traced tensors is meant to run once for all the iterations of a loop.
 	addsOps := slices.ContainsFunc(slices.AppendSeq(slices.Collect(t.Ins()), t.Outs()), holdsArrays)
-	fn := c.function("", func(c call) int {
-		c.name = c.machine.CalledAs(c.LState)
-		if answers && c.recorder.Recording() {
-			c.recorder.GiveUp("it calls the Go function " + c.name)
-		}
-		results := c.callHost(f, takesContext, c.hostArguments(params, rest))
-		if last := len(results) - 1; canFail {
-			err, _ := results[last].Interface().(error)
-			c.check(err)
-			results = results[:last]
-		}
-		for _, result := range results {
-			c.Push(c.fromHost(result.Interface()))
-		}
-		return len(results)
-	})
-	if answers && !addsOps {
+	if h.answers() && !addsOps {
 		c.distrust(fn)
 	}
 	return fn
+}
+
+// answers reports whether Lua gets any result. If not, the function is like print: it runs when its caller is traced,
+// and no program depends on it.
+func (h *hostFunc) answers() bool {
+	if h.returnsError {
+		return h.f.Type().NumOut() > 1
+	}
+	return h.f.Type().NumOut() > 0
+}
+
+func (h *hostFunc) call(c call) int {
+	c.name = c.machine.CalledAs(c.LState)
+	if c.recorder.Recording() && h.answers() {
+		c.recorder.GiveUp("it calls the Go function " + c.name)
+	}
+	results := c.callHost(h.f, h.takesContext, c.hostArguments(h.params, h.rest))
+	if h.returnsError {
+		last := len(results) - 1
+		err, _ := results[last].Interface().(error)
+		c.check(err)
+		results = results[:last]
+	}
+	for _, result := range results {
+		c.Push(c.fromHost(result.Interface()))
+	}
+	return len(results)
 }
 
 // holdsArrays reports whether a type is made for traced tensors.

@@ -53,17 +53,18 @@ type capture struct {
 
 func jit(c call) int {
 	f := c.arg(1, "f").callable()
-	donate := c.arg(2, "options").options("donate")("donate").ints()
+	donate := c.arg(2, "options").option("donate").ints()
 	if len(donate) > 0 && slices.Min(donate) < 0 {
 		c.fail("donate lists arguments by number, from 0; got %v", donate)
 	}
 	j := &jitted{f: f, donate: donate}
 	return c.push(c.function("jit", func(c call) int {
-		in := c.gather(c.from(1)...)
-		if len(donate) > 0 && slices.Max(donate) >= len(in.trees) {
-			c.fail("argument %d is donated, but the call has only %d (they count from 0)", slices.Max(donate), len(in.trees))
+		if len(donate) > 0 && slices.Max(donate) >= c.GetTop() {
+			c.fail("argument %d is donated, but the call has only %d (they count from 0)",
+				slices.Max(donate), c.GetTop())
 		}
-		return j.call(c, in, nil)
+		values := c.from(1)
+		return j.call(c, values, c.gather(values...), nil)
 	}, f, j.weight()))
 }
 
@@ -77,14 +78,14 @@ func (j *jitted) bytes() (total int64) {
 	return total
 }
 
-// call pushes the results of the function for the arguments of c, which are gathered in in. Plan may be nil.
-func (j *jitted) call(c call, in forest, plan *client.Plan) int {
+// call pushes the results of the function for some values, which are gathered in in. Plan may be nil.
+func (j *jitted) call(c call, values []lua.LValue, in forest, plan *client.Plan) int {
 	options := client.JitOptions{Donate: j.donate, Plan: plan}
 	// A recording with no trace around it is of a sharding rule. Its guard must see what the function reads.
 	if c.client.Tracing(in.arrays...) || c.recorder.Recording() {
-		return j.inline(c, in, options)
+		return j.inline(c, values, in, options)
 	}
-	args := c.describeArguments(c.from(1), j.f, in)
+	args := describeArguments(values, j.f, in)
 	for i, p := range j.programs {
 		if p.key != string(args.key) || p.Stale() {
 			continue
@@ -100,12 +101,12 @@ func (j *jitted) call(c call, in forest, plan *client.Plan) int {
 }
 
 // inline makes the function part of the trace in progress, whose own guard then covers it.
-func (j *jitted) inline(c call, in forest, options client.JitOptions) int {
+func (j *jitted) inline(c call, values []lua.LValue, in forest, options client.JitOptions) int {
 	var out forest
 	f := c.lift(j.f, in, &out)
 	if options.Plan == nil { // It can have the caller's own tables, and so change them as it would without jit.
 		f = func([]*client.Array) ([]*client.Array, error) {
-			out = c.gather(c.invoke(j.f, c.from(1)...)...)
+			out = c.gather(c.invoke(j.f, values...)...)
 			return out.arrays, nil
 		}
 	}
@@ -115,7 +116,7 @@ func (j *jitted) inline(c call, in forest, options client.JitOptions) int {
 
 // trace makes a new program, keeps it if a guard can tell when it applies, and runs it.
 func (j *jitted) trace(c call, in forest, args arguments, options client.JitOptions) int {
-	j.countTrace(c, args)
+	j.countTrace(c, args, keysOf(in))
 	recording := c.recorder.Start(c.LState, args.roots)
 	succeeded := false
 	defer func() {
@@ -123,7 +124,8 @@ func (j *jitted) trace(c call, in forest, args arguments, options client.JitOpti
 			recording.Undo()
 		}
 	}()
-	p, match := j.compile(c, recording, in, options)
+	p := j.compile(c, recording, in, options)
+	match := recording.Match()
 
 	p.key = string(args.key)
 	p.guard, j.lastTrace.unrepeatable = recording.Guard()
@@ -138,22 +140,23 @@ func (j *jitted) trace(c call, in forest, args arguments, options client.JitOpti
 }
 
 // compile traces the function under a recording, which it stops.
-func (j *jitted) compile(c call, recording *guard.Recording, in forest, options client.JitOptions) (*program, guard.Match) {
+func (j *jitted) compile(c call, recording *guard.Recording, in forest, options client.JitOptions) *program {
 	defer recording.Stop()
 	p, read := &program{}, map[*client.Array]bool{}
 	options.OnRead = func(a *client.Array) { read[a] = true }
-	compiled, captured, err := c.client.Jit(c.context(), options, func(arrays []*client.Array) ([]*client.Array, error) {
+	withState := func(arrays []*client.Array) ([]*client.Array, error) {
 		copies := c.with(in, arrays)
 		recording.Enter(copies)
 		results := c.gather(c.invoke(j.f, copies...)...)
 		pinObjects(recording, results)
-		state := c.gather(recording.Finish(c.lifetime)...)
 		p.results = results.withoutValues()
+		state := c.gather(recording.Finish(c.lifetime)...)
 		return slices.Concat(results.arrays, state.arrays), nil
-	}, in.arraysByTree()...)
+	}
+	compiled, captured, err := c.client.Jit(c.context(), options, withState, in.arraysByTree()...)
 	c.check(err)
 	p.Program, p.captured = compiled, findCaptures(recording, captured, read)
-	return p, recording.Match()
+	return p
 }
 
 // findCaptures tells where a later call finds each captured tensor. Any other of the same signature will do there,
@@ -200,9 +203,9 @@ func (p *program) run(c call, in forest, match *guard.Match) int {
 }
 
 // countTrace warns, once, of a function that is traced again and again.
-func (j *jitted) countTrace(c call, args arguments) {
-	cause := j.causeOfTrace(args)
-	j.lastTrace.keys = args.keys()
+func (j *jitted) countTrace(c call, args arguments, keys []string) {
+	cause := j.causeOfTrace(args, keys)
+	j.lastTrace.keys = keys
 	if cause == "" && j.traces > 0 {
 		return
 	}
@@ -213,7 +216,7 @@ func (j *jitted) countTrace(c call, args arguments) {
 }
 
 // causeOfTrace says why no program will do. It returns "" if it is no doing of the function's or its arguments'.
-func (j *jitted) causeOfTrace(args arguments) string {
+func (j *jitted) causeOfTrace(args arguments, keys []string) string {
 	const advice = " keeps changing; keep shapes fixed, and make a changing number a 0-d tensor"
 	if j.lastTrace.unrepeatable != "" {
 		return j.lastTrace.unrepeatable + "; do that outside the function, and pass in the result"
@@ -223,7 +226,7 @@ func (j *jitted) causeOfTrace(args arguments) string {
 			return cmp.Or(p.guard.Changed(args.roots), "a function or a table that it uses") + advice
 		}
 	}
-	keys, last := args.keys(), j.lastTrace.keys
+	last := j.lastTrace.keys
 	if slices.Equal(keys, last) {
 		return ""
 	}

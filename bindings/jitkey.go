@@ -9,7 +9,6 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm/guard"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -19,8 +18,6 @@ import (
 type arguments struct {
 	// key describes the structure of the trees, their plain values, and the signatures of their tensors.
 	key []byte
-	// ends holds the end in key of each argument's part.
-	ends []int
 	// roots are for the guard: the arguments, the function, and then the objects in the arguments that no key can
 	// describe, such as functions and metatables.
 	roots []lua.LValue
@@ -28,28 +25,24 @@ type arguments struct {
 	arrays []*client.Array
 }
 
-func (c call) describeArguments(values []lua.LValue, f lua.LValue, in forest) arguments {
-	args := arguments{
-		key:    make([]byte, 0, 64),
-		roots:  append(slices.Clip(values), f),
-		arrays: in.arrays,
-	}
+// describeArguments takes the values of the arguments, the function, and the arguments gathered.
+func describeArguments(values []lua.LValue, f lua.LValue, in forest) arguments {
+	args := arguments{key: make([]byte, 0, 64), roots: append(slices.Clip(values), f), arrays: in.arrays}
 	for _, t := range in.trees {
 		args.addBranch(t.root)
 		for _, leaf := range t.leaves {
 			args.addLeaf(leaf)
 		}
 		args.key = append(args.key, 0)
-		args.ends = append(args.ends, len(args.key))
 	}
 	return args
 }
 
-// keys returns the part of the key for each argument.
-func (args *arguments) keys() (keys []string) {
-	start := 0
-	for _, end := range args.ends {
-		keys, start = append(keys, string(args.key[start:end])), end
+// keysOf returns the key of each argument alone.
+func keysOf(in forest) (keys []string) {
+	for i, arrays := range in.arraysByTree() {
+		alone := forest{in.trees[i : i+1], arrays}
+		keys = append(keys, string(describeArguments(nil, lua.LNil, alone).key))
 	}
 	return keys
 }
@@ -73,7 +66,7 @@ func (args *arguments) addBranch(b *branch) {
 }
 
 func (args *arguments) addLeaf(leaf lua.LValue) {
-	if _, isTensor := is[*client.Array](leaf); !isTensor {
+	if !isTensor(leaf) {
 		args.addValue(leaf)
 		return
 	}
@@ -97,8 +90,7 @@ func isPlain(v lua.LValue) bool {
 	case *lua.LTable, *lua.LFunction, *lua.LState:
 		return false
 	case *lua.LUserData:
-		_, isTensor := v.Value.(*client.Array)
-		return isTensor || signature(v) != ""
+		return isTensor(v) || signature(v) != ""
 	}
 	return true
 }
@@ -114,7 +106,7 @@ func appendValue(key []byte, v lua.LValue) []byte {
 	case lua.LNumber:
 		return append(strconv.AppendFloat(append(key, '#'), float64(v), 'b', -1, 64), ';')
 	case *lua.LUserData:
-		if _, isTensor := v.Value.(*client.Array); isTensor {
+		if isTensor(v) {
 			return append(key, 'T')
 		}
 		if text := signature(v); text != "" {
@@ -170,40 +162,4 @@ func pinObjects(recording *guard.Recording, results forest) {
 			}
 		}
 	}
-}
-
-// withoutValues returns a forest of the same structure that keeps none of the tensors alive.
-func (f forest) withoutValues() forest {
-	blank := &lua.LUserData{Value: (*client.Array)(nil)}
-	trees := list.Map(f.trees, func(t tree) tree {
-		return tree{t.root, list.Map(t.leaves, func(leaf lua.LValue) lua.LValue {
-			if _, isTensor := is[*client.Array](leaf); isTensor {
-				return blank
-			}
-			return leaf
-		})}
-	})
-	return forest{trees, make([]*client.Array, len(f.arrays))}
-}
-
-// arraysByTree returns the tensors of each value.
-func (f forest) arraysByTree() [][]*client.Array {
-	rest := f.arrays
-	return list.Map(f.trees, func(t tree) (own []*client.Array) {
-		count := len(t.appendArrays(nil))
-		own, rest = rest[:count], rest[count:]
-		return own
-	})
-}
-
-// otherLeaves returns the leaves that are neither tensors nor nil.
-func (f forest) otherLeaves() (leaves []lua.LValue) {
-	for _, t := range f.trees {
-		for _, leaf := range t.leaves {
-			if _, isTensor := is[*client.Array](leaf); !isTensor && leaf != lua.LNil {
-				leaves = append(leaves, leaf)
-			}
-		}
-	}
-	return leaves
 }

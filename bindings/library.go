@@ -8,79 +8,96 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/docs"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/stdlib"
 )
 
+// libraryPrefix starts the chunk name of each file of stdlib.
+const libraryPrefix = "[tl]/"
+
+func inLibrary(chunk string) bool { return strings.HasPrefix(chunk, libraryPrefix) }
+
+// passesBlame reports whether a chunk is a file of stdlib whose ops count as those of its caller's line.
+func (m *Module) passesBlame(chunk string) bool {
+	file, ours := strings.CutPrefix(chunk, libraryPrefix)
+	return ours && !slices.Contains(m.blamed, strings.TrimSuffix(file, ".lua"))
+}
+
 // openLibrary makes each file NAME.lua of stdlib both tl.NAME and the module "tl.NAME". A file is
 // compiled on first use, and is handed tl and a table of helpers that scripts do not see.
 func (m *Module) openLibrary() {
-	m.define(functions{
-		"clock":  func(c call) int { return c.push(time.Since(c.started).Seconds()) },
-		"manual": manual,
-	})
+	started := time.Now()
+	m.define(functions{"clock": func(c call) int { return c.push(time.Since(started).Seconds()) }})
 	m.distrust(m.tl.RawGetString("clock").(*lua.LFunction))
-	m.loaded = map[string]lua.LValue{}
-	m.helpers = m.toLua(map[string]any{
+	m.helpers = m.newHelpers()
+
+	names := baseNames(stdlib.Files, ".lua")
+	index := m.function("", func(c call) int { return c.indexTL(names) })
+	m.tl.Metatable = m.toLua(map[string]any{"__library": names, "__index": index})
+
+	packages, ok := m.thread.GetGlobal("package").(*lua.LTable)
+	if !ok { // A host's own state may have no require.
+		return
+	}
+	preload := packages.RawGetString("preload")
+	m.thread.SetField(preload, "tl", m.function("", func(c call) int { return c.push(m.tl) }))
+	for _, name := range names {
+		m.thread.SetField(preload, "tl."+name, m.function("", func(c call) int { return c.push(c.member(name)) }))
+	}
+}
+
+// newHelpers returns the table that stdlib knows as host.
+func (m *Module) newHelpers() lua.LValue {
+	helper := func(f builtin) lua.LValue { return m.function("", f) }
+	return m.toLua(map[string]any{
 		"terminal": m.options.Terminal,
 		"pipeline": m.function("pipeline", pipeline),
 		"estimate": m.function("estimate", estimate),
-		"crew":     m.function("search", crew),
+		"parallel": m.function("search", parallel),
 		"prices":   m.function("search", prices),
-		"describe": m.function("", func(c call) int { return c.push(c.describe(c.Get(1))) }),
-		"callable": m.function("", func(c call) int { return c.push(c.isCallable(c.Get(1))) }),
-		"strict":   m.function("", func(c call) int { return c.push(c.withOwnArity(c.CheckString(1), c.Get(2))) }),
-		"takes":    m.function("", takes),
-		"exists":   m.function("", unguarded(exists)),
-		"stored":   m.function("", unguarded(stored)),
-		"load":     m.function("", func(c call) int { return c.push(c.library(c.CheckString(1))) }),
-		"fail":     m.function("", func(c call) int { return c.current(c.CheckString(1)).fail("%s", c.CheckString(2)) }),
-		"unknown": m.function("", func(c call) int {
-			known := stringKeys(c.CheckTable(3)) // The names are the table's keys, or else its list.
-			if known == nil {
-				known = items(c.arg(3, "known"), input.text)
-			}
-			return c.push(spell.Unknown(c.CheckString(1), c.CheckString(2), known).Error())
-		}),
-		"options": m.function("", func(c call) int { return c.current(c.CheckString(1)).withDefaults(c.CheckTable(3)) }),
+		"describe": helper(func(c call) int { return c.push(c.describe(c.Get(1))) }),
+		"callable": helper(func(c call) int { return c.push(c.isCallable(c.Get(1))) }),
+		"strict":   helper(func(c call) int { return c.push(c.withOwnArity(c.CheckString(1), c.Get(2))) }),
+		"load":     helper(func(c call) int { return c.push(c.library(c.CheckString(1))) }),
+		"fail":     helper(func(c call) int { return c.current(c.CheckString(1)).fail("%s", c.CheckString(2)) }),
+		"options":  helper(withDefaults),
+		"unknown":  helper(unknownName),
+		"takes":    helper(takes),
+		"exists":   helper(unguarded(exists)),
+		"stored":   helper(unguarded(stored)),
 	})
-	names := baseNames(stdlib.Files, ".lua")
-	require := func(c call, name string) int {
-		if m.tl.RawGetString(name) == lua.LNil {
-			m.tl.RawSetString(name, c.withOwnArity(name, c.library(name)))
-			m.recorder.Filled(m.tl, lua.LString(name))
-		}
-		return c.push(m.tl.RawGetString(name))
+}
+
+// indexTL is the __index of tl, which loads the parts of stdlib and refuses any other name.
+func (c call) indexTL(parts []string) int {
+	name := luavm.ToString(c.LState, c.Get(2))
+	if slices.Contains(parts, name) {
+		return c.push(c.member(name))
 	}
-	m.tl.Metatable = m.toLua(map[string]any{"__library": names, "__index": m.function("", func(c call) int {
-		name := luavm.ToString(c.LState, c.Get(2))
-		if !slices.Contains(names, name) {
-			if m.custom(name) != nil {
-				c.fail("the custom op %q is not a name in tl; call tl.op(%[1]q), or what tl.define_op returned", name)
-			}
-			c.refuseForeign("tl", name)
-			c.check(spell.Unknown("name in tl", name, append(stringKeys(m.tl), names...)))
-		}
-		return require(c, name)
-	})})
-	if packages, ok := m.thread.GetGlobal("package").(*lua.LTable); ok {
-		preload := packages.RawGetString("preload")
-		m.thread.SetField(preload, "tl", m.function("", func(c call) int { return c.push(m.tl) }))
-		for _, name := range names {
-			m.thread.SetField(preload, "tl."+name, m.function("", func(c call) int { return require(c, name) }))
-		}
+	if c.custom(name) != nil {
+		c.fail("the custom op %q is not a name in tl; call tl.op(%[1]q), or what tl.define_op returned", name)
 	}
+	c.refuseForeign("tl", name)
+	return c.done(spell.Unknown("name in tl", name, append(stringKeys(c.tl), parts...)))
+}
+
+// member returns tl[name] for a part of stdlib, and loads it if need be.
+func (c call) member(name string) lua.LValue {
+	if c.tl.RawGetString(name) == lua.LNil {
+		c.tl.RawSetString(name, c.withOwnArity(name, c.library(name)))
+		c.recorder.Filled(c.tl, lua.LString(name))
+	}
+	return c.tl.RawGetString(name)
 }
 
 // library returns the value of a file of stdlib, which runs only once.
 func (c call) library(name string) lua.LValue {
 	if c.loaded[name] == nil {
-		source, err := fs.ReadFile(stdlib.Files, name+".lua")
+		text, err := fs.ReadFile(stdlib.Files, name+".lua")
 		c.check(err)
-		chunk, err := luavm.Load(c.LState, libraryPrefix+name+".lua", string(source))
+		chunk, err := luavm.Load(c.LState, libraryPrefix+name+".lua", string(text))
 		c.check(err)
 		c.recorder.Unobserved(func() { c.loaded[name] = c.invoke(chunk, c.tl, c.helpers)[0] })
 	}
@@ -93,33 +110,30 @@ func baseNames(files fs.FS, extension string) []string {
 	return list.Map(names, func(name string) string { return strings.TrimSuffix(name, extension) })
 }
 
-// withDefaults checks argument 2, a table of options, against a table of defaults, and returns the two
-// merged. An option must have the type of its default, unless that is false, which stands for any.
-func (c call) withDefaults(defaults *lua.LTable) int {
+// unknownName is host.unknown(what, name, known), which returns a message with the nearest spelling. Known is a table
+// with the names as its keys, or else a list of them.
+func unknownName(c call) int {
+	known := stringKeys(c.CheckTable(3))
+	if known == nil {
+		known = items(c.arg(3, "known"), input.text)
+	}
+	return c.push(spell.Unknown(c.CheckString(1), c.CheckString(2), known).Error())
+}
+
+// withDefaults is host.options(caller, options, defaults), which returns the two tables merged. An option must have the
+// type of its default, unless that is false, which stands for any.
+func withDefaults(c call) int {
+	c = c.current(c.CheckString(1))
+	defaults := c.CheckTable(3)
 	c.readTable(defaults)
 	keys := stringKeys(defaults)
 	option, merged := c.arg(2, "the options").options(keys...), c.CreateTable(0, len(keys))
 	for _, key := range keys {
-		value, in := defaults.RawGetString(key), option(key)
-		if in.given() && value != lua.LFalse && in.value.Type() != value.Type() {
-			in.wrong("a " + value.Type().String())
+		in, fallback := option(key), defaults.RawGetString(key)
+		if in.given() && fallback != lua.LFalse && in.value.Type() != fallback.Type() {
+			in.wrong("a " + fallback.Type().String())
 		}
-		merged.RawSetString(key, or(in, func(in input) lua.LValue { return in.value }, value))
+		merged.RawSetString(key, or(in, input.anything, fallback))
 	}
 	return c.push(merged)
-}
-
-// manual returns the text of one page of the manual, or of all.
-func manual(c call) int {
-	pages := baseNames(docs.Pages, ".md")
-	if in := c.arg(1, "page"); in.given() && slices.Contains(pages, in.text()) {
-		pages = []string{in.text()}
-	} else if in.given() {
-		c.check(spell.Unknown("page", in.text(), pages))
-	}
-	return c.push(strings.Join(list.Map(pages, func(page string) string {
-		text, err := fs.ReadFile(docs.Pages, page+".md")
-		c.check(err)
-		return string(text)
-	}), "\n"))
 }

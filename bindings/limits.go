@@ -5,7 +5,6 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -19,14 +18,11 @@ const (
 // stepsPerCall is what any function of tl counts for against a limit on steps.
 const stepsPerCall = 50
 
-// limit puts the module's limits in the options of its client. Lua values and tensors share one memory limit.
-func (m *Module) limit(o client.Options) client.Options {
-	if o.MemoryLimit, o.MaxOps = m.options.MemoryLimit, m.options.MaxOps; m.options.Confined {
-		o.MemoryLimit, o.MaxOps = cmp.Or(o.MemoryLimit, confinedMemory), cmp.Or(o.MaxOps, confinedOps)
-	}
-	if o.MemoryLimit > 0 {
-		o.Besides = m.machine.Size
-		m.machine.LimitMemory(luavm.Account{Limit: o.MemoryLimit, Weigh: weigh, Reserve: func(bytes int64) error { return m.client.Reserve(bytes) }})
+// withLimits fills in the limits that being confined implies.
+func (o Options) withLimits() Options {
+	if o.Confined {
+		o.MemoryLimit = cmp.Or(o.MemoryLimit, confinedMemory)
+		o.MaxOps = cmp.Or(o.MaxOps, confinedOps)
 	}
 	return o
 }
@@ -36,7 +32,8 @@ func (m *Module) keep(name string, value lua.LValue) {
 	m.thread.G.Registry.RawSetString("tl: "+name, cmp.Or[lua.LValue](value, lua.LNil))
 }
 
-// weigh finds the mesh in a value, which lists every one of its devices.
+// weigh returns what makes the value of a userdata large, if anything, and its size. That is the guards of a jitted
+// function, or a mesh, which lists every one of its devices. The client counts the elements of tensors.
 func weigh(value any) (object any, bytes int64) {
 	switch value := value.(type) {
 	case *jitted:

@@ -15,32 +15,17 @@ func (m *Module) openMeshes() {
 		"shape": func(c call, m *mesh.Mesh) int { return c.push(m.Shape()) },
 		"names": func(c call, m *mesh.Mesh) int { return c.push(m.Names()) },
 		"ids":   func(c call, m *mesh.Mesh) int { return c.push(m.IDs()) },
-		"size": func(c call, m *mesh.Mesh) int {
-			if axis := c.arg(2, "axis"); axis.given() {
-				return c.push(m.AxisSize(meshAxis(m)(axis)))
-			}
-			return c.push(m.Size())
-		},
-		"sub": func(c call, m *mesh.Mesh) int {
-			axis, index := meshAxis(m)(c.arg(2, "axis")), c.arg(3, "index").int()
-			if index < 0 && index >= -m.AxisSize(axis) {
-				index += m.AxisSize(axis)
-			}
-			return c.result(m.Sub(axis, index))
-		},
-		"spec": func(c call, m *mesh.Mesh) int {
-			attr, err := m.Spec(c.arg(2, "spec").text())
-			c.check(err)
-			return c.pushAttr(m, attr.Splits(), c.arg(3, "options").options("partial", "reduce"))
-		},
-		"__eq": func(c call, m *mesh.Mesh) int { return c.push(m.Equal(as[*mesh.Mesh](c.arg(2, "other")))) },
+		"size":  meshSize,
+		"sub":   subMesh,
+		"spec":  spec,
+		"__eq":  func(c call, m *mesh.Mesh) int { return c.push(m.Equal(as[*mesh.Mesh](c.arg(2, "other")))) },
 	})
 	defineClass(m, "dist-attr", methods[*mesh.Attr]{
 		"mesh":         func(c call, a *mesh.Attr) int { return c.push(a.Mesh()) },
 		"partial":      func(c call, a *mesh.Attr) int { return c.push(a.Partial()) },
 		"dims_mapping": func(c call, a *mesh.Attr) int { return c.push(list.Map(a.Splits(), mappingEntry)) },
 		"local_shape":  localShape,
-		"__eq":         func(c call, a *mesh.Attr) int { return c.push(a.Equal(as[*mesh.Attr](c.arg(2, "other")))) },
+		"__eq":         func(c call, a *mesh.Attr) int { return c.push(a.Equal(c.arg(2, "other").attr())) },
 	})
 }
 
@@ -51,6 +36,43 @@ func newMesh(c call) int {
 	}
 	option := in.options("shape", "names", "ids")
 	return c.result(mesh.New(option("shape").shape(), items(option("names"), input.text), option("ids").ints()))
+}
+
+// mesh takes a mesh, or one written like "dp=8,tp=8".
+func (in input) mesh() *mesh.Mesh {
+	if in.value.Type() != lua.LTString {
+		return as[*mesh.Mesh](in)
+	}
+	m, err := mesh.Parse(in.text())
+	in.c.check(err)
+	return m
+}
+
+// attrs reads the dist-attrs of a tree, in order.
+func (in input) attrs() []*mesh.Attr {
+	name := "each of " + in.name
+	return list.Map(in.c.flatten(in.value).leaves, func(leaf lua.LValue) *mesh.Attr { return in.part(name, leaf).attr() })
+}
+
+func meshSize(c call, m *mesh.Mesh) int {
+	if axis := c.arg(2, "axis"); axis.given() {
+		return c.push(m.AxisSize(meshAxis(m)(axis)))
+	}
+	return c.push(m.Size())
+}
+
+func subMesh(c call, m *mesh.Mesh) int {
+	axis, index := meshAxis(m)(c.arg(2, "axis")), c.arg(3, "index").int()
+	if fromEnd := -m.AxisSize(axis) <= index && index < 0; fromEnd {
+		index += m.AxisSize(axis)
+	}
+	return c.result(m.Sub(axis, index))
+}
+
+func spec(c call, m *mesh.Mesh) int {
+	attr, err := m.Spec(c.arg(2, "spec").text())
+	c.check(err)
+	return c.pushAttr(m, attr.Splits(), c.arg(3, "options").options("partial", "reduce"))
 }
 
 // meshAxis reads an axis given by name or by number.
@@ -75,20 +97,7 @@ func newAttr(c call) int {
 	if !option("dims_mapping").given() {
 		option("dims_mapping").wrong("a list")
 	}
-	dims := items(option("dims_mapping"), func(entry input) []int {
-		axes := []input{entry}
-		if entry.value.Type() == lua.LTTable {
-			axes = items(entry, func(in input) input { return in })
-		} else if entry.value == lua.LNumber(-1) {
-			return nil
-		}
-		return list.Map(axes, func(axis input) int {
-			if axis.value.Type() == lua.LTNumber {
-				return axis.int() // Not from the end, as -1 is taken.
-			}
-			return meshAxis(m)(axis)
-		})
-	})
+	dims := items(option("dims_mapping"), func(entry input) []int { return entry.splittingAxes(m) })
 	// Paddle's dynamic_dims is bookkeeping that changes no layout, and shapes are static here.
 	if dynamic := items(option("dynamic_dims"), input.flag); len(dynamic) != 0 && len(dynamic) != len(dims) {
 		c.fail("dynamic_dims has %d entries and dims_mapping %d", len(dynamic), len(dims))
@@ -96,6 +105,24 @@ func newAttr(c call) int {
 	return c.pushAttr(m, dims, option)
 }
 
+// splittingAxes reads an entry of dims_mapping: -1 for no mesh axis, one by name or number, or a list of them.
+func (in input) splittingAxes(m *mesh.Mesh) []int {
+	one := func(axis input) int {
+		if axis.value.Type() == lua.LTNumber {
+			return axis.int() // Not from the end, as -1 is taken.
+		}
+		return meshAxis(m)(axis)
+	}
+	switch {
+	case in.value == lua.LNumber(-1):
+		return nil
+	case in.value.Type() == lua.LTTable:
+		return items(in, one)
+	}
+	return []int{one(in)}
+}
+
+// pushAttr pushes a dist-attr with the pending reduction that the options partial and reduce give.
 func (c call) pushAttr(m *mesh.Mesh, dims [][]int, option func(string) input) int {
 	return c.result(m.Attr(dims, items(option("partial"), meshAxis(m)), option("reduce").combiner()))
 }
@@ -107,6 +134,7 @@ func (in input) combiner() mesh.Combiner {
 	return combiner
 }
 
+// mappingEntry is the inverse of splittingAxes.
 func mappingEntry(axes []int) any {
 	switch len(axes) {
 	case 0:

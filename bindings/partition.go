@@ -6,7 +6,7 @@ import (
 )
 
 func (m *Module) openPartition() {
-	layout := func(c call) []int { return c.arg(3, "options").options("layout")("layout").ints() }
+	layout := func(c call) []int { return c.arg(3, "options").option("layout").ints() }
 	m.define(functions{
 		"partition.assign": func(c call) int {
 			return c.result(partition.Assign(c.arg(1, "shape").shape(), layout(c), c.arg(2, "target").int()))
@@ -19,7 +19,8 @@ func (m *Module) openPartition() {
 		"count": func(c call, it *partition.Iterator) int { return c.push(it.Count()) },
 		"get": func(c call, it *partition.Iterator) int {
 			spans, err := it.Get(c.arg(2, "index").int())
-			return c.result(list.Map(spans, func(s partition.Span) []int { return []int{s.Start, s.Size} }), err)
+			pair := func(s partition.Span) []int { return []int{s.Start, s.Size} }
+			return c.result(list.Map(spans, pair), err)
 		},
 	})
 }

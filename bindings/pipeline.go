@@ -13,30 +13,36 @@ import (
 // A part's function is given a layer of its stack, what the part before returned, and a micro-batch.
 func pipeline(c call) int {
 	option := c.arg(1, "options").options("mesh", "axis", "flush", "micro_batches", "accumulate", "parts")
-	batch := c.gather(c.Get(2))
-	carried := c.gather(lua.LNil) // The tree that the last part to be traced has returned.
-	readPart := func(in input) client.Part {
-		field := in.options("chunk", "stack", "f")
-		f, stack := field("f").callable(), c.gather(field("stack").value)
-		body := func(taken, microBatch, layer []*client.Array) ([]*client.Array, error) {
-			args := slices.Concat(c.with(stack, layer), c.with(carried, taken), c.with(batch, microBatch))
-			returned, _ := firstTwo(c.invokeForAll("micro-batches and layers", f, args...))
-			next := c.gather(returned)
-			if len(layer) > 0 {
-				c.checkAlike(next, carried, "a layer must return a tree like the one it is given")
-			}
-			carried = next
-			return next.arrays, nil
-		}
-		return client.Part{Chunk: field("chunk").int(), Stack: stack.arrays, Body: body}
-	}
-	description := client.Pipeline{
+	chain := &pipelineChain{call: c, batch: c.gather(c.Get(2)), activations: c.gather(lua.LNil)}
+	return c.result(c.client.Pipeline(c.context(), client.Pipeline{
 		Mesh:         as[*mesh.Mesh](option("mesh")),
 		Axis:         option("axis").text(),
 		Flush:        option("flush").flag(),
 		MicroBatches: option("micro_batches").int(),
 		Accumulator:  option("accumulate").dtype(),
-		Parts:        items(option("parts"), readPart),
+		Parts:        items(option("parts"), chain.part),
+	}, chain.batch.arrays...))
+}
+
+// pipelineChain holds the structure of the trees that the parts are given. They are traced in order.
+type pipelineChain struct {
+	call
+	batch forest
+	// activations is what the part that was traced last has returned.
+	activations forest
+}
+
+func (c *pipelineChain) part(in input) client.Part {
+	field := in.options("chunk", "stack", "f")
+	f, stack := field("f").callable(), c.gather(field("stack").value)
+	body := func(taken, microBatch, layer []*client.Array) ([]*client.Array, error) {
+		args := slices.Concat(c.with(stack, layer), c.with(c.activations, taken), c.with(c.batch, microBatch))
+		next := c.gather(nth(c.invokeForAll("micro-batches and layers", f, args...), 0))
+		if len(layer) > 0 {
+			c.checkAlike(next, c.activations, "a layer must return a tree like the one it is given")
+		}
+		c.activations = next
+		return next.arrays, nil
 	}
-	return c.result(c.client.Pipeline(c.context(), description, batch.arrays...))
+	return client.Part{Chunk: field("chunk").int(), Stack: stack.arrays, Body: body}
 }

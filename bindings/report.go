@@ -2,7 +2,6 @@ package bindings
 
 import (
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"strings"
 
@@ -12,35 +11,36 @@ import (
 	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/internal/source"
 	"github.com/tlua/tlua/internal/spell"
-	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/report"
 	"github.com/tlua/tlua/stdlib"
 )
 
 func (m *Module) openReports() {
-	var table *lua.LTable
-	table = defineClass(m, "report", methods[*report.Prediction]{
-		"totable": func(c call, r *report.Prediction) int {
-			text, err := r.MarshalJSON()
-			c.check(err)
-			var fields any
-			err = json.Unmarshal(text, &fields)
-			return c.result(fields, err)
-		},
+	var reportMethods *lua.LTable
+	reportMethods = defineClass(m, "report", methods[*report.Prediction]{
+		"totable": reportTable,
 		"save": func(c call, r *report.Prediction) int {
-			c.check(r.Save(c.writable(c.arg(2, "path")), c.Source))
-			return 0
+			return c.done(r.Save(c.writable(c.arg(2, "path")), c.Source))
 		},
 		"__index": func(c call, r *report.Prediction) int {
-			if method := tables.Get(table, c.Get(2)); method != lua.LNil {
+			if method := tables.Get(reportMethods, c.Get(2)); method != lua.LNil {
 				return c.push(method)
 			}
-			return c.reportField(r, luavm.ToString(c.LState, c.Get(2)), stringKeys(table))
+			return c.reportField(r, luavm.ToString(c.LState, c.Get(2)), stringKeys(reportMethods))
 		},
 	})
 }
 
-// reportField converts one field alone. One that the JSON would omit is nil.
+// reportTable gives a report as its JSON would be read.
+func reportTable(c call, r *report.Prediction) int {
+	text, err := r.MarshalJSON()
+	c.check(err)
+	var fields any
+	c.check(json.Unmarshal(text, &fields))
+	return c.push(fields)
+}
+
+// reportField converts one field alone, by its name in the JSON. One that the JSON would omit is nil.
 func (c call) reportField(r *report.Prediction, key string, known []string) int {
 	for field, value := range reflect.ValueOf(r).Elem().Fields() {
 		name, option, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -53,8 +53,7 @@ func (c call) reportField(r *report.Prediction, key string, known []string) int 
 			return c.push(value.Interface())
 		}
 	}
-	c.check(spell.Unknown("field", key, known))
-	return 0
+	return c.done(spell.Unknown("field", key, known))
 }
 
 // Source is the [report.Source] for the module's reports. It has tl's own files, and the programs that a
@@ -67,23 +66,4 @@ func (m *Module) Source(file string) string {
 		return source.Within(m.options.Files, file)
 	}
 	return source.Anywhere(file)
-}
-
-// nameRemedies says which of the arguments, and which leaf of it, each remedy is for.
-func (f forest) nameRemedies(r *report.Prediction) {
-	var names []string
-	for i, t := range f.trees {
-		for k, path := range t.paths() {
-			if _, ok := is[*client.Array](t.leaves[k]); ok {
-				names = append(names, strings.TrimPrefix(fmt.Sprintf("%s of argument %d", path, i), " of "))
-			}
-		}
-	}
-	for _, c := range r.Collectives {
-		for i, remedy := range c.Remedies {
-			if c.Remedies[i].Name = "a captured tensor"; remedy.Tensor < len(names) {
-				c.Remedies[i].Name = names[remedy.Tensor]
-			}
-		}
-	}
 }

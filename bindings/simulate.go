@@ -1,47 +1,89 @@
 package bindings
 
 import (
-	"slices"
-	"strings"
+	"fmt"
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/report"
 )
 
 // simulate takes a table of options before the function, since its arguments come last.
 func simulate(c call) int {
-	first, options := 1, input{c, "options", lua.LNil}
-	if c.Get(1).Type() == lua.LTTable && c.GetMetaField(c.Get(1), "__call") == lua.LNil {
-		first, options = 2, c.arg(1, "options")
+	position, options := 1, input{c, "options", lua.LNil}
+	if c.Get(1).Type() == lua.LTTable && !c.isCallable(c.Get(1)) {
+		position, options = 2, c.arg(1, "options")
 	}
-	option := options.options("backend", "stack", "remedies", "timeline")
-	s := client.Simulation{Stack: hardware.Compiled(), Backend: or(option("backend"), input.backend, nil)}
-	s.NoRemedies, s.NoTimeline = !or(option("remedies"), input.flag, true), !or(option("timeline"), input.flag, true)
-	option("stack").overlay(&s.Stack)
-	in := c.gather(c.from(first + 1)...)
-	r, err := c.client.SimulateWith(c.context(), s, c.rehearse(c.arg(first, "f").callable(), in, &forest{}), in.arrays...)
+	settings := options.simulation()
+	in := c.gather(c.from(position + 1)...)
+	f := c.rehearse(c.arg(position, "f").callable(), in, &forest{})
+	r, err := c.client.SimulateWith(c.context(), settings, f, in.arrays...)
 	c.check(err)
-	in.nameRemedies(r)
-	c.report = r
+	nameRemedies(r, in)
+	c.lastReport = r
 	return c.push(r)
+}
+
+func (in input) simulation() client.Simulation {
+	option := in.options("backend", "stack", "remedies", "timeline")
+	s := client.DefaultSimulation()
+	s.Backend = or(option("backend"), input.backend, nil)
+	s.NoRemedies = !or(option("remedies"), input.flag, true)
+	s.NoTimeline = !or(option("timeline"), input.flag, true)
+	option("stack").overlay(&s.Stack)
+	return s
+}
+
+// nameRemedies says which of the arguments, and which leaf of it, each remedy is for.
+func nameRemedies(r *report.Prediction, args forest) {
+	var names []string
+	for number, path := range args.arrayPaths() {
+		name := fmt.Sprint("argument ", number)
+		if path != "" {
+			name = path + " of " + name
+		}
+		names = append(names, name)
+	}
+	for _, row := range r.Collectives {
+		for i, remedy := range row.Remedies {
+			row.Remedies[i].Name = "a captured tensor"
+			if remedy.Tensor < len(names) {
+				row.Remedies[i].Name = names[remedy.Tensor]
+			}
+		}
+	}
+}
+
+func measure(c call) int {
+	var out forest
+	in := c.gather(c.from(2)...)
+	f := c.rehearse(c.arg(1, "f").callable(), in, &out)
+	measurement, results, err := c.client.Measure(c.context(), f, in.arrays...)
+	c.check(err)
+	figures := func(u client.Usage) *lua.LTable {
+		table := c.NewTable()
+		table.RawSetString("peak_bytes", lua.LNumber(u.PeakBytes))
+		table.RawSetString("comm_bytes", lua.LNumber(u.CommBytes))
+		return table
+	}
+	byDevice := map[string]*lua.LTable{}
+	for name, usage := range measurement.Devices {
+		byDevice[name] = figures(usage)
+	}
+	worst := figures(measurement.Usage)
+	worst.RawSetString("devices", c.toLua(byDevice))
+	return c.push(worst) + c.deliver(out, results, nil)
 }
 
 // estimate is the helper that completes the report of tl.estimate. It takes a function that makes the
 // report, the settings, the tokens of a step, and notes. Meanwhile the model's own lines are blamed for its ops.
 func estimate(c call) int {
-	defer func(blamed []string) { c.blamed = blamed }(c.blamed)
+	defer func(outer []string) { c.blamed = outer }(c.blamed)
 	c.blamed = []string{"models/transformer", "models/experts", "models/mlp", "estimate/step"}
-	r := as[*report.Prediction](input{c, "the report", c.invoke(c.CheckFunction(1))[0]})
+	r := as[*report.Prediction](input{c, "the report", nth(c.invoke(c.CheckFunction(1)), 0)})
 	r.Settings, _ = c.plainData(c.CheckTable(2)).(map[string]any)
-	r.TokensPerSecond, r.Notes = float64(c.CheckNumber(3))/r.StepSeconds, append(r.Notes, items(c.arg(4, "notes"), input.text)...)
+	r.TokensPerSecond = float64(c.CheckNumber(3)) / r.StepSeconds
+	r.Notes = append(r.Notes, items(c.arg(4, "notes"), input.text)...)
 	return c.push(r)
-}
-
-// hidden reports whether a chunk is a file of stdlib that leaves the blame to its caller.
-func (m *Module) hidden(source string) bool {
-	name, ours := strings.CutPrefix(source, libraryPrefix)
-	return ours && !slices.Contains(m.blamed, strings.TrimSuffix(name, ".lua"))
 }

@@ -9,89 +9,97 @@ import (
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/reference"
 	"github.com/tlua/tlua/runtime/client"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// operators maps each arithmetic metamethod to its op.
-var operators = map[string]string{"__add": "add", "__sub": "sub", "__mul": "mul", "__div": "true_div", "__mod": "mod", "__pow": "pow", "__unm": "neg"}
+// operators lists each arithmetic metamethod with its op.
+var operators = []struct {
+	event, op string
+	operands  int
+}{
+	{"__add", "add", 2}, {"__sub", "sub", 2}, {"__mul", "mul", 2}, {"__div", "true_div", 2},
+	{"__mod", "mod", 2}, {"__pow", "pow", 2}, {"__unm", "neg", 1},
+}
+
+// refusedOperators says what to write in place of each operator that a tensor lacks.
+var refusedOperators = []struct{ event, name, advice string }{
+	{"__lt", "tensor", "< and > cannot compare tensors; use x:lt(y) or x:gt(y), and :item() for a Lua boolean"},
+	{"__le", "tensor", "<= and >= cannot compare tensors; use x:le(y) or x:ge(y), and :item() for a Lua boolean"},
+	{"__len", "tensor", "# has no meaning for a tensor; use x:size(0) or x:size()"},
+	{"__newindex", "", "a tensor cannot be changed; update_slice, put_along and where make a new one"},
+	{"__concat", "", ".. cannot join a tensor; use tostring(x) or x:item() for text, or tl.concat for tensors"},
+}
+
+// unordered is the error of comparing a tensor with a number, for which Lua calls no metamethod.
+const unordered = "<, <=, > and >= cannot compare a tensor; use x:lt(y) and its like, or x:item() for a number"
 
 func (m *Module) openTensors() {
-	refuse := func(advice string) func(call, *client.Array) int {
-		return func(c call, _ *client.Array) int { return c.fail("%s", advice) }
-	}
-	table := defineClass(m, "tensor", methods[*client.Array]{
-		"shape":  func(c call, a *client.Array) int { return c.push(a.Type().Shape) },
-		"dtype":  func(c call, a *client.Array) int { return c.push(a.Type().DType.String()) },
-		"rank":   func(c call, a *client.Array) int { return c.push(a.Type().Rank()) },
-		"layout": func(c call, a *client.Array) int { return c.push(a.Layout()) },
-		"size":   size, "device": deviceOf, "item": item,
-
-		"totable": func(c call, a *client.Array) int { return c.push(c.nested(c.fetch(a))) },
-		"bytes": func(c call, a *client.Array) int {
-			data := tensor.Data[byte](c.fetch(a))
-			c.machine.ReserveString(c.LState, int64(len(data)))
-			return c.push(lua.LString(data))
-		},
-		"dist_attr": func(c call, a *client.Array) int { return c.push(a.Attr()) },
-		"shards":    func(c call, a *client.Array) int { return c.result(c.client.Shards(a)) },
-		"storage": func(c call, a *client.Array) int {
-			x, err := c.client.Storage(c.context(), a)
-			c.check(err)
-			return c.push(c.nested(x))
-		},
+	tensorMethods := defineClass(m, "tensor", methods[*client.Array]{
+		"shape":      func(c call, a *client.Array) int { return c.push(a.Type().Shape) },
+		"dtype":      func(c call, a *client.Array) int { return c.push(a.Type().DType.String()) },
+		"rank":       func(c call, a *client.Array) int { return c.push(a.Type().Rank()) },
+		"layout":     func(c call, a *client.Array) int { return c.push(a.Layout()) },
+		"dist_attr":  func(c call, a *client.Array) int { return c.push(a.Attr()) },
+		"device":     func(c call, a *client.Array) int { return c.pushUnlessEmpty(a.Device()) },
+		"shards":     func(c call, a *client.Array) int { return c.result(c.client.Shards(a)) },
+		"totable":    func(c call, a *client.Array) int { return c.push(c.nested(c.fetch(a))) },
+		"size":       size,
+		"item":       item,
+		"bytes":      bytesOf,
+		"storage":    storage,
 		"__tostring": show,
-		"__lt":       refuse("< and > cannot compare tensors; use x:lt(y) or x:gt(y), and :item() for a Lua boolean"),
-		"__le":       refuse("<= and >= cannot compare tensors; use x:le(y) or x:ge(y), and :item() for a Lua boolean"),
-		"__len":      refuse("# has no meaning for a tensor; use x:size(0) or x:size()"),
 	})
 	m.tensors = m.classes[reflect.TypeFor[*client.Array]()]
 	m.openConditions()
-	for _, name := range op.Names() {
-		def, _ := op.Lookup(name)
-		f := m.function(name, func(c call) int { return c.apply(def, c.GetTop()) })
-		m.set(name, f)
-		if reference.IsMethod(def) {
-			table.RawSetString(name, f)
-		}
-	}
-	for event, name := range operators {
-		def, _ := op.Lookup(name)
-		arity := strings.Count(def.Signature, ",") + 1
-		m.tensors.RawSetString(event, m.function(name, func(c call) int { return c.apply(def, arity) }))
-	}
-	index, _ := op.Lookup("index")
-	m.tensors.RawSetString("__index", m.function("", func(c call) int {
-		if name, ok := c.Get(2).(lua.LString); ok {
-			if table.RawGetString(string(name)) == lua.LNil {
-				c.refuseForeign("a tensor", string(name))
-			}
-			return c.push(c.GetField(table, string(name)))
-		}
-		return c.apply(index, 2)
-	}))
-	m.tensors.RawSetString("__newindex", m.function("", func(c call) int {
-		return c.fail("a tensor cannot be changed; update_slice, put_along and where make a new one")
-	}))
-	m.tensors.RawSetString("__unordered", lua.LString("<, <=, > and >= cannot compare a tensor; use x:lt(y) and its like, or x:item() for a number"))
-	m.tensors.RawSetString("__concat", m.function("", func(c call) int {
-		return c.fail(".. cannot join a tensor; use tostring(x) or x:item() for text, or tl.concat for tensors")
-	}))
+	m.openOps(tensorMethods)
+	m.openOperators(tensorMethods)
 	m.define(functions{
-		"abstract": abstract,
-		"from_shards": func(c call) int {
-			return c.result(c.client.FromShards(items(c.arg(1, "blocks"), as[*client.Array]), as[*mesh.Attr](c.arg(2, "attr"))))
-		},
-		"random.seed": func(c call) int { return pushAll[any](c, nil, c.client.Seed(int64(c.arg(1, "seed").int()))) },
+		"abstract":         abstract,
+		"from_shards":      fromShards,
+		"random.seed":      func(c call) int { return c.done(c.client.Seed(int64(c.arg(1, "seed").int()))) },
+		"random.set_state": func(c call) int { return c.done(c.client.SetRandomState(c.arg(1, "state").randomState())) },
 		"random.state": func(c call) int {
 			state, err := c.client.RandomState()
 			c.check(err)
 			return c.result(c.client.Put(state))
 		},
-		"random.set_state": func(c call) int {
-			return pushAll[any](c, nil, c.client.SetRandomState(c.arg(1, "state").randomState()))
-		},
 	})
+}
+
+// openOps makes each op of the table a function of tl and, if it takes a tensor first, a method.
+func (m *Module) openOps(tensorMethods *lua.LTable) {
+	for _, name := range op.Names() {
+		def, _ := op.Lookup(name)
+		f := m.function(name, func(c call) int { return c.apply(def, c.GetTop()) })
+		m.set(name, f)
+		if reference.IsMethod(def) {
+			tensorMethods.RawSetString(name, f)
+		}
+	}
+}
+
+func (m *Module) openOperators(tensorMethods *lua.LTable) {
+	for _, operator := range operators {
+		def, _ := op.Lookup(operator.op)
+		apply := func(c call) int { return c.apply(def, operator.operands) }
+		m.tensors.RawSetString(operator.event, m.function(operator.op, apply))
+	}
+	for _, operator := range refusedOperators {
+		m.tensors.RawSetString(operator.event, m.function(operator.name, refusal(operator.advice)))
+	}
+	m.tensors.RawSetString("__unordered", lua.LString(unordered))
+
+	index, _ := op.Lookup("index")
+	m.tensors.RawSetString("__index", m.function("", func(c call) int {
+		name, isMethod := c.Get(2).(lua.LString)
+		if !isMethod {
+			return c.apply(index, 2)
+		}
+		if tensorMethods.RawGetString(string(name)) == lua.LNil {
+			c.refuseForeign("a tensor", string(name))
+		}
+		return c.push(c.GetField(tensorMethods, string(name)))
+	}))
 }
 
 // apply calls an op on the first arguments.
@@ -110,15 +118,39 @@ func (c call) apply(def *op.Def, count int) int {
 	return pushAll(c, results, err)
 }
 
+// callOp returns the first result of an op.
+func (c call) callOp(name string, args ...any) *client.Array {
+	results, err := c.client.Call(c.context(), name, args...)
+	c.check(err)
+	return results[0]
+}
+
 func (c call) fetch(a *client.Array) *tensor.Tensor {
 	x, err := c.client.Fetch(c.context(), a)
 	c.check(err)
 	return x
 }
 
+// pushUnlessEmpty pushes a name, or nil for "".
+func (c call) pushUnlessEmpty(name string) int {
+	if name == "" {
+		return c.push(nil)
+	}
+	return c.push(name)
+}
+
+// tensorType reads a shape, and then a dtype that may be left out.
+func (c call) tensorType(position int) tensor.Type {
+	shape := c.arg(position, "shape").shape()
+	return tensor.Type{Shape: shape, DType: or(c.arg(position+1, "dtype"), input.dtype, tensor.F32)}
+}
+
 func abstract(c call) int {
-	t := tensor.Type{Shape: c.arg(1, "shape").shape(), DType: or(c.arg(2, "dtype"), input.dtype, tensor.F32)}
-	return c.result(client.Abstract(t, or(c.arg(3, "attr"), as[*mesh.Attr], nil)))
+	return c.result(client.Abstract(c.tensorType(1), or(c.arg(3, "attr"), input.attr, nil)))
+}
+
+func fromShards(c call) int {
+	return c.result(c.client.FromShards(items(c.arg(1, "blocks"), input.array), c.arg(2, "attr").attr()))
 }
 
 func size(c call, a *client.Array) int {
@@ -133,49 +165,61 @@ func size(c call, a *client.Array) int {
 	return c.push(t.Shape[(axis+t.Rank())%t.Rank()])
 }
 
-func deviceOf(c call, a *client.Array) int {
-	if a.Device() == "" {
-		return c.push(nil)
-	}
-	return c.push(a.Device())
-}
-
 func item(c call, a *client.Array) int {
-	if a.Type().Shape.Size() != 1 {
-		c.fail("%v has %d elements, not 1; use :totable()", a.Type(), a.Type().Shape.Size())
+	if count := a.Type().Shape.Size(); count != 1 {
+		c.fail("%v has %d elements, not 1; use :totable()", a.Type(), count)
 	}
 	x := c.fetch(a)
-	return c.push(c.nested(x.View(tensor.Type{DType: x.DType()}, 0)))
+	scalar := x.View(tensor.Type{DType: x.DType()}, 0)
+	return c.push(c.nested(scalar))
+}
+
+func bytesOf(c call, a *client.Array) int {
+	data := tensor.Data[byte](c.fetch(a))
+	c.machine.ReserveString(c.LState, int64(len(data)))
+	return c.push(lua.LString(data))
+}
+
+func storage(c call, a *client.Array) int {
+	x, err := c.client.Storage(c.context(), a)
+	c.check(err)
+	return c.push(c.nested(x))
 }
 
 // nested returns the elements as nested lists or, for a 0-d tensor, the one element.
 func (c call) nested(x *tensor.Tensor) lua.LValue {
-	entries := 1
-	for _, n := range x.Shape() {
-		if entries *= max(n, 1); entries > maxEntries {
-			c.fail("%v is too big for a table: the limit is %d entries", x.Type(), maxEntries)
+	c.reserveLists(x.Type())
+	element, taken := c.elementsOf(x), 0
+	var build func(shape tensor.Shape) lua.LValue
+	build = func(shape tensor.Shape) lua.LValue {
+		c.machine.Spend(c.LState, 1) // A large tensor takes seconds, and the call may be cancelled meanwhile.
+		if len(shape) == 0 {
+			taken++
+			return element(taken - 1)
 		}
-		if n == 0 {
+		table := c.CreateTable(shape[0], 0)
+		for i := range shape[0] {
+			table.RawSetInt(i+1, build(shape[1:]))
+		}
+		return table
+	}
+	return build(x.Shape())
+}
+
+// reserveLists fails unless the elements of a tensor fit in tables. For the shape [3,0,5] those are 3 empty lists.
+func (c call) reserveLists(t tensor.Type) {
+	entries := 1
+	for _, size := range t.Shape {
+		if size == 0 {
 			break
+		}
+		entries *= size
+		if entries > maxEntries {
+			c.fail("%v is too big for a table: the limit is %d entries", t, maxEntries)
 		}
 	}
 	const bytesPerEntry = 24
 	c.check(c.client.Reserve(int64(entries) * bytesPerEntry))
-	c.machine.Spend(c.LState, entries)
-	element, taken := c.elementsOf(x), 0
-	var build func(shape tensor.Shape) lua.LValue
-	build = func(shape tensor.Shape) lua.LValue {
-		if len(shape) > 0 {
-			table := c.CreateTable(shape[0], 0)
-			for i := range shape[0] {
-				table.RawSetInt(i+1, build(shape[1:]))
-			}
-			return table
-		}
-		taken++
-		return element(taken - 1)
-	}
-	return build(x.Shape())
 }
 
 // show puts the description after the values: on the same line if they take only one.

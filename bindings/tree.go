@@ -157,7 +157,7 @@ func (t tree) appendArrays(arrays []*client.Array) []*client.Array {
 func (m *Module) with(f forest, arrays []*client.Array) []lua.LValue {
 	return list.Map(f.trees, func(t tree) lua.LValue {
 		return t.rebuild(m.thread, func(_ int, leaf lua.LValue) lua.LValue {
-			if _, isTensor := is[*client.Array](leaf); !isTensor {
+			if !isTensor(leaf) {
 				return leaf
 			}
 			next := arrays[0]

@@ -61,7 +61,7 @@ local function search(options)
   local bar = tl.progress(100, { label = "searching", quiet = options.quiet })
   local function show_progress(fraction, estimates) bar:update(math.floor(99 * fraction), estimates .. " estimates") end
 
-  return host.crew("search/evaluate", function(evaluate_all, workers)
+  return host.parallel("search/evaluate", function(evaluate_all, workers)
     local root = space.root(settings, given, settings.backend:count())
     local problem = { root = root, bounds = bounds, count = count, workers = workers }
     function problem.score(seconds, bytes) return bytes <= bounds.capacity and seconds or nil end

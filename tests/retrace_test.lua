@@ -90,6 +90,12 @@ for event, use in pairs {
   end)
 end
 
+local function sum_of(...)
+  local sum = 0
+  for _, n in ... do sum = sum + n end
+  return sum
+end
+
 for name, total in pairs {
   ["#"] = function(list) return #list end,
   getn = table.getn,
@@ -99,8 +105,8 @@ for name, total in pairs {
   concat = function(list) return tonumber(table.concat(list)) end,
   rawget = function(list) return rawget(list, 3) or 0 end,
   next = function(list) return next(list, 2) or 0 end,
-  ipairs = function(list) local sum = 0 for _, n in ipairs(list) do sum = sum + n end return sum end,
-  pairs = function(list) local sum = 0 for _, n in pairs(list) do sum = sum + n end return sum end,
+  ipairs = function(list) return sum_of(ipairs(list)) end,
+  pairs = function(list) return sum_of(pairs(list)) end,
   ["tl.tensor"] = function(list) return T(list):sum() end,
   ["a shape"] = function(list) return tl.ones(list):sum() end,
   ["tl.tree.leaves"] = function(list) return #tl.tree.leaves { { list } } end,

@@ -68,7 +68,7 @@ func (e explanation) simulate(ctx context.Context, path string) (*report.Predict
 		return nil, usageError{err}
 	}
 	defer file.Close() //nolint:errcheck // It is only read.
-	comp, names, err := c.ReadStableHLOWith(ctx, inputName(path), file, options)
+	comp, err := c.ReadStableHLOWith(ctx, inputName(path), file, options)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (e explanation) simulate(ctx context.Context, path string) (*report.Predict
 	r := simulated.Prediction()
 	for _, row := range r.Collectives { // A remedy names its tensor as the module does.
 		for i, remedy := range row.Remedies {
-			row.Remedies[i].Name = "argument " + names.Parameters[remedy.Tensor]
+			row.Remedies[i].Name = "argument " + comp.Names.Parameters[remedy.Tensor]
 		}
 	}
 	return r, nil

@@ -64,10 +64,5 @@ func TestEveryGradientOnFloat8(t *testing.T) {
 
 // Verify draws layouts at random, and some leave a device an empty block.
 func TestEveryOpOnShardedFloat8(t *testing.T) {
-	eachFloat8Sample(t, func(s sample, _ tensor.DType) {
-		counterexample, err := s.Verify(s.t.Context(), client.VerifyOptions{Trials: 2}, s.name, s.with(s.inputs)...)
-		if err != nil || counterexample != "" {
-			s.t.Fatal(counterexample, err)
-		}
-	})
+	eachFloat8Sample(t, func(s sample, _ tensor.DType) { s.verify(2) })
 }

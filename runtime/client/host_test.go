@@ -36,7 +36,8 @@ func TestAnExportedProgramIsPredictedLikeItsSource(t *testing.T) {
 	c, ctx := newClient(t, client.Options{Backend: "h100_8"}), t.Context()
 	rows := checked(checked(mesh.Parse("x=8")).Spec("x,-"))
 	x := checked(client.Abstract(tensor.Type{DType: tensor.F32, Shape: tensor.Shape{64, 16}}, rows))
-	source := checked(c.Trace(func(args []*client.Array) ([]*client.Array, error) { return c.Call(ctx, "sum", args[0], 0) }, x))
+	sumRows := func(args arrays) (arrays, error) { return c.Call(ctx, "sum", args[0], 0) }
+	source := checked(c.Trace(sumRows, x))
 	read := checked(c.ReadStableHLO(ctx, "sum.mlir", strings.NewReader(checked(source.StableHLO(ctx)))))
 	for _, comp := range []*client.Computation{source, read} {
 		call := func(args []*client.Array) ([]*client.Array, error) { return comp.Call(ctx, args...) }

@@ -15,7 +15,7 @@ func TestNoArgumentMakesAMethodPanic(t *testing.T) {
 	s := open(t, "cpu")
 	b := s.NewBuilder("b")
 	comp := checked(b.Build(checked(b.Parameter(0, tensor.Type{DType: tensor.F32}, "", nil))))
-	program, _, err := s.Jit(t.Context(), client.JitOptions{}, plainly(slices.Clone))
+	program, _, err := s.Jit(t.Context(), client.JitOptions{}, infallible(slices.Clone))
 	s.must(err)
 	for _, receiver := range []any{s.Client, b, comp, checked(comp.Compile(t.Context())), program} {
 		for method, f := range reflect.ValueOf(receiver).Methods() {

@@ -13,6 +13,12 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
+func pipelineOf(m *mesh.Mesh, flush bool, microBatches int, parts []client.Part) client.Pipeline {
+	return client.Pipeline{
+		Mesh: m, Axis: "pp", Flush: flush, MicroBatches: microBatches, Accumulator: tensor.F32, Parts: parts,
+	}
+}
+
 // checkPipeline runs a random pipeline against the same layers in a row, and against its prediction.
 func checkPipeline(s *session, seed uint64) {
 	r := rand.New(rand.NewPCG(seed, 2))
@@ -30,18 +36,29 @@ func checkPipeline(s *session, seed uint64) {
 	m, err := mesh.New(shape, names, ids)
 	s.must(err)
 
-	whole := list.Map([]tensor.Shape{{rows * microBatches, 3}, {3, width}, {rounds, layers, width, hidden}, {rounds, layers, hidden, width}, {width}, {width, 2}},
-		func(shape tensor.Shape) *client.Array {
-			return s.normal(r, tensor.Type{DType: tensor.F64, Shape: shape})
-		})
-	choices := [][]string{{"-,-", "dp,-"}, {"-,-", "-,dp"}, {"-,pp,-,-", "-,pp,-,tp", "-,pp,dp,tp"}, {"-,pp,-,-", "-,pp,tp,-", "-,pp,tp,dp"}, {"-", "dp"}, {"-,-", "tp,-"}}
-	sharded := list.Map(list.Range(0, len(whole)), func(i int) *client.Array {
-		attr, err := m.Spec(choices[i][r.IntN(len(choices[i]))])
-		if s.must(err); r.IntN(8) == 0 {
-			return whole[i]
+	// Each argument has a shape, and some layouts to choose from.
+	arguments := []struct {
+		shape tensor.Shape
+		specs []string
+	}{
+		{tensor.Shape{rows * microBatches, 3}, []string{"-,-", "dp,-"}},
+		{tensor.Shape{3, width}, []string{"-,-", "-,dp"}},
+		{tensor.Shape{rounds, layers, width, hidden}, []string{"-,pp,-,-", "-,pp,-,tp", "-,pp,dp,tp"}},
+		{tensor.Shape{rounds, layers, hidden, width}, []string{"-,pp,-,-", "-,pp,tp,-", "-,pp,tp,dp"}},
+		{tensor.Shape{width}, []string{"-", "dp"}},
+		{tensor.Shape{width, 2}, []string{"-,-", "tp,-"}},
+	}
+	var whole arrays
+	for _, argument := range arguments {
+		whole = append(whole, s.normal(r, tensor.Type{DType: tensor.F64, Shape: argument.shape}))
+	}
+	sharded := slices.Clone(whole)
+	for i, argument := range arguments {
+		attr := checked(m.Spec(argument.specs[r.IntN(len(argument.specs))]))
+		if staysPlain := r.IntN(8) == 0; !staysPlain {
+			sharded[i] = s.one("shard", whole[i], attr)
 		}
-		return s.one("shard", whole[i], attr)
-	})
+	}
 
 	// An integer and a float that no layer changes travel beside the activation.
 	first := func(batch, w *client.Array) arrays {
@@ -50,14 +67,15 @@ func checkPipeline(s *session, seed uint64) {
 	form, trains := r.IntN(3), r.IntN(5) > 0
 	layer := func(x, w arrays, gain *client.Array) arrays {
 		f := func(v arrays) arrays {
-			return arrays{s.one("tanh", s.one("mul", s.one("matmul", s.one("sin", s.one("matmul", v[0], w[0])), w[1]), gain))}
+			inner := s.one("sin", s.one("matmul", v[0], w[0]))
+			return arrays{s.one("tanh", s.one("mul", s.one("matmul", inner, w[1]), gain))}
 		}
 		y := f(x)
 		switch form {
 		case 0:
 			y[0] = s.one("add", y[0], x[0])
 		case 1:
-			y, err = s.Checkpoint(s.t.Context(), plainly(f), func(string) bool { return seed%2 == 0 }, x[0])
+			y, err = s.Checkpoint(s.t.Context(), infallible(f), func(string) bool { return seed%2 == 0 }, x[0])
 			s.must(err)
 		}
 		return append(y, x[1:]...)
@@ -68,17 +86,20 @@ func checkPipeline(s *session, seed uint64) {
 	inRow := func(batch *client.Array, p arrays) *client.Array {
 		x := first(batch, p[0])
 		for i := range rounds * layers {
-			x = layer(x, list.Map(p[1:3], func(w *client.Array) *client.Array { return s.one("take", s.one("take", w, i/layers, 0), i%layers, 0) }), p[3])
+			weights := list.Map(p[1:3], func(stack *client.Array) *client.Array {
+				return s.one("take", s.one("take", stack, i/layers, 0), i%layers, 0)
+			})
+			x = layer(x, weights, p[3])
 		}
 		return last(x, p[4])
 	}
 	flush := r.IntN(3) == 0
 	piped := func(batch *client.Array, p arrays) *client.Array {
-		loss, err := s.Pipeline(s.t.Context(), client.Pipeline{Mesh: m, Axis: "pp", Flush: flush, MicroBatches: microBatches, Accumulator: tensor.F32, Parts: []client.Part{
+		loss, err := s.Pipeline(s.t.Context(), pipelineOf(m, flush, microBatches, []client.Part{
 			{Body: func(_, batch, _ arrays) (arrays, error) { return first(batch[0], p[0]), nil }},
 			{Stack: p[1:3], Body: func(x, _, w arrays) (arrays, error) { return layer(x, w, p[3]), nil }},
 			{Chunk: rounds*stages - 1, Body: func(x, _, _ arrays) (arrays, error) { return arrays{last(x, p[4])}, nil }},
-		}}, batch)
+		}), batch)
 		s.must(err)
 		return loss
 	}
@@ -88,7 +109,7 @@ func checkPipeline(s *session, seed uint64) {
 			if !trains {
 				return f(args[1:])
 			}
-			value, gradients, err := s.Grad(s.t.Context(), plainly(f), args[1:]...)
+			value, gradients, err := s.Grad(s.t.Context(), infallible(f), args[1:]...)
 			s.must(err)
 			return append(gradients, value...)
 		}
@@ -111,11 +132,11 @@ func TestMemoryLimitCountsMicroBatchesInFlight(t *testing.T) {
 		s := &session{newClient(t, client.Options{MemoryLimit: 3 << 20}), t}
 		m := s.spec("pp=2", "").Mesh()
 		_, _, err := s.Grad(t.Context(), func(p arrays) (arrays, error) {
-			loss, err := s.Pipeline(t.Context(), client.Pipeline{Mesh: m, Axis: "pp", Flush: flush, MicroBatches: microBatches, Accumulator: tensor.F32, Parts: []client.Part{
+			loss, err := s.Pipeline(t.Context(), pipelineOf(m, flush, microBatches, []client.Part{
 				{Body: func(_, batch, _ arrays) (arrays, error) { return batch, nil }},
 				{Stack: p, Body: func(x, _, w arrays) (arrays, error) { return arrays{s.one("mul", x[0], w[0])}, nil }},
 				{Chunk: 1, Body: func(x, _, _ arrays) (arrays, error) { return arrays{s.one("mean", x[0])}, nil }},
-			}}, s.one("ones", []int{microBatches * rows}, "f64"))
+			}), s.one("ones", []int{microBatches * rows}, "f64"))
 			return arrays{loss}, err
 		}, s.one("ones", []int{1, layers}, "f64"))
 		return err

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/tlua/tlua/devices"
@@ -20,7 +19,9 @@ func openSlow(t *testing.T) *session {
 	s, catalog := open(t, "cpu"), devices.NewCatalog(nil)
 	chip, err := catalog.Chip("h100")
 	s.must(err)
-	chip.Flops, chip.FlopsF32, chip.MemoryBandwidth, chip.LinkBandwidth, chip.Tile, chip.Multiprocessors = 1e3, 1e3, 1e3, 1e5, 4, 1
+	chip.Flops, chip.FlopsF32 = 1e3, 1e3
+	chip.MemoryBandwidth, chip.LinkBandwidth = 1e3, 1e5
+	chip.Tile, chip.Multiprocessors = 4, 1
 	s.must(catalog.DefineChip("slow", chip))
 	backend, err := catalog.Open("slow_8")
 	s.must(err)
@@ -35,18 +36,15 @@ func TestPlannedRandomProgramsAgainstWhole(t *testing.T) {
 			s, r := openSlow(t), rand.New(rand.NewPCG(seed, 2))
 			m, err := mesh.Parse([]string{"x=3", "x=2,y=2", "x=4"}[seed%3])
 			s.must(err)
-			args, steps := list.Map(list.Range(0, 3), func(int) *client.Array {
-				return s.one("random.normal", list.Map(list.Range(0, 1+r.IntN(3)), func(int) int { return 1 + r.IntN(7) }), map[string]any{"dtype": "f64"})
-			}), 2+r.IntN(4)
-			program := func(obeys bool) func(arrays) arrays {
-				forward := func(inputs arrays) *client.Array {
-					return (&author{session: s, r: rand.New(rand.NewPCG(seed, 1)), meshes: []*mesh.Mesh{m, m}, obeys: obeys}).run(slices.Clone(inputs), steps)
-				}
-				return func(inputs arrays) arrays {
-					return s.grad(func(inputs arrays) *client.Array { return s.weighted(arrays{forward(inputs)}) }, inputs)
-				}
+			args := list.Map(list.Range(0, 3), func(int) *client.Array {
+				return s.one("random.normal", randomShape(r), map[string]any{"dtype": "f64"})
+			})
+			steps := 2 + r.IntN(4)
+			program := func(constrained bool) func(arrays) arrays {
+				forward := s.randomProgram(seed, steps, []*mesh.Mesh{m, m}, constrained)
+				return func(inputs arrays) arrays { return s.gradientOf(forward, inputs) }
 			}
-			f := plainly(program(seed%2 == 0))
+			f := infallible(program(seed%2 == 0))
 			plan, _, err := s.Plan(t.Context(), client.PlanOptions{Mesh: m}, f, args...)
 			s.must(err)
 			s.must(s.Seed(1))

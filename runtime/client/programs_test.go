@@ -20,27 +20,25 @@ var (
 	firstProgram = flag.Int("first-program", 0, "the seed of the first")
 )
 
-type arrays = []*client.Array
-
-// author writes the same random program each time it is started from a seed. With a mesh it also
-// obeys the constraints that it draws, which change no value.
-type author struct {
+// generator writes the same random program each time it is started from a seed. If constrained, it also
+// applies the constraints that it draws, which change no value.
+type generator struct {
 	*session
-	r      *rand.Rand
-	meshes []*mesh.Mesh
-	obeys  bool
-	depth  int
+	r           *rand.Rand
+	meshes      []*mesh.Mesh
+	constrained bool
+	depth       int
 }
 
-func (a *author) pick(items arrays) *client.Array { return items[a.r.IntN(len(items))] }
+func (a *generator) pick(items arrays) *client.Array { return items[a.r.IntN(len(items))] }
 
-func (a *author) layout(m *mesh.Mesh, rank int, mayPend bool) *mesh.Attr {
+func (a *generator) layout(m *mesh.Mesh, rank int, mayBePending bool) *mesh.Attr {
 	roles := make([][]int, rank+2)
 	for _, axis := range a.r.Perm(m.Rank()) {
 		role := a.r.IntN(rank + 2)
 		roles[role] = append(roles[role], axis)
 	}
-	if !mayPend || a.r.IntN(3) > 0 {
+	if !mayBePending || a.r.IntN(3) > 0 {
 		roles[rank] = nil
 	}
 	attr, err := m.Attr(roles[:rank], roles[rank], mesh.Combiner(a.r.IntN(4)))
@@ -48,15 +46,15 @@ func (a *author) layout(m *mesh.Mesh, rank int, mayPend bool) *mesh.Attr {
 	return attr
 }
 
-func (a *author) constrain(x *client.Array, m *mesh.Mesh) *client.Array {
-	if attr := a.layout(m, x.Type().Rank(), true); a.obeys {
+func (a *generator) constrain(x *client.Array, m *mesh.Mesh) *client.Array {
+	if attr := a.layout(m, x.Type().Rank(), true); a.constrained {
 		return a.one("shard", x, attr)
 	}
 	return x
 }
 
 // fit repeats and cuts x to a shape.
-func (a *author) fit(x *client.Array, shape ...int) *client.Array {
+func (a *generator) fit(x *client.Array, shape ...int) *client.Array {
 	for x.Type().Rank() > len(shape) {
 		x = a.one("mean", x, a.r.IntN(x.Type().Rank()))
 	}
@@ -75,7 +73,7 @@ func (a *author) fit(x *client.Array, shape ...int) *client.Array {
 
 // step adds one op to those that made the values. It is smooth, or has no ties, wherever rounding
 // could otherwise flip a choice.
-func (a *author) step(values arrays) *client.Array {
+func (a *generator) step(values arrays) *client.Array {
 	x, other := a.pick(values), a.pick(values)
 	if x.Type().Rank() == 0 || x.Type().Shape.Size() > 400 {
 		x = a.fit(x, 1+a.r.IntN(6), 1+a.r.IntN(6))
@@ -108,7 +106,8 @@ func (a *author) step(values arrays) *client.Array {
 		func() *client.Array { return a.one("roll", x, a.r.IntN(9)-4, axis) },
 		func() *client.Array { return a.one("slice", x, axis, a.r.IntN(size), nil, 1+a.r.IntN(2)) },
 		func() *client.Array {
-			return a.one("pad", x, list.Map(shape, func(int) any { return []int{a.r.IntN(3), a.r.IntN(2)} }), a.r.IntN(2))
+			widths := list.Map(shape, func(int) any { return []int{a.r.IntN(3), a.r.IntN(2)} })
+			return a.one("pad", x, widths, a.r.IntN(2))
 		},
 		func() *client.Array { return a.one("transpose", x, a.r.Perm(len(shape))) },
 		func() *client.Array {
@@ -136,7 +135,8 @@ func (a *author) step(values arrays) *client.Array {
 		func() *client.Array {
 			heads, keys := 1+a.r.IntN(2), 1+a.r.IntN(5)
 			k := a.fit(other, 2, heads, keys, 2)
-			return a.one("attention", a.fit(x, 2, heads*(1+a.r.IntN(2)), 1+a.r.IntN(5), 2), k, a.one("sin", k), options("causal", a.r.IntN(2) == 0))
+			q := a.fit(x, 2, heads*(1+a.r.IntN(2)), 1+a.r.IntN(5), 2)
+			return a.one("attention", q, k, a.one("sin", k), options("causal", a.r.IntN(2) == 0))
 		},
 		func() *client.Array {
 			settings := map[string]any{"padding": a.r.IntN(3), "stride": 1 + a.r.IntN(2), "dilation": 1 + a.r.IntN(2)}
@@ -154,47 +154,48 @@ func (a *author) step(values arrays) *client.Array {
 	return steps[a.r.IntN(len(steps))]()
 }
 
-func (a *author) constrainWhole(x *client.Array) *client.Array {
-	if attr := a.layout(a.meshes[0], x.Type().Rank(), false); a.obeys {
+func (a *generator) constrainWhole(x *client.Array) *client.Array {
+	if attr := a.layout(a.meshes[0], x.Type().Rank(), false); a.constrained {
 		return a.one("shard", x, attr)
 	}
 	return x
 }
 
 // inner returns a random function whose result is shaped as its first argument.
-func (a *author) inner(captured *client.Array) func(arrays) arrays {
+func (a *generator) inner(captured *client.Array) func(arrays) arrays {
 	seed := a.r.Uint64()
 	return func(args arrays) arrays {
-		child := &author{a.session, rand.New(rand.NewPCG(seed, 1)), a.meshes, a.obeys, a.depth + 1}
+		child := &generator{a.session, rand.New(rand.NewPCG(seed, 1)), a.meshes, a.constrained, a.depth + 1}
 		y := child.run(append(slices.Clone(args), captured), 2)
 		return arrays{a.one("tanh", child.fit(y, args[0].Type().Shape...)), y}
 	}
 }
 
-func (a *author) control(x, other *client.Array) *client.Array {
+func (a *generator) control(x, other *client.Array) *client.Array {
 	if a.depth == 2 {
 		return x
 	}
 	ctx, f, g := a.t.Context(), a.inner(other), a.inner(other)
 	first := func(f func(arrays) arrays) client.Func {
-		return plainly(func(args arrays) arrays { return f(args)[:1] })
+		return infallible(func(args arrays) arrays { return f(args)[:1] })
 	}
 	var results arrays
 	var err error
 	switch a.r.IntN(3) {
 	case 0:
-		results, err = a.Checkpoint(ctx, plainly(f), func(name string) bool { return name == "matmul" }, x)
+		results, err = a.Checkpoint(ctx, infallible(f), func(name string) bool { return name == "matmul" }, x)
 	case 1:
 		results, err = a.Cond(ctx, a.one("gt", a.one("sum", other), 0.123), first(f), first(g), x)
 	default:
 		xs := a.fit(other, 1+a.r.IntN(3), 4)
-		results, err = a.Scan(ctx, plainly(f), arrays{x}, arrays{xs}, client.ScanOptions{Length: -1, Reverse: a.r.IntN(2) == 0})
+		options := client.ScanOptions{Reverse: a.r.IntN(2) == 0}
+		results, err = a.Scan(ctx, infallible(f), arrays{x}, arrays{xs}, options)
 	}
 	a.must(err)
 	return a.pick(results)
 }
 
-func (a *author) run(values arrays, steps int) *client.Array {
+func (a *generator) run(values arrays, steps int) *client.Array {
 	for range steps {
 		y := a.step(values[max(len(values)-4, 0):])
 		if y.Type().Rank() > 4 {
@@ -216,47 +217,60 @@ func randomMeshes(s *session, r *rand.Rand) []*mesh.Mesh {
 	return []*mesh.Mesh{first, second}
 }
 
+// randomShape returns 1 to 3 sizes from 1 to 7.
+func randomShape(r *rand.Rand) []int {
+	return list.Map(list.Range(0, 1+r.IntN(3)), func(int) int { return 1 + r.IntN(7) })
+}
+
+// randomProgram returns a function that does the same for the same seed, with or without its constraints.
+func (s *session) randomProgram(seed uint64, steps int, meshes []*mesh.Mesh, constrained bool) func(arrays) *client.Array {
+	return func(inputs arrays) *client.Array {
+		a := &generator{session: s, r: rand.New(rand.NewPCG(seed, 1)), meshes: meshes, constrained: constrained}
+		return a.run(slices.Clone(inputs), steps)
+	}
+}
+
+// gradientOf returns the gradient of a fixed weighting of the result of f.
+func (s *session) gradientOf(f func(arrays) *client.Array, at arrays) arrays {
+	return s.grad(func(inputs arrays) *client.Array { return s.weighted(arrays{f(inputs)}) }, at)
+}
+
 func checkProgram(s *session, seed uint64) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	meshes, steps := randomMeshes(s, r), 2+r.IntN(6)
 	whole := list.Map(list.Range(0, 3), func(int) *client.Array {
-		return s.normal(r, tensor.Type{DType: tensor.F64, Shape: list.Map(list.Range(0, 1+r.IntN(3)), func(int) int { return 1 + r.IntN(7) })})
+		return s.normal(r, tensor.Type{DType: tensor.F64, Shape: randomShape(r)})
 	})
-	placer := &author{session: s, r: r, meshes: meshes, obeys: true}
+	placer := &generator{session: s, r: r, meshes: meshes, constrained: true}
 	sharded := list.Map(whole, func(x *client.Array) *client.Array {
 		return placer.pick(arrays{x, placer.constrain(x, meshes[0]), placer.constrain(x, meshes[0])})
 	})
-	program := func(obeys bool) func(arrays) arrays {
-		forward := func(inputs arrays) *client.Array {
-			return (&author{session: s, r: rand.New(rand.NewPCG(seed, 1)), meshes: meshes, obeys: obeys}).run(slices.Clone(inputs), steps)
-		}
-		return func(inputs arrays) arrays {
-			return append(s.grad(func(inputs arrays) *client.Array { return s.weighted(arrays{forward(inputs)}) }, inputs), forward(inputs))
-		}
+	program := func(constrained bool) func(arrays) arrays {
+		forward := s.randomProgram(seed, steps, meshes, constrained)
+		return func(inputs arrays) arrays { return append(s.gradientOf(forward, inputs), forward(inputs)) }
 	}
 	s.must(s.Seed(1))
 	want := s.jit(program(false), whole...)
 	s.must(s.Seed(1))
-	if seed%4 == 0 {
+	switch seed % 4 {
+	case 0:
 		s.wantClose(program(true)(sharded), want, 1e-8)
-		return
-	}
-	if seed%4 == 1 {
+	case 1:
 		s.wantClose(s.jit(program(true), sharded...), want, 1e-8)
-		return
+	default:
+		s.wantClose(s.measured(program(true), sharded), want, 1e-8)
 	}
-	s.wantClose(s.measured(program(true), sharded), want, 1e-8)
 }
 
 // measured runs f, and compares the prediction with what the devices counted. They are equal, except that
-// the prediction takes the dearer branch of a cond, and the shares of an all-reduce to be equal even where
+// the prediction takes the costlier branch of a cond, and the shares of an all-reduce to be equal even where
 // the elements do not divide.
 func (s *session) measured(f func(arrays) arrays, args arrays) arrays {
-	r, err := s.SimulateWith(s.t.Context(), client.Simulation{NoRemedies: true, NoTimeline: true}, plainly(f), args...)
+	r, err := s.SimulateWith(s.t.Context(), client.Simulation{NoRemedies: true, NoTimeline: true}, infallible(f), args...)
 	s.must(err)
-	comp, err := s.Trace(plainly(f), args...)
+	comp, err := s.Trace(infallible(f), args...)
 	s.must(err)
-	m, results, err := s.Measure(s.t.Context(), plainly(f), args...)
+	m, results, err := s.Measure(s.t.Context(), infallible(f), args...)
 	s.must(err)
 	slack, branches := 0.0, strings.Contains(comp.String(), "= cond")
 	for _, c := range r.Collectives {
@@ -280,7 +294,9 @@ func TestRandomProgramsShardedAgainstWhole(t *testing.T) {
 			t.Parallel()
 			s := open(t, "cpu")
 			for seed := start; seed < min(start+batch, *firstProgram+*programCount); seed++ {
-				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { checkProgram(&session{s.Client, t}, uint64(seed)) })
+				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+					checkProgram(&session{s.Client, t}, uint64(seed))
+				})
 			}
 		})
 	}

@@ -18,6 +18,8 @@ type session struct {
 	t testing.TB
 }
 
+type arrays = []*client.Array
+
 func open(t testing.TB, backend string) *session {
 	return &session{newClient(t, client.Options{Backend: backend}), t}
 }
@@ -29,7 +31,8 @@ func newClient(t testing.TB, options client.Options) *client.Client {
 }
 
 func (s *session) must(err error) {
-	if s.t.Helper(); err != nil {
+	s.t.Helper()
+	if err != nil {
 		s.t.Fatal(err)
 	}
 }
@@ -62,18 +65,20 @@ func (s *session) normal(r *rand.Rand, t tensor.Type) *client.Array {
 	return checked(s.Put(x))
 }
 
-func plainly(f func([]*client.Array) []*client.Array) client.Func {
+// infallible makes a function that can be traced of one that reports its failures to the test.
+func infallible(f func([]*client.Array) []*client.Array) client.Func {
 	return func(args []*client.Array) ([]*client.Array, error) { return f(args), nil }
 }
 
 func (s *session) jit(f func([]*client.Array) []*client.Array, args ...*client.Array) []*client.Array {
-	program, captured, err := s.Jit(s.t.Context(), client.JitOptions{}, plainly(f), args)
+	program, captured, err := s.Jit(s.t.Context(), client.JitOptions{}, infallible(f), args)
 	s.must(err)
 	return checked(program.Run(s.t.Context(), slices.Concat(args, captured)...))
 }
 
 func (s *session) grad(f func([]*client.Array) *client.Array, at []*client.Array) []*client.Array {
-	_, gradients, err := s.Grad(s.t.Context(), plainly(func(at []*client.Array) []*client.Array { return []*client.Array{f(at)} }), at...)
+	loss := func(at arrays) (arrays, error) { return arrays{f(at)}, nil }
+	_, gradients, err := s.Grad(s.t.Context(), loss, at...)
 	s.must(err)
 	return gradients
 }
@@ -83,8 +88,9 @@ func (s *session) weighted(arrays []*client.Array) *client.Array {
 	total := s.one("zeros", []int{}, "f64")
 	for i, a := range list.Filter(arrays, isFloat) {
 		shape := a.Type().Shape
-		weights := s.one("cos", s.one("reshape", s.one("arange", i, i+shape.Size(), map[string]any{"dtype": "f64"}), []int(shape)))
-		total = s.one("add", total, s.one("sum", s.one("mul", a, s.one("cast", weights, a.Type().DType.String()))))
+		angles := s.one("arange", i, i+shape.Size(), map[string]any{"dtype": "f64"})
+		weights := s.one("cast", s.one("cos", s.one("reshape", angles, []int(shape))), a.Type().DType.String())
+		total = s.one("add", total, s.one("sum", s.one("mul", a, weights)))
 	}
 	return total
 }
@@ -106,7 +112,9 @@ func (s *session) wantClose(got, want []*client.Array, tolerance float64) {
 			}
 		}
 		for k, w := range wanted {
-			if g := values[k]; g != w && !(math.Abs(g-w) <= tolerance*scale) && (!math.IsNaN(g) || !math.IsNaN(w)) {
+			g := values[k]
+			isClose := g == w || math.Abs(g-w) <= tolerance*scale
+			if bothNaN := math.IsNaN(g) && math.IsNaN(w); !isClose && !bothNaN {
 				s.t.Fatalf("result %d has %v at element %d, want %v", i, g, k, w)
 			}
 		}

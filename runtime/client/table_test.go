@@ -12,6 +12,7 @@ import (
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/tensor"
+	"github.com/tlua/tlua/runtime/verify"
 )
 
 // sample is one argument list of an op, with drawn tensors.
@@ -35,7 +36,8 @@ func eachSample(t *testing.T, float tensor.DType, check func(t *testing.T, s sam
 		for i, args := range def.Samples {
 			t.Run(fmt.Sprint(name, "/", i), func(t *testing.T) {
 				t.Parallel()
-				s, r := sample{session: open(t, "cpu"), name: name, args: args}, rand.New(rand.NewPCG(7, uint64(i)))
+				s := sample{session: open(t, "cpu"), name: name, args: args}
+				r := rand.New(rand.NewPCG(7, uint64(i)))
 				op.Fill(args, func(from op.Sample) *client.Array {
 					s.inputs = append(s.inputs, checked(s.Put(from.Tensor(r, float))))
 					return nil
@@ -51,19 +53,25 @@ func TestEveryOpIsDocumentedAndSampled(t *testing.T) {
 	unsampled := []string{"stop_gradient", "shard", "unshard", "to", "on_device", "device_copy"}
 	for _, name := range op.Names() {
 		def, _ := op.Lookup(name)
-		if def.Doc == "" || len(def.Samples) == 0 && !slices.Contains(unsampled, name) && !strings.HasPrefix(name, "comm.") {
+		needsSamples := !slices.Contains(unsampled, name) && !strings.HasPrefix(name, "comm.")
+		if def.Doc == "" || needsSamples && len(def.Samples) == 0 {
 			t.Errorf("%s lacks a doc line or samples", name)
 		}
 	}
 }
 
 func TestShardedAgainstWhole(t *testing.T) {
-	eachSample(t, tensor.F32, func(t *testing.T, s sample) {
-		counterexample, err := s.Verify(t.Context(), client.VerifyOptions{Trials: 8}, s.name, s.with(s.inputs)...)
-		if err != nil || counterexample != "" {
-			t.Fatal(counterexample, err)
-		}
-	})
+	eachSample(t, tensor.F32, func(_ *testing.T, s sample) { s.verify(8) })
+}
+
+// verify compares the op on whole inputs with the op on some layouts of them.
+func (s sample) verify(trials int) {
+	ctx := s.t.Context()
+	apply := func(inputs arrays) (arrays, error) { return s.Call(ctx, s.name, s.with(inputs)...) }
+	counterexample, err := verify.Sharding(ctx, s.Client, verify.Options{Trials: trials}, apply, s.inputs...)
+	if err != nil || counterexample != "" {
+		s.t.Fatal(counterexample, err)
+	}
 }
 
 // A result that is asked for in blocks must be the same as one made whole, random ones included.
@@ -74,7 +82,8 @@ func TestResultsMadeInBlocks(t *testing.T) {
 		s.must(s.Seed(3))
 		got := s.jit(func(inputs []*client.Array) []*client.Array {
 			return list.Map(s.all(s.name, s.with(inputs)...), func(y *client.Array) *client.Array {
-				return s.one("shard", y, s.spec("x=2,y=3", []string{"", "y*x", "y,x", "x,-,y", "-,y,x,-"}[y.Type().Rank()]))
+				specByRank := []string{"", "y*x", "y,x", "x,-,y", "-,y,x,-"}
+				return s.one("shard", y, s.spec("x=2,y=3", specByRank[y.Type().Rank()]))
 			})
 		}, s.inputs...)
 		s.wantClose(got, want, 1e-4)

@@ -13,7 +13,7 @@ import (
 // record calls f, and has inspect look at what it has read and written. The call is only a trial: a variable
 // that it both uses and sets to a traced tensor gets its value back, since that tensor will never have one.
 func (c call) record(f lua.LValue, args []lua.LValue, inspect func(*guard.Recording)) []lua.LValue {
-	roots := c.describeArguments(args, f, c.gather(args...)).roots[len(args):]
+	roots := describeArguments(nil, f, c.gather(args...)).roots
 	recording := c.recorder.Start(c.thread, roots)
 	defer recording.UndoWhere(isTraced)
 	defer recording.Stop()

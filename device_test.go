@@ -26,7 +26,8 @@ func (brokenDevice) Run(context.Context, device.Env, []*tensor.Tensor) ([]*tenso
 }
 
 func TestPanicOfADeviceIsAnError(t *testing.T) {
-	rt := open(t, tlua.WithDevice(device.Backend{Name: "broken", Kind: "npu", Count: 1, Device: brokenDevice{}}), tlua.WithBackend("broken"))
+	backend := device.Backend{Name: "broken", Kind: "npu", Count: 1, Device: brokenDevice{}}
+	rt := open(t, tlua.WithDevice(backend), tlua.WithBackend("broken"))
 	wantError(t, failure(t, rt, "function f(x) return -x end f(tl.ones { 2 })"), "smoke")
 	e, err := rt.Compile(t.Context(), "f", vector(1))
 	must(t, err)

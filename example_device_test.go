@@ -63,7 +63,8 @@ func (d *multiplier) multiply(product, a, b *tensor.Tensor) {
 // are done around it. devicetest.Run(t, &multiplier{}) tests it.
 func ExampleWithDevice() {
 	chip := &multiplier{}
-	rt, err := tlua.New(tlua.WithDevice(device.Backend{Name: "board", Kind: "npu", Count: 4, Device: chip}), tlua.WithBackend("board"))
+	board := device.Backend{Name: "board", Kind: "npu", Count: 4, Device: chip}
+	rt, err := tlua.New(tlua.WithDevice(board), tlua.WithBackend("board"))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -24,9 +24,9 @@ const servedModel = `
 func predictor(pool *tlua.Pool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var features []float32
-		unread := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<10)).Decode(&features)
-		x, misshapen := tensor.FromSlice(features, 3) // One shape, so that each runtime traces once.
-		if err := cmp.Or(unread, misshapen); err != nil {
+		decodeErr := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<10)).Decode(&features)
+		x, shapeErr := tensor.FromSlice(features, 3) // One shape, so that each runtime traces once.
+		if err := cmp.Or(decodeErr, shapeErr); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
@@ -56,7 +56,8 @@ func ExamplePool_Call() {
 	var clients sync.WaitGroup
 	for i := range answers {
 		clients.Go(func() {
-			response, err := server.Client().Post(server.URL, "application/json", strings.NewReader(fmt.Sprintf("[%d, -9, 1]", i)))
+			features := strings.NewReader(fmt.Sprintf("[%d, -9, 1]", i))
+			response, err := server.Client().Post(server.URL, "application/json", features)
 			check(err)
 			body, err := io.ReadAll(response.Body)
 			check(err)

@@ -101,7 +101,9 @@ func ExampleNewPool() {
 func ExampleWithOps() {
 	rt, err := tlua.New(tlua.WithOps(func(c *client.Client) error {
 		return c.DefineOp("snap", client.Op{
-			Forward: func(args []any) ([]*client.Array, error) { return c.Call(context.Background(), "round", args...) },
+			Forward: func(args []any) ([]*client.Array, error) {
+				return c.Call(context.Background(), "round", args...)
+			},
 			// The gradient passes straight through.
 			Gradient: func(dy, _ []*client.Array, _ []any) ([]*client.Array, error) { return dy, nil },
 			Factors:  "... -> ...",

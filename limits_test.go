@@ -73,7 +73,12 @@ func TestLimitsCanBeChanged(t *testing.T) {
 func TestSandboxReadsOnlyItsFiles(t *testing.T) {
 	rt := open(t, tlua.WithFiles(fstest.MapFS{"m.lua": {Data: []byte("return 1")}, "c.json": {Data: []byte("[2]")}}))
 	wantRun(t, rt, "return require 'm', tl.json.load('c.json')[1], io.open('c.json'):read()", 1.0, 2.0, "[2]")
-	for _, source := range []string{"tl.json.load 'devices/sim/chips.json'", "tl.load '../x.npy'", "assert(io.open 'go.mod')", "tl.save('x.npy', tl.ones {})"} {
+	for _, source := range []string{
+		"tl.json.load 'devices/sim/chips.json'",
+		"tl.load '../x.npy'",
+		"assert(io.open 'go.mod')",
+		"tl.save('x.npy', tl.ones {})",
+	} {
 		_ = failure(t, rt, source)
 	}
 }

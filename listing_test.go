@@ -40,7 +40,8 @@ func (d *keeper) Compile(g device.Graph) (device.Program, error) {
 
 // sampleResults runs each sample of each op on a device, and the gradient of the sum of a floating first result.
 func sampleResults(t *testing.T, d device.Device) map[string][][]float64 {
-	c, err := client.New(client.Options{Backend: "board", Devices: []device.Backend{{Name: "board", Kind: "npu", Count: 1, Device: d}}})
+	board := device.Backend{Name: "board", Kind: "npu", Count: 1, Device: d}
+	c, err := client.New(client.Options{Backend: "board", Devices: []device.Backend{board}})
 	must(t, err)
 	defer c.Close()
 	values, random := map[string][][]float64{}, rand.New(rand.NewPCG(1, 2))
@@ -82,7 +83,8 @@ func sampleResults(t *testing.T, d device.Device) map[string][][]float64 {
 
 func TestKeptCompositesEvaluateAndSettingsStay(t *testing.T) {
 	chip := &keeper{}
-	if diff := cmp.Diff(sampleResults(t, &multiplier{}), sampleResults(t, chip), cmpopts.EquateApprox(1e-6, 1e-6), cmpopts.EquateNaNs()); diff != "" {
+	decomposed, kept := sampleResults(t, &multiplier{}), sampleResults(t, chip)
+	if diff := cmp.Diff(decomposed, kept, cmpopts.EquateApprox(1e-6, 1e-6), cmpopts.EquateNaNs()); diff != "" {
 		t.Errorf("with composites decomposed (-) and kept (+):\n%s", diff)
 	}
 	lines := map[string]bool{}
@@ -101,7 +103,8 @@ func TestKeptCompositesEvaluateAndSettingsStay(t *testing.T) {
 
 func TestSettingsHoldTheArguments(t *testing.T) {
 	chip := &keeper{}
-	rt := open(t, tlua.WithDevice(device.Backend{Name: "board", Kind: "npu", Count: 1, Device: chip}), tlua.WithBackend("board"))
+	backend := device.Backend{Name: "board", Kind: "npu", Count: 1, Device: chip}
+	rt := open(t, tlua.WithDevice(backend), tlua.WithBackend("board"))
 	run(t, rt, "tl.ones { 2, 3, 4 }:transpose { 2, 0, 1 }:log_softmax(-2):rms_norm(nil, { eps = 0.5 }):sum { 0, 2 }")
 	got := map[string]map[string]any{}
 	for _, n := range chip.nodes {

@@ -66,7 +66,8 @@ func TestFunctionsMayUseTheirRuntime(t *testing.T) {
 			kept = context.WithoutCancel(ctx)
 		},
 	}))
-	run(t, rt, "function down(n) return n == 0 and 0 or 1 + go.call('down', n - 1)[1] end function spin() while true do end end")
+	run(t, rt, `function down(n) return n == 0 and 0 or 1 + go.call('down', n - 1)[1] end
+		function spin() while true do end end`)
 	wantRun(t, rt, "go.set('total', 0) coroutine.wrap(go.spread)() return down(5), total", 5.0, 8.0)
 	if results, err := rt.Call(kept, "down", 1); err != nil || results[0] != 1.0 {
 		t.Errorf("a context that outlived its function gave %v and error %v", results, err)
@@ -84,13 +85,14 @@ func TestPoolCallsRunSideBySide(t *testing.T) {
 	var arrived, callers sync.WaitGroup
 	var printed strings.Builder
 	arrived.Add(size)
+	meet := func(ctx context.Context) error {
+		arrived.Done()
+		arrived.Wait()
+		_, err := pool.Call(ctx, "print", "met") // No runtime is idle now.
+		return err
+	}
 	pool, err := tlua.NewPool(size, func(rt *tlua.Runtime) error {
-		_, err := rt.Run(t.Context(), "test.lua", "local meet = ... function f() meet() end", func(ctx context.Context) error {
-			arrived.Done()
-			arrived.Wait()
-			_, err := pool.Call(ctx, "print", "met") // No runtime is idle now.
-			return err
-		})
+		_, err := rt.Run(t.Context(), "test.lua", "local meet = ... function f() meet() end", meet)
 		return err
 	}, tlua.WithStdout(&printed))
 	must(t, err)
@@ -103,7 +105,8 @@ func TestPoolCallsRunSideBySide(t *testing.T) {
 	}
 	callers.Wait()
 	must(t, errors.Join(pool.Close(), pool.Close()))
-	if _, err := pool.Call(t.Context(), "print"); !errors.Is(err, tlua.ErrClosed) || printed.String() != "met\nmet\nmet\n" {
+	_, err = pool.Call(t.Context(), "print")
+	if !errors.Is(err, tlua.ErrClosed) || printed.String() != "met\nmet\nmet\n" {
 		t.Errorf("printed %q, and then got error %v", &printed, err)
 	}
 }

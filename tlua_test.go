@@ -70,14 +70,16 @@ func vector(values ...float32) *tensor.Tensor {
 func floats(result any) []float32 { return tensor.Data[float32](result.(*tensor.Tensor)) }
 
 func TestErrorsHaveAPosition(t *testing.T) {
+	const failsWhenRun = "local f = tl.jit(function(x)\nreturn x:take(tl.tensor({ 7 }, 'i32')) end)\nf(tl.ones { 2 })"
 	rt := open(t)
 	for source, want := range map[string]string{
 		"\nx = = 1":                         "test.lua:2: unexpected symbol",
 		"\nerror('no')":                     "test.lua:2: no",
 		"\nlocal x = tl.ones{2}+tl.ones{3}": "test.lua:2: add: ",
-		"local f = tl.jit(function(x)\nreturn x:take(tl.tensor({ 7 }, 'i32')) end)\nf(tl.ones { 2 })": "test.lua:2: take: ",
+		failsWhenRun:                        "test.lua:2: take: ",
 	} {
-		if err := failure(t, rt, source); err.File != "test.lua" || err.Line != 2 || !strings.HasPrefix(err.Message, want) {
+		err := failure(t, rt, source)
+		if err.File != "test.lua" || err.Line != 2 || !strings.HasPrefix(err.Message, want) {
 			t.Errorf("got %q at %s:%d, want %q at test.lua:2", err, err.File, err.Line, want)
 		}
 	}
@@ -149,7 +151,8 @@ func TestMisuseIsAnError(t *testing.T) {
 	_, err = rt.Call(noContext, "predict")
 	wantError(t, err, "context is nil")
 	must(t, rt.Close())
-	if _, err := rt.Call(t.Context(), "predict"); !errors.Is(err, tlua.ErrClosed) || !errors.Is(rt.Set("x", 1), tlua.ErrClosed) {
+	_, err = rt.Call(t.Context(), "predict")
+	if !errors.Is(err, tlua.ErrClosed) || !errors.Is(rt.Set("x", 1), tlua.ErrClosed) {
 		t.Errorf("a closed runtime gave %v", err)
 	}
 }
@@ -161,12 +164,17 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 	}
 	before := ours()
 	rt := open(t, tlua.WithThreads(4), tlua.WithSandbox())
-	run(t, rt, "local x = tl.ones { 512, 512 } x:matmul(x) held = coroutine.wrap(function() coroutine.yield() end) held()")
+	run(t, rt, `local x = tl.ones { 512, 512 }
+		x:matmul(x)
+		held = coroutine.wrap(function() coroutine.yield() end)
+		held()`)
 	if ours() <= before {
 		t.Fatal("the runtime started no thread")
 	}
 	must(t, rt.Close())
-	for deadline := time.Now().Add(10 * time.Second); ours() > before; runtime.Gosched() { // They may still be returning.
+	deadline := time.Now().Add(10 * time.Second)
+	for ours() > before { // They may still be returning.
+		runtime.Gosched()
 		if time.Now().After(deadline) {
 			t.Fatalf("%d goroutines are left", ours()-before)
 		}
@@ -200,7 +208,9 @@ func TestRuntimesShareNothing(t *testing.T) {
 	}
 	runtimes.Wait()
 	for id, got := range results {
-		if want := fmt.Sprint(append([]any{12.0 * float64(id)}, results[0][min(1, len(results[0])):]...)); fmt.Sprint(got) != want {
+		common := results[0][min(1, len(results[0])):]
+		want := fmt.Sprint(append([]any{12.0 * float64(id)}, common...))
+		if fmt.Sprint(got) != want {
 			t.Errorf("runtime %d gave %v, want %s", id, got, want)
 		}
 	}

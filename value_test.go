@@ -19,8 +19,9 @@ import (
 func TestValuesCrossBothWays(t *testing.T) {
 	type label string
 	rt := open(t)
-	got := run(t, rt, "return ...", nil, true, int8(-3), uint(4), float32(0.5), label("a"), []byte("b"), []int{1, 2}, [1]string{"c"},
-		map[label][]bool{"k": {false}}, []any{1, nil, 3}, map[string]int{}, (*tensor.Tensor)(nil))
+	got := run(t, rt, "return ...", nil, true, int8(-3), uint(4), float32(0.5), label("a"), []byte("b"),
+		[]int{1, 2}, [1]string{"c"}, map[label][]bool{"k": {false}},
+		[]any{1, nil, 3}, map[string]int{}, (*tensor.Tensor)(nil))
 	want := []any{nil, true, -3.0, 4.0, 0.5, "a", "b", []any{1.0, 2.0}, []any{"c"},
 		map[string]any{"k": []any{false}}, []any{1.0, nil, 3.0}, []any{}, nil}
 	if difference := cmp.Diff(want, got); difference != "" {
@@ -68,7 +69,8 @@ func TestGoFunctions(t *testing.T) {
 		"sum":   func(x *tensor.Tensor, more []float64) float64 { return x.Floats()[0] + more[0] },
 		"count": func(m map[string]any, v any) int { return len(m) },
 	}))
-	wantRun(t, rt, `return go.join("-", "a", "b"), go.join "", go.sum(tl.tensor { 1 }, { 2 }), go.count {}, go.pick({ k = "ab" }, 1)`,
+	wantRun(t, rt, `return go.join("-", "a", "b"), go.join "", go.sum(tl.tensor { 1 }, { 2 }),
+		go.count {}, go.pick({ k = "ab" }, 1)`,
 		"a-b", "", 3.0, 0.0, 98.0, true)
 	results, err := rt.Run(context.WithValue(t.Context(), key{}, "carried"), "test.lua", "return go.value()")
 	if must(t, err); results[0] != "carried" {
@@ -97,7 +99,9 @@ func TestSharedSlicesAreNeitherCopiedNorOverwritten(t *testing.T) {
 	var seen []float32
 	must(t, rt.Set("see", func(x *tensor.Tensor) { seen = floats(x) }))
 	must(t, rt.Set("given", vector(ones...)))
-	results := run(t, rt, "made, base = given + 1, given + 2 shown = given + 3 see(shown) return made, base:reshape { 2, -1 }")
+	results := run(t, rt, `made, base, shown = given + 1, given + 2, given + 3
+		see(shown)
+		return made, base:reshape { 2, -1 }`)
 	run(t, rt, `local step = tl.jit(function(x) return x * 5 + 1 end, { donate = { 0 } })
 		for _, x in ipairs { given:reshape { -1, 1 }, given, made, base, shown } do
 			for _ = 1, 4 do x = step(x) end

@@ -36,7 +36,9 @@ func (m *Module) openBackends() {
 			return c.push(list.Map(list.Range(0, max(b.Count, 1)), b.DeviceName))
 		},
 		"__tostring": func(c call, b *client.Backend) int { return c.push(b.Inventory()) },
-		"__eq":       func(c call, b *client.Backend) int { return c.push(b == as[*client.Backend](c.arg(2, "other"))) },
+		"__eq": func(c call, b *client.Backend) int {
+			return c.push(b == as[*client.Backend](c.arg(2, "other")))
+		},
 	})
 }
 

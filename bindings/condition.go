@@ -46,7 +46,8 @@ var predicates = []string{
 // told from a mask.
 func (c call) checkCondition(opName string, result *client.Array) {
 	t := result.Type()
-	if t.DType == tensor.Bool && t.Rank() > 0 && slices.Contains(predicates, opName) && luavm.ResultIsCondition(c.LState) {
+	hasManyAnswers := t.DType == tensor.Bool && t.Rank() > 0
+	if hasManyAnswers && slices.Contains(predicates, opName) && luavm.ResultIsCondition(c.LState) {
 		c.refuseElementwise(result)
 	}
 }

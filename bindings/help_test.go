@@ -58,13 +58,16 @@ func TestEveryNameIsAnnotated(t *testing.T) {
 	described := reference.Names()
 	for _, name := range slices.Concat(real, classes) {
 		if !slices.Contains(described, name) {
-			t.Errorf("%s has no annotation: put a LuaLS comment on it in stdlib, or declare it in internal/reference/builtins", name)
+			t.Errorf("%s has no annotation: put a LuaLS comment on it in stdlib, "+
+				"or declare it in internal/reference/builtins", name)
 		}
 	}
 	for _, name := range described {
 		class, _, isMethod := strings.Cut(name, ":")
-		checkable := strings.HasPrefix(name, "tl.") || strings.HasPrefix(name, "Report.") || isMethod && slices.Contains(classes, class)
-		if checkable && !slices.ContainsFunc(m.names(), func(n named) bool { return n.name == name }) && !slices.Contains(real, name) {
+		isMember := strings.HasPrefix(name, "tl.") || strings.HasPrefix(name, "Report.")
+		checkable := isMember || isMethod && slices.Contains(classes, class)
+		isNamed := slices.ContainsFunc(m.names(), func(n named) bool { return n.name == name })
+		if checkable && !isNamed && !slices.Contains(real, name) {
 			t.Errorf("%s is annotated, but does not exist", name)
 		}
 	}

@@ -50,8 +50,8 @@ func (in input) mesh() *mesh.Mesh {
 
 // attrs reads the dist-attrs of a tree, in order.
 func (in input) attrs() []*mesh.Attr {
-	name := "each of " + in.name
-	return list.Map(in.c.flatten(in.value).leaves, func(leaf lua.LValue) *mesh.Attr { return in.part(name, leaf).attr() })
+	attr := func(leaf lua.LValue) *mesh.Attr { return in.part("each of "+in.name, leaf).attr() }
+	return list.Map(in.c.flatten(in.value).leaves, attr)
 }
 
 func meshSize(c call, m *mesh.Mesh) int {

@@ -79,7 +79,8 @@ func TestOnAHostsOwnState(t *testing.T) {
 			t.Errorf("%s: got %s and error %v, want %s", c[0], got, err, c[1])
 		}
 	}
-	if _, err := pcall(L, "\nreturn tl.ones { 2 } + tl.ones { 3 }"); err == nil || !strings.HasPrefix(err.Error(), "host.lua:2: add: ") {
+	const mismatch = "\nreturn tl.ones { 2 } + tl.ones { 3 }"
+	if _, err := pcall(L, mismatch); err == nil || !strings.HasPrefix(err.Error(), "host.lua:2: add: ") {
 		t.Errorf("got error %v", err)
 	}
 	if err := L.DoString("assert(tl.ones { 2 }:sum():item() == 2)"); err != nil || L.GetTop() != 0 {

@@ -28,7 +28,8 @@ func TestReportFields(t *testing.T) {
 func TestOneFieldLeavesTheTimelineAlone(t *testing.T) {
 	m, _ := printedBy(t, "")
 	allocations := func(events int) float64 {
-		r := m.toLua(&report.Prediction{StepSeconds: 2, Timeline: []report.Lane{{Events: make([]report.Event, events)}}})
+		timeline := []report.Lane{{Events: make([]report.Event, events)}}
+		r := m.toLua(&report.Prediction{StepSeconds: 2, Timeline: timeline})
 		return testing.AllocsPerRun(3, func() {
 			if got := m.thread.GetField(r, "step_seconds"); got != lua.LNumber(2) {
 				t.Errorf("got %v", got)

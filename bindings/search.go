@@ -36,7 +36,7 @@ func parallel(c call) int {
 	return pushAll(c, c.invoke(body, mapAll, lua.LNumber(len(workers))), nil)
 }
 
-// mapInParallel replaces each value by what the function of a file makes of it. A worker takes the next when it is free.
+// mapInParallel replaces each value by what the function of a file makes of it. A free worker takes the next.
 func mapInParallel(ctx context.Context, workers []*Module, name, file string, values []any) error {
 	var taken atomic.Int64
 	work := func(c call) {

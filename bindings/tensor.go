@@ -57,12 +57,8 @@ func (m *Module) openTensors() {
 		"abstract":         abstract,
 		"from_shards":      fromShards,
 		"random.seed":      func(c call) int { return c.done(c.client.Seed(int64(c.arg(1, "seed").int()))) },
-		"random.set_state": func(c call) int { return c.done(c.client.SetRandomState(c.arg(1, "state").randomState())) },
-		"random.state": func(c call) int {
-			state, err := c.client.RandomState()
-			c.check(err)
-			return c.result(c.client.Put(state))
-		},
+		"random.set_state": setRandomState,
+		"random.state":     randomState,
 	})
 }
 
@@ -151,6 +147,16 @@ func abstract(c call) int {
 
 func fromShards(c call) int {
 	return c.result(c.client.FromShards(items(c.arg(1, "blocks"), input.array), c.arg(2, "attr").attr()))
+}
+
+func randomState(c call) int {
+	state, err := c.client.RandomState()
+	c.check(err)
+	return c.result(c.client.Put(state))
+}
+
+func setRandomState(c call) int {
+	return c.done(c.client.SetRandomState(c.arg(1, "state").randomState()))
 }
 
 func size(c call, a *client.Array) int {

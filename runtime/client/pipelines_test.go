@@ -93,12 +93,12 @@ func checkPipeline(s *session, seed uint64) {
 		}
 		return last(x, p[4])
 	}
-	flush := r.IntN(3) == 0
+	flush, lastChunk := r.IntN(3) == 0, rounds*stages-1
 	piped := func(batch *client.Array, p arrays) *client.Array {
 		loss, err := s.Pipeline(s.t.Context(), pipelineOf(m, flush, microBatches, []client.Part{
 			{Body: func(_, batch, _ arrays) (arrays, error) { return first(batch[0], p[0]), nil }},
 			{Stack: p[1:3], Body: func(x, _, w arrays) (arrays, error) { return layer(x, w, p[3]), nil }},
-			{Chunk: rounds*stages - 1, Body: func(x, _, _ arrays) (arrays, error) { return arrays{last(x, p[4])}, nil }},
+			{Chunk: lastChunk, Body: func(x, _, _ arrays) (arrays, error) { return arrays{last(x, p[4])}, nil }},
 		}), batch)
 		s.must(err)
 		return loss

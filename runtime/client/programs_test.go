@@ -223,7 +223,9 @@ func randomShape(r *rand.Rand) []int {
 }
 
 // randomProgram returns a function that does the same for the same seed, with or without its constraints.
-func (s *session) randomProgram(seed uint64, steps int, meshes []*mesh.Mesh, constrained bool) func(arrays) *client.Array {
+func (s *session) randomProgram(
+	seed uint64, steps int, meshes []*mesh.Mesh, constrained bool,
+) func(arrays) *client.Array {
 	return func(inputs arrays) *client.Array {
 		a := &generator{session: s, r: rand.New(rand.NewPCG(seed, 1)), meshes: meshes, constrained: constrained}
 		return a.run(slices.Clone(inputs), steps)
@@ -266,7 +268,8 @@ func checkProgram(s *session, seed uint64) {
 // the prediction takes the costlier branch of a cond, and the shares of an all-reduce to be equal even where
 // the elements do not divide.
 func (s *session) measured(f func(arrays) arrays, args arrays) arrays {
-	r, err := s.SimulateWith(s.t.Context(), client.Simulation{NoRemedies: true, NoTimeline: true}, infallible(f), args...)
+	brief := client.Simulation{NoRemedies: true, NoTimeline: true}
+	r, err := s.SimulateWith(s.t.Context(), brief, infallible(f), args...)
 	s.must(err)
 	comp, err := s.Trace(infallible(f), args...)
 	s.must(err)

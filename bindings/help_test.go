@@ -85,7 +85,7 @@ func TestHelpKnowsValues(t *testing.T) {
 		`"mesh"`:                  "tl.mesh(description)\n",
 		`"cholesky"`:              "tl.linalg.cholesky(a)\n",
 		`"tl.linalg.qr"`:          "tl.linalg.qr(a)\n",
-		`"files"`:                 "# Tensor files\n",
+		`"files"`:                 "# Files: ",
 		`function(a, ...) end`:    "function(a, ...), defined at help.lua:1\n",
 		`{}`:                      "There is no help on a table ",
 	} {

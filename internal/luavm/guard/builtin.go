@@ -35,6 +35,8 @@ func (r *Recording) call(s *site, callee lua.LValue, args []lua.LValue) {
 		for index := range fn.Upvalues { // A wrapper keeps there the function that it wraps.
 			r.read(r.variable(fn, index))
 		}
+	case r.isOutside(fn) && s != nil && s.dropsResults():
+		r.giveUp("it calls " + cmp.Or(r.nameOf(fn), "a Go function"))
 	case r.isOutside(fn):
 		r.noteImpure("it calls " + cmp.Or(r.nameOf(fn), "a Go function") + ", which may answer differently each time")
 	case len(fn.Upvalues) > 0:

@@ -28,6 +28,9 @@ func (s *site) code() []uint32 { return s.frame.Fn.Proto.Code }
 
 func (s *site) at(pc int) bytecode.Instruction { return bytecode.Instruction(s.code()[pc]) }
 
+// dropsResults reports whether the instruction is a call that is a statement.
+func (s *site) dropsResults() bool { return s.Op() == lua.OP_CALL && s.C() == 1 }
+
 // operand returns the value of a register or of a constant.
 func (s *site) operand(number int) lua.LValue {
 	if number >= bytecode.Constant {

@@ -112,7 +112,7 @@ var hazards = map[string]hazard{
 	"huge mesh":         {`tl.mesh("x=2000000000")`, nil, "a mesh has 1 to"},
 	"many meshes":       {keep + `tl.mesh("x=1000000"):spec("x") end`, tlua.ErrOutOfMemory, ""},
 	"run on huge mesh":  {`tl.ones { 8 }:shard(tl.mesh("x=1000000"):spec("x"))`, nil, "limit"},
-	"huge exchange":     {`local m = tl.mesh("x=2000") tl.ones { 2000, 2000 }:shard(m:spec("x,-")):shard(m:spec("-,x"))`, tlua.ErrOutOfMemory, ""},
+	"huge exchange":     {`local m = tl.mesh("x=2000") tl.ones { 2400, 2400 }:shard(m:spec("x,-")):shard(m:spec("-,x"))`, tlua.ErrOutOfMemory, ""},
 	"huge cluster":      {`tl.use_backend("h100_2000000000")`, nil, "a cluster has 1 to"},
 	"device lists":      {`tl.use_backend("h100_1000000") ` + keep + `tl.backend():devices() end`, tlua.ErrOutOfMemory, ""},
 	"composite's parts": {`local q = tl.ones({ 1, 1, 2e4, 1 }, "f64") tl.attention(q, q, q)`, tlua.ErrOutOfMemory, "the limit is"},

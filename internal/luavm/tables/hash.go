@@ -71,10 +71,11 @@ func (t *table) inserted(key lua.LValue) {
 	if t.Keys == nil {
 		t.list(nil)
 	}
-	hasRemovedKeys := len(t.Keys) >= t.liveKeys()
+	listed := len(t.Keys)
 	if extra := t.extension(); extra != nil {
-		hasRemovedKeys = len(t.Keys)-extra.firstPosition >= t.liveKeys()
+		listed -= extra.firstPosition
 	}
+	hasRemovedKeys := listed >= t.liveKeys() // The new key is live, and not listed yet.
 	if hasRemovedKeys && t.revive(key) {
 		return
 	}
@@ -121,6 +122,17 @@ func (t *table) removed(key lua.LValue) {
 	}
 	t.forgetLeading(extra)
 	t.compactIfWasteful(extra)
+	t.shrinkMapsIfWasteful(extra)
+}
+
+// shrinkMapsIfWasteful rebuilds the maps of values once they have lost three quarters of their entries,
+// since Go's maps never shrink.
+func (t *table) shrinkMapsIfWasteful(extra *extension) {
+	extra.mostKeys = max(extra.mostKeys, t.liveKeys())
+	if extra.mostKeys > max(smallList, 4*t.liveKeys()) {
+		t.Strdict, t.Dict = shrunk(t.Strdict), shrunk(t.Dict)
+		extra.mostKeys = t.liveKeys()
+	}
 }
 
 // tombstone returns what stands in the list for a removed key that would keep much memory alive.
@@ -164,7 +176,7 @@ func (t *table) forgetLeading(extra *extension) {
 	}
 }
 
-// compactIfWasteful rebuilds the hash if three quarters of the list can be dropped. Go's maps never shrink.
+// compactIfWasteful rebuilds the list of keys if three quarters of it can be dropped.
 func (t *table) compactIfWasteful(extra *extension) {
 	keepRemoved := extra.traversing && t.liveKeys() > 0
 	kept := t.liveKeys()
@@ -185,7 +197,6 @@ func (t *table) compactIfWasteful(extra *extension) {
 		}
 	}
 	t.list(keys)
-	t.Strdict, t.Dict = shrunk(t.Strdict), shrunk(t.Dict)
 	extra.firstPosition, extra.cursor = 1, cursor
 }
 

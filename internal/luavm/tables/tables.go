@@ -133,6 +133,7 @@ type extension struct {
 	firstPosition int  // The keys listed before it are all forgotten.
 	cursor        int  // The position of the key that Next gave last, or 0.
 	traversing    bool // Next may have got past the first key since the last insertion.
+	mostKeys      int  // The most that the maps of values have been seen to hold.
 }
 
 // notAValue lets a Go type stand in gopher-lua's list of keys. Scripts never see one.

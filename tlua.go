@@ -19,6 +19,7 @@ import (
 	"github.com/tlua/tlua/bindings"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/client"
 )
@@ -170,11 +171,11 @@ func (rt *Runtime) globalFunction(name string) (lua.LValue, error) {
 		return nil, fmt.Errorf("the global %q is a %s, not a function", name, f.Type())
 	}
 	var known []string
-	L.G.Global.ForEach(func(key, value lua.LValue) {
+	for key, value := range tables.All(L.G.Global) {
 		if key.Type() == lua.LTString && callable(value) {
 			known = append(known, key.String())
 		}
-	})
+	}
 	return nil, spell.Unknown("global function", name, known)
 }
 

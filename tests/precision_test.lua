@@ -146,11 +146,14 @@ test.case("devices reduce a long sum once", function(t)
 end)
 
 test.case("scaling by a Lua number keeps nothing wide for the backward pass", function(t)
-  local function peak(scale)
-    local function loss(x) return (x:softmax() * scale):matmul(x):cast("f32"):sum() end
+  local function peak(rate)
+    local function loss(x)
+      for _ = 1, 4 do x = tl.dropout(x:softmax(), rate):matmul(x) end
+      return x:cast("f32"):sum()
+    end
     return tl.simulate({ stack = { eager = true } }, tl.grad(loss), tl.abstract({ 1024, 1024 }, "bf16")).peak_bytes
   end
-  t:equal(peak(0.9), peak(0.5)) -- Only 0.5 is a bf16.
+  t:equal(peak(0.1), peak(0.5)) -- Dropout divides by 1 - rate, and only 0.5 is a bf16.
 end)
 
 test.case("f16 gradients do not underflow or overflow on the way", function(t)

@@ -8,7 +8,8 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// WithBatchAxes broadcasts a value, whose own shape is given, to all the batch axes. It may have none, or some of size 1.
+// WithBatchAxes broadcasts a value, whose own shape is given, to all the batch axes.
+// It may have none, or some of size 1.
 func WithBatchAxes(x *graph.Value, batch graph.Batch, own tensor.Shape) *graph.Value {
 	shape := batch.Shape(own)
 	if slices.Equal(x.Shape, shape) {

@@ -27,8 +27,9 @@ func indexings() []Def {
 	}, {
 		Name:      "embedding",
 		Signature: "x, indices",
-		Doc:       "The rows of x at some indices. As take, but a negative index, such as a padding label, is an error.",
-		Samples:   samples{{floats(5, 4), ints(0, 5, 3, 4)}},
+		Doc: "The rows of x at some indices. " +
+			"As take, but a negative index, such as a padding label, is an error.",
+		Samples: samples{{floats(5, 4), ints(0, 5, 3, 4)}},
 		build: func(c *call) *value {
 			x := c.tensor("x")
 			rows := c.axis(x, 0)

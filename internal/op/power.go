@@ -12,10 +12,10 @@ func raise(c *call) *value {
 	}
 	x, y = withRoom("pow", x, y)
 	d := countingDType(commonDType([]any{x, y}))
-	switch n, _ := asNumber(y); {
-	case n == 2:
+	switch n, _ := asNumber(y); n {
+	case 2:
 		return mul(literal(c.Builder, x, d), x)
-	case n == 3:
+	case 3:
 		base := literal(c.Builder, x, rangeSafeDType(d))
 		return cast(mul(mul(base, base), base), d)
 	}

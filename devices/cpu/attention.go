@@ -3,6 +3,7 @@ package cpu
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/tlua/tlua/devices/cpu/internal/fused"
 	"github.com/tlua/tlua/internal/graph"
@@ -127,4 +128,8 @@ func (s *attentionGradStep) run(_ context.Context, env device.Env, f frame) erro
 	s.kernel(f).Backward(env, f.heads(s.dq), f.heads(s.dk), f.heads(s.dv),
 		f.heads(s.q), f.heads(s.k), f.heads(s.v), f.heads(s.out), f.heads(s.dout), f.floats(s.logSums))
 	return nil
+}
+
+func isPlainAttention(n *graph.Node) bool {
+	return fitsF32(n) && !strings.HasPrefix(n.Op.Name(), "general")
 }

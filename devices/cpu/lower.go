@@ -50,8 +50,8 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.EuclideanNorm]():    {isF32, lowerEuclideanNorm},
 	reflect.TypeFor[op.Norm]():             {hasShortRows, lowerNorm},
 	reflect.TypeFor[op.NormGrad]():         {hasShortRows, lowerNormGrad},
-	reflect.TypeFor[op.Attention]():        {fitsF32, lowerAttention},
-	reflect.TypeFor[op.AttentionGrad]():    {fitsF32, lowerAttentionGrad},
+	reflect.TypeFor[op.Attention]():        {isPlainAttention, lowerAttention},
+	reflect.TypeFor[op.AttentionGrad]():    {isPlainAttention, lowerAttentionGrad},
 }
 
 func always(*graph.Node) bool { return true }

@@ -42,12 +42,15 @@ func (g Graph) List(composites ...string) (l device.Listing, err error) {
 	return l, nil
 }
 
-// settings returns an op's exported fields. A combiner is left out, since it is part of the op's name.
+// settings returns an op's exported fields. A combiner is left out, since it is part of the op's name. So is a zero
+// in a field with the tag listing:"omitzero".
 func settings(o graph.Op) map[string]any {
 	fields := map[string]any{}
 	if v := reflect.ValueOf(o); v.Kind() == reflect.Struct {
 		for _, field := range reflect.VisibleFields(v.Type()) {
-			if field.IsExported() && !field.Anonymous && field.Type != reflect.TypeFor[mesh.Combiner]() {
+			isSetting := field.IsExported() && !field.Anonymous && field.Type != reflect.TypeFor[mesh.Combiner]()
+			isUnused := field.Tag.Get("listing") == "omitzero" && v.FieldByIndex(field.Index).IsZero()
+			if isSetting && !isUnused {
 				fields[strings.ToLower(field.Name)] = v.FieldByIndex(field.Index).Interface()
 			}
 		}

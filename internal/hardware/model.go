@@ -49,6 +49,8 @@ type Cost struct {
 	Flops float64
 	// Product is the shape of the work of a [Matrix] op.
 	Product Product
+	// UnreadBytes is how much of its arguments it skips, such as the experts that no token visits.
+	UnreadBytes float64
 }
 
 // Product is the shape of a batched matmul: [Batch, Rows, Depth] by [Batch, Depth, Columns].

@@ -1,27 +1,37 @@
 package op
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
-	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
-	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 func attentions() []Def {
+	q, kv := floats(2, 4, 4, 2), floats(2, 2, 6, 2)
 	return []Def{{
 		Name:      "attention",
-		Signature: "q, k, v, {causal, scale, mask}",
+		Signature: "q, k, v, {causal, scale, mask, window, chunk, softcap, sinks, bias, lengths}",
 		build:     attend,
-		Doc: "softmax(scale * q k') v on [batch, heads, seq, dim]; k and v may have fewer heads. The causal mask is " +
-			"aligned at the last position. mask is bool and broadcast, and true attends. A fully masked row gives 0.",
+		Doc: "softmax(scale * q k') v on [batch, heads, seq, dim]; k and v may have fewer heads, and v another dim. " +
+			"The queries are the last positions of the keys, or of the first lengths[row] of them. " +
+			"A query sees its own position and window - 1 on each side, within its chunk of positions, " +
+			"and if causal none that are later. Scores become softcap * tanh(scores / softcap), and then bias is " +
+			"added. mask is bool, and true attends; it and bias broadcast. sinks, [heads], are logits that join " +
+			"the softmax and have no value. A query that sees no key gives 0.",
 		Samples: samples{
 			{floats(2, 3, 5, 2), floats(2, 3, 5, 2), floats(2, 3, 5, 3), options{"causal": true}},
 			{floats(1, 4, 2, 3), floats(1, 2, 5, 3), floats(1, 2, 5, 3), options{"causal": true, "scale": 0.7}},
 			{floats(2, 2, 4, 2), floats(2, 1, 2, 2), floats(2, 1, 2, 2), options{"mask": bools(2, 1, 4, 2)}},
+			{q, kv, kv, options{"window": 2, "softcap": 0.8, "bias": floats(4, 1, 6)}},
+			{q, kv, kv, options{"chunk": 3, "sinks": floats(4), "lengths": ints(2, 7)}},
+			{q, kv, floats(2, 2, 6, 3), options{
+				"causal": true, "window": 3, "chunk": 4, "softcap": 2, "lengths": ints(3, 7, 2),
+				"mask": bools(2, 4, 1, 6), "bias": floats(2, 1, 4, 6), "sinks": floats(4),
+			}},
 		},
 	}}
 }
@@ -37,141 +47,89 @@ func attend(c *call) *value {
 	case q[1] != k[1] && (k[1] == 0 || q[1]%k[1] != 0):
 		c.Fail("the heads of q must be a multiple of those of k and v, got %s", typeList(args))
 	}
-	if c.has("mask") {
-		mask, scores := c.tensor("mask"), tensor.Shape{q[0], q[1], q[2], k[2]}
-		if mask.DType != tensor.Bool {
-			c.wrong("mask", "a bool tensor", mask)
-		}
-		broadcastTo(mask, scores) // Only to check it: the op takes the small form.
-		args = append(args, withRank(mask, 4))
-	}
-	queries, keys, depth := q[2], k[2], max(q[3], 1)
-	attention := Attention{
+	batch, heads, queries, keys, depth := q[0], q[1], q[2], k[2], max(q[3], 1)
+	scores := tensor.Shape{batch, heads, queries, keys}
+	o := Attention{
 		Scale:    c.finite("scale", 1/math.Sqrt(float64(depth))),
 		Causal:   c.flag("causal"),
 		Diagonal: keys - queries,
+		Bias:     c.has("bias"),
+		Sinks:    c.has("sinks"),
+		Lengths:  c.has("lengths"),
 	}
-	return apply(attention, args...)
-}
-
-// Attention maps q, k, v and perhaps a mask with four axes to the attended values, and to the
-// logsumexp of each row of scores. That second result serves only [AttentionGrad].
-type Attention struct {
-	Scale float64
-	// Causal lets query i see key j only if j <= i + Diagonal.
-	Causal   bool
-	Diagonal int
-}
-
-// The axes of attention, as labels of an einsum. Query heads are split into kv heads and groups.
-const (
-	batchAxis = iota
-	headAxis
-	groupAxis
-	queryAxis
-	keyAxis
-	depthAxis
-)
-
-var (
-	queryLabels = []int{batchAxis, headAxis, groupAxis, queryAxis, depthAxis}
-	keyLabels   = []int{batchAxis, headAxis, keyAxis, depthAxis}
-	scoreLabels = []int{batchAxis, headAxis, groupAxis, queryAxis, keyAxis}
-)
-
-func (Attention) Name() string { return "attention" }
-
-func (Attention) Infer(args []tensor.Type) ([]tensor.Type, error) {
-	q := args[0]
-	attended := withShape(q, list.With(q.Shape, 3, args[2].Shape[3]))
-	logSums := tensor.Type{DType: q.DType.Accumulator(), Shape: q.Shape[:3]}
-	return []tensor.Type{attended, logSums}, nil
-}
-
-// grouped splits the heads of x among the heads of k: with 2 of those, [b, 8, s, d] becomes [b, 2, 4, s, d].
-func grouped(x, k *value) *value {
-	heads := k.Shape[1]
-	return reshape(x, tensor.Shape{x.Shape[0], heads, x.Shape[1] / max(heads, 1), x.Shape[2], x.Shape[3]})
-}
-
-// wideProduct is an einsum of two tensors, in f32 or wider.
-func wideProduct(x *value, xLabels []int, y *value, yLabels, labels []int) *value {
-	x, y = widened(x), widened(y)
-	return contract(term{x, xLabels}, term{y, yLabels}, labels, x.DType).arranged(labels)
-}
-
-// weights returns the softmax of the masked scores, and their logsumexp.
-func (o Attention) weights(q, k *value, masks []*value) (weights, logSum *value) {
-	b, axes := q.Builder(), []int{keyAxis}
-	scores := mul(wideProduct(grouped(q, k), queryLabels, k, keyLabels, scoreLabels), o.Scale)
-	shape := list.With(q.Shape, 3, k.Shape[2])
-	for _, mask := range masks {
-		scores = where(grouped(broadcastTo(mask, shape), k), scores, math.Inf(-1))
-	}
-	if o.Causal {
-		ahead := sub(indicesAlong(b, shape[2:], 1), indicesAlong(b, shape[2:], 0))
-		scores = where(pointwise("le", ahead, o.Diagonal), scores, math.Inf(-1))
-	}
-	peak := finitePeak(scores, axes)
-	terms := exp(sub(scores, broadcastBack(peak, scores, axes)))
-	total := reduce(mesh.Sum, terms, axes)
-	divisor := where(pointwise("eq", total, 0), 1, total) // A row that is all masked gets weights of 0.
-	return div(terms, broadcastBack(divisor, scores, axes)), add(log(total), peak)
-}
-
-func (o Attention) Decompose(_ *graph.Builder, args []*value) []*value {
-	q, v := args[0], args[2]
-	weights, logSum := o.weights(q, args[1], args[3:])
-	out := reshape(wideProduct(weights, scoreLabels, v, keyLabels, queryLabels), list.With(q.Shape, 3, v.Shape[3]))
-	return []*value{cast(out, q.DType), reshape(logSum, q.Shape[:3])}
-}
-
-func (o Attention) Gradient(n *graph.Node, dy []*value) []*value {
-	if dy[0] == nil {
-		return nil
-	}
-	return dy[0].Builder().Apply(AttentionGrad(o), slices.Concat(n.Args[:3], n.Results, dy[:1], n.Args[3:])...)
-}
-
-// Rule marks the heads and queries as reduced for the sake of [AttentionGrad], whose results for
-// k and v can lack them.
-func (Attention) Rule(args []tensor.Type) graph.Rule {
-	const batch, head, query, whole = 0, 1, 2, graph.Whole
-	r := graph.Rule{Factors: []graph.Factor{batch: {}, head: {Kind: graph.Reduced}, query: {Kind: graph.Reduced}}}
-	q, kv := []int{batch, head, query, whole}, []int{batch, head, whole, whole}
-	queryHeads, kvHeads := args[0].Shape[1], args[1].Shape[1]
-	switch kvHeads {
-	case queryHeads:
-	case 1: // Multi-query attention: every device needs the one head.
-		kv[1] = whole
-	default: // Grouped-query attention: a group stays on the device of its kv head.
-		r.Factors[head].Divides = kvHeads
-	}
-	r.Args, r.Results = [][]int{q, kv, kv}, [][]int{q, q[:3]}
-	for _, mask := range args[3:] {
-		axes := slices.Clone(q)
-		for axis := range 3 {
-			if mask.Shape[axis] == 1 {
-				axes[axis] = whole
-			}
+	if c.has("window") {
+		window := c.atLeast(1, "window", 0)
+		if window < max(queries, keys) { // A wider one hides nothing.
+			o.Window = window
 		}
-		r.Args = append(r.Args, axes)
 	}
-	return r
+	if c.has("chunk") {
+		o.Chunk = min(c.atLeast(1, "chunk", 0), cmp.Or(keys, 1))
+	}
+	if c.has("softcap") {
+		o.SoftCap = c.softCap()
+	}
+	if o.Bias {
+		args = append(args, c.perScore("bias", "a floating tensor", tensor.DType.IsFloat, scores))
+	}
+	if o.Sinks {
+		args = append(args, c.sinks(heads))
+	}
+	if o.Lengths {
+		args = append(args, c.lengths(batch, keys))
+	}
+	if c.has("mask") {
+		isBool := func(d tensor.DType) bool { return d == tensor.Bool }
+		args = append(args, c.perScore("mask", "a bool tensor", isBool, scores))
+	}
+	return apply(o, args...)
 }
 
-// Local moves the diagonal of the causal mask to where the device's queries start.
-func (o Attention) Local(args, _ []mesh.Box) graph.Op {
-	o.Diagonal += args[0].Start[2]
-	return o
+// softCap refuses a cap that f32, in which scores are computed, could not divide by or hold.
+func (c *call) softCap() float64 {
+	limit := c.number("softcap", 0)
+	if limit < 1e-30 || limit > 1e30 {
+		c.wrong("softcap", "a positive number from 1e-30 to 1e30", limit)
+	}
+	return limit
 }
 
-func (o Attention) Cost(args, _ []tensor.Type) hardware.Cost {
-	q, keys := args[0].Shape, float64(args[1].Shape[2])
-	if o.Causal { // The mean over the queries.
-		keys = min(max(float64(o.Diagonal)+float64(q[2]+1)/2, 0), keys)
+// perScore returns an argument that broadcasts to the scores, with four axes.
+func (c *call) perScore(name, want string, takes func(tensor.DType) bool, scores tensor.Shape) *value {
+	x := c.tensor(name)
+	if !takes(x.DType) {
+		c.wrong(name, want, x)
 	}
-	scores := float64(q[:3].Size()) * keys
-	depths := float64(q[3] + args[2].Shape[3]) // Of q·kᵀ, and of the product with v.
-	return hardware.Cost{Class: hardware.Attention, Flops: 2 * scores * depths}
+	leading := len(scores) - x.Rank()
+	clashes := func(axis int) bool { return x.Shape[axis] != 1 && x.Shape[axis] != scores[leading+axis] }
+	if leading < 0 || slices.ContainsFunc(allAxes(x), clashes) {
+		c.Fail("cannot broadcast %v to %v, as %s must to [batch, heads, queries, keys]", x.Type, scores, name)
+	}
+	return withRank(x, len(scores))
+}
+
+// sinks returns that argument as [1, heads, 1, 1].
+func (c *call) sinks(heads int) *value {
+	sinks := c.tensor("sinks")
+	if !sinks.DType.IsFloat() || !slices.Equal(sinks.Shape, tensor.Shape{heads}) {
+		c.wrong("sinks", fmt.Sprintf("a floating tensor [%d], a logit for each head of q", heads), sinks)
+	}
+	return unsqueeze(sinks, []int{0, 2, 3})
+}
+
+// lengths returns that argument as [batch or 1, 1, 1, 1], checked to be in range.
+func (c *call) lengths(batch, keys int) *value {
+	var lengths *value
+	if _, isNumber := asNumber(c.args["lengths"]); isNumber {
+		lengths = literal(c.Builder, c.int("lengths", 0), tensor.I64)
+	} else {
+		lengths = c.tensor("lengths")
+	}
+	fitsBatch := lengths.Rank() == 0 || slices.Equal(lengths.Shape, tensor.Shape{batch})
+	if !lengths.DType.IsInteger() || !fitsBatch {
+		c.wrong("lengths", fmt.Sprintf("a whole number or an integer tensor, 0-d or [%d]", batch), lengths)
+	}
+	inRange := and(pointwise("ge", lengths, 0), pointwise("le", lengths, keys))
+	lengths = asserted(lengths, inRange, fmt.Sprintf("lengths must be from 0 to the %d keys, got %%v", keys))
+	return unsqueeze(cast(lengths, indexDType(keys)), list.Range(lengths.Rank(), 4))
 }

@@ -92,10 +92,7 @@ func contractedRows[T tensor.Wide](guard *limit.Guard, o Dot, side int, x *tenso
 // Gradient reads the op's own rule as an einsum, and swaps the result with each argument:
 // "mk,kn->mn" gives "mn,kn->mk" and "mk,mn->kn".
 func (o Dot) Gradient(n *graph.Node, dy []*value) []*value {
-	r, d := o.Rule(graph.Types(n.Args)), n.Args[0].DType
-	if o.DType != d { // The gradient of an f32 result may not fit in f16.
-		d = rangeSafeDType(d)
-	}
+	r, d := o.Rule(graph.Types(n.Args)), gradientDType(n)
 	x := term{cast(n.Args[0], d), r.Args[0]}
 	y := term{cast(n.Args[1], d), r.Args[1]}
 	dz := term{cast(dy[0], d), r.Results[0]}
@@ -103,6 +100,15 @@ func (o Dot) Gradient(n *graph.Node, dy []*value) []*value {
 		contract(dz, y, x.labels, d).arranged(x.labels),
 		contract(x, dz, y.labels, d).arranged(y.labels),
 	}
+}
+
+// gradientDType is the dtype in which a product's gradient is computed. That of an f32 result may not fit in f16.
+func gradientDType(product *graph.Node) tensor.DType {
+	d := product.Args[0].DType
+	if product.Results[0].DType != d {
+		return rangeSafeDType(d)
+	}
+	return d
 }
 
 func (o Dot) Rule(args []tensor.Type) graph.Rule {

@@ -55,10 +55,11 @@ func (e *execution) runKernel(n *graph.Node) {
 
 // kernel describes what the device at a position does for a node that reads some stored values.
 func (s *simulation) kernel(n *graph.Node, reads []*graph.Value, position int) hardware.Kernel {
+	cost := s.localCost(n, position)
 	return hardware.Kernel{
-		Cost:  s.localCost(n, position),
+		Cost:  cost,
 		DType: computeDType(n),
-		Bytes: memoryTraffic(n, reads, position),
+		Bytes: max(memoryTraffic(n, reads, position)-cost.UnreadBytes, 0),
 		Flash: s.Stack.Flash,
 	}
 }

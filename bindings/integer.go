@@ -19,12 +19,11 @@ func (m *Module) openIntegers() {
 	refuse := func(c call) int {
 		return c.fail(`an int64 has no arithmetic; use tl.tensor(n, "i64"), or n:tonumber() to round it`)
 	}
-	defineClass(m, "int64", methods[*big.Int]{
-		"tonumber": func(c call, n *big.Int) int {
-			nearest, _ := n.Float64()
-			return c.push(nearest)
-		},
-	})
+	round := func(c call, n *big.Int) int {
+		nearest, _ := n.Float64()
+		return c.push(nearest)
+	}
+	defineClass(m, "int64", methods[*big.Int]{"tonumber": round, "totable": round})
 	meta := m.classes[reflect.TypeFor[*big.Int]()]
 	for _, event := range []string{"__add", "__sub", "__mul", "__div", "__mod", "__pow", "__unm"} {
 		meta.RawSetString(event, m.function("", refuse))

@@ -33,7 +33,8 @@ func layers(t *testing.T) map[string]int {
 }
 
 func TestImportsRunDownTheArchitecture(t *testing.T) {
-	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"/...").Output()
+	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`,
+		module+"/...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}

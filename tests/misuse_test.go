@@ -44,7 +44,8 @@ func sampleValue(arg any) any {
 
 // openMisuse returns a runtime that has run testdata/misuse.lua, and the names that it has valid calls of.
 func openMisuse(t *testing.T) (*tlua.Runtime, []string) {
-	rt := open(t, tlua.WithMemoryLimit(64<<20), tlua.WithStdout(nil), tlua.WithStderr(nil), tlua.WithThreads(1), tlua.WithPlotter(plot.New()))
+	rt := open(t, tlua.WithMemoryLimit(64<<20), tlua.WithStdout(nil), tlua.WithStderr(nil), tlua.WithThreads(1),
+		tlua.WithPlotter(plot.New()))
 	source, err := os.ReadFile("testdata/misuse.lua")
 	must(t, err)
 	ops := map[string]any{}
@@ -75,7 +76,8 @@ func TestMisuseGetsAClearError(t *testing.T) {
 				results, err := rt.Call(ctx, "misuse", i+1)
 				cancel()
 				must(t, err)
-				if message, failed := results[1].(string); failed && (obscure.MatchString(message) || !strings.HasPrefix(message, "misuse.lua:")) {
+				if message, failed := results[1].(string); failed &&
+					(obscure.MatchString(message) || !strings.HasPrefix(message, "misuse.lua:")) {
 					t.Errorf("with %s: %.300s", results[0], message)
 				}
 			}
@@ -88,7 +90,8 @@ func TestEveryFunctionIsMisused(t *testing.T) {
 	names = append(names, "Checks:skip", "tl.test.suite") // One always raises, and the other may be called only once.
 	for _, name := range reference.Names() {
 		_, notOp := op.Lookup(strings.TrimPrefix(name, "Tensor:"))
-		if takesArguments := regexp.MustCompile(`^\S+\([^)]`).MatchString(reference.Describe(name)); takesArguments && notOp != nil && !slices.Contains(names, name) {
+		if takesArguments := regexp.MustCompile(`^\S+\([^)]`).MatchString(reference.Describe(name)); takesArguments &&
+			notOp != nil && !slices.Contains(names, name) {
 			t.Errorf("testdata/misuse.lua has no valid call of %s", name)
 		}
 	}

@@ -38,7 +38,9 @@ func Ops() (lines []string, err error) {
 		def, _ := op.Lookup(name)
 		for _, sample := range def.Samples {
 			b, r := graph.NewBuilder(), rand.New(rand.NewPCG(1, 1))
-			args := op.Fill(sample, func(s op.Sample) *graph.Value { return b.Param(s.Tensor(r, tensor.F32).Type(), nil, "") })
+			args := op.Fill(sample, func(s op.Sample) *graph.Value {
+				return b.Param(s.Tensor(r, tensor.F32).Type(), nil, "")
+			})
 			g := eval.Graph{Graph: b.Build(def.Call(b, args...)...), Context: context.Background()}
 			for _, composites := range [][]string{nil, op.Names()} {
 				listing, err := g.List(composites...)

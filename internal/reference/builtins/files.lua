@@ -47,3 +47,7 @@ local Int64 = {}
 ---The nearest Lua number.
 ---@return number
 function Int64:tonumber() end
+
+---The nearest Lua number, for code that turns tensors and their elements alike into plain Lua values.
+---@return number
+function Int64:totable() end

@@ -1785,6 +1785,10 @@ tl.json.null = {}
 ---@return number
 function Int64:tonumber() end
 
+---The nearest Lua number, for code that turns tensors and their elements alike into plain Lua values.
+---@return number
+function Int64:totable() end
+
 ---Runs `f(...)` as `tl.jit` would, while each device counts the memory and traffic that `tl.simulate` predicts.
 ---The results of `f` follow.
 ---@param f function

@@ -19,7 +19,8 @@ func BenchmarkEstimate(b *testing.B) {
 }
 
 func BenchmarkSearch(b *testing.B) {
-	repeatChunk(b, `tl.search { model = "llama3-405b", backend = "h100_16384", seq = 8192, global_batch = 2048, quiet = true }`)
+	repeatChunk(b, `tl.search { model = "llama3-405b", backend = "h100_16384", seq = 8192,
+		global_batch = 2048, quiet = true }`)
 }
 
 func repeatChunk(b *testing.B, chunk string) {

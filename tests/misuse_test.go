@@ -20,7 +20,8 @@ import (
 )
 
 // obscure matches what Go or Lua says of a value that nothing checked.
-var obscure = regexp.MustCompile(`internal error|runtime error|panic|attempt to|bad argument|'for' |table index is|stack overflow|%!|\[tl]/|table: 0x|\*\w+\.\w`)
+var obscure = regexp.MustCompile(`internal error|runtime error|panic|attempt to|bad argument|` +
+	`'for' |table index is|stack overflow|%!|\[tl]/|table: 0x|\*\w+\.\w`)
 
 // endless is how long a call may take before it counts as one that never ends.
 const endless = 2 * time.Minute

@@ -18,13 +18,15 @@ local readers = {
   spec = function(text) return b:shard(mesh:spec(text)) end,
   einsum = function(text)
     local x = tl.ones { 2, 2 }
-    return tl.grad(function(x) return tl.einsum(text, unpack({ x, x, x }, 1, select(2, text:gsub(",", "")) + 1)):sum() end)(x)
+    return tl.grad(function(x) return tl.einsum(text,
+	unpack({ x, x, x }, 1, select(2, text:gsub(",", "")) + 1)):sum() end)(x)
   end,
   factors = function(text)
     return tl.spmd.infer(tl.define_op("op", { forward = tl.matmul, spmd = tl.spmd.factors(text) }), a, b)
   end,
   plan = function(text)
-    local printed = tostring(tl.load_plan { version = 1, mesh = mesh, args = { text }, ops = { { "neg", text .. "->" .. text } } })
+    local printed = tostring(tl.load_plan { version = 1, mesh = mesh, args = { text },
+	ops = { { "neg", text .. "->" .. text } } })
     same(printed, reprint(printed))
   end,
   backend = function(text) return tl.backend(text):count() end,

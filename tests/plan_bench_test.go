@@ -37,7 +37,8 @@ func BenchmarkPlan(b *testing.B) {
 	for _, scanned := range []bool{false, true} {
 		b.Run(fmt.Sprint("scanned=", scanned), func(b *testing.B) {
 			rt := openCase(b, "h100_512", fmt.Sprintf(
-				"transformer { batch = 512, seq = 4096, width = 4096, hidden = 14336, heads = 32, vocab = 32000, layers = 32, scanned = %t }", scanned))
+				`transformer { batch = 512, seq = 4096, width = 4096, hidden = 14336, heads = 32,
+					vocab = 32000, layers = 32, scanned = %t }`, scanned))
 			for b.Loop() {
 				b.ReportMetric(numbers(b, rt, "return tl.plan(step, args).report.step_seconds")[0], "predicted-s")
 			}
@@ -47,7 +48,8 @@ func BenchmarkPlan(b *testing.B) {
 
 var recipeAxes = flag.Int("recipe-axes", 2, "the most axes of a recipe's mesh")
 
-// BenchmarkPlanAgainstRecipes gives the predicted time of a plan over that of the best recipe of tl.parallel: within the
+// BenchmarkPlanAgainstRecipes gives the predicted time of a plan over that of the best recipe of tl.parallel: within
+// the
 // device's memory, and within 1.1 times that of the leanest recipe. It fails if the plan is slower.
 func BenchmarkPlanAgainstRecipes(b *testing.B) {
 	const language = "batch = %d, seq = 2048, width = 4096, hidden = 14336, heads = 32, vocab = 32000, "

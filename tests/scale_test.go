@@ -38,14 +38,16 @@ function save_model(layers)
   tl.save(folder .. "/model.safetensors", tl.tree.map(function(w) return { weight = w } end, weights))
   local file = io.open(folder .. "/config.json", "w")
   file:write(tl.json.encode {
-    model_type = "llama", num_hidden_layers = layers, hidden_size = 2, intermediate_size = 2, num_attention_heads = 1, vocab_size = 2,
+    model_type = "llama", num_hidden_layers = layers, hidden_size = 2, intermediate_size = 2,
+	num_attention_heads = 1, vocab_size = 2,
   })
   file:close()
 end
 x = tl.ones { 4, 4 }
 sharded = x:shard(tl.mesh("a=2"):spec("a,-"))`
 
-// BenchmarkScale runs each script at a usual size n and at ten times that. Time and bytes should grow no more than tenfold.
+// BenchmarkScale runs each script at a usual size n and at ten times that. Time and bytes should grow no more than
+// tenfold.
 func BenchmarkScale(b *testing.B) {
 	for _, c := range []struct {
 		name          string
@@ -55,7 +57,8 @@ func BenchmarkScale(b *testing.B) {
 		{"jit", 2000, "", "tl.jit(chain(n))(x)"},
 		{"grad", 2000, "", "tl.jit(tl.grad(chain(n)))(x)"},
 		{"checkpoint", 2000, "", "tl.jit(tl.grad(tl.checkpoint(chain(n))))(x)"},
-		{"elementwise", 2000, "", "tl.jit(tl.grad(function(y) for _ = 1, n / 2 do y = y:sin() * y end return y:sum() end))(x)"},
+		{"elementwise", 2000, "", `tl.jit(tl.grad(function(y) for _ = 1, n / 2 do y = y:sin() * y end
+			return y:sum() end))(x)`},
 		{"sharded", 2000, "", "tl.jit(tl.grad(chain(n)))(sharded)"},
 		{"simulate", 2000, "", "tl.simulate(tl.grad(chain(n)), sharded)"},
 		{"plan", 200, "", "tl.plan(chain(n), { x }, { mesh = 'a=2' })"},
@@ -79,10 +82,13 @@ func BenchmarkScale(b *testing.B) {
 		{"statements", 2000, "text = lines(n, 'if x%d then y = %d.5 .. \"s%d\" end')", "assert(loadstring(text))"},
 		{"functions", 2000, "text = lines(n, 'function f%d(a) return a + %d, %d end')", "assert(loadstring(text))"},
 		{"constructor", 2000, "text = 'return {' .. lines(n, 'k%d = %d.5, %d,') .. '}'", "assert(loadstring(text))()"},
-		{"estimate", 512, "", "tl.estimate { model = 'llama3-70b', backend = 'h100_' .. n, seq = 8192, global_batch = n, tp = 8, fsdp = n / 8 }"},
+		{"estimate", 512, "", `tl.estimate { model = 'llama3-70b', backend = 'h100_' .. n, seq = 8192,
+			global_batch = n, tp = 8, fsdp = n / 8 }`},
 		{"huge estimate", 51200, "",
-			"tl.estimate { model = 'llama3-70b', backend = 'h100_' .. n, seq = 8192, global_batch = n, tp = 8, fsdp = n / 8 }"},
-		{"context", 512, "", "tl.estimate { model = 'gpt2', backend = 'h100_' .. n, seq = 64 * n, global_batch = 1, cp = n }"},
+			`tl.estimate { model = 'llama3-70b', backend = 'h100_' .. n, seq = 8192, global_batch = n,
+				tp = 8, fsdp = n / 8 }`},
+		{"context", 512, "", `tl.estimate { model = 'gpt2', backend = 'h100_' .. n, seq = 64 * n,
+			global_batch = 1, cp = n }`},
 		{"reshard", 512, "m = tl.mesh('a=' .. n) p = tl.abstract({ n, n }, 'f32', m:spec('a,-'))",
 			"tl.simulate(tl.shard, p, m:spec('-,a'))"},
 		{"devices", 32, "p = tl.ones { n, 4 }:shard(tl.mesh('a=' .. n):spec('a,-'))",

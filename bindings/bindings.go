@@ -70,6 +70,8 @@ type Module struct {
 	loaded  map[string]lua.LValue
 	// blamed names the files of stdlib whose lines count as a script's own for now.
 	blamed []string
+	// inOwnCode says that all the Lua being traced is stdlib's, which need not be recorded.
+	inOwnCode bool
 }
 
 // Open makes tl a global of L, and a module that require finds. Close the result when done with L.

@@ -21,7 +21,7 @@ func cond(c call) int {
 	branch := func(f input) client.Func {
 		f.callable()
 		return func(arrays []*client.Array) ([]*client.Array, error) {
-			out := c.state(c.invoke(f.value, c.with(in, arrays)...)...)
+			out := c.state(c.invokeBranch(f.value, c.with(in, arrays)...)...)
 			first = cmp.Or(first, &out)
 			c.checkAlike(out, *first, "the second branch must return what the first does")
 			return out.arrays, nil

@@ -13,6 +13,9 @@ import (
 // record calls f, and has inspect look at what it has read and written. The call is only a trial: a variable
 // that it both uses and sets to a traced tensor gets its value back, since that tensor will never have one.
 func (c call) record(f lua.LValue, args []lua.LValue, inspect func(*guard.Recording)) []lua.LValue {
+	if c.inOwnCode {
+		return c.invoke(f, args...)
+	}
 	roots := describeArguments(nil, f, c.gather(args...)).roots
 	recording := c.recorder.Start(c.thread, roots)
 	defer recording.UndoWhere(isTraced)
@@ -47,6 +50,15 @@ func (c call) invokeForAll(runs string, f lua.LValue, args ...lua.LValue) []lua.
 		if name := recording.ChangedState(); name != "" {
 			c.fail("the function is traced once for all %s, but it both uses and changes %s; "+
 				"pass that in as a tensor, and return its new value", runs, name)
+		}
+	})
+}
+
+// invokeBranch calls a function that is traced whether or not it is going to run.
+func (c call) invokeBranch(f lua.LValue, args ...lua.LValue) []lua.LValue {
+	return c.record(f, args, func(recording *guard.Recording) {
+		if name := recording.ChangedState(); name != "" {
+			c.fail("both branches are traced, but one uses and changes %s; return its new value instead", name)
 		}
 	})
 }

@@ -79,7 +79,8 @@ func measure(c call) int {
 // estimate is the helper that completes the report of tl.estimate. It takes a function that makes the
 // report, the settings, the tokens of a step, and notes. Meanwhile the model's own lines are blamed for its ops.
 func estimate(c call) int {
-	defer func(outer []string) { c.blamed = outer }(c.blamed)
+	defer func() { c.blamed, c.inOwnCode = nil, false }()
+	c.inOwnCode = true
 	c.blamed = []string{"models/transformer", "models/experts", "models/mlp", "estimate/step"}
 	r := as[*report.Prediction](input{c, "the report", nth(c.invoke(c.CheckFunction(1)), 0)})
 	r.Settings, _ = c.plainData(c.CheckTable(2)).(map[string]any)

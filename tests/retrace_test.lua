@@ -228,6 +228,41 @@ test.case("what was not read does not matter", function(t)
   end
 end)
 
+test.case("nor does the rest of a list that a loop has left early", function(t)
+  local scales = { 2, 0, 3 }
+  local f, traces = counted(function(x)
+    for _, scale in ipairs(scales) do
+      if scale == 0 then break end
+      x = x * scale
+    end
+    return x
+  end)
+  f(one)
+  scales[3] = 4
+  t:equal({ f(one), traces() }, { 2, 1 })
+end)
+
+test.case("the steps of a plan and of a pipeline follow what the loss reads", function(t)
+  local scale, opt = 1, tl.optim.sgd { lr = 0 }
+  local function loss(p, x) return (x * p.w):mean() * scale end
+  local plan = tl.parallel.plan(tl.mesh "dp=2", { tl.parallel.data "dp" })
+  local pipe = tl.pipeline.new { mesh = tl.mesh "pp=1", stages = { loss } }
+  for _, row in ipairs {
+    { plan, plan:step(loss, opt), { w = T { 1 } } },
+    { pipe, pipe:step(opt), { { w = T { 1 } } } },
+  } do
+    local layout, step = row[1], row[2]
+    local params = layout:params(row[3])
+    local state = layout:state(opt:init(params))
+    for n = 1, 2 do
+      local value
+      scale = n
+      params, state, value = step(params, state, tl.ones { 2, 1 })
+      t:equal(value, n)
+    end
+  end
+end)
+
 test.case("a part of the library that loads during the trace is no change", function(t)
   local f, traces = counted(function(x) return x * (tl.progress and 2) end)
   t:equal({ f(one), traces() }, { f(one), 1 })
@@ -458,6 +493,10 @@ test.case("a loop refuses a body that would differ from one iteration to the nex
     return x * weights[layer]
   end)
   t:fails({ "while_loop: ", "it calls tl.clock" }, tl.while_loop, function(x) return x:lt(tl.clock()) end, tl.neg, one)
+  t:fails({ "cond: ", "uses and changes layer" }, tl.cond, false, function()
+    layer = layer + 1
+    return weights[layer]
+  end, function() return layer end)
   local cache, traces = {}, 0
   t:equal({ scan(function(x)
     traces, cache.scale = traces + 1, cache.scale or 2

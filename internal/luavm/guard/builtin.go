@@ -39,8 +39,20 @@ func (r *Recording) call(s *site, callee lua.LValue, args []lua.LValue) {
 		r.giveUp("it calls " + cmp.Or(r.nameOf(fn), "a Go function"))
 	case r.isOutside(fn):
 		r.noteImpure("it calls " + cmp.Or(r.nameOf(fn), "a Go function") + ", which may answer differently each time")
-	case len(fn.Upvalues) > 0:
-		r.resume(fn.Upvalues[0].Value()) // It may come from coroutine.wrap.
+	default:
+		r.callOwn(fn, args)
+	}
+}
+
+// callOwn notes a Go function that a standard one has handed to the call, such as an iterator.
+func (r *Recording) callOwn(fn *lua.LFunction, args []lua.LValue) {
+	if len(fn.Upvalues) > 0 { // It may come from coroutine.wrap.
+		r.resume(fn.Upvalues[0].Value())
+	}
+	if len(args) == 2 && args[0].Type() == lua.LTTable { // It may come from ipairs.
+		if previous, ok := args[1].(lua.LNumber); ok {
+			r.read(fieldOf(args[0], previous+1))
+		}
 	}
 }
 
@@ -77,7 +89,8 @@ func findBuiltins(L *lua.LState) map[*lua.LFunction]builtin {
 			}
 		}
 	}
-	add(func(builtinCall) {}, `assert error newproxy rawequal select tonumber type debug.getinfo debug.traceback
+	add(func(builtinCall) {}, `assert error ipairs newproxy rawequal select tonumber type
+		debug.getinfo debug.traceback
 		io.flush io.type io.write io.stdout:flush io.stdout:write os.difftime coroutine.running coroutine.yield
 		math.abs math.acos math.asin math.atan math.atan2 math.ceil math.cos math.cosh math.deg math.exp math.floor
 		math.fmod math.frexp math.ldexp math.log math.log10 math.max math.min math.mod math.modf math.pow math.rad
@@ -89,7 +102,6 @@ func findBuiltins(L *lua.LState) map[*lua.LFunction]builtin {
 	add(builtinCall.resumes, "coroutine.resume coroutine.status")
 	add(builtinCall.formats, "print tostring string.format")
 	add(builtinCall.readsEntries, "next pairs table.foreach table.maxn")
-	add(builtinCall.readsSequence, "ipairs")
 	add(builtinCall.readsList, "table.foreachi")
 	add(builtinCall.compiles, "load loadstring")
 	add(builtinCall.concat, "table.concat")
@@ -162,14 +174,6 @@ func (c builtinCall) compiles() { c.hold(c.machine.Main.Env) }
 func (c builtinCall) readsEntries() {
 	if t, ok := c.table(); ok {
 		c.readEntries(t)
-	}
-}
-
-// readsSequence reads t[1], t[2] and so on, up to the first nil.
-func (c builtinCall) readsSequence() {
-	t, more := c.table()
-	for i := 1; more && c.isOutside(t); i++ {
-		more = c.read(elementOf(t, i)) != lua.LNil
 	}
 }
 

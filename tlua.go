@@ -20,7 +20,6 @@ import (
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/luavm/tables"
-	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/client"
 )

@@ -31,7 +31,8 @@ func (c call) context() context.Context { return c.machine.Context(c.LState) }
 func (c call) from(first int) []lua.LValue { return stackFrom(c.LState, first) }
 
 func stackFrom(L *lua.LState, first int) []lua.LValue {
-	values := make([]lua.LValue, max(L.GetTop()+1-first, 0))
+	count := max(L.GetTop()+1-first, 0)
+	values := make([]lua.LValue, count, count+1) // A jitted call appends its function.
 	for i := range values {
 		values[i] = L.Get(first + i)
 	}

@@ -26,7 +26,9 @@ type jitted struct {
 	donate []int
 	// programs starts with the one that was used last.
 	programs []*program
-	traces   int
+	// keyBuffer spares each call an allocation.
+	keyBuffer []byte
+	traces    int
 	// lastTrace is the arguments of the latest trace, and why its program could not be kept, if it could not.
 	lastTrace struct {
 		keys         []string
@@ -85,7 +87,8 @@ func (j *jitted) call(c call, values []lua.LValue, in forest, plan *client.Plan)
 	if c.client.Tracing(in.arrays...) || c.recorder.Recording() {
 		return j.inline(c, values, in, options)
 	}
-	args := describeArguments(values, j.f, in)
+	args := describeArguments(j.keyBuffer[:0], append(values, j.f), in)
+	j.keyBuffer = args.key
 	for i, p := range j.programs {
 		if p.key != string(args.key) || p.Stale() {
 			continue

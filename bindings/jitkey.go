@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/big"
-	"slices"
 	"strconv"
 
 	lua "github.com/yuin/gopher-lua"
@@ -25,9 +24,9 @@ type arguments struct {
 	arrays []*client.Array
 }
 
-// describeArguments takes the values of the arguments, the function, and the arguments gathered.
-func describeArguments(values []lua.LValue, f lua.LValue, in forest) arguments {
-	args := arguments{key: make([]byte, 0, 64), roots: append(slices.Clip(values), f), arrays: in.arrays}
+// describeArguments appends to a key, and to the roots that the function and its arguments are themselves.
+func describeArguments(key []byte, roots []lua.LValue, in forest) arguments {
+	args := arguments{key: key, roots: roots, arrays: in.arrays}
 	for _, t := range in.trees {
 		args.addBranch(t.root)
 		for _, leaf := range t.leaves {
@@ -42,7 +41,7 @@ func describeArguments(values []lua.LValue, f lua.LValue, in forest) arguments {
 func keysOf(in forest) (keys []string) {
 	for i, arrays := range in.arraysByTree() {
 		alone := forest{in.trees[i : i+1], arrays}
-		keys = append(keys, string(describeArguments(nil, lua.LNil, alone).key))
+		keys = append(keys, string(describeArguments(nil, nil, alone).key))
 	}
 	return keys
 }

@@ -16,7 +16,7 @@ func (c call) record(f lua.LValue, args []lua.LValue, inspect func(*guard.Record
 	if c.inOwnCode {
 		return c.invoke(f, args...)
 	}
-	roots := describeArguments(nil, f, c.gather(args...)).roots
+	roots := describeArguments(nil, []lua.LValue{f}, c.gather(args...)).roots
 	recording := c.recorder.Start(c.thread, roots)
 	defer recording.UndoWhere(isTraced)
 	defer recording.Stop()

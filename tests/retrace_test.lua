@@ -98,7 +98,7 @@ end
 
 for name, total in pairs {
   ["#"] = function(list) return #list end,
-  getn = table.getn,
+  getn = table.getn, -- luacheck: ignore
   maxn = table.maxn,
   unpack = function(list) return math.max(unpack(list)) end,
   ["unpack under pcall"] = function(list) return math.max(select(2, pcall(unpack, list))) end,

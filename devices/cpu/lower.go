@@ -44,14 +44,17 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[matmulAdd]():     {always, lowerMatmulAdd},
 	reflect.TypeFor[op.Conv]():       {isPlanar, lowerConv},
 
+	reflect.TypeFor[op.GroupedMatmul](): {hasGroupedKernel, lowerGroupedMatmul},
+	reflect.TypeFor[op.GroupedOuter]():  {hasGroupedKernel, lowerGroupedOuter},
+
 	reflect.TypeFor[op.Softmax]():          {isAlongRows, lowerSoftmax},
 	reflect.TypeFor[op.CrossEntropy]():     {hasShortRows, lowerCrossEntropy},
 	reflect.TypeFor[op.CrossEntropyGrad](): {hasShortRows, lowerCrossEntropyGrad},
 	reflect.TypeFor[op.EuclideanNorm]():    {isF32, lowerEuclideanNorm},
 	reflect.TypeFor[op.Norm]():             {hasShortRows, lowerNorm},
 	reflect.TypeFor[op.NormGrad]():         {hasShortRows, lowerNormGrad},
-	reflect.TypeFor[op.Attention]():        {isPlainAttention, lowerAttention},
-	reflect.TypeFor[op.AttentionGrad]():    {isPlainAttention, lowerAttentionGrad},
+	reflect.TypeFor[op.Attention]():        {fitsF32, lowerAttention},
+	reflect.TypeFor[op.AttentionGrad]():    {fitsF32, lowerAttentionGrad},
 }
 
 func always(*graph.Node) bool { return true }

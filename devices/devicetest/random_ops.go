@@ -1,6 +1,7 @@
 package devicetest
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/tlua/tlua/internal/list"
@@ -202,6 +203,15 @@ func attend(g *generator, x *value) []*value {
 	if g.oneIn(3) {
 		scores := list.With(q.Shape, 3, keys)
 		settings["mask"] = g.fresh(tensor.Bool, list.Map(scores, func(size int) int { return choose(g, 1, size) }))
+	}
+	rarely := options{
+		"window": g.between(1, 30), "chunk": g.between(1, 30), "softcap": 1.5, "lengths": g.IntN(keys + 1),
+		"sinks": g.normal(d, q.Shape[1]), "bias": g.normal(d, q.Shape[2], keys),
+	}
+	for _, name := range slices.Sorted(maps.Keys(rarely)) {
+		if g.oneIn(5) {
+			settings[name] = rarely[name]
+		}
 	}
 	k := heads(batch, kvHeads, keys, dim)
 	v := heads(batch, kvHeads, keys, g.between(1, 20))

@@ -17,6 +17,21 @@ const (
 type Heads struct {
 	Data                               []float32
 	BatchStride, HeadStride, SeqStride int
+	// With Widen, keys or values are stored in Halves and not in Data. Only the blocks that are seen get widened.
+	Halves []uint16
+	Widen  func(dst []float32, x []uint16)
+}
+
+// widen fills dst with some positions of one head, a row for each.
+func (h Heads) widen(dst []float32, batch, head, position, count, features int) {
+	halves := h.Halves[batch*h.BatchStride+head*h.HeadStride+position*h.SeqStride:]
+	if h.SeqStride == features {
+		h.Widen(dst[:count*features], halves)
+		return
+	}
+	for i := range count {
+		h.Widen(row(dst, i, features), halves[i*h.SeqStride:])
+	}
 }
 
 // from returns one head as a matrix that starts at a position of the sequence.
@@ -34,10 +49,23 @@ type Attention struct {
 	Queries, Keys         int
 	Dim, ValueDim         int
 	Scale                 float32
-	// With Causal, query i sees key j only if j <= i+Diagonal.
-	Causal   bool
+	// Key j is at position j and query i at i+Diagonal, less the keys of its row that Lengths leaves unfilled.
 	Diagonal int
-	Mask     Mask
+	// A query sees no later key if Causal, none as far away as Window, and none outside its run of Chunk positions.
+	// Either of those may be 0, for no limit.
+	Causal        bool
+	Window, Chunk int
+	// SoftCap, unless 0, turns each score into SoftCap·tanh(score/SoftCap), before Bias is added.
+	SoftCap float32
+	// Mask is true where a query may see a key.
+	Mask Grid[bool]
+	// Sinks has a logit for each head, which joins the softmax and has no value.
+	Bias, Sinks Grid[float32]
+	// Lengths has the number of filled keys for each row of the batch.
+	Lengths Grid[int64]
+
+	// headsAsQueries says that all queries are at position Diagonal. See [Attention.Forward].
+	headsAsQueries bool
 }
 
 // A span is up to queryBlock consecutive queries of one head.
@@ -52,19 +80,6 @@ func (p *Attention) kvHead(s span) int { return s.head / (p.Heads / p.KVHeads) }
 // lseOf returns the part of a [Batch, Heads, Queries] tensor that belongs to s.
 func (p *Attention) lseOf(lse []float32, s span) []float32 {
 	return lse[(s.batch*p.Heads+s.head)*p.Queries+s.first:][:s.count]
-}
-
-// score fills scores for the block b, with -Inf where a query does not see a key.
-func (p *Attention) score(scores, queries kernel.Matrix, k Heads, b block) {
-	keys := k.from(b.queries.batch, p.kvHead(b.queries), b.key)
-	setProduct(scores, keys, queries, b, p.Dim)
-	p.hide(scores.Data, b)
-}
-
-func (p *Attention) scaledQueries(memory *scratch.Buffer, q Heads, s span) kernel.Matrix {
-	queries := takeTransposed(memory, q, s, p.Dim)
-	kernel.Affine(queries.Data, queries.Data, 0, p.Scale, 0)
-	return queries
 }
 
 // takeBlock takes a matrix with a column for each query of a span.

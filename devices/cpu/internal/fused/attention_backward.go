@@ -1,6 +1,8 @@
 package fused
 
 import (
+	"math"
+
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
 	"github.com/tlua/tlua/internal/workers"
@@ -55,22 +57,25 @@ func (g *attentionGrad) addChunk(batch, head, query, key, keys int, firstRound b
 		if firstRound {
 			clearRows(g.dq.from(batch, head, first), s.count, g.Dim)
 		}
-		if g.ValueDim > 0 && g.blockAt(s, key, key+keys).keys > 0 {
-			g.addSpan(s, key, key+keys)
+		lo, hi := g.keysOfSpan(s, key, key+keys)
+		if g.ValueDim > 0 && lo < hi {
+			g.addSpan(s, lo, hi)
 		}
 	}
 }
 
 // addSpan adds the gradients that come from the queries s and the keys [lo, hi).
 func (g *attentionGrad) addSpan(s span, lo, hi int) {
-	columnFloats := g.Dim + g.ValueDim
 	rowFloats := scratch.Stride(g.Dim) + scratch.Stride(g.ValueDim)
-	floatsPerQuery := columnFloats + rowFloats + 2*keyBlock + 2
-	memory := scratch.Get(floatsPerQuery * queryBlock)
+	floatsPerQuery := g.ValueDim + rowFloats + 2*keyBlock + 2
+	memory := scratch.Get(g.scorerFloats(), floatsPerQuery*queryBlock)
 	defer memory.Release()
-	qColumns, doutColumns := g.scaledQueries(memory, g.q, s), takeTransposed(memory, g.dout, s, g.ValueDim)
+	scorer, doutColumns := g.newScorer(memory, s, g.q, g.k, g.v), takeTransposed(memory, g.dout, s, g.ValueDim)
 	q, dout := takeRows(memory, g.q, s, g.Dim), takeRows(memory, g.dout, s, g.ValueDim)
-	probabilities, dscores := takeBlock(memory, keyBlock), takeBlock(memory, keyBlock)
+	probabilities, dscores := scorer.scores, takeBlock(memory, keyBlock)
+	if g.SoftCap > 0 {
+		scorer.slopes = takeBlock(memory, keyBlock).Data
+	}
 
 	// Delta is the mean gradient of a query's probabilities, weighted by them.
 	lse, delta := memory.Take(s.count), memory.Take(s.count)
@@ -80,9 +85,8 @@ func (g *attentionGrad) addSpan(s span, lo, hi int) {
 			v = infinity
 			clear(q.Data[i*q.RowStride:][:g.Dim])
 			clear(dout.Data[i*dout.RowStride:][:g.ValueDim])
-			for j := range g.ValueDim {
-				doutColumns.From(j, i).Data[0] = 0
-			}
+			clearColumn(scorer.queries, i, g.Dim)
+			clearColumn(doutColumns, i, g.ValueDim)
 		}
 		lse[i] = v
 		delta[i] = kernel.Dot(out.Data[i*out.RowStride:][:g.ValueDim], dout.Data[i*dout.RowStride:])
@@ -91,18 +95,54 @@ func (g *attentionGrad) addSpan(s span, lo, hi int) {
 	kvHead := g.kvHead(s)
 	for b := range g.visibleBlocks(s, lo, hi) {
 		queries := b.queries.count
-		g.score(probabilities, qColumns, g.k, b)
-		setProduct(dscores, g.v.from(s.batch, kvHead, b.key), doutColumns, b, g.ValueDim)
+		scorer.score(b)
+		setProduct(dscores, scorer.values(b), doutColumns, b, g.ValueDim)
 		kernel.SoftmaxGrad(lse[b.skip:], delta[b.skip:], probabilities.Data, dscores.Data, queryBlock, b.keys, g.Scale)
+		if g.SoftCap > 0 {
+			scorer.throughSoftCap(dscores.Data, b)
+		}
 		addProduct(g.dv.from(s.batch, kvHead, b.key), probabilities, dout.From(b.skip, 0), b.keys, queries, g.ValueDim)
 		if g.Dim > 0 {
 			addProduct(g.dk.from(s.batch, kvHead, b.key), dscores, q.From(b.skip, 0), b.keys, queries, g.Dim)
-			dq, keys := g.dq.from(s.batch, s.head, b.queries.first), g.k.from(s.batch, kvHead, b.key)
-			addProduct(dq, dscores.T(), keys, queries, b.keys, g.Dim)
+			addProduct(g.dq.from(s.batch, s.head, b.queries.first), dscores.T(), scorer.keys(b), queries, b.keys, g.Dim)
 		}
 	}
 	if g.Dim > 0 {
 		clearFullyMaskedRows(g.dq.from(s.batch, s.head, s.first), g.lseOf(g.lse, s), g.Dim)
+	}
+}
+
+// throughSoftCap turns the gradients of the capped scores of b into those of the scores before the cap.
+func (r *scorer) throughSoftCap(dscores []float32, b block) {
+	for _, j := range r.unseen[:r.unseenCount] { // They were scored as they are, and may be NaN.
+		clear(b.row(r.slopes, j))
+	}
+	for j := range b.keys {
+		row := b.row(dscores, j)
+		kernel.Mul(row, row, b.row(r.slopes, j))
+	}
+}
+
+// SinkGradients sets dsinks, which is laid out as lse is, to each query's term of the gradient of its head's sink.
+func (p Attention) SinkGradients(t workers.Threads, dsinks []float32, out, dout Heads, lse []float32) {
+	forRanges(t, p.Batch*p.Heads*p.Queries, rowsPerTask(p.ValueDim), func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			head := i / p.Queries
+			s := span{head / p.Heads, head % p.Heads, i % p.Queries, 1}
+			dsinks[i] = 0
+			if lse[i] == -infinity {
+				continue
+			}
+			weight := math.Exp(float64(p.Sinks.from(s, 0, 0)[0] - lse[i]))
+			attended := out.from(s.batch, s.head, s.first).Data[:p.ValueDim]
+			dsinks[i] = -float32(weight) * kernel.Dot(attended, dout.from(s.batch, s.head, s.first).Data)
+		}
+	})
+}
+
+func clearColumn(m kernel.Matrix, column, rows int) {
+	for i := range rows {
+		m.From(i, column).Data[0] = 0
 	}
 }
 

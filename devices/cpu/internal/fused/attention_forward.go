@@ -9,6 +9,17 @@ import (
 // Forward computes the attention into out. It sets lse, a contiguous
 // [Batch, Heads, Queries] tensor, to the log-sum-exp of each query's scores.
 func (p Attention) Forward(t workers.Threads, out Heads, lse []float32, q, k, v Heads) {
+	if p.Queries == 1 && p.Heads > p.KVHeads {
+		// In a step of decoding, the heads that share keys go through them together, as the queries of one head would.
+		group := p.Heads / p.KVHeads
+		p.Heads, p.Queries, p.headsAsQueries = p.KVHeads, group, true
+		for _, h := range []*Heads{&out, &q} {
+			h.HeadStride, h.SeqStride = group*h.HeadStride, h.HeadStride
+		}
+		for _, strides := range []*[4]int{&p.Mask.Strides, &p.Bias.Strides, &p.Sinks.Strides} {
+			strides[1], strides[2] = group*strides[1], strides[1]
+		}
+	}
 	blocks := kernel.CeilDiv(p.Queries, queryBlock)
 	perTask := rowsPerTask(p.Keys * (p.Dim + p.ValueDim))
 	forRanges(t, p.Batch*p.Heads*blocks, perTask, func(lo, hi int) {
@@ -21,10 +32,9 @@ func (p Attention) Forward(t workers.Threads, out Heads, lse []float32, q, k, v 
 }
 
 func (p *Attention) forwardSpan(s span, out Heads, lse []float32, q, k, v Heads) {
-	memory := scratch.Get((p.Dim + p.ValueDim + keyBlock + 3) * queryBlock)
+	memory := scratch.Get(p.scorerFloats(), (p.ValueDim+3)*queryBlock)
 	defer memory.Release()
-	queries := p.scaledQueries(memory, q, s)
-	scores := takeBlock(memory, keyBlock)
+	scorer := p.newScorer(memory, s, q, k, v)
 	sums := takeSums(memory, s, p.ValueDim)
 
 	// This is the online softmax of FlashAttention. Each query keeps its largest score so far and its total of
@@ -32,12 +42,17 @@ func (p *Attention) forwardSpan(s span, out Heads, lse []float32, q, k, v Heads)
 	peak, total, rescale := memory.Take(s.count), memory.Take(s.count), memory.Take(s.count)
 	kernel.Fill(peak, -infinity)
 	clear(total)
+	for i := 0; i < s.count && p.Sinks.Data != nil; i++ {
+		if sink := p.Sinks.from(s, i, 0)[0]; sink != -infinity {
+			peak[i], total[i] = sink, 1
+		}
+	}
 
 	for b := range p.visibleBlocks(s, 0, p.Keys) {
-		p.score(scores, queries, k, b)
-		kernel.SoftmaxStep(peak[b.skip:], total[b.skip:], rescale[b.skip:], scores.Data, queryBlock, b.keys)
+		scorer.score(b)
+		kernel.SoftmaxStep(peak[b.skip:], total[b.skip:], rescale[b.skip:], scorer.scores.Data, queryBlock, b.keys)
 		sums.scale(rescale, b.skip)
-		sums.add(v.from(s.batch, p.kvHead(s), b.key), scores, b)
+		sums.add(scorer.values(b), scorer.scores, b)
 	}
 
 	lse = p.lseOf(lse, s)

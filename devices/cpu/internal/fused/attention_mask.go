@@ -2,38 +2,47 @@ package fused
 
 import (
 	"bytes"
-	"iter"
 	"unsafe"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
 )
 
-// diagonalBlock is the height of the blocks that the causal diagonal crosses.
-// Lower blocks follow it more closely, but are less efficient.
-const diagonalBlock = 32
-
-// A Mask is a [batch, head, query, key] tensor that is true where a query may
-// see a key. Strides may be zero. Nil Data hides nothing.
-type Mask struct {
-	Data    []bool
+// A Grid is a [batch, head, query, key] tensor, such as a mask. Strides may be zero. With nil Data there is none.
+type Grid[T any] struct {
+	Data    []T
 	Strides [4]int
 }
 
-// start returns the index of the first query of s and the given key.
-func (m *Mask) start(s span, key int) int {
-	return s.batch*m.Strides[0] + s.head*m.Strides[1] + s.first*m.Strides[2] + key*m.Strides[3]
+// from returns the elements from that of query i of s, and a key, on.
+func (g *Grid[T]) from(s span, i, key int) []T {
+	return g.Data[s.batch*g.Strides[0]+s.head*g.Strides[1]+(s.first+i)*g.Strides[2]+key*g.Strides[3]:]
 }
 
-// holds reports whether value occurs in b.
-func (m *Mask) holds(b block, value bool) bool {
+// row returns what query i of b has for its keys. It uses buffer if that is not contiguous.
+func (g *Grid[T]) row(buffer *[keyBlock]T, b block, i int) []T {
+	data := g.from(b.queries, i, b.key)
+	if g.Strides[3] == 1 {
+		return data[:b.keys]
+	}
+	for j := range b.keys {
+		buffer[j] = data[j*g.Strides[3]]
+	}
+	return buffer[:b.keys]
+}
+
+// sameForAllQueries is true of a padding mask, for instance.
+func (g *Grid[T]) sameForAllQueries() bool { return g.Strides[2] == 0 }
+
+// maskHolds reports whether value occurs in b.
+func maskHolds(mask *Grid[bool], b block, value bool) bool {
 	queries := b.queries.count
-	if m.Strides[2] == 0 {
+	if mask.sameForAllQueries() {
 		queries = 1
 	}
 	var buffer [keyBlock]bool
 	for i := range queries {
-		if contains(m.row(&buffer, b, i), value) {
+		if contains(mask.row(&buffer, b, i), value) {
 			return true
 		}
 	}
@@ -46,88 +55,66 @@ func contains(bools []bool, value bool) bool {
 	return bytes.IndexByte(asBytes, *(*byte)(unsafe.Pointer(&value))) >= 0
 }
 
-// row returns what query i of b may see of its keys. It uses buffer if that is not contiguous.
-func (m *Mask) row(buffer *[keyBlock]bool, b block, i int) []bool {
-	data := m.Data[m.start(b.queries, b.key)+i*m.Strides[2]:]
-	if m.Strides[3] == 1 {
-		return data[:b.keys]
+// hideByMask sets the scores of b to -Inf where the mask is false.
+func hideByMask(scores []float32, mask *Grid[bool], b block) {
+	if mask.sameForAllQueries() {
+		visible := mask.from(b.queries, 0, b.key)
+		for j := range b.keys {
+			if !visible[j*mask.Strides[3]] {
+				kernel.Fill(b.row(scores, j), -infinity)
+			}
+		}
+		return
 	}
-	for j := range b.keys {
-		buffer[j] = data[j*m.Strides[3]]
-	}
-	return buffer[:b.keys]
-}
-
-// hide sets the scores of b to -Inf where m is false.
-func (m *Mask) hide(scores []float32, b block) {
 	memory := scratch.Get(queryBlock*keyBlock, keyBlock*queryBlock, queryBlock)
 	defer memory.Release()
 	byQuery, byKey := memory.Take(queryBlock*keyBlock), memory.Take(keyBlock*queryBlock)
 	hidden := memory.Take(queryBlock)
 	queries, buffer := b.queries.count, new([keyBlock]bool)
 	for i := range queries {
-		kernel.WidenBool(byQuery[i*keyBlock:][:b.keys], m.row(buffer, b, i))
+		kernel.WidenBool(byQuery[i*keyBlock:][:b.keys], mask.row(buffer, b, i))
 	}
 	kernel.Transpose(byKey, queryBlock, byQuery, keyBlock, queries, b.keys)
 	kernel.Fill(hidden, -infinity)
 	for j := range b.keys {
-		row := scores[j*queryBlock:][:queries]
-		kernel.Select(row, byKey[j*queryBlock:], row, hidden)
+		row := b.row(scores, j)
+		kernel.Select(row, b.row(byKey, j), row, hidden)
 	}
 }
 
-// A block pairs consecutive keys with the queries of a span that might see them.
-type block struct {
-	key, keys int
-	queries   span
-	skip      int // how many queries at the start of the span were left out
+// unseenKeys appends the number, in b, of each key whose scores are all hidden.
+func unseenKeys(keys []int, scores []float32, b block) []int {
+	for j := range b.keys {
+		row := b.row(scores, j)
+		if row[0] == -infinity && kernel.MaxOf(row) == -infinity {
+			keys = append(keys, j)
+		}
+	}
+	return keys
 }
 
-// visibleBlocks yields blocks that cover what s sees of the keys [lo, hi).
-func (p *Attention) visibleBlocks(s span, lo, hi int) iter.Seq[block] {
-	return func(yield func(block) bool) {
-		for b := p.blockAt(s, lo, hi); b.keys > 0; b = p.blockAt(s, b.key+b.keys, hi) {
-			if (p.Mask.Data == nil || p.Mask.holds(b, true)) && !yield(b) {
-				return
+func addBias(scores []float32, bias *Grid[float32], b block) {
+	terms, queryStride, keyStride := bias.from(b.queries, 0, b.key), bias.Strides[2], bias.Strides[3]
+	switch {
+	case bias.sameForAllQueries():
+		for j := range b.keys {
+			row := b.row(scores, j)
+			kernel.Affine(row, row, 0, 1, terms[j*keyStride])
+		}
+	case keyStride == 1 && !b.queries.narrow():
+		memory := scratch.Get(keyBlock * queryBlock)
+		defer memory.Release()
+		byKey := memory.Take(keyBlock * queryBlock)
+		kernel.Transpose(byKey, queryBlock, terms, queryStride, b.queries.count, b.keys)
+		for j := range b.keys {
+			row := b.row(scores, j)
+			kernel.Add(row, row, b.row(byKey, j))
+		}
+	default:
+		for i := range b.queries.count {
+			for j := range b.keys {
+				scores[j*queryBlock+i] += terms[i*queryStride+j*keyStride]
 			}
 		}
-	}
-}
-
-// blockAt returns the block that starts at key. It has no keys if s sees no
-// more of them below end.
-func (p *Attention) blockAt(s span, key, end int) block {
-	b := block{key: key, keys: min(keyBlock, end-key), queries: s}
-	if !p.Causal {
-		return b
-	}
-	// Query i of the span sees the keys of the block up to number reach+i.
-	reach := p.reach(b)
-	seenByLastQuery := reach + s.count
-	upToDiagonal := (max(reach, 0)/diagonalBlock + 1) * diagonalBlock
-	b.keys = min(b.keys, seenByLastQuery, upToDiagonal)
-
-	// The first queries may see none of these keys. Whole vectors of them are left out.
-	b.skip = max(-reach, 0) / scratch.Line * scratch.Line
-	b.queries.first += b.skip
-	b.queries.count -= b.skip
-	return b
-}
-
-// reach is the last key that causality shows b's first query, counted from b.key.
-func (p *Attention) reach(b block) int {
-	return b.queries.first + min(max(p.Diagonal, -p.Queries), p.Keys) - b.key
-}
-
-// hide sets the scores of b to -Inf where a query does not see a key.
-func (p *Attention) hide(scores []float32, b block) {
-	if p.Causal {
-		reach := p.reach(b)
-		for j := max(reach+1, 0); j < b.keys; j++ {
-			kernel.Fill(scores[j*queryBlock:][:j-reach], -infinity)
-		}
-	}
-	if p.Mask.Data != nil && p.Mask.holds(b, false) {
-		p.Mask.hide(scores, b)
 	}
 }

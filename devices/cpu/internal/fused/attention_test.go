@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
 	"github.com/tlua/tlua/internal/workers"
 )
@@ -13,9 +14,9 @@ import (
 // heads lays data out with the heads outside the sequence, or interleaved with it.
 func heads(data []float32, count, seq, dim int, interleaved bool) Heads {
 	if interleaved {
-		return Heads{data, count * seq * dim, dim, count * dim}
+		return Heads{Data: data, BatchStride: count * seq * dim, HeadStride: dim, SeqStride: count * dim}
 	}
-	return Heads{data, count * seq * dim, seq * dim, dim}
+	return Heads{Data: data, BatchStride: count * seq * dim, HeadStride: seq * dim, SeqStride: dim}
 }
 
 func (h Heads) index(batch, head, position int) int {
@@ -40,22 +41,55 @@ func addMultiple64(dst []float64, factor float64, x []float32, n int) {
 	}
 }
 
-// attention64 returns out, lse, dq, dk and dv, one after the other.
+func (g Grid[T]) at(batch, head, query, key int) T {
+	return g.from(span{batch: batch, head: head}, query, key)[0]
+}
+
+// sees spells out, for one pair, the rules that the kernel applies to runs of keys.
+func (p Attention) sees(batch, head, query, key int) bool {
+	filled := p.Keys
+	if p.Lengths.Data != nil {
+		filled = int(p.Lengths.at(batch, 0, 0, 0))
+	}
+	position := float64(query+filled-p.Keys) + float64(p.Diagonal)
+	ahead, chunk := float64(key)-position, float64(p.Chunk)
+	inWindow := p.Window == 0 || math.Abs(ahead) < float64(p.Window)
+	inChunk := p.Chunk == 0 || math.Floor(position/chunk) == math.Floor(float64(key)/chunk)
+	unmasked := p.Mask.Data == nil || p.Mask.at(batch, head, query, key)
+	return key < filled && (!p.Causal || ahead <= 0) && inWindow && inChunk && unmasked
+}
+
+// score64 returns a score, and its derivative by the dot product that it is made from.
+func (p Attention) score64(dot float64, batch, head, query, key int) (score, slope float64) {
+	score, slope = float64(p.Scale)*dot, float64(p.Scale)
+	if p.SoftCap > 0 {
+		squashed := math.Tanh(score / float64(p.SoftCap))
+		score, slope = squashed*float64(p.SoftCap), slope*(1-squashed*squashed)
+	}
+	if p.Bias.Data != nil {
+		score += float64(p.Bias.at(batch, head, query, key))
+	}
+	return score, slope
+}
+
+// attention64 returns out, lse, dq, dk, dv and perhaps dsinks, one after the other.
 func attention64(p Attention, q, k, v, dout Heads) []float64 {
 	zeros := func(h Heads) []float64 { return make([]float64, len(h.Data)) }
 	out, dq, dk, dv := zeros(dout), zeros(q), zeros(k), zeros(v)
-	var lse []float64
+	var lse, dsinks []float64
 	for query := range p.Batch * p.Heads * p.Queries {
 		b, h, i := query/p.Queries/p.Heads, query/p.Queries%p.Heads, query%p.Queries
 		qi, oi, kvHead := q.index(b, h, i), dout.index(b, h, i), h*p.KVHeads/p.Heads
 		var seen []int
-		var scores []float64
+		var scores, slopes []float64
 		for j := range p.Keys {
-			s := p.Mask.Strides
-			if (!p.Causal || j-i <= p.Diagonal) && (p.Mask.Data == nil || p.Mask.Data[b*s[0]+h*s[1]+i*s[2]+j*s[3]]) {
-				seen = append(seen, j)
-				scores = append(scores, float64(p.Scale)*dot64(q.Data[qi:], k.Data[k.index(b, kvHead, j):], p.Dim))
+			if p.sees(b, h, i, j) {
+				score, slope := p.score64(dot64(q.Data[qi:], k.Data[k.index(b, kvHead, j):], p.Dim), b, h, i, j)
+				seen, scores, slopes = append(seen, j), append(scores, score), append(slopes, slope)
 			}
+		}
+		if p.Sinks.Data != nil {
+			scores = append(scores, float64(p.Sinks.at(b, h, 0, 0)))
 		}
 		logs, total := logSoftmax64(scores)
 		lse = append(lse, total)
@@ -67,14 +101,41 @@ func attention64(p Attention, q, k, v, dout Heads) []float64 {
 		}
 		for n, j := range seen {
 			kj, vj, probability := k.index(b, kvHead, j), v.index(b, kvHead, j), math.Exp(logs[n])
-			dscore := probability * (dprobabilities[n] - mean) * float64(p.Scale)
+			dscore := probability * (dprobabilities[n] - mean) * slopes[n]
 			addMultiple64(out[oi:], probability, v.Data[vj:], p.ValueDim)
 			addMultiple64(dv[vj:], probability, dout.Data[oi:], p.ValueDim)
 			addMultiple64(dq[qi:], dscore, k.Data[kj:], p.Dim)
 			addMultiple64(dk[kj:], dscore, q.Data[qi:], p.Dim)
 		}
+		if p.Sinks.Data != nil {
+			dsinks = append(dsinks, -math.Exp(logs[len(seen)])*mean)
+		}
 	}
-	return slices.Concat(out, lse, dq, dk, dv)
+	return slices.Concat(out, lse, dq, dk, dv, dsinks)
+}
+
+// spoilUnseenKeys puts NaN in the keys and values that no query sees.
+func spoilUnseenKeys(p Attention, k, v Heads) {
+	group := p.Heads / p.KVHeads
+	for key := range p.Batch * p.KVHeads * p.Keys {
+		b, kvHead, j := key/p.Keys/p.KVHeads, key/p.Keys%p.KVHeads, key%p.Keys
+		seen := false
+		for i := 0; i < group*p.Queries && !seen; i++ {
+			seen = p.sees(b, kvHead*group+i%group, i/group, j)
+		}
+		if !seen {
+			kernel.Fill(k.Data[k.index(b, kvHead, j):][:p.Dim], float32(math.NaN()))
+			kernel.Fill(v.Data[v.index(b, kvHead, j):][:p.ValueDim], float32(math.NaN()))
+		}
+	}
+}
+
+// inBF16 rounds h, and returns it as the kernel takes 16-bit floats.
+func inBF16(h Heads) Heads {
+	h.Halves, h.Widen = make([]uint16, len(h.Data)), kernel.WidenBF16
+	kernel.NarrowBF16(h.Halves, h.Data)
+	kernel.WidenBF16(h.Data, h.Halves)
+	return h.with(nil)
 }
 
 // checkAttention compares both passes with attention64, after edit has had its
@@ -88,31 +149,77 @@ func checkAttention(c kerneltest.Case, p Attention, edit func(q, k, dout Heads))
 	if edit != nil {
 		edit(q, k, dout)
 	}
+	spoilUnseenKeys(p, k, v)
+	storedK, storedV := k, v
+	if c.IntN(3) == 0 {
+		storedK, storedV = inBF16(k), inBF16(v)
+	}
 	what := p
-	what.Mask.Data = nil
+	what.Mask.Data, what.Bias.Data = nil, nil
 	c.Near(what, c.OnAnyThreads(what, func(t workers.Threads) []float32 {
 		like := func(h Heads) Heads { return h.with(c.Poisoned(len(h.Data))) }
 		out, dq, dk, dv, lse := like(dout), like(q), like(k), like(v), c.Poisoned(p.Batch*p.Heads*p.Queries)
-		p.Forward(t, out, lse, q, k, v)
-		p.Backward(t, dq, dk, dv, q, k, v, out, dout, lse)
-		return slices.Concat(out.Data, lse, dq.Data, dk.Data, dv.Data)
+		p.Forward(t, out, lse, q, storedK, storedV)
+		p.Backward(t, dq, dk, dv, q, storedK, storedV, out, dout, lse)
+		var dsinks []float32
+		if p.Sinks.Data != nil {
+			dsinks = c.Poisoned(len(lse))
+			p.SinkGradients(t, dsinks, out, dout, lse)
+		}
+		return slices.Concat(out.Data, lse, dq.Data, dk.Data, dv.Data, dsinks)
 	}), attention64(p, q, k, v, dout), 2e-5)
 }
 
-// randomMask broadcasts along random axes, and is nearly empty, nearly full or mixed.
-func randomMask(c kerneltest.Case, p Attention) (m Mask) {
+// randomGrid broadcasts to a shape along random axes.
+func randomGrid[T any](c kerneltest.Case, shape [4]int, draw func() T) (g Grid[T]) {
 	size := 1
-	for axis, n := range slices.Backward([]int{p.Batch, p.Heads, p.Queries, p.Keys}) {
-		if c.IntN(3) > 0 {
-			m.Strides[axis], size = size, size*n
+	for axis, n := range slices.Backward(shape[:]) {
+		if n != 1 && c.IntN(3) > 0 {
+			g.Strides[axis], size = size, size*n
 		}
 	}
-	m.Data = make([]bool, size)
-	perMille := c.Pick(1, 500, 999)
-	for i := range m.Data {
-		m.Data[i] = c.IntN(1000) < perMille
+	g.Data = make([]T, size)
+	for i := range g.Data {
+		g.Data[i] = draw()
 	}
-	return m
+	return g
+}
+
+func (p Attention) scores() [4]int { return [4]int{p.Batch, p.Heads, p.Queries, p.Keys} }
+
+// randomMask is nearly empty, nearly full or mixed.
+func randomMask(c kerneltest.Case, p Attention) Grid[bool] {
+	perMille := c.Pick(1, 500, 999)
+	return randomGrid(c, p.scores(), func() bool { return c.IntN(1000) < perMille })
+}
+
+func TestAttentionOptionsInAnyCombination(t *testing.T) {
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		length := func() int { return 1 + c.IntN(c.Pick(1, 5, 20, 70, 220)) }
+		normal := func() float32 { return float32(c.NormFloat64()) }
+		for range 250 {
+			p := Attention{
+				Batch: c.Pick(1, 2), KVHeads: c.Pick(1, 2), Queries: length(), Keys: length(),
+				Dim: c.Pick(1, 5, 16), ValueDim: c.Pick(1, 7, 17), Scale: 0.3, Causal: c.IntN(2) == 0,
+				Window: c.Pick(0, length()), Chunk: c.Pick(0, 0, length()), SoftCap: float32(c.Pick(0, 0, 2)),
+			}
+			p.Heads = p.KVHeads * c.Pick(1, 2, 5)
+			p.Diagonal = p.Keys - p.Queries - c.Pick(0, 0, length())
+			if c.IntN(3) == 0 {
+				p.Mask = randomMask(c, p)
+			}
+			if c.IntN(3) == 0 {
+				p.Bias = randomGrid(c, p.scores(), normal)
+			}
+			if c.IntN(3) == 0 {
+				p.Sinks = randomGrid(c, [4]int{1, p.Heads, 1, 1}, normal)
+			}
+			if c.IntN(2) == 0 {
+				p.Lengths = randomGrid(c, [4]int{p.Batch, 1, 1, 1}, func() int64 { return int64(c.IntN(p.Keys + 1)) })
+			}
+			checkAttention(c, p, nil)
+		}
+	})
 }
 
 func TestAttention(t *testing.T) {
@@ -137,6 +244,8 @@ func TestAttentionAcrossChunks(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
 		for _, p := range []Attention{
 			{Heads: 1, Queries: chunk + 30, Keys: chunk + 9, Dim: 2, ValueDim: 3, Causal: true, Diagonal: -3},
+			{Heads: 1, Queries: chunk + 70, Keys: 2 * chunk, Dim: 2, ValueDim: 2, Diagonal: chunk - 70, Window: 150},
+			{Heads: 70, Queries: 1, Keys: 200, Dim: 3, ValueDim: 2, Causal: true, Diagonal: 150, Window: 120},
 			{Heads: 2, Queries: 9, Keys: 2*chunk + 1, Dim: 3, ValueDim: 2},
 			{Heads: 2, Queries: chunk + 1, Keys: 9, Dim: 70, ValueDim: 65},
 		} {
@@ -188,6 +297,40 @@ func BenchmarkAttention(b *testing.B) {
 		b.Run(fmt.Sprint("Backward", s), func(b *testing.B) {
 			kerneltest.Measure(b, 5*product, "GFLOP/s", func(t workers.Threads) {
 				p.Backward(t, dq, dk, dv, q, k, v, out, dout, lse)
+			})
+		})
+	}
+}
+
+// BenchmarkAttentionOptions runs the forward pass of 8 heads, on 2 of keys. It counts the arithmetic of full
+// attention, so an option that skips keys shows as a higher rate.
+func BenchmarkAttentionOptions(b *testing.B) {
+	const keys, dim = 4096, 64
+	decodeFrom := func(filled int64) Attention {
+		return Attention{Queries: 1, Lengths: Grid[int64]{Data: []int64{filled}}}
+	}
+	perKey := Grid[float32]{kerneltest.Random(keys), [4]int{3: 1}}
+	for _, test := range []struct {
+		name string
+		Attention
+	}{
+		{"causal", Attention{Queries: keys}},
+		{"window_256", Attention{Queries: keys, Window: 256}},
+		{"chunk_256", Attention{Queries: keys, Chunk: 256}},
+		{"softcap", Attention{Queries: keys, SoftCap: 30}},
+		{"bias", Attention{Queries: keys, Bias: perKey}},
+		{"decode_full_cache", decodeFrom(keys)},
+		{"decode_256_filled", decodeFrom(256)},
+	} {
+		p := test.Attention
+		p.Batch, p.Heads, p.KVHeads, p.Keys, p.Dim, p.ValueDim = 1, 8, 2, keys, dim, dim
+		p.Scale, p.Causal, p.Diagonal = 0.125, true, keys-p.Queries
+		random := func(count, seq int) Heads { return heads(kerneltest.Random(count*seq*dim), count, seq, dim, false) }
+		q, out, k, v := random(8, p.Queries), random(8, p.Queries), random(2, keys), random(2, keys)
+		lse := make([]float32, 8*p.Queries)
+		b.Run(test.name, func(b *testing.B) {
+			kerneltest.Measure(b, 4*len(lse)*keys*dim, "GFLOP/s", func(t workers.Threads) {
+				p.Forward(t, out, lse, q, k, v)
 			})
 		})
 	}

@@ -54,20 +54,27 @@ func dispatch[T kernel.Element](t workers.Threads, p *product[T]) {
 // Batch does count multiplications of one shape. It may call at from several
 // goroutines at once.
 func Batch[T kernel.Element](t workers.Threads, count int, at func(i int) (c, a, b Matrix[T]), m, k, n int) {
-	work, threads := workOf(m, k, n), t.Count()
+	shareProducts(t, count, workOf(m, k, n), func(t workers.Threads, i int) {
+		c, a, b := at(i)
+		Multiply(t, c, a, b, m, k, n)
+	})
+}
+
+// shareProducts runs count products of up to some work each: side by side on a thread each, or if they are long or
+// would leave threads idle, one after the other on all threads.
+func shareProducts(t workers.Threads, count int, work int64, multiply func(t workers.Threads, i int)) {
+	threads := t.Count()
 	evenlyShared := count%threads == 0 || count >= 8*threads
 	if work >= 8*minTaskWork && (work > maxTaskWork || !evenlyShared) {
 		for i := range count {
-			c, a, b := at(i)
-			Multiply(t, c, a, b, m, k, n)
+			multiply(t, i)
 		}
 		return
 	}
 	perTask := int(max(1, minTaskWork/work))
 	t.For(kernel.CeilDiv(count, perTask), func(task int) {
 		for i := task * perTask; i < min(count, (task+1)*perTask); i++ {
-			c, a, b := at(i)
-			Multiply(workers.Serial, c, a, b, m, k, n)
+			multiply(workers.Serial, i)
 		}
 	})
 }

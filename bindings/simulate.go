@@ -81,7 +81,7 @@ func measure(c call) int {
 func estimate(c call) int {
 	defer func() { c.blamed, c.inOwnCode = nil, false }()
 	c.inOwnCode = true
-	c.blamed = []string{"models/transformer", "models/experts", "models/mlp", "estimate/step"}
+	c.blamed = []string{"models/blocks/", "estimate/step"}
 	r := as[*report.Prediction](input{c, "the report", nth(c.invoke(c.CheckFunction(1)), 0)})
 	r.Settings, _ = c.plainData(c.CheckTable(2)).(map[string]any)
 	r.TokensPerSecond = float64(c.CheckNumber(3)) / r.StepSeconds

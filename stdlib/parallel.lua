@@ -2,7 +2,7 @@
 -- says which tensor axis it splits in each role. A plan applies several, so they compose.
 local tl, host = ...
 local check = host.load("arguments/check")
-local layout = host.load("parallel/layout")
+local layout, splits = host.load("parallel/layout"), host.load("parallel/splits")
 local parallel = {}
 
 ---Each function is given a tensor's shape, the mesh axes that split each of its axes so far, and its
@@ -74,21 +74,25 @@ local MEGATRON = {
   ["up.w"] = -1, ["gate.w"] = -1, ["up.b"] = -1, ["gate.b"] = -1, ["down.w"] = -2,
 }
 
+-- What a function finds for the longest end of a path. For "mlp.up.w" it tries "mlp.up.w", "up.w" and "w".
+local function by_ending(path, find)
+  while path do
+    local found = find(path)
+    if found then return found end
+    path = path:match("%.(.*)")
+  end
+end
+
 ---Tensor parallelism: attention is split by heads and an MLP by hidden units, so each takes one all-reduce.
 ---@param axis string
 ---@param options? { splits: table<string, integer>? } The tensor axis to split for each end of a path,
----such as `{ ["head.w"] = 1 }`, besides those of the layers of `tl.nn`.
+---such as `{ ["head.w"] = 1 }`, besides those of the layers of `tl.nn` and the blocks of `tl.models`.
 ---@return Recipe
 function parallel.tensor(axis, options)
   options = check.options("parallel.tensor", options, { splits = {} }, { splits = check.values(check.whole) })
-  -- For the path "mlp.up.w" it tries "mlp.up.w", "up.w" and "w".
-  local function weight(_, _, path)
-    local ending = path
-    while ending do
-      local split = options.splits[ending] or MEGATRON[ending]
-      if split then return split end
-      ending = ending:match("%.(.*)")
-    end
+  local function weight(shape, _, path)
+    return by_ending(path, function(ending) return options.splits[ending] end)
+      or by_ending(path, function(ending) return splits.find(ending, shape) or MEGATRON[ending] end)
   end
   return { axis = axis, weight = weight }
 end

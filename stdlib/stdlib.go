@@ -10,5 +10,5 @@ import "embed"
 // It is exported only because Go embeds nothing from outside a package's folder. The files may change in any
 // release, and the variable must not be assigned to.
 //
-//go:embed *.lua */*.lua
+//go:embed *.lua */*.lua */*/*.lua
 var Files embed.FS

@@ -22,6 +22,34 @@ function helpers.contains(list, wanted)
   return false
 end
 
+---A new list with the items of one and then of the other.
+---@param first any[]
+---@param second any[]
+---@return any[]
+function helpers.joined(first, second)
+  local all = {}
+  for _, item in ipairs(first) do table.insert(all, item) end
+  for _, item in ipairs(second) do table.insert(all, item) end
+  return all
+end
+
+---@param numbers number[]
+---@return number
+function helpers.product(numbers)
+  local product = 1
+  for _, n in ipairs(numbers) do product = product * n end
+  return product
+end
+
+---@param t table<string, any>
+---@return string[]
+function helpers.sorted_keys(t)
+  local keys = {}
+  for key in pairs(t) do table.insert(keys, key) end
+  table.sort(keys)
+  return keys
+end
+
 ---The greatest common divisor.
 ---@param a integer
 ---@param b integer

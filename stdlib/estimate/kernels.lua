@@ -11,49 +11,67 @@ function kernels.unfused_attention(dropout)
     local kv_heads = k:size(1)
     q = q:reshape { batch, kv_heads, heads / kv_heads, seq, head_dim }
     local scores = tl.einsum("bhgqd,bhkd->bhgqk", q, k) * (options.scale or head_dim ^ -0.5)
-    local visible = options.mask or tl.arange(seq):unsqueeze(1):ge(tl.arange(seq))
+    if options.softcap then scores = tl.tanh(scores / options.softcap) * options.softcap end
+    -- Every score is computed and then masked, so a causal mask stands for any other at the same cost.
+    local visible = tl.arange(seq):unsqueeze(1):ge(tl.arange(k:size(2)))
     local weights = tl.dropout(tl.where(visible, scores, -math.huge):softmax(), dropout)
-    return tl.einsum("bhgqk,bhkd->bhgqd", weights, v):reshape { batch, heads, seq, head_dim }
+    return tl.einsum("bhgqk,bhkd->bhgqd", weights, v):reshape { batch, heads, seq, v:size(3) }
   end
 end
 
 ---A layer norm or an RMS norm as separate kernels in f32.
----@param p { scale: Tensor, bias: Tensor? } only a layer norm has a bias
 ---@param x Tensor
----@param options { eps: number }
+---@param scale? Tensor
+---@param bias? Tensor
+---@param options { eps: number, centered: boolean }
 ---@return Tensor
-function kernels.unfused_norm(p, x, options)
+function kernels.unfused_norm(x, scale, bias, options)
   local wide = x:cast("f32")
-  if p.bias then wide = wide - wide:mean(-1, { keepdims = true }) end
+  if options.centered then wide = wide - wide:mean(-1, { keepdims = true }) end
   local inverse_std = tl.rsqrt((wide ^ 2):mean(-1, { keepdims = true }) + options.eps)
-  local scaled = (wide * inverse_std):cast(x:dtype()) * p.scale
-  return p.bias and scaled + p.bias or scaled
+  local y = (wide * inverse_std):cast(x:dtype())
+  if scale then y = y * scale end
+  if bias then y = y + bias end
+  return y
 end
 
----Replaces the weights of q, k and v by one, [hidden, kv_heads, slots, head_dim]. The slots of a group are its
----queries, its key and its value: 32 heads with 8 of keys and values have 4 + 2 slots.
----@param p table the abstract parameters of an attention
-function kernels.fuse_qkv(p)
-  local hidden, kv_heads, head_dim = unpack(p.k.w:shape())
-  local slots = p.q.w:size(1) / kv_heads + 2
-  p.qkv = { w = tl.abstract { hidden, kv_heads, slots, head_dim } }
-  if p.q.b then p.qkv.b = tl.abstract { kv_heads, slots, head_dim } end
-  p.q, p.k, p.v = nil, nil, nil
+-- Tokens in slots are [batch, experts, capacity, width].
+local function multiply_slots(p, slots)
+  local y = p.w and tl.einsum("besi,eio->beso", slots, p.w) or tl.einsum("besi,eoi->beso", slots, p.weight)
+  if p.b then y = y + p.b:unsqueeze(1) end
+  return y
 end
 
----`tl.nn.attention` on such weights.
----@param p table
----@param x Tensor [batch, seq, hidden]
----@param options { attend: function }
----@return Tensor
-function kernels.fused_qkv_attention(p, x, options)
-  local qkv = tl.einsum("bsw,wgmd->bsgmd", x, p.qkv.w)
-  if p.qkv.b then qkv = qkv + p.qkv.b end
-  local batch, seq, _, slots, head_dim = unpack(qkv:shape())
-  local function as_heads(part) return part:reshape { batch, seq, -1, head_dim }:transpose { 0, 2, 1, 3 } end
-  local q, k, v = unpack(tl.tree.map(as_heads, tl.split(qkv, { slots - 2, 1, 1 }, 3)))
-  local y = tl.einsum("bshd,hdw->bsw", options.attend(q, k, v):transpose { 0, 2, 1, 3 }, p.o.w)
-  return p.o.b and y + p.o.b or y
+---Experts with a fixed capacity, as frameworks train them. Each gets slots for its even share of each sequence, and the
+---choices that come after those are taken are dropped.
+---@param to_experts fun(slots: Tensor): Tensor is applied before the experts run
+---@param from_experts fun(slots: Tensor): Tensor is applied after
+---@return fun(x: Tensor, routing: Routing): Tensor
+function kernels.experts_with_capacity(to_experts, from_experts)
+  return function(x, routing)
+    local batch, seq, hidden = unpack(x:shape())
+    local experts, per_token = routing.count, routing.chosen:size(-1)
+    local choices = seq * per_token
+    local capacity = math.ceil(choices / experts)
+    local slots = experts * capacity
+
+    local chosen = routing.chosen:reshape { batch, choices }
+    local counts_so_far = tl.one_hot(chosen, experts, "i32"):cumsum(1)
+    local position_in_expert = counts_so_far:take_along(chosen:unsqueeze(-1), 2):squeeze(-1) - 1
+    local has_slot = position_in_expert:lt(capacity)
+    local slot = chosen * capacity + position_in_expert:minimum(capacity - 1)
+
+    -- An empty slot holds the first token, and nothing reads its result. Dropped choices go to a spare slot.
+    local tokens = tl.arange(choices):floor_div(per_token):broadcast_to { batch, choices }
+    local slot_or_spare = tl.where(has_slot, slot, slots)
+    local slot_tokens = tl.zeros({ batch, slots + 1 }, "i32"):put_along(slot_or_spare, tokens, 1):slice(1, 0, slots)
+    local sent = x:take_along(slot_tokens:unsqueeze(-1), 1):reshape { batch, experts, capacity, hidden }
+    local results = from_experts(routing.mlp(multiply_slots, to_experts(sent)))
+
+    local returned = results:reshape { batch, slots, -1 }:take_along(slot:unsqueeze(-1), 1)
+    local weights = has_slot:reshape(routing.weights:shape()):where(routing.weights, 0)
+    return (returned:reshape { batch, seq, per_token, -1 } * weights:unsqueeze(-1)):sum(2)
+  end
 end
 
 return kernels

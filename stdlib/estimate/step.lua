@@ -1,11 +1,10 @@
 -- The training step that an estimate simulates: a model of tl.models in a pipeline, laid out by recipes.
 local tl, host = ...
-local experts, transformer = host.load("models/experts"), host.load("models/transformer")
-local kernels, gcd = host.load("estimate/kernels"), host.load("common/helpers").gcd
+local define, passes = host.load("models/definition"), host.load("models/pass")
+local splits, weights = host.load("parallel/splits"), host.load("models/weights")
+local kernels, helpers = host.load("estimate/kernels"), host.load("common/helpers")
+local gcd, merged = helpers.gcd, helpers.merged
 local parallel = tl.parallel
-
--- Besides the layers of tl.nn, tp splits the vocabulary and the groups of a fused q, k and v.
-local TENSOR_SPLITS = { ["tokens.w"] = 0, ["output.w"] = 1, ["qkv.w"] = 1, ["qkv.b"] = 0 }
 
 local function data_parallel(axis, shards_weights)
   return shards_weights and parallel.fsdp(axis) or parallel.data(axis)
@@ -21,7 +20,7 @@ local function mesh_axes(settings)
 
   local context = data_parallel("cp", any_shards) -- Its devices are replicas too, but split the sequence.
   context.batch = parallel.context("cp").batch
-  local tensor = { parallel.tensor("tp", { splits = TENSOR_SPLITS }) }
+  local tensor = { parallel.tensor("tp") }
   if settings.sequence_parallel or switches.split_activations then table.insert(tensor, parallel.sequence("tp")) end
 
   return {
@@ -57,23 +56,20 @@ local function expert_parallel(settings, pipe)
   local function from_experts(x)
     return pipe.plan:layer_input(x:transpose { 0, 2, 1, 3 }):transpose { 0, 2, 1, 3 }
   end
-  return function(p, x, config)
-    return experts.routed(p, x, config, { to_experts = to_experts, from_experts = from_experts })
-  end
+  return kernels.experts_with_capacity(to_experts, from_experts)
 end
 
-local function transformer_hooks(settings, pipe)
+local function hooks_of(settings, pipe)
   local switches = settings.switches
   local attention = settings.flash_attention and tl.attention or kernels.unfused_attention(switches.dropout)
   if settings.recompute == "selective" and switches.selective == "attention" then
     attention = tl.checkpoint(attention)
   end
-  return {
+  return passes.hooks {
     residual = function(x) return pipe.plan:residual(x) end,
     layer_input = function(x) return pipe.plan:layer_input(x) end,
     dropout = function(x) return tl.dropout(x, switches.dropout) end,
     attention = attention,
-    heads = switches.fused_qkv and kernels.fused_qkv_attention or nil,
     norm = not switches.fused_norms and kernels.unfused_norm or nil,
     experts = expert_parallel(settings, pipe),
   }
@@ -104,19 +100,33 @@ local function with_recomputation(settings, layer)
   return tl.checkpoint(function(p, x) return layer(p, x):relu() end)
 end
 
-local function pipeline_of(settings)
-  local config, hooks = settings.config, nil -- The hooks need the pipeline, so they are made after it.
-  local function embed(p, batch) return transformer.embed(p, batch.ids, config, hooks) end
-  local function layer(p, x) return transformer.layer(p, x, config, hooks, { layer = 0 }) end
+local function trained_definition(settings)
+  local definition = define(merged(settings.config, { positions = settings.seq }))
+  for _, layer in ipairs(definition.kinds) do
+    weights.each_block(layer, function(block)
+      for key, value in pairs(block.as_trained and block.as_trained(settings.switches) or {}) do block[key] = value end
+    end)
+  end
+  splits.declare(definition)
+  return definition
+end
+
+local function pipeline_of(settings, definition)
+  local hooks -- They need the pipeline, so they are made after it.
+  local function pass_of(ids)
+    return merged(passes.tensors(settings.seq, { ids = ids }), { hooks = hooks, shared = {}, layer = 0 })
+  end
+  local function embed(p, batch) return definition.embed.forward(p, batch.ids, pass_of(batch.ids)) end
+  local function layer(p, x) return definition.layers[1].forward(p, x, pass_of()) end
   local function loss(p, x, batch)
-    return tl.cross_entropy(transformer.head(p, x, config, hooks), batch.labels):mean()
+    return tl.cross_entropy(definition.head.forward(p, x, pass_of(batch.ids)), batch.labels):mean()
   end
   local mesh, recipes = mesh_and_recipes(settings)
   local pipe = tl.pipeline.new {
     first = embed,
     layer = with_recomputation(settings, layer),
     last = loss,
-    tied = config.tied and { "tokens" } or {},
+    tied = definition.tied,
     mesh = mesh,
     recipes = recipes,
     micro_batches = settings.micro_batches,
@@ -126,24 +136,27 @@ local function pipeline_of(settings)
     dtype = settings.dtype,
     accumulate = settings.switches.wide_gradients and "f32" or settings.dtype,
   }
-  hooks = transformer_hooks(settings, pipe)
+  hooks = hooks_of(settings, pipe)
   return pipe
 end
 
 -- They are f32, as a framework's master weights are, so the optimiser keeps no further copy.
-local function abstract_params(settings)
-  local shapes = transformer.shapes(settings.config, settings.seq)
-  if settings.switches.fused_qkv then kernels.fuse_qkv(shapes.layer.attention) end
-  local function stacked(x) return tl.abstract { settings.config.layers, unpack(x:shape()) } end
-  return { first = shapes.embed, layers = tl.tree.map(stacked, shapes.layer), last = shapes.head }
+local function abstract_params(definition)
+  local function stacked(weight) return tl.abstract { #definition.layers, unpack(weight.shape) } end
+  return {
+    first = weights.abstract(definition.embed, "f32"),
+    layers = weights.map(definition.layers[1], stacked),
+    last = weights.abstract(definition.head, "f32"),
+  }
 end
 
 ---@param settings table complete ones
 ---@param timeline? boolean as for `tl.simulate`
 ---@return Report
 return function(settings, timeline)
-  local pipe = pipeline_of(settings)
-  local params = pipe:params(abstract_params(settings))
+  local definition = trained_definition(settings)
+  local pipe = pipeline_of(settings, definition)
+  local params = pipe:params(abstract_params(definition))
   local state = { step = tl.abstract({}, "i32"), m = params, v = params }
   local tokens = pipe:batch(tl.abstract({ settings.global_batch, settings.seq }, "i32"))
   local step = pipe:step(tl.optim.adamw { lr = 3e-4, clip = 1 })

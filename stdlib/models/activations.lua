@@ -1,5 +1,5 @@
 -- The activation functions of an MLP, by the names that Hugging Face gives them.
-local tl = ...
+local tl, host = ...
 
 local function gelu_tanh(x) return tl.gelu(x, { approximate = true }) end
 
@@ -9,7 +9,7 @@ local function softplus(x)
   return tl.where(is_positive, x, 0) + tl.log1p(tl.exp(tl.where(is_positive, -x, x)))
 end
 
-return {
+local BY_NAME = {
   gelu = tl.gelu,
   gelu_python = tl.gelu,
   gelu_10 = function(x) return tl.gelu(x):clip(-10, 10) end,
@@ -33,3 +33,18 @@ return {
   tanh = tl.tanh,
   linear = function(x) return x end,
 }
+
+local activations = { by_name = BY_NAME }
+
+---The elementwise middle of an MLP, which may have a gate.
+---@param name string
+---@return fun(up: Tensor, gate: Tensor?): Tensor
+function activations.combining(name)
+  local activation = BY_NAME[name] or host.fail("models", host.unknown("activation", tostring(name), BY_NAME))
+  return function(up, gate)
+    if gate then return activation(gate) * up end
+    return activation(up)
+  end
+end
+
+return setmetatable(activations, { __index = BY_NAME })

@@ -1,7 +1,8 @@
 -- Reads the safetensors files that Hugging Face transformers saves. All names and shapes are checked
 -- before any data is read.
 local tl, host = ...
-local weight_names, type_text = host.load("models/weight_names"), host.load("common/helpers").type_text
+local helpers = host.load("common/helpers")
+local stored_names, weights = host.load("models/stored_names"), host.load("models/weights")
 
 local function fail(folder, message, ...) host.fail("models.load", folder .. ": " .. message:format(...)) end
 
@@ -31,28 +32,88 @@ local function by_name(folder, entries)
   return stored
 end
 
--- Old checkpoints hold masks and tables that follow from the config.
-local function is_buffer(name)
-  return name:find("%.attn%.bias$") or name:find("%.attn%.masked_bias$") or name:find("rotary_emb%.inv_freq$")
+local function has_name_from(stored, start)
+  for name in pairs(stored) do
+    if name:sub(1, #start) == start then return true end
+  end
+  return false
 end
 
--- A tied table may be stored under the name of the embedding, of the head, or both.
-local function merge_tied(folder, stored, embedding, read)
-  local head = stored["lm_head.weight"]
-  stored["lm_head.weight"] = nil
-  stored[embedding] = stored[embedding] or head
-  if not head or head == stored[embedding] then return end
-  local a, b = read(head), read(stored[embedding])
+-- What the names start with: the model's own prefix, none, or that of the language model among several towers.
+local function prefixes_of(definition, stored)
+  local choices = {
+    { inner = definition.prefix .. ".", outer = "" },
+    { inner = "", outer = "" },
+    { inner = "model.language_model.", outer = "", has_towers = true },
+    { inner = "language_model.model.", outer = "language_model.", has_towers = true },
+  }
+  for _, prefixes in ipairs(choices) do
+    if has_name_from(stored, prefixes.inner .. definition.layers_name .. ".") then return prefixes end
+  end
+  return choices[1]
+end
+
+-- 8-bit floats are not: they are quantised weights, which need their scales.
+local function is_plain_float(dtype) return dtype:find("^b?f%d%d$") ~= nil end
+
+local function same_shape(a, b) return table.concat(a, ",") == table.concat(b, ",") end
+
+---Where a weight is in the files.
+---@class WeightSource
+---@field names string[]
+---@field shape integer[] Of each.
+---@field stacked boolean
+---@field is_float boolean
+---@field convert? fun(x: Tensor): Tensor
+
+-- The first form of a weight that the files have, or else the one that an error should name.
+local function source_of(weight, owners, prefixes, stored)
+  local first, misshapen
+  for _, form in ipairs(helpers.joined({ weight }, weight.others or {})) do
+    for _, spelling in ipairs(stored_names.spellings(owners, form.name)) do
+      local source = {
+        names = stored_names.expanded(spelling, prefixes, weight.shape[1]),
+        shape = stored_names.shape(form, spelling),
+        stacked = spelling:find("#") ~= nil,
+        convert = form.convert,
+      }
+      local entry = stored[source.names[1]]
+      if entry and same_shape(entry.tensor:shape(), source.shape) then return source end
+      first, misshapen = first or source, misshapen or entry and source
+    end
+  end
+  return misshapen or first
+end
+
+local function is_optional(owners)
+  for _, block in ipairs(owners) do
+    if block.optional then return true end
+  end
+  return false
+end
+
+-- A tied table may be stored under the name of either of its uses, or of both.
+local function merge_copy(folder, stored, copy_name, name, read)
+  local copy = stored[copy_name]
+  stored[copy_name] = nil
+  stored[name] = stored[name] or copy
+  if not copy or copy == stored[name] then return end
+  local a, b = read(copy), read(stored[name])
   if a:size() ~= b:size() or not a:reshape(b:shape()):eq(b):all():item() then
-    fail(folder, "lm_head.weight differs from %s, though the config has tie_word_embeddings", embedding)
+    fail(folder, "%s differs from %s, though the config has tie_word_embeddings", copy_name, name)
   end
 end
 
-local function map_sources(f, sources)
-  if sources.name then return f(sources) end
-  local results = {}
-  for i, inner in ipairs(sources) do results[i] = map_sources(f, inner) end
-  return results
+-- Old checkpoints hold masks and tables that follow from the config.
+local BUFFERS = { "%.attn%.bias$", "%.attn%.masked_bias$", "rotary_emb%.inv_freq$", "%.position_ids$" }
+
+local function is_unused(name, definition, prefixes)
+  local is_of_another_tower = prefixes.has_towers and name:sub(1, #prefixes.inner) ~= prefixes.inner
+  if is_of_another_tower then return true end
+  for _, pattern in ipairs(helpers.joined(BUFFERS, definition.ignored)) do
+    if name:find(pattern) then return true end
+  end
+  return false
 end
 
 local function summary(kind, problems)
@@ -64,74 +125,78 @@ local function summary(kind, problems)
   return ("\n  %s: %s%s"):format(kind, table.concat(list, ", ", 1, math.min(#list, shown)), more)
 end
 
-local function check(folder, stored, sources)
-  local missing, misshapen, extra = {}, {}, {}
-  for name in pairs(stored) do
-    if not is_buffer(name) then extra[name] = name end
-  end
-  local function compare(source)
-    local name, wanted = source.name, table.concat(source.shape, ",")
-    local found = stored[name] and stored[name].tensor
-    extra[name] = nil
-    if not found then
-      missing[name] = name
-    elseif table.concat(found:shape(), ",") ~= wanted or not found:dtype():find("f") then
-      misshapen[name] = ("%s is %s in place of floats [%s]"):format(name, type_text(found), wanted)
+local function check_sources(folder, sources, stored, is_expected)
+  local missing, misshapen, used, extra = {}, {}, {}, {}
+  for _, source in pairs(sources) do
+    for _, name in ipairs(source.names) do
+      local found = stored[name] and stored[name].tensor
+      used[name] = true
+      if not found then
+        missing[name] = name
+      elseif not same_shape(found:shape(), source.shape) or is_plain_float(found:dtype()) ~= source.is_float then
+        local wanted = ("%s [%s]"):format(source.is_float and "floats" or "integers", table.concat(source.shape, ","))
+        misshapen[name] = ("%s is %s in place of %s"):format(name, helpers.type_text(found), wanted)
+      end
     end
   end
-  for _, each in pairs(sources) do map_sources(compare, each) end
+  for name in pairs(stored) do
+    if not used[name] and not is_expected(name) then extra[name] = name end
+  end
   local problems = summary("missing", missing) .. summary("extra", extra) .. summary("misshapen", misshapen)
   if problems ~= "" then fail(folder, "the weights do not match config.json%s", problems) end
 end
 
-local function sources_of(params, find)
-  local sources = {}
-  for path, leaf in pairs(tl.tree.flatten(params)) do
-    local path_in_layer, shape = path:match("^layers%.(.*)"), leaf:shape()
-    if path_in_layer then
-      sources[path] = {}
-      for i = 1, shape[1] do sources[path][i] = find(path_in_layer, { unpack(shape, 2) }, i - 1) end
-    else
-      sources[path] = find(path, shape)
-    end
-  end
-  return sources
+-- On a mesh each device reads some rows, and then they exchange what they need.
+local function read_entry(entry, layout)
+  if not layout or entry.tensor:rank() == 0 then return entry.read() end
+  local dims = { layout:mesh():names() }
+  for i = 2, entry.tensor:rank() do dims[i] = -1 end
+  return entry.read(tl.dist_attr { mesh = layout:mesh(), dims_mapping = dims })
 end
 
-local function assembled(sources, tensors, dtype)
-  if sources.name then return sources.convert(tensors):cast(dtype) end
-  local parts = {}
-  for i, inner in ipairs(sources) do parts[i] = assembled(inner, tensors[i], dtype) end
-  return tl.stack(parts)
+local function read_weight(source, stored, wanted)
+  local layout, tensors = wanted:dist_attr(), {}
+  for i, name in ipairs(source.names) do tensors[i] = read_entry(stored[name], layout) end
+  local x = source.stacked and tl.stack(tensors) or tensors[1]
+  if source.convert then x = source.convert(x) end
+  x = x:reshape(wanted:shape()):cast(wanted:dtype())
+  return layout and x:shard(layout) or x
 end
 
-local function filled(folder, config, params, stored)
-  local layout = params.embed.tokens.w:dist_attr()
-  -- On a mesh each device reads some rows, and then they exchange what they need.
-  local function read(entry)
-    local dims = { layout and layout:mesh():names() }
-    for i = 2, entry.tensor:rank() do dims[i] = -1 end
-    return entry.read(layout and tl.dist_attr { mesh = layout:mesh(), dims_mapping = dims })
+local function without_empty_tables(tree)
+  for key, part in pairs(tree) do
+    if type(part) == "table" and not next(without_empty_tables(part)) then tree[key] = nil end
   end
+  return tree
+end
 
-  local sources = sources_of(params, weight_names(config, stored))
-  if config.tied then merge_tied(folder, stored, sources["embed.tokens.w"].name, read) end
-  check(folder, stored, sources)
-  return tl.tree.map_with_path(function(path, wanted)
-    local assemble = tl.jit(function(tensors)
-      local x = assembled(sources[path], tensors, wanted:dtype())
-      return layout and x:shard(wanted:dist_attr()) or x
-    end)
-    return assemble(map_sources(function(source) return read(stored[source.name]) end, sources[path]))
+local function filled(folder, definition, params, stored)
+  local prefixes, sources = prefixes_of(definition, stored), {}
+  for path, found in pairs(weights.by_path(definition.root)) do
+    local source = source_of(found.weight, found.owners, prefixes, stored)
+    source.is_float = is_plain_float(found.weight.dtype or "f32")
+    if stored[source.names[1]] or not is_optional(found.owners) then sources[path] = source end
+  end
+  local layout = tl.tree.leaves(params)[1]:dist_attr()
+  for spelling, path in pairs(definition.head.copies or {}) do
+    local copy_name = stored_names.expanded(spelling, prefixes, 1)[1]
+    merge_copy(folder, stored, copy_name, sources[path].names[1], function(entry) return read_entry(entry, layout) end)
+  end
+  check_sources(folder, sources, stored, function(name) return is_unused(name, definition, prefixes) end)
+
+  local loaded = tl.tree.map_with_path(function(path, wanted)
+    return sources[path] and read_weight(sources[path], stored, wanted)
   end, params)
+  without_empty_tables(loaded.head) -- Those of optional blocks that the files lack.
+  return loaded
 end
 
 ---@param folder string
----@param config ModelConfig
+---@param definition Definition
 ---@param params table abstract tensors, with the dtypes and the layouts to load into
 ---@return table
-return function(folder, config, params)
+return function(folder, definition, params)
   return host.stored("models.load", files_of(folder), function(entries)
-    return filled(folder, config, params, by_name(folder, entries))
+    return filled(folder, definition, params, by_name(folder, entries))
   end)
 end

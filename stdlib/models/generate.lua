@@ -2,41 +2,13 @@
 -- token is one call of one compiled step.
 local tl, host = ...
 local check = host.load("arguments/check")
-local transformer = host.load("models/transformer")
 
 local function fail(message, ...) host.fail("model.generate", message:format(...)) end
 
--- Runs the model, and returns the logits of the last position and the new cache. `attend` is given a
--- layer's cache and the arguments of tl.attention, and returns the result and the layer's new cache.
-local function run(params, ids, config, cache, place, attend)
-  local function layer(x, each)
-    local kept
-    local function attention(...)
-      local attended
-      attended, kept = attend(each.cache, ...)
-      return attended
-    end
-    x = transformer.layer(each.p, x, config, { attention = attention },
-      { layer = each.layer, start = place.start, keys = place.keys })
-    return x, kept
-  end
-  local x, next_cache = tl.scan(layer, transformer.embed(params.embed, ids, config, nil, place),
-    { p = params.layers, cache = cache, layer = tl.arange(config.layers) })
-  return transformer.head(transformer.head_params(params), x:slice(1, -1), config):squeeze(1), next_cache
-end
-
-local function prefill(params, ids, config, length)
-  local room = { { 0, 0 }, { 0, 0 }, { 0, length - ids:size(1) }, { 0, 0 } }
-  return run(params, ids, config, nil, {}, function(_, q, k, v, options)
-    return tl.attention(q, k, v, options), { k = k:pad(room), v = v:pad(room) }
-  end)
-end
-
-local function decode(params, ids, config, cache, start)
-  return run(params, ids, config, cache, { start = start, keys = cache.k:size(3) }, function(past, q, k, v, options)
-    k, v = past.k:update_slice(k, { 0, 0, start, 0 }), past.v:update_slice(v, { 0, 0, start, 0 })
-    return tl.attention(q, k, v, options), { k = k, v = v }
-  end)
+-- Runs the model, and returns the logits of the last position and the new cache.
+local function run(network, params, ids, cache, start)
+  local x, next_cache = network.hidden(params, ids, { cache = cache, start = start })
+  return network.head(params, x:slice(1, -1)):squeeze(1), next_cache
 end
 
 -- Argmax gives a token even for NaN, which a draw refuses.
@@ -112,11 +84,12 @@ local function cache_length(needed, config)
 end
 
 ---Returns a model's `generate`, for ids that are [batch, seq].
----@param config ModelConfig
+---@param network table
 ---@return fun(params: table, ids: Tensor, count: integer, options: table?): Tensor
-return function(config)
+return function(network)
+  local config = network.config
   local step = tl.jit(function(cache, params, token, start, ended, sampling)
-    local logits, next_cache = decode(params, token, config, cache, start)
+    local logits, next_cache = run(network, params, token, cache, start)
     return next_cache, choose(logits, ended, sampling)
   end, { donate = { 0 } })
 
@@ -126,7 +99,8 @@ return function(config)
     local batch, seq = unpack(ids:shape())
     if count == 0 then return ids end
     if ids:dtype() == "u64" then ids = ids:cast("i64") end -- Joined to the i32 tokens, it would become a float.
-    local logits, cache = prefill(params, ids, config, cache_length(seq + count - 1, config))
+    local empty = network.new_cache(batch, cache_length(seq + count - 1, config), params.embed.tokens.w:dtype())
+    local logits, cache = run(network, params, ids, empty, tl.tensor(0, "i32"))
     local token, ended = choose(logits, tl.full({ batch, 1 }, false, "bool"), sampling)
     local tokens = { ids, token }
     for start = seq, seq + count - 2 do

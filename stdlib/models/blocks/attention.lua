@@ -1,0 +1,97 @@
+-- Multi-head self-attention, whose heads may share keys and values in groups.
+local tl, host = ...
+local attend, qkv = host.load("models/blocks/attend"), host.load("models/blocks/qkv")
+local linear, merged = host.load("models/blocks/linear"), host.load("common/helpers").merged
+
+local NAMES = { q = "q_proj", k = "k_proj", v = "v_proj", qkv = "qkv_proj", o = "o_proj" }
+
+local function swap_seq_and_heads(x) return x:transpose { 0, 2, 1, 3 } end
+
+---@class AttentionOptions
+---@field name? string|string[]
+---@field hidden integer
+---@field heads integer
+---@field kv_heads? integer `heads` by default.
+---@field head_dim? integer `hidden / heads` by default.
+---@field value_dim? integer `head_dim` by default.
+---@field bias? boolean
+---@field output_bias? boolean As `bias` by default.
+---@field names? table<string, string> Of q, k, v, qkv or o in a checkpoint.
+---@field qkv? "separate"|"joined"|"thirds"|"grouped" See qkv.lua.
+---@field order? "in_out"
+---@field q_norm? Block On [batch, seq, heads, dim], before the rotation.
+---@field k_norm? Block
+---@field rotary? Block
+---@field parts? table<string, Block|Weight> Further ones, for `adjust`.
+---@field adjust? fun(p: table, q: Tensor, k: Tensor, v: Tensor, pass: Pass): Tensor, Tensor, Tensor After the rotation.
+---@field sinks? string The name of a logit for each head that joins the softmax.
+---@field causal? boolean True by default. This and the next four are options of `tl.attention`.
+---@field scale? number
+---@field window? integer
+---@field chunk? integer
+---@field softcap? number
+
+local function with_defaults(given)
+  local options = merged({ kv_heads = given.heads, head_dim = given.hidden / given.heads, qkv = "separate" }, given)
+  return merged({ value_dim = options.head_dim, output_bias = options.bias, causal = true }, options)
+end
+
+-- The parts, and the function that makes q, k and v of their projections.
+local function parts_of(options)
+  local names, order = merged(NAMES, options.names or {}), options.order
+  local function projection(key, outputs, heads_axis)
+    local split = (heads_axis or 0) + (order == "in_out" and 1 or 0)
+    return linear {
+      name = names[key], inputs = options.hidden, outputs = outputs, split = split, bias = options.bias, order = order,
+    }
+  end
+  local parts, make_qkv = qkv[options.qkv](options, projection)
+  parts.o = linear {
+    name = names.o, inputs = { options.heads, options.value_dim }, outputs = options.hidden, split = "inputs",
+    bias = options.output_bias, order = order,
+  }
+  parts.q_norm, parts.k_norm, parts.rotary = options.q_norm, options.k_norm, options.rotary
+  if options.sinks then
+    parts.sinks = { name = options.sinks, shape = { options.heads }, split = 0, init = tl.nn.init.constant(0) }
+  end
+  return merged(parts, options.parts or {}), make_qkv
+end
+
+---@param given AttentionOptions
+---@return Block
+local function attention(given)
+  local options = with_defaults(given)
+  local parts, make_qkv = parts_of(options)
+  local block = { kind = "attention", name = options.name, parts = parts, causal = options.causal }
+  block.cache = attend.cache(options.kv_heads, options.head_dim, options.value_dim)
+
+  function block.forward(p, x, pass)
+    local function apply(key, input)
+      if not parts[key] then return input end
+      return parts[key].forward(p[key], input, pass)
+    end
+    local q, k, v = make_qkv(function(key) return apply(key, x) end)
+    q = swap_seq_and_heads(apply("q_norm", q))
+    k = swap_seq_and_heads(apply("k_norm", k))
+    v = swap_seq_and_heads(v)
+    if options.rotary then
+      local cos, sin = options.rotary.waves(pass, q:dtype())
+      q, k = options.rotary.rotate(q, cos, sin), options.rotary.rotate(k, cos, sin)
+    end
+    if options.adjust then q, k, v = options.adjust(p, q, k, v, pass) end
+    local attended = attend.run(q, k, v, pass, {
+      causal = options.causal, scale = options.scale, window = options.window, chunk = options.chunk,
+      softcap = options.softcap, sinks = p.sinks,
+    })
+    return apply("o", swap_seq_and_heads(attended))
+  end
+
+  function block.as_trained(switches)
+    local fuses = switches.fused_qkv and options.value_dim == options.head_dim
+    return attention(merged(options, { qkv = fuses and "grouped" or "separate", order = "in_out" }))
+  end
+
+  return block
+end
+
+return attention

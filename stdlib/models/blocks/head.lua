@@ -1,0 +1,37 @@
+-- The end of a decoder: a last norm, and the logits of the next token.
+local tl, host = ...
+local linear = host.load("models/blocks/linear")
+
+---@class HeadOptions
+---@field hidden integer
+---@field vocab integer
+---@field norm? Block
+---@field tied? boolean The matrix is the embedding's, which the head is given as `tokens`.
+---@field softcap? number The logits become softcap * tanh(logits / softcap).
+---@field logits? boolean With false it gives the last hidden state.
+
+---@param options HeadOptions
+---@return Block
+return function(options)
+  local has_logits = options.logits ~= false
+  local norm, output = options.norm, nil
+  if has_logits and not options.tied then
+    output = linear { name = "/lm_head", inputs = options.hidden, outputs = options.vocab, split = "outputs" }
+  end
+
+  local function forward(p, x, pass)
+    if norm then x = norm.forward(p.norm, x, pass) end
+    if not has_logits then return x end
+    x = pass.hooks.layer_input(x)
+    local logits = output and output.forward(p.output, x, pass) or tl.einsum("bsh,vh->bsv", x, p.tokens.w)
+    if options.softcap then logits = tl.tanh(logits / options.softcap) * options.softcap end
+    return logits
+  end
+
+  return {
+    parts = { norm = norm, output = output },
+    forward = forward,
+    -- A checkpoint may store a tied table under the name of the embedding, of the head, or both.
+    copies = options.tied and { ["/lm_head.weight"] = "embed.tokens.w" } or nil,
+  }
+end

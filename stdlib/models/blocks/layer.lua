@@ -1,0 +1,33 @@
+-- A transformer layer: attention and then an MLP, each of which adds to the residual stream.
+
+---Any may be missing. `attention` is whatever mixes the tokens, and `mlp` whatever takes them one by one.
+---@class LayerParts
+---@field attention_norm? Block On the input of the attention.
+---@field attention? Block
+---@field attention_post_norm? Block On its output, before that is added.
+---@field mlp_norm? Block
+---@field mlp? Block
+---@field mlp_post_norm? Block
+
+---@param parts LayerParts
+---@return Block
+return function(parts)
+  local function through(key, p, x, pass)
+    if not parts[key] then return x end
+    return parts[key].forward(p[key], x, pass)
+  end
+
+  local function sublayer(key, p, x, pass)
+    if not parts[key] then return x end
+    local input = pass.hooks.layer_input(through(key .. "_norm", p, x, pass))
+    local output = pass.hooks.residual(through(key, p, input, pass))
+    return x + pass.hooks.dropout(through(key .. "_post_norm", p, output, pass))
+  end
+
+  local function forward(p, x, pass)
+    x = sublayer("attention", p, x, pass)
+    return sublayer("mlp", p, x, pass)
+  end
+
+  return { parts = parts, forward = forward }
+end

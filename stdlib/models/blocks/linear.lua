@@ -1,0 +1,66 @@
+-- A matrix and perhaps a bias. Inputs and outputs may each be several axes, such as heads and head_dim, so that any
+-- number of devices can split whole heads. That is only a reshape of the matrix in a checkpoint.
+local tl, host = ...
+local helpers = host.load("common/helpers")
+
+local function as_axes(size) return type(size) == "table" and size or { size } end
+
+-- For a rank of 3, 1 input axis and 2 output axes, "abi,opi->abop".
+local function einsum_spec(rank, input_count, output_count, inputs_first)
+  local batch = ("abcdefgh"):sub(1, rank - input_count)
+  local inputs, outputs = ("ijkl"):sub(1, input_count), ("opqr"):sub(1, output_count)
+  local matrix = inputs_first and inputs .. outputs or outputs .. inputs
+  return ("%s%s,%s->%s%s"):format(batch, inputs, matrix, batch, outputs)
+end
+
+---@class LinearOptions
+---@field name? string|string[]
+---@field inputs integer|integer[]
+---@field outputs integer|integer[]
+---@field bias? boolean
+---@field split? "inputs"|"outputs"|integer What tensor parallelism splits: the first such axis, or one of the matrix.
+---@field order? "in_out" The matrix is `w`, [inputs, outputs]. By default it is `weight`, [outputs, inputs].
+
+---@param options LinearOptions
+---@return Block
+return function(options)
+  local inputs, outputs = as_axes(options.inputs), as_axes(options.outputs)
+  local inputs_first = options.order == "in_out"
+  local key = inputs_first and "w" or "weight"
+  local rows, columns = outputs, inputs
+  local first_axis = { outputs = 0, inputs = #outputs }
+  if inputs_first then
+    rows, columns = inputs, outputs
+    first_axis = { inputs = 0, outputs = #inputs }
+  end
+
+  local split = first_axis[options.split] or options.split
+  local parts = {
+    [key] = {
+      name = "weight",
+      shape = helpers.joined(rows, columns),
+      stored = { helpers.product(rows), helpers.product(columns) },
+      split = split,
+      uses = 1,
+    },
+  }
+  if options.bias then
+    local output_axis = split and split - first_axis.outputs
+    local splits_outputs = output_axis and output_axis >= 0 and output_axis < #outputs
+    parts.b = {
+      name = "bias",
+      shape = outputs,
+      stored = { helpers.product(outputs) },
+      split = splits_outputs and output_axis or nil,
+      init = tl.nn.init.constant(0),
+    }
+  end
+
+  local function forward(p, x)
+    local y = tl.einsum(einsum_spec(x:rank(), #inputs, #outputs, inputs_first), x, p[key])
+    if options.bias then y = y + p.b end
+    return y
+  end
+
+  return { kind = "linear", name = options.name, inputs = inputs, outputs = outputs, parts = parts, forward = forward }
+end

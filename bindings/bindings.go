@@ -68,7 +68,7 @@ type Module struct {
 	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
 	helpers lua.LValue
 	loaded  map[string]lua.LValue
-	// blamed names the files of stdlib whose lines count as a script's own for now.
+	// blamed starts the names of the files of stdlib whose lines count as a script's own for now.
 	blamed []string
 	// inOwnCode says that all the Lua being traced is stdlib's, which need not be recorded.
 	inOwnCode bool

@@ -22,7 +22,9 @@ func inLibrary(chunk string) bool { return strings.HasPrefix(chunk, libraryPrefi
 // passesBlame reports whether a chunk is a file of stdlib whose ops count as those of its caller's line.
 func (m *Module) passesBlame(chunk string) bool {
 	file, ours := strings.CutPrefix(chunk, libraryPrefix)
-	return ours && !slices.Contains(m.blamed, strings.TrimSuffix(file, ".lua"))
+	isBlamed := slices.ContainsFunc(m.blamed, func(prefix string) bool { return strings.HasPrefix(file, prefix) })
+	isMatrix := file == "models/blocks/linear.lua" // The line of the block that uses one says more.
+	return ours && (!isBlamed || isMatrix)
 }
 
 // openLibrary makes each file NAME.lua of stdlib both tl.NAME and the module "tl.NAME". A file is

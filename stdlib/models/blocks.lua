@@ -33,6 +33,7 @@ local check = host.load("arguments/check")
 ---@field counts? Tensor [batch], the real tokens of each row, if any is padded.
 ---@field mask? Tensor [batch, seq], the same as booleans.
 ---@field start? Tensor 0-d or [batch], the tokens that are in the cache already.
+---@field totals? Tensor [batch], the length of each row when all its chunks have been read, if this is not the last.
 ---@field cache? table<string, Tensor> The layer's. A block assigns its new values.
 ---@field shared table<string, Tensor> What the embedding and earlier layers hand on. A block may assign to it.
 ---@field layer? Tensor The layer's number, from 0.

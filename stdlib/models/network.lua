@@ -66,7 +66,7 @@ return function(config, options)
   end
 
   ---What the last layer gives, and the new cache. `ids` is [batch, seq], with any padding at the end of a row.
-  ---@param inputs? { counts: Tensor?, start: Tensor?, cache: table?, types: Tensor? }
+  ---@param inputs? { counts: Tensor?, start: Tensor?, totals: Tensor?, cache: table?, types: Tensor? }
   function network.hidden(params, ids, inputs)
     inputs = merged(inputs or {}, { ids = ids })
     local tensors, shared, cache = passes.tensors(ids:size(1), inputs), {}, inputs.cache and {}

@@ -27,7 +27,7 @@ function pass.hooks(given) return merged(HOOKS, given or {}) end
 
 ---The tensors of a pass that all its blocks share.
 ---@param seq integer
----@param inputs { ids: Tensor?, types: Tensor?, counts: Tensor?, start: Tensor? }
+---@param inputs { ids: Tensor?, types: Tensor?, counts: Tensor?, start: Tensor?, totals: Tensor? }
 ---@return table
 function pass.tensors(seq, inputs)
   local offsets = tl.arange(seq):unsqueeze(0)
@@ -36,6 +36,7 @@ function pass.tensors(seq, inputs)
     types = inputs.types,
     counts = inputs.counts,
     start = inputs.start,
+    totals = inputs.totals,
     positions = inputs.start and offsets + inputs.start:reshape { -1, 1 } or offsets,
     mask = inputs.counts and offsets:lt(inputs.counts:unsqueeze(1)),
   }

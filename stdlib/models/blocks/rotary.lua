@@ -55,6 +55,7 @@ function STRETCHED.longrope(rope, length, by_pair)
 end
 
 local function row_lengths(pass)
+  if pass.totals then return pass.totals:cast("f32"):reshape { -1, 1, 1, 1 } end
   local length = pass.counts or tl.tensor(pass.positions:size(1), "i32")
   if pass.start then length = length + pass.start end
   return length:cast("f32"):reshape { -1, 1, 1, 1 }

@@ -98,7 +98,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 		m.openTensors, m.openTrees, m.openTransforms, m.openControl,
 		m.openMeshes, m.openShardMap, m.openBackends, m.openReports,
 		m.openBuilders, m.openComputations, m.openCustomOps, m.openRules, m.openDomains, m.openPartition,
-		m.openFiles, m.openJSON, m.openIntegers, m.openLibrary,
+		m.openFiles, m.openJSON, m.openIntegers, m.openTokenizers, m.openLibrary,
 		m.openPlots, m.openStableHLO, m.openPlans, m.openHelp,
 	} {
 		open()

@@ -69,6 +69,8 @@ func (m *Module) newHelpers() lua.LValue {
 		"takes":    helper(takes),
 		"exists":   helper(unguarded(exists)),
 		"stored":   helper(unguarded(stored)),
+
+		"model_folder": helper(unguarded(modelFolder)),
 	})
 }
 

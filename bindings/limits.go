@@ -5,6 +5,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/tokenizer"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 )
@@ -38,6 +39,10 @@ func weigh(value any) (object any, bytes int64) {
 	switch value := value.(type) {
 	case *jitted:
 		return value, value.bytes()
+	case *tokenizer.Tokenizer:
+		return value, value.Bytes()
+	case *tokenizer.Stream:
+		return weigh(value.Tokenizer)
 	case *client.Array:
 		return weigh(value.Attr())
 	case *mesh.Attr:

@@ -69,9 +69,7 @@ func (g *Guard) Work(operations int) {
 
 func (g *Guard) check() {
 	g.unchecked = 0
-	if err := g.ctx.Err(); err != nil {
-		panic(stopped{err})
-	}
+	g.Check(g.ctx.Err())
 }
 
 // Chunks cuts n elements into runs of at most [ChunkSize], and counts each as work. It yields the start and the
@@ -91,14 +89,23 @@ func (g *Guard) Chunks(n int) iter.Seq2[int, int] {
 // Make returns n zeros of working memory, or stops the kernel if there is no room for them.
 func Make[T any](g *Guard, n int) []T {
 	var element T
-	bytes := n * int(unsafe.Sizeof(element))
+	g.Reserve(n * int(unsafe.Sizeof(element)))
+	return make([]T, n)
+}
+
+// Reserve asks for working memory that the kernel allocates itself, and stops the kernel if there is no room for it.
+func (g *Guard) Reserve(bytes int) {
 	if g != nil && g.memory != nil && bytes > negligibleBytes {
-		if err := g.memory.Reserve(bytes); err != nil {
-			panic(stopped{err})
-		}
+		g.Check(g.memory.Reserve(bytes))
 		g.reserved += bytes
 	}
-	return make([]T, n)
+}
+
+// Check stops the kernel with an error, unless that is nil.
+func (g *Guard) Check(err error) {
+	if err != nil {
+		panic(stopped{err})
+	}
 }
 
 // Release says that nothing from [Make] is in use any more. [Run] calls it when the kernel ends.

@@ -1,0 +1,70 @@
+-- luacheck: ignore
+
+---Turns text into a model's token ids and back, as Hugging Face's AutoTokenizer does.
+---@class Tokenizer
+---@field size integer one more than the largest id
+---@field max_length integer? the most ids that the model takes, if the files say
+---@field has_chat boolean whether the model has a chat template
+---@field bos integer? the id that begins a text
+---@field eos integer? the id that ends a text
+---@field pad integer? the id of padding
+---@field unk integer? the id for unknown text
+---@field cls integer? the id that starts an encoder's input
+---@field sep integer? the id that ends each text of an encoder's input
+---@field mask integer? the id that a masked language model fills in
+local Tokenizer = {}
+
+---The tokenizer of a model's folder, of `org/name` in Hugging Face's cache, or of one tokenizer.json.
+---@param source string
+---@return Tokenizer
+function tl.tokenizer.load(source) end
+
+---The ids of a text, with the special tokens that the model expects unless `special` is false. `max_length` truncates.
+---@param text string
+---@param options? { pair: string?, max_length: integer?, special: boolean?, split_special: boolean?, lowercase: boolean? }
+---@return integer[]
+function Tokenizer:encode(text, options) end
+
+---The ids of several texts, padded to one length, with their mask and segments. It takes the options of `encode` too.
+---@param texts string[]
+---@param options? { pairs: string[]?, max_length: integer?, pad_side: "left"|"right"|nil }
+---@return { ids: Tensor, mask: Tensor, types: Tensor }
+function Tokenizer:encode_batch(texts, options) end
+
+---The text of some ids, without special tokens unless `special` is true.
+---@param ids integer[]|Tensor
+---@param options? { special: boolean? }
+---@return string
+function Tokenizer:decode(ids, options) end
+
+---A decoder that takes ids one at a time.
+---@param options? { special: boolean? }
+---@return TextStream
+function Tokenizer:stream(options) end
+
+---The id of a token, spelled as in the vocabulary, or nil.
+---@param token string
+---@return integer?
+function Tokenizer:id(token) end
+
+---The spelling of an id in the vocabulary, or nil.
+---@param id integer
+---@return string?
+function Tokenizer:token(id) end
+
+---Writes the tokenizer's files to a folder, from which transformers loads it too.
+---@param folder string
+function Tokenizer:save(folder) end
+
+---Decodes ids as a model produces them, in pieces of whole UTF-8.
+---@class TextStream
+local TextStream = {}
+
+---The text that an id completes, which may be "".
+---@param id integer
+---@return string
+function TextStream:add(id) end
+
+---What is left of an unfinished character, as U+FFFD, or "". The stream then starts afresh.
+---@return string
+function TextStream:finish() end

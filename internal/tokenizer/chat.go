@@ -1,0 +1,4 @@
+package tokenizer
+
+// HasChat reports whether the model has a chat template.
+func (t *Tokenizer) HasChat() bool { return len(t.chatTemplates) > 0 }

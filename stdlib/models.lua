@@ -83,4 +83,33 @@ function models.new(model, options)
   end)
 end
 
+local MODEL = check.fields({ config = check.table, params = check.table }, "a model of tl.models")
+
+---Writes a folder that transformers and `tl.models.load` read: config.json, model.safetensors with `model.params`,
+---and the model's tokenizer and generation_config.json if it has them.
+---@param folder string it is made if need be
+---@param model Model
+function models.save(folder, model)
+  check.argument("models.save", "the folder", folder, check.text)
+  check.argument("models.save", "model", model, MODEL)
+  host.load("models/save")(folder, model)
+end
+
+---Parameters with a first axis of layers, as earlier releases saved them, in today's layout. Others stay as they are.
+---@param params table or a tree like them, such as a moment of an optimiser
+---@return table
+function models.upgrade(params)
+  check.argument("models.upgrade", "params", params, check.table)
+  local upgrade = host.load("models/upgrade")
+  return upgrade.is_needed(params) and upgrade.params(params) or params
+end
+
+---Adds a family of models, which `config`, `new`, `load`, `save`, `tl.estimate` and `tl.search` then know.
+---@param describe fun(blocks: table, fields: table, decoder: table): Architecture is given the parts to build it of
+function models.register(describe)
+  check.argument("models.register", "the argument", describe, check.callable)
+  local architecture = describe(host.load("models/blocks"), host.load("models/fields"), host.load("models/decoder"))
+  host.load("models/architectures").register(architecture)
+end
+
 return models

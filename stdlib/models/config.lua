@@ -6,9 +6,6 @@ local presets = host.load("models/presets")
 
 local function fail(message, ...) host.fail("models.config", message:format(...)) end
 
--- Lua loops run over these, so a slip of the finger must not make them endless.
-local LIMITS = { layers = 4096, experts = 4096, head_dim = 65536 }
-
 local function fields_of(architecture)
   local tasks = helpers.sorted_keys(architecture.classes)
   return helpers.joined({
@@ -33,19 +30,13 @@ local function complete_heads(config, architecture)
     end
   end
   if has_field(architecture, "head_dim") then
-    config.head_dim = config.head_dim or config.hidden / config.heads
+    config.head_dim = config.head_dim or fields.within_limit("head_dim", config.hidden / config.heads)
     if config.head_dim % 1 ~= 0 then
       fail("heads (%d) must divide hidden (%d), unless head_dim is given", config.heads, config.hidden)
     end
     if config.rope and not config.rope.fraction and config.head_dim % 2 ~= 0 then
       fail("rotary positions need an even head_dim, got %d", config.head_dim)
     end
-  end
-end
-
-local function check_limits(config)
-  for key, limit in pairs(LIMITS) do
-    if (config[key] or 0) > limit then fail("%s must be at most %d, got %s", key, limit, config[key]) end
   end
 end
 
@@ -63,10 +54,8 @@ local function completed(given)
   local architecture = architectures.of_family(given.family)
   local config = fields.checked(given, fields_of(architecture))
   config = tl.tree.map(function(value) return value end, config) -- Its lists are not those of the caller or a preset.
-  check_limits(config)
   complete_heads(config, architecture)
   if architecture.complete then architecture.complete(config, fail) end
-  check_limits(config)
   check_counts(config)
   return config
 end

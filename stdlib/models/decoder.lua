@@ -1,6 +1,8 @@
 -- The blocks that Llama and its many descendants have in common, made from the usual keys of a config.
 local _, host = ...
-local blocks, merged = host.load("models/blocks"), host.load("common/helpers").merged
+local blocks, fields = host.load("models/blocks"), host.load("models/fields")
+local helpers = host.load("common/helpers")
+local merged = helpers.merged
 local decoder = {}
 
 ---An RMS norm of the residual stream.
@@ -50,6 +52,30 @@ function decoder.layer(config, attention, mlp)
     mlp_norm = decoder.norm(config, "post_attention_layernorm"),
     mlp = mlp,
   }
+end
+
+---The layers of a config with `layer_types`.
+---@param config ModelConfig
+---@param make fun(window: integer?): Block
+---@return Block[]
+function decoder.layers_by_window(config, make)
+  local function has_window(index) return config.layer_types[index + 1] == "sliding_attention" end
+  return blocks.layers(config.layers, has_window, function(sliding) return make(sliding and config.window or nil) end)
+end
+
+---An architecture's `complete`, for a config that may leave `layer_types` out.
+---@param full_every? integer one layer in so many, the last of them, then has no window. By default all have it
+---@return fun(config: ModelConfig, fail: function)
+function decoder.complete_layer_types(full_every)
+  return function(config, fail)
+    config.layer_types = config.layer_types or fields.sliding_where(config.layers, function(index)
+      local is_full = full_every and (index + 1) % full_every == 0
+      return config.window ~= nil and not is_full
+    end)
+    if not config.window and helpers.contains(config.layer_types, "sliding_attention") then
+      fail("layer_types has sliding_attention, but there is no sliding window")
+    end
+  end
 end
 
 ---Some layers between an embedding and a head.

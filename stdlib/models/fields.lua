@@ -17,7 +17,22 @@ local activations = host.load("models/activations")
 
 local fields = {
   count = check.count, size = check.size, positive = check.positive, boolean = check.boolean, list = check.list,
+  table = check.table,
 }
+
+-- Lua loops run over these, so a slip of the finger must not make them endless.
+local LIMITS = { layers = 4096, experts = 4096, head_dim = 65536 }
+
+---Gives back the value of a key, unless it is too large.
+---@param key string
+---@param value any
+---@return any
+function fields.within_limit(key, value)
+  if LIMITS[key] and type(value) == "number" and value > LIMITS[key] then
+    host.fail("models.config", ("%s must be at most %d, got %s"):format(key, LIMITS[key], value))
+  end
+  return value
+end
 
 ---The kind of a value that is one of some strings.
 ---@param names string[]
@@ -48,7 +63,7 @@ function fields.checked(given, list, prefix)
     if value ~= nil or not field.optional then
       check.argument("models.config", prefix .. key, value, kind)
       if field.finish then value = field.finish(value, prefix .. key) end
-      result[key] = value
+      result[key] = fields.within_limit(key, value)
     end
   end
   return result
@@ -104,6 +119,16 @@ end
 function fields.layer_types(kinds)
   local kind = fields.one_of(kinds or { "full_attention", "sliding_attention" })
   return { "layer_types", "layer_types", check.list(kind), optional = true }
+end
+
+---Such a list.
+---@param layers integer
+---@param has_window fun(index: integer): boolean of a layer, counted from 0
+---@return string[]
+function fields.sliding_where(layers, has_window)
+  local types = {}
+  for i = 1, layers do types[i] = has_window(i - 1) and "sliding_attention" or "full_attention" end
+  return types
 end
 
 return fields

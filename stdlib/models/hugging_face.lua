@@ -3,6 +3,7 @@
 local tl, host = ...
 local check, helpers = host.load("arguments/check"), host.load("common/helpers")
 local architectures, Reader = host.load("models/architectures"), host.load("models/reader")
+local fields = host.load("models/fields")
 local hugging_face = {}
 
 local function set(words)
@@ -38,6 +39,7 @@ local function keys_of(field) return type(field[2]) == "table" and field[2] or {
 
 local function read_field(file, field, config)
   if field.read then return field.read(file, config) end
+  if not field[2] then return config[field[1]] end -- The reading of another field may have set it.
   local keys, kind, value = keys_of(field), field[3], field[4]
   for i = #keys, 1, -1 do -- Each is the default of the one before it.
     if kind == check.boolean then
@@ -47,8 +49,7 @@ local function read_field(file, field, config)
     else
       value = file:value(keys[i], value)
     end
-    local wanted = value ~= nil and kind(value)
-    if wanted then file.fail("%s must be %s, got %.60s", keys[i], wanted, tl.json.encode(value)) end
+    file:of_kind(keys[i], kind, value)
   end
   return value
 end
@@ -133,9 +134,25 @@ function hugging_face.read(object, ignore, fail)
 
   local variant = (architecture.variants or {})[model_type] or {}
   config.quantization = quantization_of(file)
-  for _, field in ipairs(variant.fields or architecture.fields) do config[field[1]] = read_field(file, field, config) end
+  for _, field in ipairs(variant.fields or architecture.fields) do
+    config[field[1]] = fields.within_limit(field[1], read_field(file, field, config))
+  end
   refuse_what_is_left(file, architecture)
   return config
+end
+
+-- Records that would not be true of a copy.
+local STALE = set "architectures transformers_version dtype torch_dtype name_or_path auto_map transformers.js_config"
+
+---The keys of a config.json that a saved copy keeps, though no model here reads them, such as its special ids.
+---@param object table
+---@return table
+function hugging_face.records(object)
+  local records = {}
+  for key, value in pairs(helpers.merged(object, object.text_config or {})) do
+    if INERT[key] and not STALE[key] or key:find("_token_id$") then records[key] = value end
+  end
+  return records
 end
 
 ---@param config ModelConfig

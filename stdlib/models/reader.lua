@@ -62,6 +62,26 @@ function Reader:value(key, default)
   return value
 end
 
+---The same, and it must be of a kind.
+---@param key string
+---@param kind Kind
+---@param default any
+---@return any
+function Reader:checked(key, kind, default) return self:of_kind(key, kind, self:value(key, default)) end
+
+---Gives back the value of a key, unless it is there and not of a kind.
+---@param key string
+---@param kind Kind
+---@param value any
+---@return any
+function Reader:of_kind(key, kind, value)
+  if value == nil then return nil end
+  local wanted, path, part = kind(value)
+  if not wanted then return value end
+  if path then key, value = key .. path, part end
+  self.fail("%s must be %s, got %.60s", key, wanted, tl.json.encode(value))
+end
+
 ---A key for which null means "none", whatever its default.
 ---@param key string
 ---@param default any

@@ -52,7 +52,7 @@ end
 function models.load(source, options)
   options = check.options("models.load", options, merged(DEFAULTS, { ignore = {} }), OPTIONS)
   check.argument("models.load", "the source", source, check.text)
-  local folder = host.model_folder and host.model_folder(source) or source
+  local folder = host.model_folder(source)
   local config = config_of(folder .. "/config.json", options.ignore)
   if config.quantization then
     local problem = "%s: the weights are quantised as %s (quantization_config), which is not supported"

@@ -1,6 +1,9 @@
 package tlua_test
 
+//go:generate go test -run TestKeptCompositesEvaluateAndSettingsStay -record
+
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -22,6 +25,8 @@ import (
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
+
+var record = flag.Bool("record", false, "add the settings of new ops to settings.txt")
 
 // keeper is a device that asks for every composite whole and then leaves it to Eval. It notes the nodes that it sees.
 type keeper struct {
@@ -94,10 +99,20 @@ func TestKeptCompositesEvaluateAndSettingsStay(t *testing.T) {
 		}
 	}
 	// Hosts' devices rely on each line, so lines may be added, but none may change.
-	want, err := os.ReadFile("tests/testdata/settings.txt")
+	const file = "tests/testdata/settings.txt"
+	want, err := os.ReadFile(file)
 	must(t, err)
+	if *record {
+		for line := range strings.Lines(string(want)) {
+			if !lines[line] {
+				t.Fatalf("the setting %q is gone", line)
+			}
+		}
+		want = []byte(strings.Join(slices.Sorted(maps.Keys(lines)), ""))
+		must(t, os.WriteFile(file, want, 0o666))
+	}
 	if diff := cmp.Diff(string(want), strings.Join(slices.Sorted(maps.Keys(lines)), "")); diff != "" {
-		t.Errorf("the settings of ops were (-) and are (+):\n%s", diff)
+		t.Errorf("the settings of ops were (-) and are (+); go generate ./... adds new ones:\n%s", diff)
 	}
 }
 

@@ -50,6 +50,9 @@ tl.stablehlo = {}
 ---@class tl.test
 tl.test = {}
 
+---@class tl.tokenizer
+tl.tokenizer = {}
+
 ---@class tl.tree
 tl.tree = {}
 
@@ -199,6 +202,24 @@ local Report = {}
 ---@field entry? string The function. By default it is `main`, or the only public one.
 ---@field mesh? string|Mesh New sizes for some axes of the module's mesh, like "dp=8,tp=8".
 
+---Turns text into a model's token ids and back, as Hugging Face's AutoTokenizer does.
+---@class Tokenizer
+---@field size integer one more than the largest id
+---@field max_length integer? the most ids that the model takes, if the files say
+---@field has_chat boolean whether the model has a chat template
+---@field bos integer? the id that begins a text
+---@field eos integer? the id that ends a text
+---@field pad integer? the id of padding
+---@field unk integer? the id for unknown text
+---@field cls integer? the id that starts an encoder's input
+---@field sep integer? the id that ends each text of an encoder's input
+---@field mask integer? the id that a masked language model fills in
+local Tokenizer = {}
+
+---Decodes ids as a model produces them, in pieces of whole UTF-8.
+---@class TextStream
+local TextStream = {}
+
 ---@alias SimulateOptions { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }
 
 ---@class EstimateSettings
@@ -228,8 +249,10 @@ local Report = {}
 ---@field min? number For a number: the least that is allowed.
 ---@field whole? boolean For a number: only whole ones are allowed.
 
+---A family's file in stdlib/models/architectures lists its further keys.
 ---@class ModelConfig
----@field family "gpt"|"llama"|"mixtral"
+---@field family string
+---@field task string What `forward` gives: "lm" for logits, and "base" for the last hidden state.
 ---@field layers integer
 ---@field hidden integer
 ---@field ffn integer
@@ -242,19 +265,10 @@ local Report = {}
 ---@field experts_per_token? integer
 ---@field activation string
 ---@field tied boolean
----@field attention_bias boolean
----@field mlp_bias? boolean
 ---@field norm_eps number
 ---@field rope? table
 ---@field window? integer
----@field attention_scale? number
----@field scale_by_layer boolean
-
----@class Model
----@field config ModelConfig
----@field params table `embed`, `layers` and `head`. Each tensor of `layers` has a first axis of layers
----@field forward fun(params: table, ids: Tensor|table): Tensor The logits, with the axes of `ids` and one more
----@field generate fun(params: table, ids: Tensor|table, count: integer, options: table?): Tensor `ids` and what follows
+---@field quantization? string The format of the weights that a config.json describes.
 
 ---@alias Initialiser fun(shape: integer[], options?: { dtype: string?, attr: DistAttr? }): Tensor
 
@@ -425,13 +439,16 @@ Tensor.argsort = tl.argsort
 function tl.atan2(x, y) end
 Tensor.atan2 = tl.atan2
 
----softmax(scale * q k') v on [batch, heads, seq, dim]; k and v may have fewer heads. The causal mask
----is aligned at the last position. mask is bool and broadcast, and true attends. A fully masked row
----gives 0.
+---softmax(scale * q k') v on [batch, heads, seq, dim]; k and v may have fewer heads, and v another
+---dim. The queries are the last positions of the keys, or of the first lengths[row] of them. A query
+---sees its own position and window - 1 on each side, within its chunk of positions, and if causal none
+---that are later. Scores become softcap * tanh(scores / softcap), and then bias is added. mask is
+---bool, and true attends; it and bias broadcast. sinks, [heads], are logits that join the softmax and
+---have no value. A query that sees no key gives 0.
 ---@param q TensorLike
 ---@param k TensorLike
 ---@param v TensorLike
----@param options? { causal: boolean?, scale: TensorLike?, mask: TensorLike? }
+---@param options? { causal: boolean?, scale: TensorLike?, mask: TensorLike?, window: TensorLike?, chunk: TensorLike?, softcap: TensorLike?, sinks: TensorLike?, bias: TensorLike?, lengths: TensorLike? }
 ---@return Tensor
 function tl.attention(q, k, v, options) end
 Tensor.attention = tl.attention
@@ -720,6 +737,17 @@ Tensor.ge = tl.ge
 ---@return Tensor
 function tl.gelu(x, options) end
 Tensor.gelu = tl.gelu
+
+---Each row of x times the matrix of its group, as when tokens visit their experts. groups is [..., k];
+---x is [..., k, in] or [..., 1, in]; w is [count, in, out], or [count, out, in] if transposed. The
+---result is [..., k, out].
+---@param x TensorLike
+---@param w TensorLike
+---@param groups integer
+---@param options? { transposed: boolean? }
+---@return Tensor
+function tl.grouped_matmul(x, w, groups, options) end
+Tensor.grouped_matmul = tl.grouped_matmul
 
 ---True where x > y.
 ---@param x TensorLike
@@ -1937,6 +1965,57 @@ function tl.stablehlo.load(path, options) end
 ---@return Computation
 function tl.stablehlo.parse(text, options) end
 
+---The tokenizer of a model's folder, of `org/name` in Hugging Face's cache, or of one tokenizer.json.
+---@param source string
+---@return Tokenizer
+function tl.tokenizer.load(source) end
+
+---The ids of a text, with the special tokens that the model expects unless `special` is false. `max_length` truncates.
+---@param text string
+---@param options? { pair: string?, max_length: integer?, special: boolean?, split_special: boolean?, lowercase: boolean? }
+---@return integer[]
+function Tokenizer:encode(text, options) end
+
+---The ids of several texts, padded to one length, with their mask and segments. It takes the options of `encode` too.
+---@param texts string[]
+---@param options? { pairs: string[]?, max_length: integer?, pad_side: "left"|"right"|nil }
+---@return { ids: Tensor, mask: Tensor, types: Tensor }
+function Tokenizer:encode_batch(texts, options) end
+
+---The text of some ids, without special tokens unless `special` is true.
+---@param ids integer[]|Tensor
+---@param options? { special: boolean? }
+---@return string
+function Tokenizer:decode(ids, options) end
+
+---A decoder that takes ids one at a time.
+---@param options? { special: boolean? }
+---@return TextStream
+function Tokenizer:stream(options) end
+
+---The id of a token, spelled as in the vocabulary, or nil.
+---@param token string
+---@return integer?
+function Tokenizer:id(token) end
+
+---The spelling of an id in the vocabulary, or nil.
+---@param id integer
+---@return string?
+function Tokenizer:token(id) end
+
+---Writes the tokenizer's files to a folder, from which transformers loads it too.
+---@param folder string
+function Tokenizer:save(folder) end
+
+---The text that an id completes, which may be "".
+---@param id integer
+---@return string
+function TextStream:add(id) end
+
+---What is left of an unfinished character, as U+FFFD, or "". The stream then starts afresh.
+---@return string
+function TextStream:finish() end
+
 ---Compiles `f`, and again whenever the types of its tensors, or any other argument or variable that it reads, have
 ---changed. Make a changing number a 0-d tensor. The memory of a donated argument may be reused, and using it again
 ---is an error.
@@ -2053,22 +2132,22 @@ function tl.estimate(settings) end
 function tl.flags(flags, words) end
 
 ---The checked and complete description of a model.
----@param model string|table a preset such as "llama3-8b", a config.json or its folder, or a table
+---@param model string|table a preset such as "llama3-8b", a config.json, its folder or cached name, or a table
 ---@param options? { ignore: string[]? } keys of config.json to pass over
 ---@return ModelConfig
 function tl.models.config(model, options) end
 
----A model with the weights that Hugging Face transformers saved in a folder: config.json, and
----model.safetensors or its parts. With a plan, each device reads a part of each tensor.
----@param folder string
----@param options? { dtype: string?, plan: Plan?, ignore: string[]? } f32 by default, whatever the files hold
+---A model with the weights that Hugging Face transformers saved: config.json, and model.safetensors or its parts.
+---With a plan, each device reads a part of each tensor.
+---@param source string a folder, or a name such as "Qwen/Qwen3-0.6B" that `tlua pull` has fetched
+---@param options? { dtype: string?, plan: Plan?, recompute: boolean?, ignore: string[]? } f32 by default
 ---@return Model
-function tl.models.load(folder, options) end
+function tl.models.load(source, options) end
 
----An untrained model. Its weights are normal with std 0.02, or with `abstract` have no values and take no
+---An untrained model. Its matrices are normal with std 0.02, or with `abstract` have no values and take no
 ---memory, for `tl.simulate`.
 ---@param model string|table as for `tl.models.config`
----@param options? { dtype: string?, plan: Plan?, abstract: boolean? }
+---@param options? { dtype: string?, plan: Plan?, recompute: boolean?, abstract: boolean? }
 ---@return Model
 function tl.models.new(model, options) end
 
@@ -2231,7 +2310,7 @@ function tl.parallel.fsdp(axis, options) end
 ---Tensor parallelism: attention is split by heads and an MLP by hidden units, so each takes one all-reduce.
 ---@param axis string
 ---@param options? { splits: table<string, integer>? } The tensor axis to split for each end of a path,
----such as `{ ["head.w"] = 1 }`, besides those of the layers of `tl.nn`.
+---such as `{ ["head.w"] = 1 }`, besides those of the layers of `tl.nn` and the blocks of `tl.models`.
 ---@return Recipe
 function tl.parallel.tensor(axis, options) end
 

@@ -48,17 +48,16 @@ var hazards = map[string]hazard{
 	"long concat":      {`local s = ("x"):rep(2e7) s = s` + strings.Repeat("..s", 150), tlua.ErrOutOfMemory, ""},
 	"many strings":     {keep + `("x"):rep(1e6) .. i end`, tlua.ErrOutOfMemory, "strings and tables"},
 	"many substrings":  {`local s = ("x"):rep(1e6) ` + keep + `s:sub(i) end`, tlua.ErrOutOfMemory, ""},
-	"sparse index":     {`local t = {} t[67108863] = 1`, tlua.ErrOutOfMemory, "past the end"},
+	"sparse keys":      {`local t = {} for i = 1, 1e9 do t[i * 1000] = 1 end`, tlua.ErrOutOfMemory, ""},
 	"table growth":     {keep + `{ x = i } end`, tlua.ErrOutOfMemory, ""},
 	"closure growth":   {`local f while true do local g = f f = function() return g end end`, tlua.ErrOutOfMemory, ""},
 	"coroutine growth": {keep + `coroutine.wrap(print) end`, tlua.ErrOutOfMemory, ""},
-	"dead keys": {`local t = {} for i = 1, 1e9 do t["k" .. i] = 1 t["k" .. i] = nil end`, tlua.ErrOutOfMemory,
-		""},
-	"backtracking":    {`pcall(string.find, ("a"):rep(40), ("a*"):rep(20) .. "b")`, tlua.ErrLimit, "steps"},
-	"many matches":    {`while true do ("a"):rep(3e5):gsub("a", "b") end`, tlua.ErrLimit, "steps"},
-	"nested captures": {`("a"):find(("("):rep(5e6))`, nil, "too many captures"},
-	"nested source":   {"return " + strings.Repeat("{", 1e6), nil, "too many syntax levels"},
-	"long chain":      {"return x" + strings.Repeat("+x", 1e5), nil, "operators in a chain"},
+	"dead keys":        {`local t = {} for i = 1, 1e9 do t["k" .. i] = 1 t["k" .. i] = nil end`, tlua.ErrLimit, "steps"},
+	"backtracking":     {`pcall(string.find, ("a"):rep(40), ("a*"):rep(20) .. "b")`, tlua.ErrLimit, "steps"},
+	"many matches":     {`while true do ("a"):rep(3e5):gsub("a", "b") end`, tlua.ErrLimit, "steps"},
+	"nested captures":  {`("a"):find(("("):rep(5e6))`, nil, "too many captures"},
+	"nested source":    {"return " + strings.Repeat("{", 1e6), nil, "too many syntax levels"},
+	"long chain":       {"return x" + strings.Repeat("+x", 1e5), nil, "operators in a chain"},
 	"many constants": {`local t = {} for i = 1, 2e4 do t[i] = "x=" .. i .. ".5" end
 		while true do loadstring(table.concat(t, " ")) end`, tlua.ErrLimit, "steps"},
 	"long source": {strings.Repeat(" ", 8<<20+1), tlua.ErrLimit, "chunk is longer"},
@@ -105,7 +104,8 @@ var hazards = map[string]hazard{
 		"traced programs"},
 	"many jits": {`local x = tl.ones { 1 } ` + keep + `tl.jit(function(x) for j = 1, 200 do x = x * x
 		end return x end) t[i](x) end`, tlua.ErrOutOfMemory, "traced programs"},
-	"captured tensors": {keep + `tl.jit(function(x) return x + big end) big = tl.ones { 1e6 } t[i](big) end`,
+	"captured tensors": {keep + `(function(big) return tl.jit(function(x) return x + big end) end)(tl.ones { 1e6 })
+		t[i](tl.ones {}) end`,
 		tlua.ErrOutOfMemory, ""},
 	"doubled program": {`local p, x = tl.tensor(true), tl.ones { 1 } local c = tl.trace(function(p, x)
 		return x + 1 end, p, x)

@@ -83,7 +83,16 @@ func (c call) kernels(t *testing.T) []*graph.Node {
 	return nodes
 }
 
-func zeros(values []*graph.Value) []*tensor.Tensor { return list.Map(graph.Types(values), tensor.New) }
+// blanks returns zeros, except that bools are true so that assertions hold.
+func blanks(values []*graph.Value) []*tensor.Tensor {
+	return list.Map(values, func(v *graph.Value) *tensor.Tensor {
+		x := tensor.New(v.Type)
+		if v.DType == tensor.Bool {
+			x.SetInts(slices.Repeat([]int64{1}, v.Shape.Size()))
+		}
+		return x
+	})
+}
 
 func TestEveryKindOfKernelStopsWithItsContext(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
@@ -91,7 +100,7 @@ func TestEveryKindOfKernelStopsWithItsContext(t *testing.T) {
 	for _, c := range largeCalls() {
 		t.Run(c.name, func(t *testing.T) {
 			for _, n := range c.kernels(t) {
-				if err := Node(cancelled, nil, n, zeros(n.Results), zeros(n.Args)); !errors.Is(err, context.Canceled) {
+				if err := Node(cancelled, nil, n, blanks(n.Results), blanks(n.Args)); !errors.Is(err, context.Canceled) {
 					t.Errorf("%s gives %v", n.Op.Name(), err)
 				}
 			}
@@ -123,7 +132,7 @@ func TestEveryKindOfKernelTakesLittleMemoryAndAsksForIt(t *testing.T) {
 	for _, c := range largeCalls() {
 		t.Run(c.name, func(t *testing.T) {
 			for _, n := range c.kernels(t) {
-				env, results, args := &generous{}, zeros(n.Results), zeros(n.Args)
+				env, results, args := &generous{}, blanks(n.Results), blanks(n.Args)
 				before := allocated()
 				if err := Node(t.Context(), env, n, results, args); err != nil {
 					t.Fatal(err)

@@ -92,7 +92,7 @@ func root(total *value, degree float64) *value {
 type magnitude struct{}
 
 func (magnitude) Name() string                                    { return "magnitude" }
-func (magnitude) Batched()                                        {}
+func (o magnitude) Batched(graph.Batch) graph.Op                  { return o }
 func (magnitude) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, nil }
 
 func (magnitude) Simplify(_ *graph.Builder, args []*value) []*value {

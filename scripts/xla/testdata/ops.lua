@@ -87,18 +87,21 @@ local REFUSED = {
 
 for _, dtype in ipairs { "f32", "i8", "u32", "bool" } do
   local edges = tl.tensor(EDGES[dtype], dtype)
+  local function arguments(op, x)
+    local line = dtype == "f32" and NEED_SMALL_FLOATS[op.name] and x:slice(0, 0, 9) or x
+    local refused = dtype ~= "f32" and REFUSED[op.name]
+    local second = refused and tl.where(refused(line), tl.ones_like(line), line) or line
+    return ({ ["x"] = { line }, ["x, y"] = { line:unsqueeze(1), second } })[op.signature]
+  end
+  -- Some ops refuse a dtype, and others a small integer that would wrap around.
+  local defined = {}
+  for _, op in ipairs(ops) do
+    local args = arguments(op, edges)
+    if args and pcall(lookup(op.name), unpack(args)) then defined[#defined + 1] = op end
+  end
   harness.case("the edges of " .. dtype, function(x)
     local results = {}
-    for _, op in ipairs(ops) do
-      local line = dtype == "f32" and NEED_SMALL_FLOATS[op.name] and x:slice(0, 0, 9) or x
-      local refused = dtype ~= "f32" and REFUSED[op.name]
-      local second = refused and tl.where(refused(line), tl.ones_like(line), line) or line
-      local args = ({ ["x"] = { line }, ["x, y"] = { line:unsqueeze(1), second } })[op.signature]
-      local wraps = dtype == "i8" and op.name == "sub" -- An error. The pcall finds the other such ops.
-      if args and not wraps and pcall(lookup(op.name), edges, #args > 1 and edges or nil) then -- Some refuse a dtype.
-        results[#results + 1] = lookup(op.name)(unpack(args))
-      end
-    end
+    for i, op in ipairs(defined) do results[i] = lookup(op.name)(unpack(arguments(op, x))) end
     for _, to in ipairs { "bool", "i8", "u16", "i64", "f8e4m3", "f8e5m2", "f16", "bf16", "f64" } do
       results[#results + 1] = x:cast(to)
     end

@@ -44,6 +44,9 @@ func isNull(c call) int {
 	}
 	c.readTable(table)
 	key := c.Get(2)
+	if key.Type() != lua.LTString && key.Type() != lua.LTNumber {
+		c.arg(2, "key").wrong("a string or a number")
+	}
 	if value := tables.Get(table, key); value != lua.LNil {
 		_, isNull := is[jsonNull](value)
 		return c.push(isNull)

@@ -16,8 +16,8 @@ var anyValueIsValid = []*regexp.Regexp{
 	regexp.MustCompile(`^tl.tree.`),
 	// Parameters may share their table with those of the user's own layers.
 	regexp.MustCompile(`^(tl.nn.\w+|Model.\w+) argument.1.*unknown$`),
-	// These test any value, or show it as text.
-	regexp.MustCompile(`^(tl.(help|json.is_null) argument.1|ProgressBar:update argument.3)$`),
+	// These show any value as text.
+	regexp.MustCompile(`^(tl.help argument.1|ProgressBar:update argument.3)$`),
 	// An optimiser keeps nothing in itself.
 	regexp.MustCompile(`^Optimiser:\w+ argument.1$`),
 }

@@ -54,6 +54,9 @@ function models.load(source, options)
   check.argument("models.load", "the source", source, check.text)
   local folder = host.model_folder(source)
   local config = config_of(folder .. "/config.json", options.ignore)
+  -- Sentence-transformers saves an encoder without the head of pretraining that its config may still name.
+  local lacks_head = config.task == "masked_lm" and host.load("models/sentences/folder").has_pooling(folder)
+  if lacks_head then config.task = "base" end
   if config.quantization then
     local problem = "%s: the weights are quantised as %s (quantization_config), which is not supported"
     host.fail("models.load", problem:format(folder, config.quantization))

@@ -10,7 +10,8 @@ local function load(name, options) return checkpoints.load(checkpoints.files(nam
 local function new(config)
   tl.random.seed(2)
   local model = tl.models.new(config)
-  model.params = tl.tree.map_with_path(function(path, x) return path:find("%.w$") and 25 * x or x end, model.params)
+  local function enlarged(path, x) return path:find("%.w%a*$") and 25 * x or x end
+  model.params = tl.tree.map_with_path(enlarged, model.params)
   return model
 end
 
@@ -37,18 +38,176 @@ test.case("sharded parameters generate the same", function(t)
   t:equal(sharded.generate(sharded.params, plan:batch(prompt), 6):totable(), whole.generate(whole.params, prompt, 6))
 end)
 
-test.case("the step is traced once", function(t)
-  local model, attention, traces = load("llama"), tl.attention, 0
-  rawset(tl, "attention", function(q, ...)
-    traces = traces + (q:size(2) == 1 and 1 or 0)
-    return attention(q, ...)
-  end)
-  for n = 10, 20 do model.generate(model.params, prompt, n, { temperature = n / 10, top_p = n / 30 }) end
-  rawset(tl, "attention", attention)
-  t:equal({ traces, t:output() }, { 1, "" })
+local LLAMA = { family = "llama", layers = 2, hidden = 16, ffn = 12, heads = 4, kv_heads = 2, vocab = 50 }
+
+local function llama(changes)
+  local config = tl.tree.map(function(value) return value end, LLAMA)
+  for key, value in pairs(changes or {}) do config[key] = value end
+  return new(config)
+end
+
+local function some_ids(count, salt)
+  local ids = {}
+  for i = 1, count do ids[i] = (i * i + (salt or 0) * i) % 47 end
+  return ids
+end
+
+-- Greedy generation with no cache.
+local function by_whole_passes(model, ids, count)
+  ids = { unpack(ids) }
+  for _ = 1, count do table.insert(ids, model.forward(model.params, ids)[-1]:argmax():item()) end
+  return ids
+end
+
+-- A layer that adds to each token the decaying sum of those before it. Its cache cannot go back to an earlier token.
+tl.models.register(function(blocks, fields, decoder)
+  local memory = {}
+  function memory.cache(batch, _, dtype) return { sum = tl.abstract({ batch, LLAMA.hidden }, dtype) } end
+  function memory.forward(_, x, pass)
+    local function step(sum, each)
+      sum = tl.where(each.is_real:unsqueeze(1), 0.9 * sum + each.x, sum)
+      return sum, sum
+    end
+    local is_real = pass.mask or tl.full({ x:size(0), x:size(1) }, true, "bool")
+    local first = pass.cache and pass.cache.sum or tl.zeros { x:size(0), x:size(2) }
+    local last, sums = tl.scan(step, first, { x = x:transpose { 1, 0, 2 }, is_real = is_real:transpose() })
+    if pass.cache then pass.cache.sum = last end
+    return sums:transpose { 1, 0, 2 }
+  end
+  local function build(config)
+    local attending = decoder.layer(config, decoder.attention(config), decoder.mlp(config))
+    return decoder.around(config, { blocks.layer { attention = memory }, attending })
+  end
+  return { family = "recurrent", fields = fields.decoder(), build = build }
 end)
 
-test.case("samples follow the temperature and the nucleus", function(t)
+local CACHES = {
+  keys = {},
+  ["learned positions"] = { family = "gpt", kv_heads = 4, positions = 150, tied = false },
+  ["a recurrent state"] = { family = "recurrent" },
+  ["a scaling that changes"] = { positions = 134, rope = { type = "dynamic", factor = 4, original_positions = 134 } },
+}
+
+for name, changes in pairs(CACHES) do
+  test.case("unequal prompts give what each gives alone, with " .. name, function(t)
+    local model, prompts, want = llama(changes), { some_ids(3), some_ids(133, 1), some_ids(20, 2) }, {}
+    for i, ids in ipairs(prompts) do want[i] = by_whole_passes(model, ids, 4) end
+    t:equal(model.generate(model.params, prompts, 4), want)
+  end)
+
+  test.case("a kept cache changes no answer, with " .. name, function(t)
+    local model = llama(changes)
+    local cache = model.cache()
+    local function cached_tokens(ids)
+      local got, details = model.generate(model.params, ids, 5, { cache = cache, details = true })
+      t:equal(got, model.generate(model.params, ids, 5))
+      return details.cached_tokens, got:totable()
+    end
+    local _, turn = cached_tokens(some_ids(40))
+    for _, id in ipairs(some_ids(30, 3)) do table.insert(turn, id) end
+    t:equal(cached_tokens(turn), 44) -- The last token of an answer is not read.
+    turn[21] = 49
+    t:equal(cached_tokens(turn), changes.family == "recurrent" and 0 or 20)
+    t:equal(cached_tokens(some_ids(5, 9)), 0)
+  end)
+end
+
+test.case("a cache grows with a long answer", function(t)
+  local model = llama()
+  local ids = model.generate(model.params, some_ids(250), 300)
+  t:equal(ids:slice(0, 250), model.forward(model.params, ids:slice(0, 0, -1)):argmax(1):slice(0, 249))
+end)
+
+test.case("a kept cache serves a batch whose rows end apart", function(t)
+  local model = llama { family = "recurrent" }
+  local cache, first_row_tokens = model.cache(), 0
+  local function end_first_row_early(_, row)
+    if row == 1 then first_row_tokens = first_row_tokens + 1 end
+    return row ~= 1 or first_row_tokens < 2
+  end
+  local prompts = { some_ids(4), some_ids(9, 1) }
+  local rows = model.generate(model.params, prompts, 6, { cache = cache, on_token = end_first_row_early })
+  t:equal({ #rows[1], #rows[2] }, { 6, 15 })
+  table.insert(rows[1], 7)
+  local got, details = model.generate(model.params, rows, 3, { cache = cache, details = true })
+  t:equal(got, model.generate(model.params, rows, 3))
+  t:equal({ details[1].cached_tokens, details[2].cached_tokens }, { 6, 14 })
+end)
+
+test.case("a kept cache is not used with other parameters, and outlives an error", function(t)
+  local model, ids = llama(), some_ids(12)
+  local cache, other = model.cache(), tl.tree.map(function(x) return -x end, model.params)
+  t:fails("enough", model.generate, model.params, ids, 5, { cache = cache, on_token = function() error("enough") end })
+  t:equal(model.generate(model.params, ids, 5, { cache = cache }), model.generate(model.params, ids, 5))
+  local got, details = model.generate(other, ids, 5, { cache = cache, details = true })
+  t:equal({ got, details.cached_tokens }, { model.generate(other, ids, 5), 0 })
+
+  local function meddle() model.generate(other, { 1 }, 1, { cache = cache }) end
+  t:fails("another call has used the cache", model.generate, other, ids, 2, { cache = cache, on_token = meddle })
+end)
+
+test.case("prompts of any length share a few traces, and so do all settings", function(t)
+  local model, embedding, widths = llama(), tl.embedding, {}
+  rawset(tl, "embedding", function(rows, ids)
+    table.insert(widths, ids:size(1))
+    return embedding(rows, ids)
+  end)
+  for n = 2, 60 do model.generate(model.params, some_ids(n), 3, { temperature = n / 10, top_p = n / 61, seed = n }) end
+  rawset(tl, "embedding", embedding)
+  t:equal({ widths, t:output() }, { { 16, 1, 32, 64 }, "" })
+end)
+
+test.case("a prompt past the context is refused", function(t)
+  local model = llama { positions = 20 }
+  t:fails("the prompt has 21 tokens, and the model's context is 20", model.generate, model.params, some_ids(21), 1)
+  t:fails("count can be up to 6", model.generate, model.params, some_ids(15), 7)
+  t:equal(model.generate(model.params, some_ids(21), 2, { context = 22 }), by_whole_passes(model, some_ids(21), 2))
+  local stretched = llama { positions = 20, rope = { type = "linear", factor = 2 } }
+  t:equal(stretched.generate(stretched.params, some_ids(39), 2):size(), 41)
+end)
+
+test.case("on_token is given each id, and the row of a batch", function(t)
+  local model, calls = llama(), {}
+  local function record(...) table.insert(calls, { ... }) end
+  local alone = model.generate(model.params, { 1, 2 }, 2, { on_token = record }):totable()
+  local both = model.generate(model.params, { { 1, 2 }, { 3 } }, 1, { on_token = record })
+  t:equal(calls, { { alone[3] }, { alone[4] }, { both[1][3], 1 }, { both[2][2], 2 } })
+end)
+
+test.case("a row of a tensor that its callback ends is filled with -1", function(t)
+  local model = llama()
+  local function only_second(_, row) return row == 2 end
+  local ids, details = model.generate(model.params, { { 1 }, { 2 } }, 3, { on_token = only_second, details = true })
+  t:equal({ ids[0]:slice(0, 2):totable(), details[1].reason, details[2].reason }, { { -1, -1 }, "callback", "count" })
+end)
+
+test.case("a seed fixes a call, and leaves the stream of tl.random alone", function(t)
+  local model = llama()
+  local function sampled(seed, ids)
+    return model.generate(model.params, ids or { 1, 2 }, 20, { temperature = 100, seed = seed })
+  end
+  local before = tl.random.state()
+  t:equal(sampled(5), sampled(5))
+  t:equal(tl.random.state(), before)
+  for _, other in ipairs { 6, -5, 5 + 2 ^ 32 } do t:equal(sampled(5):ne(sampled(other)):mean():item() > 0.5, true) end
+  local twins = sampled(5, { { 1, 2 }, { 1, 2 } })
+  t:equal(twins[0], sampled(5))
+  t:equal(twins[0]:ne(twins[1]):mean():item() > 0.5, true)
+end)
+
+test.case("the repetition penalty lowers the tokens of the prompt and of the answer", function(t)
+  local model, want = llama(), some_ids(6)
+  for _ = 1, 12 do
+    local logits = model.forward(model.params, want)[-1]:totable()
+    local lowered = { unpack(logits) }
+    for _, id in ipairs(want) do lowered[id + 1] = math.min(logits[id + 1] / 3, logits[id + 1] * 3) end
+    table.insert(want, tl.tensor(lowered):argmax():item())
+  end
+  t:equal(model.generate(model.params, some_ids(6), 12, { repetition_penalty = 3 }), want)
+  t:equal(model.generate(model.params, some_ids(6), 12):eq(tl.tensor(want, "i32")):all():item(), false)
+end)
+
+test.case("samples follow the temperature, top-p, top-k and min-p", function(t)
   local model, draws = load("llama"), 4000
   local logits = model.forward(model.params, prompt[0])[-1]
   local function frequencies(options)
@@ -58,11 +217,20 @@ test.case("samples follow the temperature and the nucleus", function(t)
   end
   t:close(frequencies { temperature = 2 }, (logits / 2):softmax(), { atol = 0.025 })
 
-  local top_three, likeliest = tl.topk(logits:softmax(), 3)
-  local nucleus = tl.zeros { 11 }:index_add(likeliest, top_three / top_three:sum())
-  local found = frequencies { top_p = (top_three:sum() - top_three[2] / 2):item() }
-  t:close(found, nucleus, { atol = 0.025 })
-  t:equal(found:gt(0), nucleus:gt(0))
+  local top_four, likeliest = tl.topk(logits:softmax(), 4)
+  local top_three = top_four:slice(0, 0, 3)
+  local nucleus = tl.zeros { 11 }:index_add(likeliest:slice(0, 0, 3), top_three / top_three:sum())
+  local within_third = top_three:sum() - top_three[2] / 2
+  for _, options in ipairs {
+    { top_p = within_third:item() },
+    { top_k = 3 },
+    { min_p = ((top_four[2] + top_four[3]) / 2 / top_four[0]):item() },
+    { top_k = 4, top_p = (within_third / top_four:sum()):item() }, -- Top-p goes by what top-k has left.
+  } do
+    local found = frequencies(options)
+    t:close(found, nucleus, { atol = 0.025 })
+    t:equal(found:gt(0), nucleus:gt(0))
+  end
   t:equal(frequencies { top_p = 1e-6 }, frequencies { temperature = 0 })
 end)
 
@@ -142,5 +310,16 @@ test.case("wrong arguments", function(t)
   refused("temperature must be", prompt, 1, { temperature = -1 })
   refused("top_p must be", prompt, 1, { top_p = 0 })
   refused("eos must be an id below 11", prompt, 1, { eos = 11 })
-  refused('"top_k"', prompt, 1, { top_k = 5 })
+  refused('"beams"', prompt, 1, { beams = 5 })
+  refused("top_k must be", prompt, 1, { top_k = 1.5 })
+  refused("min_p must be from 0 to 1", prompt, 1, { min_p = 2 })
+  refused("repetition_penalty must be", prompt, 1, { repetition_penalty = 0 })
+  refused("seed must be", prompt, 1, { seed = 0.5 })
+  refused("stop[2] must be a text that is not empty", prompt, 1, { stop = { "a", "" } })
+  refused("on_token must be a function", prompt, 1, { on_token = "print" })
+  refused("cache must be from this model's model.cache()", prompt, 1, { cache = load("gpt2").cache() })
+  refused("prompts[2][1] must be an id below 11, got -1", { { 1, 2 }, { -1 } }, 1)
+  refused("at least one token", { { 1, 2 }, {} }, 1)
+  refused("integer ids", prompt:cast("f32"), 1)
+  refused("prompts must have one form", { { 1, 2 }, "text" }, 1)
 end)

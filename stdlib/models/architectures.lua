@@ -57,6 +57,7 @@ local FAMILIES = {
   roberta = {},
   xlm_roberta = { "xlm-roberta" },
   distilbert = {},
+  mpnet = {},
 }
 
 local registered = {}

@@ -23,6 +23,7 @@ local check = host.load("arguments/check")
 ---@field init? Initialiser Normal with std 0.02 by default.
 ---@field dtype? string That of the model by default.
 ---@field uses? number The share of it that each token is multiplied by: 1 for a matrix, and less for experts.
+---@field adaptable? boolean It may have a LoRA adapter, which its block applies: see lora/adapter.lua.
 ---@field others? { name: string, stored: integer[], convert: fun(x: Tensor): Tensor }[] Other forms in checkpoints.
 
 ---What a block knows of the call. Padding is always at the end of a row, so a causal block without a cache ignores it.
@@ -71,12 +72,14 @@ end
 local FILES = {
   attention = true,
   embedding = true,
+  encoder_embedding = true,
   experts = true,
   head = true,
   layer = true,
   linear = true,
   mlp = true,
   norm = true,
+  post_norm_layer = true,
   rotary = true,
   router = true,
 }

@@ -9,7 +9,11 @@ local splits, weights = host.load("parallel/splits"), host.load("models/weights"
 ---@field folder? string Where it was loaded from.
 ---@field tokenizer table Read from that folder on first use.
 ---@field forward fun(params: table, ids: Tensor|table, options: table?): Tensor The logits, or what the task gives.
----@field generate fun(params: table, ids: Tensor|table, count: integer, options: table?): Tensor `ids` and what follows
+---@field generate fun(params: table, prompts: any, count: integer, options: GenerateOptions?): any Ids, text or chat.
+---@field cache fun(): table An empty cache, for `generate` to keep between calls.
+---@field embed fun(params: table, texts: string|string[], options: table?): Tensor A vector for each text.
+---@field rerank fun(params: table, query: string, documents: string[], options: table?): table[] The best first.
+---@field lora fun(options: LoraOptions|string|nil): Lora New adapters, or those that a folder holds.
 
 local function hooks_of(plan)
   return {
@@ -31,18 +35,37 @@ local function forward_of(network, read_params)
         inputs[key] = as_batch(arguments.for_each_id(name, key, options[key], ids)):cast(dtype)
       end
     end
-    local result = network.forward(params, as_batch(ids), inputs)
-    return is_one_row and result:squeeze(0) or result
+    local results = { network.forward(params, as_batch(ids), inputs) }
+    return unpack(tl.tree.map(function(x) return is_one_row and x:squeeze(0) or x end, results))
   end
 end
 
-local function generate_of(network, read_params)
-  local generate = host.load("models/generate")(network)
-  return function(params, ids, count, options)
-    params, ids = read_params("model.generate", params), arguments.ids("model.generate", ids)
-    if ids:rank() == 2 then return generate(params, ids, count, options) end
-    return generate(params, ids:unsqueeze(0), count, options):squeeze(0)
+-- Gives what `make` does, which is called only once, and only if it is needed.
+local function lazily(make)
+  local made
+  return function()
+    made = made or make()
+    return made
   end
+end
+
+local function add_generation(model, network, read_params)
+  local generator = lazily(function() return host.load("models/generate")(model, network) end)
+  model.generate = host.strict("model.generate", function(params, prompts, count, options)
+    return generator().generate(read_params("model.generate", params), prompts, count, options)
+  end)
+  model.cache = host.strict("model.cache", function() return generator().new_cache() end)
+end
+
+local function add_retrieval(model, network, read_params, network_options)
+  local embed = lazily(function() return host.load("models/embed")(model, network_options) end)
+  local rerank = lazily(function() return host.load("models/rerank")(model, network) end)
+  model.embed = host.strict("model.embed", function(params, texts, options)
+    return embed()(read_params("model.embed", params), texts, options)
+  end)
+  model.rerank = host.strict("model.rerank", function(params, query, documents, options)
+    return rerank()(read_params("model.rerank", params), query, documents, options)
+  end)
 end
 
 -- A tokenizer takes a while to read, and a program that has ids needs none.
@@ -58,12 +81,13 @@ function LAZY_TOKENIZER.__index(model, key)
 end
 
 ---@param config ModelConfig
----@param options { dtype: string, plan: Plan|false, recompute: boolean, folder: string? }
+---@param options { dtype: string, plan: Plan|false, recompute: boolean, folder: string?, abstract: boolean? }
 ---@param fill fun(definition: Definition, params: table): table turns abstract parameters into those of the model
 ---@return Model
 return function(config, options, fill)
   local plan = options.plan
-  local network = new_network(config, { hooks = plan and hooks_of(plan), recompute = options.recompute })
+  local network_options = { hooks = plan and hooks_of(plan), recompute = options.recompute }
+  local network = new_network(config, network_options)
   local definition, read_params = network.definition, arguments.params_reader(network)
   splits.declare(definition)
   local abstract = weights.abstract(definition.root, options.dtype)
@@ -72,7 +96,11 @@ return function(config, options, fill)
     folder = options.folder,
     params = fill(definition, plan and plan:params(abstract) or abstract),
     forward = host.strict("model.forward", forward_of(network, read_params)),
-    generate = host.strict("model.generate", generate_of(network, read_params)),
+    lora = host.strict("model.lora", function(source)
+      return host.load("models/lora")(network, read_params, options, source)
+    end),
   }
+  add_generation(model, network, read_params)
+  add_retrieval(model, network, read_params, network_options)
   return setmetatable(model, LAZY_TOKENIZER)
 end

@@ -96,6 +96,7 @@ return function(folder, model)
   local config, tokenizer = config_of(model.config), rawget(model, "tokenizer")
   local network = host.load("models/network")(config)
   local params = host.load("models/arguments").params_reader(network)("models.save", model.params)
+  params = host.load("models/lora/adapter").merged(params)
   local tensors = tensors_by_name(network.definition, params, config.task ~= "base")
 
   local original = model.folder and model.folder .. "/config.json"

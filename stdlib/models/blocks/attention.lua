@@ -25,6 +25,7 @@ local function swap_seq_and_heads(x) return x:transpose { 0, 2, 1, 3 } end
 ---@field parts? table<string, Block|Weight> Further ones, for `adjust`.
 ---@field adjust? fun(p: table, q: Tensor, k: Tensor, v: Tensor, pass: Pass): Tensor, Tensor, Tensor After the rotation.
 ---@field sinks? string The name of a logit for each head that joins the softmax.
+---@field score_bias? fun(pass: Pass): Tensor It is added to the scores.
 ---@field causal? boolean True by default. This and the next four are options of `tl.attention`.
 ---@field scale? number
 ---@field window? integer
@@ -81,7 +82,7 @@ local function attention(given)
     if options.adjust then q, k, v = options.adjust(p, q, k, v, pass) end
     local attended = attend.run(q, k, v, pass, {
       causal = options.causal, scale = options.scale, window = options.window, chunk = options.chunk,
-      softcap = options.softcap, sinks = p.sinks,
+      softcap = options.softcap, sinks = p.sinks, bias = options.score_bias and options.score_bias(pass),
     })
     return apply("o", swap_seq_and_heads(attended))
   end

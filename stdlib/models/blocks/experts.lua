@@ -44,6 +44,7 @@ local function matrices(options, key, inputs, outputs, splits_outputs)
     shape = inputs_first and { count, inputs, outputs } or { count, outputs, inputs },
     split = inputs_first == splits_outputs and 2 or 1,
     uses = options.per_token / count,
+    adaptable = true,
   }
   if not options.joined and not inputs_first then matrix.others = joined_forms(key, count, inputs, outputs) end
   local bias = options.bias and {
@@ -83,8 +84,12 @@ end
 ---@field mlp fun(multiply: fun(p: table, x: Tensor): Tensor, x: Tensor): Tensor Given how to apply a matrix.
 
 local function dispatch(x, routing, weigh_inputs)
+  local function by_half(half_of_adapter, rows)
+    return tl.grouped_matmul(rows, half_of_adapter:cast(rows:dtype()), routing.chosen, { transposed = true })
+  end
   local function multiply(p, rows)
     local y = tl.grouped_matmul(rows, p.weight or p.w, routing.chosen, { transposed = p.weight ~= nil })
+    if p.lora_a then y = y + by_half(p.lora_b, by_half(p.lora_a, rows)) end
     if p.b then y = y + p.b:take(routing.chosen, 0) end
     return y
   end

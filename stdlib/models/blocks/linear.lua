@@ -42,6 +42,7 @@ return function(options)
       stored = { helpers.product(rows), helpers.product(columns) },
       split = split,
       uses = 1,
+      adaptable = true,
     },
   }
   if options.bias then
@@ -56,8 +57,18 @@ return function(options)
     }
   end
 
+  -- Through the narrow middle of a LoRA adapter, which costs far less than adding it to the matrix.
+  local function adapted(p, x)
+    local rank = { p.lora_a:size(0) }
+    local a = p.lora_a:cast(x:dtype()):reshape(helpers.joined(rank, inputs))
+    local b = p.lora_b:cast(x:dtype()):reshape(helpers.joined(outputs, rank))
+    local narrow = tl.einsum(einsum_spec(x:rank(), #inputs, 1), x, a)
+    return tl.einsum(einsum_spec(narrow:rank(), 1, #outputs), narrow, b)
+  end
+
   local function forward(p, x)
     local y = tl.einsum(einsum_spec(x:rank(), #inputs, #outputs, inputs_first), x, p[key])
+    if p.lora_a then y = y + adapted(p, x) end
     if options.bias then y = y + p.b end
     return y
   end

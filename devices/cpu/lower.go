@@ -40,6 +40,7 @@ var fastPaths = map[reflect.Type]fastPath{
 
 	reflect.TypeFor[op.Gather]():     {always, lowerGather},
 	reflect.TypeFor[op.ScatterAdd](): {fitsF32, lowerScatterAdd},
+	reflect.TypeFor[op.ScatterSet](): {isSmallUpdate, lowerScatterSet},
 	reflect.TypeFor[op.Dot]():        {always, lowerDot},
 	reflect.TypeFor[matmulAdd]():     {always, lowerMatmulAdd},
 	reflect.TypeFor[op.Conv]():       {isPlanar, lowerConv},

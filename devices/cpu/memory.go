@@ -19,6 +19,8 @@ type plannedStep struct {
 	allocates []int
 	reuses    []reuse
 	frees     []int
+	// updated, unless nil, stands in for the allocation of a result if the caller lets the operand, an argument, go.
+	updated *reuse
 }
 
 // A reuse has a step work in place: a result takes over the memory of an operand that nothing reads later.
@@ -32,7 +34,6 @@ func planMemory(buffers []buffer, steps []step, results []*value) *program {
 	// The steps are visited from last to first. A buffer is live if something after the current one uses it.
 	live := make([]bool, len(buffers))
 	for slot, b := range buffers {
-		live[slot] = b.borrowed
 		if b.constant != nil {
 			p.constants = append(p.constants, slot)
 		}
@@ -40,10 +41,31 @@ func planMemory(buffers []buffer, steps []step, results []*value) *program {
 	for _, v := range results {
 		live[v.Slot] = true
 	}
+	isResult := slices.Clone(live)
 	for i, s := range slices.Backward(steps) {
+		updated := p.updatedArgument(s, live, isResult)
 		p.steps[i] = p.planStep(s, live)
+		if updated != nil {
+			p.steps[i].updated, p.steps[i].allocates = updated, nil
+			p.updates = append(p.updates, updated.operand)
+		}
 	}
 	return p
+}
+
+// updatedArgument finds whether a step makes a result of the program by updating an argument that nothing reads later.
+// Any other result would not do: a later step might free its memory, or overwrite it for good.
+func (p *program) updatedArgument(s step, live, isResult []bool) *reuse {
+	if _, isUpdate := s.(update); !isUpdate {
+		return nil
+	}
+	use := s.buffers()
+	operand, result := use.reads[0], use.writes[0]
+	isArgument := p.buffers[operand].borrowed && p.buffers[operand].constant == nil
+	if isArgument && !live[operand] && occursOnce(use.reads, operand) && isResult[result] {
+		return &reuse{result, operand}
+	}
+	return nil
 }
 
 // planStep also marks the buffers of the step as live.
@@ -56,7 +78,7 @@ func (p *program) planStep(s step, live []bool) plannedStep {
 		}
 		reusable := slices.IndexFunc(candidates, func(operand int) bool {
 			sameSize := p.buffers[operand].Bytes() == p.buffers[result].Bytes()
-			return !live[operand] && sameSize && occursOnce(use.reads, operand)
+			return !live[operand] && !p.buffers[operand].borrowed && sameSize && occursOnce(use.reads, operand)
 		})
 		if reusable < 0 {
 			planned.allocates = append(planned.allocates, result)
@@ -66,10 +88,10 @@ func (p *program) planStep(s step, live []bool) plannedStep {
 		live[candidates[reusable]] = true
 	}
 	for _, slot := range slices.Concat(use.writes, use.reads) {
-		if !live[slot] {
+		if !live[slot] && !p.buffers[slot].borrowed {
 			planned.frees = append(planned.frees, slot)
-			live[slot] = true
 		}
+		live[slot] = true
 	}
 	return planned
 }

@@ -2,7 +2,9 @@ package cpu
 
 import (
 	"context"
+	"slices"
 
+	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -13,9 +15,19 @@ type program struct {
 	constants []int    // the slots of the buffers that hold one
 	steps     []plannedStep
 	results   []*value
+	updates   []int // the parameters that a step can update in place
 }
 
+func (p *program) Updates() []int { return p.updates }
+
 func (p *program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	return p.RunInPlace(ctx, env, args, nil, nil)
+}
+
+// RunInPlace implements [eval.InPlace]. Nil rights are all read-only.
+func (p *program) RunInPlace(
+	ctx context.Context, env device.Env, args []*tensor.Tensor, rights []eval.Right, onFailure func(undo func()),
+) ([]*tensor.Tensor, error) {
 	// One allocation serves both lists, which matters to a program of one small op.
 	memory := make([]*tensor.Tensor, len(p.results)+len(p.buffers))
 	results, f := memory[:len(p.results):len(p.results)], frame(memory[len(p.results):])
@@ -24,8 +36,16 @@ func (p *program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor
 		f[slot] = p.buffers[slot].constant
 	}
 	for i := range p.steps {
-		if err := p.runStep(ctx, env, &p.steps[i], f); err != nil {
-			p.freeAll(env, f)
+		var err error
+		s := &p.steps[i]
+		if s.updated != nil {
+			err = p.placeUpdate(ctx, env, s, f, rights, onFailure)
+		}
+		if err == nil {
+			err = p.runStep(ctx, env, s, f)
+		}
+		if err != nil {
+			p.freeAll(env, f, args)
 			return nil, err
 		}
 	}
@@ -34,6 +54,26 @@ func (p *program) Run(ctx context.Context, env device.Env, args []*tensor.Tensor
 	}
 	clear(f) // The caller holds on to this memory through the results.
 	return results, nil
+}
+
+// placeUpdate finds memory for the result of a step that updates an argument: the argument's own, if it may.
+func (p *program) placeUpdate(
+	ctx context.Context, env device.Env, s *plannedStep, f frame, rights []eval.Right, onFailure func(undo func()),
+) error {
+	result, argument := s.updated.result, s.updated.operand
+	if rights == nil || rights[argument] == eval.ReadOnly {
+		f[result] = env.New(p.buffers[result].Type)
+		return nil
+	}
+	if rights[argument] == eval.OverwriteUndoably {
+		restore, err := s.step.(update).snapshot(ctx, f)
+		if err != nil {
+			return err
+		}
+		onFailure(restore)
+	}
+	f[result] = f[argument]
+	return nil
 }
 
 func (p *program) runStep(ctx context.Context, env device.Env, s *plannedStep, f frame) error {
@@ -58,9 +98,9 @@ func (p *program) runStep(ctx context.Context, env device.Env, s *plannedStep, f
 	return err
 }
 
-func (p *program) freeAll(env device.Env, f frame) {
+func (p *program) freeAll(env device.Env, f frame, args []*tensor.Tensor) {
 	for slot, x := range f {
-		if x != nil && !p.buffers[slot].borrowed {
+		if x != nil && !p.buffers[slot].borrowed && !slices.Contains(args, x) {
 			env.Free(x)
 		}
 	}

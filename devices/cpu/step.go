@@ -15,6 +15,14 @@ type step interface {
 	run(ctx context.Context, env device.Env, f frame) error
 }
 
+// An update is a step whose one result is its first operand with a small change. It may work in place even on an
+// argument of the program, since the change can be undone.
+type update interface {
+	step
+	// snapshot saves what run is about to overwrite, and returns what puts it back.
+	snapshot(ctx context.Context, f frame) (restore func(), err error)
+}
+
 // bufferUse lists the slots of the buffers that a step uses.
 type bufferUse struct {
 	// reads were filled by earlier steps, and writes are new.

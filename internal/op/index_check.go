@@ -25,6 +25,15 @@ func (o checkIndex) Infer(args []tensor.Type) ([]tensor.Type, error) {
 
 func (o checkIndex) Batched(graph.Batch) graph.Op { return o }
 
+// Simplify checks indices before they are broadcast, and so checks each once.
+func (o checkIndex) Simplify(_ *graph.Builder, args []*value) []*value {
+	repeat, isBroadcast := args[0].Producer().(Broadcast)
+	if !isBroadcast || repeat.Shape.Size() == 0 {
+		return nil
+	}
+	return []*value{apply(repeat, apply(o, args[0].Node.Args[0]))}
+}
+
 func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return mapChunks(guard, results[0], args[0], func(indices []int64) (err error) {
 		for i, index := range indices {

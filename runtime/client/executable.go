@@ -131,7 +131,7 @@ func (e *Executable) runAs(ctx context.Context, caller memory.Caller, args []*Ar
 		defer c.random.Unlock()
 		inputs[0] = exec.Blocks{c.random.state}
 	}
-	outcome, err := e.program.Run(ctx, c.machine, inputs)
+	outcome, err := e.program.Run(ctx, c.machine, inputs, func(input int) bool { return e.isExpendable(args, input) })
 	must(err)
 	if e.graph.Draws {
 		c.random.state = outcome.Results[0][0]
@@ -155,6 +155,15 @@ func (e *Executable) runAs(ctx context.Context, caller memory.Caller, args []*Ar
 	}
 	e.takeDonations(args)
 	return results
+}
+
+// isExpendable reports whether a parameter of the graph is a donated argument whose memory nothing else refers to.
+func (e *Executable) isExpendable(args []*Array, param int) bool {
+	if e.graph.Draws {
+		param--
+	}
+	isDonated := param >= 0 && param < min(len(args), len(e.donated)) && e.donated[param]
+	return isDonated && args[param].exclusive.Load()
 }
 
 // takeDonations frees the donated arguments. It waits until the run has succeeded, so that an error or an interrupt

@@ -13,7 +13,12 @@ import (
 
 // Compile prepares a partitioned and placed graph. It fails as [graph.Builder.Fail] does.
 func Compile(ctx context.Context, g *graph.Graph, backend *hardware.Backend) *Program {
-	return compiler{ctx: ctx, backend: backend}.compile(g, nil)
+	p := compiler{ctx: ctx, backend: backend}.compile(g, nil)
+	if slices.ContainsFunc(p.steps, func(s *step) bool { return s.inPlace != nil }) {
+		p.updatesInPlace, p.singleKernel = true, false
+		p.markSoleReaders()
+	}
+	return p
 }
 
 // compiler makes the programs of a graph and of those inside it. They do not keep it, or its context.

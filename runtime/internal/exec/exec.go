@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
@@ -40,6 +41,8 @@ type Program struct {
 	measured *measured
 	// singleKernel says that the whole program is one step on one device, as most eager calls are.
 	singleKernel bool
+	// updatesInPlace says that one of its steps may write to a donated argument.
+	updatesInPlace bool
 }
 
 // step is a segment of local nodes, a collective, a pipeline, a loop or a conditional.
@@ -59,6 +62,10 @@ type step struct {
 	args, results, dead []int
 	// accumulates says that a device would write its result over a running total.
 	accumulates bool
+	// inPlace, unless nil, is its one program, which can update some arguments in place. In an outermost program,
+	// soleReader marks the arguments that are parameters which nothing else reads.
+	inPlace    eval.InPlace
+	soleReader []bool
 }
 
 // Outcome is what a run gives.
@@ -72,11 +79,16 @@ type Outcome struct {
 	Counts map[int]*Count
 }
 
-// Run computes the results. It leaves the arguments as they were. When it returns, nothing of it is still running.
-func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks) (Outcome, error) {
+// Run computes the results. It leaves the arguments as they were, but if it succeeds, a result may have taken the
+// memory of one that is donated. When it returns, nothing of it is still running.
+func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks, donated func(arg int) bool) (Outcome, error) {
 	r := &run{ctx: ctx, machine: m}
 	if p.measured != nil {
 		return p.measure(r, args)
+	}
+	if p.updatesInPlace {
+		r.donated = donatedBuffers(args, donated)
+		defer r.restoreOverwritten()
 	}
 	return p.run(r, args)
 }
@@ -89,6 +101,9 @@ func (p *Program) run(r *run, args []Blocks) (outcome Outcome, err error) {
 		outcome.Results, err = p.call(r, args)
 	}
 	outcome.Borrowed = r.borrowed(args, outcome.Results)
+	if err == nil {
+		r.adoptOverwritten(outcome.Results)
+	}
 	if r.references != nil {
 		outcome.Exclusive = list.Map(outcome.Results, r.exclusive)
 	}

@@ -34,6 +34,12 @@ type run struct {
 	references map[*byte]int
 	// excess is the bytes of its large buffers, less what was set aside for it beforehand.
 	excess atomic.Int64
+
+	// donated marks the buffers of arguments that it may update in place, and overwritten lists those that it has.
+	// Undo puts them back.
+	donated     map[*byte]bool
+	overwritten []*byte
+	undo        []func()
 }
 
 func (r *run) New(t tensor.Type) *tensor.Tensor {

@@ -50,9 +50,13 @@ func (c compiler) segment(s *segment) *step {
 	}
 	byBytes := func(a, b *graph.Node) int { return cmp.Compare(a.Results[0].Bytes(), b.Results[0].Bytes()) }
 	largest := slices.MaxFunc(s.nodes, byBytes)
-	return &step{
+	compiled := &step{
 		run: run, nodes: s.nodes, origin: largest.Origin, programs: programs, inputs: s.inputs, outputs: s.outputs,
 	}
+	if inPlace := inPlaceProgram(programs); inPlace != nil && !c.measured {
+		compiled.inPlace, compiled.run = inPlace, compiled.runInPlace
+	}
+	return compiled
 }
 
 // localGraph returns the graph that the device at a position runs for a segment.
@@ -103,6 +107,6 @@ func only(d device.Device) *hardware.Backend { return &hardware.Backend{Device: 
 type nested struct{ program *Program }
 
 func (p nested) Run(ctx context.Context, env device.Env, args []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	outcome, err := p.program.Run(ctx, env.(*run).machine, list.Map(args, plain))
+	outcome, err := p.program.Run(ctx, env.(*run).machine, list.Map(args, plain), func(int) bool { return false })
 	return list.Map(outcome.Results, func(b Blocks) *tensor.Tensor { return b[0] }), err
 }

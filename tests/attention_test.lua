@@ -110,7 +110,7 @@ test.case("experts stay on their devices", function(t)
   t:equal(support.collective_counts(tl.simulate(gradient, split)), { all_reduce = 1 })
 end)
 
-local function predicted(f, ...) return tl.simulate({ backend = "h100" }, f, ...) end
+local function predicted(f, ...) return tl.simulate({ backend = "h100_8" }, f, ...) end
 local function bf16(shape) return tl.abstract(shape, "bf16") end
 
 test.case("attention's arithmetic is that of the pairs that it sees", function(t)

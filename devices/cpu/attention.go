@@ -45,7 +45,7 @@ func (f frame) heads(v *value) fused.Heads {
 	if v.DType == tensor.F32 {
 		h.Data = f.floats(v)
 	} else {
-		h.Halves, h.Widen = elements[uint16](f, v), widener[float32](v.DType)
+		h.Halves, h.Half = elements[uint16](f, v), halfOf(v.DType)
 	}
 	return h
 }

@@ -93,7 +93,7 @@ func (c *compiler) matmul(o op.Dot, x, y *value, to matmulResult) *value {
 
 // gemmOperand leaves a 16-bit float as it is, since the kernel widens it a block at a time.
 func (c *compiler) gemmOperand(v *value, d tensor.DType) *value {
-	if d == tensor.F32 && widener[float32](v.DType) != nil {
+	if d == tensor.F32 && halfOf(v.DType) != 0 {
 		return v
 	}
 	return c.cast(v, d)

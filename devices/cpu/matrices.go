@@ -51,8 +51,8 @@ func matrixAt[T kernel.Element](f frame, m *matrices, i int) gemm.Matrix[T] {
 		start += i % m.Shape[axis] * m.Strides[axis]
 		i /= m.Shape[axis]
 	}
-	matrix := gemm.Matrix[T]{RowStride: m.rowStride, ColStride: m.colStride, Widen: widener[T](m.DType)}
-	if matrix.Widen == nil {
+	matrix := gemm.Matrix[T]{RowStride: m.rowStride, ColStride: m.colStride, Half: halfOf(m.DType)}
+	if matrix.Half == 0 {
 		matrix.Data = elements[T](f, m.value)[start:]
 	} else {
 		matrix.Halves = elements[uint16](f, m.value)[start:]
@@ -60,15 +60,13 @@ func matrixAt[T kernel.Element](f frame, m *matrices, i int) gemm.Matrix[T] {
 	return matrix
 }
 
-// widener returns the kernel that turns a 16-bit dtype into Ts, or nil if there is none.
-func widener[T kernel.Element](d tensor.DType) func(dst []T, x []uint16) {
-	var widen any
+// halfOf returns the format of a 16-bit float, and 0 for any other dtype.
+func halfOf(d tensor.DType) kernel.Half {
 	switch d {
 	case tensor.BF16:
-		widen = kernel.WidenBF16
+		return kernel.BF16
 	case tensor.F16:
-		widen = kernel.WidenF16
+		return kernel.F16
 	}
-	typed, _ := widen.(func(dst []T, x []uint16))
-	return typed
+	return 0
 }

@@ -17,20 +17,20 @@ const (
 type Heads struct {
 	Data                               []float32
 	BatchStride, HeadStride, SeqStride int
-	// With Widen, keys or values are stored in Halves and not in Data. Only the blocks that are seen get widened.
+	// With a Half, keys or values are stored in Halves and not in Data. Only the blocks that are seen get widened.
 	Halves []uint16
-	Widen  func(dst []float32, x []uint16)
+	Half   kernel.Half
 }
 
 // widen fills dst with some positions of one head, a row for each.
 func (h Heads) widen(dst []float32, batch, head, position, count, features int) {
 	halves := h.Halves[batch*h.BatchStride+head*h.HeadStride+position*h.SeqStride:]
 	if h.SeqStride == features {
-		h.Widen(dst[:count*features], halves)
+		kernel.WidenHalves(h.Half, dst[:count*features], halves)
 		return
 	}
 	for i := range count {
-		h.Widen(row(dst, i, features), halves[i*h.SeqStride:])
+		kernel.WidenHalves(h.Half, row(dst, i, features), halves[i*h.SeqStride:])
 	}
 }
 

@@ -78,7 +78,7 @@ func (r *scorer) values(b block) kernel.Matrix { return r.rows(r.v, r.valueTile,
 func (r *scorer) rows(h Heads, tile []float32, b block, features int) kernel.Matrix {
 	batch, head := b.queries.batch, r.kvHead(b.queries)
 	switch {
-	case h.Widen != nil:
+	case h.Half != 0:
 		h.widen(tile, batch, head, b.key, b.keys, features)
 	case r.unseenCount > 0:
 		stored := h.from(batch, head, b.key)

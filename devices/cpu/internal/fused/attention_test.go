@@ -132,7 +132,7 @@ func spoilUnseenKeys(p Attention, k, v Heads) {
 
 // inBF16 rounds h, and returns it as the kernel takes 16-bit floats.
 func inBF16(h Heads) Heads {
-	h.Halves, h.Widen = make([]uint16, len(h.Data)), kernel.WidenBF16
+	h.Halves, h.Half = make([]uint16, len(h.Data)), kernel.BF16
 	kernel.NarrowBF16(h.Halves, h.Data)
 	kernel.WidenBF16(h.Data, h.Halves)
 	return h.with(nil)

@@ -69,7 +69,7 @@ func BenchmarkGrouped(b *testing.B) {
 		for _, dtype := range []string{"f32", "bf16"} {
 			stack := Matrix[float32]{Data: weights, RowStride: 1, ColStride: k}
 			if dtype == "bf16" {
-				stack.Halves, stack.Widen = halves, kernel.WidenBF16
+				stack.Halves, stack.Half = halves, kernel.BF16
 			}
 			matrixOf := func(g int) Matrix[float32] { return stack.from(0, g*n) }
 			b.Run(fmt.Sprintf("%s/%d_tokens", dtype, tokens), func(b *testing.B) {

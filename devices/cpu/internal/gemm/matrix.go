@@ -12,13 +12,13 @@ import (
 type Matrix[T kernel.Element] struct {
 	Data                 []T
 	RowStride, ColStride int
-	// With Widen, an operand is stored in Halves and not in Data, and one of its
+	// With a Half, an operand is stored in Halves and not in Data, and one of its
 	// strides is 1. It is widened a block at a time, on its way into the cache.
 	Halves []uint16
-	Widen  func(dst []T, x []uint16)
+	Half   kernel.Half
 }
 
-func (m Matrix[T]) narrow() bool { return m.Widen != nil }
+func (m Matrix[T]) narrow() bool { return m.Half != 0 }
 
 // from returns the part of m that starts at element (i, j).
 func (m Matrix[T]) from(i, j int) Matrix[T] {
@@ -47,7 +47,7 @@ func pack[T kernel.Element](dst []T, stride int, src Matrix[T], rows, cols int) 
 	switch {
 	case src.narrow() && src.ColStride == 1:
 		for i := range rows {
-			src.Widen(dst[i*stride:][:cols], src.Halves[i*src.RowStride:])
+			kernel.WidenHalves(src.Half, dst[i*stride:][:cols], src.Halves[i*src.RowStride:])
 		}
 	case src.narrow():
 		packNarrowColumns(dst, stride, src, rows, cols)

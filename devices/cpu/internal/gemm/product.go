@@ -9,7 +9,7 @@ type product[T kernel.Element] struct {
 	accumulate bool
 }
 
-// plain returns p as the kernels take it. Neither operand may be narrow.
+// plain returns p as the kernels take it. Of a narrow operand it has only the strides.
 func (p *product[T]) plain() kernel.ProductOf[T] {
 	return kernel.ProductOf[T]{
 		C: p.c.plain(), A: p.a.plain(), B: p.b.plain(),

@@ -6,7 +6,8 @@ import (
 )
 
 // With few rows in A, the time goes on fetching B. These methods read it once,
-// in the order it is stored, and copy none of it unless it is narrow.
+// in the order it is stored, and copy none of it unless it is narrow and the
+// kernels cannot widen it in registers.
 
 const (
 	fewRows          = kernel.MaxStripRows
@@ -46,11 +47,18 @@ func (p *product[T]) stream() {
 		new(p.plain()).ByStreaming()
 		return
 	}
-	stride := scratch.Stride(p.n)
-	memory, wide := scratch.Of[T](p.k*stride + p.m*p.k)
-	defer memory.Release()
 	part := *p
-	part.b, part.a = pack(wide, stride, p.b, p.k, p.n), pack(wide[p.k*stride:], p.k, p.a, p.m, p.k)
+	memoryOfA, wideA := scratch.Of[T](p.m * p.k)
+	defer memoryOfA.Release()
+	part.a = pack(wideA, p.k, p.a, p.m, p.k)
+	if p.b.narrow() && p.b.Half.InRegisters(p.m, p.n) {
+		new(part.plain()).ByHalfStreaming(p.b.Half, p.b.Halves)
+		return
+	}
+	stride := scratch.Stride(p.n)
+	memory, wide := scratch.Of[T](p.k * stride)
+	defer memory.Release()
+	part.b = pack(wide, stride, p.b, p.k, p.n)
 	new(part.plain()).ByRows()
 }
 
@@ -61,10 +69,13 @@ func (p *product[T]) multiplyDots() {
 	for l := 0; l < p.k; l += dotDepth {
 		part := p.terms(l, dotDepth)
 		part.a = pack(rows, stride, part.a, part.m, part.k)
-		if p.b.narrow() {
-			part.dotNarrowColumns(stride)
-		} else {
+		switch {
+		case !p.b.narrow():
 			new(part.plain()).ByDots()
+		case p.b.Half.InRegisters(part.m, part.k):
+			new(part.plain()).ByHalfDots(p.b.Half, part.b.Halves)
+		default:
+			part.dotNarrowColumns(stride)
 		}
 	}
 }

@@ -73,24 +73,32 @@ func checkExactly[T kernel.Element](c kerneltest.Case, m, k, n, aLayout, bLayout
 
 func TestNarrowOperandsEqualWidenedOnes(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
-		// operand returns the same values twice, the second time most often as bfloat16s.
+		// operand returns the same values twice, the second time most often as 16-bit floats.
 		operand := func(rows, cols, layout int) (wide, narrow Matrix[float32]) {
 			wide = randomMatrix(c, rows, cols, layout)
 			wide.Data[c.IntN(len(wide.Data))] = []float32{0, 0, float32(math.Inf(-1)), float32(math.NaN())}[c.IntN(4)]
 			if c.IntN(4) == 0 {
 				return wide, wide
 			}
-			narrow = Matrix[float32]{nil, wide.RowStride, wide.ColStride, make([]uint16, len(wide.Data)),
-				kernel.WidenBF16}
-			kernel.NarrowBF16(narrow.Halves, wide.Data)
-			kernel.WidenBF16(wide.Data, narrow.Halves)
+			narrow = Matrix[float32]{nil, wide.RowStride, wide.ColStride, make([]uint16, len(wide.Data)), kernel.BF16}
+			if c.IntN(2) == 0 {
+				kernel.NarrowBF16(narrow.Halves, wide.Data)
+			} else {
+				narrow.Half = kernel.F16
+				kernel.NarrowF16(narrow.Halves, wide.Data)
+			}
+			kernel.WidenHalves(narrow.Half, wide.Data, narrow.Halves)
 			return wide, narrow
 		}
-		eachShape(c, func(m, k, n, aLayout, bLayout int) {
+		compare := func(m, k, n, aLayout, bLayout int) {
 			a, narrowA := operand(m, k, aLayout)
 			b, narrowB := operand(k, n, bLayout)
 			what := []int{m, k, n, aLayout, bLayout}
 			c.Same(what, multiply(c, what, narrowA, narrowB, m, k, n), multiply(c, what, a, b, m, k, n))
-		})
+		}
+		eachShape(c, compare)
+		for i := range 8 * fewRows { // Few rows on whole vectors, which are widened in registers.
+			compare(1+i%fewRows, 16*(5+c.IntN(80)), 16*(7+c.IntN(8)), rowMajor, i/fewRows%2)
+		}
 	})
 }

@@ -275,6 +275,102 @@ func dots7F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aSt
 //go:noescape
 func dots8F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
+//go:noescape
+func strips1BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips2BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips3BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips4BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips5BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips6BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips7BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips8BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots1BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots2BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots3BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots4BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots5BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots6BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots7BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots8BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips1F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips2F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips3F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips4F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips5F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips6F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips7F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips8F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots1F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots2F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots3F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots4F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots5F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots6F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots7F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots8F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
 var avx2 = level{
 	name:                  "avx2",
 	lanes:                 8,
@@ -339,12 +435,20 @@ var avx2 = level{
 	prefetch:              prefetchAVX2,
 	f32: products[float32]{
 		panelWidth: 16,
-		strips:     [...]stripFunc[float32]{strips1F32AVX2, strips2F32AVX2, strips3F32AVX2, strips4F32AVX2, strips5F32AVX2, strips6F32AVX2, strips7F32AVX2, strips8F32AVX2},
-		dots:       [...]dotsFunc[float32]{dots1F32AVX2, dots2F32AVX2, dots3F32AVX2, dots4F32AVX2, dots5F32AVX2, dots6F32AVX2, dots7F32AVX2, dots8F32AVX2},
+		strips:     [...]stripFunc[float32, float32]{strips1F32AVX2, strips2F32AVX2, strips3F32AVX2, strips4F32AVX2, strips5F32AVX2, strips6F32AVX2, strips7F32AVX2, strips8F32AVX2},
+		dots:       [...]dotsFunc[float32, float32]{dots1F32AVX2, dots2F32AVX2, dots3F32AVX2, dots4F32AVX2, dots5F32AVX2, dots6F32AVX2, dots7F32AVX2, dots8F32AVX2},
 	},
 	f64: products[float64]{
 		panelWidth: 8,
-		strips:     [...]stripFunc[float64]{strips1F64AVX2, strips2F64AVX2, strips3F64AVX2, strips4F64AVX2, strips5F64AVX2, strips6F64AVX2, strips7F64AVX2, strips8F64AVX2},
-		dots:       [...]dotsFunc[float64]{dots1F64AVX2, dots2F64AVX2, dots3F64AVX2, dots4F64AVX2, dots5F64AVX2, dots6F64AVX2, dots7F64AVX2, dots8F64AVX2},
+		strips:     [...]stripFunc[float64, float64]{strips1F64AVX2, strips2F64AVX2, strips3F64AVX2, strips4F64AVX2, strips5F64AVX2, strips6F64AVX2, strips7F64AVX2, strips8F64AVX2},
+		dots:       [...]dotsFunc[float64, float64]{dots1F64AVX2, dots2F64AVX2, dots3F64AVX2, dots4F64AVX2, dots5F64AVX2, dots6F64AVX2, dots7F64AVX2, dots8F64AVX2},
+	},
+	bf16: &halfProducts{
+		strips: [...]stripFunc[float32, uint16]{strips1BF16AVX2, strips2BF16AVX2, strips3BF16AVX2, strips4BF16AVX2, strips5BF16AVX2, strips6BF16AVX2, strips7BF16AVX2, strips8BF16AVX2},
+		dots:   [...]dotsFunc[float32, uint16]{dots1BF16AVX2, dots2BF16AVX2, dots3BF16AVX2, dots4BF16AVX2, dots5BF16AVX2, dots6BF16AVX2, dots7BF16AVX2, dots8BF16AVX2},
+	},
+	f16: &halfProducts{
+		strips: [...]stripFunc[float32, uint16]{strips1F16AVX2, strips2F16AVX2, strips3F16AVX2, strips4F16AVX2, strips5F16AVX2, strips6F16AVX2, strips7F16AVX2, strips8F16AVX2},
+		dots:   [...]dotsFunc[float32, uint16]{dots1F16AVX2, dots2F16AVX2, dots3F16AVX2, dots4F16AVX2, dots5F16AVX2, dots6F16AVX2, dots7F16AVX2, dots8F16AVX2},
 	},
 }

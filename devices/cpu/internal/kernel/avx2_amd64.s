@@ -14564,6 +14564,7400 @@ done2:
 	VZEROUPPER
 	RET
 
+// func strips1BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strips1BF16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	MOVQ       k+120(FP), R10
+
+repeat3:
+	VPMOVZXWD    (DI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(DI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	PREFETCHT0   (DI)(R9*1)
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VPMOVZXWD    (DI), Y1
+	VPSLLD       $0x10, Y1, Y1
+	PREFETCHT0   (DI)(R9*1)
+	VBROADCASTSS (BX), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips2BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strips2BF16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VPMOVZXWD    (R8), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(R8), Y5
+	VPSLLD       $0x10, Y5, Y5
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (BX)(SI*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y4
+	VMOVUPS      32(SI), Y5
+	VADDPS       Y4, Y0, Y0
+	VADDPS       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y4
+	VMOVUPS      32(SI)(BX*1), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VPMOVZXWD    (R8), Y2
+	VPSLLD       $0x10, Y2, Y2
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (BX)(SI*1), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y2
+	VADDPS       Y2, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y2
+	VADDPS       Y2, Y1, Y1
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips3BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strips3BF16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VPMOVZXWD    (R8), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(R8), Y7
+	VPSLLD       $0x10, Y7, Y7
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (BX)(SI*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (BX)(SI*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y6
+	VMOVUPS      32(SI)(BX*1), Y7
+	VADDPS       Y6, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y6
+	VMOVUPS      32(SI)(BX*2), Y7
+	VADDPS       Y6, Y4, Y4
+	VADDPS       Y7, Y5, Y5
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VPMOVZXWD    (R8), Y3
+	VPSLLD       $0x10, Y3, Y3
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS (BX)(SI*1), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS (BX)(SI*2), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y3
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y3
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y3
+	VADDPS       Y3, Y2, Y2
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips4BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strips4BF16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VPMOVZXWD    (R9), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    16(R9), Y9
+	VPSLLD       $0x10, Y9, Y9
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (BX)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (BX)(SI*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y9, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y8
+	VMOVUPS      32(SI)(BX*1), Y9
+	VADDPS       Y8, Y2, Y2
+	VADDPS       Y9, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y8
+	VMOVUPS      32(SI)(BX*2), Y9
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y9, Y5, Y5
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VADDPS       Y8, Y6, Y6
+	VADDPS       Y9, Y7, Y7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VPMOVZXWD    (R9), Y4
+	VPSLLD       $0x10, Y4, Y4
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (BX)(SI*1), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (BX)(SI*2), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (DI), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y4
+	VADDPS       Y4, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y4
+	VADDPS       Y4, Y2, Y2
+	VMOVUPS      (DI), Y4
+	VADDPS       Y4, Y3, Y3
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips5BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strips5BF16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VPMOVZXWD    (R9), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VPMOVZXWD    16(R9), Y11
+	VPSLLD       $0x10, Y11, Y11
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (BX)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (BX)(SI*2), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VADDPS       Y10, Y0, Y0
+	VADDPS       Y11, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y10
+	VMOVUPS      32(SI)(BX*1), Y11
+	VADDPS       Y10, Y2, Y2
+	VADDPS       Y11, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y10
+	VMOVUPS      32(SI)(BX*2), Y11
+	VADDPS       Y10, Y4, Y4
+	VADDPS       Y11, Y5, Y5
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	VADDPS       Y10, Y6, Y6
+	VADDPS       Y11, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y10
+	VMOVUPS      32(DI)(BX*1), Y11
+	VADDPS       Y10, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VPMOVZXWD    (R9), Y5
+	VPSLLD       $0x10, Y5, Y5
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS (BX)(SI*1), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (BX)(SI*2), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS (DI)(SI*1), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y5
+	VADDPS       Y5, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y5
+	VADDPS       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y5
+	VADDPS       Y5, Y2, Y2
+	VMOVUPS      (DI), Y5
+	VADDPS       Y5, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y5
+	VADDPS       Y5, Y4, Y4
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips6BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strips6BF16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VPMOVZXWD    (R9), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    16(R9), Y13
+	VPSLLD       $0x10, Y13, Y13
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (BX)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (BX)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (DI)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (DI)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VADDPS       Y12, Y0, Y0
+	VADDPS       Y13, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y13, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VADDPS       Y12, Y4, Y4
+	VADDPS       Y13, Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VADDPS       Y12, Y6, Y6
+	VADDPS       Y13, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y12
+	VMOVUPS      32(DI)(BX*1), Y13
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y13, Y9, Y9
+	VMOVUPS      (DI)(BX*2), Y12
+	VMOVUPS      32(DI)(BX*2), Y13
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y13, Y11, Y11
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	VMOVUPS Y10, (DI)(BX*2)
+	VMOVUPS Y11, 32(DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VPMOVZXWD    (R9), Y6
+	VPSLLD       $0x10, Y6, Y6
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (BX)(SI*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (BX)(SI*2), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (DI), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (DI)(SI*1), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (DI)(SI*2), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y6
+	VADDPS       Y6, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y6
+	VADDPS       Y6, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y6
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      (DI), Y6
+	VADDPS       Y6, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y6
+	VADDPS       Y6, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y6
+	VADDPS       Y6, Y5, Y5
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips7BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strips7BF16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VPMOVZXWD    (R10), Y7
+	VPSLLD       $0x10, Y7, Y7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VBROADCASTSS (BX)(SI*1), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (BX)(SI*2), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (DI)(SI*1), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS (DI)(SI*2), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS (R8), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y7
+	VADDPS       Y7, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y7
+	VADDPS       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y7
+	VADDPS       Y7, Y2, Y2
+	VMOVUPS      (DI), Y7
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y7
+	VADDPS       Y7, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y7
+	VADDPS       Y7, Y5, Y5
+	VMOVUPS      (R8), Y7
+	VADDPS       Y7, Y6, Y6
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat7:
+	VPMOVZXWD    (R10), Y7
+	VPSLLD       $0x10, Y7, Y7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VBROADCASTSS (BX)(SI*1), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (BX)(SI*2), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (DI)(SI*1), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS (DI)(SI*2), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS (R8), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y7
+	VADDPS       Y7, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y7
+	VADDPS       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y7
+	VADDPS       Y7, Y2, Y2
+	VMOVUPS      (DI), Y7
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y7
+	VADDPS       Y7, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y7
+	VADDPS       Y7, Y5, Y5
+	VMOVUPS      (R8), Y7
+	VADDPS       Y7, Y6, Y6
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips8BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strips8BF16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VPMOVZXWD    (R10), Y8
+	VPSLLD       $0x10, Y8, Y8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (BX)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS (BX)(SI*2), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (DI), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS (DI)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS (DI)(SI*2), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS (R8), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS (R8)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y8
+	VADDPS       Y8, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      (DI), Y8
+	VADDPS       Y8, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y8
+	VADDPS       Y8, Y5, Y5
+	VMOVUPS      (R8), Y8
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      (R8)(BX*1), Y8
+	VADDPS       Y8, Y7, Y7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, (R8)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat7:
+	VPMOVZXWD    (R10), Y8
+	VPSLLD       $0x10, Y8, Y8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (BX)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS (BX)(SI*2), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (DI), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS (DI)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS (DI)(SI*2), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS (R8), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS (R8)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y8
+	VADDPS       Y8, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      (DI), Y8
+	VADDPS       Y8, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y8
+	VADDPS       Y8, Y5, Y5
+	VMOVUPS      (R8), Y8
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      (R8)(BX*1), Y8
+	VADDPS       Y8, Y7, Y7
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, (R8)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func dots1BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dots1BF16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000008
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	PREFETCHT0  (SI)(DX*2)
+	VPMOVZXWD   (SI)(DX*1), Y3
+	VPSLLD      $0x10, Y3, Y3
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y4
+	VFMADD231PS Y2, Y4, Y0
+	VFMADD231PS Y3, Y4, Y1
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done8
+
+loop7:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, $0x00000008
+	JL     done10
+
+loop9:
+	VPMOVZXWD   (SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000008
+	JGE         loop9
+
+done10:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+// func dots2BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dots2BF16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	PREFETCHT0  (SI)(DX*2)
+	VPMOVZXWD   (SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y4
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done10
+
+loop9:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000008
+	JL     done12
+
+loop11:
+	VPMOVZXWD   (SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop11
+
+done12:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func dots3BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dots3BF16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	PREFETCHT0  (SI)(DX*2)
+	VPMOVZXWD   (SI)(DX*1), Y7
+	VPSLLD      $0x10, Y7, Y7
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (R8)(R9*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R8)(R9*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y6
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done12
+
+loop11:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000008
+	JL     done14
+
+loop13:
+	VPMOVZXWD   (SI), Y3
+	VPSLLD      $0x10, Y3, Y3
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (DI)(R8*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (DI)(R8*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop13
+
+done14:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y3
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop11
+
+done12:
+	VZEROUPPER
+	RET
+
+// func dots4BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dots4BF16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	PREFETCHT0  (SI)(DX*2)
+	VPMOVZXWD   (SI)(DX*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     (R8)(R9*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     (R8)(R9*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     (R10), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y8
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done14
+
+loop13:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done16
+
+loop15:
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (DI)(R8*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (DI)(R8*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (R9), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop15
+
+done16:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y4
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func dots5BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dots5BF16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Y10
+	VPSLLD      $0x10, Y10, Y10
+	PREFETCHT0  (SI)(DX*2)
+	VPMOVZXWD   (SI)(DX*1), Y11
+	VPSLLD      $0x10, Y11, Y11
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     (R8)(R9*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     (R8)(R9*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     (R10), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     (R10)(R9*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y10
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y10
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y10
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y8, Y8, Y0
+	VPERM2F128 $0x31, Y8, Y8, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y9, Y9, Y0
+	VPERM2F128 $0x31, Y9, Y9, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done16
+
+loop15:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done18
+
+loop17:
+	VPMOVZXWD   (SI), Y5
+	VPSLLD      $0x10, Y5, Y5
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     (DI)(R8*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (DI)(R8*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     (R9), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     (R9)(R8*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop17
+
+done18:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y5
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop15
+
+done16:
+	VZEROUPPER
+	RET
+
+// func dots6BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dots6BF16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Y12
+	VPSLLD      $0x10, Y12, Y12
+	PREFETCHT0  (SI)(DX*2)
+	VPMOVZXWD   (SI)(DX*1), Y13
+	VPSLLD      $0x10, Y13, Y13
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     (R8)(R9*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     (R8)(R9*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     (R10), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     (R10)(R9*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     (R10)(R9*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y12
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y12
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y12
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y8, Y8, Y0
+	VPERM2F128 $0x31, Y8, Y8, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y10, Y10, Y0
+	VPERM2F128 $0x31, Y10, Y10, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y9, Y9, Y0
+	VPERM2F128 $0x31, Y9, Y9, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y11, Y11, Y0
+	VPERM2F128 $0x31, Y11, Y11, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done20
+
+loop19:
+	VPMOVZXWD   (SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (DI)(R8*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (DI)(R8*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (R9), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (R9)(R8*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (R9)(R8*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop19
+
+done20:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y6
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSS     (SI), X0, X0
+
+skip26:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func dots7BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dots7BF16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000001
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     (DI)(R8*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DI)(R8*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R9)(R8*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     (R9)(R8*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     (R10), Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y7
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots8BF16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dots8BF16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000001
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     (DI)(R8*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     (DI)(R8*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (R9), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (R9)(R8*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R9)(R8*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R10), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     (R10)(R8*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y8
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func strips1F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·strips1F16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	MOVQ       k+120(FP), R10
+
+repeat3:
+	VCVTPH2PS    (DI), Y2
+	VCVTPH2PS    16(DI), Y3
+	PREFETCHT0   (DI)(R9*1)
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VCVTPH2PS    (DI), Y1
+	PREFETCHT0   (DI)(R9*1)
+	VBROADCASTSS (BX), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips2F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·strips2F16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VCVTPH2PS    (R8), Y4
+	VCVTPH2PS    16(R8), Y5
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (BX)(SI*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y4
+	VMOVUPS      32(SI), Y5
+	VADDPS       Y4, Y0, Y0
+	VADDPS       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y4
+	VMOVUPS      32(SI)(BX*1), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VCVTPH2PS    (R8), Y2
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (BX)(SI*1), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y2
+	VADDPS       Y2, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y2
+	VADDPS       Y2, Y1, Y1
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips3F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·strips3F16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VCVTPH2PS    (R8), Y6
+	VCVTPH2PS    16(R8), Y7
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (BX)(SI*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (BX)(SI*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y6
+	VMOVUPS      32(SI)(BX*1), Y7
+	VADDPS       Y6, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y6
+	VMOVUPS      32(SI)(BX*2), Y7
+	VADDPS       Y6, Y4, Y4
+	VADDPS       Y7, Y5, Y5
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VCVTPH2PS    (R8), Y3
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS (BX)(SI*1), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS (BX)(SI*2), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y3
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y3
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y3
+	VADDPS       Y3, Y2, Y2
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips4F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·strips4F16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VCVTPH2PS    (R9), Y8
+	VCVTPH2PS    16(R9), Y9
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (BX)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (BX)(SI*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y9, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y8
+	VMOVUPS      32(SI)(BX*1), Y9
+	VADDPS       Y8, Y2, Y2
+	VADDPS       Y9, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y8
+	VMOVUPS      32(SI)(BX*2), Y9
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y9, Y5, Y5
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VADDPS       Y8, Y6, Y6
+	VADDPS       Y9, Y7, Y7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VCVTPH2PS    (R9), Y4
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (BX)(SI*1), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (BX)(SI*2), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (DI), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y4
+	VADDPS       Y4, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y4
+	VADDPS       Y4, Y2, Y2
+	VMOVUPS      (DI), Y4
+	VADDPS       Y4, Y3, Y3
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips5F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·strips5F16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VCVTPH2PS    (R9), Y10
+	VCVTPH2PS    16(R9), Y11
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (BX)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (BX)(SI*2), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VADDPS       Y10, Y0, Y0
+	VADDPS       Y11, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y10
+	VMOVUPS      32(SI)(BX*1), Y11
+	VADDPS       Y10, Y2, Y2
+	VADDPS       Y11, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y10
+	VMOVUPS      32(SI)(BX*2), Y11
+	VADDPS       Y10, Y4, Y4
+	VADDPS       Y11, Y5, Y5
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	VADDPS       Y10, Y6, Y6
+	VADDPS       Y11, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y10
+	VMOVUPS      32(DI)(BX*1), Y11
+	VADDPS       Y10, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VCVTPH2PS    (R9), Y5
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS (BX)(SI*1), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (BX)(SI*2), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS (DI)(SI*1), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y5
+	VADDPS       Y5, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y5
+	VADDPS       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y5
+	VADDPS       Y5, Y2, Y2
+	VMOVUPS      (DI), Y5
+	VADDPS       Y5, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y5
+	VADDPS       Y5, Y4, Y4
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips6F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·strips6F16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VCVTPH2PS    (R9), Y12
+	VCVTPH2PS    16(R9), Y13
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (BX)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (BX)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (DI)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (DI)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VADDPS       Y12, Y0, Y0
+	VADDPS       Y13, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y13, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VADDPS       Y12, Y4, Y4
+	VADDPS       Y13, Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VADDPS       Y12, Y6, Y6
+	VADDPS       Y13, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y12
+	VMOVUPS      32(DI)(BX*1), Y13
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y13, Y9, Y9
+	VMOVUPS      (DI)(BX*2), Y12
+	VMOVUPS      32(DI)(BX*2), Y13
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y13, Y11, Y11
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	VMOVUPS Y10, (DI)(BX*2)
+	VMOVUPS Y11, 32(DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VCVTPH2PS    (R9), Y6
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (BX)(SI*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (BX)(SI*2), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (DI), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (DI)(SI*1), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (DI)(SI*2), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y6
+	VADDPS       Y6, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y6
+	VADDPS       Y6, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y6
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      (DI), Y6
+	VADDPS       Y6, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y6
+	VADDPS       Y6, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y6
+	VADDPS       Y6, Y5, Y5
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips7F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·strips7F16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VCVTPH2PS    (R10), Y7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VBROADCASTSS (BX)(SI*1), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (BX)(SI*2), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (DI)(SI*1), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS (DI)(SI*2), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS (R8), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y7
+	VADDPS       Y7, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y7
+	VADDPS       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y7
+	VADDPS       Y7, Y2, Y2
+	VMOVUPS      (DI), Y7
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y7
+	VADDPS       Y7, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y7
+	VADDPS       Y7, Y5, Y5
+	VMOVUPS      (R8), Y7
+	VADDPS       Y7, Y6, Y6
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat7:
+	VCVTPH2PS    (R10), Y7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VBROADCASTSS (BX)(SI*1), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (BX)(SI*2), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (DI)(SI*1), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS (DI)(SI*2), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS (R8), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y7
+	VADDPS       Y7, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y7
+	VADDPS       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y7
+	VADDPS       Y7, Y2, Y2
+	VMOVUPS      (DI), Y7
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y7
+	VADDPS       Y7, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y7
+	VADDPS       Y7, Y5, Y5
+	VMOVUPS      (R8), Y7
+	VADDPS       Y7, Y6, Y6
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips8F16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·strips8F16AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VCVTPH2PS    (R10), Y8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (BX)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS (BX)(SI*2), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (DI), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS (DI)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS (DI)(SI*2), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS (R8), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS (R8)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y8
+	VADDPS       Y8, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      (DI), Y8
+	VADDPS       Y8, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y8
+	VADDPS       Y8, Y5, Y5
+	VMOVUPS      (R8), Y8
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      (R8)(BX*1), Y8
+	VADDPS       Y8, Y7, Y7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, (R8)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat7:
+	VCVTPH2PS    (R10), Y8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (BX)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS (BX)(SI*2), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (DI), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS (DI)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS (DI)(SI*2), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS (R8), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS (R8)(SI*1), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y8
+	VADDPS       Y8, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      (DI), Y8
+	VADDPS       Y8, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y8
+	VADDPS       Y8, Y5, Y5
+	VMOVUPS      (R8), Y8
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      (R8)(BX*1), Y8
+	VADDPS       Y8, Y7, Y7
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, (R8)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000010, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func dots1F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·dots1F16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000008
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Y2
+	PREFETCHT0  (SI)(DX*2)
+	VCVTPH2PS   (SI)(DX*1), Y3
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y4
+	VFMADD231PS Y2, Y4, Y0
+	VFMADD231PS Y3, Y4, Y1
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done8
+
+loop7:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, $0x00000008
+	JL     done10
+
+loop9:
+	VCVTPH2PS   (SI), Y1
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000008
+	JGE         loop9
+
+done10:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+// func dots2F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·dots2F16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Y4
+	PREFETCHT0  (SI)(DX*2)
+	VCVTPH2PS   (SI)(DX*1), Y5
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y4
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done10
+
+loop9:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000008
+	JL     done12
+
+loop11:
+	VCVTPH2PS   (SI), Y2
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop11
+
+done12:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func dots3F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·dots3F16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Y6
+	PREFETCHT0  (SI)(DX*2)
+	VCVTPH2PS   (SI)(DX*1), Y7
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (R8)(R9*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R8)(R9*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y6
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done12
+
+loop11:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000008
+	JL     done14
+
+loop13:
+	VCVTPH2PS   (SI), Y3
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (DI)(R8*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (DI)(R8*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop13
+
+done14:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y3
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop11
+
+done12:
+	VZEROUPPER
+	RET
+
+// func dots4F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·dots4F16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Y8
+	PREFETCHT0  (SI)(DX*2)
+	VCVTPH2PS   (SI)(DX*1), Y9
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     (R8)(R9*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     (R8)(R9*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     (R10), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y8
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done14
+
+loop13:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done16
+
+loop15:
+	VCVTPH2PS   (SI), Y4
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (DI)(R8*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (DI)(R8*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (R9), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop15
+
+done16:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y4
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func dots5F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·dots5F16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Y10
+	PREFETCHT0  (SI)(DX*2)
+	VCVTPH2PS   (SI)(DX*1), Y11
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     (R8)(R9*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     (R8)(R9*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     (R10), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     (R10)(R9*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y10
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y10
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y10
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y8, Y8, Y0
+	VPERM2F128 $0x31, Y8, Y8, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y9, Y9, Y0
+	VPERM2F128 $0x31, Y9, Y9, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done16
+
+loop15:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done18
+
+loop17:
+	VCVTPH2PS   (SI), Y5
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     (DI)(R8*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (DI)(R8*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     (R9), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     (R9)(R8*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop17
+
+done18:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y5
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop15
+
+done16:
+	VZEROUPPER
+	RET
+
+// func dots6F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·dots6F16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000002
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Y12
+	PREFETCHT0  (SI)(DX*2)
+	VCVTPH2PS   (SI)(DX*1), Y13
+	PREFETCHT0  (DI)
+	VMOVUPS     (R8), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     (R8)(R9*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     (R8)(R9*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     (R10), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     (R10)(R9*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     (R10)(R9*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y12
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y12
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y12
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y8, Y8, Y0
+	VPERM2F128 $0x31, Y8, Y8, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y10, Y10, Y0
+	VPERM2F128 $0x31, Y10, Y10, Y2
+	VADDPS     Y2, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y9, Y9, Y0
+	VPERM2F128 $0x31, Y9, Y9, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y11, Y11, Y0
+	VPERM2F128 $0x31, Y11, Y11, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000002, BX
+	CMPQ   BX, $0x00000002
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000008
+	JL     done20
+
+loop19:
+	VCVTPH2PS   (SI), Y6
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (DI)(R8*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (DI)(R8*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (R9), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (R9)(R8*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (R9)(R8*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop19
+
+done20:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y6
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSS     (SI), X0, X0
+
+skip26:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func dots7F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·dots7F16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000001
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Y7
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     (DI)(R8*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DI)(R8*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R9)(R8*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     (R9)(R8*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     (R10), Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y7
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots8F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·dots8F16AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000001
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Y8
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     (DI)(R8*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     (DI)(R8*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (R9), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (R9)(R8*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R9)(R8*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R10), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     (R10)(R8*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y0, Y0, Y8
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y1, Y1, Y0
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y4, Y4, Y0
+	VPERM2F128 $0x31, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y5, Y5, Y0
+	VPERM2F128 $0x31, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y6, Y6, Y0
+	VPERM2F128 $0x31, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VPERM2F128 $0x20, Y7, Y7, Y0
+	VPERM2F128 $0x31, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0xffffffff
 DATA constants<>+4(SB)/4, $0xffffffff
 DATA constants<>+8(SB)/4, $0xffffffff

@@ -26400,6 +26400,13036 @@ done32:
 	VZEROUPPER
 	RET
 
+// func strips1BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips1BF16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	MOVQ       k+120(FP), R10
+
+repeat3:
+	VPMOVZXWD    (DI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VPMOVZXWD    32(DI), Z5
+	VPSLLD       $0x10, Z5, Z5
+	VPMOVZXWD    64(DI), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VPMOVZXWD    96(DI), Z7
+	VPSLLD       $0x10, Z7, Z7
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z4
+	VMOVUPS      64(BX), Z5
+	VMOVUPS      128(BX), Z6
+	VMOVUPS      192(BX), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VPMOVZXWD    (DI), Z1
+	VPSLLD       $0x10, Z1, Z1
+	PREFETCHT0   (DI)(R9*1)
+	VBROADCASTSS (BX), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips2BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips2BF16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VPMOVZXWD    (R8), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VPMOVZXWD    32(R8), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VPMOVZXWD    64(R8), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VPMOVZXWD    96(R8), Z11
+	VPSLLD       $0x10, Z11, Z11
+	PREFETCHT0   (R8)(R10*1)
+	PREFETCHT0   64(R8)(R10*1)
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (BX)(SI*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VMOVUPS      128(SI), Z10
+	VMOVUPS      192(SI), Z11
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+	VADDPS       Z10, Z2, Z2
+	VADDPS       Z11, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z8
+	VMOVUPS      64(SI)(BX*1), Z9
+	VMOVUPS      128(SI)(BX*1), Z10
+	VMOVUPS      192(SI)(BX*1), Z11
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VPMOVZXWD    (R8), Z2
+	VPSLLD       $0x10, Z2, Z2
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (BX)(SI*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z2
+	VADDPS       Z2, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z2
+	VADDPS       Z2, Z1, Z1
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips3BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips3BF16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VPMOVZXWD    (R8), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VPMOVZXWD    32(R8), Z13
+	VPSLLD       $0x10, Z13, Z13
+	VPMOVZXWD    64(R8), Z14
+	VPSLLD       $0x10, Z14, Z14
+	VPMOVZXWD    96(R8), Z15
+	VPSLLD       $0x10, Z15, Z15
+	PREFETCHT0   (R8)(R10*1)
+	PREFETCHT0   64(R8)(R10*1)
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (BX)(SI*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (BX)(SI*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VMOVUPS      192(SI), Z15
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z14, Z2, Z2
+	VADDPS       Z15, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VMOVUPS      128(SI)(BX*1), Z14
+	VMOVUPS      192(SI)(BX*1), Z15
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VMOVUPS      128(SI)(BX*2), Z14
+	VMOVUPS      192(SI)(BX*2), Z15
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z14, Z10, Z10
+	VADDPS       Z15, Z11, Z11
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VPMOVZXWD    (R8), Z3
+	VPSLLD       $0x10, Z3, Z3
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (BX)(SI*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (BX)(SI*2), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z3
+	VADDPS       Z3, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z3
+	VADDPS       Z3, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z3
+	VADDPS       Z3, Z2, Z2
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips4BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips4BF16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VPMOVZXWD    (R9), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPMOVZXWD    32(R9), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    64(R9), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VPMOVZXWD    96(R9), Z19
+	VPSLLD       $0x10, Z19, Z19
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (BX)(SI*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (BX)(SI*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z16
+	VMOVUPS      64(SI), Z17
+	VMOVUPS      128(SI), Z18
+	VMOVUPS      192(SI), Z19
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z17, Z1, Z1
+	VADDPS       Z18, Z2, Z2
+	VADDPS       Z19, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z16
+	VMOVUPS      64(SI)(BX*1), Z17
+	VMOVUPS      128(SI)(BX*1), Z18
+	VMOVUPS      192(SI)(BX*1), Z19
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z17, Z5, Z5
+	VADDPS       Z18, Z6, Z6
+	VADDPS       Z19, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z16
+	VMOVUPS      64(SI)(BX*2), Z17
+	VMOVUPS      128(SI)(BX*2), Z18
+	VMOVUPS      192(SI)(BX*2), Z19
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z17, Z9, Z9
+	VADDPS       Z18, Z10, Z10
+	VADDPS       Z19, Z11, Z11
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      128(DI), Z18
+	VMOVUPS      192(DI), Z19
+	VADDPS       Z16, Z12, Z12
+	VADDPS       Z17, Z13, Z13
+	VADDPS       Z18, Z14, Z14
+	VADDPS       Z19, Z15, Z15
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VPMOVZXWD    (R9), Z4
+	VPSLLD       $0x10, Z4, Z4
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (BX)(SI*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (BX)(SI*2), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z4
+	VADDPS       Z4, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z4
+	VADDPS       Z4, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z4
+	VADDPS       Z4, Z2, Z2
+	VMOVUPS      (DI), Z4
+	VADDPS       Z4, Z3, Z3
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips5BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips5BF16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VPMOVZXWD    (R9), Z20
+	VPSLLD       $0x10, Z20, Z20
+	VPMOVZXWD    32(R9), Z21
+	VPSLLD       $0x10, Z21, Z21
+	VPMOVZXWD    64(R9), Z22
+	VPSLLD       $0x10, Z22, Z22
+	VPMOVZXWD    96(R9), Z23
+	VPSLLD       $0x10, Z23, Z23
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (BX)(SI*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (BX)(SI*2), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (DI), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (DI)(SI*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z20
+	VMOVUPS      64(SI), Z21
+	VMOVUPS      128(SI), Z22
+	VMOVUPS      192(SI), Z23
+	VADDPS       Z20, Z0, Z0
+	VADDPS       Z21, Z1, Z1
+	VADDPS       Z22, Z2, Z2
+	VADDPS       Z23, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z20
+	VMOVUPS      64(SI)(BX*1), Z21
+	VMOVUPS      128(SI)(BX*1), Z22
+	VMOVUPS      192(SI)(BX*1), Z23
+	VADDPS       Z20, Z4, Z4
+	VADDPS       Z21, Z5, Z5
+	VADDPS       Z22, Z6, Z6
+	VADDPS       Z23, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z20
+	VMOVUPS      64(SI)(BX*2), Z21
+	VMOVUPS      128(SI)(BX*2), Z22
+	VMOVUPS      192(SI)(BX*2), Z23
+	VADDPS       Z20, Z8, Z8
+	VADDPS       Z21, Z9, Z9
+	VADDPS       Z22, Z10, Z10
+	VADDPS       Z23, Z11, Z11
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      128(DI), Z22
+	VMOVUPS      192(DI), Z23
+	VADDPS       Z20, Z12, Z12
+	VADDPS       Z21, Z13, Z13
+	VADDPS       Z22, Z14, Z14
+	VADDPS       Z23, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z20
+	VMOVUPS      64(DI)(BX*1), Z21
+	VMOVUPS      128(DI)(BX*1), Z22
+	VMOVUPS      192(DI)(BX*1), Z23
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	VADDPS       Z23, Z19, Z19
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VPMOVZXWD    (R9), Z5
+	VPSLLD       $0x10, Z5, Z5
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (BX)(SI*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (BX)(SI*2), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (DI)(SI*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z5
+	VADDPS       Z5, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z5
+	VADDPS       Z5, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z5
+	VADDPS       Z5, Z2, Z2
+	VMOVUPS      (DI), Z5
+	VADDPS       Z5, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z5
+	VADDPS       Z5, Z4, Z4
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips6BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips6BF16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 192(DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VPMOVZXWD    (R9), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VPMOVZXWD    32(R9), Z25
+	VPSLLD       $0x10, Z25, Z25
+	VPMOVZXWD    64(R9), Z26
+	VPSLLD       $0x10, Z26, Z26
+	VPMOVZXWD    96(R9), Z27
+	VPSLLD       $0x10, Z27, Z27
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (BX)(SI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (BX)(SI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (DI), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (DI)(SI*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (DI)(SI*2), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VMOVUPS      192(SI), Z27
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z25, Z1, Z1
+	VADDPS       Z26, Z2, Z2
+	VADDPS       Z27, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VMOVUPS      192(SI)(BX*1), Z27
+	VADDPS       Z24, Z4, Z4
+	VADDPS       Z25, Z5, Z5
+	VADDPS       Z26, Z6, Z6
+	VADDPS       Z27, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VMOVUPS      192(SI)(BX*2), Z27
+	VADDPS       Z24, Z8, Z8
+	VADDPS       Z25, Z9, Z9
+	VADDPS       Z26, Z10, Z10
+	VADDPS       Z27, Z11, Z11
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VMOVUPS      192(DI), Z27
+	VADDPS       Z24, Z12, Z12
+	VADDPS       Z25, Z13, Z13
+	VADDPS       Z26, Z14, Z14
+	VADDPS       Z27, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z24
+	VMOVUPS      64(DI)(BX*1), Z25
+	VMOVUPS      128(DI)(BX*1), Z26
+	VMOVUPS      192(DI)(BX*1), Z27
+	VADDPS       Z24, Z16, Z16
+	VADDPS       Z25, Z17, Z17
+	VADDPS       Z26, Z18, Z18
+	VADDPS       Z27, Z19, Z19
+	VMOVUPS      (DI)(BX*2), Z24
+	VMOVUPS      64(DI)(BX*2), Z25
+	VMOVUPS      128(DI)(BX*2), Z26
+	VMOVUPS      192(DI)(BX*2), Z27
+	VADDPS       Z24, Z20, Z20
+	VADDPS       Z25, Z21, Z21
+	VADDPS       Z26, Z22, Z22
+	VADDPS       Z27, Z23, Z23
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	VMOVUPS Z20, (DI)(BX*2)
+	VMOVUPS Z21, 64(DI)(BX*2)
+	VMOVUPS Z22, 128(DI)(BX*2)
+	VMOVUPS Z23, 192(DI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VPMOVZXWD    (R9), Z6
+	VPSLLD       $0x10, Z6, Z6
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (BX)(SI*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (BX)(SI*2), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (DI), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (DI)(SI*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (DI)(SI*2), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z6
+	VADDPS       Z6, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z6
+	VADDPS       Z6, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z6
+	VADDPS       Z6, Z2, Z2
+	VMOVUPS      (DI), Z6
+	VADDPS       Z6, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z6
+	VADDPS       Z6, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z6
+	VADDPS       Z6, Z5, Z5
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips7BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips7BF16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000030
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VPMOVZXWD    (R10), Z21
+	VPSLLD       $0x10, Z21, Z21
+	VPMOVZXWD    32(R10), Z22
+	VPSLLD       $0x10, Z22, Z22
+	VPMOVZXWD    64(R10), Z23
+	VPSLLD       $0x10, Z23, Z23
+	PREFETCHT0   (R10)(R12*1)
+	PREFETCHT0   64(R10)(R12*1)
+	VBROADCASTSS (BX), Z24
+	VFMADD231PS  Z21, Z24, Z0
+	VFMADD231PS  Z22, Z24, Z1
+	VFMADD231PS  Z23, Z24, Z2
+	VBROADCASTSS (BX)(SI*1), Z24
+	VFMADD231PS  Z21, Z24, Z3
+	VFMADD231PS  Z22, Z24, Z4
+	VFMADD231PS  Z23, Z24, Z5
+	VBROADCASTSS (BX)(SI*2), Z24
+	VFMADD231PS  Z21, Z24, Z6
+	VFMADD231PS  Z22, Z24, Z7
+	VFMADD231PS  Z23, Z24, Z8
+	VBROADCASTSS (DI), Z24
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (DI)(SI*1), Z24
+	VFMADD231PS  Z21, Z24, Z12
+	VFMADD231PS  Z22, Z24, Z13
+	VFMADD231PS  Z23, Z24, Z14
+	VBROADCASTSS (DI)(SI*2), Z24
+	VFMADD231PS  Z21, Z24, Z15
+	VFMADD231PS  Z22, Z24, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z21, Z24, Z18
+	VFMADD231PS  Z22, Z24, Z19
+	VFMADD231PS  Z23, Z24, Z20
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z21
+	VMOVUPS      64(SI), Z22
+	VMOVUPS      128(SI), Z23
+	VADDPS       Z21, Z0, Z0
+	VADDPS       Z22, Z1, Z1
+	VADDPS       Z23, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z21
+	VMOVUPS      64(SI)(BX*1), Z22
+	VMOVUPS      128(SI)(BX*1), Z23
+	VADDPS       Z21, Z3, Z3
+	VADDPS       Z22, Z4, Z4
+	VADDPS       Z23, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z21
+	VMOVUPS      64(SI)(BX*2), Z22
+	VMOVUPS      128(SI)(BX*2), Z23
+	VADDPS       Z21, Z6, Z6
+	VADDPS       Z22, Z7, Z7
+	VADDPS       Z23, Z8, Z8
+	VMOVUPS      (DI), Z21
+	VMOVUPS      64(DI), Z22
+	VMOVUPS      128(DI), Z23
+	VADDPS       Z21, Z9, Z9
+	VADDPS       Z22, Z10, Z10
+	VADDPS       Z23, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z21
+	VMOVUPS      64(DI)(BX*1), Z22
+	VMOVUPS      128(DI)(BX*1), Z23
+	VADDPS       Z21, Z12, Z12
+	VADDPS       Z22, Z13, Z13
+	VADDPS       Z23, Z14, Z14
+	VMOVUPS      (DI)(BX*2), Z21
+	VMOVUPS      64(DI)(BX*2), Z22
+	VMOVUPS      128(DI)(BX*2), Z23
+	VADDPS       Z21, Z15, Z15
+	VADDPS       Z22, Z16, Z16
+	VADDPS       Z23, Z17, Z17
+	VMOVUPS      (R8), Z21
+	VMOVUPS      64(R8), Z22
+	VMOVUPS      128(R8), Z23
+	VADDPS       Z21, Z18, Z18
+	VADDPS       Z22, Z19, Z19
+	VADDPS       Z23, Z20, Z20
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	VMOVUPS Z15, (DI)(BX*2)
+	VMOVUPS Z16, 64(DI)(BX*2)
+	VMOVUPS Z17, 128(DI)(BX*2)
+	VMOVUPS Z18, (R8)
+	VMOVUPS Z19, 64(R8)
+	VMOVUPS Z20, 128(R8)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x00000060, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat7:
+	VPMOVZXWD    (R10), Z7
+	VPSLLD       $0x10, Z7, Z7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z7, Z8, Z0
+	VBROADCASTSS (BX)(SI*1), Z8
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (BX)(SI*2), Z8
+	VFMADD231PS  Z7, Z8, Z2
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (DI)(SI*1), Z8
+	VFMADD231PS  Z7, Z8, Z4
+	VBROADCASTSS (DI)(SI*2), Z8
+	VFMADD231PS  Z7, Z8, Z5
+	VBROADCASTSS (R8), Z8
+	VFMADD231PS  Z7, Z8, Z6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z7
+	VADDPS       Z7, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z7
+	VADDPS       Z7, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z7
+	VADDPS       Z7, Z2, Z2
+	VMOVUPS      (DI), Z7
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z7
+	VADDPS       Z7, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z7
+	VADDPS       Z7, Z5, Z5
+	VMOVUPS      (R8), Z7
+	VADDPS       Z7, Z6, Z6
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	VMOVUPS Z6, (R8)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips8BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips8BF16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000030
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VPMOVZXWD    (R10), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VPMOVZXWD    32(R10), Z25
+	VPSLLD       $0x10, Z25, Z25
+	VPMOVZXWD    64(R10), Z26
+	VPSLLD       $0x10, Z26, Z26
+	PREFETCHT0   (R10)(R12*1)
+	PREFETCHT0   64(R10)(R12*1)
+	VBROADCASTSS (BX), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS (BX)(SI*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS (BX)(SI*2), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS (DI), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS (DI)(SI*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS (DI)(SI*2), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS (R8), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS (R8)(SI*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z25, Z1, Z1
+	VADDPS       Z26, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VADDPS       Z24, Z3, Z3
+	VADDPS       Z25, Z4, Z4
+	VADDPS       Z26, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VADDPS       Z24, Z6, Z6
+	VADDPS       Z25, Z7, Z7
+	VADDPS       Z26, Z8, Z8
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VADDPS       Z24, Z9, Z9
+	VADDPS       Z25, Z10, Z10
+	VADDPS       Z26, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z24
+	VMOVUPS      64(DI)(BX*1), Z25
+	VMOVUPS      128(DI)(BX*1), Z26
+	VADDPS       Z24, Z12, Z12
+	VADDPS       Z25, Z13, Z13
+	VADDPS       Z26, Z14, Z14
+	VMOVUPS      (DI)(BX*2), Z24
+	VMOVUPS      64(DI)(BX*2), Z25
+	VMOVUPS      128(DI)(BX*2), Z26
+	VADDPS       Z24, Z15, Z15
+	VADDPS       Z25, Z16, Z16
+	VADDPS       Z26, Z17, Z17
+	VMOVUPS      (R8), Z24
+	VMOVUPS      64(R8), Z25
+	VMOVUPS      128(R8), Z26
+	VADDPS       Z24, Z18, Z18
+	VADDPS       Z25, Z19, Z19
+	VADDPS       Z26, Z20, Z20
+	VMOVUPS      (R8)(BX*1), Z24
+	VMOVUPS      64(R8)(BX*1), Z25
+	VMOVUPS      128(R8)(BX*1), Z26
+	VADDPS       Z24, Z21, Z21
+	VADDPS       Z25, Z22, Z22
+	VADDPS       Z26, Z23, Z23
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	VMOVUPS Z15, (DI)(BX*2)
+	VMOVUPS Z16, 64(DI)(BX*2)
+	VMOVUPS Z17, 128(DI)(BX*2)
+	VMOVUPS Z18, (R8)
+	VMOVUPS Z19, 64(R8)
+	VMOVUPS Z20, 128(R8)
+	VMOVUPS Z21, (R8)(BX*1)
+	VMOVUPS Z22, 64(R8)(BX*1)
+	VMOVUPS Z23, 128(R8)(BX*1)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x00000060, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat7:
+	VPMOVZXWD    (R10), Z8
+	VPSLLD       $0x10, Z8, Z8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS (BX)(SI*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS (BX)(SI*2), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (DI), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (DI)(SI*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (DI)(SI*2), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS (R8), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS (R8)(SI*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      (DI), Z8
+	VADDPS       Z8, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z8
+	VADDPS       Z8, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z8
+	VADDPS       Z8, Z5, Z5
+	VMOVUPS      (R8), Z8
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      (R8)(BX*1), Z8
+	VADDPS       Z8, Z7, Z7
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, (R8)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func dots1BF16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots1BF16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	PREFETCHT0  (DI)(DX*1)
+	VPMOVZXWD   (SI)(DX*1), Z5
+	VPSLLD      $0x10, Z5, Z5
+	PREFETCHT0  (DI)(DX*2)
+	VPMOVZXWD   (SI)(DX*2), Z6
+	VPSLLD      $0x10, Z6, Z6
+	PREFETCHT0  (R8)
+	VPMOVZXWD   (DI), Z7
+	VPSLLD      $0x10, Z7, Z7
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z8
+	VFMADD231PS Z4, Z8, Z0
+	VFMADD231PS Z5, Z8, Z1
+	VFMADD231PS Z6, Z8, Z2
+	VFMADD231PS Z7, Z8, Z3
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done10
+
+loop9:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, $0x00000010
+	JL     done12
+
+loop11:
+	VPMOVZXWD   (SI), Z1
+	VPSLLD      $0x10, Z1, Z1
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         loop11
+
+done12:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func dots2BF16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots2BF16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Z8
+	VPSLLD      $0x10, Z8, Z8
+	PREFETCHT0  (DI)(DX*1)
+	VPMOVZXWD   (SI)(DX*1), Z9
+	VPSLLD      $0x10, Z9, Z9
+	PREFETCHT0  (DI)(DX*2)
+	VPMOVZXWD   (SI)(DX*2), Z10
+	VPSLLD      $0x10, Z10, Z10
+	PREFETCHT0  (R8)
+	VPMOVZXWD   (DI), Z11
+	VPSLLD      $0x10, Z11, Z11
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z12
+	VFMADD231PS Z8, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z11, Z12, Z3
+	VMOVUPS     (R9)(R10*1), Z12
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z11, Z12, Z7
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done14
+
+loop13:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000010
+	JL     done16
+
+loop15:
+	VPMOVZXWD   (SI), Z2
+	VPSLLD      $0x10, Z2, Z2
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     (DI)(R8*1), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop15
+
+done16:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func dots3BF16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots3BF16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Z12
+	VPSLLD      $0x10, Z12, Z12
+	PREFETCHT0  (DI)(DX*1)
+	VPMOVZXWD   (SI)(DX*1), Z13
+	VPSLLD      $0x10, Z13, Z13
+	PREFETCHT0  (DI)(DX*2)
+	VPMOVZXWD   (SI)(DX*2), Z14
+	VPSLLD      $0x10, Z14, Z14
+	PREFETCHT0  (R8)
+	VPMOVZXWD   (DI), Z15
+	VPSLLD      $0x10, Z15, Z15
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z16
+	VFMADD231PS Z12, Z16, Z0
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     (R9)(R10*1), Z16
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z14, Z16, Z6
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     (R9)(R10*2), Z16
+	VFMADD231PS Z12, Z16, Z8
+	VFMADD231PS Z13, Z16, Z9
+	VFMADD231PS Z14, Z16, Z10
+	VFMADD231PS Z15, Z16, Z11
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z12
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z12
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z12
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z12
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000010
+	JL     done20
+
+loop19:
+	VPMOVZXWD   (SI), Z3
+	VPSLLD      $0x10, Z3, Z3
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     (DI)(R8*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     (DI)(R8*2), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop19
+
+done20:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func dots4BF16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots4BF16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Z16
+	VPSLLD      $0x10, Z16, Z16
+	PREFETCHT0  (DI)(DX*1)
+	VPMOVZXWD   (SI)(DX*1), Z17
+	VPSLLD      $0x10, Z17, Z17
+	PREFETCHT0  (DI)(DX*2)
+	VPMOVZXWD   (SI)(DX*2), Z18
+	VPSLLD      $0x10, Z18, Z18
+	PREFETCHT0  (R8)
+	VPMOVZXWD   (DI), Z19
+	VPSLLD      $0x10, Z19, Z19
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VFMADD231PS Z17, Z20, Z1
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     (R9)(R10*1), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VFMADD231PS Z17, Z20, Z5
+	VFMADD231PS Z18, Z20, Z6
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     (R9)(R10*2), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VFMADD231PS Z17, Z20, Z9
+	VFMADD231PS Z18, Z20, Z10
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     (R11), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z17, Z20, Z13
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z19, Z20, Z15
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z16
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z16
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done22
+
+loop21:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
+	JL     done24
+
+loop23:
+	VPMOVZXWD   (SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     (DI)(R8*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     (DI)(R8*2), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     (R9), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop23
+
+done24:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSS     (SI), X0, X0
+
+skip26:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSS     (SI), X0, X0
+
+skip27:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSS     (SI), X0, X0
+
+skip28:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop21
+
+done22:
+	VZEROUPPER
+	RET
+
+// func dots5BF16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots5BF16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Z20
+	VPSLLD      $0x10, Z20, Z20
+	PREFETCHT0  (DI)(DX*1)
+	VPMOVZXWD   (SI)(DX*1), Z21
+	VPSLLD      $0x10, Z21, Z21
+	PREFETCHT0  (DI)(DX*2)
+	VPMOVZXWD   (SI)(DX*2), Z22
+	VPSLLD      $0x10, Z22, Z22
+	PREFETCHT0  (R8)
+	VPMOVZXWD   (DI), Z23
+	VPSLLD      $0x10, Z23, Z23
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z24
+	VFMADD231PS Z20, Z24, Z0
+	VFMADD231PS Z21, Z24, Z1
+	VFMADD231PS Z22, Z24, Z2
+	VFMADD231PS Z23, Z24, Z3
+	VMOVUPS     (R9)(R10*1), Z24
+	VFMADD231PS Z20, Z24, Z4
+	VFMADD231PS Z21, Z24, Z5
+	VFMADD231PS Z22, Z24, Z6
+	VFMADD231PS Z23, Z24, Z7
+	VMOVUPS     (R9)(R10*2), Z24
+	VFMADD231PS Z20, Z24, Z8
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (R11), Z24
+	VFMADD231PS Z20, Z24, Z12
+	VFMADD231PS Z21, Z24, Z13
+	VFMADD231PS Z22, Z24, Z14
+	VFMADD231PS Z23, Z24, Z15
+	VMOVUPS     (R11)(R10*1), Z24
+	VFMADD231PS Z20, Z24, Z16
+	VFMADD231PS Z21, Z24, Z17
+	VFMADD231PS Z22, Z24, Z18
+	VFMADD231PS Z23, Z24, Z19
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z20
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z20
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done26
+
+loop25:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
+	JL     done28
+
+loop27:
+	VPMOVZXWD   (SI), Z5
+	VPSLLD      $0x10, Z5, Z5
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z6
+	VFMADD231PS Z5, Z6, Z0
+	VMOVUPS     (DI)(R8*1), Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     (DI)(R8*2), Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS     (R9), Z6
+	VFMADD231PS Z5, Z6, Z3
+	VMOVUPS     (R9)(R8*1), Z6
+	VFMADD231PS Z5, Z6, Z4
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop27
+
+done28:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z5
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z5
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VADDSS     (SI), X0, X0
+
+skip29:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VADDSS     (SI), X0, X0
+
+skip30:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip31
+	VADDSS     (SI), X0, X0
+
+skip31:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip32
+	VADDSS     (SI), X0, X0
+
+skip32:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSS     (SI), X0, X0
+
+skip33:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop25
+
+done26:
+	VZEROUPPER
+	RET
+
+// func dots6BF16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots6BF16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Z24
+	VPSLLD      $0x10, Z24, Z24
+	PREFETCHT0  (DI)(DX*1)
+	VPMOVZXWD   (SI)(DX*1), Z25
+	VPSLLD      $0x10, Z25, Z25
+	PREFETCHT0  (DI)(DX*2)
+	VPMOVZXWD   (SI)(DX*2), Z26
+	VPSLLD      $0x10, Z26, Z26
+	PREFETCHT0  (R8)
+	VPMOVZXWD   (DI), Z27
+	VPSLLD      $0x10, Z27, Z27
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VFMADD231PS Z25, Z28, Z1
+	VFMADD231PS Z26, Z28, Z2
+	VFMADD231PS Z27, Z28, Z3
+	VMOVUPS     (R9)(R10*1), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VFMADD231PS Z25, Z28, Z5
+	VFMADD231PS Z26, Z28, Z6
+	VFMADD231PS Z27, Z28, Z7
+	VMOVUPS     (R9)(R10*2), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VFMADD231PS Z25, Z28, Z9
+	VFMADD231PS Z26, Z28, Z10
+	VFMADD231PS Z27, Z28, Z11
+	VMOVUPS     (R11), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VFMADD231PS Z25, Z28, Z13
+	VFMADD231PS Z26, Z28, Z14
+	VFMADD231PS Z27, Z28, Z15
+	VMOVUPS     (R11)(R10*1), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VFMADD231PS Z25, Z28, Z17
+	VFMADD231PS Z26, Z28, Z18
+	VFMADD231PS Z27, Z28, Z19
+	VMOVUPS     (R11)(R10*2), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VFMADD231PS Z25, Z28, Z21
+	VFMADD231PS Z26, Z28, Z22
+	VFMADD231PS Z27, Z28, Z23
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z24
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z24
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z21, Z21, Z0
+	VSHUFF32X4 $0xdd, Z21, Z21, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z22, Z22, Z0
+	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSS     (SI), X0, X0
+
+skip26:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSS     (SI), X0, X0
+
+skip27:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z23, Z23, Z0
+	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSS     (SI), X0, X0
+
+skip28:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done30
+
+loop29:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
+	JL     done32
+
+loop31:
+	VPMOVZXWD   (SI), Z6
+	VPSLLD      $0x10, Z6, Z6
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     (DI)(R8*1), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     (DI)(R8*2), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     (R9), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     (R9)(R8*1), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     (R9)(R8*2), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop31
+
+done32:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z6
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z6
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSS     (SI), X0, X0
+
+skip33:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VADDSS     (SI), X0, X0
+
+skip34:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip35
+	VADDSS     (SI), X0, X0
+
+skip35:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip36
+	VADDSS     (SI), X0, X0
+
+skip36:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VADDSS     (SI), X0, X0
+
+skip37:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VADDSS     (SI), X0, X0
+
+skip38:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop29
+
+done30:
+	VZEROUPPER
+	RET
+
+// func dots7BF16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots7BF16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000003
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*2), R11
+	ADDQ   R9, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Z21
+	VPSLLD      $0x10, Z21, Z21
+	PREFETCHT0  (DI)
+	VPMOVZXWD   (SI)(DX*1), Z22
+	VPSLLD      $0x10, Z22, Z22
+	PREFETCHT0  (DI)(DX*1)
+	VPMOVZXWD   (SI)(DX*2), Z23
+	VPSLLD      $0x10, Z23, Z23
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (R8), Z24
+	VFMADD231PS Z21, Z24, Z0
+	VFMADD231PS Z22, Z24, Z1
+	VFMADD231PS Z23, Z24, Z2
+	VMOVUPS     (R8)(R9*1), Z24
+	VFMADD231PS Z21, Z24, Z3
+	VFMADD231PS Z22, Z24, Z4
+	VFMADD231PS Z23, Z24, Z5
+	VMOVUPS     (R8)(R9*2), Z24
+	VFMADD231PS Z21, Z24, Z6
+	VFMADD231PS Z22, Z24, Z7
+	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS     (R10), Z24
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (R10)(R9*1), Z24
+	VFMADD231PS Z21, Z24, Z12
+	VFMADD231PS Z22, Z24, Z13
+	VFMADD231PS Z23, Z24, Z14
+	VMOVUPS     (R10)(R9*2), Z24
+	VFMADD231PS Z21, Z24, Z15
+	VFMADD231PS Z22, Z24, Z16
+	VFMADD231PS Z23, Z24, Z17
+	VMOVUPS     (R11), Z24
+	VFMADD231PS Z21, Z24, Z18
+	VFMADD231PS Z22, Z24, Z19
+	VFMADD231PS Z23, Z24, Z20
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z21
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z21
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000003, BX
+	CMPQ   BX, $0x00000003
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done27
+
+loop26:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000010
+	JL     done29
+
+loop28:
+	VPMOVZXWD   (SI), Z7
+	VPSLLD      $0x10, Z7, Z7
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z8
+	VFMADD231PS Z7, Z8, Z0
+	VMOVUPS     (DI)(R8*1), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DI)(R8*2), Z8
+	VFMADD231PS Z7, Z8, Z2
+	VMOVUPS     (R9), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (R9)(R8*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     (R9)(R8*2), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     (R10), Z8
+	VFMADD231PS Z7, Z8, Z6
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop28
+
+done29:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z7
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z7
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z7, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VADDSS     (SI), X0, X0
+
+skip30:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip31
+	VADDSS     (SI), X0, X0
+
+skip31:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip32
+	VADDSS     (SI), X0, X0
+
+skip32:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSS     (SI), X0, X0
+
+skip33:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VADDSS     (SI), X0, X0
+
+skip34:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip35
+	VADDSS     (SI), X0, X0
+
+skip35:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip36
+	VADDSS     (SI), X0, X0
+
+skip36:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop26
+
+done27:
+	VZEROUPPER
+	RET
+
+// func dots8BF16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots8BF16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000003
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*2), R11
+	ADDQ   R9, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VPMOVZXWD   (SI), Z24
+	VPSLLD      $0x10, Z24, Z24
+	PREFETCHT0  (DI)
+	VPMOVZXWD   (SI)(DX*1), Z25
+	VPSLLD      $0x10, Z25, Z25
+	PREFETCHT0  (DI)(DX*1)
+	VPMOVZXWD   (SI)(DX*2), Z26
+	VPSLLD      $0x10, Z26, Z26
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (R8), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VFMADD231PS Z25, Z27, Z1
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS     (R8)(R9*1), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VFMADD231PS Z25, Z27, Z4
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS     (R8)(R9*2), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VFMADD231PS Z25, Z27, Z7
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     (R10), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VFMADD231PS Z25, Z27, Z10
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS     (R10)(R9*1), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VFMADD231PS Z25, Z27, Z13
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS     (R10)(R9*2), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VFMADD231PS Z25, Z27, Z16
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS     (R11), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VFMADD231PS Z25, Z27, Z19
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS     (R11)(R9*1), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VFMADD231PS Z25, Z27, Z22
+	VFMADD231PS Z26, Z27, Z23
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z24
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z24
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z21, Z21, Z0
+	VSHUFF32X4 $0xdd, Z21, Z21, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z22, Z22, Z0
+	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSS     (SI), X0, X0
+
+skip26:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSS     (SI), X0, X0
+
+skip27:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z23, Z23, Z0
+	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSS     (SI), X0, X0
+
+skip28:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000003, BX
+	CMPQ   BX, $0x00000003
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done30
+
+loop29:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000010
+	JL     done32
+
+loop31:
+	VPMOVZXWD   (SI), Z8
+	VPSLLD      $0x10, Z8, Z8
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     (DI)(R8*1), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     (DI)(R8*2), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     (R9), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     (R9)(R8*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     (R9)(R8*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     (R10), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     (R10)(R8*1), Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop31
+
+done32:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSS     (SI), X0, X0
+
+skip33:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VADDSS     (SI), X0, X0
+
+skip34:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip35
+	VADDSS     (SI), X0, X0
+
+skip35:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip36
+	VADDSS     (SI), X0, X0
+
+skip36:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VADDSS     (SI), X0, X0
+
+skip37:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VADDSS     (SI), X0, X0
+
+skip38:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VADDSS     (SI), X0, X0
+
+skip39:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip40
+	VADDSS     (SI), X0, X0
+
+skip40:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop29
+
+done30:
+	VZEROUPPER
+	RET
+
+// func strips1F16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips1F16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	MOVQ       k+120(FP), R10
+
+repeat3:
+	VCVTPH2PS    (DI), Z4
+	VCVTPH2PS    32(DI), Z5
+	VCVTPH2PS    64(DI), Z6
+	VCVTPH2PS    96(DI), Z7
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z4
+	VMOVUPS      64(BX), Z5
+	VMOVUPS      128(BX), Z6
+	VMOVUPS      192(BX), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	ADDQ       R8, R8
+	MOVQ       ahead+112(FP), R9
+	ADDQ       R9, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VCVTPH2PS    (DI), Z1
+	PREFETCHT0   (DI)(R9*1)
+	VBROADCASTSS (BX), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips2F16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips2F16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VCVTPH2PS    (R8), Z8
+	VCVTPH2PS    32(R8), Z9
+	VCVTPH2PS    64(R8), Z10
+	VCVTPH2PS    96(R8), Z11
+	PREFETCHT0   (R8)(R10*1)
+	PREFETCHT0   64(R8)(R10*1)
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (BX)(SI*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VMOVUPS      128(SI), Z10
+	VMOVUPS      192(SI), Z11
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+	VADDPS       Z10, Z2, Z2
+	VADDPS       Z11, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z8
+	VMOVUPS      64(SI)(BX*1), Z9
+	VMOVUPS      128(SI)(BX*1), Z10
+	VMOVUPS      192(SI)(BX*1), Z11
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VCVTPH2PS    (R8), Z2
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (BX)(SI*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z2
+	VADDPS       Z2, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z2
+	VADDPS       Z2, Z1, Z1
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips3F16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips3F16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VCVTPH2PS    (R8), Z12
+	VCVTPH2PS    32(R8), Z13
+	VCVTPH2PS    64(R8), Z14
+	VCVTPH2PS    96(R8), Z15
+	PREFETCHT0   (R8)(R10*1)
+	PREFETCHT0   64(R8)(R10*1)
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (BX)(SI*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (BX)(SI*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VMOVUPS      192(SI), Z15
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z14, Z2, Z2
+	VADDPS       Z15, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VMOVUPS      128(SI)(BX*1), Z14
+	VMOVUPS      192(SI)(BX*1), Z15
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VMOVUPS      128(SI)(BX*2), Z14
+	VMOVUPS      192(SI)(BX*2), Z15
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z14, Z10, Z10
+	VADDPS       Z15, Z11, Z11
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	ADDQ       R9, R9
+	MOVQ       ahead+112(FP), R10
+	ADDQ       R10, R10
+	MOVQ       k+120(FP), R11
+
+repeat7:
+	VCVTPH2PS    (R8), Z3
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (BX)(SI*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (BX)(SI*2), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z3
+	VADDPS       Z3, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z3
+	VADDPS       Z3, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z3
+	VADDPS       Z3, Z2, Z2
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips4F16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips4F16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VCVTPH2PS    (R9), Z16
+	VCVTPH2PS    32(R9), Z17
+	VCVTPH2PS    64(R9), Z18
+	VCVTPH2PS    96(R9), Z19
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (BX)(SI*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (BX)(SI*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z16
+	VMOVUPS      64(SI), Z17
+	VMOVUPS      128(SI), Z18
+	VMOVUPS      192(SI), Z19
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z17, Z1, Z1
+	VADDPS       Z18, Z2, Z2
+	VADDPS       Z19, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z16
+	VMOVUPS      64(SI)(BX*1), Z17
+	VMOVUPS      128(SI)(BX*1), Z18
+	VMOVUPS      192(SI)(BX*1), Z19
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z17, Z5, Z5
+	VADDPS       Z18, Z6, Z6
+	VADDPS       Z19, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z16
+	VMOVUPS      64(SI)(BX*2), Z17
+	VMOVUPS      128(SI)(BX*2), Z18
+	VMOVUPS      192(SI)(BX*2), Z19
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z17, Z9, Z9
+	VADDPS       Z18, Z10, Z10
+	VADDPS       Z19, Z11, Z11
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      128(DI), Z18
+	VMOVUPS      192(DI), Z19
+	VADDPS       Z16, Z12, Z12
+	VADDPS       Z17, Z13, Z13
+	VADDPS       Z18, Z14, Z14
+	VADDPS       Z19, Z15, Z15
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VCVTPH2PS    (R9), Z4
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (BX)(SI*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (BX)(SI*2), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z4
+	VADDPS       Z4, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z4
+	VADDPS       Z4, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z4
+	VADDPS       Z4, Z2, Z2
+	VMOVUPS      (DI), Z4
+	VADDPS       Z4, Z3, Z3
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips5F16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips5F16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VCVTPH2PS    (R9), Z20
+	VCVTPH2PS    32(R9), Z21
+	VCVTPH2PS    64(R9), Z22
+	VCVTPH2PS    96(R9), Z23
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (BX)(SI*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (BX)(SI*2), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (DI), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (DI)(SI*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z20
+	VMOVUPS      64(SI), Z21
+	VMOVUPS      128(SI), Z22
+	VMOVUPS      192(SI), Z23
+	VADDPS       Z20, Z0, Z0
+	VADDPS       Z21, Z1, Z1
+	VADDPS       Z22, Z2, Z2
+	VADDPS       Z23, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z20
+	VMOVUPS      64(SI)(BX*1), Z21
+	VMOVUPS      128(SI)(BX*1), Z22
+	VMOVUPS      192(SI)(BX*1), Z23
+	VADDPS       Z20, Z4, Z4
+	VADDPS       Z21, Z5, Z5
+	VADDPS       Z22, Z6, Z6
+	VADDPS       Z23, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z20
+	VMOVUPS      64(SI)(BX*2), Z21
+	VMOVUPS      128(SI)(BX*2), Z22
+	VMOVUPS      192(SI)(BX*2), Z23
+	VADDPS       Z20, Z8, Z8
+	VADDPS       Z21, Z9, Z9
+	VADDPS       Z22, Z10, Z10
+	VADDPS       Z23, Z11, Z11
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      128(DI), Z22
+	VMOVUPS      192(DI), Z23
+	VADDPS       Z20, Z12, Z12
+	VADDPS       Z21, Z13, Z13
+	VADDPS       Z22, Z14, Z14
+	VADDPS       Z23, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z20
+	VMOVUPS      64(DI)(BX*1), Z21
+	VMOVUPS      128(DI)(BX*1), Z22
+	VMOVUPS      192(DI)(BX*1), Z23
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	VADDPS       Z23, Z19, Z19
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VCVTPH2PS    (R9), Z5
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (BX)(SI*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (BX)(SI*2), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (DI)(SI*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z5
+	VADDPS       Z5, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z5
+	VADDPS       Z5, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z5
+	VADDPS       Z5, Z2, Z2
+	VMOVUPS      (DI), Z5
+	VADDPS       Z5, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z5
+	VADDPS       Z5, Z4, Z4
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips6F16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips6F16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 192(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 192(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 192(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 192(DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VCVTPH2PS    (R9), Z24
+	VCVTPH2PS    32(R9), Z25
+	VCVTPH2PS    64(R9), Z26
+	VCVTPH2PS    96(R9), Z27
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (BX)(SI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (BX)(SI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (DI), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (DI)(SI*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (DI)(SI*2), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VMOVUPS      192(SI), Z27
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z25, Z1, Z1
+	VADDPS       Z26, Z2, Z2
+	VADDPS       Z27, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VMOVUPS      192(SI)(BX*1), Z27
+	VADDPS       Z24, Z4, Z4
+	VADDPS       Z25, Z5, Z5
+	VADDPS       Z26, Z6, Z6
+	VADDPS       Z27, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VMOVUPS      192(SI)(BX*2), Z27
+	VADDPS       Z24, Z8, Z8
+	VADDPS       Z25, Z9, Z9
+	VADDPS       Z26, Z10, Z10
+	VADDPS       Z27, Z11, Z11
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VMOVUPS      192(DI), Z27
+	VADDPS       Z24, Z12, Z12
+	VADDPS       Z25, Z13, Z13
+	VADDPS       Z26, Z14, Z14
+	VADDPS       Z27, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z24
+	VMOVUPS      64(DI)(BX*1), Z25
+	VMOVUPS      128(DI)(BX*1), Z26
+	VMOVUPS      192(DI)(BX*1), Z27
+	VADDPS       Z24, Z16, Z16
+	VADDPS       Z25, Z17, Z17
+	VADDPS       Z26, Z18, Z18
+	VADDPS       Z27, Z19, Z19
+	VMOVUPS      (DI)(BX*2), Z24
+	VMOVUPS      64(DI)(BX*2), Z25
+	VMOVUPS      128(DI)(BX*2), Z26
+	VMOVUPS      192(DI)(BX*2), Z27
+	VADDPS       Z24, Z20, Z20
+	VADDPS       Z25, Z21, Z21
+	VADDPS       Z26, Z22, Z22
+	VADDPS       Z27, Z23, Z23
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	VMOVUPS Z20, (DI)(BX*2)
+	VMOVUPS Z21, 64(DI)(BX*2)
+	VMOVUPS Z22, 128(DI)(BX*2)
+	VMOVUPS Z23, 192(DI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	ADDQ       R10, R10
+	MOVQ       ahead+112(FP), R11
+	ADDQ       R11, R11
+	MOVQ       k+120(FP), R12
+
+repeat7:
+	VCVTPH2PS    (R9), Z6
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (BX)(SI*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (BX)(SI*2), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (DI), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (DI)(SI*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (DI)(SI*2), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z6
+	VADDPS       Z6, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z6
+	VADDPS       Z6, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z6
+	VADDPS       Z6, Z2, Z2
+	VMOVUPS      (DI), Z6
+	VADDPS       Z6, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z6
+	VADDPS       Z6, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z6
+	VADDPS       Z6, Z5, Z5
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips7F16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips7F16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000030
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VCVTPH2PS    (R10), Z21
+	VCVTPH2PS    32(R10), Z22
+	VCVTPH2PS    64(R10), Z23
+	PREFETCHT0   (R10)(R12*1)
+	PREFETCHT0   64(R10)(R12*1)
+	VBROADCASTSS (BX), Z24
+	VFMADD231PS  Z21, Z24, Z0
+	VFMADD231PS  Z22, Z24, Z1
+	VFMADD231PS  Z23, Z24, Z2
+	VBROADCASTSS (BX)(SI*1), Z24
+	VFMADD231PS  Z21, Z24, Z3
+	VFMADD231PS  Z22, Z24, Z4
+	VFMADD231PS  Z23, Z24, Z5
+	VBROADCASTSS (BX)(SI*2), Z24
+	VFMADD231PS  Z21, Z24, Z6
+	VFMADD231PS  Z22, Z24, Z7
+	VFMADD231PS  Z23, Z24, Z8
+	VBROADCASTSS (DI), Z24
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (DI)(SI*1), Z24
+	VFMADD231PS  Z21, Z24, Z12
+	VFMADD231PS  Z22, Z24, Z13
+	VFMADD231PS  Z23, Z24, Z14
+	VBROADCASTSS (DI)(SI*2), Z24
+	VFMADD231PS  Z21, Z24, Z15
+	VFMADD231PS  Z22, Z24, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z21, Z24, Z18
+	VFMADD231PS  Z22, Z24, Z19
+	VFMADD231PS  Z23, Z24, Z20
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z21
+	VMOVUPS      64(SI), Z22
+	VMOVUPS      128(SI), Z23
+	VADDPS       Z21, Z0, Z0
+	VADDPS       Z22, Z1, Z1
+	VADDPS       Z23, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z21
+	VMOVUPS      64(SI)(BX*1), Z22
+	VMOVUPS      128(SI)(BX*1), Z23
+	VADDPS       Z21, Z3, Z3
+	VADDPS       Z22, Z4, Z4
+	VADDPS       Z23, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z21
+	VMOVUPS      64(SI)(BX*2), Z22
+	VMOVUPS      128(SI)(BX*2), Z23
+	VADDPS       Z21, Z6, Z6
+	VADDPS       Z22, Z7, Z7
+	VADDPS       Z23, Z8, Z8
+	VMOVUPS      (DI), Z21
+	VMOVUPS      64(DI), Z22
+	VMOVUPS      128(DI), Z23
+	VADDPS       Z21, Z9, Z9
+	VADDPS       Z22, Z10, Z10
+	VADDPS       Z23, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z21
+	VMOVUPS      64(DI)(BX*1), Z22
+	VMOVUPS      128(DI)(BX*1), Z23
+	VADDPS       Z21, Z12, Z12
+	VADDPS       Z22, Z13, Z13
+	VADDPS       Z23, Z14, Z14
+	VMOVUPS      (DI)(BX*2), Z21
+	VMOVUPS      64(DI)(BX*2), Z22
+	VMOVUPS      128(DI)(BX*2), Z23
+	VADDPS       Z21, Z15, Z15
+	VADDPS       Z22, Z16, Z16
+	VADDPS       Z23, Z17, Z17
+	VMOVUPS      (R8), Z21
+	VMOVUPS      64(R8), Z22
+	VMOVUPS      128(R8), Z23
+	VADDPS       Z21, Z18, Z18
+	VADDPS       Z22, Z19, Z19
+	VADDPS       Z23, Z20, Z20
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	VMOVUPS Z15, (DI)(BX*2)
+	VMOVUPS Z16, 64(DI)(BX*2)
+	VMOVUPS Z17, 128(DI)(BX*2)
+	VMOVUPS Z18, (R8)
+	VMOVUPS Z19, 64(R8)
+	VMOVUPS Z20, 128(R8)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x00000060, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat7:
+	VCVTPH2PS    (R10), Z7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z7, Z8, Z0
+	VBROADCASTSS (BX)(SI*1), Z8
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (BX)(SI*2), Z8
+	VFMADD231PS  Z7, Z8, Z2
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (DI)(SI*1), Z8
+	VFMADD231PS  Z7, Z8, Z4
+	VBROADCASTSS (DI)(SI*2), Z8
+	VFMADD231PS  Z7, Z8, Z5
+	VBROADCASTSS (R8), Z8
+	VFMADD231PS  Z7, Z8, Z6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z7
+	VADDPS       Z7, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z7
+	VADDPS       Z7, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z7
+	VADDPS       Z7, Z2, Z2
+	VMOVUPS      (DI), Z7
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z7
+	VADDPS       Z7, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z7
+	VADDPS       Z7, Z5, Z5
+	VMOVUPS      (R8), Z7
+	VADDPS       Z7, Z6, Z6
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	VMOVUPS Z6, (R8)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func strips8F16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·strips8F16AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000030
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 128(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 128(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 128(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	PREFETCHT0 128(DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VCVTPH2PS    (R10), Z24
+	VCVTPH2PS    32(R10), Z25
+	VCVTPH2PS    64(R10), Z26
+	PREFETCHT0   (R10)(R12*1)
+	PREFETCHT0   64(R10)(R12*1)
+	VBROADCASTSS (BX), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS (BX)(SI*1), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS (BX)(SI*2), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS (DI), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS (DI)(SI*1), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS (DI)(SI*2), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS (R8), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS (R8)(SI*1), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z25, Z1, Z1
+	VADDPS       Z26, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VADDPS       Z24, Z3, Z3
+	VADDPS       Z25, Z4, Z4
+	VADDPS       Z26, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VADDPS       Z24, Z6, Z6
+	VADDPS       Z25, Z7, Z7
+	VADDPS       Z26, Z8, Z8
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VADDPS       Z24, Z9, Z9
+	VADDPS       Z25, Z10, Z10
+	VADDPS       Z26, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z24
+	VMOVUPS      64(DI)(BX*1), Z25
+	VMOVUPS      128(DI)(BX*1), Z26
+	VADDPS       Z24, Z12, Z12
+	VADDPS       Z25, Z13, Z13
+	VADDPS       Z26, Z14, Z14
+	VMOVUPS      (DI)(BX*2), Z24
+	VMOVUPS      64(DI)(BX*2), Z25
+	VMOVUPS      128(DI)(BX*2), Z26
+	VADDPS       Z24, Z15, Z15
+	VADDPS       Z25, Z16, Z16
+	VADDPS       Z26, Z17, Z17
+	VMOVUPS      (R8), Z24
+	VMOVUPS      64(R8), Z25
+	VMOVUPS      128(R8), Z26
+	VADDPS       Z24, Z18, Z18
+	VADDPS       Z25, Z19, Z19
+	VADDPS       Z26, Z20, Z20
+	VMOVUPS      (R8)(BX*1), Z24
+	VMOVUPS      64(R8)(BX*1), Z25
+	VMOVUPS      128(R8)(BX*1), Z26
+	VADDPS       Z24, Z21, Z21
+	VADDPS       Z25, Z22, Z22
+	VADDPS       Z26, Z23, Z23
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	VMOVUPS Z15, (DI)(BX*2)
+	VMOVUPS Z16, 64(DI)(BX*2)
+	VMOVUPS Z17, 128(DI)(BX*2)
+	VMOVUPS Z18, (R8)
+	VMOVUPS Z19, 64(R8)
+	VMOVUPS Z20, 128(R8)
+	VMOVUPS Z21, (R8)(BX*1)
+	VMOVUPS Z22, 64(R8)(BX*1)
+	VMOVUPS Z23, 128(R8)(BX*1)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x00000060, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	ADDQ       R11, R11
+	MOVQ       ahead+112(FP), R12
+	ADDQ       R12, R12
+	MOVQ       k+120(FP), R13
+
+repeat7:
+	VCVTPH2PS    (R10), Z8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS (BX)(SI*1), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS (BX)(SI*2), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (DI), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (DI)(SI*1), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (DI)(SI*2), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS (R8), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS (R8)(SI*1), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      (DI), Z8
+	VADDPS       Z8, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z8
+	VADDPS       Z8, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z8
+	VADDPS       Z8, Z5, Z5
+	VMOVUPS      (R8), Z8
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      (R8)(BX*1), Z8
+	VADDPS       Z8, Z7, Z7
+
+skip8:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, (R8)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	ADDQ    BX, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func dots1F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots1F16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Z4
+	PREFETCHT0  (DI)(DX*1)
+	VCVTPH2PS   (SI)(DX*1), Z5
+	PREFETCHT0  (DI)(DX*2)
+	VCVTPH2PS   (SI)(DX*2), Z6
+	PREFETCHT0  (R8)
+	VCVTPH2PS   (DI), Z7
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z8
+	VFMADD231PS Z4, Z8, Z0
+	VFMADD231PS Z5, Z8, Z1
+	VFMADD231PS Z6, Z8, Z2
+	VFMADD231PS Z7, Z8, Z3
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done10
+
+loop9:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, $0x00000010
+	JL     done12
+
+loop11:
+	VCVTPH2PS   (SI), Z1
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         loop11
+
+done12:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func dots2F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots2F16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Z8
+	PREFETCHT0  (DI)(DX*1)
+	VCVTPH2PS   (SI)(DX*1), Z9
+	PREFETCHT0  (DI)(DX*2)
+	VCVTPH2PS   (SI)(DX*2), Z10
+	PREFETCHT0  (R8)
+	VCVTPH2PS   (DI), Z11
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z12
+	VFMADD231PS Z8, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z11, Z12, Z3
+	VMOVUPS     (R9)(R10*1), Z12
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z11, Z12, Z7
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done14
+
+loop13:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000010
+	JL     done16
+
+loop15:
+	VCVTPH2PS   (SI), Z2
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     (DI)(R8*1), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop15
+
+done16:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func dots3F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots3F16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Z12
+	PREFETCHT0  (DI)(DX*1)
+	VCVTPH2PS   (SI)(DX*1), Z13
+	PREFETCHT0  (DI)(DX*2)
+	VCVTPH2PS   (SI)(DX*2), Z14
+	PREFETCHT0  (R8)
+	VCVTPH2PS   (DI), Z15
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z16
+	VFMADD231PS Z12, Z16, Z0
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     (R9)(R10*1), Z16
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z14, Z16, Z6
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     (R9)(R10*2), Z16
+	VFMADD231PS Z12, Z16, Z8
+	VFMADD231PS Z13, Z16, Z9
+	VFMADD231PS Z14, Z16, Z10
+	VFMADD231PS Z15, Z16, Z11
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z12
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z12
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z12
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z12
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	MOVQ   k+104(FP), R9
+	CMPQ   R9, $0x00000010
+	JL     done20
+
+loop19:
+	VCVTPH2PS   (SI), Z3
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     (DI)(R8*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     (DI)(R8*2), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop19
+
+done20:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func dots4F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots4F16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Z16
+	PREFETCHT0  (DI)(DX*1)
+	VCVTPH2PS   (SI)(DX*1), Z17
+	PREFETCHT0  (DI)(DX*2)
+	VCVTPH2PS   (SI)(DX*2), Z18
+	PREFETCHT0  (R8)
+	VCVTPH2PS   (DI), Z19
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VFMADD231PS Z17, Z20, Z1
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     (R9)(R10*1), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VFMADD231PS Z17, Z20, Z5
+	VFMADD231PS Z18, Z20, Z6
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     (R9)(R10*2), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VFMADD231PS Z17, Z20, Z9
+	VFMADD231PS Z18, Z20, Z10
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     (R11), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z17, Z20, Z13
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z19, Z20, Z15
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z16
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z16
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done22
+
+loop21:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
+	JL     done24
+
+loop23:
+	VCVTPH2PS   (SI), Z4
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     (DI)(R8*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     (DI)(R8*2), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     (R9), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop23
+
+done24:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSS     (SI), X0, X0
+
+skip26:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSS     (SI), X0, X0
+
+skip27:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSS     (SI), X0, X0
+
+skip28:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop21
+
+done22:
+	VZEROUPPER
+	RET
+
+// func dots5F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots5F16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Z20
+	PREFETCHT0  (DI)(DX*1)
+	VCVTPH2PS   (SI)(DX*1), Z21
+	PREFETCHT0  (DI)(DX*2)
+	VCVTPH2PS   (SI)(DX*2), Z22
+	PREFETCHT0  (R8)
+	VCVTPH2PS   (DI), Z23
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z24
+	VFMADD231PS Z20, Z24, Z0
+	VFMADD231PS Z21, Z24, Z1
+	VFMADD231PS Z22, Z24, Z2
+	VFMADD231PS Z23, Z24, Z3
+	VMOVUPS     (R9)(R10*1), Z24
+	VFMADD231PS Z20, Z24, Z4
+	VFMADD231PS Z21, Z24, Z5
+	VFMADD231PS Z22, Z24, Z6
+	VFMADD231PS Z23, Z24, Z7
+	VMOVUPS     (R9)(R10*2), Z24
+	VFMADD231PS Z20, Z24, Z8
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (R11), Z24
+	VFMADD231PS Z20, Z24, Z12
+	VFMADD231PS Z21, Z24, Z13
+	VFMADD231PS Z22, Z24, Z14
+	VFMADD231PS Z23, Z24, Z15
+	VMOVUPS     (R11)(R10*1), Z24
+	VFMADD231PS Z20, Z24, Z16
+	VFMADD231PS Z21, Z24, Z17
+	VFMADD231PS Z22, Z24, Z18
+	VFMADD231PS Z23, Z24, Z19
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z20
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z20
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done26
+
+loop25:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
+	JL     done28
+
+loop27:
+	VCVTPH2PS   (SI), Z5
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z6
+	VFMADD231PS Z5, Z6, Z0
+	VMOVUPS     (DI)(R8*1), Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     (DI)(R8*2), Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS     (R9), Z6
+	VFMADD231PS Z5, Z6, Z3
+	VMOVUPS     (R9)(R8*1), Z6
+	VFMADD231PS Z5, Z6, Z4
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop27
+
+done28:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z5
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z5
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VADDSS     (SI), X0, X0
+
+skip29:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VADDSS     (SI), X0, X0
+
+skip30:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip31
+	VADDSS     (SI), X0, X0
+
+skip31:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip32
+	VADDSS     (SI), X0, X0
+
+skip32:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSS     (SI), X0, X0
+
+skip33:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop25
+
+done26:
+	VZEROUPPER
+	RET
+
+// func dots6F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots6F16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (R9)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Z24
+	PREFETCHT0  (DI)(DX*1)
+	VCVTPH2PS   (SI)(DX*1), Z25
+	PREFETCHT0  (DI)(DX*2)
+	VCVTPH2PS   (SI)(DX*2), Z26
+	PREFETCHT0  (R8)
+	VCVTPH2PS   (DI), Z27
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (R9), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VFMADD231PS Z25, Z28, Z1
+	VFMADD231PS Z26, Z28, Z2
+	VFMADD231PS Z27, Z28, Z3
+	VMOVUPS     (R9)(R10*1), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VFMADD231PS Z25, Z28, Z5
+	VFMADD231PS Z26, Z28, Z6
+	VFMADD231PS Z27, Z28, Z7
+	VMOVUPS     (R9)(R10*2), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VFMADD231PS Z25, Z28, Z9
+	VFMADD231PS Z26, Z28, Z10
+	VFMADD231PS Z27, Z28, Z11
+	VMOVUPS     (R11), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VFMADD231PS Z25, Z28, Z13
+	VFMADD231PS Z26, Z28, Z14
+	VFMADD231PS Z27, Z28, Z15
+	VMOVUPS     (R11)(R10*1), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VFMADD231PS Z25, Z28, Z17
+	VFMADD231PS Z26, Z28, Z18
+	VFMADD231PS Z27, Z28, Z19
+	VMOVUPS     (R11)(R10*2), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VFMADD231PS Z25, Z28, Z21
+	VFMADD231PS Z26, Z28, Z22
+	VFMADD231PS Z27, Z28, Z23
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z24
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z24
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z4
+	VADDPS     Z4, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z21, Z21, Z0
+	VSHUFF32X4 $0xdd, Z21, Z21, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z22, Z22, Z0
+	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSS     (SI), X0, X0
+
+skip26:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSS     (SI), X0, X0
+
+skip27:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z23, Z23, Z0
+	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSS     (SI), X0, X0
+
+skip28:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done30
+
+loop29:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
+	JL     done32
+
+loop31:
+	VCVTPH2PS   (SI), Z6
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     (DI)(R8*1), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     (DI)(R8*2), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     (R9), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     (R9)(R8*1), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     (R9)(R8*2), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop31
+
+done32:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z6
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z6
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSS     (SI), X0, X0
+
+skip33:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VADDSS     (SI), X0, X0
+
+skip34:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip35
+	VADDSS     (SI), X0, X0
+
+skip35:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip36
+	VADDSS     (SI), X0, X0
+
+skip36:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VADDSS     (SI), X0, X0
+
+skip37:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VADDSS     (SI), X0, X0
+
+skip38:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop29
+
+done30:
+	VZEROUPPER
+	RET
+
+// func dots7F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots7F16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000003
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*2), R11
+	ADDQ   R9, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Z21
+	PREFETCHT0  (DI)
+	VCVTPH2PS   (SI)(DX*1), Z22
+	PREFETCHT0  (DI)(DX*1)
+	VCVTPH2PS   (SI)(DX*2), Z23
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (R8), Z24
+	VFMADD231PS Z21, Z24, Z0
+	VFMADD231PS Z22, Z24, Z1
+	VFMADD231PS Z23, Z24, Z2
+	VMOVUPS     (R8)(R9*1), Z24
+	VFMADD231PS Z21, Z24, Z3
+	VFMADD231PS Z22, Z24, Z4
+	VFMADD231PS Z23, Z24, Z5
+	VMOVUPS     (R8)(R9*2), Z24
+	VFMADD231PS Z21, Z24, Z6
+	VFMADD231PS Z22, Z24, Z7
+	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS     (R10), Z24
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (R10)(R9*1), Z24
+	VFMADD231PS Z21, Z24, Z12
+	VFMADD231PS Z22, Z24, Z13
+	VFMADD231PS Z23, Z24, Z14
+	VMOVUPS     (R10)(R9*2), Z24
+	VFMADD231PS Z21, Z24, Z15
+	VFMADD231PS Z22, Z24, Z16
+	VFMADD231PS Z23, Z24, Z17
+	VMOVUPS     (R11), Z24
+	VFMADD231PS Z21, Z24, Z18
+	VFMADD231PS Z22, Z24, Z19
+	VFMADD231PS Z23, Z24, Z20
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z21
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z21
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000003, BX
+	CMPQ   BX, $0x00000003
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done27
+
+loop26:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000010
+	JL     done29
+
+loop28:
+	VCVTPH2PS   (SI), Z7
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z8
+	VFMADD231PS Z7, Z8, Z0
+	VMOVUPS     (DI)(R8*1), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DI)(R8*2), Z8
+	VFMADD231PS Z7, Z8, Z2
+	VMOVUPS     (R9), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (R9)(R8*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     (R9)(R8*2), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     (R10), Z8
+	VFMADD231PS Z7, Z8, Z6
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop28
+
+done29:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z7
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z7, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z7
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z7, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VADDSS     (SI), X0, X0
+
+skip30:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip31
+	VADDSS     (SI), X0, X0
+
+skip31:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip32
+	VADDSS     (SI), X0, X0
+
+skip32:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSS     (SI), X0, X0
+
+skip33:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VADDSS     (SI), X0, X0
+
+skip34:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip35
+	VADDSS     (SI), X0, X0
+
+skip35:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip36
+	VADDSS     (SI), X0, X0
+
+skip36:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop26
+
+done27:
+	VZEROUPPER
+	RET
+
+// func dots8F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots8F16AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ bStride+96(FP), DX
+	ADDQ DX, DX
+	MOVQ n+112(FP), BX
+	CMPQ BX, $0x00000003
+	JL   done2
+
+loop1:
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), R8
+	MOVQ   aStride+88(FP), R9
+	SHLQ   $0x02, R9
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	LEAQ   (R10)(R9*2), R11
+	ADDQ   R9, R11
+	MOVQ   k+104(FP), R12
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VCVTPH2PS   (SI), Z24
+	PREFETCHT0  (DI)
+	VCVTPH2PS   (SI)(DX*1), Z25
+	PREFETCHT0  (DI)(DX*1)
+	VCVTPH2PS   (SI)(DX*2), Z26
+	PREFETCHT0  (DI)(DX*2)
+	VMOVUPS     (R8), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VFMADD231PS Z25, Z27, Z1
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS     (R8)(R9*1), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VFMADD231PS Z25, Z27, Z4
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS     (R8)(R9*2), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VFMADD231PS Z25, Z27, Z7
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     (R10), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VFMADD231PS Z25, Z27, Z10
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS     (R10)(R9*1), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VFMADD231PS Z25, Z27, Z13
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS     (R10)(R9*2), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VFMADD231PS Z25, Z27, Z16
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS     (R11), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VFMADD231PS Z25, Z27, Z19
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS     (R11)(R9*1), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VFMADD231PS Z25, Z27, Z22
+	VFMADD231PS Z26, Z27, Z23
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z24
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z24
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip5
+	VADDSS     (SI), X0, X0
+
+skip5:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip6
+	VADDSS     (SI), X0, X0
+
+skip6:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip7
+	VADDSS     (SI), X0, X0
+
+skip7:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z9, Z9, Z0
+	VSHUFF32X4 $0xdd, Z9, Z9, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VADDSS     (SI), X0, X0
+
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z12, Z12, Z0
+	VSHUFF32X4 $0xdd, Z12, Z12, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z15, Z15, Z0
+	VSHUFF32X4 $0xdd, Z15, Z15, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z18, Z18, Z0
+	VSHUFF32X4 $0xdd, Z18, Z18, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z21, Z21, Z0
+	VSHUFF32X4 $0xdd, Z21, Z21, Z3
+	VADDPS     Z3, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VADDSS     (SI), X0, X0
+
+skip13:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VADDSS     (SI), X0, X0
+
+skip14:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VADDSS     (SI), X0, X0
+
+skip15:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z10, Z10, Z0
+	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VADDSS     (SI), X0, X0
+
+skip16:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z13, Z13, Z0
+	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip17
+	VADDSS     (SI), X0, X0
+
+skip17:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z16, Z16, Z0
+	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VADDSS     (SI), X0, X0
+
+skip18:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z19, Z19, Z0
+	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VADDSS     (SI), X0, X0
+
+skip19:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z22, Z22, Z0
+	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VADDSS     (SI), X0, X0
+
+skip20:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VADDSS     (SI), X0, X0
+
+skip21:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VADDSS     (SI), X0, X0
+
+skip22:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z8, Z8, Z0
+	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VADDSS     (SI), X0, X0
+
+skip23:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z11, Z11, Z0
+	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VADDSS     (SI), X0, X0
+
+skip24:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z14, Z14, Z0
+	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VADDSS     (SI), X0, X0
+
+skip25:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z17, Z17, Z0
+	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VADDSS     (SI), X0, X0
+
+skip26:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z20, Z20, Z0
+	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VADDSS     (SI), X0, X0
+
+skip27:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z23, Z23, Z0
+	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VADDSS     (SI), X0, X0
+
+skip28:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000003, BX
+	CMPQ   BX, $0x00000003
+	JGE    loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done30
+
+loop29:
+	MOVQ   CX, SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), DI
+	MOVQ   aStride+88(FP), R8
+	SHLQ   $0x02, R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (R9)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, $0x00000010
+	JL     done32
+
+loop31:
+	VCVTPH2PS   (SI), Z8
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (DI), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     (DI)(R8*1), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     (DI)(R8*2), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     (R9), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     (R9)(R8*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     (R9)(R8*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     (R10), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     (R10)(R8*1), Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop31
+
+done32:
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VADDSS     (SI), X0, X0
+
+skip33:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VADDSS     (SI), X0, X0
+
+skip34:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z2, Z2, Z0
+	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip35
+	VADDSS     (SI), X0, X0
+
+skip35:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z3, Z3, Z0
+	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip36
+	VADDSS     (SI), X0, X0
+
+skip36:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z4, Z4, Z0
+	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VADDSS     (SI), X0, X0
+
+skip37:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z5, Z5, Z0
+	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VADDSS     (SI), X0, X0
+
+skip38:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z6, Z6, Z0
+	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VADDSS     (SI), X0, X0
+
+skip39:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	VSHUFF32X4 $0x88, Z7, Z7, Z0
+	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip40
+	VADDSS     (SI), X0, X0
+
+skip40:
+	VMOVSS X0, (SI)
+	ADDQ   DI, SI
+	MOVQ   cCol+80(FP), SI
+	SHLQ   $0x02, SI
+	ADDQ   SI, AX
+	ADDQ   DX, CX
+	SUBQ   $0x00000001, BX
+	CMPQ   BX, $0x00000001
+	JGE    loop29
+
+done30:
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0x7fc00000
 DATA constants<>+4(SB)/4, $0x3f800000
 DATA constants<>+8(SB)/4, $0x80000000

@@ -75,6 +75,8 @@ type level struct {
 
 	f32 products[float32]
 	f64 products[float64]
+	// These are nil at a level that cannot widen a B in registers.
+	bf16, f16 *halfProducts
 }
 
 var (

@@ -14,7 +14,7 @@ func portableProducts[T, Sum Element]() products[T] {
 	return p
 }
 
-func stripPortable[T Element](rows int) stripFunc[T] {
+func stripPortable[T Element](rows int) stripFunc[T, T] {
 	return func(c, a, b []T, cStride, aRow, aCol, bStride, panelGap, _, k, n int, accumulate bool) {
 		for j, panel := 0, 0; j < n; j, panel = j+portablePanelWidth, panel+portablePanelWidth+panelGap {
 			for i := range rows {
@@ -51,7 +51,7 @@ func addRowMultiples[T Element](sums, a []T, aStride int, b []T, bStride, k int)
 	}
 }
 
-func dotsPortable[T, Sum Element](rows int) dotsFunc[T] {
+func dotsPortable[T, Sum Element](rows int) dotsFunc[T, T] {
 	return func(c, a, b []T, cRow, cCol, aStride, bStride, k, n int, accumulate bool) {
 		for j := range n {
 			for i := range rows {

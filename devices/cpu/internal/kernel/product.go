@@ -13,15 +13,17 @@ const (
 type Element interface{ float32 | float64 | int64 }
 
 type (
-	stripFunc[T any] = func(c, a, b []T, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, accumulate bool)
-	dotsFunc[T any]  = func(c, a, b []T, cRow, cCol, aStride, bStride, k, n int, accumulate bool)
+	stripFunc[T, B any] = func(
+		c, a []T, b []B, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, accumulate bool,
+	)
+	dotsFunc[T, B any] = func(c, a []T, b []B, cRow, cCol, aStride, bStride, k, n int, accumulate bool)
 )
 
 // products holds a level's kernels for one type. Element i of an array computes i+1 rows.
 type products[T any] struct {
 	panelWidth int
-	strips     [MaxStripRows]stripFunc[T]
-	dots       [MaxStripRows]dotsFunc[T]
+	strips     [MaxStripRows]stripFunc[T, T]
+	dots       [MaxStripRows]dotsFunc[T, T]
 }
 
 func productsOf[T Element]() *products[T] {

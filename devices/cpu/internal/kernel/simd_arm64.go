@@ -23,7 +23,7 @@ func simdLevels() []*level {
 //go:noescape
 func tileNEON(sums *neonTile, a, b *float32, aRow, aCol, bStride, rows, k int)
 
-func stripNEON(rows int) stripFunc[float32] {
+func stripNEON(rows int) stripFunc[float32, float32] {
 	return func(c, a, b []float32, cStride, aRow, aCol, bStride, panelGap, _, k, n int, accumulate bool) {
 		for j, panel := 0, 0; j < n; j, panel = j+neonColumns, panel+neonColumns+panelGap {
 			for top := 0; top < rows; top += neonRows {

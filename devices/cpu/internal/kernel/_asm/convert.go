@@ -16,16 +16,8 @@ func (m *machine) conversions() {
 	m.conversion("narrowBool", "(dst []bool, x []float32)", 1, floatBytes, func(dst, x operand.Mem) {
 		m.storeBytes(dst, m.apply(m.VCVTPS2DQ, m.load(x, extent{vectors: 1})))
 	})
-	m.widening("widenF16", func(from operand.Mem) value {
-		v := m.newValue(1)
-		m.VCVTPH2PS(from, v[0])
-		return v
-	})
-	m.widening("widenBF16", func(from operand.Mem) value {
-		v := m.newValue(1)
-		m.VPMOVZXWD(from, v[0])
-		return m.shiftLeft(v, 16)
-	})
+	m.widening("widenF16", m.loadF16)
+	m.widening("widenBF16", m.loadBF16)
 	m.narrowing("narrowF16", func(to operand.Mem, x value) {
 		const nearestEven = 0
 		m.VCVTPS2PH(operand.U8(nearestEven), x[0], to)
@@ -36,6 +28,18 @@ func (m *machine) conversions() {
 		rounded := m.addBits(m.addBits(x, m.bits(justUnderHalf)), odd)
 		m.storeHalves(to, m.shiftRight(m.choose(x, unordered, x, m.or(x, m.bits(quiet)), rounded), 16))
 	})
+}
+
+func (m *machine) loadF16(from operand.Mem) value {
+	v := m.newValue(1)
+	m.VCVTPH2PS(from, v[0])
+	return v
+}
+
+func (m *machine) loadBF16(from operand.Mem) value {
+	v := m.newValue(1)
+	m.VPMOVZXWD(from, v[0])
+	return m.shiftLeft(v, 16)
 }
 
 func (m *machine) widening(name string, load func(from operand.Mem) value) {

@@ -35,8 +35,10 @@ type machine struct {
 	target
 	constants []uint32
 	labels    int
-	double    bool            // the elements are float64s, each of which takes two lanes
-	fields    strings.Builder // the Go source of the target's table of kernels
+	double    bool // the elements are float64s, each of which takes two lanes
+	// loadHalves, unless nil, says that the B of a product has 16-bit floats, and loads a whole vector of them.
+	loadHalves func(from operand.Mem) value
+	fields     strings.Builder // the Go source of the target's table of kernels
 }
 
 // kernel emits a function, and enters it in the table under its name.

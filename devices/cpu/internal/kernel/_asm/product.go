@@ -19,25 +19,77 @@ func (m *machine) products() {
 	m.double = true
 	m.productsOf(64)
 	m.double = false
+	m.halfProductsOf("BF16", m.loadBF16)
+	m.halfProductsOf("F16", m.loadF16)
 }
 
 // productsOf emits the kernels for floats of a number of bits.
 func (m *machine) productsOf(bits int) {
 	width := m.tileWidth(stripRows) * m.vectorBytes() * 8 / bits
 	fmt.Fprintf(&m.fields, "f%d: products[float%[1]d]{\npanelWidth: %d,\n", bits, width)
-	m.byRowCount("strips", "stripFunc", bits, m.strip, "cStride, aRow, aCol, bStride, panelGap, ahead")
-	m.byRowCount("dots", "dotsFunc", bits, m.dots, "cRow, cCol, aStride, bStride")
+	element := fmt.Sprint("float", bits)
+	m.byRowCount(fmt.Sprint("F", bits), element, element)
 	m.fields.WriteString("},\n")
 }
 
-// byRowCount emits a function for each number of rows, as an array in the table.
-func (m *machine) byRowCount(name, goType string, bits int, body func(rows int), strides string) {
-	signature := fmt.Sprintf("(c, a, b []float%d, %s, k, n int, accumulate bool)", bits, strides)
-	var functions []string
-	for rows := 1; rows <= maxStripRows; rows++ {
-		functions = append(functions, m.function(fmt.Sprint(name, rows, "F", bits), signature, func() { body(rows) }))
+// halfProductsOf emits the kernels that widen B in registers. They take whole vectors of it only.
+func (m *machine) halfProductsOf(format string, load func(from operand.Mem) value) {
+	m.loadHalves = load
+	fmt.Fprintf(&m.fields, "%s: &halfProducts{\n", strings.ToLower(format))
+	m.byRowCount(format, "float32", "uint16")
+	m.fields.WriteString("},\n")
+	m.loadHalves = nil
+}
+
+// byRowCount emits a strip and a dots function for each number of rows, as arrays in the table.
+func (m *machine) byRowCount(suffix, element, elementOfB string) {
+	for _, kind := range []struct {
+		name, goType, strides string
+		body                  func(rows int)
+	}{
+		{"strips", "stripFunc", "cStride, aRow, aCol, bStride, panelGap, ahead", m.strip},
+		{"dots", "dotsFunc", "cRow, cCol, aStride, bStride", m.dots},
+	} {
+		signature := fmt.Sprintf("(c, a []%s, b []%s, %s, k, n int, accumulate bool)", element, elementOfB, kind.strides)
+		var functions []string
+		for rows := 1; rows <= maxStripRows; rows++ {
+			name := fmt.Sprint(kind.name, rows, suffix)
+			functions = append(functions, m.function(name, signature, func() { kind.body(rows) }))
+		}
+		goType := fmt.Sprintf("%s[%s, %s]", kind.goType, element, elementOfB)
+		fmt.Fprintf(&m.fields, "%s: [...]%s{%s},\n", kind.name, goType, strings.Join(functions, ", "))
 	}
-	fmt.Fprintf(&m.fields, "%s: [...]%s[float%d]{%s},\n", name, goType, bits, strings.Join(functions, ", "))
+}
+
+// bytesOfB is the memory that some vectors of B take.
+func (m *machine) bytesOfB(vectors int) int {
+	if m.loadHalves != nil {
+		return vectors * m.lanes * halfBytes
+	}
+	return vectors * m.vectorBytes()
+}
+
+func (m *machine) strideOfB(name string) reg.Register {
+	if m.loadHalves == nil {
+		return m.stride(name)
+	}
+	r := m.integer(name)
+	m.ADDQ(r, r)
+	return r
+}
+
+func (m *machine) loadB(from operand.Mem, e extent) (v value) {
+	if m.loadHalves == nil {
+		return m.load(from, e)
+	}
+	for i := range e.vectors {
+		v = append(v, m.loadHalves(from.Offset(m.bytesOfB(i)))...)
+	}
+	return v
+}
+
+func (m *machine) prefetchB(from operand.Mem, e extent) {
+	eachLine(m.PREFETCHT0, from, m.bytesOfB(e.vectors))
 }
 
 // addProducts adds x·y to sums.
@@ -64,11 +116,19 @@ func (m *machine) newSums(rows, width int) []value {
 func (m *machine) strip(rows int) {
 	c, b, n := m.pointer("c"), m.pointer("b"), m.laneCount("n")
 	width := m.tileWidth(rows)
-	m.whileAtLeast(n, width*m.lanes, width*m.lanes, func() {
-		m.tile(c, b, rows, extent{vectors: width})
-		m.advance(operand.U32(width*m.vectorBytes()), c, b)
-		m.advance(m.stride("panelGap"), b)
-	})
+	wholeTiles := func(vectors int) {
+		m.whileAtLeast(n, vectors*m.lanes, vectors*m.lanes, func() {
+			m.tile(c, b, rows, extent{vectors: vectors})
+			m.advance(operand.U32(vectors*m.vectorBytes()), c)
+			m.advance(operand.U32(m.bytesOfB(vectors)), b)
+			m.advance(m.strideOfB("panelGap"), b)
+		})
+	}
+	wholeTiles(width)
+	if m.loadHalves != nil { // Such a B has no panels, and no partial vector.
+		wholeTiles(1)
+		return
+	}
 	done := m.label("done")
 	m.TESTQ(n, n)
 	m.JZ(done)
@@ -91,10 +151,10 @@ func (m *machine) tile(c, b reg.Register, rows int, columns extent) {
 	m.eachRowOfC(c, rows, func(_ int, row operand.Mem) { m.prefetch(row, columns) })
 
 	a, aCol := m.rowsAt(m.pointer("a"), m.stride("aRow"), rows), m.stride("aCol")
-	b, bStride, ahead := m.clone(b), m.stride("bStride"), m.stride("ahead")
+	b, bStride, ahead := m.clone(b), m.strideOfB("bStride"), m.strideOfB("ahead")
 	m.repeat(m.integer("k"), func() {
-		rowOfB := m.load(at(b), columns)
-		m.prefetch(at(b).Idx(ahead, 1), columns)
+		rowOfB := m.loadB(at(b), columns)
+		m.prefetchB(at(b).Idx(ahead, 1), columns)
 		for i := range sums {
 			m.addProducts(sums[i], m.broadcast(a.row(i)), rowOfB)
 		}
@@ -118,7 +178,7 @@ func (m *machine) eachRowOfC(c reg.Register, rows int, body func(i int, row oper
 
 // dots computes some rows of C as dot products, a few columns at a time.
 func (m *machine) dots(rows int) {
-	c, b, bStride, n := m.pointer("c"), m.pointer("b"), m.stride("bStride"), m.integer("n")
+	c, b, bStride, n := m.pointer("c"), m.pointer("b"), m.strideOfB("bStride"), m.integer("n")
 	group := func(columns int) {
 		m.whileAtLeast(n, columns, columns, func() {
 			sums := m.dotSums(m.rowsAt(b, bStride, 2*columns), rows, columns)
@@ -140,19 +200,22 @@ func (m *machine) dots(rows int) {
 func (m *machine) dotSums(b rows, rows, columns int) []value {
 	sums := m.newSums(rows, columns)
 	a, k := m.rowsAt(m.pointer("a"), m.stride("aStride"), rows), m.laneCount("k")
-	turn := func(e extent) {
+	iteration := func(e extent) {
 		var ofB value
 		for j := range columns {
-			ofB = append(ofB, m.load(b.row(j), e)...)
-			m.prefetch(b.row(columns+j), e)
+			ofB = append(ofB, m.loadB(b.row(j), e)...)
+			m.prefetchB(b.row(columns+j), e)
 		}
 		for i := range sums {
 			m.addProducts(sums[i], m.load(a.row(i), e), ofB)
 		}
-		m.advance(operand.U32(m.vectorBytes()), append(a.pointers, b.pointers...)...)
+		m.advance(operand.U32(m.vectorBytes()), a.pointers...)
+		m.advance(operand.U32(m.bytesOfB(1)), b.pointers...)
 	}
-	m.whileAtLeast(k, m.lanes, m.lanes, func() { turn(extent{vectors: 1}) })
-	m.whileAtLeast(k, 1, m.lanes, func() { turn(extent{vectors: 1, last: m.firstLanes(k)}) })
+	m.whileAtLeast(k, m.lanes, m.lanes, func() { iteration(extent{vectors: 1}) })
+	if m.loadHalves == nil {
+		m.whileAtLeast(k, 1, m.lanes, func() { iteration(extent{vectors: 1, last: m.firstLanes(k)}) })
+	}
 	return sums
 }
 

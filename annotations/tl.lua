@@ -2151,6 +2151,21 @@ function tl.models.load(source, options) end
 ---@return Model
 function tl.models.new(model, options) end
 
+---Writes a folder that transformers and `tl.models.load` read: config.json, model.safetensors with `model.params`,
+---and the model's tokenizer and generation_config.json if it has them.
+---@param folder string it is made if need be
+---@param model Model
+function tl.models.save(folder, model) end
+
+---Parameters with a first axis of layers, as earlier releases saved them, in today's layout. Others stay as they are.
+---@param params table or a tree like them, such as a moment of an optimiser
+---@return table
+function tl.models.upgrade(params) end
+
+---Adds a family of models, which `config`, `new`, `load`, `save`, `tl.estimate` and `tl.search` then know.
+---@param describe fun(blocks: table, fields: table, decoder: table): Architecture is given the parts to build it of
+function tl.models.register(describe) end
+
 ---Every element is `value`.
 ---@param value number
 ---@return Initialiser

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"maps"
 	"math/big"
 	"slices"
 	"strconv"
@@ -51,17 +50,46 @@ func (c call) decodeJSON(name string, r io.Reader, null lua.LValue) lua.LValue {
 	return jsonReader{call: c, source: name, null: null, tags: map[string]*lua.LTable{}}.convert(parsed)
 }
 
-// parseJSON is json.Unmarshal, but leaves numbers as text.
-func parseJSON(text []byte) (value any, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	err = decoder.Decode(&value)
-	rest := bytes.Trim(text[decoder.InputOffset():], " \t\r\n")
-	if err != nil || len(rest) > 0 {
-		// A decoder gives no place for a text that ends early, and does not mind one that goes on.
+// jsonObject keeps the order of its keys, which a chat template shows to a model.
+type jsonObject struct {
+	keys   []string
+	fields map[string]any
+}
+
+// parseJSON is json.Unmarshal, but leaves numbers as text, and gives a jsonObject for an object.
+func parseJSON(text []byte) (any, error) {
+	// A decoder gives no place for a text that ends early, and does not mind one that goes on.
+	if !json.Valid(text) {
 		return nil, json.Unmarshal(text, new(json.RawMessage))
 	}
-	return value, nil
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return parseValue(decoder), nil
+}
+
+// parseValue reads valid JSON, so the decoder cannot fail.
+func parseValue(decoder *json.Decoder) any {
+	token, _ := decoder.Token()
+	if _, opens := token.(json.Delim); !opens {
+		return token
+	}
+	defer decoder.Token() //nolint:errcheck // It is the closing bracket.
+	if token == json.Delim('[') {
+		var items []any
+		for decoder.More() {
+			items = append(items, parseValue(decoder))
+		}
+		return items
+	}
+	object := jsonObject{fields: map[string]any{}}
+	for decoder.More() {
+		key := parseValue(decoder).(string)
+		if _, isRepeated := object.fields[key]; !isRepeated {
+			object.keys = append(object.keys, key)
+		}
+		object.fields[key] = parseValue(decoder)
+	}
+	return object
 }
 
 // jsonReader turns parsed JSON into Lua values.
@@ -88,25 +116,27 @@ func (r jsonReader) convert(value any) lua.LValue {
 			table.RawSetInt(i+1, r.convert(item))
 		}
 		return table
-	case map[string]any:
+	case jsonObject:
 		return r.object(value)
 	default:
 		return r.toLua(value)
 	}
 }
 
-func (r jsonReader) object(fields map[string]any) *lua.LTable {
+func (r jsonReader) object(object jsonObject) *lua.LTable {
+	fields := object.fields
 	r.inReport = r.inReport || fields["step_seconds"] != nil && fields["flops"] != nil
 	r.machine.Spend(r.LState, len(fields))
 	table := r.CreateTable(0, len(fields)+1)
 	var nullKeys []string
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
+	for _, key := range object.keys {
 		if fields[key] == nil {
 			nullKeys = append(nullKeys, key)
 		} else {
 			table.RawSetString(key, r.convert(fields[key]))
 		}
 	}
+	slices.Sort(nullKeys)
 	table.Metatable = r.tagFor(nullKeys)
 	return table
 }

@@ -16,11 +16,11 @@ import (
 
 func (m *Module) openTokenizers() {
 	m.define(functions{"tokenizer.load": loadTokenizer})
-	var tokenizerMethods *lua.LTable
-	tokenizerMethods = defineClass(m, "tokenizer", methods[*tokenizer.Tokenizer]{
+	defineClass(m, "tokenizer", methods[*tokenizer.Tokenizer]{
 		"encode":       encode,
 		"encode_batch": encodeBatch,
 		"decode":       decode,
+		"chat":         chat,
 		"stream": func(c call, t *tokenizer.Tokenizer) int {
 			return c.push(t.NewStream(c.arg(2, "options").option("special").flag()))
 		},
@@ -34,7 +34,7 @@ func (m *Module) openTokenizers() {
 			c.recorder.GiveUp("it saves a tokenizer")
 			return c.done(t.Save(c.writable(c.arg(2, "folder"))))
 		},
-		"__index": func(c call, t *tokenizer.Tokenizer) int { return c.push(c.tokenizerField(t, tokenizerMethods)) },
+		"__index": func(c call, t *tokenizer.Tokenizer) int { return c.push(c.tokenizerField(t)) },
 	})
 	const changesStream = "it uses a tokenizer's stream"
 	defineClass(m, "text-stream", methods[*tokenizer.Stream]{
@@ -66,7 +66,8 @@ func loadTokenizer(c call) int {
 }
 
 // tokenizerField returns the method or the field that argument 2 names.
-func (c call) tokenizerField(t *tokenizer.Tokenizer, methods *lua.LTable) any {
+func (c call) tokenizerField(t *tokenizer.Tokenizer) any {
+	methods := c.GetMetaField(c.Get(1), "__methods").(*lua.LTable)
 	name := luavm.ToString(c.LState, c.Get(2))
 	roles := []string{"bos", "eos", "pad", "unk", "cls", "sep", "mask"}
 	switch method := methods.RawGetString(name); {

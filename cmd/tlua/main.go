@@ -109,7 +109,7 @@ func rootCommand() *cobra.Command {
 		"limit the script's memory and steps, and let it read only its own folder")
 	command.AddCommand(
 		estimateCommand(), searchCommand(), testCommand(), explainCommand(),
-		exampleCommand(), backendsCommand(), annotationsCommand(),
+		exampleCommand(), pullCommand(), backendsCommand(), annotationsCommand(),
 	)
 	command.TraverseChildren = slices.Contains(os.Args, "-") // Or cobra takes the word after it for a subcommand.
 	return command

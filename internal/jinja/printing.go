@@ -221,4 +221,3 @@ func pythonSpelling(character rune) string {
 		return fmt.Sprintf(`\U%08x`, character)
 	}
 }
-

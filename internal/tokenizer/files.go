@@ -17,6 +17,7 @@ import (
 
 	"github.com/tlua/tlua/internal/atomicfile"
 	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/list"
 )
 
 const (
@@ -31,10 +32,13 @@ const (
 	toolTemplateFile = "additional_chat_templates/tool_use.jinja"
 )
 
-// Files lists every file that a tokenizer may be read from, besides the model's config.json.
-var Files = []string{
-	specFile, settingsFile, specialFile, addedFile, wordPiecesFile, vocabularyFile, mergesFile,
-	templateFile, toolTemplateFile,
+// FilesAmong lists the files of a folder that its tokenizer may be read from, besides the model's config.json.
+func FilesAmong(exists func(name string) bool) []string {
+	names := []string{specFile, settingsFile, specialFile, addedFile, templateFile, toolTemplateFile}
+	if !exists(specFile) {
+		names = append(names, wordPiecesFile, vocabularyFile, mergesFile)
+	}
+	return list.Filter(names, exists)
 }
 
 const (
@@ -114,10 +118,13 @@ func (f *folder) check(name string, err error) {
 
 // Save writes the files that the tokenizer was read from to a folder, which it creates if need be.
 func (t *Tokenizer) Save(folder string) error {
-	for _, name := range Files {
+	willExist := func(name string) bool {
 		_, err := os.Stat(filepath.Join(folder, name))
-		_, isOurs := t.files[name]
-		if err == nil && !isOurs && !t.ignores(name) {
+		return err == nil || t.files[name] != nil
+	}
+	for _, name := range FilesAmong(willExist) {
+		isSuperseded := t.listsAdded && (name == specialFile || name == addedFile)
+		if t.files[name] == nil && !isSuperseded {
 			return fmt.Errorf("%s has the %s of another tokenizer, which would be read with this one", folder, name)
 		}
 	}
@@ -131,16 +138,4 @@ func (t *Tokenizer) Save(folder string) error {
 		}
 	}
 	return nil
-}
-
-// ignores reports whether a file would not be read, because the tokenizer has a newer one in its place.
-func (t *Tokenizer) ignores(name string) bool {
-	switch name {
-	case wordPiecesFile, vocabularyFile, mergesFile:
-		return t.files[specFile] != nil
-	case specialFile, addedFile:
-		return bytes.Contains(t.files[settingsFile], []byte(`"added_tokens_decoder"`))
-	default:
-		return false
-	}
 }

@@ -77,7 +77,7 @@ func (f *folder) load() *Tokenizer {
 		s.AddedTokens = nil
 	}
 	t := f.build(source, s, from, c, listed)
-	t.files = f.contents
+	t.files, t.listsAdded = f.contents, from.Added != nil
 	t.files[settingsFile] = from.withClass(name)
 	return t
 }

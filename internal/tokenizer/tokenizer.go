@@ -36,6 +36,8 @@ type Tokenizer struct {
 	chatTemplates map[string]string
 	// files are what the tokenizer was read from, by name.
 	files map[string][]byte
+	// listsAdded says that tokenizer_config.json has the added tokens, so the older files for those are not read.
+	listsAdded bool
 }
 
 // model appends the ids of one word to those that an encoder has so far.
@@ -127,19 +129,22 @@ type piece struct {
 func (p piece) slice(start, end int) piece { return piece{p.text[start:end], p.isFirst && start == 0} }
 
 func (e *encoder) encode(text string) {
-	e.guard.Reserve(workingBytes * len(text))
 	encodeWord := func(word piece) {
 		e.guard.Work(len(word.text))
 		e.model.encode(e, word.text)
 	}
-	e.extract(&e.added.raw, piece{text, true}, func(raw piece) {
+	e.extractAll(text, func(rest piece) { e.preTokenize(e.guard, rest, encodeWord) })
+}
+
+// extractAll appends the id of each added token in a text, and calls between with the rest, normalised.
+func (e *encoder) extractAll(text string, between func(piece)) {
+	e.guard.Reserve(workingBytes * len(text))
+	e.extract(&e.added.raw, piece{text, true}, func(p piece) {
 		if e.options.Lowercase {
-			raw.text = lowercase(e.guard, raw.text)
+			p.text = lowercase(e.guard, p.text)
 		}
-		normalized := piece{e.normalize(e.guard, raw.text), raw.isFirst}
-		e.extract(&e.added.normalized, normalized, func(rest piece) {
-			e.preTokenize(e.guard, rest, encodeWord)
-		})
+		p.text = e.normalize(e.guard, p.text)
+		e.extract(&e.added.normalized, p, between)
 	})
 }
 

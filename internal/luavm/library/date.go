@@ -1,12 +1,12 @@
 package library
 
 import (
-	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/tlua/tlua/internal/strftime"
 
 	"github.com/tlua/tlua/internal/luavm/machine"
 )
@@ -72,7 +72,7 @@ func (l *Library) date(L *lua.LState) int {
 		}
 		l.machine.Spend(L, 10)
 		out.add(plain)
-		out.add(dateField(moment, rest[0]))
+		out.add(strftime.Field(moment, rest[0]))
 		format = rest[1:]
 	}
 }
@@ -89,47 +89,4 @@ func dateTable(L *lua.LState, moment time.Time) *lua.LTable {
 	}
 	t.RawSetString("isdst", lua.LBool(moment.IsDST()))
 	return t
-}
-
-// dateLayouts holds the conversions of strftime that package time can write.
-var dateLayouts = map[byte]string{
-	'a': "Mon", 'A': "Monday", 'b': "Jan", 'B': "January", 'c': time.ANSIC, 'd': "02", 'D': "01/02/06",
-	'e': "_2", 'F': time.DateOnly, 'h': "Jan", 'H': "15", 'I': "03", 'j': "002", 'm': "01", 'M': "04",
-	'n': "\n", 'p': "PM", 'P': "pm", 'r': "03:04:05 PM", 'R': "15:04", 'S': "05", 't': "\t", 'T': time.TimeOnly,
-	'x': "01/02/06", 'X': time.TimeOnly, 'y': "06", 'Y': "2006", 'z': "-0700", 'Z': "MST", '%': "%",
-}
-
-// dateField is what strftime writes for one conversion, such as "2024" for %Y.
-func dateField(moment time.Time, conversion byte) string {
-	if layout, ok := dateLayouts[conversion]; ok {
-		return moment.Format(layout)
-	}
-	sinceSunday := int(moment.Weekday())
-	sinceMonday := (sinceSunday + 6) % 7
-	isoYear, isoWeek := moment.ISOWeek()
-	switch conversion {
-	case 'C':
-		return fmt.Sprintf("%02d", moment.Year()/100)
-	case 'g':
-		return fmt.Sprintf("%02d", isoYear%100)
-	case 'G':
-		return strconv.Itoa(isoYear)
-	case 'k':
-		return fmt.Sprintf("%2d", moment.Hour())
-	case 'l':
-		return fmt.Sprintf("%2d", (moment.Hour()+11)%12+1)
-	case 's':
-		return strconv.FormatInt(moment.Unix(), 10)
-	case 'u':
-		return strconv.Itoa(sinceMonday + 1)
-	case 'U':
-		return fmt.Sprintf("%02d", (moment.YearDay()+6-sinceSunday)/7)
-	case 'V':
-		return fmt.Sprintf("%02d", isoWeek)
-	case 'w':
-		return strconv.Itoa(sinceSunday)
-	case 'W':
-		return fmt.Sprintf("%02d", (moment.YearDay()+6-sinceMonday)/7)
-	}
-	return string([]byte{'%', conversion})
 }

@@ -37,6 +37,12 @@ function Tokenizer:encode_batch(texts, options) end
 ---@return string
 function Tokenizer:decode(ids, options) end
 
+---The text of a conversation in the model's chat template, ready for its turn. Encode it with `special = false`.
+---@param messages { role: string, content: any }[]
+---@param options? { tools: table[]?, variables: table?, add_generation_prompt: boolean?, template: string?, special: boolean? }
+---@return string
+function Tokenizer:chat(messages, options) end
+
 ---A decoder that takes ids one at a time.
 ---@param options? { special: boolean? }
 ---@return TextStream

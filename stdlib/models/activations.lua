@@ -34,7 +34,7 @@ local BY_NAME = {
   linear = function(x) return x end,
 }
 
-local activations = { by_name = BY_NAME }
+local activations = { by_name = BY_NAME, softplus = softplus }
 
 ---The elementwise middle of an MLP, which may have a gate.
 ---@param name string

@@ -11,6 +11,7 @@ local architectures = {}
 ---@field classes table<string, string> Transformers' class for each task, such as lm and base.
 ---@field fields Field[]
 ---@field inert? string[] Further keys of a config.json that do not change the result.
+---@field fixed? table Keys that may have only one value, or only what a function of the config gives.
 ---@field variants? table<string, { fields: Field[]? }> Other model_types that read as this one.
 ---@field saved_as? string A family to save as, if transformers' class for this one lacks an option.
 ---@field complete? fun(config: table, fail: fun(message: string, ...)) Derives values, and checks one against another.
@@ -93,6 +94,7 @@ local ARCHITECTURE = check.record({
   classes = check.optional(check.values(check.text)),
   fields = check.list(check.fields({ check.text }, "a field such as { \"depth\", \"num_layers\", kind, 12 }")),
   inert = check.optional(check.list(check.text)),
+  fixed = check.optional(check.table),
   complete = check.optional(check.callable),
   build = check.callable,
 }, "a table with family, fields and build")

@@ -1,5 +1,5 @@
 -- The blocks that architectures are built of. `blocks.NAME` is the file blocks/NAME.lua, which is read on first use.
-local _, host = ...
+local tl, host = ...
 local check = host.load("arguments/check")
 
 ---A part of a model. It owns its weights, their names in a checkpoint, its forward pass and its cache.
@@ -45,15 +45,16 @@ local blocks = {}
 
 ---The layers of a model, of which those of one kind are one block, so that it is traced once.
 ---@param count integer
----@param kind_of fun(index: integer): any the kind of a layer, counted from 0
+---@param kind_of fun(index: integer): any the kind of a layer, counted from 0: a plain value, or a table of them
 ---@param make fun(kind: any): Block
 ---@return Block[]
 function blocks.layers(count, kind_of, make)
   local layers, of_kind = {}, {}
   for index = 0, count - 1 do
     local kind = kind_of(index)
-    of_kind[kind] = of_kind[kind] or make(kind)
-    layers[index + 1] = of_kind[kind]
+    local key = tl.json.encode(kind)
+    of_kind[key] = of_kind[key] or make(kind)
+    layers[index + 1] = of_kind[key]
   end
   return layers
 end
@@ -71,17 +72,29 @@ end
 
 local FILES = {
   attention = true,
+  chain = true,
+  compressed_attention = true,
+  compressor = true,
   embedding = true,
   encoder_embedding = true,
   experts = true,
+  gated_delta_net = true,
   head = true,
+  hyper_connections = true,
+  indexer = true,
+  latent_attention = true,
   layer = true,
   linear = true,
+  mamba2 = true,
   mlp = true,
   norm = true,
+  per_layer_inputs = true,
   post_norm_layer = true,
   rotary = true,
   router = true,
+  scored_router = true,
+  shared_kv_attention = true,
+  short_conv = true,
 }
 
 return setmetatable(blocks, {

@@ -44,8 +44,14 @@ local function check_counts(config)
   if config.experts and config.experts_per_token and config.experts_per_token > config.experts then
     fail("experts_per_token (%d) must be at most experts (%d)", config.experts_per_token, config.experts)
   end
-  if config.layer_types and #config.layer_types ~= config.layers then
-    fail("layer_types must have an entry for each of the %d layers, got %d", config.layers, #config.layer_types)
+end
+
+local function check_lists(config, architecture)
+  for _, field in ipairs(architecture.fields) do
+    local list = field.per_layer and config[field[1]]
+    if list and #list ~= config.layers then
+      fail("%s must have an entry for each of the %d layers, got %d", field[1], config.layers, #list)
+    end
   end
 end
 
@@ -54,6 +60,7 @@ local function completed(given)
   local architecture = architectures.of_family(given.family)
   local config = fields.checked(given, fields_of(architecture))
   config = tl.tree.map(function(value) return value end, config) -- Its lists are not those of the caller or a preset.
+  check_lists(config, architecture)
   complete_heads(config, architecture)
   if architecture.complete then architecture.complete(config, fail) end
   check_counts(config)

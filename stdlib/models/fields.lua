@@ -10,6 +10,7 @@ local activations = host.load("models/activations")
 ---@field optional? boolean It may be null in a file or left out of a table, and is then nil whatever the default.
 ---@field never_null? boolean With `optional`: only a table may be without it.
 ---@field required? boolean A table must have it, whatever the default.
+---@field per_layer? boolean It is a list with an entry for each layer.
 ---@field in_table? any The default in a table, if it is another.
 ---@field read? fun(file: Reader, config: table): any In place of a key of config.json. Earlier fields are in `config`.
 ---@field write? fun(json: table, value: any, config: table)
@@ -113,12 +114,34 @@ function fields.decoder(defaults, further)
   }, further)
 end
 
+---A field that a config may have, with one of some values for each layer.
+---@param key string
+---@param name string in config.json
+---@param values (string|number)[]
+---@return Field
+function fields.per_layer(key, name, values)
+  return { key, name, check.list(fields.one_of(values)), optional = true, per_layer = true }
+end
+
+---Such a list from a shorter way to write it: "FS" with `{ F = "full", S = "shared" }` gives `{ "full", "shared" }`.
+---What has no meaning stays, for the field's check to name it.
+---@param short string|any[]
+---@param meanings table
+---@return any[]
+function fields.spelled_out(short, meanings)
+  local list = {}
+  for i = 1, #short do
+    local item = type(short) == "string" and short:sub(i, i) or short[i]
+    list[i] = meanings[item] or item
+  end
+  return list
+end
+
 ---The field `layer_types`, a list with the kind of each layer's attention.
 ---@param kinds? string[] "full_attention" and "sliding_attention" by default
 ---@return Field
 function fields.layer_types(kinds)
-  local kind = fields.one_of(kinds or { "full_attention", "sliding_attention" })
-  return { "layer_types", "layer_types", check.list(kind), optional = true }
+  return fields.per_layer("layer_types", "layer_types", kinds or { "full_attention", "sliding_attention" })
 end
 
 ---Such a list.

@@ -29,7 +29,10 @@ local INERT = set [[
 
 -- Of the keys that no model here takes, transformers reads some as switches, such as `add_cross_attention`. All those
 -- are off when they are false, null or empty.
-local function is_inert(key, value, architecture)
+local function is_inert(key, value, architecture, config)
+  local fixed = (architecture.fixed or {})[key]
+  if type(fixed) == "function" then return value == fixed(config) end
+  if fixed ~= nil then return value == fixed end
   local switched_off = value == false or type(value) == "table" and Reader.is_falsy(value)
   local is_record = INERT[key] or key:find("^_") or key:find("_token_id$")
   return switched_off or is_record or helpers.contains(architecture.inert or {}, key)
@@ -92,10 +95,10 @@ local function quantization_of(file)
   return type(method) == "string" and method or ("%.60s"):format(tl.json.encode(settings))
 end
 
-local function refuse_what_is_left(file, architecture)
+local function refuse_what_is_left(file, architecture, config)
   local unsupported = {}
   for key, value in pairs(file.left) do
-    if not is_inert(key, value, architecture) then
+    if not is_inert(key, value, architecture, config) then
       table.insert(unsupported, ("%s = %.60s"):format(key, tl.json.encode(value)))
     end
   end
@@ -137,7 +140,7 @@ function hugging_face.read(object, ignore, fail)
   for _, field in ipairs(variant.fields or architecture.fields) do
     config[field[1]] = fields.within_limit(field[1], read_field(file, field, config))
   end
-  refuse_what_is_left(file, architecture)
+  refuse_what_is_left(file, architecture, config)
   return config
 end
 

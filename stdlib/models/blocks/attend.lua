@@ -3,6 +3,11 @@ local tl, host = ...
 local merged = host.load("common/helpers").merged
 local attend = {}
 
+---From [batch, seq, heads, dim], as projections give it, to [batch, heads, seq, dim], or back.
+---@param x Tensor
+---@return Tensor
+function attend.swap_seq_and_heads(x) return x:transpose { 0, 2, 1, 3 } end
+
 ---A block's `cache`, with the keys `k` and `v`.
 ---@param kv_heads integer
 ---@param key_dim integer

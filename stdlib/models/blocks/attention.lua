@@ -2,10 +2,9 @@
 local tl, host = ...
 local attend, qkv = host.load("models/blocks/attend"), host.load("models/blocks/qkv")
 local linear, merged = host.load("models/blocks/linear"), host.load("common/helpers").merged
+local swap_seq_and_heads = attend.swap_seq_and_heads
 
 local NAMES = { q = "q_proj", k = "k_proj", v = "v_proj", qkv = "qkv_proj", o = "o_proj" }
-
-local function swap_seq_and_heads(x) return x:transpose { 0, 2, 1, 3 } end
 
 ---@class AttentionOptions
 ---@field name? string|string[]
@@ -17,11 +16,11 @@ local function swap_seq_and_heads(x) return x:transpose { 0, 2, 1, 3 } end
 ---@field bias? boolean
 ---@field output_bias? boolean As `bias` by default.
 ---@field names? table<string, string> Of q, k, v, qkv or o in a checkpoint.
----@field qkv? "separate"|"joined"|"thirds"|"grouped" See qkv.lua.
+---@field qkv? "separate"|"gated"|"joined"|"thirds"|"grouped" See qkv.lua.
 ---@field order? "in_out"
 ---@field q_norm? Block On [batch, seq, heads, dim], before the rotation.
 ---@field k_norm? Block
----@field rotary? Block
+---@field rotary? Block|false
 ---@field parts? table<string, Block|Weight> Further ones, for `adjust`.
 ---@field adjust? fun(p: table, q: Tensor, k: Tensor, v: Tensor, pass: Pass): Tensor, Tensor, Tensor After the rotation.
 ---@field sinks? string The name of a logit for each head that joins the softmax.
@@ -51,7 +50,7 @@ local function parts_of(options)
     name = names.o, inputs = { options.heads, options.value_dim }, outputs = options.hidden, split = "inputs",
     bias = options.output_bias, order = order,
   }
-  parts.q_norm, parts.k_norm, parts.rotary = options.q_norm, options.k_norm, options.rotary
+  parts.q_norm, parts.k_norm, parts.rotary = options.q_norm, options.k_norm, options.rotary or nil
   if options.sinks then
     parts.sinks = { name = options.sinks, shape = { options.heads }, split = 0, init = tl.nn.init.constant(0) }
   end
@@ -71,7 +70,7 @@ local function attention(given)
       if not parts[key] then return input end
       return parts[key].forward(p[key], input, pass)
     end
-    local q, k, v = make_qkv(function(key) return apply(key, x) end)
+    local q, k, v, gate = make_qkv(function(key) return apply(key, x) end)
     q = swap_seq_and_heads(apply("q_norm", q))
     k = swap_seq_and_heads(apply("k_norm", k))
     v = swap_seq_and_heads(v)
@@ -84,12 +83,14 @@ local function attention(given)
       causal = options.causal, scale = options.scale, window = options.window, chunk = options.chunk,
       softcap = options.softcap, sinks = p.sinks, bias = options.score_bias and options.score_bias(pass),
     })
-    return apply("o", swap_seq_and_heads(attended))
+    attended = swap_seq_and_heads(attended)
+    return apply("o", gate and attended * gate:sigmoid() or attended)
   end
 
   function block.as_trained(switches)
     local fuses = switches.fused_qkv and options.value_dim == options.head_dim
-    return attention(merged(options, { qkv = fuses and "grouped" or "separate", order = "in_out" }))
+    local arrangement = options.qkv == "gated" and "gated" or fuses and "grouped" or "separate"
+    return attention(merged(options, { qkv = arrangement, order = "in_out" }))
   end
 
   return block

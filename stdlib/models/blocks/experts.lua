@@ -12,6 +12,8 @@ local NAMES = { gate = "gate_proj", up = "up_proj", down = "down_proj", gate_up 
 ---@field per_token integer
 ---@field router Block It gives the weights and the numbers of the chosen experts, both [batch, seq, per_token].
 ---@field shared? Block An MLP that every token visits too.
+---@field before? Block On what goes to the chosen experts, but not to the router or the shared MLP.
+---@field after? Block On the weighted sum of their results.
 ---@field activation? string
 ---@field combine? fun(up: Tensor, gate: Tensor?): Tensor In place of the activation.
 ---@field gated? boolean True by default.
@@ -101,7 +103,7 @@ end
 ---@param options ExpertsOptions
 ---@return Block
 local function experts(options)
-  local router, shared = options.router, options.shared
+  local router, shared, before, after = options.router, options.shared, options.before, options.after
   local combine = options.combine or activations.combining(options.activation)
 
   local function forward(p, x, pass)
@@ -117,7 +119,9 @@ local function experts(options)
     end
     local weights, chosen = router.forward(p.router, x, pass)
     local routing = { weights = weights:cast(x:dtype()), chosen = chosen, count = options.count, mlp = mlp }
-    local y = pass.hooks.experts and pass.hooks.experts(x, routing) or dispatch(x, routing, options.weigh_inputs)
+    local input = before and before.forward(p.before, x, pass) or x
+    local y = (pass.hooks.experts or dispatch)(input, routing, options.weigh_inputs)
+    if after then y = after.forward(p.after, y, pass) end
     if shared then y = y + shared.forward(p.shared, x, pass) end
     return y
   end
@@ -125,7 +129,7 @@ local function experts(options)
   return {
     kind = "experts",
     name = options.name,
-    parts = { router = router, experts = all_matrices(options), shared = shared },
+    parts = { router = router, experts = all_matrices(options), shared = shared, before = before, after = after },
     forward = forward,
     as_trained = function() return experts(helpers.merged(options, { joined = false, order = "in_out" })) end,
   }

@@ -6,6 +6,7 @@ local linear = host.load("models/blocks/linear")
 ---@field hidden integer
 ---@field vocab integer
 ---@field norm? Block
+---@field output_name? string|string[] "/lm_head" by default.
 ---@field tied? boolean The matrix is the embedding's, which the head is given as `tokens`.
 ---@field softcap? number The logits become softcap * tanh(logits / softcap).
 ---@field logits? boolean With false it gives the last hidden state.
@@ -14,9 +15,9 @@ local linear = host.load("models/blocks/linear")
 ---@return Block
 return function(options)
   local has_logits = options.logits ~= false
-  local norm, output = options.norm, nil
+  local norm, output, output_name = options.norm, nil, options.output_name or "/lm_head"
   if has_logits and not options.tied then
-    output = linear { name = "/lm_head", inputs = options.hidden, outputs = options.vocab, split = "outputs" }
+    output = linear { name = output_name, inputs = options.hidden, outputs = options.vocab, split = "outputs" }
   end
 
   local function forward(p, x, pass)

@@ -14,6 +14,16 @@ function qkv.separate(options, linear)
   return parts, function(project) return project("q"), project("k"), project("v") end
 end
 
+---Three matrices, of which the first also makes a gate for each head's result, as Qwen3.5 has. That is a fourth value.
+function qkv.gated(options, linear)
+  local parts = qkv.separate(options, linear)
+  parts.q = linear("q", { options.heads, options.head_dim + options.value_dim })
+  return parts, function(project)
+    local q, gate = unpack(tl.split(project("q"), { options.head_dim, options.value_dim }, -1))
+    return q, project("k"), project("v"), gate
+  end
+end
+
 ---One matrix, with the heads of the queries, then those of the keys and of the values, as Phi-3 has.
 function qkv.joined(options, linear)
   local heads, kv_heads = options.heads, options.kv_heads

@@ -1,0 +1,71 @@
+-- Chooses each token's experts as DeepSeek does. An expert's score is its weight, but the choice may also depend on a
+-- correction, on the other experts of its group, or only on the token.
+local tl, host = ...
+local activations, precision = host.load("models/activations"), host.load("models/precision")
+
+---@class ScoredRouterOptions
+---@field name? string Of the matrix; "gate" by default.
+---@field hidden integer
+---@field experts integer
+---@field per_token integer
+---@field score string "softmax", or an increasing activation such as "sigmoid".
+---@field correction? string|string[] The name of a number for each expert, added to its score only for the choice.
+---@field groups? integer Equal runs of experts. A token's experts come from its best `groups_per_token`.
+---@field groups_per_token? integer
+---@field group_best? integer A group ranks by the sum of this many of its best scores; 2 by default.
+---@field table? { name: string, vocab: integer } The experts of each token id are looked up, and not chosen.
+---@field normalize? boolean The weights of the chosen experts add up to 1.
+---@field scale? number It then multiplies them.
+
+-- Minus infinity for the experts outside a token's best groups.
+local function within_best_groups(ranks, options)
+  local batch, seq = ranks:size(0), ranks:size(1)
+  local grouped = ranks:reshape { batch, seq, options.groups, -1 }
+  local group_ranks = tl.topk(grouped, options.group_best or 2):sum(-1)
+  local _, best = tl.topk(group_ranks, options.groups_per_token or 1)
+  local is_best = best:unsqueeze(-1):eq(tl.arange(options.groups)):any(-2)
+  return tl.where(is_best:unsqueeze(-1), grouped, -math.huge):reshape(ranks:shape())
+end
+
+local function parts_of(options)
+  local experts = options.experts
+  local parts = {
+    weight = { name = (options.name or "gate") .. ".weight", shape = { experts, options.hidden }, uses = 1 },
+  }
+  if options.correction then
+    parts.correction = { name = options.correction, shape = { experts }, dtype = "f32", init = tl.nn.init.constant(0) }
+  end
+  if options.table then
+    local function in_turn(shape) return (tl.arange(shape[1] * shape[2]) % experts):reshape(shape) end
+    local shape = { options.table.vocab, options.per_token }
+    parts.table = { name = options.table.name, shape = shape, dtype = "i32", init = in_turn }
+  end
+  return parts
+end
+
+---Its forward pass gives the weights and the numbers of the chosen experts, both [batch, seq, per_token].
+---@param options ScoredRouterOptions
+---@return Block
+return function(options)
+  local score = options.score == "softmax" and tl.softmax or activations.by_name[options.score]
+  local leaves_out_groups = (options.groups_per_token or 1) < (options.groups or 1)
+
+  local function choose(p, logits, scores, pass)
+    if options.table then return tl.embedding(p.table, pass.ids) end
+    local ranks = options.correction and scores + p.correction or logits -- Large logits differ, but their scores tie.
+    if leaves_out_groups then ranks = within_best_groups(ranks, options) end
+    local _, chosen = tl.topk(ranks, options.per_token)
+    return chosen
+  end
+
+  local function forward(p, x, pass)
+    local logits = tl.einsum("bsh,eh->bse", x, p.weight, { dtype = precision.wide(x:dtype()) })
+    local scores = score(logits)
+    local chosen = choose(p, logits, scores, pass)
+    local weights = scores:take_along(chosen, -1)
+    if options.normalize then weights = weights / (weights:sum(-1, { keepdims = true }) + 1e-20) end
+    return weights * (options.scale or 1), chosen
+  end
+
+  return { parts = parts_of(options), forward = forward }
+end

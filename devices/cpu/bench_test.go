@@ -81,6 +81,8 @@ var streams = map[string]formula{
 	"transpose_bf16": applied(tensor.BF16, "transpose"),
 	"compare":        applied(tensor.F32, "gt", 0),
 	"triangle":       applied(tensor.F32, "tril"),
+	"log1p":          applied(tensor.F32, "log1p"),
+	"shift_u32":      applied(tensor.U32, "right_shift", 3),
 	"sine":           applied(tensor.F32, "sin"),
 	"dropout":        applied(tensor.F32, "dropout", 0.1), "cumsum": applied(tensor.F32, "cumsum", 1),
 	"bias": func(s *script) *graph.Value { return s.call("add", s.f32(side*side/100, 100), s.f32(100)) },

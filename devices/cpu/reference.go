@@ -16,11 +16,6 @@ func lowerReference(c *compiler, n *graph.Node, args []*value) []*value {
 	return c.reference(n, args, split.Reference)
 }
 
-// lowerGather needs no kernel of its own: the reference kernel copies whole runs.
-func lowerGather(c *compiler, n *graph.Node, args []*value) []*value {
-	return c.reference(n, args, 2*split.Memory)
-}
-
 func (c *compiler) reference(n *graph.Node, args []*value, costEach float64) []*value {
 	args = list.Map(args, c.dense)
 	results := list.Map(n.Results, func(v *graph.Value) *value { return c.result(v.DType, v.Shape, nil) })

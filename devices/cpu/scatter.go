@@ -16,7 +16,8 @@ import (
 const longRun = 64
 
 func lowerScatterAdd(c *compiler, n *graph.Node, args []*value) []*value {
-	s := &scatterAddStep{op: n.Op.(op.ScatterAdd), updates: c.denseF32(args[0]), indices: c.dense(args[1])}
+	s := &scatterAddStep{op: n.Op.(op.ScatterAdd), updates: c.denseF32(args[0])}
+	s.op.Indexing, s.indices = c.withoutRepeats(s.op.Indexing, args[1])
 	s.table = c.result(tensor.F32, s.op.Shape, nil)
 	c.emit(s)
 	return c.narrowed(n, s.table)

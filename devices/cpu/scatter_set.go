@@ -2,12 +2,10 @@ package cpu
 
 import (
 	"context"
-	"slices"
 
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -22,17 +20,6 @@ func lowerScatterSet(c *compiler, n *graph.Node, args []*value) []*value {
 	s.out = c.result(s.table.DType, s.table.Shape, nil)
 	c.emit(s)
 	return []*value{s.out}
-}
-
-// withoutRepeats drops the axes along which some indices are only broadcast, if the table has them too. One index
-// then picks a whole run of elements.
-func (c *compiler) withoutRepeats(x op.Indexing, indices *value) (op.Indexing, *value) {
-	indices = c.stored(indices)
-	kept := list.Filter(list.Range(0, indices.Rank()), func(axis int) bool {
-		return indices.Strides[axis] != 0 || !slices.Contains(x.TableAxes, x.IndexAxes[axis])
-	})
-	x.IndexAxes = list.Pick(x.IndexAxes, kept)
-	return x, c.dense(indices.permuted(kept))
 }
 
 // scatterSetStep stores updates in a copy of a table, or in the table itself if out has taken over its memory.

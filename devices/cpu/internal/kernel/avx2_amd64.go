@@ -60,6 +60,9 @@ func expAVX2(dst []float32, x []float32, first *byte, second *byte)
 func logAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
+func log1pAVX2(dst []float32, x []float32, first *byte, second *byte)
+
+//go:noescape
 func tanhAVX2(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
@@ -115,6 +118,33 @@ func normalizeBiasStreamedAVX2(dst []float32, x []float32, scale []float32, bias
 
 //go:noescape
 func normGradAVX2(dst []float32, grad []float32, unit []float32, mean float32, projection float32, factor float32)
+
+//go:noescape
+func applyAddWordsAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applySubWordsAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyMulWordsAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyAndWordsAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyOrWordsAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyXorWordsAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyShiftLeftAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyShiftRightAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyShiftRightSignedAVX2(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func sumAVX2(x []float32) float32
@@ -393,6 +423,7 @@ var avx2 = level{
 	round:                 roundAVX2,
 	exp:                   expAVX2,
 	log:                   logAVX2,
+	log1p:                 log1pAVX2,
 	tanh:                  tanhAVX2,
 	sigmoid:               sigmoidAVX2,
 	erf:                   erfAVX2,
@@ -412,27 +443,38 @@ var avx2 = level{
 	normalizeBias:         normalizeBiasAVX2,
 	normalizeBiasStreamed: normalizeBiasStreamedAVX2,
 	normGrad:              normGradAVX2,
-	sum:                   sumAVX2,
-	maxOf:                 maxOfAVX2,
-	minOf:                 minOfAVX2,
-	dot:                   dotAVX2,
-	sumSquares:            sumSquaresAVX2,
-	expSum:                expSumAVX2,
-	softmaxStep:           softmaxStepAVX2,
-	softmaxGrad:           softmaxGradAVX2,
-	scaleColumns:          scaleColumnsAVX2,
-	widenBool:             widenBoolAVX2,
-	narrowBool:            narrowBoolAVX2,
-	widenF16:              widenF16AVX2,
-	widenBF16:             widenBF16AVX2,
-	narrowF16:             narrowF16AVX2,
-	narrowBF16:            narrowBF16AVX2,
-	copyRows:              copyRowsAVX2,
-	copyEvens:             copyEvensAVX2,
-	transpose:             transposeAVX2,
-	stream:                streamAVX2,
-	fence:                 fenceAVX2,
-	prefetch:              prefetchAVX2,
+	words: [...]binaryFunc{
+		AddWords:         applyAddWordsAVX2,
+		SubWords:         applySubWordsAVX2,
+		MulWords:         applyMulWordsAVX2,
+		AndWords:         applyAndWordsAVX2,
+		OrWords:          applyOrWordsAVX2,
+		XorWords:         applyXorWordsAVX2,
+		ShiftLeft:        applyShiftLeftAVX2,
+		ShiftRight:       applyShiftRightAVX2,
+		ShiftRightSigned: applyShiftRightSignedAVX2,
+	},
+	sum:          sumAVX2,
+	maxOf:        maxOfAVX2,
+	minOf:        minOfAVX2,
+	dot:          dotAVX2,
+	sumSquares:   sumSquaresAVX2,
+	expSum:       expSumAVX2,
+	softmaxStep:  softmaxStepAVX2,
+	softmaxGrad:  softmaxGradAVX2,
+	scaleColumns: scaleColumnsAVX2,
+	widenBool:    widenBoolAVX2,
+	narrowBool:   narrowBoolAVX2,
+	widenF16:     widenF16AVX2,
+	widenBF16:    widenBF16AVX2,
+	narrowF16:    narrowF16AVX2,
+	narrowBF16:   narrowBF16AVX2,
+	copyRows:     copyRowsAVX2,
+	copyEvens:    copyEvensAVX2,
+	transpose:    transposeAVX2,
+	stream:       streamAVX2,
+	fence:        fenceAVX2,
+	prefetch:     prefetchAVX2,
 	f32: products[float32]{
 		panelWidth: 16,
 		strips:     [...]stripFunc[float32, float32]{strips1F32AVX2, strips2F32AVX2, strips3F32AVX2, strips4F32AVX2, strips5F32AVX2, strips6F32AVX2, strips7F32AVX2, strips8F32AVX2},

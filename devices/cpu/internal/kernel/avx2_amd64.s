@@ -1021,52 +1021,52 @@ loop1:
 	VBLENDVPS    Y9, Y8, Y5, Y5
 	VCMPPS       $0x11, Y6, Y1, Y6
 	VBLENDVPS    Y6, Y7, Y3, Y3
-	VBROADCASTSS constants<>+128(SB), Y6
-	VMULPS       Y4, Y4, Y7
-	VMULPS       Y2, Y2, Y8
-	VBROADCASTSS constants<>+172(SB), Y10
-	VMOVAPS      Y10, Y9
-	VMOVAPS      Y10, Y10
-	VBROADCASTSS constants<>+176(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
-	VBROADCASTSS constants<>+180(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
-	VBROADCASTSS constants<>+184(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
-	VBROADCASTSS constants<>+188(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
-	VBROADCASTSS constants<>+192(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
-	VBROADCASTSS constants<>+196(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
-	VBROADCASTSS constants<>+200(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
-	VBROADCASTSS constants<>+204(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
-	VBROADCASTSS constants<>+208(SB), Y11
-	VFMADD213PS  Y11, Y4, Y9
-	VFMADD213PS  Y11, Y2, Y10
+	VMULPS       Y4, Y4, Y6
+	VMULPS       Y2, Y2, Y7
+	VBROADCASTSS constants<>+172(SB), Y9
+	VMOVAPS      Y9, Y8
+	VMOVAPS      Y9, Y9
+	VBROADCASTSS constants<>+176(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VBROADCASTSS constants<>+180(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VBROADCASTSS constants<>+184(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VBROADCASTSS constants<>+188(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VBROADCASTSS constants<>+192(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VBROADCASTSS constants<>+196(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VBROADCASTSS constants<>+200(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VBROADCASTSS constants<>+204(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VBROADCASTSS constants<>+208(SB), Y10
+	VFMADD213PS  Y10, Y4, Y8
+	VFMADD213PS  Y10, Y2, Y9
+	VMULPS       Y8, Y6, Y6
 	VMULPS       Y9, Y7, Y7
-	VMULPS       Y10, Y8, Y8
+	VBROADCASTSS constants<>+124(SB), Y8
+	VBROADCASTSS constants<>+128(SB), Y9
+	VMOVAPS      Y6, Y6
 	VMOVAPS      Y7, Y7
-	VMOVAPS      Y8, Y8
-	VFMADD231PS  Y6, Y5, Y7
-	VFMADD231PS  Y6, Y3, Y8
-	VBROADCASTSS constants<>+124(SB), Y6
-	VADDPS       Y7, Y4, Y4
-	VADDPS       Y8, Y2, Y2
+	VFMADD231PS  Y9, Y5, Y6
+	VFMADD231PS  Y9, Y3, Y7
+	VADDPS       Y6, Y4, Y4
+	VADDPS       Y7, Y2, Y2
 	VMOVAPS      Y4, Y4
 	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y6, Y5, Y4
-	VFMADD231PS  Y6, Y3, Y2
+	VFMADD231PS  Y8, Y5, Y4
+	VFMADD231PS  Y8, Y3, Y2
 	VBROADCASTSS constants<>+212(SB), Y3
 	VCMPPS       $0x11, Y3, Y0, Y5
 	VBLENDVPS    Y5, Y4, Y0, Y4
@@ -1121,35 +1121,35 @@ loop3:
 	VSUBPS       Y5, Y3, Y5
 	VCMPPS       $0x11, Y4, Y1, Y4
 	VBLENDVPS    Y4, Y5, Y3, Y3
-	VBROADCASTSS constants<>+128(SB), Y4
-	VMULPS       Y2, Y2, Y5
-	VBROADCASTSS constants<>+172(SB), Y6
-	VMOVAPS      Y6, Y6
-	VBROADCASTSS constants<>+176(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS constants<>+180(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS constants<>+184(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS constants<>+188(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS constants<>+192(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS constants<>+196(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS constants<>+200(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS constants<>+204(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VBROADCASTSS constants<>+208(SB), Y7
-	VFMADD213PS  Y7, Y2, Y6
-	VMULPS       Y6, Y5, Y5
+	VMULPS       Y2, Y2, Y4
+	VBROADCASTSS constants<>+172(SB), Y5
 	VMOVAPS      Y5, Y5
-	VFMADD231PS  Y4, Y3, Y5
-	VBROADCASTSS constants<>+124(SB), Y4
-	VADDPS       Y5, Y2, Y2
+	VBROADCASTSS constants<>+176(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+180(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+184(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+188(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+192(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+196(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+200(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+204(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VBROADCASTSS constants<>+208(SB), Y6
+	VFMADD213PS  Y6, Y2, Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+124(SB), Y5
+	VBROADCASTSS constants<>+128(SB), Y6
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y6, Y3, Y4
+	VADDPS       Y4, Y2, Y2
 	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y3, Y2
+	VFMADD231PS  Y5, Y3, Y2
 	VBROADCASTSS constants<>+212(SB), Y3
 	VCMPPS       $0x11, Y3, Y1, Y3
 	VBLENDVPS    Y3, Y2, Y1, Y2
@@ -1161,6 +1161,209 @@ loop3:
 	VBROADCASTSS constants<>+216(SB), Y4
 	VCMPPS       $0x00, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y4, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x00000008, SI
+	CMPQ         SI, $0x00000001
+	JGE          loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func log1pAVX2(dst []float32, x []float32, first *byte, second *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·log1pAVX2(SB), NOSPLIT, $0-64
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ first+48(FP), DX
+	MOVQ second+56(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	CMPQ SI, $0x00000010
+	JL   done2
+
+loop1:
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMOVUPS      (CX)(DI*4), Y0
+	VMOVUPS      32(CX)(DI*4), Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VADDPS       Y2, Y0, Y3
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+100(SB), Y4
+	VSUBPS       Y4, Y3, Y5
+	VSUBPS       Y4, Y2, Y4
+	VSUBPS       Y5, Y0, Y5
+	VSUBPS       Y4, Y1, Y4
+	VDIVPS       Y3, Y5, Y5
+	VDIVPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+164(SB), Y6
+	VPSUBD       Y6, Y3, Y7
+	VPSUBD       Y6, Y2, Y6
+	VPSRAD       $0x17, Y7, Y7
+	VPSRAD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y7, Y8
+	VPSLLD       $0x17, Y6, Y9
+	VPSUBD       Y8, Y3, Y8
+	VPSUBD       Y9, Y2, Y9
+	VBROADCASTSS constants<>+100(SB), Y10
+	VSUBPS       Y10, Y8, Y8
+	VSUBPS       Y10, Y9, Y9
+	VCVTDQ2PS    Y7, Y7
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y8, Y8, Y10
+	VMULPS       Y9, Y9, Y11
+	VBROADCASTSS constants<>+172(SB), Y13
+	VMOVAPS      Y13, Y12
+	VMOVAPS      Y13, Y13
+	VBROADCASTSS constants<>+176(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+180(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+184(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+188(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+192(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+196(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+200(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+204(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+208(SB), Y14
+	VFMADD213PS  Y14, Y8, Y12
+	VFMADD213PS  Y14, Y9, Y13
+	VMOVAPS      Y5, Y5
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y12, Y10, Y5
+	VFMADD231PS  Y13, Y11, Y4
+	VBROADCASTSS constants<>+124(SB), Y10
+	VBROADCASTSS constants<>+128(SB), Y11
+	VMOVAPS      Y5, Y5
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y11, Y7, Y5
+	VFMADD231PS  Y11, Y6, Y4
+	VADDPS       Y5, Y8, Y5
+	VADDPS       Y4, Y9, Y4
+	VMOVAPS      Y5, Y5
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y10, Y7, Y5
+	VFMADD231PS  Y10, Y6, Y4
+	VBROADCASTSS constants<>+212(SB), Y6
+	VCMPPS       $0x11, Y6, Y3, Y7
+	VBLENDVPS    Y7, Y5, Y3, Y5
+	VCMPPS       $0x11, Y6, Y2, Y6
+	VBLENDVPS    Y6, Y4, Y2, Y4
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS constants<>+96(SB), Y7
+	VCMPPS       $0x11, Y6, Y3, Y8
+	VBLENDVPS    Y8, Y7, Y5, Y5
+	VCMPPS       $0x11, Y6, Y2, Y6
+	VBLENDVPS    Y6, Y7, Y4, Y4
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VCMPPS       $0x00, Y6, Y3, Y3
+	VBLENDVPS    Y3, Y7, Y5, Y3
+	VCMPPS       $0x00, Y6, Y2, Y2
+	VBLENDVPS    Y2, Y7, Y4, Y2
+	VBROADCASTSS constants<>+108(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VANDPS       Y4, Y2, Y2
+	VBROADCASTSS constants<>+104(SB), Y4
+	VANDPS       Y4, Y0, Y0
+	VANDPS       Y4, Y1, Y1
+	VORPS        Y0, Y3, Y0
+	VORPS        Y1, Y2, Y1
+	VMOVUPS      Y0, (AX)(DI*4)
+	VMOVUPS      Y1, 32(AX)(DI*4)
+	ADDQ         $0x00000010, DI
+	SUBQ         $0x00000010, SI
+	CMPQ         SI, $0x00000010
+	JGE          loop1
+
+done2:
+	CMPQ SI, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         SI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y0
+	PREFETCHT1   (DX)(DI*4)
+	PREFETCHT1   (BX)(DI*4)
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y3
+	VDIVPS       Y2, Y3, Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VPSUBD       Y4, Y2, Y4
+	VPSRAD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y4, Y5
+	VPSUBD       Y5, Y2, Y5
+	VBROADCASTSS constants<>+100(SB), Y6
+	VSUBPS       Y6, Y5, Y5
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y5, Y5, Y6
+	VBROADCASTSS constants<>+172(SB), Y7
+	VMOVAPS      Y7, Y7
+	VBROADCASTSS constants<>+176(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS constants<>+180(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS constants<>+184(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS constants<>+188(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS constants<>+192(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS constants<>+196(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS constants<>+200(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS constants<>+204(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VBROADCASTSS constants<>+208(SB), Y8
+	VFMADD213PS  Y8, Y5, Y7
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS constants<>+124(SB), Y6
+	VBROADCASTSS constants<>+128(SB), Y7
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y7, Y4, Y3
+	VADDPS       Y3, Y5, Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y6, Y4, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y3
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VCMPPS       $0x11, Y4, Y2, Y4
+	VBLENDVPS    Y4, Y5, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS constants<>+216(SB), Y5
+	VCMPPS       $0x00, Y4, Y2, Y2
+	VBLENDVPS    Y2, Y5, Y3, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+104(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VORPS        Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 	ADDQ         $0x00000008, DI
 	SUBQ         $0x00000008, SI
@@ -4063,6 +4266,429 @@ loop3:
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000001
 	JGE          loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applyAddWordsAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·applyAddWordsAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VPADDD  Y2, Y0, Y0
+	VPADDD  Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VPADDD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applySubWordsAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·applySubWordsAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VPSUBD  Y2, Y0, Y0
+	VPSUBD  Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VPSUBD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applyMulWordsAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·applyMulWordsAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VPMULLD Y2, Y0, Y0
+	VPMULLD Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VPMULLD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applyAndWordsAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX
+TEXT ·applyAndWordsAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VANDPS  Y2, Y0, Y0
+	VANDPS  Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VANDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applyOrWordsAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX
+TEXT ·applyOrWordsAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VORPS   Y2, Y0, Y0
+	VORPS   Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VORPS      Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applyXorWordsAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX
+TEXT ·applyXorWordsAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VXORPS  Y2, Y0, Y0
+	VXORPS  Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VXORPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applyShiftLeftAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·applyShiftLeftAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VPSLLVD Y2, Y0, Y0
+	VPSLLVD Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VPSLLVD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applyShiftRightAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·applyShiftRightAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VPSRLVD Y2, Y0, Y0
+	VPSRLVD Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VPSRLVD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func applyShiftRightSignedAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·applyShiftRightSignedAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS (DX)(SI*4), Y2
+	VMOVUPS 32(DX)(SI*4), Y3
+	VPSRAVD Y2, Y0, Y0
+	VPSRAVD Y3, Y1, Y1
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	ADDQ    $0x00000010, SI
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), R8
+	MOVQ       BX, DI
+	NEGQ       DI
+	VMOVUPS    64(R8)(DI*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VPSRAVD    Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+	ADDQ       $0x00000008, SI
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop3
 
 done4:
 	VZEROUPPER

@@ -60,6 +60,9 @@ func expAVX512(dst []float32, x []float32, first *byte, second *byte)
 func logAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
+func log1pAVX512(dst []float32, x []float32, first *byte, second *byte)
+
+//go:noescape
 func tanhAVX512(dst []float32, x []float32, first *byte, second *byte)
 
 //go:noescape
@@ -115,6 +118,33 @@ func normalizeBiasStreamedAVX512(dst []float32, x []float32, scale []float32, bi
 
 //go:noescape
 func normGradAVX512(dst []float32, grad []float32, unit []float32, mean float32, projection float32, factor float32)
+
+//go:noescape
+func applyAddWordsAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applySubWordsAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyMulWordsAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyAndWordsAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyOrWordsAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyXorWordsAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyShiftLeftAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyShiftRightAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func applyShiftRightSignedAVX512(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func sumAVX512(x []float32) float32
@@ -393,6 +423,7 @@ var avx512 = level{
 	round:                 roundAVX512,
 	exp:                   expAVX512,
 	log:                   logAVX512,
+	log1p:                 log1pAVX512,
 	tanh:                  tanhAVX512,
 	sigmoid:               sigmoidAVX512,
 	erf:                   erfAVX512,
@@ -412,27 +443,38 @@ var avx512 = level{
 	normalizeBias:         normalizeBiasAVX512,
 	normalizeBiasStreamed: normalizeBiasStreamedAVX512,
 	normGrad:              normGradAVX512,
-	sum:                   sumAVX512,
-	maxOf:                 maxOfAVX512,
-	minOf:                 minOfAVX512,
-	dot:                   dotAVX512,
-	sumSquares:            sumSquaresAVX512,
-	expSum:                expSumAVX512,
-	softmaxStep:           softmaxStepAVX512,
-	softmaxGrad:           softmaxGradAVX512,
-	scaleColumns:          scaleColumnsAVX512,
-	widenBool:             widenBoolAVX512,
-	narrowBool:            narrowBoolAVX512,
-	widenF16:              widenF16AVX512,
-	widenBF16:             widenBF16AVX512,
-	narrowF16:             narrowF16AVX512,
-	narrowBF16:            narrowBF16AVX512,
-	copyRows:              copyRowsAVX512,
-	copyEvens:             copyEvensAVX512,
-	transpose:             transposeAVX512,
-	stream:                streamAVX512,
-	fence:                 fenceAVX512,
-	prefetch:              prefetchAVX512,
+	words: [...]binaryFunc{
+		AddWords:         applyAddWordsAVX512,
+		SubWords:         applySubWordsAVX512,
+		MulWords:         applyMulWordsAVX512,
+		AndWords:         applyAndWordsAVX512,
+		OrWords:          applyOrWordsAVX512,
+		XorWords:         applyXorWordsAVX512,
+		ShiftLeft:        applyShiftLeftAVX512,
+		ShiftRight:       applyShiftRightAVX512,
+		ShiftRightSigned: applyShiftRightSignedAVX512,
+	},
+	sum:          sumAVX512,
+	maxOf:        maxOfAVX512,
+	minOf:        minOfAVX512,
+	dot:          dotAVX512,
+	sumSquares:   sumSquaresAVX512,
+	expSum:       expSumAVX512,
+	softmaxStep:  softmaxStepAVX512,
+	softmaxGrad:  softmaxGradAVX512,
+	scaleColumns: scaleColumnsAVX512,
+	widenBool:    widenBoolAVX512,
+	narrowBool:   narrowBoolAVX512,
+	widenF16:     widenF16AVX512,
+	widenBF16:    widenBF16AVX512,
+	narrowF16:    narrowF16AVX512,
+	narrowBF16:   narrowBF16AVX512,
+	copyRows:     copyRowsAVX512,
+	copyEvens:    copyEvensAVX512,
+	transpose:    transposeAVX512,
+	stream:       streamAVX512,
+	fence:        fenceAVX512,
+	prefetch:     prefetchAVX512,
 	f32: products[float32]{
 		panelWidth: 64,
 		strips:     [...]stripFunc[float32, float32]{strips1F32AVX512, strips2F32AVX512, strips3F32AVX512, strips4F32AVX512, strips5F32AVX512, strips6F32AVX512, strips7F32AVX512, strips8F32AVX512},

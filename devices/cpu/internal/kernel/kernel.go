@@ -38,10 +38,12 @@ type level struct {
 
 	add, sub, mul, div, max, min, eq, ne, lt, le binaryFunc
 	neg, abs, sqrt, floor, ceil, round, relu     unaryFunc
-	rsqrt, exp, log, tanh, sigmoid, erf          slowFunc
+	rsqrt, exp, log, log1p, tanh, sigmoid, erf   slowFunc
 	silu, gelu, geluTanh                         slowFunc
 	choose, mulAdd                               ternaryFunc
 	fill                                         func(dst []float32, v float32)
+
+	words [wordOps]binaryFunc
 
 	// These may give NaN for an argument that they cannot handle.
 	sin, cos unaryFunc

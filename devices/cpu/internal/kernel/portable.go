@@ -40,6 +40,7 @@ var portable = level{
 	round:    inFloat64(math.RoundToEven),
 	exp:      unhinted(inFloat64(math.Exp)),
 	log:      unhinted(inFloat64(math.Log)),
+	log1p:    unhinted(inFloat64(math.Log1p)),
 	tanh:     unhinted(inFloat64(math.Tanh)),
 	sigmoid:  unhinted(inFloat64(sigmoid)),
 	erf:      unhinted(inFloat64(math.Erf)),
@@ -51,6 +52,8 @@ var portable = level{
 	pow: func(dst, x, y []float32) {
 		fillWith(dst, func(i int) float32 { return float32(math.Pow(float64(x[i]), float64(y[i]))) })
 	},
+
+	words: portableWords,
 
 	sum: func(x []float32) float32 { return sumOf(len(x), func(i int) float32 { return x[i] }) },
 	dot: func(x, y []float32) float32 { return sumOf(len(x), func(i int) float32 { return x[i] * y[i] }) },

@@ -23,6 +23,9 @@ func Exp(dst, x []float32, a Ahead) { active.exp(dst, like(dst, x), a.First, a.S
 // Log sets dst to the natural logarithm of x, within 1.5 ULP.
 func Log(dst, x []float32, a Ahead) { active.log(dst, like(dst, x), a.First, a.Second) }
 
+// Log1p sets dst to the natural logarithm of 1 + x, within 1.5 ULP.
+func Log1p(dst, x []float32, a Ahead) { active.log1p(dst, like(dst, x), a.First, a.Second) }
+
 // Tanh sets dst to tanh x, within 3 ULP.
 func Tanh(dst, x []float32, a Ahead) { active.tanh(dst, like(dst, x), a.First, a.Second) }
 

@@ -36,6 +36,7 @@ var transcendentals = []struct {
 	{"Rsqrt", withAhead(kernel.Rsqrt), func(x float64) float64 { return 1 / math.Sqrt(x) }, 1.5, math.Inf(-1)},
 	{"Exp", withAhead(kernel.Exp), math.Exp, 1.5, math.Inf(-1)},
 	{"Log", withAhead(kernel.Log), math.Log, 1.5, math.Inf(-1)},
+	{"Log1p", withAhead(kernel.Log1p), math.Log1p, 1.5, math.Inf(-1)},
 	{"Tanh", withAhead(kernel.Tanh), math.Tanh, 3, math.Inf(-1)},
 	{"Sigmoid", withAhead(kernel.Sigmoid), logistic, 3, math.Inf(-1)},
 	{"Erf", withAhead(kernel.Erf), math.Erf, 1.5, math.Inf(-1)},

@@ -37,7 +37,7 @@ var routines = map[tensor.DType]table{
 	tensor.Bool: maskRoutines,
 	tensor.I8:   integerRoutines[int8](), tensor.U8: integerRoutines[uint8](),
 	tensor.I16: integerRoutines[int16](), tensor.U16: integerRoutines[uint16](),
-	tensor.I32: integerRoutines[int32](), tensor.U32: integerRoutines[uint32](),
+	tensor.I32: wordRoutines[int32](kernel.ShiftRightSigned), tensor.U32: wordRoutines[uint32](kernel.ShiftRight),
 	tensor.I64: integerRoutines[int64](), tensor.U64: integerRoutines[uint64](),
 	tensor.F32: floatRoutines,
 	tensor.F64: doubleRoutines(),
@@ -62,7 +62,7 @@ var floatRoutines = table{
 var slowRoutines = table{
 	"exp": slow(kernel.Exp), "log": slow(kernel.Log), "tanh": slow(kernel.Tanh), "erf": slow(kernel.Erf),
 	"rsqrt": slow(kernel.Rsqrt), "sigmoid": slow(kernel.Sigmoid), "silu": slow(kernel.Silu),
-	"gelu": slow(kernel.Gelu), "gelu_tanh": slow(kernel.GeluTanh),
+	"gelu": slow(kernel.Gelu), "gelu_tanh": slow(kernel.GeluTanh), "log1p": slow(kernel.Log1p),
 }
 
 // uniformRoutines serve an op whose first or second argument is uniform. They take that one last and
@@ -157,6 +157,19 @@ func integerRoutines[T integer]() table {
 	t["bitwise_xor"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] ^ y[i] }) })
 	t["left_shift"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] << uint64(y[i]) }) })
 	t["right_shift"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] >> uint64(y[i]) }) })
+	return t
+}
+
+// wordRoutines is integerRoutines with the vector kernels that 32-bit integers have.
+func wordRoutines[T int32 | uint32](rightShift kernel.WordOp) table {
+	t := integerRoutines[T]()
+	for name, o := range map[op.Pointwise]kernel.WordOp{
+		"add": kernel.AddWords, "sub": kernel.SubWords, "mul": kernel.MulWords,
+		"bitwise_and": kernel.AndWords, "bitwise_or": kernel.OrWords, "bitwise_xor": kernel.XorWords,
+		"left_shift": kernel.ShiftLeft, "right_shift": rightShift,
+	} {
+		t[name] = binary(o.Apply)
+	}
 	return t
 }
 

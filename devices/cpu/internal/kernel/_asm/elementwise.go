@@ -41,6 +41,7 @@ func (m *machine) elementwise() {
 	m.mapping("round", "x", "", rounded(toEven))
 	m.slowMapping("exp", m.exp)
 	m.slowMapping("log", m.log)
+	m.slowMapping("log1p", m.log1p)
 	m.slowMapping("tanh", m.tanh)
 	m.slowMapping("sigmoid", m.sigmoid)
 	m.slowMapping("erf", m.erf)
@@ -78,13 +79,34 @@ func (m *machine) elementwise() {
 
 // mapping emits a kernel that sets dst to f of the named slices and scalars.
 func (m *machine) mapping(name, slices, scalars string, f formula, prefetched ...string) {
-	m.kernel(name, signature("dst "+slices, scalars), func() {
-		dst, read := m.pointer("dst"), m.reader(slices, scalars)
-		m.sweep(m.length("dst"), func(s step) {
-			m.prefetchAhead(s, prefetched...)
-			m.store(s.of(dst), s.extent, f(read(s)))
-		})
+	m.kernel(name, signature("dst "+slices, scalars), func() { m.mapOver(slices, scalars, f, prefetched...) })
+}
+
+func (m *machine) mapOver(slices, scalars string, f formula, prefetched ...string) {
+	dst, read := m.pointer("dst"), m.reader(slices, scalars)
+	m.sweep(m.length("dst"), func(s step) {
+		m.prefetchAhead(s, prefetched...)
+		m.store(s.of(dst), s.extent, f(read(s)))
 	})
+}
+
+// words emits the kernel of each WordOp, which is one instruction.
+func (m *machine) words() {
+	var entries []string
+	for _, o := range []struct {
+		name string
+		instruction
+	}{
+		{"AddWords", m.VPADDD}, {"SubWords", m.VPSUBD}, {"MulWords", m.VPMULLD},
+		{"AndWords", m.VANDPS}, {"OrWords", m.VORPS}, {"XorWords", m.VXORPS},
+		{"ShiftLeft", m.VPSLLVD}, {"ShiftRight", m.VPSRLVD}, {"ShiftRightSigned", m.VPSRAVD},
+	} {
+		function := m.function("apply"+o.name, signature("dst x y", ""), func() {
+			m.mapOver("x y", "", func(v []value) value { return m.apply(o.instruction, v...) })
+		})
+		entries = append(entries, fmt.Sprintf("%s: %s,\n", o.name, function))
+	}
+	fmt.Fprintf(&m.fields, "words: [...]binaryFunc{\n%s},\n", strings.Join(entries, ""))
 }
 
 // slowMapping is a mapping of so much arithmetic that it hides the prefetching of two other runs.

@@ -47,6 +47,7 @@ var upperRegister = regexp.MustCompile(`\b[XY](1[6-9]|[23]\d)\b`)
 func generate(t target) (map[string][]byte, error) {
 	m := &machine{Context: build.NewContext(), target: t}
 	m.elementwise()
+	m.words()
 	m.reductions()
 	m.columnKernels()
 	m.conversions()

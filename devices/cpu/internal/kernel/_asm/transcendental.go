@@ -50,13 +50,33 @@ func (m *machine) log(x value) value {
 	n, f := m.splitExponent(m.choose(x, less, m.number(smallestNormal), m.mul(x, m.number(1<<mantissaBits)), x))
 	n = m.choose(x, less, m.number(smallestNormal), m.sub(n, m.number(mantissaBits)), n)
 
-	remainder := fit(func(f float64) float64 { return (math.Log1p(f) - f) / (f * f) }, math.Sqrt2/2-1, math.Sqrt2-1, 9)
-	small := m.fma(n, m.number(ln2Low), m.mul(m.mul(f, f), m.polynomial(f, remainder)))
-	result := m.fma(n, m.number(ln2High), m.add(f, small))
+	return m.logAtTheEdges(x, m.logOfParts(n, f, m.mul(m.mul(f, f), m.polynomial(f, logRemainder))))
+}
 
+// logRemainder is (ln(1+f) - f)/f² for the f of splitExponent.
+var logRemainder = fit(func(f float64) float64 {
+	return (math.Log1p(f) - f) / (f * f)
+}, math.Sqrt2/2-1, math.Sqrt2-1, 9)
+
+// logOfParts is n·ln 2 + f + rest, added up from the smallest term.
+func (m *machine) logOfParts(n, f, rest value) value {
+	return m.fma(n, m.number(ln2High), m.add(f, m.fma(n, m.number(ln2Low), rest)))
+}
+
+// logAtTheEdges corrects a logarithm where x is not positive and finite.
+func (m *machine) logAtTheEdges(x, result value) value {
 	result = m.choose(x, less, m.number(math.Inf(1)), result, x)
 	result = m.choose(x, less, m.zeros(1), m.number(math.NaN()), result)
 	return m.choose(x, equal, m.zeros(1), m.number(math.Inf(-1)), result)
+}
+
+// log1p is ln u for the rounded u = 1 + x, plus what that rounding lost times the slope 1/u.
+func (m *machine) log1p(x value) value {
+	u := m.add(x, m.number(1))
+	lost := m.div(m.sub(x, m.sub(u, m.number(1))), u)
+	n, f := m.splitExponent(u)
+	result := m.logOfParts(n, f, m.fma(m.mul(f, f), m.polynomial(f, logRemainder), lost))
+	return m.signed(m.abs(m.logAtTheEdges(u, result)), x) // That keeps the sign of a zero.
 }
 
 // tanh is t/(t + 2) for t = e²ˣ - 1, which is found without cancellation.

@@ -2,6 +2,7 @@ package fused
 
 import (
 	"iter"
+	"math"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
@@ -19,7 +20,9 @@ type block struct {
 }
 
 // row returns the part of a block of scores that is for key j of b.
-func (b block) row(scores []float32, j int) []float32 { return scores[j*queryBlock:][:b.queries.count] }
+func (b *block) row(scores []float32, j int) []float32 {
+	return scores[j*queryBlock:][:b.queries.count]
+}
 
 // filled returns how many keys a row of the batch has.
 func (p *Attention) filled(batch int) int {
@@ -29,14 +32,14 @@ func (p *Attention) filled(batch int) int {
 	return int(p.Lengths.Data[batch*p.Lengths.Strides[0]])
 }
 
-// position returns where query i of s is among the keys.
-func (p *Attention) position(s span, i int) int {
+// position returns where the first query of s is among the keys.
+func (p *Attention) position(s span) int {
 	const farAway = 1 << 29 // Nothing that is added to it overflows.
 	origin := min(max(p.Diagonal, -p.Queries-farAway), p.Keys+farAway) - (p.Keys - p.filled(s.batch))
 	if p.headsAsQueries {
 		return origin
 	}
-	return origin + s.first + i
+	return origin + s.first
 }
 
 // keysAround returns the run of keys [lo, hi) that a query at a position may see, if the mask lets it. Neither end
@@ -59,15 +62,13 @@ func (p *Attention) keysAround(position, filled int) (lo, hi int) {
 	return max(lo, 0), max(hi, 0)
 }
 
-// keysOf is keysAround for query i of s.
-func (p *Attention) keysOf(s span, i int) (lo, hi int) {
-	return p.keysAround(p.position(s, i), p.filled(s.batch))
-}
-
 // keysOfSpan returns the part of the keys [lo, hi) that the queries of s may see between them.
 func (p *Attention) keysOfSpan(s span, lo, hi int) (int, int) {
-	first, _ := p.keysOf(s, 0)
-	_, end := p.keysOf(s, s.count-1)
+	position, filled := p.position(s), p.filled(s.batch)
+	first, end := p.keysAround(position, filled)
+	if !p.headsAsQueries {
+		_, end = p.keysAround(position+s.count-1, filled)
+	}
 	return max(lo, first), min(hi, end)
 }
 
@@ -91,7 +92,7 @@ func (p *Attention) blockAt(s span, key, end int) block {
 		return b
 	}
 	// Query i of the span sees the keys of the block up to number reach+i.
-	reach := p.position(s, 0) - key
+	reach := p.position(s) - key
 	upToDiagonal := (max(reach, 0)/diagonalBlock + 1) * diagonalBlock
 	b.keys = min(b.keys, upToDiagonal)
 
@@ -102,30 +103,40 @@ func (p *Attention) blockAt(s span, key, end int) block {
 	return b
 }
 
-// hideByPosition sets the scores of b to -Inf where a key is outside a query's run.
-func (p *Attention) hideByPosition(scores []float32, b block) {
-	s, end := b.queries, b.key+b.keys
-
-	// The queries whose runs stop before a key come first, and there are more of them at each key.
-	_, key := p.keysOf(s, 0)
-	key = max(key, b.key)
-	for stopped := 1; key < end; stopped++ {
-		nextStop := end
-		if stopped < s.count {
-			_, nextStop = p.keysOf(s, stopped)
+// hideByPosition sets the scores of b to -Inf where a key is outside a query's run. For each key, the queries that
+// see it are a run too, so this fills the two ends of its row.
+func (p *Attention) hideByPosition(scores []float32, b *block) {
+	position, count := p.position(b.queries), b.queries.count
+	seenFrom, _ := p.queriesAround(b.key + b.keys - 1)
+	_, seenUntil := p.queriesAround(b.key)
+	allSeeAll := seenFrom <= position && position+count <= seenUntil
+	if allSeeAll || p.headsAsQueries {
+		return
+	}
+	for j := range b.keys {
+		first, end := p.queriesAround(b.key + j)
+		row := b.row(scores, j)
+		if first > position {
+			kernel.Fill(row[:min(first-position, count)], -infinity)
 		}
-		for ; key < min(nextStop, end); key++ {
-			kernel.Fill(b.row(scores, key-b.key)[:stopped], -infinity)
+		if end < position+count {
+			kernel.Fill(row[max(end-position, 0):], -infinity)
 		}
 	}
+}
 
-	// Likewise the queries whose runs start after a key come last.
-	key = b.key
-	lastStart, _ := p.keysOf(s, s.count-1)
-	for started := 0; key < min(lastStart, end); started++ {
-		nextStart, _ := p.keysOf(s, started)
-		for ; key < min(nextStart, end); key++ {
-			kernel.Fill(b.row(scores, key-b.key)[started:], -infinity)
-		}
+// queriesAround is the converse of keysAround: the run of positions [lo, hi) from which a filled key may be seen.
+func (p *Attention) queriesAround(key int) (lo, hi int) {
+	lo, hi = math.MinInt, math.MaxInt
+	if p.Window > 0 {
+		lo, hi = key-p.Window+1, key+p.Window
 	}
+	if p.Causal {
+		lo = key
+	}
+	if p.Chunk > 0 {
+		start := key / p.Chunk * p.Chunk
+		lo, hi = max(lo, start), min(hi, start+p.Chunk)
+	}
+	return lo, hi
 }

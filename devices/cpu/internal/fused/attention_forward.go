@@ -12,14 +12,29 @@ func (p Attention) Forward(t workers.Threads, out Heads, lse []float32, q, k, v 
 	if p.Queries == 1 && p.Heads > p.KVHeads {
 		// In a step of decoding, the heads that share keys go through them together, as the queries of one head would.
 		group := p.Heads / p.KVHeads
-		p.Heads, p.Queries, p.headsAsQueries = p.KVHeads, group, true
-		for _, h := range []*Heads{&out, &q} {
-			h.HeadStride, h.SeqStride = group*h.HeadStride, h.HeadStride
-		}
-		for _, strides := range []*[4]int{&p.Mask.Strides, &p.Bias.Strides, &p.Sinks.Strides} {
-			strides[1], strides[2] = group*strides[1], strides[1]
-		}
+		p.withHeadsAsQueries(group).forward(t, out.headsAsPositions(group), lse, q.headsAsPositions(group), k, v)
+		return
 	}
+	p.forward(t, out, lse, q, k, v)
+}
+
+// withHeadsAsQueries takes each group of heads, which have one query each, as one head with that many queries.
+func (p Attention) withHeadsAsQueries(group int) Attention {
+	regrouped := func(strides [4]int) [4]int { return [4]int{strides[0], group * strides[1], strides[1], strides[3]} }
+	p.Heads, p.Queries, p.headsAsQueries = p.KVHeads, group, true
+	p.Mask.Strides = regrouped(p.Mask.Strides)
+	p.Bias.Strides = regrouped(p.Bias.Strides)
+	p.Sinks.Strides = regrouped(p.Sinks.Strides)
+	return p
+}
+
+// headsAsPositions views [batch, heads, 1, features] as [batch, heads/group, group, features].
+func (h Heads) headsAsPositions(group int) Heads {
+	h.HeadStride, h.SeqStride = group*h.HeadStride, h.HeadStride
+	return h
+}
+
+func (p Attention) forward(t workers.Threads, out Heads, lse []float32, q, k, v Heads) {
 	blocks := kernel.CeilDiv(p.Queries, queryBlock)
 	perTask := rowsPerTask(p.Keys * (p.Dim + p.ValueDim))
 	forRanges(t, p.Batch*p.Heads*blocks, perTask, func(lo, hi int) {

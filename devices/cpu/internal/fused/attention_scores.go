@@ -49,7 +49,7 @@ func (r *scorer) score(b block) {
 	if r.Bias.Data != nil {
 		addBias(scores, &r.Bias, b)
 	}
-	r.hideByPosition(scores, b)
+	r.hideByPosition(scores, &b)
 	if r.Mask.Data != nil && maskHolds(&r.Mask, b, false) {
 		hideByMask(scores, &r.Mask, b)
 		r.unseenCount = len(unseenKeys(r.unseen[:0], scores, b))

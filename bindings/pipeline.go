@@ -33,7 +33,7 @@ type pipelineChain struct {
 }
 
 func (c *pipelineChain) part(in input) client.Part {
-	field := in.options("chunk", "stack", "f")
+	field := in.options("chunk", "stack", "one_chunk", "f")
 	f, stack := field("f").callable(), c.gather(field("stack").value)
 	body := func(taken, microBatch, layer []*client.Array) ([]*client.Array, error) {
 		args := slices.Concat(c.with(stack, layer), c.with(c.activations, taken), c.with(c.batch, microBatch))
@@ -44,5 +44,6 @@ func (c *pipelineChain) part(in input) client.Part {
 		c.activations = next
 		return next.arrays, nil
 	}
-	return client.Part{Chunk: field("chunk").int(), Stack: stack.arrays, Body: body}
+	chunk, oneChunk := field("chunk").int(), field("one_chunk").flag()
+	return client.Part{Chunk: chunk, Stack: stack.arrays, OneChunk: oneChunk, Body: body}
 }

@@ -28,7 +28,7 @@ local complete, simulate_step = host.load("estimate/settings").complete, host.lo
 local function estimate(settings)
   settings = complete(settings)
   local tokens = settings.global_batch * settings.seq
-  return host.estimate(function() return simulate_step(settings) end, settings.shown, tokens, settings.notes)
+  return host.estimate(function() return (simulate_step(settings)) end, settings.shown, tokens, settings.notes)
 end
 
 return estimate

@@ -18,10 +18,12 @@ local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 ---@field mesh Mesh
 ---@field axis? string The mesh axis of the stages; "pp" by default.
 ---@field stages? Part[] A model of unlike parts, whose parameters are a list. They are spread evenly over the stages.
+---@field chunks? integer[] The chunk of each of those instead, from 0.
+---@field stacks? integer[] Those of them, from 1, that run for each index of the first axis of their parameters.
 ---@field first? Part Or else a model of three parts, with the parameters `first`, `layers` and `last`.
 ---@field layer? Part It runs for each index of the first axis of `layers`.
 ---@field last? Part
----@field tied? string[] Keys of `first` that `last` is given too.
+---@field tied? string[] Keys of the first part's parameters that the last is given too.
 ---@field micro_batches? integer As many as there are stages by default.
 ---@field schedule? "gpipe"|"1f1b"|"interleaved" "1f1b" by default.
 ---@field interleave? integer How often the chain goes round the stages: 2 if interleaved, and else 1.
@@ -46,11 +48,6 @@ function pipeline.new(options)
   return setmetatable(pipe, Pipeline)
 end
 
--- The chunk of part i of a list. On 2 stages, parts 1 to 5 are in chunks 0, 0, 1, 1 and 1.
-local function chunk_of(options, i)
-  return math.ceil(i * options.stage_count * options.interleave / #options.stages) - 1
-end
-
 local function stage_mesh(self, stage)
   self.stage_meshes[stage] = self.stage_meshes[stage] or self.options.mesh:sub(self.options.axis, stage)
   return self.stage_meshes[stage]
@@ -62,7 +59,10 @@ local function lay_out(self, params, roles)
   return layout(params, options.recipes, roles, function(path)
     local key = path:match("^[^.]*")
     if key == "rounds" then return options.mesh, { {}, { options.axis } } end
-    if options.stages then return stage_mesh(self, chunk_of(options, key + 1) % options.stage_count) end
+    if options.stages then
+      local part = key + 1
+      return stage_mesh(self, options.chunks[part] % options.stage_count), options.is_stack[part] and { {} }
+    end
     return stage_mesh(self, key == "last" and options.stage_count - 1 or 0)
   end)
 end
@@ -166,25 +166,34 @@ local function in_model_dtype(options, params)
   return tl.tree.map(function(x) return check.is_float_dtype(x:dtype()) and x:cast(options.dtype) or x end, params)
 end
 
-local TIED = check.fields { first = check.table, last = check.optional(check.table) }
-
 local function with_ties(options, params)
   if #options.tied == 0 then return params end
-  check.argument("pipeline", "params", params, TIED)
-  local last = merged(params.last or {})
+  local first_key, last_key = "first", "last"
+  if options.stages then first_key, last_key = 1, #options.stages end
+  local kinds = { [first_key] = check.table, [last_key] = check.optional(check.table) }
+  check.argument("pipeline", "params", params, check.fields(kinds))
+  local first, last = params[first_key], merged(params[last_key] or {})
   for _, key in ipairs(options.tied) do
-    if params.first[key] == nil then fail("first has no %q to tie", key) end
+    if first[key] == nil then fail("first has no %q to tie", key) end
     if has_tensors(last[key]) then fail("%q is tied, so last must not have one of its own", key) end
-    last[key] = params.first[key]
+    last[key] = first[key]
   end
-  return { first = params.first, rounds = params.rounds, last = last }
+  return merged(params, { [last_key] = last })
+end
+
+local function as_one_round(layers)
+  if not has_tensors(layers) then fail("a part in stacks needs parameters, a tree of [layers, ...]") end
+  return tl.tree.map(function(x) return x:unsqueeze(0) end, layers)
 end
 
 -- The parts of the model in order. Each has its function, its chunk, and its own `params` or a `stack` of layers.
 local function parts_of(options, params)
   local parts = {}
   if options.stages then
-    for i, f in ipairs(options.stages) do parts[i] = { f = f, chunk = chunk_of(options, i), params = params[i] } end
+    for i, f in ipairs(options.stages) do
+      local stack = options.is_stack[i] and as_one_round(params[i])
+      parts[i] = { f = f, chunk = options.chunks[i], params = params[i], stack = stack, one_chunk = true }
+    end
     return parts
   end
   local last_round = (options.interleave - 1) * options.stage_count
@@ -241,7 +250,8 @@ function Pipeline:loss(params, batch)
   end
   local parts, traced = parts_of(options, params), {}
   for i, part in ipairs(parts) do
-    traced[i] = { chunk = part.chunk, stack = part.stack, f = body_of(self, part, i == 1, i == #parts) }
+    local body = body_of(self, part, i == 1, i == #parts)
+    traced[i] = { chunk = part.chunk, stack = part.stack, one_chunk = part.one_chunk, f = body }
   end
   return host.pipeline({
     mesh = options.mesh,

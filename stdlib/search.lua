@@ -41,6 +41,18 @@ local function for_worker(leaf)
   return merged(space.settings(leaf), { model = leaf.config, backend = leaf.backend })
 end
 
+-- Calls `f(evaluate_all, workers)`. Other Lua states do not know an architecture that a script has registered.
+local function with_workers(config, f)
+  if not host.load("models/architectures").is_registered(config.family) then
+    return host.parallel("search/evaluate", f)
+  end
+  return f(function(jobs)
+    local estimates = {}
+    for i, job in ipairs(jobs) do estimates[i] = host.load("search/evaluate")(job) end
+    return estimates
+  end, 1)
+end
+
 local function result_of(leaf)
   local settings = space.settings(leaf)
   local report = tl.estimate(settings)
@@ -61,7 +73,7 @@ local function search(options)
   local bar = tl.progress(100, { label = "searching", quiet = options.quiet })
   local function show_progress(fraction, estimates) bar:update(math.floor(99 * fraction), estimates .. " estimates") end
 
-  return host.parallel("search/evaluate", function(evaluate_all, workers)
+  return with_workers(settings.config, function(evaluate_all, workers)
     local root = space.root(settings, given, settings.backend:count())
     local problem = { root = root, bounds = bounds, count = count, workers = workers }
     function problem.score(seconds, bytes) return bytes <= bounds.capacity and seconds or nil end

@@ -45,7 +45,12 @@ type Part struct {
 	// Stacked counts its first arguments that are [rounds, layers, ...], of which Body gets one layer. The
 	// stages split the layers of a round. Shared counts the rest.
 	Stacked, Shared int
+	// OneChunk says that a stack is [1, layers, ...], and that its chunk has all the layers.
+	OneChunk bool
 }
+
+// SpansStages reports whether the part is a stack whose layers the stages share.
+func (p Part) SpansStages() bool { return p.Stacked > 0 && !p.OneChunk }
 
 func (Pipeline) Name() string { return "pipeline" }
 

@@ -12,7 +12,8 @@ import (
 type Link struct {
 	Chunk int
 	// Stack is empty, or holds the Stacked arguments of a [Part].
-	Stack []*graph.Value
+	Stack    []*graph.Value
+	OneChunk bool
 	// Body maps what the link before gave, a micro-batch, and one layer of the stack to what it gives.
 	Body func(taken, batch, layer []*graph.Value) []*graph.Value
 }
@@ -43,12 +44,13 @@ func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *gr
 			b.Fail("a layer must return what it takes, but turns %v into %v", graph.Types(taken), graph.Types(given))
 		}
 		o.Parts = append(o.Parts, Part{
-			Body:    r.Graph,
-			Takes:   len(taken),
-			Gives:   len(given),
-			Chunk:   link.Chunk,
-			Stacked: len(link.Stack),
-			Shared:  len(r.Captured),
+			Body:     r.Graph,
+			Takes:    len(taken),
+			Gives:    len(given),
+			Chunk:    link.Chunk,
+			Stacked:  len(link.Stack),
+			OneChunk: link.OneChunk,
+			Shared:   len(r.Captured),
 		})
 		regions = append(regions, r)
 		taken = given

@@ -37,6 +37,8 @@ type Part struct {
 	// Stack, unless empty, holds arrays that are all [rounds, layers, ...], and has Body run for
 	// each layer. It starts on the first stage, and the stages split the layers of each round.
 	Stack []*Array
+	// OneChunk keeps all the layers of Stack on Chunk instead. It has one round, and may be on any stage.
+	OneChunk bool
 	// Body maps what the function before it returned, a micro-batch, and one layer of Stack, to what the next
 	// takes. The last returns a 0-d loss, and may follow it with the micro-batch's 0-d weight in the
 	// mean. Any dist-attr that it names is on the mesh of the first stage.
@@ -69,7 +71,7 @@ func (t *trace) link(part Part) op.Link {
 		}
 		return t.call(bound, nil)
 	}
-	return op.Link{Chunk: part.Chunk, Stack: t.values(part.Stack), Body: body}
+	return op.Link{Chunk: part.Chunk, Stack: t.values(part.Stack), OneChunk: part.OneChunk, Body: body}
 }
 
 func (p Pipeline) check(stages int) {
@@ -80,12 +82,15 @@ func (p Pipeline) check(stages int) {
 	for i, part := range p.Parts {
 		inOrder := part.Chunk >= lastChunk && (i > 0 || part.Chunk == 0)
 		onFirstStage := part.Chunk%stages == 0
-		if !inOrder || part.isStack() && !onFirstStage {
+		spansStages := part.isStack() && !part.OneChunk
+		if !inOrder || spansStages && !onFirstStage {
 			fail("part %d cannot start at chunk %d of a pipeline with %d stages", i+1, part.Chunk, stages)
 		}
 		lastChunk = part.Chunk
-		if part.isStack() {
+		if spansStages {
 			lastChunk += min(part.rounds(), maxChunks)*stages - 1
+		} else if part.isStack() && part.rounds() != 1 {
+			fail("part %d is a stack on one chunk, so it must have one round, got %d", i+1, part.rounds())
 		}
 	}
 	switch chunks := lastChunk + 1; {

@@ -1,7 +1,7 @@
 -- Checks the settings of an estimate, and fills in what they leave out. An error says which number to change.
 local tl, host = ...
 local check, helpers = host.load("arguments/check"), host.load("common/helpers")
-local read_stack = host.load("estimate/stacks")
+local model, read_stack = host.load("estimate/model"), host.load("estimate/stacks")
 local exports = {}
 
 local function fail(message, ...) host.fail("estimate", message:format(...)) end
@@ -70,16 +70,6 @@ local function pipeline_problem(settings)
   end
 end
 
-local function heads_problem(settings)
-  local heads, kv_heads, tp = settings.config.heads, settings.config.kv_heads, settings.tp
-  -- With grouped queries, a device has whole groups or an equal part of one.
-  local respects_groups = heads % tp == 0 and (kv_heads % tp == 0 or tp % kv_heads == 0)
-  if tp > heads or kv_heads < heads and not respects_groups then
-    local problem = "tp (%d) cannot split %d heads with %d of keys and values; set tp to a divisor of %d"
-    return problem:format(tp, heads, kv_heads, kv_heads)
-  end
-end
-
 local function sequence_problem(settings)
   local pieces = settings.cp * (settings.sequence_parallel and settings.tp or 1)
   if pieces > settings.seq then
@@ -88,7 +78,7 @@ local function sequence_problem(settings)
 end
 
 local function experts_problem(settings)
-  local experts, ep = settings.config.experts, settings.ep
+  local experts, ep = settings.experts, settings.ep
   if ep == 1 then return nil end
   if not experts then return "the model has no experts; set ep = 1" end
   local replicas = settings.dp * settings.fsdp
@@ -101,12 +91,12 @@ end
 ---@param settings table
 ---@return string?
 function exports.split_problem(settings)
-  return pipeline_problem(settings) or heads_problem(settings) or sequence_problem(settings)
+  return pipeline_problem(settings) or settings.tp_problem(settings.tp) or sequence_problem(settings)
     or experts_problem(settings)
 end
 
----Checks each setting by itself. It adds the model's `config`, all the `switches` of the stack, and those of them that
----are for the `simulator`.
+---Checks each setting by itself. It adds the model's `config`, its `definition` and its count of `experts`, all the
+---`switches` of the stack, and those of them that are for the `simulator`.
 ---@param given EstimateSettings
 ---@return table
 function exports.read(given)
@@ -115,6 +105,8 @@ function exports.read(given)
   settings.backend = tl.backend(settings.backend or nil)
   settings.stack = settings.stack or (settings.backend:kind() == "tpu" and "maxtext" or "megatron")
   settings.config = tl.models.config(settings.model)
+  settings.definition = model.definition(settings.config, settings.seq)
+  settings.experts, settings.tp_problem = model.experts(settings.definition), model.split_checker(settings.definition)
   settings.switches, settings.simulator = read_stack(settings.stack)
   return settings
 end
@@ -125,7 +117,6 @@ end
 ---@return table
 function exports.complete(given)
   local settings = exports.read(given)
-  local config = settings.config
   check_devices(settings)
   settings.micro_batches = count_micro_batches(settings)
   local problem = exports.split_problem(settings)
@@ -136,13 +127,8 @@ function exports.complete(given)
   for key in pairs(DEFAULTS) do settings.shown[key] = settings[key] end
   settings.shown.backend = settings.backend:name()
 
-  settings.notes = {}
-  if settings.tp > config.kv_heads then
-    local copies = settings.tp / config.kv_heads
-    table.insert(settings.notes, ("each head of keys and values is copied to %d devices"):format(copies))
-    config.kv_heads = settings.tp
-  end
-  if config.experts then table.insert(settings.notes, "every expert is taken to get an equal share of the tokens") end
+  local training = { tp = settings.tp, seq = settings.seq, fused_qkv = settings.switches.fused_qkv }
+  settings.notes = model.arrange(settings.definition, training)
   return settings
 end
 

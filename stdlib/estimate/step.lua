@@ -1,8 +1,8 @@
 -- The training step that an estimate simulates: a model of tl.models in a pipeline, laid out by recipes.
 local tl, host = ...
-local define, passes = host.load("models/definition"), host.load("models/pass")
-local splits, weights = host.load("parallel/splits"), host.load("models/weights")
-local kernels, helpers = host.load("estimate/kernels"), host.load("common/helpers")
+local kernels, parts_of = host.load("estimate/kernels"), host.load("estimate/parts")
+local passes, splits = host.load("models/pass"), host.load("parallel/splits")
+local helpers = host.load("common/helpers")
 local gcd, merged = helpers.gcd, helpers.merged
 local parallel = tl.parallel
 
@@ -97,36 +97,36 @@ local function with_recomputation(settings, layer)
   if settings.recompute ~= "full" then return layer end
   if not settings.switches.recompute_tail then return tl.checkpoint(layer) end
   -- The gradient of relu needs the layer's result, so that all of the layer runs again.
-  return tl.checkpoint(function(p, x) return layer(p, x):relu() end)
+  return tl.checkpoint(function(p, given, batch)
+    local result = layer(p, given, batch)
+    return { x = result.x:relu(), shared = result.shared }
+  end)
 end
 
-local function trained_definition(settings)
-  local definition = define(merged(settings.config, { positions = settings.seq }))
-  for _, layer in ipairs(definition.kinds) do
-    weights.each_block(layer, function(block)
-      for key, value in pairs(block.as_trained and block.as_trained(settings.switches) or {}) do block[key] = value end
-    end)
+-- The functions of the parts. Each hands on the residual stream `x`, and what the blocks have `shared`.
+local function part_functions(settings, get_hooks)
+  local definition = settings.definition
+  local function run(block, p, given, batch)
+    local constants = { hooks = get_hooks(), bidirectional = settings.config.causal == false, layer = 0 }
+    local pass = merged(passes.tensors(settings.seq, batch), constants, { shared = merged(given.shared) })
+    return { x = block.forward(p, given.x, pass), shared = pass.shared }
   end
-  splits.declare(definition)
-  return definition
+  local functions = {}
+  function functions.embed(p, batch) return run(definition.embed, p, { x = batch.ids, shared = {} }, batch) end
+  function functions.layer(block)
+    return with_recomputation(settings, function(p, given, batch) return run(block, p, given, batch) end)
+  end
+  function functions.loss(p, given, batch)
+    local labels = definition.head.pooled and batch.labels:slice(1, 0, 1):squeeze(1) or batch.labels
+    return tl.cross_entropy(run(definition.head, p, given, batch).x, labels):mean()
+  end
+  return functions
 end
 
-local function pipeline_of(settings, definition)
-  local hooks -- They need the pipeline, so they are made after it.
-  local function pass_of(ids)
-    return merged(passes.tensors(settings.seq, { ids = ids }), { hooks = hooks, shared = {}, layer = 0 })
-  end
-  local function embed(p, batch) return definition.embed.forward(p, batch.ids, pass_of(batch.ids)) end
-  local function layer(p, x) return definition.layers[1].forward(p, x, pass_of()) end
-  local function loss(p, x, batch)
-    return tl.cross_entropy(definition.head.forward(p, x, pass_of(batch.ids)), batch.labels):mean()
-  end
+local function pipeline_of(settings, model)
   local mesh, recipes = mesh_and_recipes(settings)
-  local pipe = tl.pipeline.new {
-    first = embed,
-    layer = with_recomputation(settings, layer),
-    last = loss,
-    tied = definition.tied,
+  return tl.pipeline.new(merged(model, {
+    tied = settings.definition.tied,
     mesh = mesh,
     recipes = recipes,
     micro_batches = settings.micro_batches,
@@ -135,31 +135,25 @@ local function pipeline_of(settings, definition)
     gather = settings.gather,
     dtype = settings.dtype,
     accumulate = settings.switches.wide_gradients and "f32" or settings.dtype,
-  }
-  hooks = hooks_of(settings, pipe)
-  return pipe
-end
-
--- They are f32, as a framework's master weights are, so the optimiser keeps no further copy.
-local function abstract_params(definition)
-  local function stacked(weight) return tl.abstract { #definition.layers, unpack(weight.shape) } end
-  return {
-    first = weights.abstract(definition.embed, "f32"),
-    layers = weights.map(definition.layers[1], stacked),
-    last = weights.abstract(definition.head, "f32"),
-  }
+  }))
 end
 
 ---@param settings table complete ones
 ---@param timeline? boolean as for `tl.simulate`
 ---@return Report
+---@return (Block|false)[] layers which layer each of the first parts of the report is
 return function(settings, timeline)
-  local definition = trained_definition(settings)
-  local pipe = pipeline_of(settings, definition)
-  local params = pipe:params(abstract_params(definition))
+  local hooks -- They need the pipeline, so they are made after it.
+  local functions = part_functions(settings, function() return hooks end)
+  local model, abstract, layers = parts_of(settings.definition, functions, settings)
+  local pipe = pipeline_of(settings, model)
+  hooks = hooks_of(settings, pipe)
+
+  splits.declare(settings.definition)
+  local params = pipe:params(abstract)
   local state = { step = tl.abstract({}, "i32"), m = params, v = params }
   local tokens = pipe:batch(tl.abstract({ settings.global_batch, settings.seq }, "i32"))
   local step = pipe:step(tl.optim.adamw { lr = 3e-4, clip = 1 })
   local options = { backend = settings.backend, stack = settings.simulator, remedies = false, timeline = timeline }
-  return tl.simulate(options, step, params, state, { ids = tokens, labels = tokens })
+  return tl.simulate(options, step, params, state, { ids = tokens, labels = tokens }), layers
 end

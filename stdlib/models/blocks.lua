@@ -11,9 +11,16 @@ local check = host.load("arguments/check")
 ---@field optional? boolean A checkpoint may lack it.
 ---@field causal? boolean False if a token sees later ones.
 ---@field regime? fun(length: integer): any What the block has cached holds only while this stays the same.
----@field as_trained? fun(switches: table): Block The block with its weights as a training framework arranges them.
+---@field as_trained? fun(training: Training): Block, string? With its weights as a framework has them, and a note.
 ---@field split_problem? fun(tp: integer): string? Why tensor parallelism cannot split it that many ways.
----@field cost? fun(tp: integer, seq: integer): BlockCost For the bounds of a search.
+---@field experts? integer How many it has, for expert parallelism to split.
+---@field cost? fun(training: Training): BlockCost Of a sublayer. It tightens the bounds of a search.
+---@field costs? fun(training: Training): BlockCost[] The same of a layer, with an entry for each such sublayer.
+
+---@class Training
+---@field tp integer
+---@field seq integer
+---@field fused_qkv boolean
 
 ---@class Weight
 ---@field name string|string[] With a "#", a checkpoint has a tensor for each index of the first axis.

@@ -69,7 +69,7 @@ end
 
 local function read_file(path, ignore)
   local function fail_in_file(message, ...) fail("%s: %s", path, message:format(...)) end
-  return host.load("models/hugging_face").read(tl.json.load(path), ignore, fail_in_file)
+  return host.load("models/hugging_face").read(host.load("models/python_json").load(path), ignore, fail_in_file)
 end
 
 local function path_of(model)

@@ -4,6 +4,8 @@ local tl, host = ...
 local check, helpers = host.load("arguments/check"), host.load("common/helpers")
 local architectures, Reader = host.load("models/architectures"), host.load("models/reader")
 local fields = host.load("models/fields")
+local python_json = host.load("models/python_json")
+local excerpt = python_json.excerpt
 local hugging_face = {}
 
 local function set(words)
@@ -92,14 +94,14 @@ local function quantization_of(file)
   local settings = file:optional("quantization_config")
   if Reader.is_falsy(settings) then return nil end
   local method = type(settings) == "table" and settings.quant_method
-  return type(method) == "string" and method or ("%.60s"):format(tl.json.encode(settings))
+  return type(method) == "string" and method or excerpt(settings)
 end
 
 local function refuse_what_is_left(file, architecture, config)
   local unsupported = {}
   for key, value in pairs(file.left) do
     if not is_inert(key, value, architecture, config) then
-      table.insert(unsupported, ("%s = %.60s"):format(key, tl.json.encode(value)))
+      table.insert(unsupported, ("%s = %s"):format(key, excerpt(value)))
     end
   end
   if #unsupported == 0 then return end
@@ -132,7 +134,7 @@ function hugging_face.read(object, ignore, fail)
   if has_towers then file = language_tower(file) end
   local own_type = file:optional("model_type")
   if has_towers and own_type and architectures.of_model_type(own_type) ~= architecture then
-    fail("the language model %s is not supported within %s", tl.json.encode(own_type), model_type)
+    fail("the language model %s is not supported within %s", excerpt(own_type), model_type)
   end
 
   local variant = (architecture.variants or {})[model_type] or {}
@@ -175,6 +177,34 @@ function hugging_face.write(config, architecture)
     end
   end
   return json
+end
+
+local IS_REAL = {
+  [check.positive] = true, [check.number] = true, [check.non_negative] = true, [check.fraction] = true,
+  [check.count] = false, [check.size] = false,
+}
+
+-- How the other keys end that are floats: records, rotary parameters, and those that a field writes by itself.
+local FLOAT_ENDINGS = {
+  "dropout", "dropout_prob", "pdrop", "noise", "coef", "range", "penalty", "temperature", "_p", "theta", "factor",
+  "beta_fast", "beta_slow", "mscale_all_dim", "limit", "_eps",
+}
+
+---The text of a config.json. Transformers refuses 30 where it wants 30.0, and the other way round.
+---@param json table
+---@param architecture Architecture
+---@return string
+function hugging_face.text(json, architecture)
+  local is_real = {}
+  for _, field in ipairs(architecture.fields) do
+    for _, key in ipairs(keys_of(field)) do is_real[key] = IS_REAL[field[3]] end
+  end
+  return python_json.text(json, function(key)
+    if is_real[key] ~= nil then return is_real[key] end
+    for _, ending in ipairs(FLOAT_ENDINGS) do
+      if key:sub(-#ending) == ending then return true end
+    end
+  end) .. "\n"
 end
 
 return hugging_face

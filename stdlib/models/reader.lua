@@ -1,6 +1,7 @@
 -- Takes keys out of an object of a config.json, so that what is left at the end is what nobody understood. As in
 -- transformers, a null is not the same as a missing key.
-local tl = ...
+local tl, host = ...
+local excerpt = host.load("models/python_json").excerpt
 local NULL = tl.json.null
 
 ---@class Reader
@@ -26,6 +27,7 @@ end
 ---@return boolean
 function Reader.is_falsy(value)
   if type(value) ~= "table" then return not value or value == NULL or value == 0 or value == "" end
+  if next(value) then return false end
   local text = tl.json.encode(value) -- Unlike `next`, this sees a key that is null.
   return text == "{}" or text == "[]"
 end
@@ -36,7 +38,7 @@ end
 ---@return Reader
 function Reader:inner(object, key)
   if type(object) ~= "table" or #object > 0 then
-    self.fail("%s must be an object, got %.60s", key, tl.json.encode(object))
+    self.fail("%s must be an object, got %s", key, excerpt(object))
   end
   return Reader.new(object, self.ignore, self.fail)
 end
@@ -79,7 +81,7 @@ function Reader:of_kind(key, kind, value)
   local wanted, path, part = kind(value)
   if not wanted then return value end
   if path then key, value = key .. path, part end
-  self.fail("%s must be %s, got %.60s", key, wanted, tl.json.encode(value))
+  self.fail("%s must be %s, got %s", key, wanted, excerpt(value))
 end
 
 ---A key for which null means "none", whatever its default.
@@ -99,7 +101,7 @@ end
 ---@return boolean
 function Reader:flag(key, default)
   local value = self:optional(key, default) or false
-  if type(value) ~= "boolean" then self.fail("%s must be true or false, got %.60s", key, tl.json.encode(value)) end
+  if type(value) ~= "boolean" then self.fail("%s must be true or false, got %s", key, excerpt(value)) end
   return value
 end
 

@@ -3,7 +3,7 @@ local tl, host = ...
 local helpers = host.load("common/helpers")
 local architectures, config_of = host.load("models/architectures"), host.load("models/config")
 local hugging_face, stored_names = host.load("models/hugging_face"), host.load("models/stored_names")
-local weights = host.load("models/weights")
+local python_json, weights = host.load("models/python_json"), host.load("models/weights")
 
 local function fail(message, ...) host.fail("models.save", message:format(...)) end
 
@@ -19,10 +19,10 @@ local TORCH_DTYPES = { f16 = "float16", bf16 = "bfloat16", f32 = "float32", f64 
 
 -- The keys of a config that would read differently from a config.json. A switch that is off is as good as none.
 local function lost_keys(config, json)
-  local read = config_of(hugging_face.read(tl.json.decode(tl.json.encode(json)), {}, fail))
+  local read = config_of(hugging_face.read(python_json.decode(python_json.text(json)), {}, fail))
   local lost = {}
   for _, key in ipairs(helpers.sorted_keys(helpers.merged(config, read))) do
-    local is_same = tl.json.encode(config[key] or false) == tl.json.encode(read[key] or false)
+    local is_same = python_json.text(config[key] or false) == python_json.text(read[key] or false)
     local may_differ = key == "family" or key == "quantization" or key == "positions" and not config.positions
     if not is_same and not may_differ then table.insert(lost, key) end
   end
@@ -100,14 +100,15 @@ return function(folder, model)
   local tensors = tensors_by_name(network.definition, params, config.task ~= "base")
 
   local original = model.folder and model.folder .. "/config.json"
-  local records = original and host.exists(original) and hugging_face.records(tl.json.load(original)) or {}
+  local records = original and host.exists(original) and hugging_face.records(python_json.load(original)) or {}
   local dtype = { dtype = TORCH_DTYPES[tl.tree.leaves(params.embed)[1]:dtype()] }
   local json = helpers.merged(special_ids(tokenizer), records, dtype, config_json(config))
+  local text = hugging_face.text(json, architectures.of_family(config.family))
 
   -- The weights go first: their writing is what may fail, and it then leaves an earlier save whole.
   host.make_folder("models.save", folder)
   tl.save(folder .. "/model.safetensors", tensors)
-  host.write_file("models.save", folder .. "/config.json", tl.json.encode(json) .. "\n")
+  host.write_file("models.save", folder .. "/config.json", text)
   if model.folder then copy_companions(model.folder, folder) end
   if tokenizer then tokenizer:save(folder) end
 end

@@ -7,11 +7,13 @@ local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 local DEFAULTS = {
   mesh = false, axis = "pp", stages = false, first = false, layer = false, last = false, tied = {},
   micro_batches = false, schedule = "1f1b", interleave = false, recipes = {}, gather = false, dtype = false,
-  accumulate = "f32",
+  accumulate = "f32", chunks = false, stacks = {},
 }
 
 local KINDS = {
   stages = check.list(check.callable),
+  chunks = check.list(check.size),
+  stacks = check.list(check.count),
   first = check.callable,
   layer = check.callable,
   last = check.callable,
@@ -30,17 +32,42 @@ local function check_model(options)
   if options.stages and has_any_of_three or not (options.stages or has_all_three) then
     fail("give either a list of stages, or the functions first, layer and last")
   end
-  if not options.stages then return end
-  if #options.tied > 0 then fail("tied joins first and last, so it does not apply to a list of stages") end
-  local chunks = options.stage_count * options.interleave
-  if #options.stages < chunks then
-    fail("%d stages with interleave %d need at least %d parts, got %d",
-      options.stage_count, options.interleave, chunks, #options.stages)
+  if not options.stages and (options.chunks or #options.stacks > 0) then
+    fail("chunks and stacks describe a list of stages, so they do not apply to first, layer and last")
   end
 end
 
+-- The chunk of each part of a list. On 2 stages, parts 1 to 5 are by default in chunks 0, 0, 1, 1 and 1.
+local function chunks_of(options)
+  local parts, count = #options.stages, options.stage_count * options.interleave
+  if options.chunks then
+    if #options.chunks ~= parts or options.chunks[parts] ~= count - 1 then
+      fail("chunks must have a number for each of the %d parts, and end with %d", parts, count - 1)
+    end
+    return options.chunks
+  end
+  if parts < count then
+    fail("%d stages with interleave %d need at least %d parts, got %d",
+      options.stage_count, options.interleave, count, parts)
+  end
+  local chunks = {}
+  for i = 1, parts do chunks[i] = math.ceil(i * count / parts) - 1 end
+  return chunks
+end
+
+local function stacks_as_set(options)
+  local is_stack = {}
+  for _, part in ipairs(options.stacks) do
+    if part == 1 or part >= #options.stages then
+      fail("stacks must number parts between the first and the last of the %d, got %d", #options.stages, part)
+    end
+    is_stack[part] = true
+  end
+  return is_stack
+end
+
 ---@param given PipelineOptions
----@return table options all of them, and `stage_count`
+---@return table options all of them, `stage_count`, and for a list of stages the set `is_stack`
 return function(given)
   local options = check.options("pipeline", given, DEFAULTS, KINDS)
   if getmetatable(options.mesh) ~= "mesh" then fail('it needs a mesh, such as tl.mesh("pp=4,dp=2")') end
@@ -53,5 +80,6 @@ return function(given)
     fail('gather must be "layer" or "step", got %s', options.gather)
   end
   check_model(options)
+  if options.stages then options.chunks, options.is_stack = chunks_of(options), stacks_as_set(options) end
   return options
 end

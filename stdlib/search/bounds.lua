@@ -1,7 +1,8 @@
 -- Lower bounds, in closed form, on the time and memory of every layout that a candidate can become. They only prune:
--- every figure that a search shows comes from an estimate. Those of a single layer are in layer.lua.
+-- every figure that a search shows comes from an estimate. Those of the layers are in model.lua.
 local _, host = ...
-local layer_model, gcd = host.load("search/layer"), host.load("common/helpers").gcd
+local new_model, helpers = host.load("search/model"), host.load("common/helpers")
+local gcd, merged = helpers.gcd, helpers.merged
 local ceil, floor, max, min = math.ceil, math.floor, math.max, math.min
 
 -- Bytes for each weight. Its state is an f32 master weight and two moments, and Adam's update reads those and the
@@ -34,10 +35,11 @@ end
 function Bounds:layer_costs(candidate)
   local fixed = candidate.fixed
   if fixed.sequence_parallel then return self:known_costs(candidate, candidate.sequence_parallel) end
-  local costs = self.model:arithmetic_costs(candidate)
+  local costs = self.model:costs(candidate)
   if not fixed.micro_batch then return costs end
   local split, whole = self:known_costs(candidate, true), self:known_costs(candidate, false)
   costs.layer_seconds = min(split.layer_seconds, whole.layer_seconds) -- Recomputation only adds to the time.
+  costs.mean_seconds = min(split.mean_seconds, whole.mean_seconds)
   if fixed.recompute then costs.saved_bytes = min(split.saved_bytes, whole.saved_bytes) end
   return costs
 end
@@ -61,13 +63,14 @@ end
 
 -- A stage cannot start until a micro-batch has reached it, nor the step end until the last has gone back. So the step
 -- takes at least one trip to a stage and back, and all the work of that stage.
-local function schedule_seconds(candidate, micro_batches, layer_seconds, head_seconds)
+local function schedule_seconds(candidate, micro_batches, costs)
   local layers, pp, interleave = candidate.config.layers, candidate.pp, candidate.interleave
+  local layer_seconds, head_seconds = costs.layer_seconds, costs.head_seconds
   local handover = pp > 1 and 2 * candidate.switches.handover or 0
-  if not candidate.fixed.interleave then -- The mean over the stages, with as little as one layer in a chunk.
-    local layer_passes = micro_batches * layers / pp + (pp - 1) / 2
-    return layer_passes * layer_seconds + micro_batches * (head_seconds / pp + handover)
-  end
+  -- The mean over the stages, with as little as one layer in a chunk.
+  local mean_work = (layers * costs.mean_seconds + head_seconds) / pp + handover
+  local on_mean_stage = (pp - 1) / 2 * layer_seconds + micro_batches * mean_work
+  if not candidate.fixed.interleave then return on_mean_stage end
 
   local in_full_round, in_last_round = layers_per_chunk(candidate)
   local function seconds_through(stage)
@@ -78,8 +81,9 @@ local function schedule_seconds(candidate, micro_batches, layer_seconds, head_se
   end
   local last_round_layers = layers - (interleave - 1) * in_full_round * pp
   local last_full_stage = max(floor(last_round_layers / in_last_round) - 1, 0)
-  local one_micro_batch = layers * layer_seconds + head_seconds
-  return max(one_micro_batch, seconds_through(pp - 1), seconds_through(last_full_stage))
+  local one_micro_batch = layers * costs.mean_seconds + head_seconds
+  local busiest = micro_batches * mean_work -- Where layers differ, this may be more than the quickest one gives.
+  return max(one_micro_batch, busiest, seconds_through(pp - 1), seconds_through(last_full_stage))
 end
 
 local function may_gather_each_layer(candidate)
@@ -96,17 +100,17 @@ end
 
 -- The seconds to all-gather some bytes of weights, and to reduce some bytes of gradients. Experts stay split by ep.
 function Bounds:data_parallel_seconds(candidate, weight_bytes, gradient_bytes)
-  local model, tp = self.model, candidate.tp
+  local prices, tp = self.prices, candidate.tp
   local shards = state_shards(candidate) / candidate.ep
   local copies = candidate.replicas * candidate.cp / candidate.ep / shards
-  local gather = model:collective_seconds("all_gather", weight_bytes, shards, tp)
-  local reduce_scatter = model:collective_seconds("reduce_scatter", gradient_bytes, shards, tp)
-  local all_reduce = model:collective_seconds("all_reduce", gradient_bytes / shards, copies, tp * shards)
+  local gather = prices:collective("all_gather", weight_bytes, shards, tp)
+  local reduce_scatter = prices:collective("reduce_scatter", gradient_bytes, shards, tp)
+  local all_reduce = prices:collective("all_reduce", gradient_bytes / shards, copies, tp * shards)
   return gather, max(reduce_scatter, all_reduce)
 end
 
 -- The seconds that the stack spends on copying some bytes into and out of a collective.
-function Bounds:copy_seconds(candidate, bytes) return 2 * candidate.switches.copies * bytes * self.model.rates.byte end
+function Bounds:copy_seconds(candidate, bytes) return 2 * candidate.switches.copies * bytes * self.prices.rates.byte end
 
 -- FSDP gathers a layer for each of its two passes, and reduces its gradient. That may all overlap with the layer.
 function Bounds:with_gathers(candidate, layer_seconds, weight_bytes)
@@ -144,25 +148,26 @@ function Bounds:of(candidate)
   local own_layers = layers_on_stage(candidate, 0)
   local gathers_each_layer = may_gather_each_layer(candidate)
 
-  -- Counts of weights on a device: those whose state it keeps, and those that it computes a layer with.
-  local ep = candidate.fixed.ep and candidate.ep or candidate.config.experts or 1
-  local state_weights = own_layers * model.weights / candidate.tp / state_shards(candidate)
-  local layer_weights = model.weights / candidate.tp / ep
-  local stage_weights = own_layers * layer_weights
-  local weight_size = model.element_bytes
+  -- Counts of weights on a device of the first stage: those whose state it keeps, and those that it computes with.
+  local ep = candidate.fixed.ep and candidate.ep or candidate.experts or 1
+  local own_weights = model.least_weights[own_layers] / candidate.tp
+  local state_weights, stage_weights = own_weights / state_shards(candidate), own_weights / ep
+  local weight_size = self.prices.element_bytes
   local gradient_size = candidate.switches.wide_gradients and F32_BYTES or weight_size
 
-  local layer_seconds = costs.layer_seconds
-  local once_a_step = UPDATE_BYTES * state_weights * model.rates.byte
+  local once_a_step = UPDATE_BYTES * state_weights * self.prices.rates.byte
   if candidate.fixed.fsdp and gathers_each_layer then
-    layer_seconds = self:with_gathers(candidate, layer_seconds, layer_weights * weight_size)
+    local layer_bytes = stage_weights / own_layers * weight_size -- The one stage has all layers, so this is their mean.
+    local seconds = self:with_gathers(candidate, costs.mean_seconds, layer_bytes)
+    costs = merged(costs, { mean_seconds = seconds })
   elseif candidate.fixed.fsdp then
     -- Weights can come in during the first micro-batches, and gradients go out during the last.
     local overlapping = min(candidate.interleave > 1 and 2 * candidate.pp or 1, micro_batches)
-    once_a_step = once_a_step + self:exposed_seconds(
-      candidate, stage_weights * weight_size, stage_weights * gradient_size, overlapping * own_layers * layer_seconds)
+    local overlap_seconds = overlapping * own_layers * costs.mean_seconds
+    once_a_step = once_a_step
+      + self:exposed_seconds(candidate, stage_weights * weight_size, stage_weights * gradient_size, overlap_seconds)
   end
-  local seconds = schedule_seconds(candidate, micro_batches, layer_seconds, costs.head_seconds) + once_a_step
+  local seconds = schedule_seconds(candidate, micro_batches, costs) + once_a_step
 
   local bytes = STATE_BYTES * state_weights + layers_in_flight(candidate, micro_batches, own_layers) * costs.saved_bytes
   if gathers_each_layer then
@@ -184,15 +189,17 @@ end
 
 ---Tightens the bounds by what an estimate has found.
 ---@param leaf table
----@param costs LayerCosts
-function Bounds:record(leaf, costs)
+---@param estimate table from evaluate.lua
+function Bounds:record(leaf, estimate)
   local key, would_measure = self:unmeasured_layer(leaf)
-  if key and would_measure then self.measured[key] = costs end
+  if key and would_measure then self.measured[key] = self.model:summary(estimate.kinds, estimate.head_seconds) end
 end
 
 ---@param settings table from `read` in estimate/settings.lua
 ---@return table bounds with the `capacity` of a device
 return function(settings)
-  local model = layer_model(settings)
-  return setmetatable({ model = model, capacity = model.rates.capacity, computed = {}, measured = {} }, Bounds)
+  local model = new_model(settings)
+  local bounds = { model = model, prices = model.prices, computed = {}, measured = {} }
+  bounds.capacity = model.prices.rates.capacity
+  return setmetatable(bounds, Bounds)
 end

@@ -69,7 +69,7 @@ end
 function Search:estimate(leaves)
   for i, estimate in ipairs(self.problem.estimate_all(leaves)) do
     local leaf = leaves[i]
-    self.problem.bounds:record(leaf, estimate.costs)
+    self.problem.bounds:record(leaf, estimate)
     self.first_bound = self.first_bound or leaf.score
     leaf.estimate = estimate
     leaf.score = self.problem.score(estimate.seconds, estimate.bytes)

@@ -1,10 +1,24 @@
--- Lower bounds, in closed form, on what one micro-batch costs in a transformer layer and in the head.
+-- Lower bounds, in closed form, on what one micro-batch costs in a layer of one kind. They come from its blocks: any
+-- block costs the arithmetic of its matrices, and one with a `cost` says what else it must do.
 local _, host = ...
+local weights = host.load("models/weights")
+local product = host.load("common/helpers").product
 local ceil, max = math.ceil, math.max
 
+---A sublayer on one device, as a pair of matmuls: one that tp splits by columns, and then one that it splits by rows.
+---Sizes are elements for each token.
+---@class BlockCost
+---@field hidden integer The width of its input and of its output.
+---@field columns integer[] The outputs of each first matrix.
+---@field rows integer The inputs of the second.
+---@field visits? integer How many experts a token goes to.
+---@field attention_flops? number Of the forward pass, for each token.
+---@field key_width? integer Of the keys, if context parallelism gathers them and the values.
+---@field elementwise? number What its elementwise kernels read and write, in both passes.
+---@field saved { all: number, products: number, alternate: number } For the backward pass, by what is kept.
+
 ---@class LayerCosts
----@field layer_seconds number of the forward and the backward pass together
----@field head_seconds number the same for the logits
+---@field seconds number of the forward and the backward pass together
 ---@field saved_bytes number of the activations that the layer saves for its backward pass
 
 -- A weight takes a multiply and an add for each token, in the forward pass and in each of two gradients.
@@ -13,80 +27,84 @@ local FLOPS_PER_WEIGHT = 6
 -- The backward pass of attention has twice the matmuls of the forward pass.
 local ATTENTION_PASSES = 3
 
--- How often the norms and the residual additions of a layer at least read or write the activations between layers.
-local RESIDUAL_ACCESSES = 10
+-- How often the norm and the residual addition of a sublayer at least read or write the activations between layers.
+local RESIDUAL_ACCESSES = 5
 
 -- The least that a norm moves for each element, forward and backward, as separate kernels in f32.
 local UNFUSED_NORM_BYTES = 80
 
-local Model = {}
-Model.__index = Model
+local Layer = {}
+Layer.__index = Layer
 
----@param kind string
----@param bytes number of the whole buffer
----@param size integer of the group
----@param stride integer between the ids of its members
+---How many weights a block has, and by how many of them each token is multiplied.
+---@param block Block
+---@return number all
+---@return number active
+function Layer.count_weights(block)
+  local all, active = 0, 0
+  weights.map(block, function(weight)
+    local size = weight.dtype and weight.dtype:find("^[iu]") and 0 or product(weight.shape)
+    all, active = all + size, active + size * (weight.uses or 0)
+  end)
+  return all, active
+end
+
+---@param block Block
+---@param settings table from `read` in estimate/settings.lua
+---@param prices Prices
+---@return table
+function Layer.new(block, settings, prices)
+  local layer = { block = block, settings = settings, prices = prices, by_tp = {} }
+  layer.weights, layer.active_weights = Layer.count_weights(block)
+  return setmetatable(layer, Layer)
+end
+
+---@param tp integer
+---@return BlockCost[]
+function Layer:sublayers(tp)
+  if not self.by_tp[tp] then
+    local training = { tp = tp, seq = self.settings.seq, fused_qkv = self.settings.switches.fused_qkv }
+    self.by_tp[tp] = self.block.costs and self.block.costs(training) or {}
+  end
+  return self.by_tp[tp]
+end
+
+---The seconds of the arithmetic that some weights do in both passes, at the chip's best rate.
+---@param prices Prices
+---@param candidate table
+---@param active_weights number
 ---@return number
-function Model:collective_seconds(kind, bytes, size, stride)
-  if size == 1 then return 0 end
-  local phases = kind == "all_reduce" and 2 or 1
-  return self.rates.collective(kind, bytes * (size - 1) / size * phases, size, stride)
+function Layer.matmul_seconds(prices, candidate, active_weights)
+  local tokens = candidate.micro_batch * candidate.seq / candidate.cp
+  return FLOPS_PER_WEIGHT * active_weights * tokens / candidate.tp * prices.rates.product_flop
 end
 
--- The forward pass, under a causal mask.
-function Model:attention_seconds(candidate, tokens)
-  local config = candidate.config
-  local flops = 2 * tokens * candidate.seq * config.heads * config.head_dim / candidate.tp
-  return flops * self.rates.attention_flop
-end
-
----The costs that are sure before micro_batch is fixed: those of the arithmetic, at the chip's best rate.
+---The costs that are sure before micro_batch is fixed.
 ---@param candidate table
 ---@return LayerCosts
-function Model:arithmetic_costs(candidate)
-  local config, tp = candidate.config, candidate.tp
-  local tokens = candidate.micro_batch * candidate.seq / candidate.cp
-  local seconds_per_weight = FLOPS_PER_WEIGHT * tokens / tp * self.rates.product_flop
-  local attention = ATTENTION_PASSES * self:attention_seconds(candidate, tokens)
-  return {
-    layer_seconds = self.active_weights * seconds_per_weight + attention,
-    head_seconds = config.hidden * config.vocab * seconds_per_weight,
-    saved_bytes = tokens * config.hidden * self.element_bytes / tp,
-  }
+function Layer:arithmetic_costs(candidate)
+  local prices, tokens = self.prices, candidate.micro_batch * candidate.seq / candidate.cp
+  local seconds = Layer.matmul_seconds(prices, candidate, self.active_weights)
+  for _, cost in ipairs(self:sublayers(candidate.tp)) do
+    seconds = seconds + ATTENTION_PASSES * tokens * (cost.attention_flops or 0) * prices.rates.attention_flop
+  end
+  return { seconds = seconds, saved_bytes = tokens * candidate.config.hidden * prices.element_bytes / candidate.tp }
 end
 
----The logits, or the keys and values of whole sequences: no number of stages makes those smaller.
----@param candidate table
----@return number
-function Model:largest_tensor_bytes(candidate)
-  local config = candidate.config
-  local per_token = max(config.vocab / candidate.cp, 2 * config.kv_heads * config.head_dim)
-  return candidate.micro_batch * candidate.seq * per_token * self.element_bytes / candidate.tp
-end
+-- The seconds of a sublayer's matmuls with the collectives of tp. `first_half` is the forward pass up to the second.
+function Layer:matmul_pair(candidate, cost, tokens, is_split)
+  local prices, switches, tp = self.prices, candidate.switches, candidate.tp
+  local linear = cost.visits and prices.grouped_linear or prices.linear
+  local rows = linear(prices, tokens * (cost.visits or 1), cost.rows, cost.hidden)
+  local columns = { forward = 0, backward = 0 }
+  for _, outputs in ipairs(cost.columns) do
+    local one = linear(prices, tokens * (cost.visits or 1), cost.hidden, outputs)
+    columns = { forward = columns.forward + one.forward, backward = columns.backward + one.backward }
+  end
 
--- The seconds of a linear layer: of its `forward` matmul, and of the two of its `backward` pass.
-function Model:linear(tokens, inputs, outputs)
-  local matmul = self.rates.product
-  return {
-    forward = matmul(tokens, inputs, outputs),
-    backward = matmul(tokens, outputs, inputs) + matmul(inputs, tokens, outputs),
-  }
-end
-
--- The same when it is several matmuls, which may fill the device better than one would. So this is only the roofline.
-function Model:grouped_linear(tokens, inputs, outputs)
-  local seconds_per_weight = max(2 * tokens * self.rates.product_flop, self.element_bytes * self.rates.byte)
-  local seconds = inputs * outputs * seconds_per_weight
-  return { forward = seconds, backward = 2 * seconds }
-end
-
--- The seconds of a column-parallel linear layer and the row-parallel one after it, with the collectives of tp.
--- `first_half` is the forward pass up to the second layer.
-function Model:tensor_parallel_pair(candidate, sizes, columns, rows)
-  local switches, tp = candidate.switches, candidate.tp
-  local gather = sizes.is_split and self:collective_seconds("all_gather", sizes.activation_bytes, tp, 1) or 0
-  local reduction = sizes.is_split and "reduce_scatter" or "all_reduce"
-  local reduce = self:collective_seconds(reduction, sizes.activation_bytes, tp, 1)
+  local bytes = tokens * cost.hidden * prices.element_bytes
+  local gather = is_split and prices:collective("all_gather", bytes, tp, 1) or 0
+  local reduce = prices:collective(is_split and "reduce_scatter" or "all_reduce", bytes, tp, 1)
   local overlapped_backward = max(columns.backward, gather + reduce)
   if switches.overlap_products then
     local first_half = max(columns.forward, gather)
@@ -104,117 +122,74 @@ function Model:tensor_parallel_pair(candidate, sizes, columns, rows)
   }
 end
 
--- The sizes of a layer on one device.
-function Model:sizes(candidate, is_split)
-  local config, tp = candidate.config, candidate.tp
-  local tokens = candidate.micro_batch * ceil(candidate.seq / candidate.cp)
-  local ffn = ceil(config.ffn / tp)
-  local activation_bytes = tokens * config.hidden * self.element_bytes
-  return {
-    is_split = is_split,
-    tokens = tokens,
-    ffn = ffn,
-    query_width = ceil(config.heads / tp) * config.head_dim,
-    key_width = ceil(config.kv_heads / tp) * config.head_dim,
-    up_matrices = config.family == "gpt" and 1 or 2, -- A gated MLP has two.
-    activation_bytes = activation_bytes,
-    residual_bytes = activation_bytes / (is_split and tp or 1),
-    ffn_bytes = tokens * ffn * (config.experts_per_token or 1) * self.element_bytes,
-    routed_bytes = (config.experts_per_token or 0) * activation_bytes / tp,
-  }
+-- The seconds of a sublayer's norm, its residual addition and its activation function, which memory limits.
+function Layer:elementwise_seconds(candidate, cost, tokens, residual)
+  local bytes = (RESIDUAL_ACCESSES * residual + tokens * (cost.elementwise or 0)) * self.prices.element_bytes
+  if not candidate.switches.fused_norms then bytes = bytes + UNFUSED_NORM_BYTES * residual end
+  return bytes * self.prices.rates.byte
 end
 
-function Model:attention_projections(candidate, sizes)
-  local hidden, tokens = candidate.config.hidden, sizes.tokens
-  local linear = candidate.switches.fused_qkv and self.linear or self.grouped_linear
-  local qkv = linear(self, tokens, hidden, sizes.query_width + 2 * sizes.key_width)
-  return self:tensor_parallel_pair(candidate, sizes, qkv, self:linear(tokens, sizes.query_width, hidden))
-end
+-- The seconds of a sublayer, with what recomputation repeats of it, and those of its matmuls alone.
+function Layer:sublayer_seconds(candidate, cost, tokens, is_split, is_last)
+  local prices, switches = self.prices, candidate.switches
+  local matmuls = self:matmul_pair(candidate, cost, tokens, is_split)
+  local attention = tokens * (cost.attention_flops or 0) * prices.rates.attention_flop
 
-function Model:mlp(candidate, sizes)
-  local config = candidate.config
-  local linear = config.experts and self.grouped_linear or self.linear
-  local tokens = sizes.tokens * (config.experts_per_token or 1)
-  local up = linear(self, tokens, config.hidden, sizes.ffn)
-  local ups = { forward = sizes.up_matrices * up.forward, backward = sizes.up_matrices * up.backward }
-  return self:tensor_parallel_pair(candidate, sizes, ups, linear(self, tokens, sizes.ffn, config.hidden))
-end
+  -- Context parallelism gathers the keys and the values, and scatters their gradients.
+  local all_keys = candidate.micro_batch * candidate.seq * (cost.key_width or 0) * prices.element_bytes
+  local key_group = cost.key_width and candidate.cp or 1
+  local gather_keys = 2 * prices:collective("all_gather", all_keys, key_group, candidate.tp)
+  local scatter_keys = prices:collective("reduce_scatter", all_keys, key_group, candidate.tp)
 
--- The seconds of the norms, the residual additions and the activation function, which memory limits.
-function Model:elementwise_seconds(candidate, sizes)
-  local bytes = RESIDUAL_ACCESSES * sizes.residual_bytes + 2 * sizes.up_matrices * sizes.ffn_bytes
-  if not candidate.switches.fused_norms then
-    bytes = bytes + 2 * UNFUSED_NORM_BYTES * sizes.residual_bytes / self.element_bytes
+  local seconds = matmuls.forward + matmuls.backward + ATTENTION_PASSES * attention + gather_keys + scatter_keys
+  if candidate.recompute == "full" then
+    local stops_early = is_last and not switches.recompute_tail
+    seconds = seconds + attention + gather_keys + (stops_early and matmuls.first_half or matmuls.forward)
+  elseif candidate.recompute == "selective" and switches.selective ~= "alternate" then
+    seconds = seconds + attention
   end
-  return bytes * self.rates.byte
+  return seconds, matmuls
 end
 
--- Tokens go to their experts and back in each pass, and only the matmuls can hide that.
-function Model:exposed_all_to_all_seconds(candidate, sizes, projections, mlp)
-  local stride = candidate.cp * candidate.tp
-  local round_trip = 2 * self:collective_seconds("all_to_all", sizes.routed_bytes, candidate.ep, stride)
-  local hides_forward = candidate.switches.overlap_products and mlp.forward or 0
-  return max(round_trip - hides_forward, 0) + max(round_trip - mlp.backward - projections.backward, 0)
+-- Tokens go to their experts and back in each pass, and only matmuls can hide that.
+function Layer:exposed_all_to_all_seconds(candidate, bytes, forward_seconds, backward_seconds)
+  local round_trip = 2 * self.prices:collective("all_to_all", bytes, candidate.ep, candidate.cp * candidate.tp)
+  local hides_forward = candidate.switches.overlap_products and forward_seconds or 0
+  return max(round_trip - hides_forward, 0) + max(round_trip - backward_seconds, 0)
 end
 
-function Model:saved_bytes(candidate, sizes)
-  local residual, ffn = sizes.residual_bytes, sizes.ffn_bytes
+-- In elements. `residual` counts those between layers.
+local function saved_elements(candidate, sublayers, tokens, residual)
   if candidate.recompute == "full" then return residual end
-  local queries = sizes.tokens * sizes.query_width * self.element_bytes
-  local keys = sizes.tokens * sizes.key_width * self.element_bytes
   local selective = candidate.recompute == "selective" and candidate.switches.selective
-  if selective == "alternate" then
-    local saves_up = not candidate.switches.fused_qkv and not candidate.config.experts
-    return residual + queries + (saves_up and ffn or 0)
-  end
-  if selective == "products" then return 2 * residual + sizes.up_matrices * ffn + queries + 2 * keys end
-  return 4 * residual + (sizes.up_matrices + 1) * ffn + 2 * (queries + keys) + 2 * sizes.routed_bytes
+  local kept = (selective == "alternate" or selective == "products") and selective or "all"
+  local residuals = { all = 2 * #sublayers, products = #sublayers, alternate = 1 }
+  local saved = max(residuals[kept], 1) * residual
+  for _, cost in ipairs(sublayers) do saved = saved + tokens * cost.saved[kept] end
+  return saved
 end
 
 ---@param candidate table one that has fixed micro_batch
 ---@param is_split boolean whether tp splits the activations between layers
 ---@return LayerCosts
-function Model:costs(candidate, is_split)
-  local switches, sizes = candidate.switches, self:sizes(candidate, is_split)
-  local projections, mlp = self:attention_projections(candidate, sizes), self:mlp(candidate, sizes)
-  local attention = self:attention_seconds(candidate, sizes.tokens)
-
-  -- Context parallelism gathers the keys and the values, and scatters their gradients.
-  local all_keys = candidate.micro_batch * candidate.seq * sizes.key_width * self.element_bytes
-  local gather_keys = 2 * self:collective_seconds("all_gather", all_keys, candidate.cp, candidate.tp)
-  local scatter_keys = self:collective_seconds("reduce_scatter", all_keys, candidate.cp, candidate.tp)
-
-  local seconds = projections.forward + projections.backward + mlp.forward + mlp.backward
-  seconds = seconds + ATTENTION_PASSES * attention + gather_keys + scatter_keys
-  seconds = seconds + self:elementwise_seconds(candidate, sizes)
-  if candidate.config.experts then
-    seconds = seconds + self:exposed_all_to_all_seconds(candidate, sizes, projections, mlp)
-  end
-  if candidate.recompute == "full" then
-    local mlp_again = switches.recompute_tail and mlp.forward or mlp.first_half
-    seconds = seconds + projections.forward + attention + gather_keys + mlp_again
-  elseif candidate.recompute == "selective" and switches.selective ~= "alternate" then
-    seconds = seconds + attention
+function Layer:costs(candidate, is_split)
+  local sublayers, element_bytes = self:sublayers(candidate.tp), self.prices.element_bytes
+  local tokens = candidate.micro_batch * ceil(candidate.seq / candidate.cp)
+  local residual = tokens * candidate.config.hidden / (is_split and candidate.tp or 1)
+  local seconds, backward_matmuls = 0, 0
+  for i, cost in ipairs(sublayers) do
+    local own, matmuls = self:sublayer_seconds(candidate, cost, tokens, is_split, i == #sublayers)
+    seconds = seconds + own + self:elementwise_seconds(candidate, cost, tokens, residual)
+    backward_matmuls = backward_matmuls + matmuls.backward
+    if cost.visits then
+      local routed_bytes = cost.visits * tokens * cost.hidden * element_bytes / candidate.tp
+      seconds = seconds + self:exposed_all_to_all_seconds(candidate, routed_bytes, matmuls.forward, backward_matmuls)
+    end
   end
   return {
-    layer_seconds = seconds,
-    head_seconds = self:arithmetic_costs(candidate).head_seconds,
-    saved_bytes = self:saved_bytes(candidate, sizes),
+    seconds = max(seconds, self:arithmetic_costs(candidate).seconds),
+    saved_bytes = saved_elements(candidate, sublayers, tokens, residual) * element_bytes,
   }
 end
 
----@param settings table from `read` in estimate/settings.lua
----@return table
-return function(settings)
-  local config = settings.config
-  local rates = host.prices(settings.backend, settings.dtype, settings.simulator.flash)
-  if not settings.flash_attention then rates.attention_flop = 2 * rates.product_flop end -- It computes what is masked.
-  local attention_weights = 2 * config.hidden * (config.heads + config.kv_heads) * config.head_dim
-  local mlp_weights = config.hidden * config.ffn * (config.family == "gpt" and 2 or 3)
-  return setmetatable({
-    rates = rates,
-    element_bytes = settings.dtype == "f32" and 4 or 2,
-    weights = attention_weights + mlp_weights * (config.experts or 1),
-    active_weights = attention_weights + mlp_weights * (config.experts_per_token or 1), -- Those that one token meets.
-  }, Model)
-end
+return Layer

@@ -38,7 +38,7 @@ function VALUES.cp(candidate) return divisors(candidate.devices / candidate.tp) 
 
 function VALUES.pp(candidate) return divisors(candidate.devices / candidate.tp / candidate.cp) end
 
-function VALUES.ep(candidate) return divisors(candidate.config.experts or 1) end
+function VALUES.ep(candidate) return divisors(candidate.experts or 1) end
 
 function VALUES.micro_batch(candidate) return divisors(candidate.global_batch / candidate.replicas) end
 

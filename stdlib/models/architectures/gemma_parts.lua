@@ -41,7 +41,7 @@ function gemma.fields(defaults, further)
   return fields.decoder(helpers.merged(DEFAULTS, defaults), helpers.joined({
     { "activation", "hidden_activation", fields.activation, "gelu_pytorch_tanh" },
     { "attention_bias", "attention_bias", fields.boolean, false },
-    { "query_scalar", "query_pre_attn_scalar", fields.positive, 256, optional = true, never_null = true },
+    { "query_scalar", "query_pre_attn_scalar", fields.count, 256, optional = true, never_null = true },
     { "window", "sliding_window", fields.count, 4096, optional = true },
     { "logit_softcap", "final_logit_softcapping", fields.positive, defaults.logit_softcap, optional = true },
     fields.layer_types(),

@@ -72,4 +72,29 @@ function attend.run(q, k, v, pass, options)
   return attend.over(q, attend.append(pass, "k", k), attend.append(pass, "v", v), pass, options)
 end
 
+---Why tensor parallelism cannot split some heads, if it cannot. With grouped queries, a device must have whole groups
+---or an equal part of one.
+---@param heads integer
+---@param kv_heads integer
+---@param tp integer
+---@return string?
+function attend.split_problem(heads, kv_heads, tp)
+  local respects_groups = heads % tp == 0 and (kv_heads % tp == 0 or tp % kv_heads == 0)
+  if tp > heads or kv_heads < heads and not respects_groups then
+    local problem = "tp (%d) cannot split %d heads with %d of keys and values; set tp to a divisor of %d"
+    return problem:format(tp, heads, kv_heads, kv_heads)
+  end
+end
+
+---At least how many keys a causal query sees, on average. Of 8 positions that is 4, or 3 with a window of 4.
+---@param seq integer
+---@param options { window: integer?, chunk: integer? }
+---@return number
+function attend.mean_keys_seen(seq, options)
+  local chunk = math.min(options.chunk or seq, seq)
+  local window = math.min(options.window or chunk, chunk)
+  local in_whole_chunks = 1 - seq % chunk / seq
+  return in_whole_chunks * (window - window ^ 2 / (2 * chunk))
+end
+
 return attend

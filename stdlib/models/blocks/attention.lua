@@ -57,6 +57,35 @@ local function parts_of(options)
   return merged(parts, options.parts or {}), make_qkv
 end
 
+local function is_fused(options, training)
+  return training.fused_qkv and options.value_dim == options.head_dim and options.qkv ~= "gated"
+end
+
+-- The options that a training framework would change, and perhaps a note.
+local function as_trained(options, training)
+  local unfused = options.qkv == "gated" and "gated" or "separate"
+  local changes = { qkv = is_fused(options, training) and "grouped" or unfused, order = "in_out" }
+  if training.tp <= options.kv_heads then return changes end
+  changes.kv_heads = training.tp
+  changes.k_norm = options.k_norm and options.k_norm.for_heads and options.k_norm.for_heads(training.tp) or nil
+  return changes, ("each head of keys and values is copied to %d devices"):format(training.tp / options.kv_heads)
+end
+
+local function cost_of(options, training)
+  local heads, kv_heads = math.ceil(options.heads / training.tp), math.ceil(options.kv_heads / training.tp)
+  local queries, keys, values = heads * options.head_dim, kv_heads * options.head_dim, kv_heads * options.value_dim
+  local attended = heads * options.value_dim
+  local seen = attend.mean_keys_seen(training.seq, options)
+  return {
+    hidden = options.hidden,
+    columns = is_fused(options, training) and { queries + keys + values } or { queries, keys, values },
+    rows = attended,
+    attention_flops = 2 * seen * options.heads * (options.head_dim + options.value_dim) / training.tp,
+    key_width = not (options.window or options.chunk) and math.min(keys, values) or nil,
+    saved = { all = queries + keys + values + attended, products = queries + keys + values, alternate = attended },
+  }
+end
+
 ---@param given AttentionOptions
 ---@return Block
 local function attention(given)
@@ -87,12 +116,13 @@ local function attention(given)
     return apply("o", gate and attended * gate:sigmoid() or attended)
   end
 
-  function block.as_trained(switches)
-    local fuses = switches.fused_qkv and options.value_dim == options.head_dim
-    local arrangement = options.qkv == "gated" and "gated" or fuses and "grouped" or "separate"
-    return attention(merged(options, { qkv = arrangement, order = "in_out" }))
+  function block.as_trained(training)
+    local changes, note = as_trained(options, training)
+    return attention(merged(options, changes)), note
   end
 
+  function block.split_problem(tp) return attend.split_problem(options.heads, options.kv_heads, tp) end
+  function block.cost(training) return cost_of(options, training) end
   return block
 end
 

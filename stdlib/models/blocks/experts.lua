@@ -100,6 +100,20 @@ local function dispatch(x, routing, weigh_inputs)
   return (routing.mlp(multiply, rows) * weights):sum(2)
 end
 
+local function cost_of(options, tp)
+  local width, visits = math.ceil(options.ffn / tp), options.per_token
+  local matrices_in = options.gated == false and 1 or 2
+  local made, routed = matrices_in * visits * width, visits * options.hidden / tp
+  return {
+    hidden = options.hidden,
+    columns = { width, matrices_in == 2 and width or nil },
+    rows = width,
+    visits = visits,
+    elementwise = 2 * made,
+    saved = { all = made + visits * width + 2 * routed, products = made, alternate = 0 },
+  }
+end
+
 ---@param options ExpertsOptions
 ---@return Block
 local function experts(options)
@@ -131,7 +145,12 @@ local function experts(options)
     name = options.name,
     parts = { router = router, experts = all_matrices(options), shared = shared, before = before, after = after },
     forward = forward,
-    as_trained = function() return experts(helpers.merged(options, { joined = false, order = "in_out" })) end,
+    experts = options.count,
+    cost = function(training) return cost_of(options, training.tp) end,
+    as_trained = function()
+      local trained = experts(helpers.merged(options, { joined = false, order = "in_out" }))
+      return trained, "every expert is taken to get an equal share of the tokens"
+    end,
   }
 end
 

@@ -29,5 +29,13 @@ return function(parts)
     return sublayer("mlp", p, x, pass)
   end
 
-  return { parts = parts, forward = forward }
+  local function costs(training)
+    local list = {}
+    for _, key in ipairs { "attention", "mlp" } do
+      if parts[key] and parts[key].cost then table.insert(list, parts[key].cost(training)) end
+    end
+    return list
+  end
+
+  return { parts = parts, forward = forward, costs = costs }
 end

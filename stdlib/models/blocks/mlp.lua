@@ -49,6 +49,22 @@ local function mlp(options)
   local block = { kind = "mlp", name = options.name, parts = parts }
   function block.forward(p, x, pass) return parts.down.forward(p.down, combine(up_and_gate(p, x, pass)), pass) end
   function block.as_trained() return mlp(merged(options, { joined = false, order = "in_out" })) end
+
+  function block.cost(training)
+    local width, matrices = math.ceil(ffn / training.tp), gated and 2 or 1
+    return {
+      hidden = hidden,
+      columns = { width, gated and width or nil },
+      rows = width,
+      elementwise = 2 * matrices * width,
+      saved = {
+        all = (matrices + 1) * width,
+        products = matrices * width,
+        alternate = training.fused_qkv and 0 or width, -- After separate q, k and v, `up` is among every other matmul.
+      },
+    }
+  end
+
   return block
 end
 

@@ -13,7 +13,7 @@ local helpers = host.load("common/helpers")
 
 ---@param options NormOptions
 ---@return Block
-return function(options)
+local function norm(options)
   local axes = type(options.width) == "table" and options.width or { options.width }
   local width, offset, centered = helpers.product(axes), options.offset, options.kind == "layer"
   local constant, parts = tl.nn.init.constant, {}
@@ -40,5 +40,10 @@ return function(options)
     return along_last_axis(p, x:reshape(flat), pass):reshape(shape)
   end
 
-  return { kind = "norm", name = options.name, parts = parts, forward = forward }
+  -- A norm over all heads grows with them.
+  local function for_heads(heads) return norm(helpers.merged(options, { width = { heads, unpack(axes, 2) } })) end
+
+  return { kind = "norm", name = options.name, parts = parts, forward = forward, for_heads = #axes > 1 and for_heads }
 end
+
+return norm

@@ -75,6 +75,10 @@ func New(source op.Pipeline, parts []Part, args []tensor.Type) Op {
 		}
 		stack := args[source.Own(i)[0]].Shape
 		rounds, layersInRound := stack[0], stack[1]
+		if p.OneChunk {
+			add(p.Chunk, LayerRange{Part: i, Layers: layersInRound})
+			continue
+		}
 		for chunk := range rounds * stages {
 			round, stage := chunk/stages, chunk%stages
 			_, layers := overStages.Span(0, layersInRound, o.Position(stage))

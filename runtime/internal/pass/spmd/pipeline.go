@@ -58,7 +58,7 @@ func (p pipelinePartitioner) lower(given []*mesh.Attr) (l lowering) {
 		for k, arg := range p.Own(i) {
 			var leading [][]int
 			if k < part.Stacked {
-				leading = p.stackSplits()
+				leading = p.stackSplits(part)
 			}
 			weights = append(weights, takeArgument(arg, p.meshOfPart(part), leading))
 		}
@@ -79,16 +79,21 @@ func (p pipelinePartitioner) stageMesh(stage int) *mesh.Mesh {
 	return p.stageMeshes[stage]
 }
 
-// meshOfPart is where the weights of a part are: on all stages for a stack of layers, and otherwise on its own.
+// meshOfPart is where the weights of a part are: on all stages if they share its layers, and else on its own.
 func (p pipelinePartitioner) meshOfPart(part op.Part) *mesh.Mesh {
-	if part.Stacked > 0 {
+	if part.SpansStages() {
 		return p.Mesh
 	}
 	return p.stageMesh(part.Chunk % p.stages())
 }
 
-// stackSplits gives the splits of the leading axes of a stack, [rounds, layers]. The stages split the layers.
-func (p pipelinePartitioner) stackSplits() [][]int { return [][]int{nil, {p.Axis}} }
+// stackSplits gives the splits of the leading axes of a stack, [rounds, layers].
+func (p pipelinePartitioner) stackSplits(part op.Part) [][]int {
+	if part.SpansStages() {
+		return [][]int{nil, {p.Axis}}
+	}
+	return [][]int{nil, nil}
+}
 
 // toStage returns the layout on the first stage of a tensor of some rank, without some leading axes.
 // On pp=2,tp=2, a stack laid out as [-,pp,tp,-] gives [tp,-] for one layer.
@@ -225,8 +230,8 @@ func (p pipelinePartitioner) totalLayouts(parts []pipeline.Part) []*mesh.Attr {
 			var leading [][]int
 			var pending []int
 			if isStack := p.node.Results[total].Rank() > term.Rank(); isStack {
-				leading = p.stackSplits()
-			} else if part.Stacked > 0 { // All layers share this weight, so each stage has a term of its gradient.
+				leading = p.stackSplits(part)
+			} else if part.SpansStages() { // All layers share this weight, so each stage has a term of its gradient.
 				pending = []int{p.Axis}
 			}
 			totals = append(totals, p.fromStage(term.Attr, p.meshOfPart(part), leading, pending))

@@ -1,0 +1,62 @@
+-- The model that an estimate trains, and what its blocks say about splitting it.
+local _, host = ...
+local define, weights = host.load("models/definition"), host.load("models/weights")
+local helpers = host.load("common/helpers")
+local model = {}
+
+---The blocks of a config. A decoder that learns its positions has as many as it is trained on.
+---@param config ModelConfig
+---@param seq integer
+---@return Definition
+function model.definition(config, seq)
+  local learns_positions = config.task == "lm" and not config.rope
+  return define(learns_positions and helpers.merged(config, { positions = seq }) or config)
+end
+
+local function each_block(definition, visit)
+  for _, layer in ipairs(definition.kinds) do weights.each_block(layer, visit) end
+end
+
+---The count of experts that expert parallelism must divide, or nil if the model has none.
+---@param definition Definition
+---@return integer?
+function model.experts(definition)
+  local count
+  each_block(definition, function(block)
+    if block.experts then count = helpers.gcd(count or 0, block.experts) end
+  end)
+  return count
+end
+
+---A function that says why tensor parallelism cannot split the model so many ways, if it cannot.
+---@param definition Definition
+---@return fun(tp: integer): string|false
+function model.split_checker(definition)
+  local problems = {} -- A search asks about each degree thousands of times.
+  return function(tp)
+    if problems[tp] == nil then
+      problems[tp] = false
+      each_block(definition, function(block)
+        problems[tp] = problems[tp] or block.split_problem and block.split_problem(tp) or false
+      end)
+    end
+    return problems[tp]
+  end
+end
+
+---Rearranges the weights of the blocks, in place, as a training framework has them.
+---@param definition Definition
+---@param training Training
+---@return string[] notes for the report
+function model.arrange(definition, training)
+  local notes = {}
+  each_block(definition, function(block)
+    if not block.as_trained then return end
+    local trained, note = block.as_trained(training)
+    for key, value in pairs(trained) do block[key] = value end
+    if note and not helpers.contains(notes, note) then table.insert(notes, note) end
+  end)
+  return notes
+end
+
+return model

@@ -33,6 +33,9 @@ local RESIDUAL_ACCESSES = 5
 -- The least that a norm moves for each element, forward and backward, as separate kernels in f32.
 local UNFUSED_NORM_BYTES = 80
 
+-- Matmuls of which we know only the weights may hide an all-to-all, unless they are less than this share of a layer.
+local FEW = 0.01
+
 local Layer = {}
 Layer.__index = Layer
 
@@ -169,6 +172,17 @@ local function saved_elements(candidate, sublayers, tokens, residual)
   return saved
 end
 
+-- The active weights that no sublayer's cost covers, such as a router's or a shared expert's.
+function Layer:other_weights(tp)
+  local others = self.active_weights
+  for _, cost in ipairs(self:sublayers(tp)) do
+    local width = cost.rows
+    for _, outputs in ipairs(cost.columns) do width = width + outputs end
+    others = others - tp * width * cost.hidden * (cost.visits or 1)
+  end
+  return max(others, 0)
+end
+
 ---@param candidate table one that has fixed micro_batch
 ---@param is_split boolean whether tp splits the activations between layers
 ---@return LayerCosts
@@ -176,20 +190,18 @@ function Layer:costs(candidate, is_split)
   local sublayers, element_bytes = self:sublayers(candidate.tp), self.prices.element_bytes
   local tokens = candidate.micro_batch * ceil(candidate.seq / candidate.cp)
   local residual = tokens * candidate.config.hidden / (is_split and candidate.tp or 1)
-  local seconds, backward_matmuls = 0, 0
+  local other_weights = self:other_weights(candidate.tp)
+  local seconds, backward_matmuls = Layer.matmul_seconds(self.prices, candidate, other_weights), 0
   for i, cost in ipairs(sublayers) do
     local own, matmuls = self:sublayer_seconds(candidate, cost, tokens, is_split, i == #sublayers)
     seconds = seconds + own + self:elementwise_seconds(candidate, cost, tokens, residual)
     backward_matmuls = backward_matmuls + matmuls.backward
-    if cost.visits then
+    if cost.visits and other_weights < FEW * self.active_weights then
       local routed_bytes = cost.visits * tokens * cost.hidden * element_bytes / candidate.tp
       seconds = seconds + self:exposed_all_to_all_seconds(candidate, routed_bytes, matmuls.forward, backward_matmuls)
     end
   end
-  return {
-    seconds = max(seconds, self:arithmetic_costs(candidate).seconds),
-    saved_bytes = saved_elements(candidate, sublayers, tokens, residual) * element_bytes,
-  }
+  return { seconds = seconds, saved_bytes = saved_elements(candidate, sublayers, tokens, residual) * element_bytes }
 end
 
 return Layer

@@ -12,7 +12,8 @@ import (
 
 func TestExampleDevice(t *testing.T) {
 	chip := &multiplier{}
-	if devicetest.Run(t, chip); chip.launches.Load() == 0 {
+	devicetest.Run(t, chip)
+	if chip.launches.Load() == 0 {
 		t.Error("the device's own kernel never ran")
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// multiplier is a device with one kernel of its own, for f32 products, whose launches it counts.
+// multiplier is a device with one kernel of its own, for f32 mul, whose launches it counts.
 // It leaves every other op to the reference kernels.
 type multiplier struct{ launches atomic.Int64 }
 

@@ -12,7 +12,8 @@ import (
 func TestMemoryLimitCountsTensorsAndStringsTogether(t *testing.T) {
 	rt := open(t, tlua.WithMemoryLimit(21e6))
 	wantFull := func(source string) {
-		if t.Helper(); !errors.Is(failure(t, rt, source), tlua.ErrOutOfMemory) {
+		t.Helper()
+		if !errors.Is(failure(t, rt, source), tlua.ErrOutOfMemory) {
 			t.Errorf("%s did not run out of memory", source)
 		}
 	}
@@ -62,7 +63,8 @@ func TestLimitsCanBeChanged(t *testing.T) {
 		"tl.trace(function(x) for i = 1, 51 do x = -x end end, tl.ones {})": "50 ops",
 	} {
 		err := failure(t, rt, source)
-		if wantError(t, err, want); !errors.Is(err, tlua.ErrLimit) {
+		wantError(t, err, want)
+		if !errors.Is(err, tlua.ErrLimit) {
 			t.Errorf("%v is not an ErrLimit", err)
 		}
 	}

@@ -28,14 +28,14 @@ import (
 
 var record = flag.Bool("record", false, "add the settings of new ops to settings.txt")
 
-// keeper is a device that asks for every composite whole and then leaves it to Eval. It notes the nodes that it sees.
-type keeper struct {
+// compositeDevice asks for every composite whole and then leaves it to Eval. It notes the nodes that it sees.
+type compositeDevice struct {
 	multiplier
 	sync.Mutex
 	nodes []device.Node
 }
 
-func (d *keeper) Compile(g device.Graph) (device.Program, error) {
+func (d *compositeDevice) Compile(g device.Graph) (device.Program, error) {
 	listing, err := g.List(list.Map(g.(eval.Graph).Nodes, func(n *graph.Node) string { return n.Op.Name() })...)
 	d.Lock()
 	defer d.Unlock()
@@ -62,8 +62,12 @@ func sampleResults(t *testing.T, d device.Device) map[string][][]float64 {
 				return nil
 			})
 			call := func(inputs []*client.Array) ([]*client.Array, error) {
-				i := -1
-				return c.Call(t.Context(), name, op.Fill(sample, func(op.Sample) any { i++; return inputs[i] })...)
+				args := op.Fill(sample, func(op.Sample) any {
+					next := inputs[0]
+					inputs = inputs[1:]
+					return next
+				})
+				return c.Call(t.Context(), name, args...)
 			}
 			results, err := call(inputs)
 			must(t, err)
@@ -87,7 +91,7 @@ func sampleResults(t *testing.T, d device.Device) map[string][][]float64 {
 }
 
 func TestKeptCompositesEvaluateAndSettingsStay(t *testing.T) {
-	chip := &keeper{}
+	chip := &compositeDevice{}
 	decomposed, kept := sampleResults(t, &multiplier{}), sampleResults(t, chip)
 	if diff := cmp.Diff(decomposed, kept, cmpopts.EquateApprox(1e-6, 1e-6), cmpopts.EquateNaNs()); diff != "" {
 		t.Errorf("with composites decomposed (-) and kept (+):\n%s", diff)
@@ -117,7 +121,7 @@ func TestKeptCompositesEvaluateAndSettingsStay(t *testing.T) {
 }
 
 func TestSettingsHoldTheArguments(t *testing.T) {
-	chip := &keeper{}
+	chip := &compositeDevice{}
 	backend := device.Backend{Name: "board", Kind: "npu", Count: 1, Device: chip}
 	rt := open(t, tlua.WithDevice(backend), tlua.WithBackend("board"))
 	run(t, rt, "tl.ones { 2, 3, 4 }:transpose { 2, 0, 1 }:log_softmax(-2):rms_norm(nil, { eps = 0.5 }):sum { 0, 2 }")

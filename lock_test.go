@@ -3,7 +3,6 @@ package tlua_test
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -11,7 +10,7 @@ import (
 	"github.com/tlua/tlua"
 )
 
-func TestCallsTakeTurns(t *testing.T) {
+func TestCallsRunOneAtATime(t *testing.T) {
 	rt := open(t)
 	must(t, rt.Set("pause", func() { time.Sleep(10 * time.Microsecond) }))
 	run(t, rt, "count = 0 function add() local before = count pause() count = before + 1 end")
@@ -54,15 +53,15 @@ func TestFunctionsMayUseTheirRuntime(t *testing.T) {
 		"set":   rt.Set,
 		"close": rt.Close,
 		"spread": func(ctx context.Context) {
-			var helpers sync.WaitGroup
+			var callers sync.WaitGroup
 			for range 4 {
-				helpers.Go(func() {
-					if _, err := rt.Run(ctx, "helper.lua", "total = total + down(2)"); err != nil {
+				callers.Go(func() {
+					if _, err := rt.Run(ctx, "inner.lua", "total = total + down(2)"); err != nil {
 						t.Error(err)
 					}
 				})
 			}
-			helpers.Wait()
+			callers.Wait()
 			kept = context.WithoutCancel(ctx)
 		},
 	}))
@@ -77,55 +76,4 @@ func TestFunctionsMayUseTheirRuntime(t *testing.T) {
 	if err := failure(t, rt, "pcall(go.call, 'spin', 0) return 'escaped'"); !errors.Is(err, tlua.ErrLimit) {
 		t.Errorf("an inner call had steps of its own: %v", err)
 	}
-}
-
-func TestPoolCallsRunSideBySide(t *testing.T) {
-	const size = 3
-	var pool *tlua.Pool
-	var arrived, callers sync.WaitGroup
-	var printed strings.Builder
-	arrived.Add(size)
-	meet := func(ctx context.Context) error {
-		arrived.Done()
-		arrived.Wait()
-		_, err := pool.Call(ctx, "print", "met") // No runtime is idle now.
-		return err
-	}
-	pool, err := tlua.NewPool(size, func(rt *tlua.Runtime) error {
-		_, err := rt.Run(t.Context(), "test.lua", "local meet = ... function f() meet() end", meet)
-		return err
-	}, tlua.WithStdout(&printed))
-	must(t, err)
-	for range size {
-		callers.Go(func() {
-			if _, err := pool.Call(t.Context(), "f"); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	callers.Wait()
-	must(t, errors.Join(pool.Close(), pool.Close()))
-	_, err = pool.Call(t.Context(), "print")
-	if !errors.Is(err, tlua.ErrClosed) || printed.String() != "met\nmet\nmet\n" {
-		t.Errorf("printed %q, and then got error %v", &printed, err)
-	}
-}
-
-func TestPoolErrors(t *testing.T) {
-	_, err := tlua.NewPool(0, nil)
-	wantError(t, err, "at least 1")
-	_, err = tlua.NewPool(2, func(*tlua.Runtime) error { return errors.New("no model") })
-	wantError(t, err, "no model")
-	pool, err := tlua.NewPool(1, nil)
-	must(t, err)
-	wantError(t, pool.Do(t.Context(), func(*tlua.Runtime) error { panic("in Do") }), "panic: in Do")
-	ctx, cancel := context.WithCancel(t.Context())
-	err = pool.Do(ctx, func(*tlua.Runtime) error {
-		cancel()
-		return pool.Do(ctx, nil)
-	})
-	if !errors.Is(err, context.Canceled) {
-		t.Errorf("waiting for a busy pool gave %v", err)
-	}
-	must(t, pool.Close())
 }

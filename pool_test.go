@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -22,9 +23,7 @@ func newPoolOf(t *testing.T, source string, options ...tlua.Option) *tlua.Pool {
 		_, err := rt.Run(t.Context(), "setup.lua", source, number)
 		return err
 	}, options...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	t.Cleanup(func() { _ = pool.Close() })
 	return pool
 }
@@ -37,15 +36,64 @@ func askEach(t *testing.T, pool *tlua.Pool, expression string) (answers []string
 			answers = append(answers, fmt.Sprint(results...))
 			return err
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
+		must(t, err)
 	}
 	return answers
 }
 
 func distinct(answers []string) int {
 	return len(slices.Compact(slices.Sorted(slices.Values(answers))))
+}
+
+func TestPoolCallsRunSideBySide(t *testing.T) {
+	const size = 3
+	var pool *tlua.Pool
+	var arrived, callers sync.WaitGroup
+	var printed strings.Builder
+	arrived.Add(size)
+	meet := func(ctx context.Context) error {
+		arrived.Done()
+		arrived.Wait()
+		_, err := pool.Call(ctx, "print", "met") // No runtime is idle now.
+		return err
+	}
+	pool, err := tlua.NewPool(size, func(rt *tlua.Runtime) error {
+		_, err := rt.Run(t.Context(), "test.lua", "local meet = ... function f() meet() end", meet)
+		return err
+	}, tlua.WithStdout(&printed))
+	must(t, err)
+	for range size {
+		callers.Go(func() {
+			if _, err := pool.Call(t.Context(), "f"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	callers.Wait()
+	must(t, errors.Join(pool.Close(), pool.Close()))
+	_, err = pool.Call(t.Context(), "print")
+	if !errors.Is(err, tlua.ErrClosed) || printed.String() != "met\nmet\nmet\n" {
+		t.Errorf("printed %q, and then got error %v", &printed, err)
+	}
+}
+
+func TestPoolErrors(t *testing.T) {
+	_, err := tlua.NewPool(0, nil)
+	wantError(t, err, "at least 1")
+	_, err = tlua.NewPool(2, func(*tlua.Runtime) error { return errors.New("no model") })
+	wantError(t, err, "no model")
+	pool, err := tlua.NewPool(1, nil)
+	must(t, err)
+	wantError(t, pool.Do(t.Context(), func(*tlua.Runtime) error { panic("in Do") }), "panic: in Do")
+	ctx, cancel := context.WithCancel(t.Context())
+	err = pool.Do(ctx, func(*tlua.Runtime) error {
+		cancel()
+		return pool.Do(ctx, nil)
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("waiting for a busy pool gave %v", err)
+	}
+	must(t, pool.Close())
 }
 
 func TestAPoolsRuntimesShareTheirWeightsAndNotTheirDraws(t *testing.T) {

@@ -20,7 +20,8 @@ import (
 )
 
 func must(t testing.TB, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -47,7 +48,8 @@ func wantRun(t testing.TB, rt *tlua.Runtime, source string, want ...any) {
 }
 
 func wantError(t testing.TB, err error, text string) {
-	if t.Helper(); err == nil || !strings.Contains(err.Error(), text) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("got error %v, want %q", err, text)
 	}
 }
@@ -158,25 +160,25 @@ func TestMisuseIsAnError(t *testing.T) {
 }
 
 func TestCloseLeavesNoGoroutine(t *testing.T) {
-	ours := func() int {
+	goroutines := func() int {
 		stacks := make([]byte, 1<<20)
 		return strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "\ncreated by ")
 	}
-	before := ours()
+	before := goroutines()
 	rt := open(t, tlua.WithThreads(4), tlua.WithSandbox())
 	run(t, rt, `local x = tl.ones { 512, 512 }
 		x:matmul(x)
 		held = coroutine.wrap(function() coroutine.yield() end)
 		held()`)
-	if ours() <= before {
+	if goroutines() <= before {
 		t.Fatal("the runtime started no thread")
 	}
 	must(t, rt.Close())
 	deadline := time.Now().Add(10 * time.Second)
-	for ours() > before { // They may still be returning.
+	for goroutines() > before { // They may still be returning.
 		runtime.Gosched()
 		if time.Now().After(deadline) {
-			t.Fatalf("%d goroutines are left", ours()-before)
+			t.Fatalf("%d goroutines are left", goroutines()-before)
 		}
 	}
 }
@@ -208,6 +210,7 @@ func TestRuntimesShareNothing(t *testing.T) {
 	}
 	runtimes.Wait()
 	for id, got := range results {
+		// Only the gradient depends on the runtime. All draw the same random numbers.
 		common := results[0][min(1, len(results[0])):]
 		want := fmt.Sprint(append([]any{12.0 * float64(id)}, common...))
 		if fmt.Sprint(got) != want {

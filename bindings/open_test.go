@@ -40,7 +40,8 @@ func openOn(t *testing.T, L *lua.LState, options bindings.Options) *bindings.Mod
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if L.Close(); module.Close() != nil {
+		L.Close()
+		if module.Close() != nil {
 			t.Error("Close failed")
 		}
 	})

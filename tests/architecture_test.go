@@ -14,9 +14,7 @@ const module = "github.com/tlua/tlua"
 // layers returns the row of each package in the table of docs/architecture.md.
 func layers(t *testing.T) map[string]int {
 	page, err := os.ReadFile("../docs/architecture.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	_, table, _ := strings.Cut(string(page), "| Packages |")
 	table, _, _ = strings.Cut(table, "\n\n")
 	rows, quoted := map[string]int{}, regexp.MustCompile("`(.+?)`")
@@ -35,10 +33,9 @@ func layers(t *testing.T) map[string]int {
 func TestImportsRunDownTheArchitecture(t *testing.T) {
 	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`,
 		module+"/...").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	rows, used := layers(t), map[string]bool{}
+	// rowOf finds a package, or else the nearest folder around it. The root package covers only itself.
 	rowOf := func(name string) int {
 		for folder := name; name == module || folder != module; folder = path.Dir(folder) {
 			if row, ok := rows[folder]; ok {

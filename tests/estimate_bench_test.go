@@ -1,10 +1,6 @@
 package tests
 
-import (
-	"testing"
-
-	"github.com/tlua/tlua"
-)
+import "testing"
 
 func BenchmarkEstimate(b *testing.B) {
 	for _, c := range []struct{ name, settings string }{
@@ -25,14 +21,8 @@ func BenchmarkSearch(b *testing.B) {
 
 func repeatChunk(b *testing.B, chunk string) {
 	b.Helper()
-	rt, err := tlua.New()
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer func() { _ = rt.Close() }()
+	rt := open(b)
 	for b.Loop() {
-		if _, err := rt.Run(b.Context(), "estimate.lua", chunk); err != nil {
-			b.Fatal(err)
-		}
+		run(b, rt, chunk)
 	}
 }

@@ -77,8 +77,9 @@ func TestMisuseGetsAClearError(t *testing.T) {
 				results, err := rt.Call(ctx, "misuse", i+1)
 				cancel()
 				must(t, err)
-				if message, failed := results[1].(string); failed &&
-					(obscure.MatchString(message) || !strings.HasPrefix(message, "misuse.lua:")) {
+				message, failed := results[1].(string)
+				isClear := strings.HasPrefix(message, "misuse.lua:") && !obscure.MatchString(message)
+				if failed && !isClear {
 					t.Errorf("with %s: %.300s", results[0], message)
 				}
 			}
@@ -90,9 +91,10 @@ func TestEveryFunctionIsMisused(t *testing.T) {
 	_, names := openMisuse(t)
 	names = append(names, "Checks:skip", "tl.test.suite") // One always raises, and the other may be called only once.
 	for _, name := range reference.Names() {
-		_, notOp := op.Lookup(strings.TrimPrefix(name, "Tensor:"))
-		if takesArguments := regexp.MustCompile(`^\S+\([^)]`).MatchString(reference.Describe(name)); takesArguments &&
-			notOp != nil && !slices.Contains(names, name) {
+		_, err := op.Lookup(strings.TrimPrefix(name, "Tensor:"))
+		isOp := err == nil // Those are misused through the samples of the op table.
+		takesArguments := regexp.MustCompile(`^\S+\([^)]`).MatchString(reference.Describe(name))
+		if takesArguments && !isOp && !slices.Contains(names, name) {
 			t.Errorf("testdata/misuse.lua has no valid call of %s", name)
 		}
 	}

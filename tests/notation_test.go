@@ -14,24 +14,31 @@ local a, b = tl.abstract({ 4, 6 }, "f32", mesh:spec("x,-")), tl.abstract({ 6, 6 
 local function same(first, second) assert(first == second, "internal error: it does not read back") end
 local function reprint(text) return tostring(assert(loadstring(text), "internal error: it prints no Lua")()) end
 local readers = {
-  mesh = function(text) local m = tl.mesh(text) same(m, select(2, pcall(tl.mesh, tostring(m)))) end,
+  mesh = function(text)
+    local read = tl.mesh(text)
+    local _, again = pcall(tl.mesh, tostring(read))
+    same(read, again)
+  end,
   spec = function(text) return b:shard(mesh:spec(text)) end,
   einsum = function(text)
-    local x = tl.ones { 2, 2 }
-    return tl.grad(function(x) return tl.einsum(text,
-	unpack({ x, x, x }, 1, select(2, text:gsub(",", "")) + 1)):sum() end)(x)
+    local _, commas = text:gsub(",", "")
+    local function total(x) return tl.einsum(text, unpack({ x, x, x }, 1, commas + 1)):sum() end
+    return tl.grad(total)(tl.ones { 2, 2 })
   end,
   factors = function(text)
     return tl.spmd.infer(tl.define_op("op", { forward = tl.matmul, spmd = tl.spmd.factors(text) }), a, b)
   end,
   plan = function(text)
-    local printed = tostring(tl.load_plan { version = 1, mesh = mesh, args = { text },
-	ops = { { "neg", text .. "->" .. text } } })
+    local ops = { { "neg", text .. "->" .. text } }
+    local printed = tostring(tl.load_plan { version = 1, mesh = mesh, args = { text }, ops = ops })
     same(printed, reprint(printed))
   end,
   backend = function(text) return tl.backend(text):count() end,
   topology = function(text) return tl.cluster { chip = "tpu_v5p", topology = text }:count() end,
-  device = function(text) local d = tl.domains() return d:device(d:for_device(text)), tl.ones {}:to(text) end,
+  device = function(text)
+    local domains = tl.domains()
+    return domains:device(domains:for_device(text)), tl.ones {}:to(text)
+  end,
   path = function(text) return tl.tree.flatten(tl.tree.unflatten { [text] = 1, ["a.0"] = 2 }) end,
   index = function(text) return tl.ones { 2, 3, 4 }[tl.json.decode(text)] end,
 }
@@ -53,8 +60,9 @@ func FuzzNotations(f *testing.F) {
 		"path": "a.1.b", "index": "[0, [1, -1], [3, 0, -2]]",
 	} {
 		outcomes, err := rt.Call(f.Context(), "read", text)
-		if must(f, err); outcomes[0].(map[string]any)[name] != true {
-			f.Errorf("the %s %q is refused: %v", name, text, outcomes[0].(map[string]any)[name])
+		must(f, err)
+		if outcome := outcomes[0].(map[string]any)[name]; outcome != true {
+			f.Errorf("the %s %q is refused: %v", name, text, outcome)
 		}
 		f.Add(text)
 	}

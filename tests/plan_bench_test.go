@@ -10,23 +10,15 @@ import (
 	"github.com/tlua/tlua"
 )
 
-// open returns a runtime in which case is a model of plan_cases.lua, and step and args are its training step.
+// openCase returns a runtime in which case is a model of plan_cases.lua, and step and args are its training step.
 func openCase(b *testing.B, backend, model string) *tlua.Runtime {
-	rt, err := tlua.New(tlua.WithBackend(backend))
-	if err != nil {
-		b.Fatal(err)
-	}
-	b.Cleanup(func() { _ = rt.Close() })
-	numbers(b, rt, `cases = dofile("plan_cases.lua") case = cases.`+model+` step, args = cases.step(case)`)
+	rt := open(b, tlua.WithBackend(backend))
+	run(b, rt, `cases = dofile("plan_cases.lua") case = cases.`+model+` step, args = cases.step(case)`)
 	return rt
 }
 
 func numbers(b *testing.B, rt *tlua.Runtime, source string) (all []float64) {
-	results, err := rt.Run(b.Context(), "bench.lua", source)
-	if err != nil {
-		b.Fatal(err)
-	}
-	for _, result := range results {
+	for _, result := range run(b, rt, source) {
 		all = append(all, result.(float64))
 	}
 	return all
@@ -49,8 +41,7 @@ func BenchmarkPlan(b *testing.B) {
 var recipeAxes = flag.Int("recipe-axes", 2, "the most axes of a recipe's mesh")
 
 // BenchmarkPlanAgainstRecipes gives the predicted time of a plan over that of the best recipe of tl.parallel: within
-// the
-// device's memory, and within 1.1 times that of the leanest recipe. It fails if the plan is slower.
+// the device's memory, and within 1.1 times that of the leanest recipe. It fails if the plan is slower.
 func BenchmarkPlanAgainstRecipes(b *testing.B) {
 	const language = "batch = %d, seq = 2048, width = 4096, hidden = 14336, heads = 32, vocab = 32000, "
 	for _, devices := range []int{8, 64} {
@@ -62,7 +53,7 @@ func BenchmarkPlanAgainstRecipes(b *testing.B) {
 		} {
 			b.Run(fmt.Sprint(strings.Fields(model)[0], "/", devices), func(b *testing.B) {
 				rt := openCase(b, fmt.Sprint("h100_", devices), model)
-				numbers(b, rt, fmt.Sprintf("recipes = cases.recipes(case, %d, %d)", devices, *recipeAxes))
+				run(b, rt, fmt.Sprintf("recipes = cases.recipes(case, %d, %d)", devices, *recipeAxes))
 				for b.Loop() {
 					ratios := numbers(b, rt, `
 						local function ratio(limit)

@@ -7,8 +7,8 @@ import (
 	"github.com/tlua/tlua"
 )
 
-// scaled holds the makers of what the scripts of BenchmarkScale take.
-const scaled = `
+// scaleFixtures makes the inputs of the scripts of BenchmarkScale.
+const scaleFixtures = `
 function chain(n) -- of n ops, none of which can be left out or shared
   return function(x)
     local y = x
@@ -39,7 +39,7 @@ function save_model(layers)
   local file = io.open(folder .. "/config.json", "w")
   file:write(tl.json.encode {
     model_type = "llama", num_hidden_layers = layers, hidden_size = 2, intermediate_size = 2,
-	num_attention_heads = 1, vocab_size = 2,
+    num_attention_heads = 1, vocab_size = 2,
   })
   file:close()
 end
@@ -97,7 +97,7 @@ func BenchmarkScale(b *testing.B) {
 		for _, n := range []int{c.usual, 10 * c.usual} {
 			b.Run(fmt.Sprint(c.name, "/", n), func(b *testing.B) {
 				rt := open(b, tlua.WithThreads(1))
-				run(b, rt, "n, folder = ... "+scaled+" "+c.before, n, b.TempDir())
+				run(b, rt, "n, folder = ... "+scaleFixtures+" "+c.before, n, b.TempDir())
 				for b.ReportAllocs(); b.Loop(); {
 					run(b, rt, c.timed)
 				}

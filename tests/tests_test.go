@@ -1,4 +1,4 @@
-// Package tests holds the suites that are written in Lua. `go run ./cmd/tlua test tests` runs them too.
+// Package tests holds the tests that cross packages. `go run ./cmd/tlua test tests` runs those in Lua too.
 package tests
 
 import (
@@ -15,7 +15,8 @@ func TestSuites(t *testing.T) {
 	for _, target := range targets {
 		t.Run(target.Name, func(t *testing.T) {
 			t.Parallel()
-			switch result := testrun.Run(t.Context(), []testrun.Target{target}, testrun.Options{})[0]; result.Status {
+			result := testrun.Run(t.Context(), []testrun.Target{target}, testrun.Options{})[0]
+			switch result.Status {
 			case testrun.Failed:
 				t.Error(result)
 			case testrun.Skipped:

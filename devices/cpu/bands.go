@@ -17,11 +17,11 @@ import (
 // bands cuts some operands of a node, all its results among them, along their outermost axes. The cumsum of a
 // [1000, 50] along axis 1 may run as eight cumsums of [125, 50].
 type bands struct {
-	axes   []int // for each argument and then each result, or -1 if every band needs all of it
-	arity  int
-	length int
-	cost   float64
-	most   int // more bands than this would spend most of their time on the shared operands
+	axes   []int   // for each argument and then each result, or -1 if every band needs all of it
+	arity  int     // how many of the operands are arguments
+	length int     // of the axis that is cut
+	cost   float64 // in the units of package split
+	most   int     // more bands than this would spend most of their time on the shared operands
 }
 
 // bandsOf returns nil if the node cannot be cut, or is too small to be worth it.
@@ -84,7 +84,8 @@ func (b *bands) run(ctx context.Context, env device.Env, n *graph.Node, whole []
 		for i, x := range whole {
 			boxes[i] = mesh.Box{Start: make([]int, len(x.Shape())), Shape: x.Shape()}
 			if axis := b.axes[i]; axis >= 0 {
-				boxes[i].Start[axis], boxes[i].Shape = lo, list.With(x.Shape(), axis, hi-lo)
+				boxes[i].Start[axis] = lo
+				boxes[i].Shape = list.With(x.Shape(), axis, hi-lo)
 				bytesPerIndex := x.Type().Bytes() / b.length
 				tensors[i] = x.View(tensor.Type{DType: x.DType(), Shape: boxes[i].Shape}, lo*bytesPerIndex)
 			}

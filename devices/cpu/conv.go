@@ -10,9 +10,10 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
+// isPlanar reports whether a convolution has one or two spatial axes, as the fused kernel needs.
 func isPlanar(n *graph.Node) bool { return fitsF32(n) && len(n.Op.(op.Conv).Stride) <= 2 }
 
-// planar extends a setting for fewer axes of space to a height and a width.
+// planar extends a setting to a height and a width: the stride {2} of a 1-d convolution becomes {1, 2}.
 func planar(setting []int, neutral int) [2]int {
 	pair := [2]int{neutral, neutral}
 	copy(pair[2-len(setting):], setting)

@@ -16,6 +16,8 @@ import (
 
 func isF32(n *graph.Node) bool { return n.Args[0].DType == tensor.F32 }
 
+// A line is the elements that go into one norm.
+
 // lowerEuclideanNorm adds up the squares in one pass, where the op's formula takes two. A second step takes the
 // roots, and goes back over the rare line whose squares were too large or too small for float32.
 func lowerEuclideanNorm(c *compiler, n *graph.Node, args []*value) []*value {

@@ -52,7 +52,8 @@ func (c *compiler) elementwise(o graph.Op, t tensor.Type, args ...*value) *value
 			for _, member := range g.members {
 				member.group = joined
 			}
-			joined.members, g.members = append(joined.members, g.members...), nil
+			joined.members = append(joined.members, g.members...)
+			g.members = nil
 		}
 	}
 	if joined == nil {
@@ -86,6 +87,7 @@ func (c *compiler) closeAll() {
 	c.open = c.open[:0]
 }
 
+// closeGroup makes a group a step, after which its members are views.
 func (c *compiler) closeGroup(g *group) {
 	if len(g.members) == 0 {
 		return

@@ -96,10 +96,10 @@ type compiler struct {
 	results []*graph.Value
 }
 
-// streamedBytes is a size that, with the inputs of its step, is more than a core's share of the last cache.
+// streamedBytes is a size that, with the inputs of its step, is more than a core's share of the last-level cache.
 const streamedBytes = 8 << 20
 
-// streams reports whether v is best stored past the caches. A large result of the program goes to
+// streams reports whether v is best written with non-temporal stores. A large result of the program goes to
 // memory that no cache holds, whereas other values reuse a warm buffer, and are soon read.
 func (c *compiler) streams(v *graph.Value) bool {
 	return v.Bytes() >= streamedBytes && v.DType.Size() == 4 && c.uses[v] == 1 && slices.Contains(c.results, v)

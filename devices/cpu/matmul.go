@@ -41,7 +41,8 @@ func (c *compiler) outerProduct(o op.Dot, shape tensor.Shape, factors ...*value)
 	for side, x := range factors {
 		x, free := c.stored(x), o.Free(side, x.Rank())
 		axes := slices.Concat(list.Range(0, len(o.Batch[side])), list.Range(next, next+len(free)))
-		factors[side] = x.viewed(shape, x.Permute(slices.Concat(o.Batch[side], free)).Spread(axes, len(shape)))
+		batchFirst := x.Permute(slices.Concat(o.Batch[side], free))
+		factors[side] = x.viewed(shape, batchFirst.Spread(axes, len(shape)))
 		next += len(free)
 	}
 	return c.elementwise(op.Pointwise("mul"), tensor.Type{DType: tensor.F32, Shape: shape}, factors...)

@@ -12,7 +12,7 @@ import (
 // matrices is a view as a batch of matrices.
 type matrices struct {
 	*value
-	batch                []int // its axes
+	batch                []int // the axes of the view that number the matrices
 	rows, cols           int
 	rowStride, colStride int
 }
@@ -30,12 +30,13 @@ func asMatrices(v *value, batch, rows, cols []int) (matrices, bool) {
 	return m, rowsFit && colsFit && (rowStride == 1 || colStride == 1)
 }
 
-// matrices copies v if it is no batch of matrices as it lies.
+// matrices is [asMatrices] that cannot fail. If the strides of v do not suit, it copies v into an order that does.
 func (c *compiler) matrices(v *value, batch, rows, cols []int) matrices {
 	m, ok := asMatrices(c.stored(v), batch, rows, cols)
 	if !ok {
 		order := slices.Concat(batch, rows, cols)
-		m, _ = asMatrices(c.copied(v.permuted(order)).permuted(list.Invert(order)), batch, rows, cols)
+		contiguous := c.copied(v.permuted(order))
+		m, _ = asMatrices(contiguous.permuted(list.Invert(order)), batch, rows, cols)
 	}
 	return m
 }

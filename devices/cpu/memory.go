@@ -19,7 +19,8 @@ type plannedStep struct {
 	allocates []int
 	reuses    []reuse
 	frees     []int
-	// updated, unless nil, stands in for the allocation of a result if the caller lets the operand, an argument, go.
+	// updated, unless nil, is a reuse of an argument's memory. It happens only in a run that donates the argument,
+	// and in any other the result is allocated.
 	updated *reuse
 }
 
@@ -96,7 +97,7 @@ func (p *program) planStep(s step, live []bool) plannedStep {
 	return planned
 }
 
-// occursOnce takes a list that holds the item.
+// occursOnce reports whether an item, which the list is known to hold, is there only once.
 func occursOnce(items []int, item int) bool {
 	return !slices.Contains(items[slices.Index(items, item)+1:], item)
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/tlua/tlua/devices/cpu/internal/loop"
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/device"
@@ -59,6 +58,7 @@ func lowerReshape(c *compiler, n *graph.Node, args []*value) []*value {
 // reshaped returns the view of x in another shape. There is none if an axis of that shape spans
 // axes of x that no single stride walks: a transposed [2, 3] has a view as [3, 2, 1], but none as [6].
 func reshaped(x *value, shape tensor.Shape) (strided.View, bool) {
+	// Each run of x, which one stride walks, must be used up by whole axes of the shape.
 	runs, views := strided.Coalesce(x.Shape, x.View)
 	view := strided.View{Offset: x.Offset, Strides: make([]int, len(shape))}
 	run, left := 0, runs[0]
@@ -94,7 +94,7 @@ func lowerMover(c *compiler, n *graph.Node, args []*value) []*value {
 	s := &piecesStep{out: c.result(n.Results[0].DType, n.Results[0].Shape, nil), args: args}
 	covered := 0
 	for _, piece := range n.Op.(graph.Mover).Pieces(graph.Types(n.Args)) {
-		shape := tensor.Shape(list.Map(piece.Spans, func(span graph.Span) int { return span.Count }))
+		shape := piece.Shape()
 		if shape.Size() == 0 {
 			continue
 		}

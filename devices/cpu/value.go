@@ -21,7 +21,7 @@ type value struct {
 	args  []*value
 	// order lists the axes as they are to be stored, outermost first. Nil is row-major.
 	order []int
-	// streamed says that its group is to store it past the caches.
+	// streamed says that its group is to write it with non-temporal stores.
 	streamed bool
 	// uses counts the readers that are not in its group. A new value has one: whoever asked for it.
 	uses int
@@ -79,7 +79,7 @@ func (v *value) isRowMajor() bool {
 	return true
 }
 
-// stored returns v once it is a view.
+// stored returns v as a view of a buffer. If it is still in an open group, that becomes a step.
 func (c *compiler) stored(v *value) *value {
 	if v.group != nil {
 		c.closeGroup(v.group)

@@ -21,7 +21,13 @@ func toleranceOf(d tensor.DType) float64 {
 	if d.IsNarrowFloat() {
 		return math.Ldexp(4, -d.Precision())
 	}
-	return map[tensor.DType]float64{tensor.F32: 1e-5, tensor.F64: 1e-12}[d]
+	switch d {
+	case tensor.F32:
+		return 1e-5
+	case tensor.F64:
+		return 1e-12
+	}
+	return 0
 }
 
 // check runs a graph on d and on the reference evaluator. Each result has its own tolerance.
@@ -102,7 +108,8 @@ func compare(got, want *tensor.Tensor, tolerance float64) string {
 		}
 	}
 	return firstDifference(got.Floats(), wanted, func(x, y float64) bool {
-		return x == y || math.Abs(x-y) <= tolerance*scale || math.IsNaN(x) && math.IsNaN(y)
+		bothNaN := math.IsNaN(x) && math.IsNaN(y)
+		return x == y || bothNaN || math.Abs(x-y) <= tolerance*scale
 	})
 }
 

@@ -51,11 +51,14 @@ func reshape(g *generator, x *value) *value {
 
 func slice(g *generator, x *value) *value {
 	axis := g.axis(x)
-	return g.call("slice", x, axis, g.IntN(1+x.Shape[axis]/3), x.Shape[axis]-g.IntN(2), choose(g, 1, 1, 2, 3))
+	size := x.Shape[axis]
+	start, stop, step := g.IntN(1+size/3), size-g.IntN(2), choose(g, 1, 1, 2, 3)
+	return g.call("slice", x, axis, start, stop, step)
 }
 
 func rearrange(g *generator, x *value) *value {
-	switch axis := g.axis(x); g.IntN(6) {
+	axis := g.axis(x)
+	switch g.IntN(6) {
 	case 0:
 		return g.call("concat", []any{x, g.fresh(x.DType, list.With(x.Shape, axis, g.IntN(3))), x}, axis)
 	case 1:
@@ -89,11 +92,14 @@ func (g *generator) einsumOf(x *value) (spec string, second tensor.Shape) {
 		return string(list.Map(axes, func(axis int) byte { return byte('a' + axis) }))
 	}
 	shuffled := func(axes []int) []int { return list.Pick(axes, g.Perm(len(axes))) }
-	sizes := append(slices.Clone(x.Shape), g.between(1, choose(g, 3, 20, 100)))
+	// The second operand's free axis is numbered after those of x.
+	free, freeSize := x.Rank(), g.between(1, choose(g, 3, 20, 100))
+	sizes := append(slices.Clone(x.Shape), freeSize)
 	shared, all := g.axes(x), list.Range(0, len(sizes))
-	right := shuffled(append(shared, x.Rank()))
-	batched := g.IntN(2) * g.IntN(len(shared)+1)
-	result := list.Without(all, shared[batched:])
+	right := shuffled(append(shared, free))
+	batchAxes := g.IntN(2) * g.IntN(len(shared)+1) // At least half the time there are none.
+	contracted := shared[batchAxes:]
+	result := list.Without(all, contracted)
 	second = list.Pick(sizes, right)
 	if sizes.Size() > 10*maxElements || max(second.Size(), list.Pick(sizes, result).Size()) > maxElements {
 		g.Fail("too big")
@@ -107,9 +113,11 @@ func product(g *generator, x *value) *value {
 	spec, shape := g.einsumOf(x)
 	// Both operands reach the product as views, so that their strides vary.
 	perm := g.Perm(len(shape))
-	y := g.call("transpose", g.wholeNumbers(g.fresh(x.DType, list.Pick(shape, list.Invert(perm))), 2), perm)
+	storedY := g.wholeNumbers(g.fresh(x.DType, list.Pick(shape, list.Invert(perm))), 2)
+	y := g.call("transpose", storedY, perm)
 	perm = g.Perm(x.Rank())
-	x = g.call("transpose", g.wholeNumbers(g.call("transpose", x, perm), 2), list.Invert(perm))
+	storedX := g.wholeNumbers(g.call("transpose", x, perm), 2)
+	x = g.call("transpose", storedX, list.Invert(perm))
 
 	add := func(a, b *value) *value { return g.call("add", a, b) }
 	sum := g.call("einsum", spec, x, y)
@@ -120,7 +128,7 @@ func product(g *generator, x *value) *value {
 	return g.call("add", sum, 0)
 }
 
-// convolve has no NaN in its kernel: a device may skip the padding, or multiply by it.
+// convolve has finite weights, since [testPadding] covers what others make of the padding.
 func convolve(g *generator, x *value) *value {
 	if x.Rank() != 4 || x.Shape.Size() > maxElements/10 {
 		g.Fail("not small images")
@@ -156,7 +164,7 @@ func transcendental(g *generator, x *value) []*value {
 	return g.callMany(choose(g, "exp", "log", "tanh", "sigmoid", "erf", "rsqrt", "gelu", "silu", "sin"), x)
 }
 
-// moderate returns x as floats that are small, or NaN.
+// moderate returns x as floats from -3 to 3, or NaN.
 func (g *generator) moderate(x *value) *value {
 	d := choose(g, tensor.F16, tensor.F32)
 	if x.DType.IsFloat() && x.DType.Size() >= d.Size() {
@@ -204,13 +212,13 @@ func attend(g *generator, x *value) []*value {
 		scores := list.With(q.Shape, 3, keys)
 		settings["mask"] = g.fresh(tensor.Bool, list.Map(scores, func(size int) int { return choose(g, 1, size) }))
 	}
-	rarely := options{
+	extras := options{
 		"window": g.between(1, 30), "chunk": g.between(1, 30), "softcap": 1.5, "lengths": g.IntN(keys + 1),
 		"sinks": g.normal(d, q.Shape[1]), "bias": g.normal(d, q.Shape[2], keys),
 	}
-	for _, name := range slices.Sorted(maps.Keys(rarely)) {
+	for _, name := range slices.Sorted(maps.Keys(extras)) {
 		if g.oneIn(5) {
-			settings[name] = rarely[name]
+			settings[name] = extras[name]
 		}
 	}
 	k := heads(batch, kvHeads, keys, dim)

@@ -17,11 +17,11 @@ const (
 	maxElements  = 200_000
 )
 
-// A generator grows a random program. The values in its pool are exact: every device computes the
-// same, so any op can follow, however sensitive. An op that may round differently ends its chain.
+// A generator grows a random program. Every device computes the same bits for its exact values, so
+// any op can follow them, however sensitive. An op that may round differently ends its chain.
 type generator struct {
 	*example
-	pool, inexact []*value
+	exact, inexact []*value
 }
 
 func testPrograms(t *testing.T, d device.Device) {
@@ -29,12 +29,12 @@ func testPrograms(t *testing.T, d device.Device) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			g := &generator{example: newExample(seed)}
-			g.pool = []*value{g.fresh(g.dtype(), g.shape())}
+			g.exact = []*value{g.fresh(g.dtype(), g.shape())}
 			for range 4 + g.IntN(16) {
 				g.grow()
 			}
-			some := list.Filter(g.pool, func(*value) bool { return g.oneIn(4) })
-			exact := append(some, g.pool[len(g.pool)-1])
+			some := list.Filter(g.exact, func(*value) bool { return g.oneIn(4) })
+			exact := append(some, g.exact[len(g.exact)-1])
 			program, args := g.build(slices.Concat(exact, g.inexact)...)
 			check(t, d, program, args, func(i int) float64 {
 				if i < len(exact) {
@@ -55,16 +55,16 @@ func (g *generator) grow() {
 func (g *generator) tryToGrow() (err error) {
 	defer graph.Catch(&err)
 	// Later values are the likelier, so that chains get long.
-	anywhere := g.IntN(len(g.pool))
-	oftenLast := len(g.pool) - 1 - g.IntN(2)*g.IntN(len(g.pool))
-	x := g.pool[max(anywhere, oftenLast)]
+	anywhere := g.IntN(len(g.exact))
+	oftenLast := len(g.exact) - 1 - g.IntN(2)*g.IntN(len(g.exact))
+	x := g.exact[max(anywhere, oftenLast)]
 	if g.oneIn(6) {
 		g.inexact = append(g.inexact, choose(g, inexactOps...)(g, x)...)
 		return nil
 	}
 	y := choose(g, exactOps...)(g, x)
 	if y.Shape.Size() <= maxElements {
-		g.pool = append(g.pool, y)
+		g.exact = append(g.exact, y)
 	}
 	return nil
 }
@@ -117,7 +117,7 @@ func (g *generator) fresh(d tensor.DType, shape tensor.Shape) *value {
 	return g.call("transpose", x, perm)
 }
 
-// partner returns an operand that broadcasts against x.
+// partner returns a second operand for x: a Lua number, a tensor that broadcasts, or one of the same shape.
 func (g *generator) partner(x *value) any {
 	switch g.IntN(6) {
 	case 0:
@@ -128,7 +128,7 @@ func (g *generator) partner(x *value) any {
 	case 2:
 		return g.fresh(x.DType, x.Shape)
 	default:
-		alike := list.Filter(g.pool, func(y *value) bool { return slices.Equal(x.Shape, y.Shape) })
+		alike := list.Filter(g.exact, func(y *value) bool { return slices.Equal(x.Shape, y.Shape) })
 		return choose(g, append(alike, x)...)
 	}
 }

@@ -30,7 +30,7 @@ type Builder struct {
 	// Manual is nil except inside shard_map.
 	Manual *Manual
 
-	root, top *frame
+	root, top *frame // the outermost graph, and the innermost open region
 	nodes     int
 }
 
@@ -45,6 +45,8 @@ type frame struct {
 	captured []*Value          // values of the parent, matching the last params
 	inner    map[*Value]*Value // what each value from outside is called here
 
+	// streamIn and streamOut are the state of the random stream, as it comes in and as it now is. They are nil until
+	// something is drawn.
 	streamIn, streamOut *Value
 }
 
@@ -79,7 +81,8 @@ func (b *Builder) Apply(op Op, args ...*Value) []*Value {
 	if err != nil {
 		b.Fail("%w", err)
 	}
-	if b.nodes++; b.nodes > maxNodes {
+	b.nodes++
+	if b.nodes > maxNodes {
 		b.Fail("the program has more than %d ops; use tl.scan for long loops", maxNodes)
 	}
 	varying := func(int) mesh.AxisSet { return 0 }
@@ -112,7 +115,7 @@ func (b *Builder) Use(v *Value) *Value {
 	case v.frame.builder != b:
 		b.Fail("a value (%v) of one builder or trace is used in another", v.Type)
 	}
-	if v.IsCheap() && b.top.inner[v] == nil {
+	if v.IsCheap() && b.top.inner[v] == nil { // It is computed again inside, and not captured.
 		b.top.inner[v] = b.Apply(v.Node.Op, v.Node.Args...)[v.Index]
 	}
 	return b.top.capture(v)
@@ -133,6 +136,7 @@ func (f *frame) paramLike(like *Value) *Value {
 	return v
 }
 
+// capture makes a value from outside a parameter of f, and of each region on the way in.
 func (f *frame) capture(v *Value) *Value {
 	if v.frame == f {
 		return v
@@ -168,7 +172,8 @@ func (b *Builder) Build(results ...*Value) *Graph {
 	g.Params, g.Nodes = slices.Clone(f.params), slices.Clip(f.nodes)
 	if f.streamIn != nil {
 		g.Draws = true
-		g.Params, g.Results = slices.Insert(g.Params, 0, f.streamIn), slices.Insert(g.Results, 0, f.streamOut)
+		g.Params = slices.Insert(g.Params, 0, f.streamIn)
+		g.Results = slices.Insert(g.Results, 0, f.streamOut)
 	}
 	return g
 }
@@ -202,7 +207,11 @@ func (b *Builder) Region(params []*Value, body func(params []*Value) []*Value) R
 		b.Fail("transforms and control flow are nested more than %d deep", maxNesting)
 	}
 	f := &frame{builder: b, parent: b.top, depth: b.top.depth + 1, inner: map[*Value]*Value{}}
-	defer func(origin Origin) { f.closed, b.top, b.Origin = true, f.parent, origin }(b.Origin)
+	origin := b.Origin
+	defer func() {
+		f.closed = true
+		b.top, b.Origin = f.parent, origin
+	}()
 	b.top = f
 	g := b.Build(body(list.Map(params, f.paramLike))...)
 	return Region{g, f.captured}

@@ -27,7 +27,8 @@ func (o Origin) Where() string {
 	return o.File + ":" + strconv.Itoa(o.Line)
 }
 
-// SameWork reports whether both are the same pass of one call, wherever that is blamed.
+// SameWork reports whether both come from one call and one phase of it: forward, backward or recomputed.
+// Their files and lines may differ.
 func (o Origin) SameWork(other Origin) bool {
 	return o.Call == other.Call && o.Backward == other.Backward && o.Repeated == other.Repeated
 }

@@ -1,6 +1,6 @@
 // Package graph is the form that every tlua program takes: a list of nodes in running order, each
 // applying an [Op] to earlier values. It names no concrete op; passes ask an op what it can do
-// through the small interfaces in op.go.
+// through the small interfaces in op.go and traits.go.
 //
 // Building a graph panics with an [*Error] on bad input, so that formulas nest. [Catch] turns the
 // panic into an error, and package client does so around all that it calls.
@@ -22,7 +22,7 @@ type Graph struct {
 	Params  []*Value
 	Nodes   []*Node
 	Results []*Value
-	// Draws says that the first parameter and the first result are the random stream.
+	// Draws says that the graph draws random numbers. Its first parameter and result are then the random stream.
 	Draws bool
 }
 
@@ -63,7 +63,7 @@ func (v *Value) Block(position int) tensor.Type {
 	return tensor.Type{DType: v.DType, Shape: v.Attr.Block(v.Shape, position).Shape}
 }
 
-// On returns what runs and what prices v on a backend: the host, or its devices.
+// On returns the device that computes v and the model of its cost: the backend's own, or those of its host.
 func (v *Value) On(b *hardware.Backend) (device.Device, hardware.Model) {
 	if v.Attr == nil && v.Device == hardware.HostName {
 		return b.Host, b.HostModel

@@ -34,7 +34,8 @@ type Nested interface {
 	WithRegions(regions []*Graph) Op
 }
 
-// Cheap is an op whose result is better made again where it is needed than kept or moved.
+// Cheap is an op whose result is better recomputed where it is needed than kept or moved: a constant, an iota or
+// a broadcast.
 type Cheap interface {
 	Cheap()
 }
@@ -69,21 +70,22 @@ type Shardable interface {
 	Rule(args []tensor.Type) Rule
 }
 
-// Linear is an op that a pending reduction may pass through.
+// Linear is an op that a pending reduction may pass through. Partial sums can be transposed or scaled on each
+// device, and all-reduced later.
 type Linear interface {
 	// Commutes reports whether reducing the pending arguments and then applying the op is the
 	// same as applying the op and then reducing.
 	Commutes(n *Node, pending []bool, c mesh.Combiner) bool
 }
 
-// Positional is an op whose settings depend on which block a device computes.
+// Positional is an op whose settings depend on which block a device computes, as the start of an iota does.
 type Positional interface {
 	// Local returns the op that computes the given blocks of the results from those of the arguments.
 	Local(args, results []mesh.Box) Op
 }
 
-// Mover is an op that only copies pieces of its arguments into a result of the same rank. The
-// pieces do not overlap, and what they leave is zero.
+// Mover is an op that only copies pieces of its arguments into a result of the same rank, such as a slice, a pad
+// or a concat. The pieces do not overlap, and what they leave is zero.
 type Mover interface {
 	Pieces(args []tensor.Type) []Piece
 }

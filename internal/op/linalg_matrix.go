@@ -16,8 +16,8 @@ import (
 // The kernels are plain loops, so a call may do no more work than one square matrix of these sides
 // takes. The kernel checks that, not Infer, which leaves larger programs free to be simulated.
 const (
-	directSide    = 4096
-	iterativeSide = 1024
+	directSide    = 4096 // for LU, Cholesky and QR
+	iterativeSide = 1024 // for the SVD and eigenvalues
 )
 
 // matrixOp applies the routine of its name to each matrix in the last two axes of its arguments,
@@ -80,12 +80,13 @@ func (o matrixOp) Rule(args []tensor.Type) graph.Rule              { return matr
 func (o matrixOp) Batched(graph.Batch) graph.Op { return o }
 
 func (o matrixOp) Gradient(n *graph.Node, dy []*value) []*value {
-	return matrixRoutines[o].grad(n.Args, n.Results, slices.Concat(dy, make([]*value, len(n.Results)-len(dy))))
+	unused := make([]*value, len(n.Results)-len(dy))
+	return matrixRoutines[o].grad(n.Args, n.Results, slices.Concat(dy, unused))
 }
 
 func (o matrixOp) Cost(args, _ []tensor.Type) hardware.Cost {
 	flops := matrixRoutines[o].flops * matrixWork(args[:1])
-	for _, rightSides := range args[1:] {
+	for _, rightSides := range args[1:] { // A solve also substitutes forward and back, for each of them.
 		rows, _ := rowsAndColumns(rightSides)
 		flops += 2 * float64(rows) * float64(rightSides.Shape.Size())
 	}

@@ -114,7 +114,8 @@ func (c *call) sliceRange(x *value, axis int, start, stop, step any) *value {
 	if by > 0 || count == 0 {
 		return slice(x, axis, first, count, stride)
 	}
-	return reverse(slice(x, axis, size-1-first-(count-1)*stride, count, stride), []int{axis})
+	last := first + (count-1)*stride // in the reversed axis, and so the lowest index of x
+	return reverse(slice(x, axis, size-1-last, count, stride), []int{axis})
 }
 
 // slice takes count indices of one axis.
@@ -165,8 +166,9 @@ func addUpTo(sizes []int, total int) bool {
 func pieces(x *value, axis int, sizes []int) []*value {
 	start := 0
 	return list.Map(sizes, func(size int) *value {
+		piece := slice(x, axis, start, size, 1)
 		start += size
-		return slice(x, axis, start-size, size, 1)
+		return piece
 	})
 }
 
@@ -193,10 +195,15 @@ func pad(c *call) *value {
 		before[axis] = pair[0]
 		shape[axis] += pair[0] + pair[1]
 	}
-	if n, isNumber := asNumber(c.args["value"]); !c.has("value") || isNumber && n == 0 {
+	if !c.has("value") || isZeroNumber(c.args["value"]) {
 		return padWith(x, before, shape, 0)
 	}
 	return padWith(x, before, shape, c.stored("value", x.DType))
+}
+
+func isZeroNumber(arg any) bool {
+	n, ok := asNumber(arg)
+	return ok && n == 0
 }
 
 // padWith puts x at an index of a tensor of the given shape, and fills the rest.
@@ -205,7 +212,7 @@ func padWith(x *value, before []int, shape tensor.Shape, fill any) *value {
 		return x
 	}
 	padded := apply(Pad{before, ones(x.Rank()), shape}, x)
-	if n, ok := asNumber(fill); ok && n == 0 {
+	if isZeroNumber(fill) {
 		return padded
 	}
 	b := x.Builder()

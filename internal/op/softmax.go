@@ -80,9 +80,11 @@ func (o Softmax) Gradient(n *graph.Node, dy []*value) []*value {
 		total := broadcastBack(reduce(mesh.Sum, dz, axes), y, axes)
 		return []*value{cast(sub(dz, mul(exp(y), total)), d)}
 	}
+	// The gradient is y·(dz - the mean of dz under the probabilities y).
 	var expected *value
 	if d.IsNarrowFloat() {
-		// Rounded probabilities do not sum to 1: {0.999, 0.001} is {1, 0.001}, which would leave the first no slope.
+		// Rounded probabilities do not sum to 1: {0.999, 0.001} is {1, 0.001}. A plain sum would then give the first
+		// a gradient of about 0.
 		expected = apply(expectation{o.Axis}, dz, y)
 	} else {
 		expected = reduce(mesh.Sum, mul(dz, y), axes)

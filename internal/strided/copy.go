@@ -13,8 +13,9 @@ func Copy(guard *limit.Guard, dst *tensor.Tensor, to View, src *tensor.Tensor, f
 	if slices.Contains(shape, 0) {
 		return
 	}
-	var few [8]loop
-	loops := append(few[:0], loop{count: 1})
+	// This is [Coalesce], on the stack.
+	var onStack [8]loop
+	loops := append(onStack[:0], loop{count: 1})
 	for axis, size := range shape {
 		inner, outer := loop{size, to.Strides[axis], from.Strides[axis]}, &loops[len(loops)-1]
 		continues := outer.dstStep == size*inner.dstStep && outer.srcStep == size*inner.srcStep

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// View places index i at Offset + Σ i[axis]·Strides[axis]. All count elements.
+// View places index i at Offset + Σ i[axis]·Strides[axis]. Both are in elements, not bytes.
 type View struct {
 	Offset  int
 	Strides []int
@@ -46,7 +46,7 @@ func (v View) Permute(perm []int) View {
 }
 
 // Spread returns a view with rank axes, in which axis i of v is axis axes[i], unless that is
-// negative. The other axes repeat the same elements.
+// negative. The other axes are broadcast: a vector with axes {1} and rank 2 is a row that repeats.
 func (v View) Spread(axes []int, rank int) View {
 	strides := make([]int, rank)
 	for i, axis := range axes {
@@ -60,7 +60,7 @@ func (v View) Spread(axes []int, rank int) View {
 // Coalesce describes the same walk with the fewest axes, and at least one. A shape of {2, 1, 3} with strides
 // {3, 3, 1} becomes {6} with a stride of 1.
 func Coalesce(shape []int, views ...View) ([]int, []View) {
-	short, merged := make([]int, 0, len(shape)+1), make([]View, len(views))
+	sizes, merged := make([]int, 0, len(shape)+1), make([]View, len(views))
 	for i, v := range views {
 		merged[i] = View{v.Offset, make([]int, 0, len(shape)+1)}
 	}
@@ -68,27 +68,28 @@ func Coalesce(shape []int, views ...View) ([]int, []View) {
 		if size == 1 {
 			continue
 		}
-		last := len(short) - 1
+		last := len(sizes) - 1
 		joins := last >= 0
 		for i, v := range views {
 			joins = joins && merged[i].Strides[last] == size*v.Strides[axis]
 		}
 		if joins {
-			short[last] *= size
+			sizes[last] *= size
 		} else {
-			short, last = append(short, size), last+1
+			sizes = append(sizes, size)
+			last++
 		}
 		for i, v := range views {
 			merged[i].Strides = append(merged[i].Strides[:last], v.Strides[axis])
 		}
 	}
-	if len(short) == 0 {
-		short = append(short, 1)
+	if len(sizes) == 0 {
+		sizes = append(sizes, 1)
 		for i := range merged {
 			merged[i].Strides = append(merged[i].Strides, 1)
 		}
 	}
-	return short, merged
+	return sizes, merged
 }
 
 // Each visits every index of shape in row-major order, with its position in each view. Axes of
@@ -104,6 +105,7 @@ func Each(shape []int, views []View, visit func(at []int)) {
 	}
 	for {
 		visit(at)
+		// Count as an odometer does: axes at their end go back to 0, and the next one goes up.
 		axis := len(shape) - 1
 		for ; axis >= 0 && index[axis] == shape[axis]-1; axis-- {
 			for i, v := range views {

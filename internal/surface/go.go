@@ -49,7 +49,7 @@ func Go(ctx context.Context) (lines []string, err error) {
 	return lines, nil
 }
 
-// speller writes types as seen from one package.
+// speller writes types as the source of one package would.
 type speller struct{ from *types.Package }
 
 func exports(p *types.Package) (lines []string) {

@@ -42,6 +42,7 @@ func Ops() (lines []string, err error) {
 				return b.Param(s.Tensor(r, tensor.F32).Type(), nil, "")
 			})
 			g := eval.Graph{Graph: b.Build(def.Call(b, args...)...), Context: context.Background()}
+			// A device may ask for composites as their formulas, or whole.
 			for _, composites := range [][]string{nil, op.Names()} {
 				listing, err := g.List(composites...)
 				if err != nil {

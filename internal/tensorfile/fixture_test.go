@@ -81,7 +81,8 @@ func load(name, contents string) (map[string]*tensor.Tensor, error) {
 	}
 	tensors := map[string]*tensor.Tensor{}
 	for _, e := range f.Entries {
-		if tensors[e.Name], err = e.Read(whole(e)); err != nil {
+		tensors[e.Name], err = e.Read(whole(e))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -15,7 +15,7 @@ const spinTime = 100 * time.Microsecond
 const (
 	helperMask = open - 1 // how many helpers have joined the loop and not left
 	open       = 1 << 24  // helpers may still join
-	nextLoop   = 1 << 25  // the remaining bits count loops
+	nextLoop   = 1 << 25  // the remaining bits count loops, so this is one more
 )
 
 // A Pool is a Threads backed by goroutines that outlive each loop. It is safe
@@ -115,26 +115,34 @@ func (p *Pool) finish() {
 	}
 }
 
-// help is the life of one helper goroutine.
+// help is the life of one helper goroutine: it joins each loop that is still open, and otherwise waits for the next.
 func (p *Pool) help(thread int) {
-	var lastLoop uint64
+	var lastJoined uint64
 	for !p.closed.Load() {
 		state := p.state.Load()
-		if state&open == 0 || state/nextLoop == lastLoop {
-			p.shares[thread].wait(func() bool {
-				return p.state.Load()/nextLoop != state/nextLoop || p.closed.Load()
-			})
-		} else if p.state.CompareAndSwap(state, state+1) {
-			lastLoop = state / nextLoop
+		loop := state / nextLoop
+		mayJoin := state&open != 0 && loop != lastJoined
+		if !mayJoin {
+			p.shares[thread].wait(func() bool { return p.state.Load()/nextLoop != loop || p.closed.Load() })
+			continue
+		}
+		if p.state.CompareAndSwap(state, state+1) {
+			lastJoined = loop
 			p.work(thread)
-			if p.state.Add(^uint64(0))&(open|helperMask) == 0 {
-				p.shares[0].wake()
-			}
+			p.leave()
 		}
 	}
 }
 
-// work runs tasks until none is left to claim.
+// leave takes a helper off the count. The last to leave a loop that has closed wakes its caller.
+func (p *Pool) leave() {
+	const minusOne = ^uint64(0)
+	if p.state.Add(minusOne)&(open|helperMask) == 0 {
+		p.shares[0].wake()
+	}
+}
+
+// work runs the tasks of a thread's own share, and then steals from the others until none is left.
 func (p *Pool) work(thread int) {
 	defer func() {
 		if value := recover(); value != nil {

@@ -13,7 +13,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 NOT_IN_TORCH = ("train_sharded", "what_if")
-FLAT = 1.1  # the most that ten times the steps may multiply the peak memory by
+FLAT = 1.1  # Memory is flat if ten times the steps take at most this many times as much.
 
 Commands = dict[str, list[str]]
 
@@ -29,7 +29,8 @@ def attention_flops(batch: int, heads: int, seq: int, features: int) -> float:
 
 def train_flops(layers: int, width: int, heads: int, seq: int, batch: int, vocab: int) -> float:
     """Counts the products, with two in the backward pass for each in the forward."""
-    dense = matmul_flops(batch * seq, width, 12 * width * layers + vocab)
+    layer_columns = 4 * width + 2 * 4 * width  # attention's four projections, and the two of the MLP
+    dense = matmul_flops(batch * seq, width, layers * layer_columns + vocab)
     return 3 * (dense + layers * attention_flops(batch, heads, seq, width // heads))
 
 
@@ -85,10 +86,11 @@ def compare_time(commands: Commands, sizes: dict[str, list[int]], rounds: int, p
 
 
 def peak_mebibytes(command: list[str], steps: int) -> float:
-    _, status, usage = os.wait4(os.posix_spawnp(command[0], [*command, "steps", str(steps)], os.environ), 0)
+    process = os.posix_spawnp(command[0], [*command, "steps", str(steps)], os.environ)
+    _, status, usage = os.wait4(process, 0)
     if status != 0:
         sys.exit(f"{' '.join(command)} failed")
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)  # macOS counts bytes, and Linux KiB.
 
 
 def compare_memory(commands: Commands, steps: int) -> None:

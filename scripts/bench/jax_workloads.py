@@ -27,7 +27,8 @@ def rms_norm(x: Array, scale: Array) -> Array:
 
 def attention(q: Array, k: Array, v: Array) -> Array:
     mask = jnp.tril(jnp.ones((q.shape[2],) * 2, bool))
-    return jax.nn.softmax(jnp.where(mask, q @ k.swapaxes(2, 3) * q.shape[-1] ** -0.5, -jnp.inf), -1) @ v
+    scores = q @ k.swapaxes(2, 3) * q.shape[-1] ** -0.5
+    return jax.nn.softmax(jnp.where(mask, scores, -jnp.inf), -1) @ v
 
 
 def gpt(make: Make, layers: int, width: int, heads: int, seq: int, batch: int, vocab: int) -> Training:
@@ -58,6 +59,7 @@ def train_sharded(*size: int) -> float:
 
 
 def what_if(*size: int) -> float:
+    """Times the way from nothing to the memory of one step on 512 devices, once."""
     place, start = on_mesh(64, 8), time.perf_counter()
     step, *args = gpt(lambda shape, dtype, spec: jax.ShapeDtypeStruct(shape, dtype, sharding=place(spec)), *size)
     jax.jit(step).lower(*args).compile().memory_analysis()

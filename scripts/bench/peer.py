@@ -11,10 +11,10 @@ import numpy as np
 
 Array = Any  # of NumPy or of a peer
 Params = dict[str, Array]
-Spec = tuple[str | None, ...]
-Make = Callable[[tuple[int, ...], str, Spec], Array]
+Spec = tuple[str | None, ...]  # the mesh axis that splits each axis, as in a PartitionSpec
+Make = Callable[[tuple[int, ...], str, Spec], Array]  # gives a tensor of a shape and a dtype
 Step = Callable[[Params, Array, Array], tuple[Params, Array]]
-Training = tuple[Step, Params, Array, Array]
+Training = tuple[Step, Params, Array, Array]  # a step, with its parameters, tokens and labels
 
 LEARNING_RATE = 0.01
 rng = np.random.default_rng(0)
@@ -41,6 +41,7 @@ def best(run: Callable[[], object]) -> float:
 
 
 def chain(x: Array, y: Array) -> float:
+    """A thousand small eager ops, whose time is that of dispatch."""
     for _ in range(500):
         x = x * y + y
     return float(x.sum())
@@ -51,7 +52,7 @@ def gpt_arguments(make: Make, layers: int, width: int, seq: int, batch: int, voc
     params = {"embed": make((vocab, width), "float32", ())}
     for i in range(layers):
         params |= {f"{name}{i}": make((width, width), "float32", (None, "tp")) for name in "qkv"}
-        params |= {f"{name}{i}": make((width,), "float32", ()) for name in ("g1.", "g2.")}
+        params |= {f"{name}{i}": make((width,), "float32", ()) for name in ("attention_norm", "mlp_norm")}
         params[f"o{i}"] = make((width, width), "float32", ("tp", None))
         params[f"up{i}"] = make((width, 4 * width), "float32", (None, "tp"))
         params[f"down{i}"] = make((4 * width, width), "float32", ("tp", None))
@@ -67,12 +68,15 @@ def gpt_logits(
     attention: Callable[[Array, Array, Array], Array],
     gelu: Callable[[Array], Array],
 ) -> Array:
+    def split_heads(x: Array) -> Array:
+        return x.reshape(*ids.shape, heads, -1).swapaxes(1, 2)
+
     x = p["embed"][ids]
     for i in range(layers):
-        h = rms_norm(x, p[f"g1.{i}"])
-        h = attention(*((h @ p[f"{name}{i}"]).reshape(*ids.shape, heads, -1).swapaxes(1, 2) for name in "qkv"))
+        h = rms_norm(x, p[f"attention_norm{i}"])
+        h = attention(*(split_heads(h @ p[f"{name}{i}"]) for name in "qkv"))
         x = x + h.swapaxes(1, 2).reshape(x.shape) @ p[f"o{i}"]
-        x = x + gelu(rms_norm(x, p[f"g2.{i}"]) @ p[f"up{i}"]) @ p[f"down{i}"]
+        x = x + gelu(rms_norm(x, p[f"mlp_norm{i}"]) @ p[f"up{i}"]) @ p[f"down{i}"]
     return x @ p["embed"].T
 
 

@@ -4,6 +4,7 @@
 local sizes, command, subject = tl.json.load(arg[1]), arg[2], arg[3]
 local normal = tl.random.normal
 
+-- The least time of at least three runs and 0.4 seconds, after one to warm up.
 local function best(f, ...)
   f(...)
   local least, stop = math.huge, tl.clock() + 0.4
@@ -11,7 +12,8 @@ local function best(f, ...)
   while runs < 3 or tl.clock() < stop do
     local start = tl.clock()
     f(...)
-    least, runs = math.min(least, tl.clock() - start), runs + 1
+    least = math.min(least, tl.clock() - start)
+    runs = runs + 1
   end
   return least
 end
@@ -20,8 +22,8 @@ end
 local function jitted(f, ...)
   local compiled = tl.jit(f)
   local seconds = best(compiled, ...)
-  local function size(tree) return tl.tree.leaves(tree)[1]:abs():mean():item() end
-  assert(math.abs(size(compiled(...)) / size(f(...)) - 1) < 1e-3, "jit changed the answer")
+  local function magnitude(tree) return tl.tree.leaves(tree)[1]:abs():mean():item() end
+  assert(math.abs(magnitude(compiled(...)) / magnitude(f(...)) - 1) < 1e-3, "jit changed the answer")
   return seconds
 end
 
@@ -32,18 +34,19 @@ local function gpt(make, layers, width, heads, seq, batch, vocab)
   for i = 1, layers do
     local block = { o = make({ width, width }, "f32", "tp,-") }
     for _, name in ipairs { "q", "k", "v" } do block[name] = make({ width, width }, "f32", "-,tp") end
-    for _, name in ipairs { "g1", "g2" } do block[name] = make({ width }, "f32", "-") end
+    for _, name in ipairs { "attention_norm", "mlp_norm" } do block[name] = make({ width }, "f32", "-") end
     block.up, block.down = make({ width, 4 * width }, "f32", "-,tp"), make({ 4 * width, width }, "f32", "tp,-")
     params.blocks[i] = block
   end
-  local function split(x) return x:reshape { batch, seq, heads, -1 }:transpose { 0, 2, 1, 3 } end
+  local function split_heads(x) return x:reshape { batch, seq, heads, -1 }:transpose { 0, 2, 1, 3 } end
   local function loss(p, ids, labels)
     local x = tl.take(p.embed, ids, 0)
     for _, b in ipairs(p.blocks) do
-      local h = tl.rms_norm(x, b.g1)
-      h = tl.attention(split(h:matmul(b.q)), split(h:matmul(b.k)), split(h:matmul(b.v)), { causal = true })
+      local h = tl.rms_norm(x, b.attention_norm)
+      local q, k, v = split_heads(h:matmul(b.q)), split_heads(h:matmul(b.k)), split_heads(h:matmul(b.v))
+      h = tl.attention(q, k, v, { causal = true })
       x = x + h:transpose { 0, 2, 1, 3 }:reshape { batch, seq, width }:matmul(b.o)
-      x = x + tl.rms_norm(x, b.g2):matmul(b.up):gelu { approximate = true }:matmul(b.down)
+      x = x + tl.rms_norm(x, b.mlp_norm):matmul(b.up):gelu { approximate = true }:matmul(b.down)
     end
     return tl.cross_entropy(x:matmul(p.embed:transpose()), labels):mean()
   end

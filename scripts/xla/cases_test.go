@@ -27,7 +27,7 @@ func needJAX(t *testing.T) string {
 
 // python returns the command for a script of this folder.
 func python(t *testing.T, script string, args ...string) *exec.Cmd {
-	for _, source := range must(filepath.Glob("*.py")) { // So that a change ends the life of a cached result.
+	for _, source := range must(filepath.Glob("*.py")) { // Go's test cache then sees a change to them.
 		must(os.Stat(source))
 	}
 	return exec.CommandContext(t.Context(), needJAX(t), append([]string{"-B", must(filepath.Abs(script))}, args...)...)

@@ -47,7 +47,8 @@ def parse_flags() -> argparse.Namespace:
     cluster.add_argument("--process", type=count, help="which this one is, from 0")
     cluster.add_argument("--listen", metavar="HOST", help="the only address to listen on; by default the coordinator's")
     flags = parser.parse_args()
-    if len({flag is None for flag in (flags.coordinator, flags.processes, flags.process)}) > 1:
+    missing = [flag is None for flag in (flags.coordinator, flags.processes, flags.process)]
+    if any(missing) and not all(missing):
         parser.error("--coordinator, --processes and --process go together")
     for flag, needed in ("listen", "coordinator"), ("save_every", "save"), ("save", "state"):
         if getattr(flags, flag) and not getattr(flags, needed):
@@ -77,7 +78,9 @@ def join(flags: argparse.Namespace) -> None:
     host, _, port = flags.coordinator.rpartition(":")
     bound = f"{flags.listen or host}:{port}"  # JAX would take every address of the machine.
     jax.distributed.initialize(flags.coordinator, flags.processes, flags.process, coordinator_bind_address=bound)
-    if flags.listen or is_loopback(host):  # JAX has no setting for this: its CPUs listen where the machine's name is.
+    # Gloo, which carries the collectives of CPUs, would listen on the address of the machine's host name.
+    # JAX has no setting for that, so its CPU backend is replaced.
+    if flags.listen or is_loopback(host):
         own_address = (flags.listen or host).strip("[]")
         gloo = _jax.make_gloo_tcp_collectives(distributed.global_state.client, hostname=own_address)
         register_backend_factory("cpu", lambda: xla_bridge.make_cpu_client(gloo), fail_quietly=False)
@@ -95,6 +98,7 @@ def check_sources(program: Program, files: list[TensorFile]) -> None:
 
 
 def load(program: Program, file: TensorFile | None, batches: int | None = None, index: int = 0) -> dict[str, jax.Array]:
+    """Puts the arguments that a file has on the devices. Of a file of so many batches it takes the one at index."""
     arrays = {}
     for name, port in program.arguments.items():
         if file and name in file.names:
@@ -104,6 +108,7 @@ def load(program: Program, file: TensorFile | None, batches: int | None = None, 
 
 
 def check_feedback(program: Program, state: list[str], fixed: list[str]) -> None:
+    """The results of one step must be fit to be the state of the next, and the fixed arguments must outlive it."""
     for name in state:
         taken, given = program.arguments[name], program.results.get(name)
         if not given or (given.dtype, given.shape) != (taken.dtype, taken.shape):

@@ -48,9 +48,12 @@ class Port:
         """Gives each device of this process its block, so that no process needs the whole."""
 
         def block(box: Box) -> np.ndarray:
+            """Of 5 rows that are padded to 6, the block 3:6 has the real rows 3:5 and a row of zeros."""
             spans = [part.indices(size)[:2] for part, size in zip(box, self.padded, strict=True)]
-            real = tuple(slice(min(a, size), min(b, size)) for (a, b), size in zip(spans, self.shape, strict=True))
-            values = np.zeros([b - a for a, b in spans], self.dtype)
+            real = tuple(
+                slice(min(start, size), min(stop, size)) for (start, stop), size in zip(spans, self.shape, strict=True)
+            )
+            values = np.zeros([stop - start for start, stop in spans], self.dtype)
             if all(part.start < part.stop for part in real):
                 values[tuple(slice(part.stop - part.start) for part in real)] = read(real)
             return values
@@ -85,9 +88,10 @@ class Program:
             attributes = main.attributes[key][i] if key in main.attributes else {}
             if "tlua.name" not in attributes:
                 raise InputError("it is not a module that tlua exported: its tensors have no tlua.name")
-            name, padded = attributes["tlua.name"].value_bytes.decode(errors="replace"), tuple(tensor.shape)
+            name = attributes["tlua.name"].value_bytes.decode(errors="replace")
             if name in ports:
                 raise InputError(f"two of its tensors are called {name!r}; take the dots out of the keys of their tree")
+            padded = tuple(tensor.shape)
             shape = tuple(attributes["tlua.shape"]) if "tlua.shape" in attributes else padded
             sharding = GSPMDSharding.get_replicated(self.devices)
             if shardings and len(self.devices) > 1:
@@ -121,6 +125,7 @@ def problems_of(main: ir.OpView) -> list[str]:
 def devices_for(count: int) -> tuple[jax.Device, ...]:
     """One process may leave devices idle, but in several each must have its part."""
     devices = jax.devices()
-    if len(devices) < count or len(devices) > count and jax.process_count() > 1:
+    idles_a_process = len(devices) > count and jax.process_count() > 1
+    if len(devices) < count or idles_a_process:
         raise InputError(f"it is for {count} devices, and JAX has {len(devices)} of kind {devices[0].platform}")
     return tuple(devices[:count])

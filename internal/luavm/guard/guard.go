@@ -1,4 +1,5 @@
-// Package guard tells whether a Lua function would do again what it once did, without running it.
+// Package guard tells whether a Lua function would do again what it once did, without running it. These are the
+// guards of a tracing JIT, like those of TorchDynamo.
 //
 // A [Recording] watches one call, and notes all that it reads and writes outside itself: upvalues, globals
 // and fields, in every function that it calls. The result is a [Guard]. Checking that repeats the reads, which
@@ -49,7 +50,7 @@ type read struct {
 	want lua.LValue
 }
 
-// shape is what an object must be like when a read first finds it.
+// shape is what an object must be like when a read first finds it: its Lua type, and its code or its [Signature].
 type shape struct {
 	symbol
 	kind      lua.LValueType

@@ -19,7 +19,7 @@ type site struct {
 
 func (s *site) moveTo(thread *lua.LState, frame *peek.Frame) {
 	*s = site{machine.Upcoming(frame), thread, frame, frame.Pc - 1, peek.ValuesOf(thread).Array[frame.LocalBase:]}
-	if s.Instruction != s.at(s.pc) { // A shortcut may do the work of the instruction after it.
+	if s.Instruction != s.at(s.pc) { // A shortcut (see package machine) may do the work of the next instruction.
 		s.pc++
 	}
 }
@@ -64,7 +64,7 @@ func (r *Recording) step(s *site) {
 		r.handDown(fn)
 	case lua.OP_CALL, lua.OP_TAILCALL:
 		end := s.A() + s.B()
-		if s.B() == 0 {
+		if s.B() == 0 { // The arguments go up to the top of the stack, as in f(g()).
 			end = s.thread.GetTop()
 		}
 		r.call(s, s.operand(s.A()), s.registers[s.A()+1:end])
@@ -74,7 +74,7 @@ func (r *Recording) step(s *site) {
 		if left, right := s.operand(s.B()), s.operand(s.C()); isObject(left) || isObject(right) {
 			r.operate(events[op], left, right)
 		}
-	case lua.OP_LE:
+	case lua.OP_LE: // Without __le, Lua tries not (b < a).
 		r.operate("__le", s.operand(s.B()), s.operand(s.C()))
 		r.operate("__lt", s.operand(s.B()), s.operand(s.C()))
 	case lua.OP_UNM:
@@ -115,7 +115,7 @@ func (r *Recording) load(s *site, p place) lua.LValue {
 
 // index notes v[key], through any chain of __index.
 func (r *Recording) index(s *site, v, key lua.LValue) {
-	if s != nil && v.Type() == lua.LTString {
+	if s != nil && v.Type() == lua.LTString { // A method such as text:upper() comes from the table string.
 		v = s.thread.GetMetaField(v, "__index")
 		r.hold(v)
 	}

@@ -20,7 +20,7 @@ func (g *Guard) shapes() iter.Seq2[place, *shape] {
 				continue
 			}
 			for i, want := range all.wants {
-				key := all.wants[i-i%2]
+				key := all.wants[i-i%2] // Keys and values alternate.
 				if s, ok := want.(*shape); ok && !yield(fieldOf(r.from.owner, key), s) {
 					return
 				}

@@ -28,15 +28,16 @@ type Recording struct {
 	// seen holds the places that the guard reads.
 	seen map[place]bool
 	journal
+	// copies maps each table among the arguments, which the call is given a copy of, to the caller's own.
 	copies map[lua.LValue]original
 	// newTables are the tables that the call has made and stored.
 	newTables []lua.LValue
 
 	// loading is the call of require that is in progress, if any.
 	loading *loading
-	// unrepeatable says why a later call may differ though the guard holds, or is "".
+	// unrepeatable says why a later call may differ though the guard holds, such as "it reads a file", or is "".
 	unrepeatable string
-	// impure is the reason if even a call that followed at once might differ.
+	// impure is the reason if even a call that followed at once might differ, such as "it calls math.random".
 	impure string
 }
 
@@ -143,6 +144,7 @@ func (r *Recording) isOutside(v lua.LValue) bool {
 	return ok
 }
 
+// hold adds to the guard, by its identity, an object from outside that no path of reads leads to.
 func (r *Recording) hold(v lua.LValue) {
 	if isObject(v) && !r.isOutside(v) {
 		r.add(partOf(weakly(v), itself), r.expect(v))
@@ -177,8 +179,8 @@ func isValidKey(key lua.LValue) bool {
 }
 
 func (r *Recording) wasRead(p place) bool {
-	isCovered := p.part == field || p.part == length
-	return r.seen[p] || isCovered && r.seen[partOf(p.owner, entries)]
+	isAmongEntries := p.part == field || p.part == length
+	return r.seen[p] || isAmongEntries && r.seen[partOf(p.owner, entries)]
 }
 
 // readEntries has the guard ask for all the keys and values that a table had before the call.
@@ -204,7 +206,7 @@ func (r *Recording) readEntries(t *lua.LTable) {
 	r.add(r.symbolic(all), found)
 }
 
-// What a read, an object and a value take in a guard, rounded.
+// The bytes that a read, an object and a value take in a guard, rounded.
 const readBytes, objectBytes, valueBytes = 80, 64, 16
 
 func (r *Recording) add(from place, want lua.LValue) {
@@ -212,7 +214,8 @@ func (r *Recording) add(from place, want lua.LValue) {
 	r.guard.bytes += readBytes
 }
 
-// expect returns what the guard is to ask for in place of a value. An object becomes known as outside the call.
+// expect returns what the guard is to ask for in place of a value: a number or a string itself, the [shape] of an
+// object that is found for the first time, and its symbol after that. An object becomes known as outside the call.
 func (r *Recording) expect(v lua.LValue) lua.LValue {
 	r.guard.cost++
 	r.guard.bytes += valueBytes
@@ -223,7 +226,7 @@ func (r *Recording) expect(v lua.LValue) lua.LValue {
 		return r.refer(v)
 	}
 	s := &shape{kind: v.Type()}
-	isUnique := false
+	isUnique := false // No other object will do for it.
 	switch v := v.(type) {
 	case *lua.LFunction:
 		s.code, isUnique = v.Proto, v.IsG
@@ -250,6 +253,7 @@ func (r *Recording) refer(v lua.LValue) lua.LValue {
 	return v
 }
 
+// symbolic returns a place as the guard keeps it, with symbols for objects.
 func (r *Recording) symbolic(p place) place { return place{r.refer(p.owner), p.part, r.refer(p.key)} }
 
 // nameOf returns the path by which the call has found an object outside itself, or "".

@@ -40,6 +40,7 @@ const (
 func (r *Recording) Finish(lifetime func(*lua.LUserData) Lifetime) (outputs []lua.LValue) {
 	r.checkCounters()
 	b := &storeBuilder{Recording: r, lifetime: lifetime, symbols: map[lua.LValue]lua.LValue{}}
+	// State goes first, so that a value which is stored in both kinds of place is an output in both.
 	for _, isState := range []bool{true, false} {
 		for _, p := range r.order {
 			if r.isState(p) == isState && !r.writes[p].tally {
@@ -76,7 +77,7 @@ func (b *storeBuilder) add(p place, isState bool) {
 	}
 	filled := len(b.newTables)
 	b.store(p, isState)
-	for ; filled < len(b.newTables); filled++ {
+	for ; filled < len(b.newTables); filled++ { // Storing a new table also stores all that it holds.
 		table := b.newTables[filled].(*lua.LTable)
 		b.store(partOf(table, metatable), isState)
 		for key := range tables.All(table) {

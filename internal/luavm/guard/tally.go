@@ -6,8 +6,8 @@ import (
 	"github.com/tlua/tlua/internal/luavm/bytecode"
 )
 
-// A function that counts its own calls reads a value that differs each time, and yet does the same. These
-// statements are recognised in the bytecode, for any variable or field n and any list t:
+// A function that counts its own calls reads a value that differs each time, and yet does the same. We call
+// such a counter or log a tally. These statements are recognised, for any variable or field n and any list t:
 //
 //	n = n + amount
 //	n = (n or 0) + amount

@@ -78,7 +78,8 @@ func (r *Recording) noteWrite(p place) *write {
 		return w
 	}
 	w := &write{before: p.get()}
-	r.writes[p], r.order = w, append(r.order, p)
+	r.writes[p] = w
+	r.order = append(r.order, p)
 	if p.part == field {
 		if r.changed[p.owner] == nil {
 			r.changed[p.owner] = &changedTable{lengthBefore: tables.Length(p.owner.(*lua.LTable))}
@@ -88,7 +89,8 @@ func (r *Recording) noteWrite(p place) *write {
 	return w
 }
 
-// original returns what a place held before the call, and whether its value now depends on that.
+// original returns what a place held before the call, and whether its value now depends on that. It does not once the
+// call has overwritten it. A tally does, and by being read it becomes ordinary state.
 func (r *Recording) original(p place, value lua.LValue) (before lua.LValue, matters bool) {
 	if changes := r.changed[p.owner]; changes != nil && p.part == length {
 		return lua.LNumber(changes.lengthBefore), true
@@ -132,38 +134,6 @@ func (r *Recording) useChanges(t *lua.LTable, changes *changedTable) {
 			r.giveUp("it removes keys from " + r.nameOf(t) + " and then goes through it")
 		}
 	}
-}
-
-// original is the table of the caller's that a copy stands for, and the way there.
-type original struct {
-	table *lua.LTable
-	// It is a field of the original of parent or, if that is nil, a root.
-	parent, key lua.LValue
-	root        int
-}
-
-func (r *Recording) noteCopy(duplicate *lua.LTable, of original) {
-	r.copies[duplicate] = of
-	for key, value := range tables.All(duplicate) {
-		child, isCopied := value.(*lua.LTable)
-		if source, ok := fieldOf(of.table, key).get().(*lua.LTable); ok && isCopied && child != source {
-			r.noteCopy(child, original{table: source, parent: duplicate, key: key})
-		}
-	}
-}
-
-// reach has the guard find the original of a copy, and returns that.
-func (r *Recording) reach(duplicate lua.LValue) *lua.LTable {
-	of := r.copies[duplicate]
-	switch {
-	case r.seen[partOf(duplicate, itself)]:
-	case of.parent == nil:
-		r.readRoot(of.root)
-	default:
-		r.add(r.symbolic(fieldOf(r.reach(of.parent), of.key)), r.expect(of.table))
-	}
-	r.seen[partOf(duplicate, itself)] = true
-	return of.table
 }
 
 // checkCounters finds those that have come to hold something else than a number, such as a sum of tensors.

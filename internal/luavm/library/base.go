@@ -107,6 +107,7 @@ func (l *Library) print(L *lua.LState) int {
 	return 0
 }
 
+// selectArguments is select. Its results are on top of the stack already, so it only counts them.
 func selectArguments(L *lua.LState) int {
 	count := L.GetTop() - 1
 	if text, ok := L.Get(1).(lua.LString); ok && strings.HasPrefix(string(text), "#") {
@@ -125,7 +126,8 @@ func selectArguments(L *lua.LState) int {
 func (l *Library) toNumber(L *lua.LState) int {
 	base := optional(L, 2, checkInt, 10)
 	if text, ok := L.Get(1).(lua.LString); ok {
-		l.machine.Spend(L, len(text)/8)
+		const digitsPerStep = 8
+		l.machine.Spend(L, len(text)/digitsPerStep)
 	}
 	if base == 10 {
 		if x, ok := machine.AsNumber(checkAny(L, 1)); ok {

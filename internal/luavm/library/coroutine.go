@@ -56,5 +56,5 @@ func (l *Library) wrap(L *lua.LState) int {
 			L.Error(L.Get(2), 0)
 		}
 		return L.GetTop() - 1
-	}, thread)) // An upvalue counts against a memory limit.
+	}, thread)) // The memory limit sees the coroutine as an upvalue, and not in a Go closure.
 }

@@ -40,9 +40,10 @@ func epochSeconds(L *lua.LState) int {
 // zoneOffset returns the seconds that the clocks near a moment are ahead of UTC, in daylight saving time or out
 // of it. That tells apart the two times at which they show 01:30 on the night that they go back.
 func zoneOffset(moment time.Time, isDST bool) int {
-	for _, months := range []int{0, -3, 3, 6} {
+	for _, months := range []int{0, -3, 3, 6} { // One of the four seasons has such clocks.
 		near := moment.AddDate(0, months, 0)
-		if _, offset := near.Zone(); near.IsDST() == isDST {
+		if near.IsDST() == isDST {
+			_, offset := near.Zone()
 			return offset
 		}
 	}
@@ -70,7 +71,8 @@ func (l *Library) date(L *lua.LState) int {
 			out.add(format)
 			return give(L, out.value())
 		}
-		l.machine.Spend(L, 10)
+		const stepsPerField = 10
+		l.machine.Spend(L, stepsPerField)
 		out.add(plain)
 		out.add(strftime.Field(moment, rest[0]))
 		format = rest[1:]

@@ -129,7 +129,7 @@ func findLocal(L, thread *lua.LState, n int) *lua.Debug {
 	if !runsLua || bytecode.LocalName(frame.Fn.Proto, frame.Pc-1, checkInt(L, n+1)-1) == "" {
 		return nil
 	}
-	level := 0 // as gopher-lua counts, with helpers
+	level := 0 // as gopher-lua counts, which includes the frames that [machine.Level] skips
 	for inner := peek.Top(thread); inner != frame; inner = inner.Parent {
 		level += 1 + inner.TailCall
 	}

@@ -131,7 +131,7 @@ func (f *file) write(text string) error {
 	if f.writer == nil {
 		return syscall.EBADF
 	}
-	if f.reader != nil && f.reader.Buffered() > 0 {
+	if f.reader != nil && f.reader.Buffered() > 0 { // Go back over what was read ahead.
 		if _, err := f.seek(0, io.SeekCurrent); err != nil {
 			return err
 		}

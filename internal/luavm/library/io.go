@@ -106,6 +106,7 @@ func (l *Library) redirect(L *lua.LState, current **lua.LUserData, flags int) in
 	return give(L, *current)
 }
 
+// closeOutput is io.close, which closes the default output if it is given no file.
 func (l *Library) closeOutput(L *lua.LState) int {
 	if L.GetTop() == 0 {
 		L.Push(l.output)

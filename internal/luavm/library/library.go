@@ -1,4 +1,5 @@
-// Package library is the standard library of Lua 5.1.
+// Package library is the standard library of Lua 5.1. It follows the reference implementation, PUC Lua, down to its
+// messages. A function whose work grows with its arguments pays for it with Spend, against a sandbox's step limit.
 package library
 
 import (
@@ -108,7 +109,7 @@ func (l *Library) module(name string, fns functions) *lua.LTable {
 	return l.publish(name, l.add(l.machine.Main.CreateTable(0, len(fns)), fns))
 }
 
-// give returns values from a Go function.
+// give pushes the results of a Go function and counts them, for "return give(L, x, y)".
 func give(L *lua.LState, values ...lua.LValue) int {
 	for _, v := range values {
 		L.Push(v)

@@ -36,7 +36,8 @@ func (s *search) next(from int) (found bool) {
 
 // start returns the offset that the third argument gives.
 func (s *search) start() int {
-	return min(max(fromEnd(optional(s.state, 3, checkInt, 1), s.Subject)-1, 0), len(s.Subject))
+	position := fromEnd(optional(s.state, 3, checkInt, 1), s.Subject)
+	return min(max(position-1, 0), len(s.Subject))
 }
 
 // capture returns the i-th capture, from 0. A pattern with none captures its whole match.
@@ -70,7 +71,7 @@ func (l *Library) find(L *lua.LState) int {
 	isPlainText := lua.LVAsBool(L.Get(4)) || !strings.ContainsAny(s.Pattern, "^$*+?.([%-")
 	if isPlainText {
 		before, _, found := strings.Cut(s.Subject[start:], s.Pattern)
-		l.machine.Spend(L, (len(before)+len(s.Pattern))/16)
+		l.machine.Spend(L, (len(before)+len(s.Pattern))/scannedPerStep)
 		if !found {
 			return give(L, lua.LNil)
 		}
@@ -105,7 +106,7 @@ func (l *Library) gmatch(L *lua.LState) int {
 		}
 		from = s.resumeAt()
 		return s.pushCaptures(1)
-	}, L.Get(1), L.Get(2))) // An upvalue counts against a memory limit.
+	}, L.Get(1), L.Get(2))) // The memory limit sees the strings as upvalues, and not in a Go closure.
 }
 
 func (l *Library) gsub(L *lua.LState) int {
@@ -113,7 +114,8 @@ func (l *Library) gsub(L *lua.LState) int {
 	s.allowAnchor()
 	limit := optional(L, 4, checkInt, len(s.Subject)+1)
 	template, isTemplate := machine.AsString(replacement)
-	if t := replacement.Type(); !isTemplate && t != lua.LTFunction && t != lua.LTTable {
+	isLookup := replacement.Type() == lua.LTFunction || replacement.Type() == lua.LTTable
+	if !isTemplate && !isLookup {
 		badArgument(L, 3, "string/function/table expected")
 	}
 	if s.anchored {

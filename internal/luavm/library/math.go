@@ -91,7 +91,7 @@ func likeC(f func(float64) float64) func(float64) float64 {
 	}
 }
 
-// exp goes as far as the largest number; math.Exp overflows early on amd64.
+// exp is finite up to ln(MaxFloat64), about 709.78. On amd64, math.Exp overflows a little before that.
 func exp(x float64) float64 {
 	if x > 709 {
 		return math.Exp(x-1) * math.E

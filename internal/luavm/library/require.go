@@ -29,7 +29,8 @@ func (l *Library) openPackage() {
 	loaders.Append(L.NewFunction(m.findFile))
 	path, _ := l.host.Getenv("LUA_PATH")
 	path = strings.ReplaceAll(cmp.Or(path, defaultPath), ";;", ";"+defaultPath+";")
-	m.settings.RawSetString("config", lua.LString(string(filepath.Separator)+"\n;\n?\n!\n-"))
+	const pathMarks = "\n;\n?\n!\n-" // the separator of templates, the wildcard, and two that only C modules use
+	m.settings.RawSetString("config", lua.LString(string(filepath.Separator)+pathMarks))
 	m.settings.RawSetString("cpath", lua.LString(""))
 	m.settings.RawSetString("loaded", l.loaded)
 	m.settings.RawSetString("loaders", loaders)
@@ -99,7 +100,8 @@ func (m *modules) candidates(L *lua.LState, name string) (paths []string) {
 	if !ok {
 		machine.Errorf(L, "'package.path' must be a string")
 	}
-	m.machine.ReserveString(L, int64(len(templates))*int64(len(relative)+1))
+	mostBytes := int64(len(templates)) * int64(len(relative)+1) // if every character is a wildcard
+	m.machine.ReserveString(L, mostBytes)
 	for template := range strings.SplitSeq(templates, ";") {
 		if template != "" {
 			paths = append(paths, strings.ReplaceAll(template, "?", relative))

@@ -10,6 +10,9 @@ import (
 	"github.com/tlua/tlua/internal/luavm/machine"
 )
 
+// scannedPerStep is how many bytes of a string are searched or edited for the price of one instruction.
+const scannedPerStep = 16
+
 func (l *Library) openString() {
 	module := l.module("string", functions{
 		"byte":    l.byteCodes,
@@ -91,7 +94,7 @@ func (l *Library) editBytes(edit func([]byte)) lua.LGFunction {
 	return func(L *lua.LState) int {
 		text := checkString(L, 1)
 		l.machine.ReserveString(L, int64(len(text)))
-		l.machine.Spend(L, len(text)/16)
+		l.machine.Spend(L, len(text)/scannedPerStep)
 		edited := []byte(text)
 		edit(edited)
 		return give(L, lua.LString(edited))

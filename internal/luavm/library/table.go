@@ -46,7 +46,7 @@ func (l *Library) insert(L *lua.LState) int {
 	end := tables.Length(t) + 1
 	position := end
 	if L.GetTop() == 3 {
-		// Every key above the position is shifted, present or not.
+		// Every key above the position is shifted, present or not, so a very low one would take too long.
 		const lowest = -1_000_000
 		position = checkInt(L, 2)
 		if position < lowest {

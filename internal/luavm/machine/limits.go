@@ -21,11 +21,13 @@ func Trusted() Limits { return Limits{SourceBytes: 64 << 20, StringBytes: 1 << 3
 func (m *Machine) Limits() Limits { return m.limits }
 
 const (
-	bytesPerStep = 256      // copied or scanned for the price of one instruction
-	largeBytes   = 64 << 10 // A smaller allocation waits for the next census to be counted.
+	// bytesPerStep is how many are copied or scanned for the price of one instruction.
+	bytesPerStep = 256
+	// An allocation of largeBytes is counted at once. A smaller one waits for the next walk of the script's heap.
+	largeBytes = 64 << 10
 )
 
-// metered reports whether steps are counted, which the watch on memory needs too.
+// metered reports whether steps are counted. A memory limit needs that too, as it is checked every so many steps.
 func (m *Machine) metered() bool { return m.limits.Steps > 0 || m.account != nil }
 
 // Spend counts work done in Go, and raises an error if the running call must end.
@@ -39,8 +41,8 @@ func (m *Machine) Spend(L *lua.LState, steps int) {
 // spendBytes is Spend for copying or scanning so many bytes.
 func (m *Machine) spendBytes(L *lua.LState, bytes int) { m.Spend(L, bytes/bytesPerStep) }
 
-// Watched returns fn, made to look at the heap whenever it gives a sandboxed
-// script a large string, which it may have copied without asking.
+// Watched wraps a library function for a sandbox. It may have made a large string without
+// [Machine.ReserveString], so whenever it returns one, memory is checked at the next step.
 func (m *Machine) Watched(fn lua.LGFunction) lua.LGFunction {
 	if m.limits.Steps == 0 {
 		return fn
@@ -68,7 +70,7 @@ func outOfMemory(format string, args ...any) error {
 	return limit.Errorf(limit.ErrMemory, "not enough memory: "+format, args...)
 }
 
-// reserve pays for an allocation in steps and, if it is large, from the account.
+// reserve pays for an allocation in steps and, if it is large, counts it against the memory limit.
 func (m *Machine) reserve(L *lua.LState, bytes int64) {
 	m.spendBytes(L, int(bytes))
 	if bytes >= largeBytes && m.account != nil {

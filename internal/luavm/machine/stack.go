@@ -27,12 +27,12 @@ func Line(frame *peek.Frame) int {
 	return frame.Fn.Proto.DbgSourcePositions[max(frame.Pc-1, 0)]
 }
 
-// Level returns the frame so many calls out from the running one. The frame
+// Level returns the frame at a stack level, as debug.getinfo counts them. The frame
 // is nil for a call that a tail call replaced; ok is false past the outermost.
 func Level(L *lua.LState, level int) (frame *peek.Frame, ok bool) {
 	for frame = peek.Top(L); frame != nil && level >= 0; frame = frame.Parent {
 		switch {
-		case isHelper(frame): // It stands for an instruction, and is no level.
+		case isHelper(frame): // Our compiler added this call in place of an instruction, so scripts do not count it.
 		case level == 0:
 			return frame, true
 		case level <= frame.TailCall:

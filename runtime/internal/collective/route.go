@@ -31,6 +31,7 @@ func Reshard(ctx context.Context, t tensor.Type, from, to *mesh.Attr) Route {
 	return partialRoute{ctx: ctx, typ: t, end: from}.reshard(to).Route
 }
 
+// reshard extends the route to a layout, which is nil for a plain tensor on no mesh.
 func (r partialRoute) reshard(to *mesh.Attr) partialRoute {
 	from := r.end
 	switch {
@@ -60,7 +61,8 @@ func staysPending(from, to *mesh.Attr) bool {
 }
 
 // reductions lists ways to finish a pending reduction on the way to a layout on the same mesh.
-// Each first shrinks the blocks, along the axes that the target splits.
+// Each first shrinks the blocks, along the axes that the target splits. From [-,-] pending over x and y to [x,-],
+// that is a reduce-scatter over x, and then an all-reduce of the smaller blocks over y.
 func (r partialRoute) reductions(to *mesh.Attr) []partialRoute {
 	from := r.end
 	layout := func(splits [][]int, pending []int) *mesh.Attr {

@@ -48,6 +48,7 @@ func (c compiler) segment(s *segment) *step {
 		r.hold(results...)
 		return results, nil
 	}
+	// Running out of memory is blamed on the line with the largest result.
 	byBytes := func(a, b *graph.Node) int { return cmp.Compare(a.Results[0].Bytes(), b.Results[0].Bytes()) }
 	largest := slices.MaxFunc(s.nodes, byBytes)
 	compiled := &step{

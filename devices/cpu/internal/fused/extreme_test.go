@@ -19,7 +19,8 @@ func TestArgExtremeFindsTheFirst(t *testing.T) {
 			}
 			x[n+first], x[n+first+c.IntN(n-first)] = winner, winner
 			got := make([]int32, 2)
-			if ArgExtreme(workers.Serial, got, x, 2, n, largest); int(got[1]) != first {
+			ArgExtreme(workers.Serial, got, x, 2, n, largest)
+			if int(got[1]) != first {
 				c.Fatalf("found %v at %d of %d, want %d", winner, got[1], n, first)
 			}
 		}

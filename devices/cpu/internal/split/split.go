@@ -27,7 +27,9 @@ func Small(cost float64) bool { return cost < 2*minTask }
 
 // Tasks returns how many tasks a loop of this cost deserves.
 func Tasks(t workers.Threads, cost float64) int {
-	return int(max(1, min(cost/minTask, float64(tasksPerThread*t.Count())), cost/maxTask))
+	worthwhile := min(cost/minTask, float64(tasksPerThread*t.Count()))
+	required := cost / maxTask
+	return int(max(1, worthwhile, required))
 }
 
 // Ranges covers [0, count) with at most the given number of tasks.
@@ -37,7 +39,8 @@ func Ranges(t workers.Threads, count, tasks int, task func(lo, hi int)) {
 		return
 	}
 	// The last piece takes the whole remainder, which this target keeps below the size of a piece.
-	shape, target := tensor.Shape{count}, count/((count+tasks-1)/tasks)
+	pieceSize := (count + tasks - 1) / tasks
+	shape, target := tensor.Shape{count}, count/pieceSize
 	pieces := must(partition.NewIterator(shape, nil, must(partition.Assign(shape, nil, target))))
 	t.For(pieces.Count(), func(i int) {
 		span := must(pieces.Get(i))[0]

@@ -91,7 +91,8 @@ func TestSVD(t *testing.T) {
 		checkProduct(t, "u·s·vt", dense(a), dense(u), diagonal(s), dense(vt))
 		checkOrthonormalColumns(t, "u", dense(u))
 		checkOrthonormalColumns(t, "v", dense(vt).T())
-		if slices.Reverse(s); !slices.IsSorted(s) || math.Signbit(s[0]) {
+		slices.Reverse(s)
+		if !slices.IsSorted(s) || math.Signbit(s[0]) {
 			t.Fatalf("from the last, the singular values are %v", s)
 		}
 	})

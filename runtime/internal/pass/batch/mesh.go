@@ -31,10 +31,8 @@ func varyingAxes(g *graph.Graph) (axes mesh.AxisSet) {
 		for _, v := range n.Results {
 			axes |= v.Varying
 		}
-		if nested, ok := n.Op.(graph.Nested); ok {
-			for _, region := range nested.Regions() {
-				axes |= varyingAxes(region)
-			}
+		for _, region := range n.Regions() {
+			axes |= varyingAxes(region)
 		}
 	}
 	return axes
@@ -153,7 +151,7 @@ func (b meshBatcher) fromBlocks(x *value, attr *mesh.Attr, n *graph.Node) *value
 	var pending []int
 	for i, size := range batch {
 		holdsReplicas := size > 1 && !slices.Contains(attr.Varying().List(), b.axes[i])
-		if holdsReplicas { // The first speaks for them all.
+		if holdsReplicas { // They are equal, so keep the first.
 			start, step := make([]int, x.Rank()), slices.Repeat([]int{1}, x.Rank())
 			x = b.apply(op.Slice{Start: start, Step: step, Shape: list.With(x.Shape, i, 1)}, x)
 		}

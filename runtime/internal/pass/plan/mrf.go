@@ -52,7 +52,7 @@ func (f *mrf) addPairwise(a, b int, cost func(x, y int) float64) {
 	}
 }
 
-// pair returns that of two variables in order, and adds it if it is new.
+// pair returns the pair of two variables, first < second, and adds it if it is new.
 func (f *mrf) pair(first, second int) *pair {
 	for _, p := range f.later[first] {
 		if p.second == second {
@@ -260,7 +260,8 @@ func (f *mrf) minimizeGiven(v, label, rounds int) []int {
 	for _, p := range f.pairsOf(v) {
 		mostGain += slices.Max(p.costs) - slices.Min(p.costs)
 	}
-	f.unary[v] = slices.Repeat([]float64{4*mostGain + 1e-9}, len(unary))
+	penalty := 4*mostGain + 1e-9 // with a margin, and above 0 even if the pairs gain nothing
+	f.unary[v] = slices.Repeat([]float64{penalty}, len(unary))
 	f.unary[v][label] = 0
 
 	labels := make([]int, len(f.unary))

@@ -82,6 +82,7 @@ func (p *partitioner) choose(n *graph.Node, d direction) lowering {
 
 // chooseByRule returns the lowering that moves the fewest bytes, and among equals that which uses most devices.
 func (p *partitioner) chooseByRule(n *graph.Node, r meshRule, d direction) lowering {
+	// A pending reduction may be left for after the node, or done before it, which is the zero deferral.
 	deferrals := []deferral{{}}
 	if possible := p.deferrable(n); possible.attr != nil && d == forward {
 		deferrals = []deferral{possible, {}}

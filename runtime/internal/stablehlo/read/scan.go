@@ -27,7 +27,9 @@ func (l loop) counter(i int) (start, step int, ok bool) {
 	param, next := graph.Visible(g, g.Params)[i], graph.Visible(g, g.Results)[i]
 	start, ok = integerOf(l.state[i])
 	name, _ := next.Producer().(op.Pointwise)
-	if !ok || param.Rank() > 0 || !param.DType.IsInteger() || name != "add" && name != "sub" {
+	isScalarInteger := param.Rank() == 0 && param.DType.IsInteger()
+	steps := name == "add" || name == "sub"
+	if !ok || !isScalarInteger || !steps {
 		return 0, 0, false
 	}
 	switch args := next.Node.Args; {

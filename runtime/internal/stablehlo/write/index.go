@@ -12,9 +12,10 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// axisRoles is an [op.Indexing] in the terms of StableHLO.
+// axisRoles is an [op.Indexing] in the terms of StableHLO. A lookup of ids [batch, seq] in a table [vocab, width]
+// picks [batch, seq, width], so its window is {2}, and it has no batch axes.
 type axisRoles struct {
-	// window lists the axes of the picked elements that only the table has.
+	// window lists the axes of the picked elements that only the table has: a gather's offset_dims.
 	window []int
 	// tableBatch and indexBatch list the axes that the table and the indices share.
 	tableBatch, indexBatch []int
@@ -99,6 +100,7 @@ func (b *block) scatterSet(x op.Indexing, table, indices, updates value) value {
 func (b *block) lastOfEqual(indices value, axis, rows int) value {
 	axes := list.Range(0, indices.Rank())
 	along := op.Indexing{Axis: axis, TableAxes: list.With(axes, axis, -1), IndexAxes: axes}
+	// Scatter each index's position to its row, keeping the greatest, and see who gathers their own back.
 	positions := b.iota(indices.Type, axis)
 	table := b.full(withShape(indices.Type, list.With(indices.Shape, axis, rows)), 0)
 	lastForRow := b.scatter(along, table, indices, positions, b.combiner(mesh.Max, indices.DType))

@@ -18,7 +18,7 @@ type functions = map[string]builtin
 // external lists the functions of tl that read or change something besides their arguments. A jitted function
 // that calls one is traced on every call.
 var external = []string{
-	"define_chip", "json.load", "load", "plot.heatmap", "plot.lines", "save", "stablehlo.load",
+	"define_chip", "json.load", "list_files", "load", "plot.heatmap", "plot.lines", "save", "stablehlo.load",
 	"tokenizer.load", "use_backend",
 }
 

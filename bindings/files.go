@@ -14,7 +14,9 @@ import (
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-func (m *Module) openFiles() { m.define(functions{"load": load, "save": save}) }
+func (m *Module) openFiles() {
+	m.define(functions{"load": load, "save": save, "list_files": listFiles})
+}
 
 // scriptFiles is the files that a script may read. Unlike other file systems, it takes any path that the system does.
 type scriptFiles struct{ options *Options }
@@ -26,7 +28,22 @@ func (s scriptFiles) Open(name string) (fs.File, error) {
 	case s.options.Files != nil:
 		return s.options.Files.Open(path.Clean(name))
 	}
-	return nil, fmt.Errorf("cannot read %q: the sandbox has been granted no files", name)
+	return nil, errNoFiles(name)
+}
+
+// Stat does not open the file, which for a named pipe would wait for a writer.
+func (s scriptFiles) Stat(name string) (fs.FileInfo, error) {
+	switch {
+	case !s.options.Confined:
+		return os.Stat(name)
+	case s.options.Files != nil:
+		return fs.Stat(s.options.Files, path.Clean(name))
+	}
+	return nil, errNoFiles(name)
+}
+
+func errNoFiles(name string) error {
+	return fmt.Errorf("cannot read %q: the sandbox has been granted no files", name)
 }
 
 func (m *Module) files() fs.FS { return scriptFiles{&m.options} }

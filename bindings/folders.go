@@ -1,12 +1,35 @@
 package bindings
 
 import (
+	"cmp"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/tlua/tlua/internal/atomicfile"
 )
+
+// listFiles is tl.list_files. It follows a link to a file but not one to a folder, which could lead in a circle.
+func listFiles(c call) int {
+	paths, files := []string{}, c.files()
+	root := c.arg(1, "folder").text()
+	c.check(fs.WalkDir(files, root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return cmp.Or(err, c.context().Err())
+		}
+		if path == root {
+			return fmt.Errorf("%s is not a folder", root)
+		}
+		c.machine.Spend(c.LState, 1)
+		if info, err := fs.Stat(files, path); err == nil && info.Mode().IsRegular() {
+			paths = append(paths, path)
+		}
+		return nil
+	}))
+	return c.push(paths)
+}
 
 // These are the helpers with which stdlib writes a folder. Each first takes the name of the function to blame.
 

@@ -21,25 +21,18 @@ function checkpoints.files(name)
   return files, recorded.config, weights, recorded.logits
 end
 
----Calls `f(folder, ...)` while the files are in a folder. A file is a text, tensors, or a value for JSON.
-function checkpoints.in_folder(files, f, ...)
-  local folder = os.tmpname()
-  assert(os.remove(folder) and os.execute(('mkdir "%s"'):format(folder)) == 0)
+---A copy of some recorded files, with tensors in place of their shapes.
+function checkpoints.with_weights(recorded)
+  local files = tl.json.decode(tl.json.encode(recorded))
   for name, contents in pairs(files) do
     if name:find("safetensors$") then
-      tl.save(folder .. "/" .. name, contents)
-    else
-      local file = assert(io.open(folder .. "/" .. name, "wb"))
-      file:write(type(contents) == "string" and contents or tl.json.encode(contents))
-      file:close()
+      for key, shape in pairs(contents) do contents[key] = weight(key, shape) end
     end
   end
-  local ok, result = pcall(f, folder, ...)
-  for name in pairs(files) do os.remove(folder .. "/" .. name) end
-  os.remove(folder)
-  if not ok then error(result, 0) end
-  return result
+  return files
 end
+
+checkpoints.in_folder = require("folders").with
 
 function checkpoints.load(files, options) return checkpoints.in_folder(files, tl.models.load, options) end
 

@@ -15,7 +15,7 @@ var anyValueIsValid = []*regexp.Regexp{
 	// A tree may have any leaves.
 	regexp.MustCompile(`^tl.tree.`),
 	// Parameters may share their table with those of the user's own layers.
-	regexp.MustCompile(`^(tl.nn.\w+|Model.\w+) argument.1.*unknown$`),
+	regexp.MustCompile(`^(tl.nn.\w+|Model.\w+|Lora.(attach|merge)) argument.1.*unknown$`),
 	// These show any value as text.
 	regexp.MustCompile(`^(tl.help argument.1|ProgressBar:update argument.3)$`),
 	// An optimiser keeps nothing in itself.

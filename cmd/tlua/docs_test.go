@@ -55,6 +55,7 @@ func blocksOf(page string) (blocks []block) {
 
 // A page's examples run in order in one folder, so they share files and nothing else.
 func TestDocsExamplesRun(t *testing.T) {
+	useStandIns(t)
 	eachPage(t, func(t *testing.T, _, page string) {
 		f := newFolder(t)
 		for _, b := range blocksOf(page) {
@@ -78,6 +79,17 @@ func TestDocsExamplesRun(t *testing.T) {
 			f.run(blocksOf(page)[0].code+cells, "tlua")
 		}
 	})
+}
+
+// useStandIns puts tiny models in place of the published ones that the pages name. With TLUA_PUBLISHED set, the pages
+// are checked against those that have been pulled.
+func useStandIns(t *testing.T) {
+	if os.Getenv("TLUA_PUBLISHED") != "" {
+		return
+	}
+	t.Setenv("HF_HUB_CACHE", t.TempDir())
+	tests := folder{t, filepath.Join(checkout, "tests")}
+	tests.run(`require("stand_ins").fill_cache(os.getenv "HF_HUB_CACHE")`, "tlua", "-")
 }
 
 // folder is where a reader tries a page.
@@ -161,12 +173,12 @@ var (
 	shellComment = regexp.MustCompile(`\s+# .*`)
 )
 
-// tluaLines returns the commands of a block that call tlua. Training takes a while and has tests
-// of its own, so a last --help ends it once it has read its other flags.
+// tluaLines returns the commands of a block that call tlua. Training takes a while, and a pull needs the
+// network. Both have tests of their own, so a last --help ends them once they have read their other flags.
 func tluaLines(code string) (commands string) {
 	code = strings.NewReplacer("go run ./cmd/tlua", "tlua", "\\\n", "").Replace(code)
 	for line := range strings.Lines(shellComment.ReplaceAllString(code, "")) {
-		if strings.Contains(line, "train_gpt") {
+		if strings.Contains(line, "train_gpt") || strings.Contains(line, "tlua pull") {
 			line = strings.TrimSpace(line) + " --help\n"
 		}
 		if callsTlua.MatchString(line) {

@@ -40,6 +40,16 @@ end
 
 local LABELS = check.kind(("a list of names, or a count up to %d"):format(MOST_LABELS), are_labels)
 
+-- What a cross-encoder's logit goes through. Sentence-transformers has had two keys for it.
+local function read_score_activation(file)
+  local older, settings = file:optional("sbert_ce_default_activation_function"), file:optional("sentence_transformers")
+  return type(settings) == "table" and settings.activation_fn or older
+end
+
+local SCORE_ACTIVATION = {
+  "score_activation", "sbert_ce_default_activation_function", check.text, optional = true, read = read_score_activation,
+}
+
 ---The fields of an encoder that spells its config.json as BERT does.
 ---@param vocab integer transformers' default
 ---@param further? Field[]
@@ -59,14 +69,14 @@ function encoder.fields(vocab, further)
     { "tied", "tie_word_embeddings", check.boolean, true },
     { "causal", "is_decoder", check.boolean, false },
     { "labels", false, LABELS, 2, read = read_labels, write = write_labels, finish = label_names },
+    SCORE_ACTIVATION,
   }, further)
 end
 
----Keys that do not change the result: rates of dropout, and records of Google's first release and of other libraries.
+---Keys that do not change the result: rates of dropout, and records of the first releases.
 encoder.INERT = {
   "hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout", "directionality", "pooler_fc_size",
   "pooler_num_attention_heads", "pooler_num_fc_layers", "pooler_size_per_head", "pooler_type", "eos_token_ids",
-  "sentence_transformers", "sbert_ce_default_activation_function",
 }
 
 ---An architecture's `complete`.

@@ -2,7 +2,7 @@
 local tl, host = ...
 local merged = host.load("common/helpers").merged
 local define, passes = host.load("models/definition"), host.load("models/pass")
-local weights = host.load("models/weights")
+local programs, weights = host.load("models/programs"), host.load("models/weights")
 
 -- The blocks of some layers that have a field.
 local function blocks_with(key, layers)
@@ -62,7 +62,7 @@ return function(config, options)
       local pass = merged(constants, tensors, { shared = merged(shared), cache = cache and merged(cache) })
       return layer.forward(p, x, pass), pass.shared, pass.cache
     end
-    compiled[layer] = tl.jit(options.recompute and tl.checkpoint(run) or run)
+    compiled[layer] = programs(options.recompute and tl.checkpoint(run) or run)
   end
 
   ---What the last layer gives, and the new cache. `ids` is [batch, seq], with any padding at the end of a row.
@@ -73,7 +73,8 @@ return function(config, options)
     local x = definition.embed.forward(params.embed, ids, merged(constants, tensors, { shared = shared }))
     for i, layer in ipairs(definition.layers) do
       local own, new_cache = merged(tensors, { layer = tl.tensor(i - 1, "i32") })
-      x, shared, new_cache = compiled[layer](params.layers[i], x, own, shared, cache and inputs.cache[i])
+      local run = compiled[layer](unpack(ids:shape()))
+      x, shared, new_cache = run(params.layers[i], x, own, shared, cache and inputs.cache[i])
       if cache then cache[i] = new_cache end
     end
     return x, cache

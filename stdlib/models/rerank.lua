@@ -6,14 +6,6 @@ local max_length_of = host.load("models/sentences/length")
 
 local NAME = "model.rerank"
 
--- Sentence-transformers has kept it in three places over time.
-local function activation_of(model, settings)
-  local config = model.folder and tl.json.load(model.folder .. "/config.json") or {}
-  local own = type(config.sentence_transformers) == "table" and config.sentence_transformers or {}
-  local class = settings.activation or own.activation_fn or config.sbert_ce_default_activation_function
-  return folder.activation(NAME, tostring(class or "Sigmoid"))
-end
-
 local function best_first(documents, scores)
   local ranked = {}
   for i, document in ipairs(documents) do ranked[i] = { index = i, score = scores[i], text = document } end
@@ -33,7 +25,7 @@ return function(model, network)
     host.fail(NAME, "the model must be a cross-encoder, which classifies a sequence with one label or two")
   end
   local settings = folder.settings(model.folder)
-  local activation = activation_of(model, settings)
+  local activation = folder.activation(NAME, settings.activation or config.score_activation or "Sigmoid")
 
   local run = batches(NAME, function(batch, params)
     local tells_texts_apart = config.types and config.types > 1

@@ -333,7 +333,22 @@ write("config.json", [[{ "model_type": "llama", "num_hidden_layers": 1, "hidden_
 plain("tl.models.config", folder, { ignore = { "key" } })
 plain("tl.models.load", folder, absent("dtype plan", { ignore = { "key" } }))
 use("Model.forward", function(call) tl.trace(model.forward, call(model.params, ids)) end)
-use("Model.generate", function(call) model.generate(call(model.params, { 0 }, 1, absent "temperature top_p eos")) end)
+local SAMPLING = "temperature top_k top_p min_p repetition_penalty seed"
+local GENERATE = SAMPLING .. " eos stop on_token cache context details defaults"
+use("Model.generate", function(call) model.generate(call(model.params, { 0 }, 1, absent(GENERATE))) end)
+write("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\n")
+local reader = tl.models.new {
+  family = "bert", task = "sequence", labels = 1, layers = 1, hidden = 2, ffn = 2, heads = 1, vocab = 6,
+}
+reader.tokenizer = tl.tokenizer.load(folder)
+use("Model.embed", function(call) reader.embed(call(reader.params, { "a" }, absent "prompt max_length")) end)
+use("Model.rerank", function(call) reader.rerank(call(reader.params, "a", { "a" }, absent "max_length")) end)
+use("Model.lora", function(call) model.lora(call(absent("rank alpha", { targets = { "up" } }))) end)
+local lora = model.lora { targets = { "up" } }
+use("Lora.attach", function(call) lora.attach(call(model.params, lora.params)) end)
+use("Lora.merge", function(call) lora.merge(call(model.params, lora.params)) end)
+use("Lora.save", function(call) lora.save(file "adapters", call(lora.params)) end)
+plain("tl.list_files", folder)
 local saved = {
   model_type = "llama", architectures = { "LlamaForCausalLM" }, hidden_size = 64, num_hidden_layers = 1,
   rope_scaling = { rope_type = "linear", factor = 2 }, tie_word_embeddings = false,

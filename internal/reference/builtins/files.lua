@@ -11,6 +11,11 @@ function tl.load(path, options) end
 ---@param tree Tree
 function tl.save(path, tree) end
 
+---The paths of the files in a folder and in all folders under it, in order of their names.
+---@param folder string
+---@return string[]
+function tl.list_files(folder) end
+
 ---The value of a JSON text. A null is `tl.json.null` in a list, and reads as nil in an object. A whole number that a
 ---Lua number would round is an int64.
 ---@param text string

@@ -134,9 +134,9 @@ function Cache:read_chunk(params, width, later)
   local step = self.reader.step(#self.rows, width, self.length)
 
   -- The cache is empty until the step is accounted for, so that a cancelled call cannot leave it wrong.
-  local layers, logits = self.layers, nil
+  local donated = self.layers
   self.layers = nil
-  layers, logits = step(layers, params, tl.tensor(chunk.ids, "i32"), place)
+  local layers, logits = step(donated, params, tl.tensor(chunk.ids, "i32"), place)
   for i, row in ipairs(self.rows) do row.filled = row.filled + chunk.counts[i] end
   self.layers = layers
   return logits

@@ -100,6 +100,36 @@ test.case("bad options are named", function(t)
   t:fails("w must be one or more matrices", tl.grouped_matmul, x, tl.ones { 3, 5 }, ints { { 0 }, { 1 } })
 end)
 
+test.case("empty axes, and lengths of any integer dtype", function(t)
+  local all = {
+    causal = true, window = 2, chunk = 3, softcap = 5, sinks = tl.ones { 2 }, bias = tl.ones {}, lengths = 0,
+  }
+  for _, sizes in ipairs { { 0, 3, 3 }, { 1, 0, 3 }, { 1, 3, 0 } } do
+    local batch, queries, keys = unpack(sizes)
+    local function attend(p) return tl.attention(p.q, p.kv, p.kv, all) end
+    local got = with_gradients(attend) { q = tl.ones { batch, 2, queries, 4 }, kv = tl.ones { batch, 1, keys, 4 } }
+    for _, x in pairs(got) do t:equal(x, tl.zeros(x:shape())) end
+  end
+  local q, v = tl.zeros { 1, 1, 1, 1 }, tl.arange(300):cast("f32"):reshape { 1, 1, 300, 1 }
+  for _, dtype in ipairs { "i8", "u8", "u32", "i64", "u64" } do
+    t:close(tl.attention(q, v, v, { lengths = tl.tensor({ 101 }, dtype) }):item(), 50)
+  end
+end)
+
+test.case("second derivatives of the grouped matmul are those of the dense one", function(t)
+  local groups = ints { { 2, 0 }, { 2, 2 } }
+  local function curvature(product)
+    local function loss(p) return product(p.x, p.w):sin():sum() end
+    local function steepness(p)
+      local slopes = tl.grad(loss)(p)
+      return (slopes.x ^ 2):sum() + (slopes.w ^ 2):sum()
+    end
+    return tl.grad(steepness) { x = wave { 2, 1, 3 }, w = wave({ 3, 3, 2 }, 1) }
+  end
+  t:close(curvature(function(x, w) return tl.grouped_matmul(x, w, groups) end),
+    curvature(function(x, w) return x:unsqueeze(2):matmul(w:take(groups, 0)):squeeze(2) end), { atol = 1e-5 })
+end)
+
 test.case("experts stay on their devices", function(t)
   local mesh = tl.mesh("ep=3")
   local x, w, groups = wave { 5, 1, 4 }, wave({ 7, 4, 2 }, 1), (tl.arange(10) * 3 % 7):cast("i32"):reshape { 5, 2 }

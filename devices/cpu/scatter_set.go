@@ -60,8 +60,7 @@ func (s *scatterSetStep) snapshot(ctx context.Context, f frame) (restore func(),
 	indices := tensor.New(s.indices.Type) // Their own buffer may have been recycled by the time that they are needed.
 	copy(tensor.Data[byte](indices), tensor.Data[byte](f.tensor(s.indices)))
 	err = s.eachRun(ctx, indices, func(from, to, length int) { copy(old[from:][:length], table[to:]) })
-	return func() {
-		// Only a cancellation is an error, and nothing may cancel this.
-		_ = s.eachRun(context.Background(), indices, func(from, to, length int) { copy(table[to:][:length], old[from:]) })
-	}, err
+	putBack := func(from, to, length int) { copy(table[to:][:length], old[from:]) }
+	// Only a cancellation is an error, and nothing may cancel the putting back.
+	return func() { _ = s.eachRun(context.Background(), indices, putBack) }, err
 }

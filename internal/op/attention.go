@@ -129,6 +129,7 @@ func (c *call) lengths(batch, keys int) *value {
 	if !lengths.DType.IsInteger() || !fitsBatch {
 		c.wrong("lengths", fmt.Sprintf("a whole number or an integer tensor, 0-d or [%d]", batch), lengths)
 	}
+	lengths = cast(lengths, tensor.I64) // Its own dtype may not hold the number of keys.
 	inRange := and(pointwise("ge", lengths, 0), pointwise("le", lengths, keys))
 	lengths = asserted(lengths, inRange, fmt.Sprintf("lengths must be from 0 to the %d keys, got %%v", keys))
 	return unsqueeze(cast(lengths, indexDType(keys)), list.Range(lengths.Rank(), 4))

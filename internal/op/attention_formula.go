@@ -27,7 +27,8 @@ var (
 
 func (o Attention) Decompose(_ *graph.Builder, args []*value) []*value {
 	q, t := args[0], o.terms(args[:3], args[3:])
-	out := reshape(wideProduct(t.weights, scoreLabels, t.v, keyLabels, queryLabels), list.With(q.Shape, 3, t.v.Shape[3]))
+	attended := wideProduct(t.weights, scoreLabels, t.v, keyLabels, queryLabels)
+	out := reshape(attended, list.With(q.Shape, 3, t.v.Shape[3]))
 	return []*value{cast(out, q.DType), reshape(t.logSum, q.Shape[:3])}
 }
 

@@ -11,6 +11,8 @@ import (
 const (
 	// pieceRows is the most rows of a group that are gathered at once. Each piece packs the group's matrix again.
 	pieceRows = 512
+	// pieceElements bounds the working memory of a piece whose rows are very long.
+	pieceElements = 1 << 23
 	// copyElements is about how many elements are worth a task that only copies.
 	copyElements = 1 << 16
 )
@@ -39,12 +41,12 @@ func SortRows(groupOf []int32, first, count int) Groups {
 	return groups
 }
 
-// pieces cuts the rows of a group evenly.
-func pieces(rows []int) [][]int {
+// pieces cuts the rows of a group evenly. Each row takes some width of working memory.
+func pieces(rows []int, width int) [][]int {
 	if len(rows) == 0 {
 		return nil
 	}
-	count := kernel.CeilDiv(len(rows), pieceRows)
+	count := kernel.CeilDiv(len(rows), min(pieceRows, max(1, pieceElements/width)))
 	return slices.Collect(slices.Chunk(rows, kernel.CeilDiv(len(rows), count)))
 }
 
@@ -84,7 +86,7 @@ func Grouped(t workers.Threads, c []float32, a Rows, matrixOf func(group int) Ma
 	var all []piece
 	tallest := 0
 	for group, members := range groups {
-		for _, rows := range pieces(members) {
+		for _, rows := range pieces(members, a.Width+n) {
 			all = append(all, piece{group, rows})
 			tallest = max(tallest, len(rows))
 		}
@@ -113,7 +115,7 @@ func GroupedOuter(t workers.Threads, c []float32, a, b Rows, groups Groups) {
 		if len(groups[group]) == 0 {
 			clear(sums.Data)
 		}
-		for i, rows := range pieces(groups[group]) {
+		for i, rows := range pieces(groups[group], m+n) {
 			leftMemory, left := a.gather(t, rows)
 			rightMemory, right := b.gather(t, rows)
 			dispatch(t, &product[float32]{sums, left.transposed(), right, m, len(rows), n, i > 0})

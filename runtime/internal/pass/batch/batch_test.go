@@ -95,3 +95,19 @@ func TestEveryOpBatches(t *testing.T) {
 		}
 	}
 }
+
+// Only a gradient makes a GroupedOuter, so no sample of the table has one.
+func TestTheGradientOfAGroupedMatmulBatches(t *testing.T) {
+	def, _ := op.Lookup("grouped_matmul")
+	r, b := rand.New(rand.NewPCG(1, 2)), graph.NewBuilder()
+	var drawn []op.Sample
+	y := def.Call(b, op.Fill(def.Samples[0], func(s op.Sample) *graph.Value {
+		drawn = append(drawn, s)
+		return b.Param(s.Tensor(r, tensor.F64).Type(), nil, "")
+	})...)
+	g := b.Build(y[0].Node.Op.(graph.Differentiable).Gradient(y[0].Node, y)...)
+	draw := func(param int) *tensor.Tensor { return drawn[param].Tensor(r, tensor.F64) }
+	for alone := range drawn {
+		compare(t, g, draw, func(param int) bool { return param == alone })
+	}
+}

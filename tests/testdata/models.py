@@ -21,6 +21,10 @@ GPT = dict(model_type="gpt2", n_embd=8, n_head=2, n_layer=2, n_positions=16)
 SIZES = dict(hidden_size=8, intermediate_size=6, num_attention_heads=4, num_hidden_layers=2)
 LLAMA = dict(SIZES, model_type="llama", num_key_value_heads=2, head_dim=12, max_position_embeddings=256)
 MIXTRAL = dict(SIZES, model_type="mixtral", num_key_value_heads=1, num_local_experts=3)
+GEMMA = dict(LLAMA, head_dim=4, sliding_window=3, query_pre_attn_scalar=6)
+PHI = dict(SIZES, model_type="phi3", hidden_size=16, num_attention_heads=2, num_key_value_heads=1, pad_token_id=0)
+QWEN_EXPERTS = dict(LLAMA, model_type="qwen3_moe", num_experts=3, num_experts_per_tok=2, moe_intermediate_size=5)
+LONGROPE = dict(rope_type="longrope", rope_theta=100.0, short_factor=[1.0, 1.5], long_factor=[2.0, 7.0])
 STRETCHED = dict(rope_theta=100.0, factor=4.0, original_max_position_embeddings=64)
 
 CASES = {
@@ -42,6 +46,25 @@ CASES = {
     "mistral": dict(LLAMA, model_type="mistral", sliding_window=3),
     "mixtral": MIXTRAL,
     "mixtral with options": dict(MIXTRAL, head_dim=4, num_experts_per_tok=1, sliding_window=4, hidden_act="gelu"),
+    "dynamic": dict(LLAMA, max_position_embeddings=6, rope_parameters=dict(
+        rope_type="dynamic", rope_theta=100.0, factor=3.0,
+    )),
+    "mistral in both directions": dict(LLAMA, model_type="mistral", sliding_window=3, is_causal=False),
+    "qwen2": dict(LLAMA, model_type="qwen2", use_sliding_window=True, sliding_window=3, max_window_layers=1),
+    "qwen3": dict(LLAMA, model_type="qwen3", tie_word_embeddings=True),
+    "qwen3_moe": dict(QWEN_EXPERTS, decoder_sparse_step=2),
+    "gemma2": dict(GEMMA, model_type="gemma2", attn_logit_softcapping=1.0, final_logit_softcapping=3.0),
+    "gemma3": dict(
+        GEMMA, model_type="gemma3_text", layer_types=["sliding_attention", "full_attention"], rope_parameters=dict(
+            sliding_attention=dict(rope_type="default", rope_theta=5.0),
+            full_attention=dict(rope_type="linear", rope_theta=50.0, factor=8.0),
+        ),
+    ),
+    "phi3": dict(
+        PHI, max_position_embeddings=24, original_max_position_embeddings=6,
+        rope_parameters=dict(LONGROPE, partial_rotary_factor=0.5),
+    ),
+    "olmo2": dict(LLAMA, model_type="olmo2"),
 }
 
 

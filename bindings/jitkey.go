@@ -37,6 +37,14 @@ func describeArguments(key []byte, roots []lua.LValue, in forest) arguments {
 	return args
 }
 
+// tracedKey is the helper that gives stdlib the key of its arguments while a function is being traced, and else nil.
+func tracedKey(c call) int {
+	if !c.client.Tracing() {
+		return c.push(lua.LNil)
+	}
+	return c.push(string(describeArguments(nil, nil, c.gather(c.from(1)...)).key))
+}
+
 // keysOf returns the key of each argument alone.
 func keysOf(in forest) (keys []string) {
 	for i, arrays := range in.arraysByTree() {

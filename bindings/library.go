@@ -71,6 +71,7 @@ func (m *Module) newHelpers() lua.LValue {
 		"stored":   helper(unguarded(stored)),
 
 		"model_folder": helper(unguarded(modelFolder)),
+		"traced_key":   helper(tracedKey),
 		"python_json":  helper(unguarded(pythonJSON)),
 		"make_folder":  helper(unguarded(makeFolder)),
 		"write_file":   helper(unguarded(writeFile)),

@@ -30,9 +30,14 @@ local DEFAULTS = { dtype = "f32", plan = false, recompute = false }
 ---@field experts_per_token? integer
 ---@field activation string
 ---@field tied boolean
+---@field attention_bias? boolean
+---@field mlp_bias? boolean
 ---@field norm_eps number
 ---@field rope? table
 ---@field window? integer
+---@field attention_scale? number
+---@field scale_by_layer? boolean
+---@field causal? boolean
 ---@field quantization? string The format of the weights that a config.json describes.
 
 ---The checked and complete description of a model.
@@ -44,19 +49,32 @@ function models.config(model, options)
   return config_of(model, options.ignore)
 end
 
+---@class Model
+---@field config ModelConfig
+---@field params table `embed`, a list of `layers`, and `head`
+---@field folder? string Where it was loaded from.
+---@field tokenizer table Read from that folder on first use.
+---@field forward fun(params: table, ids: Tensor|table, options: table?): Tensor The logits, or what the task gives.
+---@field generate fun(params: table, prompts: any, count: integer, options: table?): any Ids, text or chat.
+---@field cache fun(): table An empty cache, for `generate` to keep between calls.
+---@field embed fun(params: table, texts: string|string[], options: table?): Tensor A vector for each text.
+---@field rerank fun(params: table, query: string, documents: string[], options: table?): table[] The best first.
+---@field lora fun(options: table|string|nil): table New adapters, or those that a folder holds.
+
 ---A model with the weights that Hugging Face transformers saved: config.json, and model.safetensors or its parts.
 ---With a plan, each device reads a part of each tensor.
 ---@param source string a folder, or a name such as "Qwen/Qwen3-0.6B" that `tlua pull` has fetched
----@param options? { dtype: string?, plan: Plan?, recompute: boolean?, ignore: string[]? } f32 by default
+---@param options? { dtype: string?, plan: Plan?, recompute: boolean?, task: string?, ignore: string[]? } f32 by default
 ---@return Model
 function models.load(source, options)
-  options = check.options("models.load", options, merged(DEFAULTS, { ignore = {} }), OPTIONS)
+  options = check.options("models.load", options, merged(DEFAULTS, { ignore = {}, task = false }), OPTIONS)
   check.argument("models.load", "the source", source, check.text)
   local folder = host.model_folder(source)
   local config = config_of(folder .. "/config.json", options.ignore)
   -- Sentence-transformers saves an encoder without the head of pretraining that its config may still name.
   local lacks_head = config.task == "masked_lm" and host.load("models/sentences/folder").has_pooling(folder)
   if lacks_head then config.task = "base" end
+  if options.task then config = config_of(merged(config, { task = options.task })) end
   if config.quantization then
     local problem = "%s: the weights are quantised as %s (quantization_config), which is not supported"
     host.fail("models.load", problem:format(folder, config.quantization))
@@ -108,7 +126,7 @@ function models.upgrade(params)
 end
 
 ---Adds a family of models, which `config`, `new`, `load`, `save`, `tl.estimate` and `tl.search` then know.
----@param describe fun(blocks: table, fields: table, decoder: table): Architecture is given the parts to build it of
+---@param describe fun(blocks: table, fields: table, decoder: table): table is given the parts to build it of
 function models.register(describe)
   check.argument("models.register", "the argument", describe, check.callable)
   local architecture = describe(host.load("models/blocks"), host.load("models/fields"), host.load("models/decoder"))

@@ -148,6 +148,51 @@ same_after("fused experts", "mixtral", function(files, _, weights)
   files["model.safetensors"] = renamed(weights, "block_sparse_moe", "mlp")
 end)
 
+same_after("fused experts with their inputs first", "qwen3_moe", function(_, _, weights)
+  local function stacked(matrix)
+    local list = {}
+    for i = 1, 3 do
+      local name = ("model.layers.1.mlp.experts.%d.%s_proj.weight"):format(i - 1, matrix)
+      list[i], weights[name] = weights[name]:transpose(), nil
+    end
+    return tl.stack(list)
+  end
+  weights["model.layers.1.mlp.experts.gate_up_proj"] = tl.concat({ stacked("gate"), stacked("up") }, 2)
+  weights["model.layers.1.mlp.experts.down_proj"] = stacked("down")
+end)
+
+same_after("the language model among several towers", "gemma3", function(files, config, weights)
+  config.architectures = nil
+  files["config.json"] = {
+    model_type = "gemma3", architectures = { "Gemma3ForConditionalGeneration" }, text_config = config,
+    vision_config = { hidden_size = 2 }, mm_tokens_per_image = 4,
+  }
+  files["model.safetensors"] = renamed(weights, "^", "language_model.")
+  files["model.safetensors"]["vision_tower.norm.weight"] = tl.ones { 2 }
+end)
+
+same_after("the first Gemma 3 files", "gemma3", function(_, config)
+  config.layer_types, config.rope_parameters, config.sliding_window_pattern = nil, nil, 2
+  config.rope_theta, config.rope_local_base_freq, config.rope_scaling = 50, 5, { rope_type = "linear", factor = 8 }
+end)
+
+same_after("Qwen2 without layer_types", "qwen2", function(_, config) config.layer_types = nil end)
+
+same_after("a null is_causal is off", "mistral in both directions", function(_, config)
+  config.is_causal = tl.json.null
+end)
+
+same_after("an infinity as Python writes it", "llama", function(files, config)
+  files["config.json"] = tl.json.encode(config):gsub("^{", '{"_note": "Infinity", "max_length": Infinity, ')
+end)
+
+test.case("a bare class gives the last hidden state, unless another task is asked for", function(t)
+  local files, config, weights, want = checkpoints.files("llama")
+  config.architectures = { "LlamaModel" }
+  t:close(last_logits(load(files)):matmul(weights["lm_head.weight"]:transpose()), want, near)
+  t:close(last_logits(load(files, { task = "lm" })), want, near)
+end)
+
 local function split(files, _, weights)
   local map = {}
   for name, x in pairs(weights) do
@@ -195,17 +240,21 @@ test.case("what is not supported is named", function(t)
     t:fails(text, load, files)
     return files
   end
-  refused({ "config.json", "qwen2" }, "llama", { model_type = "qwen2" })
+  refused({ "config.json", "model_type falcon", "llama, " }, "llama", { model_type = "falcon" })
+  refused({ "LlamaForCausalLM", "qwen2" }, "llama", { model_type = "qwen2" })
   refused("LlamaForSequenceClassification", "llama", { architectures = { "LlamaForSequenceClassification" } })
   refused("add_cross_attention = true", "gpt2", { add_cross_attention = true })
   refused({ "quantization_config", "gptq" }, "llama", { quantization_config = { quant_method = "gptq" } })
   refused("partial_rotary_factor", "llama", { partial_rotary_factor = 0.5 })
   refused("partial_rotary_factor", "llama", { rope_parameters = { partial_rotary_factor = 0.5 } })
-  refused('got the string "longrope"', "llama", { rope_scaling = { type = "longrope" } })
+  refused('got the string "axial"', "llama", { rope_scaling = { type = "axial" } })
+  refused("must each have 1 numbers", "llama", {
+    rope_scaling = { type = "longrope", short_factor = { 1, 2 }, long_factor = { 1 } },
+  })
+  refused("no sliding window", "qwen2", { use_sliding_window = false })
+  refused("layers must be at most 4096", "qwen2", { num_hidden_layers = 1e9 })
   refused("rope.factor", "llama", { rope_scaling = { type = "linear" } })
-  refused('got the string "xielu"', "llama", { hidden_act = "xielu" })
-  refused("is_causal", "llama", { is_causal = false })
-  refused("is_causal", "gpt2", { is_causal = tl.json.null })
+  refused({ "hidden_act must be", 'got "xielu"' }, "llama", { hidden_act = "xielu" })
   refused("rms_norm_eps cannot be null", "llama", { rms_norm_eps = tl.json.null })
   refused("scale_attn_weights must be true or false", "gpt2", { scale_attn_weights = 0 })
   refused("sliding_window = 4", "llama", { sliding_window = 4 })
@@ -245,7 +294,10 @@ test.case("presets have their published sizes", function(t)
     ["gpt2"] = 124439808, ["gpt2-medium"] = 354823168, ["gpt2-large"] = 774030080, ["gpt2-xl"] = 1557611200,
     ["llama2-7b"] = 6738415616, ["llama2-13b"] = 13015864320, ["llama2-70b"] = 68976648192,
     ["llama3-8b"] = 8030261248, ["llama3-70b"] = 70553706496, ["llama3-405b"] = 405853388800,
-    ["mixtral-8x7b"] = 46702792704, ["mixtral-8x22b"] = 140620634112,
+    ["mixtral-8x7b"] = 46702792704, ["mixtral-8x22b"] = 140620634112, ["mistral-7b"] = 7241732096,
+    ["qwen2.5-32b"] = 32763876352, ["qwen3-0.6b"] = 596049920, ["qwen3-8b"] = 8190735360, ["qwen3-32b"] = 32762123264,
+    ["qwen3-30b-a3b"] = 30532122624, ["qwen3-235b-a22b"] = 235093634560, ["gemma2-9b"] = 9241705984,
+    ["gemma3-27b"] = 27009346304, ["phi-4"] = 14659507200, ["olmo2-7b"] = 7298617344,
   } do
     t:equal({ name, count(name) }, { name, want })
   end
@@ -274,7 +326,7 @@ test.case("a wrong config says what to change", function(t)
   t:fails({ 'unknown preset "llama3-8B"', '"llama3-8b"' }, models.config, "llama3-8B")
   t:fails({ 'unknown key "kv_head"', '"kv_heads"' }, models.config, small { kv_head = 2 })
   t:fails('unknown key "experts"', models.config, small { experts = 4 })
-  t:fails('family must be one of gpt, llama, mixtral, got the string "bert"', models.config, small { family = "bert" })
+  t:fails({ "family must be one of", "llama, ", 'got the string "t5"' }, models.config, small { family = "t5" })
   t:fails("layers must be a positive whole number, got 1.5", models.config, small { layers = 1.5 })
   t:fails("layers must be at most 4096", models.config, small { layers = 1e9 })
   t:fails("layers must be a positive whole number, got nil", models.config, { family = "gpt" })

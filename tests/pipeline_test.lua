@@ -187,3 +187,34 @@ test.case("bad descriptions name what is wrong", function(t)
   t:fails("at least 3 parts", function() tl.pipeline.new { mesh = tl.mesh("pp=3"), stages = { first, last } } end)
   t:fails("first, layer and last", function() tl.pipeline.new { mesh = tl.mesh("pp=3"), first = first } end)
 end)
+
+test.case("a list of parts may have its own chunks, stacks of layers and tied weights", function(t)
+  local function embed(p, batch) return batch:matmul(p.table) end
+  local function sine(p, x) return x:matmul(p.w):sin() end
+  local function scale(p, x) return x * p.s end
+  local function loss(p, x) return (x:matmul(p.table) ^ 2):mean() end
+  local function matrix(...) return tl.random.normal({ ... }, { std = 0.5 }) end
+  tl.random.seed(2)
+  local params = { { table = matrix(4, 4) }, { w = matrix(2, 4, 4) }, { s = matrix(4) }, { w = matrix(3, 4, 4) }, {} }
+  local batch = matrix(8, 4)
+  local function whole(p)
+    local x = embed(p[1], batch)
+    for i = 0, 1 do x = sine({ w = p[2].w[i] }, x) end
+    x = scale(p[3], x)
+    for i = 0, 2 do x = sine({ w = p[4].w[i] }, x) end
+    return loss(p[1], x)
+  end
+
+  local options = {
+    mesh = tl.mesh("pp=2,dp=2"), recipes = { tl.parallel.fsdp("dp") }, interleave = 2, tied = { "table" },
+    stages = { embed, sine, scale, sine, loss }, chunks = { 0, 1, 1, 2, 3 }, stacks = { 2, 4 },
+  }
+  local pipe = tl.pipeline.new(options)
+  local got = { tl.jit(tl.value_and_grad(function(p) return pipe:loss(p, batch) end))(pipe:params(params)) }
+  t:close(got, { tl.value_and_grad(whole)(params) }, { atol = 1e-5 })
+
+  options.stacks = { 5 }
+  t:fails("between the first and the last", tl.pipeline.new, options)
+  options.chunks = { 0, 1, 1, 2, 2 }
+  t:fails("end with 3", tl.pipeline.new, options)
+end)

@@ -1,5 +1,5 @@
 -- The model that an estimate trains, and what its blocks say about splitting it.
-local _, host = ...
+local tl, host = ...
 local define, weights = host.load("models/definition"), host.load("models/weights")
 local helpers = host.load("common/helpers")
 local model = {}
@@ -42,6 +42,22 @@ function model.split_checker(definition)
     end
     return problems[tp]
   end
+end
+
+local function overlaid(tree, further)
+  local all = helpers.merged(tree or {})
+  for key, part in pairs(further) do all[key] = type(part) == "table" and overlaid(all[key], part) or part end
+  return all
+end
+
+---The trained parameters of a block, with zeros for any table of integers that it has too.
+---@param block Block
+---@param p table
+---@return table
+function model.with_integer_tables(block, p)
+  return overlaid(p, weights.map(block, function(weight)
+    return weights.is_table_of_integers(weight) and tl.zeros(weight.shape, weight.dtype) or nil
+  end))
 end
 
 ---Rearranges the weights of the blocks, in place, as a training framework has them.

@@ -8,8 +8,12 @@ local weights = host.load("models/weights")
 ---@field layer fun(block: Block): Part
 ---@field loss Part
 
-local function stacked(block, count)
-  return weights.map(block, function(weight) return tl.abstract({ count, unpack(weight.shape) }, weight.dtype) end)
+-- The weights that train, for one use of a block or for a stack of `count`. A table of integers does not.
+local function trained(block, count)
+  return weights.map(block, function(weight)
+    if weights.is_table_of_integers(weight) then return nil end
+    return tl.abstract(count and { count, unpack(weight.shape) } or weight.shape)
+  end)
 end
 
 -- All layers are alike, so one stack serves all stages.
@@ -17,9 +21,9 @@ local function of_one_kind(definition, functions)
   local layer = definition.kinds[1]
   local model = { first = functions.embed, layer = functions.layer(layer), last = functions.loss }
   local params = {
-    first = weights.abstract(definition.embed, "f32"),
-    layers = stacked(layer, #definition.layers),
-    last = weights.abstract(definition.head, "f32"),
+    first = trained(definition.embed),
+    layers = trained(layer, #definition.layers),
+    last = trained(definition.head),
   }
   return model, params, { false, layer }
 end
@@ -58,18 +62,18 @@ end
 
 local function of_several_kinds(definition, functions, settings)
   local model = { stages = { functions.embed }, chunks = { 0 }, stacks = {} }
-  local params, layers = { weights.abstract(definition.embed, "f32") }, { false }
+  local params, layers = { trained(definition.embed) }, { false }
   local sizes = chunk_sizes(#definition.layers, settings.pp, settings.interleave)
   for _, run in ipairs(runs_of(definition.layers, sizes)) do
     table.insert(model.stages, functions.layer(run.layer))
     table.insert(model.chunks, run.chunk)
     table.insert(layers, run.layer)
     if run.count > 1 then table.insert(model.stacks, #model.stages) end
-    table.insert(params, run.count > 1 and stacked(run.layer, run.count) or weights.abstract(run.layer, "f32"))
+    table.insert(params, trained(run.layer, run.count > 1 and run.count))
   end
   table.insert(model.stages, functions.loss)
   table.insert(model.chunks, #sizes - 1)
-  table.insert(params, weights.abstract(definition.head, "f32"))
+  table.insert(params, trained(definition.head))
   return model, params, layers
 end
 

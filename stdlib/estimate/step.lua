@@ -2,6 +2,7 @@
 local tl, host = ...
 local kernels, parts_of = host.load("estimate/kernels"), host.load("estimate/parts")
 local passes, splits = host.load("models/pass"), host.load("parallel/splits")
+local with_integer_tables = host.load("estimate/model").with_integer_tables
 local helpers = host.load("common/helpers")
 local gcd, merged = helpers.gcd, helpers.merged
 local parallel = tl.parallel
@@ -109,7 +110,7 @@ local function part_functions(settings, get_hooks)
   local function run(block, p, given, batch)
     local constants = { hooks = get_hooks(), bidirectional = settings.config.causal == false, layer = 0 }
     local pass = merged(passes.tensors(settings.seq, batch), constants, { shared = merged(given.shared) })
-    return { x = block.forward(p, given.x, pass), shared = pass.shared }
+    return { x = block.forward(with_integer_tables(block, p), given.x, pass), shared = pass.shared }
   end
   local functions = {}
   function functions.embed(p, batch) return run(definition.embed, p, { x = batch.ids, shared = {} }, batch) end

@@ -92,7 +92,7 @@ local ARCHITECTURE = check.record({
   family = check.text,
   model_type = check.optional(check.text),
   classes = check.optional(check.values(check.text)),
-  fields = check.list(check.fields({ check.text }, "a field such as { \"depth\", \"num_layers\", kind, 12 }")),
+  fields = check.list(check.fields({ [1] = check.text, [3] = check.callable }, "a field")),
   inert = check.optional(check.list(check.text)),
   fixed = check.optional(check.table),
   complete = check.optional(check.callable),
@@ -102,11 +102,16 @@ local ARCHITECTURE = check.record({
 ---@param architecture Architecture
 function architectures.register(architecture)
   check.argument("models.register", "architecture", architecture, ARCHITECTURE)
-  local family = architecture.family
+  local family, keys = architecture.family, {}
+  for i, field in ipairs(architecture.fields) do keys[i] = field[1] end
+  for _, key in ipairs { "layers", "hidden", "vocab" } do
+    if not helpers.contains(keys, key) then host.fail("models.register", "the fields must include " .. key) end
+  end
   architecture = helpers.merged({ model_type = family, classes = { lm = family } }, architecture)
   local reader = architectures.of_model_type(architecture.model_type)
   if FAMILIES[family] or reader and reader.family ~= family then
-    host.fail("models.register", ("the name %s is taken"):format(FAMILIES[family] and family or architecture.model_type))
+    local name = FAMILIES[family] and family or architecture.model_type
+    host.fail("models.register", ("the name %s is taken"):format(name))
   end
   registered[family] = architecture
 end

@@ -1,6 +1,7 @@
 -- Builds the blocks of a config. Running, loading, saving, estimating and searching all start from here.
 local _, host = ...
-local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
+local check, helpers = host.load("arguments/check"), host.load("common/helpers")
+local merged = helpers.merged
 local architectures = host.load("models/architectures")
 
 local BLOCK = check.fields({ forward = check.callable, parts = check.optional(check.table) }, "a block")
@@ -14,6 +15,10 @@ return function(config)
   check.argument("models", "the result of build", built, DEFINITION)
   local defaults = { prefix = "model", layers_name = "layers", tied = config.tied and { "tokens" } or {}, ignored = {} }
   local definition = merged(defaults, built)
+  if #definition.layers ~= config.layers then
+    host.fail("models", ("build gives %d layers, but the config has %d"):format(#definition.layers, config.layers))
+  end
+  if config.task == "base" then definition.ignored = helpers.joined(definition.ignored, { "^lm_head%.weight$" }) end
 
   local numbered, seen = {}, {}
   definition.kinds = {}

@@ -3,18 +3,6 @@ local tl, host = ...
 local arguments, new_network = host.load("models/arguments"), host.load("models/network")
 local splits, weights = host.load("parallel/splits"), host.load("models/weights")
 
----@class Model
----@field config ModelConfig
----@field params table `embed`, a list of `layers`, and `head`
----@field folder? string Where it was loaded from.
----@field tokenizer table Read from that folder on first use.
----@field forward fun(params: table, ids: Tensor|table, options: table?): Tensor The logits, or what the task gives.
----@field generate fun(params: table, prompts: any, count: integer, options: GenerateOptions?): any Ids, text or chat.
----@field cache fun(): table An empty cache, for `generate` to keep between calls.
----@field embed fun(params: table, texts: string|string[], options: table?): Tensor A vector for each text.
----@field rerank fun(params: table, query: string, documents: string[], options: table?): table[] The best first.
----@field lora fun(options: LoraOptions|string|nil): Lora New adapters, or those that a folder holds.
-
 local function hooks_of(plan)
   return {
     residual = function(x) return plan:residual(x) end,

@@ -5,6 +5,10 @@ local weights = {}
 
 local function is_weight(part) return part.shape ~= nil end
 
+---@param weight Weight
+---@return boolean
+function weights.is_table_of_integers(weight) return weight.dtype ~= nil and weight.dtype:find("^[iu]") ~= nil end
+
 ---Calls a function with a block and with each block under it, parents first.
 ---@param block Block
 ---@param visit fun(block: Block)

@@ -46,7 +46,7 @@ Layer.__index = Layer
 function Layer.count_weights(block)
   local all, active = 0, 0
   weights.map(block, function(weight)
-    local size = weight.dtype and weight.dtype:find("^[iu]") and 0 or product(weight.shape)
+    local size = weights.is_table_of_integers(weight) and 0 or product(weight.shape)
     all, active = all + size, active + size * (weight.uses or 0)
   end)
   return all, active

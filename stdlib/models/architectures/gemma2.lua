@@ -1,6 +1,6 @@
 -- Gemma 2 (Gemma Team 2024): every other layer has a sliding window, and scores and logits have soft caps.
 local _, host = ...
-local decoder, fields = host.load("models/decoder"), host.load("models/fields")
+local fields = host.load("models/fields")
 local gemma = host.load("models/architectures/gemma_parts")
 
 local function build(config)
@@ -15,6 +15,6 @@ return {
     { "attention_softcap", "attn_logit_softcapping", fields.positive, 50, optional = true },
   }),
   inert = { "hidden_act", "sliding_window_size" },
-  complete = decoder.complete_layer_types(2),
+  complete = gemma.completing(2),
   build = build,
 }

@@ -1,6 +1,6 @@
 -- Gemma 3 (Gemma Team 2025): five layers in six have a sliding window, with rotary positions of their own.
 local _, host = ...
-local blocks, decoder, fields = host.load("models/blocks"), host.load("models/decoder"), host.load("models/fields")
+local blocks, fields = host.load("models/blocks"), host.load("models/fields")
 local gemma, rope = host.load("models/architectures/gemma_parts"), host.load("models/rope")
 local merged = host.load("common/helpers").merged
 
@@ -62,6 +62,6 @@ return {
     { "bidirectional", "use_bidirectional_attention", fields.boolean, false },
   }),
   inert = { "hidden_act", "attn_logit_softcapping" }, -- Transformers does not cap the scores of Gemma 3.
-  complete = decoder.complete_layer_types(FULL_ATTENTION_EVERY),
+  complete = gemma.completing(FULL_ATTENTION_EVERY),
   build = build,
 }

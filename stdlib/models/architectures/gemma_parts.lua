@@ -15,7 +15,7 @@ function gemma.norm(config, name, width) return decoder.norm(config, name, { off
 ---@param attention_of fun(window: integer?): AttentionOptions what is particular to a layer's attention
 ---@return Definition
 function gemma.build(config, attention_of)
-  local scale = (config.query_scalar or config.head_dim) ^ -0.5
+  local scale = config.query_scalar ^ -0.5
   local layers = decoder.layers_by_window(config, function(window)
     return blocks.layer {
       attention_norm = gemma.norm(config, "input_layernorm"),
@@ -30,6 +30,16 @@ function gemma.build(config, attention_of)
     embed = { scale = math.sqrt(config.hidden) },
     head = { norm = gemma.norm(config, "norm"), softcap = config.logit_softcap },
   })
+end
+
+---An architecture's `complete`.
+---@param full_every integer one layer in so many has full attention, unless the config lists them
+---@return fun(config: ModelConfig, fail: function)
+function gemma.completing(full_every)
+  return function(config, fail)
+    config.query_scalar = config.query_scalar or config.head_dim
+    decoder.complete_layer_types(full_every)(config, fail)
+  end
 end
 
 local DEFAULTS = { layers = 26, hidden = 2304, ffn = 9216, heads = 8, kv_heads = 4, head_dim = 256, tied = true }

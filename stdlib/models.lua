@@ -113,6 +113,7 @@ local MODEL = check.fields({ config = check.table, params = check.table }, "a mo
 function models.save(folder, model)
   check.argument("models.save", "the folder", folder, check.text)
   check.argument("models.save", "model", model, MODEL)
+  if folder == "" then host.fail("models.save", "the folder must have a name") end
   host.load("models/save")(folder, model)
 end
 

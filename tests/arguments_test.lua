@@ -31,7 +31,9 @@ test.case("an option that would do nothing is refused", function(t)
   t:fails("nesterov does nothing without momentum", optim.sgd, { lr = 1, nesterov = true })
   t:fails("decays does nothing without weight_decay", optim.sgd, { lr = 1, decays = part })
   t:fails("give either", tl.pipeline.new, { mesh = mesh, stages = { part }, last = part })
-  t:fails("does not apply to a list of stages", tl.pipeline.new, { mesh = mesh, stages = { part }, tied = { "w" } })
+  t:fails("describe a list of stages", tl.pipeline.new, {
+    mesh = mesh, first = part, layer = part, last = part, chunks = { 0 },
+  })
   t:fails("does not apply to a preset", tl.models.config, "gpt2", { ignore = { "key" } })
   t:fails("needs a number as its default", tl.flags, { { "steps", "", min = 1 } })
   t:fails('unknown field "max"', tl.flags, { { "steps", "", default = 1, max = 9 } })

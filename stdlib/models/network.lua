@@ -33,6 +33,27 @@ local function empty_cache(layer, batch, length, dtype)
   return cache
 end
 
+-- Given the batch and seq of a pass through the model, this gives a function that runs any layer of one kind and traces
+-- only the first. On tensors with values that is a jitted call. Within a trace it is a computation that is replayed.
+local function layer_runner(layer, constants, recompute)
+  local function run(p, x, tensors, shared, cache)
+    local pass = merged(constants, tensors, { shared = merged(shared), cache = cache and merged(cache) })
+    return layer.forward(p, x, pass), pass.shared, pass.cache
+  end
+  if recompute then run = tl.checkpoint(run) end
+  local jitted = programs(run)
+
+  return function(batch, seq)
+    local computations = {}
+    return function(...)
+      local key = host.traced_key(...)
+      if not key then return jitted(batch, seq)(...) end
+      computations[key] = computations[key] or tl.trace(run, ...)
+      return computations[key](...)
+    end
+  end
+end
+
 -- Where each token goes when a row's real tokens move to its front, and how many those are. The mask 0 1 0 1 gives
 -- 2 0 3 1, and 2.
 local function packed_places(mask)
@@ -56,14 +77,8 @@ return function(config, options)
   local constants = { hooks = passes.hooks(options.hooks), bidirectional = config.causal == false }
   local network = { config = config, definition = definition, causal = is_causal(config, definition) }
 
-  local compiled = {}
-  for _, layer in ipairs(definition.kinds) do
-    local function run(p, x, tensors, shared, cache)
-      local pass = merged(constants, tensors, { shared = merged(shared), cache = cache and merged(cache) })
-      return layer.forward(p, x, pass), pass.shared, pass.cache
-    end
-    compiled[layer] = programs(options.recompute and tl.checkpoint(run) or run)
-  end
+  local runners = {}
+  for _, layer in ipairs(definition.kinds) do runners[layer] = layer_runner(layer, constants, options.recompute) end
 
   ---What the last layer gives, and the new cache. `ids` is [batch, seq], with any padding at the end of a row.
   ---@param inputs? { counts: Tensor?, start: Tensor?, totals: Tensor?, cache: table?, types: Tensor? }
@@ -71,10 +86,11 @@ return function(config, options)
     inputs = merged(inputs or {}, { ids = ids })
     local tensors, shared, cache = passes.tensors(ids:size(1), inputs), {}, inputs.cache and {}
     local x = definition.embed.forward(params.embed, ids, merged(constants, tensors, { shared = shared }))
+    local runs = {}
+    for layer, runner in pairs(runners) do runs[layer] = runner(unpack(ids:shape())) end
     for i, layer in ipairs(definition.layers) do
       local own, new_cache = merged(tensors, { layer = tl.tensor(i - 1, "i32") })
-      local run = compiled[layer](unpack(ids:shape()))
-      x, shared, new_cache = run(params.layers[i], x, own, shared, cache and inputs.cache[i])
+      x, shared, new_cache = runs[layer](params.layers[i], x, own, shared, cache and inputs.cache[i])
       if cache then cache[i] = new_cache end
     end
     return x, cache

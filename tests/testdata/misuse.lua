@@ -332,6 +332,9 @@ write("config.json", [[{ "model_type": "llama", "num_hidden_layers": 1, "hidden_
   "num_attention_heads": 1, "vocab_size": 2, "tie_word_embeddings": true }]])
 plain("tl.models.config", folder, { ignore = { "key" } })
 plain("tl.models.load", folder, absent("dtype plan", { ignore = { "key" } }))
+plain("tl.models.upgrade", model.params)
+plain("tl.models.save", file "saved", { config = model.config, params = model.params })
+plain("tl.models.register", function(_, fields) return { family = "own", fields = fields.decoder(), build = same } end)
 use("Model.forward", function(call) tl.trace(model.forward, call(model.params, ids)) end)
 local SAMPLING = "temperature top_k top_p min_p repetition_penalty seed"
 local GENERATE = SAMPLING .. " eos stop on_token cache context details defaults"

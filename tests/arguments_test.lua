@@ -48,8 +48,8 @@ test.case("an argument too many is refused, also by the functions that ours retu
   local model = tl.models.new { family = "llama", layers = 1, hidden = 2, ffn = 2, heads = 1, vocab = 2 }
   local pipe = tl.pipeline.new { mesh = tl.mesh("pp=1"), stages = { function(_, v) return v:sum() end } }
   local sgd = optim.sgd { lr = 1 }
-  t:fails("model.forward: too many arguments: it takes only (params, ids), and was also given a table",
-    model.forward, model.params, { 0 }, { mask = x })
+  t:fails("model.forward: too many arguments: it takes only (params, ids, options), and was also given a table",
+    model.forward, model.params, { 0 }, {}, { mask = x })
   t:fails("too many", model.generate, model.params, { 0 }, 1, {}, 1)
   t:fails("too many", pipe:step(sgd), { x }, sgd:init { x }, x, x)
   t:fails("too many", optim.cosine_schedule { peak = 1, steps = 2 }, 0, 1)

@@ -8,7 +8,7 @@ local wave, NAN = support.wave, 0 / 0
 local recorded = tl.json.load(test.data("testdata/kernels.json"))
 local function ints(values) return tl.tensor(values, "i32") end
 
--- The result of f on a table of tensors, and their gradients, as in testdata/kernels.py.
+-- The result of f on a table of tensors, and their gradients, as in testdata/attention.py.
 local function with_gradients(f)
   return function(inputs)
     local all = tl.grad(function(p)

@@ -88,7 +88,8 @@ end)
 test.case("a layer needs no traffic beyond that of its layout", function(t)
   local function traffic(family, recipe)
     local plan = parallel.plan(tl.mesh("x=2"), { recipe })
-    local model = models.new(small { family = family, positions = 64 }, { plan = plan, abstract = true })
+    local config = small { family = family, positions = 64, vocab = 4096 }
+    local model = models.new(config, { plan = plan, abstract = true })
     local ids = plan:batch(tl.abstract({ 2, 64 }, "i32"))
     return support.collective_counts(tl.simulate(model.forward, model.params, ids))
   end
@@ -195,10 +196,12 @@ test.case("layers of two kinds that cost the same are estimated as those of one"
     { fsdp = 4, stack = "torchtitan" }, { tp = 2, pp = 2, interleave = 2 }, { pp = 4, recompute = "full" },
   } do
     local function estimate(window)
-      local r = tl.estimate(merged(STEP, layout, { model = merged(LARGE, { family = "gemma2", window = window }) }))
+      -- Wide, since several stacks take more launches of the optimiser's kernels than one does.
+      local model = merged(LARGE, { family = "gemma2", hidden = 4096, ffn = 16384, window = window })
+      local r = tl.estimate(merged(STEP, layout, { model = model }))
       return { r.step_seconds, r.peak_bytes, r.comm_bytes }
     end
-    t:close(estimate(2048), estimate(nil), { rtol = 0.02 })
+    t:close(estimate(2048), estimate(nil), { rtol = 0.01 })
   end
 end)
 

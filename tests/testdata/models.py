@@ -82,7 +82,10 @@ def record(settings: dict[str, Any]) -> dict[str, Any]:
         file = pathlib.Path(folder, "model.safetensors")
         weights = {name: weight(name, x.shape) for name, x in load_file(file).items()}
         save_file(weights, file, {"format": "pt"})
-        model = transformers.AutoModelForCausalLM.from_pretrained(folder, experts_implementation="eager")
+        # Only eager attention applies Gemma 2's soft cap.
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            folder, attn_implementation="eager", experts_implementation="eager",
+        )
         logits = model(torch.tensor(IDS)).logits[:, -1]
         return {
             "config": json.loads(pathlib.Path(folder, "config.json").read_text()),

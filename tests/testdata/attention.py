@@ -1,6 +1,6 @@
 """Writes kernels.json: what PyTorch computes for attention's options and for a grouped matmul, with the gradients.
 
-    python kernels.py > kernels.json
+    python attention.py > kernels.json
 
 Each input is a wave, so that the tests can make the same ones. Rows are computed one by one, on only their own keys
 or matrix, and so share no masks or sorting with our formulas.

@@ -29,7 +29,9 @@ function arguments.params_reader(network)
   local lacks_output = network.config.tied and not (definition.head.parts or {}).output
 
   return function(name, params)
-    if type(params) ~= "table" or not params.embed then
+    local is_model = type(params) == "table" and host.callable(params.forward)
+    if is_model then host.fail(name, "it takes model.params, not the model; call it with a dot, not a colon") end
+    if type(params) ~= "table" or type(params.embed) ~= "table" then
       host.fail(name, ("the first argument must be parameters, as in %s(model.params, ids)"):format(name))
     end
     if upgrade.is_needed(params) then params = upgrade.params(params) end

@@ -7,7 +7,7 @@ local check = host.load("arguments/check")
 ---@field name? string|string[] In a checkpoint, under its parent's. A list has other spellings after the first.
 ---@field parts? table<string, Block|Weight> The parameters mirror this tree.
 ---@field forward fun(p: table, x: Tensor, pass: Pass): Tensor
----@field cache? fun(batch: integer, length: integer, dtype: string): table<string, Tensor> Abstract. It starts as zeros.
+---@field cache? fun(batch: integer, length: integer, dtype: string): table<string, Tensor> Abstract; zeros at first.
 ---@field optional? boolean A checkpoint may lack it.
 ---@field causal? boolean False if a token sees later ones.
 ---@field regime? fun(length: integer): any What the block has cached holds only while this stays the same.

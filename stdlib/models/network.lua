@@ -89,7 +89,8 @@ return function(config, options)
     local runs = {}
     for layer, runner in pairs(runners) do runs[layer] = runner(unpack(ids:shape())) end
     for i, layer in ipairs(definition.layers) do
-      local own, new_cache = merged(tensors, { layer = tl.tensor(i - 1, "i32") })
+      local own = merged(tensors, { layer = tl.tensor(i - 1, "i32") })
+      local new_cache
       x, shared, new_cache = runs[layer](params.layers[i], x, own, shared, cache and inputs.cache[i])
       if cache then cache[i] = new_cache end
     end

@@ -19,7 +19,7 @@ local NAMES = { gate = "gate_proj", up = "up_proj", down = "down_proj", gate_up 
 ---@field gated? boolean True by default.
 ---@field bias? boolean
 ---@field names? table<string, string> Of gate, up, down or gate_up in a checkpoint.
----@field joined? "halves"|"interleaved" A checkpoint has one tensor for all experts, with the gate first or alternating.
+---@field joined? "halves"|"interleaved" One tensor has all experts, with the gate first or alternating.
 ---@field order? "in_out"
 ---@field weigh_inputs? boolean The router's weights scale what goes into an expert, and not what comes out.
 
@@ -122,7 +122,8 @@ local function experts(options)
 
   local function forward(p, x, pass)
     local function mlp(multiply, rows)
-      local own, up, gate = p.experts
+      local own = p.experts
+      local up, gate
       if options.joined then
         up, gate = up_and_gate(multiply(own.gate_up, rows), options.joined)
       else

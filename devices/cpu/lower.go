@@ -48,6 +48,9 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.GroupedMatmul](): {hasGroupedKernel, lowerGroupedMatmul},
 	reflect.TypeFor[op.GroupedOuter]():  {hasGroupedKernel, lowerGroupedOuter},
 
+	reflect.TypeFor[op.Quantize]():        {fitsF32, lowerQuantize},
+	reflect.TypeFor[op.QuantizedMatmul](): {hasQuantizedKernel, lowerQuantizedMatmul},
+
 	reflect.TypeFor[op.Softmax]():          {isAlongRows, lowerSoftmax},
 	reflect.TypeFor[op.CrossEntropy]():     {hasShortRows, lowerCrossEntropy},
 	reflect.TypeFor[op.CrossEntropyGrad](): {hasShortRows, lowerCrossEntropyGrad},

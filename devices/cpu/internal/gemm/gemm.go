@@ -46,6 +46,8 @@ func dispatch[T kernel.Element](t workers.Threads, p *product[T]) {
 		runTiles(t, streaming, p)
 	case n <= fewRows && m > n && a.RowStride == 1:
 		runTiles(t, streaming, new(p.transposed()))
+	case p.suitsSwapping():
+		runTiles(t, swapped, p)
 	default:
 		runTiles(t, packed, p)
 	}

@@ -87,6 +87,7 @@ func TestShapesThatNeedBlocks(t *testing.T) {
 		for _, s := range [][3]int{
 			{53, maxDepth + 9, 70}, {25, 33, 1100}, {301, 40, 65}, {7, 70, 4200}, {1100, 70, 3},
 			{1, 1100, 130}, {130, 1100, 1}, {13, 150, 300}, {2, passDepth + 70, 9}, {9, passDepth + 3, 2},
+			{17, maxDepth + 9, 2*swappedColumns + 7}, {70, 150, 290},
 			{1, 3*passDepth + 1, 1}, {1, passDepth + 5, smallSide + 1},
 		} {
 			for layouts := range 4 {

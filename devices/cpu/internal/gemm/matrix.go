@@ -39,6 +39,19 @@ func (m *Matrix[T]) plain() kernel.MatrixOf[T] {
 	return kernel.MatrixOf[T]{Data: m.Data, RowStride: m.RowStride, ColStride: m.ColStride}
 }
 
+// bytes returns the memory of up to count elements, from the one at an offset on.
+func (m *Matrix[T]) bytes(offset, count int) []byte {
+	if m.narrow() {
+		return bytesOf(m.Halves, offset, count)
+	}
+	return bytesOf(m.Data, offset, count)
+}
+
+func bytesOf[E any](data []E, offset, count int) []byte {
+	data = data[min(offset, len(data)):min(offset+count, len(data))]
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(data[0])))
+}
+
 // fitting returns how many Ts take a number of bytes.
 func fitting[T kernel.Element](bytes int) int { return bytes / int(unsafe.Sizeof(T(0))) }
 

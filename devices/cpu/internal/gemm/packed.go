@@ -32,7 +32,7 @@ func (p *product[T]) multiplyPacked() {
 
 	for l := 0; l < p.k; l += depth {
 		block := p.terms(l, depth)
-		packPanels(panels, block.b, block.k, block.n)
+		packPanels(panels, kernel.PanelWidth[T](), block.b, block.k, block.n)
 		block.b = Matrix[T]{Data: panels}
 		if usableA(block.k) {
 			new(block.plain()).ByPanels()
@@ -47,8 +47,8 @@ func (p *product[T]) multiplyPacked() {
 }
 
 // packPanels lays out b as ByPanels wants it.
-func packPanels[T kernel.Element](panels []T, b Matrix[T], k, n int) {
-	width, height := kernel.PanelWidth[T](), k
+func packPanels[T kernel.Element](panels []T, width int, b Matrix[T], k, n int) {
+	height := k
 	if b.ColStride == 1 {
 		height = 16 // Finish a few rows at a time, so that the source is read in order.
 	}

@@ -14,10 +14,17 @@ const (
 	maxStreamingRows = 32
 	streamCount      = 16   // rows of B read side by side
 	minDotLength     = 64   // a shorter dot product is mostly the sum of its lanes
-	dotDepth         = 1024 // this much of each row of A stays in the L1 cache
+	dotDepth         = 4096 // this much of one row of A stays in the L1 cache
 )
 
 func (p *product[T]) multiplyStreaming() {
+	if p.a.narrow() {
+		memory, rows := scratch.Of[T](p.m * scratch.Stride(p.k))
+		defer memory.Release()
+		widened := *p
+		widened.a = pack(rows, scratch.Stride(p.k), p.a, p.m, p.k)
+		p = &widened
+	}
 	if p.k <= streamCount && p.c.ColStride == 1 {
 		p.stream()
 		return
@@ -41,33 +48,32 @@ func (p *product[T]) multiplyStreaming() {
 	}
 }
 
-// stream computes a product of at most streamCount terms.
+// stream computes a product of at most streamCount terms, whose A is not narrow.
 func (p *product[T]) stream() {
-	if !p.a.narrow() && !p.b.narrow() {
+	if !p.b.narrow() {
 		new(p.plain()).ByStreaming()
 		return
 	}
-	part := *p
-	memoryOfA, wideA := scratch.Of[T](p.m * p.k)
-	defer memoryOfA.Release()
-	part.a = pack(wideA, p.k, p.a, p.m, p.k)
-	if p.b.narrow() && p.b.Half.InRegisters(p.m, p.n) {
-		new(part.plain()).ByHalfStreaming(p.b.Half, p.b.Halves)
+	if p.b.Half.InRegisters(p.m, p.n) {
+		new(p.plain()).ByHalfStreaming(p.b.Half, p.b.Halves)
 		return
 	}
 	stride := scratch.Stride(p.n)
 	memory, wide := scratch.Of[T](p.k * stride)
 	defer memory.Release()
+	part := *p
 	part.b = pack(wide, stride, p.b, p.k, p.n)
 	new(part.plain()).ByRows()
 }
 
 func (p *product[T]) multiplyDots() {
-	stride := scratch.Stride(min(p.k, dotDepth))
+	// The longer the dot products, the longer the runs in which B is read.
+	depth := max(dotDepth/4, dotDepth/p.m&^63)
+	stride := scratch.Stride(min(p.k, depth))
 	memory, rows := scratch.Of[T](p.m * stride)
 	defer memory.Release()
-	for l := 0; l < p.k; l += dotDepth {
-		part := p.terms(l, dotDepth)
+	for l := 0; l < p.k; l += depth {
+		part := p.terms(l, depth)
 		part.a = pack(rows, stride, part.a, part.m, part.k)
 		switch {
 		case !p.b.narrow():

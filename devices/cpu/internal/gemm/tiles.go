@@ -24,6 +24,7 @@ const (
 	packed    method = iota // for products that are bound by arithmetic
 	streaming               // for a few rows of A, and a B with contiguous rows
 	dots                    // for a few rows of A, and a B with contiguous columns
+	swapped                 // for some more rows of A, and a B with contiguous columns
 )
 
 func (p *product[T]) compute(how method) {
@@ -34,6 +35,8 @@ func (p *product[T]) compute(how method) {
 		p.multiplyStreaming()
 	case dots:
 		p.multiplyDots()
+	case swapped:
+		p.multiplySwapped()
 	}
 }
 
@@ -44,6 +47,8 @@ func (p *product[T]) maxColumns(how method) int {
 		return min(1024, fitting[T](blockBytes)/blockDepth(p.k)&^63)
 	case streaming:
 		return 4096
+	case swapped:
+		return p.n // It takes a few at a time.
 	default:
 		return 1024
 	}

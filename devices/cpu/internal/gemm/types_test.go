@@ -17,7 +17,7 @@ func eachShape(c kerneltest.Case, visit func(m, k, n, aLayout, bLayout int)) {
 		visit(size(), size(), size(), c.IntN(2), c.IntN(2))
 	}
 	for _, s := range [][3]int{{bandRows + 5, maxDepth + 9, 11}, {3, dotDepth + 7, 70}, {70, dotDepth + 7, 3},
-		{13, 50, 300}, {2, passDepth + 9, 3}} {
+		{13, 50, 300}, {20, 2*maxDepth + 9, 131}, {2, passDepth + 9, 3}} {
 		for layouts := range 4 {
 			visit(s[0], s[1], s[2], layouts/2, layouts%2)
 		}

@@ -258,6 +258,9 @@ func dots7F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aSt
 func dots8F32AVX2(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
+func prefetchingStripF32AVX2(c []float32, a []float32, b []float32, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
 func strips1F64AVX2(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
@@ -304,6 +307,9 @@ func dots7F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aSt
 
 //go:noescape
 func dots8F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func prefetchingStripF64AVX2(c []float64, a []float64, b []float64, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
 func strips1BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
@@ -401,6 +407,75 @@ func dots7F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStr
 //go:noescape
 func dots8F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
+//go:noescape
+func roundBlocksAVX2(dst []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, x []float32, dstStride int, zeroCode int)
+
+//go:noescape
+func quantizeInt4AVX2(codes []uint32, scales []uint16, x []float32)
+
+//go:noescape
+func strip1Int4AVX2(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip2Int4AVX2(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip3Int4AVX2(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip4Int4AVX2(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func quantizeInt8AVX2(codes []uint32, scales []uint16, x []float32)
+
+//go:noescape
+func strip1Int8AVX2(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip2Int8AVX2(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip3Int8AVX2(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip4Int8AVX2(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
 var avx2 = level{
 	name:                  "avx2",
 	lanes:                 8,
@@ -476,14 +551,16 @@ var avx2 = level{
 	fence:        fenceAVX2,
 	prefetch:     prefetchAVX2,
 	f32: products[float32]{
-		panelWidth: 16,
-		strips:     [...]stripFunc[float32, float32]{strips1F32AVX2, strips2F32AVX2, strips3F32AVX2, strips4F32AVX2, strips5F32AVX2, strips6F32AVX2, strips7F32AVX2, strips8F32AVX2},
-		dots:       [...]dotsFunc[float32, float32]{dots1F32AVX2, dots2F32AVX2, dots3F32AVX2, dots4F32AVX2, dots5F32AVX2, dots6F32AVX2, dots7F32AVX2, dots8F32AVX2},
+		panelWidth:       16,
+		strips:           [...]stripFunc[float32, float32]{strips1F32AVX2, strips2F32AVX2, strips3F32AVX2, strips4F32AVX2, strips5F32AVX2, strips6F32AVX2, strips7F32AVX2, strips8F32AVX2},
+		dots:             [...]dotsFunc[float32, float32]{dots1F32AVX2, dots2F32AVX2, dots3F32AVX2, dots4F32AVX2, dots5F32AVX2, dots6F32AVX2, dots7F32AVX2, dots8F32AVX2},
+		prefetchingStrip: prefetchingStripF32AVX2,
 	},
 	f64: products[float64]{
-		panelWidth: 8,
-		strips:     [...]stripFunc[float64, float64]{strips1F64AVX2, strips2F64AVX2, strips3F64AVX2, strips4F64AVX2, strips5F64AVX2, strips6F64AVX2, strips7F64AVX2, strips8F64AVX2},
-		dots:       [...]dotsFunc[float64, float64]{dots1F64AVX2, dots2F64AVX2, dots3F64AVX2, dots4F64AVX2, dots5F64AVX2, dots6F64AVX2, dots7F64AVX2, dots8F64AVX2},
+		panelWidth:       8,
+		strips:           [...]stripFunc[float64, float64]{strips1F64AVX2, strips2F64AVX2, strips3F64AVX2, strips4F64AVX2, strips5F64AVX2, strips6F64AVX2, strips7F64AVX2, strips8F64AVX2},
+		dots:             [...]dotsFunc[float64, float64]{dots1F64AVX2, dots2F64AVX2, dots3F64AVX2, dots4F64AVX2, dots5F64AVX2, dots6F64AVX2, dots7F64AVX2, dots8F64AVX2},
+		prefetchingStrip: prefetchingStripF64AVX2,
 	},
 	bf16: &halfProducts{
 		strips: [...]stripFunc[float32, uint16]{strips1BF16AVX2, strips2BF16AVX2, strips3BF16AVX2, strips4BF16AVX2, strips5BF16AVX2, strips6BF16AVX2, strips7BF16AVX2, strips8BF16AVX2},
@@ -492,5 +569,16 @@ var avx2 = level{
 	f16: &halfProducts{
 		strips: [...]stripFunc[float32, uint16]{strips1F16AVX2, strips2F16AVX2, strips3F16AVX2, strips4F16AVX2, strips5F16AVX2, strips6F16AVX2, strips7F16AVX2, strips8F16AVX2},
 		dots:   [...]dotsFunc[float32, uint16]{dots1F16AVX2, dots2F16AVX2, dots3F16AVX2, dots4F16AVX2, dots5F16AVX2, dots6F16AVX2, dots7F16AVX2, dots8F16AVX2},
+	},
+	quantized: quantizedKernels{
+		roundBlocks: roundBlocksAVX2,
+		int4: formatKernels{
+			quantize: quantizeInt4AVX2,
+			strips:   []quantizedStripFunc{strip1Int4AVX2, strip2Int4AVX2, strip3Int4AVX2, strip4Int4AVX2},
+		},
+		int8: formatKernels{
+			quantize: quantizeInt8AVX2,
+			strips:   []quantizedStripFunc{strip1Int8AVX2, strip2Int8AVX2, strip3Int8AVX2, strip4Int8AVX2},
+		},
 	},
 }

@@ -8212,78 +8212,131 @@ TEXT ·dots1F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ bStride+96(FP), DX
 	SHLQ $0x02, DX
 	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	CMPQ BX, $0x00000004
 	JL   done2
 
 loop1:
 	MOVQ   CX, SI
 	LEAQ   (SI)(DX*2), DI
 	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000010
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y2
-	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y3
-	PREFETCHT0  (DI)
-	VMOVUPS     (R8), Y4
-	VFMADD231PS Y2, Y4, Y0
-	VFMADD231PS Y3, Y4, Y1
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (SI)(DX*2), Y6
+	VMOVUPS     (DI), Y7
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     32(SI), Y4
+	VMOVUPS     32(SI)(DX*1), Y5
+	VMOVUPS     32(SI)(DX*2), Y6
+	VMOVUPS     32(DI), Y7
+	VMOVUPS     32(R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop3
 
 done4:
-	CMPQ R9, $0x00000001
+	CMPQ R10, $0x00000008
 	JL   done6
 
 loop5:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y2
-	VMASKMOVPS  (SI), Y2, Y3
-	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y2, Y4
-	PREFETCHT0  (DI)
-	VMASKMOVPS  (R8), Y2, Y2
-	VFMADD231PS Y3, Y2, Y0
-	VFMADD231PS Y4, Y2, Y1
-	ADDQ        $0x00000020, R8
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (SI)(DX*2), Y6
+	VMOVUPS     (DI), Y7
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	ADDQ        $0x00000020, R9
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
 	JGE         loop5
 
 done6:
+	CMPQ R10, $0x00000001
+	JL   done8
+
+loop7:
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y4
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (SI)(DX*1), Y4, Y6
+	VMASKMOVPS  (SI)(DX*2), Y4, Y7
+	VMASKMOVPS  (DI), Y4, Y8
+	VMASKMOVPS  (R9), Y4, Y4
+	VFMADD231PS Y5, Y4, Y0
+	VFMADD231PS Y6, Y4, Y1
+	VFMADD231PS Y7, Y4, Y2
+	VFMADD231PS Y8, Y4, Y3
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop7
+
+done8:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x20, Y0, Y0, Y4
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y4, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
+	JE         skip9
 	VADDSS     (SI), X0, X0
 
-skip7:
+skip9:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	MOVQ       cCol+80(FP), SI
@@ -8303,65 +8356,129 @@ skip7:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
+	JE         skip10
 	VADDSS     (SI), X0, X0
 
-skip8:
+skip10:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSS     (SI), X0, X0
+
+skip11:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSS     (SI), X0, X0
+
+skip12:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
 	SHLQ   $0x02, SI
 	ADDQ   SI, AX
 	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
 	JGE    loop1
 
 done2:
 	CMPQ BX, $0x00000001
-	JL   done10
+	JL   done14
 
-loop9:
+loop13:
 	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	MOVQ   a_base+24(FP), DI
 	MOVQ   aStride+88(FP), R8
 	SHLQ   $0x02, R8
 	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000008
-	JL     done12
+	CMPQ   R8, $0x00000010
+	JL     done16
 
-loop11:
-	VMOVUPS     (SI), Y1
+loop15:
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y1
+	VMOVUPS     (DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VMOVUPS     32(SI), Y1
+	VMOVUPS     32(DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         loop15
+
+done16:
+	CMPQ R8, $0x00000008
+	JL   done18
+
+loop17:
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y1
 	VMOVUPS     (DI), Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $0x00000020, DI
 	ADDQ        $0x00000020, SI
 	SUBQ        $0x00000008, R8
 	CMPQ        R8, $0x00000008
-	JGE         loop11
+	JGE         loop17
 
-done12:
+done18:
 	CMPQ R8, $0x00000001
-	JL   done14
+	JL   done20
 
-loop13:
+loop19:
 	LEAQ        constants<>+0(SB), R10
 	MOVQ        R8, R9
 	NEGQ        R9
 	VMOVUPS     64(R10)(R9*4), Y1
-	VMASKMOVPS  (SI), Y1, Y2
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y1, Y2
 	VMASKMOVPS  (DI), Y1, Y1
 	VFMADD231PS Y2, Y1, Y0
 	ADDQ        $0x00000020, DI
 	ADDQ        $0x00000020, SI
 	SUBQ        $0x00000008, R8
 	CMPQ        R8, $0x00000001
-	JGE         loop13
+	JGE         loop19
 
-done14:
+done20:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -8375,10 +8492,10 @@ done14:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
+	JE         skip21
 	VADDSS     (SI), X0, X0
 
-skip15:
+skip21:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -8387,9 +8504,9 @@ skip15:
 	ADDQ   DX, CX
 	SUBQ   $0x00000001, BX
 	CMPQ   BX, $0x00000001
-	JGE    loop9
+	JGE    loop13
 
-done10:
+done14:
 	VZEROUPPER
 	RET
 
@@ -8416,14 +8533,44 @@ loop1:
 	MOVQ   aStride+88(FP), R9
 	SHLQ   $0x02, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
+	CMPQ   R10, $0x00000010
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y4
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y5
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     32(SI), Y4
+	VMOVUPS     32(SI)(DX*1), Y5
+	VMOVUPS     32(R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     32(R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000008
+	JL   done6
+
+loop5:
+	PREFETCHT0  (SI)(DX*2)
+	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (SI)(DX*1), Y5
 	VMOVUPS     (R8), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
@@ -8435,21 +8582,21 @@ loop3:
 	ADDQ        $0x00000020, DI
 	SUBQ        $0x00000008, R10
 	CMPQ        R10, $0x00000008
-	JGE         loop3
+	JGE         loop5
 
-done4:
+done6:
 	CMPQ R10, $0x00000001
-	JL   done6
+	JL   done8
 
-loop5:
+loop7:
 	LEAQ        constants<>+0(SB), R12
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y4
-	VMASKMOVPS  (SI), Y4, Y5
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y4, Y6
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (SI)(DX*1), Y4, Y6
 	VMASKMOVPS  (R8), Y4, Y7
 	VFMADD231PS Y5, Y7, Y0
 	VFMADD231PS Y6, Y7, Y1
@@ -8461,9 +8608,9 @@ loop5:
 	ADDQ        $0x00000020, DI
 	SUBQ        $0x00000008, R10
 	CMPQ        R10, $0x00000001
-	JGE         loop5
+	JGE         loop7
 
-done6:
+done8:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -8477,10 +8624,10 @@ done6:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y4, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
+	JE         skip9
 	VADDSS     (SI), X0, X0
 
-skip7:
+skip9:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y2, Y2, Y0
@@ -8493,10 +8640,10 @@ skip7:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
+	JE         skip10
 	VADDSS     (SI), X0, X0
 
-skip8:
+skip10:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	MOVQ       cCol+80(FP), SI
@@ -8516,10 +8663,10 @@ skip8:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
+	JE         skip11
 	VADDSS     (SI), X0, X0
 
-skip9:
+skip11:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y3, Y3, Y0
@@ -8532,10 +8679,10 @@ skip9:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
+	JE         skip12
 	VADDSS     (SI), X0, X0
 
-skip10:
+skip12:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -8548,9 +8695,9 @@ skip10:
 
 done2:
 	CMPQ BX, $0x00000001
-	JL   done12
+	JL   done14
 
-loop11:
+loop13:
 	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -8558,12 +8705,34 @@ loop11:
 	MOVQ   aStride+88(FP), R8
 	SHLQ   $0x02, R8
 	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
-	JL     done14
+	CMPQ   R9, $0x00000010
+	JL     done16
 
-loop13:
-	VMOVUPS     (SI), Y2
+loop15:
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y2
+	VMOVUPS     (DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VMOVUPS     32(SI), Y2
+	VMOVUPS     32(DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     32(DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop15
+
+done16:
+	CMPQ R9, $0x00000008
+	JL   done18
+
+loop17:
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y2
 	VMOVUPS     (DI), Y3
 	VFMADD231PS Y2, Y3, Y0
 	VMOVUPS     (DI)(R8*1), Y3
@@ -8572,19 +8741,19 @@ loop13:
 	ADDQ        $0x00000020, SI
 	SUBQ        $0x00000008, R9
 	CMPQ        R9, $0x00000008
-	JGE         loop13
+	JGE         loop17
 
-done14:
+done18:
 	CMPQ R9, $0x00000001
-	JL   done16
+	JL   done20
 
-loop15:
+loop19:
 	LEAQ        constants<>+0(SB), R11
 	MOVQ        R9, R10
 	NEGQ        R10
 	VMOVUPS     64(R11)(R10*4), Y2
-	VMASKMOVPS  (SI), Y2, Y3
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y2, Y3
 	VMASKMOVPS  (DI), Y2, Y4
 	VFMADD231PS Y3, Y4, Y0
 	VMASKMOVPS  (DI)(R8*1), Y2, Y2
@@ -8593,9 +8762,9 @@ loop15:
 	ADDQ        $0x00000020, SI
 	SUBQ        $0x00000008, R9
 	CMPQ        R9, $0x00000001
-	JGE         loop15
+	JGE         loop19
 
-done16:
+done20:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -8609,10 +8778,10 @@ done16:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
+	JE         skip21
 	VADDSS     (SI), X0, X0
 
-skip17:
+skip21:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y1, Y1, Y0
@@ -8625,10 +8794,10 @@ skip17:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
+	JE         skip22
 	VADDSS     (SI), X0, X0
 
-skip18:
+skip22:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -8637,9 +8806,9 @@ skip18:
 	ADDQ   DX, CX
 	SUBQ   $0x00000001, BX
 	CMPQ   BX, $0x00000001
-	JGE    loop11
+	JGE    loop13
 
-done12:
+done14:
 	VZEROUPPER
 	RET
 
@@ -8672,10 +8841,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y6
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y7
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y6
+	VMOVUPS     (SI)(DX*1), Y7
 	VMOVUPS     (R8), Y8
 	VFMADD231PS Y6, Y8, Y0
 	VFMADD231PS Y7, Y8, Y1
@@ -8701,10 +8870,10 @@ loop5:
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y6
-	VMASKMOVPS  (SI), Y6, Y7
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y6, Y8
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y6, Y7
+	VMASKMOVPS  (SI)(DX*1), Y6, Y8
 	VMASKMOVPS  (R8), Y6, Y9
 	VFMADD231PS Y7, Y9, Y0
 	VFMADD231PS Y8, Y9, Y1
@@ -8853,8 +9022,8 @@ loop13:
 	JL     done16
 
 loop15:
-	VMOVUPS     (SI), Y3
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y3
 	VMOVUPS     (DI), Y4
 	VFMADD231PS Y3, Y4, Y0
 	VMOVUPS     (DI)(R8*1), Y4
@@ -8876,8 +9045,8 @@ loop17:
 	MOVQ        R9, R10
 	NEGQ        R10
 	VMOVUPS     64(R11)(R10*4), Y3
-	VMASKMOVPS  (SI), Y3, Y4
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y3, Y4
 	VMASKMOVPS  (DI), Y3, Y5
 	VFMADD231PS Y4, Y5, Y0
 	VMASKMOVPS  (DI)(R8*1), Y3, Y5
@@ -8987,10 +9156,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y8
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y9
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y8
+	VMOVUPS     (SI)(DX*1), Y9
 	VMOVUPS     (R8), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y1
@@ -9020,10 +9189,10 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y8
-	VMASKMOVPS  (SI), Y8, Y9
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y8, Y10
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y8, Y9
+	VMASKMOVPS  (SI)(DX*1), Y8, Y10
 	VMASKMOVPS  (R8), Y8, Y11
 	VFMADD231PS Y9, Y11, Y0
 	VFMADD231PS Y10, Y11, Y1
@@ -9211,8 +9380,8 @@ loop15:
 	JL     done18
 
 loop17:
-	VMOVUPS     (SI), Y4
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y4
 	VMOVUPS     (DI), Y5
 	VFMADD231PS Y4, Y5, Y0
 	VMOVUPS     (DI)(R8*1), Y5
@@ -9237,8 +9406,8 @@ loop19:
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y4
-	VMASKMOVPS  (SI), Y4, Y5
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y4, Y5
 	VMASKMOVPS  (DI), Y4, Y6
 	VFMADD231PS Y5, Y6, Y0
 	VMASKMOVPS  (DI)(R8*1), Y4, Y6
@@ -9369,10 +9538,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y10
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y11
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y10
+	VMOVUPS     (SI)(DX*1), Y11
 	VMOVUPS     (R8), Y12
 	VFMADD231PS Y10, Y12, Y0
 	VFMADD231PS Y11, Y12, Y1
@@ -9405,10 +9574,10 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y10
-	VMASKMOVPS  (SI), Y10, Y11
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y10, Y12
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y10, Y11
+	VMASKMOVPS  (SI)(DX*1), Y10, Y12
 	VMASKMOVPS  (R8), Y10, Y13
 	VFMADD231PS Y11, Y13, Y0
 	VFMADD231PS Y12, Y13, Y1
@@ -9632,8 +9801,8 @@ loop17:
 	JL     done20
 
 loop19:
-	VMOVUPS     (SI), Y5
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y5
 	VMOVUPS     (DI), Y6
 	VFMADD231PS Y5, Y6, Y0
 	VMOVUPS     (DI)(R8*1), Y6
@@ -9660,8 +9829,8 @@ loop21:
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y5
-	VMASKMOVPS  (SI), Y5, Y6
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y5, Y6
 	VMASKMOVPS  (DI), Y5, Y7
 	VFMADD231PS Y6, Y7, Y0
 	VMASKMOVPS  (DI)(R8*1), Y5, Y7
@@ -9812,10 +9981,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y12
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y13
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y12
+	VMOVUPS     (SI)(DX*1), Y13
 	VMOVUPS     (R8), Y14
 	VFMADD231PS Y12, Y14, Y0
 	VFMADD231PS Y13, Y14, Y1
@@ -9851,10 +10020,10 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y12
-	VMASKMOVPS  (SI), Y12, Y13
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y12, Y14
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y12, Y13
+	VMASKMOVPS  (SI)(DX*1), Y12, Y14
 	VMASKMOVPS  (R8), Y12, Y15
 	VFMADD231PS Y13, Y15, Y0
 	VFMADD231PS Y14, Y15, Y1
@@ -10114,8 +10283,8 @@ loop19:
 	JL     done22
 
 loop21:
-	VMOVUPS     (SI), Y6
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y6
 	VMOVUPS     (DI), Y7
 	VFMADD231PS Y6, Y7, Y0
 	VMOVUPS     (DI)(R8*1), Y7
@@ -10144,8 +10313,8 @@ loop23:
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y6
-	VMASKMOVPS  (SI), Y6, Y7
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y6, Y7
 	VMASKMOVPS  (DI), Y6, Y8
 	VFMADD231PS Y7, Y8, Y0
 	VMASKMOVPS  (DI)(R8*1), Y6, Y8
@@ -10309,8 +10478,8 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y7
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y7
 	VMOVUPS     (DI), Y8
 	VFMADD231PS Y7, Y8, Y0
 	VMOVUPS     (DI)(R8*1), Y8
@@ -10342,8 +10511,8 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y7
-	VMASKMOVPS  (SI), Y7, Y8
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y7, Y8
 	VMASKMOVPS  (DI), Y7, Y9
 	VFMADD231PS Y8, Y9, Y0
 	VMASKMOVPS  (DI)(R8*1), Y7, Y9
@@ -10527,8 +10696,8 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y8
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y8
 	VMOVUPS     (DI), Y9
 	VFMADD231PS Y8, Y9, Y0
 	VMOVUPS     (DI)(R8*1), Y9
@@ -10562,8 +10731,8 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y8
-	VMASKMOVPS  (SI), Y8, Y9
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y8, Y9
 	VMASKMOVPS  (DI), Y8, Y10
 	VFMADD231PS Y9, Y10, Y0
 	VMASKMOVPS  (DI)(R8*1), Y8, Y10
@@ -10729,6 +10898,361 @@ skip14:
 	JGE    loop1
 
 done2:
+	VZEROUPPER
+	RET
+
+// func prefetchingStripF32AVX2(c []float32, a []float32, b []float32, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·prefetchingStripF32AVX2(SB), NOSPLIT, $0-153
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+144(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       cStride+88(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+96(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+104(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+128(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       next+72(FP), R12
+	MOVQ       k+136(FP), R13
+
+repeat3:
+	PREFETCHT1   (R12)
+	ADDQ         nextStep+80(FP), R12
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (BX)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (BX)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (DI)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (DI)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+152(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+88(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VADDPS       Y12, Y0, Y0
+	VADDPS       Y13, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y13, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VADDPS       Y12, Y4, Y4
+	VADDPS       Y13, Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VADDPS       Y12, Y6, Y6
+	VADDPS       Y13, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y12
+	VMOVUPS      32(DI)(BX*1), Y13
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y13, Y9, Y9
+	VMOVUPS      (DI)(BX*2), Y12
+	VMOVUPS      32(DI)(BX*2), Y13
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y13, Y11, Y11
+
+skip4:
+	MOVQ    cStride+88(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	VMOVUPS Y10, (DI)(BX*2)
+	VMOVUPS Y11, 32(DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+120(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000008
+	JG         wider6
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+88(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+96(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+104(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+112(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+128(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       next+72(FP), R10
+	MOVQ       k+136(FP), R11
+
+repeat7:
+	PREFETCHT1   (R10)
+	ADDQ         nextStep+80(FP), R10
+	VMASKMOVPS   (CX), Y0, Y7
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSS (DX), Y8
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (DX)(BX*1), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VBROADCASTSS (DX)(BX*2), Y8
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VBROADCASTSS (SI)(BX*1), Y8
+	VFMADD231PS  Y7, Y8, Y5
+	VBROADCASTSS (SI)(BX*2), Y8
+	VFMADD231PS  Y7, Y8, Y6
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+152(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+88(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMASKMOVPS   (DX), Y0, Y7
+	VADDPS       Y7, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y7
+	VADDPS       Y7, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y7
+	VADDPS       Y7, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y7
+	VADDPS       Y7, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y7
+	VADDPS       Y7, Y5, Y5
+	VMASKMOVPS   (BX)(CX*2), Y0, Y7
+	VADDPS       Y7, Y6, Y6
+
+skip8:
+	MOVQ       cStride+88(FP), CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	JMP        done5
+
+wider6:
+	SUBQ       $0x00000008, DX
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	VXORPS     Y12, Y12, Y12
+	MOVQ       cStride+88(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+96(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+104(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+112(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+128(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       next+72(FP), R10
+	MOVQ       k+136(FP), R11
+
+repeat9:
+	PREFETCHT1   (R10)
+	ADDQ         nextStep+80(FP), R10
+	VMOVUPS      (CX), Y13
+	VMASKMOVPS   32(CX), Y0, Y14
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSS (DX), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (DX)(BX*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (DX)(BX*2), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS (SI), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (SI)(BX*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS (SI)(BX*2), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R11
+	JNZ          repeat9
+	CMPB         accumulate+152(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+88(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Y13
+	VMASKMOVPS   32(DX), Y0, Y14
+	VADDPS       Y13, Y1, Y1
+	VADDPS       Y14, Y2, Y2
+	VMOVUPS      (DX)(CX*1), Y13
+	VMASKMOVPS   32(DX)(CX*1), Y0, Y14
+	VADDPS       Y13, Y3, Y3
+	VADDPS       Y14, Y4, Y4
+	VMOVUPS      (DX)(CX*2), Y13
+	VMASKMOVPS   32(DX)(CX*2), Y0, Y14
+	VADDPS       Y13, Y5, Y5
+	VADDPS       Y14, Y6, Y6
+	VMOVUPS      (BX), Y13
+	VMASKMOVPS   32(BX), Y0, Y14
+	VADDPS       Y13, Y7, Y7
+	VADDPS       Y14, Y8, Y8
+	VMOVUPS      (BX)(CX*1), Y13
+	VMASKMOVPS   32(BX)(CX*1), Y0, Y14
+	VADDPS       Y13, Y9, Y9
+	VADDPS       Y14, Y10, Y10
+	VMOVUPS      (BX)(CX*2), Y13
+	VMASKMOVPS   32(BX)(CX*2), Y0, Y14
+	VADDPS       Y13, Y11, Y11
+	VADDPS       Y14, Y12, Y12
+
+skip10:
+	MOVQ       cStride+88(FP), CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMOVUPS    Y1, (AX)
+	VMASKMOVPS Y2, Y0, 32(AX)
+	VMOVUPS    Y3, (AX)(CX*1)
+	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMOVUPS    Y5, (AX)(CX*2)
+	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMOVUPS    Y7, (DX)
+	VMASKMOVPS Y8, Y0, 32(DX)
+	VMOVUPS    Y9, (DX)(CX*1)
+	VMASKMOVPS Y10, Y0, 32(DX)(CX*1)
+	VMOVUPS    Y11, (DX)(CX*2)
+	VMASKMOVPS Y12, Y0, 32(DX)(CX*2)
+
+done5:
 	VZEROUPPER
 	RET
 
@@ -12907,77 +13431,130 @@ TEXT ·dots1F64AVX2(SB), NOSPLIT, $0-121
 	ADDQ DX, DX
 	SHLQ $0x02, DX
 	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	CMPQ BX, $0x00000004
 	JL   done2
 
 loop1:
 	MOVQ   CX, SI
 	LEAQ   (SI)(DX*2), DI
 	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	ADDQ   R9, R9
-	SHLQ   $0x02, R9
-	MOVQ   k+104(FP), R9
-	ADDQ   R9, R9
-	CMPQ   R9, $0x00000008
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R10
+	ADDQ   R10, R10
+	CMPQ   R10, $0x00000010
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y2
-	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y3
-	PREFETCHT0  (DI)
-	VMOVUPS     (R8), Y4
-	VFMADD231PD Y2, Y4, Y0
-	VFMADD231PD Y3, Y4, Y1
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (SI)(DX*2), Y6
+	VMOVUPS     (DI), Y7
+	VMOVUPS     (R9), Y8
+	VFMADD231PD Y4, Y8, Y0
+	VFMADD231PD Y5, Y8, Y1
+	VFMADD231PD Y6, Y8, Y2
+	VFMADD231PD Y7, Y8, Y3
+	VMOVUPS     32(SI), Y4
+	VMOVUPS     32(SI)(DX*1), Y5
+	VMOVUPS     32(SI)(DX*2), Y6
+	VMOVUPS     32(DI), Y7
+	VMOVUPS     32(R9), Y8
+	VFMADD231PD Y4, Y8, Y0
+	VFMADD231PD Y5, Y8, Y1
+	VFMADD231PD Y6, Y8, Y2
+	VFMADD231PD Y7, Y8, Y3
+	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop3
 
 done4:
-	CMPQ R9, $0x00000001
+	CMPQ R10, $0x00000008
 	JL   done6
 
 loop5:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y2
-	VMASKMOVPS  (SI), Y2, Y3
-	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y2, Y4
-	PREFETCHT0  (DI)
-	VMASKMOVPS  (R8), Y2, Y2
-	VFMADD231PD Y3, Y2, Y0
-	VFMADD231PD Y4, Y2, Y1
-	ADDQ        $0x00000020, R8
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (SI)(DX*2), Y6
+	VMOVUPS     (DI), Y7
+	VMOVUPS     (R9), Y8
+	VFMADD231PD Y4, Y8, Y0
+	VFMADD231PD Y5, Y8, Y1
+	VFMADD231PD Y6, Y8, Y2
+	VFMADD231PD Y7, Y8, Y3
+	ADDQ        $0x00000020, R9
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
 	JGE         loop5
 
 done6:
+	CMPQ R10, $0x00000001
+	JL   done8
+
+loop7:
+	LEAQ        constants<>+0(SB), R12
+	MOVQ        R10, R11
+	NEGQ        R11
+	VMOVUPS     64(R12)(R11*4), Y4
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (SI)(DX*1), Y4, Y6
+	VMASKMOVPS  (SI)(DX*2), Y4, Y7
+	VMASKMOVPS  (DI), Y4, Y8
+	VMASKMOVPS  (R9), Y4, Y4
+	VFMADD231PD Y5, Y4, Y0
+	VFMADD231PD Y6, Y4, Y1
+	VFMADD231PD Y7, Y4, Y2
+	VFMADD231PD Y8, Y4, Y3
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, R8
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop7
+
+done8:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x20, Y0, Y0, Y4
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPD     Y0, Y2, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
+	VADDPD     Y0, Y4, Y0
+	VUNPCKHPD  Y0, Y0, Y4
+	VADDPD     Y4, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
+	JE         skip9
 	VADDSD     (SI), X0, X0
 
-skip7:
+skip9:
 	VMOVSD     X0, (SI)
 	ADDQ       DI, SI
 	MOVQ       cCol+80(FP), SI
@@ -12995,10 +13572,52 @@ skip7:
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
+	JE         skip10
 	VADDSD     (SI), X0, X0
 
-skip8:
+skip10:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VADDSD     (SI), X0, X0
+
+skip11:
+	VMOVSD     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKHPD  Y0, Y0, Y1
+	VADDPD     Y1, Y0, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VADDSD     (SI), X0, X0
+
+skip12:
 	VMOVSD X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -13006,15 +13625,15 @@ skip8:
 	SHLQ   $0x02, SI
 	ADDQ   SI, AX
 	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
 	JGE    loop1
 
 done2:
 	CMPQ BX, $0x00000001
-	JL   done10
+	JL   done14
 
-loop9:
+loop13:
 	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	MOVQ   a_base+24(FP), DI
@@ -13023,40 +13642,58 @@ loop9:
 	SHLQ   $0x02, R8
 	MOVQ   k+104(FP), R8
 	ADDQ   R8, R8
-	CMPQ   R8, $0x00000008
-	JL     done12
+	CMPQ   R8, $0x00000010
+	JL     done16
 
-loop11:
-	VMOVUPS     (SI), Y1
+loop15:
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y1
+	VMOVUPS     (DI), Y2
+	VFMADD231PD Y1, Y2, Y0
+	VMOVUPS     32(SI), Y1
+	VMOVUPS     32(DI), Y2
+	VFMADD231PD Y1, Y2, Y0
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         loop15
+
+done16:
+	CMPQ R8, $0x00000008
+	JL   done18
+
+loop17:
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y1
 	VMOVUPS     (DI), Y2
 	VFMADD231PD Y1, Y2, Y0
 	ADDQ        $0x00000020, DI
 	ADDQ        $0x00000020, SI
 	SUBQ        $0x00000008, R8
 	CMPQ        R8, $0x00000008
-	JGE         loop11
+	JGE         loop17
 
-done12:
+done18:
 	CMPQ R8, $0x00000001
-	JL   done14
+	JL   done20
 
-loop13:
+loop19:
 	LEAQ        constants<>+0(SB), R10
 	MOVQ        R8, R9
 	NEGQ        R9
 	VMOVUPS     64(R10)(R9*4), Y1
-	VMASKMOVPS  (SI), Y1, Y2
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y1, Y2
 	VMASKMOVPS  (DI), Y1, Y1
 	VFMADD231PD Y2, Y1, Y0
 	ADDQ        $0x00000020, DI
 	ADDQ        $0x00000020, SI
 	SUBQ        $0x00000008, R8
 	CMPQ        R8, $0x00000001
-	JGE         loop13
+	JGE         loop19
 
-done14:
+done20:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	ADDQ       DI, DI
@@ -13067,10 +13704,10 @@ done14:
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
+	JE         skip21
 	VADDSD     (SI), X0, X0
 
-skip15:
+skip21:
 	VMOVSD X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -13080,9 +13717,9 @@ skip15:
 	ADDQ   DX, CX
 	SUBQ   $0x00000001, BX
 	CMPQ   BX, $0x00000001
-	JGE    loop9
+	JGE    loop13
 
-done10:
+done14:
 	VZEROUPPER
 	RET
 
@@ -13112,14 +13749,44 @@ loop1:
 	SHLQ   $0x02, R9
 	MOVQ   k+104(FP), R10
 	ADDQ   R10, R10
-	CMPQ   R10, $0x00000008
+	CMPQ   R10, $0x00000010
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y4
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y5
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (SI)(DX*1), Y5
+	VMOVUPS     (R8), Y6
+	VFMADD231PD Y4, Y6, Y0
+	VFMADD231PD Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PD Y4, Y6, Y2
+	VFMADD231PD Y5, Y6, Y3
+	VMOVUPS     32(SI), Y4
+	VMOVUPS     32(SI)(DX*1), Y5
+	VMOVUPS     32(R8), Y6
+	VFMADD231PD Y4, Y6, Y0
+	VFMADD231PD Y5, Y6, Y1
+	VMOVUPS     32(R8)(R9*1), Y6
+	VFMADD231PD Y4, Y6, Y2
+	VFMADD231PD Y5, Y6, Y3
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000008
+	JL   done6
+
+loop5:
+	PREFETCHT0  (SI)(DX*2)
+	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (SI)(DX*1), Y5
 	VMOVUPS     (R8), Y6
 	VFMADD231PD Y4, Y6, Y0
 	VFMADD231PD Y5, Y6, Y1
@@ -13131,21 +13798,21 @@ loop3:
 	ADDQ        $0x00000020, DI
 	SUBQ        $0x00000008, R10
 	CMPQ        R10, $0x00000008
-	JGE         loop3
+	JGE         loop5
 
-done4:
+done6:
 	CMPQ R10, $0x00000001
-	JL   done6
+	JL   done8
 
-loop5:
+loop7:
 	LEAQ        constants<>+0(SB), R12
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y4
-	VMASKMOVPS  (SI), Y4, Y5
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y4, Y6
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (SI)(DX*1), Y4, Y6
 	VMASKMOVPS  (R8), Y4, Y7
 	VFMADD231PD Y5, Y7, Y0
 	VFMADD231PD Y6, Y7, Y1
@@ -13157,9 +13824,9 @@ loop5:
 	ADDQ        $0x00000020, DI
 	SUBQ        $0x00000008, R10
 	CMPQ        R10, $0x00000001
-	JGE         loop5
+	JGE         loop7
 
-done6:
+done8:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	ADDQ       DI, DI
@@ -13170,10 +13837,10 @@ done6:
 	VUNPCKHPD  Y0, Y0, Y4
 	VADDPD     Y4, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
+	JE         skip9
 	VADDSD     (SI), X0, X0
 
-skip7:
+skip9:
 	VMOVSD     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y2, Y2, Y0
@@ -13182,10 +13849,10 @@ skip7:
 	VUNPCKHPD  Y0, Y0, Y2
 	VADDPD     Y2, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
+	JE         skip10
 	VADDSD     (SI), X0, X0
 
-skip8:
+skip10:
 	VMOVSD     X0, (SI)
 	ADDQ       DI, SI
 	MOVQ       cCol+80(FP), SI
@@ -13203,10 +13870,10 @@ skip8:
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
+	JE         skip11
 	VADDSD     (SI), X0, X0
 
-skip9:
+skip11:
 	VMOVSD     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y3, Y3, Y0
@@ -13215,10 +13882,10 @@ skip9:
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
+	JE         skip12
 	VADDSD     (SI), X0, X0
 
-skip10:
+skip12:
 	VMOVSD X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -13232,9 +13899,9 @@ skip10:
 
 done2:
 	CMPQ BX, $0x00000001
-	JL   done12
+	JL   done14
 
-loop11:
+loop13:
 	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -13244,12 +13911,34 @@ loop11:
 	SHLQ   $0x02, R8
 	MOVQ   k+104(FP), R9
 	ADDQ   R9, R9
-	CMPQ   R9, $0x00000008
-	JL     done14
+	CMPQ   R9, $0x00000010
+	JL     done16
 
-loop13:
-	VMOVUPS     (SI), Y2
+loop15:
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y2
+	VMOVUPS     (DI), Y3
+	VFMADD231PD Y2, Y3, Y0
+	VMOVUPS     (DI)(R8*1), Y3
+	VFMADD231PD Y2, Y3, Y1
+	VMOVUPS     32(SI), Y2
+	VMOVUPS     32(DI), Y3
+	VFMADD231PD Y2, Y3, Y0
+	VMOVUPS     32(DI)(R8*1), Y3
+	VFMADD231PD Y2, Y3, Y1
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop15
+
+done16:
+	CMPQ R9, $0x00000008
+	JL   done18
+
+loop17:
+	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y2
 	VMOVUPS     (DI), Y3
 	VFMADD231PD Y2, Y3, Y0
 	VMOVUPS     (DI)(R8*1), Y3
@@ -13258,19 +13947,19 @@ loop13:
 	ADDQ        $0x00000020, SI
 	SUBQ        $0x00000008, R9
 	CMPQ        R9, $0x00000008
-	JGE         loop13
+	JGE         loop17
 
-done14:
+done18:
 	CMPQ R9, $0x00000001
-	JL   done16
+	JL   done20
 
-loop15:
+loop19:
 	LEAQ        constants<>+0(SB), R11
 	MOVQ        R9, R10
 	NEGQ        R10
 	VMOVUPS     64(R11)(R10*4), Y2
-	VMASKMOVPS  (SI), Y2, Y3
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y2, Y3
 	VMASKMOVPS  (DI), Y2, Y4
 	VFMADD231PD Y3, Y4, Y0
 	VMASKMOVPS  (DI)(R8*1), Y2, Y2
@@ -13279,9 +13968,9 @@ loop15:
 	ADDQ        $0x00000020, SI
 	SUBQ        $0x00000008, R9
 	CMPQ        R9, $0x00000001
-	JGE         loop15
+	JGE         loop19
 
-done16:
+done20:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	ADDQ       DI, DI
@@ -13292,10 +13981,10 @@ done16:
 	VUNPCKHPD  Y0, Y0, Y2
 	VADDPD     Y2, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
+	JE         skip21
 	VADDSD     (SI), X0, X0
 
-skip17:
+skip21:
 	VMOVSD     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y1, Y1, Y0
@@ -13304,10 +13993,10 @@ skip17:
 	VUNPCKHPD  Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
+	JE         skip22
 	VADDSD     (SI), X0, X0
 
-skip18:
+skip22:
 	VMOVSD X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -13317,9 +14006,9 @@ skip18:
 	ADDQ   DX, CX
 	SUBQ   $0x00000001, BX
 	CMPQ   BX, $0x00000001
-	JGE    loop11
+	JGE    loop13
 
-done12:
+done14:
 	VZEROUPPER
 	RET
 
@@ -13355,10 +14044,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y6
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y7
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y6
+	VMOVUPS     (SI)(DX*1), Y7
 	VMOVUPS     (R8), Y8
 	VFMADD231PD Y6, Y8, Y0
 	VFMADD231PD Y7, Y8, Y1
@@ -13384,10 +14073,10 @@ loop5:
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y6
-	VMASKMOVPS  (SI), Y6, Y7
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y6, Y8
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y6, Y7
+	VMASKMOVPS  (SI)(DX*1), Y6, Y8
 	VMASKMOVPS  (R8), Y6, Y9
 	VFMADD231PD Y7, Y9, Y0
 	VFMADD231PD Y8, Y9, Y1
@@ -13518,8 +14207,8 @@ loop13:
 	JL     done16
 
 loop15:
-	VMOVUPS     (SI), Y3
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y3
 	VMOVUPS     (DI), Y4
 	VFMADD231PD Y3, Y4, Y0
 	VMOVUPS     (DI)(R8*1), Y4
@@ -13541,8 +14230,8 @@ loop17:
 	MOVQ        R9, R10
 	NEGQ        R10
 	VMOVUPS     64(R11)(R10*4), Y3
-	VMASKMOVPS  (SI), Y3, Y4
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y3, Y4
 	VMASKMOVPS  (DI), Y3, Y5
 	VFMADD231PD Y4, Y5, Y0
 	VMASKMOVPS  (DI)(R8*1), Y3, Y5
@@ -13645,10 +14334,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y8
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y9
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y8
+	VMOVUPS     (SI)(DX*1), Y9
 	VMOVUPS     (R8), Y10
 	VFMADD231PD Y8, Y10, Y0
 	VFMADD231PD Y9, Y10, Y1
@@ -13678,10 +14367,10 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y8
-	VMASKMOVPS  (SI), Y8, Y9
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y8, Y10
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y8, Y9
+	VMASKMOVPS  (SI)(DX*1), Y8, Y10
 	VMASKMOVPS  (R8), Y8, Y11
 	VFMADD231PD Y9, Y11, Y0
 	VFMADD231PD Y10, Y11, Y1
@@ -13843,8 +14532,8 @@ loop15:
 	JL     done18
 
 loop17:
-	VMOVUPS     (SI), Y4
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y4
 	VMOVUPS     (DI), Y5
 	VFMADD231PD Y4, Y5, Y0
 	VMOVUPS     (DI)(R8*1), Y5
@@ -13869,8 +14558,8 @@ loop19:
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y4
-	VMASKMOVPS  (SI), Y4, Y5
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y4, Y5
 	VMASKMOVPS  (DI), Y4, Y6
 	VFMADD231PD Y5, Y6, Y0
 	VMASKMOVPS  (DI)(R8*1), Y4, Y6
@@ -13990,10 +14679,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y10
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y11
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y10
+	VMOVUPS     (SI)(DX*1), Y11
 	VMOVUPS     (R8), Y12
 	VFMADD231PD Y10, Y12, Y0
 	VFMADD231PD Y11, Y12, Y1
@@ -14026,10 +14715,10 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y10
-	VMASKMOVPS  (SI), Y10, Y11
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y10, Y12
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y10, Y11
+	VMASKMOVPS  (SI)(DX*1), Y10, Y12
 	VMASKMOVPS  (R8), Y10, Y13
 	VFMADD231PD Y11, Y13, Y0
 	VFMADD231PD Y12, Y13, Y1
@@ -14219,8 +14908,8 @@ loop17:
 	JL     done20
 
 loop19:
-	VMOVUPS     (SI), Y5
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y5
 	VMOVUPS     (DI), Y6
 	VFMADD231PD Y5, Y6, Y0
 	VMOVUPS     (DI)(R8*1), Y6
@@ -14247,8 +14936,8 @@ loop21:
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y5
-	VMASKMOVPS  (SI), Y5, Y6
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y5, Y6
 	VMASKMOVPS  (DI), Y5, Y7
 	VFMADD231PD Y6, Y7, Y0
 	VMASKMOVPS  (DI)(R8*1), Y5, Y7
@@ -14384,10 +15073,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y12
 	PREFETCHT0  (SI)(DX*2)
-	VMOVUPS     (SI)(DX*1), Y13
 	PREFETCHT0  (DI)
+	VMOVUPS     (SI), Y12
+	VMOVUPS     (SI)(DX*1), Y13
 	VMOVUPS     (R8), Y14
 	VFMADD231PD Y12, Y14, Y0
 	VFMADD231PD Y13, Y14, Y1
@@ -14423,10 +15112,10 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y12
-	VMASKMOVPS  (SI), Y12, Y13
 	PREFETCHT0  (SI)(DX*2)
-	VMASKMOVPS  (SI)(DX*1), Y12, Y14
 	PREFETCHT0  (DI)
+	VMASKMOVPS  (SI), Y12, Y13
+	VMASKMOVPS  (SI)(DX*1), Y12, Y14
 	VMASKMOVPS  (R8), Y12, Y15
 	VFMADD231PD Y13, Y15, Y0
 	VFMADD231PD Y14, Y15, Y1
@@ -14644,8 +15333,8 @@ loop19:
 	JL     done22
 
 loop21:
-	VMOVUPS     (SI), Y6
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y6
 	VMOVUPS     (DI), Y7
 	VFMADD231PD Y6, Y7, Y0
 	VMOVUPS     (DI)(R8*1), Y7
@@ -14674,8 +15363,8 @@ loop23:
 	MOVQ        R10, R11
 	NEGQ        R11
 	VMOVUPS     64(R12)(R11*4), Y6
-	VMASKMOVPS  (SI), Y6, Y7
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y6, Y7
 	VMASKMOVPS  (DI), Y6, Y8
 	VFMADD231PD Y7, Y8, Y0
 	VMASKMOVPS  (DI)(R8*1), Y6, Y8
@@ -14820,8 +15509,8 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y7
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y7
 	VMOVUPS     (DI), Y8
 	VFMADD231PD Y7, Y8, Y0
 	VMOVUPS     (DI)(R8*1), Y8
@@ -14853,8 +15542,8 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y7
-	VMASKMOVPS  (SI), Y7, Y8
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y7, Y8
 	VMASKMOVPS  (DI), Y7, Y9
 	VFMADD231PD Y8, Y9, Y0
 	VMASKMOVPS  (DI)(R8*1), Y7, Y9
@@ -15015,8 +15704,8 @@ loop1:
 	JL     done4
 
 loop3:
-	VMOVUPS     (SI), Y8
 	PREFETCHT0  (SI)(DX*1)
+	VMOVUPS     (SI), Y8
 	VMOVUPS     (DI), Y9
 	VFMADD231PD Y8, Y9, Y0
 	VMOVUPS     (DI)(R8*1), Y9
@@ -15050,8 +15739,8 @@ loop5:
 	MOVQ        R11, R12
 	NEGQ        R12
 	VMOVUPS     64(R13)(R12*4), Y8
-	VMASKMOVPS  (SI), Y8, Y9
 	PREFETCHT0  (SI)(DX*1)
+	VMASKMOVPS  (SI), Y8, Y9
 	VMASKMOVPS  (DI), Y8, Y10
 	VFMADD231PD Y9, Y10, Y0
 	VMASKMOVPS  (DI)(R8*1), Y8, Y10
@@ -15187,6 +15876,384 @@ skip14:
 	JGE    loop1
 
 done2:
+	VZEROUPPER
+	RET
+
+// func prefetchingStripF64AVX2(c []float64, a []float64, b []float64, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·prefetchingStripF64AVX2(SB), NOSPLIT, $0-153
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+144(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       cStride+88(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+96(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+104(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+112(FP), R10
+	ADDQ       R10, R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+128(FP), R11
+	ADDQ       R11, R11
+	SHLQ       $0x02, R11
+	MOVQ       next+72(FP), R12
+	MOVQ       k+136(FP), R13
+
+repeat3:
+	PREFETCHT1   (R12)
+	ADDQ         nextStep+80(FP), R12
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSD (BX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (BX)(SI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (BX)(SI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (DI), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (DI)(SI*1), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (DI)(SI*2), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+152(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+88(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VADDPD       Y12, Y0, Y0
+	VADDPD       Y13, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y13, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VADDPD       Y12, Y4, Y4
+	VADDPD       Y13, Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VADDPD       Y12, Y6, Y6
+	VADDPD       Y13, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y12
+	VMOVUPS      32(DI)(BX*1), Y13
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y13, Y9, Y9
+	VMOVUPS      (DI)(BX*2), Y12
+	VMOVUPS      32(DI)(BX*2), Y13
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y13, Y11, Y11
+
+skip4:
+	MOVQ    cStride+88(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	VMOVUPS Y10, (DI)(BX*2)
+	VMOVUPS Y11, 32(DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+120(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000008
+	JG         wider6
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+88(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+104(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+128(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       next+72(FP), R10
+	MOVQ       k+136(FP), R11
+
+repeat7:
+	PREFETCHT1   (R10)
+	ADDQ         nextStep+80(FP), R10
+	VMASKMOVPS   (CX), Y0, Y7
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (DX)(BX*1), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD (DX)(BX*2), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (SI), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD (SI)(BX*1), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD (SI)(BX*2), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R11
+	JNZ          repeat7
+	CMPB         accumulate+152(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+88(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMASKMOVPS   (DX), Y0, Y7
+	VADDPD       Y7, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y7
+	VADDPD       Y7, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y7
+	VADDPD       Y7, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y7
+	VADDPD       Y7, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y7
+	VADDPD       Y7, Y5, Y5
+	VMASKMOVPS   (BX)(CX*2), Y0, Y7
+	VADDPD       Y7, Y6, Y6
+
+skip8:
+	MOVQ       cStride+88(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	JMP        done5
+
+wider6:
+	SUBQ       $0x00000008, DX
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	VXORPS     Y12, Y12, Y12
+	MOVQ       cStride+88(FP), DX
+	ADDQ       DX, DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+104(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+112(FP), R8
+	ADDQ       R8, R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+128(FP), R9
+	ADDQ       R9, R9
+	SHLQ       $0x02, R9
+	MOVQ       next+72(FP), R10
+	MOVQ       k+136(FP), R11
+
+repeat9:
+	PREFETCHT1   (R10)
+	ADDQ         nextStep+80(FP), R10
+	VMOVUPS      (CX), Y13
+	VMASKMOVPS   32(CX), Y0, Y14
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSD (DX), Y15
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD (DX)(BX*1), Y15
+	VFMADD231PD  Y13, Y15, Y3
+	VFMADD231PD  Y14, Y15, Y4
+	VBROADCASTSD (DX)(BX*2), Y15
+	VFMADD231PD  Y13, Y15, Y5
+	VFMADD231PD  Y14, Y15, Y6
+	VBROADCASTSD (SI), Y15
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD (SI)(BX*1), Y15
+	VFMADD231PD  Y13, Y15, Y9
+	VFMADD231PD  Y14, Y15, Y10
+	VBROADCASTSD (SI)(BX*2), Y15
+	VFMADD231PD  Y13, Y15, Y11
+	VFMADD231PD  Y14, Y15, Y12
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R11
+	JNZ          repeat9
+	CMPB         accumulate+152(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+88(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Y13
+	VMASKMOVPS   32(DX), Y0, Y14
+	VADDPD       Y13, Y1, Y1
+	VADDPD       Y14, Y2, Y2
+	VMOVUPS      (DX)(CX*1), Y13
+	VMASKMOVPS   32(DX)(CX*1), Y0, Y14
+	VADDPD       Y13, Y3, Y3
+	VADDPD       Y14, Y4, Y4
+	VMOVUPS      (DX)(CX*2), Y13
+	VMASKMOVPS   32(DX)(CX*2), Y0, Y14
+	VADDPD       Y13, Y5, Y5
+	VADDPD       Y14, Y6, Y6
+	VMOVUPS      (BX), Y13
+	VMASKMOVPS   32(BX), Y0, Y14
+	VADDPD       Y13, Y7, Y7
+	VADDPD       Y14, Y8, Y8
+	VMOVUPS      (BX)(CX*1), Y13
+	VMASKMOVPS   32(BX)(CX*1), Y0, Y14
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y14, Y10, Y10
+	VMOVUPS      (BX)(CX*2), Y13
+	VMASKMOVPS   32(BX)(CX*2), Y0, Y14
+	VADDPD       Y13, Y11, Y11
+	VADDPD       Y14, Y12, Y12
+
+skip10:
+	MOVQ       cStride+88(FP), CX
+	ADDQ       CX, CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMOVUPS    Y1, (AX)
+	VMASKMOVPS Y2, Y0, 32(AX)
+	VMOVUPS    Y3, (AX)(CX*1)
+	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMOVUPS    Y5, (AX)(CX*2)
+	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMOVUPS    Y7, (DX)
+	VMASKMOVPS Y8, Y0, 32(DX)
+	VMOVUPS    Y9, (DX)(CX*1)
+	VMASKMOVPS Y10, Y0, 32(DX)(CX*1)
+	VMOVUPS    Y11, (DX)(CX*2)
+	VMASKMOVPS Y12, Y0, 32(DX)(CX*2)
+
+done5:
 	VZEROUPPER
 	RET
 
@@ -16769,57 +17836,139 @@ TEXT ·dots1BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ bStride+96(FP), DX
 	ADDQ DX, DX
 	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	CMPQ BX, $0x00000004
 	JL   done2
 
 loop1:
 	MOVQ   CX, SI
 	LEAQ   (SI)(DX*2), DI
 	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000020
 	JL     done4
 
 loop3:
-	VPMOVZXWD   (SI), Y2
-	VPSLLD      $0x10, Y2, Y2
-	PREFETCHT0  (SI)(DX*2)
-	VPMOVZXWD   (SI)(DX*1), Y3
-	VPSLLD      $0x10, Y3, Y3
-	PREFETCHT0  (DI)
-	VMOVUPS     (R8), Y4
-	VFMADD231PS Y2, Y4, Y0
-	VFMADD231PS Y3, Y4, Y1
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   (SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VPMOVZXWD   (SI)(DX*2), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   (DI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VPMOVZXWD   16(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   16(SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VPMOVZXWD   16(SI)(DX*2), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   16(DI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     32(R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VPMOVZXWD   32(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   32(SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VPMOVZXWD   32(SI)(DX*2), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   32(DI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     64(R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VPMOVZXWD   48(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   48(SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VPMOVZXWD   48(SI)(DX*2), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   48(DI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     96(R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	ADDQ        $0x00000080, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
 	JGE         loop3
 
 done4:
+	CMPQ R10, $0x00000008
+	JL   done6
+
+loop5:
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   (SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VPMOVZXWD   (SI)(DX*2), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   (DI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	ADDQ        $0x00000010, R8
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop5
+
+done6:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x20, Y0, Y0, Y4
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y4, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
+	JE         skip7
 	VADDSS     (SI), X0, X0
 
-skip5:
+skip7:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	MOVQ       cCol+80(FP), SI
@@ -16839,47 +17988,121 @@ skip5:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
+	JE         skip8
 	VADDSS     (SI), X0, X0
 
-skip6:
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
 	SHLQ   $0x02, SI
 	ADDQ   SI, AX
 	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
 	JGE    loop1
 
 done2:
 	CMPQ BX, $0x00000001
-	JL   done8
+	JL   done12
 
-loop7:
+loop11:
 	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	MOVQ   a_base+24(FP), DI
 	MOVQ   aStride+88(FP), R8
 	SHLQ   $0x02, R8
 	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000008
-	JL     done10
+	CMPQ   R8, $0x00000020
+	JL     done14
 
-loop9:
+loop13:
+	PREFETCHT0  (SI)(DX*1)
 	VPMOVZXWD   (SI), Y1
 	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     (DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VPMOVZXWD   16(SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     32(DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VPMOVZXWD   32(SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     64(DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VPMOVZXWD   48(SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     96(DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000080, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R8
+	CMPQ        R8, $0x00000020
+	JGE         loop13
+
+done14:
+	CMPQ R8, $0x00000008
+	JL   done16
+
+loop15:
 	PREFETCHT0  (SI)(DX*1)
+	VPMOVZXWD   (SI), Y1
+	VPSLLD      $0x10, Y1, Y1
 	VMOVUPS     (DI), Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $0x00000020, DI
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000008, R8
 	CMPQ        R8, $0x00000008
-	JGE         loop9
+	JGE         loop15
 
-done10:
+done16:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -16893,10 +18116,10 @@ done10:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
+	JE         skip17
 	VADDSS     (SI), X0, X0
 
-skip11:
+skip17:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -16905,9 +18128,9 @@ skip11:
 	ADDQ   DX, CX
 	SUBQ   $0x00000001, BX
 	CMPQ   BX, $0x00000001
-	JGE    loop7
+	JGE    loop11
 
-done8:
+done12:
 	VZEROUPPER
 	RET
 
@@ -16934,16 +18157,70 @@ loop1:
 	MOVQ   aStride+88(FP), R9
 	SHLQ   $0x02, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
+	CMPQ   R10, $0x00000020
 	JL     done4
 
 loop3:
+	PREFETCHT0  (SI)(DX*2)
+	PREFETCHT0  (DI)
 	VPMOVZXWD   (SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	PREFETCHT0  (SI)(DX*2)
 	VPMOVZXWD   (SI)(DX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
+	VMOVUPS     (R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	VPMOVZXWD   16(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   16(SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VMOVUPS     32(R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     32(R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	VPMOVZXWD   32(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   32(SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VMOVUPS     64(R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     64(R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	VPMOVZXWD   48(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   48(SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VMOVUPS     96(R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     96(R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000008
+	JL   done6
+
+loop5:
+	PREFETCHT0  (SI)(DX*2)
 	PREFETCHT0  (DI)
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VPMOVZXWD   (SI)(DX*1), Y5
+	VPSLLD      $0x10, Y5, Y5
 	VMOVUPS     (R8), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
@@ -16955,9 +18232,9 @@ loop3:
 	ADDQ        $0x00000010, DI
 	SUBQ        $0x00000008, R10
 	CMPQ        R10, $0x00000008
-	JGE         loop3
+	JGE         loop5
 
-done4:
+done6:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -16971,10 +18248,10 @@ done4:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y4, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
+	JE         skip7
 	VADDSS     (SI), X0, X0
 
-skip5:
+skip7:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y2, Y2, Y0
@@ -16987,10 +18264,10 @@ skip5:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
+	JE         skip8
 	VADDSS     (SI), X0, X0
 
-skip6:
+skip8:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	MOVQ       cCol+80(FP), SI
@@ -17010,10 +18287,10 @@ skip6:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
+	JE         skip9
 	VADDSS     (SI), X0, X0
 
-skip7:
+skip9:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y3, Y3, Y0
@@ -17026,10 +18303,10 @@ skip7:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
+	JE         skip10
 	VADDSS     (SI), X0, X0
 
-skip8:
+skip10:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -17042,9 +18319,9 @@ skip8:
 
 done2:
 	CMPQ BX, $0x00000001
-	JL   done10
+	JL   done12
 
-loop9:
+loop11:
 	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -17052,13 +18329,49 @@ loop9:
 	MOVQ   aStride+88(FP), R8
 	SHLQ   $0x02, R8
 	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
-	JL     done12
+	CMPQ   R9, $0x00000020
+	JL     done14
 
-loop11:
+loop13:
+	PREFETCHT0  (SI)(DX*1)
 	VPMOVZXWD   (SI), Y2
 	VPSLLD      $0x10, Y2, Y2
+	VMOVUPS     (DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VPMOVZXWD   16(SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	VMOVUPS     32(DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     32(DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VPMOVZXWD   32(SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	VMOVUPS     64(DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     64(DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VPMOVZXWD   48(SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	VMOVUPS     96(DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     96(DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000080, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R9
+	CMPQ        R9, $0x00000020
+	JGE         loop13
+
+done14:
+	CMPQ R9, $0x00000008
+	JL   done16
+
+loop15:
 	PREFETCHT0  (SI)(DX*1)
+	VPMOVZXWD   (SI), Y2
+	VPSLLD      $0x10, Y2, Y2
 	VMOVUPS     (DI), Y3
 	VFMADD231PS Y2, Y3, Y0
 	VMOVUPS     (DI)(R8*1), Y3
@@ -17067,9 +18380,9 @@ loop11:
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000008, R9
 	CMPQ        R9, $0x00000008
-	JGE         loop11
+	JGE         loop15
 
-done12:
+done16:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -17083,10 +18396,10 @@ done12:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
+	JE         skip17
 	VADDSS     (SI), X0, X0
 
-skip13:
+skip17:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y1, Y1, Y0
@@ -17099,10 +18412,10 @@ skip13:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
+	JE         skip18
 	VADDSS     (SI), X0, X0
 
-skip14:
+skip18:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -17111,9 +18424,9 @@ skip14:
 	ADDQ   DX, CX
 	SUBQ   $0x00000001, BX
 	CMPQ   BX, $0x00000001
-	JGE    loop9
+	JGE    loop11
 
-done10:
+done12:
 	VZEROUPPER
 	RET
 
@@ -17146,12 +18459,12 @@ loop1:
 	JL     done4
 
 loop3:
+	PREFETCHT0  (SI)(DX*2)
+	PREFETCHT0  (DI)
 	VPMOVZXWD   (SI), Y6
 	VPSLLD      $0x10, Y6, Y6
-	PREFETCHT0  (SI)(DX*2)
 	VPMOVZXWD   (SI)(DX*1), Y7
 	VPSLLD      $0x10, Y7, Y7
-	PREFETCHT0  (DI)
 	VMOVUPS     (R8), Y8
 	VFMADD231PS Y6, Y8, Y0
 	VFMADD231PS Y7, Y8, Y1
@@ -17300,9 +18613,9 @@ loop11:
 	JL     done14
 
 loop13:
+	PREFETCHT0  (SI)(DX*1)
 	VPMOVZXWD   (SI), Y3
 	VPSLLD      $0x10, Y3, Y3
-	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y4
 	VFMADD231PS Y3, Y4, Y0
 	VMOVUPS     (DI)(R8*1), Y4
@@ -17412,12 +18725,12 @@ loop1:
 	JL     done4
 
 loop3:
+	PREFETCHT0  (SI)(DX*2)
+	PREFETCHT0  (DI)
 	VPMOVZXWD   (SI), Y8
 	VPSLLD      $0x10, Y8, Y8
-	PREFETCHT0  (SI)(DX*2)
 	VPMOVZXWD   (SI)(DX*1), Y9
 	VPSLLD      $0x10, Y9, Y9
-	PREFETCHT0  (DI)
 	VMOVUPS     (R8), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y1
@@ -17605,9 +18918,9 @@ loop13:
 	JL     done16
 
 loop15:
+	PREFETCHT0  (SI)(DX*1)
 	VPMOVZXWD   (SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y5
 	VFMADD231PS Y4, Y5, Y0
 	VMOVUPS     (DI)(R8*1), Y5
@@ -17738,12 +19051,12 @@ loop1:
 	JL     done4
 
 loop3:
+	PREFETCHT0  (SI)(DX*2)
+	PREFETCHT0  (DI)
 	VPMOVZXWD   (SI), Y10
 	VPSLLD      $0x10, Y10, Y10
-	PREFETCHT0  (SI)(DX*2)
 	VPMOVZXWD   (SI)(DX*1), Y11
 	VPSLLD      $0x10, Y11, Y11
-	PREFETCHT0  (DI)
 	VMOVUPS     (R8), Y12
 	VFMADD231PS Y10, Y12, Y0
 	VFMADD231PS Y11, Y12, Y1
@@ -17967,9 +19280,9 @@ loop15:
 	JL     done18
 
 loop17:
+	PREFETCHT0  (SI)(DX*1)
 	VPMOVZXWD   (SI), Y5
 	VPSLLD      $0x10, Y5, Y5
-	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y6
 	VFMADD231PS Y5, Y6, Y0
 	VMOVUPS     (DI)(R8*1), Y6
@@ -18120,12 +19433,12 @@ loop1:
 	JL     done4
 
 loop3:
+	PREFETCHT0  (SI)(DX*2)
+	PREFETCHT0  (DI)
 	VPMOVZXWD   (SI), Y12
 	VPSLLD      $0x10, Y12, Y12
-	PREFETCHT0  (SI)(DX*2)
 	VPMOVZXWD   (SI)(DX*1), Y13
 	VPSLLD      $0x10, Y13, Y13
-	PREFETCHT0  (DI)
 	VMOVUPS     (R8), Y14
 	VFMADD231PS Y12, Y14, Y0
 	VFMADD231PS Y13, Y14, Y1
@@ -18385,9 +19698,9 @@ loop17:
 	JL     done20
 
 loop19:
+	PREFETCHT0  (SI)(DX*1)
 	VPMOVZXWD   (SI), Y6
 	VPSLLD      $0x10, Y6, Y6
-	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y7
 	VFMADD231PS Y6, Y7, Y0
 	VMOVUPS     (DI)(R8*1), Y7
@@ -18551,9 +19864,9 @@ loop1:
 	JL     done4
 
 loop3:
+	PREFETCHT0  (SI)(DX*1)
 	VPMOVZXWD   (SI), Y7
 	VPSLLD      $0x10, Y7, Y7
-	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y8
 	VFMADD231PS Y7, Y8, Y0
 	VMOVUPS     (DI)(R8*1), Y8
@@ -18737,9 +20050,9 @@ loop1:
 	JL     done4
 
 loop3:
+	PREFETCHT0  (SI)(DX*1)
 	VPMOVZXWD   (SI), Y8
 	VPSLLD      $0x10, Y8, Y8
-	PREFETCHT0  (SI)(DX*1)
 	VMOVUPS     (DI), Y9
 	VFMADD231PS Y8, Y9, Y0
 	VMOVUPS     (DI)(R8*1), Y9
@@ -20465,55 +21778,119 @@ TEXT ·dots1F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ bStride+96(FP), DX
 	ADDQ DX, DX
 	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	CMPQ BX, $0x00000004
 	JL   done2
 
 loop1:
 	MOVQ   CX, SI
 	LEAQ   (SI)(DX*2), DI
 	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R9
+	MOVQ   aStride+88(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, $0x00000020
 	JL     done4
 
 loop3:
-	VCVTPH2PS   (SI), Y2
-	PREFETCHT0  (SI)(DX*2)
-	VCVTPH2PS   (SI)(DX*1), Y3
-	PREFETCHT0  (DI)
-	VMOVUPS     (R8), Y4
-	VFMADD231PS Y2, Y4, Y0
-	VFMADD231PS Y3, Y4, Y1
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VCVTPH2PS   (SI), Y4
+	VCVTPH2PS   (SI)(DX*1), Y5
+	VCVTPH2PS   (SI)(DX*2), Y6
+	VCVTPH2PS   (DI), Y7
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VCVTPH2PS   16(SI), Y4
+	VCVTPH2PS   16(SI)(DX*1), Y5
+	VCVTPH2PS   16(SI)(DX*2), Y6
+	VCVTPH2PS   16(DI), Y7
+	VMOVUPS     32(R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VCVTPH2PS   32(SI), Y4
+	VCVTPH2PS   32(SI)(DX*1), Y5
+	VCVTPH2PS   32(SI)(DX*2), Y6
+	VCVTPH2PS   32(DI), Y7
+	VMOVUPS     64(R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VCVTPH2PS   48(SI), Y4
+	VCVTPH2PS   48(SI)(DX*1), Y5
+	VCVTPH2PS   48(SI)(DX*2), Y6
+	VCVTPH2PS   48(DI), Y7
+	VMOVUPS     96(R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	ADDQ        $0x00000080, R9
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
 	JGE         loop3
 
 done4:
+	CMPQ R10, $0x00000008
+	JL   done6
+
+loop5:
+	PREFETCHT0  (DI)(DX*1)
+	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (R8)
+	PREFETCHT0  (R8)(DX*1)
+	VCVTPH2PS   (SI), Y4
+	VCVTPH2PS   (SI)(DX*1), Y5
+	VCVTPH2PS   (SI)(DX*2), Y6
+	VCVTPH2PS   (DI), Y7
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y4, Y8, Y0
+	VFMADD231PS Y5, Y8, Y1
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000010, SI
+	ADDQ        $0x00000010, DI
+	ADDQ        $0x00000010, R8
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop5
+
+done6:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x20, Y0, Y0, Y4
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y4, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
+	JE         skip7
 	VADDSS     (SI), X0, X0
 
-skip5:
+skip7:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	MOVQ       cCol+80(FP), SI
@@ -20533,46 +21910,116 @@ skip5:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
+	JE         skip8
 	VADDSS     (SI), X0, X0
 
-skip6:
+skip8:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y2, Y2, Y0
+	VPERM2F128 $0x31, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VADDSS     (SI), X0, X0
+
+skip9:
+	VMOVSS     X0, (SI)
+	ADDQ       DI, SI
+	MOVQ       cCol+80(FP), SI
+	SHLQ       $0x02, SI
+	ADDQ       SI, AX
+	ADDQ       DX, CX
+	MOVQ       AX, SI
+	MOVQ       cRow+72(FP), DI
+	SHLQ       $0x02, DI
+	VPERM2F128 $0x20, Y3, Y3, Y0
+	VPERM2F128 $0x31, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VADDSS     (SI), X0, X0
+
+skip10:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
 	SHLQ   $0x02, SI
 	ADDQ   SI, AX
 	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
+	SUBQ   $0x00000004, BX
+	CMPQ   BX, $0x00000004
 	JGE    loop1
 
 done2:
 	CMPQ BX, $0x00000001
-	JL   done8
+	JL   done12
 
-loop7:
+loop11:
 	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	MOVQ   a_base+24(FP), DI
 	MOVQ   aStride+88(FP), R8
 	SHLQ   $0x02, R8
 	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000008
-	JL     done10
+	CMPQ   R8, $0x00000020
+	JL     done14
 
-loop9:
-	VCVTPH2PS   (SI), Y1
+loop13:
 	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y1
+	VMOVUPS     (DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VCVTPH2PS   16(SI), Y1
+	VMOVUPS     32(DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VCVTPH2PS   32(SI), Y1
+	VMOVUPS     64(DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VCVTPH2PS   48(SI), Y1
+	VMOVUPS     96(DI), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000080, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R8
+	CMPQ        R8, $0x00000020
+	JGE         loop13
+
+done14:
+	CMPQ R8, $0x00000008
+	JL   done16
+
+loop15:
+	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y1
 	VMOVUPS     (DI), Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ        $0x00000020, DI
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000008, R8
 	CMPQ        R8, $0x00000008
-	JGE         loop9
+	JGE         loop15
 
-done10:
+done16:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -20586,10 +22033,10 @@ done10:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
+	JE         skip17
 	VADDSS     (SI), X0, X0
 
-skip11:
+skip17:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -20598,9 +22045,9 @@ skip11:
 	ADDQ   DX, CX
 	SUBQ   $0x00000001, BX
 	CMPQ   BX, $0x00000001
-	JGE    loop7
+	JGE    loop11
 
-done8:
+done12:
 	VZEROUPPER
 	RET
 
@@ -20627,14 +22074,60 @@ loop1:
 	MOVQ   aStride+88(FP), R9
 	SHLQ   $0x02, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
+	CMPQ   R10, $0x00000020
 	JL     done4
 
 loop3:
-	VCVTPH2PS   (SI), Y4
 	PREFETCHT0  (SI)(DX*2)
-	VCVTPH2PS   (SI)(DX*1), Y5
 	PREFETCHT0  (DI)
+	VCVTPH2PS   (SI), Y4
+	VCVTPH2PS   (SI)(DX*1), Y5
+	VMOVUPS     (R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	VCVTPH2PS   16(SI), Y4
+	VCVTPH2PS   16(SI)(DX*1), Y5
+	VMOVUPS     32(R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     32(R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	VCVTPH2PS   32(SI), Y4
+	VCVTPH2PS   32(SI)(DX*1), Y5
+	VMOVUPS     64(R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     64(R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	VCVTPH2PS   48(SI), Y4
+	VCVTPH2PS   48(SI)(DX*1), Y5
+	VMOVUPS     96(R8), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     96(R8)(R9*1), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000008
+	JL   done6
+
+loop5:
+	PREFETCHT0  (SI)(DX*2)
+	PREFETCHT0  (DI)
+	VCVTPH2PS   (SI), Y4
+	VCVTPH2PS   (SI)(DX*1), Y5
 	VMOVUPS     (R8), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
@@ -20646,9 +22139,9 @@ loop3:
 	ADDQ        $0x00000010, DI
 	SUBQ        $0x00000008, R10
 	CMPQ        R10, $0x00000008
-	JGE         loop3
+	JGE         loop5
 
-done4:
+done6:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -20662,10 +22155,10 @@ done4:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y4, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
+	JE         skip7
 	VADDSS     (SI), X0, X0
 
-skip5:
+skip7:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y2, Y2, Y0
@@ -20678,10 +22171,10 @@ skip5:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
+	JE         skip8
 	VADDSS     (SI), X0, X0
 
-skip6:
+skip8:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	MOVQ       cCol+80(FP), SI
@@ -20701,10 +22194,10 @@ skip6:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
+	JE         skip9
 	VADDSS     (SI), X0, X0
 
-skip7:
+skip9:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y3, Y3, Y0
@@ -20717,10 +22210,10 @@ skip7:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
+	JE         skip10
 	VADDSS     (SI), X0, X0
 
-skip8:
+skip10:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -20733,9 +22226,9 @@ skip8:
 
 done2:
 	CMPQ BX, $0x00000001
-	JL   done10
+	JL   done12
 
-loop9:
+loop11:
 	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -20743,12 +22236,44 @@ loop9:
 	MOVQ   aStride+88(FP), R8
 	SHLQ   $0x02, R8
 	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
-	JL     done12
+	CMPQ   R9, $0x00000020
+	JL     done14
 
-loop11:
-	VCVTPH2PS   (SI), Y2
+loop13:
 	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y2
+	VMOVUPS     (DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VCVTPH2PS   16(SI), Y2
+	VMOVUPS     32(DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     32(DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VCVTPH2PS   32(SI), Y2
+	VMOVUPS     64(DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     64(DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VCVTPH2PS   48(SI), Y2
+	VMOVUPS     96(DI), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     96(DI)(R8*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000080, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R9
+	CMPQ        R9, $0x00000020
+	JGE         loop13
+
+done14:
+	CMPQ R9, $0x00000008
+	JL   done16
+
+loop15:
+	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y2
 	VMOVUPS     (DI), Y3
 	VFMADD231PS Y2, Y3, Y0
 	VMOVUPS     (DI)(R8*1), Y3
@@ -20757,9 +22282,9 @@ loop11:
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000008, R9
 	CMPQ        R9, $0x00000008
-	JGE         loop11
+	JGE         loop15
 
-done12:
+done16:
 	MOVQ       AX, SI
 	MOVQ       cRow+72(FP), DI
 	SHLQ       $0x02, DI
@@ -20773,10 +22298,10 @@ done12:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
+	JE         skip17
 	VADDSS     (SI), X0, X0
 
-skip13:
+skip17:
 	VMOVSS     X0, (SI)
 	ADDQ       DI, SI
 	VPERM2F128 $0x20, Y1, Y1, Y0
@@ -20789,10 +22314,10 @@ skip13:
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
+	JE         skip18
 	VADDSS     (SI), X0, X0
 
-skip14:
+skip18:
 	VMOVSS X0, (SI)
 	ADDQ   DI, SI
 	MOVQ   cCol+80(FP), SI
@@ -20801,9 +22326,9 @@ skip14:
 	ADDQ   DX, CX
 	SUBQ   $0x00000001, BX
 	CMPQ   BX, $0x00000001
-	JGE    loop9
+	JGE    loop11
 
-done10:
+done12:
 	VZEROUPPER
 	RET
 
@@ -20836,10 +22361,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VCVTPH2PS   (SI), Y6
 	PREFETCHT0  (SI)(DX*2)
-	VCVTPH2PS   (SI)(DX*1), Y7
 	PREFETCHT0  (DI)
+	VCVTPH2PS   (SI), Y6
+	VCVTPH2PS   (SI)(DX*1), Y7
 	VMOVUPS     (R8), Y8
 	VFMADD231PS Y6, Y8, Y0
 	VFMADD231PS Y7, Y8, Y1
@@ -20988,8 +22513,8 @@ loop11:
 	JL     done14
 
 loop13:
-	VCVTPH2PS   (SI), Y3
 	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y3
 	VMOVUPS     (DI), Y4
 	VFMADD231PS Y3, Y4, Y0
 	VMOVUPS     (DI)(R8*1), Y4
@@ -21099,10 +22624,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VCVTPH2PS   (SI), Y8
 	PREFETCHT0  (SI)(DX*2)
-	VCVTPH2PS   (SI)(DX*1), Y9
 	PREFETCHT0  (DI)
+	VCVTPH2PS   (SI), Y8
+	VCVTPH2PS   (SI)(DX*1), Y9
 	VMOVUPS     (R8), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y1
@@ -21290,8 +22815,8 @@ loop13:
 	JL     done16
 
 loop15:
-	VCVTPH2PS   (SI), Y4
 	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y4
 	VMOVUPS     (DI), Y5
 	VFMADD231PS Y4, Y5, Y0
 	VMOVUPS     (DI)(R8*1), Y5
@@ -21422,10 +22947,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VCVTPH2PS   (SI), Y10
 	PREFETCHT0  (SI)(DX*2)
-	VCVTPH2PS   (SI)(DX*1), Y11
 	PREFETCHT0  (DI)
+	VCVTPH2PS   (SI), Y10
+	VCVTPH2PS   (SI)(DX*1), Y11
 	VMOVUPS     (R8), Y12
 	VFMADD231PS Y10, Y12, Y0
 	VFMADD231PS Y11, Y12, Y1
@@ -21649,8 +23174,8 @@ loop15:
 	JL     done18
 
 loop17:
-	VCVTPH2PS   (SI), Y5
 	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y5
 	VMOVUPS     (DI), Y6
 	VFMADD231PS Y5, Y6, Y0
 	VMOVUPS     (DI)(R8*1), Y6
@@ -21801,10 +23326,10 @@ loop1:
 	JL     done4
 
 loop3:
-	VCVTPH2PS   (SI), Y12
 	PREFETCHT0  (SI)(DX*2)
-	VCVTPH2PS   (SI)(DX*1), Y13
 	PREFETCHT0  (DI)
+	VCVTPH2PS   (SI), Y12
+	VCVTPH2PS   (SI)(DX*1), Y13
 	VMOVUPS     (R8), Y14
 	VFMADD231PS Y12, Y14, Y0
 	VFMADD231PS Y13, Y14, Y1
@@ -22064,8 +23589,8 @@ loop17:
 	JL     done20
 
 loop19:
-	VCVTPH2PS   (SI), Y6
 	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y6
 	VMOVUPS     (DI), Y7
 	VFMADD231PS Y6, Y7, Y0
 	VMOVUPS     (DI)(R8*1), Y7
@@ -22229,8 +23754,8 @@ loop1:
 	JL     done4
 
 loop3:
-	VCVTPH2PS   (SI), Y7
 	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y7
 	VMOVUPS     (DI), Y8
 	VFMADD231PS Y7, Y8, Y0
 	VMOVUPS     (DI)(R8*1), Y8
@@ -22414,8 +23939,8 @@ loop1:
 	JL     done4
 
 loop3:
-	VCVTPH2PS   (SI), Y8
 	PREFETCHT0  (SI)(DX*1)
+	VCVTPH2PS   (SI), Y8
 	VMOVUPS     (DI), Y9
 	VFMADD231PS Y8, Y9, Y0
 	VMOVUPS     (DI)(R8*1), Y9
@@ -22584,6 +24109,3991 @@ done2:
 	VZEROUPPER
 	RET
 
+// func roundBlocksAVX2(dst []struct{Codes [32]int8; Scale float32; Correction int32}, x []float32, dstStride int, zeroCode int)
+// Requires: AVX, AVX2
+TEXT ·roundBlocksAVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dstStride+48(FP), DX
+	IMUL3Q       $0x00000028, DX, DX
+	VBROADCASTSS zeroCode+56(FP), Y0
+	MOVQ         x_len+32(FP), BX
+	CMPQ         BX, $0x00000020
+	JL           done2
+
+loop1:
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VBROADCASTSS constants<>+108(SB), Y5
+	VANDPS       Y5, Y1, Y6
+	VANDPS       Y5, Y2, Y7
+	VANDPS       Y5, Y3, Y8
+	VANDPS       Y5, Y4, Y5
+	VPMAXSD      Y8, Y6, Y6
+	VPMAXSD      Y5, Y7, Y5
+	VPMAXSD      Y5, Y6, Y5
+	VPERM2F128   $0x20, Y5, Y5, Y6
+	VPERM2F128   $0x31, Y5, Y5, Y5
+	VPMAXSD      Y5, Y6, Y5
+	VSHUFPS      $0x88, Y5, Y5, Y6
+	VSHUFPS      $0xdd, Y5, Y5, Y5
+	VPMAXSD      Y5, Y6, Y5
+	VSHUFPS      $0x88, Y5, Y5, Y6
+	VSHUFPS      $0xdd, Y5, Y5, Y5
+	VPMAXSD      Y5, Y6, Y5
+	VBROADCASTSS constants<>+648(SB), Y6
+	VDIVPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+652(SB), Y6
+	VMAXPS       Y5, Y6, Y5
+	VSUBPS       Y5, Y5, Y6
+	VADDPS       Y6, Y5, Y5
+	VDIVPS       Y5, Y1, Y1
+	VDIVPS       Y5, Y2, Y2
+	VDIVPS       Y5, Y3, Y3
+	VDIVPS       Y5, Y4, Y4
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y4, Y4
+	VEXTRACTI128 $0x01, Y1, X6
+	VPACKSSDW    X6, X1, X6
+	VPACKSSWB    X6, X6, X6
+	VMOVQ        X6, (AX)
+	VEXTRACTI128 $0x01, Y2, X6
+	VPACKSSDW    X6, X2, X6
+	VPACKSSWB    X6, X6, X6
+	VMOVQ        X6, 8(AX)
+	VEXTRACTI128 $0x01, Y3, X6
+	VPACKSSDW    X6, X3, X6
+	VPACKSSWB    X6, X6, X6
+	VMOVQ        X6, 16(AX)
+	VEXTRACTI128 $0x01, Y4, X6
+	VPACKSSDW    X6, X4, X6
+	VPACKSSWB    X6, X6, X6
+	VMOVQ        X6, 24(AX)
+	VXORPS       Y6, Y6, Y6
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VPERM2F128   $0x20, Y1, Y1, Y2
+	VPERM2F128   $0x31, Y1, Y1, Y1
+	VPADDD       Y1, Y2, Y1
+	VSHUFPS      $0x88, Y1, Y1, Y2
+	VSHUFPS      $0xdd, Y1, Y1, Y1
+	VPADDD       Y1, Y2, Y1
+	VSHUFPS      $0x88, Y1, Y1, Y2
+	VSHUFPS      $0xdd, Y1, Y1, Y1
+	VPADDD       Y1, Y2, Y1
+	VPMULLD      Y0, Y1, Y1
+	VPSUBD       Y1, Y6, Y1
+	VMOVSS       X5, 32(AX)
+	VMOVSS       X1, 36(AX)
+	ADDQ         $0x00000080, CX
+	ADDQ         DX, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantizeInt4AVX2(codes []uint32, scales []uint16, x []float32)
+// Requires: AVX, AVX2
+TEXT ·quantizeInt4AVX2(SB), NOSPLIT, $0-72
+	MOVQ codes_base+0(FP), AX
+	MOVQ scales_base+24(FP), CX
+	MOVQ x_base+48(FP), DX
+	MOVQ scales_len+32(FP), BX
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (DX), Y1
+	VMOVUPS      64(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      128(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      192(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      256(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      320(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      384(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      448(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      512(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      576(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      640(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      704(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      768(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      832(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      896(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      960(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1024(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1088(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1152(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1216(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1280(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1344(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1408(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1472(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1536(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1600(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1664(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1728(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1792(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1856(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1920(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1984(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VXORPS       Y2, Y2, Y2
+	VADDPS       Y1, Y0, Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+652(SB), Y2
+	VBROADCASTSS constants<>+652(SB), Y3
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y0, Y0
+	VBROADCASTSS constants<>+656(SB), Y1
+	VDIVPS       Y1, Y0, Y0
+	VPSRAD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+604(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+608(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS constants<>+612(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VMOVDQU      X1, (CX)
+	VBROADCASTSS constants<>+100(SB), Y1
+	VPSLLD       $0x10, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+656(SB), Y1
+	VBROADCASTSS constants<>+660(SB), Y2
+	VBROADCASTSS constants<>+664(SB), Y3
+	VMOVUPS      (DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      64(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      128(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      192(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1024(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x04, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1088(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x0c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1152(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x14, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1216(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, (AX)
+	VMOVUPS      256(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      320(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      384(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      448(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1280(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x04, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1344(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x0c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1408(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x14, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1472(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMOVUPS      512(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      576(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      640(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      704(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1536(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x04, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1600(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x0c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1664(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x14, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1728(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 128(AX)
+	VMOVUPS      768(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      832(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      896(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      960(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1792(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x04, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1856(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x0c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1920(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x14, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1984(DX), Y5
+	VMULPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y0, Y0
+	VMINPS       Y2, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSLLD       $0x1c, Y0, Y0
+	VORPS        Y0, Y4, Y4
+	VMOVUPS      Y4, 192(AX)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      96(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      160(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      224(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      288(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      352(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      416(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      480(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      544(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      608(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      672(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      736(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      800(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      864(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      928(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      992(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1056(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1120(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1184(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1248(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1312(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1376(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1440(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1504(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1568(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1632(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1696(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1760(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1824(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1888(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1952(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      2016(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VXORPS       Y2, Y2, Y2
+	VADDPS       Y1, Y0, Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+652(SB), Y2
+	VBROADCASTSS constants<>+652(SB), Y3
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y0, Y0
+	VBROADCASTSS constants<>+656(SB), Y1
+	VDIVPS       Y1, Y0, Y0
+	VPSRAD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+604(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+608(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS constants<>+612(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VMOVDQU      X1, 16(CX)
+	VBROADCASTSS constants<>+100(SB), Y1
+	VPSLLD       $0x10, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+656(SB), Y1
+	VBROADCASTSS constants<>+660(SB), Y2
+	VBROADCASTSS constants<>+664(SB), Y3
+	VMOVUPS      32(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      96(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      160(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      224(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1056(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x04, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1120(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x0c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1184(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x14, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1248(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 32(AX)
+	VMOVUPS      288(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      352(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      416(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      480(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1312(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x04, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1376(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x0c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1440(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x14, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1504(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 96(AX)
+	VMOVUPS      544(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      608(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      672(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      736(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1568(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x04, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1632(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x0c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1696(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x14, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1760(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x1c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 160(AX)
+	VMOVUPS      800(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      864(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      928(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      992(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1824(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x04, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1888(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x0c, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1952(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x14, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      2016(DX), Y5
+	VMULPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y0, Y0
+	VMINPS       Y2, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSLLD       $0x1c, Y0, Y0
+	VORPS        Y0, Y4, Y4
+	VMOVUPS      Y4, 224(AX)
+	ADDQ         $0x00000800, DX
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000020, CX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func strip1Int4AVX2(c []float32, a []struct{Codes [32]int8; Scale float32; Correction int32}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strip1Int4AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ codes_base+48(FP), CX
+	MOVQ scales_base+72(FP), DX
+	MOVQ panels+112(FP), BX
+
+repeat1:
+	MOVQ   cStride+96(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   AX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), DI
+	MOVQ   blocks+104(FP), R8
+
+repeat2:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   1024(DX)
+	VBROADCASTSS constants<>+668(SB), Y2
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VANDPS       Y2, Y3, Y5
+	VANDPS       Y2, Y4, Y6
+	VBROADCASTSS (DI), Y7
+	VPMADDUBSW   Y7, Y5, Y5
+	VPMADDUBSW   Y7, Y6, Y6
+	VPSRAD       $0x04, Y3, Y3
+	VPSRAD       $0x04, Y4, Y4
+	VANDPS       Y2, Y3, Y3
+	VANDPS       Y2, Y4, Y4
+	VBROADCASTSS 16(DI), Y7
+	VPMADDUBSW   Y7, Y3, Y3
+	VPMADDUBSW   Y7, Y4, Y4
+	VPADDW       Y3, Y5, Y5
+	VPADDW       Y4, Y6, Y6
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VANDPS       Y2, Y3, Y7
+	VANDPS       Y2, Y4, Y8
+	VBROADCASTSS 4(DI), Y9
+	VPMADDUBSW   Y9, Y7, Y7
+	VPMADDUBSW   Y9, Y8, Y8
+	VPADDW       Y7, Y5, Y5
+	VPADDW       Y8, Y6, Y6
+	VPSRAD       $0x04, Y3, Y3
+	VPSRAD       $0x04, Y4, Y4
+	VANDPS       Y2, Y3, Y3
+	VANDPS       Y2, Y4, Y4
+	VBROADCASTSS 20(DI), Y7
+	VPMADDUBSW   Y7, Y3, Y3
+	VPMADDUBSW   Y7, Y4, Y4
+	VPADDW       Y3, Y5, Y5
+	VPADDW       Y4, Y6, Y6
+	VMOVUPS      128(CX), Y3
+	VMOVUPS      160(CX), Y4
+	VANDPS       Y2, Y3, Y7
+	VANDPS       Y2, Y4, Y8
+	VBROADCASTSS 8(DI), Y9
+	VPMADDUBSW   Y9, Y7, Y7
+	VPMADDUBSW   Y9, Y8, Y8
+	VPADDW       Y7, Y5, Y5
+	VPADDW       Y8, Y6, Y6
+	VPSRAD       $0x04, Y3, Y3
+	VPSRAD       $0x04, Y4, Y4
+	VANDPS       Y2, Y3, Y3
+	VANDPS       Y2, Y4, Y4
+	VBROADCASTSS 24(DI), Y7
+	VPMADDUBSW   Y7, Y3, Y3
+	VPMADDUBSW   Y7, Y4, Y4
+	VPADDW       Y3, Y5, Y5
+	VPADDW       Y4, Y6, Y6
+	VMOVUPS      192(CX), Y3
+	VMOVUPS      224(CX), Y4
+	VANDPS       Y2, Y3, Y7
+	VANDPS       Y2, Y4, Y8
+	VBROADCASTSS 12(DI), Y9
+	VPMADDUBSW   Y9, Y7, Y7
+	VPMADDUBSW   Y9, Y8, Y8
+	VPADDW       Y7, Y5, Y5
+	VPADDW       Y8, Y6, Y6
+	VPSRAD       $0x04, Y3, Y3
+	VPSRAD       $0x04, Y4, Y4
+	VANDPS       Y2, Y3, Y3
+	VANDPS       Y2, Y4, Y2
+	VBROADCASTSS 28(DI), Y4
+	VPMADDUBSW   Y4, Y3, Y3
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y3, Y5, Y5
+	VPADDW       Y2, Y6, Y6
+	VBROADCASTSS constants<>+672(SB), Y2
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VBROADCASTSS 36(DI), Y2
+	VPADDD       Y2, Y5, Y5
+	VPADDD       Y2, Y6, Y6
+	VPMOVZXWD    (DX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(DX), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(DI), Y4
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y2, Y5, Y0
+	VFMADD231PS  Y3, Y6, Y1
+	ADDQ         $0x00000028, DI
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000020, DX
+	DECQ         R8
+	JNZ          repeat2
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         $0x00000040, AX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func strip2Int4AVX2(c []float32, a []struct{Codes [32]int8; Scale float32; Correction int32}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strip2Int4AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ codes_base+48(FP), CX
+	MOVQ scales_base+72(FP), DX
+	MOVQ panels+112(FP), BX
+
+repeat1:
+	MOVQ   cStride+96(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   AX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R8
+	MOVQ   blocks+104(FP), R9
+
+repeat2:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   1024(DX)
+	VBROADCASTSS constants<>+668(SB), Y4
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VANDPS       Y4, Y5, Y7
+	VANDPS       Y4, Y6, Y8
+	VBROADCASTSS (R8), Y9
+	VPMADDUBSW   Y9, Y7, Y10
+	VPMADDUBSW   Y9, Y8, Y9
+	VBROADCASTSS 40(R8), Y11
+	VPMADDUBSW   Y11, Y7, Y7
+	VPMADDUBSW   Y11, Y8, Y8
+	VPSRAD       $0x04, Y5, Y5
+	VPSRAD       $0x04, Y6, Y6
+	VANDPS       Y4, Y5, Y5
+	VANDPS       Y4, Y6, Y6
+	VBROADCASTSS 16(R8), Y11
+	VPMADDUBSW   Y11, Y5, Y12
+	VPMADDUBSW   Y11, Y6, Y11
+	VPADDW       Y12, Y10, Y10
+	VPADDW       Y11, Y9, Y9
+	VBROADCASTSS 56(R8), Y11
+	VPMADDUBSW   Y11, Y5, Y5
+	VPMADDUBSW   Y11, Y6, Y6
+	VPADDW       Y5, Y7, Y7
+	VPADDW       Y6, Y8, Y8
+	VMOVUPS      64(CX), Y5
+	VMOVUPS      96(CX), Y6
+	VANDPS       Y4, Y5, Y11
+	VANDPS       Y4, Y6, Y12
+	VBROADCASTSS 4(R8), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y10, Y10
+	VPADDW       Y13, Y9, Y9
+	VBROADCASTSS 44(R8), Y13
+	VPMADDUBSW   Y13, Y11, Y11
+	VPMADDUBSW   Y13, Y12, Y12
+	VPADDW       Y11, Y7, Y7
+	VPADDW       Y12, Y8, Y8
+	VPSRAD       $0x04, Y5, Y5
+	VPSRAD       $0x04, Y6, Y6
+	VANDPS       Y4, Y5, Y5
+	VANDPS       Y4, Y6, Y6
+	VBROADCASTSS 20(R8), Y11
+	VPMADDUBSW   Y11, Y5, Y12
+	VPMADDUBSW   Y11, Y6, Y11
+	VPADDW       Y12, Y10, Y10
+	VPADDW       Y11, Y9, Y9
+	VBROADCASTSS 60(R8), Y11
+	VPMADDUBSW   Y11, Y5, Y5
+	VPMADDUBSW   Y11, Y6, Y6
+	VPADDW       Y5, Y7, Y7
+	VPADDW       Y6, Y8, Y8
+	VMOVUPS      128(CX), Y5
+	VMOVUPS      160(CX), Y6
+	VANDPS       Y4, Y5, Y11
+	VANDPS       Y4, Y6, Y12
+	VBROADCASTSS 8(R8), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y10, Y10
+	VPADDW       Y13, Y9, Y9
+	VBROADCASTSS 48(R8), Y13
+	VPMADDUBSW   Y13, Y11, Y11
+	VPMADDUBSW   Y13, Y12, Y12
+	VPADDW       Y11, Y7, Y7
+	VPADDW       Y12, Y8, Y8
+	VPSRAD       $0x04, Y5, Y5
+	VPSRAD       $0x04, Y6, Y6
+	VANDPS       Y4, Y5, Y5
+	VANDPS       Y4, Y6, Y6
+	VBROADCASTSS 24(R8), Y11
+	VPMADDUBSW   Y11, Y5, Y12
+	VPMADDUBSW   Y11, Y6, Y11
+	VPADDW       Y12, Y10, Y10
+	VPADDW       Y11, Y9, Y9
+	VBROADCASTSS 64(R8), Y11
+	VPMADDUBSW   Y11, Y5, Y5
+	VPMADDUBSW   Y11, Y6, Y6
+	VPADDW       Y5, Y7, Y7
+	VPADDW       Y6, Y8, Y8
+	VMOVUPS      192(CX), Y5
+	VMOVUPS      224(CX), Y6
+	VANDPS       Y4, Y5, Y11
+	VANDPS       Y4, Y6, Y12
+	VBROADCASTSS 12(R8), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y10, Y10
+	VPADDW       Y13, Y9, Y9
+	VBROADCASTSS 52(R8), Y13
+	VPMADDUBSW   Y13, Y11, Y11
+	VPMADDUBSW   Y13, Y12, Y12
+	VPADDW       Y11, Y7, Y7
+	VPADDW       Y12, Y8, Y8
+	VPSRAD       $0x04, Y5, Y5
+	VPSRAD       $0x04, Y6, Y6
+	VANDPS       Y4, Y5, Y5
+	VANDPS       Y4, Y6, Y4
+	VBROADCASTSS 28(R8), Y6
+	VPMADDUBSW   Y6, Y5, Y11
+	VPMADDUBSW   Y6, Y4, Y6
+	VPADDW       Y11, Y10, Y10
+	VPADDW       Y6, Y9, Y9
+	VBROADCASTSS 68(R8), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y5, Y7, Y7
+	VPADDW       Y4, Y8, Y8
+	VBROADCASTSS constants<>+672(SB), Y4
+	VPMADDWD     Y4, Y10, Y10
+	VPMADDWD     Y4, Y9, Y9
+	VBROADCASTSS 36(R8), Y4
+	VPADDD       Y4, Y10, Y10
+	VPADDD       Y4, Y9, Y9
+	VBROADCASTSS constants<>+672(SB), Y4
+	VPMADDWD     Y4, Y7, Y7
+	VPMADDWD     Y4, Y8, Y8
+	VBROADCASTSS 76(R8), Y4
+	VPADDD       Y4, Y7, Y7
+	VPADDD       Y4, Y8, Y8
+	VPMOVZXWD    (DX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(DX), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R8), Y6
+	VMULPS       Y6, Y4, Y11
+	VMULPS       Y6, Y5, Y6
+	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y11, Y10, Y0
+	VFMADD231PS  Y6, Y9, Y1
+	VBROADCASTSS 72(R8), Y6
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y6, Y5, Y5
+	VCVTDQ2PS    Y7, Y7
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y4, Y7, Y2
+	VFMADD231PS  Y5, Y8, Y3
+	ADDQ         $0x00000050, R8
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000020, DX
+	DECQ         R9
+	JNZ          repeat2
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, (DI)(SI*1)
+	VMOVUPS      Y3, 32(DI)(SI*1)
+	ADDQ         $0x00000040, AX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func strip3Int4AVX2(c []float32, a []struct{Codes [32]int8; Scale float32; Correction int32}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strip3Int4AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ codes_base+48(FP), CX
+	MOVQ scales_base+72(FP), DX
+	MOVQ panels+112(FP), BX
+
+repeat1:
+	MOVQ    cStride+96(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    AX, DI
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)(SI*1)
+	VMOVUPS Y0, 32(DI)(SI*1)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)(SI*2)
+	VMOVUPS Y0, 32(DI)(SI*2)
+	MOVQ    a_base+24(FP), R8
+	MOVQ    blocks+104(FP), R9
+
+repeat2:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   1024(DX)
+	VBROADCASTSS constants<>+668(SB), Y0
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VANDPS       Y0, Y1, Y3
+	VANDPS       Y0, Y2, Y4
+	VBROADCASTSS (R8), Y5
+	VPMADDUBSW   Y5, Y3, Y6
+	VPMADDUBSW   Y5, Y4, Y5
+	VBROADCASTSS 40(R8), Y7
+	VPMADDUBSW   Y7, Y3, Y8
+	VPMADDUBSW   Y7, Y4, Y7
+	VBROADCASTSS 80(R8), Y9
+	VPMADDUBSW   Y9, Y3, Y3
+	VPMADDUBSW   Y9, Y4, Y4
+	VPSRAD       $0x04, Y1, Y1
+	VPSRAD       $0x04, Y2, Y2
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS 16(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y10
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y10, Y6, Y6
+	VPADDW       Y9, Y5, Y5
+	VBROADCASTSS 56(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y10
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y10, Y8, Y8
+	VPADDW       Y9, Y7, Y7
+	VBROADCASTSS 96(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y1
+	VPMADDUBSW   Y9, Y2, Y2
+	VPADDW       Y1, Y3, Y3
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      64(CX), Y1
+	VMOVUPS      96(CX), Y2
+	VANDPS       Y0, Y1, Y9
+	VANDPS       Y0, Y2, Y10
+	VBROADCASTSS 4(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y12, Y6, Y6
+	VPADDW       Y11, Y5, Y5
+	VBROADCASTSS 44(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y12, Y8, Y8
+	VPADDW       Y11, Y7, Y7
+	VBROADCASTSS 84(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y9
+	VPMADDUBSW   Y11, Y10, Y10
+	VPADDW       Y9, Y3, Y3
+	VPADDW       Y10, Y4, Y4
+	VPSRAD       $0x04, Y1, Y1
+	VPSRAD       $0x04, Y2, Y2
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS 20(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y10
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y10, Y6, Y6
+	VPADDW       Y9, Y5, Y5
+	VBROADCASTSS 60(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y10
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y10, Y8, Y8
+	VPADDW       Y9, Y7, Y7
+	VBROADCASTSS 100(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y1
+	VPMADDUBSW   Y9, Y2, Y2
+	VPADDW       Y1, Y3, Y3
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      128(CX), Y1
+	VMOVUPS      160(CX), Y2
+	VANDPS       Y0, Y1, Y9
+	VANDPS       Y0, Y2, Y10
+	VBROADCASTSS 8(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y12, Y6, Y6
+	VPADDW       Y11, Y5, Y5
+	VBROADCASTSS 48(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y12, Y8, Y8
+	VPADDW       Y11, Y7, Y7
+	VBROADCASTSS 88(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y9
+	VPMADDUBSW   Y11, Y10, Y10
+	VPADDW       Y9, Y3, Y3
+	VPADDW       Y10, Y4, Y4
+	VPSRAD       $0x04, Y1, Y1
+	VPSRAD       $0x04, Y2, Y2
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS 24(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y10
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y10, Y6, Y6
+	VPADDW       Y9, Y5, Y5
+	VBROADCASTSS 64(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y10
+	VPMADDUBSW   Y9, Y2, Y9
+	VPADDW       Y10, Y8, Y8
+	VPADDW       Y9, Y7, Y7
+	VBROADCASTSS 104(R8), Y9
+	VPMADDUBSW   Y9, Y1, Y1
+	VPMADDUBSW   Y9, Y2, Y2
+	VPADDW       Y1, Y3, Y3
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      192(CX), Y1
+	VMOVUPS      224(CX), Y2
+	VANDPS       Y0, Y1, Y9
+	VANDPS       Y0, Y2, Y10
+	VBROADCASTSS 12(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y12, Y6, Y6
+	VPADDW       Y11, Y5, Y5
+	VBROADCASTSS 52(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPADDW       Y12, Y8, Y8
+	VPADDW       Y11, Y7, Y7
+	VBROADCASTSS 92(R8), Y11
+	VPMADDUBSW   Y11, Y9, Y9
+	VPMADDUBSW   Y11, Y10, Y10
+	VPADDW       Y9, Y3, Y3
+	VPADDW       Y10, Y4, Y4
+	VPSRAD       $0x04, Y1, Y1
+	VPSRAD       $0x04, Y2, Y2
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y0
+	VBROADCASTSS 28(R8), Y2
+	VPMADDUBSW   Y2, Y1, Y9
+	VPMADDUBSW   Y2, Y0, Y2
+	VPADDW       Y9, Y6, Y6
+	VPADDW       Y2, Y5, Y5
+	VBROADCASTSS 68(R8), Y2
+	VPMADDUBSW   Y2, Y1, Y9
+	VPMADDUBSW   Y2, Y0, Y2
+	VPADDW       Y9, Y8, Y8
+	VPADDW       Y2, Y7, Y7
+	VBROADCASTSS 108(R8), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VPMADDUBSW   Y2, Y0, Y0
+	VPADDW       Y1, Y3, Y3
+	VPADDW       Y0, Y4, Y4
+	VBROADCASTSS constants<>+672(SB), Y0
+	VPMADDWD     Y0, Y6, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VBROADCASTSS 36(R8), Y0
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y5, Y5
+	VBROADCASTSS constants<>+672(SB), Y0
+	VPMADDWD     Y0, Y8, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VBROADCASTSS 76(R8), Y0
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y7, Y7
+	VBROADCASTSS constants<>+672(SB), Y0
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VBROADCASTSS 116(R8), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VBROADCASTSS 32(R8), Y2
+	VMULPS       Y2, Y0, Y9
+	VMULPS       Y2, Y1, Y2
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y5, Y5
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	VFMADD213PS  Y10, Y9, Y6
+	VFMADD213PS  Y11, Y2, Y5
+	VMOVUPS      Y6, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 72(R8), Y2
+	VMULPS       Y2, Y0, Y5
+	VMULPS       Y2, Y1, Y2
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y7, Y7
+	VMOVUPS      (DI)(SI*1), Y6
+	VMOVUPS      32(DI)(SI*1), Y9
+	VFMADD213PS  Y6, Y5, Y8
+	VFMADD213PS  Y9, Y2, Y7
+	VMOVUPS      Y8, (DI)(SI*1)
+	VMOVUPS      Y7, 32(DI)(SI*1)
+	VBROADCASTSS 112(R8), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VMOVUPS      (DI)(SI*2), Y2
+	VMOVUPS      32(DI)(SI*2), Y5
+	VFMADD213PS  Y2, Y0, Y3
+	VFMADD213PS  Y5, Y1, Y4
+	VMOVUPS      Y3, (DI)(SI*2)
+	VMOVUPS      Y4, 32(DI)(SI*2)
+	ADDQ         $0x00000078, R8
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000020, DX
+	DECQ         R9
+	JNZ          repeat2
+	ADDQ         $0x00000040, AX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func strip4Int4AVX2(c []float32, a []struct{Codes [32]int8; Scale float32; Correction int32}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strip4Int4AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ codes_base+48(FP), CX
+	MOVQ scales_base+72(FP), DX
+	MOVQ panels+112(FP), BX
+
+repeat1:
+	MOVQ    cStride+96(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    AX, DI
+	LEAQ    (DI)(SI*2), R8
+	ADDQ    SI, R8
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)(SI*1)
+	VMOVUPS Y0, 32(DI)(SI*1)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)(SI*2)
+	VMOVUPS Y0, 32(DI)(SI*2)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	MOVQ    a_base+24(FP), R9
+	MOVQ    blocks+104(FP), R10
+
+repeat2:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   1024(DX)
+	VBROADCASTSS constants<>+668(SB), Y0
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VANDPS       Y0, Y1, Y3
+	VANDPS       Y0, Y2, Y4
+	VBROADCASTSS (R9), Y5
+	VPMADDUBSW   Y5, Y3, Y6
+	VPMADDUBSW   Y5, Y4, Y5
+	VBROADCASTSS 40(R9), Y7
+	VPMADDUBSW   Y7, Y3, Y8
+	VPMADDUBSW   Y7, Y4, Y7
+	VBROADCASTSS 80(R9), Y9
+	VPMADDUBSW   Y9, Y3, Y10
+	VPMADDUBSW   Y9, Y4, Y9
+	VBROADCASTSS 120(R9), Y11
+	VPMADDUBSW   Y11, Y3, Y3
+	VPMADDUBSW   Y11, Y4, Y4
+	VPSRAD       $0x04, Y1, Y1
+	VPSRAD       $0x04, Y2, Y2
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS 16(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y6, Y6
+	VPADDW       Y11, Y5, Y5
+	VBROADCASTSS 56(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y8, Y8
+	VPADDW       Y11, Y7, Y7
+	VBROADCASTSS 96(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y10, Y10
+	VPADDW       Y11, Y9, Y9
+	VBROADCASTSS 136(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y1
+	VPMADDUBSW   Y11, Y2, Y2
+	VPADDW       Y1, Y3, Y3
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      64(CX), Y1
+	VMOVUPS      96(CX), Y2
+	VANDPS       Y0, Y1, Y11
+	VANDPS       Y0, Y2, Y12
+	VBROADCASTSS 4(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y6, Y6
+	VPADDW       Y13, Y5, Y5
+	VBROADCASTSS 44(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y8, Y8
+	VPADDW       Y13, Y7, Y7
+	VBROADCASTSS 84(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y10, Y10
+	VPADDW       Y13, Y9, Y9
+	VBROADCASTSS 124(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y11
+	VPMADDUBSW   Y13, Y12, Y12
+	VPADDW       Y11, Y3, Y3
+	VPADDW       Y12, Y4, Y4
+	VPSRAD       $0x04, Y1, Y1
+	VPSRAD       $0x04, Y2, Y2
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS 20(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y6, Y6
+	VPADDW       Y11, Y5, Y5
+	VBROADCASTSS 60(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y8, Y8
+	VPADDW       Y11, Y7, Y7
+	VBROADCASTSS 100(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y10, Y10
+	VPADDW       Y11, Y9, Y9
+	VBROADCASTSS 140(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y1
+	VPMADDUBSW   Y11, Y2, Y2
+	VPADDW       Y1, Y3, Y3
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      128(CX), Y1
+	VMOVUPS      160(CX), Y2
+	VANDPS       Y0, Y1, Y11
+	VANDPS       Y0, Y2, Y12
+	VBROADCASTSS 8(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y6, Y6
+	VPADDW       Y13, Y5, Y5
+	VBROADCASTSS 48(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y8, Y8
+	VPADDW       Y13, Y7, Y7
+	VBROADCASTSS 88(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y10, Y10
+	VPADDW       Y13, Y9, Y9
+	VBROADCASTSS 128(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y11
+	VPMADDUBSW   Y13, Y12, Y12
+	VPADDW       Y11, Y3, Y3
+	VPADDW       Y12, Y4, Y4
+	VPSRAD       $0x04, Y1, Y1
+	VPSRAD       $0x04, Y2, Y2
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS 24(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y6, Y6
+	VPADDW       Y11, Y5, Y5
+	VBROADCASTSS 64(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y8, Y8
+	VPADDW       Y11, Y7, Y7
+	VBROADCASTSS 104(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPADDW       Y12, Y10, Y10
+	VPADDW       Y11, Y9, Y9
+	VBROADCASTSS 144(R9), Y11
+	VPMADDUBSW   Y11, Y1, Y1
+	VPMADDUBSW   Y11, Y2, Y2
+	VPADDW       Y1, Y3, Y3
+	VPADDW       Y2, Y4, Y4
+	VMOVUPS      192(CX), Y1
+	VMOVUPS      224(CX), Y2
+	VANDPS       Y0, Y1, Y11
+	VANDPS       Y0, Y2, Y12
+	VBROADCASTSS 12(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y6, Y6
+	VPADDW       Y13, Y5, Y5
+	VBROADCASTSS 52(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y8, Y8
+	VPADDW       Y13, Y7, Y7
+	VBROADCASTSS 92(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPADDW       Y14, Y10, Y10
+	VPADDW       Y13, Y9, Y9
+	VBROADCASTSS 132(R9), Y13
+	VPMADDUBSW   Y13, Y11, Y11
+	VPMADDUBSW   Y13, Y12, Y12
+	VPADDW       Y11, Y3, Y3
+	VPADDW       Y12, Y4, Y4
+	VPSRAD       $0x04, Y1, Y1
+	VPSRAD       $0x04, Y2, Y2
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y0
+	VBROADCASTSS 28(R9), Y2
+	VPMADDUBSW   Y2, Y1, Y11
+	VPMADDUBSW   Y2, Y0, Y2
+	VPADDW       Y11, Y6, Y6
+	VPADDW       Y2, Y5, Y5
+	VBROADCASTSS 68(R9), Y2
+	VPMADDUBSW   Y2, Y1, Y11
+	VPMADDUBSW   Y2, Y0, Y2
+	VPADDW       Y11, Y8, Y8
+	VPADDW       Y2, Y7, Y7
+	VBROADCASTSS 108(R9), Y2
+	VPMADDUBSW   Y2, Y1, Y11
+	VPMADDUBSW   Y2, Y0, Y2
+	VPADDW       Y11, Y10, Y10
+	VPADDW       Y2, Y9, Y9
+	VBROADCASTSS 148(R9), Y2
+	VPMADDUBSW   Y2, Y1, Y1
+	VPMADDUBSW   Y2, Y0, Y0
+	VPADDW       Y1, Y3, Y3
+	VPADDW       Y0, Y4, Y4
+	VBROADCASTSS constants<>+672(SB), Y0
+	VPMADDWD     Y0, Y6, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VBROADCASTSS 36(R9), Y0
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y5, Y5
+	VBROADCASTSS constants<>+672(SB), Y0
+	VPMADDWD     Y0, Y8, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VBROADCASTSS 76(R9), Y0
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y7, Y7
+	VBROADCASTSS constants<>+672(SB), Y0
+	VPMADDWD     Y0, Y10, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VBROADCASTSS 116(R9), Y0
+	VPADDD       Y0, Y10, Y10
+	VPADDD       Y0, Y9, Y9
+	VBROADCASTSS constants<>+672(SB), Y0
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VBROADCASTSS 156(R9), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y4, Y4
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VBROADCASTSS 32(R9), Y2
+	VMULPS       Y2, Y0, Y11
+	VMULPS       Y2, Y1, Y2
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VFMADD213PS  Y12, Y11, Y6
+	VFMADD213PS  Y13, Y2, Y5
+	VMOVUPS      Y6, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 72(R9), Y2
+	VMULPS       Y2, Y0, Y5
+	VMULPS       Y2, Y1, Y2
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y7, Y7
+	VMOVUPS      (DI)(SI*1), Y6
+	VMOVUPS      32(DI)(SI*1), Y11
+	VFMADD213PS  Y6, Y5, Y8
+	VFMADD213PS  Y11, Y2, Y7
+	VMOVUPS      Y8, (DI)(SI*1)
+	VMOVUPS      Y7, 32(DI)(SI*1)
+	VBROADCASTSS 112(R9), Y2
+	VMULPS       Y2, Y0, Y5
+	VMULPS       Y2, Y1, Y2
+	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y9, Y9
+	VMOVUPS      (DI)(SI*2), Y6
+	VMOVUPS      32(DI)(SI*2), Y7
+	VFMADD213PS  Y6, Y5, Y10
+	VFMADD213PS  Y7, Y2, Y9
+	VMOVUPS      Y10, (DI)(SI*2)
+	VMOVUPS      Y9, 32(DI)(SI*2)
+	VBROADCASTSS 152(R9), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VMOVUPS      (R8), Y2
+	VMOVUPS      32(R8), Y5
+	VFMADD213PS  Y2, Y0, Y3
+	VFMADD213PS  Y5, Y1, Y4
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	ADDQ         $0x000000a0, R9
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000020, DX
+	DECQ         R10
+	JNZ          repeat2
+	ADDQ         $0x00000040, AX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func quantizeInt8AVX2(codes []uint32, scales []uint16, x []float32)
+// Requires: AVX, AVX2
+TEXT ·quantizeInt8AVX2(SB), NOSPLIT, $0-72
+	MOVQ codes_base+0(FP), AX
+	MOVQ scales_base+24(FP), CX
+	MOVQ x_base+48(FP), DX
+	MOVQ scales_len+32(FP), BX
+	CMPQ BX, $0x00000010
+	JL   done2
+
+loop1:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      (DX), Y1
+	VMOVUPS      64(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      128(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      192(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      256(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      320(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      384(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      448(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      512(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      576(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      640(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      704(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      768(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      832(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      896(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      960(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1024(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1088(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1152(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1216(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1280(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1344(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1408(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1472(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1536(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1600(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1664(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1728(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1792(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1856(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1920(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1984(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VXORPS       Y2, Y2, Y2
+	VADDPS       Y1, Y0, Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+652(SB), Y2
+	VBROADCASTSS constants<>+652(SB), Y3
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y0, Y0
+	VBROADCASTSS constants<>+676(SB), Y1
+	VDIVPS       Y1, Y0, Y0
+	VPSRAD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+604(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+608(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS constants<>+612(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VMOVDQU      X1, (CX)
+	VBROADCASTSS constants<>+100(SB), Y1
+	VPSLLD       $0x10, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+676(SB), Y1
+	VBROADCASTSS constants<>+648(SB), Y2
+	VBROADCASTSS constants<>+680(SB), Y3
+	VMOVUPS      (DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      64(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      128(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      192(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, (AX)
+	VMOVUPS      256(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      320(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      384(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      448(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMOVUPS      512(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      576(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      640(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      704(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 128(AX)
+	VMOVUPS      768(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      832(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      896(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      960(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 192(AX)
+	VMOVUPS      1024(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      1088(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1152(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1216(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 256(AX)
+	VMOVUPS      1280(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      1344(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1408(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1472(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 320(AX)
+	VMOVUPS      1536(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      1600(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1664(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1728(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 384(AX)
+	VMOVUPS      1792(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      1856(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1920(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1984(DX), Y5
+	VMULPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y0, Y0
+	VMINPS       Y2, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSLLD       $0x18, Y0, Y0
+	VORPS        Y0, Y4, Y4
+	VMOVUPS      Y4, 448(AX)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      96(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      160(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      224(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      288(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      352(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      416(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      480(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      544(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      608(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      672(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      736(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      800(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      864(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      928(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      992(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1056(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1120(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1184(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1248(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1312(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1376(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1440(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1504(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1568(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1632(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1696(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1760(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1824(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1888(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      1952(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      2016(DX), Y2
+	VMAXPS       Y2, Y0, Y0
+	VMINPS       Y2, Y1, Y3
+	VMINPS       Y1, Y2, Y1
+	VORPS        Y1, Y3, Y1
+	VXORPS       Y2, Y2, Y2
+	VADDPS       Y1, Y0, Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VBROADCASTSS constants<>+108(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+652(SB), Y2
+	VBROADCASTSS constants<>+652(SB), Y3
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y0, Y0
+	VBROADCASTSS constants<>+676(SB), Y1
+	VDIVPS       Y1, Y0, Y0
+	VPSRAD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+604(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+608(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS constants<>+612(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VMOVDQU      X1, 16(CX)
+	VBROADCASTSS constants<>+100(SB), Y1
+	VPSLLD       $0x10, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+676(SB), Y1
+	VBROADCASTSS constants<>+648(SB), Y2
+	VBROADCASTSS constants<>+680(SB), Y3
+	VMOVUPS      32(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      96(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      160(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      224(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 32(AX)
+	VMOVUPS      288(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      352(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      416(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      480(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 96(AX)
+	VMOVUPS      544(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      608(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      672(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      736(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 160(AX)
+	VMOVUPS      800(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      864(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      928(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      992(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 224(AX)
+	VMOVUPS      1056(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      1120(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1184(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1248(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 288(AX)
+	VMOVUPS      1312(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      1376(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1440(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1504(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 352(AX)
+	VMOVUPS      1568(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      1632(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1696(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1760(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x18, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      Y4, 416(AX)
+	VMOVUPS      1824(DX), Y4
+	VMULPS       Y0, Y4, Y4
+	VMAXPS       Y1, Y4, Y4
+	VMINPS       Y2, Y4, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x00, Y4, Y4
+	VMOVUPS      1888(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x08, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      1952(DX), Y5
+	VMULPS       Y0, Y5, Y5
+	VMAXPS       Y1, Y5, Y5
+	VMINPS       Y2, Y5, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x10, Y5, Y5
+	VORPS        Y5, Y4, Y4
+	VMOVUPS      2016(DX), Y5
+	VMULPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y0, Y0
+	VMINPS       Y2, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSLLD       $0x18, Y0, Y0
+	VORPS        Y0, Y4, Y4
+	VMOVUPS      Y4, 480(AX)
+	ADDQ         $0x00000800, DX
+	ADDQ         $0x00000200, AX
+	ADDQ         $0x00000020, CX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func strip1Int8AVX2(c []float32, a []struct{Codes [32]int8; Scale float32; Correction int32}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strip1Int8AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ codes_base+48(FP), CX
+	MOVQ scales_base+72(FP), DX
+	MOVQ panels+112(FP), BX
+
+repeat1:
+	MOVQ   cStride+96(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   AX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), DI
+	MOVQ   blocks+104(FP), R8
+
+repeat2:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   4352(CX)
+	PREFETCHT0   4416(CX)
+	PREFETCHT0   4480(CX)
+	PREFETCHT0   4544(CX)
+	PREFETCHT0   1024(DX)
+	VBROADCASTSS constants<>+672(SB), Y2
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y5
+	VXORPS       Y5, Y3, Y3
+	VXORPS       Y5, Y4, Y4
+	VPABSB       Y3, Y5
+	VPABSB       Y4, Y6
+	VBROADCASTSS (DI), Y7
+	VPSIGNB      Y3, Y7, Y3
+	VPSIGNB      Y4, Y7, Y4
+	VPMADDUBSW   Y3, Y5, Y3
+	VPMADDUBSW   Y4, Y6, Y4
+	VPMADDWD     Y2, Y3, Y3
+	VPMADDWD     Y2, Y4, Y4
+	VMOVUPS      64(CX), Y5
+	VMOVUPS      96(CX), Y6
+	VBROADCASTSS constants<>+684(SB), Y7
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y7, Y6, Y6
+	VPABSB       Y5, Y7
+	VPABSB       Y6, Y8
+	VBROADCASTSS 4(DI), Y9
+	VPSIGNB      Y5, Y9, Y5
+	VPSIGNB      Y6, Y9, Y6
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPADDD       Y5, Y3, Y3
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      128(CX), Y5
+	VMOVUPS      160(CX), Y6
+	VBROADCASTSS constants<>+684(SB), Y7
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y7, Y6, Y6
+	VPABSB       Y5, Y7
+	VPABSB       Y6, Y8
+	VBROADCASTSS 8(DI), Y9
+	VPSIGNB      Y5, Y9, Y5
+	VPSIGNB      Y6, Y9, Y6
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPADDD       Y5, Y3, Y3
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      192(CX), Y5
+	VMOVUPS      224(CX), Y6
+	VBROADCASTSS constants<>+684(SB), Y7
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y7, Y6, Y6
+	VPABSB       Y5, Y7
+	VPABSB       Y6, Y8
+	VBROADCASTSS 12(DI), Y9
+	VPSIGNB      Y5, Y9, Y5
+	VPSIGNB      Y6, Y9, Y6
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPADDD       Y5, Y3, Y3
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      256(CX), Y5
+	VMOVUPS      288(CX), Y6
+	VBROADCASTSS constants<>+684(SB), Y7
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y7, Y6, Y6
+	VPABSB       Y5, Y7
+	VPABSB       Y6, Y8
+	VBROADCASTSS 16(DI), Y9
+	VPSIGNB      Y5, Y9, Y5
+	VPSIGNB      Y6, Y9, Y6
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPADDD       Y5, Y3, Y3
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      320(CX), Y5
+	VMOVUPS      352(CX), Y6
+	VBROADCASTSS constants<>+684(SB), Y7
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y7, Y6, Y6
+	VPABSB       Y5, Y7
+	VPABSB       Y6, Y8
+	VBROADCASTSS 20(DI), Y9
+	VPSIGNB      Y5, Y9, Y5
+	VPSIGNB      Y6, Y9, Y6
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPADDD       Y5, Y3, Y3
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      384(CX), Y5
+	VMOVUPS      416(CX), Y6
+	VBROADCASTSS constants<>+684(SB), Y7
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y7, Y6, Y6
+	VPABSB       Y5, Y7
+	VPABSB       Y6, Y8
+	VBROADCASTSS 24(DI), Y9
+	VPSIGNB      Y5, Y9, Y5
+	VPSIGNB      Y6, Y9, Y6
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPADDD       Y5, Y3, Y3
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      448(CX), Y5
+	VMOVUPS      480(CX), Y6
+	VBROADCASTSS constants<>+684(SB), Y7
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y7, Y6, Y6
+	VPABSB       Y5, Y7
+	VPABSB       Y6, Y8
+	VBROADCASTSS 28(DI), Y9
+	VPSIGNB      Y5, Y9, Y5
+	VPSIGNB      Y6, Y9, Y6
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDWD     Y2, Y5, Y5
+	VPMADDWD     Y2, Y6, Y6
+	VPADDD       Y5, Y3, Y3
+	VPADDD       Y6, Y4, Y4
+	VPMOVZXWD    (DX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(DX), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(DI), Y6
+	VMULPS       Y6, Y2, Y2
+	VMULPS       Y6, Y5, Y5
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y2, Y3, Y0
+	VFMADD231PS  Y5, Y4, Y1
+	ADDQ         $0x00000028, DI
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000020, DX
+	DECQ         R8
+	JNZ          repeat2
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         $0x00000040, AX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func strip2Int8AVX2(c []float32, a []struct{Codes [32]int8; Scale float32; Correction int32}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strip2Int8AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ codes_base+48(FP), CX
+	MOVQ scales_base+72(FP), DX
+	MOVQ panels+112(FP), BX
+
+repeat1:
+	MOVQ   cStride+96(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   AX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), R8
+	MOVQ   blocks+104(FP), R9
+
+repeat2:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   4352(CX)
+	PREFETCHT0   4416(CX)
+	PREFETCHT0   4480(CX)
+	PREFETCHT0   4544(CX)
+	PREFETCHT0   1024(DX)
+	VBROADCASTSS constants<>+672(SB), Y4
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VBROADCASTSS constants<>+684(SB), Y7
+	VXORPS       Y7, Y5, Y5
+	VXORPS       Y7, Y6, Y6
+	VPABSB       Y5, Y7
+	VPABSB       Y6, Y8
+	VBROADCASTSS (R8), Y9
+	VPSIGNB      Y5, Y9, Y10
+	VPSIGNB      Y6, Y9, Y9
+	VPMADDUBSW   Y10, Y7, Y10
+	VPMADDUBSW   Y9, Y8, Y9
+	VPMADDWD     Y4, Y10, Y10
+	VPMADDWD     Y4, Y9, Y9
+	VBROADCASTSS 40(R8), Y11
+	VPSIGNB      Y5, Y11, Y5
+	VPSIGNB      Y6, Y11, Y6
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDWD     Y4, Y5, Y5
+	VPMADDWD     Y4, Y6, Y6
+	VMOVUPS      64(CX), Y7
+	VMOVUPS      96(CX), Y8
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y7, Y7
+	VXORPS       Y11, Y8, Y8
+	VPABSB       Y7, Y11
+	VPABSB       Y8, Y12
+	VBROADCASTSS 4(R8), Y13
+	VPSIGNB      Y7, Y13, Y14
+	VPSIGNB      Y8, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y4, Y14, Y14
+	VPMADDWD     Y4, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 44(R8), Y13
+	VPSIGNB      Y7, Y13, Y7
+	VPSIGNB      Y8, Y13, Y8
+	VPMADDUBSW   Y7, Y11, Y7
+	VPMADDUBSW   Y8, Y12, Y8
+	VPMADDWD     Y4, Y7, Y7
+	VPMADDWD     Y4, Y8, Y8
+	VPADDD       Y7, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VMOVUPS      128(CX), Y7
+	VMOVUPS      160(CX), Y8
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y7, Y7
+	VXORPS       Y11, Y8, Y8
+	VPABSB       Y7, Y11
+	VPABSB       Y8, Y12
+	VBROADCASTSS 8(R8), Y13
+	VPSIGNB      Y7, Y13, Y14
+	VPSIGNB      Y8, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y4, Y14, Y14
+	VPMADDWD     Y4, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 48(R8), Y13
+	VPSIGNB      Y7, Y13, Y7
+	VPSIGNB      Y8, Y13, Y8
+	VPMADDUBSW   Y7, Y11, Y7
+	VPMADDUBSW   Y8, Y12, Y8
+	VPMADDWD     Y4, Y7, Y7
+	VPMADDWD     Y4, Y8, Y8
+	VPADDD       Y7, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VMOVUPS      192(CX), Y7
+	VMOVUPS      224(CX), Y8
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y7, Y7
+	VXORPS       Y11, Y8, Y8
+	VPABSB       Y7, Y11
+	VPABSB       Y8, Y12
+	VBROADCASTSS 12(R8), Y13
+	VPSIGNB      Y7, Y13, Y14
+	VPSIGNB      Y8, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y4, Y14, Y14
+	VPMADDWD     Y4, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 52(R8), Y13
+	VPSIGNB      Y7, Y13, Y7
+	VPSIGNB      Y8, Y13, Y8
+	VPMADDUBSW   Y7, Y11, Y7
+	VPMADDUBSW   Y8, Y12, Y8
+	VPMADDWD     Y4, Y7, Y7
+	VPMADDWD     Y4, Y8, Y8
+	VPADDD       Y7, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VMOVUPS      256(CX), Y7
+	VMOVUPS      288(CX), Y8
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y7, Y7
+	VXORPS       Y11, Y8, Y8
+	VPABSB       Y7, Y11
+	VPABSB       Y8, Y12
+	VBROADCASTSS 16(R8), Y13
+	VPSIGNB      Y7, Y13, Y14
+	VPSIGNB      Y8, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y4, Y14, Y14
+	VPMADDWD     Y4, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 56(R8), Y13
+	VPSIGNB      Y7, Y13, Y7
+	VPSIGNB      Y8, Y13, Y8
+	VPMADDUBSW   Y7, Y11, Y7
+	VPMADDUBSW   Y8, Y12, Y8
+	VPMADDWD     Y4, Y7, Y7
+	VPMADDWD     Y4, Y8, Y8
+	VPADDD       Y7, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VMOVUPS      320(CX), Y7
+	VMOVUPS      352(CX), Y8
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y7, Y7
+	VXORPS       Y11, Y8, Y8
+	VPABSB       Y7, Y11
+	VPABSB       Y8, Y12
+	VBROADCASTSS 20(R8), Y13
+	VPSIGNB      Y7, Y13, Y14
+	VPSIGNB      Y8, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y4, Y14, Y14
+	VPMADDWD     Y4, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 60(R8), Y13
+	VPSIGNB      Y7, Y13, Y7
+	VPSIGNB      Y8, Y13, Y8
+	VPMADDUBSW   Y7, Y11, Y7
+	VPMADDUBSW   Y8, Y12, Y8
+	VPMADDWD     Y4, Y7, Y7
+	VPMADDWD     Y4, Y8, Y8
+	VPADDD       Y7, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VMOVUPS      384(CX), Y7
+	VMOVUPS      416(CX), Y8
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y7, Y7
+	VXORPS       Y11, Y8, Y8
+	VPABSB       Y7, Y11
+	VPABSB       Y8, Y12
+	VBROADCASTSS 24(R8), Y13
+	VPSIGNB      Y7, Y13, Y14
+	VPSIGNB      Y8, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y4, Y14, Y14
+	VPMADDWD     Y4, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 64(R8), Y13
+	VPSIGNB      Y7, Y13, Y7
+	VPSIGNB      Y8, Y13, Y8
+	VPMADDUBSW   Y7, Y11, Y7
+	VPMADDUBSW   Y8, Y12, Y8
+	VPMADDWD     Y4, Y7, Y7
+	VPMADDWD     Y4, Y8, Y8
+	VPADDD       Y7, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VMOVUPS      448(CX), Y7
+	VMOVUPS      480(CX), Y8
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y7, Y7
+	VXORPS       Y11, Y8, Y8
+	VPABSB       Y7, Y11
+	VPABSB       Y8, Y12
+	VBROADCASTSS 28(R8), Y13
+	VPSIGNB      Y7, Y13, Y14
+	VPSIGNB      Y8, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y4, Y14, Y14
+	VPMADDWD     Y4, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 68(R8), Y13
+	VPSIGNB      Y7, Y13, Y7
+	VPSIGNB      Y8, Y13, Y8
+	VPMADDUBSW   Y7, Y11, Y7
+	VPMADDUBSW   Y8, Y12, Y8
+	VPMADDWD     Y4, Y7, Y7
+	VPMADDWD     Y4, Y8, Y8
+	VPADDD       Y7, Y5, Y5
+	VPADDD       Y8, Y6, Y6
+	VPMOVZXWD    (DX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(DX), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R8), Y8
+	VMULPS       Y8, Y4, Y11
+	VMULPS       Y8, Y7, Y8
+	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y11, Y10, Y0
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS 72(R8), Y8
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y8, Y7, Y7
+	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y4, Y5, Y2
+	VFMADD231PS  Y7, Y6, Y3
+	ADDQ         $0x00000050, R8
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000020, DX
+	DECQ         R9
+	JNZ          repeat2
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, (DI)(SI*1)
+	VMOVUPS      Y3, 32(DI)(SI*1)
+	ADDQ         $0x00000040, AX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func strip3Int8AVX2(c []float32, a []struct{Codes [32]int8; Scale float32; Correction int32}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strip3Int8AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ codes_base+48(FP), CX
+	MOVQ scales_base+72(FP), DX
+	MOVQ panels+112(FP), BX
+
+repeat1:
+	MOVQ    cStride+96(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    AX, DI
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)(SI*1)
+	VMOVUPS Y0, 32(DI)(SI*1)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)(SI*2)
+	VMOVUPS Y0, 32(DI)(SI*2)
+	MOVQ    a_base+24(FP), R8
+	MOVQ    blocks+104(FP), R9
+
+repeat2:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   4352(CX)
+	PREFETCHT0   4416(CX)
+	PREFETCHT0   4480(CX)
+	PREFETCHT0   4544(CX)
+	PREFETCHT0   1024(DX)
+	VBROADCASTSS constants<>+672(SB), Y0
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VBROADCASTSS constants<>+684(SB), Y3
+	VXORPS       Y3, Y1, Y1
+	VXORPS       Y3, Y2, Y2
+	VPABSB       Y1, Y3
+	VPABSB       Y2, Y4
+	VBROADCASTSS (R8), Y5
+	VPSIGNB      Y1, Y5, Y6
+	VPSIGNB      Y2, Y5, Y5
+	VPMADDUBSW   Y6, Y3, Y6
+	VPMADDUBSW   Y5, Y4, Y5
+	VPMADDWD     Y0, Y6, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VBROADCASTSS 40(R8), Y7
+	VPSIGNB      Y1, Y7, Y8
+	VPSIGNB      Y2, Y7, Y7
+	VPMADDUBSW   Y8, Y3, Y8
+	VPMADDUBSW   Y7, Y4, Y7
+	VPMADDWD     Y0, Y8, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VBROADCASTSS 80(R8), Y9
+	VPSIGNB      Y1, Y9, Y1
+	VPSIGNB      Y2, Y9, Y2
+	VPMADDUBSW   Y1, Y3, Y1
+	VPMADDUBSW   Y2, Y4, Y2
+	VPMADDWD     Y0, Y1, Y1
+	VPMADDWD     Y0, Y2, Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y9
+	VXORPS       Y9, Y3, Y3
+	VXORPS       Y9, Y4, Y4
+	VPABSB       Y3, Y9
+	VPABSB       Y4, Y10
+	VBROADCASTSS 4(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 44(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y11, Y7, Y7
+	VBROADCASTSS 84(R8), Y11
+	VPSIGNB      Y3, Y11, Y3
+	VPSIGNB      Y4, Y11, Y4
+	VPMADDUBSW   Y3, Y9, Y3
+	VPMADDUBSW   Y4, Y10, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      128(CX), Y3
+	VMOVUPS      160(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y9
+	VXORPS       Y9, Y3, Y3
+	VXORPS       Y9, Y4, Y4
+	VPABSB       Y3, Y9
+	VPABSB       Y4, Y10
+	VBROADCASTSS 8(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 48(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y11, Y7, Y7
+	VBROADCASTSS 88(R8), Y11
+	VPSIGNB      Y3, Y11, Y3
+	VPSIGNB      Y4, Y11, Y4
+	VPMADDUBSW   Y3, Y9, Y3
+	VPMADDUBSW   Y4, Y10, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      192(CX), Y3
+	VMOVUPS      224(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y9
+	VXORPS       Y9, Y3, Y3
+	VXORPS       Y9, Y4, Y4
+	VPABSB       Y3, Y9
+	VPABSB       Y4, Y10
+	VBROADCASTSS 12(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 52(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y11, Y7, Y7
+	VBROADCASTSS 92(R8), Y11
+	VPSIGNB      Y3, Y11, Y3
+	VPSIGNB      Y4, Y11, Y4
+	VPMADDUBSW   Y3, Y9, Y3
+	VPMADDUBSW   Y4, Y10, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      256(CX), Y3
+	VMOVUPS      288(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y9
+	VXORPS       Y9, Y3, Y3
+	VXORPS       Y9, Y4, Y4
+	VPABSB       Y3, Y9
+	VPABSB       Y4, Y10
+	VBROADCASTSS 16(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 56(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y11, Y7, Y7
+	VBROADCASTSS 96(R8), Y11
+	VPSIGNB      Y3, Y11, Y3
+	VPSIGNB      Y4, Y11, Y4
+	VPMADDUBSW   Y3, Y9, Y3
+	VPMADDUBSW   Y4, Y10, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      320(CX), Y3
+	VMOVUPS      352(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y9
+	VXORPS       Y9, Y3, Y3
+	VXORPS       Y9, Y4, Y4
+	VPABSB       Y3, Y9
+	VPABSB       Y4, Y10
+	VBROADCASTSS 20(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 60(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y11, Y7, Y7
+	VBROADCASTSS 100(R8), Y11
+	VPSIGNB      Y3, Y11, Y3
+	VPSIGNB      Y4, Y11, Y4
+	VPMADDUBSW   Y3, Y9, Y3
+	VPMADDUBSW   Y4, Y10, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      384(CX), Y3
+	VMOVUPS      416(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y9
+	VXORPS       Y9, Y3, Y3
+	VXORPS       Y9, Y4, Y4
+	VPABSB       Y3, Y9
+	VPABSB       Y4, Y10
+	VBROADCASTSS 24(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 64(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y11, Y7, Y7
+	VBROADCASTSS 104(R8), Y11
+	VPSIGNB      Y3, Y11, Y3
+	VPSIGNB      Y4, Y11, Y4
+	VPMADDUBSW   Y3, Y9, Y3
+	VPMADDUBSW   Y4, Y10, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      448(CX), Y3
+	VMOVUPS      480(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y9
+	VXORPS       Y9, Y3, Y3
+	VXORPS       Y9, Y4, Y4
+	VPABSB       Y3, Y9
+	VPABSB       Y4, Y10
+	VBROADCASTSS 28(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y11, Y5, Y5
+	VBROADCASTSS 68(R8), Y11
+	VPSIGNB      Y3, Y11, Y12
+	VPSIGNB      Y4, Y11, Y11
+	VPMADDUBSW   Y12, Y9, Y12
+	VPMADDUBSW   Y11, Y10, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y11, Y7, Y7
+	VBROADCASTSS 108(R8), Y11
+	VPSIGNB      Y3, Y11, Y3
+	VPSIGNB      Y4, Y11, Y4
+	VPMADDUBSW   Y3, Y9, Y3
+	VPMADDUBSW   Y4, Y10, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DX), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R8), Y4
+	VMULPS       Y4, Y0, Y9
+	VMULPS       Y4, Y3, Y4
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y5, Y5
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	VFMADD213PS  Y10, Y9, Y6
+	VFMADD213PS  Y11, Y4, Y5
+	VMOVUPS      Y6, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 72(R8), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y3, Y4
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y7, Y7
+	VMOVUPS      (DI)(SI*1), Y6
+	VMOVUPS      32(DI)(SI*1), Y9
+	VFMADD213PS  Y6, Y5, Y8
+	VFMADD213PS  Y9, Y4, Y7
+	VMOVUPS      Y8, (DI)(SI*1)
+	VMOVUPS      Y7, 32(DI)(SI*1)
+	VBROADCASTSS 112(R8), Y4
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y4, Y3, Y3
+	VCVTDQ2PS    Y1, Y1
+	VCVTDQ2PS    Y2, Y2
+	VMOVUPS      (DI)(SI*2), Y4
+	VMOVUPS      32(DI)(SI*2), Y5
+	VFMADD213PS  Y4, Y0, Y1
+	VFMADD213PS  Y5, Y3, Y2
+	VMOVUPS      Y1, (DI)(SI*2)
+	VMOVUPS      Y2, 32(DI)(SI*2)
+	ADDQ         $0x00000078, R8
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000020, DX
+	DECQ         R9
+	JNZ          repeat2
+	ADDQ         $0x00000040, AX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func strip4Int8AVX2(c []float32, a []struct{Codes [32]int8; Scale float32; Correction int32}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·strip4Int8AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ codes_base+48(FP), CX
+	MOVQ scales_base+72(FP), DX
+	MOVQ panels+112(FP), BX
+
+repeat1:
+	MOVQ    cStride+96(FP), SI
+	SHLQ    $0x02, SI
+	MOVQ    AX, DI
+	LEAQ    (DI)(SI*2), R8
+	ADDQ    SI, R8
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)(SI*1)
+	VMOVUPS Y0, 32(DI)(SI*1)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DI)(SI*2)
+	VMOVUPS Y0, 32(DI)(SI*2)
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	MOVQ    a_base+24(FP), R9
+	MOVQ    blocks+104(FP), R10
+
+repeat2:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   4352(CX)
+	PREFETCHT0   4416(CX)
+	PREFETCHT0   4480(CX)
+	PREFETCHT0   4544(CX)
+	PREFETCHT0   1024(DX)
+	VBROADCASTSS constants<>+672(SB), Y0
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VBROADCASTSS constants<>+684(SB), Y3
+	VXORPS       Y3, Y1, Y1
+	VXORPS       Y3, Y2, Y2
+	VPABSB       Y1, Y3
+	VPABSB       Y2, Y4
+	VBROADCASTSS (R9), Y5
+	VPSIGNB      Y1, Y5, Y6
+	VPSIGNB      Y2, Y5, Y5
+	VPMADDUBSW   Y6, Y3, Y6
+	VPMADDUBSW   Y5, Y4, Y5
+	VPMADDWD     Y0, Y6, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VBROADCASTSS 40(R9), Y7
+	VPSIGNB      Y1, Y7, Y8
+	VPSIGNB      Y2, Y7, Y7
+	VPMADDUBSW   Y8, Y3, Y8
+	VPMADDUBSW   Y7, Y4, Y7
+	VPMADDWD     Y0, Y8, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VBROADCASTSS 80(R9), Y9
+	VPSIGNB      Y1, Y9, Y10
+	VPSIGNB      Y2, Y9, Y9
+	VPMADDUBSW   Y10, Y3, Y10
+	VPMADDUBSW   Y9, Y4, Y9
+	VPMADDWD     Y0, Y10, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VBROADCASTSS 120(R9), Y11
+	VPSIGNB      Y1, Y11, Y1
+	VPSIGNB      Y2, Y11, Y2
+	VPMADDUBSW   Y1, Y3, Y1
+	VPMADDUBSW   Y2, Y4, Y2
+	VPMADDWD     Y0, Y1, Y1
+	VPMADDWD     Y0, Y2, Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y3, Y3
+	VXORPS       Y11, Y4, Y4
+	VPABSB       Y3, Y11
+	VPABSB       Y4, Y12
+	VBROADCASTSS 4(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y13, Y5, Y5
+	VBROADCASTSS 44(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y13, Y7, Y7
+	VBROADCASTSS 84(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 124(R9), Y13
+	VPSIGNB      Y3, Y13, Y3
+	VPSIGNB      Y4, Y13, Y4
+	VPMADDUBSW   Y3, Y11, Y3
+	VPMADDUBSW   Y4, Y12, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      128(CX), Y3
+	VMOVUPS      160(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y3, Y3
+	VXORPS       Y11, Y4, Y4
+	VPABSB       Y3, Y11
+	VPABSB       Y4, Y12
+	VBROADCASTSS 8(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y13, Y5, Y5
+	VBROADCASTSS 48(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y13, Y7, Y7
+	VBROADCASTSS 88(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 128(R9), Y13
+	VPSIGNB      Y3, Y13, Y3
+	VPSIGNB      Y4, Y13, Y4
+	VPMADDUBSW   Y3, Y11, Y3
+	VPMADDUBSW   Y4, Y12, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      192(CX), Y3
+	VMOVUPS      224(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y3, Y3
+	VXORPS       Y11, Y4, Y4
+	VPABSB       Y3, Y11
+	VPABSB       Y4, Y12
+	VBROADCASTSS 12(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y13, Y5, Y5
+	VBROADCASTSS 52(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y13, Y7, Y7
+	VBROADCASTSS 92(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 132(R9), Y13
+	VPSIGNB      Y3, Y13, Y3
+	VPSIGNB      Y4, Y13, Y4
+	VPMADDUBSW   Y3, Y11, Y3
+	VPMADDUBSW   Y4, Y12, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      256(CX), Y3
+	VMOVUPS      288(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y3, Y3
+	VXORPS       Y11, Y4, Y4
+	VPABSB       Y3, Y11
+	VPABSB       Y4, Y12
+	VBROADCASTSS 16(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y13, Y5, Y5
+	VBROADCASTSS 56(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y13, Y7, Y7
+	VBROADCASTSS 96(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 136(R9), Y13
+	VPSIGNB      Y3, Y13, Y3
+	VPSIGNB      Y4, Y13, Y4
+	VPMADDUBSW   Y3, Y11, Y3
+	VPMADDUBSW   Y4, Y12, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      320(CX), Y3
+	VMOVUPS      352(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y3, Y3
+	VXORPS       Y11, Y4, Y4
+	VPABSB       Y3, Y11
+	VPABSB       Y4, Y12
+	VBROADCASTSS 20(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y13, Y5, Y5
+	VBROADCASTSS 60(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y13, Y7, Y7
+	VBROADCASTSS 100(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 140(R9), Y13
+	VPSIGNB      Y3, Y13, Y3
+	VPSIGNB      Y4, Y13, Y4
+	VPMADDUBSW   Y3, Y11, Y3
+	VPMADDUBSW   Y4, Y12, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      384(CX), Y3
+	VMOVUPS      416(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y3, Y3
+	VXORPS       Y11, Y4, Y4
+	VPABSB       Y3, Y11
+	VPABSB       Y4, Y12
+	VBROADCASTSS 24(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y13, Y5, Y5
+	VBROADCASTSS 64(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y13, Y7, Y7
+	VBROADCASTSS 104(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 144(R9), Y13
+	VPSIGNB      Y3, Y13, Y3
+	VPSIGNB      Y4, Y13, Y4
+	VPMADDUBSW   Y3, Y11, Y3
+	VPMADDUBSW   Y4, Y12, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      448(CX), Y3
+	VMOVUPS      480(CX), Y4
+	VBROADCASTSS constants<>+684(SB), Y11
+	VXORPS       Y11, Y3, Y3
+	VXORPS       Y11, Y4, Y4
+	VPABSB       Y3, Y11
+	VPABSB       Y4, Y12
+	VBROADCASTSS 28(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y13, Y5, Y5
+	VBROADCASTSS 68(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y13, Y7, Y7
+	VBROADCASTSS 108(R9), Y13
+	VPSIGNB      Y3, Y13, Y14
+	VPSIGNB      Y4, Y13, Y13
+	VPMADDUBSW   Y14, Y11, Y14
+	VPMADDUBSW   Y13, Y12, Y13
+	VPMADDWD     Y0, Y14, Y14
+	VPMADDWD     Y0, Y13, Y13
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y13, Y9, Y9
+	VBROADCASTSS 148(R9), Y13
+	VPSIGNB      Y3, Y13, Y3
+	VPSIGNB      Y4, Y13, Y4
+	VPMADDUBSW   Y3, Y11, Y3
+	VPMADDUBSW   Y4, Y12, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y3, Y1, Y1
+	VPADDD       Y4, Y2, Y2
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(DX), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R9), Y4
+	VMULPS       Y4, Y0, Y11
+	VMULPS       Y4, Y3, Y4
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VFMADD213PS  Y12, Y11, Y6
+	VFMADD213PS  Y13, Y4, Y5
+	VMOVUPS      Y6, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 72(R9), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y3, Y4
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y7, Y7
+	VMOVUPS      (DI)(SI*1), Y6
+	VMOVUPS      32(DI)(SI*1), Y11
+	VFMADD213PS  Y6, Y5, Y8
+	VFMADD213PS  Y11, Y4, Y7
+	VMOVUPS      Y8, (DI)(SI*1)
+	VMOVUPS      Y7, 32(DI)(SI*1)
+	VBROADCASTSS 112(R9), Y4
+	VMULPS       Y4, Y0, Y5
+	VMULPS       Y4, Y3, Y4
+	VCVTDQ2PS    Y10, Y10
+	VCVTDQ2PS    Y9, Y9
+	VMOVUPS      (DI)(SI*2), Y6
+	VMOVUPS      32(DI)(SI*2), Y7
+	VFMADD213PS  Y6, Y5, Y10
+	VFMADD213PS  Y7, Y4, Y9
+	VMOVUPS      Y10, (DI)(SI*2)
+	VMOVUPS      Y9, 32(DI)(SI*2)
+	VBROADCASTSS 152(R9), Y4
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y4, Y3, Y3
+	VCVTDQ2PS    Y1, Y1
+	VCVTDQ2PS    Y2, Y2
+	VMOVUPS      (R8), Y4
+	VMOVUPS      32(R8), Y5
+	VFMADD213PS  Y4, Y0, Y1
+	VFMADD213PS  Y5, Y3, Y2
+	VMOVUPS      Y1, (R8)
+	VMOVUPS      Y2, 32(R8)
+	ADDQ         $0x000000a0, R9
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000020, DX
+	DECQ         R10
+	JNZ          repeat2
+	ADDQ         $0x00000040, AX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0xffffffff
 DATA constants<>+4(SB)/4, $0xffffffff
 DATA constants<>+8(SB)/4, $0xffffffff
@@ -22746,4 +28256,14 @@ DATA constants<>+632(SB)/4, $0x00000000
 DATA constants<>+636(SB)/4, $0x00000002
 DATA constants<>+640(SB)/4, $0x00000004
 DATA constants<>+644(SB)/4, $0x00000006
-GLOBL constants<>(SB), RODATA|NOPTR, $648
+DATA constants<>+648(SB)/4, $0x42fe0000
+DATA constants<>+652(SB)/4, $0x0d800000
+DATA constants<>+656(SB)/4, $0xc1000000
+DATA constants<>+660(SB)/4, $0x40e00000
+DATA constants<>+664(SB)/4, $0x00000008
+DATA constants<>+668(SB)/4, $0x0f0f0f0f
+DATA constants<>+672(SB)/4, $0x00010001
+DATA constants<>+676(SB)/4, $0xc3000000
+DATA constants<>+680(SB)/4, $0x00000080
+DATA constants<>+684(SB)/4, $0x80808080
+GLOBL constants<>(SB), RODATA|NOPTR, $688

@@ -258,6 +258,9 @@ func dots7F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, a
 func dots8F32AVX512(c []float32, a []float32, b []float32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
+func prefetchingStripF32AVX512(c []float32, a []float32, b []float32, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
 func strips1F64AVX512(c []float64, a []float64, b []float64, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
@@ -304,6 +307,9 @@ func dots7F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, a
 
 //go:noescape
 func dots8F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func prefetchingStripF64AVX512(c []float64, a []float64, b []float64, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
 func strips1BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
@@ -401,6 +407,131 @@ func dots7F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aS
 //go:noescape
 func dots8F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
+//go:noescape
+func roundBlocksAVX512(dst []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, x []float32, dstStride int, zeroCode int)
+
+//go:noescape
+func quantizeInt4AVX512(codes []uint32, scales []uint16, x []float32)
+
+//go:noescape
+func strip1Int4AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip2Int4AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip3Int4AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip4Int4AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip5Int4AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip6Int4AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip7Int4AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip8Int4AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func quantizeInt8AVX512(codes []uint32, scales []uint16, x []float32)
+
+//go:noescape
+func strip1Int8AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip2Int8AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip3Int8AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip4Int8AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip5Int8AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip6Int8AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip7Int8AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
+//go:noescape
+func strip8Int8AVX512(c []float32, a []struct {
+	Codes      [32]int8
+	Scale      float32
+	Correction int32
+}, codes []uint32, scales []uint16, cStride int, blocks int, panels int)
+
 var avx512 = level{
 	name:                  "avx512",
 	lanes:                 16,
@@ -476,14 +607,16 @@ var avx512 = level{
 	fence:        fenceAVX512,
 	prefetch:     prefetchAVX512,
 	f32: products[float32]{
-		panelWidth: 64,
-		strips:     [...]stripFunc[float32, float32]{strips1F32AVX512, strips2F32AVX512, strips3F32AVX512, strips4F32AVX512, strips5F32AVX512, strips6F32AVX512, strips7F32AVX512, strips8F32AVX512},
-		dots:       [...]dotsFunc[float32, float32]{dots1F32AVX512, dots2F32AVX512, dots3F32AVX512, dots4F32AVX512, dots5F32AVX512, dots6F32AVX512, dots7F32AVX512, dots8F32AVX512},
+		panelWidth:       64,
+		strips:           [...]stripFunc[float32, float32]{strips1F32AVX512, strips2F32AVX512, strips3F32AVX512, strips4F32AVX512, strips5F32AVX512, strips6F32AVX512, strips7F32AVX512, strips8F32AVX512},
+		dots:             [...]dotsFunc[float32, float32]{dots1F32AVX512, dots2F32AVX512, dots3F32AVX512, dots4F32AVX512, dots5F32AVX512, dots6F32AVX512, dots7F32AVX512, dots8F32AVX512},
+		prefetchingStrip: prefetchingStripF32AVX512,
 	},
 	f64: products[float64]{
-		panelWidth: 32,
-		strips:     [...]stripFunc[float64, float64]{strips1F64AVX512, strips2F64AVX512, strips3F64AVX512, strips4F64AVX512, strips5F64AVX512, strips6F64AVX512, strips7F64AVX512, strips8F64AVX512},
-		dots:       [...]dotsFunc[float64, float64]{dots1F64AVX512, dots2F64AVX512, dots3F64AVX512, dots4F64AVX512, dots5F64AVX512, dots6F64AVX512, dots7F64AVX512, dots8F64AVX512},
+		panelWidth:       32,
+		strips:           [...]stripFunc[float64, float64]{strips1F64AVX512, strips2F64AVX512, strips3F64AVX512, strips4F64AVX512, strips5F64AVX512, strips6F64AVX512, strips7F64AVX512, strips8F64AVX512},
+		dots:             [...]dotsFunc[float64, float64]{dots1F64AVX512, dots2F64AVX512, dots3F64AVX512, dots4F64AVX512, dots5F64AVX512, dots6F64AVX512, dots7F64AVX512, dots8F64AVX512},
+		prefetchingStrip: prefetchingStripF64AVX512,
 	},
 	bf16: &halfProducts{
 		strips: [...]stripFunc[float32, uint16]{strips1BF16AVX512, strips2BF16AVX512, strips3BF16AVX512, strips4BF16AVX512, strips5BF16AVX512, strips6BF16AVX512, strips7BF16AVX512, strips8BF16AVX512},
@@ -492,5 +625,16 @@ var avx512 = level{
 	f16: &halfProducts{
 		strips: [...]stripFunc[float32, uint16]{strips1F16AVX512, strips2F16AVX512, strips3F16AVX512, strips4F16AVX512, strips5F16AVX512, strips6F16AVX512, strips7F16AVX512, strips8F16AVX512},
 		dots:   [...]dotsFunc[float32, uint16]{dots1F16AVX512, dots2F16AVX512, dots3F16AVX512, dots4F16AVX512, dots5F16AVX512, dots6F16AVX512, dots7F16AVX512, dots8F16AVX512},
+	},
+	quantized: quantizedKernels{
+		roundBlocks: roundBlocksAVX512,
+		int4: formatKernels{
+			quantize: quantizeInt4AVX512,
+			strips:   []quantizedStripFunc{strip1Int4AVX512, strip2Int4AVX512, strip3Int4AVX512, strip4Int4AVX512, strip5Int4AVX512, strip6Int4AVX512, strip7Int4AVX512, strip8Int4AVX512},
+		},
+		int8: formatKernels{
+			quantize: quantizeInt8AVX512,
+			strips:   []quantizedStripFunc{strip1Int8AVX512, strip2Int8AVX512, strip3Int8AVX512, strip4Int8AVX512, strip5Int8AVX512, strip6Int8AVX512, strip7Int8AVX512, strip8Int8AVX512},
+		},
 	},
 }

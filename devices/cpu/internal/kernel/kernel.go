@@ -79,6 +79,8 @@ type level struct {
 	f64 products[float64]
 	// These are nil at a level that cannot widen a B in registers.
 	bf16, f16 *halfProducts
+
+	quantized quantizedKernels
 }
 
 var (

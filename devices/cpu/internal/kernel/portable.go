@@ -113,6 +113,8 @@ var portable = level{
 
 	f32: portableProducts[float32, float64](),
 	f64: portableProducts[float64, float64](),
+
+	quantized: portableQuantized,
 }
 
 func normalizePortable(dst, x, scale []float32, mean, factor float32) {

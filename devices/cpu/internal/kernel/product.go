@@ -24,6 +24,10 @@ type products[T any] struct {
 	panelWidth int
 	strips     [MaxStripRows]stripFunc[T, T]
 	dots       [MaxStripRows]dotsFunc[T, T]
+	// prefetchingStrip, unless nil, is the strip of StripRows rows, which prefetches nextStep bytes for each term.
+	prefetchingStrip func(
+		c, a, b []T, next *byte, nextStep, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, accumulate bool,
+	)
 }
 
 func productsOf[T Element]() *products[T] {
@@ -83,10 +87,22 @@ func (p *ProductOf[T]) ByStreaming() {
 
 // ByPanels is ByRows for a packed B, whose strides it ignores: the data is a
 // series of row-major panels of K rows and PanelWidth columns, the last padded.
-func (p *ProductOf[T]) ByPanels() {
-	width := PanelWidth[T]()
-	_ = p.B.Data[(p.N+width-1)/width*width*p.K-1]
-	p.byStrips(StripRows, width, (p.K-1)*width, 8*width)
+func (p *ProductOf[T]) ByPanels() { p.ByPanelsOf(PanelWidth[T](), nil) }
+
+// ByPanelsOf is ByPanels for panels of a width, which may be less if there is only one. While it computes a single
+// strip, it brings next into the cache.
+func (p *ProductOf[T]) ByPanelsOf(width int, next []byte) {
+	_ = p.B.Data[CeilDiv(p.N, width)*width*p.K-1]
+	prefetchingStrip, c, a := productsOf[T]().prefetchingStrip, &p.C, &p.A
+	panelGap, ahead := (p.K-1)*width, 8*width
+	if len(next) == 0 || p.M != StripRows || prefetchingStrip == nil {
+		p.byStrips(StripRows, width, panelGap, ahead)
+		return
+	}
+	checkBlock(a.Data, p.M, a.RowStride, p.K, a.ColStride)
+	checkBlock(c.Data, p.M, c.RowStride, p.N, 1)
+	prefetchingStrip(c.Data, a.Data, p.B.Data, &next[0], len(next)/p.K,
+		c.RowStride, a.RowStride, a.ColStride, width, panelGap, ahead, p.K, p.N, p.Accumulate)
 }
 
 // byStrips runs the strip kernels, which skip panelGap elements of B after

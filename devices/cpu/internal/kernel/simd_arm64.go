@@ -1,5 +1,7 @@
 package kernel
 
+import "golang.org/x/sys/cpu"
+
 // A tile of this many rows and columns takes 24 of the 32 vector registers.
 const (
 	neonRows    = 6
@@ -15,6 +17,10 @@ func simdLevels() []*level {
 	for i := range neon.f32.strips {
 		neon.f32.strips[i] = stripNEON(i + 1)
 	}
+	if cpu.ARM64.HasASIMDDP {
+		neon.quantized.int4.strips = quantizedStrips(Int4, int4PanelNEON)
+		neon.quantized.int8.strips = quantizedStrips(Int8, int8PanelNEON)
+	}
 	return []*level{&neon}
 }
 
@@ -22,6 +28,14 @@ func simdLevels() []*level {
 //
 //go:noescape
 func tileNEON(sums *neonTile, a, b *float32, aRow, aCol, bStride, rows, k int)
+
+// These are a [panelFunc] each.
+
+//go:noescape
+func int4PanelNEON(c []float32, a []RoundedBlock, codes []uint32, scales []uint16, aStride, blocks int)
+
+//go:noescape
+func int8PanelNEON(c []float32, a []RoundedBlock, codes []uint32, scales []uint16, aStride, blocks int)
 
 func stripNEON(rows int) stripFunc[float32, float32] {
 	return func(c, a, b []float32, cStride, aRow, aCol, bStride, panelGap, _, k, n int, accumulate bool) {

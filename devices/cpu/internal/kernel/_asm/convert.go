@@ -22,12 +22,15 @@ func (m *machine) conversions() {
 		const nearestEven = 0
 		m.VCVTPS2PH(operand.U8(nearestEven), x[0], to)
 	})
-	m.narrowing("narrowBF16", func(to operand.Mem, x value) {
-		const justUnderHalf, quiet = 0x7fff, 1 << 22
-		odd := m.and(m.shiftRight(x, 16), m.bits(1))
-		rounded := m.addBits(m.addBits(x, m.bits(justUnderHalf)), odd)
-		m.storeHalves(to, m.shiftRight(m.choose(x, unordered, x, m.or(x, m.bits(quiet)), rounded), 16))
-	})
+	m.narrowing("narrowBF16", func(to operand.Mem, x value) { m.storeHalves(to, m.bitsOfBF16(x)) })
+}
+
+// bitsOfBF16 returns the nearest bfloat16, as a signed 16-bit integer.
+func (m *machine) bitsOfBF16(x value) value {
+	const justUnderHalf, quiet = 0x7fff, 1 << 22
+	odd := m.and(m.shiftRight(x, 16), m.bits(1))
+	rounded := m.addBits(m.addBits(x, m.bits(justUnderHalf)), odd)
+	return m.shiftRight(m.choose(x, unordered, x, m.or(x, m.bits(quiet)), rounded), 16)
 }
 
 func (m *machine) loadF16(from operand.Mem) value {

@@ -38,7 +38,10 @@ type machine struct {
 	double    bool // the elements are float64s, each of which takes two lanes
 	// loadHalves, unless nil, says that the B of a product has 16-bit floats, and loads a whole vector of them.
 	loadHalves func(from operand.Mem) value
-	fields     strings.Builder // the Go source of the target's table of kernels
+	// prefetchesNext says that a strip prefetches from its argument next, for the call that follows.
+	prefetchesNext bool
+
+	fields strings.Builder // the Go source of the target's table of kernels
 }
 
 // kernel emits a function, and enters it in the table under its name.

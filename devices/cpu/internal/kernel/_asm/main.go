@@ -53,6 +53,7 @@ func generate(t target) (map[string][]byte, error) {
 	m.conversions()
 	m.moves()
 	m.products()
+	m.quantizedKernels()
 	m.emitConstants()
 
 	file, err := m.Result()

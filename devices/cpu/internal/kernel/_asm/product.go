@@ -29,7 +29,14 @@ func (m *machine) productsOf(bits int) {
 	fmt.Fprintf(&m.fields, "f%d: products[float%[1]d]{\npanelWidth: %d,\n", bits, width)
 	element := fmt.Sprint("float", bits)
 	m.byRowCount(fmt.Sprint("F", bits), element, element)
-	m.fields.WriteString("},\n")
+	const signature = "(c, a, b []%s, next *byte, nextStep, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, " +
+		"accumulate bool)"
+	m.prefetchesNext = true
+	name := m.function(fmt.Sprint("prefetchingStripF", bits), fmt.Sprintf(signature, element), func() {
+		m.strip(stripRows)
+	})
+	m.prefetchesNext = false
+	fmt.Fprintf(&m.fields, "prefetchingStrip: %s,\n},\n", name)
 }
 
 // halfProductsOf emits the kernels that widen B in registers. They take whole vectors of it only.
@@ -152,7 +159,15 @@ func (m *machine) tile(c, b reg.Register, rows int, columns extent) {
 
 	a, aCol := m.rowsAt(m.pointer("a"), m.stride("aRow"), rows), m.stride("aCol")
 	b, bStride, ahead := m.clone(b), m.strideOfB("bStride"), m.strideOfB("ahead")
+	var next reg.Register
+	if m.prefetchesNext {
+		next = m.integer("next")
+	}
 	m.repeat(m.integer("k"), func() {
+		if m.prefetchesNext {
+			m.PREFETCHT1(at(next))
+			m.advance(m.address(m.Param("nextStep")), next)
+		}
 		rowOfB := m.loadB(at(b), columns)
 		m.prefetchB(at(b).Idx(ahead, 1), columns)
 		for i := range sums {
@@ -189,7 +204,11 @@ func (m *machine) dots(rows int) {
 			}
 		})
 	}
-	if width := m.tileWidth(rows); width > 1 {
+	width := m.tileWidth(rows)
+	if rows == 1 {
+		width = 4 // With fewer sums, each would wait for its last addition.
+	}
+	if width > 1 {
 		group(width)
 	}
 	group(1)
@@ -200,21 +219,29 @@ func (m *machine) dots(rows int) {
 func (m *machine) dotSums(b rows, rows, columns int) []value {
 	sums := m.newSums(rows, columns)
 	a, k := m.rowsAt(m.pointer("a"), m.stride("aStride"), rows), m.laneCount("k")
-	iteration := func(e extent) {
-		var ofB value
+	iteration := func(vectors int, each extent) {
 		for j := range columns {
-			ofB = append(ofB, m.loadB(b.row(j), e)...)
-			m.prefetchB(b.row(columns+j), e)
+			m.PREFETCHT0(b.row(columns + j))
 		}
-		for i := range sums {
-			m.addProducts(sums[i], m.load(a.row(i), e), ofB)
+		for v := range vectors {
+			var ofB value
+			for j := range columns {
+				ofB = append(ofB, m.loadB(b.row(j).Offset(m.bytesOfB(v)), each)...)
+			}
+			for i := range sums {
+				m.addProducts(sums[i], m.load(a.row(i).Offset(v*m.vectorBytes()), each), ofB)
+			}
 		}
-		m.advance(operand.U32(m.vectorBytes()), a.pointers...)
-		m.advance(operand.U32(m.bytesOfB(1)), b.pointers...)
+		m.advance(operand.U32(vectors*m.vectorBytes()), a.pointers...)
+		m.advance(operand.U32(m.bytesOfB(vectors)), b.pointers...)
 	}
-	m.whileAtLeast(k, m.lanes, m.lanes, func() { iteration(extent{vectors: 1}) })
+	// A line needs only one prefetch. More rows have too much arithmetic for that to matter.
+	if perLine := lineBytes / m.bytesOfB(1); perLine > 1 && rows <= 2 {
+		m.whileAtLeast(k, perLine*m.lanes, perLine*m.lanes, func() { iteration(perLine, extent{vectors: 1}) })
+	}
+	m.whileAtLeast(k, m.lanes, m.lanes, func() { iteration(1, extent{vectors: 1}) })
 	if m.loadHalves == nil {
-		m.whileAtLeast(k, 1, m.lanes, func() { iteration(extent{vectors: 1, last: m.firstLanes(k)}) })
+		m.whileAtLeast(k, 1, m.lanes, func() { iteration(1, extent{vectors: 1, last: m.firstLanes(k)}) })
 	}
 	return sums
 }

@@ -1,0 +1,71 @@
+package gemm
+
+import (
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
+	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
+)
+
+// Checkpoints store weights by columns, [outputs, inputs]. To pack such a B is to transpose it, which takes longer than
+// the arithmetic if A is a short prompt. So this method computes Cᵀ = Bᵀ·Aᵀ: it packs the small A, and reads B once,
+// as it lies, fetching each strip of it during the arithmetic of the one before.
+
+var (
+	// MaxSwappedBytes is the largest A, all of which each strip of B meets.
+	MaxSwappedBytes = 1 << 20
+)
+
+const (
+	// swappedColumns is how many columns of C are transposed at once: whole strips and whole vectors.
+	swappedColumns = 16 * kernel.StripRows
+)
+
+func (p *product[T]) suitsSwapping() bool {
+	aIsSmall := p.m*p.k <= fitting[T](MaxSwappedBytes)
+	// It transposes C in place of B, and A too.
+	transposesLess := 2*p.m <= p.k && 2*p.m <= p.n
+	return p.b.RowStride == 1 && p.b.ColStride > 1 && aIsSmall && transposesLess
+}
+
+func (p *product[T]) multiplySwapped() {
+	depth, width := blockDepth(p.k), min(kernel.PanelWidth[T](), roundUp(p.m, scratch.Line))
+	padded, sumStride := roundUp(p.m, width), scratch.Stride(p.m)
+	panelMemory, panels := scratch.Of[T](p.k * padded)
+	defer panelMemory.Release()
+	sumMemory, sums := scratch.Of[T](swappedColumns * sumStride)
+	defer sumMemory.Release()
+	stripMemory, widened := scratch.Of[T](kernel.StripRows * scratch.Stride(depth))
+	defer stripMemory.Release()
+
+	for l := 0; l < p.k; l += depth {
+		packPanels(panels[l*padded:], width, p.a.from(0, l).transposed(), min(depth, p.k-l), p.m)
+	}
+	for j := 0; j < p.n; j += swappedColumns {
+		part := p.tile(0, j, p.m, swappedColumns)
+		flipped := part.transposed()
+		if p.accumulate {
+			pack(sums, sumStride, flipped.c, flipped.m, flipped.n)
+		}
+		flipped.c = Matrix[T]{Data: sums, RowStride: sumStride, ColStride: 1}
+		for i := 0; i < flipped.m; i += kernel.StripRows {
+			strip := flipped.tile(i, 0, kernel.StripRows, flipped.n)
+			strip.multiplyStrip(panels, width, widened)
+		}
+		pack(part.c.Data, part.c.RowStride, flipped.c.transposed(), part.m, part.n)
+	}
+}
+
+// multiplyStrip computes a product of one strip of rows, for a B that is packed in panels of a width, block after
+// block. It prefetches the rows of A that follow.
+func (p *product[T]) multiplyStrip(panels []T, width int, widened []T) {
+	depth, padded := blockDepth(p.k), roundUp(p.n, width)
+	block := kernel.ProductOf[T]{C: p.c.plain(), M: p.m, N: p.n}
+	for l := 0; l < p.k; l += depth {
+		block.K, block.Accumulate = min(depth, p.k-l), p.accumulate || l > 0
+		rows := p.a.from(0, l)
+		if rows.narrow() {
+			rows = pack(widened, scratch.Stride(depth), rows, p.m, block.K)
+		}
+		block.A, block.B.Data = rows.plain(), panels[l*padded:]
+		block.ByPanelsOf(width, p.a.bytes(kernel.StripRows*(p.a.RowStride+l), kernel.StripRows*block.K))
+	}
+}

@@ -319,10 +319,12 @@ local Plan = {}
 ---@field mesh Mesh
 ---@field axis? string The mesh axis of the stages; "pp" by default.
 ---@field stages? Part[] A model of unlike parts, whose parameters are a list. They are spread evenly over the stages.
+---@field chunks? integer[] The chunk of each of those instead, from 0.
+---@field stacks? integer[] Those of them, from 1, that run for each index of the first axis of their parameters.
 ---@field first? Part Or else a model of three parts, with the parameters `first`, `layers` and `last`.
 ---@field layer? Part It runs for each index of the first axis of `layers`.
 ---@field last? Part
----@field tied? string[] Keys of `first` that `last` is given too.
+---@field tied? string[] Keys of the first part's parameters that the last is given too.
 ---@field micro_batches? integer As many as there are stages by default.
 ---@field schedule? "gpipe"|"1f1b"|"interleaved" "1f1b" by default.
 ---@field interleave? integer How often the chain goes round the stages: 2 if interleaved, and else 1.
@@ -611,6 +613,13 @@ Tensor.cumprod = tl.cumprod
 ---@return Tensor
 function tl.cumsum(x, axis) end
 Tensor.cumsum = tl.cumsum
+
+---The padded matrix that the results of quantize stand for, as f32.
+---@param codes TensorLike
+---@param scales TensorLike
+---@return Tensor
+function tl.dequantize(codes, scales) end
+Tensor.dequantize = tl.dequantize
 
 ---x, which must be on one device, copied to another.
 ---@param x TensorLike
@@ -1094,6 +1103,26 @@ Tensor.prod = tl.prod
 ---@return Tensor
 function tl.put_along(x, indices, values, axis) end
 Tensor.put_along = tl.put_along
+
+---A matrix [..., out, in] as "int8" or "int4" codes, with a scale for each 32 inputs. Zeros pad out to
+---a multiple of 16, and in to one of 32.
+---@param w TensorLike
+---@param format string
+---@return Tensor codes
+---@return Tensor scales
+function tl.quantize(w, format) end
+Tensor.quantize = tl.quantize
+
+---The rows of x, [..., in], times a matrix from quantize, which gives [..., padded out]. Each 32
+---inputs are first rounded to 8 bits, unless they are f64; the gradient ignores that. With groups it
+---takes a stack of matrices, as grouped_matmul does.
+---@param x TensorLike
+---@param codes TensorLike
+---@param scales TensorLike
+---@param options? { groups: integer? }
+---@return Tensor
+function tl.quantized_matmul(x, codes, scales, options) end
+Tensor.quantized_matmul = tl.quantized_matmul
 
 ---Bools that are true with probability p, by default 0.5.
 ---@param shape integer|integer[]
@@ -1783,6 +1812,11 @@ function tl.load(path, options) end
 ---@param tree Tree
 function tl.save(path, tree) end
 
+---The paths of the files in a folder and in all folders under it, in order of their names.
+---@param folder string
+---@return string[]
+function tl.list_files(folder) end
+
 ---The value of a JSON text. A null is `tl.json.null` in a list, and reads as nil in an object. A whole number that a
 ---Lua number would round is an int64.
 ---@param text string
@@ -1988,6 +2022,12 @@ function Tokenizer:encode_batch(texts, options) end
 ---@return string
 function Tokenizer:decode(ids, options) end
 
+---The text of a conversation in the model's chat template, ready for its turn. Encode it with `special = false`.
+---@param messages { role: string, content: any }[]
+---@param options? { tools: table[]?, variables: table?, add_generation_prompt: boolean?, template: string?, special: boolean? }
+---@return string
+function Tokenizer:chat(messages, options) end
+
 ---A decoder that takes ids one at a time.
 ---@param options? { special: boolean? }
 ---@return TextStream
@@ -2138,16 +2178,16 @@ function tl.flags(flags, words) end
 function tl.models.config(model, options) end
 
 ---A model with the weights that Hugging Face transformers saved: config.json, and model.safetensors or its parts.
----With a plan, each device reads a part of each tensor.
+---With a plan, each device reads a part of each tensor. The dtype is f32 by default.
 ---@param source string a folder, or a name such as "Qwen/Qwen3-0.6B" that `tlua pull` has fetched
----@param options? { dtype: string?, plan: Plan?, recompute: boolean?, ignore: string[]? } f32 by default
+---@param options? { dtype: string?, quantize: "int8"|"int4"?, plan: Plan?, recompute: boolean?, ignore: string[]? }
 ---@return Model
 function tl.models.load(source, options) end
 
 ---An untrained model. Its matrices are normal with std 0.02, or with `abstract` have no values and take no
 ---memory, for `tl.simulate`.
 ---@param model string|table as for `tl.models.config`
----@param options? { dtype: string?, plan: Plan?, recompute: boolean?, abstract: boolean? }
+---@param options? { dtype: string?, quantize: "int8"|"int4"?, plan: Plan?, recompute: boolean?, abstract: boolean? }
 ---@return Model
 function tl.models.new(model, options) end
 

@@ -140,7 +140,7 @@ func (c call) storedEntry(path string, entry tensorfile.Entry) map[string]any {
 	c.check(err)
 	read := c.function(c.name, func(c call) int {
 		attr := or(c.arg(1, "attr"), as[*mesh.Attr], nil)
-		return c.result(c.client.Assemble(entry.Type, attr, entry.Read))
+		return c.result(c.client.Assemble(entry.Type, attr, entry.Map))
 	})
 	return map[string]any{"path": path, "name": entry.Name, "tensor": abstract, "read": read}
 }

@@ -9,10 +9,11 @@ local OPTIONS = {
   abstract = check.boolean,
   recompute = check.boolean,
   dtype = host.load("models/fields").one_of { "f16", "bf16", "f32", "f64" },
+  quantize = host.load("models/fields").one_of { "int8", "int4" },
   plan = check.kind("from tl.parallel.plan", function(v) return type(v) == "table" and host.callable(v.params) end),
 }
 
-local DEFAULTS = { dtype = "f32", plan = false, recompute = false }
+local DEFAULTS = { dtype = "f32", plan = false, recompute = false, quantize = false }
 
 ---A family's file in stdlib/models/architectures lists its further keys.
 ---@class ModelConfig
@@ -49,6 +50,28 @@ function models.config(model, options)
   return config_of(model, options.ignore)
 end
 
+-- The model that `fill` gives the parameters of, for a definition and abstract ones. To quantise them, it is given
+-- those of the plain model, and a function that converts each as it comes.
+local function filled_model(config, options, fill)
+  local new_model = host.load("models/model")
+  if not options.quantize then return new_model(config, options, fill) end
+  return new_model(merged(config, { quantization = options.quantize }), options, function(_, params)
+    local plain = host.load("models/definition")(config)
+    local abstract = host.load("models/weights").abstract(plain.root, options.dtype)
+    return fill(plain, abstract, host.load("models/quantization").converter(plain, params))
+  end)
+end
+
+local function check_stored_format(folder, stored, asked)
+  if not host.load("models/quantization").is_supported(stored) then
+    local problem = "%s: the weights are quantised as %s (quantization_config), which is not supported"
+    host.fail("models.load", problem:format(folder, stored))
+  elseif asked and asked ~= stored then
+    local problem = "%s: the weights are quantised as %s already; for %s, load the original model"
+    host.fail("models.load", problem:format(folder, stored, asked))
+  end
+end
+
 ---@class Model
 ---@field config ModelConfig
 ---@field params table `embed`, a list of `layers`, and `head`
@@ -63,8 +86,9 @@ end
 
 ---A model with the weights that Hugging Face transformers saved: config.json, and model.safetensors or its parts.
 ---With a plan, each device reads a part of each tensor.
+---The dtype is f32 by default. `quantize` is "int8" or "int4".
 ---@param source string a folder, or a name such as "Qwen/Qwen3-0.6B" that `tlua pull` has fetched
----@param options? { dtype: string?, plan: Plan?, recompute: boolean?, task: string?, ignore: string[]? } f32 by default
+---@param options? { dtype: string?, quantize: string?, plan: Plan?, recompute: boolean?, task: string?, ignore: table? }
 ---@return Model
 function models.load(source, options)
   options = check.options("models.load", options, merged(DEFAULTS, { ignore = {}, task = false }), OPTIONS)
@@ -76,32 +100,37 @@ function models.load(source, options)
   if lacks_head then config.task = "base" end
   if options.task then config = config_of(merged(config, { task = options.task })) end
   if config.quantization then
-    local problem = "%s: the weights are quantised as %s (quantization_config), which is not supported"
-    host.fail("models.load", problem:format(folder, config.quantization))
+    check_stored_format(folder, config.quantization, options.quantize)
+    options.quantize = false
   end
-  return host.load("models/model")(config, merged(options, { folder = folder }), function(definition, params)
-    return host.load("models/checkpoint")(folder, definition, params)
+  return filled_model(config, merged(options, { folder = folder }), function(definition, params, convert)
+    return host.load("models/checkpoint")(folder, definition, params, convert)
   end)
 end
 
-local function initialised(definition, params)
+local function initialised(definition, params, convert)
   local by_path = host.load("models/weights").by_path(definition.root)
   return tl.tree.map_with_path(function(path, x)
     local init = by_path[path].weight.init or tl.nn.init.normal(0.02)
-    return init(x:shape(), { dtype = x:dtype(), attr = x:dist_attr() })
+    x = init(x:shape(), { dtype = x:dtype(), attr = x:dist_attr() })
+    return convert and convert(path, x) or x
   end, params)
 end
 
 ---An untrained model. Its matrices are normal with std 0.02, or with `abstract` have no values and take no
 ---memory, for `tl.simulate`.
 ---@param model string|table as for `tl.models.config`
----@param options? { dtype: string?, plan: Plan?, recompute: boolean?, abstract: boolean? }
+---@param options? { dtype: string?, quantize: string?, plan: Plan?, recompute: boolean?, abstract: boolean? }
 ---@return Model
 function models.new(model, options)
   options = check.options("models.new", options, merged(DEFAULTS, { abstract = false }), OPTIONS)
-  return host.load("models/model")(config_of(model), options, function(definition, params)
-    return options.abstract and params or initialised(definition, params)
-  end)
+  local config = config_of(model)
+  if host.load("models/quantization").is_supported(config.quantization) then
+    options.quantize = options.quantize or config.quantization
+  end
+  if not options.abstract then return filled_model(config, options, initialised) end
+  config.quantization = options.quantize or config.quantization
+  return host.load("models/model")(config, options, function(_, params) return params end)
 end
 
 local MODEL = check.fields({ config = check.table, params = check.table }, "a model of tl.models")

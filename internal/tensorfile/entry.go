@@ -27,6 +27,34 @@ type Entry struct {
 	open               func() (io.Reader, error)
 	offset             int64
 	bigEndian, fortran bool
+	// mapped, unless nil, is the file, in which the stream starts at streamStart.
+	mapped      *mappedFile
+	streamStart int64
+}
+
+// minMappedBytes is a size below which a tensor is not worth a mapping of its own.
+const minMappedBytes = 64 << 10
+
+// Map is [Entry.Read], except that a large block that is contiguous in a safetensors file may be used where it lies,
+// in the system's cache. Its values stay the same whatever becomes of the file.
+func (e Entry) Map(box mesh.Box) (*tensor.Tensor, error) {
+	t := tensor.Type{DType: e.Type.DType, Shape: slices.Clone(box.Shape)}
+	needsNormalising := t.DType == tensor.Bool
+	if e.mapped == nil || needsNormalising || !fits(box, e.Type.Shape) || t.Bytes() < minMappedBytes {
+		return e.Read(box)
+	}
+	from := strided.RowMajor(e.Type.Shape).At(box.Start)
+	start := e.streamStart + e.offset + int64(from.Offset*t.DType.Size())
+	isWholeRows, isAligned := slices.Equal(box.Shape[1:], e.Type.Shape[1:]), start%int64(t.DType.Size()) == 0
+	if !isWholeRows || !isAligned {
+		return e.Read(box)
+	}
+	data := e.mapped.bytes(start, t.Bytes())
+	if data == nil {
+		return e.Read(box)
+	}
+	x, err := tensor.FromSlice(data)
+	return x.View(t, 0), err
 }
 
 // streamsOf opens a stretch of a file any number of times.

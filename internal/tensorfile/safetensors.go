@@ -53,7 +53,8 @@ func parseSafetensors(file *io.SectionReader) (*File, error) {
 		if err != nil {
 			return err
 		}
-		entries = append(entries, Entry{Name: name, Type: t, open: streamsOf(data), offset: d.Offsets[0]})
+		entry := Entry{Name: name, Type: t, open: streamsOf(data), offset: d.Offsets[0], streamStart: start}
+		entries = append(entries, entry)
 		extents = append(extents, extent{name, d.Offsets[0], d.Offsets[1]})
 		unused -= int64(t.Bytes())
 		return nil

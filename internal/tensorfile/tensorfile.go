@@ -22,7 +22,9 @@ import (
 type format struct {
 	// single marks a format that holds one tensor, with no name.
 	single bool
-	parse  func(file *io.SectionReader) (*File, error)
+	// mappable marks a format that stores elements as tensors hold them.
+	mappable bool
+	parse    func(file *io.SectionReader) (*File, error)
 	// check refuses an item that the format cannot hold.
 	check func(item Item) error
 	write func(w io.Writer, structure string, items []Item) error
@@ -31,7 +33,7 @@ type format struct {
 var formats = map[string]format{
 	".npy":         {parse: parseNPY, check: checkNPY, write: writeNPY, single: true},
 	".npz":         {parse: parseNPZ, check: checkNPZ, write: writeNPZ},
-	".safetensors": {parse: parseSafetensors, check: checkSafetensors, write: writeSafetensors},
+	".safetensors": {parse: parseSafetensors, check: checkSafetensors, write: writeSafetensors, mappable: true},
 }
 
 func formatOf(name string) (format, error) {
@@ -78,6 +80,10 @@ func Open(ctx context.Context, file fs.File, name string) (_ *File, err error) {
 	if !ok {
 		return nil, errors.New("its file system cannot read at an offset")
 	}
+	var mapped *mappedFile
+	if f.mappable {
+		mapped = newMappedFile(file)
+	}
 	parsed, err := f.parse(io.NewSectionReader(cancellable{ctx, at}, 0, info.Size()))
 	if err != nil {
 		return nil, err
@@ -89,6 +95,7 @@ func Open(ctx context.Context, file fs.File, name string) (_ *File, err error) {
 		}
 		parsed.Entries[i].file = name
 		parsed.Entries[i].ctx = ctx
+		parsed.Entries[i].mapped = mapped
 	}
 	return parsed, nil
 }

@@ -31,6 +31,7 @@ local check = host.load("arguments/check")
 ---@field dtype? string That of the model by default.
 ---@field uses? number The share of it that each token is multiplied by: 1 for a matrix, and less for experts.
 ---@field adaptable? boolean It may have a LoRA adapter, which its block applies: see lora/adapter.lua.
+---@field matrix? { inputs_first: boolean, splits_outputs: boolean } Its block can use it quantised.
 ---@field others? { name: string, stored: integer[], convert: fun(x: Tensor): Tensor }[] Other forms in checkpoints.
 
 ---What a block knows of the call. Padding is always at the end of a row, so a causal block without a cache ignores it.
@@ -46,6 +47,7 @@ local check = host.load("arguments/check")
 ---@field shared table<string, Tensor> What the embedding and earlier layers hand on. A block may assign to it.
 ---@field layer? Tensor The layer's number, from 0.
 ---@field bidirectional? boolean The config has switched causal attention off.
+---@field dtype? string Of the activations of a quantised model, whose weights do not show it.
 ---@field hooks Hooks
 
 local blocks = {}

@@ -159,8 +159,7 @@ local function read_weight(source, stored, wanted)
   for i, name in ipairs(source.names) do tensors[i] = read_entry(stored[name], layout) end
   local x = source.stacked and tl.stack(tensors) or tensors[1]
   if source.convert then x = source.convert(x) end
-  x = x:reshape(wanted:shape()):cast(wanted:dtype())
-  return layout and x:shard(layout) or x
+  return x:reshape(wanted:shape())
 end
 
 local function without_empty_tables(tree)
@@ -170,7 +169,7 @@ local function without_empty_tables(tree)
   return tree
 end
 
-local function filled(folder, definition, params, stored)
+local function filled(folder, definition, params, convert, stored)
   local prefixes, sources = prefixes_of(definition, stored), {}
   for path, found in pairs(weights.by_path(definition.root)) do
     local source = source_of(found.weight, found.owners, prefixes, stored)
@@ -185,7 +184,9 @@ local function filled(folder, definition, params, stored)
   check_sources(folder, sources, stored, function(name) return is_unused(name, definition, prefixes) end)
 
   local loaded = tl.tree.map_with_path(function(path, wanted)
-    return sources[path] and read_weight(sources[path], stored, wanted)
+    if not sources[path] then return nil end
+    local x = read_weight(sources[path], stored, wanted)
+    return convert and convert(path, x) or weights.like(x, wanted)
   end, params)
   without_empty_tables(loaded.head) -- Those of optional blocks that the files lack.
   return loaded
@@ -194,9 +195,10 @@ end
 ---@param folder string
 ---@param definition Definition
 ---@param params table abstract tensors, with the dtypes and the layouts to load into
+---@param convert? fun(path: string, x: Tensor): any makes another parameter of each weight, as soon as it is read
 ---@return table
-return function(folder, definition, params)
+return function(folder, definition, params, convert)
   return host.stored("models.load", files_of(folder), function(entries)
-    return filled(folder, definition, params, by_name(folder, entries))
+    return filled(folder, definition, params, convert, by_name(folder, entries))
   end)
 end

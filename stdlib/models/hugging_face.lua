@@ -94,6 +94,7 @@ local function quantization_of(file)
   local settings = file:optional("quantization_config")
   if Reader.is_falsy(settings) then return nil end
   local method = type(settings) == "table" and settings.quant_method
+  if method == "tlua" and type(settings.format) == "string" then return settings.format end
   return type(method) == "string" and method or excerpt(settings)
 end
 

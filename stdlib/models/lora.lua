@@ -100,7 +100,7 @@ end
 ---@param source LoraOptions|string|nil for new adapters, or the folder of trained ones
 ---@return Lora
 return function(network, read_params, model_options, source)
-  local definition = network.definition
+  local definition = host.load("models/definition")(network.config) -- Adapters ignore quantisation.
   local all = targets.all(definition, network.config.task ~= "base")
   local dtype = model_options.dtype == "f64" and "f64" or "f32" -- Updates would round away in 16 bits.
   local settings, by_path

@@ -74,7 +74,7 @@ end
 ---@return Model
 return function(config, options, fill)
   local plan = options.plan
-  local network_options = { hooks = plan and hooks_of(plan), recompute = options.recompute }
+  local network_options = { hooks = plan and hooks_of(plan), recompute = options.recompute, dtype = options.dtype }
   local network = new_network(config, network_options)
   local definition, read_params = network.definition, arguments.params_reader(network)
   splits.declare(definition)

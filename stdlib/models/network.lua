@@ -1,6 +1,7 @@
 -- Runs the blocks of a model: the embedding, the layers and the head.
 local tl, host = ...
 local merged = host.load("common/helpers").merged
+local quantization = host.load("models/quantization")
 local define, passes = host.load("models/definition"), host.load("models/pass")
 local programs, weights = host.load("models/programs"), host.load("models/weights")
 
@@ -69,13 +70,15 @@ local function take_tokens(x, places)
 end
 
 ---@param config ModelConfig
----@param options? { hooks: table?, recompute: boolean? }
+---@param options? { hooks: table?, recompute: boolean?, dtype: string? }
 ---@return table
 return function(config, options)
   options = options or {}
-  local definition = define(config)
+  local is_quantized = quantization.is_supported(config.quantization)
+  local definition = is_quantized and quantization.definition(config) or define(config)
   local constants = { hooks = passes.hooks(options.hooks), bidirectional = config.causal == false }
   local network = { config = config, definition = definition, causal = is_causal(config, definition) }
+  if is_quantized then constants.dtype, network.dtype = options.dtype, options.dtype end
 
   local runners = {}
   for _, layer in ipairs(definition.kinds) do runners[layer] = layer_runner(layer, constants, options.recompute) end

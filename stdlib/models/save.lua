@@ -51,6 +51,14 @@ local function special_ids(tokenizer)
   return ids
 end
 
+-- What config.json says of how the weights are stored.
+local function storage_of(config, params)
+  if host.load("models/quantization").is_supported(config.quantization) then
+    return { quantization_config = { quant_method = "tlua", format = config.quantization } }
+  end
+  return { dtype = TORCH_DTYPES[tl.tree.leaves(params.embed)[1]:dtype()] }
+end
+
 local function tensors_by_name(definition, params, has_prefix)
   local prefixes = { inner = has_prefix and definition.prefix .. "." or "", outer = "" }
   local by_path, tensors = weights.by_path(definition.root), {}
@@ -101,8 +109,7 @@ return function(folder, model)
 
   local original = model.folder and model.folder .. "/config.json"
   local records = original and host.exists(original) and hugging_face.records(python_json.load(original)) or {}
-  local dtype = { dtype = TORCH_DTYPES[tl.tree.leaves(params.embed)[1]:dtype()] }
-  local json = helpers.merged(special_ids(tokenizer), records, dtype, config_json(config))
+  local json = helpers.merged(special_ids(tokenizer), records, storage_of(config, params), config_json(config))
   local text = hugging_face.text(json, architectures.of_family(config.family))
 
   -- The weights go first: their writing is what may fail, and it then leaves an earlier save whole.

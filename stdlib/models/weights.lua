@@ -44,6 +44,16 @@ function weights.abstract(block, dtype)
   return weights.map(block, function(weight) return tl.abstract(weight.shape, weight.dtype or dtype) end)
 end
 
+---A tensor in the dtype and the layout of an abstract parameter.
+---@param x Tensor
+---@param wanted Tensor
+---@return Tensor
+function weights.like(x, wanted)
+  local layout = wanted:dist_attr()
+  x = x:cast(wanted:dtype())
+  return layout and x:shard(layout) or x
+end
+
 ---The weights of a block by the paths of their parameters, such as "layers.0.mlp.up.weight". The `owners` of one
 ---are the blocks from the root down to it.
 ---@param block Block

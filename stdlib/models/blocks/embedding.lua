@@ -1,5 +1,6 @@
 -- The start of a decoder: a row of a table for each token, and perhaps a learned one for each position.
 local tl, host = ...
+local quantized = host.load("models/quantized")
 
 local function lookup_table(name, rows, hidden, split)
   return { name = name, parts = { w = { name = "weight", shape = { rows, hidden }, split = split } } }
@@ -30,12 +31,18 @@ end
 return function(options)
   local names = options.names or {}
   local parts = { tokens = lookup_table(names.tokens or "embed_tokens", options.vocab, options.hidden, 0) }
+  parts.tokens.parts.w.matrix = { inputs_first = false, splits_outputs = true }
   if options.positions then
     parts.positions = lookup_table(names.positions or "embed_positions", options.positions, options.hidden)
   end
 
+  local function rows_of(tokens, ids, pass)
+    if not quantized.is(tokens) then return tl.embedding(tokens, ids) end
+    return quantized.rows(tokens, ids, options.vocab, options.hidden):cast(pass.dtype)
+  end
+
   local function forward(p, ids, pass)
-    local x = pass.hooks.residual(tl.embedding(p.tokens.w, ids))
+    local x = pass.hooks.residual(rows_of(p.tokens.w, ids, pass))
     if options.scale then x = x * options.scale end
     if options.positions then x = x + learned_positions(p.positions.w, pass) end
     return x

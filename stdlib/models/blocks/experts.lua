@@ -1,6 +1,7 @@
 -- A mixture of experts. A router chooses a few MLPs for each token, which visits only those. No token is dropped.
 local tl, host = ...
 local activations, helpers = host.load("models/activations"), host.load("common/helpers")
+local quantized = host.load("models/quantized")
 
 local NAMES = { gate = "gate_proj", up = "up_proj", down = "down_proj", gate_up = "gate_up_proj" }
 
@@ -47,6 +48,7 @@ local function matrices(options, key, inputs, outputs, splits_outputs)
     split = inputs_first == splits_outputs and 2 or 1,
     uses = options.per_token / count,
     adaptable = true,
+    matrix = { inputs_first = inputs_first, splits_outputs = splits_outputs },
   }
   if not options.joined and not inputs_first then matrix.others = joined_forms(key, count, inputs, outputs) end
   local bias = options.bias and {
@@ -83,14 +85,16 @@ end
 ---@field weights Tensor [batch, seq, per_token]
 ---@field chosen Tensor [batch, seq, per_token]
 ---@field count integer Of experts.
----@field mlp fun(multiply: fun(p: table, x: Tensor): Tensor, x: Tensor): Tensor Given how to apply a matrix.
+---@field mlp fun(multiply: fun(p: table, x: Tensor, outputs: integer): Tensor, x: Tensor): Tensor
 
 local function dispatch(x, routing, weigh_inputs)
   local function by_half(half_of_adapter, rows)
     return tl.grouped_matmul(rows, half_of_adapter:cast(rows:dtype()), routing.chosen, { transposed = true })
   end
-  local function multiply(p, rows)
-    local y = tl.grouped_matmul(rows, p.weight or p.w, routing.chosen, { transposed = p.weight ~= nil })
+  local function multiply(p, rows, outputs)
+    local stack = p.weight or p.w
+    local y = quantized.is(stack) and quantized.product(rows, stack, outputs, routing.chosen)
+      or tl.grouped_matmul(rows, stack, routing.chosen, { transposed = p.weight ~= nil })
     if p.lora_a then y = y + by_half(p.lora_b, by_half(p.lora_a, rows)) end
     if p.b then y = y + p.b:take(routing.chosen, 0) end
     return y
@@ -125,12 +129,12 @@ local function experts(options)
       local own = p.experts
       local up, gate
       if options.joined then
-        up, gate = up_and_gate(multiply(own.gate_up, rows), options.joined)
+        up, gate = up_and_gate(multiply(own.gate_up, rows, 2 * options.ffn), options.joined)
       else
-        up = multiply(own.up, rows)
-        gate = own.gate and multiply(own.gate, rows)
+        up = multiply(own.up, rows, options.ffn)
+        gate = own.gate and multiply(own.gate, rows, options.ffn)
       end
-      return multiply(own.down, combine(up, gate))
+      return multiply(own.down, combine(up, gate), options.hidden)
     end
     local weights, chosen = router.forward(p.router, x, pass)
     local routing = { weights = weights:cast(x:dtype()), chosen = chosen, count = options.count, mlp = mlp }

@@ -1,6 +1,6 @@
 -- The end of a decoder: a last norm, and the logits of the next token.
 local tl, host = ...
-local linear = host.load("models/blocks/linear")
+local linear, quantized = host.load("models/blocks/linear"), host.load("models/quantized")
 
 ---@class HeadOptions
 ---@field hidden integer
@@ -20,11 +20,16 @@ return function(options)
     output = linear { name = output_name, inputs = options.hidden, outputs = options.vocab, split = "outputs" }
   end
 
+  local function tied_logits(x, tokens)
+    if quantized.is(tokens) then return quantized.product(x, tokens, options.vocab) end
+    return tl.einsum("bsh,vh->bsv", x, tokens)
+  end
+
   local function forward(p, x, pass)
     if norm then x = norm.forward(p.norm, x, pass) end
     if not has_logits then return x end
     x = pass.hooks.layer_input(x)
-    local logits = output and output.forward(p.output, x, pass) or tl.einsum("bsh,vh->bsv", x, p.tokens.w)
+    local logits = output and output.forward(p.output, x, pass) or tied_logits(x, p.tokens.w)
     if options.softcap then logits = tl.tanh(logits / options.softcap) * options.softcap end
     return logits
   end

@@ -30,7 +30,7 @@ local function parts_of(options)
     kv_norm = norm { name = "kv_a_layernorm", width = options.kv_rank, eps = LATENT_EPS },
     kv_up = linear {
       name = "kv_b_proj", inputs = options.kv_rank, outputs = { heads, options.nope_dim + options.value_dim },
-      split = "outputs",
+      split = "outputs", exact = true, -- Decoding multiplies by its transpose too.
     },
     q = linear {
       name = options.q_rank and "q_b_proj" or "q_proj", inputs = options.q_rank or hidden,

@@ -2,6 +2,7 @@
 -- number of devices can split whole heads. That is only a reshape of the matrix in a checkpoint.
 local tl, host = ...
 local helpers = host.load("common/helpers")
+local quantized = host.load("models/quantized")
 
 local function as_axes(size) return type(size) == "table" and size or { size } end
 
@@ -20,6 +21,7 @@ end
 ---@field bias? boolean
 ---@field split? "inputs"|"outputs"|integer What tensor parallelism splits: the first such axis, or one of the matrix.
 ---@field order? "in_out" The matrix is `w`, [inputs, outputs]. By default it is `weight`, [outputs, inputs].
+---@field exact? boolean It is never quantised.
 
 ---@param options LinearOptions
 ---@return Block
@@ -35,6 +37,8 @@ return function(options)
   end
 
   local split = first_axis[options.split] or options.split
+  local output_axis = split and split - first_axis.outputs
+  local splits_outputs = output_axis and output_axis >= 0 and output_axis < #outputs
   local parts = {
     [key] = {
       name = "weight",
@@ -43,11 +47,10 @@ return function(options)
       split = split,
       uses = 1,
       adaptable = true,
+      matrix = not options.exact and { inputs_first = inputs_first, splits_outputs = splits_outputs } or nil,
     },
   }
   if options.bias then
-    local output_axis = split and split - first_axis.outputs
-    local splits_outputs = output_axis and output_axis >= 0 and output_axis < #outputs
     parts.b = {
       name = "bias",
       shape = outputs,
@@ -66,8 +69,17 @@ return function(options)
     return tl.einsum(einsum_spec(narrow:rank(), 1, #outputs), narrow, b)
   end
 
+  local function product(x, matrix)
+    if not quantized.is(matrix) then
+      return tl.einsum(einsum_spec(x:rank(), #inputs, #outputs, inputs_first), x, matrix)
+    end
+    local batch = { unpack(x:shape(), 1, x:rank() - #inputs) }
+    local flat = x:reshape(helpers.joined(batch, { helpers.product(inputs) }))
+    return quantized.product(flat, matrix, helpers.product(outputs)):reshape(helpers.joined(batch, outputs))
+  end
+
   local function forward(p, x)
-    local y = tl.einsum(einsum_spec(x:rank(), #inputs, #outputs, inputs_first), x, p[key])
+    local y = product(x, p[key])
     if p.lora_a then y = y + adapted(p, x) end
     if options.bias then y = y + p.b end
     return y

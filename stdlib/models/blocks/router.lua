@@ -14,7 +14,7 @@ local linear = host.load("models/blocks/linear")
 ---@param options RouterOptions
 ---@return Block
 return function(options)
-  local scores = linear { inputs = options.hidden, outputs = options.experts, bias = options.bias }
+  local scores = linear { inputs = options.hidden, outputs = options.experts, bias = options.bias, exact = true }
 
   local function forward(p, x, pass)
     local logits = scores.forward(p, x, pass)

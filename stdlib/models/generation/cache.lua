@@ -96,7 +96,8 @@ function Cache:follows(sequences) return self.rows[1].ids == sequences[1] end
 -- Makes room for a number of positions in each row.
 function Cache:reserve(positions)
   if self.layers and positions <= self.length then return end
-  local length, dtype = power_of_two(positions, SHORTEST_CACHE), self.params[1]:dtype()
+  local length = power_of_two(positions, SHORTEST_CACHE)
+  local dtype = self.reader.network.dtype or self.params[1]:dtype()
   local empty = self.reader.network.new_cache(#self.rows, length, dtype)
   self.layers = self.layers and tl.tree.map(grown, self.layers, empty) or empty
   self.length = length

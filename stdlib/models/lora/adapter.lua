@@ -1,6 +1,7 @@
 -- One LoRA adapter (Hu et al. 2021). The parameters of a matrix may also have `lora_a`, [rank, inputs], and `lora_b`,
 -- [outputs, rank], whose product is added to it. Those of experts have a first axis of experts.
-local tl = ...
+local tl, host = ...
+local quantized = host.load("models/quantized")
 local adapter = {}
 
 ---The matrix of some parameters, with any adapter added.
@@ -9,6 +10,10 @@ local adapter = {}
 function adapter.matrix(p)
   local matrix = p.weight or p.w
   if not p.lora_a then return matrix end
+  if quantized.is(matrix) then
+    host.fail("lora.merge", "quantised weights would round an adapter away. Keep it attached and save it with "
+      .. "lora.save, or merge it into the model loaded without quantize")
+  end
   local change = tl.einsum(p.weight and "...or,...ri->...oi" or "...or,...ri->...io", p.lora_b, p.lora_a)
   local sum = (matrix + change:reshape(matrix:shape())):cast(matrix:dtype())
   local layout = matrix:dist_attr()

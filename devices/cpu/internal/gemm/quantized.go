@@ -1,6 +1,8 @@
 package gemm
 
 import (
+	"slices"
+
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
 	"github.com/tlua/tlua/internal/workers"
@@ -45,7 +47,7 @@ func MultiplyQuantized(t workers.Threads, c []float32, a Matrix[float32], w kern
 // GroupedQuantized is [Grouped] for quantised matrices.
 func GroupedQuantized(t workers.Threads, c []float32, a Rows, matrixOf func(group int) kernel.Quantized, groups Groups) {
 	for group, members := range groups {
-		for _, rows := range pieces(members) {
+		for rows := range slices.Chunk(members, quantizedBandRows) {
 			w := matrixOf(group)
 			n := w.Panels * kernel.PanelColumns
 			memory, products := scratch.Of[float32](len(rows) * n)

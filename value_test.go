@@ -21,9 +21,9 @@ func TestValuesCrossBothWays(t *testing.T) {
 	rt := open(t)
 	got := run(t, rt, "return ...", nil, true, int8(-3), uint(4), float32(0.5), label("a"), []byte("b"),
 		[]int{1, 2}, [1]string{"c"}, map[label][]bool{"k": {false}},
-		[]any{1, nil, 3}, map[string]int{}, (*tensor.Tensor)(nil))
+		[]any{1, nil, 3, nil}, map[string]int{}, (*tensor.Tensor)(nil))
 	want := []any{nil, true, -3.0, 4.0, 0.5, "a", "b", []any{1.0, 2.0}, []any{"c"},
-		map[string]any{"k": []any{false}}, []any{1.0, nil, 3.0}, []any{}, nil}
+		map[string]any{"k": []any{false}}, []any{1.0, nil, 3.0, nil}, []any{}, nil}
 	if difference := cmp.Diff(want, got); difference != "" {
 		t.Error(difference)
 	}

@@ -61,6 +61,7 @@ type Module struct {
 	classes  map[reflect.Type]*lua.LTable
 	tensors  *lua.LTable
 	integers integerCache
+	null     lua.LValue // tl.json.null
 	customs  map[string]*customOp
 	// lastReport is that of the latest simulation.
 	lastReport *report.Prediction

@@ -56,7 +56,7 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 		return c.hostFunction(v)
 	case kind == reflect.Slice || kind == reflect.Array:
 		c.checkSize(depth, budget, v.Len())
-		return c.listOf(v, c.fromHostAt(depth+1, budget))
+		return c.listOf(v, c.nilAsNull(c.fromHostAt(depth+1, budget)))
 	case kind == reflect.Map && v.Type().Key().Kind() == reflect.String:
 		c.checkSize(depth, budget, v.Len())
 		return c.mapOf(v, c.fromHostAt(depth+1, budget))
@@ -69,6 +69,16 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 
 func (c call) fromHostAt(depth int, budget *int) func(any) lua.LValue {
 	return func(item any) lua.LValue { return c.fromHostWithin(item, depth, budget) }
+}
+
+// nilAsNull makes a conversion give tl.json.null for nil, which would leave a hole in a list or shorten it.
+func (c call) nilAsNull(convert func(any) lua.LValue) func(any) lua.LValue {
+	return func(item any) lua.LValue {
+		if converted := convert(item); converted != lua.LNil {
+			return converted
+		}
+		return c.null
+	}
 }
 
 // toHost converts a Lua value for a host that has not said what it wants.

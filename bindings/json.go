@@ -20,21 +20,21 @@ func (jsonNull) String() string { return "null" }
 
 func (m *Module) openJSON() {
 	defineClass(m, "null", methods[jsonNull]{})
-	null := m.toLua(jsonNull{})
+	m.null = m.toLua(jsonNull{})
 	m.define(functions{
 		"json.decode": func(c call) int {
-			return c.push(c.decodeJSON("the text", strings.NewReader(c.arg(1, "text").text()), null))
+			return c.push(c.decodeJSON("the text", strings.NewReader(c.arg(1, "text").text())))
 		},
 		"json.load": func(c call) int {
 			name := c.arg(1, "path").text()
 			file := c.open(name)
 			defer file.Close() //nolint:errcheck // It is only read.
-			return c.push(c.decodeJSON(name, file, null))
+			return c.push(c.decodeJSON(name, file))
 		},
 		"json.encode":  func(c call) int { return c.push(c.encodeJSON(c.Get(1))) },
 		"json.is_null": isNull,
 	})
-	m.set("json.null", null)
+	m.set("json.null", m.null)
 }
 
 func isNull(c call) int {

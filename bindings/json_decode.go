@@ -24,7 +24,7 @@ const (
 )
 
 // decodeJSON returns the value of a text. Errors call the text by name.
-func (c call) decodeJSON(name string, r io.Reader, null lua.LValue) lua.LValue {
+func (c call) decodeJSON(name string, r io.Reader) lua.LValue {
 	// Editors on Windows start a file with a byte-order mark, and PowerShell writes UTF-16.
 	text, err := io.ReadAll(transform.NewReader(io.LimitReader(r, maxJSON+1), unicode.BOMOverride(transform.Nop)))
 	c.check(err)
@@ -47,7 +47,7 @@ func (c call) decodeJSON(name string, r io.Reader, null lua.LValue) lua.LValue {
 	if parsed == nil {
 		return lua.LNil
 	}
-	return jsonReader{call: c, source: name, null: null, tags: map[string]*lua.LTable{}}.convert(parsed)
+	return jsonReader{call: c, source: name, tags: map[string]*lua.LTable{}}.convert(parsed)
 }
 
 // jsonObject keeps the order of its keys, which a chat template shows to a model.
@@ -96,7 +96,6 @@ func parseValue(decoder *json.Decoder) any {
 type jsonReader struct {
 	call
 	source string
-	null   lua.LValue
 	// tags lets the objects that have the same null keys share one tag.
 	tags map[string]*lua.LTable
 	// inReport says that every number is a float. A report writes even 1.2345678901234567e18 FLOPs as digits alone.

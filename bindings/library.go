@@ -70,6 +70,7 @@ func (m *Module) newHelpers() lua.LValue {
 		"exists":   helper(unguarded(exists)),
 		"stored":   helper(unguarded(stored)),
 
+		"same_shape":   helper(sameShape),
 		"model_folder": helper(unguarded(modelFolder)),
 		"traced_key":   helper(tracedKey),
 		"python_json":  helper(unguarded(pythonJSON)),

@@ -2,6 +2,7 @@ package bindings
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -169,6 +170,12 @@ func size(c call, a *client.Array) int {
 		c.fail("axis %d is out of range for %v", axis, t)
 	}
 	return c.push(t.Shape[(axis+t.Rank())%t.Rank()])
+}
+
+// sameShape is the helper that compares the shapes of two tensors, without making a table of each.
+func sameShape(c call) int {
+	x, y := c.arg(1, "x").array(), c.arg(2, "y").array()
+	return c.push(slices.Equal(x.Type().Shape, y.Type().Shape))
 }
 
 func item(c call, a *client.Array) int {

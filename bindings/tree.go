@@ -169,6 +169,9 @@ func (m *Module) with(f forest, arrays []*client.Array) []lua.LValue {
 
 // difference says how the structure of t differs from that of like, or returns "".
 func (t tree) difference(like tree) string {
+	if sameKeys(t.root, like.root) { // This is only quicker than comparing the paths.
+		return ""
+	}
 	own, other := t.paths(), like.paths()
 	name := func(path string) string { return cmp.Or(path, "(the root)") }
 	if slices.Equal(own, other) {
@@ -183,4 +186,12 @@ func (t tree) difference(like tree) string {
 	default:
 		return "its keys are of other types"
 	}
+}
+
+// sameKeys reports whether two branches have the same keys at every level.
+func sameKeys(x, y *branch) bool {
+	if x == nil || y == nil {
+		return x == y
+	}
+	return slices.Equal(x.keys, y.keys) && slices.EqualFunc(x.children, y.children, sameKeys)
 }

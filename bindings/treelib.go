@@ -29,7 +29,10 @@ func (c call) mapTrees(withPath bool) int {
 			c.fail("tree %d is not like the first: %s", i+2, difference)
 		}
 	}
-	paths := trees[0].paths()
+	var paths []string
+	if withPath {
+		paths = trees[0].paths()
+	}
 	return c.push(trees[0].rebuild(c.LState, func(i int, _ lua.LValue) lua.LValue {
 		args := list.Map(trees, func(t tree) lua.LValue { return t.leaves[i] })
 		if withPath {

@@ -33,12 +33,15 @@ local OPTIONS = {
 ---@return Tensor
 function optim.global_norm(tree)
   check.argument("optim.global_norm", "tree", tree, check.tensors)
-  local total
-  for i, leaf in ipairs(tl.tree.leaves(tree)) do
-    local squares = (widen(leaf) ^ 2):sum()
+  local leaves = tl.tree.leaves(tree)
+  if #leaves == 0 then return tl.tensor(0) end
+  local total, dtype = nil, "f32"
+  for i, leaf in ipairs(leaves) do
+    local squares = tl.linalg.squared_norm(leaf)
     total = i == 1 and squares or total + squares
+    if leaf:dtype() == "f64" then dtype = "f64" end
   end
-  return tl.sqrt(total or 0)
+  return tl.where(total:eq(0), 0, total:sqrt()):cast(dtype) -- The root has no finite gradient at 0.
 end
 
 ---Scales a tree down so that its global norm is at most `limit`.
@@ -78,21 +81,19 @@ local function shape_text(x) return table.concat(x:shape(), ",") end
 
 -- Broadcasting would hide a tensor of the wrong shape.
 local function check_shapes(name, params, grads, moments, state, masters)
-  local trees, labels = { grads }, { "gradient" }
-  for _, moment in ipairs(moments) do
-    table.insert(trees, state[moment])
-    table.insert(labels, "state." .. moment)
+  local function compare(label, path, param, other)
+    if host.same_shape(param, other) then return end
+    local problem = "the parameter %q is [%s], but its %s [%s]"
+    host.fail(name, problem:format(path, shape_text(param), label, shape_text(other)))
   end
-  table.insert(labels, "master copy")
-  tl.tree.map_with_path(function(path, param, ...)
-    local others, own = { ... }, shape_text(param)
-    others[#others + 1] = masters[path]
-    for i, other in ipairs(others) do
-      if shape_text(other) ~= own then
-        host.fail(name, ("the parameter %q is [%s], but its %s [%s]"):format(path, own, labels[i], shape_text(other)))
-      end
-    end
-  end, params, unpack(trees))
+  tl.tree.map_with_path(function(path, param, grad)
+    compare("gradient", path, param, grad)
+    if masters[path] ~= nil then compare("master copy", path, param, masters[path]) end
+  end, params, grads)
+  for _, moment in ipairs(moments) do
+    local label = "state." .. moment
+    tl.tree.map_with_path(function(...) compare(label, ...) end, params, state[moment])
+  end
 end
 
 local function state_kind(moments)

@@ -82,3 +82,15 @@ test.case("a box at a known place must fit", function(t)
   t:fails("out of range", tl.dynamic_slice, x, { 3 }, { 2 })
   t:fails("out of range", tl.update_slice, x, i32 { 7, 7 }, { -5 })
 end)
+
+test.case("a total of 32-bit integers does not wrap around", function(t)
+  local split = i32({ 2e9, 2e9 }):shard(tl.mesh("x=2"):spec("x"))
+  for _, total in ipairs { tl.sum, tl.cumsum, tl.prod, tl.cumprod } do
+    t:fails("does not fit in i32", total, i32 { 2e9, 2e9 })
+    t:fails("does not fit in i32", tl.jit(total), split)
+    t:fails("does not fit in u32", total, T({ 3e9, 3e9 }, "u32"))
+  end
+  t:fails("does not fit in u32", tl.prod, u8 { 255, 255, 255, 255, 255 })
+  t:equal({ i32({ 2e9, 2e9, -2e9 }):sum(), tl.arange(100000):cast("i64"):sum() }, { i32(2e9), T(4999950000, "i64") })
+  t:equal(tl.concat({ tl.full({ 40 }, 2e9, "i32"), i32 { 0 } }):prod(), i32(0))
+end)

@@ -351,3 +351,45 @@ test.case("a badly scaled matrix has one", function(t)
   local hilbert = 1 / (places:unsqueeze(1) + places + 1)
   near(t, linalg.inv(hilbert)[{ 0, 0 }], 100, 1e-3)
 end)
+
+test.case("a global norm is right wherever it fits", function(t)
+  local optim, split = tl.optim, tl.mesh("x=2"):spec("x")
+  for _, size in ipairs { 1e-30, 1, 1e20, 5e37 } do
+    local tree = { T { 1, 2 } * size, (T { 2, 4 } * size):shard(split) }
+    near(t, optim.global_norm(tree), 5 * size)
+    near(t, tl.jit(optim.global_norm)(tree), 5 * size)
+    near(t, tl.grad(optim.global_norm)(tree), { { 0.2, 0.4 }, { 0.4, 0.8 } })
+  end
+  near(t, exported(optim.global_norm, T { 3e20, 4e20 }), 5e20)
+  near(t, (optim.clip_by_global_norm({ T { 3e20 }, T(4e20) }, 1)), { { 0.6 }, 0.8 })
+  t:equal(tl.grad(optim.global_norm)(T { 0, 0 }), T { 0, 0 })
+  t:equal({ optim.global_norm { T(3, "bf16"), T(4) }, optim.global_norm { T(3, "f64"), T(4) } }, { T(5), T(5, "f64") })
+end)
+
+test.case("a row is normalised though its squares overflow", function(t)
+  local unit = { 3 / math.sqrt(12.5), 4 / math.sqrt(12.5) }
+  local split = T({ 3e30, 4e30 }):shard(tl.mesh("x=2"):spec("x"))
+  for _, x in ipairs { split, T({ 3e200, 4e200 }, "f64") } do
+    near(t, x:rms_norm(), unit)
+    near(t, x:layer_norm(), { -1, 1 })
+  end
+  near(t, exported(tl.rms_norm, T { 3e20, 4e20 }), unit)
+  near(t, slope(tl.rms_norm, split) * 1e30, slope(tl.rms_norm, T { 3, 4 }), 1e-4)
+  near(t, T({ 3e-4, 4e-4 }):shard(split:dist_attr()):rms_norm(), T { 3e-4, 4e-4 } / math.sqrt(12.5e-8 + 1e-5))
+end)
+
+test.case("the slope of gelu is 0 or 1 far from 0", function(t)
+  for _, approximate in ipairs { false, true } do
+    local function gelu(x) return x:gelu { approximate = approximate } end
+    t:equal(slope(gelu, T { -3e38, -1e20, 1e20, 3e38 }), { 0, 0, 1, 1 })
+  end
+end)
+
+test.case("integers keep their values in a product with narrow floats", function(t)
+  local counts, half = T({ { 70000 } }, "i32"), T({ { 0.5 } }, "f16")
+  local want = T({ { 35000 } }, "f16")
+  t:equal({ counts:matmul(half), tl.einsum("ij,jk", half, counts) }, { want, want })
+  t:equal(tl.conv2d(counts:reshape { 1, 1, 1, 1 }, half:reshape { 1, 1, 1, 1 }):reshape { 1, 1 }, want)
+  t:equal(T({ 257, -256 }, "i16"):matmul(tl.ones({ 2 }, "bf16")), T(1, "bf16"))
+  t:equal(slope(function(w) return (counts:matmul(w) / 4) end, half), T({ { 17500 } }, "f16"))
+end)

@@ -115,12 +115,15 @@ func (c *call) list(name string) []any {
 }
 
 // tensors returns a list of at least one tensor, promoted to one dtype.
-func (c *call) tensors(name string) []*value {
+func (c *call) tensors(name string) []*value { return promoted(c.unpromoted(name)...) }
+
+// unpromoted returns a list of at least one tensor.
+func (c *call) unpromoted(name string) []*value {
 	xs := list.Map(c.list(name), func(item any) *value { return c.asTensor("each entry of "+name, item) })
 	if len(xs) == 0 {
 		c.Fail("%s needs at least one tensor", name)
 	}
-	return promoted(xs...)
+	return xs
 }
 
 func (c *call) number(name string, otherwise float64) float64 {

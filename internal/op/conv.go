@@ -45,7 +45,7 @@ func (c *call) pair(name string, least int, otherwise []int) []int {
 }
 
 func conv2d(c *call) *value {
-	xs := promoted(c.tensor("x"), c.tensor("kernel"))
+	xs, common := factors(c.tensor("x"), c.tensor("kernel"))
 	if xs[0].Rank() != 4 || xs[1].Rank() != 4 {
 		c.Fail("x must be NCHW and the kernel OIHW, got %s", typeList(xs))
 	}
@@ -54,8 +54,8 @@ func conv2d(c *call) *value {
 		Stride: c.pair("stride", 1, ones(2)), PadBefore: padding, PadAfter: padding,
 		Dilation: c.pair("dilation", 1, ones(2)), InputDilation: ones(2), Groups: c.atLeast(1, "groups", 1),
 	}
-	d := sumDType(xs[0].DType, float64(xs[1].Shape[1:].Size()), 2)
-	working := partialSumDType(d)
+	d := sumDType(common, float64(xs[1].Shape[1:].Size()), 2)
+	working := partialSumDType(tensor.Promote(d, xs[0].DType))
 	y := cast(apply(conv, cast(xs[0], working), cast(xs[1], working)), d)
 	if slices.Contains(y.Shape[2:], 0) || slices.Contains(xs[1].Shape[2:], 0) {
 		c.Fail("the kernel %v does not fit in the padded images %v", xs[1].Type, xs[0].Type)

@@ -18,7 +18,10 @@ func cumulatives() []Def {
 			Samples:   samples{{floats(5, 4), 0}, {floats(2, 3, 5), -1}, {ints(-3, 4, 2, 3)}},
 			build: func(c *call) *value {
 				x, axis := c.axisOrFlat()
-				return f(forTotal(by, x, x.Shape[axis]), axis)
+				if x.DType.IsFloat() {
+					return f(x, axis)
+				}
+				return integerTotal(by, x, x.Shape[axis], func(x *value) *value { return f(x, axis) })
 			},
 		}
 	}

@@ -91,8 +91,9 @@ func contract(x, y term, keep []int, d tensor.DType) term {
 // maxTerms bounds the operands of an einsum, since ordering them takes quadratic time.
 const maxTerms = 1000
 
-// sumOfProducts computes an einsum in the dtype that the call asks for. Axes of size 1 broadcast.
-func (c *call) sumOfProducts(terms []term, output []int) *value {
+// sumOfProducts computes an einsum in the dtype that the call asks for, or else by the one common to its operands.
+// Axes of size 1 broadcast.
+func (c *call) sumOfProducts(terms []term, output []int, common tensor.DType) *value {
 	if len(terms) > maxTerms {
 		c.Fail("it takes at most %d tensors, got %d", maxTerms, len(terms))
 	}
@@ -102,7 +103,7 @@ func (c *call) sumOfProducts(terms []term, output []int) *value {
 			summands *= float64(size)
 		}
 	}
-	d := c.dtype(sumDType(terms[0].DType, summands, len(terms)))
+	d := c.dtype(sumDType(common, summands, len(terms)))
 	// Floats are multiplied as they are, and accumulate in d. Anything else is widened first.
 	from := terms[0].DType
 	wide := tensor.Promote(from, d)
@@ -164,7 +165,7 @@ func isOneProduct(terms []term, output []int) bool {
 
 func matmul(c *call) *value {
 	const row, inner, column = 0, 1, 2
-	xs := promoted(c.tensor("x"), c.tensor("y"))
+	xs, common := factors(c.tensor("x"), c.tensor("y"))
 	x, y := xs[0], xs[1]
 	if x.Rank() == 0 || y.Rank() == 0 || x.Shape[x.Rank()-1] != y.Shape[max(y.Rank()-2, 0)] {
 		c.Fail("cannot multiply %v by %v: the last axis of the first must match the rows of the second",
@@ -181,13 +182,14 @@ func matmul(c *call) *value {
 		right.labels = append(batchOf(y.Rank()), inner, column)
 		output = append(output, column)
 	}
-	return c.sumOfProducts([]term{left, right}, output)
+	return c.sumOfProducts([]term{left, right}, output, common)
 }
 
 var subscriptsPattern = regexp.MustCompile(`^([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)$`)
 
 func einsum(c *call) *value {
-	spec, xs := c.text("spec"), c.tensors("operands")
+	spec := c.text("spec")
+	xs, common := factors(c.unpromoted("operands")...)
 	inputs, outputText, explicit := strings.Cut(strings.Join(strings.Fields(spec), ""), "->")
 	// labels reads one operand's letters. Given their number, dots says how many axes "..." stands for.
 	labels := func(text string, dots func(letters int) int) []int {
@@ -226,5 +228,5 @@ func einsum(c *call) *value {
 			c.Fail("in spec %q, output axis %c must be named once, and be an axis of an operand", spec, label)
 		}
 	}
-	return c.sumOfProducts(terms, output)
+	return c.sumOfProducts(terms, output, common)
 }

@@ -3,6 +3,7 @@ package op
 import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -55,4 +56,40 @@ func (o EuclideanNorm) Gradient(n *graph.Node, dy []*value) []*value {
 	x, norm := o.vector(n.Args), n.Results[0]
 	direction := div(x, broadcastBack(where(pointwise("eq", norm, 0), 1, norm), x, o.Axes))
 	return []*value{mul(direction, broadcastBack(dy[0], x, o.Axes))}
+}
+
+func linalgSquaredNorm() Def {
+	return Def{
+		Name:      "linalg.squared_norm",
+		Signature: "x",
+		Doc: "The sum of all squares, as an f64, which holds that of any narrower floats. " +
+			"Those of several split tensors add up with one all-reduce.",
+		Samples: samples{{floats(5, 4)}, {floats(7)}, {floats(0, 3)}},
+		build:   func(c *call) *value { return apply(squaredNorm{}, widened(c.tensor("x"))) },
+	}
+}
+
+// squaredNorm is the square of the [EuclideanNorm] of a whole tensor. Only that one number is an f64, so it is as
+// quick as a sum in f32. Unlike the norm, it is a plain sum over the blocks of a split tensor.
+type squaredNorm struct{}
+
+func (squaredNorm) Name() string                             { return "squared_norm" }
+func (squaredNorm) Cost(args, _ []tensor.Type) hardware.Cost { return streamingCost(args[0], 2) }
+
+func (squaredNorm) Infer([]tensor.Type) ([]tensor.Type, error) {
+	return oneResult(tensor.Type{DType: tensor.F64})
+}
+
+func (squaredNorm) Rule(args []tensor.Type) graph.Rule {
+	return Reduce{Combiner: mesh.Sum, Axes: list.Range(0, args[0].Rank())}.Rule(args)
+}
+
+func (squaredNorm) Decompose(_ *graph.Builder, args []*value) []*value {
+	norm := cast(euclideanNorm(allAxes(args[0]), args[0]), tensor.F64)
+	return []*value{mul(norm, norm)}
+}
+
+func (squaredNorm) Gradient(n *graph.Node, dy []*value) []*value {
+	x := n.Args[0]
+	return []*value{mul(x, cast(mul(dy[0], 2), x.DType))}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -27,14 +28,6 @@ func fitsInteger(n float64, d tensor.DType) bool {
 
 func isSmallInteger(d tensor.DType) bool { return d.IsInteger() && d.Accumulator() != d }
 
-// totalDType is the dtype of a sum or a product of many integers. It widens small ones, as jax.numpy does.
-func totalDType(d tensor.DType) tensor.DType {
-	if d.IsFloat() {
-		return d
-	}
-	return d.Accumulator()
-}
-
 // sumDType is the dtype of a sum of some terms, each the product of some factors of dtype d. For small integers it
 // holds every possible sum: u32 for a million u8 pixels, and u64 for a hundred million.
 func sumDType(d tensor.DType, terms float64, factors int) tensor.DType {
@@ -53,16 +46,33 @@ func sumDType(d tensor.DType, terms float64, factors int) tensor.DType {
 	}
 }
 
-// forTotal returns x in the dtype in which so many of its elements are added up or multiplied.
-func forTotal(by mesh.Combiner, x *value, count int) *value {
-	d := totalDType(x.DType)
+// integerTotal applies total, which adds up or multiplies count elements at a time, to integers or bools.
+// A result of 32 bits that does not fit fails when the program runs.
+func integerTotal(by mesh.Combiner, x *value, count int, total func(*value) *value) *value {
+	d := x.DType.Accumulator()
 	if by == mesh.Sum {
 		d = tensor.Promote(d, sumDType(x.DType, float64(count), 1))
 	}
-	return cast(x, d)
+	switch {
+	case d.Size() == 8, isZeroOrOne(x), by == mesh.Sum && isSmallInteger(x.DType):
+		return total(cast(x, d))
+	case by == mesh.Sum:
+		exact := total(cast(x, tensor.I64))
+		return unwrapped(cast(exact, d), exact)
+	default:
+		exact := total(cast(x, tensor.F64))
+		infinityTimesZero := pointwise("ne", exact, exact)
+		return unwrapped(total(cast(x, d)), where(infinityTimesZero, 0, exact))
+	}
 }
 
-// unwrapped returns a result of small integers, which fails when the program runs unless it equals the exact one.
+// isZeroOrOne reports whether x is of bools, or was cast from them, as masks and one-hot labels are.
+func isZeroOrOne(x *value) bool {
+	isCast := x.Node != nil && graph.Is[Convert](x.Node.Op)
+	return x.DType == tensor.Bool || isCast && x.Node.Args[0].DType == tensor.Bool
+}
+
+// unwrapped returns a result of integers, which fails when the program runs unless it equals the exact one.
 func unwrapped(result, exact *value) *value {
 	problem := fmt.Sprintf("a result does not fit in %v, and would wrap around to %%v; cast to a wider dtype first",
 		result.DType)

@@ -104,13 +104,16 @@ func (o matrixOp) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error
 		fillItem(guard, results[0], 0, results[0].Shape().Size(), 1)
 		return nil
 	}
-	count := matrixBatch(types[0]).Size()
+	count, roundoff := matrixBatch(types[0]).Size(), epsilon(types[0].DType)/2
+	matrices := make([]linalg.Matrix, len(args))
 	for item := range count {
-		matrices := list.Map(args, func(x *tensor.Tensor) linalg.Matrix { return loadMatrix(guard, x, item) })
+		for i, x := range args {
+			matrices[i] = loadMatrix(guard, x, item)
+		}
 		var answers [][]float64
 		ok := !slices.ContainsFunc(matrices, func(a linalg.Matrix) bool { return !a.IsFinite(guard) })
 		if ok {
-			answers, ok = routine.kernel(guard, matrices, epsilon(types[0].DType)/2)
+			answers, ok = routine.kernel(guard, matrices, roundoff)
 		}
 		for i, result := range results {
 			size := result.Shape().Size() / count

@@ -231,3 +231,18 @@ func TestLinalgRefuses(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkSmallMatrices(b *testing.B) {
+	for _, name := range []string{"linalg.inv", "linalg.det"} {
+		for _, side := range []int{3, 8, 32} {
+			matrices := randomTensor(rand.New(rand.NewPCG(1, 2)), 1<<16/(side*side), side, side)
+			b.Run(fmt.Sprint(name, side), func(b *testing.B) {
+				for b.Loop() {
+					if _, err := tryOp(name, matrices); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}

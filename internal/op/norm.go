@@ -67,11 +67,28 @@ func (o Norm) normalised(x *value) (unit, factor *value) {
 	if o.Center {
 		x = centred(x, []int{lastAxis(x)})
 	}
-	meanSquare := rowMean(mul(x, x))
-	// Squares that overflow would make the row all zeros, with no sign of the fault.
-	perRow := where(pointwise("isfinite", meanSquare), pointwise("rsqrt", add(meanSquare, o.Eps)), math.NaN())
+	shrink := o.shrinkage(x.DType)
+	small := mul(x, shrink)
+	meanSquare := add(rowMean(mul(small, small)), o.Eps*shrink*shrink)
+	rootMeanSquare := div(pointwise("sqrt", meanSquare), shrink)
+	// Squares that still overflow would make the row all zeros, with no sign of the fault.
+	perRow := where(pointwise("isfinite", meanSquare), div(1, rootMeanSquare), math.NaN())
 	factor = alongRows(perRow, x)
 	return mul(x, factor), factor
+}
+
+// shrinkage is a power of two to multiply x by, so that large squares do not overflow. The squares that then underflow
+// are lost beside eps anyway. Unlike a row's largest element, it takes no further pass and no all-reduce.
+//
+// For f32 and an eps of 1e-5 it is 2^-40, and squares overflow from 2e31 where they would from 2e19.
+func (o Norm) shrinkage(d tensor.DType) float64 {
+	if o.Eps == 0 {
+		return 1
+	}
+	_, rangeExponent := math.Frexp(d.MaxFinite())
+	_, epsExponent := math.Frexp(o.Eps)
+	shrunkEpsExponent := -rangeExponent * 3 / 4
+	return math.Ldexp(1, min(0, (shrunkEpsExponent-epsExponent)/2))
 }
 
 func (o Norm) Decompose(_ *graph.Builder, args []*value) []*value {

@@ -2,7 +2,9 @@ package op
 
 import (
 	"math"
+	"slices"
 
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -36,6 +38,18 @@ func partialSumDType(d tensor.DType) tensor.DType {
 		return d.Accumulator()
 	}
 	return d
+}
+
+// factors brings the operands of a matmul or a convolution to one dtype, and returns the one that they promote to.
+// The two differ if that is a narrow float which would change an integer: an i32 of 70000 is infinite as an f16.
+func factors(xs ...*value) (converted []*value, common tensor.DType) {
+	common = commonDType(list.Map(xs, func(x *value) any { return x }))
+	wouldChange := func(x *value) bool { return x.DType.IsInteger() && 8*x.DType.Size() > common.Precision() }
+	working := common
+	if common.IsNarrowFloat() && slices.ContainsFunc(xs, wouldChange) {
+		working = tensor.F32
+	}
+	return list.Map(xs, func(x *value) *value { return cast(x, working) }), common
 }
 
 // unrounded makes a formula round narrow floats only once, at its end.

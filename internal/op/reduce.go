@@ -32,7 +32,7 @@ func reductions() []Def {
 			if x.DType.IsFloat() { // Widened first, so that the totals of devices' blocks are not rounded.
 				return cast(reduce(by, widened(x), axes), x.DType)
 			}
-			return reduce(by, forTotal(by, x, elementsAlong(x, axes)), axes)
+			return integerTotal(by, x, elementsAlong(x, axes), func(x *value) *value { return reduce(by, x, axes) })
 		}
 	}
 	extremum := func(by mesh.Combiner) reducer {

@@ -224,7 +224,8 @@ func unaryRows() []scalar {
 		name:  "gelu_tanh",
 		float: of(func(x float64) float64 { return x * sigmoid(geluScale*(x+geluCubic*x*x*x)) }),
 		grad: slope(func(x, _ *value) *value {
-			square := mul(x, x)
+			// The sigmoid is long since 0 or 1 at this bound, which keeps infinity from multiplying that 0.
+			square := pointwise("minimum", mul(x, x), 1e4)
 			s := pointwise("sigmoid", mul(x, add(mul(square, geluScale*geluCubic), geluScale)))
 			inner := add(mul(square, 3*geluScale*geluCubic), geluScale)
 			return add(s, mul(mul(mul(x, s), sub(1, s)), inner))

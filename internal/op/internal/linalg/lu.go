@@ -35,20 +35,26 @@ func FactorLU(guard *limit.Guard, a Matrix) (LU, bool) {
 // eliminate chooses the pivot of column k and clears what is below it. It updates only the columns before end.
 func (lu LU) eliminate(guard *limit.Guard, k, end int) bool {
 	a, pivot := lu.factors, k
-	for i := k + 1; i < a.Rows; i++ {
-		if math.Abs(a.At(i, k)) > math.Abs(a.At(pivot, k)) {
-			pivot = i
+	var largest float64
+	for i := k; i < a.Rows; i++ {
+		if size := math.Abs(a.Data[i*a.Stride+k]); size > largest {
+			pivot, largest = i, size
 		}
 	}
-	if a.At(pivot, k) == 0 {
+	if largest == 0 {
 		return false
 	}
 	lu.pivots[k] = pivot
 	a.swapRows(guard, k, pivot)
+	pivotRow := a.Row(k)[k:end]
+	guard.Work((a.Rows - k) * len(pivotRow))
 	for i := k + 1; i < a.Rows; i++ {
-		multiplier := a.At(i, k) / a.At(k, k)
-		a.Set(i, k, multiplier)
-		axpy(guard, -multiplier, a.Row(k)[k+1:end], a.Row(i)[k+1:end])
+		row := a.Data[i*a.Stride+k:][:len(pivotRow)]
+		multiplier := row[0] / pivotRow[0]
+		for j, x := range pivotRow { // It is at most a panel wide, which is too short for a call of BLAS to pay.
+			row[j] -= multiplier * x
+		}
+		row[0] = multiplier
 	}
 	return true
 }

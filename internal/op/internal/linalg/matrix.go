@@ -15,6 +15,10 @@ import (
 // panelRows is how many rows are applied together to the rest of a matrix, so that they stay in the cache.
 const panelRows = 32
 
+// shortVector is a length up to which a plain loop is quicker than a call of BLAS. It matters for batches of small
+// matrices.
+const shortVector = 8
+
 // Matrix is a row-major matrix, or a block of one.
 type Matrix blas64.General
 
@@ -59,9 +63,19 @@ func (a Matrix) Clone(guard *limit.Guard) Matrix {
 }
 
 // IsFinite reports whether a has no NaN and no infinity.
-func (a Matrix) IsFinite(guard *limit.Guard) bool { return a.largest(guard) <= math.MaxFloat64 }
+func (a Matrix) IsFinite(guard *limit.Guard) bool {
+	for i := range a.Rows {
+		guard.Work(a.Cols)
+		for _, x := range a.Row(i) {
+			if isFinite := math.Abs(x) <= math.MaxFloat64; !isFinite {
+				return false
+			}
+		}
+	}
+	return true
+}
 
-// largest is the largest magnitude of an element, or NaN if there is one.
+// largest is the largest magnitude of an element.
 func (a Matrix) largest(guard *limit.Guard) (largest float64) {
 	for i := range a.Rows {
 		for _, x := range a.Row(i) {
@@ -87,13 +101,30 @@ func (a Matrix) scaleToUnit(guard *limit.Guard) (exponent int) {
 }
 
 func (a Matrix) swapRows(guard *limit.Guard, i, j int) {
+	if i == j {
+		return
+	}
 	guard.Work(a.Cols)
-	blas64.Swap(vector(a.Row(i)), vector(a.Row(j)))
+	first, second := a.Row(i), a.Row(j)
+	for k := range first {
+		first[k], second[k] = second[k], first[k]
+	}
 }
 
 // addRows adds scale·weights·rows to y: with weights {2, 3} and a scale of -1, y loses twice the first row and
 // three times the second.
 func addRows(guard *limit.Guard, y []float64, scale float64, weights []float64, rows Matrix) {
+	if len(y) <= shortVector {
+		guard.Work(len(y) * len(weights))
+		for j := range y {
+			var sum float64
+			for i, weight := range weights {
+				sum += weight * rows.Data[i*rows.Stride+j]
+			}
+			y[j] += scale * sum
+		}
+		return
+	}
 	for start, length := range guard.Chunks(len(y)) {
 		guard.Work(length * len(weights))
 		columns := blas64.General(rows.block(0, len(weights), start, start+length))

@@ -48,11 +48,18 @@ func (a Matrix) units(guard *limit.Guard) (rows, columns []float64) {
 	rows, columns = both[:a.Rows], both[a.Rows:]
 	for i := range a.Rows {
 		guard.Work(a.Cols)
-		for _, x := range a.Row(i) {
-			rows[i] = max(rows[i], math.Abs(x))
+		row := a.Row(i)
+		var unit float64
+		for _, x := range row {
+			if math.Abs(x) > unit {
+				unit = math.Abs(x)
+			}
 		}
-		for j, x := range a.Row(i) {
-			columns[j] = max(columns[j], math.Abs(x)/rows[i])
+		rows[i] = unit
+		for j, x := range row {
+			if math.Abs(x) > columns[j]*unit {
+				columns[j] = math.Abs(x) / unit
+			}
 		}
 	}
 	return rows, columns

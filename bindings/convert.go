@@ -75,6 +75,9 @@ func (c call) checkSize(depth int, budget *int, entries int) {
 	c.machine.Spend(c.LState, entries)
 }
 
+// stopIfCancelled is for each entry of a table that has been counted as a whole, since a long one takes seconds.
+func (c call) stopIfCancelled() { c.machine.Spend(c.LState, 0) }
+
 // checkText counts a long string inside a table as many entries, since whoever reads it may copy it.
 func (c call) checkText(v lua.LValue, depth int, budget *int) {
 	const bytesPerEntry = 32
@@ -95,6 +98,7 @@ func (c call) tableToGo(table *lua.LTable, depth int, budget *int) any {
 	if isList := key == lua.LNil; isList {
 		items := make([]any, length)
 		for i := range items {
+			c.stopIfCancelled()
 			items[i] = c.toGoWithin(tables.At(table, i+1), depth, budget)
 		}
 		return items

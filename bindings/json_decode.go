@@ -38,7 +38,7 @@ func (c call) decodeJSON(name string, r io.Reader) lua.LValue {
 		c.fail("%s is not UTF-8 at line %d", name, first+1)
 	}
 
-	parsed, err := parseJSON(text)
+	parsed, err := c.parseJSON(text)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
 		c.fail("%s is not JSON at line %d: %w", name, line, err)
@@ -57,18 +57,19 @@ type jsonObject struct {
 }
 
 // parseJSON is json.Unmarshal, but leaves numbers as text, and gives a jsonObject for an object.
-func parseJSON(text []byte) (any, error) {
+func (c call) parseJSON(text []byte) (any, error) {
 	// A decoder gives no place for a text that ends early, and does not mind one that goes on.
 	if !json.Valid(text) {
 		return nil, json.Unmarshal(text, new(json.RawMessage))
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	return parseValue(decoder), nil
+	return c.parseValue(decoder), nil
 }
 
 // parseValue reads valid JSON, so the decoder cannot fail.
-func parseValue(decoder *json.Decoder) any {
+func (c call) parseValue(decoder *json.Decoder) any {
+	c.stopIfCancelled()
 	token, _ := decoder.Token()
 	if _, opens := token.(json.Delim); !opens {
 		return token
@@ -77,17 +78,17 @@ func parseValue(decoder *json.Decoder) any {
 	if token == json.Delim('[') {
 		var items []any
 		for decoder.More() {
-			items = append(items, parseValue(decoder))
+			items = append(items, c.parseValue(decoder))
 		}
 		return items
 	}
 	object := jsonObject{fields: map[string]any{}}
 	for decoder.More() {
-		key := parseValue(decoder).(string)
+		key := c.parseValue(decoder).(string)
 		if _, isRepeated := object.fields[key]; !isRepeated {
 			object.keys = append(object.keys, key)
 		}
-		object.fields[key] = parseValue(decoder)
+		object.fields[key] = c.parseValue(decoder)
 	}
 	return object
 }
@@ -112,6 +113,7 @@ func (r jsonReader) convert(value any) lua.LValue {
 		r.machine.Spend(r.LState, len(value))
 		table := r.CreateTable(len(value), 0)
 		for i, item := range value {
+			r.stopIfCancelled()
 			table.RawSetInt(i+1, r.convert(item))
 		}
 		return table

@@ -46,6 +46,7 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 	c.readTable(table)
 	b := &branch{meta: table.Metatable}
 	for key := range tables.All(table) {
+		c.stopIfCancelled()
 		if key.Type() != lua.LTNumber && key.Type() != lua.LTString {
 			c.fail("the keys of a tree are numbers and strings, but one is %s", c.describe(key))
 		}
@@ -54,6 +55,7 @@ func (c call) takeApart(v lua.LValue, leaves *[]lua.LValue, depth int, budget *i
 	c.checkSize(depth, budget, len(b.keys))
 	slices.SortFunc(b.keys, compareKeys)
 	b.children = list.Map(b.keys, func(key lua.LValue) *branch {
+		c.stopIfCancelled()
 		before := len(*leaves)
 		child := c.takeApart(tables.Get(table, key), leaves, depth+1, budget)
 		pathsWithKey := max(len(*leaves)-before, 1)

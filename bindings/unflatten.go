@@ -29,6 +29,7 @@ func unflatten(c call) int {
 	b.root = b.newBranch()
 	c.Push(b.root) // On the stack it counts against a memory limit as it grows.
 	for _, path := range paths {
+		c.stopIfCancelled()
 		b.setLeaf(s.keysOf(path), flat.RawGetString(path))
 	}
 	// Where the script has put a leaf in place of one of these tables, the leaf stays.

@@ -14,6 +14,8 @@ var longCalls = map[string]string{
 	"sort":    `tl.random.normal { 1e7 }:sort(0)`,
 	"svd":     `tl.linalg.svd(tl.random.normal { 1024, 1024 })`,
 	"softmax": `tl.zeros { 5e7 }:softmax(0)`,
+	"json":    `tl.json.decode("[" .. ("1.5,"):rep(5e6) .. "1]")`,
+	"tables":  `tl.tensor(tl.zeros { 5e6 }:totable())`,
 	"all-to-all": `local mesh = tl.mesh("x=4096")
 		tl.zeros({ 4096, 4096 }, "u8"):shard(mesh:spec("x,-")):shard(mesh:spec("-,x"))`,
 	"gradient": `tl.jit(tl.grad(function(x) for _ = 1, 40000 do x = (x * 1.01):sin() end return x end))(tl.ones {})`,

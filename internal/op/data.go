@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/big"
 
+	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -36,6 +38,9 @@ func fromData(c *call) *value {
 			values = append(values, literalNumber(c.Builder, item, d))
 		}
 		for i, item := range items {
+			if i%limit.ChunkSize == 0 {
+				graph.CheckContext(c.Context)
+			}
 			read(item, append(path, i+1))
 		}
 	}

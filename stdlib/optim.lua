@@ -35,13 +35,7 @@ function optim.global_norm(tree)
   check.argument("optim.global_norm", "tree", tree, check.tensors)
   local leaves = tl.tree.leaves(tree)
   if #leaves == 0 then return tl.tensor(0) end
-  local total, dtype = nil, "f32"
-  for i, leaf in ipairs(leaves) do
-    local squares = tl.linalg.squared_norm(leaf)
-    total = i == 1 and squares or total + squares
-    if leaf:dtype() == "f64" then dtype = "f64" end
-  end
-  return tl.where(total:eq(0), 0, total:sqrt()):cast(dtype) -- The root has no finite gradient at 0.
+  return tl.linalg.total_norm(leaves)
 end
 
 ---Scales a tree down so that its global norm is at most `limit`.

@@ -58,19 +58,30 @@ func (o EuclideanNorm) Gradient(n *graph.Node, dy []*value) []*value {
 	return []*value{mul(direction, broadcastBack(dy[0], x, o.Axes))}
 }
 
-func linalgSquaredNorm() Def {
+func linalgTotalNorm() Def {
 	return Def{
-		Name:      "linalg.squared_norm",
-		Signature: "x",
-		Doc: "The sum of all squares, as an f64, which holds that of any narrower floats. " +
-			"Those of several split tensors add up with one all-reduce.",
-		Samples: samples{{floats(5, 4)}, {floats(7)}, {floats(0, 3)}},
-		build:   func(c *call) *value { return apply(squaredNorm{}, widened(c.tensor("x"))) },
+		Name:      "linalg.total_norm",
+		Signature: "xs",
+		Doc: "The Euclidean norm of all the elements of a list of tensors, in f32 or wider. " +
+			"However they are split, it takes one all-reduce.",
+		Samples: samples{{[]any{floats(5, 4), floats(7)}}, {[]any{floats(0, 3), floats(3)}}},
+		build:   totalNorm,
 	}
 }
 
-// squaredNorm is the square of the [EuclideanNorm] of a whole tensor. Only that one number is an f64, so it is as
-// quick as a sum in f32. Unlike the norm, it is a plain sum over the blocks of a split tensor.
+func totalNorm(c *call) *value {
+	xs := list.Map(c.unpromoted("xs"), widened)
+	total, d := apply(squaredNorm{}, xs[0]), xs[0].DType
+	for _, x := range xs[1:] {
+		total = add(total, apply(squaredNorm{}, x))
+		d = tensor.Promote(d, x.DType)
+	}
+	isZero := pointwise("eq", total, 0) // The root has no finite gradient there.
+	return cast(where(isZero, 0, pointwise("sqrt", where(isZero, 1, total))), d)
+}
+
+// squaredNorm is the square of the [EuclideanNorm] of a whole tensor. Only that one number is an f64, so that it
+// cannot overflow. Unlike the norm, it is a plain sum over the blocks of a split tensor.
 type squaredNorm struct{}
 
 func (squaredNorm) Name() string                             { return "squared_norm" }

@@ -122,7 +122,7 @@ func linearAlgebra() []Def {
 				return matrixProduct(apply(pseudoInverse{rcond}, a), b)
 			})
 		},
-	}, linalgNorm(), linalgSquaredNorm()}
+	}, linalgNorm(), linalgTotalNorm()}
 }
 
 // dominant is a sample of matrices near a positive, growing diagonal. They are well conditioned,

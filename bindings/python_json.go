@@ -12,11 +12,11 @@ var stringOrInfinity = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity`)
 })
 
-// pythonJSON is tl.json.load for a file that Python wrote, given its path and tl.json.null. An infinity becomes
+// pythonJSON is tl.json.load for a file that Python wrote, given its path. An infinity becomes
 // {"__float__": "Infinity"}, which is how later versions of transformers spell it.
 func pythonJSON(c call) int {
 	c = c.current("models.config")
-	name, null := c.CheckString(1), c.Get(2)
+	name := c.CheckString(1)
 	file := c.open(name)
 	defer file.Close() //nolint:errcheck // It is only read.
 	text, err := io.ReadAll(io.LimitReader(file, maxJSON+1))
@@ -29,5 +29,5 @@ func pythonJSON(c call) int {
 			return []byte(`{"__float__": "` + string(match) + `"}`)
 		})
 	}
-	return c.push(c.decodeJSON(name, bytes.NewReader(text), null))
+	return c.push(c.decodeJSON(name, bytes.NewReader(text)))
 }

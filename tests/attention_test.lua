@@ -177,3 +177,15 @@ test.case("a token pays for its own experts only", function(t)
   t:close(step(1, 64).step_seconds, step(1, 4).step_seconds)
   t:close(step(16, 64).step_seconds / step(1, 64).step_seconds, 16, { rtol = 0.2 })
 end)
+
+test.case("the gradient is right where all of a query's scores are far from 0", function(t)
+  for _, queries in ipairs { 2, 70 } do
+    local function draw(length) return tl.random.normal { 1, 2, length, 4 } end
+    local qkv, upstream = { draw(queries), draw(600), draw(600) }, draw(queries)
+    local bias = (tl.arange(queries) % 2 * -1e9):cast("f32"):reshape { 1, 1, queries, 1 }
+    local function fused(q, k, v) return tl.attention(q, k, v, { bias = bias }) end
+    local function by_formula(q, k, v) return (tl.einsum("bhqd,bhkd->bhqk", q, k) / 2 + bias):softmax():matmul(v) end
+    local function gradients(f) return tl.grad(function(x) return (f(unpack(x)) * upstream):sum() end)(qkv) end
+    t:close(gradients(fused), gradients(by_formula))
+  end
+end)

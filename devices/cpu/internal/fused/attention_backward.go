@@ -14,7 +14,7 @@ const chunk = 8 * queryBlock
 type attentionGrad struct {
 	Attention
 	dq, dk, dv, q, k, v, out, dout Heads
-	lse                            []float32
+	lse, totals                    []float32
 }
 
 // Backward sets dq, dk and dv to the gradients of Forward, given that of out
@@ -28,7 +28,8 @@ func (p Attention) Backward(t workers.Threads, dq, dk, dv, q, k, v, out, dout He
 	if p.KVHeads == 0 {
 		return
 	}
-	g := &attentionGrad{p, dq, dk, dv, q, k, v, out, dout, lse}
+	g := &attentionGrad{p, dq, dk, dv, q, k, v, out, dout, lse, nil}
+	g.totals = g.probabilityTotals(t)
 	group, perHead := p.Heads/p.KVHeads, kernel.CeilDiv(p.Queries, chunk)
 	queryChunks, keyChunks := group*perHead, kernel.CeilDiv(p.Keys, chunk)
 	rounds := max(queryChunks, keyChunks)
@@ -81,6 +82,9 @@ func (g *attentionGrad) addSpan(s span, lo, hi int) {
 	lse, delta := memory.Take(s.count), memory.Take(s.count)
 	out := g.out.from(s.batch, s.head, s.first)
 	for i, v := range g.lseOf(g.lse, s) {
+		if isCoarse(v) {
+			divideQuery(dout, doutColumns, i, g.ValueDim, g.lseOf(g.totals, s)[i])
+		}
 		if v == -infinity { // The query sees nothing, so nothing of it may reach a gradient.
 			v = infinity
 			clear(q.Data[i*q.RowStride:][:g.Dim])

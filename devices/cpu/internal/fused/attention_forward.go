@@ -35,13 +35,17 @@ func (h Heads) headsAsPositions(group int) Heads {
 }
 
 func (p Attention) forward(t workers.Threads, out Heads, lse []float32, q, k, v Heads) {
+	p.eachSpan(t, func(s span) { p.forwardSpan(s, out, lse, q, k, v) })
+}
+
+// eachSpan shares out work that takes each span through all its keys.
+func (p *Attention) eachSpan(t workers.Threads, work func(s span)) {
 	blocks := kernel.CeilDiv(p.Queries, queryBlock)
 	perTask := rowsPerTask(p.Keys * (p.Dim + p.ValueDim))
 	forRanges(t, p.Batch*p.Heads*blocks, perTask, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
 			head, first := i/blocks, i%blocks*queryBlock
-			s := span{head / p.Heads, head % p.Heads, first, min(queryBlock, p.Queries-first)}
-			p.forwardSpan(s, out, lse, q, k, v)
+			work(span{head / p.Heads, head % p.Heads, first, min(queryBlock, p.Queries-first)})
 		}
 	})
 }

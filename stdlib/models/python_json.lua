@@ -14,7 +14,7 @@ end
 
 ---@param path string
 ---@return any
-function python_json.load(path) return with_infinities(host.python_json(path, tl.json.null)) end
+function python_json.load(path) return with_infinities(host.python_json(path)) end
 
 ---@param text string from `python_json.text`
 ---@return any

@@ -61,3 +61,15 @@ func TestImportsRunDownTheArchitecture(t *testing.T) {
 		}
 	}
 }
+
+// Only the command downloads. A host's program gets no network code from tlua.
+func TestLibraryCannotOpenAConnection(t *testing.T) {
+	library := []string{module, module + "/bindings/...", module + "/runtime/...", module + "/devices/..."}
+	listing, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps"}, library...)...).Output()
+	must(t, err)
+	for name := range strings.FieldsSeq(string(listing)) {
+		if name == "net" || name == "net/http" {
+			t.Errorf("the library imports %s", name)
+		}
+	}
+}

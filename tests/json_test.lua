@@ -11,6 +11,12 @@ test.case("plain values", function(t)
   t:equal(encode { x = tl.tensor { { 1, 2 } }, none = {} }, '{"none":[],"x":[[1,2]]}')
 end)
 
+test.case("an object keeps the order of its keys", function(t)
+  local keys = {}
+  for key, value in pairs(decode '{"z": 1, "a": 2, "m": 3, "a": 4}') do keys[#keys + 1] = key .. value end
+  t:equal(keys, { "z1", "a4", "m3" })
+end)
+
 test.case("a text comes back the same", function(t)
   for _, text in ipairs {
     "null", "[null]", "[1,null,3,null,null]", "{}", "[]", '{"a":{},"b":[],"c":[{},[]]}', '{"a":null}',

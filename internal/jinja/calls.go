@@ -7,14 +7,19 @@ type arguments struct {
 	positional []expression
 	keywords   []string
 	values     []expression
+	// spread are dictionaries of more keywords, as in f(**options).
+	spread []expression
 }
 
 // arguments reads up to and including the closing parenthesis.
 func (p *parser) arguments() (a arguments) {
 	p.commaSeparated(")", func() {
-		if name := p.peek(); name.kind == word && p.accept(name.text, "=") {
+		switch name := p.peek(); {
+		case p.accept("**"):
+			a.spread = append(a.spread, p.expression())
+		case name.kind == word && p.accept(name.text, "="):
 			a.keywords, a.values = append(a.keywords, name.text), append(a.values, p.expression())
-		} else {
+		default:
 			a.positional = append(a.positional, p.expression())
 		}
 	})
@@ -25,6 +30,13 @@ func (a arguments) eval(s *scope) call {
 	c := call{s.rendering, s.evalAll(a.positional), &Dict{}}
 	for i, value := range s.evalAll(a.values) {
 		c.keywords.Set(a.keywords[i], value)
+	}
+	for _, value := range s.evalAll(a.spread) {
+		dict := s.dict(value)
+		s.allocate(itemBytes * len(dict.keys))
+		for _, key := range dict.keys {
+			c.keywords.Set(s.string(key), dict.values[key])
+		}
 	}
 	return c
 }

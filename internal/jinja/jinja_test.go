@@ -123,7 +123,7 @@ func TestLimits(t *testing.T) {
 		"{{ ('a' * 99999).replace('', 'b' * 99999) }}":    "bytes",
 		strings.Repeat(" ", maxSourceBytes+1):             "bytes",
 	} {
-		ctx := limit.NewSteps(2_000_000, 0).In(t.Context())
+		ctx := limit.NewSteps(1_000_000, 0).In(t.Context())
 		_, err := Render(ctx, nil, template, nil)
 		if !errors.Is(err, limit.ErrExceeded) || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%.60q gives %v, want a limit on %s", template, err, want)

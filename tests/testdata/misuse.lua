@@ -330,6 +330,22 @@ end
 tl.save(file "model.safetensors", weights)
 write("config.json", [[{ "model_type": "llama", "num_hidden_layers": 1, "hidden_size": 2, "intermediate_size": 2,
   "num_attention_heads": 1, "vocab_size": 2, "tie_word_embeddings": true }]])
+local letters = { type = "BPE", vocab = { a = 0, b = 1 }, merges = {} }
+write("tokenizer.json", tl.json.encode { model = letters })
+write("chat_template.jinja", "{{ messages[0].content }}{{ tools | tojson }}{{ name }}")
+local tokenizer, encoding = tl.tokenizer.load(folder), "max_length special split_special lowercase"
+plain("tl.tokenizer.load", folder)
+plain("Tokenizer:encode", tokenizer, "ab", absent(encoding, { pair = "b" }))
+plain("Tokenizer:encode_batch", tokenizer, { "ab" }, absent(encoding, { pairs = { "b" }, pad_side = "left" }))
+plain("Tokenizer:decode", tokenizer, { 0, 1 }, absent "special")
+plain("Tokenizer:chat", tokenizer, { { role = "user", content = "a" } },
+  absent("add_generation_prompt template special", { tools = { { name = "f" } }, variables = { name = "b" } }))
+plain("Tokenizer:stream", tokenizer, absent "special")
+plain("Tokenizer:id", tokenizer, "a")
+plain("Tokenizer:token", tokenizer, 0)
+plain("Tokenizer:save", tokenizer, file "tokenizer")
+plain("TextStream:add", tokenizer:stream(), 0)
+plain("TextStream:finish", tokenizer:stream())
 plain("tl.models.config", folder, { ignore = { "key" } })
 plain("tl.models.load", folder, absent("dtype plan", { ignore = { "key" } }))
 plain("tl.models.upgrade", model.params)

@@ -182,7 +182,8 @@ def families() -> Iterator[tuple[str, Files]]:
     yield "gpt2 with a prefix space", folder(gpt2, "gpt2", "GPT2TokenizerFast", add_prefix_space=True)
     yield "gpt2 from vocab.json", older_files(folder(gpt2, "gpt2", None, add_bos_token=True))
     yield "neox", folder(llama3, "gpt_neox", None)
-    yield "roberta", folder(gpt2, "roberta", None, mask_token={"__type": "AddedToken", "content": "<mask>", "lstrip": True})
+    mask = {"__type": "AddedToken", "content": "<mask>", "lstrip": True}
+    yield "roberta", folder(gpt2, "roberta", None, mask_token=mask)
     yield "llama 3", folder(llama3, "llama", plain, bos_token="<s>", eos_token="</s>", truncation_side="left")
     yield "gpt-oss", folder(byte_level(GPT_OSS, ignore_merges=True), "gpt_oss", plain, split_special_tokens=True)
     yield "deepseek", folder(byte_level(*DEEPSEEK), "deepseek_v3", "LlamaTokenizerFast", add_bos_token=True)
@@ -228,7 +229,8 @@ def single_stages() -> Iterator[tuple[str, Files]]:
     for number, (normalizer, splitter) in enumerate(rows):
         trainer = trainers.BpeTrainer(vocab_size=300, special_tokens=["<unk>"], **ends)
         model = models.BPE(unk_token="<unk>", fuse_unk=number % 2 == 0, **ends)
-        tokenizer = trained(model, trainer, normalizer=normalizer, pre_tokenizer=splitter, decoder=decoders.BPEDecoder())
+        stages = {"normalizer": normalizer, "pre_tokenizer": splitter, "decoder": decoders.BPEDecoder()}
+        tokenizer = trained(model, trainer, **stages)
         yield f"stages {number}", folder(tokenizer, "llama", "TokenizersBackend")
     trainer = trainers.WordLevelTrainer(special_tokens=["<unk>"])
     tokenizer = trained(models.WordLevel(unk_token="<unk>"), trainer, pre_tokenizer=splitters.WhitespaceSplit())

@@ -8,9 +8,6 @@ import (
 	"testing"
 )
 
-// mayPull says that tests may download published models. CI sets it, and `go test` alone needs no network.
-var mayPull = os.Getenv("TLUA_PULL_MODELS") != ""
-
 // Each is given its part of testdata/published.json, which has what transformers answers.
 var publishedChecks = map[string]string{
 	"decoder": `
@@ -24,8 +21,8 @@ var publishedChecks = map[string]string{
 }
 
 func TestPublishedModels(t *testing.T) {
-	if !mayPull {
-		t.Skip("set TLUA_PULL_MODELS=1 to download 360 MB into Hugging Face's cache")
+	if os.Getenv("TLUA_PUBLISHED") == "" { // CI sets it.
+		t.Skip("set TLUA_PUBLISHED=1 to download 360 MB into Hugging Face's cache")
 	}
 	for part, check := range publishedChecks {
 		t.Run(part, func(t *testing.T) {

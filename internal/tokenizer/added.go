@@ -2,6 +2,8 @@ package tokenizer
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -77,14 +79,14 @@ func (t *Tokenizer) addToken(token addedToken) {
 
 // indexAddedTokens makes the tokens ready to be found, once all are added.
 func (t *Tokenizer) indexAddedTokens(guard *limit.Guard) {
-	for _, token := range t.added.byID {
+	for _, id := range slices.Sorted(maps.Keys(t.added.byID)) {
+		token := t.added.byID[id]
 		token.spelling = token.Content
 		index := &t.added.raw
 		if token.isNormalized() {
 			token.spelling, index = t.normalize(guard, token.Content), &t.added.normalized
 		}
-		guard.Work(len(token.spelling))
-		index.insert(token)
+		index.insert(guard, token.spelling, id)
 	}
 }
 
@@ -93,7 +95,10 @@ func (e *encoder) extract(tokens *trie, p piece, between func(piece)) {
 	text := p.text
 	taken := 0
 	for at := 0; at < len(text); {
-		token := tokens.longestPrefix(e.guard, text[at:])
+		var token *addedToken
+		for _, id := range tokens.prefixes(e.guard, text[at:]) {
+			token = e.added.byID[id] // The longest wins.
+		}
 		if token == nil {
 			at++
 			continue
@@ -125,54 +130,4 @@ func touchesWord(text string, start, end int) bool {
 	before, _ := utf8.DecodeLastRuneInString(text[:start])
 	after, _ := utf8.DecodeRuneInString(text[end:])
 	return isWordCharacter(before) || isWordCharacter(after)
-}
-
-// trie finds added tokens by their bytes. Its nodes are numbered, and the root is 0.
-type trie struct {
-	// starts spares most bytes of a text any lookup.
-	starts   [256]bool
-	children map[trieEdge]int32
-	tokens   map[int32]*addedToken
-}
-
-type trieEdge struct{ from, label int32 }
-
-func (t *trie) insert(token *addedToken) {
-	if token.spelling == "" {
-		return
-	}
-	if t.children == nil {
-		t.children, t.tokens = map[trieEdge]int32{}, map[int32]*addedToken{}
-	}
-	t.starts[token.spelling[0]] = true
-	node := int32(0)
-	for _, label := range []byte(token.spelling) {
-		edge := trieEdge{node, int32(label)}
-		if t.children[edge] == 0 {
-			t.children[edge] = int32(len(t.children) + 1)
-		}
-		node = t.children[edge]
-	}
-	if twin := t.tokens[node]; twin == nil || token.id < twin.id {
-		t.tokens[node] = token
-	}
-}
-
-// longestPrefix returns the longest token that a text starts with, or nil.
-func (t *trie) longestPrefix(guard *limit.Guard, text string) (longest *addedToken) {
-	if !t.starts[text[0]] {
-		return nil
-	}
-	node := int32(0)
-	for i := range len(text) {
-		guard.Work(1)
-		node = t.children[trieEdge{node, int32(text[i])}]
-		if node == 0 {
-			break
-		}
-		if token := t.tokens[node]; token != nil {
-			longest = token
-		}
-	}
-	return longest
 }

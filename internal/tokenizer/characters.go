@@ -17,11 +17,35 @@ const (
 
 func existsIn(version string, r rune) bool { return unicode.Is(rangetable.Assigned(version), r) }
 
+// formerCategory has the characters that Unicode has since moved into or out of the categories that matter here.
+func formerCategory(r rune) *unicode.RangeTable {
+	switch r {
+	case 0x166D, 0x111C9:
+		return unicode.P
+	case 0x1734:
+		return unicode.Mn
+	case 0x1CF2, 0x1CF3, 0xA9BD:
+		return unicode.Mc
+	case 0x1885, 0x1886:
+		return unicode.L
+	default:
+		return nil
+	}
+}
+
+// wasIn reports whether a character was in a category as of [categoriesVersion].
+func wasIn(category *unicode.RangeTable, r rune) bool {
+	if former := formerCategory(r); former != nil {
+		return former == category
+	}
+	return unicode.Is(category, r) && existsIn(categoriesVersion, r)
+}
+
 func isControl(r rune) bool {
 	if r < utf8.RuneSelf {
 		return unicode.IsControl(r)
 	}
-	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co) && existsIn(categoriesVersion, r)
+	return wasIn(unicode.Cc, r) || wasIn(unicode.Cf, r) || wasIn(unicode.Co, r)
 }
 
 // isPunctuation counts ASCII's symbols too, such as $ and +.
@@ -29,14 +53,15 @@ func isPunctuation(r rune) bool {
 	if r < utf8.RuneSelf {
 		return unicode.IsPunct(r) || unicode.IsSymbol(r)
 	}
-	return unicode.IsPunct(r) && existsIn(categoriesVersion, r)
+	return wasIn(unicode.P, r)
 }
 
-func isNonspacingMark(r rune) bool {
-	return r >= utf8.RuneSelf && unicode.Is(unicode.Mn, r) && existsIn(categoriesVersion, r)
-}
+func isNonspacingMark(r rune) bool { return r >= utf8.RuneSelf && wasIn(unicode.Mn, r) }
 
-func isCombiningMark(r rune) bool { return unicode.IsMark(r) && existsIn(normalFormsVersion, r) }
+func isCombiningMark(r rune) bool {
+	isMark := unicode.IsMark(r) && formerCategory(r) != unicode.P || formerCategory(r) == unicode.Mc
+	return isMark && existsIn(normalFormsVersion, r)
+}
 
 // isWordCharacter is \w as Unicode's standard for regular expressions defines it.
 func isWordCharacter(r rune) bool {

@@ -44,7 +44,7 @@ func FilesAmong(exists func(name string) bool) []string {
 const (
 	maxFileBytes = 256 << 20
 	// For each byte of its files, a tokenizer takes about this much memory while it loads, and from then on.
-	loadingBytes, heldBytes = 16, 6
+	loadingBytes, heldBytes = 16, 7
 )
 
 // folder reads the files of one tokenizer. Its methods stop the guard if a file cannot be read or parsed.

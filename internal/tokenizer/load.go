@@ -126,7 +126,7 @@ func (f *folder) build(source string, s *spec, from *settings, c class, listed [
 	var errs [5]error
 	t.normalize, errs[0] = newNormalizer(component{Type: "Sequence", Normalizers: []component{s.Normalizer}})
 	t.preTokenize, errs[1] = newPreTokenizer(s.PreTokenizer)
-	t.model, errs[2] = newModel(&s.Model)
+	t.model, errs[2] = newModel(f.guard, &s.Model)
 	t.postProcess, errs[3] = newPostProcessor(s.PostProcessor)
 	t.decode, errs[4] = newDecoder(s.Decoder)
 	f.check(source, cmp.Or(errs[:]...))

@@ -3,6 +3,8 @@ package tokenizer
 import (
 	"encoding/json"
 	"fmt"
+
+	"github.com/tlua/tlua/internal/limit"
 )
 
 // spec is the contents of tokenizer.json. It describes each stage of a tokenizer.
@@ -102,14 +104,14 @@ func (m *modelSpec) kind() string {
 	}
 }
 
-func newModel(m *modelSpec) (model, error) {
+func newModel(guard *limit.Guard, m *modelSpec) (model, error) {
 	switch kind := m.kind(); kind {
 	case "BPE":
 		return newBPE(m)
 	case "WordPiece":
 		return newWordPiece(m)
 	case "Unigram":
-		return newUnigram(m)
+		return newUnigram(guard, m)
 	case "WordLevel":
 		return newWordLevel(m)
 	default:

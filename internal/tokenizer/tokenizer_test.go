@@ -108,6 +108,17 @@ func TestStreamHoldsBackOnlyBrokenCharacters(t *testing.T) {
 	}
 }
 
+// The answers are those of BertNormalizer and BertPreTokenizer in tokenizers 0.23.
+func TestCharactersHaveTheirOldCategories(t *testing.T) {
+	const newAccent, newPunctuation = '\u07FD', '\u2E43'
+	if isNonspacingMark(newAccent) || isNonspacingMark('\uA9BD') || !isNonspacingMark('\u1734') {
+		t.Error("an accent is not as in Unicode 8")
+	}
+	if isPunctuation(newPunctuation) || !isPunctuation('\u166D') {
+		t.Error("punctuation is not as in Unicode 8")
+	}
+}
+
 // Such a model's class would make nonsense of its vocabulary, so here the ids are not those of transformers.
 func TestByteLevelFileOutranksTheLlamaClass(t *testing.T) {
 	r := recorded(t, "deepseek")

@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/tlua/tlua/internal/limit"
 )
 
 // unigram is SentencePiece's model (Kudo, 2018). Each token has a log probability, and a word is cut into the tokens
 // with the highest sum, which the Viterbi algorithm finds.
 type unigram struct {
 	*vocabulary
+	index trie
 	// unknown is none if the model has no such token.
 	unknown      int32
 	unknownScore float64
@@ -18,7 +21,7 @@ type unigram struct {
 	bytes *byteTokens
 }
 
-func newUnigram(m *modelSpec) (model, error) {
+func newUnigram(guard *limit.Guard, m *modelSpec) (model, error) {
 	if len(m.Vocab.scores) == 0 {
 		return nil, errors.New("the vocabulary of a Unigram model must list tokens with their scores")
 	}
@@ -32,6 +35,9 @@ func newUnigram(m *modelSpec) (model, error) {
 	}
 	if m.ByteFallback {
 		u.bytes = m.Vocab.byteTokens()
+	}
+	for id, token := range u.tokens {
+		u.index.insert(guard, token, int32(id))
 	}
 	return u, nil
 }
@@ -72,18 +78,12 @@ func (u *unigram) viterbi(e *encoder, word string) []latticeNode {
 		}
 	}
 	for start, r := range word {
+		e.guard.Work(1)
 		characterEnd := start + utf8.RuneLen(r)
-		last := min(len(word), start+u.longest)
-		e.guard.Work(last - start)
 		isKnown := false
-		for end := characterEnd; end <= last; end++ {
-			if end < len(word) && !utf8.RuneStart(word[end]) {
-				continue
-			}
-			if id, ok := u.ids[word[start:end]]; ok {
-				offer(start, end, id, u.scores[id])
-				isKnown = isKnown || end == characterEnd
-			}
+		for length, id := range u.index.prefixes(e.guard, word[start:]) {
+			offer(start, start+length, id, u.scores[id])
+			isKnown = isKnown || start+length == characterEnd
 		}
 		if !isKnown {
 			offer(start, characterEnd, u.unknown, u.unknownScore)

@@ -54,3 +54,21 @@ func weigh(value any) (object any, bytes int64) {
 	}
 	return nil, 0
 }
+
+// workingMemory holds what one call of Go code allocates to the script's limit.
+type workingMemory struct {
+	client *client.Client
+	held   int64
+}
+
+func (c call) workingMemory() *workingMemory { return &workingMemory{client: c.client} }
+
+func (w *workingMemory) Reserve(bytes int) error {
+	err := w.client.Reserve(w.held + int64(bytes))
+	if err == nil {
+		w.held += int64(bytes)
+	}
+	return err
+}
+
+func (w *workingMemory) Release(bytes int) { w.held -= int64(bytes) }

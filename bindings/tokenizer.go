@@ -7,6 +7,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/hubcache"
 	"github.com/tlua/tlua/internal/luavm"
 	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/internal/tokenizer"
@@ -30,10 +31,7 @@ func (m *Module) openTokenizers() {
 		"token": func(c call, t *tokenizer.Tokenizer) int {
 			return c.push(orNil(t.Token(c.arg(2, "id").tokenID())))
 		},
-		"save": func(c call, t *tokenizer.Tokenizer) int {
-			c.recorder.GiveUp("it saves a tokenizer")
-			return c.done(t.Save(c.writable(c.arg(2, "folder"))))
-		},
+		"save":    saveTokenizer,
 		"__index": func(c call, t *tokenizer.Tokenizer) int { return c.push(c.tokenizerField(t)) },
 	})
 	const changesStream = "it uses a tokenizer's stream"
@@ -63,6 +61,15 @@ func loadTokenizer(c call) int {
 		err = source.cached.Incomplete(errors.New("it lacks its tokenizer"))
 	}
 	return c.result(t, err)
+}
+
+func saveTokenizer(c call, t *tokenizer.Tokenizer) int {
+	c.recorder.GiveUp("it saves a tokenizer")
+	folder := c.writable(c.arg(2, "folder"))
+	if folder == "" || hubcache.InSnapshot(folder) {
+		c.arg(2, "folder").wrong("a folder outside Hugging Face's cache")
+	}
+	return c.done(t.Save(folder))
 }
 
 // tokenizerField returns the method or the field that argument 2 names.
@@ -179,21 +186,3 @@ func (in input) tokenID() int32 {
 	}
 	return int32(id)
 }
-
-// workingMemory holds what one call of Go code allocates to the script's limit.
-type workingMemory struct {
-	client *client.Client
-	held   int64
-}
-
-func (c call) workingMemory() *workingMemory { return &workingMemory{client: c.client} }
-
-func (w *workingMemory) Reserve(bytes int) error {
-	err := w.client.Reserve(w.held + int64(bytes))
-	if err == nil {
-		w.held += int64(bytes)
-	}
-	return err
-}
-
-func (w *workingMemory) Release(bytes int) { w.held -= int64(bytes) }

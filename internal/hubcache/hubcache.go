@@ -117,6 +117,14 @@ func (m Model) Snapshot() (string, error) {
 	return snapshot, nil
 }
 
+// InSnapshot reports whether a path is among the files of a cached model. Those are links to blobs that are named by
+// their contents, so they must not be written.
+func InSnapshot(path string) bool {
+	path, _ = filepath.Abs(path) // Without a working directory, no write would succeed either.
+	_, inModel, _ := strings.Cut(filepath.ToSlash(path), "/models--")
+	return strings.Contains(inModel, "/snapshots/")
+}
+
 // Incomplete returns an error that says what the cache lacks of a model, and how to get the rest.
 func (m Model) Incomplete(lack error) error {
 	return fmt.Errorf("%s is not fully downloaded (%w); run: tlua pull %[1]s", m, lack)

@@ -36,6 +36,8 @@ func newUnigram(guard *limit.Guard, m *modelSpec) (model, error) {
 	if m.ByteFallback {
 		u.bytes = m.Vocab.byteTokens()
 	}
+	const usualNodesPerToken = 3
+	u.index.edges = make(map[trieEdge]trieNode, usualNodesPerToken*len(u.tokens))
 	for id, token := range u.tokens {
 		u.index.insert(guard, token, int32(id))
 	}

@@ -31,13 +31,15 @@ func (c call) findModel(source string) modelSource {
 	return modelSource{snapshot, &model}
 }
 
-// modelFolder is host.model_folder(source, caller?). It returns the folder for a path or a model's name, and fails if
-// the cache lacks the model's config or any of its weights. Errors are blamed on the caller, a function's name.
+// modelFolder is host.model_folder(source, caller?, { weights = true }). It returns the folder for a path or a model's
+// name, and fails if the cache lacks the model's config, or any of its weights where those are wanted. Errors are
+// blamed on the caller, a function's name.
 func modelFolder(c call) int {
 	c = c.current(c.OptString(2, "models.load"))
 	source := c.findModel(c.arg(1, "source").text())
+	withWeights := or(c.arg(3, "options").option("weights"), input.flag, true)
 	if source.cached != nil {
-		if lack := hubcache.CheckWeights(source.path); lack != nil {
+		if lack := hubcache.Check(source.path, withWeights); lack != nil {
 			c.check(source.cached.Incomplete(lack))
 		}
 	}

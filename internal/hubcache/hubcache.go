@@ -56,8 +56,8 @@ func Parse(text string) (Model, error) {
 	if !hasRevision {
 		revision = "main"
 	}
-	isRepository := isPathOfNames(repository) && strings.Count(repository, "/") <= 1 && !strings.Contains(repository, "--")
-	if !isRepository || !isPathOfNames(revision) {
+	hasFolderName := strings.Count(repository, "/") <= 1 && !strings.Contains(repository, "--")
+	if !hasFolderName || !isPathOfNames(repository) || !isPathOfNames(revision) {
 		return Model{}, fmt.Errorf("%q is not a model's name, such as org/name or org/name@revision", text)
 	}
 	return Model{repository, revision}, nil
@@ -136,15 +136,19 @@ const (
 	IndexFile   = "model.safetensors.index.json"
 )
 
-// CheckWeights says which file a snapshot lacks, of config.json and the weights.
-func CheckWeights(snapshot string) error {
-	needed := []string{"config.json", WeightsFile}
-	if index := filepath.Join(snapshot, IndexFile); exists(index) && !exists(filepath.Join(snapshot, WeightsFile)) {
+// Check says which file a snapshot lacks, of config.json and perhaps the weights.
+func Check(snapshot string, withWeights bool) error {
+	needed := []string{"config.json"}
+	index := filepath.Join(snapshot, IndexFile)
+	isSharded := exists(index) && !exists(filepath.Join(snapshot, WeightsFile))
+	if withWeights && isSharded {
 		shards, err := Shards(index)
 		if err != nil {
 			return err
 		}
-		needed = append(needed[:1], shards...)
+		needed = append(needed, shards...)
+	} else if withWeights {
+		needed = append(needed, WeightsFile)
 	}
 	for _, name := range needed {
 		if !exists(filepath.Join(snapshot, name)) {

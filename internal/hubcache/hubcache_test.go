@@ -34,7 +34,8 @@ func TestParse(t *testing.T) {
 			t.Errorf("%s gives %v, %v", name, model, err)
 		}
 	}
-	for _, name := range []string{"", "/a", "a/", "../a", "a/b/c", "a--b", "a b", "a/b@", "a/b@../x", `a\b`, "https://a/b"} {
+	wrong := []string{"", "/a", "a/", "../a", "a/b/c", "a--b", "a b", "a/b@", "a/b@../x", `a\b`, "https://a/b"}
+	for _, name := range wrong {
 		if model, err := Parse(name); err == nil {
 			t.Errorf("%q gives %v", name, model)
 		}

@@ -2,8 +2,8 @@
 // trim_blocks, lstrip_blocks and loop controls, and with values that act as Python's do but cannot be changed.
 //
 // A template comes from a download, so it is not trusted. It reaches nothing but the variables that it is given, and
-// it stops with its context and at limits on its depth and memory. The Jinja libraries for Go can do neither of the
-// last two, which is why this one exists.
+// it stops with its context and at limits on its depth and memory. That is why this package exists: neither gonja
+// nor ardanlabs/jinja takes a context.
 //
 // The parser turns a template straight into Go closures, one for each expression and statement.
 package jinja

@@ -79,7 +79,7 @@ func TestRecorded(t *testing.T) {
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 	for template, want := range map[string]string{
 		"a\n{{ message.role }}":                   "line 2: cannot look into message, which is undefined",
-		"\n\n{% include '/etc/passwd' %}":         "line 3: {% include %} is not allowed, as a template may read no files",
+		"\n\n{% include 'other' %}":               "line 3: {% include %} is not allowed: a template reads no files",
 		"{{ 1 | wordwrap }}":                      `line 1: the filter "wordwrap" is not supported`,
 		"{% call f() %}{% endcall %}":             "line 1: the tag {% call %} is out of place or not supported",
 		"{% for x in [1] %}\n{{ x }}":             "line 2: the template ends without {% endfor %}",
@@ -101,7 +101,8 @@ func TestStopsWithItsContext(t *testing.T) {
 		cancel()
 		return "", nil
 	})
-	if _, err := Render(ctx, nil, "{{ stop() }}"+endless, map[string]any{"stop": stop}); !errors.Is(err, context.Canceled) {
+	_, err := Render(ctx, nil, "{{ stop() }}"+endless, map[string]any{"stop": stop})
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -28,7 +28,7 @@ func (p *parser) statement(keyword string) statement {
 		body := p.body("endgeneration")
 		return func(s *scope) flow { return s.inner().run(body) }
 	case "include", "import", "from", "extends":
-		p.fail("{%% %s %%} is not allowed, as a template may read no files", keyword)
+		p.fail("{%% %s %%} is not allowed: a template reads no files", keyword)
 	}
 	p.fail("the tag {%% %s %%} is out of place or not supported", keyword)
 	return nil

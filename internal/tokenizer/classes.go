@@ -159,7 +159,8 @@ func rebuildQwen(s *spec, from *settings, words string) {
 
 // rebuildSentencePieceBPE sets what Llama and Gemma share.
 func rebuildSentencePieceBPE(s *spec) {
-	s.Model = modelSpec{Type: "BPE", Vocab: s.Model.Vocab, Merges: s.Model.Merges, FuseUnknown: true, ByteFallback: true}
+	s.Model = modelSpec{Type: "BPE", Vocab: s.Model.Vocab, Merges: s.Model.Merges}
+	s.Model.FuseUnknown, s.Model.ByteFallback = true, true
 	unmark := component{Type: "Replace", Pattern: pattern{String: spaceMarker}, Content: " "}
 	s.Decoder = component{Type: "Sequence", Decoders: []component{unmark, {Type: "ByteFallback"}, {Type: "Fuse"}}}
 }
@@ -194,8 +195,8 @@ func rebuildBERT(s *spec, from *settings) {
 		Lowercase:    orDefault(from.Lowercase, true),
 	}
 	s.PreTokenizer = component{Type: "BertPreTokenizer"}
-	unknown := from.named["unk_token"].Content
-	s.Model = modelSpec{Type: "WordPiece", Vocab: s.Model.Vocab, UnknownToken: &unknown, Prefix: "##", MaxWordChars: 100}
+	s.Model = modelSpec{Type: "WordPiece", Vocab: s.Model.Vocab, Prefix: "##", MaxWordChars: 100}
+	s.Model.UnknownToken = new(from.named["unk_token"].Content)
 	s.Decoder = component{Type: "WordPiece", Prefix: "##", Cleanup: true}
 }
 

@@ -110,8 +110,8 @@ func (f *folder) missing() error {
 	unread := []string{"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "tiktoken.model", "tekken.json"}
 	for _, name := range unread {
 		if f.has(name) {
-			const advice = "write one with AutoTokenizer's save_pretrained in transformers"
-			return fmt.Errorf("%s has %s, a format that is not supported, and no %s; %s", f.path, name, specFile, advice)
+			const advice = "write a tokenizer.json with AutoTokenizer's save_pretrained in transformers"
+			return fmt.Errorf("%s has %s, a format that is not supported; %s", f.path, name, advice)
 		}
 	}
 	return fmt.Errorf("%s has %w: no %s, %s or %s", f.path, ErrMissing, specFile, wordPiecesFile, vocabularyFile)

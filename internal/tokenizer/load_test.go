@@ -21,8 +21,10 @@ func withStages(stages string) map[string]string {
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
+	const shortCharacterMap = `"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAA"}`
 	split := func(regex string) map[string]string {
-		return withStages(`"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "` + regex + `"}}`)
+		pattern := `"pattern": {"Regex": "` + regex + `"}`
+		return withStages(`"pre_tokenizer": {"type": "Split", "behavior": "Isolated", ` + pattern + "}")
 	}
 	settings := func(text string) map[string]string {
 		return map[string]string{specFile: "{" + letters + "}", settingsFile: text}
@@ -37,7 +39,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"a dropout of 0.1":                    withStages(`"model": {"dropout": 0.1}`),
 		`merge 1 needs the token "ba"`:        withStages(`"model": {"merges": [["b", "a"]]}`),
 		`the token "c" has the id -1`:         withStages(`"model": {"vocab": {"c": -1}}`),
-		"precompiled_charsmap is damaged":     withStages(`"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAA"}`),
+		"precompiled_charsmap is damaged":     withStages(shortCharacterMap),
 		"it is not JSON at line 2":            withStages(`"decoder": `),
 		`an unexpected number at "Decoder"`:   withStages(`"decoder": 1`),
 		"&& in the regular expression":        split("[a&&b]"),

@@ -68,7 +68,8 @@ func TestEncodingKeepsToItsLimits(t *testing.T) {
 		if _, err := tok.Encode(cancelled, nil, text, EncodeOptions{}); !errors.Is(err, context.Canceled) {
 			t.Errorf("%s, cancelled: %v", name, err)
 		}
-		if _, err := tok.Encode(t.Context(), &budget{1 << 20}, text, EncodeOptions{}); !errors.Is(err, limit.ErrMemory) {
+		megabyte := &budget{1 << 20}
+		if _, err := tok.Encode(t.Context(), megabyte, text, EncodeOptions{}); !errors.Is(err, limit.ErrMemory) {
 			t.Errorf("%s, with little memory: %v", name, err)
 		}
 		fewSteps := limit.NewSteps(1000, 0).In(t.Context())
@@ -79,12 +80,14 @@ func TestEncodingKeepsToItsLimits(t *testing.T) {
 }
 
 func TestStagesThatMultiplyTheTextAreLimited(t *testing.T) {
+	const quadruple = `{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"}`
 	for stages, stage := range map[string]string{
-		`"normalizer": {"type": "Sequence", "normalizers"`:      `{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"}`,
+		`"normalizer": {"type": "Sequence", "normalizers"`:      quadruple,
 		`"pre_tokenizer": {"type": "Sequence", "pretokenizers"`: `{"type": "ByteLevel", "use_regex": false}`,
 	} {
 		tok := mustLoad(t, withStages(stages+": ["+strings.Repeat(stage+",", 30)+stage+"]}"))
-		if _, err := tok.Encode(t.Context(), &budget{1 << 22}, "aé", EncodeOptions{}); !errors.Is(err, limit.ErrMemory) {
+		_, err := tok.Encode(t.Context(), &budget{1 << 22}, "aé", EncodeOptions{})
+		if !errors.Is(err, limit.ErrMemory) {
 			t.Errorf("%s: %v", stage, err)
 		}
 	}

@@ -108,7 +108,7 @@ func firstByteInList(text []byte) byte {
 	return 0
 }
 
-// byteTokens has the id of each byte's token, such as <0x0A>, or -1. With these a model spells what it has no token for.
+// byteTokens has the id of each byte's token, such as <0x0A>, or -1. They spell what has no token of its own.
 type byteTokens [256]int32
 
 func (v *vocabulary) byteTokens() *byteTokens {

@@ -32,7 +32,7 @@ func (w *wordPiece) encode(e *encoder, word string) {
 	}
 }
 
-// longestToken returns the longest token that is a prefix and then the start of a text, and how much of the text it has.
+// longestToken finds the longest token that starts a text: "##" and "affable" give ##aff, and a length of 3.
 func (w *wordPiece) longestToken(e *encoder, prefix, text string) (id int32, length int) {
 	candidate := prefix + text[:min(len(text), w.Vocab.longest)]
 	for end := len(candidate); end > len(prefix); end-- {

@@ -24,9 +24,10 @@ name, commit = ENCODER.split("@")
 batch = AutoTokenizer.from_pretrained(name, revision=commit)(TEXTS, padding=True, return_tensors="pt")
 states = AutoModel.from_pretrained(name, revision=commit)(**batch).last_hidden_state
 embeddings = torch.nn.functional.normalize((states * batch.attention_mask[..., None]).sum(1))
+first_columns = embeddings[:, :8].double().round(decimals=6).tolist()
 
 recorded = {
     "decoder": {"name": DECODER, "messages": MESSAGES, "answer": answer},
-    "encoder": {"name": ENCODER, "texts": TEXTS, "first_columns": embeddings[:, :8].double().round(decimals=6).tolist()},
+    "encoder": {"name": ENCODER, "texts": TEXTS, "first_columns": first_columns},
 }
 Path(__file__).with_name("published.json").write_text(json.dumps(recorded, indent=1, ensure_ascii=False) + "\n")

@@ -19,9 +19,17 @@ local Tokenizer = {}
 ---@return Tokenizer
 function tl.tokenizer.load(source) end
 
----The ids of a text, with the special tokens that the model expects unless `special` is false. `max_length` truncates.
+---The options of `Tokenizer:encode`.
+---@class EncodeOptions
+---@field pair string? a second text
+---@field max_length integer? truncates to this many ids, special tokens included
+---@field special boolean? false leaves out the special tokens that go around the text
+---@field split_special boolean? encodes a special token's name in the text as ordinary text
+---@field lowercase boolean? lowers the case first
+
+---The ids of a text, with the special tokens that the model expects.
 ---@param text string
----@param options? { pair: string?, max_length: integer?, special: boolean?, split_special: boolean?, lowercase: boolean? }
+---@param options? EncodeOptions
 ---@return integer[]
 function Tokenizer:encode(text, options) end
 
@@ -37,9 +45,17 @@ function Tokenizer:encode_batch(texts, options) end
 ---@return string
 function Tokenizer:decode(ids, options) end
 
+---The options of `Tokenizer:chat`.
+---@class ChatOptions
+---@field tools table[]? the JSON schemas of functions that the model may call
+---@field variables table? others that the template reads
+---@field add_generation_prompt boolean? false does not start the model's turn
+---@field template string? Jinja to use in place of the model's template
+---@field special boolean? allows special tokens in the messages of users and tools
+
 ---The text of a conversation in the model's chat template, ready for its turn. Encode it with `special = false`.
 ---@param messages { role: string, content: any }[]
----@param options? { tools: table[]?, variables: table?, add_generation_prompt: boolean?, template: string?, special: boolean? }
+---@param options? ChatOptions
 ---@return string
 function Tokenizer:chat(messages, options) end
 

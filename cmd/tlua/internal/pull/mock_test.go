@@ -36,7 +36,7 @@ func newMockHub(t *testing.T) *mockHub {
 	m := &mockHub{commit: firstCommit, files: map[string]string{
 		"config.json": `{"model_type": "bert"}`, "tokenizer.json": "{}", "1_Pooling/config.json": "{}",
 		"model.safetensors": weights,
-		"vocab.txt":         "unused", "pytorch_model.bin": "unused", "onnx/config.json": "unused", "README.md": "unused",
+		"vocab.txt":         "unused", "pytorch_model.bin": "unused", "onnx/config.json": "unused",
 	}}
 	m.api, m.storage = httptest.NewServer(m), httptest.NewServer(m)
 	t.Cleanup(m.api.Close)

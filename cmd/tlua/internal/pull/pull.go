@@ -91,7 +91,9 @@ func (l listing) wanted(withWeights bool) (files []file, _ error) {
 		return nil, errors.New("it has no config.json and no tokenizer")
 	}
 	// With the large files last, a folder that has the weights or the vocabulary has their settings too.
-	slices.SortFunc(files, func(a, b file) int { return cmp.Or(cmp.Compare(a.Size, b.Size), cmp.Compare(a.Path, b.Path)) })
+	slices.SortFunc(files, func(a, b file) int {
+		return cmp.Or(cmp.Compare(a.Size, b.Size), cmp.Compare(a.Path, b.Path))
+	})
 	return files, nil
 }
 

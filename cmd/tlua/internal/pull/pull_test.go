@@ -54,7 +54,7 @@ func expectPulled(t *testing.T, mock *mockHub, hub *Hub, names ...string) string
 	snapshot, err := hub.Pull(t.Context(), model, true)
 	must(t, err)
 	found, err := model.Snapshot()
-	must(t, errors.Join(err, hubcache.CheckWeights(found)))
+	must(t, errors.Join(err, hubcache.Check(found, true)))
 	var got []string
 	must(t, fs.WalkDir(os.DirFS(found), ".", func(name string, entry fs.DirEntry, err error) error {
 		if text, _ := os.ReadFile(filepath.Join(found, name)); !entry.IsDir() && string(text) == mock.files[name] {
@@ -113,12 +113,14 @@ func TestTokenGoesOnlyToTheEndpoint(t *testing.T) {
 func TestShardsAreThoseOfTheIndex(t *testing.T) {
 	mock, hub := setUp(t)
 	mock.files = map[string]string{
-		"config.json": "{}", "vocab.txt": "a", "a b#1.safetensors": "a", "b.safetensors": "b", "consolidated.safetensors": "c",
+		"config.json": "{}", "vocab.txt": "a",
+		"a b#1.safetensors": "a", "b.safetensors": "b", "consolidated.safetensors": "c",
 		hubcache.IndexFile: `{"weight_map": {"x": "a b#1.safetensors", "y": "b.safetensors", "z": "b.safetensors"}}`,
 	}
-	snapshot := expectPulled(t, mock, hub, "a b#1.safetensors", "b.safetensors", "config.json", hubcache.IndexFile, "vocab.txt")
+	want := []string{"a b#1.safetensors", "b.safetensors", "config.json", hubcache.IndexFile, "vocab.txt"}
+	snapshot := expectPulled(t, mock, hub, want...)
 	must(t, os.Remove(filepath.Join(snapshot, "b.safetensors")))
-	expectError(t, hubcache.CheckWeights(snapshot), "it lacks b.safetensors")
+	expectError(t, hubcache.Check(snapshot, true), "it lacks b.safetensors")
 }
 
 func TestWithoutWeights(t *testing.T) {
@@ -128,7 +130,8 @@ func TestWithoutWeights(t *testing.T) {
 	expectError(t, err, "it has neither model.safetensors nor")
 	snapshot, err := hub.Pull(t.Context(), model, false)
 	must(t, err)
-	expectError(t, hubcache.CheckWeights(snapshot), "it lacks model.safetensors")
+	must(t, hubcache.Check(snapshot, false))
+	expectError(t, hubcache.Check(snapshot, true), "it lacks model.safetensors")
 }
 
 // breakOff sends the first bytes of the weights, and then drops the connection.

@@ -27,7 +27,7 @@ var modelRuns = map[string][]modelRun{
 	"semantic_search.lua": {
 		{
 			args: []string{"--folder", "testdata/notes", "--query", "Water the ferns weekly."},
-			want: "1.00  testdata/notes/house/plants.md:3\n",
+			want: "latin1.txt: the text is not UTF-8: byte 4 is 0xE9\n1.00  testdata/notes/house/plants.md:3\n",
 		},
 		{
 			args:  []string{"--folder=testdata/notes", "--reranker=cross-encoder/ms-marco-MiniLM-L6-v2"},

@@ -10,12 +10,26 @@ local flags = tl.flags {
 
 local PASSAGE_BYTES = 800 -- About 200 tokens. A model reads only so far, so a longer paragraph is cut into several.
 local CANDIDATES = 30 -- How many finds a reranker is given.
+local BYTE_ORDER_MARK = "\239\187\191"
 
+local model, reranker = tl.models.load(flags.model), flags.reranker and tl.models.load(flags.reranker)
 local passages = {}
 
-local function add_passages(path)
+local function printable(text) return (text:gsub("%c", " ")) end
+
+-- Nil for a file that is not UTF-8, which the tokenizer refuses.
+local function read_text(path)
+  local file = assert(io.open(path, "rb"))
+  local text = file:read("*a"):gsub("^" .. BYTE_ORDER_MARK, "")
+  file:close()
+  local is_text, problem = pcall(model.tokenizer.encode, model.tokenizer, text)
+  if is_text then return text end
+  io.stderr:write(("Leaving out %s: %s\n"):format(printable(path), problem:match("encode: (.*)") or problem))
+end
+
+local function add_passages(path, text)
   local passage, number = nil, 0
-  for line in io.lines(path) do
+  for line in (text .. "\n"):gmatch("(.-)\n") do
     number = number + 1
     if not line:find("%S") then passage = nil end
     for word in line:gmatch("%S+") do
@@ -30,7 +44,9 @@ local function add_passages(path)
 end
 
 for _, path in ipairs(tl.list_files(flags.folder)) do
-  if path:lower():find("%.txt$") or path:lower():find("%.md$") then add_passages(path) end
+  local is_searched = path:lower():find("%.txt$") or path:lower():find("%.md$")
+  local text = is_searched and read_text(path)
+  if text then add_passages(path, text) end
 end
 if #passages == 0 then error(flags.folder .. " has no text in a .txt or .md file", 0) end
 
@@ -39,8 +55,6 @@ local function texts_of(list)
   for i, passage in ipairs(list) do texts[i] = passage.text end
   return texts
 end
-
-local model, reranker = tl.models.load(flags.model), flags.reranker and tl.models.load(flags.reranker)
 
 -- The product of two unit vectors is the cosine of their angle.
 local function unit_vectors(texts)
@@ -66,8 +80,6 @@ local function reranked(query, candidates)
   for _, find in ipairs(found) do find.place = candidates[find.index].place end
   return found
 end
-
-local function printable(text) return (text:gsub("%c", " ")) end
 
 local function search(query)
   local found = nearest(query, reranker and math.max(flags.count, CANDIDATES) or flags.count)

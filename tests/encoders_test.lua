@@ -151,6 +151,7 @@ test.case("modules and prompts that are unknown or missing are named", function(
     with_reader(files, function(model) t:fails(problem, model.embed, model.params, "cat") end)
   end
   with_reader(recorded.embedders["a prompt that is not pooled"].files, function(model)
+    t:fails({ "not UTF-8", "in text 2 of model.embed" }, model.embed, model.params, { "cat", "caf\233" })
     t:fails('"qeury"', model.embed, model.params, "cat", { prompt = "qeury" })
     t:fails("max_length is 41, and the model has 40 positions", model.embed, model.params, "cat", { max_length = 41 })
   end)

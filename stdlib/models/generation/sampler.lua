@@ -2,6 +2,7 @@
 -- penalty, the temperature, top-k, top-p and min-p.
 local tl, host = ...
 local noise, programs = host.load("models/generation/noise"), host.load("models/programs")
+local sorted_keys = host.load("common/helpers").sorted_keys
 
 local KEEP = { keepdims = true }
 
@@ -94,7 +95,7 @@ return function(options, prompts, vocab)
   local settings = settings_of(options, vocab)
   local seen = settings.penalty and tokens_in(prompts, vocab)
   local seed = settings.temperature and (options.seed or tl.random.randint({}, 0, 2 ^ 53):item())
-  local jitted = chooser(#prompts, vocab, settings.top_k or 0)
+  local jitted = chooser(#prompts, vocab, settings.top_k or 0, unpack(sorted_keys(settings)))
   local step = 0
   return function(logits)
     local tokens

@@ -52,8 +52,11 @@ end
 local function lengths_of(name, input)
   local lengths = {}
   for i, text in ipairs(input.texts) do
-    lengths[i] = #input.tokenizer:encode(text, merged(input.options, { pair = input.pairs and input.pairs[i] }))
-    if lengths[i] == 0 then host.fail(name, ("text %d has no tokens"):format(i)) end
+    local options = merged(input.options, { pair = input.pairs and input.pairs[i] })
+    local is_encoded, ids = pcall(input.tokenizer.encode, input.tokenizer, text, options)
+    if not is_encoded then error(("%s (in text %d of %s)"):format(ids, i, name), 0) end
+    if #ids == 0 then host.fail(name, ("text %d has no tokens"):format(i)) end
+    lengths[i] = #ids
   end
   return lengths
 end

@@ -15,6 +15,8 @@ import (
 const (
 	// maxPrograms is how many compiled programs a jitted function keeps.
 	maxPrograms = 32
+	// maxProgramsOfShapes is how many it keeps if its shapes are meant to vary.
+	maxProgramsOfShapes = 128
 	// warnAtTrace is the trace of a function at which a warning says why there are so many.
 	warnAtTrace = 8
 )
@@ -24,6 +26,8 @@ const (
 type jitted struct {
 	f      lua.LValue
 	donate []int
+	// variesShapes is set where many traces are no mistake to warn of.
+	variesShapes bool
 	// programs starts with the one that was used last.
 	programs []*program
 	// keyBuffer spares each call an allocation.
@@ -53,13 +57,18 @@ type capture struct {
 	fixed  *client.Array
 }
 
-func jit(c call) int {
+func jit(c call) int { return c.pushJitted(false) }
+
+// jitForShapes is host.jit_for_shapes, a tl.jit for a function that stdlib calls with many shapes on purpose.
+func jitForShapes(c call) int { return c.pushJitted(true) }
+
+func (c call) pushJitted(variesShapes bool) int {
 	f := c.arg(1, "f").callable()
 	donate := c.arg(2, "options").option("donate").ints()
 	if len(donate) > 0 && slices.Min(donate) < 0 {
 		c.fail("donate lists arguments by number, from 0; got %v", donate)
 	}
-	j := &jitted{f: f, donate: donate}
+	j := &jitted{f: f, donate: donate, variesShapes: variesShapes}
 	return c.push(c.function("jit", func(c call) int {
 		if len(donate) > 0 && slices.Max(donate) >= c.GetTop() {
 			c.fail("argument %d is donated, but the call has only %d (they count from 0)",
@@ -68,6 +77,13 @@ func jit(c call) int {
 		values := c.from(1)
 		return j.call(c, values, c.gather(values...), nil)
 	}, f, j.weight()))
+}
+
+func (j *jitted) capacity() int {
+	if j.variesShapes {
+		return maxProgramsOfShapes
+	}
+	return maxPrograms
 }
 
 // weight returns a value through which the guards count against a memory limit.
@@ -135,7 +151,7 @@ func (j *jitted) trace(c call, in forest, args arguments, options client.JitOpti
 	j.programs = slices.DeleteFunc(j.programs, func(old *program) bool { return old.guard.Expired() })
 	if p.guard != nil {
 		j.programs = slices.Insert(j.programs, 0, p)
-		j.programs = slices.Delete(j.programs, min(len(j.programs), maxPrograms), len(j.programs))
+		j.programs = slices.Delete(j.programs, min(len(j.programs), j.capacity()), len(j.programs))
 	}
 	count := p.run(c, in, &match)
 	succeeded = true
@@ -213,7 +229,7 @@ func (j *jitted) countTrace(c call, args arguments, keys []string) {
 		return
 	}
 	j.traces++
-	if j.traces == warnAtTrace {
+	if j.traces == warnAtTrace && !j.variesShapes {
 		c.warn(c.locate(fmt.Errorf("the function has been traced %d times, because %s", j.traces, cause)).Error())
 	}
 }

@@ -77,6 +77,8 @@ func (m *Module) newHelpers() lua.LValue {
 		"make_folder":  helper(unguarded(makeFolder)),
 		"write_file":   helper(unguarded(writeFile)),
 		"copy_file":    helper(unguarded(copyFile)),
+
+		"jit_for_shapes": m.function("jit", jitForShapes),
 	})
 }
 

@@ -132,6 +132,9 @@ test.case("a kept cache serves a batch whose rows end apart", function(t)
   local got, details = model.generate(model.params, rows, 3, { cache = cache, details = true })
   t:equal(got, model.generate(model.params, rows, 3))
   t:equal({ details[1].cached_tokens, details[2].cached_tokens }, { 6, 14 })
+  got[2][1] = 49 -- The cache must not take an edit of its answer for what it has read.
+  details = select(2, model.generate(model.params, got, 3, { cache = cache, details = true }))
+  t:equal(details[2].cached_tokens, 0)
 end)
 
 test.case("a kept cache is not used with other parameters, and outlives an error", function(t)

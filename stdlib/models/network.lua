@@ -3,7 +3,7 @@ local tl, host = ...
 local merged = host.load("common/helpers").merged
 local quantization = host.load("models/quantization")
 local define, passes = host.load("models/definition"), host.load("models/pass")
-local programs, weights = host.load("models/programs"), host.load("models/weights")
+local weights = host.load("models/weights")
 
 -- The blocks of some layers that have a field.
 local function blocks_with(key, layers)
@@ -34,7 +34,7 @@ local function empty_cache(layer, batch, length, dtype)
   return cache
 end
 
--- Given the batch and seq of a pass through the model, this gives a function that runs any layer of one kind and traces
+-- For each pass through the model, this gives a function that runs any layer of one kind and traces
 -- only the first. On tensors with values that is a jitted call. Within a trace it is a computation that is replayed.
 local function layer_runner(layer, constants, recompute)
   local function run(p, x, tensors, shared, cache)
@@ -42,13 +42,13 @@ local function layer_runner(layer, constants, recompute)
     return layer.forward(p, x, pass), pass.shared, pass.cache
   end
   if recompute then run = tl.checkpoint(run) end
-  local jitted = programs(run)
+  local jitted = host.jit_for_shapes(run)
 
-  return function(batch, seq)
+  return function()
     local computations = {}
     return function(...)
       local key = host.traced_key(...)
-      if not key then return jitted(batch, seq)(...) end
+      if not key then return jitted(...) end
       computations[key] = computations[key] or tl.trace(run, ...)
       return computations[key](...)
     end
@@ -90,7 +90,7 @@ return function(config, options)
     local tensors, shared, cache = passes.tensors(ids:size(1), inputs), {}, inputs.cache and {}
     local x = definition.embed.forward(params.embed, ids, merged(constants, tensors, { shared = shared }))
     local runs = {}
-    for layer, runner in pairs(runners) do runs[layer] = runner(unpack(ids:shape())) end
+    for layer, runner in pairs(runners) do runs[layer] = runner() end
     for i, layer in ipairs(definition.layers) do
       local own = merged(tensors, { layer = tl.tensor(i - 1, "i32") })
       local new_cache

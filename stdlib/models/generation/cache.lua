@@ -4,7 +4,7 @@
 -- Tokens are read in chunks of a few widths, and the cache has a power of two of positions. So prompts of any length
 -- share a few compiled programs.
 local tl, host = ...
-local programs, weights = host.load("models/programs"), host.load("models/weights")
+local weights = host.load("models/weights")
 
 local NARROWEST_CHUNK, WIDEST_CHUNK, SHORTEST_CACHE = 16, 512, 64
 
@@ -132,12 +132,11 @@ function Cache:read_chunk(params, width, later)
     counts = is_padded and tl.tensor(chunk.counts, "i32") or nil,
     totals = tl.tensor(chunk.totals, "i32"),
   }
-  local step = self.reader.step(#self.rows, width, self.length)
 
   -- The cache is empty until the step is accounted for, so that a cancelled call cannot leave it wrong.
   local donated = self.layers
   self.layers = nil
-  local layers, logits = step(donated, params, tl.tensor(chunk.ids, "i32"), place)
+  local layers, logits = self.reader.step(donated, params, tl.tensor(chunk.ids, "i32"), place)
   for i, row in ipairs(self.rows) do row.filled = row.filled + chunk.counts[i] end
   self.layers = layers
   return logits
@@ -186,7 +185,7 @@ return function(network)
     local x, next_layers = network.hidden(params, ids, options)
     return next_layers, network.head(params, last_tokens(x, place.counts)):squeeze(1)
   end
-  local reader = { network = network, step = programs(step, { donate = { 0 } }) }
+  local reader = { network = network, step = host.jit_for_shapes(step, { donate = { 0 } }) }
 
   local function new_cache()
     if reader.can_rewind == nil then reader.can_rewind = is_kept_by_position(network.definition) end

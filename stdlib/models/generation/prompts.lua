@@ -1,7 +1,7 @@
 -- The forms that prompts come in, and the answer in each. A prompt is ids, a text or the messages of a chat, and is
 -- given alone or in a list.
 local tl, host = ...
-local check, type_text = host.load("arguments/check"), host.load("common/helpers").type_text
+local check, helpers = host.load("arguments/check"), host.load("common/helpers")
 local prompts = {}
 
 local NAME = "model.generate"
@@ -23,7 +23,7 @@ local function form_of(prompt)
 end
 
 local function refuse(prompt)
-  local got = check.is_tensor(prompt) and type_text(prompt) or host.describe(prompt)
+  local got = check.is_tensor(prompt) and helpers.type_text(prompt) or host.describe(prompt)
   host.fail(NAME, "a prompt must be a text, a list of messages, or integer ids with at least one token; got " .. got)
 end
 
@@ -122,7 +122,10 @@ function prompts.reply(asked, answers, eos)
     return asked.is_batch and ids or ids:squeeze(0)
   end
   local replies = {}
-  for i, answer in ipairs(answers) do replies[i] = asked.form == "ids" and answer.ids or answer.text:whole() end
+  for i, answer in ipairs(answers) do
+    -- A list of its own, since the caller may change it and a kept cache goes by `answer.ids`.
+    replies[i] = asked.form == "ids" and helpers.joined(asked.rows[i], answer.new_ids) or answer.text:whole()
+  end
   return asked.is_batch and replies or replies[1]
 end
 

@@ -1,8 +1,7 @@
 -- Chooses each row's next token from its logits. The steps come in the order that transformers has them: the repetition
 -- penalty, the temperature, top-k, top-p and min-p.
 local tl, host = ...
-local noise, programs = host.load("models/generation/noise"), host.load("models/programs")
-local sorted_keys = host.load("common/helpers").sorted_keys
+local noise = host.load("models/generation/noise")
 
 local KEEP = { keepdims = true }
 
@@ -61,7 +60,7 @@ local function choose(logits, seen, key, settings)
   return checked(tokens, logits):squeeze(1), seen and seen:put_along(tokens, true, 1)
 end
 
-local chooser = programs(choose)
+local jitted_choose = host.jit_for_shapes(choose)
 
 -- A positive number, which must not round to 0 or to infinity.
 local function positive_f32(n) return tl.tensor(math.min(math.max(n, 2 ^ -126), 2 ^ 127)) end
@@ -95,11 +94,10 @@ return function(options, prompts, vocab)
   local settings = settings_of(options, vocab)
   local seen = settings.penalty and tokens_in(prompts, vocab)
   local seed = settings.temperature and (options.seed or tl.random.randint({}, 0, 2 ^ 53):item())
-  local jitted = chooser(#prompts, vocab, settings.top_k or 0, unpack(sorted_keys(settings)))
   local step = 0
   return function(logits)
     local tokens
-    tokens, seen = jitted(logits, seen, seed and noise.key(seed, step), settings)
+    tokens, seen = jitted_choose(logits, seen, seed and noise.key(seed, step), settings)
     step = step + 1
     return tokens:totable()
   end

@@ -1,7 +1,7 @@
 -- Runs a function on the tokens of many texts. Those of like lengths go together, so that little is padding, in batches
 -- of a few shapes, so that few programs are compiled.
 local tl, host = ...
-local merged, programs = host.load("common/helpers").merged, host.load("models/programs")
+local merged = host.load("common/helpers").merged
 
 local NARROWEST, MOST_TOKENS = 16, 2048
 
@@ -65,7 +65,7 @@ end
 ---@param f fun(batch: { ids: Tensor, types: Tensor, counts: Tensor }, ...): Tensor with a first axis of rows
 ---@return fun(input: Texts, ...): Tensor run gives the results for all texts, in their order
 return function(name, f)
-  local jitted = programs(f)
+  local jitted = host.jit_for_shapes(f)
   return function(input, ...)
     local lengths = lengths_of(name, input)
     local order, results, first = longest_first(lengths), {}, 1
@@ -73,7 +73,7 @@ return function(name, f)
       local width = math.min(width_for(lengths[order[first]]), input.options.max_length or math.huge)
       local count = rows_for(width, #order - first + 1)
       local batch = encoded_batch(input, { unpack(order, first, first + count - 1) }, width)
-      table.insert(results, jitted(count, width)(batch, ...))
+      table.insert(results, jitted(batch, ...))
       first = first + count
     end
 

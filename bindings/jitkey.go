@@ -24,7 +24,8 @@ type arguments struct {
 	arrays []*client.Array
 }
 
-// describeArguments appends to a key, and to the roots that the function and its arguments are themselves.
+// describeArguments adds the arguments to a key, and to roots that already hold them and the function.
+// Each argument gives its structure, with braces for a table and a dot for a leaf, and then its leaves.
 func describeArguments(key []byte, roots []lua.LValue, in forest) arguments {
 	args := arguments{key: key, roots: roots, arrays: in.arrays}
 	for _, t := range in.trees {
@@ -60,7 +61,7 @@ func (args *arguments) addBranch(b *branch) {
 		return
 	}
 	args.key = append(args.key, '{')
-	if isTag(b.meta) {
+	if isTag(b.meta) { // Our own tags are equal if their texts are. Any other metatable is left to the guard.
 		args.key = appendMetatable(args.key, b.meta)
 	} else {
 		args.addValue(b.meta)

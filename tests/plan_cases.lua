@@ -11,6 +11,7 @@ function cases.slow_cluster(devices)
   return tl.cluster { chip = "slow", devices = devices }
 end
 
+-- The tree that make returns, as abstract tensors. Tracing it allocates nothing.
 local function shapes(make)
   local tree
   tl.trace(function() tree = tl.tree.map(function(x) return tl.abstract(x:shape(), x:dtype()) end, make()) end)
@@ -23,7 +24,7 @@ local function repeated(count, make)
   return all
 end
 
--- Each case has parameters, a batch, and `loss(marks, params, ...)`, where marks is a plan of tl.parallel.
+-- Each case has parameters, a batch, and `loss(plan, params, ...)`, which takes a plan of tl.parallel.
 
 function cases.mlp(sizes)
   local batch = tl.abstract({ sizes.batch, sizes.width }, "bf16")
@@ -32,21 +33,21 @@ function cases.mlp(sizes)
       return repeated(sizes.layers, function() return nn.mlp_params(sizes.width, sizes.hidden, { dtype = "bf16" }) end)
     end),
     batch = { batch, batch },
-    loss = function(marks, params, x, y)
-      for _, p in ipairs(params) do x = marks:residual(nn.mlp(p, marks:layer_input(x))) end
+    loss = function(plan, params, x, y)
+      for _, p in ipairs(params) do x = plan:residual(nn.mlp(p, plan:layer_input(x))) end
       return ((x - y):cast("f32") ^ 2):mean()
     end,
   }
 end
 
-local function language_model(sizes, feed_params, feed)
+local function language_model(sizes, mlp_params, mlp)
   local bare = { dtype = "bf16", bias = false }
   local function block_params()
     return {
-      first = nn.rms_norm_params(sizes.width, { dtype = "bf16" }),
+      attention_norm = nn.rms_norm_params(sizes.width, { dtype = "bf16" }),
       attention = nn.attention_params(sizes.width, sizes.heads, bare),
-      second = nn.rms_norm_params(sizes.width, { dtype = "bf16" }),
-      feed = feed_params(),
+      mlp_norm = nn.rms_norm_params(sizes.width, { dtype = "bf16" }),
+      mlp = mlp_params(),
     }
   end
   local params = shapes(function()
@@ -61,47 +62,51 @@ local function language_model(sizes, feed_params, feed)
     params.layers = tl.tree.map(stacked, params.layers)
   end
   local ids = tl.abstract({ sizes.batch, sizes.seq }, "i32")
-  local function loss(marks, p, tokens, labels)
+  local function loss(plan, p, tokens, labels)
     local function block(x, b)
-      local attended = nn.attention(b.attention, marks:layer_input(nn.rms_norm(b.first, x)), { causal = true })
-      x = marks:residual(x + attended)
-      return marks:residual(x + feed(b.feed, marks:layer_input(nn.rms_norm(b.second, x))))
+      local normed = plan:layer_input(nn.rms_norm(b.attention_norm, x))
+      x = plan:residual(x + nn.attention(b.attention, normed, { causal = true }))
+      return plan:residual(x + mlp(b.mlp, plan:layer_input(nn.rms_norm(b.mlp_norm, x))))
     end
     if sizes.checkpoint then block = tl.checkpoint(block) end
-    local x = marks:residual(nn.embedding(p.tokens, tokens))
+    local x = plan:residual(nn.embedding(p.tokens, tokens))
     if sizes.scanned then
       x = tl.scan(block, x, p.layers)
     else
       for _, b in ipairs(p.layers) do x = block(x, b) end
     end
-    return tl.cross_entropy(nn.linear(p.head, marks:layer_input(x)), labels):mean()
+    return tl.cross_entropy(nn.linear(p.head, plan:layer_input(x)), labels):mean()
   end
   return { params = params, batch = { ids, ids }, loss = loss }
 end
 
 function cases.transformer(sizes)
-  local function feed_params()
+  local function mlp_params()
     return nn.mlp_params(sizes.width, sizes.hidden, { dtype = "bf16", bias = false, gated = true })
   end
-  return language_model(sizes, feed_params, nn.mlp)
+  return language_model(sizes, mlp_params, nn.mlp)
 end
 
 -- Each expert takes an even share of each sequence, and tokens reach it by one-hot matmuls.
 function cases.experts(sizes)
   local capacity = sizes.seq / sizes.experts
-  local function feed_params()
+  local function mlp_params()
     local function weight(...) return { w = tl.zeros({ sizes.experts, ... }, "bf16") } end
     local router = nn.linear_params(sizes.width, sizes.experts, { dtype = "bf16", bias = false })
     local experts = { up = weight(sizes.width, sizes.hidden), down = weight(sizes.hidden, sizes.width) }
     return { router = router, experts = experts }
   end
-  local case = language_model(sizes, feed_params, function(p, x)
+  local case = language_model(sizes, mlp_params, function(p, x)
     local gates = nn.linear(p.router, x):softmax()
     local chosen = tl.one_hot(gates:argmax(-1), sizes.experts, "i32")
+    -- A token's slot is its rank among those that chose its expert.
     local slot = ((chosen:cumsum(1) * chosen):sum(-1) - 1):minimum(capacity - 1)
     local sent = chosen:cast("bf16"):unsqueeze(-1) * tl.one_hot(slot, capacity, "bf16"):unsqueeze(2)
-    local inner = tl.einsum("becw,ewh->bech", tl.einsum("bsec,bsw->becw", sent, x), p.experts.up.w):relu()
-    return tl.einsum("bsec,becw->bsw", sent * gates:unsqueeze(-1), tl.einsum("bech,ehw->becw", inner, p.experts.down.w))
+    -- The axes are batch, sequence, expert, capacity, width and hidden.
+    local dispatched = tl.einsum("bsec,bsw->becw", sent, x)
+    local inner = tl.einsum("becw,ewh->bech", dispatched, p.experts.up.w):relu()
+    local weights = sent * gates:unsqueeze(-1)
+    return tl.einsum("bsec,becw->bsw", weights, tl.einsum("bech,ehw->becw", inner, p.experts.down.w))
   end)
   case.experts = true
   return case
@@ -129,26 +134,28 @@ function cases.conv(sizes)
 end
 
 local opt = tl.optim.adamw { lr = 1e-3, clip = 1 }
-local unmarked = { residual = function(_, x) return x end, layer_input = function(_, x) return x end }
+local no_plan = { residual = function(_, x) return x end, layer_input = function(_, x) return x end }
 
 ---A step with no word of sharding in it, and its arguments.
 function cases.step(case)
   local step = tl.jit(function(params, state, ...)
-    local loss, grads = tl.value_and_grad(function(...) return case.loss(unmarked, ...) end)(params, ...)
+    local loss, grads = tl.value_and_grad(function(...) return case.loss(no_plan, ...) end)(params, ...)
     params, state = opt:update(params, grads, state)
     return params, state, loss
   end, { donate = { 0, 1 } })
   return step, { case.params, opt:init(case.params), unpack(case.batch) }
 end
 
-local function tensor(axis) return parallel.tensor(axis, { splits = { ["tokens.w"] = 0, ["head.w"] = 1 } }) end
+local function tensor_and_vocab(axis)
+  return parallel.tensor(axis, { splits = { ["tokens.w"] = 0, ["head.w"] = 1 } })
+end
 
 local function zero(stage) return function(axis) return parallel.fsdp(axis, { stage = stage }) end end
 
 -- What one mesh axis can do.
 local ROLES = {
   data = { parallel.data }, zero1 = { zero(1) }, zero2 = { zero(2) }, zero3 = { zero(3) },
-  tensor = { parallel.tensor }, vocab = { tensor }, sequence = { tensor, parallel.sequence },
+  tensor = { parallel.tensor }, vocab = { tensor_and_vocab }, sequence = { tensor_and_vocab, parallel.sequence },
   context = { parallel.context }, expert = { parallel.expert }, expert_data = { parallel.expert, parallel.data },
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
-// Align returns the one layout to which Paddle would bring the list argument of concat or stack,
+// Align returns the one layout to which PaddlePaddle's SPMD rules would bring the list argument of concat or stack,
 // given the layouts that the values carry. For any other op it returns nil.
 func (d *Def) Align(b *graph.Builder, args ...any) *mesh.Attr {
 	if d.joinedAxes == nil {

@@ -56,6 +56,7 @@ func (CrossEntropyGrad) Decompose(_ *graph.Builder, args []*value) []*value {
 
 func (CrossEntropyGrad) Rule(args []tensor.Type) graph.Rule {
 	r := CrossEntropy{}.Rule(args)
-	r.Args, r.Results = append(r.Args, r.Results[0]), r.Args[:1]
+	logits, labels, losses := r.Args[0], r.Args[1], r.Results[0]
+	r.Args, r.Results = [][]int{logits, labels, losses}, [][]int{logits}
 	return r
 }

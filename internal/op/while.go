@@ -11,6 +11,7 @@ func Loop(
 	b *graph.Builder, state []*graph.Value,
 	test func([]*graph.Value) *graph.Value, body func([]*graph.Value) []*graph.Value,
 ) []*graph.Value {
+	// Counters are the parts of the state that began as Lua numbers, and count in 64 bits.
 	step, start, counters := countingBody(b, state, nil, body)
 	carried := len(step.Params) - len(step.Captured) // With the random stream, if the body draws.
 	check := b.Region(step.Params[:carried], func(params []*value) []*value {

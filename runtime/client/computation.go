@@ -23,7 +23,7 @@ type Computation struct {
 	// The parameters of graph are the random stream if it draws, the declared ones, and the captured arrays.
 	graph    *graph.Graph
 	captured []*Array
-	customs  map[*customOp]int
+	customs  map[*customOp]int // the version of each custom op that it uses
 	// donated holds the parameters that are passed on to a call that donates them.
 	donated valueSet
 
@@ -81,8 +81,8 @@ func (comp *Computation) Compile(ctx context.Context) (_ *Executable, err error)
 	return e, nil
 }
 
-// Call runs the computation or, under tracing, makes it part of the trace. It compiles only once for like
-// arguments. An argument is sharded as its parameter declares, but a plain one is never moved to another device.
+// Call runs the computation or, under tracing, makes it part of the trace. It compiles again only for other
+// layouts. An argument is sharded as its parameter declares, but a plain one is never moved to another device.
 func (comp *Computation) Call(ctx context.Context, args ...*Array) (results []*Array, err error) {
 	c := comp.client
 	defer c.finish("computation", &err)

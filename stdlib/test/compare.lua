@@ -73,7 +73,8 @@ end
 -- The nested lists of a tensor, or of literals that stand for one.
 function Comparison:lists(value, dtype)
   if is_tensor(value) then return value:totable() end
-  if self.near or not dtype:find("f") then return value end
+  local is_float = dtype:find("f")
+  if self.near or not is_float then return value end
   -- A literal such as 0.1 stands for the nearest value of the tensor's dtype.
   return tl.tree.map(function(n) return type(n) == "number" and tl.tensor(n, dtype):item() or n end, value)
 end

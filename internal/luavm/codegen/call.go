@@ -66,7 +66,7 @@ func (f *function) call(e *syntax.Call, op, want int) int {
 	}
 	count := f.pushAll(e.Args)
 	if count != all && e.Method != "" {
-		count++
+		count++ // for self
 	}
 	f.line = e.Line
 	f.proto.DbgCalls = append(f.proto.DbgCalls, lua.DbgCall{Name: calleeName(e), Pc: f.pc()})

@@ -1,6 +1,9 @@
 // Package codegen turns a syntax tree into bytecode for gopher-lua's
 // interpreter, in place of gopher-lua's own compiler.
 //
+// The interpreter has no hooks, so what it would get wrong is compiled to something that it can do. A helper is a Go
+// function that is called in place of an instruction. A [Probe] is a comparison that lets a tensor answer a condition.
+//
 // The interpreter discards every register above the results of a call or of
 // `...`, so those always go to the top of the registers in use.
 package codegen

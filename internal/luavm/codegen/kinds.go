@@ -4,7 +4,7 @@ import (
 	"github.com/tlua/tlua/internal/luavm/syntax"
 )
 
-// kinds is a set of the kinds of value that decide whether a probe is needed.
+// kinds is a set of the kinds of value that decide whether a [Probe] is needed, which only a userdata can answer.
 type kinds uint8
 
 const (
@@ -19,7 +19,8 @@ func (f *function) mayBe(kind kinds, e syntax.Expr) bool {
 	return f.kindsOf(e, nil, lookahead)&kind != 0
 }
 
-// kindsOf returns what e may be, looking depth operators deep and leaving out what the variable self may be.
+// kindsOf returns what e may be, looking depth operators deep. It leaves out the variable self, whose own kinds are
+// being worked out, so that `i = i + 1` adds nothing to them but a number.
 func (f *function) kindsOf(e syntax.Expr, self *syntax.Variable, depth int) kinds {
 	if depth < 0 {
 		return anyKind

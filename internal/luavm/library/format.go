@@ -133,6 +133,7 @@ func asCInteger(x float64, signed bool) uint64 {
 	return 1 << 63
 }
 
+// integer writes %d, %i, %u, %o, %x or %X. The precision is the fewest digits: "%#6.3x" of 10 is " 0x00a".
 func (d *directive) integer(x float64) string {
 	bits := asCInteger(x, d.verb == "d" || d.verb == "i")
 	prefix, base := "", 10

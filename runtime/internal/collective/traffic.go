@@ -14,7 +14,8 @@ import (
 type Unevenness struct {
 	// Along a taper the amount is in proportion to the length of a block, so the first device gets most.
 	Tapers []Taper
-	// Along Rising axes it is what a shrinking block lacks, so the last device gets most. Along Irregular axes any may.
+	// Along Rising axes the last device gets most: in an all-gather of blocks of 3, 3, 3 and 1, it lacks 9 and the
+	// others 7. Along Irregular axes any device may.
 	Rising, Irregular mesh.AxisSet
 }
 

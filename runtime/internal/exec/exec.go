@@ -33,11 +33,12 @@ type Program struct {
 	// Values live in numbered slots, the parameters first.
 	slots   int
 	results []int
-	// consumed marks the parameters whose reference it takes over from its caller, and releases.
+	// Buffers are reference-counted. Consumed marks the parameters whose reference the program takes over from its
+	// caller, and releases.
 	consumed []bool
-	// copied holds those results of a measured region that its caller must get a copy of.
+	// copied has, under tl.measure, the value of each result that the caller must get a copy of, and nil for others.
 	copied []*graph.Value
-	// measured is nil, except in the outermost program of a measured run.
+	// measured is nil, except in the outermost program of a run under tl.measure.
 	measured *measured
 	// singleKernel says that the whole program is one step on one device, as most eager calls are.
 	singleKernel bool
@@ -94,7 +95,7 @@ func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks, donated fu
 }
 
 func (p *Program) run(r *run, args []Blocks) (outcome Outcome, err error) {
-	r.excess.Store(-p.SetAside)
+	r.excess.Store(-p.SetAside) // Only what the run takes beyond that is asked of the memory limit.
 	if p.singleKernel {
 		outcome.Results, err = p.steps[0].runAlone(r, args)
 	} else {

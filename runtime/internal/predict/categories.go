@@ -166,7 +166,7 @@ func (c categories) markUpdates(ctx context.Context, g *graph.Graph, donated []b
 			if inherited[arg] <= inherited[v] || arg.Shape.Size() != v.Shape.Size() {
 				continue
 			}
-			if !IsHeavy(n) && c[v] != gradient {
+			if !mayHoldMatmul(n) && c[v] != gradient {
 				inherited[v] = inherited[arg]
 			}
 		}

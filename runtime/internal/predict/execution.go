@@ -105,7 +105,7 @@ func (e *execution) issuableBefore(i int) (exchanges []*graph.Node) {
 		return !computed && v.Node != nil
 	}
 	for _, n := range graph.Each(e.ctx, e.graph.Nodes[i+1:]) {
-		if IsHeavy(n) {
+		if mayHoldMatmul(n) {
 			break
 		}
 		o, isExchange := n.Op.(collective.Exchange)

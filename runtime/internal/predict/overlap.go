@@ -54,15 +54,15 @@ func criticalPathOf(ctx context.Context, g *graph.Graph, entries, exits []*graph
 	p := CriticalPath{make(map[*graph.Value]bool, len(g.Nodes)), make(map[*graph.Value]bool, len(g.Nodes))}
 	mark(p.downstream, entries)
 	mark(p.upstream, exits)
-	heavy := make([]bool, len(g.Nodes))
+	onChain := make([]bool, len(g.Nodes))
 	for i, n := range graph.Each(ctx, g.Nodes) {
-		heavy[i] = IsHeavy(n)
-		if heavy[i] || anyMarked(p.downstream, n.Args) {
+		onChain[i] = mayHoldMatmul(n)
+		if onChain[i] || anyMarked(p.downstream, n.Args) {
 			mark(p.downstream, n.Results)
 		}
 	}
 	for i, n := range graph.EachBackward(ctx, g.Nodes) {
-		if heavy[i] || anyMarked(p.upstream, n.Results) {
+		if onChain[i] || anyMarked(p.upstream, n.Results) {
 			mark(p.upstream, n.Args)
 		}
 	}
@@ -75,8 +75,8 @@ func (p CriticalPath) IsWeight(v *graph.Value) bool { return !p.downstream[v] }
 // IsOutput reports whether no matmul waits for a value, which so can be reduced late.
 func (p CriticalPath) IsOutput(v *graph.Value) bool { return !p.upstream[v] }
 
-// IsHeavy reports whether a node is a matmul or an attention, or may have one inside.
-func IsHeavy(n *graph.Node) bool {
+// mayHoldMatmul reports whether a node is a matmul or an attention, or may have one inside.
+func mayHoldMatmul(n *graph.Node) bool {
 	return graph.Is[graph.Nested](n.Op) || graph.Is[graph.UserDefined](n.Op) || isMatmulClass(n.Cost().Class)
 }
 

@@ -10,8 +10,9 @@ import (
 	"github.com/tlua/tlua/runtime/report"
 )
 
-// pipelineRun times one pipeline. Each graph of it is executed once, and the schedule is then played out with a
-// few additions for each pass.
+// pipelineRun times one pipeline. Each graph of it is simulated once, and the schedule is then played out with a
+// few additions for each pass. A chunk is consecutive layers on one stage, as in Megatron's interleaved schedule.
+// A pass takes one micro-batch through one chunk, forward or backward.
 type pipelineRun struct {
 	*execution
 	pipeline.Op
@@ -23,7 +24,8 @@ type pipelineRun struct {
 	// graphs lists those that the stages run, in the order of their first use.
 	graphs   []*stageGraph
 	executed map[*graph.Graph]*stageGraph
-	// sends has one entry for the like messages between stages, and arrivals counts those of each hop by stage.
+	// sends has one entry for all equal messages between stages. Arrivals counts, for each value that is sent (a hop),
+	// how many reach each stage.
 	sends    map[sendKey]*communication
 	arrivals map[pipeline.Hop][]int
 }
@@ -54,7 +56,7 @@ type chunkPass struct {
 // stage is the progress of one stage.
 type stage struct {
 	layers         int
-	clock, exposed float64
+	clock, exposed float64 // when it is next free, and how long it has waited for communication
 	// weightsReady is when the last of its weights has been gathered, and firstGradient when the first of its
 	// gradients is final.
 	weightsReady, firstGradient float64
@@ -132,7 +134,8 @@ func firstOperand(r *pipeline.Routine, part pipeline.Part) int {
 	return len(r.Params) - len(r.Totals) - len(part.Operands)
 }
 
-// stageGraph executes a graph the first time that it is asked for.
+// stageGraph simulates a graph the first time that it is asked for. Takes and gives count the leading parameters
+// and results that pass from one layer to the next.
 func (p *pipelineRun) stageGraph(g *graph.Graph, takes, gives int) *stageGraph {
 	if p.executed[g] == nil {
 		p.executed[g] = &stageGraph{p.executeBody(g, takes, gives), make([]int, p.Stages)}
@@ -211,7 +214,8 @@ func (p *pipelineRun) playSchedule() {
 		s.clock = start + chunk.seconds
 
 		isLastChunkOfStage := pass.Chunk >= p.Chunks()-p.Stages
-		if isLastChunkOfStage && !pass.Backward && s.clock < s.weightsReady { // By its end it has used all weights.
+		needsAllWeights := isLastChunkOfStage && !pass.Backward
+		if needsAllWeights && s.clock < s.weightsReady {
 			s.exposed = s.exposed + s.weightsReady - s.clock
 			s.clock = s.weightsReady
 		}

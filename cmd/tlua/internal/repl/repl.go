@@ -56,7 +56,8 @@ func (r *repl) plainLine(ctx context.Context) (string, error) {
 	err := r.Reading(ctx, func() error {
 		for more := true; more; {
 			part, isPrefix, err := r.Stdin.ReadLine()
-			line, more = append(line, part...), isPrefix
+			line = append(line, part...)
+			more = isPrefix
 			if err != nil && len(line) == 0 {
 				return err
 			}

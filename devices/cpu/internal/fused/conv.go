@@ -129,7 +129,8 @@ func (p *Conv) bands(tileRows int) []band {
 			return inPhase && overlaps
 		})
 		if i < 0 {
-			i, bands = len(bands), append(bands, band{top: top})
+			i = len(bands)
+			bands = append(bands, band{top: top})
 		}
 		bands[i].taps = append(bands[i].taps, tap{r, (top - bands[i].top) / p.Stride[0]})
 	}

@@ -4,7 +4,7 @@ package kernel
 // The block has at least one row, and one column for each element of the first
 // argument, of which there is at least one.
 
-// SoftmaxStep takes a block of scores into a running softmax of each column.
+// SoftmaxStep takes a block of scores into the online softmax of each column, as in FlashAttention.
 // It raises peak to the greatest score so far, replaces each score with
 // exp(score - peak), and adds those to total. Earlier results are now too
 // large: it sets rescale to the factor that corrects them, and corrects total.

@@ -91,7 +91,9 @@ func TestBools(t *testing.T) {
 			wide, back := c.Poisoned(n), slices.Repeat([]bool{true}, n+16)
 			kernel.WidenBool(wide, x)
 			c.Same(n, wide, want)
-			if kernel.NarrowBool(back[:n], wide); !slices.Equal(back[:n], x) || slices.Contains(back[n:], false) {
+			kernel.NarrowBool(back[:n], wide)
+			overran := slices.Contains(back[n:], false)
+			if !slices.Equal(back[:n], x) || overran {
 				c.Fatalf("narrowing %v gave %v", wide, back)
 			}
 		}

@@ -30,8 +30,9 @@ func TestMovesKeepBits(t *testing.T) {
 			}
 			kernel.Copy(copied, dstStride, src, srcStride, rows, cols)
 			kernel.Transpose(transposed, dstStride, src, srcStride, rows, cols)
-			if !slices.EqualFunc(copied, wantCopied, sameBits) ||
-				!slices.EqualFunc(transposed, wantTransposed, sameBits) {
+			copyIsRight := slices.EqualFunc(copied, wantCopied, sameBits)
+			transposeIsRight := slices.EqualFunc(transposed, wantTransposed, sameBits)
+			if !copyIsRight || !transposeIsRight {
 				c.Fatalf("moving %d×%d from stride %d to %d went wrong", rows, cols, srcStride, dstStride)
 			}
 		}

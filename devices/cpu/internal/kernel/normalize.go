@@ -14,7 +14,8 @@ func Normalize(dst, x, scale, bias []float32, mean, factor float32) {
 	active.normalizeBias(dst, like(dst, x), like(dst, scale), like(dst, bias), mean, factor)
 }
 
-// NormGrad sets dst to (grad - mean - unit*projection)*factor.
+// NormGrad sets dst to (grad - mean - unit*projection)*factor. That is the gradient of a layer norm by its
+// input, where unit is the normalised input, mean the mean of grad, and projection that of grad*unit.
 func NormGrad(dst, grad, unit []float32, mean, projection, factor float32) {
 	active.normGrad(dst, like(dst, grad), like(dst, unit), mean, projection, factor)
 }

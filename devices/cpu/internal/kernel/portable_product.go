@@ -5,7 +5,7 @@ const portablePanelWidth = 64
 // integerProducts serve every level.
 var integerProducts = portableProducts[int64, int64]()
 
-// portableProducts adds up the terms of a dot product as Sums.
+// portableProducts returns micro-kernels in plain Go. Their dot products accumulate in the type Sum.
 func portableProducts[T, Sum Element]() products[T] {
 	p := products[T]{panelWidth: portablePanelWidth}
 	for i := range MaxStripRows {

@@ -1,6 +1,6 @@
 package kernel
 
-// An ordinary store first reads its cache line from memory. A streamed one goes past the caches,
+// An ordinary store first reads its cache line from memory. A streamed (non-temporal) one bypasses the caches,
 // which saves that read. Call [Fence] before another goroutine reads what was streamed.
 
 // Stream copies x to dst with streamed stores. It only moves bits.

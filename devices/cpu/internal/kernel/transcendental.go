@@ -6,7 +6,7 @@ import (
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
 )
 
-// Ahead is two runs of memory, each as long as dst, that a kernel prefetches as it goes, since its
+// Ahead is two buffers, each as long as dst, that a kernel prefetches as it goes, since its
 // arithmetic leaves memory idle. They need not exist, but prefetching unmapped memory is slow.
 type Ahead struct{ First, Second *byte }
 
@@ -63,19 +63,22 @@ func Cos(dst, x []float32) {
 
 // Pow sets dst to xʸ, within 0.51 ULP. Special cases are those of [math.Pow].
 func Pow(dst, x, y []float32) {
-	withRepair(dst, func(out []float32) { active.pow(out, like(dst, x), like(dst, y)) },
-		func(i int) float64 { return math.Pow(float64(x[i]), float64(y[i])) })
+	fast := func(out []float32) { active.pow(out, like(dst, x), like(dst, y)) }
+	exact := func(i int) float64 { return math.Pow(float64(x[i]), float64(y[i])) }
+	withRepair(dst, fast, exact)
 }
 
-// withRepair runs a kernel and recomputes its NaNs. Dst may be an input, so it is written last.
-func withRepair(dst []float32, kernel func(out []float32), element func(i int) float64) {
+// withRepair runs a fast kernel, which gives NaN where it gives up, and then computes those elements exactly.
+// Dst may be an input, so it is written last.
+func withRepair(dst []float32, fast func(out []float32), exact func(i int) float64) {
 	memory, out := scratch.Of[float32](len(dst))
 	defer memory.Release()
-	kernel(out)
-	if math.IsNaN(float64(active.sum(out))) {
+	fast(out)
+	mayHaveNaN := math.IsNaN(float64(active.sum(out)))
+	if mayHaveNaN {
 		for i, v := range out {
-			if v != v {
-				out[i] = float32(element(i))
+			if math.IsNaN(float64(v)) {
+				out[i] = float32(exact(i))
 			}
 		}
 	}

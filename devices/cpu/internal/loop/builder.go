@@ -2,6 +2,9 @@
 // over memory. It cuts the index space into tiles that fit the L1 cache, and interprets the chain
 // once for each tile, with one kernel call for each op.
 //
+// A term is one intermediate result of the chain, for one tile. It lies in a register, which is a tile of scratch
+// memory, or else straight in an operand. So exp(x * y) loads two terms, and its two instructions make two more.
+//
 // The tiles depend on shapes and strides alone, so results are the same for any number of threads.
 package loop
 
@@ -23,9 +26,9 @@ type Operand struct {
 
 // Builder records the body of a loop.
 type Builder struct {
-	loop  *Loop
-	shape tensor.Shape
-	slow  []int // the instructions that run one of slowRoutines
+	loop         *Loop
+	shape        tensor.Shape
+	computeBound []int // the instructions that run one of computeBoundRoutines
 }
 
 // Value is the elements of a tile at one point of the chain. The kernels take narrow floats and Bool
@@ -33,10 +36,10 @@ type Builder struct {
 type Value struct {
 	dtype        tensor.DType
 	stored, wide term
-	uniform      bool // every element is the same
+	uniform      bool // every element is the same, as in a broadcast scalar
 }
 
-// term numbers the arrays of elements that a tile goes through.
+// A term is the number of an intermediate result, as in SSA form.
 type term int
 
 const none term = -1
@@ -47,7 +50,7 @@ func NewBuilder(shape tensor.Shape) *Builder { return &Builder{loop: &Loop{}, sh
 // Load reads a value from memory.
 func (b *Builder) Load(d tensor.DType, from Operand) *Value {
 	t := b.newTerm(d.Size())
-	b.loop.terms[t].made = -1 // Loads come before all instructions.
+	b.loop.terms[t].defined = -1 // Loads come before all instructions.
 	b.loop.accesses = append(b.loop.accesses, access{Operand: from, term: t, size: d.Size()})
 	b.loop.cost += split.Memory
 	v := storedValue(d, t)
@@ -82,41 +85,40 @@ func (b *Builder) Apply(o graph.Op, d tensor.DType, args ...*Value) *Value {
 // mirrored holds the comparisons that are another with the arguments exchanged.
 var mirrored = map[op.Pointwise]op.Pointwise{"gt": "lt", "ge": "le"}
 
+// pointwise returns nil if there is no routine for the op and the dtype.
 func (b *Builder) pointwise(name op.Pointwise, d tensor.DType, x, y *Value) *Value {
 	if mirror, ok := mirrored[name]; ok {
 		name, x, y = mirror, y, x
 	}
+	run := routines[x.dtype][name]
 	if x.dtype.IsFloat() && widens(x.dtype) {
-		if t := b.floatSpecial(name, x, y); t != none {
+		if t := b.specialFloatRoutine(name, x, y); t != none {
 			return b.rounded(d, t)
 		}
-	}
-	run := routines[x.dtype][name]
-	if x.dtype.IsNarrowFloat() && widens(x.dtype) {
 		run = floatRoutines[name]
 	}
 	switch {
 	case run == nil:
 		return nil
 	case widens(x.dtype):
-		return b.rounded(d, b.emit(run, split.Vector, 4, b.wide(x), b.wide(y)))
+		return b.rounded(d, b.emit(run, split.Vector, floatBytes, b.wide(x), b.wide(y)))
 	default:
 		return storedValue(d, b.emit(run, split.Scalar, d.Size(), x.stored, y.stored))
 	}
 }
 
-// floatSpecial emits one of slowRoutines or uniformRoutines, or returns none.
-func (b *Builder) floatSpecial(name op.Pointwise, x, y *Value) term {
-	if run := slowRoutines[name]; run != nil {
-		t := b.emit(run, split.Vector, 4, b.wide(x))
-		b.slow = append(b.slow, len(b.loop.code)-1)
+// specialFloatRoutine emits one of computeBoundRoutines or uniformRoutines, and returns none if the op has neither.
+func (b *Builder) specialFloatRoutine(name op.Pointwise, x, y *Value) term {
+	if run := computeBoundRoutines[name]; run != nil {
+		t := b.emit(run, split.Vector, floatBytes, b.wide(x))
+		b.computeBound = append(b.computeBound, len(b.loop.code)-1)
 		return t
 	}
 	switch r, ok := uniformRoutines[name]; {
 	case ok && y.uniform:
-		return b.emit(r.second, split.Vector, 4, b.wide(x), b.wide(y))
+		return b.emit(r.second, split.Vector, floatBytes, b.wide(x), b.wide(y))
 	case ok && x.uniform:
-		return b.emit(r.first, split.Vector, 4, b.wide(y), b.wide(x))
+		return b.emit(r.first, split.Vector, floatBytes, b.wide(y), b.wide(x))
 	}
 	return none
 }
@@ -124,17 +126,18 @@ func (b *Builder) floatSpecial(name op.Pointwise, x, y *Value) term {
 func (b *Builder) choose(condition, x, y *Value) *Value {
 	d := x.dtype
 	if widens(d) {
-		return wideValue(d, b.emit(chooseWide, split.Vector, 4, b.wide(condition), b.wide(x), b.wide(y)))
+		return wideValue(d, b.emit(chooseWide, split.Vector, floatBytes, b.wide(condition), b.wide(x), b.wide(y)))
 	}
-	choose := widths[d.Size()].choose
+	choose := movers[d.Size()].choose
 	return storedValue(d, b.emit(choose, split.Scalar, d.Size(), b.stored(condition), x.stored, y.stored))
 }
 
+// convert returns nil if there is no routine for the two dtypes.
 func (b *Builder) convert(x *Value, d tensor.DType) *Value {
 	from := x.dtype
 	switch {
 	case widens(from) && d == tensor.Bool:
-		return wideValue(d, b.emit(nonzeroWide, split.Vector, 4, b.wide(x)))
+		return wideValue(d, b.emit(nonzeroWide, split.Vector, floatBytes, b.wide(x)))
 	case widens(from) && widens(d):
 		return b.rounded(d, b.wide(x))
 	case widens(from):
@@ -159,7 +162,7 @@ func (b *Builder) reference(o graph.Primitive, d tensor.DType, args []*Value) *V
 }
 
 // widens reports whether the kernels take elements of dtype d as float32s.
-func widens(d tensor.DType) bool { return d == tensor.F32 || forms[d].widen != nil }
+func widens(d tensor.DType) bool { return d == tensor.F32 || widenings[d].widen != nil }
 
 func storedValue(d tensor.DType, t term) *Value {
 	if d == tensor.F32 {
@@ -184,22 +187,24 @@ func (b *Builder) rounded(d tensor.DType, t term) *Value {
 	return wideValue(d, t)
 }
 
+// stored returns the elements of v in its own dtype.
 func (b *Builder) stored(v *Value) term {
 	if v.stored == none {
-		v.stored = b.emit(forms[v.dtype].narrow, split.Vector, v.dtype.Size(), v.wide)
+		v.stored = b.emit(widenings[v.dtype].narrow, split.Vector, v.dtype.Size(), v.wide)
 	}
 	return v.stored
 }
 
+// wide returns the elements of v as float32s.
 func (b *Builder) wide(v *Value) term {
 	if v.wide == none {
-		v.wide = b.emit(forms[v.dtype].widen, split.Vector, 4, v.stored)
+		v.wide = b.emit(widenings[v.dtype].widen, split.Vector, floatBytes, v.stored)
 	}
 	return v.wide
 }
 
 func (b *Builder) newTerm(size int) term {
-	b.loop.terms = append(b.loop.terms, termInfo{size: size, made: len(b.loop.code), lastRead: -1, register: -1})
+	b.loop.terms = append(b.loop.terms, termInfo{size: size, defined: len(b.loop.code), lastRead: -1, register: -1})
 	return term(len(b.loop.terms) - 1)
 }
 
@@ -210,7 +215,8 @@ func (b *Builder) emit(run routine, cost float64, size int, args ...term) term {
 		l.terms[arg].lastRead = len(l.code)
 	}
 	dst := b.newTerm(size)
-	l.code = append(l.code, instruction{run, dst, [3]term{args[0], args[min(1, last)], args[last]}})
+	padded := [3]term{args[0], args[min(1, last)], args[last]} // A routine ignores those that it does not need.
+	l.code = append(l.code, instruction{run, dst, padded})
 	l.cost += cost
 	return dst
 }
@@ -219,7 +225,7 @@ func (b *Builder) emit(run routine, cost float64, size int, args ...term) term {
 func (b *Builder) Build() *Loop {
 	l := b.loop
 	l.cost *= float64(b.shape.Size())
-	l.cut(b.shape)
+	l.chooseTiles(b.shape)
 	b.emitStreams()
 	l.allocate()
 	b.planPrefetch()

@@ -7,26 +7,26 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// form converts elements to float32 and back.
-type form struct{ widen, narrow routine }
+// A widening converts elements to float32 and back.
+type widening struct{ widen, narrow routine }
 
-// forms holds the dtypes that are computed in float32.
-var forms = func() map[tensor.DType]form {
-	forms := map[tensor.DType]form{
+// widenings holds the dtypes that are computed in float32.
+var widenings = func() map[tensor.DType]widening {
+	widenings := map[tensor.DType]widening{
 		tensor.Bool: {unary(kernel.WidenBool), unary(kernel.NarrowBool)},
 		tensor.F16:  {unary(kernel.WidenF16), unary(kernel.NarrowF16)},
 		tensor.BF16: {unary(kernel.WidenBF16), unary(kernel.NarrowBF16)},
 	}
 	for _, d := range tensor.DTypes() {
 		if d.IsFloat() && d.Size() == 1 {
-			forms[d] = float8Form(d)
+			widenings[d] = float8Widening(d)
 		}
 	}
-	return forms
+	return widenings
 }()
 
-// float8Form widens by a table of all 256 values, and narrows as package tensor does.
-func float8Form(d tensor.DType) form {
+// float8Widening widens by a table of all 256 values, and narrows as package tensor does.
+func float8Widening(d tensor.DType) widening {
 	var everyByte [256]uint8
 	var values [256]float32
 	each(everyByte[:], func(i int) uint8 { return uint8(i) })
@@ -46,7 +46,7 @@ func float8Form(d tensor.DType) form {
 			tensor.Store(result, start, 1, chunk)
 		}
 	}
-	return form{unary(widen), unary(narrow)}
+	return widening{unary(widen), unary(narrow)}
 }
 
 type conversionRow = map[tensor.DType]routine

@@ -5,33 +5,34 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// A place says where in a tensor the elements of a tile are: (i, j) is at + i·row + j·col.
-type place struct{ at, row, col int }
+// A position says where in a tensor the elements of a tile are: (i, j) is at + i·row + j·col.
+type position struct{ at, row, col int }
 
 // An extent is the size of a tile.
 type extent struct{ rows, cols int }
 
 func (e extent) size() int { return e.rows * e.cols }
 
-// A width holds the routines that only move bits, for elements of one size.
-type width struct {
-	load, store func(t tile, x *tensor.Tensor, p place, e extent)
+// A mover holds the routines that only move bits, and so serve every dtype of one size.
+type mover struct {
+	load, store func(t tile, x *tensor.Tensor, p position, e extent)
 	choose      routine
 }
 
-var widths = [...]width{
-	1: widthOf[uint8](),
-	2: widthOf[uint16](),
+// movers is indexed by the size of an element, in bytes.
+var movers = [...]mover{
+	1: moverOf[uint8](),
+	2: moverOf[uint16](),
 	4: {load32, store32, choose[uint32]},
-	8: widthOf[uint64](),
+	8: moverOf[uint64](),
 }
 
-func widthOf[T integer]() width { return width{load[T], store[T], choose[T]} }
+func moverOf[T integer]() mover { return mover{load[T], store[T], choose[T]} }
 
 // shortRow is the length below which a Go loop beats a call for each row.
 const shortRow = 8
 
-func load[T tensor.Element](t tile, x *tensor.Tensor, p place, e extent) {
+func load[T tensor.Element](t tile, x *tensor.Tensor, p position, e extent) {
 	dst, src := elements[T](t, e.size()), tensor.Data[T](x)
 	for i := range e.rows {
 		row, at := dst[i*e.cols:][:e.cols], p.at+i*p.row
@@ -45,7 +46,7 @@ func load[T tensor.Element](t tile, x *tensor.Tensor, p place, e extent) {
 	}
 }
 
-func store[T tensor.Element](t tile, x *tensor.Tensor, p place, e extent) {
+func store[T tensor.Element](t tile, x *tensor.Tensor, p position, e extent) {
 	dst, src := tensor.Data[T](x), elements[T](t, e.size())
 	for i := range e.rows {
 		row, at := src[i*e.cols:][:e.cols], p.at+i*p.row
@@ -59,7 +60,8 @@ func store[T tensor.Element](t tile, x *tensor.Tensor, p place, e extent) {
 	}
 }
 
-func load32(t tile, x *tensor.Tensor, p place, e extent) {
+// load32 has SIMD kernels for the usual strides: a scalar, a broadcast column, rows, and a transposed matrix.
+func load32(t tile, x *tensor.Tensor, p position, e extent) {
 	dst, src := elements[float32](t, e.size()), tensor.Data[float32](x)[p.at:]
 	switch {
 	case p.col == 0 && p.row == 0:
@@ -77,7 +79,7 @@ func load32(t tile, x *tensor.Tensor, p place, e extent) {
 	}
 }
 
-func store32(t tile, x *tensor.Tensor, p place, e extent) {
+func store32(t tile, x *tensor.Tensor, p position, e extent) {
 	dst, src := tensor.Data[float32](x)[p.at:], elements[float32](t, e.size())
 	switch {
 	case p.col == 1:
@@ -89,8 +91,11 @@ func store32(t tile, x *tensor.Tensor, p place, e extent) {
 	}
 }
 
-// choose does not branch, since conditions are often unpredictable.
+// choose does not branch, since conditions are often unpredictable. Negating a condition of 1 sets every bit.
 func choose[T integer](n int, dst, condition, x, y tile) {
 	holds, yes, no := elements[uint8](condition, n), elements[T](x, n), elements[T](y, n)
-	each(elements[T](dst, n), func(i int) T { return no[i] ^ (yes[i]^no[i])&-T(holds[i]) })
+	each(elements[T](dst, n), func(i int) T {
+		mask := -T(holds[i])
+		return no[i] ^ (yes[i]^no[i])&mask
+	})
 }

@@ -17,16 +17,17 @@ import (
 // error and the time of one unit of work.
 const partTiles = 64
 
-// A reduction combines tiles element by element, and then folds the rows or columns of that.
+// A reduction combines tiles element by element, and then reduces the rows or columns of that.
 type reduction struct {
-	combine      routine
-	foldRows     func(dst, x tile, e extent)
-	identity     *tensor.Tensor
-	sums, folded term
+	combine     routine
+	foldRows    func(dst, x tile, e extent)
+	identity    *tensor.Tensor
+	accumulator term // a whole tile
+	folded      term // one element for each row of the accumulator
 
 	results int // how many elements the whole reduction gives
 	tiles   int // how many tiles go into each of them
-	parts   int
+	parts   int // how many groups those are cut into, each with a partial result
 }
 
 // Reduce stores the reduction of v in a slot, as a row-major tensor for each of [Loop.Parts]. It
@@ -36,14 +37,14 @@ func (b *Builder) Reduce(v *Value, o op.Reduce, slot int) {
 	kept := list.Without(list.Range(0, len(b.shape)), o.Axes)
 	shape := list.Pick(b.shape, kept)
 	to := Operand{slot, strided.RowMajor(shape).Spread(kept, len(b.shape))}
-	l.accesses = append(l.accesses, access{Operand: to, term: v.stored, size: size, total: true})
+	l.accesses = append(l.accesses, access{Operand: to, term: v.stored, size: size, reduces: true})
 	l.reduction = &reduction{
-		combine:  routines[v.dtype][op.Combining(o.Combiner)],
-		foldRows: rowFolds[v.dtype][o.Combiner],
-		identity: op.Identity(o.Combiner, v.dtype),
-		sums:     b.newTerm(size),
-		folded:   b.newTerm(size),
-		results:  shape.Size(),
+		combine:     routines[v.dtype][op.Combining(o.Combiner)],
+		foldRows:    rowFolds[v.dtype][o.Combiner],
+		identity:    op.Identity(o.Combiner, v.dtype),
+		accumulator: b.newTerm(size),
+		folded:      b.newTerm(size),
+		results:     shape.Size(),
 	}
 	l.cost += split.Vector
 	if v.dtype != tensor.F32 {
@@ -66,54 +67,60 @@ func (l *Loop) groupTiles() {
 	r.parts = kernel.CeilDiv(r.tiles, partTiles)
 }
 
-// reduce computes one part of one tile of the results. It combines that part's tiles element by element, then
-// the rows of that pairwise if the rows are reduced, and then the elements of each row if the columns are.
-func (l *Loop) reduce(m *machine, unit int) {
+// reduce computes one partial result for one tile of the results. It accumulates that part's tiles element by element,
+// then adds the rows of that pairwise if the rows are reduced, and then the elements of each row if the columns are.
+func (l *Loop) reduce(state *taskState, unit int) {
 	r, last := l.reduction, len(l.accesses)-1
-	a, part := &l.accesses[last], unit%r.parts
-	first := unit/r.parts*r.tiles + part*partTiles
+	a := &l.accesses[last]
+	resultTile, part := unit/r.parts, unit%r.parts
+	first := resultTile*r.tiles + part*partTiles
 	count := min(partTiles, r.tiles-part*partTiles)
+	// The result has a stride of 0 along what is reduced.
 	downRows := a.row == 0 && l.tile.rows > 1
 	acrossCols := a.col == 0
 
-	e := l.compute(m, first)
-	sums := m.terms[a.term]
-	if count > 1 || downRows || !acrossCols {
+	e := l.compute(state, first)
+	accumulator := state.terms[a.term]
+	foldsOneTile := count == 1 && acrossCols && !downRows // which needs no accumulator
+	if !foldsOneTile {
 		next := e
+		// A tile at the edge is smaller, and the accumulator must hold any of them.
 		if downRows {
 			e.rows = l.tile.rows
 		}
 		if acrossCols {
 			e.cols = l.tile.cols
 		}
-		sums = m.terms[r.sums]
-		widths[a.size].load(sums, r.identity, place{}, e)
-		r.add(sums, e, m.terms[a.term], next, a.size)
+		accumulator = state.terms[r.accumulator]
+		movers[a.size].load(accumulator, r.identity, position{}, e)
+		r.add(accumulator, e, state.terms[a.term], next, a.size)
 		for i := 1; i < count; i++ {
-			next = l.compute(m, first+i)
-			r.add(sums, e, m.terms[a.term], next, a.size)
+			next = l.compute(state, first+i)
+			r.add(accumulator, e, state.terms[a.term], next, a.size)
 		}
 	}
-	for ; downRows && e.rows > 1; e.rows = kernel.CeilDiv(e.rows, 2) {
-		upper := unsafe.Add(sums, kernel.CeilDiv(e.rows, 2)*e.cols*a.size)
-		r.combine(e.rows/2*e.cols, sums, sums, upper, nil)
+	for downRows && e.rows > 1 {
+		remaining := kernel.CeilDiv(e.rows, 2)
+		secondHalf := unsafe.Add(accumulator, remaining*e.cols*a.size)
+		r.combine((e.rows-remaining)*e.cols, accumulator, accumulator, secondHalf, nil)
+		e.rows = remaining
 	}
-	to := place{part*r.results + m.starts[last], a.row, a.col}
-	if acrossCols {
-		r.foldRows(m.terms[r.folded], sums, e)
-		sums, e = m.terms[r.folded], extent{1, e.rows}
+	to := position{part*r.results + state.starts[last], a.row, a.col}
+	if acrossCols { // The column of results is stored as one row.
+		r.foldRows(state.terms[r.folded], accumulator, e)
+		accumulator, e = state.terms[r.folded], extent{1, e.rows}
 		to.row, to.col = 0, a.row
 	}
-	widths[a.size].store(sums, m.slots[a.Slot], to, e)
+	movers[a.size].store(accumulator, state.slots[a.Slot], to, e)
 }
 
-// add combines x with the top left corner of sums.
-func (r *reduction) add(sums tile, whole extent, x tile, e extent, size int) {
+// add combines x with the top left corner of the accumulator.
+func (r *reduction) add(accumulator tile, whole extent, x tile, e extent, size int) {
 	if e.cols == whole.cols {
 		e = extent{1, e.size()}
 	}
 	for i := range e.rows {
-		row := unsafe.Add(sums, i*whole.cols*size)
+		row := unsafe.Add(accumulator, i*whole.cols*size)
 		r.combine(e.cols, row, row, unsafe.Add(x, i*e.cols*size), nil)
 	}
 }

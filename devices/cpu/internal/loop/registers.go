@@ -8,14 +8,14 @@ import (
 
 // termInfo says when a term is needed, in instructions, and where its elements are.
 type termInfo struct {
-	size           int // of one element
-	made, lastRead int
+	size              int // of one element
+	defined, lastRead int // the live range
 	// register numbers a tile of scratch memory. It is -1 if the term lies in an operand.
 	register int
 	// inOperand says that an access points the term at its operand, and nothing is copied.
 	inOperand bool
-	// kept says that the register holds the term for as long as the loop runs.
-	kept bool
+	// pinned says that the register holds the term for as long as the loop runs.
+	pinned bool
 }
 
 // allocate gives each term a register, unless it can lie in an operand. This is a linear scan: in
@@ -37,20 +37,21 @@ func (l *Loop) allocate() {
 	for _, a := range l.accesses {
 		t := &l.terms[a.term]
 		if a.isLoad() && !t.inOperand {
-			t.kept = true
+			t.pinned = true
 			take(t)
 		}
 	}
 	if r := l.reduction; r != nil {
-		take(&l.terms[r.sums])
+		take(&l.terms[r.accumulator])
 		take(&l.terms[r.folded])
 	}
 	for at, in := range l.code {
 		dst := &l.terms[in.dst]
+		// release frees the arguments that die here: those with elements of dst's size, or else the others.
 		release := func(sameSize bool) {
 			for i, arg := range in.args {
 				t := &l.terms[arg]
-				diesHere := t.lastRead == at && t.register >= 0 && !t.kept
+				diesHere := t.lastRead == at && t.register >= 0 && !t.pinned
 				isRepeat := slices.Contains(in.args[:i], arg)
 				if diesHere && !isRepeat && (t.size == dst.size) == sameSize {
 					free = append(free, t.register)
@@ -70,10 +71,10 @@ func (l *Loop) placeInOperands() {
 	for i := range l.accesses {
 		a := &l.accesses[i]
 		t := &l.terms[a.term]
-		a.direct = a.direct && !t.inOperand && !a.total
+		a.direct = a.direct && !t.inOperand && !a.reduces
 		t.inOperand = t.inOperand || a.direct
 		copiedOut := a.write && !a.direct
-		if copiedOut || a.total {
+		if copiedOut || a.reduces {
 			t.lastRead = len(l.code)
 		}
 	}
@@ -86,7 +87,7 @@ func (l *Loop) Overwritable(slot int) []int {
 	var slots []int
 	for _, in := range l.accesses {
 		sameLayout := in.size == out.size && in.Offset == out.Offset && slices.Equal(in.Strides, out.Strides)
-		readBeforeStore := l.terms[in.term].lastRead <= l.terms[out.term].made
+		readBeforeStore := l.terms[in.term].lastRead <= l.terms[out.term].defined
 		if in.isLoad() && sameLayout && readBeforeStore {
 			slots = append(slots, in.Slot)
 		}

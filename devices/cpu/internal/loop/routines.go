@@ -32,7 +32,7 @@ func asTensor(d tensor.DType, t tile, n int) *tensor.Tensor {
 	return bytes.View(tensor.Type{DType: d, Shape: tensor.Shape{n}}, 0)
 }
 
-// routines holds the scalar functions that are faster here than in their reference kernels.
+// routines holds, by dtype, the elementwise ops that are faster here than in their reference kernels.
 var routines = map[tensor.DType]table{
 	tensor.Bool: maskRoutines,
 	tensor.I8:   integerRoutines[int8](), tensor.U8: integerRoutines[uint8](),
@@ -53,20 +53,21 @@ var floatRoutines = table{
 	"sin":  unary(kernel.Sin), "cos": unary(kernel.Cos), "pow": binary(kernel.Pow),
 	"isnan": unary(func(dst, x []float32) { kernel.Ne(dst, x, x) }),
 	"isfinite": unary(func(dst, x []float32) {
-		kernel.Sub(dst, x, x)
+		kernel.Sub(dst, x, x) // NaN, unless x is finite
 		kernel.Eq(dst, dst, dst)
 	}),
 }
 
-// slowRoutines are the rest of those for float32. They have the time to prefetch.
-var slowRoutines = table{
-	"exp": slow(kernel.Exp), "log": slow(kernel.Log), "tanh": slow(kernel.Tanh), "erf": slow(kernel.Erf),
-	"rsqrt": slow(kernel.Rsqrt), "sigmoid": slow(kernel.Sigmoid), "silu": slow(kernel.Silu),
-	"gelu": slow(kernel.Gelu), "gelu_tanh": slow(kernel.GeluTanh), "log1p": slow(kernel.Log1p),
+// computeBoundRoutines are the rest of those for float32. Memory is idle while they run, so they prefetch.
+var computeBoundRoutines = table{
+	"exp": computeBound(kernel.Exp), "log": computeBound(kernel.Log), "log1p": computeBound(kernel.Log1p),
+	"rsqrt": computeBound(kernel.Rsqrt), "tanh": computeBound(kernel.Tanh), "erf": computeBound(kernel.Erf),
+	"sigmoid": computeBound(kernel.Sigmoid), "silu": computeBound(kernel.Silu),
+	"gelu": computeBound(kernel.Gelu), "gelu_tanh": computeBound(kernel.GeluTanh),
 }
 
-// uniformRoutines serve an op whose first or second argument is uniform. They take that one last and
-// read one element of it, so that a formula's constants do not crowd its terms out of the L1 cache.
+// uniformRoutines serve an op whose first or second argument is a broadcast scalar. They take that one last
+// and read one element of it, so that a formula's constants do not crowd its terms out of the L1 cache.
 // Subtracting 0, multiplying by ±1 and adding -0 change no bit, so each rounds once, as its op does.
 var uniformRoutines = map[op.Pointwise]struct{ first, second routine }{
 	"add": {plusUniform, plusUniform},
@@ -113,8 +114,8 @@ func unary[D, X any](f func(dst []D, x []X)) routine {
 	return func(n int, dst, x, _, _ tile) { f(unsafe.Slice((*D)(dst), n), unsafe.Slice((*X)(x), n)) }
 }
 
-// slow prefetches the tiles that a unary routine ignores.
-func slow(f func(dst, x []float32, a kernel.Ahead)) routine {
+// computeBound makes a unary routine that takes y and z as tiles to prefetch.
+func computeBound(f func(dst, x []float32, a kernel.Ahead)) routine {
 	return func(n int, dst, x, y, z tile) {
 		ahead := kernel.Ahead{First: (*byte)(y), Second: (*byte)(z)}
 		f(unsafe.Slice((*float32)(dst), n), unsafe.Slice((*float32)(x), n), ahead)

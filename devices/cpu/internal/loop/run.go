@@ -26,7 +26,7 @@ type Loop struct {
 
 	registers, registerSize int
 	prefetchBytes           int  // for each instruction
-	streams                 bool // some instruction stores past the caches
+	streams                 bool // some instruction has non-temporal stores
 }
 
 type instruction struct {
@@ -42,17 +42,17 @@ type access struct {
 	size     int
 	row, col int // the strides within a tile
 	write    bool
-	total    bool // the operand takes the reduction of the term
+	reduces  bool // the operand takes the reduction of the term
 	direct   bool // the tile is contiguous in the operand, and is used where it lies
-	streamed bool // the store goes past the caches
+	streamed bool // the store is non-temporal: it bypasses the caches
 	prefetch prefetching
 	next     term // points at the next tile, for a kernel that prefetches it
 }
 
-func (a *access) isLoad() bool { return !a.write && !a.total }
+func (a *access) isLoad() bool { return !a.write && !a.reduces }
 
-// A machine is the state of one task.
-type machine struct {
+// A taskState is the registers and the position of one thread's run over some tiles.
+type taskState struct {
 	memory []byte
 	terms  []tile
 	starts []int     // of the current tile, for each access
@@ -66,11 +66,11 @@ type fetched struct {
 	extent
 }
 
-var machines = sync.Pool{New: func() any { return &machine{} }}
+var taskStates = sync.Pool{New: func() any { return &taskState{} }}
 
 // Run runs the loop on the tensors that its operands name.
 func (l *Loop) Run(t workers.Threads, slots []*tensor.Tensor) {
-	units := l.tiles
+	units := l.tiles // of work: tiles, or the partial results of a reduction
 	if r := l.reduction; r != nil {
 		units = l.tiles / r.tiles * r.parts
 	}
@@ -82,36 +82,38 @@ func (l *Loop) Run(t workers.Threads, slots []*tensor.Tensor) {
 }
 
 func (l *Loop) run(slots []*tensor.Tensor, lo, hi int) {
-	m := machines.Get().(*machine)
-	m.prepare(l, slots)
+	state := taskStates.Get().(*taskState)
+	state.prepare(l, slots)
 	for unit := lo; unit < hi; unit++ {
 		if l.reduction != nil {
-			l.reduce(m, unit)
+			l.reduce(state, unit)
 		} else {
-			l.compute(m, unit)
+			l.compute(state, unit)
 		}
 	}
 	if l.streams {
 		kernel.Fence()
 	}
-	m.slots = nil
-	clear(m.terms)
-	machines.Put(m)
+	state.slots = nil
+	clear(state.terms)
+	taskStates.Put(state)
 }
 
-func (m *machine) prepare(l *Loop, slots []*tensor.Tensor) {
-	m.slots, m.terms, m.starts = slots, resized(m.terms, len(l.terms)), resized(m.starts, len(l.accesses))
-	m.loaded = resized(m.loaded, len(l.accesses))
+func (state *taskState) prepare(l *Loop, slots []*tensor.Tensor) {
+	state.slots = slots
+	state.terms = resized(state.terms, len(l.terms))
+	state.starts = resized(state.starts, len(l.accesses))
+	state.loaded = resized(state.loaded, len(l.accesses))
 	if l.registers == 0 {
 		return
 	}
-	clear(m.loaded)
-	if size := l.registers * l.registerSize; size > len(m.memory) {
-		m.memory = make([]byte, 1<<bits.Len(uint(size-1))) // A power of two is aligned to cache lines.
+	clear(state.loaded)
+	if size := l.registers * l.registerSize; size > len(state.memory) {
+		state.memory = make([]byte, 1<<bits.Len(uint(size-1))) // A power of two is aligned to cache lines.
 	}
 	for i := range l.terms {
 		if r := l.terms[i].register; r >= 0 {
-			m.terms[i] = tile(&m.memory[r*l.registerSize])
+			state.terms[i] = tile(&state.memory[r*l.registerSize])
 		}
 	}
 }
@@ -119,49 +121,49 @@ func (m *machine) prepare(l *Loop, slots []*tensor.Tensor) {
 func resized[T any](items []T, n int) []T { return slices.Grow(items[:0], n)[:n] }
 
 // compute runs the loop on one tile, and returns the tile's extent.
-func (l *Loop) compute(m *machine, index int) extent {
-	e := l.locate(m.starts, index)
-	n, terms := e.size(), m.terms
+func (l *Loop) compute(state *taskState, index int) extent {
+	e := l.locate(state.starts, index)
+	n, terms := e.size(), state.terms
 	for i := range l.accesses {
 		if a := &l.accesses[i]; a.direct {
-			data := tensor.Data[byte](m.slots[a.Slot])[m.starts[i]*a.size:][:n*a.size]
+			data := tensor.Data[byte](state.slots[a.Slot])[state.starts[i]*a.size:][:n*a.size]
 			terms[a.term] = tile(unsafe.SliceData(data))
 			if a.prefetch != never {
-				m.lookAhead(a, data)
+				state.lookAhead(a, data)
 			}
 		}
 	}
 	for i := range l.accesses {
 		if a := &l.accesses[i]; a.isLoad() && !a.direct {
-			l.load(m, i, e)
+			l.load(state, i, e)
 		}
 	}
 	for i := range l.code {
 		in := &l.code[i]
-		if len(m.ahead) > 0 {
-			m.prefetch(l.prefetchBytes)
+		if len(state.ahead) > 0 {
+			state.prefetch(l.prefetchBytes)
 		}
 		in.run(n, terms[in.dst], terms[in.args[0]], terms[in.args[1]], terms[in.args[2]])
 	}
 	for i := range l.accesses {
 		if a := &l.accesses[i]; !a.direct && a.write {
-			widths[a.size].store(terms[a.term], m.slots[a.Slot], place{m.starts[i], a.row, a.col}, e)
+			movers[a.size].store(terms[a.term], state.slots[a.Slot], position{state.starts[i], a.row, a.col}, e)
 		}
 	}
 	return e
 }
 
 // load copies a tile of an operand, unless its register holds that already, as for a broadcast.
-func (l *Loop) load(m *machine, i int, e extent) {
+func (l *Loop) load(state *taskState, i int, e extent) {
 	a := &l.accesses[i]
-	if l.terms[a.term].kept {
-		if a.row == 0 && a.col == 0 {
+	if l.terms[a.term].pinned {
+		if a.row == 0 && a.col == 0 { // A scalar fills a whole tile, once for all.
 			e = l.tile
 		}
-		if m.loaded[i] == (fetched{m.starts[i], e}) {
+		if state.loaded[i] == (fetched{state.starts[i], e}) {
 			return
 		}
-		m.loaded[i] = fetched{m.starts[i], e}
+		state.loaded[i] = fetched{state.starts[i], e}
 	}
-	widths[a.size].load(m.terms[a.term], m.slots[a.Slot], place{m.starts[i], a.row, a.col}, e)
+	movers[a.size].load(state.terms[a.term], state.slots[a.Slot], position{state.starts[i], a.row, a.col}, e)
 }

@@ -4,7 +4,7 @@ import "github.com/tlua/tlua/devices/cpu/internal/kernel"
 
 var stream = unary(kernel.Stream)
 
-// Stream is [Builder.Store] past the caches, for elements of four bytes.
+// Stream is [Builder.Store] with non-temporal stores, for elements of four bytes.
 func (b *Builder) Stream(v *Value, to Operand) {
 	b.Store(v, to)
 	b.loop.accesses[len(b.loop.accesses)-1].streamed = true
@@ -16,7 +16,8 @@ func (b *Builder) emitStreams() {
 	l := b.loop
 	for i := range l.accesses {
 		if a := &l.accesses[i]; a.streamed && a.direct {
-			a.term, l.streams = b.emit(stream, 0, a.size, a.term), true
+			a.term = b.emit(stream, 0, a.size, a.term)
+			l.streams = true
 		}
 	}
 }

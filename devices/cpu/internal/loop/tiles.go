@@ -17,7 +17,8 @@ const (
 	squareSide = 64
 	maxTile    = squareSide * squareSide
 	lineBytes  = 64
-	lanes      = lineBytes / 4 // float32s in a cache line
+	floatBytes = 4
+	lanes      = lineBytes / floatBytes // float32s in a cache line
 )
 
 // A gridAxis is an axis along which there are several tiles.
@@ -31,14 +32,14 @@ type gridAxis struct {
 	reduced bool
 }
 
-// cut chooses the tiles: rows along one axis, columns along another, and one index of the rest.
+// chooseTiles chooses the tiles: rows along one axis, columns along another, and one index of the rest.
 // Adding a row of 300 to a 1000×300 matrix takes 334 tiles of 3×300, the last with one row.
-func (l *Loop) cut(shape tensor.Shape) {
-	sizes, views := l.walk(shape)
+func (l *Loop) chooseTiles(shape tensor.Shape) {
+	sizes, views := l.coalesce(shape)
 	colAxis := len(sizes) - 1
 	rowAxis, transposed := chooseRows(sizes, views)
 
-	// Folding a short row costs more than transposing it, after which whole rows are combined.
+	// Reducing along a short row costs more than transposing it, after which whole rows are combined.
 	reducesRows := l.reduction != nil && views[len(views)-1].Strides[colAxis] == 0
 	hasManyShortRows := rowAxis >= 0 && sizes[rowAxis] >= squareSide && sizes[colAxis] < shortRow
 	if reducesRows && hasManyShortRows {
@@ -85,9 +86,11 @@ func (l *Loop) layOutGrid(sizes []int, views []strided.View, rowAxis, colAxis in
 		step, last := 1, l.tile
 		switch axis {
 		case rowAxis:
-			step, last.rows = l.tile.rows, (size-1)%l.tile.rows+1
+			step = l.tile.rows
+			last.rows = (size-1)%step + 1
 		case colAxis:
-			step, last.cols = l.tile.cols, (size-1)%l.tile.cols+1
+			step = l.tile.cols
+			last.cols = (size-1)%step + 1
 		}
 		tiles := kernel.CeilDiv(size, step)
 		if tiles == 1 {
@@ -100,9 +103,9 @@ func (l *Loop) layOutGrid(sizes []int, views []strided.View, rowAxis, colAxis in
 	}
 }
 
-// walk returns the fewest axes that describe the loop, and each access as a view along them. They
-// are in the storage order of the first store, or else of the first load that repeats nothing.
-func (l *Loop) walk(shape tensor.Shape) ([]int, []strided.View) {
+// coalesce returns the fewest axes that describe the loop, and each access as a view along them. They
+// are in the storage order of the first store, or else of the first load that is no broadcast.
+func (l *Loop) coalesce(shape tensor.Shape) ([]int, []strided.View) {
 	views := list.Map(l.accesses, func(a access) strided.View { return a.View })
 	leader := slices.IndexFunc(l.accesses, func(a access) bool { return a.write })
 	if leader < 0 {
@@ -134,7 +137,8 @@ func chooseRows(sizes []int, views []strided.View) (axis int, transposed bool) {
 			return axis, true
 		}
 	}
-	if last > 0 && sizes[last-1]*sizes[last] < tileSize/8 {
+	wouldBeTiny := last > 0 && sizes[last-1]*sizes[last] < tileSize/8
+	if wouldBeTiny { // The longest axis gives a tile the most rows.
 		return slices.Index(sizes, slices.Max(sizes[:last])), false
 	}
 	return last - 1, false

@@ -93,6 +93,7 @@ func (f scalarRegion) argExtreme(inputs, initial []*value, axes []int) (mesh.Com
 		return 0, false
 	}
 	for c, beats := range map[mesh.Combiner]string{mesh.Max: "gt", mesh.Min: "lt"} {
+		// The first value wins if it is better or NaN, and its index also if they tie and that is lower.
 		valueWins := fmt.Sprintf("bitwise_or(%s(0,2),ne(0,0))", beats)
 		indexWins := fmt.Sprintf("bitwise_or(%s,bitwise_and(eq(0,2),lt(1,3)))", valueWins)
 		if f.String() == fmt.Sprintf("select(%s,0,2) select(%s,1,3)", valueWins, indexWins) {

@@ -167,6 +167,8 @@ func (s *stacks) admit(d direction) bool {
 	return d != noDirection && d == s.direction
 }
 
+// stacks finds the xs and ys of a scan: captured values of which each iteration gathers its own row, and parts of the
+// state in which it only sets its own row.
 func (l loop) stacks(count int) stacks {
 	g := l.body.Graph
 	params := graph.Visible(g, g.Params)

@@ -184,7 +184,8 @@ func (f scalarRegion) usesOnlyFirsts(v *value) bool {
 // The other element of each pair goes along a new last axis.
 func (f scalarRegion) ranks(xs []*value, axis int) *value {
 	r, shape := f.reader, xs[0].Shape
-	pairs, last := append(slices.Clip(shape), shape[axis]), len(shape)
+	pairs := append(slices.Clip(shape), shape[axis])
+	last := len(shape)
 	var ownFirst, otherFirst []*value
 	for _, x := range xs {
 		own := r.broadcast(x, pairs, axesOf(x))

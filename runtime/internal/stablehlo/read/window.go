@@ -63,6 +63,7 @@ func (w window) cumulative(shape tensor.Shape) (axis int, reverse, ok bool) {
 	return axis, reverse, spansAxis && (forward || reverse)
 }
 
+// reduceWindow pads its inputs and reduces along one axis at a time. JAX also writes a cumsum this way.
 func reduceWindow(s statement) []*value {
 	f, xs, initial := s.reduction()
 	w := s.window(xs[0])

@@ -55,7 +55,9 @@ func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve
 	if g.Draws {
 		stream := Port{Name: "random", mark: "tlua.random_stream = true"}
 		params, results = append(slices.Clip(params), stream), append(slices.Clip(results), stream)
-		g.Params, g.Results = append(g.Params[1:], g.Params[0]), append(g.Results[1:], g.Results[0])
+		// The stream comes first in a graph, and last in a module.
+		g.Params = append(g.Params[1:], g.Params[0])
+		g.Results = append(g.Results[1:], g.Results[0])
 	}
 	m := &module{ctx: ctx, reserve: reserve, locations: map[graph.Origin]string{}, problemCodes: map[string]int{}}
 	m.refusePipelines(g) // First, or the meshes of the stages would get the blame.

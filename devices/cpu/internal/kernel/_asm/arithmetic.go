@@ -24,10 +24,10 @@ func (m *machine) sqrt(x value) value   { return m.apply(m.VSQRTPS, x) }
 func (m *machine) neg(x value) value    { return m.apply(m.VXORPS, x, m.bits(signBit)) }
 func (m *machine) abs(x value) value    { return m.and(x, m.bits(signBit-1)) }
 
-// signed sets the sign bit of y where that of x is set. It uses y up.
+// signed sets the sign bit of y where that of x is set. It may overwrite y.
 func (m *machine) signed(y, x value) value {
 	if m.wide() {
-		const firstOrBothOthers = 0xf8
+		const firstOrBothOthers = 0xf8 // the truth table of a | b&c
 		return m.into(y, withImmediate(m.VPTERNLOGD, firstOrBothOthers), x, m.bits(signBit))
 	}
 	return m.or(y, m.and(x, m.bits(signBit)))
@@ -35,12 +35,14 @@ func (m *machine) signed(y, x value) value {
 
 // fma is x*y + z, rounded once.
 func (m *machine) fma(x, y, z value) value {
-	return m.into(m.assign(m.newValue(widest(x, y, z)), z), m.byPrecision(m.VFMADD231PS, m.VFMADD231PD), x, y)
+	result := m.assign(m.newValue(widest(x, y, z)), z)
+	return m.into(result, m.byPrecision(m.VFMADD231PS, m.VFMADD231PD), x, y)
 }
 
 // fnma is z - x*y, rounded once.
 func (m *machine) fnma(x, y, z value) value {
-	return m.into(m.assign(m.newValue(widest(x, y, z)), z), m.byPrecision(m.VFNMADD231PS, m.VFNMADD231PD), x, y)
+	result := m.assign(m.newValue(widest(x, y, z)), z)
+	return m.into(result, m.byPrecision(m.VFNMADD231PS, m.VFNMADD231PD), x, y)
 }
 
 // atLeast and atMost clamp x, and keep it if it is NaN.
@@ -48,19 +50,19 @@ func (m *machine) fnma(x, y, z value) value {
 func (m *machine) atLeast(x value, low float64) value { return m.apply(m.VMAXPS, m.number(low), x) }
 func (m *machine) atMost(x value, high float64) value { return m.apply(m.VMINPS, m.number(high), x) }
 
-// minimum is Go's min. The instruction returns its second operand for NaNs and
-// for two zeros, and of the two orders' results the right one has more bits set.
+// minimum is Go's min: NaN wins, and -0 is less than 0. In both cases the instruction just returns its second
+// operand. So it runs in both orders, and an OR of the results keeps the NaN or the sign bit.
 func (m *machine) minimum(x, y value) value {
 	return m.or(m.apply(m.VMINPS, x, y), m.apply(m.VMINPS, y, x))
 }
 
-// maximum is Go's max.
+// maximum is Go's max. An AND of both orders makes 0 beat -0, but may lose a NaN, which is put back.
 func (m *machine) maximum(x, y value) value {
 	ordered := m.and(m.apply(m.VMAXPS, x, y), m.apply(m.VMAXPS, y, x))
 	return m.choose(x, unordered, y, m.number(math.NaN()), ordered)
 }
 
-// A relation is a predicate of VCMPPS.
+// A relation is a comparison predicate of VCMPPS.
 type relation uint8
 
 const (
@@ -117,7 +119,7 @@ func (m *machine) ldexp(x, n value) value {
 	return m.mul(x, m.shiftLeft(m.subBits(biased, half), mantissaBits))
 }
 
-// unzipQuads returns the even and the odd groups of four lanes of x followed by y.
+// unzipQuads deinterleaves groups of four lanes: from the groups [a b] and [c d] it gives [a c] and [b d].
 func (m *machine) unzipQuads(x, y value) (even, odd value) {
 	if m.wide() {
 		return m.apply(withImmediate(m.VSHUFF32X4, 0x88), x, y), m.apply(withImmediate(m.VSHUFF32X4, 0xdd), x, y)
@@ -131,7 +133,7 @@ func (m *machine) unzipLanes(x, y value) (even, odd value) {
 	return m.apply(withImmediate(m.VSHUFPS, 0x88), x, y), m.apply(withImmediate(m.VSHUFPS, 0xdd), x, y)
 }
 
-// fold combines all the lanes of x into the first lane of one vector.
+// fold is a horizontal reduction: it combines all the lanes of x into the first lane of one vector.
 func (m *machine) fold(x value, combine func(x, y value) value) value {
 	for len(x) > 1 {
 		x = combine(x[:len(x)/2], x[len(x)/2:])

@@ -28,6 +28,7 @@ func (m *machine) downColumns(s step, body func(rows []operand.Mem), blocks ...s
 	})
 }
 
+// softmaxStep is the online softmax of kernel.SoftmaxStep: one pass for the maximum, and one for the exponentials.
 func (m *machine) softmaxStep() {
 	peaks, totals, rescales := m.pointer("peak"), m.pointer("total"), m.pointer("rescale")
 	m.sweep(m.length("peak"), func(s step) {
@@ -38,6 +39,7 @@ func (m *machine) softmaxStep() {
 		}, "scores")
 		m.store(s.of(peaks), s.extent, peak)
 
+		// A column that is all masked would give -Inf - -Inf, which is NaN.
 		shift := m.choose(peak, equal, m.number(math.Inf(-1)), m.zeros(1), peak)
 		m.store(s.of(rescales), s.extent, m.expOfNegative(m.sub(before, shift)))
 		sum := m.zeros(s.vectors)
@@ -46,7 +48,8 @@ func (m *machine) softmaxStep() {
 			m.store(rows[0], s.extent, power)
 			m.into(sum, m.VADDPS, sum, power)
 		}, "scores")
-		m.store(s.of(totals), s.extent, m.fma(m.load(s.of(totals), s.extent), m.load(s.of(rescales), s.extent), sum))
+		total, rescale := m.load(s.of(totals), s.extent), m.load(s.of(rescales), s.extent)
+		m.store(s.of(totals), s.extent, m.fma(total, rescale, sum))
 	})
 }
 
@@ -58,7 +61,8 @@ func (m *machine) softmaxGrad() {
 			scores, grads := rows[0], rows[1]
 			p := m.exp(m.sub(m.load(scores, s.extent), lse))
 			m.store(scores, s.extent, p)
-			m.store(grads, s.extent, m.mul(m.mul(p, m.sub(m.load(grads, s.extent), delta)), m.scalar("scale")))
+			grad := m.mul(p, m.sub(m.load(grads, s.extent), delta))
+			m.store(grads, s.extent, m.mul(grad, m.scalar("scale")))
 		}, "scores", "grads")
 	})
 }

@@ -6,11 +6,11 @@ import (
 	"github.com/mmcloughlin/avo/operand"
 )
 
-// These functions need more than float32's precision on the way, so they work in float64. They give
-// NaN for the rare arguments that they leave to the portable twin.
+// Sine, cosine and pow need more than float32's precision on the way, so they work in float64. They give
+// NaN for huge or special arguments, which package kernel then computes again with package math.
 
-// rounder is so large that adding it rounds to a whole number, which ends up in the lowest bits.
-const rounder = 0x1.8p52
+// roundingBias is so large that adding it rounds a float64 to a whole number, which ends up in the lowest bits.
+const roundingBias = 0x1.8p52
 
 // inDoubles applies f to half a vector at a time, which AVX2 has registers for.
 func (m *machine) inDoubles(f formula, args ...value) (result value) {
@@ -78,36 +78,48 @@ func each(x value, f func(i int, x value) value) (result value) {
 	return result
 }
 
-// shiftedSine is sin(x + turns·π).
-func (m *machine) shiftedSine(x value, turns float64) value {
+// shiftedSine is sin(x + phase·π), so a phase of ½ gives the cosine. It takes out the nearest multiple n of π, as
+// sin(r + n·π) = ±sin r, and computes sin r as r·polynomial(r²). π is in two parts (Cody and Waite).
+func (m *machine) shiftedSine(x value, phase float64) value {
 	const limit, piHigh = 1 << 24, 0x1.921fb54442d18p1
 	sinc := fit(func(s float64) float64 { return math.Sin(math.Sqrt(s)) / math.Sqrt(s) }, 0, math.Pi*math.Pi/4, 6)
 	return each(x, func(_ int, x value) value {
 		sine := m.inDoubles(func(v []value) value {
-			whole := m.add(m.fma(v[0], m.number(1/math.Pi), m.number(turns)), m.number(rounder))
-			n := m.sub(m.sub(whole, m.number(rounder)), m.number(turns))
-			r := m.fnma(n, m.number(math.Pi-piHigh), m.fnma(n, m.number(piHigh), v[0]))
-			signOfOdd := m.apply(withImmediate(m.VPSLLQ, 63), whole)
-			return m.apply(m.VXORPS, m.mul(r, m.polynomial(m.mul(r, r), sinc)), signOfOdd)
+			angle := v[0]
+			multiples := m.fma(angle, m.number(1/math.Pi), m.number(phase))
+			biased := m.add(multiples, m.number(roundingBias))
+			n := m.sub(m.sub(biased, m.number(roundingBias)), m.number(phase))
+			r := m.fnma(n, m.number(math.Pi-piHigh), m.fnma(n, m.number(piHigh), angle))
+			signIfOdd := m.apply(withImmediate(m.VPSLLQ, 63), biased)
+			sineOfR := m.mul(r, m.polynomial(m.mul(r, r), sinc))
+			return m.apply(m.VXORPS, sineOfR, signIfOdd)
 		}, x)
 		return m.choose(m.abs(x), less, m.number(limit), sine, m.number(math.NaN()))
 	})
 }
 
+// pow is 2^(y·log₂|x|), with the sign that a negative x gives.
 func (m *machine) pow(x, y value) value {
+	nan := math.NaN()
 	return each(x, func(i int, x value) value {
-		y, a, nan := y[i:i+1], m.abs(x), math.NaN()
-		n, f := m.splitExponent(a)
+		y, magnitude := y[i:i+1], m.abs(x)
+		n, f := m.splitExponent(magnitude)
 		power := m.inDoubles(func(v []value) value {
-			log2 := m.add(v[0], m.log2OfOnePlus(v[1]))
-			return m.exp2(m.mul(v[2], log2))
+			n, f, y := v[0], v[1], v[2]
+			log2 := m.add(n, m.log2OfOnePlus(f))
+			return m.exp2(m.mul(y, log2))
 		}, n, f, y)
 
+		// A negative x has a negative power if y is odd, and none unless y is whole.
 		half := m.mul(y, m.number(0.5))
-		signed := m.choose(half, equal, m.round(half, toEven), power, m.neg(power))
-		power = m.choose(x, less, m.zeros(1), m.choose(y, equal, m.round(y, toEven), signed, m.number(nan)), power)
-		power = m.choose(a, less, m.number(smallestNormal), m.number(nan), power)
-		return m.choose(m.add(a, m.abs(y)), less, m.number(math.Inf(1)), power, m.number(nan))
+		byParity := m.choose(half, equal, m.round(half, toEven), power, m.neg(power))
+		zero := m.zeros(1)
+		ofNegative := m.choose(y, equal, m.round(y, toEven), byParity, m.number(nan))
+		power = m.choose(x, less, zero, ofNegative, power)
+
+		// Left to package math are an x that is zero or subnormal, and an x or y that is not finite.
+		power = m.choose(magnitude, less, m.number(smallestNormal), m.number(nan), power)
+		return m.choose(m.add(magnitude, m.abs(y)), less, m.number(math.Inf(1)), power, m.number(nan))
 	})
 }
 
@@ -120,11 +132,13 @@ func (m *machine) log2OfOnePlus(f value) value {
 	return m.mul(s, m.polynomial(m.mul(s, s), ratio))
 }
 
-// exp2 is 2ˣ wherever a float32 can tell.
+// exp2 is 2ˣ, for x clamped to beyond the range of float32. The whole part of x is added to the exponent bits.
 func (m *machine) exp2(x value) value {
 	const limit, doubleMantissaBits = 200, 52
 	x = m.apply(m.VMINPD, m.apply(m.VMAXPD, x, m.number(-limit)), m.number(limit))
-	whole := m.add(x, m.number(rounder))
-	fraction := m.polynomial(m.sub(x, m.sub(whole, m.number(rounder))), fit(math.Exp2, -0.5, 0.5, 8))
-	return m.apply(m.VPADDQ, fraction, m.apply(withImmediate(m.VPSLLQ, doubleMantissaBits), whole))
+	biased := m.add(x, m.number(roundingBias))
+	whole := m.sub(biased, m.number(roundingBias))
+	powerOfFraction := m.polynomial(m.sub(x, whole), fit(math.Exp2, -0.5, 0.5, 8))
+	exponentBits := m.apply(withImmediate(m.VPSLLQ, doubleMantissaBits), biased)
+	return m.apply(m.VPADDQ, powerOfFraction, exponentBits)
 }

@@ -77,7 +77,8 @@ func (m *machine) elementwise() {
 	})
 }
 
-// mapping emits a kernel that sets dst to f of the named slices and scalars.
+// mapping emits a kernel that sets dst to f of the named slices and scalars. The slices "x y" and the
+// scalars "scale" give a func(dst, x, y []float32, scale float32).
 func (m *machine) mapping(name, slices, scalars string, f formula, prefetched ...string) {
 	m.kernel(name, signature("dst "+slices, scalars), func() { m.mapOver(slices, scalars, f, prefetched...) })
 }
@@ -109,7 +110,7 @@ func (m *machine) words() {
 	fmt.Fprintf(&m.fields, "words: [...]binaryFunc{\n%s},\n", strings.Join(entries, ""))
 }
 
-// slowMapping is a mapping of so much arithmetic that it hides the prefetching of two other runs.
+// slowMapping is a compute-bound mapping. Since memory would be idle, it prefetches two buffers for its caller.
 func (m *machine) slowMapping(name string, f func(x value) value) {
 	m.kernel(name, "(dst, x []float32, first, second *byte)", func() {
 		dst, x, ahead := m.pointer("dst"), m.pointer("x"), []reg.Register{m.integer("first"), m.integer("second")}
@@ -129,12 +130,14 @@ func (m *machine) rowMapping(name, slices, scalars string, f formula) {
 	m.streamedMapping(name+"Streamed", slices, scalars, f, "x")
 }
 
-// streamedMapping is a mapping that stores past the caches.
+// streamedMapping is a mapping with non-temporal stores, which bypass the caches.
 func (m *machine) streamedMapping(name, slices, scalars string, f formula, prefetched ...string) {
 	m.kernel(name, signature("dst "+slices, scalars), func() {
 		dst, read := m.pointer("dst"), m.reader(slices, scalars)
 		m.sweepStreamed(dst, m.length("dst"), func(s step) {
-			if !s.streamed { // A part of a line waits for the rest, so fetch the one that ends the next row.
+			// A partial cache line takes an ordinary store, which must read the line first. So prefetch the
+			// one at the end of the next row, two rows on from dst.
+			if !s.streamed {
 				m.PREFETCHT0(at(dst).Idx(m.length("dst"), 2*floatBytes))
 			}
 			m.prefetchAhead(s, prefetched...)

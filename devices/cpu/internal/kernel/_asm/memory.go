@@ -31,7 +31,8 @@ func (m *machine) firstLanes(n reg.Register) mask {
 	// Slide a window over a run of ones that is followed by zeros.
 	ones := m.unroll * m.lanes
 	window := m.GP64()
-	m.LEAQ(m.table(append(slices.Repeat([]uint32{math.MaxUint32}, ones), make([]uint32, m.lanes)...)...), window)
+	onesThenZeros := append(slices.Repeat([]uint32{math.MaxUint32}, ones), make([]uint32, m.lanes)...)
+	m.LEAQ(m.table(onesThenZeros...), window)
 	m.MOVQ(n, scratch)
 	m.NEGQ(scratch)
 	m.VMOVUPS(at(window).Idx(scratch, floatBytes).Offset(ones*floatBytes), result)
@@ -54,7 +55,7 @@ func (m *machine) blend(where mask, yes, no reg.VecVirtual) value {
 type extent struct {
 	vectors int
 	last    mask
-	// streamed says that the vectors are aligned, and are stored past the caches.
+	// streamed says that the vectors are aligned, and take non-temporal stores.
 	streamed bool
 }
 
@@ -100,7 +101,7 @@ func eachLine(prefetch func(operand.Op), from operand.Mem, bytes int) {
 	}
 }
 
-// A step is the part of some parallel slices that one turn of a sweep covers.
+// A step is the elements that one iteration of a sweep covers, at the same index in each slice.
 type step struct {
 	extent
 	index reg.Register
@@ -109,8 +110,8 @@ type step struct {
 // of returns the address of the step in the slice that starts at pointer.
 func (s step) of(pointer reg.Register) operand.Mem { return at(pointer).Idx(s.index, floatBytes) }
 
-// sweep covers n elements with unrolled steps and then with masked single
-// vectors, so that the tail gets the same arithmetic as the rest. It uses n up.
+// sweep is a vectorised loop over n elements: unrolled steps, and then masked single vectors, so that
+// the tail gets the same arithmetic as the rest. It overwrites n.
 func (m *machine) sweep(n reg.Register, body func(s step)) {
 	index := m.GP64()
 	m.XORQ(index, index)
@@ -121,6 +122,7 @@ func (m *machine) sweep(n reg.Register, body func(s step)) {
 func (m *machine) sweepStreamed(dst, n reg.Register, body func(s step)) {
 	index, head := m.GP64(), m.clone(dst)
 	m.XORQ(index, index)
+	// The head is the elements before the first whole cache line: min(n, (-dst mod 64) / 4).
 	m.NEGQ(head)
 	m.ANDQ(operand.U32(lineBytes-1), head)
 	m.SHRQ(operand.U8(2), head)

@@ -43,11 +43,13 @@ func (m *machine) copyEvens() {
 	m.repeat(m.integer("rows"), func() {
 		to, from, left := m.clone(dst), m.clone(src), m.integer("cols")
 		m.whileAtLeast(left, m.lanes/2+1, m.lanes/2, func() {
-			m.VMOVUPS(m.lowHalf(m.apply(m.VPERMPS, order, m.load(at(from), one))), at(to))
+			picked := m.apply(m.VPERMPS, order, m.load(at(from), one))
+			m.VMOVUPS(m.lowHalf(picked), at(to))
 			m.advance(operand.U32(m.vectorBytes()), from)
 			m.advance(operand.U32(m.vectorBytes()/2), to)
 		})
-		span := m.GP64() // Nothing need follow the last even element.
+		// Read only 2·left - 1 elements, since src may end at the last even one.
+		span := m.GP64()
 		m.LEAQ(at(left).Idx(left, 1).Offset(-1), span)
 		last := m.apply(m.VPERMPS, order, m.load(at(from), extent{vectors: 1, last: m.firstLanes(span)}))
 		m.store(at(to), extent{vectors: 1, last: m.firstLanes(left)}, last)
@@ -75,7 +77,7 @@ func (m *machine) transpose() {
 			m.advance(vectorBytes, corner)
 		})
 		m.advance(vectorBytes, dst)
-		for range m.lanes / 8 {
+		for range m.lanes / 8 { // Move src down a square, by the largest scale that an address has.
 			m.LEAQ(at(src).Idx(srcStride, 8), src)
 		}
 	})

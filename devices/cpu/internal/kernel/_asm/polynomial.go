@@ -10,7 +10,7 @@ func fit(f func(float64) float64, lo, hi float64, degree int) []float64 {
 		points[i] = (lo+hi)/2 + (hi-lo)/2*math.Cos(math.Pi*(float64(i)+0.5)/float64(degree+1))
 		differences[i] = f(points[i])
 	}
-	// Take Newton's divided differences, then multiply his form out, in place.
+	// Take Newton's divided differences, then expand Newton's form into powers of x, in place.
 	for order := 1; order <= degree; order++ {
 		for i := degree; i >= order; i-- {
 			differences[i] = (differences[i] - differences[i-1]) / (points[i] - points[i-order])

@@ -3,14 +3,14 @@ package main
 import "math"
 
 const (
-	// ln2High has so few bits that its product with an exponent is exact.
+	// ln 2 is in two parts (Cody and Waite). The high one has so few bits that its product with an exponent is exact.
 	ln2High = 0x1.62ep-1
 	ln2Low  = math.Ln2 - ln2High
 	// Beyond ±expLimit, eˣ is far outside the range of float32.
 	expLimit = 150
 )
 
-// expRemainder is (eʳ - 1 - r)/r² for |r| <= ln(2)/2.
+// expRemainder is the polynomial for (eʳ - 1 - r)/r² for |r| <= ln(2)/2.
 var expRemainder = fit(func(r float64) float64 {
 	sum, term := 0.0, 0.5
 	for i := 3.0; i < 20; i++ { // The closed form would cancel near zero.
@@ -46,8 +46,11 @@ func (m *machine) splitExponent(x value) (n, f value) {
 	return m.apply(m.VCVTDQ2PS, exponent), f
 }
 
+// log is n·ln 2 + log(1+f), for the parts that splitExponent gives.
 func (m *machine) log(x value) value {
-	n, f := m.splitExponent(m.choose(x, less, m.number(smallestNormal), m.mul(x, m.number(1<<mantissaBits)), x))
+	// A subnormal x is scaled up first, and its exponent corrected.
+	normal := m.choose(x, less, m.number(smallestNormal), m.mul(x, m.number(1<<mantissaBits)), x)
+	n, f := m.splitExponent(normal)
 	n = m.choose(x, less, m.number(smallestNormal), m.sub(n, m.number(mantissaBits)), n)
 
 	return m.logAtTheEdges(x, m.logOfParts(n, f, m.mul(m.mul(f, f), m.polynomial(f, logRemainder))))
@@ -101,8 +104,8 @@ func (m *machine) sigmoid(x value) value {
 	return m.div(m.choose(x, less, m.zeros(1), e, m.number(1)), m.add(e, m.number(1)))
 }
 
-// clampGated raises x to -expLimit, below which its product with any of the
-// gates is zero. -Inf becomes NaN, as that product would.
+// clampGated prepares x for silu or gelu, which are x times a gate such as sigmoid(x). Below -expLimit that
+// product is zero, so x is clamped there. Adding min(x, 0)·0 turns -Inf into NaN, as the product would.
 func (m *machine) clampGated(x value) value {
 	return m.fma(m.atMost(x, 0), m.zeros(1), m.atLeast(x, -expLimit))
 }
@@ -136,7 +139,10 @@ func (m *machine) erf(x value) value {
 	const boundary, saturated = 1, 4
 	a := m.atMost(m.abs(x), saturated)
 	logTail := fit(func(d float64) float64 { return math.Log(math.Erfc(boundary + d)) }, 0, saturated-boundary, 8)
-	far := m.sub(m.number(1), m.ldexp(m.expParts(m.polynomial(m.sub(a, m.number(boundary)), logTail))))
+	one := m.number(1)
+	logErfc := m.polynomial(m.sub(a, m.number(boundary)), logTail)
+	far := m.sub(one, m.ldexp(m.expParts(logErfc)))
+
 	excess := fit(func(s float64) float64 { return math.Erf(math.Sqrt(s))/math.Sqrt(s) - 1 }, 0, boundary*boundary, 6)
 	near := m.fma(a, m.polynomial(m.mul(a, a), excess), a)
 	return m.signed(m.choose(m.number(boundary), less, a, far, near), x)
@@ -145,7 +151,9 @@ func (m *machine) erf(x value) value {
 // gelu works from the normal tail Φ(-a) = e^(-a²/2)·t·polynomial(t), where a is
 // |x| and t is 1/(a + knee), so that it stays accurate for negative x.
 func (m *machine) gelu(x value) value {
-	const knee, vanished = 4.0, 15.0
+	const knee = 4.0
+	const vanished = 15.0 // Beyond this the tail is 0 in float32.
+	// The polynomial is in t - middle, which keeps it well conditioned over the range of t.
 	const lo, hi, middle = 1 / (knee + vanished), 1 / knee, 0.125
 	shape := fit(func(d float64) float64 {
 		t := middle + d
@@ -164,5 +172,5 @@ func (m *machine) gelu(x value) value {
 	tail = m.fnma(tail, m.fnma(a, half, exponent), tail)
 	fraction, n := m.expParts(exponent)
 	tail = m.ldexp(m.mul(tail, fraction), n)
-	return m.signed(m.sub(m.atLeast(x, 0), tail), x)
+	return m.signed(m.sub(m.atLeast(x, 0), tail), x) // gelu(x) = relu(x) - a·Φ(-a)
 }

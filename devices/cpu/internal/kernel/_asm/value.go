@@ -36,11 +36,12 @@ func (m *machine) newValue(vectors int) value {
 	return v
 }
 
+// widest is the most vectors that any of the values has.
 func widest(values ...value) int {
 	return len(slices.MaxFunc(values, func(a, b value) int { return len(a) - len(b) }))
 }
 
-// into emits op for each vector of dst, with the sources in reading order.
+// into emits op for each vector of dst. The sources are in Intel's order: into(d, VSUBPS, x, y) is d = x - y.
 func (m *machine) into(dst value, op instruction, sources ...value) value {
 	for i := range dst {
 		var ops []operand.Op
@@ -83,14 +84,15 @@ func (m *machine) number(x float64) value {
 
 func (m *machine) bits(pattern uint32) value { return m.broadcast(m.table(pattern)) }
 
-// table returns the address of a run of constants.
+// table returns the address of some words in the constant pool, and adds them if they are new.
 func (m *machine) table(words ...uint32) operand.Mem {
 	start := 0
 	for start+len(words) <= len(m.constants) && !slices.Equal(m.constants[start:start+len(words)], words) {
 		start++
 	}
 	if start+len(words) > len(m.constants) {
-		start, m.constants = len(m.constants), append(m.constants, words...)
+		start = len(m.constants)
+		m.constants = append(m.constants, words...)
 	}
 	return operand.NewDataAddr(operand.NewStaticSymbol("constants"), start*floatBytes)
 }

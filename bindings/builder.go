@@ -6,13 +6,13 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// target is what tl.client returns: a backend, and whether programs may run on it.
-type target struct {
+// luaClient is what tl.client returns: a backend, and whether programs may run on it.
+type luaClient struct {
 	backend     *client.Backend
 	compileOnly bool
 }
 
-func (t *target) String() string {
+func (t *luaClient) String() string {
 	if t.compileOnly {
 		return "compile-only client of backend " + t.backend.Name
 	}
@@ -28,13 +28,13 @@ func (b *builder) String() string { return "builder " + b.Name() }
 
 func (m *Module) openBuilders() {
 	m.define(functions{
-		"client":  newTarget,
-		"builder": func(c call) int { return c.newBuilder(c.arg(1, "name"), &target{backend: c.client.Backend()}) },
+		"client":  newClient,
+		"builder": func(c call) int { return c.newBuilder(c.arg(1, "name"), &luaClient{backend: c.client.Backend()}) },
 	})
-	defineClass(m, "client", methods[*target]{
-		"backend":  func(c call, t *target) int { return c.push(t.backend) },
-		"builder":  func(c call, t *target) int { return c.newBuilder(c.arg(2, "name"), t) },
-		"transfer": func(c call, _ *target) int { return c.push(c.callOp("to", c.arg(2, "x").array(), "cpu:0")) },
+	defineClass(m, "client", methods[*luaClient]{
+		"backend":  func(c call, t *luaClient) int { return c.push(t.backend) },
+		"builder":  func(c call, t *luaClient) int { return c.newBuilder(c.arg(2, "name"), t) },
+		"transfer": func(c call, _ *luaClient) int { return c.push(c.callOp("to", c.arg(2, "x").array(), "cpu:0")) },
 		"compile":  compile,
 		"execute":  execute,
 	})
@@ -49,7 +49,7 @@ func (m *Module) openBuilders() {
 	})
 }
 
-func newTarget(c call) int {
+func newClient(c call) int {
 	const local, compileOnly = "local", "compile_only"
 	option := c.arg(1, "options").options("kind", "backend")
 	kind := or(option("kind"), input.text, local)
@@ -57,16 +57,16 @@ func newTarget(c call) int {
 		c.check(spell.Unknown("kind of client", kind, []string{local, compileOnly}))
 	}
 	backend := or(option("backend"), input.backend, c.client.Backend())
-	return c.push(&target{backend, kind == compileOnly})
+	return c.push(&luaClient{backend, kind == compileOnly})
 }
 
-func compile(c call, t *target) int {
+func compile(c call, t *luaClient) int {
 	comp := as[*computation](c.arg(2, "computation"))
 	e, err := comp.On(t.backend).Compile(c.context())
 	return c.result(&executable{e, comp, t.compileOnly}, err)
 }
 
-func execute(c call, t *target) int {
+func execute(c call, t *luaClient) int {
 	c.checkRunnable(t.compileOnly)
 	args := items(c.arg(3, "arguments"), input.anything)
 	if e, ok := is[*executable](c.Get(2)); ok {
@@ -75,7 +75,7 @@ func execute(c call, t *target) int {
 	return as[*computation](c.arg(2, "computation")).run(c, t.backend, args)
 }
 
-func (c call) newBuilder(name input, t *target) int {
+func (c call) newBuilder(name input, t *luaClient) int {
 	b := c.client.NewBuilder(or(name, input.text, "computation")).On(t.backend)
 	return c.push(&builder{b, t.compileOnly})
 }

@@ -41,7 +41,7 @@ func (m *Module) openComputations() {
 func trace(c call) int {
 	var out forest
 	in := c.gather(c.from(2)...)
-	comp, err := c.client.Trace(c.rehearse(c.arg(1, "f").callable(), in, &out), in.arrays...)
+	comp, err := c.client.Trace(c.liftDryRun(c.arg(1, "f").callable(), in, &out), in.arrays...)
 	c.check(err)
 	comp.Names = client.Names{Parameters: in.arrayNames(), Results: out.arrayNames()}
 	return c.push(&computation{Computation: comp, results: out.withoutValues(), fixed: in.otherLeaves()})

@@ -54,7 +54,7 @@ func newPlan(c call) int {
 		args.wrong("a list of the function's arguments")
 	}
 	in := c.gather(items(args, input.anything)...)
-	found, r, err := c.client.Plan(c.context(), options, c.rehearse(f, in, &forest{}), in.arrays...)
+	found, r, err := c.client.Plan(c.context(), options, c.liftDryRun(f, in, &forest{}), in.arrays...)
 	c.check(err)
 	c.lastReport = r
 

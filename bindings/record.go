@@ -10,7 +10,7 @@ import (
 // A traced function runs once, where the program that it makes may run many times or never. Unlike jit, the
 // transforms here cannot trace again, so they refuse what would need that.
 
-// record calls f, and has inspect look at what it has read and written. The call is only a trial: a variable
+// record calls f, and has inspect look at what it has read and written. It is a dry run: a variable
 // that it both uses and sets to a traced tensor gets its value back, since that tensor will never have one.
 func (c call) record(f lua.LValue, args []lua.LValue, inspect func(*guard.Recording)) []lua.LValue {
 	if c.inOwnCode {
@@ -31,8 +31,8 @@ func isTraced(v lua.LValue) bool {
 	return ok && a.Traced()
 }
 
-// rehearse is lift for a transform that only looks at a function, and leaves the script's tensors as they are.
-func (c call) rehearse(f lua.LValue, in forest, out *forest) client.Func {
+// liftDryRun is lift for a transform that only traces a function, and leaves the script's tensors as they are.
+func (c call) liftDryRun(f lua.LValue, in forest, out *forest) client.Func {
 	return func(arrays []*client.Array) ([]*client.Array, error) {
 		*out = c.gather(c.record(f, c.with(in, arrays), func(*guard.Recording) {})...)
 		return out.arrays, nil

@@ -74,7 +74,7 @@ func verifyOp(c call) int {
 func checkSharding(c call) int {
 	var out forest
 	in := c.gather(c.from(2)...)
-	results, err := c.client.Check(c.context(), c.rehearse(c.arg(1, "f").callable(), in, &out), in.arrays...)
+	results, err := c.client.Check(c.context(), c.liftDryRun(c.arg(1, "f").callable(), in, &out), in.arrays...)
 	return c.deliver(out, results, err)
 }
 

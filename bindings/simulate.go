@@ -17,7 +17,7 @@ func simulate(c call) int {
 	}
 	settings := options.simulation()
 	in := c.gather(c.from(position + 1)...)
-	f := c.rehearse(c.arg(position, "f").callable(), in, &forest{})
+	f := c.liftDryRun(c.arg(position, "f").callable(), in, &forest{})
 	r, err := c.client.SimulateWith(c.context(), settings, f, in.arrays...)
 	c.check(err)
 	nameRemedies(r, in)
@@ -58,7 +58,7 @@ func nameRemedies(r *report.Prediction, args forest) {
 func measure(c call) int {
 	var out forest
 	in := c.gather(c.from(2)...)
-	f := c.rehearse(c.arg(1, "f").callable(), in, &out)
+	f := c.liftDryRun(c.arg(1, "f").callable(), in, &out)
 	measurement, results, err := c.client.Measure(c.context(), f, in.arrays...)
 	c.check(err)
 	figures := func(u client.Usage) *lua.LTable {

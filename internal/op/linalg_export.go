@@ -40,7 +40,7 @@ func (o matrixOp) byLoops(args []*value) []*value {
 func eachIndex(n int, state []*value, step func(k *value, state []*value) []*value) []*value {
 	b := state[0].Builder()
 	indices := []*value{indicesBelow(state[0], n)}
-	return Sweep(b, state, indices, n, false, func(state, k []*value) []*value { return step(k[0], state) })
+	return AddScan(b, state, indices, n, false, func(state, k []*value) []*value { return step(k[0], state) })
 }
 
 // indicesBelow is 0 to n - 1, in the builder of another value.
@@ -159,7 +159,7 @@ func qrByLoops(a, _ *value) ([]*value, *value) {
 		return []*value{reflected(state[0], v, weight), v, weight}
 	})
 	start, reflections := []*value{identities(a, rows, n)}, end[1:]
-	q := Sweep(a.Builder(), start, reflections, n, true, func(q, reflection []*value) []*value {
+	q := AddScan(a.Builder(), start, reflections, n, true, func(q, reflection []*value) []*value {
 		return []*value{reflected(q[0], reflection[0], reflection[1])}
 	})[0]
 	r := slice(end[0], a.Rank()-2, 0, n, 1)

@@ -39,7 +39,7 @@ func jacobi(a *value, symmetric bool) (rotated, rotations *value) {
 		return append(next, add(sweeps, 1))
 	}
 	start := []*value{a, identities(a, n, n), literal(b, true, tensor.Bool), literal(b, 0, tensor.I32)}
-	end := Loop(b, start, unfinished, sweep)
+	end := AddWhile(b, start, unfinished, sweep)
 	return end[0], end[1]
 }
 

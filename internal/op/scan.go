@@ -9,9 +9,9 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Sweep adds a loop over the first axis of xs. Body maps the carry and one slice of each of xs to
-// the next carry and some ys. Sweep returns the last carry and the stacked ys, in one list.
-func Sweep(
+// AddScan adds a loop over the first axis of xs. Body maps the carry and one slice of each of xs to
+// the next carry and some ys. AddScan returns the last carry and the stacked ys, in one list.
+func AddScan(
 	b *graph.Builder, carry, xs []*graph.Value, length int, reverse bool,
 	body func(carry, x []*graph.Value) []*graph.Value,
 ) []*graph.Value {

@@ -107,7 +107,7 @@ func (g *scanGradient) backward(b *graph.Builder, dy []*value) []*value {
 		return slices.Concat(dx[:carried], dWeights, dSliced)
 	}
 	xs := slices.Concat(dYs, marked(residuals, isStacked))
-	all := Sweep(b, slices.Concat(dCarry, totals), xs, o.Length, !o.Reverse, iteration)
+	all := AddScan(b, slices.Concat(dCarry, totals), xs, o.Length, !o.Reverse, iteration)
 
 	dWeights := all[carried:][:summed]
 	for i, w := range weights {

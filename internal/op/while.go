@@ -6,8 +6,8 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Loop adds a loop that applies body to a state for as long as test gives true.
-func Loop(
+// AddWhile adds a loop that applies body to a state for as long as test gives true.
+func AddWhile(
 	b *graph.Builder, state []*graph.Value,
 	test func([]*graph.Value) *graph.Value, body func([]*graph.Value) []*graph.Value,
 ) []*graph.Value {

@@ -40,7 +40,7 @@ func (c *Client) While(ctx context.Context, test, body Func, state ...*Array) (r
 			return answers[0]
 		}
 		step := func(state []*graph.Value) []*graph.Value { return t.call(body, state) }
-		return op.Loop(t.Builder, t.initialState(state), goesOn, step)
+		return op.AddWhile(t.Builder, t.initialState(state), goesOn, step)
 	}), nil
 }
 
@@ -72,7 +72,7 @@ func (c *Client) Scan(ctx context.Context, body Func, carry, xs []*Array, o Scan
 			}
 			return next
 		}
-		return op.Sweep(t.Builder, t.initialState(carry), t.values(xs), o.Length, o.Reverse, step)
+		return op.AddScan(t.Builder, t.initialState(carry), t.values(xs), o.Length, o.Reverse, step)
 	}), nil
 }
 

@@ -126,7 +126,7 @@ func (f *function) keepZeroFixesInReach() {
 	if len(f.zeroFixes) > 0 && f.pc()-f.zeroFixes[0].jump > reach {
 		over := f.jump()
 		f.emitZeroFixes()
-		f.land(over)
+		f.patchToHere(over)
 	}
 }
 
@@ -134,10 +134,10 @@ func (f *function) emitZeroFixes() {
 	free, line := f.free, f.line
 	for _, fix := range f.zeroFixes {
 		f.free, f.line = fix.free, fix.line
-		f.land(fix.jump)
+		f.patchToHere(fix.jump)
 		operator := f.constantOperand(lua.LNumber(fix.operator))
 		f.move(fix.result, f.callHelper(f.helpers.SignZero, 1, operator, fix.left, fix.right, fix.result))
-		f.aim(fix.jump+1, f.jump()) // back to the main path
+		f.patchJumps(fix.jump+1, f.jump()) // back to the main path
 	}
 	f.free, f.line, f.zeroFixes = free, line, f.zeroFixes[:0]
 }

@@ -36,7 +36,7 @@ func (f *function) jumpIf(e syntax.Expr, truth bool) []int {
 			if decisive == truth {
 				return append(early, late...)
 			}
-			f.land(early...)
+			f.patchToHere(early...)
 			return late
 		case "==", "~=", "<", "<=", ">", ">=":
 			return f.compare(e, truth)
@@ -63,7 +63,7 @@ func (f *function) test(e syntax.Expr, register int, truth bool) []int {
 	}
 	falseUserdata := f.probe(register, Probe{Question: IsFalse}, true)
 	whenTrue := f.plainTest(register, true)
-	f.land(falseUserdata)
+	f.patchToHere(falseUserdata)
 	return []int{whenTrue}
 }
 
@@ -121,7 +121,7 @@ func (f *function) jumpIfEqual(e *syntax.Binary, left, right int, truth bool) []
 	if truth {
 		return append(whenEqual, final)
 	}
-	f.land(whenEqual...)
+	f.patchToHere(whenEqual...)
 	return []int{final}
 }
 
@@ -129,7 +129,7 @@ func (f *function) jumpIfEqual(e *syntax.Binary, left, right int, truth bool) []
 func (f *function) boolean(e syntax.Expr, dest int) int {
 	whenTrue := f.jumpIf(e, true)
 	f.emit(lua.OP_LOADBOOL, dest, 0, 1) // false, and skip the next
-	f.land(whenTrue...)
+	f.patchToHere(whenTrue...)
 	f.emit(lua.OP_LOADBOOL, dest, 1, 0)
 	return dest
 }
@@ -140,7 +140,7 @@ func (f *function) conjunction(e *syntax.Binary) int {
 	result := f.push(e.Left)
 	done := f.test(e.Left, result, false)
 	f.into(e.Right, result)
-	f.land(done...)
+	f.patchToHere(done...)
 	return result
 }
 
@@ -165,7 +165,7 @@ func (f *function) disjunction(e *syntax.Binary) int {
 		f.free = result
 	}
 	f.push(alternatives[last])
-	f.land(done...)
+	f.patchToHere(done...)
 	return result
 }
 
@@ -198,7 +198,7 @@ func (f *function) choice(guard, chosen, otherwise syntax.Expr) []int {
 	} else {
 		done = []int{f.plainTest(result, true)}
 	}
-	f.land(toOtherwise...)
+	f.patchToHere(toOtherwise...)
 	return done
 }
 

@@ -170,8 +170,8 @@ func (f *function) emitWide(op, a, bx int) {
 // jump emits a jump for aim or land to complete.
 func (f *function) jump() int { return f.emit(lua.OP_JMP, 0, 0, 0) }
 
-// aim has jumps lead to the instruction at target.
-func (f *function) aim(target int, jumps ...int) {
+// patchJumps has jumps lead to the instruction at target.
+func (f *function) patchJumps(target int, jumps ...int) {
 	for _, pc := range jumps {
 		distance := target - pc - 1
 		if distance > bytecode.MaxJump || distance < -bytecode.MaxJump {
@@ -182,8 +182,8 @@ func (f *function) aim(target int, jumps ...int) {
 	}
 }
 
-// land aims jumps at the next instruction.
-func (f *function) land(jumps ...int) { f.aim(f.pc(), jumps...) }
+// patchToHere aims jumps at the next instruction.
+func (f *function) patchToHere(jumps ...int) { f.patchJumps(f.pc(), jumps...) }
 
 // reserve takes n registers and returns the first.
 func (f *function) reserve(n int) int {

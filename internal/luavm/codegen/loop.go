@@ -14,7 +14,7 @@ func (f *function) loop(emit func()) {
 	loop.isLoop = true
 	emit()
 	f.forget()
-	f.land(loop.breaks...)
+	f.patchToHere(loop.breaks...)
 }
 
 func (f *function) while(a *syntax.While) {
@@ -22,8 +22,8 @@ func (f *function) while(a *syntax.While) {
 		start := f.pc()
 		exits := f.jumpIf(a.Condition, false)
 		f.block(a.Body)
-		f.aim(start, f.jump())
-		f.land(exits...)
+		f.patchJumps(start, f.jump())
+		f.patchToHere(exits...)
 	})
 }
 
@@ -33,13 +33,13 @@ func (f *function) repeat(a *syntax.Repeat) {
 		start, base := f.pc(), len(f.locals)
 		f.statements(a.Body, false)
 		if !f.capturesFrom(base) {
-			f.aim(start, f.jumpIf(a.Condition, false)...)
+			f.patchJumps(start, f.jumpIf(a.Condition, false)...)
 			return
 		}
 		exits := f.jumpIf(a.Condition, true)
 		f.closeFrom(base)
-		f.aim(start, f.jump())
-		f.land(exits...)
+		f.patchJumps(start, f.jump())
+		f.patchToHere(exits...)
 		f.closeFrom(base)
 	})
 }
@@ -65,9 +65,9 @@ func (f *function) numericFor(a *syntax.NumericFor) {
 		f.line = line
 		prepare := f.emit(lua.OP_FORPREP, base, 0, 0)
 		f.block(a.Body, a.Variable)
-		f.land(prepare)
+		f.patchToHere(prepare)
 		f.line = line
-		f.aim(prepare+1, f.emit(lua.OP_FORLOOP, base, 0, 0))
+		f.patchJumps(prepare+1, f.emit(lua.OP_FORLOOP, base, 0, 0))
 	})
 }
 
@@ -90,9 +90,9 @@ func (f *function) genericFor(a *syntax.GenericFor) {
 		f.activateHidden("(for generator)", "(for state)", "(for control)")
 		enter := f.jump()
 		f.block(a.Body, a.Variables...)
-		f.land(enter)
+		f.patchToHere(enter)
 		f.line = line
 		f.emit(lua.OP_TFORLOOP, base, 0, len(a.Variables))
-		f.aim(enter+1, f.jump())
+		f.patchJumps(enter+1, f.jump())
 	})
 }

@@ -112,7 +112,7 @@ func (f *function) declareLabels(block syntax.Block, closed bool) {
 func (f *function) placeLabel(name string) {
 	target := f.scope.labels[name]
 	target.pc = f.pc()
-	f.land(target.waiting...)
+	f.patchToHere(target.waiting...)
 }
 
 // goTo jumps to the label of that name in the innermost block that has one.
@@ -127,7 +127,7 @@ func (f *function) goTo(name string) {
 		}
 		f.closeFrom(target.locals)
 		if target.pc >= 0 {
-			f.aim(target.pc, f.jump())
+			f.patchJumps(target.pc, f.jump())
 		} else {
 			target.waiting = append(target.waiting, f.jump())
 		}

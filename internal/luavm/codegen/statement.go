@@ -153,10 +153,10 @@ func (f *function) branch(a *syntax.If) {
 		if i+1 < len(a.Conditions) || len(a.Else) > 0 {
 			exits = append(exits, f.jump())
 		}
-		f.land(skips...)
+		f.patchToHere(skips...)
 	}
 	f.block(a.Else)
-	f.land(exits...)
+	f.patchToHere(exits...)
 }
 
 func (f *function) returnValues(values []syntax.Expr) {

@@ -85,10 +85,10 @@ func weakenEntries(t *lua.LTable, entries []weakEntry) []weakEntry {
 	for key, value := range All(t) {
 		entry := weakEntry{t, key, value}
 		if weakValues {
-			entry.value = loosened(value)
+			entry.value = weakReference(value)
 		}
 		if weakKeys {
-			entry.key = loosened(key)
+			entry.key = weakReference(key)
 		}
 		if entry.key != key || entry.value != value {
 			replaceEntry(t, key, entry.key, entry.value)
@@ -131,8 +131,8 @@ func isWeakReference(value lua.LValue) bool {
 	return ok
 }
 
-// loosened returns a weak reference to an object, and any other value as it is.
-func loosened(value lua.LValue) lua.LValue {
+// weakReference returns a weak reference to an object, and any other value as it is.
+func weakReference(value lua.LValue) lua.LValue {
 	if reference := weaken(value); reference != nil {
 		return reference
 	}

@@ -16,7 +16,7 @@ import (
 type allReduce struct {
 	result    *graph.Value
 	placement placement
-	// axes are those of a group, which has a device for each term.
+	// axes are those of a group, which has a device for each term, or partial result.
 	axes   []int
 	terms  int
 	chunks []chunk

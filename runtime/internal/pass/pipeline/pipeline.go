@@ -18,7 +18,8 @@ type Op struct {
 	Source op.Pipeline
 	Schedule
 	Parts []Part
-	// Layers lists the work of each chunk, in the order of the forward pass.
+	// Layers lists the work of each chunk, in the order of the forward pass. A chunk is a virtual stage, as in
+	// Megatron's interleaved schedule: chunk c runs on stage c % Stages, in round c / Stages.
 	Layers [][]LayerRange
 }
 
@@ -34,12 +35,13 @@ type Part struct {
 	Hops []Hop
 }
 
-// Routine is the graph of one direction of a part.
+// Routine is the graph of one direction of a part: its forward or its backward function.
 type Routine struct {
 	*graph.Graph
 	// Takes and Gives count its first parameters and results, which pass from part to part.
 	Takes, Gives int
-	// Totals numbers the results of the pipeline that it adds to. They are its last parameters and results.
+	// Totals numbers the results of the pipeline that it adds to, the loss or gradients. They are its last
+	// parameters and results.
 	Totals []int
 }
 

@@ -13,7 +13,7 @@ func scanOfLayers(b tracer) *graph.Value {
 	layer := func(carry, w []*graph.Value) []*graph.Value {
 		return []*graph.Value{b.call("matmul", b.call("matmul", carry[0], w[0]), w[0])}
 	}
-	return op.Sweep(b.Builder, []*graph.Value{b.call("exp", x)}, []*graph.Value{weights}, 4, false, layer)[0]
+	return op.AddScan(b.Builder, []*graph.Value{b.call("exp", x)}, []*graph.Value{weights}, 4, false, layer)[0]
 }
 
 func conditional(b tracer) *graph.Value {

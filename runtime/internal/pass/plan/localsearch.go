@@ -38,10 +38,10 @@ func (s *search) improveWinners() {
 		isClose := c.prediction.StepSeconds <= reach*s.best.prediction.StepSeconds
 		if len(starts) < maxStarts && isClose && !slices.ContainsFunc(starts, c.resembles) {
 			starts = append(starts, c)
-			c.mesh.climb(c, (s.spent+s.budget)/2)
+			c.mesh.hillClimb(c, (s.spent+s.budget)/2)
 		}
 	}
-	s.best.mesh.climb(s.best, s.budget)
+	s.best.mesh.hillClimb(s.best, s.budget)
 }
 
 // resembles reports whether two candidates are on one mesh, and differ in at most a fifth of their variables.
@@ -58,9 +58,9 @@ func (c *candidate) resembles(other *candidate) bool {
 	return differences <= len(c.assignment)/5
 }
 
-// climb is hill climbing with the simulator as the judge. It keeps each move that helps, until none is left or the
+// hillClimb is hill climbing with the simulator as the judge. It keeps each move that helps, until none is left or the
 // work spent reaches a limit.
-func (m *meshSearch) climb(c *candidate, workLimit int) {
+func (m *meshSearch) hillClimb(c *candidate, workLimit int) {
 	const (
 		minSimulations = 8    // With fewer left, it does not pay to look for moves.
 		maxFailures    = 24   // After so many in a row, the remaining moves promise even less.

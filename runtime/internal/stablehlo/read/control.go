@@ -170,5 +170,5 @@ func (l loop) while() []*value {
 		}
 		return l.whereEach(goesOn(state), l.replay(l.body, state), state)
 	}
-	return op.Loop(l.Builder, l.state, anyGoesOn, iterate)
+	return op.AddWhile(l.Builder, l.state, anyGoesOn, iterate)
 }

@@ -31,7 +31,7 @@ func (r *reader) eachColumn(a *value, count int, reverse bool, work func(k pivot
 		k.column = r.sub(r.iota(tensor.I32, a.Shape, k.columnAxis), index[0])
 		return work(k, carry[0])
 	}
-	results := op.Sweep(r.Builder, []*value{a}, []*value{r.arange(tensor.I32, count)}, count, reverse, iterate)
+	results := op.AddScan(r.Builder, []*value{a}, []*value{r.arange(tensor.I32, count)}, count, reverse, iterate)
 	for i := 1; i < len(results); i++ {
 		results[i] = r.moveAxis(results[i], 0, results[i].Rank()-1)
 	}

@@ -239,6 +239,6 @@ func (l loop) scan(count int) []*value {
 		}
 		return results
 	}
-	results := op.Sweep(l.Builder, list.Pick(l.state, s.carried), s.xs, count, s.direction == backward, iterate)
+	results := op.AddScan(l.Builder, list.Pick(l.state, s.carried), s.xs, count, s.direction == backward, iterate)
 	return list.Pick(results, inOrderOfState)
 }

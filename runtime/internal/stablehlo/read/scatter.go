@@ -93,7 +93,7 @@ func (f scalarRegion) scatterInOrder(flat flatIndexing, tables, updates []*value
 	}
 	xs := list.Map(updates, func(x *value) *value { return forScan(x, axis) })
 	xs = append(xs, forScan(indices, slices.Index(indexing.IndexAxes, axis)))
-	return op.Sweep(r.Builder, tables, xs, count, false, func(tables, x []*value) []*value {
+	return op.AddScan(r.Builder, tables, xs, count, false, func(tables, x []*value) []*value {
 		update, index := x[:len(tables)], x[len(tables)]
 		inRange := r.pointwise("maximum", index, 0)
 		old := list.Map(tables, func(t *value) *value { return r.apply(op.Gather{Indexing: indexing}, t, inRange) })

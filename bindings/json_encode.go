@@ -99,7 +99,9 @@ func (w *jsonWriter) table(table *lua.LTable, depth int) any {
 		}
 	}
 	w.checkSize(depth, &w.budget, names+indices)
-	if _, wasObject := objectTag.text(table.Metatable); names > 0 || wasObject && indices == 0 {
+	_, wasObject := objectTag.text(table.Metatable)
+	isEmptyObject := wasObject && indices == 0
+	if names > 0 || isEmptyObject {
 		return w.object(table, depth)
 	}
 	// A hole in a list is a null, but a table by id must not become millions of them.

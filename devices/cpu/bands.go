@@ -44,7 +44,7 @@ func bandsOf(o graph.Op, args, results []tensor.Type, costEach float64) *bands {
 	}
 	rule := shardable.Rule(args)
 	factor := rule.Results[0][cutAxis]
-	splitsFreely := factor != graph.Whole && rule.Factors[factor] == graph.Factor{}
+	splitsFreely := factor != graph.Whole && rule.Factors[factor] == graph.Factor{Kind: graph.Free}
 	if !splitsFreely {
 		return nil
 	}

@@ -53,7 +53,7 @@ func (Bitcast) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 func (o Bitcast) Rule(args []tensor.Type) graph.Rule {
 	results, _ := o.Infer(args) // The node was built from the same types.
 	r := graph.WholeRule(args, results)
-	shared := r.Add(min(args[0].Rank(), results[0].Rank()), graph.Factor{})
+	shared := r.Add(min(args[0].Rank(), results[0].Rank()), graph.Factor{Kind: graph.Free})
 	copy(r.Args[0], shared)
 	copy(r.Results[0], shared)
 	return r

@@ -51,7 +51,9 @@ func (o Custom) Linearize(
 	}
 	results := b.Apply(o, args...)
 	return results, func(dy []*value) []*value {
-		return o.call.Gradient(results[0].Node, packGradients(b, dy, results, slices.Repeat([]bool{true}, len(dy))))
+		// The user's function gets zeros where a gradient is nil.
+		all := slices.Repeat([]bool{true}, len(dy))
+		return o.call.Gradient(results[0].Node, packGradients(b, dy, results, all))
 	}
 }
 

@@ -113,12 +113,12 @@ func gradientDType(product *graph.Node) tensor.DType {
 
 func (o Dot) Rule(args []tensor.Type) graph.Rule {
 	var r graph.Rule
-	batch := r.Add(len(o.Batch[0]), graph.Factor{})
+	batch := r.Add(len(o.Batch[0]), graph.Factor{Kind: graph.Free})
 	contracted := r.Add(len(o.Contract[0]), graph.Factor{Kind: graph.Reduced})
 	result := slices.Clone(batch)
 	for side, arg := range args {
 		axes := o.Free(side, arg.Rank())
-		free := r.Add(len(axes), graph.Factor{})
+		free := r.Add(len(axes), graph.Factor{Kind: graph.Free})
 		order := list.Invert(slices.Concat(o.Batch[side], o.Contract[side], axes))
 		r.Args = append(r.Args, list.Pick(slices.Concat(batch, contracted, free), order))
 		result = append(result, free...)

@@ -109,7 +109,7 @@ func integersOf(x *tensor.Tensor) func(position int) int {
 // factors returns a rule with the given kinds of factor for the indexed axis and for the axes
 // that only the indices have, and the factors of the table and of the picked elements.
 func (x Indexing) factors(indexed, indexOnly graph.FactorKind) (r graph.Rule, table, picked []int) {
-	picked = r.Add(x.pickedRank(), graph.Factor{})
+	picked = r.Add(x.pickedRank(), graph.Factor{Kind: graph.Free})
 	for _, axis := range list.Without(x.IndexAxes, x.TableAxes) {
 		r.Factors[axis].Kind = indexOnly
 	}

@@ -109,7 +109,7 @@ func (o GroupedMatmul) Infer(args []tensor.Type) ([]tensor.Type, error) {
 func (o GroupedMatmul) Rule(args []tensor.Type) graph.Rule {
 	x, groups := args[0], args[2]
 	r, ofRows := o.factors(groups, graph.Free)
-	summed, free := r.Add(2, graph.Factor{Kind: graph.Reduced}), r.Add(1, graph.Factor{})[0]
+	summed, free := r.Add(2, graph.Factor{Kind: graph.Reduced}), r.Add(1, graph.Factor{Kind: graph.Free})[0]
 	in, out := o.matrixAxes()
 	w := []int{summed[0], 0, 0}
 	w[in], w[out] = summed[1], free

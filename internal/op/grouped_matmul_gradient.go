@@ -51,7 +51,7 @@ func (o GroupedOuter) Gradient(n *graph.Node, dy []*value) []*value {
 func (o GroupedOuter) Rule(args []tensor.Type) graph.Rule {
 	groups := args[2]
 	r, ofRows := o.factors(groups, graph.Reduced)
-	stack := r.Add(3, graph.Factor{})
+	stack := r.Add(3, graph.Factor{Kind: graph.Free})
 	r.Args = [][]int{ofRows(args[0], stack[1]), ofRows(args[1], stack[2]), list.Range(0, groups.Rank())}
 	r.Results = [][]int{stack}
 	return r

@@ -207,7 +207,7 @@ func (o Reshape) Rule(args []tensor.Type) graph.Rule {
 		case to[j] == 1 && from[i] != 1:
 			j++
 		default:
-			factor := graph.Factor{}
+			factor := graph.Factor{Kind: graph.Free}
 			if from[i] != to[j] {
 				factor.Divides = gcd(from[i], to[j])
 			}

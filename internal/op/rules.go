@@ -39,7 +39,7 @@ func elementwiseRule(rank int, args []tensor.Type) graph.Rule {
 		rank = max(rank, arg.Rank())
 	}
 	var r graph.Rule
-	axes := r.Add(rank, graph.Factor{})
+	axes := r.Add(rank, graph.Factor{Kind: graph.Free})
 	r.Args = list.Map(args, func(arg tensor.Type) []int { return axes[:arg.Rank()] })
 	r.Results = [][]int{axes}
 	return r
@@ -56,7 +56,7 @@ func streamingCost(x tensor.Type, flopsEach float64) hardware.Cost {
 
 // rowRule gives x a free factor for each axis but one, which takes an exchange to split.
 func rowRule(x tensor.Type, axis int) (r graph.Rule, axes []int) {
-	axes = r.Add(x.Rank(), graph.Factor{})
+	axes = r.Add(x.Rank(), graph.Factor{Kind: graph.Free})
 	r.Factors[axis].Kind = graph.Exchanged
 	return r, axes
 }

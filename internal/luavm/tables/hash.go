@@ -186,8 +186,7 @@ func (t *table) compactIfWasteful(extra *extension) {
 	if len(t.Keys) <= max(smallList, 4*kept) {
 		return
 	}
-	keys := append(make([]lua.LValue, 0, kept+2), extra)
-	cursor := 0
+	keys, cursor := append(make([]lua.LValue, 0, kept+2), extra), 0
 	for position := extra.firstPosition; position < len(t.Keys); position++ {
 		key := t.Keys[position]
 		if position == extra.cursor {

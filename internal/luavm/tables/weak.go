@@ -85,10 +85,10 @@ func weakenEntries(t *lua.LTable, entries []weakEntry) []weakEntry {
 	for key, value := range All(t) {
 		entry := weakEntry{t, key, value}
 		if weakValues {
-			entry.value = weakReference(value)
+			entry.value = heldWeakly(value)
 		}
 		if weakKeys {
-			entry.key = weakReference(key)
+			entry.key = heldWeakly(key)
 		}
 		if entry.key != key || entry.value != value {
 			replaceEntry(t, key, entry.key, entry.value)
@@ -131,8 +131,8 @@ func isWeakReference(value lua.LValue) bool {
 	return ok
 }
 
-// weakReference returns a weak reference to an object, and any other value as it is.
-func weakReference(value lua.LValue) lua.LValue {
+// heldWeakly returns a weak reference to an object, and any other value as it is.
+func heldWeakly(value lua.LValue) lua.LValue {
 	if reference := weaken(value); reference != nil {
 		return reference
 	}

@@ -84,7 +84,7 @@ func (boundary) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, 
 // Rule lets any axis be split, alike on both sides.
 func (boundary) Rule(args []tensor.Type) graph.Rule {
 	var r graph.Rule
-	r.Args = [][]int{r.Add(args[0].Rank(), graph.Factor{})}
+	r.Args = [][]int{r.Add(args[0].Rank(), graph.Factor{Kind: graph.Free})}
 	r.Results = r.Args
 	return r
 }

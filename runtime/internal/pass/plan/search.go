@@ -62,7 +62,7 @@ func Search(ctx context.Context, p Program, o Options) *Plan {
 			o.Mesh, meshes[0]))
 	}
 	given := cmp.Or(o.Mesh, cmp.Or(meshes...))
-	if placed {
+	if placed { // The program's own placement stands, and there is nothing to choose.
 		arguments := graph.Visible(p.Graph, p.Graph.Params)[:p.Args]
 		return &Plan{Mesh: given, Args: graph.Attrs(arguments)}
 	}
@@ -105,8 +105,8 @@ func newSearch(ctx context.Context, p Program, o Options) *search {
 	}
 }
 
-// budgetFor is the work that a search may spend. A small program needs less, and a large one has less left once it
-// has been traced and compiled.
+// budgetFor is the work that a search may spend, in the units of [search.spent]. It grows with a small program. For a
+// large one it shrinks again, since tracing and compiling that take a part of the same few seconds.
 func budgetFor(decisions int) int {
 	const (
 		least, most       = 800_000, 3_000_000

@@ -83,7 +83,7 @@ func (s *Sharding) tile(text string) (ok bool) {
 // dimsOf gives each count of tiles the next factors of the axes of the mesh, taken in some order.
 // On d0=8, the counts [2, 4] become the sub-axes d0:(1)2 and d0:(2)4.
 func (m *Mesh) dimsOf(tiles, order []int) (dims []Dim, ok bool) {
-	taken := 1 // The factor of the axis order[0] that is used up.
+	taken := 1 // the product of the sub-axes that have been cut from the axis order[0]
 	for _, count := range tiles {
 		var dim Dim
 		for count > 1 {

@@ -84,12 +84,12 @@ local function layer(config, kind)
   local per_layer = per_layer_options(config)
   local parts = merged(usual.parts, {
     own_input = per_layer and blocks.per_layer_inputs.sublayer(per_layer) or nil,
-    output_scale = { name = "layer_scalar", shape = { 1 }, init = tl.nn.init.constant(1) },
+    frozen = { parts = { output_scale = { name = "layer_scalar", shape = { 1 }, init = tl.nn.init.constant(1) } } },
   })
   local function forward(p, x, pass)
     x = usual.forward(p, x, pass)
     if per_layer then x = x + parts.own_input.forward(p.own_input, x, pass) end
-    return x * p.output_scale:stop_gradient() -- A constant of the checkpoint.
+    return x * p.frozen.output_scale:stop_gradient():cast(x:dtype())
   end
   return { parts = parts, forward = forward }
 end

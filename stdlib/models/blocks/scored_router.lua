@@ -27,18 +27,16 @@ local function within_best_groups(ranks, options)
   return tl.where(is_best:unsqueeze(-1), grouped, -math.huge):reshape(ranks:shape())
 end
 
-local function parts_of(options)
-  local experts = options.experts
-  local parts = {
-    weight = { name = (options.name or "gate") .. ".weight", shape = { experts, options.hidden }, uses = 1 },
-  }
+-- What only steers the choice has no gradient. The table holds floats, as all parameters do.
+local function frozen_parts(options)
+  local experts, parts = options.experts, {}
   if options.correction then
     parts.correction = { name = options.correction, shape = { experts }, dtype = "f32", init = tl.nn.init.constant(0) }
   end
   if options.table then
-    local function in_turn(shape) return (tl.arange(shape[1] * shape[2]) % experts):reshape(shape) end
+    local function in_turn(shape) return (tl.arange(shape[1] * shape[2]) % experts):cast("f32"):reshape(shape) end
     local shape = { options.table.vocab, options.per_token }
-    parts.table = { name = options.table.name, shape = shape, dtype = "i32", init = in_turn }
+    parts.table = { name = options.table.name, shape = shape, dtype = "f32", stored_dtype = "i64", init = in_turn }
   end
   return parts
 end
@@ -51,8 +49,9 @@ return function(options)
   local leaves_out_groups = (options.groups_per_token or 1) < (options.groups or 1)
 
   local function choose(p, logits, scores, pass)
-    if options.table then return tl.embedding(p.table, pass.ids) end
-    local ranks = options.correction and scores + p.correction or logits -- Large logits differ, but their scores tie.
+    if options.table then return tl.embedding(p.frozen.table, pass.ids):cast("i32") end
+    -- Without a correction the logits rank the experts, since large ones differ where their scores tie.
+    local ranks = options.correction and scores + p.frozen.correction or logits
     if leaves_out_groups then ranks = within_best_groups(ranks, options) end
     local _, chosen = tl.topk(ranks, options.per_token)
     return chosen
@@ -67,5 +66,6 @@ return function(options)
     return weights * (options.scale or 1), chosen
   end
 
-  return { parts = parts_of(options), forward = forward }
+  local matrix = { name = (options.name or "gate") .. ".weight", shape = { options.experts, options.hidden }, uses = 1 }
+  return { parts = { weight = matrix, frozen = { parts = frozen_parts(options) } }, forward = forward }
 end

@@ -5,8 +5,8 @@
 --
 -- Mamba-2 writes the value itself, u = v. The delta rule writes a correction, u = beta (v - k decay S).
 --
--- Within a chunk of tokens this is a masked attention, made of matmuls, so only the states between chunks are computed
--- one after another. A chunk of one token, as in decoding, is the recurrence as it stands.
+-- Within a chunk of tokens this is a masked attention, made of matmuls, and a scan carries the state between chunks.
+-- A chunk of one token, as in decoding, is the recurrence as it stands.
 local tl, host = ...
 local precision, sequence = host.load("models/precision"), host.load("models/sequence")
 local linear_attention = {}
@@ -34,6 +34,42 @@ local function unit_triangular_inverse(a)
   return inverse
 end
 
+---What each of some chunks does to the state: S becomes decay S + mix S + added.
+---@class StateSteps
+---@field decay Tensor [chunks, ..., 1, 1]
+---@field mix? Tensor [chunks, ..., key_dim, key_dim]. Only the delta rule has it.
+---@field added Tensor [chunks, ..., key_dim, value_dim]
+
+local function applied(steps, states, product)
+  local after = steps.decay * states + steps.added
+  return steps.mix and after + product(steps.mix, states) or after
+end
+
+local function composed(first, second, product)
+  return {
+    decay = second.decay * first.decay,
+    mix = first.mix and second.decay * first.mix + second.mix * first.decay + product(second.mix, first.mix),
+    added = applied(second, first.added, product),
+  }
+end
+
+-- The state at the start of each chunk, by a parallel scan. The steps of neighbours are composed, which gives the
+-- states of the even chunks from a problem of half the size, and one more step gives those of the odd ones.
+local function states_before(steps, state, product)
+  local count = steps.decay:size(0)
+  if count == 1 then return state:unsqueeze(0) end
+  local function every_other(first)
+    return tl.tree.map(function(x)
+      local in_pairs = count % 2 == 0 and x or tl.concat { x, x:slice(0, -1) } -- The copy only fills the last pair.
+      return in_pairs:slice(0, first, nil, 2)
+    end, steps)
+  end
+  local even = every_other(0)
+  local of_even = states_before(composed(even, every_other(1), product), state, product)
+  local of_odd = applied(even, of_even, product)
+  return tl.stack({ of_even, of_odd }, 1):reshape { -1, unpack(state:shape()) }:slice(0, 0, count)
+end
+
 local function chunked(inputs, size)
   local dtype, seq = inputs.v:dtype(), inputs.v:size(1)
   -- As in fused kernels, products take the model's dtype, and sums, decays and the state have 32 bits.
@@ -44,25 +80,25 @@ local function chunked(inputs, size)
   local log_decay_of_chunk = log_decay:slice(-2, -1)
   local is_earlier = tl.arange(size):unsqueeze(1):ge(tl.arange(size))
   local decay_between = tl.where(is_earlier, log_decay - transposed(log_decay), -math.huge):exp()
-  local decay_from_start, decay_to_end = log_decay:exp(), (log_decay_of_chunk - log_decay):exp()
+  local decay_from_start, decay_of_chunk = log_decay:exp(), log_decay_of_chunk:exp()
+  local keys_at_end = transposed(k * (log_decay_of_chunk - log_decay):exp())
 
-  local chunks = { values = v, keys = transposed(k * decay_to_end):cast(dtype), decay = log_decay_of_chunk:exp() }
+  -- What a chunk writes is `values + lookups S`, for the state S at its start.
+  local values, lookups = v, nil
   if inputs.beta then
     -- Each correction depends on the earlier ones of its chunk, which is a triangular system of equations.
     local beta = in_chunks(inputs.beta, size)
     local solver = unit_triangular_inverse(product(k, transposed(k)) * decay_between * beta) * transposed(beta)
-    chunks.values = product(solver, v)
-    chunks.lookups = product(solver * transposed(decay_from_start), k):cast(dtype)
+    values, lookups = product(solver, v), product(-solver * transposed(decay_from_start), k)
   end
+  local states = states_before({
+    decay = decay_of_chunk, mix = lookups and product(keys_at_end, lookups), added = product(keys_at_end, values),
+  }, inputs.state, product)
+  local written = lookups and values + product(lookups, states) or values
 
-  local last_state, steps = tl.scan(function(state, chunk)
-    local written = chunk.lookups and chunk.values - product(chunk.lookups, state) or chunk.values
-    local next_state = state * chunk.decay + product(chunk.keys, written)
-    return next_state, { state = state:cast(dtype), written = written:cast(dtype) }
-  end, inputs.state, chunks)
-
-  local from_earlier_chunks = product(q, steps.state) * decay_from_start
-  local from_own_chunk = product(product(q, transposed(k)) * decay_between, steps.written)
+  local from_earlier_chunks = product(q, states) * decay_from_start
+  local from_own_chunk = product(product(q, transposed(k)) * decay_between, written)
+  local last_state = decay_of_chunk[-1] * states[-1] + product(keys_at_end[-1], written[-1])
   return in_sequence((from_earlier_chunks + from_own_chunk):cast(dtype), seq), last_state
 end
 
@@ -100,6 +136,17 @@ end
 ---@return fun(batch: integer, length: integer, dtype: string): table
 function linear_attention.cache(shape)
   return function(batch, _, dtype) return { state = tl.abstract({ batch, unpack(shape) }, precision.wide(dtype)) } end
+end
+
+---A block's `split_problem`. Each device must have whole groups.
+---@param groups integer
+---@param what string what the architecture calls them
+---@return fun(tp: integer): string?
+function linear_attention.split_problem(groups, what)
+  return function(tp)
+    if groups % tp == 0 then return nil end
+    return ("tp (%d) cannot split %d %s; set tp to a divisor of %d"):format(tp, groups, what, groups)
+  end
 end
 
 return linear_attention

@@ -103,5 +103,7 @@ return function(options)
     return { kv = tl.abstract({ batch, 1, length, options.head_dim }, dtype) }
   end
 
-  return { name = "attn", parts = parts, forward = forward, cache = cache }
+  local function split_problem(tp) return attend.split_problem(options.heads, 1, tp) end
+
+  return { name = "attn", parts = parts, forward = forward, cache = cache, split_problem = split_problem }
 end

@@ -71,6 +71,7 @@ local function gated_delta_net(options)
     parts = parts,
     forward = forward,
     cache = linear_attention.cache { groups, per_group, options.key_dim, options.value_dim },
+    split_problem = linear_attention.split_problem(groups, "heads of linear attention's keys"),
     -- With a run for each head of keys, tensor parallelism splits the matrix without any exchange.
     as_trained = function() return gated_delta_net(merged(options, { runs = groups })) end,
   }

@@ -83,6 +83,7 @@ local function mamba2(options)
     parts = parts,
     forward = forward,
     cache = linear_attention.cache { groups, per_group, options.state_dim, options.head_dim },
+    split_problem = linear_attention.split_problem(groups, "groups of Mamba's heads"),
     -- With a run for each group, tensor parallelism splits the matrix without any exchange.
     as_trained = function() return mamba2(merged(options, { runs = groups })) end,
   }

@@ -58,6 +58,11 @@ return function(options)
     return apply("o", swap_seq_and_heads(attend.over(q, k, v, pass, { scale = 1, window = options.window })))
   end
 
-  local cache = not options.takes and attend.cache(options.kv_heads, options.head_dim) or nil
-  return { name = "self_attn", parts = parts, forward = forward, cache = cache }
+  return {
+    name = "self_attn",
+    parts = parts,
+    forward = forward,
+    cache = not options.takes and attend.cache(options.kv_heads, options.head_dim) or nil,
+    split_problem = function(tp) return attend.split_problem(options.heads, options.kv_heads, tp) end,
+  }
 end

@@ -3,7 +3,8 @@
 local tl, host = ...
 local check = host.load("arguments/check")
 local precision = host.load("optim/precision")
-local widen = precision.widen
+local is_frozen, widening = host.load("common/helpers").is_frozen, host.load("common/widening")
+local widen = widening.widen
 local optim = {}
 
 ---@alias Schedule fun(step: Tensor): Tensor|number Is given the number of updates made so far, as a 0-d i32.
@@ -69,7 +70,7 @@ local function first_step(params)
   return tl.zeros({}, "i32")
 end
 
-local function zero_moment(param) return tl.zeros_like(param, precision.wide_dtype(param)) end
+local function zero_moment(param) return tl.zeros_like(param, widening.wide_dtype(param:dtype())) end
 
 local function shape_text(x) return table.concat(x:shape(), ",") end
 
@@ -130,7 +131,7 @@ local function optimiser(name, options, moments, directions)
     local function add_decay(tree)
       if options.weight_decay == 0 then return tree end
       return tl.tree.map_with_path(function(path, x, param, weight)
-        local decays = not options.decays or options.decays(path, param)
+        local decays = not is_frozen(path) and (not options.decays or options.decays(path, param))
         return decays and x + options.weight_decay * weight or x
       end, tree, params, weights)
     end
@@ -153,7 +154,7 @@ end
 ---@class OptimiserOptions
 ---@field lr number|Schedule
 ---@field weight_decay? number
----@field decays? fun(path: string, p: Tensor): boolean Chooses the parameters that decay; all by default.
+---@field decays? fun(path: string, p: Tensor): boolean Chooses what decays: by default, all that is not `frozen`.
 ---@field clip? number A limit on the global norm of the gradients.
 
 ---Stochastic gradient descent. Weight decay is added to the gradient.

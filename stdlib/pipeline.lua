@@ -3,7 +3,8 @@
 --
 -- The chain is cut into `stage_count * interleave` chunks, and chunk c runs on stage `c % stage_count`.
 local tl, host = ...
-local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
+local check, helpers = host.load("arguments/check"), host.load("common/helpers")
+local merged = helpers.merged
 local layout = host.load("parallel/layout")
 local read_options, rounds = host.load("pipeline/options"), host.load("pipeline/rounds")
 local pipeline = {}
@@ -163,7 +164,10 @@ end
 
 local function in_model_dtype(options, params)
   if not options.dtype then return params end
-  return tl.tree.map(function(x) return check.is_float_dtype(x:dtype()) and x:cast(options.dtype) or x end, params)
+  return tl.tree.map_with_path(function(path, x)
+    local is_cast = check.is_float_dtype(x:dtype()) and not helpers.is_frozen(path)
+    return is_cast and x:cast(options.dtype) or x
+  end, params)
 end
 
 local function with_ties(options, params)

@@ -80,7 +80,7 @@ test.case("a recurrent state and compressed entries go on from an earlier call",
     local row = model.generate(model.params, { 1, 2, 3, 4, 5 }, 2, { cache = cache }):totable()
     for i = 1, 70 do table.insert(row, i * i % 11) end -- The cache has to grow.
     local continued, details = model.generate(model.params, row, 6, { cache = cache, details = true })
-    t:equal(tl.tree.leaves(details.cached_tokens or details[1].cached_tokens), { 6 })
+    t:equal(details.cached_tokens, 6)
     check_greedy(t, model, model.params, continued:totable(), #row)
   end
 end)
@@ -106,7 +106,7 @@ end)
 
 test.case("an indexer takes its queries in chunks", function(t)
   local model = load("deepseek_v32")
-  local row = model.generate(model.params, tl.arange(258) * 7 % 11, 4):totable()
+  local row = model.generate(model.params, tl.arange(258) * 7 % 11, 4, { context = 512 }):totable()
   check_greedy(t, model, model.params, row, 258)
 end)
 
@@ -135,6 +135,26 @@ test.case("a new model of each family learns", function(t)
   end
 end)
 
+test.case("an estimate carries what layers hand on across stages, and splits the blocks", function(t)
+  for _, name in ipairs { "deepseek_v4", "gemma4", "glm_moe_dsa", "nemotron_h", "qwen3_5_moe" } do
+    local config = load(name).config
+    local report = tl.estimate { model = config, backend = "h100_4", seq = 64, global_batch = 2, tp = 2, pp = 2 }
+    t:equal({ name, report.fits, tostring(report):find("along tp") ~= nil }, { name, true, true })
+  end
+  local settings = { model = "nemotron-h-56b", backend = "h100_16", seq = 4096, global_batch = 1, tp = 16 }
+  t:fails("tp (16) cannot split 8 groups of Mamba's heads", tl.estimate, settings)
+end)
+
+test.case("the work of linear attention grows only as the sequence does", function(t)
+  local config = models.config("qwen3.5-27b")
+  config.layers, config.vocab = 1, 16
+  local model = models.new(config, { abstract = true, dtype = "bf16" })
+  local function flops(seq)
+    return tl.simulate({ backend = "h100_1" }, model.forward, model.params, tl.abstract({ 1, seq }, "i32")).flops
+  end
+  t:close(flops(65536) / flops(4096), 16, { atol = 0.01 })
+end)
+
 -- Each edit writes a config as its makers' own files do, and means the same.
 local function same_after(title, name, edit)
   test.case(title, function(t)
@@ -146,7 +166,7 @@ end
 
 same_after("DeepSeek-V3 with a layer that predicts a further token", "deepseek_v3", function(config, weights)
   config.rope_scaling, config.rope_parameters = config.rope_parameters, nil
-  config.model_type, config.scoring_func, config.topk_method, config.moe_layer_freq = "kimi_k2", "sigmoid", "noaux_tc", 1
+  config.model_type, config.scoring_func, config.topk_method = "kimi_k2", "sigmoid", "noaux_tc"
   weights["model.layers.2.eh_proj.weight"] = tl.ones { 8, 16 }
 end)
 
@@ -190,7 +210,7 @@ test.case("what a config cannot mean is named", function(t)
   local function refused(name, changes, message)
     local files, config = files_of(name)
     for key, value in pairs(changes) do config[key] = value end
-    t:fails(function() checkpoints.load(files) end, message)
+    t:fails(message, checkpoints.load, files)
   end
   refused("deepseek_v3", { scoring_func = "softmax" }, 'scoring_func = "softmax"')
   refused("deepseek_v3", { n_group = 3 }, "expert_groups (3) must divide experts (4)")

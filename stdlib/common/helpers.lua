@@ -59,6 +59,11 @@ function helpers.gcd(a, b)
   return a
 end
 
+---Whether a parameter is under a key `frozen`. Training then neither decays nor rounds it.
+---@param path string such as "layers.0.mlp.router.frozen.correction"
+---@return boolean
+function helpers.is_frozen(path) return ("." .. path):find("%.frozen%.") ~= nil end
+
 ---Such as "f32[2,3]".
 ---@param x Tensor
 ---@return string

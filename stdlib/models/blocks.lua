@@ -29,6 +29,7 @@ local check = host.load("arguments/check")
 ---@field split? integer The axis that tensor parallelism splits.
 ---@field init? Initialiser Normal with std 0.02 by default.
 ---@field dtype? string That of the model by default.
+---@field stored_dtype? string That in a checkpoint, for whole numbers that the parameters hold as floats.
 ---@field uses? number The share of it that each token is multiplied by: 1 for a matrix, and less for experts.
 ---@field adaptable? boolean It may have a LoRA adapter, which its block applies: see lora/adapter.lua.
 ---@field matrix? { inputs_first: boolean, splits_outputs: boolean } Its block can use it quantised.

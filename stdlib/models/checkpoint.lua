@@ -173,7 +173,7 @@ local function filled(folder, definition, params, convert, stored)
   local prefixes, sources = prefixes_of(definition, stored), {}
   for path, found in pairs(weights.by_path(definition.root)) do
     local source = source_of(found.weight, found.owners, prefixes, stored)
-    source.is_float = is_plain_float(found.weight.dtype or "f32")
+    source.is_float = is_plain_float(found.weight.stored_dtype or found.weight.dtype or "f32")
     if stored[source.names[1]] or not is_optional(found.owners) then sources[path] = source end
   end
   local layout = tl.tree.leaves(params)[1]:dist_attr()

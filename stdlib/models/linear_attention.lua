@@ -8,7 +8,7 @@
 -- Within a chunk of tokens this is a masked attention, made of matmuls, and a scan carries the state between chunks.
 -- A chunk of one token, as in decoding, is the recurrence as it stands.
 local tl, host = ...
-local precision, sequence = host.load("models/precision"), host.load("models/sequence")
+local widening, sequence = host.load("common/widening"), host.load("models/sequence")
 local linear_attention = {}
 
 -- From [batch, seq, groups, heads, dim] to [chunks, batch, groups, heads, size, dim], and back.
@@ -73,7 +73,8 @@ end
 local function chunked(inputs, size)
   local dtype, seq = inputs.v:dtype(), inputs.v:size(1)
   -- As in fused kernels, products take the model's dtype, and sums, decays and the state have 32 bits.
-  local function product(a, b) return tl.matmul(a:cast(dtype), b:cast(dtype), { dtype = precision.wide(dtype) }) end
+  local wide = { dtype = widening.wide_dtype(dtype) }
+  local function product(a, b) return tl.matmul(a:cast(dtype), b:cast(dtype), wide) end
   local q, k, v = in_chunks(inputs.q, size), in_chunks(inputs.k, size), in_chunks(inputs.v, size)
 
   local log_decay = in_chunks(inputs.log_decay, size):cumsum(-2)
@@ -123,7 +124,7 @@ function linear_attention.run(inputs, pass, chunk)
     own[key] = pass.cache and pass.mask and tl.where(pass.mask:reshape { batch, seq, 1, 1, 1 }, x, 0) or x
   end
   local state_shape = { batch, groups, heads, inputs.k:size(-1), value_dim }
-  own.state = pass.cache and pass.cache.state or tl.zeros(state_shape, precision.wide(inputs.v:dtype()))
+  own.state = pass.cache and pass.cache.state or tl.zeros(state_shape, widening.wide_dtype(inputs.v:dtype()))
 
   -- The backward pass computes the chunks again, and does not keep a score for each pair of their tokens.
   local outputs, state = tl.checkpoint(chunked)(own, math.min(chunk, seq))
@@ -135,7 +136,9 @@ end
 ---@param shape integer[] groups, heads in a group, key_dim and value_dim
 ---@return fun(batch: integer, length: integer, dtype: string): table
 function linear_attention.cache(shape)
-  return function(batch, _, dtype) return { state = tl.abstract({ batch, unpack(shape) }, precision.wide(dtype)) } end
+  return function(batch, _, dtype)
+    return { state = tl.abstract({ batch, unpack(shape) }, widening.wide_dtype(dtype)) }
+  end
 end
 
 ---A block's `split_problem`. Each device must have whole groups.

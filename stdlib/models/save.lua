@@ -68,6 +68,7 @@ local function tensors_by_name(definition, params, has_prefix)
     if table.concat(x:shape(), ",") ~= table.concat(weight.shape, ",") then
       fail("params.%s is %s, but the config asks for [%s]", path, helpers.type_text(x), table.concat(weight.shape, ","))
     end
+    if weight.stored_dtype then x = x:cast(weight.stored_dtype) end
     local spelling = stored_names.spellings(found.owners, weight.name)[1]
     for i, name in ipairs(stored_names.expanded(spelling, prefixes, weight.shape[1])) do
       tensors[name] = (spelling:find("#") and x[i - 1] or x):reshape(stored_names.shape(weight, spelling))

@@ -2,24 +2,13 @@
 --
 -- A bf16 weight of 1 has no neighbour nearer than 0.996, so a step of 0.001 would round away every time. So the state
 -- has an f32 master copy of each narrower weight: the steps add up in that, and the weight is the copy, rounded.
-local tl = ...
+local tl, host = ...
+local widen = host.load("common/widening").widen
 local precision = {}
-
----The dtype of the arithmetic on a tensor.
----@param x Tensor
----@return string
-function precision.wide_dtype(x) return x:dtype() == "f64" and "f64" or "f32" end
 
 local function is_narrow(x)
   local dtype = x:dtype()
   return dtype ~= "f32" and dtype ~= "f64"
-end
-
----@param x Tensor
----@return Tensor
-function precision.widen(x)
-  if is_narrow(x) then return x:cast("f32") end
-  return x
 end
 
 ---The master weights to keep: those of `weights` whose parameter is narrow. It is nil if none is.
@@ -45,7 +34,7 @@ end
 ---@return table|Tensor
 function precision.full_weights(params, masters)
   return tl.tree.map_with_path(function(path, param)
-    local master, own = masters[path], precision.widen(param)
+    local master, own = masters[path], widen(param)
     if master == nil or not is_narrow(param) then return own end
     local unchanged = master:cast(param:dtype()):eq(param)
     return tl.where(unchanged, master, own)

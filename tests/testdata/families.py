@@ -43,15 +43,16 @@ CASES = {
         q_lora_rank=None,
     ),
     "deepseek_v3": dict(
-        LATENT, model_type="deepseek_v3", attention_bias=True, rope_parameters=dict(YARN, mscale=0.7, mscale_all_dim=1.3),
+        LATENT, model_type="deepseek_v3", attention_bias=True,
+        rope_parameters=dict(YARN, mscale=0.7, mscale_all_dim=1.3),
     ),
     "deepseek_v32": dict(LATENT, **INDEXER, model_type="deepseek_v32", first_k_dense_replace=2, rope_parameters=YARN),
     "glm_moe_dsa": dict(LATENT, **INDEXER, model_type="glm_moe_dsa", index_topk_pattern="FS", norm_topk_prob=False),
     "deepseek_v4": dict(
         SIZES | INDEXER, **TWO_EXPERTS, model_type="deepseek_v4", num_hidden_layers=3, head_dim=8, q_lora_rank=5,
         partial_rotary_factor=0.5, rope_parameters=YARN, sliding_window=3, o_groups=2, o_lora_rank=3, index_topk=2,
-        layer_types=[SLIDING, SPARSE, HEAVY], compress_rates={SPARSE: 2, HEAVY: 4}, n_routed_experts=4, swiglu_limit=1.5,
-        mlp_layer_types=["hash_moe", "moe", "moe"], hc_mult=2, hc_sinkhorn_iters=3,
+        layer_types=[SLIDING, SPARSE, HEAVY], compress_rates={SPARSE: 2, HEAVY: 4}, n_routed_experts=4,
+        swiglu_limit=1.5, mlp_layer_types=["hash_moe", "moe", "moe"], hc_mult=2, hc_sinkhorn_iters=3,
     ),
     "gpt_oss": dict(GQA, model_type="gpt_oss", num_local_experts=4, num_experts_per_tok=2, sliding_window=3),
     "llama4": dict(
@@ -72,8 +73,8 @@ CASES = {
         use_double_wide_mlp=True, hidden_size_per_layer_input=3,
     ),
     "gemma4 with experts": dict(
-        GEMMA, hidden_size_per_layer_input=0, attention_k_eq_v=True, num_global_key_value_heads=1, enable_moe_block=True,
-        num_experts=4, top_k_experts=2, moe_intermediate_size=4, final_logit_softcapping=3.0,
+        GEMMA, hidden_size_per_layer_input=0, attention_k_eq_v=True, num_global_key_value_heads=1,
+        enable_moe_block=True, num_experts=4, top_k_experts=2, moe_intermediate_size=4, final_logit_softcapping=3.0,
     ),
     "nemotron_h": dict(MAMBA, hybrid_override_pattern="M*-E", moe_latent_size=6, mlp_bias=True, time_step_min=0.3),
     "mimo_v2_flash": dict(

@@ -3,7 +3,7 @@
 local tl, host = ...
 local attend, linear = host.load("models/blocks/attend"), host.load("models/blocks/linear")
 local norm, merged = host.load("models/blocks/norm"), host.load("common/helpers").merged
-local precision, sequence = host.load("models/precision"), host.load("models/sequence")
+local widening, sequence = host.load("common/widening"), host.load("models/sequence")
 
 ---@class CompressorOptions
 ---@field hidden integer
@@ -47,7 +47,7 @@ return function(options)
     local places = (positions:reshape { -1, count * span } - start + span - 1):minimum(recent:size(1) - 1)
     local values, gates = unpack(sequence.at(recent, places):reshape { batch, count, span, -1 }:split(2, -1))
 
-    local logits = own_halves(precision.widened(gates) + p.gate_bias:tile { sides, 1 })
+    local logits = own_halves(widening.widen(gates) + p.gate_bias:tile { sides, 1 })
     local weights = tl.where(positions:ge(0):unsqueeze(-1), logits, -math.huge):softmax(2)
     local pooled = parts.norm.forward(p.norm, (own_halves(values) * weights):sum(2):cast(x:dtype()), pass)
     local rotated = options.rotary.forward(nil, pooled:unsqueeze(1), merged(pass, { positions = entries * rate }))

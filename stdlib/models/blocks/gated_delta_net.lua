@@ -3,7 +3,7 @@ local tl, host = ...
 local activations, merged = host.load("models/activations"), host.load("common/helpers").merged
 local linear, norm = host.load("models/blocks/linear"), host.load("models/blocks/norm")
 local linear_attention, short_conv = host.load("models/linear_attention"), host.load("models/blocks/short_conv")
-local widened = host.load("models/precision").widened
+local widen = host.load("common/widening").widen
 
 local CHUNK = 64
 
@@ -54,13 +54,13 @@ local function gated_delta_net(options)
     local function apply(key, input) return parts[key].forward(p[key], input, pass) end
     local function as_heads(y, count) return y:reshape { x:size(0), x:size(1), groups, count, -1 } end
     local q, k, v = unpack(apply("conv", apply("qkv", x)):split({ key_width, key_width, value_width }, -1))
-    local step = activations.softplus(widened(apply("step", x)) + p.step_bias)
+    local step = activations.softplus(widen(apply("step", x)) + p.step_bias)
     local read = linear_attention.run({
       q = unit_length(as_heads(q, 1)) * options.key_dim ^ -0.5,
       k = unit_length(as_heads(k, 1)),
       v = as_heads(v, per_group),
-      beta = as_heads(widened(apply("beta", x)):sigmoid(), per_group),
-      log_decay = as_heads(-widened(p.log_rate):exp() * step, per_group),
+      beta = as_heads(widen(apply("beta", x)):sigmoid(), per_group),
+      log_decay = as_heads(-widen(p.log_rate):exp() * step, per_group),
     }, pass, CHUNK)
     local gate = apply("gate", x)
     return apply("o", apply("norm", read:reshape(gate:shape())) * gate:silu())

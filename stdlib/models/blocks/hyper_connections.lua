@@ -1,7 +1,7 @@
 -- Manifold-constrained hyper-connections (Xie et al. 2025). The residual is several streams, [batch, seq, streams,
 -- hidden]. Each token decides how a sublayer reads them, how its result is added to them, and how they mix.
 local tl, host = ...
-local merged, widened = host.load("common/helpers").merged, host.load("models/precision").widened
+local merged, widen = host.load("common/helpers").merged, host.load("common/widening").widen
 local hyper_connections = {}
 
 ---@class HyperOptions
@@ -23,7 +23,7 @@ local function logits_block(options, stems, widths)
   }
 
   local function forward(p, streams)
-    local flat = widened(streams:reshape { streams:size(0), streams:size(1), -1 })
+    local flat = widen(streams:reshape { streams:size(0), streams:size(1), -1 })
     local projected = tl.einsum("bsh,oh->bso", tl.rms_norm(flat, nil, { eps = options.norm_eps }), p.weight)
     local logits, biases = projected:split(widths, -1), p.b:split(widths)
     for i in ipairs(widths) do logits[i] = logits[i] * p.scale[i - 1] + biases[i] end

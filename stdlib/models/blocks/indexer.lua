@@ -1,7 +1,7 @@
 -- The lightning indexer of DeepSeek's sparse attention. A few narrow heads score every key, and a query then attends
 -- only to its best ones. The choice has no gradient.
 local tl, host = ...
-local linear, precision = host.load("models/blocks/linear"), host.load("models/precision")
+local linear, widening = host.load("models/blocks/linear"), host.load("common/widening")
 local sequence = host.load("models/sequence")
 
 local QUERIES_AT_ONCE = 256 -- It bounds the memory of the scores, which are [queries, heads, keys].
@@ -45,7 +45,7 @@ return function(options)
     local q = parts.q.forward(p.q, q_latent, pass):transpose { 0, 2, 1, 3 }
     local queries = {
       q = parts.rotary.forward(nil, q, pass):transpose { 0, 2, 1, 3 }:stop_gradient(),
-      weights = precision.widened(parts.weights.forward(p.weights, x, pass)):stop_gradient(),
+      weights = widening.widen(parts.weights.forward(p.weights, x, pass)):stop_gradient(),
       visible = (pass.positions + 1):floor_div(options.rate or 1),
     }
     local chunks = tl.tree.map(function(all) return sequence.chunks(all, math.min(seq, QUERIES_AT_ONCE)) end, queries)

@@ -99,5 +99,7 @@ return function(options)
     return { latent = tl.abstract({ batch, 1, length, rank + rope_dim }, dtype) }
   end
 
-  return { name = options.name, parts = parts, forward = forward, cache = cache }
+  local function split_problem(tp) return attend.split_problem(options.heads, options.heads, tp) end
+
+  return { name = options.name, parts = parts, forward = forward, cache = cache, split_problem = split_problem }
 end

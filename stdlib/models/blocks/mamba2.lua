@@ -3,7 +3,7 @@
 local tl, host = ...
 local activations, merged = host.load("models/activations"), host.load("common/helpers").merged
 local linear, short_conv = host.load("models/blocks/linear"), host.load("models/blocks/short_conv")
-local linear_attention, widened = host.load("models/linear_attention"), host.load("models/precision").widened
+local linear_attention, widen = host.load("models/linear_attention"), host.load("common/widening").widen
 
 ---@class Mamba2Options
 ---@field name? string
@@ -67,12 +67,12 @@ local function mamba2(options)
     local gate, mixed, step = unpack(apply("input", x):split({ widths.gate, widths.conv, widths.step }, -1))
     local v, k, q = unpack(apply("conv", mixed):split({ value_width, key_width, key_width }, -1))
     v = as_heads(v, per_group)
-    step = activations.softplus(widened(as_heads(step, per_group)) + per_head(p.step_bias)):maximum(options.min_step)
+    step = activations.softplus(widen(as_heads(step, per_group)) + per_head(p.step_bias)):maximum(options.min_step)
     local read = linear_attention.run({
       q = as_heads(q, 1),
       k = as_heads(k, 1),
       v = v * step:cast(v:dtype()),
-      log_decay = -widened(per_head(p.log_rate)):exp() * step,
+      log_decay = -widen(per_head(p.log_rate)):exp() * step,
     }, pass, options.chunk)
     local gated = as_groups(read + v * per_head(p.skip)) * as_groups(gate):silu()
     return apply("o", tl.rms_norm(gated, nil, { eps = options.eps }) * p.scale)

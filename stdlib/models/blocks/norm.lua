@@ -1,6 +1,6 @@
 -- An RMS norm or a layer norm.
 local tl, host = ...
-local helpers = host.load("common/helpers")
+local helpers, widen = host.load("common/helpers"), host.load("common/widening").widen
 
 ---@class NormOptions
 ---@field name? string|string[]
@@ -28,7 +28,7 @@ local function norm(options)
   local function along_last_axis(p, x, pass)
     local scale = parts.scale and p.scale
     if offset then -- In 16 bits, 1 + scale would round away most of a small scale.
-      scale = (scale:dtype() == "f64" and scale or scale:cast("f32")) + offset
+      scale = widen(scale) + offset
     end
     return pass.hooks.norm(x, scale, parts.bias and p.bias, { eps = options.eps, centered = centered }):cast(x:dtype())
   end

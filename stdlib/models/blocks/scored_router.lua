@@ -1,7 +1,7 @@
 -- Chooses each token's experts as DeepSeek does. An expert's score is its weight, but the choice may also depend on a
 -- correction, on the other experts of its group, or only on the token.
 local tl, host = ...
-local activations, precision = host.load("models/activations"), host.load("models/precision")
+local activations, widening = host.load("models/activations"), host.load("common/widening")
 
 ---@class ScoredRouterOptions
 ---@field name? string Of the matrix; "gate" by default.
@@ -58,7 +58,7 @@ return function(options)
   end
 
   local function forward(p, x, pass)
-    local logits = tl.einsum("bsh,eh->bse", x, p.weight, { dtype = precision.wide(x:dtype()) })
+    local logits = tl.einsum("bsh,eh->bse", x, p.weight, { dtype = widening.wide_dtype(x:dtype()) })
     local scores = score(logits)
     local chosen = choose(p, logits, scores, pass)
     local weights = scores:take_along(chosen, -1)

@@ -1,7 +1,7 @@
 -- A causal convolution of each channel on its own over the last few tokens, and then an activation.
 local tl, host = ...
 local activations, helpers = host.load("models/activations"), host.load("common/helpers")
-local precision, sequence = host.load("models/precision"), host.load("models/sequence")
+local widening, sequence = host.load("common/widening"), host.load("models/sequence")
 
 ---@class ShortConvOptions
 ---@field channels integer[] The axes after batch and seq.
@@ -30,7 +30,7 @@ return function(options)
   local convolve = tl.checkpoint(function(p, window)
     local seq, sum = window:size(1) - taps + 1, p.b or 0
     for tap = 0, taps - 1 do
-      sum = sum + precision.widened(window:slice(1, tap, tap + seq)) * p.filter:slice(-1, tap, tap + 1):squeeze(-1)
+      sum = sum + widening.widen(window:slice(1, tap, tap + seq)) * p.filter:slice(-1, tap, tap + 1):squeeze(-1)
     end
     return activations.by_name[options.activation](sum):cast(window:dtype())
   end)

@@ -56,7 +56,7 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 		return c.hostFunction(v)
 	case kind == reflect.Slice || kind == reflect.Array:
 		c.checkSize(depth, budget, v.Len())
-		return c.listOf(v, c.nilAsNull(c.fromHostAt(depth+1, budget)))
+		return c.keepingLength(c.listOf(v, c.fromHostAt(depth+1, budget)), v.Len())
 	case kind == reflect.Map && v.Type().Key().Kind() == reflect.String:
 		c.checkSize(depth, budget, v.Len())
 		return c.mapOf(v, c.fromHostAt(depth+1, budget))
@@ -71,14 +71,12 @@ func (c call) fromHostAt(depth int, budget *int) func(any) lua.LValue {
 	return func(item any) lua.LValue { return c.fromHostWithin(item, depth, budget) }
 }
 
-// nilAsNull makes a conversion give tl.json.null for nil, which would leave a hole in a list or shorten it.
-func (c call) nilAsNull(convert func(any) lua.LValue) func(any) lua.LValue {
-	return func(item any) lua.LValue {
-		if converted := convert(item); converted != lua.LNil {
-			return converted
-		}
-		return c.null
+// keepingLength replaces a nil at the end of a list by tl.json.null, since nothing else would mark its place.
+func (c call) keepingLength(table *lua.LTable, length int) *lua.LTable {
+	if length > 0 && table.RawGetInt(length) == lua.LNil {
+		table.RawSetInt(length, c.null)
 	}
+	return table
 }
 
 // toHost converts a Lua value for a host that has not said what it wants.

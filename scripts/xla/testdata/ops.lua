@@ -1,7 +1,7 @@
 -- Every op of the table, on its samples and on the numbers at the edges of each dtype.
 local harness, ops = ...
 local mesh = tl.mesh("x=2,y=3")
-local LAYOUTS = { [0] = "", "y*x", "y,x", "x,-,y", "-,y,x,-" } -- Most of these are uneven.
+local LAYOUTS = { [0] = "", "y*x", "y,x", "x,-,y", "-,y,x,-", "x,y,-,-,-" } -- Most of these are uneven.
 
 local function is_tensor(x) return type(x) == "userdata" end
 local function is_float(x) return x:dtype():find("f") ~= nil end

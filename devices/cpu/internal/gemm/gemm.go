@@ -18,8 +18,10 @@ const (
 // Multiply sets the m×n matrix c to the product of the m×k matrix a and the
 // k×n matrix b. The rows of c must be contiguous and overlap neither operand.
 func Multiply[T kernel.Element](t workers.Threads, c, a, b Matrix[T], m, k, n int) {
-	for i := 0; k == 0 && n > 0 && i < m; i++ {
-		clear(c.Data[i*c.RowStride:][:n])
+	if k == 0 && n > 0 { // A sum of no terms is 0.
+		for i := range m {
+			clear(c.Data[i*c.RowStride:][:n])
+		}
 	}
 	dispatch(t, &product[T]{c, a, b, m, k, n, false})
 }
@@ -32,19 +34,23 @@ func MultiplyAdd[T kernel.Element](t workers.Threads, c, a, b Matrix[T], m, k, n
 // dispatch runs p by the method that suits its shape and layout. Decoding a token, 1×4096 by 4096×4096, takes dot
 // products or streams, as the weights lie by columns or by rows. A training step's 512×512 by 512×512 is packed.
 func dispatch[T kernel.Element](t workers.Threads, p *product[T]) {
-	a, b, m, k, n := &p.a, &p.b, p.m, p.k, p.n
+	m, k, n := p.m, p.k, p.n
+	aRowMajor, aColumnMajor := p.a.ColStride == 1, p.a.RowStride == 1
+	bRowMajor, bColumnMajor := p.b.ColStride == 1, p.b.RowStride == 1
+	longDots := k >= minDotLength
+	bOutgrowsL1 := k*p.b.RowStride > fitting[T](l1Bytes)
 	p.c.ColStride = 1
 	switch {
 	case m == 0 || k == 0 || n == 0:
 	case k > passDepth && m <= smallSide && n <= smallSide:
-		runPasses(t, *p)
-	case m <= fewRows && m <= n && k >= minDotLength && b.RowStride == 1:
+		splitK(t, *p)
+	case m <= fewRows && m <= n && longDots && bColumnMajor:
 		runTiles(t, dots, p)
-	case n <= fewRows && k >= minDotLength && a.ColStride == 1:
+	case n <= fewRows && longDots && aRowMajor:
 		runTiles(t, dots, new(p.transposed()))
-	case m <= maxStreamingRows && b.ColStride == 1 && n > fewRows && k*b.RowStride > fitting[T](l1Bytes):
+	case m <= maxStreamingRows && n > fewRows && bRowMajor && bOutgrowsL1:
 		runTiles(t, streaming, p)
-	case n <= fewRows && m > n && a.RowStride == 1:
+	case n <= fewRows && m > n && aColumnMajor:
 		runTiles(t, streaming, new(p.transposed()))
 	case p.suitsSwapping():
 		runTiles(t, swapped, p)
@@ -65,9 +71,8 @@ func Batch[T kernel.Element](t workers.Threads, count int, at func(i int) (c, a,
 // shareProducts runs count products of up to some work each: side by side on a thread each, or if they are long or
 // would leave threads idle, one after the other on all threads.
 func shareProducts(t workers.Threads, count int, work int64, multiply func(t workers.Threads, i int)) {
-	threads := t.Count()
-	evenlyShared := count%threads == 0 || count >= 8*threads
-	if work >= 8*minTaskWork && (work > maxTaskWork || !evenlyShared) {
+	worthSplitting := work >= 8*minTaskWork
+	if worthSplitting && (work > maxTaskWork || !isBalanced(count, t.Count())) {
 		for i := range count {
 			multiply(t, i)
 		}
@@ -80,6 +85,9 @@ func shareProducts(t workers.Threads, count int, work int64, multiply func(t wor
 		}
 	})
 }
+
+// isBalanced reports whether equal tasks keep all threads busy for nearly all the time.
+func isBalanced(tasks, threads int) bool { return tasks%threads == 0 || tasks >= 8*threads }
 
 // workOf estimates the time of a product. A thin one is bound by memory, so
 // each size counts for a little more than it is.

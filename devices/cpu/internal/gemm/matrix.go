@@ -18,11 +18,13 @@ type Matrix[T kernel.Element] struct {
 	Half   kernel.Half
 }
 
+// narrow reports whether the elements are 16-bit floats, which must be widened.
 func (m Matrix[T]) narrow() bool { return m.Half != 0 }
 
 // from returns the part of m that starts at element (i, j).
 func (m Matrix[T]) from(i, j int) Matrix[T] {
-	if start := i*m.RowStride + j*m.ColStride; m.narrow() {
+	start := i*m.RowStride + j*m.ColStride
+	if m.narrow() {
 		m.Halves = m.Halves[start:]
 	} else {
 		m.Data = m.Data[start:]
@@ -52,7 +54,7 @@ func bytesOf[E any](data []E, offset, count int) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(data[0])))
 }
 
-// fitting returns how many Ts take a number of bytes.
+// fitting returns how many Ts fit in a number of bytes.
 func fitting[T kernel.Element](bytes int) int { return bytes / int(unsafe.Sizeof(T(0))) }
 
 // pack copies src into dst as a matrix with contiguous rows, stride apart.

@@ -15,12 +15,13 @@ const (
 // blockDepth divides k evenly into blocks.
 func blockDepth(k int) int { return kernel.CeilDiv(k, kernel.CeilDiv(k, maxDepth)) }
 
-// multiplyPacked copies a block of B into its own core's cache and runs all its rows of A past it.
+// multiplyPacked is the blocked matmul of GotoBLAS. It packs a block of B into panels that stay in the L2 cache, and
+// multiplies all the rows of A with it. A is packed too if it is 16-bit, or its columns are far apart.
 func (p *product[T]) multiplyPacked() {
-	usableA := func(k int) bool { return !p.a.narrow() && k*p.a.ColStride <= fitting[T](blockBytes) }
+	aNeedsNoPacking := func(k int) bool { return !p.a.narrow() && k*p.a.ColStride <= fitting[T](blockBytes) }
 	rowsOfBAreContiguous := !p.b.narrow() && p.b.ColStride == 1
 	bFitsL1 := p.k <= maxDepth && p.k*p.b.RowStride <= fitting[T](l1Bytes)
-	if rowsOfBAreContiguous && bFitsL1 && usableA(p.k) { // Packing would gain nothing.
+	if rowsOfBAreContiguous && bFitsL1 && aNeedsNoPacking(p.k) { // Packing would gain nothing.
 		new(p.plain()).ByRows()
 		return
 	}
@@ -34,7 +35,7 @@ func (p *product[T]) multiplyPacked() {
 		block := p.terms(l, depth)
 		packPanels(panels, kernel.PanelWidth[T](), block.b, block.k, block.n)
 		block.b = Matrix[T]{Data: panels}
-		if usableA(block.k) {
+		if aNeedsNoPacking(block.k) {
 			new(block.plain()).ByPanels()
 			continue
 		}

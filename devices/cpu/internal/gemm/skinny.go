@@ -17,6 +17,7 @@ const (
 	dotDepth         = 4096 // this much of one row of A stays in the L1 cache
 )
 
+// multiplyStreaming adds up multiples of the rows of B, a few rows at a time.
 func (p *product[T]) multiplyStreaming() {
 	if p.a.narrow() {
 		memory, rows := scratch.Of[T](p.m * scratch.Stride(p.k))
@@ -66,9 +67,11 @@ func (p *product[T]) stream() {
 	new(part.plain()).ByRows()
 }
 
+// multiplyDots takes the dot product of each row of A with each column of B.
 func (p *product[T]) multiplyDots() {
 	// The longer the dot products, the longer the runs in which B is read.
-	depth := max(dotDepth/4, dotDepth/p.m&^63)
+	const wholeVectors = 64
+	depth := max(dotDepth/4, dotDepth/p.m/wholeVectors*wholeVectors)
 	stride := scratch.Stride(min(p.k, depth))
 	memory, rows := scratch.Of[T](p.m * stride)
 	defer memory.Release()

@@ -44,7 +44,9 @@ func (p *product[T]) compute(how method) {
 func (p *product[T]) maxColumns(how method) int {
 	switch how {
 	case packed:
-		return min(1024, fitting[T](blockBytes)/blockDepth(p.k)&^63)
+		const widestPanel = 64
+		columns := fitting[T](blockBytes) / blockDepth(p.k)
+		return min(1024, columns/widestPanel*widestPanel)
 	case streaming:
 		return 4096
 	case swapped:
@@ -81,13 +83,13 @@ func tileSize(m, k, n, maxColumns, threads int) (rows, cols int) {
 	threads = int(max(1, min(int64(threads), workOf(m, k, n)/minTaskWork)))
 	down, across := 1, kernel.CeilDiv(n, maxColumns)
 	for {
-		rows, cols = roundUp(kernel.CeilDiv(m, down), kernel.StripRows), roundUp(kernel.CeilDiv(n, across), columnGrain)
+		rows = roundUp(kernel.CeilDiv(m, down), kernel.StripRows)
+		cols = roundUp(kernel.CeilDiv(n, across), columnGrain)
 		tiles := kernel.CeilDiv(m, rows) * kernel.CeilDiv(n, cols)
 		shortEnough := workOf(rows, k, cols) <= maxTaskWork
-		evenlyShared := tiles%threads == 0 || tiles >= 8*threads
 		canCutRows, canCutCols := rows > minTileRows, cols > columnGrain
 		switch {
-		case shortEnough && evenlyShared, !canCutRows && !canCutCols:
+		case shortEnough && isBalanced(tiles, threads), !canCutRows && !canCutCols:
 			return rows, cols
 		case canCutRows && (rows >= cols || !canCutCols):
 			down++
@@ -97,9 +99,9 @@ func tileSize(m, k, n, maxColumns, threads int) (rows, cols int) {
 	}
 }
 
-// runPasses shares out the terms of a product that has too few tiles to share. Each pass has sums
+// splitK is for a product that has too few tiles to share: each task takes a range of k into sums
 // of its own, which are then added in order.
-func runPasses[T kernel.Element](t workers.Threads, p product[T]) {
+func splitK[T kernel.Element](t workers.Threads, p product[T]) {
 	passes, size := kernel.CeilDiv(p.k, passDepth), scratch.Stride(p.m*p.n)
 	memory, sums := scratch.Of[T](passes * size)
 	defer memory.Release()

@@ -12,7 +12,7 @@ package kernel
 // long as its scores are -Inf. A NaN score makes the total NaN.
 func SoftmaxStep(peak, total, rescale, scores []float32, stride, rows int) {
 	checkBlock(scores, rows, stride, len(peak), 1)
-	active.softmaxStep(peak, like(peak, total), like(peak, rescale), scores, stride, rows)
+	active.softmaxStep(peak, sameLen(peak, total), sameLen(peak, rescale), scores, stride, rows)
 }
 
 // SoftmaxGrad replaces each score with its probability p = exp(score - lse),
@@ -20,7 +20,7 @@ func SoftmaxStep(peak, total, rescale, scores []float32, stride, rows int) {
 func SoftmaxGrad(lse, delta, scores, grads []float32, stride, rows int, scale float32) {
 	checkBlock(scores, rows, stride, len(lse), 1)
 	checkBlock(grads, rows, stride, len(lse), 1)
-	active.softmaxGrad(lse, like(lse, delta), scores, grads, stride, rows, scale)
+	active.softmaxGrad(lse, sameLen(lse, delta), scores, grads, stride, rows, scale)
 }
 
 // ScaleColumns multiplies each column by its factor.

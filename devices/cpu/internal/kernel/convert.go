@@ -21,7 +21,7 @@ func NarrowBool(dst []bool, x []float32) { convert(dst, x, active.narrowBool, po
 // convert leaves the tail to the portable twin, which gives the same bits,
 // because AVX2 cannot mask narrow elements.
 func convert[D, X any](dst []D, x []X, vectors, tail func([]D, []X)) {
-	x = like(dst, x)
+	x = sameLen(dst, x)
 	whole := len(dst) &^ (active.lanes - 1)
 	vectors(dst[:whole], x[:whole])
 	tail(dst[whole:], x[whole:])

@@ -21,13 +21,14 @@ import (
 
 type (
 	unaryFunc   = func(dst, x []float32)
-	slowFunc    = func(dst, x []float32, first, second *byte)
 	binaryFunc  = func(dst, x, y []float32)
 	ternaryFunc = func(dst, x, y, z []float32)
 	reduceFunc  = func(x []float32) float32
 	widenFunc   = func(dst []float32, x []uint16)
 	narrowFunc  = func(dst []uint16, x []float32)
 	moveFunc    = func(dst []float32, dstStride int, src []float32, srcStride, rows, cols int)
+	// A prefetchingFunc is a unaryFunc that also prefetches the two buffers of an [Ahead].
+	prefetchingFunc = func(dst, x []float32, first, second *byte)
 )
 
 // A level implements every kernel for one instruction set. Its functions trust
@@ -38,8 +39,8 @@ type level struct {
 
 	add, sub, mul, div, max, min, eq, ne, lt, le binaryFunc
 	neg, abs, sqrt, floor, ceil, round, relu     unaryFunc
-	rsqrt, exp, log, log1p, tanh, sigmoid, erf   slowFunc
-	silu, gelu, geluTanh                         slowFunc
+	rsqrt, exp, log, log1p, tanh, sigmoid, erf   prefetchingFunc
+	silu, gelu, geluTanh                         prefetchingFunc
 	choose, mulAdd                               ternaryFunc
 	fill                                         func(dst []float32, v float32)
 
@@ -121,8 +122,8 @@ func Use(name string) (restore func()) {
 	return func() { active = previous }
 }
 
-// like returns as much of x as dst has elements, and panics if x is shorter.
-func like[D, X any](dst []D, x []X) []X { return x[:len(dst):len(x)] }
+// sameLen returns as much of x as dst has elements, and panics if x is shorter.
+func sameLen[D, X any](dst []D, x []X) []X { return x[:len(dst):len(x)] }
 
 // checkBlock panics unless data holds a strided block that is not empty.
 func checkBlock[T any](data []T, rows, rowStride, cols, colStride int) {
@@ -132,5 +133,5 @@ func checkBlock[T any](data []T, rows, rowStride, cols, colStride int) {
 	_ = data[(rows-1)*rowStride+(cols-1)*colStride]
 }
 
-// CeilDiv is how many runs of b cover a.
+// CeilDiv is a / b rounded up.
 func CeilDiv(a, b int) int { return (a + b - 1) / b }

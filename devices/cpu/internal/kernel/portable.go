@@ -34,19 +34,19 @@ var portable = level{
 
 	abs:      inFloat64(math.Abs),
 	sqrt:     inFloat64(math.Sqrt),
-	rsqrt:    unhinted(inFloat64(func(x float64) float64 { return 1 / math.Sqrt(x) })),
+	rsqrt:    noPrefetch(inFloat64(func(x float64) float64 { return 1 / math.Sqrt(x) })),
 	floor:    inFloat64(math.Floor),
 	ceil:     inFloat64(math.Ceil),
 	round:    inFloat64(math.RoundToEven),
-	exp:      unhinted(inFloat64(math.Exp)),
-	log:      unhinted(inFloat64(math.Log)),
-	log1p:    unhinted(inFloat64(math.Log1p)),
-	tanh:     unhinted(inFloat64(math.Tanh)),
-	sigmoid:  unhinted(inFloat64(sigmoid)),
-	erf:      unhinted(inFloat64(math.Erf)),
-	silu:     unhinted(inFloat64(silu)),
-	gelu:     unhinted(inFloat64(gelu)),
-	geluTanh: unhinted(inFloat64(geluTanh)),
+	exp:      noPrefetch(inFloat64(math.Exp)),
+	log:      noPrefetch(inFloat64(math.Log)),
+	log1p:    noPrefetch(inFloat64(math.Log1p)),
+	tanh:     noPrefetch(inFloat64(math.Tanh)),
+	sigmoid:  noPrefetch(inFloat64(sigmoid)),
+	erf:      noPrefetch(inFloat64(math.Erf)),
+	silu:     noPrefetch(inFloat64(silu)),
+	gelu:     noPrefetch(inFloat64(gelu)),
+	geluTanh: noPrefetch(inFloat64(geluTanh)),
 	sin:      inFloat64(math.Sin),
 	cos:      inFloat64(math.Cos),
 	pow: func(dst, x, y []float32) {
@@ -144,7 +144,7 @@ func inFloat64(f func(float64) float64) unaryFunc {
 	return func(dst, x []float32) { fillWith(dst, func(i int) float32 { return float32(f(float64(x[i]))) }) }
 }
 
-func unhinted(f unaryFunc) slowFunc {
+func noPrefetch(f unaryFunc) prefetchingFunc {
 	return func(dst, x []float32, _, _ *byte) { f(dst, x) }
 }
 
@@ -167,11 +167,13 @@ func geluTanh(x float64) float64 {
 	return x * sigmoid(2*math.Sqrt2/math.SqrtPi*(x+0.044715*x*x*x))
 }
 
+// bfloat16 rounds to nearest, ties to even, and keeps a NaN from becoming an infinity.
 func bfloat16(x float32) uint16 {
-	const quiet = 0x40
+	const quiet, justUnderHalf = 0x40, 0x7fff
 	bits := math.Float32bits(x)
 	if math.IsNaN(float64(x)) {
 		return uint16(bits>>16) | quiet
 	}
-	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
+	odd := bits >> 16 & 1
+	return uint16((bits + justUnderHalf + odd) >> 16)
 }

@@ -1,21 +1,30 @@
 package kernel
 
+// These are the micro-kernels of a matmul, in the manner of GotoBLAS and BLIS. A strip is the few rows of C whose
+// sums are in registers together. A panel is the few columns of B that they are multiplied with.
+
 const (
-	// StripRows is how many rows of a product are computed at once.
+	// StripRows is the usual height of a strip, which BLIS calls MR.
 	StripRows = 6
-	// MaxStripRows is the most rows of a product that take one pass over a plain B.
+	// MaxStripRows is the greatest. A product with no more rows reads an unpacked B only once.
 	MaxStripRows = 8
-	// streamAhead is how many elements ahead a prefetch hides the latency of memory.
+	// streamAhead is how far ahead of a load to prefetch, in elements, to hide the latency of memory.
 	streamAhead = 192
 )
 
 // An Element is a type whose matrices can be multiplied.
 type Element interface{ float32 | float64 | int64 }
 
+// The micro-kernels compute a strip of n columns from k terms. With accumulate they add it to c.
 type (
+	// A stripFunc adds up multiples of the rows of B. The rows of C and B are cStride and bStride apart, and A has
+	// the strides aRow and aCol. It skips panelGap elements of B after each panel, and prefetches the element that
+	// is ahead of the one that it loads.
 	stripFunc[T, B any] = func(
 		c, a []T, b []B, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, accumulate bool,
 	)
+	// A dotsFunc takes dot products. The rows of A and the columns of B are contiguous, and aStride and bStride
+	// apart. C has the strides cRow and cCol.
 	dotsFunc[T, B any] = func(c, a []T, b []B, cRow, cCol, aStride, bStride, k, n int, accumulate bool)
 )
 
@@ -60,7 +69,7 @@ func (m MatrixOf[E]) From(i, j int) MatrixOf[E] {
 // T returns the transpose of m, which shares its data.
 func (m MatrixOf[E]) T() MatrixOf[E] { return MatrixOf[E]{m.Data, m.ColStride, m.RowStride} }
 
-// PanelWidth is the number of columns in a panel of a packed matrix.
+// PanelWidth is the number of columns in a panel of a packed matrix, which BLIS calls NR.
 func PanelWidth[T Element]() int { return productsOf[T]().panelWidth }
 
 // A ProductOf is C = A·B, or with Accumulate C += A·B, for an M×K A and a K×N B.
@@ -92,9 +101,10 @@ func (p *ProductOf[T]) ByPanels() { p.ByPanelsOf(PanelWidth[T](), nil) }
 // ByPanelsOf is ByPanels for panels of a width, which may be less if there is only one. While it computes a single
 // strip, it brings next into the cache.
 func (p *ProductOf[T]) ByPanelsOf(width int, next []byte) {
-	_ = p.B.Data[CeilDiv(p.N, width)*width*p.K-1]
+	_ = p.B.Data[CeilDiv(p.N, width)*width*p.K-1] // The kernels check no bounds.
 	prefetchingStrip, c, a := productsOf[T]().prefetchingStrip, &p.C, &p.A
-	panelGap, ahead := (p.K-1)*width, 8*width
+	const rowsAhead = 8
+	panelGap, ahead := (p.K-1)*width, rowsAhead*width
 	if len(next) == 0 || p.M != StripRows || prefetchingStrip == nil {
 		p.byStrips(StripRows, width, panelGap, ahead)
 		return
@@ -105,8 +115,7 @@ func (p *ProductOf[T]) ByPanelsOf(width int, next []byte) {
 		c.RowStride, a.RowStride, a.ColStride, width, panelGap, ahead, p.K, p.N, p.Accumulate)
 }
 
-// byStrips runs the strip kernels, which skip panelGap elements of B after
-// each panel and prefetch the element that is ahead of the one they load.
+// byStrips runs a [stripFunc] on each strip: 14 rows are cut into 6, 4 and 4. Up to maxRows are one strip.
 func (p *ProductOf[T]) byStrips(maxRows, bStride, panelGap, ahead int) {
 	c, a, strips := &p.C, &p.A, &productsOf[T]().strips
 	checkBlock(a.Data, p.M, a.RowStride, p.K, a.ColStride)

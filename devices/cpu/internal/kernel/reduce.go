@@ -19,7 +19,7 @@ func Sum(x []float32) float32 {
 
 // Dot returns the sum of x*y.
 func Dot(x, y []float32) float32 {
-	y = like(x, y)
+	y = sameLen(x, y)
 	return blockedSum(len(x), func(lo, hi int) float32 { return active.dot(x[lo:hi], y[lo:hi]) })
 }
 
@@ -30,7 +30,7 @@ func SumSquares(x []float32, center float32) float32 {
 
 // ExpSum sets dst to Exp(x - shift) and returns the sum of dst.
 func ExpSum(dst, x []float32, shift float32) float32 {
-	x = like(dst, x)
+	x = sameLen(dst, x)
 	return blockedSum(len(x), func(lo, hi int) float32 { return active.expSum(dst[lo:hi], x[lo:hi], shift) })
 }
 

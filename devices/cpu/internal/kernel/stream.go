@@ -4,15 +4,15 @@ package kernel
 // which saves that read. Call [Fence] before another goroutine reads what was streamed.
 
 // Stream copies x to dst with streamed stores. It only moves bits.
-func Stream(dst, x []float32) { active.stream(dst, like(dst, x)) }
+func Stream(dst, x []float32) { active.stream(dst, sameLen(dst, x)) }
 
 // NormalizeStreamed is [Normalize] with streamed stores.
 func NormalizeStreamed(dst, x, scale, bias []float32, mean, factor float32) {
 	if bias == nil {
-		active.normalizeStreamed(dst, like(dst, x), like(dst, scale), mean, factor)
+		active.normalizeStreamed(dst, sameLen(dst, x), sameLen(dst, scale), mean, factor)
 		return
 	}
-	active.normalizeBiasStreamed(dst, like(dst, x), like(dst, scale), like(dst, bias), mean, factor)
+	active.normalizeBiasStreamed(dst, sameLen(dst, x), sameLen(dst, scale), sameLen(dst, bias), mean, factor)
 }
 
 // Fence waits for the streamed stores so far.

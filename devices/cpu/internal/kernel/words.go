@@ -21,7 +21,7 @@ const (
 )
 
 // Apply sets dst to the op of x and y. The integers come as float32s with their bits, as all lanes do.
-func (o WordOp) Apply(dst, x, y []float32) { active.words[o](dst, like(dst, x), like(dst, y)) }
+func (o WordOp) Apply(dst, x, y []float32) { active.words[o](dst, sameLen(dst, x), sameLen(dst, y)) }
 
 var portableWords = [wordOps]binaryFunc{
 	AddWords:   onWords(func(dst, x, y []uint32) { fillWith(dst, func(i int) uint32 { return x[i] + y[i] }) }),

@@ -14,52 +14,52 @@ const (
 	smallestNormal = 0x1p-126
 )
 
-func (m *machine) add(x, y value) value { return m.apply(m.byPrecision(m.VADDPS, m.VADDPD), x, y) }
-func (m *machine) sub(x, y value) value { return m.apply(m.byPrecision(m.VSUBPS, m.VSUBPD), x, y) }
-func (m *machine) mul(x, y value) value { return m.apply(m.byPrecision(m.VMULPS, m.VMULPD), x, y) }
-func (m *machine) div(x, y value) value { return m.apply(m.byPrecision(m.VDIVPS, m.VDIVPD), x, y) }
-func (m *machine) and(x, y value) value { return m.apply(m.VANDPS, x, y) }
-func (m *machine) or(x, y value) value  { return m.apply(m.VORPS, x, y) }
-func (m *machine) sqrt(x value) value   { return m.apply(m.VSQRTPS, x) }
-func (m *machine) neg(x value) value    { return m.apply(m.VXORPS, x, m.bits(signBit)) }
-func (m *machine) abs(x value) value    { return m.and(x, m.bits(signBit-1)) }
+func (g *generator) add(x, y value) value { return g.apply(g.byPrecision(g.VADDPS, g.VADDPD), x, y) }
+func (g *generator) sub(x, y value) value { return g.apply(g.byPrecision(g.VSUBPS, g.VSUBPD), x, y) }
+func (g *generator) mul(x, y value) value { return g.apply(g.byPrecision(g.VMULPS, g.VMULPD), x, y) }
+func (g *generator) div(x, y value) value { return g.apply(g.byPrecision(g.VDIVPS, g.VDIVPD), x, y) }
+func (g *generator) and(x, y value) value { return g.apply(g.VANDPS, x, y) }
+func (g *generator) or(x, y value) value  { return g.apply(g.VORPS, x, y) }
+func (g *generator) sqrt(x value) value   { return g.apply(g.VSQRTPS, x) }
+func (g *generator) neg(x value) value    { return g.apply(g.VXORPS, x, g.bits(signBit)) }
+func (g *generator) abs(x value) value    { return g.and(x, g.bits(signBit-1)) }
 
-// signed sets the sign bit of y where that of x is set. It may overwrite y.
-func (m *machine) signed(y, x value) value {
-	if m.wide() {
+// withSignOf sets the sign bit of y where that of x is set. It may overwrite y.
+func (g *generator) withSignOf(y, x value) value {
+	if g.isAVX512() {
 		const firstOrBothOthers = 0xf8 // the truth table of a | b&c
-		return m.into(y, withImmediate(m.VPTERNLOGD, firstOrBothOthers), x, m.bits(signBit))
+		return g.into(y, withImmediate(g.VPTERNLOGD, firstOrBothOthers), x, g.bits(signBit))
 	}
-	return m.or(y, m.and(x, m.bits(signBit)))
+	return g.or(y, g.and(x, g.bits(signBit)))
 }
 
 // fma is x*y + z, rounded once.
-func (m *machine) fma(x, y, z value) value {
-	result := m.assign(m.newValue(widest(x, y, z)), z)
-	return m.into(result, m.byPrecision(m.VFMADD231PS, m.VFMADD231PD), x, y)
+func (g *generator) fma(x, y, z value) value {
+	result := g.assign(g.newValue(widest(x, y, z)), z)
+	return g.into(result, g.byPrecision(g.VFMADD231PS, g.VFMADD231PD), x, y)
 }
 
 // fnma is z - x*y, rounded once.
-func (m *machine) fnma(x, y, z value) value {
-	result := m.assign(m.newValue(widest(x, y, z)), z)
-	return m.into(result, m.byPrecision(m.VFNMADD231PS, m.VFNMADD231PD), x, y)
+func (g *generator) fnma(x, y, z value) value {
+	result := g.assign(g.newValue(widest(x, y, z)), z)
+	return g.into(result, g.byPrecision(g.VFNMADD231PS, g.VFNMADD231PD), x, y)
 }
 
 // atLeast and atMost clamp x, and keep it if it is NaN.
 
-func (m *machine) atLeast(x value, low float64) value { return m.apply(m.VMAXPS, m.number(low), x) }
-func (m *machine) atMost(x value, high float64) value { return m.apply(m.VMINPS, m.number(high), x) }
+func (g *generator) atLeast(x value, low float64) value { return g.apply(g.VMAXPS, g.number(low), x) }
+func (g *generator) atMost(x value, high float64) value { return g.apply(g.VMINPS, g.number(high), x) }
 
 // minimum is Go's min: NaN wins, and -0 is less than 0. In both cases the instruction just returns its second
 // operand. So it runs in both orders, and an OR of the results keeps the NaN or the sign bit.
-func (m *machine) minimum(x, y value) value {
-	return m.or(m.apply(m.VMINPS, x, y), m.apply(m.VMINPS, y, x))
+func (g *generator) minimum(x, y value) value {
+	return g.or(g.apply(g.VMINPS, x, y), g.apply(g.VMINPS, y, x))
 }
 
 // maximum is Go's max. An AND of both orders makes 0 beat -0, but may lose a NaN, which is put back.
-func (m *machine) maximum(x, y value) value {
-	ordered := m.and(m.apply(m.VMAXPS, x, y), m.apply(m.VMAXPS, y, x))
-	return m.choose(x, unordered, y, m.number(math.NaN()), ordered)
+func (g *generator) maximum(x, y value) value {
+	ordered := g.and(g.apply(g.VMAXPS, x, y), g.apply(g.VMAXPS, y, x))
+	return g.choose(x, unordered, y, g.number(math.NaN()), ordered)
 }
 
 // A relation is a comparison predicate of VCMPPS.
@@ -74,12 +74,12 @@ const (
 )
 
 // choose is yes where x is in the relation to y, and no elsewhere.
-func (m *machine) choose(x value, is relation, y, yes, no value) value {
+func (g *generator) choose(x value, is relation, y, yes, no value) value {
 	var result value
 	for i := range widest(x, y, yes, no) {
-		mask := m.newMask()
-		m.VCMPPS(operand.U8(is), y.vector(i), x.vector(i), mask)
-		result = append(result, m.blend(mask, yes.vector(i), no.vector(i))...)
+		mask := g.newMask()
+		g.VCMPPS(operand.U8(is), y.vector(i), x.vector(i), mask)
+		result = append(result, g.blend(mask, yes.vector(i), no.vector(i))...)
 	}
 	return result
 }
@@ -93,56 +93,56 @@ const (
 	up
 )
 
-func (m *machine) round(x value, mode rounding) value {
-	if m.wide() {
-		return m.apply(withImmediate(m.VRNDSCALEPS, int(mode)), x)
+func (g *generator) round(x value, mode rounding) value {
+	if g.isAVX512() {
+		return g.apply(withImmediate(g.VRNDSCALEPS, int(mode)), x)
 	}
-	return m.apply(func(ops ...operand.Op) { m.VROUNDPS(operand.U8(mode), ops[0], ops[1]) }, x)
+	return g.apply(func(ops ...operand.Op) { g.VROUNDPS(operand.U8(mode), ops[0], ops[1]) }, x)
 }
 
 // These treat the lanes as integers.
 
-func (m *machine) addBits(x, y value) value        { return m.apply(m.VPADDD, x, y) }
-func (m *machine) subBits(x, y value) value        { return m.apply(m.VPSUBD, x, y) }
-func (m *machine) shiftLeft(x value, n int) value  { return m.apply(withImmediate(m.VPSLLD, n), x) }
-func (m *machine) shiftRight(x value, n int) value { return m.apply(withImmediate(m.VPSRAD, n), x) }
+func (g *generator) addBits(x, y value) value        { return g.apply(g.VPADDD, x, y) }
+func (g *generator) subBits(x, y value) value        { return g.apply(g.VPSUBD, x, y) }
+func (g *generator) shiftLeft(x value, n int) value  { return g.apply(withImmediate(g.VPSLLD, n), x) }
+func (g *generator) shiftRight(x value, n int) value { return g.apply(withImmediate(g.VPSRAD, n), x) }
 
 // ldexp is x·2ⁿ for a whole number n with |n| <= 252, rounded once.
-func (m *machine) ldexp(x, n value) value {
-	if m.wide() {
-		return m.apply(m.VSCALEFPS, x, n)
+func (g *generator) ldexp(x, n value) value {
+	if g.isAVX512() {
+		return g.apply(g.VSCALEFPS, x, n)
 	}
 	// 2ⁿ may be no float32, so it is applied in two halves.
-	biased := m.addBits(m.apply(m.VCVTPS2DQ, n), m.bits(2*exponentBias))
-	half := m.shiftRight(biased, 1)
-	x = m.mul(x, m.shiftLeft(half, mantissaBits))
-	return m.mul(x, m.shiftLeft(m.subBits(biased, half), mantissaBits))
+	biased := g.addBits(g.apply(g.VCVTPS2DQ, n), g.bits(2*exponentBias))
+	half := g.shiftRight(biased, 1)
+	x = g.mul(x, g.shiftLeft(half, mantissaBits))
+	return g.mul(x, g.shiftLeft(g.subBits(biased, half), mantissaBits))
 }
 
 // unzipQuads deinterleaves groups of four lanes: from the groups [a b] and [c d] it gives [a c] and [b d].
-func (m *machine) unzipQuads(x, y value) (even, odd value) {
-	if m.wide() {
-		return m.apply(withImmediate(m.VSHUFF32X4, 0x88), x, y), m.apply(withImmediate(m.VSHUFF32X4, 0xdd), x, y)
+func (g *generator) unzipQuads(x, y value) (even, odd value) {
+	if g.isAVX512() {
+		return g.apply(withImmediate(g.VSHUFF32X4, 0x88), x, y), g.apply(withImmediate(g.VSHUFF32X4, 0xdd), x, y)
 	}
-	permute := func(ops ...operand.Op) { m.VPERM2F128(ops[0], ops[1], ops[2], ops[3]) }
-	return m.apply(withImmediate(permute, 0x20), x, y), m.apply(withImmediate(permute, 0x31), x, y)
+	permute := func(ops ...operand.Op) { g.VPERM2F128(ops[0], ops[1], ops[2], ops[3]) }
+	return g.apply(withImmediate(permute, 0x20), x, y), g.apply(withImmediate(permute, 0x31), x, y)
 }
 
 // unzipLanes does the same with the single lanes of each group of four.
-func (m *machine) unzipLanes(x, y value) (even, odd value) {
-	return m.apply(withImmediate(m.VSHUFPS, 0x88), x, y), m.apply(withImmediate(m.VSHUFPS, 0xdd), x, y)
+func (g *generator) unzipLanes(x, y value) (even, odd value) {
+	return g.apply(withImmediate(g.VSHUFPS, 0x88), x, y), g.apply(withImmediate(g.VSHUFPS, 0xdd), x, y)
 }
 
-// fold is a horizontal reduction: it combines all the lanes of x into the first lane of one vector.
-func (m *machine) fold(x value, combine func(x, y value) value) value {
+// reduceLanes is a horizontal reduction: it combines all the lanes of x into the first lane of one vector.
+func (g *generator) reduceLanes(x value, combine func(x, y value) value) value {
 	for len(x) > 1 {
 		x = combine(x[:len(x)/2], x[len(x)/2:])
 	}
-	for lanes := m.lanes; lanes > 4; lanes /= 2 {
-		x = combine(m.unzipQuads(x, x))
+	for lanes := g.lanes; lanes > 4; lanes /= 2 {
+		x = combine(g.unzipQuads(x, x))
 	}
 	for range 2 {
-		x = combine(m.unzipLanes(x, x))
+		x = combine(g.unzipLanes(x, x))
 	}
 	return x
 }

@@ -6,73 +6,73 @@ import (
 	"github.com/mmcloughlin/avo/operand"
 )
 
-func (m *machine) columnKernels() {
-	m.kernel("softmaxStep", "(peak, total, rescale, scores []float32, stride, rows int)", m.softmaxStep)
-	m.kernel("softmaxGrad", "(lse, delta, scores, grads []float32, stride, rows int, scale float32)", m.softmaxGrad)
-	m.kernel("scaleColumns", "(factors, block []float32, stride, rows int)", m.scaleColumns)
+func (g *generator) columnKernels() {
+	g.kernel("softmaxStep", "(peak, total, rescale, scores []float32, stride, rows int)", g.softmaxStep)
+	g.kernel("softmaxGrad", "(lse, delta, scores, grads []float32, stride, rows int, scale float32)", g.softmaxGrad)
+	g.kernel("scaleColumns", "(factors, block []float32, stride, rows int)", g.scaleColumns)
 }
 
 // downColumns runs body on each row of the named blocks, at the columns of s.
-func (m *machine) downColumns(s step, body func(rows []operand.Mem), blocks ...string) {
-	stride, rows := m.stride("stride"), make([]operand.Mem, len(blocks))
+func (g *generator) downColumns(s step, body func(rows []operand.Mem), blocks ...string) {
+	stride, rows := g.stride("stride"), make([]operand.Mem, len(blocks))
 	for i, name := range blocks {
-		first := m.pointer(name)
-		m.LEAQ(s.of(first), first)
+		first := g.pointer(name)
+		g.LEAQ(s.of(first), first)
 		rows[i] = at(first)
 	}
-	m.repeat(m.integer("rows"), func() {
+	g.repeat(g.integer("rows"), func() {
 		body(rows)
 		for _, row := range rows {
-			m.advance(stride, row.Base)
+			g.advance(stride, row.Base)
 		}
 	})
 }
 
 // softmaxStep is the online softmax of kernel.SoftmaxStep: one pass for the maximum, and one for the exponentials.
-func (m *machine) softmaxStep() {
-	peaks, totals, rescales := m.pointer("peak"), m.pointer("total"), m.pointer("rescale")
-	m.sweep(m.length("peak"), func(s step) {
-		before := m.load(s.of(peaks), s.extent)
-		peak := m.apply(m.VMOVAPS, before)
-		m.downColumns(s, func(rows []operand.Mem) {
-			m.into(peak, m.VMAXPS, m.load(rows[0], s.extent), peak)
+func (g *generator) softmaxStep() {
+	peaks, totals, rescales := g.pointer("peak"), g.pointer("total"), g.pointer("rescale")
+	g.sweep(g.length("peak"), func(s step) {
+		before := g.load(s.of(peaks), s.extent)
+		peak := g.apply(g.VMOVAPS, before)
+		g.downColumns(s, func(rows []operand.Mem) {
+			g.into(peak, g.VMAXPS, g.load(rows[0], s.extent), peak)
 		}, "scores")
-		m.store(s.of(peaks), s.extent, peak)
+		g.store(s.of(peaks), s.extent, peak)
 
 		// A column that is all masked would give -Inf - -Inf, which is NaN.
-		shift := m.choose(peak, equal, m.number(math.Inf(-1)), m.zeros(1), peak)
-		m.store(s.of(rescales), s.extent, m.expOfNegative(m.sub(before, shift)))
-		sum := m.zeros(s.vectors)
-		m.downColumns(s, func(rows []operand.Mem) {
-			power := m.expOfNegative(m.sub(m.load(rows[0], s.extent), shift))
-			m.store(rows[0], s.extent, power)
-			m.into(sum, m.VADDPS, sum, power)
+		shift := g.choose(peak, equal, g.number(math.Inf(-1)), g.zeros(1), peak)
+		g.store(s.of(rescales), s.extent, g.expOfNegative(g.sub(before, shift)))
+		sum := g.zeros(s.vectors)
+		g.downColumns(s, func(rows []operand.Mem) {
+			power := g.expOfNegative(g.sub(g.load(rows[0], s.extent), shift))
+			g.store(rows[0], s.extent, power)
+			g.into(sum, g.VADDPS, sum, power)
 		}, "scores")
-		total, rescale := m.load(s.of(totals), s.extent), m.load(s.of(rescales), s.extent)
-		m.store(s.of(totals), s.extent, m.fma(total, rescale, sum))
+		total, rescale := g.load(s.of(totals), s.extent), g.load(s.of(rescales), s.extent)
+		g.store(s.of(totals), s.extent, g.fma(total, rescale, sum))
 	})
 }
 
-func (m *machine) softmaxGrad() {
-	lses, deltas := m.pointer("lse"), m.pointer("delta")
-	m.sweep(m.length("lse"), func(s step) {
-		lse, delta := m.load(s.of(lses), s.extent), m.load(s.of(deltas), s.extent)
-		m.downColumns(s, func(rows []operand.Mem) {
+func (g *generator) softmaxGrad() {
+	lses, deltas := g.pointer("lse"), g.pointer("delta")
+	g.sweep(g.length("lse"), func(s step) {
+		lse, delta := g.load(s.of(lses), s.extent), g.load(s.of(deltas), s.extent)
+		g.downColumns(s, func(rows []operand.Mem) {
 			scores, grads := rows[0], rows[1]
-			p := m.exp(m.sub(m.load(scores, s.extent), lse))
-			m.store(scores, s.extent, p)
-			grad := m.mul(p, m.sub(m.load(grads, s.extent), delta))
-			m.store(grads, s.extent, m.mul(grad, m.scalar("scale")))
+			p := g.exp(g.sub(g.load(scores, s.extent), lse))
+			g.store(scores, s.extent, p)
+			grad := g.mul(p, g.sub(g.load(grads, s.extent), delta))
+			g.store(grads, s.extent, g.mul(grad, g.scalar("scale")))
 		}, "scores", "grads")
 	})
 }
 
-func (m *machine) scaleColumns() {
-	factors := m.pointer("factors")
-	m.sweep(m.length("factors"), func(s step) {
-		factor := m.load(s.of(factors), s.extent)
-		m.downColumns(s, func(rows []operand.Mem) {
-			m.store(rows[0], s.extent, m.mul(m.load(rows[0], s.extent), factor))
+func (g *generator) scaleColumns() {
+	factors := g.pointer("factors")
+	g.sweep(g.length("factors"), func(s step) {
+		factor := g.load(s.of(factors), s.extent)
+		g.downColumns(s, func(rows []operand.Mem) {
+			g.store(rows[0], s.extent, g.mul(g.load(rows[0], s.extent), factor))
 		}, "block")
 	})
 }

@@ -1,7 +1,7 @@
 // Command asm writes the assembly kernels and their Go declarations.
 //
-// A kernel is described once, as calls on a machine. The machine hides the
-// width of its vectors and the few places where the instruction sets differ.
+// It is an avo program. A kernel is described once, as calls on a generator, which hides
+// the width of the vectors and the few places where AVX2 and AVX-512 differ.
 package main
 
 import (
@@ -45,18 +45,18 @@ var upperRegister = regexp.MustCompile(`\b[XY](1[6-9]|[23]\d)\b`)
 
 // generate returns the contents of a target's files by name.
 func generate(t target) (map[string][]byte, error) {
-	m := &machine{Context: build.NewContext(), target: t}
-	m.elementwise()
-	m.words()
-	m.reductions()
-	m.columnKernels()
-	m.conversions()
-	m.moves()
-	m.products()
-	m.quantizedKernels()
-	m.emitConstants()
+	g := &generator{Context: build.NewContext(), target: t}
+	g.elementwise()
+	g.words()
+	g.reductions()
+	g.columnKernels()
+	g.conversions()
+	g.moves()
+	g.products()
+	g.quantizedKernels()
+	g.emitConstants()
 
-	file, err := m.Result()
+	file, err := g.Result()
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +66,12 @@ func generate(t target) (map[string][]byte, error) {
 	config := printer.Config{Name: "the program in _asm", Pkg: "kernel"}
 	assembly, assemblyErr := printer.NewGoAsm(config).Print(file)
 	stubs, stubsErr := printer.NewStubs(config).Print(file)
-	table := fmt.Sprintf("var %s = level{\nname: %[1]q,\nlanes: %d,\n%s}\n", t.name, t.lanes, m.fields.String())
+	table := fmt.Sprintf("var %s = level{\nname: %[1]q,\nlanes: %d,\n%s}\n", t.name, t.lanes, g.fields.String())
 	source, sourceErr := format.Source(bytes.Join([][]byte{stubs, []byte(table)}, []byte("\n")))
 	if err := errors.Join(assemblyErr, stubsErr, sourceErr); err != nil {
 		return nil, err
 	}
-	if !t.wide() && upperRegister.Match(assembly) {
+	if !t.isAVX512() && upperRegister.Match(assembly) {
 		return nil, fmt.Errorf("a kernel needs more than %d vector registers", t.registers)
 	}
 	return map[string][]byte{t.name + "_amd64.s": assembly, t.name + "_amd64.go": source}, nil

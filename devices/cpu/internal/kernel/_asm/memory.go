@@ -11,41 +11,41 @@ import (
 // A mask picks lanes. It is a mask register in AVX-512 and a vector in AVX2.
 type mask = reg.Register
 
-func (m *machine) newMask() mask {
-	if m.wide() {
-		return m.K()
+func (g *generator) newMask() mask {
+	if g.isAVX512() {
+		return g.K()
 	}
-	return m.YMM()
+	return g.YMM()
 }
 
 // firstLanes returns a mask of the first n lanes, or of all if there are fewer.
 // N is positive and less than an unrolled step.
-func (m *machine) firstLanes(n reg.Register) mask {
-	result, scratch := m.newMask(), m.GP64()
-	if m.wide() {
-		m.MOVQ(operand.I32(-1), scratch)
-		m.BZHIQ(n, scratch, scratch)
-		m.KMOVW(scratch.As32(), result)
+func (g *generator) firstLanes(n reg.Register) mask {
+	result, scratch := g.newMask(), g.GP64()
+	if g.isAVX512() {
+		g.MOVQ(operand.I32(-1), scratch)
+		g.BZHIQ(n, scratch, scratch)
+		g.KMOVW(scratch.As32(), result)
 		return result
 	}
 	// Slide a window over a run of ones that is followed by zeros.
-	ones := m.unroll * m.lanes
-	window := m.GP64()
-	onesThenZeros := append(slices.Repeat([]uint32{math.MaxUint32}, ones), make([]uint32, m.lanes)...)
-	m.LEAQ(m.table(onesThenZeros...), window)
-	m.MOVQ(n, scratch)
-	m.NEGQ(scratch)
-	m.VMOVUPS(at(window).Idx(scratch, floatBytes).Offset(ones*floatBytes), result)
+	ones := g.unroll * g.lanes
+	window := g.GP64()
+	onesThenZeros := append(slices.Repeat([]uint32{math.MaxUint32}, ones), make([]uint32, g.lanes)...)
+	g.LEAQ(g.pooled(onesThenZeros...), window)
+	g.MOVQ(n, scratch)
+	g.NEGQ(scratch)
+	g.VMOVUPS(at(window).Idx(scratch, floatBytes).Offset(ones*floatBytes), result)
 	return result
 }
 
-func (m *machine) blend(where mask, yes, no reg.VecVirtual) value {
-	result := m.newValue(1)
-	if m.wide() {
-		m.VMOVAPS(no, result[0])
-		m.VMOVAPS(yes, where, result[0])
+func (g *generator) blend(where mask, yes, no reg.VecVirtual) value {
+	result := g.newValue(1)
+	if g.isAVX512() {
+		g.VMOVAPS(no, result[0])
+		g.VMOVAPS(yes, where, result[0])
 	} else {
-		m.VBLENDVPS(where, yes, no, result[0])
+		g.VBLENDVPS(where, yes, no, result[0])
 	}
 	return result
 }
@@ -61,38 +61,38 @@ type extent struct {
 
 func (e extent) masked(i int) bool { return e.last != nil && i == e.vectors-1 }
 
-func (m *machine) load(from operand.Mem, e extent) value {
-	v := m.newValue(e.vectors)
+func (g *generator) load(from operand.Mem, e extent) value {
+	v := g.newValue(e.vectors)
 	for i := range v {
-		switch address := from.Offset(i * m.vectorBytes()); {
+		switch address := from.Offset(i * g.vectorBytes()); {
 		case !e.masked(i):
-			m.VMOVUPS(address, v[i])
-		case m.wide():
-			m.VMOVUPS_Z(address, e.last, v[i])
+			g.VMOVUPS(address, v[i])
+		case g.isAVX512():
+			g.VMOVUPS_Z(address, e.last, v[i])
 		default:
-			m.VMASKMOVPS(address, e.last, v[i])
+			g.VMASKMOVPS(address, e.last, v[i])
 		}
 	}
 	return v
 }
 
-func (m *machine) store(to operand.Mem, e extent, v value) {
+func (g *generator) store(to operand.Mem, e extent, v value) {
 	for i := range e.vectors {
-		switch address := to.Offset(i * m.vectorBytes()); {
+		switch address := to.Offset(i * g.vectorBytes()); {
 		case e.streamed:
-			m.VMOVNTPS(v.vector(i), address)
+			g.VMOVNTPS(v.vector(i), address)
 		case !e.masked(i):
-			m.VMOVUPS(v.vector(i), address)
-		case m.wide():
-			m.VMOVUPS(v.vector(i), e.last, address)
+			g.VMOVUPS(v.vector(i), address)
+		case g.isAVX512():
+			g.VMOVUPS(v.vector(i), e.last, address)
 		default:
-			m.VMASKMOVPS(v.vector(i), e.last, address)
+			g.VMASKMOVPS(v.vector(i), e.last, address)
 		}
 	}
 }
 
-func (m *machine) prefetch(from operand.Mem, e extent) {
-	eachLine(m.PREFETCHT0, from, e.vectors*m.vectorBytes())
+func (g *generator) prefetch(from operand.Mem, e extent) {
+	eachLine(g.PREFETCHT0, from, e.vectors*g.vectorBytes())
 }
 
 func eachLine(prefetch func(operand.Op), from operand.Mem, bytes int) {
@@ -112,39 +112,39 @@ func (s step) of(pointer reg.Register) operand.Mem { return at(pointer).Idx(s.in
 
 // sweep is a vectorised loop over n elements: unrolled steps, and then masked single vectors, so that
 // the tail gets the same arithmetic as the rest. It overwrites n.
-func (m *machine) sweep(n reg.Register, body func(s step)) {
-	index := m.GP64()
-	m.XORQ(index, index)
-	m.sweepFrom(index, n, extent{vectors: m.unroll}, body)
+func (g *generator) sweep(n reg.Register, body func(s step)) {
+	index := g.GP64()
+	g.XORQ(index, index)
+	g.sweepFrom(index, n, extent{vectors: g.unroll}, body)
 }
 
 // sweepStreamed is a sweep whose steps are streamed wherever they fill a cache line of dst.
-func (m *machine) sweepStreamed(dst, n reg.Register, body func(s step)) {
-	index, head := m.GP64(), m.clone(dst)
-	m.XORQ(index, index)
+func (g *generator) sweepStreamed(dst, n reg.Register, body func(s step)) {
+	index, head := g.GP64(), g.clone(dst)
+	g.XORQ(index, index)
 	// The head is the elements before the first whole cache line: min(n, (-dst mod 64) / 4).
-	m.NEGQ(head)
-	m.ANDQ(operand.U32(lineBytes-1), head)
-	m.SHRQ(operand.U8(2), head)
-	m.CMPQ(head, n)
-	m.CMOVQGT(n, head)
-	m.SUBQ(head, n)
-	m.sweepMasked(index, m.clone(head), body)
-	m.sweepFrom(head, n, extent{vectors: lineBytes / m.vectorBytes(), streamed: true}, body)
+	g.NEGQ(head)
+	g.ANDQ(operand.U32(lineBytes-1), head)
+	g.SHRQ(operand.U8(2), head)
+	g.CMPQ(head, n)
+	g.CMOVQGT(n, head)
+	g.SUBQ(head, n)
+	g.sweepMasked(index, g.clone(head), body)
+	g.sweepFrom(head, n, extent{vectors: lineBytes / g.vectorBytes(), streamed: true}, body)
 }
 
-func (m *machine) sweepFrom(index, n reg.Register, whole extent, body func(s step)) {
-	elements := whole.vectors * m.lanes
-	m.whileAtLeast(n, elements, elements, func() {
+func (g *generator) sweepFrom(index, n reg.Register, whole extent, body func(s step)) {
+	elements := whole.vectors * g.lanes
+	g.whileAtLeast(n, elements, elements, func() {
 		body(step{whole, index})
-		m.ADDQ(operand.U32(elements), index)
+		g.ADDQ(operand.U32(elements), index)
 	})
-	m.sweepMasked(index, n, body)
+	g.sweepMasked(index, n, body)
 }
 
-func (m *machine) sweepMasked(index, n reg.Register, body func(s step)) {
-	m.whileAtLeast(n, 1, m.lanes, func() {
-		body(step{extent{vectors: 1, last: m.firstLanes(n)}, index})
-		m.ADDQ(operand.U32(m.lanes), index)
+func (g *generator) sweepMasked(index, n reg.Register, body func(s step)) {
+	g.whileAtLeast(n, 1, g.lanes, func() {
+		body(step{extent{vectors: 1, last: g.firstLanes(n)}, index})
+		g.ADDQ(operand.U32(g.lanes), index)
 	})
 }

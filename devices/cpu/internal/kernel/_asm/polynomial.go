@@ -25,11 +25,11 @@ func fit(f func(float64) float64, lo, hi float64, degree int) []float64 {
 }
 
 // polynomial evaluates coefficients, constant first, at x by Horner's rule.
-func (m *machine) polynomial(x value, coefficients []float64) value {
+func (g *generator) polynomial(x value, coefficients []float64) value {
 	last := len(coefficients) - 1
-	result := m.assign(m.newValue(len(x)), m.number(coefficients[last]))
+	result := g.assign(g.newValue(len(x)), g.number(coefficients[last]))
 	for i := last - 1; i >= 0; i-- {
-		m.into(result, m.byPrecision(m.VFMADD213PS, m.VFMADD213PD), x, m.number(coefficients[i]))
+		g.into(result, g.byPrecision(g.VFMADD213PS, g.VFMADD213PD), x, g.number(coefficients[i]))
 	}
 	return result
 }

@@ -14,257 +14,260 @@ const (
 	maxStripRows = 8
 )
 
-func (m *machine) products() {
-	m.productsOf(32)
-	m.double = true
-	m.productsOf(64)
-	m.double = false
-	m.halfProductsOf("BF16", m.loadBF16)
-	m.halfProductsOf("F16", m.loadF16)
+func (g *generator) products() {
+	g.productsOf(32)
+	g.double = true
+	g.productsOf(64)
+	g.double = false
+	g.halfProductsOf("BF16", g.loadBF16)
+	g.halfProductsOf("F16", g.loadF16)
 }
 
-// productsOf emits the kernels for floats of a number of bits.
-func (m *machine) productsOf(bits int) {
-	width := m.tileWidth(stripRows) * m.vectorBytes() * 8 / bits
-	fmt.Fprintf(&m.fields, "f%d: products[float%[1]d]{\npanelWidth: %d,\n", bits, width)
+// productsOf emits the matmul micro-kernels for floats of 32 or 64 bits. They compute C = A·B for a strip of C,
+// which is a few whole rows. Package kernel's stripFunc and dotsFunc explain their arguments.
+func (g *generator) productsOf(bits int) {
+	width := g.tileWidth(stripRows) * g.vectorBytes() * 8 / bits
+	fmt.Fprintf(&g.fields, "f%d: products[float%[1]d]{\npanelWidth: %d,\n", bits, width)
 	element := fmt.Sprint("float", bits)
-	m.byRowCount(fmt.Sprint("F", bits), element, element)
+	g.byRowCount(fmt.Sprint("F", bits), element, element)
 	const signature = "(c, a, b []%s, next *byte, nextStep, cStride, aRow, aCol, bStride, panelGap, ahead, k, n int, " +
 		"accumulate bool)"
-	m.prefetchesNext = true
-	name := m.function(fmt.Sprint("prefetchingStripF", bits), fmt.Sprintf(signature, element), func() {
-		m.strip(stripRows)
+	g.prefetchesNext = true
+	name := g.function(fmt.Sprint("prefetchingStripF", bits), fmt.Sprintf(signature, element), func() {
+		g.strip(stripRows)
 	})
-	m.prefetchesNext = false
-	fmt.Fprintf(&m.fields, "prefetchingStrip: %s,\n},\n", name)
+	g.prefetchesNext = false
+	fmt.Fprintf(&g.fields, "prefetchingStrip: %s,\n},\n", name)
 }
 
 // halfProductsOf emits the kernels that widen B in registers. They take whole vectors of it only.
-func (m *machine) halfProductsOf(format string, load func(from operand.Mem) value) {
-	m.loadHalves = load
-	fmt.Fprintf(&m.fields, "%s: &halfProducts{\n", strings.ToLower(format))
-	m.byRowCount(format, "float32", "uint16")
-	m.fields.WriteString("},\n")
-	m.loadHalves = nil
+func (g *generator) halfProductsOf(format string, load func(from operand.Mem) value) {
+	g.loadHalves = load
+	fmt.Fprintf(&g.fields, "%s: &halfProducts{\n", strings.ToLower(format))
+	g.byRowCount(format, "float32", "uint16")
+	g.fields.WriteString("},\n")
+	g.loadHalves = nil
 }
 
-// byRowCount emits a strip and a dots function for each number of rows, as arrays in the table.
-func (m *machine) byRowCount(suffix, element, elementOfB string) {
+// byRowCount emits both kinds of micro-kernel for 1 row, for 2 rows and so on, and lists them in the target's table.
+func (g *generator) byRowCount(suffix, element, elementOfB string) {
 	for _, kind := range []struct {
 		name, goType, strides string
 		body                  func(rows int)
 	}{
-		{"strips", "stripFunc", "cStride, aRow, aCol, bStride, panelGap, ahead", m.strip},
-		{"dots", "dotsFunc", "cRow, cCol, aStride, bStride", m.dots},
+		{"strips", "stripFunc", "cStride, aRow, aCol, bStride, panelGap, ahead", g.strip},
+		{"dots", "dotsFunc", "cRow, cCol, aStride, bStride", g.dots},
 	} {
-		signature := fmt.Sprintf("(c, a []%s, b []%s, %s, k, n int, accumulate bool)", element, elementOfB, kind.strides)
+		const format = "(c, a []%s, b []%s, %s, k, n int, accumulate bool)"
+		signature := fmt.Sprintf(format, element, elementOfB, kind.strides)
 		var functions []string
 		for rows := 1; rows <= maxStripRows; rows++ {
 			name := fmt.Sprint(kind.name, rows, suffix)
-			functions = append(functions, m.function(name, signature, func() { kind.body(rows) }))
+			functions = append(functions, g.function(name, signature, func() { kind.body(rows) }))
 		}
 		goType := fmt.Sprintf("%s[%s, %s]", kind.goType, element, elementOfB)
-		fmt.Fprintf(&m.fields, "%s: [...]%s{%s},\n", kind.name, goType, strings.Join(functions, ", "))
+		fmt.Fprintf(&g.fields, "%s: [...]%s{%s},\n", kind.name, goType, strings.Join(functions, ", "))
 	}
 }
 
 // bytesOfB is the memory that some vectors of B take.
-func (m *machine) bytesOfB(vectors int) int {
-	if m.loadHalves != nil {
-		return vectors * m.lanes * halfBytes
+func (g *generator) bytesOfB(vectors int) int {
+	if g.loadHalves != nil {
+		return vectors * g.lanes * halfBytes
 	}
-	return vectors * m.vectorBytes()
+	return vectors * g.vectorBytes()
 }
 
-func (m *machine) strideOfB(name string) reg.Register {
-	if m.loadHalves == nil {
-		return m.stride(name)
+func (g *generator) strideOfB(name string) reg.Register {
+	if g.loadHalves == nil {
+		return g.stride(name)
 	}
-	r := m.integer(name)
-	m.ADDQ(r, r)
+	r := g.integer(name)
+	g.ADDQ(r, r)
 	return r
 }
 
-func (m *machine) loadB(from operand.Mem, e extent) (v value) {
-	if m.loadHalves == nil {
-		return m.load(from, e)
+func (g *generator) loadB(from operand.Mem, e extent) (v value) {
+	if g.loadHalves == nil {
+		return g.load(from, e)
 	}
 	for i := range e.vectors {
-		v = append(v, m.loadHalves(from.Offset(m.bytesOfB(i)))...)
+		v = append(v, g.loadHalves(from.Offset(g.bytesOfB(i)))...)
 	}
 	return v
 }
 
-func (m *machine) prefetchB(from operand.Mem, e extent) {
-	eachLine(m.PREFETCHT0, from, m.bytesOfB(e.vectors))
+func (g *generator) prefetchB(from operand.Mem, e extent) {
+	eachLine(g.PREFETCHT0, from, g.bytesOfB(e.vectors))
 }
 
 // addProducts adds x·y to sums.
-func (m *machine) addProducts(sums, x, y value) {
-	m.into(sums, m.byPrecision(m.VFMADD231PS, m.VFMADD231PD), x, y)
+func (g *generator) addProducts(sums, x, y value) {
+	g.into(sums, g.byPrecision(g.VFMADD231PS, g.VFMADD231PD), x, y)
 }
 
-// tileWidth is how many vectors of sums each row can keep in registers, beside
-// a vector of B for each, one of A and a mask. Up to stripRows rows share one
-// width, since they read the same packed panels.
+// tileWidth is the width of a register tile, in vectors. Each column of vectors takes an accumulator for each row
+// and a vector of B, and two more registers hold an element of A and a mask. So 6 rows are 4 vectors wide in the 32
+// registers of AVX-512, and 2 in the 16 of AVX2. Up to stripRows rows share one width, as they read the same panels.
 func (t target) tileWidth(rows int) int { return (t.registers - 2) / (max(rows, stripRows) + 1) }
 
 // newSums returns zeroed accumulators.
-func (m *machine) newSums(rows, width int) []value {
+func (g *generator) newSums(rows, width int) []value {
 	sums := make([]value, rows)
 	for i := range sums {
-		sums[i] = m.zeros(width)
+		sums[i] = g.zeros(width)
 	}
 	return sums
 }
 
 // strip computes some rows of C, one tile of registers at a time: full tiles
 // first, then a masked one of just as many vectors as are left.
-func (m *machine) strip(rows int) {
-	c, b, n := m.pointer("c"), m.pointer("b"), m.laneCount("n")
-	width := m.tileWidth(rows)
+func (g *generator) strip(rows int) {
+	c, b, n := g.pointer("c"), g.pointer("b"), g.laneCount("n")
+	width := g.tileWidth(rows)
 	wholeTiles := func(vectors int) {
-		m.whileAtLeast(n, vectors*m.lanes, vectors*m.lanes, func() {
-			m.tile(c, b, rows, extent{vectors: vectors})
-			m.advance(operand.U32(vectors*m.vectorBytes()), c)
-			m.advance(operand.U32(m.bytesOfB(vectors)), b)
-			m.advance(m.strideOfB("panelGap"), b)
+		g.whileAtLeast(n, vectors*g.lanes, vectors*g.lanes, func() {
+			g.tile(c, b, rows, extent{vectors: vectors})
+			g.advance(operand.U32(vectors*g.vectorBytes()), c)
+			g.advance(operand.U32(g.bytesOfB(vectors)), b)
+			g.advance(g.strideOfB("panelGap"), b)
 		})
 	}
 	wholeTiles(width)
-	if m.loadHalves != nil { // Such a B has no panels, and no partial vector.
+	if g.loadHalves != nil { // Such a B has no panels, and no partial vector.
 		wholeTiles(1)
 		return
 	}
-	done := m.label("done")
-	m.TESTQ(n, n)
-	m.JZ(done)
+	done := g.label("done")
+	g.TESTQ(n, n)
+	g.JZ(done)
 	for vectors := 1; vectors < width; vectors++ {
-		wider := m.label("wider")
-		m.CMPQ(n, operand.U32(m.lanes))
-		m.JG(wider)
-		m.tile(c, b, rows, extent{vectors: vectors, last: m.firstLanes(n)})
-		m.JMP(done)
-		m.place(wider)
-		m.SUBQ(operand.U32(m.lanes), n)
+		wider := g.label("wider")
+		g.CMPQ(n, operand.U32(g.lanes))
+		g.JG(wider)
+		g.tile(c, b, rows, extent{vectors: vectors, last: g.firstLanes(n)})
+		g.JMP(done)
+		g.placeLabel(wider)
+		g.SUBQ(operand.U32(g.lanes), n)
 	}
-	m.tile(c, b, rows, extent{vectors: width, last: m.firstLanes(n)})
-	m.place(done)
+	g.tile(c, b, rows, extent{vectors: width, last: g.firstLanes(n)})
+	g.placeLabel(done)
 }
 
-// tile adds up the outer products of A's columns with B's rows.
-func (m *machine) tile(c, b reg.Register, rows int, columns extent) {
-	sums := m.newSums(rows, columns.vectors)
-	m.eachRowOfC(c, rows, func(_ int, row operand.Mem) { m.prefetch(row, columns) })
+// tile computes one register tile of C, as the sum of the outer products of A's columns with B's rows.
+func (g *generator) tile(c, b reg.Register, rows int, columns extent) {
+	sums := g.newSums(rows, columns.vectors)
+	g.eachRowOfC(c, rows, func(_ int, row operand.Mem) { g.prefetch(row, columns) })
 
-	a, aCol := m.rowsAt(m.pointer("a"), m.stride("aRow"), rows), m.stride("aCol")
-	b, bStride, ahead := m.clone(b), m.strideOfB("bStride"), m.strideOfB("ahead")
+	a, aCol := g.rowsAt(g.pointer("a"), g.stride("aRow"), rows), g.stride("aCol")
+	b, bStride, ahead := g.clone(b), g.strideOfB("bStride"), g.strideOfB("ahead")
 	var next reg.Register
-	if m.prefetchesNext {
-		next = m.integer("next")
+	if g.prefetchesNext {
+		next = g.integer("next")
 	}
-	m.repeat(m.integer("k"), func() {
-		if m.prefetchesNext {
-			m.PREFETCHT1(at(next))
-			m.advance(m.address(m.Param("nextStep")), next)
+	g.repeat(g.integer("k"), func() {
+		if g.prefetchesNext {
+			g.PREFETCHT1(at(next))
+			g.advance(g.address(g.Param("nextStep")), next)
 		}
-		rowOfB := m.loadB(at(b), columns)
-		m.prefetchB(at(b).Idx(ahead, 1), columns)
+		rowOfB := g.loadB(at(b), columns)
+		g.prefetchB(at(b).Idx(ahead, 1), columns)
 		for i := range sums {
-			m.addProducts(sums[i], m.broadcast(a.row(i)), rowOfB)
+			g.addProducts(sums[i], g.broadcast(a.row(i)), rowOfB)
 		}
-		m.advance(aCol, a.pointers...)
-		m.advance(bStride, b)
+		g.advance(aCol, a.pointers...)
+		g.advance(bStride, b)
 	})
 
-	m.onlyIf("accumulate", func() {
-		add := m.byPrecision(m.VADDPS, m.VADDPD)
-		m.eachRowOfC(c, rows, func(i int, row operand.Mem) { m.into(sums[i], add, sums[i], m.load(row, columns)) })
+	g.onlyIf("accumulate", func() {
+		add := g.byPrecision(g.VADDPS, g.VADDPD)
+		g.eachRowOfC(c, rows, func(i int, row operand.Mem) { g.into(sums[i], add, sums[i], g.load(row, columns)) })
 	})
-	m.eachRowOfC(c, rows, func(i int, row operand.Mem) { m.store(row, columns, sums[i]) })
+	g.eachRowOfC(c, rows, func(i int, row operand.Mem) { g.store(row, columns, sums[i]) })
 }
 
-func (m *machine) eachRowOfC(c reg.Register, rows int, body func(i int, row operand.Mem)) {
-	r := m.rowsAt(c, m.stride("cStride"), rows)
+func (g *generator) eachRowOfC(c reg.Register, rows int, body func(i int, row operand.Mem)) {
+	r := g.rowsAt(c, g.stride("cStride"), rows)
 	for i := range rows {
 		body(i, r.row(i))
 	}
 }
 
 // dots computes some rows of C as dot products, a few columns at a time.
-func (m *machine) dots(rows int) {
-	c, b, bStride, n := m.pointer("c"), m.pointer("b"), m.strideOfB("bStride"), m.integer("n")
-	group := func(columns int) {
-		m.whileAtLeast(n, columns, columns, func() {
-			sums := m.dotSums(m.rowsAt(b, bStride, 2*columns), rows, columns)
+func (g *generator) dots(rows int) {
+	c, b, bStride, n := g.pointer("c"), g.pointer("b"), g.strideOfB("bStride"), g.integer("n")
+	inGroupsOf := func(columns int) {
+		g.whileAtLeast(n, columns, columns, func() {
+			thisGroupAndNext := g.rowsAt(b, bStride, 2*columns)
+			sums := g.dotSums(thisGroupAndNext, rows, columns)
 			for j := range columns {
-				m.storeDots(c, sums, j)
-				m.advance(m.stride("cCol"), c)
-				m.advance(bStride, b)
+				g.storeDots(c, sums, j)
+				g.advance(g.stride("cCol"), c)
+				g.advance(bStride, b)
 			}
 		})
 	}
-	width := m.tileWidth(rows)
+	width := g.tileWidth(rows)
 	if rows == 1 {
 		width = 4 // With fewer sums, each would wait for its last addition.
 	}
 	if width > 1 {
-		group(width)
+		inGroupsOf(width)
 	}
-	group(1)
+	inGroupsOf(1)
 }
 
 // dotSums returns, for each row of A and column of B, a vector whose lanes add
-// up to their dot product. It prefetches as many columns again.
-func (m *machine) dotSums(b rows, rows, columns int) []value {
-	sums := m.newSums(rows, columns)
-	a, k := m.rowsAt(m.pointer("a"), m.stride("aStride"), rows), m.laneCount("k")
-	iteration := func(vectors int, each extent) {
+// up to their dot product. It prefetches the next group of columns.
+func (g *generator) dotSums(b rows, rows, columns int) []value {
+	sums := g.newSums(rows, columns)
+	a, k := g.rowsAt(g.pointer("a"), g.stride("aStride"), rows), g.laneCount("k")
+	iteration := func(vectors int, e extent) {
 		for j := range columns {
-			m.PREFETCHT0(b.row(columns + j))
+			g.PREFETCHT0(b.row(columns + j))
 		}
 		for v := range vectors {
 			var ofB value
 			for j := range columns {
-				ofB = append(ofB, m.loadB(b.row(j).Offset(m.bytesOfB(v)), each)...)
+				ofB = append(ofB, g.loadB(b.row(j).Offset(g.bytesOfB(v)), e)...)
 			}
 			for i := range sums {
-				m.addProducts(sums[i], m.load(a.row(i).Offset(v*m.vectorBytes()), each), ofB)
+				g.addProducts(sums[i], g.load(a.row(i).Offset(v*g.vectorBytes()), e), ofB)
 			}
 		}
-		m.advance(operand.U32(vectors*m.vectorBytes()), a.pointers...)
-		m.advance(operand.U32(m.bytesOfB(vectors)), b.pointers...)
+		g.advance(operand.U32(vectors*g.vectorBytes()), a.pointers...)
+		g.advance(operand.U32(g.bytesOfB(vectors)), b.pointers...)
 	}
 	// A line needs only one prefetch. More rows have too much arithmetic for that to matter.
-	if perLine := lineBytes / m.bytesOfB(1); perLine > 1 && rows <= 2 {
-		m.whileAtLeast(k, perLine*m.lanes, perLine*m.lanes, func() { iteration(perLine, extent{vectors: 1}) })
+	if perLine := lineBytes / g.bytesOfB(1); perLine > 1 && rows <= 2 {
+		g.whileAtLeast(k, perLine*g.lanes, perLine*g.lanes, func() { iteration(perLine, extent{vectors: 1}) })
 	}
-	m.whileAtLeast(k, m.lanes, m.lanes, func() { iteration(1, extent{vectors: 1}) })
-	if m.loadHalves == nil {
-		m.whileAtLeast(k, 1, m.lanes, func() { iteration(1, extent{vectors: 1, last: m.firstLanes(k)}) })
+	g.whileAtLeast(k, g.lanes, g.lanes, func() { iteration(1, extent{vectors: 1}) })
+	if g.loadHalves == nil {
+		g.whileAtLeast(k, 1, g.lanes, func() { iteration(1, extent{vectors: 1, last: g.firstLanes(k)}) })
 	}
 	return sums
 }
 
 // storeDots finishes column j of sums into the column of C that starts at c.
-func (m *machine) storeDots(c reg.Register, sums []value, j int) {
-	c, stride := m.clone(c), m.stride("cRow")
+func (g *generator) storeDots(c reg.Register, sums []value, j int) {
+	c, stride := g.clone(c), g.stride("cRow")
 	for _, row := range sums {
-		dot := m.sumOfLanes(row[j : j+1])[0].AsX()
-		m.onlyIf("accumulate", func() { m.byPrecision(m.VADDSS, m.VADDSD)(at(c), dot, dot) })
-		m.byPrecision(m.VMOVSS, m.VMOVSD)(dot, at(c))
-		m.advance(stride, c)
+		dot := g.sumOfLanes(row[j : j+1])[0].AsX()
+		g.onlyIf("accumulate", func() { g.byPrecision(g.VADDSS, g.VADDSD)(at(c), dot, dot) })
+		g.byPrecision(g.VMOVSS, g.VMOVSD)(dot, at(c))
+		g.advance(stride, c)
 	}
 }
 
 // sumOfLanes leaves the sum of the elements of a vector in the first.
-func (m *machine) sumOfLanes(x value) value {
-	if !m.double {
-		return m.fold(x, m.add)
+func (g *generator) sumOfLanes(x value) value {
+	if !g.double {
+		return g.reduceLanes(x, g.add)
 	}
-	for lanes := m.lanes; lanes > 4; lanes /= 2 {
-		even, odd := m.unzipQuads(x, x)
-		x = m.apply(m.VADDPD, even, odd)
+	for lanes := g.lanes; lanes > 4; lanes /= 2 {
+		even, odd := g.unzipQuads(x, x)
+		x = g.apply(g.VADDPD, even, odd)
 	}
-	return m.apply(m.VADDPD, x, m.apply(m.VUNPCKHPD, x, x))
+	return g.apply(g.VADDPD, x, g.apply(g.VUNPCKHPD, x, x))
 }

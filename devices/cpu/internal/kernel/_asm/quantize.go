@@ -7,25 +7,25 @@ import (
 )
 
 // roundBlocks rounds a row of activations to 8 bits.
-func (m *machine) roundBlocks() {
-	dst, x, dstStride := m.pointer("dst"), m.pointer("x"), m.integer("dstStride")
-	m.IMUL3Q(operand.U32(roundedBytes), dstStride, dstStride)
-	zeroCode := m.scalar("zeroCode")
-	m.whileAtLeast(m.length("x"), blockLength, blockLength, func() {
-		block := m.load(at(x), extent{vectors: blockLength / m.lanes})
+func (g *generator) roundBlocks() {
+	dst, x, dstStride := g.pointer("dst"), g.pointer("x"), g.integer("dstStride")
+	g.IMUL3Q(operand.U32(roundedBytes), dstStride, dstStride)
+	zeroCode := g.scalar("zeroCode")
+	g.whileAtLeast(g.length("x"), blockLength, blockLength, func() {
+		block := g.load(at(x), extent{vectors: blockLength / g.lanes})
 		// As integers, magnitudes are in order too, and NaN is the largest.
-		largest := m.fold(m.abs(block), func(x, y value) value { return m.apply(m.VPMAXSD, x, y) })
-		scale := m.atLeast(m.div(largest, m.number(math.MaxInt8)), smallestScale)
-		scale = m.add(scale, m.sub(scale, scale)) // Infinity becomes NaN.
-		codes := m.apply(m.VCVTPS2DQ, m.div(block, scale))
+		largest := g.reduceLanes(g.abs(block), func(x, y value) value { return g.apply(g.VPMAXSD, x, y) })
+		scale := g.atLeast(g.div(largest, g.number(math.MaxInt8)), smallestScale)
+		scale = g.add(scale, g.sub(scale, scale)) // Infinity becomes NaN.
+		codes := g.apply(g.VCVTPS2DQ, g.div(block, scale))
 		for i := range codes {
-			m.storeBytes(at(dst).Offset(i*m.lanes), codes[i:i+1])
+			g.storeBytes(at(dst).Offset(i*g.lanes), codes[i:i+1])
 		}
-		correction := m.subBits(m.zeros(1), m.apply(m.VPMULLD, m.fold(codes, m.addBits), zeroCode))
-		m.VMOVSS(scale[0].AsX(), at(dst).Offset(scaleOffset))
-		m.VMOVSS(correction[0].AsX(), at(dst).Offset(correctionOffset))
-		m.advance(operand.U32(blockLength*floatBytes), x)
-		m.advance(dstStride, dst)
+		correction := g.subBits(g.zeros(1), g.apply(g.VPMULLD, g.reduceLanes(codes, g.addBits), zeroCode))
+		g.VMOVSS(scale[0].AsX(), at(dst).Offset(scaleOffset))
+		g.VMOVSS(correction[0].AsX(), at(dst).Offset(correctionOffset))
+		g.advance(operand.U32(blockLength*floatBytes), x)
+		g.advance(dstStride, dst)
 	})
 }
 
@@ -33,24 +33,24 @@ const quantizeSignature = "(codes []uint32, scales []uint16, x []float32)"
 
 // A quantizer works on one block of as many columns as a vector has lanes.
 type quantizer struct {
-	*machine
+	*generator
 	width int // of a code, in bits
 	block operand.Mem
 }
 
 // quantize packs the blocks of one panel.
-func (m *machine) quantize(bits int) {
-	codes, scales, x := m.pointer("codes"), m.pointer("scales"), m.pointer("x")
-	m.whileAtLeast(m.length("scales"), panelColumns, panelColumns, func() {
-		for v := range m.wholePanel().vectors {
-			q := quantizer{m, bits, at(x).Offset(v * m.vectorBytes())}
-			scale := m.bitsOfBF16(m.div(q.extreme(), m.number(-q.zeroCode())))
-			m.storeHalves(at(scales).Offset(v*m.lanes*halfBytes), scale)
-			q.storeCodes(at(codes).Offset(v*m.vectorBytes()), m.div(m.number(1), m.shiftLeft(scale, 16)))
+func (g *generator) quantize(bits int) {
+	codes, scales, x := g.pointer("codes"), g.pointer("scales"), g.pointer("x")
+	g.whileAtLeast(g.length("scales"), panelColumns, panelColumns, func() {
+		for v := range g.wholePanel().vectors {
+			q := quantizer{g, bits, at(x).Offset(v * g.vectorBytes())}
+			scale := g.bitsOfBF16(g.div(q.extreme(), g.number(-q.zeroCode())))
+			g.storeHalves(at(scales).Offset(v*g.lanes*halfBytes), scale)
+			q.storeCodes(at(codes).Offset(v*g.vectorBytes()), g.div(g.number(1), g.shiftLeft(scale, 16)))
 		}
-		m.advance(operand.U32(blockLength*lineBytes), x)
-		m.advance(operand.U32(bits*lineBytes), codes)
-		m.advance(operand.U32(panelColumns*halfBytes), scales)
+		g.advance(operand.U32(blockLength*lineBytes), x)
+		g.advance(operand.U32(bits*lineBytes), codes)
+		g.advance(operand.U32(panelColumns*halfBytes), scales)
 	})
 }
 

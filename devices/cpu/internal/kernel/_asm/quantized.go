@@ -23,72 +23,72 @@ const (
 	smallestScale = 0x1p-100
 )
 
-func (m *machine) quantizedKernels() {
-	m.fields.WriteString("quantized: quantizedKernels{\n")
-	m.kernel("roundBlocks", "(dst []"+roundedBlock+", x []float32, dstStride, zeroCode int)", m.roundBlocks)
+func (g *generator) quantizedKernels() {
+	g.fields.WriteString("quantized: quantizedKernels{\n")
+	g.kernel("roundBlocks", "(dst []"+roundedBlock+", x []float32, dstStride, zeroCode int)", g.roundBlocks)
 	for _, bits := range []int{4, 8} {
-		quantize := m.function(fmt.Sprint("quantizeInt", bits), quantizeSignature, func() { m.quantize(bits) })
+		quantize := g.function(fmt.Sprint("quantizeInt", bits), quantizeSignature, func() { g.quantize(bits) })
 		const signature = "(c []float32, a []" + roundedBlock + ", codes []uint32, scales []uint16, " +
 			"cStride, blocks, panels int)"
 		var strips []string
-		for rows := 1; rows <= m.registers/4; rows++ {
+		for rows := 1; rows <= g.registers/4; rows++ {
 			name := fmt.Sprint("strip", rows, "Int", bits)
-			strips = append(strips, m.function(name, signature, func() { m.quantizedStrip(bits, rows) }))
+			strips = append(strips, g.function(name, signature, func() { g.quantizedStrip(bits, rows) }))
 		}
 		const fields = "int%d: formatKernels{\nquantize: %s,\nstrips: []quantizedStripFunc{%s},\n},\n"
-		fmt.Fprintf(&m.fields, fields, bits, quantize, strings.Join(strips, ", "))
+		fmt.Fprintf(&g.fields, fields, bits, quantize, strings.Join(strips, ", "))
 	}
-	m.fields.WriteString("},\n")
+	g.fields.WriteString("},\n")
 }
 
 // wholePanel is a vector lane for each column of a panel.
-func (m *machine) wholePanel() extent { return extent{vectors: panelColumns / m.lanes} }
+func (g *generator) wholePanel() extent { return extent{vectors: panelColumns / g.lanes} }
 
 // quantizedStrip computes some rows of C, a panel at a time.
-func (m *machine) quantizedStrip(bits, rows int) {
+func (g *generator) quantizedStrip(bits, rows int) {
 	const ahead = 4096 // bytes of codes that hide the latency of memory
-	c, codes, scales := m.pointer("c"), m.pointer("codes"), m.pointer("scales")
-	panel, blockBytes := m.wholePanel(), bits*lineBytes
-	m.repeat(m.integer("panels"), func() {
-		totals := m.newTotals(c, rows)
-		a := m.pointer("a")
-		m.repeat(m.integer("blocks"), func() {
-			eachLine(m.PREFETCHT0, at(codes).Offset(ahead), blockBytes)
-			m.PREFETCHT0(at(scales).Offset(ahead / 4))
-			sums := m.blockSums(bits, rows, a, codes)
+	c, codes, scales := g.pointer("c"), g.pointer("codes"), g.pointer("scales")
+	panel, blockBytes := g.wholePanel(), bits*lineBytes
+	g.repeat(g.integer("panels"), func() {
+		totals := g.newTotals(c, rows)
+		a := g.pointer("a")
+		g.repeat(g.integer("blocks"), func() {
+			eachLine(g.PREFETCHT0, at(codes).Offset(ahead), blockBytes)
+			g.PREFETCHT0(at(scales).Offset(ahead / 4))
+			sums := g.blockSums(bits, rows, a, codes)
 			var ofColumns value
 			for v := range panel.vectors {
-				ofColumns = append(ofColumns, m.loadBF16(at(scales).Offset(v*m.lanes*halfBytes))...)
+				ofColumns = append(ofColumns, g.loadBF16(at(scales).Offset(v*g.lanes*halfBytes))...)
 			}
 			for i, sum := range sums {
-				scale := m.mul(ofColumns, m.broadcast(at(a).Offset(i*roundedBytes+scaleOffset)))
-				totals.add(i, m.into(sum, m.VCVTDQ2PS, sum), scale)
+				scale := g.mul(ofColumns, g.broadcast(at(a).Offset(i*roundedBytes+scaleOffset)))
+				totals.add(i, g.into(sum, g.VCVTDQ2PS, sum), scale)
 			}
-			m.advance(operand.U32(rows*roundedBytes), a)
-			m.advance(operand.U32(blockBytes), codes)
-			m.advance(operand.U32(panelColumns*halfBytes), scales)
+			g.advance(operand.U32(rows*roundedBytes), a)
+			g.advance(operand.U32(blockBytes), codes)
+			g.advance(operand.U32(panelColumns*halfBytes), scales)
 		})
 		totals.store()
-		m.advance(operand.U32(panelColumns*floatBytes), c)
+		g.advance(operand.U32(panelColumns*floatBytes), c)
 	})
 }
 
 // totals are the sums over the blocks of a panel so far. They are in registers if there is room, and else in C.
 type totals struct {
-	*machine
+	*generator
 	c           rows
 	inRegisters []value
 }
 
-func (m *machine) newTotals(c reg.Register, count int) totals {
+func (g *generator) newTotals(c reg.Register, count int) totals {
 	const working = 8 // registers
-	t, panel := totals{machine: m, c: m.rowsAt(c, m.stride("cStride"), count)}, m.wholePanel()
-	if 2*count*panel.vectors+working <= m.registers {
-		t.inRegisters = m.newSums(count, panel.vectors)
+	t, panel := totals{generator: g, c: g.rowsAt(c, g.stride("cStride"), count)}, g.wholePanel()
+	if 2*count*panel.vectors+working <= g.registers {
+		t.inRegisters = g.newSums(count, panel.vectors)
 		return t
 	}
 	for i := range count {
-		m.store(t.c.row(i), panel, m.zeros(1))
+		g.store(t.c.row(i), panel, g.zeros(1))
 	}
 	return t
 }
@@ -100,77 +100,77 @@ func (t totals) add(row int, x, y value) {
 		return
 	}
 	panel := t.wholePanel()
-	t.machine.store(t.c.row(row), panel, t.into(x, t.VFMADD213PS, y, t.load(t.c.row(row), panel)))
+	t.generator.store(t.c.row(row), panel, t.into(x, t.VFMADD213PS, y, t.load(t.c.row(row), panel)))
 }
 
 func (t totals) store() {
 	for i, total := range t.inRegisters {
-		t.machine.store(t.c.row(i), t.wholePanel(), total)
+		t.generator.store(t.c.row(i), t.wholePanel(), total)
 	}
 }
 
 // blockSums returns, for each row of A, the integer dot products of its block with those of a panel's columns.
-func (m *machine) blockSums(bits, rows int, a, codes reg.Register) []value {
-	ofRow := func(i, offset int) value { return m.broadcast(at(a).Offset(i*roundedBytes + offset)) }
+func (g *generator) blockSums(bits, rows int, a, codes reg.Register) []value {
+	ofRow := func(i, offset int) value { return g.broadcast(at(a).Offset(i*roundedBytes + offset)) }
 	sums := make([]value, rows)
 	switch {
-	case m.wide():
+	case g.isAVX512():
 		for i := range sums {
 			sums[i] = ofRow(i, correctionOffset)
 		}
-		m.eachQuad(bits, codes, func(quad int, unsigned value) {
+		g.eachQuad(bits, codes, func(quad int, unsigned value) {
 			for i, sum := range sums {
-				m.into(sum, m.VPDPBUSD, unsigned, ofRow(i, 4*quad))
+				g.into(sum, g.VPDPBUSD, unsigned, ofRow(i, 4*quad))
 			}
 		})
 	case bits == 4: // 16 products of a nibble and a byte fit 16 bits, so the sums are widened only once.
-		m.eachQuad(bits, codes, func(quad int, unsigned value) {
+		g.eachQuad(bits, codes, func(quad int, unsigned value) {
 			for i := range sums {
-				sums[i] = m.plus(m.VPADDW, sums[i], m.apply(m.VPMADDUBSW, unsigned, ofRow(i, 4*quad)))
+				sums[i] = g.plus(g.VPADDW, sums[i], g.apply(g.VPMADDUBSW, unsigned, ofRow(i, 4*quad)))
 			}
 		})
 		for i, pairs := range sums {
-			m.into(pairs, m.VPMADDWD, pairs, m.bits(0x00010001))
-			m.into(pairs, m.VPADDD, pairs, ofRow(i, correctionOffset))
+			g.into(pairs, g.VPMADDWD, pairs, g.bits(0x00010001))
+			g.into(pairs, g.VPADDD, pairs, ofRow(i, correctionOffset))
 		}
 	default: // Two products of 255 and a byte overflow 16 bits, so the weights pass their signs to the row.
-		ones := m.bits(0x00010001)
-		m.eachQuad(bits, codes, func(quad int, unsigned value) {
-			signed := m.into(unsigned, m.VXORPS, unsigned, m.bits(0x80808080))
-			magnitudes := m.apply(m.VPABSB, signed)
+		ones := g.bits(0x00010001)
+		g.eachQuad(bits, codes, func(quad int, unsigned value) {
+			withSignOf := g.into(unsigned, g.VXORPS, unsigned, g.bits(0x80808080))
+			magnitudes := g.apply(g.VPABSB, withSignOf)
 			for i := range sums {
-				products := m.apply(m.withSigns, ofRow(i, 4*quad), signed)
-				m.into(products, m.VPMADDUBSW, magnitudes, products)
-				sums[i] = m.plus(m.VPADDD, sums[i], m.into(products, m.VPMADDWD, products, ones))
+				products := g.apply(g.withSigns, ofRow(i, 4*quad), withSignOf)
+				g.into(products, g.VPMADDUBSW, magnitudes, products)
+				sums[i] = g.plus(g.VPADDD, sums[i], g.into(products, g.VPMADDWD, products, ones))
 			}
 		})
 	}
 	return sums
 }
 
-func (m *machine) withSigns(ops ...operand.Op) { m.VPSIGNB(ops[0], ops[1], ops[2]) }
+func (g *generator) withSigns(ops ...operand.Op) { g.VPSIGNB(ops[0], ops[1], ops[2]) }
 
 // plus adds a term to a sum, which starts as nil.
-func (m *machine) plus(add instruction, sum, term value) value {
+func (g *generator) plus(add instruction, sum, term value) value {
 	if sum == nil {
 		return term
 	}
-	return m.into(sum, add, sum, term)
+	return g.into(sum, add, sum, term)
 }
 
 // eachQuad visits each run of four inputs of a block, with its codes as the four bytes of each column's lane.
-func (m *machine) eachQuad(bits int, codes reg.Register, visit func(quad int, unsigned value)) {
-	word := func(i int) value { return m.load(at(codes).Offset(i*lineBytes), m.wholePanel()) }
+func (g *generator) eachQuad(bits int, codes reg.Register, visit func(quad int, unsigned value)) {
+	word := func(i int) value { return g.load(at(codes).Offset(i*lineBytes), g.wholePanel()) }
 	if bits == 8 {
 		for quad := range quads {
 			visit(quad, word(quad))
 		}
 		return
 	}
-	lowNibbles := m.bits(0x0f0f0f0f)
+	lowNibbles := g.bits(0x0f0f0f0f)
 	for quad := range quads / 2 {
 		both := word(quad)
-		visit(quad, m.and(both, lowNibbles))
-		visit(quad+quads/2, m.and(m.shiftRight(both, 4), lowNibbles))
+		visit(quad, g.and(both, lowNibbles))
+		visit(quad+quads/2, g.and(g.shiftRight(both, 4), lowNibbles))
 	}
 }

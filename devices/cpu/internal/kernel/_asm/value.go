@@ -24,13 +24,13 @@ func withImmediate(op instruction, immediate int) instruction {
 	return func(ops ...operand.Op) { op(append([]operand.Op{operand.U8(immediate)}, ops...)...) }
 }
 
-func (m *machine) newValue(vectors int) value {
+func (g *generator) newValue(vectors int) value {
 	v := make(value, vectors)
 	for i := range v {
-		if m.wide() {
-			v[i] = m.ZMM()
+		if g.isAVX512() {
+			v[i] = g.ZMM()
 		} else {
-			v[i] = m.YMM()
+			v[i] = g.YMM()
 		}
 	}
 	return v
@@ -42,7 +42,7 @@ func widest(values ...value) int {
 }
 
 // into emits op for each vector of dst. The sources are in Intel's order: into(d, VSUBPS, x, y) is d = x - y.
-func (m *machine) into(dst value, op instruction, sources ...value) value {
+func (g *generator) into(dst value, op instruction, sources ...value) value {
 	for i := range dst {
 		var ops []operand.Op
 		for _, s := range slices.Backward(sources) {
@@ -54,53 +54,53 @@ func (m *machine) into(dst value, op instruction, sources ...value) value {
 }
 
 // apply is into with a new destination.
-func (m *machine) apply(op instruction, sources ...value) value {
-	return m.into(m.newValue(widest(sources...)), op, sources...)
+func (g *generator) apply(op instruction, sources ...value) value {
+	return g.into(g.newValue(widest(sources...)), op, sources...)
 }
 
-func (m *machine) assign(dst, x value) value { return m.into(dst, m.VMOVAPS, x) }
+func (g *generator) assign(dst, x value) value { return g.into(dst, g.VMOVAPS, x) }
 
-func (m *machine) zeros(vectors int) value {
-	v := m.newValue(vectors)
-	return m.into(v, m.VXORPS, v, v)
+func (g *generator) zeros(vectors int) value {
+	v := g.newValue(vectors)
+	return g.into(v, g.VXORPS, v, v)
 }
 
-func (m *machine) broadcast(from operand.Mem) value {
-	v := m.newValue(1)
-	m.byPrecision(m.VBROADCASTSS, m.VBROADCASTSD)(from, v[0])
+func (g *generator) broadcast(from operand.Mem) value {
+	v := g.newValue(1)
+	g.byPrecision(g.VBROADCASTSS, g.VBROADCASTSD)(from, v[0])
 	return v
 }
 
 // scalar broadcasts a float32 argument.
-func (m *machine) scalar(name string) value { return m.broadcast(m.address(m.Param(name))) }
+func (g *generator) scalar(name string) value { return g.broadcast(g.address(g.Param(name))) }
 
-func (m *machine) number(x float64) value {
-	if m.double {
+func (g *generator) number(x float64) value {
+	if g.double {
 		bits := math.Float64bits(x)
-		return m.broadcast(m.table(uint32(bits), uint32(bits>>32)))
+		return g.broadcast(g.pooled(uint32(bits), uint32(bits>>32)))
 	}
-	return m.bits(math.Float32bits(float32(x)))
+	return g.bits(math.Float32bits(float32(x)))
 }
 
-func (m *machine) bits(pattern uint32) value { return m.broadcast(m.table(pattern)) }
+func (g *generator) bits(pattern uint32) value { return g.broadcast(g.pooled(pattern)) }
 
-// table returns the address of some words in the constant pool, and adds them if they are new.
-func (m *machine) table(words ...uint32) operand.Mem {
+// pooled returns the address of some words in the constant pool, and adds them if they are new.
+func (g *generator) pooled(words ...uint32) operand.Mem {
 	start := 0
-	for start+len(words) <= len(m.constants) && !slices.Equal(m.constants[start:start+len(words)], words) {
+	for start+len(words) <= len(g.constants) && !slices.Equal(g.constants[start:start+len(words)], words) {
 		start++
 	}
-	if start+len(words) > len(m.constants) {
-		start = len(m.constants)
-		m.constants = append(m.constants, words...)
+	if start+len(words) > len(g.constants) {
+		start = len(g.constants)
+		g.constants = append(g.constants, words...)
 	}
 	return operand.NewDataAddr(operand.NewStaticSymbol("constants"), start*floatBytes)
 }
 
-func (m *machine) emitConstants() {
-	m.StaticGlobal("constants")
-	m.DataAttributes(attr.RODATA | attr.NOPTR)
-	for _, word := range m.constants {
-		m.AppendDatum(operand.U32(word))
+func (g *generator) emitConstants() {
+	g.StaticGlobal("constants")
+	g.DataAttributes(attr.RODATA | attr.NOPTR)
+	for _, word := range g.constants {
+		g.AppendDatum(operand.U32(word))
 	}
 }

@@ -76,6 +76,8 @@ test.case("what would be lost is refused", function(t)
   t:fails("cannot have this model's attention_scale", with_saved, models.new(small { attention_scale = 3 }), nothing)
   local model = models.new(small {})
   t:fails("Hugging Face's cache", models.save, "hub/models--a--b/snapshots/0123", model)
+  local towers = { ["config.json"] = '{"text_config": {}}' }
+  t:fails("other towers would be lost", checkpoints.in_folder, towers, models.save, model)
   t:fails("has none", function() return model.tokenizer end)
   model.params.head.extra = tl.ones { 1 }
   t:fails("params.head.extra is no weight", with_saved, model, nothing)

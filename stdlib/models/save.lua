@@ -96,12 +96,20 @@ local function copy_companions(from, to)
   end
 end
 
----@param folder string
----@param model Model
-return function(folder, model)
+local function check_target(folder)
   if folder:find("models%-%-.*[/\\]snapshots[/\\]") then
     fail("%s is in Hugging Face's cache, whose files must stay as they were published; choose another folder", folder)
   end
+  local present = host.exists(folder .. "/config.json") and python_json.load(folder .. "/config.json")
+  if type(present) == "table" and present.text_config then
+    fail("%s has a multi-modal model, whose other towers would be lost; choose another folder", folder)
+  end
+end
+
+---@param folder string
+---@param model Model
+return function(folder, model)
+  check_target(folder)
   local config, tokenizer = config_of(model.config), rawget(model, "tokenizer")
   local network = host.load("models/network")(config)
   local params = host.load("models/arguments").params_reader(network)("models.save", model.params)

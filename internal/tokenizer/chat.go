@@ -30,7 +30,7 @@ type Chat struct {
 }
 
 // HasChat reports whether the model has a chat template.
-func (t *Tokenizer) HasChat() bool { return len(t.chatTemplates) > 0 }
+func (t *Tokenizer) HasChat() bool { return t.chatTemplates["default"] != "" }
 
 // Render returns the text of a chat. That has its special tokens already, so it is to be encoded bare.
 func (t *Tokenizer) Render(ctx context.Context, memory limit.Memory, chat Chat) (string, error) {

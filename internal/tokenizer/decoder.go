@@ -69,6 +69,7 @@ func eachToken(rewrite func(tokenAt) string) decoder {
 		for i, token := range tokens {
 			d.guard.Work(1 + len(token))
 			tokens[i] = rewrite(tokenAt{d, token, i == 0, i == len(tokens)-1})
+			d.guard.Reserve(len(tokens[i]) - len(token))
 		}
 		return tokens
 	}

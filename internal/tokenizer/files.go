@@ -89,16 +89,19 @@ func (f *folder) read(name string) ([]byte, bool) {
 // readJSON decodes a file into a value, and reports whether the file is there.
 func (f *folder) readJSON(name string, value any) bool {
 	text, ok := f.read(name)
-	if !ok {
-		return false
+	if ok {
+		f.decodeJSON(name, text, value)
 	}
+	return ok
+}
+
+func (f *folder) decodeJSON(name string, text []byte, value any) {
 	err := json.Unmarshal(text, value)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		err = fmt.Errorf("it is not JSON at line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
 	}
 	f.check(name, err)
 	f.guard.Work(len(text))
-	return true
 }
 
 func (f *folder) has(name string) bool {

@@ -48,13 +48,7 @@ func (f *folder) loadAlone(name string) *Tokenizer {
 func (f *folder) load() *Tokenizer {
 	s, source, impliedClass := f.readSpec()
 	from := f.readSettings()
-	var config struct {
-		ModelType string `json:"model_type"`
-		Class     string `json:"tokenizer_class"`
-	}
-	f.readJSON("config.json", &config)
-	delete(f.contents, "config.json")
-
+	config := f.readModelConfig()
 	name := cmp.Or(chooseClass(config.ModelType, cmp.Or(from.Class, config.Class), s), impliedClass)
 	c, ok := classNamed(name)
 	if !ok {
@@ -82,6 +76,23 @@ func (f *folder) load() *Tokenizer {
 	return t
 }
 
+// modelConfig is the part of config.json that decides a tokenizer's class.
+type modelConfig struct {
+	ModelType string `json:"model_type"`
+	Class     string `json:"tokenizer_class"`
+}
+
+func (f *folder) readModelConfig() (config modelConfig) {
+	const name = "config.json"
+	if text, ok := f.read(name); ok {
+		delete(f.contents, name) // It is the model's to save.
+		// Python writes these though JSON has no such numbers, and no model_type has one in its name.
+		finite := strings.NewReplacer("Infinity", "0", "NaN", "0").Replace(string(text))
+		f.decodeJSON(name, []byte(finite), &config)
+	}
+	return config
+}
+
 // readSpec reads tokenizer.json, or else the vocabulary from older files. It also returns the name of that file, and
 // the class to assume if nothing names one.
 func (f *folder) readSpec() (s *spec, source, impliedClass string) {
@@ -102,6 +113,9 @@ func (f *folder) readSpec() (s *spec, source, impliedClass string) {
 	}
 	merges, err := parseMerges(strings.FieldsFunc(string(text), func(r rune) bool { return r == '\r' || r == '\n' }))
 	f.check(mergesFile, err)
+	if len(merges) == 0 {
+		f.check(mergesFile, errors.New("it has no merges"))
+	}
 	s.Model.Merges = merges
 	return s, vocabularyFile, "GPT2Tokenizer"
 }
@@ -122,6 +136,7 @@ func (f *folder) build(source string, s *spec, from *settings, c class, listed [
 	if len(s.Model.Vocab.ids) == 0 {
 		f.check(source, errors.New("it has no vocabulary"))
 	}
+	f.check(source, s.checkLimits())
 	t := &Tokenizer{vocabulary: s.Model.Vocab, added: newAddedTokens(&s.Model.Vocab)}
 	var errs [5]error
 	t.normalize, errs[0] = newNormalizer(component{Type: "Sequence", Normalizers: []component{s.Normalizer}})

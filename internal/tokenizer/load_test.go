@@ -22,6 +22,7 @@ func withStages(stages string) map[string]string {
 
 func TestRefusalsNameTheCause(t *testing.T) {
 	const shortCharacterMap = `"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAA"}`
+	manyDecoders := `"decoder": {"decoders": [{}` + strings.Repeat(",{}", 200) + "]}"
 	split := func(regex string) map[string]string {
 		pattern := `"pattern": {"Regex": "` + regex + `"}`
 		return withStages(`"pre_tokenizer": {"type": "Split", "behavior": "Isolated", ` + pattern + "}")
@@ -49,6 +50,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		`must be left or right, not "middle"`: settings(`{"padding_side": "middle"}`),
 		"model has no tokenizer":              {"config.json": "{}"},
 		"but not merges.txt":                  {vocabularyFile: `{"a": 0}`},
+		"merges.txt: it has no merges":        {vocabularyFile: `{"a": 0}`, mergesFile: ""},
+		"limit of 200 stages":                 withStages(manyDecoders),
 		"has tokenizer.model, a format":       {"tokenizer.model": ""},
 		"it has no vocabulary":                {specFile: "{}"},
 		`lacks its unk_token "[UNK]"`:         {wordPiecesFile: "a\nb\n"},
@@ -83,6 +86,20 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestConfigAsPythonWritesIt(t *testing.T) {
+	r := recorded(t, "bert")
+	files := maps.Clone(r.Files)
+	files["config.json"] = `{"time_step_limit": [-Infinity, Infinity, NaN], "model_type": "bert"}`
+	r.check(t, mustLoad(t, files))
+}
+
+func TestMergesWithTrailingSpaces(t *testing.T) {
+	r := recorded(t, "gpt2 from vocab.json")
+	files := maps.Clone(r.Files)
+	files[mergesFile] = strings.ReplaceAll(files[mergesFile], "\n", "  \n") + "  "
+	r.check(t, mustLoad(t, files))
 }
 
 func TestSavedTokenizersNeedNoConfig(t *testing.T) {

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/tlua/tlua/internal/limit"
 )
@@ -64,6 +65,27 @@ type component struct {
 	Prefix, Suffix string
 	Cleanup        bool
 	Start, Stop    int
+}
+
+// stages counts a component and all its parts.
+func (c component) stages() int {
+	count := 1
+	for _, part := range slices.Concat(c.Normalizers, c.PreTokenizers, c.Processors, c.Decoders) {
+		count += part.stages()
+	}
+	return count
+}
+
+// checkLimits refuses what would multiply the work for each character, or overflow the stack.
+func (s *spec) checkLimits() error {
+	const maxStages, maxAffixBytes = 200, 16
+	if s.Normalizer.stages()+s.PreTokenizer.stages()+s.PostProcessor.stages()+s.Decoder.stages() > maxStages {
+		return limit.Errorf(limit.ErrExceeded, "it has more than the limit of %d stages", maxStages)
+	}
+	if max(len(s.Model.Prefix), len(s.Model.Suffix)) > maxAffixBytes {
+		return limit.Errorf(limit.ErrExceeded, "its prefix or suffix of words is longer than %d bytes", maxAffixBytes)
+	}
+	return nil
 }
 
 // templateItem is either a special token's name, or "A" or "B" for one of the texts.

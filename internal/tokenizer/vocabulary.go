@@ -88,6 +88,7 @@ func parseVocabulary(text string) vocabulary {
 func parseMerges(lines []string) (mergeList, error) {
 	merges := make(mergeList, 0, len(lines))
 	for i, line := range lines {
+		line = strings.TrimRight(line, " ")
 		if line == "" || strings.HasPrefix(line, "#version") {
 			continue
 		}

@@ -36,7 +36,7 @@ func (w *wordPiece) encode(e *encoder, word string) {
 func (w *wordPiece) longestToken(e *encoder, prefix, text string) (id int32, length int) {
 	candidate := prefix + text[:min(len(text), w.Vocab.longest)]
 	for end := len(candidate); end > len(prefix); end-- {
-		e.guard.Work(1)
+		e.guard.Work(end)
 		if id, ok := w.Vocab.ids[candidate[:end]]; ok {
 			return id, end - len(prefix)
 		}

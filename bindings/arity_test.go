@@ -23,6 +23,7 @@ tl.objects = {
   ProgressBar = tl.progress(1),
   Model = tl.models.new("gpt2", { abstract = true }),
 }
+tl.objects.Model.tokenizer = {}
 tl.test.case("checks", function(t) tl.objects.Checks = t end)
 `
 

@@ -76,7 +76,7 @@ local function path_of(model)
   if model:lower():find("%.json$") then return model end
   local path = model .. "/config.json"
   if host.exists(path) then return path end
-  if model:find("/") then return host.model_folder(model, "models.config") .. "/config.json" end
+  if model:find("/") then return host.model_folder(model, "models.config", { weights = false }) .. "/config.json" end
   fail("%s; nor is there a file %s", host.unknown("preset", model, presets), path)
 end
 

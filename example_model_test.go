@@ -31,12 +31,12 @@ func useStandIns() (restore func()) {
 // From a model's name to its answer.
 func Example_languageModel() {
 	defer useStandIns()()
-	ctx := context.Background()
+	ctx, question := context.Background(), "What is the capital of France?"
 
 	rt, err := tlua.New()
 	check(err)
 	answer, err := rt.Run(ctx, "ask.lua", `local model = tl.models.load("HuggingFaceTB/SmolLM2-135M-Instruct")
-		return model.generate(model.params, { { role = "user", content = ... } }, 50)`, "What is the capital of France?")
+		return model.generate(model.params, { { role = "user", content = ... } }, 50)`, question)
 	fmt.Println(answer, err)
 
 	check(rt.Close())

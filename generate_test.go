@@ -112,7 +112,8 @@ func BenchmarkGenerateOverhead(b *testing.B) {
 			check(err)
 			defer func() { check(rt.Close()) }()
 			_, err = rt.Run(b.Context(), "model.lua", `
-				local model = tl.models.new { family = "llama", layers = 30, hidden = 8, ffn = 8, heads = 2, vocab = 50 }
+				local config = { family = "llama", layers = 30, hidden = 8, ffn = 8, heads = 2, vocab = 50 }
+				local model = tl.models.new(config)
 				function generate(count, options) model.generate(model.params, { 1 }, count, options) end
 				generate(...)`, tokens, options)
 			check(err)

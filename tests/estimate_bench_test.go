@@ -14,6 +14,12 @@ func BenchmarkEstimate(b *testing.B) {
 	}
 }
 
+// BenchmarkMixedEstimate has layers of two kinds, and a chunk for each layer, so that none is traced with another.
+func BenchmarkMixedEstimate(b *testing.B) {
+	repeatChunk(b, `tl.estimate { model = "gemma3-27b", backend = "h100_32", seq = 8192, global_batch = 64,
+		tp = 4, pp = 4, dp = 2, interleave = 16 }`)
+}
+
 func BenchmarkSearch(b *testing.B) {
 	repeatChunk(b, `tl.search { model = "llama3-405b", backend = "h100_16384", seq = 8192,
 		global_batch = 2048, quiet = true }`)

@@ -151,8 +151,9 @@ end
 ---@return table
 function models.upgrade(params)
   check.argument("models.upgrade", "params", params, check.table)
+  check.argument("models.upgrade", "params", params, check.tensors)
   local upgrade = host.load("models/upgrade")
-  return upgrade.is_needed(params) and upgrade.params(params) or params
+  return upgrade.is_needed(params) and upgrade.params("models.upgrade", params) or params
 end
 
 ---Adds a family of models, which `config`, `new`, `load`, `save`, `tl.estimate` and `tl.search` then know.

@@ -16,6 +16,8 @@ var anyValueIsValid = []*regexp.Regexp{
 	regexp.MustCompile(`^tl.tree.`),
 	// Parameters may share their table with those of the user's own layers.
 	regexp.MustCompile(`^(tl.nn.\w+|Model.\w+|Lora.(attach|merge)) argument.1.*unknown$`),
+	// A model is a table, to which its user may add.
+	regexp.MustCompile(`^tl.models.save argument.2.unknown$`),
 	// These show any value as text.
 	regexp.MustCompile(`^(tl.help argument.1|ProgressBar:update argument.3)$`),
 	// An optimiser keeps nothing in itself.

@@ -34,7 +34,7 @@ function arguments.params_reader(network)
     if type(params) ~= "table" or type(params.embed) ~= "table" then
       host.fail(name, ("the first argument must be parameters, as in %s(model.params, ids)"):format(name))
     end
-    if upgrade.is_needed(params) then params = upgrade.params(params) end
+    if upgrade.is_needed(params) then params = upgrade.params(name, params) end
     check.argument(name, "params", params, kind)
     if lacks_output and params.head then check.argument(name, "params.head.output", params.head.output, TIED_OUTPUT) end
     return params

@@ -1,7 +1,7 @@
 -- Brings parameters that an earlier release saved into today's layout. They had the shapes of tl.nn, with the inputs
 -- of a matrix first, and each tensor of `layers` had a first axis of layers.
 local tl, host = ...
-local merged = host.load("common/helpers").merged
+local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
 local upgrade = {}
 
 ---@param params any
@@ -39,16 +39,30 @@ local function gpt_layer(layer)
   return merged(layer, { attention = { qkv = qkv, o = layer.attention.o } })
 end
 
+local LINEAR, NORM = check.fields { w = check.tensor }, check.fields { scale = check.tensor }
+local MLP = check.fields { up = LINEAR, down = LINEAR }
+local OLD_LAYOUT = check.fields {
+  embed = check.table,
+  layers = check.fields {
+    attention_norm = NORM,
+    attention = check.fields { q = LINEAR, k = LINEAR, v = LINEAR, o = LINEAR },
+    mlp = check.either(MLP, check.fields { experts = MLP, router = LINEAR }),
+  },
+  head = check.fields { output = check.optional(LINEAR) },
+}
+
+---@param name string of the function to blame
 ---@param params table
 ---@return table
-function upgrade.params(params)
+function upgrade.params(name, params)
+  check.argument(name, "params", params, OLD_LAYOUT)
   local upgraded_layer = params.embed.positions and gpt_layer or llama_layer
   local layers = {}
   for i = 1, params.layers.attention_norm.scale:size(0) do
     layers[i] = upgraded_layer(tl.tree.map(function(x) return x[i - 1] end, params.layers))
   end
   local output = params.head.output and outputs_first(params.head.output)
-  return { embed = params.embed, layers = layers, head = { norm = params.head.norm, output = output } }
+  return merged(params, { layers = layers, head = merged(params.head, { output = output }) })
 end
 
 return upgrade

@@ -148,7 +148,16 @@ local function optimiser(name, options, moments, directions)
     return tl.tree.map(function(param, weight) return weight:cast(param:dtype()) end, params, next_weights), next_state
   end
 
-  return { init = host.strict("opt:init", init), update = host.strict("opt:update", update) }
+  -- `opt.lr = 0.01` would change nothing.
+  local function refuse_option(opt, key, value)
+    if options[key] ~= nil then
+      host.fail(name, ("%s cannot be set afterwards; make a new optimiser, which takes the same state"):format(key))
+    end
+    rawset(opt, key, value)
+  end
+
+  local methods = { init = host.strict("opt:init", init), update = host.strict("opt:update", update) }
+  return setmetatable(methods, { __newindex = refuse_option })
 end
 
 ---@class OptimiserOptions

@@ -63,6 +63,13 @@ test.case("clipping and schedules", function(t)
   t:close(optim.linear_schedule { peak = 4, warmup = 2, steps = 6 } (tl.arange(8)), { 2, 4, 4, 3, 2, 1, 0, 0 })
 end)
 
+test.case("an option cannot be set afterwards", function(t)
+  local opt = optim.adamw { lr = 1 }
+  t:fails("lr cannot be set afterwards", function() opt.lr = 0.1 end)
+  opt.label = "mine"
+  t:equal(opt.label, "mine")
+end)
+
 test.case("a state that is not the optimiser's own is refused", function(t)
   local adamw, sgd, w = optim.adamw { lr = 1 }, optim.sgd { lr = 1 }, tl.ones { 2 }
   t:fails("unknown field", sgd.update, sgd, w, w, adamw:init(w))

@@ -216,6 +216,22 @@ local Report = {}
 ---@field mask integer? the id that a masked language model fills in
 local Tokenizer = {}
 
+---The options of `Tokenizer:encode`.
+---@class EncodeOptions
+---@field pair string? a second text
+---@field max_length integer? truncates to this many ids, special tokens included
+---@field special boolean? false leaves out the special tokens that go around the text
+---@field split_special boolean? encodes a special token's name in the text as ordinary text
+---@field lowercase boolean? lowers the case first
+
+---The options of `Tokenizer:chat`.
+---@class ChatOptions
+---@field tools table[]? the JSON schemas of functions that the model may call
+---@field variables table? others that the template reads
+---@field add_generation_prompt boolean? false does not start the model's turn
+---@field template string? Jinja to use in place of the model's template
+---@field special boolean? allows special tokens in the messages of users and tools
+
 ---Decodes ids as a model produces them, in pieces of whole UTF-8.
 ---@class TextStream
 local TextStream = {}
@@ -265,10 +281,27 @@ local TextStream = {}
 ---@field experts_per_token? integer
 ---@field activation string
 ---@field tied boolean
+---@field attention_bias? boolean
+---@field mlp_bias? boolean
 ---@field norm_eps number
 ---@field rope? table
 ---@field window? integer
+---@field attention_scale? number
+---@field scale_by_layer? boolean
+---@field causal? boolean
 ---@field quantization? string The format of the weights that a config.json describes.
+
+---@class Model
+---@field config ModelConfig
+---@field params table `embed`, a list of `layers`, and `head`
+---@field folder? string Where it was loaded from.
+---@field tokenizer table Read from that folder on first use.
+---@field forward fun(params: table, ids: Tensor|table, options: table?): Tensor The logits, or what the task gives.
+---@field generate fun(params: table, prompts: any, count: integer, options: table?): any Ids, text or chat.
+---@field cache fun(): table An empty cache, for `generate` to keep between calls.
+---@field embed fun(params: table, texts: string|string[], options: table?): Tensor A vector for each text.
+---@field rerank fun(params: table, query: string, documents: string[], options: table?): table[] The best first.
+---@field lora fun(options: table|string|nil): table New adapters, or those that a folder holds.
 
 ---@alias Initialiser fun(shape: integer[], options?: { dtype: string?, attr: DistAttr? }): Tensor
 
@@ -286,7 +319,7 @@ local TextStream = {}
 ---@class OptimiserOptions
 ---@field lr number|Schedule
 ---@field weight_decay? number
----@field decays? fun(path: string, p: Tensor): boolean Chooses the parameters that decay; all by default.
+---@field decays? fun(path: string, p: Tensor): boolean Chooses what decays: by default, all that is not `frozen`.
 ---@field clip? number A limit on the global norm of the gradients.
 
 ---@class ScheduleOptions
@@ -307,6 +340,7 @@ local TextStream = {}
 ---@field moment? Splitter The optimiser's state for a parameter, on top of `weight`.
 ---@field batch? Splitter An input, [batch, seq, ...].
 ---@field residual? Splitter An activation between layers, on top of `batch`.
+---@field endings? string[] Ends of paths. Each must be that of some parameter, so that a misspelt one is an error.
 
 ---@class Plan
 local Plan = {}
@@ -889,6 +923,12 @@ function tl.linalg.solve(a, b) end
 ---@return Tensor s
 ---@return Tensor vt
 function tl.linalg.svd(a) end
+
+---The Euclidean norm of all the elements of a list of tensors, in f32 or wider. However they are
+---split, it takes one all-reduce.
+---@param xs TensorLike[]
+---@return Tensor
+function tl.linalg.total_norm(xs) end
 
 ---count (by default 50) evenly spaced numbers from start to stop, both included.
 ---@param start number
@@ -2004,9 +2044,9 @@ function tl.stablehlo.parse(text, options) end
 ---@return Tokenizer
 function tl.tokenizer.load(source) end
 
----The ids of a text, with the special tokens that the model expects unless `special` is false. `max_length` truncates.
+---The ids of a text, with the special tokens that the model expects.
 ---@param text string
----@param options? { pair: string?, max_length: integer?, special: boolean?, split_special: boolean?, lowercase: boolean? }
+---@param options? EncodeOptions
 ---@return integer[]
 function Tokenizer:encode(text, options) end
 
@@ -2024,7 +2064,7 @@ function Tokenizer:decode(ids, options) end
 
 ---The text of a conversation in the model's chat template, ready for its turn. Encode it with `special = false`.
 ---@param messages { role: string, content: any }[]
----@param options? { tools: table[]?, variables: table?, add_generation_prompt: boolean?, template: string?, special: boolean? }
+---@param options? ChatOptions
 ---@return string
 function Tokenizer:chat(messages, options) end
 
@@ -2178,16 +2218,17 @@ function tl.flags(flags, words) end
 function tl.models.config(model, options) end
 
 ---A model with the weights that Hugging Face transformers saved: config.json, and model.safetensors or its parts.
----With a plan, each device reads a part of each tensor. The dtype is f32 by default.
+---With a plan, each device reads a part of each tensor.
+---The dtype is f32 by default. `quantize` is "int8" or "int4".
 ---@param source string a folder, or a name such as "Qwen/Qwen3-0.6B" that `tlua pull` has fetched
----@param options? { dtype: string?, quantize: "int8"|"int4"?, plan: Plan?, recompute: boolean?, ignore: string[]? }
+---@param options? { dtype: string?, quantize: string?, plan: Plan?, recompute: boolean?, task: string?, ignore: table? }
 ---@return Model
 function tl.models.load(source, options) end
 
 ---An untrained model. Its matrices are normal with std 0.02, or with `abstract` have no values and take no
 ---memory, for `tl.simulate`.
 ---@param model string|table as for `tl.models.config`
----@param options? { dtype: string?, quantize: "int8"|"int4"?, plan: Plan?, recompute: boolean?, abstract: boolean? }
+---@param options? { dtype: string?, quantize: string?, plan: Plan?, recompute: boolean?, abstract: boolean? }
 ---@return Model
 function tl.models.new(model, options) end
 
@@ -2203,7 +2244,7 @@ function tl.models.save(folder, model) end
 function tl.models.upgrade(params) end
 
 ---Adds a family of models, which `config`, `new`, `load`, `save`, `tl.estimate` and `tl.search` then know.
----@param describe fun(blocks: table, fields: table, decoder: table): Architecture is given the parts to build it of
+---@param describe fun(blocks: table, fields: table, decoder: table): table is given the parts to build it of
 function tl.models.register(describe) end
 
 ---Every element is `value`.

@@ -84,11 +84,19 @@ end
 ---@field rerank fun(params: table, query: string, documents: string[], options: table?): table[] The best first.
 ---@field lora fun(options: table|string|nil): table New adapters, or those that a folder holds.
 
+---@class LoadOptions
+---@field dtype? string "f32" by default, whatever the files hold.
+---@field quantize? "int8"|"int4"
+---@field plan? Plan
+---@field recompute? boolean Activation checkpointing of each layer.
+---@field task? string In place of that of the config.
+---@field ignore? string[] Keys of config.json to pass over.
+
 ---A model with the weights that Hugging Face transformers saved: config.json, and model.safetensors or its parts.
 ---With a plan, each device reads a part of each tensor.
 ---The dtype is f32 by default. `quantize` is "int8" or "int4".
 ---@param source string a folder, or a name such as "Qwen/Qwen3-0.6B" that `tlua pull` has fetched
----@param options? { dtype: string?, quantize: string?, plan: Plan?, recompute: boolean?, task: string?, ignore: table? }
+---@param options? LoadOptions
 ---@return Model
 function models.load(source, options)
   options = check.options("models.load", options, merged(DEFAULTS, { ignore = {}, task = false }), OPTIONS)

@@ -76,8 +76,13 @@ local function path_of(model)
   if model:lower():find("%.json$") then return model end
   local path = model .. "/config.json"
   if host.exists(path) then return path end
-  if model:find("/") then return host.model_folder(model, "models.config", { weights = false }) .. "/config.json" end
-  fail("%s; nor is there a file %s", host.unknown("preset", model, presets), path)
+  local problem = ("%s; nor is there a file %s"):format(host.unknown("preset", model, presets), path)
+  if not model:find("^[%w_][^/]*/[^/]+$") then fail("%s", problem) end
+
+  -- For an org/name that has not been pulled, a preset may be what is wanted, so the error offers both.
+  local is_cached, result = pcall(host.model_folder, model, "models.config", { weights = false })
+  if is_cached then return result .. "/config.json" end
+  fail("%s; and %s", problem, (tostring(result):gsub("^.-models%.config: ", "")))
 end
 
 ---@param model string|table a preset, a path, a name in Hugging Face's cache, or a table

@@ -206,6 +206,25 @@ same_after("Llama 4 without its lists", "llama4", function(config)
   config.layer_types, config.moe_layers, config.no_rope_layers = nil, nil, {}
 end)
 
+test.case("no shared experts", function(t)
+  local files, config = files_of("deepseek_v3")
+  local weights = files["model.safetensors"]
+  local down = "model.layers.1.mlp.shared_experts.down_proj.weight"
+  weights[down] = tl.zeros_like(weights[down])
+  local want = last_logits(checkpoints.load(files), ids_of("deepseek_v3"))
+  config.n_shared_experts, weights[down] = 0, tl.zeros { 8, 0 }
+  t:close(last_logits(checkpoints.load(files), ids_of("deepseek_v3")), want, near)
+end)
+
+test.case("Gemma 4 with heads of one width saves", function(t)
+  local config = load("gemma4").config
+  config.full = {}
+  checkpoints.in_folder({}, function(folder)
+    models.save(folder, models.new(config))
+    t:equal(models.config(folder).full, { head_dim = config.head_dim })
+  end)
+end)
+
 test.case("what a config cannot mean is named", function(t)
   local function refused(name, changes, message)
     local files, config = files_of(name)

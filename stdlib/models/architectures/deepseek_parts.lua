@@ -41,7 +41,7 @@ function deepseek.fields(defaults, further)
     { "value_dim", "v_head_dim", fields.count, defaults.value_dim },
     { "attention_bias", "attention_bias", fields.boolean, false },
     { "first_dense", "first_k_dense_replace", fields.size, defaults.first_dense },
-    { "shared_experts", "n_shared_experts", fields.count, defaults.shared_experts },
+    { "shared_experts", "n_shared_experts", fields.size, defaults.shared_experts },
     { "prediction_layers", { "num_mtp_layers", "num_nextn_predict_layers" }, fields.size, defaults.prediction_layers },
   })
   return fields.decoder(defaults, helpers.joined(own, further or {}))
@@ -98,7 +98,7 @@ end
 ---@param changes? ExpertsOptions
 ---@return Block
 function deepseek.experts(config, changes)
-  local shared_ffn = config.shared_experts and config.shared_experts * config.expert_ffn
+  local shared_ffn = (config.shared_experts or 0) * config.expert_ffn
   return blocks.experts(merged({
     name = "mlp",
     hidden = config.hidden,
@@ -107,7 +107,7 @@ function deepseek.experts(config, changes)
     count = config.experts,
     per_token = config.experts_per_token,
     router = deepseek.router(config),
-    shared = shared_ffn and decoder.mlp(config, { name = "shared_experts", ffn = shared_ffn }),
+    shared = shared_ffn > 0 and decoder.mlp(config, { name = "shared_experts", ffn = shared_ffn }) or nil,
   }, changes or {}))
 end
 
@@ -156,6 +156,8 @@ function deepseek.around(config, layers)
   for i = 1, math.min(config.prediction_layers, config.layers) do
     definition.ignored[i] = ("layers%%.%d%%."):format(config.layers + i - 1)
   end
+  -- Transformers saves empty matrices for no shared experts.
+  if config.shared_experts == 0 then table.insert(definition.ignored, "shared_experts%..*%.weight$") end
   return definition
 end
 

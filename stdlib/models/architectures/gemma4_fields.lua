@@ -45,7 +45,7 @@ function FULL.read(file, config)
 end
 
 function FULL.write(json, full, config)
-  local own = { head_dim = full.head_dim or config.head_dim, num_key_value_heads = full.kv_heads }
+  local own = { head_dim = full.head_dim, num_key_value_heads = full.kv_heads }
   json.per_layer_config = {}
   for index = 0, config.layers - 1 do
     if is_full(config, index) then json.per_layer_config[tostring(index)] = merged(own) end
@@ -97,6 +97,7 @@ end
 ---@param config ModelConfig
 ---@param fail fun(message: string, ...)
 function gemma4.complete(config, fail)
+  config.full.head_dim = config.full.head_dim or config.head_dim
   if config.bidirectional == "all" then config.causal = false end
   if not config.has_experts then
     config.experts, config.experts_per_token, config.expert_ffn = nil, nil, nil

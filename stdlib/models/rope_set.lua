@@ -6,6 +6,7 @@ local rope = host.load("models/rope")
 ---@class RopeSetOptions
 ---@field [integer] { key: string, name: string, default: table } Our key, the file's name, and the default `rope`.
 ---@field fraction? number The default of partial_rotary_factor in a file's parameters that have no scaling.
+---@field whole_heads? boolean The architecture cannot rotate only a fraction of a head.
 ---@field older? fun(file: Reader, config: table, parameters: table?): table? Nests those of a file that does not.
 
 local function read(file, config, options)
@@ -25,11 +26,14 @@ local function read(file, config, options)
   if next(by_name.left) then file.fail("rope_parameters has %s, which is no type of layer", (next(by_name.left))) end
 end
 
-local function field_of(member)
+local function field_of(member, takes_fraction)
   local field = { member.key, false, check.table, member.default }
-  function field.finish(given, key) return rope.checked(given, key, { theta = member.default.theta, fraction = 1 }) end
+  function field.finish(given, key)
+    return rope.checked(given, key, { theta = member.default.theta, fraction = takes_fraction and 1 or nil })
+  end
   function field.write(json, own)
-    local parameters = helpers.merged(rope.parameters(own), { partial_rotary_factor = own.fraction or 1 })
+    local parameters = rope.parameters(own)
+    if takes_fraction then parameters.partial_rotary_factor = own.fraction or 1 end
     json.rope_parameters = helpers.merged(json.rope_parameters or {}, { [member.name] = parameters })
   end
   return field
@@ -39,7 +43,7 @@ end
 ---@return Field[]
 return function(options)
   local fields = {}
-  for i, member in ipairs(options) do fields[i] = field_of(member) end
+  for i, member in ipairs(options) do fields[i] = field_of(member, not options.whole_heads) end
   fields[1].read = function(file, config)
     read(file, config, options)
     return config[options[1].key]

@@ -1,10 +1,10 @@
 -- Gemma 3 (Gemma Team 2025): five layers in six have a sliding window, with rotary positions of their own.
 local _, host = ...
 local blocks, fields = host.load("models/blocks"), host.load("models/fields")
-local gemma, rope = host.load("models/architectures/gemma_parts"), host.load("models/rope")
+local gemma = host.load("models/architectures/gemma_parts")
 local merged = host.load("common/helpers").merged
 
-local GLOBAL_THETA, LOCAL_THETA, FULL_ATTENTION_EVERY = 1000000, 10000, 6
+local FULL_ATTENTION_EVERY = 6
 
 local function build(config)
   return gemma.build(config, function(window)
@@ -27,29 +27,26 @@ local function read_layer_types(file, config)
   end)
 end
 
--- `rope_parameters` has an object for each type of layer. Older files have a theta for each, and `rope_scaling` for
--- full attention.
-local function read_ropes(file, config)
-  local by_type = file:inner(file:optional("rope_parameters") or {}, "rope_parameters")
-  local function read(layer_type, theta, scaling)
-    local parameters = file:inner(by_type:optional(layer_type) or {}, layer_type)
-    for key, value in pairs(scaling and file:inner(scaling, "rope_scaling").left or {}) do
-      parameters.left[key] = value
-    end
-    return rope.translated(parameters, { theta = theta, positions = config.positions })
+-- Older files have a theta for each type of layer, and `rope_scaling` for full attention.
+local function nested_ropes(file, _, nested)
+  local by_type = file:inner(nested or {}, "rope_parameters").left
+  local function fill(layer_type, theta, scaling)
+    local parameters = file:inner(by_type[layer_type] or {}, layer_type).left
+    for key, value in pairs(scaling and file:inner(scaling, "rope_scaling").left or {}) do parameters[key] = value end
+    parameters.rope_theta = parameters.rope_theta or theta
+    by_type[layer_type] = parameters
   end
-  local full = read("full_attention", file:value("rope_theta", GLOBAL_THETA), file:optional("rope_scaling"))
-  config.local_rope = read("sliding_attention", file:value("rope_local_base_freq", LOCAL_THETA))
-  if next(by_type.left) then file.fail("rope_parameters has %s, which is no type of layer", (next(by_type.left))) end
-  return full
+  fill("full_attention", file:value("rope_theta"), file:optional("rope_scaling"))
+  fill("sliding_attention", file:value("rope_local_base_freq"))
+  return by_type
 end
 
-local function write_ropes(json, full, config)
-  json.rope_parameters = {
-    full_attention = rope.parameters(full),
-    sliding_attention = rope.parameters(config.local_rope),
-  }
-end
+local ROPES = host.load("models/rope_set") {
+  { key = "rope", name = "full_attention", default = { theta = 1000000 } },
+  { key = "local_rope", name = "sliding_attention", default = { theta = 10000 } },
+  older = nested_ropes,
+  whole_heads = true,
+}
 
 return {
   family = "gemma3",
@@ -57,8 +54,8 @@ return {
   classes = { lm = "Gemma3ForCausalLM", base = "Gemma3TextModel" },
   fields = gemma.fields({ vocab = 262208, positions = 131072 }, {
     merged(fields.layer_types(), { read = read_layer_types }),
-    merged(rope.field { theta = GLOBAL_THETA }, { read = read_ropes, write = write_ropes }),
-    { "local_rope", false, fields.table, {}, finish = rope.field { theta = LOCAL_THETA }.finish },
+    ROPES[1],
+    ROPES[2],
     { "bidirectional", "use_bidirectional_attention", fields.boolean, false },
   }),
   inert = { "hidden_act", "attn_logit_softcapping" }, -- Transformers does not cap the scores of Gemma 3.

@@ -76,7 +76,11 @@ local function path_of(model)
   if model:lower():find("%.json$") then return model end
   local path = model .. "/config.json"
   if host.exists(path) then return path end
-  local problem = ("%s; nor is there a file %s"):format(host.unknown("preset", model, presets), path)
+  local unknown = host.unknown("preset", model, presets)
+  if not unknown:find("did you mean") then
+    unknown = ("unknown preset %q; choose from %s"):format(model, table.concat(helpers.sorted_keys(presets), ", "))
+  end
+  local problem = ("%s; nor is there a file %s"):format(unknown, path)
   if not model:find("^[%w_][^/]*/[^/]+$") then fail("%s", problem) end
 
   -- For an org/name that has not been pulled, a preset may be what is wanted, so the error offers both.

@@ -73,7 +73,8 @@ func TestGoFunctions(t *testing.T) {
 		go.count {}, go.pick({ k = "ab" }, 1)`,
 		"a-b", "", 3.0, 0.0, 98.0, true)
 	results, err := rt.Run(context.WithValue(t.Context(), key{}, "carried"), "test.lua", "return go.value()")
-	if must(t, err); results[0] != "carried" {
+	must(t, err)
+	if results[0] != "carried" {
 		t.Errorf("the function's context gave %v", results)
 	}
 	for source, want := range map[string]string{

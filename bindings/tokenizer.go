@@ -137,7 +137,8 @@ func encodeBatch(c call, t *tokenizer.Tokenizer) int {
 			options.Pair = &pairs[i]
 		}
 		var err error
-		if rows[i], err = t.Encode(c.context(), c.workingMemory(), text, options); err != nil {
+		rows[i], err = t.Encode(c.context(), c.workingMemory(), text, options)
+		if err != nil {
 			c.fail("text %d: %w", i+1, err)
 		}
 		c.machine.Spend(c.LState, 1)

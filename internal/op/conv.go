@@ -169,9 +169,9 @@ func convolve[T tensor.Wide](guard *limit.Guard, o Conv, out, images, kernel *te
 // Rule splits the batch, and without groups the filters or the channels. A split in space needs a halo.
 func (o Conv) Rule(args []tensor.Type) graph.Rule {
 	var r graph.Rule
-	batch, filter, channel := r.Add(1, graph.Factor{})[0], graph.Whole, graph.Whole
+	batch, filter, channel := r.Add(1, graph.Factor{Kind: graph.Free})[0], graph.Whole, graph.Whole
 	if o.Groups == 1 {
-		filter, channel = r.Add(1, graph.Factor{})[0], r.Add(1, graph.Factor{Kind: graph.Reduced})[0]
+		filter, channel = r.Add(1, graph.Factor{Kind: graph.Free})[0], r.Add(1, graph.Factor{Kind: graph.Reduced})[0]
 	}
 	x, w, y := []int{batch, channel}, []int{filter, channel}, []int{batch, filter}
 	for i := range o.Stride {

@@ -18,10 +18,11 @@ func cast(x *value, d tensor.DType) *value {
 // Convert changes the dtype of each element.
 type Convert struct {
 	To tensor.DType
-	// ofTotal lets a sum over devices stay pending, so that the devices exchange the narrow dtype.
+	// ofTotal marks the rounding of a sum of gradients. It may come before an all-reduce of that sum, which
+	// then sends the narrow dtype.
 	ofTotal bool
-	// brief marks a widening for one op. It then differs from the widening of the same value in a gradient, with
-	// which it would be merged, and so kept in memory until the backward pass.
+	// brief marks a widening that one op alone needs. The mark keeps it from being merged with the same widening in
+	// the gradient, which would keep the wide copy in memory until the backward pass.
 	brief bool
 }
 

@@ -47,7 +47,7 @@ func (roundedCounter) Gradient(n *graph.Node, dy []*value) []*value { return Con
 
 func (roundedCounter) Simplify(_ *graph.Builder, args []*value) []*value {
 	exact := args[0]
-	if graph.Is[Convert](exact.Producer()) && exact.Node.Args[0].DType == tensor.F32 {
+	if graph.Is[Convert](exact.Producer()) && exact.Node.Args[0].DType == tensor.F32 { // f32 to f64 and back
 		return exact.Node.Args
 	}
 	return []*value{cast(exact, tensor.F32)}

@@ -37,7 +37,8 @@ func (o checkIndex) Simplify(_ *graph.Builder, args []*value) []*value {
 func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return mapChunks(guard, results[0], args[0], func(indices []int64) (err error) {
 		for i, index := range indices {
-			if indices[i], err = o.resolve(index, args[0].DType()); err != nil {
+			indices[i], err = o.resolve(index, args[0].DType())
+			if err != nil {
 				return err
 			}
 		}

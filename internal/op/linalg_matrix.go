@@ -162,7 +162,7 @@ func matrixWork(args []tensor.Type) float64 {
 // matrixRule lets only the leading axes be split.
 func matrixRule(args, results []tensor.Type) graph.Rule {
 	var r graph.Rule
-	batch := r.Add(args[0].Rank()-2, graph.Factor{})
+	batch := r.Add(args[0].Rank()-2, graph.Factor{Kind: graph.Free})
 	axes := func(t tensor.Type) []int { return slices.Concat(batch, wholeAxes(t.Rank()-len(batch))) }
 	r.Args, r.Results = list.Map(args, axes), list.Map(results, axes)
 	return r

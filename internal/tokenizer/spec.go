@@ -173,7 +173,8 @@ func buildAll[T any](parts []component, build func(component) (T, error)) ([]T, 
 	built := make([]T, len(parts))
 	for i, part := range parts {
 		var err error
-		if built[i], err = build(part); err != nil {
+		built[i], err = build(part)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -106,7 +106,8 @@ func TestStreamHoldsBackOnlyBrokenCharacters(t *testing.T) {
 		got = append(got, piece)
 	}
 	want := []string{"", "", "", "é", " ", "\uFFFD", "a", "", "", "\uFFFD"}
-	if got = append(got, stream.Finish()); !slices.Equal(got, want) {
+	got = append(got, stream.Finish())
+	if !slices.Equal(got, want) {
 		t.Errorf("got %+q, want %+q", got, want)
 	}
 }

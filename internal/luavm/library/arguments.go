@@ -42,7 +42,7 @@ func checkAny(L *lua.LState, n int) lua.LValue {
 func check[T *lua.LTable | *lua.LFunction](L *lua.LState, n int) T {
 	v, ok := L.Get(n).(T)
 	if !ok {
-		wrongType(L, n, lua.LValue(v).Type().String())
+		wrongType(L, n, lua.LValue(v).Type().String()) // Even a nil T knows its type.
 	}
 	return v
 }

@@ -150,7 +150,7 @@ func (l *Limit) sweepIfDue() {
 	}
 }
 
-// sweep forgets the dead and returns the living. Tensors that start at the same address count as the longest.
+// sweep forgets the dead and returns the living. Views that start at one address count once, as the longest.
 func (l *Limit) sweep() (tensors []*tensor.Tensor, programBytes int64) {
 	seen, longest := map[*tensor.Tensor]bool{}, map[*byte]int{}
 	l.held = 0

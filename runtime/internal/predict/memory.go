@@ -106,12 +106,12 @@ func (s *simulation) atPeak(u memoryUsage) (live []allocation) {
 	return live
 }
 
-// highWater finds the fullest device, starting from the usages of those that are followed.
+// highWater finds the fullest device, starting from the usages of the representatives that are simulated.
 // The host counts only if the program uses no other device.
 func (s *simulation) highWater(usages []memoryUsage) HighWater {
-	followed := list.Map(usages, func(u memoryUsage) device { return u.device })
+	simulated := list.Map(usages, func(u memoryUsage) device { return u.device })
 	usages = slices.Clone(usages)
-	for _, d := range s.possiblyFuller(followed) {
+	for _, d := range s.possiblyFuller(simulated) {
 		usages = append(usages, s.memoryUsage(s.program, usages[0].buffers, d))
 	}
 	if usages[0].id == hostID && len(usages) > 1 {

@@ -9,7 +9,7 @@ import (
 )
 
 // A 0-d value that depends on nothing but the device is folded like a constant, as a table with an entry for
-// each position of the mesh.
+// each position of the mesh, as the module has written it.
 
 // maxTableBytes bounds those tables. Beyond it, the devices do such arithmetic themselves.
 const maxTableBytes = 256 << 20

@@ -61,8 +61,11 @@ func approximateTopK(s statement) []*value {
 	function := s.function(comparators[0])
 	f := s.comparator(function.Body, count)
 	s.refuseUnreadOf(function)
-	if f.String() == "gt(0,1)" { // That leaves NaN and -0 in no order, and XLA gives them that of top-k.
-		return s.sliceEach(s.reorder(inputs, s.argsort(s.totalOrder(inputs[0]), axis, true), axis), axis, 0, k, 1)
+	// A plain a > b leaves NaN and -0 in no order, and XLA gives them that of top-k.
+	isPlainGreater := f.String() == "gt(0,1)"
+	if isPlainGreater {
+		order := s.argsort(s.totalOrder(inputs[0]), axis, true)
+		return s.sliceEach(s.reorder(inputs, order, axis), axis, 0, k, 1)
 	}
 	return s.sliceEach(f.sort(inputs, axis), axis, 0, k, 1)
 }
@@ -148,7 +151,7 @@ func (f scalarRegion) sortKeys(less *value) (keys []sortKey, ok bool) {
 }
 
 // sortKey recognises a comparison of one function of the first elements with the same of the second ones.
-// "gt(abs(0),abs(1))" and "lt(abs(1),abs(0))" both have the descending key abs(0).
+// With parameters written as their numbers, "gt(abs(0),abs(1))" and "lt(abs(1),abs(0))" have the descending key abs(0).
 func (f scalarRegion) sortKey(less *value) (key sortKey, ok bool) {
 	name, _ := less.Producer().(op.Pointwise)
 	if name != "lt" && name != "gt" {

@@ -24,7 +24,8 @@ type plannedStep struct {
 	updated *reuse
 }
 
-// A reuse has a step work in place: a result takes over the memory of an operand that nothing reads later.
+// A reuse has a step work in place: a result takes over the memory of an operand, or of a small buffer,
+// that nothing reads later.
 type reuse struct{ result, operand int }
 
 // planMemory frees each buffer after its last use, unless a result of that step can take it over.
@@ -51,7 +52,41 @@ func planMemory(buffers []buffer, steps []step, results []*value) *program {
 			p.updates = append(p.updates, updated.operand)
 		}
 	}
+	p.recycleSmallBuffers()
 	return p
+}
+
+// maxRecycledBytes is a size up to which a buffer costs more to allocate than to keep.
+const maxRecycledBytes = 16 << 10
+
+// recycleSmallBuffers hands a small buffer that a step frees to the next that allocates one of its size. Decoding a
+// token has a thousand such steps, which then work on a few buffers that stay in the cache.
+func (p *program) recycleSmallBuffers() {
+	type freeing struct {
+		by   *plannedStep
+		slot int
+	}
+	freed := map[int][]freeing{} // by size
+	for i := range p.steps {
+		s := &p.steps[i]
+		s.allocates = slices.DeleteFunc(s.allocates, func(slot int) bool {
+			size := p.buffers[slot].Bytes()
+			if len(freed[size]) == 0 {
+				return false
+			}
+			last := len(freed[size]) - 1
+			spare := freed[size][last]
+			freed[size] = freed[size][:last]
+			spare.by.frees = slices.DeleteFunc(spare.by.frees, func(slot int) bool { return slot == spare.slot })
+			s.reuses = append(s.reuses, reuse{slot, spare.slot})
+			return true
+		})
+		for _, slot := range s.frees {
+			if size := p.buffers[slot].Bytes(); size <= maxRecycledBytes {
+				freed[size] = append(freed[size], freeing{s, slot})
+			}
+		}
+	}
 }
 
 // updatedArgument finds whether a step makes a result of the program by updating an argument that nothing reads later.

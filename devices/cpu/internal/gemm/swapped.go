@@ -7,20 +7,19 @@ import (
 
 // Checkpoints store weights by columns, [outputs, inputs]. To pack such a B is to transpose it, which takes longer than
 // the arithmetic if A is a short prompt. So this method computes Cᵀ = Bᵀ·Aᵀ: it packs the small A, and reads B once,
-// as it lies, fetching each strip of it during the arithmetic of the one before.
-
-var (
-	// MaxSwappedBytes is the largest A, all of which each strip of B meets.
-	MaxSwappedBytes = 1 << 20
-)
+// as it lies, fetching each strip of it during the arithmetic of an earlier one.
 
 const (
+	// maxSwappedBytes is the largest A. Each strip of B meets all of it, so it has to stay in the cache.
+	maxSwappedBytes = 1 << 20
+	// stripsAhead hides the latency of memory. The rows of a strip arrive in turn, but are all needed at its start.
+	stripsAhead = 2
 	// swappedColumns is how many columns of C are transposed at once: whole strips and whole vectors.
 	swappedColumns = 16 * kernel.StripRows
 )
 
 func (p *product[T]) suitsSwapping() bool {
-	aIsSmall := p.m*p.k <= fitting[T](MaxSwappedBytes)
+	aIsSmall := p.m*p.k <= fitting[T](maxSwappedBytes)
 	// It transposes C in place of B, and A too.
 	transposesLess := 2*p.m <= p.k && 2*p.m <= p.n
 	return p.b.RowStride == 1 && p.b.ColStride > 1 && aIsSmall && transposesLess
@@ -66,6 +65,7 @@ func (p *product[T]) multiplyStrip(panels []T, width int, widened []T) {
 			rows = pack(widened, scratch.Stride(depth), rows, p.m, block.K)
 		}
 		block.A, block.B.Data = rows.plain(), panels[l*padded:]
-		block.ByPanelsOf(width, p.a.bytes(kernel.StripRows*(p.a.RowStride+l), kernel.StripRows*block.K))
+		ahead := kernel.StripRows * (stripsAhead*p.a.RowStride + l)
+		block.ByPanelsOf(width, p.a.bytes(ahead, kernel.StripRows*block.K))
 	}
 }

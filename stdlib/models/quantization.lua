@@ -48,15 +48,20 @@ local function pack_all(root, format)
   end)
 end
 
----The definition of a model whose config has a supported quantization. The embedding and the head always have 8 bits,
----since no later layer averages out their errors.
+---The definition of a model whose config has a supported quantization. The embedding, the head and the matrices of
+---attention's values always have 8 bits, since their errors cost the most accuracy for their size.
 ---@param config ModelConfig
 ---@return Definition
 function quantization.definition(config)
   local definition = define(config)
   pack_all(definition.embed, "int8")
   pack_all(definition.head, "int8")
-  for _, layer in ipairs(definition.kinds) do pack_all(layer, config.quantization) end
+  for _, layer in ipairs(definition.kinds) do
+    weights.each_block(layer, function(block)
+      if block.kind == "attention" and block.parts.v then pack_all(block.parts.v, "int8") end
+    end)
+    pack_all(layer, config.quantization)
+  end
   definition.head = helpers.merged(definition.head, { copies = {} }) -- A saved model has each tensor once.
   return definition
 end

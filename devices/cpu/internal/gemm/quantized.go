@@ -9,9 +9,11 @@ import (
 )
 
 const (
-	// A task multiplies up to quantizedBandRows rows by about taskWeightBytes of weights, which stay in the cache.
+	// A task multiplies up to quantizedBandRows rows by up to taskWeightBytes of weights, which stay in the cache.
 	quantizedBandRows = 256
-	taskWeightBytes   = 32 << 10
+	taskWeightBytes   = 128 << 10
+	// tasksPerThread keeps a thread from waiting long for the last task of another.
+	tasksPerThread = 5
 	// taskBlocks is how many blocks of a panel one task quantises.
 	taskBlocks = 64
 )
@@ -39,59 +41,81 @@ func Quantize(t workers.Threads, w kernel.Quantized, from Matrix[float32]) {
 func MultiplyQuantized(t workers.Threads, c []float32, a Matrix[float32], w kernel.Quantized, m int) {
 	n := w.Panels * kernel.PanelColumns
 	for top := 0; top < m; top += quantizedBandRows {
-		rowAt := func(i int) Matrix[float32] { return a.from(top+i, 0) }
-		multiplyBand(t, c[top*n:], rowAt, min(quantizedBandRows, m-top), w)
+		p := &quantizedProduct{c: c[top*n:], a: a.from(top, 0), w: w, m: min(quantizedBandRows, m-top)}
+		p.run(t)
 	}
 }
 
 // GroupedQuantized is [Grouped] for quantised matrices.
-func GroupedQuantized(t workers.Threads, c []float32, a Rows, matrixOf func(group int) kernel.Quantized, groups Groups) {
+func GroupedQuantized(t workers.Threads, c []float32, a Rows, matrixOf func(int) kernel.Quantized, groups Groups) {
 	for group, members := range groups {
 		for rows := range slices.Chunk(members, quantizedBandRows) {
 			w := matrixOf(group)
 			n := w.Panels * kernel.PanelColumns
+			gatheredMemory, gathered := a.gather(t, rows)
 			memory, products := scratch.Of[float32](len(rows) * n)
-			rowAt := func(i int) Matrix[float32] { return a.from(rows[i]/a.Repeat, 0) }
-			multiplyBand(t, products, rowAt, len(rows), w)
+			MultiplyQuantized(t, products, gathered, w, len(rows))
 			eachRow(t, len(rows), n, func(i int) { copy(c[rows[i]*n:][:n], products[i*n:]) })
 			memory.Release()
+			gatheredMemory.Release()
 		}
 	}
 }
 
-// multiplyBand rounds m rows once, and then shares out the panels of w.
-func multiplyBand(t workers.Threads, c []float32, rowAt func(i int) Matrix[float32], m int, w kernel.Quantized) {
-	memory, rounded := scratch.Of[kernel.RoundedBlock](m * w.Blocks)
-	defer memory.Release()
-	height, k, n := w.StripRows(), w.Blocks*kernel.BlockLength, w.Panels*kernel.PanelColumns
-	strip := func(top int) []kernel.RoundedBlock { return rounded[top*w.Blocks : min(top+height, m)*w.Blocks] }
+// A quantizedProduct is c = a·w for m rows.
+type quantizedProduct struct {
+	c []float32
+	a Matrix[float32]
+	w kernel.Quantized
+	m int
+	// rounded is a in strips, as the kernels take them.
+	rounded       []kernel.RoundedBlock
+	panelsPerTask int
+}
 
-	eachRow(t, kernel.CeilDiv(m, height), height*k, func(i int) {
-		roundStrip(w.Format, strip(i*height), rowAt, i*height, k)
-	})
-	if workOf(m, k, n) < 2*minTaskWork {
+// run rounds the rows once, and then shares out the panels of w.
+func (p *quantizedProduct) run(t workers.Threads) {
+	k, n := p.w.Blocks*kernel.BlockLength, p.w.Panels*kernel.PanelColumns
+	if workOf(p.m, k, n) < 2*minTaskWork {
 		t = workers.Serial
 	}
-	panelBytes := k * kernel.PanelColumns * int(w.Format) / 8
-	perTask := max(1, taskWeightBytes/panelBytes)
-	t.For(kernel.CeilDiv(w.Panels, perTask), func(task int) {
-		part, left := w.Slice(task*perTask, perTask), task*perTask*kernel.PanelColumns
-		for top := 0; top < m; top += height {
-			part.Multiply(c[top*n+left:], n, strip(top))
-		}
-	})
+	memory, rounded := scratch.Of[kernel.RoundedBlock](p.m * p.w.Blocks)
+	defer memory.Release()
+	p.rounded = rounded
+
+	strips := kernel.CeilDiv(p.m, p.w.StripRows())
+	if strips == 1 {
+		p.round(0)
+	} else {
+		t.For(strips, p.round)
+	}
+	panelBytes := k * kernel.PanelColumns * int(p.w.Format) / 8
+	evenShare := kernel.CeilDiv(p.w.Panels, tasksPerThread*t.Count())
+	p.panelsPerTask = max(1, min(taskWeightBytes/panelBytes, evenShare))
+	t.For(kernel.CeilDiv(p.w.Panels, p.panelsPerTask), p.multiply)
 }
 
-// roundStrip fills a strip with the rows of length k from top on.
-func roundStrip(f kernel.Format, strip []kernel.RoundedBlock, rowAt func(i int) Matrix[float32], top, k int) {
-	memory, widened := scratch.Of[float32](k)
-	defer memory.Release()
-	rows := len(strip) * kernel.BlockLength / k
-	for i := range rows {
-		row := rowAt(top + i)
-		if row.narrow() {
-			row = pack(widened, k, row, 1, k)
-		}
-		f.Round(strip[i:], rows, row.Data[:k])
+func (p *quantizedProduct) strip(top int) []kernel.RoundedBlock {
+	return p.rounded[top*p.w.Blocks : min(top+p.w.StripRows(), p.m)*p.w.Blocks]
+}
+
+func (p *quantizedProduct) round(strip int) {
+	top, k := strip*p.w.StripRows(), p.w.Blocks*kernel.BlockLength
+	rows, height := p.a.from(top, 0), min(p.w.StripRows(), p.m-top)
+	if rows.narrow() {
+		memory, widened := scratch.Of[float32](height * k)
+		defer memory.Release()
+		rows = pack(widened, k, rows, height, k)
+	}
+	for i := range height {
+		p.w.Round(p.strip(top)[i:], height, rows.Data[i*rows.RowStride:][:k])
+	}
+}
+
+func (p *quantizedProduct) multiply(task int) {
+	first, n := task*p.panelsPerTask, p.w.Panels*kernel.PanelColumns
+	part := p.w.Slice(first, p.panelsPerTask)
+	for top := 0; top < p.m; top += p.w.StripRows() {
+		part.Multiply(p.c[top*n+first*kernel.PanelColumns:], n, p.strip(top))
 	}
 }

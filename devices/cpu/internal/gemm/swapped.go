@@ -32,8 +32,6 @@ func (p *product[T]) multiplySwapped() {
 	defer panelMemory.Release()
 	sumMemory, sums := scratch.Of[T](swappedColumns * sumStride)
 	defer sumMemory.Release()
-	stripMemory, widened := scratch.Of[T](kernel.StripRows * scratch.Stride(depth))
-	defer stripMemory.Release()
 
 	for l := 0; l < p.k; l += depth {
 		packPanels(panels[l*padded:], width, p.a.from(0, l).transposed(), min(depth, p.k-l), p.m)
@@ -45,27 +43,33 @@ func (p *product[T]) multiplySwapped() {
 			pack(sums, sumStride, flipped.c, flipped.m, flipped.n)
 		}
 		flipped.c = Matrix[T]{Data: sums, RowStride: sumStride, ColStride: 1}
-		for i := 0; i < flipped.m; i += kernel.StripRows {
-			strip := flipped.tile(i, 0, kernel.StripRows, flipped.n)
-			strip.multiplyStrip(panels, width, widened)
-		}
+		flipped.multiplyStrips(panels, width)
 		pack(part.c.Data, part.c.RowStride, flipped.c.transposed(), part.m, part.n)
 	}
 }
 
-// multiplyStrip computes a product of one strip of rows, for a B that is packed in panels of a width, block after
-// block. It prefetches the rows of A that follow.
-func (p *product[T]) multiplyStrip(panels []T, width int, widened []T) {
+// multiplyStrips computes p a strip at a time, for a B that is packed in panels of a width, block after block.
+// It prefetches the rows of A that follow.
+func (p *product[T]) multiplyStrips(panels []T, width int) {
 	depth, padded := blockDepth(p.k), roundUp(p.n, width)
-	block := kernel.ProductOf[T]{C: p.c.plain(), M: p.m, N: p.n}
-	for l := 0; l < p.k; l += depth {
-		block.K, block.Accumulate = min(depth, p.k-l), p.accumulate || l > 0
-		rows := p.a.from(0, l)
-		if rows.narrow() {
-			rows = pack(widened, scratch.Stride(depth), rows, p.m, block.K)
+	memory, widened := scratch.Of[T](kernel.StripRows * scratch.Stride(depth))
+	defer memory.Release()
+
+	block, a := p.plain(), &p.a
+	if a.narrow() {
+		block.A = kernel.MatrixOf[T]{Data: widened, RowStride: scratch.Stride(depth), ColStride: 1}
+	}
+	for i := 0; i < p.m; i += kernel.StripRows {
+		block.C.Data, block.M = p.c.Data[i*p.c.RowStride:], min(kernel.StripRows, p.m-i)
+		for l := 0; l < p.k; l += depth {
+			block.B.Data, block.K, block.Accumulate = panels[l*padded:], min(depth, p.k-l), p.accumulate || l > 0
+			if a.narrow() {
+				pack(widened, block.A.RowStride, a.from(i, l), block.M, block.K)
+			} else {
+				block.A.Data = a.Data[i*a.RowStride+l:]
+			}
+			ahead := (i+stripsAhead*kernel.StripRows)*a.RowStride + kernel.StripRows*l
+			block.ByPanelsOf(width, a.bytes(ahead, kernel.StripRows*block.K))
 		}
-		block.A, block.B.Data = rows.plain(), panels[l*padded:]
-		ahead := kernel.StripRows * (stripsAhead*p.a.RowStride + l)
-		block.ByPanelsOf(width, p.a.bytes(ahead, kernel.StripRows*block.K))
 	}
 }

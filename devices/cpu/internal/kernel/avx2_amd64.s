@@ -25121,13 +25121,14 @@ TEXT ·strip1Int4AVX2(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, SI
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   blocks+104(FP), R8
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       a_base+24(FP), DI
+	MOVQ       blocks+104(FP), R8
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -25245,15 +25246,17 @@ TEXT ·strip2Int4AVX2(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R8
-	MOVQ   blocks+104(FP), R9
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       a_base+24(FP), R8
+	MOVQ       blocks+104(FP), R9
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -26882,13 +26885,14 @@ TEXT ·strip1Int8AVX2(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, SI
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   blocks+104(FP), R8
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       a_base+24(FP), DI
+	MOVQ       blocks+104(FP), R8
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -27060,15 +27064,17 @@ TEXT ·strip2Int8AVX2(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R8
-	MOVQ   blocks+104(FP), R9
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       a_base+24(FP), R8
+	MOVQ       blocks+104(FP), R9
 
 repeat2:
 	PREFETCHT0   4096(CX)

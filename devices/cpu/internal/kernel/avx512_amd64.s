@@ -42699,12 +42699,13 @@ TEXT ·strip1Int4AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, SI
-	VXORPS Z0, Z0, Z0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   blocks+104(FP), R8
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       a_base+24(FP), DI
+	MOVQ       blocks+104(FP), R8
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -42773,13 +42774,15 @@ TEXT ·strip2Int4AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	MOVQ   a_base+24(FP), R8
-	MOVQ   blocks+104(FP), R9
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       a_base+24(FP), R8
+	MOVQ       blocks+104(FP), R9
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -42870,14 +42873,17 @@ TEXT ·strip3Int4AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	MOVQ   a_base+24(FP), R8
-	MOVQ   blocks+104(FP), R9
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       a_base+24(FP), R8
+	MOVQ       blocks+104(FP), R9
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -42990,17 +42996,21 @@ TEXT ·strip4Int4AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   blocks+104(FP), R10
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       a_base+24(FP), R9
+	MOVQ       blocks+104(FP), R10
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -43135,18 +43145,23 @@ TEXT ·strip5Int4AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	MOVQ   a_base+24(FP), R9
-	MOVQ   blocks+104(FP), R10
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(SI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       a_base+24(FP), R9
+	MOVQ       blocks+104(FP), R10
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -43303,19 +43318,25 @@ TEXT ·strip6Int4AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   a_base+24(FP), R9
-	MOVQ   blocks+104(FP), R10
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(SI*1)
+	PREFETCHT0 (R8)(SI*2)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       a_base+24(FP), R9
+	MOVQ       blocks+104(FP), R10
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -43494,22 +43515,29 @@ TEXT ·strip7Int4AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	LEAQ   (R8)(SI*2), R9
-	ADDQ   SI, R9
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	MOVQ   a_base+24(FP), R10
-	MOVQ   blocks+104(FP), R11
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	LEAQ       (R8)(SI*2), R9
+	ADDQ       SI, R9
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(SI*1)
+	PREFETCHT0 (R8)(SI*2)
+	PREFETCHT0 (R9)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       a_base+24(FP), R10
+	MOVQ       blocks+104(FP), R11
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -43710,23 +43738,31 @@ TEXT ·strip8Int4AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	LEAQ   (R8)(SI*2), R9
-	ADDQ   SI, R9
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), R10
-	MOVQ   blocks+104(FP), R11
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	LEAQ       (R8)(SI*2), R9
+	ADDQ       SI, R9
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(SI*1)
+	PREFETCHT0 (R8)(SI*2)
+	PREFETCHT0 (R9)
+	PREFETCHT0 (R9)(SI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       a_base+24(FP), R10
+	MOVQ       blocks+104(FP), R11
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -44417,12 +44453,13 @@ TEXT ·strip1Int8AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, SI
-	VXORPS Z0, Z0, Z0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   blocks+104(FP), R8
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       a_base+24(FP), DI
+	MOVQ       blocks+104(FP), R8
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -44486,13 +44523,15 @@ TEXT ·strip2Int8AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	MOVQ   a_base+24(FP), R8
-	MOVQ   blocks+104(FP), R9
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       a_base+24(FP), R8
+	MOVQ       blocks+104(FP), R9
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -44578,14 +44617,17 @@ TEXT ·strip3Int8AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	MOVQ   a_base+24(FP), R8
-	MOVQ   blocks+104(FP), R9
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       a_base+24(FP), R8
+	MOVQ       blocks+104(FP), R9
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -44693,17 +44735,21 @@ TEXT ·strip4Int8AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   blocks+104(FP), R10
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       a_base+24(FP), R9
+	MOVQ       blocks+104(FP), R10
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -44833,18 +44879,23 @@ TEXT ·strip5Int8AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	MOVQ   a_base+24(FP), R9
-	MOVQ   blocks+104(FP), R10
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(SI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       a_base+24(FP), R9
+	MOVQ       blocks+104(FP), R10
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -44996,19 +45047,25 @@ TEXT ·strip6Int8AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   a_base+24(FP), R9
-	MOVQ   blocks+104(FP), R10
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(SI*1)
+	PREFETCHT0 (R8)(SI*2)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       a_base+24(FP), R9
+	MOVQ       blocks+104(FP), R10
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -45182,22 +45239,29 @@ TEXT ·strip7Int8AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	LEAQ   (R8)(SI*2), R9
-	ADDQ   SI, R9
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	MOVQ   a_base+24(FP), R10
-	MOVQ   blocks+104(FP), R11
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	LEAQ       (R8)(SI*2), R9
+	ADDQ       SI, R9
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(SI*1)
+	PREFETCHT0 (R8)(SI*2)
+	PREFETCHT0 (R9)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       a_base+24(FP), R10
+	MOVQ       blocks+104(FP), R11
 
 repeat2:
 	PREFETCHT0   4096(CX)
@@ -45393,23 +45457,31 @@ TEXT ·strip8Int8AVX512(SB), NOSPLIT, $0-120
 	MOVQ panels+112(FP), BX
 
 repeat1:
-	MOVQ   cStride+96(FP), SI
-	SHLQ   $0x02, SI
-	MOVQ   AX, DI
-	LEAQ   (DI)(SI*2), R8
-	ADDQ   SI, R8
-	LEAQ   (R8)(SI*2), R9
-	ADDQ   SI, R9
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), R10
-	MOVQ   blocks+104(FP), R11
+	MOVQ       cStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       AX, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	LEAQ       (R8)(SI*2), R9
+	ADDQ       SI, R9
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(SI*1)
+	PREFETCHT0 (DI)(SI*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(SI*1)
+	PREFETCHT0 (R8)(SI*2)
+	PREFETCHT0 (R9)
+	PREFETCHT0 (R9)(SI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       a_base+24(FP), R10
+	MOVQ       blocks+104(FP), R11
 
 repeat2:
 	PREFETCHT0   4096(CX)

@@ -84,6 +84,9 @@ func (g *generator) newTotals(c reg.Register, count int) totals {
 	const working = 8 // registers
 	t, panel := totals{generator: g, c: g.rowsAt(c, g.stride("cStride"), count)}, g.wholePanel()
 	if 2*count*panel.vectors+working <= g.registers {
+		for i := range count {
+			g.PREFETCHT0(t.c.row(i))
+		}
 		t.inRegisters = g.newSums(count, panel.vectors)
 		return t
 	}

@@ -35,6 +35,7 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.Pointwise]():  {always, lowerElementwise},
 	reflect.TypeFor[op.Select]():     {always, lowerElementwise},
 	reflect.TypeFor[op.Convert]():    {always, lowerElementwise},
+	reflect.TypeFor[op.Random]():     {hasRandomKernels, lowerRandom},
 	reflect.TypeFor[op.Reduce]():     {always, lowerReduce},
 	reflect.TypeFor[op.ArgExtreme](): {hasExtremeKernel, lowerArgExtreme},
 

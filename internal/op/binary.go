@@ -130,7 +130,7 @@ func binaryRows() []scalar {
 		name:      "atan2",
 		stablehlo: "stablehlo.atan2",
 		doc:       "The angle of the point (y, x), in radians.",
-		float:     math.Atan2,
+		float:     angle,
 		sample:    divisible,
 		grad:      angleGradient,
 	},
@@ -215,6 +215,9 @@ func scalarFormulas() []Def {
 		},
 	}}
 }
+
+// angle has the sign of y, which package math loses where y/x underflows.
+func angle(y, x float64) float64 { return math.Copysign(math.Atan2(y, x), y) }
 
 // angleGradient is (y, -x) / (x² + y²), in units that keep the squares in range. At the origin it is 0.
 func angleGradient(x, y, _, dr *value) (*value, *value) {

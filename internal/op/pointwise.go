@@ -2,6 +2,7 @@ package op
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -73,6 +74,20 @@ func init() {
 		}
 		scalars[row.name] = &row
 	}
+}
+
+// ScalarFunctions lists, in order, the functions that take arguments of a dtype.
+func ScalarFunctions(d tensor.DType) []Pointwise {
+	return list.Filter(slices.Sorted(maps.Keys(scalars)), func(name Pointwise) bool {
+		switch s := scalars[name]; {
+		case d.IsFloat():
+			return s.float != nil
+		case d == tensor.Bool:
+			return s.bools == boolsStay || s.bools == boolsOnly
+		default:
+			return s.integer != nil && s.bools != boolsOnly
+		}
+	})
 }
 
 func scalarDefs() []Def {

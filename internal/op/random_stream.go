@@ -24,10 +24,10 @@ func draw(b *graph.Builder, kind distribution, shape tensor.Shape, d tensor.DTyp
 	b.SetStream(add(state, 1))
 	if b.Manual != nil {
 		return onEachDevice(b, shape, func(all tensor.Shape) *value {
-			return apply(random{kind, tensor.Type{DType: d, Shape: all}, strided.RowMajor(all)}, state)
+			return apply(Random{kind, tensor.Type{DType: d, Shape: all}, strided.RowMajor(all)}, state)
 		})
 	}
-	return apply(random{kind, tensor.Type{DType: d, Shape: shape}, strided.RowMajor(shape)}, state)
+	return apply(Random{kind, tensor.Type{DType: d, Shape: shape}, strided.RowMajor(shape)}, state)
 }
 
 type distribution string
@@ -38,21 +38,21 @@ const (
 	normal  distribution = "normal"
 )
 
-// random hashes the state of the stream, its argument, with each element's place in the whole
+// Random hashes the state of the stream, its argument, with each element's place in the whole
 // tensor. So a block has the same values whichever device computes it.
-type random struct {
+type Random struct {
 	kind   distribution
-	typ    tensor.Type
-	places strided.View
+	Type   tensor.Type
+	Places strided.View
 }
 
-func (o random) Name() string                               { return "random_" + string(o.kind) }
-func (o random) Infer([]tensor.Type) ([]tensor.Type, error) { return oneResult(o.typ) }
-func (o random) Rule(args []tensor.Type) graph.Rule         { return elementwiseRule(o.typ.Rank(), args) }
-func (random) Cost(_, results []tensor.Type) hardware.Cost  { return elementwiseCost(results) }
+func (o Random) Name() string                               { return "random_" + string(o.kind) }
+func (o Random) Infer([]tensor.Type) ([]tensor.Type, error) { return oneResult(o.Type) }
+func (o Random) Rule(args []tensor.Type) graph.Rule         { return elementwiseRule(o.Type.Rank(), args) }
+func (Random) Cost(_, results []tensor.Type) hardware.Cost  { return elementwiseCost(results) }
 
-func (o random) Local(_, results []mesh.Box) graph.Op {
-	return random{o.kind, withShape(o.typ, results[0].Shape), o.places.At(results[0].Start)}
+func (o Random) Local(_, results []mesh.Box) graph.Op {
+	return Random{o.kind, withShape(o.Type, results[0].Shape), o.Places.At(results[0].Start)}
 }
 
 // golden and mix are the increment and the finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
@@ -68,45 +68,53 @@ func mix(z uint64) uint64 {
 	return z ^ z>>31
 }
 
-func (o random) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+// Counters says what is hashed: the word at a place is mix(mix(first + place·increment) ^ key).
+func (Random) Counters(state uint64) (first, increment, key uint64) {
+	first = mix(state)
+	return first, golden, mix(^first) // The key is no mixed counter, which it would cancel to 0.
+}
+
+// IsNormal reports whether the values are normal. If not they are uniform, or else the words themselves, as U64.
+func (o Random) IsNormal() bool { return o.kind == normal }
+
+func (o Random) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, state := results[0], tensor.Data[uint64](args[0])[0]
-	inner := mix(state)
-	outer := mix(^inner) // Not a word of the sequence below, which it would cancel to 0.
-	size := o.typ.Shape.Size()
+	first, increment, key := o.Counters(state)
+	size := o.Type.Shape.Size()
 	words, values := newChunk[uint64](size), newChunk[float64](size)
-	eachChunk(guard, o.typ.Shape, o.places, func(done, length, start, step int) {
+	eachChunk(guard, o.Type.Shape, o.Places, func(done, length, start, step int) {
 		for i := range length {
-			words[i] = mix(mix(uint64(start+i*step)*golden+inner) ^ outer)
+			words[i] = mix(mix(first+uint64(start+i*step)*increment) ^ key)
 		}
 		if o.kind == bits {
 			copy(tensor.Data[uint64](out)[done:], words[:length])
 			return
 		}
-		o.distribute(values, words[:length])
+		o.Distribute(values, words[:length])
 		tensor.Store(out, done, 1, values[:length])
 	})
 	return nil
 }
 
-// distribute turns random words into uniform or normal values.
-func (o random) distribute(values []float64, words []uint64) {
+// Distribute turns random words into uniform or normal values.
+func (o Random) Distribute(values []float64, words []uint64) {
 	if o.kind == normal {
 		for i, word := range words {
 			values[i] = math.Sqrt2 * math.Erfinv((float64(int64(word>>12))+0.5)/(1<<51)-1)
 		}
 		return
 	}
-	precision := o.typ.DType.Precision()
+	precision := o.Type.DType.Precision()
 	unit := math.Ldexp(1, -precision)
 	for i, word := range words {
 		values[i] = float64(int64(word>>(64-precision))) * unit
 	}
 }
 
-func (o random) Expansion([]tensor.Type) graph.Composite { return formula(o.hashed) }
+func (o Random) Expansion([]tensor.Type) graph.Composite { return formula(o.hashed) }
 
-// hashed computes in ops what [random.Eval] does, for an export.
-func (o random) hashed(state *value) *value {
+// hashed computes in ops what [Random.Eval] does, for an export.
+func (o Random) hashed(state *value) *value {
 	b := state.Builder()
 	word := func(bits uint64) *value {
 		x := tensor.New(tensor.Type{DType: tensor.U64})
@@ -121,13 +129,13 @@ func (o random) hashed(state *value) *value {
 	}
 	inner := mixed(state)
 	counters := inner
-	for axis, stride := range o.places.Strides {
-		indices := b.Apply(Iota{Type: tensor.Type{DType: tensor.U64, Shape: o.typ.Shape}, Axis: axis})[0]
+	for axis, stride := range o.Places.Strides {
+		indices := b.Apply(Iota{Type: tensor.Type{DType: tensor.U64, Shape: o.Type.Shape}, Axis: axis})[0]
 		counters = add(counters, mul(indices, word(uint64(stride)*golden)))
 	}
 	words := mixed(pointwise("bitwise_xor", mixed(counters), mixed(pointwise("bitwise_not", inner))))
 	top := func(bits int, d tensor.DType) *value { return cast(pointwise("right_shift", words, 64-bits), d) }
-	switch d := o.typ.DType; o.kind {
+	switch d := o.Type.DType; o.kind {
 	case uniform:
 		return cast(mul(top(d.Precision(), d.Accumulator()), math.Ldexp(1, -d.Precision())), d)
 	case normal:

@@ -72,7 +72,7 @@ func unaryRows() []scalar {
 		name:        "log",
 		stablehlo:   "stablehlo.log",
 		doc:         "The natural logarithm.",
-		float:       of(math.Log),
+		float:       of(logarithm),
 		sample:      positive,
 		steepAtZero: true,
 		grad:        func(x, _, _, dr *value) (*value, *value) { return div(dr, x), nil },
@@ -116,7 +116,7 @@ func unaryRows() []scalar {
 		name:      "tan",
 		stablehlo: "stablehlo.tan",
 		doc:       "The tangent of x radians.",
-		float:     of(math.Tan),
+		float:     of(tangent),
 		grad:      slope(func(_, r *value) *value { return add(mul(r, r), 1) }),
 	}, {
 		name:      "tanh",
@@ -239,6 +239,22 @@ func unaryRows() []scalar {
 func itself(x, _ *value) *value { return x }
 
 func canBeNegative(d tensor.DType) bool { return d != tensor.Bool && !d.IsUnsigned() }
+
+// logarithm scales a subnormal number up, since on amd64 package math gives about -709 for them all.
+func logarithm(x float64) float64 {
+	if x > 0 && x < 0x1p-1022 {
+		return math.Log(x*0x1p64) - 64*math.Ln2
+	}
+	return math.Log(x)
+}
+
+// tangent keeps the cubic term of a small angle, which package math drops while it is still worth 20 ULP.
+func tangent(x float64) float64 {
+	if math.Abs(x) < 1e-6 {
+		return x + x*x*x/3
+	}
+	return math.Tan(x)
+}
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 

@@ -120,31 +120,1006 @@ func normalizeBiasStreamedAVX2(dst []float32, x []float32, scale []float32, bias
 func normGradAVX2(dst []float32, grad []float32, unit []float32, mean float32, projection float32, factor float32)
 
 //go:noescape
-func applyAddWordsAVX2(dst []float32, x []float32, y []float32)
+func maximumOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applySubWordsAVX2(dst []float32, x []float32, y []float32)
+func minimumOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyMulWordsAVX2(dst []float32, x []float32, y []float32)
+func addOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyAndWordsAVX2(dst []float32, x []float32, y []float32)
+func subOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyOrWordsAVX2(dst []float32, x []float32, y []float32)
+func bitwiseAndOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyXorWordsAVX2(dst []float32, x []float32, y []float32)
+func bitwiseOrOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyShiftLeftAVX2(dst []float32, x []float32, y []float32)
+func bitwiseXorOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyShiftRightAVX2(dst []float32, x []float32, y []float32)
+func floorOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyShiftRightSignedAVX2(dst []float32, x []float32, y []float32)
+func ceilOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leftShiftOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func selectOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func addOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func subOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseAndOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseOrOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseXorOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ceilOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leftShiftOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func selectOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func addOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func subOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseAndOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseOrOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseXorOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ceilOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leftShiftOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func selectOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func addOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func subOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseAndOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseOrOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseXorOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ceilOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leftShiftOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func selectOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logicalAndOfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseAndOfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logicalOrOfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseOrOfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logicalXorOfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseXorOfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logicalNotOfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func addOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func subOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sqrtOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rsqrtOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ceilOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func isnanOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func isfiniteOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundNearestAfzOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func expm1OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atanhOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sinhOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func coshOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func asinhOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func acoshOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func tanOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func asinOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func acosOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atanOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func cbrtOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfInvOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atan2OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundNearestAfzOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func expm1OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atanhOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sinhOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func coshOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func asinhOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func acoshOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func tanOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func asinOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func acosOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atanOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func cbrtOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfInvOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atan2OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func expOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func log1pOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func tanhOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sigmoidOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func siluOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func geluTanhOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sinOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func cosOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfcOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8Of8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8Of8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfBOOLAVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOf8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8Of16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8Of16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16Of16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16Of16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8Of32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8Of32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16Of32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16Of32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32Of32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32Of32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOf64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8Of64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8Of64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16Of64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16Of64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32Of64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32Of64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64Of64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64Of64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func randomBitsOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func randomUniformOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func randomNormalOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func sumAVX2(x []float32) float32
@@ -518,16 +1493,421 @@ var avx2 = level{
 	normalizeBias:         normalizeBiasAVX2,
 	normalizeBiasStreamed: normalizeBiasStreamedAVX2,
 	normGrad:              normGradAVX2,
-	words: [...]binaryFunc{
-		AddWords:         applyAddWordsAVX2,
-		SubWords:         applySubWordsAVX2,
-		MulWords:         applyMulWordsAVX2,
-		AndWords:         applyAndWordsAVX2,
-		OrWords:          applyOrWordsAVX2,
-		XorWords:         applyXorWordsAVX2,
-		ShiftLeft:        applyShiftLeftAVX2,
-		ShiftRight:       applyShiftRightAVX2,
-		ShiftRightSigned: applyShiftRightSignedAVX2,
+	typed: map[typedKey]*Typed{
+		{"maximum", "i8"}:            {maximumOfI8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"minimum", "i8"}:            {minimumOfI8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"add", "i8"}:                {addOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"sub", "i8"}:                {subOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_and", "i8"}:        {bitwiseAndOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_or", "i8"}:         {bitwiseOrOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_xor", "i8"}:        {bitwiseXorOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"floor", "i8"}:              {floorOf8AVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"ceil", "i8"}:               {ceilOf8AVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"round", "i8"}:              {roundOf8AVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"bitwise_not", "i8"}:        {bitwiseNotOf8AVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"mul", "i8"}:                {mulOf8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"neg", "i8"}:                {negOf8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"abs", "i8"}:                {absOfI8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"relu", "i8"}:               {reluOfI8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"sign", "i8"}:               {signOfI8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"left_shift", "i8"}:         {leftShiftOf8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"right_shift", "i8"}:        {rightShiftOfI8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"select", "i8"}:             {selectOf8AVX2, 8, [4]int{1, 1, 1, 1}, false},
+		{"eq", "i8"}:                 {eqOf8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"ne", "i8"}:                 {neOf8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"lt", "i8"}:                 {ltOfI8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"le", "i8"}:                 {leOfI8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"div", "i8"}:                {divOfI8AVX2, 4, [4]int{1, 1, 1, 0}, false},
+		{"floor_div", "i8"}:          {floorDivOfI8AVX2, 4, [4]int{1, 1, 1, 0}, false},
+		{"rem", "i8"}:                {remOfI8AVX2, 4, [4]int{1, 1, 1, 0}, false},
+		{"mod", "i8"}:                {modOfI8AVX2, 4, [4]int{1, 1, 1, 0}, false},
+		{"maximum", "u8"}:            {maximumOfU8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"minimum", "u8"}:            {minimumOfU8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"add", "u8"}:                {addOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"sub", "u8"}:                {subOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_and", "u8"}:        {bitwiseAndOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_or", "u8"}:         {bitwiseOrOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_xor", "u8"}:        {bitwiseXorOf8AVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"floor", "u8"}:              {floorOf8AVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"ceil", "u8"}:               {ceilOf8AVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"round", "u8"}:              {roundOf8AVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"bitwise_not", "u8"}:        {bitwiseNotOf8AVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"mul", "u8"}:                {mulOf8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"neg", "u8"}:                {negOf8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"abs", "u8"}:                {absOfU8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"relu", "u8"}:               {reluOfU8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"sign", "u8"}:               {signOfU8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"left_shift", "u8"}:         {leftShiftOf8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"right_shift", "u8"}:        {rightShiftOfU8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"select", "u8"}:             {selectOf8AVX2, 8, [4]int{1, 1, 1, 1}, false},
+		{"eq", "u8"}:                 {eqOf8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"ne", "u8"}:                 {neOf8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"lt", "u8"}:                 {ltOfU8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"le", "u8"}:                 {leOfU8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"div", "u8"}:                {divOfU8AVX2, 4, [4]int{1, 1, 1, 0}, false},
+		{"floor_div", "u8"}:          {floorDivOfU8AVX2, 4, [4]int{1, 1, 1, 0}, false},
+		{"rem", "u8"}:                {remOfU8AVX2, 4, [4]int{1, 1, 1, 0}, false},
+		{"mod", "u8"}:                {modOfU8AVX2, 4, [4]int{1, 1, 1, 0}, false},
+		{"maximum", "i16"}:           {maximumOfI16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"minimum", "i16"}:           {minimumOfI16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"add", "i16"}:               {addOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"sub", "i16"}:               {subOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_and", "i16"}:       {bitwiseAndOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_or", "i16"}:        {bitwiseOrOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_xor", "i16"}:       {bitwiseXorOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"floor", "i16"}:             {floorOf16AVX2, 16, [4]int{2, 2, 0, 0}, false},
+		{"ceil", "i16"}:              {ceilOf16AVX2, 16, [4]int{2, 2, 0, 0}, false},
+		{"round", "i16"}:             {roundOf16AVX2, 16, [4]int{2, 2, 0, 0}, false},
+		{"bitwise_not", "i16"}:       {bitwiseNotOf16AVX2, 16, [4]int{2, 2, 0, 0}, false},
+		{"mul", "i16"}:               {mulOf16AVX2, 8, [4]int{2, 2, 2, 0}, false},
+		{"neg", "i16"}:               {negOf16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"abs", "i16"}:               {absOfI16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"relu", "i16"}:              {reluOfI16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"sign", "i16"}:              {signOfI16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"left_shift", "i16"}:        {leftShiftOf16AVX2, 8, [4]int{2, 2, 2, 0}, false},
+		{"right_shift", "i16"}:       {rightShiftOfI16AVX2, 8, [4]int{2, 2, 2, 0}, false},
+		{"select", "i16"}:            {selectOf16AVX2, 8, [4]int{2, 1, 2, 2}, false},
+		{"eq", "i16"}:                {eqOf16AVX2, 8, [4]int{1, 2, 2, 0}, false},
+		{"ne", "i16"}:                {neOf16AVX2, 8, [4]int{1, 2, 2, 0}, false},
+		{"lt", "i16"}:                {ltOfI16AVX2, 8, [4]int{1, 2, 2, 0}, false},
+		{"le", "i16"}:                {leOfI16AVX2, 8, [4]int{1, 2, 2, 0}, false},
+		{"div", "i16"}:               {divOfI16AVX2, 4, [4]int{2, 2, 2, 0}, false},
+		{"floor_div", "i16"}:         {floorDivOfI16AVX2, 4, [4]int{2, 2, 2, 0}, false},
+		{"rem", "i16"}:               {remOfI16AVX2, 4, [4]int{2, 2, 2, 0}, false},
+		{"mod", "i16"}:               {modOfI16AVX2, 4, [4]int{2, 2, 2, 0}, false},
+		{"maximum", "u16"}:           {maximumOfU16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"minimum", "u16"}:           {minimumOfU16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"add", "u16"}:               {addOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"sub", "u16"}:               {subOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_and", "u16"}:       {bitwiseAndOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_or", "u16"}:        {bitwiseOrOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_xor", "u16"}:       {bitwiseXorOf16AVX2, 16, [4]int{2, 2, 2, 0}, false},
+		{"floor", "u16"}:             {floorOf16AVX2, 16, [4]int{2, 2, 0, 0}, false},
+		{"ceil", "u16"}:              {ceilOf16AVX2, 16, [4]int{2, 2, 0, 0}, false},
+		{"round", "u16"}:             {roundOf16AVX2, 16, [4]int{2, 2, 0, 0}, false},
+		{"bitwise_not", "u16"}:       {bitwiseNotOf16AVX2, 16, [4]int{2, 2, 0, 0}, false},
+		{"mul", "u16"}:               {mulOf16AVX2, 8, [4]int{2, 2, 2, 0}, false},
+		{"neg", "u16"}:               {negOf16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"abs", "u16"}:               {absOfU16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"relu", "u16"}:              {reluOfU16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"sign", "u16"}:              {signOfU16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"left_shift", "u16"}:        {leftShiftOf16AVX2, 8, [4]int{2, 2, 2, 0}, false},
+		{"right_shift", "u16"}:       {rightShiftOfU16AVX2, 8, [4]int{2, 2, 2, 0}, false},
+		{"select", "u16"}:            {selectOf16AVX2, 8, [4]int{2, 1, 2, 2}, false},
+		{"eq", "u16"}:                {eqOf16AVX2, 8, [4]int{1, 2, 2, 0}, false},
+		{"ne", "u16"}:                {neOf16AVX2, 8, [4]int{1, 2, 2, 0}, false},
+		{"lt", "u16"}:                {ltOfU16AVX2, 8, [4]int{1, 2, 2, 0}, false},
+		{"le", "u16"}:                {leOfU16AVX2, 8, [4]int{1, 2, 2, 0}, false},
+		{"div", "u16"}:               {divOfU16AVX2, 4, [4]int{2, 2, 2, 0}, false},
+		{"floor_div", "u16"}:         {floorDivOfU16AVX2, 4, [4]int{2, 2, 2, 0}, false},
+		{"rem", "u16"}:               {remOfU16AVX2, 4, [4]int{2, 2, 2, 0}, false},
+		{"mod", "u16"}:               {modOfU16AVX2, 4, [4]int{2, 2, 2, 0}, false},
+		{"maximum", "i32"}:           {maximumOfI32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"minimum", "i32"}:           {minimumOfI32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"add", "i32"}:               {addOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"sub", "i32"}:               {subOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_and", "i32"}:       {bitwiseAndOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_or", "i32"}:        {bitwiseOrOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_xor", "i32"}:       {bitwiseXorOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"floor", "i32"}:             {floorOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"ceil", "i32"}:              {ceilOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"round", "i32"}:             {roundOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"bitwise_not", "i32"}:       {bitwiseNotOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"mul", "i32"}:               {mulOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"neg", "i32"}:               {negOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"abs", "i32"}:               {absOfI32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"relu", "i32"}:              {reluOfI32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"sign", "i32"}:              {signOfI32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"left_shift", "i32"}:        {leftShiftOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"right_shift", "i32"}:       {rightShiftOfI32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"select", "i32"}:            {selectOf32AVX2, 8, [4]int{4, 1, 4, 4}, false},
+		{"eq", "i32"}:                {eqOf32AVX2, 8, [4]int{1, 4, 4, 0}, false},
+		{"ne", "i32"}:                {neOf32AVX2, 8, [4]int{1, 4, 4, 0}, false},
+		{"lt", "i32"}:                {ltOfI32AVX2, 8, [4]int{1, 4, 4, 0}, false},
+		{"le", "i32"}:                {leOfI32AVX2, 8, [4]int{1, 4, 4, 0}, false},
+		{"div", "i32"}:               {divOfI32AVX2, 4, [4]int{4, 4, 4, 0}, false},
+		{"floor_div", "i32"}:         {floorDivOfI32AVX2, 4, [4]int{4, 4, 4, 0}, false},
+		{"rem", "i32"}:               {remOfI32AVX2, 4, [4]int{4, 4, 4, 0}, false},
+		{"mod", "i32"}:               {modOfI32AVX2, 4, [4]int{4, 4, 4, 0}, false},
+		{"maximum", "u32"}:           {maximumOfU32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"minimum", "u32"}:           {minimumOfU32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"add", "u32"}:               {addOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"sub", "u32"}:               {subOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_and", "u32"}:       {bitwiseAndOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_or", "u32"}:        {bitwiseOrOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_xor", "u32"}:       {bitwiseXorOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"floor", "u32"}:             {floorOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"ceil", "u32"}:              {ceilOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"round", "u32"}:             {roundOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"bitwise_not", "u32"}:       {bitwiseNotOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"mul", "u32"}:               {mulOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"neg", "u32"}:               {negOf32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"abs", "u32"}:               {absOfU32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"relu", "u32"}:              {reluOfU32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"sign", "u32"}:              {signOfU32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"left_shift", "u32"}:        {leftShiftOf32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"right_shift", "u32"}:       {rightShiftOfU32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"select", "u32"}:            {selectOf32AVX2, 8, [4]int{4, 1, 4, 4}, false},
+		{"eq", "u32"}:                {eqOf32AVX2, 8, [4]int{1, 4, 4, 0}, false},
+		{"ne", "u32"}:                {neOf32AVX2, 8, [4]int{1, 4, 4, 0}, false},
+		{"lt", "u32"}:                {ltOfU32AVX2, 8, [4]int{1, 4, 4, 0}, false},
+		{"le", "u32"}:                {leOfU32AVX2, 8, [4]int{1, 4, 4, 0}, false},
+		{"div", "u32"}:               {divOfU32AVX2, 4, [4]int{4, 4, 4, 0}, false},
+		{"floor_div", "u32"}:         {floorDivOfU32AVX2, 4, [4]int{4, 4, 4, 0}, false},
+		{"rem", "u32"}:               {remOfU32AVX2, 4, [4]int{4, 4, 4, 0}, false},
+		{"mod", "u32"}:               {modOfU32AVX2, 4, [4]int{4, 4, 4, 0}, false},
+		{"maximum", "i64"}:           {maximumOfI64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"minimum", "i64"}:           {minimumOfI64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"add", "i64"}:               {addOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"sub", "i64"}:               {subOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_and", "i64"}:       {bitwiseAndOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_or", "i64"}:        {bitwiseOrOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_xor", "i64"}:       {bitwiseXorOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"floor", "i64"}:             {floorOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"ceil", "i64"}:              {ceilOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"round", "i64"}:             {roundOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"bitwise_not", "i64"}:       {bitwiseNotOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"mul", "i64"}:               {mulOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"neg", "i64"}:               {negOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"abs", "i64"}:               {absOfI64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"relu", "i64"}:              {reluOfI64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"sign", "i64"}:              {signOfI64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"left_shift", "i64"}:        {leftShiftOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"right_shift", "i64"}:       {rightShiftOfI64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"select", "i64"}:            {selectOf64AVX2, 4, [4]int{8, 1, 8, 8}, false},
+		{"eq", "i64"}:                {eqOf64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"ne", "i64"}:                {neOf64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"lt", "i64"}:                {ltOfI64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"le", "i64"}:                {leOfI64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"div", "i64"}:               {divOfI64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"floor_div", "i64"}:         {floorDivOfI64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"rem", "i64"}:               {remOfI64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"mod", "i64"}:               {modOfI64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"maximum", "u64"}:           {maximumOfU64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"minimum", "u64"}:           {minimumOfU64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"add", "u64"}:               {addOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"sub", "u64"}:               {subOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_and", "u64"}:       {bitwiseAndOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_or", "u64"}:        {bitwiseOrOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_xor", "u64"}:       {bitwiseXorOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"floor", "u64"}:             {floorOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"ceil", "u64"}:              {ceilOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"round", "u64"}:             {roundOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"bitwise_not", "u64"}:       {bitwiseNotOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"mul", "u64"}:               {mulOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"neg", "u64"}:               {negOf64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"abs", "u64"}:               {absOfU64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"relu", "u64"}:              {reluOfU64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"sign", "u64"}:              {signOfU64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"left_shift", "u64"}:        {leftShiftOf64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"right_shift", "u64"}:       {rightShiftOfU64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"select", "u64"}:            {selectOf64AVX2, 4, [4]int{8, 1, 8, 8}, false},
+		{"eq", "u64"}:                {eqOf64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"ne", "u64"}:                {neOf64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"lt", "u64"}:                {ltOfU64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"le", "u64"}:                {leOfU64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"div", "u64"}:               {divOfU64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"floor_div", "u64"}:         {floorDivOfU64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"rem", "u64"}:               {remOfU64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"mod", "u64"}:               {modOfU64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"logical_and", "bool"}:      {logicalAndOfBOOLAVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_and", "bool"}:      {bitwiseAndOfBOOLAVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"logical_or", "bool"}:       {logicalOrOfBOOLAVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_or", "bool"}:       {bitwiseOrOfBOOLAVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"logical_xor", "bool"}:      {logicalXorOfBOOLAVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_xor", "bool"}:      {bitwiseXorOfBOOLAVX2, 32, [4]int{1, 1, 1, 0}, false},
+		{"logical_not", "bool"}:      {logicalNotOfBOOLAVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"bitwise_not", "bool"}:      {bitwiseNotOfBOOLAVX2, 32, [4]int{1, 1, 0, 0}, false},
+		{"select", "bool"}:           {selectOf8AVX2, 8, [4]int{1, 1, 1, 1}, false},
+		{"add", "f64"}:               {addOfF64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"sub", "f64"}:               {subOfF64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"mul", "f64"}:               {mulOfF64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"div", "f64"}:               {divOfF64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"maximum", "f64"}:           {maximumOfF64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"minimum", "f64"}:           {minimumOfF64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"neg", "f64"}:               {negOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"abs", "f64"}:               {absOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"relu", "f64"}:              {reluOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"sqrt", "f64"}:              {sqrtOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"rsqrt", "f64"}:             {rsqrtOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"floor", "f64"}:             {floorOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"ceil", "f64"}:              {ceilOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"round", "f64"}:             {roundOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"select", "f64"}:            {selectOf64AVX2, 4, [4]int{8, 1, 8, 8}, false},
+		{"eq", "f64"}:                {eqOfF64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"ne", "f64"}:                {neOfF64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"lt", "f64"}:                {ltOfF64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"le", "f64"}:                {leOfF64AVX2, 4, [4]int{1, 8, 8, 0}, false},
+		{"isnan", "f64"}:             {isnanOfF64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"isfinite", "f64"}:          {isfiniteOfF64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"sign", "f32"}:              {signOfF32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"round_nearest_afz", "f32"}: {roundNearestAfzOfF32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"expm1", "f32"}:             {expm1OfF32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"atanh", "f32"}:             {atanhOfF32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"sinh", "f32"}:              {sinhOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"cosh", "f32"}:              {coshOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"asinh", "f32"}:             {asinhOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"acosh", "f32"}:             {acoshOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"tan", "f32"}:               {tanOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"asin", "f32"}:              {asinOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"acos", "f32"}:              {acosOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"atan", "f32"}:              {atanOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"cbrt", "f32"}:              {cbrtOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"erf_inv", "f32"}:           {erfInvOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"atan2", "f32"}:             {atan2OfF32AVX2, 4, [4]int{4, 4, 4, 0}, true},
+		{"rem", "f32"}:               {remOfF32AVX2, 4, [4]int{4, 4, 4, 0}, true},
+		{"mod", "f32"}:               {modOfF32AVX2, 4, [4]int{4, 4, 4, 0}, true},
+		{"floor_div", "f32"}:         {floorDivOfF32AVX2, 4, [4]int{4, 4, 4, 0}, true},
+		{"sign", "f64"}:              {signOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"round_nearest_afz", "f64"}: {roundNearestAfzOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"expm1", "f64"}:             {expm1OfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"atanh", "f64"}:             {atanhOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"sinh", "f64"}:              {sinhOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"cosh", "f64"}:              {coshOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"asinh", "f64"}:             {asinhOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"acosh", "f64"}:             {acoshOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"tan", "f64"}:               {tanOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"asin", "f64"}:              {asinOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"acos", "f64"}:              {acosOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"atan", "f64"}:              {atanOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"cbrt", "f64"}:              {cbrtOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"erf_inv", "f64"}:           {erfInvOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"atan2", "f64"}:             {atan2OfF64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"rem", "f64"}:               {remOfF64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"mod", "f64"}:               {modOfF64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"floor_div", "f64"}:         {floorDivOfF64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"exp", "f64"}:               {expOfF64AVX2, 8, [4]int{8, 8, 0, 0}, false},
+		{"log", "f64"}:               {logOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"log1p", "f64"}:             {log1pOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"tanh", "f64"}:              {tanhOfF64AVX2, 8, [4]int{8, 8, 0, 0}, false},
+		{"sigmoid", "f64"}:           {sigmoidOfF64AVX2, 8, [4]int{8, 8, 0, 0}, false},
+		{"silu", "f64"}:              {siluOfF64AVX2, 8, [4]int{8, 8, 0, 0}, false},
+		{"gelu_tanh", "f64"}:         {geluTanhOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"sin", "f64"}:               {sinOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"cos", "f64"}:               {cosOfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"erfc", "f32"}:              {erfcOfF32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"to_i8", "bool"}:            {toI8Of8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"to_u8", "bool"}:            {toU8Of8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"to_i16", "bool"}:           {toI16OfBOOLAVX2, 8, [4]int{2, 1, 0, 0}, false},
+		{"to_u16", "bool"}:           {toU16OfBOOLAVX2, 8, [4]int{2, 1, 0, 0}, false},
+		{"to_i32", "bool"}:           {toI32OfBOOLAVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_u32", "bool"}:           {toU32OfBOOLAVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_i64", "bool"}:           {toI64OfBOOLAVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_u64", "bool"}:           {toU64OfBOOLAVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_f32", "bool"}:           {toF32OfBOOLAVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_f64", "bool"}:           {toF64OfBOOLAVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_bool", "i8"}:            {toBoolOf8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"to_u8", "i8"}:              {toU8Of8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"to_i16", "i8"}:             {toI16OfI8AVX2, 8, [4]int{2, 1, 0, 0}, false},
+		{"to_u16", "i8"}:             {toU16OfI8AVX2, 8, [4]int{2, 1, 0, 0}, false},
+		{"to_i32", "i8"}:             {toI32OfI8AVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_u32", "i8"}:             {toU32OfI8AVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_i64", "i8"}:             {toI64OfI8AVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_u64", "i8"}:             {toU64OfI8AVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_f32", "i8"}:             {toF32OfI8AVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_f64", "i8"}:             {toF64OfI8AVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_odd_f32", "i8"}:         {toOddF32OfI8AVX2, 4, [4]int{4, 1, 0, 0}, false},
+		{"to_bool", "u8"}:            {toBoolOf8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"to_i8", "u8"}:              {toI8Of8AVX2, 8, [4]int{1, 1, 0, 0}, false},
+		{"to_i16", "u8"}:             {toI16OfU8AVX2, 8, [4]int{2, 1, 0, 0}, false},
+		{"to_u16", "u8"}:             {toU16OfU8AVX2, 8, [4]int{2, 1, 0, 0}, false},
+		{"to_i32", "u8"}:             {toI32OfU8AVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_u32", "u8"}:             {toU32OfU8AVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_i64", "u8"}:             {toI64OfU8AVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_u64", "u8"}:             {toU64OfU8AVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_f32", "u8"}:             {toF32OfU8AVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_f64", "u8"}:             {toF64OfU8AVX2, 4, [4]int{8, 1, 0, 0}, false},
+		{"to_odd_f32", "u8"}:         {toOddF32OfU8AVX2, 4, [4]int{4, 1, 0, 0}, false},
+		{"to_bool", "i16"}:           {toBoolOf16AVX2, 8, [4]int{1, 2, 0, 0}, false},
+		{"to_i8", "i16"}:             {toI8Of16AVX2, 8, [4]int{1, 2, 0, 0}, false},
+		{"to_u8", "i16"}:             {toU8Of16AVX2, 8, [4]int{1, 2, 0, 0}, false},
+		{"to_u16", "i16"}:            {toU16Of16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"to_i32", "i16"}:            {toI32OfI16AVX2, 8, [4]int{4, 2, 0, 0}, false},
+		{"to_u32", "i16"}:            {toU32OfI16AVX2, 8, [4]int{4, 2, 0, 0}, false},
+		{"to_i64", "i16"}:            {toI64OfI16AVX2, 4, [4]int{8, 2, 0, 0}, false},
+		{"to_u64", "i16"}:            {toU64OfI16AVX2, 4, [4]int{8, 2, 0, 0}, false},
+		{"to_f32", "i16"}:            {toF32OfI16AVX2, 8, [4]int{4, 2, 0, 0}, false},
+		{"to_f64", "i16"}:            {toF64OfI16AVX2, 4, [4]int{8, 2, 0, 0}, false},
+		{"to_odd_f32", "i16"}:        {toOddF32OfI16AVX2, 4, [4]int{4, 2, 0, 0}, false},
+		{"to_bool", "u16"}:           {toBoolOf16AVX2, 8, [4]int{1, 2, 0, 0}, false},
+		{"to_i8", "u16"}:             {toI8Of16AVX2, 8, [4]int{1, 2, 0, 0}, false},
+		{"to_u8", "u16"}:             {toU8Of16AVX2, 8, [4]int{1, 2, 0, 0}, false},
+		{"to_i16", "u16"}:            {toI16Of16AVX2, 8, [4]int{2, 2, 0, 0}, false},
+		{"to_i32", "u16"}:            {toI32OfU16AVX2, 8, [4]int{4, 2, 0, 0}, false},
+		{"to_u32", "u16"}:            {toU32OfU16AVX2, 8, [4]int{4, 2, 0, 0}, false},
+		{"to_i64", "u16"}:            {toI64OfU16AVX2, 4, [4]int{8, 2, 0, 0}, false},
+		{"to_u64", "u16"}:            {toU64OfU16AVX2, 4, [4]int{8, 2, 0, 0}, false},
+		{"to_f32", "u16"}:            {toF32OfU16AVX2, 8, [4]int{4, 2, 0, 0}, false},
+		{"to_f64", "u16"}:            {toF64OfU16AVX2, 4, [4]int{8, 2, 0, 0}, false},
+		{"to_odd_f32", "u16"}:        {toOddF32OfU16AVX2, 4, [4]int{4, 2, 0, 0}, false},
+		{"to_bool", "i32"}:           {toBoolOf32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_i8", "i32"}:             {toI8Of32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_u8", "i32"}:             {toU8Of32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_i16", "i32"}:            {toI16Of32AVX2, 8, [4]int{2, 4, 0, 0}, false},
+		{"to_u16", "i32"}:            {toU16Of32AVX2, 8, [4]int{2, 4, 0, 0}, false},
+		{"to_u32", "i32"}:            {toU32Of32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_i64", "i32"}:            {toI64OfI32AVX2, 4, [4]int{8, 4, 0, 0}, false},
+		{"to_u64", "i32"}:            {toU64OfI32AVX2, 4, [4]int{8, 4, 0, 0}, false},
+		{"to_f32", "i32"}:            {toF32OfI32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_f64", "i32"}:            {toF64OfI32AVX2, 4, [4]int{8, 4, 0, 0}, false},
+		{"to_odd_f32", "i32"}:        {toOddF32OfI32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"to_bool", "u32"}:           {toBoolOf32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_i8", "u32"}:             {toI8Of32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_u8", "u32"}:             {toU8Of32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_i16", "u32"}:            {toI16Of32AVX2, 8, [4]int{2, 4, 0, 0}, false},
+		{"to_u16", "u32"}:            {toU16Of32AVX2, 8, [4]int{2, 4, 0, 0}, false},
+		{"to_i32", "u32"}:            {toI32Of32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_i64", "u32"}:            {toI64OfU32AVX2, 4, [4]int{8, 4, 0, 0}, false},
+		{"to_u64", "u32"}:            {toU64OfU32AVX2, 4, [4]int{8, 4, 0, 0}, false},
+		{"to_f32", "u32"}:            {toF32OfU32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"to_f64", "u32"}:            {toF64OfU32AVX2, 4, [4]int{8, 4, 0, 0}, false},
+		{"to_odd_f32", "u32"}:        {toOddF32OfU32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"to_bool", "i64"}:           {toBoolOf64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_i8", "i64"}:             {toI8Of64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_u8", "i64"}:             {toU8Of64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_i16", "i64"}:            {toI16Of64AVX2, 4, [4]int{2, 8, 0, 0}, false},
+		{"to_u16", "i64"}:            {toU16Of64AVX2, 4, [4]int{2, 8, 0, 0}, false},
+		{"to_i32", "i64"}:            {toI32Of64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_u32", "i64"}:            {toU32Of64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_u64", "i64"}:            {toU64Of64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"to_f32", "i64"}:            {toF32OfI64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_f64", "i64"}:            {toF64OfI64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"to_odd_f32", "i64"}:        {toOddF32OfI64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_bool", "u64"}:           {toBoolOf64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_i8", "u64"}:             {toI8Of64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_u8", "u64"}:             {toU8Of64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_i16", "u64"}:            {toI16Of64AVX2, 4, [4]int{2, 8, 0, 0}, false},
+		{"to_u16", "u64"}:            {toU16Of64AVX2, 4, [4]int{2, 8, 0, 0}, false},
+		{"to_i32", "u64"}:            {toI32Of64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_u32", "u64"}:            {toU32Of64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_i64", "u64"}:            {toI64Of64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"to_f32", "u64"}:            {toF32OfU64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_f64", "u64"}:            {toF64OfU64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"to_odd_f32", "u64"}:        {toOddF32OfU64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_bool", "f32"}:           {toBoolOfF32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_i8", "f32"}:             {toI8OfF32AVX2, 4, [4]int{1, 4, 0, 0}, false},
+		{"to_u8", "f32"}:             {toU8OfF32AVX2, 4, [4]int{1, 4, 0, 0}, false},
+		{"to_i16", "f32"}:            {toI16OfF32AVX2, 4, [4]int{2, 4, 0, 0}, false},
+		{"to_u16", "f32"}:            {toU16OfF32AVX2, 4, [4]int{2, 4, 0, 0}, false},
+		{"to_i32", "f32"}:            {toI32OfF32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"to_u32", "f32"}:            {toU32OfF32AVX2, 4, [4]int{4, 4, 0, 0}, false},
+		{"to_i64", "f32"}:            {toI64OfF32AVX2, 4, [4]int{8, 4, 0, 0}, true},
+		{"to_u64", "f32"}:            {toU64OfF32AVX2, 4, [4]int{8, 4, 0, 0}, true},
+		{"to_f64", "f32"}:            {toF64OfF32AVX2, 4, [4]int{8, 4, 0, 0}, false},
+		{"to_bool", "f64"}:           {toBoolOfF64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_i8", "f64"}:             {toI8OfF64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_u8", "f64"}:             {toU8OfF64AVX2, 4, [4]int{1, 8, 0, 0}, false},
+		{"to_i16", "f64"}:            {toI16OfF64AVX2, 4, [4]int{2, 8, 0, 0}, false},
+		{"to_u16", "f64"}:            {toU16OfF64AVX2, 4, [4]int{2, 8, 0, 0}, false},
+		{"to_i32", "f64"}:            {toI32OfF64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_u32", "f64"}:            {toU32OfF64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_i64", "f64"}:            {toI64OfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"to_u64", "f64"}:            {toU64OfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
+		{"to_f32", "f64"}:            {toF32OfF64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_odd_f32", "f64"}:        {toOddF32OfF64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"random_bits", "u64"}:       {randomBitsOfU64AVX2, 8, [4]int{8, 8, 8, 0}, false},
+		{"random_uniform", "u64"}:    {randomUniformOfU64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"random_normal", "u64"}:     {randomNormalOfU64AVX2, 8, [4]int{4, 8, 0, 0}, true},
 	},
 	sum:          sumAVX2,
 	maxOf:        maxOfAVX2,

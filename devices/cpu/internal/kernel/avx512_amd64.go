@@ -120,31 +120,1006 @@ func normalizeBiasStreamedAVX512(dst []float32, x []float32, scale []float32, bi
 func normGradAVX512(dst []float32, grad []float32, unit []float32, mean float32, projection float32, factor float32)
 
 //go:noescape
-func applyAddWordsAVX512(dst []float32, x []float32, y []float32)
+func maximumOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applySubWordsAVX512(dst []float32, x []float32, y []float32)
+func minimumOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyMulWordsAVX512(dst []float32, x []float32, y []float32)
+func addOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyAndWordsAVX512(dst []float32, x []float32, y []float32)
+func subOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyOrWordsAVX512(dst []float32, x []float32, y []float32)
+func bitwiseAndOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyXorWordsAVX512(dst []float32, x []float32, y []float32)
+func bitwiseOrOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyShiftLeftAVX512(dst []float32, x []float32, y []float32)
+func bitwiseXorOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyShiftRightAVX512(dst []float32, x []float32, y []float32)
+func floorOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func applyShiftRightSignedAVX512(dst []float32, x []float32, y []float32)
+func ceilOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leftShiftOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func selectOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func addOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func subOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseAndOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseOrOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseXorOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ceilOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leftShiftOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func selectOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func addOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func subOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseAndOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseOrOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseXorOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ceilOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leftShiftOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func selectOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func addOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func subOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseAndOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseOrOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseXorOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ceilOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leftShiftOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func selectOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rightShiftOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logicalAndOfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseAndOfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logicalOrOfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseOrOfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logicalXorOfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseXorOfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logicalNotOfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func bitwiseNotOfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func addOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func subOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func mulOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func maximumOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func minimumOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func negOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func absOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func reluOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sqrtOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func rsqrtOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ceilOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func eqOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func neOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func ltOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func isnanOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func isfiniteOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundNearestAfzOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func expm1OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atanhOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sinhOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func coshOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func asinhOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func acoshOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func tanOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func asinOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func acosOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atanOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func cbrtOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfInvOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atan2OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func signOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func roundNearestAfzOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func expm1OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atanhOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sinhOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func coshOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func asinhOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func acoshOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func tanOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func asinOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func acosOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atanOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func cbrtOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfInvOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func atan2OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func remOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func modOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func floorDivOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func expOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func logOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func log1pOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func tanhOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sigmoidOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func siluOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func geluTanhOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func sinOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func cosOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfcOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8Of8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8Of8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfBOOLAVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOf8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8Of16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8Of16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16Of16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16Of16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8Of32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8Of32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16Of32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16Of32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32Of32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32Of32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOf64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8Of64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8Of64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16Of64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16Of64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32Of64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32Of64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64Of64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64Of64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF64OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toBoolOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI8OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU8OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI16OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU16OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI32OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU32OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toI64OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toU64OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toOddF32OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func randomBitsOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func randomUniformOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func randomNormalOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func sumAVX512(x []float32) float32
@@ -574,16 +1549,421 @@ var avx512 = level{
 	normalizeBias:         normalizeBiasAVX512,
 	normalizeBiasStreamed: normalizeBiasStreamedAVX512,
 	normGrad:              normGradAVX512,
-	words: [...]binaryFunc{
-		AddWords:         applyAddWordsAVX512,
-		SubWords:         applySubWordsAVX512,
-		MulWords:         applyMulWordsAVX512,
-		AndWords:         applyAndWordsAVX512,
-		OrWords:          applyOrWordsAVX512,
-		XorWords:         applyXorWordsAVX512,
-		ShiftLeft:        applyShiftLeftAVX512,
-		ShiftRight:       applyShiftRightAVX512,
-		ShiftRightSigned: applyShiftRightSignedAVX512,
+	typed: map[typedKey]*Typed{
+		{"maximum", "i8"}:            {maximumOfI8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"minimum", "i8"}:            {minimumOfI8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"add", "i8"}:                {addOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"sub", "i8"}:                {subOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_and", "i8"}:        {bitwiseAndOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_or", "i8"}:         {bitwiseOrOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_xor", "i8"}:        {bitwiseXorOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"floor", "i8"}:              {floorOf8AVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"ceil", "i8"}:               {ceilOf8AVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"round", "i8"}:              {roundOf8AVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"bitwise_not", "i8"}:        {bitwiseNotOf8AVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"mul", "i8"}:                {mulOf8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"neg", "i8"}:                {negOf8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"abs", "i8"}:                {absOfI8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"relu", "i8"}:               {reluOfI8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"sign", "i8"}:               {signOfI8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"left_shift", "i8"}:         {leftShiftOf8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"right_shift", "i8"}:        {rightShiftOfI8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"select", "i8"}:             {selectOf8AVX512, 16, [4]int{1, 1, 1, 1}, false},
+		{"eq", "i8"}:                 {eqOf8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"ne", "i8"}:                 {neOf8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"lt", "i8"}:                 {ltOfI8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"le", "i8"}:                 {leOfI8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"div", "i8"}:                {divOfI8AVX512, 8, [4]int{1, 1, 1, 0}, false},
+		{"floor_div", "i8"}:          {floorDivOfI8AVX512, 8, [4]int{1, 1, 1, 0}, false},
+		{"rem", "i8"}:                {remOfI8AVX512, 8, [4]int{1, 1, 1, 0}, false},
+		{"mod", "i8"}:                {modOfI8AVX512, 8, [4]int{1, 1, 1, 0}, false},
+		{"maximum", "u8"}:            {maximumOfU8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"minimum", "u8"}:            {minimumOfU8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"add", "u8"}:                {addOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"sub", "u8"}:                {subOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_and", "u8"}:        {bitwiseAndOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_or", "u8"}:         {bitwiseOrOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_xor", "u8"}:        {bitwiseXorOf8AVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"floor", "u8"}:              {floorOf8AVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"ceil", "u8"}:               {ceilOf8AVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"round", "u8"}:              {roundOf8AVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"bitwise_not", "u8"}:        {bitwiseNotOf8AVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"mul", "u8"}:                {mulOf8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"neg", "u8"}:                {negOf8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"abs", "u8"}:                {absOfU8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"relu", "u8"}:               {reluOfU8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"sign", "u8"}:               {signOfU8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"left_shift", "u8"}:         {leftShiftOf8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"right_shift", "u8"}:        {rightShiftOfU8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"select", "u8"}:             {selectOf8AVX512, 16, [4]int{1, 1, 1, 1}, false},
+		{"eq", "u8"}:                 {eqOf8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"ne", "u8"}:                 {neOf8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"lt", "u8"}:                 {ltOfU8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"le", "u8"}:                 {leOfU8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"div", "u8"}:                {divOfU8AVX512, 8, [4]int{1, 1, 1, 0}, false},
+		{"floor_div", "u8"}:          {floorDivOfU8AVX512, 8, [4]int{1, 1, 1, 0}, false},
+		{"rem", "u8"}:                {remOfU8AVX512, 8, [4]int{1, 1, 1, 0}, false},
+		{"mod", "u8"}:                {modOfU8AVX512, 8, [4]int{1, 1, 1, 0}, false},
+		{"maximum", "i16"}:           {maximumOfI16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"minimum", "i16"}:           {minimumOfI16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"add", "i16"}:               {addOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"sub", "i16"}:               {subOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_and", "i16"}:       {bitwiseAndOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_or", "i16"}:        {bitwiseOrOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_xor", "i16"}:       {bitwiseXorOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"floor", "i16"}:             {floorOf16AVX512, 32, [4]int{2, 2, 0, 0}, false},
+		{"ceil", "i16"}:              {ceilOf16AVX512, 32, [4]int{2, 2, 0, 0}, false},
+		{"round", "i16"}:             {roundOf16AVX512, 32, [4]int{2, 2, 0, 0}, false},
+		{"bitwise_not", "i16"}:       {bitwiseNotOf16AVX512, 32, [4]int{2, 2, 0, 0}, false},
+		{"mul", "i16"}:               {mulOf16AVX512, 16, [4]int{2, 2, 2, 0}, false},
+		{"neg", "i16"}:               {negOf16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"abs", "i16"}:               {absOfI16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"relu", "i16"}:              {reluOfI16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"sign", "i16"}:              {signOfI16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"left_shift", "i16"}:        {leftShiftOf16AVX512, 16, [4]int{2, 2, 2, 0}, false},
+		{"right_shift", "i16"}:       {rightShiftOfI16AVX512, 16, [4]int{2, 2, 2, 0}, false},
+		{"select", "i16"}:            {selectOf16AVX512, 16, [4]int{2, 1, 2, 2}, false},
+		{"eq", "i16"}:                {eqOf16AVX512, 16, [4]int{1, 2, 2, 0}, false},
+		{"ne", "i16"}:                {neOf16AVX512, 16, [4]int{1, 2, 2, 0}, false},
+		{"lt", "i16"}:                {ltOfI16AVX512, 16, [4]int{1, 2, 2, 0}, false},
+		{"le", "i16"}:                {leOfI16AVX512, 16, [4]int{1, 2, 2, 0}, false},
+		{"div", "i16"}:               {divOfI16AVX512, 8, [4]int{2, 2, 2, 0}, false},
+		{"floor_div", "i16"}:         {floorDivOfI16AVX512, 8, [4]int{2, 2, 2, 0}, false},
+		{"rem", "i16"}:               {remOfI16AVX512, 8, [4]int{2, 2, 2, 0}, false},
+		{"mod", "i16"}:               {modOfI16AVX512, 8, [4]int{2, 2, 2, 0}, false},
+		{"maximum", "u16"}:           {maximumOfU16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"minimum", "u16"}:           {minimumOfU16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"add", "u16"}:               {addOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"sub", "u16"}:               {subOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_and", "u16"}:       {bitwiseAndOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_or", "u16"}:        {bitwiseOrOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"bitwise_xor", "u16"}:       {bitwiseXorOf16AVX512, 32, [4]int{2, 2, 2, 0}, false},
+		{"floor", "u16"}:             {floorOf16AVX512, 32, [4]int{2, 2, 0, 0}, false},
+		{"ceil", "u16"}:              {ceilOf16AVX512, 32, [4]int{2, 2, 0, 0}, false},
+		{"round", "u16"}:             {roundOf16AVX512, 32, [4]int{2, 2, 0, 0}, false},
+		{"bitwise_not", "u16"}:       {bitwiseNotOf16AVX512, 32, [4]int{2, 2, 0, 0}, false},
+		{"mul", "u16"}:               {mulOf16AVX512, 16, [4]int{2, 2, 2, 0}, false},
+		{"neg", "u16"}:               {negOf16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"abs", "u16"}:               {absOfU16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"relu", "u16"}:              {reluOfU16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"sign", "u16"}:              {signOfU16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"left_shift", "u16"}:        {leftShiftOf16AVX512, 16, [4]int{2, 2, 2, 0}, false},
+		{"right_shift", "u16"}:       {rightShiftOfU16AVX512, 16, [4]int{2, 2, 2, 0}, false},
+		{"select", "u16"}:            {selectOf16AVX512, 16, [4]int{2, 1, 2, 2}, false},
+		{"eq", "u16"}:                {eqOf16AVX512, 16, [4]int{1, 2, 2, 0}, false},
+		{"ne", "u16"}:                {neOf16AVX512, 16, [4]int{1, 2, 2, 0}, false},
+		{"lt", "u16"}:                {ltOfU16AVX512, 16, [4]int{1, 2, 2, 0}, false},
+		{"le", "u16"}:                {leOfU16AVX512, 16, [4]int{1, 2, 2, 0}, false},
+		{"div", "u16"}:               {divOfU16AVX512, 8, [4]int{2, 2, 2, 0}, false},
+		{"floor_div", "u16"}:         {floorDivOfU16AVX512, 8, [4]int{2, 2, 2, 0}, false},
+		{"rem", "u16"}:               {remOfU16AVX512, 8, [4]int{2, 2, 2, 0}, false},
+		{"mod", "u16"}:               {modOfU16AVX512, 8, [4]int{2, 2, 2, 0}, false},
+		{"maximum", "i32"}:           {maximumOfI32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"minimum", "i32"}:           {minimumOfI32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"add", "i32"}:               {addOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"sub", "i32"}:               {subOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_and", "i32"}:       {bitwiseAndOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_or", "i32"}:        {bitwiseOrOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_xor", "i32"}:       {bitwiseXorOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"floor", "i32"}:             {floorOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"ceil", "i32"}:              {ceilOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"round", "i32"}:             {roundOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"bitwise_not", "i32"}:       {bitwiseNotOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"mul", "i32"}:               {mulOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"neg", "i32"}:               {negOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"abs", "i32"}:               {absOfI32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"relu", "i32"}:              {reluOfI32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"sign", "i32"}:              {signOfI32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"left_shift", "i32"}:        {leftShiftOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"right_shift", "i32"}:       {rightShiftOfI32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"select", "i32"}:            {selectOf32AVX512, 16, [4]int{4, 1, 4, 4}, false},
+		{"eq", "i32"}:                {eqOf32AVX512, 16, [4]int{1, 4, 4, 0}, false},
+		{"ne", "i32"}:                {neOf32AVX512, 16, [4]int{1, 4, 4, 0}, false},
+		{"lt", "i32"}:                {ltOfI32AVX512, 16, [4]int{1, 4, 4, 0}, false},
+		{"le", "i32"}:                {leOfI32AVX512, 16, [4]int{1, 4, 4, 0}, false},
+		{"div", "i32"}:               {divOfI32AVX512, 8, [4]int{4, 4, 4, 0}, false},
+		{"floor_div", "i32"}:         {floorDivOfI32AVX512, 8, [4]int{4, 4, 4, 0}, false},
+		{"rem", "i32"}:               {remOfI32AVX512, 8, [4]int{4, 4, 4, 0}, false},
+		{"mod", "i32"}:               {modOfI32AVX512, 8, [4]int{4, 4, 4, 0}, false},
+		{"maximum", "u32"}:           {maximumOfU32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"minimum", "u32"}:           {minimumOfU32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"add", "u32"}:               {addOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"sub", "u32"}:               {subOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_and", "u32"}:       {bitwiseAndOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_or", "u32"}:        {bitwiseOrOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"bitwise_xor", "u32"}:       {bitwiseXorOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"floor", "u32"}:             {floorOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"ceil", "u32"}:              {ceilOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"round", "u32"}:             {roundOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"bitwise_not", "u32"}:       {bitwiseNotOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"mul", "u32"}:               {mulOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"neg", "u32"}:               {negOf32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"abs", "u32"}:               {absOfU32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"relu", "u32"}:              {reluOfU32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"sign", "u32"}:              {signOfU32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"left_shift", "u32"}:        {leftShiftOf32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"right_shift", "u32"}:       {rightShiftOfU32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"select", "u32"}:            {selectOf32AVX512, 16, [4]int{4, 1, 4, 4}, false},
+		{"eq", "u32"}:                {eqOf32AVX512, 16, [4]int{1, 4, 4, 0}, false},
+		{"ne", "u32"}:                {neOf32AVX512, 16, [4]int{1, 4, 4, 0}, false},
+		{"lt", "u32"}:                {ltOfU32AVX512, 16, [4]int{1, 4, 4, 0}, false},
+		{"le", "u32"}:                {leOfU32AVX512, 16, [4]int{1, 4, 4, 0}, false},
+		{"div", "u32"}:               {divOfU32AVX512, 8, [4]int{4, 4, 4, 0}, false},
+		{"floor_div", "u32"}:         {floorDivOfU32AVX512, 8, [4]int{4, 4, 4, 0}, false},
+		{"rem", "u32"}:               {remOfU32AVX512, 8, [4]int{4, 4, 4, 0}, false},
+		{"mod", "u32"}:               {modOfU32AVX512, 8, [4]int{4, 4, 4, 0}, false},
+		{"maximum", "i64"}:           {maximumOfI64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"minimum", "i64"}:           {minimumOfI64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"add", "i64"}:               {addOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"sub", "i64"}:               {subOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_and", "i64"}:       {bitwiseAndOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_or", "i64"}:        {bitwiseOrOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_xor", "i64"}:       {bitwiseXorOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"floor", "i64"}:             {floorOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"ceil", "i64"}:              {ceilOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"round", "i64"}:             {roundOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"bitwise_not", "i64"}:       {bitwiseNotOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"mul", "i64"}:               {mulOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"neg", "i64"}:               {negOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"abs", "i64"}:               {absOfI64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"relu", "i64"}:              {reluOfI64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"sign", "i64"}:              {signOfI64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"left_shift", "i64"}:        {leftShiftOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"right_shift", "i64"}:       {rightShiftOfI64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"select", "i64"}:            {selectOf64AVX512, 8, [4]int{8, 1, 8, 8}, false},
+		{"eq", "i64"}:                {eqOf64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"ne", "i64"}:                {neOf64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"lt", "i64"}:                {ltOfI64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"le", "i64"}:                {leOfI64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"div", "i64"}:               {divOfI64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"floor_div", "i64"}:         {floorDivOfI64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"rem", "i64"}:               {remOfI64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"mod", "i64"}:               {modOfI64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"maximum", "u64"}:           {maximumOfU64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"minimum", "u64"}:           {minimumOfU64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"add", "u64"}:               {addOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"sub", "u64"}:               {subOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_and", "u64"}:       {bitwiseAndOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_or", "u64"}:        {bitwiseOrOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"bitwise_xor", "u64"}:       {bitwiseXorOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"floor", "u64"}:             {floorOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"ceil", "u64"}:              {ceilOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"round", "u64"}:             {roundOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"bitwise_not", "u64"}:       {bitwiseNotOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"mul", "u64"}:               {mulOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"neg", "u64"}:               {negOf64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"abs", "u64"}:               {absOfU64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"relu", "u64"}:              {reluOfU64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"sign", "u64"}:              {signOfU64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"left_shift", "u64"}:        {leftShiftOf64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"right_shift", "u64"}:       {rightShiftOfU64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"select", "u64"}:            {selectOf64AVX512, 8, [4]int{8, 1, 8, 8}, false},
+		{"eq", "u64"}:                {eqOf64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"ne", "u64"}:                {neOf64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"lt", "u64"}:                {ltOfU64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"le", "u64"}:                {leOfU64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"div", "u64"}:               {divOfU64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"floor_div", "u64"}:         {floorDivOfU64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"rem", "u64"}:               {remOfU64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"mod", "u64"}:               {modOfU64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"logical_and", "bool"}:      {logicalAndOfBOOLAVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_and", "bool"}:      {bitwiseAndOfBOOLAVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"logical_or", "bool"}:       {logicalOrOfBOOLAVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_or", "bool"}:       {bitwiseOrOfBOOLAVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"logical_xor", "bool"}:      {logicalXorOfBOOLAVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"bitwise_xor", "bool"}:      {bitwiseXorOfBOOLAVX512, 64, [4]int{1, 1, 1, 0}, false},
+		{"logical_not", "bool"}:      {logicalNotOfBOOLAVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"bitwise_not", "bool"}:      {bitwiseNotOfBOOLAVX512, 64, [4]int{1, 1, 0, 0}, false},
+		{"select", "bool"}:           {selectOf8AVX512, 16, [4]int{1, 1, 1, 1}, false},
+		{"add", "f64"}:               {addOfF64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"sub", "f64"}:               {subOfF64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"mul", "f64"}:               {mulOfF64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"div", "f64"}:               {divOfF64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"maximum", "f64"}:           {maximumOfF64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"minimum", "f64"}:           {minimumOfF64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"neg", "f64"}:               {negOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"abs", "f64"}:               {absOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"relu", "f64"}:              {reluOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"sqrt", "f64"}:              {sqrtOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"rsqrt", "f64"}:             {rsqrtOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"floor", "f64"}:             {floorOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"ceil", "f64"}:              {ceilOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"round", "f64"}:             {roundOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"select", "f64"}:            {selectOf64AVX512, 8, [4]int{8, 1, 8, 8}, false},
+		{"eq", "f64"}:                {eqOfF64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"ne", "f64"}:                {neOfF64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"lt", "f64"}:                {ltOfF64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"le", "f64"}:                {leOfF64AVX512, 8, [4]int{1, 8, 8, 0}, false},
+		{"isnan", "f64"}:             {isnanOfF64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"isfinite", "f64"}:          {isfiniteOfF64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"sign", "f32"}:              {signOfF32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"round_nearest_afz", "f32"}: {roundNearestAfzOfF32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"expm1", "f32"}:             {expm1OfF32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"atanh", "f32"}:             {atanhOfF32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"sinh", "f32"}:              {sinhOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"cosh", "f32"}:              {coshOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"asinh", "f32"}:             {asinhOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"acosh", "f32"}:             {acoshOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"tan", "f32"}:               {tanOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"asin", "f32"}:              {asinOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"acos", "f32"}:              {acosOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"atan", "f32"}:              {atanOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"cbrt", "f32"}:              {cbrtOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"erf_inv", "f32"}:           {erfInvOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"atan2", "f32"}:             {atan2OfF32AVX512, 8, [4]int{4, 4, 4, 0}, true},
+		{"rem", "f32"}:               {remOfF32AVX512, 8, [4]int{4, 4, 4, 0}, true},
+		{"mod", "f32"}:               {modOfF32AVX512, 8, [4]int{4, 4, 4, 0}, true},
+		{"floor_div", "f32"}:         {floorDivOfF32AVX512, 8, [4]int{4, 4, 4, 0}, true},
+		{"sign", "f64"}:              {signOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"round_nearest_afz", "f64"}: {roundNearestAfzOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"expm1", "f64"}:             {expm1OfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"atanh", "f64"}:             {atanhOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"sinh", "f64"}:              {sinhOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"cosh", "f64"}:              {coshOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"asinh", "f64"}:             {asinhOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"acosh", "f64"}:             {acoshOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"tan", "f64"}:               {tanOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"asin", "f64"}:              {asinOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"acos", "f64"}:              {acosOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"atan", "f64"}:              {atanOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"cbrt", "f64"}:              {cbrtOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"erf_inv", "f64"}:           {erfInvOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"atan2", "f64"}:             {atan2OfF64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"rem", "f64"}:               {remOfF64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"mod", "f64"}:               {modOfF64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"floor_div", "f64"}:         {floorDivOfF64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"exp", "f64"}:               {expOfF64AVX512, 32, [4]int{8, 8, 0, 0}, false},
+		{"log", "f64"}:               {logOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"log1p", "f64"}:             {log1pOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"tanh", "f64"}:              {tanhOfF64AVX512, 32, [4]int{8, 8, 0, 0}, false},
+		{"sigmoid", "f64"}:           {sigmoidOfF64AVX512, 32, [4]int{8, 8, 0, 0}, false},
+		{"silu", "f64"}:              {siluOfF64AVX512, 32, [4]int{8, 8, 0, 0}, false},
+		{"gelu_tanh", "f64"}:         {geluTanhOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"sin", "f64"}:               {sinOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"cos", "f64"}:               {cosOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"erfc", "f32"}:              {erfcOfF32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_i8", "bool"}:            {toI8Of8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"to_u8", "bool"}:            {toU8Of8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"to_i16", "bool"}:           {toI16OfBOOLAVX512, 16, [4]int{2, 1, 0, 0}, false},
+		{"to_u16", "bool"}:           {toU16OfBOOLAVX512, 16, [4]int{2, 1, 0, 0}, false},
+		{"to_i32", "bool"}:           {toI32OfBOOLAVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_u32", "bool"}:           {toU32OfBOOLAVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_i64", "bool"}:           {toI64OfBOOLAVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_u64", "bool"}:           {toU64OfBOOLAVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_f32", "bool"}:           {toF32OfBOOLAVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_f64", "bool"}:           {toF64OfBOOLAVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_bool", "i8"}:            {toBoolOf8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"to_u8", "i8"}:              {toU8Of8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"to_i16", "i8"}:             {toI16OfI8AVX512, 16, [4]int{2, 1, 0, 0}, false},
+		{"to_u16", "i8"}:             {toU16OfI8AVX512, 16, [4]int{2, 1, 0, 0}, false},
+		{"to_i32", "i8"}:             {toI32OfI8AVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_u32", "i8"}:             {toU32OfI8AVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_i64", "i8"}:             {toI64OfI8AVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_u64", "i8"}:             {toU64OfI8AVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_f32", "i8"}:             {toF32OfI8AVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_f64", "i8"}:             {toF64OfI8AVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_odd_f32", "i8"}:         {toOddF32OfI8AVX512, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_bool", "u8"}:            {toBoolOf8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"to_i8", "u8"}:              {toI8Of8AVX512, 16, [4]int{1, 1, 0, 0}, false},
+		{"to_i16", "u8"}:             {toI16OfU8AVX512, 16, [4]int{2, 1, 0, 0}, false},
+		{"to_u16", "u8"}:             {toU16OfU8AVX512, 16, [4]int{2, 1, 0, 0}, false},
+		{"to_i32", "u8"}:             {toI32OfU8AVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_u32", "u8"}:             {toU32OfU8AVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_i64", "u8"}:             {toI64OfU8AVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_u64", "u8"}:             {toU64OfU8AVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_f32", "u8"}:             {toF32OfU8AVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_f64", "u8"}:             {toF64OfU8AVX512, 8, [4]int{8, 1, 0, 0}, false},
+		{"to_odd_f32", "u8"}:         {toOddF32OfU8AVX512, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_bool", "i16"}:           {toBoolOf16AVX512, 16, [4]int{1, 2, 0, 0}, false},
+		{"to_i8", "i16"}:             {toI8Of16AVX512, 16, [4]int{1, 2, 0, 0}, false},
+		{"to_u8", "i16"}:             {toU8Of16AVX512, 16, [4]int{1, 2, 0, 0}, false},
+		{"to_u16", "i16"}:            {toU16Of16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"to_i32", "i16"}:            {toI32OfI16AVX512, 16, [4]int{4, 2, 0, 0}, false},
+		{"to_u32", "i16"}:            {toU32OfI16AVX512, 16, [4]int{4, 2, 0, 0}, false},
+		{"to_i64", "i16"}:            {toI64OfI16AVX512, 8, [4]int{8, 2, 0, 0}, false},
+		{"to_u64", "i16"}:            {toU64OfI16AVX512, 8, [4]int{8, 2, 0, 0}, false},
+		{"to_f32", "i16"}:            {toF32OfI16AVX512, 16, [4]int{4, 2, 0, 0}, false},
+		{"to_f64", "i16"}:            {toF64OfI16AVX512, 8, [4]int{8, 2, 0, 0}, false},
+		{"to_odd_f32", "i16"}:        {toOddF32OfI16AVX512, 8, [4]int{4, 2, 0, 0}, false},
+		{"to_bool", "u16"}:           {toBoolOf16AVX512, 16, [4]int{1, 2, 0, 0}, false},
+		{"to_i8", "u16"}:             {toI8Of16AVX512, 16, [4]int{1, 2, 0, 0}, false},
+		{"to_u8", "u16"}:             {toU8Of16AVX512, 16, [4]int{1, 2, 0, 0}, false},
+		{"to_i16", "u16"}:            {toI16Of16AVX512, 16, [4]int{2, 2, 0, 0}, false},
+		{"to_i32", "u16"}:            {toI32OfU16AVX512, 16, [4]int{4, 2, 0, 0}, false},
+		{"to_u32", "u16"}:            {toU32OfU16AVX512, 16, [4]int{4, 2, 0, 0}, false},
+		{"to_i64", "u16"}:            {toI64OfU16AVX512, 8, [4]int{8, 2, 0, 0}, false},
+		{"to_u64", "u16"}:            {toU64OfU16AVX512, 8, [4]int{8, 2, 0, 0}, false},
+		{"to_f32", "u16"}:            {toF32OfU16AVX512, 16, [4]int{4, 2, 0, 0}, false},
+		{"to_f64", "u16"}:            {toF64OfU16AVX512, 8, [4]int{8, 2, 0, 0}, false},
+		{"to_odd_f32", "u16"}:        {toOddF32OfU16AVX512, 8, [4]int{4, 2, 0, 0}, false},
+		{"to_bool", "i32"}:           {toBoolOf32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_i8", "i32"}:             {toI8Of32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_u8", "i32"}:             {toU8Of32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_i16", "i32"}:            {toI16Of32AVX512, 16, [4]int{2, 4, 0, 0}, false},
+		{"to_u16", "i32"}:            {toU16Of32AVX512, 16, [4]int{2, 4, 0, 0}, false},
+		{"to_u32", "i32"}:            {toU32Of32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"to_i64", "i32"}:            {toI64OfI32AVX512, 8, [4]int{8, 4, 0, 0}, false},
+		{"to_u64", "i32"}:            {toU64OfI32AVX512, 8, [4]int{8, 4, 0, 0}, false},
+		{"to_f32", "i32"}:            {toF32OfI32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"to_f64", "i32"}:            {toF64OfI32AVX512, 8, [4]int{8, 4, 0, 0}, false},
+		{"to_odd_f32", "i32"}:        {toOddF32OfI32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_bool", "u32"}:           {toBoolOf32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_i8", "u32"}:             {toI8Of32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_u8", "u32"}:             {toU8Of32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_i16", "u32"}:            {toI16Of32AVX512, 16, [4]int{2, 4, 0, 0}, false},
+		{"to_u16", "u32"}:            {toU16Of32AVX512, 16, [4]int{2, 4, 0, 0}, false},
+		{"to_i32", "u32"}:            {toI32Of32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"to_i64", "u32"}:            {toI64OfU32AVX512, 8, [4]int{8, 4, 0, 0}, false},
+		{"to_u64", "u32"}:            {toU64OfU32AVX512, 8, [4]int{8, 4, 0, 0}, false},
+		{"to_f32", "u32"}:            {toF32OfU32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_f64", "u32"}:            {toF64OfU32AVX512, 8, [4]int{8, 4, 0, 0}, false},
+		{"to_odd_f32", "u32"}:        {toOddF32OfU32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_bool", "i64"}:           {toBoolOf64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_i8", "i64"}:             {toI8Of64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_u8", "i64"}:             {toU8Of64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_i16", "i64"}:            {toI16Of64AVX512, 8, [4]int{2, 8, 0, 0}, false},
+		{"to_u16", "i64"}:            {toU16Of64AVX512, 8, [4]int{2, 8, 0, 0}, false},
+		{"to_i32", "i64"}:            {toI32Of64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_u32", "i64"}:            {toU32Of64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_u64", "i64"}:            {toU64Of64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"to_f32", "i64"}:            {toF32OfI64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_f64", "i64"}:            {toF64OfI64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"to_odd_f32", "i64"}:        {toOddF32OfI64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_bool", "u64"}:           {toBoolOf64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_i8", "u64"}:             {toI8Of64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_u8", "u64"}:             {toU8Of64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_i16", "u64"}:            {toI16Of64AVX512, 8, [4]int{2, 8, 0, 0}, false},
+		{"to_u16", "u64"}:            {toU16Of64AVX512, 8, [4]int{2, 8, 0, 0}, false},
+		{"to_i32", "u64"}:            {toI32Of64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_u32", "u64"}:            {toU32Of64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_i64", "u64"}:            {toI64Of64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"to_f32", "u64"}:            {toF32OfU64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_f64", "u64"}:            {toF64OfU64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"to_odd_f32", "u64"}:        {toOddF32OfU64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_bool", "f32"}:           {toBoolOfF32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_i8", "f32"}:             {toI8OfF32AVX512, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_u8", "f32"}:             {toU8OfF32AVX512, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_i16", "f32"}:            {toI16OfF32AVX512, 8, [4]int{2, 4, 0, 0}, false},
+		{"to_u16", "f32"}:            {toU16OfF32AVX512, 8, [4]int{2, 4, 0, 0}, false},
+		{"to_i32", "f32"}:            {toI32OfF32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_u32", "f32"}:            {toU32OfF32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"to_i64", "f32"}:            {toI64OfF32AVX512, 8, [4]int{8, 4, 0, 0}, true},
+		{"to_u64", "f32"}:            {toU64OfF32AVX512, 8, [4]int{8, 4, 0, 0}, true},
+		{"to_f64", "f32"}:            {toF64OfF32AVX512, 8, [4]int{8, 4, 0, 0}, false},
+		{"to_bool", "f64"}:           {toBoolOfF64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_i8", "f64"}:             {toI8OfF64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_u8", "f64"}:             {toU8OfF64AVX512, 8, [4]int{1, 8, 0, 0}, false},
+		{"to_i16", "f64"}:            {toI16OfF64AVX512, 8, [4]int{2, 8, 0, 0}, false},
+		{"to_u16", "f64"}:            {toU16OfF64AVX512, 8, [4]int{2, 8, 0, 0}, false},
+		{"to_i32", "f64"}:            {toI32OfF64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_u32", "f64"}:            {toU32OfF64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_i64", "f64"}:            {toI64OfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"to_u64", "f64"}:            {toU64OfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
+		{"to_f32", "f64"}:            {toF32OfF64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_odd_f32", "f64"}:        {toOddF32OfF64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"random_bits", "u64"}:       {randomBitsOfU64AVX512, 32, [4]int{8, 8, 8, 0}, false},
+		{"random_uniform", "u64"}:    {randomUniformOfU64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"random_normal", "u64"}:     {randomNormalOfU64AVX512, 32, [4]int{4, 8, 0, 0}, true},
 	},
 	sum:          sumAVX512,
 	maxOf:        maxOfAVX512,

@@ -44,7 +44,7 @@ type level struct {
 	choose, mulAdd                               ternaryFunc
 	fill                                         func(dst []float32, v float32)
 
-	words [wordOps]binaryFunc
+	typed map[typedKey]*Typed // nil at the portable level
 
 	// These may give NaN for an argument that they cannot handle.
 	sin, cos unaryFunc

@@ -53,8 +53,6 @@ var portable = level{
 		fillWith(dst, func(i int) float32 { return float32(math.Pow(float64(x[i]), float64(y[i]))) })
 	},
 
-	words: portableWords,
-
 	sum: func(x []float32) float32 { return sumOf(len(x), func(i int) float32 { return x[i] }) },
 	dot: func(x, y []float32) float32 { return sumOf(len(x), func(i int) float32 { return x[i] * y[i] }) },
 	sumSquares: func(x []float32, center float32) float32 {

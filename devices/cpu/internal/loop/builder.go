@@ -11,6 +11,7 @@ package loop
 import (
 	"slices"
 
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/op"
@@ -67,44 +68,53 @@ func (b *Builder) Store(v *Value, to Operand) {
 
 // Apply adds an [op.Pointwise], [op.Select] or [op.Convert] whose result has dtype d.
 func (b *Builder) Apply(o graph.Op, d tensor.DType, args ...*Value) *Value {
-	var result *Value
 	switch o := o.(type) {
-	case op.Pointwise:
-		result = b.pointwise(o, d, args[0], args[len(args)-1])
 	case op.Select:
-		result = b.choose(args[0], args[1], args[2])
+		return b.choose(args[0], args[1], args[2])
 	case op.Convert:
-		result = b.convert(args[0], d)
+		return b.convert(args[0], d)
+	default:
+		return b.pointwise(o.(op.Pointwise), d, args[0], args[len(args)-1])
 	}
-	if result == nil {
-		result = b.reference(o.(graph.Primitive), d, args)
-	}
-	return result
 }
 
 // mirrored holds the comparisons that are another with the arguments exchanged.
 var mirrored = map[op.Pointwise]op.Pointwise{"gt": "lt", "ge": "le"}
 
-// pointwise returns nil if there is no routine for the op and the dtype.
 func (b *Builder) pointwise(name op.Pointwise, d tensor.DType, x, y *Value) *Value {
 	if mirror, ok := mirrored[name]; ok {
 		name, x, y = mirror, y, x
 	}
-	run := routines[x.dtype][name]
-	if x.dtype.IsFloat() && widens(x.dtype) {
-		if t := b.specialFloatRoutine(name, x, y); t != none {
-			return b.rounded(d, t)
-		}
-		run = floatRoutines[name]
-	}
 	switch {
-	case run == nil:
-		return nil
+	case x.dtype == tensor.Bool:
+		return b.logic(name, x, y)
 	case widens(x.dtype):
-		return b.rounded(d, b.emit(run, split.Vector, floatBytes, b.wide(x), b.wide(y)))
-	default:
-		return storedValue(d, b.emit(run, split.Scalar, d.Size(), x.stored, y.stored))
+		return b.rounded(d, b.inFloat32(name, x, y))
 	}
+	run, cost := bestRoutine(name, x.dtype, d)
+	return storedValue(d, b.emit(run, cost, d.Size(), x.stored, y.stored))
+}
+
+// logic works on bytes if both arguments are at hand as bytes, and otherwise on float32s.
+func (b *Builder) logic(name op.Pointwise, x, y *Value) *Value {
+	k := kernel.FindTyped(string(name), tensor.Bool.String())
+	switch {
+	case k != nil && x.stored != none && y.stored != none:
+		return storedValue(tensor.Bool, b.emit(total(k), split.Vector, 1, x.stored, y.stored))
+	case maskRoutines[name] != nil:
+		return wideValue(tensor.Bool, b.emit(maskRoutines[name], split.Vector, floatBytes, b.wide(x), b.wide(y)))
+	}
+	run := reference(name, tensor.Bool, tensor.Bool)
+	return storedValue(tensor.Bool, b.emit(run, split.Reference, 1, b.stored(x), b.stored(y)))
+}
+
+// inFloat32 returns the result of an op on F32 or a narrow float, before it is rounded.
+func (b *Builder) inFloat32(name op.Pointwise, x, y *Value) term {
+	if t := b.specialFloatRoutine(name, x, y); t != none {
+		return t
+	}
+	run, cost := bestRoutine(name, tensor.F32, tensor.F32)
+	return b.emit(run, cost, floatBytes, b.wide(x), b.wide(y))
 }
 
 // specialFloatRoutine emits one of computeBoundRoutines or uniformRoutines, and returns none if the op has neither.
@@ -128,37 +138,30 @@ func (b *Builder) choose(condition, x, y *Value) *Value {
 	if widens(d) {
 		return wideValue(d, b.emit(chooseWide, split.Vector, floatBytes, b.wide(condition), b.wide(x), b.wide(y)))
 	}
-	choose := movers[d.Size()].choose
-	return storedValue(d, b.emit(choose, split.Scalar, d.Size(), b.stored(condition), x.stored, y.stored))
+	run, cost := vectorised("select", d, d, movers[d.Size()].choose, split.Scalar)
+	return storedValue(d, b.emit(run, cost, d.Size(), b.stored(condition), x.stored, y.stored))
 }
 
-// convert returns nil if there is no routine for the two dtypes.
 func (b *Builder) convert(x *Value, d tensor.DType) *Value {
-	from := x.dtype
-	switch {
+	switch from := x.dtype; {
 	case widens(from) && d == tensor.Bool:
 		return wideValue(d, b.emit(nonzeroWide, split.Vector, floatBytes, b.wide(x)))
 	case widens(from) && widens(d):
 		return b.rounded(d, b.wide(x))
+	case from == tensor.Bool && kernel.FindTyped("to_"+d.String(), from.String()) != nil:
+		b.stored(x) // Bytes convert faster than floats, which must saturate.
 	case widens(from):
 		x = wideValue(tensor.F32, b.wide(x))
 	}
-	if run := conversions[x.dtype][d]; run != nil {
-		return storedValue(d, b.emit(run, split.Scalar, d.Size(), x.stored))
+	if k := kernel.FindTyped("to_odd_f32", x.dtype.String()); k != nil && d.IsNarrowFloat() {
+		return b.rounded(d, b.emit(total(k), typedCost, floatBytes, x.stored))
 	}
-	return nil
-}
-
-// reference runs the op's own kernel on each tile.
-func (b *Builder) reference(o graph.Primitive, d tensor.DType, args []*Value) *Value {
-	from, arity := args[0].dtype, len(args)
-	run := func(n int, dst, x, y, _ tile) {
-		operands := []*tensor.Tensor{asTensor(from, x, n), asTensor(from, y, n)}
-		if err := o.Eval(nil, []*tensor.Tensor{asTensor(d, dst, n)}, operands[:arity]); err != nil {
-			panic(err) // These ops are defined on every input.
-		}
+	twin, twinCost := conversions[x.dtype][d], float64(split.Scalar)
+	if twin == nil {
+		twin, twinCost = reference(op.Convert{To: d}, x.dtype, d), split.Reference
 	}
-	return storedValue(d, b.emit(run, split.Reference, d.Size(), b.stored(args[0]), b.stored(args[arity-1])))
+	run, cost := vectorised("to_"+d.String(), x.dtype, d, twin, twinCost)
+	return storedValue(d, b.emit(run, cost, d.Size(), x.stored))
 }
 
 // widens reports whether the kernels take elements of dtype d as float32s.

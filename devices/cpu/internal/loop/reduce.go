@@ -5,7 +5,6 @@ import (
 	"unsafe"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
-	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/strided"
@@ -21,6 +20,7 @@ const partTiles = 64
 type reduction struct {
 	combine     routine
 	foldRows    func(dst, x tile, e extent)
+	halvesRows  bool // foldRows is scalar, so combine first shortens the rows
 	identity    *tensor.Tensor
 	accumulator term // a whole tile
 	folded      term // one element for each row of the accumulator
@@ -38,18 +38,17 @@ func (b *Builder) Reduce(v *Value, o op.Reduce, slot int) {
 	shape := list.Pick(b.shape, kept)
 	to := Operand{slot, strided.RowMajor(shape).Spread(kept, len(b.shape))}
 	l.accesses = append(l.accesses, access{Operand: to, term: v.stored, size: size, reduces: true})
+	combine, cost := bestRoutine(op.Combining(o.Combiner), v.dtype, v.dtype)
 	l.reduction = &reduction{
-		combine:     routines[v.dtype][op.Combining(o.Combiner)],
+		combine:     combine,
+		halvesRows:  v.dtype != tensor.F32,
 		foldRows:    rowFolds[v.dtype][o.Combiner],
 		identity:    op.Identity(o.Combiner, v.dtype),
 		accumulator: b.newTerm(size),
 		folded:      b.newTerm(size),
 		results:     shape.Size(),
 	}
-	l.cost += split.Vector
-	if v.dtype != tensor.F32 {
-		l.cost += split.Scalar
-	}
+	l.cost += cost
 }
 
 // Parts returns how many partial results the loop's reduction leaves. They are yet to be combined.
@@ -107,11 +106,32 @@ func (l *Loop) reduce(state *taskState, unit int) {
 	}
 	to := position{part*r.results + state.starts[last], a.row, a.col}
 	if acrossCols { // The column of results is stored as one row.
-		r.foldRows(state.terms[r.folded], accumulator, e)
+		r.fold(state, accumulator, e, a.size)
 		accumulator, e = state.terms[r.folded], extent{1, e.rows}
 		to.row, to.col = 0, a.row
 	}
 	movers[a.size].store(accumulator, state.slots[a.Slot], to, e)
+}
+
+// fold reduces each row of x to an element of the folded term. It may overwrite the accumulator.
+func (r *reduction) fold(state *taskState, x tile, e extent, size int) {
+	block := max(lanes, lineBytes/size) // a whole number of steps for any typed kernel of a combiner
+	if !r.halvesRows || e.cols < 4*block {
+		r.foldRows(state.terms[r.folded], x, e)
+		return
+	}
+	for i := range e.rows {
+		row, length := unsafe.Add(x, i*e.cols*size), e.cols
+		shorter := unsafe.Add(state.terms[r.accumulator], i*e.cols*size)
+		// With blocks of 16, a row of 100 becomes 48 + 4, and then 16 + 20.
+		for length >= 2*block {
+			half := length / (2 * block) * block
+			r.combine(half, shorter, row, unsafe.Add(row, half*size), nil)
+			copy(elements[byte](shorter, length*size)[half*size:], elements[byte](row, length*size)[2*half*size:])
+			row, length = shorter, length-half
+		}
+		r.foldRows(unsafe.Add(state.terms[r.folded], i*size), row, extent{1, length})
+	}
 }
 
 // add combines x with the top left corner of the accumulator.

@@ -32,12 +32,13 @@ func asTensor(d tensor.DType, t tile, n int) *tensor.Tensor {
 	return bytes.View(tensor.Type{DType: d, Shape: tensor.Shape{n}}, 0)
 }
 
-// routines holds, by dtype, the elementwise ops that are faster here than in their reference kernels.
+// routines holds, by dtype, the elementwise ops that are faster here than in their reference kernels. Those in Go
+// are the portable twins of the typed kernels.
 var routines = map[tensor.DType]table{
 	tensor.Bool: maskRoutines,
 	tensor.I8:   integerRoutines[int8](), tensor.U8: integerRoutines[uint8](),
 	tensor.I16: integerRoutines[int16](), tensor.U16: integerRoutines[uint16](),
-	tensor.I32: wordRoutines[int32](kernel.ShiftRightSigned), tensor.U32: wordRoutines[uint32](kernel.ShiftRight),
+	tensor.I32: integerRoutines[int32](), tensor.U32: integerRoutines[uint32](),
 	tensor.I64: integerRoutines[int64](), tensor.U64: integerRoutines[uint64](),
 	tensor.F32: floatRoutines,
 	tensor.F64: doubleRoutines(),
@@ -95,6 +96,8 @@ var maskRoutines = table{
 	"logical_and": binary(kernel.Mul), "logical_or": binary(kernel.Max), "logical_xor": binary(kernel.Ne),
 	"bitwise_and": binary(kernel.Mul), "bitwise_or": binary(kernel.Max), "bitwise_xor": binary(kernel.Ne),
 	"logical_not": unary(isZero), "bitwise_not": unary(isZero), "eq": binary(kernel.Eq), "ne": binary(kernel.Ne),
+	"add": binary(kernel.Max), "mul": binary(kernel.Mul), "maximum": binary(kernel.Max), "minimum": binary(kernel.Min),
+	"lt": binary(kernel.Lt), "le": binary(kernel.Le),
 }
 
 var zeros [maxTile]float32
@@ -158,20 +161,29 @@ func integerRoutines[T integer]() table {
 	t["bitwise_xor"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] ^ y[i] }) })
 	t["left_shift"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] << uint64(y[i]) }) })
 	t["right_shift"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return x[i] >> uint64(y[i]) }) })
+	t["rem"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return remainder(x[i], y[i]) }) })
+	t["mod"] = binary(func(dst, x, y []T) { each(dst, func(i int) T { return modulo(x[i], y[i]) }) })
 	return t
 }
 
-// wordRoutines is integerRoutines with the vector kernels that 32-bit integers have.
-func wordRoutines[T int32 | uint32](rightShift kernel.WordOp) table {
-	t := integerRoutines[T]()
-	for name, o := range map[op.Pointwise]kernel.WordOp{
-		"add": kernel.AddWords, "sub": kernel.SubWords, "mul": kernel.MulWords,
-		"bitwise_and": kernel.AndWords, "bitwise_or": kernel.OrWords, "bitwise_xor": kernel.XorWords,
-		"left_shift": kernel.ShiftLeft, "right_shift": rightShift,
-	} {
-		t[name] = binary(o.Apply)
+// remainder and modulo serve hashes, which use all 64 bits and so are beyond the typed kernels.
+
+func remainder[T integer](x, y T) T {
+	if y == 0 {
+		return x
 	}
-	return t
+	return x % y
+}
+
+func modulo[T integer](x, y T) T {
+	if y == 0 {
+		return 0
+	}
+	r := x % y
+	if r != 0 && (r < 0) != (y < 0) {
+		r += y
+	}
+	return r
 }
 
 func doubleRoutines() table {
@@ -179,7 +191,7 @@ func doubleRoutines() table {
 	t["div"] = binary(func(dst, x, y []float64) { each(dst, func(i int) float64 { return x[i] / y[i] }) })
 	t["abs"] = unary(func(dst, x []float64) { each(dst, func(i int) float64 { return math.Abs(x[i]) }) })
 	t["sqrt"] = unary(func(dst, x []float64) { each(dst, func(i int) float64 { return math.Sqrt(x[i]) }) })
-	for name, f := range map[op.Pointwise]func(float64) float64{"exp": math.Exp, "log": math.Log, "tanh": math.Tanh} {
+	for name, f := range map[op.Pointwise]func(float64) float64{"exp": math.Exp, "tanh": math.Tanh} {
 		t[name] = unary(func(dst, x []float64) { each(dst, func(i int) float64 { return f(x[i]) }) })
 	}
 	return t

@@ -20,17 +20,18 @@ func (g *generator) mul(x, y value) value { return g.apply(g.byPrecision(g.VMULP
 func (g *generator) div(x, y value) value { return g.apply(g.byPrecision(g.VDIVPS, g.VDIVPD), x, y) }
 func (g *generator) and(x, y value) value { return g.apply(g.VANDPS, x, y) }
 func (g *generator) or(x, y value) value  { return g.apply(g.VORPS, x, y) }
-func (g *generator) sqrt(x value) value   { return g.apply(g.VSQRTPS, x) }
-func (g *generator) neg(x value) value    { return g.apply(g.VXORPS, x, g.bits(signBit)) }
-func (g *generator) abs(x value) value    { return g.and(x, g.bits(signBit-1)) }
+func (g *generator) xor(x, y value) value { return g.apply(g.VXORPS, x, y) }
+func (g *generator) sqrt(x value) value   { return g.apply(g.byPrecision(g.VSQRTPS, g.VSQRTPD), x) }
+func (g *generator) neg(x value) value    { return g.xor(x, g.signBits()) }
+func (g *generator) abs(x value) value    { return g.apply(g.VANDNPS, g.signBits(), x) }
 
 // withSignOf sets the sign bit of y where that of x is set. It may overwrite y.
 func (g *generator) withSignOf(y, x value) value {
 	if g.isAVX512() {
 		const firstOrBothOthers = 0xf8 // the truth table of a | b&c
-		return g.into(y, withImmediate(g.VPTERNLOGD, firstOrBothOthers), x, g.bits(signBit))
+		return g.into(y, withImmediate(g.VPTERNLOGD, firstOrBothOthers), x, g.signBits())
 	}
-	return g.or(y, g.and(x, g.bits(signBit)))
+	return g.or(y, g.and(x, g.signBits()))
 }
 
 // fma is x*y + z, rounded once.
@@ -45,20 +46,25 @@ func (g *generator) fnma(x, y, z value) value {
 	return g.into(result, g.byPrecision(g.VFNMADD231PS, g.VFNMADD231PD), x, y)
 }
 
+// rawMax and rawMin are the instructions, which give y if either is NaN or both are zero.
+
+func (g *generator) rawMax(x, y value) value { return g.apply(g.byPrecision(g.VMAXPS, g.VMAXPD), x, y) }
+func (g *generator) rawMin(x, y value) value { return g.apply(g.byPrecision(g.VMINPS, g.VMINPD), x, y) }
+
 // atLeast and atMost clamp x, and keep it if it is NaN.
 
-func (g *generator) atLeast(x value, low float64) value { return g.apply(g.VMAXPS, g.number(low), x) }
-func (g *generator) atMost(x value, high float64) value { return g.apply(g.VMINPS, g.number(high), x) }
+func (g *generator) atLeast(x value, low float64) value { return g.rawMax(g.number(low), x) }
+func (g *generator) atMost(x value, high float64) value { return g.rawMin(g.number(high), x) }
 
 // minimum is Go's min: NaN wins, and -0 is less than 0. In both cases the instruction just returns its second
 // operand. So it runs in both orders, and an OR of the results keeps the NaN or the sign bit.
 func (g *generator) minimum(x, y value) value {
-	return g.or(g.apply(g.VMINPS, x, y), g.apply(g.VMINPS, y, x))
+	return g.or(g.rawMin(x, y), g.rawMin(y, x))
 }
 
 // maximum is Go's max. An AND of both orders makes 0 beat -0, but may lose a NaN, which is put back.
 func (g *generator) maximum(x, y value) value {
-	ordered := g.and(g.apply(g.VMAXPS, x, y), g.apply(g.VMAXPS, y, x))
+	ordered := g.and(g.rawMax(x, y), g.rawMax(y, x))
 	return g.choose(x, unordered, y, g.number(math.NaN()), ordered)
 }
 
@@ -75,11 +81,21 @@ const (
 
 // choose is yes where x is in the relation to y, and no elsewhere.
 func (g *generator) choose(x value, is relation, y, yes, no value) value {
-	var result value
-	for i := range widest(x, y, yes, no) {
-		mask := g.newMask()
-		g.VCMPPS(operand.U8(is), y.vector(i), x.vector(i), mask)
-		result = append(result, g.blend(mask, yes.vector(i), no.vector(i))...)
+	return g.chooseBy(withImmediate(g.byPrecision(g.VCMPPS, g.VCMPPD), int(is)), x, y, yes, no)
+}
+
+// chooseBy is yes where a comparison of x with y holds, and no elsewhere.
+func (g *generator) chooseBy(compare instruction, x, y, yes, no value) value {
+	result := g.newValue(widest(x, y, yes, no))
+	for i := range result {
+		holds := g.newMask()
+		compare(y.vector(i), x.vector(i), holds)
+		if g.isAVX512() {
+			g.VMOVAPS(no.vector(i), result[i])
+			g.byPrecision(g.VMOVAPS, g.VMOVAPD)(yes.vector(i), holds, result[i])
+		} else {
+			g.VBLENDVPS(holds, yes.vector(i), no.vector(i), result[i])
+		}
 	}
 	return result
 }
@@ -91,20 +107,34 @@ const (
 	toEven rounding = 8 + iota
 	down
 	up
+	towardZero
 )
 
 func (g *generator) round(x value, mode rounding) value {
 	if g.isAVX512() {
-		return g.apply(withImmediate(g.VRNDSCALEPS, int(mode)), x)
+		return g.apply(withImmediate(g.byPrecision(g.VRNDSCALEPS, g.VRNDSCALEPD), int(mode)), x)
 	}
-	return g.apply(func(ops ...operand.Op) { g.VROUNDPS(operand.U8(mode), ops[0], ops[1]) }, x)
+	round := g.VROUNDPS
+	if g.double {
+		round = g.VROUNDPD
+	}
+	return g.apply(func(ops ...operand.Op) { round(operand.U8(mode), ops[0], ops[1]) }, x)
 }
 
 // These treat the lanes as integers.
 
-func (g *generator) addBits(x, y value) value        { return g.apply(g.VPADDD, x, y) }
-func (g *generator) subBits(x, y value) value        { return g.apply(g.VPSUBD, x, y) }
-func (g *generator) shiftLeft(x value, n int) value  { return g.apply(withImmediate(g.VPSLLD, n), x) }
+func (g *generator) addBits(x, y value) value {
+	return g.apply(g.byPrecision(g.VPADDD, g.VPADDQ), x, y)
+}
+func (g *generator) subBits(x, y value) value {
+	return g.apply(g.byPrecision(g.VPSUBD, g.VPSUBQ), x, y)
+}
+
+func (g *generator) shiftLeft(x value, n int) value {
+	return g.apply(withImmediate(g.byPrecision(g.VPSLLD, g.VPSLLQ), n), x)
+}
+
+// shiftRight keeps the sign, and is for 32-bit lanes.
 func (g *generator) shiftRight(x value, n int) value { return g.apply(withImmediate(g.VPSRAD, n), x) }
 
 // ldexp is x·2ⁿ for a whole number n with |n| <= 252, rounded once.

@@ -134,7 +134,7 @@ func (g *generator) log2OfOnePlus(f value) value {
 
 // exp2 is 2ˣ, for x clamped to beyond the range of float32. The whole part of x is added to the exponent bits.
 func (g *generator) exp2(x value) value {
-	const limit, doubleMantissaBits = 200, 52
+	const limit = 200
 	x = g.apply(g.VMINPD, g.apply(g.VMAXPD, x, g.number(-limit)), g.number(limit))
 	biased := g.add(x, g.number(roundingBias))
 	whole := g.sub(biased, g.number(roundingBias))

@@ -91,25 +91,6 @@ func (g *generator) mapOver(slices, scalars string, f formula, prefetched ...str
 	})
 }
 
-// words emits the kernel of each WordOp, which is one instruction.
-func (g *generator) words() {
-	var entries []string
-	for _, o := range []struct {
-		name string
-		instruction
-	}{
-		{"AddWords", g.VPADDD}, {"SubWords", g.VPSUBD}, {"MulWords", g.VPMULLD},
-		{"AndWords", g.VANDPS}, {"OrWords", g.VORPS}, {"XorWords", g.VXORPS},
-		{"ShiftLeft", g.VPSLLVD}, {"ShiftRight", g.VPSRLVD}, {"ShiftRightSigned", g.VPSRAVD},
-	} {
-		function := g.function("apply"+o.name, signature("dst x y", ""), func() {
-			g.mapOver("x y", "", func(v []value) value { return g.apply(o.instruction, v...) })
-		})
-		entries = append(entries, fmt.Sprintf("%s: %s,\n", o.name, function))
-	}
-	fmt.Fprintf(&g.fields, "words: [...]binaryFunc{\n%s},\n", strings.Join(entries, ""))
-}
-
 // computeBound is a compute-bound mapping. Since memory would be idle, it prefetches two buffers for its caller.
 func (g *generator) computeBound(name string, f func(x value) value) {
 	g.kernel(name, "(dst, x []float32, first, second *byte)", func() {

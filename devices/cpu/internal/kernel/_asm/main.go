@@ -16,6 +16,7 @@ import (
 	"regexp"
 
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/pass"
 	"github.com/mmcloughlin/avo/printer"
 )
@@ -43,11 +44,27 @@ func main() {
 // them to an AVX2 kernel that ran out, and that would pass tests on a new processor.
 var upperRegister = regexp.MustCompile(`\b[XY](1[6-9]|[23]\d)\b`)
 
+// compile allocates registers one function at a time, so that an error can name it.
+func compile(t target, file *ir.File) (err error) {
+	for _, f := range file.Functions() {
+		alone := &ir.File{Sections: []ir.Section{f}}
+		if failure := pass.Compile.Execute(alone); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", f.Name, failure))
+			continue
+		}
+		assembly, _ := printer.NewGoAsm(printer.Config{}).Print(alone) // The whole file's error is reported.
+		if !t.isAVX512() && upperRegister.Match(assembly) {
+			err = errors.Join(err, fmt.Errorf("%s needs more than %d vector registers", f.Name, t.registers))
+		}
+	}
+	return errors.Join(err, pass.IncludeTextFlagHeader(file))
+}
+
 // generate returns the contents of a target's files by name.
 func generate(t target) (map[string][]byte, error) {
 	g := &generator{Context: build.NewContext(), target: t}
 	g.elementwise()
-	g.words()
+	g.typedKernels()
 	g.reductions()
 	g.columnKernels()
 	g.conversions()
@@ -60,7 +77,7 @@ func generate(t target) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := pass.Compile.Execute(file); err != nil {
+	if err := compile(t, file); err != nil {
 		return nil, err
 	}
 	config := printer.Config{Name: "the program in _asm", Pkg: "kernel"}
@@ -70,9 +87,6 @@ func generate(t target) (map[string][]byte, error) {
 	source, sourceErr := format.Source(bytes.Join([][]byte{stubs, []byte(table)}, []byte("\n")))
 	if err := errors.Join(assemblyErr, stubsErr, sourceErr); err != nil {
 		return nil, err
-	}
-	if !t.isAVX512() && upperRegister.Match(assembly) {
-		return nil, fmt.Errorf("a kernel needs more than %d vector registers", t.registers)
 	}
 	return map[string][]byte{t.name + "_amd64.s": assembly, t.name + "_amd64.go": source}, nil
 }

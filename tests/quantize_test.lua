@@ -36,7 +36,8 @@ test.case("the stored layout", function(t)
     { 0x33221100, 0xccddeeff }, { 0x77665544, 0x8899aabb }, { 0xbbaa9988, 0x44556677 }, { 0xffeeddcc, 0x00112233 },
   })
   local bytes, of_bytes = tl.quantize((tl.arange(32) - 128):cast("f32"):unsqueeze(0), "int8")
-  t:equal({ bytes[0][0][0][0]:item(), bytes[0][0][7][0]:item(), of_bytes[0][0][0]:item() }, { 0x03020100, 0x1f1e1d1c, 1 })
+  t:equal({ bytes[0][0][0][0]:item(), bytes[0][0][7][0]:item() }, { 0x03020100, 0x1f1e1d1c })
+  t:equal(of_bytes[0][0][0]:item(), 1)
 end)
 
 test.case("a product is near that of the plain matrices", function(t)

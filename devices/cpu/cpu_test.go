@@ -175,6 +175,31 @@ func TestPeakMemory(t *testing.T) {
 	}
 }
 
+// allocationCounter is a heap that counts the buffers that it hands out.
+type allocationCounter struct {
+	*heap
+	count int
+}
+
+func (a *allocationCounter) New(t tensor.Type) *tensor.Tensor {
+	a.count++
+	return a.heap.New(t)
+}
+
+func TestAChainOfSmallProductsTakesTwoBuffers(t *testing.T) {
+	p, args := formula(func(s *script) *graph.Value {
+		x := s.f32(1, 8)
+		for range 10 {
+			x = s.call("matmul", x, s.f32(8, 8))
+		}
+		return x
+	}).compile(t)
+	env := &allocationCounter{heap: newHeap()}
+	if _, err := p.Run(t.Context(), env, args); err != nil || env.count != 2 || env.live != 8*4 {
+		t.Errorf("it allocated %d buffers and kept %d bytes, with the error %v", env.count, env.live, err)
+	}
+}
+
 func TestFailedRunFreesEverything(t *testing.T) {
 	p, args := formula(func(s *script) *graph.Value {
 		x := s.call("matmul", s.f32(4, 4), s.f32(4, 4))

@@ -69,7 +69,8 @@ func (o QuantizedMatmul) rows(args []tensor.Type) tensor.Shape {
 
 func (o QuantizedMatmul) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	panels := args[2].Shape[args[2].Rank()-3]
-	return oneResult(tensor.Type{DType: o.DType, Shape: slices.Concat(o.rows(args), tensor.Shape{panels, panelOutputs})})
+	shape := slices.Concat(o.rows(args), tensor.Shape{panels, panelOutputs})
+	return oneResult(tensor.Type{DType: o.DType, Shape: shape})
 }
 
 // Rule splits only between blocks and between panels, so that every weight and activation keeps its scale.

@@ -3,7 +3,6 @@
 package tensorfile
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -73,7 +72,7 @@ func leasablePath(t *testing.T) string {
 func TestAMappedTensorOutlivesChangesToItsFile(t *testing.T) {
 	for name, change := range map[string]func(t *testing.T, path string) error{
 		"truncated":   func(_ *testing.T, path string) error { return os.Truncate(path, 10) },
-		"overwritten": func(_ *testing.T, path string) error { return os.WriteFile(path, bytes.Repeat([]byte{7}, 1e6), 0) },
+		"overwritten": func(_ *testing.T, path string) error { return os.WriteFile(path, make([]byte, 1e6), 0) },
 		"removed":     func(_ *testing.T, path string) error { return os.Remove(path) },
 		"saved over":  func(t *testing.T, path string) error { saveFilled(t, path, 2); return nil },
 	} {

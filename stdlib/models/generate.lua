@@ -79,6 +79,7 @@ return function(model, network)
       if not cache:follows(sequences) then host.fail(NAME, "another call has used the cache while this one ran") end
       local goes_on = extend(answers, next_tokens(cache:read(params)), asked, options.on_token)
     until not goes_on
+    if not options.cache then cache:release() end
     return cached
   end
 

@@ -56,6 +56,15 @@ function Cache:clear()
   for _, row in ipairs(self.rows) do row.filled = 0 end
 end
 
+local give_back = host.jit_for_shapes(function(_) end, { donate = { 0 } })
+
+-- Clears the cache, and lets the next one have its memory. Fresh memory costs more to touch than to fill.
+function Cache:release()
+  local layers = self.layers
+  self:clear()
+  if layers then give_back(layers) end
+end
+
 -- Forgets all but the first tokens of a row. A recurrent state cannot go back, so it starts again.
 function Cache:rewind(row, kept)
   if kept == row.filled then return end

@@ -65,3 +65,6 @@ func wholeVectors(from, end, limit, lanes int) (start, length int) {
 
 // Prefetch starts to bring x into the L2 cache.
 func Prefetch(x []byte) { active.prefetch(x) }
+
+// PrefetchFloats is [Prefetch] for float32s.
+func PrefetchFloats(x []float32) { Prefetch(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 4*len(x))) }

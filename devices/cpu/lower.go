@@ -106,7 +106,7 @@ const streamedBytes = 8 << 20
 // streams reports whether v is best written with non-temporal stores. A large result of the program goes to
 // memory that no cache holds, whereas other values reuse a warm buffer, and are soon read.
 func (c *compiler) streams(v *graph.Value) bool {
-	return v.Bytes() >= streamedBytes && v.DType.Size() == 4 && c.uses[v] == 1 && slices.Contains(c.results, v)
+	return v.Bytes() >= streamedBytes && v.DType.Size() >= 4 && c.uses[v] == 1 && slices.Contains(c.results, v)
 }
 
 func lower(ctx context.Context, g *graph.Graph) *program {

@@ -220,6 +220,19 @@ func TestReductionsOfEveryWidth(t *testing.T) {
 	})
 }
 
+func TestAStreamedResultOfF64(t *testing.T) {
+	x := tensor.New(tensor.Type{DType: tensor.F64, Shape: tensor.Shape{streamedBytes/8 + 37}})
+	x.SetFloats(inDomain("neg", x))
+	checkExact(t, op.Pointwise("neg"), x)
+}
+
+func TestBroadcastColumnsOfEveryWidth(t *testing.T) {
+	for _, d := range integerDTypes {
+		column := awkward(rand.New(rand.NewPCG(1, 2)), d).View(tensor.Type{DType: d, Shape: tensor.Shape{5}}, 0)
+		checkExact(t, op.Broadcast{Shape: tensor.Shape{5, 301}, Axes: []int{0}}, column)
+	}
+}
+
 func TestRandomNumbersAreThoseOfTheReferenceKernel(t *testing.T) {
 	const rows, cols = 1000, 1031 // enough for ties between narrow floats, and for a normal that the kernel declines
 	draws := []formula{func(s *script) *graph.Value { return s.call("random.permutation", 5) }}

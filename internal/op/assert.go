@@ -1,8 +1,8 @@
 package op
 
 import (
+	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -49,9 +49,9 @@ func (assertion) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
 func (o assertion) Batched(graph.Batch) graph.Op { return o }
 
 func (o assertion) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
-	x, ok := args[0], tensor.Data[bool](args[1])
+	x, ok := args[0], tensor.Data[byte](args[1])
 	for start, length := range guard.Chunks(len(ok)) {
-		if i := slices.Index(ok[start:start+length], false); i >= 0 {
+		if i := bytes.IndexByte(ok[start:start+length], 0); i >= 0 {
 			element := x.View(tensor.Type{DType: x.DType()}, (start+i)*x.DType().Size())
 			return fmt.Errorf(o.problem, element)
 		}

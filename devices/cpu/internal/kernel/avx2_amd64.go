@@ -867,9 +867,6 @@ func toF32OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func toF64OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func toOddF32OfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
-
-//go:noescape
 func toI16OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -892,9 +889,6 @@ func toF32OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func toF64OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
-
-//go:noescape
-func toOddF32OfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func toBoolOf16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
@@ -927,9 +921,6 @@ func toF32OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func toF64OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func toOddF32OfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
-
-//go:noescape
 func toI16Of16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -949,9 +940,6 @@ func toF32OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func toF64OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
-
-//go:noescape
-func toOddF32OfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func toBoolOf32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
@@ -1806,7 +1794,6 @@ var avx2 = level{
 		{"to_u64", "i8"}:             {toU64OfI8AVX2, 4, [4]int{8, 1, 0, 0}, false},
 		{"to_f32", "i8"}:             {toF32OfI8AVX2, 8, [4]int{4, 1, 0, 0}, false},
 		{"to_f64", "i8"}:             {toF64OfI8AVX2, 4, [4]int{8, 1, 0, 0}, false},
-		{"to_odd_f32", "i8"}:         {toOddF32OfI8AVX2, 4, [4]int{4, 1, 0, 0}, false},
 		{"to_bool", "u8"}:            {toBoolOf8AVX2, 8, [4]int{1, 1, 0, 0}, false},
 		{"to_i8", "u8"}:              {toI8Of8AVX2, 8, [4]int{1, 1, 0, 0}, false},
 		{"to_i16", "u8"}:             {toI16OfU8AVX2, 8, [4]int{2, 1, 0, 0}, false},
@@ -1817,7 +1804,6 @@ var avx2 = level{
 		{"to_u64", "u8"}:             {toU64OfU8AVX2, 4, [4]int{8, 1, 0, 0}, false},
 		{"to_f32", "u8"}:             {toF32OfU8AVX2, 8, [4]int{4, 1, 0, 0}, false},
 		{"to_f64", "u8"}:             {toF64OfU8AVX2, 4, [4]int{8, 1, 0, 0}, false},
-		{"to_odd_f32", "u8"}:         {toOddF32OfU8AVX2, 4, [4]int{4, 1, 0, 0}, false},
 		{"to_bool", "i16"}:           {toBoolOf16AVX2, 8, [4]int{1, 2, 0, 0}, false},
 		{"to_i8", "i16"}:             {toI8Of16AVX2, 8, [4]int{1, 2, 0, 0}, false},
 		{"to_u8", "i16"}:             {toU8Of16AVX2, 8, [4]int{1, 2, 0, 0}, false},
@@ -1828,7 +1814,6 @@ var avx2 = level{
 		{"to_u64", "i16"}:            {toU64OfI16AVX2, 4, [4]int{8, 2, 0, 0}, false},
 		{"to_f32", "i16"}:            {toF32OfI16AVX2, 8, [4]int{4, 2, 0, 0}, false},
 		{"to_f64", "i16"}:            {toF64OfI16AVX2, 4, [4]int{8, 2, 0, 0}, false},
-		{"to_odd_f32", "i16"}:        {toOddF32OfI16AVX2, 4, [4]int{4, 2, 0, 0}, false},
 		{"to_bool", "u16"}:           {toBoolOf16AVX2, 8, [4]int{1, 2, 0, 0}, false},
 		{"to_i8", "u16"}:             {toI8Of16AVX2, 8, [4]int{1, 2, 0, 0}, false},
 		{"to_u8", "u16"}:             {toU8Of16AVX2, 8, [4]int{1, 2, 0, 0}, false},
@@ -1839,7 +1824,6 @@ var avx2 = level{
 		{"to_u64", "u16"}:            {toU64OfU16AVX2, 4, [4]int{8, 2, 0, 0}, false},
 		{"to_f32", "u16"}:            {toF32OfU16AVX2, 8, [4]int{4, 2, 0, 0}, false},
 		{"to_f64", "u16"}:            {toF64OfU16AVX2, 4, [4]int{8, 2, 0, 0}, false},
-		{"to_odd_f32", "u16"}:        {toOddF32OfU16AVX2, 4, [4]int{4, 2, 0, 0}, false},
 		{"to_bool", "i32"}:           {toBoolOf32AVX2, 8, [4]int{1, 4, 0, 0}, false},
 		{"to_i8", "i32"}:             {toI8Of32AVX2, 8, [4]int{1, 4, 0, 0}, false},
 		{"to_u8", "i32"}:             {toU8Of32AVX2, 8, [4]int{1, 4, 0, 0}, false},

@@ -867,9 +867,6 @@ func toF32OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func toF64OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func toOddF32OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
-
-//go:noescape
 func toI16OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -892,9 +889,6 @@ func toF32OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func toF64OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
-
-//go:noescape
-func toOddF32OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func toBoolOf16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
@@ -927,9 +921,6 @@ func toF32OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func toF64OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
-func toOddF32OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
-
-//go:noescape
 func toI16Of16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -949,9 +940,6 @@ func toF32OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func toF64OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
-
-//go:noescape
-func toOddF32OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func toBoolOf32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
@@ -1862,7 +1850,6 @@ var avx512 = level{
 		{"to_u64", "i8"}:             {toU64OfI8AVX512, 8, [4]int{8, 1, 0, 0}, false},
 		{"to_f32", "i8"}:             {toF32OfI8AVX512, 16, [4]int{4, 1, 0, 0}, false},
 		{"to_f64", "i8"}:             {toF64OfI8AVX512, 8, [4]int{8, 1, 0, 0}, false},
-		{"to_odd_f32", "i8"}:         {toOddF32OfI8AVX512, 8, [4]int{4, 1, 0, 0}, false},
 		{"to_bool", "u8"}:            {toBoolOf8AVX512, 16, [4]int{1, 1, 0, 0}, false},
 		{"to_i8", "u8"}:              {toI8Of8AVX512, 16, [4]int{1, 1, 0, 0}, false},
 		{"to_i16", "u8"}:             {toI16OfU8AVX512, 16, [4]int{2, 1, 0, 0}, false},
@@ -1873,7 +1860,6 @@ var avx512 = level{
 		{"to_u64", "u8"}:             {toU64OfU8AVX512, 8, [4]int{8, 1, 0, 0}, false},
 		{"to_f32", "u8"}:             {toF32OfU8AVX512, 16, [4]int{4, 1, 0, 0}, false},
 		{"to_f64", "u8"}:             {toF64OfU8AVX512, 8, [4]int{8, 1, 0, 0}, false},
-		{"to_odd_f32", "u8"}:         {toOddF32OfU8AVX512, 8, [4]int{4, 1, 0, 0}, false},
 		{"to_bool", "i16"}:           {toBoolOf16AVX512, 16, [4]int{1, 2, 0, 0}, false},
 		{"to_i8", "i16"}:             {toI8Of16AVX512, 16, [4]int{1, 2, 0, 0}, false},
 		{"to_u8", "i16"}:             {toU8Of16AVX512, 16, [4]int{1, 2, 0, 0}, false},
@@ -1884,7 +1870,6 @@ var avx512 = level{
 		{"to_u64", "i16"}:            {toU64OfI16AVX512, 8, [4]int{8, 2, 0, 0}, false},
 		{"to_f32", "i16"}:            {toF32OfI16AVX512, 16, [4]int{4, 2, 0, 0}, false},
 		{"to_f64", "i16"}:            {toF64OfI16AVX512, 8, [4]int{8, 2, 0, 0}, false},
-		{"to_odd_f32", "i16"}:        {toOddF32OfI16AVX512, 8, [4]int{4, 2, 0, 0}, false},
 		{"to_bool", "u16"}:           {toBoolOf16AVX512, 16, [4]int{1, 2, 0, 0}, false},
 		{"to_i8", "u16"}:             {toI8Of16AVX512, 16, [4]int{1, 2, 0, 0}, false},
 		{"to_u8", "u16"}:             {toU8Of16AVX512, 16, [4]int{1, 2, 0, 0}, false},
@@ -1895,7 +1880,6 @@ var avx512 = level{
 		{"to_u64", "u16"}:            {toU64OfU16AVX512, 8, [4]int{8, 2, 0, 0}, false},
 		{"to_f32", "u16"}:            {toF32OfU16AVX512, 16, [4]int{4, 2, 0, 0}, false},
 		{"to_f64", "u16"}:            {toF64OfU16AVX512, 8, [4]int{8, 2, 0, 0}, false},
-		{"to_odd_f32", "u16"}:        {toOddF32OfU16AVX512, 8, [4]int{4, 2, 0, 0}, false},
 		{"to_bool", "i32"}:           {toBoolOf32AVX512, 16, [4]int{1, 4, 0, 0}, false},
 		{"to_i8", "i32"}:             {toI8Of32AVX512, 16, [4]int{1, 4, 0, 0}, false},
 		{"to_u8", "i32"}:             {toU8Of32AVX512, 16, [4]int{1, 4, 0, 0}, false},

@@ -15399,54 +15399,6 @@ step1:
 	VZEROUPPER
 	RET
 
-// func toOddF32OfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·toOddF32OfI8AVX512(SB), NOSPLIT, $0-41
-	MOVQ n+0(FP), AX
-	MOVQ dst+8(FP), DX
-	MOVQ x+16(FP), BX
-	XORQ CX, CX
-
-step1:
-	VPMOVSXBQ    (BX)(CX*1), Z0
-	VBROADCASTSD constants<>+276(SB), Z1
-	VPADDQ       Z1, Z0, Z0
-	VSUBPD       Z1, Z0, Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
-	VPADDQ       Z2, Z1, Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VBROADCASTSD constants<>+552(SB), Z2
-	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
-	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
-	VMULPD       Z3, Z2, Z2
-	VRNDSCALEPD  $0x0a, Z2, Z3
-	VRNDSCALEPD  $0x09, Z2, Z2
-	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
-	VMULPD       Z3, Z2, Z2
-	VBROADCASTSD constants<>+552(SB), Z3
-	VPTERNLOGD   $0xf8, Z3, Z0, Z2
-	VBROADCASTSD constants<>+552(SB), Z3
-	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
-	VCMPPD       $0x11, Z3, Z0, K1
-	VMOVAPS      Z1, Z0
-	VMOVAPD      Z2, K1, Z0
-	VCVTPD2PS    Z0, Y0
-	VMOVUPS      Y0, (DX)(CX*4)
-	ADDQ         $0x00000008, CX
-	CMPQ         CX, AX
-	JL           step1
-	MOVB         $0x00, ret+40(FP)
-	VZEROUPPER
-	RET
-
 // func toI16OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 // Requires: AVX, AVX512F
 TEXT ·toI16OfU8AVX512(SB), NOSPLIT, $0-41
@@ -15588,54 +15540,6 @@ step1:
 	VPADDQ       Z1, Z0, Z0
 	VSUBPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (DX)(CX*8)
-	ADDQ         $0x00000008, CX
-	CMPQ         CX, AX
-	JL           step1
-	MOVB         $0x00, ret+40(FP)
-	VZEROUPPER
-	RET
-
-// func toOddF32OfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·toOddF32OfU8AVX512(SB), NOSPLIT, $0-41
-	MOVQ n+0(FP), AX
-	MOVQ dst+8(FP), DX
-	MOVQ x+16(FP), BX
-	XORQ CX, CX
-
-step1:
-	VPMOVZXBQ    (BX)(CX*1), Z0
-	VBROADCASTSD constants<>+276(SB), Z1
-	VPADDQ       Z1, Z0, Z0
-	VSUBPD       Z1, Z0, Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
-	VPADDQ       Z2, Z1, Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VBROADCASTSD constants<>+552(SB), Z2
-	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
-	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
-	VMULPD       Z3, Z2, Z2
-	VRNDSCALEPD  $0x0a, Z2, Z3
-	VRNDSCALEPD  $0x09, Z2, Z2
-	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
-	VMULPD       Z3, Z2, Z2
-	VBROADCASTSD constants<>+552(SB), Z3
-	VPTERNLOGD   $0xf8, Z3, Z0, Z2
-	VBROADCASTSD constants<>+552(SB), Z3
-	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
-	VCMPPD       $0x11, Z3, Z0, K1
-	VMOVAPS      Z1, Z0
-	VMOVAPD      Z2, K1, Z0
-	VCVTPD2PS    Z0, Y0
-	VMOVUPS      Y0, (DX)(CX*4)
 	ADDQ         $0x00000008, CX
 	CMPQ         CX, AX
 	JL           step1
@@ -15833,54 +15737,6 @@ step1:
 	VZEROUPPER
 	RET
 
-// func toOddF32OfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·toOddF32OfI16AVX512(SB), NOSPLIT, $0-41
-	MOVQ n+0(FP), AX
-	MOVQ dst+8(FP), DX
-	MOVQ x+16(FP), BX
-	XORQ CX, CX
-
-step1:
-	VPMOVSXWQ    (BX)(CX*2), Z0
-	VBROADCASTSD constants<>+276(SB), Z1
-	VPADDQ       Z1, Z0, Z0
-	VSUBPD       Z1, Z0, Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
-	VPADDQ       Z2, Z1, Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VBROADCASTSD constants<>+552(SB), Z2
-	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
-	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
-	VMULPD       Z3, Z2, Z2
-	VRNDSCALEPD  $0x0a, Z2, Z3
-	VRNDSCALEPD  $0x09, Z2, Z2
-	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
-	VMULPD       Z3, Z2, Z2
-	VBROADCASTSD constants<>+552(SB), Z3
-	VPTERNLOGD   $0xf8, Z3, Z0, Z2
-	VBROADCASTSD constants<>+552(SB), Z3
-	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
-	VCMPPD       $0x11, Z3, Z0, K1
-	VMOVAPS      Z1, Z0
-	VMOVAPD      Z2, K1, Z0
-	VCVTPD2PS    Z0, Y0
-	VMOVUPS      Y0, (DX)(CX*4)
-	ADDQ         $0x00000008, CX
-	CMPQ         CX, AX
-	JL           step1
-	MOVB         $0x00, ret+40(FP)
-	VZEROUPPER
-	RET
-
 // func toI16Of16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 // Requires: AVX, AVX512F
 TEXT ·toI16Of16AVX512(SB), NOSPLIT, $0-41
@@ -16004,54 +15860,6 @@ step1:
 	VPADDQ       Z1, Z0, Z0
 	VSUBPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (DX)(CX*8)
-	ADDQ         $0x00000008, CX
-	CMPQ         CX, AX
-	JL           step1
-	MOVB         $0x00, ret+40(FP)
-	VZEROUPPER
-	RET
-
-// func toOddF32OfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·toOddF32OfU16AVX512(SB), NOSPLIT, $0-41
-	MOVQ n+0(FP), AX
-	MOVQ dst+8(FP), DX
-	MOVQ x+16(FP), BX
-	XORQ CX, CX
-
-step1:
-	VPMOVZXWQ    (BX)(CX*2), Z0
-	VBROADCASTSD constants<>+276(SB), Z1
-	VPADDQ       Z1, Z0, Z0
-	VSUBPD       Z1, Z0, Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
-	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
-	VPADDQ       Z2, Z1, Z1
-	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
-	VANDPS       Z2, Z1, Z1
-	VBROADCASTSD constants<>+552(SB), Z2
-	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
-	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
-	VMULPD       Z3, Z2, Z2
-	VRNDSCALEPD  $0x0a, Z2, Z3
-	VRNDSCALEPD  $0x09, Z2, Z2
-	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
-	VMULPD       Z3, Z2, Z2
-	VBROADCASTSD constants<>+552(SB), Z3
-	VPTERNLOGD   $0xf8, Z3, Z0, Z2
-	VBROADCASTSD constants<>+552(SB), Z3
-	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
-	VCMPPD       $0x11, Z3, Z0, K1
-	VMOVAPS      Z1, Z0
-	VMOVAPD      Z2, K1, Z0
-	VCVTPD2PS    Z0, Y0
-	VMOVUPS      Y0, (DX)(CX*4)
 	ADDQ         $0x00000008, CX
 	CMPQ         CX, AX
 	JL           step1

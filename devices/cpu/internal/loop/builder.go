@@ -153,6 +153,10 @@ func (b *Builder) convert(x *Value, d tensor.DType) *Value {
 	case widens(from):
 		x = wideValue(tensor.F32, b.wide(x))
 	}
+	isExactInFloat32 := x.dtype.Size() <= 2
+	if isExactInFloat32 && d.IsNarrowFloat() {
+		return b.convert(b.convert(x, tensor.F32), d)
+	}
 	if k := kernel.FindTyped("to_odd_f32", x.dtype.String()); k != nil && d.IsNarrowFloat() {
 		return b.rounded(d, b.emit(total(k), typedCost, floatBytes, x.stored))
 	}

@@ -40,9 +40,24 @@ func load[T tensor.Element](t tile, x *tensor.Tensor, p position, e extent) {
 			copy(row, src[at:])
 			continue
 		}
+		if p.col == 0 && e.cols >= longRow {
+			fill(row, src[at])
+			continue
+		}
 		for j := range row {
 			row[j] = src[at+j*p.col]
 		}
+	}
+}
+
+// longRow is the length from which fill beats a Go loop.
+const longRow = 64
+
+// fill doubles what it has written, since Go vectorises a copy but not a loop.
+func fill[T any](row []T, v T) {
+	each(row[:shortRow], func(int) T { return v })
+	for filled := shortRow; filled < len(row); filled *= 2 {
+		copy(row[filled:], row[:filled])
 	}
 }
 

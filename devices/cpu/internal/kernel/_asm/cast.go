@@ -17,7 +17,7 @@ func (g *generator) castKernels() (kernels []typedKernel) {
 			}
 		}
 		toOdd := func(x value) value { return g.roundToOdd(g.toDouble(from, x)) }
-		if from != f32 && from != boolean {
+		if from != f32 && from.bytes >= floatBytes {
 			kernels = append(kernels, typedKernel{
 				op: "to_odd_f32", args: []dtype{from}, result: f32, formula: unary(toOdd), double: true,
 			})

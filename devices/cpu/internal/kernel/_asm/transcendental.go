@@ -33,9 +33,29 @@ func (g *generator) expParts(x value) (fraction, n value) {
 	return g.polynomial(r, append([]float64{1, 1}, expRemainder...)), n
 }
 
-func (g *generator) expOfNegative(x value) value { return g.ldexp(g.expParts(g.atLeast(x, -expLimit))) }
+func (g *generator) exp(x value) value {
+	return g.ldexp(g.expParts(g.atLeast(g.atMost(x, expLimit), -expLimit)))
+}
 
-func (g *generator) exp(x value) value { return g.expOfNegative(g.atMost(x, expLimit)) }
+// expOfNegative is exp for an x <= 0. AVX2 can then scale in one step: the polynomial is made 2⁶⁴ times too small,
+// so that the power of two is a normal float32 even where the result is not.
+func (g *generator) expOfNegative(x value) value {
+	if g.isAVX512() {
+		return g.ldexp(g.expParts(g.atLeast(x, -expLimit)))
+	}
+	const headroom, vanished = 64, -110
+	x = g.atLeast(x, vanished)
+	// Adding this rounds to a whole n, and leaves the exponent of 2^(n + headroom) in the lowest bits.
+	const shifter = 1<<mantissaBits + exponentBias + headroom
+	shifted := g.fma(x, g.number(math.Log2E), g.number(shifter))
+	n := g.sub(shifted, g.number(shifter))
+	r := g.into(g.into(x, g.VFNMADD231PS, n, g.number(ln2High)), g.VFNMADD231PS, n, g.number(ln2Low))
+	coefficients := append([]float64{1, 1}, expRemainder...)
+	for i := range coefficients {
+		coefficients[i] /= 1 << headroom
+	}
+	return g.mul(g.polynomial(r, coefficients), g.shiftLeft(shifted, mantissaBits))
+}
 
 func (g *generator) rsqrt(x value) value { return g.div(g.number(1), g.sqrt(x)) }
 

@@ -63,24 +63,34 @@ func (x Indexing) batched(batch graph.Batch) Indexing {
 	return x
 }
 
+// The views of a walk over the picked elements.
+const inPicked, inTable, inIndices = 0, 1, 2
+
+// walk returns the fewest axes that cover the picked elements, of which there are some. Its view of the table
+// leaves out the indexed axis.
+func (x Indexing) walk(table, indices tensor.Shape) (sizes []int, views []strided.View, oneIndexPicksARow bool) {
+	shape := x.picked(table, indices)
+	sizes, views = strided.Coalesce(shape,
+		strided.RowMajor(shape),
+		strided.RowMajor(table).Spread(x.TableAxes, len(shape)),
+		strided.RowMajor(indices).Spread(x.IndexAxes, len(shape)))
+	last := len(sizes) - 1
+	return sizes, views, views[inTable].Strides[last] == 1 && views[inIndices].Strides[last] == 0
+}
+
 // Runs visits, in order, each run of n picked elements that is also a run of the table.
 func (x Indexing) Runs(
 	guard *limit.Guard, table tensor.Shape, indices *tensor.Tensor, visit func(pickedAt, tableAt, n int),
 ) {
-	shape, tableView := x.picked(table, indices.Shape()), strided.RowMajor(table)
-	if shape.Size() == 0 {
+	if x.picked(table, indices.Shape()).Size() == 0 {
 		return
 	}
-	const inPicked, inTable, inIndices = 0, 1, 2
-	walk, views := strided.Coalesce(shape,
-		strided.RowMajor(shape),
-		tableView.Spread(x.TableAxes, len(shape)),
-		strided.RowMajor(indices.Shape()).Spread(x.IndexAxes, len(shape)))
-	run, last, indexAt := 1, len(walk)-1, integersOf(indices)
-	oneIndexPicksARow := views[inTable].Strides[last] == 1 && views[inIndices].Strides[last] == 0
+	walk, views, oneIndexPicksARow := x.walk(table, indices.Shape())
+	run, last := 1, len(walk)-1
 	if oneIndexPicksARow {
 		run, walk = walk[last], walk[:last]
 	}
+	tableView, indexAt := strided.RowMajor(table), integersOf(indices)
 	strided.Each(walk, views, func(at []int) {
 		guard.Work(1)
 		i := indexAt(at[inIndices]) - x.Start
@@ -130,11 +140,48 @@ func (o Gather) Batched(batch graph.Batch) graph.Op { return Gather{o.batched(ba
 
 func (o Gather) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, table, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()
+	if len(out) == 0 {
+		return nil
+	}
+	_, _, oneIndexPicksARow := o.walk(args[0].Shape(), args[1].Shape())
+	if !oneIndexPicksARow && args[1].DType() == tensor.I32 {
+		elementGathers[size](guard, o.Indexing, results[0], args[0], args[1])
+		return nil
+	}
 	strided.Clear(guard, results[0])
 	o.Runs(guard, args[0].Shape(), args[1], func(pickedAt, tableAt, n int) {
 		copy(out[pickedAt*size:][:n*size], table[tableAt*size:])
 	})
 	return nil
+}
+
+// elementGathers is indexed by the size of an element, in bytes.
+var elementGathers = [...]func(guard *limit.Guard, x Indexing, out, table, indices *tensor.Tensor){
+	1: gatherElements[uint8], 2: gatherElements[uint16], 4: gatherElements[uint32], 8: gatherElements[uint64],
+}
+
+// gatherElements picks one element for each I32 index, a row of the result at a time.
+func gatherElements[T tensor.Element](guard *limit.Guard, x Indexing, out, table, indices *tensor.Tensor) {
+	sizes, views, _ := x.walk(table.Shape(), indices.Shape())
+	last := len(sizes) - 1
+	tableStep, indexStep := views[inTable].Strides[last], views[inIndices].Strides[last]
+	axisSize, axisStride := table.Shape()[x.Axis], table.Shape()[x.Axis+1:].Size()
+	picked, elements, places := tensor.Data[T](out), tensor.Data[T](table), tensor.Data[int32](indices)
+	strided.Each(sizes[:last], views, func(at []int) {
+		for start, length := range guard.Chunks(sizes[last]) {
+			row := picked[at[inPicked]+start:][:length]
+			tableAt, indexAt := at[inTable]+start*tableStep, at[inIndices]+start*indexStep
+			for j := range row {
+				var element T
+				if i := int(places[indexAt]) - x.Start; uint(i) < uint(axisSize) {
+					element = elements[tableAt+i*axisStride]
+				}
+				row[j] = element
+				tableAt += tableStep
+				indexAt += indexStep
+			}
+		}
+	})
 }
 
 func (Gather) takesWideGradient() {}

@@ -6,6 +6,7 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
+	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -35,6 +36,10 @@ func (o checkIndex) Simplify(_ *graph.Builder, args []*value) []*value {
 }
 
 func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	if o.needsNoChange(guard, args[0]) {
+		strided.CopyAll(guard, results[0], args[0])
+		return nil
+	}
 	return mapChunks(guard, results[0], args[0], func(indices []int64) (err error) {
 		for i, index := range indices {
 			indices[i], err = o.resolve(index, args[0].DType())
@@ -44,6 +49,22 @@ func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) err
 		}
 		return nil
 	})
+}
+
+// needsNoChange reports the usual case, of I32 indices that are in range and count from 0.
+func (o checkIndex) needsNoChange(guard *limit.Guard, x *tensor.Tensor) bool {
+	if x.DType() != tensor.I32 || indexDType(o.Size) != tensor.I32 {
+		return false
+	}
+	indices, size := tensor.Data[uint32](x), uint32(o.Size) // A negative index reads as a huge one.
+	for start, length := range guard.Chunks(len(indices)) {
+		for _, index := range indices[start : start+length] {
+			if index >= size {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (o checkIndex) resolve(index int64, d tensor.DType) (int64, error) {

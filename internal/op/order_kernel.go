@@ -3,6 +3,7 @@ package op
 import (
 	"cmp"
 	"math"
+	mathbits "math/bits"
 	"slices"
 
 	"github.com/tlua/tlua/internal/limit"
@@ -82,6 +83,46 @@ func floatKey(x float64, short bool) uint64 {
 // keyed is an element of a line: its key, and its index.
 type keyed[K uint32 | uint64] struct{ key, index K }
 
+// longLine is the length from which a radix sort beats one that compares.
+const longLine = 64
+
+// radixSort is stable. It sorts by one byte of the keys at a time, the lowest first, moving the line to and from spare.
+func radixSort[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K]) {
+	from, to := line, spare[:len(line)]
+	for i := range mathbits.Len64(uint64(^K(0))) / 8 {
+		if sortByByte(guard, to, from, uint(8*i)) {
+			from, to = to, from
+		}
+	}
+	copy(line, from)
+}
+
+// sortByByte is a counting sort by the byte at a shift. If all keys have the same one it does nothing, and says so.
+func sortByByte[K uint32 | uint64](guard *limit.Guard, to, from []keyed[K], shift uint) (moved bool) {
+	var next [256]int // first how many keys have each byte, and then where the next of them goes
+	for start, length := range guard.Chunks(len(from)) {
+		for _, element := range from[start : start+length] {
+			next[byte(element.key>>shift)]++
+		}
+	}
+	if next[byte(from[0].key>>shift)] == len(from) {
+		return false
+	}
+	before := 0
+	for digit, count := range next {
+		next[digit] = before
+		before += count
+	}
+	for start, length := range guard.Chunks(len(from)) {
+		for _, element := range from[start : start+length] {
+			digit := byte(element.key >> shift)
+			to[next[digit]] = element
+			next[digit]++
+		}
+	}
+	return true
+}
+
 // sortLines is the kernel of [ArgSort]. It holds at most twice Count elements of a line. Whenever they fill up it
 // sorts them and drops the worse half, and from then on it passes over those that are no better than the last.
 func sortLines[K uint32 | uint64](guard *limit.Guard, o ArgSort, out, x *tensor.Tensor) {
@@ -91,7 +132,15 @@ func sortLines[K uint32 | uint64](guard *limit.Guard, o ArgSort, out, x *tensor.
 	size := x.Shape()[o.Axis]
 	keys, indices := newSortKeys(x, size, o.Descending), newChunk[int64](o.Count)
 	room := limit.Make[keyed[K]](guard, min(size, 2*o.Count))
+	var spare []keyed[K]
+	if len(room) >= longLine {
+		spare = limit.Make[keyed[K]](guard, len(room))
+	}
 	keepBest := func(candidates []keyed[K]) []keyed[K] {
+		if spare != nil {
+			radixSort(guard, candidates, spare)
+			return candidates[:o.Count]
+		}
 		slices.SortFunc(candidates, func(a, b keyed[K]) int {
 			guard.Work(1)
 			if a.key == b.key {

@@ -15,11 +15,16 @@ import (
 func isSmallUpdate(n *graph.Node) bool { return 4*n.Args[0].Shape.Size() <= n.Args[2].Shape.Size() }
 
 func lowerScatterSet(c *compiler, n *graph.Node, args []*value) []*value {
-	s := &scatterSetStep{updates: c.dense(args[0]), table: c.whole(args[2])}
-	s.Indexing, s.indices = c.withoutRepeats(n.Op.(op.ScatterSet).Indexing, args[1])
-	s.out = c.result(s.table.DType, s.table.Shape, nil)
+	s := c.newScatterSet(n.Op.(op.ScatterSet).Indexing, args)
 	c.emit(s)
 	return []*value{s.out}
+}
+
+func (c *compiler) newScatterSet(indexing op.Indexing, args []*value) *scatterSetStep {
+	s := &scatterSetStep{updates: c.dense(args[0]), table: c.whole(args[2])}
+	s.Indexing, s.indices = c.withoutRepeats(indexing, args[1])
+	s.out = c.result(s.table.DType, s.table.Shape, nil)
+	return s
 }
 
 // scatterSetStep stores updates in a copy of a table, or in the table itself if out has taken over its memory.
@@ -38,12 +43,18 @@ func (s *scatterSetStep) buffers() bufferUse {
 
 func (s *scatterSetStep) run(ctx context.Context, env device.Env, f frame) error {
 	out, updates := tensor.Data[byte](f[s.out.Slot]), tensor.Data[byte](f.tensor(s.updates))
-	if f[s.out.Slot] != f[s.table.Slot] {
-		table := tensor.Data[byte](f[s.table.Slot])
-		tasks := split.Tasks(env, 2*float64(len(table)))
-		split.Ranges(env, len(table), tasks, func(lo, hi int) { copy(out[lo:hi], table[lo:]) })
-	}
+	s.copyTable(env, f)
 	return s.eachRun(ctx, f.tensor(s.indices), func(from, to, length int) { copy(out[to:][:length], updates[from:]) })
+}
+
+// copyTable starts the result as the table, unless it has taken over that memory.
+func (s *scatterSetStep) copyTable(env device.Env, f frame) {
+	if f[s.out.Slot] == f[s.table.Slot] {
+		return
+	}
+	out, table := tensor.Data[byte](f[s.out.Slot]), tensor.Data[byte](f[s.table.Slot])
+	tasks := split.Tasks(env, 2*float64(len(table)))
+	split.Ranges(env, len(table), tasks, func(lo, hi int) { copy(out[lo:hi], table[lo:]) })
 }
 
 // eachRun visits the runs of bytes that go from the updates to the table.

@@ -17,7 +17,6 @@ local parallel = {}
 ---@field moment? Splitter The optimiser's state for a parameter, on top of `weight`.
 ---@field batch? Splitter An input, [batch, seq, ...].
 ---@field residual? Splitter An activation between layers, on top of `batch`.
----@field endings? string[] Ends of paths. Each must be that of some parameter, so that a misspelt one is an error.
 
 local SPLITTER = check.optional(check.callable)
 local RECIPES = check.list(check.record({
@@ -28,7 +27,6 @@ local RECIPES = check.list(check.record({
   moment = SPLITTER,
   batch = SPLITTER,
   residual = SPLITTER,
-  endings = check.optional(check.list(check.text)),
 }, 'a recipe such as tl.parallel.data("dp")'))
 
 local function batch_axis() return 0 end
@@ -96,9 +94,7 @@ function parallel.tensor(axis, options)
     return by_ending(path, function(ending) return options.splits[ending] end)
       or by_ending(path, function(ending) return splits.find(ending, shape) or MEGATRON[ending] end)
   end
-  local endings = {}
-  for ending in pairs(options.splits) do table.insert(endings, tostring(ending)) end
-  return { axis = axis, weight = weight, endings = endings }
+  return { axis = axis, weight = weight }
 end
 
 ---Sequence parallelism, on the axis of `parallel.tensor`: between layers each device keeps a part of the

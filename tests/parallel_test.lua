@@ -127,13 +127,3 @@ test.case("bad recipes", function(t)
   t:fails("stage must be 1, 2 or 3", fsdp, "dp", { stage = 0 })
   t:fails("a list of recipes", parallel.plan, tl.mesh("dp=2"), data("dp"))
 end)
-
-test.case("a key of splits that matches no parameter is an error", function(t)
-  local recipes = { tl.parallel.tensor("tp", { splits = { ["haed.w"] = 1 } }) }
-  local plan = tl.parallel.plan(tl.mesh("tp=2"), recipes)
-  local params = { head = { w = tl.ones { 2, 2 } } }
-  local problem = 'in splits, unknown parameter "haed.w"; did you mean "head.w"?'
-  t:fails(problem, plan.params, plan, params)
-  local pipe = tl.pipeline.new { mesh = tl.mesh("pp=1,tp=2"), recipes = recipes, stages = { tl.mul } }
-  t:fails(problem, pipe.params, pipe, { params })
-end)

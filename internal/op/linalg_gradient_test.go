@@ -99,12 +99,7 @@ func TestLinalgFirstAndSecondGradients(t *testing.T) {
 			t.Fatal(err)
 		}
 		for i, sample := range def.Samples {
-			args := list.Map(sample, func(arg any) any {
-				if s, ok := arg.(op.Sample); ok {
-					return s.Tensor(r, tensor.F64)
-				}
-				return arg
-			})
+			args := op.Fill(sample, func(s op.Sample) *tensor.Tensor { return s.Tensor(r, tensor.F64) })
 			t.Run(fmt.Sprint(name, i), func(t *testing.T) { checkGradients(t, 2, name, args...) })
 		}
 	}

@@ -41,13 +41,18 @@ func trace(b *graph.Builder, name string, args ...any) (results []*graph.Value, 
 	if err != nil {
 		b.Fail("%w", err)
 	}
-	args = list.Map(args, func(arg any) any {
-		if x, ok := arg.(*tensor.Tensor); ok {
-			inputs = append(inputs, x)
-			return b.Param(x.Type(), nil, "")
+	var asParameter func(arg any) any
+	asParameter = func(arg any) any {
+		switch arg := arg.(type) {
+		case *tensor.Tensor:
+			inputs = append(inputs, arg)
+			return b.Param(arg.Type(), nil, "")
+		case []any:
+			return list.Map(arg, asParameter)
 		}
 		return arg
-	})
+	}
+	args = list.Map(args, asParameter)
 	return def.Call(b, args...), inputs
 }
 

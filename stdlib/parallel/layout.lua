@@ -27,23 +27,6 @@ local function dims_mapping(shape, path, recipes, roles)
   return dims
 end
 
--- The ends of "mlp.up.w" are itself, "up.w" and "w".
-local function check_endings(params, recipes)
-  local known = {}
-  for path in pairs(tl.tree.flatten(params)) do
-    local ending = path
-    while ending do
-      known[ending] = true
-      ending = ending:match("%.(.*)")
-    end
-  end
-  for _, recipe in ipairs(recipes) do
-    for _, ending in ipairs(recipe.endings or {}) do
-      if not known[ending] then host.fail("parallel", "in splits, " .. host.unknown("parameter", ending, known)) end
-    end
-  end
-end
-
 ---@param tree table|Tensor
 ---@param recipes Recipe[]
 ---@param roles string[] the fields of the recipes to ask, in order
@@ -51,8 +34,6 @@ end
 ---@return table|Tensor
 return function(tree, recipes, roles, place)
   check.argument("parallel", roles[1] == "batch" and "inputs" or "params", tree, check.tensors)
-  local is_whole_model = roles[2] == "stored"
-  if is_whole_model then check_endings(tree, recipes) end
   return tl.tree.map_with_path(function(path, x)
     local mesh, leading = place(path)
     leading = leading or {}

@@ -106,9 +106,10 @@ for _, dtype in ipairs { "f32", "i8", "u32", "bool" } do
       results[#results + 1] = x:cast(to)
     end
     local twice = tl.concat { x, x }
+    local summable = dtype == "u32" and x:floor_div(x:size()) or x -- A total that would wrap around is an error.
     return append(results, {
       twice:argsort(), twice:argsort(0, { descending = true }), twice:argmax(), twice:argmin(), twice:max(), x:min(),
-      x:cumsum(), x:unsqueeze(1):matmul(x:unsqueeze(0)), x:roll(1), twice:topk(3),
+      summable:cumsum(), x:unsqueeze(1):matmul(x:unsqueeze(0)), x:roll(1), twice:topk(3),
     })
   end, { edges })
 end

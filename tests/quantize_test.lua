@@ -53,6 +53,17 @@ test.case("a product is near that of the plain matrices", function(t)
   t:fails("int4", function() tl.quantize(w, "int3") end)
 end)
 
+test.case("an export quantises and multiplies alike", function(t)
+  local x, w = support.wave({ 3, 40 }, 0), support.wave({ 20, 40 }, 1)
+  local function product(rows, matrix) return tl.quantized_matmul(rows, tl.quantize(matrix, "int4")) end
+  support.with_file(".mlir", function(path)
+    local file = assert(io.open(path, "w"))
+    file:write((tl.trace(product, x, w):stablehlo()))
+    file:close()
+    t:close(tl.stablehlo.load(path)(x, w), product(x, w), { atol = 1e-5 })
+  end)
+end)
+
 for name, config in pairs(CONFIGS) do
   test.case(name .. " loads quantised, saves and loads again", function(t)
     local plain = models.new(config)

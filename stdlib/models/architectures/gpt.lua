@@ -49,7 +49,8 @@ local function build(config)
     mlp = decoder.mlp(config, { names = { up = "c_fc", down = "c_proj" }, gated = false, order = "in_out" }),
   }
   local definition = decoder.around(config, blocks.repeated(config.layers, layer), {
-    embed = { positions = config.positions, names = { tokens = "wte", positions = "wpe" } },
+    -- The last norm scales a few features far above the rest, which would magnify the rounding of a quantised head.
+    embed = { positions = config.positions, names = { tokens = "wte", positions = "wpe" }, exact = config.tied },
     head = { norm = norm("ln_f") },
   })
   definition.prefix, definition.layers_name = "transformer", "h"

@@ -24,6 +24,7 @@ end
 ---@field vocab integer
 ---@field positions? integer The rows of a table of learned positions.
 ---@field scale? number It multiplies the tokens' rows.
+---@field exact? boolean The table is never quantised.
 ---@field names? { tokens: string|string[]?, positions: string? } "embed_tokens" and "embed_positions" by default
 
 ---@param options EmbeddingOptions
@@ -31,7 +32,7 @@ end
 return function(options)
   local names = options.names or {}
   local parts = { tokens = lookup_table(names.tokens or "embed_tokens", options.vocab, options.hidden, 0) }
-  parts.tokens.parts.w.matrix = { inputs_first = false, splits_outputs = true }
+  if not options.exact then parts.tokens.parts.w.matrix = { inputs_first = false, splits_outputs = true } end
   if options.positions then
     parts.positions = lookup_table(names.positions or "embed_positions", options.positions, options.hidden)
   end

@@ -67,4 +67,6 @@ func wholeVectors(from, end, limit, lanes int) (start, length int) {
 func Prefetch(x []byte) { active.prefetch(x) }
 
 // PrefetchFloats is [Prefetch] for float32s.
-func PrefetchFloats(x []float32) { Prefetch(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 4*len(x))) }
+func PrefetchFloats(x []float32) {
+	Prefetch(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 4*len(x)))
+}

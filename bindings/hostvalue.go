@@ -7,6 +7,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/luavm/tables"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/report"
@@ -73,7 +74,7 @@ func (c call) fromHostAt(depth int, budget *int) func(any) lua.LValue {
 
 // keepingLength replaces a nil at the end of a list by tl.json.null, since nothing else would mark its place.
 func (c call) keepingLength(table *lua.LTable, length int) *lua.LTable {
-	if length > 0 && table.RawGetInt(length) == lua.LNil {
+	if length > 0 && tables.At(table, length) == lua.LNil {
 		table.RawSetInt(length, c.null)
 	}
 	return table

@@ -100,7 +100,8 @@ func TestEveryKindOfKernelStopsWithItsContext(t *testing.T) {
 	for _, c := range largeCalls() {
 		t.Run(c.name, func(t *testing.T) {
 			for _, n := range c.kernels(t) {
-				if err := Node(cancelled, nil, n, blanks(n.Results), blanks(n.Args)); !errors.Is(err, context.Canceled) {
+				err := Node(cancelled, nil, n, blanks(n.Results), blanks(n.Args))
+				if !errors.Is(err, context.Canceled) {
 					t.Errorf("%s gives %v", n.Op.Name(), err)
 				}
 			}

@@ -122,7 +122,7 @@ func TestQuantizeGivesEachWeightItsNearestCode(t *testing.T) {
 				nearest := min(max(math.RoundToEven(want/scale), -float64(w.ZeroCode())), float64(w.ZeroCode()-1))
 				isNearest := math.Abs(got-want) <= math.Abs(nearest*scale-want)+1e-4*step
 				scaleFits := math.Abs(math.Abs(scale)-step) <= step/256
-				if math.IsNaN(step) != math.IsNaN(got) || !math.IsNaN(step) && !(isNearest && scaleFits) {
+				if math.IsNaN(step) != math.IsNaN(got) || !math.IsNaN(step) && (!isNearest || !scaleFits) {
 					c.Fatalf("in %d bits, %v became %v, with a scale of %v for a step of %v", f, want, got, scale, step)
 				}
 			}

@@ -178,7 +178,7 @@ func TestRareFunctionsOfF32AreWithinOneULP(t *testing.T) {
 func TestFunctionsOfF64AreWithinFourULP(t *testing.T) {
 	const ulps = 4 * 0x1p-52
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
-		for _, name := range slices.Concat(commonFunctions, rareFunctions) {
+		for _, name := range slices.Concat(commonFunctions, rareFunctions, []op.Pointwise{"pow"}) {
 			args := []*tensor.Tensor{awkward(c.Rand, tensor.F64), awkward(c.Rand, tensor.F64)}
 			args = args[:arityOf(name, tensor.F64)]
 			got, want := evaluate(c.T, Device{}, name, args...).Floats(), evaluate(c.T, eval.Device{}, name, args...)

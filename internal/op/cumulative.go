@@ -147,39 +147,3 @@ func runningInBlocks(by mesh.Combiner, axis, parts int, fromEnd bool, running fu
 		return cast(slice(joinBlocks(all, axis), axis, 0, x.Shape[axis], 1), x.DType)
 	}
 }
-
-func evalRunning(guard *limit.Guard, by mesh.Combiner, axis int, fromEnd bool, out, x *tensor.Tensor) error {
-	if x.DType().IsFloat() {
-		runAlong[float64](guard, by, axis, fromEnd, out, x)
-	} else {
-		runAlong[int64](guard, by, axis, fromEnd, out, x)
-	}
-	return nil
-}
-
-// runAlong fills out with the running sums or products of x.
-func runAlong[T tensor.Wide](guard *limit.Guard, by mesh.Combiner, axis int, fromEnd bool, out, x *tensor.Tensor) {
-	size := x.Shape()[axis]
-	chunk := newChunk[T](size)
-	eachLine(x.Shape(), axis, 1, func(first, step, _ int) {
-		if fromEnd {
-			first, step = first+(size-1)*step, -step
-		}
-		var total T
-		for start, length := range guard.Chunks(size) {
-			tensor.Load(chunk[:length], x, first+start*step, step)
-			for i, term := range chunk[:length] {
-				switch {
-				case start+i == 0:
-					total = term
-				case by == mesh.Prod:
-					total *= term
-				default:
-					total += term
-				}
-				chunk[i] = total
-			}
-			tensor.Store(out, first+start*step, step, chunk[:length])
-		}
-	})
-}

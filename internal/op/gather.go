@@ -86,19 +86,24 @@ func (x Indexing) Runs(
 		return
 	}
 	walk, views, oneIndexPicksARow := x.walk(table, indices.Shape())
-	run, last := 1, len(walk)-1
+	last, indexAt := len(walk)-1, integersOf(indices)
+	run, runsInRow := 1, walk[last]
 	if oneIndexPicksARow {
-		run, walk = walk[last], walk[:last]
+		run, runsInRow = walk[last], 1
 	}
-	tableView, indexAt := strided.RowMajor(table), integersOf(indices)
-	strided.Each(walk, views, func(at []int) {
-		guard.Work(1)
-		i := indexAt(at[inIndices]) - x.Start
-		if i < 0 || i >= table[x.Axis] {
-			return
-		}
-		for start, length := range guard.Chunks(run) {
-			visit(at[inPicked]+start, at[inTable]+i*tableView.Strides[x.Axis]+start, length)
+	tableStep, indexStep := views[inTable].Strides[last], views[inIndices].Strides[last]
+	axisStride := table[x.Axis+1:].Size()
+	strided.Each(walk[:last], views, func(at []int) {
+		for j := range runsInRow {
+			guard.Work(1)
+			i := indexAt(at[inIndices]+j*indexStep) - x.Start
+			if i < 0 || i >= table[x.Axis] {
+				continue
+			}
+			pickedAt, tableAt := at[inPicked]+j, at[inTable]+j*tableStep+i*axisStride
+			for start, length := range guard.Chunks(run) {
+				visit(pickedAt+start, tableAt+start, length)
+			}
 		}
 	})
 }

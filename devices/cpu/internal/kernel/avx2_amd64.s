@@ -13290,6 +13290,189 @@ step1:
 	VZEROUPPER
 	RET
 
+// func powOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+// Requires: AVX, AVX2, FMA3
+TEXT ·powOfF64AVX2(SB), NOSPLIT, $0-41
+	MOVQ   n+0(FP), AX
+	MOVQ   dst+8(FP), DX
+	MOVQ   x+16(FP), BX
+	MOVQ   y+24(FP), SI
+	VXORPS Y0, Y0, Y0
+	XORQ   CX, CX
+
+step1:
+	VMOVUPS      (BX)(CX*8), Y1
+	VMOVUPS      (SI)(CX*8), Y2
+	VBROADCASTSD constants<>+960(SB), Y3
+	VPADDQ       Y3, Y1, Y3
+	VPSRLQ       $0x34, Y3, Y4
+	VBROADCASTSD constants<>+968(SB), Y5
+	VORPS        Y5, Y4, Y4
+	VBROADCASTSD constants<>+952(SB), Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD constants<>+976(SB), Y5
+	VANDPS       Y5, Y3, Y3
+	VBROADCASTSD constants<>+984(SB), Y5
+	VPADDQ       Y5, Y3, Y3
+	VBROADCASTSD constants<>+624(SB), Y5
+	VSUBPD       Y5, Y3, Y3
+	VBROADCASTSD constants<>+488(SB), Y5
+	VADDPD       Y5, Y3, Y5
+	VBROADCASTSD constants<>+488(SB), Y6
+	VSUBPD       Y6, Y5, Y6
+	VSUBPD       Y6, Y3, Y6
+	VDIVPD       Y5, Y3, Y7
+	VMOVAPS      Y3, Y3
+	VFNMADD231PD Y5, Y7, Y3
+	VMOVAPS      Y3, Y3
+	VFNMADD231PD Y6, Y7, Y3
+	VDIVPD       Y5, Y3, Y3
+	VMULPD       Y7, Y7, Y5
+	VBROADCASTSD constants<>+1640(SB), Y6
+	VMOVAPS      Y6, Y6
+	VBROADCASTSD constants<>+1648(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+1656(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+1664(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+1672(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+992(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+1000(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+1008(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+1016(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+1024(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+1032(SB), Y8
+	VFMADD213PD  Y8, Y5, Y6
+	VBROADCASTSD constants<>+488(SB), Y8
+	VBROADCASTSD constants<>+488(SB), Y9
+	VMOVAPS      Y9, Y9
+	VFMADD231PD  Y8, Y5, Y9
+	VMULPD       Y5, Y7, Y5
+	VBROADCASTSD constants<>+1936(SB), Y8
+	VMULPD       Y8, Y4, Y8
+	VMOVAPS      Y8, Y8
+	VFMADD231PD  Y9, Y3, Y8
+	VMOVAPS      Y8, Y3
+	VFMADD231PD  Y6, Y5, Y3
+	VBROADCASTSD constants<>+1944(SB), Y5
+	VMULPD       Y5, Y4, Y4
+	VADDPD       Y7, Y7, Y5
+	VADDPD       Y5, Y4, Y6
+	VSUBPD       Y4, Y6, Y4
+	VSUBPD       Y4, Y5, Y4
+	VADDPD       Y4, Y3, Y3
+	VADDPD       Y3, Y6, Y4
+	VSUBPD       Y6, Y4, Y5
+	VSUBPD       Y5, Y3, Y3
+	VMULPD       Y4, Y2, Y5
+	VMOVAPS      Y5, Y6
+	VFNMADD231PD Y4, Y2, Y6
+	VBROADCASTSD constants<>+820(SB), Y4
+	VXORPS       Y4, Y6, Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PD  Y3, Y2, Y4
+	VBROADCASTSD constants<>+1056(SB), Y3
+	VMAXPD       Y5, Y3, Y3
+	VBROADCASTSD constants<>+1064(SB), Y6
+	VMINPD       Y3, Y6, Y3
+	VBROADCASTSD constants<>+872(SB), Y6
+	VMULPD       Y6, Y3, Y6
+	VROUNDPD     $0x08, Y6, Y6
+	VBROADCASTSD constants<>+880(SB), Y7
+	VBROADCASTSD constants<>+888(SB), Y8
+	VMOVAPS      Y3, Y3
+	VFNMADD231PD Y8, Y6, Y3
+	VMOVAPS      Y3, Y3
+	VFNMADD231PD Y7, Y6, Y3
+	VBROADCASTSD constants<>+1600(SB), Y7
+	VMOVAPS      Y7, Y7
+	VBROADCASTSD constants<>+1608(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+1616(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+1624(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+1632(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+896(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+904(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+912(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+920(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+928(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+936(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+944(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VBROADCASTSD constants<>+480(SB), Y8
+	VFMADD213PD  Y8, Y3, Y7
+	VMULPD       Y3, Y3, Y8
+	VMOVAPS      Y3, Y3
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD constants<>+480(SB), Y7
+	VMULPD       Y7, Y6, Y7
+	VROUNDPD     $0x09, Y7, Y7
+	VBROADCASTSD constants<>+952(SB), Y8
+	VADDPD       Y8, Y7, Y8
+	VPSLLQ       $0x34, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y8, Y3, Y9
+	VSUBPD       Y7, Y6, Y3
+	VBROADCASTSD constants<>+952(SB), Y6
+	VADDPD       Y6, Y3, Y3
+	VPSLLQ       $0x34, Y3, Y3
+	VMULPD       Y3, Y9, Y3
+	VBROADCASTSD constants<>+820(SB), Y6
+	VANDNPS      Y5, Y6, Y5
+	VMOVAPS      Y3, Y6
+	VFMADD231PD  Y4, Y3, Y6
+	VBROADCASTSD constants<>+1048(SB), Y3
+	VBROADCASTSD constants<>+832(SB), Y4
+	VCMPPD       $0x11, Y3, Y5, Y3
+	VBLENDVPS    Y3, Y6, Y4, Y3
+	VROUNDPD     $0x09, Y2, Y4
+	VBROADCASTSD constants<>+832(SB), Y5
+	VCMPPD       $0x00, Y4, Y2, Y4
+	VBLENDVPS    Y4, Y5, Y3, Y3
+	VBROADCASTSD constants<>+820(SB), Y4
+	VANDNPS      Y2, Y4, Y2
+	VBROADCASTSD constants<>+480(SB), Y4
+	VBROADCASTSD constants<>+832(SB), Y5
+	VCMPPD       $0x00, Y4, Y2, Y2
+	VBLENDVPS    Y2, Y5, Y3, Y2
+	VBROADCASTSD constants<>+820(SB), Y3
+	VXORPS       Y3, Y1, Y3
+	VBROADCASTSD constants<>+1952(SB), Y4
+	VBROADCASTSD constants<>+832(SB), Y5
+	VCMPPD       $0x11, Y4, Y3, Y3
+	VBLENDVPS    Y3, Y2, Y5, Y2
+	VBROADCASTSD constants<>+840(SB), Y3
+	VBROADCASTSD constants<>+832(SB), Y4
+	VCMPPD       $0x11, Y3, Y1, Y1
+	VBLENDVPS    Y1, Y2, Y4, Y1
+	VCMPPD       $0x03, Y1, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VMOVUPS      Y1, (DX)(CX*8)
+	ADDQ         $0x00000004, CX
+	CMPQ         CX, AX
+	JL           step1
+	VPTEST       Y0, Y0
+	SETNE        ret+40(FP)
+	VZEROUPPER
+	RET
+
 // func toI8Of8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 // Requires: AVX, AVX2
 TEXT ·toI8Of8AVX2(SB), NOSPLIT, $0-41
@@ -14371,30 +14554,30 @@ step1:
 	VBROADCASTSD constants<>+396(SB), Y1
 	VPADDQ       Y1, Y0, Y0
 	VSUBPD       Y1, Y0, Y0
-	VBROADCASTSD constants<>+1936(SB), Y1
+	VBROADCASTSD constants<>+1960(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSD constants<>+1936(SB), Y2
+	VBROADCASTSD constants<>+1960(SB), Y2
 	VPADDQ       Y2, Y1, Y1
 	VORPS        Y1, Y0, Y1
-	VBROADCASTSD constants<>+1944(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VBROADCASTSD constants<>+820(SB), Y2
 	VANDNPS      Y0, Y2, Y2
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VMINPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1960(SB), Y3
+	VBROADCASTSD constants<>+1984(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VROUNDPD     $0x0a, Y2, Y3
 	VROUNDPD     $0x09, Y2, Y2
 	VADDPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1968(SB), Y3
+	VBROADCASTSD constants<>+1992(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDPS       Y3, Y0, Y3
 	VORPS        Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y0, Y3, Y0
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VCMPPD       $0x11, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VCVTPD2PSY   Y0, X0
@@ -14516,30 +14699,30 @@ step1:
 	VBROADCASTSD constants<>+396(SB), Y1
 	VPADDQ       Y1, Y0, Y0
 	VSUBPD       Y1, Y0, Y0
-	VBROADCASTSD constants<>+1936(SB), Y1
+	VBROADCASTSD constants<>+1960(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSD constants<>+1936(SB), Y2
+	VBROADCASTSD constants<>+1960(SB), Y2
 	VPADDQ       Y2, Y1, Y1
 	VORPS        Y1, Y0, Y1
-	VBROADCASTSD constants<>+1944(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VBROADCASTSD constants<>+820(SB), Y2
 	VANDNPS      Y0, Y2, Y2
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VMINPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1960(SB), Y3
+	VBROADCASTSD constants<>+1984(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VROUNDPD     $0x0a, Y2, Y3
 	VROUNDPD     $0x09, Y2, Y2
 	VADDPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1968(SB), Y3
+	VBROADCASTSD constants<>+1992(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDPS       Y3, Y0, Y3
 	VORPS        Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y0, Y3, Y0
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VCMPPD       $0x11, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VCVTPD2PSY   Y0, X0
@@ -14734,13 +14917,13 @@ step1:
 	VBROADCASTSD constants<>+820(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VPSRLQ       $0x20, Y0, Y1
-	VBROADCASTSD constants<>+1976(SB), Y2
+	VBROADCASTSD constants<>+2000(SB), Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSD constants<>+60(SB), Y2
 	VANDPS       Y2, Y0, Y0
 	VBROADCASTSD constants<>+968(SB), Y2
 	VORPS        Y2, Y0, Y0
-	VBROADCASTSD constants<>+1984(SB), Y2
+	VBROADCASTSD constants<>+2008(SB), Y2
 	VSUBPD       Y2, Y1, Y1
 	VADDPD       Y0, Y1, Y0
 	VCVTPD2PSY   Y0, X0
@@ -14765,13 +14948,13 @@ step1:
 	VBROADCASTSD constants<>+820(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VPSRLQ       $0x20, Y0, Y1
-	VBROADCASTSD constants<>+1976(SB), Y2
+	VBROADCASTSD constants<>+2000(SB), Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSD constants<>+60(SB), Y2
 	VANDPS       Y2, Y0, Y0
 	VBROADCASTSD constants<>+968(SB), Y2
 	VORPS        Y2, Y0, Y0
-	VBROADCASTSD constants<>+1984(SB), Y2
+	VBROADCASTSD constants<>+2008(SB), Y2
 	VSUBPD       Y2, Y1, Y1
 	VADDPD       Y0, Y1, Y0
 	VMOVUPS      Y0, (DX)(CX*8)
@@ -14795,39 +14978,39 @@ step1:
 	VBROADCASTSD constants<>+820(SB), Y1
 	VXORPS       Y1, Y0, Y0
 	VPSRLQ       $0x20, Y0, Y1
-	VBROADCASTSD constants<>+1976(SB), Y2
+	VBROADCASTSD constants<>+2000(SB), Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSD constants<>+60(SB), Y2
 	VANDPS       Y2, Y0, Y0
 	VBROADCASTSD constants<>+968(SB), Y2
 	VORPS        Y2, Y0, Y0
-	VBROADCASTSD constants<>+1984(SB), Y2
+	VBROADCASTSD constants<>+2008(SB), Y2
 	VSUBPD       Y2, Y1, Y1
 	VADDPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+1936(SB), Y1
+	VBROADCASTSD constants<>+1960(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSD constants<>+1936(SB), Y2
+	VBROADCASTSD constants<>+1960(SB), Y2
 	VPADDQ       Y2, Y1, Y1
 	VORPS        Y1, Y0, Y1
-	VBROADCASTSD constants<>+1944(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VBROADCASTSD constants<>+820(SB), Y2
 	VANDNPS      Y0, Y2, Y2
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VMINPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1960(SB), Y3
+	VBROADCASTSD constants<>+1984(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VROUNDPD     $0x0a, Y2, Y3
 	VROUNDPD     $0x09, Y2, Y2
 	VADDPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1968(SB), Y3
+	VBROADCASTSD constants<>+1992(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDPS       Y3, Y0, Y3
 	VORPS        Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y0, Y3, Y0
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VCMPPD       $0x11, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VCVTPD2PSY   Y0, X0
@@ -14868,13 +15051,13 @@ TEXT ·toF32OfU64AVX2(SB), NOSPLIT, $0-41
 step1:
 	VMOVUPS      (BX)(CX*8), Y0
 	VPSRLQ       $0x20, Y0, Y1
-	VBROADCASTSD constants<>+1976(SB), Y2
+	VBROADCASTSD constants<>+2000(SB), Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSD constants<>+60(SB), Y2
 	VANDPS       Y2, Y0, Y0
 	VBROADCASTSD constants<>+968(SB), Y2
 	VORPS        Y2, Y0, Y0
-	VBROADCASTSD constants<>+1992(SB), Y2
+	VBROADCASTSD constants<>+2016(SB), Y2
 	VSUBPD       Y2, Y1, Y1
 	VADDPD       Y0, Y1, Y0
 	VCVTPD2PSY   Y0, X0
@@ -14897,13 +15080,13 @@ TEXT ·toF64OfU64AVX2(SB), NOSPLIT, $0-41
 step1:
 	VMOVUPS      (BX)(CX*8), Y0
 	VPSRLQ       $0x20, Y0, Y1
-	VBROADCASTSD constants<>+1976(SB), Y2
+	VBROADCASTSD constants<>+2000(SB), Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSD constants<>+60(SB), Y2
 	VANDPS       Y2, Y0, Y0
 	VBROADCASTSD constants<>+968(SB), Y2
 	VORPS        Y2, Y0, Y0
-	VBROADCASTSD constants<>+1992(SB), Y2
+	VBROADCASTSD constants<>+2016(SB), Y2
 	VSUBPD       Y2, Y1, Y1
 	VADDPD       Y0, Y1, Y0
 	VMOVUPS      Y0, (DX)(CX*8)
@@ -14925,39 +15108,39 @@ TEXT ·toOddF32OfU64AVX2(SB), NOSPLIT, $0-41
 step1:
 	VMOVUPS      (BX)(CX*8), Y0
 	VPSRLQ       $0x20, Y0, Y1
-	VBROADCASTSD constants<>+1976(SB), Y2
+	VBROADCASTSD constants<>+2000(SB), Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSD constants<>+60(SB), Y2
 	VANDPS       Y2, Y0, Y0
 	VBROADCASTSD constants<>+968(SB), Y2
 	VORPS        Y2, Y0, Y0
-	VBROADCASTSD constants<>+1992(SB), Y2
+	VBROADCASTSD constants<>+2016(SB), Y2
 	VSUBPD       Y2, Y1, Y1
 	VADDPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+1936(SB), Y1
+	VBROADCASTSD constants<>+1960(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSD constants<>+1936(SB), Y2
+	VBROADCASTSD constants<>+1960(SB), Y2
 	VPADDQ       Y2, Y1, Y1
 	VORPS        Y1, Y0, Y1
-	VBROADCASTSD constants<>+1944(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VBROADCASTSD constants<>+820(SB), Y2
 	VANDNPS      Y0, Y2, Y2
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VMINPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1960(SB), Y3
+	VBROADCASTSD constants<>+1984(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VROUNDPD     $0x0a, Y2, Y3
 	VROUNDPD     $0x09, Y2, Y2
 	VADDPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1968(SB), Y3
+	VBROADCASTSD constants<>+1992(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDPS       Y3, Y0, Y3
 	VORPS        Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y0, Y3, Y0
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VCMPPD       $0x11, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VCVTPD2PSY   Y0, X0
@@ -15008,9 +15191,9 @@ step1:
 	VXORPS       Y1, Y1, Y1
 	VCMPPD       $0x03, Y0, Y0, Y2
 	VBLENDVPS    Y2, Y1, Y0, Y0
-	VBROADCASTSD constants<>+2000(SB), Y1
+	VBROADCASTSD constants<>+2024(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2008(SB), Y1
+	VBROADCASTSD constants<>+2032(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15042,7 +15225,7 @@ step1:
 	VBLENDVPS    Y2, Y1, Y0, Y0
 	VBROADCASTSD constants<>+64(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2016(SB), Y1
+	VBROADCASTSD constants<>+2040(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15072,9 +15255,9 @@ step1:
 	VXORPS       Y1, Y1, Y1
 	VCMPPD       $0x03, Y0, Y0, Y2
 	VBLENDVPS    Y2, Y1, Y0, Y0
-	VBROADCASTSD constants<>+2024(SB), Y1
+	VBROADCASTSD constants<>+2048(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2032(SB), Y1
+	VBROADCASTSD constants<>+2056(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15106,7 +15289,7 @@ step1:
 	VBLENDVPS    Y2, Y1, Y0, Y0
 	VBROADCASTSD constants<>+64(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2040(SB), Y1
+	VBROADCASTSD constants<>+2064(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15136,9 +15319,9 @@ step1:
 	VXORPS       Y1, Y1, Y1
 	VCMPPD       $0x03, Y0, Y0, Y2
 	VBLENDVPS    Y2, Y1, Y0, Y0
-	VBROADCASTSD constants<>+2048(SB), Y1
+	VBROADCASTSD constants<>+2072(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2056(SB), Y1
+	VBROADCASTSD constants<>+2080(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15170,7 +15353,7 @@ step1:
 	VBLENDVPS    Y2, Y1, Y0, Y0
 	VBROADCASTSD constants<>+64(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2064(SB), Y1
+	VBROADCASTSD constants<>+2088(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15198,7 +15381,7 @@ TEXT ·toI64OfF32AVX2(SB), NOSPLIT, $0-41
 
 step1:
 	VCVTPS2PD    (BX)(CX*4), Y1
-	VBROADCASTSD constants<>+2072(SB), Y2
+	VBROADCASTSD constants<>+2096(SB), Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y1, Y3, Y3
 	VBROADCASTSD constants<>+0(SB), Y4
@@ -15209,9 +15392,9 @@ step1:
 	VXORPS       Y2, Y2, Y2
 	VCMPPD       $0x03, Y1, Y1, Y3
 	VBLENDVPS    Y3, Y2, Y1, Y1
-	VBROADCASTSD constants<>+2080(SB), Y2
+	VBROADCASTSD constants<>+2104(SB), Y2
 	VMAXPD       Y1, Y2, Y1
-	VBROADCASTSD constants<>+2088(SB), Y2
+	VBROADCASTSD constants<>+2112(SB), Y2
 	VMINPD       Y1, Y2, Y1
 	VROUNDPD     $0x0b, Y1, Y1
 	VBROADCASTSD constants<>+396(SB), Y2
@@ -15237,7 +15420,7 @@ TEXT ·toU64OfF32AVX2(SB), NOSPLIT, $0-41
 
 step1:
 	VCVTPS2PD    (BX)(CX*4), Y1
-	VBROADCASTSD constants<>+2072(SB), Y2
+	VBROADCASTSD constants<>+2096(SB), Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y1, Y3, Y3
 	VBROADCASTSD constants<>+0(SB), Y4
@@ -15250,7 +15433,7 @@ step1:
 	VBLENDVPS    Y3, Y2, Y1, Y1
 	VBROADCASTSD constants<>+64(SB), Y2
 	VMAXPD       Y1, Y2, Y1
-	VBROADCASTSD constants<>+2096(SB), Y2
+	VBROADCASTSD constants<>+2120(SB), Y2
 	VMINPD       Y1, Y2, Y1
 	VROUNDPD     $0x0b, Y1, Y1
 	VBROADCASTSD constants<>+396(SB), Y2
@@ -15322,9 +15505,9 @@ step1:
 	VXORPS       Y1, Y1, Y1
 	VCMPPD       $0x03, Y0, Y0, Y2
 	VBLENDVPS    Y2, Y1, Y0, Y0
-	VBROADCASTSD constants<>+2000(SB), Y1
+	VBROADCASTSD constants<>+2024(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2008(SB), Y1
+	VBROADCASTSD constants<>+2032(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15356,7 +15539,7 @@ step1:
 	VBLENDVPS    Y2, Y1, Y0, Y0
 	VBROADCASTSD constants<>+64(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2016(SB), Y1
+	VBROADCASTSD constants<>+2040(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15386,9 +15569,9 @@ step1:
 	VXORPS       Y1, Y1, Y1
 	VCMPPD       $0x03, Y0, Y0, Y2
 	VBLENDVPS    Y2, Y1, Y0, Y0
-	VBROADCASTSD constants<>+2024(SB), Y1
+	VBROADCASTSD constants<>+2048(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2032(SB), Y1
+	VBROADCASTSD constants<>+2056(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15420,7 +15603,7 @@ step1:
 	VBLENDVPS    Y2, Y1, Y0, Y0
 	VBROADCASTSD constants<>+64(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2040(SB), Y1
+	VBROADCASTSD constants<>+2064(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15450,9 +15633,9 @@ step1:
 	VXORPS       Y1, Y1, Y1
 	VCMPPD       $0x03, Y0, Y0, Y2
 	VBLENDVPS    Y2, Y1, Y0, Y0
-	VBROADCASTSD constants<>+2048(SB), Y1
+	VBROADCASTSD constants<>+2072(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2056(SB), Y1
+	VBROADCASTSD constants<>+2080(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15484,7 +15667,7 @@ step1:
 	VBLENDVPS    Y2, Y1, Y0, Y0
 	VBROADCASTSD constants<>+64(SB), Y1
 	VMAXPD       Y0, Y1, Y0
-	VBROADCASTSD constants<>+2064(SB), Y1
+	VBROADCASTSD constants<>+2088(SB), Y1
 	VMINPD       Y0, Y1, Y0
 	VROUNDPD     $0x0b, Y0, Y0
 	VBROADCASTSD constants<>+396(SB), Y1
@@ -15512,7 +15695,7 @@ TEXT ·toI64OfF64AVX2(SB), NOSPLIT, $0-41
 
 step1:
 	VMOVUPS      (BX)(CX*8), Y1
-	VBROADCASTSD constants<>+2072(SB), Y2
+	VBROADCASTSD constants<>+2096(SB), Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y1, Y3, Y3
 	VBROADCASTSD constants<>+0(SB), Y4
@@ -15523,9 +15706,9 @@ step1:
 	VXORPS       Y2, Y2, Y2
 	VCMPPD       $0x03, Y1, Y1, Y3
 	VBLENDVPS    Y3, Y2, Y1, Y1
-	VBROADCASTSD constants<>+2080(SB), Y2
+	VBROADCASTSD constants<>+2104(SB), Y2
 	VMAXPD       Y1, Y2, Y1
-	VBROADCASTSD constants<>+2088(SB), Y2
+	VBROADCASTSD constants<>+2112(SB), Y2
 	VMINPD       Y1, Y2, Y1
 	VROUNDPD     $0x0b, Y1, Y1
 	VBROADCASTSD constants<>+396(SB), Y2
@@ -15551,7 +15734,7 @@ TEXT ·toU64OfF64AVX2(SB), NOSPLIT, $0-41
 
 step1:
 	VMOVUPS      (BX)(CX*8), Y1
-	VBROADCASTSD constants<>+2072(SB), Y2
+	VBROADCASTSD constants<>+2096(SB), Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y1, Y3, Y3
 	VBROADCASTSD constants<>+0(SB), Y4
@@ -15564,7 +15747,7 @@ step1:
 	VBLENDVPS    Y3, Y2, Y1, Y1
 	VBROADCASTSD constants<>+64(SB), Y2
 	VMAXPD       Y1, Y2, Y1
-	VBROADCASTSD constants<>+2096(SB), Y2
+	VBROADCASTSD constants<>+2120(SB), Y2
 	VMINPD       Y1, Y2, Y1
 	VROUNDPD     $0x0b, Y1, Y1
 	VBROADCASTSD constants<>+396(SB), Y2
@@ -15608,30 +15791,30 @@ TEXT ·toOddF32OfF64AVX2(SB), NOSPLIT, $0-41
 
 step1:
 	VMOVUPS      (BX)(CX*8), Y0
-	VBROADCASTSD constants<>+1936(SB), Y1
+	VBROADCASTSD constants<>+1960(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSD constants<>+1936(SB), Y2
+	VBROADCASTSD constants<>+1960(SB), Y2
 	VPADDQ       Y2, Y1, Y1
 	VORPS        Y1, Y0, Y1
-	VBROADCASTSD constants<>+1944(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VBROADCASTSD constants<>+820(SB), Y2
 	VANDNPS      Y0, Y2, Y2
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VMINPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1960(SB), Y3
+	VBROADCASTSD constants<>+1984(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VROUNDPD     $0x0a, Y2, Y3
 	VROUNDPD     $0x09, Y2, Y2
 	VADDPD       Y2, Y3, Y2
-	VBROADCASTSD constants<>+1968(SB), Y3
+	VBROADCASTSD constants<>+1992(SB), Y3
 	VMULPD       Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDPS       Y3, Y0, Y3
 	VORPS        Y3, Y2, Y2
 	VBROADCASTSD constants<>+820(SB), Y3
 	VANDNPS      Y0, Y3, Y0
-	VBROADCASTSD constants<>+1952(SB), Y3
+	VBROADCASTSD constants<>+1976(SB), Y3
 	VCMPPD       $0x11, Y3, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
 	VCVTPD2PSY   Y0, X0
@@ -15661,7 +15844,7 @@ step1:
 	VPSRLQ       $0x1e, Y1, Y5
 	VXORPS       Y4, Y0, Y0
 	VXORPS       Y5, Y1, Y1
-	VBROADCASTSD constants<>+2104(SB), Y4
+	VBROADCASTSD constants<>+2128(SB), Y4
 	VPSRLQ       $0x20, Y0, Y5
 	VPSRLQ       $0x20, Y1, Y6
 	VPMULUDQ     Y4, Y5, Y5
@@ -15681,7 +15864,7 @@ step1:
 	VPSRLQ       $0x1b, Y1, Y5
 	VXORPS       Y4, Y0, Y0
 	VXORPS       Y5, Y1, Y1
-	VBROADCASTSD constants<>+2112(SB), Y4
+	VBROADCASTSD constants<>+2136(SB), Y4
 	VPSRLQ       $0x20, Y0, Y5
 	VPSRLQ       $0x20, Y1, Y6
 	VPMULUDQ     Y4, Y5, Y5
@@ -15707,7 +15890,7 @@ step1:
 	VPSRLQ       $0x1e, Y1, Y3
 	VXORPS       Y2, Y0, Y0
 	VXORPS       Y3, Y1, Y1
-	VBROADCASTSD constants<>+2104(SB), Y2
+	VBROADCASTSD constants<>+2128(SB), Y2
 	VPSRLQ       $0x20, Y0, Y3
 	VPSRLQ       $0x20, Y1, Y4
 	VPMULUDQ     Y2, Y3, Y3
@@ -15727,7 +15910,7 @@ step1:
 	VPSRLQ       $0x1b, Y1, Y3
 	VXORPS       Y2, Y0, Y0
 	VXORPS       Y3, Y1, Y1
-	VBROADCASTSD constants<>+2112(SB), Y2
+	VBROADCASTSD constants<>+2136(SB), Y2
 	VPSRLQ       $0x20, Y0, Y3
 	VPSRLQ       $0x20, Y1, Y4
 	VPMULUDQ     Y2, Y3, Y3
@@ -15770,7 +15953,7 @@ step1:
 	VBROADCASTSD constants<>+396(SB), Y1
 	VPADDQ       Y1, Y0, Y0
 	VSUBPD       Y1, Y0, Y0
-	VBROADCASTSD constants<>+2120(SB), Y1
+	VBROADCASTSD constants<>+2144(SB), Y1
 	VMULPD       Y1, Y0, Y0
 	VCVTPD2PSY   Y0, X0
 	VMOVUPS      X0, (DX)(CX*4)
@@ -15801,7 +15984,7 @@ step1:
 	VBROADCASTSD constants<>+1816(SB), Y3
 	VSUBPD       Y3, Y1, Y1
 	VSUBPD       Y3, Y2, Y2
-	VBROADCASTSD constants<>+2128(SB), Y3
+	VBROADCASTSD constants<>+2152(SB), Y3
 	VADDPD       Y3, Y1, Y1
 	VADDPD       Y3, Y2, Y2
 	VBROADCASTSD constants<>+624(SB), Y3
@@ -16035,10 +16218,10 @@ step1:
 	VBROADCASTSD constants<>+1432(SB), Y3
 	VMULPD       Y3, Y1, Y1
 	VMULPD       Y3, Y2, Y2
-	VBROADCASTSD constants<>+2136(SB), Y3
+	VBROADCASTSD constants<>+2160(SB), Y3
 	VPSUBQ       Y3, Y1, Y4
 	VPSUBQ       Y3, Y2, Y3
-	VBROADCASTSD constants<>+2144(SB), Y5
+	VBROADCASTSD constants<>+2168(SB), Y5
 	VANDPS       Y5, Y4, Y4
 	VANDPS       Y5, Y3, Y3
 	VXORPS       Y5, Y5, Y5
@@ -17240,10 +17423,10 @@ loop1:
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+2152(SB), Y2
+	VBROADCASTSS constants<>+2176(SB), Y2
 	VPADDD       Y2, Y0, Y2
 	VPADDD       Y1, Y2, Y1
-	VBROADCASTSS constants<>+2156(SB), Y2
+	VBROADCASTSS constants<>+2180(SB), Y2
 	VORPS        Y2, Y0, Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
@@ -17315,7 +17498,7 @@ done5:
 // func copyEvensAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 // Requires: AVX, AVX2
 TEXT ·copyEvensAVX2(SB), NOSPLIT, $0-80
-	VMOVUPS constants<>+2160(SB), Y0
+	VMOVUPS constants<>+2184(SB), Y0
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+32(FP), CX
 	MOVQ    rows+64(FP), DX
@@ -35482,9 +35665,9 @@ loop1:
 	VSHUFPS      $0x88, Y5, Y5, Y6
 	VSHUFPS      $0xdd, Y5, Y5, Y5
 	VPMAXSD      Y5, Y6, Y5
-	VBROADCASTSS constants<>+2192(SB), Y6
+	VBROADCASTSS constants<>+2216(SB), Y6
 	VDIVPS       Y6, Y5, Y5
-	VBROADCASTSS constants<>+2196(SB), Y6
+	VBROADCASTSS constants<>+2220(SB), Y6
 	VMAXPS       Y5, Y6, Y5
 	VSUBPS       Y5, Y5, Y6
 	VADDPS       Y6, Y5, Y5
@@ -35713,19 +35896,19 @@ loop1:
 	VBLENDVPS    Y2, Y0, Y1, Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VANDNPS      Y0, Y1, Y1
-	VBROADCASTSS constants<>+2196(SB), Y2
-	VBROADCASTSS constants<>+2196(SB), Y3
+	VBROADCASTSS constants<>+2220(SB), Y2
+	VBROADCASTSS constants<>+2220(SB), Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+2200(SB), Y1
+	VBROADCASTSS constants<>+2224(SB), Y1
 	VDIVPS       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+2152(SB), Y2
+	VBROADCASTSS constants<>+2176(SB), Y2
 	VPADDD       Y2, Y0, Y2
 	VPADDD       Y1, Y2, Y1
-	VBROADCASTSS constants<>+2156(SB), Y2
+	VBROADCASTSS constants<>+2180(SB), Y2
 	VORPS        Y2, Y0, Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
@@ -35736,9 +35919,9 @@ loop1:
 	VBROADCASTSS constants<>+100(SB), Y1
 	VPSLLD       $0x10, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+2200(SB), Y1
-	VBROADCASTSS constants<>+2204(SB), Y2
-	VBROADCASTSS constants<>+2208(SB), Y3
+	VBROADCASTSS constants<>+2224(SB), Y1
+	VBROADCASTSS constants<>+2228(SB), Y2
+	VBROADCASTSS constants<>+2232(SB), Y3
 	VMOVUPS      (DX), Y4
 	VMULPS       Y0, Y4, Y4
 	VMAXPS       Y1, Y4, Y4
@@ -36158,19 +36341,19 @@ loop1:
 	VBLENDVPS    Y2, Y0, Y1, Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VANDNPS      Y0, Y1, Y1
-	VBROADCASTSS constants<>+2196(SB), Y2
-	VBROADCASTSS constants<>+2196(SB), Y3
+	VBROADCASTSS constants<>+2220(SB), Y2
+	VBROADCASTSS constants<>+2220(SB), Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+2200(SB), Y1
+	VBROADCASTSS constants<>+2224(SB), Y1
 	VDIVPS       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+2152(SB), Y2
+	VBROADCASTSS constants<>+2176(SB), Y2
 	VPADDD       Y2, Y0, Y2
 	VPADDD       Y1, Y2, Y1
-	VBROADCASTSS constants<>+2156(SB), Y2
+	VBROADCASTSS constants<>+2180(SB), Y2
 	VORPS        Y2, Y0, Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
@@ -36181,9 +36364,9 @@ loop1:
 	VBROADCASTSS constants<>+100(SB), Y1
 	VPSLLD       $0x10, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+2200(SB), Y1
-	VBROADCASTSS constants<>+2204(SB), Y2
-	VBROADCASTSS constants<>+2208(SB), Y3
+	VBROADCASTSS constants<>+2224(SB), Y1
+	VBROADCASTSS constants<>+2228(SB), Y2
+	VBROADCASTSS constants<>+2232(SB), Y3
 	VMOVUPS      32(DX), Y4
 	VMULPS       Y0, Y4, Y4
 	VMAXPS       Y1, Y4, Y4
@@ -36475,7 +36658,7 @@ repeat2:
 	PREFETCHT0   4224(CX)
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+2212(SB), Y2
+	VBROADCASTSS constants<>+2236(SB), Y2
 	VMOVUPS      (CX), Y3
 	VMOVUPS      32(CX), Y4
 	VANDPS       Y2, Y3, Y5
@@ -36546,7 +36729,7 @@ repeat2:
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y3, Y5, Y5
 	VPADDW       Y2, Y6, Y6
-	VBROADCASTSS constants<>+2216(SB), Y2
+	VBROADCASTSS constants<>+2240(SB), Y2
 	VPMADDWD     Y2, Y5, Y5
 	VPMADDWD     Y2, Y6, Y6
 	VBROADCASTSS 36(DI), Y2
@@ -36603,7 +36786,7 @@ repeat2:
 	PREFETCHT0   4224(CX)
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+2212(SB), Y4
+	VBROADCASTSS constants<>+2236(SB), Y4
 	VMOVUPS      (CX), Y5
 	VMOVUPS      32(CX), Y6
 	VANDPS       Y4, Y5, Y7
@@ -36712,13 +36895,13 @@ repeat2:
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y5, Y7, Y7
 	VPADDW       Y4, Y8, Y8
-	VBROADCASTSS constants<>+2216(SB), Y4
+	VBROADCASTSS constants<>+2240(SB), Y4
 	VPMADDWD     Y4, Y10, Y10
 	VPMADDWD     Y4, Y9, Y9
 	VBROADCASTSS 36(R8), Y4
 	VPADDD       Y4, Y10, Y10
 	VPADDD       Y4, Y9, Y9
-	VBROADCASTSS constants<>+2216(SB), Y4
+	VBROADCASTSS constants<>+2240(SB), Y4
 	VPMADDWD     Y4, Y7, Y7
 	VPMADDWD     Y4, Y8, Y8
 	VBROADCASTSS 76(R8), Y4
@@ -36787,7 +36970,7 @@ repeat2:
 	PREFETCHT0   4224(CX)
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+2212(SB), Y0
+	VBROADCASTSS constants<>+2236(SB), Y0
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VANDPS       Y0, Y1, Y3
@@ -36934,19 +37117,19 @@ repeat2:
 	VPMADDUBSW   Y2, Y0, Y0
 	VPADDW       Y1, Y3, Y3
 	VPADDW       Y0, Y4, Y4
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VPMADDWD     Y0, Y6, Y6
 	VPMADDWD     Y0, Y5, Y5
 	VBROADCASTSS 36(R8), Y0
 	VPADDD       Y0, Y6, Y6
 	VPADDD       Y0, Y5, Y5
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y7, Y7
 	VBROADCASTSS 76(R8), Y0
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y0, Y7, Y7
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPMADDWD     Y0, Y4, Y4
 	VBROADCASTSS 116(R8), Y0
@@ -37035,7 +37218,7 @@ repeat2:
 	PREFETCHT0   4224(CX)
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+2212(SB), Y0
+	VBROADCASTSS constants<>+2236(SB), Y0
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VANDPS       Y0, Y1, Y3
@@ -37220,25 +37403,25 @@ repeat2:
 	VPMADDUBSW   Y2, Y0, Y0
 	VPADDW       Y1, Y3, Y3
 	VPADDW       Y0, Y4, Y4
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VPMADDWD     Y0, Y6, Y6
 	VPMADDWD     Y0, Y5, Y5
 	VBROADCASTSS 36(R9), Y0
 	VPADDD       Y0, Y6, Y6
 	VPADDD       Y0, Y5, Y5
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y7, Y7
 	VBROADCASTSS 76(R9), Y0
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y0, Y7, Y7
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VPMADDWD     Y0, Y10, Y10
 	VPMADDWD     Y0, Y9, Y9
 	VBROADCASTSS 116(R9), Y0
 	VPADDD       Y0, Y10, Y10
 	VPADDD       Y0, Y9, Y9
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPMADDWD     Y0, Y4, Y4
 	VBROADCASTSS 156(R9), Y0
@@ -37477,19 +37660,19 @@ loop1:
 	VBLENDVPS    Y2, Y0, Y1, Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VANDNPS      Y0, Y1, Y1
-	VBROADCASTSS constants<>+2196(SB), Y2
-	VBROADCASTSS constants<>+2196(SB), Y3
+	VBROADCASTSS constants<>+2220(SB), Y2
+	VBROADCASTSS constants<>+2220(SB), Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+2220(SB), Y1
+	VBROADCASTSS constants<>+2244(SB), Y1
 	VDIVPS       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+2152(SB), Y2
+	VBROADCASTSS constants<>+2176(SB), Y2
 	VPADDD       Y2, Y0, Y2
 	VPADDD       Y1, Y2, Y1
-	VBROADCASTSS constants<>+2156(SB), Y2
+	VBROADCASTSS constants<>+2180(SB), Y2
 	VORPS        Y2, Y0, Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
@@ -37500,9 +37683,9 @@ loop1:
 	VBROADCASTSS constants<>+100(SB), Y1
 	VPSLLD       $0x10, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+2220(SB), Y1
-	VBROADCASTSS constants<>+2192(SB), Y2
-	VBROADCASTSS constants<>+2224(SB), Y3
+	VBROADCASTSS constants<>+2244(SB), Y1
+	VBROADCASTSS constants<>+2216(SB), Y2
+	VBROADCASTSS constants<>+2248(SB), Y3
 	VMOVUPS      (DX), Y4
 	VMULPS       Y0, Y4, Y4
 	VMAXPS       Y1, Y4, Y4
@@ -37922,19 +38105,19 @@ loop1:
 	VBLENDVPS    Y2, Y0, Y1, Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VANDNPS      Y0, Y1, Y1
-	VBROADCASTSS constants<>+2196(SB), Y2
-	VBROADCASTSS constants<>+2196(SB), Y3
+	VBROADCASTSS constants<>+2220(SB), Y2
+	VBROADCASTSS constants<>+2220(SB), Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+2220(SB), Y1
+	VBROADCASTSS constants<>+2244(SB), Y1
 	VDIVPS       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
 	VANDPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+2152(SB), Y2
+	VBROADCASTSS constants<>+2176(SB), Y2
 	VPADDD       Y2, Y0, Y2
 	VPADDD       Y1, Y2, Y1
-	VBROADCASTSS constants<>+2156(SB), Y2
+	VBROADCASTSS constants<>+2180(SB), Y2
 	VORPS        Y2, Y0, Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
 	VBLENDVPS    Y0, Y2, Y1, Y0
@@ -37945,9 +38128,9 @@ loop1:
 	VBROADCASTSS constants<>+100(SB), Y1
 	VPSLLD       $0x10, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+2220(SB), Y1
-	VBROADCASTSS constants<>+2192(SB), Y2
-	VBROADCASTSS constants<>+2224(SB), Y3
+	VBROADCASTSS constants<>+2244(SB), Y1
+	VBROADCASTSS constants<>+2216(SB), Y2
+	VBROADCASTSS constants<>+2248(SB), Y3
 	VMOVUPS      32(DX), Y4
 	VMULPS       Y0, Y4, Y4
 	VMAXPS       Y1, Y4, Y4
@@ -38243,10 +38426,10 @@ repeat2:
 	PREFETCHT0   4480(CX)
 	PREFETCHT0   4544(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+2216(SB), Y2
+	VBROADCASTSS constants<>+2240(SB), Y2
 	VMOVUPS      (CX), Y3
 	VMOVUPS      32(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y5
+	VBROADCASTSS constants<>+2252(SB), Y5
 	VXORPS       Y5, Y3, Y3
 	VXORPS       Y5, Y4, Y4
 	VPABSB       Y3, Y5
@@ -38260,7 +38443,7 @@ repeat2:
 	VPMADDWD     Y2, Y4, Y4
 	VMOVUPS      64(CX), Y5
 	VMOVUPS      96(CX), Y6
-	VBROADCASTSS constants<>+2228(SB), Y7
+	VBROADCASTSS constants<>+2252(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -38276,7 +38459,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      128(CX), Y5
 	VMOVUPS      160(CX), Y6
-	VBROADCASTSS constants<>+2228(SB), Y7
+	VBROADCASTSS constants<>+2252(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -38292,7 +38475,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      192(CX), Y5
 	VMOVUPS      224(CX), Y6
-	VBROADCASTSS constants<>+2228(SB), Y7
+	VBROADCASTSS constants<>+2252(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -38308,7 +38491,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      256(CX), Y5
 	VMOVUPS      288(CX), Y6
-	VBROADCASTSS constants<>+2228(SB), Y7
+	VBROADCASTSS constants<>+2252(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -38324,7 +38507,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      320(CX), Y5
 	VMOVUPS      352(CX), Y6
-	VBROADCASTSS constants<>+2228(SB), Y7
+	VBROADCASTSS constants<>+2252(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -38340,7 +38523,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      384(CX), Y5
 	VMOVUPS      416(CX), Y6
-	VBROADCASTSS constants<>+2228(SB), Y7
+	VBROADCASTSS constants<>+2252(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -38356,7 +38539,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      448(CX), Y5
 	VMOVUPS      480(CX), Y6
-	VBROADCASTSS constants<>+2228(SB), Y7
+	VBROADCASTSS constants<>+2252(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -38425,10 +38608,10 @@ repeat2:
 	PREFETCHT0   4480(CX)
 	PREFETCHT0   4544(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+2216(SB), Y4
+	VBROADCASTSS constants<>+2240(SB), Y4
 	VMOVUPS      (CX), Y5
 	VMOVUPS      32(CX), Y6
-	VBROADCASTSS constants<>+2228(SB), Y7
+	VBROADCASTSS constants<>+2252(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -38449,7 +38632,7 @@ repeat2:
 	VPMADDWD     Y4, Y6, Y6
 	VMOVUPS      64(CX), Y7
 	VMOVUPS      96(CX), Y8
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -38474,7 +38657,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      128(CX), Y7
 	VMOVUPS      160(CX), Y8
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -38499,7 +38682,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      192(CX), Y7
 	VMOVUPS      224(CX), Y8
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -38524,7 +38707,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      256(CX), Y7
 	VMOVUPS      288(CX), Y8
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -38549,7 +38732,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      320(CX), Y7
 	VMOVUPS      352(CX), Y8
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -38574,7 +38757,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      384(CX), Y7
 	VMOVUPS      416(CX), Y8
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -38599,7 +38782,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      448(CX), Y7
 	VMOVUPS      480(CX), Y8
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -38689,10 +38872,10 @@ repeat2:
 	PREFETCHT0   4480(CX)
 	PREFETCHT0   4544(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
-	VBROADCASTSS constants<>+2228(SB), Y3
+	VBROADCASTSS constants<>+2252(SB), Y3
 	VXORPS       Y3, Y1, Y1
 	VXORPS       Y3, Y2, Y2
 	VPABSB       Y1, Y3
@@ -38720,7 +38903,7 @@ repeat2:
 	VPMADDWD     Y0, Y2, Y2
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y9
+	VBROADCASTSS constants<>+2252(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -38754,7 +38937,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      128(CX), Y3
 	VMOVUPS      160(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y9
+	VBROADCASTSS constants<>+2252(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -38788,7 +38971,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      192(CX), Y3
 	VMOVUPS      224(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y9
+	VBROADCASTSS constants<>+2252(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -38822,7 +39005,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      256(CX), Y3
 	VMOVUPS      288(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y9
+	VBROADCASTSS constants<>+2252(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -38856,7 +39039,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      320(CX), Y3
 	VMOVUPS      352(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y9
+	VBROADCASTSS constants<>+2252(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -38890,7 +39073,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      384(CX), Y3
 	VMOVUPS      416(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y9
+	VBROADCASTSS constants<>+2252(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -38924,7 +39107,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      448(CX), Y3
 	VMOVUPS      480(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y9
+	VBROADCASTSS constants<>+2252(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -39043,10 +39226,10 @@ repeat2:
 	PREFETCHT0   4480(CX)
 	PREFETCHT0   4544(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+2216(SB), Y0
+	VBROADCASTSS constants<>+2240(SB), Y0
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
-	VBROADCASTSS constants<>+2228(SB), Y3
+	VBROADCASTSS constants<>+2252(SB), Y3
 	VXORPS       Y3, Y1, Y1
 	VXORPS       Y3, Y2, Y2
 	VPABSB       Y1, Y3
@@ -39081,7 +39264,7 @@ repeat2:
 	VPMADDWD     Y0, Y2, Y2
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -39124,7 +39307,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      128(CX), Y3
 	VMOVUPS      160(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -39167,7 +39350,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      192(CX), Y3
 	VMOVUPS      224(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -39210,7 +39393,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      256(CX), Y3
 	VMOVUPS      288(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -39253,7 +39436,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      320(CX), Y3
 	VMOVUPS      352(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -39296,7 +39479,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      384(CX), Y3
 	VMOVUPS      416(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -39339,7 +39522,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      448(CX), Y3
 	VMOVUPS      480(CX), Y4
-	VBROADCASTSS constants<>+2228(SB), Y11
+	VBROADCASTSS constants<>+2252(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -39923,78 +40106,84 @@ DATA constants<>+1920(SB)/4, $0x889e4bda
 DATA constants<>+1924(SB)/4, $0x401cbc17
 DATA constants<>+1928(SB)/4, $0xd1db62cd
 DATA constants<>+1932(SB)/4, $0x3ff4d9cf
-DATA constants<>+1936(SB)/4, $0x1fffffff
-DATA constants<>+1940(SB)/4, $0x00000000
-DATA constants<>+1944(SB)/4, $0xe0000000
-DATA constants<>+1948(SB)/4, $0xffffffff
+DATA constants<>+1936(SB)/4, $0x35793c76
+DATA constants<>+1940(SB)/4, $0x3dea39ef
+DATA constants<>+1944(SB)/4, $0xfee00000
+DATA constants<>+1948(SB)/4, $0x3fe62e42
 DATA constants<>+1952(SB)/4, $0x00000000
-DATA constants<>+1956(SB)/4, $0x38100000
-DATA constants<>+1960(SB)/4, $0x00000000
-DATA constants<>+1964(SB)/4, $0x49300000
-DATA constants<>+1968(SB)/4, $0x00000000
-DATA constants<>+1972(SB)/4, $0x36a00000
+DATA constants<>+1956(SB)/4, $0x80100000
+DATA constants<>+1960(SB)/4, $0x1fffffff
+DATA constants<>+1964(SB)/4, $0x00000000
+DATA constants<>+1968(SB)/4, $0xe0000000
+DATA constants<>+1972(SB)/4, $0xffffffff
 DATA constants<>+1976(SB)/4, $0x00000000
-DATA constants<>+1980(SB)/4, $0x45300000
-DATA constants<>+1984(SB)/4, $0x80100000
-DATA constants<>+1988(SB)/4, $0x45300000
-DATA constants<>+1992(SB)/4, $0x00100000
-DATA constants<>+1996(SB)/4, $0x45300000
+DATA constants<>+1980(SB)/4, $0x38100000
+DATA constants<>+1984(SB)/4, $0x00000000
+DATA constants<>+1988(SB)/4, $0x49300000
+DATA constants<>+1992(SB)/4, $0x00000000
+DATA constants<>+1996(SB)/4, $0x36a00000
 DATA constants<>+2000(SB)/4, $0x00000000
-DATA constants<>+2004(SB)/4, $0xc0600000
-DATA constants<>+2008(SB)/4, $0x00000000
-DATA constants<>+2012(SB)/4, $0x405fc000
-DATA constants<>+2016(SB)/4, $0x00000000
-DATA constants<>+2020(SB)/4, $0x406fe000
+DATA constants<>+2004(SB)/4, $0x45300000
+DATA constants<>+2008(SB)/4, $0x80100000
+DATA constants<>+2012(SB)/4, $0x45300000
+DATA constants<>+2016(SB)/4, $0x00100000
+DATA constants<>+2020(SB)/4, $0x45300000
 DATA constants<>+2024(SB)/4, $0x00000000
-DATA constants<>+2028(SB)/4, $0xc0e00000
+DATA constants<>+2028(SB)/4, $0xc0600000
 DATA constants<>+2032(SB)/4, $0x00000000
-DATA constants<>+2036(SB)/4, $0x40dfffc0
+DATA constants<>+2036(SB)/4, $0x405fc000
 DATA constants<>+2040(SB)/4, $0x00000000
-DATA constants<>+2044(SB)/4, $0x40efffe0
+DATA constants<>+2044(SB)/4, $0x406fe000
 DATA constants<>+2048(SB)/4, $0x00000000
-DATA constants<>+2052(SB)/4, $0xc1e00000
-DATA constants<>+2056(SB)/4, $0xffc00000
-DATA constants<>+2060(SB)/4, $0x41dfffff
-DATA constants<>+2064(SB)/4, $0xffe00000
-DATA constants<>+2068(SB)/4, $0x41efffff
+DATA constants<>+2052(SB)/4, $0xc0e00000
+DATA constants<>+2056(SB)/4, $0x00000000
+DATA constants<>+2060(SB)/4, $0x40dfffc0
+DATA constants<>+2064(SB)/4, $0x00000000
+DATA constants<>+2068(SB)/4, $0x40efffe0
 DATA constants<>+2072(SB)/4, $0x00000000
-DATA constants<>+2076(SB)/4, $0x43200000
-DATA constants<>+2080(SB)/4, $0x00000000
-DATA constants<>+2084(SB)/4, $0xc3e00000
-DATA constants<>+2088(SB)/4, $0x00000000
-DATA constants<>+2092(SB)/4, $0x43e00000
+DATA constants<>+2076(SB)/4, $0xc1e00000
+DATA constants<>+2080(SB)/4, $0xffc00000
+DATA constants<>+2084(SB)/4, $0x41dfffff
+DATA constants<>+2088(SB)/4, $0xffe00000
+DATA constants<>+2092(SB)/4, $0x41efffff
 DATA constants<>+2096(SB)/4, $0x00000000
-DATA constants<>+2100(SB)/4, $0x43f00000
-DATA constants<>+2104(SB)/4, $0x1ce4e5b9
-DATA constants<>+2108(SB)/4, $0xbf58476d
-DATA constants<>+2112(SB)/4, $0x133111eb
-DATA constants<>+2116(SB)/4, $0x94d049bb
+DATA constants<>+2100(SB)/4, $0x43200000
+DATA constants<>+2104(SB)/4, $0x00000000
+DATA constants<>+2108(SB)/4, $0xc3e00000
+DATA constants<>+2112(SB)/4, $0x00000000
+DATA constants<>+2116(SB)/4, $0x43e00000
 DATA constants<>+2120(SB)/4, $0x00000000
-DATA constants<>+2124(SB)/4, $0x3e700000
-DATA constants<>+2128(SB)/4, $0x00000000
-DATA constants<>+2132(SB)/4, $0x3cb00000
-DATA constants<>+2136(SB)/4, $0x0fffff00
-DATA constants<>+2140(SB)/4, $0x00000000
-DATA constants<>+2144(SB)/4, $0x1ffffe00
-DATA constants<>+2148(SB)/4, $0x00000000
-DATA constants<>+2152(SB)/4, $0x00007fff
-DATA constants<>+2156(SB)/4, $0x00400000
-DATA constants<>+2160(SB)/4, $0x00000000
-DATA constants<>+2164(SB)/4, $0x00000002
-DATA constants<>+2168(SB)/4, $0x00000004
-DATA constants<>+2172(SB)/4, $0x00000006
-DATA constants<>+2176(SB)/4, $0x00000000
-DATA constants<>+2180(SB)/4, $0x00000002
-DATA constants<>+2184(SB)/4, $0x00000004
-DATA constants<>+2188(SB)/4, $0x00000006
-DATA constants<>+2192(SB)/4, $0x42fe0000
-DATA constants<>+2196(SB)/4, $0x0d800000
-DATA constants<>+2200(SB)/4, $0xc1000000
-DATA constants<>+2204(SB)/4, $0x40e00000
-DATA constants<>+2208(SB)/4, $0x00000008
-DATA constants<>+2212(SB)/4, $0x0f0f0f0f
-DATA constants<>+2216(SB)/4, $0x00010001
-DATA constants<>+2220(SB)/4, $0xc3000000
-DATA constants<>+2224(SB)/4, $0x00000080
-DATA constants<>+2228(SB)/4, $0x80808080
-GLOBL constants<>(SB), RODATA|NOPTR, $2232
+DATA constants<>+2124(SB)/4, $0x43f00000
+DATA constants<>+2128(SB)/4, $0x1ce4e5b9
+DATA constants<>+2132(SB)/4, $0xbf58476d
+DATA constants<>+2136(SB)/4, $0x133111eb
+DATA constants<>+2140(SB)/4, $0x94d049bb
+DATA constants<>+2144(SB)/4, $0x00000000
+DATA constants<>+2148(SB)/4, $0x3e700000
+DATA constants<>+2152(SB)/4, $0x00000000
+DATA constants<>+2156(SB)/4, $0x3cb00000
+DATA constants<>+2160(SB)/4, $0x0fffff00
+DATA constants<>+2164(SB)/4, $0x00000000
+DATA constants<>+2168(SB)/4, $0x1ffffe00
+DATA constants<>+2172(SB)/4, $0x00000000
+DATA constants<>+2176(SB)/4, $0x00007fff
+DATA constants<>+2180(SB)/4, $0x00400000
+DATA constants<>+2184(SB)/4, $0x00000000
+DATA constants<>+2188(SB)/4, $0x00000002
+DATA constants<>+2192(SB)/4, $0x00000004
+DATA constants<>+2196(SB)/4, $0x00000006
+DATA constants<>+2200(SB)/4, $0x00000000
+DATA constants<>+2204(SB)/4, $0x00000002
+DATA constants<>+2208(SB)/4, $0x00000004
+DATA constants<>+2212(SB)/4, $0x00000006
+DATA constants<>+2216(SB)/4, $0x42fe0000
+DATA constants<>+2220(SB)/4, $0x0d800000
+DATA constants<>+2224(SB)/4, $0xc1000000
+DATA constants<>+2228(SB)/4, $0x40e00000
+DATA constants<>+2232(SB)/4, $0x00000008
+DATA constants<>+2236(SB)/4, $0x0f0f0f0f
+DATA constants<>+2240(SB)/4, $0x00010001
+DATA constants<>+2244(SB)/4, $0xc3000000
+DATA constants<>+2248(SB)/4, $0x00000080
+DATA constants<>+2252(SB)/4, $0x80808080
+GLOBL constants<>(SB), RODATA|NOPTR, $2256

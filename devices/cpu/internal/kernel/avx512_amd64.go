@@ -810,6 +810,9 @@ func cosOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func erfcOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
+func powOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
 func toI8Of8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -1830,6 +1833,7 @@ var avx512 = level{
 		{"sin", "f64"}:               {sinOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
 		{"cos", "f64"}:               {cosOfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
 		{"erfc", "f32"}:              {erfcOfF32AVX512, 8, [4]int{4, 4, 0, 0}, false},
+		{"pow", "f64"}:               {powOfF64AVX512, 8, [4]int{8, 8, 8, 0}, true},
 		{"to_i8", "bool"}:            {toI8Of8AVX512, 16, [4]int{1, 1, 0, 0}, false},
 		{"to_u8", "bool"}:            {toU8Of8AVX512, 16, [4]int{1, 1, 0, 0}, false},
 		{"to_i16", "bool"}:           {toI16OfBOOLAVX512, 16, [4]int{2, 1, 0, 0}, false},

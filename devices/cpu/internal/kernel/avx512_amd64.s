@@ -15043,6 +15043,196 @@ step1:
 	VZEROUPPER
 	RET
 
+// func powOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·powOfF64AVX512(SB), NOSPLIT, $0-41
+	MOVQ   n+0(FP), AX
+	MOVQ   dst+8(FP), DX
+	MOVQ   x+16(FP), BX
+	MOVQ   y+24(FP), SI
+	VXORPS Z0, Z0, Z0
+	XORQ   CX, CX
+
+step1:
+	VMOVUPS      (BX)(CX*8), Z1
+	VMOVUPS      (SI)(CX*8), Z2
+	VBROADCASTSD constants<>+692(SB), Z3
+	VPADDQ       Z3, Z1, Z3
+	VPSRLQ       $0x34, Z3, Z4
+	VBROADCASTSD constants<>+700(SB), Z5
+	VORPS        Z5, Z4, Z4
+	VBROADCASTSD constants<>+684(SB), Z5
+	VSUBPD       Z5, Z4, Z4
+	VBROADCASTSD constants<>+708(SB), Z5
+	VANDPS       Z5, Z3, Z3
+	VBROADCASTSD constants<>+716(SB), Z5
+	VPADDQ       Z5, Z3, Z3
+	VBROADCASTSD constants<>+504(SB), Z5
+	VSUBPD       Z5, Z3, Z3
+	VBROADCASTSD constants<>+368(SB), Z5
+	VADDPD       Z5, Z3, Z5
+	VBROADCASTSD constants<>+368(SB), Z6
+	VSUBPD       Z6, Z5, Z6
+	VSUBPD       Z6, Z3, Z6
+	VDIVPD       Z5, Z3, Z7
+	VMOVAPS      Z3, Z3
+	VFNMADD231PD Z5, Z7, Z3
+	VMOVAPS      Z3, Z3
+	VFNMADD231PD Z6, Z7, Z3
+	VDIVPD       Z5, Z3, Z3
+	VMULPD       Z7, Z7, Z5
+	VBROADCASTSD constants<>+1372(SB), Z6
+	VMOVAPS      Z6, Z6
+	VBROADCASTSD constants<>+1380(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+1388(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+1396(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+1404(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+724(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+732(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+740(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+748(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+756(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+764(SB), Z8
+	VFMADD213PD  Z8, Z5, Z6
+	VBROADCASTSD constants<>+368(SB), Z8
+	VBROADCASTSD constants<>+368(SB), Z9
+	VMOVAPS      Z9, Z9
+	VFMADD231PD  Z8, Z5, Z9
+	VMULPD       Z5, Z7, Z5
+	VBROADCASTSD constants<>+1668(SB), Z8
+	VMULPD       Z8, Z4, Z8
+	VMOVAPS      Z8, Z8
+	VFMADD231PD  Z9, Z3, Z8
+	VMOVAPS      Z8, Z3
+	VFMADD231PD  Z6, Z5, Z3
+	VBROADCASTSD constants<>+1676(SB), Z5
+	VMULPD       Z5, Z4, Z4
+	VADDPD       Z7, Z7, Z5
+	VADDPD       Z5, Z4, Z6
+	VSUBPD       Z4, Z6, Z4
+	VSUBPD       Z4, Z5, Z4
+	VADDPD       Z4, Z3, Z3
+	VADDPD       Z3, Z6, Z4
+	VSUBPD       Z6, Z4, Z5
+	VSUBPD       Z5, Z3, Z3
+	VMULPD       Z4, Z2, Z5
+	VMOVAPS      Z5, Z6
+	VFNMADD231PD Z4, Z2, Z6
+	VBROADCASTSD constants<>+552(SB), Z4
+	VXORPS       Z4, Z6, Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PD  Z3, Z2, Z4
+	VBROADCASTSD constants<>+788(SB), Z3
+	VMAXPD       Z5, Z3, Z3
+	VBROADCASTSD constants<>+796(SB), Z6
+	VMINPD       Z3, Z6, Z3
+	VBROADCASTSD constants<>+604(SB), Z6
+	VMULPD       Z6, Z3, Z6
+	VRNDSCALEPD  $0x08, Z6, Z6
+	VBROADCASTSD constants<>+612(SB), Z7
+	VBROADCASTSD constants<>+620(SB), Z8
+	VMOVAPS      Z3, Z3
+	VFNMADD231PD Z8, Z6, Z3
+	VMOVAPS      Z3, Z3
+	VFNMADD231PD Z7, Z6, Z3
+	VBROADCASTSD constants<>+1332(SB), Z7
+	VMOVAPS      Z7, Z7
+	VBROADCASTSD constants<>+1340(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+1348(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+1356(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+1364(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+628(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+636(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+644(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+652(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+660(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+668(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+676(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VBROADCASTSD constants<>+360(SB), Z8
+	VFMADD213PD  Z8, Z3, Z7
+	VMULPD       Z3, Z3, Z8
+	VMOVAPS      Z3, Z3
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD constants<>+360(SB), Z7
+	VMULPD       Z7, Z6, Z7
+	VRNDSCALEPD  $0x09, Z7, Z7
+	VBROADCASTSD constants<>+684(SB), Z8
+	VADDPD       Z8, Z7, Z8
+	VPSLLQ       $0x34, Z8, Z8
+	VMOVAPS      Z8, Z9
+	VFMADD231PD  Z8, Z3, Z9
+	VSUBPD       Z7, Z6, Z3
+	VBROADCASTSD constants<>+684(SB), Z6
+	VADDPD       Z6, Z3, Z3
+	VPSLLQ       $0x34, Z3, Z3
+	VMULPD       Z3, Z9, Z3
+	VBROADCASTSD constants<>+552(SB), Z6
+	VANDNPS      Z5, Z6, Z5
+	VMOVAPS      Z3, Z6
+	VFMADD231PD  Z4, Z3, Z6
+	VBROADCASTSD constants<>+780(SB), Z3
+	VBROADCASTSD constants<>+564(SB), Z4
+	VCMPPD       $0x11, Z3, Z5, K1
+	VMOVAPS      Z4, Z3
+	VMOVAPD      Z6, K1, Z3
+	VRNDSCALEPD  $0x09, Z2, Z4
+	VBROADCASTSD constants<>+564(SB), Z5
+	VCMPPD       $0x00, Z4, Z2, K1
+	VMOVAPS      Z3, Z3
+	VMOVAPD      Z5, K1, Z3
+	VBROADCASTSD constants<>+552(SB), Z4
+	VANDNPS      Z2, Z4, Z2
+	VBROADCASTSD constants<>+360(SB), Z4
+	VBROADCASTSD constants<>+564(SB), Z5
+	VCMPPD       $0x00, Z4, Z2, K1
+	VMOVAPS      Z3, Z2
+	VMOVAPD      Z5, K1, Z2
+	VBROADCASTSD constants<>+552(SB), Z3
+	VXORPS       Z3, Z1, Z3
+	VBROADCASTSD constants<>+1684(SB), Z4
+	VBROADCASTSD constants<>+564(SB), Z5
+	VCMPPD       $0x11, Z4, Z3, K1
+	VMOVAPS      Z5, Z3
+	VMOVAPD      Z2, K1, Z3
+	VBROADCASTSD constants<>+572(SB), Z2
+	VBROADCASTSD constants<>+564(SB), Z4
+	VCMPPD       $0x11, Z2, Z1, K1
+	VMOVAPS      Z4, Z1
+	VMOVAPD      Z3, K1, Z1
+	VCMPPD       $0x03, Z1, Z1, K1
+	VMOVAPS      Z0, Z0
+	VMOVAPD      Z1, K1, Z0
+	VMOVAPS      Z0, Z0
+	VMOVUPS      Z1, (DX)(CX*8)
+	ADDQ         $0x00000008, CX
+	CMPQ         CX, AX
+	JL           step1
+	VPTESTMD     Z0, Z0, K1
+	KORTESTW     K1, K1
+	SETNE        ret+40(FP)
+	VZEROUPPER
+	RET
+
 // func toI8Of8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 // Requires: AVX, AVX512F
 TEXT ·toI8Of8AVX512(SB), NOSPLIT, $0-41
@@ -16070,29 +16260,29 @@ step1:
 	VBROADCASTSD constants<>+276(SB), Z1
 	VPADDQ       Z1, Z0, Z0
 	VSUBPD       Z1, Z0, Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
+	VBROADCASTSD constants<>+1692(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
+	VBROADCASTSD constants<>+1692(SB), Z2
 	VPADDQ       Z2, Z1, Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
+	VBROADCASTSD constants<>+1700(SB), Z2
 	VANDPS       Z2, Z1, Z1
 	VBROADCASTSD constants<>+552(SB), Z2
 	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
+	VBROADCASTSD constants<>+1716(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VRNDSCALEPD  $0x0a, Z2, Z3
 	VRNDSCALEPD  $0x09, Z2, Z2
 	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
+	VBROADCASTSD constants<>+1724(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VPTERNLOGD   $0xf8, Z3, Z0, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VCMPPD       $0x11, Z3, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPD      Z2, K1, Z0
@@ -16215,29 +16405,29 @@ step1:
 	VBROADCASTSD constants<>+276(SB), Z1
 	VPADDQ       Z1, Z0, Z0
 	VSUBPD       Z1, Z0, Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
+	VBROADCASTSD constants<>+1692(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
+	VBROADCASTSD constants<>+1692(SB), Z2
 	VPADDQ       Z2, Z1, Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
+	VBROADCASTSD constants<>+1700(SB), Z2
 	VANDPS       Z2, Z1, Z1
 	VBROADCASTSD constants<>+552(SB), Z2
 	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
+	VBROADCASTSD constants<>+1716(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VRNDSCALEPD  $0x0a, Z2, Z3
 	VRNDSCALEPD  $0x09, Z2, Z2
 	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
+	VBROADCASTSD constants<>+1724(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VPTERNLOGD   $0xf8, Z3, Z0, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VCMPPD       $0x11, Z3, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPD      Z2, K1, Z0
@@ -16413,13 +16603,13 @@ step1:
 	VBROADCASTSD constants<>+552(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VPSRLQ       $0x20, Z0, Z1
-	VBROADCASTSD constants<>+1708(SB), Z2
+	VBROADCASTSD constants<>+1732(SB), Z2
 	VORPS        Z2, Z1, Z1
 	VBROADCASTSD constants<>+540(SB), Z2
 	VANDPS       Z2, Z0, Z0
 	VBROADCASTSD constants<>+700(SB), Z2
 	VORPS        Z2, Z0, Z0
-	VBROADCASTSD constants<>+1716(SB), Z2
+	VBROADCASTSD constants<>+1740(SB), Z2
 	VSUBPD       Z2, Z1, Z1
 	VADDPD       Z0, Z1, Z0
 	VCVTPD2PS    Z0, Y0
@@ -16444,13 +16634,13 @@ step1:
 	VBROADCASTSD constants<>+552(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VPSRLQ       $0x20, Z0, Z1
-	VBROADCASTSD constants<>+1708(SB), Z2
+	VBROADCASTSD constants<>+1732(SB), Z2
 	VORPS        Z2, Z1, Z1
 	VBROADCASTSD constants<>+540(SB), Z2
 	VANDPS       Z2, Z0, Z0
 	VBROADCASTSD constants<>+700(SB), Z2
 	VORPS        Z2, Z0, Z0
-	VBROADCASTSD constants<>+1716(SB), Z2
+	VBROADCASTSD constants<>+1740(SB), Z2
 	VSUBPD       Z2, Z1, Z1
 	VADDPD       Z0, Z1, Z0
 	VMOVUPS      Z0, (DX)(CX*8)
@@ -16474,38 +16664,38 @@ step1:
 	VBROADCASTSD constants<>+552(SB), Z1
 	VXORPS       Z1, Z0, Z0
 	VPSRLQ       $0x20, Z0, Z1
-	VBROADCASTSD constants<>+1708(SB), Z2
+	VBROADCASTSD constants<>+1732(SB), Z2
 	VORPS        Z2, Z1, Z1
 	VBROADCASTSD constants<>+540(SB), Z2
 	VANDPS       Z2, Z0, Z0
 	VBROADCASTSD constants<>+700(SB), Z2
 	VORPS        Z2, Z0, Z0
-	VBROADCASTSD constants<>+1716(SB), Z2
+	VBROADCASTSD constants<>+1740(SB), Z2
 	VSUBPD       Z2, Z1, Z1
 	VADDPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
+	VBROADCASTSD constants<>+1692(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
+	VBROADCASTSD constants<>+1692(SB), Z2
 	VPADDQ       Z2, Z1, Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
+	VBROADCASTSD constants<>+1700(SB), Z2
 	VANDPS       Z2, Z1, Z1
 	VBROADCASTSD constants<>+552(SB), Z2
 	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
+	VBROADCASTSD constants<>+1716(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VRNDSCALEPD  $0x0a, Z2, Z3
 	VRNDSCALEPD  $0x09, Z2, Z2
 	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
+	VBROADCASTSD constants<>+1724(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VPTERNLOGD   $0xf8, Z3, Z0, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VCMPPD       $0x11, Z3, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPD      Z2, K1, Z0
@@ -16547,13 +16737,13 @@ TEXT ·toF32OfU64AVX512(SB), NOSPLIT, $0-41
 step1:
 	VMOVUPS      (BX)(CX*8), Z0
 	VPSRLQ       $0x20, Z0, Z1
-	VBROADCASTSD constants<>+1708(SB), Z2
+	VBROADCASTSD constants<>+1732(SB), Z2
 	VORPS        Z2, Z1, Z1
 	VBROADCASTSD constants<>+540(SB), Z2
 	VANDPS       Z2, Z0, Z0
 	VBROADCASTSD constants<>+700(SB), Z2
 	VORPS        Z2, Z0, Z0
-	VBROADCASTSD constants<>+1724(SB), Z2
+	VBROADCASTSD constants<>+1748(SB), Z2
 	VSUBPD       Z2, Z1, Z1
 	VADDPD       Z0, Z1, Z0
 	VCVTPD2PS    Z0, Y0
@@ -16576,13 +16766,13 @@ TEXT ·toF64OfU64AVX512(SB), NOSPLIT, $0-41
 step1:
 	VMOVUPS      (BX)(CX*8), Z0
 	VPSRLQ       $0x20, Z0, Z1
-	VBROADCASTSD constants<>+1708(SB), Z2
+	VBROADCASTSD constants<>+1732(SB), Z2
 	VORPS        Z2, Z1, Z1
 	VBROADCASTSD constants<>+540(SB), Z2
 	VANDPS       Z2, Z0, Z0
 	VBROADCASTSD constants<>+700(SB), Z2
 	VORPS        Z2, Z0, Z0
-	VBROADCASTSD constants<>+1724(SB), Z2
+	VBROADCASTSD constants<>+1748(SB), Z2
 	VSUBPD       Z2, Z1, Z1
 	VADDPD       Z0, Z1, Z0
 	VMOVUPS      Z0, (DX)(CX*8)
@@ -16604,38 +16794,38 @@ TEXT ·toOddF32OfU64AVX512(SB), NOSPLIT, $0-41
 step1:
 	VMOVUPS      (BX)(CX*8), Z0
 	VPSRLQ       $0x20, Z0, Z1
-	VBROADCASTSD constants<>+1708(SB), Z2
+	VBROADCASTSD constants<>+1732(SB), Z2
 	VORPS        Z2, Z1, Z1
 	VBROADCASTSD constants<>+540(SB), Z2
 	VANDPS       Z2, Z0, Z0
 	VBROADCASTSD constants<>+700(SB), Z2
 	VORPS        Z2, Z0, Z0
-	VBROADCASTSD constants<>+1724(SB), Z2
+	VBROADCASTSD constants<>+1748(SB), Z2
 	VSUBPD       Z2, Z1, Z1
 	VADDPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
+	VBROADCASTSD constants<>+1692(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
+	VBROADCASTSD constants<>+1692(SB), Z2
 	VPADDQ       Z2, Z1, Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
+	VBROADCASTSD constants<>+1700(SB), Z2
 	VANDPS       Z2, Z1, Z1
 	VBROADCASTSD constants<>+552(SB), Z2
 	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
+	VBROADCASTSD constants<>+1716(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VRNDSCALEPD  $0x0a, Z2, Z3
 	VRNDSCALEPD  $0x09, Z2, Z2
 	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
+	VBROADCASTSD constants<>+1724(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VPTERNLOGD   $0xf8, Z3, Z0, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VCMPPD       $0x11, Z3, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPD      Z2, K1, Z0
@@ -16686,9 +16876,9 @@ step1:
 	VCMPPD       $0x03, Z0, Z0, K1
 	VMOVAPS      Z0, Z0
 	VMOVAPD      Z1, K1, Z0
-	VBROADCASTSD constants<>+1732(SB), Z1
+	VBROADCASTSD constants<>+1756(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1740(SB), Z1
+	VBROADCASTSD constants<>+1764(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -16718,7 +16908,7 @@ step1:
 	VMOVAPD      Z1, K1, Z0
 	VBROADCASTSD constants<>+268(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1748(SB), Z1
+	VBROADCASTSD constants<>+1772(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -16746,9 +16936,9 @@ step1:
 	VCMPPD       $0x03, Z0, Z0, K1
 	VMOVAPS      Z0, Z0
 	VMOVAPD      Z1, K1, Z0
-	VBROADCASTSD constants<>+1756(SB), Z1
+	VBROADCASTSD constants<>+1780(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1764(SB), Z1
+	VBROADCASTSD constants<>+1788(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -16778,7 +16968,7 @@ step1:
 	VMOVAPD      Z1, K1, Z0
 	VBROADCASTSD constants<>+268(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1772(SB), Z1
+	VBROADCASTSD constants<>+1796(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -16806,9 +16996,9 @@ step1:
 	VCMPPD       $0x03, Z0, Z0, K1
 	VMOVAPS      Z0, Z0
 	VMOVAPD      Z1, K1, Z0
-	VBROADCASTSD constants<>+1780(SB), Z1
+	VBROADCASTSD constants<>+1804(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1788(SB), Z1
+	VBROADCASTSD constants<>+1812(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -16838,7 +17028,7 @@ step1:
 	VMOVAPD      Z1, K1, Z0
 	VBROADCASTSD constants<>+268(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1796(SB), Z1
+	VBROADCASTSD constants<>+1820(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -16863,7 +17053,7 @@ TEXT ·toI64OfF32AVX512(SB), NOSPLIT, $0-41
 
 step1:
 	VCVTPS2PD    (BX)(CX*4), Z1
-	VBROADCASTSD constants<>+1804(SB), Z2
+	VBROADCASTSD constants<>+1828(SB), Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z1, Z3, Z3
 	VBROADCASTSD constants<>+536(SB), Z4
@@ -16876,9 +17066,9 @@ step1:
 	VCMPPD       $0x03, Z1, Z1, K1
 	VMOVAPS      Z1, Z1
 	VMOVAPD      Z2, K1, Z1
-	VBROADCASTSD constants<>+1812(SB), Z2
+	VBROADCASTSD constants<>+1836(SB), Z2
 	VMAXPD       Z1, Z2, Z1
-	VBROADCASTSD constants<>+1820(SB), Z2
+	VBROADCASTSD constants<>+1844(SB), Z2
 	VMINPD       Z1, Z2, Z1
 	VRNDSCALEPD  $0x0b, Z1, Z1
 	VBROADCASTSD constants<>+276(SB), Z2
@@ -16905,7 +17095,7 @@ TEXT ·toU64OfF32AVX512(SB), NOSPLIT, $0-41
 
 step1:
 	VCVTPS2PD    (BX)(CX*4), Z1
-	VBROADCASTSD constants<>+1804(SB), Z2
+	VBROADCASTSD constants<>+1828(SB), Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z1, Z3, Z3
 	VBROADCASTSD constants<>+536(SB), Z4
@@ -16920,7 +17110,7 @@ step1:
 	VMOVAPD      Z2, K1, Z1
 	VBROADCASTSD constants<>+268(SB), Z2
 	VMAXPD       Z1, Z2, Z1
-	VBROADCASTSD constants<>+1828(SB), Z2
+	VBROADCASTSD constants<>+1852(SB), Z2
 	VMINPD       Z1, Z2, Z1
 	VRNDSCALEPD  $0x0b, Z1, Z1
 	VBROADCASTSD constants<>+276(SB), Z2
@@ -16992,9 +17182,9 @@ step1:
 	VCMPPD       $0x03, Z0, Z0, K1
 	VMOVAPS      Z0, Z0
 	VMOVAPD      Z1, K1, Z0
-	VBROADCASTSD constants<>+1732(SB), Z1
+	VBROADCASTSD constants<>+1756(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1740(SB), Z1
+	VBROADCASTSD constants<>+1764(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -17024,7 +17214,7 @@ step1:
 	VMOVAPD      Z1, K1, Z0
 	VBROADCASTSD constants<>+268(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1748(SB), Z1
+	VBROADCASTSD constants<>+1772(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -17052,9 +17242,9 @@ step1:
 	VCMPPD       $0x03, Z0, Z0, K1
 	VMOVAPS      Z0, Z0
 	VMOVAPD      Z1, K1, Z0
-	VBROADCASTSD constants<>+1756(SB), Z1
+	VBROADCASTSD constants<>+1780(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1764(SB), Z1
+	VBROADCASTSD constants<>+1788(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -17084,7 +17274,7 @@ step1:
 	VMOVAPD      Z1, K1, Z0
 	VBROADCASTSD constants<>+268(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1772(SB), Z1
+	VBROADCASTSD constants<>+1796(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -17112,9 +17302,9 @@ step1:
 	VCMPPD       $0x03, Z0, Z0, K1
 	VMOVAPS      Z0, Z0
 	VMOVAPD      Z1, K1, Z0
-	VBROADCASTSD constants<>+1780(SB), Z1
+	VBROADCASTSD constants<>+1804(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1788(SB), Z1
+	VBROADCASTSD constants<>+1812(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -17144,7 +17334,7 @@ step1:
 	VMOVAPD      Z1, K1, Z0
 	VBROADCASTSD constants<>+268(SB), Z1
 	VMAXPD       Z0, Z1, Z0
-	VBROADCASTSD constants<>+1796(SB), Z1
+	VBROADCASTSD constants<>+1820(SB), Z1
 	VMINPD       Z0, Z1, Z0
 	VRNDSCALEPD  $0x0b, Z0, Z0
 	VBROADCASTSD constants<>+276(SB), Z1
@@ -17169,7 +17359,7 @@ TEXT ·toI64OfF64AVX512(SB), NOSPLIT, $0-41
 
 step1:
 	VMOVUPS      (BX)(CX*8), Z1
-	VBROADCASTSD constants<>+1804(SB), Z2
+	VBROADCASTSD constants<>+1828(SB), Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z1, Z3, Z3
 	VBROADCASTSD constants<>+536(SB), Z4
@@ -17182,9 +17372,9 @@ step1:
 	VCMPPD       $0x03, Z1, Z1, K1
 	VMOVAPS      Z1, Z1
 	VMOVAPD      Z2, K1, Z1
-	VBROADCASTSD constants<>+1812(SB), Z2
+	VBROADCASTSD constants<>+1836(SB), Z2
 	VMAXPD       Z1, Z2, Z1
-	VBROADCASTSD constants<>+1820(SB), Z2
+	VBROADCASTSD constants<>+1844(SB), Z2
 	VMINPD       Z1, Z2, Z1
 	VRNDSCALEPD  $0x0b, Z1, Z1
 	VBROADCASTSD constants<>+276(SB), Z2
@@ -17211,7 +17401,7 @@ TEXT ·toU64OfF64AVX512(SB), NOSPLIT, $0-41
 
 step1:
 	VMOVUPS      (BX)(CX*8), Z1
-	VBROADCASTSD constants<>+1804(SB), Z2
+	VBROADCASTSD constants<>+1828(SB), Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z1, Z3, Z3
 	VBROADCASTSD constants<>+536(SB), Z4
@@ -17226,7 +17416,7 @@ step1:
 	VMOVAPD      Z2, K1, Z1
 	VBROADCASTSD constants<>+268(SB), Z2
 	VMAXPD       Z1, Z2, Z1
-	VBROADCASTSD constants<>+1828(SB), Z2
+	VBROADCASTSD constants<>+1852(SB), Z2
 	VMINPD       Z1, Z2, Z1
 	VRNDSCALEPD  $0x0b, Z1, Z1
 	VBROADCASTSD constants<>+276(SB), Z2
@@ -17271,29 +17461,29 @@ TEXT ·toOddF32OfF64AVX512(SB), NOSPLIT, $0-41
 
 step1:
 	VMOVUPS      (BX)(CX*8), Z0
-	VBROADCASTSD constants<>+1668(SB), Z1
+	VBROADCASTSD constants<>+1692(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSD constants<>+1668(SB), Z2
+	VBROADCASTSD constants<>+1692(SB), Z2
 	VPADDQ       Z2, Z1, Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSD constants<>+1676(SB), Z2
+	VBROADCASTSD constants<>+1700(SB), Z2
 	VANDPS       Z2, Z1, Z1
 	VBROADCASTSD constants<>+552(SB), Z2
 	VANDNPS      Z0, Z2, Z2
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VMINPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1692(SB), Z3
+	VBROADCASTSD constants<>+1716(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VRNDSCALEPD  $0x0a, Z2, Z3
 	VRNDSCALEPD  $0x09, Z2, Z2
 	VADDPD       Z2, Z3, Z2
-	VBROADCASTSD constants<>+1700(SB), Z3
+	VBROADCASTSD constants<>+1724(SB), Z3
 	VMULPD       Z3, Z2, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VPTERNLOGD   $0xf8, Z3, Z0, Z2
 	VBROADCASTSD constants<>+552(SB), Z3
 	VANDNPS      Z0, Z3, Z0
-	VBROADCASTSD constants<>+1684(SB), Z3
+	VBROADCASTSD constants<>+1708(SB), Z3
 	VCMPPD       $0x11, Z3, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPD      Z2, K1, Z0
@@ -17332,7 +17522,7 @@ step1:
 	VXORPS       Z9, Z1, Z1
 	VXORPS       Z10, Z2, Z2
 	VXORPS       Z11, Z3, Z3
-	VBROADCASTSD constants<>+1836(SB), Z8
+	VBROADCASTSD constants<>+1860(SB), Z8
 	VPMULLQ      Z8, Z0, Z0
 	VPMULLQ      Z8, Z1, Z1
 	VPMULLQ      Z8, Z2, Z2
@@ -17345,7 +17535,7 @@ step1:
 	VXORPS       Z9, Z1, Z1
 	VXORPS       Z10, Z2, Z2
 	VXORPS       Z11, Z3, Z3
-	VBROADCASTSD constants<>+1844(SB), Z8
+	VBROADCASTSD constants<>+1868(SB), Z8
 	VPMULLQ      Z8, Z0, Z0
 	VPMULLQ      Z8, Z1, Z1
 	VPMULLQ      Z8, Z2, Z2
@@ -17370,7 +17560,7 @@ step1:
 	VXORPS       Z5, Z1, Z1
 	VXORPS       Z6, Z2, Z2
 	VXORPS       Z7, Z3, Z3
-	VBROADCASTSD constants<>+1836(SB), Z4
+	VBROADCASTSD constants<>+1860(SB), Z4
 	VPMULLQ      Z4, Z0, Z0
 	VPMULLQ      Z4, Z1, Z1
 	VPMULLQ      Z4, Z2, Z2
@@ -17383,7 +17573,7 @@ step1:
 	VXORPS       Z5, Z1, Z1
 	VXORPS       Z6, Z2, Z2
 	VXORPS       Z7, Z3, Z3
-	VBROADCASTSD constants<>+1844(SB), Z4
+	VBROADCASTSD constants<>+1868(SB), Z4
 	VPMULLQ      Z4, Z0, Z0
 	VPMULLQ      Z4, Z1, Z1
 	VPMULLQ      Z4, Z2, Z2
@@ -17421,7 +17611,7 @@ step1:
 	VBROADCASTSD constants<>+276(SB), Z1
 	VPADDQ       Z1, Z0, Z0
 	VSUBPD       Z1, Z0, Z0
-	VBROADCASTSD constants<>+1852(SB), Z1
+	VBROADCASTSD constants<>+1876(SB), Z1
 	VMULPD       Z1, Z0, Z0
 	VCVTPD2PS    Z0, Y0
 	VMOVUPS      Y0, (DX)(CX*4)
@@ -17460,7 +17650,7 @@ step1:
 	VSUBPD       Z5, Z2, Z2
 	VSUBPD       Z5, Z3, Z3
 	VSUBPD       Z5, Z4, Z4
-	VBROADCASTSD constants<>+1860(SB), Z5
+	VBROADCASTSD constants<>+1884(SB), Z5
 	VADDPD       Z5, Z1, Z1
 	VADDPD       Z5, Z2, Z2
 	VADDPD       Z5, Z3, Z3
@@ -17868,12 +18058,12 @@ step1:
 	VMULPD       Z2, Z4, Z4
 	VMULPD       Z2, Z5, Z5
 	VMULPD       Z2, Z1, Z1
-	VBROADCASTSD constants<>+1868(SB), Z2
+	VBROADCASTSD constants<>+1892(SB), Z2
 	VPSUBQ       Z2, Z3, Z6
 	VPSUBQ       Z2, Z4, Z7
 	VPSUBQ       Z2, Z5, Z8
 	VPSUBQ       Z2, Z1, Z2
-	VBROADCASTSD constants<>+1876(SB), Z9
+	VBROADCASTSD constants<>+1900(SB), Z9
 	VANDPS       Z9, Z6, Z6
 	VANDPS       Z9, Z7, Z7
 	VANDPS       Z9, Z8, Z8
@@ -19361,10 +19551,10 @@ loop1:
 	VPSRAD       $0x10, Z0, Z1
 	VBROADCASTSS constants<>+516(SB), Z2
 	VANDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+1884(SB), Z2
+	VBROADCASTSS constants<>+1908(SB), Z2
 	VPADDD       Z2, Z0, Z2
 	VPADDD       Z1, Z2, Z1
-	VBROADCASTSS constants<>+1888(SB), Z2
+	VBROADCASTSS constants<>+1912(SB), Z2
 	VORPS        Z2, Z0, Z2
 	VCMPPS       $0x03, Z0, Z0, K1
 	VMOVAPS      Z1, Z0
@@ -19438,7 +19628,7 @@ done5:
 // func copyEvensAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·copyEvensAVX512(SB), NOSPLIT, $0-80
-	VMOVUPS constants<>+1892(SB), Z0
+	VMOVUPS constants<>+1916(SB), Z0
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+32(FP), CX
 	MOVQ    rows+64(FP), DX
@@ -53989,9 +54179,9 @@ loop1:
 	VSHUFPS      $0x88, Z3, Z3, Z4
 	VSHUFPS      $0xdd, Z3, Z3, Z3
 	VPMAXSD      Z3, Z4, Z3
-	VBROADCASTSS constants<>+1956(SB), Z4
+	VBROADCASTSS constants<>+1980(SB), Z4
 	VDIVPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+1960(SB), Z4
+	VBROADCASTSS constants<>+1984(SB), Z4
 	VMAXPS       Z3, Z4, Z3
 	VSUBPS       Z3, Z3, Z4
 	VADDPS       Z4, Z3, Z3
@@ -54204,20 +54394,20 @@ loop1:
 	VMOVAPS      Z0, K1, Z1
 	VBROADCASTSS constants<>+8(SB), Z0
 	VANDNPS      Z1, Z0, Z0
-	VBROADCASTSS constants<>+1960(SB), Z2
-	VBROADCASTSS constants<>+1960(SB), Z3
+	VBROADCASTSS constants<>+1984(SB), Z2
+	VBROADCASTSS constants<>+1984(SB), Z3
 	VCMPPS       $0x11, Z2, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z3, K1, Z0
-	VBROADCASTSS constants<>+1964(SB), Z1
+	VBROADCASTSS constants<>+1988(SB), Z1
 	VDIVPS       Z1, Z0, Z0
 	VPSRAD       $0x10, Z0, Z1
 	VBROADCASTSS constants<>+516(SB), Z2
 	VANDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+1884(SB), Z2
+	VBROADCASTSS constants<>+1908(SB), Z2
 	VPADDD       Z2, Z0, Z2
 	VPADDD       Z1, Z2, Z1
-	VBROADCASTSS constants<>+1888(SB), Z2
+	VBROADCASTSS constants<>+1912(SB), Z2
 	VORPS        Z2, Z0, Z2
 	VCMPPS       $0x03, Z0, Z0, K1
 	VMOVAPS      Z1, Z0
@@ -54227,9 +54417,9 @@ loop1:
 	VBROADCASTSS constants<>+4(SB), Z1
 	VPSLLD       $0x10, Z0, Z0
 	VDIVPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+1964(SB), Z1
-	VBROADCASTSS constants<>+1968(SB), Z2
-	VBROADCASTSS constants<>+1908(SB), Z3
+	VBROADCASTSS constants<>+1988(SB), Z1
+	VBROADCASTSS constants<>+1992(SB), Z2
+	VBROADCASTSS constants<>+1932(SB), Z3
 	VMOVUPS      (DX), Z4
 	VMULPS       Z0, Z4, Z4
 	VMAXPS       Z1, Z4, Z4
@@ -54521,7 +54711,7 @@ repeat2:
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
 	VBROADCASTSS 36(DI), Z1
-	VBROADCASTSS constants<>+1972(SB), Z2
+	VBROADCASTSS constants<>+1996(SB), Z2
 	VMOVUPS      (CX), Z3
 	VANDPS       Z2, Z3, Z4
 	VBROADCASTSS (DI), Z5
@@ -54599,7 +54789,7 @@ repeat2:
 	PREFETCHT0   1024(DX)
 	VBROADCASTSS 36(R8), Z2
 	VBROADCASTSS 76(R8), Z3
-	VBROADCASTSS constants<>+1972(SB), Z4
+	VBROADCASTSS constants<>+1996(SB), Z4
 	VMOVUPS      (CX), Z5
 	VANDPS       Z4, Z5, Z6
 	VBROADCASTSS (R8), Z7
@@ -54701,7 +54891,7 @@ repeat2:
 	VBROADCASTSS 36(R8), Z3
 	VBROADCASTSS 76(R8), Z4
 	VBROADCASTSS 116(R8), Z5
-	VBROADCASTSS constants<>+1972(SB), Z6
+	VBROADCASTSS constants<>+1996(SB), Z6
 	VMOVUPS      (CX), Z7
 	VANDPS       Z6, Z7, Z8
 	VBROADCASTSS (R8), Z9
@@ -54829,7 +55019,7 @@ repeat2:
 	VBROADCASTSS 76(R9), Z5
 	VBROADCASTSS 116(R9), Z6
 	VBROADCASTSS 156(R9), Z7
-	VBROADCASTSS constants<>+1972(SB), Z8
+	VBROADCASTSS constants<>+1996(SB), Z8
 	VMOVUPS      (CX), Z9
 	VANDPS       Z8, Z9, Z10
 	VBROADCASTSS (R9), Z11
@@ -54981,7 +55171,7 @@ repeat2:
 	VBROADCASTSS 116(R9), Z7
 	VBROADCASTSS 156(R9), Z8
 	VBROADCASTSS 196(R9), Z9
-	VBROADCASTSS constants<>+1972(SB), Z10
+	VBROADCASTSS constants<>+1996(SB), Z10
 	VMOVUPS      (CX), Z11
 	VANDPS       Z10, Z11, Z12
 	VBROADCASTSS (R9), Z13
@@ -55157,7 +55347,7 @@ repeat2:
 	VBROADCASTSS 156(R9), Z9
 	VBROADCASTSS 196(R9), Z10
 	VBROADCASTSS 236(R9), Z11
-	VBROADCASTSS constants<>+1972(SB), Z12
+	VBROADCASTSS constants<>+1996(SB), Z12
 	VMOVUPS      (CX), Z13
 	VANDPS       Z12, Z13, Z14
 	VBROADCASTSS (R9), Z15
@@ -55359,7 +55549,7 @@ repeat2:
 	VBROADCASTSS 196(R10), Z11
 	VBROADCASTSS 236(R10), Z12
 	VBROADCASTSS 276(R10), Z13
-	VBROADCASTSS constants<>+1972(SB), Z14
+	VBROADCASTSS constants<>+1996(SB), Z14
 	VMOVUPS      (CX), Z15
 	VANDPS       Z14, Z15, Z16
 	VBROADCASTSS (R10), Z17
@@ -55585,7 +55775,7 @@ repeat2:
 	VBROADCASTSS 236(R10), Z13
 	VBROADCASTSS 276(R10), Z14
 	VBROADCASTSS 316(R10), Z15
-	VBROADCASTSS constants<>+1972(SB), Z16
+	VBROADCASTSS constants<>+1996(SB), Z16
 	VMOVUPS      (CX), Z17
 	VANDPS       Z16, Z17, Z18
 	VBROADCASTSS (R10), Z19
@@ -55958,20 +56148,20 @@ loop1:
 	VMOVAPS      Z0, K1, Z1
 	VBROADCASTSS constants<>+8(SB), Z0
 	VANDNPS      Z1, Z0, Z0
-	VBROADCASTSS constants<>+1960(SB), Z2
-	VBROADCASTSS constants<>+1960(SB), Z3
+	VBROADCASTSS constants<>+1984(SB), Z2
+	VBROADCASTSS constants<>+1984(SB), Z3
 	VCMPPS       $0x11, Z2, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z3, K1, Z0
-	VBROADCASTSS constants<>+1976(SB), Z1
+	VBROADCASTSS constants<>+2000(SB), Z1
 	VDIVPS       Z1, Z0, Z0
 	VPSRAD       $0x10, Z0, Z1
 	VBROADCASTSS constants<>+516(SB), Z2
 	VANDPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+1884(SB), Z2
+	VBROADCASTSS constants<>+1908(SB), Z2
 	VPADDD       Z2, Z0, Z2
 	VPADDD       Z1, Z2, Z1
-	VBROADCASTSS constants<>+1888(SB), Z2
+	VBROADCASTSS constants<>+1912(SB), Z2
 	VORPS        Z2, Z0, Z2
 	VCMPPS       $0x03, Z0, Z0, K1
 	VMOVAPS      Z1, Z0
@@ -55981,9 +56171,9 @@ loop1:
 	VBROADCASTSS constants<>+4(SB), Z1
 	VPSLLD       $0x10, Z0, Z0
 	VDIVPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+1976(SB), Z1
-	VBROADCASTSS constants<>+1956(SB), Z2
-	VBROADCASTSS constants<>+1980(SB), Z3
+	VBROADCASTSS constants<>+2000(SB), Z1
+	VBROADCASTSS constants<>+1980(SB), Z2
+	VBROADCASTSS constants<>+2004(SB), Z3
 	VMOVUPS      (DX), Z4
 	VMULPS       Z0, Z4, Z4
 	VMAXPS       Z1, Z4, Z4
@@ -57914,83 +58104,89 @@ DATA constants<>+1652(SB)/4, $0x889e4bda
 DATA constants<>+1656(SB)/4, $0x401cbc17
 DATA constants<>+1660(SB)/4, $0xd1db62cd
 DATA constants<>+1664(SB)/4, $0x3ff4d9cf
-DATA constants<>+1668(SB)/4, $0x1fffffff
-DATA constants<>+1672(SB)/4, $0x00000000
-DATA constants<>+1676(SB)/4, $0xe0000000
-DATA constants<>+1680(SB)/4, $0xffffffff
+DATA constants<>+1668(SB)/4, $0x35793c76
+DATA constants<>+1672(SB)/4, $0x3dea39ef
+DATA constants<>+1676(SB)/4, $0xfee00000
+DATA constants<>+1680(SB)/4, $0x3fe62e42
 DATA constants<>+1684(SB)/4, $0x00000000
-DATA constants<>+1688(SB)/4, $0x38100000
-DATA constants<>+1692(SB)/4, $0x00000000
-DATA constants<>+1696(SB)/4, $0x49300000
-DATA constants<>+1700(SB)/4, $0x00000000
-DATA constants<>+1704(SB)/4, $0x36a00000
+DATA constants<>+1688(SB)/4, $0x80100000
+DATA constants<>+1692(SB)/4, $0x1fffffff
+DATA constants<>+1696(SB)/4, $0x00000000
+DATA constants<>+1700(SB)/4, $0xe0000000
+DATA constants<>+1704(SB)/4, $0xffffffff
 DATA constants<>+1708(SB)/4, $0x00000000
-DATA constants<>+1712(SB)/4, $0x45300000
-DATA constants<>+1716(SB)/4, $0x80100000
-DATA constants<>+1720(SB)/4, $0x45300000
-DATA constants<>+1724(SB)/4, $0x00100000
-DATA constants<>+1728(SB)/4, $0x45300000
+DATA constants<>+1712(SB)/4, $0x38100000
+DATA constants<>+1716(SB)/4, $0x00000000
+DATA constants<>+1720(SB)/4, $0x49300000
+DATA constants<>+1724(SB)/4, $0x00000000
+DATA constants<>+1728(SB)/4, $0x36a00000
 DATA constants<>+1732(SB)/4, $0x00000000
-DATA constants<>+1736(SB)/4, $0xc0600000
-DATA constants<>+1740(SB)/4, $0x00000000
-DATA constants<>+1744(SB)/4, $0x405fc000
-DATA constants<>+1748(SB)/4, $0x00000000
-DATA constants<>+1752(SB)/4, $0x406fe000
+DATA constants<>+1736(SB)/4, $0x45300000
+DATA constants<>+1740(SB)/4, $0x80100000
+DATA constants<>+1744(SB)/4, $0x45300000
+DATA constants<>+1748(SB)/4, $0x00100000
+DATA constants<>+1752(SB)/4, $0x45300000
 DATA constants<>+1756(SB)/4, $0x00000000
-DATA constants<>+1760(SB)/4, $0xc0e00000
+DATA constants<>+1760(SB)/4, $0xc0600000
 DATA constants<>+1764(SB)/4, $0x00000000
-DATA constants<>+1768(SB)/4, $0x40dfffc0
+DATA constants<>+1768(SB)/4, $0x405fc000
 DATA constants<>+1772(SB)/4, $0x00000000
-DATA constants<>+1776(SB)/4, $0x40efffe0
+DATA constants<>+1776(SB)/4, $0x406fe000
 DATA constants<>+1780(SB)/4, $0x00000000
-DATA constants<>+1784(SB)/4, $0xc1e00000
-DATA constants<>+1788(SB)/4, $0xffc00000
-DATA constants<>+1792(SB)/4, $0x41dfffff
-DATA constants<>+1796(SB)/4, $0xffe00000
-DATA constants<>+1800(SB)/4, $0x41efffff
+DATA constants<>+1784(SB)/4, $0xc0e00000
+DATA constants<>+1788(SB)/4, $0x00000000
+DATA constants<>+1792(SB)/4, $0x40dfffc0
+DATA constants<>+1796(SB)/4, $0x00000000
+DATA constants<>+1800(SB)/4, $0x40efffe0
 DATA constants<>+1804(SB)/4, $0x00000000
-DATA constants<>+1808(SB)/4, $0x43200000
-DATA constants<>+1812(SB)/4, $0x00000000
-DATA constants<>+1816(SB)/4, $0xc3e00000
-DATA constants<>+1820(SB)/4, $0x00000000
-DATA constants<>+1824(SB)/4, $0x43e00000
+DATA constants<>+1808(SB)/4, $0xc1e00000
+DATA constants<>+1812(SB)/4, $0xffc00000
+DATA constants<>+1816(SB)/4, $0x41dfffff
+DATA constants<>+1820(SB)/4, $0xffe00000
+DATA constants<>+1824(SB)/4, $0x41efffff
 DATA constants<>+1828(SB)/4, $0x00000000
-DATA constants<>+1832(SB)/4, $0x43f00000
-DATA constants<>+1836(SB)/4, $0x1ce4e5b9
-DATA constants<>+1840(SB)/4, $0xbf58476d
-DATA constants<>+1844(SB)/4, $0x133111eb
-DATA constants<>+1848(SB)/4, $0x94d049bb
+DATA constants<>+1832(SB)/4, $0x43200000
+DATA constants<>+1836(SB)/4, $0x00000000
+DATA constants<>+1840(SB)/4, $0xc3e00000
+DATA constants<>+1844(SB)/4, $0x00000000
+DATA constants<>+1848(SB)/4, $0x43e00000
 DATA constants<>+1852(SB)/4, $0x00000000
-DATA constants<>+1856(SB)/4, $0x3e700000
-DATA constants<>+1860(SB)/4, $0x00000000
-DATA constants<>+1864(SB)/4, $0x3cb00000
-DATA constants<>+1868(SB)/4, $0x0fffff00
-DATA constants<>+1872(SB)/4, $0x00000000
-DATA constants<>+1876(SB)/4, $0x1ffffe00
-DATA constants<>+1880(SB)/4, $0x00000000
-DATA constants<>+1884(SB)/4, $0x00007fff
-DATA constants<>+1888(SB)/4, $0x00400000
-DATA constants<>+1892(SB)/4, $0x00000000
-DATA constants<>+1896(SB)/4, $0x00000002
-DATA constants<>+1900(SB)/4, $0x00000004
-DATA constants<>+1904(SB)/4, $0x00000006
-DATA constants<>+1908(SB)/4, $0x00000008
-DATA constants<>+1912(SB)/4, $0x0000000a
-DATA constants<>+1916(SB)/4, $0x0000000c
-DATA constants<>+1920(SB)/4, $0x0000000e
-DATA constants<>+1924(SB)/4, $0x00000000
-DATA constants<>+1928(SB)/4, $0x00000002
-DATA constants<>+1932(SB)/4, $0x00000004
-DATA constants<>+1936(SB)/4, $0x00000006
-DATA constants<>+1940(SB)/4, $0x00000008
-DATA constants<>+1944(SB)/4, $0x0000000a
-DATA constants<>+1948(SB)/4, $0x0000000c
-DATA constants<>+1952(SB)/4, $0x0000000e
-DATA constants<>+1956(SB)/4, $0x42fe0000
-DATA constants<>+1960(SB)/4, $0x0d800000
-DATA constants<>+1964(SB)/4, $0xc1000000
-DATA constants<>+1968(SB)/4, $0x40e00000
-DATA constants<>+1972(SB)/4, $0x0f0f0f0f
-DATA constants<>+1976(SB)/4, $0xc3000000
-DATA constants<>+1980(SB)/4, $0x00000080
-GLOBL constants<>(SB), RODATA|NOPTR, $1984
+DATA constants<>+1856(SB)/4, $0x43f00000
+DATA constants<>+1860(SB)/4, $0x1ce4e5b9
+DATA constants<>+1864(SB)/4, $0xbf58476d
+DATA constants<>+1868(SB)/4, $0x133111eb
+DATA constants<>+1872(SB)/4, $0x94d049bb
+DATA constants<>+1876(SB)/4, $0x00000000
+DATA constants<>+1880(SB)/4, $0x3e700000
+DATA constants<>+1884(SB)/4, $0x00000000
+DATA constants<>+1888(SB)/4, $0x3cb00000
+DATA constants<>+1892(SB)/4, $0x0fffff00
+DATA constants<>+1896(SB)/4, $0x00000000
+DATA constants<>+1900(SB)/4, $0x1ffffe00
+DATA constants<>+1904(SB)/4, $0x00000000
+DATA constants<>+1908(SB)/4, $0x00007fff
+DATA constants<>+1912(SB)/4, $0x00400000
+DATA constants<>+1916(SB)/4, $0x00000000
+DATA constants<>+1920(SB)/4, $0x00000002
+DATA constants<>+1924(SB)/4, $0x00000004
+DATA constants<>+1928(SB)/4, $0x00000006
+DATA constants<>+1932(SB)/4, $0x00000008
+DATA constants<>+1936(SB)/4, $0x0000000a
+DATA constants<>+1940(SB)/4, $0x0000000c
+DATA constants<>+1944(SB)/4, $0x0000000e
+DATA constants<>+1948(SB)/4, $0x00000000
+DATA constants<>+1952(SB)/4, $0x00000002
+DATA constants<>+1956(SB)/4, $0x00000004
+DATA constants<>+1960(SB)/4, $0x00000006
+DATA constants<>+1964(SB)/4, $0x00000008
+DATA constants<>+1968(SB)/4, $0x0000000a
+DATA constants<>+1972(SB)/4, $0x0000000c
+DATA constants<>+1976(SB)/4, $0x0000000e
+DATA constants<>+1980(SB)/4, $0x42fe0000
+DATA constants<>+1984(SB)/4, $0x0d800000
+DATA constants<>+1988(SB)/4, $0xc1000000
+DATA constants<>+1992(SB)/4, $0x40e00000
+DATA constants<>+1996(SB)/4, $0x0f0f0f0f
+DATA constants<>+2000(SB)/4, $0xc3000000
+DATA constants<>+2004(SB)/4, $0x00000080
+GLOBL constants<>(SB), RODATA|NOPTR, $2008

@@ -24,7 +24,8 @@ func (g *generator) floatKernels() []typedKernel {
 		kernels = append(kernels, k.on(f64, 1))
 	}
 	erfc := typedKernel{op: "erfc", formula: unary(elementary{g, f32}.erfc), double: true}
-	return append(kernels, erfc.on(f32, 1))
+	pow := typedKernel{op: "pow", formula: binary(e.pow), declinesNaN: true}
+	return append(kernels, erfc.on(f32, 1), pow.on(f64, 2))
 }
 
 // on gives a kernel one or two arguments, and a result, of dtype d.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/big"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
 	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/graph"
@@ -178,7 +180,7 @@ func TestRareFunctionsOfF32AreWithinOneULP(t *testing.T) {
 func TestFunctionsOfF64AreWithinFourULP(t *testing.T) {
 	const ulps = 4 * 0x1p-52
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
-		for _, name := range slices.Concat(commonFunctions, rareFunctions, []op.Pointwise{"pow"}) {
+		for _, name := range slices.Concat(commonFunctions, rareFunctions) {
 			args := []*tensor.Tensor{awkward(c.Rand, tensor.F64), awkward(c.Rand, tensor.F64)}
 			args = args[:arityOf(name, tensor.F64)]
 			got, want := evaluate(c.T, Device{}, name, args...).Floats(), evaluate(c.T, eval.Device{}, name, args...)
@@ -197,6 +199,38 @@ func TestFunctionsOfF64AreWithinFourULP(t *testing.T) {
 					c.Errorf("%s(%v) is %v, want %v", name, x[i], got[i], want)
 					break
 				}
+			}
+		}
+	})
+}
+
+// Package math loses |y·ln x| ULP, so it only checks the special cases. The exact (r²)^(k + ½) is r^(2k + 1).
+func TestPowerOfF64IsWithinFourULP(t *testing.T) {
+	const n, precision = 1000, 128
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		if kernel.FindTyped("pow", "f64") == nil {
+			c.Skip("this level uses package math")
+		}
+		x, y := awkward(c.Rand, tensor.F64), awkward(c.Rand, tensor.F64)
+		exact := make([]float64, n)
+		for i := range exact {
+			root, k := float64(float32(0.5+2*c.Float64())), 1+c.IntN(200)
+			tensor.Data[float64](x)[i], tensor.Data[float64](y)[i] = root*root, float64(k)+0.5
+			power := big.NewFloat(root).SetPrec(precision)
+			for range 2 * k {
+				power.Mul(power, big.NewFloat(root))
+			}
+			exact[i], _ = power.Float64()
+		}
+		got := evaluate(c.T, Device{}, op.Pointwise("pow"), x, y).Floats()
+		for i, want := range evaluate(c.T, eval.Device{}, op.Pointwise("pow"), x, y).Floats() {
+			tolerance := 1e-12
+			if i < n {
+				want, tolerance = exact[i], 4*0x1p-52
+			}
+			isNear := math.Abs(got[i]/want-1) <= tolerance
+			if !isNear && !sameFloat(got[i], want) {
+				c.Fatalf("%v ^ %v is %v, want %v", x.Floats()[i], y.Floats()[i], got[i], want)
 			}
 		}
 	})

@@ -303,6 +303,14 @@ local TextStream = {}
 ---@field rerank fun(params: table, query: string, documents: string[], options: table?): table[] The best first.
 ---@field lora fun(options: table|string|nil): table New adapters, or those that a folder holds.
 
+---@class LoadOptions
+---@field dtype? string "f32" by default, whatever the files hold.
+---@field quantize? "int8"|"int4"
+---@field plan? Plan
+---@field recompute? boolean Activation checkpointing of each layer.
+---@field task? string In place of that of the config.
+---@field ignore? string[] Keys of config.json to pass over.
+
 ---@alias Initialiser fun(shape: integer[], options?: { dtype: string?, attr: DistAttr? }): Tensor
 
 ---@class LayerOptions
@@ -340,7 +348,6 @@ local TextStream = {}
 ---@field moment? Splitter The optimiser's state for a parameter, on top of `weight`.
 ---@field batch? Splitter An input, [batch, seq, ...].
 ---@field residual? Splitter An activation between layers, on top of `batch`.
----@field endings? string[] Ends of paths. Each must be that of some parameter, so that a misspelt one is an error.
 
 ---@class Plan
 local Plan = {}
@@ -2221,7 +2228,7 @@ function tl.models.config(model, options) end
 ---With a plan, each device reads a part of each tensor.
 ---The dtype is f32 by default. `quantize` is "int8" or "int4".
 ---@param source string a folder, or a name such as "Qwen/Qwen3-0.6B" that `tlua pull` has fetched
----@param options? { dtype: string?, quantize: string?, plan: Plan?, recompute: boolean?, task: string?, ignore: table? }
+---@param options? LoadOptions
 ---@return Model
 function tl.models.load(source, options) end
 

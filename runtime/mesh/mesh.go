@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/spell"
@@ -19,7 +20,8 @@ const (
 	maxAxes    = 16
 )
 
-var axisName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
+// axisName is compiled on first use, since Unicode's classes would slow every start-up.
+var axisName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL_][\pL\pN_]*$`) })
 
 // Mesh is a grid of devices with named axes. A device's position is its index in row-major order.
 type Mesh struct {
@@ -112,7 +114,7 @@ func checkNames(names []string, rank int) error {
 		return fmt.Errorf("a mesh of %d axes needs %d names, got %d", rank, rank, len(names))
 	}
 	for i, name := range names {
-		if !axisName.MatchString(name) {
+		if !axisName().MatchString(name) {
 			return fmt.Errorf("a mesh axis is named with letters, digits and underscores, got %q", name)
 		}
 		if slices.Contains(names[:i], name) {

@@ -95,7 +95,7 @@ func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks, donated fu
 }
 
 func (p *Program) run(r *run, args []Blocks) (outcome Outcome, err error) {
-	r.excess.Store(-p.SetAside) // Only what the run takes beyond that is asked of the memory limit.
+	r.setAside = p.SetAside
 	if p.singleKernel {
 		outcome.Results, err = p.steps[0].runAlone(r, args)
 	} else {
@@ -114,13 +114,16 @@ func (p *Program) run(r *run, args []Blocks) (outcome Outcome, err error) {
 // runAlone is call for a program of a single kernel, without the slots.
 func (s *step) runAlone(r *run, args []Blocks) (results []Blocks, err error) {
 	defer s.catchOutOfMemory(&err)
-	tensors := list.Map(s.args, func(slot int) *tensor.Tensor { return args[slot][0] })
+	tensors := r.fewArgs[:0]
+	for _, slot := range s.args {
+		tensors = append(tensors, args[slot][0])
+	}
 	computed, err := s.programs[0].Run(r.ctx, r, tensors)
 	if err := cmp.Or(err, r.ctx.Err()); err != nil {
 		return nil, err
 	}
 	if len(computed) == 1 { // Several must not share a slice, or each would keep the others alive.
-		results = []Blocks{computed}
+		results = append(r.oneResult[:0], computed)
 	} else {
 		results = list.Map(computed, plain)
 	}

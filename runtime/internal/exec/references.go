@@ -52,10 +52,13 @@ func (r *run) exclusive(blocks Blocks) bool {
 // borrowed reports, for each argument, whether a result lies on one of its large buffers. It returns nil if this run
 // made all the results.
 func (r *run) borrowed(args, results []Blocks) []bool {
-	foreign := map[*byte]bool{}
+	var foreign map[*byte]bool // Most runs need none, and an eager op would feel the making of one.
 	for _, blocks := range results {
 		for _, x := range blocks {
 			if buffer := address(x); buffer != nil && r.references[buffer] == 0 {
+				if foreign == nil {
+					foreign = map[*byte]bool{}
+				}
 				foreign[buffer] = true
 			}
 		}

@@ -32,19 +32,24 @@ type run struct {
 	// mutex guards references while devices compute side by side.
 	mutex      sync.Mutex
 	references map[*byte]int
-	// excess is the bytes of its large buffers, less what was set aside for it beforehand.
-	excess atomic.Int64
+	// taken is the bytes of its large buffers. Only what passes setAside is asked of the memory limit.
+	taken    atomic.Int64
+	setAside int64
 
 	// donated marks the buffers of arguments that it may update in place, and overwritten lists those that it has.
 	// Undo puts them back.
 	donated     map[*byte]bool
 	overwritten []*byte
 	undo        []func()
+
+	// These spare a program of one kernel, such as an eager op, two allocations.
+	fewArgs   [2]*tensor.Tensor
+	oneResult [1]Blocks
 }
 
 func (r *run) New(t tensor.Type) *tensor.Tensor {
 	if bytes := int64(t.Bytes()); bytes >= smallBytes {
-		if err := r.checkExcess(r.excess.Add(bytes)); err != nil {
+		if err := r.checkExcess(r.taken.Add(bytes)); err != nil {
 			panic(outOfMemory{err})
 		}
 	}
@@ -68,13 +73,14 @@ func (r *run) Free(x *tensor.Tensor) {
 		r.mutex.Lock()
 		delete(r.references, at)
 		r.mutex.Unlock()
-		r.excess.Add(-int64(x.Type().Bytes()))
+		r.taken.Add(-int64(x.Type().Bytes()))
 		r.machine.Recycle(x)
 	}
 }
 
 // checkExcess holds to the memory limit what the graph did not show, such as the parts of a composite.
-func (r *run) checkExcess(excess int64) error {
+func (r *run) checkExcess(taken int64) error {
+	excess := taken - r.setAside
 	if r.machine.Reserve == nil || excess <= 0 {
 		return nil
 	}
@@ -83,7 +89,7 @@ func (r *run) checkExcess(excess int64) error {
 
 // Reserve implements [limit.Memory], for the working memory of kernels.
 func (r *run) Reserve(bytes int) error {
-	err := r.checkExcess(r.excess.Add(int64(bytes)))
+	err := r.checkExcess(r.taken.Add(int64(bytes)))
 	if err == nil {
 		err = r.machine.Admit(bytesType(bytes))
 	}
@@ -94,7 +100,7 @@ func (r *run) Reserve(bytes int) error {
 }
 
 // Release implements [limit.Memory].
-func (r *run) Release(bytes int) { r.excess.Add(-int64(bytes)) }
+func (r *run) Release(bytes int) { r.taken.Add(-int64(bytes)) }
 
 func (r *run) Count() int { return r.machine.Threads.Count() }
 

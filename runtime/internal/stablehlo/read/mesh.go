@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/spell"
@@ -59,11 +60,11 @@ type placedMesh struct {
 	axes map[string]span
 }
 
-var notInName = regexp.MustCompile(`^[^\pL_]|[^\pL\pN_]|^$`)
+var notInName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^\pL_]|[^\pL\pN_]|^$`) })
 
 // axisName makes a name that a mesh accepts: "my-x" becomes my_x, and "0" becomes _0.
 func axisName(written string) string {
-	return notInName.ReplaceAllStringFunc(written, func(c string) string {
+	return notInName().ReplaceAllStringFunc(written, func(c string) string {
 		if c >= "0" && c <= "9" {
 			return "_" + c
 		}

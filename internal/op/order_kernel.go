@@ -94,7 +94,9 @@ func radixSort[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K]) {
 			from, to = to, from
 		}
 	}
-	copy(line, from)
+	for start, length := range guard.Chunks(len(line)) {
+		copy(line[start:start+length], from[start:])
+	}
 }
 
 // sortByByte is a counting sort by the byte at a shift. If all keys have the same one it does nothing, and says so.

@@ -39,7 +39,7 @@ func largeCalls() []call {
 		{"cumsum", []any{floats, 0}, 0},
 		{"cumprod", []any{tall, 0}, 0},
 		{"topk", []any{bytes, 10}, 0},
-		{"sort", []any{bytes}, 8},
+		{"sort", []any{bytes}, 2 * 8}, // A radix sort moves keys and indices between two buffers.
 		{"take", []any{bytes, indices, 0}, 0},
 		{"index_add", []any{bytes, shaped(tensor.I32, 9), shaped(tensor.U8, 9), 0}, 2},
 		{"transpose", []any{tall}, 0},

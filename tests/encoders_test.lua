@@ -1,6 +1,7 @@
 -- Encoders, sentence embeddings and reranking, against what testdata/encoders.py has recorded.
 local test = require "tl.test"
 test.suite {
+  size = "medium",
   name = "encoders", data = { "testdata/encoders.json" }, disable = { "gpu", "tpu" }, disable_ref = { "cpu" },
 }
 

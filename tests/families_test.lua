@@ -2,6 +2,7 @@
 -- expected logits and gradients are those of Hugging Face transformers.
 local test = require "tl.test"
 test.suite {
+  size = "medium",
   name = "families", data = { "testdata/families.json" }, disable = { "gpu", "tpu" }, disable_ref = { "cpu" },
 }
 

@@ -1,6 +1,9 @@
 -- Generation on a cache, against whole forward passes.
 local test = require "tl.test"
-test.suite { name = "generate", data = { "testdata/models.json" }, disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+test.suite {
+  name = "generate", data = { "testdata/models.json" }, disable = { "gpu", "tpu" }, disable_ref = { "cpu" },
+  size = "medium",
+}
 
 local checkpoints = require "checkpoints"
 local prompt = tl.tensor({ { 3, 1, 4 }, { 10, 0, 7 }, { 2, 2, 5 } }, "i32")

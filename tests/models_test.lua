@@ -1,6 +1,9 @@
 -- Configs and checkpoints. The expected logits are those of Hugging Face transformers.
 local test = require "tl.test"
-test.suite { name = "models", data = { "testdata/models.json" }, disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+test.suite {
+  name = "models", data = { "testdata/models.json" }, disable = { "gpu", "tpu" }, disable_ref = { "cpu" },
+  size = "medium",
+}
 
 local checkpoints = require "checkpoints"
 local models, parallel, load = tl.models, tl.parallel, checkpoints.load

@@ -1,6 +1,9 @@
 -- Each recipe of tl.parallel, and several at once, train to the losses of one device.
 local test = require "tl.test"
-test.suite { name = "parallel", disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+test.suite {
+  name = "parallel", disable = { "gpu", "tpu" }, disable_ref = { "cpu" },
+  size = "medium",
+}
 
 local nn, parallel = tl.nn, tl.parallel
 

@@ -1,6 +1,6 @@
 -- A plan against the recipes of tl.parallel. BenchmarkPlanAgainstRecipes has larger models, and more meshes.
 local test, cases = require "tl.test", require "plan_cases"
-test.suite { name = "plan_quality", disable = { "gpu", "tpu" }, disable_ref = { "cpu" }, size = "medium" }
+test.suite { name = "plan_quality", disable = { "gpu", "tpu" }, disable_ref = { "cpu" }, size = "large" }
 
 local LANGUAGE = {
   batch = 64, seq = 512, width = 2048, hidden = 8192, heads = 16, vocab = 32000, layers = 1, experts = 8,

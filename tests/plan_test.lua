@@ -1,6 +1,9 @@
 -- tl.plan: the function that a plan gives, its text and its errors. plan_quality_test.lua tests how good plans are.
 local test, cases = require "tl.test", require "plan_cases"
-test.suite { name = "plan", disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+test.suite {
+  name = "plan", disable = { "gpu", "tpu" }, disable_ref = { "cpu" },
+  size = "medium",
+}
 
 tl.use_backend(cases.slow_cluster(4))
 local normal, square = tl.random.normal, tl.mesh("x=2,y=2")

@@ -1,6 +1,9 @@
 -- Quantised matrices, and models made of them.
 local test = require "tl.test"
-test.suite { name = "quantize", disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+test.suite {
+  name = "quantize", disable = { "gpu", "tpu" }, disable_ref = { "cpu" },
+  size = "medium",
+}
 
 local checkpoints, support = require "checkpoints", require "support"
 local models, parallel = tl.models, tl.parallel

@@ -1,6 +1,7 @@
 -- Saving models for transformers, and the parameters that the first release saved.
 local test = require "tl.test"
 test.suite {
+  size = "medium",
   name = "save_model", data = { "testdata/models.json", "testdata/release" }, disable = { "gpu", "tpu" },
   disable_ref = { "cpu" },
 }

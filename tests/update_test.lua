@@ -1,6 +1,9 @@
 -- An update of a few elements, as of a KV cache, works in place where it can. No program may be able to tell.
 local test, support = require "tl.test", require "support"
-test.suite { name = "update", disable = { "gpu", "tpu" }, disable_ref = { "cpu" } }
+test.suite {
+  name = "update", disable = { "gpu", "tpu" }, disable_ref = { "cpu" },
+  size = "medium",
+}
 
 local SHAPE = { 2, 64, 128 } -- Large enough for its memory to be recycled.
 local function fresh() return support.wave(SHAPE) * 1 end

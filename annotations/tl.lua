@@ -172,9 +172,11 @@ local ShardingPlan = {}
 ---@field tokens_per_second number? That of an estimate, and otherwise nil.
 ---@field flops number
 ---@field mfu number From 0 to 1.
----@field peak_bytes integer
+---@field peak_bytes integer Of live tensors.
+---@field reserved_bytes integer What the framework's allocator takes from the device to hold them.
+---@field runtime_bytes integer What the driver and the collectives take besides.
 ---@field capacity_bytes integer
----@field fits boolean
+---@field fits boolean Whether the reserved bytes and the runtime's are within the capacity.
 ---@field memory table<string, integer> The peak, by what the bytes are for.
 ---@field largest { what: string, where: string, bytes: integer }[] The script lines that own most of the peak.
 ---@field comm_bytes number What the worst device receives.

@@ -29,6 +29,17 @@ type Stack struct {
 	OverlapSends bool `json:"overlap_sends"`
 	// Copies is how often a layer's weights or gradients are copied or cast on their way through a collective.
 	Copies float64 `json:"copies"`
+
+	// Fragmentation is what the allocator holds and cannot use, as a share of the tensors that a step makes and frees.
+	Fragmentation float64 `json:"fragmentation"`
+	// RuntimeBytes is what the driver, the kernels' code and the collectives' buffers take outside the allocator.
+	RuntimeBytes float64 `json:"runtime_bytes"`
+}
+
+// Reserved is what the allocator takes from a device for a peak of live bytes. Those that last from one step to the
+// next, such as the weights, leave no gaps.
+func (s Stack) Reserved(peak, lasting int64) int64 {
+	return peak + int64(s.Fragmentation*float64(peak-lasting))
 }
 
 // Compiled returns the stack of a compiler that hides what it can without cutting up kernels.
@@ -44,6 +55,10 @@ func (s Stack) Check() error {
 		return fmt.Errorf("dispatch and handover must be from 0 to 1 second, got %v and %v", s.Dispatch, s.Handover)
 	case !upTo(s.Copies, 100):
 		return fmt.Errorf("copies must be from 0 to 100, got %v", s.Copies)
+	case !upTo(s.Fragmentation, 10):
+		return fmt.Errorf("fragmentation must be from 0 to 10, got %v", s.Fragmentation)
+	case !upTo(s.RuntimeBytes, 1e12):
+		return fmt.Errorf("runtime_bytes must be from 0 to 1e12, got %v", s.RuntimeBytes)
 	case s.Flash < 0 || s.Flash > 3:
 		return fmt.Errorf("flash must be from 0 to 3, got %d", s.Flash)
 	}

@@ -24,10 +24,15 @@ type Prediction struct {
 	// MFU is the share of the devices' peak that its matrix products use, from 0 to 1.
 	MFU float64 `json:"mfu"`
 
-	PeakBytes     int64  `json:"peak_bytes"`
-	CapacityBytes int64  `json:"capacity_bytes"`
-	Fits          bool   `json:"fits"`
-	Memory        Memory `json:"memory"`
+	// PeakBytes is that of the live tensors. ReservedBytes is what the framework's allocator takes from the device to
+	// hold them, and RuntimeBytes what the driver and the collectives take besides.
+	PeakBytes     int64 `json:"peak_bytes"`
+	ReservedBytes int64 `json:"reserved_bytes"`
+	RuntimeBytes  int64 `json:"runtime_bytes"`
+	CapacityBytes int64 `json:"capacity_bytes"`
+	// Fits says that [Prediction.NeededBytes] is within the capacity.
+	Fits   bool   `json:"fits"`
+	Memory Memory `json:"memory"`
 	// Largest lists the script lines that own most of the peak.
 	Largest []Value `json:"largest"`
 
@@ -42,6 +47,9 @@ type Prediction struct {
 	Meshes   []Mesh `json:"meshes"`
 	Timeline []Lane `json:"timeline"`
 }
+
+// NeededBytes is the least capacity that a device must offer. A stored report may have no reserved bytes.
+func (r *Prediction) NeededBytes() int64 { return max(r.ReservedBytes, r.PeakBytes) + r.RuntimeBytes }
 
 // Memory splits the peak by what the bytes are for.
 type Memory struct {

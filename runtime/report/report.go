@@ -17,7 +17,10 @@ func (r *Report) StepSeconds() float64 { return r.prediction.StepSeconds }
 // PeakBytes is the most memory that any device holds at once.
 func (r *Report) PeakBytes() int64 { return r.prediction.PeakBytes }
 
-// Fits reports whether every device has room for its peak.
+// ReservedBytes is what the framework's allocator takes from that device to hold it.
+func (r *Report) ReservedBytes() int64 { return r.prediction.ReservedBytes }
+
+// Fits reports whether every device has room for what is reserved, and for the runtime's own share.
 func (r *Report) Fits() bool { return r.prediction.Fits }
 
 // Flops counts the arithmetic of the whole program once, however many devices repeat it.

@@ -89,11 +89,17 @@ func (r *Prediction) traffic() []string {
 }
 
 func (r *Prediction) peakMemory() []string {
-	use := formatBytes(r.PeakBytes) + " of a device's " + formatBytes(r.CapacityBytes)
+	needed := r.NeededBytes()
+	phrases := []string{formatBytes(needed) + " of a device's " + formatBytes(r.CapacityBytes)}
 	if r.Fits {
-		return []string{use, formatBytes(r.CapacityBytes-r.PeakBytes) + " to spare"}
+		phrases = append(phrases, formatBytes(r.CapacityBytes-needed)+" to spare")
+	} else {
+		phrases = append(phrases, formatBytes(needed-r.CapacityBytes)+" too much")
 	}
-	return []string{use, formatBytes(r.PeakBytes-r.CapacityBytes) + " too much"}
+	if needed == r.PeakBytes {
+		return phrases
+	}
+	return append(phrases, formatBytes(r.PeakBytes)+" in tensors", formatBytes(r.ReservedBytes)+" reserved")
 }
 
 // hiddenSeconds is the time of the collectives that kernels do not wait for.

@@ -16,6 +16,8 @@ local SIMULATOR_SWITCHES = {
   overlap_products = false,
   overlap_sends = true,
   copies = 0,
+  fragmentation = 0,
+  runtime_bytes = 0,
 }
 
 -- The switches that change the program that is traced.

@@ -93,8 +93,9 @@ func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Optio
 		Flops:          e.flops,
 
 		PeakBytes:     peak.Bytes,
+		ReservedBytes: o.Stack.Reserved(peak.Bytes, peak.Given),
+		RuntimeBytes:  int64(o.Stack.RuntimeBytes),
 		CapacityBytes: peak.Capacity,
-		Fits:          peak.Bytes <= peak.Capacity,
 		Memory:        peak.Memory,
 		Largest:       peak.Owners(true),
 
@@ -103,6 +104,7 @@ func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Optio
 		Parts:       s.parts,
 		Notes:       slices.Sorted(maps.Keys(s.notes)),
 	}
+	r.Fits = r.NeededBytes() <= r.CapacityBytes
 	const rounding = 1e-9
 	if idle := r.StepSeconds - r.ComputeSeconds - r.ExposedSeconds; idle >= rounding*r.StepSeconds {
 		r.IdleSeconds = idle

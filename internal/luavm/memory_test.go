@@ -13,6 +13,7 @@ func TestTablesCostWhatTheyHold(t *testing.T) {
 	const (
 		fillNames   = "for i = 1, n do t['key' .. i] = i end "
 		fillNumbers = "for i = 1, n do t[i] = i end "
+		fillSparse  = "for i = 1, 1000 do t[i * 1000] = ('x'):rep(2e4) end "
 		weakKeys    = "setmetatable(t, { __mode = 'k' }) "
 	)
 	for _, source := range []string{
@@ -23,6 +24,8 @@ func TestTablesCostWhatTheyHold(t *testing.T) {
 		fillNames + "while next(t) do t[next(t)] = nil end",
 		fillNumbers + "while next(t) do t[next(t)] = nil end",
 		fillNumbers + "for i = 1, n do table.remove(t) end",
+		fillNumbers + "for i = 1, n - 1 do t[i] = nil end",
+		fillNames + "for i = 1, n - 1 do t['key' .. i] = nil end",
 		"for i = 1, n do t[i] = i t[i - 100] = nil end",
 		"t.name = 1 local key = { ('x'):rep(1e7) } t[key] = 1 t[key] = nil",
 		"t.name = 1 local key = ('x'):rep(1e7) t[key] = 1 t[key] = nil",
@@ -35,6 +38,8 @@ func TestTablesCostWhatTheyHold(t *testing.T) {
 		"setmetatable({}, { __newindex = t })[20240304] = 1",
 		"for i = 1, 5000 do t[i * 1000] = i end",
 		"for i = 1, 25 do t[2 ^ i] = i end",
+		fillSparse + "for i = 1, 1000 do t[i * 1000] = true end",
+		fillSparse + "for i = 1, 1000 do if i % 100 > 0 then t[i * 1000] = nil end end",
 
 		weakKeys + "for i = 1, n do t[{}] = i end",
 		"setmetatable(t, { __mode = 'v' }) for i = 1, n do t[i] = {} t['key' .. i] = {} end",

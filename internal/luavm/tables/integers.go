@@ -37,9 +37,7 @@ func (t *table) at(i int) lua.LValue {
 		return t.Array[i-1]
 	}
 	if extra := t.extension(); extra != nil {
-		if value, ok := extra.tree.Get(i); ok {
-			return value
-		}
+		return extra.tree.get(i)
 	}
 	return lua.LNil
 }
@@ -61,7 +59,7 @@ func (t *table) setAt(i int, value lua.LValue) {
 
 func (t *table) setPastArray(i int, value lua.LValue) {
 	extra := t.extension()
-	treeIsEmpty := extra == nil || extra.tree.Len() == 0
+	treeIsEmpty := extra == nil || extra.tree.len() == 0
 	if treeIsEmpty && t.arrayMayReach(i, 1) {
 		t.appendAt(i, value)
 		return
@@ -71,15 +69,14 @@ func (t *table) setPastArray(i int, value lua.LValue) {
 		t.absorbAdjacent()
 		return
 	}
-	tree := &t.extend().tree
-	tree.Set(i, value)
-	if last, _, _ := tree.Max(); t.arrayMayReach(last, tree.Len()) {
+	extra = t.extend()
+	extra.tree.set(i, value)
+	if last := extra.tree.lastKey(); t.arrayMayReach(last, extra.tree.len()) {
 		t.Array = slices.Grow(t.Array, last-len(t.Array))
-		tree.Scan(func(i int, value lua.LValue) bool {
+		for i, value := range extra.tree.all() {
 			t.appendAt(i, value)
-			return true
-		})
-		tree.Clear()
+		}
+		extra.tree = tree{}
 	}
 }
 
@@ -103,15 +100,15 @@ func (t *table) appendAt(i int, value lua.LValue) {
 // there. It drops those that the array already covers.
 func (t *table) absorbAdjacent() {
 	extra := t.extension()
-	for extra != nil && extra.tree.Len() > 0 {
-		i, value, _ := extra.tree.Min()
+	for extra != nil && extra.tree.len() > 0 {
+		i, value := extra.tree.after(0)
 		if i > len(t.Array)+1 {
 			return
 		}
 		if i > len(t.Array) {
 			t.Array = append(t.Array, value)
 		}
-		extra.tree.PopMin()
+		extra.tree.remove(i)
 	}
 }
 
@@ -132,7 +129,7 @@ func SetList(t *lua.LTable, count int, values []lua.LValue) {
 func (t *table) removeAt(i int) {
 	if i > len(t.Array) {
 		if extra := t.extension(); extra != nil {
-			extra.tree.Delete(i)
+			extra.tree.remove(i)
 		}
 		return
 	}
@@ -159,13 +156,14 @@ func (t *table) recount(extra *extension) {
 		}
 	}
 	if filled >= fewest {
-		extra.untilRecount = max(filled-fewest, fewest)
+		// Waiting for at least half of the fewest keeps the cost of counting constant for each removal.
+		extra.untilRecount = max(filled-fewest, fewest/2)
 		return
 	}
 	firstHole := slices.IndexFunc(t.Array, isHole)
 	for slot := firstHole; slot < len(t.Array); slot++ {
 		if value := t.Array[slot]; !isHole(value) {
-			extra.tree.Set(slot+1, value)
+			extra.tree.set(slot+1, value)
 		}
 	}
 	t.Array = append([]lua.LValue(nil), t.Array[:firstHole]...)
@@ -187,14 +185,10 @@ func (t *table) nextIndex(previous int) (index int, value lua.LValue) {
 			return slot + 1, t.Array[slot]
 		}
 	}
-	index, value = 0, lua.LNil
-	if extra != nil {
-		extra.tree.Ascend(previous+1, func(i int, v lua.LValue) bool {
-			index, value = i, v
-			return false
-		})
+	if extra == nil {
+		return 0, lua.LNil
 	}
-	return index, value
+	return extra.tree.after(previous)
 }
 
 // Length is #t. Unlike LTable.Len it takes logarithmic time after elements were removed, and among the
@@ -229,9 +223,8 @@ func Length(t *lua.LTable) int {
 
 // LastIndex returns the greatest key of the array and the tree, or 0: 4 for {1, nil, nil, 4}.
 func LastIndex(t *lua.LTable) int {
-	if extra := open(t).extension(); extra != nil && extra.tree.Len() > 0 {
-		last, _, _ := extra.tree.Max()
-		return last
+	if extra := open(t).extension(); extra != nil && extra.tree.len() > 0 {
+		return extra.tree.lastKey()
 	}
 	return t.MaxN()
 }

@@ -15,7 +15,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tidwall/btree"
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/internal/luavm/peek"
@@ -104,11 +103,10 @@ func Measure(t *lua.LTable, visit func(lua.LValue)) int64 {
 		visit(value)
 	}
 	if extra := parts.extension(); extra != nil {
-		bytes += treeItemBytes * extra.tree.Len()
-		extra.tree.Scan(func(_ int, value lua.LValue) bool {
+		bytes += treeItemBytes * extra.tree.len()
+		for _, value := range extra.tree.all() {
 			visit(value)
-			return true
-		})
+		}
 	}
 	if len(parts.Keys) > 0 {
 		bytes += mapBytes + keyBytes*len(parts.Keys)
@@ -126,9 +124,9 @@ func Measure(t *lua.LTable, visit func(lua.LValue)) int64 {
 type extension struct {
 	notAValue
 
-	tree         btree.Map[int, lua.LValue] // Its keys are all above len(Array) + 1.
-	leadingHoles int                        // The array starts with at least so many holes.
-	untilRecount int                        // Removals from the array before its holes are counted again.
+	tree         tree // Its keys are all above len(Array) + 1.
+	leadingHoles int  // The array starts with at least so many holes.
+	untilRecount int  // Removals from the array before its holes are counted again.
 
 	firstPosition int  // The keys listed before it are all forgotten.
 	cursor        int  // The position of the key that Next gave last, or 0.

@@ -16,6 +16,7 @@ import (
 )
 
 func (m *Module) openReports() {
+	m.define(functions{"scope": scope})
 	var reportMethods *lua.LTable
 	reportMethods = defineClass(m, "report", methods[*report.Prediction]{
 		"totable": reportTable,

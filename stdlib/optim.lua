@@ -156,7 +156,10 @@ local function optimiser(name, options, moments, directions)
     rawset(opt, key, value)
   end
 
-  local methods = { init = host.strict("opt:init", init), update = host.strict("opt:update", update) }
+  local methods = {
+    init = host.strict("opt:init", init),
+    update = tl.scope("optimizer", host.strict("opt:update", update)),
+  }
   return setmetatable(methods, { __newindex = refuse_option })
 end
 

@@ -162,13 +162,13 @@ function Pipeline:batch(inputs)
   return layout(inputs, self.options.recipes, { "batch" }, function() return self.options.mesh end)
 end
 
-local function in_model_dtype(options, params)
+local in_model_dtype = tl.scope("weights", function(options, params)
   if not options.dtype then return params end
   return tl.tree.map_with_path(function(path, x)
     local is_cast = check.is_float_dtype(x:dtype()) and not helpers.is_frozen(path)
     return is_cast and x:cast(options.dtype) or x
   end, params)
-end
+end)
 
 local function with_ties(options, params)
   if #options.tied == 0 then return params end

@@ -9,6 +9,8 @@ import (
 type Origin struct {
 	File string
 	Line int
+	// Scope names the part of the program that the call is in, such as "attention/norm". It may be empty.
+	Scope string
 	// Op is the name that the script called.
 	Op string
 	// Call numbers the calls of a program, since a line may make several.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // String lists the program, a node on each line. A sharded value shows the type of its largest
@@ -78,4 +79,18 @@ func settings(op Op) string {
 		return ""
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
+}
+
+// Signature describes a kernel for people, as in "f32[2,3], f32[3,4] → f32[2,4]". A long list of types is cut short.
+func Signature(args, results []tensor.Type) string {
+	return strings.TrimSpace(someTypes(args) + " → " + someTypes(results))
+}
+
+func someTypes(types []tensor.Type) string {
+	const shown = 6
+	text := strings.Join(list.Map(types[:min(len(types), shown)], tensor.Type.String), ", ")
+	if len(types) > shown {
+		text += fmt.Sprintf(" and %d more", len(types)-shown)
+	}
+	return text
 }

@@ -82,6 +82,8 @@ type Client struct {
 	calls atomic.Uint32
 	// active is the trace that calls are added to, or nil when they run at once.
 	active *trace
+	// scope is the name that [Client.Scope] has given to the calls being made.
+	scope string
 	// depth counts the traced functions that are running.
 	depth int
 	// onRead is the [JitOptions.OnRead] of the function being jitted.

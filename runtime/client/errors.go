@@ -69,7 +69,7 @@ func store(recovered any, err *error) {
 
 // origin says where the current call comes from.
 func (c *Client) origin(name string) graph.Origin {
-	origin := graph.Origin{Op: name, Call: c.calls.Add(1)}
+	origin := graph.Origin{Scope: c.scope, Op: name, Call: c.calls.Add(1)}
 	if c.frontend.Where != nil {
 		origin.File, origin.Line = c.frontend.Where()
 	}

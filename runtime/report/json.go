@@ -24,6 +24,7 @@ func (r *Prediction) MarshalJSON() ([]byte, error) {
 func (r *Prediction) withoutNilLists() Prediction {
 	p := *r
 	p.Largest = orEmpty(p.Largest)
+	p.Blocks, p.Lines = orEmpty(p.Blocks), orEmpty(p.Lines)
 	p.Notes = orEmpty(p.Notes)
 	p.Parts = orEmpty(p.Parts)
 	p.Collectives = orEmpty(list.Map(p.Collectives, func(c Collective) Collective {
@@ -35,7 +36,7 @@ func (r *Prediction) withoutNilLists() Prediction {
 		return m
 	}))
 	p.Timeline = orEmpty(list.Map(p.Timeline, func(l Lane) Lane {
-		l.Events, l.Memory = orEmpty(l.Events), orEmpty(l.Memory)
+		l.Events, l.Memory, l.Largest = orEmpty(l.Events), orEmpty(l.Memory), orEmpty(l.Largest)
 		return l
 	}))
 	return p

@@ -16,6 +16,13 @@ type Prediction struct {
 	// ExposedSeconds is the time that it waits for its own collectives, and IdleSeconds for other devices.
 	ExposedSeconds float64 `json:"exposed_seconds"`
 	IdleSeconds    float64 `json:"idle_seconds"`
+	// BubbleSeconds and LaunchSeconds are parts of the idle time: the waits for the other stages of a pipeline, and
+	// those for the host to launch kernels.
+	BubbleSeconds float64 `json:"bubble_seconds"`
+	LaunchSeconds float64 `json:"launch_seconds"`
+	// Blocks and Lines split the compute time by scope and by script line, the slowest first.
+	Blocks []Block `json:"blocks"`
+	Lines  []Line  `json:"lines"`
 	// CommSeconds is the time of all its collectives, of which some may hide behind its kernels.
 	CommSeconds float64 `json:"comm_seconds"`
 
@@ -33,8 +40,9 @@ type Prediction struct {
 	// Fits says that [Prediction.NeededBytes] is within the capacity.
 	Fits   bool   `json:"fits"`
 	Memory Memory `json:"memory"`
-	// Largest lists the script lines that own most of the peak.
-	Largest []Value `json:"largest"`
+	// FullestDevice names the one with that peak, and Largest lists the script lines that own most of it.
+	FullestDevice string  `json:"fullest_device"`
+	Largest       []Value `json:"largest"`
 
 	// CommBytes is what the worst device receives.
 	CommBytes   float64      `json:"comm_bytes"`
@@ -69,6 +77,7 @@ type Memory struct {
 // Value is what one device holds of the tensors of a script line, or of some arguments.
 type Value struct {
 	What  string `json:"what"`
+	Scope string `json:"scope"`
 	Where string `json:"where"`
 	Bytes int64  `json:"bytes"`
 }
@@ -82,6 +91,7 @@ type Collective struct {
 	Bytes   float64 `json:"bytes"`
 	Count   int     `json:"count"`
 	Seconds float64 `json:"seconds"`
+	Scope   string  `json:"scope"`
 	Where   string  `json:"where"`
 	Why     string  `json:"why"`
 	// From and To are the two layouts that disagreed, or the two devices of a copy.

@@ -23,7 +23,7 @@ func sample() *Prediction {
 		Flops: 1.5e18, MFU: 0.375,
 		PeakBytes: 90e9, CapacityBytes: 80e9, Memory: Memory{Parameters: 10e9, Gradients: 20e9, Activations: 60e9},
 		Largest: []Value{
-			{"activations from matmul, bf16[8,8]", "train.lua:2", 60e9},
+			{What: "activations from matmul, bf16[8,8]", Where: "train.lua:2", Bytes: 60e9},
 			{What: "parameters", Bytes: 10e9},
 		},
 		CommBytes: 3e9, Parts: []Part{{0.01, 0.02, 1e9}},

@@ -14,12 +14,17 @@ type Mesh struct {
 type Lane struct {
 	// Device names the one that stands for them.
 	Device string `json:"device"`
+	// Represents says which they are, as in "the 16 devices of stage 1". It is empty for a device by itself.
+	Represents string `json:"represents"`
 	// Events are in order of their start on each stream. One that lies within an earlier one of its
 	// stream is a part of it. Only the first iterations of a long loop show their parts.
 	Events []Event `json:"events"`
 	// Memory holds the bytes in use from each moment until the next.
-	Memory    []Level `json:"memory"`
-	PeakBytes int64   `json:"peak_bytes"`
+	Memory []Level `json:"memory"`
+	// These are as in a [Prediction], for this device.
+	PeakBytes     int64   `json:"peak_bytes"`
+	ReservedBytes int64   `json:"reserved_bytes"`
+	Largest       []Value `json:"largest"`
 }
 
 // Event is a kernel, a collective, or a loop or a pass of a pipeline that consists of those.
@@ -27,9 +32,17 @@ type Event struct {
 	// Stream is "compute", or the name of some links.
 	Stream string `json:"stream"`
 	Name   string `json:"name"`
+	Scope  string `json:"scope,omitempty"`
 	Where  string `json:"where"`
+	// Detail has the blocks that a kernel takes and gives, or the reason for a collective.
+	Detail string `json:"detail,omitempty"`
+	// Bytes is what the busiest device of a collective receives.
+	Bytes float64 `json:"bytes,omitempty"`
 	// Backward marks the work of a gradient.
 	Backward bool `json:"backward"`
+	// Pass marks a pass of a pipeline, and WeightGradient one that computes only the gradients of its weights.
+	Pass           bool `json:"pass,omitempty"`
+	WeightGradient bool `json:"weight_gradient,omitempty"`
 	// Merged marks one that stands for many iterations of a loop or passes of a pipeline, and the waits between them.
 	Merged  bool    `json:"merged"`
 	Start   float64 `json:"start"`

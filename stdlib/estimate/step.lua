@@ -104,6 +104,8 @@ local function with_recomputation(settings, layer)
   end)
 end
 
+local mean_loss = tl.scope("loss", function(logits, labels) return (tl.cross_entropy(logits, labels):mean()) end)
+
 -- The functions of the parts. Each hands on the residual stream `x`, and what the blocks have `shared`.
 local function part_functions(settings, get_hooks)
   local definition = settings.definition
@@ -119,7 +121,7 @@ local function part_functions(settings, get_hooks)
   end
   function functions.loss(p, given, batch)
     local labels = definition.head.pooled and batch.labels:slice(1, 0, 1):squeeze(1) or batch.labels
-    return tl.cross_entropy(run(definition.head, p, given, batch).x, labels):mean()
+    return mean_loss(run(definition.head, p, given, batch).x, labels)
   end
   return functions
 end

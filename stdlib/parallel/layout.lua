@@ -27,6 +27,9 @@ local function dims_mapping(shape, path, recipes, roles)
   return dims
 end
 
+-- Reports name the all-gathers of weights by this scope.
+local map_weights = tl.scope("weights", tl.tree.map_with_path)
+
 ---@param tree table|Tensor
 ---@param recipes Recipe[]
 ---@param roles string[] the fields of the recipes to ask, in order
@@ -34,7 +37,8 @@ end
 ---@return table|Tensor
 return function(tree, recipes, roles, place)
   check.argument("parallel", roles[1] == "batch" and "inputs" or "params", tree, check.tensors)
-  return tl.tree.map_with_path(function(path, x)
+  local map = roles[1] == "weight" and map_weights or tl.tree.map_with_path
+  return map(function(path, x)
     local mesh, leading = place(path)
     leading = leading or {}
     local shape_of_one_layer = { unpack(x:shape(), #leading + 1) }

@@ -84,6 +84,7 @@ for name, options in pairs {
   use("result in " .. name, function(call) tl[name](function(v) return call(total(v), { v }) end)(x) end)
 end
 use("tl.jit", function(call) call(same, { donate = { 0 } })(x + 1) end)
+use("tl.scope", function(call) call("MLP", same)(x) end)
 plain("tl.trace", same, x)
 plain("tl.measure", same, x)
 plain("tl.simulate", absent("remedies timeline", {

@@ -1,5 +1,13 @@
 -- luacheck: ignore
 
+---Returns a function that does what `f` does, under a name by which reports and profiles rank its time and memory.
+---Its gradient counts too. Inside another scope the name is a path, like "attention/norm".
+---@generic F: function
+---@param name string
+---@param f F
+---@return F
+function tl.scope(name, f) end
+
 ---What `tl.simulate` predicts of one run. Sizes are those of the worst device.
 ---@class Report
 ---@field backend string

@@ -152,10 +152,10 @@ func (e *execution) communicate(t *timeline, n *graph.Node, c *communication, wa
 
 	switch link := c.time.Link; {
 	case overlap == prefetched && !e.isProgram():
-		e.record(t, link+", ahead", c.Kind, n.Origin, e.before[link], e.before[link]+seconds)
+		e.recordCommunication(t, link+", ahead", c, e.before[link], e.before[link]+seconds)
 		e.before[link] += seconds
 	case overlap == deferred && !e.isProgram():
-		e.record(t, link+", behind", c.Kind, n.Origin, e.after[link], e.after[link]+seconds)
+		e.recordCommunication(t, link+", behind", c, e.after[link], e.after[link]+seconds)
 		e.after[link] += seconds
 	default:
 		e.during[link] += seconds
@@ -166,7 +166,7 @@ func (e *execution) communicate(t *timeline, n *graph.Node, c *communication, wa
 	// time falls within the wait for it.
 	usesCopyEngines := overlap == asynchronous && e.Stack.OverlapProducts
 	if overlap != blocking && !usesCopyEngines {
-		t.addCompute(c.time.Drag * seconds)
+		t.addCompute(slowdown, c.time.Drag*seconds)
 	}
 }
 
@@ -174,8 +174,10 @@ func (e *execution) communicate(t *timeline, n *graph.Node, c *communication, wa
 func (e *execution) copyThroughBucket(t *timeline, n *graph.Node) {
 	size := max(t.bytes(n.Args[0]), t.bytes(n.Results[0]))
 	seconds := e.backend.Model.Compute(hardware.Kernel{Bytes: 2 * e.Stack.Copies * float64(size)})
-	e.record(t, computeStream, "copy", n.Origin, t.clock, t.clock+seconds)
-	t.addCompute(seconds)
+	origin := n.Origin
+	origin.Op = "copy"
+	e.record(t, computeStream, origin.Op, origin, t.clock, t.clock+seconds)
+	t.addCompute(origin, seconds)
 }
 
 // enqueue runs a collective on the stream of its links, once that is free and its inputs are there.
@@ -211,7 +213,7 @@ func (e *execution) enqueue(
 	node := len(t.nodeStarts) - 1
 	t.nodeStarts[node] = max(t.nodeStarts[node], start)
 	e.produce(t, n.Results, availability{byCollective, canStart, max(stream.free, canEnd), 1})
-	e.record(t, c.time.Link, c.Kind, n.Origin, start, stream.free)
+	e.recordCommunication(t, c.time.Link, c, start, stream.free)
 	if overlap == blocking {
 		t.waitUntil(canStart, byKernel)
 		t.waitUntil(stream.free, byCollective)

@@ -68,7 +68,7 @@ func (s *simulation) execute(g *graph.Graph, devices []device, path CriticalPath
 			t.waitUntil(t.values[v].ready, t.values[v].producer)
 		}
 		hostSeconds := float64(e.launches) * s.Stack.Dispatch // The host runs ahead, so only its total counts.
-		t.waitUntil(hostSeconds, byKernel)
+		t.waitForHost(hostSeconds)
 	}
 	return e
 }
@@ -220,6 +220,7 @@ func (s *simulation) record(t *timeline, stream, name string, origin graph.Origi
 	t.events = append(t.events, report.Event{
 		Stream:   stream,
 		Name:     name,
+		Scope:    origin.Scope,
 		Where:    origin.Where(),
 		Backward: origin.Backward,
 		Start:    start,

@@ -43,13 +43,13 @@ func (e *execution) runKernel(n *graph.Node) {
 			}
 		}
 		start := e.occupy(t, w)
-		t.compute += w.seconds
+		t.countKernel(n.Origin, w.seconds)
 		output := availability{w.producer, start, t.clock, w.chunks}
 		if chunked := t.values[matmul]; chunked.producer == byChunkedMatmul { // Its epilogue goes chunk by chunk too.
 			output = availability{byChunkedMatmul, chunked.start, t.clock, chunked.chunks}
 		}
 		e.produce(t, n.Results, output)
-		e.record(t, computeStream, n.Origin.Op, n.Origin, start, t.clock)
+		e.recordKernel(t, n, position, start)
 	}
 }
 

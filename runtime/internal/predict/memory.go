@@ -19,6 +19,7 @@ const listedOwners = 8
 
 // HighWater is the high-water mark of memory: the moment at which the fullest device holds most.
 type HighWater struct {
+	Device          string
 	Bytes, Capacity int64
 	// Given is the part of Bytes that is in the program's arguments.
 	Given  int64
@@ -117,14 +118,17 @@ func (s *simulation) highWater(usages []memoryUsage) HighWater {
 	if usages[0].id == hostID && len(usages) > 1 {
 		usages = usages[1:]
 	}
-	fullest := slices.MaxFunc(usages, func(a, b memoryUsage) int { return cmp.Compare(a.peak, b.peak) })
+	return s.highWaterOf(slices.MaxFunc(usages, func(a, b memoryUsage) int { return cmp.Compare(a.peak, b.peak) }))
+}
 
-	h := HighWater{Bytes: fullest.peak, Capacity: s.backend.Model.Memory(), allocations: s.atPeak(fullest)}
-	if fullest.id == hostID {
+// highWaterOf returns the high-water mark of one device.
+func (s *simulation) highWaterOf(u memoryUsage) HighWater {
+	h := HighWater{Device: u.name, Bytes: u.peak, Capacity: s.backend.Model.Memory(), allocations: s.atPeak(u)}
+	if u.id == hostID {
 		h.Capacity = s.backend.HostModel.Memory()
 	}
 	if nodes := s.program.Nodes; len(nodes) > 0 {
-		h.Origin = nodes[min(fullest.peakStep, len(nodes)-1)].Origin
+		h.Origin = nodes[min(u.peakStep, len(nodes)-1)].Origin
 	}
 	isArgument := map[*graph.Value]bool{}
 	mark(isArgument, s.program.Params)
@@ -198,7 +202,7 @@ func (h *HighWater) Owners(withArguments bool) (owners []report.Value) {
 		owner := report.Value{What: a.category.String()}
 		if n := computedBy(a.value); n != nil {
 			owner.What = fmt.Sprintf("%v from %s, %v", a.category, n.Origin.Op, a.value.Block(0))
-			owner.Where = n.Origin.Where()
+			owner.Scope, owner.Where = n.Origin.Scope, n.Origin.Where()
 		} else if !withArguments {
 			continue
 		}

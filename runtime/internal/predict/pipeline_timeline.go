@@ -46,7 +46,7 @@ func (p *pipelineRun) recordPass(h *stageHistory, pass pipeline.Pass, start, end
 		h.memory = append(h.memory, report.Level{Seconds: start, Bytes: peak})
 		name := fmt.Sprintf("%d more passes", total-2*shownAtEachEnd)
 		p.record(&h.timeline, computeStream, name, p.node.Origin, start, end)
-		h.events[len(h.events)-1].Merged = true
+		h.lastEvent().Pass, h.lastEvent().Merged = true, true
 	default:
 		merged, level := &h.events[len(h.events)-1], &h.memory[len(h.memory)-1]
 		merged.Seconds = end - merged.Start
@@ -59,8 +59,10 @@ func (p *pipelineRun) showPass(t *timeline, pass pipeline.Pass, start, end float
 	chunk, origin := p.chunkPass(pass.Chunk, pass.Backward), p.node.Origin
 	origin.Backward = pass.Backward
 	p.record(t, computeStream, fmt.Sprintf("micro-batch %d, chunk %d", pass.MicroBatch, pass.Chunk), origin, start, end)
+	t.lastEvent().Pass = true
 	if chunk.transit > 0 {
 		p.record(t, "between stages", "permute", origin, start-chunk.transit, start)
+		describeSends(t.lastEvent(), chunk.sends)
 	}
 	if pass.MicroBatch == 0 && pass.Chunk < p.Stages {
 		chunk.showOn(t, start)

@@ -6,7 +6,8 @@
 //	         pipeline.go time each kind of node; fusion.go and overlap.go say what is fused and what overlaps.
 //	Memory   liveness.go gives each stored value a live range, memory.go adds those up, and categories.go says
 //	         what the bytes are for.
-//	Traffic  traffic.go counts what each device receives, and rows.go lists the collectives for a report.
+//	Traffic  traffic.go counts what each device receives.
+//	Report   rows.go lists the collectives, ranking.go the slowest lines, and lane.go what each device does when.
 //
 // The files in testdata show small programs and their predictions.
 package predict
@@ -97,6 +98,7 @@ func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Optio
 		RuntimeBytes:  int64(o.Stack.RuntimeBytes),
 		CapacityBytes: peak.Capacity,
 		Memory:        peak.Memory,
+		FullestDevice: peak.Device,
 		Largest:       peak.Owners(true),
 
 		CommBytes:   e.received.most(ctx),
@@ -109,13 +111,14 @@ func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Optio
 	if idle := r.StepSeconds - r.ComputeSeconds - r.ExposedSeconds; idle >= rounding*r.StepSeconds {
 		r.IdleSeconds = idle
 	}
+	s.explainTime(r, busiest)
 	if r.StepSeconds > 0 {
 		r.MFU = e.secondsAtPeak / (r.StepSeconds * float64(r.Devices))
 	}
 	if !o.Brief {
 		r.Meshes = list.Map(meshes, s.describeMesh)
 		for i, t := range graph.Each(ctx, e.timelines) {
-			r.Timeline = append(r.Timeline, t.report(ctx, usages[i]))
+			r.Timeline = append(r.Timeline, s.lane(t, usages[i], meshes))
 		}
 	}
 	return r

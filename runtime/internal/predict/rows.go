@@ -19,7 +19,8 @@ import (
 type communication struct {
 	// Collective describes one run of it.
 	report.Collective
-	time hardware.TrafficCost
+	origin graph.Origin
+	time   hardware.TrafficCost
 	// index numbers it in the order of the program.
 	index int
 }
@@ -31,9 +32,11 @@ func (s *simulation) newCommunication(
 	if origin.Backward {
 		culprit = "gradient of " + culprit
 	}
-	row := report.Collective{Kind: kind, Bytes: bytes, Where: origin.Where(), Why: culprit + ": " + why}
+	row := report.Collective{
+		Kind: kind, Bytes: bytes, Scope: origin.Scope, Where: origin.Where(), Why: culprit + ": " + why,
+	}
 	s.communications++
-	return &communication{row, time, s.communications - 1}
+	return &communication{row, origin, time, s.communications - 1}
 }
 
 // describeCollective says why the program has a collective and, if asked, how to be rid of it.
@@ -98,7 +101,7 @@ func collectiveRows(ctx context.Context, timelines []*timeline) (rows []report.C
 
 	rowOf := map[string]int{}
 	for _, c := range graph.Each(ctx, all) {
-		key := strings.Join(append([]string{c.Kind, c.Where, c.Why}, c.Axes...), "\n")
+		key := strings.Join(append([]string{c.Kind, c.Scope, c.Where, c.Why}, c.Axes...), "\n")
 		if _, known := rowOf[key]; !known {
 			rowOf[key] = len(rows)
 			first := c.Collective

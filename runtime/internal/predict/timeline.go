@@ -1,10 +1,6 @@
 package predict
 
 import (
-	"cmp"
-	"context"
-	"slices"
-
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/report"
 )
@@ -32,12 +28,26 @@ type timeline struct {
 }
 
 // breakdown adds up the seconds of kernels, of waiting for collectives, and of collectives whether hidden or not.
-type breakdown struct{ compute, exposed, comm float64 }
+type breakdown struct {
+	compute, exposed, comm float64
+	// launching is the wait for the host to launch kernels.
+	launching float64
+	// log says which kernels the compute time went to.
+	log kernelLog
+}
 
 func (b *breakdown) add(other breakdown, times int) {
 	b.compute += float64(times) * other.compute
 	b.exposed += float64(times) * other.exposed
 	b.comm += float64(times) * other.comm
+	b.launching += float64(times) * other.launching
+	b.log.bodies = append(b.log.bodies, loggedBody{other.log, times})
+}
+
+// countKernel adds a kernel to the compute time.
+func (b *breakdown) countKernel(origin graph.Origin, seconds float64) {
+	b.compute += seconds
+	b.log.kernels = append(b.log.kernels, loggedKernel{origin, seconds})
 }
 
 // linkStream is a stream of collectives.
@@ -99,10 +109,16 @@ func (t *timeline) waitUntil(time float64, cause producer) {
 	t.clock = time
 }
 
+// waitForHost holds the kernels up until the host has launched them.
+func (t *timeline) waitForHost(time float64) {
+	t.launching += max(time-t.clock, 0)
+	t.clock = max(t.clock, time)
+}
+
 // addCompute puts some seconds of kernels on the stream.
-func (t *timeline) addCompute(seconds float64) {
+func (t *timeline) addCompute(origin graph.Origin, seconds float64) {
 	t.clock += seconds
-	t.compute += seconds
+	t.countKernel(origin, seconds)
 }
 
 func (t *timeline) addCounts(counts map[*communication]int, times int) {
@@ -117,34 +133,4 @@ func (t *timeline) addEvents(events []report.Event, start float64) {
 		event.Start += start
 		t.events = append(t.events, event)
 	}
-}
-
-// report returns the events of the device in order, and its memory over time.
-func (t *timeline) report(ctx context.Context, u memoryUsage) report.Lane {
-	slices.SortStableFunc(t.events, func(a, b report.Event) int {
-		graph.CheckContext(ctx)
-		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(b.Seconds, a.Seconds)) // A loop is before its parts.
-	})
-	var memory []report.Level
-	for i, start := range graph.Each(ctx, append(t.nodeStarts, t.clock)) {
-		if t.pipelineMemory[i] == nil {
-			memory = appendLevel(memory, start, u.outside[i]+u.inside[i])
-		}
-		for _, inFlight := range t.pipelineMemory[i] {
-			memory = appendLevel(memory, inFlight.Seconds, u.outside[i]+inFlight.Bytes)
-		}
-	}
-	return report.Lane{Device: t.name, Events: t.events, Memory: memory, PeakBytes: u.peak}
-}
-
-// appendLevel extends a curve of memory over time. Of several levels at one time it keeps the highest.
-func appendLevel(curve []report.Level, seconds float64, bytes int64) []report.Level {
-	if len(curve) > 0 {
-		last := &curve[len(curve)-1]
-		if last.Seconds >= seconds || last.Bytes == bytes {
-			last.Bytes = max(last.Bytes, bytes)
-			return curve
-		}
-	}
-	return append(curve, report.Level{Seconds: seconds, Bytes: bytes})
 }

@@ -94,7 +94,7 @@ local function attention(given)
   local block = { kind = "attention", name = options.name, parts = parts, causal = options.causal }
   block.cache = attend.cache(options.kv_heads, options.head_dim, options.value_dim)
 
-  function block.forward(p, x, pass)
+  local function forward(p, x, pass)
     local function apply(key, input)
       if not parts[key] then return input end
       return parts[key].forward(p[key], input, pass)
@@ -113,8 +113,9 @@ local function attention(given)
       softcap = options.softcap, sinks = p.sinks, bias = options.score_bias and options.score_bias(pass),
     })
     attended = swap_seq_and_heads(attended)
-    return apply("o", gate and attended * gate:sigmoid() or attended)
+    return (apply("o", gate and attended * gate:sigmoid() or attended)) -- A tail call would lose this line.
   end
+  block.forward = tl.scope("attention", forward)
 
   function block.as_trained(training)
     local changes, note = as_trained(options, training)

@@ -105,5 +105,11 @@ return function(options)
 
   local function split_problem(tp) return attend.split_problem(options.heads, 1, tp) end
 
-  return { name = "attn", parts = parts, forward = forward, cache = cache, split_problem = split_problem }
+  return {
+    name = "attn",
+    parts = parts,
+    forward = tl.scope("attention", forward),
+    cache = cache,
+    split_problem = split_problem,
+  }
 end

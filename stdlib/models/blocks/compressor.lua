@@ -62,5 +62,5 @@ return function(options)
     }
   end
 
-  return { name = "compressor", parts = parts, forward = forward, cache = cache }
+  return { name = "compressor", parts = parts, forward = tl.scope("compressor", forward), cache = cache }
 end

@@ -49,5 +49,10 @@ return function(options)
     return x
   end
 
-  return { name = options.name, parts = parts, forward = forward, max_length = options.positions }
+  return {
+    name = options.name,
+    parts = parts,
+    forward = tl.scope("embedding", forward),
+    max_length = options.positions,
+  }
 end

@@ -44,5 +44,5 @@ return function(options)
     return parts.norm.forward(p.norm, x, pass)
   end
 
-  return { name = options.name, parts = parts, forward = forward, max_length = max_length }
+  return { name = options.name, parts = parts, forward = tl.scope("embedding", forward), max_length = max_length }
 end

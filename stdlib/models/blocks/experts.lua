@@ -149,7 +149,7 @@ local function experts(options)
     kind = "experts",
     name = options.name,
     parts = { router = router, experts = all_matrices(options), shared = shared, before = before, after = after },
-    forward = forward,
+    forward = tl.scope("experts", forward),
     experts = options.count,
     cost = function(training) return cost_of(options, training.tp) end,
     as_trained = function()

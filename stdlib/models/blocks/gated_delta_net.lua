@@ -69,7 +69,7 @@ local function gated_delta_net(options)
   return {
     name = options.name,
     parts = parts,
-    forward = forward,
+    forward = tl.scope("linear attention", forward),
     cache = linear_attention.cache { groups, per_group, options.key_dim, options.value_dim },
     split_problem = linear_attention.split_problem(groups, "heads of linear attention's keys"),
     -- With a run for each head of keys, tensor parallelism splits the matrix without any exchange.

@@ -36,7 +36,7 @@ return function(options)
 
   return {
     parts = { norm = norm, output = output },
-    forward = forward,
+    forward = tl.scope("logits", forward),
     -- A checkpoint may store a tied table under the name of the embedding, of the head, or both.
     copies = options.tied and { ["/lm_head.weight"] = "embed.tokens.w" } or nil,
   }

@@ -30,7 +30,7 @@ local function logits_block(options, stems, widths)
     return unpack(logits)
   end
 
-  return { parts = parts, forward = forward }
+  return { parts = parts, forward = tl.scope("hyper-connections", forward) }
 end
 
 local function read(streams, logits, options)

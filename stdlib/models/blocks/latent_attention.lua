@@ -101,5 +101,11 @@ return function(options)
 
   local function split_problem(tp) return attend.split_problem(options.heads, options.heads, tp) end
 
-  return { name = options.name, parts = parts, forward = forward, cache = cache, split_problem = split_problem }
+  return {
+    name = options.name,
+    parts = parts,
+    forward = tl.scope("attention", forward),
+    cache = cache,
+    split_problem = split_problem,
+  }
 end

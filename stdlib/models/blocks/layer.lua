@@ -1,4 +1,9 @@
 -- A transformer layer: attention and then an MLP, each of which adds to the residual stream.
+local tl = ...
+
+local from_stream = tl.scope("residual", function(x, pass) return pass.hooks.layer_input(x) end)
+local to_stream = tl.scope("residual", function(output, pass) return pass.hooks.residual(output) end)
+local add = tl.scope("residual", function(x, output, pass) return x + pass.hooks.dropout(output) end)
 
 ---Any may be missing. `attention` is whatever mixes the tokens, and `mlp` whatever takes them one by one.
 ---@class LayerParts
@@ -19,9 +24,9 @@ return function(parts)
 
   local function sublayer(key, p, x, pass)
     if not parts[key] then return x end
-    local input = pass.hooks.layer_input(through(key .. "_norm", p, x, pass))
-    local output = pass.hooks.residual(through(key, p, input, pass))
-    return x + pass.hooks.dropout(through(key .. "_post_norm", p, output, pass))
+    local input = from_stream(through(key .. "_norm", p, x, pass), pass)
+    local output = to_stream(through(key, p, input, pass), pass)
+    return add(x, through(key .. "_post_norm", p, output, pass), pass)
   end
 
   local function forward(p, x, pass)

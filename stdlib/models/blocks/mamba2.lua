@@ -81,7 +81,7 @@ local function mamba2(options)
   return {
     name = options.name,
     parts = parts,
-    forward = forward,
+    forward = tl.scope("Mamba", forward),
     cache = linear_attention.cache { groups, per_group, options.state_dim, options.head_dim },
     split_problem = linear_attention.split_problem(groups, "groups of Mamba's heads"),
     -- With a run for each group, tensor parallelism splits the matrix without any exchange.

@@ -1,5 +1,5 @@
 -- The feed-forward network of a layer.
-local _, host = ...
+local tl, host = ...
 local activations, linear = host.load("models/activations"), host.load("models/blocks/linear")
 local merged = host.load("common/helpers").merged
 
@@ -46,8 +46,12 @@ local function mlp(options)
     return up, parts.gate and parts.gate.forward(p.gate, x, pass)
   end
 
-  local block = { kind = "mlp", name = options.name, parts = parts }
-  function block.forward(p, x, pass) return parts.down.forward(p.down, combine(up_and_gate(p, x, pass)), pass) end
+  local function forward(p, x, pass)
+    local activated = combine(up_and_gate(p, x, pass))
+    return (parts.down.forward(p.down, activated, pass)) -- A tail call would lose this line from reports.
+  end
+
+  local block = { kind = "mlp", name = options.name, parts = parts, forward = tl.scope("MLP", forward) }
   function block.as_trained() return mlp(merged(options, { joined = false, order = "in_out" })) end
 
   function block.cost(training)

@@ -43,7 +43,13 @@ local function norm(options)
   -- A norm over all heads grows with them.
   local function for_heads(heads) return norm(helpers.merged(options, { width = { heads, unpack(axes, 2) } })) end
 
-  return { kind = "norm", name = options.name, parts = parts, forward = forward, for_heads = #axes > 1 and for_heads }
+  return {
+    kind = "norm",
+    name = options.name,
+    parts = parts,
+    forward = tl.scope("norm", forward),
+    for_heads = #axes > 1 and for_heads,
+  }
 end
 
 return norm

@@ -23,5 +23,5 @@ return function(options)
     return logits:softmax():take_along(chosen, -1), chosen
   end
 
-  return { name = options.name or "gate", parts = scores.parts, forward = forward }
+  return { name = options.name or "gate", parts = scores.parts, forward = tl.scope("router", forward) }
 end

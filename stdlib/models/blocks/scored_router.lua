@@ -67,5 +67,9 @@ return function(options)
   end
 
   local matrix = { name = (options.name or "gate") .. ".weight", shape = { options.experts, options.hidden }, uses = 1 }
-  return { parts = { weight = matrix, frozen = { parts = frozen_parts(options) } }, forward = forward }
+  return {
+    parts = { weight = matrix,
+    frozen = { parts = frozen_parts(options) } },
+    forward = tl.scope("router", forward),
+  }
 end

@@ -1,6 +1,6 @@
 -- The attention of Gemma 4. Queries, keys and values are all normalised, one matrix may make both keys and values, and
 -- a layer may use those of an earlier one, and then has no cache.
-local _, host = ...
+local tl, host = ...
 local attend, linear = host.load("models/blocks/attend"), host.load("models/blocks/linear")
 local norm = host.load("models/blocks/norm")
 local swap_seq_and_heads = attend.swap_seq_and_heads
@@ -61,7 +61,7 @@ return function(options)
   return {
     name = "self_attn",
     parts = parts,
-    forward = forward,
+    forward = tl.scope("attention", forward),
     cache = not options.takes and attend.cache(options.kv_heads, options.head_dim) or nil,
     split_problem = function(tp) return attend.split_problem(options.heads, options.kv_heads, tp) end,
   }

@@ -2028,6 +2028,14 @@ function tl.plot.lines(path, curves, options) end
 ---@param options? PlotOptions|{ min: number?, max: number?, rows: string[]?, columns: string[]? }
 function tl.plot.heatmap(path, matrix, options) end
 
+---Returns a function that does what `f` does, under a name by which reports and profiles rank its time and memory.
+---Its gradient counts too. Inside another scope the name is a path, like "attention/norm".
+---@generic F: function
+---@param name string
+---@param f F
+---@return F
+function tl.scope(name, f) end
+
 ---All the fields as a plain table, with the same contents as a saved .json file.
 ---@return table
 function Report:totable() end

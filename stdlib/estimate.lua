@@ -20,9 +20,14 @@ local complete, simulate_step = host.load("estimate/settings").complete, host.lo
 ---@field recompute? "none"|"selective"|"full" "none" by default.
 ---@field flash_attention? boolean true by default.
 ---@field dtype? "bf16"|"f16"|"f32" "bf16" by default.
+---@field matmul_dtype? "fp8"|"fp4"|"int8" The layers' products use it, and all else stays in `dtype`.
+---@field optimizer? "adamw"|"adamw_bf16"|"adamw_8bit"|"sgd"|"adafactor"|"muon" "adamw" by default.
+---@field lora_rank? integer Only adapters of this rank train.
+---@field lora_targets? "attention"|"all" The matrices of a layer that get one; those of "attention" by default.
+---@field quantize? "int8"|"int4" The format of the layers' frozen matrices, as in QLoRA.
 ---@field stack? string|table The training framework: a name, or switches with `like`. By default that of the chip.
 
----Predicts the time, memory and traffic of a step of training with AdamW.
+---Predicts the time, memory and traffic of a step of training.
 ---@param settings EstimateSettings
 ---@return Report
 local function estimate(settings)

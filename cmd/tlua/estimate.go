@@ -81,6 +81,11 @@ func defineSettings(flags *pflag.FlagSet) {
 	flags.String("recompute", "none", "none, selective or full")
 	flags.Bool("flash-attention", true, "never store the scores of attention")
 	flags.String("dtype", "bf16", "bf16, f16 or f32")
+	flags.String("matmul-dtype", "", "fp8, fp4 or int8, for the products of the layers")
+	flags.String("optimizer", "adamw", "adamw, adamw_bf16, adamw_8bit, sgd, adafactor or muon")
+	flags.Int("lora-rank", 0, "train only adapters of this rank")
+	flags.String("lora-targets", "", "the matrices that get an adapter: attention or all (default attention)")
+	flags.String("quantize", "", "int8 or int4, for the frozen matrices under --lora-rank (QLoRA)")
 	flags.String("stack", "",
 		"a framework, such as torchtitan, or switches as JSON (default megatron, or maxtext on TPUs)")
 }

@@ -1,5 +1,6 @@
 -- Other ways in which frameworks compute the parts of a transformer.
-local tl = ...
+local tl, host = ...
+local plain_hooks = host.load("models/pass").hooks()
 local kernels = {}
 
 ---Attention as separate kernels, which store the scores, as before FlashAttention.
@@ -19,6 +20,23 @@ function kernels.unfused_attention(dropout)
   end
 end
 
+---The middle of an MLP as one kernel each way. It keeps only its inputs, so a SwiGLU stores no result of its SiLU.
+---@param combine fun(up: Tensor, gate: Tensor?): Tensor
+---@param up Tensor
+---@param gate? Tensor
+---@return Tensor
+function kernels.fused_activation(combine, up, gate) return tl.checkpoint(combine)(up, gate) end
+
+---A norm as one kernel. That adds any offset to the scale itself, so a scale in f32 does not widen the activations.
+---@param x Tensor
+---@param scale? Tensor
+---@param bias? Tensor
+---@param options { eps: number, centered: boolean }
+---@return Tensor
+function kernels.fused_norm(x, scale, bias, options)
+  return plain_hooks.norm(x, scale and scale:cast(x:dtype()), bias, options)
+end
+
 ---A layer norm or an RMS norm as separate kernels in f32.
 ---@param x Tensor
 ---@param scale? Tensor
@@ -30,7 +48,7 @@ function kernels.unfused_norm(x, scale, bias, options)
   if options.centered then wide = wide - wide:mean(-1, { keepdims = true }) end
   local inverse_std = tl.rsqrt((wide ^ 2):mean(-1, { keepdims = true }) + options.eps)
   local y = (wide * inverse_std):cast(x:dtype())
-  if scale then y = y * scale end
+  if scale then y = y * scale:cast(x:dtype()) end
   if bias then y = y + bias end
   return y
 end

@@ -44,19 +44,39 @@ function model.split_checker(definition)
   end
 end
 
-local function overlaid(tree, further)
+---A tree with the leaves of both.
+---@param tree? table
+---@param further table
+---@return table
+function model.overlaid(tree, further)
   local all = helpers.merged(tree or {})
-  for key, part in pairs(further) do all[key] = type(part) == "table" and overlaid(all[key], part) or part end
+  for key, part in pairs(further) do all[key] = type(part) == "table" and model.overlaid(all[key], part) or part end
   return all
 end
 
----The trained parameters of a block, with zeros for any table of integers that it has too.
+-- The codes of a quantised matrix are integers too, but they are most of the model, and so count as parameters.
+local function is_lookup_table(weight) return weights.is_table_of_integers(weight) and weight.name ~= "codes" end
+
+---The abstract parameters of one use of a block, or of a stack of `count`. Floats are f32, as a framework's master
+---weights are, so the optimiser keeps no further copy. A lookup table of integers does not train, and is left out.
+---@param block Block
+---@param count? integer|false
+---@return table
+function model.parameters(block, count)
+  return weights.map(block, function(weight)
+    if is_lookup_table(weight) then return nil end
+    local dtype = weights.is_table_of_integers(weight) and weight.dtype or "f32"
+    return tl.abstract(count and { count, unpack(weight.shape) } or weight.shape, dtype)
+  end)
+end
+
+---The parameters of a block, with zeros for any lookup table that it has too.
 ---@param block Block
 ---@param p table
 ---@return table
 function model.with_integer_tables(block, p)
-  return overlaid(p, weights.map(block, function(weight)
-    return weights.is_table_of_integers(weight) and tl.zeros(weight.shape, weight.dtype) or nil
+  return model.overlaid(p, weights.map(block, function(weight)
+    return is_lookup_table(weight) and tl.zeros(weight.shape, weight.dtype) or nil
   end))
 end
 

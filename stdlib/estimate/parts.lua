@@ -1,20 +1,11 @@
--- Makes the blocks of a model the parts of a pipeline, with abstract parameters. Those are f32, as a framework's master
--- weights are, so the optimiser keeps no further copy.
-local tl, host = ...
-local weights = host.load("models/weights")
+-- Makes the blocks of a model the parts of a pipeline, with abstract parameters.
+local _, host = ...
+local trained = host.load("estimate/model").parameters
 
 ---@class PartFunctions
 ---@field embed Part
 ---@field layer fun(block: Block): Part
 ---@field loss Part
-
--- The weights that train, for one use of a block or for a stack of `count`. A table of integers does not.
-local function trained(block, count)
-  return weights.map(block, function(weight)
-    if weights.is_table_of_integers(weight) then return nil end
-    return tl.abstract(count and { count, unpack(weight.shape) } or weight.shape)
-  end)
-end
 
 -- All layers are alike, so one stack serves all stages.
 local function of_one_kind(definition, functions)

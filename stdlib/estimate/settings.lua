@@ -2,6 +2,7 @@
 local tl, host = ...
 local check, helpers = host.load("arguments/check"), host.load("common/helpers")
 local model, read_stack = host.load("estimate/model"), host.load("estimate/stacks")
+local adapters, optimizers = host.load("estimate/adapters"), host.load("estimate/optimizers")
 local exports = {}
 
 local function fail(message, ...) host.fail("estimate", message:format(...)) end
@@ -10,6 +11,7 @@ local DEFAULTS = {
   model = false, backend = false, seq = false, global_batch = false, micro_batch = 1,
   dp = 1, fsdp = 1, tp = 1, pp = 1, cp = 1, ep = 1, interleave = 1, schedule = "1f1b",
   sequence_parallel = true, recompute = "none", flash_attention = true, dtype = "bf16", stack = false,
+  matmul_dtype = false, optimizer = "adamw", lora_rank = false, lora_targets = false, quantize = false,
 }
 
 local COUNTS = { "seq", "global_batch", "micro_batch", "dp", "fsdp", "tp", "pp", "cp", "ep", "interleave" }
@@ -18,6 +20,10 @@ local COUNT = check.numbers("a whole number from 1 to 2^30", function(n) return 
 local CHOICES = {
   recompute = { "none", "selective", "full" },
   dtype = { "bf16", "f16", "f32" },
+  matmul_dtype = { "fp8", "fp4", "int8" },
+  optimizer = helpers.sorted_keys(optimizers),
+  lora_targets = { "attention", "all" },
+  quantize = { "int8", "int4" },
   schedule = { "1f1b", "gpipe" },
 }
 
@@ -25,7 +31,12 @@ local function check_values(settings)
   if not settings.model then fail('model is missing: give a preset such as "llama3-8b", a config.json or a table') end
   for _, key in ipairs(COUNTS) do check.argument("estimate", key, settings[key] or nil, COUNT) end
   for key, choices in pairs(CHOICES) do
-    if not helpers.contains(choices, settings[key]) then fail("%s", host.unknown(key, settings[key], choices)) end
+    local is_known = settings[key] == DEFAULTS[key] or helpers.contains(choices, settings[key])
+    if not is_known then fail("%s", host.unknown(key, tostring(settings[key]), choices)) end
+  end
+  check.argument("estimate", "lora_rank", settings.lora_rank or nil, check.optional(COUNT))
+  for _, key in ipairs { "lora_targets", "quantize" } do
+    if settings[key] and not settings.lora_rank then fail("%s is for fine-tuning; give lora_rank too", key) end
   end
 end
 
@@ -102,6 +113,7 @@ end
 function exports.read(given)
   local settings = host.options("estimate", given, DEFAULTS)
   check_values(settings)
+  settings.lora_targets = settings.lora_rank and (settings.lora_targets or "attention")
   settings.backend = tl.backend(settings.backend or nil)
   settings.stack = settings.stack or (settings.backend:kind() == "tpu" and "maxtext" or "megatron")
   settings.config = tl.models.config(settings.model)
@@ -111,8 +123,31 @@ function exports.read(given)
   return settings
 end
 
+-- Which of the data-parallel axes split the f32 weights and the optimiser's state, and how often the weights are gathered.
+local function choose_sharding(settings)
+  local switches = settings.switches
+  local is_fully_sharded = settings.fsdp > 1 or switches.shard_over_context and settings.cp > 1
+  settings.gather = (is_fully_sharded and settings.pp == 1) and "layer" or "step"
+  -- Frozen weights have no state to split, and that of adapters is too small to matter.
+  settings.dp_shards = switches.shard_optimizer and settings.gather == "step" and not settings.lora_rank
+  settings.cp_shards = is_fully_sharded or settings.dp_shards
+end
+
+-- Gives the blocks the weights that they train with, and returns notes for the report.
+local function prepare_blocks(settings)
+  local definition = settings.definition
+  local training = { tp = settings.tp, seq = settings.seq, fused_qkv = settings.switches.fused_qkv }
+  local notes = model.arrange(definition, training)
+  if settings.lora_rank then adapters.attach(definition, settings.lora_rank, settings.lora_targets) end
+  for _, layer in ipairs(definition.kinds) do
+    if settings.quantize then host.load("models/quantization").pack_all(layer, settings.quantize) end
+    if settings.matmul_dtype then host.load("models/weights").set_precision(layer, settings.matmul_dtype) end
+  end
+  return notes
+end
+
 ---As `read`, and also checks the settings against each other. It adds `micro_batches` and `gather` for the pipeline,
----and for the report its `notes` and the settings to be `shown`.
+---`dp_shards` and `cp_shards` for the mesh, and for the report its `notes` and the settings to be `shown`.
 ---@param given EstimateSettings
 ---@return table
 function exports.complete(given)
@@ -121,14 +156,15 @@ function exports.complete(given)
   settings.micro_batches = count_micro_batches(settings)
   local problem = exports.split_problem(settings)
   if problem then fail("%s", problem) end
-  settings.gather = (settings.pp == 1 and settings.fsdp > 1) and "layer" or "step"
+  choose_sharding(settings)
 
   settings.shown = {}
-  for key in pairs(DEFAULTS) do settings.shown[key] = settings[key] end
+  for key, default in pairs(DEFAULTS) do
+    local is_unset = not default and not settings[key]
+    if not is_unset then settings.shown[key] = settings[key] end
+  end
   settings.shown.backend = settings.backend:name()
-
-  local training = { tp = settings.tp, seq = settings.seq, fused_qkv = settings.switches.fused_qkv }
-  settings.notes = model.arrange(settings.definition, training)
+  settings.notes = prepare_blocks(settings)
   return settings
 end
 

@@ -2,6 +2,7 @@
 -- overlap with compute, and holds for all of a framework's runs.
 local _, host = ...
 local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
+local losses = host.load("estimate/losses")
 
 -- The switches of tl.simulate, which docs/simulation.md describes, with their defaults.
 local SIMULATOR_SWITCHES = {
@@ -28,11 +29,17 @@ local PROGRAM_SWITCHES = {
   wide_gradients = true,
   -- Whether dp splits the f32 weights and the optimiser's state, as ZeRO-1 does.
   shard_optimizer = false,
+  -- Whether cp splits the weights and the state as fsdp does, even where fsdp is 1.
+  shard_over_context = false,
   -- Whether tp always splits the activations between layers, as sequence parallelism does.
   split_activations = false,
   -- Whether one matmul makes queries, keys and values, and whether a norm is one kernel.
   fused_qkv = true,
   fused_norms = true,
+  -- Whether the backward pass computes an MLP's activation again from its inputs, as a fused SwiGLU does.
+  fused_activations = true,
+  -- How the cross-entropy is computed: one of losses.lua.
+  loss = "fused",
   -- What selective recomputation repeats: "attention" alone, all but the matmuls ("products"), or all but the
   -- attention and every other matmul ("alternate").
   selective = "attention",
@@ -58,6 +65,7 @@ local FSDP_COPIES = 5.4
 
 local STACKS = {
   megatron = {
+    loss = "wide",
     dispatch = DISPATCH, handover = OVERLAPPED_HANDOVER, overlap_products = true, wide_gradients = false,
     shard_optimizer = true, recompute_tail = true,
   },
@@ -74,10 +82,16 @@ local STACKS = {
     eager = true, dispatch = DISPATCH, flash = 1, copies = FSDP_COPIES, wide_gradients = false, recompute_tail = true,
   },
   torchtitan = {
+    loss = "unfused", shard_over_context = true, fused_activations = false,
     eager = true, dispatch = DISPATCH, flash = 2, copies = FSDP_COPIES, fused_qkv = false, fused_norms = false,
     selective = "alternate",
   },
+  nanotron = {
+    eager = true, dispatch = 50e-6, flash = 2, loss = "unfused", shard_optimizer = true, fused_activations = false,
+    overlap_gathers = false, recompute_tail = true,
+  },
   torchtitan_compiled = {
+    loss = "unfused", shard_over_context = true,
     dispatch = DISPATCH, flash = 2, copies = FSDP_COPIES, fused_qkv = false, selective = "alternate",
   },
   maxtext = { overlap_products = true, split_activations = true, fused_qkv = false, selective = "products" },
@@ -100,6 +114,7 @@ return function(stack)
   if not SELECTIVE[switches.selective] then
     host.fail("estimate", host.unknown("kind of selective", switches.selective, SELECTIVE))
   end
+  if not losses[switches.loss] then host.fail("estimate", host.unknown("kind of loss", switches.loss, losses)) end
   local simulator_switches = {}
   for key in pairs(SIMULATOR_SWITCHES) do simulator_switches[key] = switches[key] end
   return switches, simulator_switches

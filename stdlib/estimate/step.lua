@@ -1,6 +1,8 @@
 -- The training step that an estimate simulates: a model of tl.models in a pipeline, laid out by recipes.
 local tl, host = ...
 local kernels, parts_of = host.load("estimate/kernels"), host.load("estimate/parts")
+local adapters, optimizers = host.load("estimate/adapters"), host.load("estimate/optimizers")
+local losses = host.load("estimate/losses")
 local passes, splits = host.load("models/pass"), host.load("parallel/splits")
 local with_integer_tables = host.load("estimate/model").with_integer_tables
 local helpers = host.load("common/helpers")
@@ -16,8 +18,7 @@ end
 local function mesh_axes(settings)
   local switches = settings.switches
   local ep_from_fsdp = gcd(settings.ep, settings.fsdp)
-  local dp_shards = switches.shard_optimizer and settings.gather == "step"
-  local any_shards = dp_shards or settings.fsdp > 1
+  local dp_shards, any_shards = settings.dp_shards, settings.cp_shards
 
   local context = data_parallel("cp", any_shards) -- Its devices are replicas too, but split the sequence.
   context.batch = parallel.context("cp").batch
@@ -60,6 +61,10 @@ local function expert_parallel(settings, pipe)
   return kernels.experts_with_capacity(to_experts, from_experts)
 end
 
+local function recomputes_layers(settings)
+  return settings.recompute == "full" or settings.recompute == "selective" and settings.switches.selective ~= "attention"
+end
+
 local function hooks_of(settings, pipe)
   local switches = settings.switches
   local attention = settings.flash_attention and tl.attention or kernels.unfused_attention(switches.dropout)
@@ -71,7 +76,8 @@ local function hooks_of(settings, pipe)
     layer_input = function(x) return pipe.plan:layer_input(x) end,
     dropout = function(x) return tl.dropout(x, switches.dropout) end,
     attention = attention,
-    norm = not switches.fused_norms and kernels.unfused_norm or nil,
+    norm = switches.fused_norms and kernels.fused_norm or kernels.unfused_norm,
+    activation = switches.fused_activations and not recomputes_layers(settings) and kernels.fused_activation or nil,
     experts = expert_parallel(settings, pipe),
   }
 end
@@ -104,7 +110,7 @@ local function with_recomputation(settings, layer)
   end)
 end
 
-local mean_loss = tl.scope("loss", function(logits, labels) return (tl.cross_entropy(logits, labels):mean()) end)
+local mean_loss = tl.scope("loss", function(loss, logits, labels) return (loss(logits, labels):mean()) end)
 
 -- The functions of the parts. Each hands on the residual stream `x`, and what the blocks have `shared`.
 local function part_functions(settings, get_hooks)
@@ -121,7 +127,7 @@ local function part_functions(settings, get_hooks)
   end
   function functions.loss(p, given, batch)
     local labels = definition.head.pooled and batch.labels:slice(1, 0, 1):squeeze(1) or batch.labels
-    return mean_loss(run(definition.head, p, given, batch).x, labels)
+    return mean_loss(losses[settings.switches.loss], run(definition.head, p, given, batch).x, labels)
   end
   return functions
 end
@@ -141,6 +147,17 @@ local function pipeline_of(settings, model)
   }))
 end
 
+local function simulate(settings, options, pipe, params, batch)
+  local new_optimizer = optimizers[settings.optimizer].new
+  if not settings.lora_rank then
+    local opt, state = new_optimizer(params, settings.definition)
+    return tl.simulate(options, pipe:step(opt), params, state, batch)
+  end
+  local trained, frozen = adapters.split(params, settings.dtype)
+  local opt, state = new_optimizer(trained, settings.definition)
+  return tl.simulate(options, adapters.step(pipe, opt), trained, state, batch, frozen)
+end
+
 ---@param settings table complete ones
 ---@param timeline? boolean as for `tl.simulate`
 ---@return Report
@@ -153,10 +170,7 @@ return function(settings, timeline)
   hooks = hooks_of(settings, pipe)
 
   splits.declare(settings.definition)
-  local params = pipe:params(abstract)
-  local state = { step = tl.abstract({}, "i32"), m = params, v = params }
   local tokens = pipe:batch(tl.abstract({ settings.global_batch, settings.seq }, "i32"))
-  local step = pipe:step(tl.optim.adamw { lr = 3e-4, clip = 1 })
   local options = { backend = settings.backend, stack = settings.simulator, remedies = false, timeline = timeline }
-  return tl.simulate(options, step, params, state, { ids = tokens, labels = tokens }), layers
+  return simulate(settings, options, pipe, pipe:params(abstract), { ids = tokens, labels = tokens }), layers
 end

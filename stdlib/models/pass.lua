@@ -10,6 +10,7 @@ local pass = {}
 ---@field layer_input fun(x: Tensor): Tensor On what goes into a sublayer or the logits.
 ---@field attention fun(q: Tensor, k: Tensor, v: Tensor, options: table): Tensor
 ---@field norm fun(x: Tensor, scale: Tensor?, bias: Tensor?, options: { eps: number, centered: boolean }): Tensor
+---@field activation fun(combine: function, up: Tensor, gate: Tensor?): Tensor Applies the middle of an MLP.
 ---@field experts? fun(x: Tensor, routing: Routing): Tensor In place of the grouped matmuls.
 
 local function identity(x) return x end
@@ -19,7 +20,12 @@ local function norm(x, scale, bias, options)
   return tl.rms_norm(x, scale, { eps = options.eps })
 end
 
-local HOOKS = { residual = identity, dropout = identity, layer_input = identity, attention = tl.attention, norm = norm }
+local function apply(f, ...) return f(...) end
+
+local HOOKS = {
+  residual = identity, dropout = identity, layer_input = identity, attention = tl.attention, norm = norm,
+  activation = apply,
+}
 
 ---@param given? table some hooks
 ---@return Hooks

@@ -40,7 +40,10 @@ local function packed(weight, format)
   }
 end
 
-local function pack_all(root, format)
+---Quantises every matrix under a block that is worth it, in place.
+---@param root Block
+---@param format "int8"|"int4"
+function quantization.pack_all(root, format)
   weights.each_block(root, function(block)
     for key, part in pairs(block.parts or {}) do
       if is_worth_packing(part) then block.parts[key] = packed(part, format) end
@@ -54,13 +57,13 @@ end
 ---@return Definition
 function quantization.definition(config)
   local definition = define(config)
-  pack_all(definition.embed, "int8")
-  pack_all(definition.head, "int8")
+  quantization.pack_all(definition.embed, "int8")
+  quantization.pack_all(definition.head, "int8")
   for _, layer in ipairs(definition.kinds) do
     weights.each_block(layer, function(block)
-      if block.kind == "attention" and block.parts.v then pack_all(block.parts.v, "int8") end
+      if block.kind == "attention" and block.parts.v then quantization.pack_all(block.parts.v, "int8") end
     end)
-    pack_all(layer, config.quantization)
+    quantization.pack_all(layer, config.quantization)
   end
   definition.head = helpers.merged(definition.head, { copies = {} }) -- A saved model has each tensor once.
   return definition

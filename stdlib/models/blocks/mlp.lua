@@ -47,7 +47,7 @@ local function mlp(options)
   end
 
   local function forward(p, x, pass)
-    local activated = combine(up_and_gate(p, x, pass))
+    local activated = pass.hooks.activation(combine, up_and_gate(p, x, pass))
     return (parts.down.forward(p.down, activated, pass)) -- A tail call would lose this line from reports.
   end
 

@@ -3,6 +3,12 @@
 local tl = ...
 local losses = {}
 
+-- It picks by a mask, so that the gradient stays split wherever the vocabulary is.
+local function at_labels(x, labels)
+  local is_label = tl.arange(x:size(-1)):eq(labels:unsqueeze(-1))
+  return tl.where(is_label, x, 0):sum(-1)
+end
+
 ---One kernel reads the logits, and another writes their gradient: 4 bytes a logit, in a 16-bit model.
 losses.fused = tl.cross_entropy
 
@@ -13,8 +19,7 @@ losses.fused = tl.cross_entropy
 function losses.wide(logits, labels)
   local wide = logits:cast("f32")
   local largest = tl.stop_gradient(wide):max(-1, { keepdims = true })
-  local is_label = tl.arange(logits:size(-1)):eq(labels:unsqueeze(-1))
-  return (wide - largest):exp():sum(-1):log() + largest:squeeze(-1) - tl.where(is_label, wide, 0):sum(-1)
+  return (wide - largest):exp():sum(-1):log() + largest:squeeze(-1) - at_labels(wide, labels)
 end
 
 ---PyTorch's on logits cast to f32. The log-probabilities are kept, and their gradient is stored whole: 10 bytes a
@@ -22,8 +27,6 @@ end
 ---@param logits Tensor
 ---@param labels Tensor
 ---@return Tensor
-function losses.unfused(logits, labels)
-  return -logits:cast("f32"):log_softmax():take_along(labels:unsqueeze(-1), -1):squeeze(-1)
-end
+function losses.unfused(logits, labels) return -at_labels(logits:cast("f32"):log_softmax(), labels) end
 
 return losses

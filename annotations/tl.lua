@@ -258,6 +258,11 @@ local TextStream = {}
 ---@field recompute? "none"|"selective"|"full" "none" by default.
 ---@field flash_attention? boolean true by default.
 ---@field dtype? "bf16"|"f16"|"f32" "bf16" by default.
+---@field matmul_dtype? "fp8"|"fp4"|"int8" The layers' products use it, and all else stays in `dtype`.
+---@field optimizer? "adamw"|"adamw_bf16"|"adamw_8bit"|"sgd"|"adafactor"|"muon" "adamw" by default.
+---@field lora_rank? integer Only adapters of this rank train.
+---@field lora_targets? "attention"|"all" The matrices of a layer that get one; those of "attention" by default.
+---@field quantize? "int8"|"int4" The format of the layers' frozen matrices, as in QLoRA.
 ---@field stack? string|table The training framework: a name, or switches with `like`. By default that of the chip.
 
 ---@class Flag
@@ -2216,7 +2221,7 @@ function tl.tree.unflatten(flat) end
 ---@return boolean
 function tl.allclose(a, b, options) end
 
----Predicts the time, memory and traffic of a step of training with AdamW.
+---Predicts the time, memory and traffic of a step of training.
 ---@param settings EstimateSettings
 ---@return Report
 function tl.estimate(settings) end

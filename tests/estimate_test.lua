@@ -66,7 +66,7 @@ test.case("experts and long contexts move tokens, not weights", function(t)
   for _, c in ipairs(experts.collectives) do sent = sent + (c.kind == "all_to_all" and c.bytes or 0) end
   t:close(sent, 32 * 4 * 7 / 8 * 2 * 4096 * 4096 * 2)
   local context = estimate { seq = 65536, global_batch = 1, cp = 8, recompute = "full" }
-  t:close(context.memory.activations, (32 * 4096 + 128256) * 8192 * 2, { rtol = 0.1 })
+  t:close(context.memory.activations, (32 * 4096 * 2 + 128256 * 4) * 8192, { rtol = 0.03 }) -- Its loss is in f32.
 end)
 
 test.case("an impossible setting says which number to change", function(t)

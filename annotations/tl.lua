@@ -374,8 +374,8 @@ local Plan = {}
 ---@field last? Part
 ---@field tied? string[] Keys of the first part's parameters that the last is given too.
 ---@field micro_batches? integer As many as there are stages by default.
----@field schedule? "gpipe"|"1f1b"|"interleaved" "1f1b" by default.
----@field interleave? integer How often the chain goes round the stages: 2 if interleaved, and else 1.
+---@field schedule? "gpipe"|"1f1b"|"interleaved"|"zero_bubble"|"dualpipe" "1f1b" by default.
+---@field interleave? integer How often the chain goes round the stages: 2 if interleaved or dualpipe, and else 1.
 ---@field recipes? Recipe[] Those of `tl.parallel`, for the other mesh axes.
 ---@field gather? "layer"|"step" How often FSDP gathers: by default once a step, unless there is one stage.
 ---@field dtype? string What the floating parameters are cast to for the model.
@@ -1940,6 +1940,11 @@ function Mesh:size(axis) end
 ---@param index integer
 ---@return Mesh
 function Mesh:sub(axis, index) end
+
+---The same devices, with the indices of an axis in reverse order.
+---@param axis string|integer
+---@return Mesh
+function Mesh:flip(axis) end
 
 ---A dist-attr from a text such as "-,x,y". It has an entry for each axis of the tensor: "-" is whole, "x" is split
 ---over that mesh axis, and "x*y" over both. `partial` lists the mesh axes with a reduction pending.

@@ -17,6 +17,7 @@ func (m *Module) openMeshes() {
 		"ids":   func(c call, m *mesh.Mesh) int { return c.push(m.IDs()) },
 		"size":  meshSize,
 		"sub":   subMesh,
+		"flip":  func(c call, m *mesh.Mesh) int { return c.result(m.Flip(meshAxis(m)(c.arg(2, "axis")))) },
 		"spec":  spec,
 		"__eq":  func(c call, m *mesh.Mesh) int { return c.push(m.Equal(as[*mesh.Mesh](c.arg(2, "other")))) },
 	})

@@ -12,12 +12,12 @@ import (
 // pipeline is the helper behind tl.pipeline. It takes the fields of a [client.Pipeline], and the batch.
 // A part's function is given a layer of its stack, what the part before returned, and a micro-batch.
 func pipeline(c call) int {
-	option := c.arg(1, "options").options("mesh", "axis", "flush", "micro_batches", "accumulate", "parts")
+	option := c.arg(1, "options").options("mesh", "axis", "schedule", "micro_batches", "accumulate", "parts")
 	chain := &pipelineChain{call: c, batch: c.gather(c.Get(2)), activations: c.gather(lua.LNil)}
 	return c.result(c.client.Pipeline(c.context(), client.Pipeline{
 		Mesh:         as[*mesh.Mesh](option("mesh")),
 		Axis:         option("axis").text(),
-		Flush:        option("flush").flag(),
+		Schedule:     option("schedule").text(),
 		MicroBatches: option("micro_batches").int(),
 		Accumulator:  option("accumulate").dtype(),
 		Parts:        items(option("parts"), chain.part),

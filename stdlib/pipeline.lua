@@ -1,7 +1,8 @@
 -- Pipeline parallelism. A model is a chain of parts, each index of a mesh axis is a stage that holds some
 -- of them, and micro-batches pass from stage to stage. With one stage it is gradient accumulation.
 --
--- The chain is cut into `stage_count * interleave` chunks, and chunk c runs on stage `c % stage_count`.
+-- The chain is cut into `stage_count * interleave` chunks, and chunk c runs on stage `c % stage_count`. Under
+-- dualpipe the second round turns back, from the last stage to the first.
 local tl, host = ...
 local check, helpers = host.load("arguments/check"), host.load("common/helpers")
 local merged = helpers.merged
@@ -26,8 +27,8 @@ local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 ---@field last? Part
 ---@field tied? string[] Keys of the first part's parameters that the last is given too.
 ---@field micro_batches? integer As many as there are stages by default.
----@field schedule? "gpipe"|"1f1b"|"interleaved" "1f1b" by default.
----@field interleave? integer How often the chain goes round the stages: 2 if interleaved, and else 1.
+---@field schedule? "gpipe"|"1f1b"|"interleaved"|"zero_bubble"|"dualpipe" "1f1b" by default.
+---@field interleave? integer How often the chain goes round the stages: 2 if interleaved or dualpipe, and else 1.
 ---@field recipes? Recipe[] Those of `tl.parallel`, for the other mesh axes.
 ---@field gather? "layer"|"step" How often FSDP gathers: by default once a step, unless there is one stage.
 ---@field dtype? string What the floating parameters are cast to for the model.
@@ -46,10 +47,15 @@ function pipeline.new(options)
   options = read_options(options)
   local mesh = options.mesh:sub(options.axis, 0)
   local pipe = { options = options, mesh = mesh, plan = tl.parallel.plan(mesh, options.recipes), stage_meshes = {} }
+  pipe.second_round_mesh = options.turns_back and options.mesh:flip(options.axis) or options.mesh
   return setmetatable(pipe, Pipeline)
 end
 
-local function stage_mesh(self, stage)
+-- The mesh of the stage that runs a chunk.
+local function chunk_mesh(self, chunk)
+  local count = self.options.stage_count
+  local stage = chunk % count
+  if self.options.turns_back and chunk >= count then stage = count - 1 - stage end
   self.stage_meshes[stage] = self.stage_meshes[stage] or self.options.mesh:sub(self.options.axis, stage)
   return self.stage_meshes[stage]
 end
@@ -59,12 +65,15 @@ local function lay_out(self, params, roles)
   local options = self.options
   return layout(params, options.recipes, roles, function(path)
     local key = path:match("^[^.]*")
-    if key == "rounds" then return options.mesh, { {}, { options.axis } } end
+    if key == "rounds" then
+      local is_first_stack = path:match("^rounds%.(%d+)") == "0"
+      return is_first_stack and options.mesh or self.second_round_mesh, { {}, { options.axis } }
+    end
     if options.stages then
       local part = key + 1
-      return stage_mesh(self, options.chunks[part] % options.stage_count), options.is_stack[part] and { {} }
+      return chunk_mesh(self, options.chunks[part]), options.is_stack[part] and { {} }
     end
-    return stage_mesh(self, key == "last" and options.stage_count - 1 or 0)
+    return chunk_mesh(self, key == "last" and options.stage_count * options.interleave - 1 or 0)
   end)
 end
 
@@ -101,10 +110,10 @@ local function arranged(options, params)
   check_keys(params)
   local result, layers = { first = params.first, last = params.last }, params.layers
   if has_tensors(params.rounds) then
-    if rounds.suit(params.rounds, options.stage_count, options.interleave) then return params end
+    if rounds.suit(params.rounds, options) then return params end
     layers = rounds.join(tl.tree.map(tl.unshard, params.rounds))
   end
-  if has_tensors(layers) then result.rounds = rounds.cut(layers, options.stage_count, options.interleave) end
+  if has_tensors(layers) then result.rounds = rounds.cut(layers, options) end
   return result
 end
 
@@ -260,7 +269,7 @@ function Pipeline:loss(params, batch)
   return host.pipeline({
     mesh = options.mesh,
     axis = options.axis,
-    flush = options.schedule == "gpipe",
+    schedule = options.schedule == "interleaved" and "1f1b" or options.schedule,
     micro_batches = options.micro_batches,
     accumulate = options.accumulate,
     parts = traced,

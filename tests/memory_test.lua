@@ -244,6 +244,8 @@ end
 for title, options in pairs {
   ["FSDP once a step"] = { recipes = { parallel.fsdp("dp"), parallel.tensor("tp") }, interleave = 2, dtype = "bf16" },
   ["FSDP for each layer"] = { recipes = { parallel.fsdp("dp") }, gather = "layer", schedule = "gpipe" },
+  ["zero bubble"] = { recipes = { parallel.tensor("tp") }, schedule = "zero_bubble", micro_batches = 6 },
+  ["dualpipe"] = { recipes = { parallel.fsdp("dp"), parallel.tensor("tp") }, schedule = "dualpipe", micro_batches = 6 },
   ["ZeRO-2 and dropout"] = {
     recipes = { parallel.fsdp("dp", { stage = 2 }) }, layer = function(p, x) return tl.dropout(layer(p, x), 0.1) end,
   },

@@ -60,6 +60,17 @@ local LAYOUTS = {
   ["interleaved, with a short last round"] = {
     "pp=2", { schedule = "interleaved", interleave = 3, micro_batches = 3 },
   },
+  ["zero bubble"] = { "pp=3", { schedule = "zero_bubble", micro_batches = 6 } },
+  ["zero bubble, interleaved, with fsdp for each layer"] = {
+    "pp=2,dp=2", { schedule = "zero_bubble", interleave = 2, gather = "layer", recipes = { parallel.fsdp("dp") } },
+  },
+  ["dualpipe, with checkpoints"] = {
+    "pp=2,tp=2",
+    { schedule = "dualpipe", micro_batches = 6, layer = tl.checkpoint(layer), recipes = { parallel.tensor("tp") } },
+  },
+  ["dualpipe, with few micro-batches and an empty chunk"] = {
+    "dp=2,pp=3", { schedule = "dualpipe", micro_batches = 2, recipes = { parallel.fsdp("dp") } },
+  },
   ["one stage"] = { "pp=1,dp=2", { micro_batches = 2, recipes = { parallel.fsdp("dp") } } },
   ["data and tensor parallel"] = { "pp=2,dp=2,tp=2", { recipes = { parallel.data("dp"), parallel.tensor("tp") } } },
   ["fsdp once a step, stages innermost"] = { "dp=3,pp=2", { interleave = 2, recipes = { parallel.fsdp("dp") } } },
@@ -154,13 +165,35 @@ test.case("the simulator times the schedule that runs", function(t)
       tl.abstract({ options.micro_batches * 131072, 131072 }, "bf16"))
   end
   local gpipe, alternating, interleaved = predict { schedule = "gpipe" }, predict {}, predict { interleave = 4 }
-  for r, bubble in pairs { [gpipe] = 3 / 16, [alternating] = 3 / 16, [interleaved] = 3 / 64 } do
+  local zero_bubble, dualpipe = predict { schedule = "zero_bubble" }, predict { schedule = "dualpipe" }
+  local bubbles = {
+    [gpipe] = 3 / 16, [alternating] = 3 / 16, [interleaved] = 3 / 64, [zero_bubble] = 1 / 16, [dualpipe] = 1 / 16,
+  }
+  for r, bubble in pairs(bubbles) do
     t:close(r.idle_seconds / r.compute_seconds, bubble, { rtol = 0.15 })
   end
   local activation = 131072 * 131072 * 2
   t:close({ gpipe.memory.activations / activation, alternating.memory.activations / activation }, { 64, 16 },
     { rtol = 0.15 })
   t:equal({ alternating.comm_bytes, #alternating.timeline }, { 2 * 16 * activation, 4 })
+end)
+
+test.case("dualpipe hides one micro-batch's collectives behind another's kernels", function(t)
+  local function predict(options)
+    options.mesh, options.micro_batches, options.recipes = tl.mesh("pp=2,tp=8"), 64, { parallel.tensor("tp") }
+    options.first, options.last = function(_, x) return x end, function(_, x) return x:mean() end
+    options.layer = function(p, x) return x + nn.mlp(p.mlp, x) end
+    local pipe = tl.pipeline.new(options)
+    local function weight(inputs, outputs) return { w = tl.abstract({ 8, inputs, outputs }, "bf16") } end
+    local params = pipe:params { layers = { mlp = { up = weight(8192, 32768), down = weight(32768, 8192) } } }
+    local step = tl.grad(function(p, x) return pipe:loss(p, x) end)
+    return tl.simulate({ backend = "h100_16", stack = {} }, step, params, tl.abstract({ 64 * 8192, 8192 }, "bf16"))
+  end
+  local interleaved, dualpipe = predict { interleave = 2 }, predict { schedule = "dualpipe" }
+  assert(interleaved.exposed_seconds > 0.1 * interleaved.step_seconds)
+  assert(dualpipe.exposed_seconds < 0.2 * interleaved.exposed_seconds)
+  assert(dualpipe.compute_seconds >= interleaved.compute_seconds and dualpipe.step_seconds < interleaved.step_seconds)
+  t:close(dualpipe.compute_seconds + dualpipe.exposed_seconds + dualpipe.idle_seconds, dualpipe.step_seconds)
 end)
 
 test.case("a part is traced once, so it may neither step a Lua variable nor call math.random", function(t)

@@ -99,7 +99,10 @@ for name, opt in pairs { adamw = optim.adamw { lr = 1e-3, weight_decay = 0 }, sg
   end)
 end
 
-local PIPELINES = { { "pp=1" }, { "pp=2" }, { "pp=2", "interleaved" }, { "pp=3", "gpipe" }, { "pp=4", "interleaved" } }
+local PIPELINES = {
+  { "pp=1" }, { "pp=2" }, { "pp=2", "interleaved" }, { "pp=3", "gpipe" }, { "pp=4", "interleaved" },
+  { "pp=2", "dualpipe" },
+}
 
 local function last_loss(...) return (select(3, training.run(...))) end
 

@@ -45,6 +45,8 @@ local LAYOUTS = {
   ["gpipe"] = { "pp=3", { schedule = "gpipe" } },
   ["1f1b, with an empty stage"] = { "pp=4", {} },
   ["interleaved"] = { "pp=2", { schedule = "interleaved" } },
+  ["zero bubble"] = { "pp=3", { schedule = "zero_bubble" } },
+  ["dualpipe"] = { "pp=2", { schedule = "dualpipe" } },
   ["data and context parallel"] = { "pp=2,dp=3,cp=2", { recipes = { parallel.data("dp"), parallel.context("cp") } } },
   ["fsdp once a step"] = { "pp=2,dp=2", { recipes = { parallel.fsdp("dp") } } },
   ["fsdp for each layer"] = { "pp=1,dp=3", { recipes = { parallel.fsdp("dp") } } },

@@ -12,15 +12,15 @@ import (
 // Pipeline passes micro-batches through a chain of parts, and adds up the losses that the last one gives.
 //
 // Each index of a mesh axis is a stage. The chain is cut into chunks, which go to the stages in rounds: with 2 stages,
-// chunks 0 and 2 are on the first, and 1 and 3 on the second. More than one round is an interleaved schedule.
+// chunks 0 and 2 are on the first, and 1 and 3 on the second. More than one round is an interleaved schedule, or
+// the V of [DualPipe].
 //
 // Its arguments are the Inputs, with an index of their first axis for each micro-batch, and then those of
 // each part. Its results are the total loss, and then its gradient by each of the Wanted arguments.
 type Pipeline struct {
-	Mesh *mesh.Mesh
-	Axis int
-	// Flush runs all forward passes before any backward one, as GPipe does. Otherwise they alternate.
-	Flush                bool
+	Mesh                 *mesh.Mesh
+	Axis                 int
+	Schedule             Schedule
 	MicroBatches, Inputs int
 	Parts                []Part
 	// Wanted is nil if there is no backward pass.

@@ -1,12 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -18,16 +20,17 @@ const (
 )
 
 // Pipeline describes a chain of parts that micro-batches pass through. Each index of a mesh axis is a
-// stage. The chain is cut into chunks, and chunk c runs on stage c mod the number of stages.
+// stage. The chain is cut into chunks, and chunk c runs on stage c mod the number of stages. Under "dualpipe" there
+// are two rounds of chunks, and the second runs from the last stage to the first.
 type Pipeline struct {
 	Mesh *mesh.Mesh
 	Axis string
-	// Flush runs all forward passes before any backward one, as GPipe does. Otherwise they alternate, as in 1F1B.
-	Flush        bool
+	// Schedule is "1f1b", which is the default, "gpipe", "zero_bubble" or "dualpipe".
+	Schedule     string
 	MicroBatches int
 	// Accumulator is the narrowest dtype that gradients add up in.
 	Accumulator tensor.DType
-	// Parts are in the order of their chunks. The first is on chunk 0, and the last on the last stage.
+	// Parts are in the order of their chunks. The first is on chunk 0, and the last ends a round.
 	Parts []Part
 }
 
@@ -35,7 +38,8 @@ type Pipeline struct {
 type Part struct {
 	Chunk int
 	// Stack, unless empty, holds arrays that are all [rounds, layers, ...], and has Body run for
-	// each layer. It starts on the first stage, and the stages split the layers of each round.
+	// each layer. It starts a round, and the stages split the layers of each round. The second round of
+	// "dualpipe" takes its stack on the [mesh.Mesh.Flip] of the mesh.
 	Stack []*Array
 	// OneChunk keeps all the layers of Stack on Chunk instead. It has one round, and may be on any stage.
 	OneChunk bool
@@ -58,10 +62,19 @@ func (c *Client) Pipeline(ctx context.Context, p Pipeline, batch ...*Array) (los
 		links := list.Map(p.Parts, t.link)
 		p.check(p.Mesh.AxisSize(axis))
 		schedule := op.Pipeline{
-			Mesh: p.Mesh, Axis: axis, Flush: p.Flush, MicroBatches: p.MicroBatches, Accumulator: p.Accumulator,
+			Mesh: p.Mesh, Axis: axis, Schedule: p.schedule(), MicroBatches: p.MicroBatches, Accumulator: p.Accumulator,
 		}
 		return []*graph.Value{op.Chain(t.Builder, schedule, t.values(batch), links)}
 	})[0], nil
+}
+
+func (p Pipeline) schedule() op.Schedule {
+	schedule := cmp.Or(op.Schedule(p.Schedule), op.OneForwardOneBackward)
+	if !slices.Contains(op.Schedules(), schedule) {
+		names := list.Map(op.Schedules(), func(s op.Schedule) string { return string(s) })
+		must(spell.Unknown("schedule", p.Schedule, names))
+	}
+	return schedule
 }
 
 func (t *trace) link(part Part) op.Link {
@@ -78,15 +91,18 @@ func (p Pipeline) check(stages int) {
 	if len(p.Parts) == 0 || p.Parts[0].isStack() || p.Parts[len(p.Parts)-1].isStack() {
 		fail("it needs a first and a last part that are not stacks of layers")
 	}
-	lastChunk := 0
+	lastChunk, isV := 0, p.schedule() == op.DualPipe
 	for i, part := range p.Parts {
 		inOrder := part.Chunk >= lastChunk && (i > 0 || part.Chunk == 0)
-		onFirstStage := part.Chunk%stages == 0
+		startsRound := part.Chunk%stages == 0
 		spansStages := part.isStack() && !part.OneChunk
-		if !inOrder || spansStages && !onFirstStage {
+		if !inOrder || spansStages && !startsRound {
 			fail("part %d cannot start at chunk %d of a pipeline with %d stages", i+1, part.Chunk, stages)
 		}
 		lastChunk = part.Chunk
+		if isV && spansStages && part.rounds() != 1 {
+			fail("the two rounds of dualpipe go opposite ways, so each needs a stack of its own")
+		}
 		if spansStages {
 			lastChunk += min(part.rounds(), maxChunks)*stages - 1
 		} else if part.isStack() && part.rounds() != 1 {
@@ -94,6 +110,8 @@ func (p Pipeline) check(stages int) {
 		}
 	}
 	switch chunks := lastChunk + 1; {
+	case isV && chunks != 2*stages:
+		fail("dualpipe has two chunks for each of the %d stages, but the last part is on chunk %d", stages, lastChunk)
 	case chunks%stages != 0:
 		fail("the last part must be on the last of the %d stages, but is on chunk %d", stages, lastChunk)
 	case p.MicroBatches < 1 || chunks > maxChunks || p.MicroBatches > maxPasses/chunks:

@@ -13,9 +13,9 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-func pipelineOf(m *mesh.Mesh, flush bool, microBatches int, parts []client.Part) client.Pipeline {
+func pipelineOf(m *mesh.Mesh, schedule string, microBatches int, parts []client.Part) client.Pipeline {
 	return client.Pipeline{
-		Mesh: m, Axis: "pp", Flush: flush, MicroBatches: microBatches, Accumulator: tensor.F32, Parts: parts,
+		Mesh: m, Axis: "pp", Schedule: schedule, MicroBatches: microBatches, Accumulator: tensor.F32, Parts: parts,
 	}
 }
 
@@ -23,6 +23,10 @@ func pipelineOf(m *mesh.Mesh, flush bool, microBatches int, parts []client.Part)
 func checkPipeline(s *session, seed uint64) {
 	r := rand.New(rand.NewPCG(seed, 2))
 	stages, rounds, layers, microBatches := 1+r.IntN(4), 1+r.IntN(3), 1+r.IntN(6), 1+r.IntN(6)
+	schedule := []string{"", "gpipe", "zero_bubble", "dualpipe"}[r.IntN(4)]
+	if schedule == "dualpipe" {
+		rounds = 2
+	}
 	rows, width, hidden, axis := 1+r.IntN(4), 1+r.IntN(6), 1+r.IntN(6), r.IntN(3)
 	if seed%25 == 0 { // Only large buffers are recycled.
 		rows, width = 1500+rows, 4+width
@@ -52,9 +56,10 @@ func checkPipeline(s *session, seed uint64) {
 	for _, argument := range arguments {
 		whole = append(whole, s.normal(r, tensor.Type{DType: tensor.F64, Shape: argument.shape}))
 	}
-	sharded := slices.Clone(whole)
+	sharded, specs := slices.Clone(whole), make([]string, len(arguments))
 	for i, argument := range arguments {
-		attr := checked(m.Spec(argument.specs[r.IntN(len(argument.specs))]))
+		specs[i] = argument.specs[r.IntN(len(argument.specs))]
+		attr := checked(m.Spec(specs[i]))
 		if staysPlain := r.IntN(8) == 0; !staysPlain {
 			sharded[i] = s.one("shard", whole[i], attr)
 		}
@@ -93,13 +98,26 @@ func checkPipeline(s *session, seed uint64) {
 		}
 		return last(x, p[4])
 	}
-	flush, lastChunk := r.IntN(3) == 0, rounds*stages-1
+	lastChunk := rounds*stages - 1
 	piped := func(batch *client.Array, p arrays) *client.Array {
-		loss, err := s.Pipeline(s.t.Context(), pipelineOf(m, flush, microBatches, []client.Part{
+		body := func(x, _, w arrays) (arrays, error) { return layer(x, w, p[3]), nil }
+		parts := []client.Part{
 			{Body: func(_, batch, _ arrays) (arrays, error) { return first(batch[0], p[0]), nil }},
-			{Stack: p[1:3], Body: func(x, _, w arrays) (arrays, error) { return layer(x, w, p[3]), nil }},
+			{Stack: p[1:3], Body: body},
 			{Chunk: lastChunk, Body: func(x, _, _ arrays) (arrays, error) { return arrays{last(x, p[4])}, nil }},
-		}), batch)
+		}
+		if schedule == "dualpipe" {
+			ofRound := func(round int, m *mesh.Mesh) client.Part {
+				part := client.Part{Chunk: round * stages, Body: body}
+				for i, stack := range p[1:3] {
+					own := s.one("slice", stack, 0, round, round+1)
+					part.Stack = append(part.Stack, s.one("shard", own, checked(m.Spec(specs[2+i]))))
+				}
+				return part
+			}
+			parts = slices.Replace(parts, 1, 2, ofRound(0, m), ofRound(1, checked(m.Flip(axis))))
+		}
+		loss, err := s.Pipeline(s.t.Context(), pipelineOf(m, schedule, microBatches, parts), batch)
 		s.must(err)
 		return loss
 	}
@@ -128,11 +146,11 @@ func TestRandomPipelines(t *testing.T) {
 
 func TestMemoryLimitCountsMicroBatchesInFlight(t *testing.T) {
 	const microBatches, layers, rows = 16, 8, 4096 // Each layer keeps 32 KiB of each: 4 MiB in all, or 0.4 at once.
-	run := func(flush bool) error {
+	run := func(schedule string) error {
 		s := &session{newClient(t, client.Options{MemoryLimit: 3 << 20}), t}
 		m := s.spec("pp=2", "").Mesh()
 		_, _, err := s.Grad(t.Context(), func(p arrays) (arrays, error) {
-			loss, err := s.Pipeline(t.Context(), pipelineOf(m, flush, microBatches, []client.Part{
+			loss, err := s.Pipeline(t.Context(), pipelineOf(m, schedule, microBatches, []client.Part{
 				{Body: func(_, batch, _ arrays) (arrays, error) { return batch, nil }},
 				{Stack: p, Body: func(x, _, w arrays) (arrays, error) { return arrays{s.one("mul", x[0], w[0])}, nil }},
 				{Chunk: 1, Body: func(x, _, _ arrays) (arrays, error) { return arrays{s.one("mean", x[0])}, nil }},
@@ -141,11 +159,11 @@ func TestMemoryLimitCountsMicroBatchesInFlight(t *testing.T) {
 		}, s.one("ones", []int{1, layers}, "f64"))
 		return err
 	}
-	if err := run(false); err != nil {
+	if err := run("1f1b"); err != nil {
 		t.Errorf("1F1B: %v", err)
 	}
 	// Only a refusal before the run can list the owners of the peak.
-	if err := run(true); err == nil || !strings.Contains(err.Error(), "activations from") {
+	if err := run("gpipe"); err == nil || !strings.Contains(err.Error(), "activations from") {
 		t.Errorf("GPipe gave %v, want a refusal that names the activations", err)
 	}
 }

@@ -199,6 +199,20 @@ func (m *Mesh) Sub(axis, index int) (*Mesh, error) {
 	return New(list.Pick(m.shape, rest), list.Pick(m.names, rest), ids)
 }
 
+// Flip returns the mesh with the indices of an axis in reverse order. Flipping dp in "dp=2,tp=2" gives
+// "dp=2,tp=2 on [2 3 0 1]".
+func (m *Mesh) Flip(axis int) (*Mesh, error) {
+	if axis < 0 || axis >= len(m.shape) {
+		return nil, fmt.Errorf("mesh %v has no axis %d", m, axis)
+	}
+	along, ids := []int{axis}, make([]int, m.Size())
+	for position := range ids {
+		mirrored := m.shape[axis] - 1 - m.Index(position, along)
+		ids[position] = m.ids[m.Move(position, along, mirrored)]
+	}
+	return New(m.shape, m.names, ids)
+}
+
 // Equal reports whether the shapes, names and ids are the same. A nil mesh equals only nil.
 func (m *Mesh) Equal(other *Mesh) bool {
 	if m == nil || other == nil {

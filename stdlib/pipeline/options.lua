@@ -24,7 +24,8 @@ local KINDS = {
   dtype = check.float_dtype,
 }
 
-local SCHEDULES = { gpipe = true, ["1f1b"] = true, interleaved = true }
+local SCHEDULES = { gpipe = true, ["1f1b"] = true, interleaved = true, zero_bubble = true, dualpipe = true }
+local GOES_ROUND_TWICE = { interleaved = true, dualpipe = true }
 
 local function check_model(options)
   local has_all_three = options.first and options.layer and options.last
@@ -67,14 +68,18 @@ local function stacks_as_set(options)
 end
 
 ---@param given PipelineOptions
----@return table options all of them, `stage_count`, and for a list of stages the set `is_stack`
+---@return table options all of them, `stage_count`, `turns_back`, and for a list of stages the set `is_stack`
 return function(given)
   local options = check.options("pipeline", given, DEFAULTS, KINDS)
   if getmetatable(options.mesh) ~= "mesh" then fail('it needs a mesh, such as tl.mesh("pp=4,dp=2")') end
   if not SCHEDULES[options.schedule] then fail("%s", host.unknown("schedule", options.schedule, SCHEDULES)) end
   options.stage_count = options.mesh:size(options.axis)
   options.micro_batches = options.micro_batches or options.stage_count
-  options.interleave = options.interleave or (options.schedule == "interleaved" and 2 or 1)
+  options.interleave = options.interleave or (GOES_ROUND_TWICE[options.schedule] and 2 or 1)
+  options.turns_back = options.schedule == "dualpipe"
+  if options.turns_back and options.interleave ~= 2 then
+    fail("dualpipe goes through the stages and back, so interleave must be 2, got %d", options.interleave)
+  end
   options.gather = options.gather or (options.stage_count > 1 and "step" or "layer")
   if options.gather ~= "layer" and options.gather ~= "step" then
     fail('gather must be "layer" or "step", got %s', options.gather)

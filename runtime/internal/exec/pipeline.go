@@ -23,10 +23,7 @@ type stages struct {
 func (c compiler) pipeline(n *graph.Node, o pipeline.Op) *step {
 	s := &stages{Op: o, node: n, programs: map[*graph.Graph]*Program{}, positions: make([][]int, o.Stages)}
 	for _, part := range o.Parts {
-		for _, routine := range []*pipeline.Routine{part.Forward, part.Backward} {
-			if routine == nil {
-				continue
-			}
+		for _, routine := range part.Routines {
 			consumed := len(routine.Params) - len(routine.Totals) - len(part.Operands)
 			program := c.region(routine.Graph, consumed)
 			program.markAccumulators(len(routine.Totals))
@@ -44,7 +41,7 @@ func (c compiler) pipeline(n *graph.Node, o pipeline.Op) *step {
 	return nodeStep(n, func(r *run, args []Blocks) ([]Blocks, error) {
 		p := pipelineRun{
 			stages: s, run: r, args: args, totals: list.Map(n.Results, r.allocate),
-			activations: map[int][]Blocks{}, residuals: map[int][][]Blocks{},
+			activations: map[int][]Blocks{}, residuals: map[layerPass][]Blocks{},
 		}
 		return p.totals, p.followSchedule()
 	})
@@ -58,8 +55,14 @@ type pipelineRun struct {
 	args, totals []Blocks
 	// activations holds what each micro-batch passes on to the next layer. Going backward, those are gradients.
 	activations map[int][]Blocks
-	// residuals holds a stack for each micro-batch, of what each layer so far has kept for the backward pass.
-	residuals map[int][][]Blocks
+	// residuals holds what layers have kept, by the pass that will take it.
+	residuals map[layerPass][]Blocks
+}
+
+// layerPass is one layer's share of a pass.
+type layerPass struct {
+	pipeline.Pass
+	part, layer int
 }
 
 func (p pipelineRun) followSchedule() error {
@@ -68,7 +71,7 @@ func (p pipelineRun) followSchedule() error {
 	}
 	defer p.account.enter(nil, 0)
 	for pass := range p.All() {
-		p.account.enter(&p.Op, pass.Chunk%p.Stages)
+		p.account.enter(&p.Op, p.StageOf(pass.Chunk))
 		if err := cmp.Or(p.ctx.Err(), p.receive(pass)); err != nil {
 			return err
 		}
@@ -92,7 +95,7 @@ func (p pipelineRun) clearTotals(guard *limit.Guard) error {
 // receive brings the activations of a micro-batch to the stage of a pass.
 func (p pipelineRun) receive(pass pipeline.Pass) error {
 	activations := p.activations[pass.MicroBatch]
-	for i, hop := range p.Arrivals(pass.Chunk, pass.Backward) {
+	for i, hop := range p.Arrivals(pass.Chunk, pass.Phase) {
 		sent := hop.Arrive.Params[0]
 		if p.account != nil {
 			for position, block := range activations[i] {
@@ -111,7 +114,10 @@ func (p pipelineRun) receive(pass pipeline.Pass) error {
 
 // send starts the activations of a micro-batch on their way. Until the next pass they are on no device's account.
 func (p pipelineRun) send(pass pipeline.Pass) error {
-	activations, hops := p.activations[pass.MicroBatch], p.Departures(pass.Chunk, pass.Backward)
+	if pass.Phase == pipeline.Weights {
+		return nil
+	}
+	activations, hops := p.activations[pass.MicroBatch], p.Departures(pass.Chunk, pass.Phase)
 	for i := range activations {
 		if i < len(hops) {
 			scattered, err := p.programs[hops[i].Leave].call(p.run, activations[i:i+1])
@@ -126,13 +132,13 @@ func (p pipelineRun) send(pass pipeline.Pass) error {
 }
 
 func (p pipelineRun) runLayers(pass pipeline.Pass) error {
-	for _, work := range p.Work(pass.Chunk, pass.Backward) {
+	for _, work := range p.Work(pass.Chunk, pass.Phase) {
 		layers := list.Range(work.First, work.First+work.Layers)
-		if pass.Backward {
+		if pass.Phase != pipeline.Forward {
 			slices.Reverse(layers)
 		}
 		for _, layer := range layers {
-			if err := p.runLayer(pass, work.Part, layer); err != nil {
+			if err := p.runLayer(layerPass{pass, work.Part, layer}); err != nil {
 				return err
 			}
 		}
@@ -141,12 +147,12 @@ func (p pipelineRun) runLayers(pass pipeline.Pass) error {
 }
 
 // runLayer takes a micro-batch through one layer of a part.
-func (p pipelineRun) runLayer(pass pipeline.Pass, part, layer int) error {
+func (p pipelineRun) runLayer(pass layerPass) error {
 	if err := limit.StepsOf(p.ctx).Spend(stepsPerIteration); err != nil {
 		return err
 	}
-	routine, batch := p.Routine(part, pass.Backward), pass.MicroBatch
-	args := p.layerArgs(pass, part, layer)
+	routine := p.Routine(pass.part, pass.Phase)
+	args := p.layerArgs(pass)
 	results, err := p.programs[routine.Graph].call(p.run, args)
 	if err != nil {
 		return err
@@ -158,44 +164,51 @@ func (p pipelineRun) runLayer(pass pipeline.Pass, part, layer int) error {
 		}
 	}
 	p.release(results[firstTotal:]...)
-	p.activations[batch] = slices.Clone(results[:routine.Gives])
-	if p.Trains && !pass.Backward {
-		p.residuals[batch] = append(p.residuals[batch], slices.Clone(results[routine.Gives:firstTotal]))
+	if pass.Phase != pipeline.Weights { // By then the micro-batch has gone on to other stages.
+		p.activations[pass.MicroBatch] = slices.Clone(results[:routine.Gives])
+	}
+	if residuals := results[routine.Gives:firstTotal]; len(residuals) > 0 {
+		next := pass
+		next.Phase++
+		p.residuals[next] = slices.Clone(residuals)
 	}
 	return nil
 }
 
-// layerArgs gathers the arguments of a routine: the activations, the residuals if it runs backward, the operands, and
-// the totals that it adds to.
-func (p pipelineRun) layerArgs(pass pipeline.Pass, part, layer int) []Blocks {
-	routine, batch, stage := p.Routine(part, pass.Backward), pass.MicroBatch, pass.Chunk%p.Stages
-	args := slices.Clone(p.activations[batch])
-	for i, blocks := range args[:routine.Takes] {
+// layerArgs gathers the arguments of a routine: the activations, the residuals, the operands, and the totals that
+// it adds to.
+func (p pipelineRun) layerArgs(pass layerPass) []Blocks {
+	routine := p.Routine(pass.part, pass.Phase)
+	args := slices.Clone(p.activations[pass.MicroBatch][:routine.Takes])
+	for i, blocks := range args {
 		p.account.open(blocks, routine.Params[i])
 	}
-	if pass.Backward {
-		stack := p.residuals[batch]
-		top := len(stack) - 1
-		args = append(args, stack[top]...)
-		p.residuals[batch] = slices.Delete(stack, top, top+1)
-	}
-	for _, operand := range p.Parts[part].Operands {
+	args = append(args, p.residuals[pass]...)
+	delete(p.residuals, pass)
+
+	chunk, layer := pass.Chunk, pass.layer
+	for _, operand := range p.Parts[pass.part].Operands {
 		row := layer
 		if operand < p.Source.Inputs { // An input has a row for each micro-batch, and a weight one for each layer.
-			row = batch
+			row = pass.MicroBatch
 		}
-		args = append(args, p.onStage(p.node.Args[operand], p.args[operand], stage, row, routine.Params[len(args)]))
+		args = append(args, p.onStage(p.node.Args[operand], p.args[operand], chunk, row, routine.Params[len(args)]))
 	}
 	for _, total := range routine.Totals {
-		args = append(args, p.onStage(p.node.Results[total], p.totals[total], stage, layer, routine.Params[len(args)]))
+		args = append(args, p.onStage(p.node.Results[total], p.totals[total], chunk, layer, routine.Params[len(args)]))
 	}
 	return args
 }
 
-// onStage returns a stage's blocks of v, for a parameter: a view of one row if v is a stack, and else all of them.
-func (s *stages) onStage(v *graph.Value, blocks Blocks, stage, row int, param *graph.Value) Blocks {
-	if len(blocks) > len(s.positions[stage]) {
-		blocks = list.Pick(blocks, s.positions[stage])
+// onStage returns the blocks of v on the stage of a chunk, for a parameter: a view of one row if v is a stack, and
+// else all of them.
+func (s *stages) onStage(v *graph.Value, blocks Blocks, chunk, row int, param *graph.Value) Blocks {
+	if isOnAllStages := len(blocks) > len(s.positions[0]); isOnAllStages {
+		index := s.StageOf(chunk)
+		if isFlipped := !v.Attr.Mesh().Equal(s.Source.Mesh); isFlipped {
+			index = s.Stages - 1 - index
+		}
+		blocks = list.Pick(blocks, s.positions[index])
 	}
 	if v.Rank() == param.Rank() {
 		return blocks

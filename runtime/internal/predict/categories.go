@@ -104,10 +104,8 @@ func (c categories) markParameterCopies(ctx context.Context, g *graph.Graph) {
 			}
 		case pipeline.Op:
 			for _, part := range o.Parts {
-				for _, r := range []*pipeline.Routine{part.Forward, part.Backward} {
-					if r != nil {
-						enter(r.Graph, r.Params[firstOperand(r, part):], list.Pick(n.Args, part.Operands))
-					}
+				for _, r := range part.Routines {
+					enter(r.Graph, r.Params[firstOperand(r, part):], list.Pick(n.Args, part.Operands))
 				}
 			}
 		default:

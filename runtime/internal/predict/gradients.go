@@ -67,7 +67,7 @@ func (c categories) markGradientTerms(ctx context.Context, g *graph.Graph) {
 			}
 		case pipeline.Op:
 			for _, r := range backwardRoutines(o) {
-				for _, total := range r.Results[r.Gives:] {
+				for _, total := range r.Terms() {
 					c.markGradient(total)
 				}
 				c.markGradientTerms(ctx, r.Graph)
@@ -109,11 +109,11 @@ func resultRegions(n *graph.Node) []*graph.Graph {
 	return n.Regions()
 }
 
-func backwardRoutines(o pipeline.Op) []*pipeline.Routine {
-	if !o.Trains {
-		return nil
+func backwardRoutines(o pipeline.Op) (routines []*pipeline.Routine) {
+	for _, part := range o.Parts {
+		routines = append(routines, part.Routines[pipeline.Backward:]...)
 	}
-	return list.Map(o.Parts, func(part pipeline.Part) *pipeline.Routine { return part.Backward })
+	return routines
 }
 
 // isTermOfResult reports whether all of an argument of a node goes into its result, changed at most by scalars.

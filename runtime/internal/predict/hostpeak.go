@@ -42,25 +42,25 @@ func (s *simulation) hostPeakInside(n *graph.Node) (peak int64) {
 // that each chunk keeps, and for each micro-batch the values that it carries from chunk to chunk.
 func (s *simulation) hostPeakInFlight(o pipeline.Op) (peak int64) {
 	var carried int64
-	perMicroBatch := make([]int64, o.Chunks())
+	left := make([][pipeline.PhaseCount]int64, o.Chunks()) // what each phase of a chunk leaves for the next
 	for chunk, runs := range graph.Each(s.ctx, o.Layers) {
 		for _, run := range runs {
-			r := o.Routine(run.Part, false)
-			perMicroBatch[chunk] += int64(run.Layers) * hostBytes(r.Residuals()...)
-			carried = max(carried, hostBytes(r.Results[:r.Gives]...))
+			for phase, r := range o.Parts[run.Part].Routines {
+				left[chunk][phase] += int64(run.Layers) * hostBytes(r.Residuals()...)
+				carried = max(carried, hostBytes(r.Results[:r.Gives]...))
+			}
 		}
 	}
-	perMicroBatch[0] += carried
+	left[0][pipeline.Forward] += carried
 
 	var held int64
 	for pass := range o.All() {
 		graph.CheckContext(s.ctx)
-		if pass.Backward {
-			held -= perMicroBatch[pass.Chunk]
-		} else {
-			held += perMicroBatch[pass.Chunk]
-		}
+		held += left[pass.Chunk][pass.Phase]
 		peak = max(peak, held)
+		if pass.Phase != pipeline.Forward {
+			held -= left[pass.Chunk][pass.Phase-1]
+		}
 	}
 	return peak
 }

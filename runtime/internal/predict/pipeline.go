@@ -12,14 +12,14 @@ import (
 
 // pipelineRun times one pipeline. Each graph of it is simulated once, and the schedule is then played out with a
 // few additions for each pass. A chunk is consecutive layers on one stage, as in Megatron's interleaved schedule.
-// A pass takes one micro-batch through one chunk, forward or backward.
+// A pass takes one micro-batch through one chunk, in one phase.
 type pipelineRun struct {
 	*execution
 	pipeline.Op
 	node   *graph.Node
 	stages []stage
-	// chunks has the forward and the backward pass of each chunk of layers.
-	chunks []struct{ forward, backward chunkPass }
+	// chunks has the passes of each chunk of layers.
+	chunks [][pipeline.PhaseCount]chunkPass
 
 	// graphs lists those that the stages run, in the order of their first use.
 	graphs   []*stageGraph
@@ -38,17 +38,19 @@ type stageGraph struct {
 
 // sendKey is one value that passes between stages, in one direction, over one kind of link.
 type sendKey struct {
-	hop      pipeline.Hop
-	backward bool
-	time     hardware.TrafficCost
+	hop   pipeline.Hop
+	phase pipeline.Phase
+	time  hardware.TrafficCost
 }
 
-// chunkPass is one direction of one chunk.
+// chunkPass is one phase of one chunk.
 type chunkPass struct {
 	sequence
 	// transit is the time for which its inputs are on their way from the neighbouring stage.
 	transit float64
 	sends   map[*communication]int
+	// drag is the share of its collectives' time that kernels would lose by running beside them.
+	drag float64
 	// ends holds the time at which it finishes each micro-batch.
 	ends []float64
 }
@@ -57,6 +59,7 @@ type chunkPass struct {
 type stage struct {
 	layers         int
 	clock, exposed float64 // when it is next free, and how long it has waited for communication
+	dragged        float64 // how much longer its kernels took for running beside another pass's collectives
 	// weightsReady is when the last of its weights has been gathered, and firstGradient when the first of its
 	// gradients is final.
 	weightsReady, firstGradient float64
@@ -69,15 +72,14 @@ func (e *execution) runPipeline(n *graph.Node, o pipeline.Op) {
 		Op:        o,
 		node:      n,
 		stages:    make([]stage, o.Stages),
-		chunks:    make([]struct{ forward, backward chunkPass }, o.Chunks()),
+		chunks:    make([][pipeline.PhaseCount]chunkPass, o.Chunks()),
 		executed:  map[*graph.Graph]*stageGraph{},
 		sends:     map[sendKey]*communication{},
 		arrivals:  map[pipeline.Hop][]int{},
 	}
 	for chunk := range graph.Each(e.ctx, p.chunks) {
-		p.timeChunk(chunk, false)
-		if o.Trains {
-			p.timeChunk(chunk, true)
+		for _, phase := range o.Phases() {
+			p.timeChunk(chunk, phase)
 		}
 	}
 	reads := e.fusion.reads(n.Args)
@@ -95,16 +97,9 @@ func (e *execution) runPipeline(n *graph.Node, o pipeline.Op) {
 	}
 }
 
-func (p *pipelineRun) chunkPass(chunk int, backward bool) *chunkPass {
-	if backward {
-		return &p.chunks[chunk].backward
-	}
-	return &p.chunks[chunk].forward
-}
-
 // timeChunk works out how long a pass of one micro-batch through a chunk takes, if nothing holds it up.
-func (p *pipelineRun) timeChunk(chunk int, backward bool) {
-	pass, stage := p.chunkPass(chunk, backward), chunk%p.Stages
+func (p *pipelineRun) timeChunk(chunk int, phase pipeline.Phase) {
+	pass, stage := &p.chunks[chunk][phase], p.StageOf(chunk)
 	pass.sends = map[*communication]int{}
 	pass.ends = make([]float64, p.MicroBatches)
 	var repetitions []repetition
@@ -112,20 +107,21 @@ func (p *pipelineRun) timeChunk(chunk int, backward bool) {
 		g.runs[stage] += count * p.MicroBatches
 		repetitions = append(repetitions, repetition{g.execution, count})
 	}
-	for _, hop := range p.Arrivals(chunk, backward) {
-		send := p.send(hop, chunk, backward)
+	for _, hop := range p.Arrivals(chunk, phase) {
+		send := p.send(hop, chunk, phase)
 		pass.transit += send.time.Seconds
 		pass.sends[send] = p.MicroBatches
 		add(p.stageGraph(hop.Arrive, 1, 1), 1)
 	}
-	for _, run := range p.Work(chunk, backward) {
-		r := p.Routine(run.Part, backward)
+	for _, run := range p.Work(chunk, phase) {
+		r := p.Routine(run.Part, phase)
 		add(p.stageGraph(r.Graph, firstOperand(r, p.Parts[run.Part]), r.Gives), run.Layers)
-		if !backward {
+		if phase == pipeline.Forward {
 			p.stages[stage].layers += run.Layers
 		}
 	}
 	pass.sequence = sequenceOf(repetitions...)
+	pass.drag = pass.mostDrag()
 }
 
 // firstOperand is the number of the parameter at which a routine of a part starts to take the pipeline's arguments.
@@ -145,10 +141,10 @@ func (p *pipelineRun) stageGraph(g *graph.Graph, takes, gives int) *stageGraph {
 }
 
 // send returns the message by which a value reaches a chunk from the one before it in a pass, and counts it.
-func (p *pipelineRun) send(hop pipeline.Hop, chunk int, backward bool) *communication {
+func (p *pipelineRun) send(hop pipeline.Hop, chunk int, phase pipeline.Phase) *communication {
 	m, share := p.Source.Mesh, hop.Leave.Results[0]
-	source, _ := p.Before(pipeline.Pass{Chunk: chunk, Backward: backward})
-	sender, receiver := source.Chunk%p.Stages, chunk%p.Stages
+	source, _ := p.Before(pipeline.Pass{Chunk: chunk, Phase: phase})
+	sender, receiver := p.StageOf(source.Chunk), p.StageOf(chunk)
 	if p.arrivals[hop] == nil {
 		p.arrivals[hop] = make([]int, p.Stages)
 	}
@@ -159,10 +155,10 @@ func (p *pipelineRun) send(hop pipeline.Hop, chunk int, backward bool) *communic
 		Bytes: float64(blockBytes(share, 0)),
 		Group: []int{m.ID(p.Position(sender)), m.ID(p.Position(receiver))},
 	}
-	key := sendKey{hop, backward, p.backend.Model.Communicate(message)}
+	key := sendKey{hop, phase, p.backend.Model.Communicate(message)}
 	if p.sends[key] == nil {
 		origin := p.node.Origin
-		origin.Backward = backward
+		origin.Backward = phase != pipeline.Forward
 		why := fmt.Sprintf("%v passes between stages", share.Type)
 		c := p.newCommunication(origin, message.Kind, message.Bytes, why, key.time)
 		c.Axes = []string{m.AxisName(p.Source.Axis)}
@@ -188,47 +184,6 @@ func (p *pipelineRun) startStage(t *timeline, s *stage, reads []*graph.Value) {
 	s.clock = max(s.clock, t.clock)
 }
 
-// playSchedule starts each pass once its stage is free and its inputs have arrived.
-func (p *pipelineRun) playSchedule() {
-	var footprints []footprint
-	if !p.Brief {
-		footprints = p.footprints(p.Op, firstOfMesh)
-	}
-	for pass := range p.All() {
-		graph.CheckContext(p.ctx)
-		s, chunk := &p.stages[pass.Chunk%p.Stages], p.chunkPass(pass.Chunk, pass.Backward)
-		var sent float64
-		if source, ok := p.Before(pass); ok {
-			sent = p.chunkPass(source.Chunk, source.Backward).ends[pass.MicroBatch]
-		}
-		// The wait for the other stage is the bubble, and counts as idle. That for the message is exposed.
-		bubbleEnd := max(s.clock, sent)
-		start := bubbleEnd + chunk.transit
-		if p.Stack.OverlapSends {
-			start = max(s.clock, sent+chunk.transit)
-		}
-		s.exposed += start - bubbleEnd
-		if p.Stages > 1 {
-			start += p.Stack.Handover
-		}
-		s.clock = start + chunk.seconds
-
-		isLastChunkOfStage := pass.Chunk >= p.Chunks()-p.Stages
-		needsAllWeights := isLastChunkOfStage && !pass.Backward
-		if needsAllWeights && s.clock < s.weightsReady {
-			s.exposed = s.exposed + s.weightsReady - s.clock
-			s.clock = s.weightsReady
-		}
-		if isLastChunkOfStage && pass.Backward && pass.MicroBatch == p.MicroBatches-1 {
-			s.firstGradient = start
-		}
-		chunk.ends[pass.MicroBatch] = s.clock
-		if !p.Brief {
-			p.recordPass(&s.history, pass, start, s.clock, &footprints[pass.Chunk])
-		}
-	}
-}
-
 // addTotals adds the arithmetic, the traffic and the parts of the pipeline to those of the graph around it.
 func (p *pipelineRun) addTotals() {
 	m, axis := p.Source.Mesh, p.Source.Axis
@@ -246,11 +201,12 @@ func (p *pipelineRun) addTotals() {
 		}
 	}
 	for _, part := range p.Parts {
-		summary := report.Part{ForwardSeconds: p.executed[part.Forward.Graph].end()}
-		if p.Trains {
-			summary.BackwardSeconds = p.executed[part.Backward.Graph].end()
+		forward := part.Routines[pipeline.Forward]
+		summary := report.Part{ForwardSeconds: p.executed[forward.Graph].end()}
+		for _, r := range part.Routines[pipeline.Backward:] {
+			summary.BackwardSeconds += p.executed[r.Graph].end()
 		}
-		for _, v := range part.Forward.Residuals() {
+		for _, v := range forward.Residuals() {
 			summary.KeptBytes += blockBytes(v, 0)
 		}
 		p.parts = append(p.parts, summary)
@@ -260,14 +216,16 @@ func (p *pipelineRun) addTotals() {
 // finishStage puts the work of a stage on the timeline of one of its devices.
 func (p *pipelineRun) finishStage(t *timeline, index int) {
 	s := &p.stages[index]
-	for chunk := index; chunk < p.Chunks(); chunk += p.Stages {
-		for _, pass := range []*chunkPass{&p.chunks[chunk].forward, &p.chunks[chunk].backward} {
+	for round := range p.Rounds {
+		for _, phase := range p.Phases() {
+			pass := &p.chunks[p.ChunkOf(index, round)][phase]
 			pass.addTo(t, p.MicroBatches)
 			t.addCounts(pass.sends, 1)
 			t.comm += float64(p.MicroBatches) * pass.transit
 		}
 	}
 	t.exposed += s.exposed
+	t.compute += s.dragged
 	t.clock = s.clock
 	if t.device == firstOfMesh { // Inside a loop one device stands for all stages.
 		for _, other := range p.stages {

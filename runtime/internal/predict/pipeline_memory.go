@@ -5,15 +5,16 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/pass/pipeline"
 )
 
-// footprint is the memory that a chunk of a pipeline takes for one micro-batch.
-type footprint struct {
-	// kept is the activations, which last from the forward pass to the backward one.
-	kept allocations
-	// forward and backward are the most that each pass holds, its part of kept included.
-	forward, backward allocations
+// footprint is the memory that a chunk of a pipeline takes for one micro-batch, in each phase.
+type footprint [pipeline.PhaseCount]struct {
+	// left lasts until the next phase: the activations after a forward pass.
+	left allocations
+	// peak is the most that the pass holds, with its part of what it takes from the phase before and of left.
+	peak allocations
 }
 
 // allocations is a list with its total, which a schedule of millions of passes must not add up again for each.
@@ -30,14 +31,19 @@ func (a *allocations) raiseTo(lists ...[]allocation) {
 	}
 }
 
+// taken is the bytes that a phase takes over from the one before it.
+func (f *footprint) taken(phase pipeline.Phase) int64 {
+	if phase == pipeline.Forward {
+		return 0
+	}
+	return f[phase-1].left.bytes
+}
+
 // pass returns the most that a stage holds during a pass and the activations that it keeps afterwards, given those
 // that it keeps before.
-func (f *footprint) pass(before int64, backward bool) (peak, after int64) {
-	if backward {
-		after = before - f.kept.bytes
-		return after + f.backward.bytes, after
-	}
-	return before + f.forward.bytes, before + f.kept.bytes
+func (f *footprint) pass(before int64, phase pipeline.Phase) (peak, after int64) {
+	ofOthers := before - f.taken(phase)
+	return ofOthers + f[phase].peak.bytes, ofOthers + f[phase].left.bytes
 }
 
 // footprints returns that of each chunk, on a device of the first stage.
@@ -58,6 +64,9 @@ func repeatsPreviousChunk(o pipeline.Op, chunk int) bool {
 	if chunk < 2 || chunk == o.Chunks()-1 || len(o.Layers[chunk]) != 1 {
 		return false
 	}
+	if turnsBack := o.Kind == op.DualPipe && chunk >= o.Stages-1 && chunk <= o.Stages+1; turnsBack {
+		return false // No message passes between the two chunks of the last stage.
+	}
 	sameLayers := func(other int) bool {
 		return slices.EqualFunc(o.Layers[chunk], o.Layers[other], func(a, b pipeline.LayerRange) bool {
 			return a.Part == b.Part && a.Layers == b.Layers
@@ -67,79 +76,95 @@ func repeatsPreviousChunk(o pipeline.Op, chunk int) bool {
 }
 
 func (s *simulation) footprint(o pipeline.Op, chunk int, d device) (f footprint) {
-	var kept []allocation
-	for _, run := range o.Layers[chunk] {
-		// The last layer of a run holds most, since those before it keep their activations meanwhile.
-		ofEarlierLayers := keptActivations(o, run.Part, run.Layers-1, d)
-		f.forward.raiseTo(kept, ofEarlierLayers, s.layerPeak(o, run.Part, false, d))
-		if o.Trains {
-			f.backward.raiseTo(kept, ofEarlierLayers, s.layerPeak(o, run.Part, true, d))
+	for _, phase := range o.Phases() {
+		// leftBy is what some layers of a part leave for this phase.
+		leftBy := func(part, layers int) []allocation {
+			if phase == pipeline.Forward {
+				return nil
+			}
+			return keptActivations(o, part, phase-1, layers, d)
 		}
-		kept = append(kept, keptActivations(o, run.Part, run.Layers, d)...)
+		var pending, left []allocation
+		for _, run := range o.Work(chunk, phase) {
+			pending = append(pending, leftBy(run.Part, run.Layers)...)
+		}
+		peak := &f[phase].peak
+		peak.raiseTo(pending, s.hopsPeak(o.Arrivals(chunk, phase), true, d))
+		for _, run := range o.Work(chunk, phase) {
+			// From layer to layer a run holds steadily more or less, so its first or its last holds most.
+			ofLaterLayers, ofLayer := leftBy(run.Part, run.Layers-1), s.layerPeak(o, run.Part, phase, d)
+			pending = pending[len(ofLaterLayers):]
+			peak.raiseTo(left, pending, ofLaterLayers, ofLayer)
+			peak.raiseTo(left, pending, keptActivations(o, run.Part, phase, run.Layers-1, d), ofLayer)
+			left = append(left, keptActivations(o, run.Part, phase, run.Layers, d)...)
+		}
+		peak.raiseTo(left, s.hopsPeak(o.Departures(chunk, phase), false, d))
+		f[phase].left = allocations{left, totalBytes(left)}
 	}
-	f.kept = allocations{kept, totalBytes(kept)}
-	f.forward.raiseTo(s.hopsPeak(o.Arrivals(chunk, false), true, d))
-	f.forward.raiseTo(kept, s.hopsPeak(o.Departures(chunk, false), false, d))
-	f.backward.raiseTo(kept, s.hopsPeak(o.Arrivals(chunk, true), true, d))
-	f.backward.raiseTo(s.hopsPeak(o.Departures(chunk, true), false, d))
 	return f
 }
 
-// keptActivations is what some layers of a part keep for the backward pass.
-func keptActivations(o pipeline.Op, part, layers int, d device) []allocation {
-	return list.Map(residualsOf(o, part), func(v *graph.Value) allocation {
+// keptActivations is what some layers of a part keep after a phase, with an entry for each of its residuals.
+func keptActivations(o pipeline.Op, part int, phase pipeline.Phase, layers int, d device) []allocation {
+	return list.Map(residualsOf(o, part, phase), func(v *graph.Value) allocation {
 		return allocation{v, int64(layers) * d.bytes(v), activation}
 	})
 }
 
-// residualsOf returns the values that a part keeps for the backward pass. One that it was handed is named by the value
-// that it was computed as, so that a report can give its script line.
-func residualsOf(o pipeline.Op, part int) []*graph.Value {
-	r := o.Routine(part, false)
+// residualsOf returns the values that a part keeps after a phase. One that it was handed is named by the value that it
+// was computed as, so that a report can give its script line.
+func residualsOf(o pipeline.Op, part int, phase pipeline.Phase) []*graph.Value {
+	r, handed := o.Routine(part, phase), handedTo(o, part, phase)
 	return list.Map(r.Residuals(), func(v *graph.Value) *graph.Value {
-		if i := slices.Index(r.Params[:r.Takes], v); i >= 0 {
-			return inputsOf(o, part)[i]
+		if i := slices.Index(r.Params[:len(handed)], v); i >= 0 {
+			return handed[i]
 		}
 		return v
 	})
 }
 
-// inputsOf returns the values that a part takes, as the part before it computes them.
-func inputsOf(o pipeline.Op, part int) []*graph.Value {
-	if part == 0 {
+// handedTo returns the values that a routine takes before its operands, as they were computed. The gradient of an
+// output is named by that output.
+func handedTo(o pipeline.Op, part int, phase pipeline.Phase) []*graph.Value {
+	outputsOf := func(part int) []*graph.Value {
+		r := o.Routine(part, pipeline.Forward)
+		return r.Results[:r.Gives]
+	}
+	switch {
+	case phase == pipeline.Weights:
+		return residualsOf(o, part, pipeline.Backward)
+	case phase == pipeline.Backward:
+		gradients := list.Filter(outputsOf(part), func(v *graph.Value) bool { return v.DType.IsFloat() })
+		return slices.Concat(gradients, residualsOf(o, part, pipeline.Forward))
+	case part == 0:
 		return nil
+	case o.Source.Parts[part].Stacked > 0: // All layers of a stack but the first follow one like themselves.
+		return outputsOf(part)
+	default:
+		return outputsOf(part - 1)
 	}
-	previous := part - 1
-	if o.Source.Parts[part].Stacked > 0 { // All layers of a stack but the first follow one like themselves.
-		previous = part
-	}
-	r := o.Routine(previous, false)
-	return r.Results[:r.Gives]
 }
 
 // layerPeak is the most that one layer holds during a pass, besides the activations of other layers.
-func (s *simulation) layerPeak(o pipeline.Op, part int, backward bool, d device) []allocation {
-	r := o.Routine(part, backward)
+func (s *simulation) layerPeak(o pipeline.Op, part int, phase pipeline.Phase, d device) []allocation {
+	r := o.Routine(part, phase)
 	key := regionKey{r.Graph, d}
 	if peak, known := s.regionPeaks[key]; known {
 		return peak
 	}
-	consumed, firstActivation := inputsOf(o, part), 0
-	if backward { // It takes the gradients of the forward pass's outputs, and then the residuals.
-		forward := o.Routine(part, false)
-		outputs := list.Filter(forward.Results[:forward.Gives], func(v *graph.Value) bool { return v.DType.IsFloat() })
-		consumed, firstActivation = slices.Concat(outputs, residualsOf(o, part)), r.Takes
+	consumed, firstActivation := handedTo(o, part, phase), 0
+	if phase == pipeline.Backward { // The gradients of the outputs come before the residuals.
+		firstActivation = r.Takes
 	}
 	buffers := s.regionBuffers(r.Graph, consumed)
 	for i, b := range graph.Each(s.ctx, buffers) {
 		isTakenActivation := i >= firstActivation && i < len(consumed)
-		isResidual := !backward && slices.Contains(r.Residuals(), b.value)
-		if isTakenActivation || isResidual {
+		if isTakenActivation || slices.Contains(r.Residuals(), b.value) {
 			b.category = activation
 		}
 	}
-	totals := r.Results[len(r.Results)-len(r.Totals):] // They are added to in place, and counted outside.
-	buffers = slices.DeleteFunc(buffers, func(b *buffer) bool { return slices.Contains(totals, b.value) })
+	// The totals are added to in place, and counted outside.
+	buffers = slices.DeleteFunc(buffers, func(b *buffer) bool { return slices.Contains(r.Terms(), b.value) })
 	s.regionPeaks[key] = s.atPeak(s.memoryUsage(r.Graph, buffers, d))
 	return s.regionPeaks[key]
 }
@@ -192,43 +217,40 @@ func (s *simulation) peaksByStage(o pipeline.Op, footprints []footprint) [][]all
 	type progress struct {
 		kept, peak int64
 		peakPass   pipeline.Pass
-		// inFlight counts the micro-batches that are between their two passes, for each chunk of the stage.
-		inFlight, inFlightAtPeak []int
+		// inFlight counts, for each round and phase, the micro-batches that wait for their next phase.
+		inFlight, inFlightAtPeak [][pipeline.PhaseCount]int
 	}
 	stages := make([]progress, o.Stages)
 	for i := range stages {
 		stages[i].peakPass.Chunk = i
-		stages[i].inFlight = make([]int, o.Rounds)
-		stages[i].inFlightAtPeak = make([]int, o.Rounds)
+		stages[i].inFlight = make([][pipeline.PhaseCount]int, o.Rounds)
+		stages[i].inFlightAtPeak = make([][pipeline.PhaseCount]int, o.Rounds)
 	}
 	for pass := range o.All() {
 		graph.CheckContext(s.ctx)
-		stage, round := &stages[pass.Chunk%o.Stages], pass.Chunk/o.Stages
-		if pass.Backward {
-			stage.inFlight[round]--
+		stage := &stages[o.StageOf(pass.Chunk)]
+		inFlight := &stage.inFlight[pass.Chunk/o.Stages]
+		if pass.Phase != pipeline.Forward {
+			inFlight[pass.Phase-1]--
 		}
 		var held int64
-		held, stage.kept = footprints[pass.Chunk].pass(stage.kept, pass.Backward)
+		held, stage.kept = footprints[pass.Chunk].pass(stage.kept, pass.Phase)
 		if held > stage.peak {
 			stage.peak, stage.peakPass = held, pass
 			copy(stage.inFlightAtPeak, stage.inFlight)
 		}
-		if !pass.Backward {
-			stage.inFlight[round]++
-		}
+		inFlight[pass.Phase]++
 	}
 
 	peaks := make([][]allocation, o.Stages)
 	for i, stage := range graph.Each(s.ctx, stages) {
-		running := footprints[stage.peakPass.Chunk].forward
-		if stage.peakPass.Backward {
-			running = footprints[stage.peakPass.Chunk].backward
-		}
-		peaks[i] = slices.Clone(running.list)
-		for round, count := range stage.inFlightAtPeak {
-			for _, kept := range footprints[round*o.Stages+i].kept.list {
-				kept.bytes *= int64(count)
-				peaks[i] = append(peaks[i], kept)
+		peaks[i] = slices.Clone(footprints[stage.peakPass.Chunk][stage.peakPass.Phase].peak.list)
+		for round, counts := range stage.inFlightAtPeak {
+			for phase, count := range counts {
+				for _, kept := range footprints[o.ChunkOf(i, round)][phase].left.list {
+					kept.bytes *= int64(count)
+					peaks[i] = append(peaks[i], kept)
+				}
 			}
 		}
 	}

@@ -28,19 +28,17 @@ type stageHistory struct {
 // recordPass adds a pass to the history of its stage.
 func (p *pipelineRun) recordPass(h *stageHistory, pass pipeline.Pass, start, end float64, f *footprint) {
 	var peak int64
-	peak, h.activationBytes = f.pass(h.activationBytes, pass.Backward)
+	peak, h.activationBytes = f.pass(h.activationBytes, pass.Phase)
 	h.passes++
-	total := p.MicroBatches * p.Rounds
-	if p.Trains {
-		total *= 2
-	}
+	total := p.MicroBatches * p.Rounds * len(p.Phases())
 	shownAtEachEnd := shownPasses/p.Stages/2 + 1
 
 	switch {
 	case h.passes <= shownAtEachEnd || h.passes > total-shownAtEachEnd:
-		layers := p.chunkPass(pass.Chunk, pass.Backward).iterations
+		layers := p.chunks[pass.Chunk][pass.Phase].iterations
 		steps := max(min(layers, shownPasses/total/p.Stages, shownMemorySteps), 1)
-		h.memory = appendRamp(h.memory, start, end, peak, f.kept.bytes, steps, pass.Backward)
+		growth := f[pass.Phase].left.bytes - f.taken(pass.Phase)
+		h.memory = appendRamp(h.memory, start, end, peak, growth, steps)
 		p.showPass(&h.timeline, pass, start, end)
 	case h.passes == shownAtEachEnd+1:
 		h.memory = append(h.memory, report.Level{Seconds: start, Bytes: peak})
@@ -56,30 +54,31 @@ func (p *pipelineRun) recordPass(h *stageHistory, pass pipeline.Pass, start, end
 
 // showPass adds the events of a pass. Only the first through each stage shows its kernels.
 func (p *pipelineRun) showPass(t *timeline, pass pipeline.Pass, start, end float64) {
-	chunk, origin := p.chunkPass(pass.Chunk, pass.Backward), p.node.Origin
-	origin.Backward = pass.Backward
+	chunk, origin := &p.chunks[pass.Chunk][pass.Phase], p.node.Origin
+	origin.Backward = pass.Phase != pipeline.Forward
 	p.record(t, computeStream, fmt.Sprintf("micro-batch %d, chunk %d", pass.MicroBatch, pass.Chunk), origin, start, end)
-	t.lastEvent().Pass = true
+	t.lastEvent().Pass, t.lastEvent().WeightGradient = true, pass.Phase == pipeline.Weights
 	if chunk.transit > 0 {
 		p.record(t, "between stages", "permute", origin, start-chunk.transit, start)
 		describeSends(t.lastEvent(), chunk.sends)
 	}
-	if pass.MicroBatch == 0 && pass.Chunk < p.Stages {
+	runsAlone := end >= start+chunk.seconds // Beside another pass, its kernels are not where they would be alone.
+	if pass.MicroBatch == 0 && pass.Chunk < p.Stages && runsAlone {
 		chunk.showOn(t, start)
 	}
 }
 
-// appendRamp shows the layers of a forward pass taking their activations in even steps, up to a peak; or those of a
-// backward pass giving them back.
-func appendRamp(curve []report.Level, start, end float64, peak, kept int64, steps int, backward bool) []report.Level {
+// appendRamp shows the layers of a pass taking some more bytes in even steps, up to a peak; or, if the growth is
+// negative, giving them back from there.
+func appendRamp(curve []report.Level, start, end float64, peak, growth int64, steps int) []report.Level {
 	for i := range steps {
-		stepsBelowPeak := steps - 1 - i
-		if backward {
-			stepsBelowPeak = i
+		stepsFromPeak := steps - 1 - i
+		if growth < 0 {
+			stepsFromPeak = -i
 		}
 		curve = append(curve, report.Level{
 			Seconds: start + (end-start)*float64(i)/float64(steps),
-			Bytes:   peak - kept*int64(stepsBelowPeak)/int64(steps),
+			Bytes:   peak - growth*int64(stepsFromPeak)/int64(steps),
 		})
 	}
 	return curve

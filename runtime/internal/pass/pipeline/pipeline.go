@@ -19,23 +19,25 @@ type Op struct {
 	Schedule
 	Parts []Part
 	// Layers lists the work of each chunk, in the order of the forward pass. A chunk is a virtual stage, as in
-	// Megatron's interleaved schedule: chunk c runs on stage c % Stages, in round c / Stages.
+	// Megatron's interleaved schedule: chunk c runs in round c / Stages.
 	Layers [][]LayerRange
 }
 
-// Part is the forward and the backward pass of an [op.Part].
+// Part is the passes of an [op.Part].
 type Part struct {
-	// Forward maps the activations from the part before, and the operands, to its own activations and its residuals.
-	// Backward maps the gradients of its activations, the residuals, and the operands, to the gradients of the
-	// activations before. It is nil if the pipeline does not train.
-	Forward, Backward *Routine
+	// Routines has one for each phase of the schedule. Each takes the residuals of the one before it.
+	//
+	//	Forward   activations, operands           ->  activations, residuals
+	//	Backward  gradients, residuals, operands  ->  gradients, residuals
+	//	Weights   residuals, operands             ->  only its totals
+	Routines []*Routine
 	// Operands numbers the arguments of the pipeline that it reads: the micro-batches and its weights.
 	Operands []int
 	// Hops has an entry for each of its activations. The loss has none.
 	Hops []Hop
 }
 
-// Routine is the graph of one direction of a part: its forward or its backward function.
+// Routine is the graph of one phase of a part.
 type Routine struct {
 	*graph.Graph
 	// Takes and Gives count its first parameters and results, which pass from part to part.
@@ -45,7 +47,10 @@ type Routine struct {
 	Totals []int
 }
 
-// Residuals returns what a forward routine leaves for the backward one.
+// Terms returns the last results, which are the totals with this routine's terms added.
+func (r *Routine) Terms() []*graph.Value { return r.Results[len(r.Results)-len(r.Totals):] }
+
+// Residuals returns what a routine leaves for that of the next phase.
 func (r *Routine) Residuals() []*graph.Value {
 	return r.Results[r.Gives : len(r.Results)-len(r.Totals)]
 }
@@ -82,14 +87,14 @@ func New(source op.Pipeline, parts []Part, args []tensor.Type) Op {
 			continue
 		}
 		for chunk := range rounds * stages {
-			round, stage := chunk/stages, chunk%stages
-			_, layers := overStages.Span(0, layersInRound, o.Position(stage))
+			round, block := chunk/stages, chunk%stages
+			_, layers := overStages.Span(0, layersInRound, o.Position(block))
 			add(p.Chunk+chunk, LayerRange{Part: i, First: round * layers, Layers: layers})
 		}
 	}
 	o.Schedule = Schedule{
 		Stages: stages, Rounds: len(o.Layers) / stages, MicroBatches: source.MicroBatches,
-		Flush: source.Flush, Trains: source.Wanted != nil,
+		Kind: source.Schedule, Trains: source.Wanted != nil,
 	}
 	return o
 }
@@ -97,48 +102,47 @@ func New(source op.Pipeline, parts []Part, args []tensor.Type) Op {
 // Position returns the first position of a stage in the pipeline's mesh.
 func (o Op) Position(stage int) int { return o.Source.Mesh.Move(0, []int{o.Source.Axis}, stage) }
 
-// Routine returns one direction of a part.
-func (o Op) Routine(part int, backward bool) *Routine {
-	if backward {
-		return o.Parts[part].Backward
-	}
-	return o.Parts[part].Forward
-}
+// Routine returns one phase of a part.
+func (o Op) Routine(part int, phase Phase) *Routine { return o.Parts[part].Routines[phase] }
 
 // Work returns the layers of a chunk in the order of a pass.
-func (o Op) Work(chunk int, backward bool) []LayerRange {
+func (o Op) Work(chunk int, phase Phase) []LayerRange {
 	ranges := slices.Clone(o.Layers[chunk])
-	if backward {
+	if phase != Forward {
 		slices.Reverse(ranges)
 	}
 	return ranges
 }
 
 // Arrivals returns how each value that a pass takes from another stage gets there.
-func (o Op) Arrivals(chunk int, backward bool) []Hop {
-	// What crosses is the activations of the chunk before the boundary, or their gradients.
-	before := chunk - 1
-	if backward {
-		before = chunk
+func (o Op) Arrivals(chunk int, phase Phase) []Hop {
+	if phase == Backward {
+		return o.hopsAfter(chunk, phase)
 	}
-	if before < 0 || before == len(o.Layers)-1 || o.Stages == 1 {
-		return nil
-	}
-	for len(o.Layers[before]) == 0 { // A chunk with no layers passes on what it gets.
-		before--
-	}
-	last := o.Layers[before][len(o.Layers[before])-1]
-	return list.Filter(o.Parts[last.Part].Hops, func(hop Hop) bool {
-		return !backward || hop.Leave.Params[0].DType.IsFloat()
-	})
+	return o.hopsAfter(chunk-1, phase)
 }
 
 // Departures returns how each value that a pass gives to another stage gets there.
-func (o Op) Departures(chunk int, backward bool) []Hop {
-	if backward {
-		return o.Arrivals(chunk-1, true)
+func (o Op) Departures(chunk int, phase Phase) []Hop {
+	if phase == Backward {
+		return o.hopsAfter(chunk-1, phase)
 	}
-	return o.Arrivals(chunk+1, false)
+	return o.hopsAfter(chunk, phase)
+}
+
+// hopsAfter returns what crosses between a chunk and the next: its activations, or their gradients.
+func (o Op) hopsAfter(chunk int, phase Phase) []Hop {
+	isEnd := chunk < 0 || chunk == o.Chunks()-1
+	if isEnd || phase == Weights || o.StageOf(chunk) == o.StageOf(chunk+1) {
+		return nil
+	}
+	for len(o.Layers[chunk]) == 0 { // A chunk with no layers passes on what it gets.
+		chunk--
+	}
+	last := o.Layers[chunk][len(o.Layers[chunk])-1]
+	return list.Filter(o.Parts[last.Part].Hops, func(hop Hop) bool {
+		return phase == Forward || hop.Leave.Params[0].DType.IsFloat()
+	})
 }
 
 func (Op) Name() string                                      { return "pipeline" }
@@ -147,25 +151,22 @@ func (o Op) Infer(args []tensor.Type) ([]tensor.Type, error) { return o.Source.I
 
 func (o Op) Regions() (regions []*graph.Graph) {
 	for _, p := range o.Parts {
-		regions = append(regions, p.Forward.Graph)
-		if o.Trains {
-			regions = append(regions, p.Backward.Graph)
+		for _, r := range p.Routines {
+			regions = append(regions, r.Graph)
 		}
 	}
 	return regions
 }
 
 func (o Op) WithRegions(regions []*graph.Graph) graph.Op {
-	replace := func(r Routine) *Routine {
+	withNextRegion := func(old *Routine) *Routine {
+		r := *old
 		r.Graph, regions = regions[0], regions[1:]
 		return &r
 	}
 	o.Parts = slices.Clone(o.Parts)
 	for i, p := range o.Parts {
-		o.Parts[i].Forward = replace(*p.Forward)
-		if o.Trains {
-			o.Parts[i].Backward = replace(*p.Backward)
-		}
+		o.Parts[i].Routines = list.Map(p.Routines, withNextRegion)
 	}
 	return o
 }

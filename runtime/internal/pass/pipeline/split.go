@@ -5,13 +5,12 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Split cuts the partitioned body of a part into its two directions. They were partitioned as one, so
+// Split cuts the partitioned body of a part into its phases. They were partitioned as one, so
 // that they agree on layouts, and gather and keep just what a plain gradient would. Results are the
 // types of the pipeline's.
 //
@@ -31,27 +30,32 @@ func Split(ctx context.Context, source op.Pipeline, part int, body *graph.Graph,
 	}
 	passedOn := outputs[len(loss):]
 	forward := &graph.Graph{
-		Params: params, Nodes: d.forward, Results: slices.Concat(passedOn, d.residuals, outputs[:len(loss)]),
+		Params: params, Nodes: d.first, Results: slices.Concat(passedOn, d.residuals, outputs[:len(loss)]),
 	}
-	p.Forward = &Routine{
+	p.Routines = []*Routine{{
 		Graph: accumulating(ctx, forward, list.Pick(results, loss), nil),
 		Takes: counts.Takes, Gives: len(passedOn), Totals: loss,
-	}
+	}}
 	if source.Wanted == nil {
 		return p
 	}
 
-	dy, dx := body.Params[len(params):], body.Results[counts.Gives:]
-	var weight *graph.Value
+	backward := gradients{
+		nodes: d.second, taken: body.Params[len(params):], residuals: d.residuals, operands: operands,
+		totals: gradientResults(source, part),
+	}
+	rest := body.Results[counts.Gives:]
 	if source.Weighted {
-		dx, weight = dx[:len(dx)-1], dx[len(dx)-1]
+		rest, backward.weight = rest[:len(rest)-1], rest[len(rest)-1]
 	}
-	totals := gradientResults(source, part)
-	backward := &graph.Graph{Params: slices.Concat(dy, d.residuals, operands), Nodes: d.backward, Results: dx}
-	p.Backward = &Routine{
-		Graph: accumulating(ctx, backward, list.Pick(results, totals), weight),
-		Takes: len(dy), Gives: len(dx) - len(totals), Totals: totals,
+	firstTerm := len(rest) - len(backward.totals)
+	backward.given, backward.terms = rest[:firstTerm], rest[firstTerm:]
+	if !source.Schedule.DefersWeightGradients() {
+		p.Routines = append(p.Routines, backward.routine(ctx, results))
+		return p
 	}
+	now, later := backward.deferWeights(ctx)
+	p.Routines = append(p.Routines, now.routine(ctx, results), later.routine(ctx, results))
 	return p
 }
 
@@ -69,84 +73,4 @@ func gradientResults(source op.Pipeline, part int) (numbers []int) {
 		next++
 	}
 	return numbers
-}
-
-// division is the nodes of each direction of a body, and the residuals that the forward one leaves for the other.
-// Views, and elementwise functions of the operands alone, are in both, since computing them again costs less than
-// keeping them.
-type division struct {
-	forward, backward []*graph.Node
-	residuals         []*graph.Value
-
-	// early holds the values that the forward direction has, and recomputed its nodes that the other may repeat.
-	early      map[*graph.Value]bool
-	recomputed map[*graph.Node]bool
-}
-
-func newDivision(ctx context.Context, body *graph.Graph, params, operands, outputs []*graph.Value) *division {
-	d := &division{early: setOf(params), recomputed: map[*graph.Node]bool{}}
-	d.findForward(ctx, body, operands, outputs)
-	read := d.findBackward(ctx, body, body.Results[len(outputs):])
-
-	stored := slices.Clone(params[:len(params)-len(operands)]) // The backward direction gets the operands anyway.
-	for _, n := range d.forward {
-		if !d.recomputed[n] {
-			stored = append(stored, n.Results...)
-		}
-	}
-	d.residuals = list.Filter(stored, func(v *graph.Value) bool { return read[v] })
-	return d
-}
-
-// findForward takes the nodes that the outputs need, and all other forward code whose arguments are there by then.
-func (d *division) findForward(ctx context.Context, body *graph.Graph, operands, outputs []*graph.Value) {
-	ofOutputs := &graph.Graph{Nodes: body.Nodes, Results: outputs}
-	needed, fromOperandsAlone := setOf(ofOutputs.Needed(ctx)), setOf(operands)
-	for _, n := range graph.Each(ctx, body.Nodes) {
-		readyForwardCode := !n.Origin.Backward && containsAll(d.early, n.Args)
-		if !needed[n] && !readyForwardCode {
-			continue
-		}
-		result, class := n.Results[0], n.Cost().Class
-		// A slice is no such view: to repeat it would keep the whole of its larger argument.
-		isView := result.IsCheap() || class == hardware.Reindexing && result.Shape.Size() >= n.Args[0].Shape.Size()
-		fromOperandsAlone[result] = (isView || class == hardware.Elementwise) && containsAll(fromOperandsAlone, n.Args)
-		d.recomputed[n] = isView || fromOperandsAlone[result]
-		d.forward = append(d.forward, n)
-		for _, v := range n.Results {
-			d.early[v] = true
-		}
-	}
-}
-
-// findBackward takes what the gradients need and the forward direction does not store. It returns the values that
-// those nodes read.
-func (d *division) findBackward(
-	ctx context.Context, body *graph.Graph, gradients []*graph.Value,
-) (read map[*graph.Value]bool) {
-	read = setOf(gradients)
-	for _, n := range graph.EachBackward(ctx, body.Nodes) {
-		isStored := d.early[n.Results[0]] && !d.recomputed[n]
-		if isStored || !slices.ContainsFunc(n.Results, func(v *graph.Value) bool { return read[v] }) {
-			continue
-		}
-		d.backward = append(d.backward, n)
-		for _, v := range n.Args {
-			read[v] = true
-		}
-	}
-	slices.Reverse(d.backward)
-	return read
-}
-
-func setOf[T comparable](items []T) map[T]bool {
-	set := make(map[T]bool, len(items))
-	for _, item := range items {
-		set[item] = true
-	}
-	return set
-}
-
-func containsAll(set map[*graph.Value]bool, values []*graph.Value) bool {
-	return !slices.ContainsFunc(values, func(v *graph.Value) bool { return !set[v] })
 }

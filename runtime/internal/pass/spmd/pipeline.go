@@ -56,14 +56,12 @@ func (p pipelinePartitioner) lower(given []*mesh.Attr) (l lowering) {
 	for i, part := range p.Parts {
 		var weights []*mesh.Attr
 		for k, arg := range p.Own(i) {
-			var leading [][]int
-			if k < part.Stacked {
-				leading = p.stackSplits(part)
-			}
-			weights = append(weights, takeArgument(arg, p.meshOfPart(part), leading))
+			m, leading := p.placeWeight(part, k < part.Stacked)
+			weights = append(weights, takeArgument(arg, m, leading))
 		}
 		parts[i] = p.partitionPart(i, slices.Concat(handedOn, inputs, weights))
-		handedOn = graph.Attrs(parts[i].Forward.Results[:parts[i].Forward.Gives])
+		forward := parts[i].Routines[pipeline.Forward]
+		handedOn = graph.Attrs(forward.Results[:forward.Gives])
 	}
 	l.op = pipeline.New(p.Pipeline, parts, graph.Types(p.node.Args))
 	l.results = p.totalLayouts(parts)
@@ -79,20 +77,23 @@ func (p pipelinePartitioner) stageMesh(stage int) *mesh.Mesh {
 	return p.stageMeshes[stage]
 }
 
-// meshOfPart is where the weights of a part are: on all stages if they share its layers, and else on its own.
-func (p pipelinePartitioner) meshOfPart(part op.Part) *mesh.Mesh {
-	if part.SpansStages() {
-		return p.Mesh
+// placeWeight returns the mesh of a part's weight: all stages if they share its layers, and else its own. For a stack
+// it also gives the splits of the leading axes, [rounds, layers].
+func (p pipelinePartitioner) placeWeight(part op.Part, isStack bool) (m *mesh.Mesh, leading [][]int) {
+	if !part.SpansStages() {
+		if isStack {
+			leading = [][]int{nil, nil}
+		}
+		return p.stageMesh(p.Schedule.StageOf(part.Chunk, p.stages())), leading
 	}
-	return p.stageMesh(part.Chunk % p.stages())
-}
-
-// stackSplits gives the splits of the leading axes of a stack, [rounds, layers].
-func (p pipelinePartitioner) stackSplits(part op.Part) [][]int {
-	if part.SpansStages() {
-		return [][]int{nil, {p.Axis}}
+	if !isStack {
+		return p.Mesh, nil
 	}
-	return [][]int{nil, nil}
+	m = p.Mesh
+	if p.Schedule.Reverses(part.Chunk / p.stages()) { // Its first layers are on the last stage.
+		m, _ = m.Flip(p.Axis) // The mesh has that axis.
+	}
+	return m, [][]int{nil, {p.Axis}}
 }
 
 // toStage returns the layout on the first stage of a tensor of some rank, without some leading axes.
@@ -153,7 +154,8 @@ func (p pipelinePartitioner) partitionPart(i int, params []*mesh.Attr) pipeline.
 	}
 	body := p.partition(part.Body, params, o)
 	passes := pipeline.Split(p.ctx, p.Pipeline, i, body, graph.Types(p.node.Results))
-	passes.Hops = list.Map(passes.Forward.Results[:passes.Forward.Gives], p.hop)
+	forward := passes.Routines[pipeline.Forward]
+	passes.Hops = list.Map(forward.Results[:forward.Gives], p.hop)
 	return passes
 }
 
@@ -217,25 +219,25 @@ func (p pipelinePartitioner) hop(v *graph.Value) pipeline.Hop {
 
 // totalLayouts returns the layouts of the pipeline's results: the loss, and then the gradients.
 func (p pipelinePartitioner) totalLayouts(parts []pipeline.Part) []*mesh.Attr {
-	lastResults := parts[len(parts)-1].Forward.Results
-	loss := lastResults[len(lastResults)-1]
-	totals := []*mesh.Attr{p.fromStage(loss.Attr, p.stageMesh(p.stages()-1), nil, nil)}
-	if p.Wanted == nil {
-		return totals
-	}
+	totals := make([]*mesh.Attr, len(p.node.Results))
 	for i, part := range p.Parts {
-		backward := parts[i].Backward
-		for k, total := range backward.Totals {
-			term := backward.Results[backward.Gives+k]
-			var leading [][]int
-			var pending []int
-			if isStack := p.node.Results[total].Rank() > term.Rank(); isStack {
-				leading = p.stackSplits(part)
-			} else if part.SpansStages() { // All layers share this weight, so each stage has a term of its gradient.
-				pending = []int{p.Axis}
+		for _, routine := range parts[i].Routines {
+			for k, term := range routine.Terms() {
+				total := routine.Totals[k]
+				totals[total] = p.totalLayout(part, p.node.Results[total], term)
 			}
-			totals = append(totals, p.fromStage(term.Attr, p.meshOfPart(part), leading, pending))
 		}
 	}
 	return totals
+}
+
+// totalLayout returns the layout of one result, given the term that a part adds to it.
+func (p pipelinePartitioner) totalLayout(part op.Part, total, term *graph.Value) *mesh.Attr {
+	isStack := total.Rank() > term.Rank()
+	m, leading := p.placeWeight(part, isStack)
+	var pending []int
+	if part.SpansStages() && !isStack { // All layers share this weight, so each stage has a term of its gradient.
+		pending = []int{p.Axis}
+	}
+	return p.fromStage(term.Attr, m, leading, pending)
 }

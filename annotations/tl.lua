@@ -252,6 +252,7 @@ local TextStream = {}
 ---@field pp? integer Pipeline stages.
 ---@field cp? integer Context parallelism.
 ---@field ep? integer Expert parallelism, which divides dp·fsdp.
+---@field expert_tp? integer How many ways an expert is split; tp by default. With it, ep may use tp and cp too.
 ---@field interleave? integer Chunks of layers on each stage.
 ---@field schedule? "1f1b"|"gpipe"
 ---@field sequence_parallel? boolean true by default.
@@ -430,6 +431,15 @@ Tensor.abs = tl.abs
 ---@return Tensor
 function tl.add(x, y) end
 Tensor.add = tl.add
+
+---x with updates added at the places that take_along reads. Repeated indices add up.
+---@param x TensorLike
+---@param indices TensorLike
+---@param updates TensorLike
+---@param axis integer|integer[]
+---@return Tensor
+function tl.add_along(x, indices, updates, axis) end
+Tensor.add_along = tl.add_along
 
 ---Whether every element is true over an axis, a list of axes, or all.
 ---@param x TensorLike

@@ -14,6 +14,7 @@ local complete, simulate_step = host.load("estimate/settings").complete, host.lo
 ---@field pp? integer Pipeline stages.
 ---@field cp? integer Context parallelism.
 ---@field ep? integer Expert parallelism, which divides dp·fsdp.
+---@field expert_tp? integer How many ways an expert is split; tp by default. With it, ep may use tp and cp too.
 ---@field interleave? integer Chunks of layers on each stage.
 ---@field schedule? "1f1b"|"gpipe"
 ---@field sequence_parallel? boolean true by default.

@@ -4,16 +4,7 @@ test.suite { name = "blocks", disable = { "gpu", "tpu" }, disable_ref = { "cpu" 
 
 local models, parallel = tl.models, tl.parallel
 
--- Scripts cannot load the private files, so this borrows the loader from a method of the library.
-local function library_helpers()
-  local method = parallel.plan(tl.mesh("x=1"), {}).params
-  for i = 1, math.huge do
-    local name, value = debug.getupvalue(method, i)
-    if assert(name) == "host" then return value end
-  end
-end
-
-local host = library_helpers()
+local host = support.library()
 local merged = host.load("common/helpers").merged
 
 local function small(changes)
@@ -108,23 +99,6 @@ test.case("a window is cheaper than full attention, and further experts cost no 
   local full = predicted {}
   t:equal(predicted { window = 1024 }.step_seconds < 0.9 * full.step_seconds, true)
   t:close(predicted { experts = 64 }.flops, full.flops, { rtol = 0.001 })
-end)
-
--- The experts of estimates, which have a fixed capacity.
-local function with_capacity(x, chosen)
-  local function same(slots) return slots end
-  local scales = { w = tl.tensor({ 1, 10 }):reshape { 2, 1, 1 } }
-  return host.load("estimate/kernels").experts_with_capacity(same, same)(x:reshape { 1, -1, 1 }, {
-    weights = tl.full({ 1, #chosen, 1 }, 0.5),
-    chosen = tl.tensor(chosen, "i32"):reshape { 1, -1, 1 },
-    count = 2,
-    mlp = function(multiply, slots) return multiply(scales, slots) end,
-  }):reshape { -1 }
-end
-
-test.case("an expert with a capacity takes its share of the tokens, and drops later ones", function(t)
-  t:equal(with_capacity(tl.tensor { 2, 4, 6, 8 }, { 1, 0, 0, 1 }), { 10, 2, 3, 40 })
-  t:equal(with_capacity(tl.tensor { 2, 4, 6, 8 }, { 1, 1, 0, 1 }), { 10, 20, 3, 0 })
 end)
 
 local traces = {}

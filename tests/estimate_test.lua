@@ -61,10 +61,13 @@ test.case("each overlap of a stack hides something", function(t)
 end)
 
 test.case("experts and long contexts move tokens, not weights", function(t)
-  local experts = estimate { model = "mixtral-8x7b", backend = "h100_64", global_batch = 64, dp = 64, ep = 8 }
+  local experts = estimate {
+    model = "mixtral-8x7b", backend = "h100_64", global_batch = 64, dp = 64, ep = 8,
+    stack = { like = "megatron", deduplicate_tokens = false },
+  }
   local sent = 0
   for _, c in ipairs(experts.collectives) do sent = sent + (c.kind == "all_to_all" and c.bytes or 0) end
-  t:close(sent, 32 * 4 * 7 / 8 * 2 * 4096 * 4096 * 2)
+  t:close(sent, 32 * 7 / 8 * 2 * 4096 * (4 * 4096 + 2) * 2) -- A row makes four trips, and its weight two.
   local context = estimate { seq = 65536, global_batch = 1, cp = 8, recompute = "full" }
   t:close(context.memory.activations, (32 * 4096 * 2 + 128256 * 4) * 8192, { rtol = 0.03 }) -- Its loss is in f32.
 end)

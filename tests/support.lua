@@ -7,6 +7,15 @@ function support.suite(name)
   test.suite { name = name, additional_backends = { "2gpus", "tpu_v3_2x2", "tpu_v4_2x2" } }
 end
 
+---The helpers of stdlib, whose `load` reads its private files. Scripts have none, so this borrows those of a method.
+function support.library()
+  local method = tl.parallel.plan(tl.mesh("x=1"), {}).params
+  for i = 1, math.huge do
+    local name, value = debug.getupvalue(method, i)
+    if assert(name) == "host" then return value end
+  end
+end
+
 ---The mesh x=3, or a shorter one where the backend has fewer devices.
 function support.line()
   return tl.mesh("x=" .. (tl.backend():name() == "cpu" and 3 or math.min(#tl.backend():devices(), 3)))

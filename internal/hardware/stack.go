@@ -27,6 +27,8 @@ type Stack struct {
 	OverlapProducts bool `json:"overlap_products"`
 	// OverlapSends lets a stage of a pipeline go on while its result travels.
 	OverlapSends bool `json:"overlap_sends"`
+	// OverlapAllToAll runs the all-to-alls of one micro-batch beside the kernels of another, as DualPipe does.
+	OverlapAllToAll bool `json:"overlap_all_to_all"`
 	// Copies is how often a layer's weights or gradients are copied or cast on their way through a collective.
 	Copies float64 `json:"copies"`
 

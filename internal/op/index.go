@@ -56,7 +56,19 @@ func indexings() []Def {
 		Signature: "x, indices, updates, axis?",
 		Doc:       "x with updates added to the slices that take reads. Repeated indices add up.",
 		Samples:   samples{{floats(5, 4), ints(0, 5, 9), floats(9, 4), 0}, {ints(0, 9, 3, 4), ints(0, 4, 2, 3), 1, 1}},
-		build:     func(c *call) *value { return c.indexAdd(target(c)) },
+		build: func(c *call) *value {
+			x, indices, axis := target(c)
+			return c.addUpdates(x, indices, slicesAt(x.Rank(), indices.Rank(), axis))
+		},
+	}, {
+		Name:      "add_along",
+		Signature: "x, indices, updates, axis",
+		Doc:       "x with updates added at the places that take_along reads. Repeated indices add up.",
+		Samples:   samples{{floats(5, 4), ints(0, 4, 5, 6), floats(5, 6), 1}, {floats(5, 4), ints(0, 5, 3, 1), 7, 0}},
+		build: func(c *call) *value {
+			x, indices, axis := alongPair(target(c))
+			return c.addUpdates(x, indices, along(x.Rank(), axis))
+		},
 	}, {
 		Name:      "one_hot",
 		Signature: "indices, n, dtype?",
@@ -111,14 +123,13 @@ func (c *call) checked(check checkIndex, i int) int {
 	return int(index)
 }
 
-// indexAdd sums floats before it rounds them. Integers are promoted as in x + updates.
-func (c *call) indexAdd(x, indices *value, axis int) *value {
+// addUpdates sums floats before it rounds them. Integers are promoted as in x + updates.
+func (c *call) addUpdates(x, indices *value, at Indexing) *value {
 	updates, d := c.operand("updates"), x.DType
 	if !d.IsFloat() {
 		roomy, _ := withRoom("add", x, updates)
 		d = commonDType([]any{roomy, updates})
 	}
-	at := slicesAt(x.Rank(), indices.Rank(), axis)
 	addedAs := func(working tensor.DType) *value {
 		terms := broadcastTo(literal(c.Builder, updates, working), at.picked(x.Shape, indices.Shape))
 		return add(cast(x, working), apply(ScatterAdd{at, x.Shape}, terms, indices))

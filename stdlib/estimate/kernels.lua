@@ -53,43 +53,4 @@ function kernels.unfused_norm(x, scale, bias, options)
   return y
 end
 
--- Tokens in slots are [batch, experts, capacity, width].
-local function multiply_slots(p, slots)
-  local y = p.w and tl.einsum("besi,eio->beso", slots, p.w) or tl.einsum("besi,eoi->beso", slots, p.weight)
-  if p.b then y = y + p.b:unsqueeze(1) end
-  return y
-end
-
----Experts with a fixed capacity, as frameworks train them. Each gets slots for its even share of each sequence, and the
----choices that come after those are taken are dropped.
----@param to_experts fun(slots: Tensor): Tensor is applied before the experts run
----@param from_experts fun(slots: Tensor): Tensor is applied after
----@return fun(x: Tensor, routing: Routing): Tensor
-function kernels.experts_with_capacity(to_experts, from_experts)
-  return function(x, routing)
-    local batch, seq, hidden = unpack(x:shape())
-    local experts, per_token = routing.count, routing.chosen:size(-1)
-    local choices = seq * per_token
-    local capacity = math.ceil(choices / experts)
-    local slots = experts * capacity
-
-    local chosen = routing.chosen:reshape { batch, choices }
-    local counts_so_far = tl.one_hot(chosen, experts, "i32"):cumsum(1)
-    local position_in_expert = counts_so_far:take_along(chosen:unsqueeze(-1), 2):squeeze(-1) - 1
-    local has_slot = position_in_expert:lt(capacity)
-    local slot = chosen * capacity + position_in_expert:minimum(capacity - 1)
-
-    -- An empty slot holds the first token, and nothing reads its result. Dropped choices go to a spare slot.
-    local tokens = tl.arange(choices):floor_div(per_token):broadcast_to { batch, choices }
-    local slot_or_spare = tl.where(has_slot, slot, slots)
-    local slot_tokens = tl.zeros({ batch, slots + 1 }, "i32"):put_along(slot_or_spare, tokens, 1):slice(1, 0, slots)
-    local sent = x:take_along(slot_tokens:unsqueeze(-1), 1):reshape { batch, experts, capacity, hidden }
-    local results = from_experts(routing.mlp(multiply_slots, to_experts(sent)))
-
-    local returned = results:reshape { batch, slots, -1 }:take_along(slot:unsqueeze(-1), 1)
-    local weights = has_slot:reshape(routing.weights:shape()):where(routing.weights, 0)
-    return (returned:reshape { batch, seq, per_token, -1 } * weights:unsqueeze(-1)):sum(2)
-  end
-end
-
 return kernels

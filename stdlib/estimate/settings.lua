@@ -9,7 +9,7 @@ local function fail(message, ...) host.fail("estimate", message:format(...)) end
 
 local DEFAULTS = {
   model = false, backend = false, seq = false, global_batch = false, micro_batch = 1,
-  dp = 1, fsdp = 1, tp = 1, pp = 1, cp = 1, ep = 1, interleave = 1, schedule = "1f1b",
+  dp = 1, fsdp = 1, tp = 1, pp = 1, cp = 1, ep = 1, expert_tp = false, interleave = 1, schedule = "1f1b",
   sequence_parallel = true, recompute = "none", flash_attention = true, dtype = "bf16", stack = false,
   matmul_dtype = false, optimizer = "adamw", lora_rank = false, lora_targets = false, quantize = false,
 }
@@ -30,6 +30,7 @@ local CHOICES = {
 local function check_values(settings)
   if not settings.model then fail('model is missing: give a preset such as "llama3-8b", a config.json or a table') end
   for _, key in ipairs(COUNTS) do check.argument("estimate", key, settings[key] or nil, COUNT) end
+  check.argument("estimate", "expert_tp", settings.expert_tp or nil, check.optional(COUNT))
   for key, choices in pairs(CHOICES) do
     local is_known = settings[key] == DEFAULTS[key] or helpers.contains(choices, settings[key])
     if not is_known then fail("%s", host.unknown(key, tostring(settings[key]), choices)) end
@@ -89,12 +90,18 @@ local function sequence_problem(settings)
 end
 
 local function experts_problem(settings)
-  local experts, ep = settings.experts, settings.ep
-  if ep == 1 then return nil end
-  if not experts then return "the model has no experts; set ep = 1" end
+  local experts, ep, expert_tp = settings.experts, settings.ep, settings.expert_tp
+  if not experts then return ep > 1 and "the model has no experts; set ep = 1" or nil end
+  if experts % ep ~= 0 then return ("ep (%d) must divide the %d experts; change ep"):format(ep, experts) end
   local replicas = settings.dp * settings.fsdp
-  if replicas % ep ~= 0 or experts % ep ~= 0 then
-    return ("ep (%d) must divide dp*fsdp = %d and the %d experts; change ep"):format(ep, replicas, experts)
+  if not expert_tp and replicas % ep ~= 0 then
+    local problem = "ep (%d) must divide dp*fsdp = %d; change ep, or set expert_tp so that it may use tp and cp too"
+    return problem:format(ep, replicas)
+  end
+  local stage = replicas * settings.cp * settings.tp
+  if expert_tp and stage % (ep * expert_tp) ~= 0 then
+    local problem = "ep*expert_tp (%d*%d) must divide the %d devices of a stage, dp*fsdp*cp*tp; change ep or expert_tp"
+    return problem:format(ep, expert_tp, stage)
   end
 end
 
@@ -116,6 +123,7 @@ function exports.read(given)
   settings.lora_targets = settings.lora_rank and (settings.lora_targets or "attention")
   settings.backend = tl.backend(settings.backend or nil)
   settings.stack = settings.stack or (settings.backend:kind() == "tpu" and "maxtext" or "megatron")
+  settings.node_size = 8
   settings.config = tl.models.config(settings.model)
   settings.definition = model.definition(settings.config, settings.seq)
   settings.experts, settings.tp_problem = model.experts(settings.definition), model.split_checker(settings.definition)
@@ -146,6 +154,17 @@ local function prepare_blocks(settings)
   return notes
 end
 
+local function choose_routing(settings)
+  local switches = settings.switches
+  -- Frameworks pair the passes of two micro-batches only where a stage has several chunks.
+  settings.simulator.overlap_all_to_all = switches.overlap_all_to_all and settings.interleave > 1
+  if settings.ep == 1 then
+    switches.imbalance = 1 -- A device with all the experts does the work of its own tokens, whichever they choose.
+  elseif switches.imbalance == 1 then
+    table.insert(settings.notes, "routing is taken to be balanced; for a learned router, raise the stack's imbalance")
+  end
+end
+
 ---As `read`, and also checks the settings against each other. It adds `micro_batches` and `gather` for the pipeline,
 ---`dp_shards` and `cp_shards` for the mesh, and for the report its `notes` and the settings to be `shown`.
 ---@param given EstimateSettings
@@ -165,6 +184,7 @@ function exports.complete(given)
   end
   settings.shown.backend = settings.backend:name()
   settings.notes = prepare_blocks(settings)
+  choose_routing(settings)
   return settings
 end
 

@@ -16,6 +16,7 @@ local SIMULATOR_SWITCHES = {
   overlap_activations = true,
   overlap_products = false,
   overlap_sends = true,
+  overlap_all_to_all = false,
   copies = 0,
   fragmentation = 0,
   runtime_bytes = 0,
@@ -45,9 +46,16 @@ local PROGRAM_SWITCHES = {
   selective = "attention",
   -- Whether recomputation runs a whole layer, or stops at the last value that the gradient needs.
   recompute_tail = false,
+  -- The tokens of the busiest device of an expert group, over an even share. It is 1 if routing is forced to balance.
+  imbalance = 1,
+  -- Whether a token travels to a node once, however many experts it has chosen there, as with DeepEP.
+  deduplicate_tokens = false,
 }
 
-local KINDS = { dropout = check.fraction }
+local KINDS = {
+  dropout = check.fraction,
+  imbalance = check.numbers("a number from 1 to 64", function(n) return n >= 1 and n <= 64 end),
+}
 for key, default in pairs(merged(SIMULATOR_SWITCHES, PROGRAM_SWITCHES)) do
   if type(default) == "boolean" then KINDS[key] = check.boolean end
 end
@@ -67,7 +75,7 @@ local STACKS = {
   megatron = {
     loss = "wide",
     dispatch = DISPATCH, handover = OVERLAPPED_HANDOVER, overlap_products = true, wide_gradients = false,
-    shard_optimizer = true, recompute_tail = true,
+    shard_optimizer = true, recompute_tail = true, deduplicate_tokens = true, overlap_all_to_all = true,
   },
   megatron_2022 = {
     dispatch = DISPATCH, handover = HANDOVER, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
@@ -84,7 +92,7 @@ local STACKS = {
   torchtitan = {
     loss = "unfused", shard_over_context = true, fused_activations = false,
     eager = true, dispatch = DISPATCH, flash = 2, copies = FSDP_COPIES, fused_qkv = false, fused_norms = false,
-    selective = "alternate",
+    selective = "alternate", deduplicate_tokens = true,
   },
   nanotron = {
     eager = true, dispatch = 50e-6, flash = 2, loss = "unfused", shard_optimizer = true, fused_activations = false,
@@ -93,6 +101,7 @@ local STACKS = {
   torchtitan_compiled = {
     loss = "unfused", shard_over_context = true,
     dispatch = DISPATCH, flash = 2, copies = FSDP_COPIES, fused_qkv = false, selective = "alternate",
+    deduplicate_tokens = true,
   },
   maxtext = { overlap_products = true, split_activations = true, fused_qkv = false, selective = "products" },
 }

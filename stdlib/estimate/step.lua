@@ -5,67 +5,14 @@ local adapters, optimizers = host.load("estimate/adapters"), host.load("estimate
 local losses = host.load("estimate/losses")
 local passes, splits = host.load("models/pass"), host.load("parallel/splits")
 local with_integer_tables = host.load("estimate/model").with_integer_tables
-local helpers = host.load("common/helpers")
-local gcd, merged = helpers.gcd, helpers.merged
-local parallel = tl.parallel
-
-local function data_parallel(axis, shards_weights)
-  return shards_weights and parallel.fsdp(axis) or parallel.data(axis)
-end
-
--- The mesh axes other than pp, with their recipes. Those that communicate most come last, where devices are closest.
--- Experts take their devices from fsdp, and then from dp: dp=4, fsdp=2 and ep=4 give the axes dp=2 and ep=4.
-local function mesh_axes(settings)
-  local switches = settings.switches
-  local ep_from_fsdp = gcd(settings.ep, settings.fsdp)
-  local dp_shards, any_shards = settings.dp_shards, settings.cp_shards
-
-  local context = data_parallel("cp", any_shards) -- Its devices are replicas too, but split the sequence.
-  context.batch = parallel.context("cp").batch
-  local tensor = { parallel.tensor("tp") }
-  if settings.sequence_parallel or switches.split_activations then table.insert(tensor, parallel.sequence("tp")) end
-
-  return {
-    { name = "dp", size = settings.dp * ep_from_fsdp / settings.ep, recipes = { data_parallel("dp", dp_shards) } },
-    { name = "fsdp", size = settings.fsdp / ep_from_fsdp, recipes = { parallel.fsdp("fsdp") } },
-    { name = "ep", size = settings.ep, recipes = { parallel.expert("ep"), data_parallel("ep", any_shards) } },
-    { name = "cp", size = settings.cp, recipes = { context } },
-    { name = "tp", size = settings.tp, recipes = tensor },
-  }
-end
-
-local function mesh_and_recipes(settings)
-  local names, sizes, recipes = { "pp" }, { settings.pp }, {}
-  for _, axis in ipairs(mesh_axes(settings)) do
-    if axis.size > 1 then
-      table.insert(names, axis.name)
-      table.insert(sizes, axis.size)
-      for _, recipe in ipairs(axis.recipes) do table.insert(recipes, recipe) end
-    end
-  end
-  return tl.mesh { shape = sizes, names = names }, recipes
-end
-
--- The layer of experts, with the layouts that make an all-to-all of each dispatch and each return. They are of tensors
--- that are [batch, experts, capacity, hidden].
-local function expert_parallel(settings, pipe)
-  local batch_axes = {}
-  for _, name in ipairs(pipe.mesh:names()) do
-    if name == "dp" or name == "fsdp" then table.insert(batch_axes, name) end
-  end
-  local dims = { batch_axes, settings.ep > 1 and { "ep" } or {}, settings.cp > 1 and { "cp" } or {}, {} }
-  local function to_experts(x) return x:shard(tl.dist_attr { mesh = pipe.mesh, dims_mapping = dims }) end
-  local function from_experts(x)
-    return pipe.plan:layer_input(x:transpose { 0, 2, 1, 3 }):transpose { 0, 2, 1, 3 }
-  end
-  return kernels.experts_with_capacity(to_experts, from_experts)
-end
+local mesh_of, experts_hook = host.load("estimate/mesh"), host.load("estimate/experts")
+local merged = host.load("common/helpers").merged
 
 local function recomputes_layers(settings)
   return settings.recompute == "full" or settings.recompute == "selective" and settings.switches.selective ~= "attention"
 end
 
-local function hooks_of(settings, pipe)
+local function hooks_of(settings, pipe, mesh_axes)
   local switches = settings.switches
   local attention = settings.flash_attention and tl.attention or kernels.unfused_attention(switches.dropout)
   if settings.recompute == "selective" and switches.selective == "attention" then
@@ -78,7 +25,7 @@ local function hooks_of(settings, pipe)
     attention = attention,
     norm = switches.fused_norms and kernels.fused_norm or kernels.unfused_norm,
     activation = switches.fused_activations and not recomputes_layers(settings) and kernels.fused_activation or nil,
-    experts = expert_parallel(settings, pipe),
+    experts = experts_hook(pipe.mesh, mesh_axes, switches),
   }
 end
 
@@ -132,8 +79,7 @@ local function part_functions(settings, get_hooks)
   return functions
 end
 
-local function pipeline_of(settings, model)
-  local mesh, recipes = mesh_and_recipes(settings)
+local function pipeline_of(settings, model, mesh, recipes)
   return tl.pipeline.new(merged(model, {
     tied = settings.definition.tied,
     mesh = mesh,
@@ -166,8 +112,9 @@ return function(settings, timeline)
   local hooks -- They need the pipeline, so they are made after it.
   local functions = part_functions(settings, function() return hooks end)
   local model, abstract, layers = parts_of(settings.definition, functions, settings)
-  local pipe = pipeline_of(settings, model)
-  hooks = hooks_of(settings, pipe)
+  local mesh, recipes, mesh_axes = mesh_of(settings)
+  local pipe = pipeline_of(settings, model, mesh, recipes)
+  hooks = hooks_of(settings, pipe, mesh_axes)
 
   splits.declare(settings.definition)
   local tokens = pipe:batch(tl.abstract({ settings.global_batch, settings.seq }, "i32"))

@@ -157,6 +157,10 @@ func (e *execution) communicate(t *timeline, n *graph.Node, c *communication, wa
 	case overlap == deferred && !e.isProgram():
 		e.recordCommunication(t, link+", behind", c, e.after[link], e.after[link]+seconds)
 		e.after[link] += seconds
+	case overlap == besideOtherMicroBatch:
+		e.recordCommunication(t, link, c, e.during[link], e.during[link]+seconds)
+		e.during[link] += seconds
+		e.runAlias(n)
 	default:
 		e.during[link] += seconds
 		e.enqueue(t, n, c, seconds, overlap, waitsForAll)
@@ -212,7 +216,11 @@ func (e *execution) enqueue(
 
 	node := len(t.nodeStarts) - 1
 	t.nodeStarts[node] = max(t.nodeStarts[node], start)
-	e.produce(t, n.Results, availability{byCollective, canStart, max(stream.free, canEnd), 1})
+	result := availability{byCollective, canStart, max(stream.free, canEnd), 1}
+	if overlap == unchunked {
+		result.start = result.ready
+	}
+	e.produce(t, n.Results, result)
 	e.recordCommunication(t, c.time.Link, c, start, stream.free)
 	if overlap == blocking {
 		t.waitUntil(canStart, byKernel)

@@ -113,7 +113,7 @@ func (e *execution) issuableBefore(i int) (exchanges []*graph.Node) {
 			continue
 		}
 		key, _ := e.keyOf(o)
-		if e.overlapOf(n, key.kind) == asynchronous {
+		if overlap := e.overlapOf(n, key.kind); overlap == asynchronous || overlap == unchunked {
 			exchanges = append(exchanges, n)
 		}
 	}

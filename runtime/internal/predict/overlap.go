@@ -15,6 +15,11 @@ const (
 	blocking overlap = iota
 	// asynchronous holds up only the kernels that need its result.
 	asynchronous
+	// unchunked is an all-to-all that is asynchronous, but that no matmul can take or feed piece by piece.
+	unchunked
+	// besideOtherMicroBatch is an all-to-all that holds up no kernel, since those of another micro-batch run meanwhile.
+	// It only occupies its links.
+	besideOtherMicroBatch
 	// prefetched is an all-gather of weights, which can also run during the layer before.
 	prefetched
 	// deferred is a reduction of gradients, which can also run during the layer after.
@@ -30,10 +35,15 @@ func (e *execution) overlapOf(n *graph.Node, kind string) overlap {
 	gathersWeights := kind == "all_gather" && e.path.IsWeight(arg)
 	reducesGradients := len(arg.Attr.Partial()) > 0 && e.path.IsOutput(n.Results[0])
 	possible, enabled := asynchronous, stack.OverlapActivations || stack.OverlapProducts
-	if gathersWeights {
+	switch {
+	case gathersWeights:
 		possible, enabled = prefetched, stack.OverlapGathers
-	} else if reducesGradients {
+	case reducesGradients:
 		possible, enabled = deferred, stack.OverlapGradients
+	case kind == "all_to_all" && stack.OverlapAllToAll && !e.isProgram():
+		return besideOtherMicroBatch
+	case kind == "all_to_all":
+		possible = unchunked
 	}
 	if !enabled {
 		return blocking

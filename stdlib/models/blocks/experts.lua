@@ -80,14 +80,24 @@ local function up_and_gate(both, joined)
   return in_pairs:slice(-1, 1, 2):squeeze(-1), in_pairs:slice(-1, 0, 1):squeeze(-1)
 end
 
+---How a router chooses.
+---@class ExpertChoice
+---@field count integer Of experts.
+---@field per_token integer
+---@field groups? integer Equal runs of experts, of which a token uses `groups_per_token`.
+---@field groups_per_token? integer
+
+---@alias ExpertProduct fun(p: table, rows: Tensor, outputs: integer): Tensor
+
 ---What it takes to send tokens through their experts.
----@class Routing
+---@class Routing: ExpertChoice
 ---@field weights Tensor [batch, seq, per_token]
 ---@field chosen Tensor [batch, seq, per_token]
----@field count integer Of experts.
----@field mlp fun(multiply: fun(p: table, x: Tensor, outputs: integer): Tensor, x: Tensor): Tensor
+---@field weighs_inputs? boolean
+---@field middle fun(multiply: ExpertProduct, rows: Tensor, scale: Tensor?): Tensor All before the last matrix.
+---@field down table The parameters of that matrix.
 
-local function dispatch(x, routing, weigh_inputs)
+local function dispatch(x, routing)
   local function by_half(half_of_adapter, rows)
     return tl.grouped_matmul(rows, half_of_adapter:cast(rows:dtype()), routing.chosen, { transposed = true })
   end
@@ -100,8 +110,9 @@ local function dispatch(x, routing, weigh_inputs)
     return y
   end
   local rows, weights = x:unsqueeze(2), routing.weights:unsqueeze(-1)
-  if weigh_inputs then return routing.mlp(multiply, rows * weights):sum(2) end
-  return (routing.mlp(multiply, rows) * weights):sum(2)
+  if routing.weighs_inputs then rows = rows * weights end
+  local results = multiply(routing.down, routing.middle(multiply, rows), x:size(-1))
+  return (routing.weighs_inputs and results or results * weights):sum(2)
 end
 
 local function cost_of(options, tp)
@@ -123,9 +134,13 @@ end
 local function experts(options)
   local router, shared, before, after = options.router, options.shared, options.before, options.after
   local combine = options.combine or activations.combining(options.activation)
+  local choice = {
+    count = options.count, per_token = options.per_token, groups = router.groups,
+    groups_per_token = router.groups_per_token,
+  }
 
   local function forward(p, x, pass)
-    local function mlp(multiply, rows)
+    local function middle(multiply, rows, scale)
       local own = p.experts
       local up, gate
       if options.joined then
@@ -134,15 +149,23 @@ local function experts(options)
         up = multiply(own.up, rows, options.ffn)
         gate = own.gate and multiply(own.gate, rows, options.ffn)
       end
-      return multiply(own.down, combine(up, gate), options.hidden)
+      local function scaled(...) return combine(...) * scale end
+      return pass.hooks.activation(scale and scaled or combine, up, gate)
     end
-    local weights, chosen = router.forward(p.router, x, pass)
-    local routing = { weights = weights:cast(x:dtype()), chosen = chosen, count = options.count, mlp = mlp }
-    local input = before and before.forward(p.before, x, pass) or x
-    local y = (pass.hooks.experts or dispatch)(input, routing, options.weigh_inputs)
+    -- A hook takes each token on the device that has it between layers. The grouped matmuls take them gathered.
+    local gathered = pass.hooks.layer_input(x)
+    local routed = pass.hooks.experts and x or gathered
+    local weights, chosen = router.forward(p.router, routed, pass)
+    local routing = helpers.merged(choice, {
+      weights = weights:cast(x:dtype()), chosen = chosen, weighs_inputs = options.weigh_inputs, middle = middle,
+      down = p.experts.down,
+    })
+    local input = before and before.forward(p.before, routed, pass) or routed
+    local y = (pass.hooks.experts or dispatch)(input, routing)
     if after then y = after.forward(p.after, y, pass) end
-    if shared then y = y + shared.forward(p.shared, x, pass) end
-    return y
+    if not shared then return y end
+    local of_shared = shared.forward(p.shared, gathered, pass)
+    return y + (pass.hooks.experts and pass.hooks.residual(of_shared) or of_shared)
   end
 
   return {
@@ -151,10 +174,11 @@ local function experts(options)
     parts = { router = router, experts = all_matrices(options), shared = shared, before = before, after = after },
     forward = tl.scope("experts", forward),
     experts = options.count,
+    gathers_input = true,
     cost = function(training) return cost_of(options, training.tp) end,
-    as_trained = function()
-      local trained = experts(helpers.merged(options, { joined = false, order = "in_out" }))
-      return trained, "every expert is taken to get an equal share of the tokens"
+    as_trained = function(training)
+      local joins_gate = training.fused_qkv and options.gated ~= false
+      return experts(helpers.merged(options, { joined = joins_gate and "interleaved", order = "in_out" }))
     end,
   }
 end

@@ -84,13 +84,16 @@ return function(options)
     local function apply(key, input) return parts[key].forward(p[key], input, pass) end
     local cos, sin = rotary.waves(pass, x:dtype())
 
-    local q_latent = options.q_rank and apply("q_norm", apply("q_down", x)) or x
+    -- Under sequence parallelism each device makes the latents of its own tokens, and only those are all-gathered.
+    local gathered = pass.hooks.layer_input
+    local q_latent = gathered(options.q_rank and apply("q_norm", apply("q_down", x)) or x)
     local q_nope, q_rope = unpack(swap_seq_and_heads(apply("q", q_latent)):split({ nope_dim, rope_dim }, -1))
-    local latent, k_rope = unpack(apply("kv_down", x):unsqueeze(1):split({ rank, rope_dim }, -1))
+    local latent, k_rope = unpack(gathered(apply("kv_down", x)):unsqueeze(1):split({ rank, rope_dim }, -1))
     local remembered = tl.concat({ apply("kv_norm", latent), rotary.rotate(k_rope, cos, sin) }, -1)
     local memory = attend.append(pass, "latent", remembered)
 
-    local how = { scale = options.scale, mask = parts.indexer and parts.indexer.forward(p.indexer, x, pass, q_latent) }
+    local mask = parts.indexer and parts.indexer.forward(p.indexer, gathered(x), pass, q_latent)
+    local how = { scale = options.scale, mask = mask }
     local attend_to = absorbing_is_cheaper(options, x:size(1), memory:size(2)) and attend_absorbed or attend_expanded
     return apply("o", swap_seq_and_heads(attend_to(p, q_nope, rotary.rotate(q_rope, cos, sin), memory, pass, how)))
   end
@@ -105,6 +108,7 @@ return function(options)
     name = options.name,
     parts = parts,
     forward = tl.scope("attention", forward),
+    gathers_input = true,
     cache = cache,
     split_problem = split_problem,
   }

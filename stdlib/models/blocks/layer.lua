@@ -24,7 +24,8 @@ return function(parts)
 
   local function sublayer(key, p, x, pass)
     if not parts[key] then return x end
-    local input = from_stream(through(key .. "_norm", p, x, pass), pass)
+    local input = through(key .. "_norm", p, x, pass)
+    if not parts[key].gathers_input then input = from_stream(input, pass) end
     local output = to_stream(through(key, p, input, pass), pass)
     return add(x, through(key .. "_post_norm", p, output, pass), pass)
   end

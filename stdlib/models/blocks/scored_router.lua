@@ -68,8 +68,9 @@ return function(options)
 
   local matrix = { name = (options.name or "gate") .. ".weight", shape = { options.experts, options.hidden }, uses = 1 }
   return {
-    parts = { weight = matrix,
-    frozen = { parts = frozen_parts(options) } },
+    parts = { weight = matrix, frozen = { parts = frozen_parts(options) } },
     forward = tl.scope("router", forward),
+    groups = leaves_out_groups and options.groups or nil,
+    groups_per_token = leaves_out_groups and (options.groups_per_token or 1) or nil,
   }
 end

@@ -14,14 +14,11 @@ import (
 	"github.com/tlua/tlua/stdlib"
 )
 
-// libraryPrefix starts the chunk name of each file of stdlib.
-const libraryPrefix = "[tl]/"
-
-func inLibrary(chunk string) bool { return strings.HasPrefix(chunk, libraryPrefix) }
+func inLibrary(chunk string) bool { return strings.HasPrefix(chunk, stdlib.ChunkPrefix) }
 
 // passesBlame reports whether a chunk is a file of stdlib whose ops count as those of its caller's line.
 func (m *Module) passesBlame(chunk string) bool {
-	file, ours := strings.CutPrefix(chunk, libraryPrefix)
+	file, ours := strings.CutPrefix(chunk, stdlib.ChunkPrefix)
 	isBlamed := slices.ContainsFunc(m.blamed, func(prefix string) bool { return strings.HasPrefix(file, prefix) })
 	isMatrix := file == "models/blocks/linear.lua" // The line of the block that uses one says more.
 	return ours && (!isBlamed || isMatrix)
@@ -109,7 +106,7 @@ func (c call) library(name string) lua.LValue {
 	if c.loaded[name] == nil {
 		text, err := fs.ReadFile(stdlib.Files, name+".lua")
 		c.check(err)
-		chunk, err := luavm.Load(c.LState, libraryPrefix+name+".lua", string(text))
+		chunk, err := luavm.Load(c.LState, stdlib.ChunkPrefix+name+".lua", string(text))
 		c.check(err)
 		c.recorder.Unobserved(func() { c.loaded[name] = c.invoke(chunk, c.tl, c.helpers)[0] })
 	}

@@ -48,7 +48,7 @@ func (c call) reportField(r *report.Prediction, key string, known []string) int 
 		switch {
 		case name != key:
 			known = append(known, name)
-		case option == "omitempty" && value.IsZero():
+		case option != "" && value.IsZero():
 			return c.push(lua.LNil)
 		default:
 			return c.push(value.Interface())
@@ -60,8 +60,8 @@ func (c call) reportField(r *report.Prediction, key string, known []string) int 
 // Source is the [report.Source] for the module's reports. It has tl's own files, and the programs that a
 // script could read.
 func (m *Module) Source(file string) string {
-	if name, ours := strings.CutPrefix(file, libraryPrefix); ours {
-		return source.Within(stdlib.Files, name)
+	if inLibrary(file) {
+		return stdlib.Source(file)
 	}
 	if m.options.Confined {
 		return source.Within(m.options.Files, file)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tlua/tlua/internal/source"
 	"github.com/tlua/tlua/runtime/report"
+	"github.com/tlua/tlua/stdlib"
 )
 
 // output is how a command that predicts gives its answer.
@@ -49,7 +50,7 @@ func (o *output) print(text, data any, r *report.Report) (err error) {
 	if err != nil || o.report == "" {
 		return err
 	}
-	return r.Save(o.report, source.Anywhere)
+	return r.Save(o.report, stdlib.Source, source.Anywhere)
 }
 
 func printJSON(out io.Writer, data any) error {

@@ -21,6 +21,9 @@ func Seconds(s float64) string {
 // Flops writes a count of operations, like "4.2 TFLOP".
 func Flops(n float64) string { return humanize.SIWithDigits(round(n), 2, "FLOP") }
 
+// Count writes a number with a decimal prefix, like "8.03 G".
+func Count(n float64) string { return humanize.SIWithDigits(round(n), 2, "") }
+
 // round keeps three significant digits.
 func round(x float64) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'e', 2, 64), 64)

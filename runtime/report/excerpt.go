@@ -21,6 +21,45 @@ type excerpt struct {
 	Lines []string `json:"lines"`
 }
 
+// pagePlace is a place such as "train.lua:12", with the source around it.
+type pagePlace struct {
+	Where string `json:"where"`
+	excerpt
+}
+
+// quotes collects the places that a page refers to, once each. Those whose source is unknown are left out.
+type quotes struct {
+	places []pagePlace
+	files  sourceFiles
+	seen   map[string]bool
+}
+
+func newQuotes(sources []Source) *quotes {
+	return &quotes{places: []pagePlace{}, files: newSourceFiles(sources), seen: map[string]bool{}}
+}
+
+func (q *quotes) add(where string) {
+	if q.seen[where] {
+		return
+	}
+	q.seen[where] = true
+	if e := q.files.excerpt(where); e != nil {
+		q.places = append(q.places, pagePlace{where, *e})
+	}
+}
+
+func (q *quotes) addOwners(owners []Value) {
+	for _, v := range owners {
+		q.add(v.Where)
+	}
+}
+
+func (q *quotes) addLines(lines []Line) {
+	for _, l := range lines {
+		q.add(l.Where)
+	}
+}
+
 // sourceFiles asks its sources once for each file.
 type sourceFiles struct {
 	sources []Source

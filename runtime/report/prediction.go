@@ -10,6 +10,13 @@ type Prediction struct {
 	Settings        map[string]any `json:"settings,omitempty"`
 	TokensPerSecond float64        `json:"tokens_per_second,omitempty"`
 
+	// Parameters counts the weights of an estimate's model, or those that a program takes a gradient by.
+	// ActiveParameters counts those that one token meets, if experts make that fewer.
+	Parameters       int64 `json:"parameters,omitempty"`
+	ActiveParameters int64 `json:"active_parameters,omitempty"`
+	// Training is empty unless an estimate is given a number of tokens.
+	Training Training `json:"training,omitzero"`
+
 	// StepSeconds is the sum of the next three, which are those of the device that computes longest.
 	StepSeconds    float64 `json:"step_seconds"`
 	ComputeSeconds float64 `json:"compute_seconds"`
@@ -47,7 +54,11 @@ type Prediction struct {
 	// CommBytes is what the worst device receives.
 	CommBytes   float64      `json:"comm_bytes"`
 	Collectives []Collective `json:"collectives"`
-	Notes       []string     `json:"notes"`
+
+	// Advice is empty unless the program does not fit, or waits for much of its time.
+	Advice []Advice `json:"advice"`
+	// Notes say what the prediction assumes, and where no measured run is behind it.
+	Notes []string `json:"notes"`
 
 	// Parts has an entry for each part of a pipelined model.
 	Parts []Part `json:"parts"`

@@ -19,6 +19,8 @@ const caveat = "Times are predictions from a model of the hardware, not measurem
 
 // How much the summary has room for.
 const (
+	shownBlocks      = 8
+	shownLines       = 6
 	shownLargest     = 5
 	shownCollectives = 8
 	shownRemedies    = 3
@@ -29,14 +31,25 @@ func (r *Prediction) String() string {
 	var s sheet.Sheet
 	s.Paragraph("", r.headline())
 	s.Field("settings", describeSettings("", r.Settings)...)
-	s.Field("step time", describeShares(r.timeShares(), r.partOfStep)...)
+	s.Field("model", r.model()...)
+	s.Field("step time", describeShares(r.timeShares(), partOf(r.StepSeconds))...)
+	s.Field("compute", describeBlocks(r.Blocks)...)
 	s.Field("throughput", r.throughput()...)
+	s.Field("training", r.training()...)
 	s.Field("traffic", r.traffic()...)
 	s.Field("", describeShares(r.axisShares(), units.Seconds)...)
 	s.Field("peak memory", r.peakMemory()...)
 	s.Field("", describeShares(largestFirst(r.Memory.shares()), units.Bytes)...)
+	for _, advice := range r.Advice {
+		s.Skip()
+		s.Paragraph("  ", advice.Cause)
+		s.Paragraph("  ", advice.Try)
+	}
+	if len(r.Lines) > 0 {
+		r.tabulateLines(&s)
+	}
 	if len(r.Largest) > 0 {
-		r.tabulateLargest(&s)
+		tabulateLargest(&s, r.Largest)
 	}
 	if len(r.Collectives) > 0 {
 		r.tabulateCollectives(&s)
@@ -65,8 +78,39 @@ func (r *Prediction) devices() string {
 	return humanize.Comma(int64(r.Devices)) + " devices"
 }
 
-func (r *Prediction) partOfStep(seconds float64) string {
-	return fmt.Sprintf("%s (%.0f%%)", units.Seconds(seconds), 100*seconds/r.StepSeconds)
+// partOf returns a function that writes some seconds with their share of a whole, like "300 ms (15%)".
+func partOf(whole float64) func(seconds float64) string {
+	return func(seconds float64) string {
+		return fmt.Sprintf("%s (%s)", units.Seconds(seconds), percent(seconds, whole))
+	}
+}
+
+func percent(part, whole float64) string { return fmt.Sprintf("%.0f%%", 100*part/whole) }
+
+// describeBlocks gives the share of each of the slowest blocks. It gives nothing for a program that names none.
+func describeBlocks(blocks []Block) (phrases []string) {
+	if !slices.ContainsFunc(blocks, func(b Block) bool { return b.Scope != "" }) {
+		return nil
+	}
+	var whole float64
+	for _, b := range blocks {
+		whole += b.Seconds
+	}
+	const least = 0.005 // Less would be written as 0%.
+	for _, b := range blocks[:min(len(blocks), shownBlocks)] {
+		if b.Seconds > least*whole {
+			phrases = append(phrases, cmp.Or(b.Scope, "unnamed")+" "+percent(b.Seconds, whole))
+		}
+	}
+	return phrases
+}
+
+// place names the block and then the line, as in "MLP, mlp.lua:45".
+func place(scope, where string) string {
+	if scope == "" || where == "" {
+		return cmp.Or(scope, where, "-")
+	}
+	return scope + ", " + where
 }
 
 func (r *Prediction) throughput() (phrases []string) {
@@ -104,12 +148,7 @@ func (r *Prediction) peakMemory() []string {
 
 // hiddenSeconds is the time of the collectives that kernels do not wait for.
 func (r *Prediction) hiddenSeconds() float64 {
-	const rounding = 1e-9
-	hidden := r.CommSeconds - r.ExposedSeconds
-	if hidden <= rounding*r.CommSeconds {
-		return 0
-	}
-	return hidden
+	return withoutRounding(r.CommSeconds-r.ExposedSeconds, r.CommSeconds)
 }
 
 // describeSettings writes each as name=value, and those of a table inside as table.name=value.
@@ -128,10 +167,23 @@ func describeSettings(prefix string, values map[string]any) (all []string) {
 	return all
 }
 
-func (r *Prediction) tabulateLargest(s *sheet.Sheet) {
+func (r *Prediction) tabulateLines(s *sheet.Sheet) {
+	rows := []sheet.Row{{Cells: []string{"compute", "share", "where", "what"}}}
+	for _, l := range r.Lines[:min(len(r.Lines), shownLines)] {
+		what := l.What
+		if l.RecomputedSeconds > 0 {
+			what += ", " + percent(l.RecomputedSeconds, l.Seconds) + " of it recomputed"
+		}
+		cells := []string{units.Seconds(l.Seconds), percent(l.Seconds, r.ComputeSeconds), place(l.Scope, l.Where), what}
+		rows = append(rows, sheet.Row{Cells: cells})
+	}
+	s.Table(rows)
+}
+
+func tabulateLargest(s *sheet.Sheet, owners []Value) {
 	rows := []sheet.Row{{Cells: []string{"at the peak", "where", "what"}}}
-	for _, v := range r.Largest[:min(len(r.Largest), shownLargest)] {
-		rows = append(rows, sheet.Row{Cells: []string{formatBytes(v.Bytes), cmp.Or(v.Where, "-"), v.What}})
+	for _, v := range owners[:min(len(owners), shownLargest)] {
+		rows = append(rows, sheet.Row{Cells: []string{formatBytes(v.Bytes), place(v.Scope, v.Where), v.What}})
 	}
 	s.Table(rows)
 }
@@ -143,7 +195,7 @@ func (r *Prediction) tabulateCollectives(s *sheet.Sheet) {
 		rows = append(rows, sheet.Row{
 			Cells: []string{
 				c.Kind, cmp.Or(strings.Join(c.Axes, "*"), "-"), humanize.Comma(int64(c.Count)),
-				units.Bytes(c.Bytes), units.Seconds(c.Seconds), cmp.Or(c.Where, "-"),
+				units.Bytes(c.Bytes), units.Seconds(c.Seconds), place(c.Scope, c.Where),
 			},
 			Remarks: [][]string{strings.Fields(c.Why), c.advice(shownRemedies)},
 		})

@@ -67,7 +67,7 @@ func (t *trace) addSlice(process, thread int, s span) {
 	t.TraceEvents = append(t.TraceEvents, traceEvent{
 		Phase: phaseSlice, Name: s.title(), Category: s.category(), Process: process, Thread: thread,
 		Start: microseconds(s.start), Duration: new(microseconds(s.end - s.start)),
-		Args: map[string]any{"where": s.Where},
+		Args: s.arguments(),
 	})
 }
 
@@ -79,9 +79,27 @@ func (t *trace) addMemoryLevel(process int, level Level) {
 	})
 }
 
-// title tells the two directions apart, since Perfetto colours and groups slices by name.
+// arguments are what a viewer shows of a selected slice.
+func (e *Event) arguments() map[string]any {
+	args := map[string]any{"where": e.Where}
+	if e.Scope != "" {
+		args["scope"] = e.Scope
+	}
+	if e.Detail != "" {
+		args["detail"] = e.Detail
+	}
+	if e.Bytes > 0 {
+		args["bytes"] = e.Bytes
+	}
+	return args
+}
+
+// title tells the directions apart, since Perfetto colours and groups slices by name.
 func (e *Event) title() string {
-	if e.Backward {
+	switch {
+	case e.WeightGradient:
+		return e.Name + " (weight gradients)"
+	case e.Backward:
 		return e.Name + " (backward)"
 	}
 	return e.Name
@@ -91,8 +109,12 @@ func (e *Event) category() string {
 	switch {
 	case e.Stream != computeStream:
 		return "communication"
+	case e.Name == bubbleName:
+		return "bubble"
 	case e.Merged:
 		return "merged"
+	case e.WeightGradient:
+		return "weight-gradient"
 	case e.Backward:
 		return "backward"
 	}

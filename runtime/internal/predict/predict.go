@@ -121,7 +121,19 @@ func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Optio
 			r.Timeline = append(r.Timeline, s.lane(t, usages[i], meshes))
 		}
 	}
+	r.Parameters = s.countParameters()
+	r.Advice = r.Diagnose()
 	return r
+}
+
+// countParameters counts the elements of the arguments that a gradient is taken by.
+func (s *simulation) countParameters() (count int64) {
+	for _, v := range s.program.Params {
+		if s.categories[v] == parameter {
+			count += int64(v.Shape.Size())
+		}
+	}
+	return count
 }
 
 // describeMesh names the links that each axis of a mesh crosses.

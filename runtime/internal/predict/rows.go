@@ -25,12 +25,18 @@ type communication struct {
 	index int
 }
 
+// gradientTransforms are the calls that reduce gradients to the layouts of their parameters.
+var gradientTransforms = []string{"grad", "value_and_grad"}
+
 func (s *simulation) newCommunication(
 	origin graph.Origin, kind string, bytes float64, why string, time hardware.TrafficCost,
 ) *communication {
 	culprit := origin.Op
 	if origin.Backward {
 		culprit = "gradient of " + culprit
+	}
+	if origin.Scope == "" && slices.Contains(gradientTransforms, origin.Op) {
+		origin.Scope = "gradients"
 	}
 	row := report.Collective{
 		Kind: kind, Bytes: bytes, Scope: origin.Scope, Where: origin.Where(), Why: culprit + ": " + why,

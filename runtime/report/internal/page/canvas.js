@@ -1,36 +1,17 @@
-// What the charts of the timeline share: a window of time, and a way to paint.
-
-/** The width of the labels on the left of each chart. */
-const gutter = 124;
-/** The length of the whole step, in nanoseconds. */
-const step = Math.max(report.step_seconds * 1e9, 1);
-
-/** The window of time that is shown, in nanoseconds, over a width in pixels. */
-const view = {
-  start: 0,
-  span: step,
-  width: 1,
-  x(time) { return gutter + ((time - this.start) / this.span) * this.width; },
-  time(x) { return this.start + ((x - gutter) / this.width) * this.span; },
-  get end() { return this.start + this.span; },
-  /** Shows a span, with a time at some share of the width: 0 is the left edge, and 0.5 the middle. */
-  show(span, time, share) {
-    this.span = clamp(span, Math.min(100, step), step);
-    this.start = clamp(time - share * this.span, 0, step - this.span);
-  },
-  zoom(factor, time) { this.show(this.span * factor, time, (time - this.start) / this.span); },
-  pan(share) { this.show(this.span, this.start, -share); },
-};
+// A way to paint a chart, and to find its ticks.
 
 /** A cleared canvas, in the colours of the page's style. */
 class Painter {
-  /** @param {HTMLCanvasElement} canvas @param {number} height */
-  constructor(canvas, height) {
+  /**
+   * @param {HTMLCanvasElement} canvas
+   * @param {{gutter: number, width: number, height: number}} room The labels take the gutter, left of the width.
+   */
+  constructor(canvas, { gutter, width, height }) {
     canvas.style.height = `${height}px`;
     const inPixels = (length) => Math.round(length * devicePixelRatio);
-    const size = { width: inPixels(gutter + view.width), height: inPixels(height) };
+    const size = { width: inPixels(gutter + width), height: inPixels(height) };
     if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
-    this.height = height;
+    Object.assign(this, { gutter, width, height });
     this.style = getComputedStyle(canvas);
     this.colours = new Map();
     this.context = canvas.getContext("2d");
@@ -66,11 +47,11 @@ class Painter {
     this.context.fillText(text, x, y);
   }
 
-  label(colour, text, y) { this.text(colour, text, gutter - 8, y, gutter - 8, "right"); }
+  label(colour, text, y) { this.text(colour, text, this.gutter - 8, y, this.gutter - 8, "right"); }
 
   /** Keeps what follows out of the labels. */
   clip() {
-    this.context.rect(gutter, 0, view.width, this.height);
+    this.context.rect(this.gutter, 0, this.width, this.height);
     this.context.clip();
   }
 }

@@ -2,7 +2,7 @@
 // So the picture has the same size for any number of devices.
 
 const shownMembers = 8;
-const linkKinds = [...new Set(report.meshes.flatMap((mesh) => mesh.links))].filter(Boolean).sort();
+const linkKinds = [...new Set(data.report.meshes.flatMap((mesh) => mesh.links))].filter(Boolean).sort();
 
 /** @typedef {{name: string, size: number, link: string}} Axis */
 
@@ -25,7 +25,7 @@ function drawMembers(size, firstIsOpen) {
 /** @type {(axes: Axis[]) => HTMLElement|undefined} */
 function drawAxes([axis, ...inner]) {
   if (!axis) return undefined;
-  const along = report.collectives.filter((row) => row.axes.includes(axis.name));
+  const along = data.report.collectives.filter((row) => row.axes.includes(axis.name));
   const sum = (field) => along.reduce((total, row) => total + row[field], 0);
   const traffic = along.length > 0 && el("span.muted", ` · ${bytes(sum("bytes"))} in ${seconds(sum("seconds"))}`);
   const what = inner.length > 0 ? `${count(axis.size)} blocks of ${devices(sizeOf(inner))}` : devices(axis.size);
@@ -40,7 +40,7 @@ function drawAxes([axis, ...inner]) {
  */
 function meshGroups() {
   const groups = new Map();
-  for (const mesh of report.meshes) {
+  for (const mesh of data.report.meshes) {
     const allAxes = mesh.names.map((name, i) => ({ name, size: mesh.shape[i], link: mesh.links[i] }));
     const axes = allAxes.filter((axis) => axis.size > 1);
     const key = JSON.stringify(axes);
@@ -51,6 +51,7 @@ function meshGroups() {
 }
 
 function showMeshes() {
+  byId("meshes").hidden = data.report.meshes.length === 0;
   meshGroups().forEach(({ axes, firsts }, i) => {
     const shape = axes.map((axis) => `${axis.name}=${axis.size}`).join(", ");
     const place = `${devices(sizeOf(axes))} from ${[...firsts].join(", and from ")}`;

@@ -7,27 +7,53 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"html"
+	"slices"
 	"strings"
 )
 
-//go:embed page.html page.css *.js
+//go:embed *.html *.css *.js
 var files embed.FS
 
-// Render returns a page that draws data, or shows the summary where scripts are off. It does without
-// html/template, which would keep the linker from dropping any method of a host's program.
-func Render(title, summary string, data any) ([]byte, error) {
+// sharedScripts come before a page's own. All are joined into one module.
+var sharedScripts = []string{"text.js", "header.js", "cards.js", "table.js", "canvas.js"}
+
+// Page is one kind of report, with its figures.
+type Page struct {
+	Title string
+	// Summary is shown where scripts are off.
+	Summary string
+	Header  Header
+	// Body and Scripts name files of this package. The body follows the header and the empty element #cards.
+	Body, Scripts []string
+	// Data is the variable data of the scripts.
+	Data any
+}
+
+// Header is the top of every page.
+type Header struct {
+	Heading string `json:"heading"`
+	// Caveat says whether the times are predicted or measured.
+	Caveat   string   `json:"caveat"`
+	Settings []string `json:"settings,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
+}
+
+// Render returns the file of a page. It does without html/template, which would keep the linker from dropping any
+// method of a host's program.
+func Render(p Page) ([]byte, error) {
 	// Marshal escapes each <, so no text can end the element that holds it.
-	encoded, err := json.Marshal(data)
+	encoded, err := json.Marshal(map[string]any{"header": p.Header, "data": p.Data})
 	if err != nil {
 		return nil, err
 	}
 	style := read("page.css")
-	script := read("text.js", "source.js", "canvas.js", "charts.js", "timeline.js", "pointer.js", "mesh.js", "main.js")
+	script := read(slices.Concat(sharedScripts, p.Scripts)...)
 	policy := "default-src 'none'; img-src data:; style-src " + hash(style) + "; script-src " + hash(script)
 	filler := strings.NewReplacer(
 		"{{policy}}", policy,
-		"{{title}}", html.EscapeString(title),
-		"{{summary}}", html.EscapeString(summary),
+		"{{title}}", html.EscapeString(p.Title),
+		"{{summary}}", html.EscapeString(p.Summary),
+		"{{body}}", read(p.Body...),
 		"{{style}}", style,
 		"{{script}}", script,
 		"{{data}}", string(encoded),

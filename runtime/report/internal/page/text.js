@@ -1,9 +1,7 @@
 // The page's data, and how elements and amounts are written.
-// The page's scripts are joined into one module, in the order that page.go gives.
 
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const report = data.report;
+const { header, data } = JSON.parse(byId("data").textContent);
 
 /**
  * Makes an element. Strings become text nodes, and this is the only way that the page makes markup.
@@ -51,5 +49,6 @@ const bytes = (amount) => scaled(amount, "B", 0, 8);
 const flops = (amount) => scaled(amount, "FLOP", 0, 8);
 const seconds = (amount, digits) => scaled(amount, "s", -3, 0, digits);
 const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}%`;
+const shareOf = (part, whole) => (whole > 0 ? part / whole : 0);
 const devices = (amount) => `${count(amount)} ${amount === 1 ? "device" : "devices"}`;
 const hue = (index) => `var(--hue-${index % 7})`;

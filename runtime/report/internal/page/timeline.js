@@ -1,11 +1,7 @@
 // The timeline's state, and the keys and buttons that change it.
 
-/** @typedef {{lane: Lane, row: Row, event: Span}} Hit */
-
 const charts = byId("charts");
-let chosen = lanes.find((lane) => lane.peak_bytes === report.peak_bytes) ?? lanes[0];
-/** @type {Hit|undefined} */
-let selection;
+let chosen = lanes.find((lane) => lane.needed_bytes === mostNeeded) ?? lanes[0];
 
 function drawTimeline() {
   view.width = Math.max(charts.clientWidth - gutter, 1);
@@ -17,37 +13,19 @@ function drawTimeline() {
 
 /** @type {(lane: Lane) => void} */
 function chooseLane(lane) {
-  if (lane !== chosen) select(undefined);
+  if (lane === chosen) return;
+  select(undefined);
   chosen = lane;
-  byId("lane").selectedIndex = lanes.indexOf(lane);
-  byId("streams-title").textContent = `Streams of ${lane.device}`;
-  byId("levels-title").textContent = `Memory of ${lane.device}: ${bytes(lane.peak_bytes)} at its peak`;
+  nameChosenLane();
+  showOwners(lane.device, lane.largest);
 }
 
-/** @type {(hit: Hit) => HTMLElement[]} */
-function describe({ lane, row, event }) {
-  const direction = event.category === "backward" ? " (backward)" : "";
-  const duration = seconds((event.end - event.start) / 1e9);
-  const start = el("span.muted", ` from ${seconds(event.start / 1e9, 5)}, on ${lane.device}, ${row.stream}`);
-  return [el("p", el("b", event.name), `${direction}: ${duration}`, start), el("p.place", event.where)];
+function nameChosenLane() {
+  byId("lane").selectedIndex = lanes.indexOf(chosen);
+  const others = chosen.represents && el("span.muted", `, for ${chosen.represents}`);
+  byId("streams-title").replaceChildren(`Streams of ${chosen.device}`, others);
+  byId("levels-title").replaceChildren(...levelsTitle(chosen));
 }
-
-/** @type {(hit?: Hit) => void} */
-function select(hit) {
-  if (hit) chooseLane(hit.lane);
-  selection = hit;
-  byId("selection").replaceChildren(...(hit ? [...describe(hit), quote(hit.event.where) ?? ""] : []));
-}
-
-/** @type {(row: Row, time: number) => Span} */
-function nearest({ events }, time) {
-  const next = search(events, (event) => event.end > time);
-  const [before, after] = [events[next - 1], events[next]];
-  if (!before || !after) return before ?? after;
-  return time - before.end < after.start - time ? before : after;
-}
-
-const middleOf = (event) => (event.start + event.end) / 2;
 
 function zoomToSelection() {
   if (selection) view.show(1.2 * (selection.event.end - selection.event.start), middleOf(selection.event), 0.5);
@@ -59,24 +37,13 @@ function zoomBy(factor) {
   view.zoom(factor, time >= view.start && time <= view.end ? time : view.start + view.span / 2);
 }
 
-/** Selects a neighbour, some events along or some rows down, and brings it into sight. */
-function moveSelection(along, down) {
-  if (chosen.rows.length === 0) return;
-  const at = (items, item, offset) => items[clamp(items.indexOf(item) + offset, 0, items.length - 1)];
-  const row = selection ? at(chosen.rows, selection.row, down) : chosen.rows[0];
-  const time = selection?.event.start ?? view.start;
-  const event = row === selection?.row ? at(row.events, selection.event, along) : nearest(row, time);
-  select({ lane: chosen, row, event });
-  if (event.end <= view.start || event.start >= view.end) view.show(view.span, event.start, 0.25);
-}
-
 const moveLane = (offset) => chooseLane(lanes[clamp(lanes.indexOf(chosen) + offset, 0, lanes.length - 1)]);
 
 const keys = new Map(Object.entries({
-  arrowleft: () => moveSelection(-1, 0),
-  arrowright: () => moveSelection(1, 0),
-  arrowup: () => moveSelection(0, -1),
-  arrowdown: () => moveSelection(0, 1),
+  arrowleft: () => moveAlong(-1),
+  arrowright: () => moveAlong(1),
+  arrowup: () => moveAcross(-1),
+  arrowdown: () => moveAcross(1),
   enter: zoomToSelection,
   escape: () => select(undefined),
   w: () => zoomBy(0.5),
@@ -85,7 +52,7 @@ const keys = new Map(Object.entries({
   d: () => view.pan(0.2),
   n: () => moveLane(1),
   p: () => moveLane(-1),
-  0: () => view.show(step, 0, 0),
+  0: () => view.show(duration, 0, 0),
 }));
 
 /** Listens for something that changes what the charts show. */
@@ -96,11 +63,36 @@ function on(target, type, change) {
   }, { passive: false });
 }
 
-function showTimeline() {
+/** What each colour of the timeline stands for. */
+const categoryNames = {
+  forward: "compute",
+  backward: "backward",
+  "weight-gradient": "weight gradients",
+  communication: "communication",
+  merged: "many in one",
+  bubble: "pipeline bubble",
+  tracing: "tracing",
+  compiling: "compiling",
+  dispatch: "dispatch",
+  lua: "Lua",
+};
+
+function showLegend() {
+  const events = lanes.flatMap((lane) => lane.rows).flatMap((row) => row.events);
+  const used = new Set(events.map((event) => event.category));
+  const entries = Object.entries(categoryNames).filter(([category]) => used.has(category));
+  const items = entries.map(([category, name]) => el("li", swatch(category), name));
+  byId("timeline").querySelector(".legend").append(...items);
+}
+
+/** @param {string} omissions A sentence on what the timeline leaves out. */
+function showTimeline(omissions) {
+  byId("timeline").hidden = lanes.length === 0;
+  if (lanes.length === 0) return;
+  byId("omissions").textContent = omissions;
+  showLegend();
   byId("overview").hidden = byId("lane-choice").hidden = lanes.length === 1;
-  const hasMergedEvents = (row) => row.events.some((event) => event.category === "merged");
-  byId("merged").hidden = !lanes.flatMap((lane) => lane.rows).some(hasMergedEvents);
-  byId("lane").append(...lanes.map((lane) => el("option", lane.device)));
+  byId("lane").append(...lanes.map((lane) => el("option", lane.device, overflowOf(lane) > 0 && " (does not fit)")));
   on(byId("lane"), "change", ({ target }) => chooseLane(lanes[target.selectedIndex]));
   on(byId("zoom-in"), "click", keys.get("w"));
   on(byId("zoom-out"), "click", keys.get("s"));
@@ -112,8 +104,9 @@ function showTimeline() {
     action();
   });
   followPointer();
-  chooseLane(chosen);
+  nameChosenLane();
   drawTimeline();
+  addEventListener("themechange", drawTimeline);
   const redrawIfResized = () => {
     if (charts.clientWidth !== gutter + view.width) requestAnimationFrame(drawTimeline);
   };

@@ -13,7 +13,7 @@ const (
 	width      = 110
 	labelWidth = 13
 	// maxCell bounds all the columns of a table but the last, which wraps.
-	maxCell = 40
+	maxCell = 50
 )
 
 // Sheet is lines of at most 110 characters. The zero value is empty.

@@ -62,7 +62,7 @@ func (r *Prediction) adviceOnMemory() Advice {
 	}, func(a, b culprit) int { return cmp.Compare(a.bytes, b.bytes) })
 
 	excess := formatBytes(r.NeededBytes() - r.CapacityBytes)
-	cause := fmt.Sprintf("It needs %s too much %s: %s take %s.",
+	cause := fmt.Sprintf("It needs %s too much %s. Most goes to %s: %s.",
 		excess, r.whereItOverflows(), worst.name, formatBytes(worst.bytes))
 	return Advice{Problem: "memory", Cause: cause, Try: worst.try}
 }
@@ -73,7 +73,7 @@ func (r *Prediction) neededBy(l Lane) int64 {
 }
 
 // whereItOverflows names the fullest device and any others that are too small, as in
-// "on gpu:0, for the 16 devices of stage 0, and less on gpu:16 and gpu:32".
+// "on gpu:0 (the 16 devices of stage 0), and also on gpu:16, gpu:32".
 func (r *Prediction) whereItOverflows() string {
 	text := "on " + cmp.Or(r.FullestDevice, "the fullest device")
 	var others []string
@@ -92,7 +92,7 @@ func (r *Prediction) whereItOverflows() string {
 	case len(others) > named:
 		others = append(others[:named], fmt.Sprintf("%d more", len(others)-named))
 	}
-	return text + ", and also overflows on " + strings.Join(others, ", ")
+	return text + ", and also on " + strings.Join(others, ", ")
 }
 
 // adviceOnWaits is about the longest kind of wait.

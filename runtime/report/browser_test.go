@@ -130,8 +130,30 @@ func TestTimelineFollowsThePointer(t *testing.T) {
 }
 
 func TestKeysLeadToAKernelOfAPipeline(t *testing.T) {
-	const script = `r = tl.estimate { model = "llama3-8b", backend = "h100_4", seq = 1024, global_batch = 4, pp = 4 }`
+	const script = `r = tl.estimate { model = "llama3-8b", backend = "h100_8", seq = 1024, global_batch = 4,
+		pp = 4, tp = 2 }`
 	browse(t, pageOf(t, script), "keys", nil)
+}
+
+func TestOverflowsAndBubblesAreNamed(t *testing.T) {
+	r := &report.Prediction{
+		StepSeconds: 8, ComputeSeconds: 3, IdleSeconds: 5, BubbleSeconds: 4, FullestDevice: "gpu:0",
+		PeakBytes: 9e9, ReservedBytes: 10e9, RuntimeBytes: 1e9, CapacityBytes: 8e9,
+	}
+	for stage := range 3 {
+		name, peak := fmt.Sprint("stage ", stage), int64(9-2*stage)*1e9
+		pass := func(start int) report.Event {
+			return report.Event{Stream: "compute", Name: name, Pass: true, Start: float64(start), Seconds: 1}
+		}
+		forward, backward, weights := pass(stage), pass(5-stage), pass(6-stage)
+		backward.Backward, weights.WeightGradient, forward.Merged = true, true, stage == 2
+		r.Timeline = append(r.Timeline, report.Lane{
+			Device: fmt.Sprint("gpu:", stage), Represents: name, Events: []report.Event{forward, backward, weights},
+			PeakBytes: peak, ReservedBytes: peak + 1e9, Largest: []report.Value{{What: "held by " + name, Bytes: peak}},
+		})
+	}
+	r.Largest = r.Timeline[0].Largest
+	browse(t, save(t, r), "overflow", nil)
 }
 
 func TestNamesStayText(t *testing.T) {
@@ -143,7 +165,10 @@ func TestNamesStayText(t *testing.T) {
 		Backend: name("backend"), Devices: 2, StepSeconds: 1, PeakBytes: 1, CapacityBytes: 2,
 		Notes:    []string{name("note")},
 		Settings: map[string]any{name("key"): name("value"), "__proto__": 1},
-		Largest:  []report.Value{{What: name("what"), Where: where, Bytes: 1}},
+		Largest:  []report.Value{{What: name("what"), Scope: name("scope"), Where: where, Bytes: 1}},
+		Blocks:   []report.Block{{Scope: name("block"), Seconds: 1}},
+		Lines:    []report.Line{{What: name("line"), Where: where, Seconds: 1}},
+		Advice:   []report.Advice{{Cause: name("cause"), Try: name("try")}},
 		Collectives: []report.Collective{{
 			Kind: name("kind"), Axes: []string{name("axis")}, Where: where, Why: name("why"),
 			Remedies: []report.Remedy{{Name: name("remedy")}},
@@ -152,12 +177,16 @@ func TestNamesStayText(t *testing.T) {
 			Names: []string{name("mesh")}, Shape: []int{2}, Links: []string{name("link")}, First: name("first"),
 		}},
 		Timeline: []report.Lane{{
-			Device: name("device"),
-			Events: []report.Event{{Stream: name("stream"), Name: name("op"), Where: where, Seconds: 1}},
+			Device:     name("device"),
+			Represents: name("group"),
+			Events: []report.Event{
+				{Stream: name("stream"), Name: name("op"), Detail: name("detail"), Where: where, Seconds: 1},
+			},
 		}},
 	}
 	var names []string
-	const roles = "backend note key value what file kind axis why remedy mesh link first device stream op source"
+	const roles = "backend note key value what file kind axis why remedy mesh link first device stream op source " +
+		"scope block line cause try group detail"
 	for role := range strings.FieldsSeq(roles) {
 		names = append(names, name(role))
 	}

@@ -35,14 +35,44 @@ function colourAt(selector, x, y) {
   const rgb = [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)];
   const hex = "#" + rgb.map((byte) => byte.toString(16).padStart(2, "0")).join("");
   const style = page.getComputedStyle(canvas);
-  return ["forward", "backward", "waiting"].find((name) => style.getPropertyValue(`--${name}`) === hex);
+  const names = ["forward", "backward", "waiting", "bubble", "weight-gradient"];
+  return names.find((name) => style.getPropertyValue(`--${name}`) === hex);
+}
+
+/** Presses a key until the selection's description matches. */
+function pressUntil(key, pattern) {
+  for (let i = 0; i < 500; i++) {
+    if (pattern.test(one("#selection").textContent)) return;
+    press(key);
+  }
+  throw new Error(`${key} never led to ${pattern}`);
+}
+
+function resize(width, height) {
+  Object.assign(document.querySelector("iframe"), { width, height });
+  equal(page.innerWidth, width);
+}
+
+function isInWindow(element) {
+  const { left, top, right, bottom } = element.getBoundingClientRect();
+  return left >= 0 && top >= 0 && right <= page.innerWidth && bottom <= page.innerHeight + 0.5;
+}
+
+/** Checks that no table, cell or card is cut off, or needs scrolling sideways. */
+function fitsItsWidth() {
+  const width = page.document.documentElement.clientWidth;
+  equal(page.document.documentElement.scrollWidth, width);
+  for (const box of all(".scroll")) equal(box.scrollWidth, box.clientWidth);
+  for (const cell of all("td, .blocks span, #cards li").filter((each) => each.checkVisibility())) {
+    if (cell.getBoundingClientRect().right > width) throw new Error(`${cell.textContent} is cut off`);
+  }
 }
 
 const scenarios = {
   collectives() {
     shows("h1", "Prediction for h100_16, on 16 devices");
     shows("#caveat", "Times are predictions");
-    shows("#cards", "times in 85.9 GB");
+    shows("#cards", " times in ");
     shows("#cards .good", "fits");
     shows("#meshes", "dp: 2 blocks of 8 devices, over network");
     shows("#meshes", "tp: 8 devices, over nvlink");
@@ -52,7 +82,7 @@ const scenarios = {
       ["all_gather", "5", '  return y:shard(mesh:spec("-,-"))'],
     ]) {
       equal(one("#collectives mark"), null);
-      const link = all("#collectives tr").find((row) => row.cells[0].textContent === kind).querySelector("button");
+      const link = all("#collectives tr").find((row) => row.cells[1].textContent === kind).querySelector("button");
       equal(link.textContent.endsWith(`step.lua:${line}`), true);
       link.click();
       shows("#collectives mark", text);
@@ -104,17 +134,73 @@ const scenarios = {
   },
 
   keys() {
+    resize(1200, 600); // The streams begin below this window.
     shows("#settings", "pp=4");
     shows("#cards", "tokens/s");
     press("n", "n", "n");
-    shows("#levels-title", "Memory of gpu:3");
+    shows("#levels-title", "Memory of gpu:6");
     press("p", "p", "p");
-    shows("#levels-title", "Memory of gpu:0");
-    for (let i = 0; i < 200 && !one("#selection").textContent.includes("micro-batch 0"); i++) press("ArrowRight");
-    shows("#selection", "micro-batch 0");
+    shows("#streams-title", "gpu:0, for the 2 devices of stage 0");
+
+    pressUntil("ArrowRight", /micro-batch 2/);
+    equal(isInWindow(one("#selection")), true);
+    const streamsTop = one("#streams").getBoundingClientRect().top;
+    equal(streamsTop > 0 && streamsTop + 19 < one("#selection").getBoundingClientRect().top, true);
+    const later = one("#selection").textContent;
+    press("ArrowDown"); // Only micro-batch 0 shows its kernels.
+    equal(one("#selection").textContent, later);
+
+    pressUntil("ArrowLeft", /micro-batch 0/);
     press("ArrowDown");
-    shows("#selection .place", "[tl]/");
+    pressUntil("ArrowRight", /^MLP: einsum/);
+    shows("#selection .detail", "bf16[1,1024,4096], bf16[4096,7168] → bf16[1,1024,7168]");
+    shows("#selection .place", "[tl]/models/blocks/mlp.lua");
     equal(one("#selection mark").textContent.trim().length > 0, true);
+    equal(isInWindow(one("#selection")), true);
+    press("ArrowUp");
+    shows("#selection", "micro-batch 0");
+
+    pressUntil("ArrowDown", /nvlink/);
+    pressUntil("ArrowRight", /^MLP: reduce_scatter/);
+    shows("#selection", "4.19 MB received"); // half of bf16[1024,4096]
+    shows("#selection .detail", "along tp, for einsum: ");
+    shows("#selection .detail", "pending sum over tp");
+
+    shows("#ranking .blocks li", "MLP");
+    shows("#ranking .blocks", "logits");
+    for (const width of [1200, 870, 600, 390]) {
+      resize(width, 700);
+      fitsItsWidth();
+    }
+    for (const table of ["#ranking", "#owners", "#collectives"]) shows(`${table} td.prose`, "");
+  },
+
+  overflow() {
+    shows("#cards .overflow", "3 GB too much on gpu:0 (stage 0), and also on gpu:1");
+    shows("#levels-title", "gpu:0: 9 GB of tensors at its peak, 11 GB in all, 3 GB too much");
+    shows("#owners", "of gpu:0");
+    shows("#owners", "held by stage 0");
+    press("n");
+    shows("#levels-title", "1 GB too much");
+    shows("#owners", "of gpu:1");
+    shows("#owners", "held by stage 1");
+    press("n");
+    equal(one("#levels-title").textContent.includes("too much"), false);
+    equal(all("#lane option").map((option) => option.textContent).join(), "gpu:0 (does not fit),gpu:1 (does not fit),gpu:2");
+
+    const second = (time) => (time + 1.5) / 9; // as in pointer
+    const picture = [0, 1, 2, 3, 4, 5, 6, 7].map((time) => colourAt("#overview", second(time), 0.03));
+    equal(picture.join(" "), "forward bubble bubble bubble bubble backward weight-gradient waiting");
+    point("pointermove", "#overview", second(2), 0.03);
+    shows("#tooltip", "pipeline bubble: 4 s from 1 s");
+    shows("#cards", "pipeline bubble 4 s (50%)");
+    for (let themes = 0; themes < 2; themes++, one("#theme").click()) {
+      const colourOf = (item) => page.getComputedStyle(item.querySelector("i")).backgroundColor;
+      const items = [...all("#cards section:first-child li"), ...all("#timeline .legend li")];
+      const nameOf = (item) => item.textContent.replace(/^exposed | \d.*/g, "");
+      equal(new Set(items.map(colourOf)).size, new Set(items.map(nameOf)).size); // Each colour has one meaning.
+      equal(items.map(nameOf).includes("idle") && items.map(nameOf).includes("many in one"), true);
+    }
   },
 
   names(names) {

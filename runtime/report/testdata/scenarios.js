@@ -166,7 +166,7 @@ const scenarios = {
     shows("#selection .detail", "along tp, for einsum: ");
     shows("#selection .detail", "pending sum over tp");
 
-    shows("#ranking .blocks li", "MLP");
+    shows("#ranking .blocks span", "MLP");
     shows("#ranking .blocks", "logits");
     for (const width of [1200, 870, 600, 390]) {
       resize(width, 700);

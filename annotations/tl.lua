@@ -112,6 +112,18 @@ local Backend = {}
 ---@field slices? integer
 ---@field network? string "infiniband", "ethernet" or "dcn".
 ---@field network_bandwidth? number In bytes a second for each chip.
+---@field node_size? integer The chips in a node.
+---@field price? number Of one device for an hour.
+
+---@class BackendSpec
+---@field chip? string
+---@field memory integer The bytes that one device offers.
+---@field runtime_memory integer What the driver and its libraries take of those.
+---@field memory_bandwidth number
+---@field flops table<string, number> The peak on each format, such as "16-bit" or "fp8".
+---@field node_size integer How many devices with neighbouring ids share the fastest links.
+---@field price? number Of one device for an hour.
+---@field measured table<string, boolean> Whether kernels, collectives, training and serving were measured on the chip.
 
 ---Values that must share a device.
 ---@class Domain
@@ -710,9 +722,9 @@ Tensor.dropout = tl.dropout
 function tl.dynamic_slice(x, starts, sizes) end
 Tensor.dynamic_slice = tl.dynamic_slice
 
----A sum of products in NumPy's notation, contracted from left to right.
+---A sum of products in NumPy's notation, contracted from left to right. precision is as for matmul.
 ---@param spec string
----@param ... TensorLike|{ dtype: DType? }
+---@param ... TensorLike|{ dtype: DType?, precision: TensorLike? }
 ---@return Tensor
 function tl.einsum(spec, ...) end
 
@@ -807,11 +819,11 @@ Tensor.gelu = tl.gelu
 
 ---Each row of x times the matrix of its group, as when tokens visit their experts. groups is [..., k];
 ---x is [..., k, in] or [..., 1, in]; w is [count, in, out], or [count, out, in] if transposed. The
----result is [..., k, out].
+---result is [..., k, out]. precision is as for matmul.
 ---@param x TensorLike
 ---@param w TensorLike
 ---@param groups integer
----@param options? { transposed: boolean? }
+---@param options? { transposed: boolean?, precision: TensorLike? }
 ---@return Tensor
 function tl.grouped_matmul(x, w, groups, options) end
 Tensor.grouped_matmul = tl.grouped_matmul
@@ -1024,10 +1036,12 @@ function tl.lt(x, y) end
 Tensor.lt = tl.lt
 
 ---The matrix product over the last two axes, broadcast over the others. A vector stands for a row on
----the left or a column on the right.
+---the left or a column on the right. precision lets an accelerator round the factors, here and in the
+---gradient, to "tf32", "f32_fast", "fp8", "int8" or "fp4". It changes predictions, and not the values
+---on this machine.
 ---@param x TensorLike
 ---@param y TensorLike
----@param options? { dtype: DType? }
+---@param options? { dtype: DType?, precision: string? }
 ---@return Tensor
 function tl.matmul(x, y, options) end
 Tensor.matmul = tl.matmul
@@ -1179,11 +1193,11 @@ Tensor.quantize = tl.quantize
 
 ---The rows of x, [..., in], times a matrix from quantize, which gives [..., padded out]. Each 32
 ---inputs are first rounded to 8 bits, unless they are f64; the gradient ignores that. With groups it
----takes a stack of matrices, as grouped_matmul does.
+---takes a stack of matrices, as grouped_matmul does. precision is as for matmul.
 ---@param x TensorLike
 ---@param codes TensorLike
 ---@param scales TensorLike
----@param options? { groups: integer? }
+---@param options? { groups: integer?, precision: TensorLike? }
 ---@return Tensor
 function tl.quantized_matmul(x, codes, scales, options) end
 Tensor.quantized_matmul = tl.quantized_matmul
@@ -1808,6 +1822,10 @@ function tl.define_chip(name, figures) end
 ---The name that `tl.use_backend` takes.
 ---@return string
 function Backend:name() end
+
+---The data sheet of one device.
+---@return BackendSpec
+function Backend:spec() end
 
 ---The names of the devices, such as "gpu:0".
 ---@return string[]

@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"reflect"
@@ -35,11 +36,35 @@ func (m *Module) openBackends() {
 		"devices": func(c call, b *client.Backend) int {
 			return c.push(list.Map(list.Range(0, max(b.Count, 1)), b.DeviceName))
 		},
+		"spec":       func(c call, b *client.Backend) int { return c.push(specOf(b)) },
 		"__tostring": func(c call, b *client.Backend) int { return c.push(b.Inventory()) },
 		"__eq": func(c call, b *client.Backend) int {
 			return c.push(b == as[*client.Backend](c.arg(2, "other")))
 		},
 	})
+}
+
+// specOf is the table that Backend:spec returns.
+func specOf(b *client.Backend) map[string]any {
+	spec, flops := b.Model.Spec(), map[string]any{}
+	for _, format := range sim.Formats() {
+		flops[format.String()] = spec.Peaks.Rate(format)
+	}
+	table := map[string]any{
+		"memory": spec.Memory, "runtime_memory": spec.RuntimeMemory, "memory_bandwidth": spec.MemoryBandwidth,
+		"flops": flops, "node_size": cmp.Or(spec.NodeSize, b.Count),
+		"measured": map[string]any{
+			"kernels": b.Measured.Kernels, "collectives": b.Measured.Collectives,
+			"training": b.Measured.Training, "serving": b.Measured.Serving,
+		},
+	}
+	if b.Chip != "" {
+		table["chip"] = b.Chip
+	}
+	if b.Price > 0 {
+		table["price"] = b.Price
+	}
+	return table
 }
 
 func (in input) backend() *client.Backend {
@@ -66,11 +91,14 @@ func defineChip(c call) int {
 	} else {
 		base, err := c.client.Catalog().Chip(chip.Like)
 		c.check(err)
-		chip.Chip = base
+		chip.Chip = base.Chip
 		chip.Source = "like " + chip.Like
 	}
+	if figures.value.(*lua.LTable).RawGetString("memory") != lua.LNil {
+		chip.RuntimeMemory = 0
+	}
 	figures.overlay(&chip)
-	return c.done(c.client.Catalog().DefineChip(name, chip.Chip))
+	return c.done(c.client.Catalog().DefineChip(name, devices.Chip{Chip: chip.Chip}))
 }
 
 // kindNames says what Lua must give for a field of each kind.

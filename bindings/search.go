@@ -79,7 +79,7 @@ func prices(c call) int {
 	}
 	const many = 1e24 // So that the cost of starting a kernel vanishes.
 	return c.push(map[string]any{
-		"capacity":       model.Memory(),
+		"capacity":       model.Spec().Usable(),
 		"product_flop":   seconds(hardware.Cost{Class: hardware.Matrix, Flops: many}, 0) / many,
 		"attention_flop": seconds(hardware.Cost{Class: hardware.Attention, Flops: many}, 0) / many,
 		"byte":           seconds(hardware.Cost{}, many) / many,

@@ -23,10 +23,18 @@ var (
 	kindName  = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 )
 
+// Chip is a chip that clusters can be made of.
+type Chip struct {
+	sim.Chip
+	Measured sim.Measured
+	// Reprice, unless nil, gives the model of a cluster in place of the one that the figures give.
+	Reprice func(*sim.Cluster) sim.Model
+}
+
 // Catalog holds the chips and backends of one runtime. It is for one goroutine at a time.
 type Catalog struct {
 	engine   device.Device
-	chips    map[string]sim.Chip
+	chips    map[string]Chip
 	backends map[string]*hardware.Backend
 	clusters map[Cluster]*hardware.Backend
 }
@@ -39,7 +47,7 @@ func NewCatalog(engine device.Device) *Catalog {
 	return c
 }
 
-func (c *Catalog) backend(name, kind string, count int, model hardware.Model) *hardware.Backend {
+func (c *Catalog) backend(name, kind string, count int, model sim.Model) *hardware.Backend {
 	return &hardware.Backend{
 		Name: name, Kind: kind, Count: count,
 		Device: c.engine, Model: model, Host: c.engine, HostModel: nominalCPU{limit.MachineMemory()},
@@ -47,15 +55,18 @@ func (c *Catalog) backend(name, kind string, count int, model hardware.Model) *h
 }
 
 // Chips returns the chips by name. The caller must not change the map.
-func (c *Catalog) Chips() map[string]sim.Chip {
+func (c *Catalog) Chips() map[string]Chip {
 	if c.chips == nil {
-		c.chips = sim.Chips()
+		c.chips = map[string]Chip{}
+		for name, figures := range sim.Chips() {
+			c.chips[name] = Chip{Chip: figures, Measured: sim.MeasuredOf(name)}
+		}
 	}
 	return c.chips
 }
 
 // Chip returns one chip.
-func (c *Catalog) Chip(name string) (sim.Chip, error) {
+func (c *Catalog) Chip(name string) (Chip, error) {
 	chip, ok := c.Chips()[name]
 	if !ok {
 		return chip, spell.Unknown("chip", name, slices.Collect(maps.Keys(c.Chips())))
@@ -64,7 +75,7 @@ func (c *Catalog) Chip(name string) (sim.Chip, error) {
 }
 
 // DefineChip adds a chip, or replaces one for the backends that are opened from now on.
-func (c *Catalog) DefineChip(name string, chip sim.Chip) error {
+func (c *Catalog) DefineChip(name string, chip Chip) error {
 	if !chipName.MatchString(name) {
 		const rule = "a chip's name is a letter and then letters, digits, dots, dashes or underscores"
 		return fmt.Errorf("%s; got %q", rule, name)
@@ -80,20 +91,44 @@ func (c *Catalog) DefineChip(name string, chip sim.Chip) error {
 // Register adds a host's own backends under their names.
 func (c *Catalog) Register(backends ...device.Backend) error {
 	for _, b := range backends {
-		if _, err := c.Open(b.Name); err == nil || b.Name == "" {
-			return fmt.Errorf("backend %q needs a name that is not taken", b.Name)
+		if err := c.register(b); err != nil {
+			return err
 		}
-		hasOwnKind := kindName.MatchString(b.Kind) && b.Kind != "cpu"
-		if b.Device == nil || b.Count < 0 || b.Memory < 0 || !hasOwnKind {
-			const needs = `a Device, a Count and a Memory of at least 0, and a lower-case Kind other than "cpu"`
-			return fmt.Errorf("backend %q needs %s", b.Name, needs)
-		}
-		backend := c.backend(b.Name, b.Kind, b.Count, nominalCPU{cmp.Or(b.Memory, limit.MachineMemory())})
-		backend.Device = b.Device
-		c.backends[b.Name] = backend
 	}
 	return nil
 }
+
+func (c *Catalog) register(b device.Backend) error {
+	_, unknown := c.Open(b.Name)
+	switch hasOwnKind := kindName.MatchString(b.Kind) && b.Kind != "cpu"; {
+	case unknown == nil || b.Name == "":
+		return fmt.Errorf("backend %q needs a name that is not taken", b.Name)
+	case b.Device == nil && b.Model == nil:
+		return fmt.Errorf("backend %q needs a Device, a Model or both", b.Name)
+	case b.Count < 0 || b.Memory < 0 || !isPrice(b.Price) || !hasOwnKind:
+		const needs = `a Count, a Memory and a Price of at least 0, and a lower-case Kind other than "cpu"`
+		return fmt.Errorf("backend %q needs %s", b.Name, needs)
+	case b.Memory != 0 && b.Model != nil:
+		return fmt.Errorf("backend %q has a Model, whose Spec gives its memory; leave Memory out", b.Name)
+	}
+	backend := c.backend(b.Name, b.Kind, b.Count, nominalCPU{cmp.Or(b.Memory, limit.MachineMemory())})
+	backend.Device, backend.Price = cmp.Or(b.Device, c.engine), b.Price
+	if b.Model != nil {
+		if err := useForeignModel(backend, b.Model); err != nil {
+			return err
+		}
+	}
+	c.backends[b.Name] = backend
+	return nil
+}
+
+func useForeignModel(backend *hardware.Backend, model sim.Model) (err error) {
+	backend.Foreign = true
+	backend.Model, err = newCheckedModel(backend.Name, model)
+	return err
+}
+
+func isPrice(price float64) bool { return price >= 0 && price <= 1e12 } // NaN is not.
 
 // Names returns the backends that have a name of their own, sorted. Any CHIP_COUNT or CHIP_TOPOLOGY
 // is one too.

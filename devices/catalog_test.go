@@ -28,7 +28,7 @@ func TestDeviceCounts(t *testing.T) {
 			t.Errorf("%s has %d devices, want %d", name, got, want)
 		}
 	}
-	half, whole := open(t, "tpu_v4_2x2").Model.Memory(), open(t, "tpu_v4_2x2_megacore").Model.Memory()
+	half, whole := open(t, "tpu_v4_2x2").Model.Spec().Memory, open(t, "tpu_v4_2x2_megacore").Model.Spec().Memory
 	if 2*half != whole {
 		t.Errorf("a core has %d bytes of a chip's %d", half, whole)
 	}
@@ -61,13 +61,13 @@ func within(got, want float64) bool { return got > 0.99*want && got < 1.01*want 
 
 func TestKernelsFollowTheRoofline(t *testing.T) {
 	model, chip := open(t, "h100_8").Model, sim.Chips()["h100"]
-	aSecondOfFlops := hardware.Cost{Class: hardware.Matrix, Flops: 989e12}
-	matmul := hardware.Kernel{Cost: aSecondOfFlops, DType: tensor.BF16, Bytes: 1e9}
+	aSecondOfFlops := sim.Cost{Class: sim.Matrix, Flops: 989e12}
+	matmul := sim.Kernel{Cost: aSecondOfFlops, DType: tensor.BF16, Bytes: 1e9}
 	got := model.Compute(matmul)
 	if !within(got, 1/chip.MatmulEfficiency) {
 		t.Errorf("a second of products at the peak takes %v s", got)
 	}
-	got = model.Compute(hardware.Kernel{Bytes: 3.35e12})
+	got = model.Compute(sim.Kernel{Bytes: 3.35e12})
 	if !within(got, 1/chip.MemoryEfficiency) {
 		t.Errorf("a second of memory traffic at the peak takes %v s", got)
 	}
@@ -81,7 +81,7 @@ func TestClustersChooseTheirNetwork(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		gather := hardware.Traffic{Kind: "all_gather", Bytes: bytes, Group: list.Range(0, 16)}
+		gather := sim.Traffic{Kind: "all_gather", Bytes: bytes, Group: list.Range(0, 16)}
 		return backend.Model.Communicate(gather).Seconds
 	}
 	slow, slower := seconds(Cluster{NetworkBandwidth: 2e9}, 1e12), seconds(Cluster{NetworkBandwidth: 1e9}, 1e12)

@@ -25,6 +25,10 @@ type Cluster struct {
 	Network string `json:"network"`
 	// NetworkBandwidth, unless zero, replaces the chip's, in bytes a second for each chip.
 	NetworkBandwidth float64 `json:"network_bandwidth"`
+	// NodeSize, unless zero, replaces the number of chips in a node.
+	NodeSize int `json:"node_size"`
+	// Price is what one device costs for an hour, or 0 if that is not known.
+	Price float64 `json:"price"`
 
 	// cores, unless zero, replaces the chip's number of devices.
 	cores int
@@ -50,6 +54,9 @@ func (spec Cluster) name() string {
 	if spec.Slices > 1 {
 		name += fmt.Sprintf(" in %d slices", spec.Slices)
 	}
+	if spec.NodeSize != 0 {
+		name += fmt.Sprintf(" in nodes of %d", spec.NodeSize)
+	}
 	if spec.Network != "" {
 		name += " on " + spec.Network
 	}
@@ -73,20 +80,34 @@ func (c *Catalog) open(name string, spec Cluster) (*hardware.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := sim.NewCluster(chip, topology, cmp.Or(spec.Slices, 1))
+	if !isPrice(spec.Price) {
+		return nil, fmt.Errorf("price must be from 0 to 1e12 for each device and hour, got %v", spec.Price)
+	}
+	cluster, err := sim.NewCluster(chip.Chip, topology, cmp.Or(spec.Slices, 1))
 	if err != nil {
 		return nil, fmt.Errorf("backend %s: %w", name, err)
 	}
-	c.clusters[key] = c.backend(name, cluster.Kind(), cluster.Devices(), cluster)
-	return c.clusters[key], nil
+	backend := c.backend(name, chip.Kind, cluster.Devices(), cluster)
+	backend.Chip, backend.Measured, backend.Price = spec.Chip, chip.Measured, spec.Price
+	if chip.Reprice != nil {
+		if err := useForeignModel(backend, chip.Reprice(cluster)); err != nil {
+			return nil, err
+		}
+	}
+	c.clusters[key] = backend
+	return backend, nil
 }
 
 // chipOf returns the chip of a cluster, with the figures that the cluster replaces.
-func (c *Catalog) chipOf(spec Cluster) (sim.Chip, error) {
+func (c *Catalog) chipOf(spec Cluster) (Chip, error) {
 	chip, err := c.Chip(spec.Chip)
 	if err != nil {
 		return chip, err
 	}
+	if spec.NodeSize != 0 && chip.TorusAxes > 0 {
+		return chip, fmt.Errorf("%s is joined in a torus and has no node_size; give a topology or slices", spec.Chip)
+	}
+	chip.NodeSize = cmp.Or(spec.NodeSize, chip.NodeSize)
 	chip.Cores = cmp.Or(spec.cores, chip.Cores)
 	chip.NetworkBandwidth = cmp.Or(spec.NetworkBandwidth, chip.NetworkBandwidth)
 	if spec.Network == "" {

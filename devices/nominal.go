@@ -1,9 +1,6 @@
 package devices
 
-import (
-	"github.com/tlua/tlua/internal/hardware"
-	"github.com/tlua/tlua/runtime/tensor"
-)
+import "github.com/tlua/tlua/devices/sim"
 
 // nominalCPU prices each logical CPU device as one modern core with the machine's memory. Its round
 // figures describe no particular processor, so that predictions do not vary between machines.
@@ -15,14 +12,16 @@ const (
 	cpuLatency   = 1e-6
 )
 
-func (c nominalCPU) Memory() int64                { return c.memory }
-func (nominalCPU) PeakFlops(tensor.DType) float64 { return cpuFlops }
+func (c nominalCPU) Spec() sim.Spec {
+	peaks := sim.Peaks{Flops: cpuFlops, FlopsF32: cpuFlops, FlopsF64: cpuFlops}
+	return sim.Spec{Memory: c.memory, Peaks: peaks, MemoryBandwidth: cpuBandwidth}
+}
 
-func (nominalCPU) Compute(k hardware.Kernel) float64 {
+func (nominalCPU) Compute(k sim.Kernel) float64 {
 	return cpuLatency + max(k.Flops/cpuFlops, k.Bytes/cpuBandwidth)
 }
 
 // Communicate takes all of a core's time, since the core does the copying.
-func (nominalCPU) Communicate(t hardware.Traffic) hardware.TrafficCost {
-	return hardware.TrafficCost{Seconds: cpuLatency + t.Bytes/cpuBandwidth, Link: "memory", Drag: 1}
+func (nominalCPU) Communicate(t sim.Traffic) sim.TrafficCost {
+	return sim.TrafficCost{Seconds: cpuLatency + t.Bytes/cpuBandwidth, Link: "memory", Drag: 1}
 }

@@ -4,14 +4,19 @@ import (
 	_ "embed"
 	"encoding/json"
 	"maps"
+	"slices"
 	"sync"
 )
 
 //go:embed chips.json
 var chipsJSON []byte
 
-// chipFile keeps its rows as text, since each is laid over the defaults of its kind.
-var chipFile = embedded[struct{ Defaults, Chips map[string]json.RawMessage }](chipsJSON)
+// chipFile keeps its rows as text, since each is laid over the defaults of its kind, or over another chip.
+var chipFile = embedded[struct {
+	Defaults, Chips map[string]json.RawMessage
+	Kernels         kernelLibrary
+	Measured        struct{ Kernels, Collectives, Training, Serving []string }
+}](chipsJSON)
 
 //go:embed networks.json
 var networksJSON []byte
@@ -41,14 +46,41 @@ func decode(text []byte, target any) {
 // Chips returns the built-in chips by name.
 func Chips() map[string]Chip {
 	chips := map[string]Chip{}
-	for name, row := range chipFile().Chips {
-		var stated struct{ Kind string }
-		decode(row, &stated)
-		chip := Defaults(stated.Kind)
-		decode(row, &chip)
-		chips[name] = chip
+	for name := range chipFile().Chips {
+		chips[name] = builtInChip(name)
 	}
 	return chips
+}
+
+func builtInChip(name string) Chip {
+	row := chipFile().Chips[name]
+	var stated struct{ Kind, Like string }
+	decode(row, &stated)
+	chip := Defaults(stated.Kind)
+	if stated.Like != "" {
+		chip = builtInChip(stated.Like)
+	}
+	decode(row, &chip)
+	return chip
+}
+
+// Measured says which predictions for a chip have been compared with published measurements of it.
+type Measured struct {
+	Kernels     bool `json:"kernels"`
+	Collectives bool `json:"collectives"`
+	Training    bool `json:"training"`
+	Serving     bool `json:"serving"`
+}
+
+// MeasuredOf answers for a built-in chip.
+func MeasuredOf(name string) Measured {
+	chips := chipFile().Measured
+	return Measured{
+		Kernels:     slices.Contains(chips.Kernels, name),
+		Collectives: slices.Contains(chips.Collectives, name),
+		Training:    slices.Contains(chips.Training, name),
+		Serving:     slices.Contains(chips.Serving, name),
+	}
 }
 
 // Defaults returns the latencies, efficiencies and network that a chip of some kind has unless it

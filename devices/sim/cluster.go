@@ -3,19 +3,20 @@ package sim
 import (
 	"fmt"
 	"slices"
-
-	"github.com/tlua/tlua/runtime/tensor"
 )
 
 const maxDevices = 1 << 20
 
-// Cluster is a number of identical chips. It is a hardware.Model.
+// Cluster is the [Model] of a number of identical GPUs or TPUs.
 type Cluster struct {
 	chip Chip
+	spec Spec
 	// torus is the shape of one slice, in chips. Devices are numbered row-major within a slice.
 	torus         []int
 	chips, slices int
-	nccl          nccl
+
+	kernels kernelLibrary
+	nccl    nccl
 }
 
 // NewCluster returns a cluster of some slices, each with chips in the given topology. A topology of
@@ -25,7 +26,10 @@ func NewCluster(chip Chip, topology []int, sliceCount int) (*Cluster, error) {
 		return nil, err
 	}
 	chip.Cores = max(chip.Cores, 1)
-	c := &Cluster{chip: chip, torus: slices.Clone(topology), chips: 1, slices: sliceCount, nccl: networkFile().Library}
+	c := &Cluster{
+		chip: chip, torus: slices.Clone(topology), chips: 1, slices: sliceCount,
+		kernels: chipFile().Kernels, nccl: networkFile().Library,
+	}
 	for _, size := range append([]int{sliceCount}, topology...) {
 		if size < 1 || size > maxDevices/chip.Cores/c.chips {
 			return nil, fmt.Errorf("a cluster has 1 to %d devices, got %d slices of %v chips",
@@ -40,25 +44,37 @@ func NewCluster(chip Chip, topology []int, sliceCount int) (*Cluster, error) {
 	if len(topology) == 1 && chip.TorusAxes > 0 {
 		c.torus = chip.sliceShape(topology[0])
 	}
+	c.spec = Spec{
+		Memory:          int64(c.perDevice(chip.Memory)),
+		RuntimeMemory:   int64(c.perDevice(chip.RuntimeMemory)),
+		Peaks:           chip.dividedBy(float64(chip.Cores)),
+		MemoryBandwidth: c.perDevice(chip.MemoryBandwidth),
+		NodeSize:        c.chipsPerNode() * chip.Cores,
+	}
 	return c, nil
 }
 
-// Kind is the part of a device's name before its id.
-func (c *Cluster) Kind() string { return c.chip.Kind }
+// chipsPerNode is how many the cluster has in each node, rack or slice. A job that spans racks takes as many from each,
+// if that leaves them over half full: 256 chips in racks of 72 are four times 64.
+func (c *Cluster) chipsPerNode() int {
+	if c.chip.TorusAxes > 0 {
+		return c.chips / c.slices
+	}
+	if c.chip.Fabric == Rack && c.chips > c.chip.NodeSize {
+		for taken := c.chip.NodeSize; 2*taken > c.chip.NodeSize; taken-- {
+			if c.chips%taken == 0 {
+				return taken
+			}
+		}
+	}
+	return c.chip.NodeSize
+}
 
 // Devices is the number of devices.
 func (c *Cluster) Devices() int { return c.chips * c.chip.Cores }
 
+// Spec implements [Model].
+func (c *Cluster) Spec() Spec { return c.spec }
+
 // perDevice divides a figure of the chip among its cores.
 func (c *Cluster) perDevice(figure float64) float64 { return figure / float64(c.chip.Cores) }
-
-// Memory is the capacity of one device.
-func (c *Cluster) Memory() int64 { return int64(c.perDevice(c.chip.Memory)) }
-
-// PeakFlops prices every dtype wider than 16 bits as f32.
-func (c *Cluster) PeakFlops(d tensor.DType) float64 {
-	if d.Size() <= 2 {
-		return c.perDevice(c.chip.Flops)
-	}
-	return c.perDevice(c.chip.FlopsF32)
-}

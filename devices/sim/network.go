@@ -3,22 +3,26 @@ package sim
 import (
 	"math"
 	"slices"
-
-	"github.com/tlua/tlua/internal/hardware"
 )
 
-// Communicate prices a collective by the links that its group crosses. It assumes that every other
-// device does the same at the same time, in a group of its own.
-func (c *Cluster) Communicate(t hardware.Traffic) hardware.TrafficCost {
+// Communicate implements [Model]. It prices a collective by the links that its group crosses.
+func (c *Cluster) Communicate(t Traffic) TrafficCost {
 	switch {
 	case len(t.Group) == 0:
-		seconds := c.chip.CollectiveLatency + t.Bytes/c.perDevice(c.chip.HostBandwidth)
-		return hardware.TrafficCost{Seconds: seconds, Link: "host"}
+		return c.withHost(t)
 	case c.chip.TorusAxes > 0:
 		return c.overTorus(t)
 	default:
 		return c.overSwitches(t)
 	}
+}
+
+func (c *Cluster) withHost(t Traffic) TrafficCost {
+	cost := TrafficCost{Seconds: c.chip.CollectiveLatency + t.Bytes/c.perDevice(c.chip.HostBandwidth), Link: "host"}
+	if c.chip.Fabric == PCIe {
+		cost.Link = PCIe.linkName()
+	}
+	return cost
 }
 
 // networkRate is what one device gets of the network.
@@ -40,7 +44,7 @@ const (
 	allReduce                   // A reduce-scatter and then an all-gather.
 )
 
-func patternOf(t hardware.Traffic) pattern {
+func patternOf(t Traffic) pattern {
 	switch t.Kind {
 	case "all_reduce":
 		return allReduce

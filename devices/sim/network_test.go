@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 )
 
@@ -112,7 +111,7 @@ func TestMoreBytesNeverTakeLess(t *testing.T) {
 			for _, group := range groups {
 				before := 0.0
 				for bytes := 0.0; bytes < 1e11; bytes = 8*bytes + 1 {
-					seconds := c.Communicate(hardware.Traffic{Kind: kind, Bytes: bytes, Group: group}).Seconds
+					seconds := c.Communicate(Traffic{Kind: kind, Bytes: bytes, Group: group}).Seconds
 					if !(seconds >= before && seconds > 0) || math.IsInf(seconds, 0) {
 						t.Fatalf("%s: %s of %g bytes over %v takes %g s, after %g",
 							name, kind, bytes, group, seconds, before)
@@ -235,9 +234,13 @@ func BenchmarkCommunicate(b *testing.B) {
 // A misspelt key would silently leave a figure at its default.
 func TestChipsHaveOnlyKnownFigures(t *testing.T) {
 	for name, row := range chipFile().Chips {
+		var known struct {
+			Chip
+			Like string
+		}
 		decoder := json.NewDecoder(bytes.NewReader(row))
 		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(new(Chip)); err != nil {
+		if err := decoder.Decode(&known); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

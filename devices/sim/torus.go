@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 )
 
@@ -121,9 +120,9 @@ func (f footprint) linkName() string {
 
 // overTorus prices the part within each slice, and then the part between slices. An all-gather or an
 // all-reduce does one after the other, so that only a member's own block crosses the network.
-func (c *Cluster) overTorus(t hardware.Traffic) hardware.TrafficCost {
+func (c *Cluster) overTorus(t Traffic) TrafficCost {
 	pattern, f := patternOf(t), c.footprintOf(t.Group)
-	cost := hardware.TrafficCost{Seconds: c.chip.CollectiveLatency, Link: f.linkName(), Drag: c.chip.LinkDrag}
+	cost := TrafficCost{Seconds: c.chip.CollectiveLatency, Link: f.linkName(), Drag: c.chip.LinkDrag}
 	if len(t.Group) == 1 {
 		return cost
 	}

@@ -1,5 +1,5 @@
-// Package hardware describes a backend: which devices it has, what computes for them, and what work
-// costs on them.
+// Package hardware describes a backend: which devices it has, what computes for them, and what prices
+// work on them.
 package hardware
 
 import (
@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/runtime/device"
 )
 
@@ -23,7 +24,15 @@ type Backend struct {
 
 	// Device computes the values of all the devices, and Model predicts what that would cost. The host has its own.
 	Device, Host     device.Device
-	Model, HostModel Model
+	Model, HostModel sim.Model
+	// Foreign marks a Model that a host or a script wrote. Nothing is known of its prices but what its Spec says.
+	Foreign bool
+
+	// Chip names the chip of a simulated cluster, and Measured says what predictions for it have been compared with.
+	Chip     string
+	Measured sim.Measured
+	// Price is what one device costs for an hour, or 0 if that is not known.
+	Price float64
 }
 
 // DeviceName returns the name of the device with an id, such as "gpu:3".

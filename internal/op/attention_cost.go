@@ -1,22 +1,44 @@
 package op
 
 import (
-	"github.com/tlua/tlua/internal/hardware"
+	"cmp"
+
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Cost counts the scores that positions leave visible. A mask and lengths are data, so it takes them to hide nothing.
-func (o Attention) Cost(args, _ []tensor.Type) hardware.Cost {
+func (o Attention) Cost(args, _ []tensor.Type) sim.Cost {
 	q, k, v := args[0], args[1], args[2]
 	queries, keys := q.Shape[2], k.Shape[2]
-	scores := float64(q.Shape[:2].Size()) * o.visiblePairs(queries, keys)
+	pairs := o.visiblePairs(queries, keys)
+	scores := float64(q.Shape[:2].Size()) * pairs
 	depths := float64(q.Shape[3] + v.Shape[3]) // Of q·kᵀ, and of the product with v.
-	cost := hardware.Cost{Class: hardware.Attention, Flops: 2 * scores * depths}
+	cost := sim.Cost{Class: sim.Attention, Flops: 2 * scores * depths}
+	cost.Scores = sim.Scores{
+		Batch: q.Shape[0], Heads: q.Shape[1], KVHeads: k.Shape[1], Queries: queries,
+		MostKeys: o.mostKeys(queries, keys), MeanKeys: pairs / float64(max(queries, 1)),
+	}
 	if keys > 0 {
 		passed := float64(o.firstVisibleKey()) / float64(keys)
 		cost.UnreadBytes = min(passed, 1) * (float64(k.Bytes()) + float64(v.Bytes()))
 	}
 	return cost
+}
+
+// mostKeys is how many the query that sees most does, or a few more.
+func (o Attention) mostKeys(queries, keys int) int {
+	most := keys
+	if o.Causal {
+		most = min(most, max(o.Diagonal+queries, 0))
+	}
+	switch {
+	case o.Window > 0 && o.Causal:
+		most = min(most, o.Window)
+	case o.Window > 0:
+		most = min(most, 2*o.Window-1)
+	}
+	return min(most, cmp.Or(o.Chunk, most))
 }
 
 // firstVisibleKey is the first that any query sees. A step of decoding with a window reads none of the cache before it.

@@ -152,5 +152,5 @@ func grouped(x, k *value) *value {
 // wideProduct is an einsum of two tensors, in f32 or wider.
 func wideProduct(x *value, xLabels []int, y *value, yLabels, labels []int) *value {
 	x, y = widened(x), widened(y)
-	return contract(term{x, xLabels}, term{y, yLabels}, labels, x.DType).arranged(labels)
+	return contract(term{x, xLabels}, term{y, yLabels}, labels, x.DType, Rounding{}).arranged(labels)
 }

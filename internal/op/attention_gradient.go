@@ -103,5 +103,6 @@ func (o AttentionGrad) Local(args, results []mesh.Box) graph.Op {
 func (o AttentionGrad) Cost(args, results []tensor.Type) hardware.Cost {
 	cost := Attention(o).Cost(args, results)
 	cost.Flops *= 2
+	cost.Scores.Backward = true
 	return cost
 }

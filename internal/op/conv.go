@@ -70,6 +70,7 @@ type Conv struct {
 	// Dilation spaces out the kernel, and InputDilation the images.
 	Dilation, InputDilation []int
 	Groups                  int
+	Rounding
 }
 
 func (Conv) Name() string { return "conv" }
@@ -192,5 +193,5 @@ func (o Conv) Cost(args, results []tensor.Type) hardware.Cost {
 	y := results[0].Shape
 	pixels := y[0] * y[2:].Size()
 	product := hardware.Product{Batch: o.Groups, Rows: pixels, Depth: int(taps), Columns: y[1] / o.Groups}
-	return hardware.Cost{Class: hardware.Matrix, Flops: 2 * taps * float64(y.Size()), Product: product}
+	return o.applyTo(hardware.Cost{Class: hardware.Matrix, Flops: 2 * taps * float64(y.Size()), Product: product})
 }

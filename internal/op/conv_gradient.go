@@ -14,7 +14,10 @@ func (o Conv) Gradient(n *graph.Node, dy []*value) []*value {
 
 // gradientOfImages is the transposed convolution: of dy, spaced out by the stride, with the reversed kernel.
 func (o Conv) gradientOfImages(x, w, dy *value) *value {
-	conv := Conv{Stride: o.InputDilation, Dilation: o.Dilation, InputDilation: o.Stride, Groups: o.Groups}
+	conv := Conv{
+		Stride: o.InputDilation, Dilation: o.Dilation, InputDilation: o.Stride,
+		Groups: o.Groups, Rounding: o.Rounding,
+	}
 	for i, before := range o.PadBefore {
 		image, kernel, result := o.spans(i, x, w, dy)
 		conv.PadBefore = append(conv.PadBefore, kernel-1-before)
@@ -33,7 +36,7 @@ func (o Conv) gradientOfImages(x, w, dy *value) *value {
 func (o Conv) gradientOfKernel(x, w, dy *value) *value {
 	conv := Conv{
 		Stride: o.Dilation, Dilation: o.Stride, InputDilation: o.InputDilation,
-		PadBefore: o.PadBefore, Groups: o.Groups,
+		PadBefore: o.PadBefore, Groups: o.Groups, Rounding: o.Rounding,
 	}
 	for i, before := range o.PadBefore {
 		image, kernel, result := o.spans(i, x, w, dy)

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
@@ -18,6 +18,7 @@ import (
 type Dot struct {
 	Batch, Contract [2][]int
 	DType           tensor.DType
+	Rounding
 }
 
 func (Dot) Name() string { return "dot" }
@@ -97,8 +98,8 @@ func (o Dot) Gradient(n *graph.Node, dy []*value) []*value {
 	y := term{cast(n.Args[1], d), r.Args[1]}
 	dz := term{cast(dy[0], d), r.Results[0]}
 	return []*value{
-		contract(dz, y, x.labels, d).arranged(x.labels),
-		contract(x, dz, y.labels, d).arranged(y.labels),
+		contract(dz, y, x.labels, d, o.Rounding).arranged(x.labels),
+		contract(x, dz, y.labels, d, o.ofWeightGradient()).arranged(y.labels),
 	}
 }
 
@@ -127,10 +128,11 @@ func (o Dot) Rule(args []tensor.Type) graph.Rule {
 	return r
 }
 
-func (o Dot) Cost(args, _ []tensor.Type) hardware.Cost {
+func (o Dot) Cost(args, _ []tensor.Type) sim.Cost {
 	x, y := args[0].Shape, args[1].Shape
-	return hardware.Product{
+	product := sim.Product{
 		Batch: list.Pick(x, o.Batch[0]).Size(), Rows: list.Pick(x, o.Free(0, len(x))).Size(),
 		Depth: list.Pick(x, o.Contract[0]).Size(), Columns: list.Pick(y, o.Free(1, len(y))).Size(),
-	}.Cost()
+	}
+	return o.applyTo(product.Cost())
 }

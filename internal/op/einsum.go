@@ -13,10 +13,10 @@ import (
 func products() []Def {
 	return []Def{{
 		Name:      "matmul",
-		Signature: "x, y, {dtype}",
+		Signature: "x, y, {dtype, precision}",
 		build:     matmul,
 		Doc: "The matrix product over the last two axes, broadcast over the others. " +
-			"A vector stands for a row on the left or a column on the right.",
+			"A vector stands for a row on the left or a column on the right." + precisionDoc,
 		Samples: samples{
 			{floats(5, 4), floats(4, 7)},
 			{floats(4), floats(3, 4, 2)},
@@ -24,12 +24,13 @@ func products() []Def {
 			{floats(3, 0), floats(0, 2)},
 			{ints(-9, 9, 5, 4), ints(-9, 9, 4)},
 			{floats(3, 4), floats(4, 3), options{"dtype": "f64"}},
+			{floats(3, 4), floats(4, 3), options{"precision": "fp8"}},
 		},
 	}, {
 		Name:      "einsum",
-		Signature: "spec, operands..., {dtype}",
+		Signature: "spec, operands..., {dtype, precision}",
 		build:     einsum,
-		Doc:       "A sum of products in NumPy's notation, contracted from left to right.",
+		Doc:       "A sum of products in NumPy's notation, contracted from left to right. precision is as for matmul.",
 		Samples: samples{
 			{"bij,bkj->kbi", floats(3, 4, 5), floats(3, 2, 5)},
 			{"ij,jk,kl", floats(5, 4), floats(4, 3), floats(3, 2)},
@@ -75,7 +76,7 @@ func (t term) diagonal() term {
 }
 
 // contract multiplies two terms, and sums over the labels that both have and that are not kept.
-func contract(x, y term, keep []int, d tensor.DType) term {
+func contract(x, y term, keep []int, d tensor.DType, rounding Rounding) term {
 	onlyX, onlyY := list.Without(x.labels, y.labels), list.Without(y.labels, x.labels)
 	shared := list.Without(x.labels, onlyX)
 	summed := list.Without(shared, keep)
@@ -84,6 +85,7 @@ func contract(x, y term, keep []int, d tensor.DType) term {
 		Batch:    [2][]int{list.Map(batch, x.axis), list.Map(batch, y.axis)},
 		Contract: [2][]int{list.Map(summed, x.axis), list.Map(summed, y.axis)},
 		DType:    partialSumDType(d),
+		Rounding: rounding,
 	}
 	return term{cast(apply(dot, x.value, y.value), d), slices.Concat(batch, onlyX, onlyY)}
 }
@@ -119,7 +121,7 @@ func (c *call) sumOfProducts(terms []term, output []int, common tensor.DType) *v
 		broadcasts := func(label int) bool { return t.Shape[t.axis(label)] != sizes[label] }
 		terms[i] = t.without(list.Filter(t.labels, broadcasts))
 	}
-	product := terms[0]
+	product, rounding := terms[0], c.rounding()
 	for i, next := range terms[1:] {
 		keep := slices.Clone(output)
 		for _, later := range terms[i+2:] {
@@ -127,7 +129,7 @@ func (c *call) sumOfProducts(terms []term, output []int, common tensor.DType) *v
 		}
 		product = product.without(list.Without(product.labels, slices.Concat(keep, next.labels)))
 		next = next.without(list.Without(next.labels, slices.Concat(keep, product.labels)))
-		product = contract(product, next, keep, wide)
+		product = contract(product, next, keep, wide, rounding)
 	}
 	return cast(product.without(list.Without(product.labels, output)).arranged(output), d)
 }

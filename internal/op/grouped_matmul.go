@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -14,11 +14,11 @@ import (
 func groupedProducts() []Def {
 	return []Def{{
 		Name:      "grouped_matmul",
-		Signature: "x, w, groups, {transposed}",
+		Signature: "x, w, groups, {transposed, precision}",
 		build:     groupedMatmul,
 		Doc: "Each row of x times the matrix of its group, as when tokens visit their experts. groups is [..., k]; " +
 			"x is [..., k, in] or [..., 1, in]; w is [count, in, out], or [count, out, in] if transposed. " +
-			"The result is [..., k, out].",
+			"The result is [..., k, out]. precision is as for matmul.",
 		Samples: samples{
 			{floats(5, 1, 4), floats(4, 4, 3), ints(0, 4, 5, 2)},
 			{floats(2, 3, 2, 4), floats(3, 5, 4), ints(0, 3, 2, 3, 2), options{"transposed": true}},
@@ -39,7 +39,7 @@ func groupedMatmul(c *call) *value {
 	if last < 0 {
 		c.wrong("groups", "[..., k]", groups)
 	}
-	o := GroupedMatmul{Grouping: Grouping{Count: w.Shape[0]}, Transposed: transposed, DType: partialSumDType(x.DType)}
+	o := GroupedMatmul{Grouping{Count: w.Shape[0]}, transposed, partialSumDType(x.DType), c.rounding()}
 	in, _ := o.matrixAxes()
 	rowEach := append(slices.Clone(groups.Shape), w.Shape[in])
 	rowShared := list.With(rowEach, last, 1)
@@ -88,6 +88,7 @@ type GroupedMatmul struct {
 	// Transposed says that each matrix is [out, in].
 	Transposed bool
 	DType      tensor.DType
+	Rounding
 }
 
 func (GroupedMatmul) Name() string { return "grouped_matmul" }
@@ -124,17 +125,17 @@ func (o GroupedMatmul) Local(args, _ []mesh.Box) graph.Op {
 	return o
 }
 
-func (o GroupedMatmul) Cost(args, _ []tensor.Type) hardware.Cost {
+func (o GroupedMatmul) Cost(args, _ []tensor.Type) sim.Cost {
 	w := args[1]
 	in, out := o.matrixAxes()
 	rows, used, rowsEach := o.load(args[2], w.Shape[0])
 	matrixSize := float64(w.Shape[1:].Size())
-	return hardware.Cost{
-		Class:       hardware.Matrix,
+	return o.applyTo(sim.Cost{
+		Class:       sim.Matrix,
 		Flops:       2 * rows * matrixSize,
-		Product:     hardware.Product{Batch: used, Rows: rowsEach, Depth: w.Shape[in], Columns: w.Shape[out]},
+		Product:     sim.Product{Batch: used, Rows: rowsEach, Depth: w.Shape[in], Columns: w.Shape[out]},
 		UnreadBytes: float64(w.Shape[0]-used) * matrixSize * float64(w.DType.Size()),
-	}
+	})
 }
 
 // Batch treats the batch axes as more rows. If each example has its own matrices, they all make one stack.

@@ -23,7 +23,7 @@ func (o GroupedMatmul) Decompose(b *graph.Builder, args []*value) []*value {
 	}
 	t := o.tile(groups, w.Shape[0])
 	in, out := o.matrixAxes()
-	dot := Dot{Batch: acrossTiles, Contract: [2][]int{{2}, {in}}, DType: o.DType}
+	dot := Dot{Batch: acrossTiles, Contract: [2][]int{{2}, {in}}, DType: o.DType, Rounding: o.Rounding}
 	products := apply(dot, t.pack(x), take(w, t.groupOfTile, 0))
 	rows := take(reshape(products, tensor.Shape{t.tiles * t.height, w.Shape[out]}), t.slots, 0)
 	return []*value{reshape(where(t.inBlock, rows, 0), types[0].Shape)}
@@ -36,7 +36,7 @@ func (o GroupedOuter) Decompose(b *graph.Builder, args []*value) []*value {
 		return []*value{Zeros(b, types[0])}
 	}
 	t := o.tile(groups, o.Matrices)
-	dot := Dot{Batch: acrossTiles, Contract: [2][]int{{1}, {1}}, DType: o.DType.Accumulator()}
+	dot := Dot{Batch: acrossTiles, Contract: [2][]int{{1}, {1}}, DType: o.DType.Accumulator(), Rounding: o.Rounding}
 	perTile := apply(dot, t.pack(left), t.pack(right))
 	return []*value{cast(addAt(perTile, t.groupOfTile, o.Matrices), o.DType)}
 }

@@ -50,11 +50,11 @@ func quantizations() []Def {
 		Samples:   samples{{words(2, 1, 8, 16), scales(2, 1, 16)}, {words(2, 3, 2, 4, 1), scales(2, 3, 2, 1)}},
 	}, {
 		Name:      "quantized_matmul",
-		Signature: "x, codes, scales, {groups}",
+		Signature: "x, codes, scales, {groups, precision}",
 		build:     quantizedMatmul,
 		Doc: "The rows of x, [..., in], times a matrix from quantize, which gives [..., padded out]. Each 32 inputs " +
 			"are first rounded to 8 bits, unless they are f64; the gradient ignores that. With groups it takes a " +
-			"stack of matrices, as grouped_matmul does.",
+			"stack of matrices, as grouped_matmul does. precision is as for matmul.",
 		Samples: samples{
 			{floats(3, 64), words(2, 2, 8, 16), scales(2, 2, 16)},
 			{floats(2, 2, 40), words(1, 2, 4, 16), scales(1, 2, 16)},

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -25,7 +25,7 @@ func quantizedMatmul(c *call) *value {
 		c.Fail(problem, codes.Type, max(0, (blocks-1)*blockLength+1), blocks*blockLength, x.Type)
 	}
 
-	o := QuantizedMatmul{DType: partialSumDType(x.DType)}
+	o := QuantizedMatmul{DType: partialSumDType(x.DType), Rounding: c.rounding()}
 	args := []*value{inRuns(x, inputs, blockLength), codes, scales}
 	if isStack {
 		o.Count = codes.Shape[0]
@@ -54,6 +54,7 @@ func (c *call) groupsOfRows(x *value, count int) *value {
 type QuantizedMatmul struct {
 	Grouping
 	DType tensor.DType
+	Rounding
 }
 
 func (QuantizedMatmul) Name() string { return "quantized_matmul" }
@@ -97,22 +98,23 @@ func (o QuantizedMatmul) Local(args, _ []mesh.Box) graph.Op {
 	return o
 }
 
-// Cost is that of the product in the dtype of the rows, as on a chip that widens the weights in its registers.
-func (o QuantizedMatmul) Cost(args, _ []tensor.Type) hardware.Cost {
+// Cost is that of the product in the dtype of the rows, as on a chip that widens the weights in its registers,
+// unless it has a precision.
+func (o QuantizedMatmul) Cost(args, _ []tensor.Type) sim.Cost {
 	codes, scales := args[1], args[2]
 	panelAxis := scales.Rank() - 3
 	depth, columns := scales.Shape[panelAxis+1]*blockLength, scales.Shape[panelAxis]*panelOutputs
 	if !o.isGrouped() {
-		return hardware.Product{Batch: 1, Rows: o.rows(args).Size(), Depth: depth, Columns: columns}.Cost()
+		return o.applyTo(sim.Product{Batch: 1, Rows: o.rows(args).Size(), Depth: depth, Columns: columns}.Cost())
 	}
 	held := codes.Shape[0]
 	rows, used, rowsEach := o.load(args[3], held)
-	return hardware.Cost{
-		Class:       hardware.Matrix,
+	return o.applyTo(sim.Cost{
+		Class:       sim.Matrix,
 		Flops:       2 * rows * float64(depth) * float64(columns),
-		Product:     hardware.Product{Batch: used, Rows: rowsEach, Depth: depth, Columns: columns},
+		Product:     sim.Product{Batch: used, Rows: rowsEach, Depth: depth, Columns: columns},
 		UnreadBytes: float64(held-used) / float64(max(held, 1)) * float64(codes.Bytes()+scales.Bytes()),
-	}
+	})
 }
 
 // Batch treats the batch axes as more rows. If each example has its own matrices, they all make one stack.
@@ -152,9 +154,10 @@ func (o QuantizedMatmul) denseProduct(rows *value, args []*value) (graph.Differe
 	weights := unblocked(blockedWeights(args[1], args[2], rows.DType))
 	rows = mergeAxes(rows, rows.Rank()-2)
 	if o.isGrouped() {
-		return GroupedMatmul{o.Grouping, true, rows.DType}, []*value{rows, weights, args[3]}
+		return GroupedMatmul{o.Grouping, true, rows.DType, o.Rounding}, []*value{rows, weights, args[3]}
 	}
-	return Dot{Contract: [2][]int{{lastAxis(rows)}, {1}}, DType: rows.DType}, []*value{rows, weights}
+	dot := Dot{Contract: [2][]int{{lastAxis(rows)}, {1}}, DType: rows.DType, Rounding: o.Rounding}
+	return dot, []*value{rows, weights}
 }
 
 func (o QuantizedMatmul) Decompose(_ *graph.Builder, args []*value) []*value {

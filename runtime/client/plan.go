@@ -65,7 +65,7 @@ func (c *Client) Plan(
 	must(checkMesh(o.Mesh, backend))
 	must(checkMeshes(program.Graph, backend))
 
-	capacity := cmp.Or(o.MemoryLimit, backend.Model.Memory())
+	capacity := cmp.Or(o.MemoryLimit, backend.Model.Spec().Usable())
 	found := plan.Search(ctx, program, plan.Options{Backend: backend, Mesh: o.Mesh, MemoryLimit: capacity})
 	p.Mesh, p.Ops = found.Mesh, found.Steps
 	for i, attr := range found.Args {

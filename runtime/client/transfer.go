@@ -80,7 +80,7 @@ func (c *Client) Assemble(t tensor.Type, attr *mesh.Attr, readBlock BlockReader)
 	}
 	largest := tensor.Type{DType: t.DType, Shape: attr.Block(t.Shape, 0).Shape}
 	must(c.Reserve(int64(t.Bytes())))
-	peak := predict.HighWater{Bytes: int64(largest.Bytes()), Capacity: c.backend.Model.Memory()}
+	peak := predict.HighWater{Bytes: int64(largest.Bytes()), Capacity: c.backend.Model.Spec().Memory}
 	must(c.deviceMemory.Admit(c.backend, &peak))
 
 	blocks := make(exec.Blocks, attr.Blocks())

@@ -123,7 +123,7 @@ function exports.read(given)
   settings.lora_targets = settings.lora_rank and (settings.lora_targets or "attention")
   settings.backend = tl.backend(settings.backend or nil)
   settings.stack = settings.stack or (settings.backend:kind() == "tpu" and "maxtext" or "megatron")
-  settings.node_size = 8
+  settings.node_size = settings.backend:spec().node_size
   settings.config = tl.models.config(settings.model)
   settings.definition = model.definition(settings.config, settings.seq)
   settings.experts, settings.tp_problem = model.experts(settings.definition), model.split_checker(settings.definition)

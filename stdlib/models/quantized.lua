@@ -19,9 +19,11 @@ local function without_padding(y, size) return y:size(-1) == size and y or y:sli
 ---@param matrix QuantizedMatrix
 ---@param outputs integer
 ---@param groups? Tensor which matrix of a stack each row takes
+---@param precision? string as `tl.matmul` takes it
 ---@return Tensor [..., outputs]
-function quantized.product(x, matrix, outputs, groups)
-  return without_padding(tl.quantized_matmul(x, matrix.codes, matrix.scales, groups and { groups = groups }), outputs)
+function quantized.product(x, matrix, outputs, groups, precision)
+  local y = tl.quantized_matmul(x, matrix.codes, matrix.scales, { groups = groups, precision = precision })
+  return without_padding(y, outputs)
 end
 
 ---Some rows of a table of embeddings. Only those are unpacked, each as a panel of one output.

@@ -19,6 +19,14 @@ function weights.each_block(block, visit)
   end
 end
 
+---Has the products with the matrices under a block run in a narrow format, in predictions. Those that are `exact`, such
+---as a router's, stay as they are.
+---@param block Block
+---@param precision? string as `tl.matmul` takes it
+function weights.set_precision(block, precision)
+  weights.each_block(block, function(part) part.precision = precision end)
+end
+
 ---A tree that mirrors a block, with what a function gives for each weight. Parts without weights are left out.
 ---@param block Block
 ---@param f fun(weight: Weight): any

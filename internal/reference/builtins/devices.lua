@@ -20,6 +20,8 @@ function tl.use_backend(backend) end
 ---@field slices? integer
 ---@field network? string "infiniband", "ethernet" or "dcn".
 ---@field network_bandwidth? number In bytes a second for each chip.
+---@field node_size? integer The chips in a node.
+---@field price? number Of one device for an hour.
 
 ---A simulated backend.
 ---@param description ClusterDescription
@@ -35,6 +37,20 @@ function tl.define_chip(name, figures) end
 ---The name that `tl.use_backend` takes.
 ---@return string
 function Backend:name() end
+
+---@class BackendSpec
+---@field chip? string
+---@field memory integer The bytes that one device offers.
+---@field runtime_memory integer What the driver and its libraries take of those.
+---@field memory_bandwidth number
+---@field flops table<string, number> The peak on each format, such as "16-bit" or "fp8".
+---@field node_size integer How many devices with neighbouring ids share the fastest links.
+---@field price? number Of one device for an hour.
+---@field measured table<string, boolean> Whether kernels, collectives, training and serving were measured on the chip.
+
+---The data sheet of one device.
+---@return BackendSpec
+function Backend:spec() end
 
 ---The names of the devices, such as "gpu:0".
 ---@return string[]

@@ -32,8 +32,9 @@ type Kernels struct {
 type readers struct {
 	// only is the node of the kernel, or nil if there are several.
 	only *graph.Node
-	// needMemory says that one of them cannot compute its input on the fly, as a matmul cannot.
-	needMemory bool
+	// needMemory says that one of them cannot compute its input on the fly, as a matmul cannot. needWide says
+	// that it cannot even widen one of 8 bits, which a matmul can.
+	needMemory, needWide bool
 }
 
 // KernelsOf fuses the nodes of a partitioned graph as a compiler would. It fails as [graph.CheckContext] does.
@@ -58,7 +59,7 @@ func fuse(ctx context.Context, g *graph.Graph, eager bool) Kernels {
 	isResult := map[*graph.Value]bool{}
 	for _, v := range g.Results {
 		isResult[v] = true
-		k.readers[v] = readers{needMemory: true}
+		k.readers[v] = readers{needMemory: true, needWide: true}
 	}
 	// Going backward, all the readers of a value are known before it is reached.
 	for _, n := range graph.EachBackward(ctx, g.Nodes) {
@@ -67,8 +68,8 @@ func fuse(ctx context.Context, g *graph.Graph, eager bool) Kernels {
 		if !isResult[v] && k.canFuse(n, class) {
 			k.fused[v] = true
 		} else {
-			fusesInputs := graph.Is[graph.Costed](n.Op) && !isMatmulClass(class)
-			ofArgs = readers{only: n, needMemory: !fusesInputs}
+			isOneKernel := graph.Is[graph.Costed](n.Op)
+			ofArgs = readers{only: n, needMemory: !isOneKernel || isMatmulClass(class), needWide: !isOneKernel}
 		}
 		for _, arg := range n.Args {
 			k.addReaders(arg, ofArgs)
@@ -92,7 +93,7 @@ func (k Kernels) canFuse(n *graph.Node, class hardware.Class) bool {
 	}
 	by := k.readers[v]
 	if by.needMemory {
-		return false
+		return !by.needWide && widensBytes(n)
 	}
 	widens := graph.Is[graph.Conversion](n.Op) && v.DType.Size() >= n.Args[0].DType.Size()
 	worthRepeating := v.IsCheap() || widens && !k.eager
@@ -103,6 +104,7 @@ func (k Kernels) canFuse(n *graph.Node, class hardware.Class) bool {
 func (k Kernels) addReaders(v *graph.Value, more readers) {
 	if known, ok := k.readers[v]; ok {
 		more.needMemory = more.needMemory || known.needMemory
+		more.needWide = more.needWide || known.needWide
 		if more.only != known.only {
 			more.only = nil
 		}

@@ -123,9 +123,9 @@ func (s *simulation) highWater(usages []memoryUsage) HighWater {
 
 // highWaterOf returns the high-water mark of one device.
 func (s *simulation) highWaterOf(u memoryUsage) HighWater {
-	h := HighWater{Device: u.name, Bytes: u.peak, Capacity: s.backend.Model.Memory(), allocations: s.atPeak(u)}
+	h := HighWater{Device: u.name, Bytes: u.peak, Capacity: s.backend.Model.Spec().Memory, allocations: s.atPeak(u)}
 	if u.id == hostID {
-		h.Capacity = s.backend.HostModel.Memory()
+		h.Capacity = s.backend.HostModel.Spec().Memory
 	}
 	if nodes := s.program.Nodes; len(nodes) > 0 {
 		h.Origin = nodes[min(u.peakStep, len(nodes)-1)].Origin

@@ -95,7 +95,7 @@ func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Optio
 
 		PeakBytes:     peak.Bytes,
 		ReservedBytes: o.Stack.Reserved(peak.Bytes, peak.Given),
-		RuntimeBytes:  int64(o.Stack.RuntimeBytes),
+		RuntimeBytes:  max(int64(o.Stack.RuntimeBytes), backend.Model.Spec().RuntimeMemory),
 		CapacityBytes: peak.Capacity,
 		Memory:        peak.Memory,
 		FullestDevice: peak.Device,

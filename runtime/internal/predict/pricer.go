@@ -3,6 +3,7 @@ package predict
 import (
 	"context"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/runtime/internal/collective"
@@ -22,18 +23,18 @@ func NewPricer(ctx context.Context, backend *hardware.Backend, stack hardware.St
 
 // Kernel returns the seconds of a partitioned node that reads some stored values, and stores its results.
 func (p Pricer) Kernel(n *graph.Node, reads []*graph.Value) float64 {
-	return p.simulation.backend.Model.Compute(p.simulation.kernel(n, reads, 0))
+	return p.simulation.kernelSeconds(p.simulation.backend.Model, n, reads, 0)
 }
 
 // MemoryBound returns the seconds of a kernel that only reads and writes some bytes.
 func (p Pricer) MemoryBound(bytes float64) float64 {
-	return p.simulation.backend.Model.Compute(hardware.Kernel{Bytes: bytes})
+	return p.simulation.backend.Model.Compute(sim.Kernel{Bytes: bytes})
 }
 
 // CollectivePrice is the time of a collective: alone, and as its share of a bucket.
 type CollectivePrice struct {
 	Kind            string
-	Alone, Bucketed hardware.TrafficCost
+	Alone, Bucketed sim.TrafficCost
 }
 
 // Collective prices a collective. The price is zero if it moves nothing.

@@ -69,21 +69,25 @@ return function(options)
     return tl.einsum(einsum_spec(narrow:rank(), 1, #outputs), narrow, b)
   end
 
+  local block = { kind = "linear", name = options.name, inputs = inputs, outputs = outputs, parts = parts }
+
   local function product(x, matrix)
+    local precision = not options.exact and block.precision or nil
     if not quantized.is(matrix) then
-      return tl.einsum(einsum_spec(x:rank(), #inputs, #outputs, inputs_first), x, matrix)
+      return tl.einsum(einsum_spec(x:rank(), #inputs, #outputs, inputs_first), x, matrix, { precision = precision })
     end
     local batch = { unpack(x:shape(), 1, x:rank() - #inputs) }
     local flat = x:reshape(helpers.joined(batch, { helpers.product(inputs) }))
-    return quantized.product(flat, matrix, helpers.product(outputs)):reshape(helpers.joined(batch, outputs))
+    local y = quantized.product(flat, matrix, helpers.product(outputs), nil, precision)
+    return y:reshape(helpers.joined(batch, outputs))
   end
 
-  local function forward(p, x)
+  function block.forward(p, x)
     local y = product(x, p[key])
     if p.lora_a then y = y + adapted(p, x) end
     if options.bias then y = y + p.b end
     return y
   end
 
-  return { kind = "linear", name = options.name, inputs = inputs, outputs = outputs, parts = parts, forward = forward }
+  return block
 end

@@ -40,7 +40,7 @@ func workloads(size int) map[string]func(ctx context.Context) {
 		"simulate stages":  simulate(stages),
 		"simulate devices": simulate(wide),
 		"plan ops": func(ctx context.Context) {
-			Search(ctx, programOf(chain), Options{Backend: backend, MemoryLimit: backend.Model.Memory()})
+			Search(ctx, programOf(chain), Options{Backend: backend, MemoryLimit: backend.Model.Spec().Memory})
 		},
 	}
 }

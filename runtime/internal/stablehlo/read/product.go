@@ -1,8 +1,10 @@
 package read
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -55,7 +57,24 @@ func (s statement) dot(o op.Dot, x, y *value) *value {
 	if x.DType != y.DType || !allFloats {
 		x, y = s.cast(x, o.DType), s.cast(y, o.DType)
 	}
+	o.Rounding = s.rounding(x.DType)
 	return s.apply(o, x, y)
+}
+
+// rounding reads how far an accelerator may round factors of f32, so that the product is priced as XLA would run it.
+// An algorithm overrides the precision, and is priced as if it kept every bit.
+func (s statement) rounding(factors tensor.DType) op.Rounding {
+	precisions, _ := s.dict.Peek("precision_config").([]any)
+	asksFor := func(name string) bool {
+		return slices.ContainsFunc(precisions, func(precision any) bool { return fmt.Sprint(precision) == name })
+	}
+	switch {
+	case factors != tensor.F32 || asksFor("HIGHEST") || s.dict.Peek("algorithm") != nil:
+		return op.Rounding{}
+	case asksFor("HIGH"):
+		return op.Rounding{Precision: sim.TF32}
+	}
+	return op.Rounding{Precision: sim.FastF32}
 }
 
 // raggedDot gives each group a copy of the first operand, with zeros outside the group's own rows. JAX
@@ -105,6 +124,7 @@ func convolution(s statement) *value {
 		Dilation:      s.sizes("rhs_dilation", spatial, 1),
 		InputDilation: s.sizes("lhs_dilation", spatial, 1),
 		Groups:        s.int("feature_group_count", 1, maxSetting),
+		Rounding:      s.rounding(d),
 	}
 	o.PadBefore, o.PadAfter = s.padding(spatial)
 	for i := range spatial { // They refuse what would overflow.

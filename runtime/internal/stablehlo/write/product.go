@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -36,10 +37,15 @@ func (b *block) product(t tensor.Type, x, y value, write func(sums tensor.Type, 
 	return b.convert(result, t.DType)
 }
 
-// precision keeps accelerators from rounding f32 factors to fewer bits, as they do by default.
-func precision(factors tensor.DType) string {
-	if factors.IsFloat() && !factors.IsNarrowFloat() {
+// precision keeps accelerators from rounding f32 factors to fewer bits, as they do by default, unless the product
+// allows it. XLA has no precision coarser than its default.
+func precision(factors tensor.DType, allowed op.Rounding) string {
+	isWideFloat := factors.IsFloat() && !factors.IsNarrowFloat()
+	switch {
+	case isWideFloat && allowed.Precision == 0:
 		return "HIGHEST"
+	case isWideFloat && allowed.Precision == sim.TF32:
+		return "HIGH"
 	}
 	return "DEFAULT"
 }
@@ -51,7 +57,7 @@ func (b *block) dot(o op.Dot, t tensor.Type, x, y value) value {
 			settings = fmt.Sprintf(", batching_dims = %s x %s", intList(o.Batch[0]), intList(o.Batch[1]))
 		}
 		settings += fmt.Sprintf(", contracting_dims = %s x %s", intList(o.Contract[0]), intList(o.Contract[1]))
-		settings += fmt.Sprintf(", precision = [%s, %[1]s]", precision(x.DType))
+		settings += fmt.Sprintf(", precision = [%s, %[1]s]", precision(x.DType, o.Rounding))
 		return b.pretty("stablehlo.dot_general", t, settings, x, y)
 	})
 }
@@ -73,7 +79,8 @@ func (b *block) conv(o op.Conv, t tensor.Type, images, kernel value) value {
 		window := fmt.Sprintf("stride = %s, pad = [%s], lhs_dilate = %s, rhs_dilate = %s",
 			intList(o.Stride), joined(padding, intList), intList(o.InputDilation), intList(o.Dilation))
 		groups := fmt.Sprintf("batch_group_count = 1 : i64, feature_group_count = %d : i64", o.Groups)
-		precisions := fmt.Sprintf("[#stablehlo<precision %s>, #stablehlo<precision %[1]s>]", precision(images.DType))
+		each := "#stablehlo<precision " + precision(images.DType, o.Rounding) + ">"
+		precisions := fmt.Sprintf("[%s, %[1]s]", each)
 
 		args := []value{images, kernel}
 		const format = "stablehlo.convolution(%s) dim_numbers = %s, window = {%s} {%s, precision_config = %s} : %s"

@@ -2,8 +2,6 @@ package sim
 
 import (
 	"math"
-
-	"github.com/tlua/tlua/internal/hardware"
 )
 
 // nccl holds the constants of the collective library, which is modelled on NCCL. Times are in seconds.
@@ -44,15 +42,15 @@ type gpuGroup struct {
 }
 
 // overSwitches prices traffic between GPUs.
-func (c *Cluster) overSwitches(t hardware.Traffic) hardware.TrafficCost {
+func (c *Cluster) overSwitches(t Traffic) TrafficCost {
 	g := gpuGroup{
 		Cluster:   c,
-		placement: placementOf(t.Group, c.chip.NodeSize*c.chip.Cores),
-		link:      c.perDevice(c.chip.LinkBandwidth) * c.chip.LinkEfficiency,
+		placement: placementOf(t.Group, c.spec.NodeSize),
 		network:   c.networkRate(),
 		ramp:      c.chip.LinkRamp,
 	}
-	cost := hardware.TrafficCost{Seconds: c.chip.CollectiveLatency, Link: "nvlink", Drag: c.chip.LinkDrag}
+	g.link = c.perDevice(c.chip.LinkBandwidth) * c.chip.LinkEfficiency * g.usableLinks(patternOf(t))
+	cost := TrafficCost{Seconds: c.chip.CollectiveLatency, Link: c.chip.Fabric.linkName(), Drag: c.chip.LinkDrag}
 	if g.domains > 1 {
 		cost.Link, cost.Drag = "network", c.chip.NetworkDrag
 		g.ramp += c.chip.NetworkRamp
@@ -61,6 +59,26 @@ func (c *Cluster) overSwitches(t hardware.Traffic) hardware.TrafficCost {
 		cost.Seconds += g.quickest(patternOf(t), t.Bytes)
 	}
 	return cost
+}
+
+// usableLinks is the share of a GPU's links that a collective can use. In a full mesh of 8, a group of 4 has 3 of the 7,
+// and a send has 1. A lone member of a node only copies its own block, and needs none.
+func (g gpuGroup) usableLinks(pattern pattern) float64 {
+	if g.chip.Fabric != Mesh || g.most == 1 {
+		return 1
+	}
+	peers, links := g.most-1, float64(g.spec.NodeSize-1)
+	if pattern == pointToPoint {
+		peers = 1
+	}
+	return min(peers/links, 1)
+}
+
+func (f Fabric) linkName() string {
+	if f == Mesh || f == PCIe {
+		return string(f)
+	}
+	return "nvlink"
 }
 
 // quickest takes the best of the algorithms and protocols that apply, as NCCL does.

@@ -15,7 +15,6 @@ import (
 	"gonum.org/v1/gonum/optimize"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 )
 
@@ -79,8 +78,8 @@ func (k constants) ratios(t *testing.T, s series, from float64) (ratios []float6
 }
 
 // traffic is a collective on a whole buffer of some bytes.
-func traffic(kind string, whole float64, group []int) hardware.Traffic {
-	t := hardware.Traffic{Kind: kind, Bytes: whole, Group: group}
+func traffic(kind string, whole float64, group []int) Traffic {
+	t := Traffic{Kind: kind, Bytes: whole, Group: group}
 	p := patternOf(t)
 	if p != pointToPoint {
 		t.Bytes *= p.passes() * remoteShare(float64(len(group)))
@@ -152,8 +151,8 @@ func (k *constants) fitted() (figures map[string]*float64, store func()) {
 	}
 }
 
-// TestFit minimises the log errors of the series that are marked for it, from the shipped values.
-func TestFit(t *testing.T) {
+// TestFitCollectives minimises the log errors of the series that are marked for it, from the shipped values.
+func TestFitCollectives(t *testing.T) {
 	if !*refit {
 		t.Skip("run with -fit -v")
 	}

@@ -1,0 +1,46 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/tlua/tlua/devices/sim"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/spell"
+)
+
+// Rounding is what a product lets an accelerator do to its factors. It changes a prediction and an export. On this
+// machine every bit is kept, as XLA keeps them on a CPU.
+type Rounding struct {
+	// Precision, unless zero, is the format that the factors may be rounded to.
+	Precision sim.Format `listing:"omitzero"`
+	// roundedAlready says that other products have rounded both factors.
+	roundedAlready bool
+}
+
+var precisions = []sim.Format{sim.TF32, sim.FastF32, sim.FP8, sim.Int8, sim.FP4}
+
+const precisionDoc = ` precision lets an accelerator round the factors, here and in the gradient, to "tf32", ` +
+	`"f32_fast", "fp8", "int8" or "fp4". It changes predictions, and not the values on this machine.`
+
+// rounding reads the argument precision.
+func (c *call) rounding() Rounding {
+	if !c.has("precision") {
+		return Rounding{}
+	}
+	name, names := c.text("precision"), list.Map(precisions, sim.Format.String)
+	i := slices.Index(names, name)
+	if i < 0 {
+		c.Fail("%w", spell.Unknown("precision", name, names))
+	}
+	return Rounding{Precision: precisions[i]}
+}
+
+// ofWeightGradient is for the gradient of the second factor, which multiplies the first by the gradient of the result.
+// The forward product has rounded the one, and the other half of the gradient the other.
+func (r Rounding) ofWeightGradient() Rounding { return Rounding{r.Precision, r.Precision != 0} }
+
+// applyTo adds the rounding to the cost of a product.
+func (r Rounding) applyTo(cost sim.Cost) sim.Cost {
+	cost.Precision, cost.RoundedAlready = r.Precision, r.roundedAlready
+	return cost
+}

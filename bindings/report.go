@@ -19,21 +19,16 @@ func (m *Module) openReports() {
 	m.define(functions{"scope": scope})
 	var reportMethods *lua.LTable
 	reportMethods = defineClass(m, "report", methods[*report.Prediction]{
-		"totable": reportTable,
+		"totable": func(c call, r *report.Prediction) int { return reportTable(c, r) },
 		"save": func(c call, r *report.Prediction) int {
 			return c.done(r.Save(c.writable(c.arg(2, "path")), c.Source))
 		},
-		"__index": func(c call, r *report.Prediction) int {
-			if method := tables.Get(reportMethods, c.Get(2)); method != lua.LNil {
-				return c.push(method)
-			}
-			return c.reportField(r, luavm.ToString(c.LState, c.Get(2)), stringKeys(reportMethods))
-		},
+		"__index": func(c call, r *report.Prediction) int { return c.indexReport(r, reportMethods) },
 	})
 }
 
 // reportTable gives a report as its JSON would be read.
-func reportTable(c call, r *report.Prediction) int {
+func reportTable(c call, r json.Marshaler) int {
 	text, err := r.MarshalJSON()
 	c.check(err)
 	var fields any
@@ -41,8 +36,13 @@ func reportTable(c call, r *report.Prediction) int {
 	return c.push(fields)
 }
 
-// reportField converts one field alone, by its name in the JSON. One that the JSON would omit is nil.
-func (c call) reportField(r *report.Prediction, key string, known []string) int {
+// indexReport gives a method of a report, or converts one field alone, by its name in the JSON. One that the JSON would
+// omit is nil.
+func (c call) indexReport(r any, own *lua.LTable) int {
+	if method := tables.Get(own, c.Get(2)); method != lua.LNil {
+		return c.push(method)
+	}
+	key, known := luavm.ToString(c.LState, c.Get(2)), stringKeys(own)
 	for field, value := range reflect.ValueOf(r).Elem().Fields() {
 		name, option, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch {

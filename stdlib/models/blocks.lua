@@ -8,12 +8,15 @@ local check = host.load("arguments/check")
 ---@field parts? table<string, Block|Weight> The parameters mirror this tree.
 ---@field forward fun(p: table, x: Tensor, pass: Pass): Tensor
 ---@field cache? fun(batch: integer, length: integer, dtype: string): table<string, Tensor> Abstract; zeros at first.
+---@field reach? integer It reads only so many last positions of its cache, so an engine keeps no others.
+---@field keep? integer Of an indexer: how many keys it chooses for a query.
 ---@field optional? boolean A checkpoint may lack it.
 ---@field causal? boolean False if a token sees later ones.
 ---@field regime? fun(length: integer): any What the block has cached holds only while this stays the same.
 ---@field as_trained? fun(training: Training): Block, string? With its weights as a framework has them, and a note.
 ---@field split_problem? fun(tp: integer): string? Why tensor parallelism cannot split it that many ways.
 ---@field experts? integer How many it has, for expert parallelism to split.
+---@field per_token? integer How many of those a token visits.
 ---@field gathers_input? boolean Of a sublayer: it applies the hook `layer_input` itself, to what needs it.
 ---@field cost? fun(training: Training): BlockCost Of a sublayer. It tightens the bounds of a search.
 ---@field costs? fun(training: Training): BlockCost[] The same of a layer, with an entry for each such sublayer.

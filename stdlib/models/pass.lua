@@ -12,6 +12,7 @@ local pass = {}
 ---@field norm fun(x: Tensor, scale: Tensor?, bias: Tensor?, options: { eps: number, centered: boolean }): Tensor
 ---@field activation fun(combine: function, up: Tensor, gate: Tensor?): Tensor Applies the middle of an MLP.
 ---@field experts? fun(x: Tensor, routing: Routing): Tensor In place of the grouped matmuls.
+---@field append? fun(past: Tensor, new: Tensor): Tensor In place of the write of new positions into a cache.
 
 local function identity(x) return x end
 

@@ -1,5 +1,6 @@
 -- How the results of a search are shown.
-local tl = ...
+local _, host = ...
+local listing = host.load("common/listing")
 local format = {}
 
 -- The mesh axes, such as "dp,fsdp", whose collectives take longest.
@@ -22,11 +23,6 @@ function format.bottleneck(report)
   return report.settings.pp > 1 and "pipeline bubble" or "launches"
 end
 
-local function shell_word(text)
-  if text:find("^[%w_./=,+-]+$") then return text end
-  return "'" .. text:gsub("'", [['\'']]) .. "'"
-end
-
 local FLAGS = {
   "model", "backend", "stack", "seq", "global_batch", "dtype", "flash_attention", "schedule",
   "dp", "fsdp", "tp", "pp", "cp", "ep", "micro_batch", "interleave", "sequence_parallel", "recompute",
@@ -38,26 +34,10 @@ local DEFAULTS = {
   recompute = "none",
 }
 
-local function flag_text(key, value)
-  local flag = "--" .. key:gsub("_", "-")
-  if type(value) == "boolean" then return flag .. "=" .. tostring(value) end
-  return flag .. " " .. shell_word(type(value) == "table" and tl.json.encode(value) or tostring(value))
-end
-
 ---The command for a POSIX shell that makes an estimate again, unless its backend has no name to give it.
 ---@param settings EstimateSettings
 ---@return string?
-function format.command(settings)
-  local backend = tl.backend(settings.backend):name()
-  local opens_by_name = pcall(tl.backend, backend)
-  if not opens_by_name then return nil end
-  local words = { "tlua estimate" }
-  for _, key in ipairs(FLAGS) do
-    local value = key == "backend" and backend or settings[key]
-    if value ~= nil and value ~= DEFAULTS[key] then table.insert(words, flag_text(key, value)) end
-  end
-  return table.concat(words, " ")
-end
+function format.command(settings) return listing.command("tlua estimate", FLAGS, settings, DEFAULTS) end
 
 ---@param settings EstimateSettings
 ---@return string
@@ -73,23 +53,9 @@ end
 ---@return string
 function format.gigabytes(bytes) return ("%.1f GB"):format(bytes / 1e9) end
 
--- Joins each row into a line, with all cells but the last aligned on the right.
-local function aligned(rows)
-  local widths, lines = {}, {}
-  for _, row in ipairs(rows) do
-    for column, cell in ipairs(row) do widths[column] = math.max(widths[column] or 0, #tostring(cell)) end
-  end
-  for i, row in ipairs(rows) do
-    for column = 1, #row - 1 do row[column] = ("%" .. widths[column] .. "s"):format(tostring(row[column])) end
-    lines[i] = table.concat(row, "  ")
-  end
-  return lines
-end
-
-local function row_of(rank, result)
+local function cells_of(result)
   local report, settings = result.report, result.settings
   return {
-    rank,
     ("%#.4g s"):format(report.step_seconds),
     ("%.1f%%"):format(100 * report.mfu),
     format.gigabytes(report.peak_bytes),
@@ -106,18 +72,11 @@ end
 ---@return string
 function format.table(results)
   local heading = {
-    "#", "step", "MFU", "memory", "dp", "fsdp", "tp", "pp", "cp", "ep", "micro", "interleave", "sp", "recompute",
+    "step", "MFU", "memory", "dp", "fsdp", "tp", "pp", "cp", "ep", "micro", "interleave", "sp", "recompute",
     "bottleneck",
   }
-  local rows, commands = { heading }, {}
-  for rank, result in ipairs(results) do
-    table.insert(rows, row_of(rank, result))
-    if result.command then table.insert(commands, ("%2d  %s"):format(rank, result.command)) end
-  end
-  local title = ("Predictions for %s, the fastest first\n"):format(results[1].report.backend)
-  local text = title .. table.concat(aligned(rows), "\n")
-  if #commands == 0 then return text end
-  return text .. "\n\n" .. table.concat(commands, "\n")
+  local title = ("Predictions for %s, the fastest first"):format(results[1].report.backend)
+  return listing.table(title, heading, results, cells_of)
 end
 
 return format

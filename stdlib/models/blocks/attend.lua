@@ -31,7 +31,9 @@ end
 function attend.append(pass, key, x)
   if not pass.cache then return x end
   local past = pass.cache[key]
-  if pass.start:rank() == 0 then
+  if pass.hooks.append then
+    pass.cache[key] = pass.hooks.append(past, x)
+  elseif pass.start:rank() == 0 then
     pass.cache[key] = past:update_slice(x, { 0, 0, pass.start, 0 })
   else
     local slots = pass.positions:unsqueeze(1):unsqueeze(-1):broadcast_to(x:shape())

@@ -93,6 +93,7 @@ local function attention(given)
   local parts, make_qkv = parts_of(options)
   local block = { kind = "attention", name = options.name, parts = parts, causal = options.causal }
   block.cache = attend.cache(options.kv_heads, options.head_dim, options.value_dim)
+  block.reach = options.window or options.chunk
 
   local function forward(p, x, pass)
     local function apply(key, input)

@@ -110,6 +110,7 @@ return function(options)
     parts = parts,
     forward = tl.scope("attention", forward),
     cache = cache,
+    reach = options.window,
     split_problem = split_problem,
   }
 end

@@ -51,7 +51,7 @@ return function(options)
     local weights = tl.where(positions:ge(0):unsqueeze(-1), logits, -math.huge):softmax(2)
     local pooled = parts.norm.forward(p.norm, (own_halves(values) * weights):sum(2):cast(x:dtype()), pass)
     local rotated = options.rotary.forward(nil, pooled:unsqueeze(1), merged(pass, { positions = entries * rate }))
-    local slots = { cache = pass.cache, start = pass.start and pass.start:floor_div(rate), positions = entries }
+    local slots = merged(pass, { start = pass.start and pass.start:floor_div(rate), positions = entries })
     return attend.append(slots, options.key, rotated)
   end
 

@@ -174,6 +174,7 @@ local function experts(options)
     parts = { router = router, experts = all_matrices(options), shared = shared, before = before, after = after },
     forward = tl.scope("experts", forward),
     experts = options.count,
+    per_token = options.per_token,
     gathers_input = true,
     cost = function(training) return cost_of(options, training.tp) end,
     as_trained = function(training)

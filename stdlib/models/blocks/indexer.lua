@@ -55,5 +55,5 @@ return function(options)
     return tl.zeros({ batch, seq, key_count }, "bool"):put_along(best, tl.ones(best:shape(), "bool"), -1):unsqueeze(1)
   end
 
-  return { name = "indexer", parts = parts, forward = tl.scope("indexer", forward) }
+  return { name = "indexer", parts = parts, forward = tl.scope("indexer", forward), keep = options.keep }
 end

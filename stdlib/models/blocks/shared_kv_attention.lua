@@ -63,6 +63,7 @@ return function(options)
     parts = parts,
     forward = tl.scope("attention", forward),
     cache = not options.takes and attend.cache(options.kv_heads, options.head_dim) or nil,
+    reach = options.window,
     split_problem = function(tp) return attend.split_problem(options.heads, options.kv_heads, tp) end,
   }
 end

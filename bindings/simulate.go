@@ -75,16 +75,3 @@ func measure(c call) int {
 	worst.RawSetString("devices", c.toLua(byDevice))
 	return c.push(worst) + c.deliver(out, results, nil)
 }
-
-// estimate is the helper that completes the report of tl.estimate. It takes a function that makes the
-// report, the settings, the tokens of a step, and notes. Meanwhile the model's own lines are blamed for its ops.
-func estimate(c call) int {
-	defer func() { c.blamed, c.inOwnCode = nil, false }()
-	c.inOwnCode = true
-	c.blamed = []string{"models/blocks/", "estimate/step"}
-	r := as[*report.Prediction](input{c, "the report", nth(c.invoke(c.CheckFunction(1)), 0)})
-	r.Settings, _ = c.plainData(c.CheckTable(2)).(map[string]any)
-	r.TokensPerSecond = float64(c.CheckNumber(3)) / r.StepSeconds
-	r.Notes = append(r.Notes, items(c.arg(4, "notes"), input.text)...)
-	return c.push(r)
-}

@@ -1,6 +1,7 @@
 -- Predicts a training step by tracing the model of tl.models through the partitioner and the simulator.
 local _, host = ...
 local complete, simulate_step = host.load("estimate/settings").complete, host.load("estimate/step")
+local facts_of = host.load("estimate/facts")
 
 ---@class EstimateSettings
 ---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
@@ -27,14 +28,20 @@ local complete, simulate_step = host.load("estimate/settings").complete, host.lo
 ---@field lora_targets? "attention"|"all" The matrices of a layer that get one; those of "attention" by default.
 ---@field quantize? "int8"|"int4" The format of the layers' frozen matrices, as in QLoRA.
 ---@field stack? string|table The training framework: a name, or switches with `like`. By default that of the chip.
+---@field tokens? number To train on in all. The report then has the days and the cost.
+---@field advice? boolean With false, no other settings are tried for a step that does not fit or mostly waits.
 
 ---Predicts the time, memory and traffic of a step of training.
 ---@param settings EstimateSettings
 ---@return Report
 local function estimate(settings)
-  settings = complete(settings)
-  local tokens = settings.global_batch * settings.seq
-  return host.estimate(function() return (simulate_step(settings)) end, settings.shown, tokens, settings.notes)
+  local given = settings
+  settings = complete(given)
+  return host.estimate(facts_of(settings), function()
+    local report = simulate_step(settings)
+    if not settings.advice or #report.advice == 0 then return report end
+    return report, host.load("estimate/advice")(given, settings, report)
+  end)
 end
 
 return estimate

@@ -55,7 +55,7 @@ end
 
 local function result_of(leaf)
   local settings = space.settings(leaf)
-  local report = tl.estimate(settings)
+  local report = tl.estimate(merged(settings, { advice = false })) -- No other layout is better.
   return {
     settings = settings, report = report, bottleneck = format.bottleneck(report), command = format.command(settings),
   }

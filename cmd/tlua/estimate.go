@@ -28,6 +28,7 @@ func estimateCommand() *cobra.Command {
 		estimate := results[0].(*report.Report)
 		return o.print(estimate, estimate, estimate)
 	})
+	command.Flags().Bool("advice", true, "if the step does not fit or mostly waits, try a few other settings")
 	return command
 }
 
@@ -87,6 +88,7 @@ func defineSettings(flags *pflag.FlagSet) {
 	flags.Int("lora-rank", 0, "train only adapters of this rank")
 	flags.String("lora-targets", "", "the matrices that get an adapter: attention or all (default attention)")
 	flags.String("quantize", "", "int8 or int4, for the frozen matrices under --lora-rank (QLoRA)")
+	flags.Float64("tokens", 0, "train on `N` tokens in all, such as 15e12, and give the days and the cost")
 	flags.String("stack", "",
 		"a framework, such as torchtitan, or switches as JSON (default megatron, or maxtext on TPUs)")
 }

@@ -33,7 +33,7 @@ function runs.ratio(run, chip, stack)
   local cluster, settings = copy(run.cluster), copy(run.settings)
   cluster.chip = chip or cluster.chip
   settings.stack = stack or settings.stack
-  settings.backend = tl.cluster(cluster)
+  settings.backend, settings.advice = tl.cluster(cluster), false
   return tl.estimate(settings).step_seconds / run.step_seconds
 end
 

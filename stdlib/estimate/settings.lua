@@ -12,10 +12,13 @@ local DEFAULTS = {
   dp = 1, fsdp = 1, tp = 1, pp = 1, cp = 1, ep = 1, expert_tp = false, interleave = 1, schedule = "1f1b",
   sequence_parallel = true, recompute = "none", flash_attention = true, dtype = "bf16", stack = false,
   matmul_dtype = false, optimizer = "adamw", lora_rank = false, lora_targets = false, quantize = false,
+  tokens = false, advice = true,
 }
 
 local COUNTS = { "seq", "global_batch", "micro_batch", "dp", "fsdp", "tp", "pp", "cp", "ep", "interleave" }
 local COUNT = check.numbers("a whole number from 1 to 2^30", function(n) return n % 1 == 0 and n >= 1 and n <= 2^30 end)
+
+local TOKENS = check.numbers("a number from 1 to 1e18", function(n) return n >= 1 and n <= 1e18 end)
 
 local CHOICES = {
   recompute = { "none", "selective", "full" },
@@ -35,6 +38,7 @@ local function check_values(settings)
     local is_known = settings[key] == DEFAULTS[key] or helpers.contains(choices, settings[key])
     if not is_known then fail("%s", host.unknown(key, tostring(settings[key]), choices)) end
   end
+  check.argument("estimate", "tokens", settings.tokens or nil, check.optional(TOKENS))
   check.argument("estimate", "lora_rank", settings.lora_rank or nil, check.optional(COUNT))
   for _, key in ipairs { "lora_targets", "quantize" } do
     if settings[key] and not settings.lora_rank then fail("%s is for fine-tuning; give lora_rank too", key) end
@@ -182,7 +186,7 @@ function exports.complete(given)
     local is_unset = not default and not settings[key]
     if not is_unset then settings.shown[key] = settings[key] end
   end
-  settings.shown.backend = settings.backend:name()
+  settings.shown.backend, settings.shown.advice = settings.backend:name(), nil
   settings.notes = prepare_blocks(settings)
   choose_routing(settings)
   return settings

@@ -37,10 +37,11 @@ local facts_of = host.load("estimate/facts")
 local function estimate(settings)
   local given = settings
   settings = complete(given)
-  return host.estimate(facts_of(settings), function()
+  local facts = facts_of(settings)
+  return host.estimate(facts, function()
     local report = simulate_step(settings)
     if not settings.advice or #report.advice == 0 then return report end
-    return report, host.load("estimate/advice")(given, settings, report)
+    return report, host.load("estimate/advice")(given, settings, report, facts.parameters)
   end)
 end
 

@@ -15,12 +15,12 @@ type Advice struct {
 	// Problem is "memory", "bubble", "launches", "communication" or "idle".
 	Problem string `json:"problem"`
 	// Axes are the mesh axes whose collectives take longest, if the problem is communication.
-	Axes []string `json:"axes,omitempty"`
+	Axes []string `json:"axes"`
 	// Cause and Try are sentences.
 	Cause string `json:"cause"`
 	Try   string `json:"try"`
 	// Changes holds the settings of an estimate to change, if another estimate has shown that they help.
-	Changes map[string]any `json:"changes,omitempty"`
+	Changes map[string]any `json:"changes"`
 }
 
 // muchWaiting is the share of a step from which its waits call for advice.
@@ -62,7 +62,7 @@ func (r *Prediction) adviceOnMemory() Advice {
 	}, func(a, b culprit) int { return cmp.Compare(a.bytes, b.bytes) })
 
 	excess := formatBytes(r.NeededBytes() - r.CapacityBytes)
-	cause := fmt.Sprintf("It needs %s too much %s. Most goes to %s: %s.",
+	cause := fmt.Sprintf("It needs %s too much %s. The largest part is %s, %s.",
 		excess, r.whereItOverflows(), worst.name, formatBytes(worst.bytes))
 	return Advice{Problem: "memory", Cause: cause, Try: worst.try}
 }

@@ -25,7 +25,14 @@ func (r *Prediction) withoutNilLists() Prediction {
 	p := *r
 	p.Largest = orEmpty(p.Largest)
 	p.Blocks, p.Lines = orEmpty(p.Blocks), orEmpty(p.Lines)
-	p.Advice, p.Notes = orEmpty(p.Advice), orEmpty(p.Notes)
+	p.Notes = orEmpty(p.Notes)
+	p.Advice = orEmpty(list.Map(p.Advice, func(a Advice) Advice {
+		a.Axes = orEmpty(a.Axes)
+		if a.Changes == nil {
+			a.Changes = map[string]any{}
+		}
+		return a
+	}))
 	p.Parts = orEmpty(p.Parts)
 	p.Collectives = orEmpty(list.Map(p.Collectives, func(c Collective) Collective {
 		c.Axes, c.Remedies = orEmpty(c.Axes), orEmpty(c.Remedies)

@@ -4,7 +4,10 @@ local _, host = ...
 local helpers = host.load("common/helpers")
 local complete, simulate_step = host.load("estimate/settings").complete, host.load("estimate/step")
 local memory_moves, speed_moves = host.load("estimate/advice/memory"), host.load("estimate/advice/speed")
+local optimizers = host.load("estimate/optimizers")
 local merged = helpers.merged
+
+local MASTER_BYTES = 4
 
 -- Each trial takes as long as the estimate itself.
 local MAX_TRIALS = 3
@@ -60,6 +63,18 @@ local function smaller_than(trial, estimate)
   end
 end
 
+-- Says so if no layout can fit, since all the devices together cannot hold what an optimiser keeps for each weight.
+local function too_few_devices(original, parameters)
+  local settings, report = original.settings, original.report
+  if settings.lora_rank or settings.offload then return nil end
+  local state_bytes = parameters * (MASTER_BYTES + optimizers[settings.optimizer].moment_bytes)
+  local least_devices = math.ceil(state_bytes / report.capacity_bytes)
+  if least_devices <= report.devices then return nil end
+  local sentence = "No layout can fit: the f32 weights and the optimizer's state alone fill %d such devices. "
+    .. "Try a larger cluster, or train adapters with lora_rank; tlua search says how many devices would do."
+  return sentence:format(least_devices)
+end
+
 local function advise_on_memory(original, estimate)
   local best = original
   while not best.report.fits do
@@ -71,7 +86,8 @@ local function advise_on_memory(original, estimate)
   if best == original then return "None of the nearest settings needs less. " .. or_else end
   local changes, size = describe(best.changes), gigabytes(best.report)
   if not best.report.fits then
-    return ("With %s it is predicted to need %s, which is still too much. %s"):format(changes, size, or_else), best.changes
+    local sentence = "With %s it is predicted to need %s, which is still too much. %s"
+    return sentence:format(changes, size, or_else), best.changes
   end
   local sentence = "Try %s: that is predicted to fit, in %s, at %.3g s a step."
   return sentence:format(changes, size, best.report.step_seconds), best.changes
@@ -97,10 +113,13 @@ end
 ---@param given EstimateSettings
 ---@param settings table the same, complete
 ---@param report Report one that has advice
+---@param parameters number of the model
 ---@return string sentence
 ---@return table? changes the settings that it names
-return function(given, settings, report)
+return function(given, settings, report, parameters)
   local original = { changes = {}, settings = settings, report = report }
-  local advise = report.fits and advise_on_speed or advise_on_memory
-  return advise(original, new_estimator(given))
+  if report.fits then return advise_on_speed(original, new_estimator(given)) end
+  local hopeless = too_few_devices(original, parameters)
+  if hopeless then return hopeless end
+  return advise_on_memory(original, new_estimator(given))
 end

@@ -380,7 +380,7 @@ use("config.json", function(call)
   tl.models.config(file "spoiled.json")
 end)
 local SETTINGS = "micro_batch dp fsdp tp pp cp ep interleave schedule sequence_parallel recompute flash_attention dtype"
-plain("tl.estimate", absent(SETTINGS, {
+plain("tl.estimate", absent(SETTINGS .. " tokens advice", {
   model = tiny "gpt", backend = "h100_1", seq = 4, global_batch = 2,
   stack = absent("dispatch flash dropout selective fused_qkv", { like = "megatron" }),
 }))

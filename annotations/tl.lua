@@ -179,9 +179,16 @@ local ShardingPlan = {}
 ---@field compute_seconds number
 ---@field exposed_seconds number Its waits for its own collectives.
 ---@field idle_seconds number Its waits for other devices.
+---@field bubble_seconds number The part of those that is a pipeline's bubble.
+---@field launch_seconds number The part in which it waits for the host to launch kernels.
+---@field blocks { scope: string, seconds: number }[] Its compute time by `tl.scope`, the slowest first.
+---@field lines ScriptLine[] The same by script line.
 ---@field comm_seconds number All its collectives, hidden or not.
 ---@field settings table? Those of an estimate, and otherwise nil.
 ---@field tokens_per_second number? That of an estimate, and otherwise nil.
+---@field parameters integer? Of an estimate's model, or those that a gradient is taken by.
+---@field active_parameters integer? Those that a token meets, in a mixture of experts.
+---@field training TrainingBudget? That of an estimate with `tokens`, and otherwise nil.
 ---@field flops number
 ---@field mfu number From 0 to 1.
 ---@field peak_bytes integer Of live tensors.
@@ -190,9 +197,11 @@ local ShardingPlan = {}
 ---@field capacity_bytes integer
 ---@field fits boolean Whether the reserved bytes and the runtime's are within the capacity.
 ---@field memory table<string, integer> The peak, by what the bytes are for.
----@field largest { what: string, where: string, bytes: integer }[] The script lines that own most of the peak.
+---@field fullest_device string The one with that peak.
+---@field largest { what: string, scope: string, where: string, bytes: integer }[] The lines that own most of the peak.
 ---@field comm_bytes number What the worst device receives.
 ---@field collectives Collective[]
+---@field advice Advice[] Empty unless it does not fit, or waits for much of its step.
 ---@field notes string[]
 ---@field parts PartCost[] One layer of each part of a pipeline.
 ---@field meshes { names: string[], shape: integer[], links: string[], first: string }[]
@@ -205,8 +214,34 @@ local Report = {}
 ---@field bytes number
 ---@field count integer
 ---@field seconds number
+---@field scope string
 ---@field where string
 ---@field why string
+
+---The kernels of one op at one script line.
+---@class ScriptLine
+---@field scope string
+---@field where string
+---@field what string
+---@field count integer
+---@field seconds number The next two are parts of it.
+---@field backward_seconds number
+---@field recomputed_seconds number
+
+---@class Advice
+---@field problem "memory"|"bubble"|"launches"|"communication"|"idle"
+---@field cause string
+---@field try string
+---@field axes string[] Those whose collectives take longest.
+---@field changes table The settings of an estimate to change, if another estimate has shown that they help.
+
+---@class TrainingBudget
+---@field tokens number
+---@field steps number
+---@field days number
+---@field device_hours number
+---@field price number That of the cluster, for a device and an hour; 0 if it has none.
+---@field cost number
 
 ---@alias PartCost { forward_seconds: number, backward_seconds: number, kept_bytes: integer }
 
@@ -277,6 +312,8 @@ local TextStream = {}
 ---@field lora_targets? "attention"|"all" The matrices of a layer that get one; those of "attention" by default.
 ---@field quantize? "int8"|"int4" The format of the layers' frozen matrices, as in QLoRA.
 ---@field stack? string|table The training framework: a name, or switches with `like`. By default that of the chip.
+---@field tokens? number To train on in all. The report then has the days and the cost.
+---@field advice? boolean With false, no other settings are tried for a step that does not fit or mostly waits.
 
 ---@class Flag
 ---@field [1] string The name, like "steps" for `--steps`. A dash becomes an underscore in the result.

@@ -62,5 +62,6 @@ return function(settings)
     active_parameters = active < parameters and active or 0,
     tokens_per_step = settings.global_batch * settings.seq,
     tokens = settings.tokens or 0,
+    price = settings.backend:spec().price,
   }
 end

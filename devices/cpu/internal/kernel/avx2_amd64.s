@@ -17627,7 +17627,8 @@ loop3:
 
 done4:
 	ADDQ $0x00000020, AX
-	LEAQ (DX)(BX*8), DX
+	LEAQ (DX)(BX*4), DX
+	LEAQ (DX)(BX*4), DX
 	SUBQ $0x00000008, SI
 	CMPQ SI, $0x00000008
 	JGE  loop1
@@ -19731,304 +19732,273 @@ done5:
 TEXT ·dots1F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Y4
-	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (SI)(DX*2), Y6
+	VMOVUPS     (SI)(BX*1), Y5
+	VMOVUPS     (SI)(BX*2), Y6
 	VMOVUPS     (DI), Y7
-	VMOVUPS     (R9), Y8
+	VMOVUPS     (R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
 	VMOVUPS     32(SI), Y4
-	VMOVUPS     32(SI)(DX*1), Y5
-	VMOVUPS     32(SI)(DX*2), Y6
+	VMOVUPS     32(SI)(BX*1), Y5
+	VMOVUPS     32(SI)(BX*2), Y6
 	VMOVUPS     32(DI), Y7
-	VMOVUPS     32(R9), Y8
+	VMOVUPS     32(R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000008
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (SI)(DX*2), Y6
-	VMOVUPS     (DI), Y7
-	VMOVUPS     (R9), Y8
-	VFMADD231PS Y4, Y8, Y0
-	VFMADD231PS Y5, Y8, Y1
-	VFMADD231PS Y6, Y8, Y2
-	VFMADD231PS Y7, Y8, Y3
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop5
-
-done6:
-	CMPQ R10, $0x00000001
-	JL   done8
-
-loop7:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y4
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	LEAQ        constants<>+0(SB), R9
+	MOVQ        R13, R8
+	NEGQ        R8
+	VMOVUPS     64(R9)(R8*4), Y4
 	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (SI)(DX*1), Y4, Y6
-	VMASKMOVPS  (SI)(DX*2), Y4, Y7
+	VMASKMOVPS  (SI)(BX*1), Y4, Y6
+	VMASKMOVPS  (SI)(BX*2), Y4, Y7
 	VMASKMOVPS  (DI), Y4, Y8
-	VMASKMOVPS  (R9), Y4, Y4
+	VMASKMOVPS  (R12), Y4, Y4
 	VFMADD231PS Y5, Y4, Y0
 	VFMADD231PS Y6, Y4, Y1
 	VFMADD231PS Y7, Y4, Y2
 	VFMADD231PS Y8, Y4, Y3
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
-	JGE         loop7
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done8:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y4
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
-
-skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
-
-skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
-
-skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
-
-skip12:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
-
-done2:
-	CMPQ BX, $0x00000001
-	JL   done14
-
-loop13:
-	MOVQ   CX, SI
-	VXORPS Y0, Y0, Y0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000010
-	JL     done16
-
-loop15:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y1
-	VMOVUPS     (DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	VMOVUPS     32(SI), Y1
-	VMOVUPS     32(DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R8
-	CMPQ        R8, $0x00000010
-	JGE         loop15
-
-done16:
-	CMPQ R8, $0x00000008
-	JL   done18
-
-loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y1
-	VMOVUPS     (DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R8
-	CMPQ        R8, $0x00000008
-	JGE         loop17
-
-done18:
-	CMPQ R8, $0x00000001
-	JL   done20
-
-loop19:
-	LEAQ        constants<>+0(SB), R10
-	MOVQ        R8, R9
-	NEGQ        R9
-	VMOVUPS     64(R10)(R9*4), Y1
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y1, Y2
-	VMASKMOVPS  (DI), Y1, Y1
-	VFMADD231PS Y2, Y1, Y0
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R8
-	CMPQ        R8, $0x00000001
-	JGE         loop19
-
-done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y4
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y1
+	VSHUFPS    $0xdd, Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	JE         skip8
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip21:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop13
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
-done14:
+skip9:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done13
+
+loop12:
+	VXORPS Y0, Y0, Y0
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	CMPQ R9, $0x00000010
+	JL   done16
+
+loop15:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y1
+	VMOVUPS     (R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VMOVUPS     32(SI), Y1
+	VMOVUPS     32(R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop15
+
+done16:
+	CMPQ R9, $0x00000001
+	JL   done18
+
+loop17:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R9, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y1
+	VMASKMOVPS  (SI), Y1, Y2
+	VMASKMOVPS  (R8), Y1, Y1
+	VFMADD231PS Y2, Y1, Y0
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
+
+done13:
 	VZEROUPPER
 	RET
 
@@ -20037,300 +20007,293 @@ done14:
 TEXT ·dots2F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done4
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y4
-	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (R8), Y6
+	VMOVUPS     (SI)(BX*1), Y5
+	VMOVUPS     (R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (R8)(R9*1), Y6
+	VMOVUPS     (R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	VMOVUPS     32(SI), Y4
-	VMOVUPS     32(SI)(DX*1), Y5
-	VMOVUPS     32(R8), Y6
+	VMOVUPS     32(SI)(BX*1), Y5
+	VMOVUPS     32(R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     32(R8)(R9*1), Y6
+	VMOVUPS     32(R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
-	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000008
-	JL   done6
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
 
-loop5:
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (R8), Y6
-	VFMADD231PS Y4, Y6, Y0
-	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (R8)(R9*1), Y6
-	VFMADD231PS Y4, Y6, Y2
-	VFMADD231PS Y5, Y6, Y3
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop5
-
-done6:
-	CMPQ R10, $0x00000001
-	JL   done8
-
-loop7:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y4
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R12, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y4
 	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (SI)(DX*1), Y4, Y6
-	VMASKMOVPS  (R8), Y4, Y7
+	VMASKMOVPS  (SI)(BX*1), Y4, Y6
+	VMASKMOVPS  (R10), Y4, Y7
 	VFMADD231PS Y5, Y7, Y0
 	VFMADD231PS Y6, Y7, Y1
-	VMASKMOVPS  (R8)(R9*1), Y4, Y4
+	VMASKMOVPS  (R10)(R11*1), Y4, Y4
 	VFMADD231PS Y5, Y4, Y2
 	VFMADD231PS Y6, Y4, Y3
-	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
-	JGE         loop7
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop6
 
-done8:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y4
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y4
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	JE         skip8
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
+
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X4
+	VADDPS   X4, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
-
-skip12:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done14
+	CMPQ DX, $0x00000001
+	JL   done13
 
-loop13:
-	MOVQ   CX, SI
+loop12:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000010
-	JL     done16
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000010
+	JL   done16
 
 loop15:
-	PREFETCHT0  (SI)(DX*1)
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VMOVUPS     (SI), Y2
-	VMOVUPS     (DI), Y3
+	VMOVUPS     (R8), Y3
 	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     (DI)(R8*1), Y3
+	VMOVUPS     (R8)(R9*1), Y3
 	VFMADD231PS Y2, Y3, Y1
 	VMOVUPS     32(SI), Y2
-	VMOVUPS     32(DI), Y3
+	VMOVUPS     32(R8), Y3
 	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     32(DI)(R8*1), Y3
+	VMOVUPS     32(R8)(R9*1), Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop15
 
 done16:
-	CMPQ R9, $0x00000008
+	CMPQ R10, $0x00000001
 	JL   done18
 
 loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y2
-	VMOVUPS     (DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     (DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	ADDQ        $0x00000020, DI
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R10, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y2
+	VMASKMOVPS  (SI), Y2, Y3
+	VMASKMOVPS  (R8), Y2, Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMASKMOVPS  (R8)(R9*1), Y2, Y2
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
 	JGE         loop17
 
 done18:
-	CMPQ R9, $0x00000001
-	JL   done20
-
-loop19:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y2
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y2, Y3
-	VMASKMOVPS  (DI), Y2, Y4
-	VFMADD231PS Y3, Y4, Y0
-	VMASKMOVPS  (DI)(R8*1), Y2, Y2
-	VFMADD231PS Y3, Y2, Y1
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
-	JGE         loop19
-
-done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y2
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VMOVAPS    X0, X2
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	JE         skip19
+	VMOVSS     (R8), X3
+	VADDPS     X3, X2, X2
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip19:
+	VMOVSS     X2, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	JE         skip20
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip22:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop13
+skip20:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
 
-done14:
+done13:
 	VZEROUPPER
 	RET
 
@@ -20339,309 +20302,363 @@ done14:
 TEXT ·dots3F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done4
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y6
-	VMOVUPS     (SI)(DX*1), Y7
-	VMOVUPS     (R8), Y8
+	VMOVUPS     (SI)(BX*1), Y7
+	VMOVUPS     (R10), Y8
 	VFMADD231PS Y6, Y8, Y0
 	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (R8)(R9*1), Y8
+	VMOVUPS     (R10)(R11*1), Y8
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	VMOVUPS     (R8)(R9*2), Y8
+	VMOVUPS     (R10)(R11*2), Y8
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y6
+	VMOVUPS     32(SI)(BX*1), Y7
+	VMOVUPS     32(R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     32(R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     32(R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000001
-	JL   done6
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y6
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R12, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y6
 	VMASKMOVPS  (SI), Y6, Y7
-	VMASKMOVPS  (SI)(DX*1), Y6, Y8
-	VMASKMOVPS  (R8), Y6, Y9
+	VMASKMOVPS  (SI)(BX*1), Y6, Y8
+	VMASKMOVPS  (R10), Y6, Y9
 	VFMADD231PS Y7, Y9, Y0
 	VFMADD231PS Y8, Y9, Y1
-	VMASKMOVPS  (R8)(R9*1), Y6, Y9
+	VMASKMOVPS  (R10)(R11*1), Y6, Y9
 	VFMADD231PS Y7, Y9, Y2
 	VFMADD231PS Y8, Y9, Y3
-	VMASKMOVPS  (R8)(R9*2), Y6, Y6
+	VMASKMOVPS  (R10)(R11*2), Y6, Y6
 	VFMADD231PS Y7, Y6, Y4
 	VFMADD231PS Y8, Y6, Y5
-	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y6
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y6
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X6
+	VADDPS   X6, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip13:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done14
+	CMPQ DX, $0x00000001
+	JL   done15
 
-loop13:
-	MOVQ   CX, SI
+loop14:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
-	JL     done16
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps16
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop15:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y3
-	VMOVUPS     (DI), Y4
-	VFMADD231PS Y3, Y4, Y0
-	VMOVUPS     (DI)(R8*1), Y4
-	VFMADD231PS Y3, Y4, Y1
-	VMOVUPS     (DI)(R8*2), Y4
-	VFMADD231PS Y3, Y4, Y2
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
-	JGE         loop15
-
-done16:
-	CMPQ R9, $0x00000001
+gaps16:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000010
 	JL   done18
 
 loop17:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y3
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y3, Y4
-	VMASKMOVPS  (DI), Y3, Y5
-	VFMADD231PS Y4, Y5, Y0
-	VMASKMOVPS  (DI)(R8*1), Y3, Y5
-	VFMADD231PS Y4, Y5, Y1
-	VMASKMOVPS  (DI)(R8*2), Y3, Y3
-	VFMADD231PS Y4, Y3, Y2
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y3
+	VMOVUPS     (R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	VMOVUPS     32(SI), Y3
+	VMOVUPS     32(R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     32(R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     32(R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop17
 
 done18:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R10, $0x00000001
+	JL   done20
+
+loop19:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R10, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y3
+	VMASKMOVPS  (SI), Y3, Y4
+	VMASKMOVPS  (R8), Y3, Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMASKMOVPS  (R8)(R9*1), Y3, Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMASKMOVPS  (R8)(R9*2), Y3, Y3
+	VFMADD231PS Y4, Y3, Y2
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop19
+
+done20:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y3
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y3, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y3
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y3, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y3
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y3, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
-
-skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip20
-	VADDSS     (SI), X0, X0
-
-skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X3
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X4
+	VADDPS     X4, X3, X3
 
 skip21:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop13
+	VMOVSS     X3, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VMOVSS     (R8), X3
+	VADDPS     X3, X1, X1
 
-done14:
+skip22:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip23:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop14
+
+done15:
 	VZEROUPPER
 	RET
 
@@ -20650,16 +20667,11 @@ done14:
 TEXT ·dots4F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -20668,360 +20680,428 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y8
-	VMOVUPS     (SI)(DX*1), Y9
-	VMOVUPS     (R8), Y10
+	VMOVUPS     (SI)(BX*1), Y9
+	VMOVUPS     (R10), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y1
-	VMOVUPS     (R8)(R9*1), Y10
+	VMOVUPS     (R10)(R11*1), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y3
-	VMOVUPS     (R8)(R9*2), Y10
+	VMOVUPS     (R10)(R11*2), Y10
 	VFMADD231PS Y8, Y10, Y4
 	VFMADD231PS Y9, Y10, Y5
-	VMOVUPS     (R10), Y10
+	VMOVUPS     (R12), Y10
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y8
+	VMOVUPS     32(SI)(BX*1), Y9
+	VMOVUPS     32(R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     32(R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     32(R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     32(R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y8
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R13, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y8
 	VMASKMOVPS  (SI), Y8, Y9
-	VMASKMOVPS  (SI)(DX*1), Y8, Y10
-	VMASKMOVPS  (R8), Y8, Y11
+	VMASKMOVPS  (SI)(BX*1), Y8, Y10
+	VMASKMOVPS  (R10), Y8, Y11
 	VFMADD231PS Y9, Y11, Y0
 	VFMADD231PS Y10, Y11, Y1
-	VMASKMOVPS  (R8)(R9*1), Y8, Y11
+	VMASKMOVPS  (R10)(R11*1), Y8, Y11
 	VFMADD231PS Y9, Y11, Y2
 	VFMADD231PS Y10, Y11, Y3
-	VMASKMOVPS  (R8)(R9*2), Y8, Y11
+	VMASKMOVPS  (R10)(R11*2), Y8, Y11
 	VFMADD231PS Y9, Y11, Y4
 	VFMADD231PS Y10, Y11, Y5
-	VMASKMOVPS  (R10), Y8, Y8
+	VMASKMOVPS  (R12), Y8, Y8
 	VFMADD231PS Y9, Y8, Y6
 	VFMADD231PS Y10, Y8, Y7
-	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y8
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y8
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X8
+	VADDPS   X8, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done16
+	CMPQ DX, $0x00000001
+	JL   done17
 
-loop15:
-	MOVQ   CX, SI
+loop16:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done18
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (DI), Y5
-	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     (DI)(R8*1), Y5
-	VFMADD231PS Y4, Y5, Y1
-	VMOVUPS     (DI)(R8*2), Y5
-	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     (R9), Y5
-	VFMADD231PS Y4, Y5, Y3
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop17
-
-done18:
-	CMPQ R10, $0x00000001
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
 	JL   done20
 
 loop19:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y4
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (DI), Y4, Y6
-	VFMADD231PS Y5, Y6, Y0
-	VMASKMOVPS  (DI)(R8*1), Y4, Y6
-	VFMADD231PS Y5, Y6, Y1
-	VMASKMOVPS  (DI)(R8*2), Y4, Y6
-	VFMADD231PS Y5, Y6, Y2
-	VMASKMOVPS  (R9), Y4, Y4
-	VFMADD231PS Y5, Y4, Y3
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	VMOVUPS     32(SI), Y4
+	VMOVUPS     32(R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     32(R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     32(R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     32(R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop19
 
 done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done22
+
+loop21:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R11, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (R8), Y4, Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMASKMOVPS  (R8)(R9*1), Y4, Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMASKMOVPS  (R8)(R9*2), Y4, Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMASKMOVPS  (R10), Y4, Y4
+	VFMADD231PS Y5, Y4, Y3
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y4
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
-
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
-
-skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X4
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X5
+	VADDPS     X5, X4, X4
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X4, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
+
+skip24:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	JE         skip25
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip24:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop15
+skip25:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done16:
+skip26:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
+
+done17:
 	VZEROUPPER
 	RET
 
@@ -21030,16 +21110,11 @@ done16:
 TEXT ·dots5F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -21050,419 +21125,496 @@ loop1:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y10
-	VMOVUPS     (SI)(DX*1), Y11
-	VMOVUPS     (R8), Y12
+	VMOVUPS     (SI)(BX*1), Y11
+	VMOVUPS     (R10), Y12
 	VFMADD231PS Y10, Y12, Y0
 	VFMADD231PS Y11, Y12, Y1
-	VMOVUPS     (R8)(R9*1), Y12
+	VMOVUPS     (R10)(R11*1), Y12
 	VFMADD231PS Y10, Y12, Y2
 	VFMADD231PS Y11, Y12, Y3
-	VMOVUPS     (R8)(R9*2), Y12
+	VMOVUPS     (R10)(R11*2), Y12
 	VFMADD231PS Y10, Y12, Y4
 	VFMADD231PS Y11, Y12, Y5
-	VMOVUPS     (R10), Y12
+	VMOVUPS     (R12), Y12
 	VFMADD231PS Y10, Y12, Y6
 	VFMADD231PS Y11, Y12, Y7
-	VMOVUPS     (R10)(R9*1), Y12
+	VMOVUPS     (R12)(R11*1), Y12
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y10
+	VMOVUPS     32(SI)(BX*1), Y11
+	VMOVUPS     32(R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     32(R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     32(R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     32(R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     32(R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y10
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R13, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y10
 	VMASKMOVPS  (SI), Y10, Y11
-	VMASKMOVPS  (SI)(DX*1), Y10, Y12
-	VMASKMOVPS  (R8), Y10, Y13
+	VMASKMOVPS  (SI)(BX*1), Y10, Y12
+	VMASKMOVPS  (R10), Y10, Y13
 	VFMADD231PS Y11, Y13, Y0
 	VFMADD231PS Y12, Y13, Y1
-	VMASKMOVPS  (R8)(R9*1), Y10, Y13
+	VMASKMOVPS  (R10)(R11*1), Y10, Y13
 	VFMADD231PS Y11, Y13, Y2
 	VFMADD231PS Y12, Y13, Y3
-	VMASKMOVPS  (R8)(R9*2), Y10, Y13
+	VMASKMOVPS  (R10)(R11*2), Y10, Y13
 	VFMADD231PS Y11, Y13, Y4
 	VFMADD231PS Y12, Y13, Y5
-	VMASKMOVPS  (R10), Y10, Y13
+	VMASKMOVPS  (R12), Y10, Y13
 	VFMADD231PS Y11, Y13, Y6
 	VFMADD231PS Y12, Y13, Y7
-	VMASKMOVPS  (R10)(R9*1), Y10, Y10
+	VMASKMOVPS  (R12)(R11*1), Y10, Y10
 	VFMADD231PS Y11, Y10, Y8
 	VFMADD231PS Y12, Y10, Y9
-	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y10
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y10
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y10
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y10
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X10
+	VADDPS     X10, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X10
+	VADDPS   X10, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y9, Y9, Y0
-	VPERM2F128 $0x31, Y9, Y9, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y9, Y8, Y0
+	VSHUFPS    $0xdd, Y9, Y8, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip17:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done18
+	CMPQ DX, $0x00000001
+	JL   done19
 
-loop17:
-	MOVQ   CX, SI
+loop18:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done20
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps20
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop19:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y5
-	VMOVUPS     (DI), Y6
-	VFMADD231PS Y5, Y6, Y0
-	VMOVUPS     (DI)(R8*1), Y6
-	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (DI)(R8*2), Y6
-	VFMADD231PS Y5, Y6, Y2
-	VMOVUPS     (R9), Y6
-	VFMADD231PS Y5, Y6, Y3
-	VMOVUPS     (R9)(R8*1), Y6
-	VFMADD231PS Y5, Y6, Y4
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop19
-
-done20:
-	CMPQ R10, $0x00000001
+gaps20:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
 	JL   done22
 
 loop21:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y5
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y5, Y6
-	VMASKMOVPS  (DI), Y5, Y7
-	VFMADD231PS Y6, Y7, Y0
-	VMASKMOVPS  (DI)(R8*1), Y5, Y7
-	VFMADD231PS Y6, Y7, Y1
-	VMASKMOVPS  (DI)(R8*2), Y5, Y7
-	VFMADD231PS Y6, Y7, Y2
-	VMASKMOVPS  (R9), Y5, Y7
-	VFMADD231PS Y6, Y7, Y3
-	VMASKMOVPS  (R9)(R8*1), Y5, Y5
-	VFMADD231PS Y6, Y5, Y4
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y5
+	VMOVUPS     (R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     (R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     (R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	VMOVUPS     32(SI), Y5
+	VMOVUPS     32(R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     32(R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     32(R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     32(R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     32(R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop21
 
 done22:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done24
+
+loop23:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R11, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y5
+	VMASKMOVPS  (SI), Y5, Y6
+	VMASKMOVPS  (R8), Y5, Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMASKMOVPS  (R8)(R9*1), Y5, Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMASKMOVPS  (R8)(R9*2), Y5, Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMASKMOVPS  (R10), Y5, Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMASKMOVPS  (R10)(R9*1), Y5, Y5
+	VFMADD231PS Y6, Y5, Y4
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop23
+
+done24:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y5
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y5, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y5
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y5, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y5
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y5, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
-
-skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
-
-skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X5
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X6
+	VADDPS     X6, X5, X5
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X5, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X5
+	VADDPS     X5, X1, X1
 
 skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip27:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	JE         skip28
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip27:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop17
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done18:
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop18
+
+done19:
 	VZEROUPPER
 	RET
 
@@ -21471,16 +21623,11 @@ done18:
 TEXT ·dots6F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -21493,478 +21640,564 @@ loop1:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y12
-	VMOVUPS     (SI)(DX*1), Y13
-	VMOVUPS     (R8), Y14
+	VMOVUPS     (SI)(BX*1), Y13
+	VMOVUPS     (R10), Y14
 	VFMADD231PS Y12, Y14, Y0
 	VFMADD231PS Y13, Y14, Y1
-	VMOVUPS     (R8)(R9*1), Y14
+	VMOVUPS     (R10)(R11*1), Y14
 	VFMADD231PS Y12, Y14, Y2
 	VFMADD231PS Y13, Y14, Y3
-	VMOVUPS     (R8)(R9*2), Y14
+	VMOVUPS     (R10)(R11*2), Y14
 	VFMADD231PS Y12, Y14, Y4
 	VFMADD231PS Y13, Y14, Y5
-	VMOVUPS     (R10), Y14
+	VMOVUPS     (R12), Y14
 	VFMADD231PS Y12, Y14, Y6
 	VFMADD231PS Y13, Y14, Y7
-	VMOVUPS     (R10)(R9*1), Y14
+	VMOVUPS     (R12)(R11*1), Y14
 	VFMADD231PS Y12, Y14, Y8
 	VFMADD231PS Y13, Y14, Y9
-	VMOVUPS     (R10)(R9*2), Y14
+	VMOVUPS     (R12)(R11*2), Y14
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y12
+	VMOVUPS     32(SI)(BX*1), Y13
+	VMOVUPS     32(R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     32(R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     32(R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     32(R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     32(R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     32(R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y12
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R13, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y12
 	VMASKMOVPS  (SI), Y12, Y13
-	VMASKMOVPS  (SI)(DX*1), Y12, Y14
-	VMASKMOVPS  (R8), Y12, Y15
+	VMASKMOVPS  (SI)(BX*1), Y12, Y14
+	VMASKMOVPS  (R10), Y12, Y15
 	VFMADD231PS Y13, Y15, Y0
 	VFMADD231PS Y14, Y15, Y1
-	VMASKMOVPS  (R8)(R9*1), Y12, Y15
+	VMASKMOVPS  (R10)(R11*1), Y12, Y15
 	VFMADD231PS Y13, Y15, Y2
 	VFMADD231PS Y14, Y15, Y3
-	VMASKMOVPS  (R8)(R9*2), Y12, Y15
+	VMASKMOVPS  (R10)(R11*2), Y12, Y15
 	VFMADD231PS Y13, Y15, Y4
 	VFMADD231PS Y14, Y15, Y5
-	VMASKMOVPS  (R10), Y12, Y15
+	VMASKMOVPS  (R12), Y12, Y15
 	VFMADD231PS Y13, Y15, Y6
 	VFMADD231PS Y14, Y15, Y7
-	VMASKMOVPS  (R10)(R9*1), Y12, Y15
+	VMASKMOVPS  (R12)(R11*1), Y12, Y15
 	VFMADD231PS Y13, Y15, Y8
 	VFMADD231PS Y14, Y15, Y9
-	VMASKMOVPS  (R10)(R9*2), Y12, Y12
+	VMASKMOVPS  (R12)(R11*2), Y12, Y12
 	VFMADD231PS Y13, Y12, Y10
 	VFMADD231PS Y14, Y12, Y11
-	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y12
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y12
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y12
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y12
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X12
+	VADDPS     X12, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X12
+	VADDPS   X12, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y10, Y10, Y0
-	VPERM2F128 $0x31, Y10, Y10, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y9, Y8, Y0
+	VSHUFPS    $0xdd, Y9, Y8, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y9, Y9, Y0
-	VPERM2F128 $0x31, Y9, Y9, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y11, Y11, Y0
-	VPERM2F128 $0x31, Y11, Y11, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y11, Y10, Y0
+	VSHUFPS    $0xdd, Y11, Y10, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip18:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done20
+	CMPQ DX, $0x00000001
+	JL   done21
 
-loop19:
-	MOVQ   CX, SI
+loop20:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done22
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop21:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y6
-	VMOVUPS     (DI), Y7
-	VFMADD231PS Y6, Y7, Y0
-	VMOVUPS     (DI)(R8*1), Y7
-	VFMADD231PS Y6, Y7, Y1
-	VMOVUPS     (DI)(R8*2), Y7
-	VFMADD231PS Y6, Y7, Y2
-	VMOVUPS     (R9), Y7
-	VFMADD231PS Y6, Y7, Y3
-	VMOVUPS     (R9)(R8*1), Y7
-	VFMADD231PS Y6, Y7, Y4
-	VMOVUPS     (R9)(R8*2), Y7
-	VFMADD231PS Y6, Y7, Y5
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop21
-
-done22:
-	CMPQ R10, $0x00000001
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
 	JL   done24
 
 loop23:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y6
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y6, Y7
-	VMASKMOVPS  (DI), Y6, Y8
-	VFMADD231PS Y7, Y8, Y0
-	VMASKMOVPS  (DI)(R8*1), Y6, Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMASKMOVPS  (DI)(R8*2), Y6, Y8
-	VFMADD231PS Y7, Y8, Y2
-	VMASKMOVPS  (R9), Y6, Y8
-	VFMADD231PS Y7, Y8, Y3
-	VMASKMOVPS  (R9)(R8*1), Y6, Y8
-	VFMADD231PS Y7, Y8, Y4
-	VMASKMOVPS  (R9)(R8*2), Y6, Y6
-	VFMADD231PS Y7, Y6, Y5
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y6
+	VMOVUPS     (R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	VMOVUPS     32(SI), Y6
+	VMOVUPS     32(R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     32(R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     32(R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     32(R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     32(R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     32(R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop23
 
 done24:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done26
+
+loop25:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R11, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y6
+	VMASKMOVPS  (SI), Y6, Y7
+	VMASKMOVPS  (R8), Y6, Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMASKMOVPS  (R8)(R9*1), Y6, Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMASKMOVPS  (R8)(R9*2), Y6, Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMASKMOVPS  (R10), Y6, Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMASKMOVPS  (R10)(R9*1), Y6, Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMASKMOVPS  (R10)(R9*2), Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop25
+
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y6
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
-
-skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
-
-skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X6
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X7
+	VADDPS     X7, X6, X6
 
 skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X6, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip28
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
 skip28:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip29
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip29:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip30:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSS     (SI), X0, X0
+	JE         skip31
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip30:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop19
+skip31:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip32
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done20:
+skip32:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
+
+done21:
 	VZEROUPPER
 	RET
 
@@ -21973,14 +22206,11 @@ done20:
 TEXT ·dots7F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000001
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -21988,198 +22218,267 @@ loop1:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop3:
-	PREFETCHT0  (SI)(DX*1)
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VMOVUPS     (SI), Y7
-	VMOVUPS     (DI), Y8
+	VMOVUPS     (R8), Y8
 	VFMADD231PS Y7, Y8, Y0
-	VMOVUPS     (DI)(R8*1), Y8
+	VMOVUPS     (R8)(R9*1), Y8
 	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R8*2), Y8
+	VMOVUPS     (R8)(R9*2), Y8
 	VFMADD231PS Y7, Y8, Y2
-	VMOVUPS     (R9), Y8
-	VFMADD231PS Y7, Y8, Y3
-	VMOVUPS     (R9)(R8*1), Y8
-	VFMADD231PS Y7, Y8, Y4
-	VMOVUPS     (R9)(R8*2), Y8
-	VFMADD231PS Y7, Y8, Y5
 	VMOVUPS     (R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     (R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     (R11), Y8
 	VFMADD231PS Y7, Y8, Y6
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y7
+	VMOVUPS     32(R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     32(R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     32(R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     32(R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     32(R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     32(R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     32(R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y7
-	PREFETCHT0  (SI)(DX*1)
+loop6:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R12, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y7
 	VMASKMOVPS  (SI), Y7, Y8
-	VMASKMOVPS  (DI), Y7, Y9
+	VMASKMOVPS  (R8), Y7, Y9
 	VFMADD231PS Y8, Y9, Y0
-	VMASKMOVPS  (DI)(R8*1), Y7, Y9
+	VMASKMOVPS  (R8)(R9*1), Y7, Y9
 	VFMADD231PS Y8, Y9, Y1
-	VMASKMOVPS  (DI)(R8*2), Y7, Y9
+	VMASKMOVPS  (R8)(R9*2), Y7, Y9
 	VFMADD231PS Y8, Y9, Y2
-	VMASKMOVPS  (R9), Y7, Y9
+	VMASKMOVPS  (R10), Y7, Y9
 	VFMADD231PS Y8, Y9, Y3
-	VMASKMOVPS  (R9)(R8*1), Y7, Y9
+	VMASKMOVPS  (R10)(R9*1), Y7, Y9
 	VFMADD231PS Y8, Y9, Y4
-	VMASKMOVPS  (R9)(R8*2), Y7, Y9
+	VMASKMOVPS  (R10)(R9*2), Y7, Y9
 	VFMADD231PS Y8, Y9, Y5
-	VMASKMOVPS  (R10), Y7, Y7
+	VMASKMOVPS  (R11), Y7, Y7
 	VFMADD231PS Y8, Y7, Y6
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y7
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y7, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y7
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y7, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y7
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y7, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X7
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X7, X7
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+	VMOVSS     X7, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X7
+	VADDPS     X7, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y6, Y6, Y0
+	VSHUFPS    $0xdd, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip13:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop1
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
 
 done2:
 	VZEROUPPER
@@ -22190,14 +22489,11 @@ done2:
 TEXT ·dots8F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000001
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -22206,218 +22502,294 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop3:
-	PREFETCHT0  (SI)(DX*1)
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VMOVUPS     (SI), Y8
-	VMOVUPS     (DI), Y9
+	VMOVUPS     (R8), Y9
 	VFMADD231PS Y8, Y9, Y0
-	VMOVUPS     (DI)(R8*1), Y9
+	VMOVUPS     (R8)(R9*1), Y9
 	VFMADD231PS Y8, Y9, Y1
-	VMOVUPS     (DI)(R8*2), Y9
+	VMOVUPS     (R8)(R9*2), Y9
 	VFMADD231PS Y8, Y9, Y2
-	VMOVUPS     (R9), Y9
-	VFMADD231PS Y8, Y9, Y3
-	VMOVUPS     (R9)(R8*1), Y9
-	VFMADD231PS Y8, Y9, Y4
-	VMOVUPS     (R9)(R8*2), Y9
-	VFMADD231PS Y8, Y9, Y5
 	VMOVUPS     (R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R11), Y9
 	VFMADD231PS Y8, Y9, Y6
-	VMOVUPS     (R10)(R8*1), Y9
+	VMOVUPS     (R11)(R9*1), Y9
 	VFMADD231PS Y8, Y9, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y8
+	VMOVUPS     32(R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     32(R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     32(R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     32(R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     32(R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     32(R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     32(R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     32(R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y8
-	PREFETCHT0  (SI)(DX*1)
+loop6:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R12, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y8
 	VMASKMOVPS  (SI), Y8, Y9
-	VMASKMOVPS  (DI), Y8, Y10
+	VMASKMOVPS  (R8), Y8, Y10
 	VFMADD231PS Y9, Y10, Y0
-	VMASKMOVPS  (DI)(R8*1), Y8, Y10
+	VMASKMOVPS  (R8)(R9*1), Y8, Y10
 	VFMADD231PS Y9, Y10, Y1
-	VMASKMOVPS  (DI)(R8*2), Y8, Y10
+	VMASKMOVPS  (R8)(R9*2), Y8, Y10
 	VFMADD231PS Y9, Y10, Y2
-	VMASKMOVPS  (R9), Y8, Y10
-	VFMADD231PS Y9, Y10, Y3
-	VMASKMOVPS  (R9)(R8*1), Y8, Y10
-	VFMADD231PS Y9, Y10, Y4
-	VMASKMOVPS  (R9)(R8*2), Y8, Y10
-	VFMADD231PS Y9, Y10, Y5
 	VMASKMOVPS  (R10), Y8, Y10
+	VFMADD231PS Y9, Y10, Y3
+	VMASKMOVPS  (R10)(R9*1), Y8, Y10
+	VFMADD231PS Y9, Y10, Y4
+	VMASKMOVPS  (R10)(R9*2), Y8, Y10
+	VFMADD231PS Y9, Y10, Y5
+	VMASKMOVPS  (R11), Y8, Y10
 	VFMADD231PS Y9, Y10, Y6
-	VMASKMOVPS  (R10)(R8*1), Y8, Y8
+	VMASKMOVPS  (R11)(R9*1), Y8, Y8
 	VFMADD231PS Y9, Y8, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y8
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X8
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X9
+	VADDPS     X9, X8, X8
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+	VMOVSS     X8, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y6, Y6, Y0
+	VSHUFPS    $0xdd, Y6, Y6, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip14:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y7, Y0
+	VSHUFPS    $0xdd, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	JE         skip15
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip14:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop1
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
 
 done2:
 	VZEROUPPER
@@ -24949,299 +25321,284 @@ done5:
 TEXT ·dots1F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	ADDQ   R10, R10
-	SHLQ   $0x02, R10
-	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	ADDQ R13, R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	ADDQ R13, R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Y4
-	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (SI)(DX*2), Y6
+	VMOVUPS     (SI)(BX*1), Y5
+	VMOVUPS     (SI)(BX*2), Y6
 	VMOVUPS     (DI), Y7
-	VMOVUPS     (R9), Y8
+	VMOVUPS     (R12), Y8
 	VFMADD231PD Y4, Y8, Y0
 	VFMADD231PD Y5, Y8, Y1
 	VFMADD231PD Y6, Y8, Y2
 	VFMADD231PD Y7, Y8, Y3
 	VMOVUPS     32(SI), Y4
-	VMOVUPS     32(SI)(DX*1), Y5
-	VMOVUPS     32(SI)(DX*2), Y6
+	VMOVUPS     32(SI)(BX*1), Y5
+	VMOVUPS     32(SI)(BX*2), Y6
 	VMOVUPS     32(DI), Y7
-	VMOVUPS     32(R9), Y8
+	VMOVUPS     32(R12), Y8
 	VFMADD231PD Y4, Y8, Y0
 	VFMADD231PD Y5, Y8, Y1
 	VFMADD231PD Y6, Y8, Y2
 	VFMADD231PD Y7, Y8, Y3
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000008
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (SI)(DX*2), Y6
-	VMOVUPS     (DI), Y7
-	VMOVUPS     (R9), Y8
-	VFMADD231PD Y4, Y8, Y0
-	VFMADD231PD Y5, Y8, Y1
-	VFMADD231PD Y6, Y8, Y2
-	VFMADD231PD Y7, Y8, Y3
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop5
-
-done6:
-	CMPQ R10, $0x00000001
-	JL   done8
-
-loop7:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y4
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	LEAQ        constants<>+0(SB), R9
+	MOVQ        R13, R8
+	NEGQ        R8
+	VMOVUPS     64(R9)(R8*4), Y4
 	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (SI)(DX*1), Y4, Y6
-	VMASKMOVPS  (SI)(DX*2), Y4, Y7
+	VMASKMOVPS  (SI)(BX*1), Y4, Y6
+	VMASKMOVPS  (SI)(BX*2), Y4, Y7
 	VMASKMOVPS  (DI), Y4, Y8
-	VMASKMOVPS  (R9), Y4, Y4
+	VMASKMOVPS  (R12), Y4, Y4
 	VFMADD231PD Y5, Y4, Y0
 	VFMADD231PD Y6, Y4, Y1
 	VFMADD231PD Y7, Y4, Y2
 	VFMADD231PD Y8, Y4, Y3
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
-	JGE         loop7
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done8:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y4
-	VPERM2F128 $0x31, Y0, Y0, Y0
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y0
 	VADDPD     Y0, Y4, Y0
-	VUNPCKHPD  Y0, Y0, Y4
-	VADDPD     Y4, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
-
-skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSD     (SI), X0, X0
-
-skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
-
-skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSD     (SI), X0, X0
-
-skip12:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
-
-done2:
-	CMPQ BX, $0x00000001
-	JL   done14
-
-loop13:
-	MOVQ   CX, SI
-	VXORPS Y0, Y0, Y0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R8
-	ADDQ   R8, R8
-	CMPQ   R8, $0x00000010
-	JL     done16
-
-loop15:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y1
-	VMOVUPS     (DI), Y2
-	VFMADD231PD Y1, Y2, Y0
-	VMOVUPS     32(SI), Y1
-	VMOVUPS     32(DI), Y2
-	VFMADD231PD Y1, Y2, Y0
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R8
-	CMPQ        R8, $0x00000010
-	JGE         loop15
-
-done16:
-	CMPQ R8, $0x00000008
-	JL   done18
-
-loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y1
-	VMOVUPS     (DI), Y2
-	VFMADD231PD Y1, Y2, Y0
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R8
-	CMPQ        R8, $0x00000008
-	JGE         loop17
-
-done18:
-	CMPQ R8, $0x00000001
-	JL   done20
-
-loop19:
-	LEAQ        constants<>+0(SB), R10
-	MOVQ        R8, R9
-	NEGQ        R9
-	VMOVUPS     64(R10)(R9*4), Y1
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y1, Y2
-	VMASKMOVPS  (DI), Y1, Y1
-	VFMADD231PD Y2, Y1, Y0
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R8
-	CMPQ        R8, $0x00000001
-	JGE         loop19
-
-done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
 	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y1, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
+	JE         skip8
+	VMOVSD     (R8), X4
+	VADDPD     X4, X1, X1
 
-skip21:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop13
+skip8:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X4
+	VADDPD   X4, X1, X1
 
-done14:
+skip9:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip10:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip11:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done13
+
+loop12:
+	VXORPS Y0, Y0, Y0
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	ADDQ R9, R9
+	CMPQ R9, $0x00000010
+	JL   done16
+
+loop15:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y1
+	VMOVUPS     (R8), Y2
+	VFMADD231PD Y1, Y2, Y0
+	VMOVUPS     32(SI), Y1
+	VMOVUPS     32(R8), Y2
+	VFMADD231PD Y1, Y2, Y0
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop15
+
+done16:
+	CMPQ R9, $0x00000001
+	JL   done18
+
+loop17:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R9, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y1
+	VMASKMOVPS  (SI), Y1, Y2
+	VMASKMOVPS  (R8), Y1, Y1
+	VFMADD231PD Y2, Y1, Y0
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	ADDQ       DI, DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip19:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
+
+done13:
 	VZEROUPPER
 	RET
 
@@ -25250,287 +25607,295 @@ done14:
 TEXT ·dots2F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	ADDQ   R9, R9
-	SHLQ   $0x02, R9
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
 	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000010
-	JL     done4
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	ADDQ R11, R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	ADDQ R12, R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y4
-	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (R8), Y6
+	VMOVUPS     (SI)(BX*1), Y5
+	VMOVUPS     (R10), Y6
 	VFMADD231PD Y4, Y6, Y0
 	VFMADD231PD Y5, Y6, Y1
-	VMOVUPS     (R8)(R9*1), Y6
+	VMOVUPS     (R10)(R11*1), Y6
 	VFMADD231PD Y4, Y6, Y2
 	VFMADD231PD Y5, Y6, Y3
 	VMOVUPS     32(SI), Y4
-	VMOVUPS     32(SI)(DX*1), Y5
-	VMOVUPS     32(R8), Y6
+	VMOVUPS     32(SI)(BX*1), Y5
+	VMOVUPS     32(R10), Y6
 	VFMADD231PD Y4, Y6, Y0
 	VFMADD231PD Y5, Y6, Y1
-	VMOVUPS     32(R8)(R9*1), Y6
+	VMOVUPS     32(R10)(R11*1), Y6
 	VFMADD231PD Y4, Y6, Y2
 	VFMADD231PD Y5, Y6, Y3
-	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000008
-	JL   done6
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
 
-loop5:
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (SI)(DX*1), Y5
-	VMOVUPS     (R8), Y6
-	VFMADD231PD Y4, Y6, Y0
-	VFMADD231PD Y5, Y6, Y1
-	VMOVUPS     (R8)(R9*1), Y6
-	VFMADD231PD Y4, Y6, Y2
-	VFMADD231PD Y5, Y6, Y3
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop5
-
-done6:
-	CMPQ R10, $0x00000001
-	JL   done8
-
-loop7:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y4
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R12, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y4
 	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (SI)(DX*1), Y4, Y6
-	VMASKMOVPS  (R8), Y4, Y7
+	VMASKMOVPS  (SI)(BX*1), Y4, Y6
+	VMASKMOVPS  (R10), Y4, Y7
 	VFMADD231PD Y5, Y7, Y0
 	VFMADD231PD Y6, Y7, Y1
-	VMASKMOVPS  (R8)(R9*1), Y4, Y4
+	VMASKMOVPS  (R10)(R11*1), Y4, Y4
 	VFMADD231PD Y5, Y4, Y2
 	VFMADD231PD Y6, Y4, Y3
-	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
-	JGE         loop7
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop6
 
-done8:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y4
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPD     Y0, Y4, Y0
-	VUNPCKHPD  Y0, Y0, Y4
-	VADDPD     Y4, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
-
-skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSD     (SI), X0, X0
-
-skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	ADDQ       SI, SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y4, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
+	JE         skip8
+	VMOVSD     (R8), X4
+	VADDPD     X4, X1, X1
+
+skip8:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X4
+	VADDPD   X4, X1, X1
+
+skip9:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip10:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSD     (SI), X0, X0
-
-skip12:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done14
+	CMPQ DX, $0x00000001
+	JL   done13
 
-loop13:
-	MOVQ   CX, SI
+loop12:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	ADDQ   R9, R9
-	CMPQ   R9, $0x00000010
-	JL     done16
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	ADDQ R10, R10
+	CMPQ R10, $0x00000010
+	JL   done16
 
 loop15:
-	PREFETCHT0  (SI)(DX*1)
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VMOVUPS     (SI), Y2
-	VMOVUPS     (DI), Y3
+	VMOVUPS     (R8), Y3
 	VFMADD231PD Y2, Y3, Y0
-	VMOVUPS     (DI)(R8*1), Y3
+	VMOVUPS     (R8)(R9*1), Y3
 	VFMADD231PD Y2, Y3, Y1
 	VMOVUPS     32(SI), Y2
-	VMOVUPS     32(DI), Y3
+	VMOVUPS     32(R8), Y3
 	VFMADD231PD Y2, Y3, Y0
-	VMOVUPS     32(DI)(R8*1), Y3
+	VMOVUPS     32(R8)(R9*1), Y3
 	VFMADD231PD Y2, Y3, Y1
-	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop15
 
 done16:
-	CMPQ R9, $0x00000008
+	CMPQ R10, $0x00000001
 	JL   done18
 
 loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y2
-	VMOVUPS     (DI), Y3
-	VFMADD231PD Y2, Y3, Y0
-	VMOVUPS     (DI)(R8*1), Y3
-	VFMADD231PD Y2, Y3, Y1
-	ADDQ        $0x00000020, DI
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R10, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y2
+	VMASKMOVPS  (SI), Y2, Y3
+	VMASKMOVPS  (R8), Y2, Y4
+	VFMADD231PD Y3, Y4, Y0
+	VMASKMOVPS  (R8)(R9*1), Y2, Y2
+	VFMADD231PD Y3, Y2, Y1
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
 	JGE         loop17
 
 done18:
-	CMPQ R9, $0x00000001
-	JL   done20
-
-loop19:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y2
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y2, Y3
-	VMASKMOVPS  (DI), Y2, Y4
-	VFMADD231PD Y3, Y4, Y0
-	VMASKMOVPS  (DI)(R8*1), Y2, Y2
-	VFMADD231PD Y3, Y2, Y1
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
-	JGE         loop19
-
-done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VUNPCKLPD  Y0, Y0, Y2
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y2, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y2
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y2, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
+	VMOVAPS    X0, X2
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
+	JE         skip19
+	VMOVSD     (R8), X3
+	VADDPD     X3, X2, X2
 
-skip21:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip19:
+	VMOVSD     X2, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y1, Y0
+	VUNPCKHPD  Y1, Y1, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSD     (SI), X0, X0
+	JE         skip20
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-skip22:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop13
+skip20:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
 
-done14:
+done13:
 	VZEROUPPER
 	RET
 
@@ -25539,284 +25904,359 @@ done14:
 TEXT ·dots3F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	ADDQ   R9, R9
-	SHLQ   $0x02, R9
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
 	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000008
-	JL     done4
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	ADDQ R11, R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	ADDQ R12, R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y6
-	VMOVUPS     (SI)(DX*1), Y7
-	VMOVUPS     (R8), Y8
+	VMOVUPS     (SI)(BX*1), Y7
+	VMOVUPS     (R10), Y8
 	VFMADD231PD Y6, Y8, Y0
 	VFMADD231PD Y7, Y8, Y1
-	VMOVUPS     (R8)(R9*1), Y8
+	VMOVUPS     (R10)(R11*1), Y8
 	VFMADD231PD Y6, Y8, Y2
 	VFMADD231PD Y7, Y8, Y3
-	VMOVUPS     (R8)(R9*2), Y8
+	VMOVUPS     (R10)(R11*2), Y8
 	VFMADD231PD Y6, Y8, Y4
 	VFMADD231PD Y7, Y8, Y5
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y6
+	VMOVUPS     32(SI)(BX*1), Y7
+	VMOVUPS     32(R10), Y8
+	VFMADD231PD Y6, Y8, Y0
+	VFMADD231PD Y7, Y8, Y1
+	VMOVUPS     32(R10)(R11*1), Y8
+	VFMADD231PD Y6, Y8, Y2
+	VFMADD231PD Y7, Y8, Y3
+	VMOVUPS     32(R10)(R11*2), Y8
+	VFMADD231PD Y6, Y8, Y4
+	VFMADD231PD Y7, Y8, Y5
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000001
-	JL   done6
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y6
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R12, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y6
 	VMASKMOVPS  (SI), Y6, Y7
-	VMASKMOVPS  (SI)(DX*1), Y6, Y8
-	VMASKMOVPS  (R8), Y6, Y9
+	VMASKMOVPS  (SI)(BX*1), Y6, Y8
+	VMASKMOVPS  (R10), Y6, Y9
 	VFMADD231PD Y7, Y9, Y0
 	VFMADD231PD Y8, Y9, Y1
-	VMASKMOVPS  (R8)(R9*1), Y6, Y9
+	VMASKMOVPS  (R10)(R11*1), Y6, Y9
 	VFMADD231PD Y7, Y9, Y2
 	VFMADD231PD Y8, Y9, Y3
-	VMASKMOVPS  (R8)(R9*2), Y6, Y6
+	VMASKMOVPS  (R10)(R11*2), Y6, Y6
 	VFMADD231PD Y7, Y6, Y4
 	VFMADD231PD Y8, Y6, Y5
-	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y6
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPD     Y0, Y6, Y0
-	VUNPCKHPD  Y0, Y0, Y6
-	VADDPD     Y6, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
-	VADDSD     (SI), X0, X0
-
-skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
-
-skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	ADDQ       SI, SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y0, Y6
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y6, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSD     (R8), X6
+	VADDPD     X6, X1, X1
+
+skip8:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X6
+	VADDPD   X6, X1, X1
+
+skip9:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y5, Y4, Y0
+	VUNPCKHPD  Y5, Y4, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip13:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done14
+	CMPQ DX, $0x00000001
+	JL   done15
 
-loop13:
-	MOVQ   CX, SI
+loop14:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	ADDQ   R9, R9
-	CMPQ   R9, $0x00000008
-	JL     done16
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps16
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop15:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y3
-	VMOVUPS     (DI), Y4
-	VFMADD231PD Y3, Y4, Y0
-	VMOVUPS     (DI)(R8*1), Y4
-	VFMADD231PD Y3, Y4, Y1
-	VMOVUPS     (DI)(R8*2), Y4
-	VFMADD231PD Y3, Y4, Y2
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
-	JGE         loop15
-
-done16:
-	CMPQ R9, $0x00000001
+gaps16:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	ADDQ R10, R10
+	CMPQ R10, $0x00000010
 	JL   done18
 
 loop17:
-	LEAQ        constants<>+0(SB), R11
-	MOVQ        R9, R10
-	NEGQ        R10
-	VMOVUPS     64(R11)(R10*4), Y3
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y3, Y4
-	VMASKMOVPS  (DI), Y3, Y5
-	VFMADD231PD Y4, Y5, Y0
-	VMASKMOVPS  (DI)(R8*1), Y3, Y5
-	VFMADD231PD Y4, Y5, Y1
-	VMASKMOVPS  (DI)(R8*2), Y3, Y3
-	VFMADD231PD Y4, Y3, Y2
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000001
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y3
+	VMOVUPS     (R8), Y4
+	VFMADD231PD Y3, Y4, Y0
+	VMOVUPS     (R8)(R9*1), Y4
+	VFMADD231PD Y3, Y4, Y1
+	VMOVUPS     (R8)(R9*2), Y4
+	VFMADD231PD Y3, Y4, Y2
+	VMOVUPS     32(SI), Y3
+	VMOVUPS     32(R8), Y4
+	VFMADD231PD Y3, Y4, Y0
+	VMOVUPS     32(R8)(R9*1), Y4
+	VFMADD231PD Y3, Y4, Y1
+	VMOVUPS     32(R8)(R9*2), Y4
+	VFMADD231PD Y3, Y4, Y2
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop17
 
 done18:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R10, $0x00000001
+	JL   done20
+
+loop19:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R10, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y3
+	VMASKMOVPS  (SI), Y3, Y4
+	VMASKMOVPS  (R8), Y3, Y5
+	VFMADD231PD Y4, Y5, Y0
+	VMASKMOVPS  (R8)(R9*1), Y3, Y5
+	VFMADD231PD Y4, Y5, Y1
+	VMASKMOVPS  (R8)(R9*2), Y3, Y3
+	VFMADD231PD Y4, Y3, Y2
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop19
+
+done20:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VUNPCKLPD  Y0, Y0, Y3
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y3, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y3
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y3, Y0
-	VUNPCKHPD  Y0, Y0, Y3
-	VADDPD     Y3, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSD     (SI), X0, X0
-
-skip19:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip20
-	VADDSD     (SI), X0, X0
-
-skip20:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VMOVAPS    X0, X3
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip21
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X4
+	VADDPD     X4, X3, X3
 
 skip21:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop13
+	VMOVSD     X3, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y1, Y0
+	VUNPCKHPD  Y1, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VMOVSD     (R8), X3
+	VADDPD     X3, X1, X1
 
-done14:
+skip22:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y2, Y2, Y0
+	VUNPCKHPD  Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip23:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop14
+
+done15:
 	VZEROUPPER
 	RET
 
@@ -25825,17 +26265,11 @@ done14:
 TEXT ·dots4F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -25844,322 +26278,418 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	ADDQ   R9, R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	ADDQ R11, R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	ADDQ R13, R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y8
-	VMOVUPS     (SI)(DX*1), Y9
-	VMOVUPS     (R8), Y10
+	VMOVUPS     (SI)(BX*1), Y9
+	VMOVUPS     (R10), Y10
 	VFMADD231PD Y8, Y10, Y0
 	VFMADD231PD Y9, Y10, Y1
-	VMOVUPS     (R8)(R9*1), Y10
+	VMOVUPS     (R10)(R11*1), Y10
 	VFMADD231PD Y8, Y10, Y2
 	VFMADD231PD Y9, Y10, Y3
-	VMOVUPS     (R8)(R9*2), Y10
+	VMOVUPS     (R10)(R11*2), Y10
 	VFMADD231PD Y8, Y10, Y4
 	VFMADD231PD Y9, Y10, Y5
-	VMOVUPS     (R10), Y10
+	VMOVUPS     (R12), Y10
 	VFMADD231PD Y8, Y10, Y6
 	VFMADD231PD Y9, Y10, Y7
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y8
+	VMOVUPS     32(SI)(BX*1), Y9
+	VMOVUPS     32(R10), Y10
+	VFMADD231PD Y8, Y10, Y0
+	VFMADD231PD Y9, Y10, Y1
+	VMOVUPS     32(R10)(R11*1), Y10
+	VFMADD231PD Y8, Y10, Y2
+	VFMADD231PD Y9, Y10, Y3
+	VMOVUPS     32(R10)(R11*2), Y10
+	VFMADD231PD Y8, Y10, Y4
+	VFMADD231PD Y9, Y10, Y5
+	VMOVUPS     32(R12), Y10
+	VFMADD231PD Y8, Y10, Y6
+	VFMADD231PD Y9, Y10, Y7
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y8
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R13, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y8
 	VMASKMOVPS  (SI), Y8, Y9
-	VMASKMOVPS  (SI)(DX*1), Y8, Y10
-	VMASKMOVPS  (R8), Y8, Y11
+	VMASKMOVPS  (SI)(BX*1), Y8, Y10
+	VMASKMOVPS  (R10), Y8, Y11
 	VFMADD231PD Y9, Y11, Y0
 	VFMADD231PD Y10, Y11, Y1
-	VMASKMOVPS  (R8)(R9*1), Y8, Y11
+	VMASKMOVPS  (R10)(R11*1), Y8, Y11
 	VFMADD231PD Y9, Y11, Y2
 	VFMADD231PD Y10, Y11, Y3
-	VMASKMOVPS  (R8)(R9*2), Y8, Y11
+	VMASKMOVPS  (R10)(R11*2), Y8, Y11
 	VFMADD231PD Y9, Y11, Y4
 	VFMADD231PD Y10, Y11, Y5
-	VMASKMOVPS  (R10), Y8, Y8
+	VMASKMOVPS  (R12), Y8, Y8
 	VFMADD231PD Y9, Y8, Y6
 	VFMADD231PD Y10, Y8, Y7
-	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y8
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPD     Y0, Y8, Y0
-	VUNPCKHPD  Y0, Y0, Y8
-	VADDPD     Y8, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
-	VADDSD     (SI), X0, X0
-
-skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
-
-skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSD     (SI), X0, X0
-
-skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	ADDQ       SI, SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y0, Y8
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y8, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
+	JE         skip8
+	VMOVSD     (R8), X8
+	VADDPD     X8, X1, X1
+
+skip8:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X8
+	VADDPD   X8, X1, X1
+
+skip9:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip10:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y5, Y4, Y0
+	VUNPCKHPD  Y5, Y4, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y7, Y6, Y0
+	VUNPCKHPD  Y7, Y6, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip15:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done16
+	CMPQ DX, $0x00000001
+	JL   done17
 
-loop15:
-	MOVQ   CX, SI
+loop16:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000008
-	JL     done18
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (DI), Y5
-	VFMADD231PD Y4, Y5, Y0
-	VMOVUPS     (DI)(R8*1), Y5
-	VFMADD231PD Y4, Y5, Y1
-	VMOVUPS     (DI)(R8*2), Y5
-	VFMADD231PD Y4, Y5, Y2
-	VMOVUPS     (R9), Y5
-	VFMADD231PD Y4, Y5, Y3
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop17
-
-done18:
-	CMPQ R10, $0x00000001
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	ADDQ R11, R11
+	CMPQ R11, $0x00000010
 	JL   done20
 
 loop19:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y4
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (DI), Y4, Y6
-	VFMADD231PD Y5, Y6, Y0
-	VMASKMOVPS  (DI)(R8*1), Y4, Y6
-	VFMADD231PD Y5, Y6, Y1
-	VMASKMOVPS  (DI)(R8*2), Y4, Y6
-	VFMADD231PD Y5, Y6, Y2
-	VMASKMOVPS  (R9), Y4, Y4
-	VFMADD231PD Y5, Y4, Y3
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (R8), Y5
+	VFMADD231PD Y4, Y5, Y0
+	VMOVUPS     (R8)(R9*1), Y5
+	VFMADD231PD Y4, Y5, Y1
+	VMOVUPS     (R8)(R9*2), Y5
+	VFMADD231PD Y4, Y5, Y2
+	VMOVUPS     (R10), Y5
+	VFMADD231PD Y4, Y5, Y3
+	VMOVUPS     32(SI), Y4
+	VMOVUPS     32(R8), Y5
+	VFMADD231PD Y4, Y5, Y0
+	VMOVUPS     32(R8)(R9*1), Y5
+	VFMADD231PD Y4, Y5, Y1
+	VMOVUPS     32(R8)(R9*2), Y5
+	VFMADD231PD Y4, Y5, Y2
+	VMOVUPS     32(R10), Y5
+	VFMADD231PD Y4, Y5, Y3
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop19
 
 done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done22
+
+loop21:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R11, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (R8), Y4, Y6
+	VFMADD231PD Y5, Y6, Y0
+	VMASKMOVPS  (R8)(R9*1), Y4, Y6
+	VFMADD231PD Y5, Y6, Y1
+	VMASKMOVPS  (R8)(R9*2), Y4, Y6
+	VFMADD231PD Y5, Y6, Y2
+	VMASKMOVPS  (R10), Y4, Y4
+	VFMADD231PD Y5, Y4, Y3
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VUNPCKLPD  Y0, Y0, Y4
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y4, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y4
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y4, Y0
-	VUNPCKHPD  Y0, Y0, Y4
-	VADDPD     Y4, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
-
-skip21:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSD     (SI), X0, X0
-
-skip22:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VMOVAPS    X0, X4
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X5
+	VADDPD     X5, X4, X4
 
 skip23:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSD     X4, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y1, Y0
+	VUNPCKHPD  Y1, Y1, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X4
+	VADDPD     X4, X1, X1
 
 skip24:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop15
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y2, Y2, Y0
+	VUNPCKHPD  Y2, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-done16:
+skip25:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y3, Y0
+	VUNPCKHPD  Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip26:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
+
+done17:
 	VZEROUPPER
 	RET
 
@@ -26168,17 +26698,11 @@ done16:
 TEXT ·dots5F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -26189,369 +26713,480 @@ loop1:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	ADDQ   R9, R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	ADDQ R11, R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	ADDQ R13, R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y10
-	VMOVUPS     (SI)(DX*1), Y11
-	VMOVUPS     (R8), Y12
+	VMOVUPS     (SI)(BX*1), Y11
+	VMOVUPS     (R10), Y12
 	VFMADD231PD Y10, Y12, Y0
 	VFMADD231PD Y11, Y12, Y1
-	VMOVUPS     (R8)(R9*1), Y12
+	VMOVUPS     (R10)(R11*1), Y12
 	VFMADD231PD Y10, Y12, Y2
 	VFMADD231PD Y11, Y12, Y3
-	VMOVUPS     (R8)(R9*2), Y12
+	VMOVUPS     (R10)(R11*2), Y12
 	VFMADD231PD Y10, Y12, Y4
 	VFMADD231PD Y11, Y12, Y5
-	VMOVUPS     (R10), Y12
+	VMOVUPS     (R12), Y12
 	VFMADD231PD Y10, Y12, Y6
 	VFMADD231PD Y11, Y12, Y7
-	VMOVUPS     (R10)(R9*1), Y12
+	VMOVUPS     (R12)(R11*1), Y12
 	VFMADD231PD Y10, Y12, Y8
 	VFMADD231PD Y11, Y12, Y9
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y10
+	VMOVUPS     32(SI)(BX*1), Y11
+	VMOVUPS     32(R10), Y12
+	VFMADD231PD Y10, Y12, Y0
+	VFMADD231PD Y11, Y12, Y1
+	VMOVUPS     32(R10)(R11*1), Y12
+	VFMADD231PD Y10, Y12, Y2
+	VFMADD231PD Y11, Y12, Y3
+	VMOVUPS     32(R10)(R11*2), Y12
+	VFMADD231PD Y10, Y12, Y4
+	VFMADD231PD Y11, Y12, Y5
+	VMOVUPS     32(R12), Y12
+	VFMADD231PD Y10, Y12, Y6
+	VFMADD231PD Y11, Y12, Y7
+	VMOVUPS     32(R12)(R11*1), Y12
+	VFMADD231PD Y10, Y12, Y8
+	VFMADD231PD Y11, Y12, Y9
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y10
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R13, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y10
 	VMASKMOVPS  (SI), Y10, Y11
-	VMASKMOVPS  (SI)(DX*1), Y10, Y12
-	VMASKMOVPS  (R8), Y10, Y13
+	VMASKMOVPS  (SI)(BX*1), Y10, Y12
+	VMASKMOVPS  (R10), Y10, Y13
 	VFMADD231PD Y11, Y13, Y0
 	VFMADD231PD Y12, Y13, Y1
-	VMASKMOVPS  (R8)(R9*1), Y10, Y13
+	VMASKMOVPS  (R10)(R11*1), Y10, Y13
 	VFMADD231PD Y11, Y13, Y2
 	VFMADD231PD Y12, Y13, Y3
-	VMASKMOVPS  (R8)(R9*2), Y10, Y13
+	VMASKMOVPS  (R10)(R11*2), Y10, Y13
 	VFMADD231PD Y11, Y13, Y4
 	VFMADD231PD Y12, Y13, Y5
-	VMASKMOVPS  (R10), Y10, Y13
+	VMASKMOVPS  (R12), Y10, Y13
 	VFMADD231PD Y11, Y13, Y6
 	VFMADD231PD Y12, Y13, Y7
-	VMASKMOVPS  (R10)(R9*1), Y10, Y10
+	VMASKMOVPS  (R12)(R11*1), Y10, Y10
 	VFMADD231PD Y11, Y10, Y8
 	VFMADD231PD Y12, Y10, Y9
-	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y10
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPD     Y0, Y10, Y0
-	VUNPCKHPD  Y0, Y0, Y10
-	VADDPD     Y10, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
-	VADDSD     (SI), X0, X0
-
-skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
-
-skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSD     (SI), X0, X0
-
-skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
-
-skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	ADDQ       SI, SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y0, Y10
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y10, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSD     (R8), X10
+	VADDPD     X10, X1, X1
+
+skip8:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X10
+	VADDPD   X10, X1, X1
+
+skip9:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip10:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip11:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y5, Y4, Y0
+	VUNPCKHPD  Y5, Y4, Y1
 	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y7, Y6, Y0
+	VUNPCKHPD  Y7, Y6, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip15:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y9, Y9, Y0
-	VPERM2F128 $0x31, Y9, Y9, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y9, Y8, Y0
+	VUNPCKHPD  Y9, Y8, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip16:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip17:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done18
+	CMPQ DX, $0x00000001
+	JL   done19
 
-loop17:
-	MOVQ   CX, SI
+loop18:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000008
-	JL     done20
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps20
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop19:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y5
-	VMOVUPS     (DI), Y6
-	VFMADD231PD Y5, Y6, Y0
-	VMOVUPS     (DI)(R8*1), Y6
-	VFMADD231PD Y5, Y6, Y1
-	VMOVUPS     (DI)(R8*2), Y6
-	VFMADD231PD Y5, Y6, Y2
-	VMOVUPS     (R9), Y6
-	VFMADD231PD Y5, Y6, Y3
-	VMOVUPS     (R9)(R8*1), Y6
-	VFMADD231PD Y5, Y6, Y4
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop19
-
-done20:
-	CMPQ R10, $0x00000001
+gaps20:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	ADDQ R11, R11
+	CMPQ R11, $0x00000010
 	JL   done22
 
 loop21:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y5
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y5, Y6
-	VMASKMOVPS  (DI), Y5, Y7
-	VFMADD231PD Y6, Y7, Y0
-	VMASKMOVPS  (DI)(R8*1), Y5, Y7
-	VFMADD231PD Y6, Y7, Y1
-	VMASKMOVPS  (DI)(R8*2), Y5, Y7
-	VFMADD231PD Y6, Y7, Y2
-	VMASKMOVPS  (R9), Y5, Y7
-	VFMADD231PD Y6, Y7, Y3
-	VMASKMOVPS  (R9)(R8*1), Y5, Y5
-	VFMADD231PD Y6, Y5, Y4
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y5
+	VMOVUPS     (R8), Y6
+	VFMADD231PD Y5, Y6, Y0
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PD Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*2), Y6
+	VFMADD231PD Y5, Y6, Y2
+	VMOVUPS     (R10), Y6
+	VFMADD231PD Y5, Y6, Y3
+	VMOVUPS     (R10)(R9*1), Y6
+	VFMADD231PD Y5, Y6, Y4
+	VMOVUPS     32(SI), Y5
+	VMOVUPS     32(R8), Y6
+	VFMADD231PD Y5, Y6, Y0
+	VMOVUPS     32(R8)(R9*1), Y6
+	VFMADD231PD Y5, Y6, Y1
+	VMOVUPS     32(R8)(R9*2), Y6
+	VFMADD231PD Y5, Y6, Y2
+	VMOVUPS     32(R10), Y6
+	VFMADD231PD Y5, Y6, Y3
+	VMOVUPS     32(R10)(R9*1), Y6
+	VFMADD231PD Y5, Y6, Y4
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop21
 
 done22:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done24
+
+loop23:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R11, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y5
+	VMASKMOVPS  (SI), Y5, Y6
+	VMASKMOVPS  (R8), Y5, Y7
+	VFMADD231PD Y6, Y7, Y0
+	VMASKMOVPS  (R8)(R9*1), Y5, Y7
+	VFMADD231PD Y6, Y7, Y1
+	VMASKMOVPS  (R8)(R9*2), Y5, Y7
+	VFMADD231PD Y6, Y7, Y2
+	VMASKMOVPS  (R10), Y5, Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMASKMOVPS  (R10)(R9*1), Y5, Y5
+	VFMADD231PD Y6, Y5, Y4
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop23
+
+done24:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VUNPCKLPD  Y0, Y0, Y5
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y5, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y5
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y5, Y0
-	VUNPCKHPD  Y0, Y0, Y5
-	VADDPD     Y5, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSD     (SI), X0, X0
-
-skip23:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSD     (SI), X0, X0
-
-skip24:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VMOVAPS    X0, X5
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip25
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X6
+	VADDPD     X6, X5, X5
 
 skip25:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSD     X5, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y1, Y0
+	VUNPCKHPD  Y1, Y1, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X5
+	VADDPD     X5, X1, X1
 
 skip26:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y2, Y2, Y0
+	VUNPCKHPD  Y2, Y2, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip27
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip27:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop17
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y3, Y0
+	VUNPCKHPD  Y3, Y3, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-done18:
+skip28:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y4, Y4, Y0
+	VUNPCKHPD  Y4, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip29:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop18
+
+done19:
 	VZEROUPPER
 	RET
 
@@ -26560,17 +27195,11 @@ done18:
 TEXT ·dots6F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -26583,416 +27212,542 @@ loop1:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	ADDQ   R9, R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	ADDQ R11, R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	ADDQ R13, R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Y12
-	VMOVUPS     (SI)(DX*1), Y13
-	VMOVUPS     (R8), Y14
+	VMOVUPS     (SI)(BX*1), Y13
+	VMOVUPS     (R10), Y14
 	VFMADD231PD Y12, Y14, Y0
 	VFMADD231PD Y13, Y14, Y1
-	VMOVUPS     (R8)(R9*1), Y14
+	VMOVUPS     (R10)(R11*1), Y14
 	VFMADD231PD Y12, Y14, Y2
 	VFMADD231PD Y13, Y14, Y3
-	VMOVUPS     (R8)(R9*2), Y14
+	VMOVUPS     (R10)(R11*2), Y14
 	VFMADD231PD Y12, Y14, Y4
 	VFMADD231PD Y13, Y14, Y5
-	VMOVUPS     (R10), Y14
+	VMOVUPS     (R12), Y14
 	VFMADD231PD Y12, Y14, Y6
 	VFMADD231PD Y13, Y14, Y7
-	VMOVUPS     (R10)(R9*1), Y14
+	VMOVUPS     (R12)(R11*1), Y14
 	VFMADD231PD Y12, Y14, Y8
 	VFMADD231PD Y13, Y14, Y9
-	VMOVUPS     (R10)(R9*2), Y14
+	VMOVUPS     (R12)(R11*2), Y14
 	VFMADD231PD Y12, Y14, Y10
 	VFMADD231PD Y13, Y14, Y11
-	ADDQ        $0x00000020, R8
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y12
+	VMOVUPS     32(SI)(BX*1), Y13
+	VMOVUPS     32(R10), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VFMADD231PD Y13, Y14, Y1
+	VMOVUPS     32(R10)(R11*1), Y14
+	VFMADD231PD Y12, Y14, Y2
+	VFMADD231PD Y13, Y14, Y3
+	VMOVUPS     32(R10)(R11*2), Y14
+	VFMADD231PD Y12, Y14, Y4
+	VFMADD231PD Y13, Y14, Y5
+	VMOVUPS     32(R12), Y14
+	VFMADD231PD Y12, Y14, Y6
+	VFMADD231PD Y13, Y14, Y7
+	VMOVUPS     32(R12)(R11*1), Y14
+	VFMADD231PD Y12, Y14, Y8
+	VFMADD231PD Y13, Y14, Y9
+	VMOVUPS     32(R12)(R11*2), Y14
+	VFMADD231PD Y12, Y14, Y10
+	VFMADD231PD Y13, Y14, Y11
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y12
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
+	LEAQ        constants<>+0(SB), R8
+	MOVQ        R13, DI
+	NEGQ        DI
+	VMOVUPS     64(R8)(DI*4), Y12
 	VMASKMOVPS  (SI), Y12, Y13
-	VMASKMOVPS  (SI)(DX*1), Y12, Y14
-	VMASKMOVPS  (R8), Y12, Y15
+	VMASKMOVPS  (SI)(BX*1), Y12, Y14
+	VMASKMOVPS  (R10), Y12, Y15
 	VFMADD231PD Y13, Y15, Y0
 	VFMADD231PD Y14, Y15, Y1
-	VMASKMOVPS  (R8)(R9*1), Y12, Y15
+	VMASKMOVPS  (R10)(R11*1), Y12, Y15
 	VFMADD231PD Y13, Y15, Y2
 	VFMADD231PD Y14, Y15, Y3
-	VMASKMOVPS  (R8)(R9*2), Y12, Y15
+	VMASKMOVPS  (R10)(R11*2), Y12, Y15
 	VFMADD231PD Y13, Y15, Y4
 	VFMADD231PD Y14, Y15, Y5
-	VMASKMOVPS  (R10), Y12, Y15
+	VMASKMOVPS  (R12), Y12, Y15
 	VFMADD231PD Y13, Y15, Y6
 	VFMADD231PD Y14, Y15, Y7
-	VMASKMOVPS  (R10)(R9*1), Y12, Y15
+	VMASKMOVPS  (R12)(R11*1), Y12, Y15
 	VFMADD231PD Y13, Y15, Y8
 	VFMADD231PD Y14, Y15, Y9
-	VMASKMOVPS  (R10)(R9*2), Y12, Y12
+	VMASKMOVPS  (R12)(R11*2), Y12, Y12
 	VFMADD231PD Y13, Y12, Y10
 	VFMADD231PD Y14, Y12, Y11
-	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y12
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPD     Y0, Y12, Y0
-	VUNPCKHPD  Y0, Y0, Y12
-	VADDPD     Y12, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
-	VADDSD     (SI), X0, X0
-
-skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
-
-skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSD     (SI), X0, X0
-
-skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
-
-skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y10, Y10, Y0
-	VPERM2F128 $0x31, Y10, Y10, Y2
-	VADDPD     Y2, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y2
-	VADDPD     Y2, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSD     (SI), X0, X0
-
-skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	ADDQ       SI, SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y0, Y12
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y12, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSD     (SI), X0, X0
+	JE         skip8
+	VMOVSD     (R8), X12
+	VADDPD     X12, X1, X1
+
+skip8:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X12
+	VADDPD   X12, X1, X1
+
+skip9:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip10:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip11:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y5, Y4, Y0
+	VUNPCKHPD  Y5, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip12:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y7, Y6, Y0
+	VUNPCKHPD  Y7, Y6, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip15:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y9, Y8, Y0
+	VUNPCKHPD  Y9, Y8, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip16:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y9, Y9, Y0
-	VPERM2F128 $0x31, Y9, Y9, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip17:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y11, Y11, Y0
-	VPERM2F128 $0x31, Y11, Y11, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y11, Y10, Y0
+	VUNPCKHPD  Y11, Y10, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip18
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip18:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip19:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done20
+	CMPQ DX, $0x00000001
+	JL   done21
 
-loop19:
-	MOVQ   CX, SI
+loop20:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000008
-	JL     done22
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop21:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Y6
-	VMOVUPS     (DI), Y7
-	VFMADD231PD Y6, Y7, Y0
-	VMOVUPS     (DI)(R8*1), Y7
-	VFMADD231PD Y6, Y7, Y1
-	VMOVUPS     (DI)(R8*2), Y7
-	VFMADD231PD Y6, Y7, Y2
-	VMOVUPS     (R9), Y7
-	VFMADD231PD Y6, Y7, Y3
-	VMOVUPS     (R9)(R8*1), Y7
-	VFMADD231PD Y6, Y7, Y4
-	VMOVUPS     (R9)(R8*2), Y7
-	VFMADD231PD Y6, Y7, Y5
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop21
-
-done22:
-	CMPQ R10, $0x00000001
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	ADDQ R11, R11
+	CMPQ R11, $0x00000010
 	JL   done24
 
 loop23:
-	LEAQ        constants<>+0(SB), R12
-	MOVQ        R10, R11
-	NEGQ        R11
-	VMOVUPS     64(R12)(R11*4), Y6
-	PREFETCHT0  (SI)(DX*1)
-	VMASKMOVPS  (SI), Y6, Y7
-	VMASKMOVPS  (DI), Y6, Y8
-	VFMADD231PD Y7, Y8, Y0
-	VMASKMOVPS  (DI)(R8*1), Y6, Y8
-	VFMADD231PD Y7, Y8, Y1
-	VMASKMOVPS  (DI)(R8*2), Y6, Y8
-	VFMADD231PD Y7, Y8, Y2
-	VMASKMOVPS  (R9), Y6, Y8
-	VFMADD231PD Y7, Y8, Y3
-	VMASKMOVPS  (R9)(R8*1), Y6, Y8
-	VFMADD231PD Y7, Y8, Y4
-	VMASKMOVPS  (R9)(R8*2), Y6, Y6
-	VFMADD231PD Y7, Y6, Y5
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000001
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Y6
+	VMOVUPS     (R8), Y7
+	VFMADD231PD Y6, Y7, Y0
+	VMOVUPS     (R8)(R9*1), Y7
+	VFMADD231PD Y6, Y7, Y1
+	VMOVUPS     (R8)(R9*2), Y7
+	VFMADD231PD Y6, Y7, Y2
+	VMOVUPS     (R10), Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMOVUPS     (R10)(R9*1), Y7
+	VFMADD231PD Y6, Y7, Y4
+	VMOVUPS     (R10)(R9*2), Y7
+	VFMADD231PD Y6, Y7, Y5
+	VMOVUPS     32(SI), Y6
+	VMOVUPS     32(R8), Y7
+	VFMADD231PD Y6, Y7, Y0
+	VMOVUPS     32(R8)(R9*1), Y7
+	VFMADD231PD Y6, Y7, Y1
+	VMOVUPS     32(R8)(R9*2), Y7
+	VFMADD231PD Y6, Y7, Y2
+	VMOVUPS     32(R10), Y7
+	VFMADD231PD Y6, Y7, Y3
+	VMOVUPS     32(R10)(R9*1), Y7
+	VFMADD231PD Y6, Y7, Y4
+	VMOVUPS     32(R10)(R9*2), Y7
+	VFMADD231PD Y6, Y7, Y5
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop23
 
 done24:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done26
+
+loop25:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R11, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y6
+	VMASKMOVPS  (SI), Y6, Y7
+	VMASKMOVPS  (R8), Y6, Y8
+	VFMADD231PD Y7, Y8, Y0
+	VMASKMOVPS  (R8)(R9*1), Y6, Y8
+	VFMADD231PD Y7, Y8, Y1
+	VMASKMOVPS  (R8)(R9*2), Y6, Y8
+	VFMADD231PD Y7, Y8, Y2
+	VMASKMOVPS  (R10), Y6, Y8
+	VFMADD231PD Y7, Y8, Y3
+	VMASKMOVPS  (R10)(R9*1), Y6, Y8
+	VFMADD231PD Y7, Y8, Y4
+	VMASKMOVPS  (R10)(R9*2), Y6, Y6
+	VFMADD231PD Y7, Y6, Y5
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop25
+
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VUNPCKLPD  Y0, Y0, Y6
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y6, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y6
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y6, Y0
-	VUNPCKHPD  Y0, Y0, Y6
-	VADDPD     Y6, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSD     (SI), X0, X0
-
-skip25:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSD     (SI), X0, X0
-
-skip26:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VMOVAPS    X0, X6
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip27
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X7
+	VADDPD     X7, X6, X6
 
 skip27:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSD     X6, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y1, Y0
+	VUNPCKHPD  Y1, Y1, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip28
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X6
+	VADDPD     X6, X1, X1
 
 skip28:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y2, Y2, Y0
+	VUNPCKHPD  Y2, Y2, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip29
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip29:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y3, Y0
+	VUNPCKHPD  Y3, Y3, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip30
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip30:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop19
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y4, Y4, Y0
+	VUNPCKHPD  Y4, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip31
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-done20:
+skip31:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y5, Y5, Y0
+	VUNPCKHPD  Y5, Y5, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip32
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip32:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
+
+done21:
 	VZEROUPPER
 	RET
 
@@ -27001,15 +27756,11 @@ done20:
 TEXT ·dots7F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000001
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -27017,174 +27768,253 @@ loop1:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop3:
-	PREFETCHT0  (SI)(DX*1)
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	ADDQ R12, R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VMOVUPS     (SI), Y7
-	VMOVUPS     (DI), Y8
+	VMOVUPS     (R8), Y8
 	VFMADD231PD Y7, Y8, Y0
-	VMOVUPS     (DI)(R8*1), Y8
+	VMOVUPS     (R8)(R9*1), Y8
 	VFMADD231PD Y7, Y8, Y1
-	VMOVUPS     (DI)(R8*2), Y8
+	VMOVUPS     (R8)(R9*2), Y8
 	VFMADD231PD Y7, Y8, Y2
-	VMOVUPS     (R9), Y8
-	VFMADD231PD Y7, Y8, Y3
-	VMOVUPS     (R9)(R8*1), Y8
-	VFMADD231PD Y7, Y8, Y4
-	VMOVUPS     (R9)(R8*2), Y8
-	VFMADD231PD Y7, Y8, Y5
 	VMOVUPS     (R10), Y8
+	VFMADD231PD Y7, Y8, Y3
+	VMOVUPS     (R10)(R9*1), Y8
+	VFMADD231PD Y7, Y8, Y4
+	VMOVUPS     (R10)(R9*2), Y8
+	VFMADD231PD Y7, Y8, Y5
+	VMOVUPS     (R11), Y8
 	VFMADD231PD Y7, Y8, Y6
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y7
+	VMOVUPS     32(R8), Y8
+	VFMADD231PD Y7, Y8, Y0
+	VMOVUPS     32(R8)(R9*1), Y8
+	VFMADD231PD Y7, Y8, Y1
+	VMOVUPS     32(R8)(R9*2), Y8
+	VFMADD231PD Y7, Y8, Y2
+	VMOVUPS     32(R10), Y8
+	VFMADD231PD Y7, Y8, Y3
+	VMOVUPS     32(R10)(R9*1), Y8
+	VFMADD231PD Y7, Y8, Y4
+	VMOVUPS     32(R10)(R9*2), Y8
+	VFMADD231PD Y7, Y8, Y5
+	VMOVUPS     32(R11), Y8
+	VFMADD231PD Y7, Y8, Y6
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y7
-	PREFETCHT0  (SI)(DX*1)
+loop6:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R12, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y7
 	VMASKMOVPS  (SI), Y7, Y8
-	VMASKMOVPS  (DI), Y7, Y9
+	VMASKMOVPS  (R8), Y7, Y9
 	VFMADD231PD Y8, Y9, Y0
-	VMASKMOVPS  (DI)(R8*1), Y7, Y9
+	VMASKMOVPS  (R8)(R9*1), Y7, Y9
 	VFMADD231PD Y8, Y9, Y1
-	VMASKMOVPS  (DI)(R8*2), Y7, Y9
+	VMASKMOVPS  (R8)(R9*2), Y7, Y9
 	VFMADD231PD Y8, Y9, Y2
-	VMASKMOVPS  (R9), Y7, Y9
+	VMASKMOVPS  (R10), Y7, Y9
 	VFMADD231PD Y8, Y9, Y3
-	VMASKMOVPS  (R9)(R8*1), Y7, Y9
+	VMASKMOVPS  (R10)(R9*1), Y7, Y9
 	VFMADD231PD Y8, Y9, Y4
-	VMASKMOVPS  (R9)(R8*2), Y7, Y9
+	VMASKMOVPS  (R10)(R9*2), Y7, Y9
 	VFMADD231PD Y8, Y9, Y5
-	VMASKMOVPS  (R10), Y7, Y7
+	VMASKMOVPS  (R11), Y7, Y7
 	VFMADD231PD Y8, Y7, Y6
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VUNPCKLPD  Y0, Y0, Y7
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y7, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y7
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y7, Y0
-	VUNPCKHPD  Y0, Y0, Y7
-	VADDPD     Y7, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VMOVAPS    X0, X7
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X8
+	VADDPD     X8, X7, X7
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+	VMOVSD     X7, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y1, Y0
+	VUNPCKHPD  Y1, Y1, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X7
+	VADDPD     X7, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y2, Y2, Y0
+	VUNPCKHPD  Y2, Y2, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y3, Y0
+	VUNPCKHPD  Y3, Y3, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y4, Y4, Y0
+	VUNPCKHPD  Y4, Y4, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y5, Y5, Y0
+	VUNPCKHPD  Y5, Y5, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip13:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y6, Y6, Y0
+	VUNPCKHPD  Y6, Y6, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip14:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
 
 done2:
 	VZEROUPPER
@@ -27195,15 +28025,11 @@ done2:
 TEXT ·dots8F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000001
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -27212,190 +28038,277 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop3:
-	PREFETCHT0  (SI)(DX*1)
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	ADDQ R12, R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VMOVUPS     (SI), Y8
-	VMOVUPS     (DI), Y9
+	VMOVUPS     (R8), Y9
 	VFMADD231PD Y8, Y9, Y0
-	VMOVUPS     (DI)(R8*1), Y9
+	VMOVUPS     (R8)(R9*1), Y9
 	VFMADD231PD Y8, Y9, Y1
-	VMOVUPS     (DI)(R8*2), Y9
+	VMOVUPS     (R8)(R9*2), Y9
 	VFMADD231PD Y8, Y9, Y2
-	VMOVUPS     (R9), Y9
-	VFMADD231PD Y8, Y9, Y3
-	VMOVUPS     (R9)(R8*1), Y9
-	VFMADD231PD Y8, Y9, Y4
-	VMOVUPS     (R9)(R8*2), Y9
-	VFMADD231PD Y8, Y9, Y5
 	VMOVUPS     (R10), Y9
+	VFMADD231PD Y8, Y9, Y3
+	VMOVUPS     (R10)(R9*1), Y9
+	VFMADD231PD Y8, Y9, Y4
+	VMOVUPS     (R10)(R9*2), Y9
+	VFMADD231PD Y8, Y9, Y5
+	VMOVUPS     (R11), Y9
 	VFMADD231PD Y8, Y9, Y6
-	VMOVUPS     (R10)(R8*1), Y9
+	VMOVUPS     (R11)(R9*1), Y9
 	VFMADD231PD Y8, Y9, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VMOVUPS     32(SI), Y8
+	VMOVUPS     32(R8), Y9
+	VFMADD231PD Y8, Y9, Y0
+	VMOVUPS     32(R8)(R9*1), Y9
+	VFMADD231PD Y8, Y9, Y1
+	VMOVUPS     32(R8)(R9*2), Y9
+	VFMADD231PD Y8, Y9, Y2
+	VMOVUPS     32(R10), Y9
+	VFMADD231PD Y8, Y9, Y3
+	VMOVUPS     32(R10)(R9*1), Y9
+	VFMADD231PD Y8, Y9, Y4
+	VMOVUPS     32(R10)(R9*2), Y9
+	VFMADD231PD Y8, Y9, Y5
+	VMOVUPS     32(R11), Y9
+	VFMADD231PD Y8, Y9, Y6
+	VMOVUPS     32(R11)(R9*1), Y9
+	VFMADD231PD Y8, Y9, Y7
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
 
-loop5:
-	LEAQ        constants<>+0(SB), R13
-	MOVQ        R11, R12
-	NEGQ        R12
-	VMOVUPS     64(R13)(R12*4), Y8
-	PREFETCHT0  (SI)(DX*1)
+loop6:
+	LEAQ        constants<>+0(SB), DI
+	MOVQ        R12, BX
+	NEGQ        BX
+	VMOVUPS     64(DI)(BX*4), Y8
 	VMASKMOVPS  (SI), Y8, Y9
-	VMASKMOVPS  (DI), Y8, Y10
+	VMASKMOVPS  (R8), Y8, Y10
 	VFMADD231PD Y9, Y10, Y0
-	VMASKMOVPS  (DI)(R8*1), Y8, Y10
+	VMASKMOVPS  (R8)(R9*1), Y8, Y10
 	VFMADD231PD Y9, Y10, Y1
-	VMASKMOVPS  (DI)(R8*2), Y8, Y10
+	VMASKMOVPS  (R8)(R9*2), Y8, Y10
 	VFMADD231PD Y9, Y10, Y2
-	VMASKMOVPS  (R9), Y8, Y10
-	VFMADD231PD Y9, Y10, Y3
-	VMASKMOVPS  (R9)(R8*1), Y8, Y10
-	VFMADD231PD Y9, Y10, Y4
-	VMASKMOVPS  (R9)(R8*2), Y8, Y10
-	VFMADD231PD Y9, Y10, Y5
 	VMASKMOVPS  (R10), Y8, Y10
+	VFMADD231PD Y9, Y10, Y3
+	VMASKMOVPS  (R10)(R9*1), Y8, Y10
+	VFMADD231PD Y9, Y10, Y4
+	VMASKMOVPS  (R10)(R9*2), Y8, Y10
+	VFMADD231PD Y9, Y10, Y5
+	VMASKMOVPS  (R11), Y8, Y10
 	VFMADD231PD Y9, Y10, Y6
-	VMASKMOVPS  (R10)(R8*1), Y8, Y8
+	VMASKMOVPS  (R11)(R9*1), Y8, Y8
 	VFMADD231PD Y9, Y8, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R8
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VUNPCKLPD  Y0, Y0, Y8
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y8, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y8
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPD     Y0, Y8, Y0
-	VUNPCKHPD  Y0, Y0, Y8
-	VADDPD     Y8, Y0, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VMOVAPS    X0, X8
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X9
+	VADDPD     X9, X8, X8
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+	VMOVSD     X8, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y1, Y1, Y0
+	VUNPCKHPD  Y1, Y1, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X8
+	VADDPD     X8, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y2, Y2, Y0
+	VUNPCKHPD  Y2, Y2, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y3, Y3, Y0
+	VUNPCKHPD  Y3, Y3, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y4, Y4, Y0
+	VUNPCKHPD  Y4, Y4, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y5, Y5, Y0
+	VUNPCKHPD  Y5, Y5, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y6, Y6, Y0
+	VUNPCKHPD  Y6, Y6, Y1
 	VADDPD     Y1, Y0, Y0
-	VUNPCKHPD  Y0, Y0, Y1
-	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Y7, Y7, Y0
+	VUNPCKHPD  Y7, Y7, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip15:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
 
 done2:
 	VZEROUPPER
@@ -29355,304 +30268,314 @@ done6:
 TEXT ·dots1BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000020
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VPMOVZXWD   (SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   (SI)(DX*1), Y5
+	VPMOVZXWD   (SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VPMOVZXWD   (SI)(DX*2), Y6
+	VPMOVZXWD   (SI)(BX*2), Y6
 	VPSLLD      $0x10, Y6, Y6
 	VPMOVZXWD   (DI), Y7
 	VPSLLD      $0x10, Y7, Y7
-	VMOVUPS     (R9), Y8
+	VMOVUPS     (R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
 	VPMOVZXWD   16(SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   16(SI)(DX*1), Y5
+	VPMOVZXWD   16(SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VPMOVZXWD   16(SI)(DX*2), Y6
+	VPMOVZXWD   16(SI)(BX*2), Y6
 	VPSLLD      $0x10, Y6, Y6
 	VPMOVZXWD   16(DI), Y7
 	VPSLLD      $0x10, Y7, Y7
-	VMOVUPS     32(R9), Y8
+	VMOVUPS     32(R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
 	VPMOVZXWD   32(SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   32(SI)(DX*1), Y5
+	VPMOVZXWD   32(SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VPMOVZXWD   32(SI)(DX*2), Y6
+	VPMOVZXWD   32(SI)(BX*2), Y6
 	VPSLLD      $0x10, Y6, Y6
 	VPMOVZXWD   32(DI), Y7
 	VPSLLD      $0x10, Y7, Y7
-	VMOVUPS     64(R9), Y8
+	VMOVUPS     64(R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
 	VPMOVZXWD   48(SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   48(SI)(DX*1), Y5
+	VPMOVZXWD   48(SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VPMOVZXWD   48(SI)(DX*2), Y6
+	VPMOVZXWD   48(SI)(BX*2), Y6
 	VPSLLD      $0x10, Y6, Y6
 	VPMOVZXWD   48(DI), Y7
 	VPSLLD      $0x10, Y7, Y7
-	VMOVUPS     96(R9), Y8
+	VMOVUPS     96(R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	ADDQ        $0x00000080, R9
+	ADDQ        $0x00000080, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000020, R10
-	CMPQ        R10, $0x00000020
-	JGE         loop3
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000008
-	JL   done6
+done5:
+	CMPQ R13, $0x00000008
+	JL   done7
 
-loop5:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
 	VPMOVZXWD   (SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   (SI)(DX*1), Y5
+	VPMOVZXWD   (SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VPMOVZXWD   (SI)(DX*2), Y6
+	VPMOVZXWD   (SI)(BX*2), Y6
 	VPSLLD      $0x10, Y6, Y6
 	VPMOVZXWD   (DI), Y7
 	VPSLLD      $0x10, Y7, Y7
-	VMOVUPS     (R9), Y8
+	VMOVUPS     (R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000010, SI
 	ADDQ        $0x00000010, DI
-	ADDQ        $0x00000010, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop5
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y4
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
-	VADDSS     (SI), X0, X0
-
-skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
-
-skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
-
-skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
-
-done2:
-	CMPQ BX, $0x00000001
-	JL   done12
-
-loop11:
-	MOVQ   CX, SI
-	VXORPS Y0, Y0, Y0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000020
-	JL     done14
-
-loop13:
-	PREFETCHT0  (SI)(DX*1)
-	VPMOVZXWD   (SI), Y1
-	VPSLLD      $0x10, Y1, Y1
-	VMOVUPS     (DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	VPMOVZXWD   16(SI), Y1
-	VPSLLD      $0x10, Y1, Y1
-	VMOVUPS     32(DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	VPMOVZXWD   32(SI), Y1
-	VPSLLD      $0x10, Y1, Y1
-	VMOVUPS     64(DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	VPMOVZXWD   48(SI), Y1
-	VPSLLD      $0x10, Y1, Y1
-	VMOVUPS     96(DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000020, R8
-	CMPQ        R8, $0x00000020
-	JGE         loop13
-
-done14:
-	CMPQ R8, $0x00000008
-	JL   done16
-
-loop15:
-	PREFETCHT0  (SI)(DX*1)
-	VPMOVZXWD   (SI), Y1
-	VPSLLD      $0x10, Y1, Y1
-	VMOVUPS     (DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R8
-	CMPQ        R8, $0x00000008
-	JGE         loop15
-
-done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y4
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y1
+	VSHUFPS    $0xdd, Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip8
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip17:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
-done12:
+skip9:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done13
+
+loop12:
+	VXORPS Y0, Y0, Y0
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	CMPQ R9, $0x00000020
+	JL   done16
+
+loop15:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VPMOVZXWD   (SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     (R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VPMOVZXWD   16(SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     32(R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VPMOVZXWD   32(SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     64(R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VPMOVZXWD   48(SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     96(R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R9
+	CMPQ        R9, $0x00000020
+	JGE         loop15
+
+done16:
+	CMPQ R9, $0x00000008
+	JL   done18
+
+loop17:
+	VPMOVZXWD   (SI), Y1
+	VPSLLD      $0x10, Y1, Y1
+	VMOVUPS     (R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
+
+done13:
 	VZEROUPPER
 	RET
 
@@ -29661,294 +30584,326 @@ done12:
 TEXT ·dots2BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000020
-	JL     done4
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VPMOVZXWD   (SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   (SI)(DX*1), Y5
+	VPMOVZXWD   (SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VMOVUPS     (R8), Y6
+	VMOVUPS     (R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (R8)(R9*1), Y6
+	VMOVUPS     (R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	VPMOVZXWD   16(SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   16(SI)(DX*1), Y5
+	VPMOVZXWD   16(SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VMOVUPS     32(R8), Y6
+	VMOVUPS     32(R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     32(R8)(R9*1), Y6
+	VMOVUPS     32(R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	VPMOVZXWD   32(SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   32(SI)(DX*1), Y5
+	VPMOVZXWD   32(SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VMOVUPS     64(R8), Y6
+	VMOVUPS     64(R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     64(R8)(R9*1), Y6
+	VMOVUPS     64(R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	VPMOVZXWD   48(SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   48(SI)(DX*1), Y5
+	VPMOVZXWD   48(SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VMOVUPS     96(R8), Y6
+	VMOVUPS     96(R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     96(R8)(R9*1), Y6
+	VMOVUPS     96(R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
-	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
 	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000020, R10
-	CMPQ        R10, $0x00000020
-	JGE         loop3
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000008
-	JL   done6
+done5:
+	CMPQ R12, $0x00000008
+	JL   done7
 
-loop5:
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
 	VPMOVZXWD   (SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VPMOVZXWD   (SI)(DX*1), Y5
+	VPMOVZXWD   (SI)(BX*1), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VMOVUPS     (R8), Y6
+	VMOVUPS     (R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (R8)(R9*1), Y6
+	VMOVUPS     (R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
-	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop5
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y4
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y4
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X4
+	VADDPS   X4, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done12
+	CMPQ DX, $0x00000001
+	JL   done13
 
-loop11:
-	MOVQ   CX, SI
+loop12:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000020
-	JL     done14
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop13:
-	PREFETCHT0  (SI)(DX*1)
-	VPMOVZXWD   (SI), Y2
-	VPSLLD      $0x10, Y2, Y2
-	VMOVUPS     (DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     (DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	VPMOVZXWD   16(SI), Y2
-	VPSLLD      $0x10, Y2, Y2
-	VMOVUPS     32(DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     32(DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	VPMOVZXWD   32(SI), Y2
-	VPSLLD      $0x10, Y2, Y2
-	VMOVUPS     64(DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     64(DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	VPMOVZXWD   48(SI), Y2
-	VPSLLD      $0x10, Y2, Y2
-	VMOVUPS     96(DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     96(DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000020, R9
-	CMPQ        R9, $0x00000020
-	JGE         loop13
-
-done14:
-	CMPQ R9, $0x00000008
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000020
 	JL   done16
 
 loop15:
-	PREFETCHT0  (SI)(DX*1)
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Y2
 	VPSLLD      $0x10, Y2, Y2
-	VMOVUPS     (DI), Y3
+	VMOVUPS     (R8), Y3
 	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     (DI)(R8*1), Y3
+	VMOVUPS     (R8)(R9*1), Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	VPMOVZXWD   16(SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	VMOVUPS     32(R8), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     32(R8)(R9*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VPMOVZXWD   32(SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	VMOVUPS     64(R8), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     64(R8)(R9*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VPMOVZXWD   48(SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	VMOVUPS     96(R8), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     96(R8)(R9*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
 	JGE         loop15
 
 done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R10, $0x00000008
+	JL   done18
+
+loop17:
+	VPMOVZXWD   (SI), Y2
+	VPSLLD      $0x10, Y2, Y2
+	VMOVUPS     (R8), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (R8)(R9*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y2
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VMOVAPS    X0, X2
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip19
+	VMOVSS     (R8), X3
+	VADDPS     X3, X2, X2
 
-skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip19:
+	VMOVSS     X2, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	JE         skip20
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip18:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip20:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
 
-done12:
+done13:
 	VZEROUPPER
 	RET
 
@@ -29957,260 +30912,406 @@ done12:
 TEXT ·dots3BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done4
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VPMOVZXWD   (SI), Y6
 	VPSLLD      $0x10, Y6, Y6
-	VPMOVZXWD   (SI)(DX*1), Y7
+	VPMOVZXWD   (SI)(BX*1), Y7
 	VPSLLD      $0x10, Y7, Y7
-	VMOVUPS     (R8), Y8
+	VMOVUPS     (R10), Y8
 	VFMADD231PS Y6, Y8, Y0
 	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (R8)(R9*1), Y8
+	VMOVUPS     (R10)(R11*1), Y8
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	VMOVUPS     (R8)(R9*2), Y8
+	VMOVUPS     (R10)(R11*2), Y8
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
-	ADDQ        $0x00000020, R8
+	VPMOVZXWD   16(SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   16(SI)(BX*1), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     32(R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     32(R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     32(R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	VPMOVZXWD   32(SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   32(SI)(BX*1), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     64(R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     64(R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     64(R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	VPMOVZXWD   48(SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   48(SI)(BX*1), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     96(R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     96(R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     96(R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R12, $0x00000008
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VPMOVZXWD   (SI)(BX*1), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     (R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop3
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y6
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y6
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y6, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X6
+	VADDPS   X6, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	JE         skip12
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip13:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done12
+	CMPQ DX, $0x00000001
+	JL   done15
 
-loop11:
-	MOVQ   CX, SI
+loop14:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
-	JL     done14
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps16
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop13:
-	PREFETCHT0  (SI)(DX*1)
+gaps16:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000020
+	JL   done18
+
+loop17:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Y3
 	VPSLLD      $0x10, Y3, Y3
-	VMOVUPS     (DI), Y4
+	VMOVUPS     (R8), Y4
 	VFMADD231PS Y3, Y4, Y0
-	VMOVUPS     (DI)(R8*1), Y4
+	VMOVUPS     (R8)(R9*1), Y4
 	VFMADD231PS Y3, Y4, Y1
-	VMOVUPS     (DI)(R8*2), Y4
+	VMOVUPS     (R8)(R9*2), Y4
 	VFMADD231PS Y3, Y4, Y2
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
-	JGE         loop13
+	VPMOVZXWD   16(SI), Y3
+	VPSLLD      $0x10, Y3, Y3
+	VMOVUPS     32(R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     32(R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     32(R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	VPMOVZXWD   32(SI), Y3
+	VPSLLD      $0x10, Y3, Y3
+	VMOVUPS     64(R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     64(R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     64(R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	VPMOVZXWD   48(SI), Y3
+	VPSLLD      $0x10, Y3, Y3
+	VMOVUPS     96(R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     96(R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     96(R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
+	JGE         loop17
 
-done14:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done18:
+	CMPQ R10, $0x00000008
+	JL   done20
+
+loop19:
+	VPMOVZXWD   (SI), Y3
+	VPSLLD      $0x10, Y3, Y3
+	VMOVUPS     (R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop19
+
+done20:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y3
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y3, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y3
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y3, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y3
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y3, Y0
+	VMOVAPS    X0, X3
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	JE         skip21
+	VMOVSS     (R8), X4
+	VADDPS     X4, X3, X3
 
-skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip21:
+	VMOVSS     X3, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	JE         skip22
+	VMOVSS     (R8), X3
+	VADDPS     X3, X1, X1
 
-skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+skip22:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip23
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip17:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip23:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop14
 
-done12:
+done15:
 	VZEROUPPER
 	RET
 
@@ -30219,16 +31320,11 @@ done12:
 TEXT ·dots4BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -30237,304 +31333,481 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VPMOVZXWD   (SI), Y8
 	VPSLLD      $0x10, Y8, Y8
-	VPMOVZXWD   (SI)(DX*1), Y9
+	VPMOVZXWD   (SI)(BX*1), Y9
 	VPSLLD      $0x10, Y9, Y9
-	VMOVUPS     (R8), Y10
+	VMOVUPS     (R10), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y1
-	VMOVUPS     (R8)(R9*1), Y10
+	VMOVUPS     (R10)(R11*1), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y3
-	VMOVUPS     (R8)(R9*2), Y10
+	VMOVUPS     (R10)(R11*2), Y10
 	VFMADD231PS Y8, Y10, Y4
 	VFMADD231PS Y9, Y10, Y5
-	VMOVUPS     (R10), Y10
+	VMOVUPS     (R12), Y10
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
-	ADDQ        $0x00000020, R8
+	VPMOVZXWD   16(SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VPMOVZXWD   16(SI)(BX*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VMOVUPS     32(R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     32(R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     32(R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     32(R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	VPMOVZXWD   32(SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VPMOVZXWD   32(SI)(BX*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VMOVUPS     64(R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     64(R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     64(R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     64(R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	VPMOVZXWD   48(SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VPMOVZXWD   48(SI)(BX*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VMOVUPS     96(R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     96(R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     96(R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     96(R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R13, $0x00000008
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VPMOVZXWD   (SI)(BX*1), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VMOVUPS     (R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     (R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     (R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     (R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y8
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y8
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X8
+	VADDPS   X8, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip12:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done14
+	CMPQ DX, $0x00000001
+	JL   done17
 
-loop13:
-	MOVQ   CX, SI
+loop16:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done16
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop15:
-	PREFETCHT0  (SI)(DX*1)
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done20
+
+loop19:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Y4
 	VPSLLD      $0x10, Y4, Y4
-	VMOVUPS     (DI), Y5
+	VMOVUPS     (R8), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     (DI)(R8*1), Y5
+	VMOVUPS     (R8)(R9*1), Y5
 	VFMADD231PS Y4, Y5, Y1
-	VMOVUPS     (DI)(R8*2), Y5
+	VMOVUPS     (R8)(R9*2), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     (R9), Y5
+	VMOVUPS     (R10), Y5
 	VFMADD231PS Y4, Y5, Y3
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop15
+	VPMOVZXWD   16(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     32(R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     32(R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     32(R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     32(R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	VPMOVZXWD   32(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     64(R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     64(R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     64(R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     64(R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	VPMOVZXWD   48(SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     96(R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     96(R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     96(R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     96(R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop19
 
-done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done20:
+	CMPQ R11, $0x00000008
+	JL   done22
+
+loop21:
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     (R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y4
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
+	VMOVAPS    X0, X4
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip23
+	VMOVSS     (R8), X5
+	VADDPS     X5, X4, X4
 
-skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip23:
+	VMOVSS     X4, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	JE         skip24
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
 
-skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+skip24:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	JE         skip25
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+skip25:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip20
-	VADDSS     (SI), X0, X0
+	JE         skip26
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip20:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop13
+skip26:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
 
-done14:
+done17:
 	VZEROUPPER
 	RET
 
@@ -30543,16 +31816,11 @@ done14:
 TEXT ·dots5BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -30563,358 +31831,559 @@ loop1:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VPMOVZXWD   (SI), Y10
 	VPSLLD      $0x10, Y10, Y10
-	VPMOVZXWD   (SI)(DX*1), Y11
+	VPMOVZXWD   (SI)(BX*1), Y11
 	VPSLLD      $0x10, Y11, Y11
-	VMOVUPS     (R8), Y12
+	VMOVUPS     (R10), Y12
 	VFMADD231PS Y10, Y12, Y0
 	VFMADD231PS Y11, Y12, Y1
-	VMOVUPS     (R8)(R9*1), Y12
+	VMOVUPS     (R10)(R11*1), Y12
 	VFMADD231PS Y10, Y12, Y2
 	VFMADD231PS Y11, Y12, Y3
-	VMOVUPS     (R8)(R9*2), Y12
+	VMOVUPS     (R10)(R11*2), Y12
 	VFMADD231PS Y10, Y12, Y4
 	VFMADD231PS Y11, Y12, Y5
-	VMOVUPS     (R10), Y12
+	VMOVUPS     (R12), Y12
 	VFMADD231PS Y10, Y12, Y6
 	VFMADD231PS Y11, Y12, Y7
-	VMOVUPS     (R10)(R9*1), Y12
+	VMOVUPS     (R12)(R11*1), Y12
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
-	ADDQ        $0x00000020, R8
+	VPMOVZXWD   16(SI), Y10
+	VPSLLD      $0x10, Y10, Y10
+	VPMOVZXWD   16(SI)(BX*1), Y11
+	VPSLLD      $0x10, Y11, Y11
+	VMOVUPS     32(R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     32(R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     32(R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     32(R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     32(R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	VPMOVZXWD   32(SI), Y10
+	VPSLLD      $0x10, Y10, Y10
+	VPMOVZXWD   32(SI)(BX*1), Y11
+	VPSLLD      $0x10, Y11, Y11
+	VMOVUPS     64(R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     64(R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     64(R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     64(R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     64(R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	VPMOVZXWD   48(SI), Y10
+	VPSLLD      $0x10, Y10, Y10
+	VPMOVZXWD   48(SI)(BX*1), Y11
+	VPSLLD      $0x10, Y11, Y11
+	VMOVUPS     96(R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     96(R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     96(R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     96(R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     96(R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R13, $0x00000008
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Y10
+	VPSLLD      $0x10, Y10, Y10
+	VPMOVZXWD   (SI)(BX*1), Y11
+	VPSLLD      $0x10, Y11, Y11
+	VMOVUPS     (R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     (R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     (R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     (R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     (R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y10
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y10
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y10
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y10
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X10
+	VADDPS     X10, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X10
+	VADDPS   X10, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y9, Y9, Y0
-	VPERM2F128 $0x31, Y9, Y9, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip15:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y9, Y8, Y0
+	VSHUFPS    $0xdd, Y9, Y8, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	JE         skip16
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip14:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+skip16:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip17:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done16
+	CMPQ DX, $0x00000001
+	JL   done19
 
-loop15:
-	MOVQ   CX, SI
+loop18:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done18
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps20
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop17:
-	PREFETCHT0  (SI)(DX*1)
+gaps20:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done22
+
+loop21:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Y5
 	VPSLLD      $0x10, Y5, Y5
-	VMOVUPS     (DI), Y6
+	VMOVUPS     (R8), Y6
 	VFMADD231PS Y5, Y6, Y0
-	VMOVUPS     (DI)(R8*1), Y6
+	VMOVUPS     (R8)(R9*1), Y6
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (DI)(R8*2), Y6
+	VMOVUPS     (R8)(R9*2), Y6
 	VFMADD231PS Y5, Y6, Y2
-	VMOVUPS     (R9), Y6
+	VMOVUPS     (R10), Y6
 	VFMADD231PS Y5, Y6, Y3
-	VMOVUPS     (R9)(R8*1), Y6
+	VMOVUPS     (R10)(R9*1), Y6
 	VFMADD231PS Y5, Y6, Y4
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop17
+	VPMOVZXWD   16(SI), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VMOVUPS     32(R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     32(R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     32(R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     32(R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     32(R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	VPMOVZXWD   32(SI), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VMOVUPS     64(R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     64(R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     64(R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     64(R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     64(R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	VPMOVZXWD   48(SI), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VMOVUPS     96(R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     96(R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     96(R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     96(R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     96(R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop21
 
-done18:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done22:
+	CMPQ R11, $0x00000008
+	JL   done24
+
+loop23:
+	VPMOVZXWD   (SI), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VMOVUPS     (R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     (R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     (R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop23
+
+done24:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y5
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y5, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y5
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y5, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y5
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y5, Y0
+	VMOVAPS    X0, X5
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	JE         skip25
+	VMOVSS     (R8), X6
+	VADDPS     X6, X5, X5
 
-skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip25:
+	VMOVSS     X5, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip20
-	VADDSS     (SI), X0, X0
+	JE         skip26
+	VMOVSS     (R8), X5
+	VADDPS     X5, X1, X1
 
-skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+skip26:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	JE         skip27
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+skip27:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	JE         skip28
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip23:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop15
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop18
 
-done16:
+done19:
 	VZEROUPPER
 	RET
 
@@ -30923,16 +32392,11 @@ done16:
 TEXT ·dots6BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -30945,412 +32409,637 @@ loop1:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VPMOVZXWD   (SI), Y12
 	VPSLLD      $0x10, Y12, Y12
-	VPMOVZXWD   (SI)(DX*1), Y13
+	VPMOVZXWD   (SI)(BX*1), Y13
 	VPSLLD      $0x10, Y13, Y13
-	VMOVUPS     (R8), Y14
+	VMOVUPS     (R10), Y14
 	VFMADD231PS Y12, Y14, Y0
 	VFMADD231PS Y13, Y14, Y1
-	VMOVUPS     (R8)(R9*1), Y14
+	VMOVUPS     (R10)(R11*1), Y14
 	VFMADD231PS Y12, Y14, Y2
 	VFMADD231PS Y13, Y14, Y3
-	VMOVUPS     (R8)(R9*2), Y14
+	VMOVUPS     (R10)(R11*2), Y14
 	VFMADD231PS Y12, Y14, Y4
 	VFMADD231PS Y13, Y14, Y5
-	VMOVUPS     (R10), Y14
+	VMOVUPS     (R12), Y14
 	VFMADD231PS Y12, Y14, Y6
 	VFMADD231PS Y13, Y14, Y7
-	VMOVUPS     (R10)(R9*1), Y14
+	VMOVUPS     (R12)(R11*1), Y14
 	VFMADD231PS Y12, Y14, Y8
 	VFMADD231PS Y13, Y14, Y9
-	VMOVUPS     (R10)(R9*2), Y14
+	VMOVUPS     (R12)(R11*2), Y14
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
-	ADDQ        $0x00000020, R8
+	VPMOVZXWD   16(SI), Y12
+	VPSLLD      $0x10, Y12, Y12
+	VPMOVZXWD   16(SI)(BX*1), Y13
+	VPSLLD      $0x10, Y13, Y13
+	VMOVUPS     32(R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     32(R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     32(R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     32(R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     32(R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     32(R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	VPMOVZXWD   32(SI), Y12
+	VPSLLD      $0x10, Y12, Y12
+	VPMOVZXWD   32(SI)(BX*1), Y13
+	VPSLLD      $0x10, Y13, Y13
+	VMOVUPS     64(R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     64(R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     64(R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     64(R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     64(R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     64(R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	VPMOVZXWD   48(SI), Y12
+	VPSLLD      $0x10, Y12, Y12
+	VPMOVZXWD   48(SI)(BX*1), Y13
+	VPSLLD      $0x10, Y13, Y13
+	VMOVUPS     96(R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     96(R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     96(R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     96(R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     96(R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     96(R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R13, $0x00000008
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Y12
+	VPSLLD      $0x10, Y12, Y12
+	VPMOVZXWD   (SI)(BX*1), Y13
+	VPSLLD      $0x10, Y13, Y13
+	VMOVUPS     (R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     (R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     (R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     (R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     (R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     (R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y12
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y12
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y12
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y12
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X12
+	VADDPS     X12, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X12
+	VADDPS   X12, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y10, Y10, Y0
-	VPERM2F128 $0x31, Y10, Y10, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y9, Y9, Y0
-	VPERM2F128 $0x31, Y9, Y9, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y11, Y11, Y0
-	VPERM2F128 $0x31, Y11, Y11, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y9, Y8, Y0
+	VSHUFPS    $0xdd, Y9, Y8, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip16:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip17:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y11, Y10, Y0
+	VSHUFPS    $0xdd, Y11, Y10, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	JE         skip18
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip16:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+skip18:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done18
+	CMPQ DX, $0x00000001
+	JL   done21
 
-loop17:
-	MOVQ   CX, SI
+loop20:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done20
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop19:
-	PREFETCHT0  (SI)(DX*1)
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done24
+
+loop23:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Y6
 	VPSLLD      $0x10, Y6, Y6
-	VMOVUPS     (DI), Y7
+	VMOVUPS     (R8), Y7
 	VFMADD231PS Y6, Y7, Y0
-	VMOVUPS     (DI)(R8*1), Y7
+	VMOVUPS     (R8)(R9*1), Y7
 	VFMADD231PS Y6, Y7, Y1
-	VMOVUPS     (DI)(R8*2), Y7
+	VMOVUPS     (R8)(R9*2), Y7
 	VFMADD231PS Y6, Y7, Y2
-	VMOVUPS     (R9), Y7
+	VMOVUPS     (R10), Y7
 	VFMADD231PS Y6, Y7, Y3
-	VMOVUPS     (R9)(R8*1), Y7
+	VMOVUPS     (R10)(R9*1), Y7
 	VFMADD231PS Y6, Y7, Y4
-	VMOVUPS     (R9)(R8*2), Y7
+	VMOVUPS     (R10)(R9*2), Y7
 	VFMADD231PS Y6, Y7, Y5
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop19
+	VPMOVZXWD   16(SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VMOVUPS     32(R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     32(R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     32(R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     32(R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     32(R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     32(R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	VPMOVZXWD   32(SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VMOVUPS     64(R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     64(R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     64(R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     64(R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     64(R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     64(R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	VPMOVZXWD   48(SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VMOVUPS     96(R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     96(R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     96(R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     96(R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     96(R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     96(R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop23
 
-done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done24:
+	CMPQ R11, $0x00000008
+	JL   done26
+
+loop25:
+	VPMOVZXWD   (SI), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VMOVUPS     (R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop25
+
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y6
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
+	VMOVAPS    X0, X6
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	JE         skip27
+	VMOVSS     (R8), X7
+	VADDPS     X7, X6, X6
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip27:
+	VMOVSS     X6, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	JE         skip28
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
-skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+skip29:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	JE         skip30
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+skip30:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	JE         skip31
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+skip31:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
+	JE         skip32
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip26:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop17
+skip32:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
 
-done18:
+done21:
 	VZEROUPPER
 	RET
 
@@ -31359,14 +33048,11 @@ done18:
 TEXT ·dots7BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000001
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -31374,166 +33060,298 @@ loop1:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop3:
-	PREFETCHT0  (SI)(DX*1)
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done5
+
+loop4:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Y7
 	VPSLLD      $0x10, Y7, Y7
-	VMOVUPS     (DI), Y8
+	VMOVUPS     (R8), Y8
 	VFMADD231PS Y7, Y8, Y0
-	VMOVUPS     (DI)(R8*1), Y8
+	VMOVUPS     (R8)(R9*1), Y8
 	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R8*2), Y8
+	VMOVUPS     (R8)(R9*2), Y8
 	VFMADD231PS Y7, Y8, Y2
-	VMOVUPS     (R9), Y8
-	VFMADD231PS Y7, Y8, Y3
-	VMOVUPS     (R9)(R8*1), Y8
-	VFMADD231PS Y7, Y8, Y4
-	VMOVUPS     (R9)(R8*2), Y8
-	VFMADD231PS Y7, Y8, Y5
 	VMOVUPS     (R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     (R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     (R11), Y8
 	VFMADD231PS Y7, Y8, Y6
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VPMOVZXWD   16(SI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     32(R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     32(R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     32(R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     32(R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     32(R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     32(R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     32(R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	VPMOVZXWD   32(SI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     64(R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     64(R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     64(R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     64(R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     64(R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     64(R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     64(R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	VPMOVZXWD   48(SI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     96(R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     96(R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     96(R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     96(R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     96(R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     96(R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     96(R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop4
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done5:
+	CMPQ R12, $0x00000008
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VMOVUPS     (R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     (R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     (R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     (R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     (R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y7
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y7, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y7
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y7, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y7
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y7, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X7
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X7, X7
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSS     X7, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X7
+	VADDPS     X7, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	JE         skip12
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip11:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop1
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y6, Y6, Y0
+	VSHUFPS    $0xdd, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
 
 done2:
 	VZEROUPPER
@@ -31544,14 +33362,11 @@ done2:
 TEXT ·dots8BF16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000001
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -31560,184 +33375,329 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop3:
-	PREFETCHT0  (SI)(DX*1)
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done5
+
+loop4:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Y8
 	VPSLLD      $0x10, Y8, Y8
-	VMOVUPS     (DI), Y9
+	VMOVUPS     (R8), Y9
 	VFMADD231PS Y8, Y9, Y0
-	VMOVUPS     (DI)(R8*1), Y9
+	VMOVUPS     (R8)(R9*1), Y9
 	VFMADD231PS Y8, Y9, Y1
-	VMOVUPS     (DI)(R8*2), Y9
+	VMOVUPS     (R8)(R9*2), Y9
 	VFMADD231PS Y8, Y9, Y2
-	VMOVUPS     (R9), Y9
-	VFMADD231PS Y8, Y9, Y3
-	VMOVUPS     (R9)(R8*1), Y9
-	VFMADD231PS Y8, Y9, Y4
-	VMOVUPS     (R9)(R8*2), Y9
-	VFMADD231PS Y8, Y9, Y5
 	VMOVUPS     (R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R11), Y9
 	VFMADD231PS Y8, Y9, Y6
-	VMOVUPS     (R10)(R8*1), Y9
+	VMOVUPS     (R11)(R9*1), Y9
 	VFMADD231PS Y8, Y9, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VPMOVZXWD   16(SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VMOVUPS     32(R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     32(R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     32(R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     32(R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     32(R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     32(R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     32(R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     32(R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	VPMOVZXWD   32(SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VMOVUPS     64(R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     64(R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     64(R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     64(R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     64(R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     64(R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     64(R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     64(R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	VPMOVZXWD   48(SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VMOVUPS     96(R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     96(R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     96(R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     96(R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     96(R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     96(R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     96(R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     96(R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop4
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done5:
+	CMPQ R12, $0x00000008
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VMOVUPS     (R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     (R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     (R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     (R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y8
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X8
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X9
+	VADDPS     X9, X8, X8
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSS     X8, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	JE         skip13
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip12:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop1
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y6, Y6, Y0
+	VSHUFPS    $0xdd, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip14:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y7, Y0
+	VSHUFPS    $0xdd, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
 
 done2:
 	VZEROUPPER
@@ -33297,279 +35257,289 @@ done6:
 TEXT ·dots1F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000020
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VCVTPH2PS   (SI), Y4
-	VCVTPH2PS   (SI)(DX*1), Y5
-	VCVTPH2PS   (SI)(DX*2), Y6
+	VCVTPH2PS   (SI)(BX*1), Y5
+	VCVTPH2PS   (SI)(BX*2), Y6
 	VCVTPH2PS   (DI), Y7
-	VMOVUPS     (R9), Y8
+	VMOVUPS     (R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
 	VCVTPH2PS   16(SI), Y4
-	VCVTPH2PS   16(SI)(DX*1), Y5
-	VCVTPH2PS   16(SI)(DX*2), Y6
+	VCVTPH2PS   16(SI)(BX*1), Y5
+	VCVTPH2PS   16(SI)(BX*2), Y6
 	VCVTPH2PS   16(DI), Y7
-	VMOVUPS     32(R9), Y8
+	VMOVUPS     32(R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
 	VCVTPH2PS   32(SI), Y4
-	VCVTPH2PS   32(SI)(DX*1), Y5
-	VCVTPH2PS   32(SI)(DX*2), Y6
+	VCVTPH2PS   32(SI)(BX*1), Y5
+	VCVTPH2PS   32(SI)(BX*2), Y6
 	VCVTPH2PS   32(DI), Y7
-	VMOVUPS     64(R9), Y8
+	VMOVUPS     64(R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
 	VCVTPH2PS   48(SI), Y4
-	VCVTPH2PS   48(SI)(DX*1), Y5
-	VCVTPH2PS   48(SI)(DX*2), Y6
+	VCVTPH2PS   48(SI)(BX*1), Y5
+	VCVTPH2PS   48(SI)(BX*2), Y6
 	VCVTPH2PS   48(DI), Y7
-	VMOVUPS     96(R9), Y8
+	VMOVUPS     96(R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	ADDQ        $0x00000080, R9
+	ADDQ        $0x00000080, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000020, R10
-	CMPQ        R10, $0x00000020
-	JGE         loop3
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000008
-	JL   done6
+done5:
+	CMPQ R13, $0x00000008
+	JL   done7
 
-loop5:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
 	VCVTPH2PS   (SI), Y4
-	VCVTPH2PS   (SI)(DX*1), Y5
-	VCVTPH2PS   (SI)(DX*2), Y6
+	VCVTPH2PS   (SI)(BX*1), Y5
+	VCVTPH2PS   (SI)(BX*2), Y6
 	VCVTPH2PS   (DI), Y7
-	VMOVUPS     (R9), Y8
+	VMOVUPS     (R12), Y8
 	VFMADD231PS Y4, Y8, Y0
 	VFMADD231PS Y5, Y8, Y1
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	ADDQ        $0x00000020, R9
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000010, SI
 	ADDQ        $0x00000010, DI
-	ADDQ        $0x00000010, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop5
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y4
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip8
-	VADDSS     (SI), X0, X0
-
-skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
-
-skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
-
-skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
-
-done2:
-	CMPQ BX, $0x00000001
-	JL   done12
-
-loop11:
-	MOVQ   CX, SI
-	VXORPS Y0, Y0, Y0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000020
-	JL     done14
-
-loop13:
-	PREFETCHT0  (SI)(DX*1)
-	VCVTPH2PS   (SI), Y1
-	VMOVUPS     (DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	VCVTPH2PS   16(SI), Y1
-	VMOVUPS     32(DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	VCVTPH2PS   32(SI), Y1
-	VMOVUPS     64(DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	VCVTPH2PS   48(SI), Y1
-	VMOVUPS     96(DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000020, R8
-	CMPQ        R8, $0x00000020
-	JGE         loop13
-
-done14:
-	CMPQ R8, $0x00000008
-	JL   done16
-
-loop15:
-	PREFETCHT0  (SI)(DX*1)
-	VCVTPH2PS   (SI), Y1
-	VMOVUPS     (DI), Y2
-	VFMADD231PS Y1, Y2, Y0
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R8
-	CMPQ        R8, $0x00000008
-	JGE         loop15
-
-done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y4
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y1
+	VSHUFPS    $0xdd, Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip8
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip17:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
-done12:
+skip9:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done13
+
+loop12:
+	VXORPS Y0, Y0, Y0
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	CMPQ R9, $0x00000020
+	JL   done16
+
+loop15:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VCVTPH2PS   (SI), Y1
+	VMOVUPS     (R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VCVTPH2PS   16(SI), Y1
+	VMOVUPS     32(R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VCVTPH2PS   32(SI), Y1
+	VMOVUPS     64(R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	VCVTPH2PS   48(SI), Y1
+	VMOVUPS     96(R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R9
+	CMPQ        R9, $0x00000020
+	JGE         loop15
+
+done16:
+	CMPQ R9, $0x00000008
+	JL   done18
+
+loop17:
+	VCVTPH2PS   (SI), Y1
+	VMOVUPS     (R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
+
+done13:
 	VZEROUPPER
 	RET
 
@@ -33578,279 +35548,311 @@ done12:
 TEXT ·dots2F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000020
-	JL     done4
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VCVTPH2PS   (SI), Y4
-	VCVTPH2PS   (SI)(DX*1), Y5
-	VMOVUPS     (R8), Y6
+	VCVTPH2PS   (SI)(BX*1), Y5
+	VMOVUPS     (R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (R8)(R9*1), Y6
+	VMOVUPS     (R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	VCVTPH2PS   16(SI), Y4
-	VCVTPH2PS   16(SI)(DX*1), Y5
-	VMOVUPS     32(R8), Y6
+	VCVTPH2PS   16(SI)(BX*1), Y5
+	VMOVUPS     32(R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     32(R8)(R9*1), Y6
+	VMOVUPS     32(R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	VCVTPH2PS   32(SI), Y4
-	VCVTPH2PS   32(SI)(DX*1), Y5
-	VMOVUPS     64(R8), Y6
+	VCVTPH2PS   32(SI)(BX*1), Y5
+	VMOVUPS     64(R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     64(R8)(R9*1), Y6
+	VMOVUPS     64(R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
 	VCVTPH2PS   48(SI), Y4
-	VCVTPH2PS   48(SI)(DX*1), Y5
-	VMOVUPS     96(R8), Y6
+	VCVTPH2PS   48(SI)(BX*1), Y5
+	VMOVUPS     96(R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     96(R8)(R9*1), Y6
+	VMOVUPS     96(R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
-	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
 	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000020, R10
-	CMPQ        R10, $0x00000020
-	JGE         loop3
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000008
-	JL   done6
+done5:
+	CMPQ R12, $0x00000008
+	JL   done7
 
-loop5:
-	PREFETCHT0  (SI)(DX*2)
-	PREFETCHT0  (DI)
+loop6:
 	VCVTPH2PS   (SI), Y4
-	VCVTPH2PS   (SI)(DX*1), Y5
-	VMOVUPS     (R8), Y6
+	VCVTPH2PS   (SI)(BX*1), Y5
+	VMOVUPS     (R10), Y6
 	VFMADD231PS Y4, Y6, Y0
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (R8)(R9*1), Y6
+	VMOVUPS     (R10)(R11*1), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
-	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop5
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y4
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y4
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X4
+	VADDPS   X4, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done12
+	CMPQ DX, $0x00000001
+	JL   done13
 
-loop11:
-	MOVQ   CX, SI
+loop12:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000020
-	JL     done14
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop13:
-	PREFETCHT0  (SI)(DX*1)
-	VCVTPH2PS   (SI), Y2
-	VMOVUPS     (DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     (DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	VCVTPH2PS   16(SI), Y2
-	VMOVUPS     32(DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     32(DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	VCVTPH2PS   32(SI), Y2
-	VMOVUPS     64(DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     64(DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	VCVTPH2PS   48(SI), Y2
-	VMOVUPS     96(DI), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     96(DI)(R8*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000020, R9
-	CMPQ        R9, $0x00000020
-	JGE         loop13
-
-done14:
-	CMPQ R9, $0x00000008
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000020
 	JL   done16
 
 loop15:
-	PREFETCHT0  (SI)(DX*1)
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Y2
-	VMOVUPS     (DI), Y3
+	VMOVUPS     (R8), Y3
 	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     (DI)(R8*1), Y3
+	VMOVUPS     (R8)(R9*1), Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
+	VCVTPH2PS   16(SI), Y2
+	VMOVUPS     32(R8), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     32(R8)(R9*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VCVTPH2PS   32(SI), Y2
+	VMOVUPS     64(R8), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     64(R8)(R9*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	VCVTPH2PS   48(SI), Y2
+	VMOVUPS     96(R8), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     96(R8)(R9*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
 	JGE         loop15
 
 done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R10, $0x00000008
+	JL   done18
+
+loop17:
+	VCVTPH2PS   (SI), Y2
+	VMOVUPS     (R8), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (R8)(R9*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y2, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y2
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VMOVAPS    X0, X2
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip19
+	VMOVSS     (R8), X3
+	VADDPS     X3, X2, X2
 
-skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip19:
+	VMOVSS     X2, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	JE         skip20
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip18:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip20:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
 
-done12:
+done13:
 	VZEROUPPER
 	RET
 
@@ -33859,257 +35861,391 @@ done12:
 TEXT ·dots3F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
 	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done4
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VCVTPH2PS   (SI), Y6
-	VCVTPH2PS   (SI)(DX*1), Y7
-	VMOVUPS     (R8), Y8
+	VCVTPH2PS   (SI)(BX*1), Y7
+	VMOVUPS     (R10), Y8
 	VFMADD231PS Y6, Y8, Y0
 	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (R8)(R9*1), Y8
+	VMOVUPS     (R10)(R11*1), Y8
 	VFMADD231PS Y6, Y8, Y2
 	VFMADD231PS Y7, Y8, Y3
-	VMOVUPS     (R8)(R9*2), Y8
+	VMOVUPS     (R10)(R11*2), Y8
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
-	ADDQ        $0x00000020, R8
+	VCVTPH2PS   16(SI), Y6
+	VCVTPH2PS   16(SI)(BX*1), Y7
+	VMOVUPS     32(R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     32(R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     32(R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	VCVTPH2PS   32(SI), Y6
+	VCVTPH2PS   32(SI)(BX*1), Y7
+	VMOVUPS     64(R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     64(R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     64(R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	VCVTPH2PS   48(SI), Y6
+	VCVTPH2PS   48(SI)(BX*1), Y7
+	VMOVUPS     96(R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     96(R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     96(R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R12, $0x00000008
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Y6
+	VCVTPH2PS   (SI)(BX*1), Y7
+	VMOVUPS     (R10), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (R10)(R11*1), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R10)(R11*2), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	ADDQ        $0x00000020, R10
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop3
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y6
-	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y6
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y6, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X6
+	VADDPS   X6, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	JE         skip12
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip13:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done12
+	CMPQ DX, $0x00000001
+	JL   done15
 
-loop11:
-	MOVQ   CX, SI
+loop14:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000008
-	JL     done14
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps16
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop13:
-	PREFETCHT0  (SI)(DX*1)
+gaps16:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000020
+	JL   done18
+
+loop17:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Y3
-	VMOVUPS     (DI), Y4
+	VMOVUPS     (R8), Y4
 	VFMADD231PS Y3, Y4, Y0
-	VMOVUPS     (DI)(R8*1), Y4
+	VMOVUPS     (R8)(R9*1), Y4
 	VFMADD231PS Y3, Y4, Y1
-	VMOVUPS     (DI)(R8*2), Y4
+	VMOVUPS     (R8)(R9*2), Y4
 	VFMADD231PS Y3, Y4, Y2
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
-	JGE         loop13
+	VCVTPH2PS   16(SI), Y3
+	VMOVUPS     32(R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     32(R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     32(R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	VCVTPH2PS   32(SI), Y3
+	VMOVUPS     64(R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     64(R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     64(R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	VCVTPH2PS   48(SI), Y3
+	VMOVUPS     96(R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     96(R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     96(R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
+	JGE         loop17
 
-done14:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done18:
+	CMPQ R10, $0x00000008
+	JL   done20
+
+loop19:
+	VCVTPH2PS   (SI), Y3
+	VMOVUPS     (R8), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (R8)(R9*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (R8)(R9*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop19
+
+done20:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y3, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y3
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y3, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y3
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y3, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y3
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y3, Y0
+	VMOVAPS    X0, X3
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	JE         skip21
+	VMOVSS     (R8), X4
+	VADDPS     X4, X3, X3
 
-skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip21:
+	VMOVSS     X3, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	JE         skip22
+	VMOVSS     (R8), X3
+	VADDPS     X3, X1, X1
 
-skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+skip22:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip23
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip17:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip23:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop14
 
-done12:
+done15:
 	VZEROUPPER
 	RET
 
@@ -34118,16 +36254,11 @@ done12:
 TEXT ·dots4F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -34136,301 +36267,466 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VCVTPH2PS   (SI), Y8
-	VCVTPH2PS   (SI)(DX*1), Y9
-	VMOVUPS     (R8), Y10
+	VCVTPH2PS   (SI)(BX*1), Y9
+	VMOVUPS     (R10), Y10
 	VFMADD231PS Y8, Y10, Y0
 	VFMADD231PS Y9, Y10, Y1
-	VMOVUPS     (R8)(R9*1), Y10
+	VMOVUPS     (R10)(R11*1), Y10
 	VFMADD231PS Y8, Y10, Y2
 	VFMADD231PS Y9, Y10, Y3
-	VMOVUPS     (R8)(R9*2), Y10
+	VMOVUPS     (R10)(R11*2), Y10
 	VFMADD231PS Y8, Y10, Y4
 	VFMADD231PS Y9, Y10, Y5
-	VMOVUPS     (R10), Y10
+	VMOVUPS     (R12), Y10
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
-	ADDQ        $0x00000020, R8
+	VCVTPH2PS   16(SI), Y8
+	VCVTPH2PS   16(SI)(BX*1), Y9
+	VMOVUPS     32(R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     32(R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     32(R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     32(R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	VCVTPH2PS   32(SI), Y8
+	VCVTPH2PS   32(SI)(BX*1), Y9
+	VMOVUPS     64(R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     64(R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     64(R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     64(R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	VCVTPH2PS   48(SI), Y8
+	VCVTPH2PS   48(SI)(BX*1), Y9
+	VMOVUPS     96(R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     96(R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     96(R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     96(R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R13, $0x00000008
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Y8
+	VCVTPH2PS   (SI)(BX*1), Y9
+	VMOVUPS     (R10), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     (R10)(R11*1), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     (R10)(R11*2), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     (R12), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y8
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y8
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X8
+	VADDPS   X8, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip12:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done14
+	CMPQ DX, $0x00000001
+	JL   done17
 
-loop13:
-	MOVQ   CX, SI
+loop16:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done16
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop15:
-	PREFETCHT0  (SI)(DX*1)
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done20
+
+loop19:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Y4
-	VMOVUPS     (DI), Y5
+	VMOVUPS     (R8), Y5
 	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     (DI)(R8*1), Y5
+	VMOVUPS     (R8)(R9*1), Y5
 	VFMADD231PS Y4, Y5, Y1
-	VMOVUPS     (DI)(R8*2), Y5
+	VMOVUPS     (R8)(R9*2), Y5
 	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     (R9), Y5
+	VMOVUPS     (R10), Y5
 	VFMADD231PS Y4, Y5, Y3
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop15
+	VCVTPH2PS   16(SI), Y4
+	VMOVUPS     32(R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     32(R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     32(R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     32(R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	VCVTPH2PS   32(SI), Y4
+	VMOVUPS     64(R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     64(R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     64(R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     64(R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	VCVTPH2PS   48(SI), Y4
+	VMOVUPS     96(R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     96(R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     96(R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     96(R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop19
 
-done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done20:
+	CMPQ R11, $0x00000008
+	JL   done22
+
+loop21:
+	VCVTPH2PS   (SI), Y4
+	VMOVUPS     (R8), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (R8)(R9*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (R8)(R9*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y4, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y4
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y4
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y4, Y0
+	VMOVAPS    X0, X4
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip23
+	VMOVSS     (R8), X5
+	VADDPS     X5, X4, X4
 
-skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip23:
+	VMOVSS     X4, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	JE         skip24
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
 
-skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+skip24:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	JE         skip25
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+skip25:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip20
-	VADDSS     (SI), X0, X0
+	JE         skip26
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip20:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop13
+skip26:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
 
-done14:
+done17:
 	VZEROUPPER
 	RET
 
@@ -34439,16 +36735,11 @@ done14:
 TEXT ·dots5F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -34459,355 +36750,544 @@ loop1:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VCVTPH2PS   (SI), Y10
-	VCVTPH2PS   (SI)(DX*1), Y11
-	VMOVUPS     (R8), Y12
+	VCVTPH2PS   (SI)(BX*1), Y11
+	VMOVUPS     (R10), Y12
 	VFMADD231PS Y10, Y12, Y0
 	VFMADD231PS Y11, Y12, Y1
-	VMOVUPS     (R8)(R9*1), Y12
+	VMOVUPS     (R10)(R11*1), Y12
 	VFMADD231PS Y10, Y12, Y2
 	VFMADD231PS Y11, Y12, Y3
-	VMOVUPS     (R8)(R9*2), Y12
+	VMOVUPS     (R10)(R11*2), Y12
 	VFMADD231PS Y10, Y12, Y4
 	VFMADD231PS Y11, Y12, Y5
-	VMOVUPS     (R10), Y12
+	VMOVUPS     (R12), Y12
 	VFMADD231PS Y10, Y12, Y6
 	VFMADD231PS Y11, Y12, Y7
-	VMOVUPS     (R10)(R9*1), Y12
+	VMOVUPS     (R12)(R11*1), Y12
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
-	ADDQ        $0x00000020, R8
+	VCVTPH2PS   16(SI), Y10
+	VCVTPH2PS   16(SI)(BX*1), Y11
+	VMOVUPS     32(R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     32(R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     32(R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     32(R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     32(R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	VCVTPH2PS   32(SI), Y10
+	VCVTPH2PS   32(SI)(BX*1), Y11
+	VMOVUPS     64(R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     64(R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     64(R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     64(R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     64(R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	VCVTPH2PS   48(SI), Y10
+	VCVTPH2PS   48(SI)(BX*1), Y11
+	VMOVUPS     96(R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     96(R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     96(R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     96(R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     96(R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R13, $0x00000008
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Y10
+	VCVTPH2PS   (SI)(BX*1), Y11
+	VMOVUPS     (R10), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     (R10)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     (R10)(R11*2), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     (R12), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     (R12)(R11*1), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y10
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y10
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y10, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y10
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y10
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y10, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X10
+	VADDPS     X10, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X10
+	VADDPS   X10, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y9, Y9, Y0
-	VPERM2F128 $0x31, Y9, Y9, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip15:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y9, Y8, Y0
+	VSHUFPS    $0xdd, Y9, Y8, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	JE         skip16
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip14:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+skip16:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip17:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done16
+	CMPQ DX, $0x00000001
+	JL   done19
 
-loop15:
-	MOVQ   CX, SI
+loop18:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done18
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps20
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop17:
-	PREFETCHT0  (SI)(DX*1)
+gaps20:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done22
+
+loop21:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Y5
-	VMOVUPS     (DI), Y6
+	VMOVUPS     (R8), Y6
 	VFMADD231PS Y5, Y6, Y0
-	VMOVUPS     (DI)(R8*1), Y6
+	VMOVUPS     (R8)(R9*1), Y6
 	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (DI)(R8*2), Y6
+	VMOVUPS     (R8)(R9*2), Y6
 	VFMADD231PS Y5, Y6, Y2
-	VMOVUPS     (R9), Y6
+	VMOVUPS     (R10), Y6
 	VFMADD231PS Y5, Y6, Y3
-	VMOVUPS     (R9)(R8*1), Y6
+	VMOVUPS     (R10)(R9*1), Y6
 	VFMADD231PS Y5, Y6, Y4
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop17
+	VCVTPH2PS   16(SI), Y5
+	VMOVUPS     32(R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     32(R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     32(R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     32(R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     32(R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	VCVTPH2PS   32(SI), Y5
+	VMOVUPS     64(R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     64(R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     64(R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     64(R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     64(R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	VCVTPH2PS   48(SI), Y5
+	VMOVUPS     96(R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     96(R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     96(R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     96(R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     96(R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop21
 
-done18:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done22:
+	CMPQ R11, $0x00000008
+	JL   done24
+
+loop23:
+	VCVTPH2PS   (SI), Y5
+	VMOVUPS     (R8), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     (R8)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (R8)(R9*2), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     (R10), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     (R10)(R9*1), Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop23
+
+done24:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y5, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y5
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y5, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y5
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y5, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y5
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y5, Y0
+	VMOVAPS    X0, X5
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	JE         skip25
+	VMOVSS     (R8), X6
+	VADDPS     X6, X5, X5
 
-skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip25:
+	VMOVSS     X5, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip20
-	VADDSS     (SI), X0, X0
+	JE         skip26
+	VMOVSS     (R8), X5
+	VADDPS     X5, X1, X1
 
-skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+skip26:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	JE         skip27
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+skip27:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	JE         skip28
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip23:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop15
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop18
 
-done16:
+done19:
 	VZEROUPPER
 	RET
 
@@ -34816,16 +37296,11 @@ done16:
 TEXT ·dots6F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000002
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -34838,409 +37313,622 @@ loop1:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
 
-loop3:
-	PREFETCHT0  (SI)(DX*2)
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
+	PREFETCHT0  (DI)(R8*1)
+	ADDQ        R9, DI
 	VCVTPH2PS   (SI), Y12
-	VCVTPH2PS   (SI)(DX*1), Y13
-	VMOVUPS     (R8), Y14
+	VCVTPH2PS   (SI)(BX*1), Y13
+	VMOVUPS     (R10), Y14
 	VFMADD231PS Y12, Y14, Y0
 	VFMADD231PS Y13, Y14, Y1
-	VMOVUPS     (R8)(R9*1), Y14
+	VMOVUPS     (R10)(R11*1), Y14
 	VFMADD231PS Y12, Y14, Y2
 	VFMADD231PS Y13, Y14, Y3
-	VMOVUPS     (R8)(R9*2), Y14
+	VMOVUPS     (R10)(R11*2), Y14
 	VFMADD231PS Y12, Y14, Y4
 	VFMADD231PS Y13, Y14, Y5
-	VMOVUPS     (R10), Y14
+	VMOVUPS     (R12), Y14
 	VFMADD231PS Y12, Y14, Y6
 	VFMADD231PS Y13, Y14, Y7
-	VMOVUPS     (R10)(R9*1), Y14
+	VMOVUPS     (R12)(R11*1), Y14
 	VFMADD231PS Y12, Y14, Y8
 	VFMADD231PS Y13, Y14, Y9
-	VMOVUPS     (R10)(R9*2), Y14
+	VMOVUPS     (R12)(R11*2), Y14
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
-	ADDQ        $0x00000020, R8
+	VCVTPH2PS   16(SI), Y12
+	VCVTPH2PS   16(SI)(BX*1), Y13
+	VMOVUPS     32(R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     32(R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     32(R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     32(R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     32(R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     32(R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	VCVTPH2PS   32(SI), Y12
+	VCVTPH2PS   32(SI)(BX*1), Y13
+	VMOVUPS     64(R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     64(R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     64(R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     64(R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     64(R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     64(R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	VCVTPH2PS   48(SI), Y12
+	VCVTPH2PS   48(SI)(BX*1), Y13
+	VMOVUPS     96(R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     96(R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     96(R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     96(R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     96(R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     96(R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R13, $0x00000008
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Y12
+	VCVTPH2PS   (SI)(BX*1), Y13
+	VMOVUPS     (R10), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     (R10)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     (R10)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     (R12), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     (R12)(R11*1), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     (R12)(R11*2), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
 	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R12
 	ADDQ        $0x00000010, SI
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y0, Y0, Y12
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y12
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
 	VPERM2F128 $0x31, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y12
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y12
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y12, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X12
+	VADDPS     X12, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y8, Y8, Y0
-	VPERM2F128 $0x31, Y8, Y8, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X12
+	VADDPS   X12, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y10, Y10, Y0
-	VPERM2F128 $0x31, Y10, Y10, Y2
-	VADDPS     Y2, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y2, Y0
+	VSHUFPS    $0xdd, Y3, Y2, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y2
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y2, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y6, Y0
+	VSHUFPS    $0xdd, Y7, Y6, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y9, Y9, Y0
-	VPERM2F128 $0x31, Y9, Y9, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y11, Y11, Y0
-	VPERM2F128 $0x31, Y11, Y11, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y9, Y8, Y0
+	VSHUFPS    $0xdd, Y9, Y8, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip16:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip17:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y11, Y10, Y0
+	VSHUFPS    $0xdd, Y11, Y10, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	JE         skip18
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip16:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000002, BX
-	CMPQ   BX, $0x00000002
-	JGE    loop1
+skip18:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done18
+	CMPQ DX, $0x00000001
+	JL   done21
 
-loop17:
-	MOVQ   CX, SI
+loop20:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000008
-	JL     done20
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop19:
-	PREFETCHT0  (SI)(DX*1)
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done24
+
+loop23:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Y6
-	VMOVUPS     (DI), Y7
+	VMOVUPS     (R8), Y7
 	VFMADD231PS Y6, Y7, Y0
-	VMOVUPS     (DI)(R8*1), Y7
+	VMOVUPS     (R8)(R9*1), Y7
 	VFMADD231PS Y6, Y7, Y1
-	VMOVUPS     (DI)(R8*2), Y7
+	VMOVUPS     (R8)(R9*2), Y7
 	VFMADD231PS Y6, Y7, Y2
-	VMOVUPS     (R9), Y7
+	VMOVUPS     (R10), Y7
 	VFMADD231PS Y6, Y7, Y3
-	VMOVUPS     (R9)(R8*1), Y7
+	VMOVUPS     (R10)(R9*1), Y7
 	VFMADD231PS Y6, Y7, Y4
-	VMOVUPS     (R9)(R8*2), Y7
+	VMOVUPS     (R10)(R9*2), Y7
 	VFMADD231PS Y6, Y7, Y5
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         loop19
+	VCVTPH2PS   16(SI), Y6
+	VMOVUPS     32(R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     32(R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     32(R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     32(R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     32(R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     32(R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	VCVTPH2PS   32(SI), Y6
+	VMOVUPS     64(R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     64(R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     64(R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     64(R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     64(R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     64(R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	VCVTPH2PS   48(SI), Y6
+	VMOVUPS     96(R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     96(R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     96(R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     96(R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     96(R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     96(R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop23
 
-done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done24:
+	CMPQ R11, $0x00000008
+	JL   done26
+
+loop25:
+	VCVTPH2PS   (SI), Y6
+	VMOVUPS     (R8), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (R8)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (R8)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (R10)(R9*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (R10)(R9*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop25
+
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y6, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y6
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y6
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y6, Y0
+	VMOVAPS    X0, X6
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	JE         skip27
+	VMOVSS     (R8), X7
+	VADDPS     X7, X6, X6
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
+skip27:
+	VMOVSS     X6, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	JE         skip28
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
-skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
+skip29:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	JE         skip30
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+skip30:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	JE         skip31
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+skip31:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
+	JE         skip32
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip26:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop17
+skip32:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
 
-done18:
+done21:
 	VZEROUPPER
 	RET
 
@@ -35249,14 +37937,11 @@ done18:
 TEXT ·dots7F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000001
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -35264,165 +37949,293 @@ loop1:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop3:
-	PREFETCHT0  (SI)(DX*1)
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done5
+
+loop4:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Y7
-	VMOVUPS     (DI), Y8
+	VMOVUPS     (R8), Y8
 	VFMADD231PS Y7, Y8, Y0
-	VMOVUPS     (DI)(R8*1), Y8
+	VMOVUPS     (R8)(R9*1), Y8
 	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R8*2), Y8
+	VMOVUPS     (R8)(R9*2), Y8
 	VFMADD231PS Y7, Y8, Y2
-	VMOVUPS     (R9), Y8
-	VFMADD231PS Y7, Y8, Y3
-	VMOVUPS     (R9)(R8*1), Y8
-	VFMADD231PS Y7, Y8, Y4
-	VMOVUPS     (R9)(R8*2), Y8
-	VFMADD231PS Y7, Y8, Y5
 	VMOVUPS     (R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     (R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     (R11), Y8
 	VFMADD231PS Y7, Y8, Y6
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VCVTPH2PS   16(SI), Y7
+	VMOVUPS     32(R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     32(R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     32(R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     32(R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     32(R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     32(R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     32(R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	VCVTPH2PS   32(SI), Y7
+	VMOVUPS     64(R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     64(R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     64(R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     64(R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     64(R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     64(R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     64(R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	VCVTPH2PS   48(SI), Y7
+	VMOVUPS     96(R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     96(R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     96(R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     96(R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     96(R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     96(R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     96(R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop4
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done5:
+	CMPQ R12, $0x00000008
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Y7
+	VMOVUPS     (R8), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     (R8)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (R8)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     (R10), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (R10)(R9*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     (R10)(R9*2), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     (R11), Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y7, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y7
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y7, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y7
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y7, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y7
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y7, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X7
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X7, X7
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSS     X7, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X7
+	VADDPS     X7, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	JE         skip12
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip11:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop1
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y6, Y6, Y0
+	VSHUFPS    $0xdd, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
 
 done2:
 	VZEROUPPER
@@ -35433,14 +38246,11 @@ done2:
 TEXT ·dots8F16AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000001
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -35449,183 +38259,324 @@ loop1:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000008
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop3:
-	PREFETCHT0  (SI)(DX*1)
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done5
+
+loop4:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Y8
-	VMOVUPS     (DI), Y9
+	VMOVUPS     (R8), Y9
 	VFMADD231PS Y8, Y9, Y0
-	VMOVUPS     (DI)(R8*1), Y9
+	VMOVUPS     (R8)(R9*1), Y9
 	VFMADD231PS Y8, Y9, Y1
-	VMOVUPS     (DI)(R8*2), Y9
+	VMOVUPS     (R8)(R9*2), Y9
 	VFMADD231PS Y8, Y9, Y2
-	VMOVUPS     (R9), Y9
-	VFMADD231PS Y8, Y9, Y3
-	VMOVUPS     (R9)(R8*1), Y9
-	VFMADD231PS Y8, Y9, Y4
-	VMOVUPS     (R9)(R8*2), Y9
-	VFMADD231PS Y8, Y9, Y5
 	VMOVUPS     (R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R11), Y9
 	VFMADD231PS Y8, Y9, Y6
-	VMOVUPS     (R10)(R8*1), Y9
+	VMOVUPS     (R11)(R9*1), Y9
 	VFMADD231PS Y8, Y9, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R9
-	ADDQ        $0x00000020, R10
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         loop3
+	VCVTPH2PS   16(SI), Y8
+	VMOVUPS     32(R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     32(R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     32(R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     32(R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     32(R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     32(R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     32(R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     32(R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	VCVTPH2PS   32(SI), Y8
+	VMOVUPS     64(R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     64(R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     64(R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     64(R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     64(R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     64(R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     64(R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     64(R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	VCVTPH2PS   48(SI), Y8
+	VMOVUPS     96(R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     96(R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     96(R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     96(R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     96(R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     96(R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     96(R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     96(R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop4
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done5:
+	CMPQ R12, $0x00000008
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Y8
+	VMOVUPS     (R8), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     (R8)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     (R8)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (R10)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R10)(R9*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     (R11)(R9*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y8, Y0
 	VPERM2F128 $0x20, Y0, Y0, Y8
 	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y8
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y8, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y1, Y1, Y0
-	VPERM2F128 $0x31, Y1, Y1, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y2, Y2, Y0
-	VPERM2F128 $0x31, Y2, Y2, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y3, Y3, Y0
-	VPERM2F128 $0x31, Y3, Y3, Y1
-	VADDPS     Y1, Y0, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
-	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X8
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X9
+	VADDPS     X9, X8, X8
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y4, Y4, Y0
-	VPERM2F128 $0x31, Y4, Y4, Y1
+	VMOVSS     X8, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y5, Y5, Y0
-	VPERM2F128 $0x31, Y5, Y5, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y6, Y6, Y0
-	VPERM2F128 $0x31, Y6, Y6, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
-	VSHUFPS    $0x88, Y0, Y0, Y1
-	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VPERM2F128 $0x20, Y7, Y7, Y0
-	VPERM2F128 $0x31, Y7, Y7, Y1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
 	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
+	VADDPS     Y1, Y0, Y0
 	VSHUFPS    $0x88, Y0, Y0, Y1
 	VSHUFPS    $0xdd, Y0, Y0, Y0
 	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	JE         skip13
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip12:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop1
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y6, Y6, Y0
+	VSHUFPS    $0xdd, Y6, Y6, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip14:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y7, Y0
+	VSHUFPS    $0xdd, Y7, Y7, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
 
 done2:
 	VZEROUPPER

@@ -19829,8 +19829,10 @@ loop3:
 
 done4:
 	ADDQ $0x00000040, AX
-	LEAQ (DX)(BX*8), DX
-	LEAQ (DX)(BX*8), DX
+	LEAQ (DX)(BX*4), DX
+	LEAQ (DX)(BX*4), DX
+	LEAQ (DX)(BX*4), DX
+	LEAQ (DX)(BX*4), DX
 	SUBQ $0x00000010, SI
 	CMPQ SI, $0x00000010
 	JGE  loop1
@@ -24674,264 +24676,265 @@ done5:
 TEXT ·dots1F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z4
-	VMOVUPS     (SI)(DX*1), Z5
-	VMOVUPS     (SI)(DX*2), Z6
+	VMOVUPS     (SI)(BX*1), Z5
+	VMOVUPS     (SI)(BX*2), Z6
 	VMOVUPS     (DI), Z7
-	VMOVUPS     (R9), Z8
+	VMOVUPS     (R12), Z8
 	VFMADD231PS Z4, Z8, Z0
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000001
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R11
-	BZHIQ       R10, R11, R11
-	KMOVW       R11, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R13, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z4
-	VMOVUPS.Z   (SI)(DX*1), K1, Z5
-	VMOVUPS.Z   (SI)(DX*2), K1, Z6
+	VMOVUPS.Z   (SI)(BX*1), K1, Z5
+	VMOVUPS.Z   (SI)(BX*2), K1, Z6
 	VMOVUPS.Z   (DI), K1, Z7
-	VMOVUPS.Z   (R9), K1, Z8
+	VMOVUPS.Z   (R12), K1, Z8
 	VFMADD231PS Z4, Z8, Z0
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z4
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done12
+	CMPQ DX, $0x00000001
+	JL   done13
 
-loop11:
-	MOVQ   CX, SI
+loop12:
 	VXORPS Z0, Z0, Z0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
 	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000010
-	JL     done14
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop13:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z1
-	VMOVUPS     (DI), Z2
-	VFMADD231PS Z1, Z2, Z0
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R8
-	CMPQ        R8, $0x00000010
-	JGE         loop13
-
-done14:
-	CMPQ R8, $0x00000001
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	CMPQ R9, $0x00000010
 	JL   done16
 
 loop15:
-	MOVQ        $-1, R9
-	BZHIQ       R8, R9, R9
-	KMOVW       R9, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z1
-	VMOVUPS.Z   (DI), K1, Z2
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z1
+	VMOVUPS     (R8), Z2
 	VFMADD231PS Z1, Z2, Z0
-	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R8
-	CMPQ        R8, $0x00000001
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
 	JGE         loop15
 
 done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R9, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ        $-1, BX
+	BZHIQ       R9, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z1
+	VMOVUPS.Z   (R8), K1, Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z1
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z1
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip19
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip17:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
 
-done12:
+done13:
 	VZEROUPPER
 	RET
 
@@ -24940,18 +24943,11 @@ done12:
 TEXT ·dots2F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -24960,358 +24956,352 @@ loop1:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
 	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done4
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z8
-	VMOVUPS     (SI)(DX*1), Z9
-	VMOVUPS     (SI)(DX*2), Z10
+	VMOVUPS     (SI)(BX*1), Z9
+	VMOVUPS     (SI)(BX*2), Z10
 	VMOVUPS     (DI), Z11
-	VMOVUPS     (R9), Z12
+	VMOVUPS     (R12), Z12
 	VFMADD231PS Z8, Z12, Z0
 	VFMADD231PS Z9, Z12, Z1
 	VFMADD231PS Z10, Z12, Z2
 	VFMADD231PS Z11, Z12, Z3
-	VMOVUPS     (R9)(R10*1), Z12
+	VMOVUPS     (R12)(R13*1), Z12
 	VFMADD231PS Z8, Z12, Z4
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R14, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R12
-	BZHIQ       R11, R12, R12
-	KMOVW       R12, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R14, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z8
-	VMOVUPS.Z   (SI)(DX*1), K1, Z9
-	VMOVUPS.Z   (SI)(DX*2), K1, Z10
+	VMOVUPS.Z   (SI)(BX*1), K1, Z9
+	VMOVUPS.Z   (SI)(BX*2), K1, Z10
 	VMOVUPS.Z   (DI), K1, Z11
-	VMOVUPS.Z   (R9), K1, Z12
+	VMOVUPS.Z   (R12), K1, Z12
 	VFMADD231PS Z8, Z12, Z0
 	VFMADD231PS Z9, Z12, Z1
 	VFMADD231PS Z10, Z12, Z2
 	VFMADD231PS Z11, Z12, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z12
+	VMOVUPS.Z   (R12)(R13*1), K1, Z12
 	VFMADD231PS Z8, Z12, Z4
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z8
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z8
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z8
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done16
+	CMPQ DX, $0x00000001
+	JL   done17
 
-loop15:
-	MOVQ   CX, SI
+loop16:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000010
-	JL     done18
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z2
-	VMOVUPS     (DI), Z3
-	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     (DI)(R8*1), Z3
-	VFMADD231PS Z2, Z3, Z1
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
-	JGE         loop17
-
-done18:
-	CMPQ R9, $0x00000001
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000010
 	JL   done20
 
 loop19:
-	MOVQ        $-1, R10
-	BZHIQ       R9, R10, R10
-	KMOVW       R10, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z2
-	VMOVUPS.Z   (DI), K1, Z3
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z2
+	VMOVUPS     (R8), Z3
 	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z3
+	VMOVUPS     (R8)(R9*1), Z3
 	VFMADD231PS Z2, Z3, Z1
-	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000001
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop19
 
 done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z2
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z2
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z2
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z2
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	CMPQ R10, $0x00000001
+	JL   done22
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+loop21:
+	MOVQ        $-1, BX
+	BZHIQ       R10, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z2
+	VMOVUPS.Z   (R8), K1, Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VMOVAPS    X0, X2
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VMOVSS     (R8), X3
+	VADDPS     X3, X2, X2
+
+skip23:
+	VMOVSS     X2, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	JE         skip24
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip22:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop15
+skip24:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
 
-done16:
+done17:
 	VZEROUPPER
 	RET
 
@@ -25320,18 +25310,11 @@ done16:
 TEXT ·dots3F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -25344,468 +25327,448 @@ loop1:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
 	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done4
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z12
-	VMOVUPS     (SI)(DX*1), Z13
-	VMOVUPS     (SI)(DX*2), Z14
+	VMOVUPS     (SI)(BX*1), Z13
+	VMOVUPS     (SI)(BX*2), Z14
 	VMOVUPS     (DI), Z15
-	VMOVUPS     (R9), Z16
+	VMOVUPS     (R12), Z16
 	VFMADD231PS Z12, Z16, Z0
 	VFMADD231PS Z13, Z16, Z1
 	VFMADD231PS Z14, Z16, Z2
 	VFMADD231PS Z15, Z16, Z3
-	VMOVUPS     (R9)(R10*1), Z16
+	VMOVUPS     (R12)(R13*1), Z16
 	VFMADD231PS Z12, Z16, Z4
 	VFMADD231PS Z13, Z16, Z5
 	VFMADD231PS Z14, Z16, Z6
 	VFMADD231PS Z15, Z16, Z7
-	VMOVUPS     (R9)(R10*2), Z16
+	VMOVUPS     (R12)(R13*2), Z16
 	VFMADD231PS Z12, Z16, Z8
 	VFMADD231PS Z13, Z16, Z9
 	VFMADD231PS Z14, Z16, Z10
 	VFMADD231PS Z15, Z16, Z11
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R14, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R12
-	BZHIQ       R11, R12, R12
-	KMOVW       R12, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R14, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z12
-	VMOVUPS.Z   (SI)(DX*1), K1, Z13
-	VMOVUPS.Z   (SI)(DX*2), K1, Z14
+	VMOVUPS.Z   (SI)(BX*1), K1, Z13
+	VMOVUPS.Z   (SI)(BX*2), K1, Z14
 	VMOVUPS.Z   (DI), K1, Z15
-	VMOVUPS.Z   (R9), K1, Z16
+	VMOVUPS.Z   (R12), K1, Z16
 	VFMADD231PS Z12, Z16, Z0
 	VFMADD231PS Z13, Z16, Z1
 	VFMADD231PS Z14, Z16, Z2
 	VFMADD231PS Z15, Z16, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z16
+	VMOVUPS.Z   (R12)(R13*1), K1, Z16
 	VFMADD231PS Z12, Z16, Z4
 	VFMADD231PS Z13, Z16, Z5
 	VFMADD231PS Z14, Z16, Z6
 	VFMADD231PS Z15, Z16, Z7
-	VMOVUPS.Z   (R9)(R10*2), K1, Z16
+	VMOVUPS.Z   (R12)(R13*2), K1, Z16
 	VFMADD231PS Z12, Z16, Z8
 	VFMADD231PS Z13, Z16, Z9
 	VFMADD231PS Z14, Z16, Z10
 	VFMADD231PS Z15, Z16, Z11
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z12
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z12
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z12
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z12
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z12
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done20
+	CMPQ DX, $0x00000001
+	JL   done21
 
-loop19:
-	MOVQ   CX, SI
+loop20:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000010
-	JL     done22
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop21:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z3
-	VMOVUPS     (DI), Z4
-	VFMADD231PS Z3, Z4, Z0
-	VMOVUPS     (DI)(R8*1), Z4
-	VFMADD231PS Z3, Z4, Z1
-	VMOVUPS     (DI)(R8*2), Z4
-	VFMADD231PS Z3, Z4, Z2
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
-	JGE         loop21
-
-done22:
-	CMPQ R9, $0x00000001
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000010
 	JL   done24
 
 loop23:
-	MOVQ        $-1, R10
-	BZHIQ       R9, R10, R10
-	KMOVW       R10, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z3
-	VMOVUPS.Z   (DI), K1, Z4
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z3
+	VMOVUPS     (R8), Z4
 	VFMADD231PS Z3, Z4, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z4
+	VMOVUPS     (R8)(R9*1), Z4
 	VFMADD231PS Z3, Z4, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z4
+	VMOVUPS     (R8)(R9*2), Z4
 	VFMADD231PS Z3, Z4, Z2
-	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000001
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop23
 
 done24:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R10, $0x00000001
+	JL   done26
+
+loop25:
+	MOVQ        $-1, BX
+	BZHIQ       R10, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z3
+	VMOVUPS.Z   (R8), K1, Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop25
+
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z3
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z3, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z3
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
-
-skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
-
-skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z3, Z0
+	VMOVAPS    X0, X3
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X4
+	VADDPS     X4, X3, X3
 
 skip27:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop19
+	VMOVSS     X3, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VMOVSS     (R8), X3
+	VADDPS     X3, X1, X1
 
-done20:
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
+
+done21:
 	VZEROUPPER
 	RET
 
@@ -25814,18 +25777,11 @@ done20:
 TEXT ·dots4F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -25842,586 +25798,552 @@ loop1:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z16
-	VMOVUPS     (SI)(DX*1), Z17
-	VMOVUPS     (SI)(DX*2), Z18
+	VMOVUPS     (SI)(BX*1), Z17
+	VMOVUPS     (SI)(BX*2), Z18
 	VMOVUPS     (DI), Z19
-	VMOVUPS     (R9), Z20
+	VMOVUPS     (R12), Z20
 	VFMADD231PS Z16, Z20, Z0
 	VFMADD231PS Z17, Z20, Z1
 	VFMADD231PS Z18, Z20, Z2
 	VFMADD231PS Z19, Z20, Z3
-	VMOVUPS     (R9)(R10*1), Z20
+	VMOVUPS     (R12)(R13*1), Z20
 	VFMADD231PS Z16, Z20, Z4
 	VFMADD231PS Z17, Z20, Z5
 	VFMADD231PS Z18, Z20, Z6
 	VFMADD231PS Z19, Z20, Z7
-	VMOVUPS     (R9)(R10*2), Z20
+	VMOVUPS     (R12)(R13*2), Z20
 	VFMADD231PS Z16, Z20, Z8
 	VFMADD231PS Z17, Z20, Z9
 	VFMADD231PS Z18, Z20, Z10
 	VFMADD231PS Z19, Z20, Z11
-	VMOVUPS     (R11), Z20
+	VMOVUPS     (R14), Z20
 	VFMADD231PS Z16, Z20, Z12
 	VFMADD231PS Z17, Z20, Z13
 	VFMADD231PS Z18, Z20, Z14
 	VFMADD231PS Z19, Z20, Z15
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
+done5:
+	CMPQ R15, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R15, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z16
-	VMOVUPS.Z   (SI)(DX*1), K1, Z17
-	VMOVUPS.Z   (SI)(DX*2), K1, Z18
+	VMOVUPS.Z   (SI)(BX*1), K1, Z17
+	VMOVUPS.Z   (SI)(BX*2), K1, Z18
 	VMOVUPS.Z   (DI), K1, Z19
-	VMOVUPS.Z   (R9), K1, Z20
+	VMOVUPS.Z   (R12), K1, Z20
 	VFMADD231PS Z16, Z20, Z0
 	VFMADD231PS Z17, Z20, Z1
 	VFMADD231PS Z18, Z20, Z2
 	VFMADD231PS Z19, Z20, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z20
+	VMOVUPS.Z   (R12)(R13*1), K1, Z20
 	VFMADD231PS Z16, Z20, Z4
 	VFMADD231PS Z17, Z20, Z5
 	VFMADD231PS Z18, Z20, Z6
 	VFMADD231PS Z19, Z20, Z7
-	VMOVUPS.Z   (R9)(R10*2), K1, Z20
+	VMOVUPS.Z   (R12)(R13*2), K1, Z20
 	VFMADD231PS Z16, Z20, Z8
 	VFMADD231PS Z17, Z20, Z9
 	VFMADD231PS Z18, Z20, Z10
 	VFMADD231PS Z19, Z20, Z11
-	VMOVUPS.Z   (R11), K1, Z20
+	VMOVUPS.Z   (R14), K1, Z20
 	VFMADD231PS Z16, Z20, Z12
 	VFMADD231PS Z17, Z20, Z13
 	VFMADD231PS Z18, Z20, Z14
 	VFMADD231PS Z19, Z20, Z15
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z16
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z16
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z16
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip23:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done24
+	CMPQ DX, $0x00000001
+	JL   done25
 
-loop23:
-	MOVQ   CX, SI
+loop24:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done26
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps26
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop25:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z4
-	VMOVUPS     (DI), Z5
-	VFMADD231PS Z4, Z5, Z0
-	VMOVUPS     (DI)(R8*1), Z5
-	VFMADD231PS Z4, Z5, Z1
-	VMOVUPS     (DI)(R8*2), Z5
-	VFMADD231PS Z4, Z5, Z2
-	VMOVUPS     (R9), Z5
-	VFMADD231PS Z4, Z5, Z3
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop25
-
-done26:
-	CMPQ R10, $0x00000001
+gaps26:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
 	JL   done28
 
 loop27:
-	MOVQ        $-1, R11
-	BZHIQ       R10, R11, R11
-	KMOVW       R11, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z4
-	VMOVUPS.Z   (DI), K1, Z5
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (R8), Z5
 	VFMADD231PS Z4, Z5, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z5
+	VMOVUPS     (R8)(R9*1), Z5
 	VFMADD231PS Z4, Z5, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z5
+	VMOVUPS     (R8)(R9*2), Z5
 	VFMADD231PS Z4, Z5, Z2
-	VMOVUPS.Z   (R9), K1, Z5
+	VMOVUPS     (R10), Z5
 	VFMADD231PS Z4, Z5, Z3
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000001
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop27
 
 done28:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done30
+
+loop29:
+	MOVQ        $-1, BX
+	BZHIQ       R11, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	VMOVUPS.Z   (R8), K1, Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS.Z   (R10), K1, Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop29
+
+done30:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z4
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z4
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip29
-	VADDSS     (SI), X0, X0
-
-skip29:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSS     (SI), X0, X0
-
-skip30:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z4, Z0
+	VMOVAPS    X0, X4
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip31
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X5
+	VADDPS     X5, X4, X4
 
 skip31:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSS     X4, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip32
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
 
 skip32:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop23
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done24:
+skip33:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip34:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop24
+
+done25:
 	VZEROUPPER
 	RET
 
@@ -26430,18 +26352,11 @@ done24:
 TEXT ·dots5F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -26462,696 +26377,648 @@ loop1:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z20
-	VMOVUPS     (SI)(DX*1), Z21
-	VMOVUPS     (SI)(DX*2), Z22
+	VMOVUPS     (SI)(BX*1), Z21
+	VMOVUPS     (SI)(BX*2), Z22
 	VMOVUPS     (DI), Z23
-	VMOVUPS     (R9), Z24
+	VMOVUPS     (R12), Z24
 	VFMADD231PS Z20, Z24, Z0
 	VFMADD231PS Z21, Z24, Z1
 	VFMADD231PS Z22, Z24, Z2
 	VFMADD231PS Z23, Z24, Z3
-	VMOVUPS     (R9)(R10*1), Z24
+	VMOVUPS     (R12)(R13*1), Z24
 	VFMADD231PS Z20, Z24, Z4
 	VFMADD231PS Z21, Z24, Z5
 	VFMADD231PS Z22, Z24, Z6
 	VFMADD231PS Z23, Z24, Z7
-	VMOVUPS     (R9)(R10*2), Z24
+	VMOVUPS     (R12)(R13*2), Z24
 	VFMADD231PS Z20, Z24, Z8
 	VFMADD231PS Z21, Z24, Z9
 	VFMADD231PS Z22, Z24, Z10
 	VFMADD231PS Z23, Z24, Z11
-	VMOVUPS     (R11), Z24
+	VMOVUPS     (R14), Z24
 	VFMADD231PS Z20, Z24, Z12
 	VFMADD231PS Z21, Z24, Z13
 	VFMADD231PS Z22, Z24, Z14
 	VFMADD231PS Z23, Z24, Z15
-	VMOVUPS     (R11)(R10*1), Z24
+	VMOVUPS     (R14)(R13*1), Z24
 	VFMADD231PS Z20, Z24, Z16
 	VFMADD231PS Z21, Z24, Z17
 	VFMADD231PS Z22, Z24, Z18
 	VFMADD231PS Z23, Z24, Z19
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
+done5:
+	CMPQ R15, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R15, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z20
-	VMOVUPS.Z   (SI)(DX*1), K1, Z21
-	VMOVUPS.Z   (SI)(DX*2), K1, Z22
+	VMOVUPS.Z   (SI)(BX*1), K1, Z21
+	VMOVUPS.Z   (SI)(BX*2), K1, Z22
 	VMOVUPS.Z   (DI), K1, Z23
-	VMOVUPS.Z   (R9), K1, Z24
+	VMOVUPS.Z   (R12), K1, Z24
 	VFMADD231PS Z20, Z24, Z0
 	VFMADD231PS Z21, Z24, Z1
 	VFMADD231PS Z22, Z24, Z2
 	VFMADD231PS Z23, Z24, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z24
+	VMOVUPS.Z   (R12)(R13*1), K1, Z24
 	VFMADD231PS Z20, Z24, Z4
 	VFMADD231PS Z21, Z24, Z5
 	VFMADD231PS Z22, Z24, Z6
 	VFMADD231PS Z23, Z24, Z7
-	VMOVUPS.Z   (R9)(R10*2), K1, Z24
+	VMOVUPS.Z   (R12)(R13*2), K1, Z24
 	VFMADD231PS Z20, Z24, Z8
 	VFMADD231PS Z21, Z24, Z9
 	VFMADD231PS Z22, Z24, Z10
 	VFMADD231PS Z23, Z24, Z11
-	VMOVUPS.Z   (R11), K1, Z24
+	VMOVUPS.Z   (R14), K1, Z24
 	VFMADD231PS Z20, Z24, Z12
 	VFMADD231PS Z21, Z24, Z13
 	VFMADD231PS Z22, Z24, Z14
 	VFMADD231PS Z23, Z24, Z15
-	VMOVUPS.Z   (R11)(R10*1), K1, Z24
+	VMOVUPS.Z   (R14)(R13*1), K1, Z24
 	VFMADD231PS Z20, Z24, Z16
 	VFMADD231PS Z21, Z24, Z17
 	VFMADD231PS Z22, Z24, Z18
 	VFMADD231PS Z23, Z24, Z19
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z20
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z20
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z20
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z17, Z16, Z0
+	VSHUFPS    $0xdd, Z17, Z16, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z19, Z18, Z1
+	VSHUFPS    $0xdd, Z19, Z18, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip26
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip26:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip27:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done28
+	CMPQ DX, $0x00000001
+	JL   done29
 
-loop27:
-	MOVQ   CX, SI
+loop28:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done30
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps30
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop29:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z5
-	VMOVUPS     (DI), Z6
-	VFMADD231PS Z5, Z6, Z0
-	VMOVUPS     (DI)(R8*1), Z6
-	VFMADD231PS Z5, Z6, Z1
-	VMOVUPS     (DI)(R8*2), Z6
-	VFMADD231PS Z5, Z6, Z2
-	VMOVUPS     (R9), Z6
-	VFMADD231PS Z5, Z6, Z3
-	VMOVUPS     (R9)(R8*1), Z6
-	VFMADD231PS Z5, Z6, Z4
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop29
-
-done30:
-	CMPQ R10, $0x00000001
+gaps30:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
 	JL   done32
 
 loop31:
-	MOVQ        $-1, R11
-	BZHIQ       R10, R11, R11
-	KMOVW       R11, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z5
-	VMOVUPS.Z   (DI), K1, Z6
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z5
+	VMOVUPS     (R8), Z6
 	VFMADD231PS Z5, Z6, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z6
+	VMOVUPS     (R8)(R9*1), Z6
 	VFMADD231PS Z5, Z6, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z6
+	VMOVUPS     (R8)(R9*2), Z6
 	VFMADD231PS Z5, Z6, Z2
-	VMOVUPS.Z   (R9), K1, Z6
+	VMOVUPS     (R10), Z6
 	VFMADD231PS Z5, Z6, Z3
-	VMOVUPS.Z   (R9)(R8*1), K1, Z6
+	VMOVUPS     (R10)(R9*1), Z6
 	VFMADD231PS Z5, Z6, Z4
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000001
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop31
 
 done32:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done34
+
+loop33:
+	MOVQ        $-1, BX
+	BZHIQ       R11, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z5
+	VMOVUPS.Z   (R8), K1, Z6
+	VFMADD231PS Z5, Z6, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS.Z   (R10), K1, Z6
+	VFMADD231PS Z5, Z6, Z3
+	VMOVUPS.Z   (R10)(R9*1), K1, Z6
+	VFMADD231PS Z5, Z6, Z4
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop33
+
+done34:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z5
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z5, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z5
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z5, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z5
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z5, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z5
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z5, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
-
-skip33:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSS     (SI), X0, X0
-
-skip34:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z5, Z0
+	VMOVAPS    X0, X5
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip35
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X6
+	VADDPS     X6, X5, X5
 
 skip35:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSS     X5, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip36
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X5
+	VADDPS     X5, X1, X1
 
 skip36:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip37
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip37:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop27
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done28:
+skip38:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip39:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop28
+
+done29:
 	VZEROUPPER
 	RET
 
@@ -27160,18 +27027,11 @@ done28:
 TEXT ·dots6F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -27196,806 +27056,744 @@ loop1:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z24
-	VMOVUPS     (SI)(DX*1), Z25
-	VMOVUPS     (SI)(DX*2), Z26
+	VMOVUPS     (SI)(BX*1), Z25
+	VMOVUPS     (SI)(BX*2), Z26
 	VMOVUPS     (DI), Z27
-	VMOVUPS     (R9), Z28
+	VMOVUPS     (R12), Z28
 	VFMADD231PS Z24, Z28, Z0
 	VFMADD231PS Z25, Z28, Z1
 	VFMADD231PS Z26, Z28, Z2
 	VFMADD231PS Z27, Z28, Z3
-	VMOVUPS     (R9)(R10*1), Z28
+	VMOVUPS     (R12)(R13*1), Z28
 	VFMADD231PS Z24, Z28, Z4
 	VFMADD231PS Z25, Z28, Z5
 	VFMADD231PS Z26, Z28, Z6
 	VFMADD231PS Z27, Z28, Z7
-	VMOVUPS     (R9)(R10*2), Z28
+	VMOVUPS     (R12)(R13*2), Z28
 	VFMADD231PS Z24, Z28, Z8
 	VFMADD231PS Z25, Z28, Z9
 	VFMADD231PS Z26, Z28, Z10
 	VFMADD231PS Z27, Z28, Z11
-	VMOVUPS     (R11), Z28
+	VMOVUPS     (R14), Z28
 	VFMADD231PS Z24, Z28, Z12
 	VFMADD231PS Z25, Z28, Z13
 	VFMADD231PS Z26, Z28, Z14
 	VFMADD231PS Z27, Z28, Z15
-	VMOVUPS     (R11)(R10*1), Z28
+	VMOVUPS     (R14)(R13*1), Z28
 	VFMADD231PS Z24, Z28, Z16
 	VFMADD231PS Z25, Z28, Z17
 	VFMADD231PS Z26, Z28, Z18
 	VFMADD231PS Z27, Z28, Z19
-	VMOVUPS     (R11)(R10*2), Z28
+	VMOVUPS     (R14)(R13*2), Z28
 	VFMADD231PS Z24, Z28, Z20
 	VFMADD231PS Z25, Z28, Z21
 	VFMADD231PS Z26, Z28, Z22
 	VFMADD231PS Z27, Z28, Z23
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
+done5:
+	CMPQ R15, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R15, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z24
-	VMOVUPS.Z   (SI)(DX*1), K1, Z25
-	VMOVUPS.Z   (SI)(DX*2), K1, Z26
+	VMOVUPS.Z   (SI)(BX*1), K1, Z25
+	VMOVUPS.Z   (SI)(BX*2), K1, Z26
 	VMOVUPS.Z   (DI), K1, Z27
-	VMOVUPS.Z   (R9), K1, Z28
+	VMOVUPS.Z   (R12), K1, Z28
 	VFMADD231PS Z24, Z28, Z0
 	VFMADD231PS Z25, Z28, Z1
 	VFMADD231PS Z26, Z28, Z2
 	VFMADD231PS Z27, Z28, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z28
+	VMOVUPS.Z   (R12)(R13*1), K1, Z28
 	VFMADD231PS Z24, Z28, Z4
 	VFMADD231PS Z25, Z28, Z5
 	VFMADD231PS Z26, Z28, Z6
 	VFMADD231PS Z27, Z28, Z7
-	VMOVUPS.Z   (R9)(R10*2), K1, Z28
+	VMOVUPS.Z   (R12)(R13*2), K1, Z28
 	VFMADD231PS Z24, Z28, Z8
 	VFMADD231PS Z25, Z28, Z9
 	VFMADD231PS Z26, Z28, Z10
 	VFMADD231PS Z27, Z28, Z11
-	VMOVUPS.Z   (R11), K1, Z28
+	VMOVUPS.Z   (R14), K1, Z28
 	VFMADD231PS Z24, Z28, Z12
 	VFMADD231PS Z25, Z28, Z13
 	VFMADD231PS Z26, Z28, Z14
 	VFMADD231PS Z27, Z28, Z15
-	VMOVUPS.Z   (R11)(R10*1), K1, Z28
+	VMOVUPS.Z   (R14)(R13*1), K1, Z28
 	VFMADD231PS Z24, Z28, Z16
 	VFMADD231PS Z25, Z28, Z17
 	VFMADD231PS Z26, Z28, Z18
 	VFMADD231PS Z27, Z28, Z19
-	VMOVUPS.Z   (R11)(R10*2), K1, Z28
+	VMOVUPS.Z   (R14)(R13*2), K1, Z28
 	VFMADD231PS Z24, Z28, Z20
 	VFMADD231PS Z25, Z28, Z21
 	VFMADD231PS Z26, Z28, Z22
 	VFMADD231PS Z27, Z28, Z23
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z24
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z21, Z21, Z0
-	VSHUFF32X4 $0xdd, Z21, Z21, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z22, Z22, Z0
-	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z17, Z16, Z0
+	VSHUFPS    $0xdd, Z17, Z16, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z19, Z18, Z1
+	VSHUFPS    $0xdd, Z19, Z18, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip26
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z21, Z20, Z0
+	VSHUFPS    $0xdd, Z21, Z20, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z23, Z22, Z1
+	VSHUFPS    $0xdd, Z23, Z22, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip28
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip28:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip29
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip29
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip29:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z23, Z23, Z0
-	VSHUFF32X4 $0xdd, Z23, Z23, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip30
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip30:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip31
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip31:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done32
+	CMPQ DX, $0x00000001
+	JL   done33
 
-loop31:
-	MOVQ   CX, SI
+loop32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done34
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps34
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop33:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z6
-	VMOVUPS     (DI), Z7
-	VFMADD231PS Z6, Z7, Z0
-	VMOVUPS     (DI)(R8*1), Z7
-	VFMADD231PS Z6, Z7, Z1
-	VMOVUPS     (DI)(R8*2), Z7
-	VFMADD231PS Z6, Z7, Z2
-	VMOVUPS     (R9), Z7
-	VFMADD231PS Z6, Z7, Z3
-	VMOVUPS     (R9)(R8*1), Z7
-	VFMADD231PS Z6, Z7, Z4
-	VMOVUPS     (R9)(R8*2), Z7
-	VFMADD231PS Z6, Z7, Z5
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop33
-
-done34:
-	CMPQ R10, $0x00000001
+gaps34:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
 	JL   done36
 
 loop35:
-	MOVQ        $-1, R11
-	BZHIQ       R10, R11, R11
-	KMOVW       R11, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z6
-	VMOVUPS.Z   (DI), K1, Z7
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z6
+	VMOVUPS     (R8), Z7
 	VFMADD231PS Z6, Z7, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VMOVUPS     (R8)(R9*1), Z7
 	VFMADD231PS Z6, Z7, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z7
+	VMOVUPS     (R8)(R9*2), Z7
 	VFMADD231PS Z6, Z7, Z2
-	VMOVUPS.Z   (R9), K1, Z7
+	VMOVUPS     (R10), Z7
 	VFMADD231PS Z6, Z7, Z3
-	VMOVUPS.Z   (R9)(R8*1), K1, Z7
+	VMOVUPS     (R10)(R9*1), Z7
 	VFMADD231PS Z6, Z7, Z4
-	VMOVUPS.Z   (R9)(R8*2), K1, Z7
+	VMOVUPS     (R10)(R9*2), Z7
 	VFMADD231PS Z6, Z7, Z5
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000001
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop35
 
 done36:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done38
+
+loop37:
+	MOVQ        $-1, BX
+	BZHIQ       R11, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z6
+	VMOVUPS.Z   (R8), K1, Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS.Z   (R10), K1, Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS.Z   (R10)(R9*1), K1, Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS.Z   (R10)(R9*2), K1, Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop37
+
+done38:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z6
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z6, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z6
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z6, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z6
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z6, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z6
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z6, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip37
-	VADDSS     (SI), X0, X0
-
-skip37:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip38
-	VADDSS     (SI), X0, X0
-
-skip38:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z6, Z0
+	VMOVAPS    X0, X6
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip39
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X7
+	VADDPS     X7, X6, X6
 
 skip39:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSS     X6, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip40
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
 skip40:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip41
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip41:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip42
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip42:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop31
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip43
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done32:
+skip43:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip44
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip44:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop32
+
+done33:
 	VZEROUPPER
 	RET
 
@@ -28004,16 +27802,11 @@ done32:
 TEXT ·dots7F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000003
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000003
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -28035,543 +27828,477 @@ loop1:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 	VXORPS Z20, Z20, Z20
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	LEAQ   (R10)(R9*2), R11
-	ADDQ   R9, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x000000c0, R9
 
-loop3:
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	LEAQ (R12)(R11*2), R13
+	ADDQ R11, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (DI)(R8*1)
+	PREFETCHT0  (DI)(R8*2)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Z21
-	VMOVUPS     (SI)(DX*1), Z22
-	VMOVUPS     (SI)(DX*2), Z23
-	VMOVUPS     (R8), Z24
-	VFMADD231PS Z21, Z24, Z0
-	VFMADD231PS Z22, Z24, Z1
-	VFMADD231PS Z23, Z24, Z2
-	VMOVUPS     (R8)(R9*1), Z24
-	VFMADD231PS Z21, Z24, Z3
-	VFMADD231PS Z22, Z24, Z4
-	VFMADD231PS Z23, Z24, Z5
-	VMOVUPS     (R8)(R9*2), Z24
-	VFMADD231PS Z21, Z24, Z6
-	VFMADD231PS Z22, Z24, Z7
-	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS     (SI)(BX*1), Z22
+	VMOVUPS     (SI)(BX*2), Z23
 	VMOVUPS     (R10), Z24
-	VFMADD231PS Z21, Z24, Z9
-	VFMADD231PS Z22, Z24, Z10
-	VFMADD231PS Z23, Z24, Z11
-	VMOVUPS     (R10)(R9*1), Z24
-	VFMADD231PS Z21, Z24, Z12
-	VFMADD231PS Z22, Z24, Z13
-	VFMADD231PS Z23, Z24, Z14
-	VMOVUPS     (R10)(R9*2), Z24
-	VFMADD231PS Z21, Z24, Z15
-	VFMADD231PS Z22, Z24, Z16
-	VFMADD231PS Z23, Z24, Z17
-	VMOVUPS     (R11), Z24
-	VFMADD231PS Z21, Z24, Z18
-	VFMADD231PS Z22, Z24, Z19
-	VFMADD231PS Z23, Z24, Z20
-	ADDQ        $0x00000040, R8
-	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
-	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
-
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
-
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	VMOVUPS.Z   (SI), K1, Z21
-	VMOVUPS.Z   (SI)(DX*1), K1, Z22
-	VMOVUPS.Z   (SI)(DX*2), K1, Z23
-	VMOVUPS.Z   (R8), K1, Z24
 	VFMADD231PS Z21, Z24, Z0
 	VFMADD231PS Z22, Z24, Z1
 	VFMADD231PS Z23, Z24, Z2
-	VMOVUPS.Z   (R8)(R9*1), K1, Z24
+	VMOVUPS     (R10)(R11*1), Z24
 	VFMADD231PS Z21, Z24, Z3
 	VFMADD231PS Z22, Z24, Z4
 	VFMADD231PS Z23, Z24, Z5
-	VMOVUPS.Z   (R8)(R9*2), K1, Z24
+	VMOVUPS     (R10)(R11*2), Z24
 	VFMADD231PS Z21, Z24, Z6
 	VFMADD231PS Z22, Z24, Z7
 	VFMADD231PS Z23, Z24, Z8
-	VMOVUPS.Z   (R10), K1, Z24
+	VMOVUPS     (R12), Z24
 	VFMADD231PS Z21, Z24, Z9
 	VFMADD231PS Z22, Z24, Z10
 	VFMADD231PS Z23, Z24, Z11
-	VMOVUPS.Z   (R10)(R9*1), K1, Z24
+	VMOVUPS     (R12)(R11*1), Z24
 	VFMADD231PS Z21, Z24, Z12
 	VFMADD231PS Z22, Z24, Z13
 	VFMADD231PS Z23, Z24, Z14
-	VMOVUPS.Z   (R10)(R9*2), K1, Z24
+	VMOVUPS     (R12)(R11*2), Z24
 	VFMADD231PS Z21, Z24, Z15
 	VFMADD231PS Z22, Z24, Z16
 	VFMADD231PS Z23, Z24, Z17
-	VMOVUPS.Z   (R11), K1, Z24
+	VMOVUPS     (R13), Z24
 	VFMADD231PS Z21, Z24, Z18
 	VFMADD231PS Z22, Z24, Z19
 	VFMADD231PS Z23, Z24, Z20
-	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
 	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop4
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done5:
+	CMPQ R14, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ        $-1, DI
+	BZHIQ       R14, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (SI), K1, Z21
+	VMOVUPS.Z   (SI)(BX*1), K1, Z22
+	VMOVUPS.Z   (SI)(BX*2), K1, Z23
+	VMOVUPS.Z   (R10), K1, Z24
+	VFMADD231PS Z21, Z24, Z0
+	VFMADD231PS Z22, Z24, Z1
+	VFMADD231PS Z23, Z24, Z2
+	VMOVUPS.Z   (R10)(R11*1), K1, Z24
+	VFMADD231PS Z21, Z24, Z3
+	VFMADD231PS Z22, Z24, Z4
+	VFMADD231PS Z23, Z24, Z5
+	VMOVUPS.Z   (R10)(R11*2), K1, Z24
+	VFMADD231PS Z21, Z24, Z6
+	VFMADD231PS Z22, Z24, Z7
+	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS.Z   (R12), K1, Z24
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS.Z   (R12)(R11*1), K1, Z24
+	VFMADD231PS Z21, Z24, Z12
+	VFMADD231PS Z22, Z24, Z13
+	VFMADD231PS Z23, Z24, Z14
+	VMOVUPS.Z   (R12)(R11*2), K1, Z24
+	VFMADD231PS Z21, Z24, Z15
+	VFMADD231PS Z22, Z24, Z16
+	VFMADD231PS Z23, Z24, Z17
+	VMOVUPS.Z   (R13), K1, Z24
+	VFMADD231PS Z21, Z24, Z18
+	VFMADD231PS Z22, Z24, Z19
+	VFMADD231PS Z23, Z24, Z20
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000001
+	JGE         loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z21
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z21, Z0
+	VSHUFPS    $0x88, Z2, Z2, Z1
+	VSHUFPS    $0xdd, Z2, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z21
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z21
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z3, Z0
+	VSHUFPS    $0xdd, Z4, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z5, Z5, Z1
+	VSHUFPS    $0xdd, Z5, Z5, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip12
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z8, Z8, Z1
+	VSHUFPS    $0xdd, Z8, Z8, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip16
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z10, Z9, Z0
+	VSHUFPS    $0xdd, Z10, Z9, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z11, Z1
+	VSHUFPS    $0xdd, Z11, Z11, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z14, Z14, Z1
+	VSHUFPS    $0xdd, Z14, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z16, Z15, Z0
+	VSHUFPS    $0xdd, Z16, Z15, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z17, Z17, Z1
+	VSHUFPS    $0xdd, Z17, Z17, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip24
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z19, Z18, Z0
+	VSHUFPS    $0xdd, Z19, Z18, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z20, Z20, Z1
+	VSHUFPS    $0xdd, Z20, Z20, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip27:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000003, BX
-	CMPQ   BX, $0x00000003
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip28
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip28:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000003, DX
+	CMPQ     DX, $0x00000003
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done29
+	CMPQ DX, $0x00000001
+	JL   done30
 
-loop28:
-	MOVQ   CX, SI
+loop29:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -28579,220 +28306,274 @@ loop28:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done31
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps31
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop30:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z7
-	VMOVUPS     (DI), Z8
-	VFMADD231PS Z7, Z8, Z0
-	VMOVUPS     (DI)(R8*1), Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R8*2), Z8
-	VFMADD231PS Z7, Z8, Z2
-	VMOVUPS     (R9), Z8
-	VFMADD231PS Z7, Z8, Z3
-	VMOVUPS     (R9)(R8*1), Z8
-	VFMADD231PS Z7, Z8, Z4
-	VMOVUPS     (R9)(R8*2), Z8
-	VFMADD231PS Z7, Z8, Z5
-	VMOVUPS     (R10), Z8
-	VFMADD231PS Z7, Z8, Z6
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop30
-
-done31:
-	CMPQ R11, $0x00000001
+gaps31:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
 	JL   done33
 
 loop32:
-	MOVQ        $-1, R12
-	BZHIQ       R11, R12, R12
-	KMOVW       R12, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z7
-	VMOVUPS.Z   (DI), K1, Z8
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z7
+	VMOVUPS     (R8), Z8
 	VFMADD231PS Z7, Z8, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z8
+	VMOVUPS     (R8)(R9*1), Z8
 	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z8
+	VMOVUPS     (R8)(R9*2), Z8
 	VFMADD231PS Z7, Z8, Z2
-	VMOVUPS.Z   (R9), K1, Z8
+	VMOVUPS     (R10), Z8
 	VFMADD231PS Z7, Z8, Z3
-	VMOVUPS.Z   (R9)(R8*1), K1, Z8
+	VMOVUPS     (R10)(R9*1), Z8
 	VFMADD231PS Z7, Z8, Z4
-	VMOVUPS.Z   (R9)(R8*2), K1, Z8
+	VMOVUPS     (R10)(R9*2), Z8
 	VFMADD231PS Z7, Z8, Z5
-	VMOVUPS.Z   (R10), K1, Z8
+	VMOVUPS     (R11), Z8
 	VFMADD231PS Z7, Z8, Z6
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000001
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
 	JGE         loop32
 
 done33:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R12, $0x00000001
+	JL   done35
+
+loop34:
+	MOVQ        $-1, BX
+	BZHIQ       R12, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z7
+	VMOVUPS.Z   (R8), K1, Z8
+	VFMADD231PS Z7, Z8, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z8
+	VFMADD231PS Z7, Z8, Z2
+	VMOVUPS.Z   (R10), K1, Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS.Z   (R10)(R9*1), K1, Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS.Z   (R10)(R9*2), K1, Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS.Z   (R11), K1, Z8
+	VFMADD231PS Z7, Z8, Z6
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop34
+
+done35:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z7
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z7, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z7
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z7, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z7
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z7, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z7
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z7, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSS     (SI), X0, X0
-
-skip34:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip35
-	VADDSS     (SI), X0, X0
-
-skip35:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z7, Z0
+	VMOVAPS    X0, X7
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip36
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X7, X7
 
 skip36:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSS     X7, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip37
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X7
+	VADDPS     X7, X1, X1
 
 skip37:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip38
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip38:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip39
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip39:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip40
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip40:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop28
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip41
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done29:
+skip41:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z6, Z6, Z0
+	VSHUFPS    $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip42
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip42:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop29
+
+done30:
 	VZEROUPPER
 	RET
 
@@ -28801,16 +28582,11 @@ done29:
 TEXT ·dots8F32AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000003
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000003
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -28835,608 +28611,532 @@ loop1:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	LEAQ   (R10)(R9*2), R11
-	ADDQ   R9, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x000000c0, R9
 
-loop3:
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	LEAQ (R12)(R11*2), R13
+	ADDQ R11, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (DI)(R8*1)
+	PREFETCHT0  (DI)(R8*2)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Z24
-	VMOVUPS     (SI)(DX*1), Z25
-	VMOVUPS     (SI)(DX*2), Z26
-	VMOVUPS     (R8), Z27
-	VFMADD231PS Z24, Z27, Z0
-	VFMADD231PS Z25, Z27, Z1
-	VFMADD231PS Z26, Z27, Z2
-	VMOVUPS     (R8)(R9*1), Z27
-	VFMADD231PS Z24, Z27, Z3
-	VFMADD231PS Z25, Z27, Z4
-	VFMADD231PS Z26, Z27, Z5
-	VMOVUPS     (R8)(R9*2), Z27
-	VFMADD231PS Z24, Z27, Z6
-	VFMADD231PS Z25, Z27, Z7
-	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     (SI)(BX*1), Z25
+	VMOVUPS     (SI)(BX*2), Z26
 	VMOVUPS     (R10), Z27
-	VFMADD231PS Z24, Z27, Z9
-	VFMADD231PS Z25, Z27, Z10
-	VFMADD231PS Z26, Z27, Z11
-	VMOVUPS     (R10)(R9*1), Z27
-	VFMADD231PS Z24, Z27, Z12
-	VFMADD231PS Z25, Z27, Z13
-	VFMADD231PS Z26, Z27, Z14
-	VMOVUPS     (R10)(R9*2), Z27
-	VFMADD231PS Z24, Z27, Z15
-	VFMADD231PS Z25, Z27, Z16
-	VFMADD231PS Z26, Z27, Z17
-	VMOVUPS     (R11), Z27
-	VFMADD231PS Z24, Z27, Z18
-	VFMADD231PS Z25, Z27, Z19
-	VFMADD231PS Z26, Z27, Z20
-	VMOVUPS     (R11)(R9*1), Z27
-	VFMADD231PS Z24, Z27, Z21
-	VFMADD231PS Z25, Z27, Z22
-	VFMADD231PS Z26, Z27, Z23
-	ADDQ        $0x00000040, R8
-	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
-	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
-
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
-
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	VMOVUPS.Z   (SI), K1, Z24
-	VMOVUPS.Z   (SI)(DX*1), K1, Z25
-	VMOVUPS.Z   (SI)(DX*2), K1, Z26
-	VMOVUPS.Z   (R8), K1, Z27
 	VFMADD231PS Z24, Z27, Z0
 	VFMADD231PS Z25, Z27, Z1
 	VFMADD231PS Z26, Z27, Z2
-	VMOVUPS.Z   (R8)(R9*1), K1, Z27
+	VMOVUPS     (R10)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z3
 	VFMADD231PS Z25, Z27, Z4
 	VFMADD231PS Z26, Z27, Z5
-	VMOVUPS.Z   (R8)(R9*2), K1, Z27
+	VMOVUPS     (R10)(R11*2), Z27
 	VFMADD231PS Z24, Z27, Z6
 	VFMADD231PS Z25, Z27, Z7
 	VFMADD231PS Z26, Z27, Z8
-	VMOVUPS.Z   (R10), K1, Z27
+	VMOVUPS     (R12), Z27
 	VFMADD231PS Z24, Z27, Z9
 	VFMADD231PS Z25, Z27, Z10
 	VFMADD231PS Z26, Z27, Z11
-	VMOVUPS.Z   (R10)(R9*1), K1, Z27
+	VMOVUPS     (R12)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z12
 	VFMADD231PS Z25, Z27, Z13
 	VFMADD231PS Z26, Z27, Z14
-	VMOVUPS.Z   (R10)(R9*2), K1, Z27
+	VMOVUPS     (R12)(R11*2), Z27
 	VFMADD231PS Z24, Z27, Z15
 	VFMADD231PS Z25, Z27, Z16
 	VFMADD231PS Z26, Z27, Z17
-	VMOVUPS.Z   (R11), K1, Z27
+	VMOVUPS     (R13), Z27
 	VFMADD231PS Z24, Z27, Z18
 	VFMADD231PS Z25, Z27, Z19
 	VFMADD231PS Z26, Z27, Z20
-	VMOVUPS.Z   (R11)(R9*1), K1, Z27
+	VMOVUPS     (R13)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z21
 	VFMADD231PS Z25, Z27, Z22
 	VFMADD231PS Z26, Z27, Z23
-	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
 	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop4
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done5:
+	CMPQ R14, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ        $-1, DI
+	BZHIQ       R14, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (SI), K1, Z24
+	VMOVUPS.Z   (SI)(BX*1), K1, Z25
+	VMOVUPS.Z   (SI)(BX*2), K1, Z26
+	VMOVUPS.Z   (R10), K1, Z27
+	VFMADD231PS Z24, Z27, Z0
+	VFMADD231PS Z25, Z27, Z1
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS.Z   (R10)(R11*1), K1, Z27
+	VFMADD231PS Z24, Z27, Z3
+	VFMADD231PS Z25, Z27, Z4
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS.Z   (R10)(R11*2), K1, Z27
+	VFMADD231PS Z24, Z27, Z6
+	VFMADD231PS Z25, Z27, Z7
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS.Z   (R12), K1, Z27
+	VFMADD231PS Z24, Z27, Z9
+	VFMADD231PS Z25, Z27, Z10
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS.Z   (R12)(R11*1), K1, Z27
+	VFMADD231PS Z24, Z27, Z12
+	VFMADD231PS Z25, Z27, Z13
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS.Z   (R12)(R11*2), K1, Z27
+	VFMADD231PS Z24, Z27, Z15
+	VFMADD231PS Z25, Z27, Z16
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS.Z   (R13), K1, Z27
+	VFMADD231PS Z24, Z27, Z18
+	VFMADD231PS Z25, Z27, Z19
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS.Z   (R13)(R11*1), K1, Z27
+	VFMADD231PS Z24, Z27, Z21
+	VFMADD231PS Z25, Z27, Z22
+	VFMADD231PS Z26, Z27, Z23
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000001
+	JGE         loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z24
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z2, Z2, Z1
+	VSHUFPS    $0xdd, Z2, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z3, Z0
+	VSHUFPS    $0xdd, Z4, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z5, Z5, Z1
+	VSHUFPS    $0xdd, Z5, Z5, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip12
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z21, Z21, Z0
-	VSHUFF32X4 $0xdd, Z21, Z21, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z8, Z8, Z1
+	VSHUFPS    $0xdd, Z8, Z8, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip16
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z10, Z9, Z0
+	VSHUFPS    $0xdd, Z10, Z9, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z11, Z1
+	VSHUFPS    $0xdd, Z11, Z11, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z14, Z14, Z1
+	VSHUFPS    $0xdd, Z14, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z22, Z22, Z0
-	VSHUFF32X4 $0xdd, Z22, Z22, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z16, Z15, Z0
+	VSHUFPS    $0xdd, Z16, Z15, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z17, Z17, Z1
+	VSHUFPS    $0xdd, Z17, Z17, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip24
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z19, Z18, Z0
+	VSHUFPS    $0xdd, Z19, Z18, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z20, Z20, Z1
+	VSHUFPS    $0xdd, Z20, Z20, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip28
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip28
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip28:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z22, Z21, Z0
+	VSHUFPS    $0xdd, Z22, Z21, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z23, Z23, Z1
+	VSHUFPS    $0xdd, Z23, Z23, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip29
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip29:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z23, Z23, Z0
-	VSHUFF32X4 $0xdd, Z23, Z23, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip30
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip30:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000003, BX
-	CMPQ   BX, $0x00000003
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip31
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip31:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000003, DX
+	CMPQ     DX, $0x00000003
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done32
+	CMPQ DX, $0x00000001
+	JL   done33
 
-loop31:
-	MOVQ   CX, SI
+loop32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -29445,243 +29145,302 @@ loop31:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done34
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps34
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop33:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z8
-	VMOVUPS     (DI), Z9
-	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS     (DI)(R8*1), Z9
-	VFMADD231PS Z8, Z9, Z1
-	VMOVUPS     (DI)(R8*2), Z9
-	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS     (R9), Z9
-	VFMADD231PS Z8, Z9, Z3
-	VMOVUPS     (R9)(R8*1), Z9
-	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS     (R9)(R8*2), Z9
-	VFMADD231PS Z8, Z9, Z5
-	VMOVUPS     (R10), Z9
-	VFMADD231PS Z8, Z9, Z6
-	VMOVUPS     (R10)(R8*1), Z9
-	VFMADD231PS Z8, Z9, Z7
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop33
-
-done34:
-	CMPQ R11, $0x00000001
+gaps34:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
 	JL   done36
 
 loop35:
-	MOVQ        $-1, R12
-	BZHIQ       R11, R12, R12
-	KMOVW       R12, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z8
-	VMOVUPS.Z   (DI), K1, Z9
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z8
+	VMOVUPS     (R8), Z9
 	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z9
+	VMOVUPS     (R8)(R9*1), Z9
 	VFMADD231PS Z8, Z9, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z9
+	VMOVUPS     (R8)(R9*2), Z9
 	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS.Z   (R9), K1, Z9
+	VMOVUPS     (R10), Z9
 	VFMADD231PS Z8, Z9, Z3
-	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VMOVUPS     (R10)(R9*1), Z9
 	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VMOVUPS     (R10)(R9*2), Z9
 	VFMADD231PS Z8, Z9, Z5
-	VMOVUPS.Z   (R10), K1, Z9
+	VMOVUPS     (R11), Z9
 	VFMADD231PS Z8, Z9, Z6
-	VMOVUPS.Z   (R10)(R8*1), K1, Z9
+	VMOVUPS     (R11)(R9*1), Z9
 	VFMADD231PS Z8, Z9, Z7
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000001
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
 	JGE         loop35
 
 done36:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R12, $0x00000001
+	JL   done38
+
+loop37:
+	MOVQ        $-1, BX
+	BZHIQ       R12, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z8
+	VMOVUPS.Z   (R8), K1, Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS.Z   (R10), K1, Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS.Z   (R10)(R9*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS.Z   (R10)(R9*2), K1, Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS.Z   (R11), K1, Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS.Z   (R11)(R9*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop37
+
+done38:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z8
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z8, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z8
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z8, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip37
-	VADDSS     (SI), X0, X0
-
-skip37:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip38
-	VADDSS     (SI), X0, X0
-
-skip38:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z8, Z0
+	VMOVAPS    X0, X8
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip39
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X9
+	VADDPS     X9, X8, X8
 
 skip39:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSS     X8, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip40
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip40:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip41
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip41:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip42
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip42:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip43
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip43:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip44
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip44:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop31
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z6, Z6, Z0
+	VSHUFPS    $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip45
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done32:
+skip45:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z7, Z0
+	VSHUFPS    $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip46
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip46:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop32
+
+done33:
 	VZEROUPPER
 	RET
 
@@ -35533,259 +35292,279 @@ done5:
 TEXT ·dots1F64AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	ADDQ   R10, R10
-	SHLQ   $0x02, R10
-	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	ADDQ R13, R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	ADDQ R13, R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z4
-	VMOVUPS     (SI)(DX*1), Z5
-	VMOVUPS     (SI)(DX*2), Z6
+	VMOVUPS     (SI)(BX*1), Z5
+	VMOVUPS     (SI)(BX*2), Z6
 	VMOVUPS     (DI), Z7
-	VMOVUPS     (R9), Z8
+	VMOVUPS     (R12), Z8
 	VFMADD231PD Z4, Z8, Z0
 	VFMADD231PD Z5, Z8, Z1
 	VFMADD231PD Z6, Z8, Z2
 	VFMADD231PD Z7, Z8, Z3
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000001
-	JL   done6
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R11
-	BZHIQ       R10, R11, R11
-	KMOVW       R11, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R13, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z4
-	VMOVUPS.Z   (SI)(DX*1), K1, Z5
-	VMOVUPS.Z   (SI)(DX*2), K1, Z6
+	VMOVUPS.Z   (SI)(BX*1), K1, Z5
+	VMOVUPS.Z   (SI)(BX*2), K1, Z6
 	VMOVUPS.Z   (DI), K1, Z7
-	VMOVUPS.Z   (R9), K1, Z8
+	VMOVUPS.Z   (R12), K1, Z8
 	VFMADD231PD Z4, Z8, Z0
 	VFMADD231PD Z5, Z8, Z1
 	VFMADD231PD Z6, Z8, Z2
 	VFMADD231PD Z7, Z8, Z3
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	ADDQ       SI, SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z0, Z4
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPD     Z0, Z4, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X4
+	VADDPD     X4, X1, X1
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X4
+	VADDPD   X4, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip11:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done12
+	CMPQ DX, $0x00000001
+	JL   done13
 
-loop11:
-	MOVQ   CX, SI
+loop12:
 	VXORPS Z0, Z0, Z0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
 	MOVQ   k+104(FP), R8
-	ADDQ   R8, R8
-	CMPQ   R8, $0x00000010
-	JL     done14
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop13:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z1
-	VMOVUPS     (DI), Z2
-	VFMADD231PD Z1, Z2, Z0
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R8
-	CMPQ        R8, $0x00000010
-	JGE         loop13
-
-done14:
-	CMPQ R8, $0x00000001
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	ADDQ R9, R9
+	CMPQ R9, $0x00000010
 	JL   done16
 
 loop15:
-	MOVQ        $-1, R9
-	BZHIQ       R8, R9, R9
-	KMOVW       R9, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z1
-	VMOVUPS.Z   (DI), K1, Z2
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z1
+	VMOVUPS     (R8), Z2
 	VFMADD231PD Z1, Z2, Z0
-	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R8
-	CMPQ        R8, $0x00000001
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
 	JGE         loop15
 
 done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R9, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ        $-1, BX
+	BZHIQ       R9, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z1
+	VMOVUPS.Z   (R8), K1, Z2
+	VFMADD231PD Z1, Z2, Z0
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z0, Z0, Z1
+	VUNPCKHPD  Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSD     (SI), X0, X0
+	JE         skip19
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-skip17:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip19:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
 
-done12:
+done13:
 	VZEROUPPER
 	RET
 
@@ -35794,19 +35573,11 @@ done12:
 TEXT ·dots2F64AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -35815,332 +35586,366 @@ loop1:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	ADDQ   R10, R10
-	SHLQ   $0x02, R10
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
 	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000010
-	JL     done4
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	ADDQ R13, R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R14
+	ADDQ R14, R14
+	CMPQ R14, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z8
-	VMOVUPS     (SI)(DX*1), Z9
-	VMOVUPS     (SI)(DX*2), Z10
+	VMOVUPS     (SI)(BX*1), Z9
+	VMOVUPS     (SI)(BX*2), Z10
 	VMOVUPS     (DI), Z11
-	VMOVUPS     (R9), Z12
+	VMOVUPS     (R12), Z12
 	VFMADD231PD Z8, Z12, Z0
 	VFMADD231PD Z9, Z12, Z1
 	VFMADD231PD Z10, Z12, Z2
 	VFMADD231PD Z11, Z12, Z3
-	VMOVUPS     (R9)(R10*1), Z12
+	VMOVUPS     (R12)(R13*1), Z12
 	VFMADD231PD Z8, Z12, Z4
 	VFMADD231PD Z9, Z12, Z5
 	VFMADD231PD Z10, Z12, Z6
 	VFMADD231PD Z11, Z12, Z7
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R14, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R12
-	BZHIQ       R11, R12, R12
-	KMOVW       R12, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R14, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z8
-	VMOVUPS.Z   (SI)(DX*1), K1, Z9
-	VMOVUPS.Z   (SI)(DX*2), K1, Z10
+	VMOVUPS.Z   (SI)(BX*1), K1, Z9
+	VMOVUPS.Z   (SI)(BX*2), K1, Z10
 	VMOVUPS.Z   (DI), K1, Z11
-	VMOVUPS.Z   (R9), K1, Z12
+	VMOVUPS.Z   (R12), K1, Z12
 	VFMADD231PD Z8, Z12, Z0
 	VFMADD231PD Z9, Z12, Z1
 	VFMADD231PD Z10, Z12, Z2
 	VFMADD231PD Z11, Z12, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z12
+	VMOVUPS.Z   (R12)(R13*1), K1, Z12
 	VFMADD231PD Z8, Z12, Z4
 	VFMADD231PD Z9, Z12, Z5
 	VFMADD231PD Z10, Z12, Z6
 	VFMADD231PD Z11, Z12, Z7
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z0, Z8
+	VUNPCKHPD  Z1, Z0, Z0
 	VADDPD     Z0, Z8, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z8, Z0
-	VUNPCKHPD  Z0, Z0, Z8
-	VADDPD     Z8, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X8
+	VADDPD     X8, X1, X1
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X8
+	VADDPD   X8, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip15:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done16
+	CMPQ DX, $0x00000001
+	JL   done17
 
-loop15:
-	MOVQ   CX, SI
+loop16:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	ADDQ   R9, R9
-	CMPQ   R9, $0x00000010
-	JL     done18
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z2
-	VMOVUPS     (DI), Z3
-	VFMADD231PD Z2, Z3, Z0
-	VMOVUPS     (DI)(R8*1), Z3
-	VFMADD231PD Z2, Z3, Z1
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
-	JGE         loop17
-
-done18:
-	CMPQ R9, $0x00000001
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	ADDQ R10, R10
+	CMPQ R10, $0x00000010
 	JL   done20
 
 loop19:
-	MOVQ        $-1, R10
-	BZHIQ       R9, R10, R10
-	KMOVW       R10, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z2
-	VMOVUPS.Z   (DI), K1, Z3
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z2
+	VMOVUPS     (R8), Z3
 	VFMADD231PD Z2, Z3, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z3
+	VMOVUPS     (R8)(R9*1), Z3
 	VFMADD231PD Z2, Z3, Z1
-	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000001
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop19
 
 done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R10, $0x00000001
+	JL   done22
+
+loop21:
+	MOVQ        $-1, BX
+	BZHIQ       R10, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z2
+	VMOVUPS.Z   (R8), K1, Z3
+	VFMADD231PD Z2, Z3, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z3
+	VFMADD231PD Z2, Z3, Z1
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z2
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z0, Z0, Z2
+	VUNPCKHPD  Z0, Z0, Z0
 	VADDPD     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z2
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z2, Z0
-	VUNPCKHPD  Z0, Z0, Z2
-	VADDPD     Z2, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z2, Z0
+	VMOVAPS    X0, X2
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
+	JE         skip23
+	VMOVSD     (R8), X3
+	VADDPD     X3, X2, X2
 
-skip21:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip23:
+	VMOVSD     X2, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z1, Z0
+	VUNPCKHPD  Z1, Z1, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSD     (SI), X0, X0
+	JE         skip24
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-skip22:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop15
+skip24:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
 
-done16:
+done17:
 	VZEROUPPER
 	RET
 
@@ -36149,19 +35954,11 @@ done16:
 TEXT ·dots3F64AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -36174,422 +35971,462 @@ loop1:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	ADDQ   R10, R10
-	SHLQ   $0x02, R10
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
 	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000010
-	JL     done4
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	ADDQ R13, R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R14
+	ADDQ R14, R14
+	CMPQ R14, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z12
-	VMOVUPS     (SI)(DX*1), Z13
-	VMOVUPS     (SI)(DX*2), Z14
+	VMOVUPS     (SI)(BX*1), Z13
+	VMOVUPS     (SI)(BX*2), Z14
 	VMOVUPS     (DI), Z15
-	VMOVUPS     (R9), Z16
+	VMOVUPS     (R12), Z16
 	VFMADD231PD Z12, Z16, Z0
 	VFMADD231PD Z13, Z16, Z1
 	VFMADD231PD Z14, Z16, Z2
 	VFMADD231PD Z15, Z16, Z3
-	VMOVUPS     (R9)(R10*1), Z16
+	VMOVUPS     (R12)(R13*1), Z16
 	VFMADD231PD Z12, Z16, Z4
 	VFMADD231PD Z13, Z16, Z5
 	VFMADD231PD Z14, Z16, Z6
 	VFMADD231PD Z15, Z16, Z7
-	VMOVUPS     (R9)(R10*2), Z16
+	VMOVUPS     (R12)(R13*2), Z16
 	VFMADD231PD Z12, Z16, Z8
 	VFMADD231PD Z13, Z16, Z9
 	VFMADD231PD Z14, Z16, Z10
 	VFMADD231PD Z15, Z16, Z11
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000001
-	JL   done6
+done5:
+	CMPQ R14, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R12
-	BZHIQ       R11, R12, R12
-	KMOVW       R12, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R14, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z12
-	VMOVUPS.Z   (SI)(DX*1), K1, Z13
-	VMOVUPS.Z   (SI)(DX*2), K1, Z14
+	VMOVUPS.Z   (SI)(BX*1), K1, Z13
+	VMOVUPS.Z   (SI)(BX*2), K1, Z14
 	VMOVUPS.Z   (DI), K1, Z15
-	VMOVUPS.Z   (R9), K1, Z16
+	VMOVUPS.Z   (R12), K1, Z16
 	VFMADD231PD Z12, Z16, Z0
 	VFMADD231PD Z13, Z16, Z1
 	VFMADD231PD Z14, Z16, Z2
 	VFMADD231PD Z15, Z16, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z16
+	VMOVUPS.Z   (R12)(R13*1), K1, Z16
 	VFMADD231PD Z12, Z16, Z4
 	VFMADD231PD Z13, Z16, Z5
 	VFMADD231PD Z14, Z16, Z6
 	VFMADD231PD Z15, Z16, Z7
-	VMOVUPS.Z   (R9)(R10*2), K1, Z16
+	VMOVUPS.Z   (R12)(R13*2), K1, Z16
 	VFMADD231PD Z12, Z16, Z8
 	VFMADD231PD Z13, Z16, Z9
 	VFMADD231PD Z14, Z16, Z10
 	VFMADD231PD Z15, Z16, Z11
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z12
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z0, Z12
+	VUNPCKHPD  Z1, Z0, Z0
 	VADDPD     Z0, Z12, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z12
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z12, Z0
-	VUNPCKHPD  Z0, Z0, Z12
-	VADDPD     Z12, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X12
+	VADDPD     X12, X1, X1
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X12
+	VADDPD   X12, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip15:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z9, Z8, Z0
+	VUNPCKHPD  Z9, Z8, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip16:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip17:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z11, Z10, Z0
+	VUNPCKHPD  Z11, Z10, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip18
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip18:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip19:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done20
+	CMPQ DX, $0x00000001
+	JL   done21
 
-loop19:
-	MOVQ   CX, SI
+loop20:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	ADDQ   R9, R9
-	CMPQ   R9, $0x00000010
-	JL     done22
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop21:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z3
-	VMOVUPS     (DI), Z4
-	VFMADD231PD Z3, Z4, Z0
-	VMOVUPS     (DI)(R8*1), Z4
-	VFMADD231PD Z3, Z4, Z1
-	VMOVUPS     (DI)(R8*2), Z4
-	VFMADD231PD Z3, Z4, Z2
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
-	JGE         loop21
-
-done22:
-	CMPQ R9, $0x00000001
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	ADDQ R10, R10
+	CMPQ R10, $0x00000010
 	JL   done24
 
 loop23:
-	MOVQ        $-1, R10
-	BZHIQ       R9, R10, R10
-	KMOVW       R10, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z3
-	VMOVUPS.Z   (DI), K1, Z4
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z3
+	VMOVUPS     (R8), Z4
 	VFMADD231PD Z3, Z4, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z4
+	VMOVUPS     (R8)(R9*1), Z4
 	VFMADD231PD Z3, Z4, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z4
+	VMOVUPS     (R8)(R9*2), Z4
 	VFMADD231PD Z3, Z4, Z2
-	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000001
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
 	JGE         loop23
 
 done24:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R10, $0x00000001
+	JL   done26
+
+loop25:
+	MOVQ        $-1, BX
+	BZHIQ       R10, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z3
+	VMOVUPS.Z   (R8), K1, Z4
+	VFMADD231PD Z3, Z4, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z4
+	VFMADD231PD Z3, Z4, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z4
+	VFMADD231PD Z3, Z4, Z2
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop25
+
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z0, Z0, Z3
+	VUNPCKHPD  Z0, Z0, Z0
 	VADDPD     Z0, Z3, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z3
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSD     (SI), X0, X0
-
-skip25:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSD     (SI), X0, X0
-
-skip26:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VADDPD     Z0, Z3, Z0
+	VMOVAPS    X0, X3
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip27
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X4
+	VADDPD     X4, X3, X3
 
 skip27:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop19
+	VMOVSD     X3, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z1, Z0
+	VUNPCKHPD  Z1, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VMOVSD     (R8), X3
+	VADDPD     X3, X1, X1
 
-done20:
+skip28:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z2, Z2, Z0
+	VUNPCKHPD  Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip29:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
+
+done21:
 	VZEROUPPER
 	RET
 
@@ -36598,19 +36435,11 @@ done20:
 TEXT ·dots4F64AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -36627,520 +36456,566 @@ loop1:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	ADDQ   R10, R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	ADDQ   R12, R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	ADDQ R13, R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	ADDQ R15, R15
+	CMPQ R15, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z16
-	VMOVUPS     (SI)(DX*1), Z17
-	VMOVUPS     (SI)(DX*2), Z18
+	VMOVUPS     (SI)(BX*1), Z17
+	VMOVUPS     (SI)(BX*2), Z18
 	VMOVUPS     (DI), Z19
-	VMOVUPS     (R9), Z20
+	VMOVUPS     (R12), Z20
 	VFMADD231PD Z16, Z20, Z0
 	VFMADD231PD Z17, Z20, Z1
 	VFMADD231PD Z18, Z20, Z2
 	VFMADD231PD Z19, Z20, Z3
-	VMOVUPS     (R9)(R10*1), Z20
+	VMOVUPS     (R12)(R13*1), Z20
 	VFMADD231PD Z16, Z20, Z4
 	VFMADD231PD Z17, Z20, Z5
 	VFMADD231PD Z18, Z20, Z6
 	VFMADD231PD Z19, Z20, Z7
-	VMOVUPS     (R9)(R10*2), Z20
+	VMOVUPS     (R12)(R13*2), Z20
 	VFMADD231PD Z16, Z20, Z8
 	VFMADD231PD Z17, Z20, Z9
 	VFMADD231PD Z18, Z20, Z10
 	VFMADD231PD Z19, Z20, Z11
-	VMOVUPS     (R11), Z20
+	VMOVUPS     (R14), Z20
 	VFMADD231PD Z16, Z20, Z12
 	VFMADD231PD Z17, Z20, Z13
 	VFMADD231PD Z18, Z20, Z14
 	VFMADD231PD Z19, Z20, Z15
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
+done5:
+	CMPQ R15, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R15, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z16
-	VMOVUPS.Z   (SI)(DX*1), K1, Z17
-	VMOVUPS.Z   (SI)(DX*2), K1, Z18
+	VMOVUPS.Z   (SI)(BX*1), K1, Z17
+	VMOVUPS.Z   (SI)(BX*2), K1, Z18
 	VMOVUPS.Z   (DI), K1, Z19
-	VMOVUPS.Z   (R9), K1, Z20
+	VMOVUPS.Z   (R12), K1, Z20
 	VFMADD231PD Z16, Z20, Z0
 	VFMADD231PD Z17, Z20, Z1
 	VFMADD231PD Z18, Z20, Z2
 	VFMADD231PD Z19, Z20, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z20
+	VMOVUPS.Z   (R12)(R13*1), K1, Z20
 	VFMADD231PD Z16, Z20, Z4
 	VFMADD231PD Z17, Z20, Z5
 	VFMADD231PD Z18, Z20, Z6
 	VFMADD231PD Z19, Z20, Z7
-	VMOVUPS.Z   (R9)(R10*2), K1, Z20
+	VMOVUPS.Z   (R12)(R13*2), K1, Z20
 	VFMADD231PD Z16, Z20, Z8
 	VFMADD231PD Z17, Z20, Z9
 	VFMADD231PD Z18, Z20, Z10
 	VFMADD231PD Z19, Z20, Z11
-	VMOVUPS.Z   (R11), K1, Z20
+	VMOVUPS.Z   (R14), K1, Z20
 	VFMADD231PD Z16, Z20, Z12
 	VFMADD231PD Z17, Z20, Z13
 	VFMADD231PD Z18, Z20, Z14
 	VFMADD231PD Z19, Z20, Z15
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z16
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z0, Z16
+	VUNPCKHPD  Z1, Z0, Z0
 	VADDPD     Z0, Z16, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z16, Z0
-	VUNPCKHPD  Z0, Z0, Z16
-	VADDPD     Z16, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X16
+	VADDPD     X16, X1, X1
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X16
+	VADDPD   X16, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip15:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z9, Z8, Z0
+	VUNPCKHPD  Z9, Z8, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip16:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip17:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z11, Z10, Z0
+	VUNPCKHPD  Z11, Z10, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip18
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip18:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip19:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z13, Z12, Z0
+	VUNPCKHPD  Z13, Z12, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip20:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip21:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z15, Z14, Z0
+	VUNPCKHPD  Z15, Z14, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip22
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip22:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip23:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done24
+	CMPQ DX, $0x00000001
+	JL   done25
 
-loop23:
-	MOVQ   CX, SI
+loop24:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000010
-	JL     done26
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps26
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop25:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z4
-	VMOVUPS     (DI), Z5
-	VFMADD231PD Z4, Z5, Z0
-	VMOVUPS     (DI)(R8*1), Z5
-	VFMADD231PD Z4, Z5, Z1
-	VMOVUPS     (DI)(R8*2), Z5
-	VFMADD231PD Z4, Z5, Z2
-	VMOVUPS     (R9), Z5
-	VFMADD231PD Z4, Z5, Z3
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop25
-
-done26:
-	CMPQ R10, $0x00000001
+gaps26:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	ADDQ R11, R11
+	CMPQ R11, $0x00000010
 	JL   done28
 
 loop27:
-	MOVQ        $-1, R11
-	BZHIQ       R10, R11, R11
-	KMOVW       R11, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z4
-	VMOVUPS.Z   (DI), K1, Z5
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (R8), Z5
 	VFMADD231PD Z4, Z5, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z5
+	VMOVUPS     (R8)(R9*1), Z5
 	VFMADD231PD Z4, Z5, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z5
+	VMOVUPS     (R8)(R9*2), Z5
 	VFMADD231PD Z4, Z5, Z2
-	VMOVUPS.Z   (R9), K1, Z5
+	VMOVUPS     (R10), Z5
 	VFMADD231PD Z4, Z5, Z3
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000001
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop27
 
 done28:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done30
+
+loop29:
+	MOVQ        $-1, BX
+	BZHIQ       R11, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	VMOVUPS.Z   (R8), K1, Z5
+	VFMADD231PD Z4, Z5, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z5
+	VFMADD231PD Z4, Z5, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z5
+	VFMADD231PD Z4, Z5, Z2
+	VMOVUPS.Z   (R10), K1, Z5
+	VFMADD231PD Z4, Z5, Z3
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop29
+
+done30:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z0, Z0, Z4
+	VUNPCKHPD  Z0, Z0, Z0
 	VADDPD     Z0, Z4, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z4
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip29
-	VADDSD     (SI), X0, X0
-
-skip29:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSD     (SI), X0, X0
-
-skip30:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VMOVAPS    X0, X4
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip31
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X5
+	VADDPD     X5, X4, X4
 
 skip31:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSD     X4, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z1, Z0
+	VUNPCKHPD  Z1, Z1, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip32
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X4
+	VADDPD     X4, X1, X1
 
 skip32:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop23
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z2, Z2, Z0
+	VUNPCKHPD  Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip33
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-done24:
+skip33:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z3, Z3, Z0
+	VUNPCKHPD  Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip34:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop24
+
+done25:
 	VZEROUPPER
 	RET
 
@@ -37149,19 +37024,11 @@ done24:
 TEXT ·dots5F64AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -37182,610 +37049,662 @@ loop1:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	ADDQ   R10, R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	ADDQ   R12, R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	ADDQ R13, R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	ADDQ R15, R15
+	CMPQ R15, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z20
-	VMOVUPS     (SI)(DX*1), Z21
-	VMOVUPS     (SI)(DX*2), Z22
+	VMOVUPS     (SI)(BX*1), Z21
+	VMOVUPS     (SI)(BX*2), Z22
 	VMOVUPS     (DI), Z23
-	VMOVUPS     (R9), Z24
+	VMOVUPS     (R12), Z24
 	VFMADD231PD Z20, Z24, Z0
 	VFMADD231PD Z21, Z24, Z1
 	VFMADD231PD Z22, Z24, Z2
 	VFMADD231PD Z23, Z24, Z3
-	VMOVUPS     (R9)(R10*1), Z24
+	VMOVUPS     (R12)(R13*1), Z24
 	VFMADD231PD Z20, Z24, Z4
 	VFMADD231PD Z21, Z24, Z5
 	VFMADD231PD Z22, Z24, Z6
 	VFMADD231PD Z23, Z24, Z7
-	VMOVUPS     (R9)(R10*2), Z24
+	VMOVUPS     (R12)(R13*2), Z24
 	VFMADD231PD Z20, Z24, Z8
 	VFMADD231PD Z21, Z24, Z9
 	VFMADD231PD Z22, Z24, Z10
 	VFMADD231PD Z23, Z24, Z11
-	VMOVUPS     (R11), Z24
+	VMOVUPS     (R14), Z24
 	VFMADD231PD Z20, Z24, Z12
 	VFMADD231PD Z21, Z24, Z13
 	VFMADD231PD Z22, Z24, Z14
 	VFMADD231PD Z23, Z24, Z15
-	VMOVUPS     (R11)(R10*1), Z24
+	VMOVUPS     (R14)(R13*1), Z24
 	VFMADD231PD Z20, Z24, Z16
 	VFMADD231PD Z21, Z24, Z17
 	VFMADD231PD Z22, Z24, Z18
 	VFMADD231PD Z23, Z24, Z19
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
+done5:
+	CMPQ R15, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R15, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z20
-	VMOVUPS.Z   (SI)(DX*1), K1, Z21
-	VMOVUPS.Z   (SI)(DX*2), K1, Z22
+	VMOVUPS.Z   (SI)(BX*1), K1, Z21
+	VMOVUPS.Z   (SI)(BX*2), K1, Z22
 	VMOVUPS.Z   (DI), K1, Z23
-	VMOVUPS.Z   (R9), K1, Z24
+	VMOVUPS.Z   (R12), K1, Z24
 	VFMADD231PD Z20, Z24, Z0
 	VFMADD231PD Z21, Z24, Z1
 	VFMADD231PD Z22, Z24, Z2
 	VFMADD231PD Z23, Z24, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z24
+	VMOVUPS.Z   (R12)(R13*1), K1, Z24
 	VFMADD231PD Z20, Z24, Z4
 	VFMADD231PD Z21, Z24, Z5
 	VFMADD231PD Z22, Z24, Z6
 	VFMADD231PD Z23, Z24, Z7
-	VMOVUPS.Z   (R9)(R10*2), K1, Z24
+	VMOVUPS.Z   (R12)(R13*2), K1, Z24
 	VFMADD231PD Z20, Z24, Z8
 	VFMADD231PD Z21, Z24, Z9
 	VFMADD231PD Z22, Z24, Z10
 	VFMADD231PD Z23, Z24, Z11
-	VMOVUPS.Z   (R11), K1, Z24
+	VMOVUPS.Z   (R14), K1, Z24
 	VFMADD231PD Z20, Z24, Z12
 	VFMADD231PD Z21, Z24, Z13
 	VFMADD231PD Z22, Z24, Z14
 	VFMADD231PD Z23, Z24, Z15
-	VMOVUPS.Z   (R11)(R10*1), K1, Z24
+	VMOVUPS.Z   (R14)(R13*1), K1, Z24
 	VFMADD231PD Z20, Z24, Z16
 	VFMADD231PD Z21, Z24, Z17
 	VFMADD231PD Z22, Z24, Z18
 	VFMADD231PD Z23, Z24, Z19
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z20
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z0, Z20
+	VUNPCKHPD  Z1, Z0, Z0
 	VADDPD     Z0, Z20, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z20, Z0
-	VUNPCKHPD  Z0, Z0, Z20
-	VADDPD     Z20, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X20
+	VADDPD     X20, X1, X1
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X20
+	VADDPD   X20, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip15:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z9, Z8, Z0
+	VUNPCKHPD  Z9, Z8, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip16:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip17:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z11, Z10, Z0
+	VUNPCKHPD  Z11, Z10, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip18
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip18:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip19:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z13, Z12, Z0
+	VUNPCKHPD  Z13, Z12, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip20:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip21:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z15, Z14, Z0
+	VUNPCKHPD  Z15, Z14, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip22
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip22:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip23:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z17, Z16, Z0
+	VUNPCKHPD  Z17, Z16, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip24:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip25:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z19, Z18, Z0
+	VUNPCKHPD  Z19, Z18, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip26:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip27:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done28
+	CMPQ DX, $0x00000001
+	JL   done29
 
-loop27:
-	MOVQ   CX, SI
+loop28:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000010
-	JL     done30
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps30
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop29:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z5
-	VMOVUPS     (DI), Z6
-	VFMADD231PD Z5, Z6, Z0
-	VMOVUPS     (DI)(R8*1), Z6
-	VFMADD231PD Z5, Z6, Z1
-	VMOVUPS     (DI)(R8*2), Z6
-	VFMADD231PD Z5, Z6, Z2
-	VMOVUPS     (R9), Z6
-	VFMADD231PD Z5, Z6, Z3
-	VMOVUPS     (R9)(R8*1), Z6
-	VFMADD231PD Z5, Z6, Z4
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop29
-
-done30:
-	CMPQ R10, $0x00000001
+gaps30:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	ADDQ R11, R11
+	CMPQ R11, $0x00000010
 	JL   done32
 
 loop31:
-	MOVQ        $-1, R11
-	BZHIQ       R10, R11, R11
-	KMOVW       R11, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z5
-	VMOVUPS.Z   (DI), K1, Z6
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z5
+	VMOVUPS     (R8), Z6
 	VFMADD231PD Z5, Z6, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z6
+	VMOVUPS     (R8)(R9*1), Z6
 	VFMADD231PD Z5, Z6, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z6
+	VMOVUPS     (R8)(R9*2), Z6
 	VFMADD231PD Z5, Z6, Z2
-	VMOVUPS.Z   (R9), K1, Z6
+	VMOVUPS     (R10), Z6
 	VFMADD231PD Z5, Z6, Z3
-	VMOVUPS.Z   (R9)(R8*1), K1, Z6
+	VMOVUPS     (R10)(R9*1), Z6
 	VFMADD231PD Z5, Z6, Z4
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000001
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop31
 
 done32:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done34
+
+loop33:
+	MOVQ        $-1, BX
+	BZHIQ       R11, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z5
+	VMOVUPS.Z   (R8), K1, Z6
+	VFMADD231PD Z5, Z6, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z6
+	VFMADD231PD Z5, Z6, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z6
+	VFMADD231PD Z5, Z6, Z2
+	VMOVUPS.Z   (R10), K1, Z6
+	VFMADD231PD Z5, Z6, Z3
+	VMOVUPS.Z   (R10)(R9*1), K1, Z6
+	VFMADD231PD Z5, Z6, Z4
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop33
+
+done34:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z5
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z0, Z0, Z5
+	VUNPCKHPD  Z0, Z0, Z0
 	VADDPD     Z0, Z5, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z5
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z5, Z0
-	VUNPCKHPD  Z0, Z0, Z5
-	VADDPD     Z5, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSD     (SI), X0, X0
-
-skip33:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSD     (SI), X0, X0
-
-skip34:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VADDPD     Z0, Z5, Z0
+	VMOVAPS    X0, X5
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip35
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X6
+	VADDPD     X6, X5, X5
 
 skip35:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSD     X5, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z1, Z0
+	VUNPCKHPD  Z1, Z1, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip36
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X5
+	VADDPD     X5, X1, X1
 
 skip36:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z2, Z2, Z0
+	VUNPCKHPD  Z2, Z2, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip37
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip37:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop27
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z3, Z3, Z0
+	VUNPCKHPD  Z3, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-done28:
+skip38:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z4, Z4, Z0
+	VUNPCKHPD  Z4, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip39:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop28
+
+done29:
 	VZEROUPPER
 	RET
 
@@ -37794,19 +37713,11 @@ done28:
 TEXT ·dots6F64AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -37831,700 +37742,758 @@ loop1:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	ADDQ   R10, R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	ADDQ   R12, R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	ADDQ R13, R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	ADDQ R15, R15
+	CMPQ R15, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VMOVUPS     (SI), Z24
-	VMOVUPS     (SI)(DX*1), Z25
-	VMOVUPS     (SI)(DX*2), Z26
+	VMOVUPS     (SI)(BX*1), Z25
+	VMOVUPS     (SI)(BX*2), Z26
 	VMOVUPS     (DI), Z27
-	VMOVUPS     (R9), Z28
+	VMOVUPS     (R12), Z28
 	VFMADD231PD Z24, Z28, Z0
 	VFMADD231PD Z25, Z28, Z1
 	VFMADD231PD Z26, Z28, Z2
 	VFMADD231PD Z27, Z28, Z3
-	VMOVUPS     (R9)(R10*1), Z28
+	VMOVUPS     (R12)(R13*1), Z28
 	VFMADD231PD Z24, Z28, Z4
 	VFMADD231PD Z25, Z28, Z5
 	VFMADD231PD Z26, Z28, Z6
 	VFMADD231PD Z27, Z28, Z7
-	VMOVUPS     (R9)(R10*2), Z28
+	VMOVUPS     (R12)(R13*2), Z28
 	VFMADD231PD Z24, Z28, Z8
 	VFMADD231PD Z25, Z28, Z9
 	VFMADD231PD Z26, Z28, Z10
 	VFMADD231PD Z27, Z28, Z11
-	VMOVUPS     (R11), Z28
+	VMOVUPS     (R14), Z28
 	VFMADD231PD Z24, Z28, Z12
 	VFMADD231PD Z25, Z28, Z13
 	VFMADD231PD Z26, Z28, Z14
 	VFMADD231PD Z27, Z28, Z15
-	VMOVUPS     (R11)(R10*1), Z28
+	VMOVUPS     (R14)(R13*1), Z28
 	VFMADD231PD Z24, Z28, Z16
 	VFMADD231PD Z25, Z28, Z17
 	VFMADD231PD Z26, Z28, Z18
 	VFMADD231PD Z27, Z28, Z19
-	VMOVUPS     (R11)(R10*2), Z28
+	VMOVUPS     (R14)(R13*2), Z28
 	VFMADD231PD Z24, Z28, Z20
 	VFMADD231PD Z25, Z28, Z21
 	VFMADD231PD Z26, Z28, Z22
 	VFMADD231PD Z27, Z28, Z23
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop4
 
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
+done5:
+	CMPQ R15, $0x00000001
+	JL   done7
 
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
+	MOVQ        $-1, R8
+	BZHIQ       R15, R8, R8
+	KMOVW       R8, K1
 	VMOVUPS.Z   (SI), K1, Z24
-	VMOVUPS.Z   (SI)(DX*1), K1, Z25
-	VMOVUPS.Z   (SI)(DX*2), K1, Z26
+	VMOVUPS.Z   (SI)(BX*1), K1, Z25
+	VMOVUPS.Z   (SI)(BX*2), K1, Z26
 	VMOVUPS.Z   (DI), K1, Z27
-	VMOVUPS.Z   (R9), K1, Z28
+	VMOVUPS.Z   (R12), K1, Z28
 	VFMADD231PD Z24, Z28, Z0
 	VFMADD231PD Z25, Z28, Z1
 	VFMADD231PD Z26, Z28, Z2
 	VFMADD231PD Z27, Z28, Z3
-	VMOVUPS.Z   (R9)(R10*1), K1, Z28
+	VMOVUPS.Z   (R12)(R13*1), K1, Z28
 	VFMADD231PD Z24, Z28, Z4
 	VFMADD231PD Z25, Z28, Z5
 	VFMADD231PD Z26, Z28, Z6
 	VFMADD231PD Z27, Z28, Z7
-	VMOVUPS.Z   (R9)(R10*2), K1, Z28
+	VMOVUPS.Z   (R12)(R13*2), K1, Z28
 	VFMADD231PD Z24, Z28, Z8
 	VFMADD231PD Z25, Z28, Z9
 	VFMADD231PD Z26, Z28, Z10
 	VFMADD231PD Z27, Z28, Z11
-	VMOVUPS.Z   (R11), K1, Z28
+	VMOVUPS.Z   (R14), K1, Z28
 	VFMADD231PD Z24, Z28, Z12
 	VFMADD231PD Z25, Z28, Z13
 	VFMADD231PD Z26, Z28, Z14
 	VFMADD231PD Z27, Z28, Z15
-	VMOVUPS.Z   (R11)(R10*1), K1, Z28
+	VMOVUPS.Z   (R14)(R13*1), K1, Z28
 	VFMADD231PD Z24, Z28, Z16
 	VFMADD231PD Z25, Z28, Z17
 	VFMADD231PD Z26, Z28, Z18
 	VFMADD231PD Z27, Z28, Z19
-	VMOVUPS.Z   (R11)(R10*2), K1, Z28
+	VMOVUPS.Z   (R14)(R13*2), K1, Z28
 	VFMADD231PD Z24, Z28, Z20
 	VFMADD231PD Z25, Z28, Z21
 	VFMADD231PD Z26, Z28, Z22
 	VFMADD231PD Z27, Z28, Z23
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000001
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z0, Z24
+	VUNPCKHPD  Z1, Z0, Z0
 	VADDPD     Z0, Z24, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z24, Z0
-	VUNPCKHPD  Z0, Z0, Z24
-	VADDPD     Z24, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X24
+	VADDPD     X24, X1, X1
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X24
+	VADDPD   X24, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z4
-	VADDPD     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z4, Z0
-	VUNPCKHPD  Z0, Z0, Z4
-	VADDPD     Z4, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip15:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z9, Z8, Z0
+	VUNPCKHPD  Z9, Z8, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip16:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip17:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z21, Z21, Z0
-	VSHUFF32X4 $0xdd, Z21, Z21, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z11, Z10, Z0
+	VUNPCKHPD  Z11, Z10, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip18
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip18:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip19:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z13, Z12, Z0
+	VUNPCKHPD  Z13, Z12, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip20:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip21:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z15, Z14, Z0
+	VUNPCKHPD  Z15, Z14, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip22
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip22:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip23:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z22, Z22, Z0
-	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z17, Z16, Z0
+	VUNPCKHPD  Z17, Z16, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip24:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip25:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z19, Z18, Z0
+	VUNPCKHPD  Z19, Z18, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip26:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip27:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z21, Z20, Z0
+	VUNPCKHPD  Z21, Z20, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip28
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip28:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip29
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip29
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip29:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z23, Z23, Z0
-	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z23, Z22, Z0
+	VUNPCKHPD  Z23, Z22, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip30
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip30:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip31
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip31:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done32
+	CMPQ DX, $0x00000001
+	JL   done33
 
-loop31:
-	MOVQ   CX, SI
+loop32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	ADDQ   R10, R10
-	CMPQ   R10, $0x00000010
-	JL     done34
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps34
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop33:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z6
-	VMOVUPS     (DI), Z7
-	VFMADD231PD Z6, Z7, Z0
-	VMOVUPS     (DI)(R8*1), Z7
-	VFMADD231PD Z6, Z7, Z1
-	VMOVUPS     (DI)(R8*2), Z7
-	VFMADD231PD Z6, Z7, Z2
-	VMOVUPS     (R9), Z7
-	VFMADD231PD Z6, Z7, Z3
-	VMOVUPS     (R9)(R8*1), Z7
-	VFMADD231PD Z6, Z7, Z4
-	VMOVUPS     (R9)(R8*2), Z7
-	VFMADD231PD Z6, Z7, Z5
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop33
-
-done34:
-	CMPQ R10, $0x00000001
+gaps34:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	ADDQ R11, R11
+	CMPQ R11, $0x00000010
 	JL   done36
 
 loop35:
-	MOVQ        $-1, R11
-	BZHIQ       R10, R11, R11
-	KMOVW       R11, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z6
-	VMOVUPS.Z   (DI), K1, Z7
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z6
+	VMOVUPS     (R8), Z7
 	VFMADD231PD Z6, Z7, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VMOVUPS     (R8)(R9*1), Z7
 	VFMADD231PD Z6, Z7, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z7
+	VMOVUPS     (R8)(R9*2), Z7
 	VFMADD231PD Z6, Z7, Z2
-	VMOVUPS.Z   (R9), K1, Z7
+	VMOVUPS     (R10), Z7
 	VFMADD231PD Z6, Z7, Z3
-	VMOVUPS.Z   (R9)(R8*1), K1, Z7
+	VMOVUPS     (R10)(R9*1), Z7
 	VFMADD231PD Z6, Z7, Z4
-	VMOVUPS.Z   (R9)(R8*2), K1, Z7
+	VMOVUPS     (R10)(R9*2), Z7
 	VFMADD231PD Z6, Z7, Z5
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000001
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
 	JGE         loop35
 
 done36:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R11, $0x00000001
+	JL   done38
+
+loop37:
+	MOVQ        $-1, BX
+	BZHIQ       R11, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z6
+	VMOVUPS.Z   (R8), K1, Z7
+	VFMADD231PD Z6, Z7, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z7
+	VFMADD231PD Z6, Z7, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z7
+	VFMADD231PD Z6, Z7, Z2
+	VMOVUPS.Z   (R10), K1, Z7
+	VFMADD231PD Z6, Z7, Z3
+	VMOVUPS.Z   (R10)(R9*1), K1, Z7
+	VFMADD231PD Z6, Z7, Z4
+	VMOVUPS.Z   (R10)(R9*2), K1, Z7
+	VFMADD231PD Z6, Z7, Z5
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop37
+
+done38:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z6
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z0, Z0, Z6
+	VUNPCKHPD  Z0, Z0, Z0
 	VADDPD     Z0, Z6, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z6
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z6, Z0
-	VUNPCKHPD  Z0, Z0, Z6
-	VADDPD     Z6, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip37
-	VADDSD     (SI), X0, X0
-
-skip37:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip38
-	VADDSD     (SI), X0, X0
-
-skip38:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VADDPD     Z0, Z6, Z0
+	VMOVAPS    X0, X6
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip39
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X7
+	VADDPD     X7, X6, X6
 
 skip39:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSD     X6, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z1, Z0
+	VUNPCKHPD  Z1, Z1, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip40
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X6
+	VADDPD     X6, X1, X1
 
 skip40:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z2, Z2, Z0
+	VUNPCKHPD  Z2, Z2, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip41
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip41:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z3, Z3, Z0
+	VUNPCKHPD  Z3, Z3, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip42
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip42:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop31
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z4, Z4, Z0
+	VUNPCKHPD  Z4, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip43
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-done32:
+skip43:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z5, Z5, Z0
+	VUNPCKHPD  Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip44
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip44:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop32
+
+done33:
 	VZEROUPPER
 	RET
 
@@ -38533,17 +38502,11 @@ done32:
 TEXT ·dots7F64AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000003
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000003
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -38565,467 +38528,505 @@ loop1:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 	VXORPS Z20, Z20, Z20
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	ADDQ   R9, R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	LEAQ   (R10)(R9*2), R11
-	ADDQ   R9, R11
-	MOVQ   k+104(FP), R12
-	ADDQ   R12, R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x000000c0, R9
 
-loop3:
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	ADDQ R11, R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	LEAQ (R12)(R11*2), R13
+	ADDQ R11, R13
+	MOVQ k+104(FP), R14
+	ADDQ R14, R14
+	CMPQ R14, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (DI)(R8*1)
+	PREFETCHT0  (DI)(R8*2)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Z21
-	VMOVUPS     (SI)(DX*1), Z22
-	VMOVUPS     (SI)(DX*2), Z23
-	VMOVUPS     (R8), Z24
-	VFMADD231PD Z21, Z24, Z0
-	VFMADD231PD Z22, Z24, Z1
-	VFMADD231PD Z23, Z24, Z2
-	VMOVUPS     (R8)(R9*1), Z24
-	VFMADD231PD Z21, Z24, Z3
-	VFMADD231PD Z22, Z24, Z4
-	VFMADD231PD Z23, Z24, Z5
-	VMOVUPS     (R8)(R9*2), Z24
-	VFMADD231PD Z21, Z24, Z6
-	VFMADD231PD Z22, Z24, Z7
-	VFMADD231PD Z23, Z24, Z8
+	VMOVUPS     (SI)(BX*1), Z22
+	VMOVUPS     (SI)(BX*2), Z23
 	VMOVUPS     (R10), Z24
-	VFMADD231PD Z21, Z24, Z9
-	VFMADD231PD Z22, Z24, Z10
-	VFMADD231PD Z23, Z24, Z11
-	VMOVUPS     (R10)(R9*1), Z24
-	VFMADD231PD Z21, Z24, Z12
-	VFMADD231PD Z22, Z24, Z13
-	VFMADD231PD Z23, Z24, Z14
-	VMOVUPS     (R10)(R9*2), Z24
-	VFMADD231PD Z21, Z24, Z15
-	VFMADD231PD Z22, Z24, Z16
-	VFMADD231PD Z23, Z24, Z17
-	VMOVUPS     (R11), Z24
-	VFMADD231PD Z21, Z24, Z18
-	VFMADD231PD Z22, Z24, Z19
-	VFMADD231PD Z23, Z24, Z20
-	ADDQ        $0x00000040, R8
-	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
-	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
-
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
-
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	VMOVUPS.Z   (SI), K1, Z21
-	VMOVUPS.Z   (SI)(DX*1), K1, Z22
-	VMOVUPS.Z   (SI)(DX*2), K1, Z23
-	VMOVUPS.Z   (R8), K1, Z24
 	VFMADD231PD Z21, Z24, Z0
 	VFMADD231PD Z22, Z24, Z1
 	VFMADD231PD Z23, Z24, Z2
-	VMOVUPS.Z   (R8)(R9*1), K1, Z24
+	VMOVUPS     (R10)(R11*1), Z24
 	VFMADD231PD Z21, Z24, Z3
 	VFMADD231PD Z22, Z24, Z4
 	VFMADD231PD Z23, Z24, Z5
-	VMOVUPS.Z   (R8)(R9*2), K1, Z24
+	VMOVUPS     (R10)(R11*2), Z24
 	VFMADD231PD Z21, Z24, Z6
 	VFMADD231PD Z22, Z24, Z7
 	VFMADD231PD Z23, Z24, Z8
-	VMOVUPS.Z   (R10), K1, Z24
+	VMOVUPS     (R12), Z24
 	VFMADD231PD Z21, Z24, Z9
 	VFMADD231PD Z22, Z24, Z10
 	VFMADD231PD Z23, Z24, Z11
-	VMOVUPS.Z   (R10)(R9*1), K1, Z24
+	VMOVUPS     (R12)(R11*1), Z24
 	VFMADD231PD Z21, Z24, Z12
 	VFMADD231PD Z22, Z24, Z13
 	VFMADD231PD Z23, Z24, Z14
-	VMOVUPS.Z   (R10)(R9*2), K1, Z24
+	VMOVUPS     (R12)(R11*2), Z24
 	VFMADD231PD Z21, Z24, Z15
 	VFMADD231PD Z22, Z24, Z16
 	VFMADD231PD Z23, Z24, Z17
-	VMOVUPS.Z   (R11), K1, Z24
+	VMOVUPS     (R13), Z24
 	VFMADD231PD Z21, Z24, Z18
 	VFMADD231PD Z22, Z24, Z19
 	VFMADD231PD Z23, Z24, Z20
-	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
 	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop4
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done5:
+	CMPQ R14, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ        $-1, DI
+	BZHIQ       R14, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (SI), K1, Z21
+	VMOVUPS.Z   (SI)(BX*1), K1, Z22
+	VMOVUPS.Z   (SI)(BX*2), K1, Z23
+	VMOVUPS.Z   (R10), K1, Z24
+	VFMADD231PD Z21, Z24, Z0
+	VFMADD231PD Z22, Z24, Z1
+	VFMADD231PD Z23, Z24, Z2
+	VMOVUPS.Z   (R10)(R11*1), K1, Z24
+	VFMADD231PD Z21, Z24, Z3
+	VFMADD231PD Z22, Z24, Z4
+	VFMADD231PD Z23, Z24, Z5
+	VMOVUPS.Z   (R10)(R11*2), K1, Z24
+	VFMADD231PD Z21, Z24, Z6
+	VFMADD231PD Z22, Z24, Z7
+	VFMADD231PD Z23, Z24, Z8
+	VMOVUPS.Z   (R12), K1, Z24
+	VFMADD231PD Z21, Z24, Z9
+	VFMADD231PD Z22, Z24, Z10
+	VFMADD231PD Z23, Z24, Z11
+	VMOVUPS.Z   (R12)(R11*1), K1, Z24
+	VFMADD231PD Z21, Z24, Z12
+	VFMADD231PD Z22, Z24, Z13
+	VFMADD231PD Z23, Z24, Z14
+	VMOVUPS.Z   (R12)(R11*2), K1, Z24
+	VFMADD231PD Z21, Z24, Z15
+	VFMADD231PD Z22, Z24, Z16
+	VFMADD231PD Z23, Z24, Z17
+	VMOVUPS.Z   (R13), K1, Z24
+	VFMADD231PD Z21, Z24, Z18
+	VFMADD231PD Z22, Z24, Z19
+	VFMADD231PD Z23, Z24, Z20
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000001
+	JGE         loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z21
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z0, Z21
+	VUNPCKHPD  Z1, Z0, Z0
 	VADDPD     Z0, Z21, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z21, Z0
-	VUNPCKHPD  Z0, Z0, Z21
-	VADDPD     Z21, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X21
+	VADDPD     X21, X1, X1
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X21
+	VADDPD   X21, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z2, Z2, Z0
+	VUNPCKHPD  Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z4, Z3, Z0
+	VUNPCKHPD  Z4, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip12
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z5, Z5, Z0
+	VUNPCKHPD  Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip15:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z8, Z8, Z0
+	VUNPCKHPD  Z8, Z8, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip16:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z10, Z9, Z0
+	VUNPCKHPD  Z10, Z9, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip17
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip17:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip18:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z11, Z11, Z0
+	VUNPCKHPD  Z11, Z11, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip19
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip19:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z13, Z12, Z0
+	VUNPCKHPD  Z13, Z12, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip20:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip21:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z14, Z14, Z0
+	VUNPCKHPD  Z14, Z14, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip22
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip22:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z16, Z15, Z0
+	VUNPCKHPD  Z16, Z15, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip23:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip24
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip24:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z17, Z17, Z0
+	VUNPCKHPD  Z17, Z17, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip25
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip25:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z19, Z18, Z0
+	VUNPCKHPD  Z19, Z18, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip26:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip27:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z20, Z20, Z0
+	VUNPCKHPD  Z20, Z20, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSD     (SI), X0, X0
+	JE         skip28
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-skip27:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000003, BX
-	CMPQ   BX, $0x00000003
-	JGE    loop1
+skip28:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000003, DX
+	CMPQ     DX, $0x00000003
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done29
+	CMPQ DX, $0x00000001
+	JL   done30
 
-loop28:
-	MOVQ   CX, SI
+loop29:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -39033,196 +39034,260 @@ loop28:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000010
-	JL     done31
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps31
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop30:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z7
-	VMOVUPS     (DI), Z8
-	VFMADD231PD Z7, Z8, Z0
-	VMOVUPS     (DI)(R8*1), Z8
-	VFMADD231PD Z7, Z8, Z1
-	VMOVUPS     (DI)(R8*2), Z8
-	VFMADD231PD Z7, Z8, Z2
-	VMOVUPS     (R9), Z8
-	VFMADD231PD Z7, Z8, Z3
-	VMOVUPS     (R9)(R8*1), Z8
-	VFMADD231PD Z7, Z8, Z4
-	VMOVUPS     (R9)(R8*2), Z8
-	VFMADD231PD Z7, Z8, Z5
-	VMOVUPS     (R10), Z8
-	VFMADD231PD Z7, Z8, Z6
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop30
-
-done31:
-	CMPQ R11, $0x00000001
+gaps31:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	ADDQ R12, R12
+	CMPQ R12, $0x00000010
 	JL   done33
 
 loop32:
-	MOVQ        $-1, R12
-	BZHIQ       R11, R12, R12
-	KMOVW       R12, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z7
-	VMOVUPS.Z   (DI), K1, Z8
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z7
+	VMOVUPS     (R8), Z8
 	VFMADD231PD Z7, Z8, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z8
+	VMOVUPS     (R8)(R9*1), Z8
 	VFMADD231PD Z7, Z8, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z8
+	VMOVUPS     (R8)(R9*2), Z8
 	VFMADD231PD Z7, Z8, Z2
-	VMOVUPS.Z   (R9), K1, Z8
+	VMOVUPS     (R10), Z8
 	VFMADD231PD Z7, Z8, Z3
-	VMOVUPS.Z   (R9)(R8*1), K1, Z8
+	VMOVUPS     (R10)(R9*1), Z8
 	VFMADD231PD Z7, Z8, Z4
-	VMOVUPS.Z   (R9)(R8*2), K1, Z8
+	VMOVUPS     (R10)(R9*2), Z8
 	VFMADD231PD Z7, Z8, Z5
-	VMOVUPS.Z   (R10), K1, Z8
+	VMOVUPS     (R11), Z8
 	VFMADD231PD Z7, Z8, Z6
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000001
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
 	JGE         loop32
 
 done33:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R12, $0x00000001
+	JL   done35
+
+loop34:
+	MOVQ        $-1, BX
+	BZHIQ       R12, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z7
+	VMOVUPS.Z   (R8), K1, Z8
+	VFMADD231PD Z7, Z8, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z8
+	VFMADD231PD Z7, Z8, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z8
+	VFMADD231PD Z7, Z8, Z2
+	VMOVUPS.Z   (R10), K1, Z8
+	VFMADD231PD Z7, Z8, Z3
+	VMOVUPS.Z   (R10)(R9*1), K1, Z8
+	VFMADD231PD Z7, Z8, Z4
+	VMOVUPS.Z   (R10)(R9*2), K1, Z8
+	VFMADD231PD Z7, Z8, Z5
+	VMOVUPS.Z   (R11), K1, Z8
+	VFMADD231PD Z7, Z8, Z6
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop34
+
+done35:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z7
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z0, Z0, Z7
+	VUNPCKHPD  Z0, Z0, Z0
 	VADDPD     Z0, Z7, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z7
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z7, Z0
-	VUNPCKHPD  Z0, Z0, Z7
-	VADDPD     Z7, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSD     (SI), X0, X0
-
-skip34:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip35
-	VADDSD     (SI), X0, X0
-
-skip35:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VADDPD     Z0, Z7, Z0
+	VMOVAPS    X0, X7
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip36
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X8
+	VADDPD     X8, X7, X7
 
 skip36:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSD     X7, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z1, Z0
+	VUNPCKHPD  Z1, Z1, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip37
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X7
+	VADDPD     X7, X1, X1
 
 skip37:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z2, Z2, Z0
+	VUNPCKHPD  Z2, Z2, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip38
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip38:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z3, Z3, Z0
+	VUNPCKHPD  Z3, Z3, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip39
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip39:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z4, Z4, Z0
+	VUNPCKHPD  Z4, Z4, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip40
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip40:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop28
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z5, Z5, Z0
+	VUNPCKHPD  Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip41
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-done29:
+skip41:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z6, Z6, Z0
+	VUNPCKHPD  Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip42
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip42:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop29
+
+done30:
 	VZEROUPPER
 	RET
 
@@ -39231,17 +39296,11 @@ done29:
 TEXT ·dots8F64AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	SHLQ $0x02, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000003
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000003
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -39266,520 +39325,563 @@ loop1:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	ADDQ   R9, R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	LEAQ   (R10)(R9*2), R11
-	ADDQ   R9, R11
-	MOVQ   k+104(FP), R12
-	ADDQ   R12, R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x000000c0, R9
 
-loop3:
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	ADDQ R11, R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	LEAQ (R12)(R11*2), R13
+	ADDQ R11, R13
+	MOVQ k+104(FP), R14
+	ADDQ R14, R14
+	CMPQ R14, $0x00000010
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (DI)(R8*1)
+	PREFETCHT0  (DI)(R8*2)
+	ADDQ        R9, DI
 	VMOVUPS     (SI), Z24
-	VMOVUPS     (SI)(DX*1), Z25
-	VMOVUPS     (SI)(DX*2), Z26
-	VMOVUPS     (R8), Z27
-	VFMADD231PD Z24, Z27, Z0
-	VFMADD231PD Z25, Z27, Z1
-	VFMADD231PD Z26, Z27, Z2
-	VMOVUPS     (R8)(R9*1), Z27
-	VFMADD231PD Z24, Z27, Z3
-	VFMADD231PD Z25, Z27, Z4
-	VFMADD231PD Z26, Z27, Z5
-	VMOVUPS     (R8)(R9*2), Z27
-	VFMADD231PD Z24, Z27, Z6
-	VFMADD231PD Z25, Z27, Z7
-	VFMADD231PD Z26, Z27, Z8
+	VMOVUPS     (SI)(BX*1), Z25
+	VMOVUPS     (SI)(BX*2), Z26
 	VMOVUPS     (R10), Z27
-	VFMADD231PD Z24, Z27, Z9
-	VFMADD231PD Z25, Z27, Z10
-	VFMADD231PD Z26, Z27, Z11
-	VMOVUPS     (R10)(R9*1), Z27
-	VFMADD231PD Z24, Z27, Z12
-	VFMADD231PD Z25, Z27, Z13
-	VFMADD231PD Z26, Z27, Z14
-	VMOVUPS     (R10)(R9*2), Z27
-	VFMADD231PD Z24, Z27, Z15
-	VFMADD231PD Z25, Z27, Z16
-	VFMADD231PD Z26, Z27, Z17
-	VMOVUPS     (R11), Z27
-	VFMADD231PD Z24, Z27, Z18
-	VFMADD231PD Z25, Z27, Z19
-	VFMADD231PD Z26, Z27, Z20
-	VMOVUPS     (R11)(R9*1), Z27
-	VFMADD231PD Z24, Z27, Z21
-	VFMADD231PD Z25, Z27, Z22
-	VFMADD231PD Z26, Z27, Z23
-	ADDQ        $0x00000040, R8
-	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
-	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
-
-done4:
-	CMPQ R12, $0x00000001
-	JL   done6
-
-loop5:
-	MOVQ        $-1, R13
-	BZHIQ       R12, R13, R13
-	KMOVW       R13, K1
-	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	VMOVUPS.Z   (SI), K1, Z24
-	VMOVUPS.Z   (SI)(DX*1), K1, Z25
-	VMOVUPS.Z   (SI)(DX*2), K1, Z26
-	VMOVUPS.Z   (R8), K1, Z27
 	VFMADD231PD Z24, Z27, Z0
 	VFMADD231PD Z25, Z27, Z1
 	VFMADD231PD Z26, Z27, Z2
-	VMOVUPS.Z   (R8)(R9*1), K1, Z27
+	VMOVUPS     (R10)(R11*1), Z27
 	VFMADD231PD Z24, Z27, Z3
 	VFMADD231PD Z25, Z27, Z4
 	VFMADD231PD Z26, Z27, Z5
-	VMOVUPS.Z   (R8)(R9*2), K1, Z27
+	VMOVUPS     (R10)(R11*2), Z27
 	VFMADD231PD Z24, Z27, Z6
 	VFMADD231PD Z25, Z27, Z7
 	VFMADD231PD Z26, Z27, Z8
-	VMOVUPS.Z   (R10), K1, Z27
+	VMOVUPS     (R12), Z27
 	VFMADD231PD Z24, Z27, Z9
 	VFMADD231PD Z25, Z27, Z10
 	VFMADD231PD Z26, Z27, Z11
-	VMOVUPS.Z   (R10)(R9*1), K1, Z27
+	VMOVUPS     (R12)(R11*1), Z27
 	VFMADD231PD Z24, Z27, Z12
 	VFMADD231PD Z25, Z27, Z13
 	VFMADD231PD Z26, Z27, Z14
-	VMOVUPS.Z   (R10)(R9*2), K1, Z27
+	VMOVUPS     (R12)(R11*2), Z27
 	VFMADD231PD Z24, Z27, Z15
 	VFMADD231PD Z25, Z27, Z16
 	VFMADD231PD Z26, Z27, Z17
-	VMOVUPS.Z   (R11), K1, Z27
+	VMOVUPS     (R13), Z27
 	VFMADD231PD Z24, Z27, Z18
 	VFMADD231PD Z25, Z27, Z19
 	VFMADD231PD Z26, Z27, Z20
-	VMOVUPS.Z   (R11)(R9*1), K1, Z27
+	VMOVUPS     (R13)(R11*1), Z27
 	VFMADD231PD Z24, Z27, Z21
 	VFMADD231PD Z25, Z27, Z22
 	VFMADD231PD Z26, Z27, Z23
-	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
 	ADDQ        $0x00000040, SI
-	ADDQ        $0x00000040, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000001
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop4
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done5:
+	CMPQ R14, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ        $-1, DI
+	BZHIQ       R14, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (SI), K1, Z24
+	VMOVUPS.Z   (SI)(BX*1), K1, Z25
+	VMOVUPS.Z   (SI)(BX*2), K1, Z26
+	VMOVUPS.Z   (R10), K1, Z27
+	VFMADD231PD Z24, Z27, Z0
+	VFMADD231PD Z25, Z27, Z1
+	VFMADD231PD Z26, Z27, Z2
+	VMOVUPS.Z   (R10)(R11*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z3
+	VFMADD231PD Z25, Z27, Z4
+	VFMADD231PD Z26, Z27, Z5
+	VMOVUPS.Z   (R10)(R11*2), K1, Z27
+	VFMADD231PD Z24, Z27, Z6
+	VFMADD231PD Z25, Z27, Z7
+	VFMADD231PD Z26, Z27, Z8
+	VMOVUPS.Z   (R12), K1, Z27
+	VFMADD231PD Z24, Z27, Z9
+	VFMADD231PD Z25, Z27, Z10
+	VFMADD231PD Z26, Z27, Z11
+	VMOVUPS.Z   (R12)(R11*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z12
+	VFMADD231PD Z25, Z27, Z13
+	VFMADD231PD Z26, Z27, Z14
+	VMOVUPS.Z   (R12)(R11*2), K1, Z27
+	VFMADD231PD Z24, Z27, Z15
+	VFMADD231PD Z25, Z27, Z16
+	VFMADD231PD Z26, Z27, Z17
+	VMOVUPS.Z   (R13), K1, Z27
+	VFMADD231PD Z24, Z27, Z18
+	VFMADD231PD Z25, Z27, Z19
+	VFMADD231PD Z26, Z27, Z20
+	VMOVUPS.Z   (R13)(R11*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z21
+	VFMADD231PD Z25, Z27, Z22
+	VFMADD231PD Z26, Z27, Z23
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000001
+	JGE         loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z0, Z24
+	VUNPCKHPD  Z1, Z0, Z0
 	VADDPD     Z0, Z24, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z24, Z0
-	VUNPCKHPD  Z0, Z0, Z24
-	VADDPD     Z24, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSD     (SI), X0, X0
-
-skip7:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X24
+	VADDPD     X24, X1, X1
 
 skip8:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSD   (R8), X24
+	VADDPD   X24, X1, X1
 
 skip9:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z2, Z2, Z0
+	VUNPCKHPD  Z2, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip10
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip10:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z4, Z3, Z0
+	VUNPCKHPD  Z4, Z3, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip11:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip12
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip12:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z5, Z5, Z0
+	VUNPCKHPD  Z5, Z5, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip13
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip13:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z21, Z21, Z0
-	VSHUFF32X4 $0xdd, Z21, Z21, Z3
-	VADDPD     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z3, Z0
-	VUNPCKHPD  Z0, Z0, Z3
-	VADDPD     Z3, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip14:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip15:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z8, Z8, Z0
+	VUNPCKHPD  Z8, Z8, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip16:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z10, Z9, Z0
+	VUNPCKHPD  Z10, Z9, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip17
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip17:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip18:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z11, Z11, Z0
+	VUNPCKHPD  Z11, Z11, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip19
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip19:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z13, Z12, Z0
+	VUNPCKHPD  Z13, Z12, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip20:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip21:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z22, Z22, Z0
-	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z14, Z14, Z0
+	VUNPCKHPD  Z14, Z14, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip22
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip22:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	ADDQ       SI, SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	ADDQ       DI, DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z16, Z15, Z0
+	VUNPCKHPD  Z16, Z15, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip23:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip24
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip24:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z17, Z17, Z0
+	VUNPCKHPD  Z17, Z17, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip25
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip25:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z19, Z18, Z0
+	VUNPCKHPD  Z19, Z18, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip26:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSD     (SI), X0, X0
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
 
 skip27:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z20, Z20, Z0
+	VUNPCKHPD  Z20, Z20, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip28
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip28:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z22, Z21, Z0
+	VUNPCKHPD  Z22, Z21, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip29
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip29:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z23, Z23, Z0
-	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip30
+	VMOVSD   (R8), X2
+	VADDPD   X2, X1, X1
+
+skip30:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	VUNPCKLPD  Z23, Z23, Z0
+	VUNPCKHPD  Z23, Z23, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSD     (SI), X0, X0
+	JE         skip31
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-skip30:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000003, BX
-	CMPQ   BX, $0x00000003
-	JGE    loop1
+skip31:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000003, DX
+	CMPQ     DX, $0x00000003
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done32
+	CMPQ DX, $0x00000001
+	JL   done33
 
-loop31:
-	MOVQ   CX, SI
+loop32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -39788,215 +39890,285 @@ loop31:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	ADDQ   R8, R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	ADDQ   R11, R11
-	CMPQ   R11, $0x00000010
-	JL     done34
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps34
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop33:
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS     (SI), Z8
-	VMOVUPS     (DI), Z9
-	VFMADD231PD Z8, Z9, Z0
-	VMOVUPS     (DI)(R8*1), Z9
-	VFMADD231PD Z8, Z9, Z1
-	VMOVUPS     (DI)(R8*2), Z9
-	VFMADD231PD Z8, Z9, Z2
-	VMOVUPS     (R9), Z9
-	VFMADD231PD Z8, Z9, Z3
-	VMOVUPS     (R9)(R8*1), Z9
-	VFMADD231PD Z8, Z9, Z4
-	VMOVUPS     (R9)(R8*2), Z9
-	VFMADD231PD Z8, Z9, Z5
-	VMOVUPS     (R10), Z9
-	VFMADD231PD Z8, Z9, Z6
-	VMOVUPS     (R10)(R8*1), Z9
-	VFMADD231PD Z8, Z9, Z7
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop33
-
-done34:
-	CMPQ R11, $0x00000001
+gaps34:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	ADDQ R9, R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	ADDQ R12, R12
+	CMPQ R12, $0x00000010
 	JL   done36
 
 loop35:
-	MOVQ        $-1, R12
-	BZHIQ       R11, R12, R12
-	KMOVW       R12, K1
-	PREFETCHT0  (SI)(DX*1)
-	VMOVUPS.Z   (SI), K1, Z8
-	VMOVUPS.Z   (DI), K1, Z9
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
+	VMOVUPS     (SI), Z8
+	VMOVUPS     (R8), Z9
 	VFMADD231PD Z8, Z9, Z0
-	VMOVUPS.Z   (DI)(R8*1), K1, Z9
+	VMOVUPS     (R8)(R9*1), Z9
 	VFMADD231PD Z8, Z9, Z1
-	VMOVUPS.Z   (DI)(R8*2), K1, Z9
+	VMOVUPS     (R8)(R9*2), Z9
 	VFMADD231PD Z8, Z9, Z2
-	VMOVUPS.Z   (R9), K1, Z9
+	VMOVUPS     (R10), Z9
 	VFMADD231PD Z8, Z9, Z3
-	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VMOVUPS     (R10)(R9*1), Z9
 	VFMADD231PD Z8, Z9, Z4
-	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VMOVUPS     (R10)(R9*2), Z9
 	VFMADD231PD Z8, Z9, Z5
-	VMOVUPS.Z   (R10), K1, Z9
+	VMOVUPS     (R11), Z9
 	VFMADD231PD Z8, Z9, Z6
-	VMOVUPS.Z   (R10)(R8*1), K1, Z9
+	VMOVUPS     (R11)(R9*1), Z9
 	VFMADD231PD Z8, Z9, Z7
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
 	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000001
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
 	JGE         loop35
 
 done36:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R12, $0x00000001
+	JL   done38
+
+loop37:
+	MOVQ        $-1, BX
+	BZHIQ       R12, BX, BX
+	KMOVW       BX, K1
+	VMOVUPS.Z   (SI), K1, Z8
+	VMOVUPS.Z   (R8), K1, Z9
+	VFMADD231PD Z8, Z9, Z0
+	VMOVUPS.Z   (R8)(R9*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z1
+	VMOVUPS.Z   (R8)(R9*2), K1, Z9
+	VFMADD231PD Z8, Z9, Z2
+	VMOVUPS.Z   (R10), K1, Z9
+	VFMADD231PD Z8, Z9, Z3
+	VMOVUPS.Z   (R10)(R9*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z4
+	VMOVUPS.Z   (R10)(R9*2), K1, Z9
+	VFMADD231PD Z8, Z9, Z5
+	VMOVUPS.Z   (R11), K1, Z9
+	VFMADD231PD Z8, Z9, Z6
+	VMOVUPS.Z   (R11)(R9*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z7
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop37
+
+done38:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	ADDQ       SI, SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	ADDQ       DI, DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VUNPCKLPD  Z0, Z0, Z8
+	VUNPCKHPD  Z0, Z0, Z0
 	VADDPD     Z0, Z8, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z8
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z8, Z0
-	VUNPCKHPD  Z0, Z0, Z8
-	VADDPD     Z8, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip37
-	VADDSD     (SI), X0, X0
-
-skip37:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip38
-	VADDSD     (SI), X0, X0
-
-skip38:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPD     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VADDPD     Z0, Z8, Z0
+	VMOVAPS    X0, X8
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip39
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X9
+	VADDPD     X9, X8, X8
 
 skip39:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSD     X8, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z1, Z1, Z0
+	VUNPCKHPD  Z1, Z1, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip40
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X8
+	VADDPD     X8, X1, X1
 
 skip40:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z2, Z2, Z0
+	VUNPCKHPD  Z2, Z2, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip41
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip41:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z3, Z3, Z0
+	VUNPCKHPD  Z3, Z3, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip42
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip42:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z4, Z4, Z0
+	VUNPCKHPD  Z4, Z4, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip43
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip43:
-	VMOVSD     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z5, Z5, Z0
+	VUNPCKHPD  Z5, Z5, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPD     Z0, Z1, Z0
-	VUNPCKHPD  Z0, Z0, Z1
-	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip44
-	VADDSD     (SI), X0, X0
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
 skip44:
-	VMOVSD X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	ADDQ   SI, SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop31
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z6, Z6, Z0
+	VUNPCKHPD  Z6, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip45
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
 
-done32:
+skip45:
+	VMOVSD     X1, (R8)
+	VPALIGNR   $0x08, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VUNPCKLPD  Z7, Z7, Z0
+	VUNPCKHPD  Z7, Z7, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip46
+	VMOVSD     (R8), X2
+	VADDPD     X2, X1, X1
+
+skip46:
+	VMOVSD   X1, (R8)
+	VPALIGNR $0x08, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	ADDQ     BX, BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop32
+
+done33:
 	VZEROUPPER
 	RET
 
@@ -42927,285 +43099,286 @@ done6:
 TEXT ·dots1BF16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000020
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VPMOVZXWD   (SI), Z4
 	VPSLLD      $0x10, Z4, Z4
-	VPMOVZXWD   (SI)(DX*1), Z5
+	VPMOVZXWD   (SI)(BX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
-	VPMOVZXWD   (SI)(DX*2), Z6
+	VPMOVZXWD   (SI)(BX*2), Z6
 	VPSLLD      $0x10, Z6, Z6
 	VPMOVZXWD   (DI), Z7
 	VPSLLD      $0x10, Z7, Z7
-	VMOVUPS     (R9), Z8
+	VMOVUPS     (R12), Z8
 	VFMADD231PS Z4, Z8, Z0
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
 	VPMOVZXWD   32(SI), Z4
 	VPSLLD      $0x10, Z4, Z4
-	VPMOVZXWD   32(SI)(DX*1), Z5
+	VPMOVZXWD   32(SI)(BX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
-	VPMOVZXWD   32(SI)(DX*2), Z6
+	VPMOVZXWD   32(SI)(BX*2), Z6
 	VPSLLD      $0x10, Z6, Z6
 	VPMOVZXWD   32(DI), Z7
 	VPSLLD      $0x10, Z7, Z7
-	VMOVUPS     64(R9), Z8
+	VMOVUPS     64(R12), Z8
 	VFMADD231PS Z4, Z8, Z0
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
-	ADDQ        $0x00000080, R9
+	ADDQ        $0x00000080, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000020, R10
-	CMPQ        R10, $0x00000020
-	JGE         loop3
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000010
-	JL   done6
+done5:
+	CMPQ R13, $0x00000010
+	JL   done7
 
-loop5:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
 	VPMOVZXWD   (SI), Z4
 	VPSLLD      $0x10, Z4, Z4
-	VPMOVZXWD   (SI)(DX*1), Z5
+	VPMOVZXWD   (SI)(BX*1), Z5
 	VPSLLD      $0x10, Z5, Z5
-	VPMOVZXWD   (SI)(DX*2), Z6
+	VPMOVZXWD   (SI)(BX*2), Z6
 	VPSLLD      $0x10, Z6, Z6
 	VPMOVZXWD   (DI), Z7
 	VPSLLD      $0x10, Z7, Z7
-	VMOVUPS     (R9), Z8
+	VMOVUPS     (R12), Z8
 	VFMADD231PS Z4, Z8, Z0
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop5
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z4
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done12
+	CMPQ DX, $0x00000001
+	JL   done13
 
-loop11:
-	MOVQ   CX, SI
+loop12:
 	VXORPS Z0, Z0, Z0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
 	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000020
-	JL     done14
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop13:
-	PREFETCHT0  (SI)(DX*1)
-	VPMOVZXWD   (SI), Z1
-	VPSLLD      $0x10, Z1, Z1
-	VMOVUPS     (DI), Z2
-	VFMADD231PS Z1, Z2, Z0
-	VPMOVZXWD   32(SI), Z1
-	VPSLLD      $0x10, Z1, Z1
-	VMOVUPS     64(DI), Z2
-	VFMADD231PS Z1, Z2, Z0
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000020, R8
-	CMPQ        R8, $0x00000020
-	JGE         loop13
-
-done14:
-	CMPQ R8, $0x00000010
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	CMPQ R9, $0x00000020
 	JL   done16
 
 loop15:
-	PREFETCHT0  (SI)(DX*1)
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Z1
 	VPSLLD      $0x10, Z1, Z1
-	VMOVUPS     (DI), Z2
+	VMOVUPS     (R8), Z2
 	VFMADD231PS Z1, Z2, Z0
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R8
-	CMPQ        R8, $0x00000010
+	VPMOVZXWD   32(SI), Z1
+	VPSLLD      $0x10, Z1, Z1
+	VMOVUPS     64(R8), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R9
+	CMPQ        R9, $0x00000020
 	JGE         loop15
 
 done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R9, $0x00000010
+	JL   done18
+
+loop17:
+	VPMOVZXWD   (SI), Z1
+	VPSLLD      $0x10, Z1, Z1
+	VMOVUPS     (R8), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z1
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z1
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip19
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip17:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
 
-done12:
+done13:
 	VZEROUPPER
 	RET
 
@@ -43214,18 +43387,11 @@ done12:
 TEXT ·dots2BF16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -43234,386 +43400,380 @@ loop1:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
 	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000020
-	JL     done4
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VPMOVZXWD   (SI), Z8
 	VPSLLD      $0x10, Z8, Z8
-	VPMOVZXWD   (SI)(DX*1), Z9
+	VPMOVZXWD   (SI)(BX*1), Z9
 	VPSLLD      $0x10, Z9, Z9
-	VPMOVZXWD   (SI)(DX*2), Z10
+	VPMOVZXWD   (SI)(BX*2), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VPMOVZXWD   (DI), Z11
 	VPSLLD      $0x10, Z11, Z11
-	VMOVUPS     (R9), Z12
+	VMOVUPS     (R12), Z12
 	VFMADD231PS Z8, Z12, Z0
 	VFMADD231PS Z9, Z12, Z1
 	VFMADD231PS Z10, Z12, Z2
 	VFMADD231PS Z11, Z12, Z3
-	VMOVUPS     (R9)(R10*1), Z12
+	VMOVUPS     (R12)(R13*1), Z12
 	VFMADD231PS Z8, Z12, Z4
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
 	VPMOVZXWD   32(SI), Z8
 	VPSLLD      $0x10, Z8, Z8
-	VPMOVZXWD   32(SI)(DX*1), Z9
+	VPMOVZXWD   32(SI)(BX*1), Z9
 	VPSLLD      $0x10, Z9, Z9
-	VPMOVZXWD   32(SI)(DX*2), Z10
+	VPMOVZXWD   32(SI)(BX*2), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VPMOVZXWD   32(DI), Z11
 	VPSLLD      $0x10, Z11, Z11
-	VMOVUPS     64(R9), Z12
+	VMOVUPS     64(R12), Z12
 	VFMADD231PS Z8, Z12, Z0
 	VFMADD231PS Z9, Z12, Z1
 	VFMADD231PS Z10, Z12, Z2
 	VFMADD231PS Z11, Z12, Z3
-	VMOVUPS     64(R9)(R10*1), Z12
+	VMOVUPS     64(R12)(R13*1), Z12
 	VFMADD231PS Z8, Z12, Z4
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
-	ADDQ        $0x00000080, R9
+	ADDQ        $0x00000080, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000020, R11
-	CMPQ        R11, $0x00000020
-	JGE         loop3
+	SUBQ        $0x00000020, R14
+	CMPQ        R14, $0x00000020
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000010
-	JL   done6
+done5:
+	CMPQ R14, $0x00000010
+	JL   done7
 
-loop5:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
 	VPMOVZXWD   (SI), Z8
 	VPSLLD      $0x10, Z8, Z8
-	VPMOVZXWD   (SI)(DX*1), Z9
+	VPMOVZXWD   (SI)(BX*1), Z9
 	VPSLLD      $0x10, Z9, Z9
-	VPMOVZXWD   (SI)(DX*2), Z10
+	VPMOVZXWD   (SI)(BX*2), Z10
 	VPSLLD      $0x10, Z10, Z10
 	VPMOVZXWD   (DI), Z11
 	VPSLLD      $0x10, Z11, Z11
-	VMOVUPS     (R9), Z12
+	VMOVUPS     (R12), Z12
 	VFMADD231PS Z8, Z12, Z0
 	VFMADD231PS Z9, Z12, Z1
 	VFMADD231PS Z10, Z12, Z2
 	VFMADD231PS Z11, Z12, Z3
-	VMOVUPS     (R9)(R10*1), Z12
+	VMOVUPS     (R12)(R13*1), Z12
 	VFMADD231PS Z8, Z12, Z4
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z8
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z8
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z8
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done16
+	CMPQ DX, $0x00000001
+	JL   done17
 
-loop15:
-	MOVQ   CX, SI
+loop16:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000020
-	JL     done18
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VPMOVZXWD   (SI), Z2
-	VPSLLD      $0x10, Z2, Z2
-	VMOVUPS     (DI), Z3
-	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     (DI)(R8*1), Z3
-	VFMADD231PS Z2, Z3, Z1
-	VPMOVZXWD   32(SI), Z2
-	VPSLLD      $0x10, Z2, Z2
-	VMOVUPS     64(DI), Z3
-	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     64(DI)(R8*1), Z3
-	VFMADD231PS Z2, Z3, Z1
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000020, R9
-	CMPQ        R9, $0x00000020
-	JGE         loop17
-
-done18:
-	CMPQ R9, $0x00000010
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000020
 	JL   done20
 
 loop19:
-	PREFETCHT0  (SI)(DX*1)
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Z2
 	VPSLLD      $0x10, Z2, Z2
-	VMOVUPS     (DI), Z3
+	VMOVUPS     (R8), Z3
 	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     (DI)(R8*1), Z3
+	VMOVUPS     (R8)(R9*1), Z3
 	VFMADD231PS Z2, Z3, Z1
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
+	VPMOVZXWD   32(SI), Z2
+	VPSLLD      $0x10, Z2, Z2
+	VMOVUPS     64(R8), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     64(R8)(R9*1), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
 	JGE         loop19
 
 done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z2
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z2
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z2
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z2
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	CMPQ R10, $0x00000010
+	JL   done22
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+loop21:
+	VPMOVZXWD   (SI), Z2
+	VPSLLD      $0x10, Z2, Z2
+	VMOVUPS     (R8), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     (R8)(R9*1), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VMOVAPS    X0, X2
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VMOVSS     (R8), X3
+	VADDPS     X3, X2, X2
+
+skip23:
+	VMOVSS     X2, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	JE         skip24
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip22:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop15
+skip24:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
 
-done16:
+done17:
 	VZEROUPPER
 	RET
 
@@ -43622,18 +43782,11 @@ done16:
 TEXT ·dots3BF16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -43646,412 +43799,483 @@ loop1:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
 	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done4
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VPMOVZXWD   (SI), Z12
 	VPSLLD      $0x10, Z12, Z12
-	VPMOVZXWD   (SI)(DX*1), Z13
+	VPMOVZXWD   (SI)(BX*1), Z13
 	VPSLLD      $0x10, Z13, Z13
-	VPMOVZXWD   (SI)(DX*2), Z14
+	VPMOVZXWD   (SI)(BX*2), Z14
 	VPSLLD      $0x10, Z14, Z14
 	VPMOVZXWD   (DI), Z15
 	VPSLLD      $0x10, Z15, Z15
-	VMOVUPS     (R9), Z16
+	VMOVUPS     (R12), Z16
 	VFMADD231PS Z12, Z16, Z0
 	VFMADD231PS Z13, Z16, Z1
 	VFMADD231PS Z14, Z16, Z2
 	VFMADD231PS Z15, Z16, Z3
-	VMOVUPS     (R9)(R10*1), Z16
+	VMOVUPS     (R12)(R13*1), Z16
 	VFMADD231PS Z12, Z16, Z4
 	VFMADD231PS Z13, Z16, Z5
 	VFMADD231PS Z14, Z16, Z6
 	VFMADD231PS Z15, Z16, Z7
-	VMOVUPS     (R9)(R10*2), Z16
+	VMOVUPS     (R12)(R13*2), Z16
 	VFMADD231PS Z12, Z16, Z8
 	VFMADD231PS Z13, Z16, Z9
 	VFMADD231PS Z14, Z16, Z10
 	VFMADD231PS Z15, Z16, Z11
-	ADDQ        $0x00000040, R9
+	VPMOVZXWD   32(SI), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VPMOVZXWD   32(SI)(BX*1), Z13
+	VPSLLD      $0x10, Z13, Z13
+	VPMOVZXWD   32(SI)(BX*2), Z14
+	VPSLLD      $0x10, Z14, Z14
+	VPMOVZXWD   32(DI), Z15
+	VPSLLD      $0x10, Z15, Z15
+	VMOVUPS     64(R12), Z16
+	VFMADD231PS Z12, Z16, Z0
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     64(R12)(R13*1), Z16
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z14, Z16, Z6
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     64(R12)(R13*2), Z16
+	VFMADD231PS Z12, Z16, Z8
+	VFMADD231PS Z13, Z16, Z9
+	VFMADD231PS Z14, Z16, Z10
+	VFMADD231PS Z15, Z16, Z11
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R14
+	CMPQ        R14, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R14, $0x00000010
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VPMOVZXWD   (SI)(BX*1), Z13
+	VPSLLD      $0x10, Z13, Z13
+	VPMOVZXWD   (SI)(BX*2), Z14
+	VPSLLD      $0x10, Z14, Z14
+	VPMOVZXWD   (DI), Z15
+	VPSLLD      $0x10, Z15, Z15
+	VMOVUPS     (R12), Z16
+	VFMADD231PS Z12, Z16, Z0
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     (R12)(R13*1), Z16
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z14, Z16, Z6
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     (R12)(R13*2), Z16
+	VFMADD231PS Z12, Z16, Z8
+	VFMADD231PS Z13, Z16, Z9
+	VFMADD231PS Z14, Z16, Z10
+	VFMADD231PS Z15, Z16, Z11
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z12
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z12
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z12
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z12
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z12
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip17:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip18:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done18
+	CMPQ DX, $0x00000001
+	JL   done21
 
-loop17:
-	MOVQ   CX, SI
+loop20:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000010
-	JL     done20
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop19:
-	PREFETCHT0  (SI)(DX*1)
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000020
+	JL   done24
+
+loop23:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Z3
 	VPSLLD      $0x10, Z3, Z3
-	VMOVUPS     (DI), Z4
+	VMOVUPS     (R8), Z4
 	VFMADD231PS Z3, Z4, Z0
-	VMOVUPS     (DI)(R8*1), Z4
+	VMOVUPS     (R8)(R9*1), Z4
 	VFMADD231PS Z3, Z4, Z1
-	VMOVUPS     (DI)(R8*2), Z4
+	VMOVUPS     (R8)(R9*2), Z4
 	VFMADD231PS Z3, Z4, Z2
-	ADDQ        $0x00000040, DI
+	VPMOVZXWD   32(SI), Z3
+	VPSLLD      $0x10, Z3, Z3
+	VMOVUPS     64(R8), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     64(R8)(R9*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     64(R8)(R9*2), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
+	JGE         loop23
+
+done24:
+	CMPQ R10, $0x00000010
+	JL   done26
+
+loop25:
+	VPMOVZXWD   (SI), Z3
+	VPSLLD      $0x10, Z3, Z3
+	VMOVUPS     (R8), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     (R8)(R9*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     (R8)(R9*2), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
-	JGE         loop19
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop25
 
-done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z3
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z3, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z3
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VMOVAPS    X0, X3
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	JE         skip27
+	VMOVSS     (R8), X4
+	VADDPS     X4, X3, X3
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip27:
+	VMOVSS     X3, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
-
-skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	JE         skip28
+	VMOVSS     (R8), X3
+	VADDPS     X3, X1, X1
 
-skip23:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop17
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done18:
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
+
+done21:
 	VZEROUPPER
 	RET
 
@@ -44060,18 +44284,11 @@ done18:
 TEXT ·dots4BF16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -44088,521 +44305,594 @@ loop1:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VPMOVZXWD   (SI), Z16
 	VPSLLD      $0x10, Z16, Z16
-	VPMOVZXWD   (SI)(DX*1), Z17
+	VPMOVZXWD   (SI)(BX*1), Z17
 	VPSLLD      $0x10, Z17, Z17
-	VPMOVZXWD   (SI)(DX*2), Z18
+	VPMOVZXWD   (SI)(BX*2), Z18
 	VPSLLD      $0x10, Z18, Z18
 	VPMOVZXWD   (DI), Z19
 	VPSLLD      $0x10, Z19, Z19
-	VMOVUPS     (R9), Z20
+	VMOVUPS     (R12), Z20
 	VFMADD231PS Z16, Z20, Z0
 	VFMADD231PS Z17, Z20, Z1
 	VFMADD231PS Z18, Z20, Z2
 	VFMADD231PS Z19, Z20, Z3
-	VMOVUPS     (R9)(R10*1), Z20
+	VMOVUPS     (R12)(R13*1), Z20
 	VFMADD231PS Z16, Z20, Z4
 	VFMADD231PS Z17, Z20, Z5
 	VFMADD231PS Z18, Z20, Z6
 	VFMADD231PS Z19, Z20, Z7
-	VMOVUPS     (R9)(R10*2), Z20
+	VMOVUPS     (R12)(R13*2), Z20
 	VFMADD231PS Z16, Z20, Z8
 	VFMADD231PS Z17, Z20, Z9
 	VFMADD231PS Z18, Z20, Z10
 	VFMADD231PS Z19, Z20, Z11
-	VMOVUPS     (R11), Z20
+	VMOVUPS     (R14), Z20
 	VFMADD231PS Z16, Z20, Z12
 	VFMADD231PS Z17, Z20, Z13
 	VFMADD231PS Z18, Z20, Z14
 	VFMADD231PS Z19, Z20, Z15
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	VPMOVZXWD   32(SI), Z16
+	VPSLLD      $0x10, Z16, Z16
+	VPMOVZXWD   32(SI)(BX*1), Z17
+	VPSLLD      $0x10, Z17, Z17
+	VPMOVZXWD   32(SI)(BX*2), Z18
+	VPSLLD      $0x10, Z18, Z18
+	VPMOVZXWD   32(DI), Z19
+	VPSLLD      $0x10, Z19, Z19
+	VMOVUPS     64(R12), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VFMADD231PS Z17, Z20, Z1
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     64(R12)(R13*1), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VFMADD231PS Z17, Z20, Z5
+	VFMADD231PS Z18, Z20, Z6
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     64(R12)(R13*2), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VFMADD231PS Z17, Z20, Z9
+	VFMADD231PS Z18, Z20, Z10
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     64(R14), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z17, Z20, Z13
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z19, Z20, Z15
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R14
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R15
+	CMPQ        R15, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R15, $0x00000010
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Z16
+	VPSLLD      $0x10, Z16, Z16
+	VPMOVZXWD   (SI)(BX*1), Z17
+	VPSLLD      $0x10, Z17, Z17
+	VPMOVZXWD   (SI)(BX*2), Z18
+	VPSLLD      $0x10, Z18, Z18
+	VPMOVZXWD   (DI), Z19
+	VPSLLD      $0x10, Z19, Z19
+	VMOVUPS     (R12), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VFMADD231PS Z17, Z20, Z1
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     (R12)(R13*1), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VFMADD231PS Z17, Z20, Z5
+	VFMADD231PS Z18, Z20, Z6
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     (R12)(R13*2), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VFMADD231PS Z17, Z20, Z9
+	VFMADD231PS Z18, Z20, Z10
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     (R14), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z17, Z20, Z13
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z19, Z20, Z15
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z16
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z16
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z16, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z16
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z16
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip21:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip22:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip23:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done22
+	CMPQ DX, $0x00000001
+	JL   done25
 
-loop21:
-	MOVQ   CX, SI
+loop24:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done24
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps26
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop23:
-	PREFETCHT0  (SI)(DX*1)
+gaps26:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done28
+
+loop27:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Z4
 	VPSLLD      $0x10, Z4, Z4
-	VMOVUPS     (DI), Z5
+	VMOVUPS     (R8), Z5
 	VFMADD231PS Z4, Z5, Z0
-	VMOVUPS     (DI)(R8*1), Z5
+	VMOVUPS     (R8)(R9*1), Z5
 	VFMADD231PS Z4, Z5, Z1
-	VMOVUPS     (DI)(R8*2), Z5
+	VMOVUPS     (R8)(R9*2), Z5
 	VFMADD231PS Z4, Z5, Z2
-	VMOVUPS     (R9), Z5
+	VMOVUPS     (R10), Z5
 	VFMADD231PS Z4, Z5, Z3
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VPMOVZXWD   32(SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	VMOVUPS     64(R8), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     64(R8)(R9*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     64(R8)(R9*2), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     64(R10), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop27
+
+done28:
+	CMPQ R11, $0x00000010
+	JL   done30
+
+loop29:
+	VPMOVZXWD   (SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	VMOVUPS     (R8), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     (R8)(R9*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     (R8)(R9*2), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     (R10), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop23
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop29
 
-done24:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done30:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z4
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z4
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VMOVAPS    X0, X4
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	JE         skip31
+	VMOVSS     (R8), X5
+	VADDPS     X5, X4, X4
 
-skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip31:
+	VMOVSS     X4, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
-
-skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	JE         skip32
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
 
-skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+skip32:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip28
-	VADDSS     (SI), X0, X0
+	JE         skip33
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip28:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop21
+skip33:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done22:
+skip34:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop24
+
+done25:
 	VZEROUPPER
 	RET
 
@@ -44611,18 +44901,11 @@ done22:
 TEXT ·dots5BF16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -44643,624 +44926,697 @@ loop1:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VPMOVZXWD   (SI), Z20
 	VPSLLD      $0x10, Z20, Z20
-	VPMOVZXWD   (SI)(DX*1), Z21
+	VPMOVZXWD   (SI)(BX*1), Z21
 	VPSLLD      $0x10, Z21, Z21
-	VPMOVZXWD   (SI)(DX*2), Z22
+	VPMOVZXWD   (SI)(BX*2), Z22
 	VPSLLD      $0x10, Z22, Z22
 	VPMOVZXWD   (DI), Z23
 	VPSLLD      $0x10, Z23, Z23
-	VMOVUPS     (R9), Z24
+	VMOVUPS     (R12), Z24
 	VFMADD231PS Z20, Z24, Z0
 	VFMADD231PS Z21, Z24, Z1
 	VFMADD231PS Z22, Z24, Z2
 	VFMADD231PS Z23, Z24, Z3
-	VMOVUPS     (R9)(R10*1), Z24
+	VMOVUPS     (R12)(R13*1), Z24
 	VFMADD231PS Z20, Z24, Z4
 	VFMADD231PS Z21, Z24, Z5
 	VFMADD231PS Z22, Z24, Z6
 	VFMADD231PS Z23, Z24, Z7
-	VMOVUPS     (R9)(R10*2), Z24
+	VMOVUPS     (R12)(R13*2), Z24
 	VFMADD231PS Z20, Z24, Z8
 	VFMADD231PS Z21, Z24, Z9
 	VFMADD231PS Z22, Z24, Z10
 	VFMADD231PS Z23, Z24, Z11
-	VMOVUPS     (R11), Z24
+	VMOVUPS     (R14), Z24
 	VFMADD231PS Z20, Z24, Z12
 	VFMADD231PS Z21, Z24, Z13
 	VFMADD231PS Z22, Z24, Z14
 	VFMADD231PS Z23, Z24, Z15
-	VMOVUPS     (R11)(R10*1), Z24
+	VMOVUPS     (R14)(R13*1), Z24
 	VFMADD231PS Z20, Z24, Z16
 	VFMADD231PS Z21, Z24, Z17
 	VFMADD231PS Z22, Z24, Z18
 	VFMADD231PS Z23, Z24, Z19
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	VPMOVZXWD   32(SI), Z20
+	VPSLLD      $0x10, Z20, Z20
+	VPMOVZXWD   32(SI)(BX*1), Z21
+	VPSLLD      $0x10, Z21, Z21
+	VPMOVZXWD   32(SI)(BX*2), Z22
+	VPSLLD      $0x10, Z22, Z22
+	VPMOVZXWD   32(DI), Z23
+	VPSLLD      $0x10, Z23, Z23
+	VMOVUPS     64(R12), Z24
+	VFMADD231PS Z20, Z24, Z0
+	VFMADD231PS Z21, Z24, Z1
+	VFMADD231PS Z22, Z24, Z2
+	VFMADD231PS Z23, Z24, Z3
+	VMOVUPS     64(R12)(R13*1), Z24
+	VFMADD231PS Z20, Z24, Z4
+	VFMADD231PS Z21, Z24, Z5
+	VFMADD231PS Z22, Z24, Z6
+	VFMADD231PS Z23, Z24, Z7
+	VMOVUPS     64(R12)(R13*2), Z24
+	VFMADD231PS Z20, Z24, Z8
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     64(R14), Z24
+	VFMADD231PS Z20, Z24, Z12
+	VFMADD231PS Z21, Z24, Z13
+	VFMADD231PS Z22, Z24, Z14
+	VFMADD231PS Z23, Z24, Z15
+	VMOVUPS     64(R14)(R13*1), Z24
+	VFMADD231PS Z20, Z24, Z16
+	VFMADD231PS Z21, Z24, Z17
+	VFMADD231PS Z22, Z24, Z18
+	VFMADD231PS Z23, Z24, Z19
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R14
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R15
+	CMPQ        R15, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R15, $0x00000010
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Z20
+	VPSLLD      $0x10, Z20, Z20
+	VPMOVZXWD   (SI)(BX*1), Z21
+	VPSLLD      $0x10, Z21, Z21
+	VPMOVZXWD   (SI)(BX*2), Z22
+	VPSLLD      $0x10, Z22, Z22
+	VPMOVZXWD   (DI), Z23
+	VPSLLD      $0x10, Z23, Z23
+	VMOVUPS     (R12), Z24
+	VFMADD231PS Z20, Z24, Z0
+	VFMADD231PS Z21, Z24, Z1
+	VFMADD231PS Z22, Z24, Z2
+	VFMADD231PS Z23, Z24, Z3
+	VMOVUPS     (R12)(R13*1), Z24
+	VFMADD231PS Z20, Z24, Z4
+	VFMADD231PS Z21, Z24, Z5
+	VFMADD231PS Z22, Z24, Z6
+	VFMADD231PS Z23, Z24, Z7
+	VMOVUPS     (R12)(R13*2), Z24
+	VFMADD231PS Z20, Z24, Z8
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (R14), Z24
+	VFMADD231PS Z20, Z24, Z12
+	VFMADD231PS Z21, Z24, Z13
+	VFMADD231PS Z22, Z24, Z14
+	VFMADD231PS Z23, Z24, Z15
+	VMOVUPS     (R14)(R13*1), Z24
+	VFMADD231PS Z20, Z24, Z16
+	VFMADD231PS Z21, Z24, Z17
+	VFMADD231PS Z22, Z24, Z18
+	VFMADD231PS Z23, Z24, Z19
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z20
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z20
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z20, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z20
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z20
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z17, Z16, Z0
+	VSHUFPS    $0xdd, Z17, Z16, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z19, Z18, Z1
+	VSHUFPS    $0xdd, Z19, Z18, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip24:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip25:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip26
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip26:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip27:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done26
+	CMPQ DX, $0x00000001
+	JL   done29
 
-loop25:
-	MOVQ   CX, SI
+loop28:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done28
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps30
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop27:
-	PREFETCHT0  (SI)(DX*1)
+gaps30:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done32
+
+loop31:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Z5
 	VPSLLD      $0x10, Z5, Z5
-	VMOVUPS     (DI), Z6
+	VMOVUPS     (R8), Z6
 	VFMADD231PS Z5, Z6, Z0
-	VMOVUPS     (DI)(R8*1), Z6
+	VMOVUPS     (R8)(R9*1), Z6
 	VFMADD231PS Z5, Z6, Z1
-	VMOVUPS     (DI)(R8*2), Z6
+	VMOVUPS     (R8)(R9*2), Z6
 	VFMADD231PS Z5, Z6, Z2
-	VMOVUPS     (R9), Z6
+	VMOVUPS     (R10), Z6
 	VFMADD231PS Z5, Z6, Z3
-	VMOVUPS     (R9)(R8*1), Z6
+	VMOVUPS     (R10)(R9*1), Z6
 	VFMADD231PS Z5, Z6, Z4
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VPMOVZXWD   32(SI), Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMOVUPS     64(R8), Z6
+	VFMADD231PS Z5, Z6, Z0
+	VMOVUPS     64(R8)(R9*1), Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     64(R8)(R9*2), Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS     64(R10), Z6
+	VFMADD231PS Z5, Z6, Z3
+	VMOVUPS     64(R10)(R9*1), Z6
+	VFMADD231PS Z5, Z6, Z4
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop31
+
+done32:
+	CMPQ R11, $0x00000010
+	JL   done34
+
+loop33:
+	VPMOVZXWD   (SI), Z5
+	VPSLLD      $0x10, Z5, Z5
+	VMOVUPS     (R8), Z6
+	VFMADD231PS Z5, Z6, Z0
+	VMOVUPS     (R8)(R9*1), Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     (R8)(R9*2), Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS     (R10), Z6
+	VFMADD231PS Z5, Z6, Z3
+	VMOVUPS     (R10)(R9*1), Z6
+	VFMADD231PS Z5, Z6, Z4
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop27
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop33
 
-done28:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done34:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z5
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z5, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z5
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z5, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z5
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z5, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z5
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VMOVAPS    X0, X5
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip29
-	VADDSS     (SI), X0, X0
+	JE         skip35
+	VMOVSS     (R8), X6
+	VADDPS     X6, X5, X5
 
-skip29:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip35:
+	VMOVSS     X5, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSS     (SI), X0, X0
-
-skip30:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip31
-	VADDSS     (SI), X0, X0
+	JE         skip36
+	VMOVSS     (R8), X5
+	VADDPS     X5, X1, X1
 
-skip31:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+skip36:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip32
-	VADDSS     (SI), X0, X0
-
-skip32:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
+	JE         skip37
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip33:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop25
+skip37:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done26:
+skip38:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip39:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop28
+
+done29:
 	VZEROUPPER
 	RET
 
@@ -45269,18 +45625,11 @@ done26:
 TEXT ·dots6BF16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -45305,727 +45654,800 @@ loop1:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VPMOVZXWD   (SI), Z24
 	VPSLLD      $0x10, Z24, Z24
-	VPMOVZXWD   (SI)(DX*1), Z25
+	VPMOVZXWD   (SI)(BX*1), Z25
 	VPSLLD      $0x10, Z25, Z25
-	VPMOVZXWD   (SI)(DX*2), Z26
+	VPMOVZXWD   (SI)(BX*2), Z26
 	VPSLLD      $0x10, Z26, Z26
 	VPMOVZXWD   (DI), Z27
 	VPSLLD      $0x10, Z27, Z27
-	VMOVUPS     (R9), Z28
+	VMOVUPS     (R12), Z28
 	VFMADD231PS Z24, Z28, Z0
 	VFMADD231PS Z25, Z28, Z1
 	VFMADD231PS Z26, Z28, Z2
 	VFMADD231PS Z27, Z28, Z3
-	VMOVUPS     (R9)(R10*1), Z28
+	VMOVUPS     (R12)(R13*1), Z28
 	VFMADD231PS Z24, Z28, Z4
 	VFMADD231PS Z25, Z28, Z5
 	VFMADD231PS Z26, Z28, Z6
 	VFMADD231PS Z27, Z28, Z7
-	VMOVUPS     (R9)(R10*2), Z28
+	VMOVUPS     (R12)(R13*2), Z28
 	VFMADD231PS Z24, Z28, Z8
 	VFMADD231PS Z25, Z28, Z9
 	VFMADD231PS Z26, Z28, Z10
 	VFMADD231PS Z27, Z28, Z11
-	VMOVUPS     (R11), Z28
+	VMOVUPS     (R14), Z28
 	VFMADD231PS Z24, Z28, Z12
 	VFMADD231PS Z25, Z28, Z13
 	VFMADD231PS Z26, Z28, Z14
 	VFMADD231PS Z27, Z28, Z15
-	VMOVUPS     (R11)(R10*1), Z28
+	VMOVUPS     (R14)(R13*1), Z28
 	VFMADD231PS Z24, Z28, Z16
 	VFMADD231PS Z25, Z28, Z17
 	VFMADD231PS Z26, Z28, Z18
 	VFMADD231PS Z27, Z28, Z19
-	VMOVUPS     (R11)(R10*2), Z28
+	VMOVUPS     (R14)(R13*2), Z28
 	VFMADD231PS Z24, Z28, Z20
 	VFMADD231PS Z25, Z28, Z21
 	VFMADD231PS Z26, Z28, Z22
 	VFMADD231PS Z27, Z28, Z23
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	VPMOVZXWD   32(SI), Z24
+	VPSLLD      $0x10, Z24, Z24
+	VPMOVZXWD   32(SI)(BX*1), Z25
+	VPSLLD      $0x10, Z25, Z25
+	VPMOVZXWD   32(SI)(BX*2), Z26
+	VPSLLD      $0x10, Z26, Z26
+	VPMOVZXWD   32(DI), Z27
+	VPSLLD      $0x10, Z27, Z27
+	VMOVUPS     64(R12), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VFMADD231PS Z25, Z28, Z1
+	VFMADD231PS Z26, Z28, Z2
+	VFMADD231PS Z27, Z28, Z3
+	VMOVUPS     64(R12)(R13*1), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VFMADD231PS Z25, Z28, Z5
+	VFMADD231PS Z26, Z28, Z6
+	VFMADD231PS Z27, Z28, Z7
+	VMOVUPS     64(R12)(R13*2), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VFMADD231PS Z25, Z28, Z9
+	VFMADD231PS Z26, Z28, Z10
+	VFMADD231PS Z27, Z28, Z11
+	VMOVUPS     64(R14), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VFMADD231PS Z25, Z28, Z13
+	VFMADD231PS Z26, Z28, Z14
+	VFMADD231PS Z27, Z28, Z15
+	VMOVUPS     64(R14)(R13*1), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VFMADD231PS Z25, Z28, Z17
+	VFMADD231PS Z26, Z28, Z18
+	VFMADD231PS Z27, Z28, Z19
+	VMOVUPS     64(R14)(R13*2), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VFMADD231PS Z25, Z28, Z21
+	VFMADD231PS Z26, Z28, Z22
+	VFMADD231PS Z27, Z28, Z23
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R14
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R15
+	CMPQ        R15, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R15, $0x00000010
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Z24
+	VPSLLD      $0x10, Z24, Z24
+	VPMOVZXWD   (SI)(BX*1), Z25
+	VPSLLD      $0x10, Z25, Z25
+	VPMOVZXWD   (SI)(BX*2), Z26
+	VPSLLD      $0x10, Z26, Z26
+	VPMOVZXWD   (DI), Z27
+	VPSLLD      $0x10, Z27, Z27
+	VMOVUPS     (R12), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VFMADD231PS Z25, Z28, Z1
+	VFMADD231PS Z26, Z28, Z2
+	VFMADD231PS Z27, Z28, Z3
+	VMOVUPS     (R12)(R13*1), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VFMADD231PS Z25, Z28, Z5
+	VFMADD231PS Z26, Z28, Z6
+	VFMADD231PS Z27, Z28, Z7
+	VMOVUPS     (R12)(R13*2), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VFMADD231PS Z25, Z28, Z9
+	VFMADD231PS Z26, Z28, Z10
+	VFMADD231PS Z27, Z28, Z11
+	VMOVUPS     (R14), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VFMADD231PS Z25, Z28, Z13
+	VFMADD231PS Z26, Z28, Z14
+	VFMADD231PS Z27, Z28, Z15
+	VMOVUPS     (R14)(R13*1), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VFMADD231PS Z25, Z28, Z17
+	VFMADD231PS Z26, Z28, Z18
+	VFMADD231PS Z27, Z28, Z19
+	VMOVUPS     (R14)(R13*2), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VFMADD231PS Z25, Z28, Z21
+	VFMADD231PS Z26, Z28, Z22
+	VFMADD231PS Z27, Z28, Z23
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z24
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z24, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z21, Z21, Z0
-	VSHUFF32X4 $0xdd, Z21, Z21, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z22, Z22, Z0
-	VSHUFF32X4 $0xdd, Z22, Z22, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z17, Z16, Z0
+	VSHUFPS    $0xdd, Z17, Z16, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z19, Z18, Z1
+	VSHUFPS    $0xdd, Z19, Z18, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip26
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z23, Z23, Z0
-	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z21, Z20, Z0
+	VSHUFPS    $0xdd, Z21, Z20, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z23, Z22, Z1
+	VSHUFPS    $0xdd, Z23, Z22, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip28
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip28:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip29
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip30
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip30:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip31
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip31:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done30
+	CMPQ DX, $0x00000001
+	JL   done33
 
-loop29:
-	MOVQ   CX, SI
+loop32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done32
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps34
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop31:
-	PREFETCHT0  (SI)(DX*1)
+gaps34:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done36
+
+loop35:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Z6
 	VPSLLD      $0x10, Z6, Z6
-	VMOVUPS     (DI), Z7
+	VMOVUPS     (R8), Z7
 	VFMADD231PS Z6, Z7, Z0
-	VMOVUPS     (DI)(R8*1), Z7
+	VMOVUPS     (R8)(R9*1), Z7
 	VFMADD231PS Z6, Z7, Z1
-	VMOVUPS     (DI)(R8*2), Z7
+	VMOVUPS     (R8)(R9*2), Z7
 	VFMADD231PS Z6, Z7, Z2
-	VMOVUPS     (R9), Z7
+	VMOVUPS     (R10), Z7
 	VFMADD231PS Z6, Z7, Z3
-	VMOVUPS     (R9)(R8*1), Z7
+	VMOVUPS     (R10)(R9*1), Z7
 	VFMADD231PS Z6, Z7, Z4
-	VMOVUPS     (R9)(R8*2), Z7
+	VMOVUPS     (R10)(R9*2), Z7
 	VFMADD231PS Z6, Z7, Z5
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VPMOVZXWD   32(SI), Z6
+	VPSLLD      $0x10, Z6, Z6
+	VMOVUPS     64(R8), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     64(R8)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     64(R8)(R9*2), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     64(R10), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     64(R10)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     64(R10)(R9*2), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop35
+
+done36:
+	CMPQ R11, $0x00000010
+	JL   done38
+
+loop37:
+	VPMOVZXWD   (SI), Z6
+	VPSLLD      $0x10, Z6, Z6
+	VMOVUPS     (R8), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     (R8)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     (R8)(R9*2), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     (R10), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     (R10)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     (R10)(R9*2), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop31
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop37
 
-done32:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done38:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z6
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z6, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z6
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z6, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z6
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z6, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z6
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VMOVAPS    X0, X6
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
+	JE         skip39
+	VMOVSS     (R8), X7
+	VADDPS     X7, X6, X6
 
-skip33:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip39:
+	VMOVSS     X6, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSS     (SI), X0, X0
-
-skip34:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip35
-	VADDSS     (SI), X0, X0
+	JE         skip40
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
-skip35:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+skip40:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip36
-	VADDSS     (SI), X0, X0
-
-skip36:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip37
-	VADDSS     (SI), X0, X0
+	JE         skip41
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip37:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+skip41:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip38
-	VADDSS     (SI), X0, X0
+	JE         skip42
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip38:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop29
+skip42:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip43
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done30:
+skip43:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip44
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip44:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop32
+
+done33:
 	VZEROUPPER
 	RET
 
@@ -46034,16 +46456,11 @@ done30:
 TEXT ·dots7BF16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000003
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000003
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -46065,495 +46482,514 @@ loop1:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 	VXORPS Z20, Z20, Z20
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	LEAQ   (R10)(R9*2), R11
-	ADDQ   R9, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x000000c0, R9
 
-loop3:
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	LEAQ (R12)(R11*2), R13
+	ADDQ R11, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (DI)(R8*1)
+	PREFETCHT0  (DI)(R8*2)
+	ADDQ        R9, DI
 	VPMOVZXWD   (SI), Z21
 	VPSLLD      $0x10, Z21, Z21
-	VPMOVZXWD   (SI)(DX*1), Z22
+	VPMOVZXWD   (SI)(BX*1), Z22
 	VPSLLD      $0x10, Z22, Z22
-	VPMOVZXWD   (SI)(DX*2), Z23
+	VPMOVZXWD   (SI)(BX*2), Z23
 	VPSLLD      $0x10, Z23, Z23
-	VMOVUPS     (R8), Z24
+	VMOVUPS     (R10), Z24
 	VFMADD231PS Z21, Z24, Z0
 	VFMADD231PS Z22, Z24, Z1
 	VFMADD231PS Z23, Z24, Z2
-	VMOVUPS     (R8)(R9*1), Z24
+	VMOVUPS     (R10)(R11*1), Z24
 	VFMADD231PS Z21, Z24, Z3
 	VFMADD231PS Z22, Z24, Z4
 	VFMADD231PS Z23, Z24, Z5
-	VMOVUPS     (R8)(R9*2), Z24
+	VMOVUPS     (R10)(R11*2), Z24
 	VFMADD231PS Z21, Z24, Z6
 	VFMADD231PS Z22, Z24, Z7
 	VFMADD231PS Z23, Z24, Z8
-	VMOVUPS     (R10), Z24
+	VMOVUPS     (R12), Z24
 	VFMADD231PS Z21, Z24, Z9
 	VFMADD231PS Z22, Z24, Z10
 	VFMADD231PS Z23, Z24, Z11
-	VMOVUPS     (R10)(R9*1), Z24
+	VMOVUPS     (R12)(R11*1), Z24
 	VFMADD231PS Z21, Z24, Z12
 	VFMADD231PS Z22, Z24, Z13
 	VFMADD231PS Z23, Z24, Z14
-	VMOVUPS     (R10)(R9*2), Z24
+	VMOVUPS     (R12)(R11*2), Z24
 	VFMADD231PS Z21, Z24, Z15
 	VFMADD231PS Z22, Z24, Z16
 	VFMADD231PS Z23, Z24, Z17
-	VMOVUPS     (R11), Z24
+	VMOVUPS     (R13), Z24
 	VFMADD231PS Z21, Z24, Z18
 	VFMADD231PS Z22, Z24, Z19
 	VFMADD231PS Z23, Z24, Z20
-	ADDQ        $0x00000040, R8
+	VPMOVZXWD   32(SI), Z21
+	VPSLLD      $0x10, Z21, Z21
+	VPMOVZXWD   32(SI)(BX*1), Z22
+	VPSLLD      $0x10, Z22, Z22
+	VPMOVZXWD   32(SI)(BX*2), Z23
+	VPSLLD      $0x10, Z23, Z23
+	VMOVUPS     64(R10), Z24
+	VFMADD231PS Z21, Z24, Z0
+	VFMADD231PS Z22, Z24, Z1
+	VFMADD231PS Z23, Z24, Z2
+	VMOVUPS     64(R10)(R11*1), Z24
+	VFMADD231PS Z21, Z24, Z3
+	VFMADD231PS Z22, Z24, Z4
+	VFMADD231PS Z23, Z24, Z5
+	VMOVUPS     64(R10)(R11*2), Z24
+	VFMADD231PS Z21, Z24, Z6
+	VFMADD231PS Z22, Z24, Z7
+	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS     64(R12), Z24
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     64(R12)(R11*1), Z24
+	VFMADD231PS Z21, Z24, Z12
+	VFMADD231PS Z22, Z24, Z13
+	VFMADD231PS Z23, Z24, Z14
+	VMOVUPS     64(R12)(R11*2), Z24
+	VFMADD231PS Z21, Z24, Z15
+	VFMADD231PS Z22, Z24, Z16
+	VFMADD231PS Z23, Z24, Z17
+	VMOVUPS     64(R13), Z24
+	VFMADD231PS Z21, Z24, Z18
+	VFMADD231PS Z22, Z24, Z19
+	VFMADD231PS Z23, Z24, Z20
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R13
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R14
+	CMPQ        R14, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R14, $0x00000010
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Z21
+	VPSLLD      $0x10, Z21, Z21
+	VPMOVZXWD   (SI)(BX*1), Z22
+	VPSLLD      $0x10, Z22, Z22
+	VPMOVZXWD   (SI)(BX*2), Z23
+	VPSLLD      $0x10, Z23, Z23
+	VMOVUPS     (R10), Z24
+	VFMADD231PS Z21, Z24, Z0
+	VFMADD231PS Z22, Z24, Z1
+	VFMADD231PS Z23, Z24, Z2
+	VMOVUPS     (R10)(R11*1), Z24
+	VFMADD231PS Z21, Z24, Z3
+	VFMADD231PS Z22, Z24, Z4
+	VFMADD231PS Z23, Z24, Z5
+	VMOVUPS     (R10)(R11*2), Z24
+	VFMADD231PS Z21, Z24, Z6
+	VFMADD231PS Z22, Z24, Z7
+	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS     (R12), Z24
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (R12)(R11*1), Z24
+	VFMADD231PS Z21, Z24, Z12
+	VFMADD231PS Z22, Z24, Z13
+	VFMADD231PS Z23, Z24, Z14
+	VMOVUPS     (R12)(R11*2), Z24
+	VFMADD231PS Z21, Z24, Z15
+	VFMADD231PS Z22, Z24, Z16
+	VFMADD231PS Z23, Z24, Z17
+	VMOVUPS     (R13), Z24
+	VFMADD231PS Z21, Z24, Z18
+	VFMADD231PS Z22, Z24, Z19
+	VFMADD231PS Z23, Z24, Z20
 	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z21
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z21
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z21, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFPS    $0x88, Z2, Z2, Z1
+	VSHUFPS    $0xdd, Z2, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z21
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z21
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z3, Z0
+	VSHUFPS    $0xdd, Z4, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z5, Z5, Z1
+	VSHUFPS    $0xdd, Z5, Z5, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip12
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z8, Z8, Z1
+	VSHUFPS    $0xdd, Z8, Z8, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip16
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z10, Z9, Z0
+	VSHUFPS    $0xdd, Z10, Z9, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z11, Z1
+	VSHUFPS    $0xdd, Z11, Z11, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z14, Z14, Z1
+	VSHUFPS    $0xdd, Z14, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z16, Z15, Z0
+	VSHUFPS    $0xdd, Z16, Z15, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z17, Z17, Z1
+	VSHUFPS    $0xdd, Z17, Z17, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip24
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip25:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z19, Z18, Z0
+	VSHUFPS    $0xdd, Z19, Z18, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z20, Z20, Z1
+	VSHUFPS    $0xdd, Z20, Z20, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	JE         skip26
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip25:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000003, BX
-	CMPQ   BX, $0x00000003
-	JGE    loop1
+skip26:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip27:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip28
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip28:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000003, DX
+	CMPQ     DX, $0x00000003
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done27
+	CMPQ DX, $0x00000001
+	JL   done30
 
-loop26:
-	MOVQ   CX, SI
+loop29:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -46561,189 +46997,289 @@ loop26:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done29
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps31
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop28:
-	PREFETCHT0  (SI)(DX*1)
+gaps31:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done33
+
+loop32:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Z7
 	VPSLLD      $0x10, Z7, Z7
-	VMOVUPS     (DI), Z8
+	VMOVUPS     (R8), Z8
 	VFMADD231PS Z7, Z8, Z0
-	VMOVUPS     (DI)(R8*1), Z8
+	VMOVUPS     (R8)(R9*1), Z8
 	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R8*2), Z8
+	VMOVUPS     (R8)(R9*2), Z8
 	VFMADD231PS Z7, Z8, Z2
-	VMOVUPS     (R9), Z8
-	VFMADD231PS Z7, Z8, Z3
-	VMOVUPS     (R9)(R8*1), Z8
-	VFMADD231PS Z7, Z8, Z4
-	VMOVUPS     (R9)(R8*2), Z8
-	VFMADD231PS Z7, Z8, Z5
 	VMOVUPS     (R10), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (R10)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     (R10)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     (R11), Z8
 	VFMADD231PS Z7, Z8, Z6
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VPMOVZXWD   32(SI), Z7
+	VPSLLD      $0x10, Z7, Z7
+	VMOVUPS     64(R8), Z8
+	VFMADD231PS Z7, Z8, Z0
+	VMOVUPS     64(R8)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     64(R8)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z2
+	VMOVUPS     64(R10), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     64(R10)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     64(R10)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     64(R11), Z8
+	VFMADD231PS Z7, Z8, Z6
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop32
+
+done33:
+	CMPQ R12, $0x00000010
+	JL   done35
+
+loop34:
+	VPMOVZXWD   (SI), Z7
+	VPSLLD      $0x10, Z7, Z7
+	VMOVUPS     (R8), Z8
+	VFMADD231PS Z7, Z8, Z0
+	VMOVUPS     (R8)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (R8)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z2
+	VMOVUPS     (R10), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (R10)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     (R10)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     (R11), Z8
+	VFMADD231PS Z7, Z8, Z6
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop28
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop34
 
-done29:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done35:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z7
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z7, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z7
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z7, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z7
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z7, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z7
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z7, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSS     (SI), X0, X0
-
-skip30:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip31
-	VADDSS     (SI), X0, X0
-
-skip31:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip32
-	VADDSS     (SI), X0, X0
-
-skip32:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
-
-skip33:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSS     (SI), X0, X0
-
-skip34:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip35
-	VADDSS     (SI), X0, X0
-
-skip35:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z7, Z0
+	VMOVAPS    X0, X7
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip36
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X7, X7
 
 skip36:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop26
+	VMOVSS     X7, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VMOVSS     (R8), X7
+	VADDPS     X7, X1, X1
 
-done27:
+skip37:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip38:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip39:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip40
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip40:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip41
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip41:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z6, Z6, Z0
+	VSHUFPS    $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip42
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip42:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop29
+
+done30:
 	VZEROUPPER
 	RET
 
@@ -46752,16 +47288,11 @@ done27:
 TEXT ·dots8BF16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000003
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000003
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -46786,556 +47317,573 @@ loop1:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	LEAQ   (R10)(R9*2), R11
-	ADDQ   R9, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x000000c0, R9
 
-loop3:
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	LEAQ (R12)(R11*2), R13
+	ADDQ R11, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (DI)(R8*1)
+	PREFETCHT0  (DI)(R8*2)
+	ADDQ        R9, DI
 	VPMOVZXWD   (SI), Z24
 	VPSLLD      $0x10, Z24, Z24
-	VPMOVZXWD   (SI)(DX*1), Z25
+	VPMOVZXWD   (SI)(BX*1), Z25
 	VPSLLD      $0x10, Z25, Z25
-	VPMOVZXWD   (SI)(DX*2), Z26
+	VPMOVZXWD   (SI)(BX*2), Z26
 	VPSLLD      $0x10, Z26, Z26
-	VMOVUPS     (R8), Z27
+	VMOVUPS     (R10), Z27
 	VFMADD231PS Z24, Z27, Z0
 	VFMADD231PS Z25, Z27, Z1
 	VFMADD231PS Z26, Z27, Z2
-	VMOVUPS     (R8)(R9*1), Z27
+	VMOVUPS     (R10)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z3
 	VFMADD231PS Z25, Z27, Z4
 	VFMADD231PS Z26, Z27, Z5
-	VMOVUPS     (R8)(R9*2), Z27
+	VMOVUPS     (R10)(R11*2), Z27
 	VFMADD231PS Z24, Z27, Z6
 	VFMADD231PS Z25, Z27, Z7
 	VFMADD231PS Z26, Z27, Z8
-	VMOVUPS     (R10), Z27
+	VMOVUPS     (R12), Z27
 	VFMADD231PS Z24, Z27, Z9
 	VFMADD231PS Z25, Z27, Z10
 	VFMADD231PS Z26, Z27, Z11
-	VMOVUPS     (R10)(R9*1), Z27
+	VMOVUPS     (R12)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z12
 	VFMADD231PS Z25, Z27, Z13
 	VFMADD231PS Z26, Z27, Z14
-	VMOVUPS     (R10)(R9*2), Z27
+	VMOVUPS     (R12)(R11*2), Z27
 	VFMADD231PS Z24, Z27, Z15
 	VFMADD231PS Z25, Z27, Z16
 	VFMADD231PS Z26, Z27, Z17
-	VMOVUPS     (R11), Z27
+	VMOVUPS     (R13), Z27
 	VFMADD231PS Z24, Z27, Z18
 	VFMADD231PS Z25, Z27, Z19
 	VFMADD231PS Z26, Z27, Z20
-	VMOVUPS     (R11)(R9*1), Z27
+	VMOVUPS     (R13)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z21
 	VFMADD231PS Z25, Z27, Z22
 	VFMADD231PS Z26, Z27, Z23
-	ADDQ        $0x00000040, R8
+	VPMOVZXWD   32(SI), Z24
+	VPSLLD      $0x10, Z24, Z24
+	VPMOVZXWD   32(SI)(BX*1), Z25
+	VPSLLD      $0x10, Z25, Z25
+	VPMOVZXWD   32(SI)(BX*2), Z26
+	VPSLLD      $0x10, Z26, Z26
+	VMOVUPS     64(R10), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VFMADD231PS Z25, Z27, Z1
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS     64(R10)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VFMADD231PS Z25, Z27, Z4
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS     64(R10)(R11*2), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VFMADD231PS Z25, Z27, Z7
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     64(R12), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VFMADD231PS Z25, Z27, Z10
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS     64(R12)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VFMADD231PS Z25, Z27, Z13
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS     64(R12)(R11*2), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VFMADD231PS Z25, Z27, Z16
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS     64(R13), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VFMADD231PS Z25, Z27, Z19
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS     64(R13)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VFMADD231PS Z25, Z27, Z22
+	VFMADD231PS Z26, Z27, Z23
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R13
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R14
+	CMPQ        R14, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R14, $0x00000010
+	JL   done7
+
+loop6:
+	VPMOVZXWD   (SI), Z24
+	VPSLLD      $0x10, Z24, Z24
+	VPMOVZXWD   (SI)(BX*1), Z25
+	VPSLLD      $0x10, Z25, Z25
+	VPMOVZXWD   (SI)(BX*2), Z26
+	VPSLLD      $0x10, Z26, Z26
+	VMOVUPS     (R10), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VFMADD231PS Z25, Z27, Z1
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS     (R10)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VFMADD231PS Z25, Z27, Z4
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS     (R10)(R11*2), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VFMADD231PS Z25, Z27, Z7
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     (R12), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VFMADD231PS Z25, Z27, Z10
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS     (R12)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VFMADD231PS Z25, Z27, Z13
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS     (R12)(R11*2), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VFMADD231PS Z25, Z27, Z16
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS     (R13), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VFMADD231PS Z25, Z27, Z19
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS     (R13)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VFMADD231PS Z25, Z27, Z22
+	VFMADD231PS Z26, Z27, Z23
 	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z24
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z24, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFPS    $0x88, Z2, Z2, Z1
+	VSHUFPS    $0xdd, Z2, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z3, Z0
+	VSHUFPS    $0xdd, Z4, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z5, Z5, Z1
+	VSHUFPS    $0xdd, Z5, Z5, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z21, Z21, Z0
-	VSHUFF32X4 $0xdd, Z21, Z21, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip12
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z8, Z8, Z1
+	VSHUFPS    $0xdd, Z8, Z8, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip16
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z10, Z9, Z0
+	VSHUFPS    $0xdd, Z10, Z9, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z11, Z1
+	VSHUFPS    $0xdd, Z11, Z11, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z22, Z22, Z0
-	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z14, Z14, Z1
+	VSHUFPS    $0xdd, Z14, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z16, Z15, Z0
+	VSHUFPS    $0xdd, Z16, Z15, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z17, Z17, Z1
+	VSHUFPS    $0xdd, Z17, Z17, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip24
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z19, Z18, Z0
+	VSHUFPS    $0xdd, Z19, Z18, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z20, Z20, Z1
+	VSHUFPS    $0xdd, Z20, Z20, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z23, Z23, Z0
-	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip28
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z22, Z21, Z0
+	VSHUFPS    $0xdd, Z22, Z21, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z23, Z23, Z1
+	VSHUFPS    $0xdd, Z23, Z23, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip28
-	VADDSS     (SI), X0, X0
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip28:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000003, BX
-	CMPQ   BX, $0x00000003
-	JGE    loop1
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip30
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip30:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip31
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip31:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000003, DX
+	CMPQ     DX, $0x00000003
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done30
+	CMPQ DX, $0x00000001
+	JL   done33
 
-loop29:
-	MOVQ   CX, SI
+loop32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -47344,210 +47892,319 @@ loop29:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done32
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps34
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop31:
-	PREFETCHT0  (SI)(DX*1)
+gaps34:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done36
+
+loop35:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VPMOVZXWD   (SI), Z8
 	VPSLLD      $0x10, Z8, Z8
-	VMOVUPS     (DI), Z9
+	VMOVUPS     (R8), Z9
 	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS     (DI)(R8*1), Z9
+	VMOVUPS     (R8)(R9*1), Z9
 	VFMADD231PS Z8, Z9, Z1
-	VMOVUPS     (DI)(R8*2), Z9
+	VMOVUPS     (R8)(R9*2), Z9
 	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS     (R9), Z9
-	VFMADD231PS Z8, Z9, Z3
-	VMOVUPS     (R9)(R8*1), Z9
-	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS     (R9)(R8*2), Z9
-	VFMADD231PS Z8, Z9, Z5
 	VMOVUPS     (R10), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     (R10)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     (R10)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     (R11), Z9
 	VFMADD231PS Z8, Z9, Z6
-	VMOVUPS     (R10)(R8*1), Z9
+	VMOVUPS     (R11)(R9*1), Z9
 	VFMADD231PS Z8, Z9, Z7
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VPMOVZXWD   32(SI), Z8
+	VPSLLD      $0x10, Z8, Z8
+	VMOVUPS     64(R8), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     64(R8)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     64(R8)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     64(R10), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     64(R10)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     64(R10)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     64(R11), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     64(R11)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop35
+
+done36:
+	CMPQ R12, $0x00000010
+	JL   done38
+
+loop37:
+	VPMOVZXWD   (SI), Z8
+	VPSLLD      $0x10, Z8, Z8
+	VMOVUPS     (R8), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     (R8)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     (R8)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     (R10), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     (R10)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     (R10)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     (R11), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     (R11)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop31
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop37
 
-done32:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done38:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z8
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z8, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z8
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z8, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
-
-skip33:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSS     (SI), X0, X0
-
-skip34:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip35
-	VADDSS     (SI), X0, X0
-
-skip35:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip36
-	VADDSS     (SI), X0, X0
-
-skip36:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip37
-	VADDSS     (SI), X0, X0
-
-skip37:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip38
-	VADDSS     (SI), X0, X0
-
-skip38:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z8, Z0
+	VMOVAPS    X0, X8
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip39
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X9
+	VADDPS     X9, X8, X8
 
 skip39:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X8, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip40
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip40:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop29
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip41
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done30:
+skip41:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip42
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip42:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip43
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip43:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip44
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip44:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z6, Z6, Z0
+	VSHUFPS    $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip45
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip45:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z7, Z0
+	VSHUFPS    $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip46
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip46:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop32
+
+done33:
 	VZEROUPPER
 	RET
 
@@ -49582,270 +50239,271 @@ done6:
 TEXT ·dots1F16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000020
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VCVTPH2PS   (SI), Z4
-	VCVTPH2PS   (SI)(DX*1), Z5
-	VCVTPH2PS   (SI)(DX*2), Z6
+	VCVTPH2PS   (SI)(BX*1), Z5
+	VCVTPH2PS   (SI)(BX*2), Z6
 	VCVTPH2PS   (DI), Z7
-	VMOVUPS     (R9), Z8
+	VMOVUPS     (R12), Z8
 	VFMADD231PS Z4, Z8, Z0
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
 	VCVTPH2PS   32(SI), Z4
-	VCVTPH2PS   32(SI)(DX*1), Z5
-	VCVTPH2PS   32(SI)(DX*2), Z6
+	VCVTPH2PS   32(SI)(BX*1), Z5
+	VCVTPH2PS   32(SI)(BX*2), Z6
 	VCVTPH2PS   32(DI), Z7
-	VMOVUPS     64(R9), Z8
+	VMOVUPS     64(R12), Z8
 	VFMADD231PS Z4, Z8, Z0
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
-	ADDQ        $0x00000080, R9
+	ADDQ        $0x00000080, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000020, R10
-	CMPQ        R10, $0x00000020
-	JGE         loop3
+	SUBQ        $0x00000020, R13
+	CMPQ        R13, $0x00000020
+	JGE         loop4
 
-done4:
-	CMPQ R10, $0x00000010
-	JL   done6
+done5:
+	CMPQ R13, $0x00000010
+	JL   done7
 
-loop5:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
 	VCVTPH2PS   (SI), Z4
-	VCVTPH2PS   (SI)(DX*1), Z5
-	VCVTPH2PS   (SI)(DX*2), Z6
+	VCVTPH2PS   (SI)(BX*1), Z5
+	VCVTPH2PS   (SI)(BX*2), Z6
 	VCVTPH2PS   (DI), Z7
-	VMOVUPS     (R9), Z8
+	VMOVUPS     (R12), Z8
 	VFMADD231PS Z4, Z8, Z0
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop5
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z4
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done12
+	CMPQ DX, $0x00000001
+	JL   done13
 
-loop11:
-	MOVQ   CX, SI
+loop12:
 	VXORPS Z0, Z0, Z0
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
 	MOVQ   k+104(FP), R8
-	CMPQ   R8, $0x00000020
-	JL     done14
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop13:
-	PREFETCHT0  (SI)(DX*1)
-	VCVTPH2PS   (SI), Z1
-	VMOVUPS     (DI), Z2
-	VFMADD231PS Z1, Z2, Z0
-	VCVTPH2PS   32(SI), Z1
-	VMOVUPS     64(DI), Z2
-	VFMADD231PS Z1, Z2, Z0
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000020, R8
-	CMPQ        R8, $0x00000020
-	JGE         loop13
-
-done14:
-	CMPQ R8, $0x00000010
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	CMPQ R9, $0x00000020
 	JL   done16
 
 loop15:
-	PREFETCHT0  (SI)(DX*1)
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Z1
-	VMOVUPS     (DI), Z2
+	VMOVUPS     (R8), Z2
 	VFMADD231PS Z1, Z2, Z0
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R8
-	CMPQ        R8, $0x00000010
+	VCVTPH2PS   32(SI), Z1
+	VMOVUPS     64(R8), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R9
+	CMPQ        R9, $0x00000020
 	JGE         loop15
 
 done16:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	CMPQ R9, $0x00000010
+	JL   done18
+
+loop17:
+	VCVTPH2PS   (SI), Z1
+	VMOVUPS     (R8), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z1
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z1
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	JE         skip19
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip17:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop11
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
 
-done12:
+done13:
 	VZEROUPPER
 	RET
 
@@ -49854,18 +50512,11 @@ done12:
 TEXT ·dots2F16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -49874,371 +50525,365 @@ loop1:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
 	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000020
-	JL     done4
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VCVTPH2PS   (SI), Z8
-	VCVTPH2PS   (SI)(DX*1), Z9
-	VCVTPH2PS   (SI)(DX*2), Z10
+	VCVTPH2PS   (SI)(BX*1), Z9
+	VCVTPH2PS   (SI)(BX*2), Z10
 	VCVTPH2PS   (DI), Z11
-	VMOVUPS     (R9), Z12
+	VMOVUPS     (R12), Z12
 	VFMADD231PS Z8, Z12, Z0
 	VFMADD231PS Z9, Z12, Z1
 	VFMADD231PS Z10, Z12, Z2
 	VFMADD231PS Z11, Z12, Z3
-	VMOVUPS     (R9)(R10*1), Z12
+	VMOVUPS     (R12)(R13*1), Z12
 	VFMADD231PS Z8, Z12, Z4
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
 	VCVTPH2PS   32(SI), Z8
-	VCVTPH2PS   32(SI)(DX*1), Z9
-	VCVTPH2PS   32(SI)(DX*2), Z10
+	VCVTPH2PS   32(SI)(BX*1), Z9
+	VCVTPH2PS   32(SI)(BX*2), Z10
 	VCVTPH2PS   32(DI), Z11
-	VMOVUPS     64(R9), Z12
+	VMOVUPS     64(R12), Z12
 	VFMADD231PS Z8, Z12, Z0
 	VFMADD231PS Z9, Z12, Z1
 	VFMADD231PS Z10, Z12, Z2
 	VFMADD231PS Z11, Z12, Z3
-	VMOVUPS     64(R9)(R10*1), Z12
+	VMOVUPS     64(R12)(R13*1), Z12
 	VFMADD231PS Z8, Z12, Z4
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
-	ADDQ        $0x00000080, R9
+	ADDQ        $0x00000080, R12
 	ADDQ        $0x00000040, SI
 	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x00000020, R11
-	CMPQ        R11, $0x00000020
-	JGE         loop3
+	SUBQ        $0x00000020, R14
+	CMPQ        R14, $0x00000020
+	JGE         loop4
 
-done4:
-	CMPQ R11, $0x00000010
-	JL   done6
+done5:
+	CMPQ R14, $0x00000010
+	JL   done7
 
-loop5:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
-	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+loop6:
 	VCVTPH2PS   (SI), Z8
-	VCVTPH2PS   (SI)(DX*1), Z9
-	VCVTPH2PS   (SI)(DX*2), Z10
+	VCVTPH2PS   (SI)(BX*1), Z9
+	VCVTPH2PS   (SI)(BX*2), Z10
 	VCVTPH2PS   (DI), Z11
-	VMOVUPS     (R9), Z12
+	VMOVUPS     (R12), Z12
 	VFMADD231PS Z8, Z12, Z0
 	VFMADD231PS Z9, Z12, Z1
 	VFMADD231PS Z10, Z12, Z2
 	VFMADD231PS Z11, Z12, Z3
-	VMOVUPS     (R9)(R10*1), Z12
+	VMOVUPS     (R12)(R13*1), Z12
 	VFMADD231PS Z8, Z12, Z4
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
-	ADDQ        $0x00000040, R9
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop5
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop6
 
-done6:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z8
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z8
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z8
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done16
+	CMPQ DX, $0x00000001
+	JL   done17
 
-loop15:
-	MOVQ   CX, SI
+loop16:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000020
-	JL     done18
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop17:
-	PREFETCHT0  (SI)(DX*1)
-	VCVTPH2PS   (SI), Z2
-	VMOVUPS     (DI), Z3
-	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     (DI)(R8*1), Z3
-	VFMADD231PS Z2, Z3, Z1
-	VCVTPH2PS   32(SI), Z2
-	VMOVUPS     64(DI), Z3
-	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     64(DI)(R8*1), Z3
-	VFMADD231PS Z2, Z3, Z1
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x00000040, SI
-	SUBQ        $0x00000020, R9
-	CMPQ        R9, $0x00000020
-	JGE         loop17
-
-done18:
-	CMPQ R9, $0x00000010
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000020
 	JL   done20
 
 loop19:
-	PREFETCHT0  (SI)(DX*1)
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Z2
-	VMOVUPS     (DI), Z3
+	VMOVUPS     (R8), Z3
 	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     (DI)(R8*1), Z3
+	VMOVUPS     (R8)(R9*1), Z3
 	VFMADD231PS Z2, Z3, Z1
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
+	VCVTPH2PS   32(SI), Z2
+	VMOVUPS     64(R8), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     64(R8)(R9*1), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
 	JGE         loop19
 
 done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z2
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z2
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z2
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z2
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z2, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	CMPQ R10, $0x00000010
+	JL   done22
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+loop21:
+	VCVTPH2PS   (SI), Z2
+	VMOVUPS     (R8), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     (R8)(R9*1), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VMOVAPS    X0, X2
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VMOVSS     (R8), X3
+	VADDPS     X3, X2, X2
+
+skip23:
+	VMOVSS     X2, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	JE         skip24
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip22:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop15
+skip24:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
 
-done16:
+done17:
 	VZEROUPPER
 	RET
 
@@ -50247,18 +50892,11 @@ done16:
 TEXT ·dots3F16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -50271,407 +50909,468 @@ loop1:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
 	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done4
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VCVTPH2PS   (SI), Z12
-	VCVTPH2PS   (SI)(DX*1), Z13
-	VCVTPH2PS   (SI)(DX*2), Z14
+	VCVTPH2PS   (SI)(BX*1), Z13
+	VCVTPH2PS   (SI)(BX*2), Z14
 	VCVTPH2PS   (DI), Z15
-	VMOVUPS     (R9), Z16
+	VMOVUPS     (R12), Z16
 	VFMADD231PS Z12, Z16, Z0
 	VFMADD231PS Z13, Z16, Z1
 	VFMADD231PS Z14, Z16, Z2
 	VFMADD231PS Z15, Z16, Z3
-	VMOVUPS     (R9)(R10*1), Z16
+	VMOVUPS     (R12)(R13*1), Z16
 	VFMADD231PS Z12, Z16, Z4
 	VFMADD231PS Z13, Z16, Z5
 	VFMADD231PS Z14, Z16, Z6
 	VFMADD231PS Z15, Z16, Z7
-	VMOVUPS     (R9)(R10*2), Z16
+	VMOVUPS     (R12)(R13*2), Z16
 	VFMADD231PS Z12, Z16, Z8
 	VFMADD231PS Z13, Z16, Z9
 	VFMADD231PS Z14, Z16, Z10
 	VFMADD231PS Z15, Z16, Z11
-	ADDQ        $0x00000040, R9
+	VCVTPH2PS   32(SI), Z12
+	VCVTPH2PS   32(SI)(BX*1), Z13
+	VCVTPH2PS   32(SI)(BX*2), Z14
+	VCVTPH2PS   32(DI), Z15
+	VMOVUPS     64(R12), Z16
+	VFMADD231PS Z12, Z16, Z0
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     64(R12)(R13*1), Z16
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z14, Z16, Z6
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     64(R12)(R13*2), Z16
+	VFMADD231PS Z12, Z16, Z8
+	VFMADD231PS Z13, Z16, Z9
+	VFMADD231PS Z14, Z16, Z10
+	VFMADD231PS Z15, Z16, Z11
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R14
+	CMPQ        R14, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R14, $0x00000010
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Z12
+	VCVTPH2PS   (SI)(BX*1), Z13
+	VCVTPH2PS   (SI)(BX*2), Z14
+	VCVTPH2PS   (DI), Z15
+	VMOVUPS     (R12), Z16
+	VFMADD231PS Z12, Z16, Z0
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     (R12)(R13*1), Z16
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z14, Z16, Z6
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     (R12)(R13*2), Z16
+	VFMADD231PS Z12, Z16, Z8
+	VFMADD231PS Z13, Z16, Z9
+	VFMADD231PS Z14, Z16, Z10
+	VFMADD231PS Z15, Z16, Z11
+	ADDQ        $0x00000040, R12
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z12
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z12
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z12
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z12
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z12, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
 	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z12
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip17:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip18:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done18
+	CMPQ DX, $0x00000001
+	JL   done21
 
-loop17:
-	MOVQ   CX, SI
+loop20:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	MOVQ   k+104(FP), R9
-	CMPQ   R9, $0x00000010
-	JL     done20
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop19:
-	PREFETCHT0  (SI)(DX*1)
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000020
+	JL   done24
+
+loop23:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Z3
-	VMOVUPS     (DI), Z4
+	VMOVUPS     (R8), Z4
 	VFMADD231PS Z3, Z4, Z0
-	VMOVUPS     (DI)(R8*1), Z4
+	VMOVUPS     (R8)(R9*1), Z4
 	VFMADD231PS Z3, Z4, Z1
-	VMOVUPS     (DI)(R8*2), Z4
+	VMOVUPS     (R8)(R9*2), Z4
 	VFMADD231PS Z3, Z4, Z2
-	ADDQ        $0x00000040, DI
+	VCVTPH2PS   32(SI), Z3
+	VMOVUPS     64(R8), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     64(R8)(R9*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     64(R8)(R9*2), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R10
+	CMPQ        R10, $0x00000020
+	JGE         loop23
+
+done24:
+	CMPQ R10, $0x00000010
+	JL   done26
+
+loop25:
+	VCVTPH2PS   (SI), Z3
+	VMOVUPS     (R8), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     (R8)(R9*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     (R8)(R9*2), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R9
-	CMPQ        R9, $0x00000010
-	JGE         loop19
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop25
 
-done20:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z3
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z3, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z3
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z3, Z0
+	VMOVAPS    X0, X3
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	JE         skip27
+	VMOVSS     (R8), X4
+	VADDPS     X4, X3, X3
 
-skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip27:
+	VMOVSS     X3, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
-
-skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	JE         skip28
+	VMOVSS     (R8), X3
+	VADDPS     X3, X1, X1
 
-skip23:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop17
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done18:
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
+
+done21:
 	VZEROUPPER
 	RET
 
@@ -50680,18 +51379,11 @@ done18:
 TEXT ·dots4F16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -50708,516 +51400,579 @@ loop1:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VCVTPH2PS   (SI), Z16
-	VCVTPH2PS   (SI)(DX*1), Z17
-	VCVTPH2PS   (SI)(DX*2), Z18
+	VCVTPH2PS   (SI)(BX*1), Z17
+	VCVTPH2PS   (SI)(BX*2), Z18
 	VCVTPH2PS   (DI), Z19
-	VMOVUPS     (R9), Z20
+	VMOVUPS     (R12), Z20
 	VFMADD231PS Z16, Z20, Z0
 	VFMADD231PS Z17, Z20, Z1
 	VFMADD231PS Z18, Z20, Z2
 	VFMADD231PS Z19, Z20, Z3
-	VMOVUPS     (R9)(R10*1), Z20
+	VMOVUPS     (R12)(R13*1), Z20
 	VFMADD231PS Z16, Z20, Z4
 	VFMADD231PS Z17, Z20, Z5
 	VFMADD231PS Z18, Z20, Z6
 	VFMADD231PS Z19, Z20, Z7
-	VMOVUPS     (R9)(R10*2), Z20
+	VMOVUPS     (R12)(R13*2), Z20
 	VFMADD231PS Z16, Z20, Z8
 	VFMADD231PS Z17, Z20, Z9
 	VFMADD231PS Z18, Z20, Z10
 	VFMADD231PS Z19, Z20, Z11
-	VMOVUPS     (R11), Z20
+	VMOVUPS     (R14), Z20
 	VFMADD231PS Z16, Z20, Z12
 	VFMADD231PS Z17, Z20, Z13
 	VFMADD231PS Z18, Z20, Z14
 	VFMADD231PS Z19, Z20, Z15
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	VCVTPH2PS   32(SI), Z16
+	VCVTPH2PS   32(SI)(BX*1), Z17
+	VCVTPH2PS   32(SI)(BX*2), Z18
+	VCVTPH2PS   32(DI), Z19
+	VMOVUPS     64(R12), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VFMADD231PS Z17, Z20, Z1
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     64(R12)(R13*1), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VFMADD231PS Z17, Z20, Z5
+	VFMADD231PS Z18, Z20, Z6
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     64(R12)(R13*2), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VFMADD231PS Z17, Z20, Z9
+	VFMADD231PS Z18, Z20, Z10
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     64(R14), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z17, Z20, Z13
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z19, Z20, Z15
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R14
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R15
+	CMPQ        R15, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R15, $0x00000010
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Z16
+	VCVTPH2PS   (SI)(BX*1), Z17
+	VCVTPH2PS   (SI)(BX*2), Z18
+	VCVTPH2PS   (DI), Z19
+	VMOVUPS     (R12), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VFMADD231PS Z17, Z20, Z1
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     (R12)(R13*1), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VFMADD231PS Z17, Z20, Z5
+	VFMADD231PS Z18, Z20, Z6
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     (R12)(R13*2), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VFMADD231PS Z17, Z20, Z9
+	VFMADD231PS Z18, Z20, Z10
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     (R14), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z17, Z20, Z13
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z19, Z20, Z15
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z16
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z16
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z16, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z16
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z16
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z16
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z16, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip21:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip22:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip23:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done22
+	CMPQ DX, $0x00000001
+	JL   done25
 
-loop21:
-	MOVQ   CX, SI
+loop24:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done24
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps26
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop23:
-	PREFETCHT0  (SI)(DX*1)
+gaps26:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done28
+
+loop27:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Z4
-	VMOVUPS     (DI), Z5
+	VMOVUPS     (R8), Z5
 	VFMADD231PS Z4, Z5, Z0
-	VMOVUPS     (DI)(R8*1), Z5
+	VMOVUPS     (R8)(R9*1), Z5
 	VFMADD231PS Z4, Z5, Z1
-	VMOVUPS     (DI)(R8*2), Z5
+	VMOVUPS     (R8)(R9*2), Z5
 	VFMADD231PS Z4, Z5, Z2
-	VMOVUPS     (R9), Z5
+	VMOVUPS     (R10), Z5
 	VFMADD231PS Z4, Z5, Z3
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VCVTPH2PS   32(SI), Z4
+	VMOVUPS     64(R8), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     64(R8)(R9*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     64(R8)(R9*2), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     64(R10), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop27
+
+done28:
+	CMPQ R11, $0x00000010
+	JL   done30
+
+loop29:
+	VCVTPH2PS   (SI), Z4
+	VMOVUPS     (R8), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     (R8)(R9*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     (R8)(R9*2), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     (R10), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop23
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop29
 
-done24:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done30:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z4
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z4, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z4
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VMOVAPS    X0, X4
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	JE         skip31
+	VMOVSS     (R8), X5
+	VADDPS     X5, X4, X4
 
-skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip31:
+	VMOVSS     X4, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
-
-skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	JE         skip32
+	VMOVSS     (R8), X4
+	VADDPS     X4, X1, X1
 
-skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+skip32:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip28
-	VADDSS     (SI), X0, X0
+	JE         skip33
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip28:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop21
+skip33:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip34
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done22:
+skip34:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop24
+
+done25:
 	VZEROUPPER
 	RET
 
@@ -51226,18 +51981,11 @@ done22:
 TEXT ·dots5F16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -51258,619 +52006,682 @@ loop1:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VCVTPH2PS   (SI), Z20
-	VCVTPH2PS   (SI)(DX*1), Z21
-	VCVTPH2PS   (SI)(DX*2), Z22
+	VCVTPH2PS   (SI)(BX*1), Z21
+	VCVTPH2PS   (SI)(BX*2), Z22
 	VCVTPH2PS   (DI), Z23
-	VMOVUPS     (R9), Z24
+	VMOVUPS     (R12), Z24
 	VFMADD231PS Z20, Z24, Z0
 	VFMADD231PS Z21, Z24, Z1
 	VFMADD231PS Z22, Z24, Z2
 	VFMADD231PS Z23, Z24, Z3
-	VMOVUPS     (R9)(R10*1), Z24
+	VMOVUPS     (R12)(R13*1), Z24
 	VFMADD231PS Z20, Z24, Z4
 	VFMADD231PS Z21, Z24, Z5
 	VFMADD231PS Z22, Z24, Z6
 	VFMADD231PS Z23, Z24, Z7
-	VMOVUPS     (R9)(R10*2), Z24
+	VMOVUPS     (R12)(R13*2), Z24
 	VFMADD231PS Z20, Z24, Z8
 	VFMADD231PS Z21, Z24, Z9
 	VFMADD231PS Z22, Z24, Z10
 	VFMADD231PS Z23, Z24, Z11
-	VMOVUPS     (R11), Z24
+	VMOVUPS     (R14), Z24
 	VFMADD231PS Z20, Z24, Z12
 	VFMADD231PS Z21, Z24, Z13
 	VFMADD231PS Z22, Z24, Z14
 	VFMADD231PS Z23, Z24, Z15
-	VMOVUPS     (R11)(R10*1), Z24
+	VMOVUPS     (R14)(R13*1), Z24
 	VFMADD231PS Z20, Z24, Z16
 	VFMADD231PS Z21, Z24, Z17
 	VFMADD231PS Z22, Z24, Z18
 	VFMADD231PS Z23, Z24, Z19
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	VCVTPH2PS   32(SI), Z20
+	VCVTPH2PS   32(SI)(BX*1), Z21
+	VCVTPH2PS   32(SI)(BX*2), Z22
+	VCVTPH2PS   32(DI), Z23
+	VMOVUPS     64(R12), Z24
+	VFMADD231PS Z20, Z24, Z0
+	VFMADD231PS Z21, Z24, Z1
+	VFMADD231PS Z22, Z24, Z2
+	VFMADD231PS Z23, Z24, Z3
+	VMOVUPS     64(R12)(R13*1), Z24
+	VFMADD231PS Z20, Z24, Z4
+	VFMADD231PS Z21, Z24, Z5
+	VFMADD231PS Z22, Z24, Z6
+	VFMADD231PS Z23, Z24, Z7
+	VMOVUPS     64(R12)(R13*2), Z24
+	VFMADD231PS Z20, Z24, Z8
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     64(R14), Z24
+	VFMADD231PS Z20, Z24, Z12
+	VFMADD231PS Z21, Z24, Z13
+	VFMADD231PS Z22, Z24, Z14
+	VFMADD231PS Z23, Z24, Z15
+	VMOVUPS     64(R14)(R13*1), Z24
+	VFMADD231PS Z20, Z24, Z16
+	VFMADD231PS Z21, Z24, Z17
+	VFMADD231PS Z22, Z24, Z18
+	VFMADD231PS Z23, Z24, Z19
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R14
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R15
+	CMPQ        R15, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R15, $0x00000010
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Z20
+	VCVTPH2PS   (SI)(BX*1), Z21
+	VCVTPH2PS   (SI)(BX*2), Z22
+	VCVTPH2PS   (DI), Z23
+	VMOVUPS     (R12), Z24
+	VFMADD231PS Z20, Z24, Z0
+	VFMADD231PS Z21, Z24, Z1
+	VFMADD231PS Z22, Z24, Z2
+	VFMADD231PS Z23, Z24, Z3
+	VMOVUPS     (R12)(R13*1), Z24
+	VFMADD231PS Z20, Z24, Z4
+	VFMADD231PS Z21, Z24, Z5
+	VFMADD231PS Z22, Z24, Z6
+	VFMADD231PS Z23, Z24, Z7
+	VMOVUPS     (R12)(R13*2), Z24
+	VFMADD231PS Z20, Z24, Z8
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (R14), Z24
+	VFMADD231PS Z20, Z24, Z12
+	VFMADD231PS Z21, Z24, Z13
+	VFMADD231PS Z22, Z24, Z14
+	VFMADD231PS Z23, Z24, Z15
+	VMOVUPS     (R14)(R13*1), Z24
+	VFMADD231PS Z20, Z24, Z16
+	VFMADD231PS Z21, Z24, Z17
+	VFMADD231PS Z22, Z24, Z18
+	VFMADD231PS Z23, Z24, Z19
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z20
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z20
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z20, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z20
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z20
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z20
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z20, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z17, Z16, Z0
+	VSHUFPS    $0xdd, Z17, Z16, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z19, Z18, Z1
+	VSHUFPS    $0xdd, Z19, Z18, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip24:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip25:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip26
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip26:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip27:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done26
+	CMPQ DX, $0x00000001
+	JL   done29
 
-loop25:
-	MOVQ   CX, SI
+loop28:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done28
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps30
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop27:
-	PREFETCHT0  (SI)(DX*1)
+gaps30:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done32
+
+loop31:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Z5
-	VMOVUPS     (DI), Z6
+	VMOVUPS     (R8), Z6
 	VFMADD231PS Z5, Z6, Z0
-	VMOVUPS     (DI)(R8*1), Z6
+	VMOVUPS     (R8)(R9*1), Z6
 	VFMADD231PS Z5, Z6, Z1
-	VMOVUPS     (DI)(R8*2), Z6
+	VMOVUPS     (R8)(R9*2), Z6
 	VFMADD231PS Z5, Z6, Z2
-	VMOVUPS     (R9), Z6
+	VMOVUPS     (R10), Z6
 	VFMADD231PS Z5, Z6, Z3
-	VMOVUPS     (R9)(R8*1), Z6
+	VMOVUPS     (R10)(R9*1), Z6
 	VFMADD231PS Z5, Z6, Z4
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VCVTPH2PS   32(SI), Z5
+	VMOVUPS     64(R8), Z6
+	VFMADD231PS Z5, Z6, Z0
+	VMOVUPS     64(R8)(R9*1), Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     64(R8)(R9*2), Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS     64(R10), Z6
+	VFMADD231PS Z5, Z6, Z3
+	VMOVUPS     64(R10)(R9*1), Z6
+	VFMADD231PS Z5, Z6, Z4
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop31
+
+done32:
+	CMPQ R11, $0x00000010
+	JL   done34
+
+loop33:
+	VCVTPH2PS   (SI), Z5
+	VMOVUPS     (R8), Z6
+	VFMADD231PS Z5, Z6, Z0
+	VMOVUPS     (R8)(R9*1), Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     (R8)(R9*2), Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS     (R10), Z6
+	VFMADD231PS Z5, Z6, Z3
+	VMOVUPS     (R10)(R9*1), Z6
+	VFMADD231PS Z5, Z6, Z4
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop27
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop33
 
-done28:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done34:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z5
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z5, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z5
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z5, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z5
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z5, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z5
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VMOVAPS    X0, X5
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip29
-	VADDSS     (SI), X0, X0
+	JE         skip35
+	VMOVSS     (R8), X6
+	VADDPS     X6, X5, X5
 
-skip29:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip35:
+	VMOVSS     X5, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSS     (SI), X0, X0
-
-skip30:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip31
-	VADDSS     (SI), X0, X0
+	JE         skip36
+	VMOVSS     (R8), X5
+	VADDPS     X5, X1, X1
 
-skip31:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+skip36:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip32
-	VADDSS     (SI), X0, X0
-
-skip32:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
+	JE         skip37
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip33:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop25
+skip37:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done26:
+skip38:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip39:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop28
+
+done29:
 	VZEROUPPER
 	RET
 
@@ -51879,18 +52690,11 @@ done26:
 TEXT ·dots6F16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000004
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
-	LEAQ   (DI)(DX*2), R8
-	ADDQ   DX, R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -51915,722 +52719,785 @@ loop1:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+24(FP), R9
-	MOVQ   aStride+88(FP), R10
-	SHLQ   $0x02, R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
 
-loop3:
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	LEAQ (R12)(R13*2), R14
+	ADDQ R13, R14
+	MOVQ k+104(FP), R15
+	CMPQ R15, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (R8)
-	PREFETCHT0  (R8)(DX*1)
+	PREFETCHT0  (R8)(R9*1)
+	PREFETCHT0  (R8)(R9*2)
+	PREFETCHT0  (R11)
+	ADDQ        R10, R8
+	ADDQ        R10, R11
 	VCVTPH2PS   (SI), Z24
-	VCVTPH2PS   (SI)(DX*1), Z25
-	VCVTPH2PS   (SI)(DX*2), Z26
+	VCVTPH2PS   (SI)(BX*1), Z25
+	VCVTPH2PS   (SI)(BX*2), Z26
 	VCVTPH2PS   (DI), Z27
-	VMOVUPS     (R9), Z28
+	VMOVUPS     (R12), Z28
 	VFMADD231PS Z24, Z28, Z0
 	VFMADD231PS Z25, Z28, Z1
 	VFMADD231PS Z26, Z28, Z2
 	VFMADD231PS Z27, Z28, Z3
-	VMOVUPS     (R9)(R10*1), Z28
+	VMOVUPS     (R12)(R13*1), Z28
 	VFMADD231PS Z24, Z28, Z4
 	VFMADD231PS Z25, Z28, Z5
 	VFMADD231PS Z26, Z28, Z6
 	VFMADD231PS Z27, Z28, Z7
-	VMOVUPS     (R9)(R10*2), Z28
+	VMOVUPS     (R12)(R13*2), Z28
 	VFMADD231PS Z24, Z28, Z8
 	VFMADD231PS Z25, Z28, Z9
 	VFMADD231PS Z26, Z28, Z10
 	VFMADD231PS Z27, Z28, Z11
-	VMOVUPS     (R11), Z28
+	VMOVUPS     (R14), Z28
 	VFMADD231PS Z24, Z28, Z12
 	VFMADD231PS Z25, Z28, Z13
 	VFMADD231PS Z26, Z28, Z14
 	VFMADD231PS Z27, Z28, Z15
-	VMOVUPS     (R11)(R10*1), Z28
+	VMOVUPS     (R14)(R13*1), Z28
 	VFMADD231PS Z24, Z28, Z16
 	VFMADD231PS Z25, Z28, Z17
 	VFMADD231PS Z26, Z28, Z18
 	VFMADD231PS Z27, Z28, Z19
-	VMOVUPS     (R11)(R10*2), Z28
+	VMOVUPS     (R14)(R13*2), Z28
 	VFMADD231PS Z24, Z28, Z20
 	VFMADD231PS Z25, Z28, Z21
 	VFMADD231PS Z26, Z28, Z22
 	VFMADD231PS Z27, Z28, Z23
-	ADDQ        $0x00000040, R9
-	ADDQ        $0x00000040, R11
+	VCVTPH2PS   32(SI), Z24
+	VCVTPH2PS   32(SI)(BX*1), Z25
+	VCVTPH2PS   32(SI)(BX*2), Z26
+	VCVTPH2PS   32(DI), Z27
+	VMOVUPS     64(R12), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VFMADD231PS Z25, Z28, Z1
+	VFMADD231PS Z26, Z28, Z2
+	VFMADD231PS Z27, Z28, Z3
+	VMOVUPS     64(R12)(R13*1), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VFMADD231PS Z25, Z28, Z5
+	VFMADD231PS Z26, Z28, Z6
+	VFMADD231PS Z27, Z28, Z7
+	VMOVUPS     64(R12)(R13*2), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VFMADD231PS Z25, Z28, Z9
+	VFMADD231PS Z26, Z28, Z10
+	VFMADD231PS Z27, Z28, Z11
+	VMOVUPS     64(R14), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VFMADD231PS Z25, Z28, Z13
+	VFMADD231PS Z26, Z28, Z14
+	VFMADD231PS Z27, Z28, Z15
+	VMOVUPS     64(R14)(R13*1), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VFMADD231PS Z25, Z28, Z17
+	VFMADD231PS Z26, Z28, Z18
+	VFMADD231PS Z27, Z28, Z19
+	VMOVUPS     64(R14)(R13*2), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VFMADD231PS Z25, Z28, Z21
+	VFMADD231PS Z26, Z28, Z22
+	VFMADD231PS Z27, Z28, Z23
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R14
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000020, R15
+	CMPQ        R15, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R15, $0x00000010
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Z24
+	VCVTPH2PS   (SI)(BX*1), Z25
+	VCVTPH2PS   (SI)(BX*2), Z26
+	VCVTPH2PS   (DI), Z27
+	VMOVUPS     (R12), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VFMADD231PS Z25, Z28, Z1
+	VFMADD231PS Z26, Z28, Z2
+	VFMADD231PS Z27, Z28, Z3
+	VMOVUPS     (R12)(R13*1), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VFMADD231PS Z25, Z28, Z5
+	VFMADD231PS Z26, Z28, Z6
+	VFMADD231PS Z27, Z28, Z7
+	VMOVUPS     (R12)(R13*2), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VFMADD231PS Z25, Z28, Z9
+	VFMADD231PS Z26, Z28, Z10
+	VFMADD231PS Z27, Z28, Z11
+	VMOVUPS     (R14), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VFMADD231PS Z25, Z28, Z13
+	VFMADD231PS Z26, Z28, Z14
+	VFMADD231PS Z27, Z28, Z15
+	VMOVUPS     (R14)(R13*1), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VFMADD231PS Z25, Z28, Z17
+	VFMADD231PS Z26, Z28, Z18
+	VFMADD231PS Z27, Z28, Z19
+	VMOVUPS     (R14)(R13*2), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VFMADD231PS Z25, Z28, Z21
+	VFMADD231PS Z26, Z28, Z22
+	VFMADD231PS Z27, Z28, Z23
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R14
 	ADDQ        $0x00000020, SI
 	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R15
+	CMPQ        R15, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z24
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z24, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z4
-	VADDPS     Z4, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z4
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z4
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z4, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip14
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z21, Z21, Z0
-	VSHUFF32X4 $0xdd, Z21, Z21, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z22, Z22, Z0
-	VSHUFF32X4 $0xdd, Z22, Z22, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip23
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z17, Z16, Z0
+	VSHUFPS    $0xdd, Z17, Z16, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z19, Z18, Z1
+	VSHUFPS    $0xdd, Z19, Z18, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip26
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z23, Z23, Z0
-	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z21, Z20, Z0
+	VSHUFPS    $0xdd, Z21, Z20, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z23, Z22, Z1
+	VSHUFPS    $0xdd, Z23, Z22, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip28
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip28:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000004, BX
-	CMPQ   BX, $0x00000004
-	JGE    loop1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip29
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip30
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip30:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip31
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip31:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done30
+	CMPQ DX, $0x00000001
+	JL   done33
 
-loop29:
-	MOVQ   CX, SI
+loop32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	MOVQ   k+104(FP), R10
-	CMPQ   R10, $0x00000010
-	JL     done32
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps34
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop31:
-	PREFETCHT0  (SI)(DX*1)
+gaps34:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000020
+	JL   done36
+
+loop35:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Z6
-	VMOVUPS     (DI), Z7
+	VMOVUPS     (R8), Z7
 	VFMADD231PS Z6, Z7, Z0
-	VMOVUPS     (DI)(R8*1), Z7
+	VMOVUPS     (R8)(R9*1), Z7
 	VFMADD231PS Z6, Z7, Z1
-	VMOVUPS     (DI)(R8*2), Z7
+	VMOVUPS     (R8)(R9*2), Z7
 	VFMADD231PS Z6, Z7, Z2
-	VMOVUPS     (R9), Z7
+	VMOVUPS     (R10), Z7
 	VFMADD231PS Z6, Z7, Z3
-	VMOVUPS     (R9)(R8*1), Z7
+	VMOVUPS     (R10)(R9*1), Z7
 	VFMADD231PS Z6, Z7, Z4
-	VMOVUPS     (R9)(R8*2), Z7
+	VMOVUPS     (R10)(R9*2), Z7
 	VFMADD231PS Z6, Z7, Z5
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VCVTPH2PS   32(SI), Z6
+	VMOVUPS     64(R8), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     64(R8)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     64(R8)(R9*2), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     64(R10), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     64(R10)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     64(R10)(R9*2), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R11
+	CMPQ        R11, $0x00000020
+	JGE         loop35
+
+done36:
+	CMPQ R11, $0x00000010
+	JL   done38
+
+loop37:
+	VCVTPH2PS   (SI), Z6
+	VMOVUPS     (R8), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     (R8)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     (R8)(R9*2), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     (R10), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     (R10)(R9*1), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     (R10)(R9*2), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, R10
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         loop31
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop37
 
-done32:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done38:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z6
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z6, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z6
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z6, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z6
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z6, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z6
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z6, Z0
+	VMOVAPS    X0, X6
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
+	JE         skip39
+	VMOVSS     (R8), X7
+	VADDPS     X7, X6, X6
 
-skip33:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+skip39:
+	VMOVSS     X6, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSS     (SI), X0, X0
-
-skip34:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip35
-	VADDSS     (SI), X0, X0
+	JE         skip40
+	VMOVSS     (R8), X6
+	VADDPS     X6, X1, X1
 
-skip35:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
+skip40:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip36
-	VADDSS     (SI), X0, X0
-
-skip36:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip37
-	VADDSS     (SI), X0, X0
+	JE         skip41
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip37:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+skip41:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip38
-	VADDSS     (SI), X0, X0
+	JE         skip42
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip38:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop29
+skip42:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip43
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done30:
+skip43:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip44
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip44:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop32
+
+done33:
 	VZEROUPPER
 	RET
 
@@ -52639,16 +53506,11 @@ done30:
 TEXT ·dots7F16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000003
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000003
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -52670,492 +53532,505 @@ loop1:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 	VXORPS Z20, Z20, Z20
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	LEAQ   (R10)(R9*2), R11
-	ADDQ   R9, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x000000c0, R9
 
-loop3:
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	LEAQ (R12)(R11*2), R13
+	ADDQ R11, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (DI)(R8*1)
+	PREFETCHT0  (DI)(R8*2)
+	ADDQ        R9, DI
 	VCVTPH2PS   (SI), Z21
-	VCVTPH2PS   (SI)(DX*1), Z22
-	VCVTPH2PS   (SI)(DX*2), Z23
-	VMOVUPS     (R8), Z24
+	VCVTPH2PS   (SI)(BX*1), Z22
+	VCVTPH2PS   (SI)(BX*2), Z23
+	VMOVUPS     (R10), Z24
 	VFMADD231PS Z21, Z24, Z0
 	VFMADD231PS Z22, Z24, Z1
 	VFMADD231PS Z23, Z24, Z2
-	VMOVUPS     (R8)(R9*1), Z24
+	VMOVUPS     (R10)(R11*1), Z24
 	VFMADD231PS Z21, Z24, Z3
 	VFMADD231PS Z22, Z24, Z4
 	VFMADD231PS Z23, Z24, Z5
-	VMOVUPS     (R8)(R9*2), Z24
+	VMOVUPS     (R10)(R11*2), Z24
 	VFMADD231PS Z21, Z24, Z6
 	VFMADD231PS Z22, Z24, Z7
 	VFMADD231PS Z23, Z24, Z8
-	VMOVUPS     (R10), Z24
+	VMOVUPS     (R12), Z24
 	VFMADD231PS Z21, Z24, Z9
 	VFMADD231PS Z22, Z24, Z10
 	VFMADD231PS Z23, Z24, Z11
-	VMOVUPS     (R10)(R9*1), Z24
+	VMOVUPS     (R12)(R11*1), Z24
 	VFMADD231PS Z21, Z24, Z12
 	VFMADD231PS Z22, Z24, Z13
 	VFMADD231PS Z23, Z24, Z14
-	VMOVUPS     (R10)(R9*2), Z24
+	VMOVUPS     (R12)(R11*2), Z24
 	VFMADD231PS Z21, Z24, Z15
 	VFMADD231PS Z22, Z24, Z16
 	VFMADD231PS Z23, Z24, Z17
-	VMOVUPS     (R11), Z24
+	VMOVUPS     (R13), Z24
 	VFMADD231PS Z21, Z24, Z18
 	VFMADD231PS Z22, Z24, Z19
 	VFMADD231PS Z23, Z24, Z20
-	ADDQ        $0x00000040, R8
+	VCVTPH2PS   32(SI), Z21
+	VCVTPH2PS   32(SI)(BX*1), Z22
+	VCVTPH2PS   32(SI)(BX*2), Z23
+	VMOVUPS     64(R10), Z24
+	VFMADD231PS Z21, Z24, Z0
+	VFMADD231PS Z22, Z24, Z1
+	VFMADD231PS Z23, Z24, Z2
+	VMOVUPS     64(R10)(R11*1), Z24
+	VFMADD231PS Z21, Z24, Z3
+	VFMADD231PS Z22, Z24, Z4
+	VFMADD231PS Z23, Z24, Z5
+	VMOVUPS     64(R10)(R11*2), Z24
+	VFMADD231PS Z21, Z24, Z6
+	VFMADD231PS Z22, Z24, Z7
+	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS     64(R12), Z24
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     64(R12)(R11*1), Z24
+	VFMADD231PS Z21, Z24, Z12
+	VFMADD231PS Z22, Z24, Z13
+	VFMADD231PS Z23, Z24, Z14
+	VMOVUPS     64(R12)(R11*2), Z24
+	VFMADD231PS Z21, Z24, Z15
+	VFMADD231PS Z22, Z24, Z16
+	VFMADD231PS Z23, Z24, Z17
+	VMOVUPS     64(R13), Z24
+	VFMADD231PS Z21, Z24, Z18
+	VFMADD231PS Z22, Z24, Z19
+	VFMADD231PS Z23, Z24, Z20
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R13
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R14
+	CMPQ        R14, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R14, $0x00000010
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Z21
+	VCVTPH2PS   (SI)(BX*1), Z22
+	VCVTPH2PS   (SI)(BX*2), Z23
+	VMOVUPS     (R10), Z24
+	VFMADD231PS Z21, Z24, Z0
+	VFMADD231PS Z22, Z24, Z1
+	VFMADD231PS Z23, Z24, Z2
+	VMOVUPS     (R10)(R11*1), Z24
+	VFMADD231PS Z21, Z24, Z3
+	VFMADD231PS Z22, Z24, Z4
+	VFMADD231PS Z23, Z24, Z5
+	VMOVUPS     (R10)(R11*2), Z24
+	VFMADD231PS Z21, Z24, Z6
+	VFMADD231PS Z22, Z24, Z7
+	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS     (R12), Z24
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (R12)(R11*1), Z24
+	VFMADD231PS Z21, Z24, Z12
+	VFMADD231PS Z22, Z24, Z13
+	VFMADD231PS Z23, Z24, Z14
+	VMOVUPS     (R12)(R11*2), Z24
+	VFMADD231PS Z21, Z24, Z15
+	VFMADD231PS Z22, Z24, Z16
+	VFMADD231PS Z23, Z24, Z17
+	VMOVUPS     (R13), Z24
+	VFMADD231PS Z21, Z24, Z18
+	VFMADD231PS Z22, Z24, Z19
+	VFMADD231PS Z23, Z24, Z20
 	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z21
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z21
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z21, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z21
+	VSHUFPS    $0x88, Z2, Z2, Z1
+	VSHUFPS    $0xdd, Z2, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z21
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z21
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z21, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z3, Z0
+	VSHUFPS    $0xdd, Z4, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z5, Z5, Z1
+	VSHUFPS    $0xdd, Z5, Z5, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip12
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z8, Z8, Z1
+	VSHUFPS    $0xdd, Z8, Z8, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip16
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z10, Z9, Z0
+	VSHUFPS    $0xdd, Z10, Z9, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z11, Z1
+	VSHUFPS    $0xdd, Z11, Z11, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z14, Z14, Z1
+	VSHUFPS    $0xdd, Z14, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z16, Z15, Z0
+	VSHUFPS    $0xdd, Z16, Z15, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z17, Z17, Z1
+	VSHUFPS    $0xdd, Z17, Z17, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip24
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip25:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z19, Z18, Z0
+	VSHUFPS    $0xdd, Z19, Z18, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z20, Z20, Z1
+	VSHUFPS    $0xdd, Z20, Z20, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	JE         skip26
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip25:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000003, BX
-	CMPQ   BX, $0x00000003
-	JGE    loop1
+skip26:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip27:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip28
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip28:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000003, DX
+	CMPQ     DX, $0x00000003
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done27
+	CMPQ DX, $0x00000001
+	JL   done30
 
-loop26:
-	MOVQ   CX, SI
+loop29:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -53163,188 +54038,286 @@ loop26:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done29
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps31
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop28:
-	PREFETCHT0  (SI)(DX*1)
+gaps31:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done33
+
+loop32:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Z7
-	VMOVUPS     (DI), Z8
+	VMOVUPS     (R8), Z8
 	VFMADD231PS Z7, Z8, Z0
-	VMOVUPS     (DI)(R8*1), Z8
+	VMOVUPS     (R8)(R9*1), Z8
 	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R8*2), Z8
+	VMOVUPS     (R8)(R9*2), Z8
 	VFMADD231PS Z7, Z8, Z2
-	VMOVUPS     (R9), Z8
-	VFMADD231PS Z7, Z8, Z3
-	VMOVUPS     (R9)(R8*1), Z8
-	VFMADD231PS Z7, Z8, Z4
-	VMOVUPS     (R9)(R8*2), Z8
-	VFMADD231PS Z7, Z8, Z5
 	VMOVUPS     (R10), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (R10)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     (R10)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     (R11), Z8
 	VFMADD231PS Z7, Z8, Z6
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VCVTPH2PS   32(SI), Z7
+	VMOVUPS     64(R8), Z8
+	VFMADD231PS Z7, Z8, Z0
+	VMOVUPS     64(R8)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     64(R8)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z2
+	VMOVUPS     64(R10), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     64(R10)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     64(R10)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     64(R11), Z8
+	VFMADD231PS Z7, Z8, Z6
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop32
+
+done33:
+	CMPQ R12, $0x00000010
+	JL   done35
+
+loop34:
+	VCVTPH2PS   (SI), Z7
+	VMOVUPS     (R8), Z8
+	VFMADD231PS Z7, Z8, Z0
+	VMOVUPS     (R8)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (R8)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z2
+	VMOVUPS     (R10), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (R10)(R9*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     (R10)(R9*2), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     (R11), Z8
+	VFMADD231PS Z7, Z8, Z6
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop28
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop34
 
-done29:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done35:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z7
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z7, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z7
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z7, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z7
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z7, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z7
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z7, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip30
-	VADDSS     (SI), X0, X0
-
-skip30:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip31
-	VADDSS     (SI), X0, X0
-
-skip31:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z7, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip32
-	VADDSS     (SI), X0, X0
-
-skip32:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
-
-skip33:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSS     (SI), X0, X0
-
-skip34:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip35
-	VADDSS     (SI), X0, X0
-
-skip35:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z7, Z0
+	VMOVAPS    X0, X7
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip36
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X7, X7
 
 skip36:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop26
+	VMOVSS     X7, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip37
+	VMOVSS     (R8), X7
+	VADDPS     X7, X1, X1
 
-done27:
+skip37:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip38
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip38:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip39
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip39:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip40
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip40:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip41
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip41:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z6, Z6, Z0
+	VSHUFPS    $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip42
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip42:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop29
+
+done30:
 	VZEROUPPER
 	RET
 
@@ -53353,16 +54326,11 @@ done27:
 TEXT ·dots8F16AVX512(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
-	MOVQ bStride+96(FP), DX
-	ADDQ DX, DX
-	MOVQ n+112(FP), BX
-	CMPQ BX, $0x00000003
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000003
 	JL   done2
 
 loop1:
-	MOVQ   CX, SI
-	LEAQ   (SI)(DX*2), DI
-	ADDQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -53387,553 +54355,564 @@ loop1:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+24(FP), R8
-	MOVQ   aStride+88(FP), R9
-	SHLQ   $0x02, R9
-	LEAQ   (R8)(R9*2), R10
-	ADDQ   R9, R10
-	LEAQ   (R10)(R9*2), R11
-	ADDQ   R9, R11
-	MOVQ   k+104(FP), R12
-	CMPQ   R12, $0x00000010
-	JL     done4
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x000000c0, R9
 
-loop3:
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	LEAQ (R12)(R11*2), R13
+	ADDQ R11, R13
+	MOVQ k+104(FP), R14
+	CMPQ R14, $0x00000020
+	JL   done5
+
+loop4:
 	PREFETCHT0  (DI)
-	PREFETCHT0  (DI)(DX*1)
-	PREFETCHT0  (DI)(DX*2)
+	PREFETCHT0  (DI)(R8*1)
+	PREFETCHT0  (DI)(R8*2)
+	ADDQ        R9, DI
 	VCVTPH2PS   (SI), Z24
-	VCVTPH2PS   (SI)(DX*1), Z25
-	VCVTPH2PS   (SI)(DX*2), Z26
-	VMOVUPS     (R8), Z27
+	VCVTPH2PS   (SI)(BX*1), Z25
+	VCVTPH2PS   (SI)(BX*2), Z26
+	VMOVUPS     (R10), Z27
 	VFMADD231PS Z24, Z27, Z0
 	VFMADD231PS Z25, Z27, Z1
 	VFMADD231PS Z26, Z27, Z2
-	VMOVUPS     (R8)(R9*1), Z27
+	VMOVUPS     (R10)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z3
 	VFMADD231PS Z25, Z27, Z4
 	VFMADD231PS Z26, Z27, Z5
-	VMOVUPS     (R8)(R9*2), Z27
+	VMOVUPS     (R10)(R11*2), Z27
 	VFMADD231PS Z24, Z27, Z6
 	VFMADD231PS Z25, Z27, Z7
 	VFMADD231PS Z26, Z27, Z8
-	VMOVUPS     (R10), Z27
+	VMOVUPS     (R12), Z27
 	VFMADD231PS Z24, Z27, Z9
 	VFMADD231PS Z25, Z27, Z10
 	VFMADD231PS Z26, Z27, Z11
-	VMOVUPS     (R10)(R9*1), Z27
+	VMOVUPS     (R12)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z12
 	VFMADD231PS Z25, Z27, Z13
 	VFMADD231PS Z26, Z27, Z14
-	VMOVUPS     (R10)(R9*2), Z27
+	VMOVUPS     (R12)(R11*2), Z27
 	VFMADD231PS Z24, Z27, Z15
 	VFMADD231PS Z25, Z27, Z16
 	VFMADD231PS Z26, Z27, Z17
-	VMOVUPS     (R11), Z27
+	VMOVUPS     (R13), Z27
 	VFMADD231PS Z24, Z27, Z18
 	VFMADD231PS Z25, Z27, Z19
 	VFMADD231PS Z26, Z27, Z20
-	VMOVUPS     (R11)(R9*1), Z27
+	VMOVUPS     (R13)(R11*1), Z27
 	VFMADD231PS Z24, Z27, Z21
 	VFMADD231PS Z25, Z27, Z22
 	VFMADD231PS Z26, Z27, Z23
-	ADDQ        $0x00000040, R8
+	VCVTPH2PS   32(SI), Z24
+	VCVTPH2PS   32(SI)(BX*1), Z25
+	VCVTPH2PS   32(SI)(BX*2), Z26
+	VMOVUPS     64(R10), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VFMADD231PS Z25, Z27, Z1
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS     64(R10)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VFMADD231PS Z25, Z27, Z4
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS     64(R10)(R11*2), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VFMADD231PS Z25, Z27, Z7
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     64(R12), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VFMADD231PS Z25, Z27, Z10
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS     64(R12)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VFMADD231PS Z25, Z27, Z13
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS     64(R12)(R11*2), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VFMADD231PS Z25, Z27, Z16
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS     64(R13), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VFMADD231PS Z25, Z27, Z19
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS     64(R13)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VFMADD231PS Z25, Z27, Z22
+	VFMADD231PS Z26, Z27, Z23
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R12
+	ADDQ        $0x00000080, R13
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R14
+	CMPQ        R14, $0x00000020
+	JGE         loop4
+
+done5:
+	CMPQ R14, $0x00000010
+	JL   done7
+
+loop6:
+	VCVTPH2PS   (SI), Z24
+	VCVTPH2PS   (SI)(BX*1), Z25
+	VCVTPH2PS   (SI)(BX*2), Z26
+	VMOVUPS     (R10), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VFMADD231PS Z25, Z27, Z1
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS     (R10)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VFMADD231PS Z25, Z27, Z4
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS     (R10)(R11*2), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VFMADD231PS Z25, Z27, Z7
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     (R12), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VFMADD231PS Z25, Z27, Z10
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS     (R12)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VFMADD231PS Z25, Z27, Z13
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS     (R12)(R11*2), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VFMADD231PS Z25, Z27, Z16
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS     (R13), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VFMADD231PS Z25, Z27, Z19
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS     (R13)(R11*1), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VFMADD231PS Z25, Z27, Z22
+	VFMADD231PS Z26, Z27, Z23
 	ADDQ        $0x00000040, R10
-	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000040, R12
+	ADDQ        $0x00000040, R13
 	ADDQ        $0x00000020, SI
-	ADDQ        $0x00000020, DI
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         loop3
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         loop6
 
-done4:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z24
+	VSHUFPS    $0xdd, Z1, Z0, Z0
 	VADDPS     Z0, Z24, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z24
+	VSHUFPS    $0x88, Z2, Z2, Z1
+	VSHUFPS    $0xdd, Z2, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z24
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z24, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip5
-	VADDSS     (SI), X0, X0
-
-skip5:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip6
-	VADDSS     (SI), X0, X0
-
-skip6:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip7
-	VADDSS     (SI), X0, X0
-
-skip7:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z9, Z9, Z0
-	VSHUFF32X4 $0xdd, Z9, Z9, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip8
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip8:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z12, Z12, Z0
-	VSHUFF32X4 $0xdd, Z12, Z12, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip9
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip9:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z15, Z15, Z0
-	VSHUFF32X4 $0xdd, Z15, Z15, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip10
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip10:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z18, Z18, Z0
-	VSHUFF32X4 $0xdd, Z18, Z18, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z3, Z0
+	VSHUFPS    $0xdd, Z4, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z5, Z5, Z1
+	VSHUFPS    $0xdd, Z5, Z5, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip11
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip11:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z21, Z21, Z0
-	VSHUFF32X4 $0xdd, Z21, Z21, Z3
-	VADDPS     Z3, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z3
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z3
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z3, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip12
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip12
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip12:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip13
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip13:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z8, Z8, Z1
+	VSHUFPS    $0xdd, Z8, Z8, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip14
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip14:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip15
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip15:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z10, Z10, Z0
-	VSHUFF32X4 $0xdd, Z10, Z10, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip16
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip16
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip16:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z13, Z13, Z0
-	VSHUFF32X4 $0xdd, Z13, Z13, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z10, Z9, Z0
+	VSHUFPS    $0xdd, Z10, Z9, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z11, Z1
+	VSHUFPS    $0xdd, Z11, Z11, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip17
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip17:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z16, Z16, Z0
-	VSHUFF32X4 $0xdd, Z16, Z16, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip18
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip18
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip18:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z19, Z19, Z0
-	VSHUFF32X4 $0xdd, Z19, Z19, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip19
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip19:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z22, Z22, Z0
-	VSHUFF32X4 $0xdd, Z22, Z22, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z14, Z14, Z1
+	VSHUFPS    $0xdd, Z14, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip20
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip20:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	MOVQ       cCol+80(FP), SI
-	SHLQ       $0x02, SI
-	ADDQ       SI, AX
-	ADDQ       DX, CX
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
-	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip21
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip21
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip21:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip22
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip22
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip22:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z8, Z8, Z0
-	VSHUFF32X4 $0xdd, Z8, Z8, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z16, Z15, Z0
+	VSHUFPS    $0xdd, Z16, Z15, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z17, Z17, Z1
+	VSHUFPS    $0xdd, Z17, Z17, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip23
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip23:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z11, Z11, Z0
-	VSHUFF32X4 $0xdd, Z11, Z11, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip24
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip24
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip24:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z14, Z14, Z0
-	VSHUFF32X4 $0xdd, Z14, Z14, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip25
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip25
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip25:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z17, Z17, Z0
-	VSHUFF32X4 $0xdd, Z17, Z17, Z1
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z19, Z18, Z0
+	VSHUFPS    $0xdd, Z19, Z18, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z20, Z20, Z1
+	VSHUFPS    $0xdd, Z20, Z20, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip26
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
 skip26:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z20, Z20, Z0
-	VSHUFF32X4 $0xdd, Z20, Z20, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip27
-	VADDSS     (SI), X0, X0
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip27
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
 
 skip27:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z23, Z23, Z0
-	VSHUFF32X4 $0xdd, Z23, Z23, Z1
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip28
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z22, Z21, Z0
+	VSHUFPS    $0xdd, Z22, Z21, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z23, Z23, Z1
+	VSHUFPS    $0xdd, Z23, Z23, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
-	JE         skip28
-	VADDSS     (SI), X0, X0
+	JE         skip29
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-skip28:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000003, BX
-	CMPQ   BX, $0x00000003
-	JGE    loop1
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip30
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip30:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip31
+	VMOVSS   (R8), X2
+	VADDPS   X2, X1, X1
+
+skip31:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000003, DX
+	CMPQ     DX, $0x00000003
+	JGE      loop1
 
 done2:
-	CMPQ BX, $0x00000001
-	JL   done30
+	CMPQ DX, $0x00000001
+	JL   done33
 
-loop29:
-	MOVQ   CX, SI
+loop32:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -53942,209 +54921,316 @@ loop29:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+24(FP), DI
-	MOVQ   aStride+88(FP), R8
-	SHLQ   $0x02, R8
-	LEAQ   (DI)(R8*2), R9
-	ADDQ   R8, R9
-	LEAQ   (R9)(R8*2), R10
-	ADDQ   R8, R10
-	MOVQ   k+104(FP), R11
-	CMPQ   R11, $0x00000010
-	JL     done32
+	MOVQ   bStride+96(FP), BX
+	ADDQ   BX, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps34
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
 
-loop31:
-	PREFETCHT0  (SI)(DX*1)
+gaps34:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000020
+	JL   done36
+
+loop35:
+	PREFETCHT0  (BX)
+	ADDQ        DI, BX
 	VCVTPH2PS   (SI), Z8
-	VMOVUPS     (DI), Z9
+	VMOVUPS     (R8), Z9
 	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS     (DI)(R8*1), Z9
+	VMOVUPS     (R8)(R9*1), Z9
 	VFMADD231PS Z8, Z9, Z1
-	VMOVUPS     (DI)(R8*2), Z9
+	VMOVUPS     (R8)(R9*2), Z9
 	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS     (R9), Z9
-	VFMADD231PS Z8, Z9, Z3
-	VMOVUPS     (R9)(R8*1), Z9
-	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS     (R9)(R8*2), Z9
-	VFMADD231PS Z8, Z9, Z5
 	VMOVUPS     (R10), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     (R10)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     (R10)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     (R11), Z9
 	VFMADD231PS Z8, Z9, Z6
-	VMOVUPS     (R10)(R8*1), Z9
+	VMOVUPS     (R11)(R9*1), Z9
 	VFMADD231PS Z8, Z9, Z7
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R9
+	VCVTPH2PS   32(SI), Z8
+	VMOVUPS     64(R8), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     64(R8)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     64(R8)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     64(R10), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     64(R10)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     64(R10)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     64(R11), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     64(R11)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, R10
+	ADDQ        $0x00000080, R11
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000020, R12
+	CMPQ        R12, $0x00000020
+	JGE         loop35
+
+done36:
+	CMPQ R12, $0x00000010
+	JL   done38
+
+loop37:
+	VCVTPH2PS   (SI), Z8
+	VMOVUPS     (R8), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     (R8)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     (R8)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     (R10), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     (R10)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     (R10)(R9*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     (R11), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     (R11)(R9*1), Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        $0x00000040, R8
 	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
 	ADDQ        $0x00000020, SI
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         loop31
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop37
 
-done32:
-	MOVQ       AX, SI
-	MOVQ       cRow+72(FP), DI
+done38:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
 	SHLQ       $0x02, DI
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z8
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z8, Z0
+	MOVQ       BX, R8
 	VSHUFPS    $0x88, Z0, Z0, Z8
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z8, Z0
 	VSHUFPS    $0x88, Z0, Z0, Z8
 	VSHUFPS    $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z8, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip33
-	VADDSS     (SI), X0, X0
-
-skip33:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z1, Z1, Z0
-	VSHUFF32X4 $0xdd, Z1, Z1, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip34
-	VADDSS     (SI), X0, X0
-
-skip34:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z2, Z2, Z0
-	VSHUFF32X4 $0xdd, Z2, Z2, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VADDPS     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip35
-	VADDSS     (SI), X0, X0
-
-skip35:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z3, Z3, Z0
-	VSHUFF32X4 $0xdd, Z3, Z3, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip36
-	VADDSS     (SI), X0, X0
-
-skip36:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z4, Z4, Z0
-	VSHUFF32X4 $0xdd, Z4, Z4, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip37
-	VADDSS     (SI), X0, X0
-
-skip37:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z5, Z5, Z0
-	VSHUFF32X4 $0xdd, Z5, Z5, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	CMPB       accumulate+120(FP), $0x00
-	JE         skip38
-	VADDSS     (SI), X0, X0
-
-skip38:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z6, Z6, Z0
-	VSHUFF32X4 $0xdd, Z6, Z6, Z1
-	VADDPS     Z1, Z0, Z0
-	VSHUFF32X4 $0x88, Z0, Z0, Z1
-	VSHUFF32X4 $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VADDPS     Z0, Z8, Z0
+	VMOVAPS    X0, X8
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip39
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X9
+	VADDPS     X9, X8, X8
 
 skip39:
-	VMOVSS     X0, (SI)
-	ADDQ       DI, SI
-	VSHUFF32X4 $0x88, Z7, Z7, Z0
-	VSHUFF32X4 $0xdd, Z7, Z7, Z1
+	VMOVSS     X8, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
 	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
 	VSHUFF32X4 $0x88, Z0, Z0, Z1
 	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
 	VADDPS     Z0, Z1, Z0
-	VSHUFPS    $0x88, Z0, Z0, Z1
-	VSHUFPS    $0xdd, Z0, Z0, Z0
-	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
 	CMPB       accumulate+120(FP), $0x00
 	JE         skip40
-	VADDSS     (SI), X0, X0
+	VMOVSS     (R8), X8
+	VADDPS     X8, X1, X1
 
 skip40:
-	VMOVSS X0, (SI)
-	ADDQ   DI, SI
-	MOVQ   cCol+80(FP), SI
-	SHLQ   $0x02, SI
-	ADDQ   SI, AX
-	ADDQ   DX, CX
-	SUBQ   $0x00000001, BX
-	CMPQ   BX, $0x00000001
-	JGE    loop29
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip41
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
 
-done30:
+skip41:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip42
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip42:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip43
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip43:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip44
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip44:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z6, Z6, Z0
+	VSHUFPS    $0xdd, Z6, Z6, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip45
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip45:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z7, Z0
+	VSHUFPS    $0xdd, Z7, Z7, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip46
+	VMOVSS     (R8), X2
+	VADDPS     X2, X1, X1
+
+skip46:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	ADDQ     SI, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop32
+
+done33:
 	VZEROUPPER
 	RET
 

@@ -1,10 +1,9 @@
 // Package kernel holds the single-threaded loops of the CPU device.
 //
-// Each kernel exists at several levels: in AVX-512 and AVX2 assembly, both
-// generated from one description in _asm, and in portable Go. The NEON level is
-// the portable one with a float32 product in assembly. The best level that the
-// processor has is used, unless the environment variable TLUA_SIMD caps it.
-// Levels may round differently.
+// Each kernel exists at several levels: in AVX-512, AVX2 and NEON assembly, all
+// generated from one description in _asm, and in portable Go, which NEON uses
+// for the few that it lacks. The best level that the processor has is used,
+// unless the environment variable TLUA_SIMD caps it. Levels may round differently.
 //
 // An elementwise kernel writes len(dst) elements and panics if an input has
 // fewer. Its dst may be one of its inputs, but must not overlap them otherwise.

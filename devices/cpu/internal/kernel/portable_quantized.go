@@ -4,8 +4,8 @@ import "math"
 
 var portableQuantized = quantizedKernels{
 	roundBlocks: roundPortable,
-	int4:        formatKernels{quantize: Int4.quantizePortable, strips: quantizedStrips(Int4, Int4.panelPortable)},
-	int8:        formatKernels{quantize: Int8.quantizePortable, strips: quantizedStrips(Int8, Int8.panelPortable)},
+	int4:        formatKernels{quantize: Int4.quantizePortable, strips: Int4.portableStrips()},
+	int8:        formatKernels{quantize: Int8.quantizePortable, strips: Int8.portableStrips()},
 }
 
 func roundEven(x float32) float32 { return float32(math.RoundToEven(float64(x))) }
@@ -74,10 +74,7 @@ func (f Format) scaleOf(weights *[BlockLength]float32) uint16 {
 	return bfloat16(extreme / -float32(f.ZeroCode()))
 }
 
-// A panelFunc computes one row of C for one panel. The row's blocks are aStride apart in a.
-type panelFunc = func(c []float32, a []RoundedBlock, codes []uint32, scales []uint16, aStride, blocks int)
-
-func quantizedStrips(f Format, multiply panelFunc) []quantizedStripFunc {
+func (f Format) portableStrips() []quantizedStripFunc {
 	strips := make([]quantizedStripFunc, MaxStripRows)
 	for i := range strips {
 		rows := i + 1
@@ -86,7 +83,7 @@ func quantizedStrips(f Format, multiply panelFunc) []quantizedStripFunc {
 				first := panel * blocks * PanelColumns
 				for row := range rows {
 					sums := c[row*cStride+panel*PanelColumns:]
-					multiply(sums, a[row:], codes[first*int(f):], scales[first:], rows, blocks)
+					f.panelPortable(sums, a[row:], codes[first*int(f):], scales[first:], rows, blocks)
 				}
 			}
 		}
@@ -94,6 +91,7 @@ func quantizedStrips(f Format, multiply panelFunc) []quantizedStripFunc {
 	return strips
 }
 
+// panelPortable computes one row of C for one panel. The row's blocks are aStride apart in a.
 func (f Format) panelPortable(c []float32, a []RoundedBlock, codes []uint32, scales []uint16, aStride, blocks int) {
 	clear(c[:PanelColumns])
 	mask := uint32(1)<<f - 1

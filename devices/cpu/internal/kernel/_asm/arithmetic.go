@@ -158,9 +158,12 @@ func (g *generator) unzipQuads(x, y value) (even, odd value) {
 	return g.apply(withImmediate(permute, 0x20), x, y), g.apply(withImmediate(permute, 0x31), x, y)
 }
 
+// These make VSHUFPS pick lanes 0 and 2 of each source, or lanes 1 and 3.
+const evenLanes, oddLanes = 0x88, 0xdd
+
 // unzipLanes does the same with the single lanes of each group of four.
 func (g *generator) unzipLanes(x, y value) (even, odd value) {
-	return g.apply(withImmediate(g.VSHUFPS, 0x88), x, y), g.apply(withImmediate(g.VSHUFPS, 0xdd), x, y)
+	return g.apply(withImmediate(g.VSHUFPS, evenLanes), x, y), g.apply(withImmediate(g.VSHUFPS, oddLanes), x, y)
 }
 
 // reduceLanes is a horizontal reduction: it combines all the lanes of x into the first lane of one vector.

@@ -71,7 +71,7 @@ func (g *generator) conversion(name, signature string, dstBytes, xBytes int, con
 
 // storeHalves stores lanes that hold signed 16-bit integers in 16 bits each.
 func (g *generator) storeHalves(to operand.Mem, x value) {
-	if g.isAVX512() {
+	if !g.isAVX2() {
 		g.VPMOVDW(x[0], to)
 		return
 	}
@@ -80,7 +80,7 @@ func (g *generator) storeHalves(to operand.Mem, x value) {
 
 // storeBytes stores lanes that hold signed 8-bit integers in a byte each.
 func (g *generator) storeBytes(to operand.Mem, x value) {
-	if g.isAVX512() {
+	if !g.isAVX2() {
 		g.VPMOVDB(x[0], to)
 		return
 	}

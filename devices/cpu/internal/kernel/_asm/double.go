@@ -31,7 +31,7 @@ func (g *generator) inDoubles(f formula, args ...value) (result value) {
 	return result
 }
 
-// lowHalf names the first half of a vector.
+// lowHalf names the first half of a vector. NEON's has no name, so there the instruction must take only half.
 func (g *generator) lowHalf(x value) operand.Op {
 	if g.isAVX512() {
 		return x[0].AsY()
@@ -39,13 +39,24 @@ func (g *generator) lowHalf(x value) operand.Op {
 	return x[0].AsX()
 }
 
+func (g *generator) storeLowHalf(to operand.Mem, x value) {
+	if g.isNEON() {
+		g.VMOVQ(x[0], to)
+	} else {
+		g.VMOVUPS(g.lowHalf(x), to)
+	}
+}
+
 func (g *generator) widenHalf(x value, half int) value {
 	wide := g.newValue(1)
 	if half == 1 {
-		if g.isAVX512() {
+		switch {
+		case g.isAVX512():
 			g.VEXTRACTF32X8(operand.U8(1), x[0], g.lowHalf(wide))
-		} else {
+		case g.isAVX2():
 			g.VEXTRACTF128(operand.U8(1), x[0], g.lowHalf(wide))
+		default:
+			g.into(wide, g.VUNPCKHPD, x, x)
 		}
 		x = wide
 	}
@@ -54,18 +65,24 @@ func (g *generator) widenHalf(x value, half int) value {
 }
 
 func (g *generator) narrowInPlace(x value) {
-	if g.isAVX512() {
+	switch {
+	case g.isAVX512():
 		g.VCVTPD2PS(x[0], g.lowHalf(x))
-	} else {
+	case g.isAVX2():
 		g.VCVTPD2PSY(x[0], g.lowHalf(x))
+	default:
+		g.VCVTPD2PSX(x[0], g.lowHalf(x))
 	}
 }
 
 func (g *generator) joinHalves(low, high value) value {
-	if g.isAVX512() {
+	switch {
+	case g.isAVX512():
 		g.VINSERTF32X8(operand.U8(1), g.lowHalf(high), low[0], low[0])
-	} else {
+	case g.isAVX2():
 		g.VINSERTF128(operand.U8(1), g.lowHalf(high), low[0], low[0])
+	default:
+		g.into(low, g.VUNPCKLPD, low, high)
 	}
 	return low
 }

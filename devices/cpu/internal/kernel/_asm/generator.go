@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/gotypes"
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -24,7 +24,9 @@ type target struct {
 	unroll    int // vectors that an elementwise loop works on at once
 }
 
-func (t target) isAVX512() bool { return t.lanes == 16 }
+func (t target) isAVX512() bool { return t.name == "avx512" }
+func (t target) isAVX2() bool   { return t.name == "avx2" }
+func (t target) isNEON() bool   { return t.name == "neon" }
 
 func (t target) vectorBytes() int { return t.lanes * floatBytes }
 
@@ -40,26 +42,9 @@ type generator struct {
 	// prefetchesNext says that a strip prefetches from its argument next, for the call that follows.
 	prefetchesNext bool
 
-	fields strings.Builder // the Go source of the target's table of kernels
-}
-
-// kernel emits a function, and enters it in the table under its name.
-func (g *generator) kernel(name, signature string, body func()) {
-	fmt.Fprintf(&g.fields, "%s: %s,\n", name, g.function(name, signature, body))
-}
-
-// function emits a function and returns its Go name.
-func (g *generator) function(name, signature string, body func()) string {
-	name += strings.ToUpper(g.name)
-	g.labels = 0
-	g.Function(name)
-	g.Attributes(attr.NOSPLIT)
-	g.Pragma("noescape")
-	g.SignatureExpr("func" + signature)
-	body()
-	g.VZEROUPPER()
-	g.RET()
-	return name
+	functions []ir.Section
+	fields    strings.Builder // the Go source of the target's table of kernels
+	err       error
 }
 
 // address returns where an argument or result lies.

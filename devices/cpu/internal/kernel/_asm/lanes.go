@@ -68,13 +68,13 @@ func (g *generator) storeLanes(to operand.Mem, d dtype, x value) {
 		g.VMOVUPS(x[0], to)
 	case d.float:
 		g.narrowInPlace(x)
-		g.VMOVUPS(g.lowHalf(x), to)
-	case g.isAVX512() && g.double:
-		map[int]instruction{1: g.VPMOVQB, 2: g.VPMOVQW, 4: g.VPMOVQD}[d.bytes](x[0], to)
-	case g.isAVX512():
-		map[int]instruction{1: g.VPMOVDB, 2: g.VPMOVDW}[d.bytes](x[0], to)
-	default:
+		g.storeLowHalf(to, x)
+	case g.isAVX2():
 		g.storeLowBytes(to, d.bytes, x)
+	case g.double:
+		map[int]instruction{1: g.VPMOVQB, 2: g.VPMOVQW, 4: g.VPMOVQD}[d.bytes](x[0], to)
+	default:
+		map[int]instruction{1: g.VPMOVDB, 2: g.VPMOVDW}[d.bytes](x[0], to)
 	}
 }
 

@@ -1,7 +1,8 @@
 // Command asm writes the assembly kernels and their Go declarations.
 //
 // It is an avo program. A kernel is described once, as calls on a generator, which hides
-// the width of the vectors and the few places where AVX2 and AVX-512 differ.
+// the width of the vectors and the few places where the instruction sets differ. neon.go
+// tells how x86 instructions become NEON's.
 package main
 
 import (
@@ -13,17 +14,16 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/ir"
-	"github.com/mmcloughlin/avo/pass"
 	"github.com/mmcloughlin/avo/printer"
 )
 
 var targets = []target{
 	{name: "avx512", lanes: 16, registers: 32, unroll: 4},
 	{name: "avx2", lanes: 8, registers: 16, unroll: 2},
+	{name: "neon", lanes: 4, registers: 30, unroll: 4}, // The translation keeps two more for itself.
 }
 
 func main() {
@@ -40,26 +40,6 @@ func main() {
 	}
 }
 
-// upperRegister matches the registers that only AVX-512 has. Avo would hand
-// them to an AVX2 kernel that ran out, and that would pass tests on a new processor.
-var upperRegister = regexp.MustCompile(`\b[XY](1[6-9]|[23]\d)\b`)
-
-// compile allocates registers one function at a time, so that an error can name it.
-func compile(t target, file *ir.File) (err error) {
-	for _, f := range file.Functions() {
-		alone := &ir.File{Sections: []ir.Section{f}}
-		if failure := pass.Compile.Execute(alone); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", f.Name, failure))
-			continue
-		}
-		assembly, _ := printer.NewGoAsm(printer.Config{}).Print(alone) // The whole file's error is reported.
-		if !t.isAVX512() && upperRegister.Match(assembly) {
-			err = errors.Join(err, fmt.Errorf("%s needs more than %d vector registers", f.Name, t.registers))
-		}
-	}
-	return errors.Join(err, pass.IncludeTextFlagHeader(file))
-}
-
 // generate returns the contents of a target's files by name.
 func generate(t target) (map[string][]byte, error) {
 	g := &generator{Context: build.NewContext(), target: t}
@@ -71,22 +51,27 @@ func generate(t target) (map[string][]byte, error) {
 	g.moves()
 	g.products()
 	g.quantizedKernels()
-	g.emitConstants()
-
-	file, err := g.Result()
-	if err != nil {
-		return nil, err
+	if g.err != nil {
+		return nil, g.err
 	}
-	if err := compile(t, file); err != nil {
-		return nil, err
+	return g.print()
+}
+
+// print returns the assembly, and a Go file with its declarations and its table of kernels.
+func (g *generator) print() (map[string][]byte, error) {
+	file := &ir.File{Includes: []string{"textflag.h"}, Sections: append(g.functions, g.constantPool())}
+	architecture := "_amd64"
+	if g.isNEON() {
+		architecture = "_arm64"
+		file.Includes = append(file.Includes, "neon_arm64.h")
 	}
 	config := printer.Config{Name: "the program in _asm", Pkg: "kernel"}
 	assembly, assemblyErr := printer.NewGoAsm(config).Print(file)
 	stubs, stubsErr := printer.NewStubs(config).Print(file)
-	table := fmt.Sprintf("var %s = level{\nname: %[1]q,\nlanes: %d,\n%s}\n", t.name, t.lanes, g.fields.String())
+	table := fmt.Sprintf("var %s = level{\nname: %[1]q,\nlanes: %d,\n%s}\n", g.name, g.lanes, g.fields.String())
 	source, sourceErr := format.Source(bytes.Join([][]byte{stubs, []byte(table)}, []byte("\n")))
 	if err := errors.Join(assemblyErr, stubsErr, sourceErr); err != nil {
 		return nil, err
 	}
-	return map[string][]byte{t.name + "_amd64.s": assembly, t.name + "_amd64.go": source}, nil
+	return map[string][]byte{g.name + architecture + ".s": assembly, g.name + architecture + ".go": source}, nil
 }

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/mmcloughlin/avo/build"
 )
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
@@ -22,7 +24,19 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 }
 
 func TestRunningOutOfRegistersIsAnError(t *testing.T) {
-	if _, err := generate(target{name: "avx2", lanes: 8, registers: 16, unroll: 4}); err == nil {
-		t.Error("an AVX2 target unrolled four times was accepted")
+	g := &generator{Context: build.NewContext(), target: target{name: "avx2", lanes: 8, registers: 16, unroll: 32}}
+	g.mapping("add", "x y", "", binary(g.add))
+	if g.err == nil {
+		t.Error("an AVX2 kernel with 32 live vectors was accepted")
+	}
+}
+
+func TestAKernelWithoutANEONFormIsLeftOut(t *testing.T) {
+	g := &generator{Context: build.NewContext(), target: targets[len(targets)-1]}
+	g.mapping("first", "x", "", func(v []value) value { return g.apply(withImmediate(g.VPSHUFD, 0), v[0]) })
+	g.mapping("add", "x y", "", binary(g.add))
+	const want = "// firstNEON: VPSHUFD has no NEON form\nadd: addNEON,\n"
+	if got := g.fields.String(); g.err != nil || got != want || len(g.functions) != 1 {
+		t.Errorf("the table is %q, with %d functions and the error %v", got, len(g.functions), g.err)
 	}
 }

@@ -8,14 +8,14 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// A mask picks lanes. It is a mask register in AVX-512 and a vector in AVX2.
+// A mask picks lanes. It is a mask register in AVX-512, and elsewhere a vector.
 type mask = reg.Register
 
 func (g *generator) newMask() mask {
 	if g.isAVX512() {
 		return g.K()
 	}
-	return g.YMM()
+	return g.newValue(1)[0]
 }
 
 // firstLanes returns a mask of the first n lanes, or of all if there are fewer.

@@ -9,7 +9,9 @@ import (
 func (g *generator) moves() {
 	const signature = "(dst []float32, dstStride int, src []float32, srcStride, rows, cols int)"
 	g.kernel("copyRows", signature, g.copyRows)
-	g.kernel("copyEvens", signature, g.copyEvens)
+	if !g.isNEON() {
+		g.kernel("copyEvens", signature, g.copyEvens)
+	}
 	g.kernel("transpose", signature, g.transpose)
 	g.streamedMapping("stream", "x", "", func(v []value) value { return v[0] })
 	g.kernel("fence", "()", func() { g.SFENCE() })
@@ -77,8 +79,8 @@ func (g *generator) transpose() {
 			g.advance(vectorBytes, corner)
 		})
 		g.advance(vectorBytes, dst)
-		for range g.lanes / 8 { // Move src down a square, by the largest scale that an address has.
-			g.LEAQ(at(src).Idx(srcStride, 8), src)
+		for range g.lanes / 4 { // Move src down a square.
+			g.LEAQ(at(src).Idx(srcStride, 4), src)
 		}
 	})
 }

@@ -24,14 +24,14 @@ const (
 )
 
 func (g *generator) quantizedKernels() {
-	g.fields.WriteString("quantized: quantizedKernels{\n")
-	g.kernel("roundBlocks", "(dst []"+roundedBlock+", x []float32, dstStride, zeroCode int)", g.roundBlocks)
+	round := g.function("roundBlocks", "(dst []"+roundedBlock+", x []float32, dstStride, zeroCode int)", g.roundBlocks)
+	fmt.Fprintf(&g.fields, "quantized: quantizedKernels{\nroundBlocks: %s,\n", round)
 	for _, bits := range []int{4, 8} {
 		quantize := g.function(fmt.Sprint("quantizeInt", bits), quantizeSignature, func() { g.quantize(bits) })
 		const signature = "(c []float32, a []" + roundedBlock + ", codes []uint32, scales []uint16, " +
 			"cStride, blocks, panels int)"
 		var strips []string
-		for rows := 1; rows <= g.registers/4; rows++ {
+		for rows := 1; rows <= g.quantizedStripRows(); rows++ {
 			name := fmt.Sprint("strip", rows, "Int", bits)
 			strips = append(strips, g.function(name, signature, func() { g.quantizedStrip(bits, rows) }))
 		}
@@ -39,6 +39,14 @@ func (g *generator) quantizedKernels() {
 		fmt.Fprintf(&g.fields, fields, bits, quantize, strings.Join(strips, ", "))
 	}
 	g.fields.WriteString("},\n")
+}
+
+// quantizedStripRows is the most rows whose integer sums fit the registers.
+func (g *generator) quantizedStripRows() int {
+	if g.isAVX512() {
+		return 8
+	}
+	return 4
 }
 
 // wholePanel is a vector lane for each column of a panel.
@@ -81,8 +89,8 @@ type totals struct {
 }
 
 func (g *generator) newTotals(c reg.Register, count int) totals {
-	const working = 8 // registers
 	t, panel := totals{generator: g, c: g.rowsAt(c, g.stride("cStride"), count)}, g.wholePanel()
+	working := max(8, 3*panel.vectors+2) // registers
 	if 2*count*panel.vectors+working <= g.registers {
 		for i := range count {
 			g.PREFETCHT0(t.c.row(i))
@@ -124,6 +132,21 @@ func (g *generator) blockSums(bits, rows int, a, codes reg.Register) []value {
 		g.eachQuad(bits, codes, func(quad int, unsigned value) {
 			for i, sum := range sums {
 				g.into(sum, g.VPDPBUSD, unsigned, ofRow(i, 4*quad))
+			}
+		})
+	case g.isNEON():
+		for i := range sums {
+			sums[i] = g.zeros(g.wholePanel().vectors)
+			if bits == 4 {
+				g.assign(sums[i], ofRow(i, correctionOffset))
+			}
+		}
+		g.eachQuad(bits, codes, func(quad int, codes value) {
+			if bits == 8 { // The instruction is signed. To flip the top bit is to subtract the code of zero.
+				g.into(codes, g.VXORPS, codes, g.bits(0x80808080))
+			}
+			for i, sum := range sums {
+				g.into(sum, g.signedDots, codes, ofRow(i, 4*quad))
 			}
 		})
 	case bits == 4: // 16 products of a nibble and a byte fit 16 bits, so the sums are widened only once.

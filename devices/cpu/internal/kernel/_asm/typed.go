@@ -61,7 +61,11 @@ func (g *generator) typedKernels() {
 		g.double = k.double || k.result.bytes == doubleBytes || k.dtype().bytes == doubleBytes
 		name := k.functionName()
 		if functions[name] == "" {
-			functions[name] = g.function(name, "(n int, dst, x, y, z *byte) bool", func() { g.typedLoop(k) })
+			function, ok := g.optionalFunction(name, "(n int, dst, x, y, z *byte) bool", func() { g.typedLoop(k) })
+			if !ok {
+				continue
+			}
+			functions[name] = function
 		}
 		var sizes [4]int
 		for i, d := range k.operands() {
@@ -70,8 +74,8 @@ func (g *generator) typedKernels() {
 		step := g.vectorsOf(k) * g.elementsPerVector(k)
 		fmt.Fprintf(&table, "{%q, %q}: {%s, %d, %#v, %t},\n",
 			k.op, k.dtype().name, functions[name], step, sizes, k.isPartial())
-		g.double = false
 	}
+	g.double = false
 	fmt.Fprintf(&g.fields, "typed: map[typedKey]*Typed{\n%s},\n", table.String())
 }
 

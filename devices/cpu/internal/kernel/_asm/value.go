@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -27,10 +28,13 @@ func withImmediate(op instruction, immediate int) instruction {
 func (g *generator) newValue(vectors int) value {
 	v := make(value, vectors)
 	for i := range v {
-		if g.isAVX512() {
+		switch {
+		case g.isAVX512():
 			v[i] = g.ZMM()
-		} else {
+		case g.isAVX2():
 			v[i] = g.YMM()
+		default:
+			v[i] = g.XMM()
 		}
 	}
 	return v
@@ -67,7 +71,14 @@ func (g *generator) zeros(vectors int) value {
 
 func (g *generator) broadcast(from operand.Mem) value {
 	v := g.newValue(1)
-	g.byPrecision(g.VBROADCASTSS, g.VBROADCASTSD)(from, v[0])
+	switch {
+	case !g.double:
+		g.VBROADCASTSS(from, v[0])
+	case g.isNEON(): // At 128 bits, x86 has another name for it.
+		g.VMOVDDUP(from, v[0])
+	default:
+		g.VBROADCASTSD(from, v[0])
+	}
 	return v
 }
 
@@ -97,10 +108,11 @@ func (g *generator) pooled(words ...uint32) operand.Mem {
 	return operand.NewDataAddr(operand.NewStaticSymbol("constants"), start*floatBytes)
 }
 
-func (g *generator) emitConstants() {
-	g.StaticGlobal("constants")
-	g.DataAttributes(attr.RODATA | attr.NOPTR)
+func (g *generator) constantPool() *ir.Global {
+	pool := ir.NewStaticGlobal("constants")
+	pool.Attributes = attr.RODATA | attr.NOPTR
 	for _, word := range g.constants {
-		g.AppendDatum(operand.U32(word))
+		pool.Append(operand.U32(word))
 	}
+	return pool
 }

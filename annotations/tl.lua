@@ -301,7 +301,7 @@ local TextStream = {}
 ---@field ep? integer Expert parallelism, which divides dp·fsdp.
 ---@field expert_tp? integer How many ways an expert is split; tp by default. With it, ep may use tp and cp too.
 ---@field interleave? integer Chunks of layers on each stage.
----@field schedule? "1f1b"|"gpipe"
+---@field schedule? "1f1b"|"gpipe"|"zero_bubble"|"dualpipe"
 ---@field sequence_parallel? boolean true by default.
 ---@field recompute? "none"|"selective"|"full" "none" by default.
 ---@field flash_attention? boolean true by default.
@@ -417,7 +417,7 @@ local Plan = {}
 ---@field mesh Mesh
 ---@field axis? string The mesh axis of the stages; "pp" by default.
 ---@field stages? Part[] A model of unlike parts, whose parameters are a list. They are spread evenly over the stages.
----@field chunks? integer[] The chunk of each of those instead, from 0.
+---@field chunks? (integer|integer[])[] The chunk of each of those instead, from 0. A stack may have one for each layer.
 ---@field stacks? integer[] Those of them, from 1, that run for each index of the first axis of their parameters.
 ---@field first? Part Or else a model of three parts, with the parameters `first`, `layers` and `last`.
 ---@field layer? Part It runs for each index of the first axis of `layers`.
@@ -2006,10 +2006,11 @@ function Mesh:size(axis) end
 ---@return Mesh
 function Mesh:sub(axis, index) end
 
----The same devices, with the indices of an axis in reverse order.
+---The mesh of the devices at some indices of an axis, in their order. It keeps that axis.
 ---@param axis string|integer
+---@param indices integer[]
 ---@return Mesh
-function Mesh:flip(axis) end
+function Mesh:pick(axis, indices) end
 
 ---A dist-attr from a text such as "-,x,y". It has an entry for each axis of the tensor: "-" is whole, "x" is split
 ---over that mesh axis, and "x*y" over both. `partial` lists the mesh axes with a reduction pending.

@@ -17,7 +17,7 @@ func (m *Module) openMeshes() {
 		"ids":   func(c call, m *mesh.Mesh) int { return c.push(m.IDs()) },
 		"size":  meshSize,
 		"sub":   subMesh,
-		"flip":  func(c call, m *mesh.Mesh) int { return c.result(m.Flip(meshAxis(m)(c.arg(2, "axis")))) },
+		"pick":  pickMesh,
 		"spec":  spec,
 		"__eq":  func(c call, m *mesh.Mesh) int { return c.push(m.Equal(as[*mesh.Mesh](c.arg(2, "other")))) },
 	})
@@ -28,6 +28,10 @@ func (m *Module) openMeshes() {
 		"local_shape":  localShape,
 		"__eq":         func(c call, a *mesh.Attr) int { return c.push(a.Equal(c.arg(2, "other").attr())) },
 	})
+}
+
+func pickMesh(c call, m *mesh.Mesh) int {
+	return c.result(m.Pick(meshAxis(m)(c.arg(2, "axis")), c.arg(3, "indices").ints()))
 }
 
 func newMesh(c call) int {

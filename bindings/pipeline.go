@@ -30,10 +30,13 @@ type pipelineChain struct {
 	batch forest
 	// activations is what the part that was traced last has returned.
 	activations forest
+	// These are of the part that was read last.
+	lastFunction lua.LValue
+	lastStack    forest
 }
 
 func (c *pipelineChain) part(in input) client.Part {
-	field := in.options("chunk", "stack", "one_chunk", "f")
+	field := in.options("chunk", "stack", "chunks", "f")
 	f, stack := field("f").callable(), c.gather(field("stack").value)
 	body := func(taken, microBatch, layer []*client.Array) ([]*client.Array, error) {
 		args := slices.Concat(c.with(stack, layer), c.with(c.activations, taken), c.with(c.batch, microBatch))
@@ -44,6 +47,10 @@ func (c *pipelineChain) part(in input) client.Part {
 		c.activations = next
 		return next.arrays, nil
 	}
-	chunk, oneChunk := field("chunk").int(), field("one_chunk").flag()
-	return client.Part{Chunk: chunk, Stack: stack.arrays, OneChunk: oneChunk, Body: body}
+	part := client.Part{Chunk: or(field("chunk"), input.int, 0), Stack: stack.arrays, Body: body}
+	part.Chunks = or(field("chunks"), input.ints, nil)
+	part.SameBody = f == c.lastFunction && len(c.lastStack.arrays) > 0 &&
+		stack.trees[0].difference(c.lastStack.trees[0]) == "" && len(stack.otherLeaves()) == 0
+	c.lastFunction, c.lastStack = f, stack
+	return part
 }

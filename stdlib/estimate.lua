@@ -17,7 +17,7 @@ local facts_of = host.load("estimate/facts")
 ---@field ep? integer Expert parallelism, which divides dp·fsdp.
 ---@field expert_tp? integer How many ways an expert is split; tp by default. With it, ep may use tp and cp too.
 ---@field interleave? integer Chunks of layers on each stage.
----@field schedule? "1f1b"|"gpipe"
+---@field schedule? "1f1b"|"gpipe"|"zero_bubble"|"dualpipe"
 ---@field sequence_parallel? boolean true by default.
 ---@field recompute? "none"|"selective"|"full" "none" by default.
 ---@field flash_attention? boolean true by default.

@@ -20,7 +20,7 @@ local function fail(message, ...) host.fail("pipeline", message:format(...)) end
 ---@field mesh Mesh
 ---@field axis? string The mesh axis of the stages; "pp" by default.
 ---@field stages? Part[] A model of unlike parts, whose parameters are a list. They are spread evenly over the stages.
----@field chunks? integer[] The chunk of each of those instead, from 0.
+---@field chunks? (integer|integer[])[] The chunk of each of those instead, from 0. A stack may have one for each layer.
 ---@field stacks? integer[] Those of them, from 1, that run for each index of the first axis of their parameters.
 ---@field first? Part Or else a model of three parts, with the parameters `first`, `layers` and `last`.
 ---@field layer? Part It runs for each index of the first axis of `layers`.
@@ -46,18 +46,28 @@ Pipeline.__index = Pipeline
 function pipeline.new(options)
   options = read_options(options)
   local mesh = options.mesh:sub(options.axis, 0)
-  local pipe = { options = options, mesh = mesh, plan = tl.parallel.plan(mesh, options.recipes), stage_meshes = {} }
-  pipe.second_round_mesh = options.turns_back and options.mesh:flip(options.axis) or options.mesh
+  local pipe = { options = options, mesh = mesh, plan = tl.parallel.plan(mesh, options.recipes), meshes = {} }
   return setmetatable(pipe, Pipeline)
 end
 
 -- The mesh of the stage that runs a chunk.
 local function chunk_mesh(self, chunk)
-  local count = self.options.stage_count
-  local stage = chunk % count
-  if self.options.turns_back and chunk >= count then stage = count - 1 - stage end
-  self.stage_meshes[stage] = self.stage_meshes[stage] or self.options.mesh:sub(self.options.axis, stage)
-  return self.stage_meshes[stage]
+  local stage = self.options.stage_of(chunk)
+  self.meshes[stage] = self.meshes[stage] or self.options.mesh:sub(self.options.axis, stage)
+  return self.meshes[stage]
+end
+
+-- The mesh of the stages that run some chunks, in their order. It keeps the axis of the stages, which splits a stack.
+local function stack_mesh(self, chunks)
+  if not self.meshes[chunks] then
+    local stages = {}
+    for _, chunk in ipairs(chunks) do
+      local stage = self.options.stage_of(chunk)
+      if not helpers.contains(stages, stage) then table.insert(stages, stage) end
+    end
+    self.meshes[chunks] = self.options.mesh:pick(self.options.axis, stages)
+  end
+  return self.meshes[chunks]
 end
 
 -- Shards a tree of parameters, or one like it, as the recipes ask in some roles, each on its own stage.
@@ -67,11 +77,12 @@ local function lay_out(self, params, roles)
     local key = path:match("^[^.]*")
     if key == "rounds" then
       local is_first_stack = path:match("^rounds%.(%d+)") == "0"
-      return is_first_stack and options.mesh or self.second_round_mesh, { {}, { options.axis } }
+      return is_first_stack and options.mesh or stack_mesh(self, options.last_round), { {}, { options.axis } }
     end
     if options.stages then
       local part = key + 1
-      return chunk_mesh(self, options.chunks[part]), options.is_stack[part] and { {} }
+      if options.is_stack[part] then return stack_mesh(self, options.chunks[part]), { { options.axis } } end
+      return chunk_mesh(self, options.chunks[part])
     end
     return chunk_mesh(self, key == "last" and options.stage_count * options.interleave - 1 or 0)
   end)
@@ -194,9 +205,13 @@ local function with_ties(options, params)
   return merged(params, { [last_key] = last })
 end
 
-local function as_one_round(layers)
+-- One chunk stands for that of each layer.
+local function listed_stack(f, chunks, layers)
   if not has_tensors(layers) then fail("a part in stacks needs parameters, a tree of [layers, ...]") end
-  return tl.tree.map(function(x) return x:unsqueeze(0) end, layers)
+  local stack, of_layers = tl.tree.map(function(x) return x:unsqueeze(0) end, layers), {}
+  local first = tl.tree.leaves(stack)[1]
+  for i = 1, first:rank() > 1 and first:size(1) or 0 do of_layers[i] = chunks[1] end
+  return { f = f, chunks = #chunks > 1 and chunks or of_layers, stack = stack }
 end
 
 -- The parts of the model in order. Each has its function, its chunk, and its own `params` or a `stack` of layers.
@@ -204,8 +219,8 @@ local function parts_of(options, params)
   local parts = {}
   if options.stages then
     for i, f in ipairs(options.stages) do
-      local stack = options.is_stack[i] and as_one_round(params[i])
-      parts[i] = { f = f, chunk = options.chunks[i], params = params[i], stack = stack, one_chunk = true }
+      parts[i] = options.is_stack[i] and listed_stack(f, options.chunks[i], params[i])
+        or { f = f, chunk = options.chunks[i], params = params[i] }
     end
     return parts
   end
@@ -263,8 +278,10 @@ function Pipeline:loss(params, batch)
   end
   local parts, traced = parts_of(options, params), {}
   for i, part in ipairs(parts) do
-    local body = body_of(self, part, i == 1, i == #parts)
-    traced[i] = { chunk = part.chunk, stack = part.stack, one_chunk = part.one_chunk, f = body }
+    local previous = parts[i - 1] or {}
+    local repeats_previous = part.stack and previous.stack and part.f == previous.f -- Then one trace serves both.
+    local body = repeats_previous and traced[i - 1].f or body_of(self, part, i == 1, i == #parts)
+    traced[i] = { chunk = part.chunk, chunks = part.chunks, stack = part.stack, f = body }
   end
   return host.pipeline({
     mesh = options.mesh,

@@ -246,8 +246,52 @@ test.case("a list of parts may have its own chunks, stacks of layers and tied we
   local got = { tl.jit(tl.value_and_grad(function(p) return pipe:loss(p, batch) end))(pipe:params(params)) }
   t:close(got, { tl.value_and_grad(whole)(params) }, { atol = 1e-5 })
 
+  options.chunks = { 0, { 1, 1, 1 }, 1, 2, 3 }
+  t:fails("chunks for 3 layers", function() tl.pipeline.new(options):loss(params, batch) end)
+  options.chunks = { 0, 1, 1, { 2, 2, 3 }, 3 }
+  t:fails("equally many on each", function() tl.pipeline.new(options):loss(params, batch) end)
   options.stacks = { 5 }
   t:fails("between the first and the last", tl.pipeline.new, options)
-  options.chunks = { 0, 1, 1, 2, 2 }
+  options.chunks, options.stacks = { 0, 1, 1, 2, 2 }, { 2, 4 }
   t:fails("end with 3", tl.pipeline.new, options)
 end)
+
+for _, schedule in ipairs { "interleaved", "zero_bubble", "dualpipe" } do
+  test.case("stacks may give each layer its chunk, and like stacks are traced once: " .. schedule, function(t)
+    local traces = 0
+    local function embed(p, batch) return batch:matmul(p.w) end
+    local function sine(p, x)
+      traces = traces + 1
+      return x:matmul(p.w):sin()
+    end
+    local function scale(p, x) return x:tanh() * p.s end
+    local function loss(_, x) return (x ^ 2):mean() end
+    local function matrix(...) return tl.random.normal({ ... }, { std = 0.7 }) end
+    tl.random.seed(3)
+    local params = { { w = matrix(4, 4) }, { w = matrix(4, 4, 4) }, { w = matrix(1, 4, 4) }, { s = matrix(2, 4) }, {} }
+    local batch = matrix(12, 4)
+
+    -- The stages 0 and 2 have two layers of the first stack each, and stage 1 has the one of the second.
+    local chunks = { 0, { 0, 3, 2, 5 }, { 4 }, { 0, 2 }, 5 }
+    if schedule == "dualpipe" then chunks[2] = { 0, 5, 2, 3 } end
+    local function whole(p)
+      local x = embed(p[1], batch)
+      for chunk = 0, 5 do
+        for part, f in ipairs { sine, sine, scale } do
+          for layer, own in ipairs(chunks[part + 1]) do
+            if own == chunk then x = f(tl.tree.map(function(w) return w[layer - 1] end, p[part + 1]), x) end
+          end
+        end
+      end
+      return loss({}, x)
+    end
+
+    local pipe = tl.pipeline.new {
+      mesh = tl.mesh("pp=3,dp=2"), recipes = { tl.parallel.fsdp("dp") }, schedule = schedule, interleave = 2,
+      stages = { embed, sine, sine, scale, loss }, chunks = chunks, stacks = { 2, 3, 4 },
+    }
+    local got = { tl.jit(tl.value_and_grad(function(p) return pipe:loss(p, batch) end))(pipe:params(params)) }
+    t:equal(traces, 1)
+    t:close(got, { tl.value_and_grad(whole)(params) }, { atol = 1e-5 })
+  end)
+end

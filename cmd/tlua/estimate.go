@@ -78,7 +78,7 @@ func defineSettings(flags *pflag.FlagSet) {
 	flags.Int("ep", 1, "expert parallelism, within dp*fsdp unless --expert-tp is given")
 	flags.Int("expert-tp", 0, "how many ways an expert is split (default tp); with it, ep may use tp and cp too")
 	flags.Int("interleave", 1, "chunks of layers on each stage")
-	flags.String("schedule", "1f1b", "1f1b or gpipe")
+	flags.String("schedule", "1f1b", "1f1b, gpipe, zero_bubble or dualpipe")
 	flags.Bool("sequence-parallel", true, "split the sequence over tp between layers")
 	flags.String("recompute", "none", "none, selective or full")
 	flags.Bool("flash-attention", true, "never store the scores of attention")

@@ -45,12 +45,32 @@ type Part struct {
 	// Stacked counts its first arguments that are [rounds, layers, ...], of which Body gets one layer. The
 	// stages split the layers of a round. Shared counts the rest.
 	Stacked, Shared int
-	// OneChunk says that a stack is [1, layers, ...], and that its chunk has all the layers.
-	OneChunk bool
+	// Chunks, unless nil, places the layers of a stack [1, layers, ...] instead: it has the chunk of each. They are in
+	// the order of their stages, which have equally many, and then in that of their chunks. Stacks that follow each
+	// other may have layers in the same chunks, where they run in the order of the parts.
+	Chunks []int
 }
 
-// SpansStages reports whether the part is a stack whose layers the stages share.
-func (p Part) SpansStages() bool { return p.Stacked > 0 && !p.OneChunk }
+// StagesOf returns the stages that have the weights of a part, in the order of their blocks of a stack.
+func (o Pipeline) StagesOf(part Part) []int {
+	stages := o.Mesh.AxisSize(o.Axis)
+	chunks := part.Chunks
+	if part.Stacked == 0 {
+		chunks = []int{part.Chunk}
+	} else if chunks == nil {
+		chunks = list.Range(part.Chunk, part.Chunk+stages)
+	}
+	return slices.Compact(list.Map(chunks, func(chunk int) int { return o.Schedule.StageOf(chunk, stages) }))
+}
+
+// RepeatsPrevious reports whether a part does what the one before it does, with other weights. Passes then treat their
+// body once.
+func (o Pipeline) RepeatsPrevious(part int) bool {
+	if part == 0 || o.Parts[part].Body != o.Parts[part-1].Body {
+		return false
+	}
+	return o.Wanted == nil || slices.Equal(list.Pick(o.Wanted, o.Own(part)), list.Pick(o.Wanted, o.Own(part-1)))
+}
 
 func (Pipeline) Name() string { return "pipeline" }
 

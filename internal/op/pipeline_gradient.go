@@ -21,7 +21,11 @@ func (o Pipeline) Linearize(
 	o.Wanted = wanted
 	bodies := make([]*graph.Graph, len(o.Parts))
 	for part := range bodies {
-		bodies[part] = o.bothPasses(b, pull, part)
+		if o.RepeatsPrevious(part) {
+			bodies[part] = bodies[part-1]
+		} else {
+			bodies[part] = o.bothPasses(b, pull, part)
+		}
 	}
 	results := b.Apply(o.WithRegions(bodies), args...)
 	return results[:1], func(dy []*value) []*value {

@@ -12,8 +12,10 @@ import (
 type Link struct {
 	Chunk int
 	// Stack is empty, or holds the Stacked arguments of a [Part].
-	Stack    []*graph.Value
-	OneChunk bool
+	Stack  []*graph.Value
+	Chunks []int
+	// SameBody says that the link before has this Body too, which then need not be traced again for like layers.
+	SameBody bool
 	// Body maps what the link before gave, a micro-batch, and one layer of the stack to what it gives.
 	Body func(taken, batch, layer []*graph.Value) []*graph.Value
 }
@@ -26,7 +28,7 @@ func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *gr
 	var taken []*value
 	for i, link := range links {
 		params := slices.Concat(taken, rows(inputs, 1), rows(link.Stack, 2))
-		r := b.Region(params, func(params []*value) []*value {
+		trace := func(params []*value) []*value {
 			activations, rest := params[:len(taken)], params[len(taken):]
 			given := link.Body(activations, rest[:len(inputs)], rest[len(inputs):])
 			if i < len(links)-1 {
@@ -38,19 +40,25 @@ func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *gr
 				return []*value{weightedPair(widened(given[0]), given[1])}
 			}
 			return []*value{div(widened(given[0]), o.MicroBatches)}
-		})
+		}
+		var r graph.Region
+		if link.SameBody && haveLikeLayers(link, links[i-1]) {
+			r = regions[i-1]
+		} else {
+			r = b.Region(params, trace)
+		}
 		given := graph.Visible(r.Graph, r.Results)
 		if len(link.Stack) > 0 && !slices.EqualFunc(graph.Types(taken), graph.Types(given), tensor.Type.Equal) {
 			b.Fail("a layer must return what it takes, but turns %v into %v", graph.Types(taken), graph.Types(given))
 		}
 		o.Parts = append(o.Parts, Part{
-			Body:     r.Graph,
-			Takes:    len(taken),
-			Gives:    len(given),
-			Chunk:    link.Chunk,
-			Stacked:  len(link.Stack),
-			OneChunk: link.OneChunk,
-			Shared:   len(r.Captured),
+			Body:    r.Graph,
+			Takes:   len(taken),
+			Gives:   len(given),
+			Chunk:   link.Chunk,
+			Stacked: len(link.Stack),
+			Chunks:  link.Chunks,
+			Shared:  len(r.Captured),
 		})
 		regions = append(regions, r)
 		taken = given
@@ -68,6 +76,11 @@ func Chain(b *graph.Builder, o Pipeline, batch []*graph.Value, links []Link) *gr
 	}
 	o.Accumulator = o.accumulates(tensor.F32) // A count of tokens times a gradient does not fit in 16 bits.
 	return weightedMean(b.Apply(o.withWeightSlot(b), inputs...)[0])
+}
+
+func haveLikeLayers(a, b Link) bool {
+	layerOfA, layerOfB := graph.Types(rows(a.Stack, 2)), graph.Types(rows(b.Stack, 2))
+	return len(a.Stack) > 0 && slices.EqualFunc(layerOfA, layerOfB, tensor.Type.Equal)
 }
 
 // checkLoss fails unless the last part has given a loss, and perhaps a weight.

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -38,11 +39,14 @@ type Pipeline struct {
 type Part struct {
 	Chunk int
 	// Stack, unless empty, holds arrays that are all [rounds, layers, ...], and has Body run for
-	// each layer. It starts a round, and the stages split the layers of each round. The second round of
-	// "dualpipe" takes its stack on the [mesh.Mesh.Flip] of the mesh.
+	// each layer. It starts a round, and the stages split the layers of each round. In the second round of
+	// "dualpipe" they do so from the last stage to the first.
 	Stack []*Array
-	// OneChunk keeps all the layers of Stack on Chunk instead. It has one round, and may be on any stage.
-	OneChunk bool
+	// Chunks, unless nil, gives the chunk of each layer of a Stack of one round instead. The layers go by stage, and
+	// then by chunk, and each stage that has any has equally many. Such stacks, one after another, may share chunks.
+	Chunks []int
+	// SameBody says that the part before is a stack with the same Body, so that one trace can serve both.
+	SameBody bool
 	// Body maps what the function before it returned, a micro-batch, and one layer of Stack, to what the next
 	// takes. The last returns a 0-d loss, and may follow it with the micro-batch's 0-d weight in the
 	// mean. Any dist-attr that it names is on the mesh of the first stage.
@@ -84,30 +88,39 @@ func (t *trace) link(part Part) op.Link {
 		}
 		return t.call(bound, nil)
 	}
-	return op.Link{Chunk: part.Chunk, Stack: t.values(part.Stack), OneChunk: part.OneChunk, Body: body}
+	return op.Link{
+		Chunk: part.Chunk, Stack: t.values(part.Stack), Chunks: part.Chunks, SameBody: part.SameBody, Body: body,
+	}
 }
 
 func (p Pipeline) check(stages int) {
 	if len(p.Parts) == 0 || p.Parts[0].isStack() || p.Parts[len(p.Parts)-1].isStack() {
 		fail("it needs a first and a last part that are not stacks of layers")
 	}
-	lastChunk, isV := 0, p.schedule() == op.DualPipe
+	isV := p.schedule() == op.DualPipe
+	var lastChunk, lastUnlisted int
 	for i, part := range p.Parts {
+		if part.SameBody && (i == 0 || !p.Parts[i-1].isStack()) {
+			fail("part %d cannot have the body of the part before it, which is no stack", i+1)
+		}
+		if part.Chunks != nil {
+			p.checkListed(i, stages, lastUnlisted)
+			lastChunk = max(lastChunk, slices.Max(part.Chunks))
+			continue
+		}
 		inOrder := part.Chunk >= lastChunk && (i > 0 || part.Chunk == 0)
 		startsRound := part.Chunk%stages == 0
-		spansStages := part.isStack() && !part.OneChunk
-		if !inOrder || spansStages && !startsRound {
+		if !inOrder || part.isStack() && !startsRound {
 			fail("part %d cannot start at chunk %d of a pipeline with %d stages", i+1, part.Chunk, stages)
 		}
 		lastChunk = part.Chunk
-		if isV && spansStages && part.rounds() != 1 {
+		if isV && part.isStack() && part.rounds() != 1 {
 			fail("the two rounds of dualpipe go opposite ways, so each needs a stack of its own")
 		}
-		if spansStages {
+		if part.isStack() {
 			lastChunk += min(part.rounds(), maxChunks)*stages - 1
-		} else if part.isStack() && part.rounds() != 1 {
-			fail("part %d is a stack on one chunk, so it must have one round, got %d", i+1, part.rounds())
 		}
+		lastUnlisted = lastChunk
 	}
 	switch chunks := lastChunk + 1; {
 	case isV && chunks != 2*stages:
@@ -119,6 +132,28 @@ func (p Pipeline) check(stages int) {
 			maxChunks, maxPasses, p.MicroBatches, chunks)
 	case !p.Accumulator.IsFloat():
 		fail("gradients must add up in a floating dtype, got %v", p.Accumulator)
+	}
+}
+
+// checkListed checks a part that lists the chunks of its layers, of which none may come before a given one.
+func (p Pipeline) checkListed(i, stages, earliest int) {
+	part := p.Parts[i]
+	if !part.isStack() || part.rounds() != 1 || part.Stack[0].Type().Shape[1] != len(part.Chunks) {
+		fail("part %d has chunks for %d layers, so it must be a stack of so many", i+1, len(part.Chunks))
+	}
+	if len(part.Chunks) == 0 || slices.Min(part.Chunks) < earliest {
+		fail("part %d must have layers, from chunk %d on, but has the chunks %v", i+1, earliest, part.Chunks)
+	}
+	stageOf := func(chunk int) int { return p.schedule().StageOf(chunk, stages) }
+	byStageAndChunk := func(a, b int) int { return cmp.Or(stageOf(a)-stageOf(b), a-b) }
+	layersOn := map[int]int{}
+	for _, chunk := range part.Chunks {
+		layersOn[stageOf(chunk)]++
+	}
+	isEven := slices.Max(slices.Collect(maps.Values(layersOn)))*len(layersOn) == len(part.Chunks)
+	if !isEven || !slices.IsSortedFunc(part.Chunks, byStageAndChunk) {
+		fail("the layers of part %d must go by stage and then by chunk, with equally many on each of its stages, "+
+			"but their chunks are %v", i+1, part.Chunks)
 	}
 }
 

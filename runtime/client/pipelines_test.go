@@ -115,7 +115,9 @@ func checkPipeline(s *session, seed uint64) {
 				}
 				return part
 			}
-			parts = slices.Replace(parts, 1, 2, ofRound(0, m), ofRound(1, checked(m.Flip(axis))))
+			backwards := list.Range(0, stages)
+			slices.Reverse(backwards)
+			parts = slices.Replace(parts, 1, 2, ofRound(0, m), ofRound(1, checked(m.Pick(axis, backwards))))
 		}
 		loss, err := s.Pipeline(s.t.Context(), pipelineOf(m, schedule, microBatches, parts), batch)
 		s.must(err)

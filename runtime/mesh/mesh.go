@@ -199,18 +199,28 @@ func (m *Mesh) Sub(axis, index int) (*Mesh, error) {
 	return New(list.Pick(m.shape, rest), list.Pick(m.names, rest), ids)
 }
 
-// Flip returns the mesh with the indices of an axis in reverse order. Flipping dp in "dp=2,tp=2" gives
-// "dp=2,tp=2 on [2 3 0 1]".
-func (m *Mesh) Flip(axis int) (*Mesh, error) {
+// Pick returns the mesh of the devices at some indices of an axis, in their order. Indices 2 and 0 of dp in
+// "dp=3,tp=2" are "dp=2,tp=2 on [4 5 0 1]".
+func (m *Mesh) Pick(axis int, indices []int) (*Mesh, error) {
 	if axis < 0 || axis >= len(m.shape) {
 		return nil, fmt.Errorf("mesh %v has no axis %d", m, axis)
 	}
-	along, ids := []int{axis}, make([]int, m.Size())
-	for position := range ids {
-		mirrored := m.shape[axis] - 1 - m.Index(position, along)
-		ids[position] = m.ids[m.Move(position, along, mirrored)]
+	size, run := m.shape[axis], m.strides[axis]
+	for i, index := range indices {
+		if index < 0 || index >= size {
+			return nil, fmt.Errorf("index %d is out of range for axis %s of mesh %v", index, m.names[axis], m)
+		}
+		if i >= size {
+			return nil, fmt.Errorf("axis %s of mesh %v has %d indices, got %d", m.names[axis], m, size, len(indices))
+		}
 	}
-	return New(m.shape, m.names, ids)
+	ids := make([]int, 0, m.Size()/size*len(indices))
+	for start := 0; start < m.Size(); start += run * size {
+		for _, index := range indices {
+			ids = append(ids, m.ids[start+index*run:][:run]...)
+		}
+	}
+	return New(list.With(m.shape, axis, len(indices)), m.names, ids)
 }
 
 // Equal reports whether the shapes, names and ids are the same. A nil mesh equals only nil.

@@ -36,25 +36,25 @@ local function unpermute(results, token_of_slot, tokens)
 end
 
 -- A grouped matmul whose groups are equal, of rows that are [copies, experts, rows, inputs].
-local function multiply(p, rows, outputs)
-  local stack = p.w or p.weight
+local function multiply(p, rows, outputs, precision)
+  local stack, options = p.w or p.weight, { precision = precision }
   if quantized.is(stack) then
     local padded = tl.dequantize(stack.codes, stack.scales):cast(rows:dtype())
-    return tl.einsum("ceri,eoi->cero", rows, padded:slice(1, 0, outputs):slice(2, 0, rows:size(-1)))
+    return tl.einsum("ceri,eoi->cero", rows, padded:slice(1, 0, outputs):slice(2, 0, rows:size(-1)), options)
   end
-  return tl.einsum(p.w and "ceri,eio->cero" or "ceri,eoi->cero", rows, stack)
+  return tl.einsum(p.w and "ceri,eio->cero" or "ceri,eoi->cero", rows, stack, options)
 end
 
 -- The router's weights scale the narrow middle of an expert and not its result, so that the backward pass needs no copy
 -- of the result.
 local function run_experts(routing, rows, weights)
   local function with_bias(p, input, outputs)
-    local y = multiply(p, input, outputs)
+    local y = multiply(p, input, outputs, routing.precision)
     return p.b and y + p.b:unsqueeze(1) or y
   end
   if routing.weighs_inputs then rows, weights = rows * weights, weights:ne(0):cast(weights:dtype()) end
   local down = routing.down
-  local results = multiply(down, routing.middle(with_bias, rows, weights), rows:size(-1))
+  local results = multiply(down, routing.middle(with_bias, rows, weights), rows:size(-1), routing.precision)
   return down.b and results + down.b:unsqueeze(1) * weights or results
 end
 

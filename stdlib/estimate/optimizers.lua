@@ -114,12 +114,12 @@ function muon.direction(grad, moments, matrix, abstract)
   return direction:reshape(grad:shape()):shard(abstract:dist_attr()), { momentum = momentum }
 end
 
--- Finds the matrix of a layer that a path such as "rounds.0.mlp.up.w" leads to. Kinds of layer may differ in its shape.
+-- Finds the matrix of a layer that a path such as "1.mlp.up.w" leads to. Kinds of layer may differ in its shape.
 local function matrix_finder(definition)
   local of_kinds = {}
   for i, layer in ipairs(definition.kinds) do of_kinds[i] = weights.by_path(layer) end
   return function(path, weight)
-    local within_layer = path:gsub("^rounds%.", ""):match("^%d+%.(.*)")
+    local within_layer = path:match("^%d+%.(.*)")
     for _, by_path in ipairs(of_kinds) do
       local found = by_path[within_layer] and by_path[within_layer].weight
       local is_matrix = found and found.adaptable

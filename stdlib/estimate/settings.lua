@@ -3,6 +3,7 @@ local tl, host = ...
 local check, helpers = host.load("arguments/check"), host.load("common/helpers")
 local model, read_stack = host.load("estimate/model"), host.load("estimate/stacks")
 local adapters, optimizers = host.load("estimate/adapters"), host.load("estimate/optimizers")
+local prediction = host.load("estimate/prediction")
 local exports = {}
 
 local function fail(message, ...) host.fail("estimate", message:format(...)) end
@@ -27,7 +28,7 @@ local CHOICES = {
   optimizer = helpers.sorted_keys(optimizers),
   lora_targets = { "attention", "all" },
   quantize = { "int8", "int4" },
-  schedule = { "1f1b", "gpipe" },
+  schedule = { "1f1b", "gpipe", "zero_bubble", "dualpipe" },
 }
 
 local function check_values(settings)
@@ -76,13 +77,16 @@ local function count_micro_batches(settings)
 end
 
 local function pipeline_problem(settings)
-  local layers, pp, interleave = settings.config.layers, settings.pp, settings.interleave
+  local layers, pp, interleave = #settings.definition.layers, settings.pp, settings.interleave
   if pp > layers then return ("pp (%d) must be at most the model's %d layers; lower pp"):format(pp, layers) end
-  local layers_per_chunk = math.ceil(layers / (pp * interleave))
-  local rounds = pp == 1 and 1 or math.ceil(layers / (pp * layers_per_chunk))
-  if rounds ~= interleave then
-    local problem = "%d layers on %d stages cannot be interleaved %d times; set interleave = %d"
-    return problem:format(layers, pp, interleave, rounds)
+  if settings.schedule == "dualpipe" then
+    if pp == 1 then return 'dualpipe needs several stages; raise pp, or set schedule = "1f1b"' end
+    return interleave ~= 2 and "dualpipe goes through the stages and back; set interleave = 2" or nil
+  end
+  local most = pp == 1 and 1 or math.ceil(layers / pp)
+  if interleave > most then
+    local problem = "%d layers on %d stages cannot be interleaved %d times; set interleave to at most %d"
+    return problem:format(layers, pp, interleave, most)
   end
 end
 
@@ -124,12 +128,14 @@ end
 function exports.read(given)
   local settings = host.options("estimate", given, DEFAULTS)
   check_values(settings)
+  if settings.schedule == "dualpipe" and not given.interleave then settings.interleave = 2 end
   settings.lora_targets = settings.lora_rank and (settings.lora_targets or "attention")
   settings.backend = tl.backend(settings.backend or nil)
   settings.stack = settings.stack or (settings.backend:kind() == "tpu" and "maxtext" or "megatron")
   settings.node_size = settings.backend:spec().node_size
   settings.config = tl.models.config(settings.model)
   settings.definition = model.definition(settings.config, settings.seq)
+  prediction.add(settings.definition, settings.lora_rank and {} or settings.config) -- Fine-tuning does without.
   settings.experts, settings.tp_problem = model.experts(settings.definition), model.split_checker(settings.definition)
   settings.switches, settings.simulator = read_stack(settings.stack)
   return settings
@@ -160,8 +166,9 @@ end
 
 local function choose_routing(settings)
   local switches = settings.switches
-  -- Frameworks pair the passes of two micro-batches only where a stage has several chunks.
-  settings.simulator.overlap_all_to_all = switches.overlap_all_to_all and settings.interleave > 1
+  -- Frameworks pair the passes of two micro-batches only where a stage has several chunks. DualPipe does so itself.
+  local can_pair_passes = settings.interleave > 1 and settings.schedule ~= "dualpipe"
+  settings.simulator.overlap_all_to_all = switches.overlap_all_to_all and can_pair_passes
   if settings.ep == 1 then
     switches.imbalance = 1 -- A device with all the experts does the work of its own tokens, whichever they choose.
   elseif switches.imbalance == 1 then
@@ -189,6 +196,9 @@ function exports.complete(given)
   settings.shown.backend, settings.shown.advice = settings.backend:name(), nil
   settings.notes = prepare_blocks(settings)
   choose_routing(settings)
+  if #settings.definition.predictions > 0 then
+    table.insert(settings.notes, "it trains multi-token prediction too, unless the model's prediction_layers is 0")
+  end
   return settings
 end
 

@@ -2,7 +2,7 @@
 local tl, host = ...
 local kernels, parts_of = host.load("estimate/kernels"), host.load("estimate/parts")
 local adapters, optimizers = host.load("estimate/adapters"), host.load("estimate/optimizers")
-local losses = host.load("estimate/losses")
+local losses, prediction = host.load("estimate/losses"), host.load("estimate/prediction")
 local passes, splits = host.load("models/pass"), host.load("parallel/splits")
 local with_integer_tables = host.load("estimate/model").with_integer_tables
 local mesh_of, experts_hook = host.load("estimate/mesh"), host.load("estimate/experts")
@@ -74,7 +74,13 @@ local function part_functions(settings, get_hooks)
   end
   function functions.loss(p, given, batch)
     local labels = definition.head.pooled and batch.labels:slice(1, 0, 1):squeeze(1) or batch.labels
-    return mean_loss(losses[settings.switches.loss], run(definition.head, p, given, batch).x, labels)
+    local total
+    for _, x in ipairs(prediction.inputs_of_head(definition, p, given.x)) do
+      local logits = run(definition.head, p, merged(given, { x = x }), batch).x
+      local loss = mean_loss(losses[settings.switches.loss], logits, labels)
+      total = total and total + loss or loss
+    end
+    return total
   end
   return functions
 end

@@ -17,6 +17,7 @@ local check = host.load("arguments/check")
 ---@field split_problem? fun(tp: integer): string? Why tensor parallelism cannot split it that many ways.
 ---@field experts? integer How many it has, for expert parallelism to split.
 ---@field per_token? integer How many of those a token visits.
+---@field hands_on? boolean It may add to `pass.shared`.
 ---@field gathers_input? boolean Of a sublayer: it applies the hook `layer_input` itself, to what needs it.
 ---@field cost? fun(training: Training): BlockCost Of a sublayer. It tightens the bounds of a search.
 ---@field costs? fun(training: Training): BlockCost[] The same of a layer, with an entry for each such sublayer.

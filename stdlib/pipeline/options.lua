@@ -12,7 +12,7 @@ local DEFAULTS = {
 
 local KINDS = {
   stages = check.list(check.callable),
-  chunks = check.list(check.size),
+  chunks = check.list(check.either(check.size, check.list(check.size))),
   stacks = check.list(check.count),
   first = check.callable,
   layer = check.callable,
@@ -67,8 +67,32 @@ local function stacks_as_set(options)
   return is_stack
 end
 
+-- A stack has a list of chunks, and any other part one.
+local function with_lists_for_stacks(chunks, is_stack)
+  local result = {}
+  for part, given in ipairs(chunks) do
+    local is_list = type(given) == "table"
+    if is_list and (#given == 0 or not is_stack[part]) then
+      fail("part %d has a list of chunks, so it must be in stacks, and have one for each layer", part)
+    end
+    result[part] = is_stack[part] and not is_list and { given } or given
+  end
+  return result
+end
+
+local function add_stages_of_chunks(options)
+  local count = options.stage_count
+  function options.stage_of(chunk)
+    local is_on_way_back = options.turns_back and chunk >= count
+    return is_on_way_back and count - 1 - chunk % count or chunk % count
+  end
+  options.last_round = {}
+  for i = 1, count do options.last_round[i] = (options.interleave - 1) * count + i - 1 end
+end
+
 ---@param given PipelineOptions
----@return table options all of them, `stage_count`, `turns_back`, and for a list of stages the set `is_stack`
+---@return table options all of them, `stage_count`, `turns_back`, `stage_of(chunk)`, the chunks of the `last_round`,
+---and for a list of stages the set `is_stack`
 return function(given)
   local options = check.options("pipeline", given, DEFAULTS, KINDS)
   if getmetatable(options.mesh) ~= "mesh" then fail('it needs a mesh, such as tl.mesh("pp=4,dp=2")') end
@@ -85,6 +109,10 @@ return function(given)
     fail('gather must be "layer" or "step", got %s', options.gather)
   end
   check_model(options)
-  if options.stages then options.chunks, options.is_stack = chunks_of(options), stacks_as_set(options) end
+  add_stages_of_chunks(options)
+  if options.stages then
+    options.is_stack = stacks_as_set(options)
+    options.chunks = with_lists_for_stacks(chunks_of(options), options.is_stack)
+  end
   return options
 end

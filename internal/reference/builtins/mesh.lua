@@ -32,10 +32,11 @@ function Mesh:size(axis) end
 ---@return Mesh
 function Mesh:sub(axis, index) end
 
----The same devices, with the indices of an axis in reverse order.
+---The mesh of the devices at some indices of an axis, in their order. It keeps that axis.
 ---@param axis string|integer
+---@param indices integer[]
 ---@return Mesh
-function Mesh:flip(axis) end
+function Mesh:pick(axis, indices) end
 
 ---A dist-attr from a text such as "-,x,y". It has an entry for each axis of the tensor: "-" is whole, "x" is split
 ---over that mesh axis, and "x*y" over both. `partial` lists the mesh axes with a reduction pending.

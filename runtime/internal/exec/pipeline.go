@@ -9,6 +9,7 @@ import (
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/internal/pass/pipeline"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // stages is a compiled pipeline.
@@ -203,12 +204,11 @@ func (p pipelineRun) layerArgs(pass layerPass) []Blocks {
 // onStage returns the blocks of v on the stage of a chunk, for a parameter: a view of one row if v is a stack, and
 // else all of them.
 func (s *stages) onStage(v *graph.Value, blocks Blocks, chunk, row int, param *graph.Value) Blocks {
-	if isOnAllStages := len(blocks) > len(s.positions[0]); isOnAllStages {
-		index := s.StageOf(chunk)
-		if isFlipped := !v.Attr.Mesh().Equal(s.Source.Mesh); isFlipped {
-			index = s.Stages - 1 - index
-		}
-		blocks = list.Pick(blocks, s.positions[index])
+	if isOnSeveralStages := len(blocks) > len(s.positions[0]); isOnSeveralStages {
+		blocks = list.Map(s.positions[s.StageOf(chunk)], func(position int) *tensor.Tensor {
+			own, _ := v.Attr.Mesh().Position(s.Source.Mesh.ID(position)) // A stack is on each stage that runs it.
+			return blocks[own]
+		})
 	}
 	if v.Rank() == param.Rank() {
 		return blocks

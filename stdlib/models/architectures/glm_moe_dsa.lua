@@ -34,7 +34,7 @@ local function handing_on(indexer)
     pass.shared.chosen_keys = indexer.forward(p, x, pass, q_latent)
     return pass.shared.chosen_keys
   end
-  return merged(indexer, { forward = forward })
+  return merged(indexer, { forward = forward, hands_on = true })
 end
 
 local EARLIER_CHOICE = { forward = function(_, _, pass) return pass.shared.chosen_keys end }

@@ -95,6 +95,7 @@ end
 ---@field chosen Tensor [batch, seq, per_token]
 ---@field weighs_inputs? boolean
 ---@field middle fun(multiply: ExpertProduct, rows: Tensor, scale: Tensor?): Tensor All before the last matrix.
+---@field precision? string Of the products, as `tl.matmul` takes it.
 ---@field down table The parameters of that matrix.
 
 local function dispatch(x, routing)
@@ -103,8 +104,9 @@ local function dispatch(x, routing)
   end
   local function multiply(p, rows, outputs)
     local stack = p.weight or p.w
-    local y = quantized.is(stack) and quantized.product(rows, stack, outputs, routing.chosen)
-      or tl.grouped_matmul(rows, stack, routing.chosen, { transposed = p.weight ~= nil })
+    local options = { transposed = p.weight ~= nil, precision = routing.precision }
+    local y = quantized.is(stack) and quantized.product(rows, stack, outputs, routing.chosen, routing.precision)
+      or tl.grouped_matmul(rows, stack, routing.chosen, options)
     if p.lora_a then y = y + by_half(p.lora_b, by_half(p.lora_a, rows)) end
     if p.b then y = y + p.b:take(routing.chosen, 0) end
     return y
@@ -134,6 +136,7 @@ end
 local function experts(options)
   local router, shared, before, after = options.router, options.shared, options.before, options.after
   local combine = options.combine or activations.combining(options.activation)
+  local matrices_of_all = all_matrices(options)
   local choice = {
     count = options.count, per_token = options.per_token, groups = router.groups,
     groups_per_token = router.groups_per_token,
@@ -158,7 +161,7 @@ local function experts(options)
     local weights, chosen = router.forward(p.router, routed, pass)
     local routing = helpers.merged(choice, {
       weights = weights:cast(x:dtype()), chosen = chosen, weighs_inputs = options.weigh_inputs, middle = middle,
-      down = p.experts.down,
+      down = p.experts.down, precision = matrices_of_all.precision,
     })
     local input = before and before.forward(p.before, routed, pass) or routed
     local y = (pass.hooks.experts or dispatch)(input, routing)
@@ -171,7 +174,7 @@ local function experts(options)
   return {
     kind = "experts",
     name = options.name,
-    parts = { router = router, experts = all_matrices(options), shared = shared, before = before, after = after },
+    parts = { router = router, experts = matrices_of_all, shared = shared, before = before, after = after },
     forward = tl.scope("experts", forward),
     experts = options.count,
     per_token = options.per_token,

@@ -62,6 +62,7 @@ return function(options)
     name = "self_attn",
     parts = parts,
     forward = tl.scope("attention", forward),
+    hands_on = options.gives ~= nil,
     cache = not options.takes and attend.cache(options.kv_heads, options.head_dim) or nil,
     reach = options.window,
     split_problem = function(tp) return attend.split_problem(options.heads, options.kv_heads, tp) end,

@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -82,8 +83,11 @@ func New(source op.Pipeline, parts []Part, args []tensor.Type) Op {
 		}
 		stack := args[source.Own(i)[0]].Shape
 		rounds, layersInRound := stack[0], stack[1]
-		if p.OneChunk {
-			add(p.Chunk, LayerRange{Part: i, Layers: layersInRound})
+		if p.Chunks != nil {
+			for chunk, r := range listedLayers(p.Chunks, len(source.StagesOf(p))) {
+				r.Part = i
+				add(chunk, r)
+			}
 			continue
 		}
 		for chunk := range rounds * stages {
@@ -97,6 +101,22 @@ func New(source op.Pipeline, parts []Part, args []tensor.Type) Op {
 		Kind: source.Schedule, Trains: source.Wanted != nil,
 	}
 	return o
+}
+
+// listedLayers yields each chunk of a stack that lists them, with its layers. The chunks {0, 0, 2, 1, 3, 3} of 2 stages
+// have the layers 0 and 1 of the first stage's block, 2 of it, 0 of the second's, and 1 and 2 of that.
+func listedLayers(chunks []int, stages int) iter.Seq2[int, LayerRange] {
+	return func(yield func(int, LayerRange) bool) {
+		for block := range slices.Chunk(chunks, len(chunks)/stages) {
+			for first := 0; first < len(block); {
+				end, _ := slices.BinarySearch(block, block[first]+1)
+				if !yield(block[first], LayerRange{First: first, Layers: end - first}) {
+					return
+				}
+				first = end
+			}
+		}
+	}
 }
 
 // Position returns the first position of a stage in the pipeline's mesh.

@@ -59,6 +59,18 @@ func Split(ctx context.Context, source op.Pipeline, part int, body *graph.Graph,
 	return p
 }
 
+// Repeated returns the next part, for one that [op.Pipeline.RepeatsPrevious]: the same graphs, on its own weights.
+func (p Part) Repeated(source op.Pipeline, next int) Part {
+	shift := len(gradientResults(source, next))
+	p.Operands = slices.Concat(list.Range(0, source.Inputs), source.Own(next))
+	p.Routines = list.Map(p.Routines, func(previous *Routine) *Routine {
+		r := *previous
+		r.Totals = list.Map(r.Totals, func(total int) int { return total + shift })
+		return &r
+	})
+	return p
+}
+
 // gradientResults numbers the results of a pipeline that are gradients of a part's own arguments. The loss is
 // result 0, and then comes one for each wanted argument.
 func gradientResults(source op.Pipeline, part int) (numbers []int) {

@@ -57,8 +57,13 @@ func (s *simplifier) fold(m *rewrite.Match) []*graph.Value {
 
 func simplifyRegions(m *rewrite.Match) []*graph.Value {
 	nested := m.Node.Op.(graph.Nested)
-	regions := list.Map(nested.Regions(), func(g *graph.Graph) *graph.Graph { return Graph(m.Context, g) })
-	o := nested.WithRegions(regions)
+	simplified := map[*graph.Graph]*graph.Graph{} // Regions that are one graph stay so.
+	for _, g := range nested.Regions() {
+		if simplified[g] == nil {
+			simplified[g] = Graph(m.Context, g)
+		}
+	}
+	o := nested.WithRegions(list.Map(nested.Regions(), func(g *graph.Graph) *graph.Graph { return simplified[g] }))
 	if rule, ok := o.(graph.Simplifier); ok {
 		if simpler := rule.Simplify(m.Builder, m.Args); simpler != nil {
 			return simpler

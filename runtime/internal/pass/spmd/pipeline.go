@@ -18,8 +18,9 @@ type pipelinePartitioner struct {
 	op.Pipeline
 	node *graph.Node
 	// firstStage is the interned mesh of stage 0.
-	firstStage  *mesh.Mesh
-	stageMeshes map[int]*mesh.Mesh
+	firstStage *mesh.Mesh
+	// partMeshes has the mesh of each part's weights.
+	partMeshes []*mesh.Mesh
 }
 
 // lowerPipeline keeps the splits that the arguments have along the other mesh axes, and puts each argument on the
@@ -29,10 +30,9 @@ func (p *partitioner) lowerPipeline(n *graph.Node) lowering {
 	if saved, ok := p.pipelines[n]; ok && slices.Equal(saved.given, given) {
 		return saved.lowering
 	}
-	pp := pipelinePartitioner{
-		cache: newCache(p.ctx), Pipeline: n.Op.(op.Pipeline), node: n, stageMeshes: map[int]*mesh.Mesh{},
-	}
+	pp := pipelinePartitioner{cache: newCache(p.ctx), Pipeline: n.Op.(op.Pipeline), node: n}
 	pp.firstStage = pp.internMesh(pp.stageMesh(0))
+	pp.partMeshes = list.Map(pp.Parts, pp.meshOfPart)
 	l := pp.lower(given)
 	l.args, l.results = list.Map(l.args, p.intern), list.Map(l.results, p.intern)
 	p.pipelines[n] = savedLowering{given, l}
@@ -48,7 +48,7 @@ func (p pipelinePartitioner) lower(given []*mesh.Attr) (l lowering) {
 		l.args = append(l.args, p.fromStage(seen, m, leading, nil))
 		return seen
 	}
-	var inputs, handedOn []*mesh.Attr
+	var inputs, handedOn, previousWeights []*mesh.Attr
 	for arg := range p.Inputs {
 		inputs = append(inputs, takeArgument(arg, p.Mesh, [][]int{nil})) // Its first axis is the micro-batches.
 	}
@@ -56,44 +56,41 @@ func (p pipelinePartitioner) lower(given []*mesh.Attr) (l lowering) {
 	for i, part := range p.Parts {
 		var weights []*mesh.Attr
 		for k, arg := range p.Own(i) {
-			m, leading := p.placeWeight(part, k < part.Stacked)
-			weights = append(weights, takeArgument(arg, m, leading))
+			weights = append(weights, takeArgument(arg, p.partMeshes[i], p.leadingSplits(k < part.Stacked)))
+		}
+		if p.RepeatsPrevious(i) && slices.Equal(weights, previousWeights) {
+			parts[i] = parts[i-1].Repeated(p.Pipeline, i)
+			continue
 		}
 		parts[i] = p.partitionPart(i, slices.Concat(handedOn, inputs, weights))
 		forward := parts[i].Routines[pipeline.Forward]
-		handedOn = graph.Attrs(forward.Results[:forward.Gives])
+		handedOn, previousWeights = graph.Attrs(forward.Results[:forward.Gives]), weights
 	}
 	l.op = pipeline.New(p.Pipeline, parts, graph.Types(p.node.Args))
 	l.results = p.totalLayouts(parts)
 	return l
 }
 
-func (p pipelinePartitioner) stages() int { return p.Mesh.AxisSize(p.Axis) }
-
 func (p pipelinePartitioner) stageMesh(stage int) *mesh.Mesh {
-	if p.stageMeshes[stage] == nil {
-		p.stageMeshes[stage], _ = p.Mesh.Sub(p.Axis, stage) // Both are in range.
-	}
-	return p.stageMeshes[stage]
+	m, _ := p.Mesh.Sub(p.Axis, stage) // Both are in range.
+	return m
 }
 
-// placeWeight returns the mesh of a part's weight: all stages if they share its layers, and else its own. For a stack
-// it also gives the splits of the leading axes, [rounds, layers].
-func (p pipelinePartitioner) placeWeight(part op.Part, isStack bool) (m *mesh.Mesh, leading [][]int) {
-	if !part.SpansStages() {
-		if isStack {
-			leading = [][]int{nil, nil}
-		}
-		return p.stageMesh(p.Schedule.StageOf(part.Chunk, p.stages())), leading
+// meshOfPart is where the weights of a part are: on the stages that share its layers, or else on its own.
+func (p pipelinePartitioner) meshOfPart(part op.Part) *mesh.Mesh {
+	if part.Stacked == 0 {
+		return p.stageMesh(p.StagesOf(part)[0])
 	}
+	m, _ := p.Mesh.Pick(p.Axis, p.StagesOf(part)) // The client has checked the chunks.
+	return m
+}
+
+// leadingSplits gives the splits of the axes that a stack has before those of one layer, [rounds, layers].
+func (p pipelinePartitioner) leadingSplits(isStack bool) [][]int {
 	if !isStack {
-		return p.Mesh, nil
+		return nil
 	}
-	m = p.Mesh
-	if p.Schedule.Reverses(part.Chunk / p.stages()) { // Its first layers are on the last stage.
-		m, _ = m.Flip(p.Axis) // The mesh has that axis.
-	}
-	return m, [][]int{nil, {p.Axis}}
+	return [][]int{nil, {p.Axis}}
 }
 
 // toStage returns the layout on the first stage of a tensor of some rank, without some leading axes.
@@ -220,11 +217,11 @@ func (p pipelinePartitioner) hop(v *graph.Value) pipeline.Hop {
 // totalLayouts returns the layouts of the pipeline's results: the loss, and then the gradients.
 func (p pipelinePartitioner) totalLayouts(parts []pipeline.Part) []*mesh.Attr {
 	totals := make([]*mesh.Attr, len(p.node.Results))
-	for i, part := range p.Parts {
+	for i := range p.Parts {
 		for _, routine := range parts[i].Routines {
 			for k, term := range routine.Terms() {
 				total := routine.Totals[k]
-				totals[total] = p.totalLayout(part, p.node.Results[total], term)
+				totals[total] = p.totalLayout(i, p.node.Results[total], term)
 			}
 		}
 	}
@@ -232,12 +229,11 @@ func (p pipelinePartitioner) totalLayouts(parts []pipeline.Part) []*mesh.Attr {
 }
 
 // totalLayout returns the layout of one result, given the term that a part adds to it.
-func (p pipelinePartitioner) totalLayout(part op.Part, total, term *graph.Value) *mesh.Attr {
+func (p pipelinePartitioner) totalLayout(part int, total, term *graph.Value) *mesh.Attr {
 	isStack := total.Rank() > term.Rank()
-	m, leading := p.placeWeight(part, isStack)
 	var pending []int
-	if part.SpansStages() && !isStack { // All layers share this weight, so each stage has a term of its gradient.
+	if p.Parts[part].Stacked > 0 && !isStack { // All layers share this weight, so each stage has a term of its gradient.
 		pending = []int{p.Axis}
 	}
-	return p.fromStage(term.Attr, m, leading, pending)
+	return p.fromStage(term.Attr, p.partMeshes[part], p.leadingSplits(isStack), pending)
 }

@@ -56,7 +56,8 @@ func (p pipelinePartitioner) lower(given []*mesh.Attr) (l lowering) {
 	for i, part := range p.Parts {
 		var weights []*mesh.Attr
 		for k, arg := range p.Own(i) {
-			weights = append(weights, takeArgument(arg, p.partMeshes[i], p.leadingSplits(k < part.Stacked)))
+			m, leading := p.placeWeight(i, k < part.Stacked)
+			weights = append(weights, takeArgument(arg, m, leading))
 		}
 		if p.RepeatsPrevious(i) && slices.Equal(weights, previousWeights) {
 			parts[i] = parts[i-1].Repeated(p.Pipeline, i)
@@ -85,12 +86,17 @@ func (p pipelinePartitioner) meshOfPart(part op.Part) *mesh.Mesh {
 	return m
 }
 
-// leadingSplits gives the splits of the axes that a stack has before those of one layer, [rounds, layers].
-func (p pipelinePartitioner) leadingSplits(isStack bool) [][]int {
-	if !isStack {
-		return nil
+// placeWeight returns the mesh of a part's weight. For a stack it also gives the splits of the leading axes,
+// [rounds, layers]. A weight that all layers share is on all stages, so that its gradients from two stacks add up.
+func (p pipelinePartitioner) placeWeight(part int, isStack bool) (m *mesh.Mesh, leading [][]int) {
+	switch {
+	case isStack:
+		return p.partMeshes[part], [][]int{nil, {p.Axis}}
+	case p.Parts[part].Stacked > 0:
+		return p.Mesh, nil
+	default:
+		return p.partMeshes[part], nil
 	}
-	return [][]int{nil, {p.Axis}}
 }
 
 // toStage returns the layout on the first stage of a tensor of some rank, without some leading axes.
@@ -235,5 +241,6 @@ func (p pipelinePartitioner) totalLayout(part int, total, term *graph.Value) *me
 	if p.Parts[part].Stacked > 0 && !isStack { // All layers share this weight, so each stage has a term of its gradient.
 		pending = []int{p.Axis}
 	}
-	return p.fromStage(term.Attr, p.partMeshes[part], p.leadingSplits(isStack), pending)
+	m, leading := p.placeWeight(part, isStack)
+	return p.fromStage(term.Attr, m, leading, pending)
 }

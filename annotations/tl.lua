@@ -285,6 +285,10 @@ local Tokenizer = {}
 ---@class TextStream
 local TextStream = {}
 
+---One axis for all arguments or results, by default 0, or a list with one for each. False is for one that all the
+---examples share.
+---@alias MappedAxes integer|false|(integer|false)[]
+
 ---@alias SimulateOptions { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }
 
 ---@class EstimateSettings
@@ -2209,6 +2213,42 @@ function tl.grad(f) end
 ---@return function
 function tl.value_and_grad(f) end
 
+---A function that applies `f` to each index along an axis of its arguments, and stacks the results. It batches the ops,
+---and is not a loop. Each example has its own random draws, branches and number of iterations.
+---@param f function
+---@param options? { in_axes: MappedAxes?, out_axes: MappedAxes? }
+---@return function
+function tl.vmap(f, options) end
+
+---Forward mode: the first result of `f(unpack(primals))`, its derivative along the tangents, and any further results.
+---@param f function
+---@param primals any[] the arguments, which are trees of floats
+---@param tangents any[] one like each of those
+---@return Tree value
+---@return Tree tangent
+---@return any ...
+function tl.jvp(f, primals, tangents) end
+
+---Reverse mode: the first result of `f(...)`, its pullback, and any further results. The pullback maps a tree like that
+---result to a gradient for each argument.
+---@param f function
+---@param ... any trees of floats
+---@return Tree value
+---@return fun(cotangent: Tree): ... pullback
+---@return any ...
+function tl.vjp(f, ...) end
+
+---A function that returns the derivative of `f`'s first result by its first argument, and then its further results.
+---That of a tensor y by a tensor x has the axes of y and then those of x. Trees nest in that order too.
+---@param f function
+---@return function
+function tl.jacobian(f) end
+
+---The Jacobian of the Jacobian: for a 0-d result, the matrix of second derivatives.
+---@param f function
+---@return function
+function tl.hessian(f) end
+
 ---A function like `f` whose backward pass recomputes its activations instead of keeping them. `keep` is asked
 ---about each matmul and attention in order, with the name of its call and its number from 1, and may spare it.
 ---@generic F: function
@@ -2240,7 +2280,7 @@ function tl.simulate(f, ...) end
 ---@return any ...
 function tl.cond(condition, f, g, ...) end
 
----Replaces the state by `body(state)` while `cond(state)` is true. It has no gradient.
+---Replaces the state by `body(state)` while `cond(state)` is true. It has a `tl.jvp`, but no gradient.
 ---@param cond fun(state: any): Tensor
 ---@param body fun(state: any): any
 ---@param state Tree|number

@@ -32,7 +32,8 @@ type Batchable interface {
 
 // Batcher is an op that does better than to have the batch axes broadcast to the arguments that lack them.
 type Batcher interface {
-	// Batch adds the work of node n for all examples. Each argument either has the shape that it has in n, or batch
-	// axes in front of that, of which any may have size 1. At least one has them.
-	Batch(batch Batch, n *Node, args []*Value) []*Value
+	// BatchNode adds the work of node n for all examples. Each argument either has the shape that it has in n, or batch
+	// axes in front of that, of which any may have size 1. At least one has them. It may return nil, to leave
+	// these arguments to [Batchable] or to the formula.
+	BatchNode(batch Batch, n *Node, args []*Value) []*Value
 }

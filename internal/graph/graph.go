@@ -100,6 +100,13 @@ func (n *Node) Local(position int) (Op, []tensor.Type) {
 	return o, list.Map(n.Args, func(v *Value) tensor.Type { return v.Block(position) })
 }
 
+// Alone returns a graph of just this node, with a parameter for each argument.
+func (n *Node) Alone() *Graph {
+	b := NewBuilder()
+	b.Origin = n.Origin
+	return b.Build(b.Apply(n.Op, list.Map(Types(n.Args), b.root.param)...)...)
+}
+
 // Regions returns the graphs that the node's op holds, if any.
 func (n *Node) Regions() []*Graph {
 	if nested, ok := n.Op.(Nested); ok {

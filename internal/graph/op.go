@@ -34,6 +34,12 @@ type Nested interface {
 	WithRegions(regions []*Graph) Op
 }
 
+// Wrapping is an op that is its one region, with the same arguments, results and derivatives.
+type Wrapping interface {
+	Nested
+	Wraps()
+}
+
 // Cheap is an op whose result is better recomputed where it is needed than kept or moved: a constant, an iota or
 // a broadcast.
 type Cheap interface {
@@ -51,6 +57,20 @@ type Differentiable interface {
 	// Gradient maps the gradients of n's results to those of its arguments. On both sides nil is
 	// zero, and at least one of dy is not nil. Trailing nils may be left out.
 	Gradient(n *Node, dy []*Value) []*Value
+}
+
+// Tangential is an op with a rule for forward mode. Any other op's follows from its gradient.
+type Tangential interface {
+	// Tangent maps the tangents of n's arguments to those of its results. Nil is zero, as for a gradient.
+	Tangent(n *Node, dx []*Value) []*Value
+}
+
+// OverridesGradient reports whether a [Composite] has a gradient other than that of its formula.
+func OverridesGradient(o Op) bool {
+	if custom, ok := o.(UserDefined); ok {
+		return custom.HasGradient()
+	}
+	return Is[Differentiable](o) || Is[Linearizer](o)
 }
 
 // Backward maps the gradients of some results to the gradients of the arguments. Nil is zero.

@@ -85,6 +85,8 @@ type UserDefined interface {
 	Op
 	Composite
 	Shardable
+	// HasGradient reports whether its author gave it one.
+	HasGradient() bool
 	// HasRule reports whether the op can run on split arguments.
 	HasRule() bool
 	// Layouts asks a sharding rule that is a function. It reports false if there is none.

@@ -62,3 +62,22 @@ func Invert(perm []int) []int {
 func IsPrefix[T comparable](short, long []T) bool {
 	return len(short) <= len(long) && slices.Equal(short, long[:len(short)])
 }
+
+// Indices returns the positions of the items that pass a test.
+func Indices[T any](items []T, test func(T) bool) []int {
+	return Filter(Range(0, len(items)), func(i int) bool { return test(items[i]) })
+}
+
+// Scatter is the inverse of [Pick]. Items a and b at positions 2 and 0, in a length of 4, give b, zero, a, zero.
+func Scatter[T any](items []T, positions []int, length int) []T {
+	all := make([]T, length)
+	for i, position := range positions {
+		all[position] = items[i]
+	}
+	return all
+}
+
+// Moved returns the permutation that moves one of some items. Of 4, moving 2 to 0 is 2 0 1 3.
+func Moved(count, from, to int) []int {
+	return slices.Insert(Without(Range(0, count), []int{from}), to, from)
+}

@@ -2,6 +2,7 @@ package op
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
@@ -59,6 +60,27 @@ func (Shard) Gradient(n *graph.Node, dy []*value) []*value {
 	return []*value{ShardedLike(dy[0], n.Args[0])}
 }
 
+func (o Shard) Tangent(_ *graph.Node, dx []*value) []*value { return []*value{apply(o, dx[0])} }
+
+// BatchNode leaves the batch axes free to be split, as by data parallelism.
+func (o Shard) BatchNode(batch graph.Batch, _ *graph.Node, args []*value) []*value {
+	if o.Attr == nil {
+		return []*value{apply(o, args[0])}
+	}
+	if len(o.Attr.Partial()) > 0 {
+		return []*value{apply(Shard{withWholeAxes(o.Attr, batch)}, args[0])}
+	}
+	closed := Constrain{Attr: o.Attr, Open: make([]bool, len(o.Attr.Splits()))}
+	return []*value{apply(closed.Batched(batch), args[0])}
+}
+
+// withWholeAxes returns a layout with the batch axes in front, which it does not split.
+func withWholeAxes(attr *mesh.Attr, batch graph.Batch) *mesh.Attr {
+	splits := slices.Concat(make([][]int, len(batch)), attr.Splits())
+	batched, _ := attr.Mesh().Attr(splits, attr.Partial(), attr.Combiner()) // It uses the same mesh axes.
+	return batched
+}
+
 // Constrain demands part of a layout: Attr, to whose Open axes propagation may add any mesh axis but
 // those in Replicated.
 type Constrain struct {
@@ -72,6 +94,14 @@ func (o Constrain) Infer(args []tensor.Type) ([]tensor.Type, error)  { return Sh
 func (Constrain) Decompose(_ *graph.Builder, args []*value) []*value { return args }
 func (Constrain) Gradient(n *graph.Node, dy []*value) []*value       { return Shard{}.Gradient(n, dy) }
 func (o Constrain) Layout() *mesh.Attr                               { return o.Attr }
+
+func (o Constrain) Tangent(_ *graph.Node, dx []*value) []*value { return []*value{apply(o, dx[0])} }
+
+func (o Constrain) Batched(batch graph.Batch) graph.Op {
+	o.Attr = withWholeAxes(o.Attr, batch)
+	o.Open = slices.Concat(slices.Repeat([]bool{true}, len(batch)), o.Open)
+	return o
+}
 
 func (o Constrain) MaySplit(axis, meshAxis int) bool {
 	return o.Open[axis] && o.Replicated&mesh.SetOf([]int{meshAxis}) == 0
@@ -123,6 +153,6 @@ func (Barrier) Infer(args []tensor.Type) ([]tensor.Type, error) { return args, n
 func (Barrier) Varying(args []*value, result int) mesh.AxisSet  { return args[result].Varying }
 func (Barrier) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
 
-func (o Barrier) Batch(_ graph.Batch, _ *graph.Node, args []*value) []*value {
+func (o Barrier) BatchNode(_ graph.Batch, _ *graph.Node, args []*value) []*value {
 	return args[0].Builder().Apply(o, args...)
 }

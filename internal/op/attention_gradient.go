@@ -60,6 +60,10 @@ func (o AttentionGrad) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return likeGradients(o, args), nil
 }
 
+func (AttentionGrad) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	return batchAlongFirstAxis(batch, n, args)
+}
+
 // likeGradients picks, from something for each argument, that of the argument which each result is shaped like.
 func likeGradients[T any](o AttentionGrad, args []T) []T {
 	const q, k, v, logSums = 0, 1, 2, 4

@@ -94,6 +94,10 @@ func (Attention) Rule(args []tensor.Type) graph.Rule {
 	return r
 }
 
+func (Attention) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	return batchAlongFirstAxis(batch, n, args)
+}
+
 // Local moves the diagonal to where the device's queries start.
 func (o Attention) Local(args, _ []mesh.Box) graph.Op {
 	o.Diagonal += args[0].Start[2]

@@ -34,3 +34,28 @@ func batchElementwise(batch graph.Batch, n *graph.Node, args []*value) []*value 
 	}
 	return []*value{apply(n.Op, full...)}
 }
+
+// isShared reports whether an argument of a node is the same for all examples, and so has no batch axes.
+func isShared(n *graph.Node, args []*value, arg int) bool {
+	return args[arg].Rank() == n.Args[arg].Rank()
+}
+
+// batchAlongFirstAxis is [graph.Batcher] for an op whose first axis already is a batch, in all its arguments and
+// results. An argument may have size 1 there, to broadcast.
+func batchAlongFirstAxis(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	rows := n.Args[0].Shape[0]
+	allRows := tensor.Shape(batch).Size() * rows
+	merged := slices.Clone(args)
+	for i, x := range args {
+		own := n.Args[i].Shape
+		if broadcasts := own[0] != rows && isShared(n, args, i); !broadcasts {
+			x = broadcastTo(WithBatchAxes(x, batch, own), batch.Shape(list.With(own, 0, rows)))
+			merged[i] = reshape(x, list.With(own, 0, allRows))
+		}
+	}
+	results := args[0].Builder().Apply(n.Op, merged...)
+	for i, y := range results {
+		results[i] = reshape(y, batch.Shape(n.Results[i].Shape))
+	}
+	return results
+}

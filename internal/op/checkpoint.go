@@ -31,6 +31,7 @@ type checkpoint struct {
 }
 
 func (checkpoint) Name() string                            { return "checkpoint" }
+func (checkpoint) Wraps()                                  {}
 func (o checkpoint) Regions() []*graph.Graph               { return []*graph.Graph{o.body} }
 func (o checkpoint) WithRegions(r []*graph.Graph) graph.Op { return checkpoint{r[0], o.kept} }
 
@@ -86,6 +87,9 @@ func (saved) Name() string                                        { return "save
 func (o saved) Infer(args []tensor.Type) ([]tensor.Type, error)   { return args[o.own:], nil }
 func (o saved) Varying(args []*value, result int) mesh.AxisSet    { return args[o.own+result].Varying }
 func (o saved) Simplify(_ *graph.Builder, args []*value) []*value { return args[o.own:] }
+
+// BatchNode needs only the results: by then the gradient that this op was for has been taken.
+func (o saved) BatchNode(_ graph.Batch, _ *graph.Node, args []*value) []*value { return args[o.own:] }
 
 func (o saved) Gradient(n *graph.Node, dy []*value) []*value {
 	return o.op.(graph.Differentiable).Gradient(&graph.Node{Op: o.op, Args: n.Args[:o.own], Results: n.Results}, dy)

@@ -200,6 +200,12 @@ func (o collectivePermute) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{apply(collectivePermute{o.To, o.From}, dy[0])}
 }
 
+// BatchNode puts the batch axes last for the while, so that the second axis stays the devices'.
+func (o collectivePermute) BatchNode(batch graph.Batch, _ *graph.Node, args []*value) []*value {
+	batchLast := append(list.Range(len(batch), args[0].Rank()), list.Range(0, len(batch))...)
+	return []*value{transpose(apply(o, transpose(args[0], batchLast)), list.Invert(batchLast))}
+}
+
 func (collectivePermute) Rule(args []tensor.Type) graph.Rule { return lineRule(args[0], 1, false) }
 
 func (o collectivePermute) Pieces(args []tensor.Type) []graph.Piece {

@@ -93,7 +93,7 @@ func (o Conv) Infer(args []tensor.Type) ([]tensor.Type, error) {
 }
 
 // Batch takes the examples as more images or, if each has its own kernel, as more groups of channels.
-func (o Conv) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+func (o Conv) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
 	images, kernel, result := n.Args[0].Shape, n.Args[1].Shape, n.Results[0].Shape
 	count := tensor.Shape(batch).Size()
 	x := WithBatchAxes(args[0], batch, images)

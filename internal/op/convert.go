@@ -60,3 +60,6 @@ func (Convert) takesWideGradient() {}
 func (Convert) Gradient(n *graph.Node, dy []*value) []*value {
 	return []*value{cast(dy[0], rangeSafeDType(n.Args[0].DType))}
 }
+
+// Cast returns x in a dtype.
+func Cast(x *graph.Value, d tensor.DType) *graph.Value { return cast(x, d) }

@@ -57,6 +57,9 @@ func (o Custom) Linearize(
 	}
 }
 
+// HasGradient reports whether the op has a gradient other than that of its forward function.
+func (o Custom) HasGradient() bool { return o.call.Gradient != nil }
+
 // HasRule reports whether the op can run on split arguments.
 func (o Custom) HasRule() bool { return o.call.Rule != nil || o.call.Layouts != nil }
 

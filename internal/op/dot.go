@@ -48,6 +48,21 @@ func (o Dot) Batched(batch graph.Batch) graph.Op {
 	return o
 }
 
+// BatchNode makes the batch axes more rows or columns where one side is the same for all examples, as weights are.
+func (o Dot) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	side := slices.IndexFunc([]int{0, 1}, func(side int) bool { return isShared(n, args, 1-side) })
+	if side < 0 {
+		return nil
+	}
+	first := len(o.Batch[0]) // where the batch axes are in the product
+	if side == 1 {
+		first += len(o.Free(0, args[0].Rank()))
+	}
+	o.Batch[side], o.Contract[side] = batch.Axes(o.Batch[side]), batch.Axes(o.Contract[side])
+	product, batchAxes := apply(o, args...), list.Range(first, first+len(batch))
+	return []*value{transpose(product, slices.Concat(batchAxes, list.Without(allAxes(product), batchAxes)))}
+}
+
 func (o Dot) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	if args[0].DType().IsFloat() {
 		evalDot[float64](guard, o, results[0], args)

@@ -143,6 +143,16 @@ func (o Gather) Infer(args []tensor.Type) ([]tensor.Type, error) {
 
 func (o Gather) Batched(batch graph.Batch) graph.Op { return Gather{o.batched(batch)} }
 
+// BatchNode looks up all examples' indices in a table that they share.
+func (o Gather) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	if !isShared(n, args, 0) {
+		return nil
+	}
+	o.TableAxes = list.With(batch.Axes(o.TableAxes), o.Axis, -1)
+	o.IndexAxes = batch.Before(o.IndexAxes)
+	return []*value{apply(o, args...)}
+}
+
 func (o Gather) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, table, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()
 	if len(out) == 0 {

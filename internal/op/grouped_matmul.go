@@ -139,7 +139,7 @@ func (o GroupedMatmul) Cost(args, _ []tensor.Type) sim.Cost {
 }
 
 // Batch treats the batch axes as more rows. If each example has its own matrices, they all make one stack.
-func (o GroupedMatmul) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+func (o GroupedMatmul) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
 	x, w := WithBatchAxes(args[0], batch, n.Args[0].Shape), args[1]
 	groups, own := WithBatchAxes(args[2], batch, n.Args[2].Shape), n.Args[1].Shape
 	if w.Rank() > len(own) {

@@ -78,7 +78,7 @@ func (o GroupedOuter) Cost(args, results []tensor.Type) sim.Cost {
 }
 
 // Batch gives each example its own groups, and so its own part of one stack.
-func (o GroupedOuter) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+func (o GroupedOuter) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
 	batched := func(i int) *value { return WithBatchAxes(args[i], batch, n.Args[i].Shape) }
 	all, groups := o.perExample(batch, batched(2))
 	stack := apply(GroupedOuter{all, all.Count, o.DType, o.Rounding}, batched(0), batched(1), groups)

@@ -108,6 +108,14 @@ func (o Norm) Gradient(n *graph.Node, dy []*value) []*value {
 	return gradients
 }
 
+// BatchNode takes the examples as more rows, if they share the scale and the bias.
+func (o Norm) BatchNode(_ graph.Batch, n *graph.Node, args []*value) []*value {
+	if !isShared(n, args, 1) || !isShared(n, args, len(args)-1) {
+		return nil
+	}
+	return []*value{apply(o, args...)}
+}
+
 func sumOfRows(x *value) *value { return reduce(mesh.Sum, x, allAxes(x)[:x.Rank()-1]) }
 
 func (Norm) Rule(args []tensor.Type) graph.Rule {

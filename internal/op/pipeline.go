@@ -78,6 +78,11 @@ func (o Pipeline) String() string { return o.Mesh.AxisName(o.Axis) }
 
 func (o Pipeline) StageMesh() *mesh.Mesh { return o.Mesh }
 
+// BatchNode runs the whole schedule for each example, as a part's loss must stay 0-d.
+func (Pipeline) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
+	return oneByOne(batch, n, args)
+}
+
 func (o Pipeline) Regions() []*graph.Graph {
 	return list.Map(o.Parts, func(p Part) *graph.Graph { return p.Body })
 }

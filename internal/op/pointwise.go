@@ -239,7 +239,7 @@ func (o Pointwise) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(args[0].DType, args)
 }
 
-func (Pointwise) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+func (Pointwise) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
 	return batchElementwise(batch, n, args)
 }
 

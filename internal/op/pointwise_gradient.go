@@ -12,14 +12,7 @@ func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
 	if s.grad == nil {
 		return nil
 	}
-	x, y, r, dr := n.Args[0], n.Args[len(n.Args)-1], n.Results[0], dy[0]
-	if x.DType.IsNarrowFloat() && !s.piecewiseLinear {
-		// The result is computed again: tanh(4) is 1 in bf16, which would make its slope 0.
-		x, y, dr = widened(x), widened(y), widened(dr)
-		r = apply(o, []*value{x, y}[:len(n.Args)]...)
-	}
-	dx, dOther := s.grad(x, y, r, dr)
-	gradients := []*value{dx, dOther}
+	dr, gradients := o.timesSlopes(n, dy[0])
 	for i, gradient := range gradients {
 		if gradient == nil || gradient == dy[0] {
 			continue
@@ -30,6 +23,43 @@ func (o Pointwise) Gradient(n *graph.Node, dy []*value) []*value {
 		gradients[i] = maskedLike(dy[0], gradient)
 	}
 	return sumOverScalars(n, gradients...)
+}
+
+// timesSlopes multiplies dr by the slope along each argument. It also returns dr as that took it, perhaps widened.
+func (o Pointwise) timesSlopes(n *graph.Node, dr *value) (taken *value, products []*value) {
+	s, x, y, r := scalars[o], n.Args[0], n.Args[len(n.Args)-1], n.Results[0]
+	if x.DType.IsNarrowFloat() && !s.piecewiseLinear {
+		// The result is computed again: tanh(4) is 1 in bf16, which would make its slope 0.
+		x, y, dr = widened(x), widened(y), widened(dr)
+		r = apply(o, []*value{x, y}[:len(n.Args)]...)
+	}
+	dx, dOther := s.grad(x, y, r, dr)
+	return dr, []*value{dx, dOther}
+}
+
+// Tangent uses the same slopes as the gradient. An element that does not move adds nothing, even where a slope is
+// infinite, so that one bad element spoils only its own column of a Jacobian.
+func (o Pointwise) Tangent(n *graph.Node, dx []*value) []*value {
+	s, r := scalars[o], n.Results[0]
+	var total *value
+	for i, tangent := range dx {
+		if tangent == nil || s.grad == nil {
+			continue
+		}
+		taken, products := o.timesSlopes(n, broadcastTo(tangent, r.Shape))
+		term := products[i]
+		if term == nil {
+			continue
+		}
+		if s.steepAtZero {
+			term = zeroTimesAnything(taken, term)
+		}
+		total = plus(total, term)
+	}
+	if total == nil {
+		return nil
+	}
+	return []*value{cast(total, r.DType)}
 }
 
 // isTotal reports whether x is the result of a reduction, perhaps reshaped, cast or scaled by a number.

@@ -118,7 +118,7 @@ func (o QuantizedMatmul) Cost(args, _ []tensor.Type) sim.Cost {
 }
 
 // Batch treats the batch axes as more rows. If each example has its own matrices, they all make one stack.
-func (o QuantizedMatmul) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+func (o QuantizedMatmul) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
 	batched := func(i int) *value { return WithBatchAxes(args[i], batch, n.Args[i].Shape) }
 	x, codes, scales := batched(0), args[1], args[2]
 	sharesMatrices := codes.Rank() == n.Args[1].Rank() && scales.Rank() == n.Args[2].Rank()

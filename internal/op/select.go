@@ -98,7 +98,7 @@ func (Select) StableHLO([]tensor.Type) (string, []graph.Attribute) {
 	return selectInStableHLO.Name, nil
 }
 
-func (Select) Batch(batch graph.Batch, n *graph.Node, args []*value) []*value {
+func (Select) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*value {
 	return batchElementwise(batch, n, args)
 }
 

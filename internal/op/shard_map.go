@@ -115,6 +115,8 @@ func (o ToBlocks) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return oneResult(withShape(args[0], o.Attr.Block(args[0].Shape, 0).Shape))
 }
 
+func (o ToBlocks) Batched(batch graph.Batch) graph.Op { return ToBlocks{withWholeAxes(o.Attr, batch)} }
+
 func (o ToBlocks) Gradient(_ *graph.Node, dy []*value) []*value {
 	return []*value{fromBlocks(dy[0], o.Attr)}
 }
@@ -140,6 +142,10 @@ func (o FromBlocks) Infer(args []tensor.Type) ([]tensor.Type, error) {
 		shape[axis] *= o.Attr.Mesh().Parts(axes)
 	}
 	return oneResult(withShape(args[0], shape))
+}
+
+func (o FromBlocks) Batched(batch graph.Batch) graph.Op {
+	return FromBlocks{withWholeAxes(o.Attr, batch)}
 }
 
 // Simplify undoes a round trip, so that a reduction before it and a split after it can be one reduce-scatter.

@@ -21,33 +21,21 @@ func (c *Client) Grad(ctx context.Context, f Func, params ...*Array) (results, g
 }
 
 func (t *trace) differentiate(f Func, params []*Array) (results, gradients []*graph.Value) {
-	values := t.values(params)
+	values := t.floats(params, "the first argument")
 	for i, v := range values {
-		if !v.DType.IsFloat() {
-			t.Fail("the first argument must hold only floats, but has %v", v.Type)
-		}
 		t.noteTrained(v)
 		if params[i].Traced() { // Inside a loop, that is another value: the one from outside.
 			t.noteTrained(params[i].value())
 		}
 	}
-	forward := t.Region(values, func(inner []*graph.Value) []*graph.Value {
-		for i, v := range inner {
-			v.Attr = params[i].attr
-		}
-		return t.call(f, inner)
-	})
+	forward := t.traceAt(f, params, values)
 	returned := graph.Visible(forward.Graph, forward.Results)
 	if len(returned) == 0 || returned[0].Rank() != 0 || !returned[0].DType.IsFloat() {
 		t.Fail("the function must first return a 0-d float, but returns %v; reduce it with :sum() or :mean()",
 			graph.Types(returned))
 	}
 
-	// The region's parameters go on with the values that f captured, of which no gradient is wanted.
-	wanted := make([]bool, len(forward.Params))
-	for i := range values {
-		graph.Visible(forward.Graph, wanted)[i] = true
-	}
+	wanted := firstVisible(forward.Graph, len(values))
 	var backward graph.Backward
 	results = t.Call(forward, values, func(operands []*graph.Value) (results []*graph.Value) {
 		results, backward = autodiff.Pullback(t.Builder, forward.Graph, operands, wanted)
@@ -56,12 +44,7 @@ func (t *trace) differentiate(f Func, params []*Array) (results, gradients []*gr
 
 	dy := make([]*graph.Value, len(forward.Results))
 	graph.Visible(forward.Graph, dy)[0] = t.apply("ones", []any{[]int{}, returned[0].DType.String()}, nil)[0]
-	gradients = graph.Visible(forward.Graph, backward(dy))[:len(values)]
-	t.Origin.Backward = true
-	for i, v := range values {
-		gradients[i] = autodiff.Finish(t.Builder, gradients[i], v)
-	}
-	return results, gradients
+	return results, t.finished(graph.Visible(forward.Graph, backward(dy))[:len(values)], values)
 }
 
 // noteTrained marks a value as a weight, for reports, and those of which it is a copy in another layout or dtype.

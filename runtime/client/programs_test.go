@@ -251,6 +251,9 @@ func checkProgram(s *session, seed uint64) {
 		forward := s.randomProgram(seed, steps, meshes, constrained)
 		return func(inputs arrays) arrays { return append(s.gradientOf(forward, inputs), forward(inputs)) }
 	}
+	if seed%5 == 0 {
+		checkTransforms(s, s.randomProgram(seed, steps, meshes, false), s.randomProgram(seed, steps, meshes, true), whole)
+	}
 	s.must(s.Seed(1))
 	want := s.jit(program(false), whole...)
 	s.must(s.Seed(1))
@@ -262,6 +265,34 @@ func checkProgram(s *session, seed uint64) {
 	default:
 		s.wantClose(s.measured(program(true), sharded), want, 1e-8)
 	}
+}
+
+// checkTransforms batches a program and its constrained twin. Along any tangents, forward mode through the one must
+// give the slope that reverse mode gives through the other.
+func checkTransforms(s *session, plain, constrained func(arrays) *client.Array, inputs arrays) {
+	ctx := s.t.Context()
+	each := func(name string, xs arrays) arrays {
+		return list.Map(xs, func(x *client.Array) *client.Array { return s.one(name, x) })
+	}
+	stacks := s.stacked([]arrays{inputs, each("sin", inputs)})
+	tangents := each("cos", stacks)
+	batched := func(f func(arrays) *client.Array) func(arrays) *client.Array {
+		onExample := func(example arrays) (arrays, []int, error) { return arrays{f(example)}, []int{0}, nil }
+		return func(stacks arrays) *client.Array {
+			return s.weighted(checked(s.Vmap(ctx, onExample, make([]int, len(stacks)), stacks...)))
+		}
+	}
+
+	s.must(s.Seed(1))
+	want := s.one("zeros", []int{}, "f64")
+	for i, gradient := range s.grad(batched(plain), stacks) {
+		want = s.one("add", want, s.one("sum", s.one("mul", gradient, tangents[i])))
+	}
+	s.must(s.Seed(1))
+	_, slope, err := s.JVP(ctx, func(at arrays) (arrays, error) { return arrays{batched(constrained)(at)}, nil },
+		stacks, tangents)
+	s.must(err)
+	s.wantClose(slope, arrays{want}, 1e-8)
 }
 
 // measured runs f, and compares the prediction with what the devices counted. They are equal, except that

@@ -92,17 +92,26 @@ func TestResultsMadeInBlocks(t *testing.T) {
 
 func isFloat(a *client.Array) bool { return a.Type().DType.IsFloat() }
 
+// resultsAt applies the op with other values for its floating inputs.
+func (s sample) resultsAt(floats arrays) arrays {
+	inputs := list.Map(s.inputs, func(a *client.Array) *client.Array {
+		if isFloat(a) {
+			a, floats = floats[0], floats[1:]
+		}
+		return a
+	})
+	return s.all(s.name, s.with(inputs)...)
+}
+
 // scalarOf returns a function of the floating inputs of a sample: a fixed weighting of its results.
-func (s sample) scalarOf() func([]*client.Array) *client.Array {
-	return func(floats []*client.Array) *client.Array {
-		inputs := list.Map(s.inputs, func(a *client.Array) *client.Array {
-			if isFloat(a) {
-				a, floats = floats[0], floats[1:]
-			}
-			return a
-		})
-		return s.weighted(s.all(s.name, s.with(inputs)...))
-	}
+func (s sample) scalarOf() func(arrays) *client.Array {
+	return func(floats arrays) *client.Array { return s.weighted(s.resultsAt(floats)) }
+}
+
+// suitsDifferences reports whether the op has a derivative, and results with digits enough to estimate it.
+func (s sample) suitsDifferences() bool {
+	narrow := func(a *client.Array) bool { return isFloat(a) && a.Type().DType != tensor.F64 }
+	return slices.ContainsFunc(s.inputs, isFloat) && !slices.ContainsFunc(s.all(s.name, s.with(s.inputs)...), narrow)
 }
 
 // checkGradient compares the gradient of f along random directions with central differences.
@@ -131,11 +140,10 @@ func checkGradient(s *session, f func([]*client.Array) *client.Array, at []*clie
 
 func TestGradientsAgainstFiniteDifferences(t *testing.T) {
 	eachSample(t, tensor.F64, func(_ *testing.T, s sample) {
-		f, at := s.scalarOf(), list.Filter(s.inputs, isFloat)
-		narrow := func(a *client.Array) bool { return isFloat(a) && a.Type().DType != tensor.F64 }
-		if len(at) == 0 || slices.ContainsFunc(s.all(s.name, s.with(s.inputs)...), narrow) {
-			return // It has no gradient, or too few digits for differences.
+		if !s.suitsDifferences() {
+			return
 		}
+		f, at := s.scalarOf(), list.Filter(s.inputs, isFloat)
 		checkGradient(s.session, f, at)
 		checkGradient(s.session, func(at []*client.Array) *client.Array {
 			return s.weighted(s.grad(func(at []*client.Array) *client.Array { return s.one("sin", f(at)) }, at))

@@ -83,6 +83,15 @@ for name, options in pairs {
   use("argument of " .. name, function(call) tl[name](function() return total(x) end)(call({ x }, x)) end)
   use("result in " .. name, function(call) tl[name](function(v) return call(total(v), { v }) end)(x) end)
 end
+use("tl.vmap", function(call) call(same, { in_axes = { 0 }, out_axes = -1 })(x) end)
+use("tl.jvp", function(call) call(same, { x }, { x }) end)
+use("tl.vjp", function(call) select(2, call(same, x))(x) end)
+use("cotangent of vjp", function(call) select(2, tl.vjp(same, x))(call(x)) end)
+for _, name in ipairs { "vmap", "jacobian", "hessian" } do
+  use("tl." .. name, function(call) call(same)(x) end)
+  use("argument of " .. name, function(call) tl[name](same)(call({ x })) end)
+  use("result in " .. name, function(call) tl[name](function(v) return call(v, { v }) end)(x) end)
+end
 use("tl.jit", function(call) call(same, { donate = { 0 } })(x + 1) end)
 use("tl.scope", function(call) call("MLP", same)(x) end)
 plain("tl.trace", same, x)

@@ -1,5 +1,5 @@
-// Package autodiff takes gradients in reverse mode. A gradient is ordinary graph code, so it can be
-// sharded, compiled and differentiated again.
+// Package autodiff takes derivatives, in reverse mode and in forward mode. A derivative is ordinary graph code, so it
+// can be sharded, compiled and differentiated again.
 package autodiff
 
 import (

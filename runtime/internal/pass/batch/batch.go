@@ -7,6 +7,7 @@ import (
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 type value = graph.Value
@@ -16,16 +17,6 @@ type value = graph.Value
 type batcher struct {
 	*graph.Builder
 	rank int
-}
-
-// Inline adds g to a builder. Each argument may have the batch axes, and every result does.
-// With a batch of [5], the graph of "x·y" on f32[3] and f32[3] takes f32[5,3] and f32[3], and gives f32[5].
-func Inline(b *graph.Builder, g *graph.Graph, args []*graph.Value, batch graph.Batch) []*graph.Value {
-	results := graph.Walk(g, args, batcher{Builder: b, rank: len(batch)}.node)
-	for i, v := range results {
-		results[i] = op.WithBatchAxes(v, batch, g.Results[i].Shape)
-	}
-	return results
 }
 
 // batchOf returns the batch axes that the arguments of a node have between them, or nil if none has any.
@@ -47,22 +38,52 @@ func (b batcher) batchOf(n *graph.Node, args []*value) (batch graph.Batch) {
 	return batch
 }
 
-func (b batcher) node(n *graph.Node, args []*value) []*value {
+// byRule adds a node as its op says. It returns nil if the op has no rule for these arguments.
+func (b batcher) byRule(n *graph.Node, args []*value) []*value {
 	batch := b.batchOf(n, args)
 	if batch == nil {
 		return b.Apply(n.Op, args...)
 	}
-	switch o := n.Op.(type) {
-	case graph.Batcher:
-		return o.Batch(batch, n, args)
-	case graph.Batchable:
-		for i, x := range args {
-			args[i] = op.WithBatchAxes(x, batch, n.Args[i].Shape)
+	if o, ok := n.Op.(graph.Batcher); ok {
+		if results := o.BatchNode(batch, n, args); results != nil {
+			return results
 		}
-		return b.Apply(o.Batched(batch), args...)
-	case graph.Composite:
-		return graph.Walk(graph.Decomposition(o, graph.Types(n.Args), n.Origin), args, b.node)
 	}
-	b.Fail("%s is not supported in a region that is applied to each element or each block", n.Op.Name())
-	return nil
+	o, ok := n.Op.(graph.Batchable)
+	if !ok {
+		return nil
+	}
+	for i, x := range args {
+		args[i] = op.WithBatchAxes(x, batch, n.Args[i].Shape)
+	}
+	return b.Apply(o.Batched(batch), args...)
+}
+
+// formulaOf returns the graph that stands for a node with no rule.
+func (b batcher) formulaOf(n *graph.Node) *graph.Graph {
+	types := graph.Types(n.Args)
+	formula, _ := n.Op.(graph.Composite)
+	if o, ok := n.Op.(graph.Expandable); ok && formula == nil {
+		formula = o.Expansion(types)
+	}
+	if formula == nil {
+		b.Fail("%s cannot be applied to each of many examples, elements or blocks at once", n.Op.Name())
+	}
+	return graph.Decomposition(formula, types, n.Origin)
+}
+
+func (b batcher) apply(o graph.Op, x *value) *value { return b.Apply(o, x)[0] }
+
+func (b batcher) reshape(x *value, shape tensor.Shape) *value {
+	if slices.Equal(x.Shape, shape) {
+		return x
+	}
+	return b.apply(op.Reshape{Shape: shape}, x)
+}
+
+func (b batcher) transpose(x *value, perm []int) *value {
+	if slices.IsSorted(perm) {
+		return x
+	}
+	return b.apply(op.Transpose{Perm: perm}, x)
 }

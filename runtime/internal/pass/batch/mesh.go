@@ -53,11 +53,15 @@ func (b meshBatcher) inline(g *graph.Graph, args []*value) []*value {
 		case op.Vary: // Broadcasting does its work, in the gradient too.
 			return args
 		case graph.Conditional:
-			return b.conditional(o, args)
+			return b.conditional(o, args, b.region)
 		case graph.Looping:
-			return b.loop(o, n, args)
+			l := o.Loop()
+			return b.loop(o, n, b.batchedLike(args, l.Body.Params[:l.Carried]), b.region)
 		}
-		return b.node(n, args)
+		if results := b.byRule(n, args); results != nil {
+			return results
+		}
+		return b.inline(b.formulaOf(n), args)
 	})
 }
 
@@ -75,20 +79,19 @@ func (b meshBatcher) batchAlong(varying mesh.AxisSet) graph.Batch {
 	})
 }
 
-func (b meshBatcher) apply(o graph.Op, x *value) *value { return b.Apply(o, x)[0] }
+// The builder has seen to it that no predicate varies, and that a loop's state varies alike in every iteration.
 
-func (b meshBatcher) reshape(x *value, shape tensor.Shape) *value {
-	if slices.Equal(x.Shape, shape) {
-		return x
+// batchedLike gives the first values the batch axes along which their counterparts in the traced graph vary.
+func (b meshBatcher) batchedLike(values, traced []*value) []*value {
+	values = slices.Clone(values)
+	for i, like := range traced {
+		values[i] = op.WithBatchAxes(values[i], b.batchAlong(like.Varying), like.Shape)
 	}
-	return b.apply(op.Reshape{Shape: shape}, x)
+	return values
 }
 
-func (b meshBatcher) transpose(x *value, perm []int) *value {
-	if slices.IsSorted(perm) {
-		return x
-	}
-	return b.apply(op.Transpose{Perm: perm}, x)
+func (b meshBatcher) region(g *graph.Graph, like []*value) *graph.Graph {
+	return b.Region(like, func(params []*value) []*value { return b.batchedLike(b.inline(g, params), g.Results) }).Graph
 }
 
 // constrain puts a constraint on the blocks of x, and has its batch axes split by their mesh axes.

@@ -191,13 +191,14 @@ test.case("a scan stacks a value once, whatever views and widenings of it are ne
     return x:sin() + (wide:sin() + wide:transpose():cos()):cast("bf16")
   end
   local function loss(x) return tl.scan(body, x, nil, { length = 10 }):cast("f32"):sum() end
-  local function in_a_row(x)
-    for _ = 1, 10 do x = body(x) end
-    return x:cast("f32"):sum()
+  local function rounded(x) return x + (x:cast("bf16"):cast("f32") - x):stop_gradient() end
+  local function in_a_row(x) -- It passes through the same values, and never rounds their gradients.
+    for _ = 1, 10 do x = rounded(rounded(x:sin()) + rounded(x:sin() + x:transpose():cos())) end
+    return x:sum()
   end
   local x = wave { 16, 16 }:cast("bf16")
   t:equal(select(2, measured(t, tl.grad(loss), x)).memory.activations, 10 * 2 * 256)
-  t:close(tl.grad(loss)(x), tl.jit(tl.grad(in_a_row))(x), { rtol = 0.05, atol = 0.05 })
+  t:close(tl.grad(loss)(x):cast("f32"), tl.jit(tl.grad(in_a_row))(x:cast("f32")), { rtol = 0.01, atol = 0.01 })
 end)
 
 test.case("gradients that a scan adds up are gradients", function(t)

@@ -126,6 +126,17 @@ test.case("a narrow weight's gradient adds up over many uses", function(t)
   end
 end)
 
+test.case("the gradient of a narrow carry that changes adds up over many turns", function(t)
+  for dtype, count in pairs { bf16 = 512, f16 = 4096 } do
+    local xs, ids = tl.ones({ count, 1 }, dtype), tl.zeros({ count }, "i32")
+    local function added(v) return select(2, tl.scan(function(c, x) return c + 0 * x, c end, v, xs)) end
+    local function looked_up(v) return select(2, tl.scan(function(c, i) return c, v:take(i) end, 0, ids)) end
+    for _, f in ipairs { added, looked_up } do
+      t:equal(slope(f, tl.ones({ 1 }, dtype)), T({ count }, dtype))
+    end
+  end
+end)
+
 test.case("an unchanged carry also gets the gradient of its last value", function(t)
   local function f(w)
     local last, ys = tl.scan(function(c) return { c[1], c[2] * 2 }, c[1] * c[2] end, { w, w }, nil, { length = 2 })

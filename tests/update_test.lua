@@ -75,3 +75,23 @@ test.case("a loop updates its state, and not what it started from or has stacked
   end, { donate = { 0 } })
   t:equal(each_from_start(fresh()), tl.stack { marked(1), marked(2), marked(3) })
 end)
+
+test.case("the parts of a loop's state may swap, repeat, go unread or stay", function(t)
+  local other = -fresh()
+  local function turn(s, at)
+    local written = mark(s.b, at)
+    return { a = written, b = s.a, twin = written, unread = other, kept = s.kept }, s.twin
+  end
+  local start = { a = fresh(), b = fresh(), twin = other, unread = fresh(), kept = other }
+  local wanted, stacked = start, {}
+  for at = 1, 5 do wanted, stacked[at] = turn(wanted, index(at)) end
+  t:equal({ tl.scan(turn, start, index { 1, 2, 3, 4, 5 }) }, { wanted, tl.stack(stacked) })
+
+  for turns, last in pairs { [0] = start, [5] = wanted } do
+    local result = tl.while_loop(function(s) return s.at:le(turns) end, function(s)
+      return { at = s.at + 1, state = (turn(s.state, s.at)) }
+    end, { at = index(1), state = start })
+    t:equal(result.state, last)
+  end
+  t:equal({ start.a, start.b, other }, { fresh(), fresh(), -fresh() })
+end)

@@ -3,7 +3,6 @@ package cpu
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/eval"
@@ -14,8 +13,8 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// bands cuts some operands of a node, all its results among them, along their outermost axes. The cumsum of a
-// [1000, 50] along axis 1 may run as eight cumsums of [125, 50].
+// bands cuts some operands of a node, all its results among them, along their outermost axes. The argsort of a
+// [1000, 50] along axis 1 may run as eight argsorts of [125, 50].
 type bands struct {
 	axes   []int   // for each argument and then each result, or -1 if every band needs all of it
 	arity  int     // how many of the operands are arguments
@@ -78,7 +77,7 @@ func (b *bands) count(env device.Env) int {
 
 // run returns the error of the first band that has one.
 func (b *bands) run(ctx context.Context, env device.Env, n *graph.Node, whole []*tensor.Tensor) error {
-	var failure firstError
+	var failure split.FirstError
 	split.Ranges(env, b.length, b.count(env), func(lo, hi int) {
 		tensors, boxes := slices.Clone(whole), make([]mesh.Box, len(whole))
 		for i, x := range whole {
@@ -94,22 +93,7 @@ func (b *bands) run(ctx context.Context, env device.Env, n *graph.Node, whole []
 		if positional, ok := n.Op.(graph.Positional); ok {
 			band.Op = positional.Local(boxes[:b.arity], boxes[b.arity:])
 		}
-		failure.note(lo, eval.Node(ctx, env, band, tensors[b.arity:], tensors[:b.arity]))
+		failure.Note(lo, eval.Node(ctx, env, band, tensors[b.arity:], tensors[:b.arity]))
 	})
-	return failure.err
-}
-
-// firstError keeps the error with the lowest position, whichever thread is first to meet one.
-type firstError struct {
-	lock     sync.Mutex
-	position int
-	err      error
-}
-
-func (e *firstError) note(position int, err error) {
-	e.lock.Lock()
-	defer e.lock.Unlock()
-	if err != nil && (e.err == nil || position < e.position) {
-		e.position, e.err = position, err
-	}
+	return failure.Err
 }

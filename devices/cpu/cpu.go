@@ -29,7 +29,8 @@ func (Device) Compile(source device.Graph) (p device.Program, err error) {
 	if slices.ContainsFunc(g.Nodes, mustDecompose) {
 		g = eval.Expand(ctx, g, func(n *graph.Node) bool { return !mustDecompose(n) })
 	}
-	return lower(ctx, fuseScatterAdds(ctx, fuseEpilogues(ctx, g))), nil
+	g = fuseIndexing(ctx, pruneTopK(ctx, g))
+	return lower(ctx, fuseEpilogues(ctx, g)), nil
 }
 
 func mustDecompose(n *graph.Node) bool {

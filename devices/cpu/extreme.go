@@ -19,7 +19,7 @@ func isExtremeOfLongAxis(n *graph.Node) bool {
 }
 
 func isExtremeOfRows(n *graph.Node) bool {
-	return fitsF32(n) && n.Op.(op.ArgExtreme).Axis == n.Args[0].Rank()-1
+	return fitsF32(n) && n.Op.(op.ArgExtreme).Axis == n.Args[0].Rank()-1 && !hasManyTinyRows(n.Args[0])
 }
 
 func lowerArgExtreme(c *compiler, n *graph.Node, args []*value) []*value {

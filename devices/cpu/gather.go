@@ -1,28 +1,67 @@
 package cpu
 
 import (
-	"slices"
+	"context"
 
-	"github.com/tlua/tlua/devices/cpu/internal/split"
+	"github.com/tlua/tlua/devices/cpu/internal/indexed"
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
+	"github.com/tlua/tlua/internal/workers"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// lowerGather needs no kernel of its own: the reference kernel copies whole runs.
-func lowerGather(c *compiler, n *graph.Node, args []*value) []*value {
-	indexing, indices := c.withoutRepeats(n.Op.(op.Gather).Indexing, args[1])
-	byRuns := &graph.Node{Op: op.Gather{Indexing: indexing}, Results: n.Results, Origin: n.Origin}
-	return c.reference(byRuns, []*value{args[0], indices}, 2*split.Memory)
+// gather is this device's [op.Gather].
+type gather struct{ indexing }
+
+func (gather) Name() string { return "gather" }
+
+func (o gather) Infer(args []tensor.Type) ([]tensor.Type, error) {
+	return op.Gather{Indexing: o.Indexing}.Infer(args)
 }
 
-// withoutRepeats drops the axes along which some indices are only broadcast, if the table has them too. One index
-// then picks a whole run: [2, 5] indices that are broadcast to [2, 5, 64] pick 10 rows, and not 640 numbers.
-func (c *compiler) withoutRepeats(x op.Indexing, indices *value) (op.Indexing, *value) {
-	indices = c.stored(indices)
-	kept := list.Filter(list.Range(0, indices.Rank()), func(axis int) bool {
-		return indices.Strides[axis] != 0 || !slices.Contains(x.TableAxes, x.IndexAxes[axis])
-	})
-	x.IndexAxes = list.Pick(x.IndexAxes, kept)
-	return x, c.dense(indices.permuted(kept))
+func lowerGather(c *compiler, n *graph.Node, args []*value) []*value {
+	table, t := c.dense(args[0]), n.Results[0].Type
+	s := &gatherStep{table: table, lookup: c.lookup(n.Op.(gather).indexing, table.Shape, t.Shape, args[1])}
+	s.picked = c.result(t.DType, t.Shape, s.order)
+	c.emit(s)
+	return []*value{s.picked}
+}
+
+type gatherStep struct {
+	lookup
+	picked, table *value
+}
+
+func (s *gatherStep) buffers() bufferUse {
+	return bufferUse{reads: slots(s.table, s.indices), writes: slots(s.picked)}
+}
+
+func (s *gatherStep) run(ctx context.Context, env device.Env, f frame) error {
+	indices, err := s.resolve(ctx, env, f)
+	if err != nil {
+		return err
+	}
+	return gathers[s.table.DType.Size()](ctx, env, &s.layout, f, s.picked, s.table, indices)
+}
+
+// An indexedKernel is a kernel of package indexed, from one row-major value to another.
+type indexedKernel func(
+	ctx context.Context, t workers.Threads, l *indexed.Layout, f frame, to, from *value, indices []int32,
+) error
+
+// gathers is indexed by the size of an element, in bytes.
+var gathers = [...]indexedKernel{
+	1: onValues(indexed.Gather[uint8]), 2: onValues(indexed.Gather[uint16]),
+	4: onValues(indexed.Gather[uint32]), 8: onValues(indexed.Gather[uint64]),
+}
+
+func onValues[T tensor.Element](
+	move func(ctx context.Context, t workers.Threads, l *indexed.Layout, to, from []T, indices []int32) error,
+) indexedKernel {
+	return func(
+		ctx context.Context, t workers.Threads, l *indexed.Layout, f frame, to, from *value, indices []int32,
+	) error {
+		return move(ctx, t, l, elements[T](f, to), elements[T](f, from), indices)
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/workers"
+	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -71,6 +72,64 @@ func (f formula) run(t *testing.T, env *heap) *tensor.Tensor {
 		t.Fatal(err)
 	}
 	return results[0]
+}
+
+// integers adds a parameter of whole numbers from low up to but not including high. Their sums are exact in any order.
+func (s *script) integers(d tensor.DType, low, high int, shape ...int) *graph.Value {
+	x, values := tensor.New(tensor.Type{DType: d, Shape: shape}), make([]float64, tensor.Shape(shape).Size())
+	r := rand.New(rand.NewPCG(2, uint64(len(s.args))))
+	for i := range values {
+		values[i] = float64(low + r.IntN(high-low))
+	}
+	x.SetFloats(values)
+	s.args = append(s.args, x)
+	return s.Param(x.Type(), nil, "")
+}
+
+// checkBits fails unless the CPU device gives the bits of the reference evaluator, on one thread and on several.
+func (f formula) checkBits(t *testing.T, what any) {
+	t.Helper()
+	g, args := f.build()
+	run := func(d device.Device, threads workers.Threads) []byte {
+		p, err := d.Compile(eval.Graph{Graph: g, Context: t.Context()})
+		if err != nil {
+			t.Fatal(what, err)
+		}
+		results, err := p.Run(t.Context(), poisonedHeap{&heap{Threads: threads}}, args)
+		if err != nil {
+			t.Fatal(what, err)
+		}
+		return tensor.Data[byte](results[0])
+	}
+	want := run(eval.Device{}, workers.Serial)
+	for _, threads := range []workers.Threads{workers.Serial, backwards{}} {
+		if !slices.Equal(run(Device{}, threads), want) {
+			t.Fatalf("%v differs from its reference kernels on %d threads", what, threads.Count())
+		}
+	}
+}
+
+// backwards stands for several threads, and runs the last task first.
+type backwards struct{}
+
+func (backwards) Count() int { return 3 }
+
+func (backwards) For(n int, task func(i int)) {
+	for i := range n {
+		task(n - 1 - i)
+	}
+}
+
+// poisonedHeap hands out memory that is not zero.
+type poisonedHeap struct{ *heap }
+
+func (h poisonedHeap) New(t tensor.Type) *tensor.Tensor {
+	x := h.heap.New(t)
+	bytes := tensor.Data[byte](x)
+	for i := range bytes {
+		bytes[i] = 0x55
+	}
+	return x
 }
 
 // heap is a [device.Env] that recycles tensors and counts bytes.

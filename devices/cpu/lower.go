@@ -39,13 +39,16 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.Reduce]():     {always, lowerReduce},
 	reflect.TypeFor[op.ArgExtreme](): {hasExtremeKernel, lowerArgExtreme},
 
-	reflect.TypeFor[op.Gather]():      {always, lowerGather},
-	reflect.TypeFor[op.ScatterAdd]():  {fitsF32, lowerScatterAdd},
-	reflect.TypeFor[op.ScatterSet]():  {isSmallUpdate, lowerScatterSet},
-	reflect.TypeFor[scatterAddInto](): {always, lowerScatterAddInto},
-	reflect.TypeFor[op.Dot]():         {always, lowerDot},
-	reflect.TypeFor[matmulAdd]():      {always, lowerMatmulAdd},
-	reflect.TypeFor[op.Conv]():        {isPlanar, lowerConv},
+	reflect.TypeFor[op.CumSum]():    {hasNumbers, lowerCumulative},
+	reflect.TypeFor[op.CumProd]():   {hasNumbers, lowerCumulative},
+	reflect.TypeFor[op.Assertion](): {always, lowerAssertion},
+	reflect.TypeFor[gather]():       {always, lowerGather},
+	reflect.TypeFor[scatterAdd]():   {always, lowerScatterAdd},
+	reflect.TypeFor[scatterSet]():   {always, lowerScatterSet},
+
+	reflect.TypeFor[op.Dot]():    {always, lowerDot},
+	reflect.TypeFor[matmulAdd](): {always, lowerMatmulAdd},
+	reflect.TypeFor[op.Conv]():   {isPlanar, lowerConv},
 
 	reflect.TypeFor[op.GroupedMatmul](): {hasGroupedKernel, lowerGroupedMatmul},
 	reflect.TypeFor[op.GroupedOuter]():  {hasGroupedKernel, lowerGroupedOuter},
@@ -75,6 +78,13 @@ const longAxis = 1 << 22
 func hasShortRows(n *graph.Node) bool {
 	x := n.Args[0]
 	return fitsF32(n) && x.Shape[x.Rank()-1] <= longAxis
+}
+
+// hasManyTinyRows reports whether a kernel would spend most of its time on starting each row. A formula is then
+// faster, since its loops take many rows at once.
+func hasManyTinyRows(x *graph.Value) bool {
+	const tinyRow, manyElements = 32, 4096
+	return x.Shape[x.Rank()-1] < tinyRow && x.Shape.Size() >= manyElements
 }
 
 func isEmpty(v *graph.Value) bool { return v.Shape.Size() == 0 }

@@ -2,10 +2,12 @@ package cpu
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tlua/tlua/devices/cpu/internal/loop"
 	"github.com/tlua/tlua/devices/cpu/internal/split"
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/device"
@@ -14,18 +16,6 @@ import (
 
 func lowerConstant(c *compiler, n *graph.Node, _ []*value) []*value {
 	return []*value{c.newValue(n.Results[0].Type, buffer{borrowed: true, constant: n.Op.(op.Constant).Value}, nil)}
-}
-
-// lowerIota stores one line of indices, and repeats it along the other axes.
-func lowerIota(c *compiler, n *graph.Node, _ []*value) []*value {
-	o := n.Op.(op.Iota)
-	shape := o.Type.Shape
-	line := op.Iota{Type: tensor.Type{DType: o.Type.DType, Shape: shape[o.Axis:][:1]}, Start: o.Start}
-	x := c.result(line.Type.DType, line.Type.Shape, nil)
-	node := &graph.Node{Op: line, Origin: n.Origin}
-	// It reads nothing and is small, so the open groups can stay open.
-	c.steps = append(c.steps, newReferenceStep(node, []*value{x}, nil, split.Scalar))
-	return []*value{x.viewed(shape, x.Spread([]int{o.Axis}, len(shape)))}
 }
 
 func lowerTranspose(c *compiler, n *graph.Node, args []*value) []*value {
@@ -79,45 +69,75 @@ func reshaped(x *value, shape tensor.Shape) (strided.View, bool) {
 // copied returns a row-major copy of a view.
 func (c *compiler) copied(x *value) *value {
 	y := c.result(x.DType, x.Shape, nil)
-	c.steps = append(c.steps, &loopStep{copying(y.Operand, x), bufferUse{reads: slots(x), writes: slots(y)}})
+	c.steps = append(c.steps, &loopStep{copying(y.Operand, x, false), bufferUse{reads: slots(x), writes: slots(y)}})
 	return y
 }
 
-func copying(to loop.Operand, x *value) *loop.Loop {
+func copying(to loop.Operand, x *value, streamed bool) *loop.Loop {
 	b := loop.NewBuilder(x.Shape)
-	b.Store(b.Load(x.DType, x.Operand), to)
+	if streamed {
+		b.Stream(b.Load(x.DType, x.Operand), to)
+	} else {
+		b.Store(b.Load(x.DType, x.Operand), to)
+	}
 	return b.Build()
 }
 
 func lowerMover(c *compiler, n *graph.Node, args []*value) []*value {
 	c.closeAll()
-	s := &piecesStep{out: c.result(n.Results[0].DType, n.Results[0].Shape, nil), args: args}
-	covered := 0
-	for _, piece := range n.Op.(graph.Mover).Pieces(graph.Types(n.Args)) {
+	t := n.Results[0].Type
+	s := &piecesStep{out: c.result(t.DType, t.Shape, nil), args: args}
+	pieces := n.Op.(graph.Mover).Pieces(graph.Types(n.Args))
+	if pad, ok := n.Op.(op.Pad); ok {
+		hasHoles := slices.ContainsFunc(pad.Step, func(step int) bool { return step > 1 })
+		if hasHoles {
+			s.startsAsZeros = true
+		} else {
+			zero := c.newValue(tensor.Type{DType: t.DType}, buffer{borrowed: true, constant: zeroOf(t.DType)}, nil)
+			s.args = []*value{args[0], zero.viewed(t.Shape, zero.Spread(nil, t.Rank()))}
+			pieces = append(pieces, margins(pieces[0], t.Shape)...)
+		}
+	}
+	for _, piece := range pieces {
 		shape := piece.Shape()
 		if shape.Size() == 0 {
 			continue
 		}
-		source := args[piece.Arg]
+		source := s.args[piece.Arg]
 		to, from := s.out.Operand, source.View
 		for axis, span := range piece.Spans {
 			to.View = to.Step(axis, span.To, span.ToStep)
 			from = from.Step(axis, span.From, span.FromStep)
 		}
-		s.copies = append(s.copies, copying(to, source.viewed(shape, from)))
-		covered += shape.Size()
+		s.copies = append(s.copies, copying(to, source.viewed(shape, from), c.streams(n.Results[0])))
 	}
-	s.hasGaps = covered < s.out.Shape.Size()
 	c.emit(s)
 	return []*value{s.out}
 }
 
-// piecesStep copies pieces of some arguments into out, as a concatenation or a pad does. The gaps are zero.
+func zeroOf(d tensor.DType) *tensor.Tensor { return tensor.New(tensor.Type{DType: d}) }
+
+// margins returns pieces of argument 1 that cover all of a shape but a box inside it. For a matrix those are the rows
+// above and below the box, and then the columns to its left and right.
+func margins(box graph.Piece, shape tensor.Shape) (pieces []graph.Piece) {
+	rest := list.Map(shape, graph.WholeSpan)
+	for axis, inside := range box.Spans {
+		before, after := graph.WholeSpan(inside.To), rest[axis].Skip(inside.To+inside.Count)
+		for _, margin := range []graph.Span{before, after} {
+			pieces = append(pieces, graph.Piece{Arg: 1, Spans: list.With(rest, axis, margin)})
+		}
+		rest[axis] = inside
+	}
+	return pieces
+}
+
+// piecesStep copies pieces of some arguments into out, as a concatenation or a pad does.
 type piecesStep struct {
-	out     *value
-	args    []*value
-	copies  []*loop.Loop
-	hasGaps bool
+	out    *value
+	args   []*value
+	copies []*loop.Loop
+	// startsAsZeros is for pieces that leave holes, as the gradient of a slice with a step does.
+	startsAsZeros bool
 }
 
 func (s *piecesStep) buffers() bufferUse {
@@ -125,12 +145,10 @@ func (s *piecesStep) buffers() bufferUse {
 }
 
 func (s *piecesStep) run(_ context.Context, env device.Env, f frame) error {
-	if s.hasGaps {
+	if s.startsAsZeros {
 		zero(env, f[s.out.Slot])
 	}
-	for _, l := range s.copies {
-		l.Run(env, f)
-	}
+	loop.RunTogether(env, f, s.copies)
 	return nil
 }
 

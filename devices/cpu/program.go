@@ -38,11 +38,11 @@ func (p *program) RunInPlace(
 	for i := range p.steps {
 		var err error
 		s := &p.steps[i]
-		if s.updated != nil {
-			err = p.placeUpdate(ctx, env, s, f, rights, onFailure)
+		if s.updated != nil && rights != nil {
+			err = placeUpdate(ctx, env, s, f, rights[s.updated.operand], onFailure)
 		}
 		if err == nil {
-			err = p.runStep(ctx, env, s, f)
+			err = p.runStep(ctx, env, env, s, f)
 		}
 		if err != nil {
 			p.freeAll(env, f, args)
@@ -56,29 +56,36 @@ func (p *program) RunInPlace(
 	return results, nil
 }
 
-// placeUpdate finds memory for the result of a step that updates an argument: the argument's own, if it may.
-func (p *program) placeUpdate(
-	ctx context.Context, env device.Env, s *plannedStep, f frame, rights []eval.Right, onFailure func(undo func()),
+// placeUpdate gives the result of a step that updates an argument the argument's own memory, if it may.
+func placeUpdate(
+	ctx context.Context, env device.Env, s *plannedStep, f frame, right eval.Right, onFailure func(undo func()),
 ) error {
-	result, argument := s.updated.result, s.updated.operand
-	if rights == nil || rights[argument] == eval.ReadOnly {
-		f[result] = env.New(p.buffers[result].Type)
+	if right == eval.ReadOnly {
 		return nil
 	}
-	if rights[argument] == eval.OverwriteUndoably {
-		restore, err := s.step.(update).snapshot(ctx, f)
+	if right == eval.OverwriteUndoably {
+		restore, err := s.step.(update).snapshot(ctx, env, f)
 		if err != nil {
 			return err
 		}
 		onFailure(restore)
 	}
-	f[result] = f[argument]
+	f[s.updated.result] = f[s.updated.operand]
 	return nil
 }
 
-func (p *program) runStep(ctx context.Context, env device.Env, s *plannedStep, f frame) error {
+// An allocator is the part of a [device.Env] that lends memory.
+type allocator interface {
+	New(t tensor.Type) *tensor.Tensor
+	Free(x *tensor.Tensor)
+}
+
+func (p *program) runStep(ctx context.Context, env device.Env, memory allocator, s *plannedStep, f frame) error {
+	if s.updated != nil && f[s.updated.result] == nil {
+		f[s.updated.result] = memory.New(p.buffers[s.updated.result].Type)
+	}
 	for _, slot := range s.allocates {
-		f[slot] = env.New(p.buffers[slot].Type)
+		f[slot] = memory.New(p.buffers[slot].Type)
 	}
 	for _, r := range s.reuses {
 		f[r.result] = f[r.operand]
@@ -88,7 +95,7 @@ func (p *program) runStep(ctx context.Context, env device.Env, s *plannedStep, f
 		f[r.operand] = nil
 	}
 	for _, slot := range s.frees {
-		env.Free(f[slot])
+		memory.Free(f[slot])
 		f[slot] = nil
 	}
 	// A cancelled step has skipped tasks, so nothing may read what it wrote.

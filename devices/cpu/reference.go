@@ -13,13 +13,9 @@ import (
 )
 
 func lowerReference(c *compiler, n *graph.Node, args []*value) []*value {
-	return c.reference(n, args, split.Reference)
-}
-
-func (c *compiler) reference(n *graph.Node, args []*value, costEach float64) []*value {
 	args = list.Map(args, c.dense)
 	results := list.Map(n.Results, func(v *graph.Value) *value { return c.result(v.DType, v.Shape, nil) })
-	c.emit(newReferenceStep(n, results, args, costEach))
+	c.emit(newReferenceStep(n, results, args, split.Reference))
 	return results
 }
 

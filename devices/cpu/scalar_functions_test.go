@@ -118,6 +118,18 @@ func TestIntegerAndBoolFunctionsAreExact(t *testing.T) {
 	})
 }
 
+func TestDivisionsByAScalarAreExact(t *testing.T) {
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		x := awkward(c.Rand, tensor.I32)
+		for _, divisor := range []int64{math.MinInt32, -7, -1, 0, 1, 2, 3, 7, 1 << 16, 1<<30 + 1, math.MaxInt32} {
+			y := tensor.New(tensor.Type{DType: tensor.I32})
+			y.SetInts([]int64{divisor})
+			checkExact(c.T, op.Pointwise("floor_div"), x, y)
+			checkExact(c.T, op.Pointwise("mod"), x, y)
+		}
+	})
+}
+
 func TestConversionsAndSelectsAreExact(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
 		for _, from := range tensor.DTypes() {
@@ -139,12 +151,14 @@ var (
 	}
 	// Package kernel tests its float32 forms of the first list, which have bounds of their own.
 	commonFunctions = []op.Pointwise{
-		"exp", "log", "log1p", "rsqrt", "tanh", "sigmoid", "silu", "gelu_tanh", "sin", "cos",
+		"exp", "log", "log1p", "rsqrt", "tanh", "sigmoid", "silu", "gelu_tanh", "sin", "cos", "erf", "gelu",
 	}
 	rareFunctions = []op.Pointwise{
 		"expm1", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "cbrt", "erfc",
 		"erf_inv",
 	}
+	// These have no kernel for f64.
+	specialFunctions = []op.Pointwise{"lgamma", "digamma", "bessel_i1e"}
 )
 
 func TestExactFloatFunctions(t *testing.T) {
@@ -160,7 +174,7 @@ func TestExactFloatFunctions(t *testing.T) {
 
 func TestRareFunctionsOfF32AreWithinOneULP(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
-		for _, name := range rareFunctions {
+		for _, name := range slices.Concat(rareFunctions, specialFunctions) {
 			args := []*tensor.Tensor{awkward(c.Rand, tensor.F32), awkward(c.Rand, tensor.F32)}
 			args = args[:arityOf(name, tensor.F32)]
 			got := tensor.Data[float32](evaluate(c.T, Device{}, name, args...))

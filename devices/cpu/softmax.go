@@ -11,7 +11,7 @@ import (
 )
 
 func isAlongRows(n *graph.Node) bool {
-	return hasShortRows(n) && n.Op.(op.Softmax).Axis == n.Args[0].Rank()-1
+	return hasShortRows(n) && n.Op.(op.Softmax).Axis == n.Args[0].Rank()-1 && !hasManyTinyRows(n.Args[0])
 }
 
 func lowerSoftmax(c *compiler, n *graph.Node, args []*value) []*value {

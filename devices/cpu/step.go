@@ -20,7 +20,7 @@ type step interface {
 type update interface {
 	step
 	// snapshot saves what run is about to overwrite, and returns what puts it back.
-	snapshot(ctx context.Context, f frame) (restore func(), err error)
+	snapshot(ctx context.Context, env device.Env, f frame) (restore func(), err error)
 }
 
 // bufferUse lists the slots of the buffers that a step uses.

@@ -29,7 +29,7 @@ func assertions() []Def {
 
 // asserted returns x. When the program runs it fails unless all of ok, which has the shape of x, is true.
 // Problem is a format with one verb, for the first element at fault.
-func asserted(x, ok *value, problem string) *value { return apply(assertion{problem}, x, ok) }
+func asserted(x, ok *value, problem string) *value { return apply(Assertion{problem}, x, ok) }
 
 // Assert is [asserted] with a message that shows no element.
 func Assert(x, ok *graph.Value, message string) *graph.Value {
@@ -37,33 +37,37 @@ func Assert(x, ok *graph.Value, message string) *graph.Value {
 	return asserted(x, ok, strings.ReplaceAll(message, "%", "%%")+showsNothing)
 }
 
-// assertion returns its first argument, and fails where its second is false.
-type assertion struct{ problem string }
+// Assertion returns its first argument, and fails where its second is false.
+type Assertion struct{ problem string }
 
-func (assertion) Name() string                                    { return "assert" }
-func (assertion) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
-func (assertion) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
-func (assertion) Cost(_, results []tensor.Type) hardware.Cost     { return elementwiseCost(results) }
-func (assertion) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
+func (Assertion) Name() string                                    { return "assert" }
+func (Assertion) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
+func (Assertion) Rule(args []tensor.Type) graph.Rule              { return elementwiseRule(0, args) }
+func (Assertion) Cost(_, results []tensor.Type) hardware.Cost     { return elementwiseCost(results) }
+func (Assertion) Gradient(_ *graph.Node, dy []*value) []*value    { return dy }
 
-func (o assertion) Batched(graph.Batch) graph.Op { return o }
+func (o Assertion) Batched(graph.Batch) graph.Op { return o }
 
-func (o assertion) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+func (o Assertion) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	x, ok := args[0], tensor.Data[byte](args[1])
 	for start, length := range guard.Chunks(len(ok)) {
 		if i := bytes.IndexByte(ok[start:start+length], 0); i >= 0 {
-			element := x.View(tensor.Type{DType: x.DType()}, (start+i)*x.DType().Size())
-			return fmt.Errorf(o.problem, element)
+			return o.Failure(x, start+i)
 		}
 	}
 	strided.CopyAll(guard, results[0], x)
 	return nil
 }
 
-func (assertion) Expansion([]tensor.Type) graph.Composite {
+// Failure is the error for the element of x at a place in row-major order.
+func (o Assertion) Failure(x *tensor.Tensor, place int) error {
+	return fmt.Errorf(o.problem, x.View(tensor.Type{DType: x.DType()}, place*x.DType().Size()))
+}
+
+func (Assertion) Expansion([]tensor.Type) graph.Composite {
 	return formula(func(x *value) *value { return x })
 }
 
-func (o assertion) Check() (graph.Composite, string) {
+func (o Assertion) Check() (graph.Composite, string) {
 	return formulas(func(args []*value) []*value { return args[1:] }), fmt.Sprintf(o.problem, "<value>")
 }

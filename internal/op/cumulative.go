@@ -32,7 +32,7 @@ func cumulatives() []Def {
 }
 
 func cumsum(x *value, axis int) *value  { return apply(CumSum{Axis: axis}, x) }
-func cumprod(x *value, axis int) *value { return apply(cumProd{axis: axis}, x) }
+func cumprod(x *value, axis int) *value { return apply(CumProd{Axis: axis}, x) }
 
 // shifted moves x toward the end of an axis, and fills the gap: {1, 2, 3} by 1 with 0 is {0, 1, 2}.
 func shifted(x *value, axis, by int, fill any) *value {
@@ -75,55 +75,55 @@ func (o CumSum) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return evalRunning(guard, mesh.Sum, o.Axis, o.Reverse, results[0], args[0])
 }
 
-// cumProd is the running product along an axis, which whole keeps from being split.
-type cumProd struct {
-	axis  int
+// CumProd is the running product along an axis, which whole keeps from being split.
+type CumProd struct {
+	Axis  int
 	whole bool
 }
 
-func (cumProd) Name() string                                    { return "cumprod" }
-func (cumProd) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
-func (o cumProd) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.axis, o.whole) }
-func (cumProd) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 1) }
+func (CumProd) Name() string                                    { return "cumprod" }
+func (CumProd) Infer(args []tensor.Type) ([]tensor.Type, error) { return oneResult(args[0]) }
+func (o CumProd) Rule(args []tensor.Type) graph.Rule            { return lineRule(args[0], o.Axis, o.whole) }
+func (CumProd) Cost(args, _ []tensor.Type) hardware.Cost        { return streamingCost(args[0], 1) }
 
-func (o cumProd) Batched(batch graph.Batch) graph.Op {
-	o.axis = batch.Axis(o.axis)
+func (o CumProd) Batched(batch graph.Batch) graph.Op {
+	o.Axis = batch.Axis(o.Axis)
 	return o
 }
 
-func (o cumProd) InBlocks(parts int) graph.Composite {
-	unsplit := func(axis int) graph.Op { return cumProd{axis: axis, whole: true} }
-	return runningInBlocks(mesh.Prod, o.axis, parts, false, unsplit)
+func (o CumProd) InBlocks(parts int) graph.Composite {
+	unsplit := func(axis int) graph.Op { return CumProd{Axis: axis, whole: true} }
+	return runningInBlocks(mesh.Prod, o.Axis, parts, false, unsplit)
 }
 
-func (o cumProd) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
-	return evalRunning(guard, mesh.Prod, o.axis, false, results[0], args[0])
+func (o CumProd) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
+	return evalRunning(guard, mesh.Prod, o.Axis, false, results[0], args[0])
 }
 
-func (o cumProd) Expansion([]tensor.Type) graph.Composite { return formula(o.byDoubling) }
+func (o CumProd) Expansion([]tensor.Type) graph.Composite { return formula(o.byDoubling) }
 
 // byDoubling multiplies each element by the one 1, then 2, then 4 places before it: the Hillis-Steele scan.
-func (o cumProd) byDoubling(x *value) *value {
+func (o CumProd) byDoubling(x *value) *value {
 	products := x
 	if x.DType.IsFloat() {
 		products = widened(x)
 	}
-	for reach := 1; reach < x.Shape[o.axis]; reach *= 2 {
-		products = mul(products, shifted(products, o.axis, reach, 1))
+	for reach := 1; reach < x.Shape[o.Axis]; reach *= 2 {
+		products = mul(products, shifted(products, o.Axis, reach, 1))
 	}
 	return cast(products, x.DType)
 }
 
 // Gradient is the product before each element, times later[i] = dy[i] + x[i+1]·later[i+1]. That is
 // solved by doubling its reach at each step. Nothing divides, so zeros are no special case.
-func (o cumProd) Gradient(n *graph.Node, dy []*value) []*value {
-	x, axes := widened(n.Args[0]), []int{o.axis}
-	later, factor := reverse(widened(dy[0]), axes), shifted(reverse(x, axes), o.axis, 1, 0)
-	for reach := 1; reach < x.Shape[o.axis]; reach *= 2 {
-		later = add(later, mul(factor, shifted(later, o.axis, reach, 0)))
-		factor = mul(factor, shifted(factor, o.axis, reach, 0))
+func (o CumProd) Gradient(n *graph.Node, dy []*value) []*value {
+	x, axes := widened(n.Args[0]), []int{o.Axis}
+	later, factor := reverse(widened(dy[0]), axes), shifted(reverse(x, axes), o.Axis, 1, 0)
+	for reach := 1; reach < x.Shape[o.Axis]; reach *= 2 {
+		later = add(later, mul(factor, shifted(later, o.Axis, reach, 0)))
+		factor = mul(factor, shifted(factor, o.Axis, reach, 0))
 	}
-	earlier := shifted(cumprod(x, o.axis), o.axis, 1, 1)
+	earlier := shifted(cumprod(x, o.Axis), o.Axis, 1, 1)
 	return []*value{cast(mul(earlier, reverse(later, axes)), dy[0].DType)}
 }
 

@@ -78,8 +78,8 @@ func (x Indexing) walk(table, indices tensor.Shape) (sizes []int, views []stride
 	return sizes, views, views[inTable].Strides[last] == 1 && views[inIndices].Strides[last] == 0
 }
 
-// Runs visits, in order, each run of n picked elements that is also a run of the table.
-func (x Indexing) Runs(
+// runs visits, in order, each run of n picked elements that is also a run of the table.
+func (x Indexing) runs(
 	guard *limit.Guard, table tensor.Shape, indices *tensor.Tensor, visit func(pickedAt, tableAt, n int),
 ) {
 	if x.picked(table, indices.Shape()).Size() == 0 {
@@ -155,48 +155,11 @@ func (o Gather) BatchNode(batch graph.Batch, n *graph.Node, args []*value) []*va
 
 func (o Gather) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, table, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()
-	if len(out) == 0 {
-		return nil
-	}
-	_, _, oneIndexPicksARow := o.walk(args[0].Shape(), args[1].Shape())
-	if !oneIndexPicksARow && args[1].DType() == tensor.I32 {
-		elementGathers[size](guard, o.Indexing, results[0], args[0], args[1])
-		return nil
-	}
 	strided.Clear(guard, results[0])
-	o.Runs(guard, args[0].Shape(), args[1], func(pickedAt, tableAt, n int) {
+	o.runs(guard, args[0].Shape(), args[1], func(pickedAt, tableAt, n int) {
 		copy(out[pickedAt*size:][:n*size], table[tableAt*size:])
 	})
 	return nil
-}
-
-// elementGathers is indexed by the size of an element, in bytes.
-var elementGathers = [...]func(guard *limit.Guard, x Indexing, out, table, indices *tensor.Tensor){
-	1: gatherElements[uint8], 2: gatherElements[uint16], 4: gatherElements[uint32], 8: gatherElements[uint64],
-}
-
-// gatherElements picks one element for each I32 index, a row of the result at a time.
-func gatherElements[T tensor.Element](guard *limit.Guard, x Indexing, out, table, indices *tensor.Tensor) {
-	sizes, views, _ := x.walk(table.Shape(), indices.Shape())
-	last := len(sizes) - 1
-	tableStep, indexStep := views[inTable].Strides[last], views[inIndices].Strides[last]
-	axisSize, axisStride := table.Shape()[x.Axis], table.Shape()[x.Axis+1:].Size()
-	picked, elements, places := tensor.Data[T](out), tensor.Data[T](table), tensor.Data[int32](indices)
-	strided.Each(sizes[:last], views, func(at []int) {
-		for start, length := range guard.Chunks(sizes[last]) {
-			row := picked[at[inPicked]+start:][:length]
-			tableAt, indexAt := at[inTable]+start*tableStep, at[inIndices]+start*indexStep
-			for j := range row {
-				var element T
-				if i := int(places[indexAt]) - x.Start; uint(i) < uint(axisSize) {
-					element = elements[tableAt+i*axisStride]
-				}
-				row[j] = element
-				tableAt += tableStep
-				indexAt += indexStep
-			}
-		}
-	})
 }
 
 func (Gather) takesWideGradient() {}

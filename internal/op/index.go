@@ -95,7 +95,7 @@ func indexings() []Def {
 // indices returns an argument as indices into an axis of the given size. It is an error, now or
 // when the program runs, for one to be out of range.
 func (c *call) indices(name string, size int, fromEnd bool) *value {
-	check := checkIndex{size, fromEnd}
+	check := CheckIndex{size, fromEnd}
 	if _, isTensor := c.args[name].(*value); isTensor {
 		indices := c.tensor(name)
 		if !indices.DType.IsInteger() {
@@ -112,7 +112,7 @@ func (c *call) indices(name string, size int, fromEnd bool) *value {
 	return c.Apply(Constant{x})[0]
 }
 
-func (c *call) checked(check checkIndex, i int) int {
+func (c *call) checked(check CheckIndex, i int) int {
 	index, err := check.resolve(int64(i), tensor.I64)
 	if err != nil {
 		if x, ok := c.args["x"].(*value); ok {
@@ -202,7 +202,7 @@ func subscript(c *call) *value {
 		} else if _, isTensor := key.(*value); isTensor {
 			x = take(x, c.indices("an index", x.Shape[axis], true), axis)
 		} else {
-			i := c.checked(checkIndex{x.Shape[axis], true}, c.int("an index", 0))
+			i := c.checked(CheckIndex{x.Shape[axis], true}, c.int("an index", 0))
 			x = squeeze(slice(x, axis, i, 1, 1), []int{axis})
 		}
 	}

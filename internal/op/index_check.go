@@ -6,28 +6,27 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/limit"
-	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// checkIndex fails on an index that is out of range, and makes the others count from 0.
-type checkIndex struct {
+// CheckIndex fails on an index that is out of range, and makes the others count from 0.
+type CheckIndex struct {
 	Size    int
 	FromEnd bool
 }
 
-func (checkIndex) Name() string                                { return "check_index" }
-func (checkIndex) Rule(args []tensor.Type) graph.Rule          { return elementwiseRule(0, args) }
-func (checkIndex) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
+func (CheckIndex) Name() string                                { return "check_index" }
+func (CheckIndex) Rule(args []tensor.Type) graph.Rule          { return elementwiseRule(0, args) }
+func (CheckIndex) Cost(_, results []tensor.Type) hardware.Cost { return elementwiseCost(results) }
 
-func (o checkIndex) Infer(args []tensor.Type) ([]tensor.Type, error) {
+func (o CheckIndex) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	return elementwiseType(indexDType(o.Size), args)
 }
 
-func (o checkIndex) Batched(graph.Batch) graph.Op { return o }
+func (o CheckIndex) Batched(graph.Batch) graph.Op { return o }
 
 // Simplify checks indices before they are broadcast, and so checks each once.
-func (o checkIndex) Simplify(_ *graph.Builder, args []*value) []*value {
+func (o CheckIndex) Simplify(_ *graph.Builder, args []*value) []*value {
 	repeat, isBroadcast := args[0].Producer().(Broadcast)
 	if !isBroadcast || repeat.Shape.Size() == 0 {
 		return nil
@@ -35,13 +34,12 @@ func (o checkIndex) Simplify(_ *graph.Builder, args []*value) []*value {
 	return []*value{apply(repeat, apply(o, args[0].Node.Args[0]))}
 }
 
-func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
-	if o.needsNoChange(guard, args[0]) {
-		strided.CopyAll(guard, results[0], args[0])
-		return nil
-	}
+func (o CheckIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	return mapChunks(guard, results[0], args[0], func(indices []int64) (err error) {
 		for i, index := range indices {
+			if uint64(index) < uint64(o.Size) {
+				continue
+			}
 			indices[i], err = o.resolve(index, args[0].DType())
 			if err != nil {
 				return err
@@ -51,23 +49,7 @@ func (o checkIndex) Eval(guard *limit.Guard, results, args []*tensor.Tensor) err
 	})
 }
 
-// needsNoChange reports the usual case, of I32 indices that are in range and count from 0.
-func (o checkIndex) needsNoChange(guard *limit.Guard, x *tensor.Tensor) bool {
-	if x.DType() != tensor.I32 || indexDType(o.Size) != tensor.I32 {
-		return false
-	}
-	indices, size := tensor.Data[uint32](x), uint32(o.Size) // A negative index reads as a huge one.
-	for start, length := range guard.Chunks(len(indices)) {
-		for _, index := range indices[start : start+length] {
-			if index >= size {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-func (o checkIndex) resolve(index int64, d tensor.DType) (int64, error) {
+func (o CheckIndex) resolve(index int64, d tensor.DType) (int64, error) {
 	size := int64(o.Size)
 	switch {
 	case index >= 0 && index < size:
@@ -81,9 +63,9 @@ func (o checkIndex) resolve(index int64, d tensor.DType) (int64, error) {
 	}
 }
 
-func (o checkIndex) Expansion([]tensor.Type) graph.Composite { return formula(o.unchecked) }
+func (o CheckIndex) Expansion([]tensor.Type) graph.Composite { return formula(o.unchecked) }
 
-func (o checkIndex) Check() (graph.Composite, string) {
+func (o CheckIndex) Check() (graph.Composite, string) {
 	inRange := func(indices *value) *value {
 		indices = o.unchecked(indices)
 		return pointwise("logical_and", pointwise("ge", indices, 0), pointwise("lt", indices, o.Size))
@@ -92,7 +74,7 @@ func (o checkIndex) Check() (graph.Composite, string) {
 }
 
 // unchecked leaves an index that is out of range to the op that uses it. An export reports it apart.
-func (o checkIndex) unchecked(indices *value) *value {
+func (o CheckIndex) unchecked(indices *value) *value {
 	d := indexDType(o.Size)
 	if indices.DType.Size() < d.Size() {
 		indices = cast(indices, d)

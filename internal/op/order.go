@@ -105,6 +105,27 @@ func (o ArgSort) InBlocks(parts int) graph.Composite {
 	})
 }
 
+// ByBlockMaxima is a top-k of the last axis of x that sorts less. It cuts each line into blocks. The k largest
+// elements lie in the k blocks with the largest maxima, or in the few elements after the last block.
+func (o ArgSort) ByBlockMaxima(x *graph.Value) *graph.Value {
+	b, axis, size := x.Builder(), o.Axis, x.Shape[o.Axis]
+	const grain = 16                                                      // elements that fill any vector
+	length := grain * max(1, int(math.Sqrt(float64(size/o.Count)))/grain) // That makes both sorts about as long.
+	count, d := size/length, indexDType(size)
+	blocks := reshape(slice(x, axis, 0, count*length, 1), append(slices.Clone(x.Shape[:axis]), count, length))
+	best := apply(o, reduce(mesh.Max, blocks, []int{axis + 1}))
+	best = takeAlong(best, apply(ArgSort{Axis: axis, Count: o.Count}, best), axis) // In order, for the first of equals.
+
+	inBlocks := append(slices.Clone(best.Shape), length)
+	starts := broadcast(mul(cast(best, d), length), inBlocks, allAxes(best))
+	candidates := joinBlocks(add(starts, cast(indicesAlong(b, inBlocks, axis+1), d)), axis)
+	if rest := size - count*length; rest > 0 {
+		last := cast(indicesAlong(b, list.With(x.Shape, axis, rest), axis), d)
+		candidates = concat([]*value{candidates, add(last, count*length)}, axis)
+	}
+	return takeAlong(candidates, apply(o, takeAlong(x, candidates, axis)), axis)
+}
+
 func (o ArgSort) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	shape := args[0].Shape
 	return oneResult(tensor.Type{DType: indexDType(shape[o.Axis]), Shape: list.With(shape, o.Axis, o.Count)})

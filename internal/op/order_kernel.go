@@ -1,10 +1,8 @@
 package op
 
 import (
-	"cmp"
 	"math"
 	mathbits "math/bits"
-	"slices"
 
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -46,6 +44,10 @@ func newSortKeys(x *tensor.Tensor, length int, descending bool) *sortKeys {
 // read returns the keys of a chunk. The next call overwrites them.
 func (k *sortKeys) read(start, step, length int) []uint64 {
 	d, keys := k.x.DType(), k.keys[:length]
+	if d == tensor.F32 {
+		k.readFloat32s(keys, start, step)
+		return keys
+	}
 	if d.IsFloat() {
 		tensor.Load(k.floats[:length], k.x, start, step)
 		short := hasShortKeys(d)
@@ -68,6 +70,20 @@ func (k *sortKeys) read(start, step, length int) []uint64 {
 	return keys
 }
 
+// readFloat32s is [floatKey] straight from the bits, for the dtype that is sorted most.
+func (k *sortKeys) readFloat32s(keys []uint64, start, step int) {
+	const middle, infinity = 1 << 31, 0x7f800000
+	elements := tensor.Data[uint32](k.x)
+	for i := range keys {
+		bits := elements[start+i*step]
+		magnitude, negative := bits&^middle, -(bits >> 31)
+		keys[i] = uint64(middle+(magnitude^negative)-negative) ^ k.flip
+		if magnitude > infinity {
+			keys[i] = k.nan
+		}
+	}
+}
+
 // floatKey counts up or down from the middle by the bits of the magnitude, which ascend as it does. Short keys of
 // -1, ±0 and 1 are 0x40800000, 0x80000000 and 0xbf800000.
 func floatKey(x float64, short bool) uint64 {
@@ -83,14 +99,59 @@ func floatKey(x float64, short bool) uint64 {
 // keyed is an element of a line: its key, and its index.
 type keyed[K uint32 | uint64] struct{ key, index K }
 
-// longLine is the length from which a radix sort beats one that compares.
-const longLine = 64
+// longLine is the length from which a radix sort beats one that compares every pair.
+const longLine = 48
 
-// radixSort is stable. It sorts by one byte of the keys at a time, the lowest first, moving the line to and from spare.
-func radixSort[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K]) {
+// stableSort sorts a line by its keys, with as much spare room as it takes itself. Long keys are sorted by their upper
+// halves first. Those seldom tie, so most need no pass over their lower halves.
+func stableSort[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K]) {
+	const half = 32
+	switch hasLongKeys := uint64(^K(0))>>half != 0; {
+	case len(line) < longLine:
+		sortByRank(guard, line, spare)
+	case !hasLongKeys:
+		radixSort(guard, line, spare, 0)
+	default:
+		radixSort(guard, line, spare, half)
+		for start, end := 0, 0; start < len(line); start = end {
+			for end < len(line) && uint64(line[end].key^line[start].key)>>half == 0 {
+				guard.Work(1)
+				end++
+			}
+			if ties := line[start:end]; len(ties) >= longLine {
+				radixSort(guard, ties, spare, 0)
+			} else if len(ties) > 1 {
+				sortByRank(guard, ties, spare)
+			}
+		}
+	}
+}
+
+// sortByRank counts the elements that come before each. It has no branch to mispredict.
+func sortByRank[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K]) {
+	guard.Work(len(line))
+	var ranks [longLine]int
+	for i, element := range line {
+		rank := i
+		for j, earlier := range line[:i] {
+			_, overtakes := mathbits.Sub64(uint64(element.key), uint64(earlier.key), 0)
+			ranks[j] += int(overtakes)
+			rank -= int(overtakes)
+		}
+		ranks[i] = rank
+	}
+	for i, element := range line {
+		spare[ranks[i]] = element
+	}
+	copy(line, spare)
+}
+
+// radixSort is a stable sort by 32 bits of the keys, from a shift up. It takes a byte at a time, the lowest first, and
+// moves the line to and from spare.
+func radixSort[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K], shift uint) {
 	from, to := line, spare[:len(line)]
-	for i := range mathbits.Len64(uint64(^K(0))) / 8 {
-		if sortByByte(guard, to, from, uint(8*i)) {
+	for i := range uint(4) {
+		if sortByByte(guard, to, from, shift+8*i) {
 			from, to = to, from
 		}
 	}
@@ -101,10 +162,11 @@ func radixSort[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K]) {
 
 // sortByByte is a counting sort by the byte at a shift. If all keys have the same one it does nothing, and says so.
 func sortByByte[K uint32 | uint64](guard *limit.Guard, to, from []keyed[K], shift uint) (moved bool) {
+	shift %= 64       // It is less, but now the compiler knows.
 	var next [256]int // first how many keys have each byte, and then where the next of them goes
 	for start, length := range guard.Chunks(len(from)) {
 		for _, element := range from[start : start+length] {
-			next[byte(element.key>>shift)]++
+			next[byte(uint64(element.key)>>shift)]++
 		}
 	}
 	if next[byte(from[0].key>>shift)] == len(from) {
@@ -117,7 +179,7 @@ func sortByByte[K uint32 | uint64](guard *limit.Guard, to, from []keyed[K], shif
 	}
 	for start, length := range guard.Chunks(len(from)) {
 		for _, element := range from[start : start+length] {
-			digit := byte(element.key >> shift)
+			digit := byte(uint64(element.key) >> shift)
 			to[next[digit]] = element
 			next[digit]++
 		}
@@ -134,22 +196,9 @@ func sortLines[K uint32 | uint64](guard *limit.Guard, o ArgSort, out, x *tensor.
 	size := x.Shape()[o.Axis]
 	keys, indices := newSortKeys(x, size, o.Descending), newChunk[int64](o.Count)
 	room := limit.Make[keyed[K]](guard, min(size, 2*o.Count))
-	var spare []keyed[K]
-	if len(room) >= longLine {
-		spare = limit.Make[keyed[K]](guard, len(room))
-	}
+	spare := limit.Make[keyed[K]](guard, len(room))
 	keepBest := func(candidates []keyed[K]) []keyed[K] {
-		if spare != nil {
-			radixSort(guard, candidates, spare)
-			return candidates[:o.Count]
-		}
-		slices.SortFunc(candidates, func(a, b keyed[K]) int {
-			guard.Work(1)
-			if a.key == b.key {
-				return cmp.Compare(a.index, b.index)
-			}
-			return cmp.Compare(a.key, b.key)
-		})
+		stableSort(guard, candidates, spare)
 		return candidates[:o.Count]
 	}
 	eachLine(x.Shape(), o.Axis, o.Count, func(first, step, into int) {

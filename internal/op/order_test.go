@@ -49,6 +49,20 @@ func TestArgSortEqualsAStableSort(t *testing.T) {
 	})
 }
 
+// Keys of 64 bits are sorted by their upper halves first. Here runs of those tie, both short and long.
+func TestArgSortOfKeysThatDifferInTheirLowerHalves(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	values := list.Map(list.Range(0, 900), func(int) int64 { return r.Int64N(1+r.Int64N(40))<<32 + r.Int64N(300) })
+	x, _ := tensor.FromSlice(values)
+	want := list.Map(list.Range(0, len(values)), func(i int) int64 { return int64(i) })
+	slices.SortStableFunc(want, func(i, j int64) int { return cmp.Compare(values[i], values[j]) })
+	got := tensor.New(tensor.Type{DType: tensor.I32, Shape: x.Shape()})
+	err := ArgSort{Count: len(values)}.Eval(nil, []*tensor.Tensor{got}, []*tensor.Tensor{x})
+	if err != nil || !slices.Equal(got.Ints(), want) {
+		t.Errorf("got %v, want %v (%v)", got, want, err)
+	}
+}
+
 func TestArgExtremeFindsTheFirstNaNOrExtreme(t *testing.T) {
 	eachOrderedLine(func(x *tensor.Tensor, values []float64) {
 		for by, extreme := range map[mesh.Combiner]float64{mesh.Max: slices.Max(values), mesh.Min: slices.Min(values)} {

@@ -80,13 +80,19 @@ func (g *scanGradient) forward(b *graph.Builder, pull graph.Pullback) {
 	g.results = b.Apply(o.WithRegions([]*graph.Graph{body.Graph}), g.args...)
 }
 
-// backward carries the gradients of the carry, and the totals of those of the invariant arguments.
+// backward carries the gradients of the carry, and the totals of those of the invariant arguments. Both add up in
+// f32 at least.
 func (g *scanGradient) backward(b *graph.Builder, dy []*value) []*value {
 	o, invariant := g.scan, g.scan.Loop().Invariant()
 	residuals := list.Pick(slices.Concat(g.args, g.results), g.sources)
 	isStacked := list.Map(g.sources, func(i int) bool { return i < invariant || i >= len(g.args) })
 
 	dCarry := packGradients(b, dy, g.results[:o.Carried], g.outputs)
+	for i, gradient := range dCarry {
+		if o.Length > maxNarrowTerms {
+			dCarry[i] = cast(gradient, gradient.DType.Accumulator())
+		}
+	}
 	dYs := packGradients(b, dy[o.Carried:], g.results[o.Carried:len(g.outputs)], g.outputs[o.Carried:])
 	weights := marked(g.args[invariant:], g.inputs[invariant:])
 	totals := list.Map(weights, func(w *value) *value { return full(b, w.Shape, 0, w.DType.Accumulator()) })
@@ -99,21 +105,28 @@ func (g *scanGradient) backward(b *graph.Builder, dy []*value) []*value {
 				own[i] = residual
 			}
 		}
-		dx := b.Inline(g.step.Graph, slices.Concat(carry[:carried], x[:len(dYs)], own))
+		dx := inlineUnrounded(b, g.step.Graph, slices.Concat(carry[:carried], x[:len(dYs)], own))
 		dSliced, dWeights := dx[carried:len(dx)-summed], dx[len(dx)-summed:]
+		for i, before := range carry[:carried] {
+			dx[i] = cast(dx[i], before.DType)
+		}
+		for i := range dSliced {
+			dSliced[i] = cast(dSliced[i], g.step.Results[carried+i].DType)
+		}
 		for i, total := range carry[carried:] {
-			dWeights[i] = add(total, dWeights[i])
+			dWeights[i] = addedTo(total, dWeights[i])
 		}
 		return slices.Concat(dx[:carried], dWeights, dSliced)
 	}
 	xs := slices.Concat(dYs, marked(residuals, isStacked))
 	all := AddScan(b, slices.Concat(dCarry, totals), xs, o.Length, !o.Reverse, iteration)
 
-	dWeights := all[carried:][:summed]
-	for i, w := range weights {
-		dWeights[i] = cast(dWeights[i], rangeSafeDType(w.DType))
+	for i, x := range slices.Concat(marked(g.args[:o.Carried], g.inputs), weights) {
+		if all[i].DType != x.DType {
+			all[i] = cast(all[i], rangeSafeDType(x.DType))
+		}
 	}
-	return unpack(slices.Concat(all[:carried], all[carried+summed:], dWeights), g.inputs)
+	return unpack(slices.Concat(all[:carried], all[carried+summed:], all[carried:][:summed]), g.inputs)
 }
 
 // pruned drops the nodes that a region does not need, and what it captured only for them.

@@ -82,7 +82,7 @@ func evalScatter[T tensor.Wide](
 	for start := 0; start < size; start += len(window) {
 		end := min(start+len(window), size)
 		fillAll(guard, window, a.identity)
-		o.Runs(guard, o.Shape, args[1], func(pickedAt, tableAt, n int) {
+		o.runs(guard, o.Shape, args[1], func(pickedAt, tableAt, n int) {
 			for at := max(tableAt, start); at < min(tableAt+n, end); at++ {
 				total, update := &window[at-start], updates.at(pickedAt+at-tableAt)
 				if o.Combiner == mesh.Sum { // It is by far the most common, and faster without the call.
@@ -139,7 +139,7 @@ func (o ScatterSet) Batched(batch graph.Batch) graph.Op { return ScatterSet{o.ba
 func (o ScatterSet) Eval(guard *limit.Guard, results, args []*tensor.Tensor) error {
 	out, updates, size := tensor.Data[byte](results[0]), tensor.Data[byte](args[0]), args[0].DType().Size()
 	strided.CopyAll(guard, results[0], args[2])
-	o.Runs(guard, args[2].Shape(), args[1], func(pickedAt, tableAt, n int) {
+	o.runs(guard, args[2].Shape(), args[1], func(pickedAt, tableAt, n int) {
 		copy(out[tableAt*size:][:n*size], updates[pickedAt*size:])
 	})
 	return nil
@@ -147,13 +147,24 @@ func (o ScatterSet) Eval(guard *limit.Guard, results, args []*tensor.Tensor) err
 
 func (o ScatterSet) Gradient(n *graph.Node, dy []*value) []*value {
 	updates, indices, b := n.Args[0], n.Args[1], dy[0].Builder()
-	// Storing each update's own number shows which of those with equal indices is left.
-	numbers := indicesAlong(b, updates.Shape, o.Axis)
-	winners := apply(o, numbers, indices, full(b, dy[0].Shape, 0, numbers.DType))
-	won := pointwise("eq", apply(Gather(o), winners, indices), numbers)
-	dUpdates := where(won, apply(Gather(o), dy[0], indices), 0)
+	dUpdates := apply(Gather(o), dy[0], indices)
+	if mayRepeat := updates.Shape[o.Axis] > 1 && !isConsecutive(indices); mayRepeat {
+		// Storing each update's own number shows which of those with equal indices is left.
+		numbers := indicesAlong(b, updates.Shape, o.Axis)
+		winners := apply(o, numbers, indices, full(b, dy[0].Shape, 0, numbers.DType))
+		dUpdates = where(pointwise("eq", apply(Gather(o), winners, indices), numbers), dUpdates, 0)
+	}
 	dTable := apply(o, Zeros(b, updates.Type), indices, dy[0])
 	return []*value{dUpdates, nil, dTable}
+}
+
+// isConsecutive reports whether a vector is start + {0, 1, 2...}, as the indices of update_slice are.
+func isConsecutive(indices *value) bool {
+	if name, _ := indices.Producer().(Pointwise); name != "add" || indices.Rank() != 1 {
+		return false
+	}
+	start, steps := indices.Node.Args[0], indices.Node.Args[1]
+	return start.Rank() == 0 && graph.Is[Iota](steps.Producer())
 }
 
 func (o ScatterSet) Rule([]tensor.Type) graph.Rule {

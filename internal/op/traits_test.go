@@ -22,7 +22,7 @@ var (
 	_ graph.Batcher        = Select{}
 	_ graph.Batcher        = Conv{}
 	_ graph.Batcher        = Barrier{}
-	_ graph.Checking       = checkIndex{}
-	_ graph.Checking       = assertion{}
+	_ graph.Checking       = CheckIndex{}
+	_ graph.Checking       = Assertion{}
 	_ graph.Lookup         = Gather{}
 )

@@ -211,7 +211,7 @@ func unaryRows() []scalar {
 		formula: unrounded(func(x, _ *value) *value { return mul(x, pointwise("sigmoid", x)) }),
 	}, {
 		name:  "gelu",
-		float: of(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
+		float: of(func(x float64) float64 { return x * (math.Erfc(-x/math.Sqrt2) / 2) }),
 		grad: slope(func(x, _ *value) *value {
 			cumulative := mul(add(pointwise("erf", mul(x, 1/math.Sqrt2)), 1), 0.5)
 			density := mul(exp(mul(mul(x, x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))

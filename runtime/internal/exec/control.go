@@ -38,14 +38,21 @@ type loop struct {
 }
 
 func (c compiler) loop(n *graph.Node, source graph.Loop) *step {
-	l := &loop{Loop: source, node: n, body: c.region(source.Body, source.Carried)}
+	l, local := &loop{Loop: source, node: n}, &localLoop{Loop: source, node: n}
+	l.body, local.body = c.loopRegion(source.Body, source.Carried)
 	if source.Counted() {
 		s := nodeStep(n, l.scan)
+		if local.body != nil {
+			s.run = local.scan
+		}
 		s.regions = []*Program{l.body}
 		return s
 	}
-	l.test = c.region(source.Test, 0)
+	l.test, local.test = c.loopRegion(source.Test, 0)
 	s := nodeStep(n, l.while)
+	if local.body != nil && local.test != nil {
+		s.run = local.while
+	}
 	s.regions = []*Program{l.test, l.body}
 	return s
 }
@@ -75,19 +82,29 @@ func (l *loop) while(r *run, args []Blocks) ([]Blocks, error) {
 	return nil, r.ctx.Err()
 }
 
-func (l *loop) scan(r *run, args []Blocks) ([]Blocks, error) {
+// spendOnScan counts all the iterations of a scan against a script's limit on steps.
+func spendOnScan(r *run, length int) error {
 	const countless = 1 << 50 // More iterations could overflow the count of steps.
-	if err := limit.StepsOf(r.ctx).Spend(min(int64(l.Length), countless) * stepsPerIteration); err != nil {
+	return limit.StepsOf(r.ctx).Spend(min(int64(length), countless) * stepsPerIteration)
+}
+
+// sliceOf returns the index of the slices that an iteration takes.
+func sliceOf(l graph.Loop, iteration int) int {
+	if l.Reverse {
+		return l.Length - 1 - iteration
+	}
+	return iteration
+}
+
+func (l *loop) scan(r *run, args []Blocks) ([]Blocks, error) {
+	if err := spendOnScan(r, l.Length); err != nil {
 		return nil, err
 	}
 	carry, xs, invariant := args[:l.Carried], args[l.Carried:l.Invariant()], args[l.Invariant():]
 	ys := list.Map(l.node.Results[l.Carried:], r.allocate)
 	r.hold(carry...)
 	for iteration := 0; iteration < l.Length && r.ctx.Err() == nil; iteration++ {
-		index := iteration
-		if l.Reverse {
-			index = l.Length - 1 - iteration
-		}
+		index := sliceOf(l.Loop, iteration)
 		rows := make([]Blocks, len(xs))
 		for i, x := range xs {
 			rows[i] = rowOf(x, l.Body.Params[l.Carried+i], index)

@@ -1104,6 +1104,60 @@ func toF32OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func toOddF32OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
+func toF8e4m3OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfF8E4M3AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF8e5m2OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfF8E5M2AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfcOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func geluOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func lgammaOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func digammaOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func besselI1eOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU8AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU16AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
 func randomBitsOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -1111,6 +1165,9 @@ func randomUniformOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func randomNormalOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divideWordsAVX2(dst []float32, x []float32, multiplier float32, shift float32, mask float32, factor float32)
 
 //go:noescape
 func sumAVX2(x []float32) float32
@@ -1129,6 +1186,30 @@ func sumSquaresAVX2(x []float32, center float32) float32
 
 //go:noescape
 func expSumAVX2(dst []float32, x []float32, shift float32) float32
+
+//go:noescape
+func sumOfRowsAVX2(dst []float32, x []float32, cols int)
+
+//go:noescape
+func maxOfRowsAVX2(dst []float32, x []float32, cols int)
+
+//go:noescape
+func minOfRowsAVX2(dst []float32, x []float32, cols int)
+
+//go:noescape
+func maxOfWordsAVX2(x []float32) float32
+
+//go:noescape
+func addWidenedAVX2(totals []float64, x []float32)
+
+//go:noescape
+func drainTotalsAVX2(totals []float64, dst []float32)
+
+//go:noescape
+func runningSumsAVX2(totals []float64, dst []float32, x []float32, stride int, rows int)
+
+//go:noescape
+func runningProductsAVX2(totals []float64, dst []float32, x []float32, stride int, rows int)
 
 //go:noescape
 func softmaxStepAVX2(peak []float32, total []float32, rescale []float32, scores []float32, stride int, rows int)
@@ -1161,10 +1242,28 @@ func narrowBF16AVX2(dst []uint16, x []float32)
 func copyRowsAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 
 //go:noescape
+func transpose1AVX2(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose2AVX2(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose4AVX2(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose8AVX2(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
 func copyEvensAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 
 //go:noescape
-func transposeAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+func shuffle1AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int)
+
+//go:noescape
+func shuffle2AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int)
+
+//go:noescape
+func shuffle4AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int)
 
 //go:noescape
 func streamAVX2(dst []float32, x []float32)
@@ -1893,31 +1992,64 @@ var avx2 = level{
 		{"to_u64", "f64"}:            {toU64OfF64AVX2, 4, [4]int{8, 8, 0, 0}, true},
 		{"to_f32", "f64"}:            {toF32OfF64AVX2, 4, [4]int{4, 8, 0, 0}, false},
 		{"to_odd_f32", "f64"}:        {toOddF32OfF64AVX2, 4, [4]int{4, 8, 0, 0}, false},
+		{"to_f8e4m3", "f32"}:         {toF8e4m3OfF32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_f32", "f8e4m3"}:         {toF32OfF8E4M3AVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"to_f8e5m2", "f32"}:         {toF8e5m2OfF32AVX2, 8, [4]int{1, 4, 0, 0}, false},
+		{"to_f32", "f8e5m2"}:         {toF32OfF8E5M2AVX2, 8, [4]int{4, 1, 0, 0}, false},
+		{"erf", "f64"}:               {erfOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"erfc", "f64"}:              {erfcOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"gelu", "f64"}:              {geluOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"lgamma", "f32"}:            {lgammaOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"digamma", "f32"}:           {digammaOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"bessel_i1e", "f32"}:        {besselI1eOfF32AVX2, 4, [4]int{4, 4, 0, 0}, true},
+		{"pow", "i8"}:                {powOfI8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"pow", "u8"}:                {powOfU8AVX2, 8, [4]int{1, 1, 1, 0}, false},
+		{"pow", "i16"}:               {powOfI16AVX2, 8, [4]int{2, 2, 2, 0}, false},
+		{"pow", "u16"}:               {powOfU16AVX2, 8, [4]int{2, 2, 2, 0}, false},
+		{"pow", "i32"}:               {powOfI32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"pow", "u32"}:               {powOfU32AVX2, 8, [4]int{4, 4, 4, 0}, false},
+		{"pow", "i64"}:               {powOfI64AVX2, 4, [4]int{8, 8, 8, 0}, false},
+		{"pow", "u64"}:               {powOfU64AVX2, 4, [4]int{8, 8, 8, 0}, false},
 		{"random_bits", "u64"}:       {randomBitsOfU64AVX2, 8, [4]int{8, 8, 8, 0}, false},
 		{"random_uniform", "u64"}:    {randomUniformOfU64AVX2, 4, [4]int{4, 8, 0, 0}, false},
 		{"random_normal", "u64"}:     {randomNormalOfU64AVX2, 8, [4]int{4, 8, 0, 0}, true},
 	},
-	sum:          sumAVX2,
-	maxOf:        maxOfAVX2,
-	minOf:        minOfAVX2,
-	dot:          dotAVX2,
-	sumSquares:   sumSquaresAVX2,
-	expSum:       expSumAVX2,
-	softmaxStep:  softmaxStepAVX2,
-	softmaxGrad:  softmaxGradAVX2,
-	scaleColumns: scaleColumnsAVX2,
-	widenBool:    widenBoolAVX2,
-	narrowBool:   narrowBoolAVX2,
-	widenF16:     widenF16AVX2,
-	widenBF16:    widenBF16AVX2,
-	narrowF16:    narrowF16AVX2,
-	narrowBF16:   narrowBF16AVX2,
-	copyRows:     copyRowsAVX2,
-	copyEvens:    copyEvensAVX2,
-	transpose:    transposeAVX2,
-	stream:       streamAVX2,
-	fence:        fenceAVX2,
-	prefetch:     prefetchAVX2,
+	divideWords:     divideWordsAVX2,
+	sum:             sumAVX2,
+	maxOf:           maxOfAVX2,
+	minOf:           minOfAVX2,
+	dot:             dotAVX2,
+	sumSquares:      sumSquaresAVX2,
+	expSum:          expSumAVX2,
+	sumOfRows:       sumOfRowsAVX2,
+	maxOfRows:       maxOfRowsAVX2,
+	minOfRows:       minOfRowsAVX2,
+	maxOfWords:      maxOfWordsAVX2,
+	addWidened:      addWidenedAVX2,
+	drainTotals:     drainTotalsAVX2,
+	runningSums:     runningSumsAVX2,
+	runningProducts: runningProductsAVX2,
+	softmaxStep:     softmaxStepAVX2,
+	softmaxGrad:     softmaxGradAVX2,
+	scaleColumns:    scaleColumnsAVX2,
+	widenBool:       widenBoolAVX2,
+	narrowBool:      narrowBoolAVX2,
+	widenF16:        widenF16AVX2,
+	widenBF16:       widenBF16AVX2,
+	narrowF16:       narrowF16AVX2,
+	narrowBF16:      narrowBF16AVX2,
+	copyRows:        copyRowsAVX2,
+	transpose1:      transpose1AVX2,
+	transpose2:      transpose2AVX2,
+	transpose4:      transpose4AVX2,
+	transpose8:      transpose8AVX2,
+	copyEvens:       copyEvensAVX2,
+	shuffle1:        shuffle1AVX2,
+	shuffle2:        shuffle2AVX2,
+	shuffle4:        shuffle4AVX2,
+	stream:          streamAVX2,
+	fence:           fenceAVX2,
+	prefetch:        prefetchAVX2,
 	f32: products[float32]{
 		panelWidth:       16,
 		strips:           [...]stripFunc[float32, float32]{strips1F32AVX2, strips2F32AVX2, strips3F32AVX2, strips4F32AVX2, strips5F32AVX2, strips6F32AVX2, strips7F32AVX2, strips8F32AVX2},

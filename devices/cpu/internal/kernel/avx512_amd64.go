@@ -1104,6 +1104,60 @@ func toF32OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func toOddF32OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
+func toF8e4m3OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfF8E4M3AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF8e5m2OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfF8E5M2AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfcOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func geluOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func lgammaOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func digammaOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func besselI1eOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU8AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU16AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
 func randomBitsOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -1111,6 +1165,9 @@ func randomUniformOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func randomNormalOfU64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divideWordsAVX512(dst []float32, x []float32, multiplier float32, shift float32, mask float32, factor float32)
 
 //go:noescape
 func sumAVX512(x []float32) float32
@@ -1129,6 +1186,30 @@ func sumSquaresAVX512(x []float32, center float32) float32
 
 //go:noescape
 func expSumAVX512(dst []float32, x []float32, shift float32) float32
+
+//go:noescape
+func sumOfRowsAVX512(dst []float32, x []float32, cols int)
+
+//go:noescape
+func maxOfRowsAVX512(dst []float32, x []float32, cols int)
+
+//go:noescape
+func minOfRowsAVX512(dst []float32, x []float32, cols int)
+
+//go:noescape
+func maxOfWordsAVX512(x []float32) float32
+
+//go:noescape
+func addWidenedAVX512(totals []float64, x []float32)
+
+//go:noescape
+func drainTotalsAVX512(totals []float64, dst []float32)
+
+//go:noescape
+func runningSumsAVX512(totals []float64, dst []float32, x []float32, stride int, rows int)
+
+//go:noescape
+func runningProductsAVX512(totals []float64, dst []float32, x []float32, stride int, rows int)
 
 //go:noescape
 func softmaxStepAVX512(peak []float32, total []float32, rescale []float32, scores []float32, stride int, rows int)
@@ -1161,10 +1242,28 @@ func narrowBF16AVX512(dst []uint16, x []float32)
 func copyRowsAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 
 //go:noescape
+func transpose1AVX512(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose2AVX512(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose4AVX512(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose8AVX512(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
 func copyEvensAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 
 //go:noescape
-func transposeAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+func shuffle1AVX512(dst *byte, src *byte, plan []int32, vectors int, windows int)
+
+//go:noescape
+func shuffle2AVX512(dst *byte, src *byte, plan []int32, vectors int, windows int)
+
+//go:noescape
+func shuffle4AVX512(dst *byte, src *byte, plan []int32, vectors int, windows int)
 
 //go:noescape
 func streamAVX512(dst []float32, x []float32)
@@ -1949,31 +2048,64 @@ var avx512 = level{
 		{"to_u64", "f64"}:            {toU64OfF64AVX512, 8, [4]int{8, 8, 0, 0}, true},
 		{"to_f32", "f64"}:            {toF32OfF64AVX512, 8, [4]int{4, 8, 0, 0}, false},
 		{"to_odd_f32", "f64"}:        {toOddF32OfF64AVX512, 8, [4]int{4, 8, 0, 0}, false},
+		{"to_f8e4m3", "f32"}:         {toF8e4m3OfF32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_f32", "f8e4m3"}:         {toF32OfF8E4M3AVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"to_f8e5m2", "f32"}:         {toF8e5m2OfF32AVX512, 16, [4]int{1, 4, 0, 0}, false},
+		{"to_f32", "f8e5m2"}:         {toF32OfF8E5M2AVX512, 16, [4]int{4, 1, 0, 0}, false},
+		{"erf", "f64"}:               {erfOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"erfc", "f64"}:              {erfcOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"gelu", "f64"}:              {geluOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"lgamma", "f32"}:            {lgammaOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"digamma", "f32"}:           {digammaOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"bessel_i1e", "f32"}:        {besselI1eOfF32AVX512, 8, [4]int{4, 4, 0, 0}, true},
+		{"pow", "i8"}:                {powOfI8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"pow", "u8"}:                {powOfU8AVX512, 16, [4]int{1, 1, 1, 0}, false},
+		{"pow", "i16"}:               {powOfI16AVX512, 16, [4]int{2, 2, 2, 0}, false},
+		{"pow", "u16"}:               {powOfU16AVX512, 16, [4]int{2, 2, 2, 0}, false},
+		{"pow", "i32"}:               {powOfI32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"pow", "u32"}:               {powOfU32AVX512, 16, [4]int{4, 4, 4, 0}, false},
+		{"pow", "i64"}:               {powOfI64AVX512, 8, [4]int{8, 8, 8, 0}, false},
+		{"pow", "u64"}:               {powOfU64AVX512, 8, [4]int{8, 8, 8, 0}, false},
 		{"random_bits", "u64"}:       {randomBitsOfU64AVX512, 32, [4]int{8, 8, 8, 0}, false},
 		{"random_uniform", "u64"}:    {randomUniformOfU64AVX512, 8, [4]int{4, 8, 0, 0}, false},
 		{"random_normal", "u64"}:     {randomNormalOfU64AVX512, 32, [4]int{4, 8, 0, 0}, true},
 	},
-	sum:          sumAVX512,
-	maxOf:        maxOfAVX512,
-	minOf:        minOfAVX512,
-	dot:          dotAVX512,
-	sumSquares:   sumSquaresAVX512,
-	expSum:       expSumAVX512,
-	softmaxStep:  softmaxStepAVX512,
-	softmaxGrad:  softmaxGradAVX512,
-	scaleColumns: scaleColumnsAVX512,
-	widenBool:    widenBoolAVX512,
-	narrowBool:   narrowBoolAVX512,
-	widenF16:     widenF16AVX512,
-	widenBF16:    widenBF16AVX512,
-	narrowF16:    narrowF16AVX512,
-	narrowBF16:   narrowBF16AVX512,
-	copyRows:     copyRowsAVX512,
-	copyEvens:    copyEvensAVX512,
-	transpose:    transposeAVX512,
-	stream:       streamAVX512,
-	fence:        fenceAVX512,
-	prefetch:     prefetchAVX512,
+	divideWords:     divideWordsAVX512,
+	sum:             sumAVX512,
+	maxOf:           maxOfAVX512,
+	minOf:           minOfAVX512,
+	dot:             dotAVX512,
+	sumSquares:      sumSquaresAVX512,
+	expSum:          expSumAVX512,
+	sumOfRows:       sumOfRowsAVX512,
+	maxOfRows:       maxOfRowsAVX512,
+	minOfRows:       minOfRowsAVX512,
+	maxOfWords:      maxOfWordsAVX512,
+	addWidened:      addWidenedAVX512,
+	drainTotals:     drainTotalsAVX512,
+	runningSums:     runningSumsAVX512,
+	runningProducts: runningProductsAVX512,
+	softmaxStep:     softmaxStepAVX512,
+	softmaxGrad:     softmaxGradAVX512,
+	scaleColumns:    scaleColumnsAVX512,
+	widenBool:       widenBoolAVX512,
+	narrowBool:      narrowBoolAVX512,
+	widenF16:        widenF16AVX512,
+	widenBF16:       widenBF16AVX512,
+	narrowF16:       narrowF16AVX512,
+	narrowBF16:      narrowBF16AVX512,
+	copyRows:        copyRowsAVX512,
+	transpose1:      transpose1AVX512,
+	transpose2:      transpose2AVX512,
+	transpose4:      transpose4AVX512,
+	transpose8:      transpose8AVX512,
+	copyEvens:       copyEvensAVX512,
+	shuffle1:        shuffle1AVX512,
+	shuffle2:        shuffle2AVX512,
+	shuffle4:        shuffle4AVX512,
+	stream:          streamAVX512,
+	fence:           fenceAVX512,
+	prefetch:        prefetchAVX512,
 	f32: products[float32]{
 		panelWidth:       64,
 		strips:           [...]stripFunc[float32, float32]{strips1F32AVX512, strips2F32AVX512, strips3F32AVX512, strips4F32AVX512, strips5F32AVX512, strips6F32AVX512, strips7F32AVX512, strips8F32AVX512},

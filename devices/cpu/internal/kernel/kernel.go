@@ -50,6 +50,7 @@ type level struct {
 	pow      binaryFunc
 
 	sum, maxOf, minOf reduceFunc
+	maxOfWords        reduceFunc // compares the bits, as unsigned integers
 	dot               func(x, y []float32) float32
 	sumSquares        func(x []float32, center float32) float32
 	expSum            func(dst, x []float32, shift float32) float32
@@ -58,6 +59,8 @@ type level struct {
 	normalize, normalizeStreamed         func(dst, x, scale []float32, mean, factor float32)
 	normalizeBias, normalizeBiasStreamed func(dst, x, scale, bias []float32, mean, factor float32)
 	normGrad                             func(dst, grad, unit []float32, mean, projection, factor float32)
+
+	divideWords func(dst, x []float32, multiplier, shift, mask, factor float32)
 
 	softmaxStep  func(peak, total, rescale, scores []float32, stride, rows int)
 	softmaxGrad  func(lse, delta, scores, grads []float32, stride, rows int, scale float32)
@@ -68,7 +71,13 @@ type level struct {
 	narrowBF16, narrowF16 narrowFunc
 	widenBool             func(dst []float32, x []bool)
 	narrowBool            func(dst []bool, x []float32)
-	transpose             moveFunc
+
+	transpose1, transpose2, transpose4, transpose8 transposeFunc // by the size of an element
+	shuffle1, shuffle2, shuffle4                   shuffleFunc   // likewise, and nil at the portable level
+
+	addWidened, drainTotals         func(totals []float64, x []float32)
+	runningSums, runningProducts    runningFunc // nil at the portable level
+	sumOfRows, maxOfRows, minOfRows foldFunc
 
 	copyRows, copyEvens moveFunc
 	prefetch            func(x []byte)

@@ -1104,6 +1104,60 @@ func toF32OfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func toOddF32OfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
+func toF8e4m3OfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfF8E4M3NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF8e5m2OfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func toF32OfF8E5M2NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func erfcOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func geluOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func lgammaOfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func digammaOfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func besselI1eOfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI8NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU8NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI16NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU16NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfI64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func powOfU64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
 func randomBitsOfU64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -1111,6 +1165,9 @@ func randomUniformOfU64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func randomNormalOfU64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func divideWordsNEON(dst []float32, x []float32, multiplier float32, shift float32, mask float32, factor float32)
 
 //go:noescape
 func sumNEON(x []float32) float32
@@ -1129,6 +1186,30 @@ func sumSquaresNEON(x []float32, center float32) float32
 
 //go:noescape
 func expSumNEON(dst []float32, x []float32, shift float32) float32
+
+//go:noescape
+func sumOfRowsNEON(dst []float32, x []float32, cols int)
+
+//go:noescape
+func maxOfRowsNEON(dst []float32, x []float32, cols int)
+
+//go:noescape
+func minOfRowsNEON(dst []float32, x []float32, cols int)
+
+//go:noescape
+func maxOfWordsNEON(x []float32) float32
+
+//go:noescape
+func addWidenedNEON(totals []float64, x []float32)
+
+//go:noescape
+func drainTotalsNEON(totals []float64, dst []float32)
+
+//go:noescape
+func runningSumsNEON(totals []float64, dst []float32, x []float32, stride int, rows int)
+
+//go:noescape
+func runningProductsNEON(totals []float64, dst []float32, x []float32, stride int, rows int)
 
 //go:noescape
 func softmaxStepNEON(peak []float32, total []float32, rescale []float32, scores []float32, stride int, rows int)
@@ -1161,7 +1242,16 @@ func narrowBF16NEON(dst []uint16, x []float32)
 func copyRowsNEON(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
 
 //go:noescape
-func transposeNEON(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
+func transpose1NEON(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose2NEON(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose4NEON(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
+
+//go:noescape
+func transpose8NEON(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
 
 //go:noescape
 func streamNEON(dst []float32, x []float32)
@@ -1890,30 +1980,60 @@ var neon = level{
 		{"to_u64", "f64"}:            {toU64OfF64NEON, 2, [4]int{8, 8, 0, 0}, true},
 		{"to_f32", "f64"}:            {toF32OfF64NEON, 2, [4]int{4, 8, 0, 0}, false},
 		{"to_odd_f32", "f64"}:        {toOddF32OfF64NEON, 2, [4]int{4, 8, 0, 0}, false},
+		{"to_f8e4m3", "f32"}:         {toF8e4m3OfF32NEON, 4, [4]int{1, 4, 0, 0}, false},
+		{"to_f32", "f8e4m3"}:         {toF32OfF8E4M3NEON, 4, [4]int{4, 1, 0, 0}, false},
+		{"to_f8e5m2", "f32"}:         {toF8e5m2OfF32NEON, 4, [4]int{1, 4, 0, 0}, false},
+		{"to_f32", "f8e5m2"}:         {toF32OfF8E5M2NEON, 4, [4]int{4, 1, 0, 0}, false},
+		{"erf", "f64"}:               {erfOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
+		{"erfc", "f64"}:              {erfcOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
+		{"gelu", "f64"}:              {geluOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
+		{"lgamma", "f32"}:            {lgammaOfF32NEON, 2, [4]int{4, 4, 0, 0}, true},
+		{"digamma", "f32"}:           {digammaOfF32NEON, 2, [4]int{4, 4, 0, 0}, true},
+		{"bessel_i1e", "f32"}:        {besselI1eOfF32NEON, 2, [4]int{4, 4, 0, 0}, true},
+		{"pow", "i8"}:                {powOfI8NEON, 4, [4]int{1, 1, 1, 0}, false},
+		{"pow", "u8"}:                {powOfU8NEON, 4, [4]int{1, 1, 1, 0}, false},
+		{"pow", "i16"}:               {powOfI16NEON, 4, [4]int{2, 2, 2, 0}, false},
+		{"pow", "u16"}:               {powOfU16NEON, 4, [4]int{2, 2, 2, 0}, false},
+		{"pow", "i32"}:               {powOfI32NEON, 4, [4]int{4, 4, 4, 0}, false},
+		{"pow", "u32"}:               {powOfU32NEON, 4, [4]int{4, 4, 4, 0}, false},
+		{"pow", "i64"}:               {powOfI64NEON, 2, [4]int{8, 8, 8, 0}, false},
+		{"pow", "u64"}:               {powOfU64NEON, 2, [4]int{8, 8, 8, 0}, false},
 		{"random_bits", "u64"}:       {randomBitsOfU64NEON, 8, [4]int{8, 8, 8, 0}, false},
 		{"random_uniform", "u64"}:    {randomUniformOfU64NEON, 2, [4]int{4, 8, 0, 0}, false},
 		{"random_normal", "u64"}:     {randomNormalOfU64NEON, 8, [4]int{4, 8, 0, 0}, true},
 	},
-	sum:          sumNEON,
-	maxOf:        maxOfNEON,
-	minOf:        minOfNEON,
-	dot:          dotNEON,
-	sumSquares:   sumSquaresNEON,
-	expSum:       expSumNEON,
-	softmaxStep:  softmaxStepNEON,
-	softmaxGrad:  softmaxGradNEON,
-	scaleColumns: scaleColumnsNEON,
-	widenBool:    widenBoolNEON,
-	narrowBool:   narrowBoolNEON,
-	widenF16:     widenF16NEON,
-	widenBF16:    widenBF16NEON,
-	narrowF16:    narrowF16NEON,
-	narrowBF16:   narrowBF16NEON,
-	copyRows:     copyRowsNEON,
-	transpose:    transposeNEON,
-	stream:       streamNEON,
-	fence:        fenceNEON,
-	prefetch:     prefetchNEON,
+	divideWords:     divideWordsNEON,
+	sum:             sumNEON,
+	maxOf:           maxOfNEON,
+	minOf:           minOfNEON,
+	dot:             dotNEON,
+	sumSquares:      sumSquaresNEON,
+	expSum:          expSumNEON,
+	sumOfRows:       sumOfRowsNEON,
+	maxOfRows:       maxOfRowsNEON,
+	minOfRows:       minOfRowsNEON,
+	maxOfWords:      maxOfWordsNEON,
+	addWidened:      addWidenedNEON,
+	drainTotals:     drainTotalsNEON,
+	runningSums:     runningSumsNEON,
+	runningProducts: runningProductsNEON,
+	softmaxStep:     softmaxStepNEON,
+	softmaxGrad:     softmaxGradNEON,
+	scaleColumns:    scaleColumnsNEON,
+	widenBool:       widenBoolNEON,
+	narrowBool:      narrowBoolNEON,
+	widenF16:        widenF16NEON,
+	widenBF16:       widenBF16NEON,
+	narrowF16:       narrowF16NEON,
+	narrowBF16:      narrowBF16NEON,
+	copyRows:        copyRowsNEON,
+	transpose1:      transpose1NEON,
+	transpose2:      transpose2NEON,
+	transpose4:      transpose4NEON,
+	transpose8:      transpose8NEON,
+	stream:          streamNEON,
+	fence:           fenceNEON,
+	prefetch:        prefetchNEON,
 	f32: products[float32]{
 		panelWidth:       16,
 		strips:           [...]stripFunc[float32, float32]{strips1F32NEON, strips2F32NEON, strips3F32NEON, strips4F32NEON, strips5F32NEON, strips6F32NEON, strips7F32NEON, strips8F32NEON},

@@ -99,10 +99,16 @@ var portable = level{
 		fillWith(dst, func(i int) uint16 { return float16.Fromfloat32(x[i]).Bits() })
 	},
 
+	transpose1: transposeWords[uint8], transpose2: transposeWords[uint16],
+	transpose4: transposeWords[uint32], transpose8: transposeWords[uint64],
+
+	addWidened: addWidenedPortable, drainTotals: drainTotalsPortable,
+	sumOfRows: sumOfRowsPortable, maxOfRows: maxOfRowsPortable, minOfRows: minOfRowsPortable,
+	maxOfWords: maxOfWordsPortable, divideWords: divideWordsPortable,
+
 	softmaxStep:  softmaxStepPortable,
 	softmaxGrad:  softmaxGradPortable,
 	scaleColumns: scaleColumnsPortable,
-	transpose:    transposePortable[float32],
 	prefetch:     func([]byte) {},
 	stream:       func(dst, x []float32) { copy(dst, x) },
 	fence:        func() {},

@@ -34,23 +34,6 @@ func scaleColumnsPortable(factors, block []float32, stride, rows int) {
 	}
 }
 
-func transposePortable[T any](dst []T, dstStride int, src []T, srcStride, rows, cols int) {
-	i := 0
-	for ; i+4 <= rows; i += 4 { // Several rows at a time fill more of each cache line of dst.
-		a, b := src[i*srcStride:][:cols], src[(i+1)*srcStride:][:cols]
-		c, d := src[(i+2)*srcStride:][:cols], src[(i+3)*srcStride:][:cols]
-		for j := range a {
-			to := dst[j*dstStride+i:][:4]
-			to[0], to[1], to[2], to[3] = a[j], b[j], c[j], d[j]
-		}
-	}
-	for ; i < rows; i++ {
-		for j, v := range src[i*srcStride:][:cols] {
-			dst[j*dstStride+i] = v
-		}
-	}
-}
-
 func copyRowsPortable(dst []float32, dstStride int, src []float32, srcStride, rows, cols int) {
 	for i := range rows {
 		copy(dst[i*dstStride:][:cols], src[i*srcStride:])

@@ -41,6 +41,32 @@ func TestReductions(t *testing.T) {
 	})
 }
 
+func TestRowFolds(t *testing.T) {
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		for _, cols := range []int{1, 3, 8, 17, 64, 255, 300} {
+			rows := 1 + c.IntN(70)
+			x := c.Normal(rows * cols)
+			x[c.IntN(len(x))], x[c.IntN(len(x))] = nan, -inf
+			sums, greatest, least := make([]float64, rows), make([]float32, rows), make([]float32, rows)
+			for i := range rows {
+				row := x[i*cols:][:cols]
+				greatest[i], least[i] = slices.Max(row), slices.Min(row)
+				for _, v := range row {
+					sums[i] += float64(v)
+				}
+			}
+			folded := func(fold func(dst, x []float32, cols int)) []float32 {
+				dst := c.Poisoned(rows)
+				fold(dst, x, cols)
+				return dst
+			}
+			c.Near(cols, folded(kernel.SumOfRows), sums, 1e-5)
+			c.Same(cols, folded(kernel.MaxOfRows), greatest)
+			c.Same(cols, folded(kernel.MinOfRows), least)
+		}
+	})
+}
+
 func TestLongSumStaysAccurate(t *testing.T) {
 	x := slices.Repeat([]float32{0.1}, 1<<23)
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {

@@ -92,6 +92,9 @@ func (b *Builder) pointwise(name op.Pointwise, d tensor.DType, x, y *Value) *Val
 		return b.rounded(d, b.inFloat32(name, x, y))
 	}
 	run, cost := bestRoutine(name, x.dtype, d)
+	if divide := divisionsByUniform[name]; divide != nil && y.uniform && d == tensor.I32 {
+		run = byUniformDivisor(divide, run)
+	}
 	return storedValue(d, b.emit(run, cost, d.Size(), x.stored, y.stored))
 }
 
@@ -197,7 +200,11 @@ func (b *Builder) rounded(d tensor.DType, t term) *Value {
 // stored returns the elements of v in its own dtype.
 func (b *Builder) stored(v *Value) term {
 	if v.stored == none {
-		v.stored = b.emit(widenings[v.dtype].narrow, split.Vector, v.dtype.Size(), v.wide)
+		narrow := widenings[v.dtype].narrow
+		if isFloat8(v.dtype) {
+			narrow, _ = vectorised("to_"+v.dtype.String(), tensor.F32, v.dtype, narrow, split.Scalar)
+		}
+		v.stored = b.emit(narrow, split.Vector, v.dtype.Size(), v.wide)
 	}
 	return v.stored
 }
@@ -205,7 +212,11 @@ func (b *Builder) stored(v *Value) term {
 // wide returns the elements of v as float32s.
 func (b *Builder) wide(v *Value) term {
 	if v.wide == none {
-		v.wide = b.emit(widenings[v.dtype].widen, split.Vector, floatBytes, v.stored)
+		widen := widenings[v.dtype].widen
+		if isFloat8(v.dtype) {
+			widen, _ = vectorised("to_f32", v.dtype, tensor.F32, widen, split.Scalar)
+		}
+		v.wide = b.emit(widen, split.Vector, floatBytes, v.stored)
 	}
 	return v.wide
 }
@@ -233,6 +244,7 @@ func (b *Builder) Build() *Loop {
 	l := b.loop
 	l.cost *= float64(b.shape.Size())
 	l.chooseTiles(b.shape)
+	l.planShuffles()
 	b.emitStreams()
 	l.allocate()
 	b.planPrefetch()

@@ -18,14 +18,17 @@ var widenings = func() map[tensor.DType]widening {
 		tensor.BF16: {unary(kernel.WidenBF16), unary(kernel.NarrowBF16)},
 	}
 	for _, d := range tensor.DTypes() {
-		if d.IsFloat() && d.Size() == 1 {
+		if isFloat8(d) {
 			widenings[d] = float8Widening(d)
 		}
 	}
 	return widenings
 }()
 
-// float8Widening widens by a table of all 256 values, and narrows as package tensor does.
+func isFloat8(d tensor.DType) bool { return d.IsFloat() && d.Size() == 1 }
+
+// float8Widening is the portable twin of two typed kernels. It widens by a table of all 256 values, and narrows as
+// package tensor does.
 func float8Widening(d tensor.DType) widening {
 	var everyByte [256]uint8
 	var values [256]float32

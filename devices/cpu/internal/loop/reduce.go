@@ -153,8 +153,24 @@ var rowFolds = [...]folds{
 	tensor.I16: foldsOf[int16](), tensor.U16: foldsOf[uint16](),
 	tensor.I32: foldsOf[int32](), tensor.U32: foldsOf[uint32](),
 	tensor.I64: foldsOf[int64](), tensor.U64: foldsOf[uint64](),
-	tensor.F32: {mesh.Sum: byRow(kernel.Sum), mesh.Max: byRow(kernel.MaxOf), mesh.Min: byRow(kernel.MinOf)},
+	tensor.F32: {
+		mesh.Sum: ofFloats(kernel.SumOfRows), mesh.Max: ofFloats(kernel.MaxOfRows), mesh.Min: ofFloats(kernel.MinOfRows),
+	},
 	tensor.F64: foldsOf[float64](),
+}
+
+func ofFloats(fold func(dst, x []float32, cols int)) func(dst, x tile, e extent) {
+	return func(dst, x tile, e extent) {
+		fold(elements[float32](dst, e.rows), elements[float32](x, e.size()), e.cols)
+	}
+}
+
+// shortestFold is the length from which folding a row costs less than transposing it.
+func (r *reduction) shortestFold() int {
+	if r.halvesRows {
+		return 128
+	}
+	return 5
 }
 
 func foldsOf[T number]() folds {

@@ -91,6 +91,23 @@ func withUniform(f func(dst, x []float32, u float32)) routine {
 	}
 }
 
+// divisionsByUniform serve I32 divisions by a broadcast scalar.
+var divisionsByUniform = map[op.Pointwise]func(d kernel.Divisor, dst, x []int32){
+	"floor_div": kernel.Divisor.Quotients,
+	"mod":       kernel.Divisor.Remainders,
+}
+
+// byUniformDivisor leaves a divisor that is not positive to the general routine.
+func byUniformDivisor(divide func(d kernel.Divisor, dst, x []int32), general routine) routine {
+	return func(n int, dst, x, y, z tile) {
+		if divisor := *(*int32)(y); divisor > 0 {
+			divide(kernel.NewDivisor(divisor), elements[int32](dst, n), elements[int32](x, n))
+		} else {
+			general(n, dst, x, y, z)
+		}
+	}
+}
+
 // maskRoutines take bools as the float32s 0 and 1.
 var maskRoutines = table{
 	"logical_and": binary(kernel.Mul), "logical_or": binary(kernel.Max), "logical_xor": binary(kernel.Ne),

@@ -45,6 +45,7 @@ type access struct {
 	reduces  bool // the operand takes the reduction of the term
 	direct   bool // the tile is contiguous in the operand, and is used where it lies
 	streamed bool // the store is non-temporal: it bypasses the caches
+	shuffles []shuffledLoad
 	prefetch prefetching
 	next     term // points at the next tile, for a kernel that prefetches it
 }
@@ -79,6 +80,33 @@ func (l *Loop) Run(t workers.Threads, slots []*tensor.Tensor) {
 		return
 	}
 	split.Ranges(t, units, split.Tasks(t, l.cost), func(lo, hi int) { l.run(slots, lo, hi) })
+}
+
+// RunTogether runs loops that are no reductions, and that write different parts of one tensor. Each task takes the
+// same share of every loop, so neighbouring parts are written while they are in the cache.
+func RunTogether(t workers.Threads, slots []*tensor.Tensor, loops []*Loop) {
+	var cost float64
+	for _, l := range loops {
+		cost += l.cost
+	}
+	if split.Small(cost) {
+		for _, l := range loops {
+			l.run(slots, 0, l.tiles)
+		}
+		return
+	}
+	tasks := split.Tasks(t, cost)
+	t.For(tasks, func(task int) {
+		for i, l := range loops {
+			share := task
+			if l.tiles < tasks { // Small loops are dealt out, or they would all fall to the same tasks.
+				share = (task + i) % tasks
+			}
+			if lo, hi := share*l.tiles/tasks, (share+1)*l.tiles/tasks; lo < hi {
+				l.run(slots, lo, hi)
+			}
+		}
+	})
 }
 
 func (l *Loop) run(slots []*tensor.Tensor, lo, hi int) {
@@ -165,5 +193,5 @@ func (l *Loop) load(state *taskState, i int, e extent) {
 		}
 		state.loaded[i] = fetched{state.starts[i], e}
 	}
-	movers[a.size].load(state.terms[a.term], state.slots[a.Slot], position{state.starts[i], a.row, a.col}, e)
+	a.load(state.terms[a.term], state.slots[a.Slot], state.starts[i], e)
 }

@@ -41,15 +41,18 @@ func (l *Loop) chooseTiles(shape tensor.Shape) {
 
 	// Reducing along a short row costs more than transposing it, after which whole rows are combined.
 	reducesRows := l.reduction != nil && views[len(views)-1].Strides[colAxis] == 0
-	hasManyShortRows := rowAxis >= 0 && sizes[rowAxis] >= squareSide && sizes[colAxis] < shortRow
-	if reducesRows && hasManyShortRows {
+	hasManyRows := rowAxis >= 0 && sizes[rowAxis] >= squareSide
+	if reducesRows && hasManyRows && sizes[colAxis] < l.reduction.shortestFold() {
 		rowAxis, colAxis, transposed = colAxis, rowAxis, true
 	}
 	whole := extent{1, sizes[colAxis]}
 	if rowAxis >= 0 {
 		whole.rows = sizes[rowAxis]
 	}
-	l.tile = tileOf(whole, transposed)
+	l.tile = l.tileOf(whole, transposed)
+	if foldsShortRows := reducesRows && !transposed && whole.cols <= 2*tileSize/lanes; foldsShortRows {
+		l.tile.rows = min(whole.rows, max(l.tile.rows/lanes, 1)*lanes) // They are folded a vector of rows at a time.
+	}
 
 	for i := range l.accesses {
 		a := &l.accesses[i]
@@ -67,8 +70,12 @@ func (l *Loop) chooseTiles(shape tensor.Shape) {
 }
 
 // tileOf cuts the rows of a matrix into equal runs of whole cache lines, and takes as many rows as then fit.
-func tileOf(whole extent, transposed bool) extent {
-	room, longestRun := tileSize, tileSize
+func (l *Loop) tileOf(whole extent, transposed bool) extent {
+	room := tileSize
+	if len(l.code) == 0 { // A copy or a plain reduction has no terms to keep in the cache.
+		room = maxTile
+	}
+	longestRun := room
 	if transposed {
 		room = maxTile
 		longestRun = maxTile / min(whole.rows, squareSide) / lanes * lanes

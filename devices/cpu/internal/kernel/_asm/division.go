@@ -37,6 +37,26 @@ func (g *generator) integerDivisions(d dtype) []typedKernel {
 	}
 }
 
+// divideWords is the kernel of package kernel's Divisor.
+func (g *generator) divideWords() {
+	g.mapping("divideWords", "x", "multiplier shift mask factor", func(v []value) value {
+		x, multiplier, shift, mask, factor := v[0], v[1], v[2], v[3], v[4]
+		flip := g.shiftRight(x, 31)
+		doubled := g.shiftLeft(g.xor(x, flip), 1)
+		quotient := g.xor(g.apply(g.VPSRLVD, g.highProduct(doubled, multiplier), shift), flip)
+		return g.addBits(g.and(x, mask), g.mulBits(quotient, factor))
+	})
+}
+
+// highProduct is the upper half of the product of unsigned 32-bit lanes. Y is the same in all of them. The instruction
+// multiplies only the even lanes, so the odd ones are moved there.
+func (g *generator) highProduct(x, y value) value {
+	down := withImmediate(g.VPSRLQ, 32)
+	even := g.apply(down, g.apply(g.VPMULUDQ, x, y))
+	odd := g.apply(down, g.apply(g.VPMULUDQ, g.apply(down, x), y))
+	return g.or(even, g.apply(withImmediate(g.VPSLLQ, 32), odd))
+}
+
 // truncatedRemainder is C's fmod in float64 lanes, and exact. It declines a huge quotient.
 func (g *generator) truncatedRemainder(x, y value) value {
 	const hugeQuotient = 0x1p40

@@ -45,7 +45,10 @@ func generate(t target) (map[string][]byte, error) {
 	g := &generator{Context: build.NewContext(), target: t}
 	g.elementwise()
 	g.typedKernels()
+	g.divideWords()
 	g.reductions()
+	g.rowFolds()
+	g.totalKernels()
 	g.columnKernels()
 	g.conversions()
 	g.moves()

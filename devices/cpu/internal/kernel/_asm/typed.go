@@ -53,6 +53,8 @@ func (g *generator) typedKernels() {
 	kernels = append(kernels, g.integerKernels()...)
 	kernels = append(kernels, g.floatKernels()...)
 	kernels = append(kernels, g.castKernels()...)
+	kernels = append(kernels, g.float8Kernels()...)
+	kernels = append(kernels, g.specialKernels()...)
 	kernels = append(kernels, g.randomKernels()...)
 
 	var table strings.Builder
@@ -145,16 +147,21 @@ func (g *generator) typedLoop(k typedKernel) {
 // returnWhetherAny makes the function's result whether x has a bit set. A nil x has none.
 func (g *generator) returnWhetherAny(x value) {
 	result := g.address(g.ReturnIndex(0))
-	switch {
-	case x == nil:
+	if x == nil {
 		g.MOVB(operand.U8(0), result)
 		return
-	case g.isAVX512():
+	}
+	g.testAny(x)
+	g.SETNE(result)
+}
+
+// testAny clears the zero flag if x has a bit set.
+func (g *generator) testAny(x value) {
+	if g.isAVX512() {
 		nonzero := g.K()
 		g.VPTESTMD(x[0], x[0], nonzero)
 		g.KORTESTW(nonzero, nonzero)
-	default:
-		g.VPTEST(x[0], x[0])
+		return
 	}
-	g.SETNE(result)
+	g.VPTEST(x[0], x[0])
 }

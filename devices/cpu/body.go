@@ -1,0 +1,144 @@
+package cpu
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/tensor"
+)
+
+// A loopBody is a program that runs again and again. It has two plans of memory for the same steps. In the first
+// iteration the state is the caller's. From then on it is the body's own, so steps free it or write over it.
+type loopBody struct {
+	first, later *program
+	// changing lists the parts of the state that are not just handed on.
+	changing []int
+	carried  int
+}
+
+// AsBody implements [eval.Repeatable].
+func (p *program) AsBody(carried int) eval.Body {
+	c := &compiler{buffers: slices.Clone(p.buffers), steps: list.Map(p.steps, func(s plannedStep) step { return s.step })}
+	b, results := &loopBody{carried: carried}, slices.Clone(p.results)
+	for i, v := range results[:carried] {
+		if v.Slot == i {
+			continue
+		}
+		b.changing = append(b.changing, i)
+		// Each part needs memory of its own, since the next iteration may write over it.
+		if c.buffers[v.Slot].borrowed || slices.Contains(slots(results[:i]...), v.Slot) {
+			results[i] = c.copied(v)
+		}
+	}
+	b.first = planMemory(c.buffers, c.steps, results)
+
+	owned := slices.Clone(c.buffers)
+	for _, i := range b.changing {
+		owned[i].borrowed = false
+	}
+	b.later = planMemory(owned, c.steps, results)
+	return b
+}
+
+// Start implements [eval.Body].
+func (b *loopBody) Start(ctx context.Context, env device.Env) eval.Iterator {
+	return &iterator{
+		loopBody: b, ctx: ctx, env: env, memory: spares{env: env},
+		frame:   make(frame, len(b.first.buffers)),
+		outputs: make([]*tensor.Tensor, len(b.first.results)-b.carried),
+	}
+}
+
+// An iterator allocates nothing once its first iterations have filled its spares.
+type iterator struct {
+	*loopBody
+	ctx    context.Context
+	env    device.Env
+	memory spares
+	frame  frame
+	// last is the plan of the iteration before, and nil at the start.
+	last    *program
+	outputs []*tensor.Tensor
+}
+
+func (it *iterator) Next(args []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	p, f := it.first, it.frame
+	if it.last != nil {
+		it.freeLeftovers()
+		p = it.later
+	}
+	it.last = p
+	copy(f, args)
+	for _, slot := range p.constants {
+		f[slot] = p.buffers[slot].constant
+	}
+	for i := range p.steps {
+		if err := p.runStep(it.ctx, it.env, &it.memory, &p.steps[i], f); err != nil {
+			return nil, err
+		}
+	}
+	for i, v := range p.results[it.carried:] {
+		it.outputs[i] = f[v.Slot]
+	}
+	for _, i := range it.changing { // These pass to the caller.
+		slot := p.results[i].Slot
+		args[i], f[slot] = f[slot], nil
+	}
+	return it.outputs, nil
+}
+
+// freeLeftovers frees what the last iteration has left in the frame: its outputs, and state that no step has read.
+func (it *iterator) freeLeftovers() {
+	free := func(slot int) {
+		if x := it.frame[slot]; x != nil && !it.last.buffers[slot].borrowed {
+			it.memory.Free(x)
+			it.frame[slot] = nil
+		}
+	}
+	for _, v := range it.last.results[it.carried:] {
+		free(v.Slot)
+	}
+	for _, slot := range it.changing {
+		free(slot)
+	}
+}
+
+func (it *iterator) Close() {
+	if it.last != nil {
+		it.freeLeftovers()
+	}
+	for _, x := range it.memory.free {
+		it.env.Free(x)
+	}
+}
+
+// spares is an allocator that keeps small buffers for the next iteration. Large ones go back at once, or a loop would
+// hold more memory than any one of its steps needs.
+type spares struct {
+	env  device.Env
+	free []*tensor.Tensor
+}
+
+const maxSpareBytes = 64 << 10
+
+func (s *spares) New(t tensor.Type) *tensor.Tensor {
+	bytes, last := t.Bytes(), len(s.free)-1
+	for i := last; i >= 0; i-- {
+		if x := s.free[i]; len(tensor.Data[byte](x)) == bytes {
+			s.free[i], s.free = s.free[last], s.free[:last]
+			return x
+		}
+	}
+	return s.env.New(t)
+}
+
+func (s *spares) Free(x *tensor.Tensor) {
+	if len(tensor.Data[byte](x)) > maxSpareBytes {
+		s.env.Free(x)
+		return
+	}
+	s.free = append(s.free, x)
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"math"
+
+	"github.com/mmcloughlin/avo/operand"
+)
+
+// rowFolds reduce each row of a block to one element. They take as many rows at once as a vector has lanes.
+func (g *generator) rowFolds() {
+	fold := func(name string, op monoid) {
+		g.kernel(name, "(dst, x []float32, cols int)", func() { g.foldRows(op) })
+	}
+	fold("sumOfRows", monoid{0, g.add})
+	fold("maxOfRows", monoid{math.Inf(-1), g.maximum})
+	fold("minOfRows", monoid{math.Inf(1), g.minimum})
+
+	largerWord := func(x, y value) value { return g.apply(g.VPMAXUD, x, y) }
+	g.reduction("maxOfWords", "x", "", monoid{0, largerWord}, first)
+}
+
+// foldRows reduces each row to a vector, and then merges those pairwise, which leaves one lane for each row.
+func (g *generator) foldRows(op monoid) {
+	dst, x, stride := g.pointer("dst"), g.pointer("x"), g.stride("cols")
+	g.whileAtLeast(g.length("dst"), g.lanes, g.lanes, func() {
+		totals := g.assign(g.newValue(g.lanes), g.number(op.identity))
+		from, left := g.clone(x), g.integer("cols")
+		takeColumns := func(e extent) {
+			row := g.clone(from)
+			for i := range totals {
+				total, next := totals[i:][:1], g.load(at(row), e)
+				if e.last != nil {
+					next = g.blend(e.last, next[0], g.number(op.identity)[0])
+				}
+				g.assign(total, op.combine(total, next))
+				g.advance(stride, row)
+			}
+			g.advance(operand.U32(g.vectorBytes()), from)
+		}
+		g.whileAtLeast(left, g.lanes, g.lanes, func() { takeColumns(extent{vectors: 1}) })
+		g.whileAtLeast(left, 1, g.lanes, func() { takeColumns(extent{vectors: 1, last: g.firstLanes(left)}) })
+
+		g.store(at(dst), extent{vectors: 1}, g.mergeRows(totals, op))
+		g.advance(operand.U32(g.vectorBytes()), dst)
+		for range g.lanes / 4 {
+			g.LEAQ(at(x).Idx(stride, 4), x)
+		}
+	})
+}
+
+// mergeRows gives one vector for several, with each of them folded into as many times fewer lanes. With four lanes,
+// a and b give [a0+a1 a2+a3 b0+b1 b2+b3].
+func (g *generator) mergeRows(rows value, op monoid) value {
+	if len(rows) == 1 {
+		return rows
+	}
+	unzip := g.unzipLanes
+	if len(rows) > 4 {
+		unzip = g.unzipQuads
+	}
+	half := len(rows) / 2
+	return op.combine(unzip(g.mergeRows(rows[:half], op), g.mergeRows(rows[half:], op)))
+}

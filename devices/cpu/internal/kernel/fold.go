@@ -1,0 +1,57 @@
+package kernel
+
+import (
+	"math"
+	"slices"
+)
+
+// A foldFunc reduces rows of cols elements, whose number is a multiple of the lanes.
+type foldFunc = func(dst, x []float32, cols int)
+
+// longRow is the length from which a row is worth a call of its own, and needs a sum in blocks.
+const longRow = 256
+
+// SumOfRows sets each element of dst to the sum of a row of x. The rows adjoin, and have cols > 0 elements.
+func SumOfRows(dst, x []float32, cols int) { foldRows(dst, x, cols, active.sumOfRows, Sum) }
+
+// MaxOfRows is [SumOfRows] for [MaxOf].
+func MaxOfRows(dst, x []float32, cols int) { foldRows(dst, x, cols, active.maxOfRows, MaxOf) }
+
+// MinOfRows is [SumOfRows] for [MinOf].
+func MinOfRows(dst, x []float32, cols int) { foldRows(dst, x, cols, active.minOfRows, MinOf) }
+
+func foldRows(dst, x []float32, cols int, together foldFunc, alone reduceFunc) {
+	x, done := x[:len(dst)*cols:len(x)], 0
+	if cols <= longRow {
+		done = inWholeVectors(len(dst))
+		together(dst[:done], x, cols)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = alone(x[i*cols:][:cols])
+	}
+}
+
+// MaxOfWords returns the greatest of some integers, read as unsigned, or 0 if there is none.
+func MaxOfWords(x []int32) uint32 { return math.Float32bits(active.maxOfWords(asFloats(x))) }
+
+func sumOfRowsPortable(dst, x []float32, cols int) {
+	for row := range dst {
+		dst[row] = sumOf(cols, func(i int) float32 { return x[row*cols+i] })
+	}
+}
+
+func maxOfRowsPortable(dst, x []float32, cols int) {
+	fillWith(dst, func(i int) float32 { return slices.Max(x[i*cols:][:cols]) })
+}
+
+func minOfRowsPortable(dst, x []float32, cols int) {
+	fillWith(dst, func(i int) float32 { return slices.Min(x[i*cols:][:cols]) })
+}
+
+func maxOfWordsPortable(x []float32) float32 {
+	var greatest uint32
+	for _, v := range x {
+		greatest = max(greatest, math.Float32bits(v))
+	}
+	return math.Float32frombits(greatest)
+}

@@ -63,8 +63,9 @@ type Module struct {
 	integers integerCache
 	null     lua.LValue // tl.json.null
 	customs  map[string]*customOp
-	// lastReport is that of the latest simulation.
-	lastReport *report.Prediction
+	// lastReport is that of the latest simulation, and lastProfile the latest profile.
+	lastReport  *report.Prediction
+	lastProfile *report.Profile
 
 	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
 	helpers lua.LValue
@@ -100,7 +101,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 		m.openMeshes, m.openShardMap, m.openBackends, m.openReports,
 		m.openBuilders, m.openComputations, m.openCustomOps, m.openRules, m.openDomains, m.openPartition,
 		m.openFiles, m.openJSON, m.openIntegers, m.openTokenizers, m.openLibrary,
-		m.openPlots, m.openStableHLO, m.openPlans, m.openHelp,
+		m.openPlots, m.openStableHLO, m.openPlans, m.openProfiles, m.openHelp,
 	} {
 		open()
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/tlua/tlua/internal/tokenizer"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
+	"github.com/tlua/tlua/runtime/report"
 )
 
 // The limits of a confined module, unless its options give others.
@@ -41,6 +42,8 @@ func weigh(value any) (object any, bytes int64) {
 		return value, value.bytes()
 	case *tokenizer.Tokenizer:
 		return value, value.Bytes()
+	case *report.Profile:
+		return value, profileBytes(value)
 	case *tokenizer.Stream:
 		return weigh(value.Tokenizer)
 	case *client.Array:

@@ -17,13 +17,21 @@ import (
 
 func (m *Module) openReports() {
 	m.define(functions{"scope": scope})
-	var reportMethods *lua.LTable
-	reportMethods = defineClass(m, "report", methods[*report.Prediction]{
-		"totable": func(c call, r *report.Prediction) int { return reportTable(c, r) },
-		"save": func(c call, r *report.Prediction) int {
-			return c.done(r.Save(c.writable(c.arg(2, "path")), c.Source))
-		},
-		"__index": func(c call, r *report.Prediction) int { return c.indexReport(r, reportMethods) },
+	defineReport[*report.Prediction](m, "report")
+}
+
+// quotingReport is a report whose page quotes the source.
+type quotingReport interface {
+	json.Marshaler
+	Save(path string, sources ...report.Source) error
+}
+
+func defineReport[R quotingReport](m *Module, class string) {
+	var own *lua.LTable
+	own = defineClass(m, class, methods[R]{
+		"totable": func(c call, r R) int { return reportTable(c, r) },
+		"save":    func(c call, r R) int { return c.done(r.Save(c.writable(c.arg(2, "path")), c.Source)) },
+		"__index": func(c call, r R) int { return c.indexReport(r, own) },
 	})
 }
 

@@ -91,6 +91,8 @@ test.case("a budget of tokens gives the days and the cost", function(t)
   t:equal(r.training.steps, 1e8 + 1)
   t:close({ r.training.days, r.training.device_hours, r.training.cost }, { hours / 24, 2 * hours, 0 })
   assert(has_text(r, "1T tokens take") and has_text(r, "give the cluster a price"))
+  local priced = tl.cluster { chip = "h100", devices = 2, price = 2.5 }
+  t:close(tl.estimate(merged(settings, { tokens = 1e12 + 1, backend = priced })).training.cost, 2.5 * 2 * hours)
   t:fails("tokens", tl.estimate, merged(settings, { tokens = 0 }))
 end)
 
@@ -170,6 +172,7 @@ test.case("a report says what has no measured run behind it", function(t)
     return found
   end
   t:equal(unmeasured {}, {})
+  t:equal(unmeasured { backend = "rtx_4090_1" }, { "the chip rtx_4090" })
   t:equal(unmeasured { stack = { like = "megatron", dropout = 0.1 } }, {})
   t:equal(unmeasured { stack = { eager = true } }, { "a stack that is like no known one" })
   local encoder = { family = "bert", layers = 1, hidden = 8, heads = 2, ffn = 8, vocab = 16 }

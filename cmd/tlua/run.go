@@ -23,6 +23,7 @@ type invocation struct {
 	report      string
 	sandbox     bool
 	dumpIR      []string
+	profile     bool
 	// args holds the script's path, or "-", and then its arguments. It may be empty.
 	args []string
 }
@@ -35,6 +36,7 @@ func (v *invocation) defineScriptFlags(command *cobra.Command) {
 	flags.StringSliceVar(&v.dumpIR, "dump-ir", nil,
 		"print programs after `PASSES`: trace, simplify, place, spmd, exec or all")
 	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL afterwards")
+	flags.BoolVar(&v.profile, "profile", false, "print where the time and memory went, which --report then saves")
 	flags.StringVar(&v.report, "report", "", "write the script's last report to `FILE`: .html, .json or .trace.json")
 }
 
@@ -70,17 +72,36 @@ func (v *invocation) runScript(ctx context.Context, script scriptFile) error {
 	defer s.Close()
 	s.VM.SetScriptDir(modules)
 
+	if v.profile {
+		return v.executeProfiled(ctx, s, script)
+	}
 	err = v.execute(ctx, s, script)
 	exit, exited := errors.AsType[*luavm.Exit](err)
 	succeeded := err == nil || exited && exit.Code == 0
 	if v.report == "" || !succeeded {
 		return err
 	}
-	if s.Module.LastReport() == nil {
-		const reason = "the script did not call tl.simulate or tl.estimate"
-		return fmt.Errorf("--report has nothing to write to %s: %s", v.report, reason)
+	if prediction := s.Module.LastReport(); prediction != nil {
+		return prediction.Save(v.report, v.sources(script), s.Module.Source)
 	}
-	return s.Module.LastReport().Save(v.report, v.sources(script), s.Module.Source)
+	if profile := s.Module.LastProfile(); profile != nil {
+		return profile.Save(v.report, v.sources(script), s.Module.Source)
+	}
+	const reason = "the script did not call tl.simulate or tl.estimate, and nothing was profiled"
+	return fmt.Errorf("--report has nothing to write to %s: %s", v.report, reason)
+}
+
+// executeProfiled also gives the profile of a run that fails or is interrupted, as a slow one often is.
+func (v *invocation) executeProfiled(ctx context.Context, s *session.Session, script scriptFile) (err error) {
+	profile, refusal := s.Module.Client().Profile(func() { err = v.execute(ctx, s, script) })
+	if refusal != nil {
+		return refusal
+	}
+	fmt.Fprintln(os.Stderr, profile)
+	if v.report == "" {
+		return err
+	}
+	return cmp.Or(profile.Save(v.report, v.sources(script), s.Module.Source), err)
 }
 
 // sources gives the text of the chunks that the command was handed, which need not be in any file.

@@ -63,7 +63,7 @@ func (c *compiler) elementwise(o graph.Op, t tensor.Type, args ...*value) *value
 	for _, arg := range args {
 		arg.uses--
 	}
-	v := &value{Type: t, group: joined, op: o, args: args, uses: 1}
+	v := &value{Type: t, group: joined, op: o, args: args, source: c.lowering, uses: 1}
 	joined.members = append(joined.members, v)
 	return v
 }
@@ -104,6 +104,7 @@ type body struct {
 	rank          int
 	known         map[*value]*loop.Value
 	reads, writes []int
+	source        []*graph.Node
 }
 
 // newBody starts a loop that computes a group, and stores the members that have readers outside it.
@@ -111,6 +112,7 @@ func (c *compiler) newBody(shape tensor.Shape, g *group) *body {
 	b := &body{Builder: loop.NewBuilder(shape), rank: len(shape), known: map[*value]*loop.Value{}}
 	for _, v := range g.members {
 		b.known[v] = b.Apply(v.op, v.DType, list.Map(v.args, b.read)...)
+		b.source = append(b.source, v.source...)
 		if v.uses > 0 {
 			v.Operand = c.newBuffer(v.Type, buffer{}, v.order)
 			if v.streamed {
@@ -141,6 +143,12 @@ func (b *body) read(v *value) *loop.Value {
 // addLoop finishes a body and makes it a step, which also writes the given totals.
 func (c *compiler) addLoop(b *body, totals ...int) *loop.Loop {
 	l := b.Build()
+	if len(totals) > 0 {
+		b.source = append(b.source, c.lowering...)
+	}
+	for _, slot := range slices.Concat(b.writes, totals) {
+		c.buffers[slot].source = b.source
+	}
 	c.steps = append(c.steps, &loopStep{l, bufferUse{
 		reads:      b.reads,
 		writes:     append(b.writes, totals...),

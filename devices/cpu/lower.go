@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/graph"
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -103,6 +102,8 @@ func lowererOf(n *graph.Node) lowerer {
 type compiler struct {
 	buffers []buffer
 	steps   []step
+	// lowering holds the one node that steps are being made for.
+	lowering []*graph.Node
 	// open lists the groups of elementwise ops that are not yet steps.
 	open []*group
 	// orders holds, for a value that is transposed next, the order of axes that makes that free.
@@ -128,6 +129,7 @@ func lower(ctx context.Context, g *graph.Graph) *program {
 	}
 	results := graph.Walk(g, params, func(n *graph.Node, args []*value) []*value {
 		graph.CheckContext(ctx)
+		c.lowering = []*graph.Node{n}
 		lower := lowererOf(n)
 		if lower == nil {
 			lower = lowerReference
@@ -139,7 +141,12 @@ func lower(ctx context.Context, g *graph.Graph) *program {
 		return results
 	})
 	c.closeAll()
-	results = list.Map(results, c.whole)
+	for i, v := range g.Results {
+		if v.Node != nil {
+			c.lowering = []*graph.Node{v.Node}
+		}
+		results[i] = c.whole(results[i])
+	}
 	return planMemory(c.buffers, c.steps, results)
 }
 

@@ -3,6 +3,7 @@ package cpu
 import (
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -11,6 +12,8 @@ type buffer struct {
 	tensor.Type
 	borrowed bool
 	constant *tensor.Tensor
+	// source lists the nodes that its step computes, for a profile.
+	source []*graph.Node
 }
 
 // A plannedStep is a step with the memory that it takes before it runs, and gives back after.

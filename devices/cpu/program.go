@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/eval"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/device"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -35,6 +36,7 @@ func (p *program) RunInPlace(
 	for _, slot := range p.constants {
 		f[slot] = p.buffers[slot].constant
 	}
+	stopwatch, _ := env.(eval.Stopwatch)
 	for i := range p.steps {
 		var err error
 		s := &p.steps[i]
@@ -47,6 +49,9 @@ func (p *program) RunInPlace(
 		if err != nil {
 			p.freeAll(env, f, args)
 			return nil, err
+		}
+		if stopwatch != nil {
+			stopwatch.Lap(p.sourceOf(s))
 		}
 	}
 	for i, v := range p.results {
@@ -103,6 +108,15 @@ func (p *program) runStep(ctx context.Context, env device.Env, memory allocator,
 		return cancelled
 	}
 	return err
+}
+
+// sourceOf returns the nodes that a step computes, if that is known.
+func (p *program) sourceOf(s *plannedStep) []*graph.Node {
+	writes := s.buffers().writes
+	if len(writes) == 0 {
+		return nil
+	}
+	return p.buffers[writes[0]].source
 }
 
 func (p *program) freeAll(env device.Env, f frame, args []*tensor.Tensor) {

@@ -19,6 +19,8 @@ type value struct {
 	group *group
 	op    graph.Op
 	args  []*value
+	// source is the node that its op is for, if there is one.
+	source []*graph.Node
 	// order lists the axes as they are to be stored, outermost first. Nil is row-major.
 	order []int
 	// streamed says that its group is to write it with non-temporal stores.
@@ -38,7 +40,7 @@ func (c *compiler) result(d tensor.DType, shape tensor.Shape, order []int) *valu
 }
 
 func (c *compiler) newBuffer(t tensor.Type, b buffer, order []int) loop.Operand {
-	b.Type = t
+	b.Type, b.source = t, c.lowering
 	c.buffers = append(c.buffers, b)
 	return loop.Operand{Slot: len(c.buffers) - 1, View: layout(t.Shape, order)}
 }

@@ -3,6 +3,7 @@ package graph
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // Origin is the call in a script that a node came from. It survives every pass.
@@ -33,6 +34,18 @@ func (o Origin) Where() string {
 // Their files and lines may differ.
 func (o Origin) SameWork(other Origin) bool {
 	return o.Call == other.Call && o.Backward == other.Backward && o.Repeated == other.Repeated
+}
+
+// NestedScope joins two scopes, either of which may be empty. A function that calls itself stays in one scope:
+// "a/b" and "c" give "a/b/c", but "a/b" and "b" give "a/b".
+func NestedScope(outer, inner string) string {
+	switch {
+	case outer == "":
+		return inner
+	case inner == "" || outer == inner || strings.HasSuffix(outer, "/"+inner):
+		return outer
+	}
+	return outer + "/" + inner
 }
 
 // Error is a fault in a program or its input.

@@ -17,6 +17,7 @@ import (
 	"github.com/tlua/tlua/runtime/internal/exec"
 	"github.com/tlua/tlua/runtime/internal/memory"
 	"github.com/tlua/tlua/runtime/internal/pass"
+	"github.com/tlua/tlua/runtime/internal/profile"
 )
 
 // Options configure a [Client]. The zero value is ready for use.
@@ -88,6 +89,8 @@ type Client struct {
 	depth int
 	// onRead is the [JitOptions.OnRead] of the function being jitted.
 	onRead func(*Array)
+	// profiler is nil unless a profile is in progress.
+	profiler *profile.Recorder
 	// eager holds the programs of single ops, and key is the buffer in which to look one up.
 	eager map[string]*Executable
 	key   []byte

@@ -10,6 +10,7 @@ import (
 	"github.com/tlua/tlua/runtime/internal/memory"
 	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
+	"github.com/tlua/tlua/runtime/internal/profile"
 	"github.com/tlua/tlua/runtime/mesh"
 )
 
@@ -20,6 +21,8 @@ type Computation struct {
 
 	client  *Client
 	backend *Backend
+	// caller names what traced it, such as "jit" or an eager op. It may be empty.
+	caller string
 	// The parameters of graph are the random stream if it draws, the declared ones, and the captured arrays.
 	graph    *graph.Graph
 	captured []*Array
@@ -185,6 +188,7 @@ func (comp *Computation) compile(ctx context.Context, backend *Backend, args []*
 
 // runPasses is [pass.Run] with the client's own checks and dumps.
 func (c *Client) runPasses(ctx context.Context, g *graph.Graph, o pass.Options) *graph.Graph {
+	defer c.during(profile.Compiling)()
 	o.Debug = c.debug
 	return pass.Run(ctx, g, o)
 }

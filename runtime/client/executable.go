@@ -16,6 +16,7 @@ import (
 	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/place"
 	"github.com/tlua/tlua/runtime/internal/predict"
+	"github.com/tlua/tlua/runtime/internal/profile"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -131,7 +132,13 @@ func (e *Executable) runAs(ctx context.Context, caller memory.Caller, args []*Ar
 		defer c.random.Unlock()
 		inputs[0] = exec.Blocks{c.random.state}
 	}
-	outcome, err := e.program.Run(ctx, c.machine, inputs, func(input int) bool { return e.isExpendable(args, input) })
+	var observers exec.Observers
+	if caller == memory.Owner && c.profiler != nil {
+		observers.Profile = e.profileRun(inputs)
+		defer observers.Profile.End()
+	}
+	isExpendable := func(input int) bool { return e.isExpendable(args, input) }
+	outcome, err := e.program.Run(ctx, c.machine, inputs, isExpendable, observers)
 	must(err)
 	if e.graph.Draws {
 		c.random.state = outcome.Results[0][0]
@@ -199,6 +206,9 @@ func (e *Executable) prepare(ctx context.Context, caller memory.Caller) error {
 		return err
 	}
 	c, donated := e.client, e.donated
+	if caller == memory.Owner {
+		defer c.during(profile.Compiling)()
+	}
 	if e.graph.Draws {
 		donated = append([]bool{false}, donated...)
 	}

@@ -61,7 +61,17 @@ func (c *Client) SimulateWith(
 		Advise:  !s.NoRemedies && !t.planned,
 	})
 	e.keepProvenRemedies(ctx, r)
+	if !e.backend.Measured.Training {
+		r.Notes = append(r.Notes, unmeasuredNote(e.backend))
+	}
 	return r, nil
+}
+
+func unmeasuredNote(backend *Backend) string {
+	if backend.Chip == "" {
+		return "no measured run is behind the prediction for the backend " + backend.Name
+	}
+	return "no measured run is behind the prediction for the chip " + backend.Chip
 }
 
 // A remedy is advice to lay an argument out in another way. Proving one costs a simulation. So only the first rows of

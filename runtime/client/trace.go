@@ -8,6 +8,7 @@ import (
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
+	"github.com/tlua/tlua/runtime/internal/profile"
 )
 
 // Func is a function that can be traced. It is called on the caller's goroutine, and may use any array besides its
@@ -89,11 +90,15 @@ func (t *trace) recordFunc(f Func, like []*Array) *Computation {
 // record is recordFunc for a body that works on the graph itself.
 func (t *trace) record(like []*Array, body func(params []*graph.Value) []*graph.Value) *Computation {
 	checkGiven(like...)
+	defer t.client.during(profile.Tracing)()
+	caller := t.Origin.Op
 	t.inputs = list.Map(like, t.parameterLike)
 	defer t.Close()
 	defer t.enter()()
 	g := t.Build(body(slices.Clone(t.inputs))...)
-	return &Computation{client: t.client, graph: g, captured: t.captured, customs: t.customs, donated: t.donated}
+	return &Computation{
+		client: t.client, caller: caller, graph: g, captured: t.captured, customs: t.customs, donated: t.donated,
+	}
 }
 
 func (t *trace) parameterLike(a *Array) *graph.Value {

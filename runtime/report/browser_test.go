@@ -193,6 +193,15 @@ func TestNamesStayText(t *testing.T) {
 	browse(t, save(t, r, func(string) string { return name("source") }), "names", names)
 }
 
+func TestPageOfAProfile(t *testing.T) {
+	browse(t, pageOf(t, `local x = tl.ones { 128, 128 }
+local step = tl.jit(function(w)
+  local scaled = tl.scope("layer", tl.matmul)(x, w) * 2
+  return scaled:tanh()
+end)
+r = tl.profile(step, x)`), "profile", nil)
+}
+
 func TestEveryCollectiveCanBeShown(t *testing.T) {
 	browse(t, save(t, &report.Prediction{Collectives: make([]report.Collective, 40)}), "manyRows", 40)
 }

@@ -57,6 +57,9 @@ func (q *quotes) addOwners(owners []Value) {
 func (q *quotes) addLines(lines []Line) {
 	for _, l := range lines {
 		q.add(l.Where)
+		for _, where := range l.Fused {
+			q.add(where)
+		}
 	}
 }
 

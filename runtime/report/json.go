@@ -42,11 +42,13 @@ func (r *Prediction) withoutNilLists() Prediction {
 		m.Names, m.Shape, m.Links = orEmpty(m.Names), orEmpty(m.Shape), orEmpty(m.Links)
 		return m
 	}))
-	p.Timeline = orEmpty(list.Map(p.Timeline, func(l Lane) Lane {
-		l.Events, l.Memory, l.Largest = orEmpty(l.Events), orEmpty(l.Memory), orEmpty(l.Largest)
-		return l
-	}))
+	p.Timeline = orEmpty(list.Map(p.Timeline, Lane.withoutNilLists))
 	return p
+}
+
+func (l Lane) withoutNilLists() Lane {
+	l.Events, l.Memory, l.Largest = orEmpty(l.Events), orEmpty(l.Memory), orEmpty(l.Largest)
+	return l
 }
 
 func orEmpty[T any](items []T) []T {

@@ -38,9 +38,9 @@ type pageRow struct {
 	Events []pageEvent `json:"events"`
 }
 
-// pageEvent is a start and an end in nanoseconds and some bytes. Then come the indices in Texts of a name, a category,
-// a scope, a place and a detail.
-type pageEvent [8]int64
+// pageEvent is a start and an end in nanoseconds, and the bytes received and allocated. Then come the indices in Texts
+// of a name, a category, a scope, a place and a detail.
+type pageEvent [9]int64
 
 func newPageTimeline(seconds float64, lanes []Lane, quotes *quotes) pageTimeline {
 	p := pageTimeline{Seconds: seconds, Lanes: []pageLane{}, textIndices: map[string]int64{}}
@@ -68,7 +68,7 @@ func (p *pageTimeline) rowsOf(t *track) (rows []pageRow) {
 			rows = append(rows, pageRow{Stream: t.stream, Depth: s.depth})
 		}
 		rows[s.depth].Events = append(rows[s.depth].Events, pageEvent{
-			s.start, s.end, int64(s.Bytes),
+			s.start, s.end, int64(s.Bytes), s.AllocatedBytes,
 			p.index(s.Name), p.index(s.category()), p.index(s.Scope), p.index(s.Where), p.index(s.Detail),
 		})
 	}

@@ -16,6 +16,9 @@ type Line struct {
 	Seconds           float64 `json:"seconds"`
 	BackwardSeconds   float64 `json:"backward_seconds"`
 	RecomputedSeconds float64 `json:"recomputed_seconds"`
+	// In a profile, AllocatedBytes is what the kernels asked for, and Fused lists other lines whose ops they compute.
+	AllocatedBytes int64    `json:"allocated_bytes,omitempty"`
+	Fused          []string `json:"fused,omitempty"`
 }
 
 // Block sums up the lines of one scope. The time of a scope inside it is not part of it.
@@ -33,7 +36,7 @@ func Rank(all []Line) (blocks []Block, lines []Line) {
 		key := lineKey{l.Scope, l.Where, l.What}
 		if _, known := lineIndex[key]; !known {
 			lineIndex[key] = len(lines)
-			lines = append(lines, Line{Scope: l.Scope, Where: l.Where, What: l.What})
+			lines = append(lines, Line{Scope: l.Scope, Where: l.Where, What: l.What, Fused: l.Fused})
 		}
 		lines[lineIndex[key]].add(l)
 		if _, known := blockIndex[l.Scope]; !known {
@@ -52,4 +55,5 @@ func (l *Line) add(other Line) {
 	l.Seconds += other.Seconds
 	l.BackwardSeconds += other.BackwardSeconds
 	l.RecomputedSeconds += other.RecomputedSeconds
+	l.AllocatedBytes += other.AllocatedBytes
 }

@@ -1,4 +1,5 @@
-// Package report holds what a simulation predicts, and writes it as text, JSON, a trace or a page.
+// Package report holds what a simulation predicts or a profile measures, and writes it as text, JSON, a trace or a
+// page.
 package report
 
 // Report is the predicted cost of one run of a program. It is immutable. Its methods give the main

@@ -54,12 +54,16 @@ func (r *Prediction) String() string {
 	if len(r.Collectives) > 0 {
 		r.tabulateCollectives(&s)
 	}
+	conclude(&s, r.Notes, caveat)
+	return s.String()
+}
+
+func conclude(s *sheet.Sheet, notes []string, caveat string) {
 	s.Skip()
-	for _, note := range r.Notes {
+	for _, note := range notes {
 		s.Paragraph("  Note: ", note)
 	}
 	s.Paragraph("  ", caveat)
-	return s.String()
 }
 
 func (r *Prediction) headline() string {

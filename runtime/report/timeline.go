@@ -31,13 +31,17 @@ type Lane struct {
 type Event struct {
 	// Stream is "compute", or the name of some links.
 	Stream string `json:"stream"`
-	Name   string `json:"name"`
-	Scope  string `json:"scope,omitempty"`
-	Where  string `json:"where"`
+	// Kind is set in a profile: forward, backward, communication, dispatch, tracing, compiling or lua.
+	Kind  string `json:"kind,omitempty"`
+	Name  string `json:"name"`
+	Scope string `json:"scope,omitempty"`
+	Where string `json:"where"`
 	// Detail has the blocks that a kernel takes and gives, or the reason for a collective.
 	Detail string `json:"detail,omitempty"`
 	// Bytes is what the busiest device of a collective receives.
 	Bytes float64 `json:"bytes,omitempty"`
+	// AllocatedBytes is what a kernel of a profile asked for.
+	AllocatedBytes int64 `json:"allocated_bytes,omitempty"`
 	// Backward marks the work of a gradient.
 	Backward bool `json:"backward"`
 	// Pass marks a pass of a pipeline, and WeightGradient one that computes only the gradients of its weights.

@@ -28,18 +28,20 @@ type traceEvent struct {
 
 func microseconds(nanoseconds int64) float64 { return float64(nanoseconds) / 1e3 }
 
-// trace makes a process of each lane, and a thread of each track.
-func (r *Prediction) trace() trace {
+func (r *Prediction) trace() trace { return newTrace(r.headline(), caveat, "predicted", r.Timeline) }
+
+// newTrace makes a process of each lane, and a thread of each track. The times are "predicted" or "measured".
+func newTrace(summary, caveat, times string, lanes []Lane) trace {
 	t := trace{
 		DisplayTimeUnit: "ns",
-		Metadata:        map[string]string{"summary": r.headline(), "caveat": caveat},
+		Metadata:        map[string]string{"summary": summary, "caveat": caveat},
 		TraceEvents:     []traceEvent{},
 	}
 	// Threads are numbered after the processes, since viewers take one with a process's id for its main thread.
-	thread := len(r.Timeline)
-	for i, lane := range r.Timeline {
+	thread := len(lanes)
+	for i, lane := range lanes {
 		process := i + 1
-		t.addMetadata(process, 0, "process_name", "name", lane.Device+" (predicted)")
+		t.addMetadata(process, 0, "process_name", "name", lane.Device+" ("+times+")")
 		t.addMetadata(process, 0, "process_sort_index", "sort_index", process)
 		for _, track := range lane.tracks() {
 			thread++
@@ -91,6 +93,9 @@ func (e *Event) arguments() map[string]any {
 	if e.Bytes > 0 {
 		args["bytes"] = e.Bytes
 	}
+	if e.AllocatedBytes > 0 {
+		args["allocated_bytes"] = e.AllocatedBytes
+	}
 	return args
 }
 
@@ -107,6 +112,8 @@ func (e *Event) title() string {
 
 func (e *Event) category() string {
 	switch {
+	case e.Kind != "":
+		return e.Kind
 	case e.Stream != computeStream:
 		return "communication"
 	case e.Name == bubbleName:

@@ -72,6 +72,8 @@ function Report:save(path) end
 ---@field seconds number The next two are parts of it.
 ---@field backward_seconds number
 ---@field recomputed_seconds number
+---@field allocated_bytes integer? In a profile, what they asked for.
+---@field fused string[]? In a profile, the other lines whose ops they compute.
 
 ---@class Advice
 ---@field problem "memory"|"bubble"|"launches"|"communication"|"idle"
@@ -91,3 +93,47 @@ function Report:save(path) end
 ---@alias PartCost { forward_seconds: number, backward_seconds: number, kept_bytes: integer }
 
 ---@alias Lane { device: string, events: table[], memory: table[], peak_bytes: integer }
+
+---Calls `f(...)`, and measures its real time and memory by script line and by kernel. Tracing, compiling and Lua are
+---counted apart. The flag `--profile` does so for a whole script.
+---@param f function
+---@param ... any
+---@return Profile
+---@return any ... The results of `f`.
+function tl.profile(f, ...) end
+
+---What `tl.profile` has measured.
+---@class Profile
+---@field seconds number The time on the clock, and the sum of the next six.
+---@field lua_seconds number The script, and all that it calls which runs no program.
+---@field tracing_seconds number With the Lua of the traced functions.
+---@field compiling_seconds number
+---@field dispatch_seconds number What running programs take outside their kernels and collectives.
+---@field kernel_seconds number
+---@field collective_seconds number
+---@field blocks { scope: string, seconds: number }[] The last two by `tl.scope`, the slowest first.
+---@field lines ScriptLine[] The same by script line.
+---@field kernels { what: string, count: integer, seconds: number, allocated_bytes: integer }[] The same by op.
+---@field calls ProfiledCall[] Tracing, compiling and dispatch by script line.
+---@field peak_bytes integer The most that one program held, with its arguments.
+---@field largest { what: string, scope: string, where: string, bytes: integer }[] The lines that own most of the peak.
+---@field allocated_bytes integer The total that kernels asked for.
+---@field heap_bytes integer The most that the process was seen to have on its heap.
+---@field notes string[]
+---@field timeline Lane[]
+local Profile = {}
+
+---@return table
+function Profile:totable() end
+
+---Writes a page (.html), a trace for Perfetto (.trace.json), or JSON (.json).
+---@param path string
+function Profile:save(path) end
+
+---@class ProfiledCall
+---@field where string
+---@field traces integer
+---@field runs integer
+---@field tracing_seconds number
+---@field compiling_seconds number
+---@field dispatch_seconds number

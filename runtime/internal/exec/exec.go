@@ -11,6 +11,7 @@ import (
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
+	"github.com/tlua/tlua/runtime/internal/profile"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -80,10 +81,18 @@ type Outcome struct {
 	Counts map[int]*Count
 }
 
+// Observers look into a run. The zero value is none.
+type Observers struct {
+	// Profile is told of each step, kernel and buffer.
+	Profile *profile.Run
+}
+
 // Run computes the results. It leaves the arguments as they were, but if it succeeds, a result may have taken the
 // memory of one that is donated. When it returns, nothing of it is still running.
-func (p *Program) Run(ctx context.Context, m *Machine, args []Blocks, donated func(arg int) bool) (Outcome, error) {
-	r := &run{ctx: ctx, machine: m}
+func (p *Program) Run(
+	ctx context.Context, m *Machine, args []Blocks, donated func(arg int) bool, observers Observers,
+) (Outcome, error) {
+	r := &run{ctx: ctx, machine: m, Observers: observers}
 	if p.measured != nil {
 		return p.measure(r, args)
 	}
@@ -114,11 +123,14 @@ func (p *Program) run(r *run, args []Blocks) (outcome Outcome, err error) {
 // runAlone is call for a program of a single kernel, without the slots.
 func (s *step) runAlone(r *run, args []Blocks) (results []Blocks, err error) {
 	defer s.catchOutOfMemory(&err)
+	if r.timesSteps() {
+		defer r.time(s)()
+	}
 	tensors := r.fewArgs[:0]
 	for _, slot := range s.args {
 		tensors = append(tensors, args[slot][0])
 	}
-	computed, err := s.programs[0].Run(r.ctx, r, tensors)
+	computed, err := s.programs[0].Run(r.ctx, r.env(0), tensors)
 	if err := cmp.Or(err, r.ctx.Err()); err != nil {
 		return nil, err
 	}
@@ -166,6 +178,9 @@ func (p *Program) call(r *run, args []Blocks) ([]Blocks, error) {
 
 func (s *step) call(r *run, args []Blocks) (results []Blocks, err error) {
 	defer s.catchOutOfMemory(&err)
+	if r.timesSteps() {
+		defer r.time(s)()
+	}
 	results, err = s.run(r, args)
 	return results, cmp.Or(err, r.ctx.Err()) // A cancelled step has skipped tasks, so its results are not whole.
 }

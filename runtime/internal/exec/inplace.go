@@ -64,7 +64,8 @@ func (s *step) runInPlace(r *run, args []Blocks) ([]Blocks, error) {
 		}
 	}
 	own := list.Map(args, func(blocks Blocks) *tensor.Tensor { return blocks[0] })
-	computed, err := s.inPlace.RunInPlace(r.ctx, r, own, rights, func(undo func()) { r.undo = append(r.undo, undo) })
+	onFailure := func(undo func()) { r.undo = append(r.undo, undo) }
+	computed, err := s.inPlace.RunInPlace(r.ctx, r.env(0), own, rights, onFailure)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ func TestOnlyADonatedCacheIsUpdatedInPlace(t *testing.T) {
 		cache, row := tensor.New(cacheType), tensor.New(rowType)
 		tensor.Data[float32](row)[0] = 7
 		machine, args := &exec.Machine{Threads: workers.Serial}, []exec.Blocks{{cache}, {row}}
-		outcome, err := program.Run(t.Context(), machine, args, func(int) bool { return donated })
+		outcome, err := program.Run(t.Context(), machine, args, func(int) bool { return donated }, exec.Observers{})
 		if err != nil {
 			t.Fatal(err)
 		}

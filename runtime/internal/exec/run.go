@@ -10,6 +10,7 @@ import (
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/internal/workers"
+	"github.com/tlua/tlua/runtime/internal/profile"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -28,6 +29,9 @@ type run struct {
 	machine *Machine
 	// account is nil unless the run is measured.
 	account *account
+	Observers
+	// stopwatch, unless nil, is that of the profiled step which this whole run is a part of.
+	stopwatch *profile.Stopwatch
 
 	// mutex guards references while devices compute side by side.
 	mutex      sync.Mutex
@@ -47,7 +51,10 @@ type run struct {
 	oneResult [1]Blocks
 }
 
-func (r *run) New(t tensor.Type) *tensor.Tensor {
+func (r *run) New(t tensor.Type) *tensor.Tensor { return r.newFor(r.stopwatch, t) }
+
+// newFor is New for the kernel that a stopwatch is timing, which may be nil.
+func (r *run) newFor(stopwatch *profile.Stopwatch, t tensor.Type) *tensor.Tensor {
 	if bytes := int64(t.Bytes()); bytes >= smallBytes {
 		if err := r.checkExcess(r.taken.Add(bytes)); err != nil {
 			panic(outOfMemory{err})
@@ -56,6 +63,9 @@ func (r *run) New(t tensor.Type) *tensor.Tensor {
 	x, err := r.machine.New(t)
 	if err != nil {
 		panic(outOfMemory{err})
+	}
+	if r.Profile != nil {
+		r.Profile.Allocated(stopwatch, address(x), int64(t.Bytes()))
 	}
 	if at := address(x); at != nil {
 		r.mutex.Lock()
@@ -74,6 +84,9 @@ func (r *run) Free(x *tensor.Tensor) {
 		delete(r.references, at)
 		r.mutex.Unlock()
 		r.taken.Add(-int64(x.Type().Bytes()))
+		if r.Profile != nil {
+			r.Profile.Freed(at)
+		}
 		r.machine.Recycle(x)
 	}
 }

@@ -35,7 +35,7 @@ func (c compiler) segment(s *segment) *step {
 		computed := make([][]*tensor.Tensor, len(programs))
 		err := r.eachDevice(len(programs), func(set int) (err error) {
 			own := list.Map(args, func(b Blocks) *tensor.Tensor { return b.at(sets.leaders[set]) })
-			computed[set], err = programs[set].Run(r.ctx, r, own)
+			computed[set], err = programs[set].Run(r.ctx, r.env(set), own)
 			return err
 		})
 		if err != nil {
@@ -107,7 +107,7 @@ func only(d device.Device) *hardware.Backend { return &hardware.Backend{Device: 
 // nested is a program of plain values that runs as one device's part of a segment.
 type nested struct{ program *Program }
 
-func (p nested) Run(ctx context.Context, env device.Env, args []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	outcome, err := p.program.Run(ctx, env.(*run).machine, list.Map(args, plain), func(int) bool { return false })
+func (p nested) Run(_ context.Context, env device.Env, args []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	outcome, err := p.program.run(inside(env), list.Map(args, plain))
 	return list.Map(outcome.Results, func(b Blocks) *tensor.Tensor { return b[0] }), err
 }

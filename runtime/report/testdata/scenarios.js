@@ -214,6 +214,24 @@ const scenarios = {
     equal(window.pwned, undefined);
   },
 
+  profile() {
+    shows("#caveat", "Times are measured");
+    for (const phase of ["kernels", "tracing", "compiling", "Lua"]) shows("#cards", phase);
+    shows("#ranking .blocks", "layer");
+    shows("#kernels", "mul+tanh");
+    shows("#owners", "the arguments of jit");
+    shows("#calls", "step.lua:6");
+    pressUntil("ArrowRight", /^layer: matmul/);
+    shows("#selection", "65.5 kB allocated");
+    shows("#selection .detail", "f32[128,128], f32[128,128] → f32[128,128]");
+    shows("#selection mark", "local scaled");
+    one("#ranking td.prose button").click(); // The line that tanh is fused with.
+    shows("#ranking mark", "local scaled");
+    equal(/NaN|undefined|redicted/.test(one("main").textContent), false);
+    resize(390, 700);
+    fitsItsWidth();
+  },
+
   manyRows(count) {
     equal(all("#collectives tbody tr").length < count, true);
     one("#collectives .more").click();

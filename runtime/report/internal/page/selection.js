@@ -10,11 +10,10 @@ const directions = new Map([["backward", " (backward)"], ["weight-gradient", " (
 /** @type {(hit: Hit) => HTMLElement[]} */
 function describe({ lane, row, event }) {
   const duration = seconds((event.end - event.start) / 1e9);
-  const bytesAre = event.category === "communication" ? "received" : "allocated";
-  const size = event.bytes > 0 && `, ${bytes(event.bytes)} ${bytesAre}`;
+  const sizes = ["received", "allocated"].map((kind) => event[kind] > 0 && `, ${bytes(event[kind])} ${kind}`);
   const start = el("span.muted", ` from ${seconds(event.start / 1e9, 5)}, on ${lane.device}, ${row.stream}`);
   return [
-    el("p", el("b", titleOf(event)), directions.get(event.category), `: ${duration}`, size, start),
+    el("p", el("b", titleOf(event)), directions.get(event.category), `: ${duration}`, ...sizes, start),
     el("p.detail", event.detail),
     el("p.place", event.where),
   ];

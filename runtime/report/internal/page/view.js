@@ -4,7 +4,8 @@
  * @typedef {Object} Span An event, in nanoseconds.
  * @property {number} start
  * @property {number} end
- * @property {number} bytes
+ * @property {number} received In bytes.
+ * @property {number} allocated
  * @property {string} name
  * @property {string} category It names a colour of the style.
  * @property {string} scope
@@ -27,9 +28,9 @@
 /** @type {Lane[]} */
 const lanes = data.timeline.lanes;
 for (const row of lanes.flatMap((lane) => lane.rows)) {
-  row.events = row.events.map(([start, end, bytes, ...texts]) => {
+  row.events = row.events.map(([start, end, received, allocated, ...texts]) => {
     const [name, category, scope, where, detail] = texts.map((index) => data.timeline.texts[index]);
-    return { start, end, bytes, name, category, scope, where, detail };
+    return { start, end, received, allocated, name, category, scope, where, detail };
   });
 }
 

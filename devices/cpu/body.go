@@ -45,8 +45,9 @@ func (p *program) AsBody(carried int) eval.Body {
 
 // Start implements [eval.Body].
 func (b *loopBody) Start(ctx context.Context, env device.Env) eval.Iterator {
+	stopwatch, _ := env.(eval.Stopwatch)
 	return &iterator{
-		loopBody: b, ctx: ctx, env: env, memory: spares{env: env},
+		loopBody: b, ctx: ctx, env: env, stopwatch: stopwatch, memory: spares{env: env},
 		frame:   make(frame, len(b.first.buffers)),
 		outputs: make([]*tensor.Tensor, len(b.first.results)-b.carried),
 	}
@@ -59,6 +60,8 @@ type iterator struct {
 	env    device.Env
 	memory spares
 	frame  frame
+	// stopwatch is nil unless the run is profiled.
+	stopwatch eval.Stopwatch
 	// last is the plan of the iteration before, and nil at the start.
 	last    *program
 	outputs []*tensor.Tensor
@@ -78,6 +81,9 @@ func (it *iterator) Next(args []*tensor.Tensor) ([]*tensor.Tensor, error) {
 	for i := range p.steps {
 		if err := p.runStep(it.ctx, it.env, &it.memory, &p.steps[i], f); err != nil {
 			return nil, err
+		}
+		if it.stopwatch != nil {
+			it.stopwatch.Lap(p.sourceOf(&p.steps[i]))
 		}
 	}
 	for i, v := range p.results[it.carried:] {

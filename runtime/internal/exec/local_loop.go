@@ -57,7 +57,8 @@ func onlyBlock(x Blocks) *tensor.Tensor { return x[0] }
 func (l *localLoop) while(r *run, args []Blocks) ([]Blocks, error) {
 	all, firstOfTest := list.Map(args, onlyBlock), len(l.Body.Params)
 	operands, testOperands := all[:firstOfTest], slices.Concat(all[:l.Carried], all[firstOfTest:])
-	test, body := l.test.Start(r.ctx, r), l.body.Start(r.ctx, r)
+	env := r.env(0)
+	test, body := l.test.Start(r.ctx, env), l.body.Start(r.ctx, env)
 	for steps := limit.StepsOf(r.ctx); r.ctx.Err() == nil; {
 		if err := steps.Spend(stepsPerIteration); err != nil {
 			return nil, err
@@ -92,7 +93,7 @@ func (l *localLoop) scan(r *run, args []Blocks) ([]Blocks, error) {
 	}
 	ys := list.Map(l.node.Results[l.Carried:], r.allocate)
 
-	body := l.body.Start(r.ctx, r)
+	body := l.body.Start(r.ctx, r.env(0))
 	for iteration := 0; iteration < l.Length && r.ctx.Err() == nil; iteration++ {
 		index := sliceOf(l.Loop, iteration)
 		for i, x := range xs {

@@ -138,7 +138,7 @@ func WithLimits(l Limits) Option {
 }
 
 // WithDevice adds a backend of the host's own devices, which [WithBackend] and tl.use_backend can
-// then name. It needs a Name, a Kind and a Device.
+// then name. It needs a Name, a Kind, and a Device, a Model or both.
 func WithDevice(backend device.Backend) Option {
 	return func(c *config) { c.module.Devices = append(c.module.Devices, backend) }
 }

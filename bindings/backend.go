@@ -2,15 +2,14 @@ package bindings
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"reflect"
-	"strings"
+	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/tlua/tlua/devices"
 	"github.com/tlua/tlua/devices/sim"
+	"github.com/tlua/tlua/internal/jsonfields"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/client"
 )
@@ -74,63 +73,49 @@ func (in input) backend() *client.Backend {
 	if in.value.Type() != lua.LTString {
 		in.wrong(`a name such as "h100_8", or the result of tl.cluster`)
 	}
+	if devices.IsClusterFile(in.text()) {
+		return in.c.backendInFile(in.text())
+	}
 	b, err := in.c.client.Catalog().Open(in.text())
 	in.c.check(err)
 	return b
 }
 
-func defineChip(c call) int {
-	name, figures := c.arg(1, "name").text(), c.arg(2, "figures")
-	var chip struct {
-		sim.Chip
-		Like string `json:"like"`
-	}
-	figures.overlay(&chip) // This first reading only finds which chip the figures change.
-	if chip.Like == "" {
-		chip.Chip = sim.Defaults(chip.Kind)
-	} else {
-		base, err := c.client.Catalog().Chip(chip.Like)
-		c.check(err)
-		chip.Chip = base.Chip
-		chip.Source = "like " + chip.Like
-	}
-	if figures.value.(*lua.LTable).RawGetString("memory") != lua.LNil {
-		chip.RuntimeMemory = 0
-	}
-	figures.overlay(&chip)
-	return c.done(c.client.Catalog().DefineChip(name, devices.Chip{Chip: chip.Chip}))
+func (c call) backendInFile(path string) *client.Backend {
+	c.recorder.GiveUp("it reads a cluster from a file")
+	file := c.open(path)
+	defer file.Close() //nolint:errcheck // It is only read.
+	spec, err := c.client.Catalog().ReadCluster(path, file)
+	c.check(err)
+	b, err := c.client.Catalog().OpenCluster(spec)
+	c.check(err)
+	return b
 }
 
-// kindNames says what Lua must give for a field of each kind.
-var kindNames = map[reflect.Kind]string{
-	reflect.Int:     "a whole number",
-	reflect.Float64: "a number",
-	reflect.String:  "a string",
-	reflect.Bool:    "true or false",
-	reflect.Array:   "a list of numbers",
+// backendArgument is the helper that says what --backend takes to open a backend in another process, if anything does.
+func backendArgument(c call) int {
+	argument := c.arg(1, "backend").backend().Argument
+	if argument == "" {
+		return c.push(nil)
+	}
+	return c.push(argument)
 }
 
 // overlay sets the fields of a struct that a table of options names by their JSON keys. Others stay as they are.
-func (in input) overlay(target any) {
-	var keys []string
-	for _, field := range reflect.VisibleFields(reflect.TypeOf(target).Elem()) {
-		if key := field.Tag.Get("json"); key != "" {
-			keys = append(keys, key)
-		}
-	}
-	option, given := in.options(keys...), map[string]any{}
+// The table may also have some further keys, which the result reads.
+func (in input) overlay(target any, further ...string) (option func(key string) input) {
+	keys, given := jsonfields.Keys(target), map[string]any{}
+	option = in.options(slices.Concat(keys, further)...)
 	for _, key := range keys {
 		if n, ok := option(key).value.(lua.LNumber); ok && !isFinite(float64(n)) {
 			option(key).wrong("a finite number")
 		}
 		given[key] = in.c.plainData(option(key).value)
 	}
-	text, err := json.Marshal(given)
-	in.c.check(err)
-	err = json.Unmarshal(text, target)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		key := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
-		option(key).wrong(kindNames[mismatch.Type.Kind()])
+	err := jsonfields.Set(target, given)
+	if mismatch, ok := errors.AsType[*jsonfields.MismatchError](err); ok {
+		option(mismatch.Key).wrong(mismatch.Want)
 	}
 	in.c.check(err)
+	return option
 }

@@ -39,6 +39,7 @@ func (m *Module) openCustomOps() {
 		"set_forward":   setter("forward", (*customOp).setForward),
 		"set_grad":      setter("grad", (*customOp).setGradient),
 		"set_spmd_rule": setter("rule", (*customOp).setRule),
+		"set_cost":      setter("cost", (*customOp).setCost),
 		"__call":        callCustomOp,
 	})
 }
@@ -63,16 +64,18 @@ func (m *Module) custom(name string) *customOp {
 
 func defineOp(c call) int {
 	name := c.arg(1, "name").text()
-	option := c.arg(2, "the definition").options("forward", "grad", "spmd")
+	option := c.arg(2, "the definition").options("forward", "grad", "spmd", "cost")
 	// All the parts are checked first, so that a mistake leaves any earlier op of the name as it is.
 	or(option("forward"), input.callable, nil)
 	or(option("grad"), input.callable, nil)
+	or(option("cost"), input.callable, nil)
 	def := client.Op{Forward: noForward, Rule: or(option("spmd"), input.rule, nil)}
 	c.check(c.client.DefineOp(name, def))
 
 	o := c.custom(name)
 	o.setForward(&def, option("forward"))
 	o.setGradient(&def, option("grad"))
+	o.setCost(&def, option("cost"))
 	return c.result(o.self, c.client.DefineOp(name, def))
 }
 
@@ -101,6 +104,28 @@ func (o *customOp) setForward(def *client.Op, part input) {
 		results := m.current(o.name).gather(m.invokeKept(f, list.Map(args, m.toLua)...)...)
 		o.results = &results
 		return results.arrays, nil
+	}
+}
+
+func (o *customOp) setCost(def *client.Op, part input) {
+	m, f := part.c.Module, or(part, input.callable, nil)
+	m.keep("the cost of "+o.name, f)
+	def.Cost = nil
+	if f == nil {
+		return
+	}
+	def.Cost = func(args []any) (client.OpCost, error) {
+		answer := nth(m.invokeKept(f, list.Map(args, m.toLua)...), 0)
+		stated := input{m.current(o.name), "the result of its cost", answer}
+		if !stated.given() {
+			stated.wrong("a table such as { flops = 1e9 }")
+		}
+		option := stated.options("flops", "bytes", "vector")
+		return client.OpCost{
+			Flops:  or(option("flops"), input.number, 0),
+			Bytes:  or(option("bytes"), input.number, 0),
+			Vector: option("vector").flag(),
+		}, nil
 	}
 }
 

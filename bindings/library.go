@@ -75,6 +75,8 @@ func (m *Module) newHelpers() lua.LValue {
 		"write_file":   helper(unguarded(writeFile)),
 		"copy_file":    helper(unguarded(copyFile)),
 
+		"backend_argument": helper(backendArgument),
+
 		"jit_for_shapes": m.function("jit", jitForShapes),
 	})
 }

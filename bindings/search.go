@@ -9,6 +9,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/devices/sim"
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/luavm"
@@ -20,6 +22,9 @@ import (
 func parallel(c call) int {
 	file, body := c.CheckString(1), c.CheckFunction(2)
 	workers := make([]*Module, cmp.Or(c.options.Threads, runtime.GOMAXPROCS(0)))
+	if c.pricesInLua { // They run in this state, which a worker may use only while it is the one to do so.
+		workers = workers[:1]
+	}
 	for i := range workers {
 		vm := luavm.New(luavm.Options{})
 		defer vm.Close()
@@ -61,29 +66,38 @@ func mapInParallel(ctx context.Context, workers []*Module, name, file string, va
 // FlashAttention. It returns a device's capacity, the seconds of one flop or byte, and two functions for seconds:
 // product(rows, depth, columns) and collective(kind, bytes, devices, stride).
 func prices(c call) int {
-	model, dtype, flash := c.arg(1, "backend").backend().Model, c.arg(2, "dtype").dtype(), c.CheckInt(3)
-	seconds := func(cost hardware.Cost, bytes float64) float64 {
-		return model.Compute(hardware.Kernel{Cost: cost, DType: dtype, Bytes: bytes, Flash: flash})
-	}
+	backend, kernel := c.arg(1, "backend").backend(), sim.Kernel{DType: c.arg(2, "dtype").dtype(), Flash: c.CheckInt(3)}
+	model, floor := backend.Model, hardware.Floor{Backend: backend, Kernel: kernel}
+	defer c.raiseBadPrice()
+	productSeconds := floor.Products()
 	product := func(c call) int {
-		p := hardware.Product{Batch: 1, Rows: c.CheckInt(1), Depth: c.CheckInt(2), Columns: c.CheckInt(3)}
-		rows, depth, columns := float64(p.Rows), float64(p.Depth), float64(p.Columns)
-		elements := rows*depth + depth*columns + rows*columns
-		return c.push(seconds(p.Cost(), elements*float64(dtype.Size())))
+		p := sim.Product{Batch: 1, Rows: c.CheckInt(1), Depth: c.CheckInt(2), Columns: c.CheckInt(3)}
+		return c.push(productSeconds(p))
 	}
 	collective := func(c call) int {
+		defer c.raiseBadPrice()
 		stride := c.CheckInt(4)
 		group := list.Map(list.Range(0, c.CheckInt(3)), func(member int) int { return member * stride })
-		traffic := hardware.Traffic{Kind: c.CheckString(1), Bytes: float64(c.CheckNumber(2)), Group: group}
+		traffic := sim.Traffic{Kind: c.CheckString(1), Bytes: float64(c.CheckNumber(2)), Group: group}
 		return c.push(model.Communicate(traffic).Seconds)
 	}
-	const many = 1e24 // So that the cost of starting a kernel vanishes.
 	return c.push(map[string]any{
 		"capacity":       model.Spec().Usable(),
-		"product_flop":   seconds(hardware.Cost{Class: hardware.Matrix, Flops: many}, 0) / many,
-		"attention_flop": seconds(hardware.Cost{Class: hardware.Attention, Flops: many}, 0) / many,
-		"byte":           seconds(hardware.Cost{}, many) / many,
+		"product_flop":   floor.PerProductFlop(),
+		"attention_flop": floor.PerAttentionFlop(),
+		"byte":           floor.PerByte(),
 		"product":        c.function(c.name, product),
 		"collective":     c.function(c.name, collective),
 	})
+}
+
+// raiseBadPrice is deferred around a call of a cost model, which fails as a pass does, and makes that a Lua error.
+func (c call) raiseBadPrice() {
+	switch failure := recover().(type) {
+	case nil:
+	case *graph.Error:
+		c.check(failure)
+	default:
+		panic(failure)
+	}
 }

@@ -2,6 +2,7 @@ package devices
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/spell"
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // Cluster describes a simulated backend.
@@ -32,77 +34,109 @@ type Cluster struct {
 
 	// cores, unless zero, replaces the chip's number of devices.
 	cores int
+	// file is the path of the file that says all this, if one does.
+	file string
 }
 
-// presets are the names that do not follow the pattern CHIP_COUNT or CHIP_TOPOLOGY.
-var presets = map[string]Cluster{
-	"gpu":                 {Chip: "h100", Devices: 1},
-	"2gpus":               {Chip: "h100", Devices: 2},
-	"tpu":                 {Chip: "tpu_v3", Devices: 1},
-	"tpu_v4_2x2":          {Chip: "tpu_v4", Topology: "2x2", cores: 2},
-	"tpu_v4_2x2_megacore": {Chip: "tpu_v4", Topology: "2x2"},
+// With returns the cluster with the fields that are not zero in changes.
+func (spec Cluster) With(changes Cluster) Cluster {
+	if changes == (Cluster{}) {
+		return spec
+	}
+	isResized := changes.Devices != 0 || changes.Topology != ""
+	if isResized {
+		spec.Devices, spec.Topology = changes.Devices, changes.Topology
+	}
+	if isResized || changes.Chip != "" {
+		spec.cores = 0
+	}
+	spec.Chip = cmp.Or(changes.Chip, spec.Chip)
+	spec.Slices = cmp.Or(changes.Slices, spec.Slices)
+	spec.Network = cmp.Or(changes.Network, spec.Network)
+	spec.NetworkBandwidth = cmp.Or(changes.NetworkBandwidth, spec.NetworkBandwidth)
+	spec.NodeSize = cmp.Or(changes.NodeSize, spec.NodeSize)
+	spec.Price = cmp.Or(changes.Price, spec.Price)
+	spec.file = ""
+	return spec
 }
 
 // OpenCluster returns the backend for a description, the same one each time.
 func (c *Catalog) OpenCluster(spec Cluster) (*hardware.Backend, error) {
-	return c.open(spec.name(), spec)
+	backend, err := c.open("", spec)
+	if err != nil && spec.file != "" {
+		return nil, fmt.Errorf("%s: %w", spec.file, err)
+	}
+	return backend, err
 }
 
-// name is like "tpu_v5p_4x4x8 in 2 slices".
-func (spec Cluster) name() string {
-	name := spec.Chip + "_" + cmp.Or(spec.Topology, strconv.Itoa(spec.Devices))
-	if spec.Slices > 1 {
-		name += fmt.Sprintf(" in %d slices", spec.Slices)
-	}
-	if spec.NodeSize != 0 {
-		name += fmt.Sprintf(" in nodes of %d", spec.NodeSize)
-	}
-	if spec.Network != "" {
-		name += " on " + spec.Network
-	}
-	if spec.NetworkBandwidth != 0 {
-		name += fmt.Sprintf(" with a network of %g GB/s", spec.NetworkBandwidth/1e9)
-	}
-	return name
-}
-
+// open gives a cluster its own name, unless it was asked for by another.
 func (c *Catalog) open(name string, spec Cluster) (*hardware.Backend, error) {
-	topology, err := spec.topology()
+	chip, err := c.chipOf(spec)
 	if err != nil {
 		return nil, err
 	}
-	key := spec
-	key.Topology, key.Devices = name, 0 // The name says the size, whichever of the two gave it.
-	if backend, ok := c.clusters[key]; ok {
-		return backend, nil
-	}
-	chip, err := c.chipOf(spec)
+	topology, err := spec.topology()
 	if err != nil {
 		return nil, err
 	}
 	if !isPrice(spec.Price) {
 		return nil, fmt.Errorf("price must be from 0 to 1e12 for each device and hour, got %v", spec.Price)
 	}
-	cluster, err := sim.NewCluster(chip.Chip, topology, cmp.Or(spec.Slices, 1))
+	name = cmp.Or(name, spec.name(topology))
+	if backend, ok := c.clusters[name]; ok {
+		return backend, nil
+	}
+	model, count, err := chip.usualModel(topology, cmp.Or(spec.Slices, 1))
 	if err != nil {
 		return nil, fmt.Errorf("backend %s: %w", name, err)
 	}
-	backend := c.backend(name, chip.Kind, cluster.Devices(), cluster)
+	backend := c.backend(name, chip.Kind, count, model)
 	backend.Chip, backend.Measured, backend.Price = spec.Chip, chip.Measured, spec.Price
-	if chip.Reprice != nil {
-		if err := useForeignModel(backend, chip.Reprice(cluster)); err != nil {
+	backend.Argument = spec.file
+	if chip.builtIn {
+		backend.Argument = name
+	}
+	if chip.Prices.areGiven() {
+		if err := useForeignModel(backend, repricedModel{model, chip.Prices, spec.Chip}); err != nil {
 			return nil, err
 		}
 	}
-	c.clusters[key] = backend
+	c.clusters[name] = backend
 	return backend, nil
 }
 
+// usualModel returns the model that the chip's figures give for a cluster, and its count of devices.
+func (chip Chip) usualModel(topology []int, sliceCount int) (model sim.Model, devices int, err error) {
+	if chip.hasOwnKind() {
+		return unpricedModel{chip.dataSheet()}, sliceCount * tensor.Shape(topology).Size(), nil
+	}
+	cluster, err := sim.NewCluster(chip.Chip, topology, sliceCount)
+	if err != nil {
+		return nil, 0, err
+	}
+	return cluster, cluster.Devices(), nil
+}
+
+// slowestNetwork is in bytes a second. A smaller figure was surely meant in GB/s or Gb/s.
+const slowestNetwork = 1e4
+
 // chipOf returns the chip of a cluster, with the figures that the cluster replaces.
 func (c *Catalog) chipOf(spec Cluster) (Chip, error) {
+	if spec.Chip == "" {
+		return Chip{}, errors.New(`a cluster needs a chip, such as "h100"`)
+	}
 	chip, err := c.Chip(spec.Chip)
 	if err != nil {
 		return chip, err
+	}
+	choosesNetwork := spec.Network != "" || spec.NetworkBandwidth != 0
+	if choosesNetwork && chip.hasOwnKind() {
+		return chip, fmt.Errorf("%s prices its own collectives, and takes no network or network_bandwidth", spec.Chip)
+	}
+	isInGigabytes := spec.NetworkBandwidth > 0 && spec.NetworkBandwidth < slowestNetwork
+	if isInGigabytes {
+		const problem = "network_bandwidth is in bytes a second, got %v; for 400 Gb/s write 50e9"
+		return chip, fmt.Errorf(problem, spec.NetworkBandwidth)
 	}
 	if spec.NodeSize != 0 && chip.TorusAxes > 0 {
 		return chip, fmt.Errorf("%s is joined in a torus and has no node_size; give a topology or slices", spec.Chip)
@@ -124,10 +158,15 @@ func (c *Catalog) chipOf(spec Cluster) (Chip, error) {
 // topology returns the shape of one slice, or just its count of chips.
 func (spec Cluster) topology() (sizes []int, err error) {
 	sliceCount := cmp.Or(spec.Slices, 1)
+	if sliceCount < 1 || sliceCount > sim.MaxDevices {
+		return nil, fmt.Errorf("slices must be 1 to %d, got %d", sim.MaxDevices, sliceCount)
+	}
 	if spec.Topology == "" {
-		if spec.Devices < 1 || sliceCount < 1 || spec.Devices%sliceCount != 0 {
-			return nil, fmt.Errorf("devices must be a positive multiple of slices, got %d and %d",
-				spec.Devices, sliceCount)
+		switch {
+		case spec.Devices < 1 || spec.Devices > sim.MaxDevices:
+			return nil, fmt.Errorf("a cluster needs a topology, or 1 to %d devices; got %d", sim.MaxDevices, spec.Devices)
+		case spec.Devices%sliceCount != 0:
+			return nil, fmt.Errorf("devices must be a positive multiple of slices, got %d and %d", spec.Devices, sliceCount)
 		}
 		return []int{spec.Devices / sliceCount}, nil
 	}
@@ -136,6 +175,10 @@ func (spec Cluster) topology() (sizes []int, err error) {
 		size, err := strconv.Atoi(text)
 		if err != nil {
 			return nil, fmt.Errorf(`a topology is written like "4x4x8", got %q`, spec.Topology)
+		}
+		if size < 1 || size > sim.MaxDevices/chips {
+			return nil, fmt.Errorf("a cluster has 1 to %d devices, got %d slices of %s",
+				sim.MaxDevices, sliceCount, spec.Topology)
 		}
 		sizes = append(sizes, size)
 		chips *= size

@@ -66,7 +66,7 @@ func searchCommand() *cobra.Command {
 func defineSettings(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.String("model", "", "a preset such as llama3-8b, the path of a config.json, or a table as JSON")
-	flags.String("backend", "", "the cluster, such as h100_512 or tpu_v5p_4x4x8")
+	flags.String("backend", "", "the cluster, such as h100_512, tpu_v5p_4x4x8 or cluster.json")
 	flags.Int("seq", 0, "tokens in a sequence")
 	flags.Int("global-batch", 0, "sequences in a step")
 	flags.Int("micro-batch", 1, "sequences that a replica takes at once")
@@ -97,20 +97,22 @@ func defineSettings(flags *pflag.FlagSet) {
 func runWithSettings(command *cobra.Command, chunk string, show func(o *output, results []any) error) {
 	var o output
 	defineSettings(command.Flags())
+	var cluster clusterFlags
+	cluster.define(command.Flags())
 	o.defineFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			const advice = "write a boolean like --sequence-parallel=false"
 			return usageErrorf("%s takes only flags, got %q; %s", command.Name(), args[0], advice)
 		}
-		settings, err := settingsOf(command.Flags())
+		settings, err := settingsOf(command.Flags(), &cluster)
 		if err != nil {
 			return err
 		}
 		if err := checkReportPath(o.report); err != nil {
 			return err
 		}
-		results, err := runChunk(command.Context(), chunk, settings)
+		results, err := runChunk(command.Context(), chunk, settings, &cluster)
 		if err != nil {
 			return err
 		}
@@ -119,12 +121,12 @@ func runWithSettings(command *cobra.Command, chunk string, show func(o *output, 
 }
 
 // settingsOf returns the flags that were given, by their keys in Lua.
-func settingsOf(flags *pflag.FlagSet) (settings map[string]any, err error) {
+func settingsOf(flags *pflag.FlagSet, cluster *clusterFlags) (settings map[string]any, err error) {
 	settings = map[string]any{}
 	flags.VisitAll(func(flag *pflag.Flag) {
 		key, text := strings.ReplaceAll(flag.Name, "-", "_"), flag.Value.String()
 		isForOutput := key == "json" || key == "report"
-		if !flag.Changed || isForOutput {
+		if !flag.Changed || isForOutput || cluster.has(flag.Name) {
 			return
 		}
 		// pflag writes numbers and booleans as JSON does, and a table is given as JSON.
@@ -137,21 +139,30 @@ func settingsOf(flags *pflag.FlagSet) (settings map[string]any, err error) {
 		}
 		settings[key] = value
 	})
-	for _, required := range []string{"model", "backend", "seq", "global-batch"} {
+	for _, required := range []string{"model", "seq", "global-batch"} {
 		if !flags.Changed(required) {
 			return nil, usageErrorf("--%s is missing: %s", required, flags.Lookup(required).Usage)
 		}
 	}
+	if !flags.Changed("backend") && !flags.Changed("chip") {
+		return nil, usageErrorf("--backend is missing: %s", flags.Lookup("backend").Usage)
+	}
 	return settings, err
 }
 
-func runChunk(ctx context.Context, chunk string, settings map[string]any) ([]any, error) {
+func runChunk(ctx context.Context, chunk string, settings map[string]any, cluster *clusterFlags) ([]any, error) {
 	debug.SetGCPercent(400) // Tracing makes much garbage, and keeps little.
 	s, err := session.Open(session.Options{})
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
+	name, _ := settings["backend"].(string)
+	backend, err := cluster.open(s.Module.Client().Catalog(), name)
+	if err != nil {
+		return nil, err
+	}
+	settings["backend"] = backend.Name
 	f, err := bindings.Load(s.VM.State(), "", chunk)
 	if err != nil {
 		return nil, err

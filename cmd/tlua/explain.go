@@ -13,6 +13,7 @@ import (
 // explanation is what "tlua explain" asks for.
 type explanation struct {
 	backend, entry, mesh string
+	cluster              clusterFlags
 	output
 }
 
@@ -32,7 +33,8 @@ func explainCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&e.backend, "backend", "cpu", "simulate `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
+	flags.StringVar(&e.backend, "backend", "cpu", "simulate `BACKEND`, such as h100_8, tpu_v5p_4x4x8 or cluster.json")
+	e.cluster.define(flags)
 	flags.StringVar(&e.mesh, "mesh", "", "give axes of the module's mesh new `SIZES`, such as dp=8,tp=8")
 	flags.StringVar(&e.entry, "entry", "", "explain `FUNCTION` (default main)")
 	e.defineFlags(command)
@@ -51,11 +53,14 @@ func (e explanation) run(ctx context.Context, path string) error {
 }
 
 func (e explanation) simulate(ctx context.Context, path string) (*report.Prediction, error) {
-	c, err := client.New(client.Options{Backend: e.backend})
+	c, err := client.New(client.Options{})
 	if err != nil {
-		return nil, usageError{err}
+		return nil, err
 	}
 	defer c.Close()
+	if err := e.cluster.use(c, e.backend); err != nil {
+		return nil, err
+	}
 	options := client.ReadOptions{Entry: e.entry}
 	if e.mesh != "" {
 		options.Resize, err = mesh.Parse(e.mesh)

@@ -18,6 +18,7 @@ import (
 // invocation is what a command line that runs Lua asks for.
 type invocation struct {
 	backend     string
+	cluster     clusterFlags
 	statements  []string
 	interactive bool
 	report      string
@@ -32,7 +33,8 @@ type invocation struct {
 func (v *invocation) defineScriptFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.SetInterspersed(false) // What follows the script is the script's.
-	flags.StringVar(&v.backend, "backend", "cpu", "put new tensors on `BACKEND`, such as h100_8 or tpu_v5p_4x4x8")
+	flags.StringVar(&v.backend, "backend", "cpu", "put new tensors on `BACKEND`, such as h100_8 or cluster.json")
+	v.cluster.define(flags)
 	flags.StringSliceVar(&v.dumpIR, "dump-ir", nil,
 		"print programs after `PASSES`: trace, simplify, place, spmd, exec or all")
 	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL afterwards")
@@ -55,7 +57,7 @@ func (v *invocation) runScript(ctx context.Context, script scriptFile) error {
 	if err := checkReportPath(v.report); err != nil {
 		return err
 	}
-	options := session.Options{Backend: v.backend, Sandbox: v.sandbox, DumpIR: v.dumpIR}
+	options := session.Options{Sandbox: v.sandbox, DumpIR: v.dumpIR}
 	modules := script.folder // where require looks first
 	if v.sandbox && script.folder != "" {
 		root, err := os.OpenRoot(script.folder)
@@ -70,6 +72,9 @@ func (v *invocation) runScript(ctx context.Context, script scriptFile) error {
 		return usageError{err}
 	}
 	defer s.Close()
+	if err := v.cluster.use(s.Module.Client(), v.backend); err != nil {
+		return err
+	}
 	s.VM.SetScriptDir(modules)
 
 	if v.profile {

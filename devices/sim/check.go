@@ -78,8 +78,8 @@ func (c Chip) checkTopology() error {
 	case (c.NodeSize != 0) == (c.TorusAxes != 0):
 		return fmt.Errorf("a chip has either a node_size or torus_axes, and 0 for the other; got %d and %d",
 			c.NodeSize, c.TorusAxes)
-	case c.NodeSize < 0 || c.NodeSize > maxDevices:
-		return fmt.Errorf("node_size must be 1 to %d, got %d", maxDevices, c.NodeSize)
+	case c.NodeSize < 0 || c.NodeSize > MaxDevices:
+		return fmt.Errorf("node_size must be 1 to %d, got %d", MaxDevices, c.NodeSize)
 	case !slices.Contains([]Fabric{"", Switch, Rack, Mesh, PCIe}, c.Fabric):
 		return fmt.Errorf(`fabric must be "switch", "rack", "mesh" or "pcie", got %q`, c.Fabric)
 	case c.TorusAxes < 0 || c.TorusAxes > len(axisNames):

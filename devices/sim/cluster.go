@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-const maxDevices = 1 << 20
+// MaxDevices is the most that a cluster can have.
+const MaxDevices = 1 << 20
 
 // Cluster is the [Model] of a number of identical GPUs or TPUs.
 type Cluster struct {
@@ -31,9 +32,9 @@ func NewCluster(chip Chip, topology []int, sliceCount int) (*Cluster, error) {
 		kernels: chipFile().Kernels, nccl: networkFile().Library,
 	}
 	for _, size := range append([]int{sliceCount}, topology...) {
-		if size < 1 || size > maxDevices/chip.Cores/c.chips {
+		if size < 1 || size > MaxDevices/chip.Cores/c.chips {
 			return nil, fmt.Errorf("a cluster has 1 to %d devices, got %d slices of %v chips",
-				maxDevices, sliceCount, topology)
+				MaxDevices, sliceCount, topology)
 		}
 		c.chips *= size
 	}

@@ -3,6 +3,8 @@ package sim
 import (
 	"cmp"
 	"math"
+
+	"github.com/tlua/tlua/runtime/tensor"
 )
 
 // kernelLibrary holds the constants of a GPU's kernels that are taken to be the same on every chip.
@@ -35,7 +37,20 @@ func (c *Cluster) Compute(k Kernel) float64 {
 	if rounds && c.chip.isGPU() {
 		efficiency = min(efficiency, c.kernels.RoundingEfficiency)
 	}
-	return c.chip.KernelLatency + k.Bytes/(c.spec.MemoryBandwidth*efficiency)
+	return c.chip.KernelLatency + max(k.Bytes/(c.spec.MemoryBandwidth*efficiency), c.vectorSeconds(k))
+}
+
+// vectorSeconds is the time of arithmetic off the matrix units, which is in f32 or f64. It exceeds the memory traffic
+// only in a kernel such as a factorisation, which uses each element many times.
+func (c *Cluster) vectorSeconds(k Kernel) float64 {
+	if k.Class != Streaming {
+		return 0
+	}
+	format := F32
+	if k.DType == tensor.F64 {
+		format = F64
+	}
+	return k.Flops / c.spec.Peaks.Rate(format)
 }
 
 // roofline has a rounded corner: a kernel on the matrix units is bound by its arithmetic or by its memory traffic, and

@@ -9,11 +9,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/optimize"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/tlua/tlua/internal/list"
 )
@@ -56,8 +54,8 @@ type constants struct {
 
 func shipped() constants { return constants{Chips(), Networks()["ethernet"], networkFile().Library} }
 
-// ratios divides the prediction by the measurement, for each point of at least some size.
-func (k constants) ratios(t *testing.T, s series, from float64) (ratios []float64) {
+// ratios divides the prediction by the measurement, for each point.
+func (k constants) ratios(t *testing.T, s series) (ratios []float64) {
 	chip, topology := k.chips[s.Chip], s.Topology
 	if s.NetworkBandwidth > 0 {
 		chip.Network, chip.NetworkBandwidth = k.ethernet, s.NetworkBandwidth
@@ -69,10 +67,8 @@ func (k constants) ratios(t *testing.T, s series, from float64) (ratios []float6
 	c.nccl = k.nccl
 	for _, point := range s.Points {
 		bytes, seconds := point[0], point[1]
-		if bytes >= from {
-			predicted := c.Communicate(traffic(s.Kind, bytes, list.Range(0, s.Devices)))
-			ratios = append(ratios, predicted.Seconds/seconds)
-		}
+		predicted := c.Communicate(traffic(s.Kind, bytes, list.Range(0, s.Devices)))
+		ratios = append(ratios, predicted.Seconds/seconds)
 	}
 	return ratios
 }
@@ -89,43 +85,40 @@ func traffic(kind string, whole float64, group []int) Traffic {
 
 // tableRows names the rows of the table of errors that a series counts in.
 func (s series) tableRows() []string {
-	rows := []string{"all", "chip " + s.Chip, "kind " + s.Kind}
-	switch severalNodes := s.NetworkBandwidth > 0; {
-	case severalNodes && s.Fit:
-		return append(rows, "several nodes", "in the fit")
-	case severalNodes:
-		return append(rows, "several nodes", "left out of the fit", "several nodes, left out")
-	case s.Fit:
-		return append(rows, "one node or slice", "in the fit")
+	fit, span := "Left out of the fit", "One node or slice"
+	if s.Fit {
+		fit = "In the fit"
 	}
-	return append(rows, "one node or slice", "left out of the fit")
+	if s.NetworkBandwidth > 0 {
+		span = "Several nodes"
+	}
+	return []string{"All", fit, span, "`" + s.Chip + "`", "`" + s.Kind + "`"}
 }
 
-// With -v, this prints the table of docs/clusters.md.
+// smallMessage is the size below which latency is most of a collective's time.
+const smallMessage = 1 << 20
+
+// isFittedSize takes one size for all the small ones, which would otherwise outweigh those that training sends.
+func isFittedSize(bytes float64) bool { return bytes >= smallMessage || bytes == 64<<10 }
+
 func TestPredictionsMatchMeasuredCollectives(t *testing.T) {
-	k, errors := shipped(), map[string][]float64{}
+	k, small, large := shipped(), percentErrors{}, percentErrors{}
 	for _, s := range measured(t) {
-		for _, ratio := range k.ratios(t, s, 1<<20) {
-			for _, group := range s.tableRows() {
-				errors[group] = append(errors[group], math.Abs(ratio-1))
+		for i, ratio := range k.ratios(t, s) {
+			errors := large
+			if s.Points[i][0] < smallMessage {
+				errors = small
+			}
+			for _, row := range s.tableRows() {
+				errors[row] = append(errors[row], 100*math.Abs(ratio-1))
 			}
 		}
 	}
-	if len(errors["left out of the fit"]) < 100 {
-		t.Fatalf("only %d points were left out of the fit", len(errors["left out of the fit"]))
+	if len(large["Left out of the fit"]) < 100 {
+		t.Fatalf("only %d points were left out of the fit", len(large["Left out of the fit"]))
 	}
-	for _, group := range slices.Sorted(maps.Keys(errors)) {
-		sorted := slices.Sorted(slices.Values(errors[group]))
-		median := stat.Quantile(0.5, stat.Empirical, sorted, nil)
-		tail := stat.Quantile(0.9, stat.Empirical, sorted, nil)
-		t.Logf("%-24s %3d points, median %4.1f%%, 90th percentile %4.1f%%", group, len(sorted), 100*median, 100*tail)
-		limit := 0.10
-		if strings.HasPrefix(group, "several nodes") { // One profile stands for four clouds' networks.
-			limit = 0.15
-		}
-		if median > limit {
-			t.Errorf("%s: the median error is %.1f%%, want at most %.0f%%", group, 100*median, 100*limit)
-		}
+	for _, row := range slices.Sorted(maps.Keys(large)) {
+		checkPublished(t, row, large.cells(row), small.cells(row))
 	}
 }
 
@@ -169,8 +162,11 @@ func TestFitCollectives(t *testing.T) {
 		}
 		store()
 		for _, s := range all {
-			if s.Fit {
-				for _, ratio := range k.ratios(t, s, 0) {
+			if !s.Fit {
+				continue
+			}
+			for i, ratio := range k.ratios(t, s) {
+				if isFittedSize(s.Points[i][0]) {
 					sum += math.Hypot(math.Log(ratio), 0.02) // An absolute error, rounded off at zero.
 				}
 			}

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"gonum.org/v1/gonum/optimize"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/tensor"
@@ -94,39 +93,22 @@ func (c clusters) ratio(m timing) (predictedOverMeasured float64) {
 	return seconds / m.seconds
 }
 
-// percentErrors holds the errors of the predictions, by op.
-type percentErrors map[string][]float64
-
 func (e percentErrors) add(c clusters, timings []timing) {
 	for _, m := range timings {
 		e[m.op] = append(e[m.op], 100*math.Abs(c.ratio(m)-1))
 	}
 }
 
-func (e percentErrors) summary(op string) (median, tail float64) {
-	sorted := slices.Sorted(slices.Values(e[op]))
-	return stat.Quantile(0.5, stat.Empirical, sorted, nil), stat.Quantile(0.9, stat.Empirical, sorted, nil)
+// checkKernelRow compares the errors with a row of the manual's table, which has a column for each op.
+func checkKernelRow(t *testing.T, row string, e percentErrors) {
+	t.Helper()
+	checkPublished(t, row, e.cells("matmul"), e.cells("attention"), e.cells("decode_attention"))
 }
 
-func (e percentErrors) print(title string) {
-	for _, op := range slices.Sorted(maps.Keys(e)) {
-		median, tail := e.summary(op)
-		fmt.Printf("%-22s %-16s %3d points, median %4.1f%%, 90th percentile %4.1f%%\n", title, op, len(e[op]), median, tail)
-	}
-}
-
-// The limits are the figures of docs/clusters.md.
 func TestPredictionsMatchMeasuredKernels(t *testing.T) {
 	errors := percentErrors{}
 	errors.add(shippedClusters(t), measuredKernels(t))
-	for op, published := range map[string]struct{ median, tail float64 }{
-		"matmul": {7, 19}, "attention": {5, 15}, "decode_attention": {7, 19},
-	} {
-		median, tail := errors.summary(op)
-		if math.Round(median) > published.median || math.Round(tail) > published.tail {
-			t.Errorf("%s: the median error is %.1f%% and the 90th percentile %.1f%%, want %v", op, median, tail, published)
-		}
-	}
+	checkKernelRow(t, "The kernels that were fitted", errors)
 }
 
 // designs names the chips that differ only in their memory, and so share an efficiency.
@@ -193,27 +175,51 @@ func (c clusters) fit(t *testing.T, timings []timing) map[string]float64 {
 	return values
 }
 
-// TestFitKernels prints the constants, and the errors on each design when it is left out of the fit.
+// Each fifth of the shapes is predicted by constants that were fitted to the rest.
+func TestErrorOnUnseenShapes(t *testing.T) {
+	if !*refit {
+		t.Skip("run with -fit")
+	}
+	const folds = 5
+	c, all, unseen := shippedClusters(t), measuredKernels(t), percentErrors{}
+	for fold := range folds {
+		var fitted, leftOut []timing
+		for i, m := range all {
+			if i%folds == fold {
+				leftOut = append(leftOut, m)
+			} else {
+				fitted = append(fitted, m)
+			}
+		}
+		c.fit(t, fitted)
+		unseen.add(c, leftOut)
+	}
+	checkKernelRow(t, "A shape left out of the fit", unseen)
+}
+
+// A design that is left out keeps the efficiency of its best product, as a chip without measured kernels does.
+func TestErrorOnUnseenChips(t *testing.T) {
+	if !*refit {
+		t.Skip("run with -fit")
+	}
+	c, all, unseen := shippedClusters(t), measuredKernels(t), percentErrors{}
+	for design := range bestProducts {
+		c.fit(t, list.Filter(all, func(m timing) bool { return designs[m.chip] != design }))
+		unseen.add(c, list.Filter(all, func(m timing) bool { return designs[m.chip] == design }))
+	}
+	checkKernelRow(t, "A design of chip left out of the fit", unseen)
+}
+
+// TestFitKernels prints the constants.
 func TestFitKernels(t *testing.T) {
 	if !*refit {
 		t.Skip("run with -fit -v")
 	}
-	c, all := shippedClusters(t), measuredKernels(t)
-	shipped, refitted, unseen := percentErrors{}, percentErrors{}, percentErrors{}
-	shipped.add(c, all)
+	c, all, refitted := shippedClusters(t), measuredKernels(t), percentErrors{}
 	values := c.fit(t, all)
-	refitted.add(c, all)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		fmt.Printf("%s: %.3g\n", name, values[name])
 	}
-	for _, design := range slices.Sorted(maps.Keys(bestProducts)) {
-		c.fit(t, list.Filter(all, func(m timing) bool { return designs[m.chip] != design }))
-		leftOut, own := list.Filter(all, func(m timing) bool { return designs[m.chip] == design }), percentErrors{}
-		own.add(c, leftOut)
-		own.print(design + ", left out")
-		unseen.add(c, leftOut)
-	}
-	unseen.print("each design left out")
-	refitted.print("fitted to all")
-	shipped.print("shipped")
+	refitted.add(c, all)
+	checkKernelRow(t, "The kernels that were fitted", refitted)
 }

@@ -80,17 +80,29 @@ type Staged interface {
 }
 
 // UserDefined is an op from outside the op table. Its formula is traced anew for each device's blocks, and nothing
-// is known of its cost, or of whether two calls are the same.
+// is known of whether two calls are the same.
 type UserDefined interface {
 	Op
 	Composite
 	Shardable
 	// HasGradient reports whether its author gave it one.
 	HasGradient() bool
+	// HasCost reports whether it says what it costs. It is then one kernel, whose work on some blocks StatedCost gives.
+	HasCost() bool
+	StatedCost(args []tensor.Type) StatedCost
 	// HasRule reports whether the op can run on split arguments.
 	HasRule() bool
 	// Layouts asks a sharding rule that is a function. It reports false if there is none.
 	Layouts(args []*mesh.Attr) (needed, results []*mesh.Attr, ok bool)
+}
+
+// StatedCost is what a [UserDefined] op says of its own work.
+type StatedCost struct {
+	Flops float64
+	// Bytes is its memory traffic, or 0 for that of reading its arguments and writing its results once.
+	Bytes float64
+	// Vector says that the flops are not those of the matrix units.
+	Vector bool
 }
 
 // Literal is an op whose result is a tensor that the program holds.

@@ -17,6 +17,8 @@ const HostName = "cpu:0"
 // Backend is a set of identical devices, and the host beside them. It must not change once in use.
 type Backend struct {
 	Name string
+	// Argument is what --backend takes to open it in another process. It is empty for a script's or a host's own chip.
+	Argument string
 	// Kind is the part of a device's name before its id, such as "gpu".
 	Kind string
 	// Count is the number of devices, or 0 for as many as a mesh asks for.

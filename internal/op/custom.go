@@ -21,6 +21,8 @@ type CustomCall struct {
 	Trace func(args []tensor.Type) *graph.Graph
 	// Gradient may be nil, and then the forward function is differentiated.
 	Gradient func(n *graph.Node, dy []*graph.Value) []*graph.Value
+	// Cost may be nil, and then the forward function is priced.
+	Cost func(args []tensor.Type) graph.StatedCost
 	// At most one of Rule and Layouts is set. With neither, the op runs on whole arguments.
 	Rule    *graph.Rule
 	Layouts func(args []*mesh.Attr) (needed, results []*mesh.Attr)
@@ -46,11 +48,17 @@ func (o Custom) Decompose(b *graph.Builder, args []*value) []*value {
 func (o Custom) Linearize(
 	b *graph.Builder, pull graph.Pullback, args []*value, wanted []bool,
 ) ([]*value, graph.Backward) {
-	if o.call.Gradient == nil {
-		return pull(b, o.call.Trace(graph.Types(args)), args, wanted)
+	forward := o.call.Trace(graph.Types(args))
+	if o.call.Gradient == nil && o.call.Cost == nil {
+		return pull(b, forward, args, wanted)
 	}
 	results := b.Apply(o, args...)
 	return results, func(dy []*value) []*value {
+		if o.call.Gradient == nil { // One kernel keeps nothing from inside, so what the gradient needs is computed again.
+			b.Origin.Repeated = true
+			_, backward := pull(b, forward, args, wanted)
+			return backward(dy)
+		}
 		// The user's function gets zeros where a gradient is nil.
 		all := slices.Repeat([]bool{true}, len(dy))
 		return o.call.Gradient(results[0].Node, packGradients(b, dy, results, all))
@@ -59,6 +67,12 @@ func (o Custom) Linearize(
 
 // HasGradient reports whether the op has a gradient other than that of its forward function.
 func (o Custom) HasGradient() bool { return o.call.Gradient != nil }
+
+// HasCost reports whether the op says what it costs.
+func (o Custom) HasCost() bool { return o.call.Cost != nil }
+
+// StatedCost is what an op that has a cost says of it.
+func (o Custom) StatedCost(args []tensor.Type) graph.StatedCost { return o.call.Cost(args) }
 
 // HasRule reports whether the op can run on split arguments.
 func (o Custom) HasRule() bool { return o.call.Rule != nil || o.call.Layouts != nil }

@@ -32,6 +32,19 @@ type Op struct {
 	Reduce string
 	// Rule is a sharding rule of any kind, in place of those three.
 	Rule *Rule
+	// Cost has a prediction take the op as one kernel. It sees abstract arrays: one device's blocks, or the whole.
+	// Without it, the ops of Forward are priced.
+	Cost func(args []any) (OpCost, error)
+}
+
+// OpCost is the work of a custom op. The backend's cost model turns it into seconds.
+type OpCost struct {
+	// Flops is its arithmetic, in the dtype of its first array.
+	Flops float64
+	// Bytes is its memory traffic, or 0 for that of reading its arguments and writing its results once.
+	Bytes float64
+	// Vector says that the flops are not those of the matrix units.
+	Vector bool
 }
 
 // customOp is the latest definition of a name.
@@ -59,7 +72,7 @@ func (c *Client) DefineOp(name string, o Op) error {
 		c.customs[name] = &customOp{name: name}
 	}
 	custom := c.customs[name]
-	custom.Op = Op{Forward: o.Forward, Gradient: o.Gradient, Rule: sharding}
+	custom.Op = Op{Forward: o.Forward, Gradient: o.Gradient, Rule: sharding, Cost: o.Cost}
 	custom.version++
 	return nil
 }
@@ -115,6 +128,9 @@ func (o *customOp) apply(t *trace, args []any, values []*graph.Value) []*graph.V
 	node := op.CustomCall{Name: o.name, Trace: call.forward}
 	if call.Gradient != nil {
 		node.Gradient = call.backward
+	}
+	if call.Cost != nil {
+		node.Cost = call.cost
 	}
 	switch {
 	case call.Rule == nil:
@@ -172,6 +188,23 @@ func (call *customCall) backward(n *graph.Node, dy []*graph.Value) []*graph.Valu
 		}
 		return t.value(gradient)
 	})
+}
+
+// mostWork keeps the sums of a prediction finite.
+const mostWork = 1e30
+
+// cost asks the op what it costs on arguments of some types, and checks its answer.
+func (call *customCall) cost(types []tensor.Type) graph.StatedCost {
+	defer call.caller.client.suspend()()
+	cost, err := call.Cost(substitute(call.args, abstracts(types, nil)))
+	isAmount := func(work float64) bool { return work >= 0 && work <= mostWork } // NaN is not.
+	if err == nil && (!isAmount(cost.Flops) || !isAmount(cost.Bytes)) {
+		err = fmt.Errorf("its cost has %v flops and %v bytes; each must be from 0 to %g", cost.Flops, cost.Bytes, mostWork)
+	}
+	if err != nil {
+		panic(&graph.Error{Origin: call.origin, Err: err})
+	}
+	return graph.StatedCost(cost)
 }
 
 // layouts asks a rule that is a function, and checks its answer.

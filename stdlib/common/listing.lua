@@ -1,5 +1,5 @@
 -- How the searches list their results: as a table, and as the commands that make each again.
-local tl = ...
+local tl, host = ...
 local listing = {}
 
 local function shell_word(text)
@@ -13,16 +13,15 @@ local function flag_text(key, value)
   return flag .. " " .. shell_word(type(value) == "table" and tl.json.encode(value) or tostring(value))
 end
 
----The command for a POSIX shell that gives some settings as flags, unless their backend has no name to give it.
+---The command for a POSIX shell that gives some settings as flags, unless their chip is a script's or a host's own.
 ---@param name string such as "tlua estimate"
 ---@param keys string[] of the settings, in the order of the flags
 ---@param settings table
 ---@param defaults table the values that go without saying
 ---@return string?
 function listing.command(name, keys, settings, defaults)
-  local backend = tl.backend(settings.backend):name()
-  local opens_by_name = pcall(tl.backend, backend)
-  if not opens_by_name then return nil end
+  local backend = host.backend_argument(tl.backend(settings.backend))
+  if not backend then return nil end
   local words = { name }
   for _, key in ipairs(keys) do
     local value = key == "backend" and backend or settings[key]

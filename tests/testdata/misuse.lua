@@ -148,6 +148,11 @@ plain("tl.op", "custom")
 for _, name in ipairs { "set_forward", "set_grad" } do
   use("CustomOp:" .. name, function(call) exercise(call(custom(), same)) end)
 end
+local function predict(op) return tl.simulate(op, x) end
+use("CustomOp:set_cost", function(call) predict(call(custom(), function() return { flops = 1 } end)) end)
+use("result of a cost", function(call)
+  predict(custom():set_cost(function() return call { flops = 1, bytes = 1, vector = true } end))
+end)
 use("CustomOp:set_spmd_rule", function(call) exercise(call(custom(), "... -> ...")) end)
 use("argument of a custom op", function(call) custom()(call(sharded)) end)
 use("result in forward", function(call) exercise(custom():set_forward(function(v) return call(v) end)) end)
@@ -224,6 +229,7 @@ use("tl.define_chip", function(call)
     unhidden memory memory_bandwidth link_bandwidth host_bandwidth collective_latency link_latency link_efficiency
     link_ramp switch_efficiency link_drag node_size torus_axes wrap cores source network_bandwidth network_latency
     network_efficiency network_ramp network_drag switch_latency tree_share doubling_step own_block
+    compute communicate
   ]], { like = "h100" }))
   simulate_on("chip" .. chips .. "_2")
 end)

@@ -5,10 +5,17 @@
 ---@overload fun(...: any): any
 local CustomOp = {}
 
+---The work of a custom op, as one kernel.
+---@class OpCost
+---@field flops? number Its arithmetic.
+---@field bytes? number Its memory traffic. By default it reads its arguments and writes its results once.
+---@field vector? boolean The flops are not those of the matrix units.
+
 ---Defines an op. With a rule in `spmd`, `forward` runs on each device's blocks, and otherwise on replicated inputs.
 ---`grad(dy, y, ...)` returns a gradient or nil for each argument; without it, `forward` is differentiated.
+---`cost(...)` returns an `OpCost` for abstract arguments; without it, a prediction prices the ops of `forward`.
 ---@param name string
----@param definition? { forward: function?, grad: function?, spmd: ShardingRule|string|function|nil }
+---@param definition? { forward: function?, grad: function?, spmd: ShardingRule|string|function|nil, cost: function? }
 ---@return CustomOp
 function tl.define_op(name, definition) end
 
@@ -29,6 +36,11 @@ function CustomOp:spmd_rule() end
 ---@param rule? ShardingRule|string|function
 ---@return CustomOp
 function CustomOp:set_spmd_rule(rule) end
+
+---Sets or removes the function that states its cost.
+---@param cost? fun(...: any): OpCost
+---@return CustomOp
+function CustomOp:set_cost(cost) end
 
 ---Sets or removes the function that computes the op.
 ---@param forward? function

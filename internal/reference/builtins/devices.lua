@@ -4,7 +4,7 @@
 ---@class Backend
 local Backend = {}
 
----The backend with a name, or the current one.
+---The backend with a name or in a `.json` file, or the current one.
 ---@param name? string|Backend
 ---@return Backend
 function tl.backend(name) end
@@ -29,9 +29,10 @@ function tl.use_backend(backend) end
 function tl.cluster(description) end
 
 ---Adds a chip to simulate, as in `tl.define_chip("mine", { like = "h100", memory = 96e9 })`.
----`tl.manual("clusters")` lists the figures, those of its links and network too.
+---`tl.manual("clusters")` lists the figures, those of its links and network too. Among them may be the functions
+---`compute(kernel, usual)` and `communicate(traffic, usual)`, which return the seconds of a kernel and of a collective.
 ---@param name string
----@param figures table<string, number|string>
+---@param figures table<string, number|string|function>
 function tl.define_chip(name, figures) end
 
 ---The name that `tl.use_backend` takes.

@@ -9,7 +9,6 @@ import (
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/collective"
 	"github.com/tlua/tlua/runtime/internal/pass/pipeline"
-	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/report"
 )
 
@@ -148,18 +147,6 @@ func (e *execution) runLoop(n *graph.Node, loop graph.Loop) {
 	}
 	e.notes[fmt.Sprintf("the while_loop at %s is counted for one iteration", n.Origin.Where())] = true
 	e.runRegions(n, repetition{e.executeAlone(loop.Test), 1}, repetition{e.executeAlone(loop.Body), 1})
-}
-
-// runCustom times the forward function of a custom op on the first device's blocks.
-func (e *execution) runCustom(n *graph.Node, o graph.UserDefined) {
-	if !o.HasRule() {
-		e.notes[fmt.Sprintf("%s has no sharding rule, so it runs on replicated inputs", o.Name())] = true
-	}
-	_, blocks := n.Local(0)
-	local := e.executeAlone(spmd.Plain(e.ctx, o, blocks, n.Origin))
-	whole := e.executeAlone(spmd.Plain(e.ctx, o, graph.Types(n.Args), n.Origin))
-	local.flops, local.secondsAtPeak = whole.flops, whole.secondsAtPeak // These count the whole program.
-	e.runRegions(n, repetition{local, 1})
 }
 
 // availability returns when a device has a value. One that it does not compute itself is there all at once.

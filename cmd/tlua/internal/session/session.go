@@ -19,7 +19,6 @@ import (
 
 // Options configure [Open].
 type Options struct {
-	Backend string
 	// Sandbox lets scripts read only Files, which may be nil.
 	Sandbox bool
 	Files   fs.FS
@@ -44,13 +43,12 @@ type Session struct {
 	sources map[string][]string
 }
 
-// Open fails only for an unknown backend or pass.
+// Open fails only for an unknown pass.
 func Open(options Options) (s *Session, err error) {
 	s = &Session{options: options, input: &input{source: os.Stdin}, sources: map[string][]string{}}
 	s.Stdin = bufio.NewReader(s.input)
 	language := luavm.Options{Stdin: s.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.LookupEnv}
 	tensors := bindings.Options{
-		Backend:  options.Backend,
 		Stderr:   os.Stderr,
 		Terminal: term.IsTerminal(int(os.Stderr.Fd())),
 		Plotter:  plot.New(),

@@ -38,7 +38,7 @@ func identity(attrs ...*mesh.Attr) lowering { return lowering{args: attrs, resul
 // plain computes a node once, on no mesh.
 func plain(n *graph.Node) lowering {
 	l := lowering{op: n.Op, args: make([]*mesh.Attr, len(n.Args)), results: make([]*mesh.Attr, len(n.Results))}
-	if custom, ok := n.Op.(graph.UserDefined); ok {
+	if custom, ok := n.Op.(graph.UserDefined); ok && !custom.HasCost() { // One with a cost must reach the simulator.
 		l.formula = custom
 	}
 	return l

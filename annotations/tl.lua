@@ -98,6 +98,12 @@ local Builder = {}
 ---@overload fun(...: any): any
 local CustomOp = {}
 
+---The work of a custom op, as one kernel.
+---@class OpCost
+---@field flops? number Its arithmetic.
+---@field bytes? number Its memory traffic. By default it reads its arguments and writes its results once.
+---@field vector? boolean The flops are not those of the matrix units.
+
 ---How an op's arguments and results may be split over a mesh.
 ---@class ShardingRule
 
@@ -1798,8 +1804,9 @@ function Builder:build(...) end
 
 ---Defines an op. With a rule in `spmd`, `forward` runs on each device's blocks, and otherwise on replicated inputs.
 ---`grad(dy, y, ...)` returns a gradient or nil for each argument; without it, `forward` is differentiated.
+---`cost(...)` returns an `OpCost` for abstract arguments; without it, a prediction prices the ops of `forward`.
 ---@param name string
----@param definition? { forward: function?, grad: function?, spmd: ShardingRule|string|function|nil }
+---@param definition? { forward: function?, grad: function?, spmd: ShardingRule|string|function|nil, cost: function? }
 ---@return CustomOp
 function tl.define_op(name, definition) end
 
@@ -1820,6 +1827,11 @@ function CustomOp:spmd_rule() end
 ---@param rule? ShardingRule|string|function
 ---@return CustomOp
 function CustomOp:set_spmd_rule(rule) end
+
+---Sets or removes the function that states its cost.
+---@param cost? fun(...: any): OpCost
+---@return CustomOp
+function CustomOp:set_cost(cost) end
 
 ---Sets or removes the function that computes the op.
 ---@param forward? function
@@ -1871,7 +1883,7 @@ function tl.spmd.verify(op, ...) end
 ---@return any ...
 function tl.spmd.check(f, ...) end
 
----The backend with a name, or the current one.
+---The backend with a name or in a `.json` file, or the current one.
 ---@param name? string|Backend
 ---@return Backend
 function tl.backend(name) end
@@ -1886,9 +1898,10 @@ function tl.use_backend(backend) end
 function tl.cluster(description) end
 
 ---Adds a chip to simulate, as in `tl.define_chip("mine", { like = "h100", memory = 96e9 })`.
----`tl.manual("clusters")` lists the figures, those of its links and network too.
+---`tl.manual("clusters")` lists the figures, those of its links and network too. Among them may be the functions
+---`compute(kernel, usual)` and `communicate(traffic, usual)`, which return the seconds of a kernel and of a collective.
 ---@param name string
----@param figures table<string, number|string>
+---@param figures table<string, number|string|function>
 function tl.define_chip(name, figures) end
 
 ---The name that `tl.use_backend` takes.

@@ -114,7 +114,8 @@ end)
 
 test.case("a bad price ends a search, wherever it is met", function()
   for _, op in ipairs { "dot", "norm" } do -- The bounds ask for the first, and only an estimate for the second.
-    tl.define_chip("bad", { like = "h100", compute = function(k, usual) return assert(k.op ~= op, "oops") and usual end })
+    local function compute(k, usual) return assert(k.op ~= op, "oops") and usual end
+    tl.define_chip("bad", { like = "h100", compute = compute })
     local settings = training("bad_2")
     settings.quiet = true
     assert_fails("oops", tl.search, settings)
@@ -129,7 +130,8 @@ tl.define_chip("round", {
 })
 
 local function costed(cost) return tl.define_op("costed", { forward = tl.tanh, spmd = "m n -> m n", cost = cost }) end
-local function on_round(f, x) return tl.simulate({ backend = "round_2" }, f, x or tl.abstract({ 1000, 250 }, "bf16")) end
+local megabyte_in_and_out = tl.abstract({ 1000, 250 }, "bf16")
+local function on_round(f, x) return tl.simulate({ backend = "round_2" }, f, x or megabyte_in_and_out) end
 
 test.case("a custom op is the kernel that it states", function(t)
   for _, case in ipairs {

@@ -219,7 +219,8 @@ end
 plain("tl.backend", "gpu")
 plain("tl.use_backend", "cpu")
 use("tl.cluster", function(call)
-  simulate_on(call(absent("topology network network_bandwidth node_size price", { chip = "h100", devices = 2, slices = 2 })))
+  local description = { chip = "h100", devices = 2, slices = 2 }
+  simulate_on(call(absent("topology network network_bandwidth node_size price", description)))
 end)
 local chips = 0
 use("tl.define_chip", function(call)

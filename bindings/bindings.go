@@ -68,8 +68,6 @@ type Module struct {
 	lastProfile *report.Profile
 	// pricesInLua says that the script has given some chip a function for its prices.
 	pricesInLua bool
-	// lastReport is that of the latest simulation.
-	lastReport *report.Prediction
 
 	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
 	helpers lua.LValue

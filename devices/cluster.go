@@ -164,9 +164,11 @@ func (spec Cluster) topology() (sizes []int, err error) {
 	if spec.Topology == "" {
 		switch {
 		case spec.Devices < 1 || spec.Devices > sim.MaxDevices:
-			return nil, fmt.Errorf("a cluster needs a topology, or 1 to %d devices; got %d", sim.MaxDevices, spec.Devices)
+			return nil, fmt.Errorf("a cluster needs a topology, or 1 to %d devices; got %d",
+				sim.MaxDevices, spec.Devices)
 		case spec.Devices%sliceCount != 0:
-			return nil, fmt.Errorf("devices must be a positive multiple of slices, got %d and %d", spec.Devices, sliceCount)
+			return nil, fmt.Errorf("devices must be a positive multiple of slices, got %d and %d",
+				spec.Devices, sliceCount)
 		}
 		return []int{spec.Devices / sliceCount}, nil
 	}

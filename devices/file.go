@@ -19,7 +19,7 @@ import (
 // maxFileBytes is a thousand times what the longest description needs.
 const maxFileBytes = 1 << 20
 
-// ReadCluster reads the JSON file at a path, which has the keys of a [Cluster]. With "figures" it also defines the chip.
+// ReadCluster reads the JSON file at a path, which has the keys of a [Cluster]. Any "figures" define its chip.
 func (c *Catalog) ReadCluster(path string, r io.Reader) (Cluster, error) {
 	spec, err := c.readCluster(r)
 	if err != nil {

@@ -101,7 +101,8 @@ func kernelLadders(model sim.Model) []ladder {
 		ladderOf(false, customProduct), ladderOf(false, vectorByMatrix),
 	}
 	for _, d := range []tensor.DType{tensor.BF16, tensor.F32, tensor.F64, tensor.F8E4M3, tensor.I8} {
-		ladders = append(ladders, ladderOf(d != tensor.BF16, func(side int) sim.Kernel { return matmul(d, side, side) }))
+		square := func(side int) sim.Kernel { return matmul(d, side, side) }
+		ladders = append(ladders, ladderOf(d != tensor.BF16, square))
 	}
 	return ladders
 }

@@ -60,6 +60,7 @@ func (m spoiled) Communicate(t sim.Traffic) sim.TrafficCost {
 
 func TestEachFaultOfAModelIsFound(t *testing.T) {
 	var calls atomic.Int64
+	drifting := func(_ sim.Kernel, usual float64) float64 { return usual + float64(calls.Add(1)) }
 	onlyFor := func(format sim.Format) func(sim.Kernel, float64) float64 {
 		return func(k sim.Kernel, usual float64) float64 {
 			if k.Class == sim.Matrix && k.Format() != format {
@@ -76,7 +77,7 @@ func TestEachFaultOfAModelIsFound(t *testing.T) {
 		"beats the memory":  {spec: func(s *sim.Spec) { s.MemoryBandwidth /= 2 }},
 		"takes +Inf":        {compute: func(k sim.Kernel, _ float64) float64 { return 1 / float64(k.Product.Rows) }},
 		"no longer than":    {compute: func(sim.Kernel, float64) float64 { return 1000 }},
-		"when asked again":  {compute: func(_ sim.Kernel, usual float64) float64 { return usual + float64(calls.Add(1)) }},
+		"when asked again":  {compute: drifting},
 		"less than":         {communicate: func(t sim.Traffic, c *sim.TrafficCost) { c.Seconds = 1 / t.Bytes }},
 		"takes -1":          {communicate: func(_ sim.Traffic, c *sim.TrafficCost) { c.Seconds = -1 }},
 		"its drag is 15":    {communicate: func(_ sim.Traffic, c *sim.TrafficCost) { c.Drag = 15 }},

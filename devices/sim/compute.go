@@ -13,7 +13,7 @@ type kernelLibrary struct {
 	TileBandwidth float64 `json:"tile_bandwidth"`
 	// TileDepth is the time to start a matmul's tile and to store it, as so many more steps of the sum.
 	TileDepth float64 `json:"tile_depth"`
-	// RoundingEfficiency is the share of the memory's bandwidth that rounding to fp8 or fp4 gets, as it finds scales too.
+	// RoundingEfficiency is the share of the bandwidth that rounding to fp8 or fp4 gets, as it finds scales too.
 	RoundingEfficiency float64 `json:"rounding_efficiency"`
 	// PrefillLatencies and DecodeLatencies are the fixed cost of an attention, in the chip's kernel latencies.
 	PrefillLatencies float64 `json:"prefill_latencies"`

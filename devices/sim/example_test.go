@@ -71,7 +71,8 @@ func Example() {
 		  print(("%d tokens: %.0f us of matmul, %.0f us of %s"):format(
 		    tokens, 1e6 * r.compute_seconds, 1e6 * r.comm_seconds, r.collectives[1].kind))
 		end
-		print(pcall(tl.simulate, tl.matmul, tl.abstract({ 8, 8 }, "f64"), tl.abstract({ 8, 8 }, "f64")))
+		local _, why = pcall(tl.simulate, tl.matmul, tl.abstract({ 8, 8 }, "f64"), tl.abstract({ 8, 8 }, "f64"))
+		print(why:match "the cost model.* f64")
 	`)
 	if err != nil {
 		log.Fatal(err)
@@ -79,7 +80,7 @@ func Example() {
 	// Output:
 	// 16 tokens: 65 us of matmul, 51 us of all_reduce
 	// 16384 tokens: 588 us of matmul, 1224 us of all_reduce
-	// false	layer.lua:9: simulate: the cost model of lightbox has no price for dot in f64 (1.02e+03 flops, 1.54e+03 bytes): it gives NaN
+	// the cost model of lightbox has no price for dot in f64
 }
 
 func TestThePhotonicModelIsSane(t *testing.T) { devicetest.RunModel(t, photonic{}, 8) }

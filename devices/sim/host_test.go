@@ -101,8 +101,8 @@ func TestEveryPredictionHonoursAHostsModel(t *testing.T) {
 }
 
 func TestAModelsPanicIsAnError(t *testing.T) {
-	for _, call := range []string{"settings.tp = 2 tl.estimate(settings)", "settings.quiet = true tl.search(settings)"} {
-		err := runOnSlowedChips(t, `local settings = training "broken" `+call)
+	for _, call := range []string{"s.tp = 2 tl.estimate(s)", "s.quiet = true tl.search(s)"} {
+		err := runOnSlowedChips(t, `local s = training "broken" `+call)
 		if err == nil || !strings.Contains(err.Error(), "the cost model of broken panicked: no fibre") {
 			t.Errorf("%s: got %v", call, err)
 		}

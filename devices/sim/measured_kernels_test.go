@@ -67,9 +67,11 @@ func matmul(d tensor.DType, rows, depth, columns int) Kernel {
 func causalAttention(batch, heads, kvHeads, queries, keys, width int) Kernel {
 	meanKeys := float64(keys) - float64(queries-1)/2
 	cost := Cost{
-		Class:  Attention,
-		Flops:  4 * float64(batch*heads*queries*width) * meanKeys,
-		Scores: Scores{Batch: batch, Heads: heads, KVHeads: kvHeads, Queries: queries, MostKeys: keys, MeanKeys: meanKeys},
+		Class: Attention,
+		Flops: 4 * float64(batch*heads*queries*width) * meanKeys,
+		Scores: Scores{
+			Batch: batch, Heads: heads, KVHeads: kvHeads, Queries: queries, MostKeys: keys, MeanKeys: meanKeys,
+		},
 	}
 	return Kernel{Cost: cost, DType: tensor.BF16, Bytes: float64(4 * batch * width * (heads*queries + kvHeads*keys))}
 }

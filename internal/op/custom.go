@@ -54,7 +54,7 @@ func (o Custom) Linearize(
 	}
 	results := b.Apply(o, args...)
 	return results, func(dy []*value) []*value {
-		if o.call.Gradient == nil { // One kernel keeps nothing from inside, so what the gradient needs is computed again.
+		if o.call.Gradient == nil { // One kernel keeps nothing from inside, so the gradient computes it again.
 			b.Origin.Repeated = true
 			_, backward := pull(b, forward, args, wanted)
 			return backward(dy)

@@ -199,7 +199,8 @@ func (call *customCall) cost(types []tensor.Type) graph.StatedCost {
 	cost, err := call.Cost(substitute(call.args, abstracts(types, nil)))
 	isAmount := func(work float64) bool { return work >= 0 && work <= mostWork } // NaN is not.
 	if err == nil && (!isAmount(cost.Flops) || !isAmount(cost.Bytes)) {
-		err = fmt.Errorf("its cost has %v flops and %v bytes; each must be from 0 to %g", cost.Flops, cost.Bytes, mostWork)
+		err = fmt.Errorf("its cost has %v flops and %v bytes; each must be from 0 to %g",
+			cost.Flops, cost.Bytes, mostWork)
 	}
 	if err != nil {
 		panic(&graph.Error{Origin: call.origin, Err: err})

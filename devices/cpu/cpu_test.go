@@ -9,7 +9,6 @@ import (
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
 	"github.com/tlua/tlua/devices/devicetest"
-	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -42,13 +41,7 @@ func TestRareLayouts(t *testing.T) {
 			return s.call("sum", s.call("round", s.call("add", s.f32(70, 150), s.call("transpose", s.f32(150, 70)))), 1)
 		},
 	} {
-		g, args := f.build()
-		reference, _ := eval.Device{}.Compile(eval.Graph{Graph: g, Context: context.Background()})
-		want, err := reference.Run(t.Context(), newHeap(), args)
-		if err != nil {
-			t.Fatal(err)
-		}
-		kerneltest.Case{T: t}.Near(name, tensor.Data[float32](f.run(t, newHeap())), want[0].Floats(), 0)
+		kerneltest.Case{T: t}.Near(name, tensor.Data[float32](f.run(t, newHeap())), f.reference(t).Floats(), 0)
 	}
 }
 

@@ -36,12 +36,14 @@ func (s *script) input(d tensor.DType, shape ...int) *graph.Value {
 
 func (s *script) f32(shape ...int) *graph.Value { return s.input(tensor.F32, shape...) }
 
-func (s *script) call(name string, args ...any) *graph.Value {
+func (s *script) call(name string, args ...any) *graph.Value { return s.callAll(name, args...)[0] }
+
+func (s *script) callAll(name string, args ...any) []*graph.Value {
 	def, err := op.Lookup(name)
 	if err != nil {
 		panic(err)
 	}
-	return def.Call(s.Builder, args...)[0]
+	return def.Call(s.Builder, args...)
 }
 
 type formula func(s *script) *graph.Value
@@ -130,6 +132,20 @@ func (h poisonedHeap) New(t tensor.Type) *tensor.Tensor {
 		bytes[i] = 0x55
 	}
 	return x
+}
+
+// reference runs f on the reference evaluator.
+func (f formula) reference(t *testing.T) *tensor.Tensor {
+	g, args := f.build()
+	p, err := eval.Device{}.Compile(eval.Graph{Graph: g, Context: t.Context()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	results, err := p.Run(t.Context(), newHeap(), args)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return results[0]
 }
 
 // heap is a [device.Env] that recycles tensors and counts bytes.

@@ -45,9 +45,10 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[scatterAdd]():   {always, lowerScatterAdd},
 	reflect.TypeFor[scatterSet]():   {always, lowerScatterSet},
 
-	reflect.TypeFor[op.Dot]():    {always, lowerDot},
-	reflect.TypeFor[matmulAdd](): {always, lowerMatmulAdd},
-	reflect.TypeFor[op.Conv]():   {isPlanar, lowerConv},
+	reflect.TypeFor[op.Dot]():      {always, lowerDot},
+	reflect.TypeFor[matmulAdd]():   {always, lowerMatmulAdd},
+	reflect.TypeFor[op.Conv]():     {isPlanar, lowerConv},
+	reflect.TypeFor[op.MatrixOp](): {always, lowerMatrixOp},
 
 	reflect.TypeFor[op.GroupedMatmul](): {hasGroupedKernel, lowerGroupedMatmul},
 	reflect.TypeFor[op.GroupedOuter]():  {hasGroupedKernel, lowerGroupedOuter},

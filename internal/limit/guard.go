@@ -67,6 +67,13 @@ func (g *Guard) Work(operations int) {
 	}
 }
 
+// Poll stops the kernel if its context has ended.
+func (g *Guard) Poll() {
+	if g != nil {
+		g.check()
+	}
+}
+
 func (g *Guard) check() {
 	g.unchecked = 0
 	g.Check(g.ctx.Err())

@@ -1,7 +1,6 @@
 package op
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 
@@ -10,10 +9,7 @@ import (
 )
 
 func linearAlgebra() []Def {
-	limit := func(side int) string {
-		return " A matrix with a non-finite element gives NaN." +
-			fmt.Sprintf(" The work of a call is limited to that of one %d×%[1]d matrix.", side)
-	}
+	const nonFinite = " A matrix with a non-finite element gives NaN."
 	const singular = "A matrix that is singular, or within the rounding of its elements of being so, gives NaN."
 	// ofMatrices computes in f32 or wider, and returns the floating dtype of a.
 	ofMatrices := func(f func(c *call, a *value) []*value) func(*call) []*value {
@@ -35,7 +31,7 @@ func linearAlgebra() []Def {
 		Signature: "a, b",
 		Doc: "The x for which matmul(a, x) is b, a vector or matrices; leading axes broadcast. " +
 			singular +
-			limit(directSide),
+			nonFinite,
 		Samples: samples{
 			{dominant(4, 4), floats(4)},
 			{dominant(5, 3, 3), floats(5, 3, 2)},
@@ -50,25 +46,24 @@ func linearAlgebra() []Def {
 		Name:      "linalg.inv",
 		Signature: "a",
 		Samples:   squares,
-		Doc:       "The inverse of each matrix in the last two axes. " + singular + limit(directSide),
+		Doc:       "The inverse of each matrix in the last two axes. " + singular + nonFinite,
 		buildAll:  ofMatrices(func(c *call, a *value) []*value { return []*value{inverted(c.square(a))} }),
 	}, {
 		Name:      "linalg.det",
 		Signature: "a",
 		Samples:   squares,
 		Doc: "The determinant of each matrix in the last two axes." +
-			limit(directSide) +
-			fmt.Sprintf(" The gradient, limited to %d×%[1]d,", iterativeSide) +
-			" is right at a singular matrix too; the second gradient is NaN there.",
-		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("det"), c.square(a)) }),
+			nonFinite +
+			" The gradient is right at a singular matrix too; the second gradient is NaN there.",
+		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(MatrixOp("det"), c.square(a)) }),
 	}, {
 		Name:      "linalg.cholesky",
 		Signature: "a",
 		Samples:   squares,
 		Doc: "The lower triangular l for which l·lᵀ is (a + aᵀ)/2, or NaN unless that is positive definite." +
-			limit(directSide),
+			nonFinite,
 		buildAll: ofMatrices(func(c *call, a *value) []*value {
-			return c.Apply(matrixOp("cholesky"), symmetrised(c.square(a)))
+			return c.Apply(MatrixOp("cholesky"), symmetrised(c.square(a)))
 		}),
 	}, {
 		Name:      "linalg.qr",
@@ -76,8 +71,8 @@ func linearAlgebra() []Def {
 		Results:   "q r",
 		Samples:   rectangles,
 		Doc: "The reduced factors q, with orthonormal columns, and r, upper triangular, signed as in NumPy. " +
-			"The gradient needs r to have no zero on its diagonal." + limit(directSide),
-		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("qr"), a) }),
+			"The gradient needs r to have no zero on its diagonal." + nonFinite,
+		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(MatrixOp("qr"), a) }),
 	}, {
 		Name:      "linalg.svd",
 		Signature: "a",
@@ -86,8 +81,8 @@ func linearAlgebra() []Def {
 		Doc: "The thin factors u, s (descending) and vt. " +
 			"The largest element by magnitude in each column of u is positive. " +
 			"Gradients of u and vt need distinct, positive s." +
-			limit(iterativeSide),
-		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(matrixOp("svd"), a) }),
+			nonFinite,
+		buildAll: ofMatrices(func(c *call, a *value) []*value { return c.Apply(MatrixOp("svd"), a) }),
 	}, {
 		Name:      "linalg.eigh",
 		Signature: "a",
@@ -95,9 +90,9 @@ func linearAlgebra() []Def {
 		Samples:   squares,
 		Doc: "The eigenvalues w (ascending) and the eigenvectors v (in columns) of (a + aᵀ)/2. " +
 			"The largest element by magnitude in each vector is positive. The gradient of v needs distinct w." +
-			limit(iterativeSide),
+			nonFinite,
 		buildAll: ofMatrices(func(c *call, a *value) []*value {
-			return c.Apply(matrixOp("eigh"), symmetrised(c.square(a)))
+			return c.Apply(MatrixOp("eigh"), symmetrised(c.square(a)))
 		}),
 	}, {
 		Name:      "linalg.lstsq",
@@ -105,7 +100,7 @@ func linearAlgebra() []Def {
 		Doc: "The shortest x that brings matmul(a, x) nearest to b, a vector or matrices. " +
 			"Singular values below rcond times the largest count as 0; by default rcond is the dtype's " +
 			"epsilon times the longer side of a." +
-			limit(iterativeSide),
+			nonFinite,
 		Samples: samples{
 			{dominant(5, 3), floats(5)},
 			{dominant(3, 2, 4), floats(3, 2, 2)},

@@ -12,10 +12,10 @@ import (
 // The matrix routines as loops of ordinary ops, because XLA's own are calls into a library that
 // differs with the platform.
 
-func (o matrixOp) Expansion([]tensor.Type) graph.Composite { return formulas(o.byLoops) }
+func (o MatrixOp) Expansion([]tensor.Type) graph.Composite { return formulas(o.byLoops) }
 
-// byLoops keeps the promises of [matrixOp.Eval] around the formula of a routine.
-func (o matrixOp) byLoops(args []*value) []*value {
+// byLoops keeps the promises of [MatrixOp.Eval] around the formula of a routine.
+func (o MatrixOp) byLoops(args []*value) []*value {
 	a := args[0]
 	if a.Shape.Size() == 0 {
 		allOnes := func(t tensor.Type) *value { return full(a.Builder(), t.Shape, 1, t.DType) }

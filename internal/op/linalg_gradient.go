@@ -28,7 +28,7 @@ func solveGradient(args, results, dy []*value) []*value {
 }
 
 func detGradient(args, _, dy []*value) []*value {
-	return []*value{mul(asMatrix(dy[0]), apply(matrixOp("cofactors"), args[0]))}
+	return []*value{mul(asMatrix(dy[0]), apply(MatrixOp("cofactors"), args[0]))}
 }
 
 // cofactorsGradient is (⟨c, dc⟩ - c·dcᵀ)·a⁻ᵀ.

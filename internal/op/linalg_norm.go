@@ -17,7 +17,7 @@ func linalgNorm() Def {
 		Signature: "x, axis?, {ord, keepdims}",
 		Doc: "The norm of vectors along one axis or of matrices along two; by default the root of the sum of " +
 			"all squares. For vectors ord is any number. " +
-			`For matrices it is "fro", "nuc", ±1, ±2 or ±math.huge; "nuc" and ±2 have the limit of svd.`,
+			`For matrices it is "fro", "nuc", ±1, ±2 or ±math.huge.`,
 		Samples: samples{
 			{x},
 			{x, -1, options{"keepdims": true}},
@@ -108,7 +108,7 @@ func (magnitude) Gradient(n *graph.Node, dy []*value) []*value {
 func (c *call) matrixNorm(x *value, axes []int) *value {
 	x = transpose(x, append(list.Without(allAxes(x), axes), axes...))
 	first, second := []int{x.Rank() - 2}, []int{x.Rank() - 1}
-	singularValues := func() *value { return c.Apply(matrixOp("svd"), x)[1] }
+	singularValues := func() *value { return c.Apply(MatrixOp("svd"), x)[1] }
 	if c.args["ord"] == "nuc" {
 		return reduce(mesh.Sum, singularValues(), first)
 	}

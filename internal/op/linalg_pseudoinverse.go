@@ -21,7 +21,7 @@ func (pseudoInverse) Infer(args []tensor.Type) ([]tensor.Type, error) {
 func (o pseudoInverse) Batched(graph.Batch) graph.Op { return o }
 
 func (o pseudoInverse) Decompose(b *graph.Builder, args []*value) []*value {
-	factors := b.Apply(matrixOp("svd"), args[0])
+	factors := b.Apply(MatrixOp("svd"), args[0])
 	u, s, vt := factors[0], factors[1], factors[2]
 	cutoff := alongRows(mul(reduce(mesh.Max, s, []int{s.Rank() - 1}), o.rcond), s)
 	kept := and(pointwise("gt", s, 0), pointwise("ge", s, cutoff))
@@ -39,7 +39,7 @@ func (pseudoInverse) Gradient(n *graph.Node, dy []*value) []*value {
 func (pseudoInverse) Rule(args []tensor.Type) graph.Rule { return matrixRule(args, args) }
 
 func (pseudoInverse) Cost(args, results []tensor.Type) hardware.Cost {
-	cost := matrixOp("svd").Cost(args, results)
+	cost := MatrixOp("svd").Cost(args, results)
 	cost.Flops += 2 * matrixWork(args)
 	return cost
 }

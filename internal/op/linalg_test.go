@@ -227,8 +227,6 @@ func TestLinalgRefuses(t *testing.T) {
 		{"norm", "one axis or two", []any{zeros(2, 2, 2), options{"ord": 1}}},
 		{"norm", "for matrices, got 3", []any{zeros(2, 2), options{"ord": 3}}},
 		{"norm", "ord must be a number", []any{zeros(2), options{"ord": "fro"}}},
-		{"svd", "the work of one 1024×1024 matrix", []any{zeros(9, 512, 512)}},
-		{"det", "the work of one 4096×4096 matrix", []any{zeros(4097, 4097)}},
 	} {
 		_, err := tryOp("linalg."+test.name, test.args...)
 		if err == nil || !strings.Contains(err.Error(), test.want) {

@@ -23,7 +23,7 @@ func transposed(a *value) *value {
 
 func symmetrised(a *value) *value { return add(mul(a, 0.5), mul(transposed(a), 0.5)) }
 
-func solved(a, b *value) *value { return apply(matrixOp("solve"), a, b) }
+func solved(a, b *value) *value { return apply(MatrixOp("solve"), a, b) }
 
 func inverted(a *value) *value {
 	return solved(a, broadcastTo(cast(rowsAgainstColumns("eq", a), a.DType), a.Shape))

@@ -15,16 +15,24 @@ const (
 // blockDepth divides k evenly into blocks.
 func blockDepth(k int) int { return kernel.CeilDiv(k, kernel.CeilDiv(k, maxDepth)) }
 
-// multiplyPacked is the blocked matmul of GotoBLAS. It packs a block of B into panels that stay in the L2 cache, and
-// multiplies all the rows of A with it. A is packed too if it is 16-bit, or its columns are far apart.
+// aNeedsPacking reports whether A is 16-bit, or its columns are far apart.
+func (p *product[T]) aNeedsPacking() bool {
+	return p.a.narrow() || p.k*p.a.ColStride > fitting[T](blockBytes)
+}
+
 func (p *product[T]) multiplyPacked() {
-	aNeedsNoPacking := func(k int) bool { return !p.a.narrow() && k*p.a.ColStride <= fitting[T](blockBytes) }
 	rowsOfBAreContiguous := !p.b.narrow() && p.b.ColStride == 1
 	bFitsL1 := p.k <= maxDepth && p.k*p.b.RowStride <= fitting[T](l1Bytes)
-	if rowsOfBAreContiguous && bFitsL1 && aNeedsNoPacking(p.k) { // Packing would gain nothing.
+	if rowsOfBAreContiguous && bFitsL1 && !p.aNeedsPacking() { // Packing would gain nothing.
 		new(p.plain()).ByRows()
 		return
 	}
+	p.multiplyByPanels(false)
+}
+
+// multiplyByPanels is the blocked matmul of GotoBLAS. It packs a block of B, or of -B, into panels that stay in the L2
+// cache, and multiplies all the rows of A with it.
+func (p *product[T]) multiplyByPanels(negated bool) {
 	depth := blockDepth(p.k)
 	memory, panels := scratch.Of[T](depth * roundUp(p.n, kernel.PanelWidth[T]()))
 	defer memory.Release()
@@ -34,8 +42,11 @@ func (p *product[T]) multiplyPacked() {
 	for l := 0; l < p.k; l += depth {
 		block := p.terms(l, depth)
 		packPanels(panels, kernel.PanelWidth[T](), block.b, block.k, block.n)
+		if negated {
+			kernel.Negate(panels)
+		}
 		block.b = Matrix[T]{Data: panels}
-		if aNeedsNoPacking(block.k) {
+		if !block.aNeedsPacking() {
 			new(block.plain()).ByPanels()
 			continue
 		}

@@ -25,12 +25,16 @@ const (
 	streaming               // for a few rows of A, and a B with contiguous rows
 	dots                    // for a few rows of A, and a B with contiguous columns
 	swapped                 // for some more rows of A, and a B with contiguous columns
+	// packedAndNegated is packed, for the product with -B.
+	packedAndNegated
 )
 
 func (p *product[T]) compute(how method) {
 	switch how {
 	case packed:
 		p.multiplyPacked()
+	case packedAndNegated:
+		p.multiplyByPanels(true)
 	case streaming:
 		p.multiplyStreaming()
 	case dots:
@@ -43,7 +47,7 @@ func (p *product[T]) compute(how method) {
 // maxColumns is the width of the widest tile whose data stays in the cache.
 func (p *product[T]) maxColumns(how method) int {
 	switch how {
-	case packed:
+	case packed, packedAndNegated:
 		const widestPanel = 64
 		columns := fitting[T](blockBytes) / blockDepth(p.k)
 		return min(1024, columns/widestPanel*widestPanel)

@@ -86,10 +86,23 @@ type level struct {
 
 	f32 products[float32]
 	f64 products[float64]
+
+	// These are empty at the portable level.
+	tapsF32       tapKernels[float32]
+	tapsF64       tapKernels[float64]
+	gatherWindows func(dst, src []float32, picks []int32, starts, targets []int, vectors, planes, dstStride, srcStride int)
+
 	// These are nil at a level that cannot widen a B in registers.
 	bf16, f16 *halfProducts
 
 	quantized quantizedKernels
+
+	// These are explained by [linalg.Kernels], which has their portable twins. Any may be nil.
+	dotsF64      func(dst, x, block []float64, stride int)
+	addRowsF64   func(y, weights, block []float64, stride int, scale float64)
+	divideF64    func(x []float64, divisor float64)
+	eliminateF64 func(block []float64, stride, rows, cols int) int
+	rotateF64    func(rotations, rows []float64, width int)
 }
 
 var (

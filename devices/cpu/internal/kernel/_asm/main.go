@@ -53,6 +53,8 @@ func generate(t target) (map[string][]byte, error) {
 	g.conversions()
 	g.moves()
 	g.products()
+	g.convKernels()
+	g.linalgKernels()
 	g.quantizedKernels()
 	if g.err != nil {
 		return nil, g.err

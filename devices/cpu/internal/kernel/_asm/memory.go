@@ -85,6 +85,8 @@ func (g *generator) store(to operand.Mem, e extent, v value) {
 			g.VMOVUPS(v.vector(i), address)
 		case g.isAVX512():
 			g.VMOVUPS(v.vector(i), e.last, address)
+		case g.double && g.isAVX2(): // On AMD's processors a masked store takes time for each of its elements.
+			g.VMASKMOVPD(v.vector(i), e.last, address)
 		default:
 			g.VMASKMOVPS(v.vector(i), e.last, address)
 		}

@@ -40,7 +40,7 @@ func truth(holds bool) float64 {
 	return 0
 }
 
-func eachMatrix(t *testing.T, square bool, check func(t *testing.T, a Matrix)) {
+func eachMatrix(t *testing.T, square bool, check func(t *testing.T, w *Workspace, a Matrix)) {
 	shapes := [][2]int{{1, 1}, {2, 2}, {3, 3}, {4, 4}, {7, 7}, {32, 32}, {33, 33}, {70, 70}}
 	if !square {
 		shapes = append(shapes, [][2]int{{1, 5}, {5, 1}, {40, 70}, {70, 40}, {2500, 3}, {3, 2500}}...)
@@ -48,20 +48,37 @@ func eachMatrix(t *testing.T, square bool, check func(t *testing.T, a Matrix)) {
 	for name, element := range families {
 		for _, shape := range shapes {
 			t.Run(fmt.Sprint(name, shape), func(t *testing.T) {
-				r := rand.New(rand.NewPCG(1, 2))
+				w, r := workspace(t), rand.New(rand.NewPCG(1, 2))
 				for range 1 + 200/(shape[0]*shape[1]) {
-					a := New(nil, shape[0], shape[1])
+					a := newMatrix(shape[0], shape[1])
 					for at := range a.Data {
 						a.Data[at] = element(r, at/a.Cols, at%a.Cols, max(a.Rows, a.Cols))
 					}
-					check(t, a)
+					w.Reset()
+					check(t, w, a)
 				}
 			})
 		}
 	}
 }
 
-func dense(a Matrix) *mat.Dense { return mat.NewDense(a.Rows, a.Cols, a.Data) }
+func newMatrix(rows, cols int) Matrix {
+	return Matrix{Rows: rows, Cols: cols, Stride: cols, Data: make([]float64, rows*cols)}
+}
+
+func workspace(t *testing.T) *Workspace {
+	w := Open(nil, nil, Portable())
+	t.Cleanup(w.Close)
+	return w
+}
+
+func dense(a Matrix) *mat.Dense {
+	d := mat.NewDense(a.Rows, a.Cols, nil)
+	for i := range a.Rows {
+		d.SetRow(i, a.Row(i))
+	}
+	return d
+}
 
 func diagonal(values []float64) mat.Matrix { return mat.NewDiagDense(len(values), values) }
 
@@ -83,14 +100,17 @@ func checkOrthonormalColumns(t *testing.T, what string, q mat.Matrix) {
 }
 
 func TestSVD(t *testing.T) {
-	eachMatrix(t, false, func(t *testing.T, a Matrix) {
-		u, s, vt, converged := SVD(nil, a.Clone(nil))
+	eachMatrix(t, false, func(t *testing.T, w *Workspace, a Matrix) {
+		u, s, vt, converged := w.SVD(w.clone(a))
 		if !converged {
 			t.Fatal("it did not converge")
 		}
 		checkProduct(t, "u·s·vt", dense(a), dense(u), diagonal(s), dense(vt))
 		checkOrthonormalColumns(t, "u", dense(u))
 		checkOrthonormalColumns(t, "v", dense(vt).T())
+		if alone, _ := w.SingularValues(a); !slices.Equal(alone, s) {
+			t.Fatalf("without their vectors the singular values are %v, and with them %v", alone, s)
+		}
 		slices.Reverse(s)
 		if !slices.IsSorted(s) || math.Signbit(s[0]) {
 			t.Fatalf("from the last, the singular values are %v", s)
@@ -99,27 +119,34 @@ func TestSVD(t *testing.T) {
 }
 
 func TestATinySingularValueKeepsItsDigits(t *testing.T) {
-	_, s, _, _ := SVD(nil, Matrix{Rows: 2, Cols: 2, Stride: 2, Data: []float64{1, 1, 0, 1e-30}})
+	_, s, _, _ := workspace(t).SVD(Matrix{Rows: 2, Cols: 2, Stride: 2, Data: []float64{1, 1, 0, 1e-30}})
 	if want := 1e-30 / math.Sqrt2; math.Abs(s[1]/want-1) > 1e-14 {
 		t.Errorf("got %g, want %g", s[1], want)
 	}
 }
 
 func TestEigh(t *testing.T) {
-	eachMatrix(t, true, func(t *testing.T, a Matrix) {
-		values, vectors, converged := Eigh(nil, a.Clone(nil))
+	eachMatrix(t, true, func(t *testing.T, w *Workspace, a Matrix) {
+		for i := range a.Rows {
+			for j := range i {
+				a.Set(j, i, a.At(i, j))
+			}
+		}
+		values, vectors, converged := w.Eigh(w.clone(a))
 		if !converged || !slices.IsSorted(values) {
 			t.Fatalf("converged is %v, and the values are %v", converged, values)
 		}
-		symmetric := mat.NewSymDense(a.Rows, a.Transposed(nil).Data)
-		checkProduct(t, "v·w·vᵀ", symmetric, dense(vectors), diagonal(values), dense(vectors).T())
+		checkProduct(t, "v·w·vᵀ", dense(a), dense(vectors), diagonal(values), dense(vectors).T())
 		checkOrthonormalColumns(t, "v", dense(vectors))
+		if alone, _ := w.Eigenvalues(a); !floats.EqualApprox(alone, values, 1e-12) {
+			t.Fatalf("without their vectors the eigenvalues are %v, and with them %v", alone, values)
+		}
 	})
 }
 
 func TestQR(t *testing.T) {
-	eachMatrix(t, false, func(t *testing.T, a Matrix) {
-		q, r := QR(nil, a)
+	eachMatrix(t, false, func(t *testing.T, w *Workspace, a Matrix) {
+		q, r := w.QR(w.clone(a))
 		checkProduct(t, "q·r", dense(a), dense(q), dense(r))
 		checkOrthonormalColumns(t, "q", dense(q))
 		for i := range r.Rows {
@@ -131,7 +158,7 @@ func TestQR(t *testing.T) {
 }
 
 func randomMatrix(rows, cols int) Matrix {
-	a, r := New(nil, rows, cols), rand.New(rand.NewPCG(3, 4))
+	a, r := newMatrix(rows, cols), rand.New(rand.NewPCG(3, 4))
 	for i := range a.Data {
 		a.Data[i] = r.NormFloat64()
 	}
@@ -139,44 +166,30 @@ func randomMatrix(rows, cols int) Matrix {
 }
 
 func TestSolveDetAndCholesky(t *testing.T) {
-	for _, n := range []int{1, 2, 31, 32, 33, 64, 70} {
+	w := workspace(t)
+	for _, n := range []int{1, 2, 3, 4, 5, 31, 32, 33, smallLU + 1, 70, 131} {
+		w.Reset()
 		a := randomMatrix(n, n)
-		lu, _ := FactorLU(nil, a.Clone(nil))
-		if got, want := lu.Det(), mat.Det(dense(a)); math.Abs(got/want-1) > 1e-11 {
+		if got, want := w.Det(w.clone(a)), mat.Det(dense(a)); math.Abs(got/want-1) > 1e-11 {
 			t.Errorf("the determinant of %d×%[1]d is %g, want %g", n, got, want)
 		}
-		for _, sides := range []int{1, 5, 1100} {
-			b := randomMatrix(n, sides)
-			x := b.Clone(nil)
-			lu.Solve(nil, x)
-			checkProduct(t, "a·x", dense(b), dense(a), dense(x))
-		}
-
-		definite := New(nil, n, n)
-		dense(definite).Mul(dense(a), dense(a).T())
-		l := definite.Clone(nil)
-		if !Cholesky(nil, l, 0) {
+		definite := newMatrix(n, n)
+		w.multiply(definite, a.factor(), a.transposedFactor(), n)
+		l, isDefinite := w.Cholesky(w.clone(definite), 0)
+		if !isDefinite {
 			t.Fatalf("%d×%[1]d is not found positive definite", n)
 		}
 		checkProduct(t, "l·lᵀ", dense(definite), dense(l), dense(l).T())
-	}
-}
 
-func BenchmarkFactor(b *testing.B) {
-	for name, factor := range map[string]func(a Matrix){
-		"solve": func(a Matrix) {
-			lu, _ := FactorLU(nil, a.Clone(nil))
-			lu.Solve(nil, a)
-		},
-		"qr":   func(a Matrix) { QR(nil, a) },
-		"svd":  func(a Matrix) { SVD(nil, a) },
-		"eigh": func(a Matrix) { Eigh(nil, a) },
-	} {
-		b.Run(name, func(b *testing.B) {
-			a := randomMatrix(256, 256)
-			for b.Loop() {
-				factor(a.Clone(nil))
+		for _, a := range []Matrix{a, l, w.Transposed(l)} {
+			for _, sides := range []int{1, 2, 5, 300} {
+				b := randomMatrix(n, sides)
+				x, original := w.clone(b), func() Matrix { return w.clone(a) }
+				if !w.Solve(original(), x, 0, original) {
+					t.Fatalf("%d×%[1]d is found singular", n)
+				}
+				checkProduct(t, "a·x", dense(b), dense(a), dense(x))
 			}
-		})
+		}
 	}
 }

@@ -64,7 +64,8 @@ func isOneGemm(n *graph.Node) bool {
 	}
 	hasElements := !slices.ContainsFunc(n.Args, isEmpty)
 	batch := list.Pick(n.Args[0].Shape, dot.Batch[0]).Size()
-	return hasElements && batch == 1 && len(dot.Contract[0]) > 0 && dot.DType == gemmDType(dot, n.Args[0].DType)
+	isSum := len(dot.Contract[0]) > 0 && n.Results[0].Shape.Size() > 1 // Others are loops.
+	return hasElements && batch == 1 && isSum && dot.DType == productDType(n.Args[0].DType, dot.DType)
 }
 
 // matmulAdd is a·b + sum. It works in place on sum, which is a matmul's result that has no other reader.

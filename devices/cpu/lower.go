@@ -47,7 +47,7 @@ var fastPaths = map[reflect.Type]fastPath{
 
 	reflect.TypeFor[op.Dot]():      {always, lowerDot},
 	reflect.TypeFor[matmulAdd]():   {always, lowerMatmulAdd},
-	reflect.TypeFor[op.Conv]():     {isPlanar, lowerConv},
+	reflect.TypeFor[op.Conv]():     {hasSpace, lowerConv},
 	reflect.TypeFor[op.MatrixOp](): {always, lowerMatrixOp},
 
 	reflect.TypeFor[op.GroupedMatmul](): {hasGroupedKernel, lowerGroupedMatmul},

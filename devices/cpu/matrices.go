@@ -6,6 +6,7 @@ import (
 	"github.com/tlua/tlua/devices/cpu/internal/gemm"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/strided"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -43,6 +44,17 @@ func (c *compiler) matrices(v *value, batch, rows, cols []int) matrices {
 
 func (m matrices) transposed() matrices {
 	return matrices{m.value, m.batch, m.cols, m.rows, m.colStride, m.rowStride}
+}
+
+// runsOf finds the longest runs of a batch of products in which the matrices are evenly spaced.
+func runsOf(out, a, b *matrices) gemm.Runs {
+	shape := list.Pick(out.Shape, out.batch)
+	sizes, views := strided.Coalesce(shape, out.Permute(out.batch), a.Permute(a.batch), b.Permute(b.batch))
+	last := len(sizes) - 1
+	return gemm.Runs{
+		Count: shape.Size(), Length: sizes[last],
+		Steps: kernel.Steps{C: views[0].Strides[last], A: views[1].Strides[last], B: views[2].Strides[last]},
+	}
 }
 
 // matrixAt returns matrix i of a batch.

@@ -37,12 +37,15 @@ func lowerSlice(c *compiler, n *graph.Node, args []*value) []*value {
 }
 
 func lowerReshape(c *compiler, n *graph.Node, args []*value) []*value {
-	x, shape := c.stored(args[0]), n.Results[0].Shape
+	return []*value{c.reshape(c.stored(args[0]), n.Results[0].Shape)}
+}
+
+func (c *compiler) reshape(x *value, shape tensor.Shape) *value {
 	view, ok := reshaped(x, shape)
 	if !ok {
 		x, view = c.copied(x), strided.RowMajor(shape)
 	}
-	return []*value{x.viewed(shape, view)}
+	return x.viewed(shape, view)
 }
 
 // reshaped returns the view of x in another shape. There is none if an axis of that shape spans

@@ -128,19 +128,24 @@ func convolve[T tensor.Wide](guard *limit.Guard, o Conv, out, images, kernel *te
 	filters, channels := wShape[0], wShape[1]
 	xStrides, wStrides := strided.RowMajor(xShape).Strides, strided.RowMajor(wShape).Strides
 	yStrides := strided.RowMajor(yShape).Strides
-	// pixel is where a tap of the kernel falls for one place of the result, or -1 on padding.
+	// pixel is where a tap of the kernel falls for one place of the result.
+	const padding, betweenPixels = -1, -2
 	pixel := func(place, tap int) int {
-		at := 0
+		at, isPadding := 0, false
 		for i, stride := range o.Stride {
 			axis := 2 + i
 			placeIndex := place / yStrides[axis] % yShape[axis]
 			tapIndex := tap / wStrides[axis] % wShape[axis]
 			dilatedIndex := placeIndex*stride + tapIndex*o.Dilation[i] - o.PadBefore[i]
-			index, betweenPixels := dilatedIndex/o.InputDilation[i], dilatedIndex%o.InputDilation[i] != 0
-			if dilatedIndex < 0 || betweenPixels || index >= xShape[axis] {
-				return -1
+			if dilatedIndex%o.InputDilation[i] != 0 {
+				return betweenPixels
 			}
+			index := dilatedIndex / o.InputDilation[i]
+			isPadding = isPadding || index < 0 || index >= xShape[axis]
 			at += index * xStrides[axis]
+		}
+		if isPadding {
+			return padding
 		}
 		return at
 	}
@@ -150,13 +155,16 @@ func convolve[T tensor.Wide](guard *limit.Guard, o Conv, out, images, kernel *te
 		clear(sums)
 		for tap := range taps {
 			at := pixel(place, tap)
+			if at == betweenPixels { // It has no term, as the place of a strided convolution that it stands for has none.
+				continue
+			}
 			for plane := range sums {
 				guard.Work(1 + channels)
 				image, filter := plane/filters, plane%filters
 				first := image*xShape[1] + filter/(filters/o.Groups)*channels
 				for channel := range channels {
 					var v T // Padding is multiplied like any zero, so an infinite weight gives NaN.
-					if at >= 0 {
+					if at != padding {
 						v = x[(first+channel)*pixels+at]
 					}
 					sums[plane] += v * w[(filter*channels+channel)*taps+tap]

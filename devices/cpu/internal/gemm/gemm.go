@@ -31,41 +31,44 @@ func MultiplyAdd[T kernel.Element](t workers.Threads, c, a, b Matrix[T], m, k, n
 	dispatch(t, &product[T]{c, a, b, m, k, n, true})
 }
 
-// dispatch runs p by the method that suits its shape and layout. Decoding a token, 1×4096 by 4096×4096, takes dot
-// products or streams, as the weights lie by columns or by rows. A training step's 512×512 by 512×512 is packed.
+// dispatch runs p by the method that suits it.
 func dispatch[T kernel.Element](t workers.Threads, p *product[T]) {
+	p.c.ColStride = 1
+	switch how, transposed := p.choose(); {
+	case p.m == 0 || p.k == 0 || p.n == 0:
+	case p.k > passDepth && p.m <= smallSide && p.n <= smallSide:
+		splitK(t, *p)
+	case transposed:
+		runTiles(t, how, new(p.transposed()))
+	default:
+		runTiles(t, how, p)
+	}
+}
+
+// choose returns the method for p's shape and layout, or for its transpose. Decoding a token, 1×4096 by 4096×4096, takes
+// dot products or streams, as the weights lie by columns or by rows. A training step's 512×512 by 512×512 is packed.
+func (p *product[T]) choose() (how method, transposed bool) {
 	m, k, n := p.m, p.k, p.n
 	aRowMajor, aColumnMajor := p.a.ColStride == 1, p.a.RowStride == 1
 	bRowMajor, bColumnMajor := p.b.ColStride == 1, p.b.RowStride == 1
 	longDots := k >= minDotLength
+	// Short dot products still beat a strip that is mostly empty, or that would have B transposed for so few rows.
+	isVeryFlat := k > 1 && m <= veryFew && n > veryFew && !bRowMajor
+	isVeryNarrow := k > 1 && n <= veryFew && (m > fewRows || bColumnMajor)
 	bOutgrowsL1 := k*p.b.RowStride > fitting[T](l1Bytes)
-	p.c.ColStride = 1
 	switch {
-	case m == 0 || k == 0 || n == 0:
-	case k > passDepth && m <= smallSide && n <= smallSide:
-		splitK(t, *p)
-	case m <= fewRows && m <= n && longDots && bColumnMajor:
-		runTiles(t, dots, p)
-	case n <= fewRows && longDots && aRowMajor:
-		runTiles(t, dots, new(p.transposed()))
+	case (m <= fewRows && m <= n && longDots || isVeryFlat) && bColumnMajor:
+		return dots, false
+	case (n <= fewRows && longDots || isVeryNarrow) && aRowMajor:
+		return dots, true
 	case m <= maxStreamingRows && n > fewRows && bRowMajor && bOutgrowsL1:
-		runTiles(t, streaming, p)
+		return streaming, false
 	case n <= fewRows && m > n && aColumnMajor:
-		runTiles(t, streaming, new(p.transposed()))
+		return streaming, true
 	case p.suitsSwapping():
-		runTiles(t, swapped, p)
-	default:
-		runTiles(t, packed, p)
+		return swapped, false
 	}
-}
-
-// Batch does count multiplications of one shape. It may call at from several
-// goroutines at once.
-func Batch[T kernel.Element](t workers.Threads, count int, at func(i int) (c, a, b Matrix[T]), m, k, n int) {
-	shareProducts(t, count, workOf(m, k, n), func(t workers.Threads, i int) {
-		c, a, b := at(i)
-		Multiply(t, c, a, b, m, k, n)
-	})
+	return packed, false
 }
 
 // shareProducts runs count products of up to some work each: side by side on a thread each, or if they are long or

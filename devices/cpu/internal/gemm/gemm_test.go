@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/devices/cpu/internal/kernel/kerneltest"
 	"github.com/tlua/tlua/internal/workers"
 )
@@ -116,23 +117,42 @@ func TestZeroTimesNaNIsNaN(t *testing.T) {
 
 func TestBatchEqualsMultiply(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
-		for _, s := range [][4]int{{0, 3, 3, 3}, {3, 2, 0, 2}, {3, 0, 2, 2}, {301, 3, 4, 5}, {5, 130, 120, 125}} {
-			count, m, k, n := s[0], s[1], s[2], s[3]
-			as, b := c.Normal(count*m*k), randomMatrix(c, k, n, columnMajor)
-			a := func(i int) Matrix[float32] { return Matrix[float32]{Data: as[i*m*k:], RowStride: k, ColStride: 1} }
-			var want []float32
-			for i := range count {
-				want = append(want, multiply(c, s, a(i), b, m, k, n)...)
-			}
-			c.Same(s, c.OnAnyThreads(s, func(t workers.Threads) []float32 {
-				got := c.Poisoned(count * m * n)
-				Batch(t, count, func(i int) (_, _, _ Matrix[float32]) {
-					return Matrix[float32]{Data: got[i*m*n:], RowStride: n, ColStride: 1}, a(i), b
-				}, m, k, n)
-				return got
-			}), want)
+		for _, s := range [][4]int{{0, 3, 3, 3}, {3, 2, 0, 2}, {3, 0, 2, 2}, {602, 3, 4, 5}, {6, 130, 120, 125}} {
+			checkBatch(c, s[0], s[1], s[2], s[3])
+		}
+		size := func() int { return 1 + c.IntN(c.Pick(2, 9, 70)) }
+		for range 150 {
+			checkBatch(c, 2*c.Pick(1, 3, 8), size(), size(), size())
 		}
 	})
+}
+
+// checkBatch has two runs of products, which share their right factors.
+func checkBatch(c kerneltest.Case, count, m, k, n int) {
+	series := func(rows, cols int) func(i int) Matrix[float32] {
+		all := Matrix[float32]{Data: c.Normal(count * rows * cols), RowStride: cols, ColStride: 1}
+		if c.IntN(2) == 0 {
+			all.RowStride, all.ColStride = 1, rows
+		}
+		return func(i int) Matrix[float32] {
+			return Matrix[float32]{Data: all.Data[i*rows*cols:], RowStride: all.RowStride, ColStride: all.ColStride}
+		}
+	}
+	a, b, what := series(m, k), series(k, n), []int{count, m, k, n}
+	runs := Runs{Count: count, Length: count / 2, Steps: kernel.Steps{C: m * n, A: m * k, B: k * n}}
+	operands := func(products []float32, i int) (_, _, _ Matrix[float32]) {
+		return Matrix[float32]{Data: products[i*m*n:], RowStride: n, ColStride: 1}, a(i), b(i % runs.Length)
+	}
+	want := make([]float32, count*m*n)
+	for i := range count {
+		product, left, right := operands(want, i)
+		Multiply(workers.Serial, product, left, right, m, k, n)
+	}
+	c.Same(what, c.OnAnyThreads(what, func(t workers.Threads) []float32 {
+		got := c.Poisoned(count * m * n)
+		Batch(t, runs, func(i int) (_, _, _ Matrix[float32]) { return operands(got, i) }, m, k, n)
+		return got
+	}), want)
 }
 
 // BenchmarkMultiply names each case by which operands are transposed, and m×k×n.

@@ -12,6 +12,7 @@ import (
 const (
 	fewRows          = kernel.MaxStripRows
 	maxStreamingRows = 32
+	veryFew          = 2
 	streamCount      = 16   // rows of B read side by side
 	minDotLength     = 64   // a shorter dot product is mostly the sum of its lanes
 	dotDepth         = 4096 // this much of one row of A stays in the L1 cache

@@ -28,6 +28,7 @@ func TestWideTypes(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
 		eachShape(c, func(m, k, n, aLayout, bLayout int) {
 			checkExactly(c, m, k, n, aLayout, bLayout, math.NaN(), []float64{0, 0, math.Inf(1), math.NaN()}[c.IntN(4)])
+			checkExactly[int32](c, m, k, n, aLayout, bLayout, 1<<20, math.MaxInt32)
 			checkExactly[int64](c, m, k, n, aLayout, bLayout, 1<<40, math.MaxInt64)
 		})
 	})

@@ -79,13 +79,14 @@ type level struct {
 	runningSums, runningProducts    runningFunc // nil at the portable level
 	sumOfRows, maxOfRows, minOfRows foldFunc
 
-	copyRows, copyEvens moveFunc
-	prefetch            func(x []byte)
-	stream              unaryFunc
-	fence               func()
+	copyRows moveFunc
+	prefetch func(x []byte)
+	stream   unaryFunc
+	fence    func()
 
 	f32 products[float32]
 	f64 products[float64]
+	i32 products[int32]
 
 	// These are empty at the portable level.
 	tapsF32       tapKernels[float32]

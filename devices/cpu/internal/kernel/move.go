@@ -14,13 +14,6 @@ func Copy[T Element](dst []T, dstStride int, src []T, srcStride, rows, cols int)
 	active.copyRows(asLanes(dst), n*dstStride, asLanes(src), n*srcStride, rows, n*cols)
 }
 
-// CopyEvens is Copy from src[i*srcStride+2*j], for a block that is not empty.
-func CopyEvens(dst []float32, dstStride int, src []float32, srcStride, rows, cols int) {
-	checkBlock(src, rows, srcStride, cols, 2)
-	checkBlock(dst, rows, dstStride, cols, 1)
-	active.copyEvens(dst, dstStride, src, srcStride, rows, cols)
-}
-
 // lanesOf is the number of float32s that a T takes.
 func lanesOf[T Element]() int { return int(unsafe.Sizeof(T(0)) / 4) }
 

@@ -47,18 +47,3 @@ func BenchmarkTranspose(b *testing.B) {
 		})
 	}
 }
-
-func TestCopyEvens(t *testing.T) {
-	kerneltest.EachLevel(t, func(c kerneltest.Case) {
-		for cols := 1; cols < 70; cols++ {
-			rows, dstStride, srcStride := 1+c.IntN(3), cols+c.IntN(3), 2*cols+c.IntN(3)
-			src, got, want := awkward(c, (rows-1)*srcStride+2*cols-1), c.Poisoned(rows*dstStride),
-				c.Poisoned(rows*dstStride)
-			for at := range rows * cols {
-				want[at/cols*dstStride+at%cols] = src[at/cols*srcStride+at%cols*2]
-			}
-			kernel.CopyEvens(got, dstStride, src, srcStride, rows, cols)
-			c.Same(cols, got, want)
-		}
-	})
-}

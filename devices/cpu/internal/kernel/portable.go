@@ -113,10 +113,10 @@ var portable = level{
 	stream:       func(dst, x []float32) { copy(dst, x) },
 	fence:        func() {},
 	copyRows:     copyRowsPortable,
-	copyEvens:    copyEvensPortable,
 
 	f32: portableProducts[float32, float64](),
 	f64: portableProducts[float64, float64](),
+	i32: portableProducts[int32, int32](),
 
 	quantized: portableQuantized,
 }

@@ -39,10 +39,3 @@ func copyRowsPortable(dst []float32, dstStride int, src []float32, srcStride, ro
 		copy(dst[i*dstStride:][:cols], src[i*srcStride:])
 	}
 }
-
-func copyEvensPortable(dst []float32, dstStride int, src []float32, srcStride, rows, cols int) {
-	for i := range rows {
-		from := src[i*srcStride:]
-		fillWith(dst[i*dstStride:][:cols], func(j int) float32 { return from[2*j] })
-	}
-}

@@ -2,7 +2,7 @@ package kernel
 
 const portablePanelWidth = 64
 
-// integerProducts serve every level.
+// integerProducts, of 64 bits, serve every level.
 var integerProducts = portableProducts[int64, int64]()
 
 // portableProducts returns micro-kernels in plain Go. Their dot products accumulate in the type Sum.

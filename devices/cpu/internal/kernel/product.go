@@ -13,7 +13,9 @@ const (
 )
 
 // An Element is a type whose matrices can be multiplied.
-type Element interface{ float32 | float64 | int64 }
+type Element interface {
+	float32 | float64 | int32 | int64
+}
 
 // The micro-kernels compute a strip of n columns from k terms. With accumulate they add it to c.
 type (
@@ -44,6 +46,9 @@ func productsOf[T Element]() *products[T] {
 		return p
 	}
 	if p, ok := any(&active.f64).(*products[T]); ok {
+		return p
+	}
+	if p, ok := any(&active.i32).(*products[T]); ok {
 		return p
 	}
 	return any(&integerProducts).(*products[T])
@@ -122,16 +127,56 @@ func (p *ProductOf[T]) byStrips(maxRows, bStride, panelGap, ahead int) {
 	checkBlock(c.Data, p.M, c.RowStride, p.N, 1)
 	var rows int
 	for i := 0; i < p.M; i += rows {
-		switch left := p.M - i; {
-		case left <= StripRows || p.M <= maxRows:
-			rows = left
-		case left <= MaxStripRows:
-			rows = left / 2 // A strip of one or two rows would leave the FMA units idle.
-		default:
-			rows = StripRows
-		}
+		rows = p.stripFrom(i, maxRows)
 		strips[rows-1](c.Data[i*c.RowStride:], a.Data[i*a.RowStride:], p.B.Data,
 			c.RowStride, a.RowStride, a.ColStride, bStride, panelGap, ahead, p.K, p.N, p.Accumulate)
+	}
+}
+
+// stripFrom returns the height of the strip that starts at row i.
+func (p *ProductOf[T]) stripFrom(i, maxRows int) int {
+	switch left := p.M - i; {
+	case left <= StripRows || p.M <= maxRows:
+		return left
+	case left <= MaxStripRows:
+		return left / 2 // A strip of one or two rows would leave the FMA units idle.
+	}
+	return StripRows
+}
+
+// Steps are the distances between the matrices of one product and those of the next.
+type Steps struct{ C, A, B int }
+
+// checkRun panics unless the matrices hold a run of products.
+func (p *ProductOf[T]) checkRun(count int, steps Steps) {
+	last := count - 1
+	checkBlock(p.C.Data[last*steps.C:], p.M, p.C.RowStride, p.N, p.C.ColStride)
+	checkBlock(p.A.Data[last*steps.A:], p.M, p.A.RowStride, p.K, p.A.ColStride)
+	checkBlock(p.B.Data[last*steps.B:], p.K, p.B.RowStride, p.N, p.B.ColStride)
+}
+
+// EachByRows is ByRows for a run of small products, of which p is the first.
+func (p *ProductOf[T]) EachByRows(count int, steps Steps) {
+	p.checkRun(count, steps)
+	c, a, b, strips := &p.C, &p.A, &p.B, &productsOf[T]().strips
+	ahead := 2 * steps.B
+	for item := range count {
+		var rows int
+		for i := 0; i < p.M; i += rows {
+			rows = p.stripFrom(i, MaxStripRows)
+			strips[rows-1](c.Data[item*steps.C+i*c.RowStride:], a.Data[item*steps.A+i*a.RowStride:], b.Data[item*steps.B:],
+				c.RowStride, a.RowStride, a.ColStride, b.RowStride, 0, ahead, p.K, p.N, p.Accumulate)
+		}
+	}
+}
+
+// EachByDots is the same for ByDots.
+func (p *ProductOf[T]) EachByDots(count int, steps Steps) {
+	p.checkRun(count, steps)
+	c, a, b, dots := &p.C, &p.A, &p.B, productsOf[T]().dots[p.M-1]
+	for item := range count {
+		dots(c.Data[item*steps.C:], a.Data[item*steps.A:], b.Data[item*steps.B:],
+			c.RowStride, c.ColStride, a.RowStride, b.ColStride, p.K, p.N, p.Accumulate)
 	}
 }
 

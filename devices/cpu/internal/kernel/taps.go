@@ -1,15 +1,16 @@
 package kernel
 
-import "github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
+import (
+	"slices"
+
+	"github.com/tlua/tlua/devices/cpu/internal/kernel/scratch"
+)
 
 // These are the products of a convolution. A row of B is the input as one tap of the window sees it, so the rows
 // overlap in memory, and a table says where each starts.
 
 // TapGroup is how many rows of B [Taps.AddDots] takes at a time.
 const TapGroup = 4
-
-// A Float is a type that can be convolved.
-type Float interface{ float32 | float64 }
 
 type (
 	tapStripFunc[T any] = func(c, a, b []T, offsets []int, cStride, aStride, n int, accumulate bool)
@@ -22,85 +23,91 @@ type tapKernels[T any] struct {
 	dots   []tapDotsFunc[T]
 }
 
-// Taps is a matrix B whose row l is Data[Offsets[l]:].
-type Taps[T Float] struct {
-	data    []T
-	offsets []int
-	// longest is the length that all the rows have room for.
-	longest int
-	kernels *tapKernels[T]
+// Taps describes a matrix B whose row l starts at offset l of its memory.
+type Taps[T Element] struct {
+	offsets  []int
+	furthest int
+	kernels  tapKernels[T]
 }
 
-// NewTaps takes at least one offset.
-func NewTaps[T Float](data []T, offsets []int) Taps[T] {
-	b := Taps[T]{data: data, offsets: offsets, longest: len(data)}
-	for _, offset := range offsets {
-		b.longest = min(b.longest, len(data[offset:]))
+// NewTaps takes at least one offset, and none that is negative.
+func NewTaps[T Element](offsets []int) *Taps[T] {
+	taps := &Taps[T]{offsets: offsets, furthest: slices.Max(offsets)}
+	for _, kernels := range []any{&active.tapsF32, &active.tapsF64} {
+		if ofT, ok := kernels.(*tapKernels[T]); ok {
+			taps.kernels = *ofT
+		}
 	}
-	if kernels, ok := any(&active.tapsF32).(*tapKernels[T]); ok {
-		b.kernels = kernels
-	} else {
-		b.kernels = any(&active.tapsF64).(*tapKernels[T])
-	}
-	return b
+	return taps
 }
 
-// First returns the first rows of b.
-func (b Taps[T]) First(rows int) Taps[T] {
-	b.offsets = b.offsets[:rows]
-	return b
-}
-
-// WholeVectors rounds a number of columns up to what [Taps.Multiply] takes.
-func WholeVectors[T Float](n int) int {
+// WholeVectors rounds a number of columns up to what [Taps.Multiply] and [Gather] take.
+func WholeVectors[T Element](n int) int {
 	perVector := max(active.lanes/lanesOf[T](), 1)
-	return CeilDiv(n, perVector) * perVector
+	return (n + perVector - 1) &^ (perVector - 1)
 }
 
-// Multiply sets C to A·B, or with accumulate adds that to it. C has at most StripRows rows, of n columns that are
-// [WholeVectors]. The rows of C and A are contiguous.
-func (b *Taps[T]) Multiply(c []T, cStride int, a []T, aStride, rows, n int, accumulate bool) {
-	_ = b.data[:b.longest][n-1]
-	checkBlock(c, rows, cStride, n, 1)
-	checkBlock(a, rows, aStride, len(b.offsets), 1)
-	if b.kernels.strips != nil {
-		b.kernels.strips[rows-1](c, a, b.data, b.offsets, cStride, aStride, n, accumulate)
+// Multiply computes p, whose B has its rows at the first K offsets. N is [WholeVectors], and the rows of C and A are
+// contiguous.
+func (t *Taps[T]) Multiply(p *ProductOf[T]) {
+	c, a, offsets, strips := &p.C, &p.A, t.offsets[:p.K], t.kernels.strips
+	if strips == nil {
+		multiplyTapsPortable(p, offsets)
 		return
 	}
+	t.check(p, p.N, p.K, p.N)
+	for i := 0; i < p.M; i += len(strips) {
+		strip := strips[min(len(strips), p.M-i)-1]
+		strip(c.Data[i*c.RowStride:], a.Data[i*a.RowStride:], p.B.Data, offsets,
+			c.RowStride, a.RowStride, p.N, p.Accumulate)
+	}
+}
+
+// AddDots adds the product to C, for a B that has its columns at the first N offsets. N is whole groups of TapGroup,
+// and the rows of C and A are contiguous.
+func (t *Taps[T]) AddDots(p *ProductOf[T]) {
+	c, a, offsets, dots := &p.C, &p.A, t.offsets[:p.N], t.kernels.dots
+	if dots == nil {
+		addTapDotsPortable(p, offsets)
+		return
+	}
+	t.check(p, p.N, p.K, p.K)
+	for i := 0; i < p.M; i += len(dots) {
+		dot := dots[min(len(dots), p.M-i)-1]
+		dot(c.Data[i*c.RowStride:], a.Data[i*a.RowStride:], p.B.Data, offsets, c.RowStride, a.RowStride, p.K)
+	}
+}
+
+// check panics unless the matrices have room for rows of these lengths, since the kernels check no bounds.
+func (t *Taps[T]) check(p *ProductOf[T], ofC, ofA, ofB int) {
+	_ = p.C.Data[(p.M-1)*p.C.RowStride+ofC-1]
+	_ = p.A.Data[(p.M-1)*p.A.RowStride+ofA-1]
+	_ = p.B.Data[t.furthest+ofB-1]
+}
+
+// multiplyTapsPortable copies the rows of B into a plain matrix, a panel at a time.
+func multiplyTapsPortable[T Element](p *ProductOf[T], offsets []int) {
 	const width = 64
-	memory, panel := scratch.Of[T](len(b.offsets) * width)
+	memory, panel := scratch.Of[T](p.K * width)
 	defer memory.Release()
-	p := ProductOf[T]{
-		A: MatrixOf[T]{a, aStride, 1}, B: MatrixOf[T]{panel, width, 1},
-		M: rows, K: len(b.offsets), Accumulate: accumulate,
-	}
-	for j := 0; j < n; j += width {
-		p.C, p.N = MatrixOf[T]{c[j:], cStride, 1}, min(width, n-j)
-		for l, offset := range b.offsets {
-			copy(panel[l*width:], b.data[offset+j:][:p.N])
+	part := *p
+	part.B = MatrixOf[T]{panel, width, 1}
+	for j := 0; j < p.N; j += width {
+		part.C.Data, part.N = p.C.Data[j:], min(width, p.N-j)
+		for l, offset := range offsets {
+			copy(panel[l*width:], p.B.Data[offset+j:][:part.N])
 		}
-		p.ByRows()
+		part.ByRows()
 	}
 }
 
-// AddDots adds A·Bᵀ to C, for rows of A and B that are n long. B has whole groups of TapGroup rows.
-// The rows of C and A are contiguous.
-func (b *Taps[T]) AddDots(c []T, cStride int, a []T, aStride, rows, n int) {
-	_ = b.data[:b.longest][n-1]
-	checkBlock(c, rows, cStride, len(b.offsets), 1)
-	checkBlock(a, rows, aStride, n, 1)
-	if dots := b.kernels.dots; dots != nil {
-		for i := 0; i < rows; i += len(dots) {
-			dots[min(len(dots), rows-i)-1](c[i*cStride:], a[i*aStride:], b.data, b.offsets, cStride, aStride, n)
-		}
-		return
-	}
-	p := ProductOf[T]{K: n, N: 1, Accumulate: true}
-	for i := 0; i < rows; i += MaxStripRows {
-		p.A, p.M = MatrixOf[T]{a[i*aStride:], aStride, 1}, min(MaxStripRows, rows-i)
-		for l, offset := range b.offsets {
-			p.C, p.B = MatrixOf[T]{c[i*cStride+l:], cStride, 1}, MatrixOf[T]{b.data[offset:], 1, n}
-			p.ByDots()
+func addTapDotsPortable[T Element](p *ProductOf[T], offsets []int) {
+	part := ProductOf[T]{K: p.K, N: 1, Accumulate: true}
+	for i := 0; i < p.M; i += MaxStripRows {
+		part.A, part.M = p.A.From(i, 0), min(MaxStripRows, p.M-i)
+		for j, offset := range offsets {
+			part.C, part.B = p.C.From(i, j), MatrixOf[T]{p.B.Data[offset:], 1, p.K}
+			part.ByDots()
 		}
 	}
 }

@@ -69,7 +69,7 @@ func (g *generator) tapTile(c, b reg.Register, rows int, columns extent) {
 		g.advance(operand.U32(intBytes), offsets)
 	})
 	g.onlyIf("accumulate", func() {
-		add := g.byPrecision(g.VADDPS, g.VADDPD)
+		add := g.addition()
 		g.eachRowOfC(c, rows, func(i int, row operand.Mem) { g.into(sums[i], add, sums[i], g.load(row, columns)) })
 	})
 	g.eachRowOfC(c, rows, func(i int, row operand.Mem) { g.store(row, columns, sums[i]) })
@@ -129,7 +129,7 @@ func (g *generator) addSumsOfLanes(to operand.Mem, x value) {
 	for vectors := range slices.Chunk(x, quadBytes/g.laneBytes()) {
 		sums, old := g.sumsOfLanes(vectors)[0].AsX(), g.XMM()
 		g.VMOVUPS(to, old)
-		g.byPrecision(g.VADDPS, g.VADDPD)(old, sums, sums)
+		g.addition()(old, sums, sums)
 		g.VMOVUPS(sums, to)
 		to = to.Offset(quadBytes)
 	}

@@ -105,7 +105,7 @@ func (g *generator) storeDots(c reg.Register, sums []value) {
 				g.onlyIf("accumulate", func() {
 					old := g.XMM()
 					move(at(to), old)
-					g.byPrecision(g.VADDPS, g.VADDPD)(old, dot, dot)
+					g.addition()(old, dot, dot)
 				})
 				move(dot, at(to))
 				g.VPALIGNR(operand.U8(g.laneBytes()), dots, dots, dots) // The next comes to the front.
@@ -119,6 +119,7 @@ func (g *generator) storeDots(c reg.Register, sums []value) {
 // sumsOfLanes adds up the elements of each of a few vectors, which share the shuffles. The sums are the first elements
 // of the one vector that it returns, so there is room for four float32s or two float64s.
 func (g *generator) sumsOfLanes(x value) value {
+	add := func(x, y value) value { return g.apply(g.addition(), x, y) }
 	rounds, unzip := 2, g.unzipLanes
 	if g.double {
 		rounds = 1
@@ -127,12 +128,12 @@ func (g *generator) sumsOfLanes(x value) value {
 	for range rounds {
 		var halved value
 		for pair := range slices.Chunk(x, 2) {
-			halved = append(halved, g.add(unzip(pair[:1], pair[len(pair)-1:]))...)
+			halved = append(halved, add(unzip(pair[:1], pair[len(pair)-1:]))...)
 		}
 		x = halved
 	}
 	for lanes := g.lanes; lanes > 4; lanes /= 2 {
-		x = g.add(g.unzipQuads(x, x))
+		x = add(g.unzipQuads(x, x))
 	}
 	return x
 }

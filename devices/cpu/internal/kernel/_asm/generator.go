@@ -37,6 +37,8 @@ type generator struct {
 	constants []uint32
 	labels    int
 	double    bool // the elements are float64s, each of which takes two lanes
+	// wholeNumbers says that the elements of a product are int32s.
+	wholeNumbers bool
 	// loadHalves, unless nil, says that the B of a product has 16-bit floats, and loads a whole vector of them.
 	loadHalves func(from operand.Mem) value
 	// prefetchesNext says that a strip prefetches from its argument next, for the call that follows.

@@ -19,6 +19,7 @@ func (g *generator) products() {
 	g.double = true
 	g.productsOf(64)
 	g.double = false
+	g.integerProducts()
 	g.halfProductsOf("BF16", g.loadBF16)
 	g.halfProductsOf("F16", g.loadF16)
 }
@@ -38,6 +39,15 @@ func (g *generator) productsOf(bits int) {
 	})
 	g.prefetchesNext = false
 	fmt.Fprintf(&g.fields, "prefetchingStrip: %s,\n},\n", name)
+}
+
+// integerProducts emits the kernels for int32s, which wrap around.
+func (g *generator) integerProducts() {
+	g.wholeNumbers = true
+	fmt.Fprintf(&g.fields, "i32: products[int32]{\npanelWidth: %d,\n", g.tileWidth(stripRows)*g.lanes)
+	g.byRowCount("I32", "int32", "int32")
+	g.fields.WriteString("},\n")
+	g.wholeNumbers = false
 }
 
 // halfProductsOf emits the kernels that widen B in registers. They take whole vectors of it only.
@@ -103,13 +113,33 @@ func (g *generator) prefetchB(from operand.Mem, e extent) {
 
 // addProducts adds x·y to sums.
 func (g *generator) addProducts(sums, x, y value) {
+	if g.wholeNumbers {
+		for i := range sums {
+			g.into(sums[i:i+1], g.VPADDD, sums[i:i+1], g.apply(g.VPMULLD, value{x.vector(i)}, value{y.vector(i)}))
+		}
+		return
+	}
 	g.into(sums, g.byPrecision(g.VFMADD231PS, g.VFMADD231PD), x, y)
+}
+
+// addition is the instruction that adds the sums of a product.
+func (g *generator) addition() instruction {
+	if g.wholeNumbers {
+		return g.VPADDD
+	}
+	return g.byPrecision(g.VADDPS, g.VADDPD)
 }
 
 // tileWidth is the width of a register tile, in vectors. Each column of vectors takes an accumulator for each row
 // and a vector of B, and two more registers hold an element of A and a mask. So 6 rows are 4 vectors wide in the 32
 // registers of AVX-512, and 2 in the 16 of AVX2. Up to stripRows rows share one width, as they read the same panels.
-func (t target) tileWidth(rows int) int { return (t.registers - 2) / (max(rows, stripRows) + 1) }
+func (g *generator) tileWidth(rows int) int {
+	width := (g.registers - 2) / (max(rows, stripRows) + 1)
+	if g.wholeNumbers { // Their products take a register too.
+		return max(width/2, 1)
+	}
+	return width
+}
 
 // newSums returns zeroed accumulators.
 func (g *generator) newSums(rows, width int) []value {
@@ -180,7 +210,7 @@ func (g *generator) tile(c, b reg.Register, rows int, columns extent) {
 	})
 
 	g.onlyIf("accumulate", func() {
-		add := g.byPrecision(g.VADDPS, g.VADDPD)
+		add := g.addition()
 		g.eachRowOfC(c, rows, func(i int, row operand.Mem) { g.into(sums[i], add, sums[i], g.load(row, columns)) })
 	})
 	g.eachRowOfC(c, rows, func(i int, row operand.Mem) { g.store(row, columns, sums[i]) })

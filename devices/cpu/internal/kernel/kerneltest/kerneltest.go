@@ -23,12 +23,15 @@ type Case struct {
 	*rand.Rand
 }
 
+// Seeded returns a case at the level in use.
+func Seeded(t *testing.T) Case { return Case{t, rand.New(rand.NewPCG(1, 2))} }
+
 // EachLevel runs test at every level that the processor has.
 func EachLevel(t *testing.T, test func(c Case)) {
 	for _, name := range kernel.Levels() {
 		t.Run(name, func(t *testing.T) {
 			defer kernel.Use(name)()
-			test(Case{t, rand.New(rand.NewPCG(1, 2))})
+			test(Seeded(t))
 		})
 	}
 }

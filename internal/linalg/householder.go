@@ -38,7 +38,7 @@ func (w *Workspace) sumOfSquares(x []float64) float64 { return w.dot(x, x) }
 
 func (w *Workspace) dot(x, y []float64) float64 {
 	if len(x) <= 2*shortVector {
-		return dotPortable(x, y)
+		return shortDot(x, y)
 	}
 	sum := w.vector(1)
 	w.longDots(sum, x, y, 0)

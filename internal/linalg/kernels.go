@@ -82,7 +82,16 @@ func dotsPortable(dst, x, block []float64, stride int) {
 	}
 }
 
-func dotPortable(x, y []float64) (sum float64) {
+// dotPortable adds a long product by halves, so that its error barely grows with the length.
+func dotPortable(x, y []float64) float64 {
+	const long = 128
+	if half := len(x) / 2; len(x) > long {
+		return dotPortable(x[:half], y) + dotPortable(x[half:], y[half:])
+	}
+	return shortDot(x, y)
+}
+
+func shortDot(x, y []float64) (sum float64) {
 	for j, element := range y[:len(x)] {
 		sum += x[j] * element
 	}

@@ -92,7 +92,7 @@ func (w *Workspace) solveVector(t *triangle, x []float64) {
 		i, first, end := t.step(k)
 		coefficients, rest := t.Data[i*t.Stride:], x[i]
 		if k <= shortRow {
-			rest -= dotPortable(x[first:end], coefficients[first:end])
+			rest -= shortDot(x[first:end], coefficients[first:end])
 		} else {
 			w.dots(sum, x[first:end], coefficients[first:end], 0)
 			rest -= sum[0]

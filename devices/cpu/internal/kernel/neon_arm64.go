@@ -1365,6 +1365,54 @@ func dots8F64NEON(c []float64, a []float64, b []float64, cRow int, cCol int, aSt
 func prefetchingStripF64NEON(c []float64, a []float64, b []float64, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
+func strips1I32NEON(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips2I32NEON(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips3I32NEON(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips4I32NEON(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips5I32NEON(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips6I32NEON(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips7I32NEON(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips8I32NEON(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots1I32NEON(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots2I32NEON(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots3I32NEON(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots4I32NEON(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots5I32NEON(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots6I32NEON(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots7I32NEON(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots8I32NEON(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
 func strips1BF16NEON(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
@@ -1459,6 +1507,84 @@ func dots7F16NEON(c []float32, a []float32, b []uint16, cRow int, cCol int, aStr
 
 //go:noescape
 func dots8F16NEON(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip1F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip2F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip3F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip4F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip5F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip6F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapDots1F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots2F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots3F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots4F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots5F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapStrip1F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip2F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip3F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip4F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip5F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip6F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapDots1F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots2F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots3F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots4F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots5F64NEON(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func dotsF64NEON(dst []float64, x []float64, block []float64, stride int)
+
+//go:noescape
+func addRowsF64NEON(y []float64, weights []float64, block []float64, stride int, scale float64)
+
+//go:noescape
+func divideF64NEON(x []float64, divisor float64)
+
+//go:noescape
+func rotateF64NEON(rotations []float64, rows []float64, width int)
 
 //go:noescape
 func roundBlocksNEON(dst []struct {
@@ -2046,6 +2172,11 @@ var neon = level{
 		dots:             [...]dotsFunc[float64, float64]{dots1F64NEON, dots2F64NEON, dots3F64NEON, dots4F64NEON, dots5F64NEON, dots6F64NEON, dots7F64NEON, dots8F64NEON},
 		prefetchingStrip: prefetchingStripF64NEON,
 	},
+	i32: products[int32]{
+		panelWidth: 8,
+		strips:     [...]stripFunc[int32, int32]{strips1I32NEON, strips2I32NEON, strips3I32NEON, strips4I32NEON, strips5I32NEON, strips6I32NEON, strips7I32NEON, strips8I32NEON},
+		dots:       [...]dotsFunc[int32, int32]{dots1I32NEON, dots2I32NEON, dots3I32NEON, dots4I32NEON, dots5I32NEON, dots6I32NEON, dots7I32NEON, dots8I32NEON},
+	},
 	bf16: &halfProducts{
 		strips: [...]stripFunc[float32, uint16]{strips1BF16NEON, strips2BF16NEON, strips3BF16NEON, strips4BF16NEON, strips5BF16NEON, strips6BF16NEON, strips7BF16NEON, strips8BF16NEON},
 		dots:   [...]dotsFunc[float32, uint16]{dots1BF16NEON, dots2BF16NEON, dots3BF16NEON, dots4BF16NEON, dots5BF16NEON, dots6BF16NEON, dots7BF16NEON, dots8BF16NEON},
@@ -2054,6 +2185,18 @@ var neon = level{
 		strips: [...]stripFunc[float32, uint16]{strips1F16NEON, strips2F16NEON, strips3F16NEON, strips4F16NEON, strips5F16NEON, strips6F16NEON, strips7F16NEON, strips8F16NEON},
 		dots:   [...]dotsFunc[float32, uint16]{dots1F16NEON, dots2F16NEON, dots3F16NEON, dots4F16NEON, dots5F16NEON, dots6F16NEON, dots7F16NEON, dots8F16NEON},
 	},
+	tapsF32: tapKernels[float32]{
+		strips: []tapStripFunc[float32]{tapStrip1F32NEON, tapStrip2F32NEON, tapStrip3F32NEON, tapStrip4F32NEON, tapStrip5F32NEON, tapStrip6F32NEON},
+		dots:   []tapDotsFunc[float32]{tapDots1F32NEON, tapDots2F32NEON, tapDots3F32NEON, tapDots4F32NEON, tapDots5F32NEON},
+	},
+	tapsF64: tapKernels[float64]{
+		strips: []tapStripFunc[float64]{tapStrip1F64NEON, tapStrip2F64NEON, tapStrip3F64NEON, tapStrip4F64NEON, tapStrip5F64NEON, tapStrip6F64NEON},
+		dots:   []tapDotsFunc[float64]{tapDots1F64NEON, tapDots2F64NEON, tapDots3F64NEON, tapDots4F64NEON, tapDots5F64NEON},
+	},
+	dotsF64:    dotsF64NEON,
+	addRowsF64: addRowsF64NEON,
+	divideF64:  divideF64NEON,
+	rotateF64:  rotateF64NEON,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksNEON,
 		int4: formatKernels{

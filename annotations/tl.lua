@@ -966,38 +966,34 @@ function tl.left_shift(x, y) end
 Tensor.left_shift = tl.left_shift
 
 ---The lower triangular l for which l·lᵀ is (a + aᵀ)/2, or NaN unless that is positive definite. A
----matrix with a non-finite element gives NaN. The work of a call is limited to that of one 4096×4096
----matrix.
+---matrix with a non-finite element gives NaN.
 ---@param a TensorLike
 ---@return Tensor
 function tl.linalg.cholesky(a) end
 
 ---The determinant of each matrix in the last two axes. A matrix with a non-finite element gives NaN.
----The work of a call is limited to that of one 4096×4096 matrix. The gradient, limited to 1024×1024,
----is right at a singular matrix too; the second gradient is NaN there.
+---The gradient is right at a singular matrix too; the second gradient is NaN there.
 ---@param a TensorLike
 ---@return Tensor
 function tl.linalg.det(a) end
 
 ---The eigenvalues w (ascending) and the eigenvectors v (in columns) of (a + aᵀ)/2. The largest
 ---element by magnitude in each vector is positive. The gradient of v needs distinct w. A matrix with a
----non-finite element gives NaN. The work of a call is limited to that of one 1024×1024 matrix.
+---non-finite element gives NaN.
 ---@param a TensorLike
 ---@return Tensor w
 ---@return Tensor v
 function tl.linalg.eigh(a) end
 
 ---The inverse of each matrix in the last two axes. A matrix that is singular, or within the rounding
----of its elements of being so, gives NaN. A matrix with a non-finite element gives NaN. The work of a
----call is limited to that of one 4096×4096 matrix.
+---of its elements of being so, gives NaN. A matrix with a non-finite element gives NaN.
 ---@param a TensorLike
 ---@return Tensor
 function tl.linalg.inv(a) end
 
 ---The shortest x that brings matmul(a, x) nearest to b, a vector or matrices. Singular values below
 ---rcond times the largest count as 0; by default rcond is the dtype's epsilon times the longer side of
----a. A matrix with a non-finite element gives NaN. The work of a call is limited to that of one
----1024×1024 matrix.
+---a. A matrix with a non-finite element gives NaN.
 ---@param a TensorLike
 ---@param b TensorLike
 ---@param options? { rcond: number? }
@@ -1005,8 +1001,7 @@ function tl.linalg.inv(a) end
 function tl.linalg.lstsq(a, b, options) end
 
 ---The norm of vectors along one axis or of matrices along two; by default the root of the sum of all
----squares. For vectors ord is any number. For matrices it is "fro", "nuc", ±1, ±2 or ±math.huge;
----"nuc" and ±2 have the limit of svd.
+---squares. For vectors ord is any number. For matrices it is "fro", "nuc", ±1, ±2 or ±math.huge.
 ---@param x TensorLike
 ---@param axis? integer|integer[]|{ ord: number|string|nil, keepdims: boolean? }
 ---@param options? { ord: number|string|nil, keepdims: boolean? }
@@ -1014,8 +1009,7 @@ function tl.linalg.lstsq(a, b, options) end
 function tl.linalg.norm(x, axis, options) end
 
 ---The reduced factors q, with orthonormal columns, and r, upper triangular, signed as in NumPy. The
----gradient needs r to have no zero on its diagonal. A matrix with a non-finite element gives NaN. The
----work of a call is limited to that of one 4096×4096 matrix.
+---gradient needs r to have no zero on its diagonal. A matrix with a non-finite element gives NaN.
 ---@param a TensorLike
 ---@return Tensor q
 ---@return Tensor r
@@ -1023,7 +1017,7 @@ function tl.linalg.qr(a) end
 
 ---The x for which matmul(a, x) is b, a vector or matrices; leading axes broadcast. A matrix that is
 ---singular, or within the rounding of its elements of being so, gives NaN. A matrix with a non-finite
----element gives NaN. The work of a call is limited to that of one 4096×4096 matrix.
+---element gives NaN.
 ---@param a TensorLike
 ---@param b TensorLike
 ---@return Tensor
@@ -1031,7 +1025,7 @@ function tl.linalg.solve(a, b) end
 
 ---The thin factors u, s (descending) and vt. The largest element by magnitude in each column of u is
 ---positive. Gradients of u and vt need distinct, positive s. A matrix with a non-finite element gives
----NaN. The work of a call is limited to that of one 1024×1024 matrix.
+---NaN.
 ---@param a TensorLike
 ---@return Tensor u
 ---@return Tensor s

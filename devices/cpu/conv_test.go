@@ -44,14 +44,9 @@ func (c convCase) pass(number int, input func(s *script, shape tensor.Shape) *gr
 // check uses whole numbers, whose sums are exact in any order.
 func (c convCase) check(t *testing.T, pass int, d tensor.DType) {
 	f := c.pass(pass, func(s *script, shape tensor.Shape) *graph.Value {
-		return s.call("cast", s.call("round", s.f32(shape...)), d.String())
+		return s.integers(d, -3, 4, shape...)
 	})
-	want := f.reference(t).Floats()
-	kerneltest.EachLevel(t, func(level kerneltest.Case) {
-		if !slices.Equal(f.run(level.T, newHeap()).Floats(), want) {
-			level.Fatalf("pass %d of %+v in %v is wrong", pass, c, d)
-		}
-	})
+	kerneltest.EachLevel(t, func(level kerneltest.Case) { f.checkBits(level.T, []any{pass, c, d}) })
 }
 
 func randomConv(r kerneltest.Case) convCase {

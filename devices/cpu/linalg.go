@@ -55,9 +55,9 @@ func (s *linalgStep) run(ctx context.Context, env device.Env, f frame) error {
 		}
 	}
 	memory, _ := env.(limit.Memory)
-	var failure firstError
+	var failure split.FirstError
 	evalItems := func(threads workers.Threads, first, end int) {
-		failure.note(first, limit.Run(ctx, memory, func(guard *limit.Guard) error {
+		failure.Note(first, limit.Run(ctx, memory, func(guard *limit.Guard) error {
 			w := linalg.Open(guard, threads, s.kernels)
 			defer w.Close()
 			s.op.EvalItems(guard, w, results, args, first, end)
@@ -70,8 +70,8 @@ func (s *linalgStep) run(ctx context.Context, env device.Env, f frame) error {
 		cost := split.Vector*s.flops + split.Reference*float64(s.args[0].Shape.Size())
 		split.Ranges(env, s.count, split.Tasks(env, cost), func(first, end int) { evalItems(nil, first, end) })
 	}
-	if failure.err != nil {
-		return &graph.Error{Origin: s.origin, Err: failure.err}
+	if failure.Err != nil {
+		return &graph.Error{Origin: s.origin, Err: failure.Err}
 	}
 	return nil
 }

@@ -19,9 +19,10 @@ func (w *Workspace) Cofactors(a Matrix) (Matrix, bool) {
 }
 
 func (w *Workspace) isFinite(a Matrix) bool {
+	scratch := w.vector(1)
 	for i := range a.Rows {
 		w.guard.Work(a.Cols)
-		if !IsFinite(a.Row(i)) {
+		if !w.IsFinite(a.Row(i), scratch) {
 			return false
 		}
 	}

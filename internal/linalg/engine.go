@@ -1,6 +1,7 @@
 package linalg
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/tlua/tlua/internal/limit"
@@ -103,6 +104,38 @@ func (e *engine) divide(x []float64, divisor float64) {
 		return
 	}
 	e.kernels.Divide(x, divisor)
+}
+
+// shortRun is a length up to which a plain loop is quicker at a pass that has next to no arithmetic.
+const shortRun = 32
+
+// Widen converts as many elements as dst has. Like Narrow and IsFinite, it may be called from several goroutines.
+func (w *Workspace) Widen(dst []float64, src []float32) {
+	if len(dst) <= shortRun {
+		convertPortable(dst, src)
+		return
+	}
+	w.kernels.Widen(dst, src[:len(dst)])
+}
+
+// Narrow is the converse of Widen.
+func (w *Workspace) Narrow(dst []float32, src []float64) {
+	if len(dst) <= shortRun {
+		convertPortable(dst, src)
+		return
+	}
+	w.kernels.Narrow(dst, src[:len(dst)])
+}
+
+// IsFinite reports whether x has no NaN and no infinity. It may overwrite scratch, which has one element.
+func (w *Workspace) IsFinite(x, scratch []float64) bool {
+	if len(x) > shortRun {
+		w.kernels.Dots(scratch, x, x, 0)
+		if squaresAreFinite := scratch[0] <= math.MaxFloat64; squaresAreFinite {
+			return true
+		}
+	}
+	return largest(x) <= math.MaxFloat64
 }
 
 func (e *engine) transpose(dst, src Matrix) {

@@ -13,6 +13,9 @@ type Kernels struct {
 	AddRows func(y, weights, block []float64, stride int, scale float64)
 	// Divide divides each element of x. It does not multiply by a reciprocal, which is inexact and could overflow.
 	Divide func(x []float64, divisor float64)
+	// Widen and Narrow convert as many elements as dst has.
+	Widen  func(dst []float64, src []float32)
+	Narrow func(dst []float32, src []float64)
 	// Transpose sets dst[j*dstStride+i] to src[i*srcStride+j].
 	Transpose func(dst []float64, dstStride int, src []float64, srcStride, rows, cols int)
 	// Eliminate is a step of Gaussian elimination on a block of at least two rows and columns. It takes from each
@@ -52,6 +55,8 @@ func Portable() *Kernels {
 		Dots:      dotsPortable,
 		AddRows:   addRowsPortable,
 		Divide:    dividePortable,
+		Widen:     convertPortable[float64, float32],
+		Narrow:    convertPortable[float32, float64],
 		Transpose: transposePortable,
 		Eliminate: eliminatePortable,
 		Rotate:    rotatePortable,
@@ -110,6 +115,12 @@ func addRowsPortable(y, weights, block []float64, stride int, scale float64) {
 func dividePortable(x []float64, divisor float64) {
 	for i := range x {
 		x[i] /= divisor
+	}
+}
+
+func convertPortable[To, From float32 | float64](dst []To, src []From) {
+	for i, x := range src[:len(dst)] {
+		dst[i] = To(x)
 	}
 }
 

@@ -55,9 +55,6 @@ func (a Matrix) swapRows(i, j int) {
 	}
 }
 
-// IsFinite reports whether x has no NaN and no infinity.
-func IsFinite(x []float64) bool { return largest(x) <= math.MaxFloat64 }
-
 // largest is the largest magnitude in x, or NaN if it has one.
 func largest(x []float64) float64 {
 	var most uint64

@@ -87,7 +87,8 @@ func (a *arena[T]) grow(guard *limit.Guard, n int) {
 	guard.Reserve((n - len(*block)) * elementBytes)
 	isFarTooLarge := cap(*block) > 2*n+limit.ChunkSize // A small call must not keep the memory of a huge one alive.
 	if cap(*block) < n || isFarTooLarge {
-		*block = make([]T, n)
+		const twoLines = 16 // Processors fetch lines in pairs, and another thread's blocks must share none with ours.
+		*block = make([]T, roundUp(n, twoLines))
 	}
 	*block = (*block)[:n]
 }

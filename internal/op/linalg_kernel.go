@@ -84,6 +84,7 @@ type matrixItem struct {
 	results       [3]floatElements
 	// roundoff is the relative error that the dtype leaves in an element.
 	roundoff float64
+	scratch  [1]float64
 }
 
 func (it *matrixItem) wants(result int) bool {
@@ -95,11 +96,11 @@ func (it *matrixItem) load(arg int) (linalg.Matrix, bool) {
 	a, from := it.w.New(it.rows[arg], it.columns[arg]), &it.args[arg]
 	start := it.index * a.Rows * a.Cols
 	if a.IsSmall() {
-		return a, from.loadRows(a, start, 0, a.Rows)
+		return a, from.loadRows(it.w, a, start, 0, a.Rows, it.scratch[:])
 	}
 	var hasFault atomic.Bool
 	it.w.ForRows(a, func(top, bottom int) {
-		if !from.loadRows(a, start, top, bottom) {
+		if !from.loadRows(it.w, a, start, top, bottom, make([]float64, 1)) {
 			hasFault.Store(true)
 		}
 	})
@@ -112,34 +113,34 @@ func (it *matrixItem) store(result int, a linalg.Matrix) {
 	switch {
 	case !it.wants(result):
 	case a.IsSmall():
-		to.storeRows(a, start, 0, a.Rows)
+		to.storeRows(it.w, a, start, 0, a.Rows)
 	default:
-		it.w.ForRows(a, func(top, bottom int) { to.storeRows(a, start, top, bottom) })
+		it.w.ForRows(a, func(top, bottom int) { to.storeRows(it.w, a, start, top, bottom) })
 	}
 }
 
 // loadRows fills some rows of a from the matrix at start, and reports whether they are finite.
-func (e *floatElements) loadRows(a linalg.Matrix, start, top, bottom int) (isFinite bool) {
+func (e *floatElements) loadRows(w *linalg.Workspace, a linalg.Matrix, start, top, bottom int, scratch []float64) bool {
 	rows, length := runsOf(a, top, bottom)
-	isFinite = true
+	isFinite := true
 	for i := top; i < top+rows; i++ {
 		row, at := a.Data[i*a.Stride:][:length], start+i*a.Cols
 		if e.single != nil {
-			convertFloats(row, e.single[at:])
+			w.Widen(row, e.single[at:])
 		} else {
 			copy(row, e.double[at:])
 		}
-		isFinite = isFinite && linalg.IsFinite(row)
+		isFinite = isFinite && w.IsFinite(row, scratch)
 	}
 	return isFinite
 }
 
-func (e *floatElements) storeRows(a linalg.Matrix, start, top, bottom int) {
+func (e *floatElements) storeRows(w *linalg.Workspace, a linalg.Matrix, start, top, bottom int) {
 	rows, length := runsOf(a, top, bottom)
 	for i := top; i < top+rows; i++ {
 		row, at := a.Data[i*a.Stride:][:length], start+i*a.Cols
 		if e.single != nil {
-			convertFloats(e.single[at:][:length], row)
+			w.Narrow(e.single[at:][:length], row)
 		} else {
 			copy(e.double[at:], row)
 		}
@@ -152,12 +153,6 @@ func runsOf(a linalg.Matrix, top, bottom int) (count, length int) {
 		return min(bottom-top, 1), (bottom - top) * a.Cols
 	}
 	return bottom - top, a.Cols
-}
-
-func convertFloats[To, From float32 | float64](dst []To, src []From) {
-	for i, x := range src[:len(dst)] {
-		dst[i] = To(x)
-	}
 }
 
 func solveKernel(it *matrixItem) bool {

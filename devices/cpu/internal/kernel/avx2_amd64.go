@@ -1254,9 +1254,6 @@ func transpose4AVX2(dst *byte, src *byte, dstStride int, srcStride int, rows int
 func transpose8AVX2(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
 
 //go:noescape
-func copyEvensAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
-
-//go:noescape
 func shuffle1AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int)
 
 //go:noescape
@@ -1377,6 +1374,54 @@ func dots8F64AVX2(c []float64, a []float64, b []float64, cRow int, cCol int, aSt
 func prefetchingStripF64AVX2(c []float64, a []float64, b []float64, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
+func strips1I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips2I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips3I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips4I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips5I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips6I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips7I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips8I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots1I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots2I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots3I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots4I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots5I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots6I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots7I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots8I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
 func strips1BF16AVX2(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
@@ -1471,6 +1516,78 @@ func dots7F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStr
 
 //go:noescape
 func dots8F16AVX2(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func gatherWindowsAVX2(dst []float32, src []float32, picks []int32, starts []int, targets []int, vectors int, planes int, dstStride int, srcStride int)
+
+//go:noescape
+func tapStrip1F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip2F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip3F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip4F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip5F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip6F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapDots1F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots2F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots3F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapStrip1F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip2F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip3F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip4F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip5F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip6F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapDots1F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots2F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots3F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func dotsF64AVX2(dst []float64, x []float64, block []float64, stride int)
+
+//go:noescape
+func addRowsF64AVX2(y []float64, weights []float64, block []float64, stride int, scale float64)
+
+//go:noescape
+func divideF64AVX2(x []float64, divisor float64)
+
+//go:noescape
+func eliminateF64AVX2(block []float64, stride int, rows int, cols int) int
+
+//go:noescape
+func rotateF64AVX2(rotations []float64, rows []float64, width int)
 
 //go:noescape
 func roundBlocksAVX2(dst []struct {
@@ -2043,7 +2160,6 @@ var avx2 = level{
 	transpose2:      transpose2AVX2,
 	transpose4:      transpose4AVX2,
 	transpose8:      transpose8AVX2,
-	copyEvens:       copyEvensAVX2,
 	shuffle1:        shuffle1AVX2,
 	shuffle2:        shuffle2AVX2,
 	shuffle4:        shuffle4AVX2,
@@ -2062,6 +2178,11 @@ var avx2 = level{
 		dots:             [...]dotsFunc[float64, float64]{dots1F64AVX2, dots2F64AVX2, dots3F64AVX2, dots4F64AVX2, dots5F64AVX2, dots6F64AVX2, dots7F64AVX2, dots8F64AVX2},
 		prefetchingStrip: prefetchingStripF64AVX2,
 	},
+	i32: products[int32]{
+		panelWidth: 8,
+		strips:     [...]stripFunc[int32, int32]{strips1I32AVX2, strips2I32AVX2, strips3I32AVX2, strips4I32AVX2, strips5I32AVX2, strips6I32AVX2, strips7I32AVX2, strips8I32AVX2},
+		dots:       [...]dotsFunc[int32, int32]{dots1I32AVX2, dots2I32AVX2, dots3I32AVX2, dots4I32AVX2, dots5I32AVX2, dots6I32AVX2, dots7I32AVX2, dots8I32AVX2},
+	},
 	bf16: &halfProducts{
 		strips: [...]stripFunc[float32, uint16]{strips1BF16AVX2, strips2BF16AVX2, strips3BF16AVX2, strips4BF16AVX2, strips5BF16AVX2, strips6BF16AVX2, strips7BF16AVX2, strips8BF16AVX2},
 		dots:   [...]dotsFunc[float32, uint16]{dots1BF16AVX2, dots2BF16AVX2, dots3BF16AVX2, dots4BF16AVX2, dots5BF16AVX2, dots6BF16AVX2, dots7BF16AVX2, dots8BF16AVX2},
@@ -2070,6 +2191,20 @@ var avx2 = level{
 		strips: [...]stripFunc[float32, uint16]{strips1F16AVX2, strips2F16AVX2, strips3F16AVX2, strips4F16AVX2, strips5F16AVX2, strips6F16AVX2, strips7F16AVX2, strips8F16AVX2},
 		dots:   [...]dotsFunc[float32, uint16]{dots1F16AVX2, dots2F16AVX2, dots3F16AVX2, dots4F16AVX2, dots5F16AVX2, dots6F16AVX2, dots7F16AVX2, dots8F16AVX2},
 	},
+	gatherWindows: gatherWindowsAVX2,
+	tapsF32: tapKernels[float32]{
+		strips: []tapStripFunc[float32]{tapStrip1F32AVX2, tapStrip2F32AVX2, tapStrip3F32AVX2, tapStrip4F32AVX2, tapStrip5F32AVX2, tapStrip6F32AVX2},
+		dots:   []tapDotsFunc[float32]{tapDots1F32AVX2, tapDots2F32AVX2, tapDots3F32AVX2},
+	},
+	tapsF64: tapKernels[float64]{
+		strips: []tapStripFunc[float64]{tapStrip1F64AVX2, tapStrip2F64AVX2, tapStrip3F64AVX2, tapStrip4F64AVX2, tapStrip5F64AVX2, tapStrip6F64AVX2},
+		dots:   []tapDotsFunc[float64]{tapDots1F64AVX2, tapDots2F64AVX2, tapDots3F64AVX2},
+	},
+	dotsF64:      dotsF64AVX2,
+	addRowsF64:   addRowsF64AVX2,
+	divideF64:    divideF64AVX2,
+	eliminateF64: eliminateF64AVX2,
+	rotateF64:    rotateF64AVX2,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksAVX2,
 		int4: formatKernels{

@@ -20517,53 +20517,6 @@ done2:
 	VZEROUPPER
 	RET
 
-// func copyEvensAVX2(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
-// Requires: AVX, AVX2
-TEXT ·copyEvensAVX2(SB), NOSPLIT, $0-80
-	VMOVUPS constants<>+3072(SB), Y0
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    src_base+32(FP), CX
-	MOVQ    rows+64(FP), DX
-
-repeat1:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+72(FP), DI
-	CMPQ DI, $0x00000005
-	JL   done3
-
-loop2:
-	VMOVUPS (SI), Y1
-	VPERMPS Y1, Y0, Y1
-	VMOVUPS X1, (BX)
-	ADDQ    $0x00000020, SI
-	ADDQ    $0x00000010, BX
-	SUBQ    $0x00000004, DI
-	CMPQ    DI, $0x00000005
-	JGE     loop2
-
-done3:
-	LEAQ       -1(DI)(DI*1), R8
-	LEAQ       constants<>+0(SB), R9
-	NEGQ       R8
-	VMOVUPS    64(R9)(R8*4), Y1
-	VMASKMOVPS (SI), Y1, Y1
-	VPERMPS    Y1, Y0, Y1
-	LEAQ       constants<>+0(SB), SI
-	NEGQ       DI
-	VMOVUPS    64(SI)(DI*4), Y2
-	VMASKMOVPS Y1, Y2, (BX)
-	MOVQ       dstStride+24(FP), BX
-	SHLQ       $0x02, BX
-	ADDQ       BX, AX
-	MOVQ       srcStride+56(FP), BX
-	SHLQ       $0x02, BX
-	ADDQ       BX, CX
-	DECQ       DX
-	JNZ        repeat1
-	VZEROUPPER
-	RET
-
 // func shuffle1AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int)
 // Requires: AVX, AVX2
 TEXT ·shuffle1AVX2(SB), NOSPLIT, $0-56
@@ -26309,7 +26262,7 @@ skip8:
 	MOVQ       cStride+72(FP), CX
 	ADDQ       CX, CX
 	SHLQ       $0x02, CX
-	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPD Y1, Y0, (AX)
 	JMP        done5
 
 wider6:
@@ -26366,7 +26319,7 @@ skip10:
 	ADDQ       CX, CX
 	SHLQ       $0x02, CX
 	VMOVUPS    Y1, (AX)
-	VMASKMOVPS Y2, Y0, 32(AX)
+	VMASKMOVPD Y2, Y0, 32(AX)
 
 done5:
 	VZEROUPPER
@@ -26514,8 +26467,8 @@ skip8:
 	MOVQ       cStride+72(FP), CX
 	ADDQ       CX, CX
 	SHLQ       $0x02, CX
-	VMASKMOVPS Y1, Y0, (AX)
-	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPD Y1, Y0, (AX)
+	VMASKMOVPD Y2, Y0, (AX)(CX*1)
 	JMP        done5
 
 wider6:
@@ -26582,9 +26535,9 @@ skip10:
 	ADDQ       CX, CX
 	SHLQ       $0x02, CX
 	VMOVUPS    Y1, (AX)
-	VMASKMOVPS Y2, Y0, 32(AX)
+	VMASKMOVPD Y2, Y0, 32(AX)
 	VMOVUPS    Y3, (AX)(CX*1)
-	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMASKMOVPD Y4, Y0, 32(AX)(CX*1)
 
 done5:
 	VZEROUPPER
@@ -26750,9 +26703,9 @@ skip8:
 	MOVQ       cStride+72(FP), CX
 	ADDQ       CX, CX
 	SHLQ       $0x02, CX
-	VMASKMOVPS Y1, Y0, (AX)
-	VMASKMOVPS Y2, Y0, (AX)(CX*1)
-	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPD Y1, Y0, (AX)
+	VMASKMOVPD Y2, Y0, (AX)(CX*1)
+	VMASKMOVPD Y3, Y0, (AX)(CX*2)
 	JMP        done5
 
 wider6:
@@ -26829,11 +26782,11 @@ skip10:
 	ADDQ       CX, CX
 	SHLQ       $0x02, CX
 	VMOVUPS    Y1, (AX)
-	VMASKMOVPS Y2, Y0, 32(AX)
+	VMASKMOVPD Y2, Y0, 32(AX)
 	VMOVUPS    Y3, (AX)(CX*1)
-	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMASKMOVPD Y4, Y0, 32(AX)(CX*1)
 	VMOVUPS    Y5, (AX)(CX*2)
-	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMASKMOVPD Y6, Y0, 32(AX)(CX*2)
 
 done5:
 	VZEROUPPER
@@ -27035,10 +26988,10 @@ skip8:
 	SHLQ       $0x02, CX
 	LEAQ       (AX)(CX*2), DX
 	ADDQ       CX, DX
-	VMASKMOVPS Y1, Y0, (AX)
-	VMASKMOVPS Y2, Y0, (AX)(CX*1)
-	VMASKMOVPS Y3, Y0, (AX)(CX*2)
-	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPD Y1, Y0, (AX)
+	VMASKMOVPD Y2, Y0, (AX)(CX*1)
+	VMASKMOVPD Y3, Y0, (AX)(CX*2)
+	VMASKMOVPD Y4, Y0, (DX)
 	JMP        done5
 
 wider6:
@@ -27134,13 +27087,13 @@ skip10:
 	LEAQ       (AX)(CX*2), DX
 	ADDQ       CX, DX
 	VMOVUPS    Y1, (AX)
-	VMASKMOVPS Y2, Y0, 32(AX)
+	VMASKMOVPD Y2, Y0, 32(AX)
 	VMOVUPS    Y3, (AX)(CX*1)
-	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMASKMOVPD Y4, Y0, 32(AX)(CX*1)
 	VMOVUPS    Y5, (AX)(CX*2)
-	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMASKMOVPD Y6, Y0, 32(AX)(CX*2)
 	VMOVUPS    Y7, (DX)
-	VMASKMOVPS Y8, Y0, 32(DX)
+	VMASKMOVPD Y8, Y0, 32(DX)
 
 done5:
 	VZEROUPPER
@@ -27360,11 +27313,11 @@ skip8:
 	SHLQ       $0x02, CX
 	LEAQ       (AX)(CX*2), DX
 	ADDQ       CX, DX
-	VMASKMOVPS Y1, Y0, (AX)
-	VMASKMOVPS Y2, Y0, (AX)(CX*1)
-	VMASKMOVPS Y3, Y0, (AX)(CX*2)
-	VMASKMOVPS Y4, Y0, (DX)
-	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPD Y1, Y0, (AX)
+	VMASKMOVPD Y2, Y0, (AX)(CX*1)
+	VMASKMOVPD Y3, Y0, (AX)(CX*2)
+	VMASKMOVPD Y4, Y0, (DX)
+	VMASKMOVPD Y5, Y0, (DX)(CX*1)
 	JMP        done5
 
 wider6:
@@ -27470,15 +27423,15 @@ skip10:
 	LEAQ       (AX)(CX*2), DX
 	ADDQ       CX, DX
 	VMOVUPS    Y1, (AX)
-	VMASKMOVPS Y2, Y0, 32(AX)
+	VMASKMOVPD Y2, Y0, 32(AX)
 	VMOVUPS    Y3, (AX)(CX*1)
-	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMASKMOVPD Y4, Y0, 32(AX)(CX*1)
 	VMOVUPS    Y5, (AX)(CX*2)
-	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMASKMOVPD Y6, Y0, 32(AX)(CX*2)
 	VMOVUPS    Y7, (DX)
-	VMASKMOVPS Y8, Y0, 32(DX)
+	VMASKMOVPD Y8, Y0, 32(DX)
 	VMOVUPS    Y9, (DX)(CX*1)
-	VMASKMOVPS Y10, Y0, 32(DX)(CX*1)
+	VMASKMOVPD Y10, Y0, 32(DX)(CX*1)
 
 done5:
 	VZEROUPPER
@@ -27716,12 +27669,12 @@ skip8:
 	SHLQ       $0x02, CX
 	LEAQ       (AX)(CX*2), DX
 	ADDQ       CX, DX
-	VMASKMOVPS Y1, Y0, (AX)
-	VMASKMOVPS Y2, Y0, (AX)(CX*1)
-	VMASKMOVPS Y3, Y0, (AX)(CX*2)
-	VMASKMOVPS Y4, Y0, (DX)
-	VMASKMOVPS Y5, Y0, (DX)(CX*1)
-	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	VMASKMOVPD Y1, Y0, (AX)
+	VMASKMOVPD Y2, Y0, (AX)(CX*1)
+	VMASKMOVPD Y3, Y0, (AX)(CX*2)
+	VMASKMOVPD Y4, Y0, (DX)
+	VMASKMOVPD Y5, Y0, (DX)(CX*1)
+	VMASKMOVPD Y6, Y0, (DX)(CX*2)
 	JMP        done5
 
 wider6:
@@ -27837,17 +27790,17 @@ skip10:
 	LEAQ       (AX)(CX*2), DX
 	ADDQ       CX, DX
 	VMOVUPS    Y1, (AX)
-	VMASKMOVPS Y2, Y0, 32(AX)
+	VMASKMOVPD Y2, Y0, 32(AX)
 	VMOVUPS    Y3, (AX)(CX*1)
-	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMASKMOVPD Y4, Y0, 32(AX)(CX*1)
 	VMOVUPS    Y5, (AX)(CX*2)
-	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMASKMOVPD Y6, Y0, 32(AX)(CX*2)
 	VMOVUPS    Y7, (DX)
-	VMASKMOVPS Y8, Y0, 32(DX)
+	VMASKMOVPD Y8, Y0, 32(DX)
 	VMOVUPS    Y9, (DX)(CX*1)
-	VMASKMOVPS Y10, Y0, 32(DX)(CX*1)
+	VMASKMOVPD Y10, Y0, 32(DX)(CX*1)
 	VMOVUPS    Y11, (DX)(CX*2)
-	VMASKMOVPS Y12, Y0, 32(DX)(CX*2)
+	VMASKMOVPD Y12, Y0, 32(DX)(CX*2)
 
 done5:
 	VZEROUPPER
@@ -28083,13 +28036,13 @@ skip7:
 	ADDQ       CX, DX
 	LEAQ       (DX)(CX*2), BX
 	ADDQ       CX, BX
-	VMASKMOVPS Y1, Y0, (AX)
-	VMASKMOVPS Y2, Y0, (AX)(CX*1)
-	VMASKMOVPS Y3, Y0, (AX)(CX*2)
-	VMASKMOVPS Y4, Y0, (DX)
-	VMASKMOVPS Y5, Y0, (DX)(CX*1)
-	VMASKMOVPS Y6, Y0, (DX)(CX*2)
-	VMASKMOVPS Y7, Y0, (BX)
+	VMASKMOVPD Y1, Y0, (AX)
+	VMASKMOVPD Y2, Y0, (AX)(CX*1)
+	VMASKMOVPD Y3, Y0, (AX)(CX*2)
+	VMASKMOVPD Y4, Y0, (DX)
+	VMASKMOVPD Y5, Y0, (DX)(CX*1)
+	VMASKMOVPD Y6, Y0, (DX)(CX*2)
+	VMASKMOVPD Y7, Y0, (BX)
 
 done5:
 	VZEROUPPER
@@ -28338,14 +28291,14 @@ skip7:
 	ADDQ       CX, DX
 	LEAQ       (DX)(CX*2), BX
 	ADDQ       CX, BX
-	VMASKMOVPS Y1, Y0, (AX)
-	VMASKMOVPS Y2, Y0, (AX)(CX*1)
-	VMASKMOVPS Y3, Y0, (AX)(CX*2)
-	VMASKMOVPS Y4, Y0, (DX)
-	VMASKMOVPS Y5, Y0, (DX)(CX*1)
-	VMASKMOVPS Y6, Y0, (DX)(CX*2)
-	VMASKMOVPS Y7, Y0, (BX)
-	VMASKMOVPS Y8, Y0, (BX)(CX*1)
+	VMASKMOVPD Y1, Y0, (AX)
+	VMASKMOVPD Y2, Y0, (AX)(CX*1)
+	VMASKMOVPD Y3, Y0, (AX)(CX*2)
+	VMASKMOVPD Y4, Y0, (DX)
+	VMASKMOVPD Y5, Y0, (DX)(CX*1)
+	VMASKMOVPD Y6, Y0, (DX)(CX*2)
+	VMASKMOVPD Y7, Y0, (BX)
+	VMASKMOVPD Y8, Y0, (BX)(CX*1)
 
 done5:
 	VZEROUPPER
@@ -31587,12 +31540,12 @@ skip8:
 	SHLQ       $0x02, CX
 	LEAQ       (AX)(CX*2), DX
 	ADDQ       CX, DX
-	VMASKMOVPS Y1, Y0, (AX)
-	VMASKMOVPS Y2, Y0, (AX)(CX*1)
-	VMASKMOVPS Y3, Y0, (AX)(CX*2)
-	VMASKMOVPS Y4, Y0, (DX)
-	VMASKMOVPS Y5, Y0, (DX)(CX*1)
-	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	VMASKMOVPD Y1, Y0, (AX)
+	VMASKMOVPD Y2, Y0, (AX)(CX*1)
+	VMASKMOVPD Y3, Y0, (AX)(CX*2)
+	VMASKMOVPD Y4, Y0, (DX)
+	VMASKMOVPD Y5, Y0, (DX)(CX*1)
+	VMASKMOVPD Y6, Y0, (DX)(CX*2)
 	JMP        done5
 
 wider6:
@@ -31711,19 +31664,3413 @@ skip10:
 	LEAQ       (AX)(CX*2), DX
 	ADDQ       CX, DX
 	VMOVUPS    Y1, (AX)
-	VMASKMOVPS Y2, Y0, 32(AX)
+	VMASKMOVPD Y2, Y0, 32(AX)
 	VMOVUPS    Y3, (AX)(CX*1)
-	VMASKMOVPS Y4, Y0, 32(AX)(CX*1)
+	VMASKMOVPD Y4, Y0, 32(AX)(CX*1)
 	VMOVUPS    Y5, (AX)(CX*2)
-	VMASKMOVPS Y6, Y0, 32(AX)(CX*2)
+	VMASKMOVPD Y6, Y0, 32(AX)(CX*2)
 	VMOVUPS    Y7, (DX)
-	VMASKMOVPS Y8, Y0, 32(DX)
+	VMASKMOVPD Y8, Y0, 32(DX)
 	VMOVUPS    Y9, (DX)(CX*1)
-	VMASKMOVPS Y10, Y0, 32(DX)(CX*1)
+	VMASKMOVPD Y10, Y0, 32(DX)(CX*1)
 	VMOVUPS    Y11, (DX)(CX*2)
-	VMASKMOVPS Y12, Y0, 32(DX)(CX*2)
+	VMASKMOVPD Y12, Y0, 32(DX)(CX*2)
 
 done5:
+	VZEROUPPER
+	RET
+
+// func strips1I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·strips1I32AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat3:
+	VMOVUPS      (DI), Y1
+	PREFETCHT0   (DI)(R9*1)
+	VBROADCASTSS (BX), Y2
+	VPMULLD      Y1, Y2, Y1
+	VPADDD       Y1, Y0, Y0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y1
+	VPADDD       Y1, Y0, Y0
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y2
+	PREFETCHT0   (CX)(DI*1)
+	VBROADCASTSS (DX), Y3
+	VPMULLD      Y2, Y3, Y2
+	VPADDD       Y2, Y1, Y1
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMASKMOVPS   (CX), Y0, Y2
+	VPADDD       Y2, Y1, Y1
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	SHLQ       $0x02, CX
+	VMASKMOVPS Y1, Y0, (AX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips2I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·strips2I32AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VMOVUPS      (R8), Y2
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y3
+	VPMULLD      Y2, Y3, Y3
+	VPADDD       Y3, Y0, Y0
+	VBROADCASTSS (BX)(SI*1), Y3
+	VPMULLD      Y2, Y3, Y2
+	VPADDD       Y2, Y1, Y1
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y2
+	VPADDD       Y2, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y2
+	VPADDD       Y2, Y1, Y1
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y3
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSS (DX), Y4
+	VPMULLD      Y3, Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VBROADCASTSS (DX)(BX*1), Y4
+	VPMULLD      Y3, Y4, Y3
+	VPADDD       Y3, Y2, Y2
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMASKMOVPS   (DX), Y0, Y3
+	VPADDD       Y3, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y3
+	VPADDD       Y3, Y2, Y2
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	SHLQ       $0x02, CX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips3I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·strips3I32AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VMOVUPS      (R8), Y3
+	PREFETCHT0   (R8)(R10*1)
+	VBROADCASTSS (BX), Y4
+	VPMULLD      Y3, Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VBROADCASTSS (BX)(SI*1), Y4
+	VPMULLD      Y3, Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VBROADCASTSS (BX)(SI*2), Y4
+	VPMULLD      Y3, Y4, Y3
+	VPADDD       Y3, Y2, Y2
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y3
+	VPADDD       Y3, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y3
+	VPADDD       Y3, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y3
+	VPADDD       Y3, Y2, Y2
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y4
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSS (DX), Y5
+	VPMULLD      Y4, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	VBROADCASTSS (DX)(BX*1), Y5
+	VPMULLD      Y4, Y5, Y5
+	VPADDD       Y5, Y2, Y2
+	VBROADCASTSS (DX)(BX*2), Y5
+	VPMULLD      Y4, Y5, Y4
+	VPADDD       Y4, Y3, Y3
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMASKMOVPS   (DX), Y0, Y4
+	VPADDD       Y4, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y4
+	VPADDD       Y4, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y4
+	VPADDD       Y4, Y3, Y3
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	SHLQ       $0x02, CX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips4I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·strips4I32AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Y4
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y5
+	VPMULLD      Y4, Y5, Y5
+	VPADDD       Y5, Y0, Y0
+	VBROADCASTSS (BX)(SI*1), Y5
+	VPMULLD      Y4, Y5, Y5
+	VPADDD       Y5, Y1, Y1
+	VBROADCASTSS (BX)(SI*2), Y5
+	VPMULLD      Y4, Y5, Y5
+	VPADDD       Y5, Y2, Y2
+	VBROADCASTSS (DI), Y5
+	VPMULLD      Y4, Y5, Y4
+	VPADDD       Y4, Y3, Y3
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y4
+	VPADDD       Y4, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y4
+	VPADDD       Y4, Y2, Y2
+	VMOVUPS      (DI), Y4
+	VPADDD       Y4, Y3, Y3
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y5
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSS (DX), Y6
+	VPMULLD      Y5, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (DX)(BX*1), Y6
+	VPMULLD      Y5, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS (DX)(BX*2), Y6
+	VPMULLD      Y5, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VBROADCASTSS (SI), Y6
+	VPMULLD      Y5, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMASKMOVPS   (DX), Y0, Y5
+	VPADDD       Y5, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y5
+	VPADDD       Y5, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y5
+	VPADDD       Y5, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y5
+	VPADDD       Y5, Y4, Y4
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips5I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·strips5I32AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Y5
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y6
+	VPMULLD      Y5, Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VBROADCASTSS (BX)(SI*1), Y6
+	VPMULLD      Y5, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS (BX)(SI*2), Y6
+	VPMULLD      Y5, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS (DI), Y6
+	VPMULLD      Y5, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VBROADCASTSS (DI)(SI*1), Y6
+	VPMULLD      Y5, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y5
+	VPADDD       Y5, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y5
+	VPADDD       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y5
+	VPADDD       Y5, Y2, Y2
+	VMOVUPS      (DI), Y5
+	VPADDD       Y5, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y5
+	VPADDD       Y5, Y4, Y4
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y6
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSS (DX), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y1, Y1
+	VBROADCASTSS (DX)(BX*1), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y2, Y2
+	VBROADCASTSS (DX)(BX*2), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VBROADCASTSS (SI), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VBROADCASTSS (SI)(BX*1), Y7
+	VPMULLD      Y6, Y7, Y6
+	VPADDD       Y6, Y5, Y5
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMASKMOVPS   (DX), Y0, Y6
+	VPADDD       Y6, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y6
+	VPADDD       Y6, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y6
+	VPADDD       Y6, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y6
+	VPADDD       Y6, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y6
+	VPADDD       Y6, Y5, Y5
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips6I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·strips6I32AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Y6
+	PREFETCHT0   (R9)(R11*1)
+	VBROADCASTSS (BX), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y0, Y0
+	VBROADCASTSS (BX)(SI*1), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y1, Y1
+	VBROADCASTSS (BX)(SI*2), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y2, Y2
+	VBROADCASTSS (DI), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VBROADCASTSS (DI)(SI*1), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VBROADCASTSS (DI)(SI*2), Y7
+	VPMULLD      Y6, Y7, Y6
+	VPADDD       Y6, Y5, Y5
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y6
+	VPADDD       Y6, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y6
+	VPADDD       Y6, Y2, Y2
+	VMOVUPS      (DI), Y6
+	VPADDD       Y6, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y6
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y6
+	VPADDD       Y6, Y5, Y5
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y7
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSS (DX), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (DX)(BX*1), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (DX)(BX*2), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (SI), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS (SI)(BX*1), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y5, Y5
+	VBROADCASTSS (SI)(BX*2), Y8
+	VPMULLD      Y7, Y8, Y7
+	VPADDD       Y7, Y6, Y6
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMASKMOVPS   (DX), Y0, Y7
+	VPADDD       Y7, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y7
+	VPADDD       Y7, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y7
+	VPADDD       Y7, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y7
+	VPADDD       Y7, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y7
+	VPADDD       Y7, Y5, Y5
+	VMASKMOVPS   (BX)(CX*2), Y0, Y7
+	VPADDD       Y7, Y6, Y6
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips7I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·strips7I32AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       ahead+112(FP), R12
+	SHLQ       $0x02, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VMOVUPS      (R10), Y7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VBROADCASTSS (BX)(SI*1), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS (BX)(SI*2), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS (DI), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y3, Y3
+	VBROADCASTSS (DI)(SI*1), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS (DI)(SI*2), Y8
+	VPMULLD      Y7, Y8, Y8
+	VPADDD       Y8, Y5, Y5
+	VBROADCASTSS (R8), Y8
+	VPMULLD      Y7, Y8, Y7
+	VPADDD       Y7, Y6, Y6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y7
+	VPADDD       Y7, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y7
+	VPADDD       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y7
+	VPADDD       Y7, Y2, Y2
+	VMOVUPS      (DI), Y7
+	VPADDD       Y7, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y7
+	VPADDD       Y7, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y7
+	VPADDD       Y7, Y5, Y5
+	VMOVUPS      (R8), Y7
+	VPADDD       Y7, Y6, Y6
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y8
+	PREFETCHT0   (CX)(R10*1)
+	VBROADCASTSS (DX), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS (DX)(BX*1), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y2, Y2
+	VBROADCASTSS (DX)(BX*2), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VBROADCASTSS (SI), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y4, Y4
+	VBROADCASTSS (SI)(BX*1), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VBROADCASTSS (SI)(BX*2), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y6, Y6
+	VBROADCASTSS (DI), Y9
+	VPMULLD      Y8, Y9, Y8
+	VPADDD       Y8, Y7, Y7
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMASKMOVPS   (DX), Y0, Y8
+	VPADDD       Y8, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y8
+	VPADDD       Y8, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y8
+	VPADDD       Y8, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y8
+	VPADDD       Y8, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y8
+	VPADDD       Y8, Y5, Y5
+	VMASKMOVPS   (BX)(CX*2), Y0, Y8
+	VPADDD       Y8, Y6, Y6
+	VMASKMOVPS   (SI), Y0, Y8
+	VPADDD       Y8, Y7, Y7
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	LEAQ       (DX)(CX*2), BX
+	ADDQ       CX, BX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	VMASKMOVPS Y7, Y0, (BX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips8I32AVX2(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·strips8I32AVX2(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000008
+	JL   done2
+
+loop1:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       ahead+112(FP), R12
+	SHLQ       $0x02, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VMOVUPS      (R10), Y8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y0, Y0
+	VBROADCASTSS (BX)(SI*1), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y1, Y1
+	VBROADCASTSS (BX)(SI*2), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y2, Y2
+	VBROADCASTSS (DI), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VBROADCASTSS (DI)(SI*1), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y4, Y4
+	VBROADCASTSS (DI)(SI*2), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VBROADCASTSS (R8), Y9
+	VPMULLD      Y8, Y9, Y9
+	VPADDD       Y9, Y6, Y6
+	VBROADCASTSS (R8)(SI*1), Y9
+	VPMULLD      Y8, Y9, Y8
+	VPADDD       Y8, Y7, Y7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Y8
+	VPADDD       Y8, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y8
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y8
+	VPADDD       Y8, Y2, Y2
+	VMOVUPS      (DI), Y8
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y8
+	VPADDD       Y8, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y8
+	VPADDD       Y8, Y5, Y5
+	VMOVUPS      (R8), Y8
+	VPADDD       Y8, Y6, Y6
+	VMOVUPS      (R8)(BX*1), Y8
+	VPADDD       Y8, Y7, Y7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, (R8)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	LEAQ       constants<>+0(SB), BX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat6:
+	VMASKMOVPS   (CX), Y0, Y9
+	PREFETCHT0   (CX)(R10*1)
+	VBROADCASTSS (DX), Y10
+	VPMULLD      Y9, Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (DX)(BX*1), Y10
+	VPMULLD      Y9, Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS (DX)(BX*2), Y10
+	VPMULLD      Y9, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (SI), Y10
+	VPMULLD      Y9, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS (SI)(BX*1), Y10
+	VPMULLD      Y9, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (SI)(BX*2), Y10
+	VPMULLD      Y9, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS (DI), Y10
+	VPMULLD      Y9, Y10, Y10
+	VPADDD       Y10, Y7, Y7
+	VBROADCASTSS (DI)(BX*1), Y10
+	VPMULLD      Y9, Y10, Y9
+	VPADDD       Y9, Y8, Y8
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMASKMOVPS   (DX), Y0, Y9
+	VPADDD       Y9, Y1, Y1
+	VMASKMOVPS   (DX)(CX*1), Y0, Y9
+	VPADDD       Y9, Y2, Y2
+	VMASKMOVPS   (DX)(CX*2), Y0, Y9
+	VPADDD       Y9, Y3, Y3
+	VMASKMOVPS   (BX), Y0, Y9
+	VPADDD       Y9, Y4, Y4
+	VMASKMOVPS   (BX)(CX*1), Y0, Y9
+	VPADDD       Y9, Y5, Y5
+	VMASKMOVPS   (BX)(CX*2), Y0, Y9
+	VPADDD       Y9, Y6, Y6
+	VMASKMOVPS   (SI), Y0, Y9
+	VPADDD       Y9, Y7, Y7
+	VMASKMOVPS   (SI)(CX*1), Y0, Y9
+	VPADDD       Y9, Y8, Y8
+
+skip7:
+	MOVQ       cStride+72(FP), CX
+	SHLQ       $0x02, CX
+	LEAQ       (AX)(CX*2), DX
+	ADDQ       CX, DX
+	LEAQ       (DX)(CX*2), BX
+	ADDQ       CX, BX
+	VMASKMOVPS Y1, Y0, (AX)
+	VMASKMOVPS Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS Y3, Y0, (AX)(CX*2)
+	VMASKMOVPS Y4, Y0, (DX)
+	VMASKMOVPS Y5, Y0, (DX)(CX*1)
+	VMASKMOVPS Y6, Y0, (DX)(CX*2)
+	VMASKMOVPS Y7, Y0, (BX)
+	VMASKMOVPS Y8, Y0, (BX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func dots1I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dots1I32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
+
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(R9*1)
+	PREFETCHT0 (R8)(R9*2)
+	PREFETCHT0 (R11)
+	ADDQ       R10, R8
+	ADDQ       R10, R11
+	VMOVUPS    (SI), Y4
+	VMOVUPS    (SI)(BX*1), Y5
+	VMOVUPS    (SI)(BX*2), Y6
+	VMOVUPS    (DI), Y7
+	VMOVUPS    (R12), Y8
+	VPMULLD    Y4, Y8, Y4
+	VPADDD     Y4, Y0, Y0
+	VPMULLD    Y5, Y8, Y4
+	VPADDD     Y4, Y1, Y1
+	VPMULLD    Y6, Y8, Y4
+	VPADDD     Y4, Y2, Y2
+	VPMULLD    Y7, Y8, Y4
+	VPADDD     Y4, Y3, Y3
+	VMOVUPS    32(SI), Y4
+	VMOVUPS    32(SI)(BX*1), Y5
+	VMOVUPS    32(SI)(BX*2), Y6
+	VMOVUPS    32(DI), Y7
+	VMOVUPS    32(R12), Y8
+	VPMULLD    Y4, Y8, Y4
+	VPADDD     Y4, Y0, Y0
+	VPMULLD    Y5, Y8, Y4
+	VPADDD     Y4, Y1, Y1
+	VPMULLD    Y6, Y8, Y4
+	VPADDD     Y4, Y2, Y2
+	VPMULLD    Y7, Y8, Y4
+	VPADDD     Y4, Y3, Y3
+	ADDQ       $0x00000040, R12
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	SUBQ       $0x00000010, R13
+	CMPQ       R13, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
+
+loop6:
+	LEAQ       constants<>+0(SB), R9
+	MOVQ       R13, R8
+	NEGQ       R8
+	VMOVUPS    64(R9)(R8*4), Y4
+	VMASKMOVPS (SI), Y4, Y5
+	VMASKMOVPS (SI)(BX*1), Y4, Y6
+	VMASKMOVPS (SI)(BX*2), Y4, Y7
+	VMASKMOVPS (DI), Y4, Y8
+	VMASKMOVPS (R12), Y4, Y4
+	VPMULLD    Y5, Y4, Y5
+	VPADDD     Y5, Y0, Y0
+	VPMULLD    Y6, Y4, Y5
+	VPADDD     Y5, Y1, Y1
+	VPMULLD    Y7, Y4, Y5
+	VPADDD     Y5, Y2, Y2
+	VPMULLD    Y8, Y4, Y4
+	VPADDD     Y4, Y3, Y3
+	ADDQ       $0x00000020, R12
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x00000008, R13
+	CMPQ       R13, $0x00000001
+	JGE        loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y0, Y4
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VPADDD     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y1
+	VSHUFPS    $0xdd, Y3, Y2, Y2
+	VPADDD     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VPADDD     Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip9:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done13
+
+loop12:
+	VXORPS Y0, Y0, Y0
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	CMPQ R9, $0x00000010
+	JL   done16
+
+loop15:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Y1
+	VMOVUPS    (R8), Y2
+	VPMULLD    Y1, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	VMOVUPS    32(SI), Y1
+	VMOVUPS    32(R8), Y2
+	VPMULLD    Y1, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R9
+	CMPQ       R9, $0x00000010
+	JGE        loop15
+
+done16:
+	CMPQ R9, $0x00000001
+	JL   done18
+
+loop17:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       R9, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y1
+	VMASKMOVPS (SI), Y1, Y2
+	VMASKMOVPS (R8), Y1, Y1
+	VPMULLD    Y2, Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, R9
+	CMPQ       R9, $0x00000001
+	JGE        loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+// func dots2I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dots2I32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Y2
+	VMOVUPS    (R8), Y3
+	VPMULLD    Y2, Y3, Y3
+	VPADDD     Y3, Y0, Y0
+	VMOVUPS    (R8)(R9*1), Y3
+	VPMULLD    Y2, Y3, Y2
+	VPADDD     Y2, Y1, Y1
+	VMOVUPS    32(SI), Y2
+	VMOVUPS    32(R8), Y3
+	VPMULLD    Y2, Y3, Y3
+	VPADDD     Y3, Y0, Y0
+	VMOVUPS    32(R8)(R9*1), Y3
+	VPMULLD    Y2, Y3, Y2
+	VPADDD     Y2, Y1, Y1
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R10
+	CMPQ       R10, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R10, $0x00000001
+	JL   done7
+
+loop6:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       R10, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y2
+	VMASKMOVPS (SI), Y2, Y3
+	VMASKMOVPS (R8), Y2, Y4
+	VPMULLD    Y3, Y4, Y4
+	VPADDD     Y4, Y0, Y0
+	VMASKMOVPS (R8)(R9*1), Y2, Y2
+	VPMULLD    Y3, Y2, Y2
+	VPADDD     Y2, Y1, Y1
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, R10
+	CMPQ       R10, $0x00000001
+	JGE        loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y2
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y2
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y2, Y0
+	VMOVAPS    X0, X2
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X3
+	VPADDD     X3, X2, X2
+
+skip8:
+	VMOVSS     X2, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip9:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots3I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dots3I32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Y3
+	VMOVUPS    (R8), Y4
+	VPMULLD    Y3, Y4, Y4
+	VPADDD     Y4, Y0, Y0
+	VMOVUPS    (R8)(R9*1), Y4
+	VPMULLD    Y3, Y4, Y4
+	VPADDD     Y4, Y1, Y1
+	VMOVUPS    (R8)(R9*2), Y4
+	VPMULLD    Y3, Y4, Y3
+	VPADDD     Y3, Y2, Y2
+	VMOVUPS    32(SI), Y3
+	VMOVUPS    32(R8), Y4
+	VPMULLD    Y3, Y4, Y4
+	VPADDD     Y4, Y0, Y0
+	VMOVUPS    32(R8)(R9*1), Y4
+	VPMULLD    Y3, Y4, Y4
+	VPADDD     Y4, Y1, Y1
+	VMOVUPS    32(R8)(R9*2), Y4
+	VPMULLD    Y3, Y4, Y3
+	VPADDD     Y3, Y2, Y2
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R10
+	CMPQ       R10, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R10, $0x00000001
+	JL   done7
+
+loop6:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       R10, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y3
+	VMASKMOVPS (SI), Y3, Y4
+	VMASKMOVPS (R8), Y3, Y5
+	VPMULLD    Y4, Y5, Y5
+	VPADDD     Y5, Y0, Y0
+	VMASKMOVPS (R8)(R9*1), Y3, Y5
+	VPMULLD    Y4, Y5, Y5
+	VPADDD     Y5, Y1, Y1
+	VMASKMOVPS (R8)(R9*2), Y3, Y3
+	VPMULLD    Y4, Y3, Y3
+	VPADDD     Y3, Y2, Y2
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, R10
+	CMPQ       R10, $0x00000001
+	JGE        loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y3, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y3
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y3, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y3
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y3, Y0
+	VMOVAPS    X0, X3
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X4
+	VPADDD     X4, X3, X3
+
+skip8:
+	VMOVSS     X3, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X3
+	VPADDD     X3, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots4I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dots4I32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Y4
+	VMOVUPS    (R8), Y5
+	VPMULLD    Y4, Y5, Y5
+	VPADDD     Y5, Y0, Y0
+	VMOVUPS    (R8)(R9*1), Y5
+	VPMULLD    Y4, Y5, Y5
+	VPADDD     Y5, Y1, Y1
+	VMOVUPS    (R8)(R9*2), Y5
+	VPMULLD    Y4, Y5, Y5
+	VPADDD     Y5, Y2, Y2
+	VMOVUPS    (R10), Y5
+	VPMULLD    Y4, Y5, Y4
+	VPADDD     Y4, Y3, Y3
+	VMOVUPS    32(SI), Y4
+	VMOVUPS    32(R8), Y5
+	VPMULLD    Y4, Y5, Y5
+	VPADDD     Y5, Y0, Y0
+	VMOVUPS    32(R8)(R9*1), Y5
+	VPMULLD    Y4, Y5, Y5
+	VPADDD     Y5, Y1, Y1
+	VMOVUPS    32(R8)(R9*2), Y5
+	VPMULLD    Y4, Y5, Y5
+	VPADDD     Y5, Y2, Y2
+	VMOVUPS    32(R10), Y5
+	VPMULLD    Y4, Y5, Y4
+	VPADDD     Y4, Y3, Y3
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R11
+	CMPQ       R11, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R11, $0x00000001
+	JL   done7
+
+loop6:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       R11, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y4
+	VMASKMOVPS (SI), Y4, Y5
+	VMASKMOVPS (R8), Y4, Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y0, Y0
+	VMASKMOVPS (R8)(R9*1), Y4, Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y1, Y1
+	VMASKMOVPS (R8)(R9*2), Y4, Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y2, Y2
+	VMASKMOVPS (R10), Y4, Y4
+	VPMULLD    Y5, Y4, Y4
+	VPADDD     Y4, Y3, Y3
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, R11
+	CMPQ       R11, $0x00000001
+	JGE        loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y4
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y4, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y4
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y4, Y0
+	VMOVAPS    X0, X4
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X5
+	VPADDD     X5, X4, X4
+
+skip8:
+	VMOVSS     X4, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X4
+	VPADDD     X4, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots5I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dots5I32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Y5
+	VMOVUPS    (R8), Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y0, Y0
+	VMOVUPS    (R8)(R9*1), Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y1, Y1
+	VMOVUPS    (R8)(R9*2), Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y2, Y2
+	VMOVUPS    (R10), Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y3, Y3
+	VMOVUPS    (R10)(R9*1), Y6
+	VPMULLD    Y5, Y6, Y5
+	VPADDD     Y5, Y4, Y4
+	VMOVUPS    32(SI), Y5
+	VMOVUPS    32(R8), Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y0, Y0
+	VMOVUPS    32(R8)(R9*1), Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y1, Y1
+	VMOVUPS    32(R8)(R9*2), Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y2, Y2
+	VMOVUPS    32(R10), Y6
+	VPMULLD    Y5, Y6, Y6
+	VPADDD     Y6, Y3, Y3
+	VMOVUPS    32(R10)(R9*1), Y6
+	VPMULLD    Y5, Y6, Y5
+	VPADDD     Y5, Y4, Y4
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R11
+	CMPQ       R11, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R11, $0x00000001
+	JL   done7
+
+loop6:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       R11, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y5
+	VMASKMOVPS (SI), Y5, Y6
+	VMASKMOVPS (R8), Y5, Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y0, Y0
+	VMASKMOVPS (R8)(R9*1), Y5, Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y1, Y1
+	VMASKMOVPS (R8)(R9*2), Y5, Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y2, Y2
+	VMASKMOVPS (R10), Y5, Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y3, Y3
+	VMASKMOVPS (R10)(R9*1), Y5, Y5
+	VPMULLD    Y6, Y5, Y5
+	VPADDD     Y5, Y4, Y4
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, R11
+	CMPQ       R11, $0x00000001
+	JGE        loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y5
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y5
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y5, Y0
+	VMOVAPS    X0, X5
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X6
+	VPADDD     X6, X5, X5
+
+skip8:
+	VMOVSS     X5, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X5
+	VPADDD     X5, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots6I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dots6I32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Y6
+	VMOVUPS    (R8), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y0, Y0
+	VMOVUPS    (R8)(R9*1), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y1, Y1
+	VMOVUPS    (R8)(R9*2), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y2, Y2
+	VMOVUPS    (R10), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y3, Y3
+	VMOVUPS    (R10)(R9*1), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y4, Y4
+	VMOVUPS    (R10)(R9*2), Y7
+	VPMULLD    Y6, Y7, Y6
+	VPADDD     Y6, Y5, Y5
+	VMOVUPS    32(SI), Y6
+	VMOVUPS    32(R8), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y0, Y0
+	VMOVUPS    32(R8)(R9*1), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y1, Y1
+	VMOVUPS    32(R8)(R9*2), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y2, Y2
+	VMOVUPS    32(R10), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y3, Y3
+	VMOVUPS    32(R10)(R9*1), Y7
+	VPMULLD    Y6, Y7, Y7
+	VPADDD     Y7, Y4, Y4
+	VMOVUPS    32(R10)(R9*2), Y7
+	VPMULLD    Y6, Y7, Y6
+	VPADDD     Y6, Y5, Y5
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R11
+	CMPQ       R11, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R11, $0x00000001
+	JL   done7
+
+loop6:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       R11, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y6
+	VMASKMOVPS (SI), Y6, Y7
+	VMASKMOVPS (R8), Y6, Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y0, Y0
+	VMASKMOVPS (R8)(R9*1), Y6, Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y1, Y1
+	VMASKMOVPS (R8)(R9*2), Y6, Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y2, Y2
+	VMASKMOVPS (R10), Y6, Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y3, Y3
+	VMASKMOVPS (R10)(R9*1), Y6, Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y4, Y4
+	VMASKMOVPS (R10)(R9*2), Y6, Y6
+	VPMULLD    Y7, Y6, Y6
+	VPADDD     Y6, Y5, Y5
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, R11
+	CMPQ       R11, $0x00000001
+	JGE        loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y6, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y6
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y6, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y6
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y6, Y0
+	VMOVAPS    X0, X6
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X7
+	VPADDD     X7, X6, X6
+
+skip8:
+	VMOVSS     X6, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X6
+	VPADDD     X6, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip13:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots7I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dots7I32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Y7
+	VMOVUPS    (R8), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y0, Y0
+	VMOVUPS    (R8)(R9*1), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y1, Y1
+	VMOVUPS    (R8)(R9*2), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y2, Y2
+	VMOVUPS    (R10), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y3, Y3
+	VMOVUPS    (R10)(R9*1), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y4, Y4
+	VMOVUPS    (R10)(R9*2), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y5, Y5
+	VMOVUPS    (R11), Y8
+	VPMULLD    Y7, Y8, Y7
+	VPADDD     Y7, Y6, Y6
+	VMOVUPS    32(SI), Y7
+	VMOVUPS    32(R8), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y0, Y0
+	VMOVUPS    32(R8)(R9*1), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y1, Y1
+	VMOVUPS    32(R8)(R9*2), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y2, Y2
+	VMOVUPS    32(R10), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y3, Y3
+	VMOVUPS    32(R10)(R9*1), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y4, Y4
+	VMOVUPS    32(R10)(R9*2), Y8
+	VPMULLD    Y7, Y8, Y8
+	VPADDD     Y8, Y5, Y5
+	VMOVUPS    32(R11), Y8
+	VPMULLD    Y7, Y8, Y7
+	VPADDD     Y7, Y6, Y6
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, R11
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R12
+	CMPQ       R12, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
+
+loop6:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       R12, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y7
+	VMASKMOVPS (SI), Y7, Y8
+	VMASKMOVPS (R8), Y7, Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y0, Y0
+	VMASKMOVPS (R8)(R9*1), Y7, Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y1, Y1
+	VMASKMOVPS (R8)(R9*2), Y7, Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y2, Y2
+	VMASKMOVPS (R10), Y7, Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y3, Y3
+	VMASKMOVPS (R10)(R9*1), Y7, Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y4, Y4
+	VMASKMOVPS (R10)(R9*2), Y7, Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y5, Y5
+	VMASKMOVPS (R11), Y7, Y7
+	VPMULLD    Y8, Y7, Y7
+	VPADDD     Y7, Y6, Y6
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, R11
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, R12
+	CMPQ       R12, $0x00000001
+	JGE        loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y7, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y7
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y7, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y7
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y7, Y0
+	VMOVAPS    X0, X7
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X8
+	VPADDD     X8, X7, X7
+
+skip8:
+	VMOVSS     X7, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X7
+	VPADDD     X7, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y6, Y6, Y0
+	VSHUFPS    $0xdd, Y6, Y6, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots8I32AVX2(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dots8I32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Y8
+	VMOVUPS    (R8), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y0, Y0
+	VMOVUPS    (R8)(R9*1), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y1, Y1
+	VMOVUPS    (R8)(R9*2), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y2, Y2
+	VMOVUPS    (R10), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y3, Y3
+	VMOVUPS    (R10)(R9*1), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y4, Y4
+	VMOVUPS    (R10)(R9*2), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y5, Y5
+	VMOVUPS    (R11), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y6, Y6
+	VMOVUPS    (R11)(R9*1), Y9
+	VPMULLD    Y8, Y9, Y8
+	VPADDD     Y8, Y7, Y7
+	VMOVUPS    32(SI), Y8
+	VMOVUPS    32(R8), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y0, Y0
+	VMOVUPS    32(R8)(R9*1), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y1, Y1
+	VMOVUPS    32(R8)(R9*2), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y2, Y2
+	VMOVUPS    32(R10), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y3, Y3
+	VMOVUPS    32(R10)(R9*1), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y4, Y4
+	VMOVUPS    32(R10)(R9*2), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y5, Y5
+	VMOVUPS    32(R11), Y9
+	VPMULLD    Y8, Y9, Y9
+	VPADDD     Y9, Y6, Y6
+	VMOVUPS    32(R11)(R9*1), Y9
+	VPMULLD    Y8, Y9, Y8
+	VPADDD     Y8, Y7, Y7
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, R11
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R12
+	CMPQ       R12, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
+
+loop6:
+	LEAQ       constants<>+0(SB), DI
+	MOVQ       R12, BX
+	NEGQ       BX
+	VMOVUPS    64(DI)(BX*4), Y8
+	VMASKMOVPS (SI), Y8, Y9
+	VMASKMOVPS (R8), Y8, Y10
+	VPMULLD    Y9, Y10, Y10
+	VPADDD     Y10, Y0, Y0
+	VMASKMOVPS (R8)(R9*1), Y8, Y10
+	VPMULLD    Y9, Y10, Y10
+	VPADDD     Y10, Y1, Y1
+	VMASKMOVPS (R8)(R9*2), Y8, Y10
+	VPMULLD    Y9, Y10, Y10
+	VPADDD     Y10, Y2, Y2
+	VMASKMOVPS (R10), Y8, Y10
+	VPMULLD    Y9, Y10, Y10
+	VPADDD     Y10, Y3, Y3
+	VMASKMOVPS (R10)(R9*1), Y8, Y10
+	VPMULLD    Y9, Y10, Y10
+	VPADDD     Y10, Y4, Y4
+	VMASKMOVPS (R10)(R9*2), Y8, Y10
+	VPMULLD    Y9, Y10, Y10
+	VPADDD     Y10, Y5, Y5
+	VMASKMOVPS (R11), Y8, Y10
+	VPMULLD    Y9, Y10, Y10
+	VPADDD     Y10, Y6, Y6
+	VMASKMOVPS (R11)(R9*1), Y8, Y8
+	VPMULLD    Y9, Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R10
+	ADDQ       $0x00000020, R11
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, R12
+	CMPQ       R12, $0x00000001
+	JGE        loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y8
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y8, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y8
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y8, Y0
+	VMOVAPS    X0, X8
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X9
+	VPADDD     X9, X8, X8
+
+skip8:
+	VMOVSS     X8, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y1, Y1, Y0
+	VSHUFPS    $0xdd, Y1, Y1, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X8
+	VPADDD     X8, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y2, Y2, Y0
+	VSHUFPS    $0xdd, Y2, Y2, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y3, Y3, Y0
+	VSHUFPS    $0xdd, Y3, Y3, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y4, Y4, Y0
+	VSHUFPS    $0xdd, Y4, Y4, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y5, Y5, Y0
+	VSHUFPS    $0xdd, Y5, Y5, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y6, Y6, Y0
+	VSHUFPS    $0xdd, Y6, Y6, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip14:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Y7, Y7, Y0
+	VSHUFPS    $0xdd, Y7, Y7, Y1
+	VPADDD     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VPADDD     Y0, Y1, Y0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
 	VZEROUPPER
 	RET
 
@@ -41617,6 +44964,4667 @@ done2:
 	VZEROUPPER
 	RET
 
+// func gatherWindowsAVX2(dst []float32, src []float32, picks []int32, starts []int, targets []int, vectors int, planes int, dstStride int, srcStride int)
+// Requires: AVX, AVX2
+TEXT ·gatherWindowsAVX2(SB), NOSPLIT, $0-152
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y0
+	VXORPS       Y1, Y1, Y1
+	MOVQ         planes+128(FP), DX
+
+repeat1:
+	MOVQ picks_base+48(FP), BX
+	MOVQ starts_base+72(FP), SI
+	MOVQ targets_base+96(FP), DI
+	MOVQ AX, R8
+	MOVQ vectors+120(FP), R9
+
+repeat2:
+	VMOVUPS   (BX), Y2
+	MOVQ      (SI), R10
+	LEAQ      (CX)(R10*4), R10
+	VMOVUPS   (R10), Y3
+	VPERMPS   Y3, Y2, Y3
+	ADDQ      $0x00000020, BX
+	ADDQ      $0x00000008, SI
+	VPCMPGTD  Y0, Y2, Y2
+	VBLENDVPS Y2, Y3, Y1, Y2
+	VMOVUPS   Y2, (R8)
+	ADDQ      $0x00000020, R8
+	DECQ      R9
+	JNZ       repeat2
+	MOVQ      targets_len+104(FP), R8
+	CMPQ      R8, $0x00000001
+	JL        done4
+
+loop3:
+	MOVQ      (DI), R9
+	LEAQ      (AX)(R9*4), R9
+	VMOVUPS   (R9), Y2
+	VMOVUPS   (BX), Y3
+	MOVQ      (SI), R10
+	LEAQ      (CX)(R10*4), R10
+	VMOVUPS   (R10), Y4
+	VPERMPS   Y4, Y3, Y4
+	ADDQ      $0x00000020, BX
+	ADDQ      $0x00000008, SI
+	VPCMPGTD  Y0, Y3, Y3
+	VBLENDVPS Y3, Y4, Y2, Y2
+	VMOVUPS   Y2, (R9)
+	ADDQ      $0x00000008, DI
+	SUBQ      $0x00000001, R8
+	CMPQ      R8, $0x00000001
+	JGE       loop3
+
+done4:
+	MOVQ dstStride+136(FP), BX
+	SHLQ $0x02, BX
+	ADDQ BX, AX
+	MOVQ srcStride+144(FP), BX
+	SHLQ $0x02, BX
+	ADDQ BX, CX
+	DECQ DX
+	JNZ  repeat1
+	VZEROUPPER
+	RET
+
+// func tapStrip1F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip1F32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000038
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat3:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Y7
+	VMOVUPS      32(R8), Y8
+	VMOVUPS      64(R8), Y9
+	VMOVUPS      96(R8), Y10
+	VMOVUPS      128(R8), Y11
+	VMOVUPS      160(R8), Y12
+	VMOVUPS      192(R8), Y13
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y7, Y14, Y0
+	VFMADD231PS  Y8, Y14, Y1
+	VFMADD231PS  Y9, Y14, Y2
+	VFMADD231PS  Y10, Y14, Y3
+	VFMADD231PS  Y11, Y14, Y4
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y13, Y14, Y6
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y7
+	VMOVUPS      32(BX), Y8
+	VMOVUPS      64(BX), Y9
+	VMOVUPS      96(BX), Y10
+	VMOVUPS      128(BX), Y11
+	VMOVUPS      160(BX), Y12
+	VMOVUPS      192(BX), Y13
+	VADDPS       Y7, Y0, Y0
+	VADDPS       Y8, Y1, Y1
+	VADDPS       Y9, Y2, Y2
+	VADDPS       Y10, Y3, Y3
+	VADDPS       Y11, Y4, Y4
+	VADDPS       Y12, Y5, Y5
+	VADDPS       Y13, Y6, Y6
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	ADDQ    $0x000000e0, AX
+	ADDQ    $0x000000e0, CX
+	SUBQ    $0x00000038, DX
+	CMPQ    DX, $0x00000038
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000020
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat7:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Y4
+	VMOVUPS      32(R8), Y5
+	VMOVUPS      64(R8), Y6
+	VMOVUPS      96(R8), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y4, Y8, Y0
+	VFMADD231PS  Y5, Y8, Y1
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y4
+	VMOVUPS      32(BX), Y5
+	VMOVUPS      64(BX), Y6
+	VMOVUPS      96(BX), Y7
+	VADDPS       Y4, Y0, Y0
+	VADDPS       Y5, Y1, Y1
+	VADDPS       Y6, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000018
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat11:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Y3
+	VMOVUPS      32(R8), Y4
+	VMOVUPS      64(R8), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y3, Y6, Y0
+	VFMADD231PS  Y4, Y6, Y1
+	VFMADD231PS  Y5, Y6, Y2
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y3
+	VMOVUPS      32(BX), Y4
+	VMOVUPS      64(BX), Y5
+	VADDPS       Y3, Y0, Y0
+	VADDPS       Y4, Y1, Y1
+	VADDPS       Y5, Y2, Y2
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	ADDQ    $0x00000060, AX
+	ADDQ    $0x00000060, CX
+	SUBQ    $0x00000018, DX
+	CMPQ    DX, $0x00000018
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000010
+	JL   done14
+
+loop13:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat15:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Y2
+	VMOVUPS      32(R8), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000008
+	JL   done18
+
+loop17:
+	VXORPS Y0, Y0, Y0
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat19:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Y1
+	VBROADCASTSS (BX), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip2F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip2F32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000028
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat3:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VMOVUPS      64(R9), Y12
+	VMOVUPS      96(R9), Y13
+	VMOVUPS      128(R9), Y14
+	VBROADCASTSS (BX), Y15
+	VFMADD231PS  Y10, Y15, Y0
+	VFMADD231PS  Y11, Y15, Y1
+	VFMADD231PS  Y12, Y15, Y2
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (BX)(SI*1), Y15
+	VFMADD231PS  Y10, Y15, Y5
+	VFMADD231PS  Y11, Y15, Y6
+	VFMADD231PS  Y12, Y15, Y7
+	VFMADD231PS  Y13, Y15, Y8
+	VFMADD231PS  Y14, Y15, Y9
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VMOVUPS      128(SI), Y14
+	VADDPS       Y10, Y0, Y0
+	VADDPS       Y11, Y1, Y1
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y13, Y3, Y3
+	VADDPS       Y14, Y4, Y4
+	VMOVUPS      (SI)(BX*1), Y10
+	VMOVUPS      32(SI)(BX*1), Y11
+	VMOVUPS      64(SI)(BX*1), Y12
+	VMOVUPS      96(SI)(BX*1), Y13
+	VMOVUPS      128(SI)(BX*1), Y14
+	VADDPS       Y10, Y5, Y5
+	VADDPS       Y11, Y6, Y6
+	VADDPS       Y12, Y7, Y7
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, 128(SI)
+	VMOVUPS Y5, (SI)(BX*1)
+	VMOVUPS Y6, 32(SI)(BX*1)
+	VMOVUPS Y7, 64(SI)(BX*1)
+	VMOVUPS Y8, 96(SI)(BX*1)
+	VMOVUPS Y9, 128(SI)(BX*1)
+	ADDQ    $0x000000a0, AX
+	ADDQ    $0x000000a0, CX
+	SUBQ    $0x00000028, DX
+	CMPQ    DX, $0x00000028
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000020
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat7:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VMOVUPS      64(R9), Y10
+	VMOVUPS      96(R9), Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y8, Y12, Y0
+	VFMADD231PS  Y9, Y12, Y1
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (BX)(SI*1), Y12
+	VFMADD231PS  Y8, Y12, Y4
+	VFMADD231PS  Y9, Y12, Y5
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VMOVUPS      64(SI), Y10
+	VMOVUPS      96(SI), Y11
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y9, Y1, Y1
+	VADDPS       Y10, Y2, Y2
+	VADDPS       Y11, Y3, Y3
+	VMOVUPS      (SI)(BX*1), Y8
+	VMOVUPS      32(SI)(BX*1), Y9
+	VMOVUPS      64(SI)(BX*1), Y10
+	VMOVUPS      96(SI)(BX*1), Y11
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y9, Y5, Y5
+	VADDPS       Y10, Y6, Y6
+	VADDPS       Y11, Y7, Y7
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, (SI)(BX*1)
+	VMOVUPS Y5, 32(SI)(BX*1)
+	VMOVUPS Y6, 64(SI)(BX*1)
+	VMOVUPS Y7, 96(SI)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000018
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat11:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VMOVUPS      64(R9), Y8
+	VBROADCASTSS (BX), Y9
+	VFMADD231PS  Y6, Y9, Y0
+	VFMADD231PS  Y7, Y9, Y1
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (BX)(SI*1), Y9
+	VFMADD231PS  Y6, Y9, Y3
+	VFMADD231PS  Y7, Y9, Y4
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VMOVUPS      64(SI), Y8
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y7, Y1, Y1
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      (SI)(BX*1), Y6
+	VMOVUPS      32(SI)(BX*1), Y7
+	VMOVUPS      64(SI)(BX*1), Y8
+	VADDPS       Y6, Y3, Y3
+	VADDPS       Y7, Y4, Y4
+	VADDPS       Y8, Y5, Y5
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, (SI)(BX*1)
+	VMOVUPS Y4, 32(SI)(BX*1)
+	VMOVUPS Y5, 64(SI)(BX*1)
+	ADDQ    $0x00000060, AX
+	ADDQ    $0x00000060, CX
+	SUBQ    $0x00000018, DX
+	CMPQ    DX, $0x00000018
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000010
+	JL   done14
+
+loop13:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat15:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Y4
+	VMOVUPS      32(R9), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (BX)(SI*1), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y4
+	VMOVUPS      32(SI), Y5
+	VADDPS       Y4, Y0, Y0
+	VADDPS       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y4
+	VMOVUPS      32(SI)(BX*1), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000008
+	JL   done18
+
+loop17:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat19:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSS (BX), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (BX)(SI*1), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y2
+	VADDPS       Y2, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y2
+	VADDPS       Y2, Y1, Y1
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip3F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip3F32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000018
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat3:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Y9
+	VMOVUPS      32(R9), Y10
+	VMOVUPS      64(R9), Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y9, Y12, Y0
+	VFMADD231PS  Y10, Y12, Y1
+	VFMADD231PS  Y11, Y12, Y2
+	VBROADCASTSS (BX)(SI*1), Y12
+	VFMADD231PS  Y9, Y12, Y3
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (BX)(SI*2), Y12
+	VFMADD231PS  Y9, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y7
+	VFMADD231PS  Y11, Y12, Y8
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y9
+	VMOVUPS      32(SI), Y10
+	VMOVUPS      64(SI), Y11
+	VADDPS       Y9, Y0, Y0
+	VADDPS       Y10, Y1, Y1
+	VADDPS       Y11, Y2, Y2
+	VMOVUPS      (SI)(BX*1), Y9
+	VMOVUPS      32(SI)(BX*1), Y10
+	VMOVUPS      64(SI)(BX*1), Y11
+	VADDPS       Y9, Y3, Y3
+	VADDPS       Y10, Y4, Y4
+	VADDPS       Y11, Y5, Y5
+	VMOVUPS      (SI)(BX*2), Y9
+	VMOVUPS      32(SI)(BX*2), Y10
+	VMOVUPS      64(SI)(BX*2), Y11
+	VADDPS       Y9, Y6, Y6
+	VADDPS       Y10, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, (SI)(BX*1)
+	VMOVUPS Y4, 32(SI)(BX*1)
+	VMOVUPS Y5, 64(SI)(BX*1)
+	VMOVUPS Y6, (SI)(BX*2)
+	VMOVUPS Y7, 32(SI)(BX*2)
+	VMOVUPS Y8, 64(SI)(BX*2)
+	ADDQ    $0x00000060, AX
+	ADDQ    $0x00000060, CX
+	SUBQ    $0x00000018, DX
+	CMPQ    DX, $0x00000018
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat7:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS (BX)(SI*1), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS (BX)(SI*2), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y6
+	VMOVUPS      32(SI)(BX*1), Y7
+	VADDPS       Y6, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y6
+	VMOVUPS      32(SI)(BX*2), Y7
+	VADDPS       Y6, Y4, Y4
+	VADDPS       Y7, Y5, Y5
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000008
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat11:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VBROADCASTSS (BX)(SI*1), Y4
+	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS (BX)(SI*2), Y4
+	VFMADD231PS  Y3, Y4, Y2
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y3
+	VADDPS       Y3, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y3
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y3
+	VADDPS       Y3, Y2, Y2
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func tapStrip4F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip4F32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000018
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      64(R10), Y14
+	VBROADCASTSS (BX), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (BX)(SI*1), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS (BX)(SI*2), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (DI), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VMOVUPS      64(SI), Y14
+	VADDPS       Y12, Y0, Y0
+	VADDPS       Y13, Y1, Y1
+	VADDPS       Y14, Y2, Y2
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VMOVUPS      64(SI)(BX*1), Y14
+	VADDPS       Y12, Y3, Y3
+	VADDPS       Y13, Y4, Y4
+	VADDPS       Y14, Y5, Y5
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VMOVUPS      64(SI)(BX*2), Y14
+	VADDPS       Y12, Y6, Y6
+	VADDPS       Y13, Y7, Y7
+	VADDPS       Y14, Y8, Y8
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VMOVUPS      64(DI), Y14
+	VADDPS       Y12, Y9, Y9
+	VADDPS       Y13, Y10, Y10
+	VADDPS       Y14, Y11, Y11
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, (SI)(BX*1)
+	VMOVUPS Y4, 32(SI)(BX*1)
+	VMOVUPS Y5, 64(SI)(BX*1)
+	VMOVUPS Y6, (SI)(BX*2)
+	VMOVUPS Y7, 32(SI)(BX*2)
+	VMOVUPS Y8, 64(SI)(BX*2)
+	VMOVUPS Y9, (DI)
+	VMOVUPS Y10, 32(DI)
+	VMOVUPS Y11, 64(DI)
+	ADDQ    $0x00000060, AX
+	ADDQ    $0x00000060, CX
+	SUBQ    $0x00000018, DX
+	CMPQ    DX, $0x00000018
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (BX)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (BX)(SI*2), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y9, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y8
+	VMOVUPS      32(SI)(BX*1), Y9
+	VADDPS       Y8, Y2, Y2
+	VADDPS       Y9, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y8
+	VMOVUPS      32(SI)(BX*2), Y9
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y9, Y5, Y5
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VADDPS       Y8, Y6, Y6
+	VADDPS       Y9, Y7, Y7
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000008
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat11:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (BX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (BX)(SI*1), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (BX)(SI*2), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (DI), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y4
+	VADDPS       Y4, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y4
+	VADDPS       Y4, Y2, Y2
+	VMOVUPS      (DI), Y4
+	VADDPS       Y4, Y3, Y3
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func tapStrip5F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip5F32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Y10
+	VMOVUPS      32(R10), Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (BX)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (BX)(SI*2), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VADDPS       Y10, Y0, Y0
+	VADDPS       Y11, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y10
+	VMOVUPS      32(SI)(BX*1), Y11
+	VADDPS       Y10, Y2, Y2
+	VADDPS       Y11, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y10
+	VMOVUPS      32(SI)(BX*2), Y11
+	VADDPS       Y10, Y4, Y4
+	VADDPS       Y11, Y5, Y5
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	VADDPS       Y10, Y6, Y6
+	VADDPS       Y11, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y10
+	VMOVUPS      32(DI)(BX*1), Y11
+	VADDPS       Y10, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VBROADCASTSS (BX)(SI*1), Y6
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (BX)(SI*2), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y5, Y6, Y3
+	VBROADCASTSS (DI)(SI*1), Y6
+	VFMADD231PS  Y5, Y6, Y4
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y5
+	VADDPS       Y5, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y5
+	VADDPS       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y5
+	VADDPS       Y5, Y2, Y2
+	VMOVUPS      (DI), Y5
+	VADDPS       Y5, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y5
+	VADDPS       Y5, Y4, Y4
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func tapStrip6F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip6F32AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (BX)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (BX)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (DI)(SI*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (DI)(SI*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VADDPS       Y12, Y0, Y0
+	VADDPS       Y13, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VADDPS       Y12, Y2, Y2
+	VADDPS       Y13, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VADDPS       Y12, Y4, Y4
+	VADDPS       Y13, Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VADDPS       Y12, Y6, Y6
+	VADDPS       Y13, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y12
+	VMOVUPS      32(DI)(BX*1), Y13
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y13, Y9, Y9
+	VMOVUPS      (DI)(BX*2), Y12
+	VMOVUPS      32(DI)(BX*2), Y13
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y13, Y11, Y11
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	VMOVUPS Y10, (DI)(BX*2)
+	VMOVUPS Y11, 32(DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Y6
+	VBROADCASTSS (BX), Y7
+	VFMADD231PS  Y6, Y7, Y0
+	VBROADCASTSS (BX)(SI*1), Y7
+	VFMADD231PS  Y6, Y7, Y1
+	VBROADCASTSS (BX)(SI*2), Y7
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (DI), Y7
+	VFMADD231PS  Y6, Y7, Y3
+	VBROADCASTSS (DI)(SI*1), Y7
+	VFMADD231PS  Y6, Y7, Y4
+	VBROADCASTSS (DI)(SI*2), Y7
+	VFMADD231PS  Y6, Y7, Y5
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y6
+	VADDPS       Y6, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y6
+	VADDPS       Y6, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y6
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      (DI), Y6
+	VADDPS       Y6, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y6
+	VADDPS       Y6, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y6
+	VADDPS       Y6, Y5, Y5
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func tapDots1F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, FMA3
+TEXT ·tapDots1F32AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R10
+	XORQ   R11, R11
+	CMPQ   R10, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (SI)(R11*4), Y5
+	VFMADD231PS Y5, Y4, Y0
+	VMOVUPS     (DI)(R11*4), Y5
+	VFMADD231PS Y5, Y4, Y1
+	VMOVUPS     (R8)(R11*4), Y5
+	VFMADD231PS Y5, Y4, Y2
+	VMOVUPS     (R9)(R11*4), Y5
+	VFMADD231PS Y5, Y4, Y3
+	ADDQ        $0x00000020, BX
+	ADDQ        $0x00000008, R11
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R10, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y4
+	VMASKMOVPS  (SI)(R11*4), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMASKMOVPS  (DI)(R11*4), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMASKMOVPS  (R8)(R11*4), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMASKMOVPS  (R9)(R11*4), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y4
+	VFMADD231PS Y5, Y4, Y3
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	VSHUFPS    $0x88, Y1, Y0, Y4
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y1
+	VSHUFPS    $0xdd, Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (BX), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (BX)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots2F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, FMA3
+TEXT ·tapDots2F32AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R11
+	XORQ   R12, R12
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Y8
+	VMOVUPS     (BX)(R10*1), Y9
+	VMOVUPS     (SI)(R12*4), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y4
+	VMOVUPS     (DI)(R12*4), Y10
+	VFMADD231PS Y10, Y8, Y1
+	VFMADD231PS Y10, Y9, Y5
+	VMOVUPS     (R8)(R12*4), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y6
+	VMOVUPS     (R9)(R12*4), Y10
+	VFMADD231PS Y10, Y8, Y3
+	VFMADD231PS Y10, Y9, Y7
+	ADDQ        $0x00000020, BX
+	ADDQ        $0x00000008, R12
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R14
+	MOVQ        R11, R13
+	NEGQ        R13
+	VMOVUPS     64(R14)(R13*4), Y8
+	VMASKMOVPS  (SI)(R12*4), Y8, Y9
+	VMASKMOVPS  (BX), Y8, Y10
+	VFMADD231PS Y9, Y10, Y0
+	VMASKMOVPS  (BX)(R10*1), Y8, Y10
+	VFMADD231PS Y9, Y10, Y4
+	VMASKMOVPS  (DI)(R12*4), Y8, Y9
+	VMASKMOVPS  (BX), Y8, Y10
+	VFMADD231PS Y9, Y10, Y1
+	VMASKMOVPS  (BX)(R10*1), Y8, Y10
+	VFMADD231PS Y9, Y10, Y5
+	VMASKMOVPS  (R8)(R12*4), Y8, Y9
+	VMASKMOVPS  (BX), Y8, Y10
+	VFMADD231PS Y9, Y10, Y2
+	VMASKMOVPS  (BX)(R10*1), Y8, Y10
+	VFMADD231PS Y9, Y10, Y6
+	VMASKMOVPS  (R9)(R12*4), Y8, Y9
+	VMASKMOVPS  (BX), Y8, Y10
+	VFMADD231PS Y9, Y10, Y3
+	VMASKMOVPS  (BX)(R10*1), Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	VSHUFPS    $0x88, Y1, Y0, Y8
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y8, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y1
+	VSHUFPS    $0xdd, Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (SI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y7, Y6, Y1
+	VSHUFPS    $0xdd, Y7, Y6, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots3F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, FMA3
+TEXT ·tapDots3F32AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R11
+	XORQ   R12, R12
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Y12
+	VMOVUPS     (BX)(R10*1), Y13
+	VMOVUPS     (BX)(R10*2), Y14
+	VMOVUPS     (SI)(R12*4), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y8
+	VMOVUPS     (DI)(R12*4), Y15
+	VFMADD231PS Y15, Y12, Y1
+	VFMADD231PS Y15, Y13, Y5
+	VFMADD231PS Y15, Y14, Y9
+	VMOVUPS     (R8)(R12*4), Y15
+	VFMADD231PS Y15, Y12, Y2
+	VFMADD231PS Y15, Y13, Y6
+	VFMADD231PS Y15, Y14, Y10
+	VMOVUPS     (R9)(R12*4), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y11
+	ADDQ        $0x00000020, BX
+	ADDQ        $0x00000008, R12
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R14
+	MOVQ        R11, R13
+	NEGQ        R13
+	VMOVUPS     64(R14)(R13*4), Y12
+	VMASKMOVPS  (SI)(R12*4), Y12, Y13
+	VMASKMOVPS  (BX), Y12, Y14
+	VFMADD231PS Y13, Y14, Y0
+	VMASKMOVPS  (BX)(R10*1), Y12, Y14
+	VFMADD231PS Y13, Y14, Y4
+	VMASKMOVPS  (BX)(R10*2), Y12, Y14
+	VFMADD231PS Y13, Y14, Y8
+	VMASKMOVPS  (DI)(R12*4), Y12, Y13
+	VMASKMOVPS  (BX), Y12, Y14
+	VFMADD231PS Y13, Y14, Y1
+	VMASKMOVPS  (BX)(R10*1), Y12, Y14
+	VFMADD231PS Y13, Y14, Y5
+	VMASKMOVPS  (BX)(R10*2), Y12, Y14
+	VFMADD231PS Y13, Y14, Y9
+	VMASKMOVPS  (R8)(R12*4), Y12, Y13
+	VMASKMOVPS  (BX), Y12, Y14
+	VFMADD231PS Y13, Y14, Y2
+	VMASKMOVPS  (BX)(R10*1), Y12, Y14
+	VFMADD231PS Y13, Y14, Y6
+	VMASKMOVPS  (BX)(R10*2), Y12, Y14
+	VFMADD231PS Y13, Y14, Y10
+	VMASKMOVPS  (R9)(R12*4), Y12, Y13
+	VMASKMOVPS  (BX), Y12, Y14
+	VFMADD231PS Y13, Y14, Y3
+	VMASKMOVPS  (BX)(R10*1), Y12, Y14
+	VFMADD231PS Y13, Y14, Y7
+	VMASKMOVPS  (BX)(R10*2), Y12, Y12
+	VFMADD231PS Y13, Y12, Y11
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	VSHUFPS    $0x88, Y1, Y0, Y12
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y12, Y0
+	VSHUFPS    $0x88, Y3, Y2, Y1
+	VSHUFPS    $0xdd, Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (SI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VSHUFPS    $0x88, Y5, Y4, Y0
+	VSHUFPS    $0xdd, Y5, Y4, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y7, Y6, Y1
+	VSHUFPS    $0xdd, Y7, Y6, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VSHUFPS    $0x88, Y9, Y8, Y0
+	VSHUFPS    $0xdd, Y9, Y8, Y1
+	VADDPS     Y1, Y0, Y0
+	VSHUFPS    $0x88, Y11, Y10, Y1
+	VSHUFPS    $0xdd, Y11, Y10, Y2
+	VADDPS     Y2, Y1, Y1
+	VSHUFPS    $0x88, Y1, Y0, Y2
+	VSHUFPS    $0xdd, Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapStrip1F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip1F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000038
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat3:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Y7
+	VMOVUPS      32(R8), Y8
+	VMOVUPS      64(R8), Y9
+	VMOVUPS      96(R8), Y10
+	VMOVUPS      128(R8), Y11
+	VMOVUPS      160(R8), Y12
+	VMOVUPS      192(R8), Y13
+	VBROADCASTSD (BX), Y14
+	VFMADD231PD  Y7, Y14, Y0
+	VFMADD231PD  Y8, Y14, Y1
+	VFMADD231PD  Y9, Y14, Y2
+	VFMADD231PD  Y10, Y14, Y3
+	VFMADD231PD  Y11, Y14, Y4
+	VFMADD231PD  Y12, Y14, Y5
+	VFMADD231PD  Y13, Y14, Y6
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y7
+	VMOVUPS      32(BX), Y8
+	VMOVUPS      64(BX), Y9
+	VMOVUPS      96(BX), Y10
+	VMOVUPS      128(BX), Y11
+	VMOVUPS      160(BX), Y12
+	VMOVUPS      192(BX), Y13
+	VADDPD       Y7, Y0, Y0
+	VADDPD       Y8, Y1, Y1
+	VADDPD       Y9, Y2, Y2
+	VADDPD       Y10, Y3, Y3
+	VADDPD       Y11, Y4, Y4
+	VADDPD       Y12, Y5, Y5
+	VADDPD       Y13, Y6, Y6
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	ADDQ    $0x000000e0, AX
+	ADDQ    $0x000000e0, CX
+	SUBQ    $0x00000038, DX
+	CMPQ    DX, $0x00000038
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000020
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat7:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Y4
+	VMOVUPS      32(R8), Y5
+	VMOVUPS      64(R8), Y6
+	VMOVUPS      96(R8), Y7
+	VBROADCASTSD (BX), Y8
+	VFMADD231PD  Y4, Y8, Y0
+	VFMADD231PD  Y5, Y8, Y1
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y4
+	VMOVUPS      32(BX), Y5
+	VMOVUPS      64(BX), Y6
+	VMOVUPS      96(BX), Y7
+	VADDPD       Y4, Y0, Y0
+	VADDPD       Y5, Y1, Y1
+	VADDPD       Y6, Y2, Y2
+	VADDPD       Y7, Y3, Y3
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000018
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat11:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Y3
+	VMOVUPS      32(R8), Y4
+	VMOVUPS      64(R8), Y5
+	VBROADCASTSD (BX), Y6
+	VFMADD231PD  Y3, Y6, Y0
+	VFMADD231PD  Y4, Y6, Y1
+	VFMADD231PD  Y5, Y6, Y2
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y3
+	VMOVUPS      32(BX), Y4
+	VMOVUPS      64(BX), Y5
+	VADDPD       Y3, Y0, Y0
+	VADDPD       Y4, Y1, Y1
+	VADDPD       Y5, Y2, Y2
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	ADDQ    $0x00000060, AX
+	ADDQ    $0x00000060, CX
+	SUBQ    $0x00000018, DX
+	CMPQ    DX, $0x00000018
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000010
+	JL   done14
+
+loop13:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat15:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Y2
+	VMOVUPS      32(R8), Y3
+	VBROADCASTSD (BX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VADDPD       Y2, Y0, Y0
+	VADDPD       Y3, Y1, Y1
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000008
+	JL   done18
+
+loop17:
+	VXORPS Y0, Y0, Y0
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat19:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Y1
+	VBROADCASTSD (BX), Y2
+	VFMADD231PD  Y1, Y2, Y0
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Y1
+	VADDPD       Y1, Y0, Y0
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Y0, (BX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip2F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip2F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000028
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat3:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VMOVUPS      64(R9), Y12
+	VMOVUPS      96(R9), Y13
+	VMOVUPS      128(R9), Y14
+	VBROADCASTSD (BX), Y15
+	VFMADD231PD  Y10, Y15, Y0
+	VFMADD231PD  Y11, Y15, Y1
+	VFMADD231PD  Y12, Y15, Y2
+	VFMADD231PD  Y13, Y15, Y3
+	VFMADD231PD  Y14, Y15, Y4
+	VBROADCASTSD (BX)(SI*1), Y15
+	VFMADD231PD  Y10, Y15, Y5
+	VFMADD231PD  Y11, Y15, Y6
+	VFMADD231PD  Y12, Y15, Y7
+	VFMADD231PD  Y13, Y15, Y8
+	VFMADD231PD  Y14, Y15, Y9
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VMOVUPS      128(SI), Y14
+	VADDPD       Y10, Y0, Y0
+	VADDPD       Y11, Y1, Y1
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y13, Y3, Y3
+	VADDPD       Y14, Y4, Y4
+	VMOVUPS      (SI)(BX*1), Y10
+	VMOVUPS      32(SI)(BX*1), Y11
+	VMOVUPS      64(SI)(BX*1), Y12
+	VMOVUPS      96(SI)(BX*1), Y13
+	VMOVUPS      128(SI)(BX*1), Y14
+	VADDPD       Y10, Y5, Y5
+	VADDPD       Y11, Y6, Y6
+	VADDPD       Y12, Y7, Y7
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, 128(SI)
+	VMOVUPS Y5, (SI)(BX*1)
+	VMOVUPS Y6, 32(SI)(BX*1)
+	VMOVUPS Y7, 64(SI)(BX*1)
+	VMOVUPS Y8, 96(SI)(BX*1)
+	VMOVUPS Y9, 128(SI)(BX*1)
+	ADDQ    $0x000000a0, AX
+	ADDQ    $0x000000a0, CX
+	SUBQ    $0x00000028, DX
+	CMPQ    DX, $0x00000028
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000020
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat7:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VMOVUPS      64(R9), Y10
+	VMOVUPS      96(R9), Y11
+	VBROADCASTSD (BX), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD (BX)(SI*1), Y12
+	VFMADD231PD  Y8, Y12, Y4
+	VFMADD231PD  Y9, Y12, Y5
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VMOVUPS      64(SI), Y10
+	VMOVUPS      96(SI), Y11
+	VADDPD       Y8, Y0, Y0
+	VADDPD       Y9, Y1, Y1
+	VADDPD       Y10, Y2, Y2
+	VADDPD       Y11, Y3, Y3
+	VMOVUPS      (SI)(BX*1), Y8
+	VMOVUPS      32(SI)(BX*1), Y9
+	VMOVUPS      64(SI)(BX*1), Y10
+	VMOVUPS      96(SI)(BX*1), Y11
+	VADDPD       Y8, Y4, Y4
+	VADDPD       Y9, Y5, Y5
+	VADDPD       Y10, Y6, Y6
+	VADDPD       Y11, Y7, Y7
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, (SI)(BX*1)
+	VMOVUPS Y5, 32(SI)(BX*1)
+	VMOVUPS Y6, 64(SI)(BX*1)
+	VMOVUPS Y7, 96(SI)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000018
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat11:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VMOVUPS      64(R9), Y8
+	VBROADCASTSD (BX), Y9
+	VFMADD231PD  Y6, Y9, Y0
+	VFMADD231PD  Y7, Y9, Y1
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD (BX)(SI*1), Y9
+	VFMADD231PD  Y6, Y9, Y3
+	VFMADD231PD  Y7, Y9, Y4
+	VFMADD231PD  Y8, Y9, Y5
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VMOVUPS      64(SI), Y8
+	VADDPD       Y6, Y0, Y0
+	VADDPD       Y7, Y1, Y1
+	VADDPD       Y8, Y2, Y2
+	VMOVUPS      (SI)(BX*1), Y6
+	VMOVUPS      32(SI)(BX*1), Y7
+	VMOVUPS      64(SI)(BX*1), Y8
+	VADDPD       Y6, Y3, Y3
+	VADDPD       Y7, Y4, Y4
+	VADDPD       Y8, Y5, Y5
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, (SI)(BX*1)
+	VMOVUPS Y4, 32(SI)(BX*1)
+	VMOVUPS Y5, 64(SI)(BX*1)
+	ADDQ    $0x00000060, AX
+	ADDQ    $0x00000060, CX
+	SUBQ    $0x00000018, DX
+	CMPQ    DX, $0x00000018
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000010
+	JL   done14
+
+loop13:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat15:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Y4
+	VMOVUPS      32(R9), Y5
+	VBROADCASTSD (BX), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (BX)(SI*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y4
+	VMOVUPS      32(SI), Y5
+	VADDPD       Y4, Y0, Y0
+	VADDPD       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y4
+	VMOVUPS      32(SI)(BX*1), Y5
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000008
+	JL   done18
+
+loop17:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat19:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Y2
+	VBROADCASTSD (BX), Y3
+	VFMADD231PD  Y2, Y3, Y0
+	VBROADCASTSD (BX)(SI*1), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y2
+	VADDPD       Y2, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y2
+	VADDPD       Y2, Y1, Y1
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip3F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip3F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000018
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat3:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Y9
+	VMOVUPS      32(R9), Y10
+	VMOVUPS      64(R9), Y11
+	VBROADCASTSD (BX), Y12
+	VFMADD231PD  Y9, Y12, Y0
+	VFMADD231PD  Y10, Y12, Y1
+	VFMADD231PD  Y11, Y12, Y2
+	VBROADCASTSD (BX)(SI*1), Y12
+	VFMADD231PD  Y9, Y12, Y3
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD (BX)(SI*2), Y12
+	VFMADD231PD  Y9, Y12, Y6
+	VFMADD231PD  Y10, Y12, Y7
+	VFMADD231PD  Y11, Y12, Y8
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y9
+	VMOVUPS      32(SI), Y10
+	VMOVUPS      64(SI), Y11
+	VADDPD       Y9, Y0, Y0
+	VADDPD       Y10, Y1, Y1
+	VADDPD       Y11, Y2, Y2
+	VMOVUPS      (SI)(BX*1), Y9
+	VMOVUPS      32(SI)(BX*1), Y10
+	VMOVUPS      64(SI)(BX*1), Y11
+	VADDPD       Y9, Y3, Y3
+	VADDPD       Y10, Y4, Y4
+	VADDPD       Y11, Y5, Y5
+	VMOVUPS      (SI)(BX*2), Y9
+	VMOVUPS      32(SI)(BX*2), Y10
+	VMOVUPS      64(SI)(BX*2), Y11
+	VADDPD       Y9, Y6, Y6
+	VADDPD       Y10, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, (SI)(BX*1)
+	VMOVUPS Y4, 32(SI)(BX*1)
+	VMOVUPS Y5, 64(SI)(BX*1)
+	VMOVUPS Y6, (SI)(BX*2)
+	VMOVUPS Y7, 32(SI)(BX*2)
+	VMOVUPS Y8, 64(SI)(BX*2)
+	ADDQ    $0x00000060, AX
+	ADDQ    $0x00000060, CX
+	SUBQ    $0x00000018, DX
+	CMPQ    DX, $0x00000018
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat7:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VBROADCASTSD (BX), Y8
+	VFMADD231PD  Y6, Y8, Y0
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (BX)(SI*1), Y8
+	VFMADD231PD  Y6, Y8, Y2
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (BX)(SI*2), Y8
+	VFMADD231PD  Y6, Y8, Y4
+	VFMADD231PD  Y7, Y8, Y5
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y6
+	VMOVUPS      32(SI), Y7
+	VADDPD       Y6, Y0, Y0
+	VADDPD       Y7, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y6
+	VMOVUPS      32(SI)(BX*1), Y7
+	VADDPD       Y6, Y2, Y2
+	VADDPD       Y7, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y6
+	VMOVUPS      32(SI)(BX*2), Y7
+	VADDPD       Y6, Y4, Y4
+	VADDPD       Y7, Y5, Y5
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000008
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat11:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Y3
+	VBROADCASTSD (BX), Y4
+	VFMADD231PD  Y3, Y4, Y0
+	VBROADCASTSD (BX)(SI*1), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VBROADCASTSD (BX)(SI*2), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Y3
+	VADDPD       Y3, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y3
+	VADDPD       Y3, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y3
+	VADDPD       Y3, Y2, Y2
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func tapStrip4F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip4F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000018
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      64(R10), Y14
+	VBROADCASTSD (BX), Y15
+	VFMADD231PD  Y12, Y15, Y0
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD (BX)(SI*1), Y15
+	VFMADD231PD  Y12, Y15, Y3
+	VFMADD231PD  Y13, Y15, Y4
+	VFMADD231PD  Y14, Y15, Y5
+	VBROADCASTSD (BX)(SI*2), Y15
+	VFMADD231PD  Y12, Y15, Y6
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD (DI), Y15
+	VFMADD231PD  Y12, Y15, Y9
+	VFMADD231PD  Y13, Y15, Y10
+	VFMADD231PD  Y14, Y15, Y11
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VMOVUPS      64(SI), Y14
+	VADDPD       Y12, Y0, Y0
+	VADDPD       Y13, Y1, Y1
+	VADDPD       Y14, Y2, Y2
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VMOVUPS      64(SI)(BX*1), Y14
+	VADDPD       Y12, Y3, Y3
+	VADDPD       Y13, Y4, Y4
+	VADDPD       Y14, Y5, Y5
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VMOVUPS      64(SI)(BX*2), Y14
+	VADDPD       Y12, Y6, Y6
+	VADDPD       Y13, Y7, Y7
+	VADDPD       Y14, Y8, Y8
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VMOVUPS      64(DI), Y14
+	VADDPD       Y12, Y9, Y9
+	VADDPD       Y13, Y10, Y10
+	VADDPD       Y14, Y11, Y11
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, (SI)(BX*1)
+	VMOVUPS Y4, 32(SI)(BX*1)
+	VMOVUPS Y5, 64(SI)(BX*1)
+	VMOVUPS Y6, (SI)(BX*2)
+	VMOVUPS Y7, 32(SI)(BX*2)
+	VMOVUPS Y8, 64(SI)(BX*2)
+	VMOVUPS Y9, (DI)
+	VMOVUPS Y10, 32(DI)
+	VMOVUPS Y11, 64(DI)
+	ADDQ    $0x00000060, AX
+	ADDQ    $0x00000060, CX
+	SUBQ    $0x00000018, DX
+	CMPQ    DX, $0x00000018
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSD (BX), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (BX)(SI*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (BX)(SI*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (DI), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VADDPD       Y8, Y0, Y0
+	VADDPD       Y9, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y8
+	VMOVUPS      32(SI)(BX*1), Y9
+	VADDPD       Y8, Y2, Y2
+	VADDPD       Y9, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y8
+	VMOVUPS      32(SI)(BX*2), Y9
+	VADDPD       Y8, Y4, Y4
+	VADDPD       Y9, Y5, Y5
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000008
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat11:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Y4
+	VBROADCASTSD (BX), Y5
+	VFMADD231PD  Y4, Y5, Y0
+	VBROADCASTSD (BX)(SI*1), Y5
+	VFMADD231PD  Y4, Y5, Y1
+	VBROADCASTSD (BX)(SI*2), Y5
+	VFMADD231PD  Y4, Y5, Y2
+	VBROADCASTSD (DI), Y5
+	VFMADD231PD  Y4, Y5, Y3
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y4
+	VADDPD       Y4, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y4
+	VADDPD       Y4, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y4
+	VADDPD       Y4, Y2, Y2
+	VMOVUPS      (DI), Y4
+	VADDPD       Y4, Y3, Y3
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func tapStrip5F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip5F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Y10
+	VMOVUPS      32(R10), Y11
+	VBROADCASTSD (BX), Y12
+	VFMADD231PD  Y10, Y12, Y0
+	VFMADD231PD  Y11, Y12, Y1
+	VBROADCASTSD (BX)(SI*1), Y12
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD (BX)(SI*2), Y12
+	VFMADD231PD  Y10, Y12, Y4
+	VFMADD231PD  Y11, Y12, Y5
+	VBROADCASTSD (DI), Y12
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	VBROADCASTSD (DI)(SI*1), Y12
+	VFMADD231PD  Y10, Y12, Y8
+	VFMADD231PD  Y11, Y12, Y9
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VADDPD       Y10, Y0, Y0
+	VADDPD       Y11, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y10
+	VMOVUPS      32(SI)(BX*1), Y11
+	VADDPD       Y10, Y2, Y2
+	VADDPD       Y11, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y10
+	VMOVUPS      32(SI)(BX*2), Y11
+	VADDPD       Y10, Y4, Y4
+	VADDPD       Y11, Y5, Y5
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	VADDPD       Y10, Y6, Y6
+	VADDPD       Y11, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y10
+	VMOVUPS      32(DI)(BX*1), Y11
+	VADDPD       Y10, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Y5
+	VBROADCASTSD (BX), Y6
+	VFMADD231PD  Y5, Y6, Y0
+	VBROADCASTSD (BX)(SI*1), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (BX)(SI*2), Y6
+	VFMADD231PD  Y5, Y6, Y2
+	VBROADCASTSD (DI), Y6
+	VFMADD231PD  Y5, Y6, Y3
+	VBROADCASTSD (DI)(SI*1), Y6
+	VFMADD231PD  Y5, Y6, Y4
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y5
+	VADDPD       Y5, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y5
+	VADDPD       Y5, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y5
+	VADDPD       Y5, Y2, Y2
+	VMOVUPS      (DI), Y5
+	VADDPD       Y5, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y5
+	VADDPD       Y5, Y4, Y4
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func tapStrip6F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, FMA3
+TEXT ·tapStrip6F64AVX2(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VBROADCASTSD (BX), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (BX)(SI*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (BX)(SI*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (DI), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (DI)(SI*1), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (DI)(SI*2), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VADDPD       Y12, Y0, Y0
+	VADDPD       Y13, Y1, Y1
+	VMOVUPS      (SI)(BX*1), Y12
+	VMOVUPS      32(SI)(BX*1), Y13
+	VADDPD       Y12, Y2, Y2
+	VADDPD       Y13, Y3, Y3
+	VMOVUPS      (SI)(BX*2), Y12
+	VMOVUPS      32(SI)(BX*2), Y13
+	VADDPD       Y12, Y4, Y4
+	VADDPD       Y13, Y5, Y5
+	VMOVUPS      (DI), Y12
+	VMOVUPS      32(DI), Y13
+	VADDPD       Y12, Y6, Y6
+	VADDPD       Y13, Y7, Y7
+	VMOVUPS      (DI)(BX*1), Y12
+	VMOVUPS      32(DI)(BX*1), Y13
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y13, Y9, Y9
+	VMOVUPS      (DI)(BX*2), Y12
+	VMOVUPS      32(DI)(BX*2), Y13
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y13, Y11, Y11
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, (SI)(BX*1)
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMOVUPS Y4, (SI)(BX*2)
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, (DI)(BX*1)
+	VMOVUPS Y9, 32(DI)(BX*1)
+	VMOVUPS Y10, (DI)(BX*2)
+	VMOVUPS Y11, 32(DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done6
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Y6
+	VBROADCASTSD (BX), Y7
+	VFMADD231PD  Y6, Y7, Y0
+	VBROADCASTSD (BX)(SI*1), Y7
+	VFMADD231PD  Y6, Y7, Y1
+	VBROADCASTSD (BX)(SI*2), Y7
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD (DI), Y7
+	VFMADD231PD  Y6, Y7, Y3
+	VBROADCASTSD (DI)(SI*1), Y7
+	VFMADD231PD  Y6, Y7, Y4
+	VBROADCASTSD (DI)(SI*2), Y7
+	VFMADD231PD  Y6, Y7, Y5
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Y6
+	VADDPD       Y6, Y0, Y0
+	VMOVUPS      (SI)(BX*1), Y6
+	VADDPD       Y6, Y1, Y1
+	VMOVUPS      (SI)(BX*2), Y6
+	VADDPD       Y6, Y2, Y2
+	VMOVUPS      (DI), Y6
+	VADDPD       Y6, Y3, Y3
+	VMOVUPS      (DI)(BX*1), Y6
+	VADDPD       Y6, Y4, Y4
+	VMOVUPS      (DI)(BX*2), Y6
+	VADDPD       Y6, Y5, Y5
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, (SI)(BX*1)
+	VMOVUPS Y2, (SI)(BX*2)
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, (DI)(BX*1)
+	VMOVUPS Y5, (DI)(BX*2)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func tapDots1F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, FMA3
+TEXT ·tapDots1F64AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R10
+	ADDQ   R10, R10
+	XORQ   R11, R11
+	CMPQ   R10, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (SI)(R11*4), Y5
+	VFMADD231PD Y5, Y4, Y0
+	VMOVUPS     (DI)(R11*4), Y5
+	VFMADD231PD Y5, Y4, Y1
+	VMOVUPS     (R8)(R11*4), Y5
+	VFMADD231PD Y5, Y4, Y2
+	VMOVUPS     (R9)(R11*4), Y5
+	VFMADD231PD Y5, Y4, Y3
+	ADDQ        $0x00000020, BX
+	ADDQ        $0x00000008, R11
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R13
+	MOVQ        R10, R12
+	NEGQ        R12
+	VMOVUPS     64(R13)(R12*4), Y4
+	VMASKMOVPS  (SI)(R11*4), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y6
+	VFMADD231PD Y5, Y6, Y0
+	VMASKMOVPS  (DI)(R11*4), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y6
+	VFMADD231PD Y5, Y6, Y1
+	VMASKMOVPS  (R8)(R11*4), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y6
+	VFMADD231PD Y5, Y6, Y2
+	VMASKMOVPS  (R9)(R11*4), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y4
+	VFMADD231PD Y5, Y4, Y3
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y4, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    (BX), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (BX)
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    16(BX), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(BX)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots2F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, FMA3
+TEXT ·tapDots2F64AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R11
+	ADDQ   R11, R11
+	XORQ   R12, R12
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Y8
+	VMOVUPS     (BX)(R10*1), Y9
+	VMOVUPS     (SI)(R12*4), Y10
+	VFMADD231PD Y10, Y8, Y0
+	VFMADD231PD Y10, Y9, Y4
+	VMOVUPS     (DI)(R12*4), Y10
+	VFMADD231PD Y10, Y8, Y1
+	VFMADD231PD Y10, Y9, Y5
+	VMOVUPS     (R8)(R12*4), Y10
+	VFMADD231PD Y10, Y8, Y2
+	VFMADD231PD Y10, Y9, Y6
+	VMOVUPS     (R9)(R12*4), Y10
+	VFMADD231PD Y10, Y8, Y3
+	VFMADD231PD Y10, Y9, Y7
+	ADDQ        $0x00000020, BX
+	ADDQ        $0x00000008, R12
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R14
+	MOVQ        R11, R13
+	NEGQ        R13
+	VMOVUPS     64(R14)(R13*4), Y8
+	VMASKMOVPS  (SI)(R12*4), Y8, Y9
+	VMASKMOVPS  (BX), Y8, Y10
+	VFMADD231PD Y9, Y10, Y0
+	VMASKMOVPS  (BX)(R10*1), Y8, Y10
+	VFMADD231PD Y9, Y10, Y4
+	VMASKMOVPS  (DI)(R12*4), Y8, Y9
+	VMASKMOVPS  (BX), Y8, Y10
+	VFMADD231PD Y9, Y10, Y1
+	VMASKMOVPS  (BX)(R10*1), Y8, Y10
+	VFMADD231PD Y9, Y10, Y5
+	VMASKMOVPS  (R8)(R12*4), Y8, Y9
+	VMASKMOVPS  (BX), Y8, Y10
+	VFMADD231PD Y9, Y10, Y2
+	VMASKMOVPS  (BX)(R10*1), Y8, Y10
+	VFMADD231PD Y9, Y10, Y6
+	VMASKMOVPS  (R9)(R12*4), Y8, Y9
+	VMASKMOVPS  (BX), Y8, Y10
+	VFMADD231PD Y9, Y10, Y3
+	VMASKMOVPS  (BX)(R10*1), Y8, Y8
+	VFMADD231PD Y9, Y8, Y7
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	VUNPCKLPD  Y1, Y0, Y8
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y8, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    (SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    16(SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)
+	VUNPCKLPD  Y5, Y4, Y0
+	VUNPCKHPD  Y5, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VUNPCKLPD  Y7, Y6, Y0
+	VUNPCKHPD  Y7, Y6, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    16(SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*1)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots3F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, FMA3
+TEXT ·tapDots3F64AVX2(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R11
+	ADDQ   R11, R11
+	XORQ   R12, R12
+	CMPQ   R11, $0x00000008
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Y12
+	VMOVUPS     (BX)(R10*1), Y13
+	VMOVUPS     (BX)(R10*2), Y14
+	VMOVUPS     (SI)(R12*4), Y15
+	VFMADD231PD Y15, Y12, Y0
+	VFMADD231PD Y15, Y13, Y4
+	VFMADD231PD Y15, Y14, Y8
+	VMOVUPS     (DI)(R12*4), Y15
+	VFMADD231PD Y15, Y12, Y1
+	VFMADD231PD Y15, Y13, Y5
+	VFMADD231PD Y15, Y14, Y9
+	VMOVUPS     (R8)(R12*4), Y15
+	VFMADD231PD Y15, Y12, Y2
+	VFMADD231PD Y15, Y13, Y6
+	VFMADD231PD Y15, Y14, Y10
+	VMOVUPS     (R9)(R12*4), Y15
+	VFMADD231PD Y15, Y12, Y3
+	VFMADD231PD Y15, Y13, Y7
+	VFMADD231PD Y15, Y14, Y11
+	ADDQ        $0x00000020, BX
+	ADDQ        $0x00000008, R12
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	LEAQ        constants<>+0(SB), R14
+	MOVQ        R11, R13
+	NEGQ        R13
+	VMOVUPS     64(R14)(R13*4), Y12
+	VMASKMOVPS  (SI)(R12*4), Y12, Y13
+	VMASKMOVPS  (BX), Y12, Y14
+	VFMADD231PD Y13, Y14, Y0
+	VMASKMOVPS  (BX)(R10*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y4
+	VMASKMOVPS  (BX)(R10*2), Y12, Y14
+	VFMADD231PD Y13, Y14, Y8
+	VMASKMOVPS  (DI)(R12*4), Y12, Y13
+	VMASKMOVPS  (BX), Y12, Y14
+	VFMADD231PD Y13, Y14, Y1
+	VMASKMOVPS  (BX)(R10*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y5
+	VMASKMOVPS  (BX)(R10*2), Y12, Y14
+	VFMADD231PD Y13, Y14, Y9
+	VMASKMOVPS  (R8)(R12*4), Y12, Y13
+	VMASKMOVPS  (BX), Y12, Y14
+	VFMADD231PD Y13, Y14, Y2
+	VMASKMOVPS  (BX)(R10*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y6
+	VMASKMOVPS  (BX)(R10*2), Y12, Y14
+	VFMADD231PD Y13, Y14, Y10
+	VMASKMOVPS  (R9)(R12*4), Y12, Y13
+	VMASKMOVPS  (BX), Y12, Y14
+	VFMADD231PD Y13, Y14, Y3
+	VMASKMOVPS  (BX)(R10*1), Y12, Y14
+	VFMADD231PD Y13, Y14, Y7
+	VMASKMOVPS  (BX)(R10*2), Y12, Y12
+	VFMADD231PD Y13, Y12, Y11
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	VUNPCKLPD  Y1, Y0, Y12
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPD     Y0, Y12, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    (SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VUNPCKLPD  Y3, Y2, Y0
+	VUNPCKHPD  Y3, Y2, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    16(SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)
+	VUNPCKLPD  Y5, Y4, Y0
+	VUNPCKHPD  Y5, Y4, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VUNPCKLPD  Y7, Y6, Y0
+	VUNPCKHPD  Y7, Y6, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    16(SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*1)
+	VUNPCKLPD  Y9, Y8, Y0
+	VUNPCKHPD  Y9, Y8, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	VUNPCKLPD  Y11, Y10, Y0
+	VUNPCKHPD  Y11, Y10, Y1
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVUPS    16(SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*2)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dotsF64AVX2(dst []float64, x []float64, block []float64, stride int)
+// Requires: AVX, FMA3
+TEXT ·dotsF64AVX2(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ block_base+48(FP), CX
+	MOVQ stride+72(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	MOVQ   x_base+24(FP), R8
+	MOVQ   x_len+32(FP), R9
+	ADDQ   R9, R9
+	CMPQ   R9, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (R8), Y8
+	VMOVUPS     32(R8), Y9
+	VMOVUPS     (SI), Y10
+	VMOVUPS     32(SI), Y11
+	VFMADD231PD Y10, Y8, Y0
+	VFMADD231PD Y11, Y9, Y1
+	VMOVUPS     (SI)(DX*1), Y10
+	VMOVUPS     32(SI)(DX*1), Y11
+	VFMADD231PD Y10, Y8, Y2
+	VFMADD231PD Y11, Y9, Y3
+	VMOVUPS     (SI)(DX*2), Y10
+	VMOVUPS     32(SI)(DX*2), Y11
+	VFMADD231PD Y10, Y8, Y4
+	VFMADD231PD Y11, Y9, Y5
+	VMOVUPS     (DI), Y10
+	VMOVUPS     32(DI), Y11
+	VFMADD231PD Y10, Y8, Y6
+	VFMADD231PD Y11, Y9, Y7
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R9, $0x00000008
+	JL   done6
+
+loop5:
+	VMOVUPS     (R8), Y8
+	VMOVUPS     (SI), Y9
+	VFMADD231PD Y9, Y8, Y0
+	VMOVUPS     (SI)(DX*1), Y9
+	VFMADD231PD Y9, Y8, Y2
+	VMOVUPS     (SI)(DX*2), Y9
+	VFMADD231PD Y9, Y8, Y4
+	VMOVUPS     (DI), Y9
+	VFMADD231PD Y9, Y8, Y6
+	ADDQ        $0x00000020, R8
+	ADDQ        $0x00000020, SI
+	ADDQ        $0x00000020, DI
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000008
+	JGE         loop5
+
+done6:
+	CMPQ R9, $0x00000001
+	JL   done8
+
+loop7:
+	LEAQ        constants<>+0(SB), R11
+	MOVQ        R9, R10
+	NEGQ        R10
+	VMOVUPS     64(R11)(R10*4), Y8
+	VMASKMOVPS  (R8), Y8, Y9
+	VMASKMOVPS  (SI), Y8, Y10
+	VFMADD231PD Y10, Y9, Y0
+	VMASKMOVPS  (SI)(DX*1), Y8, Y10
+	VFMADD231PD Y10, Y9, Y2
+	VMASKMOVPS  (SI)(DX*2), Y8, Y10
+	VFMADD231PD Y10, Y9, Y4
+	VMASKMOVPS  (DI), Y8, Y8
+	VFMADD231PD Y8, Y9, Y6
+	SUBQ        $0x00000008, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop7
+
+done8:
+	VADDPD     Y1, Y0, Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	VADDPD     Y3, Y2, Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	VADDPD     Y5, Y4, Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	VADDPD     Y7, Y6, Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	SUBQ       $0x00000004, BX
+	CMPQ       BX, $0x00000004
+	JGE        loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done10
+
+loop9:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   CX, SI
+	MOVQ   x_base+24(FP), DI
+	MOVQ   x_len+32(FP), R8
+	ADDQ   R8, R8
+	CMPQ   R8, $0x00000020
+	JL     done12
+
+loop11:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     32(DI), Y5
+	VMOVUPS     64(DI), Y6
+	VMOVUPS     96(DI), Y7
+	VMOVUPS     (SI), Y8
+	VMOVUPS     32(SI), Y9
+	VMOVUPS     64(SI), Y10
+	VMOVUPS     96(SI), Y11
+	VFMADD231PD Y8, Y4, Y0
+	VFMADD231PD Y9, Y5, Y1
+	VFMADD231PD Y10, Y6, Y2
+	VFMADD231PD Y11, Y7, Y3
+	ADDQ        $0x00000080, DI
+	ADDQ        $0x00000080, SI
+	SUBQ        $0x00000020, R8
+	CMPQ        R8, $0x00000020
+	JGE         loop11
+
+done12:
+	CMPQ R8, $0x00000008
+	JL   done14
+
+loop13:
+	VMOVUPS     (DI), Y4
+	VMOVUPS     (SI), Y5
+	VFMADD231PD Y5, Y4, Y0
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000008
+	JGE         loop13
+
+done14:
+	CMPQ R8, $0x00000001
+	JL   done16
+
+loop15:
+	LEAQ        constants<>+0(SB), R10
+	MOVQ        R8, R9
+	NEGQ        R9
+	VMOVUPS     64(R10)(R9*4), Y4
+	VMASKMOVPS  (DI), Y4, Y5
+	VMASKMOVPS  (SI), Y4, Y4
+	VFMADD231PD Y4, Y5, Y0
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000001
+	JGE         loop15
+
+done16:
+	VADDPD     Y2, Y0, Y0
+	VADDPD     Y3, Y1, Y1
+	VADDPD     Y1, Y0, Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func addRowsF64AVX2(y []float64, weights []float64, block []float64, stride int, scale float64)
+// Requires: AVX, FMA3
+TEXT ·addRowsF64AVX2(SB), NOSPLIT, $0-88
+	MOVQ         y_base+0(FP), AX
+	MOVQ         block_base+48(FP), CX
+	MOVQ         stride+72(FP), DX
+	ADDQ         DX, DX
+	SHLQ         $0x02, DX
+	VBROADCASTSD scale+80(FP), Y0
+	MOVQ         y_len+8(FP), BX
+	ADDQ         BX, BX
+	CMPQ         BX, $0x00000040
+	JL           done2
+
+loop1:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat3:
+	VBROADCASTSD (DI), Y9
+	VMOVUPS      (SI), Y10
+	VFMADD231PD  Y10, Y9, Y1
+	VMOVUPS      32(SI), Y10
+	VFMADD231PD  Y10, Y9, Y2
+	VMOVUPS      64(SI), Y10
+	VFMADD231PD  Y10, Y9, Y3
+	VMOVUPS      96(SI), Y10
+	VFMADD231PD  Y10, Y9, Y4
+	VMOVUPS      128(SI), Y10
+	VFMADD231PD  Y10, Y9, Y5
+	VMOVUPS      160(SI), Y10
+	VFMADD231PD  Y10, Y9, Y6
+	VMOVUPS      192(SI), Y10
+	VFMADD231PD  Y10, Y9, Y7
+	VMOVUPS      224(SI), Y10
+	VFMADD231PD  Y10, Y9, Y8
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	VMOVUPS      (AX), Y9
+	VFMADD213PD  Y9, Y0, Y1
+	VMOVUPS      32(AX), Y9
+	VFMADD213PD  Y9, Y0, Y2
+	VMOVUPS      64(AX), Y9
+	VFMADD213PD  Y9, Y0, Y3
+	VMOVUPS      96(AX), Y9
+	VFMADD213PD  Y9, Y0, Y4
+	VMOVUPS      128(AX), Y9
+	VFMADD213PD  Y9, Y0, Y5
+	VMOVUPS      160(AX), Y9
+	VFMADD213PD  Y9, Y0, Y6
+	VMOVUPS      192(AX), Y9
+	VFMADD213PD  Y9, Y0, Y7
+	VMOVUPS      224(AX), Y9
+	VFMADD213PD  Y9, Y0, Y8
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y2, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y4, 96(AX)
+	VMOVUPS      Y5, 128(AX)
+	VMOVUPS      Y6, 160(AX)
+	VMOVUPS      Y7, 192(AX)
+	VMOVUPS      Y8, 224(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000100, CX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop1
+
+done2:
+	CMPQ BX, $0x00000020
+	JL   done5
+
+loop4:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat6:
+	VBROADCASTSD (DI), Y5
+	VMOVUPS      (SI), Y6
+	VFMADD231PD  Y6, Y5, Y1
+	VMOVUPS      32(SI), Y6
+	VFMADD231PD  Y6, Y5, Y2
+	VMOVUPS      64(SI), Y6
+	VFMADD231PD  Y6, Y5, Y3
+	VMOVUPS      96(SI), Y6
+	VFMADD231PD  Y6, Y5, Y4
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat6
+	VMOVUPS      (AX), Y5
+	VFMADD213PD  Y5, Y0, Y1
+	VMOVUPS      32(AX), Y5
+	VFMADD213PD  Y5, Y0, Y2
+	VMOVUPS      64(AX), Y5
+	VFMADD213PD  Y5, Y0, Y3
+	VMOVUPS      96(AX), Y5
+	VFMADD213PD  Y5, Y0, Y4
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y2, 32(AX)
+	VMOVUPS      Y3, 64(AX)
+	VMOVUPS      Y4, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop4
+
+done5:
+	CMPQ BX, $0x00000010
+	JL   done8
+
+loop7:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat9:
+	VBROADCASTSD (DI), Y3
+	VMOVUPS      (SI), Y4
+	VFMADD231PD  Y4, Y3, Y1
+	VMOVUPS      32(SI), Y4
+	VFMADD231PD  Y4, Y3, Y2
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat9
+	VMOVUPS      (AX), Y3
+	VFMADD213PD  Y3, Y0, Y1
+	VMOVUPS      32(AX), Y3
+	VFMADD213PD  Y3, Y0, Y2
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y2, 32(AX)
+	ADDQ         $0x00000040, AX
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop7
+
+done8:
+	CMPQ BX, $0x00000008
+	JL   done11
+
+loop10:
+	VXORPS Y1, Y1, Y1
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat12:
+	VBROADCASTSD (DI), Y2
+	VMOVUPS      (SI), Y3
+	VFMADD231PD  Y3, Y2, Y1
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat12
+	VMOVUPS      (AX), Y2
+	VFMADD213PD  Y2, Y0, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          loop10
+
+done11:
+	CMPQ BX, $0x00000001
+	JL   done14
+
+loop13:
+	LEAQ    constants<>+0(SB), DI
+	MOVQ    BX, SI
+	NEGQ    SI
+	VMOVUPS 64(DI)(SI*4), Y1
+	VXORPS  Y2, Y2, Y2
+	MOVQ    CX, SI
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    weights_len+32(FP), R8
+
+repeat15:
+	VBROADCASTSD (DI), Y3
+	VMASKMOVPS   (SI), Y1, Y4
+	VFMADD231PD  Y4, Y3, Y2
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat15
+	VMASKMOVPS   (AX), Y1, Y3
+	VFMADD213PD  Y3, Y0, Y2
+	VMASKMOVPD   Y2, Y1, (AX)
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000001
+	JGE          loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func divideF64AVX2(x []float64, divisor float64)
+// Requires: AVX
+TEXT ·divideF64AVX2(SB), NOSPLIT, $0-32
+	MOVQ         x_base+0(FP), AX
+	VBROADCASTSD divisor+24(FP), Y0
+	MOVQ         x_len+8(FP), CX
+	ADDQ         CX, CX
+	CMPQ         CX, $0x00000008
+	JL           done2
+
+loop1:
+	VMOVUPS (AX), Y1
+	VDIVPD  Y0, Y1, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x00000020, AX
+	SUBQ    $0x00000008, CX
+	CMPQ    CX, $0x00000008
+	JGE     loop1
+
+done2:
+	CMPQ CX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ       constants<>+0(SB), BX
+	MOVQ       CX, DX
+	NEGQ       DX
+	VMOVUPS    64(BX)(DX*4), Y1
+	VMASKMOVPS (AX), Y1, Y2
+	VDIVPD     Y0, Y2, Y2
+	VMASKMOVPD Y2, Y1, (AX)
+	SUBQ       $0x00000008, CX
+	CMPQ       CX, $0x00000001
+	JGE        loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func eliminateF64AVX2(block []float64, stride int, rows int, cols int) int
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·eliminateF64AVX2(SB), NOSPLIT, $0-56
+	MOVQ         block_base+0(FP), AX
+	MOVQ         stride+24(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	VBROADCASTSD (AX), Y0
+	VBROADCASTSD 8(AX), Y1
+	MOVQ         cols+40(FP), DX
+	ADDQ         DX, DX
+	SUBQ         $0x00000002, DX
+	MOVQ         DX, BX
+	NEGQ         BX
+	ANDQ         $0x00000007, BX
+	LEAQ         constants<>+0(SB), DI
+	MOVQ         BX, SI
+	NEGQ         SI
+	VMOVUPS      64(DI)(SI*4), Y2
+	VXORPS       Y3, Y3, Y3
+	VPCMPEQD     Y3, Y2, Y2
+	MOVQ         $0x00000002, SI
+	SUBQ         BX, SI
+	VMASKMOVPS   (AX)(SI*4), Y2, Y3
+	MOVQ         AX, BX
+	MOVQ         $0x00000001, DI
+	MOVQ         DI, R8
+	XORQ         R9, R9
+	MOVQ         rows+32(FP), R10
+	DECQ         R10
+
+repeat1:
+	ADDQ         CX, BX
+	VMOVSD       (BX), X4
+	VDIVSD       X0, X4, X4
+	VBROADCASTSD X4, Y5
+	VMOVSD       8(BX), X6
+	VFNMADD231SD X4, X1, X6
+	VMOVQ        X6, R11
+	ADDQ         R11, R11
+	CMPQ         R11, R9
+	CMOVQHI      R11, R9
+	CMOVQHI      DI, R8
+	INCQ         DI
+	MOVQ         SI, R11
+	VMASKMOVPS   (BX)(R11*4), Y2, Y6
+	VFNMADD231PD Y3, Y5, Y6
+	VMASKMOVPD   Y6, Y2, (BX)(R11*4)
+	ADDQ         $0x00000008, R11
+	MOVQ         DX, R12
+	CMPQ         R12, $0x00000009
+	JL           done3
+
+loop2:
+	VMOVUPS      (AX)(R11*4), Y6
+	VMOVUPS      (BX)(R11*4), Y7
+	VFNMADD231PD Y6, Y5, Y7
+	VMOVUPS      Y7, (BX)(R11*4)
+	ADDQ         $0x00000008, R11
+	SUBQ         $0x00000008, R12
+	CMPQ         R12, $0x00000009
+	JGE          loop2
+
+done3:
+	VMOVSD X4, (BX)
+	DECQ   R10
+	JNZ    repeat1
+	MOVQ   R8, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func rotateF64AVX2(rotations []float64, rows []float64, width int)
+// Requires: AVX, FMA3
+TEXT ·rotateF64AVX2(SB), NOSPLIT, $0-56
+	MOVQ rows_base+24(FP), AX
+	MOVQ width+48(FP), CX
+	ADDQ CX, CX
+	SHLQ $0x02, CX
+	MOVQ width+48(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	MOVQ    AX, BX
+	MOVQ    rotations_base+0(FP), SI
+	MOVQ    rotations_len+8(FP), DI
+	SHRQ    $0x01, DI
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	VMOVUPS 224(BX), Y7
+
+repeat3:
+	VBROADCASTSD (SI), Y8
+	VBROADCASTSD 8(SI), Y9
+	VMOVUPS      (BX)(CX*1), Y10
+	VMULPD       Y10, Y9, Y11
+	VFMADD231PD  Y0, Y8, Y11
+	VMOVUPS      Y11, (BX)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD231PD Y0, Y9, Y10
+	VMOVAPS      Y10, Y0
+	VMOVUPS      32(BX)(CX*1), Y10
+	VMULPD       Y10, Y9, Y11
+	VFMADD231PD  Y1, Y8, Y11
+	VMOVUPS      Y11, 32(BX)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD231PD Y1, Y9, Y10
+	VMOVAPS      Y10, Y1
+	VMOVUPS      64(BX)(CX*1), Y10
+	VMULPD       Y10, Y9, Y11
+	VFMADD231PD  Y2, Y8, Y11
+	VMOVUPS      Y11, 64(BX)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD231PD Y2, Y9, Y10
+	VMOVAPS      Y10, Y2
+	VMOVUPS      96(BX)(CX*1), Y10
+	VMULPD       Y10, Y9, Y11
+	VFMADD231PD  Y3, Y8, Y11
+	VMOVUPS      Y11, 96(BX)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD231PD Y3, Y9, Y10
+	VMOVAPS      Y10, Y3
+	VMOVUPS      128(BX)(CX*1), Y10
+	VMULPD       Y10, Y9, Y11
+	VFMADD231PD  Y4, Y8, Y11
+	VMOVUPS      Y11, 128(BX)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD231PD Y4, Y9, Y10
+	VMOVAPS      Y10, Y4
+	VMOVUPS      160(BX)(CX*1), Y10
+	VMULPD       Y10, Y9, Y11
+	VFMADD231PD  Y5, Y8, Y11
+	VMOVUPS      Y11, 160(BX)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD231PD Y5, Y9, Y10
+	VMOVAPS      Y10, Y5
+	VMOVUPS      192(BX)(CX*1), Y10
+	VMULPD       Y10, Y9, Y11
+	VFMADD231PD  Y6, Y8, Y11
+	VMOVUPS      Y11, 192(BX)
+	VMULPD       Y10, Y8, Y10
+	VFNMADD231PD Y6, Y9, Y10
+	VMOVAPS      Y10, Y6
+	VMOVUPS      224(BX)(CX*1), Y10
+	VMULPD       Y10, Y9, Y11
+	VFMADD231PD  Y7, Y8, Y11
+	VMOVUPS      Y11, 224(BX)
+	VMULPD       Y10, Y8, Y8
+	VFNMADD231PD Y7, Y9, Y8
+	VMOVAPS      Y8, Y7
+	ADDQ         CX, BX
+	ADDQ         $0x00000010, SI
+	DECQ         DI
+	JNZ          repeat3
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y1, 32(BX)
+	VMOVUPS      Y2, 64(BX)
+	VMOVUPS      Y3, 96(BX)
+	VMOVUPS      Y4, 128(BX)
+	VMOVUPS      Y5, 160(BX)
+	VMOVUPS      Y6, 192(BX)
+	VMOVUPS      Y7, 224(BX)
+	ADDQ         $0x00000100, AX
+	SUBQ         $0x00000040, DX
+	CMPQ         DX, $0x00000040
+	JGE          loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done5
+
+loop4:
+	MOVQ    AX, BX
+	MOVQ    rotations_base+0(FP), SI
+	MOVQ    rotations_len+8(FP), DI
+	SHRQ    $0x01, DI
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+
+repeat6:
+	VBROADCASTSD (SI), Y2
+	VBROADCASTSD 8(SI), Y3
+	VMOVUPS      (BX)(CX*1), Y4
+	VMULPD       Y4, Y3, Y5
+	VFMADD231PD  Y0, Y2, Y5
+	VMOVUPS      Y5, (BX)
+	VMULPD       Y4, Y2, Y4
+	VFNMADD231PD Y0, Y3, Y4
+	VMOVAPS      Y4, Y0
+	VMOVUPS      32(BX)(CX*1), Y4
+	VMULPD       Y4, Y3, Y5
+	VFMADD231PD  Y1, Y2, Y5
+	VMOVUPS      Y5, 32(BX)
+	VMULPD       Y4, Y2, Y2
+	VFNMADD231PD Y1, Y3, Y2
+	VMOVAPS      Y2, Y1
+	ADDQ         CX, BX
+	ADDQ         $0x00000010, SI
+	DECQ         DI
+	JNZ          repeat6
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         $0x00000040, AX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          loop4
+
+done5:
+	VZEROUPPER
+	RET
+
 // func roundBlocksAVX2(dst []struct{Codes [32]int8; Scale float32; Correction int32}, x []float32, dstStride int, zeroCode int)
 // Requires: AVX, AVX2
 TEXT ·roundBlocksAVX2(SB), NOSPLIT, $0-64
@@ -41651,9 +49659,9 @@ loop1:
 	VSHUFPS      $0x88, Y5, Y5, Y6
 	VSHUFPS      $0xdd, Y5, Y5, Y5
 	VPMAXSD      Y5, Y6, Y5
-	VBROADCASTSS constants<>+3104(SB), Y6
+	VBROADCASTSS constants<>+3072(SB), Y6
 	VDIVPS       Y6, Y5, Y5
-	VBROADCASTSS constants<>+3108(SB), Y6
+	VBROADCASTSS constants<>+3076(SB), Y6
 	VMAXPS       Y5, Y6, Y5
 	VSUBPS       Y5, Y5, Y6
 	VADDPS       Y6, Y5, Y5
@@ -41882,11 +49890,11 @@ loop1:
 	VBLENDVPS    Y2, Y0, Y1, Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VANDNPS      Y0, Y1, Y1
-	VBROADCASTSS constants<>+3108(SB), Y2
-	VBROADCASTSS constants<>+3108(SB), Y3
+	VBROADCASTSS constants<>+3076(SB), Y2
+	VBROADCASTSS constants<>+3076(SB), Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+3112(SB), Y1
+	VBROADCASTSS constants<>+3080(SB), Y1
 	VDIVPS       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
@@ -41905,8 +49913,8 @@ loop1:
 	VBROADCASTSS constants<>+100(SB), Y1
 	VPSLLD       $0x10, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+3112(SB), Y1
-	VBROADCASTSS constants<>+3116(SB), Y2
+	VBROADCASTSS constants<>+3080(SB), Y1
+	VBROADCASTSS constants<>+3084(SB), Y2
 	VBROADCASTSS constants<>+2156(SB), Y3
 	VMOVUPS      (DX), Y4
 	VMULPS       Y0, Y4, Y4
@@ -42327,11 +50335,11 @@ loop1:
 	VBLENDVPS    Y2, Y0, Y1, Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VANDNPS      Y0, Y1, Y1
-	VBROADCASTSS constants<>+3108(SB), Y2
-	VBROADCASTSS constants<>+3108(SB), Y3
+	VBROADCASTSS constants<>+3076(SB), Y2
+	VBROADCASTSS constants<>+3076(SB), Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+3112(SB), Y1
+	VBROADCASTSS constants<>+3080(SB), Y1
 	VDIVPS       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
@@ -42350,8 +50358,8 @@ loop1:
 	VBROADCASTSS constants<>+100(SB), Y1
 	VPSLLD       $0x10, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+3112(SB), Y1
-	VBROADCASTSS constants<>+3116(SB), Y2
+	VBROADCASTSS constants<>+3080(SB), Y1
+	VBROADCASTSS constants<>+3084(SB), Y2
 	VBROADCASTSS constants<>+2156(SB), Y3
 	VMOVUPS      32(DX), Y4
 	VMULPS       Y0, Y4, Y4
@@ -42644,7 +50652,7 @@ repeat2:
 	PREFETCHT0   4224(CX)
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+3120(SB), Y2
+	VBROADCASTSS constants<>+3088(SB), Y2
 	VMOVUPS      (CX), Y3
 	VMOVUPS      32(CX), Y4
 	VANDPS       Y2, Y3, Y5
@@ -42715,7 +50723,7 @@ repeat2:
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y3, Y5, Y5
 	VPADDW       Y2, Y6, Y6
-	VBROADCASTSS constants<>+3124(SB), Y2
+	VBROADCASTSS constants<>+3092(SB), Y2
 	VPMADDWD     Y2, Y5, Y5
 	VPMADDWD     Y2, Y6, Y6
 	VBROADCASTSS 36(DI), Y2
@@ -42772,7 +50780,7 @@ repeat2:
 	PREFETCHT0   4224(CX)
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+3120(SB), Y4
+	VBROADCASTSS constants<>+3088(SB), Y4
 	VMOVUPS      (CX), Y5
 	VMOVUPS      32(CX), Y6
 	VANDPS       Y4, Y5, Y7
@@ -42881,13 +50889,13 @@ repeat2:
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y5, Y7, Y7
 	VPADDW       Y4, Y8, Y8
-	VBROADCASTSS constants<>+3124(SB), Y4
+	VBROADCASTSS constants<>+3092(SB), Y4
 	VPMADDWD     Y4, Y10, Y10
 	VPMADDWD     Y4, Y9, Y9
 	VBROADCASTSS 36(R8), Y4
 	VPADDD       Y4, Y10, Y10
 	VPADDD       Y4, Y9, Y9
-	VBROADCASTSS constants<>+3124(SB), Y4
+	VBROADCASTSS constants<>+3092(SB), Y4
 	VPMADDWD     Y4, Y7, Y7
 	VPMADDWD     Y4, Y8, Y8
 	VBROADCASTSS 76(R8), Y4
@@ -42956,7 +50964,7 @@ repeat2:
 	PREFETCHT0   4224(CX)
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+3120(SB), Y0
+	VBROADCASTSS constants<>+3088(SB), Y0
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VANDPS       Y0, Y1, Y3
@@ -43103,19 +51111,19 @@ repeat2:
 	VPMADDUBSW   Y2, Y0, Y0
 	VPADDW       Y1, Y3, Y3
 	VPADDW       Y0, Y4, Y4
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VPMADDWD     Y0, Y6, Y6
 	VPMADDWD     Y0, Y5, Y5
 	VBROADCASTSS 36(R8), Y0
 	VPADDD       Y0, Y6, Y6
 	VPADDD       Y0, Y5, Y5
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y7, Y7
 	VBROADCASTSS 76(R8), Y0
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y0, Y7, Y7
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPMADDWD     Y0, Y4, Y4
 	VBROADCASTSS 116(R8), Y0
@@ -43204,7 +51212,7 @@ repeat2:
 	PREFETCHT0   4224(CX)
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+3120(SB), Y0
+	VBROADCASTSS constants<>+3088(SB), Y0
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VANDPS       Y0, Y1, Y3
@@ -43389,25 +51397,25 @@ repeat2:
 	VPMADDUBSW   Y2, Y0, Y0
 	VPADDW       Y1, Y3, Y3
 	VPADDW       Y0, Y4, Y4
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VPMADDWD     Y0, Y6, Y6
 	VPMADDWD     Y0, Y5, Y5
 	VBROADCASTSS 36(R9), Y0
 	VPADDD       Y0, Y6, Y6
 	VPADDD       Y0, Y5, Y5
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y7, Y7
 	VBROADCASTSS 76(R9), Y0
 	VPADDD       Y0, Y8, Y8
 	VPADDD       Y0, Y7, Y7
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VPMADDWD     Y0, Y10, Y10
 	VPMADDWD     Y0, Y9, Y9
 	VBROADCASTSS 116(R9), Y0
 	VPADDD       Y0, Y10, Y10
 	VPADDD       Y0, Y9, Y9
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VPMADDWD     Y0, Y3, Y3
 	VPMADDWD     Y0, Y4, Y4
 	VBROADCASTSS 156(R9), Y0
@@ -43646,11 +51654,11 @@ loop1:
 	VBLENDVPS    Y2, Y0, Y1, Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VANDNPS      Y0, Y1, Y1
-	VBROADCASTSS constants<>+3108(SB), Y2
-	VBROADCASTSS constants<>+3108(SB), Y3
+	VBROADCASTSS constants<>+3076(SB), Y2
+	VBROADCASTSS constants<>+3076(SB), Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+3128(SB), Y1
+	VBROADCASTSS constants<>+3096(SB), Y1
 	VDIVPS       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
@@ -43669,9 +51677,9 @@ loop1:
 	VBROADCASTSS constants<>+100(SB), Y1
 	VPSLLD       $0x10, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+3128(SB), Y1
-	VBROADCASTSS constants<>+3104(SB), Y2
-	VBROADCASTSS constants<>+3132(SB), Y3
+	VBROADCASTSS constants<>+3096(SB), Y1
+	VBROADCASTSS constants<>+3072(SB), Y2
+	VBROADCASTSS constants<>+3100(SB), Y3
 	VMOVUPS      (DX), Y4
 	VMULPS       Y0, Y4, Y4
 	VMAXPS       Y1, Y4, Y4
@@ -44091,11 +52099,11 @@ loop1:
 	VBLENDVPS    Y2, Y0, Y1, Y0
 	VBROADCASTSS constants<>+104(SB), Y1
 	VANDNPS      Y0, Y1, Y1
-	VBROADCASTSS constants<>+3108(SB), Y2
-	VBROADCASTSS constants<>+3108(SB), Y3
+	VBROADCASTSS constants<>+3076(SB), Y2
+	VBROADCASTSS constants<>+3076(SB), Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+3128(SB), Y1
+	VBROADCASTSS constants<>+3096(SB), Y1
 	VDIVPS       Y1, Y0, Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
@@ -44114,9 +52122,9 @@ loop1:
 	VBROADCASTSS constants<>+100(SB), Y1
 	VPSLLD       $0x10, Y0, Y0
 	VDIVPS       Y0, Y1, Y0
-	VBROADCASTSS constants<>+3128(SB), Y1
-	VBROADCASTSS constants<>+3104(SB), Y2
-	VBROADCASTSS constants<>+3132(SB), Y3
+	VBROADCASTSS constants<>+3096(SB), Y1
+	VBROADCASTSS constants<>+3072(SB), Y2
+	VBROADCASTSS constants<>+3100(SB), Y3
 	VMOVUPS      32(DX), Y4
 	VMULPS       Y0, Y4, Y4
 	VMAXPS       Y1, Y4, Y4
@@ -44412,10 +52420,10 @@ repeat2:
 	PREFETCHT0   4480(CX)
 	PREFETCHT0   4544(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+3124(SB), Y2
+	VBROADCASTSS constants<>+3092(SB), Y2
 	VMOVUPS      (CX), Y3
 	VMOVUPS      32(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y5
+	VBROADCASTSS constants<>+3104(SB), Y5
 	VXORPS       Y5, Y3, Y3
 	VXORPS       Y5, Y4, Y4
 	VPABSB       Y3, Y5
@@ -44429,7 +52437,7 @@ repeat2:
 	VPMADDWD     Y2, Y4, Y4
 	VMOVUPS      64(CX), Y5
 	VMOVUPS      96(CX), Y6
-	VBROADCASTSS constants<>+3136(SB), Y7
+	VBROADCASTSS constants<>+3104(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -44445,7 +52453,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      128(CX), Y5
 	VMOVUPS      160(CX), Y6
-	VBROADCASTSS constants<>+3136(SB), Y7
+	VBROADCASTSS constants<>+3104(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -44461,7 +52469,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      192(CX), Y5
 	VMOVUPS      224(CX), Y6
-	VBROADCASTSS constants<>+3136(SB), Y7
+	VBROADCASTSS constants<>+3104(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -44477,7 +52485,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      256(CX), Y5
 	VMOVUPS      288(CX), Y6
-	VBROADCASTSS constants<>+3136(SB), Y7
+	VBROADCASTSS constants<>+3104(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -44493,7 +52501,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      320(CX), Y5
 	VMOVUPS      352(CX), Y6
-	VBROADCASTSS constants<>+3136(SB), Y7
+	VBROADCASTSS constants<>+3104(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -44509,7 +52517,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      384(CX), Y5
 	VMOVUPS      416(CX), Y6
-	VBROADCASTSS constants<>+3136(SB), Y7
+	VBROADCASTSS constants<>+3104(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -44525,7 +52533,7 @@ repeat2:
 	VPADDD       Y6, Y4, Y4
 	VMOVUPS      448(CX), Y5
 	VMOVUPS      480(CX), Y6
-	VBROADCASTSS constants<>+3136(SB), Y7
+	VBROADCASTSS constants<>+3104(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -44594,10 +52602,10 @@ repeat2:
 	PREFETCHT0   4480(CX)
 	PREFETCHT0   4544(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+3124(SB), Y4
+	VBROADCASTSS constants<>+3092(SB), Y4
 	VMOVUPS      (CX), Y5
 	VMOVUPS      32(CX), Y6
-	VBROADCASTSS constants<>+3136(SB), Y7
+	VBROADCASTSS constants<>+3104(SB), Y7
 	VXORPS       Y7, Y5, Y5
 	VXORPS       Y7, Y6, Y6
 	VPABSB       Y5, Y7
@@ -44618,7 +52626,7 @@ repeat2:
 	VPMADDWD     Y4, Y6, Y6
 	VMOVUPS      64(CX), Y7
 	VMOVUPS      96(CX), Y8
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -44643,7 +52651,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      128(CX), Y7
 	VMOVUPS      160(CX), Y8
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -44668,7 +52676,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      192(CX), Y7
 	VMOVUPS      224(CX), Y8
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -44693,7 +52701,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      256(CX), Y7
 	VMOVUPS      288(CX), Y8
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -44718,7 +52726,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      320(CX), Y7
 	VMOVUPS      352(CX), Y8
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -44743,7 +52751,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      384(CX), Y7
 	VMOVUPS      416(CX), Y8
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -44768,7 +52776,7 @@ repeat2:
 	VPADDD       Y8, Y6, Y6
 	VMOVUPS      448(CX), Y7
 	VMOVUPS      480(CX), Y8
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y7, Y7
 	VXORPS       Y11, Y8, Y8
 	VPABSB       Y7, Y11
@@ -44858,10 +52866,10 @@ repeat2:
 	PREFETCHT0   4480(CX)
 	PREFETCHT0   4544(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
-	VBROADCASTSS constants<>+3136(SB), Y3
+	VBROADCASTSS constants<>+3104(SB), Y3
 	VXORPS       Y3, Y1, Y1
 	VXORPS       Y3, Y2, Y2
 	VPABSB       Y1, Y3
@@ -44889,7 +52897,7 @@ repeat2:
 	VPMADDWD     Y0, Y2, Y2
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y9
+	VBROADCASTSS constants<>+3104(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -44923,7 +52931,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      128(CX), Y3
 	VMOVUPS      160(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y9
+	VBROADCASTSS constants<>+3104(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -44957,7 +52965,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      192(CX), Y3
 	VMOVUPS      224(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y9
+	VBROADCASTSS constants<>+3104(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -44991,7 +52999,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      256(CX), Y3
 	VMOVUPS      288(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y9
+	VBROADCASTSS constants<>+3104(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -45025,7 +53033,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      320(CX), Y3
 	VMOVUPS      352(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y9
+	VBROADCASTSS constants<>+3104(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -45059,7 +53067,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      384(CX), Y3
 	VMOVUPS      416(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y9
+	VBROADCASTSS constants<>+3104(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -45093,7 +53101,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      448(CX), Y3
 	VMOVUPS      480(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y9
+	VBROADCASTSS constants<>+3104(SB), Y9
 	VXORPS       Y9, Y3, Y3
 	VXORPS       Y9, Y4, Y4
 	VPABSB       Y3, Y9
@@ -45212,10 +53220,10 @@ repeat2:
 	PREFETCHT0   4480(CX)
 	PREFETCHT0   4544(CX)
 	PREFETCHT0   1024(DX)
-	VBROADCASTSS constants<>+3124(SB), Y0
+	VBROADCASTSS constants<>+3092(SB), Y0
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
-	VBROADCASTSS constants<>+3136(SB), Y3
+	VBROADCASTSS constants<>+3104(SB), Y3
 	VXORPS       Y3, Y1, Y1
 	VXORPS       Y3, Y2, Y2
 	VPABSB       Y1, Y3
@@ -45250,7 +53258,7 @@ repeat2:
 	VPMADDWD     Y0, Y2, Y2
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -45293,7 +53301,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      128(CX), Y3
 	VMOVUPS      160(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -45336,7 +53344,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      192(CX), Y3
 	VMOVUPS      224(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -45379,7 +53387,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      256(CX), Y3
 	VMOVUPS      288(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -45422,7 +53430,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      320(CX), Y3
 	VMOVUPS      352(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -45465,7 +53473,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      384(CX), Y3
 	VMOVUPS      416(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -45508,7 +53516,7 @@ repeat2:
 	VPADDD       Y4, Y2, Y2
 	VMOVUPS      448(CX), Y3
 	VMOVUPS      480(CX), Y4
-	VBROADCASTSS constants<>+3136(SB), Y11
+	VBROADCASTSS constants<>+3104(SB), Y11
 	VXORPS       Y11, Y3, Y3
 	VXORPS       Y11, Y4, Y4
 	VPABSB       Y3, Y11
@@ -46376,21 +54384,13 @@ DATA constants<>+3056(SB)/4, $0x1ffffe00
 DATA constants<>+3060(SB)/4, $0x00000000
 DATA constants<>+3064(SB)/4, $0x00007fff
 DATA constants<>+3068(SB)/4, $0x00400000
-DATA constants<>+3072(SB)/4, $0x00000000
-DATA constants<>+3076(SB)/4, $0x00000002
-DATA constants<>+3080(SB)/4, $0x00000004
-DATA constants<>+3084(SB)/4, $0x00000006
-DATA constants<>+3088(SB)/4, $0x00000000
-DATA constants<>+3092(SB)/4, $0x00000002
-DATA constants<>+3096(SB)/4, $0x00000004
-DATA constants<>+3100(SB)/4, $0x00000006
-DATA constants<>+3104(SB)/4, $0x42fe0000
-DATA constants<>+3108(SB)/4, $0x0d800000
-DATA constants<>+3112(SB)/4, $0xc1000000
-DATA constants<>+3116(SB)/4, $0x40e00000
-DATA constants<>+3120(SB)/4, $0x0f0f0f0f
-DATA constants<>+3124(SB)/4, $0x00010001
-DATA constants<>+3128(SB)/4, $0xc3000000
-DATA constants<>+3132(SB)/4, $0x00000080
-DATA constants<>+3136(SB)/4, $0x80808080
-GLOBL constants<>(SB), RODATA|NOPTR, $3140
+DATA constants<>+3072(SB)/4, $0x42fe0000
+DATA constants<>+3076(SB)/4, $0x0d800000
+DATA constants<>+3080(SB)/4, $0xc1000000
+DATA constants<>+3084(SB)/4, $0x40e00000
+DATA constants<>+3088(SB)/4, $0x0f0f0f0f
+DATA constants<>+3092(SB)/4, $0x00010001
+DATA constants<>+3096(SB)/4, $0xc3000000
+DATA constants<>+3100(SB)/4, $0x00000080
+DATA constants<>+3104(SB)/4, $0x80808080
+GLOBL constants<>(SB), RODATA|NOPTR, $3108

@@ -1254,9 +1254,6 @@ func transpose4AVX512(dst *byte, src *byte, dstStride int, srcStride int, rows i
 func transpose8AVX512(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
 
 //go:noescape
-func copyEvensAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
-
-//go:noescape
 func shuffle1AVX512(dst *byte, src *byte, plan []int32, vectors int, windows int)
 
 //go:noescape
@@ -1377,6 +1374,54 @@ func dots8F64AVX512(c []float64, a []float64, b []float64, cRow int, cCol int, a
 func prefetchingStripF64AVX512(c []float64, a []float64, b []float64, next *byte, nextStep int, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
+func strips1I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips2I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips3I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips4I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips5I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips6I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips7I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func strips8I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots1I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots2I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots3I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots4I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots5I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots6I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots7I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func dots8I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
 func strips1BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 
 //go:noescape
@@ -1471,6 +1516,96 @@ func dots7F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aS
 
 //go:noescape
 func dots8F16AVX512(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+
+//go:noescape
+func gatherWindowsAVX512(dst []float32, src []float32, picks []int32, starts []int, targets []int, vectors int, planes int, dstStride int, srcStride int)
+
+//go:noescape
+func tapStrip1F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip2F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip3F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip4F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip5F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip6F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapDots1F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots2F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots3F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots4F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots5F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots6F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapStrip1F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip2F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip3F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip4F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip5F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapStrip6F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+
+//go:noescape
+func tapDots1F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots2F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots3F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots4F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots5F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func tapDots6F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+
+//go:noescape
+func dotsF64AVX512(dst []float64, x []float64, block []float64, stride int)
+
+//go:noescape
+func addRowsF64AVX512(y []float64, weights []float64, block []float64, stride int, scale float64)
+
+//go:noescape
+func divideF64AVX512(x []float64, divisor float64)
+
+//go:noescape
+func eliminateF64AVX512(block []float64, stride int, rows int, cols int) int
+
+//go:noescape
+func rotateF64AVX512(rotations []float64, rows []float64, width int)
 
 //go:noescape
 func roundBlocksAVX512(dst []struct {
@@ -2099,7 +2234,6 @@ var avx512 = level{
 	transpose2:      transpose2AVX512,
 	transpose4:      transpose4AVX512,
 	transpose8:      transpose8AVX512,
-	copyEvens:       copyEvensAVX512,
 	shuffle1:        shuffle1AVX512,
 	shuffle2:        shuffle2AVX512,
 	shuffle4:        shuffle4AVX512,
@@ -2118,6 +2252,11 @@ var avx512 = level{
 		dots:             [...]dotsFunc[float64, float64]{dots1F64AVX512, dots2F64AVX512, dots3F64AVX512, dots4F64AVX512, dots5F64AVX512, dots6F64AVX512, dots7F64AVX512, dots8F64AVX512},
 		prefetchingStrip: prefetchingStripF64AVX512,
 	},
+	i32: products[int32]{
+		panelWidth: 32,
+		strips:     [...]stripFunc[int32, int32]{strips1I32AVX512, strips2I32AVX512, strips3I32AVX512, strips4I32AVX512, strips5I32AVX512, strips6I32AVX512, strips7I32AVX512, strips8I32AVX512},
+		dots:       [...]dotsFunc[int32, int32]{dots1I32AVX512, dots2I32AVX512, dots3I32AVX512, dots4I32AVX512, dots5I32AVX512, dots6I32AVX512, dots7I32AVX512, dots8I32AVX512},
+	},
 	bf16: &halfProducts{
 		strips: [...]stripFunc[float32, uint16]{strips1BF16AVX512, strips2BF16AVX512, strips3BF16AVX512, strips4BF16AVX512, strips5BF16AVX512, strips6BF16AVX512, strips7BF16AVX512, strips8BF16AVX512},
 		dots:   [...]dotsFunc[float32, uint16]{dots1BF16AVX512, dots2BF16AVX512, dots3BF16AVX512, dots4BF16AVX512, dots5BF16AVX512, dots6BF16AVX512, dots7BF16AVX512, dots8BF16AVX512},
@@ -2126,6 +2265,20 @@ var avx512 = level{
 		strips: [...]stripFunc[float32, uint16]{strips1F16AVX512, strips2F16AVX512, strips3F16AVX512, strips4F16AVX512, strips5F16AVX512, strips6F16AVX512, strips7F16AVX512, strips8F16AVX512},
 		dots:   [...]dotsFunc[float32, uint16]{dots1F16AVX512, dots2F16AVX512, dots3F16AVX512, dots4F16AVX512, dots5F16AVX512, dots6F16AVX512, dots7F16AVX512, dots8F16AVX512},
 	},
+	gatherWindows: gatherWindowsAVX512,
+	tapsF32: tapKernels[float32]{
+		strips: []tapStripFunc[float32]{tapStrip1F32AVX512, tapStrip2F32AVX512, tapStrip3F32AVX512, tapStrip4F32AVX512, tapStrip5F32AVX512, tapStrip6F32AVX512},
+		dots:   []tapDotsFunc[float32]{tapDots1F32AVX512, tapDots2F32AVX512, tapDots3F32AVX512, tapDots4F32AVX512, tapDots5F32AVX512, tapDots6F32AVX512},
+	},
+	tapsF64: tapKernels[float64]{
+		strips: []tapStripFunc[float64]{tapStrip1F64AVX512, tapStrip2F64AVX512, tapStrip3F64AVX512, tapStrip4F64AVX512, tapStrip5F64AVX512, tapStrip6F64AVX512},
+		dots:   []tapDotsFunc[float64]{tapDots1F64AVX512, tapDots2F64AVX512, tapDots3F64AVX512, tapDots4F64AVX512, tapDots5F64AVX512, tapDots6F64AVX512},
+	},
+	dotsF64:      dotsF64AVX512,
+	addRowsF64:   addRowsF64AVX512,
+	divideF64:    divideF64AVX512,
+	eliminateF64: eliminateF64AVX512,
+	rotateF64:    rotateF64AVX512,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksAVX512,
 		int4: formatKernels{

@@ -23549,53 +23549,6 @@ done2:
 	VZEROUPPER
 	RET
 
-// func copyEvensAVX512(dst []float32, dstStride int, src []float32, srcStride int, rows int, cols int)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·copyEvensAVX512(SB), NOSPLIT, $0-80
-	VMOVUPS constants<>+2804(SB), Z0
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    src_base+32(FP), CX
-	MOVQ    rows+64(FP), DX
-
-repeat1:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+72(FP), DI
-	CMPQ DI, $0x00000009
-	JL   done3
-
-loop2:
-	VMOVUPS (SI), Z1
-	VPERMPS Z1, Z0, Z1
-	VMOVUPS Y1, (BX)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000020, BX
-	SUBQ    $0x00000008, DI
-	CMPQ    DI, $0x00000009
-	JGE     loop2
-
-done3:
-	LEAQ      -1(DI)(DI*1), R8
-	MOVQ      $-1, R9
-	BZHIQ     R8, R9, R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (SI), K1, Z1
-	VPERMPS   Z1, Z0, Z1
-	MOVQ      $-1, SI
-	BZHIQ     DI, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS   Z1, K1, (BX)
-	MOVQ      dstStride+24(FP), BX
-	SHLQ      $0x02, BX
-	ADDQ      BX, AX
-	MOVQ      srcStride+56(FP), BX
-	SHLQ      $0x02, BX
-	ADDQ      BX, CX
-	DECQ      DX
-	JNZ       repeat1
-	VZEROUPPER
-	RET
-
 // func shuffle1AVX512(dst *byte, src *byte, plan []int32, vectors int, windows int)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·shuffle1AVX512(SB), NOSPLIT, $0-56
@@ -44890,6 +44843,5417 @@ done5:
 	VZEROUPPER
 	RET
 
+// func strips1I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips1I32AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000020
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       CX, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat3:
+	VMOVUPS      (DI), Z2
+	VMOVUPS      64(DI), Z3
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
+	VBROADCASTSS (BX), Z4
+	VPMULLD      Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMULLD      Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R10
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z2
+	VMOVUPS      64(BX), Z3
+	VPADDD       Z2, Z0, Z0
+	VPADDD       Z3, Z1, Z1
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z1
+	PREFETCHT0   (CX)(DI*1)
+	VBROADCASTSS (DX), Z2
+	VPMULLD      Z1, Z2, Z1
+	VPADDD       Z1, Z0, Z0
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMOVUPS.Z    (CX), K1, Z1
+	VPADDD       Z1, Z0, Z0
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, K1, (AX)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       bStride+96(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       ahead+112(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       k+120(FP), R8
+
+repeat9:
+	VMOVUPS      (CX), Z2
+	VMOVUPS.Z    64(CX), K1, Z3
+	PREFETCHT0   (CX)(DI*1)
+	PREFETCHT0   64(CX)(DI*1)
+	VBROADCASTSS (DX), Z4
+	VPMULLD      Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMULLD      Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	ADDQ         BX, DX
+	ADDQ         SI, CX
+	DECQ         R8
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, CX
+	VMOVUPS      (CX), Z2
+	VMOVUPS.Z    64(CX), K1, Z3
+	VPADDD       Z2, Z0, Z0
+	VPADDD       Z3, Z1, Z1
+
+skip10:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips2I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips2I32AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000020
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VMOVUPS      (R8), Z4
+	VMOVUPS      64(R8), Z5
+	PREFETCHT0   (R8)(R10*1)
+	PREFETCHT0   64(R8)(R10*1)
+	VBROADCASTSS (BX), Z6
+	VPMULLD      Z4, Z6, Z7
+	VPADDD       Z7, Z0, Z0
+	VPMULLD      Z5, Z6, Z6
+	VPADDD       Z6, Z1, Z1
+	VBROADCASTSS (BX)(SI*1), Z6
+	VPMULLD      Z4, Z6, Z4
+	VPADDD       Z4, Z2, Z2
+	VPMULLD      Z5, Z6, Z4
+	VPADDD       Z4, Z3, Z3
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VPADDD       Z4, Z0, Z0
+	VPADDD       Z5, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z4
+	VMOVUPS      64(SI)(BX*1), Z5
+	VPADDD       Z4, Z2, Z2
+	VPADDD       Z5, Z3, Z3
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z2
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSS (DX), Z3
+	VPMULLD      Z2, Z3, Z3
+	VPADDD       Z3, Z0, Z0
+	VBROADCASTSS (DX)(BX*1), Z3
+	VPMULLD      Z2, Z3, Z2
+	VPADDD       Z2, Z1, Z1
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS.Z    (DX), K1, Z2
+	VPADDD       Z2, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z2
+	VPADDD       Z2, Z1, Z1
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat9:
+	VMOVUPS      (CX), Z4
+	VMOVUPS.Z    64(CX), K1, Z5
+	PREFETCHT0   (CX)(R8*1)
+	PREFETCHT0   64(CX)(R8*1)
+	VBROADCASTSS (DX), Z6
+	VPMULLD      Z4, Z6, Z7
+	VPADDD       Z7, Z0, Z0
+	VPMULLD      Z5, Z6, Z6
+	VPADDD       Z6, Z1, Z1
+	VBROADCASTSS (DX)(BX*1), Z6
+	VPMULLD      Z4, Z6, Z4
+	VPADDD       Z4, Z2, Z2
+	VPMULLD      Z5, Z6, Z4
+	VPADDD       Z4, Z3, Z3
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Z4
+	VMOVUPS.Z    64(DX), K1, Z5
+	VPADDD       Z4, Z0, Z0
+	VPADDD       Z5, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z4
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z5
+	VPADDD       Z4, Z2, Z2
+	VPADDD       Z5, Z3, Z3
+
+skip10:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips3I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips3I32AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000020
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       CX, R8
+	MOVQ       bStride+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat3:
+	VMOVUPS      (R8), Z6
+	VMOVUPS      64(R8), Z7
+	PREFETCHT0   (R8)(R10*1)
+	PREFETCHT0   64(R8)(R10*1)
+	VBROADCASTSS (BX), Z8
+	VPMULLD      Z6, Z8, Z9
+	VPADDD       Z9, Z0, Z0
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z1, Z1
+	VBROADCASTSS (BX)(SI*1), Z8
+	VPMULLD      Z6, Z8, Z9
+	VPADDD       Z9, Z2, Z2
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z3, Z3
+	VBROADCASTSS (BX)(SI*2), Z8
+	VPMULLD      Z6, Z8, Z6
+	VPADDD       Z6, Z4, Z4
+	VPMULLD      Z7, Z8, Z6
+	VPADDD       Z6, Z5, Z5
+	ADDQ         DI, BX
+	ADDQ         R9, R8
+	DECQ         R11
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VPADDD       Z6, Z0, Z0
+	VPADDD       Z7, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z6
+	VMOVUPS      64(SI)(BX*1), Z7
+	VPADDD       Z6, Z2, Z2
+	VPADDD       Z7, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z6
+	VMOVUPS      64(SI)(BX*2), Z7
+	VPADDD       Z6, Z4, Z4
+	VPADDD       Z7, Z5, Z5
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z3
+	PREFETCHT0   (CX)(R8*1)
+	VBROADCASTSS (DX), Z4
+	VPMULLD      Z3, Z4, Z4
+	VPADDD       Z4, Z0, Z0
+	VBROADCASTSS (DX)(BX*1), Z4
+	VPMULLD      Z3, Z4, Z4
+	VPADDD       Z4, Z1, Z1
+	VBROADCASTSS (DX)(BX*2), Z4
+	VPMULLD      Z3, Z4, Z3
+	VPADDD       Z3, Z2, Z2
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS.Z    (DX), K1, Z3
+	VPADDD       Z3, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z3
+	VPADDD       Z3, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z3
+	VPADDD       Z3, Z2, Z2
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       aCol+88(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       bStride+96(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       ahead+112(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       k+120(FP), R9
+
+repeat9:
+	VMOVUPS      (CX), Z6
+	VMOVUPS.Z    64(CX), K1, Z7
+	PREFETCHT0   (CX)(R8*1)
+	PREFETCHT0   64(CX)(R8*1)
+	VBROADCASTSS (DX), Z8
+	VPMULLD      Z6, Z8, Z9
+	VPADDD       Z9, Z0, Z0
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z1, Z1
+	VBROADCASTSS (DX)(BX*1), Z8
+	VPMULLD      Z6, Z8, Z9
+	VPADDD       Z9, Z2, Z2
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z3, Z3
+	VBROADCASTSS (DX)(BX*2), Z8
+	VPMULLD      Z6, Z8, Z6
+	VPADDD       Z6, Z4, Z4
+	VPMULLD      Z7, Z8, Z6
+	VPADDD       Z6, Z5, Z5
+	ADDQ         SI, DX
+	ADDQ         DI, CX
+	DECQ         R9
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	VMOVUPS      (DX), Z6
+	VMOVUPS.Z    64(DX), K1, Z7
+	VPADDD       Z6, Z0, Z0
+	VPADDD       Z7, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z6
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z7
+	VPADDD       Z6, Z2, Z2
+	VPADDD       Z7, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z6
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z7
+	VPADDD       Z6, Z4, Z4
+	VPADDD       Z7, Z5, Z5
+
+skip10:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips4I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips4I32AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000020
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z10
+	VPMULLD      Z8, Z10, Z11
+	VPADDD       Z11, Z0, Z0
+	VPMULLD      Z9, Z10, Z10
+	VPADDD       Z10, Z1, Z1
+	VBROADCASTSS (BX)(SI*1), Z10
+	VPMULLD      Z8, Z10, Z11
+	VPADDD       Z11, Z2, Z2
+	VPMULLD      Z9, Z10, Z10
+	VPADDD       Z10, Z3, Z3
+	VBROADCASTSS (BX)(SI*2), Z10
+	VPMULLD      Z8, Z10, Z11
+	VPADDD       Z11, Z4, Z4
+	VPMULLD      Z9, Z10, Z10
+	VPADDD       Z10, Z5, Z5
+	VBROADCASTSS (DI), Z10
+	VPMULLD      Z8, Z10, Z8
+	VPADDD       Z8, Z6, Z6
+	VPMULLD      Z9, Z10, Z8
+	VPADDD       Z8, Z7, Z7
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VPADDD       Z8, Z0, Z0
+	VPADDD       Z9, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z8
+	VMOVUPS      64(SI)(BX*1), Z9
+	VPADDD       Z8, Z2, Z2
+	VPADDD       Z9, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z8
+	VMOVUPS      64(SI)(BX*2), Z9
+	VPADDD       Z8, Z4, Z4
+	VPADDD       Z9, Z5, Z5
+	VMOVUPS      (DI), Z8
+	VMOVUPS      64(DI), Z9
+	VPADDD       Z8, Z6, Z6
+	VPADDD       Z9, Z7, Z7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z4
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSS (DX), Z5
+	VPMULLD      Z4, Z5, Z5
+	VPADDD       Z5, Z0, Z0
+	VBROADCASTSS (DX)(BX*1), Z5
+	VPMULLD      Z4, Z5, Z5
+	VPADDD       Z5, Z1, Z1
+	VBROADCASTSS (DX)(BX*2), Z5
+	VPMULLD      Z4, Z5, Z5
+	VPADDD       Z5, Z2, Z2
+	VBROADCASTSS (SI), Z5
+	VPMULLD      Z4, Z5, Z4
+	VPADDD       Z4, Z3, Z3
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS.Z    (DX), K1, Z4
+	VPADDD       Z4, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z4
+	VPADDD       Z4, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z4
+	VPADDD       Z4, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z4
+	VPADDD       Z4, Z3, Z3
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat9:
+	VMOVUPS      (CX), Z8
+	VMOVUPS.Z    64(CX), K1, Z9
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	VBROADCASTSS (DX), Z10
+	VPMULLD      Z8, Z10, Z11
+	VPADDD       Z11, Z0, Z0
+	VPMULLD      Z9, Z10, Z10
+	VPADDD       Z10, Z1, Z1
+	VBROADCASTSS (DX)(BX*1), Z10
+	VPMULLD      Z8, Z10, Z11
+	VPADDD       Z11, Z2, Z2
+	VPMULLD      Z9, Z10, Z10
+	VPADDD       Z10, Z3, Z3
+	VBROADCASTSS (DX)(BX*2), Z10
+	VPMULLD      Z8, Z10, Z11
+	VPADDD       Z11, Z4, Z4
+	VPMULLD      Z9, Z10, Z10
+	VPADDD       Z10, Z5, Z5
+	VBROADCASTSS (SI), Z10
+	VPMULLD      Z8, Z10, Z8
+	VPADDD       Z8, Z6, Z6
+	VPMULLD      Z9, Z10, Z8
+	VPADDD       Z8, Z7, Z7
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z8
+	VMOVUPS.Z    64(DX), K1, Z9
+	VPADDD       Z8, Z0, Z0
+	VPADDD       Z9, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z8
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z9
+	VPADDD       Z8, Z2, Z2
+	VPADDD       Z9, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z8
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z9
+	VPADDD       Z8, Z4, Z4
+	VPADDD       Z9, Z5, Z5
+	VMOVUPS      (BX), Z8
+	VMOVUPS.Z    64(BX), K1, Z9
+	VPADDD       Z8, Z6, Z6
+	VPADDD       Z9, Z7, Z7
+
+skip10:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips5I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips5I32AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000020
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Z10
+	VMOVUPS      64(R9), Z11
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z12
+	VPMULLD      Z10, Z12, Z13
+	VPADDD       Z13, Z0, Z0
+	VPMULLD      Z11, Z12, Z12
+	VPADDD       Z12, Z1, Z1
+	VBROADCASTSS (BX)(SI*1), Z12
+	VPMULLD      Z10, Z12, Z13
+	VPADDD       Z13, Z2, Z2
+	VPMULLD      Z11, Z12, Z12
+	VPADDD       Z12, Z3, Z3
+	VBROADCASTSS (BX)(SI*2), Z12
+	VPMULLD      Z10, Z12, Z13
+	VPADDD       Z13, Z4, Z4
+	VPMULLD      Z11, Z12, Z12
+	VPADDD       Z12, Z5, Z5
+	VBROADCASTSS (DI), Z12
+	VPMULLD      Z10, Z12, Z13
+	VPADDD       Z13, Z6, Z6
+	VPMULLD      Z11, Z12, Z12
+	VPADDD       Z12, Z7, Z7
+	VBROADCASTSS (DI)(SI*1), Z12
+	VPMULLD      Z10, Z12, Z10
+	VPADDD       Z10, Z8, Z8
+	VPMULLD      Z11, Z12, Z10
+	VPADDD       Z10, Z9, Z9
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VPADDD       Z10, Z0, Z0
+	VPADDD       Z11, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z10
+	VMOVUPS      64(SI)(BX*1), Z11
+	VPADDD       Z10, Z2, Z2
+	VPADDD       Z11, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z10
+	VMOVUPS      64(SI)(BX*2), Z11
+	VPADDD       Z10, Z4, Z4
+	VPADDD       Z11, Z5, Z5
+	VMOVUPS      (DI), Z10
+	VMOVUPS      64(DI), Z11
+	VPADDD       Z10, Z6, Z6
+	VPADDD       Z11, Z7, Z7
+	VMOVUPS      (DI)(BX*1), Z10
+	VMOVUPS      64(DI)(BX*1), Z11
+	VPADDD       Z10, Z8, Z8
+	VPADDD       Z11, Z9, Z9
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, (DI)(BX*1)
+	VMOVUPS Z9, 64(DI)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z5
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSS (DX), Z6
+	VPMULLD      Z5, Z6, Z6
+	VPADDD       Z6, Z0, Z0
+	VBROADCASTSS (DX)(BX*1), Z6
+	VPMULLD      Z5, Z6, Z6
+	VPADDD       Z6, Z1, Z1
+	VBROADCASTSS (DX)(BX*2), Z6
+	VPMULLD      Z5, Z6, Z6
+	VPADDD       Z6, Z2, Z2
+	VBROADCASTSS (SI), Z6
+	VPMULLD      Z5, Z6, Z6
+	VPADDD       Z6, Z3, Z3
+	VBROADCASTSS (SI)(BX*1), Z6
+	VPMULLD      Z5, Z6, Z5
+	VPADDD       Z5, Z4, Z4
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS.Z    (DX), K1, Z5
+	VPADDD       Z5, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z5
+	VPADDD       Z5, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z5
+	VPADDD       Z5, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z5
+	VPADDD       Z5, Z3, Z3
+	VMOVUPS.Z    (BX)(CX*1), K1, Z5
+	VPADDD       Z5, Z4, Z4
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	VMOVUPS Z4, K1, (DX)(CX*1)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat9:
+	VMOVUPS      (CX), Z10
+	VMOVUPS.Z    64(CX), K1, Z11
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	VBROADCASTSS (DX), Z12
+	VPMULLD      Z10, Z12, Z13
+	VPADDD       Z13, Z0, Z0
+	VPMULLD      Z11, Z12, Z12
+	VPADDD       Z12, Z1, Z1
+	VBROADCASTSS (DX)(BX*1), Z12
+	VPMULLD      Z10, Z12, Z13
+	VPADDD       Z13, Z2, Z2
+	VPMULLD      Z11, Z12, Z12
+	VPADDD       Z12, Z3, Z3
+	VBROADCASTSS (DX)(BX*2), Z12
+	VPMULLD      Z10, Z12, Z13
+	VPADDD       Z13, Z4, Z4
+	VPMULLD      Z11, Z12, Z12
+	VPADDD       Z12, Z5, Z5
+	VBROADCASTSS (SI), Z12
+	VPMULLD      Z10, Z12, Z13
+	VPADDD       Z13, Z6, Z6
+	VPMULLD      Z11, Z12, Z12
+	VPADDD       Z12, Z7, Z7
+	VBROADCASTSS (SI)(BX*1), Z12
+	VPMULLD      Z10, Z12, Z10
+	VPADDD       Z10, Z8, Z8
+	VPMULLD      Z11, Z12, Z10
+	VPADDD       Z10, Z9, Z9
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z10
+	VMOVUPS.Z    64(DX), K1, Z11
+	VPADDD       Z10, Z0, Z0
+	VPADDD       Z11, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z10
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z11
+	VPADDD       Z10, Z2, Z2
+	VPADDD       Z11, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z10
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z11
+	VPADDD       Z10, Z4, Z4
+	VPADDD       Z11, Z5, Z5
+	VMOVUPS      (BX), Z10
+	VMOVUPS.Z    64(BX), K1, Z11
+	VPADDD       Z10, Z6, Z6
+	VPADDD       Z11, Z7, Z7
+	VMOVUPS      (BX)(CX*1), Z10
+	VMOVUPS.Z    64(BX)(CX*1), K1, Z11
+	VPADDD       Z10, Z8, Z8
+	VPADDD       Z11, Z9, Z9
+
+skip10:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+	VMOVUPS Z8, (DX)(CX*1)
+	VMOVUPS Z9, K1, 64(DX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips6I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips6I32AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000020
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 64(SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 64(SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 64(DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 64(DI)(BX*2)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	MOVQ       bStride+96(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       ahead+112(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       k+120(FP), R12
+
+repeat3:
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	PREFETCHT0   (R9)(R11*1)
+	PREFETCHT0   64(R9)(R11*1)
+	VBROADCASTSS (BX), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z0, Z0
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z1, Z1
+	VBROADCASTSS (BX)(SI*1), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z2, Z2
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z3, Z3
+	VBROADCASTSS (BX)(SI*2), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z4, Z4
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z5, Z5
+	VBROADCASTSS (DI), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z6, Z6
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z7, Z7
+	VBROADCASTSS (DI)(SI*1), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z8, Z8
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z9, Z9
+	VBROADCASTSS (DI)(SI*2), Z14
+	VPMULLD      Z12, Z14, Z12
+	VPADDD       Z12, Z10, Z10
+	VPMULLD      Z13, Z14, Z12
+	VPADDD       Z12, Z11, Z11
+	ADDQ         R8, BX
+	ADDQ         R8, DI
+	ADDQ         R10, R9
+	DECQ         R12
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VPADDD       Z12, Z0, Z0
+	VPADDD       Z13, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VPADDD       Z12, Z2, Z2
+	VPADDD       Z13, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VPADDD       Z12, Z4, Z4
+	VPADDD       Z13, Z5, Z5
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VPADDD       Z12, Z6, Z6
+	VPADDD       Z13, Z7, Z7
+	VMOVUPS      (DI)(BX*1), Z12
+	VMOVUPS      64(DI)(BX*1), Z13
+	VPADDD       Z12, Z8, Z8
+	VPADDD       Z13, Z9, Z9
+	VMOVUPS      (DI)(BX*2), Z12
+	VMOVUPS      64(DI)(BX*2), Z13
+	VPADDD       Z12, Z10, Z10
+	VPADDD       Z13, Z11, Z11
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, (DI)(BX*1)
+	VMOVUPS Z9, 64(DI)(BX*1)
+	VMOVUPS Z10, (DI)(BX*2)
+	VMOVUPS Z11, 64(DI)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	CMPQ       DX, $0x00000010
+	JG         wider6
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat7:
+	VMOVUPS.Z    (CX), K1, Z6
+	PREFETCHT0   (CX)(R9*1)
+	VBROADCASTSS (DX), Z7
+	VPMULLD      Z6, Z7, Z7
+	VPADDD       Z7, Z0, Z0
+	VBROADCASTSS (DX)(BX*1), Z7
+	VPMULLD      Z6, Z7, Z7
+	VPADDD       Z7, Z1, Z1
+	VBROADCASTSS (DX)(BX*2), Z7
+	VPMULLD      Z6, Z7, Z7
+	VPADDD       Z7, Z2, Z2
+	VBROADCASTSS (SI), Z7
+	VPMULLD      Z6, Z7, Z7
+	VPADDD       Z7, Z3, Z3
+	VBROADCASTSS (SI)(BX*1), Z7
+	VPMULLD      Z6, Z7, Z7
+	VPADDD       Z7, Z4, Z4
+	VBROADCASTSS (SI)(BX*2), Z7
+	VPMULLD      Z6, Z7, Z6
+	VPADDD       Z6, Z5, Z5
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat7
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS.Z    (DX), K1, Z6
+	VPADDD       Z6, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z6
+	VPADDD       Z6, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z6
+	VPADDD       Z6, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z6
+	VPADDD       Z6, Z3, Z3
+	VMOVUPS.Z    (BX)(CX*1), K1, Z6
+	VPADDD       Z6, Z4, Z4
+	VMOVUPS.Z    (BX)(CX*2), K1, Z6
+	VPADDD       Z6, Z5, Z5
+
+skip8:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	VMOVUPS Z4, K1, (DX)(CX*1)
+	VMOVUPS Z5, K1, (DX)(CX*2)
+	JMP     done5
+
+wider6:
+	SUBQ       $0x00000010, DX
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 64(BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 64(BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 64(SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 64(SI)(DX*2)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	MOVQ       aCol+88(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       bStride+96(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       ahead+112(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       k+120(FP), R10
+
+repeat9:
+	VMOVUPS      (CX), Z12
+	VMOVUPS.Z    64(CX), K1, Z13
+	PREFETCHT0   (CX)(R9*1)
+	PREFETCHT0   64(CX)(R9*1)
+	VBROADCASTSS (DX), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z0, Z0
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z1, Z1
+	VBROADCASTSS (DX)(BX*1), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z2, Z2
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z3, Z3
+	VBROADCASTSS (DX)(BX*2), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z4, Z4
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z5, Z5
+	VBROADCASTSS (SI), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z6, Z6
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z7, Z7
+	VBROADCASTSS (SI)(BX*1), Z14
+	VPMULLD      Z12, Z14, Z15
+	VPADDD       Z15, Z8, Z8
+	VPMULLD      Z13, Z14, Z14
+	VPADDD       Z14, Z9, Z9
+	VBROADCASTSS (SI)(BX*2), Z14
+	VPMULLD      Z12, Z14, Z12
+	VPADDD       Z12, Z10, Z10
+	VPMULLD      Z13, Z14, Z12
+	VPADDD       Z12, Z11, Z11
+	ADDQ         DI, DX
+	ADDQ         DI, SI
+	ADDQ         R8, CX
+	DECQ         R10
+	JNZ          repeat9
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip10
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	VMOVUPS      (DX), Z12
+	VMOVUPS.Z    64(DX), K1, Z13
+	VPADDD       Z12, Z0, Z0
+	VPADDD       Z13, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z12
+	VMOVUPS.Z    64(DX)(CX*1), K1, Z13
+	VPADDD       Z12, Z2, Z2
+	VPADDD       Z13, Z3, Z3
+	VMOVUPS      (DX)(CX*2), Z12
+	VMOVUPS.Z    64(DX)(CX*2), K1, Z13
+	VPADDD       Z12, Z4, Z4
+	VPADDD       Z13, Z5, Z5
+	VMOVUPS      (BX), Z12
+	VMOVUPS.Z    64(BX), K1, Z13
+	VPADDD       Z12, Z6, Z6
+	VPADDD       Z13, Z7, Z7
+	VMOVUPS      (BX)(CX*1), Z12
+	VMOVUPS.Z    64(BX)(CX*1), K1, Z13
+	VPADDD       Z12, Z8, Z8
+	VPADDD       Z13, Z9, Z9
+	VMOVUPS      (BX)(CX*2), Z12
+	VMOVUPS.Z    64(BX)(CX*2), K1, Z13
+	VPADDD       Z12, Z10, Z10
+	VPADDD       Z13, Z11, Z11
+
+skip10:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, K1, 64(AX)
+	VMOVUPS Z2, (AX)(CX*1)
+	VMOVUPS Z3, K1, 64(AX)(CX*1)
+	VMOVUPS Z4, (AX)(CX*2)
+	VMOVUPS Z5, K1, 64(AX)(CX*2)
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, K1, 64(DX)
+	VMOVUPS Z8, (DX)(CX*1)
+	VMOVUPS Z9, K1, 64(DX)(CX*1)
+	VMOVUPS Z10, (DX)(CX*2)
+	VMOVUPS Z11, K1, 64(DX)(CX*2)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips7I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips7I32AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       ahead+112(FP), R12
+	SHLQ       $0x02, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VMOVUPS      (R10), Z7
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z0, Z0
+	VBROADCASTSS (BX)(SI*1), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z1, Z1
+	VBROADCASTSS (BX)(SI*2), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z2, Z2
+	VBROADCASTSS (DI), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z3, Z3
+	VBROADCASTSS (DI)(SI*1), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z4, Z4
+	VBROADCASTSS (DI)(SI*2), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z5, Z5
+	VBROADCASTSS (R8), Z8
+	VPMULLD      Z7, Z8, Z7
+	VPADDD       Z7, Z6, Z6
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z7
+	VPADDD       Z7, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z7
+	VPADDD       Z7, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z7
+	VPADDD       Z7, Z2, Z2
+	VMOVUPS      (DI), Z7
+	VPADDD       Z7, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z7
+	VPADDD       Z7, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z7
+	VPADDD       Z7, Z5, Z5
+	VMOVUPS      (R8), Z7
+	VPADDD       Z7, Z6, Z6
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	VMOVUPS Z6, (R8)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 (DI)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat6:
+	VMOVUPS.Z    (CX), K1, Z7
+	PREFETCHT0   (CX)(R10*1)
+	VBROADCASTSS (DX), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z0, Z0
+	VBROADCASTSS (DX)(BX*1), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z1, Z1
+	VBROADCASTSS (DX)(BX*2), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z2, Z2
+	VBROADCASTSS (SI), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z3, Z3
+	VBROADCASTSS (SI)(BX*1), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z4, Z4
+	VBROADCASTSS (SI)(BX*2), Z8
+	VPMULLD      Z7, Z8, Z8
+	VPADDD       Z8, Z5, Z5
+	VBROADCASTSS (DI), Z8
+	VPMULLD      Z7, Z8, Z7
+	VPADDD       Z7, Z6, Z6
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMOVUPS.Z    (DX), K1, Z7
+	VPADDD       Z7, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z7
+	VPADDD       Z7, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z7
+	VPADDD       Z7, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z7
+	VPADDD       Z7, Z3, Z3
+	VMOVUPS.Z    (BX)(CX*1), K1, Z7
+	VPADDD       Z7, Z4, Z4
+	VMOVUPS.Z    (BX)(CX*2), K1, Z7
+	VPADDD       Z7, Z5, Z5
+	VMOVUPS.Z    (SI), K1, Z7
+	VPADDD       Z7, Z6, Z6
+
+skip7:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	LEAQ    (DX)(CX*2), BX
+	ADDQ    CX, BX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	VMOVUPS Z4, K1, (DX)(CX*1)
+	VMOVUPS Z5, K1, (DX)(CX*2)
+	VMOVUPS Z6, K1, (BX)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func strips8I32AVX512(c []int32, a []int32, b []int32, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·strips8I32AVX512(SB), NOSPLIT, $0-137
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+128(FP), DX
+	CMPQ DX, $0x00000010
+	JL   done2
+
+loop1:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	LEAQ       (DI)(BX*2), R8
+	ADDQ       BX, R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT0 (SI)(BX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*2)
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(BX*1)
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aRow+80(FP), SI
+	SHLQ       $0x02, SI
+	LEAQ       (BX)(SI*2), DI
+	ADDQ       SI, DI
+	LEAQ       (DI)(SI*2), R8
+	ADDQ       SI, R8
+	MOVQ       aCol+88(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       CX, R10
+	MOVQ       bStride+96(FP), R11
+	SHLQ       $0x02, R11
+	MOVQ       ahead+112(FP), R12
+	SHLQ       $0x02, R12
+	MOVQ       k+120(FP), R13
+
+repeat3:
+	VMOVUPS      (R10), Z8
+	PREFETCHT0   (R10)(R12*1)
+	VBROADCASTSS (BX), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z0, Z0
+	VBROADCASTSS (BX)(SI*1), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z1, Z1
+	VBROADCASTSS (BX)(SI*2), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z2, Z2
+	VBROADCASTSS (DI), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z3, Z3
+	VBROADCASTSS (DI)(SI*1), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z4, Z4
+	VBROADCASTSS (DI)(SI*2), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z5, Z5
+	VBROADCASTSS (R8), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z6, Z6
+	VBROADCASTSS (R8)(SI*1), Z9
+	VPMULLD      Z8, Z9, Z8
+	VPADDD       Z8, Z7, Z7
+	ADDQ         R9, BX
+	ADDQ         R9, DI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R13
+	JNZ          repeat3
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	LEAQ         (DI)(BX*2), R8
+	ADDQ         BX, R8
+	VMOVUPS      (SI), Z8
+	VPADDD       Z8, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z8
+	VPADDD       Z8, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z8
+	VPADDD       Z8, Z2, Z2
+	VMOVUPS      (DI), Z8
+	VPADDD       Z8, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z8
+	VPADDD       Z8, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z8
+	VPADDD       Z8, Z5, Z5
+	VMOVUPS      (R8), Z8
+	VPADDD       Z8, Z6, Z6
+	VMOVUPS      (R8)(BX*1), Z8
+	VPADDD       Z8, Z7, Z7
+
+skip4:
+	MOVQ    cStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	LEAQ    (DI)(BX*2), R8
+	ADDQ    BX, R8
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, (R8)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	MOVQ    panelGap+104(FP), BX
+	SHLQ    $0x02, BX
+	ADDQ    BX, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop1
+
+done2:
+	TESTQ      DX, DX
+	JZ         done5
+	MOVQ       $-1, BX
+	BZHIQ      DX, BX, BX
+	KMOVW      BX, K1
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       cStride+72(FP), DX
+	SHLQ       $0x02, DX
+	MOVQ       AX, BX
+	LEAQ       (BX)(DX*2), SI
+	ADDQ       DX, SI
+	LEAQ       (SI)(DX*2), DI
+	ADDQ       DX, DI
+	PREFETCHT0 (BX)
+	PREFETCHT0 (BX)(DX*1)
+	PREFETCHT0 (BX)(DX*2)
+	PREFETCHT0 (SI)
+	PREFETCHT0 (SI)(DX*1)
+	PREFETCHT0 (SI)(DX*2)
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(DX*1)
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aRow+80(FP), BX
+	SHLQ       $0x02, BX
+	LEAQ       (DX)(BX*2), SI
+	ADDQ       BX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	MOVQ       aCol+88(FP), R8
+	SHLQ       $0x02, R8
+	MOVQ       bStride+96(FP), R9
+	SHLQ       $0x02, R9
+	MOVQ       ahead+112(FP), R10
+	SHLQ       $0x02, R10
+	MOVQ       k+120(FP), R11
+
+repeat6:
+	VMOVUPS.Z    (CX), K1, Z8
+	PREFETCHT0   (CX)(R10*1)
+	VBROADCASTSS (DX), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z0, Z0
+	VBROADCASTSS (DX)(BX*1), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z1, Z1
+	VBROADCASTSS (DX)(BX*2), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z2, Z2
+	VBROADCASTSS (SI), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z3, Z3
+	VBROADCASTSS (SI)(BX*1), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z4, Z4
+	VBROADCASTSS (SI)(BX*2), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z5, Z5
+	VBROADCASTSS (DI), Z9
+	VPMULLD      Z8, Z9, Z9
+	VPADDD       Z9, Z6, Z6
+	VBROADCASTSS (DI)(BX*1), Z9
+	VPMULLD      Z8, Z9, Z8
+	VPADDD       Z8, Z7, Z7
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, DI
+	ADDQ         R9, CX
+	DECQ         R11
+	JNZ          repeat6
+	CMPB         accumulate+136(FP), $0x00
+	JE           skip7
+	MOVQ         cStride+72(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         AX, DX
+	LEAQ         (DX)(CX*2), BX
+	ADDQ         CX, BX
+	LEAQ         (BX)(CX*2), SI
+	ADDQ         CX, SI
+	VMOVUPS.Z    (DX), K1, Z8
+	VPADDD       Z8, Z0, Z0
+	VMOVUPS.Z    (DX)(CX*1), K1, Z8
+	VPADDD       Z8, Z1, Z1
+	VMOVUPS.Z    (DX)(CX*2), K1, Z8
+	VPADDD       Z8, Z2, Z2
+	VMOVUPS.Z    (BX), K1, Z8
+	VPADDD       Z8, Z3, Z3
+	VMOVUPS.Z    (BX)(CX*1), K1, Z8
+	VPADDD       Z8, Z4, Z4
+	VMOVUPS.Z    (BX)(CX*2), K1, Z8
+	VPADDD       Z8, Z5, Z5
+	VMOVUPS.Z    (SI), K1, Z8
+	VPADDD       Z8, Z6, Z6
+	VMOVUPS.Z    (SI)(CX*1), K1, Z8
+	VPADDD       Z8, Z7, Z7
+
+skip7:
+	MOVQ    cStride+72(FP), CX
+	SHLQ    $0x02, CX
+	LEAQ    (AX)(CX*2), DX
+	ADDQ    CX, DX
+	LEAQ    (DX)(CX*2), BX
+	ADDQ    CX, BX
+	VMOVUPS Z0, K1, (AX)
+	VMOVUPS Z1, K1, (AX)(CX*1)
+	VMOVUPS Z2, K1, (AX)(CX*2)
+	VMOVUPS Z3, K1, (DX)
+	VMOVUPS Z4, K1, (DX)(CX*1)
+	VMOVUPS Z5, K1, (DX)(CX*2)
+	VMOVUPS Z6, K1, (BX)
+	VMOVUPS Z7, K1, (BX)(CX*1)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func dots1I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots1I32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	LEAQ   (SI)(BX*2), DI
+	ADDQ   BX, DI
+	MOVQ   BX, R9
+	LEAQ   (DI), R8
+	ADDQ   R9, R8
+	MOVQ   $0x00000040, R10
+	MOVQ   k+104(FP), R11
+	CMPQ   R11, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, R8
+	MOVQ   $0x00000040, R9
+	MOVQ   $0x00000100, R10
+
+gaps3:
+	LEAQ (R8)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ a_base+24(FP), R12
+	MOVQ aStride+88(FP), R13
+	SHLQ $0x02, R13
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R8)(R9*1)
+	PREFETCHT0 (R8)(R9*2)
+	PREFETCHT0 (R11)
+	ADDQ       R10, R8
+	ADDQ       R10, R11
+	VMOVUPS    (SI), Z4
+	VMOVUPS    (SI)(BX*1), Z5
+	VMOVUPS    (SI)(BX*2), Z6
+	VMOVUPS    (DI), Z7
+	VMOVUPS    (R12), Z8
+	VPMULLD    Z4, Z8, Z4
+	VPADDD     Z4, Z0, Z0
+	VPMULLD    Z5, Z8, Z4
+	VPADDD     Z4, Z1, Z1
+	VPMULLD    Z6, Z8, Z4
+	VPADDD     Z4, Z2, Z2
+	VPMULLD    Z7, Z8, Z4
+	VPADDD     Z4, Z3, Z3
+	ADDQ       $0x00000040, R12
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	SUBQ       $0x00000010, R13
+	CMPQ       R13, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ      $-1, R8
+	BZHIQ     R13, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (SI), K1, Z4
+	VMOVUPS.Z (SI)(BX*1), K1, Z5
+	VMOVUPS.Z (SI)(BX*2), K1, Z6
+	VMOVUPS.Z (DI), K1, Z7
+	VMOVUPS.Z (R12), K1, Z8
+	VPMULLD   Z4, Z8, Z4
+	VPADDD    Z4, Z0, Z0
+	VPMULLD   Z5, Z8, Z4
+	VPADDD    Z4, Z1, Z1
+	VPMULLD   Z6, Z8, Z4
+	VPADDD    Z4, Z2, Z2
+	VPMULLD   Z7, Z8, Z4
+	VPADDD    Z4, Z3, Z3
+	ADDQ      $0x00000040, R12
+	ADDQ      $0x00000040, SI
+	ADDQ      $0x00000040, DI
+	SUBQ      $0x00000010, R13
+	CMPQ      R13, $0x00000001
+	JGE       loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z4
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VPADDD     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VPADDD     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VPADDD     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip9:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip10
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000004, DX
+	CMPQ     DX, $0x00000004
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done13
+
+loop12:
+	VXORPS Z0, Z0, Z0
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R9
+	CMPQ R9, $0x00000010
+	JL   done16
+
+loop15:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Z1
+	VMOVUPS    (R8), Z2
+	VPMULLD    Z1, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R9
+	CMPQ       R9, $0x00000010
+	JGE        loop15
+
+done16:
+	CMPQ R9, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ      $-1, BX
+	BZHIQ     R9, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (SI), K1, Z1
+	VMOVUPS.Z (R8), K1, Z2
+	VPMULLD   Z1, Z2, Z1
+	VPADDD    Z1, Z0, Z0
+	ADDQ      $0x00000040, R8
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R9
+	CMPQ      R9, $0x00000001
+	JGE       loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+// func dots2I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots2I32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
+
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(R8*1)
+	ADDQ       R9, DI
+	VMOVUPS    (SI), Z4
+	VMOVUPS    (SI)(BX*1), Z5
+	VMOVUPS    (R10), Z6
+	VPMULLD    Z4, Z6, Z7
+	VPADDD     Z7, Z0, Z0
+	VPMULLD    Z5, Z6, Z6
+	VPADDD     Z6, Z1, Z1
+	VMOVUPS    (R10)(R11*1), Z6
+	VPMULLD    Z4, Z6, Z4
+	VPADDD     Z4, Z2, Z2
+	VPMULLD    Z5, Z6, Z4
+	VPADDD     Z4, Z3, Z3
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R12
+	CMPQ       R12, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ      $-1, DI
+	BZHIQ     R12, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (SI), K1, Z4
+	VMOVUPS.Z (SI)(BX*1), K1, Z5
+	VMOVUPS.Z (R10), K1, Z6
+	VPMULLD   Z4, Z6, Z7
+	VPADDD    Z7, Z0, Z0
+	VPMULLD   Z5, Z6, Z6
+	VPADDD    Z6, Z1, Z1
+	VMOVUPS.Z (R10)(R11*1), K1, Z6
+	VPMULLD   Z4, Z6, Z4
+	VPADDD    Z4, Z2, Z2
+	VPMULLD   Z5, Z6, Z4
+	VPADDD    Z4, Z3, Z3
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R12
+	CMPQ      R12, $0x00000001
+	JGE       loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z4
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VPADDD     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X4
+	VPADDD     X4, X1, X1
+
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X4
+	VPADDD   X4, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z2, Z0
+	VSHUFPS    $0xdd, Z3, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip11:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done13
+
+loop12:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps14
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps14:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000010
+	JL   done16
+
+loop15:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Z2
+	VMOVUPS    (R8), Z3
+	VPMULLD    Z2, Z3, Z3
+	VPADDD     Z3, Z0, Z0
+	VMOVUPS    (R8)(R9*1), Z3
+	VPMULLD    Z2, Z3, Z2
+	VPADDD     Z2, Z1, Z1
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R10
+	CMPQ       R10, $0x00000010
+	JGE        loop15
+
+done16:
+	CMPQ R10, $0x00000001
+	JL   done18
+
+loop17:
+	MOVQ      $-1, BX
+	BZHIQ     R10, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (SI), K1, Z2
+	VMOVUPS.Z (R8), K1, Z3
+	VPMULLD   Z2, Z3, Z3
+	VPADDD    Z3, Z0, Z0
+	VMOVUPS.Z (R8)(R9*1), K1, Z3
+	VPMULLD   Z2, Z3, Z2
+	VPADDD    Z2, Z1, Z1
+	ADDQ      $0x00000040, R8
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R10
+	CMPQ      R10, $0x00000001
+	JGE       loop17
+
+done18:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z2
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z2
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z2, Z0
+	VMOVAPS    X0, X2
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip19
+	VMOVSS     (R8), X3
+	VPADDD     X3, X2, X2
+
+skip19:
+	VMOVSS     X2, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip20
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip20:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+// func dots3I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots3I32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
+
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(R8*1)
+	ADDQ       R9, DI
+	VMOVUPS    (SI), Z6
+	VMOVUPS    (SI)(BX*1), Z7
+	VMOVUPS    (R10), Z8
+	VPMULLD    Z6, Z8, Z9
+	VPADDD     Z9, Z0, Z0
+	VPMULLD    Z7, Z8, Z8
+	VPADDD     Z8, Z1, Z1
+	VMOVUPS    (R10)(R11*1), Z8
+	VPMULLD    Z6, Z8, Z9
+	VPADDD     Z9, Z2, Z2
+	VPMULLD    Z7, Z8, Z8
+	VPADDD     Z8, Z3, Z3
+	VMOVUPS    (R10)(R11*2), Z8
+	VPMULLD    Z6, Z8, Z6
+	VPADDD     Z6, Z4, Z4
+	VPMULLD    Z7, Z8, Z6
+	VPADDD     Z6, Z5, Z5
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R12
+	CMPQ       R12, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ      $-1, DI
+	BZHIQ     R12, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (SI), K1, Z6
+	VMOVUPS.Z (SI)(BX*1), K1, Z7
+	VMOVUPS.Z (R10), K1, Z8
+	VPMULLD   Z6, Z8, Z9
+	VPADDD    Z9, Z0, Z0
+	VPMULLD   Z7, Z8, Z8
+	VPADDD    Z8, Z1, Z1
+	VMOVUPS.Z (R10)(R11*1), K1, Z8
+	VPMULLD   Z6, Z8, Z9
+	VPADDD    Z9, Z2, Z2
+	VPMULLD   Z7, Z8, Z8
+	VPADDD    Z8, Z3, Z3
+	VMOVUPS.Z (R10)(R11*2), K1, Z8
+	VPMULLD   Z6, Z8, Z6
+	VPADDD    Z6, Z4, Z4
+	VPMULLD   Z7, Z8, Z6
+	VPADDD    Z6, Z5, Z5
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R12
+	CMPQ      R12, $0x00000001
+	JGE       loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z6
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VPADDD     Z0, Z6, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X6
+	VPADDD     X6, X1, X1
+
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X6
+	VPADDD   X6, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z2, Z0
+	VSHUFPS    $0xdd, Z3, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip13:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done15
+
+loop14:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps16
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps16:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	MOVQ k+104(FP), R10
+	CMPQ R10, $0x00000010
+	JL   done18
+
+loop17:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Z3
+	VMOVUPS    (R8), Z4
+	VPMULLD    Z3, Z4, Z4
+	VPADDD     Z4, Z0, Z0
+	VMOVUPS    (R8)(R9*1), Z4
+	VPMULLD    Z3, Z4, Z4
+	VPADDD     Z4, Z1, Z1
+	VMOVUPS    (R8)(R9*2), Z4
+	VPMULLD    Z3, Z4, Z3
+	VPADDD     Z3, Z2, Z2
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R10
+	CMPQ       R10, $0x00000010
+	JGE        loop17
+
+done18:
+	CMPQ R10, $0x00000001
+	JL   done20
+
+loop19:
+	MOVQ      $-1, BX
+	BZHIQ     R10, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (SI), K1, Z3
+	VMOVUPS.Z (R8), K1, Z4
+	VPMULLD   Z3, Z4, Z4
+	VPADDD    Z4, Z0, Z0
+	VMOVUPS.Z (R8)(R9*1), K1, Z4
+	VPMULLD   Z3, Z4, Z4
+	VPADDD    Z4, Z1, Z1
+	VMOVUPS.Z (R8)(R9*2), K1, Z4
+	VPMULLD   Z3, Z4, Z3
+	VPADDD    Z3, Z2, Z2
+	ADDQ      $0x00000040, R8
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R10
+	CMPQ      R10, $0x00000001
+	JGE       loop19
+
+done20:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z3, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z3
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z3, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z3
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z3, Z0
+	VMOVAPS    X0, X3
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip21
+	VMOVSS     (R8), X4
+	VPADDD     X4, X3, X3
+
+skip21:
+	VMOVSS     X3, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip22
+	VMOVSS     (R8), X3
+	VPADDD     X3, X1, X1
+
+skip22:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip23:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop14
+
+done15:
+	VZEROUPPER
+	RET
+
+// func dots4I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots4I32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
+
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(R8*1)
+	ADDQ       R9, DI
+	VMOVUPS    (SI), Z8
+	VMOVUPS    (SI)(BX*1), Z9
+	VMOVUPS    (R10), Z10
+	VPMULLD    Z8, Z10, Z11
+	VPADDD     Z11, Z0, Z0
+	VPMULLD    Z9, Z10, Z10
+	VPADDD     Z10, Z1, Z1
+	VMOVUPS    (R10)(R11*1), Z10
+	VPMULLD    Z8, Z10, Z11
+	VPADDD     Z11, Z2, Z2
+	VPMULLD    Z9, Z10, Z10
+	VPADDD     Z10, Z3, Z3
+	VMOVUPS    (R10)(R11*2), Z10
+	VPMULLD    Z8, Z10, Z11
+	VPADDD     Z11, Z4, Z4
+	VPMULLD    Z9, Z10, Z10
+	VPADDD     Z10, Z5, Z5
+	VMOVUPS    (R12), Z10
+	VPMULLD    Z8, Z10, Z8
+	VPADDD     Z8, Z6, Z6
+	VPMULLD    Z9, Z10, Z8
+	VPADDD     Z8, Z7, Z7
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, R12
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R13
+	CMPQ       R13, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ      $-1, DI
+	BZHIQ     R13, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (SI), K1, Z8
+	VMOVUPS.Z (SI)(BX*1), K1, Z9
+	VMOVUPS.Z (R10), K1, Z10
+	VPMULLD   Z8, Z10, Z11
+	VPADDD    Z11, Z0, Z0
+	VPMULLD   Z9, Z10, Z10
+	VPADDD    Z10, Z1, Z1
+	VMOVUPS.Z (R10)(R11*1), K1, Z10
+	VPMULLD   Z8, Z10, Z11
+	VPADDD    Z11, Z2, Z2
+	VPMULLD   Z9, Z10, Z10
+	VPADDD    Z10, Z3, Z3
+	VMOVUPS.Z (R10)(R11*2), K1, Z10
+	VPMULLD   Z8, Z10, Z11
+	VPADDD    Z11, Z4, Z4
+	VPMULLD   Z9, Z10, Z10
+	VPADDD    Z10, Z5, Z5
+	VMOVUPS.Z (R12), K1, Z10
+	VPMULLD   Z8, Z10, Z8
+	VPADDD    Z8, Z6, Z6
+	VPMULLD   Z9, Z10, Z8
+	VPADDD    Z8, Z7, Z7
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, R12
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R13
+	CMPQ      R13, $0x00000001
+	JGE       loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z8
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VPADDD     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X8
+	VPADDD     X8, X1, X1
+
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X8
+	VPADDD   X8, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z2, Z0
+	VSHUFPS    $0xdd, Z3, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done17
+
+loop16:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps18
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps18:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
+	JL   done20
+
+loop19:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Z4
+	VMOVUPS    (R8), Z5
+	VPMULLD    Z4, Z5, Z5
+	VPADDD     Z5, Z0, Z0
+	VMOVUPS    (R8)(R9*1), Z5
+	VPMULLD    Z4, Z5, Z5
+	VPADDD     Z5, Z1, Z1
+	VMOVUPS    (R8)(R9*2), Z5
+	VPMULLD    Z4, Z5, Z5
+	VPADDD     Z5, Z2, Z2
+	VMOVUPS    (R10), Z5
+	VPMULLD    Z4, Z5, Z4
+	VPADDD     Z4, Z3, Z3
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R11
+	CMPQ       R11, $0x00000010
+	JGE        loop19
+
+done20:
+	CMPQ R11, $0x00000001
+	JL   done22
+
+loop21:
+	MOVQ      $-1, BX
+	BZHIQ     R11, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (SI), K1, Z4
+	VMOVUPS.Z (R8), K1, Z5
+	VPMULLD   Z4, Z5, Z5
+	VPADDD    Z5, Z0, Z0
+	VMOVUPS.Z (R8)(R9*1), K1, Z5
+	VPMULLD   Z4, Z5, Z5
+	VPADDD    Z5, Z1, Z1
+	VMOVUPS.Z (R8)(R9*2), K1, Z5
+	VPMULLD   Z4, Z5, Z5
+	VPADDD    Z5, Z2, Z2
+	VMOVUPS.Z (R10), K1, Z5
+	VPMULLD   Z4, Z5, Z4
+	VPADDD    Z4, Z3, Z3
+	ADDQ      $0x00000040, R8
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R11
+	CMPQ      R11, $0x00000001
+	JGE       loop21
+
+done22:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z4
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z4
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z4, Z0
+	VMOVAPS    X0, X4
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip23
+	VMOVSS     (R8), X5
+	VPADDD     X5, X4, X4
+
+skip23:
+	VMOVSS     X4, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip24
+	VMOVSS     (R8), X4
+	VPADDD     X4, X1, X1
+
+skip24:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip25:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip26:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop16
+
+done17:
+	VZEROUPPER
+	RET
+
+// func dots5I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots5I32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
+
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(R8*1)
+	ADDQ       R9, DI
+	VMOVUPS    (SI), Z10
+	VMOVUPS    (SI)(BX*1), Z11
+	VMOVUPS    (R10), Z12
+	VPMULLD    Z10, Z12, Z13
+	VPADDD     Z13, Z0, Z0
+	VPMULLD    Z11, Z12, Z12
+	VPADDD     Z12, Z1, Z1
+	VMOVUPS    (R10)(R11*1), Z12
+	VPMULLD    Z10, Z12, Z13
+	VPADDD     Z13, Z2, Z2
+	VPMULLD    Z11, Z12, Z12
+	VPADDD     Z12, Z3, Z3
+	VMOVUPS    (R10)(R11*2), Z12
+	VPMULLD    Z10, Z12, Z13
+	VPADDD     Z13, Z4, Z4
+	VPMULLD    Z11, Z12, Z12
+	VPADDD     Z12, Z5, Z5
+	VMOVUPS    (R12), Z12
+	VPMULLD    Z10, Z12, Z13
+	VPADDD     Z13, Z6, Z6
+	VPMULLD    Z11, Z12, Z12
+	VPADDD     Z12, Z7, Z7
+	VMOVUPS    (R12)(R11*1), Z12
+	VPMULLD    Z10, Z12, Z10
+	VPADDD     Z10, Z8, Z8
+	VPMULLD    Z11, Z12, Z10
+	VPADDD     Z10, Z9, Z9
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, R12
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R13
+	CMPQ       R13, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ      $-1, DI
+	BZHIQ     R13, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (SI), K1, Z10
+	VMOVUPS.Z (SI)(BX*1), K1, Z11
+	VMOVUPS.Z (R10), K1, Z12
+	VPMULLD   Z10, Z12, Z13
+	VPADDD    Z13, Z0, Z0
+	VPMULLD   Z11, Z12, Z12
+	VPADDD    Z12, Z1, Z1
+	VMOVUPS.Z (R10)(R11*1), K1, Z12
+	VPMULLD   Z10, Z12, Z13
+	VPADDD    Z13, Z2, Z2
+	VPMULLD   Z11, Z12, Z12
+	VPADDD    Z12, Z3, Z3
+	VMOVUPS.Z (R10)(R11*2), K1, Z12
+	VPMULLD   Z10, Z12, Z13
+	VPADDD    Z13, Z4, Z4
+	VPMULLD   Z11, Z12, Z12
+	VPADDD    Z12, Z5, Z5
+	VMOVUPS.Z (R12), K1, Z12
+	VPMULLD   Z10, Z12, Z13
+	VPADDD    Z13, Z6, Z6
+	VPMULLD   Z11, Z12, Z12
+	VPADDD    Z12, Z7, Z7
+	VMOVUPS.Z (R12)(R11*1), K1, Z12
+	VPMULLD   Z10, Z12, Z10
+	VPADDD    Z10, Z8, Z8
+	VPMULLD   Z11, Z12, Z10
+	VPADDD    Z10, Z9, Z9
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, R12
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R13
+	CMPQ      R13, $0x00000001
+	JGE       loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z10
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VPADDD     Z0, Z10, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X10
+	VPADDD     X10, X1, X1
+
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X10
+	VPADDD   X10, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z2, Z0
+	VSHUFPS    $0xdd, Z3, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip15:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip16:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip17:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done19
+
+loop18:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps20
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps20:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
+	JL   done22
+
+loop21:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Z5
+	VMOVUPS    (R8), Z6
+	VPMULLD    Z5, Z6, Z6
+	VPADDD     Z6, Z0, Z0
+	VMOVUPS    (R8)(R9*1), Z6
+	VPMULLD    Z5, Z6, Z6
+	VPADDD     Z6, Z1, Z1
+	VMOVUPS    (R8)(R9*2), Z6
+	VPMULLD    Z5, Z6, Z6
+	VPADDD     Z6, Z2, Z2
+	VMOVUPS    (R10), Z6
+	VPMULLD    Z5, Z6, Z6
+	VPADDD     Z6, Z3, Z3
+	VMOVUPS    (R10)(R9*1), Z6
+	VPMULLD    Z5, Z6, Z5
+	VPADDD     Z5, Z4, Z4
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R11
+	CMPQ       R11, $0x00000010
+	JGE        loop21
+
+done22:
+	CMPQ R11, $0x00000001
+	JL   done24
+
+loop23:
+	MOVQ      $-1, BX
+	BZHIQ     R11, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (SI), K1, Z5
+	VMOVUPS.Z (R8), K1, Z6
+	VPMULLD   Z5, Z6, Z6
+	VPADDD    Z6, Z0, Z0
+	VMOVUPS.Z (R8)(R9*1), K1, Z6
+	VPMULLD   Z5, Z6, Z6
+	VPADDD    Z6, Z1, Z1
+	VMOVUPS.Z (R8)(R9*2), K1, Z6
+	VPMULLD   Z5, Z6, Z6
+	VPADDD    Z6, Z2, Z2
+	VMOVUPS.Z (R10), K1, Z6
+	VPMULLD   Z5, Z6, Z6
+	VPADDD    Z6, Z3, Z3
+	VMOVUPS.Z (R10)(R9*1), K1, Z6
+	VPMULLD   Z5, Z6, Z5
+	VPADDD    Z5, Z4, Z4
+	ADDQ      $0x00000040, R8
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R11
+	CMPQ      R11, $0x00000001
+	JGE       loop23
+
+done24:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z5
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z5, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z5
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z5
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z5, Z0
+	VMOVAPS    X0, X5
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip25
+	VMOVSS     (R8), X6
+	VPADDD     X6, X5, X5
+
+skip25:
+	VMOVSS     X5, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip26
+	VMOVSS     (R8), X5
+	VPADDD     X5, X1, X1
+
+skip26:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip27:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip29:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop18
+
+done19:
+	VZEROUPPER
+	RET
+
+// func dots6I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots6I32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000002
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, R8
+	LEAQ   (SI)(BX*1), DI
+	ADDQ   R8, DI
+	MOVQ   $0x00000040, R9
+	MOVQ   k+104(FP), R10
+	CMPQ   R10, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, DI
+	MOVQ   $0x00000040, R8
+	MOVQ   $0x00000080, R9
+
+gaps3:
+	MOVQ a_base+24(FP), R10
+	MOVQ aStride+88(FP), R11
+	SHLQ $0x02, R11
+	LEAQ (R10)(R11*2), R12
+	ADDQ R11, R12
+	MOVQ k+104(FP), R13
+	CMPQ R13, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (DI)
+	PREFETCHT0 (DI)(R8*1)
+	ADDQ       R9, DI
+	VMOVUPS    (SI), Z12
+	VMOVUPS    (SI)(BX*1), Z13
+	VMOVUPS    (R10), Z14
+	VPMULLD    Z12, Z14, Z15
+	VPADDD     Z15, Z0, Z0
+	VPMULLD    Z13, Z14, Z14
+	VPADDD     Z14, Z1, Z1
+	VMOVUPS    (R10)(R11*1), Z14
+	VPMULLD    Z12, Z14, Z15
+	VPADDD     Z15, Z2, Z2
+	VPMULLD    Z13, Z14, Z14
+	VPADDD     Z14, Z3, Z3
+	VMOVUPS    (R10)(R11*2), Z14
+	VPMULLD    Z12, Z14, Z15
+	VPADDD     Z15, Z4, Z4
+	VPMULLD    Z13, Z14, Z14
+	VPADDD     Z14, Z5, Z5
+	VMOVUPS    (R12), Z14
+	VPMULLD    Z12, Z14, Z15
+	VPADDD     Z15, Z6, Z6
+	VPMULLD    Z13, Z14, Z14
+	VPADDD     Z14, Z7, Z7
+	VMOVUPS    (R12)(R11*1), Z14
+	VPMULLD    Z12, Z14, Z15
+	VPADDD     Z15, Z8, Z8
+	VPMULLD    Z13, Z14, Z14
+	VPADDD     Z14, Z9, Z9
+	VMOVUPS    (R12)(R11*2), Z14
+	VPMULLD    Z12, Z14, Z12
+	VPADDD     Z12, Z10, Z10
+	VPMULLD    Z13, Z14, Z12
+	VPADDD     Z12, Z11, Z11
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, R12
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R13
+	CMPQ       R13, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R13, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ      $-1, DI
+	BZHIQ     R13, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (SI), K1, Z12
+	VMOVUPS.Z (SI)(BX*1), K1, Z13
+	VMOVUPS.Z (R10), K1, Z14
+	VPMULLD   Z12, Z14, Z15
+	VPADDD    Z15, Z0, Z0
+	VPMULLD   Z13, Z14, Z14
+	VPADDD    Z14, Z1, Z1
+	VMOVUPS.Z (R10)(R11*1), K1, Z14
+	VPMULLD   Z12, Z14, Z15
+	VPADDD    Z15, Z2, Z2
+	VPMULLD   Z13, Z14, Z14
+	VPADDD    Z14, Z3, Z3
+	VMOVUPS.Z (R10)(R11*2), K1, Z14
+	VPMULLD   Z12, Z14, Z15
+	VPADDD    Z15, Z4, Z4
+	VPMULLD   Z13, Z14, Z14
+	VPADDD    Z14, Z5, Z5
+	VMOVUPS.Z (R12), K1, Z14
+	VPMULLD   Z12, Z14, Z15
+	VPADDD    Z15, Z6, Z6
+	VPMULLD   Z13, Z14, Z14
+	VPADDD    Z14, Z7, Z7
+	VMOVUPS.Z (R12)(R11*1), K1, Z14
+	VPMULLD   Z12, Z14, Z15
+	VPADDD    Z15, Z8, Z8
+	VPMULLD   Z13, Z14, Z14
+	VPADDD    Z14, Z9, Z9
+	VMOVUPS.Z (R12)(R11*2), K1, Z14
+	VPMULLD   Z12, Z14, Z12
+	VPADDD    Z12, Z10, Z10
+	VPMULLD   Z13, Z14, Z12
+	VPADDD    Z12, Z11, Z11
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, R12
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R13
+	CMPQ      R13, $0x00000001
+	JGE       loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z0, Z12
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VPADDD     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X12
+	VPADDD     X12, X1, X1
+
+skip8:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip9
+	VMOVSS   (R8), X12
+	VPADDD   X12, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z2, Z0
+	VSHUFPS    $0xdd, Z3, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip11
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip13
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z6, Z0
+	VSHUFPS    $0xdd, Z7, Z6, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip15
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip15:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip16
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip16:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip17
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip17:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z11, Z10, Z0
+	VSHUFPS    $0xdd, Z11, Z10, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip18
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip18:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	VMOVAPS  X0, X1
+	CMPB     accumulate+120(FP), $0x00
+	JE       skip19
+	VMOVSS   (R8), X2
+	VPADDD   X2, X1, X1
+
+skip19:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000002, DX
+	CMPQ     DX, $0x00000002
+	JGE      loop1
+
+done2:
+	CMPQ DX, $0x00000001
+	JL   done21
+
+loop20:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps22
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps22:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	MOVQ k+104(FP), R11
+	CMPQ R11, $0x00000010
+	JL   done24
+
+loop23:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Z6
+	VMOVUPS    (R8), Z7
+	VPMULLD    Z6, Z7, Z7
+	VPADDD     Z7, Z0, Z0
+	VMOVUPS    (R8)(R9*1), Z7
+	VPMULLD    Z6, Z7, Z7
+	VPADDD     Z7, Z1, Z1
+	VMOVUPS    (R8)(R9*2), Z7
+	VPMULLD    Z6, Z7, Z7
+	VPADDD     Z7, Z2, Z2
+	VMOVUPS    (R10), Z7
+	VPMULLD    Z6, Z7, Z7
+	VPADDD     Z7, Z3, Z3
+	VMOVUPS    (R10)(R9*1), Z7
+	VPMULLD    Z6, Z7, Z7
+	VPADDD     Z7, Z4, Z4
+	VMOVUPS    (R10)(R9*2), Z7
+	VPMULLD    Z6, Z7, Z6
+	VPADDD     Z6, Z5, Z5
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R11
+	CMPQ       R11, $0x00000010
+	JGE        loop23
+
+done24:
+	CMPQ R11, $0x00000001
+	JL   done26
+
+loop25:
+	MOVQ      $-1, BX
+	BZHIQ     R11, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (SI), K1, Z6
+	VMOVUPS.Z (R8), K1, Z7
+	VPMULLD   Z6, Z7, Z7
+	VPADDD    Z7, Z0, Z0
+	VMOVUPS.Z (R8)(R9*1), K1, Z7
+	VPMULLD   Z6, Z7, Z7
+	VPADDD    Z7, Z1, Z1
+	VMOVUPS.Z (R8)(R9*2), K1, Z7
+	VPMULLD   Z6, Z7, Z7
+	VPADDD    Z7, Z2, Z2
+	VMOVUPS.Z (R10), K1, Z7
+	VPMULLD   Z6, Z7, Z7
+	VPADDD    Z7, Z3, Z3
+	VMOVUPS.Z (R10)(R9*1), K1, Z7
+	VPMULLD   Z6, Z7, Z7
+	VPADDD    Z7, Z4, Z4
+	VMOVUPS.Z (R10)(R9*2), K1, Z7
+	VPMULLD   Z6, Z7, Z6
+	VPADDD    Z6, Z5, Z5
+	ADDQ      $0x00000040, R8
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R11
+	CMPQ      R11, $0x00000001
+	JGE       loop25
+
+done26:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z6
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z6, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z6
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z6, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z6
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z6, Z0
+	VMOVAPS    X0, X6
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip27
+	VMOVSS     (R8), X7
+	VPADDD     X7, X6, X6
+
+skip27:
+	VMOVSS     X6, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip28
+	VMOVSS     (R8), X6
+	VPADDD     X6, X1, X1
+
+skip28:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip29
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip29:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip30
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip30:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip31
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip31:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip32
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip32:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop20
+
+done21:
+	VZEROUPPER
+	RET
+
+// func dots7I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots7I32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Z7
+	VMOVUPS    (R8), Z8
+	VPMULLD    Z7, Z8, Z8
+	VPADDD     Z8, Z0, Z0
+	VMOVUPS    (R8)(R9*1), Z8
+	VPMULLD    Z7, Z8, Z8
+	VPADDD     Z8, Z1, Z1
+	VMOVUPS    (R8)(R9*2), Z8
+	VPMULLD    Z7, Z8, Z8
+	VPADDD     Z8, Z2, Z2
+	VMOVUPS    (R10), Z8
+	VPMULLD    Z7, Z8, Z8
+	VPADDD     Z8, Z3, Z3
+	VMOVUPS    (R10)(R9*1), Z8
+	VPMULLD    Z7, Z8, Z8
+	VPADDD     Z8, Z4, Z4
+	VMOVUPS    (R10)(R9*2), Z8
+	VPMULLD    Z7, Z8, Z8
+	VPADDD     Z8, Z5, Z5
+	VMOVUPS    (R11), Z8
+	VPMULLD    Z7, Z8, Z7
+	VPADDD     Z7, Z6, Z6
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, R11
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R12
+	CMPQ       R12, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ      $-1, BX
+	BZHIQ     R12, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (SI), K1, Z7
+	VMOVUPS.Z (R8), K1, Z8
+	VPMULLD   Z7, Z8, Z8
+	VPADDD    Z8, Z0, Z0
+	VMOVUPS.Z (R8)(R9*1), K1, Z8
+	VPMULLD   Z7, Z8, Z8
+	VPADDD    Z8, Z1, Z1
+	VMOVUPS.Z (R8)(R9*2), K1, Z8
+	VPMULLD   Z7, Z8, Z8
+	VPADDD    Z8, Z2, Z2
+	VMOVUPS.Z (R10), K1, Z8
+	VPMULLD   Z7, Z8, Z8
+	VPADDD    Z8, Z3, Z3
+	VMOVUPS.Z (R10)(R9*1), K1, Z8
+	VPMULLD   Z7, Z8, Z8
+	VPADDD    Z8, Z4, Z4
+	VMOVUPS.Z (R10)(R9*2), K1, Z8
+	VPMULLD   Z7, Z8, Z8
+	VPADDD    Z8, Z5, Z5
+	VMOVUPS.Z (R11), K1, Z8
+	VPMULLD   Z7, Z8, Z7
+	VPADDD    Z7, Z6, Z6
+	ADDQ      $0x00000040, R8
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, R11
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R12
+	CMPQ      R12, $0x00000001
+	JGE       loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z7
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z7, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z7
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z7, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z7, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z7
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z7, Z0
+	VMOVAPS    X0, X7
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X8
+	VPADDD     X8, X7, X7
+
+skip8:
+	VMOVSS     X7, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X7
+	VPADDD     X7, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z6, Z6, Z0
+	VSHUFPS    $0xdd, Z6, Z6, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip14:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dots8I32AVX512(c []int32, a []int32, b []int32, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·dots8I32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000001
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   bStride+96(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   CX, SI
+	MOVQ   BX, DI
+	LEAQ   (SI), BX
+	ADDQ   DI, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   k+104(FP), R8
+	CMPQ   R8, bStride+96(FP)
+	JNE    gaps3
+	ADDQ   $0x00000800, BX
+	MOVQ   $0x00000040, DI
+	MOVQ   $0x00000040, DI
+
+gaps3:
+	MOVQ a_base+24(FP), R8
+	MOVQ aStride+88(FP), R9
+	SHLQ $0x02, R9
+	LEAQ (R8)(R9*2), R10
+	ADDQ R9, R10
+	LEAQ (R10)(R9*2), R11
+	ADDQ R9, R11
+	MOVQ k+104(FP), R12
+	CMPQ R12, $0x00000010
+	JL   done5
+
+loop4:
+	PREFETCHT0 (BX)
+	ADDQ       DI, BX
+	VMOVUPS    (SI), Z8
+	VMOVUPS    (R8), Z9
+	VPMULLD    Z8, Z9, Z9
+	VPADDD     Z9, Z0, Z0
+	VMOVUPS    (R8)(R9*1), Z9
+	VPMULLD    Z8, Z9, Z9
+	VPADDD     Z9, Z1, Z1
+	VMOVUPS    (R8)(R9*2), Z9
+	VPMULLD    Z8, Z9, Z9
+	VPADDD     Z9, Z2, Z2
+	VMOVUPS    (R10), Z9
+	VPMULLD    Z8, Z9, Z9
+	VPADDD     Z9, Z3, Z3
+	VMOVUPS    (R10)(R9*1), Z9
+	VPMULLD    Z8, Z9, Z9
+	VPADDD     Z9, Z4, Z4
+	VMOVUPS    (R10)(R9*2), Z9
+	VPMULLD    Z8, Z9, Z9
+	VPADDD     Z9, Z5, Z5
+	VMOVUPS    (R11), Z9
+	VPMULLD    Z8, Z9, Z9
+	VPADDD     Z9, Z6, Z6
+	VMOVUPS    (R11)(R9*1), Z9
+	VPMULLD    Z8, Z9, Z8
+	VPADDD     Z8, Z7, Z7
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, R11
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000010, R12
+	CMPQ       R12, $0x00000010
+	JGE        loop4
+
+done5:
+	CMPQ R12, $0x00000001
+	JL   done7
+
+loop6:
+	MOVQ      $-1, BX
+	BZHIQ     R12, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (SI), K1, Z8
+	VMOVUPS.Z (R8), K1, Z9
+	VPMULLD   Z8, Z9, Z9
+	VPADDD    Z9, Z0, Z0
+	VMOVUPS.Z (R8)(R9*1), K1, Z9
+	VPMULLD   Z8, Z9, Z9
+	VPADDD    Z9, Z1, Z1
+	VMOVUPS.Z (R8)(R9*2), K1, Z9
+	VPMULLD   Z8, Z9, Z9
+	VPADDD    Z9, Z2, Z2
+	VMOVUPS.Z (R10), K1, Z9
+	VPMULLD   Z8, Z9, Z9
+	VPADDD    Z9, Z3, Z3
+	VMOVUPS.Z (R10)(R9*1), K1, Z9
+	VPMULLD   Z8, Z9, Z9
+	VPADDD    Z9, Z4, Z4
+	VMOVUPS.Z (R10)(R9*2), K1, Z9
+	VPMULLD   Z8, Z9, Z9
+	VPADDD    Z9, Z5, Z5
+	VMOVUPS.Z (R11), K1, Z9
+	VPMULLD   Z8, Z9, Z9
+	VPADDD    Z9, Z6, Z6
+	VMOVUPS.Z (R11)(R9*1), K1, Z9
+	VPMULLD   Z8, Z9, Z8
+	VPADDD    Z8, Z7, Z7
+	ADDQ      $0x00000040, R8
+	ADDQ      $0x00000040, R10
+	ADDQ      $0x00000040, R11
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, R12
+	CMPQ      R12, $0x00000001
+	JGE       loop6
+
+done7:
+	MOVQ       AX, BX
+	MOVQ       cRow+72(FP), SI
+	SHLQ       $0x02, SI
+	MOVQ       cCol+80(FP), DI
+	SHLQ       $0x02, DI
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z8
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z8
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z8, Z0
+	VMOVAPS    X0, X8
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip8
+	VMOVSS     (R8), X9
+	VPADDD     X9, X8, X8
+
+skip8:
+	VMOVSS     X8, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z1, Z1, Z0
+	VSHUFPS    $0xdd, Z1, Z1, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip9
+	VMOVSS     (R8), X8
+	VPADDD     X8, X1, X1
+
+skip9:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z2, Z2, Z0
+	VSHUFPS    $0xdd, Z2, Z2, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip10
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip10:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z3, Z3, Z0
+	VSHUFPS    $0xdd, Z3, Z3, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip11
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip11:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z4, Z4, Z0
+	VSHUFPS    $0xdd, Z4, Z4, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip12
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip12:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z5, Z5, Z0
+	VSHUFPS    $0xdd, Z5, Z5, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip13
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip13:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z6, Z6, Z0
+	VSHUFPS    $0xdd, Z6, Z6, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip14
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip14:
+	VMOVSS     X1, (R8)
+	VPALIGNR   $0x04, X0, X0, X0
+	ADDQ       DI, R8
+	ADDQ       SI, BX
+	MOVQ       BX, R8
+	VSHUFPS    $0x88, Z7, Z7, Z0
+	VSHUFPS    $0xdd, Z7, Z7, Z1
+	VPADDD     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VPADDD     Z0, Z1, Z0
+	VMOVAPS    X0, X1
+	CMPB       accumulate+120(FP), $0x00
+	JE         skip15
+	VMOVSS     (R8), X2
+	VPADDD     X2, X1, X1
+
+skip15:
+	VMOVSS   X1, (R8)
+	VPALIGNR $0x04, X0, X0, X0
+	ADDQ     DI, R8
+	ADDQ     SI, BX
+	MOVQ     cCol+80(FP), BX
+	SHLQ     $0x02, BX
+	MOVQ     bStride+96(FP), SI
+	SHLQ     $0x02, SI
+	ADDQ     BX, AX
+	ADDQ     SI, CX
+	SUBQ     $0x00000001, DX
+	CMPQ     DX, $0x00000001
+	JGE      loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func strips1BF16AVX512(c []float32, a []float32, b []uint16, cStride int, aRow int, aCol int, bStride int, panelGap int, ahead int, k int, n int, accumulate bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·strips1BF16AVX512(SB), NOSPLIT, $0-137
@@ -59094,6 +64458,8995 @@ done33:
 	VZEROUPPER
 	RET
 
+// func gatherWindowsAVX512(dst []float32, src []float32, picks []int32, starts []int, targets []int, vectors int, planes int, dstStride int, srcStride int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·gatherWindowsAVX512(SB), NOSPLIT, $0-152
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	VBROADCASTSS constants<>+512(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	MOVQ         planes+128(FP), DX
+
+repeat1:
+	MOVQ picks_base+48(FP), BX
+	MOVQ starts_base+72(FP), SI
+	MOVQ targets_base+96(FP), DI
+	MOVQ AX, R8
+	MOVQ vectors+120(FP), R9
+
+repeat2:
+	VMOVUPS  (BX), Z2
+	MOVQ     (SI), R10
+	LEAQ     (CX)(R10*4), R10
+	VMOVUPS  (R10), Z3
+	VPERMPS  Z3, Z2, Z3
+	ADDQ     $0x00000040, BX
+	ADDQ     $0x00000008, SI
+	VPCMPGTD Z0, Z2, K1
+	VMOVAPS  Z1, Z2
+	VMOVAPS  Z3, K1, Z2
+	VMOVUPS  Z2, (R8)
+	ADDQ     $0x00000040, R8
+	DECQ     R9
+	JNZ      repeat2
+	MOVQ     targets_len+104(FP), R8
+	CMPQ     R8, $0x00000001
+	JL       done4
+
+loop3:
+	MOVQ     (DI), R9
+	LEAQ     (AX)(R9*4), R9
+	VMOVUPS  (R9), Z2
+	VMOVUPS  (BX), Z3
+	MOVQ     (SI), R10
+	LEAQ     (CX)(R10*4), R10
+	VMOVUPS  (R10), Z4
+	VPERMPS  Z4, Z3, Z4
+	ADDQ     $0x00000040, BX
+	ADDQ     $0x00000008, SI
+	VPCMPGTD Z0, Z3, K1
+	VMOVAPS  Z2, Z2
+	VMOVAPS  Z4, K1, Z2
+	VMOVUPS  Z2, (R9)
+	ADDQ     $0x00000008, DI
+	SUBQ     $0x00000001, R8
+	CMPQ     R8, $0x00000001
+	JGE      loop3
+
+done4:
+	MOVQ dstStride+136(FP), BX
+	SHLQ $0x02, BX
+	ADDQ BX, AX
+	MOVQ srcStride+144(FP), BX
+	SHLQ $0x02, BX
+	ADDQ BX, CX
+	DECQ DX
+	JNZ  repeat1
+	VZEROUPPER
+	RET
+
+// func tapStrip1F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip1F32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000080
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat3:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Z8
+	VMOVUPS      64(R8), Z9
+	VMOVUPS      128(R8), Z10
+	VMOVUPS      192(R8), Z11
+	VMOVUPS      256(R8), Z12
+	VMOVUPS      320(R8), Z13
+	VMOVUPS      384(R8), Z14
+	VMOVUPS      448(R8), Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z8, Z16, Z0
+	VFMADD231PS  Z9, Z16, Z1
+	VFMADD231PS  Z10, Z16, Z2
+	VFMADD231PS  Z11, Z16, Z3
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z8
+	VMOVUPS      64(BX), Z9
+	VMOVUPS      128(BX), Z10
+	VMOVUPS      192(BX), Z11
+	VMOVUPS      256(BX), Z12
+	VMOVUPS      320(BX), Z13
+	VMOVUPS      384(BX), Z14
+	VMOVUPS      448(BX), Z15
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+	VADDPS       Z10, Z2, Z2
+	VADDPS       Z11, Z3, Z3
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	ADDQ    $0x00000200, AX
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x00000080, DX
+	CMPQ    DX, $0x00000080
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat7:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Z4
+	VMOVUPS      64(R8), Z5
+	VMOVUPS      128(R8), Z6
+	VMOVUPS      192(R8), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z4
+	VMOVUPS      64(BX), Z5
+	VMOVUPS      128(BX), Z6
+	VMOVUPS      192(BX), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat11:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Z3
+	VMOVUPS      64(R8), Z4
+	VMOVUPS      128(R8), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z3, Z6, Z0
+	VFMADD231PS  Z4, Z6, Z1
+	VFMADD231PS  Z5, Z6, Z2
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z3
+	VMOVUPS      64(BX), Z4
+	VMOVUPS      128(BX), Z5
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z4, Z1, Z1
+	VADDPS       Z5, Z2, Z2
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat15:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(R8), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z2
+	VMOVUPS      64(BX), Z3
+	VADDPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat19:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	VMOVUPS      (R8), Z1
+	VBROADCASTSS (BX), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip2F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip2F32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000080
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat3:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	VMOVUPS      256(R9), Z20
+	VMOVUPS      320(R9), Z21
+	VMOVUPS      384(R9), Z22
+	VMOVUPS      448(R9), Z23
+	VBROADCASTSS (BX), Z24
+	VFMADD231PS  Z16, Z24, Z0
+	VFMADD231PS  Z17, Z24, Z1
+	VFMADD231PS  Z18, Z24, Z2
+	VFMADD231PS  Z19, Z24, Z3
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (BX)(SI*1), Z24
+	VFMADD231PS  Z16, Z24, Z8
+	VFMADD231PS  Z17, Z24, Z9
+	VFMADD231PS  Z18, Z24, Z10
+	VFMADD231PS  Z19, Z24, Z11
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z16
+	VMOVUPS      64(SI), Z17
+	VMOVUPS      128(SI), Z18
+	VMOVUPS      192(SI), Z19
+	VMOVUPS      256(SI), Z20
+	VMOVUPS      320(SI), Z21
+	VMOVUPS      384(SI), Z22
+	VMOVUPS      448(SI), Z23
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z17, Z1, Z1
+	VADDPS       Z18, Z2, Z2
+	VADDPS       Z19, Z3, Z3
+	VADDPS       Z20, Z4, Z4
+	VADDPS       Z21, Z5, Z5
+	VADDPS       Z22, Z6, Z6
+	VADDPS       Z23, Z7, Z7
+	VMOVUPS      (SI)(BX*1), Z16
+	VMOVUPS      64(SI)(BX*1), Z17
+	VMOVUPS      128(SI)(BX*1), Z18
+	VMOVUPS      192(SI)(BX*1), Z19
+	VMOVUPS      256(SI)(BX*1), Z20
+	VMOVUPS      320(SI)(BX*1), Z21
+	VMOVUPS      384(SI)(BX*1), Z22
+	VMOVUPS      448(SI)(BX*1), Z23
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z17, Z9, Z9
+	VADDPS       Z18, Z10, Z10
+	VADDPS       Z19, Z11, Z11
+	VADDPS       Z20, Z12, Z12
+	VADDPS       Z21, Z13, Z13
+	VADDPS       Z22, Z14, Z14
+	VADDPS       Z23, Z15, Z15
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, 384(SI)
+	VMOVUPS Z7, 448(SI)
+	VMOVUPS Z8, (SI)(BX*1)
+	VMOVUPS Z9, 64(SI)(BX*1)
+	VMOVUPS Z10, 128(SI)(BX*1)
+	VMOVUPS Z11, 192(SI)(BX*1)
+	VMOVUPS Z12, 256(SI)(BX*1)
+	VMOVUPS Z13, 320(SI)(BX*1)
+	VMOVUPS Z14, 384(SI)(BX*1)
+	VMOVUPS Z15, 448(SI)(BX*1)
+	ADDQ    $0x00000200, AX
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x00000080, DX
+	CMPQ    DX, $0x00000080
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat7:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VMOVUPS      128(R9), Z10
+	VMOVUPS      192(R9), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (BX)(SI*1), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VMOVUPS      128(SI), Z10
+	VMOVUPS      192(SI), Z11
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+	VADDPS       Z10, Z2, Z2
+	VADDPS       Z11, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z8
+	VMOVUPS      64(SI)(BX*1), Z9
+	VMOVUPS      128(SI)(BX*1), Z10
+	VMOVUPS      192(SI)(BX*1), Z11
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat11:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z6
+	VMOVUPS      64(R9), Z7
+	VMOVUPS      128(R9), Z8
+	VBROADCASTSS (BX), Z9
+	VFMADD231PS  Z6, Z9, Z0
+	VFMADD231PS  Z7, Z9, Z1
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (BX)(SI*1), Z9
+	VFMADD231PS  Z6, Z9, Z3
+	VFMADD231PS  Z7, Z9, Z4
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VMOVUPS      128(SI), Z8
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z7, Z1, Z1
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z6
+	VMOVUPS      64(SI)(BX*1), Z7
+	VMOVUPS      128(SI)(BX*1), Z8
+	VADDPS       Z6, Z3, Z3
+	VADDPS       Z7, Z4, Z4
+	VADDPS       Z8, Z5, Z5
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat15:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z4
+	VMOVUPS      64(R9), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (BX)(SI*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z4
+	VMOVUPS      64(SI)(BX*1), Z5
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z3, Z3
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat19:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z2
+	VBROADCASTSS (BX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (BX)(SI*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z2
+	VADDPS       Z2, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z2
+	VADDPS       Z2, Z1, Z1
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip3F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip3F32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000070
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat3:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z21
+	VMOVUPS      64(R9), Z22
+	VMOVUPS      128(R9), Z23
+	VMOVUPS      192(R9), Z24
+	VMOVUPS      256(R9), Z25
+	VMOVUPS      320(R9), Z26
+	VMOVUPS      384(R9), Z27
+	VBROADCASTSS (BX), Z28
+	VFMADD231PS  Z21, Z28, Z0
+	VFMADD231PS  Z22, Z28, Z1
+	VFMADD231PS  Z23, Z28, Z2
+	VFMADD231PS  Z24, Z28, Z3
+	VFMADD231PS  Z25, Z28, Z4
+	VFMADD231PS  Z26, Z28, Z5
+	VFMADD231PS  Z27, Z28, Z6
+	VBROADCASTSS (BX)(SI*1), Z28
+	VFMADD231PS  Z21, Z28, Z7
+	VFMADD231PS  Z22, Z28, Z8
+	VFMADD231PS  Z23, Z28, Z9
+	VFMADD231PS  Z24, Z28, Z10
+	VFMADD231PS  Z25, Z28, Z11
+	VFMADD231PS  Z26, Z28, Z12
+	VFMADD231PS  Z27, Z28, Z13
+	VBROADCASTSS (BX)(SI*2), Z28
+	VFMADD231PS  Z21, Z28, Z14
+	VFMADD231PS  Z22, Z28, Z15
+	VFMADD231PS  Z23, Z28, Z16
+	VFMADD231PS  Z24, Z28, Z17
+	VFMADD231PS  Z25, Z28, Z18
+	VFMADD231PS  Z26, Z28, Z19
+	VFMADD231PS  Z27, Z28, Z20
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z21
+	VMOVUPS      64(SI), Z22
+	VMOVUPS      128(SI), Z23
+	VMOVUPS      192(SI), Z24
+	VMOVUPS      256(SI), Z25
+	VMOVUPS      320(SI), Z26
+	VMOVUPS      384(SI), Z27
+	VADDPS       Z21, Z0, Z0
+	VADDPS       Z22, Z1, Z1
+	VADDPS       Z23, Z2, Z2
+	VADDPS       Z24, Z3, Z3
+	VADDPS       Z25, Z4, Z4
+	VADDPS       Z26, Z5, Z5
+	VADDPS       Z27, Z6, Z6
+	VMOVUPS      (SI)(BX*1), Z21
+	VMOVUPS      64(SI)(BX*1), Z22
+	VMOVUPS      128(SI)(BX*1), Z23
+	VMOVUPS      192(SI)(BX*1), Z24
+	VMOVUPS      256(SI)(BX*1), Z25
+	VMOVUPS      320(SI)(BX*1), Z26
+	VMOVUPS      384(SI)(BX*1), Z27
+	VADDPS       Z21, Z7, Z7
+	VADDPS       Z22, Z8, Z8
+	VADDPS       Z23, Z9, Z9
+	VADDPS       Z24, Z10, Z10
+	VADDPS       Z25, Z11, Z11
+	VADDPS       Z26, Z12, Z12
+	VADDPS       Z27, Z13, Z13
+	VMOVUPS      (SI)(BX*2), Z21
+	VMOVUPS      64(SI)(BX*2), Z22
+	VMOVUPS      128(SI)(BX*2), Z23
+	VMOVUPS      192(SI)(BX*2), Z24
+	VMOVUPS      256(SI)(BX*2), Z25
+	VMOVUPS      320(SI)(BX*2), Z26
+	VMOVUPS      384(SI)(BX*2), Z27
+	VADDPS       Z21, Z14, Z14
+	VADDPS       Z22, Z15, Z15
+	VADDPS       Z23, Z16, Z16
+	VADDPS       Z24, Z17, Z17
+	VADDPS       Z25, Z18, Z18
+	VADDPS       Z26, Z19, Z19
+	VADDPS       Z27, Z20, Z20
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, 384(SI)
+	VMOVUPS Z7, (SI)(BX*1)
+	VMOVUPS Z8, 64(SI)(BX*1)
+	VMOVUPS Z9, 128(SI)(BX*1)
+	VMOVUPS Z10, 192(SI)(BX*1)
+	VMOVUPS Z11, 256(SI)(BX*1)
+	VMOVUPS Z12, 320(SI)(BX*1)
+	VMOVUPS Z13, 384(SI)(BX*1)
+	VMOVUPS Z14, (SI)(BX*2)
+	VMOVUPS Z15, 64(SI)(BX*2)
+	VMOVUPS Z16, 128(SI)(BX*2)
+	VMOVUPS Z17, 192(SI)(BX*2)
+	VMOVUPS Z18, 256(SI)(BX*2)
+	VMOVUPS Z19, 320(SI)(BX*2)
+	VMOVUPS Z20, 384(SI)(BX*2)
+	ADDQ    $0x000001c0, AX
+	ADDQ    $0x000001c0, CX
+	SUBQ    $0x00000070, DX
+	CMPQ    DX, $0x00000070
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat7:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VMOVUPS      192(R9), Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z13, Z16, Z1
+	VFMADD231PS  Z14, Z16, Z2
+	VFMADD231PS  Z15, Z16, Z3
+	VBROADCASTSS (BX)(SI*1), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z13, Z16, Z5
+	VFMADD231PS  Z14, Z16, Z6
+	VFMADD231PS  Z15, Z16, Z7
+	VBROADCASTSS (BX)(SI*2), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z13, Z16, Z9
+	VFMADD231PS  Z14, Z16, Z10
+	VFMADD231PS  Z15, Z16, Z11
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VMOVUPS      192(SI), Z15
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z14, Z2, Z2
+	VADDPS       Z15, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VMOVUPS      128(SI)(BX*1), Z14
+	VMOVUPS      192(SI)(BX*1), Z15
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VMOVUPS      128(SI)(BX*2), Z14
+	VMOVUPS      192(SI)(BX*2), Z15
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z14, Z10, Z10
+	VADDPS       Z15, Z11, Z11
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat11:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z9
+	VMOVUPS      64(R9), Z10
+	VMOVUPS      128(R9), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z9, Z12, Z0
+	VFMADD231PS  Z10, Z12, Z1
+	VFMADD231PS  Z11, Z12, Z2
+	VBROADCASTSS (BX)(SI*1), Z12
+	VFMADD231PS  Z9, Z12, Z3
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (BX)(SI*2), Z12
+	VFMADD231PS  Z9, Z12, Z6
+	VFMADD231PS  Z10, Z12, Z7
+	VFMADD231PS  Z11, Z12, Z8
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z9
+	VMOVUPS      64(SI), Z10
+	VMOVUPS      128(SI), Z11
+	VADDPS       Z9, Z0, Z0
+	VADDPS       Z10, Z1, Z1
+	VADDPS       Z11, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z9
+	VMOVUPS      64(SI)(BX*1), Z10
+	VMOVUPS      128(SI)(BX*1), Z11
+	VADDPS       Z9, Z3, Z3
+	VADDPS       Z10, Z4, Z4
+	VADDPS       Z11, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z9
+	VMOVUPS      64(SI)(BX*2), Z10
+	VMOVUPS      128(SI)(BX*2), Z11
+	VADDPS       Z9, Z6, Z6
+	VADDPS       Z10, Z7, Z7
+	VADDPS       Z11, Z8, Z8
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat15:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z6
+	VMOVUPS      64(R9), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (BX)(SI*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (BX)(SI*2), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z7, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z6
+	VMOVUPS      64(SI)(BX*1), Z7
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z6
+	VMOVUPS      64(SI)(BX*2), Z7
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z7, Z5, Z5
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat19:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*4), R9
+	VMOVUPS      (R9), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (BX)(SI*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (BX)(SI*2), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z3
+	VADDPS       Z3, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z3
+	VADDPS       Z3, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z3
+	VADDPS       Z3, Z2, Z2
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip4F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip4F32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000060
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	VMOVUPS      256(R10), Z28
+	VMOVUPS      320(R10), Z29
+	VBROADCASTSS (BX), Z30
+	VFMADD231PS  Z24, Z30, Z0
+	VFMADD231PS  Z25, Z30, Z1
+	VFMADD231PS  Z26, Z30, Z2
+	VFMADD231PS  Z27, Z30, Z3
+	VFMADD231PS  Z28, Z30, Z4
+	VFMADD231PS  Z29, Z30, Z5
+	VBROADCASTSS (BX)(SI*1), Z30
+	VFMADD231PS  Z24, Z30, Z6
+	VFMADD231PS  Z25, Z30, Z7
+	VFMADD231PS  Z26, Z30, Z8
+	VFMADD231PS  Z27, Z30, Z9
+	VFMADD231PS  Z28, Z30, Z10
+	VFMADD231PS  Z29, Z30, Z11
+	VBROADCASTSS (BX)(SI*2), Z30
+	VFMADD231PS  Z24, Z30, Z12
+	VFMADD231PS  Z25, Z30, Z13
+	VFMADD231PS  Z26, Z30, Z14
+	VFMADD231PS  Z27, Z30, Z15
+	VFMADD231PS  Z28, Z30, Z16
+	VFMADD231PS  Z29, Z30, Z17
+	VBROADCASTSS (DI), Z30
+	VFMADD231PS  Z24, Z30, Z18
+	VFMADD231PS  Z25, Z30, Z19
+	VFMADD231PS  Z26, Z30, Z20
+	VFMADD231PS  Z27, Z30, Z21
+	VFMADD231PS  Z28, Z30, Z22
+	VFMADD231PS  Z29, Z30, Z23
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VMOVUPS      192(SI), Z27
+	VMOVUPS      256(SI), Z28
+	VMOVUPS      320(SI), Z29
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z25, Z1, Z1
+	VADDPS       Z26, Z2, Z2
+	VADDPS       Z27, Z3, Z3
+	VADDPS       Z28, Z4, Z4
+	VADDPS       Z29, Z5, Z5
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VMOVUPS      192(SI)(BX*1), Z27
+	VMOVUPS      256(SI)(BX*1), Z28
+	VMOVUPS      320(SI)(BX*1), Z29
+	VADDPS       Z24, Z6, Z6
+	VADDPS       Z25, Z7, Z7
+	VADDPS       Z26, Z8, Z8
+	VADDPS       Z27, Z9, Z9
+	VADDPS       Z28, Z10, Z10
+	VADDPS       Z29, Z11, Z11
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VMOVUPS      192(SI)(BX*2), Z27
+	VMOVUPS      256(SI)(BX*2), Z28
+	VMOVUPS      320(SI)(BX*2), Z29
+	VADDPS       Z24, Z12, Z12
+	VADDPS       Z25, Z13, Z13
+	VADDPS       Z26, Z14, Z14
+	VADDPS       Z27, Z15, Z15
+	VADDPS       Z28, Z16, Z16
+	VADDPS       Z29, Z17, Z17
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VMOVUPS      192(DI), Z27
+	VMOVUPS      256(DI), Z28
+	VMOVUPS      320(DI), Z29
+	VADDPS       Z24, Z18, Z18
+	VADDPS       Z25, Z19, Z19
+	VADDPS       Z26, Z20, Z20
+	VADDPS       Z27, Z21, Z21
+	VADDPS       Z28, Z22, Z22
+	VADDPS       Z29, Z23, Z23
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, (SI)(BX*1)
+	VMOVUPS Z7, 64(SI)(BX*1)
+	VMOVUPS Z8, 128(SI)(BX*1)
+	VMOVUPS Z9, 192(SI)(BX*1)
+	VMOVUPS Z10, 256(SI)(BX*1)
+	VMOVUPS Z11, 320(SI)(BX*1)
+	VMOVUPS Z12, (SI)(BX*2)
+	VMOVUPS Z13, 64(SI)(BX*2)
+	VMOVUPS Z14, 128(SI)(BX*2)
+	VMOVUPS Z15, 192(SI)(BX*2)
+	VMOVUPS Z16, 256(SI)(BX*2)
+	VMOVUPS Z17, 320(SI)(BX*2)
+	VMOVUPS Z18, (DI)
+	VMOVUPS Z19, 64(DI)
+	VMOVUPS Z20, 128(DI)
+	VMOVUPS Z21, 192(DI)
+	VMOVUPS Z22, 256(DI)
+	VMOVUPS Z23, 320(DI)
+	ADDQ    $0x00000180, AX
+	ADDQ    $0x00000180, CX
+	SUBQ    $0x00000060, DX
+	CMPQ    DX, $0x00000060
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      64(R10), Z17
+	VMOVUPS      128(R10), Z18
+	VMOVUPS      192(R10), Z19
+	VBROADCASTSS (BX), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (BX)(SI*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (BX)(SI*2), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z16
+	VMOVUPS      64(SI), Z17
+	VMOVUPS      128(SI), Z18
+	VMOVUPS      192(SI), Z19
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z17, Z1, Z1
+	VADDPS       Z18, Z2, Z2
+	VADDPS       Z19, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z16
+	VMOVUPS      64(SI)(BX*1), Z17
+	VMOVUPS      128(SI)(BX*1), Z18
+	VMOVUPS      192(SI)(BX*1), Z19
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z17, Z5, Z5
+	VADDPS       Z18, Z6, Z6
+	VADDPS       Z19, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z16
+	VMOVUPS      64(SI)(BX*2), Z17
+	VMOVUPS      128(SI)(BX*2), Z18
+	VMOVUPS      192(SI)(BX*2), Z19
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z17, Z9, Z9
+	VADDPS       Z18, Z10, Z10
+	VADDPS       Z19, Z11, Z11
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      128(DI), Z18
+	VMOVUPS      192(DI), Z19
+	VADDPS       Z16, Z12, Z12
+	VADDPS       Z17, Z13, Z13
+	VADDPS       Z18, Z14, Z14
+	VADDPS       Z19, Z15, Z15
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat11:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VMOVUPS      128(R10), Z14
+	VBROADCASTSS (BX), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS (BX)(SI*1), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS (BX)(SI*2), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS (DI), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z14, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VMOVUPS      128(SI)(BX*1), Z14
+	VADDPS       Z12, Z3, Z3
+	VADDPS       Z13, Z4, Z4
+	VADDPS       Z14, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VMOVUPS      128(SI)(BX*2), Z14
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z13, Z7, Z7
+	VADDPS       Z14, Z8, Z8
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VMOVUPS      128(DI), Z14
+	VADDPS       Z12, Z9, Z9
+	VADDPS       Z13, Z10, Z10
+	VADDPS       Z14, Z11, Z11
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat15:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VBROADCASTSS (BX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (BX)(SI*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (BX)(SI*2), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z8
+	VMOVUPS      64(SI)(BX*1), Z9
+	VADDPS       Z8, Z2, Z2
+	VADDPS       Z9, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z8
+	VMOVUPS      64(SI)(BX*2), Z9
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VMOVUPS      (DI), Z8
+	VMOVUPS      64(DI), Z9
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z9, Z7, Z7
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat19:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (BX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (BX)(SI*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (BX)(SI*2), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z4
+	VADDPS       Z4, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z4
+	VADDPS       Z4, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z4
+	VADDPS       Z4, Z2, Z2
+	VMOVUPS      (DI), Z4
+	VADDPS       Z4, Z3, Z3
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip5F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip5F32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000050
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	VXORPS Z24, Z24, Z24
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z25
+	VMOVUPS      64(R10), Z26
+	VMOVUPS      128(R10), Z27
+	VMOVUPS      192(R10), Z28
+	VMOVUPS      256(R10), Z29
+	VBROADCASTSS (BX), Z30
+	VFMADD231PS  Z25, Z30, Z0
+	VFMADD231PS  Z26, Z30, Z1
+	VFMADD231PS  Z27, Z30, Z2
+	VFMADD231PS  Z28, Z30, Z3
+	VFMADD231PS  Z29, Z30, Z4
+	VBROADCASTSS (BX)(SI*1), Z30
+	VFMADD231PS  Z25, Z30, Z5
+	VFMADD231PS  Z26, Z30, Z6
+	VFMADD231PS  Z27, Z30, Z7
+	VFMADD231PS  Z28, Z30, Z8
+	VFMADD231PS  Z29, Z30, Z9
+	VBROADCASTSS (BX)(SI*2), Z30
+	VFMADD231PS  Z25, Z30, Z10
+	VFMADD231PS  Z26, Z30, Z11
+	VFMADD231PS  Z27, Z30, Z12
+	VFMADD231PS  Z28, Z30, Z13
+	VFMADD231PS  Z29, Z30, Z14
+	VBROADCASTSS (DI), Z30
+	VFMADD231PS  Z25, Z30, Z15
+	VFMADD231PS  Z26, Z30, Z16
+	VFMADD231PS  Z27, Z30, Z17
+	VFMADD231PS  Z28, Z30, Z18
+	VFMADD231PS  Z29, Z30, Z19
+	VBROADCASTSS (DI)(SI*1), Z30
+	VFMADD231PS  Z25, Z30, Z20
+	VFMADD231PS  Z26, Z30, Z21
+	VFMADD231PS  Z27, Z30, Z22
+	VFMADD231PS  Z28, Z30, Z23
+	VFMADD231PS  Z29, Z30, Z24
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z25
+	VMOVUPS      64(SI), Z26
+	VMOVUPS      128(SI), Z27
+	VMOVUPS      192(SI), Z28
+	VMOVUPS      256(SI), Z29
+	VADDPS       Z25, Z0, Z0
+	VADDPS       Z26, Z1, Z1
+	VADDPS       Z27, Z2, Z2
+	VADDPS       Z28, Z3, Z3
+	VADDPS       Z29, Z4, Z4
+	VMOVUPS      (SI)(BX*1), Z25
+	VMOVUPS      64(SI)(BX*1), Z26
+	VMOVUPS      128(SI)(BX*1), Z27
+	VMOVUPS      192(SI)(BX*1), Z28
+	VMOVUPS      256(SI)(BX*1), Z29
+	VADDPS       Z25, Z5, Z5
+	VADDPS       Z26, Z6, Z6
+	VADDPS       Z27, Z7, Z7
+	VADDPS       Z28, Z8, Z8
+	VADDPS       Z29, Z9, Z9
+	VMOVUPS      (SI)(BX*2), Z25
+	VMOVUPS      64(SI)(BX*2), Z26
+	VMOVUPS      128(SI)(BX*2), Z27
+	VMOVUPS      192(SI)(BX*2), Z28
+	VMOVUPS      256(SI)(BX*2), Z29
+	VADDPS       Z25, Z10, Z10
+	VADDPS       Z26, Z11, Z11
+	VADDPS       Z27, Z12, Z12
+	VADDPS       Z28, Z13, Z13
+	VADDPS       Z29, Z14, Z14
+	VMOVUPS      (DI), Z25
+	VMOVUPS      64(DI), Z26
+	VMOVUPS      128(DI), Z27
+	VMOVUPS      192(DI), Z28
+	VMOVUPS      256(DI), Z29
+	VADDPS       Z25, Z15, Z15
+	VADDPS       Z26, Z16, Z16
+	VADDPS       Z27, Z17, Z17
+	VADDPS       Z28, Z18, Z18
+	VADDPS       Z29, Z19, Z19
+	VMOVUPS      (DI)(BX*1), Z25
+	VMOVUPS      64(DI)(BX*1), Z26
+	VMOVUPS      128(DI)(BX*1), Z27
+	VMOVUPS      192(DI)(BX*1), Z28
+	VMOVUPS      256(DI)(BX*1), Z29
+	VADDPS       Z25, Z20, Z20
+	VADDPS       Z26, Z21, Z21
+	VADDPS       Z27, Z22, Z22
+	VADDPS       Z28, Z23, Z23
+	VADDPS       Z29, Z24, Z24
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, (SI)(BX*1)
+	VMOVUPS Z6, 64(SI)(BX*1)
+	VMOVUPS Z7, 128(SI)(BX*1)
+	VMOVUPS Z8, 192(SI)(BX*1)
+	VMOVUPS Z9, 256(SI)(BX*1)
+	VMOVUPS Z10, (SI)(BX*2)
+	VMOVUPS Z11, 64(SI)(BX*2)
+	VMOVUPS Z12, 128(SI)(BX*2)
+	VMOVUPS Z13, 192(SI)(BX*2)
+	VMOVUPS Z14, 256(SI)(BX*2)
+	VMOVUPS Z15, (DI)
+	VMOVUPS Z16, 64(DI)
+	VMOVUPS Z17, 128(DI)
+	VMOVUPS Z18, 192(DI)
+	VMOVUPS Z19, 256(DI)
+	VMOVUPS Z20, (DI)(BX*1)
+	VMOVUPS Z21, 64(DI)(BX*1)
+	VMOVUPS Z22, 128(DI)(BX*1)
+	VMOVUPS Z23, 192(DI)(BX*1)
+	VMOVUPS Z24, 256(DI)(BX*1)
+	ADDQ    $0x00000140, AX
+	ADDQ    $0x00000140, CX
+	SUBQ    $0x00000050, DX
+	CMPQ    DX, $0x00000050
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z20
+	VMOVUPS      64(R10), Z21
+	VMOVUPS      128(R10), Z22
+	VMOVUPS      192(R10), Z23
+	VBROADCASTSS (BX), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (BX)(SI*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (BX)(SI*2), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (DI), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (DI)(SI*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z20
+	VMOVUPS      64(SI), Z21
+	VMOVUPS      128(SI), Z22
+	VMOVUPS      192(SI), Z23
+	VADDPS       Z20, Z0, Z0
+	VADDPS       Z21, Z1, Z1
+	VADDPS       Z22, Z2, Z2
+	VADDPS       Z23, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z20
+	VMOVUPS      64(SI)(BX*1), Z21
+	VMOVUPS      128(SI)(BX*1), Z22
+	VMOVUPS      192(SI)(BX*1), Z23
+	VADDPS       Z20, Z4, Z4
+	VADDPS       Z21, Z5, Z5
+	VADDPS       Z22, Z6, Z6
+	VADDPS       Z23, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z20
+	VMOVUPS      64(SI)(BX*2), Z21
+	VMOVUPS      128(SI)(BX*2), Z22
+	VMOVUPS      192(SI)(BX*2), Z23
+	VADDPS       Z20, Z8, Z8
+	VADDPS       Z21, Z9, Z9
+	VADDPS       Z22, Z10, Z10
+	VADDPS       Z23, Z11, Z11
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      128(DI), Z22
+	VMOVUPS      192(DI), Z23
+	VADDPS       Z20, Z12, Z12
+	VADDPS       Z21, Z13, Z13
+	VADDPS       Z22, Z14, Z14
+	VADDPS       Z23, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z20
+	VMOVUPS      64(DI)(BX*1), Z21
+	VMOVUPS      128(DI)(BX*1), Z22
+	VMOVUPS      192(DI)(BX*1), Z23
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	VADDPS       Z23, Z19, Z19
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat11:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z15
+	VMOVUPS      64(R10), Z16
+	VMOVUPS      128(R10), Z17
+	VBROADCASTSS (BX), Z18
+	VFMADD231PS  Z15, Z18, Z0
+	VFMADD231PS  Z16, Z18, Z1
+	VFMADD231PS  Z17, Z18, Z2
+	VBROADCASTSS (BX)(SI*1), Z18
+	VFMADD231PS  Z15, Z18, Z3
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (BX)(SI*2), Z18
+	VFMADD231PS  Z15, Z18, Z6
+	VFMADD231PS  Z16, Z18, Z7
+	VFMADD231PS  Z17, Z18, Z8
+	VBROADCASTSS (DI), Z18
+	VFMADD231PS  Z15, Z18, Z9
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (DI)(SI*1), Z18
+	VFMADD231PS  Z15, Z18, Z12
+	VFMADD231PS  Z16, Z18, Z13
+	VFMADD231PS  Z17, Z18, Z14
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z15
+	VMOVUPS      64(SI), Z16
+	VMOVUPS      128(SI), Z17
+	VADDPS       Z15, Z0, Z0
+	VADDPS       Z16, Z1, Z1
+	VADDPS       Z17, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z15
+	VMOVUPS      64(SI)(BX*1), Z16
+	VMOVUPS      128(SI)(BX*1), Z17
+	VADDPS       Z15, Z3, Z3
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z17, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z15
+	VMOVUPS      64(SI)(BX*2), Z16
+	VMOVUPS      128(SI)(BX*2), Z17
+	VADDPS       Z15, Z6, Z6
+	VADDPS       Z16, Z7, Z7
+	VADDPS       Z17, Z8, Z8
+	VMOVUPS      (DI), Z15
+	VMOVUPS      64(DI), Z16
+	VMOVUPS      128(DI), Z17
+	VADDPS       Z15, Z9, Z9
+	VADDPS       Z16, Z10, Z10
+	VADDPS       Z17, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z15
+	VMOVUPS      64(DI)(BX*1), Z16
+	VMOVUPS      128(DI)(BX*1), Z17
+	VADDPS       Z15, Z12, Z12
+	VADDPS       Z16, Z13, Z13
+	VADDPS       Z17, Z14, Z14
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat15:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z10
+	VMOVUPS      64(R10), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (BX)(SI*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (BX)(SI*2), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (DI)(SI*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VADDPS       Z10, Z0, Z0
+	VADDPS       Z11, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z10
+	VMOVUPS      64(SI)(BX*1), Z11
+	VADDPS       Z10, Z2, Z2
+	VADDPS       Z11, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z10
+	VMOVUPS      64(SI)(BX*2), Z11
+	VADDPS       Z10, Z4, Z4
+	VADDPS       Z11, Z5, Z5
+	VMOVUPS      (DI), Z10
+	VMOVUPS      64(DI), Z11
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+	VMOVUPS      (DI)(BX*1), Z10
+	VMOVUPS      64(DI)(BX*1), Z11
+	VADDPS       Z10, Z8, Z8
+	VADDPS       Z11, Z9, Z9
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, (DI)(BX*1)
+	VMOVUPS Z9, 64(DI)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat19:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (BX)(SI*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (BX)(SI*2), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (DI)(SI*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z5
+	VADDPS       Z5, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z5
+	VADDPS       Z5, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z5
+	VADDPS       Z5, Z2, Z2
+	VMOVUPS      (DI), Z5
+	VADDPS       Z5, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z5
+	VADDPS       Z5, Z4, Z4
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip6F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip6F32AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	VBROADCASTSS (BX), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (BX)(SI*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (BX)(SI*2), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (DI), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (DI)(SI*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (DI)(SI*2), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VMOVUPS      192(SI), Z27
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z25, Z1, Z1
+	VADDPS       Z26, Z2, Z2
+	VADDPS       Z27, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VMOVUPS      192(SI)(BX*1), Z27
+	VADDPS       Z24, Z4, Z4
+	VADDPS       Z25, Z5, Z5
+	VADDPS       Z26, Z6, Z6
+	VADDPS       Z27, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VMOVUPS      192(SI)(BX*2), Z27
+	VADDPS       Z24, Z8, Z8
+	VADDPS       Z25, Z9, Z9
+	VADDPS       Z26, Z10, Z10
+	VADDPS       Z27, Z11, Z11
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VMOVUPS      192(DI), Z27
+	VADDPS       Z24, Z12, Z12
+	VADDPS       Z25, Z13, Z13
+	VADDPS       Z26, Z14, Z14
+	VADDPS       Z27, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z24
+	VMOVUPS      64(DI)(BX*1), Z25
+	VMOVUPS      128(DI)(BX*1), Z26
+	VMOVUPS      192(DI)(BX*1), Z27
+	VADDPS       Z24, Z16, Z16
+	VADDPS       Z25, Z17, Z17
+	VADDPS       Z26, Z18, Z18
+	VADDPS       Z27, Z19, Z19
+	VMOVUPS      (DI)(BX*2), Z24
+	VMOVUPS      64(DI)(BX*2), Z25
+	VMOVUPS      128(DI)(BX*2), Z26
+	VMOVUPS      192(DI)(BX*2), Z27
+	VADDPS       Z24, Z20, Z20
+	VADDPS       Z25, Z21, Z21
+	VADDPS       Z26, Z22, Z22
+	VADDPS       Z27, Z23, Z23
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	VMOVUPS Z20, (DI)(BX*2)
+	VMOVUPS Z21, 64(DI)(BX*2)
+	VMOVUPS Z22, 128(DI)(BX*2)
+	VMOVUPS Z23, 192(DI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000030
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z18
+	VMOVUPS      64(R10), Z19
+	VMOVUPS      128(R10), Z20
+	VBROADCASTSS (BX), Z21
+	VFMADD231PS  Z18, Z21, Z0
+	VFMADD231PS  Z19, Z21, Z1
+	VFMADD231PS  Z20, Z21, Z2
+	VBROADCASTSS (BX)(SI*1), Z21
+	VFMADD231PS  Z18, Z21, Z3
+	VFMADD231PS  Z19, Z21, Z4
+	VFMADD231PS  Z20, Z21, Z5
+	VBROADCASTSS (BX)(SI*2), Z21
+	VFMADD231PS  Z18, Z21, Z6
+	VFMADD231PS  Z19, Z21, Z7
+	VFMADD231PS  Z20, Z21, Z8
+	VBROADCASTSS (DI), Z21
+	VFMADD231PS  Z18, Z21, Z9
+	VFMADD231PS  Z19, Z21, Z10
+	VFMADD231PS  Z20, Z21, Z11
+	VBROADCASTSS (DI)(SI*1), Z21
+	VFMADD231PS  Z18, Z21, Z12
+	VFMADD231PS  Z19, Z21, Z13
+	VFMADD231PS  Z20, Z21, Z14
+	VBROADCASTSS (DI)(SI*2), Z21
+	VFMADD231PS  Z18, Z21, Z15
+	VFMADD231PS  Z19, Z21, Z16
+	VFMADD231PS  Z20, Z21, Z17
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z18
+	VMOVUPS      64(SI), Z19
+	VMOVUPS      128(SI), Z20
+	VADDPS       Z18, Z0, Z0
+	VADDPS       Z19, Z1, Z1
+	VADDPS       Z20, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z18
+	VMOVUPS      64(SI)(BX*1), Z19
+	VMOVUPS      128(SI)(BX*1), Z20
+	VADDPS       Z18, Z3, Z3
+	VADDPS       Z19, Z4, Z4
+	VADDPS       Z20, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z18
+	VMOVUPS      64(SI)(BX*2), Z19
+	VMOVUPS      128(SI)(BX*2), Z20
+	VADDPS       Z18, Z6, Z6
+	VADDPS       Z19, Z7, Z7
+	VADDPS       Z20, Z8, Z8
+	VMOVUPS      (DI), Z18
+	VMOVUPS      64(DI), Z19
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z18, Z9, Z9
+	VADDPS       Z19, Z10, Z10
+	VADDPS       Z20, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z18
+	VMOVUPS      64(DI)(BX*1), Z19
+	VMOVUPS      128(DI)(BX*1), Z20
+	VADDPS       Z18, Z12, Z12
+	VADDPS       Z19, Z13, Z13
+	VADDPS       Z20, Z14, Z14
+	VMOVUPS      (DI)(BX*2), Z18
+	VMOVUPS      64(DI)(BX*2), Z19
+	VMOVUPS      128(DI)(BX*2), Z20
+	VADDPS       Z18, Z15, Z15
+	VADDPS       Z19, Z16, Z16
+	VADDPS       Z20, Z17, Z17
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	VMOVUPS Z15, (DI)(BX*2)
+	VMOVUPS Z16, 64(DI)(BX*2)
+	VMOVUPS Z17, 128(DI)(BX*2)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000020
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat11:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VBROADCASTSS (BX), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (BX)(SI*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (BX)(SI*2), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (DI), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (DI)(SI*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (DI)(SI*2), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VADDPS       Z12, Z2, Z2
+	VADDPS       Z13, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z13, Z7, Z7
+	VMOVUPS      (DI)(BX*1), Z12
+	VMOVUPS      64(DI)(BX*1), Z13
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VMOVUPS      (DI)(BX*2), Z12
+	VMOVUPS      64(DI)(BX*2), Z13
+	VADDPS       Z12, Z10, Z10
+	VADDPS       Z13, Z11, Z11
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, (DI)(BX*1)
+	VMOVUPS Z9, 64(DI)(BX*1)
+	VMOVUPS Z10, (DI)(BX*2)
+	VMOVUPS Z11, 64(DI)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000010
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat15:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*4), R10
+	VMOVUPS      (R10), Z6
+	VBROADCASTSS (BX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (BX)(SI*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (BX)(SI*2), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (DI), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (DI)(SI*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (DI)(SI*2), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z6
+	VADDPS       Z6, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z6
+	VADDPS       Z6, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z6
+	VADDPS       Z6, Z2, Z2
+	VMOVUPS      (DI), Z6
+	VADDPS       Z6, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z6
+	VADDPS       Z6, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z6
+	VADDPS       Z6, Z5, Z5
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func tapDots1F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots1F32AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R10
+	XORQ   R11, R11
+	CMPQ   R10, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (SI)(R11*4), Z5
+	VFMADD231PS Z5, Z4, Z0
+	VMOVUPS     (DI)(R11*4), Z5
+	VFMADD231PS Z5, Z4, Z1
+	VMOVUPS     (R8)(R11*4), Z5
+	VFMADD231PS Z5, Z4, Z2
+	VMOVUPS     (R9)(R11*4), Z5
+	VFMADD231PS Z5, Z4, Z3
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000010, R11
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R12
+	BZHIQ       R10, R12, R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (SI)(R11*4), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS.Z   (DI)(R11*4), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS.Z   (R8)(R11*4), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS.Z   (R9)(R11*4), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PS Z4, Z5, Z3
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	VSHUFPS    $0x88, Z1, Z0, Z4
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (BX), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (BX)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots2F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots2F32AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R11
+	XORQ   R12, R12
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z8
+	VMOVUPS     (BX)(R10*1), Z9
+	VMOVUPS     (SI)(R12*4), Z10
+	VFMADD231PS Z10, Z8, Z0
+	VFMADD231PS Z10, Z9, Z4
+	VMOVUPS     (DI)(R12*4), Z10
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z10, Z9, Z5
+	VMOVUPS     (R8)(R12*4), Z10
+	VFMADD231PS Z10, Z8, Z2
+	VFMADD231PS Z10, Z9, Z6
+	VMOVUPS     (R9)(R12*4), Z10
+	VFMADD231PS Z10, Z8, Z3
+	VFMADD231PS Z10, Z9, Z7
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000010, R12
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R11, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI)(R12*4), K1, Z8
+	VMOVUPS.Z   (BX), K1, Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS.Z   (DI)(R12*4), K1, Z8
+	VMOVUPS.Z   (BX), K1, Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS.Z   (R8)(R12*4), K1, Z8
+	VMOVUPS.Z   (BX), K1, Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS.Z   (R9)(R12*4), K1, Z8
+	VMOVUPS.Z   (BX), K1, Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z7
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	VSHUFPS    $0x88, Z1, Z0, Z8
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z8, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots3F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots3F32AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R11
+	XORQ   R12, R12
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z12
+	VMOVUPS     (BX)(R10*1), Z13
+	VMOVUPS     (BX)(R10*2), Z14
+	VMOVUPS     (SI)(R12*4), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z14, Z8
+	VMOVUPS     (DI)(R12*4), Z15
+	VFMADD231PS Z15, Z12, Z1
+	VFMADD231PS Z15, Z13, Z5
+	VFMADD231PS Z15, Z14, Z9
+	VMOVUPS     (R8)(R12*4), Z15
+	VFMADD231PS Z15, Z12, Z2
+	VFMADD231PS Z15, Z13, Z6
+	VFMADD231PS Z15, Z14, Z10
+	VMOVUPS     (R9)(R12*4), Z15
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z14, Z11
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000010, R12
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R11, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI)(R12*4), K1, Z12
+	VMOVUPS.Z   (BX), K1, Z13
+	VFMADD231PS Z12, Z13, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z13
+	VFMADD231PS Z12, Z13, Z4
+	VMOVUPS.Z   (BX)(R10*2), K1, Z13
+	VFMADD231PS Z12, Z13, Z8
+	VMOVUPS.Z   (DI)(R12*4), K1, Z12
+	VMOVUPS.Z   (BX), K1, Z13
+	VFMADD231PS Z12, Z13, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z13
+	VFMADD231PS Z12, Z13, Z5
+	VMOVUPS.Z   (BX)(R10*2), K1, Z13
+	VFMADD231PS Z12, Z13, Z9
+	VMOVUPS.Z   (R8)(R12*4), K1, Z12
+	VMOVUPS.Z   (BX), K1, Z13
+	VFMADD231PS Z12, Z13, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z13
+	VFMADD231PS Z12, Z13, Z6
+	VMOVUPS.Z   (BX)(R10*2), K1, Z13
+	VFMADD231PS Z12, Z13, Z10
+	VMOVUPS.Z   (R9)(R12*4), K1, Z12
+	VMOVUPS.Z   (BX), K1, Z13
+	VFMADD231PS Z12, Z13, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z13
+	VFMADD231PS Z12, Z13, Z7
+	VMOVUPS.Z   (BX)(R10*2), K1, Z13
+	VFMADD231PS Z12, Z13, Z11
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	VSHUFPS    $0x88, Z1, Z0, Z12
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z12, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots4F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots4F32AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (BX)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   n+112(FP), R12
+	XORQ   R13, R13
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z16
+	VMOVUPS     (BX)(R10*1), Z17
+	VMOVUPS     (BX)(R10*2), Z18
+	VMOVUPS     (R11), Z19
+	VMOVUPS     (SI)(R13*4), Z20
+	VFMADD231PS Z20, Z16, Z0
+	VFMADD231PS Z20, Z17, Z4
+	VFMADD231PS Z20, Z18, Z8
+	VFMADD231PS Z20, Z19, Z12
+	VMOVUPS     (DI)(R13*4), Z20
+	VFMADD231PS Z20, Z16, Z1
+	VFMADD231PS Z20, Z17, Z5
+	VFMADD231PS Z20, Z18, Z9
+	VFMADD231PS Z20, Z19, Z13
+	VMOVUPS     (R8)(R13*4), Z20
+	VFMADD231PS Z20, Z16, Z2
+	VFMADD231PS Z20, Z17, Z6
+	VFMADD231PS Z20, Z18, Z10
+	VFMADD231PS Z20, Z19, Z14
+	VMOVUPS     (R9)(R13*4), Z20
+	VFMADD231PS Z20, Z16, Z3
+	VFMADD231PS Z20, Z17, Z7
+	VFMADD231PS Z20, Z18, Z11
+	VFMADD231PS Z20, Z19, Z15
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000010, R13
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R14
+	BZHIQ       R12, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (SI)(R13*4), K1, Z16
+	VMOVUPS.Z   (BX), K1, Z17
+	VFMADD231PS Z16, Z17, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z17
+	VFMADD231PS Z16, Z17, Z4
+	VMOVUPS.Z   (BX)(R10*2), K1, Z17
+	VFMADD231PS Z16, Z17, Z8
+	VMOVUPS.Z   (R11), K1, Z17
+	VFMADD231PS Z16, Z17, Z12
+	VMOVUPS.Z   (DI)(R13*4), K1, Z16
+	VMOVUPS.Z   (BX), K1, Z17
+	VFMADD231PS Z16, Z17, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z17
+	VFMADD231PS Z16, Z17, Z5
+	VMOVUPS.Z   (BX)(R10*2), K1, Z17
+	VFMADD231PS Z16, Z17, Z9
+	VMOVUPS.Z   (R11), K1, Z17
+	VFMADD231PS Z16, Z17, Z13
+	VMOVUPS.Z   (R8)(R13*4), K1, Z16
+	VMOVUPS.Z   (BX), K1, Z17
+	VFMADD231PS Z16, Z17, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z17
+	VFMADD231PS Z16, Z17, Z6
+	VMOVUPS.Z   (BX)(R10*2), K1, Z17
+	VFMADD231PS Z16, Z17, Z10
+	VMOVUPS.Z   (R11), K1, Z17
+	VFMADD231PS Z16, Z17, Z14
+	VMOVUPS.Z   (R9)(R13*4), K1, Z16
+	VMOVUPS.Z   (BX), K1, Z17
+	VFMADD231PS Z16, Z17, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z17
+	VFMADD231PS Z16, Z17, Z7
+	VMOVUPS.Z   (BX)(R10*2), K1, Z17
+	VFMADD231PS Z16, Z17, Z11
+	VMOVUPS.Z   (R11), K1, Z17
+	VFMADD231PS Z16, Z17, Z15
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	VSHUFPS    $0x88, Z1, Z0, Z16
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z16, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (DI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (DI)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots5F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots5F32AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (BX)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   n+112(FP), R12
+	XORQ   R13, R13
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z20
+	VMOVUPS     (BX)(R10*1), Z21
+	VMOVUPS     (BX)(R10*2), Z22
+	VMOVUPS     (R11), Z23
+	VMOVUPS     (R11)(R10*1), Z24
+	VMOVUPS     (SI)(R13*4), Z25
+	VFMADD231PS Z25, Z20, Z0
+	VFMADD231PS Z25, Z21, Z4
+	VFMADD231PS Z25, Z22, Z8
+	VFMADD231PS Z25, Z23, Z12
+	VFMADD231PS Z25, Z24, Z16
+	VMOVUPS     (DI)(R13*4), Z25
+	VFMADD231PS Z25, Z20, Z1
+	VFMADD231PS Z25, Z21, Z5
+	VFMADD231PS Z25, Z22, Z9
+	VFMADD231PS Z25, Z23, Z13
+	VFMADD231PS Z25, Z24, Z17
+	VMOVUPS     (R8)(R13*4), Z25
+	VFMADD231PS Z25, Z20, Z2
+	VFMADD231PS Z25, Z21, Z6
+	VFMADD231PS Z25, Z22, Z10
+	VFMADD231PS Z25, Z23, Z14
+	VFMADD231PS Z25, Z24, Z18
+	VMOVUPS     (R9)(R13*4), Z25
+	VFMADD231PS Z25, Z20, Z3
+	VFMADD231PS Z25, Z21, Z7
+	VFMADD231PS Z25, Z22, Z11
+	VFMADD231PS Z25, Z23, Z15
+	VFMADD231PS Z25, Z24, Z19
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000010, R13
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R14
+	BZHIQ       R12, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (SI)(R13*4), K1, Z20
+	VMOVUPS.Z   (BX), K1, Z21
+	VFMADD231PS Z20, Z21, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z21
+	VFMADD231PS Z20, Z21, Z4
+	VMOVUPS.Z   (BX)(R10*2), K1, Z21
+	VFMADD231PS Z20, Z21, Z8
+	VMOVUPS.Z   (R11), K1, Z21
+	VFMADD231PS Z20, Z21, Z12
+	VMOVUPS.Z   (R11)(R10*1), K1, Z21
+	VFMADD231PS Z20, Z21, Z16
+	VMOVUPS.Z   (DI)(R13*4), K1, Z20
+	VMOVUPS.Z   (BX), K1, Z21
+	VFMADD231PS Z20, Z21, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z21
+	VFMADD231PS Z20, Z21, Z5
+	VMOVUPS.Z   (BX)(R10*2), K1, Z21
+	VFMADD231PS Z20, Z21, Z9
+	VMOVUPS.Z   (R11), K1, Z21
+	VFMADD231PS Z20, Z21, Z13
+	VMOVUPS.Z   (R11)(R10*1), K1, Z21
+	VFMADD231PS Z20, Z21, Z17
+	VMOVUPS.Z   (R8)(R13*4), K1, Z20
+	VMOVUPS.Z   (BX), K1, Z21
+	VFMADD231PS Z20, Z21, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z21
+	VFMADD231PS Z20, Z21, Z6
+	VMOVUPS.Z   (BX)(R10*2), K1, Z21
+	VFMADD231PS Z20, Z21, Z10
+	VMOVUPS.Z   (R11), K1, Z21
+	VFMADD231PS Z20, Z21, Z14
+	VMOVUPS.Z   (R11)(R10*1), K1, Z21
+	VFMADD231PS Z20, Z21, Z18
+	VMOVUPS.Z   (R9)(R13*4), K1, Z20
+	VMOVUPS.Z   (BX), K1, Z21
+	VFMADD231PS Z20, Z21, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z21
+	VFMADD231PS Z20, Z21, Z7
+	VMOVUPS.Z   (BX)(R10*2), K1, Z21
+	VFMADD231PS Z20, Z21, Z11
+	VMOVUPS.Z   (R11), K1, Z21
+	VFMADD231PS Z20, Z21, Z15
+	VMOVUPS.Z   (R11)(R10*1), K1, Z21
+	VFMADD231PS Z20, Z21, Z19
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	VSHUFPS    $0x88, Z1, Z0, Z20
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z20, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (DI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (DI)
+	VSHUFPS    $0x88, Z17, Z16, Z0
+	VSHUFPS    $0xdd, Z17, Z16, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z19, Z18, Z1
+	VSHUFPS    $0xdd, Z19, Z18, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (DI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (DI)(BX*1)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots6F32AVX512(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots6F32AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*4), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*4), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*4), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*4), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	SHLQ   $0x02, R10
+	LEAQ   (BX)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   n+112(FP), R12
+	XORQ   R13, R13
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z24
+	VMOVUPS     (BX)(R10*1), Z25
+	VMOVUPS     (BX)(R10*2), Z26
+	VMOVUPS     (R11), Z27
+	VMOVUPS     (R11)(R10*1), Z28
+	VMOVUPS     (R11)(R10*2), Z29
+	VMOVUPS     (SI)(R13*4), Z30
+	VFMADD231PS Z30, Z24, Z0
+	VFMADD231PS Z30, Z25, Z4
+	VFMADD231PS Z30, Z26, Z8
+	VFMADD231PS Z30, Z27, Z12
+	VFMADD231PS Z30, Z28, Z16
+	VFMADD231PS Z30, Z29, Z20
+	VMOVUPS     (DI)(R13*4), Z30
+	VFMADD231PS Z30, Z24, Z1
+	VFMADD231PS Z30, Z25, Z5
+	VFMADD231PS Z30, Z26, Z9
+	VFMADD231PS Z30, Z27, Z13
+	VFMADD231PS Z30, Z28, Z17
+	VFMADD231PS Z30, Z29, Z21
+	VMOVUPS     (R8)(R13*4), Z30
+	VFMADD231PS Z30, Z24, Z2
+	VFMADD231PS Z30, Z25, Z6
+	VFMADD231PS Z30, Z26, Z10
+	VFMADD231PS Z30, Z27, Z14
+	VFMADD231PS Z30, Z28, Z18
+	VFMADD231PS Z30, Z29, Z22
+	VMOVUPS     (R9)(R13*4), Z30
+	VFMADD231PS Z30, Z24, Z3
+	VFMADD231PS Z30, Z25, Z7
+	VFMADD231PS Z30, Z26, Z11
+	VFMADD231PS Z30, Z27, Z15
+	VFMADD231PS Z30, Z28, Z19
+	VFMADD231PS Z30, Z29, Z23
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000010, R13
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R14
+	BZHIQ       R12, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (SI)(R13*4), K1, Z24
+	VMOVUPS.Z   (BX), K1, Z25
+	VFMADD231PS Z24, Z25, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z25, Z4
+	VMOVUPS.Z   (BX)(R10*2), K1, Z25
+	VFMADD231PS Z24, Z25, Z8
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z24, Z25, Z12
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z25, Z16
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z24, Z25, Z20
+	VMOVUPS.Z   (DI)(R13*4), K1, Z24
+	VMOVUPS.Z   (BX), K1, Z25
+	VFMADD231PS Z24, Z25, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z25, Z5
+	VMOVUPS.Z   (BX)(R10*2), K1, Z25
+	VFMADD231PS Z24, Z25, Z9
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z24, Z25, Z13
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z25, Z17
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z24, Z25, Z21
+	VMOVUPS.Z   (R8)(R13*4), K1, Z24
+	VMOVUPS.Z   (BX), K1, Z25
+	VFMADD231PS Z24, Z25, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z25, Z6
+	VMOVUPS.Z   (BX)(R10*2), K1, Z25
+	VFMADD231PS Z24, Z25, Z10
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z24, Z25, Z14
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z25, Z18
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z24, Z25, Z22
+	VMOVUPS.Z   (R9)(R13*4), K1, Z24
+	VMOVUPS.Z   (BX), K1, Z25
+	VFMADD231PS Z24, Z25, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z25, Z7
+	VMOVUPS.Z   (BX)(R10*2), K1, Z25
+	VFMADD231PS Z24, Z25, Z11
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z24, Z25, Z15
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z25, Z19
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z24, Z25, Z23
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	VSHUFPS    $0x88, Z1, Z0, Z24
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z24, Z0
+	VSHUFPS    $0x88, Z3, Z2, Z1
+	VSHUFPS    $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VSHUFPS    $0x88, Z5, Z4, Z0
+	VSHUFPS    $0xdd, Z5, Z4, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z7, Z6, Z1
+	VSHUFPS    $0xdd, Z7, Z6, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VSHUFPS    $0x88, Z9, Z8, Z0
+	VSHUFPS    $0xdd, Z9, Z8, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z11, Z10, Z1
+	VSHUFPS    $0xdd, Z11, Z10, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	VSHUFPS    $0x88, Z13, Z12, Z0
+	VSHUFPS    $0xdd, Z13, Z12, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z15, Z14, Z1
+	VSHUFPS    $0xdd, Z15, Z14, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (DI), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (DI)
+	VSHUFPS    $0x88, Z17, Z16, Z0
+	VSHUFPS    $0xdd, Z17, Z16, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z19, Z18, Z1
+	VSHUFPS    $0xdd, Z19, Z18, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (DI)(BX*1), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (DI)(BX*1)
+	VSHUFPS    $0x88, Z21, Z20, Z0
+	VSHUFPS    $0xdd, Z21, Z20, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFPS    $0x88, Z23, Z22, Z1
+	VSHUFPS    $0xdd, Z23, Z22, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFPS    $0x88, Z1, Z0, Z2
+	VSHUFPS    $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVUPS    (DI)(BX*2), X1
+	VADDPS     X1, X0, X0
+	VMOVUPS    X0, (DI)(BX*2)
+	ADDQ       $0x00000010, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapStrip1F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip1F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000080
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat3:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Z8
+	VMOVUPS      64(R8), Z9
+	VMOVUPS      128(R8), Z10
+	VMOVUPS      192(R8), Z11
+	VMOVUPS      256(R8), Z12
+	VMOVUPS      320(R8), Z13
+	VMOVUPS      384(R8), Z14
+	VMOVUPS      448(R8), Z15
+	VBROADCASTSD (BX), Z16
+	VFMADD231PD  Z8, Z16, Z0
+	VFMADD231PD  Z9, Z16, Z1
+	VFMADD231PD  Z10, Z16, Z2
+	VFMADD231PD  Z11, Z16, Z3
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z8
+	VMOVUPS      64(BX), Z9
+	VMOVUPS      128(BX), Z10
+	VMOVUPS      192(BX), Z11
+	VMOVUPS      256(BX), Z12
+	VMOVUPS      320(BX), Z13
+	VMOVUPS      384(BX), Z14
+	VMOVUPS      448(BX), Z15
+	VADDPD       Z8, Z0, Z0
+	VADDPD       Z9, Z1, Z1
+	VADDPD       Z10, Z2, Z2
+	VADDPD       Z11, Z3, Z3
+	VADDPD       Z12, Z4, Z4
+	VADDPD       Z13, Z5, Z5
+	VADDPD       Z14, Z6, Z6
+	VADDPD       Z15, Z7, Z7
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	ADDQ    $0x00000200, AX
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x00000080, DX
+	CMPQ    DX, $0x00000080
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat7:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Z4
+	VMOVUPS      64(R8), Z5
+	VMOVUPS      128(R8), Z6
+	VMOVUPS      192(R8), Z7
+	VBROADCASTSD (BX), Z8
+	VFMADD231PD  Z4, Z8, Z0
+	VFMADD231PD  Z5, Z8, Z1
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z4
+	VMOVUPS      64(BX), Z5
+	VMOVUPS      128(BX), Z6
+	VMOVUPS      192(BX), Z7
+	VADDPD       Z4, Z0, Z0
+	VADDPD       Z5, Z1, Z1
+	VADDPD       Z6, Z2, Z2
+	VADDPD       Z7, Z3, Z3
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat11:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Z3
+	VMOVUPS      64(R8), Z4
+	VMOVUPS      128(R8), Z5
+	VBROADCASTSD (BX), Z6
+	VFMADD231PD  Z3, Z6, Z0
+	VFMADD231PD  Z4, Z6, Z1
+	VFMADD231PD  Z5, Z6, Z2
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z3
+	VMOVUPS      64(BX), Z4
+	VMOVUPS      128(BX), Z5
+	VADDPD       Z3, Z0, Z0
+	VADDPD       Z4, Z1, Z1
+	VADDPD       Z5, Z2, Z2
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat15:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(R8), Z3
+	VBROADCASTSD (BX), Z4
+	VFMADD231PD  Z2, Z4, Z0
+	VFMADD231PD  Z3, Z4, Z1
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z2
+	VMOVUPS      64(BX), Z3
+	VADDPD       Z2, Z0, Z0
+	VADDPD       Z3, Z1, Z1
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), SI
+	MOVQ   offsets_len+80(FP), DI
+
+repeat19:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	VMOVUPS      (R8), Z1
+	VBROADCASTSD (BX), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	DECQ         DI
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, BX
+	VMOVUPS      (BX), Z1
+	VADDPD       Z1, Z0, Z0
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, BX
+	VMOVUPS Z0, (BX)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip2F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip2F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000080
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat3:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	VMOVUPS      256(R9), Z20
+	VMOVUPS      320(R9), Z21
+	VMOVUPS      384(R9), Z22
+	VMOVUPS      448(R9), Z23
+	VBROADCASTSD (BX), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD (BX)(SI*1), Z24
+	VFMADD231PD  Z16, Z24, Z8
+	VFMADD231PD  Z17, Z24, Z9
+	VFMADD231PD  Z18, Z24, Z10
+	VFMADD231PD  Z19, Z24, Z11
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z16
+	VMOVUPS      64(SI), Z17
+	VMOVUPS      128(SI), Z18
+	VMOVUPS      192(SI), Z19
+	VMOVUPS      256(SI), Z20
+	VMOVUPS      320(SI), Z21
+	VMOVUPS      384(SI), Z22
+	VMOVUPS      448(SI), Z23
+	VADDPD       Z16, Z0, Z0
+	VADDPD       Z17, Z1, Z1
+	VADDPD       Z18, Z2, Z2
+	VADDPD       Z19, Z3, Z3
+	VADDPD       Z20, Z4, Z4
+	VADDPD       Z21, Z5, Z5
+	VADDPD       Z22, Z6, Z6
+	VADDPD       Z23, Z7, Z7
+	VMOVUPS      (SI)(BX*1), Z16
+	VMOVUPS      64(SI)(BX*1), Z17
+	VMOVUPS      128(SI)(BX*1), Z18
+	VMOVUPS      192(SI)(BX*1), Z19
+	VMOVUPS      256(SI)(BX*1), Z20
+	VMOVUPS      320(SI)(BX*1), Z21
+	VMOVUPS      384(SI)(BX*1), Z22
+	VMOVUPS      448(SI)(BX*1), Z23
+	VADDPD       Z16, Z8, Z8
+	VADDPD       Z17, Z9, Z9
+	VADDPD       Z18, Z10, Z10
+	VADDPD       Z19, Z11, Z11
+	VADDPD       Z20, Z12, Z12
+	VADDPD       Z21, Z13, Z13
+	VADDPD       Z22, Z14, Z14
+	VADDPD       Z23, Z15, Z15
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, 384(SI)
+	VMOVUPS Z7, 448(SI)
+	VMOVUPS Z8, (SI)(BX*1)
+	VMOVUPS Z9, 64(SI)(BX*1)
+	VMOVUPS Z10, 128(SI)(BX*1)
+	VMOVUPS Z11, 192(SI)(BX*1)
+	VMOVUPS Z12, 256(SI)(BX*1)
+	VMOVUPS Z13, 320(SI)(BX*1)
+	VMOVUPS Z14, 384(SI)(BX*1)
+	VMOVUPS Z15, 448(SI)(BX*1)
+	ADDQ    $0x00000200, AX
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x00000080, DX
+	CMPQ    DX, $0x00000080
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat7:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VMOVUPS      128(R9), Z10
+	VMOVUPS      192(R9), Z11
+	VBROADCASTSD (BX), Z12
+	VFMADD231PD  Z8, Z12, Z0
+	VFMADD231PD  Z9, Z12, Z1
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (BX)(SI*1), Z12
+	VFMADD231PD  Z8, Z12, Z4
+	VFMADD231PD  Z9, Z12, Z5
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VMOVUPS      128(SI), Z10
+	VMOVUPS      192(SI), Z11
+	VADDPD       Z8, Z0, Z0
+	VADDPD       Z9, Z1, Z1
+	VADDPD       Z10, Z2, Z2
+	VADDPD       Z11, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z8
+	VMOVUPS      64(SI)(BX*1), Z9
+	VMOVUPS      128(SI)(BX*1), Z10
+	VMOVUPS      192(SI)(BX*1), Z11
+	VADDPD       Z8, Z4, Z4
+	VADDPD       Z9, Z5, Z5
+	VADDPD       Z10, Z6, Z6
+	VADDPD       Z11, Z7, Z7
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat11:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z6
+	VMOVUPS      64(R9), Z7
+	VMOVUPS      128(R9), Z8
+	VBROADCASTSD (BX), Z9
+	VFMADD231PD  Z6, Z9, Z0
+	VFMADD231PD  Z7, Z9, Z1
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD (BX)(SI*1), Z9
+	VFMADD231PD  Z6, Z9, Z3
+	VFMADD231PD  Z7, Z9, Z4
+	VFMADD231PD  Z8, Z9, Z5
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VMOVUPS      128(SI), Z8
+	VADDPD       Z6, Z0, Z0
+	VADDPD       Z7, Z1, Z1
+	VADDPD       Z8, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z6
+	VMOVUPS      64(SI)(BX*1), Z7
+	VMOVUPS      128(SI)(BX*1), Z8
+	VADDPD       Z6, Z3, Z3
+	VADDPD       Z7, Z4, Z4
+	VADDPD       Z8, Z5, Z5
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat15:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z4
+	VMOVUPS      64(R9), Z5
+	VBROADCASTSD (BX), Z6
+	VFMADD231PD  Z4, Z6, Z0
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD (BX)(SI*1), Z6
+	VFMADD231PD  Z4, Z6, Z2
+	VFMADD231PD  Z5, Z6, Z3
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VADDPD       Z4, Z0, Z0
+	VADDPD       Z5, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z4
+	VMOVUPS      64(SI)(BX*1), Z5
+	VADDPD       Z4, Z2, Z2
+	VADDPD       Z5, Z3, Z3
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat19:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z2
+	VBROADCASTSD (BX), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD (BX)(SI*1), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z2
+	VADDPD       Z2, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z2
+	VADDPD       Z2, Z1, Z1
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip3F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip3F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000070
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat3:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z21
+	VMOVUPS      64(R9), Z22
+	VMOVUPS      128(R9), Z23
+	VMOVUPS      192(R9), Z24
+	VMOVUPS      256(R9), Z25
+	VMOVUPS      320(R9), Z26
+	VMOVUPS      384(R9), Z27
+	VBROADCASTSD (BX), Z28
+	VFMADD231PD  Z21, Z28, Z0
+	VFMADD231PD  Z22, Z28, Z1
+	VFMADD231PD  Z23, Z28, Z2
+	VFMADD231PD  Z24, Z28, Z3
+	VFMADD231PD  Z25, Z28, Z4
+	VFMADD231PD  Z26, Z28, Z5
+	VFMADD231PD  Z27, Z28, Z6
+	VBROADCASTSD (BX)(SI*1), Z28
+	VFMADD231PD  Z21, Z28, Z7
+	VFMADD231PD  Z22, Z28, Z8
+	VFMADD231PD  Z23, Z28, Z9
+	VFMADD231PD  Z24, Z28, Z10
+	VFMADD231PD  Z25, Z28, Z11
+	VFMADD231PD  Z26, Z28, Z12
+	VFMADD231PD  Z27, Z28, Z13
+	VBROADCASTSD (BX)(SI*2), Z28
+	VFMADD231PD  Z21, Z28, Z14
+	VFMADD231PD  Z22, Z28, Z15
+	VFMADD231PD  Z23, Z28, Z16
+	VFMADD231PD  Z24, Z28, Z17
+	VFMADD231PD  Z25, Z28, Z18
+	VFMADD231PD  Z26, Z28, Z19
+	VFMADD231PD  Z27, Z28, Z20
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z21
+	VMOVUPS      64(SI), Z22
+	VMOVUPS      128(SI), Z23
+	VMOVUPS      192(SI), Z24
+	VMOVUPS      256(SI), Z25
+	VMOVUPS      320(SI), Z26
+	VMOVUPS      384(SI), Z27
+	VADDPD       Z21, Z0, Z0
+	VADDPD       Z22, Z1, Z1
+	VADDPD       Z23, Z2, Z2
+	VADDPD       Z24, Z3, Z3
+	VADDPD       Z25, Z4, Z4
+	VADDPD       Z26, Z5, Z5
+	VADDPD       Z27, Z6, Z6
+	VMOVUPS      (SI)(BX*1), Z21
+	VMOVUPS      64(SI)(BX*1), Z22
+	VMOVUPS      128(SI)(BX*1), Z23
+	VMOVUPS      192(SI)(BX*1), Z24
+	VMOVUPS      256(SI)(BX*1), Z25
+	VMOVUPS      320(SI)(BX*1), Z26
+	VMOVUPS      384(SI)(BX*1), Z27
+	VADDPD       Z21, Z7, Z7
+	VADDPD       Z22, Z8, Z8
+	VADDPD       Z23, Z9, Z9
+	VADDPD       Z24, Z10, Z10
+	VADDPD       Z25, Z11, Z11
+	VADDPD       Z26, Z12, Z12
+	VADDPD       Z27, Z13, Z13
+	VMOVUPS      (SI)(BX*2), Z21
+	VMOVUPS      64(SI)(BX*2), Z22
+	VMOVUPS      128(SI)(BX*2), Z23
+	VMOVUPS      192(SI)(BX*2), Z24
+	VMOVUPS      256(SI)(BX*2), Z25
+	VMOVUPS      320(SI)(BX*2), Z26
+	VMOVUPS      384(SI)(BX*2), Z27
+	VADDPD       Z21, Z14, Z14
+	VADDPD       Z22, Z15, Z15
+	VADDPD       Z23, Z16, Z16
+	VADDPD       Z24, Z17, Z17
+	VADDPD       Z25, Z18, Z18
+	VADDPD       Z26, Z19, Z19
+	VADDPD       Z27, Z20, Z20
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, 384(SI)
+	VMOVUPS Z7, (SI)(BX*1)
+	VMOVUPS Z8, 64(SI)(BX*1)
+	VMOVUPS Z9, 128(SI)(BX*1)
+	VMOVUPS Z10, 192(SI)(BX*1)
+	VMOVUPS Z11, 256(SI)(BX*1)
+	VMOVUPS Z12, 320(SI)(BX*1)
+	VMOVUPS Z13, 384(SI)(BX*1)
+	VMOVUPS Z14, (SI)(BX*2)
+	VMOVUPS Z15, 64(SI)(BX*2)
+	VMOVUPS Z16, 128(SI)(BX*2)
+	VMOVUPS Z17, 192(SI)(BX*2)
+	VMOVUPS Z18, 256(SI)(BX*2)
+	VMOVUPS Z19, 320(SI)(BX*2)
+	VMOVUPS Z20, 384(SI)(BX*2)
+	ADDQ    $0x000001c0, AX
+	ADDQ    $0x000001c0, CX
+	SUBQ    $0x00000070, DX
+	CMPQ    DX, $0x00000070
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat7:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VMOVUPS      192(R9), Z15
+	VBROADCASTSD (BX), Z16
+	VFMADD231PD  Z12, Z16, Z0
+	VFMADD231PD  Z13, Z16, Z1
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (BX)(SI*1), Z16
+	VFMADD231PD  Z12, Z16, Z4
+	VFMADD231PD  Z13, Z16, Z5
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (BX)(SI*2), Z16
+	VFMADD231PD  Z12, Z16, Z8
+	VFMADD231PD  Z13, Z16, Z9
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VMOVUPS      192(SI), Z15
+	VADDPD       Z12, Z0, Z0
+	VADDPD       Z13, Z1, Z1
+	VADDPD       Z14, Z2, Z2
+	VADDPD       Z15, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VMOVUPS      128(SI)(BX*1), Z14
+	VMOVUPS      192(SI)(BX*1), Z15
+	VADDPD       Z12, Z4, Z4
+	VADDPD       Z13, Z5, Z5
+	VADDPD       Z14, Z6, Z6
+	VADDPD       Z15, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VMOVUPS      128(SI)(BX*2), Z14
+	VMOVUPS      192(SI)(BX*2), Z15
+	VADDPD       Z12, Z8, Z8
+	VADDPD       Z13, Z9, Z9
+	VADDPD       Z14, Z10, Z10
+	VADDPD       Z15, Z11, Z11
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat11:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z9
+	VMOVUPS      64(R9), Z10
+	VMOVUPS      128(R9), Z11
+	VBROADCASTSD (BX), Z12
+	VFMADD231PD  Z9, Z12, Z0
+	VFMADD231PD  Z10, Z12, Z1
+	VFMADD231PD  Z11, Z12, Z2
+	VBROADCASTSD (BX)(SI*1), Z12
+	VFMADD231PD  Z9, Z12, Z3
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD (BX)(SI*2), Z12
+	VFMADD231PD  Z9, Z12, Z6
+	VFMADD231PD  Z10, Z12, Z7
+	VFMADD231PD  Z11, Z12, Z8
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z9
+	VMOVUPS      64(SI), Z10
+	VMOVUPS      128(SI), Z11
+	VADDPD       Z9, Z0, Z0
+	VADDPD       Z10, Z1, Z1
+	VADDPD       Z11, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z9
+	VMOVUPS      64(SI)(BX*1), Z10
+	VMOVUPS      128(SI)(BX*1), Z11
+	VADDPD       Z9, Z3, Z3
+	VADDPD       Z10, Z4, Z4
+	VADDPD       Z11, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z9
+	VMOVUPS      64(SI)(BX*2), Z10
+	VMOVUPS      128(SI)(BX*2), Z11
+	VADDPD       Z9, Z6, Z6
+	VADDPD       Z10, Z7, Z7
+	VADDPD       Z11, Z8, Z8
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat15:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z6
+	VMOVUPS      64(R9), Z7
+	VBROADCASTSD (BX), Z8
+	VFMADD231PD  Z6, Z8, Z0
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD (BX)(SI*1), Z8
+	VFMADD231PD  Z6, Z8, Z2
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD (BX)(SI*2), Z8
+	VFMADD231PD  Z6, Z8, Z4
+	VFMADD231PD  Z7, Z8, Z5
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VADDPD       Z6, Z0, Z0
+	VADDPD       Z7, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z6
+	VMOVUPS      64(SI)(BX*1), Z7
+	VADDPD       Z6, Z2, Z2
+	VADDPD       Z7, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z6
+	VMOVUPS      64(SI)(BX*2), Z7
+	VADDPD       Z6, Z4, Z4
+	VADDPD       Z7, Z5, Z5
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	MOVQ   offsets_base+72(FP), DI
+	MOVQ   offsets_len+80(FP), R8
+
+repeat19:
+	MOVQ         (DI), R9
+	LEAQ         (CX)(R9*8), R9
+	VMOVUPS      (R9), Z3
+	VBROADCASTSD (BX), Z4
+	VFMADD231PD  Z3, Z4, Z0
+	VBROADCASTSD (BX)(SI*1), Z4
+	VFMADD231PD  Z3, Z4, Z1
+	VBROADCASTSD (BX)(SI*2), Z4
+	VFMADD231PD  Z3, Z4, Z2
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	VMOVUPS      (SI), Z3
+	VADDPD       Z3, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z3
+	VADDPD       Z3, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z3
+	VADDPD       Z3, Z2, Z2
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip4F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip4F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000060
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	VMOVUPS      256(R10), Z28
+	VMOVUPS      320(R10), Z29
+	VBROADCASTSD (BX), Z30
+	VFMADD231PD  Z24, Z30, Z0
+	VFMADD231PD  Z25, Z30, Z1
+	VFMADD231PD  Z26, Z30, Z2
+	VFMADD231PD  Z27, Z30, Z3
+	VFMADD231PD  Z28, Z30, Z4
+	VFMADD231PD  Z29, Z30, Z5
+	VBROADCASTSD (BX)(SI*1), Z30
+	VFMADD231PD  Z24, Z30, Z6
+	VFMADD231PD  Z25, Z30, Z7
+	VFMADD231PD  Z26, Z30, Z8
+	VFMADD231PD  Z27, Z30, Z9
+	VFMADD231PD  Z28, Z30, Z10
+	VFMADD231PD  Z29, Z30, Z11
+	VBROADCASTSD (BX)(SI*2), Z30
+	VFMADD231PD  Z24, Z30, Z12
+	VFMADD231PD  Z25, Z30, Z13
+	VFMADD231PD  Z26, Z30, Z14
+	VFMADD231PD  Z27, Z30, Z15
+	VFMADD231PD  Z28, Z30, Z16
+	VFMADD231PD  Z29, Z30, Z17
+	VBROADCASTSD (DI), Z30
+	VFMADD231PD  Z24, Z30, Z18
+	VFMADD231PD  Z25, Z30, Z19
+	VFMADD231PD  Z26, Z30, Z20
+	VFMADD231PD  Z27, Z30, Z21
+	VFMADD231PD  Z28, Z30, Z22
+	VFMADD231PD  Z29, Z30, Z23
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VMOVUPS      192(SI), Z27
+	VMOVUPS      256(SI), Z28
+	VMOVUPS      320(SI), Z29
+	VADDPD       Z24, Z0, Z0
+	VADDPD       Z25, Z1, Z1
+	VADDPD       Z26, Z2, Z2
+	VADDPD       Z27, Z3, Z3
+	VADDPD       Z28, Z4, Z4
+	VADDPD       Z29, Z5, Z5
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VMOVUPS      192(SI)(BX*1), Z27
+	VMOVUPS      256(SI)(BX*1), Z28
+	VMOVUPS      320(SI)(BX*1), Z29
+	VADDPD       Z24, Z6, Z6
+	VADDPD       Z25, Z7, Z7
+	VADDPD       Z26, Z8, Z8
+	VADDPD       Z27, Z9, Z9
+	VADDPD       Z28, Z10, Z10
+	VADDPD       Z29, Z11, Z11
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VMOVUPS      192(SI)(BX*2), Z27
+	VMOVUPS      256(SI)(BX*2), Z28
+	VMOVUPS      320(SI)(BX*2), Z29
+	VADDPD       Z24, Z12, Z12
+	VADDPD       Z25, Z13, Z13
+	VADDPD       Z26, Z14, Z14
+	VADDPD       Z27, Z15, Z15
+	VADDPD       Z28, Z16, Z16
+	VADDPD       Z29, Z17, Z17
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VMOVUPS      192(DI), Z27
+	VMOVUPS      256(DI), Z28
+	VMOVUPS      320(DI), Z29
+	VADDPD       Z24, Z18, Z18
+	VADDPD       Z25, Z19, Z19
+	VADDPD       Z26, Z20, Z20
+	VADDPD       Z27, Z21, Z21
+	VADDPD       Z28, Z22, Z22
+	VADDPD       Z29, Z23, Z23
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, (SI)(BX*1)
+	VMOVUPS Z7, 64(SI)(BX*1)
+	VMOVUPS Z8, 128(SI)(BX*1)
+	VMOVUPS Z9, 192(SI)(BX*1)
+	VMOVUPS Z10, 256(SI)(BX*1)
+	VMOVUPS Z11, 320(SI)(BX*1)
+	VMOVUPS Z12, (SI)(BX*2)
+	VMOVUPS Z13, 64(SI)(BX*2)
+	VMOVUPS Z14, 128(SI)(BX*2)
+	VMOVUPS Z15, 192(SI)(BX*2)
+	VMOVUPS Z16, 256(SI)(BX*2)
+	VMOVUPS Z17, 320(SI)(BX*2)
+	VMOVUPS Z18, (DI)
+	VMOVUPS Z19, 64(DI)
+	VMOVUPS Z20, 128(DI)
+	VMOVUPS Z21, 192(DI)
+	VMOVUPS Z22, 256(DI)
+	VMOVUPS Z23, 320(DI)
+	ADDQ    $0x00000180, AX
+	ADDQ    $0x00000180, CX
+	SUBQ    $0x00000060, DX
+	CMPQ    DX, $0x00000060
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      64(R10), Z17
+	VMOVUPS      128(R10), Z18
+	VMOVUPS      192(R10), Z19
+	VBROADCASTSD (BX), Z20
+	VFMADD231PD  Z16, Z20, Z0
+	VFMADD231PD  Z17, Z20, Z1
+	VFMADD231PD  Z18, Z20, Z2
+	VFMADD231PD  Z19, Z20, Z3
+	VBROADCASTSD (BX)(SI*1), Z20
+	VFMADD231PD  Z16, Z20, Z4
+	VFMADD231PD  Z17, Z20, Z5
+	VFMADD231PD  Z18, Z20, Z6
+	VFMADD231PD  Z19, Z20, Z7
+	VBROADCASTSD (BX)(SI*2), Z20
+	VFMADD231PD  Z16, Z20, Z8
+	VFMADD231PD  Z17, Z20, Z9
+	VFMADD231PD  Z18, Z20, Z10
+	VFMADD231PD  Z19, Z20, Z11
+	VBROADCASTSD (DI), Z20
+	VFMADD231PD  Z16, Z20, Z12
+	VFMADD231PD  Z17, Z20, Z13
+	VFMADD231PD  Z18, Z20, Z14
+	VFMADD231PD  Z19, Z20, Z15
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z16
+	VMOVUPS      64(SI), Z17
+	VMOVUPS      128(SI), Z18
+	VMOVUPS      192(SI), Z19
+	VADDPD       Z16, Z0, Z0
+	VADDPD       Z17, Z1, Z1
+	VADDPD       Z18, Z2, Z2
+	VADDPD       Z19, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z16
+	VMOVUPS      64(SI)(BX*1), Z17
+	VMOVUPS      128(SI)(BX*1), Z18
+	VMOVUPS      192(SI)(BX*1), Z19
+	VADDPD       Z16, Z4, Z4
+	VADDPD       Z17, Z5, Z5
+	VADDPD       Z18, Z6, Z6
+	VADDPD       Z19, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z16
+	VMOVUPS      64(SI)(BX*2), Z17
+	VMOVUPS      128(SI)(BX*2), Z18
+	VMOVUPS      192(SI)(BX*2), Z19
+	VADDPD       Z16, Z8, Z8
+	VADDPD       Z17, Z9, Z9
+	VADDPD       Z18, Z10, Z10
+	VADDPD       Z19, Z11, Z11
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      128(DI), Z18
+	VMOVUPS      192(DI), Z19
+	VADDPD       Z16, Z12, Z12
+	VADDPD       Z17, Z13, Z13
+	VADDPD       Z18, Z14, Z14
+	VADDPD       Z19, Z15, Z15
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat11:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VMOVUPS      128(R10), Z14
+	VBROADCASTSD (BX), Z15
+	VFMADD231PD  Z12, Z15, Z0
+	VFMADD231PD  Z13, Z15, Z1
+	VFMADD231PD  Z14, Z15, Z2
+	VBROADCASTSD (BX)(SI*1), Z15
+	VFMADD231PD  Z12, Z15, Z3
+	VFMADD231PD  Z13, Z15, Z4
+	VFMADD231PD  Z14, Z15, Z5
+	VBROADCASTSD (BX)(SI*2), Z15
+	VFMADD231PD  Z12, Z15, Z6
+	VFMADD231PD  Z13, Z15, Z7
+	VFMADD231PD  Z14, Z15, Z8
+	VBROADCASTSD (DI), Z15
+	VFMADD231PD  Z12, Z15, Z9
+	VFMADD231PD  Z13, Z15, Z10
+	VFMADD231PD  Z14, Z15, Z11
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VADDPD       Z12, Z0, Z0
+	VADDPD       Z13, Z1, Z1
+	VADDPD       Z14, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VMOVUPS      128(SI)(BX*1), Z14
+	VADDPD       Z12, Z3, Z3
+	VADDPD       Z13, Z4, Z4
+	VADDPD       Z14, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VMOVUPS      128(SI)(BX*2), Z14
+	VADDPD       Z12, Z6, Z6
+	VADDPD       Z13, Z7, Z7
+	VADDPD       Z14, Z8, Z8
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VMOVUPS      128(DI), Z14
+	VADDPD       Z12, Z9, Z9
+	VADDPD       Z13, Z10, Z10
+	VADDPD       Z14, Z11, Z11
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat15:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VBROADCASTSD (BX), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD (BX)(SI*1), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD (BX)(SI*2), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD (DI), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VADDPD       Z8, Z0, Z0
+	VADDPD       Z9, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z8
+	VMOVUPS      64(SI)(BX*1), Z9
+	VADDPD       Z8, Z2, Z2
+	VADDPD       Z9, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z8
+	VMOVUPS      64(SI)(BX*2), Z9
+	VADDPD       Z8, Z4, Z4
+	VADDPD       Z9, Z5, Z5
+	VMOVUPS      (DI), Z8
+	VMOVUPS      64(DI), Z9
+	VADDPD       Z8, Z6, Z6
+	VADDPD       Z9, Z7, Z7
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat19:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z4
+	VBROADCASTSD (BX), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD (BX)(SI*1), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD (BX)(SI*2), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD (DI), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z4
+	VADDPD       Z4, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z4
+	VADDPD       Z4, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z4
+	VADDPD       Z4, Z2, Z2
+	VMOVUPS      (DI), Z4
+	VADDPD       Z4, Z3, Z3
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip5F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip5F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000050
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	VXORPS Z24, Z24, Z24
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z25
+	VMOVUPS      64(R10), Z26
+	VMOVUPS      128(R10), Z27
+	VMOVUPS      192(R10), Z28
+	VMOVUPS      256(R10), Z29
+	VBROADCASTSD (BX), Z30
+	VFMADD231PD  Z25, Z30, Z0
+	VFMADD231PD  Z26, Z30, Z1
+	VFMADD231PD  Z27, Z30, Z2
+	VFMADD231PD  Z28, Z30, Z3
+	VFMADD231PD  Z29, Z30, Z4
+	VBROADCASTSD (BX)(SI*1), Z30
+	VFMADD231PD  Z25, Z30, Z5
+	VFMADD231PD  Z26, Z30, Z6
+	VFMADD231PD  Z27, Z30, Z7
+	VFMADD231PD  Z28, Z30, Z8
+	VFMADD231PD  Z29, Z30, Z9
+	VBROADCASTSD (BX)(SI*2), Z30
+	VFMADD231PD  Z25, Z30, Z10
+	VFMADD231PD  Z26, Z30, Z11
+	VFMADD231PD  Z27, Z30, Z12
+	VFMADD231PD  Z28, Z30, Z13
+	VFMADD231PD  Z29, Z30, Z14
+	VBROADCASTSD (DI), Z30
+	VFMADD231PD  Z25, Z30, Z15
+	VFMADD231PD  Z26, Z30, Z16
+	VFMADD231PD  Z27, Z30, Z17
+	VFMADD231PD  Z28, Z30, Z18
+	VFMADD231PD  Z29, Z30, Z19
+	VBROADCASTSD (DI)(SI*1), Z30
+	VFMADD231PD  Z25, Z30, Z20
+	VFMADD231PD  Z26, Z30, Z21
+	VFMADD231PD  Z27, Z30, Z22
+	VFMADD231PD  Z28, Z30, Z23
+	VFMADD231PD  Z29, Z30, Z24
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z25
+	VMOVUPS      64(SI), Z26
+	VMOVUPS      128(SI), Z27
+	VMOVUPS      192(SI), Z28
+	VMOVUPS      256(SI), Z29
+	VADDPD       Z25, Z0, Z0
+	VADDPD       Z26, Z1, Z1
+	VADDPD       Z27, Z2, Z2
+	VADDPD       Z28, Z3, Z3
+	VADDPD       Z29, Z4, Z4
+	VMOVUPS      (SI)(BX*1), Z25
+	VMOVUPS      64(SI)(BX*1), Z26
+	VMOVUPS      128(SI)(BX*1), Z27
+	VMOVUPS      192(SI)(BX*1), Z28
+	VMOVUPS      256(SI)(BX*1), Z29
+	VADDPD       Z25, Z5, Z5
+	VADDPD       Z26, Z6, Z6
+	VADDPD       Z27, Z7, Z7
+	VADDPD       Z28, Z8, Z8
+	VADDPD       Z29, Z9, Z9
+	VMOVUPS      (SI)(BX*2), Z25
+	VMOVUPS      64(SI)(BX*2), Z26
+	VMOVUPS      128(SI)(BX*2), Z27
+	VMOVUPS      192(SI)(BX*2), Z28
+	VMOVUPS      256(SI)(BX*2), Z29
+	VADDPD       Z25, Z10, Z10
+	VADDPD       Z26, Z11, Z11
+	VADDPD       Z27, Z12, Z12
+	VADDPD       Z28, Z13, Z13
+	VADDPD       Z29, Z14, Z14
+	VMOVUPS      (DI), Z25
+	VMOVUPS      64(DI), Z26
+	VMOVUPS      128(DI), Z27
+	VMOVUPS      192(DI), Z28
+	VMOVUPS      256(DI), Z29
+	VADDPD       Z25, Z15, Z15
+	VADDPD       Z26, Z16, Z16
+	VADDPD       Z27, Z17, Z17
+	VADDPD       Z28, Z18, Z18
+	VADDPD       Z29, Z19, Z19
+	VMOVUPS      (DI)(BX*1), Z25
+	VMOVUPS      64(DI)(BX*1), Z26
+	VMOVUPS      128(DI)(BX*1), Z27
+	VMOVUPS      192(DI)(BX*1), Z28
+	VMOVUPS      256(DI)(BX*1), Z29
+	VADDPD       Z25, Z20, Z20
+	VADDPD       Z26, Z21, Z21
+	VADDPD       Z27, Z22, Z22
+	VADDPD       Z28, Z23, Z23
+	VADDPD       Z29, Z24, Z24
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, (SI)(BX*1)
+	VMOVUPS Z6, 64(SI)(BX*1)
+	VMOVUPS Z7, 128(SI)(BX*1)
+	VMOVUPS Z8, 192(SI)(BX*1)
+	VMOVUPS Z9, 256(SI)(BX*1)
+	VMOVUPS Z10, (SI)(BX*2)
+	VMOVUPS Z11, 64(SI)(BX*2)
+	VMOVUPS Z12, 128(SI)(BX*2)
+	VMOVUPS Z13, 192(SI)(BX*2)
+	VMOVUPS Z14, 256(SI)(BX*2)
+	VMOVUPS Z15, (DI)
+	VMOVUPS Z16, 64(DI)
+	VMOVUPS Z17, 128(DI)
+	VMOVUPS Z18, 192(DI)
+	VMOVUPS Z19, 256(DI)
+	VMOVUPS Z20, (DI)(BX*1)
+	VMOVUPS Z21, 64(DI)(BX*1)
+	VMOVUPS Z22, 128(DI)(BX*1)
+	VMOVUPS Z23, 192(DI)(BX*1)
+	VMOVUPS Z24, 256(DI)(BX*1)
+	ADDQ    $0x00000140, AX
+	ADDQ    $0x00000140, CX
+	SUBQ    $0x00000050, DX
+	CMPQ    DX, $0x00000050
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000040
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z20
+	VMOVUPS      64(R10), Z21
+	VMOVUPS      128(R10), Z22
+	VMOVUPS      192(R10), Z23
+	VBROADCASTSD (BX), Z24
+	VFMADD231PD  Z20, Z24, Z0
+	VFMADD231PD  Z21, Z24, Z1
+	VFMADD231PD  Z22, Z24, Z2
+	VFMADD231PD  Z23, Z24, Z3
+	VBROADCASTSD (BX)(SI*1), Z24
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD (BX)(SI*2), Z24
+	VFMADD231PD  Z20, Z24, Z8
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD (DI), Z24
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	VBROADCASTSD (DI)(SI*1), Z24
+	VFMADD231PD  Z20, Z24, Z16
+	VFMADD231PD  Z21, Z24, Z17
+	VFMADD231PD  Z22, Z24, Z18
+	VFMADD231PD  Z23, Z24, Z19
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z20
+	VMOVUPS      64(SI), Z21
+	VMOVUPS      128(SI), Z22
+	VMOVUPS      192(SI), Z23
+	VADDPD       Z20, Z0, Z0
+	VADDPD       Z21, Z1, Z1
+	VADDPD       Z22, Z2, Z2
+	VADDPD       Z23, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z20
+	VMOVUPS      64(SI)(BX*1), Z21
+	VMOVUPS      128(SI)(BX*1), Z22
+	VMOVUPS      192(SI)(BX*1), Z23
+	VADDPD       Z20, Z4, Z4
+	VADDPD       Z21, Z5, Z5
+	VADDPD       Z22, Z6, Z6
+	VADDPD       Z23, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z20
+	VMOVUPS      64(SI)(BX*2), Z21
+	VMOVUPS      128(SI)(BX*2), Z22
+	VMOVUPS      192(SI)(BX*2), Z23
+	VADDPD       Z20, Z8, Z8
+	VADDPD       Z21, Z9, Z9
+	VADDPD       Z22, Z10, Z10
+	VADDPD       Z23, Z11, Z11
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      128(DI), Z22
+	VMOVUPS      192(DI), Z23
+	VADDPD       Z20, Z12, Z12
+	VADDPD       Z21, Z13, Z13
+	VADDPD       Z22, Z14, Z14
+	VADDPD       Z23, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z20
+	VMOVUPS      64(DI)(BX*1), Z21
+	VMOVUPS      128(DI)(BX*1), Z22
+	VMOVUPS      192(DI)(BX*1), Z23
+	VADDPD       Z20, Z16, Z16
+	VADDPD       Z21, Z17, Z17
+	VADDPD       Z22, Z18, Z18
+	VADDPD       Z23, Z19, Z19
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000030
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat11:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z15
+	VMOVUPS      64(R10), Z16
+	VMOVUPS      128(R10), Z17
+	VBROADCASTSD (BX), Z18
+	VFMADD231PD  Z15, Z18, Z0
+	VFMADD231PD  Z16, Z18, Z1
+	VFMADD231PD  Z17, Z18, Z2
+	VBROADCASTSD (BX)(SI*1), Z18
+	VFMADD231PD  Z15, Z18, Z3
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD (BX)(SI*2), Z18
+	VFMADD231PD  Z15, Z18, Z6
+	VFMADD231PD  Z16, Z18, Z7
+	VFMADD231PD  Z17, Z18, Z8
+	VBROADCASTSD (DI), Z18
+	VFMADD231PD  Z15, Z18, Z9
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD (DI)(SI*1), Z18
+	VFMADD231PD  Z15, Z18, Z12
+	VFMADD231PD  Z16, Z18, Z13
+	VFMADD231PD  Z17, Z18, Z14
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z15
+	VMOVUPS      64(SI), Z16
+	VMOVUPS      128(SI), Z17
+	VADDPD       Z15, Z0, Z0
+	VADDPD       Z16, Z1, Z1
+	VADDPD       Z17, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z15
+	VMOVUPS      64(SI)(BX*1), Z16
+	VMOVUPS      128(SI)(BX*1), Z17
+	VADDPD       Z15, Z3, Z3
+	VADDPD       Z16, Z4, Z4
+	VADDPD       Z17, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z15
+	VMOVUPS      64(SI)(BX*2), Z16
+	VMOVUPS      128(SI)(BX*2), Z17
+	VADDPD       Z15, Z6, Z6
+	VADDPD       Z16, Z7, Z7
+	VADDPD       Z17, Z8, Z8
+	VMOVUPS      (DI), Z15
+	VMOVUPS      64(DI), Z16
+	VMOVUPS      128(DI), Z17
+	VADDPD       Z15, Z9, Z9
+	VADDPD       Z16, Z10, Z10
+	VADDPD       Z17, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z15
+	VMOVUPS      64(DI)(BX*1), Z16
+	VMOVUPS      128(DI)(BX*1), Z17
+	VADDPD       Z15, Z12, Z12
+	VADDPD       Z16, Z13, Z13
+	VADDPD       Z17, Z14, Z14
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000020
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat15:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z10
+	VMOVUPS      64(R10), Z11
+	VBROADCASTSD (BX), Z12
+	VFMADD231PD  Z10, Z12, Z0
+	VFMADD231PD  Z11, Z12, Z1
+	VBROADCASTSD (BX)(SI*1), Z12
+	VFMADD231PD  Z10, Z12, Z2
+	VFMADD231PD  Z11, Z12, Z3
+	VBROADCASTSD (BX)(SI*2), Z12
+	VFMADD231PD  Z10, Z12, Z4
+	VFMADD231PD  Z11, Z12, Z5
+	VBROADCASTSD (DI), Z12
+	VFMADD231PD  Z10, Z12, Z6
+	VFMADD231PD  Z11, Z12, Z7
+	VBROADCASTSD (DI)(SI*1), Z12
+	VFMADD231PD  Z10, Z12, Z8
+	VFMADD231PD  Z11, Z12, Z9
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VADDPD       Z10, Z0, Z0
+	VADDPD       Z11, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z10
+	VMOVUPS      64(SI)(BX*1), Z11
+	VADDPD       Z10, Z2, Z2
+	VADDPD       Z11, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z10
+	VMOVUPS      64(SI)(BX*2), Z11
+	VADDPD       Z10, Z4, Z4
+	VADDPD       Z11, Z5, Z5
+	VMOVUPS      (DI), Z10
+	VMOVUPS      64(DI), Z11
+	VADDPD       Z10, Z6, Z6
+	VADDPD       Z11, Z7, Z7
+	VMOVUPS      (DI)(BX*1), Z10
+	VMOVUPS      64(DI)(BX*1), Z11
+	VADDPD       Z10, Z8, Z8
+	VADDPD       Z11, Z9, Z9
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, (DI)(BX*1)
+	VMOVUPS Z9, 64(DI)(BX*1)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop13
+
+done14:
+	CMPQ DX, $0x00000010
+	JL   done18
+
+loop17:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat19:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z5
+	VBROADCASTSD (BX), Z6
+	VFMADD231PD  Z5, Z6, Z0
+	VBROADCASTSD (BX)(SI*1), Z6
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD (BX)(SI*2), Z6
+	VFMADD231PD  Z5, Z6, Z2
+	VBROADCASTSD (DI), Z6
+	VFMADD231PD  Z5, Z6, Z3
+	VBROADCASTSD (DI)(SI*1), Z6
+	VFMADD231PD  Z5, Z6, Z4
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat19
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip20
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z5
+	VADDPD       Z5, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z5
+	VADDPD       Z5, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z5
+	VADDPD       Z5, Z2, Z2
+	VMOVUPS      (DI), Z5
+	VADDPD       Z5, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z5
+	VADDPD       Z5, Z4, Z4
+
+skip20:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop17
+
+done18:
+	VZEROUPPER
+	RET
+
+// func tapStrip6F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·tapStrip6F64AVX512(SB), NOSPLIT, $0-121
+	MOVQ c_base+0(FP), AX
+	MOVQ b_base+48(FP), CX
+	MOVQ n+112(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat3:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	VBROADCASTSD (BX), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (BX)(SI*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (BX)(SI*2), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (DI), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (DI)(SI*1), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (DI)(SI*2), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat3
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip4
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z24
+	VMOVUPS      64(SI), Z25
+	VMOVUPS      128(SI), Z26
+	VMOVUPS      192(SI), Z27
+	VADDPD       Z24, Z0, Z0
+	VADDPD       Z25, Z1, Z1
+	VADDPD       Z26, Z2, Z2
+	VADDPD       Z27, Z3, Z3
+	VMOVUPS      (SI)(BX*1), Z24
+	VMOVUPS      64(SI)(BX*1), Z25
+	VMOVUPS      128(SI)(BX*1), Z26
+	VMOVUPS      192(SI)(BX*1), Z27
+	VADDPD       Z24, Z4, Z4
+	VADDPD       Z25, Z5, Z5
+	VADDPD       Z26, Z6, Z6
+	VADDPD       Z27, Z7, Z7
+	VMOVUPS      (SI)(BX*2), Z24
+	VMOVUPS      64(SI)(BX*2), Z25
+	VMOVUPS      128(SI)(BX*2), Z26
+	VMOVUPS      192(SI)(BX*2), Z27
+	VADDPD       Z24, Z8, Z8
+	VADDPD       Z25, Z9, Z9
+	VADDPD       Z26, Z10, Z10
+	VADDPD       Z27, Z11, Z11
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      128(DI), Z26
+	VMOVUPS      192(DI), Z27
+	VADDPD       Z24, Z12, Z12
+	VADDPD       Z25, Z13, Z13
+	VADDPD       Z26, Z14, Z14
+	VADDPD       Z27, Z15, Z15
+	VMOVUPS      (DI)(BX*1), Z24
+	VMOVUPS      64(DI)(BX*1), Z25
+	VMOVUPS      128(DI)(BX*1), Z26
+	VMOVUPS      192(DI)(BX*1), Z27
+	VADDPD       Z24, Z16, Z16
+	VADDPD       Z25, Z17, Z17
+	VADDPD       Z26, Z18, Z18
+	VADDPD       Z27, Z19, Z19
+	VMOVUPS      (DI)(BX*2), Z24
+	VMOVUPS      64(DI)(BX*2), Z25
+	VMOVUPS      128(DI)(BX*2), Z26
+	VMOVUPS      192(DI)(BX*2), Z27
+	VADDPD       Z24, Z20, Z20
+	VADDPD       Z25, Z21, Z21
+	VADDPD       Z26, Z22, Z22
+	VADDPD       Z27, Z23, Z23
+
+skip4:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, (SI)(BX*1)
+	VMOVUPS Z5, 64(SI)(BX*1)
+	VMOVUPS Z6, 128(SI)(BX*1)
+	VMOVUPS Z7, 192(SI)(BX*1)
+	VMOVUPS Z8, (SI)(BX*2)
+	VMOVUPS Z9, 64(SI)(BX*2)
+	VMOVUPS Z10, 128(SI)(BX*2)
+	VMOVUPS Z11, 192(SI)(BX*2)
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	VMOVUPS Z16, (DI)(BX*1)
+	VMOVUPS Z17, 64(DI)(BX*1)
+	VMOVUPS Z18, 128(DI)(BX*1)
+	VMOVUPS Z19, 192(DI)(BX*1)
+	VMOVUPS Z20, (DI)(BX*2)
+	VMOVUPS Z21, 64(DI)(BX*2)
+	VMOVUPS Z22, 128(DI)(BX*2)
+	VMOVUPS Z23, 192(DI)(BX*2)
+	ADDQ    $0x00000100, AX
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     loop1
+
+done2:
+	CMPQ DX, $0x00000030
+	JL   done6
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat7:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z18
+	VMOVUPS      64(R10), Z19
+	VMOVUPS      128(R10), Z20
+	VBROADCASTSD (BX), Z21
+	VFMADD231PD  Z18, Z21, Z0
+	VFMADD231PD  Z19, Z21, Z1
+	VFMADD231PD  Z20, Z21, Z2
+	VBROADCASTSD (BX)(SI*1), Z21
+	VFMADD231PD  Z18, Z21, Z3
+	VFMADD231PD  Z19, Z21, Z4
+	VFMADD231PD  Z20, Z21, Z5
+	VBROADCASTSD (BX)(SI*2), Z21
+	VFMADD231PD  Z18, Z21, Z6
+	VFMADD231PD  Z19, Z21, Z7
+	VFMADD231PD  Z20, Z21, Z8
+	VBROADCASTSD (DI), Z21
+	VFMADD231PD  Z18, Z21, Z9
+	VFMADD231PD  Z19, Z21, Z10
+	VFMADD231PD  Z20, Z21, Z11
+	VBROADCASTSD (DI)(SI*1), Z21
+	VFMADD231PD  Z18, Z21, Z12
+	VFMADD231PD  Z19, Z21, Z13
+	VFMADD231PD  Z20, Z21, Z14
+	VBROADCASTSD (DI)(SI*2), Z21
+	VFMADD231PD  Z18, Z21, Z15
+	VFMADD231PD  Z19, Z21, Z16
+	VFMADD231PD  Z20, Z21, Z17
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat7
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip8
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z18
+	VMOVUPS      64(SI), Z19
+	VMOVUPS      128(SI), Z20
+	VADDPD       Z18, Z0, Z0
+	VADDPD       Z19, Z1, Z1
+	VADDPD       Z20, Z2, Z2
+	VMOVUPS      (SI)(BX*1), Z18
+	VMOVUPS      64(SI)(BX*1), Z19
+	VMOVUPS      128(SI)(BX*1), Z20
+	VADDPD       Z18, Z3, Z3
+	VADDPD       Z19, Z4, Z4
+	VADDPD       Z20, Z5, Z5
+	VMOVUPS      (SI)(BX*2), Z18
+	VMOVUPS      64(SI)(BX*2), Z19
+	VMOVUPS      128(SI)(BX*2), Z20
+	VADDPD       Z18, Z6, Z6
+	VADDPD       Z19, Z7, Z7
+	VADDPD       Z20, Z8, Z8
+	VMOVUPS      (DI), Z18
+	VMOVUPS      64(DI), Z19
+	VMOVUPS      128(DI), Z20
+	VADDPD       Z18, Z9, Z9
+	VADDPD       Z19, Z10, Z10
+	VADDPD       Z20, Z11, Z11
+	VMOVUPS      (DI)(BX*1), Z18
+	VMOVUPS      64(DI)(BX*1), Z19
+	VMOVUPS      128(DI)(BX*1), Z20
+	VADDPD       Z18, Z12, Z12
+	VADDPD       Z19, Z13, Z13
+	VADDPD       Z20, Z14, Z14
+	VMOVUPS      (DI)(BX*2), Z18
+	VMOVUPS      64(DI)(BX*2), Z19
+	VMOVUPS      128(DI)(BX*2), Z20
+	VADDPD       Z18, Z15, Z15
+	VADDPD       Z19, Z16, Z16
+	VADDPD       Z20, Z17, Z17
+
+skip8:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, (SI)(BX*1)
+	VMOVUPS Z4, 64(SI)(BX*1)
+	VMOVUPS Z5, 128(SI)(BX*1)
+	VMOVUPS Z6, (SI)(BX*2)
+	VMOVUPS Z7, 64(SI)(BX*2)
+	VMOVUPS Z8, 128(SI)(BX*2)
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, (DI)(BX*1)
+	VMOVUPS Z13, 64(DI)(BX*1)
+	VMOVUPS Z14, 128(DI)(BX*1)
+	VMOVUPS Z15, (DI)(BX*2)
+	VMOVUPS Z16, 64(DI)(BX*2)
+	VMOVUPS Z17, 128(DI)(BX*2)
+	ADDQ    $0x000000c0, AX
+	ADDQ    $0x000000c0, CX
+	SUBQ    $0x00000030, DX
+	CMPQ    DX, $0x00000030
+	JGE     loop5
+
+done6:
+	CMPQ DX, $0x00000020
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat11:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VBROADCASTSD (BX), Z14
+	VFMADD231PD  Z12, Z14, Z0
+	VFMADD231PD  Z13, Z14, Z1
+	VBROADCASTSD (BX)(SI*1), Z14
+	VFMADD231PD  Z12, Z14, Z2
+	VFMADD231PD  Z13, Z14, Z3
+	VBROADCASTSD (BX)(SI*2), Z14
+	VFMADD231PD  Z12, Z14, Z4
+	VFMADD231PD  Z13, Z14, Z5
+	VBROADCASTSD (DI), Z14
+	VFMADD231PD  Z12, Z14, Z6
+	VFMADD231PD  Z13, Z14, Z7
+	VBROADCASTSD (DI)(SI*1), Z14
+	VFMADD231PD  Z12, Z14, Z8
+	VFMADD231PD  Z13, Z14, Z9
+	VBROADCASTSD (DI)(SI*2), Z14
+	VFMADD231PD  Z12, Z14, Z10
+	VFMADD231PD  Z13, Z14, Z11
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat11
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip12
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VADDPD       Z12, Z0, Z0
+	VADDPD       Z13, Z1, Z1
+	VMOVUPS      (SI)(BX*1), Z12
+	VMOVUPS      64(SI)(BX*1), Z13
+	VADDPD       Z12, Z2, Z2
+	VADDPD       Z13, Z3, Z3
+	VMOVUPS      (SI)(BX*2), Z12
+	VMOVUPS      64(SI)(BX*2), Z13
+	VADDPD       Z12, Z4, Z4
+	VADDPD       Z13, Z5, Z5
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VADDPD       Z12, Z6, Z6
+	VADDPD       Z13, Z7, Z7
+	VMOVUPS      (DI)(BX*1), Z12
+	VMOVUPS      64(DI)(BX*1), Z13
+	VADDPD       Z12, Z8, Z8
+	VADDPD       Z13, Z9, Z9
+	VMOVUPS      (DI)(BX*2), Z12
+	VMOVUPS      64(DI)(BX*2), Z13
+	VADDPD       Z12, Z10, Z10
+	VADDPD       Z13, Z11, Z11
+
+skip12:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, (SI)(BX*1)
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMOVUPS Z4, (SI)(BX*2)
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, (DI)(BX*1)
+	VMOVUPS Z9, 64(DI)(BX*1)
+	VMOVUPS Z10, (DI)(BX*2)
+	VMOVUPS Z11, 64(DI)(BX*2)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, DX
+	CMPQ    DX, $0x00000020
+	JGE     loop9
+
+done10:
+	CMPQ DX, $0x00000010
+	JL   done14
+
+loop13:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), SI
+	ADDQ   SI, SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(SI*2), DI
+	ADDQ   SI, DI
+	MOVQ   offsets_base+72(FP), R8
+	MOVQ   offsets_len+80(FP), R9
+
+repeat15:
+	MOVQ         (R8), R10
+	LEAQ         (CX)(R10*8), R10
+	VMOVUPS      (R10), Z6
+	VBROADCASTSD (BX), Z7
+	VFMADD231PD  Z6, Z7, Z0
+	VBROADCASTSD (BX)(SI*1), Z7
+	VFMADD231PD  Z6, Z7, Z1
+	VBROADCASTSD (BX)(SI*2), Z7
+	VFMADD231PD  Z6, Z7, Z2
+	VBROADCASTSD (DI), Z7
+	VFMADD231PD  Z6, Z7, Z3
+	VBROADCASTSD (DI)(SI*1), Z7
+	VFMADD231PD  Z6, Z7, Z4
+	VBROADCASTSD (DI)(SI*2), Z7
+	VFMADD231PD  Z6, Z7, Z5
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	DECQ         R9
+	JNZ          repeat15
+	CMPB         accumulate+120(FP), $0x00
+	JE           skip16
+	MOVQ         cStride+96(FP), BX
+	ADDQ         BX, BX
+	SHLQ         $0x02, BX
+	MOVQ         AX, SI
+	LEAQ         (SI)(BX*2), DI
+	ADDQ         BX, DI
+	VMOVUPS      (SI), Z6
+	VADDPD       Z6, Z0, Z0
+	VMOVUPS      (SI)(BX*1), Z6
+	VADDPD       Z6, Z1, Z1
+	VMOVUPS      (SI)(BX*2), Z6
+	VADDPD       Z6, Z2, Z2
+	VMOVUPS      (DI), Z6
+	VADDPD       Z6, Z3, Z3
+	VMOVUPS      (DI)(BX*1), Z6
+	VADDPD       Z6, Z4, Z4
+	VMOVUPS      (DI)(BX*2), Z6
+	VADDPD       Z6, Z5, Z5
+
+skip16:
+	MOVQ    cStride+96(FP), BX
+	ADDQ    BX, BX
+	SHLQ    $0x02, BX
+	MOVQ    AX, SI
+	LEAQ    (SI)(BX*2), DI
+	ADDQ    BX, DI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, (SI)(BX*1)
+	VMOVUPS Z2, (SI)(BX*2)
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, (DI)(BX*1)
+	VMOVUPS Z5, (DI)(BX*2)
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func tapDots1F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots1F64AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R10
+	ADDQ   R10, R10
+	XORQ   R11, R11
+	CMPQ   R10, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (SI)(R11*4), Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS     (DI)(R11*4), Z5
+	VFMADD231PD Z5, Z4, Z1
+	VMOVUPS     (R8)(R11*4), Z5
+	VFMADD231PD Z5, Z4, Z2
+	VMOVUPS     (R9)(R11*4), Z5
+	VFMADD231PD Z5, Z4, Z3
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000010, R11
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R10, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R12
+	BZHIQ       R10, R12, R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (SI)(R11*4), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PD Z4, Z5, Z0
+	VMOVUPS.Z   (DI)(R11*4), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PD Z4, Z5, Z1
+	VMOVUPS.Z   (R8)(R11*4), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PD Z4, Z5, Z2
+	VMOVUPS.Z   (R9)(R11*4), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PD Z4, Z5, Z3
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, BX
+	VUNPCKLPD  Z1, Z0, Z4
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPD     Z0, Z4, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (BX), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (BX)
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(BX), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(BX)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots2F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots2F64AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R11
+	ADDQ   R11, R11
+	XORQ   R12, R12
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z8
+	VMOVUPS     (BX)(R10*1), Z9
+	VMOVUPS     (SI)(R12*4), Z10
+	VFMADD231PD Z10, Z8, Z0
+	VFMADD231PD Z10, Z9, Z4
+	VMOVUPS     (DI)(R12*4), Z10
+	VFMADD231PD Z10, Z8, Z1
+	VFMADD231PD Z10, Z9, Z5
+	VMOVUPS     (R8)(R12*4), Z10
+	VFMADD231PD Z10, Z8, Z2
+	VFMADD231PD Z10, Z9, Z6
+	VMOVUPS     (R9)(R12*4), Z10
+	VFMADD231PD Z10, Z8, Z3
+	VFMADD231PD Z10, Z9, Z7
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000010, R12
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R11, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI)(R12*4), K1, Z8
+	VMOVUPS.Z   (BX), K1, Z9
+	VFMADD231PD Z8, Z9, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z4
+	VMOVUPS.Z   (DI)(R12*4), K1, Z8
+	VMOVUPS.Z   (BX), K1, Z9
+	VFMADD231PD Z8, Z9, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z5
+	VMOVUPS.Z   (R8)(R12*4), K1, Z8
+	VMOVUPS.Z   (BX), K1, Z9
+	VFMADD231PD Z8, Z9, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z6
+	VMOVUPS.Z   (R9)(R12*4), K1, Z8
+	VMOVUPS.Z   (BX), K1, Z9
+	VFMADD231PD Z8, Z9, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z9
+	VFMADD231PD Z8, Z9, Z7
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	VUNPCKLPD  Z1, Z0, Z8
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPD     Z0, Z8, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*1)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots3F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots3F64AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	MOVQ   n+112(FP), R11
+	ADDQ   R11, R11
+	XORQ   R12, R12
+	CMPQ   R11, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z12
+	VMOVUPS     (BX)(R10*1), Z13
+	VMOVUPS     (BX)(R10*2), Z14
+	VMOVUPS     (SI)(R12*4), Z15
+	VFMADD231PD Z15, Z12, Z0
+	VFMADD231PD Z15, Z13, Z4
+	VFMADD231PD Z15, Z14, Z8
+	VMOVUPS     (DI)(R12*4), Z15
+	VFMADD231PD Z15, Z12, Z1
+	VFMADD231PD Z15, Z13, Z5
+	VFMADD231PD Z15, Z14, Z9
+	VMOVUPS     (R8)(R12*4), Z15
+	VFMADD231PD Z15, Z12, Z2
+	VFMADD231PD Z15, Z13, Z6
+	VFMADD231PD Z15, Z14, Z10
+	VMOVUPS     (R9)(R12*4), Z15
+	VFMADD231PD Z15, Z12, Z3
+	VFMADD231PD Z15, Z13, Z7
+	VFMADD231PD Z15, Z14, Z11
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000010, R12
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R11, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R13
+	BZHIQ       R11, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (SI)(R12*4), K1, Z12
+	VMOVUPS.Z   (BX), K1, Z13
+	VFMADD231PD Z12, Z13, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z13
+	VFMADD231PD Z12, Z13, Z4
+	VMOVUPS.Z   (BX)(R10*2), K1, Z13
+	VFMADD231PD Z12, Z13, Z8
+	VMOVUPS.Z   (DI)(R12*4), K1, Z12
+	VMOVUPS.Z   (BX), K1, Z13
+	VFMADD231PD Z12, Z13, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z13
+	VFMADD231PD Z12, Z13, Z5
+	VMOVUPS.Z   (BX)(R10*2), K1, Z13
+	VFMADD231PD Z12, Z13, Z9
+	VMOVUPS.Z   (R8)(R12*4), K1, Z12
+	VMOVUPS.Z   (BX), K1, Z13
+	VFMADD231PD Z12, Z13, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z13
+	VFMADD231PD Z12, Z13, Z6
+	VMOVUPS.Z   (BX)(R10*2), K1, Z13
+	VFMADD231PD Z12, Z13, Z10
+	VMOVUPS.Z   (R9)(R12*4), K1, Z12
+	VMOVUPS.Z   (BX), K1, Z13
+	VFMADD231PD Z12, Z13, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z13
+	VFMADD231PD Z12, Z13, Z7
+	VMOVUPS.Z   (BX)(R10*2), K1, Z13
+	VFMADD231PD Z12, Z13, Z11
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	VUNPCKLPD  Z1, Z0, Z12
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPD     Z0, Z12, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*1)
+	VUNPCKLPD  Z9, Z8, Z0
+	VUNPCKHPD  Z9, Z8, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	VUNPCKLPD  Z11, Z10, Z0
+	VUNPCKHPD  Z11, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*2)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots4F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots4F64AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	LEAQ   (BX)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   n+112(FP), R12
+	ADDQ   R12, R12
+	XORQ   R13, R13
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z16
+	VMOVUPS     (BX)(R10*1), Z17
+	VMOVUPS     (BX)(R10*2), Z18
+	VMOVUPS     (R11), Z19
+	VMOVUPS     (SI)(R13*4), Z20
+	VFMADD231PD Z20, Z16, Z0
+	VFMADD231PD Z20, Z17, Z4
+	VFMADD231PD Z20, Z18, Z8
+	VFMADD231PD Z20, Z19, Z12
+	VMOVUPS     (DI)(R13*4), Z20
+	VFMADD231PD Z20, Z16, Z1
+	VFMADD231PD Z20, Z17, Z5
+	VFMADD231PD Z20, Z18, Z9
+	VFMADD231PD Z20, Z19, Z13
+	VMOVUPS     (R8)(R13*4), Z20
+	VFMADD231PD Z20, Z16, Z2
+	VFMADD231PD Z20, Z17, Z6
+	VFMADD231PD Z20, Z18, Z10
+	VFMADD231PD Z20, Z19, Z14
+	VMOVUPS     (R9)(R13*4), Z20
+	VFMADD231PD Z20, Z16, Z3
+	VFMADD231PD Z20, Z17, Z7
+	VFMADD231PD Z20, Z18, Z11
+	VFMADD231PD Z20, Z19, Z15
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000010, R13
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R14
+	BZHIQ       R12, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (SI)(R13*4), K1, Z16
+	VMOVUPS.Z   (BX), K1, Z17
+	VFMADD231PD Z16, Z17, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z17
+	VFMADD231PD Z16, Z17, Z4
+	VMOVUPS.Z   (BX)(R10*2), K1, Z17
+	VFMADD231PD Z16, Z17, Z8
+	VMOVUPS.Z   (R11), K1, Z17
+	VFMADD231PD Z16, Z17, Z12
+	VMOVUPS.Z   (DI)(R13*4), K1, Z16
+	VMOVUPS.Z   (BX), K1, Z17
+	VFMADD231PD Z16, Z17, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z17
+	VFMADD231PD Z16, Z17, Z5
+	VMOVUPS.Z   (BX)(R10*2), K1, Z17
+	VFMADD231PD Z16, Z17, Z9
+	VMOVUPS.Z   (R11), K1, Z17
+	VFMADD231PD Z16, Z17, Z13
+	VMOVUPS.Z   (R8)(R13*4), K1, Z16
+	VMOVUPS.Z   (BX), K1, Z17
+	VFMADD231PD Z16, Z17, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z17
+	VFMADD231PD Z16, Z17, Z6
+	VMOVUPS.Z   (BX)(R10*2), K1, Z17
+	VFMADD231PD Z16, Z17, Z10
+	VMOVUPS.Z   (R11), K1, Z17
+	VFMADD231PD Z16, Z17, Z14
+	VMOVUPS.Z   (R9)(R13*4), K1, Z16
+	VMOVUPS.Z   (BX), K1, Z17
+	VFMADD231PD Z16, Z17, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z17
+	VFMADD231PD Z16, Z17, Z7
+	VMOVUPS.Z   (BX)(R10*2), K1, Z17
+	VFMADD231PD Z16, Z17, Z11
+	VMOVUPS.Z   (R11), K1, Z17
+	VFMADD231PD Z16, Z17, Z15
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	VUNPCKLPD  Z1, Z0, Z16
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPD     Z0, Z16, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*1)
+	VUNPCKLPD  Z9, Z8, Z0
+	VUNPCKHPD  Z9, Z8, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	VUNPCKLPD  Z11, Z10, Z0
+	VUNPCKHPD  Z11, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*2)
+	VUNPCKLPD  Z13, Z12, Z0
+	VUNPCKHPD  Z13, Z12, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (DI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (DI)
+	VUNPCKLPD  Z15, Z14, Z0
+	VUNPCKHPD  Z15, Z14, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(DI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(DI)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots5F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots5F64AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	LEAQ   (BX)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   n+112(FP), R12
+	ADDQ   R12, R12
+	XORQ   R13, R13
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z20
+	VMOVUPS     (BX)(R10*1), Z21
+	VMOVUPS     (BX)(R10*2), Z22
+	VMOVUPS     (R11), Z23
+	VMOVUPS     (R11)(R10*1), Z24
+	VMOVUPS     (SI)(R13*4), Z25
+	VFMADD231PD Z25, Z20, Z0
+	VFMADD231PD Z25, Z21, Z4
+	VFMADD231PD Z25, Z22, Z8
+	VFMADD231PD Z25, Z23, Z12
+	VFMADD231PD Z25, Z24, Z16
+	VMOVUPS     (DI)(R13*4), Z25
+	VFMADD231PD Z25, Z20, Z1
+	VFMADD231PD Z25, Z21, Z5
+	VFMADD231PD Z25, Z22, Z9
+	VFMADD231PD Z25, Z23, Z13
+	VFMADD231PD Z25, Z24, Z17
+	VMOVUPS     (R8)(R13*4), Z25
+	VFMADD231PD Z25, Z20, Z2
+	VFMADD231PD Z25, Z21, Z6
+	VFMADD231PD Z25, Z22, Z10
+	VFMADD231PD Z25, Z23, Z14
+	VFMADD231PD Z25, Z24, Z18
+	VMOVUPS     (R9)(R13*4), Z25
+	VFMADD231PD Z25, Z20, Z3
+	VFMADD231PD Z25, Z21, Z7
+	VFMADD231PD Z25, Z22, Z11
+	VFMADD231PD Z25, Z23, Z15
+	VFMADD231PD Z25, Z24, Z19
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000010, R13
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R14
+	BZHIQ       R12, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (SI)(R13*4), K1, Z20
+	VMOVUPS.Z   (BX), K1, Z21
+	VFMADD231PD Z20, Z21, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z21
+	VFMADD231PD Z20, Z21, Z4
+	VMOVUPS.Z   (BX)(R10*2), K1, Z21
+	VFMADD231PD Z20, Z21, Z8
+	VMOVUPS.Z   (R11), K1, Z21
+	VFMADD231PD Z20, Z21, Z12
+	VMOVUPS.Z   (R11)(R10*1), K1, Z21
+	VFMADD231PD Z20, Z21, Z16
+	VMOVUPS.Z   (DI)(R13*4), K1, Z20
+	VMOVUPS.Z   (BX), K1, Z21
+	VFMADD231PD Z20, Z21, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z21
+	VFMADD231PD Z20, Z21, Z5
+	VMOVUPS.Z   (BX)(R10*2), K1, Z21
+	VFMADD231PD Z20, Z21, Z9
+	VMOVUPS.Z   (R11), K1, Z21
+	VFMADD231PD Z20, Z21, Z13
+	VMOVUPS.Z   (R11)(R10*1), K1, Z21
+	VFMADD231PD Z20, Z21, Z17
+	VMOVUPS.Z   (R8)(R13*4), K1, Z20
+	VMOVUPS.Z   (BX), K1, Z21
+	VFMADD231PD Z20, Z21, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z21
+	VFMADD231PD Z20, Z21, Z6
+	VMOVUPS.Z   (BX)(R10*2), K1, Z21
+	VFMADD231PD Z20, Z21, Z10
+	VMOVUPS.Z   (R11), K1, Z21
+	VFMADD231PD Z20, Z21, Z14
+	VMOVUPS.Z   (R11)(R10*1), K1, Z21
+	VFMADD231PD Z20, Z21, Z18
+	VMOVUPS.Z   (R9)(R13*4), K1, Z20
+	VMOVUPS.Z   (BX), K1, Z21
+	VFMADD231PD Z20, Z21, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z21
+	VFMADD231PD Z20, Z21, Z7
+	VMOVUPS.Z   (BX)(R10*2), K1, Z21
+	VFMADD231PD Z20, Z21, Z11
+	VMOVUPS.Z   (R11), K1, Z21
+	VFMADD231PD Z20, Z21, Z15
+	VMOVUPS.Z   (R11)(R10*1), K1, Z21
+	VFMADD231PD Z20, Z21, Z19
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	VUNPCKLPD  Z1, Z0, Z20
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPD     Z0, Z20, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*1)
+	VUNPCKLPD  Z9, Z8, Z0
+	VUNPCKHPD  Z9, Z8, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	VUNPCKLPD  Z11, Z10, Z0
+	VUNPCKHPD  Z11, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*2)
+	VUNPCKLPD  Z13, Z12, Z0
+	VUNPCKHPD  Z13, Z12, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (DI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (DI)
+	VUNPCKLPD  Z15, Z14, Z0
+	VUNPCKHPD  Z15, Z14, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(DI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(DI)
+	VUNPCKLPD  Z17, Z16, Z0
+	VUNPCKHPD  Z17, Z16, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (DI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (DI)(BX*1)
+	VUNPCKLPD  Z19, Z18, Z0
+	VUNPCKHPD  Z19, Z18, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(DI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(DI)(BX*1)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func tapDots6F64AVX512(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·tapDots6F64AVX512(SB), NOSPLIT, $0-120
+	MOVQ c_base+0(FP), AX
+	MOVQ offsets_base+72(FP), CX
+	MOVQ offsets_len+80(FP), DX
+	CMPQ DX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   b_base+48(FP), BX
+	MOVQ   (CX), SI
+	LEAQ   (BX)(SI*8), SI
+	MOVQ   8(CX), DI
+	LEAQ   (BX)(DI*8), DI
+	MOVQ   16(CX), R8
+	LEAQ   (BX)(R8*8), R8
+	MOVQ   24(CX), R9
+	LEAQ   (BX)(R9*8), R9
+	MOVQ   a_base+24(FP), BX
+	MOVQ   aStride+104(FP), R10
+	ADDQ   R10, R10
+	SHLQ   $0x02, R10
+	LEAQ   (BX)(R10*2), R11
+	ADDQ   R10, R11
+	MOVQ   n+112(FP), R12
+	ADDQ   R12, R12
+	XORQ   R13, R13
+	CMPQ   R12, $0x00000010
+	JL     done4
+
+loop3:
+	VMOVUPS     (BX), Z24
+	VMOVUPS     (BX)(R10*1), Z25
+	VMOVUPS     (BX)(R10*2), Z26
+	VMOVUPS     (R11), Z27
+	VMOVUPS     (R11)(R10*1), Z28
+	VMOVUPS     (R11)(R10*2), Z29
+	VMOVUPS     (SI)(R13*4), Z30
+	VFMADD231PD Z30, Z24, Z0
+	VFMADD231PD Z30, Z25, Z4
+	VFMADD231PD Z30, Z26, Z8
+	VFMADD231PD Z30, Z27, Z12
+	VFMADD231PD Z30, Z28, Z16
+	VFMADD231PD Z30, Z29, Z20
+	VMOVUPS     (DI)(R13*4), Z30
+	VFMADD231PD Z30, Z24, Z1
+	VFMADD231PD Z30, Z25, Z5
+	VFMADD231PD Z30, Z26, Z9
+	VFMADD231PD Z30, Z27, Z13
+	VFMADD231PD Z30, Z28, Z17
+	VFMADD231PD Z30, Z29, Z21
+	VMOVUPS     (R8)(R13*4), Z30
+	VFMADD231PD Z30, Z24, Z2
+	VFMADD231PD Z30, Z25, Z6
+	VFMADD231PD Z30, Z26, Z10
+	VFMADD231PD Z30, Z27, Z14
+	VFMADD231PD Z30, Z28, Z18
+	VFMADD231PD Z30, Z29, Z22
+	VMOVUPS     (R9)(R13*4), Z30
+	VFMADD231PD Z30, Z24, Z3
+	VFMADD231PD Z30, Z25, Z7
+	VFMADD231PD Z30, Z26, Z11
+	VFMADD231PD Z30, Z27, Z15
+	VFMADD231PD Z30, Z28, Z19
+	VFMADD231PD Z30, Z29, Z23
+	ADDQ        $0x00000040, BX
+	ADDQ        $0x00000040, R11
+	ADDQ        $0x00000010, R13
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         loop3
+
+done4:
+	CMPQ R12, $0x00000001
+	JL   done6
+
+loop5:
+	MOVQ        $-1, R14
+	BZHIQ       R12, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (SI)(R13*4), K1, Z24
+	VMOVUPS.Z   (BX), K1, Z25
+	VFMADD231PD Z24, Z25, Z0
+	VMOVUPS.Z   (BX)(R10*1), K1, Z25
+	VFMADD231PD Z24, Z25, Z4
+	VMOVUPS.Z   (BX)(R10*2), K1, Z25
+	VFMADD231PD Z24, Z25, Z8
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z24, Z25, Z12
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z24, Z25, Z16
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z24, Z25, Z20
+	VMOVUPS.Z   (DI)(R13*4), K1, Z24
+	VMOVUPS.Z   (BX), K1, Z25
+	VFMADD231PD Z24, Z25, Z1
+	VMOVUPS.Z   (BX)(R10*1), K1, Z25
+	VFMADD231PD Z24, Z25, Z5
+	VMOVUPS.Z   (BX)(R10*2), K1, Z25
+	VFMADD231PD Z24, Z25, Z9
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z24, Z25, Z13
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z24, Z25, Z17
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z24, Z25, Z21
+	VMOVUPS.Z   (R8)(R13*4), K1, Z24
+	VMOVUPS.Z   (BX), K1, Z25
+	VFMADD231PD Z24, Z25, Z2
+	VMOVUPS.Z   (BX)(R10*1), K1, Z25
+	VFMADD231PD Z24, Z25, Z6
+	VMOVUPS.Z   (BX)(R10*2), K1, Z25
+	VFMADD231PD Z24, Z25, Z10
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z24, Z25, Z14
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z24, Z25, Z18
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z24, Z25, Z22
+	VMOVUPS.Z   (R9)(R13*4), K1, Z24
+	VMOVUPS.Z   (BX), K1, Z25
+	VFMADD231PD Z24, Z25, Z3
+	VMOVUPS.Z   (BX)(R10*1), K1, Z25
+	VFMADD231PD Z24, Z25, Z7
+	VMOVUPS.Z   (BX)(R10*2), K1, Z25
+	VFMADD231PD Z24, Z25, Z11
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z24, Z25, Z15
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z24, Z25, Z19
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z24, Z25, Z23
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000001
+	JGE         loop5
+
+done6:
+	MOVQ       cStride+96(FP), BX
+	ADDQ       BX, BX
+	SHLQ       $0x02, BX
+	MOVQ       AX, SI
+	LEAQ       (SI)(BX*2), DI
+	ADDQ       BX, DI
+	VUNPCKLPD  Z1, Z0, Z24
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPD     Z0, Z24, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)
+	VUNPCKLPD  Z3, Z2, Z0
+	VUNPCKHPD  Z3, Z2, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)
+	VUNPCKLPD  Z5, Z4, Z0
+	VUNPCKHPD  Z5, Z4, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*1)
+	VUNPCKLPD  Z7, Z6, Z0
+	VUNPCKHPD  Z7, Z6, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*1)
+	VUNPCKLPD  Z9, Z8, Z0
+	VUNPCKHPD  Z9, Z8, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (SI)(BX*2)
+	VUNPCKLPD  Z11, Z10, Z0
+	VUNPCKHPD  Z11, Z10, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(SI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(SI)(BX*2)
+	VUNPCKLPD  Z13, Z12, Z0
+	VUNPCKHPD  Z13, Z12, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (DI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (DI)
+	VUNPCKLPD  Z15, Z14, Z0
+	VUNPCKHPD  Z15, Z14, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(DI), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(DI)
+	VUNPCKLPD  Z17, Z16, Z0
+	VUNPCKHPD  Z17, Z16, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (DI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (DI)(BX*1)
+	VUNPCKLPD  Z19, Z18, Z0
+	VUNPCKHPD  Z19, Z18, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(DI)(BX*1), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(DI)(BX*1)
+	VUNPCKLPD  Z21, Z20, Z0
+	VUNPCKHPD  Z21, Z20, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    (DI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, (DI)(BX*2)
+	VUNPCKLPD  Z23, Z22, Z0
+	VUNPCKHPD  Z23, Z22, Z1
+	VADDPD     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVUPS    16(DI)(BX*2), X1
+	VADDPD     X1, X0, X0
+	VMOVUPS    X0, 16(DI)(BX*2)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000020, CX
+	SUBQ       $0x00000004, DX
+	CMPQ       DX, $0x00000004
+	JGE        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dotsF64AVX512(dst []float64, x []float64, block []float64, stride int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·dotsF64AVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ block_base+48(FP), CX
+	MOVQ stride+72(FP), DX
+	ADDQ DX, DX
+	SHLQ $0x02, DX
+	MOVQ dst_len+8(FP), BX
+	CMPQ BX, $0x00000004
+	JL   done2
+
+loop1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   CX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	MOVQ   x_base+24(FP), R8
+	MOVQ   x_len+32(FP), R9
+	ADDQ   R9, R9
+	CMPQ   R9, $0x00000020
+	JL     done4
+
+loop3:
+	VMOVUPS     (R8), Z8
+	VMOVUPS     64(R8), Z9
+	VMOVUPS     (SI), Z10
+	VMOVUPS     64(SI), Z11
+	VFMADD231PD Z10, Z8, Z0
+	VFMADD231PD Z11, Z9, Z1
+	VMOVUPS     (SI)(DX*1), Z10
+	VMOVUPS     64(SI)(DX*1), Z11
+	VFMADD231PD Z10, Z8, Z2
+	VFMADD231PD Z11, Z9, Z3
+	VMOVUPS     (SI)(DX*2), Z10
+	VMOVUPS     64(SI)(DX*2), Z11
+	VFMADD231PD Z10, Z8, Z4
+	VFMADD231PD Z11, Z9, Z5
+	VMOVUPS     (DI), Z10
+	VMOVUPS     64(DI), Z11
+	VFMADD231PD Z10, Z8, Z6
+	VFMADD231PD Z11, Z9, Z7
+	ADDQ        $0x00000080, R8
+	ADDQ        $0x00000080, SI
+	ADDQ        $0x00000080, DI
+	SUBQ        $0x00000020, R9
+	CMPQ        R9, $0x00000020
+	JGE         loop3
+
+done4:
+	CMPQ R9, $0x00000010
+	JL   done6
+
+loop5:
+	VMOVUPS     (R8), Z8
+	VMOVUPS     (SI), Z9
+	VFMADD231PD Z9, Z8, Z0
+	VMOVUPS     (SI)(DX*1), Z9
+	VFMADD231PD Z9, Z8, Z2
+	VMOVUPS     (SI)(DX*2), Z9
+	VFMADD231PD Z9, Z8, Z4
+	VMOVUPS     (DI), Z9
+	VFMADD231PD Z9, Z8, Z6
+	ADDQ        $0x00000040, R8
+	ADDQ        $0x00000040, SI
+	ADDQ        $0x00000040, DI
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000010
+	JGE         loop5
+
+done6:
+	CMPQ R9, $0x00000001
+	JL   done8
+
+loop7:
+	MOVQ        $-1, R10
+	BZHIQ       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (R8), K1, Z8
+	VMOVUPS.Z   (SI), K1, Z9
+	VFMADD231PD Z9, Z8, Z0
+	VMOVUPS.Z   (SI)(DX*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z2
+	VMOVUPS.Z   (SI)(DX*2), K1, Z9
+	VFMADD231PD Z9, Z8, Z4
+	VMOVUPS.Z   (DI), K1, Z9
+	VFMADD231PD Z9, Z8, Z6
+	SUBQ        $0x00000010, R9
+	CMPQ        R9, $0x00000001
+	JGE         loop7
+
+done8:
+	VADDPD     Z1, Z0, Z0
+	VUNPCKLPD  Z0, Z0, Z1
+	VUNPCKHPD  Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	VADDPD     Z3, Z2, Z0
+	VUNPCKLPD  Z0, Z0, Z1
+	VUNPCKHPD  Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	VADDPD     Z5, Z4, Z0
+	VUNPCKLPD  Z0, Z0, Z1
+	VUNPCKHPD  Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	VADDPD     Z7, Z6, Z0
+	VUNPCKLPD  Z0, Z0, Z1
+	VUNPCKHPD  Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	SUBQ       $0x00000004, BX
+	CMPQ       BX, $0x00000004
+	JGE        loop1
+
+done2:
+	CMPQ BX, $0x00000001
+	JL   done10
+
+loop9:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   CX, SI
+	MOVQ   x_base+24(FP), DI
+	MOVQ   x_len+32(FP), R8
+	ADDQ   R8, R8
+	CMPQ   R8, $0x00000040
+	JL     done12
+
+loop11:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     64(DI), Z5
+	VMOVUPS     128(DI), Z6
+	VMOVUPS     192(DI), Z7
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	VFMADD231PD Z8, Z4, Z0
+	VFMADD231PD Z9, Z5, Z1
+	VFMADD231PD Z10, Z6, Z2
+	VFMADD231PD Z11, Z7, Z3
+	ADDQ        $0x00000100, DI
+	ADDQ        $0x00000100, SI
+	SUBQ        $0x00000040, R8
+	CMPQ        R8, $0x00000040
+	JGE         loop11
+
+done12:
+	CMPQ R8, $0x00000010
+	JL   done14
+
+loop13:
+	VMOVUPS     (DI), Z4
+	VMOVUPS     (SI), Z5
+	VFMADD231PD Z5, Z4, Z0
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         loop13
+
+done14:
+	CMPQ R8, $0x00000001
+	JL   done16
+
+loop15:
+	MOVQ        $-1, R9
+	BZHIQ       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (DI), K1, Z4
+	VMOVUPS.Z   (SI), K1, Z5
+	VFMADD231PD Z5, Z4, Z0
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000001
+	JGE         loop15
+
+done16:
+	VADDPD     Z2, Z0, Z0
+	VADDPD     Z3, Z1, Z1
+	VADDPD     Z1, Z0, Z0
+	VUNPCKLPD  Z0, Z0, Z1
+	VUNPCKHPD  Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPD     Z0, Z1, Z0
+	VMOVSD     X0, (AX)
+	ADDQ       $0x00000008, AX
+	ADDQ       DX, CX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func addRowsF64AVX512(y []float64, weights []float64, block []float64, stride int, scale float64)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·addRowsF64AVX512(SB), NOSPLIT, $0-88
+	MOVQ         y_base+0(FP), AX
+	MOVQ         block_base+48(FP), CX
+	MOVQ         stride+72(FP), DX
+	ADDQ         DX, DX
+	SHLQ         $0x02, DX
+	VBROADCASTSD scale+80(FP), Z0
+	MOVQ         y_len+8(FP), BX
+	ADDQ         BX, BX
+	CMPQ         BX, $0x00000080
+	JL           done2
+
+loop1:
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat3:
+	VBROADCASTSD (DI), Z9
+	VMOVUPS      (SI), Z10
+	VFMADD231PD  Z10, Z9, Z1
+	VMOVUPS      64(SI), Z10
+	VFMADD231PD  Z10, Z9, Z2
+	VMOVUPS      128(SI), Z10
+	VFMADD231PD  Z10, Z9, Z3
+	VMOVUPS      192(SI), Z10
+	VFMADD231PD  Z10, Z9, Z4
+	VMOVUPS      256(SI), Z10
+	VFMADD231PD  Z10, Z9, Z5
+	VMOVUPS      320(SI), Z10
+	VFMADD231PD  Z10, Z9, Z6
+	VMOVUPS      384(SI), Z10
+	VFMADD231PD  Z10, Z9, Z7
+	VMOVUPS      448(SI), Z10
+	VFMADD231PD  Z10, Z9, Z8
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat3
+	VMOVUPS      (AX), Z9
+	VFMADD213PD  Z9, Z0, Z1
+	VMOVUPS      64(AX), Z9
+	VFMADD213PD  Z9, Z0, Z2
+	VMOVUPS      128(AX), Z9
+	VFMADD213PD  Z9, Z0, Z3
+	VMOVUPS      192(AX), Z9
+	VFMADD213PD  Z9, Z0, Z4
+	VMOVUPS      256(AX), Z9
+	VFMADD213PD  Z9, Z0, Z5
+	VMOVUPS      320(AX), Z9
+	VFMADD213PD  Z9, Z0, Z6
+	VMOVUPS      384(AX), Z9
+	VFMADD213PD  Z9, Z0, Z7
+	VMOVUPS      448(AX), Z9
+	VFMADD213PD  Z9, Z0, Z8
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	VMOVUPS      Z3, 128(AX)
+	VMOVUPS      Z4, 192(AX)
+	VMOVUPS      Z5, 256(AX)
+	VMOVUPS      Z6, 320(AX)
+	VMOVUPS      Z7, 384(AX)
+	VMOVUPS      Z8, 448(AX)
+	ADDQ         $0x00000200, AX
+	ADDQ         $0x00000200, CX
+	SUBQ         $0x00000080, BX
+	CMPQ         BX, $0x00000080
+	JGE          loop1
+
+done2:
+	CMPQ BX, $0x00000040
+	JL   done5
+
+loop4:
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat6:
+	VBROADCASTSD (DI), Z5
+	VMOVUPS      (SI), Z6
+	VFMADD231PD  Z6, Z5, Z1
+	VMOVUPS      64(SI), Z6
+	VFMADD231PD  Z6, Z5, Z2
+	VMOVUPS      128(SI), Z6
+	VFMADD231PD  Z6, Z5, Z3
+	VMOVUPS      192(SI), Z6
+	VFMADD231PD  Z6, Z5, Z4
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat6
+	VMOVUPS      (AX), Z5
+	VFMADD213PD  Z5, Z0, Z1
+	VMOVUPS      64(AX), Z5
+	VFMADD213PD  Z5, Z0, Z2
+	VMOVUPS      128(AX), Z5
+	VFMADD213PD  Z5, Z0, Z3
+	VMOVUPS      192(AX), Z5
+	VFMADD213PD  Z5, Z0, Z4
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	VMOVUPS      Z3, 128(AX)
+	VMOVUPS      Z4, 192(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000100, CX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          loop4
+
+done5:
+	CMPQ BX, $0x00000020
+	JL   done8
+
+loop7:
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat9:
+	VBROADCASTSD (DI), Z3
+	VMOVUPS      (SI), Z4
+	VFMADD231PD  Z4, Z3, Z1
+	VMOVUPS      64(SI), Z4
+	VFMADD231PD  Z4, Z3, Z2
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat9
+	VMOVUPS      (AX), Z3
+	VFMADD213PD  Z3, Z0, Z1
+	VMOVUPS      64(AX), Z3
+	VFMADD213PD  Z3, Z0, Z2
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, 64(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          loop7
+
+done8:
+	CMPQ BX, $0x00000010
+	JL   done11
+
+loop10:
+	VXORPS Z1, Z1, Z1
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat12:
+	VBROADCASTSD (DI), Z2
+	VMOVUPS      (SI), Z3
+	VFMADD231PD  Z3, Z2, Z1
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat12
+	VMOVUPS      (AX), Z2
+	VFMADD213PD  Z2, Z0, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x00000040, AX
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          loop10
+
+done11:
+	CMPQ BX, $0x00000001
+	JL   done14
+
+loop13:
+	MOVQ   $-1, SI
+	BZHIQ  BX, SI, SI
+	KMOVW  SI, K1
+	VXORPS Z1, Z1, Z1
+	MOVQ   CX, SI
+	MOVQ   weights_base+24(FP), DI
+	MOVQ   weights_len+32(FP), R8
+
+repeat15:
+	VBROADCASTSD (DI), Z2
+	VMOVUPS.Z    (SI), K1, Z3
+	VFMADD231PD  Z3, Z2, Z1
+	ADDQ         DX, SI
+	ADDQ         $0x00000008, DI
+	DECQ         R8
+	JNZ          repeat15
+	VMOVUPS.Z    (AX), K1, Z2
+	VFMADD213PD  Z2, Z0, Z1
+	VMOVUPS      Z1, K1, (AX)
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000001
+	JGE          loop13
+
+done14:
+	VZEROUPPER
+	RET
+
+// func divideF64AVX512(x []float64, divisor float64)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·divideF64AVX512(SB), NOSPLIT, $0-32
+	MOVQ         x_base+0(FP), AX
+	VBROADCASTSD divisor+24(FP), Z0
+	MOVQ         x_len+8(FP), CX
+	ADDQ         CX, CX
+	CMPQ         CX, $0x00000010
+	JL           done2
+
+loop1:
+	VMOVUPS (AX), Z1
+	VDIVPD  Z0, Z1, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x00000040, AX
+	SUBQ    $0x00000010, CX
+	CMPQ    CX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ CX, $0x00000001
+	JL   done4
+
+loop3:
+	MOVQ      $-1, DX
+	BZHIQ     CX, DX, DX
+	KMOVW     DX, K1
+	VMOVUPS.Z (AX), K1, Z1
+	VDIVPD    Z0, Z1, Z1
+	VMOVUPS   Z1, K1, (AX)
+	SUBQ      $0x00000010, CX
+	CMPQ      CX, $0x00000001
+	JGE       loop3
+
+done4:
+	VZEROUPPER
+	RET
+
+// func eliminateF64AVX512(block []float64, stride int, rows int, cols int) int
+// Requires: AVX, AVX512F, BMI2, CMOV, FMA3
+TEXT ·eliminateF64AVX512(SB), NOSPLIT, $0-56
+	MOVQ         block_base+0(FP), AX
+	MOVQ         stride+24(FP), CX
+	ADDQ         CX, CX
+	SHLQ         $0x02, CX
+	VBROADCASTSD (AX), Z0
+	VBROADCASTSD 8(AX), Z1
+	MOVQ         cols+40(FP), DX
+	ADDQ         DX, DX
+	SUBQ         $0x00000002, DX
+	MOVQ         DX, BX
+	NEGQ         BX
+	ANDQ         $0x0000000f, BX
+	MOVQ         $-1, SI
+	BZHIQ        BX, SI, SI
+	KMOVW        SI, K1
+	KNOTW        K1, K1
+	MOVQ         $0x00000002, SI
+	SUBQ         BX, SI
+	VMOVUPS.Z    (AX)(SI*4), K1, Z2
+	MOVQ         AX, BX
+	MOVQ         $0x00000001, DI
+	MOVQ         DI, R8
+	XORQ         R9, R9
+	MOVQ         rows+32(FP), R10
+	DECQ         R10
+
+repeat1:
+	ADDQ         CX, BX
+	VMOVSD       (BX), X3
+	VDIVSD       X0, X3, X3
+	VBROADCASTSD X3, Z4
+	VMOVSD       8(BX), X5
+	VFNMADD231SD X3, X1, X5
+	VMOVQ        X5, R11
+	ADDQ         R11, R11
+	CMPQ         R11, R9
+	CMOVQHI      R11, R9
+	CMOVQHI      DI, R8
+	INCQ         DI
+	MOVQ         SI, R11
+	VMOVUPS.Z    (BX)(R11*4), K1, Z5
+	VFNMADD231PD Z2, Z4, Z5
+	VMOVUPS      Z5, K1, (BX)(R11*4)
+	ADDQ         $0x00000010, R11
+	MOVQ         DX, R12
+	CMPQ         R12, $0x00000011
+	JL           done3
+
+loop2:
+	VMOVUPS      (AX)(R11*4), Z5
+	VMOVUPS      (BX)(R11*4), Z6
+	VFNMADD231PD Z5, Z4, Z6
+	VMOVUPS      Z6, (BX)(R11*4)
+	ADDQ         $0x00000010, R11
+	SUBQ         $0x00000010, R12
+	CMPQ         R12, $0x00000011
+	JGE          loop2
+
+done3:
+	VMOVSD X3, (BX)
+	DECQ   R10
+	JNZ    repeat1
+	MOVQ   R8, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func rotateF64AVX512(rotations []float64, rows []float64, width int)
+// Requires: AVX, AVX512F
+TEXT ·rotateF64AVX512(SB), NOSPLIT, $0-56
+	MOVQ rows_base+24(FP), AX
+	MOVQ width+48(FP), CX
+	ADDQ CX, CX
+	SHLQ $0x02, CX
+	MOVQ width+48(FP), DX
+	ADDQ DX, DX
+	CMPQ DX, $0x00000040
+	JL   done2
+
+loop1:
+	MOVQ    AX, BX
+	MOVQ    rotations_base+0(FP), SI
+	MOVQ    rotations_len+8(FP), DI
+	SHRQ    $0x01, DI
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+
+repeat3:
+	VBROADCASTSD (SI), Z4
+	VBROADCASTSD 8(SI), Z5
+	VMOVUPS      (BX)(CX*1), Z6
+	VMULPD       Z6, Z5, Z7
+	VFMADD231PD  Z0, Z4, Z7
+	VMOVUPS      Z7, (BX)
+	VMULPD       Z6, Z4, Z6
+	VFNMADD231PD Z0, Z5, Z6
+	VMOVAPS      Z6, Z0
+	VMOVUPS      64(BX)(CX*1), Z6
+	VMULPD       Z6, Z5, Z7
+	VFMADD231PD  Z1, Z4, Z7
+	VMOVUPS      Z7, 64(BX)
+	VMULPD       Z6, Z4, Z6
+	VFNMADD231PD Z1, Z5, Z6
+	VMOVAPS      Z6, Z1
+	VMOVUPS      128(BX)(CX*1), Z6
+	VMULPD       Z6, Z5, Z7
+	VFMADD231PD  Z2, Z4, Z7
+	VMOVUPS      Z7, 128(BX)
+	VMULPD       Z6, Z4, Z6
+	VFNMADD231PD Z2, Z5, Z6
+	VMOVAPS      Z6, Z2
+	VMOVUPS      192(BX)(CX*1), Z6
+	VMULPD       Z6, Z5, Z7
+	VFMADD231PD  Z3, Z4, Z7
+	VMOVUPS      Z7, 192(BX)
+	VMULPD       Z6, Z4, Z4
+	VFNMADD231PD Z3, Z5, Z4
+	VMOVAPS      Z4, Z3
+	ADDQ         CX, BX
+	ADDQ         $0x00000010, SI
+	DECQ         DI
+	JNZ          repeat3
+	VMOVUPS      Z0, (BX)
+	VMOVUPS      Z1, 64(BX)
+	VMOVUPS      Z2, 128(BX)
+	VMOVUPS      Z3, 192(BX)
+	ADDQ         $0x00000100, AX
+	SUBQ         $0x00000040, DX
+	CMPQ         DX, $0x00000040
+	JGE          loop1
+
+done2:
+	CMPQ DX, $0x00000010
+	JL   done5
+
+loop4:
+	MOVQ    AX, BX
+	MOVQ    rotations_base+0(FP), SI
+	MOVQ    rotations_len+8(FP), DI
+	SHRQ    $0x01, DI
+	VMOVUPS (BX), Z0
+
+repeat6:
+	VBROADCASTSD (SI), Z1
+	VBROADCASTSD 8(SI), Z2
+	VMOVUPS      (BX)(CX*1), Z3
+	VMULPD       Z3, Z2, Z4
+	VFMADD231PD  Z0, Z1, Z4
+	VMOVUPS      Z4, (BX)
+	VMULPD       Z3, Z1, Z1
+	VFNMADD231PD Z0, Z2, Z1
+	VMOVAPS      Z1, Z0
+	ADDQ         CX, BX
+	ADDQ         $0x00000010, SI
+	DECQ         DI
+	JNZ          repeat6
+	VMOVUPS      Z0, (BX)
+	ADDQ         $0x00000040, AX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          loop4
+
+done5:
+	VZEROUPPER
+	RET
+
 // func roundBlocksAVX512(dst []struct{Codes [32]int8; Scale float32; Correction int32}, x []float32, dstStride int, zeroCode int)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·roundBlocksAVX512(SB), NOSPLIT, $0-64
@@ -59125,9 +73478,9 @@ loop1:
 	VSHUFPS      $0x88, Z3, Z3, Z4
 	VSHUFPS      $0xdd, Z3, Z3, Z3
 	VPMAXSD      Z3, Z4, Z3
-	VBROADCASTSS constants<>+2868(SB), Z4
+	VBROADCASTSS constants<>+2804(SB), Z4
 	VDIVPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+2872(SB), Z4
+	VBROADCASTSS constants<>+2808(SB), Z4
 	VMAXPS       Z3, Z4, Z3
 	VSUBPS       Z3, Z3, Z4
 	VADDPS       Z4, Z3, Z3
@@ -59340,12 +73693,12 @@ loop1:
 	VMOVAPS      Z0, K1, Z1
 	VBROADCASTSS constants<>+8(SB), Z0
 	VANDNPS      Z1, Z0, Z0
-	VBROADCASTSS constants<>+2872(SB), Z2
-	VBROADCASTSS constants<>+2872(SB), Z3
+	VBROADCASTSS constants<>+2808(SB), Z2
+	VBROADCASTSS constants<>+2808(SB), Z3
 	VCMPPS       $0x11, Z2, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z3, K1, Z0
-	VBROADCASTSS constants<>+2876(SB), Z1
+	VBROADCASTSS constants<>+2812(SB), Z1
 	VDIVPS       Z1, Z0, Z0
 	VPSRAD       $0x10, Z0, Z1
 	VBROADCASTSS constants<>+516(SB), Z2
@@ -59363,8 +73716,8 @@ loop1:
 	VBROADCASTSS constants<>+4(SB), Z1
 	VPSLLD       $0x10, Z0, Z0
 	VDIVPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+2876(SB), Z1
-	VBROADCASTSS constants<>+2880(SB), Z2
+	VBROADCASTSS constants<>+2812(SB), Z1
+	VBROADCASTSS constants<>+2816(SB), Z2
 	VBROADCASTSS constants<>+1888(SB), Z3
 	VMOVUPS      (DX), Z4
 	VMULPS       Z0, Z4, Z4
@@ -59657,7 +74010,7 @@ repeat2:
 	PREFETCHT0   4288(CX)
 	PREFETCHT0   1024(DX)
 	VBROADCASTSS 36(DI), Z1
-	VBROADCASTSS constants<>+2884(SB), Z2
+	VBROADCASTSS constants<>+2820(SB), Z2
 	VMOVUPS      (CX), Z3
 	VANDPS       Z2, Z3, Z4
 	VBROADCASTSS (DI), Z5
@@ -59735,7 +74088,7 @@ repeat2:
 	PREFETCHT0   1024(DX)
 	VBROADCASTSS 36(R8), Z2
 	VBROADCASTSS 76(R8), Z3
-	VBROADCASTSS constants<>+2884(SB), Z4
+	VBROADCASTSS constants<>+2820(SB), Z4
 	VMOVUPS      (CX), Z5
 	VANDPS       Z4, Z5, Z6
 	VBROADCASTSS (R8), Z7
@@ -59837,7 +74190,7 @@ repeat2:
 	VBROADCASTSS 36(R8), Z3
 	VBROADCASTSS 76(R8), Z4
 	VBROADCASTSS 116(R8), Z5
-	VBROADCASTSS constants<>+2884(SB), Z6
+	VBROADCASTSS constants<>+2820(SB), Z6
 	VMOVUPS      (CX), Z7
 	VANDPS       Z6, Z7, Z8
 	VBROADCASTSS (R8), Z9
@@ -59965,7 +74318,7 @@ repeat2:
 	VBROADCASTSS 76(R9), Z5
 	VBROADCASTSS 116(R9), Z6
 	VBROADCASTSS 156(R9), Z7
-	VBROADCASTSS constants<>+2884(SB), Z8
+	VBROADCASTSS constants<>+2820(SB), Z8
 	VMOVUPS      (CX), Z9
 	VANDPS       Z8, Z9, Z10
 	VBROADCASTSS (R9), Z11
@@ -60117,7 +74470,7 @@ repeat2:
 	VBROADCASTSS 116(R9), Z7
 	VBROADCASTSS 156(R9), Z8
 	VBROADCASTSS 196(R9), Z9
-	VBROADCASTSS constants<>+2884(SB), Z10
+	VBROADCASTSS constants<>+2820(SB), Z10
 	VMOVUPS      (CX), Z11
 	VANDPS       Z10, Z11, Z12
 	VBROADCASTSS (R9), Z13
@@ -60293,7 +74646,7 @@ repeat2:
 	VBROADCASTSS 156(R9), Z9
 	VBROADCASTSS 196(R9), Z10
 	VBROADCASTSS 236(R9), Z11
-	VBROADCASTSS constants<>+2884(SB), Z12
+	VBROADCASTSS constants<>+2820(SB), Z12
 	VMOVUPS      (CX), Z13
 	VANDPS       Z12, Z13, Z14
 	VBROADCASTSS (R9), Z15
@@ -60495,7 +74848,7 @@ repeat2:
 	VBROADCASTSS 196(R10), Z11
 	VBROADCASTSS 236(R10), Z12
 	VBROADCASTSS 276(R10), Z13
-	VBROADCASTSS constants<>+2884(SB), Z14
+	VBROADCASTSS constants<>+2820(SB), Z14
 	VMOVUPS      (CX), Z15
 	VANDPS       Z14, Z15, Z16
 	VBROADCASTSS (R10), Z17
@@ -60721,7 +75074,7 @@ repeat2:
 	VBROADCASTSS 236(R10), Z13
 	VBROADCASTSS 276(R10), Z14
 	VBROADCASTSS 316(R10), Z15
-	VBROADCASTSS constants<>+2884(SB), Z16
+	VBROADCASTSS constants<>+2820(SB), Z16
 	VMOVUPS      (CX), Z17
 	VANDPS       Z16, Z17, Z18
 	VBROADCASTSS (R10), Z19
@@ -61094,12 +75447,12 @@ loop1:
 	VMOVAPS      Z0, K1, Z1
 	VBROADCASTSS constants<>+8(SB), Z0
 	VANDNPS      Z1, Z0, Z0
-	VBROADCASTSS constants<>+2872(SB), Z2
-	VBROADCASTSS constants<>+2872(SB), Z3
+	VBROADCASTSS constants<>+2808(SB), Z2
+	VBROADCASTSS constants<>+2808(SB), Z3
 	VCMPPS       $0x11, Z2, Z0, K1
 	VMOVAPS      Z1, Z0
 	VMOVAPS      Z3, K1, Z0
-	VBROADCASTSS constants<>+2888(SB), Z1
+	VBROADCASTSS constants<>+2824(SB), Z1
 	VDIVPS       Z1, Z0, Z0
 	VPSRAD       $0x10, Z0, Z1
 	VBROADCASTSS constants<>+516(SB), Z2
@@ -61117,9 +75470,9 @@ loop1:
 	VBROADCASTSS constants<>+4(SB), Z1
 	VPSLLD       $0x10, Z0, Z0
 	VDIVPS       Z0, Z1, Z0
-	VBROADCASTSS constants<>+2888(SB), Z1
-	VBROADCASTSS constants<>+2868(SB), Z2
-	VBROADCASTSS constants<>+2892(SB), Z3
+	VBROADCASTSS constants<>+2824(SB), Z1
+	VBROADCASTSS constants<>+2804(SB), Z2
+	VBROADCASTSS constants<>+2828(SB), Z3
 	VMOVUPS      (DX), Z4
 	VMULPS       Z0, Z4, Z4
 	VMAXPS       Z1, Z4, Z4
@@ -63334,27 +77687,11 @@ DATA constants<>+2788(SB)/4, $0x1ffffe00
 DATA constants<>+2792(SB)/4, $0x00000000
 DATA constants<>+2796(SB)/4, $0x00007fff
 DATA constants<>+2800(SB)/4, $0x00400000
-DATA constants<>+2804(SB)/4, $0x00000000
-DATA constants<>+2808(SB)/4, $0x00000002
-DATA constants<>+2812(SB)/4, $0x00000004
-DATA constants<>+2816(SB)/4, $0x00000006
-DATA constants<>+2820(SB)/4, $0x00000008
-DATA constants<>+2824(SB)/4, $0x0000000a
-DATA constants<>+2828(SB)/4, $0x0000000c
-DATA constants<>+2832(SB)/4, $0x0000000e
-DATA constants<>+2836(SB)/4, $0x00000000
-DATA constants<>+2840(SB)/4, $0x00000002
-DATA constants<>+2844(SB)/4, $0x00000004
-DATA constants<>+2848(SB)/4, $0x00000006
-DATA constants<>+2852(SB)/4, $0x00000008
-DATA constants<>+2856(SB)/4, $0x0000000a
-DATA constants<>+2860(SB)/4, $0x0000000c
-DATA constants<>+2864(SB)/4, $0x0000000e
-DATA constants<>+2868(SB)/4, $0x42fe0000
-DATA constants<>+2872(SB)/4, $0x0d800000
-DATA constants<>+2876(SB)/4, $0xc1000000
-DATA constants<>+2880(SB)/4, $0x40e00000
-DATA constants<>+2884(SB)/4, $0x0f0f0f0f
-DATA constants<>+2888(SB)/4, $0xc3000000
-DATA constants<>+2892(SB)/4, $0x00000080
-GLOBL constants<>(SB), RODATA|NOPTR, $2896
+DATA constants<>+2804(SB)/4, $0x42fe0000
+DATA constants<>+2808(SB)/4, $0x0d800000
+DATA constants<>+2812(SB)/4, $0xc1000000
+DATA constants<>+2816(SB)/4, $0x40e00000
+DATA constants<>+2820(SB)/4, $0x0f0f0f0f
+DATA constants<>+2824(SB)/4, $0xc3000000
+DATA constants<>+2828(SB)/4, $0x00000080
+GLOBL constants<>(SB), RODATA|NOPTR, $2832

@@ -10,6 +10,12 @@ import (
 func Linalg() *linalg.Kernels {
 	kernels := linalg.Portable()
 	kernels.Transpose = Transpose[float64]
+	if widen := FindTyped("to_f64", "f32"); widen != nil {
+		kernels.Widen = conversion[float64, float32](widen)
+	}
+	if narrow := FindTyped("to_f32", "f64"); narrow != nil {
+		kernels.Narrow = conversion[float32, float64](narrow)
+	}
 	if active.dotsF64 != nil {
 		kernels.Dots = active.dotsF64
 	}
@@ -26,6 +32,12 @@ func Linalg() *linalg.Kernels {
 		kernels.Rotate = active.rotateF64
 	}
 	return kernels
+}
+
+func conversion[To, From Element](k *Typed) func(dst []To, src []From) {
+	return func(dst []To, src []From) {
+		k.Run(len(dst), unsafe.Pointer(&dst[0]), unsafe.Pointer(&sameLen(dst, src)[0]), nil, nil)
+	}
 }
 
 // Negate changes the sign of each element of x, which is not empty.

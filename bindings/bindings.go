@@ -100,7 +100,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 	}
 	for _, open := range []func(){
 		m.openTensors, m.openTrees, m.openTransforms, m.openControl,
-		m.openMeshes, m.openShardMap, m.openBackends, m.openReports,
+		m.openMeshes, m.openShardMap, m.openBackends, m.openReports, m.openServing,
 		m.openBuilders, m.openComputations, m.openCustomOps, m.openRules, m.openDomains, m.openPartition,
 		m.openFiles, m.openJSON, m.openIntegers, m.openTokenizers, m.openLibrary,
 		m.openPlots, m.openStableHLO, m.openPlans, m.openProfiles, m.openHelp,

@@ -118,6 +118,8 @@ func toPublic(value any) any {
 		return value
 	case *report.Prediction:
 		return report.New(value)
+	case *report.Serving:
+		return value
 	}
 	return nil
 }

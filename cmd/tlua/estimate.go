@@ -24,6 +24,7 @@ func estimateCommand() *cobra.Command {
 		Example: `  tlua estimate --model llama3-8b --backend h100_64 --seq 8192 --global-batch 64 --fsdp 64
   tlua estimate --model config.json --backend h100_64 --seq 8192 --global-batch 64 --tp 8 --dp 8 --report r.html`,
 	}
+	defineSettings(command.Flags())
 	runWithSettings(command, "return tl.estimate(...)", func(o *output, results []any) error {
 		estimate := results[0].(*report.Report)
 		return o.print(estimate, estimate, estimate)
@@ -42,6 +43,7 @@ func searchCommand() *cobra.Command {
   tlua search --model mixtral-8x7b --backend h100_64 --seq 4096 --global-batch 256 --tp 1 --report best.html`,
 	}
 	const chunk = "local results = tl.search(...) return tostring(results), unpack(results)"
+	defineSettings(command.Flags())
 	runWithSettings(command, chunk, func(o *output, results []any) error {
 		text, layouts := results[0], results[1:]
 		if len(layouts) == 0 { // The text says why none fits.
@@ -96,7 +98,6 @@ func defineSettings(flags *pflag.FlagSet) {
 // runWithSettings has a command hand its flags to a chunk of Lua, and the chunk's results to show.
 func runWithSettings(command *cobra.Command, chunk string, show func(o *output, results []any) error) {
 	var o output
-	defineSettings(command.Flags())
 	var cluster clusterFlags
 	cluster.define(command.Flags())
 	o.defineFlags(command)
@@ -140,7 +141,7 @@ func settingsOf(flags *pflag.FlagSet, cluster *clusterFlags) (settings map[strin
 		settings[key] = value
 	})
 	for _, required := range []string{"model", "seq", "global-batch"} {
-		if !flags.Changed(required) {
+		if flags.Lookup(required) != nil && !flags.Changed(required) {
 			return nil, usageErrorf("--%s is missing: %s", required, flags.Lookup(required).Usage)
 		}
 	}

@@ -108,7 +108,7 @@ func rootCommand() *cobra.Command {
 	flags.BoolVar(&v.sandbox, "sandbox", false,
 		"limit the script's memory and steps, and let it read only its own folder")
 	command.AddCommand(
-		estimateCommand(), searchCommand(), testCommand(), explainCommand(),
+		estimateCommand(), searchCommand(), servingCommand(), testCommand(), explainCommand(),
 		exampleCommand(), pullCommand(), backendsCommand(), annotationsCommand(),
 	)
 	command.TraverseChildren = slices.Contains(os.Args, "-") // Or cobra takes the word after it for a subcommand.

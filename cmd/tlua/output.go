@@ -41,16 +41,19 @@ func checkReportPath(path string) error {
 }
 
 // print shows the text or the data, and saves the report if that is asked for.
-func (o *output) print(text, data any, r *report.Report) (err error) {
-	if o.json {
-		err = printJSON(os.Stdout, data)
-	} else {
-		_, err = fmt.Println(text)
-	}
-	if err != nil || o.report == "" {
+func (o *output) print(text, data any, r *report.Report) error {
+	if err := o.show(text, data); err != nil || o.report == "" {
 		return err
 	}
 	return r.Save(o.report, stdlib.Source, source.Anywhere)
+}
+
+func (o *output) show(text, data any) error {
+	if o.json {
+		return printJSON(os.Stdout, data)
+	}
+	_, err := fmt.Println(text)
+	return err
 }
 
 func printJSON(out io.Writer, data any) error {

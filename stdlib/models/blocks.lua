@@ -26,6 +26,7 @@ local check = host.load("arguments/check")
 ---@field tp integer
 ---@field seq integer
 ---@field fused_qkv boolean
+---@field fused_gate? boolean One matmul makes both inputs of an MLP's gate, as in serving.
 
 ---@class Weight
 ---@field name string|string[] With a "#", a checkpoint has a tensor for each index of the first axis.

@@ -405,6 +405,16 @@ plain("tl.estimate", absent(SETTINGS .. " tokens advice", {
 plain("tl.search", absent("tp quiet", {
   model = "gpt2", backend = "h100_1", seq = 4, global_batch = 1, count = 1, recompute = "none", dp = 1,
 }))
+local SERVED = { model = tiny "gpt", backend = "h100_1", prompt = 4, output = 2, concurrency = 1, curve = false }
+local SERVING = "tp pp ep replicas prefill dtype matmul_dtype quantize kv_dtype max_batch max_tokens spread prefix"
+plain("tl.serving", absent(SERVING .. " trace time_unit static rate seed", {
+  model = tiny "gpt", backend = "h100_1", prompt = 4, output = 2, concurrency = 1, curve = false,
+  engine = absent("lookahead step_seconds", { like = "vllm" }),
+}))
+plain("tl.serving_search", absent("max_tpot percentile count tp", {
+  model = tiny "gpt", backend = "h100_1", prompt = 4, output = 2, rate = 1, max_ttft = 1, max_batch = 2, curve = false,
+}))
+use("ServingReport:save", function(call) call(tl.serving(SERVED), file "serving.json") end)
 
 -- Suites
 local checks

@@ -52,7 +52,10 @@ local function mlp(options)
   end
 
   local block = { kind = "mlp", name = options.name, parts = parts, forward = tl.scope("MLP", forward) }
-  function block.as_trained() return mlp(merged(options, { joined = false, order = "in_out" })) end
+
+  function block.as_trained(training)
+    return mlp(merged(options, { joined = gated and training.fused_gate or false, order = "in_out" }))
+  end
 
   function block.cost(training)
     local width, matrices = math.ceil(ffn / training.tp), gated and 2 or 1

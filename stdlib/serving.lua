@@ -13,7 +13,7 @@ local notes_of = host.load("serving/notes")
 ---@field prefill? { replicas: integer?, tp: integer?, pp: integer?, ep: integer? } A pool that only reads prompts.
 ---@field dtype? "bf16"|"f16"|"f32" "bf16" by default.
 ---@field matmul_dtype? "fp8"|"fp4"|"int8" That of the layers' weights and products.
----@field quantize? "int8"|"int4" That of the layers' weights alone.
+---@field quantize? "int8"|"int4"|"mxfp4" That of the layers' weights alone; the last is only of the experts.
 ---@field kv_dtype? "fp8" That of the cache. `dtype` by default.
 ---@field engine? string|table "vllm" (the default), "trtllm" or "sglang", or switches with `like`.
 ---@field max_batch? integer The most sequences that a replica runs at once. The engine's by default.

@@ -3,6 +3,7 @@ local _, host = ...
 local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
 local settings_of, deployment_of = host.load("serving/settings"), host.load("serving/deployment")
 local candidates, format = host.load("serving/candidates"), host.load("serving/format")
+local notes_of = host.load("serving/notes")
 
 local CALLER = "serving_search"
 
@@ -57,9 +58,11 @@ end
 
 -- Lists the choices of a layout and a size that meet the goal, the fewest devices first. Some may exceed the cluster.
 local function sized(read, given, goal, layouts)
+  local switches = type(given.engine) == "table" and given.engine or {}
   local limits = {
     ttft = goal.max_ttft or 0, tpot = goal.max_tpot or 0, percentile = goal.percentile,
-    tune_batch = not given.max_batch, tune_tokens = not given.max_tokens,
+    tune_batch = not (given.max_batch or switches.max_batch),
+    tune_tokens = not (given.max_tokens or switches.max_tokens),
   }
   local found = {}
   for _, layout in ipairs(layouts) do
@@ -74,8 +77,7 @@ end
 local function result_of(read, given, choice, with_curve)
   local settings = merged(given, choice, { backend = given.backend or read.backend:name() })
   local complete = settings_of.laid_out(merged(read, choice))
-  local notes = host.load("serving/notes")(complete)
-  local report = host.serving.predict(deployment_of(complete), complete.shown, notes, with_curve)
+  local report = host.serving.predict(deployment_of(complete), complete.shown, notes_of(complete), with_curve)
   return { settings = settings, report = report, command = format.command(settings) }
 end
 

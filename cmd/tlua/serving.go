@@ -75,7 +75,7 @@ func defineServingSettings(flags *pflag.FlagSet, ofDegrees string) {
 	flags.Int("ep", 0, "expert parallelism, on the devices of tp"+ofDegrees)
 	flags.String("dtype", "bf16", "bf16, f16 or f32")
 	flags.String("matmul-dtype", "", "fp8, fp4 or int8, for the weights and the products of the layers")
-	flags.String("quantize", "", "int8 or int4, for the weights of the layers alone")
+	flags.String("quantize", "", "int8 or int4, for the weights of the layers alone, or mxfp4 for the experts'")
 	flags.String("kv-dtype", "", "fp8, for the cache")
 	flags.String("engine", "vllm", "vllm, trtllm or sglang, or switches as JSON")
 	flags.Int("max-batch", 0, "the most sequences that a replica runs at once"+ofDegrees)

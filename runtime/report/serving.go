@@ -29,10 +29,10 @@ type Serving struct {
 	MaxRate     float64 `json:"max_rate,omitempty"`
 
 	// TTFTSeconds is the mean time to a request's first token, and TPOTSeconds that per output token after it.
-	TTFTSeconds float64      `json:"ttft_seconds,omitempty"`
-	TPOTSeconds float64      `json:"tpot_seconds,omitempty"`
-	TTFT        *Percentiles `json:"ttft,omitempty"`
-	TPOT        *Percentiles `json:"tpot,omitempty"`
+	TTFTSeconds float64     `json:"ttft_seconds,omitempty"`
+	TPOTSeconds float64     `json:"tpot_seconds,omitempty"`
+	TTFT        Percentiles `json:"ttft,omitzero"`
+	TPOT        Percentiles `json:"tpot,omitzero"`
 
 	// DeviceHours is what a million tokens of output take, with their prompts. Cost is that at the cluster's price.
 	DeviceHours float64 `json:"device_hours_per_million,omitempty"`

@@ -70,8 +70,8 @@ func (r *Serving) throughput() []string {
 	}
 }
 
-func latency(mean float64, p *Percentiles) []string {
-	if p == nil {
+func latency(mean float64, p Percentiles) []string {
+	if mean == 0 {
 		return nil
 	}
 	return []string{

@@ -11,7 +11,7 @@ local kept, kept_count = {}, 0
 local function replica_of(settings, layout)
   local backend = settings.backend
   local key = tl.json.encode {
-    settings.config, backend:name(), layout.tp, layout.ep,
+    settings.config, backend:name(), layout.tp, layout.ep, settings.experts and settings.expert_skew or 0,
     settings.dtype, settings.matmul_dtype, settings.quantize, settings.kv_dtype,
   }
   if kept[key] and kept[key].backend == backend then return kept[key] end

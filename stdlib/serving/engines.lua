@@ -7,17 +7,17 @@ local DEFAULTS = {
   max_batch = 1024, max_tokens = 8192, chunked_prefill = true, mixed_steps = true, lookahead = true,
   preemption = true, page_tokens = 16, memory_share = 0.9, cache_share = 1,
 
-  -- These, and the engines' seconds below, are fitted to published runs by scripts/fit.
-  reserve = 0.02, request_seconds = 0.01, dispatch = 20e-6, step_seconds = 0.5e-3, sequence_seconds = 5e-6,
-  weight_time = 1, product_time = 1, attention_time = 1, traffic_share = 0.5, launch_share = 0.5,
-  latency_share = 0.5, collective_time = 1,
+  -- These, and the same ones of trtllm, are fitted to published runs by scripts/fit/serving.
+  launch_share = 0.7, latency_share = 0.38, step_seconds = 1.2e-3, sequence_seconds = 10e-6,
+  traffic_share = 0.45, kernel_time = 1.1, transfer_time = 1.4, expert_skew = 0.7,
+  dispatch = 57e-6, request_seconds = 0.019, reserve = 0.03,
 }
 
 local ENGINES = {
   vllm = {},
   trtllm = {
-    max_batch = 2048, chunked_prefill = false, preemption = false, page_tokens = 32, memory_share = 1,
-    cache_share = 0.9,
+    max_batch = 2048, chunked_prefill = false, preemption = false, page_tokens = 32, memory_share = 1, cache_share = 0.9,
+    launch_share = 0.45, latency_share = 0.3, step_seconds = 0.8e-3, sequence_seconds = 5e-6,
   },
   sglang = { max_batch = 2048, mixed_steps = false, page_tokens = 1 },
 }
@@ -38,20 +38,24 @@ local KINDS = {
   max_batch = whole(1, 2 ^ 16), max_tokens = whole(16, 2 ^ 20), page_tokens = whole(1, 2 ^ 16),
   memory_share = SHARE, cache_share = SHARE, reserve = SHARE,
   request_seconds = SECONDS, dispatch = SECONDS, step_seconds = SECONDS, sequence_seconds = SECONDS,
-  weight_time = MULTIPLE, product_time = MULTIPLE, attention_time = MULTIPLE, traffic_share = MULTIPLE, launch_share = MULTIPLE,
-  latency_share = MULTIPLE, collective_time = MULTIPLE,
+  launch_share = MULTIPLE, latency_share = MULTIPLE, traffic_share = MULTIPLE,
+  kernel_time = MULTIPLE, transfer_time = MULTIPLE, expert_skew = within("a variance from 0 to 10", 0, 10),
   chunked_prefill = check.boolean, mixed_steps = check.boolean, lookahead = check.boolean, preemption = check.boolean,
 }
 
 ---@param caller string for errors
 ---@param engine string|table a name, or some switches and the name of an engine that it is `like`
 ---@param changes table further switches
----@return table switches
+---@return table switches those of the simulation of events
+---@return number expert_skew which changes the traced steps
 return function(caller, engine, changes)
   check.argument(caller, "engine", engine, check.either(check.text, check.table))
   local given = merged(type(engine) == "table" and engine or { like = engine }, changes)
   local name = check.argument(caller, "like", given.like or "vllm", check.text)
   if not ENGINES[name] then host.fail(caller, host.unknown("engine", name, ENGINES)) end
   given.like = nil
-  return check.options(caller, given, merged(DEFAULTS, ENGINES[name]), KINDS)
+  local switches = check.options(caller, given, merged(DEFAULTS, ENGINES[name]), KINDS)
+  local expert_skew = switches.expert_skew
+  switches.expert_skew = nil
+  return switches, expert_skew
 end

@@ -7,11 +7,19 @@ local tl, host = ...
 local quantized = host.load("models/quantized")
 local experts = {}
 
--- How many experts some tokens visit on the busiest device, if each chooses at random. Of 128 experts with 8 for each
--- token, 16 tokens visit 82. On 8 devices that is 10.3 each, and 13 on the busiest.
-local function visited_on_busiest(part, ep, tokens)
+-- The chance that some tokens visit an expert, each of which visits a share of them all. Some experts are more popular
+-- than others: the skew is the variance of that, taken to have a gamma distribution with a mean of 1. Of 128 experts
+-- with 8 for each token, 16 tokens visit 82 with no skew, and 66 with a skew of 1.
+local function chance_of_visit(share, skew, tokens)
+  local missed_by_rest = skew == 0 and (1 - share) ^ (tokens - 1) or (1 + skew * share * (tokens - 1)) ^ (-1 / skew)
+  return 1 - (1 - share) * missed_by_rest
+end
+
+-- How many experts some tokens visit on the busiest device. Of 82 on 8 devices that is 13, where the mean is 10.3.
+local function visited_on_busiest(replica, part, tokens)
+  local ep = replica.mesh:size("ep")
   local own = part.experts.count / ep
-  local chance = 1 - (1 - part.experts.share) ^ tokens
+  local chance = chance_of_visit(part.experts.share, replica.expert_skew, tokens)
   local deviation = math.sqrt(own * chance * (1 - chance))
   local expected = own * chance + deviation * math.sqrt(math.log(ep)) -- Close to the mean of the largest of ep normals.
   return math.min(math.max(math.floor(expected + 0.5), 1), own)
@@ -30,7 +38,7 @@ local function by_device(mesh, rank) return mesh:spec("ep*tp" .. (",-"):rep(rank
 function experts.visited_params(replica, part, tokens)
   if not part.experts then return part.params end
   local mesh = replica.mesh
-  local stacked = device_count(mesh) * visited_on_busiest(part, mesh:size("ep"), tokens)
+  local stacked = device_count(mesh) * visited_on_busiest(replica, part, tokens)
   return tl.tree.map_with_path(function(path, x)
     if not ("." .. path):find(".experts.", 1, true) then return x end
     local block = x:dist_attr():local_shape(x:shape())
@@ -77,7 +85,7 @@ end
 function experts.hook(replica, part, tokens)
   if not part.experts then return nil end
   local mesh = replica.mesh
-  local own = visited_on_busiest(part, mesh:size("ep"), tokens)
+  local own = visited_on_busiest(replica, part, tokens)
   local function by_stack(p, rows) return multiply(replica, p.w, rows) end
 
   return function(x, routing)

@@ -23,6 +23,8 @@ local parallel = tl.parallel
 ---@field mesh Mesh Its axes are ep, and tp for the rest of tensor parallelism.
 ---@field definition Definition
 ---@field dtype string
+---@field precision? string That of the layers' products, if it is narrower.
+---@field expert_skew number
 ---@field parts ServedPart[] The embedding, and then a layer of each kind.
 ---@field head ServedPart
 ---@field stream Tensor What the last layer gives for some tokens.
@@ -36,14 +38,24 @@ local function experts_of(layer)
   return experts
 end
 
+local function precision_of(settings) return not settings.widened_as and settings.matmul_dtype or nil end
+
+-- A checkpoint in mxfp4 has only its experts in 4 bits.
+local function pack(layer, format)
+  if format ~= "mxfp4" then return quantization.pack_all(layer, format) end
+  weights.each_block(layer, function(block)
+    if block.experts then quantization.pack_all(block.parts.experts, "int4") end
+  end)
+end
+
 -- Engines join the matrices that share an input, and copy heads of keys to spare devices, as trainers do.
 local function definition_of(settings, tp)
-  local definition = define(settings.config)
-  local splits_joined_gate = not settings.quantize -- A quantised matrix is split only along its flattened outputs.
+  local definition, packing = define(settings.config), settings.quantize or settings.widened_as
+  local splits_joined_gate = not packing -- A quantised matrix is split only along its flattened outputs.
   models.arrange(definition, { tp = tp, seq = 1, fused_qkv = true, fused_gate = splits_joined_gate })
   for _, layer in ipairs(definition.kinds) do
-    if settings.quantize then quantization.pack_all(layer, settings.quantize) end
-    weights.set_precision(layer, settings.matmul_dtype or nil)
+    if packing then pack(layer, packing) end
+    weights.set_precision(layer, precision_of(settings))
   end
   splits.declare(definition)
   return definition
@@ -91,7 +103,8 @@ return function(settings, layout)
 
   local replica = {
     backend = settings.backend, mesh = mesh, definition = definition, dtype = settings.dtype,
-    precision = settings.matmul_dtype or nil, parts = { part_of(definition.embed, 1) },
+    precision = precision_of(settings), expert_skew = settings.expert_skew,
+    parts = { part_of(definition.embed, 1) },
     head = part_of(definition.head, 1), traces = host.serving.traces(),
   }
   for _, layer in ipairs(definition.kinds) do

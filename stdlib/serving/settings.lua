@@ -23,6 +23,7 @@ local DEGREE, REPLICAS, TOKENS = whole(1, 10), whole(1, 16), whole(1, 23)
 local KINDS = {
   tp = DEGREE, pp = DEGREE, ep = DEGREE, replicas = REPLICAS, prefill = check.table,
   prompt = TOKENS, output = TOKENS, spread = check.fraction, prefix = whole(0, 23), trace = check.text,
+  matmul_dtype = check.text, quantize = check.text, kv_dtype = check.text, time_unit = check.text,
   concurrency = whole(1, 20), static = check.boolean, seed = whole(0, 32),
   rate = check.numbers("from 1e-4 to 1e9 requests a second", function(n) return n >= 1e-4 and n <= 1e9 end),
 }
@@ -30,7 +31,7 @@ local KINDS = {
 local CHOICES = {
   dtype = { "bf16", "f16", "f32" },
   matmul_dtype = { "fp8", "fp4", "int8" },
-  quantize = { "int8", "int4" },
+  quantize = { "int8", "int4", "mxfp4" },
   kv_dtype = { "fp8" },
   time_unit = { "s", "ms", "us", "ns" },
 }
@@ -43,7 +44,7 @@ local function check_choices(settings)
   end
   for _, key in ipairs(helpers.sorted_keys(CHOICES)) do
     if settings[key] and not helpers.contains(CHOICES[key], settings[key]) then
-      fail(settings, "%s", host.unknown(key, tostring(settings[key]), CHOICES[key]))
+      fail(settings, "%s", host.unknown(key, settings[key], CHOICES[key]))
     end
   end
 end
@@ -90,6 +91,20 @@ local function read_model(settings)
   if settings.matmul_dtype or settings.quantize then return end
   settings.matmul_dtype = config.quantization == "fp8" and "fp8"
   settings.quantize = helpers.contains(CHOICES.quantize, config.quantization) and config.quantization
+end
+
+-- For each narrow format, the next wider one, and the quantisation that stores a weight in about as many bits.
+local NARROW = {
+  fp8 = { wider = "bf16", stored = "int8" },
+  int8 = { wider = "bf16", stored = "int8" },
+  fp4 = { wider = "fp8", stored = "int4" },
+}
+
+-- On a chip that cannot multiply in a format, an engine keeps the weights in it and widens them as it reads them.
+local function widen_missing_format(settings)
+  local format, flops = settings.matmul_dtype, settings.backend:spec().flops
+  local is_missing = format and flops[format] <= flops[NARROW[format].wider]
+  settings.widened_as = is_missing and NARROW[format].stored
 end
 
 ---Says what is wrong with a layout of a replica, if anything is.
@@ -162,6 +177,7 @@ function exports.read(caller, given)
   check_load(settings)
   read_model(settings)
   settings.backend = tl.backend(settings.backend or nil)
+  widen_missing_format(settings)
   settings.engine = settings.engine or "vllm"
   settings.requests = settings.trace and host.serving.read_trace(caller, settings.trace, settings.time_unit or "")
   return settings
@@ -175,7 +191,7 @@ function exports.laid_out(read)
   check_layout(settings, settings, "")
   if settings.prefill then complete_prefill(settings) end
   count_replicas(settings)
-  settings.switches = read_engine(settings.caller, settings.engine, engine_limits(settings))
+  settings.switches, settings.expert_skew = read_engine(settings.caller, settings.engine, engine_limits(settings))
   if not settings.trace then settings.spread = settings.spread or default_spread(settings) end
 
   local shown = {}

@@ -39,8 +39,8 @@ type Engine struct {
 	// LatencyShare is what its own all-reduce within a node takes of the collective library's latency.
 	LatencyShare float64 `json:"latency_share"`
 
-	AttentionTime  float64 `json:"attention_time"`
-	ProductTime    float64 `json:"product_time"`
-	CollectiveTime float64 `json:"collective_time"`
-	WeightTime     float64 `json:"weight_time"`
+	// KernelTime is the time of a matmul or an attention in a busy model, as a multiple of its time alone.
+	KernelTime float64 `json:"kernel_time"`
+	// TransferTime is the same for the part of an all-reduce within a node that grows with its bytes.
+	TransferTime float64 `json:"transfer_time"`
 }

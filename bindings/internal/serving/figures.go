@@ -43,13 +43,10 @@ func mean(values []float64) (sum float64) {
 	return sum
 }
 
-// percentiles sorts the values. It is nil if there are none.
-func percentiles(values []float64) *report.Percentiles {
-	if len(values) == 0 {
-		return nil
-	}
+// percentiles sorts the values.
+func percentiles(values []float64) report.Percentiles {
 	slices.Sort(values)
-	return &report.Percentiles{P50: percentile(values, 50), P90: percentile(values, 90), P99: percentile(values, 99)}
+	return report.Percentiles{P50: percentile(values, 50), P90: percentile(values, 90), P99: percentile(values, 99)}
 }
 
 // percentile is the least of some sorted values that so many percent of them do not pass, or 0 of none.

@@ -134,15 +134,14 @@ func (p *pool) headTime(sequences int) report.ServingTime {
 func (p *pool) timeOf(c, oneToken cost) report.ServingTime {
 	e := &p.engine
 	launches := c.kernels * e.LaunchShare * p.steps.launch
-	weights := min(c.matmuls, oneToken.matmuls)
 	collectives := c.collectives
 	if p.hasOwnAllReduce {
 		latency := min(c.collectives, oneToken.collectives)
-		collectives = e.LatencyShare*latency + e.CollectiveTime*(c.collectives-latency)
+		collectives = e.LatencyShare*latency + e.TransferTime*(c.collectives-latency)
 	}
 	return report.ServingTime{
-		Weights:     launches + e.WeightTime*weights + e.ProductTime*(c.matmuls-weights) + e.TrafficShare*c.elementwise,
-		Attention:   e.AttentionTime * c.attention,
+		Weights:     launches + e.KernelTime*c.matmuls + e.TrafficShare*c.elementwise,
+		Attention:   e.KernelTime * c.attention,
 		Collectives: collectives,
 	}
 }

@@ -33,12 +33,6 @@ local function unchecked_features(settings)
   return features
 end
 
-local function idle_devices(settings)
-  local prefill = settings.prefill or { replicas = 0, tp = 1, pp = 1 }
-  local used = settings.replicas * settings.tp * settings.pp + prefill.replicas * prefill.tp * prefill.pp
-  return settings.backend:count() - used
-end
-
 ---@param settings table complete ones
 ---@return string[]
 return function(settings)
@@ -51,7 +45,8 @@ return function(settings)
     config.quantization or "", settings.dtype)
   note(settings.widened_as, "the chip has no %s, so its weights are priced as %s ones that each matmul widens",
     settings.matmul_dtype or "", settings.widened_as or "")
-  note(idle_devices(settings) > 0, "%d devices of the cluster are not used, and not counted", idle_devices(settings))
+  note(settings.spare_devices > 0, "%d devices are too few for another replica, and are not counted",
+    settings.spare_devices)
   local features = unchecked_features(settings)
   note(#features > 0, "no measured run checks %s", table.concat(features, "; "))
   return notes

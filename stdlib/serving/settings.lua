@@ -95,8 +95,8 @@ end
 
 -- For each narrow format, the next wider one, and the quantisation that stores a weight in about as many bits.
 local NARROW = {
-  fp8 = { wider = "bf16", stored = "int8" },
-  int8 = { wider = "bf16", stored = "int8" },
+  fp8 = { wider = "16-bit", stored = "int8" },
+  int8 = { wider = "16-bit", stored = "int8" },
   fp4 = { wider = "fp8", stored = "int4" },
 }
 
@@ -143,6 +143,8 @@ local function count_replicas(settings)
   local for_prefill = prefill and prefill.replicas * prefill.tp * prefill.pp or 0
   local has_any_number = backend:count() == 0
   local room = has_any_number and 1 or math.floor((backend:count() - for_prefill) / each)
+  local fills_cluster = not (settings.replicas or has_any_number)
+  settings.spare_devices = fills_cluster and (backend:count() - for_prefill) % each or 0
   settings.replicas = settings.replicas or math.min(math.max(room, 1), 2 ^ 16)
   if has_any_number or settings.replicas <= room then return end
   local besides = prefill and (", and the prefill pool %d more"):format(for_prefill) or ""

@@ -24,8 +24,8 @@ type Size struct {
 	MaxTokens int `json:"max_tokens"`
 }
 
-// MostReplicas bounds a deployment.
-const MostReplicas = 1 << 16
+// mostReplicas bounds a deployment.
+const mostReplicas = 1 << 16
 
 // nearlyIdle is how many times the replicas that keep up with a load leave each with a request only now and then.
 const nearlyIdle = 256
@@ -38,9 +38,9 @@ func Fewest(ctx context.Context, given Deployment, load Load, goal Goal, most in
 	}
 	keepingUp := 1
 	if rate := load.meanRate() / s.maxRate(given.Engine); !math.IsInf(rate, 1) {
-		keepingUp = int(min(rate, MostReplicas)) + 1
+		keepingUp = int(min(rate, mostReplicas)) + 1
 	}
-	most = min(most, MostReplicas, nearlyIdle*keepingUp)
+	most = min(most, mostReplicas, nearlyIdle*keepingUp)
 	if keepingUp > most {
 		return nil, s.err
 	}

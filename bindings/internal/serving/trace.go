@@ -16,7 +16,7 @@ import (
 
 // Limits on what is served.
 const (
-	MostTokens        = 1 << 24 // In a prompt, and in an output.
+	mostTokens        = 1 << 24 // In a prompt, and in an output.
 	mostTraceRequests = 2_000_000
 )
 
@@ -52,13 +52,13 @@ func (t *Trace) note() string {
 	return note
 }
 
-// TimeUnits has the seconds in each unit of a trace's times.
-func TimeUnits() map[string]float64 {
+// timeUnits has the seconds in each unit of a trace's times.
+func timeUnits() map[string]float64 {
 	return map[string]float64{"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 }
 
 // ReadTrace reads a file of JSON Lines if its name ends in .jsonl, .ndjson or .json, and otherwise CSV. The unit is
-// one of [TimeUnits], or empty if the file must show it.
+// s, ms, us or ns, or empty if the file must show it.
 func ReadTrace(ctx context.Context, file io.Reader, name, unit string) (*Trace, error) {
 	t, err := readTrace(ctx, file, name, unit)
 	if err != nil {
@@ -129,20 +129,23 @@ func (b *traceBuilder) addRow() error {
 var mayHaveGroups = regexp.MustCompile(`^\d{1,3}[.,]\d{3}$`)
 
 func tokensIn(c cell) (int, error) {
-	isCount := c.isNumber && c.number == math.Trunc(c.number) && c.number >= 0 && c.number <= MostTokens
+	isCount := c.isNumber && c.number == math.Trunc(c.number) && c.number >= 0 && c.number <= mostTokens
 	if !isCount || mayHaveGroups.MatchString(c.text) {
 		const problem = "%s must be a count of tokens up to %d, with no separator of thousands; got %.40q"
-		return 0, fmt.Errorf(problem, c.name, MostTokens, c.text)
+		return 0, fmt.Errorf(problem, c.name, mostTokens, c.text)
 	}
 	return int(c.number), nil
 }
+
+// dayAndT matches what ISO 8601 has before the time of day.
+var dayAndT = regexp.MustCompile(`^([\d-]+)T`)
 
 // timeIn returns a number as it is, and a date as the seconds since 1970.
 func timeIn(c cell) (float64, error) {
 	if c.isNumber || c.name == "" {
 		return c.number, nil
 	}
-	text := strings.Replace(c.text, "T", " ", 1)
+	text := dayAndT.ReplaceAllString(c.text, "$1 ")
 	for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " -0700", " UTC"} {
 		if date, err := time.Parse(time.DateTime+zone, text); err == nil {
 			return float64(date.Unix()) + float64(date.Nanosecond())/1e9, nil
@@ -161,9 +164,9 @@ func (b *traceBuilder) finishTimes(unit string) error {
 	if unit == "" {
 		const problem = "%s has whole numbers, which some traces mean as seconds and others as milliseconds; " +
 			"set time_unit to one of %s"
-		return fmt.Errorf(problem, b.timeColumn, strings.Join(slices.Sorted(maps.Keys(TimeUnits())), ", "))
+		return fmt.Errorf(problem, b.timeColumn, strings.Join(slices.Sorted(maps.Keys(timeUnits())), ", "))
 	}
-	first, seconds := b.Requests[0].Time, TimeUnits()[unit]
+	first, seconds := b.Requests[0].Time, timeUnits()[unit]
 	for i := range b.Requests {
 		b.Requests[i].Time = (b.Requests[i].Time - first) * seconds
 	}
@@ -182,7 +185,7 @@ func (b *traceBuilder) shownUnit() string {
 		return unit
 	}
 	const year2001, year2100 = 1e9, 4.1e9
-	for unit, seconds := range TimeUnits() {
+	for unit, seconds := range timeUnits() {
 		if since1970 := b.Requests[0].Time * seconds; since1970 > year2001 && since1970 < year2100 {
 			return unit
 		}

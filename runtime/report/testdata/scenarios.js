@@ -27,16 +27,33 @@ function point(type, selector, x, y, more) {
   one(selector).dispatchEvent(new Kind(type, { ...position, bubbles: true, ...more }));
 }
 
+const hexOf = (rgb) => "#" + [...rgb].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+
 /** Names the colour of the page's style that a chart has at a point. */
 function colourAt(selector, x, y) {
   const canvas = one(selector);
   const copy = new OffscreenCanvas(1, 1).getContext("2d");
   copy.drawImage(canvas, -Math.floor(x * canvas.width), -Math.floor(y * canvas.height));
-  const rgb = [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)];
-  const hex = "#" + rgb.map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  const hex = hexOf(copy.getImageData(0, 0, 1, 1).data.slice(0, 3));
   const style = page.getComputedStyle(canvas);
   const names = ["forward", "backward", "waiting", "bubble", "weight-gradient"];
   return names.find((name) => style.getPropertyValue(`--${name}`) === hex);
+}
+
+/** Finds the box of the pixels of a chart that have a colour of the page's style. */
+function boundsOfColour(selector, name) {
+  const canvas = one(selector);
+  const wanted = page.getComputedStyle(canvas).getPropertyValue(`--${name}`);
+  const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+  copy.drawImage(canvas, 0, 0);
+  const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
+  const [xs, ys] = [[], []];
+  for (let pixel = 0; 4 * pixel < data.length; pixel++) {
+    if (hexOf(data.subarray(4 * pixel, 4 * pixel + 3)) !== wanted) continue;
+    xs.push(pixel % canvas.width);
+    ys.push(Math.floor(pixel / canvas.width));
+  }
+  return { left: Math.min(...xs), right: Math.max(...xs), top: Math.min(...ys), bottom: Math.max(...ys) };
 }
 
 /** Presses a key until the selection's description matches. */
@@ -244,6 +261,31 @@ const scenarios = {
     shows("#cards", "0 s");
     equal(one("#collectives").hidden, true);
     equal(/NaN|undefined/.test(one("main").textContent), false);
+  },
+
+  curve() {
+    for (const text of ["800tokens/s", "900 ms p99", "$5", "prefill 60"]) shows("#cards", text);
+    equal(all("#curve tbody tr").length, 2);
+    shows("#curve tbody tr:last-child", "1,000");
+    for (const chart of ["#by-tpot", "#by-ttft"]) {
+      const line = boundsOfColour(chart, "hue-0");
+      const ring = boundsOfColour(chart, "hue-3");
+      equal(line.left < ring.left && ring.right < line.right, true);
+      // The ring's 800 tokens/s lie three quarters of the way from the curve's 200 to its 1,000.
+      const height = (line.bottom - (ring.top + ring.bottom) / 2) / (line.bottom - line.top);
+      equal(Math.abs(height - 0.75) < 0.03, true);
+    }
+    resize(400, 900);
+    page.dispatchEvent(new page.Event("resize"));
+    fitsItsWidth();
+  },
+
+  problem(text) {
+    for (const selector of ["h1", "#settings", "#cards"]) shows(selector, text);
+    shows("#cards .bad", "Does not fit");
+    equal(one("#curve").hidden, true);
+    equal(/NaN|undefined/.test(one("main").textContent), false);
+    equal(window.pwned, undefined);
   },
 
   /** Returns the milliseconds of some redraws. Reading a pixel makes the browser paint. */

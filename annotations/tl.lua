@@ -284,6 +284,40 @@ local Profile = {}
 ---@field compiling_seconds number
 ---@field dispatch_seconds number
 
+---What `tl.serving` predicts. With a `problem` it has no throughput and no latencies. It prints as a summary.
+---@class ServingReport
+---@field backend string
+---@field settings table
+---@field devices integer Those of all replicas.
+---@field replicas integer
+---@field prefill_replicas integer? Those of a pool that only reads prompts.
+---@field fits boolean Whether the devices hold the model and the longest request.
+---@field sustainable boolean Whether they also keep up with the load.
+---@field problem string?
+---@field tokens_per_second number? Of output, on all devices.
+---@field requests_per_second number?
+---@field concurrency integer? The clients of a closed load.
+---@field max_rate number? Under any other, the most requests a second that are answered.
+---@field ttft_seconds number? The mean time to first token.
+---@field tpot_seconds number? The mean time per output token after the first.
+---@field ttft Percentiles?
+---@field tpot Percentiles?
+---@field device_hours_per_million number? For a million tokens of output, with their prompts.
+---@field cost_per_million number? That at the cluster's price, if it has one.
+---@field memory table<string, integer> The bytes of the fullest device, by what they are for.
+---@field cache_sequences integer The requests of the mean length that a replica's cache holds.
+---@field cache_tokens integer Their tokens.
+---@field mean_batch number? The sequences that decode in a step of a replica.
+---@field preempted number How often a request loses its place in the cache, on average.
+---@field time table<string, number> Shares of a replica's time: prefill, weights, attention, collectives and host.
+---@field bottleneck string?
+---@field transfer_seconds number? For the cache of a mean prompt to go from one pool to the other.
+---@field curve { concurrency: integer, tokens_per_second: number, ttft_seconds: number, tpot_seconds: number }[]
+---@field notes string[]
+local ServingReport = {}
+
+---@alias Percentiles { p50: number, p90: number, p99: number }
+
 ---@class StableHLOOptions
 ---@field entry? string The function. By default it is `main`, or the only public one.
 ---@field mesh? string|Mesh New sizes for some axes of the module's mesh, like "dp=8,tp=8".
@@ -489,6 +523,44 @@ local Pipeline = {}
 ---@field report Report
 ---@field bottleneck string
 ---@field command? string It makes the same estimate from a shell.
+
+---@class ServingSettings
+---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
+---@field backend? string|Backend The current one by default.
+---@field tp? integer Tensor parallelism. The degrees are 1 by default, and a replica has tp·pp devices.
+---@field pp? integer Pipeline stages.
+---@field ep? integer Expert parallelism, on the devices of tp.
+---@field replicas? integer As many as the cluster holds by default.
+---@field prefill? { replicas: integer?, tp: integer?, pp: integer?, ep: integer? } A pool that only reads prompts.
+---@field dtype? "bf16"|"f16"|"f32" "bf16" by default.
+---@field matmul_dtype? "fp8"|"fp4"|"int8" That of the layers' weights and products.
+---@field quantize? "int8"|"int4"|"mxfp4" That of the layers' weights alone; the last is only of the experts.
+---@field kv_dtype? "fp8" That of the cache. `dtype` by default.
+---@field engine? string|table "vllm" (the default), "trtllm" or "sglang", or switches with `like`.
+---@field max_batch? integer The most sequences that a replica runs at once. The engine's by default.
+---@field max_tokens? integer The most tokens in a step. The engine's by default.
+---@field prompt? integer Tokens in a prompt, on average.
+---@field output? integer Tokens in an answer, on average.
+---@field spread? number The share of its mean by which a length may vary either way.
+---@field prefix? integer The first tokens of a prompt, which all share.
+---@field trace? string A CSV or JSON Lines file of requests, in place of `prompt` and `output`.
+---@field time_unit? "s"|"ms"|"us"|"ns" That of the trace's times.
+---@field concurrency? integer Clients, each of which waits for its answer. As many as fit by default.
+---@field static? boolean The clients are one batch, which runs to its end.
+---@field rate? number Requests a second, in place of clients.
+---@field seed? integer
+---@field curve? boolean Whether to sweep the number of clients too; true by default.
+
+---@class ServingSearchSettings: ServingSettings
+---@field max_ttft? number The limit on the time to first token, in seconds.
+---@field max_tpot? number The limit on the time per output token.
+---@field percentile? 50|90|99 The share of requests that must be within each limit; 90 by default.
+---@field count? integer How many results are wanted; 5 by default.
+
+---@class ServingResult
+---@field settings ServingSettings
+---@field report ServingReport
+---@field command? string It makes the same prediction from a shell.
 
 ---@class SuiteOptions
 ---@field name? string By default the file's, less "_test.lua".
@@ -2177,6 +2249,14 @@ function Profile:totable() end
 ---@param path string
 function Profile:save(path) end
 
+---All the fields as a plain table, with the same contents as a saved .json file.
+---@return table
+function ServingReport:totable() end
+
+---Writes a page (.html) or JSON (.json).
+---@param path string
+function ServingReport:save(path) end
+
 ---A StableHLO file as a computation, whose `parameters()` have the module's shardings. See `help "stablehlo"`.
 ---@param path string
 ---@param options? StableHLOOptions
@@ -2706,6 +2786,18 @@ function tl.progress(total, options) end
 ---@param options SearchSettings
 ---@return SearchResult[] results the fastest first
 function tl.search(options) end
+
+---Predicts the throughput and the latencies of serving a load. If the model does not fit or the rate is too high, the
+---report has a `problem` in their place.
+---@param settings ServingSettings
+---@return ServingReport
+function tl.serving(settings) end
+
+---Searches tp, pp, ep, replicas, max_batch and max_tokens, other than those that are given. The list prints as a table.
+---If nothing meets the limits it is empty, says which one fails, and has the `closest` result.
+---@param options ServingSearchSettings
+---@return ServingResult[] results the fewest devices first
+function tl.serving_search(options) end
 
 ---Draws which devices hold which block of a tensor. Replicas are joined by commas, and the terms of a
 ---pending reduction by plus signs.

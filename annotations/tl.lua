@@ -516,6 +516,7 @@ local Pipeline = {}
 
 ---@class SearchSettings: EstimateSettings
 ---@field count? integer How many results are wanted; 10 by default.
+---@field max_estimates? integer It stops after about so many; by default a few seconds' worth.
 ---@field quiet? boolean Shows no progress.
 
 ---@class SearchResult

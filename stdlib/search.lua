@@ -13,8 +13,13 @@ local COUNT = check.numbers("a whole number from 1 to " .. MAX_COUNT, function(n
   return n % 1 == 0 and n >= 1 and n <= MAX_COUNT
 end)
 
+-- An estimate takes about as long as the model's kinds of layer have tensors, so that is the unit of a search's work.
+local WORK = 1500
+local FEWEST_ESTIMATES, ESTIMATES_PER_RESULT = 40, 4
+
 ---@class SearchSettings: EstimateSettings
 ---@field count? integer How many results are wanted; 10 by default.
+---@field max_estimates? integer It stops after about so many; by default a few seconds' worth.
 ---@field quiet? boolean Shows no progress.
 
 ---@class SearchResult
@@ -26,7 +31,7 @@ end)
 -- Returns the settings that the user gave for the estimates, and the same with all defaults.
 local function read(options)
   local given = merged(options)
-  given.count, given.quiet = nil, nil
+  given.count, given.max_estimates, given.quiet = nil, nil, nil
   local settings = read_settings(given)
   local backend = settings.backend
   if backend:count() == 0 then
@@ -41,7 +46,7 @@ local function for_worker(leaf)
   return merged(space.settings(leaf), { model = leaf.config, backend = leaf.backend })
 end
 
--- Calls `f(evaluate_all, workers)`. Other Lua states do not know an architecture that a script has registered.
+-- Calls `f(evaluate_all)`. Other Lua states do not know an architecture that a script has registered.
 local function with_workers(config, f)
   if not host.load("models/architectures").is_registered(config.family) then
     return host.parallel("search/evaluate", f)
@@ -50,7 +55,7 @@ local function with_workers(config, f)
     local estimates = {}
     for i, job in ipairs(jobs) do estimates[i] = host.load("search/evaluate")(job) end
     return estimates
-  end, 1)
+  end)
 end
 
 local function result_of(leaf)
@@ -61,6 +66,27 @@ local function result_of(leaf)
   }
 end
 
+local function default_max_estimates(bounds, count)
+  local tensors = 0
+  for _, weights in ipairs(bounds.placement.weights) do tensors = tensors + weights.tensors end
+  return math.max(math.floor(WORK / math.max(tensors, 1)), FEWEST_ESTIMATES, ESTIMATES_PER_RESULT * count)
+end
+
+-- What a device has left for the framework's allocator.
+local function capacity_of(settings)
+  local spec = settings.backend:spec()
+  return spec.memory - math.max(spec.runtime_memory, settings.switches.runtime_bytes)
+end
+
+-- Returns the fastest leaves, and a text to show in place of their table or after it.
+local function solve(settings, problem, progress)
+  local fastest, is_proven, estimates = branch_and_bound(merged(problem, { progress = progress }))
+  local note = not is_proven and format.cut_short(estimates) or nil
+  if #fastest > 0 then return fastest, note end
+  local advice, leanest = host.load("search/advice")(settings, problem, is_proven)
+  return { leanest }, advice or note
+end
+
 ---Searches the degrees of parallelism, micro_batch, interleave, sequence_parallel and recompute, other than
 ---those that are given. The list prints as a table. If nothing fits it is empty, and says what would.
 ---@param options SearchSettings
@@ -68,26 +94,32 @@ end
 local function search(options)
   if type(options) ~= "table" then fail("it takes a table of settings, got %s", type(options)) end
   local given, settings = read(options)
-  local count = check.argument("search", "count", options.count or DEFAULT_COUNT, COUNT)
-  local bounds = new_bounds(settings)
+  local count, bounds = check.argument("search", "count", options.count or DEFAULT_COUNT, COUNT), new_bounds(settings)
+  local max_estimates = options.max_estimates or default_max_estimates(bounds, count)
+  local problem = {
+    root = space.root(settings, given, settings.backend:count()),
+    bounds = bounds,
+    objective = "seconds",
+    capacity = capacity_of(settings),
+    count = count,
+    max_estimates = check.argument("search", "max_estimates", max_estimates, check.count),
+  }
   local bar = tl.progress(100, { label = "searching", quiet = options.quiet })
-  local function show_progress(fraction, estimates) bar:update(math.floor(99 * fraction), estimates .. " estimates") end
+  local function show_progress(estimates)
+    bar:update(math.floor(99 * math.min(estimates / max_estimates, 1)), estimates .. " estimates")
+  end
 
-  return with_workers(settings.config, function(evaluate_all, workers)
-    local root = space.root(settings, given, settings.backend:count())
-    local problem = { root = root, bounds = bounds, count = count, workers = workers }
-    function problem.score(seconds, bytes) return bytes <= bounds.capacity and seconds or nil end
+  return with_workers(settings.config, function(evaluate_all)
     function problem.estimate_all(leaves)
       local jobs = {}
       for i, leaf in ipairs(leaves) do jobs[i] = for_worker(leaf) end
       return evaluate_all(jobs)
     end
-
-    local fastest = branch_and_bound(merged(problem, { progress = show_progress }))
+    local fastest, note = solve(settings, problem, show_progress)
     local results = {}
     for i, leaf in ipairs(fastest) do results[i] = result_of(leaf) end
     bar:update(100)
-    local text = #results > 0 and format.table(results) or host.load("search/advice")(settings, problem)
+    local text = #results > 0 and format.table(results, note) or note
     return setmetatable(results, { __tostring = function() return text end })
   end)
 end

@@ -190,9 +190,9 @@ test.case("a search's bounds are below the estimates, whatever the blocks", func
       local settings = settings_of(given)
       local candidate = space.root(settings, given, 4)
       while not space.is_leaf(candidate) do candidate = table.remove(space.children(candidate)) end
-      local seconds, bytes = host.load("search/bounds")(settings):of(candidate)
+      local bound = host.load("search/bounds")(settings):of(candidate)
       local report = tl.estimate(space.settings(candidate))
-      local are_below = { seconds <= report.step_seconds, bytes <= report.peak_bytes }
+      local are_below = { bound.seconds <= report.step_seconds, bound.bytes <= report.peak_bytes }
       t:equal({ [family.family] = are_below }, { [family.family] = { true, true } })
     end
   end

@@ -72,6 +72,32 @@ test.case("experts and long contexts move tokens, not weights", function(t)
   t:close(context.memory.activations, (32 * 4096 * 2 + 128256 * 4) * 8192, { rtol = 0.03 }) -- Its loss is in f32.
 end)
 
+test.case("sparse and linear attention cost little more for each token of a longer sequence", function(t)
+  local function growth(model)
+    local function seconds_per_token(seq)
+      local config = tl.models.config(model)
+      config.layers, config.prediction_layers = 2, config.prediction_layers and 0
+      config.layer_types = config.layer_types and { unpack(config.layer_types, 1, 2) }
+      local r = estimate { model = config, backend = "h100_1", seq = seq, global_batch = 1, advice = false }
+      return r.step_seconds / seq
+    end
+    return seconds_per_token(131072) / seconds_per_token(32768)
+  end
+  -- Dense attention is most of such a step. Of sparse attention only the indexer grows, which has no backward pass.
+  t:equal(growth("deepseek-v3") > 2, true)
+  t:equal({ growth("deepseek-v3.2") < 1.3, growth("qwen3.5-27b") < 1.05 }, { true, true })
+end)
+
+test.case("zero_bubble and dualpipe idle less than 1f1b, for the same arithmetic", function(t)
+  local base = estimate { pp = 4, dp = 2, advice = false }
+  for _, schedule in ipairs { "zero_bubble", "dualpipe" } do
+    local r = estimate { pp = 4, dp = 2, advice = false, schedule = schedule }
+    t:close(r.flops, base.flops, { rtol = 1e-3 })
+    local is_better = r.idle_seconds < base.idle_seconds and r.step_seconds < base.step_seconds
+    t:equal({ schedule, is_better }, { schedule, true })
+  end
+end)
+
 test.case("an impossible setting says which number to change", function(t)
   t:fails("set dp = 4", estimate, { tp = 2 })
   t:fails("set global_batch = 24", estimate, { dp = 8, global_batch = 20 })

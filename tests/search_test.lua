@@ -1,5 +1,5 @@
 -- tl.search against trying every setting.
-local test = require "tl.test"
+local test, support = require "tl.test", require "support"
 test.suite { name = "search", disable = { "gpu", "tpu" }, disable_ref = { "cpu" }, size = "medium" }
 
 local LLAMA = { family = "llama", layers = 5, hidden = 2048, ffn = 8192, heads = 16, kv_heads = 2, vocab = 32000 }
@@ -20,7 +20,7 @@ local function enumerate(given)
   for key, values in pairs {
     dp = { 1, 2, 4 }, fsdp = { 1, 2, 4 }, tp = { 1, 2, 4 }, pp = { 1, 2, 4 }, cp = { 1, 2, 4 }, ep = { 1, 2, 4 },
     micro_batch = { 1, 2, 4 }, interleave = { 1, 2, 3 }, sequence_parallel = { true, false },
-    recompute = { "none", "selective", "full" },
+    recompute = { "none", "selective", "full" }, expert_tp = given.model.experts and { false, 1, 2, 4 } or { false },
   } do
     local longer = {}
     for _, s in ipairs(all) do
@@ -34,7 +34,7 @@ local function enumerate(given)
   end
   local times = {}
   for _, s in ipairs(all) do
-    local ok, r = pcall(tl.estimate, s)
+    local ok, r = pcall(tl.estimate, with(s, { advice = false }))
     assert(ok or r:find("estimate: "), r)
     if ok and r.fits then table.insert(times, r.step_seconds) end
   end
@@ -50,7 +50,11 @@ for name, given in pairs {
   ["nothing overlaps"] = { model = GPT, backend = "a100_2", seq = 1024, stack = "megatron_deepspeed",
     flash_attention = false, recompute = "selective" },
   ["experts on a torus"] = { model = MIXTRAL, backend = "tpu_v5e_4", seq = 2048, recompute = "full",
-    cp = 1, pp = 1, sequence_parallel = true },
+    cp = 1, pp = 1, sequence_parallel = true, micro_batch = 1, dp = 1 },
+  ["experts under dualpipe"] = { model = with(MIXTRAL, { layers = 4 }), backend = "small_4", seq = 2048, cp = 1,
+    schedule = "dualpipe", recompute = "none", sequence_parallel = true, fsdp = 1, micro_batch = 1 },
+  ["adapters with zero bubble"] = { model = LLAMA, backend = "small_2", seq = 4096, schedule = "zero_bubble", cp = 1,
+    lora_rank = 8, quantize = "int4", sequence_parallel = true, micro_batch = 1, recompute = "none" },
 } do
   test.case("it finds the optimum of the simulator: " .. name, function(t)
     given.global_batch = 4
@@ -63,6 +67,62 @@ for name, given in pairs {
     t:close(results[1].report.step_seconds, times[1], { rtol = 1e-9 })
   end)
 end
+
+test.case("the bounds of a candidate hold for the layouts under it", function(t)
+  local host = support.library()
+  local read, space = host.load("estimate/settings").read, host.load("search/space")
+  local pipeline = { tp = 2, pp = 2, interleave = 2 }
+  for i, given in ipairs {
+    with(pipeline, { model = LLAMA, matmul_dtype = "fp8", optimizer = "adamw_8bit", schedule = "zero_bubble" }),
+    with(pipeline, { model = LLAMA, lora_rank = 8, quantize = "int4", recompute = "full", stack = "torchtitan" }),
+    { model = LLAMA, cp = 2, fsdp = 8, stack = "torchtitan_compiled", recompute = "selective" },
+    with(pipeline, { model = "deepseek-v3.2", backend = "h100_64", ep = 32, expert_tp = 1, schedule = "dualpipe" }),
+    with(pipeline, { model = "qwen3.5-122b-a10b", backend = "gb200_16", ep = 4, expert_tp = 2, matmul_dtype = "fp4" }),
+    { model = "nemotron3-nano-30b-a3b", backend = "tpu_v5p_16", fsdp = 8, tp = 2, ep = 4, recompute = "full" },
+  } do
+    local step = { backend = "h100_16", seq = 16384, global_batch = 64, tp = 1, cp = 1, pp = 1, recompute = "none" }
+    given = with(step, given)
+    local settings = read(given)
+    local bounds, path = host.load("search/bounds")(settings), { space.root(settings, given, settings.backend:count()) }
+    while not space.is_leaf(path[#path]) do table.insert(path, space.children(path[#path])[1]) end
+    local report = tl.estimate(with(space.settings(path[#path]), { advice = false }))
+    for depth, candidate in ipairs(path) do
+      local bound = bounds:of(candidate)
+      local are_below = { bound.seconds <= report.step_seconds, bound.bytes <= report.peak_bytes }
+      t:equal({ i, depth, are_below }, { i, depth, { true, true } })
+    end
+  end
+end)
+
+test.case("a search that is cut short says so, and its guesses have led it to the optimum", function(t)
+  local given = { model = LLAMA, backend = "small_4", seq = 4096, global_batch = 8, count = 1, quiet = true, cp = 1 }
+  local short = tl.search(with(given, { max_estimates = 8 }))
+  local whole = tl.search(with(given, { max_estimates = 1000 }))
+  t:equal({ tostring(short):find("max_estimates") ~= nil, tostring(whole):find("max_estimates") }, { true })
+  t:close(short[1].report.step_seconds, whole[1].report.step_seconds, { rtol = 0.02 })
+end)
+
+test.case("only what fits with the allocator's and the runtime's share is ranked", function(t)
+  local given = {
+    model = LLAMA, backend = "a100_2", seq = 1024, global_batch = 8, count = 1, quiet = true, dp = 2,
+    recompute = "none",
+  }
+  local fastest = tl.search(with(given, { stack = { like = "megatron", fragmentation = 0.5 } }))[1].report
+  local one_byte_too_many = fastest.capacity_bytes - fastest.reserved_bytes + 1
+  given.stack = { like = "megatron", fragmentation = 0.5, runtime_bytes = one_byte_too_many }
+  local leaner = tl.search(given)[1].report
+  t:equal({ leaner.fits, leaner.step_seconds > fastest.step_seconds }, { true, true })
+end)
+
+test.case("a result's command has every setting that was given", function(t)
+  local command = tl.search {
+    model = MIXTRAL, backend = "h100_2", seq = 64, global_batch = 2, count = 1, quiet = true, tp = 2, ep = 2,
+    matmul_dtype = "fp8", optimizer = "sgd", recompute = "none", micro_batch = 1,
+  }[1].command
+  for _, flag in ipairs { "--matmul-dtype fp8", "--optimizer sgd", "--ep 2 --expert-tp 1" } do
+    t:equal({ flag, command:find(flag, 1, true) ~= nil }, { flag, true })
+  end
+end)
 
 test.case("close results are in the order of their reports", function(t)
   local results = tl.search {
@@ -86,7 +146,7 @@ test.case("if nothing fits, it says what comes closest and how many devices woul
     pp = 1, cp = 1, tp = 1, micro_batch = 1,
   }
   local results = tl.search(given)
-  local enough = tonumber(tostring(results):match("closest.*\n  tlua estimate .*would fit on (%d+) devices"))
+  local enough = tonumber(tostring(results):match("closest.*\n  dp=1 fsdp=8 .*would fit on (%d+) devices"))
   t:equal({ #results, #tl.search(with(given, { backend = "small_" .. enough })) }, { 0, 1 })
   t:equal(#tl.search(with(given, { backend = "small_" .. enough / 2 })), 0)
 end)
@@ -95,6 +155,8 @@ test.case("bad settings", function(t)
   local given = { model = GPT, backend = "h100_8", seq = 512, global_batch = 16, quiet = true }
   t:fails("give a cluster", tl.search, with(given, { backend = "cpu" }))
   t:fails("count must be", tl.search, with(given, { count = 0 }))
+  t:fails("max_estimates must be", tl.search, with(given, { max_estimates = 0 }))
+  t:fails("set interleave = 2", tl.search, with(given, { schedule = "dualpipe", interleave = 3 }))
   t:fails("micro_batch", tl.search, with(given, { microbatch = 1 }))
   t:equal(tostring(tl.search(with(given, { tp = 3 }))):find("^No layout uses all 8 devices") ~= nil, true)
 end)

@@ -59,7 +59,9 @@ func searchCommand() *cobra.Command {
 		flag.DefValue = zeros[flag.Value.Type()]
 		flag.Usage += " (searched unless given)"
 	}
+	command.Flags().Lookup("expert-tp").Usage = "how many ways an expert is split (searched unless given)"
 	command.Flags().Int("count", 10, "show the best `N`")
+	command.Flags().Int("max-estimates", 0, "stop after about `N` estimates (default: a few seconds' worth)")
 	command.Flags().Bool("quiet", false, "show no progress")
 	return command
 }

@@ -59,6 +59,16 @@ function helpers.gcd(a, b)
   return a
 end
 
+---@param n integer
+---@param at_most number
+---@return integer
+function helpers.largest_divisor(n, at_most)
+  for divisor = math.floor(math.min(n, at_most)), 2, -1 do
+    if n % divisor == 0 then return divisor end
+  end
+  return 1
+end
+
 ---Whether a parameter is under a key `frozen`. Training then neither decays nor rounds it.
 ---@param path string such as "layers.0.mlp.router.frozen.correction"
 ---@return boolean

@@ -59,20 +59,13 @@ local function axes_by_role(settings)
   return axes
 end
 
-local function largest_divisor(n, at_most)
-  for divisor = math.floor(math.min(n, at_most)), 2, -1 do
-    if n % divisor == 0 then return divisor end
-  end
-  return 1
-end
-
 -- Marks the axes of ep that cross the network, and cuts the one that does so in part: in nodes of 8 devices, ep=32
 -- becomes ep_nodes=4 and ep=8.
 local function cut_at_nodes(axes, node_size)
   local stride = 1
   for i = #axes, 1, -1 do
     local axis = axes[i]
-    local size, within_node = axis.size, largest_divisor(axis.size, node_size / stride)
+    local size, within_node = axis.size, helpers.largest_divisor(axis.size, node_size / stride)
     if axis.role == "ep" and within_node == 1 then
       axis.between_nodes = true
     elseif axis.role == "ep" and within_node < size then

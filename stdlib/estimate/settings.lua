@@ -80,8 +80,7 @@ local function pipeline_problem(settings)
   local layers, pp, interleave = #settings.definition.layers, settings.pp, settings.interleave
   if pp > layers then return ("pp (%d) must be at most the model's %d layers; lower pp"):format(pp, layers) end
   if settings.schedule == "dualpipe" then
-    if pp == 1 then return 'dualpipe needs several stages; raise pp, or set schedule = "1f1b"' end
-    return interleave ~= 2 and "dualpipe goes through the stages and back; set interleave = 2" or nil
+    return pp == 1 and 'dualpipe needs several stages; raise pp, or set schedule = "1f1b"' or nil
   end
   local most = pp == 1 and 1 or math.ceil(layers / pp)
   if interleave > most then
@@ -128,7 +127,10 @@ end
 function exports.read(given)
   local settings = host.options("estimate", given, DEFAULTS)
   check_values(settings)
-  if settings.schedule == "dualpipe" and not given.interleave then settings.interleave = 2 end
+  if settings.schedule == "dualpipe" then
+    if (given.interleave or 2) ~= 2 then fail("dualpipe goes through the stages and back; set interleave = 2") end
+    settings.interleave = 2
+  end
   settings.lora_targets = settings.lora_rank and (settings.lora_targets or "attention")
   settings.backend = tl.backend(settings.backend or nil)
   settings.stack = settings.stack or (settings.backend:kind() == "tpu" and "maxtext" or "megatron")

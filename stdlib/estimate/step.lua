@@ -6,7 +6,7 @@ local losses, prediction = host.load("estimate/losses"), host.load("estimate/pre
 local passes, splits = host.load("models/pass"), host.load("parallel/splits")
 local with_integer_tables = host.load("estimate/model").with_integer_tables
 local mesh_of, experts_hook = host.load("estimate/mesh"), host.load("estimate/experts")
-local merged = host.load("common/helpers").merged
+local merged, stand_ins = host.load("common/helpers").merged, host.load("estimate/stand_ins")
 
 local function recomputes_layers(settings)
   return settings.recompute == "full" or settings.recompute == "selective" and settings.switches.selective ~= "attention"
@@ -23,6 +23,9 @@ local function hooks_of(settings, pipe, mesh_axes)
     layer_input = function(x) return pipe.plan:layer_input(x) end,
     dropout = function(x) return tl.dropout(x, switches.dropout) end,
     attention = attention,
+    sparse_attention = settings.flash_attention and stand_ins.sparse_attention(attention) or nil,
+    best_keys = settings.flash_attention and stand_ins.best_keys or nil,
+    recurrence = settings.flash_attention and stand_ins.recurrence or nil,
     norm = switches.fused_norms and kernels.fused_norm or kernels.unfused_norm,
     activation = switches.fused_activations and not recomputes_layers(settings) and kernels.fused_activation or nil,
     experts = experts_hook(pipe.mesh, mesh_axes, switches),

@@ -19,8 +19,7 @@ local check = host.load("arguments/check")
 ---@field per_token? integer How many of those a token visits.
 ---@field hands_on? boolean It may add to `pass.shared`.
 ---@field gathers_input? boolean Of a sublayer: it applies the hook `layer_input` itself, to what needs it.
----@field cost? fun(training: Training): BlockCost Of a sublayer. It tightens the bounds of a search.
----@field costs? fun(training: Training): BlockCost[] The same of a layer, with an entry for each such sublayer.
+---@field cost? fun(training: Training): BlockCost Of a layer's `attention` or `mlp`. It tightens a search's bounds.
 
 ---@class Training
 ---@field tp integer

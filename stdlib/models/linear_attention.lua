@@ -127,7 +127,7 @@ function linear_attention.run(inputs, pass, chunk)
   own.state = pass.cache and pass.cache.state or tl.zeros(state_shape, widening.wide_dtype(inputs.v:dtype()))
 
   -- The backward pass computes the chunks again, and does not keep a score for each pair of their tokens.
-  local outputs, state = tl.checkpoint(chunked)(own, math.min(chunk, seq))
+  local outputs, state = tl.checkpoint(pass.hooks.recurrence or chunked)(own, math.min(chunk, seq))
   if pass.cache then pass.cache.state = state end
   return outputs
 end
@@ -138,6 +138,19 @@ end
 function linear_attention.cache(shape)
   return function(batch, _, dtype)
     return { state = tl.abstract({ batch, unpack(shape) }, widening.wide_dtype(dtype)) }
+  end
+end
+
+---A block's `cost`: that of the projections around the recurrence, whose results it keeps.
+---@param hidden integer
+---@param projected integer the outputs of the first ones together
+---@param values integer the inputs of the last
+---@return fun(training: Training): BlockCost
+function linear_attention.cost(hidden, projected, values)
+  return function(training)
+    local columns, rows = math.ceil(projected / training.tp), math.ceil(values / training.tp)
+    local saved = { all = columns + rows, products = columns, alternate = 0 }
+    return { hidden = hidden, columns = { columns }, rows = rows, elementwise = 2 * (columns + rows), saved = saved }
   end
 end
 

@@ -12,6 +12,9 @@ local pass = {}
 ---@field norm fun(x: Tensor, scale: Tensor?, bias: Tensor?, options: { eps: number, centered: boolean }): Tensor
 ---@field activation fun(combine: function, up: Tensor, gate: Tensor?): Tensor Applies the middle of an MLP.
 ---@field experts? fun(x: Tensor, routing: Routing): Tensor In place of the grouped matmuls.
+---@field best_keys? fun(queries: table, keys: Tensor, keep: integer): Tensor In place of an indexer's scores and top-k.
+---@field sparse_attention? fun(q: Tensor, k: Tensor, v: Tensor, options: table): Tensor In place of a mask of `chosen`.
+---@field recurrence? fun(inputs: LinearAttentionInputs, chunk: integer): Tensor In place of that of linear attention.
 ---@field append? fun(past: Tensor, new: Tensor): Tensor In place of the write of new positions into a cache.
 
 local function identity(x) return x end

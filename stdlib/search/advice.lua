@@ -7,32 +7,28 @@ local merged = host.load("common/helpers").merged
 local MAX_DEVICES = 2 ^ 20
 
 -- Where the bounds on memory are loose, it takes thousands of estimates to prove that a cluster is too small.
-local MAX_ESTIMATES = 64
+local MAX_ESTIMATES = 16
 
 local NO_LAYOUT = "No layout uses all %d devices: dp*fsdp must divide global_batch, and tp, pp and cp the heads, "
   .. "layers and sequence. Change global_batch, the cluster, or a degree that you gave."
 
-local function by_memory(_, bytes) return bytes end
+local BY_MEMORY = { objective = "bytes", count = 1, max_estimates = MAX_ESTIMATES }
 
 -- Doubles the devices until a layout fits. Memory does not depend on the chip, so it tries them on backend cpu, which
 -- has any number.
-local function advice_on_devices(settings, problem)
-  local capacity, devices = problem.bounds.capacity, problem.root.devices
-  local function if_it_fits(_, bytes) return bytes <= capacity and bytes or nil end
+local function advice_on_devices(settings, problem, is_too_small)
+  local devices = problem.root.devices
   settings = merged(settings, { backend = tl.backend("cpu") })
+  local bounds = new_bounds(settings)
 
-  local too_few, all_proven = devices, true
+  local too_few, all_proven = is_too_small and devices, true
   while 2 * devices <= MAX_DEVICES do
     devices = 2 * devices
-    local found, is_proven = branch_and_bound(merged(problem, {
-      root = space.root(settings, problem.root.given, devices),
-      bounds = new_bounds(settings),
-      score = if_it_fits,
-      count = 1,
-      any_will_do = true,
-      max_estimates = MAX_ESTIMATES,
-    }))
-    if #found > 0 then return ("It would fit on %d devices, but not on %d."):format(devices, too_few) end
+    local larger = { root = space.root(settings, problem.root.given, devices), bounds = bounds, any_will_do = true }
+    local found, is_proven = branch_and_bound(merged(problem, BY_MEMORY, larger))
+    if #found > 0 then
+      return ("It would fit on %d devices%s."):format(devices, too_few and (", but not on %d"):format(too_few) or "")
+    end
     if is_proven then too_few = devices end
     all_proven = all_proven and is_proven
   end
@@ -41,14 +37,19 @@ local function advice_on_devices(settings, problem)
 end
 
 ---@param settings table from `read` in estimate/settings.lua
----@param problem SearchProblem the one that had no solution
----@return string
-return function(settings, problem)
-  local closest = branch_and_bound(merged(problem, { score = by_memory, count = 1 }))[1]
+---@param problem SearchProblem the one for which nothing was found
+---@param is_proven boolean whether there is nothing to find
+---@return string? text nil if a layout fits after all
+---@return table? closest
+return function(settings, problem, is_proven)
+  local closest = branch_and_bound(merged(problem, BY_MEMORY, { capacity = math.huge }))[1]
   if not closest then return NO_LAYOUT:format(problem.root.devices) end
-  return ("Nothing fits in %s. The closest is predicted to need %s:\n  %s\n%s"):format(
-    format.gigabytes(problem.bounds.capacity),
-    format.gigabytes(closest.estimate.bytes),
+  if closest.estimate.bytes <= problem.capacity then return nil, closest end
+  local memory = settings.backend:spec().memory
+  return ("%s in %s. The closest is predicted to need %s:\n  %s\n%s"):format(
+    is_proven and "Nothing fits" or "Nothing was found that fits",
+    format.gigabytes(memory),
+    format.gigabytes(closest.estimate.bytes + memory - problem.capacity),
     format.command(space.settings(closest)) or format.degrees(closest),
-    advice_on_devices(settings, problem))
+    advice_on_devices(settings, problem, is_proven))
 end

@@ -1,23 +1,36 @@
--- Branch and bound over the tree of space.lua. The queue is ordered by a lower bound on each candidate's score.
--- An inner node is replaced by its children, and a leaf is estimated, until nothing queued could beat the results.
+-- Branch and bound over the tree of space.lua. A queue holds inner nodes by a lower bound on their score. Leaves go to
+-- a shortlist, as branching reaches them or as neighbours of good ones, and those with the best guesses are estimated.
+-- Only a bound rules a candidate out, so a search that is not cut short finds the optimum however bad the guesses are.
 local _, host = ...
-local new_heap, space = host.load("search/heap"), host.load("search/space")
+local new_guesses, new_heap = host.load("search/guesses"), host.load("search/heap")
+local neighbours, space = host.load("search/neighbours"), host.load("search/space")
 
--- Enough estimates at a time that the workers seldom wait for each other.
-local ESTIMATES_PER_WORKER = 4
+-- It does not go by the number of cores, so that the results do not.
+local ESTIMATES_AT_ONCE = 8
+
+-- Between two rounds of estimates it bounds so many candidates, and the neighbours of so many leaves. That takes less
+-- time than a round.
+local BRANCHES_AT_ONCE = 200
+local MOVES_AT_ONCE = 10
+
+-- A guess that is 1% over the capacity ranks as one that is this many percent worse.
+local OVERFLOW_PENALTY = 4
+
+-- While it has found fewer results than are wanted, a search makes up to this many times its estimates.
+local PERSISTENCE = 2
 
 ---@class SearchProblem
 ---@field root table the candidate that has fixed nothing
 ---@field bounds table from bounds.lua
----@field score fun(seconds: number, bytes: number): number? less is better, and nil rules a candidate out
+---@field objective "seconds"|"bytes" what should be least
+---@field capacity number the most bytes that a result may have
 ---@field count integer how many of the best are wanted
----@field any_will_do? boolean stops at the first that has a score
----@field max_estimates? integer gives up after about this many
+---@field any_will_do? boolean stops at the first that fits
+---@field max_estimates number
 ---@field estimate_all fun(leaves: table[]): table[] as evaluate.lua does for each
----@field workers integer
----@field progress? fun(fraction: number, estimates: integer)
+---@field progress? fun(estimates: integer)
 
--- Ties go by the settings, so that the results do not depend on the number of workers.
+-- Ties go by the settings.
 local function is_better(a, b)
   if a.score ~= b.score then return a.score < b.score end
   for _, key in ipairs(space.KEYS) do
@@ -35,71 +48,125 @@ function Search:cutoff()
   return worst_wanted and worst_wanted.score or math.huge
 end
 
-function Search:lower_bound(candidate) return self.problem.score(self.problem.bounds:of(candidate)) end
-
-function Search:enqueue(candidate)
-  candidate.score = self:lower_bound(candidate)
-  if candidate.score and candidate.score <= self:cutoff() then self.queue:push(candidate) end
+-- Brings the bound of a candidate up to date, and returns whether it could still be among the results.
+function Search:is_contender(candidate)
+  candidate.bound = self.problem.bounds:of(candidate)
+  candidate.score = candidate.bound[self.problem.objective]
+  return candidate.bound.bytes <= self.problem.capacity and candidate.score <= self:cutoff()
 end
 
-function Search:has_contender() return self.queue[1] ~= nil and self.queue[1].score <= self:cutoff() end
+function Search:shortlist_guess(guess)
+  local overflow = math.max(guess.bytes / self.problem.capacity - 1, 0)
+  guess.score = guess[self.problem.objective] * (1 + OVERFLOW_PENALTY * overflow)
+  self.shortlist:push(guess)
+end
 
--- Returns the next leaves to estimate, and the candidates that wait for their results. An estimate measures a layer,
--- and so tightens the bounds of all candidates with the same one. It may rule them out, so they wait.
-function Search:next_batch()
-  local batch, waiting, being_measured = {}, {}, {}
-  while self:has_contender() and #batch < ESTIMATES_PER_WORKER * self.problem.workers do
-    local candidate = self.queue:pop()
-    local layer, would_measure = self.problem.bounds:unmeasured_layer(candidate)
-    local bound_has_risen = self:lower_bound(candidate) ~= candidate.score
-    if bound_has_risen then
-      self:enqueue(candidate)
-    elseif being_measured[layer] then
-      table.insert(waiting, candidate)
-    elseif space.is_leaf(candidate) then
-      table.insert(batch, candidate)
-      if layer and would_measure then being_measured[layer] = true end
-    else
-      for _, child in ipairs(space.children(candidate)) do self:enqueue(child) end
+function Search:queue_has_contender() return self.queue[1] ~= nil and self.queue[1].score <= self:cutoff() end
+
+function Search:consider(leaf)
+  if self.considered[leaf] then return end
+  self.considered[leaf] = true
+  if self:is_contender(leaf) then self:shortlist_guess(self.guesses:new(leaf, self.problem.bounds:of(leaf, true))) end
+end
+
+local function is_more_promising(a, b)
+  if a.score ~= b.score then return a.score < b.score end
+  return a.bound.bytes < b.bound.bytes
+end
+
+-- Follows the child with the least bound down to the leaves, and queues the others. Returns how many it has seen.
+function Search:dive(candidate)
+  local seen = 0
+  while candidate do
+    local children, best = space.children(candidate), nil
+    for _, child in ipairs(children) do
+      if space.is_leaf(child) then
+        self:consider(child)
+      elseif self:is_contender(child) then
+        local other = child
+        if not best or is_more_promising(child, best) then best, other = child, best end
+        if other then self.queue:push(other) end
+      end
     end
+    candidate, seen = best, seen + #children
   end
-  return batch, waiting
+  return seen
 end
 
-function Search:estimate(leaves)
-  for i, estimate in ipairs(self.problem.estimate_all(leaves)) do
+function Search:branch()
+  local seen = 0
+  while self:queue_has_contender() and seen < BRANCHES_AT_ONCE do seen = seen + 1 + self:dive(self.queue:pop()) end
+end
+
+-- The guesses of the next leaves to estimate: the best, each once none of its neighbours has a better one.
+function Search:next_batch()
+  local batch, waiting, moves = {}, {}, 0
+  repeat
+    self:branch()
+    while self.shortlist[1] and #batch < ESTIMATES_AT_ONCE do
+      local guess = self.shortlist:pop()
+      if self.guesses.should_wait(guess, batch) then
+        table.insert(waiting, guess)
+      elseif not guess.knows_neighbours and moves < MOVES_AT_ONCE then
+        guess.knows_neighbours, moves = true, moves + 1
+        self.shortlist:push(guess)
+        for _, leaf in ipairs(neighbours(guess.leaf)) do self:consider(leaf) end
+      elseif self:is_contender(guess.leaf) then
+        table.insert(batch, guess)
+      end
+    end
+  until #batch > 0 or not self:queue_has_contender()
+  for _, guess in ipairs(waiting) do self.shortlist:push(guess) end
+  return batch
+end
+
+function Search:estimate(batch)
+  local problem, leaves = self.problem, {}
+  for i, guess in ipairs(batch) do leaves[i] = guess.leaf end
+  for i, estimate in ipairs(problem.estimate_all(leaves)) do
     local leaf = leaves[i]
-    self.problem.bounds:record(leaf, estimate)
-    self.first_bound = self.first_bound or leaf.score
-    leaf.estimate = estimate
-    leaf.score = self.problem.score(estimate.seconds, estimate.bytes)
-    if leaf.score then table.insert(self.best, leaf) end
+    problem.bounds.model:record(leaf, estimate)
+    self.guesses:learn(batch[i], estimate)
+    leaf.estimate, leaf.score = estimate, estimate[problem.objective]
+    if estimate.bytes <= problem.capacity then table.insert(self.best, leaf) end
   end
   table.sort(self.best, is_better)
   self.estimates = self.estimates + #leaves
 end
 
--- How far the queue's least bound has come from that of the first leaf towards the cutoff, where the search ends.
-function Search:fraction_done()
-  if not self.queue[1] or not self.first_bound then return 1 end
-  return math.min((self.queue[1].score - self.first_bound) / (self:cutoff() - self.first_bound), 1)
+function Search:guess_again()
+  local guesses = self.shortlist
+  self.shortlist = new_heap()
+  for _, guess in ipairs(guesses) do
+    if guess.leaf.score <= self:cutoff() then
+      self.guesses:update(guess)
+      self:shortlist_guess(guess)
+    end
+  end
+end
+
+function Search:is_cut_short()
+  local problem = self.problem
+  if problem.any_will_do and #self.best > 0 then return true end
+  return self.estimates >= problem.max_estimates * (#self.best < problem.count and PERSISTENCE or 1)
 end
 
 ---@param problem SearchProblem
 ---@return table[] leaves each with its `estimate`, the best first
----@return boolean is_proven false if it gave up
+---@return boolean is_proven false if a leaf that was not estimated might have been among them
+---@return integer estimates how many it made
 return function(problem)
-  local search = setmetatable({ problem = problem, queue = new_heap(), best = {}, estimates = 0 }, Search)
-  local out_of_estimates
-  search:enqueue(problem.root)
-  repeat
-    local batch, waiting = search:next_batch()
+  local search = setmetatable({
+    problem = problem, queue = new_heap(), shortlist = new_heap(), guesses = new_guesses(), best = {},
+    considered = {}, estimates = 0,
+  }, Search)
+  if search:is_contender(problem.root) then search.queue:push(problem.root) end
+  local batch = search:next_batch()
+  while #batch > 0 and not search:is_cut_short() do
     search:estimate(batch)
-    for _, candidate in ipairs(waiting) do search:enqueue(candidate) end
-    if problem.progress then problem.progress(search:fraction_done(), search.estimates) end
-    out_of_estimates = search.estimates >= (problem.max_estimates or math.huge)
-    local is_satisfied = problem.any_will_do and #search.best > 0
-  until #batch == 0 or is_satisfied or out_of_estimates
-  local gave_up = out_of_estimates and #search.queue > 0
-  return { unpack(search.best, 1, math.min(problem.count, #search.best)) }, not gave_up
+    search:guess_again()
+    if problem.progress then problem.progress(search.estimates) end
+    batch = search:next_batch()
+  end
+  return { unpack(search.best, 1, math.min(problem.count, #search.best)) }, #batch == 0, search.estimates
 end

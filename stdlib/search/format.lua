@@ -24,8 +24,9 @@ function format.bottleneck(report)
 end
 
 local FLAGS = {
-  "model", "backend", "stack", "seq", "global_batch", "dtype", "flash_attention", "schedule",
-  "dp", "fsdp", "tp", "pp", "cp", "ep", "micro_batch", "interleave", "sequence_parallel", "recompute",
+  "model", "backend", "stack", "seq", "global_batch", "tokens", "dtype", "matmul_dtype", "flash_attention", "optimizer",
+  "lora_rank", "lora_targets", "quantize", "offload", "schedule",
+  "dp", "fsdp", "tp", "pp", "cp", "ep", "expert_tp", "micro_batch", "interleave", "sequence_parallel", "recompute",
 }
 
 -- Of the settings that a search chooses, the values that go without saying.
@@ -43,8 +44,8 @@ function format.command(settings) return listing.command("tlua estimate", FLAGS,
 ---@return string
 function format.degrees(settings)
   local words = {}
-  for _, key in ipairs { "dp", "fsdp", "tp", "pp", "cp", "ep", "recompute" } do
-    table.insert(words, key .. "=" .. settings[key])
+  for _, key in ipairs { "dp", "fsdp", "tp", "pp", "cp", "ep", "expert_tp", "recompute" } do
+    if settings[key] then table.insert(words, key .. "=" .. settings[key]) end
   end
   return table.concat(words, " ")
 end
@@ -58,8 +59,9 @@ local function cells_of(result)
   return {
     ("%#.4g s"):format(report.step_seconds),
     ("%.1f%%"):format(100 * report.mfu),
-    format.gigabytes(report.peak_bytes),
+    format.gigabytes(report.reserved_bytes + report.runtime_bytes),
     settings.dp, settings.fsdp, settings.tp, settings.pp, settings.cp, settings.ep,
+    settings.expert_tp or "-",
     settings.micro_batch,
     settings.interleave,
     settings.sequence_parallel and "yes" or "no",
@@ -68,15 +70,24 @@ local function cells_of(result)
   }
 end
 
----@param results SearchResult[]
+---@param estimates integer
 ---@return string
-function format.table(results)
+function format.cut_short(estimates)
+  local note = "These are the best of the %d most promising layouts. A higher max_estimates may find a faster one."
+  return note:format(estimates)
+end
+
+---@param results SearchResult[]
+---@param note? string
+---@return string
+function format.table(results, note)
   local heading = {
-    "step", "MFU", "memory", "dp", "fsdp", "tp", "pp", "cp", "ep", "micro", "interleave", "sp", "recompute",
-    "bottleneck",
+    "step", "MFU", "memory", "dp", "fsdp", "tp", "pp", "cp", "ep", "expert_tp", "micro", "interleave", "sp",
+    "recompute", "bottleneck",
   }
   local title = ("Predictions for %s, the fastest first"):format(results[1].report.backend)
-  return listing.table(title, heading, results, cells_of)
+  local text = listing.table(title, heading, results, cells_of)
+  return note and text .. "\n\n" .. note or text
 end
 
 return format

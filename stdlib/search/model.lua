@@ -1,74 +1,114 @@
--- Lower bounds on what the layers of a model cost together, whatever their kinds, and on what its head costs.
+-- Lower bounds on what each kind of layer of a model costs, and its head. They are closed forms, until an estimate has
+-- measured the same layer.
 local _, host = ...
-local Layer = host.load("search/layer")
+local Layer, state = host.load("search/layer"), host.load("search/state")
+local max, min = math.max, math.min
 
----@class ModelCosts
----@field layer_seconds number Of the quickest layer, for both passes of a micro-batch.
----@field mean_seconds number Of all layers.
----@field saved_bytes number Of the layer that saves least for its backward pass.
----@field head_seconds number
+-- As estimate/losses.lua gives them.
+local LIKELY_LOGIT_BYTES = { fused = 4, wide = 6, unfused = 10 }
+
+---What decides the costs of a layer, besides the degrees.
+---@class LayerPlan
+---@field is_split boolean Whether tp splits the activations between layers.
+---@field overlaps_all_to_all boolean
 
 local Model = {}
 Model.__index = Model
 
----@param of_kinds LayerCosts[] for each kind of layer
----@param head_seconds number
----@return ModelCosts
-function Model:summary(of_kinds, head_seconds)
-  local costs = { layer_seconds = math.huge, saved_bytes = math.huge, mean_seconds = 0, head_seconds = head_seconds }
-  for i, own in ipairs(of_kinds) do
-    costs.layer_seconds = math.min(costs.layer_seconds, own.seconds)
-    costs.saved_bytes = math.min(costs.saved_bytes, own.saved_bytes)
-    costs.mean_seconds = costs.mean_seconds + self.shares[i] * own.seconds
+-- Where a key is not yet fixed, this has the cheaper choice.
+local function plan_of(candidate, sequence_parallel)
+  local may_interleave = not candidate.fixed.pp or candidate.pp > 1 and not candidate.fixed.interleave
+  local pairs_passes = (may_interleave or candidate.interleave > 1) and candidate.schedule ~= "dualpipe"
+  return {
+    is_split = sequence_parallel or candidate.switches.split_activations,
+    overlaps_all_to_all = candidate.ep > 1 and candidate.switches.overlap_all_to_all and pairs_passes,
+  }
+end
+
+-- Candidates with one key have the same layers, but for the all-gathers of FSDP.
+local function key_of(candidate, plan)
+  local fixed = candidate.fixed
+  return table.concat({
+    candidate.tp, candidate.cp, fixed.expert_tp and (candidate.expert_tp or "tp") or "any", candidate.ep,
+    fixed.micro_batch and candidate.micro_batch or "any", fixed.recompute and candidate.recompute or "any",
+    tostring(plan.is_split), tostring(plan.overlaps_all_to_all),
+  }, " ")
+end
+
+---@class ModelCosts
+---@field [integer] LayerCosts For each kind.
+---@field head_seconds number
+---@field least? ModelCosts Of these and those that they were last `compared_with`.
+
+function Model:closed_form(candidate, plan)
+  local prices = candidate.fixed.micro_batch and self.prices or self.prices.in_bulk
+  local tokens = candidate.micro_batch * candidate.seq / candidate.cp
+  local head_flops = 2 * (1 + prices.gradients) * self.head_weights * tokens / candidate.tp
+  local costs = { head_seconds = head_flops * prices.rates.product_flop }
+  for i, layer in ipairs(self.kinds) do costs[i] = layer:costs(prices, candidate, plan) end
+  return costs
+end
+
+function Model:costs_under(candidate, sequence_parallel, trusts_estimates)
+  local plan = plan_of(candidate, sequence_parallel)
+  local key = key_of(candidate, plan)
+  self.computed[key] = self.computed[key] or self:closed_form(candidate, plan)
+  return trusts_estimates and self.measured[key] or self.computed[key]
+end
+
+local function combined(choose, first, second)
+  local costs = { head_seconds = choose(first.head_seconds, second.head_seconds) }
+  for i, own in ipairs(first) do
+    costs[i] = {}
+    for field, value in pairs(own) do costs[i][field] = choose(value, second[i][field] or value) end
   end
   return costs
 end
 
----In closed form. Without `is_split`, only what is sure before micro_batch is fixed.
+---The least costs that a candidate can still have.
 ---@param candidate table
----@param is_split? boolean whether tp splits the activations between layers
+---@param in_closed_form? boolean leaves aside what estimates have measured
 ---@return ModelCosts
-function Model:costs(candidate, is_split)
-  local of_kinds = {}
-  for i, layer in ipairs(self.kinds) do
-    of_kinds[i] = is_split == nil and layer:arithmetic_costs(candidate) or layer:costs(candidate, is_split)
+function Model:costs(candidate, in_closed_form)
+  local trusts_estimates = not in_closed_form and not state.may_gather_each_layer(candidate)
+  local sequence_parallel = candidate.sequence_parallel
+  if not candidate.fixed.sequence_parallel then sequence_parallel = candidate.given.sequence_parallel end
+  if sequence_parallel ~= nil or candidate.tp == 1 then
+    return self:costs_under(candidate, sequence_parallel or false, trusts_estimates)
   end
-  return self:summary(of_kinds, Layer.matmul_seconds(self.prices, candidate, self.head_weights))
+  local split = self:costs_under(candidate, true, trusts_estimates)
+  local whole = self:costs_under(candidate, false, trusts_estimates)
+  if split.compared_with ~= whole then split.compared_with, split.least = whole, combined(min, split, whole) end
+  return split.least
 end
 
----The logits, or the keys and values of whole sequences: no number of stages makes those smaller.
+---Takes the costs of a leaf's layers from its estimate. They hold for other leaves unless they include all-gathers of
+---weights, or waits that DualPipe hides.
+---@param leaf table
+---@param estimate table from evaluate.lua
+function Model:record(leaf, estimate)
+  if state.may_gather_each_layer(leaf) or leaf.schedule == "dualpipe" then return end
+  local measured = { head_seconds = estimate.head_seconds, unpack(estimate.kinds) }
+  local key = key_of(leaf, plan_of(leaf, leaf.sequence_parallel))
+  self.measured[key] = combined(max, self:costs(leaf, true), measured)
+end
+
+---The bytes of the logits of a micro-batch, on one device.
 ---@param candidate table
+---@param for_guess? boolean adds what the loss is likely to make of them
 ---@return number
-function Model:largest_tensor_bytes(candidate)
-  local per_token = math.max(self.logits / candidate.cp, 2 * self.key_width)
-  return candidate.micro_batch * candidate.seq * per_token * self.prices.element_bytes / candidate.tp
-end
-
--- For each n, the fewest weights that n layers can have.
-local function least_weights(layers, by_block)
-  local sizes, sums = {}, { [0] = 0 }
-  for i, block in ipairs(layers) do sizes[i] = by_block[block].weights end
-  table.sort(sizes)
-  for n, size in ipairs(sizes) do sums[n] = sums[n - 1] + size end
-  return sums
+function Model:logits_bytes(candidate, for_guess)
+  local each = for_guess and LIKELY_LOGIT_BYTES[candidate.switches.loss] or self.prices.element_bytes
+  return each * self.logits * candidate.micro_batch * candidate.seq / (candidate.tp * candidate.cp)
 end
 
 ---@param settings table from `read` in estimate/settings.lua
 ---@return table
 return function(settings)
-  local definition, config, prices = settings.definition, settings.config, host.load("search/prices")(settings)
-  local model = { prices = prices, kinds = {}, shares = {}, key_width = 0 }
-  local by_block, counts = {}, {}
-  for _, block in ipairs(definition.layers) do counts[block] = (counts[block] or 0) + 1 end
-  for i, block in ipairs(definition.kinds) do
-    by_block[block] = Layer.new(block, settings, prices)
-    model.kinds[i], model.shares[i] = by_block[block], counts[block] / #definition.layers
-    for _, cost in ipairs(by_block[block]:sublayers(1)) do
-      model.key_width = math.max(model.key_width, cost.key_width or 0)
-    end
-  end
-  model.least_weights = least_weights(definition.layers, by_block)
-  model.logits = config.task == "lm" and config.vocab or 0
+  local definition, config = settings.definition, settings.config
+  local model = { prices = host.load("search/prices")(settings), kinds = {}, computed = {}, measured = {} }
+  for i, block in ipairs(definition.kinds) do model.kinds[i] = Layer.new(block, settings) end
+  model.logits = config.task == "lm" and config.vocab * (1 + #definition.predictions) or 0
   model.head_weights = config.hidden * model.logits
   return setmetatable(model, Model)
 end

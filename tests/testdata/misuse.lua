@@ -402,7 +402,7 @@ plain("tl.estimate", absent(SETTINGS .. " tokens advice", {
   model = tiny "gpt", backend = "h100_1", seq = 4, global_batch = 2,
   stack = absent("dispatch flash dropout selective fused_qkv", { like = "megatron" }),
 }))
-plain("tl.search", absent("tp quiet", {
+plain("tl.search", absent("tp quiet max_estimates", {
   model = "gpt2", backend = "h100_1", seq = 4, global_batch = 1, count = 1, recompute = "none", dp = 1,
 }))
 local SERVED = { model = tiny "gpt", backend = "h100_1", prompt = 4, output = 2, concurrency = 1, curve = false }

@@ -37,11 +37,11 @@ local function handing_on(indexer)
   return merged(indexer, { forward = forward, hands_on = true })
 end
 
-local EARLIER_CHOICE = { forward = function(_, _, pass) return pass.shared.chosen_keys end }
+local function earlier_choice(_, _, pass) return pass.shared.chosen_keys end
 
 local function build(config)
   local own = sparse.indexer(config, { interleaved = true })
-  local indexers = { own = own, giving = handing_on(own), taking = EARLIER_CHOICE }
+  local indexers = { own = own, giving = handing_on(own), taking = { forward = earlier_choice, keep = own.keep } }
 
   local function kind_of(index)
     local is_reused = index + 1 < config.layers and not has_indexer(config, index + 1)

@@ -74,6 +74,15 @@ function attend.run(q, k, v, pass, options)
   return attend.over(q, attend.append(pass, "k", k), attend.append(pass, "v", v), pass, options)
 end
 
+---The keys that an indexer has chosen, as a mask.
+---@param chosen Tensor [batch, seq, keep]
+---@param keys integer
+---@return Tensor [batch, seq, keys]
+function attend.mask_of(chosen, keys)
+  local none = tl.zeros({ chosen:size(0), chosen:size(1), keys }, "bool")
+  return none:put_along(chosen, tl.ones(chosen:shape(), "bool"), -1)
+end
+
 ---Why tensor parallelism cannot split some heads, if it cannot. With grouped queries, a device must have whole groups
 ---or an equal part of one.
 ---@param heads integer

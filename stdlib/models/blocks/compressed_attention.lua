@@ -3,7 +3,7 @@
 local tl, host = ...
 local attend, linear = host.load("models/blocks/attend"), host.load("models/blocks/linear")
 local norm, sequence = host.load("models/blocks/norm"), host.load("models/sequence")
-local swap_seq_and_heads = attend.swap_seq_and_heads
+local merged, swap_seq_and_heads = host.load("common/helpers").merged, attend.swap_seq_and_heads
 
 ---@class CompressedAttentionOptions
 ---@field hidden integer
@@ -64,17 +64,34 @@ local function attend_to_both(q, tokens, entries, sees_entry, pass, options)
   return swap_seq_and_heads(swap_seq_and_heads(attended):reshape { batch, -1, heads, dim }:slice(1, 0, seq))
 end
 
+-- It counts the window, and leaves out the entries. The matrices of the latents are not split.
+local function cost_of(options, training)
+  local queries = math.ceil(options.heads / training.tp) * options.head_dim
+  local grouped = math.floor(options.output_groups / training.tp) * options.output_rank
+  local seen = attend.mean_keys_seen(training.seq, { window = options.window })
+  return {
+    hidden = options.hidden,
+    columns = {},
+    rows = math.max(grouped, 1),
+    attention_flops = 4 * seen * options.heads * options.head_dim / training.tp,
+    saved = { all = 2 * queries, products = queries, alternate = queries },
+  }
+end
+
 ---@param options CompressedAttentionOptions
 ---@return Block
 return function(options)
   local parts, rotary = parts_of(options), options.rotary
 
-  local function entries_and_mask(p, x, q_latent, pass)
-    local entries = parts.compressor.forward(p.compressor, x, pass):squeeze(1)
-    local finished = (pass.positions + 1):floor_div(options.rate):unsqueeze(-1)
-    local sees = tl.arange(entries:size(1)):lt(finished):broadcast_to { x:size(0), x:size(1), entries:size(1) }
-    local chosen = parts.indexer and parts.indexer.forward(p.indexer, x, pass, q_latent)
-    return entries, chosen and sees:logical_and(chosen:squeeze(1)) or sees
+  local function attend_to_entries(q, tokens, entries, chosen, pass, how)
+    if chosen and pass.hooks.sparse_attention then
+      local kv = tl.concat({ entries, tokens }, 2)
+      return pass.hooks.sparse_attention(q, kv, kv, merged(how, { chosen = chosen }))
+    end
+    local count, finished = entries:size(2), (pass.positions + 1):floor_div(options.rate):unsqueeze(-1)
+    local sees = tl.arange(count):lt(finished):broadcast_to { q:size(0), q:size(2), count }
+    if chosen then sees = sees:logical_and(attend.mask_of(chosen, count)) end
+    return attend_to_both(q, tokens:squeeze(1), entries:squeeze(1), sees, pass, how)
   end
 
   local function forward(p, x, pass)
@@ -87,8 +104,9 @@ return function(options)
     local how = { window = options.window, sinks = p.sinks }
     local attended
     if parts.compressor then
-      local entries, sees_entry = entries_and_mask(p, x, q_latent, pass)
-      attended = attend_to_both(q, tokens:squeeze(1), entries, sees_entry, pass, how)
+      local entries = parts.compressor.forward(p.compressor, x, pass)
+      local chosen = parts.indexer and parts.indexer.forward(p.indexer, x, pass, q_latent)
+      attended = attend_to_entries(q, tokens, entries, chosen, pass, how)
     else
       attended = attend.over(q, tokens, tokens, pass, how)
     end
@@ -112,5 +130,6 @@ return function(options)
     cache = cache,
     reach = options.window,
     split_problem = split_problem,
+    cost = function(training) return cost_of(options, training) end,
   }
 end

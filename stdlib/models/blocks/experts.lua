@@ -117,17 +117,16 @@ local function dispatch(x, routing)
   return (routing.weighs_inputs and results or results * weights):sum(2)
 end
 
-local function cost_of(options, tp)
-  local width, visits = math.ceil(options.ffn / tp), options.per_token
-  local matrices_in = options.gated == false and 1 or 2
-  local made, routed = matrices_in * visits * width, visits * options.hidden / tp
+local function cost_of(options, choice, tp)
+  local width, matrices_in = math.ceil(options.ffn / tp), options.gated == false and 1 or 2
+  local made = matrices_in * width
   return {
     hidden = options.hidden,
-    columns = { width, matrices_in == 2 and width or nil },
+    columns = { made },
     rows = width,
-    visits = visits,
+    choice = choice,
     elementwise = 2 * made,
-    saved = { all = made + visits * width + 2 * routed, products = made, alternate = 0 },
+    saved = { all = options.hidden / tp + made + width, products = made, alternate = 0 },
   }
 end
 
@@ -179,7 +178,7 @@ local function experts(options)
     experts = options.count,
     per_token = options.per_token,
     gathers_input = true,
-    cost = function(training) return cost_of(options, training.tp) end,
+    cost = function(training) return cost_of(options, choice, training.tp) end,
     as_trained = function(training)
       local joins_gate = training.fused_qkv and options.gated ~= false
       return experts(helpers.merged(options, { joined = joins_gate and "interleaved", order = "in_out" }))

@@ -72,6 +72,7 @@ local function gated_delta_net(options)
     forward = tl.scope("linear attention", forward),
     cache = linear_attention.cache { groups, per_group, options.key_dim, options.value_dim },
     split_problem = linear_attention.split_problem(groups, "heads of linear attention's keys"),
+    cost = linear_attention.cost(options.hidden, 2 * runs * (key_width + value_width), runs * value_width),
     -- With a run for each head of keys, tensor parallelism splits the matrix without any exchange.
     as_trained = function() return gated_delta_net(merged(options, { runs = groups })) end,
   }

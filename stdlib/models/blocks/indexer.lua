@@ -25,8 +25,16 @@ local function best_keys(queries, keys, keep)
   return best
 end
 
----Its forward pass gives a mask, [batch, 1, seq, keys], or nil if there are no more keys than a query may keep. A query
----that sees fewer is given later ones too, which the attention must hide.
+local function best_keys_in_chunks(queries, keys, keep)
+  local seq = queries.q:size(1)
+  local chunks = tl.tree.map(function(all) return sequence.chunks(all, math.min(seq, QUERIES_AT_ONCE)) end, queries)
+  local function choose(no_carry, chunk) return no_carry, best_keys(chunk, keys, keep) end
+  local _, best = tl.scan(choose, {}, chunks)
+  return sequence.unchunked(best, seq)
+end
+
+---Its forward pass gives the numbers of each query's keys, [batch, seq, keep], or nil if there are no more keys than it
+---may keep. A query that sees fewer is given later ones too, which the attention must hide.
 ---@param options IndexerOptions
 ---@return Block
 return function(options)
@@ -39,8 +47,7 @@ return function(options)
 
   local function forward(p, x, pass, q_latent)
     local keys = parts.keys.forward(p.keys, x, pass):squeeze(1):stop_gradient()
-    local batch, seq, key_count = x:size(0), x:size(1), keys:size(1)
-    if key_count <= options.keep then return nil end
+    if keys:size(1) <= options.keep then return nil end
 
     local q = parts.q.forward(p.q, q_latent, pass):transpose { 0, 2, 1, 3 }
     local queries = {
@@ -48,11 +55,7 @@ return function(options)
       weights = widening.widen(parts.weights.forward(p.weights, x, pass)):stop_gradient(),
       visible = (pass.positions + 1):floor_div(options.rate or 1),
     }
-    local chunks = tl.tree.map(function(all) return sequence.chunks(all, math.min(seq, QUERIES_AT_ONCE)) end, queries)
-    local function choose(no_carry, chunk) return no_carry, best_keys(chunk, keys, options.keep) end
-    local _, best = tl.scan(choose, {}, chunks)
-    best = sequence.unchunked(best, seq)
-    return tl.zeros({ batch, seq, key_count }, "bool"):put_along(best, tl.ones(best:shape(), "bool"), -1):unsqueeze(1)
+    return ((pass.hooks.best_keys or best_keys_in_chunks)(queries, keys, options.keep))
   end
 
   return { name = "indexer", parts = parts, forward = tl.scope("indexer", forward), keep = options.keep }

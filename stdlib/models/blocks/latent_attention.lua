@@ -19,7 +19,7 @@ local LATENT_EPS = 1e-6 -- Transformers takes this whatever the eps of the other
 ---@field bias? boolean Of the projections to the latents, and of the output.
 ---@field scale number Of the scores.
 ---@field rotary Block
----@field indexer? Block Its forward pass takes the latent of the queries too, and gives a mask of keys or nil.
+---@field indexer? Block Its forward pass takes the latent of the queries too, and chooses keys.
 
 local function parts_of(options)
   local hidden, heads, bias = options.hidden, options.heads, options.bias
@@ -57,6 +57,29 @@ local function absorbing_is_cheaper(options, queries, keys)
   return queries < keys and absorbing < expanding
 end
 
+-- A kernel that reads only the chosen keys needs all heads to share them, and so absorbs. For short sequences it is
+-- cheaper to expand the latents, and to mask.
+local function sparse_is_cheaper(options, seq, keep)
+  local masked = attend.mean_keys_seen(seq, {}) * (options.nope_dim + options.rope_dim + options.value_dim)
+  return attend.mean_keys_seen(seq, { window = keep }) * (2 * options.kv_rank + options.rope_dim) < masked
+end
+
+-- A sparse attention reads as many keys as a window would. The matrices of the latents are not split.
+local function cost_of(options, training)
+  local heads, key_dim = math.ceil(options.heads / training.tp), options.nope_dim + options.rope_dim
+  local queries, attended = heads * key_dim, heads * options.value_dim
+  local seen = attend.mean_keys_seen(training.seq, { window = options.indexer and options.indexer.keep })
+  return {
+    hidden = options.hidden,
+    inputs = options.q_rank,
+    columns = { queries },
+    rows = attended,
+    attention_flops = 2 * seen * options.heads * (key_dim + options.value_dim) / training.tp,
+    key_width = not options.indexer and attended or nil,
+    saved = { all = 2 * (queries + attended), products = queries + attended, alternate = attended },
+  }
+end
+
 ---@param options LatentAttentionOptions
 ---@return Block
 return function(options)
@@ -76,7 +99,9 @@ return function(options)
   local function attend_absorbed(p, q_nope, q_rope, memory, pass, how)
     local to_keys, to_values = unpack(adapter.matrix(p.kv_up):split({ nope_dim, options.value_dim }, 1))
     local q = tl.concat({ tl.einsum("bhsd,hdr->bhsr", q_nope, to_keys), q_rope }, -1)
-    local latents = attend.over(q, memory, memory:slice(-1, 0, rank), pass, how)
+    local values = memory:slice(-1, 0, rank)
+    local latents = how.chosen and pass.hooks.sparse_attention(q, memory, values, how)
+      or attend.over(q, memory, values, pass, how)
     return tl.einsum("bhsr,hdr->bhsd", latents, to_values)
   end
 
@@ -92,9 +117,14 @@ return function(options)
     local remembered = tl.concat({ apply("kv_norm", latent), rotary.rotate(k_rope, cos, sin) }, -1)
     local memory = attend.append(pass, "latent", remembered)
 
-    local mask = parts.indexer and parts.indexer.forward(p.indexer, gathered(x), pass, q_latent)
-    local how = { scale = options.scale, mask = mask }
-    local attend_to = absorbing_is_cheaper(options, x:size(1), memory:size(2)) and attend_absorbed or attend_expanded
+    local chosen = parts.indexer and parts.indexer.forward(p.indexer, gathered(x), pass, q_latent)
+    local how, seq, keys = { scale = options.scale }, x:size(1), memory:size(2)
+    if chosen and pass.hooks.sparse_attention and sparse_is_cheaper(options, seq, chosen:size(2)) then
+      how.chosen = chosen
+    elseif chosen then
+      how.mask = attend.mask_of(chosen, keys):unsqueeze(1)
+    end
+    local attend_to = (how.chosen or absorbing_is_cheaper(options, seq, keys)) and attend_absorbed or attend_expanded
     return apply("o", swap_seq_and_heads(attend_to(p, q_nope, rotary.rotate(q_rope, cos, sin), memory, pass, how)))
   end
 
@@ -111,5 +141,6 @@ return function(options)
     gathers_input = true,
     cache = cache,
     split_problem = split_problem,
+    cost = function(training) return cost_of(options, training) end,
   }
 end

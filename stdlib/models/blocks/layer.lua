@@ -35,13 +35,5 @@ return function(parts)
     return sublayer("mlp", p, x, pass)
   end
 
-  local function costs(training)
-    local list = {}
-    for _, key in ipairs { "attention", "mlp" } do
-      if parts[key] and parts[key].cost then table.insert(list, parts[key].cost(training)) end
-    end
-    return list
-  end
-
-  return { parts = parts, forward = forward, costs = costs }
+  return { parts = parts, forward = forward }
 end

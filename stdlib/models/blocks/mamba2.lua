@@ -84,6 +84,7 @@ local function mamba2(options)
     forward = tl.scope("Mamba", forward),
     cache = linear_attention.cache { groups, per_group, options.state_dim, options.head_dim },
     split_problem = linear_attention.split_problem(groups, "groups of Mamba's heads"),
+    cost = linear_attention.cost(options.hidden, runs * (widths.gate + widths.conv + widths.step), runs * value_width),
     -- With a run for each group, tensor parallelism splits the matrix without any exchange.
     as_trained = function() return mamba2(merged(options, { runs = groups })) end,
   }

@@ -37,6 +37,18 @@ local function parts_of(options)
   return parts
 end
 
+-- It leaves out the keys and the values, which a layer may take from another.
+local function cost_of(options, training)
+  local queries = math.ceil(options.heads / training.tp) * options.head_dim
+  return {
+    hidden = options.hidden,
+    columns = { queries },
+    rows = queries,
+    attention_flops = 4 * attend.mean_keys_seen(training.seq, options) * options.heads * options.head_dim / training.tp,
+    saved = { all = 2 * queries, products = queries, alternate = queries },
+  }
+end
+
 ---@param options SharedKvAttentionOptions
 ---@return Block
 return function(options)
@@ -66,5 +78,6 @@ return function(options)
     cache = not options.takes and attend.cache(options.kv_heads, options.head_dim) or nil,
     reach = options.window,
     split_problem = function(tp) return attend.split_problem(options.heads, options.kv_heads, tp) end,
+    cost = function(training) return cost_of(options, training) end,
   }
 end

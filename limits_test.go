@@ -27,6 +27,15 @@ func TestMemoryLimitCountsTensorsAndStringsTogether(t *testing.T) {
 	run(t, rt, "for i = 1, 10 do local _ = tl.ones({ 9e6 }, 'u8'):size() + #('x'):rep(5e6) end")
 }
 
+func TestMemoryLimitCountsWhatCallbacksKeep(t *testing.T) {
+	rt := open(t, tlua.WithMemoryLimit(8e6))
+	run(t, rt, `programs = {}
+		function keep(bytes) programs[#programs + 1] = tl.trace(function() tl.debug.print(("x"):rep(bytes)) end) end`)
+	if err := failure(t, rt, "for _ = 1, 20 do keep(1e6) end"); !errors.Is(err, tlua.ErrOutOfMemory) {
+		t.Errorf("20 MB of labels gave error %v", err)
+	}
+}
+
 func TestMemoryLimitSeesGrowthAcrossShortCalls(t *testing.T) {
 	rt := open(t, tlua.WithMemoryLimit(4<<20))
 	run(t, rt, "log = {} function note(text) log[#log + 1] = text:upper() end")

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"reflect"
+	"weak"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -68,6 +69,8 @@ type Module struct {
 	lastProfile *report.Profile
 	// pricesInLua says that the script has given some chip a function for its prices.
 	pricesInLua bool
+	// watchers has those of all live programs, if there is a memory limit.
+	watchers []weak.Pointer[watcher]
 
 	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
 	helpers lua.LValue
@@ -103,7 +106,7 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 		m.openMeshes, m.openShardMap, m.openBackends, m.openReports, m.openServing,
 		m.openBuilders, m.openComputations, m.openCustomOps, m.openRules, m.openDomains, m.openPartition,
 		m.openFiles, m.openJSON, m.openIntegers, m.openTokenizers, m.openLibrary,
-		m.openPlots, m.openStableHLO, m.openPlans, m.openProfiles, m.openHelp,
+		m.openPlots, m.openStableHLO, m.openPlans, m.openProfiles, m.openDebugging, m.openHelp,
 	} {
 		open()
 	}
@@ -125,7 +128,8 @@ func (m *Module) openClient() (err error) {
 		Debug:       o.Debug,
 	})
 	if err == nil && o.MemoryLimit > 0 { // Lua's values and the tensors share one limit.
-		m.machine.LimitMemory(luavm.Account{Limit: o.MemoryLimit, Weigh: weigh, Reserve: m.client.Reserve})
+		account := luavm.Account{Limit: o.MemoryLimit, Weigh: weigh, Held: m.watched, Reserve: m.client.Reserve}
+		m.machine.LimitMemory(account)
 	}
 	return err
 }

@@ -57,7 +57,7 @@ func (e *executable) run(c call, args []lua.LValue) int {
 	if c.client.Tracing() {
 		return e.source.run(c, e.source.Backend(), args)
 	}
-	results, err := e.Run(c.context(), e.source.tensorsOf(c, args)...)
+	results, err := c.client.Execute(c.context(), e.Executable, e.source.tensorsOf(c, args)...)
 	return c.deliver(e.source.results, results, err)
 }
 

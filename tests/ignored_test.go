@@ -20,6 +20,8 @@ var anyValueIsValid = []*regexp.Regexp{
 	regexp.MustCompile(`^tl.models.save argument.2.unknown$`),
 	// These show any value as text.
 	regexp.MustCompile(`^(tl.help argument.1|ProgressBar:update argument.3)$`),
+	// These hand any value on to print, or to a function.
+	regexp.MustCompile(`^(tl.debug.print argument.1|tl.(debug.callback|profile) argument.2)$`),
 	// An optimiser keeps nothing in itself.
 	regexp.MustCompile(`^Optimiser:\w+ argument.1$`),
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tlua/tlua/cmd/tlua/internal/repl"
 	"github.com/tlua/tlua/cmd/tlua/internal/session"
 	"github.com/tlua/tlua/internal/luavm"
+	"github.com/tlua/tlua/runtime/client"
 )
 
 // invocation is what a command line that runs Lua asks for.
@@ -25,6 +26,7 @@ type invocation struct {
 	sandbox     bool
 	dumpIR      []string
 	profile     bool
+	stopOnNaN   bool
 	// args holds the script's path, or "-", and then its arguments. It may be empty.
 	args []string
 }
@@ -39,6 +41,7 @@ func (v *invocation) defineScriptFlags(command *cobra.Command) {
 		"print programs after `PASSES`: trace, simplify, place, spmd, exec or all")
 	flags.BoolVarP(&v.interactive, "interactive", "i", false, "enter the REPL afterwards")
 	flags.BoolVar(&v.profile, "profile", false, "print where the time and memory went, which --report then saves")
+	flags.BoolVar(&v.stopOnNaN, "stop-on-nan", false, "stop at the op that first computes a NaN or an infinity")
 	flags.StringVar(&v.report, "report", "", "write the script's last report to `FILE`: .html, .json or .trace.json")
 }
 
@@ -76,6 +79,9 @@ func (v *invocation) runScript(ctx context.Context, script scriptFile) error {
 		return err
 	}
 	s.VM.SetScriptDir(modules)
+	if v.stopOnNaN {
+		s.Module.Client().SetNaNStop(client.StopOnNaNOrInfinity)
+	}
 
 	if v.profile {
 		return v.executeProfiled(ctx, s, script)

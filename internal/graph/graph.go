@@ -146,15 +146,22 @@ func (v *Value) Producer() Op {
 	return v.Node.Op
 }
 
-// Needed returns, in order, the nodes that the results depend on.
-func (g *Graph) Needed(ctx context.Context) []*Node {
+// Needed returns, in order, the nodes that the results and the effects depend on.
+func (g *Graph) Needed(ctx context.Context) []*Node { return g.reached(ctx, (*Node).HasEffects) }
+
+// Feeding is [Graph.Needed] for the results alone.
+func (g *Graph) Feeding(ctx context.Context) []*Node {
+	return g.reached(ctx, func(*Node) bool { return false })
+}
+
+func (g *Graph) reached(ctx context.Context, isKept func(*Node) bool) []*Node {
 	needed := make(map[*Node]bool, len(g.Nodes))
 	for _, v := range g.Results {
 		needed[v.Node] = true
 	}
 	var nodes []*Node
 	for _, n := range EachBackward(ctx, g.Nodes) {
-		if needed[n] {
+		if needed[n] || isKept(n) {
 			nodes = append(nodes, n)
 			for _, arg := range n.Args {
 				needed[arg.Node] = true

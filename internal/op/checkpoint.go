@@ -12,16 +12,21 @@ import (
 // Checkpoint adds body, whose inner values its gradient computes again instead of keeping. Keep is
 // asked about each of its products and attentions in turn, and may spare it that.
 func Checkpoint(b *graph.Builder, keep func(n *graph.Node) bool, body func() []*graph.Value) []*graph.Value {
-	r := b.Region(nil, func([]*value) []*value { return body() })
+	var returned int
+	r := b.Region(nil, func([]*value) []*value {
+		results := body()
+		returned = len(results)
+		return orToken(b, results)
+	})
 	g := *r.Graph
-	for _, n := range g.Needed(b.Context) {
+	for _, n := range g.Feeding(b.Context) {
 		isProduct := graph.Is[graph.Differentiable](n.Op) && n.Cost().Class >= hardware.Matrix
 		if isProduct && keep(n) {
 			g.Results = append(slices.Clip(g.Results), n.Results...)
 		}
 	}
 	o := checkpoint{&g, len(g.Results) - len(r.Results)}
-	return b.Call(r, nil, func(operands []*value) []*value { return b.Apply(o, operands...)[:len(r.Results)] })
+	return b.Call(r, nil, func(operands []*value) []*value { return b.Apply(o, operands...) })[:returned]
 }
 
 // checkpoint has the results of the nodes that it keeps as its last ones.
@@ -53,7 +58,7 @@ func (o checkpoint) Linearize(
 	return results, func(dy []*value) []*value {
 		b.Origin.Repeated = true
 		known := b.Apply(Barrier{}, slices.Concat(args, results[len(results)-o.kept:])...)
-		_, back := pull(b, o.withSavedResults(b), known, slices.Concat(wanted, make([]bool, o.kept)))
+		_, back := pull(b, o.withSavedResults(b).WithoutEffects(), known, slices.Concat(wanted, make([]bool, o.kept)))
 		return back(dy)[:len(args)]
 	}
 }

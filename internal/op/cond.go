@@ -15,6 +15,12 @@ func Branch(b *graph.Builder, predicate *graph.Value, then, otherwise func() []*
 	predicate = condition(b, predicate)
 	yes := b.Region(nil, func([]*value) []*value { return then() })
 	no := b.Region(nil, func([]*value) []*value { return otherwise() })
+	if len(yes.Results) == 0 && len(no.Results) == 0 {
+		withToken := func(r graph.Region) func() []*value {
+			return func() []*value { return orToken(b, inlined(b, r, nil)) }
+		}
+		return Branch(b, predicate, withToken(yes), withToken(no))[:0]
+	}
 	counters := countersOfBranches(yes, no)
 	if b.Manual != nil || yes.Draws != no.Draws || len(counters) > 0 {
 		yes, no = matching(b, yes, no, counters), matching(b, no, yes, counters)
@@ -84,7 +90,7 @@ func (o Cond) Linearize(
 		gradients := func(branch *graph.Graph, start int) func() []*value {
 			return func() []*value {
 				end := start + len(branch.Params)
-				_, backward := pull(b, branch, args[start:end], wanted[start:end])
+				_, backward := pull(b, branch.WithoutEffects(), args[start:end], wanted[start:end])
 				all := make([]*value, len(args))
 				copy(all[start:], backward(dy))
 				return packGradients(b, all, args, wanted)

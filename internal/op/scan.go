@@ -21,15 +21,18 @@ func AddScan(
 		}
 		return &value{Type: withShape(x.Type, x.Shape[1:]), Varying: x.Varying}
 	})
+	var returned int
 	r, start, counters := countingBody(b, carry, sliced, func(params []*value) []*value {
-		return body(slices.Clip(params[:len(carry)]), params[len(carry):])
+		results := body(slices.Clip(params[:len(carry)]), params[len(carry):])
+		returned = len(results)
+		return orToken(b, results)
 	})
 	carried := len(r.Params) - len(r.Captured) - len(xs) // With the random stream, if the body draws.
 	scan := Scan{Body: r.Graph, Carried: carried, Sliced: len(xs), Length: length, Reverse: reverse}
 	results := b.Call(r, slices.Concat(start, xs), func(operands []*value) []*value {
 		return b.Apply(scan, operands...)
 	})
-	return asCounters(results, counters)
+	return asCounters(results[:returned], counters)
 }
 
 // Scan runs Body Length times, on the arguments that [graph.Loop] describes.

@@ -185,7 +185,7 @@ func (a *Array) share() exec.Blocks {
 	switch {
 	case a.Traced():
 		fail("%v has no values yet: it stands for any input. Return it from the traced function, "+
-			"or use tl.cond or tl.where to choose by it", a)
+			"see it with tl.debug.print, or use tl.cond or tl.where to choose by it", a)
 	case !a.Concrete():
 		fail("%v has no values", a)
 	}

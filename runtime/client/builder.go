@@ -126,7 +126,7 @@ func (b *Builder) checkConstant(a *Array) error {
 func (b *Builder) ComputeConstant(ctx context.Context, a *Array) (result *Array, err error) {
 	defer catch(&err)
 	must(b.checkConstant(a))
-	all := b.trace.Build(b.trace.value(a))
+	all := b.trace.Build(b.trace.value(a)).WithoutEffects()
 	g := &graph.Graph{Nodes: all.Nodes, Results: graph.Visible(all, all.Results)}
 	g.Nodes = g.Needed(ctx)
 

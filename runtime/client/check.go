@@ -21,7 +21,7 @@ func (c *Client) Check(ctx context.Context, f Func, args ...*Array) (results []*
 	defer c.finish("spmd.check", &err)
 	c.refuseTracing(args)
 	comp := c.newTrace(c.origin("spmd.check")).recordFunc(f, args)
-	g := simplify.Graph(ctx, comp.graph)
+	g := simplify.Graph(ctx, comp.graph.WithoutEffects())
 	resultCount, observed := len(graph.Visible(g, g.Results)), crosscheck.Observable(g)
 	g.Results = slices.Concat(g.Results, observed)
 

@@ -88,7 +88,8 @@ type Client struct {
 	// depth counts the traced functions that are running.
 	depth int
 	// onRead is the [JitOptions.OnRead] of the function being jitted.
-	onRead func(*Array)
+	onRead  func(*Array)
+	nanStop NaNStop
 	// profiler is nil unless a profile is in progress.
 	profiler *profile.Recorder
 	// eager holds the programs of single ops, and key is the buffer in which to look one up.

@@ -95,7 +95,8 @@ func (comp *Computation) Call(ctx context.Context, args ...*Array) (results []*A
 	if c.Tracing(args...) {
 		return c.stage(ctx, "computation", args, func(t *trace) []*graph.Value { return t.inline(comp, args) }), nil
 	}
-	if key := string(appendSignatures(nil, args)); comp.compiled == nil || comp.compiledFor != key {
+	key := string(appendSignatures(nil, args))
+	if comp.compiled == nil || comp.compiledFor != key || comp.compiled.nanStop != c.nanStop {
 		comp.compiled = comp.compile(ctx, comp.backend, args, spmd.Options{})
 		comp.compiledFor = key
 	}
@@ -175,14 +176,16 @@ func (comp *Computation) compile(ctx context.Context, backend *Backend, args []*
 	for i, a := range args {
 		layouts[i] = cmp.Or(comp.params()[i].Attr, a.attr)
 	}
-	c := comp.client
+	c, options := comp.client, pass.Options{Backend: backend, Layouts: layouts, SPMD: o}
 	return &Executable{
 		client:         c,
 		source:         comp,
 		captured:       comp.captured,
 		backend:        backend,
 		defaultBackend: c.backend,
-		graph:          c.runPasses(ctx, comp.graph, pass.Options{Backend: backend, Layouts: layouts, SPMD: o}),
+		options:        options,
+		nanStop:        c.nanStop,
+		graph:          c.runPasses(ctx, comp.graph, options),
 	}
 }
 

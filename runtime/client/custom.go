@@ -162,6 +162,9 @@ func (call *customCall) forward(types []tensor.Type) *graph.Graph {
 	if comp.graph.Draws {
 		t.Fail("forward must not draw random values, which would differ with the sharding; pass them as arguments")
 	}
+	if comp.graph.Holds(op.Watches) {
+		t.Fail("forward is one kernel of a device, and cannot print or call back; do that around the call, or in grad")
+	}
 	if len(copiesIn(comp.graph)) > 0 {
 		t.Fail("forward runs where its arguments are, and cannot name a device; put tl.on_device around the call")
 	}

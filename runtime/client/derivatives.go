@@ -55,7 +55,7 @@ func (c *Client) VJP(ctx context.Context, f Func, primals ...*Array) (results []
 		return slices.Concat(kept, results)
 	})
 	operands := all[:len(body.Params)]
-	return all[len(operands):], c.pullback(body.Graph, operands, len(primals)), nil
+	return all[len(operands):], c.pullback(body.WithoutEffects(), operands, len(primals)), nil
 }
 
 // pullback returns that of g at some operands, by as many of its visible parameters as there are primals.
@@ -93,8 +93,9 @@ func (c *Client) Jacobian(
 		inputs := graph.Visible(body.Graph, list.Range(0, len(body.Params)))[:len(params)]
 		var blocks [][]*graph.Value
 		results := t.Call(body, values, func(operands []*graph.Value) []*graph.Value {
+			results := t.Inline(body.Graph, operands)
 			blocks = autodiff.Jacobian(t.Builder, body.Graph, operands, outputs, inputs)
-			return t.Inline(body.Graph, operands)
+			return results
 		})
 		return append(slices.Concat(blocks...), results[outputCount:]...)
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/exec"
 	"github.com/tlua/tlua/runtime/internal/memory"
+	"github.com/tlua/tlua/runtime/internal/nancheck"
 	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/place"
 	"github.com/tlua/tlua/runtime/internal/predict"
@@ -29,6 +30,9 @@ type Executable struct {
 	backend  *Backend
 	// defaultBackend was the client's at the time of compiling, and chose the backend if no argument did.
 	defaultBackend *Backend
+	// options are those of its passes, and nanStop was the client's then.
+	options pass.Options
+	nanStop NaNStop
 	// graph is placed and partitioned. Its parameters are the random stream if it draws, then the
 	// arguments, then the captured arrays.
 	graph *graph.Graph
@@ -41,6 +45,8 @@ type Executable struct {
 	preparing sync.Mutex
 	prepared  atomic.Bool
 	program   *exec.Program
+	// hasEffects says that it calls a watcher, or checks for NaNs.
+	hasEffects bool
 	// peak is the fullest moment of one device.
 	peak predict.HighWater
 	// totalPeak is the most that a run holds on all devices together. It is known only under a memory limit.
@@ -75,6 +81,13 @@ func (e *Executable) Run(ctx context.Context, args ...*Array) (results []*Array,
 	defer catchAll(&err)
 	e.checkArguments(args)
 	return e.runAs(ctx, memory.Anyone, args), nil
+}
+
+// Execute is [Executable.Run] on the client's own goroutine, where it also calls watchers and is profiled.
+func (c *Client) Execute(ctx context.Context, e *Executable, args ...*Array) (results []*Array, err error) {
+	defer c.finish("executable", &err)
+	e.checkArguments(args)
+	return e.run(ctx, args), nil
 }
 
 func (e *Executable) params() []*graph.Value  { return graph.Visible(e.graph, e.graph.Params) }
@@ -136,6 +149,12 @@ func (e *Executable) runAs(ctx context.Context, caller memory.Caller, args []*Ar
 	if caller == memory.Owner && c.profiler != nil {
 		observers.Profile = e.profileRun(inputs)
 		defer observers.Profile.End()
+	}
+	if caller == memory.Owner && e.hasEffects {
+		observers.OnEffect = func(n *graph.Node, args []exec.Blocks) error { return e.watch(ctx, n, args) }
+		for _, a := range slices.Concat(args, e.captured) { // A watcher may read or donate them meanwhile.
+			a.exclusive.Store(false)
+		}
 	}
 	isExpendable := func(input int) bool { return e.isExpendable(args, input) }
 	outcome, err := e.program.Run(ctx, c.machine, inputs, isExpendable, observers)
@@ -209,6 +228,10 @@ func (e *Executable) prepare(ctx context.Context, caller memory.Caller) error {
 	if caller == memory.Owner {
 		defer c.during(profile.Compiling)()
 	}
+	if e.nanStop != NoStop && e.measurement == nil { // Only now, so that no prediction or listing has the checks.
+		e.graph = c.runPasses(ctx, nancheck.Instrument(ctx, e.source.graph), e.options)
+	}
+	e.hasEffects = e.graph.HasEffects()
 	if e.graph.Draws {
 		donated = append([]bool{false}, donated...)
 	}

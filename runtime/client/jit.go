@@ -88,7 +88,7 @@ func (p *Program) Run(ctx context.Context, inputs ...*Array) (results []*Array, 
 	return e.run(ctx, inputs), nil
 }
 
-// Stale reports whether the current backend, or a custom op that the program uses, has changed.
+// Stale reports whether the current backend, the [NaNStop] or a custom op that the program uses has changed.
 func (p *Program) Stale() bool {
 	e := p.executable
 	for custom, version := range e.source.customs {
@@ -96,7 +96,7 @@ func (p *Program) Stale() bool {
 			return true
 		}
 	}
-	return e.defaultBackend != e.client.backend
+	return e.defaultBackend != e.client.backend || e.nanStop != e.client.nanStop
 }
 
 // callJitted calls f on params, which stand for all the arrays of args.

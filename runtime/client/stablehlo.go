@@ -75,7 +75,8 @@ func (c *Client) readText(ctx context.Context, source io.Reader) string {
 }
 
 // StableHLO returns the computation as the text of a StableHLO module with Shardy shardings.
-// Captured arrays become constants. If it draws, the random stream is a last argument and result.
+// Captured arrays become constants, and watchers are left out. If it draws, the random stream is a last argument and
+// result.
 func (comp *Computation) StableHLO(ctx context.Context) (text string, err error) {
 	c := comp.client
 	defer c.finish("stablehlo", &err)
@@ -97,7 +98,7 @@ func (comp *Computation) ports(values []*graph.Value, names []string) []write.Po
 
 // withConstants returns the program with its captured arrays as constants.
 func (comp *Computation) withConstants(ctx context.Context) *graph.Graph {
-	g, b := comp.graph, graph.NewBuilder()
+	g, b := comp.graph.WithoutEffects(), graph.NewBuilder()
 	defer b.Within(ctx)()
 	firstUse := map[*graph.Value]graph.Origin{}
 	for _, n := range slices.Backward(g.Nodes) {

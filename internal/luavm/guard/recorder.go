@@ -99,6 +99,20 @@ func (r *Recorder) Hold(v lua.LValue) {
 	}
 }
 
+// Defer notes that a program keeps a value, such as a function to call when it runs. The guard then accepts only the
+// objects that it holds now. Defer reports false if one of those is the call's own copy of an argument.
+func (r *Recorder) Defer(v lua.LValue) bool {
+	for recording := range r.watching() {
+		recording.Pin(v)
+		for held := range recording.within(v) {
+			if _, isCopy := recording.copies[held]; isCopy {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // GiveUp notes that Go code does something that no guard can check, such as "it reads a file".
 func (r *Recorder) GiveUp(reason string) {
 	for recording := range r.watching() {

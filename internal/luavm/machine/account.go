@@ -13,6 +13,8 @@ type Account struct {
 	Reserve func(bytes int64) error
 	// Weigh returns the object, if any, that makes the value of a userdata large, and its size.
 	Weigh func(value any) (object any, bytes int64)
+	// Held, unless nil, returns values of the state that only Go refers to.
+	Held func() []lua.LValue
 }
 
 type account struct {
@@ -59,7 +61,11 @@ func (m *Machine) Size(recount bool) int64 {
 		L := m.Main
 		stringMethods := L.GetMetaField(lua.LString(""), "__index")
 		c := census{weigh: a.Weigh, seen: map[any]bool{}}
-		size := c.total(L, L.G.CurrentThread, L.G.Global, L.G.Registry, stringMethods)
+		roots := []lua.LValue{L, L.G.CurrentThread, L.G.Global, L.G.Registry, stringMethods}
+		if a.Held != nil {
+			roots = append(roots, a.Held()...)
+		}
+		size := c.total(roots...)
 		a.size.Store(size)
 		// The next comes before half of the room can be gone, but not so soon that counting outweighs the work.
 		a.censusAt = allocated() + max((a.Limit-size)/2, size/4)

@@ -76,6 +76,8 @@ func (c compiler) step(s *segment) *step {
 		return c.allReduce(n, o)
 	case pipeline.Op:
 		return c.pipeline(n, o)
+	case graph.Effect:
+		return effect(n)
 	case graph.Conditional:
 		return c.conditional(n, o)
 	case graph.Looping:

@@ -20,7 +20,7 @@ func newSegment(p placement) *segment { return &segment{placement: p, has: map[*
 
 // isLocal reports whether each device computes a node alone, with no control flow.
 func isLocal(n *graph.Node) bool {
-	return !graph.Is[collective.Op](n.Op) && !graph.Is[graph.Nested](n.Op)
+	return !graph.Is[collective.Op](n.Op) && !graph.Is[graph.Nested](n.Op) && !graph.Is[graph.Effect](n.Op)
 }
 
 // cut groups consecutive local nodes that the same devices compute, and gives each other node a segment of its own:

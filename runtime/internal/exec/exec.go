@@ -47,7 +47,7 @@ type Program struct {
 	updatesInPlace bool
 }
 
-// step is a segment of local nodes, a collective, a pipeline, a loop or a conditional.
+// step is a segment of local nodes, a collective, a pipeline, a loop, a conditional or an effect.
 type step struct {
 	// run returns results that it has added a reference to.
 	run   func(r *run, args []Blocks) ([]Blocks, error)
@@ -85,6 +85,8 @@ type Outcome struct {
 type Observers struct {
 	// Profile is told of each step, kernel and buffer.
 	Profile *profile.Run
+	// OnEffect carries out each [graph.Effect], on the caller's goroutine. It must not keep the arguments.
+	OnEffect func(n *graph.Node, args []Blocks) error
 }
 
 // Run computes the results. It leaves the arguments as they were, but if it succeeds, a result may have taken the

@@ -133,6 +133,7 @@ func (e *execution) run(n *graph.Node) {
 		branches := list.Map(o.Regions(), e.executeAlone)
 		slower := slices.MaxFunc(branches, func(a, b *execution) int { return cmp.Compare(a.end(), b.end()) })
 		e.runRegions(n, repetition{slower, 1})
+	case graph.Effect: // It is the host's work.
 	case graph.UserDefined:
 		e.runCustom(n, o)
 	default:

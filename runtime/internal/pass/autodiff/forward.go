@@ -107,7 +107,7 @@ func (p pusher) transposed(o graph.Op, args []dual) []dual {
 // inlineNeeded adds the nodes that a region's results depend on, as the work of the node in hand. The rest, which
 // computed the gradient itself, is left out.
 func (p pusher) inlineNeeded(r graph.Region) []*graph.Value {
-	needed := *r.Graph
+	needed := *r.WithoutEffects()
 	needed.Nodes = needed.Needed(p.Context)
 	return graph.Walk(&needed, r.Captured, func(n *graph.Node, args []*graph.Value) []*graph.Value {
 		return p.Apply(n.Op, args...)

@@ -15,7 +15,7 @@ import (
 // Forward mode gives a column for each element of the inputs, and reverse mode a row for each of the outputs. It takes
 // the one with fewer, and batches them.
 func Jacobian(b *graph.Builder, g *graph.Graph, args []*graph.Value, outputs, inputs []int) [][]*graph.Value {
-	j := jacobian{pusher{b}, g, args, outputs, inputs}
+	j := jacobian{pusher{b}, g.WithoutEffects(), args, outputs, inputs}
 	blocks := make([][]*graph.Value, len(outputs))
 	if elements(g.Results, outputs) < elements(g.Params, inputs) && !hasWhileLoop(g) {
 		for i, output := range outputs {

@@ -10,6 +10,12 @@ import (
 
 // This file is control flow whose predicate differs between examples.
 
+// oneByOne runs a node for each example in turn, so that what it shows the host is that example's own.
+func (b exampleBatcher) oneByOne(n *graph.Node, args []*value, marked []bool) []*value {
+	stacked := list.Indices(marked, func(isMarked bool) bool { return isMarked })
+	return op.OneByOne(b.Builder, n.Op, b.withBatchAxes(args, n.Args, marked), stacked)
+}
+
 // bothBranches runs each branch that any example takes, on the whole batch, and picks each example's results.
 func (b exampleBatcher) bothBranches(o graph.Conditional, n *graph.Node, args []*value) []*value {
 	run := func(region int, takers op.Examples) []*value {
@@ -46,7 +52,12 @@ func (b exampleBatcher) runFor(chosen op.Examples, g *graph.Graph, args []*value
 func (b exampleBatcher) anyLoop(o graph.Looping, n *graph.Node, args []*value, marked []bool) []*value {
 	l := o.Loop()
 	marked = differs.Iterations(l, marked)
-	if differs.Steers(l, marked) {
+	diverges := differs.Steers(l, marked)
+	isOverExamples := l.Carried == 0 // Those of an inner vmap are shown in the order of their indices.
+	if (diverges || isOverExamples) && n.Holds(op.Watches) {
+		return b.oneByOne(n, args, haveBatchAxes(args, n.Args))
+	}
+	if diverges {
 		return b.untilAllEnd(o, b.withBatchAxes(args, n.Args, slices.Repeat([]bool{true}, l.Carried)))
 	}
 	carried := marked[:l.Carried]

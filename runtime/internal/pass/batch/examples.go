@@ -48,7 +48,12 @@ func (b exampleBatcher) visit(n *graph.Node, args []*value) []*value {
 		return b.Apply(n.Op, args...)
 	}
 	switch o := n.Op.(type) {
+	case graph.Effect:
+		return b.oneByOne(n, args, marked)
 	case graph.Conditional:
+		if marked[0] && n.Holds(op.Watches) {
+			return b.oneByOne(n, args, marked)
+		}
 		if marked[0] {
 			return b.bothBranches(o, n, args)
 		}

@@ -64,7 +64,7 @@ func (g gradients) deferWeights(ctx context.Context) (now, later gradients) {
 // afterOwnMatmuls returns the values that depend on a matmul which the gradients of the inputs do not need.
 func (g gradients) afterOwnMatmuls(ctx context.Context) map[*graph.Value]bool {
 	ofInputs := &graph.Graph{Nodes: g.nodes, Results: g.given}
-	isForInputs := setOf(ofInputs.Needed(ctx))
+	isForInputs := setOf(ofInputs.Feeding(ctx))
 	after := map[*graph.Value]bool{}
 	for _, n := range graph.Each(ctx, g.nodes) {
 		isOwnMatmul := !isForInputs[n] && n.Cost().Class == hardware.Matrix

@@ -37,13 +37,14 @@ func newDivision(ctx context.Context, body *graph.Graph, params, operands, outpu
 	return d
 }
 
-// findFirst takes the nodes that the outputs need, and all other forward code whose arguments are there by then.
+// findFirst takes the nodes that the outputs need, and all other forward code and effects whose arguments are there
+// by then.
 func (d *division) findFirst(ctx context.Context, body *graph.Graph, operands, outputs []*graph.Value) {
 	ofOutputs := &graph.Graph{Nodes: body.Nodes, Results: outputs}
-	needed, fromOperandsAlone := setOf(ofOutputs.Needed(ctx)), setOf(operands)
+	needed, fromOperandsAlone := setOf(ofOutputs.Feeding(ctx)), setOf(operands)
 	for _, n := range graph.Each(ctx, body.Nodes) {
-		readyForwardCode := !n.Origin.Backward && containsAll(d.early, n.Args)
-		if !needed[n] && !readyForwardCode {
+		isReady := (!n.Origin.Backward || graph.Is[graph.Effect](n.Op)) && containsAll(d.early, n.Args)
+		if !needed[n] && !isReady {
 			continue
 		}
 		result, class := n.Results[0], n.Cost().Class
@@ -66,7 +67,8 @@ func (d *division) findSecond(
 	read = setOf(results)
 	for _, n := range graph.EachBackward(ctx, body.Nodes) {
 		isStored := d.early[n.Results[0]] && !d.recomputed[n]
-		if isStored || !slices.ContainsFunc(n.Results, func(v *graph.Value) bool { return read[v] }) {
+		isRead := slices.ContainsFunc(n.Results, func(v *graph.Value) bool { return read[v] })
+		if isStored || !isRead && !n.HasEffects() {
 			continue
 		}
 		d.second = append(d.second, n)

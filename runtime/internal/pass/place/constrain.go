@@ -34,6 +34,8 @@ func (p planner) constrainNode(n *graph.Node) error {
 	switch o := n.Op.(type) {
 	case graph.Constraint, graph.Staged: // They take their arguments onto a mesh, from any device.
 		return nil
+	case graph.Effect: // The host sees each argument where it is.
+		return nil
 	case graph.Barrier:
 		return p.pair(n.Args, n.Results)
 	case graph.Conditional:

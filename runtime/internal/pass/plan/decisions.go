@@ -97,6 +97,9 @@ func (g *decisionGraph) addNodes(region *graph.Graph, runs float64) {
 		if n.Results[0].IsCheap() && !isManual { // Each user computes it in the layout that it needs.
 			continue
 		}
+		if graph.Is[graph.Effect](n.Op) { // It takes any layout.
+			continue
+		}
 		g.argUses[n] = make([]*use, len(n.Args))
 		if isManual {
 			g.addOp(n, runs, true)

@@ -78,7 +78,7 @@ func (s *simplifier) merge(m *rewrite.Match) []*graph.Value {
 	storedConstant := s.dependencies[result] == nil && !result.IsCheap()
 	// To merge these would tie their users to one device.
 	placedApart := isCopy(m.Node) || s.hasCopies && storedConstant
-	if placedApart || graph.Is[graph.UserDefined](o) {
+	if placedApart || graph.Is[graph.UserDefined](o) || graph.Is[graph.Effect](o) {
 		return nil
 	}
 	return s.earlier.apply(m.Builder, o, m.Args)

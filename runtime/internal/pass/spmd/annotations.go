@@ -61,6 +61,15 @@ func (p *partitioner) lowerBarrier(n *graph.Node, d direction) lowering {
 	return l
 }
 
+// lowerEffect shows the host the blocks as they lie, so that to look at a value changes no layout.
+func (p *partitioner) lowerEffect(n *graph.Node, d direction) lowering {
+	l := lowering{op: n.Op, results: make([]*mesh.Attr, len(n.Results))}
+	if d == forward {
+		l.args = list.Map(n.Args, p.reducedLayout)
+	}
+	return l
+}
+
 // lowerDeviceCopy makes the argument plain, and copies it unless it is on the right device already.
 func (p *partitioner) lowerDeviceCopy(n *graph.Node, o graph.DeviceCopy) lowering {
 	arg := n.Args[0]

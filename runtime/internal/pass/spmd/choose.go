@@ -57,6 +57,8 @@ func (p *partitioner) choose(n *graph.Node, d direction) lowering {
 		return p.lowerManualBoundary(n, o)
 	case graph.Barrier:
 		return p.lowerBarrier(n, d)
+	case graph.Effect:
+		return p.lowerEffect(n, d)
 	case graph.DeviceCopy:
 		return p.lowerDeviceCopy(n, o)
 	case graph.Staged:

@@ -19,7 +19,10 @@ func dropUnusedLoopStacks(ctx context.Context, g *graph.Graph) {
 	}
 	for _, n := range graph.EachBackward(ctx, g.Nodes) {
 		if !slices.ContainsFunc(n.Results, isNeeded) {
-			continue
+			if !n.HasEffects() {
+				continue
+			}
+			needed[n.Results[0]] = true // A node must keep one.
 		}
 		if looping, ok := n.Op.(graph.Looping); ok && looping.Loop().Counted() {
 			n.Op = looping.WithLoop(pruneScan(ctx, n, looping.Loop(), isNeeded))

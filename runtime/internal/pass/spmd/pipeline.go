@@ -194,7 +194,7 @@ func (p pipelinePartitioner) outputLayouts(i int, params []*mesh.Attr) []*mesh.A
 	forward := &graph.Graph{
 		Params: part.Body.Params[:len(params)], Nodes: part.Body.Nodes, Results: part.Body.Results[:part.Gives],
 	}
-	forward.Nodes = forward.Needed(p.ctx)
+	forward.Nodes = forward.Feeding(p.ctx)
 	outputs := p.partition(forward, params, Options{}).Results
 	return list.Map(outputs, func(v *graph.Value) *mesh.Attr { return p.toStage(v.Attr, 0, v.Rank()) })
 }

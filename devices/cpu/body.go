@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tlua/tlua/devices/cpu/internal/loop"
 	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/device"
@@ -45,12 +46,42 @@ func (p *program) AsBody(carried int) eval.Body {
 
 // Start implements [eval.Body].
 func (b *loopBody) Start(ctx context.Context, env device.Env) eval.Iterator {
+	f := make(frame, len(b.first.buffers))
+	for _, slot := range b.first.constants {
+		f[slot] = b.first.buffers[slot].constant
+	}
 	stopwatch, _ := env.(eval.Stopwatch)
 	return &iterator{
 		loopBody: b, ctx: ctx, env: env, stopwatch: stopwatch, memory: spares{env: env},
-		frame:   make(frame, len(b.first.buffers)),
-		outputs: make([]*tensor.Tensor, len(b.first.results)-b.carried),
+		frame: f, outputs: make([]*tensor.Tensor, len(b.first.results)-b.carried),
 	}
+}
+
+// withRunners returns a copy of the program for one goroutine, whose brief loops stay set up between runs.
+func (p *program) withRunners() *program {
+	own := *p
+	own.steps = slices.Clone(p.steps)
+	isConstant := func(slot int) bool { return p.buffers[slot].constant != nil }
+	for i := range own.steps {
+		s, isLoop := own.steps[i].step.(*loopStep)
+		if !isLoop {
+			continue
+		}
+		if runner := s.loop.NewRunner(isConstant); runner != nil {
+			own.steps[i].step = &runnerStep{s, runner}
+		}
+	}
+	return &own
+}
+
+type runnerStep struct {
+	*loopStep
+	runner *loop.Runner
+}
+
+func (s *runnerStep) run(_ context.Context, _ device.Env, f frame) error {
+	s.runner.Run(f)
+	return nil
 }
 
 // An iterator allocates nothing once its first iterations have filled its spares.
@@ -68,16 +99,17 @@ type iterator struct {
 }
 
 func (it *iterator) Next(args []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	p, f := it.first, it.frame
 	if it.last != nil {
 		it.freeLeftovers()
-		p = it.later
 	}
-	it.last = p
+	switch it.last {
+	case nil:
+		it.last = it.first
+	case it.first:
+		it.last = it.later.withRunners()
+	}
+	p, f := it.last, it.frame
 	copy(f, args)
-	for _, slot := range p.constants {
-		f[slot] = p.buffers[slot].constant
-	}
 	for i := range p.steps {
 		if err := p.runStep(it.ctx, it.env, &it.memory, &p.steps[i], f); err != nil {
 			return nil, err

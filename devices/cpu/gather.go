@@ -23,6 +23,7 @@ func (o gather) Infer(args []tensor.Type) ([]tensor.Type, error) {
 func lowerGather(c *compiler, n *graph.Node, args []*value) []*value {
 	table, t := c.dense(args[0]), n.Results[0].Type
 	s := &gatherStep{table: table, lookup: c.lookup(n.Op.(gather).indexing, table.Shape, t.Shape, args[1])}
+	s.layout.Streamed = c.streams(n.Results[0])
 	s.picked = c.result(t.DType, t.Shape, s.order)
 	c.emit(s)
 	return []*value{s.picked}

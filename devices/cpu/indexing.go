@@ -4,12 +4,8 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sync/atomic"
 
 	"github.com/tlua/tlua/devices/cpu/internal/indexed"
-	"github.com/tlua/tlua/devices/cpu/internal/kernel"
-	"github.com/tlua/tlua/devices/cpu/internal/split"
-	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
@@ -32,7 +28,8 @@ func fuseIndexing(ctx context.Context, g *graph.Graph) *graph.Graph {
 	if !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return isIndexing(n.Op) }) {
 		return g
 	}
-	return rewrite.Graph(ctx, g, rewrite.Rule{Pattern: rewrite.Pattern{Op: isIndexing}, Replace: ownIndexing}, sumWithScatter)
+	takeOver := rewrite.Rule{Pattern: rewrite.Pattern{Op: isIndexing}, Replace: ownIndexing}
+	return rewrite.Graph(ctx, g, takeOver, sumWithScatter)
 }
 
 func isIndexing(o graph.Op) bool {
@@ -98,28 +95,9 @@ func (c *compiler) lookup(x indexing, table, picked tensor.Shape, indices *value
 // resolve returns the indices, once they have passed their check. Usually that changes none of them.
 func (l *lookup) resolve(ctx context.Context, env device.Env, f frame) ([]int32, error) {
 	indices := elements[int32](f, l.indices)[:l.indices.Shape.Size()]
-	if l.check == nil || allBelow(env, indices, l.check.Op.(op.CheckIndex).Size) {
+	if l.check == nil || indexed.AllBelow(env, indices, l.check.Op.(op.CheckIndex).Size) {
 		return indices, nil
 	}
 	resolved := tensor.New(l.indices.Type)
-	err := eval.Node(ctx, env, l.check, []*tensor.Tensor{resolved}, []*tensor.Tensor{f.tensor(l.indices)})
-	return tensor.Data[int32](resolved), err
-}
-
-// allBelow reads a negative index as a huge one.
-func allBelow(env device.Env, indices []int32, size int) bool {
-	if len(indices) == 1 {
-		return uint(indices[0]) < uint(size)
-	}
-	cost := split.Memory * float64(len(indices))
-	if split.Small(cost) {
-		return kernel.MaxOfWords(indices) < uint32(size)
-	}
-	var failed atomic.Bool
-	split.Ranges(env, len(indices), split.Tasks(env, cost), func(lo, hi int) {
-		if kernel.MaxOfWords(indices[lo:hi]) >= uint32(size) {
-			failed.Store(true)
-		}
-	})
-	return !failed.Load()
+	return tensor.Data[int32](resolved), checkIndices(ctx, env, l.check, resolved, f.tensor(l.indices))
 }

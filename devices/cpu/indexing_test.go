@@ -103,6 +103,33 @@ func TestTheFirstIndexOutOfRangeIsReported(t *testing.T) {
 	}
 }
 
+func TestIndicesOfEveryWidthAreChecked(t *testing.T) {
+	for _, d := range integerDTypes {
+		lowest := -9
+		if d.IsUnsigned() {
+			lowest = 0
+		}
+		f := formula(func(s *script) *graph.Value { return s.call("take", s.f32(9), s.integers(d, lowest, 9, 40_000)) })
+		f.checkBits(t, d)
+
+		p, args := f.compile(t)
+		for _, wrong := range []int64{9, -10, 1 << (8*d.Size() - 2)} {
+			tensor.Store(args[1], 39_999, 1, []int64{wrong})
+			_, err := p.Run(t.Context(), newHeap(), args)
+			if err == nil || !strings.Contains(err.Error(), "out of range") {
+				t.Errorf("the %v index %d gives the error %v", d, wrong, err)
+			}
+		}
+	}
+}
+
+func TestAStreamedGather(t *testing.T) {
+	const width = 131
+	formula(func(s *script) *graph.Value {
+		return s.call("take", s.input(tensor.F64, 7, width), s.integers(tensor.I32, 0, 7, streamedBytes/8/width+1))
+	}).checkBits(t, "take")
+}
+
 // cancelling stands for threads whose run is cancelled just as they are given their first tasks.
 type cancelling struct {
 	workers.Threads

@@ -34,7 +34,7 @@ func lowerRandom(c *compiler, n *graph.Node, args []*value) []*value {
 		hash: randomKernel("random_bits"), distribute: randomKernel("random_uniform"),
 	}
 	if o.IsNormal() {
-		s.distribute = randomKernel("random_normal")
+		s.distribute, s.tails = randomKernel("random_central_normal"), randomKernel("random_normal")
 	}
 	c.emit(s)
 	return c.narrowed(n, s.result)
@@ -47,6 +47,7 @@ type randomStep struct {
 	sizes            []int // with places, the fewest axes that describe the op's places
 	places           strided.View
 	hash, distribute *kernel.Typed
+	tails            *kernel.Typed // takes the normal numbers that distribute declines
 }
 
 func (s *randomStep) buffers() bufferUse {
@@ -130,11 +131,21 @@ func (s *randomStep) normal(values []float32, words []uint64) {
 		s.op.Distribute(value[:], words[i:i+1])
 		return value[0]
 	}
-	if declined := s.distribute.Run(len(words), address(values), address(words), nil, nil); declined {
-		for i, v := range values {
-			if v != v {
-				values[i] = float32(exact(i))
-			}
+	s.distribute.Run(len(words), address(values), address(words), nil, nil)
+	var room [randomBatch]uint16
+	places := placesOfNaNs(room[:], values)
+	forWords, tailWords := scratch.Of[uint64](randomBatch)
+	defer forWords.Release()
+	forValues, tailValues := scratch.Of[float32](randomBatch)
+	defer forValues.Release()
+	for i, place := range places {
+		tailWords[i] = words[place]
+	}
+	s.tails.Run(len(places), address(tailValues), address(tailWords), nil, nil)
+	for i, place := range places {
+		values[place] = tailValues[i]
+		if declined := values[place] != values[place]; declined {
+			values[place] = float32(exact(int(place)))
 		}
 	}
 	d := s.op.Type.DType
@@ -151,4 +162,15 @@ func (s *randomStep) normal(values []float32, words []uint64) {
 			values[i] = math.Nextafter32(v, float32(math.Copysign(math.MaxFloat32, excess)))
 		}
 	}
+}
+
+// placesOfNaNs has no branch on the values, which would often be mispredicted. Room is as long as they are.
+func placesOfNaNs(room []uint16, values []float32) []uint16 {
+	const signBit, infinity = 1 << 31, 0x7f800000
+	count := 0
+	for i, v := range values {
+		room[count] = uint16(i)
+		count += int((infinity - math.Float32bits(v)&^signBit) >> 31)
+	}
+	return room[:count]
 }

@@ -127,6 +127,12 @@ func TestDivisionsByAScalarAreExact(t *testing.T) {
 			checkExact(c.T, op.Pointwise("floor_div"), x, y)
 			checkExact(c.T, op.Pointwise("mod"), x, y)
 		}
+		hashes := awkward(c.Rand, tensor.U64)
+		for _, divisor := range []int64{0, 1, 2, 3, 100, 1<<32 + 1, math.MaxInt64, math.MinInt64, -1} {
+			y := tensor.New(tensor.Type{DType: tensor.U64})
+			y.SetInts([]int64{divisor})
+			checkExact(c.T, op.Pointwise("rem"), hashes, y)
+		}
 	})
 }
 

@@ -10,8 +10,10 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
+func suitsRowKernel(n *graph.Node) bool { return hasShortRows(n) && !hasManyTinyRows(n.Args[0]) }
+
 func isAlongRows(n *graph.Node) bool {
-	return hasShortRows(n) && n.Op.(op.Softmax).Axis == n.Args[0].Rank()-1 && !hasManyTinyRows(n.Args[0])
+	return suitsRowKernel(n) && n.Op.(op.Softmax).Axis == n.Args[0].Rank()-1
 }
 
 func lowerSoftmax(c *compiler, n *graph.Node, args []*value) []*value {

@@ -149,9 +149,22 @@ func sortByRank[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K]) {
 // radixSort is a stable sort by 32 bits of the keys, from a shift up. It takes a byte at a time, the lowest first, and
 // moves the line to and from spare.
 func radixSort[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K], shift uint) {
+	shift %= 64 // It is less, but now the compiler knows.
+	var counts [4]histogram
+	for start, length := range guard.Chunks(len(line)) {
+		for _, element := range line[start : start+length] {
+			digits := uint64(element.key) >> shift
+			counts[0][byte(digits)]++
+			counts[1][byte(digits>>8)]++
+			counts[2][byte(digits>>16)]++
+			counts[3][byte(digits>>24)]++
+		}
+	}
 	from, to := line, spare[:len(line)]
-	for i := range uint(4) {
-		if sortByByte(guard, to, from, shift+8*i) {
+	for i := range counts {
+		byteShift := shift + 8*uint(i)
+		if allAlike := counts[i][byte(from[0].key>>byteShift)] == len(from); !allAlike {
+			sortByByte(guard, to, from, byteShift, &counts[i])
 			from, to = to, from
 		}
 	}
@@ -160,31 +173,30 @@ func radixSort[K uint32 | uint64](guard *limit.Guard, line, spare []keyed[K], sh
 	}
 }
 
-// sortByByte is a counting sort by the byte at a shift. If all keys have the same one it does nothing, and says so.
-func sortByByte[K uint32 | uint64](guard *limit.Guard, to, from []keyed[K], shift uint) (moved bool) {
-	shift %= 64       // It is less, but now the compiler knows.
-	var next [256]int // first how many keys have each byte, and then where the next of them goes
-	for start, length := range guard.Chunks(len(from)) {
-		for _, element := range from[start : start+length] {
-			next[byte(uint64(element.key)>>shift)]++
-		}
-	}
-	if next[byte(from[0].key>>shift)] == len(from) {
-		return false
-	}
+// A histogram has how many keys have each value of a byte.
+type histogram [256]int
+
+// sortByByte is a counting sort by the byte at a shift. It turns the counts into the places where the next keys go.
+func sortByByte[K uint32 | uint64](guard *limit.Guard, to, from []keyed[K], shift uint, counts *histogram) {
 	before := 0
-	for digit, count := range next {
-		next[digit] = before
+	for digit, count := range counts {
+		counts[digit] = before
 		before += count
 	}
 	for start, length := range guard.Chunks(len(from)) {
-		for _, element := range from[start : start+length] {
-			digit := byte(uint64(element.key) >> shift)
-			to[next[digit]] = element
-			next[digit]++
-		}
+		dealByByte(to, from[start:start+length], shift, counts)
 	}
-	return true
+}
+
+// dealByByte is kept out of line, so that its few values all stay in registers.
+//
+//go:noinline
+func dealByByte[K uint32 | uint64](to, from []keyed[K], shift uint, next *histogram) {
+	for _, element := range from {
+		digit := byte(uint64(element.key) >> (shift % 64))
+		place := next[digit]
+		to[place], next[digit] = element, place+1
+	}
 }
 
 // sortLines is the kernel of [ArgSort]. It holds at most twice Count elements of a line. Whenever they fill up it

@@ -28,6 +28,9 @@ func Gather[T Word](ctx context.Context, t workers.Threads, l *Layout, picked, t
 }
 
 func gatherBox[T Word](l *Layout, picked, table []T, indices []int32, box split.Box) {
+	if l.Streamed {
+		defer kernel.Fence()
+	}
 	for outer := box.Outer.Lo; outer < box.Outer.Hi; outer++ {
 		picked, table := matrix(l, picked, outer, l.Count), matrix(l, table, outer, l.Size)
 		indices, rows := l.indicesOf(indices, outer), box.Rows
@@ -90,7 +93,9 @@ func gatherShortRows[T Word](l *Layout, picked, table []T, indices []int32) {
 }
 
 func gatherRows[T Word](l *Layout, picked, table []T, indices []int32, box split.Box) {
+	const streamedRow = 128 // A shorter one is mostly its partial cache lines, which take ordinary stores.
 	width := box.Cols.Len()
+	streams := l.Streamed && width >= streamedRow
 	table = table[box.Cols.Lo:]
 	for i := box.Rows.Lo; i < box.Rows.Hi; i++ {
 		if i+rowsAhead < box.Rows.Hi {
@@ -99,12 +104,20 @@ func gatherRows[T Word](l *Layout, picked, table []T, indices []int32, box split
 			}
 		}
 		to := picked[i*l.Inner+box.Cols.Lo:][:width]
-		if row, ok := l.row(indices[i]); ok {
-			copy(to, table[row*l.Inner:])
-		} else {
+		switch row, ok := l.row(indices[i]); {
+		case !ok:
 			clear(to)
+		case streams:
+			kernel.Stream(asFloats(to), asFloats(table[row*l.Inner:][:width]))
+		default:
+			copy(to, table[row*l.Inner:])
 		}
 	}
+}
+
+func asFloats[T Word](x []T) []float32 {
+	const floatBytes = 4
+	return unsafe.Slice((*float32)(unsafe.Pointer(&x[0])), len(x)*int(unsafe.Sizeof(x[0]))/floatBytes)
 }
 
 // rowsAhead is how early a row at a random place is asked for.

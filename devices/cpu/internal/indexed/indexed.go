@@ -17,6 +17,8 @@ type Layout struct {
 	PerOuter, PerInner bool
 	// Start is the index of the table's first row. Indices outside the table pick zeros, and store nothing.
 	Start int
+	// Streamed has a gather store long rows past the caches. It is for elements of 4 or 8 bytes.
+	Streamed bool
 }
 
 // shortRow is the length below which a Go loop beats a call for each row.

@@ -1705,89 +1705,81 @@ loop1:
 	VBROADCASTSS constants<>+300(SB), Y9
 	VFMADD213PS  Y9, Y6, Y7
 	VFMADD213PS  Y9, Y5, Y8
-	VBROADCASTSS constants<>+116(SB), Y5
-	VMULPS       Y5, Y7, Y6
-	VMULPS       Y5, Y8, Y5
-	VROUNDPS     $0x08, Y6, Y6
-	VROUNDPS     $0x08, Y5, Y5
-	VBROADCASTSS constants<>+120(SB), Y9
-	VMOVAPS      Y7, Y7
+	VBROADCASTSS constants<>+232(SB), Y5
+	VMAXPS       Y7, Y5, Y6
+	VMAXPS       Y8, Y5, Y5
+	VBROADCASTSS constants<>+116(SB), Y7
+	VBROADCASTSS constants<>+236(SB), Y8
+	VMOVAPS      Y8, Y9
 	VMOVAPS      Y8, Y8
-	VFNMADD231PS Y9, Y6, Y7
-	VFNMADD231PS Y9, Y5, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
-	VFNMADD231PS Y9, Y6, Y7
-	VFNMADD231PS Y9, Y5, Y8
-	VBROADCASTSS constants<>+128(SB), Y10
-	VMOVAPS      Y10, Y9
+	VFMADD231PS  Y7, Y6, Y9
+	VFMADD231PS  Y7, Y5, Y8
+	VBROADCASTSS constants<>+236(SB), Y7
+	VSUBPS       Y7, Y9, Y10
+	VSUBPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+120(SB), Y11
+	VFNMADD231PS Y11, Y10, Y6
+	VFNMADD231PS Y11, Y7, Y5
+	VBROADCASTSS constants<>+124(SB), Y11
+	VFNMADD231PS Y11, Y10, Y6
+	VFNMADD231PS Y11, Y7, Y5
+	VBROADCASTSS constants<>+240(SB), Y10
+	VMOVAPS      Y10, Y7
 	VMOVAPS      Y10, Y10
-	VBROADCASTSS constants<>+132(SB), Y11
-	VFMADD213PS  Y11, Y7, Y9
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+136(SB), Y11
-	VFMADD213PS  Y11, Y7, Y9
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+140(SB), Y11
-	VFMADD213PS  Y11, Y7, Y9
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VFMADD213PS  Y11, Y7, Y9
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+100(SB), Y11
-	VFMADD213PS  Y11, Y7, Y9
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+100(SB), Y11
-	VFMADD213PS  Y11, Y7, Y9
-	VFMADD213PS  Y11, Y8, Y10
-	VCVTPS2DQ    Y6, Y6
-	VCVTPS2DQ    Y5, Y5
-	VBROADCASTSS constants<>+148(SB), Y7
-	VPADDD       Y7, Y6, Y6
-	VPADDD       Y7, Y5, Y5
-	VPSRAD       $0x01, Y6, Y7
-	VPSRAD       $0x01, Y5, Y8
-	VPSLLD       $0x17, Y7, Y11
-	VPSLLD       $0x17, Y8, Y12
-	VMULPS       Y11, Y9, Y9
-	VMULPS       Y12, Y10, Y10
-	VPSUBD       Y7, Y6, Y6
-	VPSUBD       Y8, Y5, Y5
-	VPSLLD       $0x17, Y6, Y6
-	VPSLLD       $0x17, Y5, Y5
-	VMULPS       Y6, Y9, Y6
-	VMULPS       Y5, Y10, Y5
-	VSUBPS       Y6, Y4, Y6
-	VSUBPS       Y5, Y4, Y4
-	VMULPS       Y3, Y3, Y5
+	VBROADCASTSS constants<>+244(SB), Y11
+	VFMADD213PS  Y11, Y6, Y7
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VFMADD213PS  Y11, Y6, Y7
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+252(SB), Y11
+	VFMADD213PS  Y11, Y6, Y7
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+256(SB), Y11
+	VFMADD213PS  Y11, Y6, Y7
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+260(SB), Y11
+	VFMADD213PS  Y11, Y6, Y7
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+260(SB), Y11
+	VFMADD213PS  Y11, Y6, Y7
+	VFMADD213PS  Y11, Y5, Y10
+	VPSLLD       $0x17, Y9, Y5
+	VPSLLD       $0x17, Y8, Y6
+	VMULPS       Y5, Y7, Y5
+	VMULPS       Y6, Y10, Y6
+	VSUBPS       Y5, Y4, Y5
+	VSUBPS       Y6, Y4, Y4
+	VMULPS       Y3, Y3, Y6
 	VMULPS       Y2, Y2, Y7
 	VBROADCASTSS constants<>+304(SB), Y9
 	VMOVAPS      Y9, Y8
 	VMOVAPS      Y9, Y9
 	VBROADCASTSS constants<>+308(SB), Y10
-	VFMADD213PS  Y10, Y5, Y8
+	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+312(SB), Y10
-	VFMADD213PS  Y10, Y5, Y8
+	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+316(SB), Y10
-	VFMADD213PS  Y10, Y5, Y8
+	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+320(SB), Y10
-	VFMADD213PS  Y10, Y5, Y8
+	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+324(SB), Y10
-	VFMADD213PS  Y10, Y5, Y8
+	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+328(SB), Y10
-	VFMADD213PS  Y10, Y5, Y8
+	VFMADD213PS  Y10, Y6, Y8
 	VFMADD213PS  Y10, Y7, Y9
-	VMOVAPS      Y3, Y5
+	VMOVAPS      Y3, Y6
 	VMOVAPS      Y2, Y7
-	VFMADD231PS  Y8, Y3, Y5
+	VFMADD231PS  Y8, Y3, Y6
 	VFMADD231PS  Y9, Y2, Y7
 	VBROADCASTSS constants<>+100(SB), Y8
 	VCMPPS       $0x11, Y3, Y8, Y3
-	VBLENDVPS    Y3, Y6, Y5, Y3
+	VBLENDVPS    Y3, Y5, Y6, Y3
 	VCMPPS       $0x11, Y2, Y8, Y2
 	VBLENDVPS    Y2, Y4, Y7, Y2
 	VBROADCASTSS constants<>+104(SB), Y4
@@ -1839,37 +1831,34 @@ loop3:
 	VFMADD213PS  Y6, Y4, Y5
 	VBROADCASTSS constants<>+300(SB), Y6
 	VFMADD213PS  Y6, Y4, Y5
-	VBROADCASTSS constants<>+116(SB), Y4
-	VMULPS       Y4, Y5, Y4
-	VROUNDPS     $0x08, Y4, Y4
-	VBROADCASTSS constants<>+120(SB), Y6
-	VMOVAPS      Y5, Y5
-	VFNMADD231PS Y6, Y4, Y5
-	VBROADCASTSS constants<>+124(SB), Y6
-	VFNMADD231PS Y6, Y4, Y5
-	VBROADCASTSS constants<>+128(SB), Y6
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMAXPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+116(SB), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
 	VMOVAPS      Y6, Y6
-	VBROADCASTSS constants<>+132(SB), Y7
-	VFMADD213PS  Y7, Y5, Y6
-	VBROADCASTSS constants<>+136(SB), Y7
-	VFMADD213PS  Y7, Y5, Y6
-	VBROADCASTSS constants<>+140(SB), Y7
-	VFMADD213PS  Y7, Y5, Y6
-	VBROADCASTSS constants<>+144(SB), Y7
-	VFMADD213PS  Y7, Y5, Y6
-	VBROADCASTSS constants<>+100(SB), Y7
-	VFMADD213PS  Y7, Y5, Y6
-	VBROADCASTSS constants<>+100(SB), Y7
-	VFMADD213PS  Y7, Y5, Y6
-	VCVTPS2DQ    Y4, Y4
-	VBROADCASTSS constants<>+148(SB), Y5
-	VPADDD       Y5, Y4, Y4
-	VPSRAD       $0x01, Y4, Y5
-	VPSLLD       $0x17, Y5, Y7
-	VMULPS       Y7, Y6, Y6
-	VPSUBD       Y5, Y4, Y4
-	VPSLLD       $0x17, Y4, Y4
-	VMULPS       Y4, Y6, Y4
+	VFMADD231PS  Y5, Y4, Y6
+	VBROADCASTSS constants<>+236(SB), Y5
+	VSUBPS       Y5, Y6, Y5
+	VBROADCASTSS constants<>+120(SB), Y7
+	VFNMADD231PS Y7, Y5, Y4
+	VBROADCASTSS constants<>+124(SB), Y7
+	VFNMADD231PS Y7, Y5, Y4
+	VBROADCASTSS constants<>+240(SB), Y5
+	VMOVAPS      Y5, Y5
+	VBROADCASTSS constants<>+244(SB), Y7
+	VFMADD213PS  Y7, Y4, Y5
+	VBROADCASTSS constants<>+248(SB), Y7
+	VFMADD213PS  Y7, Y4, Y5
+	VBROADCASTSS constants<>+252(SB), Y7
+	VFMADD213PS  Y7, Y4, Y5
+	VBROADCASTSS constants<>+256(SB), Y7
+	VFMADD213PS  Y7, Y4, Y5
+	VBROADCASTSS constants<>+260(SB), Y7
+	VFMADD213PS  Y7, Y4, Y5
+	VBROADCASTSS constants<>+260(SB), Y7
+	VFMADD213PS  Y7, Y4, Y5
+	VPSLLD       $0x17, Y6, Y4
+	VMULPS       Y4, Y5, Y4
 	VSUBPS       Y4, Y3, Y3
 	VMULPS       Y2, Y2, Y4
 	VBROADCASTSS constants<>+304(SB), Y5
@@ -17927,6 +17916,131 @@ step1:
 	VZEROUPPER
 	RET
 
+// func randomCentralNormalOfU64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+// Requires: AVX, AVX2, FMA3
+TEXT ·randomCentralNormalOfU64AVX2(SB), NOSPLIT, $0-41
+	MOVQ   n+0(FP), AX
+	MOVQ   dst+8(FP), DX
+	MOVQ   x+16(FP), BX
+	VXORPS Y0, Y0, Y0
+	XORQ   CX, CX
+
+step1:
+	VMOVUPS      (BX)(CX*8), Y1
+	VMOVUPS      32(BX)(CX*8), Y2
+	VPSRLQ       $0x0c, Y1, Y1
+	VPSRLQ       $0x0c, Y2, Y2
+	VBROADCASTSD constants<>+488(SB), Y3
+	VORPS        Y3, Y1, Y1
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSD constants<>+1816(SB), Y3
+	VSUBPD       Y3, Y1, Y1
+	VSUBPD       Y3, Y2, Y2
+	VBROADCASTSD constants<>+3040(SB), Y3
+	VADDPD       Y3, Y1, Y1
+	VADDPD       Y3, Y2, Y2
+	VMULPD       Y1, Y1, Y3
+	VMULPD       Y2, Y2, Y4
+	VBROADCASTSD constants<>+1440(SB), Y5
+	VBROADCASTSD constants<>+1448(SB), Y6
+	VMOVAPS      Y6, Y7
+	VMOVAPS      Y6, Y6
+	VFNMADD231PD Y5, Y3, Y7
+	VFNMADD231PD Y5, Y4, Y6
+	VBROADCASTSD constants<>+1520(SB), Y4
+	VMOVAPS      Y4, Y3
+	VMOVAPS      Y4, Y4
+	VBROADCASTSD constants<>+1528(SB), Y5
+	VFMADD213PD  Y5, Y7, Y3
+	VFMADD213PD  Y5, Y6, Y4
+	VBROADCASTSD constants<>+1536(SB), Y5
+	VFMADD213PD  Y5, Y7, Y3
+	VFMADD213PD  Y5, Y6, Y4
+	VBROADCASTSD constants<>+1544(SB), Y5
+	VFMADD213PD  Y5, Y7, Y3
+	VFMADD213PD  Y5, Y6, Y4
+	VBROADCASTSD constants<>+1552(SB), Y5
+	VFMADD213PD  Y5, Y7, Y3
+	VFMADD213PD  Y5, Y6, Y4
+	VBROADCASTSD constants<>+1560(SB), Y5
+	VFMADD213PD  Y5, Y7, Y3
+	VFMADD213PD  Y5, Y6, Y4
+	VBROADCASTSD constants<>+1568(SB), Y5
+	VFMADD213PD  Y5, Y7, Y3
+	VFMADD213PD  Y5, Y6, Y4
+	VBROADCASTSD constants<>+1576(SB), Y5
+	VFMADD213PD  Y5, Y7, Y3
+	VFMADD213PD  Y5, Y6, Y4
+	VMULPD       Y1, Y3, Y3
+	VMULPD       Y2, Y4, Y4
+	VBROADCASTSD constants<>+820(SB), Y5
+	VANDNPS      Y1, Y5, Y1
+	VANDNPS      Y2, Y5, Y2
+	VBROADCASTSD constants<>+1456(SB), Y8
+	VMOVAPS      Y8, Y5
+	VMOVAPS      Y8, Y8
+	VBROADCASTSD constants<>+1464(SB), Y9
+	VFMADD213PD  Y9, Y7, Y5
+	VFMADD213PD  Y9, Y6, Y8
+	VBROADCASTSD constants<>+1472(SB), Y9
+	VFMADD213PD  Y9, Y7, Y5
+	VFMADD213PD  Y9, Y6, Y8
+	VBROADCASTSD constants<>+1480(SB), Y9
+	VFMADD213PD  Y9, Y7, Y5
+	VFMADD213PD  Y9, Y6, Y8
+	VBROADCASTSD constants<>+1488(SB), Y9
+	VFMADD213PD  Y9, Y7, Y5
+	VFMADD213PD  Y9, Y6, Y8
+	VBROADCASTSD constants<>+1496(SB), Y9
+	VFMADD213PD  Y9, Y7, Y5
+	VFMADD213PD  Y9, Y6, Y8
+	VBROADCASTSD constants<>+1504(SB), Y9
+	VFMADD213PD  Y9, Y7, Y5
+	VFMADD213PD  Y9, Y6, Y8
+	VBROADCASTSD constants<>+624(SB), Y9
+	VFMADD213PD  Y9, Y7, Y5
+	VFMADD213PD  Y9, Y6, Y8
+	VDIVPD       Y5, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VBROADCASTSD constants<>+1512(SB), Y5
+	VBROADCASTSD constants<>+832(SB), Y6
+	VCMPPD       $0x11, Y5, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y6, Y1
+	VCMPPD       $0x11, Y5, Y2, Y2
+	VBLENDVPS    Y2, Y4, Y6, Y2
+	VBROADCASTSD constants<>+1432(SB), Y3
+	VMULPD       Y3, Y1, Y1
+	VMULPD       Y3, Y2, Y2
+	VBROADCASTSD constants<>+3048(SB), Y3
+	VPSUBQ       Y3, Y1, Y4
+	VPSUBQ       Y3, Y2, Y3
+	VBROADCASTSD constants<>+3056(SB), Y5
+	VANDPS       Y5, Y4, Y4
+	VANDPS       Y5, Y3, Y3
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSD constants<>+832(SB), Y6
+	VPCMPEQQ     Y5, Y4, Y4
+	VBLENDVPS    Y4, Y6, Y1, Y1
+	VPCMPEQQ     Y5, Y3, Y3
+	VBLENDVPS    Y3, Y6, Y2, Y2
+	VCMPPD       $0x03, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y1, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VCVTPD2PSY   Y1, X1
+	VMOVUPS      X1, (DX)(CX*4)
+	VCMPPD       $0x03, Y2, Y2, Y1
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVAPS      Y0, Y0
+	VCVTPD2PSY   Y2, X2
+	VMOVUPS      X2, 16(DX)(CX*4)
+	ADDQ         $0x00000008, CX
+	CMPQ         CX, AX
+	JL           step1
+	VPTEST       Y0, Y0
+	SETNE        ret+40(FP)
+	VZEROUPPER
+	RET
+
 // func divideWordsAVX2(dst []float32, x []float32, multiplier float32, shift float32, mask float32, factor float32)
 // Requires: AVX, AVX2
 TEXT ·divideWordsAVX2(SB), NOSPLIT, $0-64
@@ -19239,6 +19353,271 @@ done4:
 	VZEROUPPER
 	RET
 
+// func sumOfDoublesAVX2(x []float64) float64
+// Requires: AVX
+TEXT ·sumOfDoublesAVX2(SB), NOSPLIT, $0-32
+	MOVQ         x_base+0(FP), AX
+	MOVQ         x_len+8(FP), CX
+	ADDQ         CX, CX
+	VBROADCASTSD constants<>+64(SB), Y1
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y1, Y1
+	XORQ         DX, DX
+	CMPQ         CX, $0x00000010
+	JL           done2
+
+loop1:
+	VMOVUPS (AX)(DX*4), Y2
+	VMOVUPS 32(AX)(DX*4), Y3
+	VADDPD  Y2, Y0, Y0
+	VADDPD  Y3, Y1, Y1
+	VMOVAPS Y0, Y0
+	VMOVAPS Y1, Y1
+	ADDQ    $0x00000010, DX
+	SUBQ    $0x00000010, CX
+	CMPQ    CX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ CX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ         constants<>+0(SB), SI
+	MOVQ         CX, BX
+	NEGQ         BX
+	VMOVUPS      64(SI)(BX*4), Y2
+	VMASKMOVPS   (AX)(DX*4), Y2, Y3
+	VBROADCASTSD constants<>+64(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VADDPD       Y2, Y0, Y0
+	VMOVAPS      Y0, Y0
+	ADDQ         $0x00000008, DX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000001
+	JGE          loop3
+
+done4:
+	VADDPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VADDPD     Y0, Y1, Y0
+	VMOVSD     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func productOfDoublesAVX2(x []float64) float64
+// Requires: AVX
+TEXT ·productOfDoublesAVX2(SB), NOSPLIT, $0-32
+	MOVQ         x_base+0(FP), AX
+	MOVQ         x_len+8(FP), CX
+	ADDQ         CX, CX
+	VBROADCASTSD constants<>+624(SB), Y1
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y1, Y1
+	XORQ         DX, DX
+	CMPQ         CX, $0x00000010
+	JL           done2
+
+loop1:
+	VMOVUPS (AX)(DX*4), Y2
+	VMOVUPS 32(AX)(DX*4), Y3
+	VMULPD  Y2, Y0, Y0
+	VMULPD  Y3, Y1, Y1
+	VMOVAPS Y0, Y0
+	VMOVAPS Y1, Y1
+	ADDQ    $0x00000010, DX
+	SUBQ    $0x00000010, CX
+	CMPQ    CX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ CX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ         constants<>+0(SB), SI
+	MOVQ         CX, BX
+	NEGQ         BX
+	VMOVUPS      64(SI)(BX*4), Y2
+	VMASKMOVPS   (AX)(DX*4), Y2, Y3
+	VBROADCASTSD constants<>+624(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMULPD       Y2, Y0, Y0
+	VMOVAPS      Y0, Y0
+	ADDQ         $0x00000008, DX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000001
+	JGE          loop3
+
+done4:
+	VMULPD     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VMULPD     Y0, Y1, Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VMULPD     Y0, Y1, Y0
+	VMOVSD     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func maxOfDoublesAVX2(x []float64) float64
+// Requires: AVX
+TEXT ·maxOfDoublesAVX2(SB), NOSPLIT, $0-32
+	MOVQ         x_base+0(FP), AX
+	MOVQ         x_len+8(FP), CX
+	ADDQ         CX, CX
+	VBROADCASTSD constants<>+1040(SB), Y1
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y1, Y1
+	XORQ         DX, DX
+	CMPQ         CX, $0x00000010
+	JL           done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y2
+	VMOVUPS      32(AX)(DX*4), Y3
+	VMAXPD       Y2, Y0, Y4
+	VMAXPD       Y3, Y1, Y5
+	VMAXPD       Y0, Y2, Y6
+	VMAXPD       Y1, Y3, Y7
+	VANDPS       Y6, Y4, Y4
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSD constants<>+832(SB), Y6
+	VCMPPD       $0x03, Y2, Y0, Y0
+	VBLENDVPS    Y0, Y6, Y4, Y0
+	VCMPPD       $0x03, Y3, Y1, Y1
+	VBLENDVPS    Y1, Y6, Y5, Y1
+	VMOVAPS      Y0, Y0
+	VMOVAPS      Y1, Y1
+	ADDQ         $0x00000010, DX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          loop1
+
+done2:
+	CMPQ CX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ         constants<>+0(SB), SI
+	MOVQ         CX, BX
+	NEGQ         BX
+	VMOVUPS      64(SI)(BX*4), Y2
+	VMASKMOVPS   (AX)(DX*4), Y2, Y3
+	VBROADCASTSD constants<>+1040(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMAXPD       Y2, Y0, Y3
+	VMAXPD       Y0, Y2, Y4
+	VANDPS       Y4, Y3, Y3
+	VBROADCASTSD constants<>+832(SB), Y4
+	VCMPPD       $0x03, Y2, Y0, Y0
+	VBLENDVPS    Y0, Y4, Y3, Y0
+	VMOVAPS      Y0, Y0
+	ADDQ         $0x00000008, DX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000001
+	JGE          loop3
+
+done4:
+	VMAXPD       Y1, Y0, Y2
+	VMAXPD       Y0, Y1, Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSD constants<>+832(SB), Y3
+	VCMPPD       $0x03, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VPERM2F128   $0x20, Y0, Y0, Y1
+	VPERM2F128   $0x31, Y0, Y0, Y0
+	VMAXPD       Y0, Y1, Y2
+	VMAXPD       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSD constants<>+832(SB), Y3
+	VCMPPD       $0x03, Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VUNPCKLPD    Y0, Y0, Y1
+	VUNPCKHPD    Y0, Y0, Y0
+	VMAXPD       Y0, Y1, Y2
+	VMAXPD       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSD constants<>+832(SB), Y3
+	VCMPPD       $0x03, Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VMOVSD       X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func minOfDoublesAVX2(x []float64) float64
+// Requires: AVX
+TEXT ·minOfDoublesAVX2(SB), NOSPLIT, $0-32
+	MOVQ         x_base+0(FP), AX
+	MOVQ         x_len+8(FP), CX
+	ADDQ         CX, CX
+	VBROADCASTSD constants<>+840(SB), Y1
+	VMOVAPS      Y1, Y0
+	VMOVAPS      Y1, Y1
+	XORQ         DX, DX
+	CMPQ         CX, $0x00000010
+	JL           done2
+
+loop1:
+	VMOVUPS (AX)(DX*4), Y2
+	VMOVUPS 32(AX)(DX*4), Y3
+	VMINPD  Y2, Y0, Y4
+	VMINPD  Y3, Y1, Y5
+	VMINPD  Y0, Y2, Y0
+	VMINPD  Y1, Y3, Y1
+	VORPS   Y0, Y4, Y0
+	VORPS   Y1, Y5, Y1
+	VMOVAPS Y0, Y0
+	VMOVAPS Y1, Y1
+	ADDQ    $0x00000010, DX
+	SUBQ    $0x00000010, CX
+	CMPQ    CX, $0x00000010
+	JGE     loop1
+
+done2:
+	CMPQ CX, $0x00000001
+	JL   done4
+
+loop3:
+	LEAQ         constants<>+0(SB), SI
+	MOVQ         CX, BX
+	NEGQ         BX
+	VMOVUPS      64(SI)(BX*4), Y2
+	VMASKMOVPS   (AX)(DX*4), Y2, Y3
+	VBROADCASTSD constants<>+840(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMINPD       Y2, Y0, Y3
+	VMINPD       Y0, Y2, Y0
+	VORPS        Y0, Y3, Y0
+	VMOVAPS      Y0, Y0
+	ADDQ         $0x00000008, DX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000001
+	JGE          loop3
+
+done4:
+	VMINPD     Y1, Y0, Y2
+	VMINPD     Y0, Y1, Y0
+	VORPS      Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VMINPD     Y0, Y1, Y2
+	VMINPD     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VUNPCKLPD  Y0, Y0, Y1
+	VUNPCKHPD  Y0, Y0, Y0
+	VMINPD     Y0, Y1, Y2
+	VMINPD     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VMOVSD     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
 // func addWidenedAVX2(totals []float64, x []float32)
 // Requires: AVX
 TEXT ·addWidenedAVX2(SB), NOSPLIT, $0-48
@@ -19927,10 +20306,33 @@ TEXT ·widenBoolAVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $0x00000008
+	CMPQ DX, $0x00000020
 	JL   done2
 
 loop1:
+	VPMOVZXBD (CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (AX)
+	VPMOVZXBD 8(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 32(AX)
+	VPMOVZXBD 16(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 64(AX)
+	VPMOVZXBD 24(CX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $0x00000080, AX
+	ADDQ      $0x00000020, CX
+	SUBQ      $0x00000020, DX
+	CMPQ      DX, $0x00000020
+	JGE       loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done4
+
+loop3:
 	VPMOVZXBD (CX), Y0
 	VCVTDQ2PS Y0, Y0
 	VMOVUPS   Y0, (AX)
@@ -19938,9 +20340,9 @@ loop1:
 	ADDQ      $0x00000008, CX
 	SUBQ      $0x00000008, DX
 	CMPQ      DX, $0x00000008
-	JGE       loop1
+	JGE       loop3
 
-done2:
+done4:
 	VZEROUPPER
 	RET
 
@@ -19950,10 +20352,45 @@ TEXT ·narrowBoolAVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $0x00000008
+	CMPQ DX, $0x00000020
 	JL   done2
 
 loop1:
+	VMOVUPS      (CX), Y0
+	VCVTPS2DQ    Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKSSWB    X1, X1, X1
+	VMOVQ        X1, (AX)
+	VMOVUPS      32(CX), Y0
+	VCVTPS2DQ    Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKSSWB    X1, X1, X1
+	VMOVQ        X1, 8(AX)
+	VMOVUPS      64(CX), Y0
+	VCVTPS2DQ    Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKSSWB    X1, X1, X1
+	VMOVQ        X1, 16(AX)
+	VMOVUPS      96(CX), Y0
+	VCVTPS2DQ    Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VPACKSSWB    X1, X1, X1
+	VMOVQ        X1, 24(AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, DX
+	CMPQ         DX, $0x00000020
+	JGE          loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done4
+
+loop3:
 	VMOVUPS      (CX), Y0
 	VCVTPS2DQ    Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X1
@@ -19964,9 +20401,9 @@ loop1:
 	ADDQ         $0x00000020, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          loop1
+	JGE          loop3
 
-done2:
+done4:
 	VZEROUPPER
 	RET
 
@@ -19976,19 +20413,38 @@ TEXT ·widenF16AVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $0x00000008
+	CMPQ DX, $0x00000020
 	JL   done2
 
 loop1:
+	VCVTPH2PS (CX), Y0
+	VMOVUPS   Y0, (AX)
+	VCVTPH2PS 16(CX), Y0
+	VMOVUPS   Y0, 32(AX)
+	VCVTPH2PS 32(CX), Y0
+	VMOVUPS   Y0, 64(AX)
+	VCVTPH2PS 48(CX), Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $0x00000080, AX
+	ADDQ      $0x00000040, CX
+	SUBQ      $0x00000020, DX
+	CMPQ      DX, $0x00000020
+	JGE       loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done4
+
+loop3:
 	VCVTPH2PS (CX), Y0
 	VMOVUPS   Y0, (AX)
 	ADDQ      $0x00000020, AX
 	ADDQ      $0x00000010, CX
 	SUBQ      $0x00000008, DX
 	CMPQ      DX, $0x00000008
-	JGE       loop1
+	JGE       loop3
 
-done2:
+done4:
 	VZEROUPPER
 	RET
 
@@ -19998,10 +20454,33 @@ TEXT ·widenBF16AVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $0x00000008
+	CMPQ DX, $0x00000020
 	JL   done2
 
 loop1:
+	VPMOVZXWD (CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)
+	VPMOVZXWD 16(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 32(AX)
+	VPMOVZXWD 32(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 64(AX)
+	VPMOVZXWD 48(CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $0x00000080, AX
+	ADDQ      $0x00000040, CX
+	SUBQ      $0x00000020, DX
+	CMPQ      DX, $0x00000020
+	JGE       loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done4
+
+loop3:
 	VPMOVZXWD (CX), Y0
 	VPSLLD    $0x10, Y0, Y0
 	VMOVUPS   Y0, (AX)
@@ -20009,9 +20488,9 @@ loop1:
 	ADDQ      $0x00000010, CX
 	SUBQ      $0x00000008, DX
 	CMPQ      DX, $0x00000008
-	JGE       loop1
+	JGE       loop3
 
-done2:
+done4:
 	VZEROUPPER
 	RET
 
@@ -20021,19 +20500,38 @@ TEXT ·narrowF16AVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $0x00000008
+	CMPQ DX, $0x00000020
 	JL   done2
 
 loop1:
+	VMOVUPS   (CX), Y0
+	VCVTPS2PH $0x00, Y0, (AX)
+	VMOVUPS   32(CX), Y0
+	VCVTPS2PH $0x00, Y0, 16(AX)
+	VMOVUPS   64(CX), Y0
+	VCVTPS2PH $0x00, Y0, 32(AX)
+	VMOVUPS   96(CX), Y0
+	VCVTPS2PH $0x00, Y0, 48(AX)
+	ADDQ      $0x00000040, AX
+	ADDQ      $0x00000080, CX
+	SUBQ      $0x00000020, DX
+	CMPQ      DX, $0x00000020
+	JGE       loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done4
+
+loop3:
 	VMOVUPS   (CX), Y0
 	VCVTPS2PH $0x00, Y0, (AX)
 	ADDQ      $0x00000010, AX
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, DX
 	CMPQ      DX, $0x00000008
-	JGE       loop1
+	JGE       loop3
 
-done2:
+done4:
 	VZEROUPPER
 	RET
 
@@ -20043,10 +20541,81 @@ TEXT ·narrowBF16AVX2(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
-	CMPQ DX, $0x00000008
+	CMPQ DX, $0x00000020
 	JL   done2
 
 loop1:
+	VMOVUPS      (CX), Y0
+	VPSRAD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+664(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+3064(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS constants<>+3068(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VMOVDQU      X1, (AX)
+	VMOVUPS      32(CX), Y0
+	VPSRAD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+664(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+3064(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS constants<>+3068(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VMOVDQU      X1, 16(AX)
+	VMOVUPS      64(CX), Y0
+	VPSRAD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+664(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+3064(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS constants<>+3068(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VMOVDQU      X1, 32(AX)
+	VMOVUPS      96(CX), Y0
+	VPSRAD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+664(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+3064(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS constants<>+3068(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKSSDW    X1, X0, X1
+	VMOVDQU      X1, 48(AX)
+	ADDQ         $0x00000040, AX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, DX
+	CMPQ         DX, $0x00000020
+	JGE          loop1
+
+done2:
+	CMPQ DX, $0x00000008
+	JL   done4
+
+loop3:
 	VMOVUPS      (CX), Y0
 	VPSRAD       $0x10, Y0, Y1
 	VBROADCASTSS constants<>+664(SB), Y2
@@ -20066,9 +20635,9 @@ loop1:
 	ADDQ         $0x00000020, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          loop1
+	JGE          loop3
 
-done2:
+done4:
 	VZEROUPPER
 	RET
 
@@ -20517,24 +21086,27 @@ done2:
 	VZEROUPPER
 	RET
 
-// func shuffle1AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int)
-// Requires: AVX, AVX2
-TEXT ·shuffle1AVX2(SB), NOSPLIT, $0-56
+// func shuffle1AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int, ahead int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·shuffle1AVX2(SB), NOSPLIT, $0-64
 	MOVQ         dst+0(FP), AX
 	MOVQ         src+8(FP), CX
 	MOVQ         plan_base+16(FP), DX
+	MOVQ         ahead+56(FP), BX
+	ADDQ         CX, BX
 	VBROADCASTSS constants<>+0(SB), Y0
-	MOVQ         vectors+40(FP), BX
+	MOVQ         vectors+40(FP), SI
 
 repeat1:
 	VMOVUPS (DX), Y1
 	VXORPS  Y2, Y2, Y2
 	ADDQ    $0x00000020, DX
-	MOVQ    windows+48(FP), SI
+	MOVQ    windows+48(FP), DI
 
 repeat2:
-	MOVLQSX      (DX), DI
-	VPMOVZXBD    (CX)(DI*1), Y3
+	MOVLQSX      (DX), R8
+	VPMOVZXBD    (CX)(R8*1), Y3
+	PREFETCHT1   (BX)(R8*1)
 	VBROADCASTSS (DX), Y4
 	VPSUBD       Y4, Y1, Y4
 	VPERMPS      Y3, Y4, Y3
@@ -20542,36 +21114,39 @@ repeat2:
 	VBLENDVPS    Y4, Y3, Y2, Y2
 	VMOVAPS      Y2, Y2
 	ADDQ         $0x00000004, DX
-	DECQ         SI
+	DECQ         DI
 	JNZ          repeat2
 	VPSHUFB      constants<>+632(SB), Y2, Y1
 	VEXTRACTI128 $0x01, Y1, X2
 	VPUNPCKLDQ   X2, X1, X2
 	VMOVQ        X2, (AX)
 	ADDQ         $0x00000008, AX
-	DECQ         BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
 
-// func shuffle2AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int)
-// Requires: AVX, AVX2
-TEXT ·shuffle2AVX2(SB), NOSPLIT, $0-56
+// func shuffle2AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int, ahead int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·shuffle2AVX2(SB), NOSPLIT, $0-64
 	MOVQ         dst+0(FP), AX
 	MOVQ         src+8(FP), CX
 	MOVQ         plan_base+16(FP), DX
+	MOVQ         ahead+56(FP), BX
+	ADDQ         CX, BX
 	VBROADCASTSS constants<>+0(SB), Y0
-	MOVQ         vectors+40(FP), BX
+	MOVQ         vectors+40(FP), SI
 
 repeat1:
 	VMOVUPS (DX), Y1
 	VXORPS  Y2, Y2, Y2
 	ADDQ    $0x00000020, DX
-	MOVQ    windows+48(FP), SI
+	MOVQ    windows+48(FP), DI
 
 repeat2:
-	MOVLQSX      (DX), DI
-	VPMOVZXWD    (CX)(DI*2), Y3
+	MOVLQSX      (DX), R8
+	VPMOVZXWD    (CX)(R8*2), Y3
+	PREFETCHT1   (BX)(R8*2)
 	VBROADCASTSS (DX), Y4
 	VPSUBD       Y4, Y1, Y4
 	VPERMPS      Y3, Y4, Y3
@@ -20579,36 +21154,39 @@ repeat2:
 	VBLENDVPS    Y4, Y3, Y2, Y2
 	VMOVAPS      Y2, Y2
 	ADDQ         $0x00000004, DX
-	DECQ         SI
+	DECQ         DI
 	JNZ          repeat2
 	VPSHUFB      constants<>+716(SB), Y2, Y1
 	VEXTRACTI128 $0x01, Y1, X2
 	VPUNPCKLQDQ  X2, X1, X2
 	VMOVDQU      X2, (AX)
 	ADDQ         $0x00000010, AX
-	DECQ         BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
 
-// func shuffle4AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int)
-// Requires: AVX, AVX2
-TEXT ·shuffle4AVX2(SB), NOSPLIT, $0-56
+// func shuffle4AVX2(dst *byte, src *byte, plan []int32, vectors int, windows int, ahead int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·shuffle4AVX2(SB), NOSPLIT, $0-64
 	MOVQ         dst+0(FP), AX
 	MOVQ         src+8(FP), CX
 	MOVQ         plan_base+16(FP), DX
+	MOVQ         ahead+56(FP), BX
+	ADDQ         CX, BX
 	VBROADCASTSS constants<>+0(SB), Y0
-	MOVQ         vectors+40(FP), BX
+	MOVQ         vectors+40(FP), SI
 
 repeat1:
 	VMOVUPS (DX), Y1
 	VXORPS  Y2, Y2, Y2
 	ADDQ    $0x00000020, DX
-	MOVQ    windows+48(FP), SI
+	MOVQ    windows+48(FP), DI
 
 repeat2:
-	MOVLQSX      (DX), DI
-	VMOVUPS      (CX)(DI*4), Y3
+	MOVLQSX      (DX), R8
+	VMOVUPS      (CX)(R8*4), Y3
+	PREFETCHT1   (BX)(R8*4)
 	VBROADCASTSS (DX), Y4
 	VPSUBD       Y4, Y1, Y4
 	VPERMPS      Y3, Y4, Y3
@@ -20616,11 +21194,11 @@ repeat2:
 	VBLENDVPS    Y4, Y3, Y2, Y2
 	VMOVAPS      Y2, Y2
 	ADDQ         $0x00000004, DX
-	DECQ         SI
+	DECQ         DI
 	JNZ          repeat2
 	VMOVUPS      Y2, (AX)
 	ADDQ         $0x00000020, AX
-	DECQ         BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET

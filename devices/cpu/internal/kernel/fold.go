@@ -31,6 +31,18 @@ func foldRows(dst, x []float32, cols int, together foldFunc, alone reduceFunc) {
 	}
 }
 
+// SumOfDoubles returns the sum of x.
+func SumOfDoubles(x []float64) float64 { return active.sumOfDoubles(x) }
+
+// ProductOfDoubles returns the product of x.
+func ProductOfDoubles(x []float64) float64 { return active.productOfDoubles(x) }
+
+// MaxOfDoubles is [MaxOf] for float64s, of which there is at least one.
+func MaxOfDoubles(x []float64) float64 { return active.maxOfDoubles(x) }
+
+// MinOfDoubles is [MinOf] for float64s, of which there is at least one.
+func MinOfDoubles(x []float64) float64 { return active.minOfDoubles(x) }
+
 // MaxOfWords returns the greatest of some integers, read as unsigned, or 0 if there is none.
 func MaxOfWords(x []int32) uint32 { return math.Float32bits(active.maxOfWords(asFloats(x))) }
 
@@ -46,6 +58,26 @@ func maxOfRowsPortable(dst, x []float32, cols int) {
 
 func minOfRowsPortable(dst, x []float32, cols int) {
 	fillWith(dst, func(i int) float32 { return slices.Min(x[i*cols:][:cols]) })
+}
+
+// sumOfDoublesPortable adds in a tree, so that it is as accurate as the sums of many lanes are.
+func sumOfDoublesPortable(x []float64) (sum float64) {
+	const leaf = 64
+	if len(x) > leaf {
+		return sumOfDoublesPortable(x[:len(x)/2]) + sumOfDoublesPortable(x[len(x)/2:])
+	}
+	for _, v := range x {
+		sum += v
+	}
+	return sum
+}
+
+func productOfDoublesPortable(x []float64) float64 {
+	product := 1.0
+	for _, v := range x {
+		product *= v
+	}
+	return product
 }
 
 func maxOfWordsPortable(x []float32) float32 {

@@ -79,6 +79,8 @@ type level struct {
 	runningSums, runningProducts    runningFunc // nil at the portable level
 	sumOfRows, maxOfRows, minOfRows foldFunc
 
+	sumOfDoubles, productOfDoubles, maxOfDoubles, minOfDoubles func(x []float64) float64
+
 	copyRows moveFunc
 	prefetch func(x []byte)
 	stream   unaryFunc

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"math"
+	"slices"
 
 	"github.com/x448/float16"
 )
@@ -105,6 +106,9 @@ var portable = level{
 	addWidened: addWidenedPortable, drainTotals: drainTotalsPortable,
 	sumOfRows: sumOfRowsPortable, maxOfRows: maxOfRowsPortable, minOfRows: minOfRowsPortable,
 	maxOfWords: maxOfWordsPortable, divideWords: divideWordsPortable,
+
+	sumOfDoubles: sumOfDoublesPortable, productOfDoubles: productOfDoublesPortable,
+	maxOfDoubles: slices.Max[[]float64], minOfDoubles: slices.Min[[]float64],
 
 	softmaxStep:  softmaxStepPortable,
 	softmaxGrad:  softmaxGradPortable,

@@ -67,6 +67,24 @@ func TestRowFolds(t *testing.T) {
 	})
 }
 
+func TestFoldsOfDoubles(t *testing.T) {
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		for n := 1; n < 150; n++ {
+			x, sum, product := make([]float64, n), 0.0, 1.0
+			for i := range x {
+				x[i] = -math.Ldexp(1, c.IntN(7)-3) // Sums and products of these are exact.
+				sum, product = sum+x[i], product*x[i]
+			}
+			got := []float64{
+				kernel.SumOfDoubles(x), kernel.ProductOfDoubles(x), kernel.MaxOfDoubles(x), kernel.MinOfDoubles(x),
+			}
+			if want := []float64{sum, product, slices.Max(x), slices.Min(x)}; !slices.Equal(got, want) {
+				c.Fatalf("the folds of %d elements are %v, want %v", n, got, want)
+			}
+		}
+	})
+}
+
 func TestLongSumStaysAccurate(t *testing.T) {
 	x := slices.Repeat([]float32{0.1}, 1<<23)
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {

@@ -2,7 +2,7 @@ package kernel
 
 import "slices"
 
-type shuffleFunc = func(dst, src *byte, plan []int32, vectors, windows int)
+type shuffleFunc = func(dst, src *byte, plan []int32, vectors, windows, ahead int)
 
 // A Shuffle picks elements at places that are known in advance, such as those of a flipped row or of one channel of an
 // image. It makes each vector of the result from a few windows, which are whole vectors of the source. That is much
@@ -76,11 +76,12 @@ func appendPadded(list, items []int32, n int) []int32 {
 	return list
 }
 
-// Run fills dst from src. The two must not overlap.
-func (s *Shuffle) Run(dst, src []byte) {
+// Run fills dst from src. The two must not overlap. It prefetches the same places some bytes ahead, which may be
+// outside src.
+func (s *Shuffle) Run(dst, src []byte, ahead int) {
 	_, _ = dst[s.dstBytes-1], src[s.srcBytes-1]
-	s.run(&dst[0], &src[0], s.plan, s.vectors, s.windows)
+	s.run(&dst[0], &src[0], s.plan, s.vectors, s.windows, ahead)
 	if len(s.lastPlan) > 0 {
-		s.run(&dst[s.dstBytes-s.vectorBytes], &src[0], s.lastPlan, 1, s.windows)
+		s.run(&dst[s.dstBytes-s.vectorBytes], &src[0], s.lastPlan, 1, s.windows, ahead)
 	}
 }

@@ -25,11 +25,12 @@ type typedKey struct{ op, dtype string }
 // FindTyped returns the kernel for an op on arguments of a dtype, or nil if the level in use has none. An op is
 // a scalar function of package op, a conversion such as "to_i32", or one of these:
 //
-//	select          y where the bool x is true, and z elsewhere
-//	to_odd_f32      the float32 that rounds to a narrower float as x does
-//	random_bits     the hash of op.Random, of the u64 counter x and the key y
-//	random_uniform  op.Random's float32 for the word x
-//	random_normal   likewise
+//	select                 y where the bool x is true, and z elsewhere
+//	to_odd_f32             the float32 that rounds to a narrower float as x does
+//	random_bits            the hash of op.Random, of the u64 counter x and the key y
+//	random_uniform         op.Random's float32 for the word x
+//	random_normal          likewise
+//	random_central_normal  likewise, but it declines the 15% in the tails, and is several times as fast
 func FindTyped(op, dtype string) *Typed { return active.typed[typedKey{op, dtype}] }
 
 // Run computes n elements of dst, and reports whether it declined any. Dst may be an argument of its size.

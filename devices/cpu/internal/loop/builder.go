@@ -92,11 +92,20 @@ func (b *Builder) pointwise(name op.Pointwise, d tensor.DType, x, y *Value) *Val
 		return b.rounded(d, b.inFloat32(name, x, y))
 	}
 	run, cost := bestRoutine(name, x.dtype, d)
-	if divide := divisionsByUniform[name]; divide != nil && y.uniform && d == tensor.I32 {
+	twin, divide := routines[x.dtype][name], divisionsByUniform[name]
+	switch {
+	case twin != nil && x.dtype.IsInteger() && b.isTiny():
+		run = twin
+	case divide != nil && y.uniform && d == tensor.I32:
 		run = byUniformDivisor(divide, run)
+	case (name == "rem" || name == "mod") && y.uniform && d == tensor.U64:
+		run, cost = hashRemainders(run), split.Scalar
 	}
 	return storedValue(d, b.emit(run, cost, d.Size(), x.stored, y.stored))
 }
+
+// isTiny reports whether a Go loop is done before a typed kernel has padded its operands, as for an index or a counter.
+func (b *Builder) isTiny() bool { return b.shape.Size() <= 4 }
 
 // logic works on bytes if both arguments are at hand as bytes, and otherwise on float32s.
 func (b *Builder) logic(name op.Pointwise, x, y *Value) *Value {
@@ -138,10 +147,14 @@ func (b *Builder) specialFloatRoutine(name op.Pointwise, x, y *Value) term {
 
 func (b *Builder) choose(condition, x, y *Value) *Value {
 	d := x.dtype
-	if widens(d) {
+	allStored := condition.stored != none && x.stored != none && y.stored != none
+	if widens(d) && !allStored {
 		return wideValue(d, b.emit(chooseWide, split.Vector, floatBytes, b.wide(condition), b.wide(x), b.wide(y)))
 	}
-	run, cost := vectorised("select", d, d, movers[d.Size()].choose, split.Scalar)
+	run, cost := movers[d.Size()].choose, float64(split.Scalar)
+	if !b.isTiny() {
+		run, cost = vectorised("select", words[d.Size()], d, run, cost)
+	}
 	return storedValue(d, b.emit(run, cost, d.Size(), b.stored(condition), x.stored, y.stored))
 }
 
@@ -164,6 +177,9 @@ func (b *Builder) convert(x *Value, d tensor.DType) *Value {
 		return b.rounded(d, b.emit(total(k), typedCost, floatBytes, x.stored))
 	}
 	twin, twinCost := conversions[x.dtype][d], float64(split.Scalar)
+	if twin != nil && b.isTiny() {
+		return storedValue(d, b.emit(twin, twinCost, d.Size(), x.stored))
+	}
 	if twin == nil {
 		twin, twinCost = reference(op.Convert{To: d}, x.dtype, d), split.Reference
 	}

@@ -33,6 +33,9 @@ type mover struct {
 // movers is indexed by the size of an element, in bytes.
 var movers = [...]mover{1: moverOf[uint8](), 2: moverOf[uint16](), 4: moverOf[uint32](), 8: moverOf[uint64]()}
 
+// words has the dtype that stands for all of its size.
+var words = [...]tensor.DType{1: tensor.U8, 2: tensor.U16, 4: tensor.U32, 8: tensor.U64}
+
 type word interface {
 	uint8 | uint16 | uint32 | uint64
 }

@@ -18,9 +18,12 @@ const partTiles = 64
 
 // A reduction combines tiles element by element, and then reduces the rows or columns of that.
 type reduction struct {
-	combine     routine
-	foldRows    func(dst, x tile, e extent)
-	halvesRows  bool // foldRows is scalar, so combine first shortens the rows
+	combine    routine
+	foldRows   func(dst, x tile, e extent)
+	halvesRows bool // foldRows is scalar, so combine first shortens the rows
+	// shortestFold is the length from which folding a row costs less than transposing it.
+	shortestFold int
+
 	identity    *tensor.Tensor
 	accumulator term // a whole tile
 	folded      term // one element for each row of the accumulator
@@ -40,13 +43,14 @@ func (b *Builder) Reduce(v *Value, o op.Reduce, slot int) {
 	l.accesses = append(l.accesses, access{Operand: to, term: v.stored, size: size, reduces: true})
 	combine, cost := bestRoutine(op.Combining(o.Combiner), v.dtype, v.dtype)
 	l.reduction = &reduction{
-		combine:     combine,
-		halvesRows:  v.dtype != tensor.F32,
-		foldRows:    rowFolds[v.dtype][o.Combiner],
-		identity:    op.Identity(o.Combiner, v.dtype),
-		accumulator: b.newTerm(size),
-		folded:      b.newTerm(size),
-		results:     shape.Size(),
+		combine:      combine,
+		halvesRows:   v.dtype.IsInteger(),
+		shortestFold: shortestFold(v.dtype),
+		foldRows:     rowFolds[v.dtype][o.Combiner],
+		identity:     op.Identity(o.Combiner, v.dtype),
+		accumulator:  b.newTerm(size),
+		folded:       b.newTerm(size),
+		results:      shape.Size(),
 	}
 	l.cost += cost
 }
@@ -156,7 +160,10 @@ var rowFolds = [...]folds{
 	tensor.F32: {
 		mesh.Sum: ofFloats(kernel.SumOfRows), mesh.Max: ofFloats(kernel.MaxOfRows), mesh.Min: ofFloats(kernel.MinOfRows),
 	},
-	tensor.F64: foldsOf[float64](),
+	tensor.F64: {
+		mesh.Sum: byRow(kernel.SumOfDoubles), mesh.Prod: byRow(kernel.ProductOfDoubles),
+		mesh.Max: byRow(kernel.MaxOfDoubles), mesh.Min: byRow(kernel.MinOfDoubles),
+	},
 }
 
 func ofFloats(fold func(dst, x []float32, cols int)) func(dst, x tile, e extent) {
@@ -165,15 +172,18 @@ func ofFloats(fold func(dst, x []float32, cols int)) func(dst, x tile, e extent)
 	}
 }
 
-// shortestFold is the length from which folding a row costs less than transposing it.
-func (r *reduction) shortestFold() int {
-	if r.halvesRows {
+func shortestFold(d tensor.DType) int {
+	switch d {
+	case tensor.F32: // Its kernels take many rows at once.
+		return 5
+	case tensor.F64:
+		return 48
+	default:
 		return 128
 	}
-	return 5
 }
 
-func foldsOf[T number]() folds {
+func foldsOf[T integer]() folds {
 	return folds{
 		mesh.Sum: byRow(func(row []T) (sum T) {
 			for _, v := range row {

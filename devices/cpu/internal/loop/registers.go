@@ -77,6 +77,14 @@ func (l *Loop) placeInOperands() {
 		if copiedOut || a.reduces {
 			t.lastRead = len(l.code)
 		}
+		switch {
+		case a.direct:
+			l.direct = append(l.direct, i)
+		case copiedOut:
+			l.stores = append(l.stores, i)
+		case a.isLoad():
+			l.loads = append(l.loads, i)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
@@ -104,6 +105,24 @@ func byUniformDivisor(divide func(d kernel.Divisor, dst, x []int32), general rou
 			divide(kernel.NewDivisor(divisor), elements[int32](dst, n), elements[int32](x, n))
 		} else {
 			general(n, dst, x, y, z)
+		}
+	}
+}
+
+// hashRemainders divides U64s by a broadcast scalar with a multiplication (Barrett), whose quotient is at most 1 too
+// small. Random integers are such remainders.
+func hashRemainders(general routine) routine {
+	return func(n int, dst, x, y, z tile) {
+		divisor := *(*uint64)(y)
+		if divisor == 0 {
+			general(n, dst, x, y, z)
+			return
+		}
+		reciprocal, remainders := math.MaxUint64/divisor, elements[uint64](dst, n)
+		for i, dividend := range elements[uint64](x, n) {
+			quotient, _ := bits.Mul64(dividend, reciprocal)
+			remainder := dividend - quotient*divisor
+			remainders[i] = min(remainder, remainder-divisor) // The second wraps around unless it is right.
 		}
 	}
 }

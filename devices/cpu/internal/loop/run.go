@@ -19,6 +19,8 @@ type Loop struct {
 	code      []instruction
 	reduction *reduction
 	cost      float64
+	// These number the accesses that are used where they lie, copied in and copied out.
+	direct, loads, stores []int
 
 	tile  extent
 	grid  []gridAxis
@@ -45,9 +47,11 @@ type access struct {
 	reduces  bool // the operand takes the reduction of the term
 	direct   bool // the tile is contiguous in the operand, and is used where it lies
 	streamed bool // the store is non-temporal: it bypasses the caches
-	shuffles []shuffledLoad
 	prefetch prefetching
 	next     term // points at the next tile, for a kernel that prefetches it
+
+	shuffles   []shuffledLoad
+	toNextTile int // in bytes, for the shuffles to prefetch
 }
 
 func (a *access) isLoad() bool { return !a.write && !a.reduces }
@@ -82,12 +86,13 @@ func (l *Loop) Run(t workers.Threads, slots []*tensor.Tensor) {
 	split.Ranges(t, units, split.Tasks(t, l.cost), func(lo, hi int) { l.run(slots, lo, hi) })
 }
 
-// RunTogether runs loops that are no reductions, and that write different parts of one tensor. Each task takes the
-// same share of every loop, so neighbouring parts are written while they are in the cache.
+// RunTogether runs loops that are no reductions, and that write different parts of one tensor. It takes the same small
+// share of every loop at a time, so neighbouring parts are written while they are in the cache.
 func RunTogether(t workers.Threads, slots []*tensor.Tensor, loops []*Loop) {
 	var cost float64
+	var tiles int
 	for _, l := range loops {
-		cost += l.cost
+		cost, tiles = cost+l.cost, tiles+l.tiles
 	}
 	if split.Small(cost) {
 		for _, l := range loops {
@@ -95,29 +100,34 @@ func RunTogether(t workers.Threads, slots []*tensor.Tensor, loops []*Loop) {
 		}
 		return
 	}
+	const tilesPerShare = 4
 	tasks := split.Tasks(t, cost)
-	t.For(tasks, func(task int) {
-		for i, l := range loops {
-			share := task
-			if l.tiles < tasks { // Small loops are dealt out, or they would all fall to the same tasks.
-				share = (task + i) % tasks
-			}
-			if lo, hi := share*l.tiles/tasks, (share+1)*l.tiles/tasks; lo < hi {
-				l.run(slots, lo, hi)
+	shares := max(tasks, tiles/len(loops)/tilesPerShare)
+	split.Ranges(t, shares, tasks, func(first, end int) {
+		for share := first; share < end; share++ {
+			for i, l := range loops {
+				l.runShare(slots, share, shares, i)
 			}
 		}
 	})
 }
 
+// runShare shifts the shares of a loop of one tile by its number, or all such loops would fall to the last task.
+func (l *Loop) runShare(slots []*tensor.Tensor, share, shares, number int) {
+	if l.tiles == 1 {
+		share = (share + number) % shares
+	}
+	if lo, hi := share*l.tiles/shares, (share+1)*l.tiles/shares; lo < hi {
+		l.run(slots, lo, hi)
+	}
+}
+
 func (l *Loop) run(slots []*tensor.Tensor, lo, hi int) {
 	state := taskStates.Get().(*taskState)
-	state.prepare(l, slots)
+	state.prepare(l)
+	state.slots = slots
 	for unit := lo; unit < hi; unit++ {
-		if l.reduction != nil {
-			l.reduce(state, unit)
-		} else {
-			l.compute(state, unit)
-		}
+		l.runUnit(state, unit)
 	}
 	if l.streams {
 		kernel.Fence()
@@ -127,11 +137,20 @@ func (l *Loop) run(slots []*tensor.Tensor, lo, hi int) {
 	taskStates.Put(state)
 }
 
-func (state *taskState) prepare(l *Loop, slots []*tensor.Tensor) {
-	state.slots = slots
+func (l *Loop) runUnit(state *taskState, unit int) {
+	if l.reduction != nil {
+		l.reduce(state, unit)
+	} else {
+		l.compute(state, unit)
+	}
+}
+
+// prepare leaves the state at the first tile.
+func (state *taskState) prepare(l *Loop) {
 	state.terms = resized(state.terms, len(l.terms))
 	state.starts = resized(state.starts, len(l.accesses))
 	state.loaded = resized(state.loaded, len(l.accesses))
+	l.locate(state.starts, 0)
 	if l.registers == 0 {
 		return
 	}
@@ -150,21 +169,21 @@ func resized[T any](items []T, n int) []T { return slices.Grow(items[:0], n)[:n]
 
 // compute runs the loop on one tile, and returns the tile's extent.
 func (l *Loop) compute(state *taskState, index int) extent {
-	e := l.locate(state.starts, index)
+	e := l.tile
+	if l.tiles > 1 {
+		e = l.locate(state.starts, index)
+	}
 	n, terms := e.size(), state.terms
-	for i := range l.accesses {
-		if a := &l.accesses[i]; a.direct {
-			data := tensor.Data[byte](state.slots[a.Slot])[state.starts[i]*a.size:][:n*a.size]
-			terms[a.term] = tile(unsafe.SliceData(data))
-			if a.prefetch != never {
-				state.lookAhead(a, data)
-			}
+	for _, i := range l.direct {
+		a := &l.accesses[i]
+		data := tensor.Data[byte](state.slots[a.Slot])[state.starts[i]*a.size:][:n*a.size]
+		terms[a.term] = tile(unsafe.SliceData(data))
+		if a.prefetch != never {
+			state.lookAhead(a, data)
 		}
 	}
-	for i := range l.accesses {
-		if a := &l.accesses[i]; a.isLoad() && !a.direct {
-			l.load(state, i, e)
-		}
+	for _, i := range l.loads {
+		l.load(state, i, e)
 	}
 	for i := range l.code {
 		in := &l.code[i]
@@ -173,10 +192,9 @@ func (l *Loop) compute(state *taskState, index int) extent {
 		}
 		in.run(n, terms[in.dst], terms[in.args[0]], terms[in.args[1]], terms[in.args[2]])
 	}
-	for i := range l.accesses {
-		if a := &l.accesses[i]; !a.direct && a.write {
-			movers[a.size].store(terms[a.term], state.slots[a.Slot], position{state.starts[i], a.row, a.col}, e)
-		}
+	for _, i := range l.stores {
+		a := &l.accesses[i]
+		movers[a.size].store(terms[a.term], state.slots[a.Slot], position{state.starts[i], a.row, a.col}, e)
 	}
 	return e
 }
@@ -188,10 +206,11 @@ func (l *Loop) load(state *taskState, i int, e extent) {
 		if a.row == 0 && a.col == 0 { // A scalar fills a whole tile, once for all.
 			e = l.tile
 		}
-		if state.loaded[i] == (fetched{state.starts[i], e}) {
+		last := &state.loaded[i]
+		if last.start == state.starts[i] && last.extent == e {
 			return
 		}
-		state.loaded[i] = fetched{state.starts[i], e}
+		last.start, last.extent = state.starts[i], e
 	}
 	a.load(state.terms[a.term], state.slots[a.Slot], state.starts[i], e)
 }

@@ -36,6 +36,7 @@ func (l *Loop) planShuffles() {
 		if !a.isLoad() || a.direct || isScalar || hasLongRows {
 			continue
 		}
+		a.toNextTile = l.grid[len(l.grid)-1].steps[i] * a.size
 		for _, e := range l.commonExtents() {
 			if load := planShuffle(position{0, a.row, a.col}, e, a.size); load.shuffle != nil {
 				a.shuffles = append(a.shuffles, load)
@@ -73,7 +74,8 @@ func planShuffle(p position, e extent, size int) shuffledLoad {
 func (a *access) load(t tile, x *tensor.Tensor, start int, e extent) {
 	for _, s := range a.shuffles {
 		if s.extent == e {
-			s.shuffle.Run(elements[byte](t, e.size()*a.size), tensor.Data[byte](x)[(start+s.lowest)*a.size:])
+			from := tensor.Data[byte](x)[(start+s.lowest)*a.size:]
+			s.shuffle.Run(elements[byte](t, e.size()*a.size), from, a.toNextTile)
 			return
 		}
 	}

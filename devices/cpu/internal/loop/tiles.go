@@ -42,16 +42,20 @@ func (l *Loop) chooseTiles(shape tensor.Shape) {
 	// Reducing along a short row costs more than transposing it, after which whole rows are combined.
 	reducesRows := l.reduction != nil && views[len(views)-1].Strides[colAxis] == 0
 	hasManyRows := rowAxis >= 0 && sizes[rowAxis] >= squareSide
-	if reducesRows && hasManyRows && sizes[colAxis] < l.reduction.shortestFold() {
+	if reducesRows && hasManyRows && sizes[colAxis] < l.reduction.shortestFold {
 		rowAxis, colAxis, transposed = colAxis, rowAxis, true
 	}
 	whole := extent{1, sizes[colAxis]}
 	if rowAxis >= 0 {
 		whole.rows = sizes[rowAxis]
 	}
-	l.tile = l.tileOf(whole, transposed)
+	l.tile = l.tileOf(whole, transposed, isShuffled(views, colAxis))
 	if foldsShortRows := reducesRows && !transposed && whole.cols <= 2*tileSize/lanes; foldsShortRows {
 		l.tile.rows = min(whole.rows, max(l.tile.rows/lanes, 1)*lanes) // They are folded a vector of rows at a time.
+	}
+	if isCopy := len(l.code) == 0 && l.reduction == nil; isCopy && !transposed && l.tile.rows > 1 {
+		stored := len(views) - 1
+		l.tile.rows = min(l.tile.rows, rowsNearby(l.tile.cols, views[stored].Strides[rowAxis]*l.accesses[stored].size))
 	}
 
 	for i := range l.accesses {
@@ -70,9 +74,9 @@ func (l *Loop) chooseTiles(shape tensor.Shape) {
 }
 
 // tileOf cuts the rows of a matrix into equal runs of whole cache lines, and takes as many rows as then fit.
-func (l *Loop) tileOf(whole extent, transposed bool) extent {
+func (l *Loop) tileOf(whole extent, transposed, shuffled bool) extent {
 	room := tileSize
-	if len(l.code) == 0 { // A copy or a plain reduction has no terms to keep in the cache.
+	if len(l.code) == 0 && !shuffled { // A copy or a plain reduction has no terms and no plan to keep in the cache.
 		room = maxTile
 	}
 	longestRun := room
@@ -84,6 +88,19 @@ func (l *Loop) tileOf(whole extent, transposed bool) extent {
 	linesPerRun := kernel.CeilDiv(kernel.CeilDiv(whole.cols, runs), lanes)
 	cols := min(whole.cols, linesPerRun*lanes)
 	return extent{min(whole.rows, room/cols), cols}
+}
+
+// isShuffled reports whether the first operand's columns run backwards or skip some.
+func isShuffled(views []strided.View, colAxis int) bool {
+	stride := views[0].Strides[colAxis]
+	return stride < 0 || stride > 1
+}
+
+// rowsNearby is how many rows a tile of a copy takes if they are stored some bytes apart. The margin of a padded image
+// is then written along with the image.
+func rowsNearby(cols, bytesApart int) int {
+	const span, leastElements = 32 << 10, 128
+	return max(span/max(bytesApart, 1), kernel.CeilDiv(leastElements, cols))
 }
 
 // layOutGrid lists the axes along which there are several tiles, and counts the tiles.

@@ -174,6 +174,9 @@ func (g *generator) reduceLanes(x value, combine func(x, y value) value) value {
 	for lanes := g.lanes; lanes > 4; lanes /= 2 {
 		x = combine(g.unzipQuads(x, x))
 	}
+	if g.double {
+		return combine(g.unzipDoubles(x, x))
+	}
 	for range 2 {
 		x = combine(g.unzipLanes(x, x))
 	}

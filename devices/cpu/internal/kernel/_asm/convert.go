@@ -60,12 +60,17 @@ func (g *generator) narrowing(name string, store func(to operand.Mem, x value)) 
 // conversion emits a kernel that converts whole vectors between element sizes.
 func (g *generator) conversion(name, signature string, dstBytes, xBytes int, convert func(dst, x operand.Mem)) {
 	g.kernel(name, signature, func() {
-		dst, x := g.pointer("dst"), g.pointer("x")
-		g.whileAtLeast(g.length("dst"), g.lanes, g.lanes, func() {
-			convert(at(dst), at(x))
-			g.advance(operand.U32(g.lanes*dstBytes), dst)
-			g.advance(operand.U32(g.lanes*xBytes), x)
-		})
+		const unrolled = 4
+		dst, x, left := g.pointer("dst"), g.pointer("x"), g.length("dst")
+		for _, elements := range []int{unrolled * g.lanes, g.lanes} {
+			g.whileAtLeast(left, elements, elements, func() {
+				for i := 0; i < elements; i += g.lanes {
+					convert(at(dst).Offset(i*dstBytes), at(x).Offset(i*xBytes))
+				}
+				g.advance(operand.U32(elements*dstBytes), dst)
+				g.advance(operand.U32(elements*xBytes), x)
+			})
+		}
 	})
 }
 

@@ -19,6 +19,23 @@ func (g *generator) rowFolds() {
 	g.reduction("maxOfWords", "x", "", monoid{0, largerWord}, first)
 }
 
+// doubleFolds reduce one row of float64s.
+func (g *generator) doubleFolds() {
+	fold := func(name string, op monoid) {
+		g.kernel(name, "(x []float64) float64", func() {
+			x, lanes := g.pointer("x"), g.length("x")
+			g.ADDQ(lanes, lanes)
+			g.reduce(lanes, op, func(s step) value { return g.load(s.of(x), s.extent) })
+		})
+	}
+	g.double = true
+	fold("sumOfDoubles", monoid{0, g.add})
+	fold("productOfDoubles", monoid{1, g.mul})
+	fold("maxOfDoubles", monoid{math.Inf(-1), g.maximum})
+	fold("minOfDoubles", monoid{math.Inf(1), g.minimum})
+	g.double = false
+}
+
 // foldRows reduces each row to a vector, and then merges those pairwise, which leaves one lane for each row.
 func (g *generator) foldRows(op monoid) {
 	dst, x, stride := g.pointer("dst"), g.pointer("x"), g.stride("cols")

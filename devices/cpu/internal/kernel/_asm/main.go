@@ -48,6 +48,7 @@ func generate(t target) (map[string][]byte, error) {
 	g.divideWords()
 	g.reductions()
 	g.rowFolds()
+	g.doubleFolds()
 	g.totalKernels()
 	g.columnKernels()
 	g.conversions()

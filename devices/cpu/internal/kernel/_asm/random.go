@@ -6,10 +6,16 @@ import "math"
 func (g *generator) randomKernels() []typedKernel {
 	hash := func(counter, key value) value { return g.splitMix(g.xor(g.splitMix(counter), key)) }
 	word := []dtype{u64}
+	wide := elementary{g, f64}
+	normal := func(op string, erfInv func(x value) value) typedKernel {
+		formula := unary(func(word value) value { return g.normal(word, erfInv) })
+		return typedKernel{op: op, args: word, result: f32, formula: formula, unrolled: true, declinesNaN: true}
+	}
 	return []typedKernel{
 		{op: "random_bits", args: []dtype{u64, u64}, result: u64, formula: binary(hash), unrolled: true},
 		{op: "random_uniform", args: word, result: f32, formula: unary(g.uniform)},
-		{op: "random_normal", args: word, result: f32, formula: unary(g.normal), unrolled: true, declinesNaN: true},
+		normal("random_normal", wide.erfInv),
+		normal("random_central_normal", wide.centralErfInv),
 	}
 }
 
@@ -28,10 +34,10 @@ func (g *generator) uniform(word value) value {
 
 // normal gives the float32 that package math would. Their float64s differ in the last few bits, which matters
 // only near a tie between two float32s. So it declines those, about one in a million.
-func (g *generator) normal(word value) value {
+func (g *generator) normal(word value, erfInv func(x value) value) value {
 	twoToFour := g.or(g.shiftInZeros(word, 64-doubleMantissaBits), g.number(2))
 	betweenOnes := g.add(g.sub(twoToFour, g.number(3)), g.number(0x1p-52))
-	x := g.mul(elementary{g, f64}.erfInv(betweenOnes), g.number(math.Sqrt2))
+	x := g.mul(erfInv(betweenOnes), g.number(math.Sqrt2))
 
 	const lostBits, marginBits = doubleMantissaBits - mantissaBits, 8
 	const tie, margin = 1 << (lostBits - 1), 1 << marginBits
@@ -59,16 +65,30 @@ var (
 	}
 )
 
+// central is where the first of those ends.
+const central = 0.85
+
+func (e elementary) centralInset(x value) value {
+	return e.fnma(e.mul(x, x), e.number(0.25), e.number(central*central/4))
+}
+
+// centralErfInv declines the tails, which take most of the work.
+func (e elementary) centralErfInv(x value) value {
+	inset := e.centralInset(x)
+	numerator := e.mul(e.polynomial(inset, centralNumerator), x)
+	return e.onlyBelow(e.abs(x), central, e.div(numerator, e.polynomial(inset, centralDenominator)))
+}
+
 // erfInv declines the far tails, within 3e-11 of ±1.
 func (e elementary) erfInv(x value) value {
-	const central, tailCenter = 0.85, 1.6
+	const tailCenter = 1.6
 	const farTail = 1 - 3e-11
 	logOfRest := e.logOfParts(e.splitExponent(e.sub(e.number(1), e.abs(x))))
 	depth := e.sub(e.sqrt(e.sub(e.number(math.Ln2), logOfRest)), e.number(tailCenter))
 	numerator, denominator := e.polynomial(depth, tailNumerator), e.polynomial(depth, tailDenominator)
 
 	ifCentral := func(yes, no value) value { return e.choose(e.abs(x), lessEqual, e.number(central), yes, no) }
-	inset := e.fnma(e.mul(x, x), e.number(0.25), e.number(central*central/4))
+	inset := e.centralInset(x)
 	denominator = ifCentral(e.polynomial(inset, centralDenominator), denominator)
 	numerator = ifCentral(e.mul(e.polynomial(inset, centralNumerator), e.abs(x)), numerator)
 	return e.onlyBelow(e.abs(x), farTail, e.withSignOf(e.div(numerator, denominator), x))

@@ -42,7 +42,7 @@ func (g *generator) reduction(name, slices, scalars string, op monoid, f formula
 	})
 }
 
-// reduce makes the combination of n terms the function's result.
+// reduce makes the combination of the terms in n lanes the function's result.
 func (g *generator) reduce(n reg.Register, op monoid, terms func(step) value) {
 	totals := g.assign(g.newValue(g.unroll), g.number(op.identity))
 	g.sweep(n, func(s step) {
@@ -52,5 +52,6 @@ func (g *generator) reduce(n reg.Register, op monoid, terms func(step) value) {
 		}
 		g.assign(totals, op.combine(totals, next))
 	})
-	g.VMOVSS(g.reduceLanes(totals, op.combine)[0].AsX(), g.address(g.ReturnIndex(0)))
+	store := g.byPrecision(g.VMOVSS, g.VMOVSD)
+	store(g.reduceLanes(totals, op.combine)[0].AsX(), g.address(g.ReturnIndex(0)))
 }

@@ -11,13 +11,15 @@ func (g *generator) shuffles() {
 	for _, d := range words {
 		if d.bytes <= floatBytes {
 			name := fmt.Sprint("shuffle", d.bytes)
-			g.kernel(name, "(dst, src *byte, plan []int32, vectors, windows int)", func() { g.shuffle(d) })
+			g.kernel(name, "(dst, src *byte, plan []int32, vectors, windows, ahead int)", func() { g.shuffle(d) })
 		}
 	}
 }
 
 func (g *generator) shuffle(d dtype) {
 	dst, src, plan := g.integer("dst"), g.integer("src"), g.pointer("plan")
+	next := g.integer("ahead")
+	g.ADDQ(src, next)
 	minusOne, one := g.allOnes(), extent{vectors: 1}
 	g.repeat(g.integer("vectors"), func() {
 		places, picked := g.load(at(plan), one), g.zeros(1)
@@ -27,6 +29,7 @@ func (g *generator) shuffle(d dtype) {
 			start := g.GP64()
 			g.MOVLQSX(at(plan), start)
 			window := g.loadLanes(at(src).Idx(start, uint8(d.bytes)), d)
+			g.PREFETCHT1(at(next).Idx(start, uint8(d.bytes)))
 			inWindow := g.subBits(places, g.broadcast(at(plan)))
 			permuted := g.apply(g.VPERMPS, inWindow, window)
 			g.assign(picked, g.chooseBy(g.VPCMPGTD, inWindow, minusOne, permuted, picked))

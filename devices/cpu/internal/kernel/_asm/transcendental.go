@@ -161,7 +161,7 @@ func (g *generator) erf(x value) value {
 	logTail := fit(func(d float64) float64 { return math.Log(math.Erfc(boundary + d)) }, 0, saturated-boundary, 8)
 	one := g.number(1)
 	logErfc := g.polynomial(g.sub(a, g.number(boundary)), logTail)
-	far := g.sub(one, g.ldexp(g.expParts(logErfc)))
+	far := g.sub(one, g.expOfNegative(logErfc))
 
 	excess := fit(func(s float64) float64 { return math.Erf(math.Sqrt(s))/math.Sqrt(s) - 1 }, 0, boundary*boundary, 6)
 	near := g.fma(a, g.polynomial(g.mul(a, a), excess), a)

@@ -15,7 +15,7 @@ import (
 )
 
 // Gathers and scatters become ops of this device, which check their own indices and so need no copy of them.
-// Those that are left, with indices wider than I32, run on their reference kernels.
+// Those that are left, along an axis too long for I32, run on their reference kernels.
 
 // indexing is what those ops share. Each takes its indices as the second argument.
 type indexing struct {

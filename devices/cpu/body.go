@@ -22,7 +22,8 @@ type loopBody struct {
 
 // AsBody implements [eval.Repeatable].
 func (p *program) AsBody(carried int) eval.Body {
-	c := &compiler{buffers: slices.Clone(p.buffers), steps: list.Map(p.steps, func(s plannedStep) step { return s.step })}
+	steps := list.Map(p.steps, func(s plannedStep) step { return s.step })
+	c := &compiler{buffers: slices.Clone(p.buffers), steps: steps}
 	b, results := &loopBody{carried: carried}, slices.Clone(p.results)
 	for i, v := range results[:carried] {
 		if v.Slot == i {

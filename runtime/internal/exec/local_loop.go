@@ -40,7 +40,8 @@ func (c compiler) loopRegion(g *graph.Graph, carried int) (*Program, eval.Body) 
 	if c.measured || !isOneSegment(g) {
 		return c.region(g, carried), nil
 	}
-	s := c.segment(&segment{nodes: g.Nodes, placement: placementOfNode(g.Nodes[0]), inputs: g.Params, outputs: g.Results})
+	where := placementOfNode(g.Nodes[0])
+	s := c.segment(&segment{nodes: g.Nodes, placement: where, inputs: g.Params, outputs: g.Results})
 	p := &Program{steps: []*step{s}, consumed: make([]bool, len(g.Params))}
 	for i := range carried {
 		p.consumed[i] = true

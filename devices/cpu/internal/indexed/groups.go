@@ -17,7 +17,8 @@ func newLink(tableRow, updateRow int) link { return link(tableRow)<<32 | link(up
 func (k link) tableRow() int               { return int(k >> 32) }
 func (k link) updateRow() int              { return int(uint32(k)) }
 
-// addByGroups sorts the indices. If all matrices and columns share them, it does so once, and the tasks share the groups.
+// addByGroups sorts the indices. If all matrices and columns share them, it does so once, and the tasks share the
+// groups.
 func (s *addition[T, Total]) addByGroups(ctx context.Context, t workers.Threads) error {
 	if s.PerOuter || s.PerInner {
 		return split.Boxes(ctx, t, split.Whole(s.Outer, 1, s.Inner), 2*s.cost(), s.sortAndAdd)
@@ -30,7 +31,8 @@ func (s *addition[T, Total]) addByGroups(ctx context.Context, t workers.Threads)
 		if len(links) == 0 {
 			return nil
 		}
-		return split.Boxes(ctx, t, split.Whole(s.Outer, len(links), s.Inner), s.cost(), func(guard *limit.Guard, box split.Box) {
+		whole := split.Whole(s.Outer, len(links), s.Inner)
+		return split.Boxes(ctx, t, whole, s.cost(), func(guard *limit.Guard, box split.Box) {
 			memory, totals := zeros[Total](guard, box.Cols.Len())
 			defer memory.Release()
 			own := links[groupFrom(links, box.Rows.Lo):groupFrom(links, box.Rows.Hi)]

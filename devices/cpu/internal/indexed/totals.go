@@ -40,7 +40,8 @@ func (s *addition[T, Total]) addInParts(ctx context.Context, t workers.Threads, 
 		defer memory.Release()
 		totalsOf := func(outer, part int) []Total { return all[(outer*parts+part)*places:][:places] }
 
-		guard.Check(split.Boxes(ctx, t, split.Whole(s.Outer*parts, 1, 1), s.cost(), func(guard *limit.Guard, box split.Box) {
+		whole := split.Whole(s.Outer*parts, 1, 1)
+		guard.Check(split.Boxes(ctx, t, whole, s.cost(), func(guard *limit.Guard, box split.Box) {
 			for i := box.Outer.Lo; i < box.Outer.Hi; i++ {
 				outer, part := i/parts, i%parts
 				rows := split.Span{Lo: part * s.Count / parts, Hi: (part + 1) * s.Count / parts}

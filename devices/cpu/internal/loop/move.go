@@ -95,7 +95,8 @@ func moveBlock[T word](dst []T, to position, src []T, from position, e extent) {
 func moveRows[T word](dst []T, to position, src []T, from position, e extent) {
 	if floats := int(unsafe.Sizeof(T(0))) / floatBytes; floats > 0 && from.row >= 0 {
 		asFloats := func(x []T) []float32 { return elements[float32](tile(&x[0]), floats*len(x)) }
-		kernel.Copy(asFloats(dst[to.at:]), floats*to.row, asFloats(src[from.at:]), floats*from.row, e.rows, floats*e.cols)
+		dst, src := asFloats(dst[to.at:]), asFloats(src[from.at:])
+		kernel.Copy(dst, floats*to.row, src, floats*from.row, e.rows, floats*e.cols)
 		return
 	}
 	for i := range e.rows {

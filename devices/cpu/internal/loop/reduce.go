@@ -158,7 +158,8 @@ var rowFolds = [...]folds{
 	tensor.I32: foldsOf[int32](), tensor.U32: foldsOf[uint32](),
 	tensor.I64: foldsOf[int64](), tensor.U64: foldsOf[uint64](),
 	tensor.F32: {
-		mesh.Sum: ofFloats(kernel.SumOfRows), mesh.Max: ofFloats(kernel.MaxOfRows), mesh.Min: ofFloats(kernel.MinOfRows),
+		mesh.Sum: ofFloats(kernel.SumOfRows),
+		mesh.Max: ofFloats(kernel.MaxOfRows), mesh.Min: ofFloats(kernel.MinOfRows),
 	},
 	tensor.F64: {
 		mesh.Sum: byRow(kernel.SumOfDoubles), mesh.Prod: byRow(kernel.ProductOfDoubles),

@@ -65,6 +65,15 @@ test.case("an estimate honours them", function(t)
   t:close(seconds("slow_2"), 5 * seconds("h100_2"), NEARLY)
 end)
 
+test.case("so does serving, both those of kernels and those of collectives", function()
+  local function per_token(backend)
+    return tl.serving { model = MODEL, backend = backend, tp = 2, prompt = 16, output = 4, concurrency = 1,
+      curve = false }.tpot_seconds
+  end
+  local usual = per_token("h100_2")
+  assert(per_token("slow_kernels_2") > 10 * usual and per_token("slow_network_2") > 10 * usual)
+end)
+
 test.case("a search finds the best at them, even where they beat the chip's peak", function(t)
   for _, backend in ipairs { "quick_2", "slow_network_2" } do
     local times, settings = {}, training(backend)

@@ -26,10 +26,10 @@ type kernelLibrary struct {
 
 // Compute implements [Model].
 func (c *Cluster) Compute(k Kernel) float64 {
-	switch {
-	case k.Class == Matrix:
+	switch k.Class {
+	case Matrix:
 		return c.chip.KernelLatency + c.roofline(k, c.productSeconds(k))
-	case k.Class == Attention:
+	case Attention:
 		return c.attentionSeconds(k)
 	}
 	efficiency := c.chip.MemoryEfficiency

@@ -71,6 +71,13 @@ func TestEveryPredictionHonoursAHostsModel(t *testing.T) {
 			  return tl.estimate(settings).step_seconds
 			end
 			assert(is_near(seconds "slow", 5 * seconds "usual"))`,
+		"serving": `
+			local function per_token(backend)
+			  return tl.serving { model = model, backend = backend, tp = 2, prompt = 16, output = 4, concurrency = 1,
+			    curve = false }.tpot_seconds
+			end
+			local usual = per_token "usual"
+			assert(per_token "slow_kernels" > 10 * usual and per_token "slow_network" > 10 * usual)`,
 		"search": `
 			for _, backend in ipairs { "slow_kernels", "slow_network" } do
 			  local least, settings = math.huge, training(backend)

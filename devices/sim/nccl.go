@@ -61,8 +61,8 @@ func (c *Cluster) overSwitches(t Traffic) TrafficCost {
 	return cost
 }
 
-// usableLinks is the share of a GPU's links that a collective can use. In a full mesh of 8, a group of 4 has 3 of the 7,
-// and a send has 1. A lone member of a node only copies its own block, and needs none.
+// usableLinks is the share of a GPU's links that a collective can use. In a full mesh of 8, a group of 4 has 3 of
+// the 7, and a send has 1. A lone member of a node only copies its own block, and needs none.
 func (g gpuGroup) usableLinks(pattern pattern) float64 {
 	if g.chip.Fabric != Mesh || g.most == 1 {
 		return 1

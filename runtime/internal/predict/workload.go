@@ -45,7 +45,8 @@ func roundedProductSeconds(model sim.Model, k sim.Kernel, format sim.Format, n *
 		savedBytes += wide - narrow
 		if i == 0 && !k.RoundedAlready {
 			rounding := sim.Cost{Class: sim.Elementwise, Precision: format, Flops: float64(stored.Shape.Size())}
-			seconds += model.Compute(sim.Kernel{Op: "convert", Cost: rounding, DType: stored.DType, Bytes: wide + narrow})
+			convert := sim.Kernel{Op: "convert", Cost: rounding, DType: stored.DType, Bytes: wide + narrow}
+			seconds += model.Compute(convert)
 		}
 	}
 	if storedBytes > 0 {
@@ -92,7 +93,8 @@ func (s *simulation) timeAtPeak(model sim.Model, n *graph.Node, cost sim.Cost) f
 	peaks := model.Spec().Peaks
 	switch isLacking := peaks.Stated(asked) == 0; {
 	case isLacking && asked.IsScaled():
-		s.notes[fmt.Sprintf("this chip has no %v, so such products are priced in %v", asked, peaks.Nearest(asked))] = true
+		wider := peaks.Nearest(asked)
+		s.notes[fmt.Sprintf("this chip has no %v, so such products are priced in %v", asked, wider)] = true
 	case isLacking && asked == sim.F64:
 		s.notes["this chip has no f64, so such products are priced as emulated in f32"] = true
 	}

@@ -240,11 +240,12 @@ local Report = {}
 ---@field fused string[]? In a profile, the other lines whose ops they compute.
 
 ---@class Advice
----@field problem "memory"|"bubble"|"launches"|"communication"|"idle"
+---@field problem "memory"|"bubble"|"launches"|"communication"|"idle"|"layouts"
 ---@field cause string
 ---@field try string
 ---@field axes string[] Those whose collectives take longest.
 ---@field changes table The settings of an estimate to change, if another estimate has shown that they help.
+---@field constraints { where: string, what: string, spec: string }[]? Those to add to a JAX program.
 
 ---@class TrainingBudget
 ---@field tokens number
@@ -363,7 +364,12 @@ local TextStream = {}
 ---examples share.
 ---@alias MappedAxes integer|false|(integer|false)[]
 
----@alias SimulateOptions { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }
+---@class SimulateOptions
+---@field backend? string|Backend
+---@field stack? table
+---@field remedies? boolean
+---@field timeline? boolean
+---@field own_layouts? boolean Lay a StableHLO module out as tlua does to run it, and not as XLA would.
 
 ---@class EstimateSettings
 ---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.

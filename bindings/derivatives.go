@@ -16,7 +16,8 @@ func jvp(c call) int {
 	primals, tangents := c.state(c.arg(2, "primals").arguments()...), c.state(c.arg(3, "tangents").arguments()...)
 	c.checkAlike(tangents, primals, "the tangents must be like the primals")
 	var out forest
-	results, dy, err := c.client.JVP(c.context(), c.liftDifferentiable(f, primals, &out), primals.arrays, tangents.arrays)
+	lifted := c.liftDifferentiable(f, primals, &out)
+	results, dy, err := c.client.JVP(c.context(), lifted, primals.arrays, tangents.arrays)
 	c.check(err)
 	return pushAll(c, slices.Insert(c.with(out, results), 1, c.with(out, dy)[0]), nil)
 }

@@ -26,11 +26,12 @@ func simulate(c call) int {
 }
 
 func (in input) simulation() client.Simulation {
-	option := in.options("backend", "stack", "remedies", "timeline")
+	option := in.options("backend", "stack", "remedies", "timeline", "own_layouts")
 	s := client.DefaultSimulation()
 	s.Backend = or(option("backend"), input.backend, nil)
 	s.NoRemedies = !or(option("remedies"), input.flag, true)
 	s.NoTimeline = !or(option("timeline"), input.flag, true)
+	s.OwnLayouts = or(option("own_layouts"), input.flag, false)
 	option("stack").overlay(&s.Stack)
 	return s
 }

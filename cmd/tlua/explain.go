@@ -13,6 +13,7 @@ import (
 // explanation is what "tlua explain" asks for.
 type explanation struct {
 	backend, entry, mesh string
+	ownLayouts           bool
 	cluster              clusterFlags
 	output
 }
@@ -37,6 +38,7 @@ func explainCommand() *cobra.Command {
 	e.cluster.define(flags)
 	flags.StringVar(&e.mesh, "mesh", "", "give axes of the module's mesh new `SIZES`, such as dp=8,tp=8")
 	flags.StringVar(&e.entry, "entry", "", "explain `FUNCTION` (default main)")
+	flags.BoolVar(&e.ownLayouts, "own-layouts", false, "predict the layouts that tlua would choose, and not XLA's")
 	e.defineFlags(command)
 	return command
 }
@@ -78,11 +80,12 @@ func (e explanation) simulate(ctx context.Context, path string) (*report.Predict
 		return nil, err
 	}
 	program := func(args []*client.Array) ([]*client.Array, error) { return comp.Call(ctx, args...) }
-	simulated, err := c.Simulate(ctx, program, comp.Parameters()...)
+	simulation := client.DefaultSimulation()
+	simulation.OwnLayouts = e.ownLayouts
+	r, err := c.SimulateWith(ctx, simulation, program, comp.Parameters()...)
 	if err != nil {
 		return nil, err
 	}
-	r := simulated.Prediction()
 	for _, row := range r.Collectives { // A remedy names its tensor as the module does.
 		for i, remedy := range row.Remedies {
 			row.Remedies[i].Name = "argument " + comp.Names.Parameters[remedy.Tensor]

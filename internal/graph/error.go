@@ -30,6 +30,9 @@ func (o Origin) Where() string {
 	return o.File + ":" + strconv.Itoa(o.Line)
 }
 
+// InGradient reports whether the node computes a gradient: one that tlua took, or one that an imported program has.
+func (o Origin) InGradient() bool { return o.Backward || strings.HasSuffix(o.Op, " in the gradient") }
+
 // SameWork reports whether both come from one call and one phase of it: forward, backward or recomputed.
 // Their files and lines may differ.
 func (o Origin) SameWork(other Origin) bool {

@@ -39,6 +39,14 @@ type LayoutHint interface {
 	HintsLayout()
 }
 
+// PropagationHint returns its arguments, which Shardy is to split alike.
+type PropagationHint interface {
+	// Passes reports in which directions the split of an axis may cross it, once propagation has reached a priority.
+	Passes(axis, priority int) (forward, backward bool)
+	// LastPriority is the largest that makes a difference.
+	LastPriority() int
+}
+
 // ManualBoundary is an edge of a shard_map: on one side is a whole tensor in Layout, and on the other each device's
 // block of it.
 type ManualBoundary interface {

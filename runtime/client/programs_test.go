@@ -252,7 +252,8 @@ func checkProgram(s *session, seed uint64) {
 		return func(inputs arrays) arrays { return append(s.gradientOf(forward, inputs), forward(inputs)) }
 	}
 	if seed%5 == 0 {
-		checkTransforms(s, s.randomProgram(seed, steps, meshes, false), s.randomProgram(seed, steps, meshes, true), whole)
+		plain, constrained := s.randomProgram(seed, steps, meshes, false), s.randomProgram(seed, steps, meshes, true)
+		checkTransforms(s, plain, constrained, whole)
 	}
 	s.must(s.Seed(1))
 	want := s.jit(program(false), whole...)

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/runtime/internal/pass"
+	"github.com/tlua/tlua/runtime/internal/pass/shardy"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/internal/predict"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -23,6 +23,9 @@ type Simulation struct {
 	Backend *Backend
 	// These leave out the parts of a report that take most of its time.
 	NoRemedies, NoTimeline bool
+	// OwnLayouts has tlua lay out a program that was read from StableHLO, as it does to run one. By default the
+	// prediction has the layouts that XLA would choose.
+	OwnLayouts bool
 }
 
 // DefaultSimulation is that of [Client.Simulate], in which a compiler such as XLA runs the program.
@@ -51,16 +54,21 @@ func (c *Client) SimulateWith(
 	t := c.newTrace(c.origin("simulate"))
 	t.donated, t.trained = valueSet{}, valueSet{}
 	comp := t.recordFunc(f, args)
-	e := comp.compileFor(ctx, args, spmd.Options{})
+	layouts := spmd.Options{AsXLA: comp.imported && !s.OwnLayouts && shardy.Applies(comp.graph)}
+	e := comp.compileFor(ctx, args, layouts)
 	must(checkMeshes(e.graph, e.backend))
-	r = predict.Run(ctx, e.graph, e.backend, predict.Options{
+	options := predict.Options{
 		Stack:   s.Stack,
 		Donated: t.donated.marks(comp.graph.Params),
 		Trained: t.trained.marks(comp.graph.Params),
 		Brief:   s.NoTimeline,
 		Advise:  !s.NoRemedies && !t.planned,
-	})
-	e.keepProvenRemedies(ctx, r)
+	}
+	r = predict.Run(ctx, e.graph, e.backend, options)
+	e.keepProvenRemedies(ctx, r, layouts)
+	if layouts.AsXLA && options.Advise && r.CommBytes > 0 {
+		e.compareWithOwnLayouts(ctx, r, options)
+	}
 	if !e.backend.Measured.Training {
 		r.Notes = append(r.Notes, unmeasuredNote(e.backend))
 	}
@@ -81,13 +89,13 @@ const (
 	maxRemedyOps = 30_000 // in all those simulations together
 )
 
-func (e *Executable) keepProvenRemedies(ctx context.Context, r *report.Prediction) {
+func (e *Executable) keepProvenRemedies(ctx context.Context, r *report.Prediction, o spmd.Options) {
 	trialsLeft := min(maxRemedies, max(maxRemedyOps/max(len(e.graph.Nodes), 1), 1))
 	for i, row := range r.Collectives {
 		if row.Remedies == nil {
 			continue
 		}
-		if trialsLeft <= 0 || !e.remediesWork(ctx, row, r.CommBytes) {
+		if trialsLeft <= 0 || !e.remediesWork(ctx, row, r.CommBytes, o) {
 			r.Collectives[i].Remedies = nil
 		}
 		trialsLeft--
@@ -96,16 +104,14 @@ func (e *Executable) keepProvenRemedies(ctx context.Context, r *report.Predictio
 
 // remediesWork reports whether the remedies of a row really remove it, and lower the traffic. New layouts can
 // change the choices of other ops.
-func (e *Executable) remediesWork(ctx context.Context, row report.Collective, commBytes float64) bool {
-	traced := e.source.graph
-	params := graph.Visible(traced, traced.Params)
-	layouts := make([]*mesh.Attr, len(params))
+func (e *Executable) remediesWork(ctx context.Context, row report.Collective, commBytes float64, o spmd.Options) bool {
+	layouts := make([]*mesh.Attr, len(e.params()))
 	for _, remedy := range row.Remedies {
-		attr, err := params[remedy.Tensor].Attr.Mesh().Spec(remedy.Spec)
+		attr, err := e.params()[remedy.Tensor].Attr.Mesh().Spec(remedy.Spec)
 		must(err)
 		layouts[remedy.Tensor] = attr
 	}
-	g := e.client.runPasses(ctx, traced, pass.Options{Backend: e.backend, Layouts: layouts})
+	g := e.client.runPasses(ctx, e.source.graph, pass.Options{Backend: e.backend, Layouts: layouts, SPMD: o})
 	after := predict.Run(ctx, g, e.backend, predict.Options{Brief: true})
 	isSameRow := func(other report.Collective) bool { return other.Where == row.Where && other.Why == row.Why }
 	return after.CommBytes < commBytes && !slices.ContainsFunc(after.Collectives, isSameRow)

@@ -49,7 +49,9 @@ func (c *Client) ReadStableHLOWith(
 		return nil, err
 	}
 	names := Names{Parameters: p.Parameters, Results: p.Results}
-	return &Computation{Names: names, client: c, backend: c.backend, graph: p.Graph, donated: p.Donated}, nil
+	return &Computation{
+		Names: names, client: c, backend: c.backend, graph: p.Graph, donated: p.Donated, imported: true,
+	}, nil
 }
 
 // readText reads a module in growing chunks, so that one too large for the memory limit is refused early. It stops

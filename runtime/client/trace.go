@@ -55,6 +55,8 @@ type trace struct {
 	donated, trained valueSet
 	// planned says that a plan has chosen the layouts, so that advice on them is of no use.
 	planned bool
+	// imported says that it calls a module of StableHLO.
+	imported bool
 	// backward is set while a custom op's gradient is traced.
 	backward bool
 }
@@ -98,6 +100,7 @@ func (t *trace) record(like []*Array, body func(params []*graph.Value) []*graph.
 	g := t.Build(body(slices.Clone(t.inputs))...)
 	return &Computation{
 		client: t.client, caller: caller, graph: g, captured: t.captured, customs: t.customs, donated: t.donated,
+		imported: t.imported,
 	}
 }
 

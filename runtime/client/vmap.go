@@ -60,7 +60,8 @@ func (t *trace) examples(args []*Array, axes []int) (stacks, oneOfEach []*graph.
 		}
 		example := tensor.Type{DType: v.DType, Shape: stack.Shape[1:]}
 		stacks = append(stacks, stack)
-		oneOfEach = append(oneOfEach, &graph.Value{Type: example, Attr: withoutAxis(args[i].attr, axis), Varying: v.Varying})
+		attr := withoutAxis(args[i].attr, axis)
+		oneOfEach = append(oneOfEach, &graph.Value{Type: example, Attr: attr, Varying: v.Varying})
 	}
 	return stacks, oneOfEach
 }

@@ -12,7 +12,7 @@ import (
 
 // Advice names what is most wrong with a program, and what to do about it.
 type Advice struct {
-	// Problem is "memory", "bubble", "launches", "communication" or "idle".
+	// Problem is "memory", "bubble", "launches", "communication", "idle" or "layouts".
 	Problem string `json:"problem"`
 	// Axes are the mesh axes whose collectives take longest, if the problem is communication.
 	Axes []string `json:"axes"`
@@ -21,6 +21,17 @@ type Advice struct {
 	Try   string `json:"try"`
 	// Changes holds the settings of an estimate to change, if another estimate has shown that they help.
 	Changes map[string]any `json:"changes"`
+	// Constraints lists those to add to a JAX program, if another simulation has shown that together they help.
+	Constraints []Constraint `json:"constraints,omitempty"`
+}
+
+// Constraint is a call of with_sharding_constraint.
+type Constraint struct {
+	// Where is the line of the program, and What the value there.
+	Where string `json:"where"`
+	What  string `json:"what"`
+	// Spec is a PartitionSpec, as Python has it.
+	Spec string `json:"spec"`
 }
 
 // muchWaiting is the share of a step from which its waits call for advice.

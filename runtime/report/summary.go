@@ -44,6 +44,9 @@ func (r *Prediction) String() string {
 		s.Skip()
 		s.Paragraph("  ", advice.Cause)
 		s.Paragraph("  ", advice.Try)
+		for _, c := range advice.Constraints {
+			s.Paragraph("    ", fmt.Sprintf("%s: %s on %s", c.Where, c.Spec, c.What))
+		}
 	}
 	if len(r.Lines) > 0 {
 		r.tabulateLines(&s)

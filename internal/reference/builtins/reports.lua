@@ -76,11 +76,12 @@ function Report:save(path) end
 ---@field fused string[]? In a profile, the other lines whose ops they compute.
 
 ---@class Advice
----@field problem "memory"|"bubble"|"launches"|"communication"|"idle"
+---@field problem "memory"|"bubble"|"launches"|"communication"|"idle"|"layouts"
 ---@field cause string
 ---@field try string
 ---@field axes string[] Those whose collectives take longest.
 ---@field changes table The settings of an estimate to change, if another estimate has shown that they help.
+---@field constraints { where: string, what: string, spec: string }[]? Those to add to a JAX program.
 
 ---@class TrainingBudget
 ---@field tokens number

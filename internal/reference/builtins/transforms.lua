@@ -74,7 +74,12 @@ function tl.checkpoint(f, options) end
 ---@return Computation
 function tl.trace(f, ...) end
 
----@alias SimulateOptions { backend: string|Backend|nil, stack: table?, remedies: boolean?, timeline: boolean? }
+---@class SimulateOptions
+---@field backend? string|Backend
+---@field stack? table
+---@field remedies? boolean
+---@field timeline? boolean
+---@field own_layouts? boolean Lay a StableHLO module out as tlua does to run it, and not as XLA would.
 
 ---Predicts the time, memory and traffic of `f(...)` on the backend.
 ---It computes no values, so arguments may be abstract.

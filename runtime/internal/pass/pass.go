@@ -15,6 +15,7 @@ import (
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/pass/place"
+	"github.com/tlua/tlua/runtime/internal/pass/shardy"
 	"github.com/tlua/tlua/runtime/internal/pass/simplify"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -23,6 +24,7 @@ import (
 // The names of the passes.
 const (
 	Trace    = "trace"
+	Shardy   = "shardy"
 	Simplify = "simplify"
 	Place    = "place"
 	SPMD     = "spmd"
@@ -32,6 +34,8 @@ type pass struct {
 	name string
 	// run may change its graph only if it comes after simplify, which makes the copy that the others work on.
 	run func(ctx context.Context, g *graph.Graph, o Options) *graph.Graph
+	// isNeeded, unless nil, says which programs go through it.
+	isNeeded func(o Options) bool
 	// check, unless nil, tests what the pass promises of each node.
 	check func(n *graph.Node) error
 }
@@ -39,10 +43,12 @@ type pass struct {
 var passes = [...]pass{
 	// The program as it was recorded, with its gradients.
 	{name: Trace, run: func(_ context.Context, g *graph.Graph, _ Options) *graph.Graph { return g }},
+	// The layouts that XLA would choose, for a prediction of what it does. Like Shardy, it sees the program as written.
+	{name: Shardy, run: runShardy, isNeeded: func(o Options) bool { return o.SPMD.AsXLA }},
 	// Dead code, constants and common subexpressions. It drops what only gradients need, so it follows them.
 	{name: Simplify, run: runSimplify},
 	// A device for each value that is on no mesh. It follows simplify, so that dead code constrains nothing.
-	{name: Place, run: runPlace, check: checkPlaced},
+	{name: Place, run: runPlace, check: checkPlaced, isNeeded: func(o Options) bool { return o.Backend != nil }},
 	// A layout for each value on a mesh, and the collectives between layouts.
 	{name: SPMD, run: runSPMD, check: checkPartitioned},
 }
@@ -57,6 +63,8 @@ type Options struct {
 	// Layouts replaces the layout of each visible parameter for which it has one. It may be short.
 	Layouts []*mesh.Attr
 	SPMD    spmd.Options
+	// Constraints are added to a program that is laid out as by XLA.
+	Constraints []shardy.Constraint
 	// Last is the name of the last pass to run. Empty is all of them.
 	Last string
 	Debug
@@ -65,8 +73,7 @@ type Options struct {
 // Run applies the passes to a copy of g. It fails as [graph.Builder.Fail] does.
 func Run(ctx context.Context, g *graph.Graph, o Options) *graph.Graph {
 	for _, p := range passes {
-		skipped := p.name == Place && o.Backend == nil
-		if !skipped {
+		if p.isNeeded == nil || p.isNeeded(o) {
 			g = p.run(ctx, g, o)
 			o.inspect(ctx, p, g)
 		}
@@ -75,6 +82,10 @@ func Run(ctx context.Context, g *graph.Graph, o Options) *graph.Graph {
 		}
 	}
 	return g
+}
+
+func runShardy(ctx context.Context, g *graph.Graph, o Options) *graph.Graph {
+	return shardy.Pin(ctx, g, shardy.Options{Layouts: o.Layouts, Constraints: o.Constraints})
 }
 
 func runSimplify(ctx context.Context, g *graph.Graph, o Options) *graph.Graph {

@@ -61,7 +61,8 @@ func (p pusher) loop(o graph.Looping, n *graph.Node, args []dual) []dual {
 	l := o.Loop()
 	marked := carriesTangent.Iterations(l, list.Map(args, hasTangent))
 	reached := carriesTangent.Node(n, marked)
-	withTangents := func(marks []bool) int { return len(marks) + len(list.Filter(marks, func(m bool) bool { return m })) }
+	isSet := func(mark bool) bool { return mark }
+	withTangents := func(marks []bool) int { return len(marks) + len(list.Filter(marks, isSet)) }
 
 	pushed := l
 	pushed.Body = p.region(l.Body, list.Pick(marked, l.BodyOperands()), reached)

@@ -83,7 +83,9 @@ func (j jacobian) columns(input int) []*graph.Value {
 }
 
 // onBasis applies a linear map to each unit vector like from, and stacks what it gives, which is like to or nil.
-func (j jacobian) onBasis(from *graph.Value, to []*graph.Value, apply func(*graph.Value) []*graph.Value) []*graph.Value {
+func (j jacobian) onBasis(
+	from *graph.Value, to []*graph.Value, apply func(*graph.Value) []*graph.Value,
+) []*graph.Value {
 	linear := j.Region([]*graph.Value{from}, func(unit []*graph.Value) []*graph.Value {
 		images := apply(unit[0])
 		for i, image := range images {

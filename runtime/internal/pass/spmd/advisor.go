@@ -83,7 +83,7 @@ func (a *Advisor) canCompute(v *graph.Value, want *mesh.Attr, user *graph.Node, 
 	case !graph.Is[graph.Shardable](n.Op) || len(n.Results) > 1:
 		return false
 	}
-	r := meshRule{Rule: ruleOf(n), mesh: want.Mesh(), noExchanges: true}
+	r := meshRule{Rule: RuleOf(n), mesh: want.Mesh(), noExchanges: true}
 	s, displaced := r.project(want, r.Results[0])
 	// Giving up tensor parallelism in a whole layer would remove its all-reduce. But that is no advice, and it changes
 	// what is best for the ops before.

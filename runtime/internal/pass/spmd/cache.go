@@ -23,6 +23,9 @@ type cache struct {
 	// key is a buffer for those keys.
 	key []byte
 
+	// keepsGathered makes the whole program one phase.
+	keepsGathered bool
+
 	rules     map[*graph.Node]graph.Rule
 	pipelines map[*graph.Node]savedLowering
 	// partitioners, unless nil, records which one made each distributed graph.
@@ -93,7 +96,7 @@ func mustAttr(m *mesh.Mesh, splits [][]int, pending []int, combiner mesh.Combine
 func (c *cache) rule(n *graph.Node) graph.Rule {
 	rule, known := c.rules[n]
 	if !known {
-		rule = ruleOf(n)
+		rule = RuleOf(n)
 		c.rules[n] = rule
 	}
 	return rule

@@ -20,7 +20,8 @@ type meshRule struct {
 	noExchanges bool
 }
 
-func ruleOf(n *graph.Node) graph.Rule {
+// RuleOf returns the sharding rule of a node. One whose op has none splits nothing.
+func RuleOf(n *graph.Node) graph.Rule {
 	if shardable, ok := n.Op.(graph.Shardable); ok {
 		return shardable.Rule(graph.Types(n.Args))
 	}
@@ -36,13 +37,17 @@ func (r meshRule) unsplit() factorSharding { return make(factorSharding, len(r.F
 //
 // For "m k, k n -> m n", a second argument laid out as [y,x] gives {{}, {y}, {x}}.
 func (r meshRule) project(attr *mesh.Attr, factors []int) (s factorSharding, displaced []int) {
+	return r.projectSplits(attr.Splits(), factors)
+}
+
+func (r meshRule) projectSplits(splits [][]int, factors []int) (s factorSharding, displaced []int) {
 	s = r.unsplit()
 	factor := graph.Whole
-	for axis, meshAxes := range attr.Splits() {
+	for axis, meshAxes := range splits {
 		// An inner axis goes on with the factor of the axis before it, if that is cut into single indices.
 		if !r.isInner(factors, axis) {
 			factor = factors[axis]
-		} else if r.mesh.Parts(attr.Dim(axis-1)) != r.Factors[factors[axis]].Outer {
+		} else if r.mesh.Parts(splits[axis-1]) != r.Factors[factors[axis]].Outer {
 			factor = graph.Whole
 		}
 		for len(meshAxes) > 0 && factor != graph.Whole {
@@ -100,6 +105,18 @@ func (r meshRule) allows(factor int, meshAxes []int) bool {
 		hasInnerAxes = true
 	}
 	return hasInnerAxes
+}
+
+// allowsAll reports whether a sharding is allowed, and so is each on the way to it.
+func (r meshRule) allowsAll(s factorSharding) bool {
+	for factor, meshAxes := range s {
+		for n := range meshAxes {
+			if !r.allows(factor, meshAxes[:n+1]) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // communicates reports whether the op itself must exchange data once a factor is split.

@@ -52,6 +52,6 @@ func (in inference) workingLayout(v *graph.Value) *mesh.Attr {
 	if later == nil || later.Equal(prepared.Attr) {
 		return v.Attr
 	}
-	r := meshRule{Rule: ruleOf(user), mesh: later.Mesh()}
+	r := meshRule{Rule: RuleOf(user), mesh: later.Mesh()}
 	return mustAttr(r.mesh, r.argSplitsFor(later, 0), nil, mesh.Sum)
 }

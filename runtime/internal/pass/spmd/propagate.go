@@ -101,7 +101,7 @@ func (p *partitioner) sweepForward(params []*mesh.Attr) {
 	p.phase = 0
 	inBackwardPass := false
 	for _, n := range graph.Each(p.ctx, p.graph.Nodes) {
-		if n.Origin.Backward != inBackwardPass {
+		if n.Origin.Backward != inBackwardPass && !p.keepsGathered {
 			inBackwardPass = n.Origin.Backward
 			p.phase++
 		}

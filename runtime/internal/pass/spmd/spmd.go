@@ -34,6 +34,9 @@ type Options struct {
 	NoExchanges bool
 	// Results, unless nil, fixes the layouts of the results.
 	Results []*mesh.Attr
+	// AsXLA says that package shardy has constrained every value. As under XLA, a gathered copy then serves all later
+	// users, those of the backward pass too.
+	AsXLA bool
 
 	// accumulated numbers the results that the caller adds to a running total. Their sums may stay pending.
 	accumulated []int
@@ -56,6 +59,7 @@ func Plain(ctx context.Context, o graph.Composite, args []tensor.Type, origin gr
 // partitionProgram partitions an outermost graph. Some choices depend on how many meshes the whole program has, so
 // the cache learns of them all first.
 func (c *cache) partitionProgram(g *graph.Graph, o Options) *graph.Graph {
+	c.keepsGathered, o.fullyConstrained = o.AsXLA, o.AsXLA
 	params := graph.Attrs(g.Params)
 	for _, attr := range graph.Each(c.ctx, slices.Concat(params, o.Results, c.annotations(g))) {
 		c.intern(attr)

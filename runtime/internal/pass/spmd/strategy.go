@@ -83,6 +83,31 @@ func (sp *Space) ArgLayoutFor(n *graph.Node, result *mesh.Attr) *mesh.Attr {
 	return sp.Layout(sp.rule(n).argSplitsFor(result, 0), nil, mesh.Sum)
 }
 
+// Project reads the splits of a tensor, whose axes have some factors of a rule, as the mesh axes on each factor.
+// It leaves out those that the rule cannot have.
+func (sp *Space) Project(rule graph.Rule, splits [][]int, factors []int) [][]int {
+	s, _ := meshRule{Rule: rule, mesh: sp.Mesh}.projectSplits(splits, factors)
+	return s
+}
+
+// Unproject is the inverse of [Space.Project]. It splits nothing if the rule forbids that sharding.
+func (sp *Space) Unproject(rule graph.Rule, sharding [][]int, factors []int) [][]int {
+	r := meshRule{Rule: rule, mesh: sp.Mesh}
+	if !r.allowsAll(sharding) {
+		return nil
+	}
+	return r.splits(sharding, factors)
+}
+
+// Strategy returns the one with some mesh axes on each factor of a rule. It is empty if the rule forbids that.
+func (sp *Space) Strategy(rule graph.Rule, sharding [][]int) Strategy {
+	s, ok := sp.strategy(meshRule{Rule: rule, mesh: sp.Mesh}, sharding, deferral{})
+	if !ok {
+		return Strategy{}
+	}
+	return s
+}
+
 // Propagate returns the strategy that keeps the splits of the arguments. Where they conflict, the largest argument
 // wins. A pending sum stays pending if it can.
 //
@@ -161,14 +186,7 @@ func (sp *Space) deferral(o Operation, args []*mesh.Attr) deferral {
 
 // strategy gives the layouts that follow from a sharding of the factors. It reports false if the rule forbids that.
 func (sp *Space) strategy(r meshRule, sharding factorSharding, deferred deferral) (s Strategy, ok bool) {
-	for factor, meshAxes := range sharding {
-		for n := range meshAxes {
-			if !r.allows(factor, meshAxes[:n+1]) {
-				return s, false
-			}
-		}
-	}
-	if deferred.overlaps(sharding) {
+	if !r.allowsAll(sharding) || deferred.overlaps(sharding) {
 		return s, false
 	}
 	for i, factors := range r.Args {

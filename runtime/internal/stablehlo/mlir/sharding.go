@@ -27,6 +27,8 @@ type Sharding struct {
 type Dim struct {
 	Axes []Axis
 	Open bool
+	// Priority orders Shardy's propagation, 0 first.
+	Priority int
 }
 
 // Axis is an axis of a mesh or, unless Size is 0, a sub-axis: the factor of it that comes after a factor of Before.
@@ -90,8 +92,9 @@ func (p *parser) dim() (d Dim) {
 			d.Axes = append(d.Axes, p.axis())
 		}
 	})
-	if p.peek() == 'p' { // A priority orders Shardy's own propagation, and changes no value.
-		p.word("a priority")
+	if p.peek() == 'p' {
+		p.at++
+		d.Priority = p.integer()
 	}
 	return d
 }

@@ -84,7 +84,7 @@ func (r *reader) parameters(f *mlir.Func, p *Program) (args []*value, replaced m
 			continue
 		}
 		param := r.Param(port.unpadded(), r.layout(port.sharding, port.Type).Attr, "")
-		args = append(args, r.padOrCut(param, port.Shape))
+		args = append(args, r.afterPriorities(r.padOrCut(param, port.Shape), port.sharding))
 
 		location := cmp.Or(port.value.Location, &mlir.Location{})
 		p.Parameters = append(p.Parameters, port.name(location.Name, len(p.Parameters)))

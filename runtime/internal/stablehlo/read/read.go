@@ -49,6 +49,8 @@ type reader struct {
 
 	// values holds the tensors of each value so far. A tuple has many, and a token none.
 	values map[*mlir.Value][]*value
+	// lastOfGroup holds the latest member of each sharding group.
+	lastOfGroup map[int]*mlir.Value
 	// at is the offset in the text that a failure is blamed on, and location the source of the op there.
 	at       int
 	location mlir.Location
@@ -72,6 +74,8 @@ func Module(ctx context.Context, b *graph.Builder, m *mlir.Module, o Options) (p
 		funcs:   map[string]*mlir.Func{},
 		meshes:  map[*mlir.Mesh]*placedMesh{},
 		values:  map[*mlir.Value][]*value{},
+
+		lastOfGroup: map[int]*mlir.Value{},
 	}
 	for _, f := range m.Funcs {
 		r.funcs[f.Name] = f

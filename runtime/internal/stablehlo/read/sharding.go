@@ -40,14 +40,8 @@ func shardingOps() lowerings {
 		"sdy.data_flow_edge": single(1, func(s statement) *value {
 			return s.constrain(s.args[0], optional[*mlir.Sharding](s.attributes, "sharding", "a sharding"))
 		}),
-		"sdy.propagation_barrier": single(1, func(s statement) *value {
-			s.ignore("allowed_direction") // It steers Shardy's own propagation.
-			return s.args[0]
-		}),
-		"sdy.sharding_group": {1, 0, func(s statement) []*value {
-			s.ignore("group_id") // So does this.
-			return nil
-		}},
+		"sdy.propagation_barrier": single(1, propagationBarrier),
+		"sdy.sharding_group":      {1, 0, shardingGroup},
 	}
 }
 
@@ -144,7 +138,10 @@ func (r *reader) distAttr(m *mesh.Mesh, splits [][]int, unreduced []int) *mesh.A
 }
 
 func (r *reader) constrain(x *value, s *mlir.Sharding) *value {
-	layout := r.layout(s, x.Type)
+	return r.afterPriorities(r.constrainTo(r.afterPriorities(x, s), r.layout(s, x.Type)), s)
+}
+
+func (r *reader) constrainTo(x *value, layout op.Constrain) *value {
 	switch isClosed := !slices.Contains(layout.Open, true); {
 	case layout.Attr == nil:
 		return x

@@ -29,7 +29,10 @@ function throughputCard() {
 
 function showAdvice() {
   byId("advice").hidden = report.advice.length === 0;
-  for (const advice of report.advice) byId("advice").append(el("p", advice.cause), el("p.advice", advice.try));
+  for (const advice of report.advice) {
+    const constraints = (advice.constraints ?? []).map((c) => el("p.advice", `${c.where}: ${c.spec} on ${c.what}`));
+    byId("advice").append(el("p", advice.cause), el("p.advice", advice.try), ...constraints);
+  }
 }
 
 function showCollectives() {

@@ -15,6 +15,7 @@ from typing import Any
 os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=8 --xla_backend_optimization_level=0"
 
 import jax  # noqa: E402 (JAX reads the flags as it loads.)
+
 import truth_programs  # noqa: E402
 
 COLLECTIVE = re.compile(r"= (?P<types>.*?) (?P<kind>all-reduce|all-gather|all-to-all|collective-permute)\(")

@@ -3,6 +3,7 @@ package pass
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ func TestTheCheckerNamesThePass(t *testing.T) {
 		t.Errorf("a wrong type gives %v", err)
 	}
 
-	err = try(func() { Debug{Check: true}.inspect(t.Context(), passes[2], negation()) })
+	err = try(func() { Debug{Check: true}.inspect(t.Context(), passes[slices.Index(Names(), Place)], negation()) })
 	if err == nil || !strings.Contains(err.Error(), "after the pass place: node 0 (neg): result 0 has no device") {
 		t.Errorf("a graph that was not placed gives %v", err)
 	}

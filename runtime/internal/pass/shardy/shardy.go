@@ -29,6 +29,7 @@ type Options struct {
 
 // Pin returns g with a constraint on every tensor. [Applies] must hold.
 func Pin(ctx context.Context, g *graph.Graph, o Options) *graph.Graph {
+	graph.CheckContext(ctx)
 	p := newProgram(ctx, g, o)
 	p.propagate()
 	pinned := p.pin(g)

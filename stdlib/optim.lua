@@ -48,7 +48,8 @@ function optim.clip_by_global_norm(grads, limit)
   check.argument("optim.clip_by_global_norm", "grads", grads, check.tensors)
   check.argument("optim.clip_by_global_norm", "limit", limit, NUMBER_OR_TENSOR)
   local norm = optim.global_norm(grads)
-  local scale = tl.where(norm:gt(limit), limit / norm, 1)
+  local exceeds = norm:gt(limit)
+  local scale = tl.where(exceeds, limit / tl.where(exceeds, norm, 1), 1) -- A norm of 0 must make no infinity.
   return tl.tree.map(function(grad) return (grad * scale):cast(grad:dtype()) end, grads), norm
 end
 

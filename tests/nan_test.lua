@@ -86,6 +86,7 @@ end)
 test.case("an infinity stops where finite values make it", function()
   stops("exp: in the forward pass, its result has an infinity", tl.exp, vector(1, 100))
   stops("input 1  f32[]: 0", function(x) return x / 0 end, vector(1, 2))
+  stops("input 0  f32[]: 1", function(x) return 1 / x end, vector(1, 0))
   stops("cast: ", function(x) return (x:cast("f16")) end, vector(1e6))
   stops("[2] is 3e+38", function(x) return x * 2 end, vector(1, -INFINITY, 3e38))
   assert(not problem_with({ infinity = false }, tl.exp, vector(100)))
@@ -101,6 +102,8 @@ test.case("masks and missing data do not stop it, until they spoil a result", fu
   end
   passes(attend(keep), tl.ones { 2, 2 })
   stops("softmax: in the forward pass, its result has a NaN", attend(keep:logical_not()), tl.ones { 2, 2 })
+
+  passes(function(gradient) return (tl.optim.clip_by_global_norm(gradient, 1)) end, vector(0, 0))
 
   local data = vector(1, 0 / 0, 3)
   passes(function(x) return (tl.where(x:isnan(), 0, x:reshape { 3, 1 }:reshape { 3 }):sum()) end, data)

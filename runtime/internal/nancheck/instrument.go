@@ -101,10 +101,13 @@ func checkOf(nodes []*graph.Node, leaving map[*graph.Value]bool) *Check {
 	computing := list.Filter(nodes, computes)
 	c := &Check{origin: nodes[0].Origin, isElementwise: !slices.ContainsFunc(nodes, mixesElements)}
 	isOwn := map[*graph.Value]bool{}
-	var inputs, constants []*graph.Value
+	var inputs []*graph.Value
 	for _, n := range nodes {
 		for _, arg := range n.Args {
-			if !isOwn[arg] && !slices.Contains(inputs, arg) {
+			// The number in x / 0 or x + -inf is an input to the script. The coefficients of a formula are not.
+			number, isNumber := scalarOf(arg)
+			isStated := isNumber && (len(computing) == 1 || math.IsInf(number, 0))
+			if (!isOwn[arg] || isStated) && !slices.Contains(inputs, arg) {
 				inputs = append(inputs, arg)
 			}
 		}
@@ -114,16 +117,12 @@ func checkOf(nodes []*graph.Node, leaving map[*graph.Value]bool) *Check {
 				c.values = append(c.values, v)
 			}
 		}
-		// The number in x / 0 or x + -inf is an input to the script. The coefficients of a formula are not.
-		if number, ok := scalarOf(n); ok && (len(computing) == 1 || math.IsInf(number, 0)) {
-			constants = append(constants, n.Results[0])
-		}
 	}
 	c.results = len(c.values)
 	if len(computing) == 0 || c.results == 0 {
 		return nil
 	}
-	c.values = slices.Concat(c.values, inputs, constants)
+	c.values = append(c.values, inputs...)
 	return c
 }
 
@@ -142,10 +141,10 @@ func mixesElements(n *graph.Node) bool {
 	return n.Cost().Class != hardware.Elementwise && !graph.Is[graph.Cheap](n.Op)
 }
 
-// scalarOf returns the number that a node is, if it is one.
-func scalarOf(n *graph.Node) (float64, bool) {
-	literal, ok := n.Op.(graph.Literal)
-	if !ok || n.Results[0].Rank() > 0 {
+// scalarOf returns the number that a value is, if it is a constant one.
+func scalarOf(v *graph.Value) (float64, bool) {
+	literal, ok := v.Producer().(graph.Literal)
+	if !ok || v.Rank() > 0 {
 		return 0, false
 	}
 	return literal.Literal().Floats()[0], true

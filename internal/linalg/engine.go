@@ -58,7 +58,9 @@ func (w *Workspace) ForRows(a Matrix, pass func(top, bottom int)) {
 func (a Matrix) IsSmall() bool { return partsFor(a.Rows*a.Cols) == 1 }
 
 // multiply sets c to a·b, a sum of some terms.
-func (e *engine) multiply(c Matrix, a, b Factor, terms int) { e.compute(Product{c, a, b, terms, false}) }
+func (e *engine) multiply(c Matrix, a, b Factor, terms int) {
+	e.compute(Product{c, a, b, terms, false})
+}
 
 // subtractProduct takes a·b from c.
 func (e *engine) subtractProduct(c Matrix, a, b Factor, terms int) {

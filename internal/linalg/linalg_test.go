@@ -167,7 +167,7 @@ func randomMatrix(rows, cols int) Matrix {
 
 func TestSolveDetAndCholesky(t *testing.T) {
 	w := workspace(t)
-	for _, n := range []int{1, 2, 3, 4, 5, 31, 32, 33, smallLU + 1, 70} {
+	for _, n := range []int{1, 2, 3, 4, tinySide, tinySide + 1, 31, 32, 33, smallLU + 1, 70} {
 		w.Reset()
 		a := randomMatrix(n, n)
 		if got, want := w.Det(w.clone(a)), mat.Det(dense(a)); math.Abs(got/want-1) > 1e-11 {

@@ -20,6 +20,9 @@ type lu struct {
 // factorLU overwrites a with its factors. It reports false if a pivot is exactly zero.
 func (w *Workspace) factorLU(a Matrix) (lu, bool) {
 	f := lu{factors: a, pivots: w.indices(a.Rows)}
+	if a.isTiny() {
+		return f, factorTiny(a.Data, f.pivots)
+	}
 	if a.Rows <= smallLU {
 		return f, w.factorPanel(a, f.pivots)
 	}
@@ -94,6 +97,10 @@ func (f *lu) upper() triangle { return triangle{Matrix: f.factors, isUpper: true
 
 // solveLU overwrites b with the x for which a·x = b.
 func (w *Workspace) solveLU(f *lu, b Matrix) {
+	if f.factors.isTiny() && b.isTiny() {
+		solveTiny(f.factors.Data, f.pivots, b.Data, b.Cols)
+		return
+	}
 	for k, pivot := range f.pivots {
 		w.guard.Work(b.Cols)
 		b.swapRows(k, pivot)

@@ -49,9 +49,14 @@ func (a Matrix) swapRows(i, j int) {
 		*x, *y = *y, *x
 		first, second = first[piece:], second[piece:]
 	}
-	second = second[:len(first)]
-	for k, x := range first {
-		first[k], second[k] = second[k], x
+	exchange(first, second)
+}
+
+// exchange swaps the elements of x with the first ones of y.
+func exchange(x, y []float64) {
+	y = y[:len(x)]
+	for i, element := range x {
+		x[i], y[i] = y[i], element
 	}
 }
 

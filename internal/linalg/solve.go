@@ -54,17 +54,23 @@ func (w *Workspace) hasCancelledPivot(factors Matrix) bool {
 func (w *Workspace) units(a Matrix) (rows, columns []float64) {
 	rows, columns = w.vector(a.Rows), w.vector(a.Cols)
 	clear(columns)
-	for i := range rows {
-		w.guard.Work(a.Cols)
-		row := a.Row(i)
-		unit := largest(row)
-		rows[i] = unit
-		for j, x := range row {
-			if math.Abs(x) > columns[j]*unit {
-				columns[j] = math.Abs(x) / unit
+	w.ForRows(a, func(top, bottom int) {
+		for i := top; i < bottom; i++ {
+			rows[i] = largest(a.Row(i))
+		}
+	})
+	parts := min(partsFor(a.Rows*a.Cols), ceilDiv(a.Cols, 8*columnBand))
+	w.forEach(parts, func(part int) {
+		left, right := span(part, parts, a.Cols)
+		most := columns[left:right]
+		for i, unit := range rows {
+			for j, x := range a.Row(i)[left:right] {
+				if math.Abs(x) > most[j]*unit {
+					most[j] = math.Abs(x) / unit
+				}
 			}
 		}
-	}
+	})
 	return rows, columns
 }
 

@@ -43,11 +43,12 @@ func (c *Conv) placesAndTaps() (places, taps int) {
 	return places, taps
 }
 
-// HasLargeKernel reports whether the kernel is larger than the result, as in the gradient of the weights. Such a
-// result is stored as [filter, image, space...]. Any other is row-major, and its kernel must be too.
+// HasLargeKernel reports whether the kernel fills vectors much better than the result, as in the gradient of the
+// weights. Such a result is stored as [filter, image, space...]. Any other is row-major, and its kernel must be too.
 func (c *Conv) HasLargeKernel() bool {
 	places, taps := c.placesAndTaps()
-	return taps > places
+	const manyPlaces = 64
+	return taps > 2*places || taps > places && places < manyPlaces
 }
 
 // A Plan is a [Conv] that is ready to run at the level in use, on any number of goroutines.
@@ -55,7 +56,7 @@ type Plan[T kernel.Element] interface {
 	Run(t workers.Threads, result, images, weights []T)
 }
 
-// NewPlan puts in the lanes of the vectors whichever are more, the places or the taps.
+// NewPlan puts in the lanes of the vectors the places, or the taps of a large kernel.
 func NewPlan[T kernel.Element](c Conv) Plan[T] {
 	if c.HasLargeKernel() {
 		return planDots[T](c)

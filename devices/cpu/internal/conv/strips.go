@@ -103,6 +103,15 @@ func (s *strips[T]) Run(t workers.Threads, result, images, weights []T) {
 	})
 }
 
+// prefetchAfter asks for the pixels of the next part of a depthwise convolution, which follow those of p. It has so
+// little arithmetic that it would otherwise wait for them.
+func (s *strips[T]) prefetchAfter(p *part, planes []T) {
+	plane := s.Space[0].Pixels * s.Space[0].PixelStride
+	size := min(p.groups*plane*p.length/s.places, fitting[T](l1Bytes))
+	start := p.image*s.ImageStrides[0] + (p.groups-1)*s.ImageStrides[1] + plane*(p.first+p.length)/s.places
+	kernel.PrefetchElements(planes[min(start, len(planes)):min(start+size, len(planes))])
+}
+
 // multiply computes a part in whole vectors.
 func (s *strips[T]) multiply(sums kernel.MatrixOf[T], p *part, patches, images, weights []T) {
 	depth, channelStride := s.Channels*s.taps, s.ImageStrides[1]
@@ -112,6 +121,9 @@ func (s *strips[T]) multiply(sums kernel.MatrixOf[T], p *part, patches, images, 
 		channels := min(s.channelsAtOnce, s.Channels-channel)
 		planes := images[(p.group*s.Channels+channel)*channelStride:]
 		s.patches.gather(patches, &p.tile, planes, channelStride, p.groups*channels)
+		if s.Channels == 1 && s.Groups > 1 {
+			s.prefetchAfter(p, planes)
+		}
 		product.K, product.Accumulate = channels*s.taps, channel > 0
 		for g := range p.groups {
 			product.C.Data = sums.Data[g*p.filters*sums.RowStride:]

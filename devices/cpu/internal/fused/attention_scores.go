@@ -87,7 +87,7 @@ func (r *scorer) rows(h Heads, tile []float32, b block, features int) kernel.Mat
 		stored := h.from(batch, head, b.key)
 		// A few queries use each row at once, and would wait for memory row by row. All rows are asked for first.
 		if b.queries.narrow() && stored.RowStride == features {
-			kernel.PrefetchFloats(stored.Data[:b.keys*features])
+			kernel.PrefetchElements(stored.Data[:b.keys*features])
 		}
 		return stored
 	}

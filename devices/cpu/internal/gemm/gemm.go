@@ -5,6 +5,8 @@
 package gemm
 
 import (
+	"unsafe"
+
 	"github.com/tlua/tlua/devices/cpu/internal/kernel"
 	"github.com/tlua/tlua/internal/workers"
 )
@@ -95,5 +97,10 @@ func isBalanced(tasks, threads int) bool { return tasks%threads == 0 || tasks >=
 // workOf estimates the time of a product. A thin one is bound by memory, so
 // each size counts for a little more than it is.
 func workOf(m, k, n int) int64 { return int64(m+16) * int64(k+8) * int64(n+16) }
+
+// workIn counts a multiply-add of 64 bits as two.
+func workIn[T kernel.Element](m, k, n int) int64 {
+	return workOf(m, k, n) * int64(unsafe.Sizeof(T(0))/4)
+}
 
 func roundUp(a, multiple int) int { return kernel.CeilDiv(a, multiple) * multiple }

@@ -15,9 +15,15 @@ const (
 // blockDepth divides k evenly into blocks.
 func blockDepth(k int) int { return kernel.CeilDiv(k, kernel.CeilDiv(k, maxDepth)) }
 
-// aNeedsPacking reports whether A is 16-bit, or its columns are far apart.
+// aNeedsPacking reports whether A is 16-bit, or its columns are far apart. A strip of it is read once for each panel,
+// so with many panels it has to stay in the first cache, and with few in the second.
 func (p *product[T]) aNeedsPacking() bool {
-	return p.a.narrow() || p.k*p.a.ColStride > fitting[T](blockBytes)
+	const manyPanels = 8
+	cache := blockBytes
+	if p.n >= manyPanels*kernel.PanelWidth[T]() && p.k >= minDotLength {
+		cache = l1Bytes
+	}
+	return p.a.narrow() || p.k*p.a.ColStride > fitting[T](cache)
 }
 
 func (p *product[T]) multiplyPacked() {

@@ -62,7 +62,7 @@ func (p *product[T]) maxColumns(how method) int {
 
 // runTiles cuts C into tiles and computes each in a task of its own.
 func runTiles[T kernel.Element](t workers.Threads, how method, p *product[T]) {
-	if workOf(p.m, p.k, p.n) < 2*minTaskWork {
+	if workIn[T](p.m, p.k, p.n) < 2*minTaskWork {
 		p.compute(how)
 		return
 	}
@@ -72,7 +72,7 @@ func runTiles[T kernel.Element](t workers.Threads, how method, p *product[T]) {
 }
 
 func shareTiles[T kernel.Element](t workers.Threads, how method, p product[T]) {
-	rows, cols := tileSize(p.m, p.k, p.n, p.maxColumns(how), t.Count())
+	rows, cols := tileSize[T](p.m, p.k, p.n, p.maxColumns(how), t.Count())
 	across := kernel.CeilDiv(p.n, cols)
 	t.For(kernel.CeilDiv(p.m, rows)*across, func(task int) {
 		tile := p.tile(task/across*rows, task%across*cols, rows, cols)
@@ -83,14 +83,14 @@ func shareTiles[T kernel.Element](t workers.Threads, how method, p product[T]) {
 // tileSize returns the largest tile that fits the cache, is short enough for a
 // task, and leaves no thread idle for long. Tiles are as square as they can be,
 // since that reads the least of A and B.
-func tileSize(m, k, n, maxColumns, threads int) (rows, cols int) {
-	threads = int(max(1, min(int64(threads), workOf(m, k, n)/minTaskWork)))
+func tileSize[T kernel.Element](m, k, n, maxColumns, threads int) (rows, cols int) {
+	threads = int(max(1, min(int64(threads), workIn[T](m, k, n)/minTaskWork)))
 	down, across := 1, kernel.CeilDiv(n, maxColumns)
 	for {
 		rows = roundUp(kernel.CeilDiv(m, down), kernel.StripRows)
 		cols = roundUp(kernel.CeilDiv(n, across), columnGrain)
 		tiles := kernel.CeilDiv(m, rows) * kernel.CeilDiv(n, cols)
-		shortEnough := workOf(rows, k, cols) <= maxTaskWork
+		shortEnough := workIn[T](rows, k, cols) <= maxTaskWork
 		canCutRows, canCutCols := rows > minTileRows, cols > columnGrain
 		switch {
 		case shortEnough && isBalanced(tiles, threads), !canCutRows && !canCutCols:

@@ -24,7 +24,7 @@ func asLanes[T Element](x []T) []float32 {
 // Prefetch starts to bring x into the L2 cache.
 func Prefetch(x []byte) { active.prefetch(x) }
 
-// PrefetchFloats is [Prefetch] for float32s.
-func PrefetchFloats(x []float32) {
-	Prefetch(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 4*len(x)))
+// PrefetchElements is [Prefetch] for numbers.
+func PrefetchElements[T Element](x []T) {
+	Prefetch(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), sizeOf[T]()*len(x)))
 }

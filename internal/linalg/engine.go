@@ -219,7 +219,11 @@ func (w *Workspace) forColumns(a Matrix, workEach int, pass func(e *engine, left
 		return
 	}
 	width := bandWidth(a.Cols)
-	w.share(ceilDiv(a.Cols, width), func(e *engine, i int) { pass(e, i*width, min((i+1)*width, a.Cols)) })
+	bands := ceilDiv(a.Cols, width)
+	w.share(bands, func(e *engine, i int) {
+		left := (bands - 1 - i) * width // Where they differ, the last have the most work.
+		pass(e, left, min(left+width, a.Cols))
+	})
 }
 
 // subtractFromUpper takes aᵀ·b from the upper triangle of c, which is square or wide. It also does so all over the

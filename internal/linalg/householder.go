@@ -138,18 +138,30 @@ func (e *engine) reflectBand(b blockReflector, c, scratch Matrix) {
 func (r *reflectors) lastBlock() int { return roundUp(r.v.Rows, r.blockWidth()) - r.blockWidth() }
 
 // applyReflectors multiplies c from the left by the product of all the reflections.
-func (w *Workspace) applyReflectors(r *reflectors, c Matrix) {
-	for first := r.lastBlock(); first >= 0; first -= r.blockWidth() {
-		w.reflectColumns(r.block(first), c.from(first, 0))
-	}
-}
+func (w *Workspace) applyReflectors(r *reflectors, c Matrix) { w.reflectBands(r, c, false) }
 
 // basis returns the first count columns of the product of all the reflections, which act on the last of size rows.
 func (w *Workspace) basis(r *reflectors, size, count int) Matrix {
 	q, untouched := w.diagonalMatrix(size, count, 1), size-r.v.Cols
-	for first := r.lastBlock(); first >= 0; first -= r.blockWidth() {
-		// The columns before the block's own are still zero in its rows.
-		w.reflectColumns(r.block(first), q.from(untouched+first, untouched+first))
+	if r.v.Rows > 0 {
+		w.reflectBands(r, q.from(untouched, untouched), true)
 	}
 	return q
+}
+
+// reflectBands takes each band of the columns of c through all the blocks, while it is in one core's cache.
+func (w *Workspace) reflectBands(r *reflectors, c Matrix, isDiagonal bool) {
+	scratch := w.New(2*r.blockWidth(), c.Cols)
+	reflect := func(e *engine, left, right int) {
+		for first := r.lastBlock(); first >= 0; first -= r.blockWidth() {
+			start := left
+			if isDiagonal { // The columns before the block's own are still zero in its rows.
+				start = max(left, first)
+			}
+			if start < right {
+				e.reflectBand(r.block(first), c.block(first, c.Rows, start, right), scratch.columns(start, right))
+			}
+		}
+	}
+	w.forColumns(c, 2*r.v.Rows, reflect)
 }

@@ -43,7 +43,7 @@ func truth(holds bool) float64 {
 func eachMatrix(t *testing.T, square bool, check func(t *testing.T, w *Workspace, a Matrix)) {
 	shapes := [][2]int{{1, 1}, {2, 2}, {3, 3}, {4, 4}, {7, 7}, {32, 32}, {33, 33}, {70, 70}}
 	if !square {
-		shapes = append(shapes, [][2]int{{1, 5}, {5, 1}, {40, 70}, {70, 40}, {2500, 3}, {3, 2500}}...)
+		shapes = append(shapes, [][2]int{{1, 5}, {5, 1}, {40, 70}, {70, 40}, {110, 100}, {37, 101}, {2500, 3}, {3, 2500}}...)
 	}
 	for name, element := range families {
 		for _, shape := range shapes {
@@ -163,6 +163,23 @@ func randomMatrix(rows, cols int) Matrix {
 		a.Data[i] = r.NormFloat64()
 	}
 	return a
+}
+
+func TestSolveByPanels(t *testing.T) {
+	w := workspace(t)
+	for _, n := range []int{minPanels * 2 * luPanel, 215} {
+		a, b := randomMatrix(n, n), newMatrix(n, 3)
+		w.multiply(b, a.factor(), randomMatrix(n, 3).factor(), n)
+		x, original := w.clone(b), func() Matrix { return w.clone(a) }
+		if !w.Solve(original(), x, 0, original) {
+			t.Fatalf("%d×%[1]d is found singular", n)
+		}
+		checkProduct(t, "a·x", dense(b), dense(a), dense(x))
+		clear(a.Row(n / 2))
+		if det := w.Det(a); det != 0 {
+			t.Errorf("with a row of zeros, the determinant is %g", det)
+		}
+	}
 }
 
 func TestSolveDetAndCholesky(t *testing.T) {

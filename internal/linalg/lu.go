@@ -26,7 +26,42 @@ func (w *Workspace) factorLU(a Matrix) (lu, bool) {
 	if a.Rows <= smallLU {
 		return f, w.factorPanel(a, f.pivots)
 	}
-	return f, w.factorColumns(&f, 0, a.Cols, w.vector(a.Rows*luPanel))
+	scratch, width := w.vector(a.Rows*luPanel), min(max(roundUp(a.Rows/12, luPanel), 2*luPanel), 8*luPanel)
+	if a.Rows < minPanels*width {
+		return f, w.factorColumns(&f, 0, a.Cols, scratch)
+	}
+	return f, w.factorByPanels(f, width, scratch)
+}
+
+func (w *Workspace) factorByPanels(f lu, width int, scratch []float64) bool {
+	a := f.factors
+	factor := func(w *Workspace, first, end int) bool {
+		panel := lu{factors: a.block(first, a.Rows, first, end), pivots: f.pivots[first:end]}
+		ok := w.factorColumns(&panel, 0, end-first, scratch)
+		for k := range panel.pivots {
+			panel.pivots[k] += first
+		}
+		return ok
+	}
+	update := func(e *engine, first, end, left, right int) {
+		columns := a.columns(left, right)
+		f.permute(columns, first, end)
+		ofU := columns.rows(first, end)
+		e.solveByHalves(f.lower().part(first, end), ofU)
+		e.subtractProduct(columns.rows(end, a.Rows), a.from(end, first).factor(), ofU.factor(), ofU.Rows)
+	}
+	if !w.factorPanels(panelled{cols: a.Cols, width: width, rank: a.Cols, factor: factor, update: update}) {
+		return false
+	}
+	w.forEach(a.Cols/width, func(i int) { f.permute(a.columns(i*width, (i+1)*width), (i+1)*width, a.Rows) })
+	return true
+}
+
+// permute swaps the rows of b as some steps did.
+func (f *lu) permute(b Matrix, first, end int) {
+	for k := first; k < end; k++ {
+		b.swapRows(k, f.pivots[k])
+	}
 }
 
 // factorColumns is Toledo's recursive LU: it factors the left half of some columns, brings the right half up to date

@@ -61,7 +61,11 @@ func (g *generator) tapTile(c, b reg.Register, rows int, columns extent) {
 	sums := g.newSums(rows, columns.vectors)
 	a, offsets := g.rowsAt(g.pointer("a"), g.stride("aStride"), rows), g.pointer("offsets")
 	g.repeat(g.length("offsets"), func() {
-		rowOfB := g.load(at(g.atOffset(b, at(offsets))), columns)
+		row := at(g.atOffset(b, at(offsets)))
+		rowOfB := g.load(row, columns)
+		if rows == stripRows { // The processor cannot guess the rows of the next tile.
+			g.prefetch(row.Offset(columns.vectors*g.vectorBytes()), columns)
+		}
 		for i := range sums {
 			g.addProducts(sums[i], g.broadcast(a.row(i)), rowOfB)
 		}

@@ -83,12 +83,19 @@ func TestRandomConvolutions(t *testing.T) {
 func TestLargeConvolutions(t *testing.T) {
 	longRows := sameSize(1, 2, 3, 3, 3, 1, 1)
 	longRows.images[3] = 2100
+	manyEdges := convCase{
+		op.Conv{
+			Stride: []int{1}, PadBefore: []int{1 << 15}, PadAfter: []int{1 << 15},
+			Dilation: []int{1 << 11}, InputDilation: []int{1}, Groups: 1,
+		},
+		tensor.Shape{1, 1, 3000}, tensor.Shape{1, 1, 16},
+	}
 	pool := workers.New(3)
 	defer pool.Close()
 	for _, c := range []convCase{
 		longRows, sameSize(2, 70, 18, 2, 3, 1, 1), sameSize(3, 4, 45, 8, 5, 2, 2), sameSize(1, 3, 16, 200, 3, 1, 1),
 		sameSize(41, 5, 5, 18, 3, 1, 1), sameSize(3, 24, 14, 24, 7, 1, 24), sameSize(1, 2, 96, 3, 16, 16, 1),
-		sameSize(1, 1, 40, 1, 31, 1, 1),
+		sameSize(1, 1, 40, 1, 31, 1, 1), manyEdges,
 	} {
 		for pass := range 3 {
 			c.check(t, pass, tensor.F32)

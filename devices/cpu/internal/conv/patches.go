@@ -18,6 +18,9 @@ const (
 	longRow = 192
 	// maxPlaneBytes keeps the patches of one plane in the L2 cache.
 	maxPlaneBytes = 128 << 10
+	// maxPlanned bounds the places that are planned in advance for the edges. Under a very long kernel, each of many
+	// runs meets the padding differently.
+	maxPlanned = 1 << 18
 )
 
 // patches cuts the places of some axes into tiles. The first axis stacks images, and has one tap. A tile has one
@@ -27,10 +30,13 @@ type patches[T kernel.Element] struct {
 	cut  int
 	// run is how many places of the cut axis a tile has, and each of those has inner columns.
 	run, inner int
-	bands      []band
+	// Each band has some strips, one for each tap of the axes after the cut.
+	bands  []band
+	strips int
 	// A block is what one tap of the axes before the cut gathers, and a plane has one for each such tap.
 	blocks, blockSize, planeSize int
 	// gathers has the plan of a block for each run of the cut axis. Runs that are clipped alike share one.
+	// It is nil for those beyond maxPlanned, which are planned as they are needed.
 	gathers []*kernel.Gather[T]
 }
 
@@ -48,7 +54,7 @@ func newPatches[T kernel.Element](axes []Axis, columns int, mayStack bool) *patc
 			break
 		}
 		wider := cutAt[T](axes, p.cut-1, columns)
-		if wider.run == 1 {
+		if wider.run == 1 || !wider.fitsCache() {
 			break
 		}
 		p = wider
@@ -57,31 +63,39 @@ func newPatches[T kernel.Element](axes []Axis, columns int, mayStack bool) *patc
 	return p
 }
 
-// cutAt finds the longest run of an axis that has no more than some columns, and fits the cache.
+// cutAt finds the longest run of an axis that has no more than some columns, and fits the cache if any does.
 func cutAt[T kernel.Element](axes []Axis, cut, columns int) *patches[T] {
-	p := &patches[T]{axes: axes, cut: cut, inner: 1, blocks: 1}
+	const fewColumns = 32 // Narrower tiles would leave registers idle.
+	p := layOut[T](axes, cut, columns)
+	for !p.fitsCache() && p.columns() > fewColumns {
+		shorter := layOut[T](axes, cut, p.columns()/2)
+		if isMostlyKernel := 4*shorter.planeSize > 3*p.planeSize; isMostlyKernel {
+			break
+		}
+		p = shorter
+	}
+	return p
+}
+
+func (p *patches[T]) fitsCache() bool { return p.planeSize <= fitting[T](maxPlaneBytes) }
+
+// layOut sizes the patches for tiles of about some columns.
+func layOut[T kernel.Element](axes []Axis, cut, columns int) *patches[T] {
+	p := &patches[T]{axes: axes, cut: cut, inner: 1, blocks: 1, strips: 1}
 	for _, a := range axes[:cut] {
 		p.blocks *= a.Taps
 	}
-	strips := 1 // in a band
 	for _, a := range axes[cut+1:] {
-		p.inner, strips = p.inner*a.Places, strips*a.Taps
+		p.inner, p.strips = p.inner*a.Places, p.strips*a.Taps
 	}
-	const fewColumns = 32 // Narrower tiles would leave registers idle.
-	for most := columns / p.inner; ; most = p.run / 2 {
-		p.run = evenPart(axes[cut].Places, most)
-		p.lengthenToWholeVectors()
-		p.bands, p.blockSize = bandsOf(axes[cut], p.run), 0
-		for _, b := range p.bands {
-			p.blockSize += strips * p.stripSize(&b)
-		}
-		p.planeSize = scratch.Stride(p.blocks * p.blockSize)
-		fits := p.planeSize <= fitting[T](maxPlaneBytes)
-		isShortest := p.run == 1 || p.inner == 1 && p.run <= fewColumns
-		if fits || isShortest || p.run > 2*most {
-			return p
-		}
+	p.run = evenPart(axes[cut].Places, columns/p.inner)
+	p.lengthenToWholeVectors()
+	p.bands = bandsOf(axes[cut], p.run)
+	for _, b := range p.bands {
+		p.blockSize += p.strips * p.stripSize(&b)
 	}
+	p.planeSize = scratch.Stride(p.blocks * p.blockSize)
+	return p
 }
 
 // lengthenToWholeVectors makes a run a little longer, if it then fills its vectors.
@@ -161,20 +175,21 @@ func (p *patches[T]) clipped(run int) (a Axis, firstPixel int) {
 }
 
 func (p *patches[T]) planGathers() {
-	innerPlaces, known := p.innerPlaces(), map[Axis]*kernel.Gather[T]{}
+	known := map[Axis]*kernel.Gather[T]{}
 	for run := range kernel.CeilDiv(p.axes[p.cut].Places, p.run) {
 		a, _ := p.clipped(run)
-		if known[a] == nil {
-			known[a] = kernel.NewGather[T](p.blockPlaces(a, innerPlaces))
+		isInterior := a.Padding == 0 && a.Pixels > a.pixel(p.run-1, a.Taps-1)
+		if known[a] == nil && (isInterior || len(known)*p.blockSize < maxPlanned) {
+			known[a] = p.planGather(a)
 		}
 		p.gathers = append(p.gathers, known[a])
 	}
 }
 
-// blockPlaces lays out a block: for each band, a strip for each tap of the axes after the cut.
-func (p *patches[T]) blockPlaces(cut Axis, innerPlaces [][]int) []int {
+// planGather lays out the strips of a block, band after band.
+func (p *patches[T]) planGather(cut Axis) *kernel.Gather[T] {
 	block := slices.Repeat([]int{kernel.Padding}, p.blockSize)
-	strip := block
+	strip, innerPlaces := block, p.innerPlaces()
 	for _, b := range p.bands {
 		for _, starts := range innerPlaces {
 			for place := range p.run + b.extraPlaces() {
@@ -185,20 +200,16 @@ func (p *patches[T]) blockPlaces(cut Axis, innerPlaces [][]int) []int {
 			strip = strip[p.stripSize(&b):]
 		}
 	}
-	return block
+	return kernel.NewGather[T](block)
 }
 
 // rowOffsets returns where each row of the patches of some planes starts.
 func (p *patches[T]) rowOffsets(planes int) (offsets []int) {
-	strips := 1
-	for _, a := range p.axes[p.cut+1:] {
-		strips *= a.Taps
-	}
-	inBlock, start := make([]int, p.axes[p.cut].Taps*strips), 0
+	inBlock, start := make([]int, p.axes[p.cut].Taps*p.strips), 0
 	for _, b := range p.bands {
-		for strip := range strips {
+		for strip := range p.strips {
 			for i, tap := range b.taps {
-				inBlock[tap*strips+strip] = start + b.shifts[i]*p.inner
+				inBlock[tap*p.strips+strip] = start + b.shifts[i]*p.inner
 			}
 			start += p.stripSize(&b)
 		}
@@ -261,6 +272,10 @@ func (p *patches[T]) tile(i int) tile {
 // gather fills dst with a tile of the patches of some planes, which are a stride apart in src.
 func (p *patches[T]) gather(dst []T, t *tile, src []T, stride, planes int) {
 	cut, firstPixel := p.clipped(t.run)
+	plan := p.gathers[t.run]
+	if plan == nil {
+		plan = p.planGather(cut)
+	}
 	for block := range p.blocks {
 		start, places, taps := firstPixel*cut.PixelStride, t.outer, block
 		for i := p.cut - 1; i >= 0; i-- {
@@ -270,7 +285,7 @@ func (p *patches[T]) gather(dst []T, t *tile, src []T, stride, planes int) {
 		}
 		to := dst[block*p.blockSize:]
 		if start != kernel.Padding {
-			p.gathers[t.run].Run(to, p.planeSize, src[start:], stride, planes)
+			plan.Run(to, p.planeSize, src[start:], stride, planes)
 			continue
 		}
 		for plane := range planes {

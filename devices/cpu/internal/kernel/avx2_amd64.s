@@ -46913,7 +46913,7 @@ done6:
 	RET
 
 // func tapStrip6F32AVX2(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·tapStrip6F32AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -46947,6 +46947,7 @@ repeat3:
 	LEAQ         (CX)(R10*4), R10
 	VMOVUPS      (R10), Y12
 	VMOVUPS      32(R10), Y13
+	PREFETCHT0   64(R10)
 	VBROADCASTSS (BX), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -47049,6 +47050,7 @@ repeat7:
 	MOVQ         (R8), R10
 	LEAQ         (CX)(R10*4), R10
 	VMOVUPS      (R10), Y6
+	PREFETCHT0   32(R10)
 	VBROADCASTSS (BX), Y7
 	VFMADD231PS  Y6, Y7, Y0
 	VBROADCASTSS (BX)(SI*1), Y7
@@ -48872,7 +48874,7 @@ done6:
 	RET
 
 // func tapStrip6F64AVX2(c []float64, a []float64, b []float64, offsets []int, cStride int, aStride int, n int, accumulate bool)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·tapStrip6F64AVX2(SB), NOSPLIT, $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+48(FP), CX
@@ -48908,6 +48910,7 @@ repeat3:
 	LEAQ         (CX)(R10*8), R10
 	VMOVUPS      (R10), Y12
 	VMOVUPS      32(R10), Y13
+	PREFETCHT0   64(R10)
 	VBROADCASTSD (BX), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	VFMADD231PD  Y13, Y14, Y1
@@ -49013,6 +49016,7 @@ repeat7:
 	MOVQ         (R8), R10
 	LEAQ         (CX)(R10*8), R10
 	VMOVUPS      (R10), Y6
+	PREFETCHT0   32(R10)
 	VBROADCASTSD (BX), Y7
 	VFMADD231PD  Y6, Y7, Y0
 	VBROADCASTSD (BX)(SI*1), Y7

@@ -41,7 +41,8 @@ func (g *generator) tapKernelsOf(bits int) {
 	strips := list("tapStrip", "n int, accumulate bool", stripRows, g.tapStrip)
 	// A row takes a register for each sum and one for its vector of A. One more holds a vector of B.
 	dots := list("tapDots", "n int", min(stripRows, (g.registers-1)/(tapGroup+1)), g.tapDots)
-	const format = "tapsF%d: tapKernels[%s]{\nstrips: []tapStripFunc[%[2]s]{%s},\ndots: []tapDotsFunc[%[2]s]{%[4]s},\n},\n"
+	const format = "tapsF%d: tapKernels[%s]{\nstrips: []tapStripFunc[%[2]s]{%s},\n" +
+		"dots: []tapDotsFunc[%[2]s]{%[4]s},\n},\n"
 	fmt.Fprintf(&g.fields, format, bits, element, strips, dots)
 }
 

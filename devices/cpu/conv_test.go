@@ -117,7 +117,8 @@ func BenchmarkConv(b *testing.B) {
 		flops := 2 * results[0].Shape.Size() * c.kernel[1:].Size()
 		for pass, name := range []string{"forward", "images", "kernel"} {
 			f := c.pass(pass, func(s *script, shape tensor.Shape) *graph.Value { return s.f32(shape...) })
-			b.Run(fmt.Sprint(name, c.images, c.kernel, c.Stride[0]), func(b *testing.B) { measure(b, f, flops, "GFLOP/s") })
+			title := fmt.Sprint(name, c.images, c.kernel, c.Stride[0])
+			b.Run(title, func(b *testing.B) { measure(b, f, flops, "GFLOP/s") })
 		}
 	}
 }

@@ -101,7 +101,8 @@ func (c *compiler) transposedConv(o op.Conv, x, w *value, shape tensor.Shape) *v
 			to.Offset += p.firstPlace * space[i]
 			to.Strides = append(to.Strides, axes[i].placeStep*space[i])
 		}
-		interleave.args, interleave.copies = append(interleave.args, y), append(interleave.copies, copying(to, y, false))
+		interleave.args = append(interleave.args, y)
+		interleave.copies = append(interleave.copies, copying(to, y, false))
 	}
 	c.emit(interleave)
 	return interleave.out
@@ -123,7 +124,8 @@ func (c *compiler) convOfPhases(o op.Conv, axes []dilatedAxis, chosen []phases, 
 		offset += p.firstTap * stride
 	}
 	// The slice of the kernel is [filter, phase..., channel, tap...], and its first axes become the filters.
-	view := strided.View{Offset: offset, Strides: slices.Concat(w.Strides[:1], phaseStrides, w.Strides[1:2], tapStrides)}
+	strides := slices.Concat(w.Strides[:1], phaseStrides, w.Strides[1:2], tapStrides)
+	view := strided.View{Offset: offset, Strides: strides}
 	slice := c.dense(w.viewed(slices.Concat(w.Shape[:1], counts, w.Shape[1:2], taps), view))
 	filters := w.Shape[0] * counts.Size()
 	slice = c.reshape(slice, slices.Concat(tensor.Shape{filters, w.Shape[1]}, taps))

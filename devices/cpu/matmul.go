@@ -48,7 +48,8 @@ func (c *compiler) suitsLoop(o op.Dot, factors ...*value) bool {
 	}
 	isBatchInnermost := func(side int) bool {
 		x := c.stored(factors[side])
-		return slices.ContainsFunc(o.Batch[side], func(axis int) bool { return x.Shape[axis] > 1 && x.Strides[axis] == 1 })
+		isContiguous := func(axis int) bool { return x.Shape[axis] > 1 && x.Strides[axis] == 1 }
+		return slices.ContainsFunc(o.Batch[side], isContiguous)
 	}
 	switch {
 	case len(o.Contract[0]) == 0:

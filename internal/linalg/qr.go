@@ -37,7 +37,8 @@ func (w *Workspace) reflectByPanels(q reflectors, a Matrix) {
 			return true
 		},
 		update: func(e *engine, first, _, left, right int) {
-			e.reflectBand(q.block(first).transposed(), a.block(first, a.Rows, left, right), scratch.columns(left, right))
+			columns := a.block(first, a.Rows, left, right)
+			e.reflectBand(q.block(first).transposed(), columns, scratch.columns(left, right))
 		},
 	})
 }

@@ -155,7 +155,7 @@ func convolve[T tensor.Wide](guard *limit.Guard, o Conv, out, images, kernel *te
 		clear(sums)
 		for tap := range taps {
 			at := pixel(place, tap)
-			if at == betweenPixels { // It has no term, as the place of a strided convolution that it stands for has none.
+			if at == betweenPixels { // It stands for a place that a stride steps over, which has no term.
 				continue
 			}
 			for plane := range sums {

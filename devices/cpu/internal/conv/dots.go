@@ -70,7 +70,8 @@ type block struct {
 
 func (d *dots[T]) block(i int) block {
 	filterParts, imageParts := kernel.CeilDiv(d.Filters, d.filtersInTask), kernel.CeilDiv(d.Batch, d.imagesInTask)
-	group, filter, image := i/imageParts/filterParts, i/imageParts%filterParts*d.filtersInTask, i%imageParts*d.imagesInTask
+	group := i / imageParts / filterParts
+	filter, image := i/imageParts%filterParts*d.filtersInTask, i%imageParts*d.imagesInTask
 	return block{
 		group:  group,
 		filter: group*d.Filters + filter, filters: min(d.filtersInTask, d.Filters-filter),

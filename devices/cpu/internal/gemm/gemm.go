@@ -47,8 +47,9 @@ func dispatch[T kernel.Element](t workers.Threads, p *product[T]) {
 	}
 }
 
-// choose returns the method for p's shape and layout, or for its transpose. Decoding a token, 1×4096 by 4096×4096, takes
-// dot products or streams, as the weights lie by columns or by rows. A training step's 512×512 by 512×512 is packed.
+// choose returns the method for p's shape and layout, or for its transpose. Decoding a token, 1×4096 by 4096×4096,
+// takes dot products or streams, as the weights lie by columns or by rows. A training step's 512×512 by 512×512 is
+// packed.
 func (p *product[T]) choose() (how method, transposed bool) {
 	m, k, n := p.m, p.k, p.n
 	aRowMajor, aColumnMajor := p.a.ColStride == 1, p.a.RowStride == 1

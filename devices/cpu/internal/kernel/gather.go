@@ -3,6 +3,10 @@ package kernel
 // Padding is the place of an element that a [Gather] sets to zero.
 const Padding = -1
 
+type gatherFunc = func(
+	dst, src []float32, picks []int32, starts, targets []int, vectors, planes, dstStride, srcStride int,
+)
+
 // A Gather picks the elements at the same places from each of many planes, as a convolution does from each channel.
 // It makes a vector of the result from a few windows, which are whole vectors of the plane.
 type Gather[T Element] struct {

@@ -93,7 +93,7 @@ type level struct {
 	// These are empty at the portable level.
 	tapsF32       tapKernels[float32]
 	tapsF64       tapKernels[float64]
-	gatherWindows func(dst, src []float32, picks []int32, starts, targets []int, vectors, planes, dstStride, srcStride int)
+	gatherWindows gatherFunc
 
 	// These are nil at a level that cannot widen a B in registers.
 	bf16, f16 *halfProducts

@@ -19,10 +19,14 @@ func TestLinalgKernelsAgreeWithTheirTwins(t *testing.T) {
 			stride, width := cols+c.IntN(3), 8*(1+c.IntN(10))
 			start := kerneltest.Float64s(c.Normal(3 * part))
 			for name, run := range map[string]func(k *linalg.Kernels, x, y, block []float64){
-				"Dots":    func(k *linalg.Kernels, x, y, block []float64) { k.Dots(y[:rows], x[:cols], block, stride) },
-				"AddRows": func(k *linalg.Kernels, x, y, block []float64) { k.AddRows(y[:cols], x[:rows], block, stride, -2) },
-				"Divide":  func(k *linalg.Kernels, x, _, _ []float64) { k.Divide(x[:cols], 3) },
-				"Rotate":  func(k *linalg.Kernels, x, _, block []float64) { k.Rotate(x[:2*rows-2], block[:rows*width], width) },
+				"Dots": func(k *linalg.Kernels, x, y, block []float64) { k.Dots(y[:rows], x[:cols], block, stride) },
+				"AddRows": func(k *linalg.Kernels, x, y, block []float64) {
+					k.AddRows(y[:cols], x[:rows], block, stride, -2)
+				},
+				"Divide": func(k *linalg.Kernels, x, _, _ []float64) { k.Divide(x[:cols], 3) },
+				"Rotate": func(k *linalg.Kernels, x, _, block []float64) {
+					k.Rotate(x[:2*rows-2], block[:rows*width], width)
+				},
 				"Eliminate": func(k *linalg.Kernels, _, y, block []float64) {
 					y[0] = float64(k.Eliminate(block, stride, rows, cols))
 				},

@@ -164,7 +164,8 @@ func (p *ProductOf[T]) EachByRows(count int, steps Steps) {
 		var rows int
 		for i := 0; i < p.M; i += rows {
 			rows = p.stripFrom(i, MaxStripRows)
-			strips[rows-1](c.Data[item*steps.C+i*c.RowStride:], a.Data[item*steps.A+i*a.RowStride:], b.Data[item*steps.B:],
+			ofC, ofA := c.Data[item*steps.C+i*c.RowStride:], a.Data[item*steps.A+i*a.RowStride:]
+			strips[rows-1](ofC, ofA, b.Data[item*steps.B:],
 				c.RowStride, a.RowStride, a.ColStride, b.RowStride, 0, ahead, p.K, p.N, p.Accumulate)
 		}
 	}

@@ -34,7 +34,8 @@ func (g *generator) tapKernelsOf(bits int) {
 		signature := fmt.Sprintf("(c, a, b []%s, offsets []int, cStride, aStride, %s)", element, arguments)
 		var functions []string
 		for rows := 1; rows <= mostRows; rows++ {
-			functions = append(functions, g.function(fmt.Sprint(name, rows, "F", bits), signature, func() { body(rows) }))
+			function := g.function(fmt.Sprint(name, rows, "F", bits), signature, func() { body(rows) })
+			functions = append(functions, function)
 		}
 		return strings.Join(functions, ", ")
 	}

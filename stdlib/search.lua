@@ -14,7 +14,7 @@ local COUNT = check.numbers("a whole number from 1 to " .. MAX_COUNT, function(n
 end)
 
 -- An estimate takes about as long as the model's kinds of layer have tensors, so that is the unit of a search's work.
-local WORK = 1500
+local WORK = 1600
 local FEWEST_ESTIMATES, ESTIMATES_PER_RESULT = 40, 4
 
 ---@class SearchSettings: EstimateSettings

@@ -102,6 +102,30 @@ test.case("a search that is cut short says so, and its guesses have led it to th
   t:close(short[1].report.step_seconds, whole[1].report.step_seconds, { rtol = 0.02 })
 end)
 
+test.case("a short search gets past many fast layouts that are all just too large", function(t)
+  local host, given = support.library(), { model = "glm-5", backend = "b200_128", seq = 16384, global_batch = 256 }
+  local settings = host.load("estimate/settings").read(given)
+  local problem = { objective = "seconds", capacity = 190e9, count = 8, max_estimates = 32 }
+  problem.root = host.load("search/space").root(settings, given, 128)
+  problem.bounds = host.load("search/bounds")(settings)
+  -- In these made-up estimates, the layouts without a pipeline are twice as fast, and all need 1% too much.
+  function problem.estimate_all(leaves)
+    local estimates = {}
+    for i, leaf in ipairs(leaves) do
+      local has_pipeline = leaf.pp > 1
+      estimates[i] = {
+        seconds = leaf.bound.seconds * (has_pipeline and 2 or 1),
+        bytes = has_pipeline and leaf.bound.bytes or 1.01 * problem.capacity,
+        kinds = { {}, {} },
+        head_seconds = 0,
+      }
+    end
+    return estimates
+  end
+  local best, _, estimates = host.load("search/branch_and_bound")(problem)
+  t:equal({ #best, estimates < 48 }, { 8, true })
+end)
+
 test.case("only what fits with the allocator's and the runtime's share is ranked", function(t)
   local given = {
     model = LLAMA, backend = "a100_2", seq = 1024, global_batch = 8, count = 1, quiet = true, dp = 2,

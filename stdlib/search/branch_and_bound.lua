@@ -1,8 +1,10 @@
--- Branch and bound over the tree of space.lua. A queue holds inner nodes by a lower bound on their score. Leaves go to
--- a shortlist, as branching reaches them or as neighbours of good ones, and those with the best guesses are estimated.
--- Only a bound rules a candidate out, so a search that is not cut short finds the optimum however bad the guesses are.
+-- Branch and bound over the tree of space.lua. A frontier holds inner nodes by a lower bound on their score. Leaves go
+-- to a shortlist, as branching reaches them or as neighbours of good ones, and those with the best guesses are
+-- estimated. Only a bound rules a candidate out, so a search that is not cut short finds the optimum however bad the
+-- guesses are.
 local _, host = ...
 local new_guesses, new_heap = host.load("search/guesses"), host.load("search/heap")
+local new_frontier = host.load("search/frontier")
 local neighbours, space = host.load("search/neighbours"), host.load("search/space")
 
 -- It does not go by the number of cores, so that the results do not.
@@ -10,11 +12,15 @@ local ESTIMATES_AT_ONCE = 8
 
 -- Between two rounds of estimates it bounds so many candidates, and the neighbours of so many leaves. That takes less
 -- time than a round.
-local BRANCHES_AT_ONCE = 200
+local FIRST_BRANCHES, BRANCHES_AT_ONCE = 800, 200
 local MOVES_AT_ONCE = 10
 
 -- A guess that is 1% over the capacity ranks as one that is this many percent worse.
 local OVERFLOW_PENALTY = 4
+
+-- Thousands of fast layouts may all be just too large. So each estimate that does not fit adds this share to the
+-- guesses of memory, and each that fits takes half as much off again.
+local MARGIN_STEP = 0.01
 
 -- While it has found fewer results than are wanted, a search makes up to this many times its estimates.
 local PERSISTENCE = 2
@@ -56,12 +62,10 @@ function Search:is_contender(candidate)
 end
 
 function Search:shortlist_guess(guess)
-  local overflow = math.max(guess.bytes / self.problem.capacity - 1, 0)
+  local overflow = math.max((1 + self.margin) * guess.bytes / self.problem.capacity - 1, 0)
   guess.score = guess[self.problem.objective] * (1 + OVERFLOW_PENALTY * overflow)
   self.shortlist:push(guess)
 end
-
-function Search:queue_has_contender() return self.queue[1] ~= nil and self.queue[1].score <= self:cutoff() end
 
 function Search:consider(leaf)
   if self.considered[leaf] then return end
@@ -85,7 +89,7 @@ function Search:dive(candidate)
       elseif self:is_contender(child) then
         local other = child
         if not best or is_more_promising(child, best) then best, other = child, best end
-        if other then self.queue:push(other) end
+        if other then self.frontier:push(other) end
       end
     end
     candidate, seen = best, seen + #children
@@ -93,16 +97,22 @@ function Search:dive(candidate)
   return seen
 end
 
+-- Returns whether anything may be left to branch.
 function Search:branch()
-  local seen = 0
-  while self:queue_has_contender() and seen < BRANCHES_AT_ONCE do seen = seen + 1 + self:dive(self.queue:pop()) end
+  local left = self.estimates == 0 and FIRST_BRANCHES or BRANCHES_AT_ONCE
+  while left > 0 do
+    local candidate = self.frontier:pop(self:cutoff())
+    if not candidate then return false end
+    left = left - 1 - self:dive(candidate)
+  end
+  return true
 end
 
 -- The guesses of the next leaves to estimate: the best, each once none of its neighbours has a better one.
 function Search:next_batch()
   local batch, waiting, moves = {}, {}, 0
   repeat
-    self:branch()
+    local has_more = self:branch()
     while self.shortlist[1] and #batch < ESTIMATES_AT_ONCE do
       local guess = self.shortlist:pop()
       if self.guesses.should_wait(guess, batch) then
@@ -115,7 +125,7 @@ function Search:next_batch()
         table.insert(batch, guess)
       end
     end
-  until #batch > 0 or not self:queue_has_contender()
+  until #batch > 0 or not has_more
   for _, guess in ipairs(waiting) do self.shortlist:push(guess) end
   return batch
 end
@@ -128,7 +138,9 @@ function Search:estimate(batch)
     problem.bounds.model:record(leaf, estimate)
     self.guesses:learn(batch[i], estimate)
     leaf.estimate, leaf.score = estimate, estimate[problem.objective]
-    if estimate.bytes <= problem.capacity then table.insert(self.best, leaf) end
+    local fits = estimate.bytes <= problem.capacity
+    if fits then table.insert(self.best, leaf) end
+    self.margin = math.max(self.margin + (fits and -MARGIN_STEP / 2 or MARGIN_STEP), 0)
   end
   table.sort(self.best, is_better)
   self.estimates = self.estimates + #leaves
@@ -157,10 +169,10 @@ end
 ---@return integer estimates how many it made
 return function(problem)
   local search = setmetatable({
-    problem = problem, queue = new_heap(), shortlist = new_heap(), guesses = new_guesses(), best = {},
-    considered = {}, estimates = 0,
+    problem = problem, frontier = new_frontier(), shortlist = new_heap(), guesses = new_guesses(), best = {},
+    considered = {}, estimates = 0, margin = 0,
   }, Search)
-  if search:is_contender(problem.root) then search.queue:push(problem.root) end
+  if search:is_contender(problem.root) then search.frontier:push(problem.root) end
   local batch = search:next_batch()
   while #batch > 0 and not search:is_cut_short() do
     search:estimate(batch)

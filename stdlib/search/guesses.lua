@@ -6,7 +6,7 @@ local abs, log, max, min = math.abs, math.log, math.max, math.min
 
 -- A guess moves this share of the way back to the closed form for each unit of distance to the nearest estimate, so
 -- that a region gets tried before it is given up.
-local OPTIMISM = { seconds = 0.04, bytes = 0.1 }
+local OPTIMISM = { seconds = 0.04, bytes = 0.05 }
 
 -- Within the first distance, an estimate makes a guess good enough. Beyond the second, one says no more than another.
 local NEAR, FAR = 0.5, 5

@@ -42,8 +42,8 @@ func (g *generator) elementwise() {
 	g.computeBound("exp", g.exp)
 	g.computeBound("log", g.log)
 	g.computeBound("log1p", g.log1p)
-	g.computeBound("tanh", g.tanh)
-	g.computeBound("sigmoid", g.sigmoid)
+	g.interleaved("tanh", longChainVectors, g.tanh)
+	g.interleaved("sigmoid", longChainVectors, g.sigmoid)
 	g.computeBound("erf", g.erf)
 	g.mapping("relu", "x", "", unary(g.relu))
 	g.computeBound("silu", g.silu)
@@ -93,13 +93,24 @@ func (g *generator) mapOver(slices, scalars string, f formula, prefetched ...str
 
 // computeBound is a compute-bound mapping. Since memory would be idle, it prefetches two buffers for its caller.
 func (g *generator) computeBound(name string, f func(x value) value) {
+	g.interleaved(name, g.unroll, func(x reloadable) value { return f(x()) })
+}
+
+// longChainVectors hide the latency of a polynomial. In AVX2's registers that leaves room for three live values.
+const longChainVectors = 4
+
+// A reloadable is an argument that a formula loads each time that it needs it, which saves registers in between.
+type reloadable func() value
+
+// interleaved is computeBound on a given number of vectors at once.
+func (g *generator) interleaved(name string, vectors int, f func(x reloadable) value) {
 	g.kernel(name, "(dst, x []float32, first, second *byte)", func() {
 		dst, x, ahead := g.pointer("dst"), g.pointer("x"), []reg.Register{g.integer("first"), g.integer("second")}
-		g.sweep(g.length("dst"), func(s step) {
+		g.sweepBy(vectors, g.length("dst"), func(s step) {
 			for _, run := range ahead {
 				eachLine(g.PREFETCHT1, s.of(run), s.vectors*g.vectorBytes()) // The L1 cache has no room for them yet.
 			}
-			g.store(s.of(dst), s.extent, f(g.load(s.of(x), s.extent)))
+			g.store(s.of(dst), s.extent, f(func() value { return g.load(s.of(x), s.extent) }))
 		})
 	})
 }

@@ -114,9 +114,15 @@ func (s step) of(pointer reg.Register) operand.Mem { return at(pointer).Idx(s.in
 
 // sweep is a vectorised loop over n elements: unrolled steps, and then masked single vectors, so that
 // the tail gets the same arithmetic as the rest. It overwrites n.
-func (g *generator) sweep(n reg.Register, body func(s step)) {
+func (g *generator) sweep(n reg.Register, body func(s step)) { g.sweepBy(g.unroll, n, body) }
+
+// sweepBy is a sweep that starts with steps of a number of vectors, if that is more than usual.
+func (g *generator) sweepBy(vectors int, n reg.Register, body func(s step)) {
 	index := g.GP64()
 	g.XORQ(index, index)
+	if vectors > g.unroll {
+		g.sweepWhole(index, n, extent{vectors: vectors}, body)
+	}
 	g.sweepFrom(index, n, extent{vectors: g.unroll}, body)
 }
 
@@ -136,12 +142,16 @@ func (g *generator) sweepStreamed(dst, n reg.Register, body func(s step)) {
 }
 
 func (g *generator) sweepFrom(index, n reg.Register, whole extent, body func(s step)) {
+	g.sweepWhole(index, n, whole, body)
+	g.sweepMasked(index, n, body)
+}
+
+func (g *generator) sweepWhole(index, n reg.Register, whole extent, body func(s step)) {
 	elements := whole.vectors * g.lanes
 	g.whileAtLeast(n, elements, elements, func() {
 		body(step{whole, index})
 		g.ADDQ(operand.U32(elements), index)
 	})
-	g.sweepMasked(index, n, body)
 }
 
 func (g *generator) sweepMasked(index, n reg.Register, body func(s step)) {

@@ -103,25 +103,25 @@ func (g *generator) log1p(x value) value {
 }
 
 // tanh is t/(t + 2) for t = e²ˣ - 1, which is found without cancellation.
-func (g *generator) tanh(x value) value {
+func (g *generator) tanh(x reloadable) value {
 	const saturated = 10
-	a := g.atMost(g.abs(x), saturated)
+	a := g.atMost(g.abs(x()), saturated)
 	a = g.add(a, a)
 	// Adding this rounds to a whole n, and leaves the exponent of 2ⁿ in the lowest bits.
 	const shifter = 1<<mantissaBits + exponentBias
 	shifted := g.fma(a, g.number(math.Log2E), g.number(shifter))
-	power := g.shiftLeft(shifted, mantissaBits)
 	// One part of ln 2 will do: its error grows with n, but tanh flattens much faster.
 	r := g.into(a, g.VFNMADD231PS, g.sub(shifted, g.number(shifter)), g.number(math.Ln2))
-	expm1 := g.into(r, g.VFMADD231PS, g.mul(r, r), g.polynomial(r, expRemainder))
+	expm1 := g.into(r, g.VFMADD231PS, r, g.mul(r, g.polynomial(r, expRemainder)))
+	power := g.shiftLeft(shifted, mantissaBits)
 	t := g.into(g.sub(power, g.number(1)), g.VFMADD231PS, power, expm1)
-	return g.withSignOf(g.div(t, g.add(t, g.number(2))), x)
+	return g.withSignOf(g.div(t, g.add(t, g.number(2))), x())
 }
 
 // sigmoid uses only e^-|x|, which cannot overflow.
-func (g *generator) sigmoid(x value) value {
-	e := g.expOfNegative(g.or(x, g.bits(signBit)))
-	return g.div(g.choose(x, less, g.zeros(1), e, g.number(1)), g.add(e, g.number(1)))
+func (g *generator) sigmoid(x reloadable) value {
+	e := g.expOfNegative(g.or(x(), g.bits(signBit)))
+	return g.div(g.choose(x(), less, g.zeros(1), e, g.number(1)), g.add(e, g.number(1)))
 }
 
 // clampGated prepares x for silu or gelu, which are x times a gate such as sigmoid(x). Below -expLimit that

@@ -112,6 +112,20 @@ local function experts_problem(settings)
   end
 end
 
+-- The limit of tl.pipeline on the passes of a micro-batch through a chunk.
+local MAX_PASSES = 2 ^ 22
+
+---Says so if a step has too many micro-batches to play its schedule out.
+---@param settings table
+---@return string?
+function exports.length_problem(settings)
+  local micro_batches = settings.global_batch / (settings.dp * settings.fsdp * settings.micro_batch)
+  local most = math.floor(MAX_PASSES / (settings.pp * settings.interleave))
+  if micro_batches <= most then return nil end
+  local problem = "a step of %d micro-batches is too long, as at most %d are simulated; raise micro_batch"
+  return problem:format(micro_batches, most)
+end
+
 ---Says what is wrong with how the settings split the model, if anything is.
 ---@param settings table
 ---@return string?
@@ -186,7 +200,7 @@ function exports.complete(given)
   local settings = exports.read(given)
   check_devices(settings)
   settings.micro_batches = count_micro_batches(settings)
-  local problem = exports.split_problem(settings)
+  local problem = exports.split_problem(settings) or exports.length_problem(settings)
   if problem then fail("%s", problem) end
   choose_sharding(settings)
 

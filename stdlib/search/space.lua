@@ -4,6 +4,7 @@
 -- A node is called a candidate. It reads as settings, in which the keys that are not yet `fixed` split nothing.
 local _, host = ...
 local split_problem = host.load("estimate/settings").split_problem
+local length_problem = host.load("estimate/settings").length_problem
 local merged = host.load("common/helpers").merged
 local space = {}
 
@@ -93,6 +94,7 @@ local function is_valid(candidate)
   local batch_divides = candidate.global_batch % (candidate.replicas * candidate.micro_batch) == 0
   local given_dp = candidate.fixed.fsdp and candidate.given.dp
   if not degrees_are_whole or not batch_divides or given_dp and given_dp ~= candidate.dp then return false end
+  if candidate.fixed.micro_batch and length_problem(candidate) then return false end
   return not split_problem(candidate)
 end
 

@@ -43,7 +43,8 @@ func truth(holds bool) float64 {
 func eachMatrix(t *testing.T, square bool, check func(t *testing.T, w *Workspace, a Matrix)) {
 	shapes := [][2]int{{1, 1}, {2, 2}, {3, 3}, {4, 4}, {7, 7}, {32, 32}, {33, 33}, {70, 70}}
 	if !square {
-		shapes = append(shapes, [][2]int{{1, 5}, {5, 1}, {40, 70}, {70, 40}, {110, 100}, {37, 101}, {2500, 3}, {3, 2500}}...)
+		shapes = append(shapes, [][2]int{{1, 5}, {5, 1}, {40, 70}, {70, 40}, {2500, 3}, {3, 2500}}...)
+		shapes = append(shapes, [2]int{110, 100}, [2]int{37, 101}) // A QR deals out their panels.
 	}
 	for name, element := range families {
 		for _, shape := range shapes {

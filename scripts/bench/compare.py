@@ -1,17 +1,14 @@
 #!/usr/bin/env python3
 """Runs the same programs on tlua, JAX and PyTorch in turn, and compares their time or their memory."""
 
-import argparse
 import json
 import math
-import os
-import statistics
 import subprocess
-import sys
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
 
-HERE = Path(__file__).resolve().parent
+import driver
+from driver import HERE, cell, positive, print_header, print_row
+
 NOT_IN_TORCH = ("train_sharded", "what_if")
 FLAT = 1.1  # Memory is flat if ten times the steps take at most this many times as much.
 
@@ -45,19 +42,6 @@ FLOPS: dict[str, Callable[..., float]] = {
 }
 
 
-def print_row(name: str, cells: Iterable[str]) -> None:
-    print(f"| {name:14} |" + "".join(f" {cell:>9} |" for cell in cells), flush=True)
-
-
-def print_header(name: str, columns: list[str]) -> None:
-    print_row(name, columns)
-    print_row("-" * 14, ["--------:"] * len(columns))
-
-
-def cell(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
-
-
 def least_seconds(commands: Commands, name: str, rounds: int) -> dict[str, float]:
     seconds: dict[str, float] = {}
     for _ in range(rounds):
@@ -80,17 +64,11 @@ def compare_time(commands: Commands, sizes: dict[str, list[int]], rounds: int, p
         share = rate / peak if rate and peak else None
         times = [cell(seconds[who] * 1e3 if who in seconds else None, ".3f") for who in commands]
         print_row(name, [*times, cell(ratios.get(name), ".2f"), cell(rate, ".0f"), cell(share, ".0%")])
-    if ratios:
-        mean, worst = statistics.geometric_mean(ratios.values()), max(ratios, key=lambda name: ratios[name])
-        print(f"\ngeometric mean {mean:.2f}, worst {ratios[worst]:.2f} ({worst})")
+    driver.print_summary(ratios)
 
 
 def peak_mebibytes(command: list[str], steps: int) -> float:
-    process = os.posix_spawnp(command[0], [*command, "steps", str(steps)], os.environ)
-    _, status, usage = os.wait4(process, 0)
-    if status != 0:
-        sys.exit(f"{' '.join(command)} failed")
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)  # macOS counts bytes, and Linux KiB.
+    return driver.run_measured([*command, "steps", str(steps)])[1]
 
 
 def compare_memory(commands: Commands, steps: int) -> None:
@@ -105,18 +83,9 @@ def compare_memory(commands: Commands, steps: int) -> None:
     print(f"\ntlua's peak changed by {later / ours - 1:+.1%}: {'flat' if later <= FLAT * ours else 'NOT flat'}")
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
-    return int(text)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tlua", help="the tlua binary")
+    parser = driver.new_parser(__doc__, "sizes.json")
     parser.add_argument("names", nargs="*", help="workloads (default: all but what_if)")
-    parser.add_argument("--sizes", type=argparse.FileType(), default=str(HERE / "sizes.json"))
-    parser.add_argument("--rounds", type=positive, default=2, help="processes for each time (default: 2)")
     parser.add_argument("--peak", type=float, help="this machine's peak GFLOP/s in f32")
     parser.add_argument("--memory", action="store_true", help="compare peak resident memory on train, not time")
     parser.add_argument("--steps", type=positive, default=1000, help="training steps for --memory (default: 1000)")
@@ -129,10 +98,9 @@ def main() -> None:
 
     commands = {"tlua": [args.tlua, str(HERE / "workloads.lua"), args.sizes.name]}
     if not args.alone:
-        python = subprocess.check_output([HERE / "install-peers"], text=True).strip()
-        commands |= {
-            who: [python, "-B", str(HERE / f"{who}_workloads.py"), args.sizes.name] for who in ("jax", "torch")
-        }
+        peers = driver.install_peers("ops")
+        for who in ("jax", "torch"):
+            commands[who] = [*driver.python_command(peers, f"{who}_workloads.py"), args.sizes.name]
     if args.memory:
         compare_memory(commands, args.steps)
     else:

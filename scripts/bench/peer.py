@@ -1,4 +1,4 @@
-"""What the JAX and PyTorch workloads share. They take the same arguments as workloads.lua."""
+"""What the JAX and PyTorch workloads share. They take the same arguments as their Lua twins."""
 
 import json
 import sys
@@ -13,6 +13,7 @@ Array = Any  # of NumPy or of a peer
 Params = dict[str, Array]
 Spec = tuple[str | None, ...]  # the mesh axis that splits each axis, as in a PartitionSpec
 Make = Callable[[tuple[int, ...], str, Spec], Array]  # gives a tensor of a shape and a dtype
+Operand = tuple[Array, str]  # values, and the dtype to give them
 Step = Callable[[Params, Array, Array], tuple[Params, Array]]
 Training = tuple[Step, Params, Array, Array]  # a step, with its parameters, tokens and labels
 
@@ -90,3 +91,18 @@ def main(workloads: dict[str, Callable[..., float]], training: Callable[..., Tra
     for _ in range(int(subject)):
         params, loss = step(params, ids, labels)
         loss.item()  # JAX would otherwise queue up steps.
+
+
+def everyday_main(time_case: Callable[[str, list[Operand]], float]) -> None:
+    """Prints the time of each named case of everyday.py."""
+    path, *names = sys.argv[1:]
+    cases = json.loads(Path(path).read_text())
+    for name in names:
+        print(time_case(name, [draw(**operand) for operand in cases[name]]))
+
+
+def draw(shape: list[int], dtype: str = "f32", below: int | None = None) -> Operand:
+    """Returns normal numbers, or whole ones below a bound, and the peers' name of the dtype to give them."""
+    if below:
+        return rng.integers(0, below, shape), "int32"
+    return normal(*shape), {"f32": "float32", "f64": "float64", "bf16": "bfloat16", "f16": "float16"}[dtype]

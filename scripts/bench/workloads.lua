@@ -3,20 +3,7 @@
 --   tlua workloads.lua SIZES.json steps COUNT   trains for that many steps
 local sizes, command, subject = tl.json.load(arg[1]), arg[2], arg[3]
 local normal = tl.random.normal
-
--- The least time of at least three runs and 0.4 seconds, after one to warm up.
-local function best(f, ...)
-  f(...)
-  local least, stop = math.huge, tl.clock() + 0.4
-  local runs = 0
-  while runs < 3 or tl.clock() < stop do
-    local start = tl.clock()
-    f(...)
-    least = math.min(least, tl.clock() - start)
-    runs = runs + 1
-  end
-  return least
-end
+local best = require("timing").best
 
 -- Times f under jit, then checks its answer against the eager one.
 local function jitted(f, ...)

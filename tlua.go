@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -100,6 +101,7 @@ func (rt *Runtime) use(ctx context.Context, f func() error) error {
 	if rt.vm == nil {
 		return ErrClosed
 	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // A tensor may lie in a file that has lost its pages.
 	return f()
 }
 

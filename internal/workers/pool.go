@@ -2,6 +2,7 @@ package workers
 
 import (
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -117,6 +118,7 @@ func (p *Pool) finish() {
 
 // help is the life of one helper goroutine: it joins each loop that is still open, and otherwise waits for the next.
 func (p *Pool) help(thread int) {
+	debug.SetPanicOnFault(true) // A task may read a mapped file that has lost its pages. The caller gets the panic.
 	var lastJoined uint64
 	for !p.closed.Load() {
 		state := p.state.Load()

@@ -53,6 +53,12 @@ func (c *Client) finish(name string, err *error) {
 	}
 }
 
+// A memoryFault is what a goroutine panics with, after debug.SetPanicOnFault, if the system cannot supply a page.
+type memoryFault interface {
+	runtime.Error
+	Addr() uintptr
+}
+
 // store makes an error of what was recovered. A panic that is not ours, such as an error in a traced Lua function,
 // goes on.
 func store(recovered any, err *error) {
@@ -60,6 +66,8 @@ func store(recovered any, err *error) {
 	case nil:
 	case *graph.Error:
 		*err = failure
+	case memoryFault:
+		*err = fmt.Errorf("a tensor's mapped file was cut short, or cannot be read: %w", failure)
 	case runtime.Error:
 		*err = fmt.Errorf("internal error: %w", failure)
 	default:

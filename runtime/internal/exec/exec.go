@@ -6,6 +6,7 @@ package exec
 import (
 	"cmp"
 	"context"
+	"runtime/debug"
 
 	"github.com/tlua/tlua/internal/eval"
 	"github.com/tlua/tlua/internal/graph"
@@ -94,6 +95,7 @@ type Observers struct {
 func (p *Program) Run(
 	ctx context.Context, m *Machine, args []Blocks, donated func(arg int) bool, observers Observers,
 ) (Outcome, error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // An argument may lie in a file that has lost its pages.
 	r := &run{ctx: ctx, machine: m, Observers: observers}
 	if p.measured != nil {
 		return p.measure(r, args)

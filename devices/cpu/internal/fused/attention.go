@@ -73,7 +73,7 @@ type span struct{ batch, head, first, count int }
 
 // narrow reports whether s, like a step of decoding, would leave most of a
 // vector empty. Its products then put features in the lanes, not queries.
-func (s span) narrow() bool { return s.count <= 4 }
+func (s span) narrow() bool { return s.count <= kernel.MaxStripRows }
 
 func (p *Attention) kvHead(s span) int { return s.head / (p.Heads / p.KVHeads) }
 

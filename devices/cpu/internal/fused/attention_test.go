@@ -203,7 +203,7 @@ func TestAttentionOptionsInAnyCombination(t *testing.T) {
 				Dim: c.Pick(1, 5, 16), ValueDim: c.Pick(1, 7, 17), Scale: 0.3, Causal: c.IntN(2) == 0,
 				Window: c.Pick(0, length()), Chunk: c.Pick(0, 0, length()), SoftCap: float32(c.Pick(0, 0, 2)),
 			}
-			p.Heads = p.KVHeads * c.Pick(1, 2, 5)
+			p.Heads = p.KVHeads * c.Pick(1, 2, 5, 9)
 			p.Diagonal = p.Keys - p.Queries - c.Pick(0, 0, length())
 			if c.IntN(3) == 0 {
 				p.Mask = randomMask(c, p)

@@ -1269,6 +1269,15 @@ func transpose4NEON(dst *byte, src *byte, dstStride int, srcStride int, rows int
 func transpose8NEON(dst *byte, src *byte, dstStride int, srcStride int, rows int, cols int)
 
 //go:noescape
+func shuffle1NEON(dst *byte, src *byte, plan []int32, vectors int, windows int, ahead int)
+
+//go:noescape
+func shuffle2NEON(dst *byte, src *byte, plan []int32, vectors int, windows int, ahead int)
+
+//go:noescape
+func shuffle4NEON(dst *byte, src *byte, plan []int32, vectors int, windows int, ahead int)
+
+//go:noescape
 func streamNEON(dst []float32, x []float32)
 
 //go:noescape
@@ -1524,6 +1533,9 @@ func dots7F16NEON(c []float32, a []float32, b []uint16, cRow int, cCol int, aStr
 func dots8F16NEON(c []float32, a []float32, b []uint16, cRow int, cCol int, aStride int, bStride int, k int, n int, accumulate bool)
 
 //go:noescape
+func gatherWindowsNEON(dst []float32, src []float32, picks []int32, starts []int, targets []int, vectors int, planes int, dstStride int, srcStride int)
+
+//go:noescape
 func tapStrip1F32NEON(c []float32, a []float32, b []float32, offsets []int, cStride int, aStride int, n int, accumulate bool)
 
 //go:noescape
@@ -1597,6 +1609,9 @@ func addRowsF64NEON(y []float64, weights []float64, block []float64, stride int,
 
 //go:noescape
 func divideF64NEON(x []float64, divisor float64)
+
+//go:noescape
+func eliminateF64NEON(block []float64, stride int, rows int, cols int) int
 
 //go:noescape
 func rotateF64NEON(rotations []float64, rows []float64, width int)
@@ -2177,6 +2192,9 @@ var neon = level{
 	transpose2:       transpose2NEON,
 	transpose4:       transpose4NEON,
 	transpose8:       transpose8NEON,
+	shuffle1:         shuffle1NEON,
+	shuffle2:         shuffle2NEON,
+	shuffle4:         shuffle4NEON,
 	stream:           streamNEON,
 	fence:            fenceNEON,
 	prefetch:         prefetchNEON,
@@ -2205,6 +2223,7 @@ var neon = level{
 		strips: [...]stripFunc[float32, uint16]{strips1F16NEON, strips2F16NEON, strips3F16NEON, strips4F16NEON, strips5F16NEON, strips6F16NEON, strips7F16NEON, strips8F16NEON},
 		dots:   [...]dotsFunc[float32, uint16]{dots1F16NEON, dots2F16NEON, dots3F16NEON, dots4F16NEON, dots5F16NEON, dots6F16NEON, dots7F16NEON, dots8F16NEON},
 	},
+	gatherWindows: gatherWindowsNEON,
 	tapsF32: tapKernels[float32]{
 		strips: []tapStripFunc[float32]{tapStrip1F32NEON, tapStrip2F32NEON, tapStrip3F32NEON, tapStrip4F32NEON, tapStrip5F32NEON, tapStrip6F32NEON},
 		dots:   []tapDotsFunc[float32]{tapDots1F32NEON, tapDots2F32NEON, tapDots3F32NEON, tapDots4F32NEON, tapDots5F32NEON},
@@ -2213,10 +2232,11 @@ var neon = level{
 		strips: []tapStripFunc[float64]{tapStrip1F64NEON, tapStrip2F64NEON, tapStrip3F64NEON, tapStrip4F64NEON, tapStrip5F64NEON, tapStrip6F64NEON},
 		dots:   []tapDotsFunc[float64]{tapDots1F64NEON, tapDots2F64NEON, tapDots3F64NEON, tapDots4F64NEON, tapDots5F64NEON},
 	},
-	dotsF64:    dotsF64NEON,
-	addRowsF64: addRowsF64NEON,
-	divideF64:  divideF64NEON,
-	rotateF64:  rotateF64NEON,
+	dotsF64:      dotsF64NEON,
+	addRowsF64:   addRowsF64NEON,
+	divideF64:    divideF64NEON,
+	eliminateF64: eliminateF64NEON,
+	rotateF64:    rotateF64NEON,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksNEON,
 		int4: formatKernels{

@@ -17,11 +17,9 @@ const (
 
 // convKernels emits the loops of a convolution, which package kernel's Gather and Taps explain.
 func (g *generator) convKernels() {
-	if !g.isNEON() {
-		const signature = "(dst, src []float32, picks []int32, starts, targets []int, " +
-			"vectors, planes, dstStride, srcStride int)"
-		g.kernel("gatherWindows", signature, g.gatherWindows)
-	}
+	const signature = "(dst, src []float32, picks []int32, starts, targets []int, " +
+		"vectors, planes, dstStride, srcStride int)"
+	g.kernel("gatherWindows", signature, g.gatherWindows)
 	g.tapKernelsOf(32)
 	g.double = true
 	g.tapKernelsOf(64)
@@ -150,7 +148,7 @@ func (g *generator) gatherWindows() {
 		picks, starts, targets := g.pointer("picks"), g.pointer("starts"), g.pointer("targets")
 		nextWindowOver := func(others value) value {
 			lanes := g.load(at(picks), one)
-			picked := g.apply(g.VPERMPS, lanes, g.load(at(g.atOffset(src, at(starts))), one))
+			picked := g.permute(g.load(at(g.atOffset(src, at(starts))), one), lanes)
 			g.advance(operand.U32(g.vectorBytes()), picks)
 			g.advance(operand.U32(intBytes), starts)
 			return g.chooseBy(g.VPCMPGTD, lanes, none, picked, others)

@@ -11,9 +11,7 @@ func (g *generator) linalgKernels() {
 	g.kernel("dotsF64", "(dst, x, block []float64, stride int)", g.rowDots)
 	g.kernel("addRowsF64", "(y, weights, block []float64, stride int, scale float64)", g.addRows)
 	g.kernel("divideF64", "(x []float64, divisor float64)", g.divideInPlace)
-	if !g.isNEON() {
-		g.kernel("eliminateF64", "(block []float64, stride, rows, cols int) int", g.eliminate)
-	}
+	g.kernel("eliminateF64", "(block []float64, stride, rows, cols int) int", g.eliminate)
 	g.kernel("rotateF64", "(rotations, rows []float64, width int)", g.rotate)
 	g.double = false
 }
@@ -127,7 +125,7 @@ func (g *generator) eliminate() {
 		quotient, multiplier := g.XMM(), g.newValue(1)
 		g.VMOVSD(at(row), quotient)
 		g.VDIVSD(pivot[0].AsX(), quotient, quotient)
-		g.VBROADCASTSD(quotient, multiplier[0])
+		g.broadcastDouble(quotient, multiplier[0])
 
 		// Without its sign bit, the second element compares as an integer.
 		second, size := g.XMM(), g.GP64()

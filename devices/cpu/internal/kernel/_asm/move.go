@@ -6,9 +6,7 @@ func (g *generator) moves() {
 	const signature = "(dst []float32, dstStride int, src []float32, srcStride, rows, cols int)"
 	g.kernel("copyRows", signature, g.copyRows)
 	g.transposes()
-	if !g.isNEON() { // These permute the lanes of a long vector.
-		g.shuffles()
-	}
+	g.shuffles()
 	g.streamedMapping("stream", "x", "", func(v []value) value { return v[0] })
 	g.kernel("fence", "()", func() { g.SFENCE() })
 	g.kernel("prefetch", "(x []byte)", func() {

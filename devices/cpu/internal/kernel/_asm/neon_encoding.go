@@ -67,6 +67,7 @@ var (
 	armUZP2 = encoding{"UZP2", 0x4e005800}
 	armZIP1 = encoding{"ZIP1", 0x4e003800}
 	armZIP2 = encoding{"ZIP2", 0x4e007800}
+	armTBL  = encoding{"TBL", 0x4e000000}
 	armEXT  = encoding{"EXT", 0x6e000000}
 )
 

@@ -9,14 +9,17 @@ import (
 // generalRules translate the x86 instructions on general registers, and the jumps.
 var generalRules = map[string]rule{
 	"MOVQ": func(t *translator, args []operand.Op) {
-		from := args[1]
-		if operand.IsMem(from) {
-			t.emit("MOVD %s, %s", t.address(from), general(args[0]))
-		} else {
-			t.emit("MOVD %s, %s", t.integer(from), general(args[0]))
+		switch to, from := args[0], args[1]; {
+		case operand.IsMem(to):
+			t.emit("MOVD %s, %s", general(from), t.address(to))
+		case operand.IsMem(from):
+			t.emit("MOVD %s, %s", t.address(from), general(to))
+		default:
+			t.emit("MOVD %s, %s", t.integer(from), general(to))
 		}
 	},
-	"LEAQ": func(t *translator, args []operand.Op) { t.emit("MOVD $%s, %s", t.address(args[1]), general(args[0])) },
+	"LEAQ":    func(t *translator, args []operand.Op) { t.emit("MOVD $%s, %s", t.address(args[1]), general(args[0])) },
+	"MOVLQSX": func(t *translator, args []operand.Op) { t.emit("MOVW %s, %s", t.address(args[1]), general(args[0])) },
 	"MOVB": func(t *translator, args []operand.Op) {
 		t.emit("MOVD $%d, %s", immediate(args[1]), spareRegister)
 		t.emit("MOVB %s, %s", spareRegister, t.address(args[0]))
@@ -29,6 +32,7 @@ var generalRules = map[string]rule{
 	"XORQ": arithmetic("EOR"),
 	"SHLQ": arithmetic("LSL"),
 	"SHRQ": arithmetic("LSR"),
+	"INCQ": func(t *translator, args []operand.Op) { arithmetic("ADD")(t, append(args, operand.U8(1))) },
 	"NEGQ": func(t *translator, args []operand.Op) {
 		t.emit("NEG %s, %[1]s", general(args[0]))
 		t.flagsAgree = false
@@ -60,6 +64,7 @@ var generalRules = map[string]rule{
 	"RET": func(t *translator, _ []operand.Op) { t.emit("RET") },
 
 	"CMOVQGT": conditionalMove("GT"),
+	"CMOVQHI": conditionalMove("HI"),
 	"SETNE": func(t *translator, args []operand.Op) {
 		require(t.flagsAgree)
 		t.emit("CSET NE, %s", spareRegister)

@@ -12,12 +12,24 @@ var memoryRules = map[string]rule{
 	"VMOVNTPS": moveVector,
 	"VMOVSS":   moveLow(4),
 	"VMOVSD":   moveLow(8),
-	"VMOVQ":    moveLow(8),
+	"VMOVQ": func(t *translator, args []operand.Op) {
+		if operand.IsR64(args[0]) {
+			t.emit("FMOVD F%d, %s", vectorOf(args[1]), general(args[0]))
+		} else {
+			moveLow(8)(t, args)
+		}
+	},
 
 	"VMASKMOVPS": moveMasked,
 
 	"VBROADCASTSS": broadcastFromMemory("S4"),
-	"VMOVDDUP":     broadcastFromMemory("D2"),
+	"VMOVDDUP": func(t *translator, args []operand.Op) {
+		if operand.IsMem(args[1]) {
+			broadcastFromMemory("D2")(t, args)
+		} else {
+			t.emit("VDUP V%d.D[0], V%d.D2", vectorOf(args[1]), vectorOf(args[0]))
+		}
+	},
 
 	"PREFETCHT0": prefetchInto("PLDL1KEEP"),
 	"PREFETCHT1": prefetchInto("PLDL2KEEP"),

@@ -12,6 +12,9 @@ var floatRules = func() map[string]rule {
 		"VCVTPD2PSX": alike(armFCVTN.inDoubles()),
 		// For NaN and beyond int32 the two give different nonsense, which no kernel uses.
 		"VCVTPS2DQ": alike(armFCVTNS),
+		// These are for the first lane. They leave other nonsense in the second than x86 does.
+		"VDIVSD":       alike(armFDIV.inDoubles()),
+		"VFNMADD231SD": alike(armFMLS.inDoubles()),
 	}
 	precisions := map[string]func(encoding) encoding{
 		"PS": func(e encoding) encoding { return e },
@@ -65,6 +68,7 @@ var integerRules = map[string]rule{
 	"VBLENDVPS": blendBySign,
 	"VPTEST":    testBits,
 	"VSHUFPS":   unzip,
+	"VPSHUFB":   alike(armTBL), // The two agree on picks below 16.
 	"VUNPCKLPD": onLanes(armZIP1, 8),
 	"VUNPCKHPD": onLanes(armZIP2, 8),
 	"VPALIGNR": func(t *translator, args []operand.Op) {

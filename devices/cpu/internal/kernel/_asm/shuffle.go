@@ -31,11 +31,21 @@ func (g *generator) shuffle(d dtype) {
 			window := g.loadLanes(at(src).Idx(start, uint8(d.bytes)), d)
 			g.PREFETCHT1(at(next).Idx(start, uint8(d.bytes)))
 			inWindow := g.subBits(places, g.broadcast(at(plan)))
-			permuted := g.apply(g.VPERMPS, inWindow, window)
+			permuted := g.permute(window, inWindow)
 			g.assign(picked, g.chooseBy(g.VPCMPGTD, inWindow, minusOne, permuted, picked))
 			g.advance(operand.U32(floatBytes), plan)
 		})
 		g.storeLanes(at(dst), d, picked)
 		g.advance(operand.U32(g.lanes*d.bytes), dst)
 	})
+}
+
+// permute gives each lane that lane of x which the lowest bits of its pick name.
+func (g *generator) permute(x, picks value) value {
+	if !g.isNEON() {
+		return g.apply(g.VPERMPS, picks, x)
+	}
+	// NEON picks only bytes. Those of lane i are 4i to 4i+3.
+	firstBytes := g.apply(g.VPMULLD, g.and(picks, g.bits(uint32(g.lanes-1))), g.bits(0x04040404))
+	return g.apply(g.VPSHUFB, x, g.addBits(firstBytes, g.bits(0x03020100)))
 }

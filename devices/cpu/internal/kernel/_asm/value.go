@@ -71,15 +71,16 @@ func (g *generator) zeros(vectors int) value {
 
 func (g *generator) broadcast(from operand.Mem) value {
 	v := g.newValue(1)
-	switch {
-	case !g.double:
-		g.VBROADCASTSS(from, v[0])
-	case g.isNEON(): // At 128 bits, x86 has another name for it.
-		g.VMOVDDUP(from, v[0])
-	default:
-		g.VBROADCASTSD(from, v[0])
-	}
+	g.byPrecision(g.VBROADCASTSS, g.broadcastDouble)(from, v[0])
 	return v
+}
+
+func (g *generator) broadcastDouble(ops ...operand.Op) {
+	if g.isNEON() { // At 128 bits, x86 has another name for it.
+		g.VMOVDDUP(ops...)
+	} else {
+		g.VBROADCASTSD(ops...)
+	}
 }
 
 // scalar broadcasts a float32 argument.

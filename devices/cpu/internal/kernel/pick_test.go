@@ -25,7 +25,7 @@ func TestAShuffleFlipsElementsOfEverySize(t *testing.T) {
 				return
 			}
 			got := make([]byte, len(want))
-			shuffle.Run(got, src)
+			shuffle.Run(got, src, 0)
 			if !bytes.Equal(got, want) {
 				c.Errorf("%d elements of %d bytes: got %v, want %v", n, size, got, want)
 			}

@@ -72,15 +72,57 @@ test.case("what cannot be exported names its line", function(t)
   t:fails(here(-1) .. ": shard: mesh x=2,y=3 and mesh y=3 have different devices", export, moves, abstract({ 6 }, "y"))
 end)
 
-test.case("a pipeline is refused", function(t)
-  local function part(p, x) return x * p.w end
-  local pipe = tl.pipeline.new {
-    mesh = tl.mesh("pp=2"),
-    stages = { function(p, _, batch) return part(p, batch) end, function(p, x) return part(p, x):sum() end },
-  }
-  local params = pipe:params { { w = tl.ones { 3 } }, { w = tl.ones { 3 } } }
-  local function loss(p, batch) return pipe:loss(p, batch) end
-  t:fails("a pipeline cannot be exported", export, loss, params, tl.ones { 2, 3 })
+test.case("a pipeline is written with its stages in lockstep", function(t)
+  local pipelines = require "exported_pipelines"
+  for name, case in pairs(pipelines) do
+    local pipe, params, batch = case()
+    local function gradient(p, b) return tl.value_and_grad(function(q) return pipe:loss(q, b) end)(p) end
+    local read = tl.stablehlo.parse(export(gradient, params, batch))
+    local args = tl.tree.leaves { params, batch }
+    tl.random.seed(1)
+    local want = tl.tree.leaves { gradient(params, batch) }
+    tl.random.seed(1)
+    t:close({ [name] = { read(unpack(args)) } }, { [name] = want })
+  end
+end)
+
+test.case("the stages of an exported pipeline share the work", function(t)
+  local pipe, params, batch = require("exported_pipelines").even()
+  local read = tl.stablehlo.parse(export(function(p, b) return pipe:loss(p, b) end, params, batch))
+  local handovers = 0
+  for _, row in ipairs(tl.simulate(read, unpack(read:parameters())).collectives) do
+    local is_between_stages = table.concat(row.axes):find("pp") ~= nil
+    t:equal(is_between_stages and row.why:find(",8,8]", 1, true) ~= nil, false) -- No layer's weights move there.
+    if is_between_stages and row.kind == "permute" then handovers = handovers + row.count end
+  end
+  assert(handovers > 0)
+end)
+
+test.case("attention, softmax and the norms come back as themselves", function(t)
+  local function loss(x)
+    local normed = tl.layer_norm(x, x[0][0][0], x[0][0][1])
+    return tl.attention(normed, x, x, { causal = true, window = 2 }):softmax()[0]:sin():sum()
+  end
+  local x = tl.random.normal { 2, 2, 3, 4 }
+  local text = export(tl.grad(loss), x)
+  local read = tl.stablehlo.parse(text)
+  for _, name in ipairs { "softmax", "norm", "norm_grad", "general_attention", "general_attention_grad" } do
+    assert(text:find('composite "tlua.' .. name .. '"') and tostring(read):find("= " .. name .. "%W"), name)
+  end
+  t:close(read(x), tl.grad(loss)(x))
+  t:close(tl.stablehlo.parse((text:gsub('composite "tlua', 'composite "other')))(x), read(x))
+  t:fails("cannot take", tl.stablehlo.parse, (text:gsub("Axis\\22:3", "Axis\\22:4")))
+end)
+
+test.case("XLA is held to our collectives", function(t)
+  local function gradient(w, x)
+    return tl.grad(function(v) return (v:matmul(w[1]):tanh() * v:matmul(w[2])):sin():sum() end)(x)
+  end
+  local w, x = { abstract({ 6, 12 }, "-,y"), abstract({ 6, 12 }, "-,y") }, abstract({ 4, 6 }, "x,-")
+  local read = tl.stablehlo.parse(export(gradient, w, x))
+  local counts = require("support").collective_counts
+  t:equal(counts(tl.simulate(gradient, w, x)), { all_reduce = 1 })
+  t:equal(counts(tl.simulate(read, unpack(read:parameters()))), { all_reduce = 1 })
 end)
 
 test.case("a module is read back with its uneven shapes, layouts, names and donations", function(t)

@@ -186,6 +186,16 @@ func (g *Graph) Uses(ctx context.Context) map[*Value]int {
 	return uses
 }
 
+// EachNode visits the nodes of g in order, each before those of the graphs inside it.
+func (g *Graph) EachNode(visit func(n *Node)) {
+	for _, n := range g.Nodes {
+		visit(n)
+		for _, region := range n.Regions() {
+			region.EachNode(visit)
+		}
+	}
+}
+
 // Walk interprets g over values of any kind: visit maps a node's arguments to its results.
 func Walk[T any](g *Graph, params []T, visit func(n *Node, args []T) []T) []T {
 	known := make(map[*Value]T, len(g.Params)+len(g.Nodes))

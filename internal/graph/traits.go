@@ -17,6 +17,8 @@ func Is[Trait any](o Op) bool {
 type Annotated interface {
 	// Layout is nil for a plain tensor, which is on no mesh.
 	Layout() *mesh.Attr
+	// WithLayout returns the same op with another layout of the same blocks.
+	WithLayout(attr *mesh.Attr) Op
 }
 
 // Constraint is a sharding constraint: it returns its argument, in exactly its Layout.

@@ -46,6 +46,8 @@ func (Shard) Name() string         { return "shard" }
 func (o Shard) Layout() *mesh.Attr { return o.Attr }
 func (Shard) Constrains()          {}
 
+func (Shard) WithLayout(attr *mesh.Attr) graph.Op { return Shard{attr} }
+
 func (o Shard) Infer(args []tensor.Type) ([]tensor.Type, error) {
 	if o.Attr != nil && len(o.Attr.Splits()) != args[0].Rank() {
 		axes := len(o.Attr.Splits())
@@ -94,6 +96,11 @@ func (o Constrain) Infer(args []tensor.Type) ([]tensor.Type, error)  { return Sh
 func (Constrain) Decompose(_ *graph.Builder, args []*value) []*value { return args }
 func (Constrain) Gradient(n *graph.Node, dy []*value) []*value       { return Shard{}.Gradient(n, dy) }
 func (o Constrain) Layout() *mesh.Attr                               { return o.Attr }
+
+func (o Constrain) WithLayout(attr *mesh.Attr) graph.Op {
+	o.Attr = attr
+	return o
+}
 
 func (o Constrain) Tangent(_ *graph.Node, dx []*value) []*value { return []*value{apply(o, dx[0])} }
 

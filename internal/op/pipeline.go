@@ -25,6 +25,8 @@ type Pipeline struct {
 	Parts                []Part
 	// Wanted is nil if there is no backward pass.
 	Wanted []bool
+	// ForwardParts are then the parts as they were without it.
+	ForwardParts []Part
 	// Accumulator is the narrowest dtype that gradients add up in.
 	Accumulator tensor.DType
 	// Weighted says that each micro-batch has a weight. Then the loss is a pair, as [weightedPair] makes it,

@@ -18,7 +18,7 @@ func (o Pipeline) Linearize(
 	if slices.Contains(wanted[:o.Inputs], true) {
 		b.Fail("it has no gradient by its batch; compute what depends on the parameters in the first part")
 	}
-	o.Wanted = wanted
+	o.Wanted, o.ForwardParts = wanted, o.Parts
 	bodies := make([]*graph.Graph, len(o.Parts))
 	for part := range bodies {
 		if o.RepeatsPrevious(part) {

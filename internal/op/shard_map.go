@@ -90,6 +90,8 @@ func (o Vary) Gradient(_ *graph.Node, dy []*value) []*value {
 // ToBlocks brings a tensor to a layout, and gives each device its block as a value of its own.
 type ToBlocks struct{ Attr *mesh.Attr }
 
+func (ToBlocks) WithLayout(attr *mesh.Attr) graph.Op { return ToBlocks{attr} }
+
 func (ToBlocks) Name() string                         { return "to_blocks" }
 func (o ToBlocks) Layout() *mesh.Attr                 { return o.Attr }
 func (ToBlocks) Enters() bool                         { return true }
@@ -123,6 +125,8 @@ func (o ToBlocks) Gradient(_ *graph.Node, dy []*value) []*value {
 
 // FromBlocks takes each device's own value as its block of a tensor in a layout.
 type FromBlocks struct{ Attr *mesh.Attr }
+
+func (FromBlocks) WithLayout(attr *mesh.Attr) graph.Op { return FromBlocks{attr} }
 
 func (FromBlocks) Name() string                         { return "from_blocks" }
 func (o FromBlocks) Layout() *mesh.Attr                 { return o.Attr }

@@ -57,7 +57,7 @@ func meshesOf(g *graph.Graph) (meshes []*mesh.Mesh, hasOnlyControlFlow bool) {
 		add(param.Attr)
 	}
 	hasOnlyControlFlow = true
-	eachNode(g, func(n *graph.Node) {
+	g.EachNode(func(n *graph.Node) {
 		if annotated, ok := n.Op.(graph.Annotated); ok {
 			add(annotated.Layout())
 		}
@@ -66,14 +66,4 @@ func meshesOf(g *graph.Graph) (meshes []*mesh.Mesh, hasOnlyControlFlow bool) {
 		}
 	})
 	return meshes, hasOnlyControlFlow
-}
-
-// eachNode visits the nodes of g and of the graphs inside it, in the order of the text.
-func eachNode(g *graph.Graph, visit func(n *graph.Node)) {
-	for _, n := range g.Nodes {
-		visit(n)
-		for _, region := range n.Regions() {
-			eachNode(region, visit)
-		}
-	}
 }

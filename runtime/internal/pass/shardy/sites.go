@@ -24,7 +24,7 @@ func (p *program) sites(g *graph.Graph) (sites [][]*graph.Value) {
 		op string
 	}
 	numbers := map[call]int{}
-	eachNode(g, func(n *graph.Node) {
+	g.EachNode(func(n *graph.Node) {
 		isNamed := n.Cost().Class == hardware.Matrix || graph.Is[graph.Lookup](n.Op)
 		for _, v := range n.Results {
 			if n.Origin.InGradient() || !isFree(v) || !isNamed && !leavesItsLine[v] {
@@ -48,7 +48,7 @@ func (p *program) sites(g *graph.Graph) (sites [][]*graph.Value) {
 // like that line's result is taken for the gradient of the result.
 func crossings(g *graph.Graph) (leavesItsLine map[*graph.Value]bool, gradients map[place][]*graph.Value) {
 	leavesItsLine, gradients = map[*graph.Value]bool{}, map[place][]*graph.Value{}
-	eachNode(g, func(user *graph.Node) {
+	g.EachNode(func(user *graph.Node) {
 		for _, v := range user.Args {
 			switch {
 			case v.Node == nil || v.Node.Origin.Where() == user.Origin.Where():

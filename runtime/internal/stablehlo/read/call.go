@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
@@ -36,9 +37,21 @@ func callOps() lowerings {
 	}
 }
 
+// composite is the op that tlua exported. Anyone else's means only its decomposition.
 func composite(s statement) []*value {
-	s.ignore("name", "version", "composite_attributes") // The decomposition is all that it means.
-	return s.inline("decomposition")
+	name, _ := s.dict.Get("name").(string)
+	s.ignore("name", "version", "composite_attributes")
+	var settings string
+	if attributes, ok := s.dict.Get("composite_attributes").(mlir.Dict); ok {
+		settings, _ = attributes.Get("settings").(string)
+	}
+	own, err := op.FromComposite(name, settings, graph.Types(s.args))
+	s.require(err == nil, "%w", err)
+	if own == nil {
+		return s.inline("decomposition")
+	}
+	s.ignore("decomposition")
+	return s.Apply(own, s.args...)
 }
 
 // asyncStart runs its region at once. A future is the tuple of what it holds.

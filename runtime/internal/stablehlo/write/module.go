@@ -1,7 +1,7 @@
 // Package write prints a graph as a StableHLO module with Shardy shardings, in the forms that JAX prints.
 //
-// It writes the program on whole tensors, with the layouts of its arguments, its results and its
-// constraints, and leaves the partitioning to XLA. It fails as [graph.Builder.Fail] does.
+// It writes the program on whole tensors, with the layouts of its arguments, its results, its constraints and its
+// products, and leaves the partitioning to XLA. It fails as [graph.Builder.Fail] does.
 package write
 
 import (
@@ -35,6 +35,10 @@ type module struct {
 
 	layouts map[*graph.Value]*mesh.Attr
 	meshes  []*mesh.Mesh
+	// unreduced marks the values that are written with their sums pending.
+	unreduced map[*graph.Value]bool
+	// functions is the text of those that main calls.
+	functions strings.Builder
 	// origin is the call that the ops being written come from.
 	origin graph.Origin
 	// locationAliases is the text that defines the locations so far, and locations what refers to each.
@@ -44,13 +48,13 @@ type module struct {
 	problems     []string
 	problemCodes map[string]int
 
-	lastName, lastChannel, constantBytes int
+	lastName, lastFunction, lastChannel, constantBytes int
 }
 
 // Module returns the text of a program. The ports leave out those that it adds after them: a result that says whether
 // a check has failed, and the random stream. Reserve may refuse the memory that the text takes.
 func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve func(bytes int64) error) string {
-	g = simplify.Graph(ctx, g)
+	g = simplify.Graph(ctx, withoutPipelines(ctx, g))
 	visibleResults := len(results)
 	if g.Draws {
 		stream := Port{Name: "random", mark: "tlua.random_stream = true"}
@@ -59,11 +63,14 @@ func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve
 		g.Params = append(g.Params[1:], g.Params[0])
 		g.Results = append(g.Results[1:], g.Results[0])
 	}
-	m := &module{ctx: ctx, reserve: reserve, locations: map[graph.Origin]string{}, problemCodes: map[string]int{}}
-	m.refusePipelines(g) // First, or the meshes of the stages would get the blame.
+	m := &module{
+		ctx: ctx, reserve: reserve,
+		unreduced: map[*graph.Value]bool{}, locations: map[graph.Origin]string{}, problemCodes: map[string]int{},
+	}
 	var layouts []*mesh.Attr
 	m.layouts, layouts = spmd.Layouts(ctx, g)
 	m.declareMeshes(g)
+	m.findUnreduced(g)
 
 	main := &block{module: m, indent: "    "}
 	inputs, arguments := main.parameters(g.Params, params)
@@ -83,31 +90,9 @@ func Module(ctx context.Context, g *graph.Graph, params, results []Port, reserve
 	for _, own := range m.meshes {
 		fmt.Fprintf(&text, "  sdy.mesh %s = %s\n", m.meshName(own), meshText(own))
 	}
-	fmt.Fprintf(&text, "  func.func public @main(%s) -> (%s) {\n%v  }\n}\n", arguments, returns, main)
+	fmt.Fprintf(&text, "  func.func public @main(%s) -> (%s) {\n%v  }\n", arguments, returns, main)
+	text.WriteString(m.functions.String() + "}\n")
 	return text.String()
-}
-
-func (m *module) refusePipelines(g *graph.Graph) {
-	m.eachNode(g, func(n *graph.Node) {
-		if graph.Is[graph.Staged](n.Op) {
-			m.fail("a pipeline cannot be exported, since XLA runs one program on every device; " +
-				"export the model without its stages")
-		}
-	})
-}
-
-// eachNode visits the nodes of g and of the graphs inside it, each as the origin of any failure.
-func (m *module) eachNode(g *graph.Graph, visit func(n *graph.Node)) {
-	for _, n := range g.Nodes {
-		m.origin = n.Origin
-		visit(n)
-		if nested, ok := n.Op.(graph.Nested); ok {
-			for _, region := range nested.Regions() {
-				m.eachNode(region, visit)
-			}
-		}
-	}
-	m.origin = graph.Origin{}
 }
 
 // parameters returns the arguments of main without their padding, and the text that declares them.

@@ -56,7 +56,7 @@ func (b *block) node(n *graph.Node, args []*operand) []*operand {
 	if slices.ContainsFunc(args, (*operand).isPerDevice) {
 		return b.onEachDevice(n, args)
 	}
-	return operands(b.compute(n, b.wholes(args)))
+	return operands(b.pinned(n, b.compute(n, b.wholes(args))))
 }
 
 // compute writes a node that only computes.
@@ -81,6 +81,9 @@ func (b *block) compute(n *graph.Node, args []value) []value {
 	composite, ok := n.Op.(graph.Composite)
 	if !ok {
 		b.fail("%s cannot be written as StableHLO", n.Op.Name())
+	}
+	if results := b.composite(n, composite, args); results != nil {
+		return results
 	}
 	return b.formula(n, composite, args)
 }

@@ -24,7 +24,11 @@ func (m *module) declareMeshes(g *graph.Graph) {
 		}
 	}
 	declare(g.Params)
-	m.eachNode(g, func(n *graph.Node) { declare(n.Results) })
+	g.EachNode(func(n *graph.Node) {
+		m.origin = n.Origin
+		declare(n.Results)
+	})
+	m.origin = graph.Origin{}
 }
 
 // meshName returns the symbol of a mesh, which it declares if it is new.

@@ -44,8 +44,10 @@ var integerRules = map[string]rule{
 	"VORPS":   alike(armORR),
 	"VXORPS":  alike(armEOR),
 
-	"VPADDB": onLanes(armADD, 1), "VPADDW": onLanes(armADD, 2), "VPADDD": onLanes(armADD, 4), "VPADDQ": onLanes(armADD, 8),
-	"VPSUBB": onLanes(armSUB, 1), "VPSUBW": onLanes(armSUB, 2), "VPSUBD": onLanes(armSUB, 4), "VPSUBQ": onLanes(armSUB, 8),
+	"VPADDB": onLanes(armADD, 1), "VPADDW": onLanes(armADD, 2),
+	"VPADDD": onLanes(armADD, 4), "VPADDQ": onLanes(armADD, 8),
+	"VPSUBB": onLanes(armSUB, 1), "VPSUBW": onLanes(armSUB, 2),
+	"VPSUBD": onLanes(armSUB, 4), "VPSUBQ": onLanes(armSUB, 8),
 
 	"VPMAXSB": onLanes(armSMAX, 1), "VPMAXSW": onLanes(armSMAX, 2), "VPMAXSD": onLanes(armSMAX, 4),
 	"VPMINSB": onLanes(armSMIN, 1), "VPMINSW": onLanes(armSMIN, 2), "VPMINSD": onLanes(armSMIN, 4),

@@ -62,11 +62,12 @@ func mapInParallel(ctx context.Context, workers []*Module, name, file string, va
 	return cmp.Or(ctx.Err(), cmp.Or(failures...))
 }
 
-// prices is the helper that gives a search the figures for its bounds. It takes a backend, a dtype and a version of
-// FlashAttention. It returns a device's capacity, the seconds of one flop or byte, and two functions for seconds:
-// product(rows, depth, columns) and collective(kind, bytes, devices, stride).
+// prices is the helper that gives a search the figures for its bounds. It takes a backend, a dtype, a version of
+// FlashAttention and whether the load is sustained. It returns a device's capacity, the seconds of one flop or byte,
+// and two functions for seconds: product(rows, depth, columns) and collective(kind, bytes, devices, stride).
 func prices(c call) int {
-	backend, kernel := c.arg(1, "backend").backend(), sim.Kernel{DType: c.arg(2, "dtype").dtype(), Flash: c.CheckInt(3)}
+	backend := c.arg(1, "backend").backend()
+	kernel := sim.Kernel{DType: c.arg(2, "dtype").dtype(), Flash: c.CheckInt(3), Sustained: c.CheckBool(4)}
 	model, floor := backend.Model, hardware.Floor{Backend: backend, Kernel: kernel}
 	defer c.raiseBadPrice()
 	productSeconds := floor.Products()

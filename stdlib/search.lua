@@ -75,7 +75,7 @@ end
 -- What a device has left for the framework's allocator.
 local function capacity_of(settings)
   local spec = settings.backend:spec()
-  return spec.memory - math.max(spec.runtime_memory, settings.switches.runtime_bytes)
+  return spec.memory - spec.runtime_memory
 end
 
 -- Returns the fastest leaves, and a text to show in place of their table or after it.

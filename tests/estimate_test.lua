@@ -23,8 +23,10 @@ test.case("arithmetic, state and traffic are those of the textbook", function(t)
   local flops = 6 * tokens * (LAYER_WEIGHTS + 4096 * 128256) + 32 * 6 * tokens * 4096 * 4096
   t:close({ r.mfu, r.tokens_per_second }, { flops / 8 / 989e12 / r.step_seconds, tokens / r.step_seconds },
     { rtol = 1e-3 })
-  t:close({ r.memory.parameters, r.memory.gradients, r.memory.optimizer }, { WEIGHTS / 2, WEIGHTS / 2, WEIGHTS },
-    { rtol = 1e-3 })
+  -- The peak is in the loss, with the head's piece in bf16, two buckets of gathered weights, and its whole gradient.
+  local head = 2 * 4096 * 128256
+  t:close({ r.memory.parameters, r.memory.gradients, r.memory.optimizer },
+    { WEIGHTS / 2 + head / 8 + 2 * head, WEIGHTS / 2 + head, WEIGHTS }, { rtol = 1e-3 })
   -- Each of two micro-batches has two all-gathers and a reduce-scatter. The backward pass needs no embedding table.
   t:close(bytes_over(r, "fsdp"), 2 * 7 / 8 * 2 * (3 * WEIGHTS - 4096 * 128256), { rtol = 1e-3 })
   t:equal({ r.settings.fsdp, r.settings.tp, r.settings.backend, r.fits }, { 8, 1, "h100_8", true })

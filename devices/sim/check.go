@@ -39,6 +39,7 @@ func (c Chip) Check() error {
 		{"flops_int8", c.FlopsInt8, peak},
 		{"flops_fp4", c.FlopsFP4, peak},
 		{"narrow_efficiency", c.NarrowEfficiency, share},
+		{"sustained_efficiency", c.SustainedEfficiency, share},
 		{"matmul_efficiency", c.MatmulEfficiency, efficiency},
 		{"attention_efficiency", slices.Min(c.AttentionEfficiency[:]), efficiency},
 		{"attention_efficiency", slices.Max(c.AttentionEfficiency[:]), efficiency},

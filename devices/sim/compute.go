@@ -58,6 +58,9 @@ func (c *Cluster) vectorSeconds(k Kernel) float64 {
 func (c *Cluster) roofline(k Kernel, arithmetic float64) float64 {
 	efficiency := max(c.chip.StreamEfficiency, c.chip.MemoryEfficiency)
 	memory := k.Bytes / (c.spec.MemoryBandwidth * efficiency)
+	if k.Sustained {
+		arithmetic /= cmp.Or(c.chip.SustainedEfficiency, 1)
+	}
 	return max(memory, arithmetic) + c.chip.Unhidden*min(memory, arithmetic)
 }
 

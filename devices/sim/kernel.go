@@ -18,6 +18,8 @@ type Kernel struct {
 	Bytes float64
 	// Flash is the generation of FlashAttention that the framework has, from 1 to 3, or 0 for the best there is.
 	Flash int
+	// Sustained says that the device has long been busy, as in training.
+	Sustained bool
 }
 
 // Format is the arithmetic that the kernel asks for: that of its dtype, unless its precision is coarser.

@@ -8,7 +8,7 @@ import (
 // Floor gives the least that kernels take on a backend. A search prunes by it, so it must never be too high.
 type Floor struct {
 	Backend *Backend
-	// Kernel has the dtype, the precision and the generation of FlashAttention that all the kernels have.
+	// Kernel has the dtype, the precision, the generation of FlashAttention and the load that all the kernels have.
 	Kernel sim.Kernel
 }
 

@@ -9,8 +9,18 @@ type Stack struct {
 	Eager bool `json:"eager"`
 	// Dispatch is the seconds that the host needs to launch a kernel. It runs ahead of the device.
 	Dispatch float64 `json:"dispatch"`
+	// ExposedDispatch is the share of that which a device waits for all the same, since the host stops to read results.
+	ExposedDispatch float64 `json:"exposed_dispatch"`
+	// LaunchEachExpert launches a grouped matmul once for each expert, as Transformer Engine does.
+	LaunchEachExpert bool `json:"launch_each_expert"`
 	// Handover is the seconds that the host delays a stage of a pipeline before each forward or backward pass.
 	Handover float64 `json:"handover"`
+	// Sustained runs the chips at the rate that they can keep up for hours.
+	Sustained bool `json:"sustained"`
+	// FusedRounding has the kernel that makes a factor round it to fp8 or fp4 too, at no cost.
+	FusedRounding bool `json:"fused_rounding"`
+	// IndexingCost is how many more passes over the rows that it moves a gather or a scatter costs.
+	IndexingCost float64 `json:"indexing_cost"`
 	// Flash is the generation of FlashAttention, from 1 to 3. Zero is the best that the chip has.
 	Flash int `json:"flash"`
 	// BalanceAttention splits a sequence in zigzag order, so that a causal mask leaves each device the same work.
@@ -32,16 +42,22 @@ type Stack struct {
 	// Copies is how often a layer's weights or gradients are copied or cast on their way through a collective.
 	Copies float64 `json:"copies"`
 
-	// Fragmentation is what the allocator holds and cannot use, as a share of the tensors that a step makes and frees.
+	// NarrowActivations keeps in fp8 or fp4 the activations that only products in that format read again.
+	NarrowActivations bool `json:"narrow_activations"`
+	// Buckets holds all of a layer's gathered weights and unreduced gradients at once, with those of its neighbour.
+	Buckets bool `json:"buckets"`
+	// GradientBuckets keeps a second copy of a pipeline's gradients in the dtype of its weights, as PyTorch's DDP does.
+	GradientBuckets bool `json:"gradient_buckets"`
+	// CachingAllocator keeps the blocks that were freed, as PyTorch's does, and does not lay memory out in advance.
+	CachingAllocator bool `json:"caching_allocator"`
+	// Fragmentation is what the allocator holds and cannot use, as a share of the activations and temporaries.
 	Fragmentation float64 `json:"fragmentation"`
-	// RuntimeBytes is what the driver, the kernels' code and the collectives' buffers take outside the allocator.
-	RuntimeBytes float64 `json:"runtime_bytes"`
-}
 
-// Reserved is what the allocator takes from a device for a peak of live bytes. Those that last from one step to the
-// next, such as the weights, leave no gaps.
-func (s Stack) Reserved(peak, lasting int64) int64 {
-	return peak + int64(s.Fragmentation*float64(peak-lasting))
+	// These keep parts of a pipeline's training step in the host's memory. The weights take their gradients and the
+	// optimiser's state with them.
+	OffloadOptimizer   bool `json:"offload_optimizer"`
+	OffloadWeights     bool `json:"offload_weights"`
+	OffloadActivations bool `json:"offload_activations"`
 }
 
 // Compiled returns the stack of a compiler that hides what it can without cutting up kernels.
@@ -55,12 +71,14 @@ func (s Stack) Check() error {
 	switch {
 	case !upTo(s.Dispatch, 1) || !upTo(s.Handover, 1):
 		return fmt.Errorf("dispatch and handover must be from 0 to 1 second, got %v and %v", s.Dispatch, s.Handover)
+	case !upTo(s.ExposedDispatch, 1):
+		return fmt.Errorf("exposed_dispatch must be from 0 to 1, got %v", s.ExposedDispatch)
 	case !upTo(s.Copies, 100):
 		return fmt.Errorf("copies must be from 0 to 100, got %v", s.Copies)
+	case !upTo(s.IndexingCost, 100):
+		return fmt.Errorf("indexing_cost must be from 0 to 100, got %v", s.IndexingCost)
 	case !upTo(s.Fragmentation, 10):
 		return fmt.Errorf("fragmentation must be from 0 to 10, got %v", s.Fragmentation)
-	case !upTo(s.RuntimeBytes, 1e12):
-		return fmt.Errorf("runtime_bytes must be from 0 to 1e12, got %v", s.RuntimeBytes)
 	case s.Flash < 0 || s.Flash > 3:
 		return fmt.Errorf("flash must be from 0 to 3, got %d", s.Flash)
 	}

@@ -1,97 +1,156 @@
 -- Compares estimates with the published training runs of runs.json.
+local constants = require "constants"
 local runs = {}
+
+---@class Run
+---@field name string
+---@field source string
+---@field stack string The name of the one that it is like.
+---@field cluster table
+---@field settings EstimateSettings
+---@field step_seconds? number
+---@field peak_bytes? integer
+---@field reserved_bytes? integer
+---@field assumed? string[] The settings that its source does not state.
+---@field more_memory? string Why it had room that its settings do not show.
+
+---What may have been measured.
+runs.FIGURES = { "step_seconds", "peak_bytes", "reserved_bytes" }
 
 -- Fewer measured layouts than this say little about a ranking.
 local MIN_LAYOUTS = 3
 
----Every run, with its `group` and its `number` in that.
----@return table[]
+---The path of a file, from this folder.
+---@param name string
+---@return string
+function runs.path(name) return debug.getinfo(1, "S").source:match("^@?(.-)[^/\\]*$") .. name end
+
+---@return Run[] runs
+---@return string[] sources
 function runs.load()
-  local path = debug.getinfo(1, "S").source:match("^@?(.*)%.lua$") .. ".json"
-  local all = {}
-  for _, group in ipairs(tl.json.load(path)) do
-    for number, run in ipairs(group.runs) do
-      run.group, run.number = group.group, number
+  local all, sources = {}, {}
+  for i, group in ipairs(tl.json.load(runs.path("runs.json"))) do
+    sources[i] = group.source
+    for _, run in ipairs(group.runs) do
+      local stack = run.settings.stack
+      run.source, run.stack = group.source, type(stack) == "table" and stack.like or stack
       table.insert(all, run)
     end
+  end
+  return all, sources
+end
+
+---The values of the constants by name: those fitted to `all` runs, and by source those fitted `without` it.
+---@return { all: table<string, number>, without: table<string, table<string, number>> }
+function runs.fitted() return tl.json.load(runs.path("fitted.json")) end
+
+---A table with the fields of some others. The later win.
+---@param ... table
+---@return table
+function runs.merged(...)
+  local all = {}
+  for _, part in ipairs { ... } do
+    for key, value in pairs(part) do all[key] = value end
   end
   return all
 end
 
-local function copy(original)
-  local copied = {}
-  for key, value in pairs(original) do copied[key] = value end
-  return copied
-end
+local merged, chips_defined = runs.merged, 0
 
----The predicted time of a run over the measured one.
----@param run table
----@param chip? string in place of its own
----@param stack? table in place of its own
----@return number
-function runs.ratio(run, chip, stack)
-  local cluster, settings = copy(run.cluster), copy(run.settings)
-  cluster.chip = chip or cluster.chip
-  settings.stack = stack or settings.stack
-  settings.backend, settings.advice = tl.cluster(cluster), false
-  return tl.estimate(settings).step_seconds / run.step_seconds
-end
-
--- Sorts runs into sets by a name. Each set has its `name`, and lists its runs' `measured` times and `ratio`s.
-local function grouped(list, ratios, name_of)
-  local sets, by_name = {}, {}
-  for i, run in ipairs(list) do
-    local name = name_of(run)
-    if not by_name[name] then
-      by_name[name] = { name = name }
-      table.insert(sets, by_name[name])
-    end
-    table.insert(by_name[name], { measured = run.step_seconds, ratio = ratios[i] })
+---@param run Run
+---@param values? table<string, number> of the constants; tlua's own by default
+---@return Report
+function runs.estimate(run, values)
+  local cluster, settings = merged(run.cluster), merged(run.settings, { advice = false })
+  if values then
+    local fields, switches = constants.apply(run, values)
+    chips_defined = chips_defined + 1
+    cluster.chip = "fitted" .. chips_defined
+    tl.define_chip(cluster.chip, merged(fields, { like = run.cluster.chip }))
+    settings.stack = merged(switches, type(settings.stack) == "table" and settings.stack or { like = run.stack })
   end
-  return sets
+  settings.backend = tl.cluster(cluster)
+  return tl.estimate(settings)
 end
 
----Lists, for each group, its `count` of runs and their `mean` and `worst` error in percent.
----@param list table[] runs
----@param ratios number[]
----@return table[] groups
----@return number mean over the groups
-function runs.errors(list, ratios)
-  local groups, sum_of_means = {}, 0
-  for i, set in ipairs(grouped(list, ratios, function(run) return run.group end)) do
-    local sum, worst = 0, 0
-    for _, run in ipairs(set) do
-      local percent = 100 * math.abs(run.ratio - 1)
-      sum = sum + percent
-      worst = math.max(worst, percent)
+---@class Outcome
+---@field run Run
+---@field ratios table<string, number> Of each predicted figure to the measured one.
+---@field fits boolean
+
+---As `estimate`, but keeps only what is compared.
+---@param run Run
+---@param values? table<string, number>
+---@return Outcome
+function runs.compare(run, values)
+  local report, ratios = runs.estimate(run, values), {}
+  for _, figure in ipairs(runs.FIGURES) do ratios[figure] = run[figure] and report[figure] / run[figure] end
+  return { run = run, ratios = ratios, fits = report.fits }
+end
+
+---The errors of a figure in percent, over the runs that measured it.
+---@param outcomes Outcome[]
+---@param figure string
+---@param source? string all by default
+---@return { count: integer, mean: number, worst: number }
+function runs.errors(outcomes, figure, source)
+  local count, sum, worst = 0, 0, 0
+  for _, outcome in ipairs(outcomes) do
+    local ratio = outcome.ratios[figure]
+    if ratio and (not source or outcome.run.source == source) then
+      local percent = 100 * math.abs(ratio - 1)
+      count, sum, worst = count + 1, sum + percent, math.max(worst, percent)
     end
-    groups[i] = { name = set.name, count = #set, mean = sum / #set, worst = worst }
-    sum_of_means = sum_of_means + groups[i].mean
   end
-  return groups, sum_of_means / #groups
+  return { count = count, mean = sum / count, worst = worst }
+end
+
+---Every run did fit. This counts the false alarms, among those that had no more room than their settings show.
+---@param outcomes Outcome[]
+---@return integer count
+---@return integer refused those predicted not to fit
+function runs.refusals(outcomes)
+  local count, refused = 0, 0
+  for _, outcome in ipairs(outcomes) do
+    if not outcome.run.more_memory then count, refused = count + 1, refused + (outcome.fits and 0 or 1) end
+  end
+  return count, refused
 end
 
 local function workload_of(run)
   local settings, cluster = run.settings, run.cluster
-  return ("%s, %d layers of %d, %d %s, batch %d of %d"):format(run.group, settings.model.layers, settings.model.hidden,
+  local model = settings.model
+  if type(model) == "table" then model = ("%d layers of %d"):format(model.layers, model.hidden) end
+  return ("%s, %s in %s, %d %s, batch %d of %d"):format(run.source, model, settings.matmul_dtype or "16 bits",
     cluster.devices, cluster.chip, settings.global_batch, settings.seq)
 end
 
----Lists each model, cluster and batch that was measured in several layouts. `regret` is how many percent longer
----the layout with the best prediction took than the fastest.
----@param list table[] runs
----@param ratios number[]
+---Lists each model, cluster and batch that was timed in several layouts. `regret` is how many percent longer the
+---layout with the best prediction took than the fastest.
+---@param outcomes Outcome[]
 ---@return { name: string, count: integer, regret: number }[]
-function runs.rankings(list, ratios)
+function runs.rankings(outcomes)
+  local workloads, by_name = {}, {}
+  for _, outcome in ipairs(outcomes) do
+    local name, measured = workload_of(outcome.run), outcome.run.step_seconds
+    if measured then
+      if not by_name[name] then
+        by_name[name] = { name = name }
+        table.insert(workloads, by_name[name])
+      end
+      table.insert(by_name[name], { measured = measured, predicted = measured * outcome.ratios.step_seconds })
+    end
+  end
   local rankings = {}
-  for _, set in ipairs(grouped(list, ratios, workload_of)) do
-    local fastest, ranked_first = set[1], set[1]
-    for _, run in ipairs(set) do
-      if run.measured < fastest.measured then fastest = run end
-      if run.ratio * run.measured < ranked_first.ratio * ranked_first.measured then ranked_first = run end
+  for _, layouts in ipairs(workloads) do
+    local fastest, ranked_first = layouts[1], layouts[1]
+    for _, layout in ipairs(layouts) do
+      if layout.measured < fastest.measured then fastest = layout end
+      if layout.predicted < ranked_first.predicted then ranked_first = layout end
     end
     local regret = 100 * (ranked_first.measured / fastest.measured - 1)
-    if #set >= MIN_LAYOUTS then table.insert(rankings, { name = set.name, count = #set, regret = regret }) end
+    local ranking = { name = layouts.name, count = #layouts, regret = regret }
+    if #layouts >= MIN_LAYOUTS then table.insert(rankings, ranking) end
   end
   return rankings
 end

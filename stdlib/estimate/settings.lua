@@ -13,7 +13,7 @@ local DEFAULTS = {
   dp = 1, fsdp = 1, tp = 1, pp = 1, cp = 1, ep = 1, expert_tp = false, interleave = 1, schedule = "1f1b",
   sequence_parallel = true, recompute = "none", flash_attention = true, dtype = "bf16", stack = false,
   matmul_dtype = false, optimizer = "adamw", lora_rank = false, lora_targets = false, quantize = false,
-  tokens = false, advice = true,
+  offload = false, tokens = false, advice = true,
 }
 
 local COUNTS = { "seq", "global_batch", "micro_batch", "dp", "fsdp", "tp", "pp", "cp", "ep", "interleave" }
@@ -28,6 +28,7 @@ local CHOICES = {
   optimizer = helpers.sorted_keys(optimizers),
   lora_targets = { "attention", "all" },
   quantize = { "int8", "int4" },
+  offload = { "optimizer", "weights", "activations", "all" },
   schedule = { "1f1b", "gpipe", "zero_bubble", "dualpipe" },
 }
 
@@ -134,6 +135,13 @@ function exports.split_problem(settings)
     or experts_problem(settings)
 end
 
+-- The simulator does the offloading, so that the program is the same with and without it.
+local function choose_offloading(settings)
+  for _, what in ipairs { "optimizer", "weights", "activations" } do
+    settings.simulator["offload_" .. what] = settings.offload == what or settings.offload == "all"
+  end
+end
+
 ---Checks each setting by itself. It adds the model's `config`, its `definition` and its count of `experts`, all the
 ---`switches` of the stack, and those of them that are for the `simulator`.
 ---@param given EstimateSettings
@@ -154,10 +162,11 @@ function exports.read(given)
   prediction.add(settings.definition, settings.lora_rank and {} or settings.config) -- Fine-tuning does without.
   settings.experts, settings.tp_problem = model.experts(settings.definition), model.split_checker(settings.definition)
   settings.switches, settings.simulator = read_stack(settings.stack)
+  choose_offloading(settings)
   return settings
 end
 
--- Which of the data-parallel axes split the f32 weights and the optimiser's state, and how often the weights are gathered.
+-- Which data-parallel axes split the f32 weights and the optimiser's state, and how often the weights are gathered.
 local function choose_sharding(settings)
   local switches = settings.switches
   local is_fully_sharded = settings.fsdp > 1 or switches.shard_over_context and settings.cp > 1

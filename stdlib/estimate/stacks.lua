@@ -4,11 +4,16 @@ local _, host = ...
 local check, merged = host.load("arguments/check"), host.load("common/helpers").merged
 local losses = host.load("estimate/losses")
 
--- The switches of tl.simulate, which docs/simulation.md describes, with their defaults.
+-- The switches of tl.simulate, which docs/simulation.md describes, with their defaults in an estimate.
 local SIMULATOR_SWITCHES = {
   eager = false,
   dispatch = 0,
+  exposed_dispatch = 0,
+  launch_each_expert = false,
   handover = 0,
+  sustained = true,
+  fused_rounding = false,
+  indexing_cost = 0,
   flash = 0,
   balance_attention = true,
   overlap_gathers = true,
@@ -18,8 +23,11 @@ local SIMULATOR_SWITCHES = {
   overlap_sends = true,
   overlap_all_to_all = false,
   copies = 0,
+  narrow_activations = false,
+  buckets = false,
+  gradient_buckets = false,
+  caching_allocator = false,
   fragmentation = 0,
-  runtime_bytes = 0,
 }
 
 -- The switches that change the program that is traced.
@@ -62,48 +70,52 @@ end
 
 local SELECTIVE = { attention = true, products = true, alternate = true }
 
--- The seconds to launch a kernel: a round figure for PyTorch, which matters only where kernels are very short.
-local DISPATCH = 20e-6
+-- These are fitted to published runs. They are copied from scripts/fit/fitted.json, and a test there compares them.
+local DISPATCH = 39e-6
+local DEEPSPEED_DISPATCH = 114e-6
+local NANOTRON_DISPATCH = 57.7e-6
+local EXPOSED_DISPATCH = 0.136
+local HANDOVER = 139e-6
+local FSDP_COPIES = 3.65
+local FSDP2_COPIES = 4.62
+local FRAGMENTATION = 0.0825
+local XLA_INDEXING = 23.3
 
--- These four are fitted to published runs, by scripts/fit.
-local SLOW_DISPATCH = 114e-6
-local HANDOVER = 200e-6
-local OVERLAPPED_HANDOVER = 790e-6
-local FSDP_COPIES = 5.4
+local PYTORCH = {
+  dispatch = DISPATCH, exposed_dispatch = EXPOSED_DISPATCH, handover = HANDOVER,
+  buckets = true, caching_allocator = true, fragmentation = FRAGMENTATION,
+}
+local MEGATRON = merged(PYTORCH, { loss = "wide", wide_gradients = false, recompute_tail = true })
+local EARLY_MEGATRON = merged(MEGATRON, {
+  flash = 1, dropout = 0.1, overlap_gathers = false, overlap_gradients = false, overlap_sends = false,
+})
+local TRANSFORMER_ENGINE = {
+  overlap_products = true, fused_rounding = true, narrow_activations = true, launch_each_expert = true,
+}
+local TORCHTITAN = merged(PYTORCH, {
+  flash = 2, copies = FSDP2_COPIES, shard_over_context = true, fused_qkv = false, loss = "unfused",
+  selective = "alternate", deduplicate_tokens = true,
+})
 
 local STACKS = {
-  megatron = {
-    loss = "wide",
-    dispatch = DISPATCH, handover = OVERLAPPED_HANDOVER, overlap_products = true, wide_gradients = false,
-    shard_optimizer = true, recompute_tail = true, deduplicate_tokens = true, overlap_all_to_all = true,
+  megatron = merged(MEGATRON, TRANSFORMER_ENGINE, {
+    shard_optimizer = true, deduplicate_tokens = true, overlap_all_to_all = true,
+  }),
+  megatron_2022 = EARLY_MEGATRON,
+  megatron_deepspeed = merged(EARLY_MEGATRON, { dispatch = DEEPSPEED_DISPATCH, overlap_activations = false }),
+  llm_foundry = merged(PYTORCH, {
+    eager = true, flash = 1, copies = FSDP_COPIES, wide_gradients = false, recompute_tail = true,
+  }),
+  nanotron = merged(PYTORCH, {
+    eager = true, dispatch = NANOTRON_DISPATCH, flash = 2, overlap_gathers = false, overlap_gradients = false,
+    shard_optimizer = true, gradient_buckets = true, fused_activations = false, loss = "wide", recompute_tail = true,
+  }),
+  torchtitan = merged(TORCHTITAN, { eager = true, fused_norms = false, fused_activations = false }),
+  torchtitan_compiled = TORCHTITAN,
+  maxtext = {
+    overlap_products = true, indexing_cost = XLA_INDEXING, split_activations = true, shard_over_context = true,
+    fused_qkv = false, selective = "products",
   },
-  megatron_2022 = {
-    dispatch = DISPATCH, handover = HANDOVER, flash = 1, dropout = 0.1, wide_gradients = false, recompute_tail = true,
-    overlap_gathers = false, overlap_gradients = false, overlap_sends = false,
-  },
-  megatron_deepspeed = {
-    dispatch = SLOW_DISPATCH, handover = HANDOVER, flash = 1, dropout = 0.1, wide_gradients = false,
-    recompute_tail = true, overlap_gathers = false, overlap_gradients = false, overlap_activations = false,
-    overlap_sends = false,
-  },
-  llm_foundry = {
-    eager = true, dispatch = DISPATCH, flash = 1, copies = FSDP_COPIES, wide_gradients = false, recompute_tail = true,
-  },
-  torchtitan = {
-    loss = "unfused", shard_over_context = true, fused_activations = false,
-    eager = true, dispatch = DISPATCH, flash = 2, copies = FSDP_COPIES, fused_qkv = false, fused_norms = false,
-    selective = "alternate", deduplicate_tokens = true,
-  },
-  nanotron = {
-    eager = true, dispatch = 50e-6, flash = 2, loss = "unfused", shard_optimizer = true, fused_activations = false,
-    overlap_gathers = false, recompute_tail = true,
-  },
-  torchtitan_compiled = {
-    loss = "unfused", shard_over_context = true,
-    dispatch = DISPATCH, flash = 2, copies = FSDP_COPIES, fused_qkv = false, selective = "alternate",
-    deduplicate_tokens = true,
-  },
-  maxtext = { overlap_products = true, split_activations = true, fused_qkv = false, selective = "products" },
 }
 
 local function switches_of(name)

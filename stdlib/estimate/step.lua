@@ -9,7 +9,8 @@ local mesh_of, experts_hook = host.load("estimate/mesh"), host.load("estimate/ex
 local merged, stand_ins = host.load("common/helpers").merged, host.load("estimate/stand_ins")
 
 local function recomputes_layers(settings)
-  return settings.recompute == "full" or settings.recompute == "selective" and settings.switches.selective ~= "attention"
+  if settings.recompute == "selective" then return settings.switches.selective ~= "attention" end
+  return settings.recompute == "full"
 end
 
 local function hooks_of(settings, pipe, mesh_axes)
@@ -60,13 +61,25 @@ local function with_recomputation(settings, layer)
   end)
 end
 
-local mean_loss = tl.scope("loss", function(loss, logits, labels) return (loss(logits, labels):mean()) end)
+-- The mean cross-entropy, as the stack computes it. Tensor parallelism splits the vocabulary.
+local function loss_of(settings, mesh, mesh_axes)
+  local tensor_axes = {}
+  for _, axis in ipairs(mesh_axes) do
+    if axis.degree == "tp" then table.insert(tensor_axes, axis.name) end
+  end
+  local split = tl.dist_attr { mesh = mesh, dims_mapping = { tensor_axes } }
+  return tl.scope("loss", function(logits, labels)
+    local vocabulary = tl.arange(logits:size(-1))
+    if settings.tp > 1 then vocabulary = vocabulary:shard(split) end
+    return (losses[settings.switches.loss](logits, labels, vocabulary):mean())
+  end)
+end
 
 -- The functions of the parts. Each hands on the residual stream `x`, and what the blocks have `shared`.
-local function part_functions(settings, get_hooks)
+local function part_functions(settings, on_mesh)
   local definition = settings.definition
   local function run(block, p, given, batch)
-    local constants = { hooks = get_hooks(), bidirectional = settings.config.causal == false, layer = 0 }
+    local constants = { hooks = on_mesh.hooks, bidirectional = settings.config.causal == false, layer = 0 }
     local pass = merged(passes.tensors(settings.seq, batch), constants, { shared = merged(given.shared) })
     return { x = block.forward(with_integer_tables(block, p), given.x, pass), shared = pass.shared }
   end
@@ -80,7 +93,7 @@ local function part_functions(settings, get_hooks)
     local total
     for _, x in ipairs(prediction.inputs_of_head(definition, p, given.x)) do
       local logits = run(definition.head, p, merged(given, { x = x }), batch).x
-      local loss = mean_loss(losses[settings.switches.loss], logits, labels)
+      local loss = on_mesh.loss(logits, labels)
       total = total and total + loss or loss
     end
     return total
@@ -118,12 +131,12 @@ end
 ---@return Report
 ---@return (Block|false)[] layers which layer each of the first parts of the report is
 return function(settings, timeline)
-  local hooks -- They need the pipeline, so they are made after it.
-  local functions = part_functions(settings, function() return hooks end)
+  local on_mesh = {} -- The hooks and the loss need the pipeline, so they are made after it.
+  local functions = part_functions(settings, on_mesh)
   local model, abstract, layers = parts_of(settings.definition, functions, settings)
   local mesh, recipes, mesh_axes = mesh_of(settings)
   local pipe = pipeline_of(settings, model, mesh, recipes)
-  hooks = hooks_of(settings, pipe, mesh_axes)
+  on_mesh.hooks, on_mesh.loss = hooks_of(settings, pipe, mesh_axes), loss_of(settings, pipe.mesh, mesh_axes)
 
   splits.declare(settings.definition)
   local tokens = pipe:batch(tl.abstract({ settings.global_batch, settings.seq }, "i32"))

@@ -71,7 +71,7 @@ end
 ---@param settings table from `read` in estimate/settings.lua
 ---@return Prices
 return function(settings)
-  local rates = host.prices(settings.backend, settings.dtype, settings.simulator.flash)
+  local rates = host.prices(settings.backend, settings.dtype, settings.simulator.flash, settings.simulator.sustained)
   if not settings.flash_attention then rates.attention_flop = 2 * rates.product_flop end -- It computes what is masked.
   local element_bytes, narrow = settings.dtype == "f32" and 4 or 2, settings.matmul_dtype
   local peaks = settings.backend:spec().flops

@@ -63,6 +63,7 @@ func categorize(ctx context.Context, g *graph.Graph, o Options) categories {
 		}
 	}
 	if len(c) > 0 {
+		c.markFrozenWeights(ctx, g)
 		c.markParameterCopies(ctx, g)
 		c.markGradients(ctx, g, nil)
 		c.markGradientTerms(ctx, g)
@@ -84,6 +85,24 @@ func isCopy(n *graph.Node) bool {
 		return true
 	}
 	return n.Cost().Class == hardware.Reindexing && !n.Results[0].IsCheap()
+}
+
+// markFrozenWeights marks the arguments that the parts of a pipeline take besides the batch, trained or not.
+func (c categories) markFrozenWeights(ctx context.Context, g *graph.Graph) {
+	for _, n := range graph.Each(ctx, g.Nodes) {
+		o, isPipeline := n.Op.(pipeline.Op)
+		if !isPipeline {
+			continue
+		}
+		for _, v := range n.Args[o.Source.Inputs:] {
+			for v.Node != nil && isCopy(v.Node) {
+				v = v.Node.Args[0]
+			}
+			if v.Node == nil && slices.Contains(graph.Visible(g, g.Params), v) {
+				c[v] = parameter
+			}
+		}
+	}
 }
 
 // markParameterCopies marks the gathered and cast copies of parameters, in g and in the graphs inside it.

@@ -67,7 +67,10 @@ func (s *simulation) execute(g *graph.Graph, devices []device, path CriticalPath
 			t.waitUntil(t.values[v].ready, t.values[v].producer)
 		}
 		hostSeconds := float64(e.launches) * s.Stack.Dispatch // The host runs ahead, so only its total counts.
-		t.waitForHost(hostSeconds)
+		t.waitForHost(max(hostSeconds, t.clock+s.Stack.ExposedDispatch*hostSeconds))
+		if e.isProgram() && s.offloadsUpdate() {
+			e.runOffloadedUpdate(t)
+		}
 	}
 	return e
 }

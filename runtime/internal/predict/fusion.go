@@ -157,9 +157,12 @@ func (k Kernels) epilogueOf(n *graph.Node, reads []*graph.Value) *graph.Value {
 
 // Reusable lists the stored values whose memory a node may overwrite, if nothing reads them later. For a loop, that is
 // the initial state that it reads in no other way. For an elementwise kernel, it is each input with the same blocks
-// as its result.
+// as its result. Without a compiler, a backward pass overwrites nothing.
 func (k Kernels) Reusable(n *graph.Node) (values []*graph.Value) {
 	if n.Cost().Class == hardware.Elementwise {
+		if k.eager && n.Origin.Backward {
+			return nil
+		}
 		result := n.Results[0]
 		return list.Filter(k.reads(n.Args), func(v *graph.Value) bool { return sameBlocks(v, result) })
 	}

@@ -1,6 +1,8 @@
 package predict
 
 import (
+	"slices"
+
 	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
 )
@@ -25,7 +27,7 @@ func (e *execution) runKernel(n *graph.Node) {
 	}
 	matmul := e.fusion.epilogueOf(n, w.reads)
 	if matmul == nil {
-		e.launches++
+		e.launches += e.launchesOf(n)
 	}
 	timedBytes := int64(-1) // Devices with blocks of one size take the same time.
 	for _, t := range e.timelines {
@@ -50,4 +52,17 @@ func (e *execution) runKernel(n *graph.Node) {
 		e.produce(t, n.Results, output)
 		e.recordKernel(t, n, position, start)
 	}
+}
+
+// launchesOf is how many kernels the host launches for a node. A product of a stack of weights, or the one that gives
+// their gradient, is a grouped matmul.
+func (s *simulation) launchesOf(n *graph.Node) int {
+	if !s.Stack.LaunchEachExpert || n.Cost().Class != sim.Matrix {
+		return 1
+	}
+	isWeight := func(v *graph.Value) bool { return s.categories[v] == parameter }
+	if isGrouped := slices.ContainsFunc(n.Args, isWeight) || s.categories[n.Results[0]] == gradient; !isGrouped {
+		return 1
+	}
+	return max(n.LocalCost(0).Product.Batch, 1)
 }

@@ -27,7 +27,7 @@ func (s *simulation) lane(t *timeline, u memoryUsage, meshes []*mesh.Mesh) repor
 		Events:        t.events,
 		Memory:        s.memoryCurve(t, u),
 		PeakBytes:     peak.Bytes,
-		ReservedBytes: s.Stack.Reserved(peak.Bytes, peak.Given),
+		ReservedBytes: s.reserved(peak),
 		Largest:       peak.Owners(true),
 	}
 }

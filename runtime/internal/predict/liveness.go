@@ -162,5 +162,5 @@ func (s *simulation) regionBuffers(g *graph.Graph, consumed []*graph.Value) []*b
 		}
 		needsCopy[v] = true
 	}
-	return buffers
+	return s.withBuckets(g, buffers)
 }

@@ -54,6 +54,7 @@ func larger(a, b []allocation) []allocation {
 // Peak is the part of [Run] that predicts memory.
 func Peak(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Options) HighWater {
 	s := newSimulation(ctx, g, backend, o)
+	s.classifyValues()
 	_, devices := s.representatives()
 	return s.highWater(s.memoryUsages(devices))
 }
@@ -69,10 +70,16 @@ type memoryUsage struct {
 	peakStep        int
 }
 
+// classifyValues finds what the values of the program are for, and which of them are offloaded.
+func (s *simulation) classifyValues() {
+	s.categories = categorize(s.ctx, s.program, s.Options)
+	s.onHost = s.hostValues()
+}
+
 // memoryUsages returns the usage of each device over the whole program.
 func (s *simulation) memoryUsages(devices []device) []memoryUsage {
-	s.categories = categorize(s.ctx, s.program, s.Options)
-	buffers := s.ownBuffers(s.program, s.Donated)
+	buffers := append(s.ownBuffers(s.program, s.Donated), s.gradientBuckets()...)
+	buffers = slices.DeleteFunc(buffers, func(b *buffer) bool { return s.onHost[b.value] })
 	return list.Map(devices, func(d device) memoryUsage { return s.memoryUsage(s.program, buffers, d) })
 }
 

@@ -115,7 +115,12 @@ func (p *pipelineRun) timeChunk(chunk int, phase pipeline.Phase) {
 	}
 	for _, run := range p.Work(chunk, phase) {
 		r := p.Routine(run.Part, phase)
-		add(p.stageGraph(r.Graph, firstOperand(r, p.Parts[run.Part]), r.Gives), run.Layers)
+		isNew := p.executed[r.Graph] == nil
+		layer := p.stageGraph(r.Graph, firstOperand(r, p.Parts[run.Part]), r.Gives)
+		if isNew {
+			p.runHostTraffic(layer.execution, run.Part, phase)
+		}
+		add(layer, run.Layers)
 		if phase == pipeline.Forward {
 			p.stages[stage].layers += run.Layers
 		}

@@ -82,7 +82,7 @@ func (s *simulation) footprint(o pipeline.Op, chunk int, d device) (f footprint)
 			if phase == pipeline.Forward {
 				return nil
 			}
-			return keptActivations(o, part, phase-1, layers, d)
+			return s.keptActivations(o, part, phase-1, layers, d)
 		}
 		var pending, left []allocation
 		for _, run := range o.Work(chunk, phase) {
@@ -95,8 +95,8 @@ func (s *simulation) footprint(o pipeline.Op, chunk int, d device) (f footprint)
 			ofLaterLayers, ofLayer := leftBy(run.Part, run.Layers-1), s.layerPeak(o, run.Part, phase, d)
 			pending = pending[len(ofLaterLayers):]
 			peak.raiseTo(left, pending, ofLaterLayers, ofLayer)
-			peak.raiseTo(left, pending, keptActivations(o, run.Part, phase, run.Layers-1, d), ofLayer)
-			left = append(left, keptActivations(o, run.Part, phase, run.Layers, d)...)
+			peak.raiseTo(left, pending, s.keptActivations(o, run.Part, phase, run.Layers-1, d), ofLayer)
+			left = append(left, s.keptActivations(o, run.Part, phase, run.Layers, d)...)
 		}
 		peak.raiseTo(left, s.hopsPeak(o.Departures(chunk, phase), false, d))
 		f[phase].left = allocations{left, totalBytes(left)}
@@ -105,10 +105,19 @@ func (s *simulation) footprint(o pipeline.Op, chunk int, d device) (f footprint)
 }
 
 // keptActivations is what some layers of a part keep after a phase, with an entry for each of its residuals.
-func keptActivations(o pipeline.Op, part int, phase pipeline.Phase, layers int, d device) []allocation {
-	return list.Map(residualsOf(o, part, phase), func(v *graph.Value) allocation {
-		return allocation{v, int64(layers) * d.bytes(v), activation}
-	})
+func (s *simulation) keptActivations(o pipeline.Op, part int, phase pipeline.Phase, layers int, d device) []allocation {
+	if phase == pipeline.Forward && s.offloadsActivationsOf(o, part) {
+		return nil
+	}
+	var kept []allocation
+	for i, v := range residualsOf(o, part, phase) {
+		bytes := d.bytes(v)
+		if format, isNarrow := s.narrowResiduals(o, part, phase)[i]; isNarrow {
+			bytes = int64(float64(bytes) / float64(v.DType.Size()) * format.Bytes())
+		}
+		kept = append(kept, allocation{v, int64(layers) * bytes, activation})
+	}
+	return kept
 }
 
 // residualsOf returns the values that a part keeps after a phase. One that it was handed is named by the value that it
@@ -165,7 +174,7 @@ func (s *simulation) layerPeak(o pipeline.Op, part int, phase pipeline.Phase, d 
 	}
 	// The totals are added to in place, and counted outside.
 	buffers = slices.DeleteFunc(buffers, func(b *buffer) bool { return slices.Contains(r.Terms(), b.value) })
-	s.regionPeaks[key] = s.atPeak(s.memoryUsage(r.Graph, buffers, d))
+	s.regionPeaks[key] = append(s.atPeak(s.memoryUsage(r.Graph, buffers, d)), s.inTransit(o, part, phase, d)...)
 	return s.regionPeaks[key]
 }
 

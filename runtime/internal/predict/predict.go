@@ -5,7 +5,8 @@
 //	Time     execution.go runs the nodes on a timeline for each device; kernel.go, collective.go, loop.go and
 //	         pipeline.go time each kind of node; fusion.go and overlap.go say what is fused and what overlaps.
 //	Memory   liveness.go gives each stored value a live range, memory.go adds those up, and categories.go says
-//	         what the bytes are for.
+//	         what the bytes are for. reserve.go adds what a framework holds besides, narrow.go finds what it keeps
+//	         in fp8, and offload.go what it moves to the host.
 //	Traffic  traffic.go counts what each device receives.
 //	Report   rows.go lists the collectives, ranking.go the slowest lines, and lane.go what each device does when.
 //
@@ -18,6 +19,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/internal/list"
@@ -46,6 +48,8 @@ type simulation struct {
 	// program is the outermost graph.
 	program    *graph.Graph
 	categories categories
+	// onHost marks those of its values that are offloaded.
+	onHost map[*graph.Value]bool
 
 	// These save working anything out twice.
 	kernels     map[*graph.Graph]Kernels
@@ -53,6 +57,8 @@ type simulation struct {
 	regionPeaks map[regionKey][]allocation
 	stagePeaks  map[pipelineKey][][]allocation
 	advisor     *spmd.Advisor
+	// narrowFormats is by the graph of a backward routine.
+	narrowFormats map[*graph.Graph]map[int]sim.Format
 
 	// These collect parts of the report.
 	communications int
@@ -71,16 +77,20 @@ func newSimulation(ctx context.Context, program *graph.Graph, backend *hardware.
 		regionPeaks: map[regionKey][]allocation{},
 		stagePeaks:  map[pipelineKey][][]allocation{},
 		notes:       map[string]bool{},
+
+		narrowFormats: map[*graph.Graph]map[int]sim.Format{},
 	}
 }
 
 // Run simulates a partitioned and placed graph. It fails as [graph.CheckContext] does.
 func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Options) *report.Prediction {
 	s := newSimulation(ctx, g, backend, o)
+	s.classifyValues()
 	meshes, devices := s.representatives()
 	e := s.execute(g, devices, criticalPathOf(ctx, g, nil, nil))
 	usages := s.memoryUsages(devices)
 	peak := s.highWater(usages)
+	s.noteOffloaded(peak)
 	busiest := slices.MaxFunc(e.timelines, func(a, b *timeline) int { return cmp.Compare(a.compute, b.compute) })
 
 	r := &report.Prediction{
@@ -94,8 +104,8 @@ func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Optio
 		Flops:          e.flops,
 
 		PeakBytes:     peak.Bytes,
-		ReservedBytes: o.Stack.Reserved(peak.Bytes, peak.Given),
-		RuntimeBytes:  max(int64(o.Stack.RuntimeBytes), backend.Model.Spec().RuntimeMemory),
+		ReservedBytes: s.reserved(peak),
+		RuntimeBytes:  backend.Model.Spec().RuntimeMemory,
 		CapacityBytes: peak.Capacity,
 		Memory:        peak.Memory,
 		FullestDevice: peak.Device,

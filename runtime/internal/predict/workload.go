@@ -6,6 +6,7 @@ import (
 
 	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/internal/op"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -20,7 +21,10 @@ func (s *simulation) kernelSeconds(model sim.Model, n *graph.Node, reads []*grap
 		DType: computeDType(n, cost.Class),
 		Bytes: max(memoryTraffic(n, cost.Class, reads, position)-cost.UnreadBytes, 0),
 		Flash: s.Stack.Flash,
+
+		Sustained: s.Stack.Sustained,
 	}
+	k.Bytes += s.Stack.IndexingCost * indexedBytes(n, position)
 	if !cost.Precision.IsScaled() {
 		return model.Compute(k)
 	}
@@ -28,13 +32,16 @@ func (s *simulation) kernelSeconds(model sim.Model, n *graph.Node, reads []*grap
 	if !format.IsScaled() { // The chip has no such format, so nothing is rounded.
 		return model.Compute(k)
 	}
-	return roundedProductSeconds(model, k, format, n, position)
+	return s.roundedProductSeconds(model, k, format, n, position)
 }
 
 // roundedProductSeconds prices a product that reads its factors in a scaled format. A kernel of its own rounds the
-// first. The second is taken to be rounded beforehand, as frameworks round each weight once for all its uses.
-func roundedProductSeconds(model sim.Model, k sim.Kernel, format sim.Format, n *graph.Node, position int) float64 {
-	seconds, storedBytes, savedBytes := 0.0, k.Bytes+k.UnreadBytes, 0.0
+// first, unless the stack fuses that. The second is taken to be rounded beforehand, as frameworks round each weight
+// once for all its uses.
+func (s *simulation) roundedProductSeconds(
+	model sim.Model, k sim.Kernel, format sim.Format, n *graph.Node, position int,
+) float64 {
+	roundingSeconds, storedBytes, savedBytes := 0.0, k.Bytes+k.UnreadBytes, 0.0
 	for i, factor := range n.Args[:2] {
 		stored := storedForm(factor).Block(position)
 		isPacked := !stored.DType.IsFloat() // The codes of a quantised matrix are read as they are.
@@ -43,16 +50,16 @@ func roundedProductSeconds(model sim.Model, k sim.Kernel, format sim.Format, n *
 			continue
 		}
 		savedBytes += wide - narrow
-		if i == 0 && !k.RoundedAlready {
+		if i == 0 && !k.RoundedAlready && !s.Stack.FusedRounding {
 			rounding := sim.Cost{Class: sim.Elementwise, Precision: format, Flops: float64(stored.Shape.Size())}
 			convert := sim.Kernel{Op: "convert", Cost: rounding, DType: stored.DType, Bytes: wide + narrow}
-			seconds += model.Compute(convert)
+			roundingSeconds = model.Compute(convert)
 		}
 	}
 	if storedBytes > 0 {
 		k.Bytes *= max(1-savedBytes/storedBytes, 0)
 	}
-	return seconds + model.Compute(k)
+	return roundingSeconds + model.Compute(k)
 }
 
 // widensBytes reports whether a node converts from a dtype of 8 bits. A matmul or an attention does that in its
@@ -137,4 +144,15 @@ func memoryTraffic(n *graph.Node, class sim.Class, reads []*graph.Value, positio
 		return min(bytes, 2*float64(blockBytes(n.Results[0], position)))
 	}
 	return bytes
+}
+
+// indexedBytes is what a gather fetches by its indices, or what a scatter adds by them.
+func indexedBytes(n *graph.Node, position int) float64 {
+	switch n.Op.(type) {
+	case graph.Lookup:
+		return float64(blockBytes(n.Results[0], position))
+	case op.ScatterAdd:
+		return float64(blockBytes(n.Args[0], position))
+	}
+	return 0
 }

@@ -395,6 +395,7 @@ local TextStream = {}
 ---@field lora_rank? integer Only adapters of this rank train.
 ---@field lora_targets? "attention"|"all" The matrices of a layer that get one; those of "attention" by default.
 ---@field quantize? "int8"|"int4" The format of the layers' frozen matrices, as in QLoRA.
+---@field offload? "optimizer"|"weights"|"activations"|"all" What the host's memory keeps. Weights take the state along.
 ---@field stack? string|table The training framework: a name, or switches with `like`. By default that of the chip.
 ---@field tokens? number To train on in all. The report then has the days and the cost.
 ---@field advice? boolean With false, no other settings are tried for a step that does not fit or mostly waits.

@@ -236,8 +236,9 @@ for schedule, activations in pairs {
     }
     local params = pipe:params { layers = weights(LAYERS) }
     local m, r = measured(t, pipe:step(opt), params, pipe:state(opt:init(params)), pipe:batch(wave { ROWS, WIDTH }))
+    local gradients = WEIGHTS / 2 + MATRIX -- One matrix's term is yet to be added to its total.
     t:equal({ r.memory.parameters, r.memory.gradients, r.memory.optimizer, r.memory.activations },
-      { WEIGHTS / 2, WEIGHTS / 2, WEIGHTS + (schedule == "gpipe" and 0 or 4), activations })
+      { WEIGHTS / 2, gradients, WEIGHTS + (schedule == "gpipe" and 0 or 4), activations })
     t:equal({ r.largest[1].where, r.comm_bytes }, { LINE, m.comm_bytes })
   end)
 end

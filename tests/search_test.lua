@@ -129,12 +129,12 @@ end)
 test.case("only what fits with the allocator's and the runtime's share is ranked", function(t)
   local given = {
     model = LLAMA, backend = "a100_2", seq = 1024, global_batch = 8, count = 1, quiet = true, dp = 2,
-    recompute = "none",
+    recompute = "none", stack = { like = "megatron", fragmentation = 0.5 },
   }
-  local fastest = tl.search(with(given, { stack = { like = "megatron", fragmentation = 0.5 } }))[1].report
+  local fastest = tl.search(given)[1].report
   local one_byte_too_many = fastest.capacity_bytes - fastest.reserved_bytes + 1
-  given.stack = { like = "megatron", fragmentation = 0.5, runtime_bytes = one_byte_too_many }
-  local leaner = tl.search(given)[1].report
+  tl.define_chip("crowded", { like = "a100", runtime_memory = one_byte_too_many })
+  local leaner = tl.search(with(given, { backend = "crowded_2" }))[1].report
   t:equal({ leaner.fits, leaner.step_seconds > fastest.step_seconds }, { true, true })
 end)
 

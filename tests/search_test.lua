@@ -166,7 +166,7 @@ end)
 
 test.case("if nothing fits, it says what comes closest and how many devices would do", function(t)
   local given = {
-    model = "llama3-8b", backend = "small_8", seq = 256, global_batch = 64, quiet = true, count = 1,
+    model = "llama3-8b", backend = "small_8", seq = 256, global_batch = 128, quiet = true, count = 1,
     pp = 1, cp = 1, tp = 1, micro_batch = 1,
   }
   local results = tl.search(given)
